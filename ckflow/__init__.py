@@ -1,0 +1,1 @@
+"""Build, run, tune and compare benchmarks."""

@@ -1,0 +1,1 @@
+"""Cached builds of programs and of ckflow's own C tools."""

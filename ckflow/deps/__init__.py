@@ -1,0 +1,1 @@
+"""Finding and installing dependencies, and choosing among them."""

@@ -1,0 +1,1 @@
+"""Plain data, file formats and errors that every other layer shares."""

@@ -1,0 +1,40 @@
+"""An OpenCL device, as its driver describes it."""
+
+from typing import Literal
+
+import msgspec
+
+
+class Family(msgspec.Struct, frozen=True):
+    """What suits a line of devices: the starting point for kernels that are not tuned."""
+
+    architecture: str
+    #: cpu: few wide threads; mobile: registers and caches only; desktop: fast local memory too.
+    form: Literal["cpu", "mobile", "desktop"]
+    vector_width: int
+    work_group: tuple[int, int]
+
+
+class Device(msgspec.Struct, frozen=True):
+    name: str
+    vendor: str
+    type: Literal["gpu", "cpu", "accelerator", "simulator"]
+    platform: str
+    version: str
+    driver: str
+    c_version: str
+    compute_units: int
+    #: The driver's own figure. Some Mali drivers say 5.
+    reported_mhz: int
+    address_bits: int
+    unified_memory: bool
+    global_memory_bytes: int
+    max_buffer_bytes: int
+    cache_bytes: int
+    local_memory_bytes: int
+    max_work_group_size: int
+    max_work_item_sizes: tuple[int, ...]
+    float_vector_width: int
+    fp16: bool
+    #: Platform and device index within the driver's library.
+    index: tuple[int, int]

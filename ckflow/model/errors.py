@@ -1,0 +1,67 @@
+"""Errors meant for users: each names its cause and, where there is one, the fix."""
+
+import difflib
+from collections.abc import Iterable
+from typing import ClassVar, Literal
+
+Status = Literal["ok", "build_failed", "crashed", "timeout", "wrong_result", "unsupported", "target_lost"]
+
+
+class CkflowError(Exception):
+    """A run, build or check failed."""
+
+    exit_code: ClassVar[int] = 1
+
+    def __init__(self, message: str, fix: str = "") -> None:
+        super().__init__(message, fix)
+        self.message = message
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return "\n  ".join([self.message, *self.fix.splitlines()])
+
+
+class InputError(CkflowError):
+    """The user's command or file is wrong."""
+
+    exit_code = 2
+
+
+class LinkError(CkflowError):
+    """The target stopped answering. Unlike other errors, this may pass."""
+
+
+class PointError(CkflowError):
+    """One configuration failed. It is stored as a point and the sweep goes on."""
+
+    status: ClassVar[Status]
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(message)
+        self.log = log
+
+
+class BuildFailed(PointError):
+    status = "build_failed"
+
+
+class Crashed(PointError):
+    status = "crashed"
+
+
+class TimedOut(PointError):
+    status = "timeout"
+
+
+class WrongResult(PointError):
+    status = "wrong_result"
+
+
+class Unsupported(PointError):
+    status = "unsupported"
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    by_lower_case = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return f" Did you mean '{by_lower_case[close[0]]}'?" if close else ""

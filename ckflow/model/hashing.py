@@ -1,0 +1,32 @@
+"""Short content hashes, for identities and cache keys."""
+
+import functools
+import hashlib
+from pathlib import Path
+
+import msgspec
+
+HEX_DIGITS = 16
+
+
+def hash_of(*parts: object) -> str:
+    """Hash JSON-like values. The order of a mapping's keys does not matter."""
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:HEX_DIGITS]
+
+
+def checksum(path: Path, algorithm: str = "sha256") -> str:
+    digest = hashlib.new(algorithm)
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def hash_file(path: Path) -> str:
+    status = path.stat()
+    return _hash_version(path, status.st_size, status.st_ctime_ns)
+
+
+@functools.lru_cache(maxsize=20_000)
+def _hash_version(path: Path, _size: int, _changed_ns: int) -> str:
+    return checksum(path)[:HEX_DIGITS]

@@ -1,0 +1,1 @@
+"""Plans, the C runner that executes them, and devices."""

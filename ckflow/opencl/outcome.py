@@ -1,0 +1,68 @@
+"""What the runner reported about a plan."""
+
+import json
+import math
+from dataclasses import dataclass, field
+
+from ckflow.model.errors import BuildFailed, Crashed, PointError, Unsupported, WrongResult
+from ckflow.opencl.plan import Plan
+
+_FAILURES = {error.status: error for error in (BuildFailed, Crashed, Unsupported)}
+
+
+@dataclass
+class Outcome:
+    """The results of one case, or of the steps that the cases share."""
+
+    #: Milliseconds per pass, by the label given to `time` or `mark`.
+    timings: dict[str, list[float]] = field(default_factory=dict)
+    #: For each profiled pass, the milliseconds of each launch.
+    profile: list[list[float]] = field(default_factory=list)
+    #: The largest error of each check, by what was checked.
+    errors: dict[str, float] = field(default_factory=dict)
+    #: The work-group really launched, by launch id.
+    work_groups: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    saved: dict[str, bytes] = field(default_factory=dict)
+    failure: PointError | None = None
+    #: The cases that began. Those after a crash or a hang are missing.
+    cases: dict[str, "Outcome"] = field(default_factory=dict)
+
+
+def read_outcome(plan: Plan, results: bytes, stopped: PointError | None = None) -> Outcome:
+    """Read the runner's records. `stopped` is why its process ended early, if it did."""
+    whole = current = Outcome()
+    ended = False
+    # A record that a crash cut short has no line end.
+    for line in results.split(b"\n")[:-1]:
+        record = json.loads(line)
+        match record["kind"]:
+            case "case":
+                current = whole.cases[record["label"]] = Outcome()
+            case "timing":
+                current.timings[record["label"]] = [float(f"{ms:.6g}") for ms in record["ms"]]
+            case "profile":
+                current.profile.append(record["ms"])
+            case "kernel":
+                current.work_groups[record["id"]] = tuple(record["local"])
+            case "error":
+                _judge(current, *plan.checks[int(record["label"])], record["largest"])
+            case "failure":
+                failure = _FAILURES[record["status"]](record["message"], record["log"])
+                current.failure = current.failure or failure
+            case "end":
+                ended = True
+    if not ended:
+        current.failure = current.failure or stopped or Crashed("the runner ended before its plan did")
+    return whole
+
+
+def _judge(outcome: Outcome, what: str, tolerance: float, largest: float | None) -> None:
+    outcome.errors[what] = math.inf if largest is None else largest
+    if outcome.failure:
+        return
+    if largest is None:
+        outcome.failure = WrongResult(f"{what}: some elements are not finite or were never written")
+    elif not largest <= tolerance:
+        outcome.failure = WrongResult(
+            f"{what}: off the host's reference by {largest:.3g}, where {tolerance:.3g} is allowed"
+        )

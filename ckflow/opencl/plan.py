@@ -1,0 +1,209 @@
+"""A plan: the buffers, kernels and launches that the runner executes, in order, on a device."""
+
+import math
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ckflow.model.device import Device
+from ckflow.model.errors import Unsupported
+
+#: The runner addresses data files with 31 bits, so that it also works on 32-bit boards.
+MAX_PACK_BYTES = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Buffer:
+    id: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Launch:
+    id: int
+
+
+@dataclass(frozen=True)
+class Data:
+    """An array's place in one of the plan's data files."""
+
+    file: int
+    offset: int
+    size: int
+
+    def __str__(self) -> str:
+        return f"{self.file} {self.offset} {self.size}"
+
+
+@dataclass(frozen=True)
+class Timing:
+    """How a sequence of launches is timed: by the target's clock, from the first enqueue to the wait."""
+
+    samples: int = 30
+    #: Sampling stops after this long, with at least one sample.
+    budget_ms: float = 250
+    warmup_ms: float = 30
+    #: Each sample is the mean of as many passes as fill this time and end in one wait. 0: single passes.
+    burst_ms: float = 0
+    #: Two samples are enough if both are slower than this. 0: never give up.
+    give_up_ms: float = 0
+
+
+class Plan:
+    """Steps before the first `case` are shared. A failure within a case ends that case alone."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        #: Data files by name. Each is sent to a board once, by content.
+        self.packs: dict[str, list[NDArray[Any]]] = {}
+        #: Packs that are not worth keeping on a board.
+        self.transient: set[str] = set()
+        self.cases: list[str] = []
+        self.checks: list[tuple[str, float]] = []
+        self.saved: set[str] = set()
+        self._steps = [b"ckflow-plan 1\n"]
+        self._sources: dict[str, int] = {}
+        self._programs: dict[tuple[int, str], int] = {}
+        self._buffers = self._launches = 0
+        self._shared_bytes = self._case_bytes = 0
+
+    def case(self, label: str, timeout_s: float = 0) -> None:
+        """Begin an independent part. Its buffers are freed when the next begins."""
+        self.cases.append(label)
+        self._case_bytes = 0
+        self._step("case", label, math.ceil(timeout_s))
+
+    def buffer(self, size: int) -> Buffer:
+        needed = self._shared_bytes + self._case_bytes + size
+        if size > self.device.max_buffer_bytes or needed > self.device.global_memory_bytes:
+            raise Unsupported(
+                f"a buffer of {size >> 20} MB ({needed >> 20} MB in all) does not fit {self.device.name}, "
+                f"which allows {self.device.max_buffer_bytes >> 20} MB a buffer and "
+                f"{self.device.global_memory_bytes >> 20} MB in all"
+            )
+        if self.cases:
+            self._case_bytes += size
+        else:
+            self._shared_bytes += size
+        self._buffers += 1
+        self._step("buffer", self._buffers, size)
+        return Buffer(self._buffers, size)
+
+    def data(self, array: NDArray[Any], pack: str = "data", *, transient: bool = False) -> Data:
+        """Add an array to a data file. Keep what stays the same over a sweep in a pack of its own."""
+        arrays = self.packs.setdefault(pack, [])
+        offset = sum(earlier.nbytes for earlier in arrays)
+        if offset + array.nbytes > MAX_PACK_BYTES:
+            raise Unsupported(f"the {pack} of this configuration exceeds the limit of 2 GB")
+        arrays.append(array)
+        if transient:
+            self.transient.add(pack)
+        return Data(list(self.packs).index(pack), offset, array.nbytes)
+
+    def load(self, buffer: Buffer, data: Data) -> None:
+        """Fill a buffer, repeating the data if it is shorter."""
+        self._step("load", buffer.id, data)
+
+    def upload(self, array: NDArray[Any], pack: str = "data") -> Buffer:
+        buffer = self.buffer(array.nbytes)
+        self.load(buffer, self.data(array, pack))
+        return buffer
+
+    def poison(self, buffer: Buffer) -> None:
+        """Fill a buffer with NaN, so that an element that no kernel writes fails its check."""
+        self._step("poison", buffer.id)
+
+    def kernel(
+        self,
+        source: str,
+        name: str,
+        arguments: Sequence[Buffer | int | float],
+        items: Sequence[int],
+        work_group: Sequence[int],
+        defines: Mapping[str, object] | None = None,
+        *,
+        may_shrink: bool = False,
+    ) -> Launch:
+        """Prepare a launch. `items` is rounded up to whole work-groups, so the kernel must check its ids.
+
+        A work-group beyond the built kernel's limit is `unsupported`, unless `may_shrink` lets it be halved.
+        """
+        if source not in self._sources:
+            self._sources[source] = len(self._sources)
+            self._step("source", self._sources[source], len(source.encode()))
+            self._steps.append(source.encode())
+        options = " ".join(["-cl-std=CL1.2", *(f"-D{key}={value}" for key, value in (defines or {}).items())])
+        program = (self._sources[source], options)
+        if program not in self._programs:
+            self._programs[program] = len(self._programs)
+            self._step("program", self._programs[program], *program)
+        sizes = [size for pair in zip(_three(items), _three(work_group), strict=True) for size in pair]
+        self._launches += 1
+        words = [self._launches, self._programs[program], name, int(may_shrink), *sizes]
+        self._step("kernel", *words, *map(_argument, arguments))
+        return Launch(self._launches)
+
+    def run(self, launches: Sequence[Launch]) -> None:
+        self._step("run", *_ids(launches))
+
+    def mark(self, label: str) -> None:
+        """Record the time since the runner started, as a timing of one sample."""
+        self._step("mark", label)
+
+    def time(self, label: str, launches: Sequence[Launch], timing: Timing) -> None:
+        durations = (timing.warmup_ms, timing.burst_ms, timing.budget_ms, timing.give_up_ms)
+        self._step("time", label, timing.samples, *(round(ms * 1000) for ms in durations), *_ids(launches))
+
+    def profile(self, launches: Sequence[Launch], passes: int) -> None:
+        """Record each launch's own time, from the device's events."""
+        self._step("profile", passes, *_ids(launches))
+
+    def expect(
+        self, what: str, buffer: Buffer, reference: Data, tolerance: float, count: int = 0, *, half: bool = False
+    ) -> None:
+        """Fail with `wrong_result` if an element is further than `tolerance` from a float32 reference.
+
+        `count` elements are compared, by default as many as the reference has; a shorter one repeats.
+        """
+        elements = count or reference.size // 4
+        self._step("compare", len(self.checks), buffer.id, 2 if half else 4, elements, reference)
+        self.checks.append((what, tolerance))
+
+    def save(self, name: str, buffer: Buffer, size: int) -> None:
+        """Append the start of a buffer to a file that comes back to the host."""
+        self.saved.add(name)
+        self._step("save", buffer.id, size, name)
+
+    def write(self, folder: Path) -> list[Path]:
+        """Write the plan and then its data files, in the order that the runner takes them."""
+        paths = [folder / "plan"]
+        paths[0].write_bytes(b"".join([*self._steps, b"end\n"]))
+        for pack, arrays in self.packs.items():
+            paths.append(folder / f"{pack}.data")
+            with paths[-1].open("wb") as file:
+                for array in arrays:
+                    file.write(np.ascontiguousarray(array).data)
+        return paths
+
+    def _step(self, *words: object) -> None:
+        self._steps.append(" ".join(map(str, words)).encode() + b"\n")
+
+
+def _three(sizes: Sequence[int]) -> list[int]:
+    return [*sizes, 1, 1][:3]
+
+
+def _ids(launches: Sequence[Launch]) -> list[int]:
+    return [launch.id for launch in launches]
+
+
+def _argument(value: Buffer | int | float) -> str:
+    if isinstance(value, Buffer):
+        return f"buffer {value.id}"
+    high, low = struct.unpack(">HH", struct.pack(">f" if isinstance(value, float) else ">i", value))
+    return f"bits {high} {low}"

@@ -1,0 +1,158 @@
+/* Device buffers: filling, checking and saving them, a block at a time so that host memory stays small. */
+#include "output.h"
+#include "plan.h"
+
+#include <math.h>
+#include <string.h>
+
+static struct buffer {
+    handle memory;
+    size_t bytes;
+    bool in_case;
+} buffers[MAX_OBJECTS];
+
+enum { BLOCK = 1 << 20 };
+static union {
+    float singles[BLOCK / 4];
+    uint16_t halves[BLOCK / 2];
+    char bytes[BLOCK];
+} block;
+
+static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
+
+static struct buffer *named_buffer(void) {
+    struct buffer *buffer = &buffers[number_below(MAX_OBJECTS)];
+    if (!buffer->memory) bad_plan("no such buffer");
+    return buffer;
+}
+
+const handle *buffer_argument(void) { return &named_buffer()->memory; }
+
+void release_case_buffers(void) {
+    for (struct buffer *buffer = buffers; buffer < buffers + MAX_OBJECTS; buffer++)
+        if (buffer->in_case) {
+            if (buffer->memory) cl.ReleaseMemObject(buffer->memory);
+            *buffer = (struct buffer){0};
+        }
+}
+
+bool buffer_step(bool in_case) {
+    struct buffer *buffer = &buffers[number_below(MAX_OBJECTS)];
+    if (buffer->memory) bad_plan("the buffer exists");
+    int code;
+    buffer->bytes = number_below(SIZE_MAX);
+    buffer->in_case = in_case;
+    buffer->memory = cl.CreateBuffer(context, CL_MEM_READ_WRITE, buffer->bytes, NULL, &code);
+    return succeeded(code, "allocating a buffer");
+}
+
+static bool write_block(const struct buffer *buffer, size_t at, size_t bytes) {
+    int code = cl.EnqueueWriteBuffer(queue, buffer->memory, 1, at, bytes, block.bytes, 0, NULL, NULL);
+    return succeeded(code, "writing a buffer");
+}
+
+static bool read_block(const struct buffer *buffer, size_t at, size_t bytes) {
+    int code = cl.EnqueueReadBuffer(queue, buffer->memory, 1, at, bytes, block.bytes, 0, NULL, NULL);
+    return succeeded(code, "reading a buffer");
+}
+
+/* A stretch of a data file that starts again when it runs out. */
+struct cycle {
+    FILE *file;
+    size_t offset, bytes, position;
+};
+
+static struct cycle named_cycle(void) {
+    struct cycle cycle = {.file = data_file()};
+    cycle.offset = number_below(1u << 31);
+    cycle.bytes = number_below(1u << 31);
+    if (!cycle.bytes) bad_plan("the data is empty");
+    return cycle;
+}
+
+static void read_cycle(struct cycle *cycle, void *into, size_t bytes) {
+    for (size_t done = 0; done < bytes;) {
+        size_t part = smaller(bytes - done, cycle->bytes - cycle->position);
+        if ((!cycle->position && fseek(cycle->file, (long)cycle->offset, SEEK_SET)) ||
+            fread((char *)into + done, 1, part, cycle->file) != part)
+            bad_plan("a data file is cut short");
+        done += part;
+        cycle->position = (cycle->position + part) % cycle->bytes;
+    }
+}
+
+bool load_step(void) {
+    const struct buffer *buffer = named_buffer();
+    struct cycle data = named_cycle();
+    if (data.bytes > buffer->bytes) bad_plan("the data is larger than its buffer");
+    bool ok = true;
+    for (size_t at = 0; ok && at < buffer->bytes; at += BLOCK) {
+        size_t bytes = smaller(BLOCK, buffer->bytes - at);
+        read_cycle(&data, block.bytes, bytes);
+        ok = write_block(buffer, at, bytes);
+    }
+    fclose(data.file);
+    return ok;
+}
+
+bool poison_step(void) {
+    const struct buffer *buffer = named_buffer();
+    memset(block.bytes, 0xFF, BLOCK); /* NaN, as a float and as a half */
+    for (size_t at = 0; at < buffer->bytes; at += BLOCK)
+        if (!write_block(buffer, at, smaller(BLOCK, buffer->bytes - at))) return false;
+    return true;
+}
+
+static float from_half(uint16_t half) {
+    int exponent = half >> 10 & 31;
+    if (exponent == 31) return NAN;
+    float fraction = (float)(half & 1023);
+    float size = exponent ? (1024 + fraction) * (float)(1u << (exponent - 1)) : fraction;
+    return (half >> 15 ? -size : size) * 0x1p-24f;
+}
+
+bool compare_step(void) {
+    static float expected[BLOCK / 4];
+    const char *label = word();
+    const struct buffer *buffer = named_buffer();
+    size_t width = number_below(5);
+    if (width != 2 && width != 4) bad_plan("elements have 2 or 4 bytes");
+    size_t count = number_below(buffer->bytes / width + 1);
+    struct cycle reference = named_cycle();
+    float worst = 0;
+    bool ok = true;
+    for (size_t at = 0; ok && at < count; at += BLOCK / 4) {
+        size_t part = smaller(BLOCK / 4, count - at);
+        read_cycle(&reference, expected, part * sizeof(float));
+        ok = read_block(buffer, at * width, part * width);
+        for (size_t i = 0; i < part; i++) {
+            float error = (width == 4 ? block.singles[i] : from_half(block.halves[i])) - expected[i];
+            if (error < 0) error = -error;
+            if (!(error <= worst)) worst = isnan(error) ? INFINITY : error;
+        }
+    }
+    fclose(reference.file);
+    if (!ok) return false;
+    begin_record("error");
+    text_field("label", label);
+    number_field("largest", worst);
+    end_record();
+    return true;
+}
+
+bool save_step(void) {
+    const struct buffer *buffer = named_buffer();
+    size_t bytes = number_below(buffer->bytes + 1);
+    const char *name = word();
+    if (strchr(name, '/')) bad_plan("a saved file's name has no folder");
+    FILE *file = fopen(name, "ab");
+    if (!file) die("cannot write %s", name);
+    bool ok = true;
+    for (size_t at = 0; ok && at < bytes; at += BLOCK) {
+        size_t part = smaller(BLOCK, bytes - at);
+        ok = read_block(buffer, at, part);
+        if (ok && fwrite(block.bytes, 1, part, file) != part) die("cannot write %s: is the disk full?", name);
+    }
+    if (fclose(file)) die("cannot write %s: is the disk full?", name);
+    return ok;
+}

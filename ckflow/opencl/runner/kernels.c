@@ -1,0 +1,133 @@
+/* Building kernels and launching them. */
+#include "output.h"
+#include "plan.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_SOURCE = 1 << 24, MAX_SEQUENCE = 4096 };
+
+static const char *sources[MAX_OBJECTS];
+static struct program {
+    const char *source;
+    char *options;
+    handle built;
+} programs[MAX_OBJECTS];
+static struct launch launches[MAX_OBJECTS];
+
+void source_step(FILE *plan) {
+    size_t id = number_below(MAX_OBJECTS), bytes = number_below(MAX_SOURCE);
+    if (sources[id]) bad_plan("the source exists");
+    char *text = allocate(bytes + 1);
+    if (fread(text, 1, bytes, plan) != bytes) bad_plan("the source is cut short");
+    sources[id] = text;
+}
+
+void program_step(void) {
+    struct program *program = &programs[number_below(MAX_OBJECTS)];
+    if (program->source) bad_plan("the program exists");
+    if (!(program->source = sources[number_below(MAX_OBJECTS)])) bad_plan("no such source");
+    program->options = strcpy(allocate(strlen(rest_of_line()) + 1), rest_of_line());
+}
+
+/* Programs are built on first use, so that a failure belongs to the case that needed it. */
+static bool build(struct program *program) {
+    if (program->built) return true;
+    int code;
+    handle built = cl.CreateProgramWithSource(context, 1, &program->source, NULL, &code);
+    if (!succeeded(code, "reading a kernel's source")) return false;
+    if (cl.BuildProgram(built, 1, &device, program->options, NULL, NULL) == 0) {
+        program->built = built;
+        return true;
+    }
+    size_t bytes = 0;
+    cl.GetProgramBuildInfo(built, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
+    char *log = allocate(bytes + 1);
+    cl.GetProgramBuildInfo(built, device, CL_PROGRAM_BUILD_LOG, bytes, log, NULL);
+    report_failure("build_failed", "a kernel did not compile", log);
+    free(log);
+    return false;
+}
+
+/* Shrinks a default work-group to the built kernel's limits; one that was asked for is refused instead. */
+static bool fit_work_group(struct launch *launch, bool may_shrink) {
+    size_t limit = 0, items[16] = {0}, *local = launch->local;
+    uint64_t needed = 0, available = 0;
+    cl.GetKernelWorkGroupInfo(launch->kernel, device, CL_KERNEL_WORK_GROUP_SIZE, sizeof limit, &limit, NULL);
+    cl.GetKernelWorkGroupInfo(launch->kernel, device, CL_KERNEL_LOCAL_MEM_SIZE, sizeof needed, &needed, NULL);
+    cl.GetDeviceInfo(device, CL_DEVICE_LOCAL_MEM_SIZE, sizeof available, &available, NULL);
+    cl.GetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof items, items, NULL);
+    if (needed > available)
+        return report_failure("unsupported", "the kernel needs more local memory than the device has", "");
+    for (;;) {
+        int widest = 0, over = -1;
+        for (int d = 0; d < 3; d++) {
+            if (local[d] > local[widest]) widest = d;
+            if (local[d] > items[d]) over = d;
+        }
+        if (over < 0 && (uint64_t)local[0] * local[1] * local[2] <= limit) return true;
+        int axis = over < 0 ? widest : over;
+        if (!may_shrink || local[axis] == 1) break;
+        local[axis] /= 2;
+    }
+    char message[200];
+    snprintf(message, sizeof message,
+             "a work-group of %zux%zux%zu exceeds this kernel's limit of %zu items (at most %zux%zux%zu)",
+             local[0], local[1], local[2], limit, items[0], items[1], items[2]);
+    return report_failure("unsupported", message, "");
+}
+
+bool kernel_step(void) {
+    size_t id = number_below(MAX_OBJECTS);
+    struct program *program = &programs[number_below(MAX_OBJECTS)];
+    if (!program->source) bad_plan("no such program");
+    if (!build(program)) return false;
+    int code;
+    struct launch launch = {.kernel = cl.CreateKernel(program->built, word(), &code)};
+    if (!succeeded(code, "creating a kernel")) return false;
+    bool may_shrink = number_below(2);
+    for (int d = 0; d < 3; d++) {
+        launch.global[d] = number_below(1u << 31);
+        launch.local[d] = number_below(1u << 20);
+        if (!launch.global[d] || !launch.local[d]) bad_plan("a work size is zero");
+    }
+    if (!fit_work_group(&launch, may_shrink)) return false;
+    for (int d = 0; d < 3; d++)
+        launch.global[d] = (launch.global[d] + launch.local[d] - 1) / launch.local[d] * launch.local[d];
+    for (uint32_t index = 0; more_words(); index++) {
+        if (!strcmp(word(), "buffer")) {
+            code = cl.SetKernelArg(launch.kernel, index, sizeof(handle), buffer_argument());
+        } else {
+            uint32_t high = (uint32_t)number_below(1 << 16), bits = high << 16 | (uint32_t)number_below(1 << 16);
+            code = cl.SetKernelArg(launch.kernel, index, sizeof bits, &bits);
+        }
+        if (!succeeded(code, "setting a kernel's argument")) return false;
+    }
+    launches[id] = launch;
+    begin_record("kernel");
+    number_field("id", (double)id);
+    list_field("local", (double[]){launch.local[0], launch.local[1], launch.local[2]}, 3);
+    end_record();
+    return true;
+}
+
+size_t read_launches(struct launch **sequence) {
+    static struct launch chosen[MAX_SEQUENCE];
+    size_t count = 0;
+    do {
+        if (count == MAX_SEQUENCE) bad_plan("too many launches");
+        chosen[count] = launches[number_below(MAX_OBJECTS)];
+        if (!chosen[count++].kernel) bad_plan("no such kernel");
+    } while (more_words());
+    *sequence = chosen;
+    return count;
+}
+
+bool enqueue(handle onto, const struct launch *sequence, size_t count, handle *events) {
+    for (size_t i = 0; i < count; i++) {
+        int code = cl.EnqueueNDRangeKernel(onto, sequence[i].kernel, 3, NULL, sequence[i].global,
+                                           sequence[i].local, 0, NULL, events ? &events[i] : NULL);
+        if (!succeeded(code, "launching a kernel")) return false;
+    }
+    return true;
+}

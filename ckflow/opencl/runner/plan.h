@@ -1,0 +1,45 @@
+#ifndef PLAN_H
+#define PLAN_H
+
+#include "api.h"
+
+#include <stdbool.h>
+#include <stdio.h>
+
+void execute_plan(handle device, const char *path, char **data_paths, size_t data_count, double started_ms);
+
+/* words.c: reading a step. Anything malformed ends the runner with a message that names the line. */
+bool next_step(FILE *plan);
+bool more_words(void);
+char *word(void);
+char *rest_of_line(void);
+size_t number_below(size_t limit);
+__attribute__((noreturn)) void bad_plan(const char *reason);
+
+/* plan.c: state that the steps share. A step returns false once it has reported a failure. */
+enum { MAX_OBJECTS = 1 << 16 };
+extern handle device, context, queue;
+bool report_failure(const char *status, const char *message, const char *log);
+bool succeeded(int code, const char *doing);
+FILE *data_file(void);
+
+/* buffers.c */
+const handle *buffer_argument(void);
+void release_case_buffers(void);
+bool buffer_step(bool in_case), load_step(void), poison_step(void), compare_step(void), save_step(void);
+
+/* kernels.c */
+struct launch {
+    handle kernel;
+    size_t global[3], local[3];
+};
+size_t read_launches(struct launch **sequence);
+bool enqueue(handle onto, const struct launch *sequence, size_t count, handle *events);
+void source_step(FILE *plan), program_step(void);
+bool kernel_step(void);
+
+/* timing.c */
+double now_ms(void);
+bool run_step(void), time_step(void), profile_step(void);
+
+#endif

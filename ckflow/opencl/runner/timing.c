@@ -1,0 +1,95 @@
+/* Running sequences of launches against the clock. */
+#define _POSIX_C_SOURCE 200809L
+#include "output.h"
+#include "plan.h"
+
+#include <stdlib.h>
+#include <time.h>
+
+enum { MAX_SAMPLES = 10000, MAX_BURST = 1000, MAX_MICROSECONDS = 2000000000 };
+
+static double samples[MAX_SAMPLES];
+
+double now_ms(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec * 1e3 + (double)time.tv_nsec * 1e-6;
+}
+
+/* The time of one pass, from `burst` passes that end in one wait. Negative after a failure. */
+static double pass_ms(const struct launch *sequence, size_t count, size_t burst) {
+    double start = now_ms();
+    for (size_t pass = 0; pass < burst; pass++)
+        if (!enqueue(queue, sequence, count, NULL)) return -1;
+    if (!succeeded(cl.Finish(queue), "running a kernel")) return -1;
+    return (now_ms() - start) / (double)burst;
+}
+
+bool run_step(void) {
+    struct launch *sequence;
+    size_t count = read_launches(&sequence);
+    return pass_ms(sequence, count, 1) >= 0;
+}
+
+static double duration_ms(void) { return (double)number_below(MAX_MICROSECONDS) / 1e3; }
+
+bool time_step(void) {
+    const char *label = word();
+    size_t wanted = number_below(MAX_SAMPLES), taken = 0, burst = 1;
+    double warmup_ms = duration_ms(), burst_ms = duration_ms(), budget_ms = duration_ms();
+    double give_up_ms = duration_ms();
+    struct launch *sequence;
+    size_t count = read_launches(&sequence);
+
+    /* Some drivers compile on the first launch, so it never counts. */
+    if (pass_ms(sequence, count, 1) < 0) return false;
+    for (double end = now_ms() + warmup_ms; now_ms() < end;) {
+        double ms = pass_ms(sequence, count, burst);
+        if (ms < 0) return false;
+        if (give_up_ms && ms > give_up_ms) break;
+        double passes = burst_ms / ms + 1;
+        burst = passes < MAX_BURST ? (size_t)passes : MAX_BURST;
+    }
+    double end = now_ms() + budget_ms;
+    bool all_slow = give_up_ms > 0;
+    do {
+        double ms = samples[taken++] = pass_ms(sequence, count, burst);
+        if (ms < 0) return false;
+        all_slow = all_slow && ms > give_up_ms;
+    } while (taken < wanted && now_ms() < end && !(all_slow && taken >= 2));
+    begin_record("timing");
+    text_field("label", label);
+    list_field("ms", samples, taken);
+    end_record();
+    return true;
+}
+
+/* Each launch's own time, from the device's events. Profiling slows a queue, so it has its own. */
+bool profile_step(void) {
+    static handle profiling;
+    int code = 0;
+    if (!profiling) profiling = cl.CreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, &code);
+    if (!succeeded(code, "creating a profiling queue")) return false;
+    size_t passes = number_below(MAX_SAMPLES);
+    struct launch *sequence;
+    size_t count = read_launches(&sequence);
+    handle *events = allocate(count * sizeof *events);
+    bool ok = true;
+    while (ok && passes--) {
+        ok = enqueue(profiling, sequence, count, events) && succeeded(cl.Finish(profiling), "running a kernel");
+        for (size_t i = 0; ok && i < count; i++) {
+            uint64_t start = 0, end = 0;
+            code = cl.GetEventProfilingInfo(events[i], CL_PROFILING_COMMAND_START, sizeof start, &start, NULL);
+            if (!code) code = cl.GetEventProfilingInfo(events[i], CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
+            cl.ReleaseEvent(events[i]);
+            ok = succeeded(code, "reading a kernel's time");
+            samples[i] = (double)(end - start) * 1e-6;
+        }
+        if (!ok) break;
+        begin_record("profile");
+        list_field("ms", samples, count);
+        end_record();
+    }
+    free(events);
+    return ok;
+}
