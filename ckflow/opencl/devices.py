@@ -16,7 +16,7 @@ _PROOF = "kernel void twice(global float *x) { x[get_global_id(0)] *= 2.0f; }"
 
 def read_devices(results: bytes) -> list[Device]:
     devices = []
-    for line in results.splitlines():
+    for line in results.split(b"\n")[:-1]:
         record = {key: value.strip() if isinstance(value, str) else value for key, value in json.loads(line).items()}
         record["type"] = _TYPE_BITS.get(record["type"] & ~_DEFAULT_BIT, "accelerator")
         record["fp16"] = "cl_khr_fp16" in record["extensions"].split()

@@ -1,0 +1,3 @@
+from ckflow.cli.main import main
+
+main()

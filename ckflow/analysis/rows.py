@@ -1,0 +1,92 @@
+"""Points as flat rows: what filters, sorting, tables and data frames work on."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from ckflow.analysis.context import contexts, telling_keys
+from ckflow.model.errors import InputError, did_you_mean
+from ckflow.model.expressions import Expression
+from ckflow.model.point import Characteristic, Point
+from ckflow.model.values import sort_key
+
+#: METRIC_low, METRIC_min and so on are columns too.
+STATISTICS: dict[str, Callable[[Characteristic], float | None]] = {
+    "low": lambda measured: measured.ci and measured.ci[0],
+    "high": lambda measured: measured.ci and measured.ci[1],
+    "min": lambda measured: min(measured.samples),
+    "max": lambda measured: max(measured.samples),
+    "spread": lambda measured: measured.spread,
+    "runs": lambda measured: len(measured.samples),
+}
+_OWN = ["uid", "status", "created", "message"]
+
+
+class Rows:
+    def __init__(self, points: Sequence[Point]) -> None:
+        self.points = list(points)
+        every, self.differing = contexts(points)
+        self._contexts = {id(point): context for point, context in zip(points, every, strict=True)}
+        #: The fewest context columns that tell the points' circumstances apart.
+        self.telling = telling_keys(every, self.differing)
+        self.context_keys = _union({id(context): context for context in every}.values())
+        self.choices = _union(point.choices for point in points)
+        self.metrics: dict[str, Characteristic] = {}
+        for point in points:
+            if point.status == "ok" and not point.characteristics.keys() <= self.metrics.keys():
+                self.metrics |= point.characteristics
+
+    def keys(self) -> list[str]:
+        statistics = [f"{name}_{statistic}" for name in self.metrics for statistic in STATISTICS]
+        return list(dict.fromkeys([*self.choices, *self.metrics, *_OWN, *self.context_keys, *statistics]))
+
+    def check(self, key: str) -> str:
+        if key not in self.keys():
+            known = [*self.choices, *self.metrics, *_OWN, *self.context_keys]
+            raise InputError(f"these points have no '{key}'.{did_you_mean(key, self.keys())}", f"They have: {', '.join(known)}")
+        return key
+
+    def context(self, point: Point) -> dict[str, str]:
+        return self._contexts[id(point)]
+
+    def getter(self, key: str) -> Callable[[Point], Any]:
+        """A metric's value is its median, and only a point that is ok has one."""
+        if key in self.choices:
+            return lambda point: point.choices.get(key)
+        name, _, statistic = key.rpartition("_")
+        if key in self.metrics:
+            return lambda point: (measured := figure(point, key)) and measured.median
+        if name in self.metrics and statistic in STATISTICS:
+            return lambda point: (measured := figure(point, name)) and STATISTICS[statistic](measured)
+        if key in _OWN:
+            return lambda point: getattr(point, key)
+        return lambda point: self.context(point).get(key)
+
+    def varying_choices(self) -> list[str]:
+        first = self.points[0].choices if self.points else {}
+        return [name for name in self.choices if any(point.choices.get(name) != first.get(name) for point in self.points)]
+
+    def main_metrics(self) -> list[str]:
+        listed = _union(point.method.get("main", point.characteristics) for point in self.points if point.status == "ok")
+        return [name for name in listed if name in self.metrics]
+
+    def where(self, text: str) -> "Rows":
+        """The points for which an expression holds. One that lacks a name in it is left out."""
+        expression = Expression(text, self.keys())
+        getters = {name: self.getter(name) for name in expression.names}
+        rows = ((point, {name: get(point) for name, get in getters.items()}) for point in self.points)
+        return Rows([point for point, row in rows if None not in row.values() and expression.holds(row)])
+
+    def sort(self, keys: Sequence[str]) -> None:
+        """Upward, or downward for a key that starts with -. Points without the key come last."""
+        for key in reversed(keys):
+            get = self.getter(self.check(key.removeprefix("-")))
+            self.points.sort(key=lambda point: sort_key(get(point)), reverse=key.startswith("-"))  # noqa: B023
+            self.points.sort(key=lambda point: get(point) is None)  # noqa: B023
+
+
+def figure(point: Point, metric: str) -> Characteristic | None:
+    return point.characteristics.get(metric) if point.status == "ok" else None
+
+
+def _union(collections: Iterable[Iterable[str]]) -> list[str]:
+    return list(dict.fromkeys(name for names in dict.fromkeys(map(tuple, collections)) for name in names))

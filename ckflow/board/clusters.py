@@ -1,0 +1,86 @@
+"""CPUs grouped by clock domain and core type."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from ckflow.board.cpuinfo import Fields, core_ids, core_name, read_cpuinfo
+from ckflow.board.snapshot import CPUS, Snapshot
+
+
+class Cluster(msgspec.Struct, frozen=True, omit_defaults=True):
+    core: str
+    cpus: list[int]
+    offline: list[int] = []
+    min_mhz: float | None = None
+    max_mhz: float | None = None
+    #: The highest clock that the governor may choose at present.
+    limit_mhz: float | None = None
+    current_mhz: float | None = None
+    frequencies_mhz: list[float] = []
+    governor: str = ""
+    governors: list[str] = []
+    ids: dict[str, str] = {}
+
+
+def cpu_list(text: str) -> list[int]:
+    """From "0-3,6" or "0 1 2"."""
+    spans = re.findall(r"(\d+)(?:-(\d+))?", text)
+    return [cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)]
+
+
+def cpufreq_folders(snapshot: Snapshot) -> dict[int, str]:
+    """For each CPU, the folder that controls its clock. CPUs of one clock domain get the same one."""
+    folders: dict[int, str] = {}
+    for path in snapshot.paths(f"{CPUS}/cpufreq/*/cpuinfo_max_freq") + snapshot.paths(f"{CPUS}/cpu[0-9]*/cpuinfo_max_freq"):
+        folder = path.rpartition("/")[0]
+        for cpu in cpu_list(snapshot.text(f"{folder}/related_cpus")) or cpu_list(folder):
+            folders.setdefault(cpu, folder)
+    return folders
+
+
+def read_clusters(snapshot: Snapshot) -> list[Cluster]:
+    listed, _ = read_cpuinfo(snapshot.text("/proc/cpuinfo"))
+    folders = cpufreq_folders(snapshot)
+    online = cpu_list(snapshot.text(f"{CPUS}/online")) or [*listed]
+    groups: dict[tuple[object, ...], list[int]] = {}
+    key: tuple[object, ...] = ()
+    for cpu in sorted({*listed, *folders, *cpu_list(snapshot.text(f"{CPUS}/present"))}):
+        folder = folders.get(cpu)
+        mates = [other for other in folders if folders[other] == folder]
+        # An offline CPU says nothing of itself: it is like those that share its clock.
+        fields = listed.get(cpu) or next((listed[mate] for mate in mates if mate in listed), {})
+        if folder or cpu in listed:
+            # Where each CPU has a clock of its own, as on x86, like CPUs are one cluster.
+            domain = folder if len(mates) > 1 else snapshot.text(f"{folder}/cpuinfo_max_freq")
+            key = (core_name(fields), domain or snapshot.text(f"{CPUS}/cpu{cpu}/topology/core_siblings_list"))
+        elif not folders:
+            key = ("unknown", "")
+        groups.setdefault(key, []).append(cpu)
+    return [
+        _cluster(snapshot, cpus, online, next((listed[cpu] for cpu in cpus if cpu in listed), {}), folders.get(cpus[0]))
+        for cpus in groups.values()
+    ]
+
+
+def mhz(khz: int) -> float:
+    return khz // 1000 if khz % 1000 == 0 else khz / 1000
+
+
+def _cluster(snapshot: Snapshot, cpus: list[int], online: list[int], fields: Fields, folder: str | None) -> Cluster:
+    files = {"min_mhz": "cpuinfo_min_freq", "max_mhz": "cpuinfo_max_freq", "limit_mhz": "scaling_max_freq",
+             "current_mhz": "scaling_cur_freq"}  # fmt: skip
+    clocks: dict[str, Any] = {key: mhz(khz) for key, name in files.items() if (khz := snapshot.number(f"{folder}/{name}"))}
+    if not clocks and "cpu MHz" in fields:
+        clocks["current_mhz"] = round(float(fields["cpu MHz"]))
+    return Cluster(
+        core=core_name(fields),
+        cpus=cpus,
+        offline=[cpu for cpu in cpus if cpu not in online],
+        frequencies_mhz=[mhz(khz) for khz in sorted(snapshot.numbers(f"{folder}/scaling_available_frequencies"))],
+        governor=snapshot.text(f"{folder}/scaling_governor"),
+        governors=snapshot.text(f"{folder}/scaling_available_governors").split(),
+        ids=core_ids(fields),
+        **clocks,
+    )

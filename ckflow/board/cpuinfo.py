@@ -1,0 +1,48 @@
+"""/proc/cpuinfo, in its Arm, x86 and RISC-V forms."""
+
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+Fields = Mapping[str, str]
+
+
+def read_cpuinfo(text: str) -> tuple[dict[int, Fields], Fields]:
+    """Each listed CPU's fields, and the last value of every field, which is where the board's own are."""
+    cpus: dict[int, dict[str, str]] = {}
+    last: dict[str, str] = {}
+    current: dict[str, str] = {}
+    for line in text.splitlines():
+        key, _, value = (part.strip() for part in line.partition(":"))
+        if key == "processor" and value.isdigit():
+            current = cpus[int(value)] = {}
+        elif value:
+            current.setdefault(key, value)
+            last[key] = value
+    # Old 32-bit kernels give the ids once, at the end, and list no number at all for a lone CPU.
+    listed = cpus or ({0: {}} if last else {})
+    return {number: {**last, **fields} for number, fields in listed.items()}, last
+
+
+@functools.cache
+def _arm_cores() -> dict[int, dict[int, str]]:
+    return msgspec.yaml.decode(Path(__file__).with_name("cores.yaml").read_bytes(), type=dict[int, dict[int, str]])
+
+
+def core_name(fields: Fields) -> str:
+    if "CPU part" in fields:
+        implementer, part = fields.get("CPU implementer", "0"), fields["CPU part"]
+        return _arm_cores().get(int(implementer, 16), {}).get(int(part, 16), f"unknown ({implementer} {part})")
+    return " ".join((fields.get("uarch") or fields.get("model name") or fields.get("isa") or "unknown").split())
+
+
+def core_ids(fields: Fields) -> dict[str, str]:
+    names = {
+        "CPU implementer": "implementer", "CPU architecture": "architecture", "CPU variant": "variant",
+        "CPU part": "part", "CPU revision": "revision", "vendor_id": "vendor", "cpu family": "family",
+        "model": "model", "stepping": "stepping", "mvendorid": "vendor", "marchid": "architecture",
+        "BogoMIPS": "bogomips", "bogomips": "bogomips",
+    }  # fmt: skip
+    return {name: fields[key] for key, name in names.items() if key in fields}

@@ -1,0 +1,69 @@
+"""Holding a board, so that only one run at a time uses it."""
+
+import contextlib
+import getpass
+import os
+import socket
+import subprocess
+import threading
+from shlex import join
+
+from ckflow.model.errors import CkflowError, LinkError
+from ckflow.model.notices import log
+from ckflow.transport.link import Link
+
+HEARTBEAT_S = 2
+#: After this long without a heartbeat, the board ends the run's processes and frees itself.
+PATIENCE_S = 30
+
+
+class Lease:
+    def __init__(self, link: Link, stopwatch: str) -> None:
+        self.lock = link.lock
+        holder = f"{getpass.getuser()}@{socket.gethostname()}, process {os.getpid()}"
+        # Locally the pipe closes when ckflow dies, so a paused ckflow need not lose its lease.
+        patience = "1e9" if link.transport.is_local else str(PATIENCE_S)
+        self._process = link.transport.start(f"exec {join([stopwatch, 'hold', self.lock, holder, patience])}")
+        self._released = threading.Event()
+        threading.Thread(target=self._beat, daemon=True).start()
+        try:
+            self.holder_pid = self._wait_for_turn(link)
+        except BaseException:
+            self.release()
+            raise
+
+    def _wait_for_turn(self, link: Link) -> int:
+        assert self._process.stdout
+        said = []
+        for line in self._process.stdout:
+            word, _, rest = line.decode(errors="replace").strip().partition(" ")
+            if word == "ckflow-held":
+                return int(rest)
+            if word == "ckflow-waiting":
+                log.info("waiting for %s, which is in use by %s", link.target.name, rest or "another run")
+            else:
+                said.append(f"{word} {rest}".strip())
+        link.transport.run(":")  # says why, if the link is the cause
+        reason = " ".join(said).strip()
+        raise (CkflowError if reason else LinkError)(f"cannot take {link.target.name}: {reason or 'it hung up'}")
+
+    def _say(self, word: bytes) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(OSError, ValueError):
+            os.write(self._process.stdin.fileno(), word)
+
+    def _beat(self) -> None:
+        while not self._released.wait(HEARTBEAT_S):
+            self._say(b".\n")
+
+    def release(self) -> None:
+        """Also ends whatever this run still has going on the board. Any thread may call it."""
+        if self._released.is_set():
+            return
+        self._released.set()
+        self._say(b"q\n")
+        try:
+            self._process.communicate(timeout=5)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            self._process.wait()

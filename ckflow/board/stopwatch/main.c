@@ -1,0 +1,39 @@
+/* Runs on the target, so that no time includes the link, and the target needs no other tools.
+ *   stopwatch hold LOCK HOLDER PATIENCE    keep the board for as long as the host stays in touch
+ *   stopwatch run [OPTION]... -- COMMAND   time a command; see run.c
+ */
+#include "stopwatch.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <time.h>
+
+double now_s(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
+}
+
+void fail(const char *doing, const char *what) {
+    fprintf(stderr, "cannot %s %s: %s\n", doing, what, strerror(errno));
+    exit(127);
+}
+
+/* Hex survives any byte, and old adb's changes to line ends. */
+void print_hex(const char *key, const char *bytes, size_t count) {
+    printf(",\"%s\":\"", key);
+    for (size_t i = 0; i < count; i++) {
+        putchar_unlocked("0123456789abcdef"[bytes[i] >> 4 & 15]);
+        putchar_unlocked("0123456789abcdef"[bytes[i] & 15]);
+    }
+    putchar('"');
+}
+
+int main(int argc, char **argv) {
+    if (argc == 5 && !strcmp(argv[1], "hold")) return hold(argv[2], argv[3], atof(argv[4]));
+    if (argc > 2 && !strcmp(argv[1], "run")) return run(argv + 2);
+    fputs("usage: stopwatch hold LOCK HOLDER PATIENCE | run [OPTION]... -- COMMAND\n", stderr);
+    return 2;
+}

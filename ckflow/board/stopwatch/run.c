@@ -1,0 +1,166 @@
+/* Runs a command some times, stopping at a failure, and prints a line of JSON about each run.
+ *   --repeat N  --timeout SECONDS  --budget SECONDS (start no further run after this long)
+ *   --lock PATH HOLDER_PID  --cpus 0,1,...  --gauge PATH FACTOR_PATH WRAPS_AT PERIOD
+ */
+#include "stopwatch.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { KEPT = 1 << 20, MAX_RESULT = 16 << 20 };
+static const double HOLDER_CHECK_S = 0.1;
+
+static double timeout_s = 1e9;
+static pid_t holder;
+static cpu_set_t cpus;
+static volatile sig_atomic_t told_to_stop;
+
+/* The first KEPT bytes of the output, and at least the last KEPT. */
+static struct {
+    char *text;
+    size_t length;
+    bool cut;
+} output;
+
+/* Memory that is unmapped before the next fork, or it would count towards the program's peak. */
+static char *borrow(size_t bytes) {
+    void *memory = mmap(NULL, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (memory == MAP_FAILED) fail("allocate", "memory");
+    return memory;
+}
+
+static bool read_output(int from) {
+    if (output.length == 3 * KEPT) {
+        memmove(output.text + KEPT, output.text + 2 * KEPT, KEPT);
+        output.length = 2 * KEPT;
+        output.cut = true;
+    }
+    ssize_t count = read(from, output.text + output.length, 3 * KEPT - output.length);
+    if (count > 0) output.length += (size_t)count;
+    return count > 0;
+}
+
+static void print_result(const char *path) {
+    FILE *file = path ? fopen(path, "rb") : NULL;
+    if (!file) return;
+    char *bytes = borrow(MAX_RESULT + 1);
+    size_t count = fread(bytes, 1, MAX_RESULT + 1, file);
+    if (count > MAX_RESULT) printf(",\"result_too_large\":true");
+    else print_hex("result", bytes, count);
+    munmap(bytes, MAX_RESULT + 1);
+    fclose(file);
+}
+
+static void on_signal(int number) { told_to_stop |= number != SIGCHLD; }
+
+static __attribute__((noreturn)) void become(char **command, int log, const sigset_t *mask) {
+    setpgid(0, 0);
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    dup2(log, 1);
+    dup2(log, 2);
+    sigprocmask(SIG_SETMASK, mask, NULL);
+    if (CPU_COUNT(&cpus) && sched_setaffinity(0, sizeof cpus, &cpus)) fail("pin to", "the cluster's CPUs");
+    execvp(command[0], command);
+    fail("run", command[0]);
+}
+
+static double seconds(struct timeval time) { return (double)time.tv_sec + (double)time.tv_usec * 1e-6; }
+
+static bool run_once(char **command, const sigset_t *mask) {
+    const char *result_path = getenv("CKFLOW_RESULT");
+    if (result_path) unlink(result_path);
+    int log[2], status = 0;
+    if (pipe2(log, O_CLOEXEC)) fail("make", "a pipe");
+    fcntl(log[0], F_SETFL, O_NONBLOCK);
+
+    output.length = output.cut = 0;
+    start_gauges(now_s());
+
+    double start = now_s(), time = start;
+    pid_t child = fork();
+    if (child < 0) fail("start", command[0]);
+    if (child == 0) become(command, log[1], mask);
+    close(log[1]);
+    output.text = borrow(3 * KEPT);
+
+    struct pollfd watched = {.fd = log[0], .events = POLLIN};
+    struct rusage usage = {0};
+    bool timed_out = false, abandoned = false;
+    for (double check = start + HOLDER_CHECK_S; wait4(child, &status, WNOHANG, &usage) != child;) {
+        time = now_s();
+        if (time >= check) {
+            abandoned = holder && !is_held_by(holder);
+            check = time + HOLDER_CHECK_S;
+        }
+        timed_out = time - start >= timeout_s;
+        if (timed_out || abandoned || told_to_stop) break;
+        double wake = sample_gauges(time, false);
+        if (check < wake) wake = check;
+        if (start + timeout_s < wake) wake = start + timeout_s;
+        struct timespec wait = {.tv_nsec = (long)((wake - time) * 1e9)};
+        if (ppoll(&watched, 1, &wait, mask) > 0 && !read_output(log[0])) watched.fd = -1;
+    }
+    time = now_s();
+    sample_gauges(time, true);
+    kill(-child, SIGKILL);
+    end_descendants();
+    if (abandoned || told_to_stop) exit(3);
+    while (read_output(log[0])) continue;
+    close(log[0]);
+
+    printf("\nckflow-run {\"wall_s\":%.7f,\"cpu_s\":%.6f,\"peak_kb\":%ld,\"code\":%d,\"signal\":%d", time - start,
+           seconds(usage.ru_utime) + seconds(usage.ru_stime), usage.ru_maxrss,
+           WIFEXITED(status) ? WEXITSTATUS(status) : 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0);
+    printf(",\"timed_out\":%s,\"log_is_cut\":%s", timed_out ? "true" : "false", output.cut ? "true" : "false");
+    print_hex("log", output.text, output.length);
+    munmap(output.text, 3 * KEPT);
+    print_result(result_path);
+    print_gauges();
+    puts("}");
+    fflush(stdout);
+    return !timed_out && status == 0;
+}
+
+int run(char **word) {
+    long repeat = 1;
+    double budget_s = 1e9;
+    for (; *word && strcmp(*word, "--"); word++) {
+#define OPTION(name, values) (!strcmp(*word, name) && (word += values))
+        if (OPTION("--repeat", 1)) repeat = atol(*word);
+        else if (OPTION("--timeout", 1)) timeout_s = atof(*word);
+        else if (OPTION("--budget", 1)) budget_s = atof(*word);
+        else if (OPTION("--lock", 2)) occupy(word[-1]), holder = atoi(*word);
+        else if (OPTION("--gauge", 4)) add_gauge(word[-3], word[-2], atof(word[-1]), atof(*word));
+        else if (OPTION("--cpus", 1))
+            for (char *cpu = strtok(*word, ","); cpu; cpu = strtok(NULL, ",")) CPU_SET(atoi(cpu), &cpus);
+        else return 2;
+    }
+    if (!*word || !word[1]) return 2;
+
+    /* Signals arrive only inside ppoll, so the program's end is never missed between a check and the wait. */
+    sigset_t blocked, usual;
+    sigemptyset(&blocked);
+    const int numbers[] = {SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+    for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
+        sigaddset(&blocked, numbers[i]);
+        sigaction(numbers[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
+    }
+    sigprocmask(SIG_BLOCK, &blocked, &usual);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+
+    double end = now_s() + budget_s;
+    do {
+        if (holder && !is_held_by(holder)) return 3;
+    } while (run_once(word + 1, &usual) && --repeat > 0 && now_s() < end);
+    return 0;
+}

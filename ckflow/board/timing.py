@@ -1,0 +1,112 @@
+"""Running a command on a target under the stopwatch."""
+
+import signal
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from shlex import join, quote
+
+import msgspec
+
+from ckflow.board.lease import Lease
+from ckflow.model.errors import CkflowError, Crashed, LinkError, PointError, TimedOut
+from ckflow.transport.link import Link
+
+SOURCES = Path(__file__).with_name("stopwatch")
+_MARK = "ckflow-run "
+_LOG_END = 2000
+
+
+@dataclass(frozen=True)
+class Gauge:
+    """A number in a file, or the product of two, that the stopwatch samples during a run."""
+
+    path: str
+    factor_path: str = ""
+    wraps_at: float = 0
+    period_s: float = 0.25
+
+
+class Reading(msgspec.Struct, frozen=True):
+    first: float
+    last: float
+    least: float
+    most: float
+    #: The value's integral over seconds.
+    integral: float
+    #: How far a counter advanced, across its wraps.
+    rise: float
+
+
+class Run(msgspec.Struct, frozen=True):
+    wall_s: float
+    cpu_s: float
+    peak_kb: int
+    code: int
+    signal: int
+    timed_out: bool
+    log_is_cut: bool
+    log_hex: str = msgspec.field(name="log")
+    gauges: list[Reading | None]
+    result_hex: str | None = msgspec.field(default=None, name="result")
+    result_too_large: bool = False
+
+    @property
+    def log(self) -> str:
+        return bytes.fromhex(self.log_hex).decode(errors="replace")
+
+    @property
+    def log_end(self) -> str:
+        return self.log[-_LOG_END:]
+
+    @property
+    def result(self) -> bytes | None:
+        return None if self.result_hex is None else bytes.fromhex(self.result_hex)
+
+    def failure(self) -> PointError | None:
+        if self.timed_out:
+            return TimedOut(f"still running after {self.wall_s:.3g} s; raise the limit with --timeout", self.log_end)
+        if self.signal:
+            return Crashed(f"ended by signal {self.signal} ({signal.strsignal(self.signal)})", self.log_end)
+        if self.result_too_large:
+            return Crashed("its result file is larger than the limit of 16 MB", self.log_end)
+        return Crashed(f"exited with code {self.code}", self.log_end) if self.code else None
+
+
+@dataclass(frozen=True)
+class Job:
+    words: Sequence[str]
+    folder: str
+    timeout_s: float
+    #: Shell text that sets up the environment.
+    setup: str = ""
+    cpus: Sequence[int] = ()
+    gauges: Sequence[Gauge] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Stopwatch:
+    link: Link
+    path: str
+    lease: Lease
+    #: A folder on the target that is emptied whenever the board is taken or given back.
+    scratch: str
+
+    def run(self, job: Job, repeat: int = 1, budget_s: float = 1e9) -> list[Run]:
+        """Up to `repeat` runs: none starts after a failure, or once the budget is spent."""
+        options: list[object] = ["--lock", self.lease.lock, self.lease.holder_pid, "--repeat", repeat]
+        options += ["--timeout", job.timeout_s, "--budget", budget_s]
+        if job.cpus:
+            options += ["--cpus", ",".join(map(str, job.cpus))]
+        for gauge in job.gauges:
+            options += ["--gauge", gauge.path, gauge.factor_path, gauge.wraps_at, gauge.period_s]
+        done = self.link.transport.run(
+            f"cd {quote(job.folder)} || exit\n{job.setup}export CKFLOW_RESULT={quote(self.scratch + '/result')}\n"
+            f"exec {join([self.path, 'run', *map(str, options), '--', *job.words])}"
+        )
+        if done.code == 3 or done.code < 0 or done.code > 128:
+            raise LinkError(f"{self.link.target.name} ended the run, because it lost touch with ckflow.")
+        if done.code:
+            raise CkflowError(f"cannot run on {self.link.target.name}: {(done.stderr or done.stdout).strip()[-500:]}")
+        lines = (line for line in done.stdout.splitlines() if line.startswith(_MARK))
+        return [msgspec.json.decode(line.removeprefix(_MARK), type=Run) for line in lines]

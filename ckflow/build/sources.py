@@ -1,0 +1,58 @@
+"""The files that make up a program."""
+
+import os
+import re
+import shlex
+from pathlib import Path
+
+from ckflow.model.errors import InputError
+from ckflow.model.hashing import hash_file, hash_of
+from ckflow.model.program import Program
+from ckflow.model.workspace import Workspace
+
+MAX_FILES = 20_000
+MAX_BYTES = 2 << 30
+#: Files that mark a folder as some tool's product.
+_PRODUCT_MARKS = {"CMakeCache.txt", "pyvenv.cfg"}
+
+
+def program_files(program: Program, workspace: Workspace) -> dict[str, Path]:
+    """By relative name: all but hidden files, ckflow's own folders, and other tools' products."""
+    ours = {workspace.cache, *(workspace.root / name for name in ("env", "experiments", "targets", "tuned"))}
+    files, size = {}, 0
+    for parent, children, names in os.walk(program.folder, followlinks=True):
+        folder = Path(parent)
+        is_product = folder != program.folder and (folder in ours or _PRODUCT_MARKS & set(names))
+        children[:] = [] if is_product else sorted(c for c in children if c[0] != "." and c not in ("__pycache__", "CMakeFiles"))
+        for path in [] if is_product else (folder / name for name in sorted(names) if name[0] != "."):
+            if path.is_file() and path.name not in _PRODUCT_MARKS and not path.name.endswith("~"):
+                files[str(path.relative_to(program.folder))] = path
+                size += path.stat().st_size
+        if len(files) > MAX_FILES or size > MAX_BYTES:
+            raise InputError(
+                f"{program.folder} holds more than {MAX_FILES:,} files or {MAX_BYTES >> 30} GB.",
+                "Give the program a folder of its own, and make large data a package.",
+            )
+    return files
+
+
+def named_files(words: list[str], folder: Path) -> dict[str, Path]:
+    """The existing files that a bare command names and does not redirect its output to."""
+    if words[:2] == ["sh", "-c"] and len(words) == 3:
+        lexer = shlex.shlex(words[2], posix=True, punctuation_chars=True)
+        lexer.whitespace_split = True
+        try:
+            words = list(lexer)
+        except ValueError:
+            words = []
+    names = [
+        re.sub(r"^-*\w[\w-]*=", "", word)
+        for previous, word in zip(["", *words], words, strict=False)
+        if not previous.endswith(">") and previous not in ("-o", "--output") and not word.startswith(("of=", "--output="))
+    ]
+    paths = {os.path.normpath(name): folder / name for name in names if name and len(name) < 250}
+    return {name: path for name, path in paths.items() if not name.startswith(("/proc/", "/sys/")) and os.path.isfile(path)}  # noqa: PTH113 - it never raises
+
+
+def hash_files(files: dict[str, Path]) -> str:
+    return hash_of({ascii(name): hash_file(path) for name, path in files.items()})

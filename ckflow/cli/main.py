@@ -1,0 +1,65 @@
+"""The ckflow command."""
+
+import contextlib
+import logging
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from ckflow.cli.add import add
+from ckflow.cli.compile import compile_program
+from ckflow.cli.detect import detect
+from ckflow.cli.install import install
+from ckflow.cli.remove import remove
+from ckflow.cli.run import run
+from ckflow.cli.show import show
+from ckflow.model.errors import CkflowError
+from ckflow.model.notices import log, printable
+
+INTERRUPTED = 130
+
+
+@click.group(
+    commands=[run, compile_program, show, detect, install, add, remove],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="Example: ckflow run mobilenets -s batch_size=1,8",
+)
+@click.version_option(package_name="ckflow", message="ckflow %(version)s")
+def cli() -> None:
+    """Build, run, tune and compare benchmarks, here or on boards."""
+
+
+class _ToStderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # A reader that went away must not end a sweep.
+        with contextlib.suppress(OSError):
+            print("warning: " * (record.levelno >= logging.WARNING) + printable(record.getMessage()), file=sys.stderr)
+
+
+def main() -> None:
+    log.addHandler(_ToStderr())
+    log.setLevel(logging.INFO)
+    # Tidy up after these as after Ctrl-C, unless nohup has asked for them to be ignored.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
+    try:
+        sys.exit(cli(prog_name="ckflow", standalone_mode=False) or 0)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except (click.Abort, KeyboardInterrupt):
+        _fail("interrupted. Points that were finished are stored.", INTERRUPTED)
+    except CkflowError as error:
+        _fail(str(error), error.exit_code)
+    except OSError as error:
+        named = f"{os.fsdecode(error.filename)}: " if isinstance(error.filename, str | bytes | os.PathLike) else ""
+        _fail(f"{named}{error.strerror or error}.", 1)
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    print(f"error: {printable(message)}", file=sys.stderr)
+    sys.exit(code)

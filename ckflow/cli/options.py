@@ -1,0 +1,89 @@
+"""Options that several commands share."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from ckflow.model.errors import InputError
+
+if TYPE_CHECKING:
+    from ckflow.deps.resolver import Consent
+    from ckflow.experiment.sweep import Request
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+_POSITIVE = click.FloatRange(0, 1e7, min_open=True)
+
+output_format = click.option(
+    "--format", "form", type=click.Choice(["table", "json", "csv", "markdown"], case_sensitive=False), default="table"
+)
+settings = click.option(
+    "-s", "--set", "settings", multiple=True, metavar="KEY=V1,V2", help="A choice's values: a list, 1..8, 8..64:8 or all."
+)
+yes = click.option("--yes", "-y", is_flag=True, help="Download what is missing without asking.")
+subject = click.argument("words", nargs=-1, metavar="[PROGRAM|FOLDER|FILE.yaml]")
+deps = click.option("--dep", "deps", multiple=True, metavar="ROLE=ENV", help="Use this env for a dependency.")
+experiment = click.option("-e", "--experiment", help="Store the points here, measuring only those that it lacks.")
+
+
+def combine(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    def decorate(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def sweep(command: Command) -> Command:
+    """What to measure, where and how. `make_request` takes these."""
+    return combine(
+        subject,
+        click.option("--command", default="", metavar="TEXT", help="Run this, with {KEY} for each choice."),
+        settings,
+        click.option("--device", default="", metavar="NAME|P:D", help="The OpenCL device. By default a GPU, if any."),
+        deps,
+        click.option("--repetitions", type=click.IntRange(1, 100_000), metavar="N", help="Exactly this many runs."),
+        click.option("--warmup", type=click.IntRange(0, 100_000), metavar="N", help="Runs to discard first. [1]"),
+        click.option("--precision", type=_POSITIVE, metavar="PERCENT", help="Run until the median is this sure. [2]"),
+        click.option("--max-time", type=_POSITIVE, metavar="SECONDS", help="Or for this long, and six runs. [5]"),
+        click.option("--timeout", type=_POSITIVE, metavar="SECONDS", help="End a run that takes longer."),
+    )(command)
+
+
+def make_request(
+    words: Sequence[str], settings: Sequence[str], deps: Sequence[str], command: str = "", device: str = "", **method: Any
+) -> "Request":
+    from ckflow.experiment.sweep import Request
+    from ckflow.model.choices import read_settings
+
+    for pair in deps:
+        if "=" not in pair:
+            raise InputError(f"cannot read --dep {pair!r}.", "Write --dep ROLE=ENV, such as --dep compiler=clang-14.0.6")
+    return Request(
+        subject=program_name(words),
+        command=command,
+        choices=read_settings(settings),
+        device=device,
+        deps=dict(pair.split("=", 1) for pair in deps),
+        method={key: value for key, value in method.items() if value is not None},
+    )
+
+
+def program_name(words: Sequence[str]) -> str:
+    """Also takes CK's spellings: `program NAME`, `program:NAME`, and `program` for this folder."""
+    match [*words]:
+        case []:
+            return ""
+        case ["program"]:
+            return "."
+        case ["program", name]:
+            return name
+        case [name]:
+            return name.removeprefix("program:")
+    raise InputError(f"expected one program, but got: {' '.join(words)}", "Choices go after -s: -s KEY=V1,V2")
+
+
+def consent(agreed: bool) -> "Consent":
+    return lambda what: agreed or (sys.stdin.isatty() and click.confirm(f"Download and install {what}?", err=True))

@@ -1,0 +1,42 @@
+"""Printing results to stdout."""
+
+import shutil
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+import msgspec
+
+from ckflow.analysis.rows import Rows
+from ckflow.model.point import Point
+from ckflow.report.points import data_table, points_table
+from ckflow.report.table import FORMATS, WIDTH, Table, as_plain
+
+
+def print_table(table: Table, form: str) -> None:
+    if form == "table":
+        click.echo(as_plain(table, shutil.get_terminal_size().columns if sys.stdout.isatty() else WIDTH))
+    else:
+        click.echo(FORMATS[form](table))
+
+
+def print_tables(tables: Sequence[Table], form: str, whole: Any) -> None:
+    """`whole` is the same content as one JSON value."""
+    if form == "json":
+        click.echo(msgspec.json.format(msgspec.json.encode(whole, enc_hook=str), indent=1))
+        return
+    for number, table in enumerate(tables):
+        click.echo("\n" * bool(number), nl=False)
+        print_table(table, form)
+
+
+def print_points(rows: Rows, form: str, title: str = "", columns: Sequence[str] = ()) -> None:
+    if form == "json":
+        click.echo(b"[" + b",\n".join(map(msgspec.json.encode, rows.points)) + b"]")
+    else:
+        print_table(data_table(rows, columns) if form == "csv" else points_table(rows, title, columns), form)
+
+
+def exit_code(points: Sequence[Point]) -> int:
+    return int(any(point.status != "ok" for point in points))

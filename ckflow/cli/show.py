@@ -1,0 +1,103 @@
+import click
+
+from ckflow.cli import options
+from ckflow.cli.show_experiment import experiment
+from ckflow.cli.show_platform import platform
+
+
+@click.group(commands=[experiment, platform], epilog="Example: ckflow show experiment points")
+def show() -> None:
+    """Print points, programs, envs and platforms."""
+
+
+@show.command(epilog="Example: ckflow show experiments")
+@options.output_format
+def experiments(form: str) -> None:
+    """The workspace's experiments, the latest last."""
+    from ckflow.cli.output import print_table
+    from ckflow.model.workspace import Workspace
+    from ckflow.report.listings import experiments_table
+    from ckflow.store.experiments import Store
+
+    print_table(experiments_table(Store(Workspace.find()).all()), form)
+
+
+@show.command(epilog="Example: ckflow show point 5740a54c")
+@click.argument("uid")
+@options.output_format
+def point(uid: str, form: str) -> None:
+    """One point in full. The start of its id is enough."""
+    from ckflow.cli.output import print_tables
+    from ckflow.model.workspace import Workspace
+    from ckflow.report.detail import point_tables
+    from ckflow.store.experiments import Store
+
+    home, found = Store(Workspace.find()).find_point(uid)
+    print_tables(point_tables(found, home.name), form, found)
+
+
+@show.command(epilog="Example: ckflow show programs")
+@options.output_format
+def programs(form: str) -> None:
+    """The bundled programs and your own."""
+    from ckflow.cli.output import print_table
+    from ckflow.model.errors import InputError
+    from ckflow.model.program import program_folders, read_program
+    from ckflow.model.workspace import Workspace
+    from ckflow.report.table import Table
+
+    rows = []
+    for name, folder in program_folders(Workspace.find()).items():
+        try:
+            rows.append({"name": name, "description": read_program(folder).description})
+        except InputError as error:
+            rows.append({"name": name, "description": f"cannot be read: {error.message}"})
+    print_table(Table.of(rows), form)
+
+
+@show.command(epilog="Example: ckflow show program mobilenets")
+@click.argument("name")
+@options.output_format
+def program(name: str, form: str) -> None:
+    """A program's choices, metrics and dependencies."""
+    from ckflow.cli.output import print_tables
+    from ckflow.model.program import find_program
+    from ckflow.model.workspace import Workspace
+    from ckflow.report.listings import program_tables
+
+    found = find_program(Workspace.find(), name)
+    print_tables(program_tables(found), form, found)
+
+
+@show.command(epilog="Example: ckflow show packages")
+@options.output_format
+def packages(form: str) -> None:
+    """What can be detected or installed."""
+    from ckflow.cli.output import print_table
+    from ckflow.deps.package import all_packages
+    from ckflow.model.workspace import Workspace
+    from ckflow.report.listings import packages_table
+
+    print_table(packages_table(all_packages(Workspace.find()).values()), form)
+
+
+@show.command(epilog="Example: ckflow show env gcc-12.2.0")
+@click.argument("name", required=False)
+@options.output_format
+def env(name: str | None, form: str) -> None:
+    """The dependencies found so far, or one in full."""
+    import msgspec
+
+    from ckflow.cli.output import print_tables
+    from ckflow.deps.registry import Registry
+    from ckflow.model.workspace import Workspace
+    from ckflow.report.detail import facts_table
+    from ckflow.report.listings import envs_table
+
+    registry = Registry(Workspace.find())
+    if name is None:
+        envs = registry.all()
+        print_tables([envs_table(envs)], form, envs)
+    else:
+        facts = {**msgspec.to_builtins(registry.get(name)), "script": str(registry.folder / name / "env.sh")}
+        print_tables([facts_table(facts)], form, facts)

@@ -1,0 +1,65 @@
+"""Running a package's detection and recording what it finds."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from ckflow.deps.env import Env, Found
+from ckflow.deps.package import Package
+from ckflow.deps.registry import Registry, stamp
+from ckflow.deps.search import Search
+from ckflow.model.errors import CkflowError
+from ckflow.model.hashing import hash_file, hash_of
+from ckflow.model.plugins import explain_exception, load_plugin
+from ckflow.model.templates import placeholders
+
+
+def detect_package(package: Package, search: Search, registry: Registry) -> list[Env]:
+    try:
+        found = list(_find(package, search))
+    except (CkflowError, OSError):
+        raise
+    except Exception as error:
+        raise CkflowError(f"{package.name} failed to detect: {explain_exception(error, package.folder)}") from error
+    return [registry.add(_complete(item, package, search)) for item in found]
+
+
+def _find(package: Package, search: Search) -> Iterable[Found]:
+    if package.detect:
+        found: Iterable[Found] = load_plugin(package.folder / package.detect).detect(search)
+        return found
+    return [
+        Found(
+            name=package.name,
+            path=str(path),
+            version=package.version,
+            fingerprint=hash_file(path),
+            variables={package.variable: str(path)} if package.variable else {},
+        )
+        for path in search.files(package.file)
+    ]
+
+
+def _complete(found: Found, package: Package, search: Search) -> Env:
+    layers = [*search.deps.values(), found]
+    search_paths: dict[str, list[str]] = {}
+    for layer in layers:
+        for name, folders in layer.search_paths.items():
+            search_paths[name] = folders + search_paths.get(name, [])
+    # Watching its dependencies' files too makes an env stale when they are.
+    watched = [path for env in search.deps.values() for path in (env.path, *env.watched)]
+    found = msgspec.structs.replace(
+        found,
+        tags=tuple(dict.fromkeys([*(tag for tag in package.tags if not placeholders(tag)), *found.tags])),
+        variables={name: value for layer in layers for name, value in layer.variables.items()},
+        search_paths=search_paths,
+        watched=(*found.watched, *watched),
+        fingerprint=hash_of([layer.fingerprint for layer in layers]),
+    )
+    return Env(
+        **msgspec.structs.asdict(found),
+        package=package.name,
+        target=search.link.target.name,
+        stamp=stamp(found, search.link.transport),
+        deps={role: env.name for role, env in search.deps.items()},
+    )

@@ -1,0 +1,107 @@
+"""Installing into the user's cache, without root. A folder gets its final name only once it is whole."""
+
+import asyncio
+import shutil
+import urllib.request
+from http.client import HTTPException
+from pathlib import Path
+
+from filelock import FileLock
+
+from rich.progress import DownloadColumn, Progress
+
+from ckflow.deps.package import Install, Package
+from ckflow.model.archives import MAX_UNPACKED_BYTES, unpack
+from ckflow.model.errors import CkflowError
+from ckflow.model.files import slug
+from ckflow.model.hashing import checksum, hash_of
+from ckflow.model.notices import log, stderr_console
+from ckflow.model.templates import fill
+from ckflow.model.values import Config, as_text
+from ckflow.model.workspace import Workspace
+
+NETWORK_TIMEOUT_S = 60
+
+
+def installed_folders(workspace: Workspace, detector: Package) -> list[str]:
+    """What any of the user's workspaces has installed for a package to find."""
+    return [str(path) for path in sorted((workspace.cache / "installed" / detector.name).glob("[!.]*"))]
+
+
+def install_files(workspace: Workspace, package: Package, config: Config) -> Path:
+    recipe = package.install
+    assert recipe
+    name = slug("-".join([package.name, *map(as_text, config.values())]))
+    home = workspace.cache / "installed" / (recipe.detected_by or package.name)
+    final = home / f"{name}-{hash_of(recipe.conda, recipe.url, recipe.sha256, recipe.md5)[:6]}"
+    partial = home / f".{final.name}.partial"
+    home.mkdir(parents=True, exist_ok=True)
+    with FileLock(home / f".{final.name}.lock"):
+        if final.is_dir():
+            return final
+        log.info("installing %s", name)
+        shutil.rmtree(partial, ignore_errors=True)  # left by a process that was killed
+        try:
+            (partial / "files").mkdir(parents=True)
+            if recipe.conda:
+                specs = [fill(spec, config) for spec in recipe.conda]
+                _from_conda_forge(specs, partial / "files", final, workspace.cache / "conda")
+            else:
+                _from_url(fill(recipe.url, config), recipe, partial)
+            (partial / "files").rename(final)
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+    return final
+
+
+def _from_conda_forge(specs: list[str], folder: Path, final: Path, cache: Path) -> None:
+    import rattler  # slow to import, and rarely needed
+
+    async def fetch() -> None:
+        gateway = rattler.Gateway(cache_dir=cache / "index")
+        records = await rattler.solve(["conda-forge"], specs, gateway, virtual_packages=rattler.VirtualPackage.detect())
+        await rattler.install(records, folder, cache / "packages", alternative_target_prefix=final)
+
+    try:
+        asyncio.run(fetch())
+    except Exception as error:  # rattler's errors share no base class
+        raise CkflowError(
+            f"cannot install {', '.join(specs)} from conda-forge: {error}", "Check the network and the disk, and try again."
+        ) from error
+
+
+def _from_url(url: str, recipe: Install, partial: Path) -> None:
+    download = partial / slug(url.partition("?")[0].rpartition("/")[2])
+    _download(url, download)
+    for algorithm, expected in (("sha256", recipe.sha256), ("md5", recipe.md5)):
+        if expected and (actual := checksum(download, algorithm)) != expected.lower():
+            raise CkflowError(
+                f"{url} has the {algorithm} {actual}, not {expected}.",
+                "Try again. If it stays wrong, the file has changed at its source.",
+            )
+    if not recipe.sha256 and not recipe.md5:
+        log.warning("the recipe has no checksum to verify; the file's sha256 is %s", checksum(download))
+    if {".tar", ".tgz", ".zip"} & set(download.suffixes):
+        unpack(download, partial / "files")
+    else:
+        download.rename(partial / "files" / download.name)
+
+
+def _download(url: str, path: Path) -> None:
+    console = stderr_console()
+    progress = Progress(*Progress.get_default_columns(), DownloadColumn(), console=console, disable=not console.is_terminal)
+    try:
+        with progress, urllib.request.urlopen(url, timeout=NETWORK_TIMEOUT_S) as response, path.open("wb") as file:
+            size = int(response.headers.get("Content-Length", 0))
+            task = progress.add_task(path.name, total=size or None)
+            while block := response.read(1 << 18):
+                progress.advance(task, file.write(block))
+                if max(size, file.tell()) > MAX_UNPACKED_BYTES:
+                    raise ValueError(f"it is larger than the limit of {MAX_UNPACKED_BYTES >> 30} GB")
+            if file.tell() < size:
+                raise ValueError("the connection closed early")
+    except (OSError, HTTPException, ValueError) as error:
+        raise CkflowError(
+            f"cannot download {url}: {getattr(error, 'reason', error)}.",
+            "Try again, or fetch it another way and run: ckflow detect --path DIR",
+        ) from error

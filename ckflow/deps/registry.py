@@ -1,0 +1,74 @@
+"""The workspace's env/ folder."""
+
+import os
+import shutil
+from pathlib import Path
+from shlex import quote
+
+import msgspec
+from filelock import FileLock
+
+from ckflow.deps.env import Env, Found, shell_text
+from ckflow.model.errors import InputError, did_you_mean
+from ckflow.model.files import slug, write_atomically
+from ckflow.model.hashing import hash_of
+from ckflow.model.notices import log
+from ckflow.model.target import LOCAL
+from ckflow.model.workspace import Workspace
+from ckflow.transport.base import Transport
+
+
+class Registry:
+    def __init__(self, workspace: Workspace) -> None:
+        self.folder = workspace.root / "env"
+
+    def all(self) -> list[Env]:
+        envs = []
+        for path in sorted(self.folder.glob("*/meta.json")):
+            try:
+                envs.append(msgspec.json.decode(path.read_bytes(), type=Env))
+            except FileNotFoundError:
+                continue  # another process has just removed it
+            except msgspec.DecodeError as error:
+                log.warning("%s is damaged (%s); `ckflow detect` writes it again", path, error)
+        return envs
+
+    def get(self, name: str) -> Env:
+        envs = {env.name: env for env in self.all()}
+        if name not in envs:
+            raise InputError(f"there is no env '{name}'.{did_you_mean(name, envs)}", "See them all: ckflow show env")
+        return envs[name]
+
+    def add(self, env: Env) -> Env:
+        """Store an env under a name that is free, in place of any earlier record of the same thing."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self.folder / ".lock"):
+            name = slug(env.name) + ("" if env.target == LOCAL else f"@{env.target}")
+            others = self.all()
+            earlier = [other.name for other in others if _place(other) == _place(env)]
+            if any(other.name == name and other.name not in earlier for other in others):
+                name += f"-{hash_of(env.path)[:4]}"
+            env = msgspec.structs.replace(env, name=name)
+            script = f"# {name}: source this file in sh or bash.\n{shell_text([env])}"
+            write_atomically(self.folder / name / "env.sh", os.fsencode(script))
+            write_atomically(self.folder / name / "meta.json", msgspec.json.format(msgspec.json.encode(env)))
+            for old in set(earlier) - {name}:
+                self.remove(old)
+        return env
+
+    def remove(self, name: str) -> None:
+        shutil.rmtree(self.folder / name, ignore_errors=True)
+
+
+def _place(env: Env) -> tuple[str, str, str]:
+    return env.package, env.target, env.path
+
+
+def stamp(found: Found, transport: Transport) -> str:
+    """Changes when a watched file does, or vanishes."""
+    paths = [found.path, *found.watched]
+    if not transport.is_local:
+        words = " ".join(map(quote, paths))
+        return hash_of(transport.run(f"stat -L -c '%s %Y' {words} || ls -lLd {words}").stdout)
+    files = [file for path in map(Path, paths) for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
+    return hash_of([(ascii(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()])

@@ -1,0 +1,178 @@
+"""Choosing an env for a requirement: from the registry, else by detection, else by installing."""
+
+import os
+import shutil
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from shlex import quote
+
+from ckflow.deps.detection import detect_package
+from ckflow.deps.env import Env
+from ckflow.deps.install import install_files, installed_folders
+from ckflow.deps.package import Package, all_packages, find_package
+from ckflow.deps.registry import Registry, stamp
+from ckflow.deps.search import Search
+from ckflow.model.errors import CkflowError, InputError
+from ckflow.model.notices import log
+from ckflow.model.requirement import Requirement, version_of
+from ckflow.model.templates import fill
+from ckflow.model.values import Config, as_text
+from ckflow.model.workspace import Workspace
+from ckflow.transport.link import Link
+
+#: Asked before each download, with a description of it.
+Consent = Callable[[str], bool]
+
+
+def refuse(_download: str) -> bool:
+    return False
+
+
+class Resolver:
+    def __init__(self, workspace: Workspace, link: Link, host: Link, consent: Consent = refuse) -> None:
+        self.workspace, self.link, self.host, self.consent = workspace, link, host, consent
+        self.packages = all_packages(workspace)
+        self.registry = Registry(workspace)
+        self._matches: dict[Requirement, list[Env]] = {}
+        self._searched: set[tuple[str, str]] = set()
+        self._detecting: list[str] = []
+
+    def matches(self, requirement: Requirement) -> list[Env]:
+        """The usable envs, best first. Only an optional requirement can have none."""
+        if requirement not in self._matches:
+            wanted = self._for_target(requirement)
+            envs = self._find(wanted)
+            if not envs and not wanted.optional:
+                envs = self._install_for(wanted)
+            self._matches[requirement] = envs
+        return self._matches[requirement]
+
+    def resolve(self, requirement: Requirement) -> Env:
+        return self.matches(requirement)[0]
+
+    def named(self, name: str, requirement: Requirement) -> Env:
+        """The env that the user chose, which must still meet the requirement."""
+        env, wanted = self.registry.get(name), self._for_target(requirement)
+        if not self._suits(env, wanted):
+            raise InputError(
+                f"the env {name} is not {wanted} for {self.link.target.name}: it has {','.join(env.tags)} "
+                f"{env.version} on {env.target}.",
+                "See the others: ckflow show env",
+            )
+        for fresh in self.refresh(env):
+            if self._suits(fresh, wanted):
+                return fresh
+        raise CkflowError(f"the env {name} is gone from {env.path}.", "Find it again: ckflow detect --path DIR")
+
+    def detect(self, package: Package, paths: Sequence[str] = (), link: Link | None = None) -> list[Env]:
+        """Look in `paths`, or with none in the usual places."""
+        link = link or (self.link if package.where == "target" else self.host)
+        if package.name in self._detecting:
+            raise InputError(f"packages depend on each other in a circle: {' > '.join(self._detecting)}.")
+        self._detecting.append(package.name)
+        try:
+            deps = {role: envs[0] for role, need in package.deps.items() if (envs := self.matches(need))}
+            installed = installed_folders(self.workspace, package) if link.transport.is_local else []
+            search = Search(link, self.host, paths or installed, not paths, deps, self.resolve)
+            found = detect_package(package, search, self.registry)
+        finally:
+            self._detecting.pop()
+        self._matches = {need: envs for need, envs in self._matches.items() if envs and not found}
+        return found
+
+    def refresh(self, env: Env, *, force: bool = False) -> list[Env]:
+        """The env itself or, if its files changed, what is there now."""
+        link = self.link if env.target == self.link.target.name else self.host
+        if not force and stamp(env, link.transport) == env.stamp:
+            return [env]
+        package = self.packages.get(env.package)
+        envs = self.detect(package, [env.path], link) if package else []
+        if not any(found.path == env.path for found in envs):
+            log.warning("the env %s is gone from %s", env.name, env.path)
+            self.registry.remove(env.name)
+        return envs
+
+    def install(self, package: Package, config: Config) -> list[Env]:
+        if not package.install:
+            raise InputError(f"{package.name} can only be detected.", f"Try: ckflow detect {package.name} --path DIR")
+        detector = find_package(self.packages, package.install.detected_by or package.name)
+        for requirement in [*package.deps.values(), *detector.deps.values()]:
+            self.matches(requirement)
+        folder = install_files(self.workspace, package, config)
+        envs = self.detect(detector, [str(folder)], self.host)
+        if not envs:
+            shutil.rmtree(folder)
+            raise CkflowError(f"{package.name} was downloaded, but holds nothing that works here.")
+        return envs
+
+    def _for_target(self, requirement: Requirement) -> Requirement:
+        if "compiler" not in requirement.tags or any(tag.startswith("for-") for tag in requirement.tags):
+            return requirement
+        return Requirement((*requirement.tags, f"for-{self.link.abi}"), requirement.version, requirement.optional)
+
+    def _suits(self, env: Env, wanted: Requirement) -> bool:
+        package = self.packages.get(env.package)
+        travels = "compiler" in env.tags or (package is not None and package.where == "host")
+        reachable = env.target == self.link.target.name or (travels and env.target == self.host.target.name)
+        return reachable and wanted.accepts(env.tags, env.version) and ("android" not in env.tags or self.link.is_android)
+
+    def _find(self, wanted: Requirement) -> list[Env]:
+        detectors = [p for p in self.packages.values() if p.detects and set(p.tags) & set(wanted.tags)]
+        preferred = [env.name for package in detectors for env in self._named_by_variable(package, wanted)]
+        for env in self.registry.all():
+            if self._suits(env, wanted):
+                self.refresh(env)
+        for package in detectors:
+            links = [self.host] if package.where == "host" else [self.link, self.host][: 1 + ("compiler" in package.tags)]
+            for link in links:
+                if any(env.target == link.target.name for env in self._registered(wanted)):
+                    break
+                if (package.name, link.target.name) not in self._searched:
+                    self.detect(package, link=link)
+                    self._searched.add((package.name, link.target.name))
+        return sorted(
+            self._registered(wanted),
+            key=lambda env: (
+                env.target == self.link.target.name, env.name in preferred, env.priority, version_of(env.version),
+            ),
+            reverse=True,
+        )  # fmt: skip
+
+    def _registered(self, wanted: Requirement) -> list[Env]:
+        return [env for env in self.registry.all() if self._suits(env, wanted)]
+
+    def _named_by_variable(self, package: Package, wanted: Requirement) -> list[Env]:
+        envs = []
+        for tag, variable in package.chosen_by.items():
+            if tag in wanted.tags and (command := os.environ.get(variable)):
+                if not (path := shutil.which(command)):
+                    raise InputError(f"{variable}={command!r} names no program.", "Name one alone, with no flags.")
+                if (package.name, self.host.target.name) not in self._searched:
+                    self.detect(package, link=self.host)
+                    self._searched.add((package.name, self.host.target.name))
+                envs += [env for env in self.registry.all() if Path(env.path).resolve() == Path(path).resolve()]
+        return envs
+
+    def _install_for(self, wanted: Requirement) -> list[Env]:
+        missing = f"found no {wanted} for {self.link.target.name}."
+        point = f"point at one: ckflow detect {wanted.tags[0]} --path DIR"
+        if not self.link.transport.is_local:
+            point += f" [-t {self.link.target.name}]"
+        for package in self.packages.values():
+            if not package.install or (package.where == "target" and not self.link.transport.is_local):
+                continue
+            for config in package.configs():
+                tags = {fill(tag, {**config, "host": self.host.abi}) for tag in package.tags}
+                if not tags >= set(wanted.tags):
+                    continue
+                settings = "".join(f" -s {quote(f'{key}={as_text(value)}')}" for key, value in config.items())
+                if not self.consent(" ".join(filter(None, [package.name, package.install.size and f"({package.install.size})"]))):
+                    raise CkflowError(
+                        missing, f"Install it: ckflow install {package.name}{settings} (or add --yes)\nOr {point}"
+                    )
+                self.install(package, config)
+                self._searched.clear()
+                if envs := self._find(wanted):
+                    return envs
+                break
+        raise CkflowError(missing, f"See what was found: ckflow show env\nOr {point}")

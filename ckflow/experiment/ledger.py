@@ -1,0 +1,35 @@
+"""What an experiment already holds, so that a resumed run measures only what is missing."""
+
+from collections import defaultdict
+from typing import Literal
+
+from ckflow.model.point import Point
+from ckflow.store.experiments import Experiment
+
+Redo = Literal["nothing", "failed", "all"]
+
+
+class Ledger:
+    def __init__(self, experiment: Experiment, redo: Redo = "nothing") -> None:
+        self.experiment, self.redo = experiment, redo
+        self._by_identity: dict[str, list[Point]] = defaultdict(list)
+        for point in experiment.points():
+            self._by_identity[point.identity].append(point)
+
+    def settled(self, identity: str, target: str, timeout_s: float) -> Point | None:
+        """The stored point that makes measuring needless. Failures count, unless trying again might help."""
+        for point in reversed(self._by_identity[identity]):
+            had_less_time = point.status == "timeout" and point.method.get("timeout", 0) < timeout_s
+            is_redone = self.redo == "all" or (self.redo == "failed" and point.status != "ok")
+            if point.target == target and point.status != "target_lost" and not had_less_time and not is_redone:
+                return point
+        return None
+
+    def record(self, point: Point) -> None:
+        self.experiment.add(point)
+        earlier = self._by_identity[point.identity]
+        for old in list(earlier):
+            if old.status == "target_lost" or (old.target == point.target and point.status != "target_lost"):
+                self.experiment.supersede(old.uid)
+                earlier.remove(old)
+        earlier.append(point)

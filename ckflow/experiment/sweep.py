@@ -1,0 +1,146 @@
+"""A sweep: a program, the configurations to measure, and how. It comes from a file, from flags, or both."""
+
+import dataclasses
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ckflow.model.choices import find_choice
+from ckflow.model.documents import read_document
+from ckflow.model.errors import InputError
+from ckflow.model.expressions import Expression
+from ckflow.model.method import Method
+from ckflow.model.notices import log
+from ckflow.model.program import Program, bare_command, find_program
+from ckflow.model.target import LOCAL
+from ckflow.model.templates import placeholders
+from ckflow.model.values import Scalar
+from ckflow.model.workspace import Workspace
+
+MAX_CONFIGURATIONS = 200_000
+Given = Mapping[str, Scalar | Sequence[Scalar]]
+Axes = dict[str, Sequence[Scalar]]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What was asked for on the command line or from Python. It overrides an experiment file."""
+
+    #: A program's name or folder, or an experiment file.
+    subject: str = ""
+    command: str = ""
+    choices: Given = field(default_factory=dict)
+    targets: Sequence[str] = ()
+    device: str = ""
+    deps: Mapping[str, str] = field(default_factory=dict)
+    #: Fields of Method.
+    method: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Sweep:
+    program: Program
+    #: The values given for some choices. Each case is one product of them.
+    cases: list[Axes]
+    constraints: list[Expression]
+    method: Method
+    targets: list[str]
+    device: str
+    deps: dict[str, str]
+    name: str
+    columns: list[str]
+
+    def allows(self, config: Mapping[str, Scalar]) -> bool:
+        return all(constraint.holds(config) for constraint in self.constraints)
+
+    def defaults(self) -> dict[str, Scalar]:
+        return {name: choice.default for name, choice in self.program.choices.items() if choice.default is not None}
+
+    def configs(self) -> list[dict[str, Scalar]]:
+        size = sum(math.prod(map(len, case.values())) for case in self.cases)
+        if size > MAX_CONFIGURATIONS:
+            raise InputError(
+                f"this sweep has {size:,} configurations, and the limit is {MAX_CONFIGURATIONS:,}.",
+                "Give fewer values, or search them with `ckflow tune`.",
+            )
+        defaults = self.defaults()
+        every = (
+            defaults | dict(zip(case, values, strict=True))
+            for case in self.cases
+            for values in itertools.product(*case.values())
+        )
+        distinct = list({frozenset(config.items()): config for config in every}.values())
+        allowed = [config for config in distinct if self.allows(config)]
+        if not allowed:
+            broken = next(constraint for constraint in self.constraints if not constraint.holds(distinct[0]))
+            raise InputError(f"no configuration meets the constraints, such as {broken.text!r}.")
+        if len(allowed) < len(distinct):
+            log.info("the constraints leave %d of %d configurations", len(allowed), len(distinct))
+        return allowed
+
+
+def make_sweep(workspace: Workspace, request: Request) -> Sweep:
+    if bool(request.subject) == bool(request.command):
+        raise InputError("give one thing to run: a program, an experiment file, or --command.", "Try: ckflow run sum")
+    path = _experiment_file(workspace, request.subject)
+    document = read_document(path, "experiment") if path else {}
+    cases: list[Given] = document.get("cases") or [{}]
+    given = [{**document.get("choices", {}), **case, **request.choices} for case in cases]
+    folder = path.parent.resolve() if path else Path.cwd()
+    if command := request.command or document.get("command"):
+        program = _command_program(command, given, folder)
+    else:
+        program = find_program(workspace, document.get("program", request.subject), folder)
+    settings = {key: document[key] for key in Method.__struct_fields__ if key in document}
+    if request.method.keys() & {"precision", "max_time"}:
+        settings.pop("repetitions", None)
+    sweep = Sweep(
+        program=program,
+        cases=[],
+        constraints=[Expression(text, program.choices) for text in program.constraints],
+        method=msgspec.convert({**settings, **request.method}, Method, strict=False),
+        targets=list(request.targets or document.get("targets", [LOCAL])),
+        device=request.device or document.get("device", ""),
+        deps={**document.get("deps", {}), **request.deps},
+        name=document.get("name", path.stem if path else program.name),
+        columns=document.get("columns", []),
+    )
+    _axes(program, request.choices)
+    try:
+        limits = [Expression(text, program.choices) for text in document.get("constraints", [])]
+        return dataclasses.replace(sweep, cases=[_axes(program, case) for case in given], constraints=sweep.constraints + limits)
+    except InputError as error:
+        raise InputError(f"{path}: {error.message}", error.fix) from None
+
+
+def _experiment_file(workspace: Workspace, subject: str) -> Path | None:
+    """A path, or the name of a file in the workspace's or the bundled experiments/."""
+    path = Path(subject).expanduser()
+    if path.suffix.lower() not in (".yaml", ".yml") or path.name == "program.yaml":
+        return None
+    known = {file.name: file for file in workspace.catalogue("experiments", "*.y*ml")}
+    if path.is_file():
+        return path
+    if path.name in known and str(path.parent) in (".", "experiments"):
+        return known[path.name]
+    raise InputError(f"{path} does not exist.", f"These experiment files do: {', '.join(known)}")
+
+
+def _command_program(command: str, cases: Sequence[Given], folder: Path) -> Program:
+    names = dict.fromkeys(name for case in cases for name in case)
+    program = bare_command(command, names, folder)
+    for name in sorted(program.choices.keys() - placeholders(command)):
+        log.warning("the command does not use {%s}, so every value of it runs the same thing", name)
+    for name in sorted({name for case in cases for name in program.choices.keys() - case.keys()}):
+        raise InputError(f"some cases give no value for {name}.")
+    return program
+
+
+def _axes(program: Program, given: Given) -> Axes:
+    see = f"ckflow show program {program.name}"
+    return {name: find_choice(program.choices, name, program.name, see).expand(values) for name, values in given.items()}

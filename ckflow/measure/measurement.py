@@ -1,0 +1,180 @@
+"""Measuring one configuration, a batch of runs at a time, and making its point."""
+
+import copy
+import os
+from pathlib import Path
+from shlex import quote
+from typing import Any
+
+from ckflow.analysis.summary import summarise
+from ckflow.board.timing import Job, Run
+from ckflow.build.programs import Built
+from ckflow.deps.env import shell_text
+from ckflow.measure.bench import Bench, Setup
+from ckflow.measure.metrics import BUILT_IN, built_in_values, checked_values, missing_metric, reported_values
+from ckflow.measure.stopping import next_batch, reason_to_stop
+from ckflow.measure.trial import Output, Trial
+from ckflow.model.errors import InputError, PointError, Status
+from ckflow.model.point import FORMAT, Characteristic, Point, new_uid, now
+from ckflow.model.program import Metric
+from ckflow.model.templates import fill, fill_command, placeholders
+from ckflow.opencl.execution import new_folder
+from ckflow.opencl.outcome import Outcome, read_outcome
+from ckflow.opencl.plan import Plan
+
+
+class Measurement:
+    def __init__(self, bench: Bench, setup: Setup) -> None:
+        self.bench, self.setup = bench, setup
+        self.program, self.machine = bench.program, bench.machine
+        self.timeout_s = setup.method.timeout or self.program.timeout
+        self.details: dict[str, Any] = copy.deepcopy(setup.setting.details)
+        #: Why measuring ended. Empty while it goes on.
+        self.stopped = ""
+        self.failure: PointError | None = None
+        self._values: dict[str, list[list[float]]] = {}
+        self._warmups_left = setup.method.warmup
+        self._runs, self._spent_s = 0, 0.0
+        self._log_is_cut = False
+        self._job: Job | None = None
+        self._plan: Plan | None = None
+
+    def finish(self) -> Point:
+        while not self.stopped:
+            self.advance()
+        return self.point()
+
+    def advance(self, at_most: int = 1 << 30) -> None:
+        """Take the next batch of runs, building and preparing first if this is the first."""
+        try:
+            self._job = self._job or self._prepare()
+            count, budget_s = next_batch(self.setup.method, self._runs, self._spent_s)
+            count = self._warmups_left + min(count, at_most)
+            # A hook may read files that the next run would overwrite.
+            count = 1 if self.bench.has_hook("check") and not self._plan else count
+            for run in self.machine.stopwatch.run(self._job, count, budget_s):
+                self._take(run)
+            if self._runs:
+                self.stopped = reason_to_stop(self.setup.method, self.characteristic(self._watched()), self._spent_s)
+        except PointError as failure:
+            self.failure, self.stopped = failure, "failure"
+        if self.stopped and self._plan and self._job:
+            self.machine.link.transport.run(f"rm -rf {quote(self._job.folder)}")
+
+    def trial(self, folder: str) -> Trial:
+        setting = self.setup.setting
+        return Trial(
+            setting.choices, setting.deps, setting.offer, setting.note, self.details, machine=self.machine,
+            folder=folder, timeout_s=self.timeout_s, run_job=lambda job: self.machine.stopwatch.run(job)[0],
+        )  # fmt: skip
+
+    def _prepare(self) -> Job:
+        built = self.bench.build(self.setup)
+        is_plan_only = not self.program.command
+        self._trial = self.trial(self.machine.stopwatch.scratch if is_plan_only else self.bench.working_folder(self.setup, built))
+        if built:
+            self._trial.metrics |= {"build_s": built.seconds, **({"binary_bytes": built.binary_bytes} if built.binary else {})}
+        self._plan = self.bench.call_hook("prepare", self._trial)
+        if self._plan:
+            job = self._trial.plan_job(self._plan, new_folder(self.machine.stopwatch.scratch), self.timeout_s)
+            self._plan.packs.clear()  # they are on the target now, and may be large
+            return job
+        if is_plan_only:
+            raise InputError(f"{self.program.name} has no run command, and its prepare hook gives no plan.")
+        return self._command_job(built)
+
+    def _command_job(self, built: Built | None) -> Job:
+        trial, program, link = self._trial, self.program, self.machine.link
+        used = set().union(*map(placeholders, program.templates()))
+        values: dict[str, object] = {**trial.choices, "program_dir": trial.folder, "binary": built and built.binary}
+        setup = ""
+        for role in program.deps:
+            env = trial.deps.get(role)
+            values[role] = env.path if env else ""
+            if env and (link.transport.is_local or env.target == link.target.name):
+                setup += shell_text([env])
+            elif env and "compiler" not in env.tags and (role in used or not program.hooks):
+                values[role] = sent = trial.send(Path(env.path))
+                setup += "".join(f"export {name}={quote(text.replace(env.path, sent))}\n" for name, text in env.variables.items())
+        values |= trial.variables
+        for name in sorted(used - values.keys()):
+            raise InputError(f"{program.name} uses {{{name}}}, which is not a choice and which its hooks do not set.")
+        variables = {name: fill(text, values) for name, text in program.env.items()}
+        if trial.offer:
+            platform, device = trial.device.index
+            variables |= {"CKFLOW_OPENCL_PLATFORM": str(platform), "CKFLOW_OPENCL_DEVICE": str(device)}
+        setup += "".join(f"export {name}={quote(text)}\n" for name, text in variables.items())
+        return Job([*link.target.launcher, *fill_command(program.command, values)], trial.folder, self.timeout_s, setup)
+
+    def _take(self, run: Run) -> None:
+        outcome = read_outcome(self._plan, run.result or b"", run.failure()) if self._plan else Outcome()
+        if failure := outcome.failure or run.failure():
+            raise failure
+        reported = {} if self._plan else reported_values(run, self.program.metrics)
+        reported |= self.bench.call_hook("check", self._trial, Output(run.log, outcome)) or {}
+        values = {**checked_values(reported, run.log_end), **built_in_values(run)}
+        for name, metric in self.program.metrics.items():
+            if name not in values and name not in self._trial.metrics and not metric.optional:
+                raise missing_metric(name, metric, run.log_end)
+        for name, value in checked_values(self._trial.metrics, run.log_end).items():
+            self._values[name] = [value]
+        if self._warmups_left:
+            self._warmups_left -= 1
+            return
+        self._runs += 1
+        self._spent_s += run.wall_s
+        self._log_is_cut |= run.log_is_cut
+        for name, numbers in values.items():
+            self._values.setdefault(name, []).append(numbers)
+
+    def _main_metrics(self) -> list[str]:
+        declared = [name for name in self.program.metrics if name in self._values]
+        undeclared = [name for name in self._values if name not in self.program.metrics and name not in BUILT_IN]
+        # A plan's process also loads and checks, so its wall time says little.
+        return declared + undeclared + ["wall_s"] * (not self._plan)
+
+    def _watched(self) -> str:
+        """The metric whose precision decides when to stop."""
+        each_run = (name for name in self._main_metrics() if len(self._values[name]) == self._runs and name not in self._trial.metrics)
+        return next(each_run, "wall_s")
+
+    def characteristic(self, name: str) -> Characteristic:
+        return summarise(BUILT_IN.get(name) or self.program.metrics.get(name, Metric()), self._values[name])
+
+    def point(self, lost: str = "") -> Point:
+        """`lost` is why the target could not finish. A failed point keeps no figures, so none can be ranked."""
+        setup, failure = self.setup, self.failure
+        status: Status = "target_lost" if lost else failure.status if failure else "ok"
+        method: dict[str, Any] = {**setup.method.deciding(), "timeout": self.timeout_s}
+        names, warnings = [], []
+        if status == "ok":
+            method |= {"stopped": self.stopped, "main": self._main_metrics()}
+            names = list(dict.fromkeys([*self._main_metrics(), *self._values]))
+            if self._log_is_cut and any(metric.pattern for metric in self.program.metrics.values()):
+                warnings.append("long output: only its first and last MB were searched. Print less, or use $CKFLOW_RESULT.")
+        offer = setup.setting.offer
+        return Point(
+            format=FORMAT,
+            uid=new_uid(),
+            identity=setup.identity,
+            created=now(),
+            program=self.program.name,
+            target=self.machine.name,
+            status=status,
+            message=_public(lost or (failure.message if failure else "")),
+            log=_public(failure.log[-2000:]) if failure else "",
+            warnings=warnings,
+            choices=setup.setting.choices,
+            characteristics={name: self.characteristic(name) for name in names},
+            features={**self.machine.features, **({"gpgpu": offer.features()} if offer else {})},
+            deps=setup.deps,
+            source=setup.source,
+            method=method,
+            details=self.details,
+        )
+
+
+def _public(text: str) -> str:
+    """Points get published, so the user's home folder is not spelled out."""
+    home = str(Path.home()).rstrip(os.sep)
+    return (text.replace(home + os.sep, "~/") if home else text).encode(errors="replace").decode()

@@ -1,0 +1,97 @@
+"""What a program's hooks are given. See docs/programs.md."""
+
+import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from shlex import quote
+from typing import Any
+
+from ckflow.board.timing import Job, Run
+from ckflow.deps.env import Env, shell_text
+from ckflow.measure.machine import Machine
+from ckflow.model.device import Device
+from ckflow.model.errors import InputError
+from ckflow.model.values import Scalar
+from ckflow.opencl.execution import new_folder, stage_plan
+from ckflow.opencl.outcome import Outcome, read_outcome
+from ckflow.opencl.plan import Plan
+from ckflow.opencl.selection import Offer
+
+
+@dataclass
+class Setting:
+    """A configuration with its dependencies resolved, before anything is built or run."""
+
+    choices: dict[str, Any]
+    #: By role. An optional dependency that was not found is absent.
+    deps: Mapping[str, Env]
+    offer: Offer | None
+    #: Tells the user something, once in a run however many points say it.
+    note: Callable[[str], None]
+    #: Stored in the point. What `complete` puts here is part of its identity.
+    details: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def device(self) -> Device:
+        if not self.offer:
+            raise InputError("the program uses OpenCL but does not depend on it.", "Add deps: {opencl: {tags: [opencl]}}")
+        return self.offer.device
+
+
+@dataclass(frozen=True)
+class Output:
+    """One run of the program."""
+
+    #: stdout and stderr together.
+    log: str
+    #: For a program whose `prepare` gave a plan.
+    outcome: Outcome
+
+
+@dataclass(kw_only=True)
+class Trial(Setting):
+    """One configuration on one target."""
+
+    machine: Machine
+    #: The program's working folder on the target.
+    folder: str
+    timeout_s: float
+    #: Runs a job under the point's conditions, such as pinned clocks.
+    run_job: Callable[[Job], Run]
+    #: Further placeholders for the run command.
+    variables: dict[str, Scalar] = field(default_factory=dict)
+    #: Metrics that are measured once, such as accuracy.
+    metrics: dict[str, float] = field(default_factory=dict)
+
+    @property
+    def cache(self) -> Path:
+        """A host folder for what is slow to make and can be made again."""
+        return self.machine.workspace.cache / "prepared"
+
+    def send(self, path: Path) -> str:
+        """The path on the target of a host file or folder, which is sent once, by content."""
+        return self.machine.link.depot.send(path)
+
+    def fetch(self, name: str) -> bytes:
+        """A file that the program wrote in its working folder."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.machine.link.transport.get(str(Path(self.folder, name)), Path(folder, "file"))
+            return Path(folder, "file").read_bytes()
+
+    def plan_job(self, plan: Plan, folder: str, timeout_s: float) -> Job:
+        assert self.offer
+        words = stage_plan(plan, self.machine.runner, self.offer.env.path, self.machine.link, folder)
+        return Job(words, folder, timeout_s, shell_text(self.deps.values()))
+
+    def execute(self, plan: Plan, timeout_s: float = 0) -> Outcome:
+        """Run a plan once, outside the timed runs. Only a failure of a case is returned and not raised."""
+        folder = new_folder(self.machine.stopwatch.scratch)
+        run = self.run_job(self.plan_job(plan, folder, timeout_s or self.timeout_s))
+        outcome = read_outcome(plan, run.result or b"", run.failure())
+        if not outcome.failure:
+            outcome.saved = {name: self.fetch(f"{folder}/{name}") for name in plan.saved}
+        self.machine.link.transport.run(f"rm -rf {quote(folder)}")
+        if outcome.failure:
+            raise outcome.failure
+        return outcome

@@ -1,0 +1,11 @@
+"""One name for each architecture, however a kernel or a compiler spells it."""
+
+import re
+
+_SPELLINGS = {"aarch64": r"aarch64|arm64", "armhf": r"arm", "x86_64": r"x86.64|amd64", "x86": r"i\d86|x86"}
+
+
+def abi_of(machine: str) -> str:
+    """From `uname -m` or a target triple."""
+    known = (abi for abi, pattern in _SPELLINGS.items() if re.match(pattern, machine))
+    return next(known, machine.partition("-")[0])

@@ -1,0 +1,20 @@
+"""How a point is measured."""
+
+import msgspec
+
+
+class Method(msgspec.Struct, frozen=True):
+    #: A fixed number of runs. None: run until the median is within `precision`, or for `max_time`.
+    repetitions: int | None = None
+    warmup: int = 1
+    #: Half the width of the median's 95% interval, in percent of the median.
+    precision: float = 2.0
+    max_time: float = 5.0
+    #: Seconds that one run may take. None: the program's own limit.
+    timeout: float | None = None
+
+    def deciding(self) -> dict[str, float]:
+        """The settings that can change a result."""
+        if self.repetitions:
+            return {"warmup": self.warmup, "repetitions": self.repetitions}
+        return {"warmup": self.warmup, "precision": float(self.precision), "max_time": float(self.max_time)}

@@ -1,0 +1,28 @@
+"""Progress and warnings. They go through logging, which the command line sends to stderr."""
+
+import functools
+import logging
+import re
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+log = logging.getLogger("ckflow")
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def printable(text: str) -> str:
+    """Control characters spelled out, so that a program's output cannot drive the terminal."""
+    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+@functools.cache
+def stderr_console() -> "Console":
+    from rich.console import Console  # slow to import
+
+    return Console(stderr=True)

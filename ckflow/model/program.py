@@ -1,0 +1,176 @@
+"""A program: a folder with program.yaml, or a bare command."""
+
+import re
+import shlex
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import msgspec
+
+from ckflow.model.choices import Choice, read_choices
+from ckflow.model.documents import read_document
+from ckflow.model.errors import InputError, did_you_mean
+from ckflow.model.expressions import Expression
+from ckflow.model.requirement import Requirement, read_requirements
+from ckflow.model.templates import placeholders
+from ckflow.model.values import as_text
+from ckflow.model.workspace import Workspace
+
+DEFAULT_TIMEOUT_S = 600.0
+Command = str | list[str]
+
+
+class Metric(msgspec.Struct, frozen=True):
+    unit: str = ""
+    better: Literal["lower", "higher"] | None = None
+    pattern: str = ""
+    optional: bool = False
+    help: str = ""
+
+
+class Build(msgspec.Struct, frozen=True):
+    sources: list[str] = []
+    flags: list[str] = []
+    command: Command = []
+    binary: str = ""
+    #: Whether a cross-compiled binary is linked statically, so that it starts whatever the board's C library.
+    static: bool = True
+
+
+class Program(msgspec.Struct, frozen=True):
+    name: str
+    folder: Path
+    command: Command = []
+    description: str = ""
+    deps: dict[str, Requirement] = {}
+    choices: dict[str, Choice] = {}
+    constraints: list[str] = []
+    build: Build | None = None
+    env: dict[str, str] = {}
+    timeout: float = DEFAULT_TIMEOUT_S
+    metrics: dict[str, Metric] = {}
+    hooks: str = ""
+    #: A bare command runs in the folder where it was typed, and that folder is not its source.
+    is_bare: bool = False
+
+    def templates(self) -> list[str]:
+        return [*_words(self.command), *self.env.values()]
+
+
+def _words(command: Command) -> list[str]:
+    return [command] if isinstance(command, str) else command
+
+
+def _text(given: Any) -> Any:
+    return given if isinstance(given, str) else [as_text(word) for word in given]
+
+
+def read_program(folder: Path) -> Program:
+    path = folder / "program.yaml"
+    document = read_document(path, "program")
+    try:
+        program = _from_document(document, folder.resolve())
+        _check(program)
+    except InputError as error:
+        raise InputError(f"{path}: {error.message}", error.fix) from None
+    return program
+
+
+def _from_document(document: Mapping[str, Any], folder: Path) -> Program:
+    run, deps = document.get("run", {}), read_requirements(document.get("deps", {}))
+    build = None
+    if given := document.get("build"):
+        build = Build(**{key: _text(value) if key in ("flags", "command") else value for key, value in given.items()})
+        if build.sources and "compiler" not in deps:
+            is_c = all(source.endswith((".c", ".S", ".s")) for source in build.sources)
+            deps["compiler"] = Requirement(("compiler", "lang-c" if is_c else "lang-cpp"))
+    return Program(
+        name=document.get("name", folder.name),
+        folder=folder,
+        command=_text(run.get("command", ["{binary}"] if build else [])),
+        description=document.get("description", ""),
+        deps=deps,
+        choices=read_choices(document.get("choices", {})),
+        constraints=document.get("constraints", []),
+        build=build,
+        env={name: as_text(value) for name, value in run.get("env", {}).items()},
+        timeout=float(run.get("timeout", DEFAULT_TIMEOUT_S)),
+        metrics=msgspec.convert(document.get("metrics", {}), dict[str, Metric]),
+        hooks=document.get("hooks", ""),
+    )
+
+
+def bare_command(command: str, choices: Iterable[str], folder: Path) -> Program:
+    _check_quotes(command)
+    program = Program("command", folder, command, choices={name: Choice(name) for name in choices}, is_bare=True)
+    for name in sorted(placeholders(command) - set(program.choices)):
+        raise InputError(
+            f"the command uses {{{name}}}, which has no value.{did_you_mean(name, program.choices)}",
+            f"Give it one with -s {name}=..., or write {{{{{name}}}}} for the text itself.",
+        )
+    return program
+
+
+def _check_quotes(command: Command) -> None:
+    try:
+        if isinstance(command, str) and not shlex.split(command):
+            raise InputError("the command is empty.")
+    except ValueError as error:
+        raise InputError(f"cannot read the command {command!r}: {str(error).lower()}.") from None
+
+
+def _check(program: Program) -> None:
+    if not program.command and not program.hooks:
+        raise InputError("it has nothing to run.", "Add run: {command: [...]}")
+    _check_quotes(program.command)
+    for text in program.constraints:
+        Expression(text, program.choices)
+    for name in sorted(program.choices.keys() & {"binary", "program_dir", *program.deps, *program.metrics}):
+        raise InputError(f"'{name}' cannot name a choice, because it already names something else.")
+    for requirement in program.deps.values():
+        _check_placeholders([*requirement.tags, requirement.version], program.choices)
+    known = [*program.choices, *program.deps, "program_dir"]
+    if build := program.build:
+        _check_quotes(build.command)
+        _check_placeholders([*build.sources, *build.flags, *_words(build.command), build.binary], known)
+        if build.sources or build.binary:
+            known.append("binary")
+        elif any("binary" in placeholders(template) for template in program.templates()):
+            raise InputError("{binary} is not known.", "Name the file that the build makes: build: {binary: NAME}")
+    # Hooks may supply further names.
+    if not program.hooks:
+        _check_placeholders(program.templates(), known)
+    for name, metric in program.metrics.items():
+        try:
+            if metric.pattern and re.compile(metric.pattern).groups != 1:
+                raise re.error("it needs exactly one (group), around the number")
+        except re.error as error:
+            raise InputError(f"metrics.{name}.pattern: {error}.") from None
+
+
+def _check_placeholders(templates: Iterable[str], known: Iterable[str]) -> None:
+    for name in sorted(set().union(*map(placeholders, templates)) - set(known)):
+        raise InputError(
+            f"{{{name}}} is not a choice.{did_you_mean(name, known)}",
+            f"Declare it under choices, or write {{{{{name}}}}} for the text itself.",
+        )
+
+
+def program_folders(workspace: Workspace) -> dict[str, Path]:
+    return {path.parent.name: path.parent for path in workspace.catalogue("programs", "*/program.yaml")}
+
+
+def find_program(workspace: Workspace, name: str, relative_to: Path = Path()) -> Program:
+    """By name, or by the path of its folder. A name wins, and ./NAME means the folder."""
+    folders = program_folders(workspace)
+    if name in folders:
+        return read_program(folders[name])
+    folder = relative_to / Path(name).expanduser()
+    if folder.name == "program.yaml":
+        folder = folder.parent
+    if (folder / "program.yaml").is_file():
+        return read_program(folder)
+    if folder.is_dir():
+        raise InputError(f"{folder.resolve()} has no program.yaml.", "Start one: ckflow add program NAME")
+    raise InputError(f"there is no program '{name}'.{did_you_mean(name, folders)}", "See them all: ckflow show programs")

@@ -1,0 +1,50 @@
+"""What a program or package asks of a dependency."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.version import Version
+
+from ckflow.model.errors import InputError
+from ckflow.model.templates import fill
+from ckflow.model.values import Config, as_text
+
+
+class Requirement(msgspec.Struct, frozen=True):
+    tags: tuple[str, ...]
+    version: str = ""
+    optional: bool = False
+
+    def for_config(self, config: Config) -> "Requirement":
+        return Requirement(tuple(fill(tag, config) for tag in self.tags), fill(self.version, config), self.optional)
+
+    def accepts(self, tags: tuple[str, ...], version: str) -> bool:
+        if not {tag.lower() for tag in self.tags} <= {tag.lower() for tag in tags}:
+            return False
+        # A bare version means that release series: 12 accepts 12.2.0.
+        wanted = f"=={self.version}.*" if self.version[:1].isdigit() else self.version
+        try:
+            return not wanted or (bool(version) and version_of(version) in SpecifierSet(wanted))
+        except InvalidSpecifier:
+            raise InputError(f"cannot read the version {self.version!r}.", 'Write "12", ">=9" or ">=9,<13".') from None
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, [",".join(self.tags), self.version]))
+
+
+def version_of(text: str) -> Version:
+    """The numbers that a vendor's version begins with."""
+    match = re.search(r"\d+(\.\d+)*", text)
+    return Version(match[0] if match else "0")
+
+
+def read_requirements(document: Mapping[str, Any]) -> dict[str, Requirement]:
+    return {
+        role: Requirement(
+            tuple(map(as_text, given["tags"])), as_text(given.get("version", "")), given.get("optional", False)
+        )
+        for role, given in document.items()
+    }

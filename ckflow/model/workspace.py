@@ -1,0 +1,30 @@
+"""Where ckflow keeps things."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+#: A wheel holds programs/, packages/ and experiments/ inside the package; a checkout has them beside it.
+BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    #: Downloads and builds. Anything here can be made again.
+    cache: Path
+
+    @classmethod
+    def find(cls) -> "Workspace":
+        here = Path.cwd()
+        marked = (folder for folder in (here, *here.parents) if (folder / "ckflow.yaml").is_file())
+        root = os.environ.get("CKFLOW_WORKSPACE") or next(marked, platformdirs.user_data_path("ckflow"))
+        cache = os.environ.get("CKFLOW_CACHE") or platformdirs.user_cache_path("ckflow")
+        return cls(Path(root).expanduser().resolve(), Path(cache).expanduser().resolve())
+
+    def catalogue(self, kind: str, pattern: str) -> list[Path]:
+        """The bundled files of a kind, then the user's, which therefore win where names are equal."""
+        return [path for root in dict.fromkeys([BUNDLED, self.root]) for path in sorted((root / kind).glob(pattern))]

@@ -1,0 +1,31 @@
+"""Getting a plan and the runner onto a target."""
+
+import secrets
+import tempfile
+from pathlib import Path
+
+from ckflow.opencl.plan import Plan
+from ckflow.transport.link import Link
+
+SOURCES = Path(__file__).with_name("runner")
+
+
+def stage_plan(plan: Plan, runner: str, library: str, link: Link, folder: str) -> list[str]:
+    """Send a plan's files, and give the command that executes it. `folder` is the caller's to remove."""
+    if link.transport.is_local:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        paths = [str(path) for path in plan.write(Path(folder))]
+    else:
+        with tempfile.TemporaryDirectory() as scratch:
+            paths = []
+            for pack, path in zip(["", *plan.packs], plan.write(Path(scratch)), strict=True):
+                if pack and pack not in plan.transient:
+                    paths.append(link.depot.send(path))
+                else:
+                    paths.append(f"{folder}/{path.name}")
+                    link.transport.put(path, paths[-1])
+    return [*link.target.launcher, runner, "plan", library, *map(str, plan.device.index), *paths]
+
+
+def new_folder(parent: str) -> str:
+    return f"{parent}/{secrets.token_hex(4)}"

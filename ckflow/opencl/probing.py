@@ -1,0 +1,42 @@
+"""Asking a target's OpenCL library what it has, outside any measurement."""
+
+from dataclasses import dataclass
+from shlex import join, quote
+
+from ckflow.model.device import Device
+from ckflow.model.errors import Crashed, PointError
+from ckflow.opencl.devices import proof_plan, read_devices
+from ckflow.opencl.execution import new_folder, stage_plan
+from ckflow.opencl.outcome import read_outcome
+from ckflow.transport.link import Link
+
+#: The runner ends itself sooner; this is for a process that a driver keeps from ending.
+_TIMEOUT_S = 90
+
+
+@dataclass(frozen=True)
+class Prober:
+    link: Link
+    runner: str
+    library: str
+
+    def devices(self) -> tuple[list[Device], str]:
+        """The devices listed, and why if there are none."""
+        words = [*self.link.target.launcher, self.runner, "devices", self.library]
+        results, said = self._call(words, new_folder(f"{self.link.depot.root}/probes"))
+        return read_devices(results), said
+
+    def fault(self, device: Device) -> PointError | None:
+        """Why a device cannot build and run a kernel, if it cannot."""
+        plan, folder = proof_plan(device), new_folder(f"{self.link.depot.root}/probes")
+        results, said = self._call(stage_plan(plan, self.runner, self.library, self.link, folder), folder)
+        outcome = read_outcome(plan, results, Crashed(said or "it hung or crashed"))
+        return outcome.failure or outcome.cases["proof"].failure
+
+    def _call(self, words: list[str], folder: str) -> tuple[bytes, str]:
+        done = self.link.transport.run(
+            f'd={quote(folder)}; mkdir -p "$d"; CKFLOW_RESULT="$d/result" {join(words)} >&2\n'
+            'cat "$d/result" 2>/dev/null; rm -rf "$d"',
+            _TIMEOUT_S,
+        )
+        return done.stdout.encode(), "".join(done.stderr.strip().splitlines()[-1:]).removeprefix("runner: ")

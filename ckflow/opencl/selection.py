@@ -1,0 +1,50 @@
+"""Choosing one device among those of a target's OpenCL envs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from ckflow.deps.env import Env
+from ckflow.model.device import Device
+from ckflow.model.errors import InputError
+from ckflow.model.requirement import Requirement
+from ckflow.opencl.families import family_of
+
+OPENCL = Requirement(("opencl",))
+_PREFERENCE = ["gpu", "accelerator", "cpu", "simulator"]
+
+
+@dataclass(frozen=True)
+class Offer:
+    #: P:D, with platforms counted across all the envs.
+    number: str
+    env: Env
+    device: Device
+
+    def features(self) -> dict[str, Any]:
+        facts: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.device))
+        return {"name": self.device.name, "architecture": family_of(self.device).architecture, **facts}
+
+
+def offers(envs: Sequence[Env]) -> list[Offer]:
+    platforms: dict[tuple[str, int], int] = {}
+    return [
+        Offer(f"{platforms.setdefault((env.name, device.index[0]), len(platforms))}:{device.index[1]}", env, device)
+        for env in envs
+        for device in msgspec.convert(env.data.get("devices", []), list[Device])
+    ]
+
+
+def choose_device(offered: Sequence[Offer], wanted: str = "") -> Offer:
+    """By P:D, type, or part of a name; by default the first GPU."""
+    text = wanted.strip().lower()
+    exact = [offer for offer in offered if text in (offer.number, offer.device.type, offer.device.name.lower())]
+    matching = exact or [offer for offer in offered if text in f"{offer.device.name} {offer.device.platform}".lower()]
+    listing = "\n".join(f"{offer.number}  {offer.device.name} ({offer.device.type})" for offer in offered)
+    if not matching:
+        raise InputError(f"there is no OpenCL device '{wanted}'. There are:", f"{listing}\nLook for new ones: ckflow detect opencl")
+    if text and not exact and len({offer.device.name for offer in matching}) > 1:
+        raise InputError(f"'{wanted}' matches several OpenCL devices. Give one's number:", listing)
+    return min(matching, key=lambda offer: _PREFERENCE.index(offer.device.type))

@@ -1,0 +1,58 @@
+"""One point, or a platform, in full."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ckflow.model.point import Point
+from ckflow.report.points import number
+from ckflow.report.table import Table
+
+
+def facts_table(facts: Mapping[str, Any], title: str = "") -> Table:
+    return Table.of([{"fact": key, "value": value} for key, value in _flatten(facts) if value not in ("", None, [])], title)
+
+
+def _flatten(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in facts.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            value = dict(enumerate(value))
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def point_tables(point: Point, experiment: str) -> list[Table]:
+    details = {key: value for key, value in point.details.items() if key != "profile"}
+    facts = {
+        "experiment": experiment, "created": point.created, "status": point.status, "message": point.message,
+        "choices": point.choices, "deps": point.deps, "source": point.source, "method": point.method,
+        "conditions": point.conditions, **details, **point.features,
+    }  # fmt: skip
+    tables = [facts_table(facts, f"Point {point.uid}: {point.program} on {point.target}")]
+    if point.characteristics:
+        tables.append(_metrics_table(point))
+    if profile := point.details.get("profile"):
+        total = sum(layer["ms"] for layer in profile) or 1
+        rows = [{**layer, "ms": number(layer["ms"]), "percent": f"{100 * layer['ms'] / total:.1f}"} for layer in profile]
+        tables.append(Table.of(rows, "Profile: each layer's time on the device, without the gaps between them"))
+    tables[-1].notes += point.warnings + ["The end of its output:", *point.log.splitlines()] * bool(point.log)
+    return tables
+
+
+def _metrics_table(point: Point) -> Table:
+    return Table.of(
+        [
+            {
+                "metric": name,
+                "median": number(measured.median),
+                "unit": measured.unit,
+                "interval": measured.ci and " to ".join(map(number, measured.ci)),
+                "confidence": measured.confidence and f"{measured.confidence:.0%}",
+                "min": number(min(measured.samples)),
+                "spread": None if measured.spread is None else f"{measured.spread:.1%}",
+                "runs": len(measured.samples),
+            }
+            for name, measured in point.characteristics.items()
+        ]
+    )

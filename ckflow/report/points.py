@@ -1,0 +1,104 @@
+"""Tables of points."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+from ckflow.analysis.rows import STATISTICS, Rows, figure
+from ckflow.model.notices import count
+from ckflow.model.point import Characteristic, Point, imprecision
+from ckflow.model.values import as_number, describe
+from ckflow.report.table import Column, Table
+
+SHORT_UID = 8
+
+
+def number(value: float) -> str:
+    """Four significant digits, or all of a whole number's."""
+    if value == int(value) and abs(value) < 1e12:
+        return str(int(value))
+    return f"{value:.{max(0, 3 - math.floor(math.log10(abs(value))))}f}" if 1e-5 <= abs(value) < 1e12 else f"{value:.3e}"
+
+
+def figure_text(measured: Characteristic | None) -> str:
+    if measured is None:
+        return ""
+    width = imprecision(measured)
+    if width is None:
+        return f"{measured.median:.5g}" if abs(measured.median) < 1e5 else number(measured.median)
+    mark = "~" if (measured.confidence or 0) < 0.95 else ""
+    return f"{number(measured.median)} {mark}±{width * 100:.{1 if width < 0.0995 else 0}f}%"
+
+
+def column_for(rows: Rows, key: str) -> Column:
+    get = rows.getter(rows.check(key))
+    values = [get(point) for point in rows.points]
+    if key in rows.metrics:
+        texts = [figure_text(figure(point, key)) for point in rows.points]
+        return Column(key, values, rows.metrics[key].unit, texts, is_number=True)
+    if key == "uid":
+        return Column(key, values, texts=[uid[:SHORT_UID] for uid in values])
+    name, _, statistic = key.rpartition("_")
+    if name in rows.metrics and key not in rows.choices:
+        show = "{:.1%}".format if statistic == "spread" else number
+        unit = "" if statistic in ("spread", "runs") else rows.metrics[name].unit
+        return Column(key, values, unit, ["" if value is None else show(value) for value in values], is_number=True)
+    return Column(key, values, is_number=all(value is None or as_number(value) is not None for value in set(values)))
+
+
+def points_table(rows: Rows, title: str = "", columns: Sequence[str] = ()) -> Table:
+    """For people: the choices that vary and the main metrics."""
+    varying, metrics = rows.varying_choices(), rows.main_metrics()
+    failed = ["status"] * any(point.status != "ok" for point in rows.points)
+    keys = [*(columns or ["uid", *rows.telling, *varying, *metrics]), *failed]
+    table = Table([column_for(rows, key) for key in dict.fromkeys(keys)], _title(rows, title, varying))
+    for column in table.columns:
+        column.optional = not columns and column.key in metrics[1:]
+    if any(point.warnings for point in rows.points):
+        table.columns.append(Column("note", [", ".join(map(_kind, point.warnings)) for point in rows.points]))
+    if unshown := [key for key in rows.differing if key not in keys]:
+        table.notes.append(f"These points also differ in: {', '.join(unshown)}.")
+    table.notes += _legend(table) + _warning_notes(rows.points)
+    return table
+
+
+def data_table(rows: Rows, columns: Sequence[str] = ()) -> Table:
+    """For programs: every choice, and every metric with its statistics."""
+    statistics = [f"{name}{suffix}" for name in rows.metrics for suffix in ["", *(f"_{key}" for key in STATISTICS)]]
+    keys = columns or dict.fromkeys(["uid", "status", *rows.choices, *statistics, *rows.context_keys, "created", "message"])
+    getters = {key: rows.getter(rows.check(key)) for key in keys}
+    table = Table([Column(key, [get(point) for point in rows.points]) for key, get in getters.items()])
+    if not columns:
+        table.columns.append(Column("warnings", [", ".join(map(_kind, point.warnings)) for point in rows.points]))
+    return table
+
+
+def _title(rows: Rows, name: str, varying: Sequence[str]) -> str:
+    if not rows.points:
+        return f"{name}: no points"
+    first = rows.points[0]
+    shared = {key: value for key, value in rows.context(first).items() if key not in rows.differing}
+    what = shared.get("command") or shared.get("program")
+    where = ", ".join(filter(None, [shared.get("platform"), shared.get("device")]))
+    fixed = describe({key: value for key, value in first.choices.items() if key not in varying})
+    parts = [count(len(rows.points), "point"), what and f"of {what}", where and f"on {where}", fixed and f"with {fixed}"]
+    return f"{name}: " * bool(name) + " ".join(filter(None, parts))
+
+
+def _legend(table: Table) -> list[str]:
+    texts = [text for column in table.columns if column.is_number for text in column.texts or () if "±" in text]
+    short = " ~ marks fewer than six runs: the range is shown, and its confidence is lower." * any("~" in text for text in texts)
+    return [f"Medians, ± their 95% interval.{short}"] if texts else []
+
+
+def _kind(warning: str) -> str:
+    return warning.partition(":")[0]
+
+
+def _warning_notes(points: Sequence[Point]) -> list[str]:
+    warnings = [warning for point in points for warning in point.warnings]
+    example = {_kind(warning): warning.partition(": ")[2] for warning in reversed(warnings)}
+    return [
+        f"{kind} ({times} of {count(len(points), 'point')}): {example[kind]}"
+        for kind, times in Counter(map(_kind, warnings)).items()
+    ]

@@ -1,0 +1,158 @@
+"""Experiments: named folders of points."""
+
+import contextlib
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from shlex import quote
+from typing import Any
+
+import msgspec
+
+from ckflow.model.errors import CkflowError, InputError, did_you_mean
+from ckflow.model.files import check_name, slug, write_atomically
+from ckflow.model.notices import log
+from ckflow.model.point import Point
+from ckflow.model.workspace import Workspace
+from ckflow.store.points import encode_point, read_point
+
+_COLUMNS = ".columns"
+
+
+@dataclass(frozen=True)
+class Experiment:
+    folder: Path
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    def files(self) -> list[str]:
+        return [entry.path for entry in os.scandir(self.folder) if entry.name.endswith(".json") and entry.name[0] != "."]
+
+    def stream(self) -> Iterator[Point]:
+        """Its points in no order. A file that cannot be read is named and left alone."""
+        for path in self.files():
+            try:
+                yield read_point(path)
+            except FileNotFoundError:
+                continue  # another process has just superseded it
+            except (InputError, OSError) as error:
+                log.warning("skipped: %s", " ".join(str(error).split()))
+
+    def points(self) -> list[Point]:
+        """Its points, oldest first."""
+        # Thousands of points hold the same few descriptions of a platform, so they share one copy.
+        shared: dict[bytes, Any] = {}
+        points = []
+        for point in self.stream():
+            for part in (point.features, point.deps):
+                for key, value in part.items():
+                    part[key] = shared.setdefault(msgspec.json.encode(value), value)
+            points.append(point)
+        return sorted(points, key=lambda point: (point.created, point.uid))
+
+    def add(self, point: Point) -> None:
+        write_atomically(self.folder / f"{point.uid}.json", encode_point(point), durable=True)
+
+    def supersede(self, uid: str) -> None:
+        """Set aside a point that has been measured again. `show point` still finds it."""
+        (self.folder / "superseded").mkdir(exist_ok=True)
+        if (path := self.folder / f"{uid}.json").exists():
+            path.replace(self.folder / "superseded" / path.name)
+
+    def columns(self) -> list[str]:
+        """The columns that its experiment file asked for."""
+        path = self.folder / _COLUMNS
+        return path.read_text("utf-8").splitlines() if path.exists() else []
+
+    def set_columns(self, columns: Sequence[str]) -> None:
+        write_atomically(self.folder / _COLUMNS, "\n".join(columns).encode())
+
+
+class Store:
+    def __init__(self, workspace: Workspace) -> None:
+        self.folder = workspace.root / "experiments"
+
+    def all(self) -> list[Experiment]:
+        """The most recently changed last."""
+        folders = [path for path in self.folder.glob("[!.]*") if path.is_dir()]
+        return [Experiment(path) for path in sorted(folders, key=lambda path: (path.stat().st_mtime_ns, path))]
+
+    def open(self, name: str | None = None) -> Experiment:
+        """With no name, the latest that has points."""
+        if name is not None and (self.folder / check_name(name, "an experiment")).is_dir():
+            return Experiment(self.folder / name)
+        experiments = self.all()
+        if name is not None:
+            hint = did_you_mean(name, [experiment.name for experiment in experiments])
+            raise InputError(f"there is no experiment '{name}'.{hint}", "See them all: ckflow show experiments")
+        for experiment in reversed(experiments):
+            if experiment.files():
+                return experiment
+        raise InputError(f"there are no experiments in {self.folder.parent}.", "Make one: ckflow run sum")
+
+    def create(self, name: str | None, stem: str = "") -> Experiment:
+        """The named experiment, or a new one named after `stem` and the time. It is known to be writable."""
+        folder = self.folder / check_name(name, "an experiment") if name is not None else None
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            folder = folder or self._new_folder(f"{slug(stem)}-{datetime.now():%Y%m%d-%H%M%S}")
+            folder.mkdir(exist_ok=True)
+            with tempfile.NamedTemporaryFile(dir=folder, prefix=".", buffering=0) as file:
+                file.write(b"test")
+        except OSError as error:
+            raise CkflowError(
+                f"cannot write to {folder or self.folder}: {error.strerror}.",
+                "Mend that, or set CKFLOW_WORKSPACE to another folder.",
+            ) from None
+        return Experiment(folder)
+
+    @contextlib.contextmanager
+    def writing(self, name: str | None, stem: str, columns: Sequence[str] = ()) -> Iterator[Experiment]:
+        """As `create`. A new experiment that gets no points is not kept."""
+        experiment = self.create(name, stem)
+        if columns:
+            experiment.set_columns(columns)
+        try:
+            yield experiment
+        except KeyboardInterrupt:
+            log.info("to go on from here, run the same command with -e %s", quote(experiment.name))
+            raise
+        finally:
+            # Another process may be about to write to one that has a name.
+            if name is None and not experiment.files():
+                shutil.rmtree(experiment.folder)
+
+    def _new_folder(self, name: str) -> Path:
+        folder, number = self.folder / name, 1
+        while True:
+            try:
+                folder.mkdir()
+                return folder
+            except FileExistsError:
+                number += 1
+                folder = self.folder / f"{name}-{number}"
+
+    def remove(self, name: str) -> None:
+        shutil.rmtree(self.open(name).folder)
+
+    def find_point(self, uid: str) -> tuple[Experiment, Point]:
+        """By its id, or the start of it."""
+        start = uid.strip().lower()
+        places = [(experiment, folder) for experiment in self.all() for folder in (experiment.folder, experiment.folder / "superseded")]
+        found = {
+            path.name: (experiment, path)
+            for experiment, folder in (places if start.isalnum() else [])
+            for path in folder.glob(f"{start}*.json")
+        }
+        if len(found) > 1:
+            raise InputError(f"{len(found)} points begin with {uid}.", "Give more of the id.")
+        if not found:
+            raise InputError(f"there is no point '{uid}'.", "See an experiment's: ckflow show experiment points NAME")
+        ((experiment, path),) = found.values()
+        return experiment, read_point(path)

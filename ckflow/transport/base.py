@@ -1,0 +1,67 @@
+"""The one way in which anything is executed on a target."""
+
+import contextlib
+import os
+import signal
+import subprocess
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Protocol
+
+TIMED_OUT = 124
+
+
+@dataclass(frozen=True)
+class Completed:
+    code: int
+    stdout: str
+    stderr: str
+
+
+class Transport(Protocol):
+    """Methods raise LinkError when the target stops answering."""
+
+    #: Whether the target sees the host's files, so that nothing need be sent.
+    is_local: bool
+
+    def run(self, script: str, timeout: float | None = None) -> Completed:
+        """Run POSIX shell text with no input. The code is TIMED_OUT if the host gave up waiting."""
+
+    def start(self, script: str) -> subprocess.Popen[bytes]:
+        """Start a short script whose input and output stay connected to the host."""
+
+    def put(self, source: Path, destination: str) -> None:
+        """Copy a file to the target. It appears whole or not at all."""
+
+    def get(self, source: str, destination: Path) -> None: ...
+
+    def close(self) -> None: ...
+
+
+def start_process(command: Sequence[str]) -> subprocess.Popen[bytes]:
+    # Its own session keeps a terminal's Ctrl-C from reaching it before ckflow has tidied up.
+    return subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True
+    )
+
+
+def run_process(
+    command: Sequence[str],
+    timeout: float | None = None,
+    stdin: bytes | IO[bytes] = b"",
+    stdout: int | IO[bytes] = subprocess.PIPE,
+) -> Completed:
+    """Run a host process. A timeout or an interruption ends its whole process group."""
+    text = stdin if isinstance(stdin, bytes) else None
+    source = subprocess.PIPE if isinstance(stdin, bytes) else stdin
+    with subprocess.Popen(command, stdin=source, stdout=stdout, stderr=subprocess.PIPE, start_new_session=True) as process:
+        try:
+            output, errors = process.communicate(text, timeout)
+        except BaseException as error:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            if isinstance(error, subprocess.TimeoutExpired):
+                return Completed(TIMED_OUT, "", f"no answer within {timeout:g} s")
+            raise
+    return Completed(process.returncode, (output or b"").decode(errors="replace"), errors.decode(errors="replace"))

@@ -1,0 +1,84 @@
+"""ckflow's folder on a target, where files are kept by content so that each is sent once."""
+
+import secrets
+import tarfile
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from shlex import quote
+
+from ckflow.model.errors import CkflowError
+from ckflow.model.hashing import hash_file, hash_of
+from ckflow.transport.base import Transport
+
+_COMPILED = (b"\x7fELF", b"!<ar")
+
+
+class Depot:
+    def __init__(self, transport: Transport, root: str) -> None:
+        self.transport = transport
+        self.root = root
+        self._present: set[str] = set()
+
+    def must(self, script: str, doing: str, timeout: float | None = None) -> str:
+        """Run a script that has no good reason to fail."""
+        done = self.transport.run(script, timeout)
+        if done.code:
+            said = (done.stderr or done.stdout).strip()[-1000:]
+            full = "No space left" in said
+            raise CkflowError(f"cannot {doing}: {said}", "Free some space; `ckflow clean` can help." if full else "")
+        return done.stdout
+
+    def has(self, path: str) -> bool:
+        if path not in self._present and self.transport.run(f"test -e {quote(path)}").code == 0:
+            self._present.add(path)
+        return path in self._present
+
+    def forget(self) -> None:
+        """After a reboot, files in a temporary folder are gone."""
+        self._present.clear()
+
+    def send(self, path: Path) -> str:
+        """The target's path for a host file or folder."""
+        if self.transport.is_local:
+            return str(path)
+        if path.is_dir():
+            return self.send_tree({str(file.relative_to(path)): file for file in path.rglob("*") if file.is_file()})
+        folder = f"{self.root}/files/{hash_file(path)}"
+        remote = f"{folder}/{path.name}"
+        if not self.has(remote):
+            self.transport.put(path, remote)
+            self._present.add(remote)
+        return remote
+
+    def send_tree(self, files: Mapping[str, Path]) -> str:
+        """A folder on the target, this machine included, that holds copies of files under the given names."""
+        modes = {name: 0o755 if path.stat().st_mode & 0o100 else 0o644 for name, path in files.items()}
+        remote = f"{self.root}/files/{hash_of({name: hash_file(path) for name, path in files.items()}, modes)}"
+        if self.has(remote):
+            return remote
+        partial = f"{remote}.{secrets.token_hex(4)}"
+        with tempfile.NamedTemporaryFile() as archive:
+            with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
+                for name, path in files.items():
+                    _add(tar, name, path, modes[name])
+            archive.flush()
+            self.transport.put(Path(archive.name), f"{partial}.tar")
+        unpack = f'mkdir "$d" && (cd "$d" && tar -xof "$d.tar")' if files else 'mkdir "$d"'
+        self.must(
+            f'd={quote(partial)}; {unpack} && {{ test -e {quote(remote)} || mv "$d" {quote(remote)}; }}\n'
+            'code=$?; rm -rf "$d" "$d.tar"; exit $code',
+            "unpack files on the target",
+        )
+        self._present.add(remote)
+        return remote
+
+
+def _add(tar: tarfile.TarFile, name: str, path: Path, mode: int) -> None:
+    member = tarfile.TarInfo(name)
+    member.size, member.mode = path.stat().st_size, mode
+    with path.open("rb") as file:
+        # Objects left by the user's own builds must look stale, or make would keep them whatever the flags.
+        member.mtime = 1 if file.read(4) in _COMPILED else 86400
+        file.seek(0)
+        tar.addfile(member, file)

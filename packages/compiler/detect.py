@@ -1,0 +1,74 @@
+"""Finds gcc and clang on PATH, in $CC and $CXX, in an Android NDK, and in given folders."""
+
+import re
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+from shlex import quote
+
+from ckflow.deps.env import Found
+from ckflow.deps.search import Search
+from ckflow.model.abi import abi_of
+from ckflow.model.hashing import hash_of
+
+_NAME = re.compile(r"((\w+-){2,4})?(gcc|g\+\+|clang|clang\+\+|cc|c\+\+)(-[\d.]+)?")
+# The NDK has a script for every API level. The lowest runs on the most phones.
+_ANDROID_LEVEL = re.compile(r"(?<=android)\d+|(?<=androideabi)\d+")
+_LIST = """
+show() { [ -f "$1" ] && [ -x "$1" ] && printf '%s\\t%s\\t%s\\n' "$2" "$1" "$(readlink -f "$1")"; }
+look() { for f in "$1"/*cc "$1"/*++ "$1"/*clang "$1"/*cc-[0-9]* "$1"/*++-[0-9]* "$1"/*clang-[0-9]*; do show "$f"; done; }
+under() { show "$1" named; for d in "$1" "$1/bin" "$1"/toolchains/llvm/prebuilt/*/bin; do look "$d"; done; }
+"""
+_USUAL = """
+(IFS=:; for d in $PATH; do case $d in /*ccache*) ;; /*) look "$d";; esac; done)
+for c in "$CC" "$CXX"; do [ -n "$c" ] && show "$(command -v "$c")" named; done
+for d in "$ANDROID_NDK_HOME" "$ANDROID_NDK_ROOT" "$ANDROID_NDK"; do [ -n "$d" ] && under "$d"; done
+"""
+
+
+def detect(search: Search) -> Iterator[Found]:
+    script = _LIST + _USUAL * search.everywhere + "".join(f"under {quote(path)}\n" for path in search.paths)
+    rows = [line.split("\t") for line in search.output(script).splitlines() if line.count("\t") == 2]
+    paths = [(path, real) for named, path, real in rows if named or _NAME.fullmatch(PurePosixPath(path).name)]
+    seen = set()
+    # Of several links to one compiler, keep the most telling name: gcc-12, not gcc or cc.
+    for path, real in sorted(paths, key=lambda pair: _plainness(PurePosixPath(pair[0]).name)):
+        is_cpp = "++" in PurePosixPath(path).name
+        key = (_ANDROID_LEVEL.sub("", path if real.endswith("ccache") else real), is_cpp)
+        if key not in seen:
+            seen.add(key)
+            if found := _describe(search, path, real, is_cpp):
+                yield found
+
+
+def _plainness(name: str) -> tuple[bool, bool, int, bool]:
+    level = _ANDROID_LEVEL.search(name)
+    return name.count("-") > 1, name in ("cc", "c++"), int(level[0]) if level else 0, "-" not in name
+
+
+def _describe(search: Search, path: str, real: str, is_cpp: bool) -> Found | None:
+    language = "c++" if is_cpp else "c"
+    tool = quote(path)
+    said = search.output(f"{tool} -dumpmachine && {tool} --version && {tool} -dM -E -x {language} /dev/null")
+    macros = dict(re.findall(r"#define (\w+) (\d+)", said))
+    family, parts = ("gcc", ["__GNUC__", "__GNUC_MINOR__", "__GNUC_PATCHLEVEL__"])
+    if "__clang__" in macros:
+        family, parts = ("clang", ["__clang_major__", "__clang_minor__", "__clang_patchlevel__"])
+    if parts[0] not in macros or "__linux__" not in macros:
+        return None
+    triple, banner = said.splitlines()[:2]
+    banner = banner[banner.find("(") :] if family == "gcc" else banner  # gcc starts with the name it was called by
+    version, abi = ".".join(macros[part] for part in parts), abi_of(triple)
+    android = ["android"] * ("android" in triple)
+    name = {"gcc": "g++", "clang": "clang++"}[family] if is_cpp else family
+    foreign = [abi] * (abi != search.link.native_abi) + android
+    return Found(
+        name="-".join([name, version, *foreign]),
+        path=path,
+        watched=(real,),
+        version=version,
+        fingerprint=hash_of(name, banner, triple),
+        tags=("lang-cpp" if is_cpp else "lang-c", family, f"for-{abi}", *android),
+        priority=2 if android else int(family == "gcc"),
+        variables={"CXX" if is_cpp else "CC": path},
+        facts={"name": name, "banner": banner, "triple": triple},
+    )

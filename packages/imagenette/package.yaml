@@ -1,0 +1,6 @@
+description: Imagenette, fast.ai's photographs of ten ImageNet classes (160-pixel edition)
+tags: [images, imagenet]
+install:
+  url: https://s3.amazonaws.com/fast-ai-imageclas/imagenette2-160.tgz
+  md5: e793b78cc4c9e9a4ccc0c1155377a412
+  detected_by: imagenet-images

@@ -1,0 +1,3 @@
+description: Trained MobileNet v1 and v2 classifiers, as .tflite files
+tags: [weights, mobilenet]
+detect: detect.py
