@@ -7,7 +7,6 @@ from pathlib import Path
 
 from ckflow.model.errors import InputError
 from ckflow.model.hashing import hash_file, hash_of
-from ckflow.model.program import Program
 from ckflow.model.workspace import Workspace
 
 MAX_FILES = 20_000
@@ -16,21 +15,21 @@ MAX_BYTES = 2 << 30
 _PRODUCT_MARKS = {"CMakeCache.txt", "pyvenv.cfg"}
 
 
-def program_files(program: Program, workspace: Workspace) -> dict[str, Path]:
+def folder_files(root: Path, workspace: Workspace) -> dict[str, Path]:
     """By relative name: all but hidden files, ckflow's own folders, and other tools' products."""
     ours = {workspace.cache, *(workspace.root / name for name in ("env", "experiments", "targets", "tuned"))}
     files, size = {}, 0
-    for parent, children, names in os.walk(program.folder, followlinks=True):
+    for parent, children, names in os.walk(root, followlinks=True):
         folder = Path(parent)
-        is_product = folder != program.folder and (folder in ours or _PRODUCT_MARKS & set(names))
+        is_product = folder != root and (folder in ours or _PRODUCT_MARKS & set(names))
         children[:] = [] if is_product else sorted(c for c in children if c[0] != "." and c not in ("__pycache__", "CMakeFiles"))
         for path in [] if is_product else (folder / name for name in sorted(names) if name[0] != "."):
             if path.is_file() and path.name not in _PRODUCT_MARKS and not path.name.endswith("~"):
-                files[str(path.relative_to(program.folder))] = path
+                files[str(path.relative_to(root))] = path
                 size += path.stat().st_size
         if len(files) > MAX_FILES or size > MAX_BYTES:
             raise InputError(
-                f"{program.folder} holds more than {MAX_FILES:,} files or {MAX_BYTES >> 30} GB.",
+                f"{root} holds more than {MAX_FILES:,} files or {MAX_BYTES >> 30} GB.",
                 "Give the program a folder of its own, and make large data a package.",
             )
     return files

@@ -43,7 +43,7 @@ class Progress:
         label = " ".join(filter(None, [point.target if len(self._tasks) > 1 else "", self._label(dict(point.choices))]))
         if point.status == "ok":
             name, main = next(iter(point.characteristics.items()))
-            log.info("%s: %s %.4g %s", label or point.program, name, main.median, main.unit)
+            log.info("%s: %s %.5g %s", label or point.program, name, main.median, main.unit)
         else:
             last_lines = "".join(f"\n  {line}" for line in point.log.strip().splitlines()[-5:])
             log.warning("%s: %s: %s%s", label or point.program, point.status, point.message, last_lines)

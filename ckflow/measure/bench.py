@@ -9,7 +9,7 @@ from shlex import quote
 from typing import Any
 
 from ckflow.build.programs import Builder, Built, Recipe
-from ckflow.build.sources import hash_files, named_files, program_files
+from ckflow.build.sources import folder_files, hash_files, named_files
 from ckflow.deps.env import Env
 from ckflow.measure.machine import Machine, device_key
 from ckflow.measure.trial import Setting
@@ -49,8 +49,9 @@ class Bench:
             )
         if device and not any("opencl" in requirement.tags for requirement in program.deps.values()):
             raise InputError(f"{program.name} does not depend on OpenCL, so --device would have no effect.")
-        self._files = {} if program.is_bare else program_files(program, machine.workspace)
-        self._source_hash = hash_files(self._files)
+        self._files = {} if program.is_bare else folder_files(program.folder, machine.workspace)
+        shared = [folder_files(program.folder.parent / name, machine.workspace) for name in program.shares]
+        self._source_hash = hash_of([hash_files(files) for files in [self._files, *shared]])
         self._hooks = load_plugin(program.folder / program.hooks, self._source_hash) if program.hooks else None
         self._builder = program.build and Builder(program, program.build, self._files, machine.link, machine.resolver.host)
         self._folders: dict[tuple[str, str], str] = {}

@@ -11,14 +11,14 @@ from ckflow.model.hashing import hash_of
 
 
 def load_plugin(path: Path, version: str = "") -> ModuleType:
-    """Import a file as part of a package made of its folder, so that it can import its neighbours."""
+    """Import a file so that relative imports reach its own folder (.name) and those beside it (..folder)."""
     if not path.is_file():
         raise InputError(f"{path} does not exist.")
-    package = ModuleType(f"ckflow_plugin_{hash_of(str(path.parent), version)}")
-    package.__path__ = [str(path.parent)]
-    sys.modules.setdefault(package.__name__, package)
+    outer = f"ckflow_plugin_{hash_of(str(path.parent), version)}"
+    for name, folder in ((outer, path.parent.parent), (f"{outer}.own", path.parent)):
+        sys.modules.setdefault(name, ModuleType(name)).__path__ = [str(folder)]
     try:
-        return importlib.import_module(f"{package.__name__}.{path.stem}")
+        return importlib.import_module(f"{outer}.own.{path.stem}")
     except Exception as error:
         raise InputError(f"cannot load {path}: {explain_exception(error, path.parent)}") from error
 

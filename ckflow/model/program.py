@@ -12,6 +12,7 @@ from ckflow.model.choices import Choice, read_choices
 from ckflow.model.documents import read_document
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.expressions import Expression
+from ckflow.model.files import check_name
 from ckflow.model.requirement import Requirement, read_requirements
 from ckflow.model.templates import placeholders
 from ckflow.model.values import as_text
@@ -51,6 +52,8 @@ class Program(msgspec.Struct, frozen=True):
     timeout: float = DEFAULT_TIMEOUT_S
     metrics: dict[str, Metric] = {}
     hooks: str = ""
+    #: Folders beside this one that the hooks import from. They count as its source.
+    shares: list[str] = []
     #: A bare command runs in the folder where it was typed, and that folder is not its source.
     is_bare: bool = False
 
@@ -98,6 +101,7 @@ def _from_document(document: Mapping[str, Any], folder: Path) -> Program:
         timeout=float(run.get("timeout", DEFAULT_TIMEOUT_S)),
         metrics=msgspec.convert(document.get("metrics", {}), dict[str, Metric]),
         hooks=document.get("hooks", ""),
+        shares=[check_name(name, "a folder beside the program") for name in document.get("shares", [])],
     )
 
 

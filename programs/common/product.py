@@ -1,0 +1,112 @@
+"""Adding a matrix product, C = A x B with all three row-major, to a plan."""
+
+import math
+from dataclasses import dataclass
+
+from ckflow.model.errors import Unsupported
+from ckflow.opencl.families import family_of
+from ckflow.opencl.plan import Buffer, Launch, Plan
+
+from .sources import HERE, blocks, size_defines, source
+from .tiling import Shape, Tiling
+
+PRECISIONS: dict[str, dict[str, object]] = {
+    "fp32": {},
+    "mixed": {"HALF_STORAGE": 1},
+    "fp16": {"HALF_STORAGE": 1, "HALF_ARITHMETIC": 1},
+}
+
+
+@dataclass(frozen=True)
+class Epilogue:
+    """c = clamp(alpha * product + bias[column] + beta * addend, low, high)"""
+
+    alpha: float = 1.0
+    beta: float = 1.0
+    bias: Buffer | None = None
+    addend: Buffer | None = None
+    low: float = -math.inf
+    high: float = math.inf
+
+
+class Product:
+    def __init__(self, plan: Plan, shape: Shape, tiling: Tiling, precision: str = "fp32", *, may_shrink: bool = False) -> None:
+        if not may_shrink:
+            tiling.check(plan.device)
+        if precision == "fp16" and not plan.device.fp16:
+            raise Unsupported(f"{plan.device.name} has no fp16 arithmetic (cl_khr_fp16); precision=mixed works everywhere")
+        self.plan, self.shape, self.tiling, self.precision, self.may_shrink = plan, shape, tiling, precision, may_shrink
+        self.packs_lhs = tiling.strategy == "reshaped"
+        self.packs_rhs = tiling.strategy.startswith("reshaped")
+        self._is_cpu = family_of(plan.device).form == "cpu"
+        self._sizes = [shape.m, shape.n, shape.k]
+        self._element = 4 if precision == "fp32" else 2
+        self._depth = blocks(shape.k, tiling.k0) * tiling.k0
+
+    def packed_lhs_bytes(self) -> int:
+        strip = self.tiling.m0 * self.tiling.v0
+        return blocks(self.shape.m, strip) * strip * self._depth * self.shape.batch * self._element
+
+    def pack_lhs(self, a: Buffer, packed: Buffer) -> Launch:
+        items = [1 if self._is_cpu else self._depth, blocks(self.shape.m, self.tiling.m0), self.shape.batch]
+        return self._pack("pack_lhs", a, packed, items)
+
+    def pack_rhs(self, b: Buffer) -> tuple[Buffer, Launch]:
+        shape, strip = self.shape, self.tiling.n0 * self.tiling.h0
+        packed = self.plan.buffer(blocks(shape.n, strip) * strip * self._depth * shape.batch * self._element)
+        items = [1 if self._is_cpu else blocks(shape.n, self.tiling.n0), blocks(self._depth, self._packed_rows), shape.batch]
+        return packed, self._pack("pack_rhs", b, packed, items)
+
+    @property
+    def _packed_rows(self) -> int:
+        return 8 if self._is_cpu else 1
+
+    def _pack(self, name: str, plain: Buffer, packed: Buffer, items: list[int]) -> Launch:
+        defines = {**self.defines(Epilogue()), "PACKING": 1, "PACKED_ROWS": self._packed_rows}
+        text, group = source(HERE / "epilogue.cl", HERE / "packing.cl"), family_of(self.plan.device).work_group
+        return self.plan.kernel(text, name, [plain, packed, *self._sizes], items, group, defines, may_shrink=True)
+
+    def multiply(self, a: Buffer, b: Buffer, c: Buffer, epilogue: Epilogue) -> list[Launch]:
+        """`a` and `b` have been packed, where the strategy does that."""
+        plan, shape, tiling = self.plan, self.shape, self.tiling
+        scalars = map(float, (epilogue.alpha, epilogue.beta, epilogue.low, epilogue.high))
+        output: list[Buffer | int | float] = [c, epilogue.bias or b, epilogue.addend or b, *scalars, *self._sizes]
+        columns, rows, defines = blocks(shape.n, tiling.n0), blocks(shape.m, tiling.m0), self.defines(epilogue)
+        group = [tiling.lws_x, tiling.lws_y, tiling.lws_z]
+        if tiling.strategy != "local":
+            text = source(HERE / "epilogue.cl", HERE / "packing.cl", HERE / "registers.cl")
+            items = [columns, blocks(rows, tiling.row_tiles), shape.batch]
+            return [plan.kernel(text, "multiply", [a, b, *output, tiling.row_tiles], items, group, defines, may_shrink=self.may_shrink)]
+        text, vectors = source(HERE / "epilogue.cl", HERE / "local.cl"), shape.m * blocks(shape.n, 4)
+        parts = plan.buffer(16 * vectors * tiling.split_k * shape.batch) if tiling.split_k > 1 else b
+        items = [columns, rows, tiling.lws_z * tiling.split_k * shape.batch]
+        launches = [plan.kernel(text, "multiply", [a, b, parts, *output], items, group, defines)]
+        if tiling.split_k > 1:
+            launches.append(plan.kernel(text, "add_parts", [parts, *output], [vectors, shape.batch], [128], defines, may_shrink=True))
+        return launches
+
+    def defines(self, epilogue: Epilogue) -> dict[str, object]:
+        shape, tiling = self.shape, self.tiling
+        width = tiling.vector_width(self.plan.device)
+        names = ["m0", "n0", "k0"]
+        if tiling.strategy == "local":
+            names += ["lws_x", "lws_y", "lws_z", "split_k"]
+        else:
+            names += ["v0", "h0", "interleave_lhs", "interleave_rhs", "transpose_rhs"]
+        flags = {
+            "ALIGNED_N": width != 3 and shape.n % width == 0,
+            "NARROW": shape.n < tiling.n0 and not self.packs_rhs,
+            "PACKED_LHS": self.packs_lhs,
+            "PACKED_RHS": self.packs_rhs,
+            "SCALED": epilogue.alpha != 1,
+            "HAS_BIAS": epilogue.bias is not None,
+            "HAS_ADDEND": epilogue.addend is not None,
+            "CLAMPED": (epilogue.low, epilogue.high) != (-math.inf, math.inf),
+        }
+        return {
+            **PRECISIONS[self.precision],
+            **size_defines(self.plan.device, M=shape.m, N=shape.n, K=shape.k),
+            **{name.upper(): getattr(tiling, name) for name in names},
+            **{name: int(flag) for name, flag in flags.items()},
+            "WIDTH": width,
+        }

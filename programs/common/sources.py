@@ -1,0 +1,29 @@
+"""Kernel sources, and what all the bundled kernels have in common."""
+
+import functools
+from pathlib import Path
+
+from ckflow.model.device import Device
+from ckflow.opencl.families import family_of
+
+HERE = Path(__file__).parent
+
+
+@functools.cache
+def source(*files: Path) -> str:
+    return "".join(f'#line 1 "{file.name}"\n{file.read_text("utf-8")}' for file in (HERE / "types.cl", *files))
+
+
+def blocks(size: int, block: int) -> int:
+    return -(-size // block)
+
+
+def dividing_width(size: int, widest: int) -> int:
+    """The widest vector, up to `widest`, that divides a size."""
+    return next(width for width in (16, 8, 4, 2, 1) if width <= widest and size % width == 0)
+
+
+def size_defines(device: Device, **sizes: int) -> dict[str, object]:
+    """Constants make a GPU's indexing cheap. A CPU's driver is slow to build, so there one build takes arguments."""
+    is_cpu = family_of(device).form == "cpu"
+    return {name: f"{name.lower()}_size" if is_cpu else size for name, size in sizes.items()}

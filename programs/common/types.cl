@@ -1,0 +1,51 @@
+/* Types and accesses for every precision and vector width.
+ * HALF_STORAGE keeps halves in memory; HALF_ARITHMETIC also computes with them. */
+#ifdef HALF_ARITHMETIC
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+#define REAL half
+#else
+#define REAL float
+#endif
+#ifdef HALF_STORAGE
+#define STORED half
+#else
+#define STORED float
+#endif
+
+#define PASTE(a, b) a##b
+#define JOIN(a, b) PASTE(a, b)
+#define VECTOR(width) JOIN(REAL, width)
+#define UNROLL _Pragma("unroll")
+#define INLINE static inline __attribute__((always_inline))
+#define BLOCKS(size, block) (((size) + (block) - 1) / (block))
+
+/* Width 1, so that scalars need no code of their own. */
+#define float1 float
+#define half1 half
+#define vload1(i, p) (p)[i]
+#define vstore1(v, i, p) ((p)[i] = (v))
+#define vload_half1(i, p) vload_half(i, p)
+#define vstore_half1(v, i, p) vstore_half(v, i, p)
+
+/* PoCL defines vload and vstore as macros, so those must be pasted before they expand. */
+#define FROM_LANES(width, p) PASTE(vload, width)(0, p)
+#define TO_LANES(width, v, p) PASTE(vstore, width)(v, 0, p)
+#if defined(HALF_STORAGE) && !defined(HALF_ARITHMETIC)
+#define LOAD(width, p) PASTE(vload_half, width)(0, p)
+#define STORE(width, v, p) PASTE(vstore_half, width)(v, 0, p)
+#define LOAD_ALIGNED LOAD
+#define STORE_ALIGNED STORE
+#else
+#define LOAD FROM_LANES
+#define STORE TO_LANES
+/* vload promises only a scalar's alignment, so NVIDIA's compiler makes narrow accesses of it. */
+#define LOAD_ALIGNED(width, p) (*(global const VECTOR(width) *)(p))
+#define STORE_ALIGNED(width, v, p) (*(global VECTOR(width) *)(p) = (v))
+#endif
+
+/* Comparisons, because fmin and fmax cost extra instructions and hide NaN. */
+#define CLAMP(v, low, high) ((v) = (v) < (low) ? (low) : (v), (v) = (v) > (high) ? (high) : (v))
+
+/* Shares 0 <= i < end among the work-items of one dimension: a GPU has many, and a CPU as few as one. */
+#define FOR_SHARE(i, dimension, step, end) \
+    for (int i = get_global_id(dimension) * (step); i < (end); i += get_global_size(dimension) * (step))

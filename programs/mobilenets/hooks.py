@@ -1,0 +1,83 @@
+"""mobilenets: one pass scores the images, one takes the profile, and then the timed runs repeat one batch."""
+
+from typing import Any
+
+import numpy as np
+
+from ckflow.measure.trial import Output, Trial
+from ckflow.opencl.plan import Plan, Timing
+
+from .graph import Floats, Graph
+from .images import Pixels
+from .knobs import default_knobs
+from .network import Network
+from .scoring import score
+from .workload import Workload, expected_logits, workload_for
+
+PROFILED_PASSES = 5
+
+
+def prepare(trial: Trial) -> Plan:
+    work = workload_for(trial)
+    trial.details["profile"] = _profile(trial, work)
+    if work.labelled:
+        trial.metrics |= score(
+            work.labelled, work.graph.resolution, trial.choices["batch_size"],
+            lambda pixels, transient: _classify(trial, work.graph, pixels, transient),
+        )  # fmt: skip
+    network = _network(trial, work.graph)
+    network.feed(work.pixels)
+    network.plan.run(network.launches)
+    network.plan.mark("setup")
+    network.poison()
+    network.plan.time("batch", network.launches, Timing())
+    network.expect(expected_logits(work.graph, work.pixels))
+    return network.plan
+
+
+def check(trial: Trial, output: Output) -> dict[str, Any]:
+    timings = output.outcome.timings
+    return {
+        "latency_ms": timings["batch"],
+        "images_per_s": 1000 * trial.choices["batch_size"] / float(np.median(timings["batch"])),
+        "setup_s": timings["setup"][0] / 1000,
+    }
+
+
+def _network(trial: Trial, graph: Graph) -> Network:
+    method = trial.choices["conv_method"]
+    return Network(
+        Plan(trial.device), graph, trial.choices["batch_size"],
+        lambda layer, images: default_knobs(trial.device, layer, images, method),
+    )  # fmt: skip
+
+
+def _profile(trial: Trial, work: Workload) -> list[dict[str, Any]]:
+    network = _network(trial, work.graph)
+    network.feed(work.pixels)
+    network.plan.run(network.launches)
+    network.plan.profile(network.launches, PROFILED_PASSES)
+    network.expect(expected_logits(work.graph, work.pixels))
+    times = np.bincount(network.owners, np.median(trial.execute(network.plan).profile, axis=0))
+    rows = [(layer.name, layer.output, layer.multiply_adds) for layer in work.graph.layers]
+    return [
+        {
+            "layer": f"{number} {name}",
+            "output": "x".join(map(str, size)),
+            "ms": round(float(ms), 5),
+            "gflops": round(2e-6 * multiply_adds * network.batch / float(ms), 1) if ms and multiply_adds else None,
+        }
+        for number, ((name, size, multiply_adds), ms) in enumerate(zip([*rows, ("softmax", rows[-1][1], 0)], times, strict=True))
+    ]
+
+
+def _classify(trial: Trial, graph: Graph, pixels: Pixels, transient: bool) -> Floats:
+    network = _network(trial, graph)
+    for start in range(0, len(pixels), network.batch):
+        batch = pixels[start : start + network.batch]
+        network.feed(batch, transient=transient)
+        network.plan.run(network.launches)
+        network.save("logits")
+    network.expect(expected_logits(graph, batch))
+    saved = trial.execute(network.plan).saved["logits"]
+    return np.frombuffer(saved, np.float32).reshape(-1, network.row)[:, : graph.classes]

@@ -1,0 +1,56 @@
+"""Photographs as the network takes them."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from ckflow.deps.env import Env
+from ckflow.model.errors import InputError
+
+from .graph import Floats
+
+Pixels = NDArray[np.uint8]
+CENTRAL_SHARE = 0.875
+
+
+def labelled_images(env: Env, skip: int, limit: int | None) -> list[tuple[Path, int]]:
+    listed = json.loads(Path(env.variables["IMAGENET_LIST"]).read_bytes())
+    if skip >= len(listed):
+        raise InputError(f"skip_images is {skip}, but {env.name} has only {len(listed)} images.")
+    return [(Path(env.path, name), label) for name, label in listed[skip:][:limit]]
+
+
+def read_images(paths: Sequence[Path], resolution: int) -> Pixels:
+    return np.array([_read_image(path, resolution) for path in paths])
+
+
+def _read_image(path: Path, resolution: int) -> Pixels:
+    try:
+        with Image.open(path) as file:
+            # Converting 16-bit grey directly would clip it to white.
+            image = (file.point(lambda value: value / 257) if file.mode.startswith("I") else file).convert("RGB")
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"cannot read the image {path}: {error}.", "Replace it, or take it out of the set.") from None
+    width, height = (max(int(side * CENTRAL_SHARE), 1) for side in image.size)
+    left, top = (image.width - width) // 2, (image.height - height) // 2
+    central = image.crop((left, top, left + width, top + height))
+    return np.asarray(central.resize((resolution, resolution), Image.Resampling.BILINEAR))
+
+
+def generated_images(count: int, resolution: int) -> Pixels:
+    """Patches of colour with noise: unlike pure noise, they still differ after the network's pooling."""
+    images = []
+    for seed in range(count):
+        random = np.random.default_rng(seed)
+        patches = Image.fromarray(random.integers(32, 224, (4, 4, 3), np.uint8))
+        smooth = np.asarray(patches.resize((resolution, resolution), Image.Resampling.BILINEAR))
+        images.append(smooth - 32 + random.integers(0, 64, smooth.shape, np.uint8))
+    return np.array(images, np.uint8)
+
+
+def to_floats(pixels: Pixels) -> Floats:
+    return np.asarray(pixels / np.float32(127.5) - 1, np.float32)

@@ -1,0 +1,86 @@
+"""Adding one layer's kernels to a plan."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from ckflow.opencl.families import family_of
+from ckflow.opencl.plan import Buffer, Launch, Plan
+
+from ..common.product import Epilogue, Product
+from ..common.sources import blocks, dividing_width, size_defines, source
+from ..common.tiling import Tiling
+from .graph import Layer
+from .knobs import Knobs, WindowTile, product_shape
+
+HERE = Path(__file__).parent
+
+
+def end_kernel(plan: Plan, name: str, arguments: list[Buffer | int], items: list[int], width: int = 1) -> Launch:
+    """A kernel of ends.cl. On a CPU, one work-item covers the first dimension."""
+    is_cpu = family_of(plan.device).form == "cpu"
+    items, group = ([1, *items[1:]], [1]) if is_cpu else (items, [64])
+    defines = {"WIDTH": width, "IS_CPU": int(is_cpu)}
+    return plan.kernel(source(HERE / "ends.cl"), name, arguments, items, group, defines, may_shrink=True)
+
+
+class DeviceLayer:
+    """A layer whose weights are on the device, packed once if its kernel wants that."""
+
+    def __init__(self, plan: Plan, layer: Layer, images: int, knobs: Knobs, *, may_shrink: bool = True) -> None:
+        self.plan, self.layer, self.images, self.knobs, self.may_shrink = plan, layer, images, knobs, may_shrink
+        self.family = family_of(plan.device)
+        if layer.weights is None or layer.bias is None:
+            return
+        self.weights, self.bias = plan.upload(layer.weights, "weights"), plan.upload(layer.bias, "weights")
+        if isinstance(knobs, Tiling):
+            self.product = Product(plan, product_shape(layer, images), knobs, may_shrink=may_shrink)
+            if self.product.packs_rhs:
+                self.weights, packing = self.product.pack_rhs(self.weights)
+                plan.run([packing])
+
+    def launches(self, before: Buffer, after: Buffer, residual: Buffer | None, spare: Callable[[int], Buffer]) -> list[Launch]:
+        """`spare` lends a buffer of some size until the layer ends."""
+        if self.layer.kind == "pool":
+            rows, columns, channels = self.layer.input
+            width = dividing_width(channels, self.family.vector_width if self.family.form != "desktop" else 1)
+            arguments: list[Buffer | int] = [before, after, rows * columns, channels]
+            return [end_kernel(self.plan, "average", arguments, [channels // width, self.images], width)]
+        if isinstance(self.knobs, WindowTile):
+            return [self._convolve(self.knobs, before, after)]
+        return self._multiply(before, after, residual, spare)
+
+    def _sizes(self) -> dict[str, int]:
+        layer = self.layer
+        names = ["IMAGES", "ROWS", "COLUMNS", "DEPTH", "OUT_ROWS", "OUT_COLUMNS", "CHANNELS", "ABOVE", "LEFT"]
+        return dict(zip(names, [self.images, *layer.input, *layer.output, layer.padding(0), layer.padding(1)], strict=True))
+
+    def _convolve(self, tile: WindowTile, before: Buffer, after: Buffer) -> Launch:
+        layer, sizes, is_cpu = self.layer, self._sizes(), self.family.form == "cpu"
+        rows, columns, channels = layer.output
+        defines = {
+            **size_defines(self.plan.device, **sizes),
+            **({"DEPTHWISE": 1} if layer.kind == "depthwise" else {"DEPTH": layer.input[2]}),
+            "WINDOW": layer.window, "STRIDE": layer.stride, "Y0": tile.y0, "X0": tile.x0, "C0": tile.c0,
+            "WIDTH": dividing_width(tile.c0, self.family.vector_width), "IS_CPU": int(is_cpu),
+        }  # fmt: skip
+        items = [1, 1] if is_cpu else [channels // tile.c0, blocks(columns, tile.x0)]
+        return self.plan.kernel(
+            source(HERE / "windows.cl"), "convolve",
+            [before, self.weights, self.bias, after, layer.low, layer.high, *sizes.values()],
+            [*items, self.images * blocks(rows, tile.y0)], [tile.lws_x, tile.lws_y, tile.lws_z], defines,
+            may_shrink=self.may_shrink,
+        )  # fmt: skip
+
+    def _multiply(self, matrix: Buffer, after: Buffer, residual: Buffer | None, spare: Callable[[int], Buffer]) -> list[Launch]:
+        layer, product, launches = self.layer, self.product, []
+        if layer.window > 1 or layer.stride > 1:
+            unrolled = spare(4 * product.shape.m * product.shape.k)
+            arguments: list[Buffer | int] = [matrix, unrolled, layer.window, layer.stride, *self._sizes().values()]
+            launches.append(end_kernel(self.plan, "unroll_windows", arguments, [layer.output[1], self.images * layer.output[0]]))
+            matrix = unrolled
+        if product.packs_lhs:
+            packed = spare(product.packed_lhs_bytes())
+            launches.append(product.pack_lhs(matrix, packed))
+            matrix = packed
+        epilogue = Epilogue(bias=self.bias, addend=residual, low=layer.low, high=layer.high)
+        return launches + product.multiply(matrix, self.weights, after, epilogue)

@@ -1,0 +1,136 @@
+"""Adding a whole network to a plan."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckflow.model.device import Device
+from ckflow.opencl.families import family_of
+from ckflow.opencl.plan import Buffer, Launch, Plan
+
+from ..common.sources import blocks
+from .graph import Floats, Graph, Layer
+from .images import Pixels
+from .knobs import Knobs
+from .layers import DeviceLayer, end_kernel
+from .reference import softmax
+
+#: The logit of the classes that pad a row to whole vectors. Their probability is zero.
+PADDING_LOGIT = -200.0
+# fp32 sums in another order differ by about 1e-6 of the largest logit; a wrong kernel, by 1e-2 or more.
+RELATIVE_TOLERANCE = 2e-4
+
+
+def padded_layers(graph: Graph) -> list[Layer]:
+    *body, last = graph.layers
+    assert last.weights is not None and last.bias is not None
+    extra = -graph.classes % 16
+    weights, bias = np.pad(last.weights, [(0, 0)] * 3 + [(0, extra)]), np.pad(last.bias, (0, extra), constant_values=PADDING_LOGIT)
+    return [*body, dataclasses.replace(last, output=(1, 1, graph.classes + extra), weights=weights, bias=bias)]
+
+
+def images_at_once(device: Device, graph: Graph, batch: int) -> int:
+    """A CPU takes a batch in slices whose activations stay in its cache. A GPU takes it whole."""
+    if family_of(device).form != "cpu":
+        return batch
+    largest = max(4 * (math.prod(layer.input) + math.prod(layer.output)) for layer in graph.layers)
+    sizes = [size for size in range(1, batch + 1) if batch % size == 0 and batch // size <= 32]
+    return max((size for size in sizes if size * largest <= device.cache_bytes // 3), default=sizes[0])
+
+
+class _Pool:
+    """Reuses the buffers of tensors that are no longer needed, which keeps them in the cache."""
+
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan
+        self.free: list[Buffer] = []
+
+    def take(self, size: int) -> Buffer:
+        for buffer in reversed(self.free):
+            if buffer.size >= size:
+                self.free.remove(buffer)
+                return buffer
+        return self.plan.buffer(size)
+
+
+@dataclass(frozen=True)
+class _Slice:
+    images: Buffer
+    logits: Buffer
+    probabilities: Buffer
+
+
+class Network:
+    def __init__(self, plan: Plan, graph: Graph, batch: int, knobs: Callable[[Layer, int], Knobs]) -> None:
+        """`knobs` gives the settings for a layer and the number of images that it takes at once."""
+        self.plan, self.graph, self.batch = plan, graph, batch
+        self.at_once = images_at_once(plan.device, graph, batch)
+        self.layers = [DeviceLayer(plan, layer, self.at_once, knobs(layer, self.at_once)) for layer in padded_layers(graph)]
+        self.row = self.layers[-1].layer.output[2]
+        #: One pass, and for each launch its layer's number. Softmax counts as one more layer.
+        self.launches: list[Launch] = []
+        self.owners: list[int] = []
+        values = math.prod(graph.layers[0].input) * self.at_once
+        self._pixels = plan.buffer(values * batch // self.at_once)
+        pool = _Pool(plan)
+        self._slices = [self._add_slice(pool, values) for _ in range(batch // self.at_once)]
+        self._normalising = [
+            end_kernel(plan, "normalise", [self._pixels, part.images, number * values, values], [values])
+            for number, part in enumerate(self._slices)
+        ]
+
+    def _add_slice(self, pool: _Pool, values: int) -> _Slice:
+        part = _Slice(*(self.plan.buffer(4 * size) for size in (values, *[self.row * self.at_once] * 2)))
+        tensors = [part.images]
+        last_use = {tensor: number for number, step in enumerate(self.layers) for tensor in (step.layer.source, step.layer.residual)}
+        borrowed: list[Buffer] = []
+
+        def spare(size: int) -> Buffer:
+            borrowed.append(pool.take(size))
+            return borrowed[-1]
+
+        for number, step in enumerate(self.layers):
+            layer = step.layer
+            tensors.append(part.logits if step is self.layers[-1] else pool.take(4 * self.at_once * math.prod(layer.output)))
+            residual = None if layer.residual is None else tensors[layer.residual]
+            self._append(number, step.launches(tensors[layer.source], tensors[-1], residual, spare))
+            pool.free += borrowed + [tensors[tensor] for tensor, use in last_use.items() if tensor and use == number]
+            borrowed.clear()
+        width = family_of(self.plan.device).vector_width
+        arguments: list[Buffer | int] = [part.logits, part.probabilities, self.row]
+        self._append(len(self.layers), [end_kernel(self.plan, "softmax", arguments, [1, self.at_once], width)])
+        return part
+
+    def _append(self, owner: int, launches: list[Launch]) -> None:
+        self.launches += launches
+        self.owners += [owner] * len(launches)
+
+    def feed(self, pixels: Pixels, *, transient: bool = False) -> None:
+        """Put a batch on the device. A short one is filled out by repeating it."""
+        self.plan.load(self._pixels, self.plan.data(pixels, "images", transient=transient))
+        self.plan.run(self._normalising)
+        self.poison()
+
+    def poison(self) -> None:
+        for part in self._slices:
+            self.plan.poison(part.logits)
+            self.plan.poison(part.probabilities)
+
+    def expect(self, logits: Floats) -> None:
+        """Check the last pass against the reference's logits for the images that were fed."""
+        tolerance = RELATIVE_TOLERANCE * float(np.abs(logits).max())
+        padded = np.pad(logits, [(0, 0), (0, self.row - self.graph.classes)], constant_values=PADDING_LOGIT)
+        for number in range(blocks(len(logits), self.at_once)):
+            part, rows = self._slices[number], padded[number * self.at_once :][: self.at_once]
+            probabilities = softmax(rows)
+            self.plan.expect("the logits", part.logits, self.plan.data(rows, "expected", transient=True), tolerance)
+            reference = self.plan.data(probabilities, "expected")
+            self.plan.expect("the probabilities", part.probabilities, reference, tolerance * float(probabilities.max()))
+
+    def save(self, name: str, *, logits: bool = True) -> None:
+        """Append the batch's rows of `self.row` floats to a file."""
+        for part in self._slices:
+            self.plan.save(name, part.logits if logits else part.probabilities, part.logits.size)

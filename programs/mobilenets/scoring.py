@@ -1,0 +1,36 @@
+"""Top-1 and top-5 accuracy, a chunk of images at a time so that memory does not grow with the set."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ckflow.model.errors import WrongResult
+
+from .graph import Floats
+from .images import Pixels, read_images
+
+CHUNK_BYTES = 32 << 20
+#: A board keeps the first few chunks for the sweep's other points. All of ImageNet would fill its disk.
+KEPT_CHUNKS = 8
+
+
+def score(
+    images: Sequence[tuple[Path, int]], resolution: int, batch: int, classify: Callable[[Pixels, bool], Floats]
+) -> dict[str, float]:
+    """`classify` gives a row of scores for each image, and is told whether the chunk is transient."""
+    # A power of two, so that the usual batch sizes share chunks.
+    fitting = 1 << (CHUNK_BYTES // (3 * resolution**2)).bit_length() - 1
+    chunk = max(fitting // batch, 1) * batch
+    top1 = top5 = 0
+    for number, start in enumerate(range(0, len(images), chunk)):
+        paths, labels = zip(*images[start : start + chunk], strict=True)
+        scores = classify(read_images(paths, resolution), number >= KEPT_CHUNKS)[: len(paths)]
+        if len(scores) != len(paths) or not np.isfinite(scores).all():
+            raise WrongResult("some images have no finite scores")
+        # Files with 1,001 classes put a background class first.
+        truth = np.array(labels) + scores.shape[1] - 1000
+        hits = np.argsort(-scores, axis=1, kind="stable")[:, :5] == truth[:, np.newaxis]
+        top1 += int(hits[:, 0].sum())
+        top5 += int(hits.sum())
+    return {"top1": top1 / len(images), "top5": top5 / len(images), "images": len(images)}

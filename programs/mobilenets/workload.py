@@ -1,0 +1,68 @@
+"""The graph and the images that a configuration stands for."""
+
+import functools
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ckflow.measure.trial import Setting
+
+from .generated import generate_graph
+from .graph import Floats, Graph
+from .images import Pixels, generated_images, labelled_images, read_images, to_floats
+from .reference import logits_of
+from .trained import read_graph
+
+
+@dataclass(frozen=True)
+class Workload:
+    graph: Graph
+    #: The images to score. None without both trained weights and labels.
+    labelled: list[tuple[Path, int]]
+    #: The batch that is timed.
+    pixels: Pixels
+
+
+def graph_for(setting: Setting) -> Graph:
+    choices, weights = setting.choices, setting.deps.get("weights")
+    if weights:
+        return _trained(weights.path, weights.fingerprint)
+    return _generated(choices["version"], choices["multiplier"], choices["resolution"])
+
+
+def workload_for(setting: Setting) -> Workload:
+    choices, graph = setting.choices, graph_for(setting)
+    batch, labelled = choices["batch_size"], []
+    if "weights" not in setting.deps:
+        setting.note(
+            "Where there are no trained weights, latency is real but accuracy is absent. To get them: "
+            "ckflow install mobilenet-v1 -s multiplier=M -s resolution=R, or ckflow detect --path DIR"
+        )
+    elif "images" not in setting.deps:
+        setting.note("Accuracy needs labelled images: ckflow install imagenette, or ckflow detect --path DIR")
+    else:
+        limit = None if choices["batch_count"] == "all" else choices["batch_count"] * batch
+        labelled = labelled_images(setting.deps["images"], choices["skip_images"], limit)
+    paths = [path for path, _ in labelled[:batch]]
+    pixels = read_images(paths, graph.resolution) if paths else generated_images(batch, graph.resolution)
+    setting.details |= {"weights": graph.origin, "images": "photographs" if paths else "generated"}
+    return Workload(graph, labelled, np.resize(pixels, (batch, *pixels.shape[1:])))
+
+
+def expected_logits(graph: Graph, pixels: Pixels) -> Floats:
+    return np.concatenate([_logits_of_image(graph, image.tobytes()) for image in pixels])
+
+
+@functools.lru_cache(maxsize=128)
+def _logits_of_image(graph: Graph, pixels: bytes) -> Floats:
+    image = np.frombuffer(pixels, np.uint8).reshape(1, graph.resolution, graph.resolution, 3)
+    return logits_of(graph, to_floats(image))
+
+
+@functools.lru_cache(maxsize=4)
+def _trained(path: str, _fingerprint: str) -> Graph:
+    return read_graph(Path(path))
+
+
+_generated = functools.lru_cache(maxsize=4)(generate_graph)
