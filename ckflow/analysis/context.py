@@ -54,7 +54,11 @@ def contexts(points: Sequence[Point]) -> tuple[list[dict[str, str]], list[str]]:
     differing |= {name for name, _ in seen if any(name not in context for context in shared.values())}
     if alike_in_name:
         every = [
-            context | {role: f"{context[role]} #{point.deps[role].get('fingerprint', '')[:4]}" for role in alike_in_name & context.keys()}
+            context
+            | {
+                role: f"{context[role]} #{point.deps[role].get('fingerprint', '')[:4]}"
+                for role in alike_in_name & context.keys()
+            }
             for point, context in zip(points, every, strict=True)
         ]
     return every, [name for name in dict.fromkeys(name for name, _ in seen) if name in differing]

@@ -42,7 +42,9 @@ class Rows:
     def check(self, key: str) -> str:
         if key not in self.keys():
             known = [*self.choices, *self.metrics, *_OWN, *self.context_keys]
-            raise InputError(f"these points have no '{key}'.{did_you_mean(key, self.keys())}", f"They have: {', '.join(known)}")
+            raise InputError(
+                f"these points have no '{key}'.{did_you_mean(key, self.keys())}", f"They have: {', '.join(known)}"
+            )
         return key
 
     def context(self, point: Point) -> dict[str, str]:
@@ -63,10 +65,14 @@ class Rows:
 
     def varying_choices(self) -> list[str]:
         first = self.points[0].choices if self.points else {}
-        return [name for name in self.choices if any(point.choices.get(name) != first.get(name) for point in self.points)]
+        return [
+            name for name in self.choices if any(point.choices.get(name) != first.get(name) for point in self.points)
+        ]
 
     def main_metrics(self) -> list[str]:
-        listed = _union(point.method.get("main", point.characteristics) for point in self.points if point.status == "ok")
+        listed = _union(
+            point.method.get("main", point.characteristics) for point in self.points if point.status == "ok"
+        )
         return [name for name in listed if name in self.metrics]
 
     def where(self, text: str) -> "Rows":
@@ -80,8 +86,8 @@ class Rows:
         """Upward, or downward for a key that starts with -. Points without the key come last."""
         for key in reversed(keys):
             get = self.getter(self.check(key.removeprefix("-")))
-            self.points.sort(key=lambda point: sort_key(get(point)), reverse=key.startswith("-"))  # noqa: B023
-            self.points.sort(key=lambda point: get(point) is None)  # noqa: B023
+            self.points.sort(key=lambda point: sort_key(get(point)), reverse=key.startswith("-"))
+            self.points.sort(key=lambda point: get(point) is None)
 
 
 def figure(point: Point, metric: str) -> Characteristic | None:

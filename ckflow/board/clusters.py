@@ -33,7 +33,9 @@ def cpu_list(text: str) -> list[int]:
 def cpufreq_folders(snapshot: Snapshot) -> dict[int, str]:
     """For each CPU, the folder that controls its clock. CPUs of one clock domain get the same one."""
     folders: dict[int, str] = {}
-    for path in snapshot.paths(f"{CPUS}/cpufreq/*/cpuinfo_max_freq") + snapshot.paths(f"{CPUS}/cpu[0-9]*/cpuinfo_max_freq"):
+    for path in snapshot.paths(f"{CPUS}/cpufreq/*/cpuinfo_max_freq") + snapshot.paths(
+        f"{CPUS}/cpu[0-9]*/cpuinfo_max_freq"
+    ):
         folder = path.rpartition("/")[0]
         for cpu in cpu_list(snapshot.text(f"{folder}/related_cpus")) or cpu_list(folder):
             folders.setdefault(cpu, folder)
@@ -71,7 +73,9 @@ def mhz(khz: int) -> float:
 def _cluster(snapshot: Snapshot, cpus: list[int], online: list[int], fields: Fields, folder: str | None) -> Cluster:
     files = {"min_mhz": "cpuinfo_min_freq", "max_mhz": "cpuinfo_max_freq", "limit_mhz": "scaling_max_freq",
              "current_mhz": "scaling_cur_freq"}  # fmt: skip
-    clocks: dict[str, Any] = {key: mhz(khz) for key, name in files.items() if (khz := snapshot.number(f"{folder}/{name}"))}
+    clocks: dict[str, Any] = {
+        key: mhz(khz) for key, name in files.items() if (khz := snapshot.number(f"{folder}/{name}"))
+    }
     if not clocks and "cpu MHz" in fields:
         clocks["current_mhz"] = round(float(fields["cpu MHz"]))
     return Cluster(

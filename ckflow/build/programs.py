@@ -60,8 +60,12 @@ class Builder:
         builder = builder_for(compiler, self.link, self.host)
         values = {**config, **{role: env.path for role, env in deps.items()}, "program_dir": "."}
         flags = [word for flag in self.spec.flags for word in _flag_words(flag, values)]
-        static = bool(compiler and self.spec.static and is_cross(compiler, self.link) and "android" not in compiler.tags)
-        setup = _CLEAN + shell_text(env for env in deps.values() if builder is self.link or env.target != self.link.target.name)
+        static = bool(
+            compiler and self.spec.static and is_cross(compiler, self.link) and "android" not in compiler.tags
+        )
+        setup = _CLEAN + shell_text(
+            env for env in deps.values() if builder is self.link or env.target != self.link.target.name
+        )
         if self.spec.sources:
             assert compiler
             flags += ["-static"] * static
@@ -126,7 +130,11 @@ class Builder:
         seconds = self._compile(Job(words, where, BUILD_TIMEOUT_S, recipe.setup), recipe.builder, stopwatch)
         if any(hash_file(path) != digest for path, digest in recipe.inputs.items()):
             raise CkflowError(f"the sources of {self.program.name} changed during the run.", "Run it again.")
-        size = recipe.builder.transport.run(f"cd {quote(folder)} && wc -c < {binary}").stdout.strip() if recipe.binary else "0"
+        size = (
+            recipe.builder.transport.run(f"cd {quote(folder)} && wc -c < {binary}").stdout.strip()
+            if recipe.binary
+            else "0"
+        )
         if not size:
             raise BuildFailed(f"the build did not make {recipe.binary}")
         depot.must(f"echo {seconds:.4f} {size} > {quote(folder)}/{_RECORD}", "record a build")
@@ -138,7 +146,9 @@ class Builder:
             failed, said, seconds = bool(run.failure()), run.log_end, run.wall_s
         else:
             start = time.perf_counter()
-            done = builder.transport.run(f"cd {quote(job.folder)} || exit\n{job.setup}{join(job.words)} 2>&1", job.timeout_s)
+            done = builder.transport.run(
+                f"cd {quote(job.folder)} || exit\n{job.setup}{join(job.words)} 2>&1", job.timeout_s
+            )
             failed, said, seconds = done.code != 0, (done.stdout + done.stderr)[-2000:], time.perf_counter() - start
         if failed:
             raise BuildFailed("the build failed", said)

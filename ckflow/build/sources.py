@@ -22,7 +22,9 @@ def folder_files(root: Path, workspace: Workspace) -> dict[str, Path]:
     for parent, children, names in os.walk(root, followlinks=True):
         folder = Path(parent)
         is_product = folder != root and (folder in ours or _PRODUCT_MARKS & set(names))
-        children[:] = [] if is_product else sorted(c for c in children if c[0] != "." and c not in ("__pycache__", "CMakeFiles"))
+        children[:] = (
+            [] if is_product else sorted(c for c in children if c[0] != "." and c not in ("__pycache__", "CMakeFiles"))
+        )
         for path in [] if is_product else (folder / name for name in sorted(names) if name[0] != "."):
             if path.is_file() and path.name not in _PRODUCT_MARKS and not path.name.endswith("~"):
                 files[str(path.relative_to(root))] = path
@@ -47,10 +49,12 @@ def named_files(words: list[str], folder: Path) -> dict[str, Path]:
     names = [
         re.sub(r"^-*\w[\w-]*=", "", word)
         for previous, word in zip(["", *words], words, strict=False)
-        if not previous.endswith(">") and previous not in ("-o", "--output") and not word.startswith(("of=", "--output="))
+        if not previous.endswith(">")
+        and previous not in ("-o", "--output")
+        and not word.startswith(("of=", "--output="))
     ]
-    paths = {os.path.normpath(name): folder / name for name in names if name and len(name) < 250}
-    return {name: path for name, path in paths.items() if not name.startswith(("/proc/", "/sys/")) and os.path.isfile(path)}  # noqa: PTH113 - it never raises
+    paths = {os.path.normpath(name): folder / name for name in names if name and len(os.fsencode(name)) < 250}
+    return {name: path for name, path in paths.items() if not name.startswith(("/proc/", "/sys/")) and path.is_file()}
 
 
 def hash_files(files: dict[str, Path]) -> str:

@@ -44,7 +44,7 @@ def build_tool(sources: Path, compiler: Env, link: Link, host: Link, *, loads_li
             f"build ckflow's {sources.name} with {compiler.name}",
             BUILD_TIMEOUT_S,
         )
-    if built != tool or not link.transport.is_local and builder is not link:
+    if built != tool or (not link.transport.is_local and builder is not link):
         partial = f"{tool}.{secrets.token_hex(4)}"
         link.transport.put(Path(built), partial)
         link.depot.must(f"chmod 755 {quote(partial)} && mv {quote(partial)} {quote(tool)}", f"send {sources.name}")

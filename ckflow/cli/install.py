@@ -26,5 +26,8 @@ def install(name: str, settings: tuple[str, ...], yes: bool, form: str) -> None:
             key: find_choice(package.choices, key, name, "ckflow show packages").expand(values)
             for key, values in read_settings(settings).items()
         }
-        configs = [next(package.configs()) | dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+        configs = [
+            next(package.configs()) | dict(zip(axes, values, strict=True))
+            for values in itertools.product(*axes.values())
+        ]
         print_table(envs_table([env for config in configs for env in resolver.install(package, config)]), form)

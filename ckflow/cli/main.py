@@ -40,7 +40,7 @@ class _ToStderr(logging.Handler):
 
 
 def main() -> None:
-    log.addHandler(_ToStderr())
+    log.handlers = [_ToStderr()]
     log.setLevel(logging.INFO)
     # Tidy up after these as after Ctrl-C, unless nohup has asked for them to be ignored.
     for number in (signal.SIGTERM, signal.SIGHUP):

@@ -19,7 +19,12 @@ output_format = click.option(
     "--format", "form", type=click.Choice(["table", "json", "csv", "markdown"], case_sensitive=False), default="table"
 )
 settings = click.option(
-    "-s", "--set", "settings", multiple=True, metavar="KEY=V1,V2", help="A choice's values: a list, 1..8, 8..64:8 or all."
+    "-s",
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="KEY=V1,V2",
+    help="A choice's values: a list, 1..8, 8..64:8 or all.",
 )
 yes = click.option("--yes", "-y", is_flag=True, help="Download what is missing without asking.")
 subject = click.argument("words", nargs=-1, metavar="[PROGRAM|FOLDER|FILE.yaml]")
@@ -53,14 +58,21 @@ def sweep(command: Command) -> Command:
 
 
 def make_request(
-    words: Sequence[str], settings: Sequence[str], deps: Sequence[str], command: str = "", device: str = "", **method: Any
+    words: Sequence[str],
+    settings: Sequence[str],
+    deps: Sequence[str],
+    command: str = "",
+    device: str = "",
+    **method: Any,
 ) -> "Request":
     from ckflow.experiment.sweep import Request
     from ckflow.model.choices import read_settings
 
     for pair in deps:
         if "=" not in pair:
-            raise InputError(f"cannot read --dep {pair!r}.", "Write --dep ROLE=ENV, such as --dep compiler=clang-14.0.6")
+            raise InputError(
+                f"cannot read --dep {pair!r}.", "Write --dep ROLE=ENV, such as --dep compiler=clang-14.0.6"
+            )
     return Request(
         subject=program_name(words),
         command=command,

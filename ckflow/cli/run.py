@@ -13,10 +13,13 @@ from ckflow.cli import options
 @click.option("--retry-failed", is_flag=True, help="Measure the experiment's failed points again.")
 @options.yes
 @options.output_format
-def run(experiment: str | None, dry_run: bool, again: bool, retry_failed: bool, yes: bool, form: str, **given: Any) -> int:
+def run(
+    experiment: str | None, dry_run: bool, again: bool, retry_failed: bool, yes: bool, form: str, **given: Any
+) -> int:
     """Measure a program over its choices, and store the points."""
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import exit_code, print_points, print_table
+    from ckflow.experiment.ledger import Redo
     from ckflow.experiment.running import run_sweep
     from ckflow.experiment.sweep import make_sweep
     from ckflow.model.notices import count
@@ -31,7 +34,7 @@ def run(experiment: str | None, dry_run: bool, again: bool, retry_failed: bool, 
         print_table(Table.of(configs, f"{count(len(configs), 'configuration')} of {sweep.program.name}"), form)
         return 0
     with Store(workspace).writing(experiment, sweep.name, sweep.columns) as stored:
-        redo = "all" if again else "failed" if retry_failed else "nothing"
+        redo: Redo = "all" if again else "failed" if retry_failed else "nothing"
         points = run_sweep(workspace, sweep, configs, stored, redo, options.consent(yes))
     rows = Rows(points)
     print_points(rows, form, stored.name, [key for key in sweep.columns if key in rows.keys() and form != "csv"])  # noqa: SIM118

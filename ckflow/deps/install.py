@@ -7,7 +7,6 @@ from http.client import HTTPException
 from pathlib import Path
 
 from filelock import FileLock
-
 from rich.progress import DownloadColumn, Progress
 
 from ckflow.deps.package import Install, Package
@@ -66,7 +65,8 @@ def _from_conda_forge(specs: list[str], folder: Path, final: Path, cache: Path) 
         asyncio.run(fetch())
     except Exception as error:  # rattler's errors share no base class
         raise CkflowError(
-            f"cannot install {', '.join(specs)} from conda-forge: {error}", "Check the network and the disk, and try again."
+            f"cannot install {', '.join(specs)} from conda-forge: {error}",
+            "Check the network and the disk, and try again.",
         ) from error
 
 
@@ -89,7 +89,9 @@ def _from_url(url: str, recipe: Install, partial: Path) -> None:
 
 def _download(url: str, path: Path) -> None:
     console = stderr_console()
-    progress = Progress(*Progress.get_default_columns(), DownloadColumn(), console=console, disable=not console.is_terminal)
+    progress = Progress(
+        *Progress.get_default_columns(), DownloadColumn(), console=console, disable=not console.is_terminal
+    )
     try:
         with progress, urllib.request.urlopen(url, timeout=NETWORK_TIMEOUT_S) as response, path.open("wb") as file:
             size = int(response.headers.get("Content-Length", 0))

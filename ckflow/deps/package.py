@@ -1,5 +1,6 @@
 """A package: the recipe that detects or installs one dependency."""
 
+import functools
 import itertools
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,6 +11,8 @@ import msgspec
 from ckflow.model.choices import Choice, read_choices
 from ckflow.model.documents import read_document
 from ckflow.model.errors import InputError, did_you_mean
+from ckflow.model.files import check_name
+from ckflow.model.hashing import hash_file
 from ckflow.model.requirement import Requirement, read_requirements
 from ckflow.model.values import Scalar, as_text
 from ckflow.model.workspace import Workspace
@@ -55,11 +58,16 @@ class Package(msgspec.Struct, frozen=True):
 
 
 def read_package(folder: Path) -> Package:
+    return _read_version(folder, hash_file(folder / "package.yaml"))
+
+
+@functools.cache
+def _read_version(folder: Path, _content: str) -> Package:
     document = read_document(folder / "package.yaml", "package")
     return Package(
         **{
             **document,
-            "name": folder.name,
+            "name": check_name(document.get("name", folder.name), "a package"),
             "folder": folder,
             "tags": tuple(map(as_text, document["tags"])),
             "version": as_text(document.get("version", "")),
@@ -71,7 +79,8 @@ def read_package(folder: Path) -> Package:
 
 
 def all_packages(workspace: Workspace) -> dict[str, Package]:
-    return {path.parent.name: read_package(path.parent) for path in workspace.catalogue("packages", "*/package.yaml")}
+    packages = (read_package(path.parent) for path in workspace.catalogue("packages", "*/package.yaml"))
+    return {package.name: package for package in packages}
 
 
 def find_package(packages: dict[str, Package], name: str) -> Package:

@@ -114,7 +114,9 @@ class Resolver:
         package = self.packages.get(env.package)
         travels = "compiler" in env.tags or (package is not None and package.where == "host")
         reachable = env.target == self.link.target.name or (travels and env.target == self.host.target.name)
-        return reachable and wanted.accepts(env.tags, env.version) and ("android" not in env.tags or self.link.is_android)
+        return (
+            reachable and wanted.accepts(env.tags, env.version) and ("android" not in env.tags or self.link.is_android)
+        )
 
     def _find(self, wanted: Requirement) -> list[Env]:
         detectors = [p for p in self.packages.values() if p.detects and set(p.tags) & set(wanted.tags)]
@@ -123,7 +125,9 @@ class Resolver:
             if self._suits(env, wanted):
                 self.refresh(env)
         for package in detectors:
-            links = [self.host] if package.where == "host" else [self.link, self.host][: 1 + ("compiler" in package.tags)]
+            links = (
+                [self.host] if package.where == "host" else [self.link, self.host][: 1 + ("compiler" in package.tags)]
+            )
             for link in links:
                 if any(env.target == link.target.name for env in self._registered(wanted)):
                     break
@@ -166,7 +170,9 @@ class Resolver:
                 if not tags >= set(wanted.tags):
                     continue
                 settings = "".join(f" -s {quote(f'{key}={as_text(value)}')}" for key, value in config.items())
-                if not self.consent(" ".join(filter(None, [package.name, package.install.size and f"({package.install.size})"]))):
+                if not self.consent(
+                    " ".join(filter(None, [package.name, package.install.size and f"({package.install.size})"]))
+                ):
                     raise CkflowError(
                         missing, f"Install it: ckflow install {package.name}{settings} (or add --yes)\nOr {point}"
                     )

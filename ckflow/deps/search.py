@@ -44,7 +44,8 @@ class Search:
     def folders(self) -> Iterator[tuple[Path, list[str], list[str]]]:
         """Walk the host paths a few levels down, as os.walk does: emptying the sub-folders prunes them."""
         for root in map(Path, self.paths):
-            waiting, seen = deque([(root.resolve(), 0)] if root.is_dir() else []), set()
+            waiting = deque([(root.resolve(), 0)] if root.is_dir() else [])
+            seen: set[Path] = set()
             while waiting and len(seen) < MAX_FOLDERS:
                 folder, depth = waiting.popleft()
                 if folder in seen:

@@ -22,7 +22,9 @@ def survey(resolver: Resolver, tags: Sequence[str], paths: Sequence[str]) -> lis
     packages = [package for package in packages if {package.name, *package.tags} & set(tags)] or packages
     # What a package depends on may lie in the same folders, so look for that first.
     needed = {tag for package in packages for requirement in package.deps.values() for tag in requirement.tags}
-    packages = [package for package in resolver.packages.values() if package.detects and needed & set(package.tags)] + packages
+    packages = [
+        package for package in resolver.packages.values() if package.detects and needed & set(package.tags)
+    ] + packages
     for env in resolver.registry.all():
         if env.target in (resolver.link.target.name, resolver.host.target.name):
             resolver.refresh(env)

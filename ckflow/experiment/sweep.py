@@ -113,7 +113,9 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
     _axes(program, request.choices)
     try:
         limits = [Expression(text, program.choices) for text in document.get("constraints", [])]
-        return dataclasses.replace(sweep, cases=[_axes(program, case) for case in given], constraints=sweep.constraints + limits)
+        return dataclasses.replace(
+            sweep, cases=[_axes(program, case) for case in given], constraints=sweep.constraints + limits
+        )
     except InputError as error:
         raise InputError(f"{path}: {error.message}", error.fix) from None
 
@@ -143,4 +145,6 @@ def _command_program(command: str, cases: Sequence[Given], folder: Path) -> Prog
 
 def _axes(program: Program, given: Given) -> Axes:
     see = f"ckflow show program {program.name}"
-    return {name: find_choice(program.choices, name, program.name, see).expand(values) for name, values in given.items()}
+    return {
+        name: find_choice(program.choices, name, program.name, see).expand(values) for name, values in given.items()
+    }

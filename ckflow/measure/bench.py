@@ -39,7 +39,9 @@ class Setup:
 
 
 class Bench:
-    def __init__(self, program: Program, machine: Machine, device: str = "", envs: Mapping[str, str] | None = None) -> None:
+    def __init__(
+        self, program: Program, machine: Machine, device: str = "", envs: Mapping[str, str] | None = None
+    ) -> None:
         self.program, self.machine = program, machine
         self._device, self._envs = device, envs or {}
         for role in self._envs.keys() - program.deps.keys():
@@ -53,7 +55,9 @@ class Bench:
         shared = [folder_files(program.folder.parent / name, machine.workspace) for name in program.shares]
         self._source_hash = hash_of([hash_files(files) for files in [self._files, *shared]])
         self._hooks = load_plugin(program.folder / program.hooks, self._source_hash) if program.hooks else None
-        self._builder = program.build and Builder(program, program.build, self._files, machine.link, machine.resolver.host)
+        self._builder = program.build and Builder(
+            program, program.build, self._files, machine.link, machine.resolver.host
+        )
         self._folders: dict[tuple[str, str], str] = {}
         self._named = functools.cache(machine.resolver.named)
         self._note = functools.cache(lambda message: log.info("%s", message))
@@ -116,7 +120,10 @@ class Bench:
         if recipe:
             source |= {"build": recipe.key, "flags": recipe.flags}
         home = str(Path.home())
-        return files, {**source, "folder": str(program.folder).replace(home + os.sep, "~/", 1) if home != "/" else str(program.folder)}
+        return files, {
+            **source,
+            "folder": str(program.folder).replace(home + os.sep, "~/", 1) if home != "/" else str(program.folder),
+        }
 
     def _platform_key(self) -> list[object]:
         features = self.machine.features

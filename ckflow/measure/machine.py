@@ -75,7 +75,9 @@ class Machine:
             if device_key(offer) not in [device_key(Offer("", offer.env, device)) for device in listed]:
                 fresh = self.resolver.refresh(offer.env, force=True)
                 if not fresh:
-                    raise CkflowError(f"{offer.device.name} no longer works on {self.name}.", "Look again: ckflow detect opencl")
+                    raise CkflowError(
+                        f"{offer.device.name} no longer works on {self.name}.", "Look again: ckflow detect opencl"
+                    )
                 offer = choose_device(offers(fresh), wanted if ":" not in wanted else offer.device.type)
             self._offers[key] = offer
         return self._offers[key]

@@ -71,9 +71,14 @@ class Measurement:
     def _prepare(self) -> Job:
         built = self.bench.build(self.setup)
         is_plan_only = not self.program.command
-        self._trial = self.trial(self.machine.stopwatch.scratch if is_plan_only else self.bench.working_folder(self.setup, built))
+        self._trial = self.trial(
+            self.machine.stopwatch.scratch if is_plan_only else self.bench.working_folder(self.setup, built)
+        )
         if built:
-            self._trial.metrics |= {"build_s": built.seconds, **({"binary_bytes": built.binary_bytes} if built.binary else {})}
+            self._trial.metrics |= {
+                "build_s": built.seconds,
+                **({"binary_bytes": built.binary_bytes} if built.binary else {}),
+            }
         self._plan = self.bench.call_hook("prepare", self._trial)
         if self._plan:
             job = self._trial.plan_job(self._plan, new_folder(self.machine.stopwatch.scratch), self.timeout_s)
@@ -95,7 +100,9 @@ class Measurement:
                 setup += shell_text([env])
             elif env and "compiler" not in env.tags and (role in used or not program.hooks):
                 values[role] = sent = trial.send(Path(env.path))
-                setup += "".join(f"export {name}={quote(text.replace(env.path, sent))}\n" for name, text in env.variables.items())
+                setup += "".join(
+                    f"export {name}={quote(text.replace(env.path, sent))}\n" for name, text in env.variables.items()
+                )
         values |= trial.variables
         for name in sorted(used - values.keys()):
             raise InputError(f"{program.name} uses {{{name}}}, which is not a choice and which its hooks do not set.")
@@ -135,7 +142,11 @@ class Measurement:
 
     def _watched(self) -> str:
         """The metric whose precision decides when to stop."""
-        each_run = (name for name in self._main_metrics() if len(self._values[name]) == self._runs and name not in self._trial.metrics)
+        each_run = (
+            name
+            for name in self._main_metrics()
+            if len(self._values[name]) == self._runs and name not in self._trial.metrics
+        )
         return next(each_run, "wall_s")
 
     def characteristic(self, name: str) -> Characteristic:
@@ -151,7 +162,9 @@ class Measurement:
             method |= {"stopped": self.stopped, "main": self._main_metrics()}
             names = list(dict.fromkeys([*self._main_metrics(), *self._values]))
             if self._log_is_cut and any(metric.pattern for metric in self.program.metrics.values()):
-                warnings.append("long output: only its first and last MB were searched. Print less, or use $CKFLOW_RESULT.")
+                warnings.append(
+                    "long output: only its first and last MB were searched. Print less, or use $CKFLOW_RESULT."
+                )
         offer = setup.setting.offer
         return Point(
             format=FORMAT,

@@ -60,5 +60,9 @@ def checked_values(values: Mapping[str, Any], log: str) -> dict[str, list[float]
 
 
 def missing_metric(name: str, metric: Metric, log: str) -> WrongResult:
-    where = f"nothing in its output matches {metric.pattern}" if metric.pattern else "it is not in the JSON file at $CKFLOW_RESULT"
+    where = (
+        f"nothing in its output matches {metric.pattern}"
+        if metric.pattern
+        else "it is not in the JSON file at $CKFLOW_RESULT"
+    )
     return WrongResult(f"the program reported no {name}: {where}", log)

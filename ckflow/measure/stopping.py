@@ -16,7 +16,12 @@ def reason_to_stop(method: Method, main: Characteristic, spent_s: float) -> str:
     if method.repetitions:
         return "repetitions" if runs >= method.repetitions else ""
     width = imprecision(main)
-    if runs in CHECKPOINTS and width is not None and width * 100 <= method.precision and (main.confidence or 0) >= CONFIDENCE:
+    if (
+        runs in CHECKPOINTS
+        and width is not None
+        and width * 100 <= method.precision
+        and (main.confidence or 0) >= CONFIDENCE
+    ):
         return "precision"
     if runs >= CHECKPOINTS[-1]:
         return "run limit"

@@ -35,7 +35,9 @@ class Setting:
     @property
     def device(self) -> Device:
         if not self.offer:
-            raise InputError("the program uses OpenCL but does not depend on it.", "Add deps: {opencl: {tags: [opencl]}}")
+            raise InputError(
+                "the program uses OpenCL but does not depend on it.", "Add deps: {opencl: {tags: [opencl]}}"
+            )
         return self.offer.device
 
 

@@ -30,8 +30,8 @@ class _Loader(yaml.SafeLoader):
         self._depth = self._nodes = 0
         self._sizes: dict[int, int] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: int) -> yaml.Node | None:
-        is_alias = self.check_event(yaml.AliasEvent)  # type: ignore[no-untyped-call]
+    def compose_node(self, parent: yaml.Node | None, index: yaml.Node | int | None) -> yaml.Node:
+        is_alias = self.check_event(yaml.AliasEvent)
         before = self._nodes
         self._depth += 1
         if self._depth > MAX_DEPTH:
@@ -61,8 +61,8 @@ def _check_keys(node: yaml.MappingNode) -> None:
 
 
 for _tag, _pattern in {"bool": "true|True|TRUE|false|False|FALSE", "null": "~|null|", "merge": "<<"}.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)  # type: ignore[no-untyped-call]
-_Loader.add_implicit_resolver("!number", re.compile(f"{NUMBER}$"), None)  # type: ignore[no-untyped-call]
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
+_Loader.add_implicit_resolver("!number", re.compile(f"{NUMBER}$"), None)
 _Loader.add_constructor("!number", lambda _, node: read_scalar(node.value))
 
 

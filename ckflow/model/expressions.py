@@ -38,9 +38,10 @@ def _arithmetic(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], An
     return apply
 
 
+_COMPARISONS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _OPERATORS = {
     **simpleeval.DEFAULT_OPERATORS,
-    **{node: _numbers(simpleeval.DEFAULT_OPERATORS[node]) for node in (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE)},
+    **{node: _numbers(simpleeval.DEFAULT_OPERATORS[node]) for node in _COMPARISONS},
     **{
         node: _arithmetic(operation)
         for node, operation in {

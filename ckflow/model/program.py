@@ -177,4 +177,6 @@ def find_program(workspace: Workspace, name: str, relative_to: Path = Path()) ->
         return read_program(folder)
     if folder.is_dir():
         raise InputError(f"{folder.resolve()} has no program.yaml.", "Start one: ckflow add program NAME")
-    raise InputError(f"there is no program '{name}'.{did_you_mean(name, folders)}", "See them all: ckflow show programs")
+    raise InputError(
+        f"there is no program '{name}'.{did_you_mean(name, folders)}", "See them all: ckflow show programs"
+    )

@@ -7,9 +7,7 @@ from collections.abc import Mapping
 from ckflow.model.values import as_text
 
 _PLACEHOLDER = re.compile(r"\{(\{[A-Za-z_]\w*\})\}|(?<!\$)\{([A-Za-z_]\w*)\}")
-_SHELL_SYNTAX = re.compile(
-    r"[|&;<>()$`*?~#\[\n]|^\s*(\w+=|(cd|exit|exec|export|set|ulimit|umask|\.|:|!)(\s|$))"
-)
+_SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?~#\[\n]|^\s*(\w+=|(cd|exit|exec|export|set|ulimit|umask|\.|:|!)(\s|$))")
 
 
 def placeholders(template: str) -> set[str]:

@@ -18,7 +18,7 @@ def read_devices(results: bytes) -> list[Device]:
     devices = []
     for line in results.split(b"\n")[:-1]:
         record = {key: value.strip() if isinstance(value, str) else value for key, value in json.loads(line).items()}
-        record["type"] = _TYPE_BITS.get(record["type"] & ~_DEFAULT_BIT, "accelerator")
+        record["type"] = _TYPE_BITS.get(int(record["type"]) & ~_DEFAULT_BIT, "accelerator")
         record["fp16"] = "cl_khr_fp16" in record["extensions"].split()
         record["unified_memory"] = bool(record["unified_memory"])
         devices.append(msgspec.convert(record, Device))

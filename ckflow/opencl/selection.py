@@ -44,7 +44,9 @@ def choose_device(offered: Sequence[Offer], wanted: str = "") -> Offer:
     matching = exact or [offer for offer in offered if text in f"{offer.device.name} {offer.device.platform}".lower()]
     listing = "\n".join(f"{offer.number}  {offer.device.name} ({offer.device.type})" for offer in offered)
     if not matching:
-        raise InputError(f"there is no OpenCL device '{wanted}'. There are:", f"{listing}\nLook for new ones: ckflow detect opencl")
+        raise InputError(
+            f"there is no OpenCL device '{wanted}'. There are:", f"{listing}\nLook for new ones: ckflow detect opencl"
+        )
     if text and not exact and len({offer.device.name for offer in matching}) > 1:
         raise InputError(f"'{wanted}' matches several OpenCL devices. Give one's number:", listing)
     return min(matching, key=lambda offer: _PREFERENCE.index(offer.device.type))

@@ -9,7 +9,9 @@ from ckflow.report.table import Table
 
 
 def facts_table(facts: Mapping[str, Any], title: str = "") -> Table:
-    return Table.of([{"fact": key, "value": value} for key, value in _flatten(facts) if value not in ("", None, [])], title)
+    return Table.of(
+        [{"fact": key, "value": value} for key, value in _flatten(facts) if value not in ("", None, [])], title
+    )
 
 
 def _flatten(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -34,7 +36,9 @@ def point_tables(point: Point, experiment: str) -> list[Table]:
         tables.append(_metrics_table(point))
     if profile := point.details.get("profile"):
         total = sum(layer["ms"] for layer in profile) or 1
-        rows = [{**layer, "ms": number(layer["ms"]), "percent": f"{100 * layer['ms'] / total:.1f}"} for layer in profile]
+        rows = [
+            {**layer, "ms": number(layer["ms"]), "percent": f"{100 * layer['ms'] / total:.1f}"} for layer in profile
+        ]
         tables.append(Table.of(rows, "Profile: each layer's time on the device, without the gaps between them"))
     tables[-1].notes += point.warnings + ["The end of its output:", *point.log.splitlines()] * bool(point.log)
     return tables

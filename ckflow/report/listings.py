@@ -58,7 +58,7 @@ def program_tables(program: Program) -> list[Table]:
     deps = [{"dependency": role, "needs": str(need), "optional": need.optional} for role, need in program.deps.items()]
     first = Table.of(choices, f"{program.name} ({program.folder}): {program.description}")
     first.notes += [f"Constraint: {text}" for text in program.constraints]
-    return [first, *(Table.of(rows) for rows in (metrics, deps) if rows)]  # type: ignore[arg-type]
+    return [first, *(Table.of(rows) for rows in (metrics, deps) if rows)]
 
 
 def _values(choice: Choice) -> str:

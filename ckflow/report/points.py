@@ -17,7 +17,9 @@ def number(value: float) -> str:
     """Four significant digits, or all of a whole number's."""
     if value == int(value) and abs(value) < 1e12:
         return str(int(value))
-    return f"{value:.{max(0, 3 - math.floor(math.log10(abs(value))))}f}" if 1e-5 <= abs(value) < 1e12 else f"{value:.3e}"
+    return (
+        f"{value:.{max(0, 3 - math.floor(math.log10(abs(value))))}f}" if 1e-5 <= abs(value) < 1e12 else f"{value:.3e}"
+    )
 
 
 def figure_text(measured: Characteristic | None) -> str:
@@ -65,7 +67,9 @@ def points_table(rows: Rows, title: str = "", columns: Sequence[str] = ()) -> Ta
 def data_table(rows: Rows, columns: Sequence[str] = ()) -> Table:
     """For programs: every choice, and every metric with its statistics."""
     statistics = [f"{name}{suffix}" for name in rows.metrics for suffix in ["", *(f"_{key}" for key in STATISTICS)]]
-    keys = columns or dict.fromkeys(["uid", "status", *rows.choices, *statistics, *rows.context_keys, "created", "message"])
+    keys = columns or dict.fromkeys(
+        ["uid", "status", *rows.choices, *statistics, *rows.context_keys, "created", "message"]
+    )
     getters = {key: rows.getter(rows.check(key)) for key in keys}
     table = Table([Column(key, [get(point) for point in rows.points]) for key, get in getters.items()])
     if not columns:
@@ -81,13 +85,20 @@ def _title(rows: Rows, name: str, varying: Sequence[str]) -> str:
     what = shared.get("command") or shared.get("program")
     where = ", ".join(filter(None, [shared.get("platform"), shared.get("device")]))
     fixed = describe({key: value for key, value in first.choices.items() if key not in varying})
-    parts = [count(len(rows.points), "point"), what and f"of {what}", where and f"on {where}", fixed and f"with {fixed}"]
+    parts = [
+        count(len(rows.points), "point"),
+        what and f"of {what}",
+        where and f"on {where}",
+        fixed and f"with {fixed}",
+    ]
     return f"{name}: " * bool(name) + " ".join(filter(None, parts))
 
 
 def _legend(table: Table) -> list[str]:
     texts = [text for column in table.columns if column.is_number for text in column.texts or () if "±" in text]
-    short = " ~ marks fewer than six runs: the range is shown, and its confidence is lower." * any("~" in text for text in texts)
+    short = " ~ marks fewer than six runs: the range is shown, and its confidence is lower." * any(
+        "~" in text for text in texts
+    )
     return [f"Medians, ± their 95% interval.{short}"] if texts else []
 
 

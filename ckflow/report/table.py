@@ -31,7 +31,11 @@ class Column:
     optional: bool = False
 
     def cells(self) -> Sequence[str]:
-        return self.texts if self.texts is not None else ["" if value is None else one_line(value) for value in self.values]
+        return (
+            self.texts
+            if self.texts is not None
+            else ["" if value is None else one_line(value) for value in self.values]
+        )
 
 
 @dataclass
@@ -50,7 +54,9 @@ class Table:
 
     def records(self) -> list[dict[str, Any]]:
         keys = [column.key for column in self.columns]
-        return [dict(zip(keys, row, strict=True)) for row in zip(*(column.values for column in self.columns), strict=True)]
+        return [
+            dict(zip(keys, row, strict=True)) for row in zip(*(column.values for column in self.columns), strict=True)
+        ]
 
 
 def one_line(value: object) -> str:
@@ -72,7 +78,10 @@ def as_plain(table: Table, width: int = WIDTH) -> str:
         return sum(sizes) + len(_GAP) * (len(sizes) - 1) - width
 
     if excess() > 0:  # first fold the headings
-        sizes = [max(size, *map(len, re.split("(?<=_)", column.key))) for size, (column, _) in zip(content, columns, strict=True)]
+        sizes = [
+            max(size, *map(len, re.split("(?<=_)", column.key)))
+            for size, (column, _) in zip(content, columns, strict=True)
+        ]
     hidden: list[str] = []
     for index in reversed(range(len(columns))):  # then leave out lesser figures
         if excess() > 0 and columns[index][0].optional:
@@ -89,13 +98,19 @@ def as_plain(table: Table, width: int = WIDTH) -> str:
     aligns = [column.is_number for column, _ in columns]
     lines = [line for row in rows for line in _lines(row, sizes, aligns)]
     notes = [*table.notes, *[f"Not shown: {', '.join(hidden)}. Use --columns or --format csv."] * bool(hidden)]
-    above, below = ([line for text in part for line in textwrap.wrap(one_line(text), width)] for part in ([table.title], notes))
+    above, below = (
+        [line for text in part for line in textwrap.wrap(one_line(text), width)] for part in ([table.title], notes)
+    )
     return "\n".join([*above, *lines, *below])
 
 
 def _heading(column: Column, size: int) -> list[str]:
-    parts = textwrap.wrap(one_line(column.key).replace("_", "_\u200b ") if len(column.key) > size else one_line(column.key), size + 1)
-    return [part.replace("\u200b ", "").replace("\u200b", "") for part in parts] + [one_line(column.unit)] * bool(column.unit)
+    parts = textwrap.wrap(
+        one_line(column.key).replace("_", "_\u200b ") if len(column.key) > size else one_line(column.key), size + 1
+    )
+    return [part.replace("\u200b ", "").replace("\u200b", "") for part in parts] + [one_line(column.unit)] * bool(
+        column.unit
+    )
 
 
 def _lines(row: Sequence[str], sizes: Sequence[int], aligns: Sequence[bool]) -> list[str]:
@@ -105,7 +120,10 @@ def _lines(row: Sequence[str], sizes: Sequence[int], aligns: Sequence[bool]) -> 
             for cell, size, right in zip(row, sizes, aligns, strict=True)
         )
         return [_GAP.join(padded).rstrip()]
-    stacks = [textwrap.wrap(cell, size if cell.isascii() or _width(cell) <= len(cell) else size // 2) for cell, size in zip(row, sizes, strict=True)]
+    stacks = [
+        textwrap.wrap(cell, size if cell.isascii() or _width(cell) <= len(cell) else size // 2)
+        for cell, size in zip(row, sizes, strict=True)
+    ]
     return [
         line
         for level in range(max(map(len, stacks)))

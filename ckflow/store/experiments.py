@@ -32,7 +32,9 @@ class Experiment:
         return self.folder.name
 
     def files(self) -> list[str]:
-        return [entry.path for entry in os.scandir(self.folder) if entry.name.endswith(".json") and entry.name[0] != "."]
+        return [
+            entry.path for entry in os.scandir(self.folder) if entry.name.endswith(".json") and entry.name[0] != "."
+        ]
 
     def stream(self) -> Iterator[Point]:
         """Its points in no order. A file that cannot be read is named and left alone."""
@@ -144,7 +146,11 @@ class Store:
     def find_point(self, uid: str) -> tuple[Experiment, Point]:
         """By its id, or the start of it."""
         start = uid.strip().lower()
-        places = [(experiment, folder) for experiment in self.all() for folder in (experiment.folder, experiment.folder / "superseded")]
+        places = [
+            (experiment, folder)
+            for experiment in self.all()
+            for folder in (experiment.folder, experiment.folder / "superseded")
+        ]
         found = {
             path.name: (experiment, path)
             for experiment, folder in (places if start.isalnum() else [])

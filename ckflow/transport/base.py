@@ -55,12 +55,17 @@ def run_process(
     """Run a host process. A timeout or an interruption ends its whole process group."""
     text = stdin if isinstance(stdin, bytes) else None
     source = subprocess.PIPE if isinstance(stdin, bytes) else stdin
-    with subprocess.Popen(command, stdin=source, stdout=stdout, stderr=subprocess.PIPE, start_new_session=True) as process:
+    with subprocess.Popen(
+        command, stdin=source, stdout=stdout, stderr=subprocess.PIPE, start_new_session=True
+    ) as process:
         try:
             output, errors = process.communicate(text, timeout)
         except BaseException as error:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+            # SIGTERM first: it lets the stopwatch end processes that have left the group.
+            for number in (signal.SIGTERM, signal.SIGKILL):
+                with contextlib.suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                    os.killpg(process.pid, number)
+                    process.wait(3)
             if isinstance(error, subprocess.TimeoutExpired):
                 return Completed(TIMED_OUT, "", f"no answer within {timeout:g} s")
             raise

@@ -64,7 +64,7 @@ class Depot:
                     _add(tar, name, path, modes[name])
             archive.flush()
             self.transport.put(Path(archive.name), f"{partial}.tar")
-        unpack = f'mkdir "$d" && (cd "$d" && tar -xof "$d.tar")' if files else 'mkdir "$d"'
+        unpack = 'mkdir "$d" && (cd "$d" && tar -xof "$d.tar")' if files else 'mkdir "$d"'
         self.must(
             f'd={quote(partial)}; {unpack} && {{ test -e {quote(remote)} || mv "$d" {quote(remote)}; }}\n'
             'code=$?; rm -rf "$d" "$d.tar"; exit $code',

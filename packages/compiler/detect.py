@@ -15,7 +15,7 @@ _NAME = re.compile(r"((\w+-){2,4})?(gcc|g\+\+|clang|clang\+\+|cc|c\+\+)(-[\d.]+)
 _ANDROID_LEVEL = re.compile(r"(?<=android)\d+|(?<=androideabi)\d+")
 _LIST = """
 show() { [ -f "$1" ] && [ -x "$1" ] && printf '%s\\t%s\\t%s\\n' "$2" "$1" "$(readlink -f "$1")"; }
-look() { for f in "$1"/*cc "$1"/*++ "$1"/*clang "$1"/*cc-[0-9]* "$1"/*++-[0-9]* "$1"/*clang-[0-9]*; do show "$f"; done; }
+look() { for n in cc ++ clang; do for f in "$1"/*$n "$1"/*$n-[0-9]*; do show "$f"; done; done; }
 under() { show "$1" named; for d in "$1" "$1/bin" "$1"/toolchains/llvm/prebuilt/*/bin; do look "$d"; done; }
 """
 _USUAL = """

@@ -45,7 +45,9 @@ def _works(prober: Prober, device: Device) -> bool:
 
 def _describe(search: Search, library: str, devices: list[Device], files: dict[str, list[str]]) -> Found:
     first = devices[0]
-    name = "pocl" if first.platform == "Portable Computing Language" else (first.platform or first.name).split()[0].lower()
+    name = (
+        "pocl" if first.platform == "Portable Computing Language" else (first.platform or first.name).split()[0].lower()
+    )
     icd = search.keep("driver.icd", library + "\n")
     search_paths, watched = {}, [icd]
     if headers := _nearest(files["headers"], library):

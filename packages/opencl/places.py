@@ -6,10 +6,10 @@ from ckflow.deps.search import Search
 
 _DRIVERS = """libnvidia-opencl.so.1 libmali.so* libmali-*.so libMali.so libGLES_mali.so egl/libGLES_mali.so
 mali*/libmali.so mali*/*/libOpenCL.so libPVROCL.so libamdocl64.so intel-opencl/libigdrcl.so libpocl.so.?
-libOpenCL-pixel.so libOpenCL-car.so liboclgrind-rt-icd.so""".split()
+libOpenCL-pixel.so libOpenCL-car.so liboclgrind-rt-icd.so"""
 _LIBRARY_FOLDERS = """/usr/lib/*-linux-gnu* /usr/lib64 /usr/lib /usr/local/lib /usr/local/nvidia/lib64
 /usr/lib/wsl/lib /opt/rocm/lib /vendor/lib64 /system/vendor/lib64 /system/lib64 /vendor/lib /system/vendor/lib
-/system/lib""".split()
+/system/lib"""
 _FUNCTIONS = """
 show() { [ -f "$2" ] && printf '%s\\t%s\\n' "$1" "$(readlink -f "$2")"; }
 usual() { (IFS=:; for d in $LD_LIBRARY_PATH; do "$@" "$d"; done); for d in FOLDERS; do "$@" "$d"; done; }
@@ -27,7 +27,9 @@ under() {
   for d in "$1" "$1/lib" "$1/lib64"; do libraries "$d"; show library "$d/libOpenCL.so"; support "$d"; done
 }
 last_resort() { show library "$1/libOpenCL.so"; show library "$1/libOpenCL.so.1"; }
-""".replace("FOLDERS", " ".join(_LIBRARY_FOLDERS)).replace("DRIVERS", " ".join(f'"$1"/{name}' for name in _DRIVERS))
+""".replace("FOLDERS", " ".join(_LIBRARY_FOLDERS.split())).replace(
+    "DRIVERS", " ".join(f'"$1"/{name}' for name in _DRIVERS.split())
+)
 _USUAL_DRIVERS = """
 for f in "${OCL_ICD_VENDORS:-/etc/OpenCL/vendors}"/*.icd; do icd "$f"; done
 usual libraries; usual last_resort

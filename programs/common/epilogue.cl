@@ -2,8 +2,9 @@
  * M, N and K are constants, or the names of the size arguments when one build serves many shapes. */
 #define SIZE_ARGUMENTS int m_size, int n_size, int k_size
 #define SIZES m_size, n_size, k_size
-#define OUTPUT_ARGUMENTS                                                                               \
-    global STORED *restrict c, global const STORED *restrict bias, global const STORED *restrict addend, \
+/* Only kernels say `restrict`: Oclgrind cannot run it on an inlined function. */
+#define OUTPUT_ARGUMENTS(qualifier)                                                                         \
+    global STORED *qualifier c, global const STORED *qualifier bias, global const STORED *qualifier addend, \
         float alpha, float beta, float low, float high
 #define OUTPUT c, bias, addend, alpha, beta, low, high
 
@@ -28,7 +29,7 @@ typedef VECTOR(WIDTH) lanes;
     }
 
 /* Stores WIDTH sums from `column` on, less those before `first` and those beyond the matrix. */
-INLINE void finish(lanes sums, int row, int column, int first, OUTPUT_ARGUMENTS, SIZE_ARGUMENTS) {
+INLINE void finish(lanes sums, int row, int column, int first, OUTPUT_ARGUMENTS(), SIZE_ARGUMENTS) {
     const int at = row * N + column;
     if (column >= first && column + WIDTH <= N) {
         FINISH(WIDTH, LOAD_ROW, STORE_ROW, sums, at, column)

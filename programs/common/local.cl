@@ -36,7 +36,7 @@ INLINE lanes fetch(global const STORED *matrix, int row, int column, int rows, i
 
 kernel __attribute__((reqd_work_group_size(LWS_X, LWS_Y, LWS_Z))) void
 multiply(global const STORED *restrict a, global const STORED *restrict b, global REAL *restrict parts,
-         OUTPUT_ARGUMENTS, SIZE_ARGUMENTS) {
+         OUTPUT_ARGUMENTS(restrict), SIZE_ARGUMENTS) {
     local lanes slabs[2 * SLAB > ITEMS * VECTORS ? 2 * SLAB : ITEMS * VECTORS];
     const int x = get_local_id(0), y = get_local_id(1), z = get_local_id(2), item = (z * LWS_Y + y) * LWS_X + x;
     const int left = get_group_id(0) * TILE_N, top = get_group_id(1) * TILE_M;
@@ -86,7 +86,7 @@ multiply(global const STORED *restrict a, global const STORED *restrict b, globa
     }
 }
 
-kernel void add_parts(global const REAL *restrict parts, OUTPUT_ARGUMENTS, SIZE_ARGUMENTS) {
+kernel void add_parts(global const REAL *restrict parts, OUTPUT_ARGUMENTS(restrict), SIZE_ARGUMENTS) {
     const int at = get_global_id(0) * 4, matrix = get_global_id(1);
     if (at >= PART_SIZE) return;
     lanes sum = 0;

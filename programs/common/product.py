@@ -30,11 +30,15 @@ class Epilogue:
 
 
 class Product:
-    def __init__(self, plan: Plan, shape: Shape, tiling: Tiling, precision: str = "fp32", *, may_shrink: bool = False) -> None:
+    def __init__(
+        self, plan: Plan, shape: Shape, tiling: Tiling, precision: str = "fp32", *, may_shrink: bool = False
+    ) -> None:
         if not may_shrink:
             tiling.check(plan.device)
         if precision == "fp16" and not plan.device.fp16:
-            raise Unsupported(f"{plan.device.name} has no fp16 arithmetic (cl_khr_fp16); precision=mixed works everywhere")
+            raise Unsupported(
+                f"{plan.device.name} has no fp16 arithmetic (cl_khr_fp16); precision=mixed works everywhere"
+            )
         self.plan, self.shape, self.tiling, self.precision, self.may_shrink = plan, shape, tiling, precision, may_shrink
         self.packs_lhs = tiling.strategy == "reshaped"
         self.packs_rhs = tiling.strategy.startswith("reshaped")
@@ -54,7 +58,11 @@ class Product:
     def pack_rhs(self, b: Buffer) -> tuple[Buffer, Launch]:
         shape, strip = self.shape, self.tiling.n0 * self.tiling.h0
         packed = self.plan.buffer(blocks(shape.n, strip) * strip * self._depth * shape.batch * self._element)
-        items = [1 if self._is_cpu else blocks(shape.n, self.tiling.n0), blocks(self._depth, self._packed_rows), shape.batch]
+        items = [
+            1 if self._is_cpu else blocks(shape.n, self.tiling.n0),
+            blocks(self._depth, self._packed_rows),
+            shape.batch,
+        ]
         return packed, self._pack("pack_rhs", b, packed, items)
 
     @property
@@ -76,13 +84,27 @@ class Product:
         if tiling.strategy != "local":
             text = source(HERE / "epilogue.cl", HERE / "packing.cl", HERE / "registers.cl")
             items = [columns, blocks(rows, tiling.row_tiles), shape.batch]
-            return [plan.kernel(text, "multiply", [a, b, *output, tiling.row_tiles], items, group, defines, may_shrink=self.may_shrink)]
+            return [
+                plan.kernel(
+                    text,
+                    "multiply",
+                    [a, b, *output, tiling.row_tiles],
+                    items,
+                    group,
+                    defines,
+                    may_shrink=self.may_shrink,
+                )
+            ]
         text, vectors = source(HERE / "epilogue.cl", HERE / "local.cl"), shape.m * blocks(shape.n, 4)
         parts = plan.buffer(16 * vectors * tiling.split_k * shape.batch) if tiling.split_k > 1 else b
         items = [columns, rows, tiling.lws_z * tiling.split_k * shape.batch]
         launches = [plan.kernel(text, "multiply", [a, b, parts, *output], items, group, defines)]
         if tiling.split_k > 1:
-            launches.append(plan.kernel(text, "add_parts", [parts, *output], [vectors, shape.batch], [128], defines, may_shrink=True))
+            launches.append(
+                plan.kernel(
+                    text, "add_parts", [parts, *output], [vectors, shape.batch], [128], defines, may_shrink=True
+                )
+            )
         return launches
 
     def defines(self, epilogue: Epilogue) -> dict[str, object]:

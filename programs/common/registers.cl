@@ -41,7 +41,7 @@ INLINE void accumulate(lanes sums[M0][VECTORS], global const STORED *a, const in
     }
 }
 
-kernel void multiply(global const STORED *restrict a, global const STORED *restrict b, OUTPUT_ARGUMENTS,
+kernel void multiply(global const STORED *restrict a, global const STORED *restrict b, OUTPUT_ARGUMENTS(restrict),
                      SIZE_ARGUMENTS, int row_tiles) {
     const int column_block = get_global_id(0), first_column = column_block * N0, matrix = get_global_id(2);
     if (first_column >= N) return;

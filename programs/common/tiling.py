@@ -71,8 +71,8 @@ class Tiling:
             size > limit for size, limit in zip(group, device.max_work_item_sizes, strict=True)
         ):
             raise Unsupported(
-                f"a work-group of {'x'.join(map(str, group))} exceeds the device's limit of {device.max_work_group_size} "
-                f"items (at most {'x'.join(map(str, device.max_work_item_sizes))})"
+                f"a work-group of {'x'.join(map(str, group))} exceeds the device's limit of "
+                f"{device.max_work_group_size} items (at most {'x'.join(map(str, device.max_work_item_sizes))})"
             )
         if self.m0 * self.n0 > MAX_SUMS:
             raise Unsupported(f"m0 x n0 may be {MAX_SUMS} at most")
@@ -95,7 +95,9 @@ def default_tiling(device: Device, shape: Shape, strategy: str = "") -> Tiling:
         return _for_cpu(device, shape, strategy, family.vector_width)
     lws_x, lws_y = family.work_group
     m0 = min(8 if family.form == "desktop" else 4, shape.m)
-    return Tiling(strategy, m0, family.vector_width, 4, h0=lws_x, interleave_rhs=1, lws_x=lws_x, lws_y=lws_y).normalised()
+    return Tiling(
+        strategy, m0, family.vector_width, 4, h0=lws_x, interleave_rhs=1, lws_x=lws_x, lws_y=lws_y
+    ).normalised()
 
 
 def _for_cpu(device: Device, shape: Shape, strategy: str, width: int) -> Tiling:

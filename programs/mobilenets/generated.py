@@ -33,7 +33,9 @@ def generate_graph(version: int, multiplier: float, resolution: int) -> Graph:
                     network.add("conv", before[2] * expansion)
                 network.add("depthwise", network.size[2], 3, 1 if block else stride)
                 keeps_size = (*network.size[:2], _in_eights(channels * multiplier)) == before and (block or stride == 1)
-                network.add("conv", _in_eights(channels * multiplier), linear=True, residual=start if keeps_size else None)
+                network.add(
+                    "conv", _in_eights(channels * multiplier), linear=True, residual=start if keeps_size else None
+                )
         network.add("conv", _in_eights(1280 * max(multiplier, 1)))
     network.append(Layer("pool", len(network.layers), network.size, (1, 1, network.size[2])))
     network.add("conv", CLASSES, linear=True)
@@ -71,7 +73,9 @@ class _Network:
         shape = (window, window, depth, channels) if kind == "conv" else (window, window, channels)
         weights = self._random.standard_normal(shape, np.float32)
         output = (math.ceil(height / stride), math.ceil(width / stride), channels)
-        layer = Layer(kind, len(self.layers), self.size, output, window, stride, weights, np.zeros(channels, np.float32))
+        layer = Layer(
+            kind, len(self.layers), self.size, output, window, stride, weights, np.zeros(channels, np.float32)
+        )
         raw = apply_layer(layer, self._tensors)
         # The logits have too few values for each to be centred.
         centre = raw.mean(axis=(0, 1, 2)) if raw[..., 0].size >= 16 else np.zeros(channels, np.float32)
@@ -79,4 +83,6 @@ class _Network:
         # Centred above zero: cutting half of every layer would amplify rounding errors from layer to layer.
         bias = self._random.normal(0 if linear else 1.5, 0.2, channels).astype(np.float32) - centre * scale
         low, high = (-math.inf, math.inf) if linear else (0.0, 6.0)
-        self.append(dataclasses.replace(layer, weights=weights * scale, bias=bias, residual=residual, low=low, high=high))
+        self.append(
+            dataclasses.replace(layer, weights=weights * scale, bias=bias, residual=residual, low=low, high=high)
+        )

@@ -67,7 +67,9 @@ def _profile(trial: Trial, work: Workload) -> list[dict[str, Any]]:
             "ms": round(float(ms), 5),
             "gflops": round(2e-6 * multiply_adds * network.batch / float(ms), 1) if ms and multiply_adds else None,
         }
-        for number, ((name, size, multiply_adds), ms) in enumerate(zip([*rows, ("softmax", rows[-1][1], 0)], times, strict=True))
+        for number, ((name, size, multiply_adds), ms) in enumerate(
+            zip([*rows, ("softmax", rows[-1][1], 0)], times, strict=True)
+        )
     ]
 
 

@@ -38,7 +38,9 @@ class DeviceLayer:
                 self.weights, packing = self.product.pack_rhs(self.weights)
                 plan.run([packing])
 
-    def launches(self, before: Buffer, after: Buffer, residual: Buffer | None, spare: Callable[[int], Buffer]) -> list[Launch]:
+    def launches(
+        self, before: Buffer, after: Buffer, residual: Buffer | None, spare: Callable[[int], Buffer]
+    ) -> list[Launch]:
         """`spare` lends a buffer of some size until the layer ends."""
         if self.layer.kind == "pool":
             rows, columns, channels = self.layer.input
@@ -52,7 +54,9 @@ class DeviceLayer:
     def _sizes(self) -> dict[str, int]:
         layer = self.layer
         names = ["IMAGES", "ROWS", "COLUMNS", "DEPTH", "OUT_ROWS", "OUT_COLUMNS", "CHANNELS", "ABOVE", "LEFT"]
-        return dict(zip(names, [self.images, *layer.input, *layer.output, layer.padding(0), layer.padding(1)], strict=True))
+        return dict(
+            zip(names, [self.images, *layer.input, *layer.output, layer.padding(0), layer.padding(1)], strict=True)
+        )
 
     def _convolve(self, tile: WindowTile, before: Buffer, after: Buffer) -> Launch:
         layer, sizes, is_cpu = self.layer, self._sizes(), self.family.form == "cpu"
@@ -71,12 +75,16 @@ class DeviceLayer:
             may_shrink=self.may_shrink,
         )  # fmt: skip
 
-    def _multiply(self, matrix: Buffer, after: Buffer, residual: Buffer | None, spare: Callable[[int], Buffer]) -> list[Launch]:
+    def _multiply(
+        self, matrix: Buffer, after: Buffer, residual: Buffer | None, spare: Callable[[int], Buffer]
+    ) -> list[Launch]:
         layer, product, launches = self.layer, self.product, []
         if layer.window > 1 or layer.stride > 1:
             unrolled = spare(4 * product.shape.m * product.shape.k)
             arguments: list[Buffer | int] = [matrix, unrolled, layer.window, layer.stride, *self._sizes().values()]
-            launches.append(end_kernel(self.plan, "unroll_windows", arguments, [layer.output[1], self.images * layer.output[0]]))
+            launches.append(
+                end_kernel(self.plan, "unroll_windows", arguments, [layer.output[1], self.images * layer.output[0]])
+            )
             matrix = unrolled
         if product.packs_lhs:
             packed = spare(product.packed_lhs_bytes())

@@ -28,7 +28,10 @@ def padded_layers(graph: Graph) -> list[Layer]:
     *body, last = graph.layers
     assert last.weights is not None and last.bias is not None
     extra = -graph.classes % 16
-    weights, bias = np.pad(last.weights, [(0, 0)] * 3 + [(0, extra)]), np.pad(last.bias, (0, extra), constant_values=PADDING_LOGIT)
+    weights, bias = (
+        np.pad(last.weights, [(0, 0)] * 3 + [(0, extra)]),
+        np.pad(last.bias, (0, extra), constant_values=PADDING_LOGIT),
+    )
     return [*body, dataclasses.replace(last, output=(1, 1, graph.classes + extra), weights=weights, bias=bias)]
 
 
@@ -68,7 +71,9 @@ class Network:
         """`knobs` gives the settings for a layer and the number of images that it takes at once."""
         self.plan, self.graph, self.batch = plan, graph, batch
         self.at_once = images_at_once(plan.device, graph, batch)
-        self.layers = [DeviceLayer(plan, layer, self.at_once, knobs(layer, self.at_once)) for layer in padded_layers(graph)]
+        self.layers = [
+            DeviceLayer(plan, layer, self.at_once, knobs(layer, self.at_once)) for layer in padded_layers(graph)
+        ]
         self.row = self.layers[-1].layer.output[2]
         #: One pass, and for each launch its layer's number. Softmax counts as one more layer.
         self.launches: list[Launch] = []
@@ -85,7 +90,11 @@ class Network:
     def _add_slice(self, pool: _Pool, values: int) -> _Slice:
         part = _Slice(*(self.plan.buffer(4 * size) for size in (values, *[self.row * self.at_once] * 2)))
         tensors = [part.images]
-        last_use = {tensor: number for number, step in enumerate(self.layers) for tensor in (step.layer.source, step.layer.residual)}
+        last_use = {
+            tensor: number
+            for number, step in enumerate(self.layers)
+            for tensor in (step.layer.source, step.layer.residual)
+        }
         borrowed: list[Buffer] = []
 
         def spare(size: int) -> Buffer:
@@ -94,7 +103,9 @@ class Network:
 
         for number, step in enumerate(self.layers):
             layer = step.layer
-            tensors.append(part.logits if step is self.layers[-1] else pool.take(4 * self.at_once * math.prod(layer.output)))
+            tensors.append(
+                part.logits if step is self.layers[-1] else pool.take(4 * self.at_once * math.prod(layer.output))
+            )
             residual = None if layer.residual is None else tensors[layer.residual]
             self._append(number, step.launches(tensors[layer.source], tensors[-1], residual, spare))
             pool.free += borrowed + [tensors[tensor] for tensor, use in last_use.items() if tensor and use == number]

@@ -76,7 +76,9 @@ class _Reader:
         scale = tensor.Quantization()
         axis = min(scale.QuantizedDimension(), values.ndim - 1)
         along = [-1 if dimension == axis else 1 for dimension in range(values.ndim)]
-        return np.asarray((values - scale.ZeroPointAsNumpy().reshape(along)) * scale.ScaleAsNumpy().reshape(along), np.float32)
+        return np.asarray(
+            (values - scale.ZeroPointAsNumpy().reshape(along)) * scale.ScaleAsNumpy().reshape(along), np.float32
+        )
 
     def _options(self, operator: Any, kind: Any) -> Any:
         options = kind()
@@ -99,7 +101,12 @@ class _Reader:
         weights = np.ascontiguousarray(stored.transpose(1, 2, 3, 0) if is_dense else stored[0])
         before, after = self._size(operator.Inputs(0)), self._size(operator.Outputs(0))
         is_square = weights.shape[0] == weights.shape[1] and options.StrideH() == options.StrideW()
-        if not is_square or options.DilationHFactor() != 1 or options.DilationWFactor() != 1 or weights.shape[2] != before[2]:
+        if (
+            not is_square
+            or options.DilationHFactor() != 1
+            or options.DilationWFactor() != 1
+            or weights.shape[2] != before[2]
+        ):
             raise Unsupported("convolutions must be square, with no dilation, groups or depth multiplier")
         return Layer(
             "conv" if is_dense else "depthwise", self.tensors[operator.Inputs(0)], before, after, weights.shape[0],
@@ -109,7 +116,10 @@ class _Reader:
     def _pool(self, operator: Any) -> Layer:
         options = self._options(operator, tflite.Pool2DOptions)
         before = self._size(operator.Inputs(0))
-        if (options.FilterHeight(), options.FilterWidth()) != before[:2] or self._size(operator.Outputs(0))[:2] != (1, 1):
+        if (options.FilterHeight(), options.FilterWidth()) != before[:2] or self._size(operator.Outputs(0))[:2] != (
+            1,
+            1,
+        ):
             raise Unsupported("AVERAGE_POOL_2D is supported only over the whole image")
         return Layer("pool", self.tensors[operator.Inputs(0)], before, (1, 1, before[2]))
 

@@ -7,8 +7,6 @@
 #define WINDOW_SIZES                                                                                 \
     images_size, rows_size, columns_size, depth_size, out_rows_size, out_columns_size, channels_size, \
         above_size, left_size
-#define LAYER_ARGUMENTS \
-    global const float *restrict in, global const float *restrict weights, global const float *restrict bias
 #define VECTORS (C0 / WIDTH)
 #define TILE_ROWS ((Y0 - 1) * STRIDE + WINDOW)
 #define TILE_COLUMNS ((X0 - 1) * STRIDE + WINDOW)
@@ -20,8 +18,8 @@
 typedef VECTOR(WIDTH) lanes;
 
 #ifdef DEPTHWISE
-INLINE void accumulate(lanes sums[Y0][X0][VECTORS], LAYER_ARGUMENTS, int top, int left, int channel, bool inside,
-                       WINDOW_ARGUMENTS) {
+INLINE void accumulate(lanes sums[Y0][X0][VECTORS], global const float *in, global const float *weights, int top,
+                       int left, int channel, bool inside, WINDOW_ARGUMENTS) {
     UNROLL for (int v = 0; v < VECTORS; v++) {
         lanes taps[WINDOW * WINDOW];
         UNROLL for (int tap = 0; tap < WINDOW * WINDOW; tap++)
@@ -38,8 +36,8 @@ INLINE void accumulate(lanes sums[Y0][X0][VECTORS], LAYER_ARGUMENTS, int top, in
     }
 }
 #else
-INLINE void accumulate(lanes sums[Y0][X0][VECTORS], LAYER_ARGUMENTS, int top, int left, int channel, bool inside,
-                       WINDOW_ARGUMENTS) {
+INLINE void accumulate(lanes sums[Y0][X0][VECTORS], global const float *in, global const float *weights, int top,
+                       int left, int channel, bool inside, WINDOW_ARGUMENTS) {
     for (int tap_y = 0; tap_y < WINDOW; tap_y++) UNROLL for (int tap_x = 0; tap_x < WINDOW; tap_x++)
         for (int d = 0; d < DEPTH; d++) {
             global const float *taps = weights + ((tap_y * WINDOW + tap_x) * DEPTH + d) * CHANNELS + channel;
@@ -52,7 +50,8 @@ INLINE void accumulate(lanes sums[Y0][X0][VECTORS], LAYER_ARGUMENTS, int top, in
 }
 #endif
 
-kernel void convolve(LAYER_ARGUMENTS, global float *restrict out, float low, float high, WINDOW_ARGUMENTS) {
+kernel void convolve(global const float *restrict in, global const float *restrict weights,
+                     global const float *restrict bias, global float *restrict out, float low, float high, WINDOW_ARGUMENTS) {
     const int image = get_global_id(2) / BLOCKS(OUT_ROWS, Y0), out_row = get_global_id(2) % BLOCKS(OUT_ROWS, Y0) * Y0;
     if (image >= IMAGES) return;
     in += image * ROWS * COLUMNS * DEPTH;
@@ -63,9 +62,9 @@ kernel void convolve(LAYER_ARGUMENTS, global float *restrict out, float low, flo
         FOR_TILE sums[y][x][v] = LOAD_ALIGNED(WIDTH, bias + channel + v * WIDTH);
         /* A CPU gains from skipping the padding's checks; on a GPU the two paths would diverge. */
         if (IS_CPU && IS_INSIDE(top, left) && IS_INSIDE(top + TILE_ROWS - 1, left + TILE_COLUMNS - 1))
-            accumulate(sums, in, weights, bias, top, left, channel, true, WINDOW_SIZES);
+            accumulate(sums, in, weights, top, left, channel, true, WINDOW_SIZES);
         else
-            accumulate(sums, in, weights, bias, top, left, channel, false, WINDOW_SIZES);
+            accumulate(sums, in, weights, top, left, channel, false, WINDOW_SIZES);
         FOR_TILE if (out_row + y < OUT_ROWS && out_column + x < OUT_COLUMNS) {
             CLAMP(sums[y][x][v], (lanes)low, (lanes)high);
             STORE_ALIGNED(WIDTH, sums[y][x][v], out + (y * OUT_COLUMNS + out_column + x) * CHANNELS + channel + v * WIDTH);

@@ -1,3 +1,4 @@
+name: mobilenet-v1
 description: Google's 16 trained MobileNet v1 variants (Apache-2.0)
 tags: [weights, mobilenet, v1, "multiplier-{multiplier}", "resolution-{resolution}"]
 choices:

@@ -1,3 +1,4 @@
+name: imagenet-images
 description: Labelled photographs, as a folder with val.txt or with one sub-folder per class
 tags: [images, imagenet]
 deps:

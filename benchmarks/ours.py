@@ -1,0 +1,24 @@
+"""One of ckflow's own configurations as a contender."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ckflow.experiment.sweep import Request, make_sweep
+from ckflow.measure.bench import Bench
+from ckflow.measure.machine import Machine
+from ckflow.measure.measurement import Measurement
+
+
+def contender(machine: Machine, program: str, metric: str, **choices: Any) -> Callable[[], float]:
+    """Each call is one more checked process, exactly as `ckflow run` would take it."""
+    sweep = make_sweep(machine.workspace, Request(program, choices=choices, method={"repetitions": 1000}))
+    bench = Bench(sweep.program, machine)
+    measurement = Measurement(bench, bench.setup(sweep.configs()[0], sweep.method))
+
+    def measure() -> float:
+        measurement.advance(1)
+        if measurement.failure:
+            raise measurement.failure
+        return measurement.characteristic(metric).samples[-1]
+
+    return measure

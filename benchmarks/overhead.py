@@ -1,0 +1,44 @@
+"""ckflow's own cost: python -m benchmarks.overhead"""
+
+import sys
+
+from benchmarks.harness import CKFLOW, in_turn, print_rows, scratch_workspace, seconds
+
+POINTS = 200
+
+
+def point_ms(*options: str) -> float:
+    """The cost of one more point of three runs of `true`. Starting up is paid once, and left out."""
+
+    def sweep(points: int) -> float:
+        words = ["--command", "true {n}", "-s", f"n=1..{points}", "--repetitions", "3", "--warmup", "0"]
+        return seconds([*CKFLOW, "run", *words, *options])
+
+    return 1000 * (sweep(POINTS + 1) - sweep(1)) / POINTS
+
+
+def loop_ms(prefix: str = "") -> float:
+    return 1000 * seconds(["sh", "-c", f"for i in $(seq {3 * POINTS}); do {prefix} /bin/true; done"]) / POINTS
+
+
+def row(work: str, peer: str, times: dict[str, float]) -> dict[str, object]:
+    ratio = times["ckflow"] / times["peer"]
+    return {"work": work, "ckflow ms": times["ckflow"], "peer": peer, "peer ms": times["peer"], "ratio": ratio}
+
+
+def main() -> None:
+    with scratch_workspace():
+        seconds([*CKFLOW, "run", "--command", "true", "--repetitions", "1"])
+        starting = {
+            "ckflow": lambda: 1000 * seconds([*CKFLOW, "--help"]),
+            "peer": lambda: 1000 * seconds([sys.executable, "-c", "import click"]),
+        }
+        rows = [
+            row("--help", "importing click", in_turn(starting, 15)),
+            row("a point of three runs", "a shell loop", in_turn({"ckflow": point_ms, "peer": loop_ms}, 3)),
+        ]
+    print_rows(rows)
+
+
+if __name__ == "__main__":
+    main()

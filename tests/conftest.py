@@ -1,0 +1,133 @@
+import os
+import shlex
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from ckflow.cli.main import main
+from ckflow.measure.machine import open_machine
+from ckflow.model.errors import CkflowError
+from ckflow.model.requirement import Requirement
+from ckflow.model.target import Target
+from ckflow.model.workspace import Workspace
+from ckflow.opencl.selection import OPENCL
+from tests.support import Result, missing, shared, write
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def tools(tmp_path_factory):
+    """A workspace that has found, or installed, a C compiler and OpenCL. Tests start from a copy of its envs."""
+    root = tmp_path_factory.mktemp("tools")
+    os.environ["CKFLOW_LOCK"] = str(root / "lock")  # so that parallel test processes do not wait for each other
+    for name in ("CC", "CXX"):
+        os.environ.pop(name, None)
+    workspace = Workspace(root, Workspace.find().cache)
+    with open_machine(workspace, Target(), lambda _: True) as machine:
+        try:
+            machine.resolver.resolve(OPENCL)
+        except CkflowError as error:
+            print(error)
+    return workspace
+
+
+@pytest.fixture
+def workspace(tools, tmp_path, monkeypatch):
+    root = tmp_path / "work space"
+    shutil.copytree(tools.root / "env", root / "env")
+    monkeypatch.setenv("CKFLOW_WORKSPACE", str(root))
+    monkeypatch.chdir(tmp_path)
+    return Workspace.find()
+
+
+@pytest.fixture
+def own_cache(workspace, tmp_path, monkeypatch):
+    monkeypatch.setenv("CKFLOW_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def opencl(workspace):
+    return next(workspace.root.glob("env/opencl-*"), None) or missing("OpenCL")
+
+
+@pytest.fixture
+def ckflow(workspace, capfd, monkeypatch):
+    """Runs a command line in this process, and checks its exit code. Extra arguments are single words."""
+
+    def call(line, *words, code=0):
+        monkeypatch.setattr(sys, "argv", ["ckflow", *shlex.split(line), *map(str, words)])
+        capfd.readouterr()
+        handlers = {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGHUP)}
+        with pytest.raises(SystemExit) as stop:
+            main()
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+        result = Result(stop.value.code, *capfd.readouterr())
+        assert result.code == code, result.err + result.out
+        return result
+
+    return call
+
+
+@pytest.fixture
+def points(ckflow):
+    """Runs a sweep, once a point unless told otherwise, and gives its points."""
+
+    def call(line, *words, code=0):
+        return ckflow(f"run --repetitions 1 --warmup 0 --format json {line}", *words, code=code).json
+
+    return call
+
+
+@pytest.fixture
+def program(workspace):
+    """Writes a program into the workspace. In a file's name, _ stands for a dot."""
+
+    def make(text, name="p", **files):
+        for file, content in files.items():
+            write(workspace.root / "programs" / name / file.replace("_", "."), content)
+        return write(workspace.root / "programs" / name / "program.yaml", text).parent
+
+    return make
+
+
+@pytest.fixture
+def trained(ckflow, opencl):
+    ckflow("detect weights --path", shared("weights"))
+    ckflow("detect images --path", shared("imagenet-100"))
+
+
+@pytest.fixture
+def machine(workspace):
+    with open_machine(workspace, Target()) as opened:
+        yield opened
+
+
+@pytest.fixture
+def device(machine, opencl):
+    from tests.plans import PlanRunner
+
+    return PlanRunner(machine, machine.device(machine.resolver.matches(OPENCL), ""))
+
+
+@pytest.fixture
+def oclgrind(machine, monkeypatch):
+    """A simulated device that fails a plan on any bad access or race."""
+    from tests.plans import PlanRunner
+
+    library = Path("/usr/lib/oclgrind/liboclgrind-rt-icd.so")
+    if not library.exists():
+        missing("Oclgrind")
+    machine.resolver.detect(machine.resolver.packages["opencl"], [str(library)])
+    for check in ("DATA_RACES", "UNIFORM_WRITES", "CHECK_API"):
+        monkeypatch.setenv(f"OCLGRIND_{check}", "1")
+    return PlanRunner(machine, machine.device(machine.resolver.matches(Requirement(("opencl", "simulator"))), ""))

@@ -1,0 +1,56 @@
+"""The matrix product that gemm and mobilenets share."""
+
+import random
+
+import numpy as np
+import pytest
+
+from ckflow.opencl.plan import Plan
+from programs.common.product import Epilogue, Product
+from programs.common.tiling import Shape, Tiling
+
+STRATEGIES = ["native", "reshaped_rhs_only", "reshaped", "local"]
+
+
+def random_tiling(choose, strategy):
+    if strategy == "local":
+        sizes = {"n0": [4, 8], "k0": [4, 8], "m0": [1, 3, 4], "lws_z": [1, 2], "split_k": [1, 1, 3]}
+    else:
+        sizes = {"n0": [1, 2, 3, 4, 8, 16, 24], "k0": [1, 2, 3, 4, 8], "m0": [1, 2, 3, 5], "row_tiles": [1, 2]}
+    sizes |= {"lws_x": [1, 2, 4], "lws_y": [1, 3], "v0": [1, 2], "h0": [1, 3]}
+    sizes |= {flag: [0, 1] for flag in ("interleave_lhs", "interleave_rhs", "transpose_rhs")}
+    return Tiling(strategy, **{name: choose(values) for name, values in sizes.items()}).normalised()
+
+
+def add_case(plan, shape, tiling, precision, numbers):
+    stored = np.float32 if precision == "fp32" else np.float16
+    sizes = [(shape.batch, shape.m, shape.k), (shape.batch, shape.k, shape.n), (shape.batch, shape.m, shape.n), shape.n]
+    a, b, addend, bias = (numbers.uniform(-1, 1, size).astype(stored) for size in sizes)
+    expected = np.clip(0.5 * (a.astype(float) @ b.astype(float)) + bias - 2 * addend.astype(float), -2, 3)
+    product = Product(plan, shape, tiling, precision)
+    left, right, output = plan.upload(a), plan.upload(b), plan.buffer(addend.nbytes)
+    plan.poison(output)
+    if product.packs_lhs:
+        packed = plan.buffer(product.packed_lhs_bytes())
+        plan.run([product.pack_lhs(left, packed)])
+        left = packed
+    if product.packs_rhs:
+        right, launch = product.pack_rhs(right)
+        plan.run([launch])
+    plan.run(product.multiply(left, right, output, Epilogue(0.5, -2, plan.upload(bias), plan.upload(addend), -2, 3)))
+    is_half = precision != "fp32"
+    plan.expect(
+        f"{shape} {tiling}", output, plan.data(expected.astype(np.float32)), 2e-3 if is_half else 1e-5, half=is_half
+    )
+
+
+@pytest.mark.parametrize("strategy", STRATEGIES)
+@pytest.mark.parametrize(("runner", "cases"), [("oclgrind", 24), ("device", 4)])
+def test_odd_shapes_and_tilings_match_numpy(request, runner, cases, strategy):
+    runner, draw = request.getfixturevalue(runner), random.Random(f"{strategy} {cases}")
+    for _ in range(cases):
+        plan = Plan(runner.posing_as(draw.choice(["avx512", "mali"])))
+        shape = Shape(*(draw.choice([1, 2, 5, 8, 13, 24, 33]) for _ in "mnk"), batch=draw.choice([1, 2]))
+        precision = draw.choice(["fp32", "fp32", "mixed"])
+        add_case(plan, shape, random_tiling(draw.choice, strategy), precision, np.random.default_rng(0))
+        assert len(runner.execute(plan).errors) == 1

@@ -1,0 +1,35 @@
+"""Executing plans directly, for tests of kernels."""
+
+import msgspec
+
+from ckflow.measure.trial import Trial
+
+#: Enough of a description to make the bundled programs choose each form of their kernels.
+FORMS = {
+    "avx512": {"type": "cpu", "float_vector_width": 16},
+    "neon": {"type": "cpu", "float_vector_width": 4},
+    "mali": {"type": "gpu", "vendor": "ARM", "name": "Mali-G71", "max_work_group_size": 256},
+    "nvidia": {"type": "gpu", "vendor": "NVIDIA", "name": "H100", "max_work_group_size": 1024},
+}
+
+
+class PlanRunner:
+    def __init__(self, machine, offer):
+        self.machine, self.offer, self.device = machine, offer, offer.device
+        self.log = ""
+
+    def posing_as(self, form):
+        return msgspec.structs.replace(self.device, **FORMS[form])
+
+    def execute(self, plan):
+        def run_job(job):
+            (run,) = self.machine.stopwatch.run(job)
+            self.log = run.log
+            print(run.log)
+            return run
+
+        trial = Trial({}, {}, self.offer, print, machine=self.machine, folder="", timeout_s=600, run_job=run_job)
+        outcome = trial.execute(plan)
+        if self.device.type == "simulator":
+            assert self.log == "", "Oclgrind found a fault"
+        return outcome
