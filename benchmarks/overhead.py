@@ -3,6 +3,7 @@
 import sys
 
 from benchmarks.harness import CKFLOW, in_turn, print_rows, scratch_workspace, seconds
+from tests.boards.servers import Sshd
 
 POINTS = 200
 
@@ -17,8 +18,8 @@ def point_ms(*options: str) -> float:
     return 1000 * (sweep(POINTS + 1) - sweep(1)) / POINTS
 
 
-def loop_ms(prefix: str = "") -> float:
-    return 1000 * seconds(["sh", "-c", f"for i in $(seq {3 * POINTS}); do {prefix} /bin/true; done"]) / POINTS
+def loop_ms() -> float:
+    return 1000 * seconds(["sh", "-c", f"for i in $(seq {3 * POINTS}); do /bin/true; done"]) / POINTS
 
 
 def row(work: str, peer: str, times: dict[str, float]) -> dict[str, object]:
@@ -27,7 +28,7 @@ def row(work: str, peer: str, times: dict[str, float]) -> dict[str, object]:
 
 
 def main() -> None:
-    with scratch_workspace():
+    with scratch_workspace() as workspace:
         seconds([*CKFLOW, "run", "--command", "true", "--repetitions", "1"])
         starting = {
             "ckflow": lambda: 1000 * seconds([*CKFLOW, "--help"]),
@@ -37,6 +38,15 @@ def main() -> None:
             row("--help", "importing click", in_turn(starting, 15)),
             row("a point of three runs", "a shell loop", in_turn({"ckflow": point_ms, "peer": loop_ms}, 3)),
         ]
+        server = Sshd(workspace.root / "sshd")
+        try:
+            server.add(workspace)
+            seconds([*CKFLOW, "run", "-t", "board", "--command", "true", "--repetitions", "1"])
+            login = ["ssh", *(f"-o{option}" for option in server.options()), "-p", server.port, "127.0.0.1", "true"]
+            remote = {"ckflow": lambda: point_ms("-t", "board"), "peer": lambda: 1000 * seconds(login)}
+            rows.append(row("the same over ssh", "one ssh login", in_turn(remote, 3)))
+        finally:
+            server.stop()
     print_rows(rows)
 
 

@@ -12,9 +12,10 @@ from ckflow.cli.main import main
 from ckflow.measure.machine import open_machine
 from ckflow.model.errors import CkflowError
 from ckflow.model.requirement import Requirement
-from ckflow.model.target import Target
+from ckflow.model.target import Target, save_target
 from ckflow.model.workspace import Workspace
 from ckflow.opencl.selection import OPENCL
+from tests.boards.servers import Sshd, fake_phone
 from tests.support import Result, missing, shared, write
 
 hypothesis.settings.register_profile(
@@ -131,3 +132,37 @@ def oclgrind(machine, monkeypatch):
     for check in ("DATA_RACES", "UNIFORM_WRITES", "CHECK_API"):
         monkeypatch.setenv(f"OCLGRIND_{check}", "1")
     return PlanRunner(machine, machine.device(machine.resolver.matches(Requirement(("opencl", "simulator"))), ""))
+
+
+@pytest.fixture
+def make_sshd(tmp_path_factory):
+    servers = []
+
+    def make(**options):
+        servers.append(Sshd(tmp_path_factory.mktemp("sshd"), **options))
+        return servers[-1]
+
+    yield make
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture
+def sshd(make_sshd, workspace):
+    """A board named "board" in the workspace."""
+    server = make_sshd()
+    server.add(workspace)
+    return server
+
+
+@pytest.fixture(params=["local", "ssh", "adb", "old adb"])
+def any_target(request, workspace, tmp_path, monkeypatch):
+    """A target named "board", over each transport in turn."""
+    if request.param == "local":
+        target = Target("board", workdir=str(tmp_path / "it's work"))
+    elif request.param == "ssh":
+        target = request.getfixturevalue("make_sshd")().target()
+    else:
+        target = fake_phone(tmp_path / "phone", monkeypatch, old=request.param == "old adb")
+    save_target(workspace, target)
+    return target

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from ckflow.board.clocks import gpu_clock
 from ckflow.board.clusters import read_clusters
 from ckflow.board.cpuinfo import Fields, read_cpuinfo
 from ckflow.board.snapshot import Snapshot
@@ -17,6 +18,7 @@ def read_features(snapshot: Snapshot, abi: str = "") -> dict[str, Any]:
     _, board = read_cpuinfo(snapshot.text("/proc/cpuinfo"))
     clusters = read_clusters(snapshot)
     return {
+        **({"gpu": gpu} if (gpu := _gpu(snapshot)) else {}),
         "platform": _known(_platform(snapshot, board, clusters[-1].core if clusters else "")),
         "os": _known(_system(snapshot, abi or _guess_abi(snapshot, board))),
         "cpu": {
@@ -25,6 +27,21 @@ def read_features(snapshot: Snapshot, abi: str = "") -> dict[str, Any]:
             "flags": board.get("Features") or board.get("flags") or board.get("isa", ""),
         },
     }
+
+
+def _gpu(snapshot: Snapshot) -> dict[str, Any]:
+    """What sysfs says of the GPU, which is more to be trusted on clocks than OpenCL is."""
+    if not (clock := gpu_clock(snapshot)):
+        return {}
+    folder = clock.current_path.rpartition("/")[0]
+    return _known(
+        {
+            "model": snapshot.text(f"{folder}/gpu_model"),
+            "frequencies_mhz": [clock.mhz(rate) for rate in clock.rates],
+            "current_mhz": clock.mhz(snapshot.number(clock.current_path) or 0),
+            "governor": snapshot.text(f"{folder}/governor"),
+        }
+    )
 
 
 def _known(facts: dict[str, Any]) -> dict[str, Any]:

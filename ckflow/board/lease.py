@@ -17,8 +17,12 @@ HEARTBEAT_S = 2
 PATIENCE_S = 30
 
 
+class InUse(CkflowError):
+    """Another run holds the board."""
+
+
 class Lease:
-    def __init__(self, link: Link, stopwatch: str) -> None:
+    def __init__(self, link: Link, stopwatch: str, wait: bool = True) -> None:
         self.lock = link.lock
         holder = f"{getpass.getuser()}@{socket.gethostname()}, process {os.getpid()}"
         # Locally the pipe closes when ckflow dies, so a paused ckflow need not lose its lease.
@@ -27,12 +31,12 @@ class Lease:
         self._released = threading.Event()
         threading.Thread(target=self._beat, daemon=True).start()
         try:
-            self.holder_pid = self._wait_for_turn(link)
+            self.holder_pid = self._wait_for_turn(link, wait)
         except BaseException:
             self.release()
             raise
 
-    def _wait_for_turn(self, link: Link) -> int:
+    def _wait_for_turn(self, link: Link, wait: bool) -> int:
         assert self._process.stdout
         said = []
         for line in self._process.stdout:
@@ -40,6 +44,8 @@ class Lease:
             if word == "ckflow-held":
                 return int(rest)
             if word == "ckflow-waiting":
+                if not wait:
+                    raise InUse(f"{link.target.name} is in use by {rest}")
                 log.info("waiting for %s, which is in use by %s", link.target.name, rest or "another run")
             else:
                 said.append(f"{word} {rest}".strip())
@@ -53,8 +59,13 @@ class Lease:
             os.write(self._process.stdin.fileno(), word)
 
     def _beat(self) -> None:
+        self._say(b".\n")
         while not self._released.wait(HEARTBEAT_S):
             self._say(b".\n")
+
+    @property
+    def is_held(self) -> bool:
+        return not self._released.is_set() and self._process.poll() is None
 
     def release(self) -> None:
         """Also ends whatever this run still has going on the board. Any thread may call it."""

@@ -28,6 +28,7 @@ _FOLDERS = {
         "force_*_on",
     ],
     "/sys/class/thermal/thermal_zone*": ["type", "temp"],
+    "/sys/class/thermal/cooling_device*": ["type"],
     "/sys/class/hwmon/*": [
         "name",
         "in[123]_label",

@@ -1,4 +1,8 @@
+from typing import Any
+
 import click
+
+from ckflow.cli import options
 
 
 @click.group(epilog="Example: ckflow add program my-benchmark")
@@ -28,3 +32,43 @@ def program(name: str) -> None:
     text = text.replace("name: sum", f"name: {json.dumps(name, ensure_ascii=False)}").replace("sum.c", "main.c")
     (folder / "program.yaml").write_text(text, "utf-8")
     click.echo(f"Made {folder}. Edit program.yaml and main.c there, then: ckflow run {quote(name)}")
+
+
+@add.command(epilog="Example: ckflow add target hikey --ssh linaro@hikey.local --as-root 'sudo -n'")
+@click.argument("name")
+@click.option("--ssh", default="", metavar="[USER@]HOST", help="Or an alias from your ssh config.")
+@click.option("--port", type=click.IntRange(1, 65535), metavar="N")
+@click.option("--ssh-option", "ssh_options", multiple=True, metavar="K=V", help="As for ssh -o.")
+@click.option("--adb", default="", metavar="SERIAL", help="As `adb devices` lists it.")
+@click.option("--workdir", default="", metavar="DIR", help="ckflow's folder on the board.")
+@click.option("--launcher", default="", metavar="WORDS", help="Put before the program, such as 'taskset f0'.")
+@click.option("--abi", default="", help="Build for this architecture, such as armhf, and not the board's own.")
+@click.option("--as-root", default="", metavar="WORDS", help="How to become root to set clocks, such as 'sudo -n'.")
+@click.option("--lock", default="", metavar="FILE", help="For targets that share a machine but not a device.")
+@click.option("--sysroot", default="", metavar="DIR", help="Use the /proc and /sys under this folder of the target.")
+@click.option("--patience", type=click.FloatRange(0, 1e6), default=120, metavar="SECONDS", help="For a reboot. [120]")
+@click.option("--tag", "tags", multiple=True, help="A group that it belongs to.")
+@options.yes
+def target(name: str, launcher: str, as_root: str, yes: bool, **fields: Any) -> None:
+    """Connect to a board, say what it has, and remember it."""
+    from ckflow.cli.output import print_tables
+    from ckflow.deps.registry import Registry
+    from ckflow.measure.machine import open_resolver
+    from ckflow.measure.survey import describe_target
+    from ckflow.model.errors import InputError
+    from ckflow.model.target import Target, save_target, split_words, target_file
+    from ckflow.model.workspace import Workspace
+    from ckflow.report.platform import platform_tables
+
+    workspace = Workspace.find()
+    if (path := target_file(workspace, name)).exists():
+        raise InputError(f"the target {name} exists already.", f"Edit {path}, or first: ckflow remove target {name}")
+    new = Target(name, launcher=split_words(launcher), as_root=split_words(as_root), **fields)
+    if (new.ssh and new.adb) or not (new.ssh or new.adb or new.launcher or new.lock or new.sysroot):
+        raise InputError("give one way to reach the board.", "Add --ssh USER@HOST or --adb SERIAL.")
+    Registry(workspace).forget_target(name)
+    with open_resolver(workspace, new, options.consent(yes)) as resolver:
+        features = describe_target(resolver)
+    save_target(workspace, new)
+    print_tables(platform_tables(features), "table", features)
+    click.echo(f"Added {name}. Try it: ckflow run sum -t {name}", err=True)

@@ -8,6 +8,7 @@ from ckflow.cli import options
 @click.command("compile", epilog="Example: ckflow compile sum -s opt=-O2,-O3")
 @options.subject
 @options.settings
+@options.targets
 @options.deps
 @options.yes
 @options.output_format

@@ -1,7 +1,5 @@
 """The ckflow command."""
 
-import contextlib
-import logging
 import os
 import signal
 import sys
@@ -10,6 +8,7 @@ from typing import NoReturn
 import click
 
 from ckflow.cli.add import add
+from ckflow.cli.clean import clean
 from ckflow.cli.compile import compile_program
 from ckflow.cli.detect import detect
 from ckflow.cli.install import install
@@ -17,31 +16,24 @@ from ckflow.cli.remove import remove
 from ckflow.cli.run import run
 from ckflow.cli.show import show
 from ckflow.model.errors import CkflowError
-from ckflow.model.notices import log, printable
 
 INTERRUPTED = 130
 
 
 @click.group(
-    commands=[run, compile_program, show, detect, install, add, remove],
+    commands=[run, compile_program, show, detect, install, add, remove, clean],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Example: ckflow run mobilenets -s batch_size=1,8",
 )
 @click.version_option(package_name="ckflow", message="ckflow %(version)s")
 def cli() -> None:
     """Build, run, tune and compare benchmarks, here or on boards."""
+    from ckflow.model.notices import log_to_stderr
 
-
-class _ToStderr(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        # A reader that went away must not end a sweep.
-        with contextlib.suppress(OSError):
-            print("warning: " * (record.levelno >= logging.WARNING) + printable(record.getMessage()), file=sys.stderr)
+    log_to_stderr()
 
 
 def main() -> None:
-    log.handlers = [_ToStderr()]
-    log.setLevel(logging.INFO)
     # Tidy up after these as after Ctrl-C, unless nohup has asked for them to be ignored.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:
@@ -61,5 +53,7 @@ def main() -> None:
 
 
 def _fail(message: str, code: int) -> NoReturn:
+    from ckflow.model.notices import printable
+
     print(f"error: {printable(message)}", file=sys.stderr)
     sys.exit(code)

@@ -29,6 +29,10 @@ settings = click.option(
 yes = click.option("--yes", "-y", is_flag=True, help="Download what is missing without asking.")
 subject = click.argument("words", nargs=-1, metavar="[PROGRAM|FOLDER|FILE.yaml]")
 deps = click.option("--dep", "deps", multiple=True, metavar="ROLE=ENV", help="Use this env for a dependency.")
+target = click.option("-t", "--target", default="local", help="A board from `ckflow add target`. [this machine]")
+targets = click.option(
+    "-t", "--target", "targets", multiple=True, help="A board from `ckflow add target`; may be repeated."
+)
 experiment = click.option("-e", "--experiment", help="Store the points here, measuring only those that it lacks.")
 
 
@@ -47,6 +51,7 @@ def sweep(command: Command) -> Command:
         subject,
         click.option("--command", default="", metavar="TEXT", help="Run this, with {KEY} for each choice."),
         settings,
+        targets,
         click.option("--device", default="", metavar="NAME|P:D", help="The OpenCL device. By default a GPU, if any."),
         deps,
         click.option("--repetitions", type=click.IntRange(1, 100_000), metavar="N", help="Exactly this many runs."),
@@ -54,6 +59,12 @@ def sweep(command: Command) -> Command:
         click.option("--precision", type=_POSITIVE, metavar="PERCENT", help="Run until the median is this sure. [2]"),
         click.option("--max-time", type=_POSITIVE, metavar="SECONDS", help="Or for this long, and six runs. [5]"),
         click.option("--timeout", type=_POSITIVE, metavar="SECONDS", help="End a run that takes longer."),
+        click.option("--cpu-freq", metavar="max|min|MHZ", help="Pin the CPU clocks. A list is swept."),
+        click.option("--gpu-freq", metavar="max|min|MHZ", help="Pin the GPU clock. A list is swept."),
+        click.option("--cluster", metavar="big|little|CORE|N", help="Run on one cluster's CPUs. A list is swept."),
+        click.option(
+            "--cool-to", type=_POSITIVE, metavar="CELSIUS", help="Wait for this temperature before each point."
+        ),
     )(command)
 
 
@@ -61,22 +72,25 @@ def make_request(
     words: Sequence[str],
     settings: Sequence[str],
     deps: Sequence[str],
+    targets: Sequence[str],
     command: str = "",
     device: str = "",
     **method: Any,
 ) -> "Request":
     from ckflow.experiment.sweep import Request
-    from ckflow.model.choices import read_settings
+    from ckflow.model.choices import CONDITIONS, read_settings
 
     for pair in deps:
         if "=" not in pair:
             raise InputError(
                 f"cannot read --dep {pair!r}.", "Write --dep ROLE=ENV, such as --dep compiler=clang-14.0.6"
             )
+    conditions = [f"{name}={values}" for name in CONDITIONS if (values := method.pop(name, None)) is not None]
     return Request(
         subject=program_name(words),
         command=command,
-        choices=read_settings(settings),
+        choices=read_settings([*settings, *conditions]),
+        targets=targets,
         device=device,
         deps=dict(pair.split("=", 1) for pair in deps),
         method={key: value for key, value in method.items() if value is not None},

@@ -101,3 +101,18 @@ def env(name: str | None, form: str) -> None:
     else:
         facts = {**msgspec.to_builtins(registry.get(name)), "script": str(registry.folder / name / "env.sh")}
         print_tables([facts_table(facts)], form, facts)
+
+
+@show.command(epilog="Example: ckflow show targets")
+@options.output_format
+def targets(form: str) -> None:
+    """This machine and the boards that you have added."""
+    import msgspec
+
+    from ckflow.cli.output import print_table
+    from ckflow.model.target import all_targets
+    from ckflow.model.workspace import Workspace
+    from ckflow.report.table import Table
+
+    rows = [{"name": target.name, **msgspec.to_builtins(target)} for target in all_targets(Workspace.find())]
+    print_table(Table.of(rows), form)

@@ -56,6 +56,11 @@ class Registry:
                 self.remove(old)
         return env
 
+    def forget_target(self, target: str) -> None:
+        for env in self.all():
+            if env.target == target:
+                self.remove(env.name)
+
     def remove(self, name: str) -> None:
         shutil.rmtree(self.folder / name, ignore_errors=True)
 

@@ -151,16 +151,18 @@ class Resolver:
             if tag in wanted.tags and (command := os.environ.get(variable)):
                 if not (path := shutil.which(command)):
                     raise InputError(f"{variable}={command!r} names no program.", "Name one alone, with no flags.")
-                if (package.name, self.host.target.name) not in self._searched:
+                real = Path(path).resolve()
+                if not any(Path(env.path).resolve() == real for env in self.registry.all()):
                     self.detect(package, link=self.host)
-                    self._searched.add((package.name, self.host.target.name))
-                envs += [env for env in self.registry.all() if Path(env.path).resolve() == Path(path).resolve()]
+                envs += [env for env in self.registry.all() if Path(env.path).resolve() == real]
         return envs
 
     def _install_for(self, wanted: Requirement) -> list[Env]:
         missing = f"found no {wanted} for {self.link.target.name}."
         point = f"point at one: ckflow detect {wanted.tags[0]} --path DIR"
-        if not self.link.transport.is_local:
+        if "for-armhf" in wanted.tags:
+            point += " (Debian has gcc-arm-linux-gnueabihf)"
+        elif not self.link.transport.is_local:
             point += f" [-t {self.link.target.name}]"
         for package in self.packages.values():
             if not package.install or (package.where == "target" and not self.link.transport.is_local):

@@ -8,18 +8,20 @@ from ckflow.measure.bench import Bench, Setup
 from ckflow.measure.machine import open_machine
 from ckflow.model.errors import BuildFailed
 from ckflow.model.notices import log
-from ckflow.model.target import Target
+from ckflow.model.target import find_targets
 from ckflow.model.workspace import Workspace
 
 
 def compile_sweep(workspace: Workspace, sweep: Sweep, consent: Consent) -> list[dict[str, Any]]:
     """A row for each distinct build."""
-    configs = sweep.configs()
-    with open_machine(workspace, Target(), consent) as machine:
-        bench = Bench(sweep.program, machine, sweep.device, sweep.deps)
-        setups = [bench.setup(config, sweep.method) for config in configs]
-        distinct = {setup.recipe and setup.recipe.key: setup for setup in setups}
-        return [{"target": machine.name, **_build(bench, setup)} for setup in distinct.values()]
+    configs, rows = sweep.configs(), []
+    for target in find_targets(workspace, sweep.targets):
+        with open_machine(workspace, target, consent) as machine:
+            bench = Bench(sweep.program, machine, sweep.device, sweep.deps)
+            setups = [bench.setup(config, sweep.method) for config in configs]
+            distinct = {setup.recipe and setup.recipe.key: setup for setup in setups}
+            rows += [{"target": machine.name, **_build(bench, setup)} for setup in distinct.values()]
+    return rows
 
 
 def _build(bench: Bench, setup: Setup) -> dict[str, Any]:

@@ -8,10 +8,10 @@ from ckflow.experiment.progress import Progress
 from ckflow.experiment.sweep import Sweep
 from ckflow.measure.bench import Bench
 from ckflow.measure.machine import open_machine
-from ckflow.measure.measurement import Measurement
+from ckflow.measure.retrying import Retrier
 from ckflow.model.notices import count, log
 from ckflow.model.point import Point
-from ckflow.model.target import Target
+from ckflow.model.target import Target, find_targets
 from ckflow.model.values import Config
 from ckflow.model.workspace import Workspace
 from ckflow.store.experiments import Experiment
@@ -26,7 +26,22 @@ def run_sweep(
     workspace: Workspace, sweep: Sweep, configs: Sequence[Config], experiment: Experiment, redo: Redo, consent: Consent
 ) -> list[Point]:
     """The sweep's points, both those measured now and those that the experiment already held."""
-    with open_machine(workspace, Target(), consent) as machine:
+    targets = find_targets(workspace, sweep.targets)
+    return [
+        point for target in targets for point in _run_on(target, workspace, sweep, configs, experiment, redo, consent)
+    ]
+
+
+def _run_on(
+    target: Target,
+    workspace: Workspace,
+    sweep: Sweep,
+    configs: Sequence[Config],
+    experiment: Experiment,
+    redo: Redo,
+    consent: Consent,
+) -> list[Point]:
+    with open_machine(workspace, target, consent) as machine:
         bench = Bench(sweep.program, machine, sweep.device, sweep.deps)
         setups = {setup.identity: setup for config in configs for setup in [bench.setup(config, sweep.method)]}
         # Read only now that the target is ours: whoever had it before may have measured some of these.
@@ -41,11 +56,12 @@ def run_sweep(
                 experiment.name, len(points), count(len(setups), "point"),
                 f" ({failed} failed: --retry-failed tries those again)" * bool(failed), len(missing),
             )  # fmt: skip
+        retrier = Retrier(bench)
         with Progress(varying(configs)) as progress:
             progress.expect(machine.name, len(missing))
             for setup in missing:
                 progress.doing(machine.name, setup.setting.choices)
-                points[setup.identity] = point = Measurement(bench, setup).finish()
+                points[setup.identity] = point = retrier.measure(setup)
                 ledger.record(point)
                 progress.finished(point)
     return [points[key] for key in setups]

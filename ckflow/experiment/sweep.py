@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from ckflow.model.choices import find_choice
+from ckflow.model.choices import CONDITIONS, find_choice
 from ckflow.model.documents import read_document
 from ckflow.model.errors import InputError
 from ckflow.model.expressions import Expression
@@ -134,7 +134,7 @@ def _experiment_file(workspace: Workspace, subject: str) -> Path | None:
 
 
 def _command_program(command: str, cases: Sequence[Given], folder: Path) -> Program:
-    names = dict.fromkeys(name for case in cases for name in case)
+    names = dict.fromkeys(name for case in cases for name in case if name not in CONDITIONS)
     program = bare_command(command, names, folder)
     for name in sorted(program.choices.keys() - placeholders(command)):
         log.warning("the command does not use {%s}, so every value of it runs the same thing", name)
@@ -146,5 +146,6 @@ def _command_program(command: str, cases: Sequence[Given], folder: Path) -> Prog
 def _axes(program: Program, given: Given) -> Axes:
     see = f"ckflow show program {program.name}"
     return {
-        name: find_choice(program.choices, name, program.name, see).expand(values) for name, values in given.items()
+        name: find_choice(CONDITIONS | program.choices, name, program.name, see).expand(values)
+        for name, values in given.items()
     }

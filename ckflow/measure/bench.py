@@ -11,7 +11,8 @@ from typing import Any
 from ckflow.build.programs import Builder, Built, Recipe
 from ckflow.build.sources import folder_files, hash_files, named_files
 from ckflow.deps.env import Env
-from ckflow.measure.machine import Machine, device_key
+from ckflow.measure.conditions import Conditions
+from ckflow.measure.machine import Machine
 from ckflow.measure.trial import Setting
 from ckflow.model.errors import CkflowError, Crashed, InputError, did_you_mean
 from ckflow.model.hashing import hash_file, hash_of
@@ -74,6 +75,7 @@ class Bench:
             raise Crashed(f"the {name} hook raised {explain_exception(error, self.program.folder)}") from error
 
     def setup(self, config: Config, method: Method) -> Setup:
+        Conditions(self.machine, config)  # refuses a clock or cluster that the board lacks
         setting, deps = self._resolve(config)
         self.call_hook("complete", setting)
         recipe = self._builder.recipe(setting.choices, setting.deps) if self._builder else None
@@ -86,7 +88,7 @@ class Bench:
             setting.choices,
             setting.details,
             {role: env.fingerprint for role, env in setting.deps.items()},
-            setting.offer and device_key(setting.offer),
+            setting.offer and setting.offer.device.key,
             self._platform_key(),
             method.deciding(),
         )
@@ -141,7 +143,7 @@ class Bench:
             return str(self.program.folder)
         files = {name: path for name, path in setup.files.items() if not name.startswith(("/", ".."))}
         original = built.folder if built else link.depot.send_tree(files)
-        key = (original, str(stopwatch.lease.holder_pid))
+        key = (original, stopwatch.scratch)
         if key not in self._folders:
             folder = new_folder(stopwatch.scratch)
             link.depot.must(f"cp -Rp {quote(original)} {quote(folder)}", f"copy {self.program.name}")

@@ -1,21 +1,24 @@
 """A target that has been taken for measuring."""
 
 import contextlib
-import functools
 import socket
+import time
 from collections.abc import Iterator
 from shlex import quote
 from typing import Any
 
 from ckflow.board import timing
+from ckflow.board.energy import EnergyMeters
 from ckflow.board.features import read_features
-from ckflow.board.lease import Lease
+from ckflow.board.instruments import Thermometers
+from ckflow.board.lease import InUse, Lease
+from ckflow.board.pinning import Pinner, undo_file
 from ckflow.board.snapshot import take_snapshot
 from ckflow.board.timing import Stopwatch
 from ckflow.build.tools import C_COMPILER, build_tool
 from ckflow.deps.env import Env
 from ckflow.deps.resolver import Consent, Resolver, refuse
-from ckflow.model.errors import CkflowError
+from ckflow.model.errors import CkflowError, LinkError
 from ckflow.model.hashing import hash_of
 from ckflow.model.requirement import Requirement
 from ckflow.model.target import Target
@@ -26,42 +29,63 @@ from ckflow.opencl.selection import Offer, choose_device, offers
 from ckflow.transport.link import open_link
 
 
-@contextlib.contextmanager
-def open_resolver(workspace: Workspace, target: Target, consent: Consent = refuse) -> Iterator[Resolver]:
-    link = open_link(target, workspace)
-    with contextlib.closing(link.transport):
-        yield Resolver(workspace, link, link if target == Target() else open_link(Target(), workspace), consent)
-
-
 class Machine:
-    def __init__(self, resolver: Resolver) -> None:
+    def __init__(self, resolver: Resolver, *, wait: bool = True) -> None:
         self.resolver, self.workspace, self.link = resolver, resolver.workspace, resolver.link
         self.name = self.link.target.name
         self._offers: dict[tuple[str, ...], Offer] = {}
-        self.take()
+        # A cache on a shared file system serves several machines.
+        owner = hash_of(self.link.lock, self.link.transport.is_local and socket.gethostname())
+        self._scratch = f"{self.link.depot.root}/scratch/{owner}"
+        self._take(wait)
 
-    def take(self) -> None:
+    def _take(self, wait: bool) -> None:
         """Wait for the board, clear what a dead run left on it, and read its features."""
         link = self.link
         compiler = self.resolver.resolve(Requirement((*C_COMPILER.tags, f"for-{link.native_abi}")))
         path = build_tool(timing.SOURCES, compiler, link, self.resolver.host)
-        # A cache on a shared file system serves several machines.
-        scratch = f"{link.depot.root}/scratch/{hash_of(link.lock, link.transport.is_local and socket.gethostname())}"
-        self.stopwatch = Stopwatch(link, path, Lease(link, path), scratch)
+        self.stopwatch = Stopwatch(link, path, Lease(link, path, wait), execution.new_folder(self._scratch))
         try:
-            link.depot.must(f"rm -rf {quote(scratch)} && mkdir -p {quote(scratch)}", f"make a folder on {self.name}")
-            self.snapshot = take_snapshot(link.transport, link.target.sysroot)
-            self.features: dict[str, Any] = read_features(self.snapshot, link.abi)
+            clearing = f"rm -rf {quote(self._scratch)}; mkdir -p {quote(self.stopwatch.scratch)}"
+            link.depot.must(clearing, f"make a folder on {self.name}")
+            self._look()
+            if self.pinner.undo_abandoned():
+                self._look()
+            self.pinner.enable_sensors()
         except BaseException:
             self.stopwatch.lease.release()
             raise
 
-    def give_back(self) -> None:
-        with contextlib.suppress(CkflowError):
-            self.link.transport.run(f"rm -rf {quote(self.stopwatch.scratch)}")
-        self.stopwatch.lease.release()
+    def _look(self) -> None:
+        self.snapshot = take_snapshot(self.link.transport, self.link.target.sysroot)
+        self.features: dict[str, Any] = read_features(self.snapshot, self.link.abi)
+        self.pinner = Pinner(self.link, self.snapshot)
+        self.thermometers, self.energy_meters = Thermometers(self.snapshot), EnergyMeters(self.snapshot)
 
-    @functools.cached_property
+    def retake(self, patience_s: float) -> None:
+        """After a lost link or a reboot. Raises LinkError if the board stays silent that long."""
+        self.stopwatch.lease.release()
+        self.link.depot.forget()
+        deadline, pause_s = time.monotonic() + patience_s, 0.25
+        while True:
+            try:
+                return self._take(wait=True)
+            except LinkError:
+                if time.monotonic() + pause_s > deadline:
+                    raise
+                time.sleep(pause_s)
+                pause_s = min(2 * pause_s, 10)
+
+    def give_back(self) -> None:
+        try:
+            with contextlib.suppress(CkflowError):
+                if self.stopwatch.lease.is_held:
+                    self.pinner.restore()
+                    self.link.transport.run(f"rm -rf {quote(self._scratch)}")
+        finally:
+            self.stopwatch.lease.release()
+
+    @property
     def runner(self) -> str:
         compiler = self.resolver.resolve(C_COMPILER)
         return build_tool(execution.SOURCES, compiler, self.link, self.resolver.host, loads_libraries=True)
@@ -72,7 +96,7 @@ class Machine:
         if key not in self._offers:
             offer = choose_device(offers(envs), wanted)
             listed, _ = Prober(self.link, self.runner, offer.env.path).devices()
-            if device_key(offer) not in [device_key(Offer("", offer.env, device)) for device in listed]:
+            if offer.device.key not in [device.key for device in listed]:
                 fresh = self.resolver.refresh(offer.env, force=True)
                 if not fresh:
                     raise CkflowError(
@@ -83,15 +107,26 @@ class Machine:
         return self._offers[key]
 
 
-def device_key(offer: Offer) -> list[object]:
-    """What tells one device and driver from another."""
-    device = offer.device
-    return [device.name, device.version, device.driver, device.compute_units, device.index]
+@contextlib.contextmanager
+def _connect(workspace: Workspace, target: Target, consent: Consent) -> Iterator[Resolver]:
+    link = open_link(target, workspace)
+    with contextlib.closing(link.transport):
+        yield Resolver(workspace, link, link if target == Target() else open_link(Target(), workspace), consent)
+
+
+@contextlib.contextmanager
+def open_resolver(workspace: Workspace, target: Target, consent: Consent = refuse) -> Iterator[Resolver]:
+    """Contact a target without waiting for it. If a dead run left its clocks pinned, they are restored."""
+    with _connect(workspace, target, consent) as resolver:
+        if resolver.link.transport.run(f"test -s {quote(undo_file(resolver.link))}").code == 0:
+            with contextlib.suppress(InUse):
+                Machine(resolver, wait=False).give_back()
+        yield resolver
 
 
 @contextlib.contextmanager
 def open_machine(workspace: Workspace, target: Target, consent: Consent = refuse) -> Iterator[Machine]:
-    with open_resolver(workspace, target, consent) as resolver:
+    with _connect(workspace, target, consent) as resolver:
         machine = Machine(resolver)
         try:
             yield machine

@@ -7,10 +7,12 @@ from shlex import quote
 from typing import Any
 
 from ckflow.analysis.summary import summarise
+from ckflow.board.instruments import Readings
 from ckflow.board.timing import Job, Run
 from ckflow.build.programs import Built
 from ckflow.deps.env import shell_text
 from ckflow.measure.bench import Bench, Setup
+from ckflow.measure.conditions import Conditions
 from ckflow.measure.metrics import BUILT_IN, built_in_values, checked_values, missing_metric, reported_values
 from ckflow.measure.stopping import next_batch, reason_to_stop
 from ckflow.measure.trial import Output, Trial
@@ -38,6 +40,8 @@ class Measurement:
         self._log_is_cut = False
         self._job: Job | None = None
         self._plan: Plan | None = None
+        self._conditions = Conditions(self.machine, setup.setting.choices)
+        self._readings: list[Readings] = []
 
     def finish(self) -> Point:
         while not self.stopped:
@@ -52,7 +56,9 @@ class Measurement:
             count = self._warmups_left + min(count, at_most)
             # A hook may read files that the next run would overwrite.
             count = 1 if self.bench.has_hook("check") and not self._plan else count
-            for run in self.machine.stopwatch.run(self._job, count, budget_s):
+            if self.setup.method.cool_to and not self._runs:
+                self._conditions.cool_to(self.setup.method.cool_to)
+            for run in self._conditions.run(self._job, count, budget_s):
                 self._take(run)
             if self._runs:
                 self.stopped = reason_to_stop(self.setup.method, self.characteristic(self._watched()), self._spent_s)
@@ -65,7 +71,7 @@ class Measurement:
         setting = self.setup.setting
         return Trial(
             setting.choices, setting.deps, setting.offer, setting.note, self.details, machine=self.machine,
-            folder=folder, timeout_s=self.timeout_s, run_job=lambda job: self.machine.stopwatch.run(job)[0],
+            folder=folder, timeout_s=self.timeout_s, run_job=lambda job: self._conditions.run(job)[0],
         )  # fmt: skip
 
     def _prepare(self) -> Job:
@@ -129,6 +135,7 @@ class Measurement:
             self._warmups_left -= 1
             return
         self._runs += 1
+        self._readings.append(self._conditions.readings(run))
         self._spent_s += run.wall_s
         self._log_is_cut |= run.log_is_cut
         for name, numbers in values.items():
@@ -152,14 +159,22 @@ class Measurement:
     def characteristic(self, name: str) -> Characteristic:
         return summarise(BUILT_IN.get(name) or self.program.metrics.get(name, Metric()), self._values[name])
 
-    def point(self, lost: str = "") -> Point:
-        """`lost` is why the target could not finish. A failed point keeps no figures, so none can be ranked."""
+    def point(self, *, lost: bool = False) -> Point:
+        """A failed point keeps no figures, so none can be ranked."""
         setup, failure = self.setup, self.failure
         status: Status = "target_lost" if lost else failure.status if failure else "ok"
         method: dict[str, Any] = {**setup.method.deciding(), "timeout": self.timeout_s}
         names, warnings = [], []
+        found, energy = self._conditions.findings(self._readings), {}
+        if found.symptoms:
+            warnings.append(
+                f"throttled: {'; '.join(found.symptoms)}. Cool the board, or try --cool-to or a lower clock."
+            )
         if status == "ok":
-            method |= {"stopped": self.stopped, "main": self._main_metrics()}
+            energy = {
+                name: summarise(Metric("J", "lower"), [[run] for run in runs]) for name, runs in found.metrics.items()
+            }
+            method |= {"stopped": self.stopped, "main": self._main_metrics() + ["energy_j"] * ("energy_j" in energy)}
             names = list(dict.fromkeys([*self._main_metrics(), *self._values]))
             if self._log_is_cut and any(metric.pattern for metric in self.program.metrics.values()):
                 warnings.append(
@@ -174,15 +189,17 @@ class Measurement:
             program=self.program.name,
             target=self.machine.name,
             status=status,
-            message=_public(lost or (failure.message if failure else "")),
+            # The reason for a lost link may hold an address or a user name.
+            message="the target stopped answering" if lost else _public(failure.message if failure else ""),
             log=_public(failure.log[-2000:]) if failure else "",
             warnings=warnings,
             choices=setup.setting.choices,
-            characteristics={name: self.characteristic(name) for name in names},
+            characteristics={name: self.characteristic(name) for name in names} | energy,
             features={**self.machine.features, **({"gpgpu": offer.features()} if offer else {})},
             deps=setup.deps,
             source=setup.source,
             method=method,
+            conditions=found.conditions,
             details=self.details,
         )
 

@@ -103,6 +103,15 @@ class Choice(msgspec.Struct, frozen=True):
         return InputError(f"{self.name} cannot be {text!r}: expected {expected}.{hint}", self.help)
 
 
+_CLOCK = r"max|min|[1-9]\d{0,4}(\.\d+)?"
+#: Choices that every program has. They are part of a point only when they are given.
+CONDITIONS = {
+    "cpu_freq": Choice("cpu_freq", values=["min", "max"], pattern=_CLOCK, help="Give max, min or MHz."),
+    "gpu_freq": Choice("gpu_freq", values=["min", "max"], pattern=_CLOCK, help="Give max, min or MHz."),
+    "cluster": Choice("cluster", values=["little", "big"]),
+}
+
+
 def read_choices(document: Mapping[str, Any]) -> dict[str, Choice]:
     """Choices from a validated file, where a bare value is a default and a bare list is the values."""
     choices = {}

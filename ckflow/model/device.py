@@ -38,3 +38,8 @@ class Device(msgspec.Struct, frozen=True):
     fp16: bool
     #: Platform and device index within the driver's library.
     index: tuple[int, int]
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """What tells one device and driver from another."""
+        return self.name, self.version, self.driver, self.compute_units, self.index

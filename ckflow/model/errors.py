@@ -1,6 +1,5 @@
 """Errors meant for users: each names its cause and, where there is one, the fix."""
 
-import difflib
 from collections.abc import Iterable
 from typing import ClassVar, Literal
 
@@ -62,6 +61,8 @@ class Unsupported(PointError):
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
+    import difflib  # kept out of --help's start-up
+
     by_lower_case = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
     return f" Did you mean '{by_lower_case[close[0]]}'?" if close else ""

@@ -12,9 +12,12 @@ class Method(msgspec.Struct, frozen=True):
     max_time: float = 5.0
     #: Seconds that one run may take. None: the program's own limit.
     timeout: float | None = None
+    #: Wait before each point until every thermal zone is at most this many degrees Celsius.
+    cool_to: float | None = None
 
     def deciding(self) -> dict[str, float]:
         """The settings that can change a result."""
+        always = {"warmup": self.warmup, **({"cool_to": float(self.cool_to)} if self.cool_to else {})}
         if self.repetitions:
-            return {"warmup": self.warmup, "repetitions": self.repetitions}
-        return {"warmup": self.warmup, "precision": float(self.precision), "max_time": float(self.max_time)}
+            return {**always, "repetitions": self.repetitions}
+        return {**always, "precision": float(self.precision), "max_time": float(self.max_time)}

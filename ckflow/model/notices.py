@@ -1,8 +1,10 @@
 """Progress and warnings. They go through logging, which the command line sends to stderr."""
 
+import contextlib
 import functools
 import logging
 import re
+import sys
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -26,3 +28,15 @@ def stderr_console() -> "Console":
     from rich.console import Console  # slow to import
 
     return Console(stderr=True)
+
+
+class _ToStderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # A reader that went away must not end a sweep.
+        with contextlib.suppress(OSError):
+            sys.stderr.write(f"{'warning: ' * (record.levelno >= logging.WARNING)}{printable(record.getMessage())}\n")
+
+
+def log_to_stderr() -> None:
+    log.handlers = [_ToStderr()]
+    log.setLevel(logging.INFO)

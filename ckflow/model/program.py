@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import msgspec
 
-from ckflow.model.choices import Choice, read_choices
+from ckflow.model.choices import CONDITIONS, Choice, read_choices
 from ckflow.model.documents import read_document
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.expressions import Expression
@@ -130,7 +130,9 @@ def _check(program: Program) -> None:
     _check_quotes(program.command)
     for text in program.constraints:
         Expression(text, program.choices)
-    for name in sorted(program.choices.keys() & {"binary", "program_dir", *program.deps, *program.metrics}):
+    for name in sorted(
+        program.choices.keys() & {"binary", "program_dir", *CONDITIONS, *program.deps, *program.metrics}
+    ):
         raise InputError(f"'{name}' cannot name a choice, because it already names something else.")
     for requirement in program.deps.values():
         _check_placeholders([*requirement.tags, requirement.version], program.choices)

@@ -1,17 +1,91 @@
-"""A target: this machine, or a board reached by ssh or adb."""
+"""A target: this machine, or a board reached by ssh or adb. Each is a file in the workspace's targets/."""
+
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
 
 import msgspec
+
+from ckflow.model.documents import read_document
+from ckflow.model.errors import InputError, did_you_mean
+from ckflow.model.files import check_name, write_atomically
+from ckflow.model.values import as_text
+from ckflow.model.workspace import Workspace
 
 LOCAL = "local"
 
 
 class Target(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str = LOCAL
+    #: [USER@]HOST or an alias from the user's ssh config. With neither this nor adb, the target is this machine.
+    ssh: str = ""
+    port: int | None = None
+    ssh_options: tuple[str, ...] = ()
+    adb: str = ""
+    workdir: str = ""
     #: Words put before the program, such as taskset or qemu-aarch64.
     launcher: tuple[str, ...] = ()
     #: The architecture to build for, where a launcher makes it differ from the board's own.
     abi: str = ""
+    #: Words that give root without a password, such as sudo -n. Used only to set clocks.
+    as_root: tuple[str, ...] = ()
     #: A folder that stands for / when /proc and /sys are read and written.
     sysroot: str = ""
     #: The file whose lock means "this board is in use". By default there is one per machine.
     lock: str = ""
+    #: Seconds to wait for a board that stopped answering.
+    patience: float = 120
+    tags: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.ssh.startswith("-") or self.adb.startswith("-") or any(map(str.isspace, self.ssh)):
+            raise InputError(f"{self.ssh or self.adb!r} is not a host or a serial number.")
+
+
+def target_file(workspace: Workspace, name: str) -> Path:
+    if name == LOCAL:
+        raise InputError(f"'{LOCAL}' always means this machine.", "Choose another name.")
+    return workspace.root / "targets" / f"{check_name(name, 'a target')}.yaml"
+
+
+def split_words(text: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(text))
+    except ValueError as error:
+        raise InputError(f"cannot read {text!r}: {str(error).lower()}.") from None
+
+
+def read_target(path: Path) -> Target:
+    fields = read_document(path, "target")
+    for key in fields.keys() & {"launcher", "as_root", "tags"}:
+        fields[key] = split_words(fields[key]) if isinstance(fields[key], str) else [*map(as_text, fields[key])]
+    if "ssh" in fields and "adb" in fields:
+        raise InputError(f"{path}: give ssh or adb, not both.")
+    return msgspec.convert({**fields, "adb": as_text(fields.get("adb", "")), "name": path.stem}, Target, strict=False)
+
+
+def save_target(workspace: Workspace, target: Target) -> None:
+    fields = {key: value for key, value in msgspec.to_builtins(target).items() if key != "name"}
+    # JSON values are YAML too, and leave no doubt whether a serial number such as 1e3 is text.
+    lines = [b"%s: %s\n" % (key.encode(), msgspec.json.encode(value)) for key, value in fields.items()]
+    write_atomically(target_file(workspace, target.name), b"".join(lines) or b"{}\n")
+
+
+def all_targets(workspace: Workspace) -> list[Target]:
+    return [Target(), *map(read_target, sorted((workspace.root / "targets").glob("*.yaml")))]
+
+
+def find_target(workspace: Workspace, name: str) -> Target:
+    if name == LOCAL:
+        return Target()
+    if not (path := target_file(workspace, name)).is_file():
+        known = [file.stem for file in path.parent.glob("*.yaml")]
+        raise InputError(
+            f"there is no target '{name}'.{did_you_mean(name, [LOCAL, *known])}",
+            f"Add it: ckflow add target {shlex.quote(name)} --ssh USER@HOST",
+        )
+    return read_target(path)
+
+
+def find_targets(workspace: Workspace, names: Sequence[str]) -> list[Target]:
+    return [*{name: find_target(workspace, name) for name in names}.values()]

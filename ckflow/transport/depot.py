@@ -26,7 +26,10 @@ class Depot:
         if done.code:
             said = (done.stderr or done.stdout).strip()[-1000:]
             full = "No space left" in said
-            raise CkflowError(f"cannot {doing}: {said}", "Free some space; `ckflow clean` can help." if full else "")
+            raise CkflowError(
+                f"cannot {doing}: {said}",
+                "The disk is full. Free ckflow's share: ckflow clean [-t TARGET]" if full else "",
+            )
         return done.stdout
 
     def has(self, path: str) -> bool:
@@ -46,9 +49,11 @@ class Depot:
             return self.send_tree({str(file.relative_to(path)): file for file in path.rglob("*") if file.is_file()})
         folder = f"{self.root}/files/{hash_file(path)}"
         remote = f"{folder}/{path.name}"
-        if not self.has(remote):
+        # A board that lost power may have kept a file's name but not all of its content.
+        is_whole = f"[ $(wc -c < {quote(remote)}) -eq {path.stat().st_size} ]"
+        if remote not in self._present and self.transport.run(is_whole).code:
             self.transport.put(path, remote)
-            self._present.add(remote)
+        self._present.add(remote)
         return remote
 
     def send_tree(self, files: Mapping[str, Path]) -> str:

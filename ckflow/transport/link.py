@@ -6,16 +6,19 @@ from shlex import quote
 from ckflow.model.abi import abi_of
 from ckflow.model.target import Target
 from ckflow.model.workspace import Workspace
+from ckflow.transport.adb import WORKDIR as ADB_WORKDIR
+from ckflow.transport.adb import AdbTransport
 from ckflow.transport.base import Transport
 from ckflow.transport.depot import Depot
 from ckflow.transport.local import LocalTransport
+from ckflow.transport.ssh import SshTransport
 
 # A 64-bit kernel may carry a 32-bit system, as Raspberry Pi OS does.
 _GREETING = """
 machine=$(uname -m) system=linux tmp=/tmp
 [ -e /lib/ld-linux-armhf.so.3 ] && [ ! -e /lib/ld-linux-aarch64.so.1 ] && [ $machine = aarch64 ] && machine=arm
 [ -e /system/bin/linker ] || [ -e /system/bin/linker64 ] && system=android tmp=/data/local/tmp
-mkdir -p "$root/files" && cd "$root" && printf '%s\\n' "$PWD" "$machine" $system "${CKFLOW_LOCK:-$tmp/ckflow.lock}"
+mkdir -p "$root" && cd "$root" && printf '%s\\n' "$PWD" "$machine" $system "${CKFLOW_LOCK:-$tmp/ckflow.lock}"
 """
 
 
@@ -32,11 +35,23 @@ class Link:
     @property
     def abi(self) -> str:
         """The architecture that programs are built for."""
-        return self.target.abi or self.native_abi
+        emulator = next((word for word in self.target.launcher[:1] if "qemu-" in word), "")
+        return abi_of(self.target.abi or emulator.rpartition("qemu-")[2] or self.native_abi)
 
 
 def open_link(target: Target, workspace: Workspace) -> Link:
-    transport, root = LocalTransport(), quote(str(workspace.cache))
-    said = Depot(transport, "").must(f"root={root}{_GREETING}", f"make ckflow's folder on {target.name}")
-    folder, machine, system, lock = said.splitlines()[-4:]
-    return Link(target, transport, Depot(transport, folder), abi_of(machine), system == "android", target.lock or lock)
+    transport: Transport
+    if target.ssh:
+        transport, root = SshTransport(target), target.workdir or "~/.ckflow"
+    elif target.adb:
+        transport, root = AdbTransport(target), target.workdir or ADB_WORKDIR
+    else:
+        transport, root = LocalTransport(), target.workdir or str(workspace.cache)
+    folder = f'"$HOME"/{quote(root[2:])}' if root.startswith("~/") else quote(root)
+    try:
+        said = Depot(transport, "").must(f"root={folder}{_GREETING}", f"make ckflow's folder on {target.name}")
+    except BaseException:
+        transport.close()
+        raise
+    root, machine, system, lock = said.splitlines()[-4:]
+    return Link(target, transport, Depot(transport, root), abi_of(machine), system == "android", target.lock or lock)

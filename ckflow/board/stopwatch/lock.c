@@ -33,7 +33,8 @@ bool is_held_by(pid_t holder) {
     return fcntl(occupied, F_GETLK, &found) == 0 && found.l_type != F_UNLCK && found.l_pid == holder;
 }
 
-/* False once the host has said goodbye, hung up, or been silent for too long. */
+/* False once the host has said goodbye, hung up, or been silent for too long.
+ * The oldest adb passes no input at all, so silence counts only after a first heartbeat. */
 static bool host_is_there(int wait_ms, double *heard, double patience_s) {
     char beats[64];
     if (poll(&(struct pollfd){.fd = 0, .events = POLLIN}, 1, wait_ms) > 0) {
@@ -41,12 +42,12 @@ static bool host_is_there(int wait_ms, double *heard, double patience_s) {
         if (count <= 0 || memchr(beats, 'q', (size_t)count)) return false;
         *heard = now_s();
     }
-    return now_s() - *heard < patience_s;
+    return !*heard || now_s() - *heard < patience_s;
 }
 
 int hold(const char *path, const char *holder, double patience_s) {
     int file = open_lock(path);
-    double heard = now_s();
+    double heard = 0;
     for (bool told = false; !lock(file, HELD, F_SETLK, F_WRLCK); told = true) {
         if (!told) {
             char other[200] = {0};

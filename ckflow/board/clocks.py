@@ -1,0 +1,81 @@
+"""A board's adjustable clocks (cpufreq, devfreq and Adreno's kgsl), and the writes that pin each."""
+
+import re
+from dataclasses import dataclass, field
+
+from ckflow.board.clusters import cpufreq_folders, read_clusters
+from ckflow.board.snapshot import Snapshot
+from ckflow.model.errors import InputError
+from ckflow.model.values import Scalar
+
+Write = tuple[str, int]
+_KGSL = "/sys/class/kgsl/kgsl-3d0"
+#: Memory controllers, buses and NPUs are devfreq devices too.
+_GPU_NODE = re.compile(r"mali|gpu(?!bw)|g[avp]1[01]b|gm20b")
+
+
+@dataclass(frozen=True)
+class Clock:
+    name: str
+    #: Ascending, in the driver's unit. Just the two ends where it lists no steps.
+    rates: list[int]
+    per_mhz: int
+    current_path: str
+    floor_path: str
+    ceiling_path: str
+    cpus: list[int] = field(default_factory=list)
+    is_continuous: bool = False
+    #: kgsl takes a position in its descending list instead of a rate.
+    takes_levels: bool = False
+    #: Files that keep the device awake while it is pinned.
+    awake_paths: list[str] = field(default_factory=list)
+
+    def mhz(self, rate: float) -> float:
+        value = round(rate / self.per_mhz, 1)
+        return int(value) if value == int(value) else value
+
+    def rate_for(self, wanted: Scalar) -> int:
+        if wanted in ("min", "max"):
+            return self.rates[0 if wanted == "min" else -1]
+        rate = round(float(wanted) * self.per_mhz)
+        nearest = min(self.rates, key=lambda listed: abs(listed - rate))
+        if abs(nearest - rate) < self.per_mhz:
+            return nearest
+        if self.is_continuous and self.rates[0] < rate < self.rates[-1]:
+            return rate
+        offered = (" to " if self.is_continuous else ", ").join(str(self.mhz(rate)) for rate in self.rates)
+        hint = " Add --cluster to pin one cluster alone." * bool(self.cpus)
+        raise InputError(f"{self.name} cannot run at {wanted} MHz.", f"It offers: {offered}.{hint}")
+
+    def setting_for(self, rate: int) -> int:
+        return self.rates[::-1].index(rate) if self.takes_levels else rate
+
+    def limits(self, floor: int, ceiling: int) -> list[Write]:
+        """The floor may never pass the ceiling, so it goes out of the way first."""
+        lowest = self.setting_for(self.rates[0])
+        return [(self.floor_path, lowest), (self.ceiling_path, ceiling), (self.floor_path, floor)]
+
+
+def cpu_clocks(snapshot: Snapshot) -> list[Clock]:
+    folders = cpufreq_folders(snapshot)
+    online = [cpu for cluster in read_clusters(snapshot) for cpu in cluster.cpus if cpu not in cluster.offline]
+    clocks = []
+    for folder in dict.fromkeys(folders[cpu] for cpu in online if cpu in folders):
+        cpus = [cpu for cpu in folders if folders[cpu] == folder]
+        steps = sorted(snapshot.numbers(f"{folder}/scaling_available_frequencies"))
+        ends = snapshot.numbers(f"{folder}/cpuinfo_min_freq") + snapshot.numbers(f"{folder}/cpuinfo_max_freq")
+        paths = [f"{folder}/scaling_{name}_freq" for name in ("cur", "min", "max")]
+        clocks.append(Clock(f"cpu{min(cpus)}", steps or ends, 1000, paths[0], paths[1], paths[2], cpus, not steps))
+    return clocks
+
+
+def gpu_clock(snapshot: Snapshot) -> Clock | None:
+    if rates := sorted(snapshot.numbers(f"{_KGSL}/gpu_available_frequencies")):
+        paths = [f"{_KGSL}/{name}" for name in ("gpuclk", "min_pwrlevel", "max_pwrlevel")]
+        awake = snapshot.paths(f"{_KGSL}/force_*_on")
+        return Clock("gpu", rates, 10**6, paths[0], paths[1], paths[2], takes_levels=True, awake_paths=awake)
+    for path in snapshot.paths("*/devfreq/*/available_frequencies"):
+        folder = path.rpartition("/")[0]
+        if _GPU_NODE.search(folder) and (rates := sorted(snapshot.numbers(path))):
+            return Clock("gpu", rates, 10**6, f"{folder}/cur_freq", f"{folder}/min_freq", f"{folder}/max_freq")
+    return None

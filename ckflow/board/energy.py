@@ -1,0 +1,77 @@
+"""Energy, from counters (hwmon, RAPL) or by integrating sampled power (hwmon, INA231, INA3221)."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from ckflow.board.instruments import Findings, Readings, series
+from ckflow.board.snapshot import Snapshot
+from ckflow.board.timing import Gauge
+
+POWER_PERIOD_S = 0.02
+_XU3_RAILS = {"0040": "a15", "0041": "memory", "0044": "gpu", "0045": "a7"}
+#: Rails that measure the whole board.
+_INPUTS = ("vdd_in", "pom_5v_in", "psys")
+
+
+@dataclass(frozen=True)
+class _Rail:
+    name: str
+    gauge: Gauge
+    #: Joules for one step of a counter, or watts for one unit of power.
+    scale: float
+    is_counter: bool = False
+    #: Whether it is one of a set of rails that do not overlap, and so can be added up.
+    is_part: bool = False
+
+
+def _power(path: str, factor_path: str = "") -> Gauge:
+    return Gauge(path, factor_path, period_s=POWER_PERIOD_S)
+
+
+def _rails(snapshot: Snapshot) -> Iterator[_Rail]:
+    for path in snapshot.paths("/sys/class/powercap/*/energy_uj"):
+        folder = path.removesuffix("/energy_uj")
+        name, wraps_at = snapshot.text(f"{folder}/name"), snapshot.number(f"{folder}/max_energy_range_uj") or 0
+        yield _Rail(name, Gauge(path, wraps_at=wraps_at, period_s=5), 1e-6, True, name.startswith("package"))
+    for path in snapshot.paths("*/INA231/*/sensor_W"):
+        yield _Rail(_XU3_RAILS.get(path.split("/")[-2][-4:], "ina231"), _power(path), 1, is_part=True)
+    for path in snapshot.paths("*/iio*/in_power?_input"):
+        yield _Rail(snapshot.text(re.sub(r"in_power(\d)_input$", r"rail_name_\1", path)), _power(path), 1e-3)
+    for path in snapshot.paths("/sys/class/hwmon/*_input"):
+        folder, _, file = path.rpartition("/")
+        sensor, chip = file.removesuffix("_input"), snapshot.text(f"{folder}/name")
+        label = snapshot.text(f"{folder}/{sensor}_label") or chip
+        if sensor.startswith("energy"):
+            yield _Rail(label, Gauge(path, period_s=5), 1e-6, is_counter=True)
+        elif sensor.startswith("power") and f"{folder}/energy{sensor[5:]}_input" not in snapshot.files:
+            yield _Rail(label, _power(path), 1e-6)
+        elif chip == "ina3221" and sensor in ("in1", "in2", "in3"):
+            yield _Rail(label, _power(path, f"{folder}/curr{sensor[2]}_input"), 1e-6)
+
+
+class EnergyMeters:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._rails: dict[str, _Rail] = {}
+        for rail in _rails(snapshot):
+            name = re.sub(r"\W+", "_", rail.name.lower()) or "rail"
+            if name != "nc":
+                self._rails[f"{name}_{len(self._rails)}" if name in self._rails else name] = rail
+        self.gauges: Sequence[Gauge] = [rail.gauge for rail in self._rails.values()]
+
+    def findings(self, runs: Sequence[Readings]) -> Findings:
+        """A rail that was unreadable or stood still in any run is left out: zero would be a wrong figure."""
+        joules = {}
+        for name, rail in self._rails.items():
+            values = [
+                (seen.rise if rail.is_counter else seen.integral) * rail.scale for seen in series(rail.gauge, runs)
+            ]
+            if values and len(values) == len(runs) and min(values) > 0:
+                joules[name] = values
+        counted = [name for name in self._rails if name in _INPUTS][:1]
+        counted = counted or [name for name, rail in self._rails.items() if rail.is_part or len(self._rails) == 1]
+        found = Findings({f"energy_{name}_j": values for name, values in joules.items()})
+        if counted and joules.keys() >= set(counted):
+            found.metrics["energy_j"] = [sum(run) for run in zip(*(joules[name] for name in counted), strict=True)]
+            found.conditions["energy_rails"] = counted
+        return found

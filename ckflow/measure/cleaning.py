@@ -1,0 +1,26 @@
+"""Emptying ckflow's folder on a target."""
+
+from shlex import quote
+
+from ckflow.board.lease import Lease
+from ckflow.measure.machine import open_resolver
+from ckflow.model.target import Target
+from ckflow.model.workspace import Workspace
+
+#: Only these are ckflow's: the user may have chosen a workdir that holds other things.
+_FOLDERS = "files tools builds scratch probes prepared"
+
+
+def clean_target(workspace: Workspace, target: Target) -> str:
+    """Waits for any run that is using the folder, and gives its path. It works on a full disk."""
+    with open_resolver(workspace, target) as resolver:
+        link, root = resolver.link, quote(resolver.link.depot.root)
+        listing = f'for f in {root}/tools/stopwatch-????????????????; do [ -x "$f" ] && echo "$f"; done'
+        # Without a stopwatch there, no run can be using the folder.
+        leases = [Lease(link, path) for path in link.transport.run(listing).stdout.splitlines()[:1]]
+        try:
+            link.depot.must(f"cd {root} && rm -rf {_FOLDERS}", f"clean {target.name}")
+        finally:
+            for lease in leases:
+                lease.release()
+        return link.depot.root
