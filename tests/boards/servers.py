@@ -37,6 +37,7 @@ class Sshd:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         write(folder / "known_hosts", f"[127.0.0.1]:{self.port} {(folder / 'host.pub').read_text()}")
+        kernel_cache = Path.home() / ".cache"
         # An empty HOME keeps the user's own start-up files, and their PATH, out of it.
         write(
             folder / "config",
@@ -48,7 +49,7 @@ class Sshd:
             StrictModes no
             PasswordAuthentication no
             KbdInteractiveAuthentication no
-            SetEnv PATH={path or folder / "bin"} HOME={folder} CKFLOW_LOCK={folder}/lock XDG_CACHE_HOME={Path.home()}/.cache
+            SetEnv PATH={path or folder / "bin"} HOME={folder} CKFLOW_LOCK={folder}/lock XDG_CACHE_HOME={kernel_cache}
             """,
         )
         if os.geteuid() == 0:

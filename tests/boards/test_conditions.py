@@ -158,7 +158,7 @@ def sensors(folder, **files):
 XU3 = "/sys/bus/i2c/drivers/INA231/3-004"
 POWER = {
     "hwmon": (sensors("/sys/class/hwmon/hwmon0", name="ina226", power1_input=2_500_000), 2.5),
-    "INA231": ({path: value for n in "0145" for path, value in sensors(XU3 + n, enable=0, sensor_W="0.750000").items()}, 3),
+    "INA231": ({k: v for n in "0145" for k, v in sensors(XU3 + n, enable=0, sensor_W="0.750000").items()}, 3),
     "INA3221": (
         sensors("/sys/class/hwmon/hwmon1", name="ina3221", in1_label="VDD_IN", in1_input=5000, curr1_input=1200,
                 in2_label="VDD_SOC", in2_input=5000, curr2_input=200, in3_label="NC", in3_input=1, curr3_input=1),

@@ -15,7 +15,7 @@ TOOLCHAINS = {"aarch64": ("qemu-aarch64", "aarch64-linux-gnu"), "armhf": ("qemu-
 DRIVER = r"""
 #include <stdio.h>
 #include <string.h>
-int clGetPlatformIDs(unsigned n, void **out, unsigned *count) { printf("arm_release_ver: g13p0 {"); *count = 1; return 0; }
+int clGetPlatformIDs(unsigned n, void **out, unsigned *count) { printf("arm_release_ver: {"); *count = 1; return 0; }
 int clGetDeviceIDs(void *p, unsigned long long type, unsigned n, void **out, unsigned *count) { *count = 1; return 0; }
 int clGetDeviceInfo(void *d, unsigned query, size_t size, void *out, size_t *used) {
     if (query == 0x102B) strcpy(out, "Mali-LODX r0p0");
@@ -25,7 +25,7 @@ int clGetDeviceInfo(void *d, unsigned query, size_t size, void *out, size_t *use
 """
 OTHERS = """GetPlatformInfo CreateContext CreateCommandQueue CreateBuffer ReleaseMemObject CreateProgramWithSource
 BuildProgram GetProgramBuildInfo CreateKernel SetKernelArg GetKernelWorkGroupInfo ReleaseEvent GetEventProfilingInfo
-Finish EnqueueReadBuffer EnqueueWriteBuffer EnqueueNDRangeKernel"""
+WaitForEvents Finish EnqueueReadBuffer EnqueueWriteBuffer EnqueueNDRangeKernel"""
 
 
 def emulated(abi, root=""):

@@ -43,7 +43,8 @@ def test_files_travel_whole_both_ways(link, tmp_path):
 
 def test_a_program_is_built_run_and_given_its_arguments_intact(any_target, points, program):
     program(
-        "choices: {text: x}\nbuild: {sources: [m.c]}\nrun: {command: ['{binary}', '{text}']}\nmetrics: {same: {pattern: '=(.)'}}",
+        "choices: {text: x}\nbuild: {sources: [m.c]}\nrun: {command: ['{binary}', '{text}']}\n"
+        "metrics: {same: {pattern: '=(.)'}}",
         expected=AWKWARD,
         m_c='#include <stdio.h>\n#include <string.h>\nint main(int n, char **words) { char text[99] = "";'
         'fread(text, 1, 98, fopen("expected", "r")); printf("=%d", n == 2 && !strcmp(text, words[1])); }',
