@@ -29,14 +29,17 @@ def detect(search: Search) -> Iterator[Found]:
     script = _LIST + _USUAL * search.everywhere + "".join(f"under {quote(path)}\n" for path in search.paths)
     rows = [line.split("\t") for line in search.output(script).splitlines() if line.count("\t") == 2]
     paths = [(path, real) for named, path, real in rows if named or _NAME.fullmatch(PurePosixPath(path).name)]
-    seen = set()
+    seen, copies = set(), set()
     # Of several links to one compiler, keep the most telling name: gcc-12, not gcc or cc.
     for path, real in sorted(paths, key=lambda pair: _plainness(PurePosixPath(pair[0]).name)):
         is_cpp = "++" in PurePosixPath(path).name
         key = (_ANDROID_LEVEL.sub("", path if real.endswith("ccache") else real), is_cpp)
         if key not in seen:
             seen.add(key)
-            if found := _describe(search, path, real, is_cpp):
+            found = _describe(search, path, real, is_cpp)
+            # gcc's c++ and g++ may be copies and not links.
+            if found and (copy := (found.fingerprint, str(PurePosixPath(real).parent))) not in copies:
+                copies.add(copy)
                 yield found
 
 

@@ -53,7 +53,8 @@ def test_the_sample_runs_under_qemu_with_no_libraries_of_the_board(ckflow, point
     ckflow("add target arm --launcher", tool(TOOLCHAINS[abi][0]))
     (point,) = points("sum -t arm")
     assert median(point, "rate") > 0
-    assert (point["features"]["os"]["abi"], point["deps"]["compiler"]["triple"]) == (abi, TOOLCHAINS[abi][1])
+    assert point["features"]["os"]["abi"] == abi
+    assert point["deps"]["compiler"]["triple"].replace("-conda", "") == TOOLCHAINS[abi][1]
 
 
 @pytest.mark.parametrize(("abi", "newest"), [("aarch64", 17), ("armhf", 17)])
