@@ -32,6 +32,17 @@ def context_of(point: Point) -> dict[str, str]:
     return {key: str(value) for key, value in facts.items() if value and key not in point.choices}
 
 
+def clock_of(point: Point) -> str | None:
+    """Of the device that did the work: as read during the runs, else as the board or its driver states it."""
+    gpgpu = point.features.get("gpgpu", {})
+    kind = "gpu" if gpgpu.get("type") == "gpu" else "cpu"
+    read = [clock for name, clock in point.conditions.get("clocks_mhz", {}).items() if name.startswith(kind)]
+    if rates := dict.fromkeys(f"{rate:g}" for clock in read if (rate := clock.get("set") or clock.get("after"))):
+        return f"{'/'.join(rates)} MHz"
+    # Some Mali drivers say 5.
+    return f"{gpgpu['reported_mhz']} MHz stated" if gpgpu.get("reported_mhz", 0) > 50 else None
+
+
 def contexts(points: Sequence[Point]) -> tuple[list[dict[str, str]], list[str]]:
     """Each point's context, and the keys in which points differ for a reason other than their choices."""
     every, shared = [], {}
@@ -41,13 +52,14 @@ def contexts(points: Sequence[Point]) -> tuple[list[dict[str, str]], list[str]]:
         parts = (*point.features.values(), *point.deps.values())
         # A bare command's source is the files that it names, and they may follow from its choices.
         source_asked = frozenset(point.choices.items()) if "command" in point.source else None
+        asked = {"source": source_asked, "tuned": "tuned" in point.details and frozenset(point.choices.items())}
         key = (point.program, point.target, point.source.get("hash"), point.source.get("command"), source_asked,
                point.details.get("tuned", {}).get("id"), *point.deps, *map(id, parts))  # fmt: skip
         if key not in shared:
             shared[key] = context = context_of(point)
             for name, value in context.items():
                 dep = point.deps.get(name, {})
-                seen[name, source_asked if name == "source" else dep.get("asked")].add((value, dep.get("fingerprint")))
+                seen[name, asked.get(name, dep.get("asked"))].add((value, dep.get("fingerprint")))
         every.append(shared[key])
     differing = {name for (name, _), values in seen.items() if len(values) > 1}
     alike_in_name = {name for (name, _), values in seen.items() if len({label for label, _ in values}) < len(values)}

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ckflow.analysis.context import contexts, telling_keys
+from ckflow.analysis.context import clock_of, contexts, telling_keys
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.expressions import Expression
 from ckflow.model.point import Characteristic, Point
@@ -30,6 +30,11 @@ class Rows:
         self.telling = telling_keys(every, self.differing)
         self.context_keys = _union({id(context): context for context in every}.values())
         self.choices = _union(point.choices for point in points)
+        #: What programs say in a word, such as the work-group that they launched, and the clock.
+        said = _union(
+            [key for key, value in point.details.items() if isinstance(value, str)] for point in points if point.details
+        )
+        self.facts = [*said, "clock"]
         self.metrics: dict[str, Characteristic] = {}
         for point in points:
             if point.status == "ok" and not point.characteristics.keys() <= self.metrics.keys():
@@ -37,11 +42,14 @@ class Rows:
 
     def keys(self) -> list[str]:
         statistics = [f"{name}_{statistic}" for name in self.metrics for statistic in STATISTICS]
-        return list(dict.fromkeys([*self.choices, *self.metrics, *_OWN, *self.context_keys, *statistics]))
+        return list(dict.fromkeys([*self.choices, *self.metrics, *_OWN, *self.context_keys, *self.facts, *statistics]))
+
+    def __contains__(self, key: str) -> bool:
+        return key in self.keys()
 
     def check(self, key: str) -> str:
-        if key not in self.keys():
-            known = [*self.choices, *self.metrics, *_OWN, *self.context_keys]
+        if key not in self:
+            known = [*self.choices, *self.metrics, *_OWN, *self.context_keys, *self.facts]
             raise InputError(
                 f"these points have no '{key}'.{did_you_mean(key, self.keys())}", f"They have: {', '.join(known)}"
             )
@@ -61,7 +69,13 @@ class Rows:
             return lambda point: (measured := figure(point, name)) and STATISTICS[statistic](measured)
         if key in _OWN:
             return lambda point: getattr(point, key)
-        return lambda point: self.context(point).get(key)
+        if key == "clock":
+            return clock_of
+        return lambda point: self.context(point).get(key) or point.details.get(key)
+
+    def circumstances(self) -> list[str]:
+        """The fewest keys that keep unlike points apart. A tuned kernel is a rival of the default, not unlike it."""
+        return telling_keys(list(self._contexts.values()), [key for key in self.differing if key != "tuned"])
 
     def varying_choices(self) -> list[str]:
         first = self.points[0].choices if self.points else {}
@@ -75,12 +89,14 @@ class Rows:
         )
         return [name for name in listed if name in self.metrics]
 
-    def where(self, text: str) -> "Rows":
-        """The points for which an expression holds. One that lacks a name in it is left out."""
-        expression = Expression(text, self.keys())
-        getters = {name: self.getter(name) for name in expression.names}
-        rows = ((point, {name: get(point) for name, get in getters.items()}) for point in self.points)
-        return Rows([point for point, row in rows if None not in row.values() and expression.holds(row)])
+    def where(self, *texts: str) -> "Rows":
+        """The points for which expressions hold. One that lacks a name in them is left out."""
+        points = self.points
+        for expression in [Expression(text, self.keys()) for text in texts]:
+            getters = {name: self.getter(name) for name in expression.names}
+            rows = ((point, {name: get(point) for name, get in getters.items()}) for point in points)
+            points = [point for point, row in rows if None not in row.values() and expression.holds(row)]
+        return Rows(points) if texts else self
 
     def sort(self, keys: Sequence[str]) -> None:
         """Upward, or downward for a key that starts with -. Points without the key come last."""
@@ -90,8 +106,8 @@ class Rows:
             self.points.sort(key=lambda point: get(point) is None)
 
 
-def figure(point: Point, metric: str) -> Characteristic | None:
-    return point.characteristics.get(metric) if point.status == "ok" else None
+def figure(point: Point | None, metric: str) -> Characteristic | None:
+    return point.characteristics.get(metric) if point and point.status == "ok" else None
 
 
 def _union(collections: Iterable[Iterable[str]]) -> list[str]:

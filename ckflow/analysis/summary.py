@@ -40,6 +40,7 @@ def summarise(metric: Metric, runs: Sequence[Sequence[float]]) -> Characteristic
         median=median,
         ci=(ordered[dropped], ordered[-1 - dropped]) if several else None,
         confidence=confidence if several else None,
+        exact=metric.exact and ordered[0] == ordered[-1],
         min=ordered[0],
         spread=round((ordered[-1] - ordered[0]) / abs(median), 5) if several and median else None,
         samples=samples,

@@ -15,13 +15,14 @@ from ckflow.cli.install import install
 from ckflow.cli.remove import remove
 from ckflow.cli.run import run
 from ckflow.cli.show import show
+from ckflow.cli.tune import tune
 from ckflow.model.errors import CkflowError
 
 INTERRUPTED = 130
 
 
 @click.group(
-    commands=[run, compile_program, show, detect, install, add, remove, clean],
+    commands=[run, tune, compile_program, show, detect, install, add, remove, clean],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Example: ckflow run mobilenets -s batch_size=1,8",
 )

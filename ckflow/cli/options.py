@@ -45,12 +45,32 @@ def combine(*options: Callable[[Command], Command]) -> Callable[[Command], Comma
     return decorate
 
 
+def keys_in(given: str | Sequence[str] | None) -> list[str]:
+    return ",".join([given] if isinstance(given, str) else given or ()).replace(",", " ").split()
+
+
+def key_list(_context: click.Context, _option: click.Parameter, given: str | Sequence[str] | None) -> list[str]:
+    return keys_in(given)
+
+
+where = click.option("--where", multiple=True, metavar="EXPR", help="Keep the points for which this holds.")
+arrangement = combine(
+    click.option("--sort", callback=key_list, metavar="KEY,...", help="Upward, or downward for -KEY."),
+    click.option("--columns", callback=key_list, metavar="KEY,...", help="Choices, metrics, METRIC_min, device..."),
+)
+objectives = combine(
+    click.option("--minimize", multiple=True, callback=key_list, metavar="METRIC", help="Seek its lowest value."),
+    click.option("--maximize", multiple=True, callback=key_list, metavar="METRIC", help="Seek its highest value."),
+)
+
+
 def sweep(command: Command) -> Command:
     """What to measure, where and how. `make_request` takes these."""
     return combine(
         subject,
         click.option("--command", default="", metavar="TEXT", help="Run this, with {KEY} for each choice."),
         settings,
+        click.option("--cases", "case_files", multiple=True, metavar="FILE.csv", help="Choices, a case to a row."),
         targets,
         click.option("--device", default="", metavar="NAME|P:D", help="The OpenCL device. By default a GPU, if any."),
         deps,
@@ -59,6 +79,7 @@ def sweep(command: Command) -> Command:
         click.option("--precision", type=_POSITIVE, metavar="PERCENT", help="Run until the median is this sure. [2]"),
         click.option("--max-time", type=_POSITIVE, metavar="SECONDS", help="Or for this long, and six runs. [5]"),
         click.option("--timeout", type=_POSITIVE, metavar="SECONDS", help="End a run that takes longer."),
+        click.option("--no-tuned", "tuned", flag_value=False, default=None, help="Ignore what `tune` has found."),
         click.option("--cpu-freq", metavar="max|min|MHZ", help="Pin the CPU clocks. A list is swept."),
         click.option("--gpu-freq", metavar="max|min|MHZ", help="Pin the GPU clock. A list is swept."),
         click.option("--cluster", metavar="big|little|CORE|N", help="Run on one cluster's CPUs. A list is swept."),
@@ -75,6 +96,7 @@ def make_request(
     targets: Sequence[str],
     command: str = "",
     device: str = "",
+    case_files: Sequence[str] = (),
     **method: Any,
 ) -> "Request":
     from ckflow.experiment.sweep import Request
@@ -90,6 +112,7 @@ def make_request(
         subject=program_name(words),
         command=command,
         choices=read_settings([*settings, *conditions]),
+        case_files=case_files,
         targets=targets,
         device=device,
         deps=dict(pair.split("=", 1) for pair in deps),

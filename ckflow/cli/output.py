@@ -11,6 +11,7 @@ import msgspec
 from ckflow.analysis.rows import Rows
 from ckflow.model.point import Point
 from ckflow.report.points import data_table, points_table
+from ckflow.report.rankings import Ranking
 from ckflow.report.table import FORMATS, WIDTH, Table, as_plain
 
 
@@ -31,11 +32,25 @@ def print_tables(tables: Sequence[Table], form: str, whole: Any) -> None:
         print_table(table, form)
 
 
-def print_points(rows: Rows, form: str, title: str = "", columns: Sequence[str] = ()) -> None:
+def print_points(
+    rows: Rows, form: str, title: str = "", columns: Sequence[str] = (), usual: Sequence[str] = ()
+) -> None:
+    """`usual` is an experiment file's columns, which are for people."""
     if form == "json":
         click.echo(b"[" + b",\n".join(map(msgspec.json.encode, rows.points)) + b"]")
     else:
-        print_table(data_table(rows, columns) if form == "csv" else points_table(rows, title, columns), form)
+        shown = columns or [key for key in usual if key in rows]
+        print_table(data_table(rows, columns) if form == "csv" else points_table(rows, title, shown), form)
+
+
+def print_ranking(ranking: Ranking, form: str, title: str, sort: Sequence[str], columns: Sequence[str]) -> None:
+    rows = Rows([point for point, _ in ranking.marked])
+    rows.sort(sort)
+    if form == "json":
+        marks = {id(point): {ranking.heading: mark} for point, mark in ranking.marked}
+        print_tables([], form, [msgspec.to_builtins(point) | marks[id(point)] for point in rows.points])
+    else:
+        print_table(ranking.table(rows, title, columns, for_programs=form == "csv"), form)
 
 
 def exit_code(points: Sequence[Point]) -> int:

@@ -36,6 +36,5 @@ def run(
     with Store(workspace).writing(experiment, sweep.name, sweep.columns) as stored:
         redo: Redo = "all" if again else "failed" if retry_failed else "nothing"
         points = run_sweep(workspace, sweep, configs, stored, redo, options.consent(yes))
-    rows = Rows(points)
-    print_points(rows, form, stored.name, [key for key in sweep.columns if key in rows.keys() and form != "csv"])  # noqa: SIM118
+    print_points(Rows(points), form, stored.name, usual=sweep.columns)
     return exit_code(points)

@@ -1,6 +1,24 @@
+from typing import TYPE_CHECKING
+
 import click
 
 from ckflow.cli import options
+
+if TYPE_CHECKING:
+    from ckflow.analysis.rows import Rows
+    from ckflow.store.experiments import Experiment
+
+selection = options.combine(click.argument("name", required=False), options.where, options.output_format)
+per = click.option("--per", metavar="KEY,...", help="Rank within each value of these keys. '' pools choices.")
+
+
+def _select(name: str | None, where: tuple[str, ...]) -> "tuple[Experiment, Rows]":
+    from ckflow.analysis.rows import Rows
+    from ckflow.model.workspace import Workspace
+    from ckflow.store.experiments import Store
+
+    stored = Store(Workspace.find()).open(name)
+    return stored, Rows(stored.points()).where(*where)
 
 
 @click.group(epilog="Example: ckflow show experiment points --sort latency_ms")
@@ -9,21 +27,82 @@ def experiment() -> None:
 
 
 @experiment.command(epilog="Example: ckflow show experiment points --where 'batch_size == 1' --sort latency_ms")
-@click.argument("name", required=False)
-@click.option("--where", multiple=True, metavar="EXPR", help="Keep the points for which this holds.")
-@click.option("--sort", default="", metavar="KEY,...", help="Upward, or downward for -KEY.")
-@click.option("--columns", default="", metavar="KEY,...", help="Choices, metrics, METRIC_min, device and so on.")
-@options.output_format
-def points(name: str | None, where: tuple[str, ...], sort: str, columns: str, form: str) -> None:
+@selection
+@options.arrangement
+@click.option("--pivot", callback=options.key_list, metavar="ROWS,COLUMNS[,METRIC]", help="One metric, as a grid.")
+def points(
+    name: str | None, where: tuple[str, ...], sort: list[str], columns: list[str], pivot: list[str], form: str
+) -> None:
     """The choices that vary and the main metrics."""
-    from ckflow.analysis.rows import Rows
-    from ckflow.cli.output import print_points
-    from ckflow.model.workspace import Workspace
-    from ckflow.store.experiments import Store
+    from ckflow.cli.output import print_points, print_table
+    from ckflow.report.pivot import pivot_table
 
-    stored = Store(Workspace.find()).open(name)
-    rows = Rows(stored.points())
-    for text in where:
-        rows = rows.where(text)
-    rows.sort(sort.replace(",", " ").split())
-    print_points(rows, form, stored.name, columns.replace(",", " ").split())
+    stored, rows = _select(name, where)
+    rows.sort(sort)
+    if pivot:
+        print_table(pivot_table(rows, stored.name, pivot), form)
+    else:
+        print_points(rows, form, stored.name, columns, stored.columns())
+
+
+@experiment.command(epilog="Example: ckflow show experiment best --maximize gflops --per shape --tolerance 5")
+@selection
+@options.arrangement
+@options.objectives
+@per
+@click.option(
+    "--tolerance", type=click.FloatRange(0, 1e6), default=2, metavar="PERCENT", help="List those this near. [2]"
+)
+def best(
+    name: str | None,
+    where: tuple[str, ...],
+    sort: list[str],
+    columns: list[str],
+    minimize: list[str],
+    maximize: list[str],
+    per: str | None,
+    tolerance: float,
+    form: str,
+) -> None:
+    """The best configuration for each problem, such as each shape, and those nearly as good."""
+    from ckflow.analysis.objectives import main_objectives, objective_for, stated_objectives
+    from ckflow.cli.output import print_ranking
+    from ckflow.report.rankings import best_ranking
+
+    stored, rows = _select(name, where)
+    stated = [objective_for(rows, goal.metric, goal.sign) for goal in stated_objectives(minimize, maximize)]
+    if len(stated) > 1:
+        raise click.UsageError("best takes one objective. For several: ckflow show experiment pareto")
+    ranking = best_ranking(rows, (stated or main_objectives(rows))[0], options.keys_in(per), tolerance, per is None)
+    print_ranking(ranking, form, stored.name, sort, columns)
+
+
+@experiment.command(epilog="Example: ckflow show experiment pareto --metrics latency_ms,top1")
+@selection
+@options.arrangement
+@click.option("--metrics", callback=options.key_list, metavar="A,B", help="Each in its own direction. [the first two]")
+@options.objectives
+@per
+@click.option("--pool", is_flag=True, help="One front over all devices, libraries and data sets.")
+def pareto(
+    name: str | None,
+    where: tuple[str, ...],
+    sort: list[str],
+    columns: list[str],
+    metrics: list[str],
+    minimize: list[str],
+    maximize: list[str],
+    per: str | None,
+    pool: bool,
+    form: str,
+) -> None:
+    """The points that no other beats in every metric, and those that noise cannot tell from them."""
+    from ckflow.analysis.objectives import main_objectives, objective_for, stated_objectives
+    from ckflow.cli.output import print_ranking
+    from ckflow.report.rankings import pareto_ranking
+
+    stored, rows = _select(name, where)
+    stated = [objective_for(rows, metric) for metric in metrics]
+    stated += [objective_for(rows, goal.metric, goal.sign) for goal in stated_objectives(minimize, maximize)]
+    ranking = pareto_ranking(rows, stated or main_objectives(rows)[:2], options.keys_in(per), pool)
+    print_ranking(ranking, form, stored.name, sort, columns)

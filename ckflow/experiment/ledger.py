@@ -16,6 +16,9 @@ class Ledger:
         for point in experiment.points():
             self._by_identity[point.identity].append(point)
 
+    def points(self) -> list[Point]:
+        return [point for points in self._by_identity.values() for point in points]
+
     def settled(self, identity: str, target: str, timeout_s: float) -> Point | None:
         """The stored point that makes measuring needless. Failures count, unless trying again might help."""
         for point in reversed(self._by_identity[identity]):

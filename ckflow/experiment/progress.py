@@ -34,17 +34,18 @@ class Progress:
         if not self._bars.disable:
             self._bars.stop()
 
-    def expect(self, target: str, total: int) -> None:
+    def expect(self, target: str, total: int | None) -> None:
         self._tasks[target] = self._bars.add_task(target, total=total, doing="")
 
     def doing(self, target: str, choices: dict[str, object]) -> None:
         self._bars.update(self._tasks[target], doing=printable(self._label(choices))[:50], refresh=True)
 
-    def finished(self, point: Point) -> None:
+    def finished(self, point: Point, metric: str = "") -> None:
         self._bars.advance(self._tasks[point.target])
         label = " ".join(filter(None, [point.target if len(self._tasks) > 1 else "", self._label(dict(point.choices))]))
         if point.status == "ok":
-            name, main = next(iter(point.characteristics.items()))
+            name = metric if metric in point.characteristics else next(iter(point.characteristics))
+            main = point.characteristics[name]
             log.info("%s: %s %.5g %s", label or point.program, name, main.median, main.unit)
         else:
             last_lines = "".join(f"\n  {line}" for line in point.log.strip().splitlines()[-5:])

@@ -61,7 +61,7 @@ def _run_on(
             progress.expect(machine.name, len(missing))
             for setup in missing:
                 progress.doing(machine.name, setup.setting.choices)
-                points[setup.identity] = point = retrier.measure(setup)
+                points[setup.identity] = point = retrier.measure([setup])[0]
                 ledger.record(point)
                 progress.finished(point)
     return [points[key] for key in setups]

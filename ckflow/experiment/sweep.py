@@ -17,6 +17,7 @@ from ckflow.model.expressions import Expression
 from ckflow.model.method import Method
 from ckflow.model.notices import log
 from ckflow.model.program import Program, bare_command, find_program
+from ckflow.model.tables import read_cases
 from ckflow.model.target import LOCAL
 from ckflow.model.templates import placeholders
 from ckflow.model.values import Scalar
@@ -35,6 +36,8 @@ class Request:
     subject: str = ""
     command: str = ""
     choices: Given = field(default_factory=dict)
+    #: CSV files of cases. Each row of one is combined with each row of the next.
+    case_files: Sequence[str] = ()
     targets: Sequence[str] = ()
     device: str = ""
     deps: Mapping[str, str] = field(default_factory=dict)
@@ -58,17 +61,9 @@ class Sweep:
     def allows(self, config: Mapping[str, Scalar]) -> bool:
         return all(constraint.holds(config) for constraint in self.constraints)
 
-    def defaults(self) -> dict[str, Scalar]:
-        return {name: choice.default for name, choice in self.program.choices.items() if choice.default is not None}
-
     def configs(self) -> list[dict[str, Scalar]]:
-        size = sum(math.prod(map(len, case.values())) for case in self.cases)
-        if size > MAX_CONFIGURATIONS:
-            raise InputError(
-                f"this sweep has {size:,} configurations, and the limit is {MAX_CONFIGURATIONS:,}.",
-                "Give fewer values, or search them with `ckflow tune`.",
-            )
-        defaults = self.defaults()
+        _check_size(sum(math.prod(map(len, case.values())) for case in self.cases))
+        defaults = self.program.defaults()
         every = (
             defaults | dict(zip(case, values, strict=True))
             for case in self.cases
@@ -93,9 +88,14 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
     given = [{**document.get("choices", {}), **case, **request.choices} for case in cases]
     folder = path.parent.resolve() if path else Path.cwd()
     if command := request.command or document.get("command"):
+        if request.case_files or "case_files" in document:
+            raise InputError("a file of cases needs a program.yaml, which says what its columns are.")
         program = _command_program(command, given, folder)
     else:
         program = find_program(workspace, document.get("program", request.subject), folder)
+    files = [*(folder / name for name in document.get("case_files", [])), *map(Path, request.case_files)]
+    tables = [read_cases(file.expanduser(), program) for file in files]
+    _check_size(math.prod(map(len, [given, *tables])))
     settings = {key: document[key] for key in Method.__struct_fields__ if key in document}
     if request.method.keys() & {"precision", "max_time"}:
         settings.pop("repetitions", None)
@@ -113,11 +113,21 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
     _axes(program, request.choices)
     try:
         limits = [Expression(text, program.choices) for text in document.get("constraints", [])]
-        return dataclasses.replace(
-            sweep, cases=[_axes(program, case) for case in given], constraints=sweep.constraints + limits
-        )
+        expanded = [_axes(program, case) for case in given]
     except InputError as error:
         raise InputError(f"{path}: {error.message}", error.fix) from None
+    for table in tables:
+        rows = [{name: [value] for name, value in row.items() if name not in request.choices} for row in table]
+        expanded = [{**case, **row} for case in expanded for row in rows]
+    return dataclasses.replace(sweep, cases=expanded, constraints=sweep.constraints + limits)
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_CONFIGURATIONS:
+        raise InputError(
+            f"this sweep has {size:,} configurations, and the limit is {MAX_CONFIGURATIONS:,}.",
+            "Give fewer values, or search them with `ckflow tune`.",
+        )
 
 
 def _experiment_file(workspace: Workspace, subject: str) -> Path | None:

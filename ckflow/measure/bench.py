@@ -24,6 +24,7 @@ from ckflow.model.templates import fill_command
 from ckflow.model.values import Config
 from ckflow.opencl import execution
 from ckflow.opencl.execution import new_folder
+from ckflow.store.winners import Winners
 
 
 @dataclass(frozen=True)
@@ -55,6 +56,9 @@ class Bench:
         self._files = {} if program.is_bare else folder_files(program.folder, machine.workspace)
         shared = [folder_files(program.folder.parent / name, machine.workspace) for name in program.shares]
         self._source_hash = hash_of([hash_files(files) for files in [self._files, *shared]])
+        kernels = [path for files in [self._files, *shared] for path in files.values() if path.suffix == ".cl"]
+        kernel_source = hash_of(sorted(map(hash_file, kernels)))
+        self.winners = functools.cache(lambda device: Winners(machine.workspace, device, kernel_source))
         self._hooks = load_plugin(program.folder / program.hooks, self._source_hash) if program.hooks else None
         self._builder = program.build and Builder(
             program, program.build, self._files, machine.link, machine.resolver.host
@@ -77,6 +81,8 @@ class Bench:
     def setup(self, config: Config, method: Method) -> Setup:
         Conditions(self.machine, config)  # refuses a clock or cluster that the board lacks
         setting, deps = self._resolve(config)
+        if setting.offer and method.tuned:
+            setting.winners = self.winners(setting.device)
         self.call_hook("complete", setting)
         recipe = self._builder.recipe(setting.choices, setting.deps) if self._builder else None
         files, source = self._source(setting, recipe)
@@ -121,6 +127,8 @@ class Bench:
             source["hash"] = hash_of(self._source_hash, _runner_hash())
         if recipe:
             source |= {"build": recipe.key, "flags": recipe.flags}
+        if problem := [name for name, choice in program.choices.items() if not choice.tune]:
+            source["problem"] = problem
         home = str(Path.home())
         return files, {
             **source,

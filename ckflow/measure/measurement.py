@@ -9,9 +9,8 @@ from typing import Any
 from ckflow.analysis.summary import summarise
 from ckflow.board.instruments import Readings
 from ckflow.board.timing import Job, Run
-from ckflow.build.programs import Built
-from ckflow.deps.env import shell_text
 from ckflow.measure.bench import Bench, Setup
+from ckflow.measure.commands import command_job
 from ckflow.measure.conditions import Conditions
 from ckflow.measure.metrics import BUILT_IN, built_in_values, checked_values, missing_metric, reported_values
 from ckflow.measure.stopping import next_batch, reason_to_stop
@@ -19,10 +18,12 @@ from ckflow.measure.trial import Output, Trial
 from ckflow.model.errors import InputError, PointError, Status
 from ckflow.model.point import FORMAT, Characteristic, Point, new_uid, now
 from ckflow.model.program import Metric
-from ckflow.model.templates import fill, fill_command, placeholders
 from ckflow.opencl.execution import new_folder
 from ckflow.opencl.outcome import Outcome, read_outcome
-from ckflow.opencl.plan import Plan
+from ckflow.opencl.plan import Plan, Timing
+
+#: Launches are timed in bursts this long, so that the wait at the end does not swamp a short kernel.
+BURST_MS = 2
 
 
 class Measurement:
@@ -36,36 +37,60 @@ class Measurement:
         self.failure: PointError | None = None
         self._values: dict[str, list[list[float]]] = {}
         self._warmups_left = setup.method.warmup
-        self._runs, self._spent_s = 0, 0.0
-        self._log_is_cut = False
+        self.runs, self._spent_s = 0, 0.0
+        self._log_is_cut = self._shares_runs = False
         self._job: Job | None = None
         self._plan: Plan | None = None
         self._conditions = Conditions(self.machine, setup.setting.choices)
         self._readings: list[Readings] = []
 
-    def finish(self) -> Point:
-        while not self.stopped:
-            self.advance()
-        return self.point()
-
     def advance(self, at_most: int = 1 << 30) -> None:
         """Take the next batch of runs, building and preparing first if this is the first."""
         try:
             self._job = self._job or self._prepare()
-            count, budget_s = next_batch(self.setup.method, self._runs, self._spent_s)
+            count, budget_s = next_batch(self.setup.method, self.runs, self._spent_s)
             count = self._warmups_left + min(count, at_most)
             # A hook may read files that the next run would overwrite.
             count = 1 if self.bench.has_hook("check") and not self._plan else count
-            if self.setup.method.cool_to and not self._runs:
-                self._conditions.cool_to(self.setup.method.cool_to)
+            self.cool_down()
             for run in self._conditions.run(self._job, count, budget_s):
-                self._take(run)
-            if self._runs:
-                self.stopped = reason_to_stop(self.setup.method, self.characteristic(self._watched()), self._spent_s)
+                outcome = read_outcome(self._plan, run.result or b"", run.failure()) if self._plan else Outcome()
+                if failure := outcome.failure or run.failure():
+                    failure.log = failure.log or run.log_end
+                    raise failure
+                self._take(run, outcome, built_in_values(run))
+            self._decide()
         except PointError as failure:
             self.failure, self.stopped = failure, "failure"
         if self.stopped and self._plan and self._job:
             self.machine.link.transport.run(f"rm -rf {quote(self._job.folder)}")
+
+    def cool_down(self) -> None:
+        if self.setup.method.cool_to and (not self.runs or self.setup.method.interleave):
+            self._conditions.cool_to(self.setup.method.cool_to)
+
+    def _decide(self) -> None:
+        if self.runs:
+            self.stopped = reason_to_stop(self.setup.method, self.characteristic(self._watched()), self._spent_s)
+
+    def add_steps(self, plan: Plan, timing: Timing) -> None:
+        """Become the current case of a plan that several measurements share."""
+        self._plan, self._trial = plan, self.trial(self.machine.stopwatch.scratch)
+        try:
+            self.bench.call_hook("steps", self._trial, plan, timing)
+        except PointError as failure:
+            self.failure, self.stopped = failure, "failure"
+
+    def take_case(self, run: Run, outcome: Outcome) -> None:
+        """A shared process's own time, memory and energy belong to no one case."""
+        self._shares_runs = True
+        try:
+            if outcome.failure:
+                raise outcome.failure
+            self._take(run, outcome, {})
+            self._decide()
+        except PointError as failure:
+            self.failure, self.stopped = failure, "failure"
 
     def trial(self, folder: str) -> Trial:
         setting = self.setup.setting
@@ -86,46 +111,21 @@ class Measurement:
                 **({"binary_bytes": built.binary_bytes} if built.binary else {}),
             }
         self._plan = self.bench.call_hook("prepare", self._trial)
+        if self.bench.has_hook("steps"):
+            self._plan = Plan(self._trial.device)
+            self.bench.call_hook("steps", self._trial, self._plan, Timing(burst_ms=BURST_MS))
         if self._plan:
             job = self._trial.plan_job(self._plan, new_folder(self.machine.stopwatch.scratch), self.timeout_s)
             self._plan.packs.clear()  # they are on the target now, and may be large
             return job
         if is_plan_only:
             raise InputError(f"{self.program.name} has no run command, and its prepare hook gives no plan.")
-        return self._command_job(built)
+        return command_job(self.program, self._trial, built)
 
-    def _command_job(self, built: Built | None) -> Job:
-        trial, program, link = self._trial, self.program, self.machine.link
-        used = set().union(*map(placeholders, program.templates()))
-        values: dict[str, object] = {**trial.choices, "program_dir": trial.folder, "binary": built and built.binary}
-        setup = ""
-        for role in program.deps:
-            env = trial.deps.get(role)
-            values[role] = env.path if env else ""
-            if env and (link.transport.is_local or env.target == link.target.name):
-                setup += shell_text([env])
-            elif env and "compiler" not in env.tags and (role in used or not program.hooks):
-                values[role] = sent = trial.send(Path(env.path))
-                setup += "".join(
-                    f"export {name}={quote(text.replace(env.path, sent))}\n" for name, text in env.variables.items()
-                )
-        values |= trial.variables
-        for name in sorted(used - values.keys()):
-            raise InputError(f"{program.name} uses {{{name}}}, which is not a choice and which its hooks do not set.")
-        variables = {name: fill(text, values) for name, text in program.env.items()}
-        if trial.offer:
-            platform, device = trial.device.index
-            variables |= {"CKFLOW_OPENCL_PLATFORM": str(platform), "CKFLOW_OPENCL_DEVICE": str(device)}
-        setup += "".join(f"export {name}={quote(text)}\n" for name, text in variables.items())
-        return Job([*link.target.launcher, *fill_command(program.command, values)], trial.folder, self.timeout_s, setup)
-
-    def _take(self, run: Run) -> None:
-        outcome = read_outcome(self._plan, run.result or b"", run.failure()) if self._plan else Outcome()
-        if failure := outcome.failure or run.failure():
-            raise failure
+    def _take(self, run: Run, outcome: Outcome, built_in: dict[str, list[float]]) -> None:
         reported = {} if self._plan else reported_values(run, self.program.metrics)
         reported |= self.bench.call_hook("check", self._trial, Output(run.log, outcome)) or {}
-        values = {**checked_values(reported, run.log_end), **built_in_values(run)}
+        values = {**checked_values(reported, run.log_end), **built_in}
         for name, metric in self.program.metrics.items():
             if name not in values and name not in self._trial.metrics and not metric.optional:
                 raise missing_metric(name, metric, run.log_end)
@@ -134,7 +134,7 @@ class Measurement:
         if self._warmups_left:
             self._warmups_left -= 1
             return
-        self._runs += 1
+        self.runs += 1
         self._readings.append(self._conditions.readings(run))
         self._spent_s += run.wall_s
         self._log_is_cut |= run.log_is_cut
@@ -152,7 +152,7 @@ class Measurement:
         each_run = (
             name
             for name in self._main_metrics()
-            if len(self._values[name]) == self._runs and name not in self._trial.metrics
+            if len(self._values[name]) == self.runs and name not in self._trial.metrics
         )
         return next(each_run, "wall_s")
 
@@ -172,7 +172,9 @@ class Measurement:
             )
         if status == "ok":
             energy = {
-                name: summarise(Metric("J", "lower"), [[run] for run in runs]) for name, runs in found.metrics.items()
+                name: summarise(Metric("J", "lower"), [[run] for run in runs])
+                for name, runs in found.metrics.items()
+                if not self._shares_runs
             }
             method |= {"stopped": self.stopped, "main": self._main_metrics() + ["energy_j"] * ("energy_j" in energy)}
             names = list(dict.fromkeys([*self._main_metrics(), *self._values]))

@@ -17,7 +17,7 @@ BUILT_IN = {
     "cpu_s": Metric("s", "lower", help="user and system time"),
     "peak_memory_mb": Metric("MB", "lower", help="the largest resident size of any one process"),
     "build_s": Metric("s", "lower", help="the build, when it was made"),
-    "binary_bytes": Metric("B", "lower"),
+    "binary_bytes": Metric("B", "lower", exact=True),
 }
 MAX_VALUES = 100_000
 

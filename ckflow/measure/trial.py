@@ -10,13 +10,16 @@ from typing import Any
 from ckflow.board.timing import Job, Run
 from ckflow.deps.env import Env, shell_text
 from ckflow.measure.machine import Machine
+from ckflow.model.choices import CONDITIONS
 from ckflow.model.device import Device
 from ckflow.model.errors import InputError
-from ckflow.model.values import Scalar
+from ckflow.model.hashing import hash_of
+from ckflow.model.values import Config, Scalar, describe
 from ckflow.opencl.execution import new_folder, stage_plan
 from ckflow.opencl.outcome import Outcome, read_outcome
 from ckflow.opencl.plan import Plan
 from ckflow.opencl.selection import Offer
+from ckflow.store.winners import Winners
 
 
 @dataclass
@@ -31,6 +34,18 @@ class Setting:
     note: Callable[[str], None]
     #: Stored in the point. What `complete` puts here is part of its identity.
     details: dict[str, Any] = field(default_factory=dict)
+    #: None where tuned settings are turned off.
+    winners: Winners | None = None
+
+    def winner(self, program: str, problem: Config) -> dict[str, Scalar]:
+        """The settings that `tune` found for a problem on this device, if any. The point records their use."""
+        stated = {name: value for name, value in problem.items() if name not in CONDITIONS}
+        if not (found := self.winners and self.winners.find(program, stated)):
+            return {}
+        used = self.details.setdefault("tuned", {"winners": {}})
+        used["winners"][describe(stated)] = found.uid
+        used["id"] = hash_of(used["winners"])[:8]
+        return dict(found.settings)
 
     @property
     def device(self) -> Device:
@@ -61,7 +76,7 @@ class Trial(Setting):
     timeout_s: float
     #: Runs a job under the point's conditions, such as pinned clocks.
     run_job: Callable[[Job], Run]
-    #: Further placeholders for the run command.
+    #: Further placeholders for the run command. Later hooks of the same point can read them too.
     variables: dict[str, Scalar] = field(default_factory=dict)
     #: Metrics that are measured once, such as accuracy.
     metrics: dict[str, float] = field(default_factory=dict)
@@ -95,5 +110,6 @@ class Trial(Setting):
             outcome.saved = {name: self.fetch(f"{folder}/{name}") for name in plan.saved}
         self.machine.link.transport.run(f"rm -rf {quote(folder)}")
         if outcome.failure:
+            outcome.failure.log = outcome.failure.log or run.log_end
             raise outcome.failure
         return outcome

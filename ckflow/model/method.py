@@ -14,10 +14,21 @@ class Method(msgspec.Struct, frozen=True):
     timeout: float | None = None
     #: Wait before each point until every thermal zone is at most this many degrees Celsius.
     cool_to: float | None = None
+    #: Whether kernels use the settings that `tune` found.
+    tuned: bool = True
+    #: Whether a sweep's points take their runs in turn.
+    interleave: bool = False
+    #: For the points of `tune`: search or contest.
+    purpose: str = ""
 
-    def deciding(self) -> dict[str, float]:
+    def deciding(self) -> dict[str, float | str]:
         """The settings that can change a result."""
-        always = {"warmup": self.warmup, **({"cool_to": float(self.cool_to)} if self.cool_to else {})}
+        rare: dict[str, float | str] = {
+            "cool_to": float(self.cool_to or 0),
+            "interleave": self.interleave,
+            "purpose": self.purpose,
+        }
+        always = {"warmup": self.warmup, **{name: value for name, value in rare.items() if value}}
         if self.repetitions:
             return {**always, "repetitions": self.repetitions}
         return {**always, "precision": float(self.precision), "max_time": float(self.max_time)}

@@ -19,6 +19,7 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     #: An interval for the median, and the probability that it holds the true one. One sample has neither.
     ci: tuple[float, float] | None = None
     confidence: float | None = None
+    exact: bool = False
     min: float | None = None
     #: The range of the samples, as a share of the median.
     spread: float | None = None

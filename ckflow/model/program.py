@@ -15,7 +15,7 @@ from ckflow.model.expressions import Expression
 from ckflow.model.files import check_name
 from ckflow.model.requirement import Requirement, read_requirements
 from ckflow.model.templates import placeholders
-from ckflow.model.values import as_text
+from ckflow.model.values import Scalar, as_text
 from ckflow.model.workspace import Workspace
 
 DEFAULT_TIMEOUT_S = 600.0
@@ -27,7 +27,16 @@ class Metric(msgspec.Struct, frozen=True):
     better: Literal["lower", "higher"] | None = None
     pattern: str = ""
     optional: bool = False
+    #: Whether measuring again would give the same value, as it would for an accuracy or a size.
+    exact: bool = False
     help: str = ""
+
+
+class Layout(msgspec.Struct, frozen=True):
+    """The columns of a kind of CSV file, and the choices that follow from them."""
+
+    columns: list[str]
+    set: dict[str, Scalar] = {}
 
 
 class Build(msgspec.Struct, frozen=True):
@@ -54,8 +63,12 @@ class Program(msgspec.Struct, frozen=True):
     hooks: str = ""
     #: Folders beside this one that the hooks import from. They count as its source.
     shares: list[str] = []
+    tables: list[Layout] = []
     #: A bare command runs in the folder where it was typed, and that folder is not its source.
     is_bare: bool = False
+
+    def defaults(self) -> dict[str, Scalar]:
+        return {name: choice.default for name, choice in self.choices.items() if choice.default is not None}
 
     def templates(self) -> list[str]:
         return [*_words(self.command), *self.env.values()]
@@ -100,6 +113,7 @@ def _from_document(document: Mapping[str, Any], folder: Path) -> Program:
         env={name: as_text(value) for name, value in run.get("env", {}).items()},
         timeout=float(run.get("timeout", DEFAULT_TIMEOUT_S)),
         metrics=msgspec.convert(document.get("metrics", {}), dict[str, Metric]),
+        tables=msgspec.convert(document.get("tables", []), list[Layout]),
         hooks=document.get("hooks", ""),
         shares=[check_name(name, "a folder beside the program") for name in document.get("shares", [])],
     )
@@ -136,6 +150,9 @@ def _check(program: Program) -> None:
         raise InputError(f"'{name}' cannot name a choice, because it already names something else.")
     for requirement in program.deps.values():
         _check_placeholders([*requirement.tags, requirement.version], program.choices)
+    for layout in program.tables:
+        _check_placeholders([f"{{{name}}}" for name in layout.set], program.choices)
+        _check_placeholders(map(as_text, layout.set.values()), layout.columns)
     known = [*program.choices, *program.deps, "program_dir"]
     if build := program.build:
         _check_quotes(build.command)

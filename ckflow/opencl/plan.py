@@ -3,7 +3,7 @@
 import math
 import struct
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,10 @@ class Timing:
     #: Two samples are enough if both are slower than this. 0: never give up.
     give_up_ms: float = 0
 
+    def briefer(self) -> "Timing":
+        """For a second timing, of a device that is already warm."""
+        return replace(self, budget_ms=self.budget_ms / 2, warmup_ms=self.warmup_ms / 4)
+
 
 class Plan:
     """Steps before the first `case` are shared. A failure within a case ends that case alone."""
@@ -67,6 +71,7 @@ class Plan:
         self.checks: list[tuple[str, float]] = []
         self.saved: set[str] = set()
         self._steps = [b"ckflow-plan 1\n"]
+        self._placed: dict[tuple[str, int], Data] = {}
         self._sources: dict[str, int] = {}
         self._programs: dict[tuple[int, str], int] = {}
         self._buffers = self._launches = 0
@@ -95,15 +100,21 @@ class Plan:
         return Buffer(self._buffers, size)
 
     def data(self, array: NDArray[Any], pack: str = "data", *, transient: bool = False) -> Data:
-        """Add an array to a data file. Keep what stays the same over a sweep in a pack of its own."""
+        """Add an array to a data file. Keep what stays the same over a sweep in a pack of its own.
+
+        Cases that are given the same array object share it.
+        """
         arrays = self.packs.setdefault(pack, [])
+        if (pack, id(array)) in self._placed:
+            return self._placed[pack, id(array)]
         offset = sum(earlier.nbytes for earlier in arrays)
         if offset + array.nbytes > MAX_PACK_BYTES:
             raise Unsupported(f"the {pack} of this configuration exceeds the limit of 2 GB")
         arrays.append(array)
         if transient:
             self.transient.add(pack)
-        return Data(list(self.packs).index(pack), offset, array.nbytes)
+        self._placed[pack, id(array)] = Data(list(self.packs).index(pack), offset, array.nbytes)
+        return self._placed[pack, id(array)]
 
     def load(self, buffer: Buffer, data: Data) -> None:
         """Fill a buffer, repeating the data if it is shorter."""

@@ -19,6 +19,8 @@ class Prober:
     link: Link
     runner: str
     library: str
+    #: Shell text that sets up the driver's environment.
+    setup: str = ""
 
     def devices(self) -> tuple[list[Device], str]:
         """The devices listed, and why if there are none."""
@@ -35,7 +37,7 @@ class Prober:
 
     def _call(self, words: list[str], folder: str) -> tuple[bytes, str]:
         done = self.link.transport.run(
-            f'd={quote(folder)}; mkdir -p "$d"; CKFLOW_RESULT="$d/result" {join(words)} >&2\n'
+            f'{self.setup}d={quote(folder)}; mkdir -p "$d"; CKFLOW_RESULT="$d/result" {join(words)} >&2\n'
             'cat "$d/result" 2>/dev/null; rm -rf "$d"',
             _TIMEOUT_S,
         )

@@ -4,6 +4,8 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
+from ckflow.analysis.best import problem_keys
+from ckflow.analysis.ratio import Ratio
 from ckflow.analysis.rows import STATISTICS, Rows, figure
 from ckflow.model.notices import count
 from ckflow.model.point import Characteristic, Point, imprecision
@@ -32,6 +34,11 @@ def figure_text(measured: Characteristic | None) -> str:
     return f"{number(measured.median)} {mark}±{width * 100:.{1 if width < 0.0995 else 0}f}%"
 
 
+def ratio_text(ratio: Ratio) -> str:
+    interval = "" if ratio.low is None or ratio.low == ratio.high else f" ({ratio.low:.3g} to {ratio.high:.3g})"
+    return f"{ratio.value:.3g}x{interval}"
+
+
 def column_for(rows: Rows, key: str) -> Column:
     get = rows.getter(rows.check(key))
     values = [get(point) for point in rows.points]
@@ -48,12 +55,18 @@ def column_for(rows: Rows, key: str) -> Column:
     return Column(key, values, is_number=all(value is None or as_number(value) is not None for value in set(values)))
 
 
+def brief_choices(rows: Rows, varying: Sequence[str]) -> list[str]:
+    """Many kernel knobs give way to the program's own summary of them."""
+    problem = problem_keys(rows)
+    return [*problem, "settings"] if "settings" in rows.facts and len(varying) - len(problem) > 4 else list(varying)
+
+
 def points_table(rows: Rows, title: str = "", columns: Sequence[str] = ()) -> Table:
     """For people: the choices that vary and the main metrics."""
     varying, metrics = rows.varying_choices(), rows.main_metrics()
     failed = ["status"] * any(point.status != "ok" for point in rows.points)
-    keys = [*(columns or ["uid", *rows.telling, *varying, *metrics]), *failed]
-    table = Table([column_for(rows, key) for key in dict.fromkeys(keys)], _title(rows, title, varying))
+    keys = [*(columns or ["uid", *rows.telling, *brief_choices(rows, varying), *metrics]), *failed]
+    table = Table([column_for(rows, key) for key in dict.fromkeys(keys)], _title(rows, title, varying, keys))
     for column in table.columns:
         column.optional = not columns and column.key in metrics[1:]
     if any(point.warnings for point in rows.points):
@@ -68,7 +81,7 @@ def data_table(rows: Rows, columns: Sequence[str] = ()) -> Table:
     """For programs: every choice, and every metric with its statistics."""
     statistics = [f"{name}{suffix}" for name in rows.metrics for suffix in ["", *(f"_{key}" for key in STATISTICS)]]
     keys = columns or dict.fromkeys(
-        ["uid", "status", *rows.choices, *statistics, *rows.context_keys, "created", "message"]
+        ["uid", "status", *rows.choices, *statistics, *rows.context_keys, *rows.facts, "created", "message"]
     )
     getters = {key: rows.getter(rows.check(key)) for key in keys}
     table = Table([Column(key, [get(point) for point in rows.points]) for key, get in getters.items()])
@@ -77,14 +90,16 @@ def data_table(rows: Rows, columns: Sequence[str] = ()) -> Table:
     return table
 
 
-def _title(rows: Rows, name: str, varying: Sequence[str]) -> str:
+def _title(rows: Rows, name: str, varying: Sequence[str], keys: Sequence[str]) -> str:
     if not rows.points:
         return f"{name}: no points"
     first = rows.points[0]
     shared = {key: value for key, value in rows.context(first).items() if key not in rows.differing}
     what = shared.get("command") or shared.get("program")
-    where = ", ".join(filter(None, [shared.get("platform"), shared.get("device")]))
-    fixed = describe({key: value for key, value in first.choices.items() if key not in varying})
+    platform, device = shared.get("platform", ""), shared.get("device", "")
+    where = device if platform in device else ", ".join(filter(None, [platform, device]))
+    stated = first.source.get("problem", ()) if "settings" in keys else first.choices
+    fixed = describe({key: value for key, value in first.choices.items() if key not in varying and key in stated})
     parts = [
         count(len(rows.points), "point"),
         what and f"of {what}",

@@ -26,7 +26,8 @@ def detect(search: Search) -> Iterator[Found]:
     seen: set[tuple[str, str]] = set()
     for library in dict.fromkeys(files["driver"] + files["library"]):
         runner = build_tool(SOURCES, search.resolve(C_COMPILER), search.link, search.host, loads_libraries=True)
-        prober = Prober(search.link, runner, library)
+        paths = "".join(f'PATH={quote(folder)}:"$PATH"\n' for folder in _linker_path(search, library).get("PATH", []))
+        prober = Prober(search.link, runner, library, paths)
         listed, reason = prober.devices()
         if not listed and library in files["driver"]:
             log.info("%s is not usable: %s", library, reason or "it lists no device")
@@ -35,6 +36,16 @@ def detect(search: Search) -> Iterator[Found]:
         seen.update((device.name, device.driver) for device in listed)
         if working := [device for device in fresh if _works(prober, device)]:
             yield _describe(search, library, working, files)
+
+
+def _linker_path(search: Search, library: str) -> dict[str, list[str]]:
+    """PoCL calls `ld` at each kernel's first launch. Where the target has none, the one installed with it serves."""
+    own = quote(str(PurePosixPath(library).parents[1] / "bin" / "ld"))
+    folder = f"{search.link.depot.root}/files/linker-{hash_of(library)}"
+    script = (
+        f"! command -v ld >/dev/null && [ -x {own} ] && mkdir -p {quote(folder)} && ln -sf {own} {quote(folder)}/ld"
+    )
+    return {} if search.link.transport.run(script).code else {"PATH": [folder]}
 
 
 def _works(prober: Prober, device: Device) -> bool:
@@ -49,7 +60,8 @@ def _describe(search: Search, library: str, devices: list[Device], files: dict[s
         "pocl" if first.platform == "Portable Computing Language" else (first.platform or first.name).split()[0].lower()
     )
     icd = search.keep("driver.icd", library + "\n")
-    search_paths, watched = {}, [icd]
+    search_paths = _linker_path(search, library)
+    watched = [icd, *(f"{folder}/ld" for folder in search_paths.get("PATH", []))]
     if headers := _nearest(files["headers"], library):
         watched.append(headers)
         if not headers.startswith("/usr/include/"):

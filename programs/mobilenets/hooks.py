@@ -4,17 +4,32 @@ from typing import Any
 
 import numpy as np
 
-from ckflow.measure.trial import Output, Trial
+from ckflow.measure.trial import Output, Setting, Trial
+from ckflow.model.values import Config, describe
 from ckflow.opencl.plan import Plan, Timing
 
-from .graph import Floats, Graph
+from .graph import Floats, Graph, Layer
 from .images import Pixels
-from .knobs import default_knobs
-from .network import Network
+from .knobs import Knobs, knobs_with, problem_of
+from .network import Network, images_at_once, padded_layers
 from .scoring import score
-from .workload import Workload, expected_logits, workload_for
+from .workload import Workload, expected_logits, graph_for, workload_for
 
 PROFILED_PASSES = 5
+
+
+def parts(setting: Setting) -> tuple[str, list[Config]]:
+    graph, method = graph_for(setting), setting.choices["conv_method"]
+    images = images_at_once(setting.device, graph, setting.choices["batch_size"])
+    return "convolution", [problem_of(layer, images, method) for layer in padded_layers(graph) if layer.kind != "pool"]
+
+
+def complete(setting: Setting) -> None:
+    if setting.winners and setting.winners.all:
+        program, problems = parts(setting)
+        for problem in problems:
+            if settings := setting.winner(program, problem):
+                setting.details["tuned"].setdefault("settings", {})[describe(problem)] = settings
 
 
 def prepare(trial: Trial) -> Plan:
@@ -45,11 +60,13 @@ def check(trial: Trial, output: Output) -> dict[str, Any]:
 
 
 def _network(trial: Trial, graph: Graph) -> Network:
-    method = trial.choices["conv_method"]
-    return Network(
-        Plan(trial.device), graph, trial.choices["batch_size"],
-        lambda layer, images: default_knobs(trial.device, layer, images, method),
-    )  # fmt: skip
+    method, tuned = trial.choices["conv_method"], trial.details.get("tuned", {}).get("settings", {})
+
+    def knobs(layer: Layer, images: int) -> Knobs:
+        asked = tuned.get(describe(problem_of(layer, images, method)), {})
+        return knobs_with(trial.device, layer, images, method, asked)
+
+    return Network(Plan(trial.device), graph, trial.choices["batch_size"], knobs)
 
 
 def _profile(trial: Trial, work: Workload) -> list[dict[str, Any]]:

@@ -1,12 +1,18 @@
 """The settings of each layer's kernel, and the rules that choose them from its shape and the device."""
 
+import dataclasses
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from ckflow.model.device import Device
+from ckflow.model.values import Config
 from ckflow.opencl.families import family_of
+from ckflow.search.space import Space
 
+from ..common.knobs import TILING_KNOBS, tiling_space, tiling_with
 from ..common.sources import blocks, dividing_width
-from ..common.tiling import Shape, Tiling, default_tiling
+from ..common.tiling import Shape, Tiling
 from .graph import Layer
 
 
@@ -23,6 +29,7 @@ class WindowTile:
 
 
 Knobs = Tiling | WindowTile
+KNOBS = [*TILING_KNOBS, "y0", "x0", "c0"]
 
 
 def is_product(layer: Layer, method: str) -> bool:
@@ -35,9 +42,47 @@ def product_shape(layer: Layer, images: int) -> Shape:
     return Shape(images * rows * columns, channels, layer.window**2 * layer.input[2])
 
 
-def default_knobs(device: Device, layer: Layer, images: int, method: str) -> Knobs:
+def problem_of(layer: Layer, images: int, method: str) -> Config:
+    """The layer, as the choices of the convolution program."""
+    return {
+        "kind": layer.kind, "input": "x".join(map(str, layer.input)), "channels": layer.output[2],
+        "window": layer.window, "stride": layer.stride, "images": images,
+        "conv_method": method if layer.kind == "conv" else "direct",
+    }  # fmt: skip
+
+
+def knobs_with(device: Device, layer: Layer, images: int, method: str, asked: Mapping[str, Any]) -> Knobs:
+    """The rules choose whatever `asked` leaves out."""
     if is_product(layer, method):
-        return default_tiling(device, product_shape(layer, images), "reshaped" if method == "gemm" else "")
+        own = {name: value for name, value in asked.items() if name in TILING_KNOBS}
+        return tiling_with(device, product_shape(layer, images), own, "reshaped" if method == "gemm" else "")
+    tile = _default_tile(device, layer, images)
+    return dataclasses.replace(tile, **{name: value for name, value in asked.items() if name in vars(tile)})
+
+
+def layer_space(device: Device, layer: Layer, images: int, method: str) -> Space:
+    family = family_of(device)
+    if is_product(layer, method):
+        in_place = ["local"] if family.form == "desktop" else ["reshaped_rhs_only", "native"]
+        return tiling_space(device, product_shape(layer, images), ["reshaped"] if method == "gemm" else in_place)
+    group = [1] if family.form == "cpu" else [1, 2, 4, 8, 16, 32]
+    widths = [width for width in (1, 2, 4, 8, 16, 32, 64) if layer.output[2] % width == 0]
+    axes = {
+        "y0": [1, 2, 3, 4, 7], "x0": [1, 2, 3, 4, 5, 7, 8, 14], "lws_x": group, "lws_y": group, "lws_z": group,
+        "c0": [width for width in widths if width <= 4 * family.vector_width][-3:],
+    }  # fmt: skip
+
+    def admit(config: Config) -> Config | None:
+        tile = knobs_with(device, layer, images, method, config)
+        assert isinstance(tile, WindowTile)
+        items = tile.lws_x * tile.lws_y * tile.lws_z
+        is_sized = family.form == "cpu" or 16 <= items <= min(device.max_work_group_size, 256)
+        return config if is_sized and tile.y0 * tile.x0 * tile.c0 <= 24 * family.vector_width else None
+
+    return Space(axes, admit, [vars(_default_tile(device, layer, images))])
+
+
+def _default_tile(device: Device, layer: Layer, images: int) -> WindowTile:
     family = family_of(device)
     rows, columns, channels = layer.output
     width = dividing_width(channels, family.vector_width)

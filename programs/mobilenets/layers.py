@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from pathlib import Path
 
+from ckflow.model.errors import Unsupported
 from ckflow.opencl.families import family_of
 from ckflow.opencl.plan import Buffer, Launch, Plan
 
@@ -61,6 +62,8 @@ class DeviceLayer:
     def _convolve(self, tile: WindowTile, before: Buffer, after: Buffer) -> Launch:
         layer, sizes, is_cpu = self.layer, self._sizes(), self.family.form == "cpu"
         rows, columns, channels = layer.output
+        if channels % tile.c0:
+            raise Unsupported(f"c0 must divide the layer's {channels} channels")
         defines = {
             **size_defines(self.plan.device, **sizes),
             **({"DEPTHWISE": 1} if layer.kind == "depthwise" else {"DEPTH": layer.input[2]}),

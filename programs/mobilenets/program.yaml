@@ -31,8 +31,8 @@ metrics:
     unit: ms
     better: lower
     help: one batch, from the first launch to the end of softmax, with input and output on the device
-  top1: {better: higher, optional: true, help: the share of images whose class scored highest}
-  top5: {better: higher, optional: true, help: the share whose class was among the five highest}
-  images: {optional: true, help: the number scored}
+  top1: {better: higher, optional: true, exact: true, help: the share of images whose class scored highest}
+  top5: {better: higher, optional: true, exact: true, help: the share whose class was among the five highest}
+  images: {optional: true, exact: true, help: the number scored}
   images_per_s: {unit: 1/s, better: higher}
   setup_s: {unit: s, better: lower, help: "from the process's start to the end of its first batch, with the driver's cache warm"}

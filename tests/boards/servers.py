@@ -37,7 +37,7 @@ class Sshd:
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
         write(folder / "known_hosts", f"[127.0.0.1]:{self.port} {(folder / 'host.pub').read_text()}")
-        kernel_cache = Path.home() / ".cache"
+        kernel_cache = folder / "cache"  # its own, so that the driver really has to build with this PATH
         # An empty HOME keeps the user's own start-up files, and their PATH, out of it.
         write(
             folder / "config",

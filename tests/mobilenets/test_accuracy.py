@@ -9,7 +9,7 @@ from ckflow.opencl.plan import Plan
 from programs.mobilenets import scoring
 from programs.mobilenets.generated import generate_graph
 from programs.mobilenets.images import generated_images, read_images, to_floats
-from programs.mobilenets.knobs import default_knobs
+from programs.mobilenets.knobs import knobs_with
 from programs.mobilenets.network import Network
 from programs.mobilenets.reference import logits_of, softmax
 from programs.mobilenets.trained import read_graph
@@ -51,7 +51,7 @@ def test_the_float_file_agrees_with_litert(device):
     path = shared("weights/mobilenet_v1_0.25_224.tflite")
     pixels = read_images(sorted(shared("imagenet-100").glob("*.JPEG"))[:4], 224)
     network = Network(
-        Plan(device.device), read_graph(path), 4, lambda *work: default_knobs(device.device, *work, "direct")
+        Plan(device.device), read_graph(path), 4, lambda *work: knobs_with(device.device, *work, "direct", {})
     )
     network.feed(pixels)
     network.plan.run(network.launches)

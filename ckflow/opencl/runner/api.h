@@ -52,7 +52,6 @@ enum {
     X(34, handle, CreateKernel, (handle, const char *, int *))                                               \
     X(38, int, SetKernelArg, (handle, uint32_t, size_t, const void *))                                       \
     X(40, int, GetKernelWorkGroupInfo, (handle, handle, uint32_t, size_t, void *, size_t *))                 \
-    X(41, int, WaitForEvents, (uint32_t, const handle *))                                                    \
     X(44, int, ReleaseEvent, (handle))                                                                       \
     X(45, int, GetEventProfilingInfo, (handle, uint32_t, size_t, void *, size_t *))                          \
     X(47, int, Finish, (handle))                                                                             \

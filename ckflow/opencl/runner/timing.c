@@ -79,7 +79,6 @@ bool profile_step(void) {
         ok = enqueue(profiling, sequence, count, events) && succeeded(cl.Finish(profiling), "running a kernel");
         for (size_t i = 0; ok && i < count; i++) {
             uint64_t start = 0, end = 0;
-            cl.WaitForEvents(1, &events[i]); /* PoCL's queue can finish just before its last event does */
             code = cl.GetEventProfilingInfo(events[i], CL_PROFILING_COMMAND_START, sizeof start, &start, NULL);
             if (!code) code = cl.GetEventProfilingInfo(events[i], CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
             cl.ReleaseEvent(events[i]);

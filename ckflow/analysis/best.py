@@ -1,0 +1,52 @@
+"""The best configuration for each problem."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ckflow.analysis.objectives import Objective
+from ckflow.analysis.rows import Rows
+from ckflow.model.point import Point
+
+
+@dataclass(frozen=True)
+class Placed:
+    point: Point
+    is_best: bool
+    #: How much worse than the best it is, as a share of the best.
+    behind: float
+
+
+def problem_keys(rows: Rows) -> list[str]:
+    """The choices that state a problem, such as a shape, and that vary."""
+    stated = {name for point in rows.points for name in point.source.get("problem", ())}
+    return [name for name in rows.varying_choices() if name in stated]
+
+
+def grouped(rows: Rows, keys: Sequence[str]) -> dict[tuple[object, ...], list[Point]]:
+    getters = [rows.getter(rows.check(key)) for key in keys]
+    groups: dict[tuple[object, ...], list[Point]] = defaultdict(list)
+    for point in rows.points:
+        groups[tuple(get(point) for get in getters)].append(point)
+    return groups
+
+
+def best_of(points: Sequence[Point], objective: Objective, tolerance: float) -> list[Placed]:
+    """The best, then those within `tolerance` of it, as a share.
+
+    The top of many brief trials is partly luck, so where `tune` measured its leaders again, the best is one of those.
+    """
+    costs = {id(point): cost for point in points if (cost := objective.cost(point)) is not None}
+    ranked = sorted((point for point in points if id(point) in costs), key=lambda point: costs[id(point)])
+    if not ranked:
+        return []
+    careful = [point for point in ranked if point.method.get("purpose") != "search"]
+    repeated = [point.choices for point in careful if point.method.get("purpose")]
+    best = (careful or ranked)[0]
+    lowest, placed = costs[id(best)], [Placed(best, True, 0)]
+    for point in ranked:
+        gap = costs[id(point)] - lowest
+        is_outdated = point.method.get("purpose") == "search" and point.choices in repeated
+        if point is not best and not is_outdated and gap <= tolerance * abs(lowest):
+            placed.append(Placed(point, False, gap / abs(lowest or 1)))
+    return placed

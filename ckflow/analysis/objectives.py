@@ -1,0 +1,85 @@
+"""Ranking points: by one objective, or by several as a Pareto front."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckflow.analysis.rows import Rows, figure
+from ckflow.model.errors import InputError, did_you_mean
+from ckflow.model.point import Point
+
+
+@dataclass(frozen=True)
+class Objective:
+    metric: str
+    #: 1 to minimise, -1 to maximise.
+    sign: int
+
+    def cost(self, point: Point) -> float | None:
+        measured = figure(point, self.metric)
+        return self.sign * measured.median if measured else None
+
+    def span(self, point: Point) -> list[float]:
+        """The lowest and highest cost that its interval allows."""
+        measured = point.characteristics[self.metric]
+        return sorted(self.sign * end for end in measured.ci or (measured.median, measured.median))
+
+
+def costs_of(point: Point, objectives: Sequence[Objective]) -> list[float] | None:
+    costs = [cost for objective in objectives if (cost := objective.cost(point)) is not None]
+    return costs if len(costs) == len(objectives) else None
+
+
+def stated_objectives(minimize: Sequence[str], maximize: Sequence[str]) -> list[Objective]:
+    for name in sorted(set(minimize) & set(maximize)):
+        raise InputError(f"{name} cannot be both minimised and maximised.")
+    return [*(Objective(name, 1) for name in minimize), *(Objective(name, -1) for name in maximize)]
+
+
+def objective_for(rows: Rows, metric: str, sign: int = 0) -> Objective:
+    """In the metric's own direction, unless `sign` gives one."""
+    if metric not in rows.metrics:
+        raise InputError(
+            f"these points have no metric '{metric}'.{did_you_mean(metric, rows.metrics)}",
+            f"They have: {', '.join(rows.metrics) or 'none, because none is ok'}",
+        )
+    if not sign and not rows.metrics[metric].better:
+        raise InputError(f"{metric} does not say which way is better.", f"Say it: --minimize or --maximize {metric}")
+    return Objective(metric, sign or (1 if rows.metrics[metric].better == "lower" else -1))
+
+
+def main_objectives(rows: Rows) -> list[Objective]:
+    """What `tune` sought, then the main metrics that have a direction."""
+    sought: dict[str, int] = next(
+        (point.method["objectives"] for point in rows.points[::-1] if "objectives" in point.method), {}
+    )
+    names = [name for name in rows.main_metrics() if rows.metrics[name].better and name not in sought]
+    found = [objective_for(rows, name, sought.get(name, 0)) for name in [*sought, *names] if name in rows.metrics]
+    if not found:
+        raise InputError("none of these points is ok and has a metric with a direction.")
+    return found
+
+
+def pareto_front(points: Sequence[Point], objectives: Sequence[Objective]) -> list[Point]:
+    """Those that no other matches in every objective and beats in one, by the first objective."""
+    ranked = sorted(((costs, point) for point in points if (costs := costs_of(point, objectives))), key=lambda p: p[0])
+    front: list[Point] = []
+    kept = np.empty((0, len(objectives)))
+    for costs, point in ranked:
+        if not ((kept <= costs).all(axis=1) & (kept < costs).any(axis=1)).any():
+            front.append(point)
+            kept = np.vstack([kept, costs])
+    return front
+
+
+def near_front(points: Sequence[Point], front: Sequence[Point], objectives: Sequence[Objective]) -> list[Point]:
+    """Those off the front that would be on it at the best end of their intervals, were it at the worst of its own."""
+    worst = np.array([[objective.span(point)[1] for objective in objectives] for point in front])
+    on_front, near = set(map(id, front)), []
+    for point in points:
+        if id(point) not in on_front and costs_of(point, objectives):
+            best = [objective.span(point)[0] for objective in objectives]
+            if not ((worst <= best).all(axis=1) & (worst < best).any(axis=1)).any():
+                near.append(point)
+    return near

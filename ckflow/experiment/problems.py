@@ -1,0 +1,105 @@
+"""What `tune` searches: a sweep taken apart into problems, each with its space and its default."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ckflow.analysis.objectives import Objective
+from ckflow.experiment.sweep import Axes, Sweep
+from ckflow.measure.bench import Bench
+from ckflow.measure.metrics import BUILT_IN
+from ckflow.model.choices import CONDITIONS
+from ckflow.model.errors import InputError, did_you_mean
+from ckflow.model.program import Program
+from ckflow.model.values import Config, Scalar
+from ckflow.search.space import Space
+
+
+@dataclass(frozen=True)
+class Problem:
+    #: The choices that are not searched, such as a shape.
+    fixed: dict[str, Scalar]
+    space: Space
+    #: The whole configuration that a winner has to beat. None if the constraints forbid it.
+    default: Config | None
+
+    def config(self, settings: Config) -> Config:
+        return {**self.fixed, **settings}
+
+    def settings(self, config: Config) -> Config | None:
+        """The searched part of a stored point's choices, if it has all of it."""
+        return {name: config[name] for name in self.space.axes} if config.keys() >= self.space.axes.keys() else None
+
+
+def objectives_for(program: Program, stated: Sequence[Objective]) -> list[Objective]:
+    """By default, the program's first metric that has a direction."""
+    known = {**program.metrics, **BUILT_IN}
+    for objective in stated:
+        # A program may also write metrics that it does not declare, so only a near miss is refused.
+        if objective.metric not in known and (hint := did_you_mean(objective.metric, known)):
+            raise InputError(f"{program.name} has no metric '{objective.metric}'.{hint}")
+    name = next(name for name, metric in known.items() if metric.better)
+    return list(stated) or [Objective(name, 1 if known[name].better == "lower" else -1)]
+
+
+def split_case(sweep: Sweep, case: Axes, *, conditions_are_fixed: bool) -> tuple[list[dict[str, Scalar]], Axes]:
+    """Each problem's fixed choices, and the values given for the others."""
+    choices = sweep.program.choices
+    is_fixed = {name: not choices[name].tune if name in choices else conditions_are_fixed for name in case}
+    stating = {name: values for name, values in case.items() if is_fixed[name]}
+    defaults = {name: value for name, value in sweep.program.defaults().items() if not choices[name].tune}
+    alone = dataclasses.replace(sweep, cases=[stating], constraints=[])
+    fixed = [{name: config[name] for name in defaults | stating} for config in alone.configs()]
+    return fixed, {name: values for name, values in case.items() if not is_fixed[name]}
+
+
+def problems_of(sweep: Sweep, bench: Bench) -> list[Problem]:
+    is_own = bench.has_hook("search_space")
+    split = [split_case(sweep, case, conditions_are_fixed=is_own) for case in sweep.cases]
+    problems = [
+        (_own_problem if is_own else _plain_problem)(sweep, bench, fixed, given)
+        for each, given in split
+        for fixed in each
+    ]
+    if len({frozenset(problem.fixed.items()) for problem in problems}) < len(problems):
+        raise InputError(
+            "for tune, each case must state a different problem.",
+            "To try listed configurations, use `ckflow run` and then `ckflow show experiment best`.",
+        )
+    if all(problem.space.size == 1 for problem in problems):
+        raise InputError(f"{sweep.program.name} has nothing to tune.", "Give a choice several values: -s KEY=1..64")
+    return problems
+
+
+def _plain_problem(sweep: Sweep, _bench: Bench, fixed: dict[str, Scalar], given: Axes) -> Problem:
+    defaults = sweep.program.defaults()
+    listed = {
+        name: choice.values or [defaults[name]] for name, choice in sweep.program.choices.items() if name in defaults
+    }
+    axes = {name: values for name, values in (listed | given).items() if name not in fixed}
+    start = {
+        name: defaults[name] if name in defaults and len(values) > 1 else values[0] for name, values in axes.items()
+    }
+    space = Space(axes, lambda settings: settings if sweep.allows({**fixed, **settings}) else None)
+    return Problem(fixed, space, fixed | start if space.admit(start) else None)
+
+
+def _own_problem(sweep: Sweep, bench: Bench, fixed: dict[str, Scalar], given: Axes) -> Problem:
+    """The program's hook knows which values suit the device. Values given with -s replace its own."""
+    default = sweep.program.defaults() | fixed
+    setting = bench.setup(default, sweep.method).setting
+    own: Space = bench.call_hook("search_space", setting)
+    fixed = {name: value for name, value in setting.choices.items() if name in fixed or name in CONDITIONS}
+
+    def admit(settings: Config) -> Config | None:
+        admitted = own.admit(settings)
+        return admitted if admitted and sweep.allows({**default, **admitted}) else None
+
+    for name in sorted(given.keys() - own.axes.keys()):
+        raise InputError(f"{name} has no effect on this problem, so it cannot be tuned.")
+    starts = [
+        {**start, **{name: values[0] for name, values in given.items() if start[name] not in values}}
+        for start in itertools.islice(own.starts, 50)
+    ]
+    return Problem(fixed, Space({**own.axes, **given}, admit, starts), default)

@@ -1,0 +1,113 @@
+"""Tuning one problem: brief trials, and then a contest between the leaders and the default."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ckflow.analysis.objectives import Objective, costs_of, pareto_front
+from ckflow.analysis.ratio import Ratio, ratio_between
+from ckflow.experiment.problems import Problem
+from ckflow.experiment.trials import Trials
+from ckflow.model.errors import InputError
+from ckflow.model.point import Point
+from ckflow.model.values import Config, describe
+from ckflow.search.space import key_of
+from ckflow.search.strategies import make_strategy
+
+LEADERS, FRONT_LEADERS = 3, 12
+#: A smaller gain is not worth leaving the default for.
+LEAST_GAIN = 1.01
+
+
+@dataclass(frozen=True)
+class Tuning:
+    objectives: Sequence[Objective] = ()
+    strategy: str = "guided"
+    seed: int = 0
+    #: Trials for each problem, and seconds for the search of them all.
+    evaluations: float = 60
+    seconds: float = math.inf
+
+
+@dataclass
+class Verdict:
+    problem: Problem
+    trials: int
+    #: From the contest. The winner is the default unless another is surely better.
+    winner: Point | None = None
+    default: Point | None = None
+    gain: Ratio | None = None
+    front: list[Point] = field(default_factory=list)
+
+
+def search(trials: Trials, problem: Problem, tuning: Tuning, seconds: float, incumbent: Config | None) -> Verdict:
+    """`incumbent` is an earlier winner's settings, which get a place in the contest."""
+    deadline, objectives = time.monotonic() + seconds, tuning.objectives
+    strategy = make_strategy(tuning.strategy, problem.space, tuning.seed)
+    tried: dict[object, Point] = {}
+
+    def note(points: Sequence[Point]) -> None:
+        for point in points:
+            settings = problem.settings(point.choices)
+            if settings is not None and point.status != "target_lost" and key_of(settings) not in tried:
+                tried[key_of(settings)] = point
+                strategy.tell(settings, costs_of(point, objectives))
+            _check_metrics(point, objectives)
+
+    note(trials.stored(problem))
+    trials.expect(min(tuning.evaluations, problem.space.size) - len(tried))
+    spent = len(tried)
+    while (left := tuning.evaluations - spent) > 0 and (not tried or time.monotonic() < deadline):
+        if not (asked := strategy.ask(int(min(left, trials.at_once)))):
+            break
+        spent += len(asked)
+        note(trials.screen([problem.config(settings) for settings in asked]))
+    if not spent:
+        raise InputError(f"found no valid configuration for {describe(problem.fixed) or 'these choices'}.")
+    leaders = [point.choices for point in _leaders([*tried.values()], objectives)]
+    entrants = [*leaders, *([problem.config(incumbent)] if incumbent else [])]
+    return contest(trials.contest, problem, entrants, objectives, len(tried))
+
+
+def _check_metrics(point: Point, objectives: Sequence[Objective]) -> None:
+    for objective in objectives:
+        if point.status == "ok" and objective.metric not in point.characteristics:
+            raise InputError(
+                f"{point.program} gave no metric '{objective.metric}'.", f"It gave: {', '.join(point.characteristics)}"
+            )
+
+
+def _leaders(points: Sequence[Point], objectives: Sequence[Objective]) -> list[Point]:
+    if len(objectives) > 1:
+        front = pareto_front(points, objectives)
+        picks = min(len(front), FRONT_LEADERS)
+        return [front[round(step * (len(front) - 1) / max(picks - 1, 1))] for step in range(picks)]
+    ranked = [(costs, point) for point in points if (costs := costs_of(point, objectives))]
+    return [point for _, point in sorted(ranked, key=lambda pair: pair[0])[:LEADERS]]
+
+
+def contest(
+    measure: Callable[[Sequence[Config]], list[Point]],
+    problem: Problem,
+    entrants: Sequence[Config],
+    objectives: Sequence[Objective],
+    trials: int,
+) -> Verdict:
+    everyone = {key_of(config): config for config in [*([problem.default] if problem.default else []), *entrants]}
+    points = measure([*everyone.values()]) if everyone else []
+    default = points[0] if problem.default and costs_of(points[0], objectives) else None
+    front = pareto_front(points, objectives)
+    verdict = Verdict(problem, trials, front[0] if front else None, default, front=front)
+    if verdict.winner and default and verdict.winner is not default and len(objectives) == 1:
+        verdict.gain = gain_over(default, verdict.winner, objectives[0], len(points) - 1)
+        # A metric that reaches zero or below has no ratio, and then the better median wins.
+        if verdict.gain.low is not None and not (verdict.gain.exceeds(1) and verdict.gain.value >= LEAST_GAIN):
+            verdict.winner = default
+    return verdict
+
+
+def gain_over(default: Point, other: Point, objective: Objective, comparisons: int = 1) -> Ratio:
+    """Above 1 where `other` is better."""
+    ratio = ratio_between(other, default, objective.metric, comparisons)
+    return ratio.inverse() if objective.sign > 0 else ratio

@@ -1,0 +1,75 @@
+"""The orders in which the runs of several configurations can be taken."""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ckflow.analysis.objectives import Objective, costs_of
+from ckflow.measure.batch import advance_together
+from ckflow.measure.measurement import Measurement
+from ckflow.opencl.plan import Timing
+
+#: Takes each measurement to its end.
+Schedule = Callable[[Sequence[Measurement]], None]
+#: A candidate is clearly slow when it is this many times worse than another in every objective.
+SLOW = 1.5
+
+
+def one_by_one(measurements: Sequence[Measurement]) -> None:
+    for measurement in measurements:
+        while not measurement.stopped:
+            measurement.advance()
+
+
+@dataclass
+class Interleaved:
+    """A run of each in every round, in a new order, so that drift and heat favour none."""
+
+    #: Whether a round shares one runner process.
+    together: bool = False
+
+    def __call__(self, measurements: Sequence[Measurement]) -> None:
+        chance = random.Random(0)
+        while going := [measurement for measurement in measurements if not measurement.stopped]:
+            chance.shuffle(going)
+            if self.together:
+                advance_together(going, Timing(samples=10, budget_ms=60, warmup_ms=10, burst_ms=1))
+            else:
+                for measurement in going:
+                    measurement.advance(1)
+
+
+@dataclass
+class Screening:
+    """Brief trials for a search, which drops a clearly slow candidate after two samples."""
+
+    objectives: Sequence[Objective]
+    together: bool
+    _costs: list[list[float]] = field(default_factory=list)
+    _fastest_ms: float = math.inf
+
+    def __call__(self, measurements: Sequence[Measurement]) -> None:
+        if self.together:
+            while not all(measurement.stopped for measurement in measurements):
+                give_up_ms = SLOW * self._fastest_ms if self._fastest_ms < 1e6 else 0
+                timing = Timing(samples=7, budget_ms=40, warmup_ms=4, burst_ms=0.5, give_up_ms=give_up_ms)
+                self._fastest_ms = min([self._fastest_ms, *advance_together(measurements, timing)])
+            return
+        for measurement in measurements:
+            while not measurement.stopped:
+                measurement.advance(1)
+                if not measurement.stopped and measurement.runs >= 2 and self._is_slow(measurement):
+                    measurement.stopped = "clearly slow"
+            if costs := costs_of(measurement.point(), self.objectives):
+                self._costs.append(costs)
+
+    def _is_slow(self, measurement: Measurement) -> bool:
+        point = measurement.point()
+        if not costs_of(point, self.objectives):
+            return False
+        luckiest = [objective.span(point)[0] for objective in self.objectives]
+        return any(
+            all(own > (other * SLOW if other > 0 else other / SLOW) for own, other in zip(luckiest, costs, strict=True))
+            for costs in self._costs
+        )

@@ -1,0 +1,1 @@
+"""Choosing which configuration to try next."""

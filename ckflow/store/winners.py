@@ -1,0 +1,53 @@
+"""The settings that `tune` found best, kept for one device, driver and kernel source."""
+
+import functools
+from pathlib import Path
+
+import msgspec
+
+from ckflow.model.device import Device
+from ckflow.model.files import slug, write_atomically
+from ckflow.model.hashing import hash_of
+from ckflow.model.notices import log
+from ckflow.model.values import Config, Scalar
+from ckflow.model.workspace import Workspace
+
+
+class Winner(msgspec.Struct, frozen=True):
+    program: str
+    problem: dict[str, Scalar]
+    settings: dict[str, Scalar]
+    #: The point that confirmed it.
+    uid: str
+
+
+class Winners:
+    def __init__(self, workspace: Workspace, device: Device, kernel_source: str) -> None:
+        owner = hash_of(device.name, device.version, device.driver, device.compute_units, kernel_source)
+        self.folder = workspace.root / "tuned" / f"{slug(device.name)}-{owner}"
+
+    @functools.cached_property
+    def all(self) -> dict[str, Winner]:
+        winners = {}
+        for path in self.folder.glob("*.json"):
+            try:
+                winners[path.stem] = msgspec.json.decode(path.read_bytes(), type=Winner)
+            except (msgspec.DecodeError, UnicodeError) as error:
+                log.warning("skipped: %s is not a tuning result: %s. Tune again.", path, error)
+        return winners
+
+    def find(self, program: str, problem: Config) -> Winner | None:
+        return self.all.get(self._path(program, problem).stem)
+
+    def set(self, program: str, problem: Config, winner: Winner | None) -> None:
+        """None goes back to the default."""
+        path = self._path(program, problem)
+        if winner:
+            write_atomically(path, msgspec.json.format(msgspec.json.encode(winner)) + b"\n", durable=True)
+            self.all[path.stem] = winner
+        else:
+            path.unlink(missing_ok=True)
+            self.all.pop(path.stem, None)
+
+    def _path(self, program: str, problem: Config) -> Path:
+        return self.folder / f"{slug(program)}-{hash_of(problem)}.json"

@@ -1,0 +1,85 @@
+"""Kernel settings as choices: `auto` values, tuned winners, and the space that `tune` searches."""
+
+import dataclasses
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from ckflow.measure.trial import Setting
+from ckflow.model.device import Device
+from ckflow.model.errors import Unsupported
+from ckflow.model.values import Config, Scalar
+from ckflow.opencl.families import family_of
+from ckflow.search.space import Space
+
+from .sources import blocks
+from .tiling import Shape, Tiling, default_tiling
+
+TILING_KNOBS = [field.name for field in dataclasses.fields(Tiling)]
+_FLAGS = {name: [0, 1] for name in ("interleave_lhs", "interleave_rhs", "transpose_rhs")}
+_AXES: dict[str, Mapping[str, Sequence[Scalar]]] = {
+    "cpu": {
+        "strategy": ["native", "reshaped_rhs_only", "reshaped"],
+        "m0": [1, 2, 3, 4, 5, 6, 7, 8, 12, 14], "n0": [4, 8, 12, 16, 24, 32, 48, 64], "k0": [1, 2, 4],
+        "row_tiles": [1, 2, 4, 8, 16, 32],
+    },
+    "mobile": {
+        "strategy": ["native", "reshaped_rhs_only", "reshaped"],
+        "m0": [1, 2, 3, 4, 5, 6, 8], "n0": [2, 4, 8, 16], "k0": [2, 4, 8, 16], "v0": [1, 2, 4, 8, 16],
+        "h0": [1, 2, 4, 8, 16, 32], "lws_x": [1, 2, 4, 8, 16, 32], "lws_y": [1, 2, 4, 8, 16], **_FLAGS,
+    },
+    "desktop": {
+        "strategy": ["local"],
+        "m0": [1, 2, 3, 4, 6, 8], "n0": [4, 8], "k0": [4, 8, 16, 32], "lws_x": [2, 4, 8, 16, 32],
+        "lws_y": [1, 2, 4, 8, 16, 32], "lws_z": [1, 2, 4, 8, 16, 32], "split_k": [1, 2, 3, 4, 6, 8, 12, 16, 24],
+    },
+}  # fmt: skip
+
+
+def asked_knobs(setting: Setting, program: str, knobs: Collection[str]) -> dict[str, Any]:
+    """Drops `auto` from the choices. Gives the knobs that are left or, with none, those of the tuned winner."""
+    for name in [name for name in knobs if setting.choices.get(name) == "auto"]:
+        del setting.choices[name]
+    given = {name: setting.choices[name] for name in knobs if name in setting.choices}
+    return given or setting.winner(program, setting.choices)
+
+
+def tiling_with(device: Device, shape: Shape, knobs: Mapping[str, Any], strategy: str = "") -> Tiling:
+    """The rules choose whatever `knobs` leaves out."""
+    return dataclasses.replace(default_tiling(device, shape, knobs.get("strategy", strategy)), **knobs).normalised()
+
+
+def summary(knobs: Any) -> str:
+    """A dataclass of knobs, less those at their neutral values."""
+    pairs = ((field, getattr(knobs, field.name)) for field in dataclasses.fields(knobs))
+    return " ".join(f"{field.name}={value}" for field, value in pairs if value != field.default)
+
+
+def tiling_space(device: Device, shape: Shape, strategies: Sequence[str] = ()) -> Space:
+    family = family_of(device)
+    axes = {name: _AXES[family.form].get(name) or [getattr(Tiling, name)] for name in TILING_KNOBS}
+    axes["strategy"] = strategies or axes["strategy"]
+
+    def admit(config: Config) -> Config | None:
+        tiling = tiling_with(device, shape, config)
+        try:
+            tiling.check(device)
+        except Unsupported:
+            return None
+        return vars(tiling) if _is_promising(device, shape, tiling) else None
+
+    return Space(axes, admit, [vars(default_tiling(device, shape, str(strategy))) for strategy in axes["strategy"]])
+
+
+def _is_promising(device: Device, shape: Shape, tiling: Tiling) -> bool:
+    """Leaves out what surely spills registers or idles most of its work-items."""
+    family, items = family_of(device), tiling.lws_x * tiling.lws_y * tiling.lws_z
+    if family.form == "cpu":
+        return tiling.m0 * tiling.n0 <= 30 * family.vector_width
+    if family.form == "mobile" or tiling.strategy != "local":
+        return tiling.m0 * tiling.n0 <= 64 and items <= 256
+    return (
+        32 <= items <= 512
+        and tiling.m0 * tiling.lws_y < 2 * max(shape.m, 8)
+        and tiling.n0 * tiling.lws_x < 2 * max(shape.n, 32)
+        and tiling.split_k <= blocks(shape.k, tiling.k0 * tiling.lws_z)
+    )

@@ -1,0 +1,79 @@
+"""convolution: one layer, with mobilenets' own kernels and reference."""
+
+import dataclasses
+import functools
+import math
+from typing import Any
+
+import numpy as np
+
+from ckflow.measure.trial import Output, Setting, Trial
+from ckflow.model.errors import Unsupported
+from ckflow.opencl.plan import Plan, Timing
+from ckflow.search.space import Space
+
+from ..common.knobs import asked_knobs, summary
+from ..common.sources import blocks
+from ..mobilenets.graph import Floats, Layer
+from ..mobilenets.knobs import KNOBS, knobs_with, layer_space
+from ..mobilenets.layers import DeviceLayer
+from ..mobilenets.reference import apply_layer
+
+MAX_ELEMENTS = 1 << 27
+
+
+def _layer(setting: Setting) -> Layer:
+    """Without weights."""
+    choices = setting.choices
+    rows, columns, depth = map(int, choices["input"].split("x"))
+    output = (blocks(rows, choices["stride"]), blocks(columns, choices["stride"]), choices["channels"])
+    return Layer(
+        choices["kind"], 0, (rows, columns, depth), output, choices["window"], choices["stride"], low=0, high=6
+    )
+
+
+def complete(setting: Setting) -> None:
+    choices = setting.choices
+    if choices["kind"] == "depthwise":
+        choices["channels"] = _layer(setting).input[2]
+    asked = asked_knobs(setting, "convolution", KNOBS)
+    knobs = knobs_with(setting.device, _layer(setting), choices["images"], choices["conv_method"], asked)
+    setting.details |= {"settings": summary(knobs), "knobs": vars(knobs)}
+
+
+def search_space(setting: Setting) -> Space:
+    return layer_space(setting.device, _layer(setting), setting.choices["images"], setting.choices["conv_method"])
+
+
+@functools.lru_cache(maxsize=2)
+def _filled(bare: tuple[Any, ...], images: int) -> tuple[Layer, Floats, Floats]:
+    """The layer with weights, an input, and the output that it should give."""
+    layer, random = Layer(*bare), np.random.default_rng(0)
+    taps = (layer.window, layer.window, layer.input[2], *[layer.output[2]] * (layer.kind == "conv"))
+    weights = random.standard_normal(taps, np.float32) / np.float32(math.sqrt(math.prod(taps[:-1])))
+    layer = dataclasses.replace(layer, weights=weights, bias=random.uniform(1, 2, layer.output[2]).astype(np.float32))
+    before = random.standard_normal((images, *layer.input), np.float32)
+    return layer, before, apply_layer(layer, [before])
+
+
+def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
+    bare, images, asked = _layer(trial), trial.choices["images"], trial.details["knobs"]
+    if images * max(math.prod(bare.input), math.prod(bare.output)) > MAX_ELEMENTS:
+        raise Unsupported(f"a tensor may have {MAX_ELEMENTS:,} elements at most")
+    for name in trial.choices.keys() & KNOBS:
+        if asked.get(name) != trial.choices[name]:
+            raise Unsupported(f"this layer's kernel has no {name}")
+    layer, before, expected = _filled(dataclasses.astuple(bare), images)
+    knobs = knobs_with(trial.device, layer, images, trial.choices["conv_method"], asked)
+    step = DeviceLayer(plan, layer, images, knobs, may_shrink=not trial.choices.keys() & {"lws_x", "lws_y", "lws_z"})
+    after = plan.buffer(expected.nbytes)
+    launches = step.launches(plan.upload(before), after, None, plan.buffer)
+    trial.variables["operations"] = 2 * images * layer.multiply_adds
+    plan.poison(after)
+    plan.time("layer", launches, timing)
+    plan.expect("the output", after, plan.data(expected), 1e-4)
+
+
+def check(trial: Trial, output: Output) -> dict[str, Any]:
+    times = output.outcome.timings["layer"]
+    return {"time_ms": times, "gflops": [1e-6 * int(trial.variables["operations"]) / ms for ms in times]}
