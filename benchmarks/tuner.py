@@ -14,7 +14,7 @@ from ckflow.opencl.selection import OPENCL
 from programs.common.sources import source
 
 ELEMENTS = 112 * 112 * 64
-WIDTHS, VECTORS, GROUPS = [1, 2, 4, 8, 16], [16, 64, 256, 1024], [1, 4, 16]
+WIDTHS, VECTORS, GROUPS = [1, 2, 4, 8, 16], [16, 32, 64, 256, 1024], [1, 2, 4, 16]
 CANDIDATES = len(WIDTHS) * len(VECTORS) * len(GROUPS)
 
 

@@ -1,18 +1,28 @@
 """The circumstances of a point besides its choices. Points that differ in them are never pooled silently."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ckflow.model.point import Point
 
 
-def _dep_label(dep: dict[str, Any]) -> str:
+@dataclass(frozen=True)
+class _Case:
+    facts: dict[str, str]
+    #: What each key was asked to be, such as the weights for a multiplier.
+    asked: dict[str, object]
+    #: The dependencies' fingerprints.
+    contents: dict[str, str]
+
+
+def dep_label(dep: dict[str, Any]) -> str:
     name, version = str(dep.get("name", "")), str(dep.get("version", ""))
     return name if version in name else f"{name} {version}"
 
 
-def context_of(point: Point) -> dict[str, str]:
+def facts_of(point: Point) -> dict[str, str]:
     gpgpu, system = point.features.get("gpgpu", {}), point.features.get("os", {})
     clusters = point.features.get("cpu", {}).get("clusters", [])
     facts = {
@@ -27,7 +37,6 @@ def context_of(point: Point) -> dict[str, str]:
         "command": point.source.get("command"),
         "source": point.source.get("hash", "")[:6],
         "tuned": point.details.get("tuned", {}).get("id"),
-        **{role: _dep_label(dep) for role, dep in point.deps.items()},
     }
     return {key: str(value) for key, value in facts.items() if value and key not in point.choices}
 
@@ -43,45 +52,64 @@ def clock_of(point: Point) -> str | None:
     return f"{gpgpu['reported_mhz']} MHz stated" if gpgpu.get("reported_mhz", 0) > 50 else None
 
 
-def contexts(points: Sequence[Point]) -> tuple[list[dict[str, str]], list[str]]:
-    """Each point's context, and the keys in which points differ for a reason other than their choices."""
-    every, shared = [], {}
-    # What each key was asked to be, such as the weights for a multiplier, and what it then was.
-    seen: dict[tuple[str, object], set[tuple[str | None, object]]] = defaultdict(set)
-    for point in points:
-        parts = (*point.features.values(), *point.deps.values())
-        # A bare command's source is the files that it names, and they may follow from its choices.
-        source_asked = frozenset(point.choices.items()) if "command" in point.source else None
-        asked = {"source": source_asked, "tuned": "tuned" in point.details and frozenset(point.choices.items())}
-        key = (point.program, point.target, point.source.get("hash"), point.source.get("command"), source_asked,
-               point.details.get("tuned", {}).get("id"), *point.deps, *map(id, parts))  # fmt: skip
-        if key not in shared:
-            shared[key] = context = context_of(point)
-            for name, value in context.items():
-                dep = point.deps.get(name, {})
-                seen[name, asked.get(name, dep.get("asked"))].add((value, dep.get("fingerprint")))
-        every.append(shared[key])
-    differing = {name for (name, _), values in seen.items() if len(values) > 1}
-    alike_in_name = {name for (name, _), values in seen.items() if len({label for label, _ in values}) < len(values)}
-    differing |= {name for name, _ in seen if any(name not in context for context in shared.values())}
-    if alike_in_name:
-        every = [
-            context
-            | {
-                role: f"{context[role]} #{point.deps[role].get('fingerprint', '')[:4]}"
-                for role in alike_in_name & context.keys()
-            }
-            for point, context in zip(points, every, strict=True)
-        ]
-    return every, [name for name in dict.fromkeys(name for name, _ in seen) if name in differing]
+class Contexts:
+    def __init__(self, points: Sequence[Point], taken: Collection[str] = ()) -> None:
+        """A dependency whose role is among the `taken` keys, as a metric's name may be, is ROLE_dep."""
+        self._taken = taken
+        self._cases: dict[object, _Case] = {}
+        self._of: dict[int, dict[str, str]] = {}
+        for point in points:
+            # A bare command's source is the files that it names, and they may follow from its choices.
+            follows = "command" in point.source or "tuned" in point.details
+            key = (point.program, point.target, point.source.get("hash"), point.source.get("command"),
+                   follows and frozenset(point.choices.items()), point.details.get("tuned", {}).get("id"),
+                   *point.deps, *map(id, point.features.values()), *map(id, point.deps.values()))  # fmt: skip
+            if key not in self._cases:
+                self._cases[key] = self._case(point)
+            self._of[id(point)] = self._cases[key].facts
+        self.keys = list(dict.fromkeys(name for case in self._cases.values() for name in case.facts))
+        self._mark_namesakes()
+        #: The keys in which points differ for a reason other than their choices.
+        self.differing = [key for key in self.keys if self._varies(key, [])]
 
+    def of(self, point: Point) -> dict[str, str]:
+        return self._of[id(point)]
 
-def telling_keys(every: Sequence[dict[str, str]], differing: Sequence[str]) -> list[str]:
-    """The differing keys, less those that an earlier one already tells apart: two targets have two kernels."""
-    distinct = list({id(context): context for context in every}.values())
-    kept: list[str] = []
-    groups = 1
-    for key in differing:
-        if (finer := len({tuple(context.get(name) for name in [*kept, key]) for context in distinct})) > groups:
-            kept, groups = [*kept, key], finer
-    return kept
+    def _case(self, point: Point) -> _Case:
+        deps = {f"{role}_dep" if role in self._taken else role: dep for role, dep in point.deps.items()}
+        asked: dict[str, object] = {role: dep.get("asked") for role, dep in deps.items()}
+        for name, follows in (("source", "command" in point.source), ("tuned", "tuned" in point.details)):
+            asked[name] = follows and frozenset(point.choices.items())
+        facts = facts_of(point) | {role: dep_label(dep) for role, dep in deps.items()}
+        return _Case(facts, asked, {role: str(dep.get("fingerprint", "")) for role, dep in deps.items()})
+
+    def _mark_namesakes(self) -> None:
+        """Two sets of weights may have one name, and then their content tells them apart."""
+        contents: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for case in self._cases.values():
+            for role, content in case.contents.items():
+                contents[role, case.facts[role]].add(content)
+        for case in self._cases.values():
+            for role, content in case.contents.items():
+                case.facts[role] += f" #{content[:4]}" * (len(contents[role, case.facts[role]]) > 1)
+
+    def _varies(self, key: str, given: Sequence[str]) -> bool:
+        """Among points that agree in the `given` keys and that asked the same of this one."""
+        seen: dict[object, object] = {}
+        for case in self._cases.values():
+            group, value = tuple(map(case.facts.get, given)), case.facts.get(key)
+            if seen.setdefault(group, value is None) != (value is None):
+                return True
+            if seen.setdefault((group, case.asked.get(key)), value) != value:
+                return True
+        return False
+
+    def telling(self, keys: Sequence[str]) -> list[str]:
+        """The fewest of some keys that tell the points apart as all of them do: two targets have two kernels."""
+        kept: list[str] = []
+        for key in keys:
+            kept += [key] * self._varies(key, kept)
+        for key in [key for key in kept if key not in ("program", "target")]:
+            others = [other for other in kept if other != key]
+            kept = kept if self._varies(key, others) else others
+        return kept

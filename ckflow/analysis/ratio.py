@@ -5,6 +5,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ckflow.model.point import Characteristic, Point
 
@@ -12,6 +13,8 @@ from ckflow.model.point import Characteristic, Point
 ALPHA = 0.035
 #: With fewer runs, trimming could hide a whole second mode.
 TRIMMED_FROM = 10
+#: A machine's speed wanders between two measurements by more than the runs within either can show.
+WANDER = 0.02
 
 
 @dataclass(frozen=True)
@@ -48,11 +51,19 @@ def ratio_of(after: Characteristic, before: Characteristic, comparisons: int = 1
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)  # for runs that are all alike
         if paired:
-            logs = np.array(mstats.trimmed_mean_ci(later[:runs] - earlier[:runs], (trim, trim), alpha=alpha))
+            # SciPy fails on a trim of exactly 0.
+            logs = np.array(mstats.trimmed_mean_ci(later[:runs] - earlier[:runs], (trim or 1e-9,) * 2, alpha=alpha))
         else:
             logs = np.array(ttest_ind(later, earlier, equal_var=False, trim=trim).confidence_interval(1 - alpha))
+
     ends = [*np.exp(np.clip(logs, -700, 700)), value]
-    return Ratio(value, float(np.nanmin(ends)), float(np.nanmax(ends)))
+    allowance = 1 if paired else math.exp(max(WANDER, _wander(later), _wander(earlier)))
+    return Ratio(value, float(np.nanmin(ends)) / allowance, float(np.nanmax(ends)) * allowance)
+
+
+def _wander(logs: NDArray[np.float64]) -> float:
+    """Half the change from the earlier runs to the later."""
+    return abs(float(np.median(logs[: len(logs) // 2]) - np.median(logs[len(logs) // 2 :]))) / 2
 
 
 def were_interleaved(one: Point, other: Point) -> bool:

@@ -1,9 +1,11 @@
 """Points as flat rows: what filters, sorting, tables and data frames work on."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
-from ckflow.analysis.context import clock_of, contexts, telling_keys
+from ckflow.analysis.context import Contexts, clock_of
+from ckflow.analysis.suspects import suspects
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.expressions import Expression
 from ckflow.model.point import Characteristic, Point
@@ -22,13 +24,8 @@ _OWN = ["uid", "status", "created", "message"]
 
 
 class Rows:
-    def __init__(self, points: Sequence[Point]) -> None:
+    def __init__(self, points: Sequence[Point], known_suspects: Mapping[str, str] = MappingProxyType({})) -> None:
         self.points = list(points)
-        every, self.differing = contexts(points)
-        self._contexts = {id(point): context for point, context in zip(points, every, strict=True)}
-        #: The fewest context columns that tell the points' circumstances apart.
-        self.telling = telling_keys(every, self.differing)
-        self.context_keys = _union({id(context): context for context in every}.values())
         self.choices = _union(point.choices for point in points)
         #: What programs say in a word, such as the work-group that they launched, and the clock.
         said = _union(
@@ -39,6 +36,14 @@ class Rows:
         for point in points:
             if point.status == "ok" and not point.characteristics.keys() <= self.metrics.keys():
                 self.metrics |= point.characteristics
+        self._contexts = Contexts(self.points, {*self.metrics, *self.choices})
+        self.context, self.context_keys = self._contexts.of, self._contexts.keys
+        self.differing = self._contexts.differing
+        #: The fewest context columns that tell the points' circumstances apart.
+        self.telling = self._contexts.telling(self.differing)
+        scores = [name for name, measured in self.metrics.items() if measured.exact and measured.better == "higher"]
+        #: By id. A selection keeps what the whole showed.
+        self.suspects = {**(suspects(self.points, scores) if scores and self.differing else {}), **known_suspects}
 
     def keys(self) -> list[str]:
         statistics = [f"{name}_{statistic}" for name in self.metrics for statistic in STATISTICS]
@@ -55,8 +60,11 @@ class Rows:
             )
         return key
 
-    def context(self, point: Point) -> dict[str, str]:
-        return self._contexts[id(point)]
+    def warnings(self, point: Point) -> list[str]:
+        return [self.suspects[point.uid], *point.warnings] if point.uid in self.suspects else point.warnings
+
+    def only(self, points: Sequence[Point]) -> "Rows":
+        return Rows(points, self.suspects)
 
     def getter(self, key: str) -> Callable[[Point], Any]:
         """A metric's value is its median, and only a point that is ok has one."""
@@ -75,7 +83,7 @@ class Rows:
 
     def circumstances(self) -> list[str]:
         """The fewest keys that keep unlike points apart. A tuned kernel is a rival of the default, not unlike it."""
-        return telling_keys(list(self._contexts.values()), [key for key in self.differing if key != "tuned"])
+        return self._contexts.telling([key for key in self.differing if key != "tuned"])
 
     def varying_choices(self) -> list[str]:
         first = self.points[0].choices if self.points else {}
@@ -96,7 +104,7 @@ class Rows:
             getters = {name: self.getter(name) for name in expression.names}
             rows = ((point, {name: get(point) for name, get in getters.items()}) for point in points)
             points = [point for point, row in rows if None not in row.values() and expression.holds(row)]
-        return Rows(points) if texts else self
+        return self.only(points) if texts else self
 
     def sort(self, keys: Sequence[str]) -> None:
         """Upward, or downward for a key that starts with -. Points without the key come last."""

@@ -41,6 +41,8 @@ class Reading(msgspec.Struct, frozen=True):
 class Run(msgspec.Struct, frozen=True):
     wall_s: float
     cpu_s: float
+    #: The whole machine's CPU time, this run's included.
+    busy_s: float
     peak_kb: int
     code: int
     signal: int

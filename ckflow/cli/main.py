@@ -9,10 +9,13 @@ import click
 
 from ckflow.cli.add import add
 from ckflow.cli.clean import clean
+from ckflow.cli.compare import compare
 from ckflow.cli.compile import compile_program
 from ckflow.cli.detect import detect
+from ckflow.cli.exchange import export, import_points, report
 from ckflow.cli.install import install
 from ckflow.cli.remove import remove
+from ckflow.cli.replay import replay
 from ckflow.cli.run import run
 from ckflow.cli.show import show
 from ckflow.cli.tune import tune
@@ -22,7 +25,22 @@ INTERRUPTED = 130
 
 
 @click.group(
-    commands=[run, tune, compile_program, show, detect, install, add, remove, clean],
+    commands=[
+        run,
+        tune,
+        compile_program,
+        show,
+        compare,
+        replay,
+        report,
+        export,
+        import_points,
+        detect,
+        install,
+        add,
+        remove,
+        clean,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Example: ckflow run mobilenets -s batch_size=1,8",
 )

@@ -36,6 +36,11 @@ targets = click.option(
 experiment = click.option("-e", "--experiment", help="Store the points here, measuring only those that it lacks.")
 
 
+gate = click.option(
+    "--fail-if-worse", "allowed", type=click.FloatRange(0, 1e6), metavar="PERCENT", help="Exit with 1 past this loss."
+)
+
+
 def combine(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for option in reversed(options):
@@ -46,7 +51,8 @@ def combine(*options: Callable[[Command], Command]) -> Callable[[Command], Comma
 
 
 def keys_in(given: str | Sequence[str] | None) -> list[str]:
-    return ",".join([given] if isinstance(given, str) else given or ()).replace(",", " ").split()
+    listed = ",".join([given] if isinstance(given, str) else given or ())
+    return [key.strip() for key in listed.split(",") if key.strip()]
 
 
 def key_list(_context: click.Context, _option: click.Parameter, given: str | Sequence[str] | None) -> list[str]:
@@ -79,6 +85,7 @@ def sweep(command: Command) -> Command:
         click.option("--precision", type=_POSITIVE, metavar="PERCENT", help="Run until the median is this sure. [2]"),
         click.option("--max-time", type=_POSITIVE, metavar="SECONDS", help="Or for this long, and six runs. [5]"),
         click.option("--timeout", type=_POSITIVE, metavar="SECONDS", help="End a run that takes longer."),
+        click.option("--interleave", flag_value=True, default=None, help="Take the points' runs in turn."),
         click.option("--no-tuned", "tuned", flag_value=False, default=None, help="Ignore what `tune` has found."),
         click.option("--cpu-freq", metavar="max|min|MHZ", help="Pin the CPU clocks. A list is swept."),
         click.option("--gpu-freq", metavar="max|min|MHZ", help="Pin the GPU clock. A list is swept."),
@@ -135,4 +142,8 @@ def program_name(words: Sequence[str]) -> str:
 
 
 def consent(agreed: bool) -> "Consent":
-    return lambda what: agreed or (sys.stdin.isatty() and click.confirm(f"Download and install {what}?", err=True))
+    return lambda what: agreed or agrees(f"Download and install {what}?")
+
+
+def agrees(question: str) -> bool:
+    return sys.stdin.isatty() and click.confirm(question, err=True)

@@ -8,11 +8,16 @@ from typing import Any
 import click
 import msgspec
 
+from ckflow.analysis.comparison import Comparison
 from ckflow.analysis.rows import Rows
+from ckflow.model.errors import CkflowError
+from ckflow.model.notices import count
 from ckflow.model.point import Point
+from ckflow.report.comparison import comparison_record, comparison_tables
 from ckflow.report.points import data_table, points_table
 from ckflow.report.rankings import Ranking
 from ckflow.report.table import FORMATS, WIDTH, Table, as_plain
+from ckflow.store.points import encode_points
 
 
 def print_table(table: Table, form: str) -> None:
@@ -37,14 +42,16 @@ def print_points(
 ) -> None:
     """`usual` is an experiment file's columns, which are for people."""
     if form == "json":
-        click.echo(b"[" + b",\n".join(map(msgspec.json.encode, rows.points)) + b"]")
+        click.echo(encode_points(rows.points))
     else:
         shown = columns or [key for key in usual if key in rows]
         print_table(data_table(rows, columns) if form == "csv" else points_table(rows, title, shown), form)
 
 
-def print_ranking(ranking: Ranking, form: str, title: str, sort: Sequence[str], columns: Sequence[str]) -> None:
-    rows = Rows([point for point, _ in ranking.marked])
+def print_ranking(
+    whole: Rows, ranking: Ranking, form: str, title: str, sort: Sequence[str], columns: Sequence[str]
+) -> None:
+    rows = whole.only([point for point, _ in ranking.marked])
     rows.sort(sort)
     if form == "json":
         marks = {id(point): {ranking.heading: mark} for point, mark in ranking.marked}
@@ -55,3 +62,13 @@ def print_ranking(ranking: Ranking, form: str, title: str, sort: Sequence[str], 
 
 def exit_code(points: Sequence[Point]) -> int:
     return int(any(point.status != "ok" for point in points))
+
+
+def print_comparison(comparison: Comparison, form: str) -> None:
+    tables = comparison_tables(comparison, for_programs=form == "csv")
+    print_tables(tables, form, comparison_record(comparison))
+
+
+def check_gate(comparison: Comparison, allowed: float | None) -> None:
+    if allowed is not None and (breaches := sum(one.breaches(allowed) for one in comparison.judgements)):
+        raise CkflowError(f"B fails, or is over {allowed:g}% worse, in {count(breaches, 'pair')}.")

@@ -74,7 +74,7 @@ def best(
     if len(stated) > 1:
         raise click.UsageError("best takes one objective. For several: ckflow show experiment pareto")
     ranking = best_ranking(rows, (stated or main_objectives(rows))[0], options.keys_in(per), tolerance, per is None)
-    print_ranking(ranking, form, stored.name, sort, columns)
+    print_ranking(rows, ranking, form, stored.name, sort, columns)
 
 
 @experiment.command(epilog="Example: ckflow show experiment pareto --metrics latency_ms,top1")
@@ -105,4 +105,4 @@ def pareto(
     stated = [objective_for(rows, metric) for metric in metrics]
     stated += [objective_for(rows, goal.metric, goal.sign) for goal in stated_objectives(minimize, maximize)]
     ranking = pareto_ranking(rows, stated or main_objectives(rows)[:2], options.keys_in(per), pool)
-    print_ranking(ranking, form, stored.name, sort, columns)
+    print_ranking(rows, ranking, form, stored.name, sort, columns)

@@ -9,12 +9,16 @@ from ckflow.experiment.sweep import Sweep
 from ckflow.measure.bench import Bench
 from ckflow.measure.machine import open_machine
 from ckflow.measure.retrying import Retrier
+from ckflow.measure.schedules import Interleaved, one_by_one
 from ckflow.model.notices import count, log
 from ckflow.model.point import Point
 from ckflow.model.target import Target, find_targets
 from ckflow.model.values import Config
 from ckflow.model.workspace import Workspace
 from ckflow.store.experiments import Experiment
+
+#: The most points that take turns. Each keeps its data on the target until all are done.
+IN_TURN = 100
 
 
 def varying(configs: Sequence[Config]) -> list[str]:
@@ -59,9 +63,11 @@ def _run_on(
         retrier = Retrier(bench)
         with Progress(varying(configs)) as progress:
             progress.expect(machine.name, len(missing))
-            for setup in missing:
-                progress.doing(machine.name, setup.setting.choices)
-                points[setup.identity] = point = retrier.measure([setup])[0]
-                ledger.record(point)
-                progress.finished(point)
+            size, schedule = (IN_TURN, Interleaved()) if sweep.method.interleave else (1, one_by_one)
+            for start in range(0, len(missing), size):
+                progress.doing(machine.name, missing[start].setting.choices)
+                for point in retrier.measure(missing[start : start + size], schedule):
+                    points[point.identity] = point
+                    ledger.record(point)
+                    progress.finished(point)
     return [points[key] for key in setups]

@@ -59,7 +59,7 @@ def search(trials: Trials, problem: Problem, tuning: Tuning, seconds: float, inc
     trials.expect(min(tuning.evaluations, problem.space.size) - len(tried))
     spent = len(tried)
     while (left := tuning.evaluations - spent) > 0 and (not tried or time.monotonic() < deadline):
-        if not (asked := strategy.ask(int(min(left, trials.at_once)))):
+        if not (asked := strategy.ask(int(min(left, trials.at_once(learns=tuning.strategy == "guided"))))):
             break
         spent += len(asked)
         note(trials.screen([problem.config(settings) for settings in asked]))

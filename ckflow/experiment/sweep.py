@@ -43,6 +43,8 @@ class Request:
     deps: Mapping[str, str] = field(default_factory=dict)
     #: Fields of Method.
     method: Mapping[str, Any] = field(default_factory=dict)
+    #: Where a bare command runs. By default the current folder.
+    folder: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -86,7 +88,7 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
     document = read_document(path, "experiment") if path else {}
     cases: list[Given] = document.get("cases") or [{}]
     given = [{**document.get("choices", {}), **case, **request.choices} for case in cases]
-    folder = path.parent.resolve() if path else Path.cwd()
+    folder = path.parent.resolve() if path else request.folder or Path.cwd()
     if command := request.command or document.get("command"):
         if request.case_files or "case_files" in document:
             raise InputError("a file of cases needs a program.yaml, which says what its columns are.")
@@ -103,7 +105,7 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
         program=program,
         cases=[],
         constraints=[Expression(text, program.choices) for text in program.constraints],
-        method=msgspec.convert({**settings, **request.method}, Method, strict=False),
+        method=_method({**settings, **request.method}),
         targets=list(request.targets or document.get("targets", [LOCAL])),
         device=request.device or document.get("device", ""),
         deps={**document.get("deps", {}), **request.deps},
@@ -120,6 +122,13 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
         rows = [{name: [value] for name, value in row.items() if name not in request.choices} for row in table]
         expanded = [{**case, **row} for case in expanded for row in rows]
     return dataclasses.replace(sweep, cases=expanded, constraints=sweep.constraints + limits)
+
+
+def _method(settings: Mapping[str, Any]) -> Method:
+    try:
+        return msgspec.convert(settings, Method, strict=False)
+    except msgspec.ValidationError as error:
+        raise InputError(f"cannot measure that way: {error}.") from None
 
 
 def _check_size(size: int) -> None:

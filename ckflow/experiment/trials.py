@@ -18,8 +18,8 @@ from ckflow.model.point import Point
 from ckflow.model.values import Config
 
 SEARCH_RUNS, CONTEST_ROUNDS = 3, 10
-#: Candidates to a runner process. More would save little, and leave the model fewer chances to learn.
-TOGETHER = 8
+#: Candidates to a runner process. A search that learns from its trials takes fewer, to learn more often.
+TOGETHER, LEARNING_TOGETHER = 32, 8
 #: A kernel that takes longer than this to build and run has hung.
 KERNEL_TIMEOUT_S = 60
 
@@ -33,7 +33,7 @@ class Trials:
         # A shared process has no wall time or energy of its own for each candidate.
         self._together = bench.has_hook("steps") and all(goal.metric in bench.program.metrics for goal in objectives)
         self._screening = Screening(objectives, self._together)
-        self.at_once = TOGETHER if self._together else 1
+
         method = msgspec.structs.replace(method, tuned=False)
         if self._together:
             method = msgspec.structs.replace(method, warmup=0, timeout=method.timeout or KERNEL_TIMEOUT_S)
@@ -42,6 +42,9 @@ class Trials:
         self._contest = msgspec.structs.replace(
             method, purpose="contest", interleave=True, repetitions=max(runs, CONTEST_ROUNDS)
         )
+
+    def at_once(self, learns: bool) -> int:
+        return 1 if not self._together else LEARNING_TOGETHER if learns else TOGETHER
 
     def expect(self, trials: float) -> None:
         self._progress.expect(self.bench.machine.name, int(trials) if trials < math.inf else None)

@@ -7,6 +7,7 @@ from shlex import quote
 from typing import Any
 
 from ckflow.analysis.summary import summarise
+from ckflow.analysis.symptoms import busy_symptoms, symptoms
 from ckflow.board.instruments import Readings
 from ckflow.board.timing import Job, Run
 from ckflow.measure.bench import Bench, Setup
@@ -37,7 +38,7 @@ class Measurement:
         self.failure: PointError | None = None
         self._values: dict[str, list[list[float]]] = {}
         self._warmups_left = setup.method.warmup
-        self.runs, self._spent_s = 0, 0.0
+        self.runs, self._spent_s, self._others_s = 0, 0.0, 0.0
         self._log_is_cut = self._shares_runs = False
         self._job: Job | None = None
         self._plan: Plan | None = None
@@ -137,6 +138,7 @@ class Measurement:
         self.runs += 1
         self._readings.append(self._conditions.readings(run))
         self._spent_s += run.wall_s
+        self._others_s += run.busy_s - run.cpu_s
         self._log_is_cut |= run.log_is_cut
         for name, numbers in values.items():
             self._values.setdefault(name, []).append(numbers)
@@ -154,7 +156,7 @@ class Measurement:
             for name in self._main_metrics()
             if len(self._values[name]) == self.runs and name not in self._trial.metrics
         )
-        return next(each_run, "wall_s")
+        return next(each_run, "wall_s" if "wall_s" in self._values else self._main_metrics()[0])
 
     def characteristic(self, name: str) -> Characteristic:
         return summarise(BUILT_IN.get(name) or self.program.metrics.get(name, Metric()), self._values[name])
@@ -178,6 +180,8 @@ class Measurement:
             }
             method |= {"stopped": self.stopped, "main": self._main_metrics() + ["energy_j"] * ("energy_j" in energy)}
             names = list(dict.fromkeys([*self._main_metrics(), *self._values]))
+            warnings += symptoms(self.characteristic(self._watched()))
+            warnings += busy_symptoms(self._others_s, self._spent_s, self.machine.features["cpu"]["count"])
             if self._log_is_cut and any(metric.pattern for metric in self.program.metrics.values()):
                 warnings.append(
                     "long output: only its first and last MB were searched. Print less, or use $CKFLOW_RESULT."

@@ -25,9 +25,13 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = False) -> No
         partial.unlink(missing_ok=True)
 
 
-def check_name(name: str, kind: str) -> str:
+def is_name(name: str) -> bool:
     """Names become folders, so they must not be paths."""
-    if not re.fullmatch(r"\w[\w .+@=-]{0,99}(?<! )", name):
+    return bool(re.fullmatch(r"\w[\w .+@=-]{0,99}(?<! )", name))
+
+
+def check_name(name: str, kind: str) -> str:
+    if not is_name(name):
         raise InputError(
             f"{name!r} cannot name {kind}.",
             "Use up to 100 letters, digits, spaces and . _ + @ = -, starting with a letter or digit.",

@@ -1,19 +1,23 @@
 """How a point is measured."""
 
+from typing import Annotated
+
 import msgspec
+
+_Positive = Annotated[float, msgspec.Meta(gt=0, le=1e7)]
 
 
 class Method(msgspec.Struct, frozen=True):
     #: A fixed number of runs. None: run until the median is within `precision`, or for `max_time`.
-    repetitions: int | None = None
-    warmup: int = 1
+    repetitions: Annotated[int, msgspec.Meta(ge=1, le=100_000)] | None = None
+    warmup: Annotated[int, msgspec.Meta(ge=0, le=100_000)] = 1
     #: Half the width of the median's 95% interval, in percent of the median.
-    precision: float = 2.0
-    max_time: float = 5.0
+    precision: _Positive = 2.0
+    max_time: _Positive = 5.0
     #: Seconds that one run may take. None: the program's own limit.
-    timeout: float | None = None
+    timeout: _Positive | None = None
     #: Wait before each point until every thermal zone is at most this many degrees Celsius.
-    cool_to: float | None = None
+    cool_to: _Positive | None = None
     #: Whether kernels use the settings that `tune` found.
     tuned: bool = True
     #: Whether a sweep's points take their runs in turn.

@@ -8,7 +8,7 @@ from ckflow.analysis.best import problem_keys
 from ckflow.analysis.ratio import Ratio
 from ckflow.analysis.rows import STATISTICS, Rows, figure
 from ckflow.model.notices import count
-from ckflow.model.point import Characteristic, Point, imprecision
+from ckflow.model.point import Characteristic, imprecision
 from ckflow.model.values import as_number, describe
 from ckflow.report.table import Column, Table
 
@@ -67,13 +67,15 @@ def points_table(rows: Rows, title: str = "", columns: Sequence[str] = ()) -> Ta
     failed = ["status"] * any(point.status != "ok" for point in rows.points)
     keys = [*(columns or ["uid", *rows.telling, *brief_choices(rows, varying), *metrics]), *failed]
     table = Table([column_for(rows, key) for key in dict.fromkeys(keys)], _title(rows, title, varying, keys))
+    scores = [name for name in metrics[1:2] if rows.metrics[name].exact]
     for column in table.columns:
-        column.optional = not columns and column.key in metrics[1:]
-    if any(point.warnings for point in rows.points):
-        table.columns.append(Column("note", [", ".join(map(_kind, point.warnings)) for point in rows.points]))
+        column.optional = not columns and column.key in metrics[1:] and column.key not in scores
+    warnings = [*map(rows.warnings, rows.points)]
+    if any(warnings):
+        table.columns.append(Column("note", [*map(warning_kinds, warnings)], texts=[*map(_first_kind, warnings)]))
     if unshown := [key for key in rows.differing if key not in keys]:
         table.notes.append(f"These points also differ in: {', '.join(unshown)}.")
-    table.notes += _legend(table) + _warning_notes(rows.points)
+    table.notes += _legend(table) + warning_notes(warnings)
     return table
 
 
@@ -86,7 +88,7 @@ def data_table(rows: Rows, columns: Sequence[str] = ()) -> Table:
     getters = {key: rows.getter(rows.check(key)) for key in keys}
     table = Table([Column(key, [get(point) for point in rows.points]) for key, get in getters.items()])
     if not columns:
-        table.columns.append(Column("warnings", [", ".join(map(_kind, point.warnings)) for point in rows.points]))
+        table.columns.append(Column("warnings", [warning_kinds(rows.warnings(point)) for point in rows.points]))
     return table
 
 
@@ -121,10 +123,19 @@ def _kind(warning: str) -> str:
     return warning.partition(":")[0]
 
 
-def _warning_notes(points: Sequence[Point]) -> list[str]:
-    warnings = [warning for point in points for warning in point.warnings]
+def _first_kind(warnings: Sequence[str]) -> str:
+    return _kind(warnings[0]) + f" +{len(warnings) - 1}" * (len(warnings) > 1) if warnings else ""
+
+
+def warning_kinds(warnings: Sequence[str]) -> str:
+    return ", ".join(map(_kind, warnings))
+
+
+def warning_notes(by_point: Sequence[Sequence[str]]) -> list[str]:
+    """Each kind once, with its count and its first case. Suspect results come before noisy ones."""
+    warnings = sorted((one for own in by_point for one in own), key=lambda one: _kind(one) != "suspect")
     example = {_kind(warning): warning.partition(": ")[2] for warning in reversed(warnings)}
     return [
-        f"{kind} ({times} of {count(len(points), 'point')}): {example[kind]}"
+        f"{kind} ({times:,} of {count(len(by_point), 'point')}): {example[kind]}"
         for kind, times in Counter(map(_kind, warnings)).items()
     ]

@@ -20,7 +20,7 @@ from ckflow.model.point import Point
 from ckflow.model.workspace import Workspace
 from ckflow.store.points import encode_point, read_point
 
-_COLUMNS = ".columns"
+COLUMNS_FILE, _IMPORTED = ".columns", ".imported"
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,20 @@ class Experiment:
     def add(self, point: Point) -> None:
         write_atomically(self.folder / f"{point.uid}.json", encode_point(point), durable=True)
 
+    def merge(self, points: Sequence[Point]) -> int:
+        """Add points from elsewhere, but none that it has or has had. Gives the number added."""
+        had = {path.stem for path in self.folder.rglob("*.json")}
+        new = {point.uid: point for point in points if point.uid not in had}
+        with (self.folder / _IMPORTED).open("a", encoding="utf-8") as file:
+            file.writelines(f"\n{uid}" for uid in new)
+        for uid, point in new.items():
+            write_atomically(self.folder / f"{uid}.json", encode_point(point))
+        return len(new)
+
+    def is_imported(self, uid: str) -> bool:
+        path = self.folder / _IMPORTED
+        return path.exists() and uid in path.read_text("utf-8").split()
+
     def supersede(self, uid: str) -> None:
         """Set aside a point that has been measured again. `show point` still finds it."""
         (self.folder / "superseded").mkdir(exist_ok=True)
@@ -69,11 +83,11 @@ class Experiment:
 
     def columns(self) -> list[str]:
         """The columns that its experiment file asked for."""
-        path = self.folder / _COLUMNS
+        path = self.folder / COLUMNS_FILE
         return path.read_text("utf-8").splitlines() if path.exists() else []
 
     def set_columns(self, columns: Sequence[str]) -> None:
-        write_atomically(self.folder / _COLUMNS, "\n".join(columns).encode())
+        write_atomically(self.folder / COLUMNS_FILE, "\n".join(columns).encode())
 
 
 class Store:

@@ -48,6 +48,7 @@ def test_a_space_of_a_trillion_is_not_listed(name):
 
 
 @pytest.mark.parametrize("file", ["gemm.csv", "convolution.csv"])
-def test_guided_search_finds_most_of_the_best_speed_in_recorded_spaces(file):
+@pytest.mark.parametrize("at_once", [1, 8])
+def test_guided_search_finds_most_of_the_best_speed_in_recorded_spaces(file, at_once):
     recorded = Recorded(shared("spaces") / file)
-    assert statistics.median(recorded.share_found("guided", seed, at_once=8) for seed in range(20)) >= 0.92
+    assert statistics.median(recorded.share_found("guided", seed, at_once) for seed in range(20)) >= 0.92

@@ -76,6 +76,16 @@ static __attribute__((noreturn)) void become(char **command, int log, const sigs
 
 static double seconds(struct timeval time) { return (double)time.tv_sec + (double)time.tv_usec * 1e-6; }
 
+/* The CPU time that the whole machine has used, or that a hypervisor took from it. */
+static double busy_s(void) {
+    double user, nice, system, stolen;
+    FILE *file = fopen("/proc/stat", "r");
+    if (!file) return 0;
+    int read = fscanf(file, "cpu %lf %lf %lf %*f %*f %*f %*f %lf", &user, &nice, &system, &stolen);
+    fclose(file);
+    return read == 4 ? (user + nice + system + stolen) / (double)sysconf(_SC_CLK_TCK) : 0;
+}
+
 static bool run_once(char **command, const sigset_t *mask) {
     const char *result_path = getenv("CKFLOW_RESULT");
     if (result_path) unlink(result_path);
@@ -84,6 +94,7 @@ static bool run_once(char **command, const sigset_t *mask) {
     fcntl(log[0], F_SETFL, O_NONBLOCK);
 
     output.length = output.cut = 0;
+    double busy_before = busy_s();
     start_gauges(now_s());
 
     double start = now_s(), time = start;
@@ -122,6 +133,7 @@ static bool run_once(char **command, const sigset_t *mask) {
            seconds(usage.ru_utime) + seconds(usage.ru_stime), usage.ru_maxrss,
            WIFEXITED(status) ? WEXITSTATUS(status) : 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0);
     printf(",\"timed_out\":%s,\"log_is_cut\":%s", timed_out ? "true" : "false", output.cut ? "true" : "false");
+    printf(",\"busy_s\":%.3f", busy_s() - busy_before);
     print_hex("log", output.text, output.length);
     munmap(output.text, 3 * KEPT);
     print_result(result_path);

@@ -1,0 +1,80 @@
+"""Signs in a point's runs that its figure should not be taken at face value. Each is "kind: advice"."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ckflow.model.point import Characteristic
+
+Logs = NDArray[np.float64]
+
+#: Smaller effects are not worth a warning.
+SLOW_START, DRIFT, MODE_GAP, SCATTER = 1.25, 1.05, 1.1, 2.0
+#: The distance between two modes, in standard deviations within them. Halving one mode gives about 3.
+SEPARATION = 5.0
+
+
+def symptoms(measured: Characteristic) -> list[str]:
+    if len(measured.samples) < 3 or min(measured.samples) <= 0 or measured.exact:
+        return []
+    costs = np.log(measured.samples) * (-1 if measured.better == "higher" else 1)
+    if np.ptp(costs) < np.log(DRIFT):
+        return []
+    start = _slow_start(costs)
+    steady = costs[1:] if start else costs
+    return list(filter(None, [_scatter(costs), start, _drift(steady) or _two_modes(steady)]))
+
+
+def _scatter(costs: Logs) -> str:
+    if (factor := np.exp(np.ptp(costs))) <= SCATTER:
+        return ""
+    return (
+        f"scattered: the worst run is over twice the best, here {factor:.1f} times. Clocks or other work vary. "
+        "Pin clocks with --cpu-freq and --gpu-freq."
+    )
+
+
+def _slow_start(costs: Logs) -> str:
+    excess = costs[0] - np.median(costs[1:])
+    if len(costs) < 5 or excess < np.log(SLOW_START) or costs[0] - costs[1:].max() < excess / 2:
+        return ""
+    return (
+        f"slow start: the first run was {np.exp(excess):.1f} times worse than the rest. Caches were cold. "
+        "Raise --warmup."
+    )
+
+
+def _drift(costs: Logs) -> str:
+    third = len(costs) // 3
+    if third < 2 or abs(change := np.median(costs[-third:]) - np.median(costs[:third])) < np.log(DRIFT):
+        return ""
+    from scipy.stats import kendalltau  # slow to import
+
+    if not kendalltau(np.arange(len(costs)), costs).pvalue < 0.005:
+        return ""
+    size = f"{np.expm1(abs(change)):.0%}"
+    if change > 0:
+        return f"drift: later runs were {size} worse. The device may be heating up. Try --cool-to or --interleave."
+    return f"drift: later runs were {size} better. Clocks or caches were warming up. Raise --warmup, or pin clocks."
+
+
+def _two_modes(costs: Logs) -> str:
+    ordered, fewest = np.sort(costs), max(3, round(0.15 * len(costs)))
+    cuts = range(fewest, len(costs) - fewest + 1, 1 + len(costs) // 200)
+    if not cuts:
+        return ""
+    variance, cut = min((ordered[:cut].var() * cut + ordered[cut:].var() * (len(costs) - cut), cut) for cut in cuts)
+    gap = np.median(ordered[cut:]) - np.median(ordered[:cut])
+    # A few runs fall into two clumps by chance more easily than many.
+    if gap < max(np.log(MODE_GAP), SEPARATION * (1 + 4 / len(costs)) * np.sqrt(variance / (len(costs) - 2))):
+        return ""
+    return (
+        f"two modes: the runs form two groups, {np.exp(gap):.2f} times apart. The program may move between big and "
+        "little cores, or between clocks. Try --cluster big and --cpu-freq max."
+    )
+
+
+def busy_symptoms(others_cpu_s: float, wall_s: float, cpus: int) -> list[str]:
+    """The kernel counts CPU time in ticks, so a brief point cannot be judged."""
+    if wall_s < 0.3 or (load := others_cpu_s / wall_s) < max(0.4, cpus / 4):
+        return []
+    return [f"busy: other work took {load:.1f} of {cpus} CPUs during the runs. Stop it, and measure with --again."]

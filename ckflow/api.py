@@ -1,0 +1,74 @@
+"""ckflow from Python. See docs/results.md."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+import pandas as pd
+
+from ckflow.analysis.rows import Rows
+from ckflow.experiment.running import run_sweep
+from ckflow.experiment.sweep import Request, make_sweep
+from ckflow.model.errors import InputError, did_you_mean
+from ckflow.model.method import Method
+from ckflow.model.values import Scalar
+from ckflow.model.workspace import Workspace
+from ckflow.report.points import data_table
+from ckflow.store.experiments import Store
+
+
+def run(
+    program: str | os.PathLike[str] = "",
+    choices: Mapping[str, Any] | None = None,
+    *,
+    command: str = "",
+    experiment: str | None = None,
+    targets: str | Sequence[str] = (),
+    device: str = "",
+    deps: Mapping[str, str] | None = None,
+    again: bool = False,
+    yes: bool = False,
+    **method: Any,
+) -> pd.DataFrame:
+    """As `ckflow run`. Gives the sweep's points as `load` does, failed ones included.
+
+    `method` takes repetitions, warmup, precision, max_time, timeout, cool_to, interleave and tuned.
+    """
+    known = [field.name for field in msgspec.structs.fields(Method) if field.name != "purpose"]
+    for name in sorted(method.keys() - set(known)):
+        raise InputError(f"run has no option '{name}'.{did_you_mean(name, known)}", "Choices go in choices={...}.")
+    workspace = Workspace.find()
+    request = Request(
+        subject=os.fspath(program),
+        command=command,
+        choices={name: _values(given) for name, given in (choices or {}).items()},
+        targets=[targets] if isinstance(targets, str) else targets,
+        device=device,
+        deps=deps or {},
+        method=method,
+    )
+    sweep = make_sweep(workspace, request)
+    configs = sweep.configs()
+    with Store(workspace).writing(experiment, sweep.name, sweep.columns) as stored:
+        points = run_sweep(workspace, sweep, configs, stored, "all" if again else "nothing", lambda _: yes)
+    return _frame(Rows(points), stored.name)
+
+
+def load(name: str | None = None) -> pd.DataFrame:
+    """An experiment's points, a row each, with the columns of its CSV export. With no name, the latest's."""
+    stored = Store(Workspace.find()).open(name)
+    return _frame(Rows(stored.points()), stored.name)
+
+
+def _values(given: Any) -> list[Scalar]:
+    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    plain = [item.item() if isinstance(item, np.generic) else item for item in items]
+    return [item if isinstance(item, Scalar) else str(item) for item in plain]
+
+
+def _frame(rows: Rows, name: str) -> pd.DataFrame:
+    frame = pd.DataFrame({column.key: column.values for column in data_table(rows).columns})
+    frame.attrs["experiment"] = name
+    return frame

@@ -1,0 +1,78 @@
+"""Points into and out of the workspace."""
+
+from pathlib import Path
+
+import click
+
+from ckflow.cli import options
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command("import", epilog="Example: ckflow import results.tar.gz -e published")
+@click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path), metavar="PATH...")
+@click.option("-e", "--experiment", help="Store the points here. [named after the file or folder]")
+@options.output_format
+def import_points(paths: tuple[Path, ...], experiment: str | None, form: str) -> int:
+    """Add points from ckflow, CK, hyperfine or the Arm Compute Library. Nothing in them is run."""
+    from ckflow.cli.output import print_tables
+    from ckflow.importing.merging import import_path
+    from ckflow.model.workspace import Workspace
+    from ckflow.report.platform import platform_tables
+    from ckflow.report.table import Table
+    from ckflow.store.experiments import Store
+
+    rows, platforms, skipped = [], [], 0
+    for path in paths:
+        finds, added = import_path(Store(Workspace.find()), path, experiment)
+        skipped += finds.skipped
+        for name, points in finds.points.items():
+            rows.append({"experiment": name, "added": added[name], "already there": len(points) - added[name]})
+            if len(points) == 1 and not points[0].characteristics and "cpu" in points[0].features:
+                platforms += platform_tables(points[0].features)
+    print_tables([*platforms * (form != "csv"), Table.of(rows)], form, rows)
+    return int(skipped > 0)
+
+
+@click.command(epilog="Example: ckflow export my-sweep -o my-sweep.tar.gz")
+@click.argument("name", required=False)
+@click.option("-o", "--output", required=True, type=_FILE, help="A .csv, .json, .md, .tar.gz, .tar.xz or .zip file.")
+@options.where
+@options.arrangement
+def export(name: str | None, output: Path, where: tuple[str, ...], sort: list[str], columns: list[str]) -> None:
+    """Write an experiment as a table, or as an archive for `import`."""
+    from ckflow.analysis.rows import Rows
+    from ckflow.model.notices import count, log
+    from ckflow.model.workspace import Workspace
+    from ckflow.report.export import export_points
+    from ckflow.store.experiments import Store
+
+    stored = Store(Workspace.find()).open(name)
+    rows = Rows(stored.points()).where(*where)
+    rows.sort(sort)
+    export_points(rows, stored, output, columns)
+    log.info("wrote %s to %s", count(len(rows.points), "point"), output)
+
+
+@click.command(epilog="Example: ckflow report my-sweep published -o report.html")
+@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.option("-o", "--output", default="report.html", type=_FILE, help="[report.html]")
+@click.option("--title", default="", help="[the experiments' names]")
+@options.where
+def report(names: tuple[str, ...], output: Path, title: str, where: tuple[str, ...]) -> None:
+    """Write one HTML file, with charts, that works offline. With no name, of the latest experiment."""
+    from ckflow.analysis.rows import Rows
+    from ckflow.model.errors import InputError
+    from ckflow.model.files import write_atomically
+    from ckflow.model.notices import count, log
+    from ckflow.model.workspace import Workspace
+    from ckflow.report.page import report_page
+    from ckflow.store.experiments import Store
+
+    store = Store(Workspace.find())
+    experiments = [store.open(name) for name in names] or [store.open()]
+    rows = Rows([*{point.uid: point for stored in experiments for point in stored.points()}.values()]).where(*where)
+    if not rows.points:
+        raise InputError("there are no points to report.")
+    write_atomically(output, report_page(rows, title or ", ".join(stored.name for stored in experiments)).encode())
+    log.info("wrote %s to %s", count(len(rows.points), "point"), output)

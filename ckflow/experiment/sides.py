@@ -1,0 +1,44 @@
+"""The things that `compare` can be given."""
+
+import re
+from collections.abc import Sequence
+
+from ckflow.analysis.comparison import Side
+from ckflow.analysis.rows import Rows
+from ckflow.model.errors import InputError
+from ckflow.model.files import is_name
+from ckflow.model.values import as_number, as_text
+from ckflow.store.experiments import Store
+
+
+def find_side(store: Store, text: str, experiment: str | None, where: Sequence[str]) -> Side:
+    """An experiment, a point's id, or [EXPERIMENT:]KEY=VALUE."""
+    is_experiment = is_name(text) and (store.folder / text).is_dir()
+    if not is_experiment and re.fullmatch(r"[0-9a-fA-F]{4,16}", text):
+        return Side(f"point {text}", Rows([store.find_point(text)[1]]), is_point=True)
+    if is_experiment or not (match := re.fullmatch(r"(?:([^:=]+):)?([^=]+)=(.*)", text, re.DOTALL)):
+        side = Side(text, Rows(store.open(text).points()).where(*where))
+    else:
+        rows = Rows(store.open(match[1] or experiment).points()).where(*where)
+        side = Side(text, _having(rows, rows.check(match[2].strip()), match[3].strip()), match[2].strip())
+    if not side.rows.points:
+        raise InputError(f"{text} has no points{' that pass --where' * bool(where)}.")
+    return side
+
+
+def _having(rows: Rows, key: str, wanted: str) -> Rows:
+    """Part of a value is enough, if only one value has it."""
+    get = rows.getter(key)
+    values = [value for value in dict.fromkeys(map(get, rows.points)) if value is not None]
+    number = as_number(wanted)
+    found = (
+        [value for value in values if as_text(value) == wanted]
+        or [value for value in values if number is not None and as_number(value) == number]
+        or [value for value in values if as_number(value) is None and wanted.lower() in as_text(value).lower()]
+    )
+    if len(found) != 1:
+        raise InputError(
+            f"{key}={wanted} matches {'several values' if found else 'no point'}.",
+            f"Its values are: {', '.join(map(as_text, (found or values)[:30]))}",
+        )
+    return rows.only([point for point in rows.points if get(point) == found[0]])

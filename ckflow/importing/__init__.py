@@ -1,0 +1,1 @@
+"""Reading the results of ckflow, CK, hyperfine and the Arm Compute Library. Nothing in them is executed."""

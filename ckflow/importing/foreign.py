@@ -1,0 +1,39 @@
+"""What the readers of other tools' results share."""
+
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ckflow.analysis.summary import summarise
+from ckflow.analysis.symptoms import symptoms
+from ckflow.model.errors import InputError
+from ckflow.model.files import read_text
+from ckflow.model.point import FORMAT, Point
+from ckflow.model.program import Metric
+
+MAX_FILE_BYTES = 256 << 20
+#: A metric, with each process's values.
+Series = tuple[Metric, Sequence[Sequence[float]]]
+
+
+def read_json(path: Path) -> Any:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MB.")
+    try:
+        # The Arm Compute Library writes line ends into strings as they are.
+        return json.loads(read_text(path), strict=False)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON: {error}.") from None
+
+
+def foreign_point(origin: str, series: Mapping[str, Series], main: Sequence[str], **fields: Any) -> Point:
+    figures = {name: summarise(*series[name]) for name in dict.fromkeys([*main, *series]) if name in series}
+    shown = [name for name in main if name in figures]
+    return Point(
+        format=FORMAT,
+        characteristics=figures,
+        warnings=symptoms(figures[shown[0]]) if shown and fields["status"] == "ok" else [],
+        method={"main": shown},
+        **{"features": {}, "deps": {}, **fields, "source": {"origin": origin, **fields.get("source", {})}},
+    )

@@ -1,0 +1,115 @@
+"""Finding the points in a file, folder or archive, and adding them to the workspace."""
+
+import os
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import msgspec
+
+from ckflow.importing import ck
+from ckflow.importing.acl import acl_points
+from ckflow.importing.foreign import read_json
+from ckflow.importing.hyperfine import hyperfine_points
+from ckflow.model.archives import unpack
+from ckflow.model.errors import InputError
+from ckflow.model.files import check_name, is_name, read_text, slug
+from ckflow.model.notices import log
+from ckflow.model.point import Point
+from ckflow.store.experiments import COLUMNS_FILE, Store
+from ckflow.store.points import decode_point
+
+MAX_UNPACKED_BYTES = 2 << 30
+_ARCHIVE = r"\.(tar(\.\w+)?|tgz|txz|tbz2|zip)$"
+_OWN_FILE = re.compile(r"[0-9a-f]{16}\.json")
+_KINDS = "It reads ckflow's points and archives, CK's experiments, and the JSON of hyperfine and Arm Compute Library."
+
+
+@dataclass
+class Finds:
+    #: By experiment.
+    points: dict[str, list[Point]] = field(default_factory=lambda: defaultdict(list))
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    skipped: int = 0
+
+    def take(self, name: str, path: Path, read: Callable[[], Sequence[Point]]) -> None:
+        """One bad file does not keep out the rest."""
+        try:
+            for point in read():
+                self.points[name].append(decode_point(msgspec.json.encode(point), path))
+        except (InputError, LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+            self.skipped += 1
+            odd = f"{path} does not have the expected layout ({type(error).__name__}: {error})."
+            log.warning("skipped: %s", " ".join(str(error if isinstance(error, InputError) else odd).split()))
+
+
+def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds, dict[str, int]]:
+    """Also gives the number of points that each experiment gained."""
+    stem = re.sub(rf"{_ARCHIVE}|(\.features)?\.json$", "", path.resolve().name, flags=re.IGNORECASE)
+    name = check_name(experiment, "an experiment") if experiment is not None else stem if is_name(stem) else slug(stem)
+    finds = Finds()
+    if path.is_dir():
+        _search(finds, path.resolve(), name, keep_names=experiment is None)
+    elif re.search(_ARCHIVE, path.name, re.IGNORECASE):
+        with tempfile.TemporaryDirectory() as scratch:
+            (folder := Path(scratch, name)).mkdir()
+            unpack(path, folder, MAX_UNPACKED_BYTES)
+            _search(finds, folder, name, keep_names=experiment is None)
+    elif match := ck.POINT_FILE.fullmatch(path.name):
+        files = [file for file in path.parent.glob(f"ckp-{match[1]}.*") if ck.POINT_FILE.fullmatch(file.name)]
+        finds.take(name, path, partial(_ck_points, files))
+    else:
+        finds.take(name, path, partial(_file_points, path))
+    if not finds.points:
+        raise InputError(f"found no results in {path}.", _KINDS)
+    added = {}
+    for name, points in finds.points.items():
+        stored = store.create(name)
+        added[name] = stored.merge(points)
+        if finds.columns.get(name) and not stored.columns():
+            stored.set_columns(finds.columns[name])
+    return finds, added
+
+
+def _search(finds: Finds, root: Path, name: str, *, keep_names: bool) -> None:
+    for place, folders, names in os.walk(root):
+        folders[:] = sorted(folder for folder in folders if folder[0] != "." and folder != "superseded")
+        folder, by_uid = Path(place), defaultdict(list)
+        files = [path for file in sorted(names) if file[0] != "." and (path := folder / file).is_file()]
+        for path in files:
+            if match := ck.POINT_FILE.fullmatch(path.name):
+                by_uid[match[1]].append(path)
+        for own in by_uid.values():
+            finds.take(name, own[0], partial(_ck_points, own))
+        for path in [] if (folder / ".cm").is_dir() or by_uid else files:
+            if _OWN_FILE.fullmatch(path.name):
+                home = folder.name if keep_names and is_name(folder.name) else name
+                finds.take(home, path, partial(_file_points, path))
+                if home not in finds.columns and (folder / COLUMNS_FILE).is_file():
+                    finds.columns[home] = read_text(folder / COLUMNS_FILE).splitlines()
+            elif path.suffix == ".json" or path.suffix.endswith("_benchmark"):
+                finds.take(name, path, partial(_file_points, path))
+
+
+def _ck_points(files: Sequence[Path]) -> list[Point]:
+    return [ck.entry_point(files)]
+
+
+def _file_points(path: Path) -> list[Point]:
+    """None, for JSON that is about something else."""
+    match document := read_json(path):
+        case {"format": _, "uid": _}:
+            return [decode_point(msgspec.json.encode(document), path)]
+        case [{"format": _, "uid": _}, *_]:
+            return [decode_point(msgspec.json.encode(item), path) for item in document]
+        case {"results": [{"command": _}, *_]}:
+            return hyperfine_points(document)
+        case {"tests": {}, "CommandLine": _}:
+            return acl_points(document)
+        case {"features": {"platform": {"os": _}}}:
+            return [ck.features_point(document)]
+    return []

@@ -1,0 +1,41 @@
+"""An experiment as one file, in the format that the file's name asks for."""
+
+import shutil
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from ckflow.analysis.rows import Rows
+from ckflow.model.errors import InputError
+from ckflow.model.files import write_atomically
+from ckflow.report.points import data_table, points_table
+from ckflow.report.table import as_csv, as_markdown
+from ckflow.store.experiments import Experiment
+from ckflow.store.points import encode_point, encode_points
+
+_ARCHIVES = {".tar.gz": "gztar", ".tgz": "gztar", ".tar.xz": "xztar", ".tar": "tar", ".zip": "zip"}
+
+
+def export_points(rows: Rows, experiment: Experiment, path: Path, columns: Sequence[str]) -> None:
+    name = path.name.lower()
+    if name.endswith(".csv"):
+        content = f"{as_csv(data_table(rows, columns))}\n".encode()
+    elif name.endswith((".md", ".markdown")):
+        shown = columns or [key for key in experiment.columns() if key in rows]
+        content = f"{as_markdown(points_table(rows, experiment.name, shown))}\n".encode()
+    elif name.endswith(".json"):
+        content = encode_points(rows.points) + b"\n"
+    elif form := next((form for ending, form in _ARCHIVES.items() if name.endswith(ending)), ""):
+        content = _archive(rows, experiment, form)
+    else:
+        raise InputError(f"cannot tell a format from {path.name}.", f"End it: .csv, .json, .md, {', '.join(_ARCHIVES)}")
+    write_atomically(path, content)
+
+
+def _archive(rows: Rows, experiment: Experiment, form: str) -> bytes:
+    with tempfile.TemporaryDirectory() as scratch:
+        copy = Experiment(Path(scratch, "experiments", experiment.name))
+        copy.set_columns(experiment.columns())
+        for point in rows.points:
+            (copy.folder / f"{point.uid}.json").write_bytes(encode_point(point))
+        return Path(shutil.make_archive(f"{scratch}/archive", form, scratch, "experiments")).read_bytes()
