@@ -1,35 +1,140 @@
+"""The bundled kernels against their peers, in turn on one device: python -m benchmarks.kernels --help"""
+
+import importlib
+import math
 import os
 import statistics
-import time
+from pathlib import Path
+from types import ModuleType
 
+import click
 import numpy as np
-from ai_edge_litert.interpreter import Interpreter
 
-from benchmarks.harness import in_turn, print_rows, scratch_workspace
+from benchmarks.harness import in_turn, print_rows
 from benchmarks.ours import contender
-from ckflow.measure.machine import open_machine
+from ckflow.measure.machine import Machine, open_machine
+from ckflow.model.device import Device
+from ckflow.model.program import find_program
 from ckflow.model.target import Target
+from ckflow.model.workspace import Workspace
+from ckflow.opencl.selection import OPENCL
+from programs.common.tiling import Shape
+from programs.gemm.operands import operands_for
 from programs.mobilenets.generated import generate_graph
 from programs.mobilenets.images import generated_images, to_floats
 from programs.mobilenets.reference import logits_of, softmax
-from programs.mobilenets.writing import tflite_bytes
+
+#: 1 GB in and 1 GB out, or what the device allows.
+STREAMED_BYTES = 1 << 30
 
 
-def litert_ms() -> float:
-    graph, image = generate_graph(1, 1.0, 224), to_floats(generated_images(1, 224))
-    expected = softmax(logits_of(graph, image))
-    interpreter = Interpreter(model_content=tflite_bytes(graph), num_threads=len(os.sched_getaffinity(0)))
-    interpreter.allocate_tensors()
-    interpreter.set_tensor(interpreter.get_input_details()[0]["index"], image)
-    times = []
-    for _ in range(60):
-        start = time.perf_counter()
-        interpreter.invoke()
-        times.append(1000 * (time.perf_counter() - start))
-    assert np.abs(interpreter.get_tensor(interpreter.get_output_details()[0]["index"]) - expected).max() < 1e-4
-    return statistics.median(times[30:])
+class Contest:
+    def __init__(self, machine: Machine, device: Device, rounds: int) -> None:
+        self.machine, self.device, self.rounds = machine, device, rounds
+        # Imported only now, because pyopencl reads the driver's variables when it loads.
+        self.opencl: ModuleType = importlib.import_module("benchmarks.peers.opencl")
+        self.native = importlib.import_module(f"benchmarks.peers.{'cpu' if device.type == 'cpu' else 'cuda'}")
+        self.queue = self.opencl.queue_on(device.name)
+
+    def ours(self, program: str, metric: str, **choices: object) -> dict[str, object]:
+        """With the defaults and, where `tune` has found winners, with those too."""
+        both = {
+            name: contender(self.machine, program, metric, name != "ckflow", choices) for name in ("ckflow", "tuned")
+        }
+        return {name: measure for name, measure in both.items() if measure}
+
+    def ceilings(self) -> None:
+        """What the device reaches on work that suits it best. The floors follow from these."""
+        self.elements = min(STREAMED_BYTES, self.device.max_buffer_bytes // 2) // 4
+        shape = Shape(*[2048 if self.device.type == "cpu" else 4096] * 3)
+        (product,) = self.native.PRODUCTS.values()
+        contenders = {
+            "product": product(operands_for(shape, "fp32", 1, 0)),
+            "copy": self.opencl.device_copy(self.queue, self.elements),
+            **self.ours("activation", "time_ms", shape=str(self.elements)),
+        }
+        ms = in_turn(contenders, self.rounds)
+        self.operations_per_ms = shape.operations / ms.pop("product")
+        self.bytes_per_ms = 8 * self.elements / min(ms.values())
+        rates = {f"{name} GB/s": 8e-6 * self.elements / time for name, time in ms.items()}
+        print_rows([{**rates, "ckflow / copy": ms["copy"] / ms["ckflow"]}], f"activation on {self.elements >> 18} MB")
+        print(f"A large product reaches {self.operations_per_ms / 1e6:.0f} GFLOP/s.\n")
+
+    def floor_ms(self, operations: int, numbers: int) -> float:
+        return max(operations / self.operations_per_ms, 4 * numbers / self.bytes_per_ms)
+
+    def products(self, shapes: list[str]) -> None:
+        rows = []
+        for text in shapes:
+            shape = Shape(*map(int, text.split("x")))
+            operands = operands_for(shape, "fp32", 1, 0)
+            peers = {name: make(operands) for name, make in self.native.PRODUCTS.items()}
+            peers["CLBlast"] = self.opencl.clblast(self.queue, operands)
+            ms = in_turn({**self.ours("gemm", "time_ms", shape=text), **peers}, self.rounds)
+            ms["floor"] = self.floor_ms(shape.operations, operands.a.size + operands.b.size + operands.expected.size)
+            rows.append({name: 1e-6 * shape.operations / time for name, time in ms.items()})
+        names = dict.fromkeys(name for row in rows for name in row)
+        means = {name: statistics.geometric_mean(row.get(name, row["ckflow"]) for row in rows) for name in names}
+        print_rows(
+            [
+                *({"shape": text, **row} for text, row in zip(shapes, rows, strict=True)),
+                {"shape": "geometric mean", **means},
+                {"shape": "ckflow over this", **{name: means["ckflow"] / mean for name, mean in means.items()}},
+            ],
+            "gemm, in GFLOP/s",
+        )
+
+    def networks(self) -> None:
+        rows = []
+        for multiplier, resolution in ((1.0, 224), (0.5, 160)):
+            graph, contenders = generate_graph(1, multiplier, resolution), {}
+            for batch in (1, 64):
+                images = to_floats(generated_images(batch, resolution))
+                expected = np.concatenate([softmax(logits_of(graph, image[np.newaxis])) for image in images])
+                own = self.ours(
+                    "mobilenets", "latency_ms", multiplier=multiplier, resolution=resolution, batch_size=batch
+                )
+                own |= {name: make(graph, images, expected) for name, make in self.native.NETWORKS.items()}
+                contenders |= {(batch, name): measure for name, measure in own.items()}
+            both = in_turn(contenders, self.rounds)
+            for batch in (1, 64):
+                ms = {name: time for (size, name), time in both.items() if size == batch}
+                weights = sum(layer.weights.size for layer in graph.layers if layer.weights is not None)
+                operations = 2 * batch * sum(layer.multiply_adds for layer in graph.layers)
+                rows.append(
+                    {
+                        "network": f"{multiplier}-{resolution}", "batch": batch, **ms,
+                        "floor": self.floor_ms(operations, weights + batch * math.prod(graph.layers[0].input)),
+                        "ckflow / fastest peer": ms["ckflow"] / min(ms[name] for name in self.native.NETWORKS),
+                        "an image / at batch 1": ms["ckflow"] / batch / both[1, "ckflow"],
+                    }
+                )  # fmt: skip
+        print_rows(rows, "MobileNet v1, in ms")
 
 
-with scratch_workspace() as workspace, open_machine(workspace, Target()) as machine:
-    ms = in_turn({"ckflow": contender(machine, "mobilenets", "latency_ms"), "LiteRT": litert_ms}, 7)
-print_rows([{**ms, "ratio": ms["ckflow"] / ms["LiteRT"]}])
+@click.command()
+@click.argument("parts", nargs=-1, type=click.Choice(["gemm", "mobilenets", "activation"]))
+@click.option("--rounds", default=5)
+@click.option("--shape", "shapes", multiple=True, metavar="MxNxK", help="In place of gemm's 15.")
+@click.option("--clblast-tuning", type=click.Path(exists=True, path_type=Path), help="A folder of its tuners' JSON.")
+def main(parts: tuple[str, ...], rounds: int, shapes: tuple[str, ...], clblast_tuning: Path | None) -> None:
+    """Unset OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE, so that OpenBLAS picks its own kernel."""
+    if os.environ.keys() & {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}:
+        raise click.UsageError("unset OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE.")
+    workspace = Workspace.find()
+    with open_machine(workspace, Target()) as machine:
+        offer = machine.device(machine.resolver.matches(OPENCL), "")
+        os.environ |= {"POCL_AFFINITY": "1", **offer.env.variables}
+        print(f"{offer.device.name}, driver {offer.device.driver}\n")
+        contest = Contest(machine, offer.device, rounds)
+        if clblast_tuning:
+            contest.opencl.use_clblast_tuning(contest.queue, [*clblast_tuning.glob("clblast_xgemm*.json")])
+        contest.ceilings()
+        if "gemm" in parts or not parts:
+            contest.products([*map(str, shapes or find_program(workspace, "gemm").choices["shape"].values)])
+        if "mobilenets" in parts or not parts:
+            contest.networks()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,6 +1,6 @@
 """One of ckflow's own configurations as a contender."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ckflow.experiment.sweep import Request, make_sweep
@@ -9,11 +9,16 @@ from ckflow.measure.machine import Machine
 from ckflow.measure.measurement import Measurement
 
 
-def contender(machine: Machine, program: str, metric: str, **choices: Any) -> Callable[[], float]:
-    """Each call is one more checked process, exactly as `ckflow run` would take it."""
-    sweep = make_sweep(machine.workspace, Request(program, choices=choices, method={"repetitions": 1000}))
+def contender(
+    machine: Machine, program: str, metric: str, tuned: bool, choices: Mapping[str, Any]
+) -> Callable[[], float] | None:
+    """Each call is one more checked process, exactly as `ckflow run` would take it. None if nothing is tuned."""
+    request = Request(program, choices=choices, method={"repetitions": 1000, "tuned": tuned})
+    sweep = make_sweep(machine.workspace, request)
     bench = Bench(sweep.program, machine)
     measurement = Measurement(bench, bench.setup(sweep.configs()[0], sweep.method))
+    if tuned and "tuned" not in measurement.details:
+        return None
 
     def measure() -> float:
         measurement.advance(1)

@@ -24,10 +24,9 @@ MOST_FITTED = 400
 #: Each round weighs a pool of this size, some new random configurations, and the neighbours of the best few.
 POOL, RENEWED, LEADERS = 1000, 100, 3
 #: Standard deviations that count in a candidate's favour.
-OPTIMISM = 2.0
+OPTIMISM = 4.0
 #: Trials are alike until they differ in about this many choices.
-REACH = 4.0
-SHARPNESS = 2
+REACH = 8.0
 #: The steps in which the model sees a long list of values, and the candidates that one batch is picked from.
 STEPS, SHORTLIST = 24, 200
 
@@ -103,7 +102,7 @@ class Guided:
         ranks = rankdata([costs or [np.inf] * objectives for _, costs in self._told], axis=0) / len(self._told)
         # New weights for every round spread the search along a Pareto front.
         weights = np.array([self._chance.expovariate(1) for _ in range(objectives)])
-        return np.asarray((1 - (ranks * weights / weights.max()).max(axis=1)) ** SHARPNESS)
+        return np.asarray((1 - (ranks * weights / weights.max()).max(axis=1)) ** 2)
 
     def _neighbours(self, config: Config) -> list[Config]:
         """Those that differ in one choice, and some that differ in two."""

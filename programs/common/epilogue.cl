@@ -28,11 +28,15 @@ typedef VECTOR(WIDTH) lanes;
         store(width, value, c + (at));                                      \
     }
 
+INLINE void finish_whole(lanes sums, int row, int column, OUTPUT_ARGUMENTS(), SIZE_ARGUMENTS) {
+    FINISH(WIDTH, LOAD_ROW, STORE_ROW, sums, row * N + column, column)
+}
+
 /* Stores WIDTH sums from `column` on, less those before `first` and those beyond the matrix. */
 INLINE void finish(lanes sums, int row, int column, int first, OUTPUT_ARGUMENTS(), SIZE_ARGUMENTS) {
     const int at = row * N + column;
     if (column >= first && column + WIDTH <= N) {
-        FINISH(WIDTH, LOAD_ROW, STORE_ROW, sums, at, column)
+        finish_whole(sums, row, column, OUTPUT, SIZES);
     } else if (!ALIGNED_N) {
         REAL each[WIDTH];
         TO_LANES(WIDTH, sums, each);
@@ -40,6 +44,13 @@ INLINE void finish(lanes sums, int row, int column, int first, OUTPUT_ARGUMENTS(
             if (column + j >= first && column + j < N) FINISH(1, LOAD, STORE, each[j], at + j, column + j)
     }
 }
+
+/* For a tile that overhangs C. Unrolled, this would make a CPU's compiler keep the sums in memory throughout. */
+#define FINISH_EDGE(sums, vectors, rows, top, column, first)                                          \
+    lanes edge[M0][VECTORS];                                                                          \
+    UNROLL for (int i = 0; i < M0; i++) UNROLL for (int v = 0; v < (vectors); v++) edge[i][v] = sums[i][v]; \
+    _Pragma("nounroll") for (int i = 0; i < (rows); i++) _Pragma("nounroll") for (int v = 0; v < (vectors); v++) \
+        finish(edge[i][v], (top) + i, (column) + v * WIDTH, first, OUTPUT, SIZES);
 
 /* Up to WIDTH elements, and zeros after the first `count`. */
 INLINE lanes load_some(global const STORED *p, int count) {

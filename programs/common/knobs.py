@@ -11,14 +11,19 @@ from ckflow.model.values import Config, Scalar
 from ckflow.opencl.families import family_of
 from ckflow.search.space import Space
 
+from .rules import default_tiling, desktop_tilings, in_blocks
 from .sources import blocks
-from .tiling import Shape, Tiling, default_tiling
+from .tiling import Shape, Tiling
 
 TILING_KNOBS = [field.name for field in dataclasses.fields(Tiling)]
 _FLAGS = {name: [0, 1] for name in ("interleave_lhs", "interleave_rhs", "transpose_rhs")}
 _AXES: dict[str, Mapping[str, Sequence[Scalar]]] = {
+    "blocked": {
+        "strategy": ["blocked"],
+        "m0": [2, 4, 5, 6, 7, 8, 12, 14], "n0": [4, 8, 12, 16, 24, 32, 48, 64], "k0": [64, 128, 192, 256, 384, 512],
+        "row_tiles": [4, 8, 12, 16, 24, 32, 48, 64], "column_tiles": [1, 2, 3, 4, 6, 8, 16, 32],
+    },
     "cpu": {
-        "strategy": ["native", "reshaped_rhs_only", "reshaped"],
         "m0": [1, 2, 3, 4, 5, 6, 7, 8, 12, 14], "n0": [4, 8, 12, 16, 24, 32, 48, 64], "k0": [1, 2, 4],
         "row_tiles": [1, 2, 4, 8, 16, 32],
     },
@@ -45,7 +50,10 @@ def asked_knobs(setting: Setting, program: str, knobs: Collection[str]) -> dict[
 
 def tiling_with(device: Device, shape: Shape, knobs: Mapping[str, Any], strategy: str = "") -> Tiling:
     """The rules choose whatever `knobs` leaves out."""
-    return dataclasses.replace(default_tiling(device, shape, knobs.get("strategy", strategy)), **knobs).normalised()
+    tiling = dataclasses.replace(default_tiling(device, shape, knobs.get("strategy", strategy)), **knobs)
+    if tiling.strategy == "blocked":
+        tiling = dataclasses.replace(in_blocks(device, shape, tiling.m0, tiling.n0, tiling.k0), **knobs)
+    return tiling.normalised()
 
 
 def summary(knobs: Any) -> str:
@@ -56,7 +64,8 @@ def summary(knobs: Any) -> str:
 
 def tiling_space(device: Device, shape: Shape, strategies: Sequence[str] = ()) -> Space:
     family = family_of(device)
-    axes = {name: _AXES[family.form].get(name) or [getattr(Tiling, name)] for name in TILING_KNOBS}
+    form = "blocked" if family.form == "cpu" and not strategies else family.form
+    axes = {name: _AXES[form].get(name) or [getattr(Tiling, name)] for name in TILING_KNOBS}
     axes["strategy"] = strategies or axes["strategy"]
 
     def admit(config: Config) -> Config | None:
@@ -67,14 +76,20 @@ def tiling_space(device: Device, shape: Shape, strategies: Sequence[str] = ()) -
             return None
         return vars(tiling) if _is_promising(device, shape, tiling) else None
 
-    return Space(axes, admit, [vars(default_tiling(device, shape, str(strategy))) for strategy in axes["strategy"]])
+    starts = [default_tiling(device, shape, str(strategy)) for strategy in axes["strategy"]]
+    if axes["strategy"] == ["local"]:
+        starts += desktop_tilings(device, shape)[:12]
+    for name in ("split_k", "row_tiles", "column_tiles"):
+        axes[name] = sorted({*map(int, axes[name]), *(getattr(start, name) for start in starts)})
+    return Space(axes, admit, [*map(vars, starts)])
 
 
 def _is_promising(device: Device, shape: Shape, tiling: Tiling) -> bool:
     """Leaves out what surely spills registers or idles most of its work-items."""
-    family, items = family_of(device), tiling.lws_x * tiling.lws_y * tiling.lws_z
+    family, items = family_of(device), tiling.items
     if family.form == "cpu":
-        return tiling.m0 * tiling.n0 <= 30 * family.vector_width
+        is_inside = tiling.row_tiles <= blocks(shape.m, tiling.m0) and tiling.column_tiles <= blocks(shape.n, tiling.n0)
+        return tiling.m0 * tiling.n0 <= 30 * family.vector_width and is_inside and not tiling.keeps_too_much(shape)
     if family.form == "mobile" or tiling.strategy != "local":
         return tiling.m0 * tiling.n0 <= 64 and items <= 256
     return (

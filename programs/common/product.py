@@ -8,7 +8,7 @@ from ckflow.opencl.families import family_of
 from ckflow.opencl.plan import Buffer, Launch, Plan
 
 from .sources import HERE, blocks, size_defines, source
-from .tiling import Shape, Tiling
+from .tiling import MAX_KEPT, Shape, Tiling
 
 PRECISIONS: dict[str, dict[str, object]] = {
     "fp32": {},
@@ -35,6 +35,8 @@ class Product:
     ) -> None:
         if not may_shrink:
             tiling.check(plan.device)
+        if tiling.keeps_too_much(shape):
+            raise Unsupported(f"where K exceeds k0, a work-item's block may have {MAX_KEPT:,} elements at most")
         if precision == "fp16" and not plan.device.fp16:
             raise Unsupported(
                 f"{plan.device.name} has no fp16 arithmetic (cl_khr_fp16); precision=mixed works everywhere"
@@ -82,19 +84,12 @@ class Product:
         columns, rows, defines = blocks(shape.n, tiling.n0), blocks(shape.m, tiling.m0), self.defines(epilogue)
         group = [tiling.lws_x, tiling.lws_y, tiling.lws_z]
         if tiling.strategy != "local":
-            text = source(HERE / "epilogue.cl", HERE / "packing.cl", HERE / "registers.cl")
-            items = [columns, blocks(rows, tiling.row_tiles), shape.batch]
-            return [
-                plan.kernel(
-                    text,
-                    "multiply",
-                    [a, b, *output, tiling.row_tiles],
-                    items,
-                    group,
-                    defines,
-                    may_shrink=self.may_shrink,
-                )
-            ]
+            is_blocked = tiling.strategy == "blocked"
+            files = ["blocked.cl"] if is_blocked else ["packing.cl", "registers.cl"]
+            text = source(HERE / "epilogue.cl", *(HERE / name for name in files))
+            arguments = [a, b, *output, tiling.row_tiles, *[tiling.column_tiles] * is_blocked]
+            items = [blocks(columns, tiling.column_tiles), blocks(rows, tiling.row_tiles), shape.batch]
+            return [plan.kernel(text, "multiply", arguments, items, group, defines, may_shrink=self.may_shrink)]
         text, vectors = source(HERE / "epilogue.cl", HERE / "local.cl"), shape.m * blocks(shape.n, 4)
         parts = plan.buffer(16 * vectors * tiling.split_k * shape.batch) if tiling.split_k > 1 else b
         items = [columns, rows, tiling.lws_z * tiling.split_k * shape.batch]
@@ -131,4 +126,5 @@ class Product:
             **{name.upper(): getattr(tiling, name) for name in names},
             **{name: int(flag) for name, flag in flags.items()},
             "WIDTH": width,
+            **({"DEEP": int(shape.k > tiling.k0), "MAX_KEPT": MAX_KEPT} if tiling.strategy == "blocked" else {}),
         }

@@ -1,4 +1,4 @@
-"""How a matrix product is cut up, and the rules that choose that for a shape and a device."""
+"""How a matrix product is cut up."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -7,9 +7,11 @@ from ckflow.model.device import Device
 from ckflow.model.errors import Unsupported
 from ckflow.opencl.families import family_of
 
-from .sources import blocks, dividing_width
+from .sources import dividing_width
 
 MAX_SUMS = 512
+#: The sums that a work-item of `blocked` can keep between slices of K.
+MAX_KEPT = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,11 @@ class Tiling:
     lws_z: int = 1
     split_k: int = 1
     row_tiles: int = 1
+    column_tiles: int = 1
+
+    @property
+    def items(self) -> int:
+        return self.lws_x * self.lws_y * self.lws_z
 
     def vector_width(self, device: Device) -> int:
         if self.strategy == "local":
@@ -51,23 +58,30 @@ class Tiling:
 
     def normalised(self) -> "Tiling":
         """With the settings that its strategy ignores at their defaults."""
-        ignored = {
-            "native": ["v0", "h0", "interleave_lhs", "interleave_rhs", "transpose_rhs", "lws_z", "split_k"],
-            "reshaped_rhs_only": ["v0", "interleave_lhs", "lws_z", "split_k"],
-            "reshaped": ["lws_z", "split_k"],
-            "local": ["v0", "h0", "interleave_lhs", "interleave_rhs", "transpose_rhs", "row_tiles"],
+        rhs, lhs = ["h0", "interleave_rhs", "transpose_rhs"], ["v0", "interleave_lhs"]
+        used = {
+            "native": ["lws_x", "lws_y", "row_tiles"],
+            "reshaped_rhs_only": ["lws_x", "lws_y", "row_tiles", *rhs],
+            "reshaped": ["lws_x", "lws_y", "row_tiles", *rhs, *lhs],
+            "local": ["lws_x", "lws_y", "lws_z", "split_k"],
+            "blocked": ["lws_x", "lws_y", "row_tiles", "column_tiles"],
         }[self.strategy]
+        ignored = [name for name in vars(self) if hasattr(Tiling, name) and name not in used]
         return dataclasses.replace(self, **{name: getattr(Tiling, name) for name in ignored})
+
+    def keeps_too_much(self, shape: Shape) -> bool:
+        block = self.m0 * self.row_tiles * self.n0 * self.column_tiles
+        return self.strategy == "blocked" and shape.k > self.k0 and block > MAX_KEPT
 
     def local_bytes(self) -> int:
         depth = self.k0 * self.lws_z
         slab = self.m0 * self.lws_y * (depth + 4) + depth * self.n0 * self.lws_x
-        return 4 * max(2 * slab, self.lws_x * self.lws_y * self.lws_z * self.n0)
+        return 4 * max(2 * slab, self.items * self.n0)
 
     def check(self, device: Device) -> None:
         """Refuse what cannot be built or launched, without waiting for a compiler to say so."""
         group = (self.lws_x, self.lws_y, self.lws_z)
-        if self.lws_x * self.lws_y * self.lws_z > device.max_work_group_size or any(
+        if self.items > device.max_work_group_size or any(
             size > limit for size, limit in zip(group, device.max_work_item_sizes, strict=True)
         ):
             raise Unsupported(
@@ -76,53 +90,13 @@ class Tiling:
             )
         if self.m0 * self.n0 > MAX_SUMS:
             raise Unsupported(f"m0 x n0 may be {MAX_SUMS} at most")
-        if self.strategy != "local":
+        if self.strategy == "blocked":
+            if family_of(device).form != "cpu" or self.items > 16:
+                raise Unsupported("blocked is for CPUs, with a work-group of at most 16")
+        elif self.strategy != "local":
             if self.k0 not in (1, 2, 3, 4, 8, 16):
                 raise Unsupported(f"{self.strategy} needs a k0 of 1, 2, 3, 4, 8 or 16")
-        elif self.n0 % 4 or self.k0 % 4:
-            raise Unsupported("local needs n0 and k0 to be multiples of 4")
+        elif self.n0 % 4 or self.k0 % 4 or self.k0 > 64:
+            raise Unsupported("local needs n0 and k0 to be multiples of 4, and a k0 of at most 64")
         elif self.local_bytes() > device.local_memory_bytes:
             raise Unsupported(f"it needs {self.local_bytes()} bytes of local memory, of {device.local_memory_bytes}")
-
-
-def default_tiling(device: Device, shape: Shape, strategy: str = "") -> Tiling:
-    """With no strategy, the one that suits the device."""
-    family = family_of(device)
-    strategy = strategy or ("local" if family.form == "desktop" else "reshaped_rhs_only")
-    if strategy == "local":
-        return _for_local_memory(device, shape)
-    if family.form == "cpu":
-        return _for_cpu(device, shape, strategy, family.vector_width)
-    lws_x, lws_y = family.work_group
-    m0 = min(8 if family.form == "desktop" else 4, shape.m)
-    return Tiling(
-        strategy, m0, family.vector_width, 4, h0=lws_x, interleave_rhs=1, lws_x=lws_x, lws_y=lws_y
-    ).normalised()
-
-
-def _for_cpu(device: Device, shape: Shape, strategy: str, width: int) -> Tiling:
-    """The tile that fits the vector registers and wastes the fewest cycles on padding and loads."""
-    registers = 16 if width == 8 else 32  # AVX2 has 16; AVX-512 and 64-bit Arm have 32
-
-    def cycles(tile: tuple[int, int]) -> float:
-        m0, vectors = tile
-        per_step = max(m0 * vectors, 8) + 0.25 * m0 + 0.75 * vectors
-        return blocks(shape.m, m0) * blocks(shape.n, vectors * width) * per_step
-
-    tiles = [(m0, vectors) for m0 in range(1, 9) for vectors in range(1, 5) if (m0 + 1) * vectors < registers]
-    m0, vectors = min(tiles, key=cycles)
-    n0 = vectors * width if shape.n > width // 2 else width // 2
-    # Enough work-items to keep every core busy to the end, each with as many tiles as that allows.
-    spare = blocks(shape.m, m0) * blocks(shape.n, n0) * shape.batch // (8 * device.compute_units)
-    row_tiles = blocks(blocks(shape.m, m0), blocks(blocks(shape.m, m0), max(1, min(spare, 16))))
-    return Tiling(strategy, m0, n0, 1, row_tiles=row_tiles)
-
-
-def _for_local_memory(device: Device, shape: Shape) -> Tiling:
-    if family_of(device).form != "desktop":
-        return Tiling("local", 4, 4, 8, lws_x=4, lws_y=4)
-    if blocks(shape.m, 128) * blocks(shape.n, 128) * shape.batch >= 2 * device.compute_units and shape.n >= 128:
-        return Tiling("local", 8, 8, 8, lws_x=16, lws_y=16)
-    if blocks(shape.m, 64) * blocks(shape.n, 64) * shape.batch >= device.compute_units:
-        return Tiling("local", 4, 4, 16, lws_x=16, lws_y=16)
-    return Tiling("local", 4, 4, 8, lws_x=8, lws_y=8, lws_z=4)

@@ -12,6 +12,13 @@
 #define STORED float
 #endif
 
+/* Whether the driver compiles for the CPU. */
+#if defined(__x86_64__) || defined(__aarch64__)
+#define IS_NATIVE 1
+#else
+#define IS_NATIVE 0
+#endif
+
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
 #define VECTOR(width) JOIN(REAL, width)
@@ -36,8 +43,22 @@
 #define LOAD_ALIGNED LOAD
 #define STORE_ALIGNED STORE
 #else
+#if IS_NATIVE && !defined(HALF_STORAGE)
+/* PoCL's vload and vstore take a vector apart, and its compiler does not always put it together again. */
+#define LOOSE(width) struct __attribute__((packed, aligned(4))) { VECTOR(width) all; }
+#define LOAD(width, p) (width == 3 ? FROM_LANES(width, p) : ((global const PASTE(loose, width) *)(p))->all)
+#define STORE(width, v, p) \
+    (width == 3 ? (void)TO_LANES(width, v, p) : (void)(((global PASTE(loose, width) *)(p))->all = (v)))
+typedef LOOSE(1) loose1;
+typedef LOOSE(2) loose2;
+typedef LOOSE(3) loose3;
+typedef LOOSE(4) loose4;
+typedef LOOSE(8) loose8;
+typedef LOOSE(16) loose16;
+#else
 #define LOAD FROM_LANES
 #define STORE TO_LANES
+#endif
 /* vload promises only a scalar's alignment, so NVIDIA's compiler makes narrow accesses of it. */
 #define LOAD_ALIGNED(width, p) (*(global const VECTOR(width) *)(p))
 #define STORE_ALIGNED(width, v, p) (*(global VECTOR(width) *)(p) = (v))
@@ -49,3 +70,10 @@
 /* Shares 0 <= i < end among the work-items of one dimension: a GPU has many, and a CPU as few as one. */
 #define FOR_SHARE(i, dimension, step, end) \
     for (int i = get_global_id(dimension) * (step); i < (end); i += get_global_size(dimension) * (step))
+
+/* OpenCL's own prefetch does nothing on PoCL. This one may name an address beyond a buffer. */
+#if IS_NATIVE
+#define PREFETCH(p) __builtin_prefetch((const void *)(size_t)(p), 0, 2)
+#else
+#define PREFETCH(p)
+#endif

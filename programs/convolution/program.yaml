@@ -22,6 +22,7 @@ choices:
   transpose_rhs: {default: auto, min: 0, max: 1}
   split_k: {default: auto, min: 1, max: 64}
   row_tiles: {default: auto, min: 1, max: 65536}
+  column_tiles: {default: auto, min: 1, max: 1}
   # For one that slides a window:
   y0: {default: auto, min: 1, max: 8, help: rows in a work-item}
   x0: {default: auto, min: 1, max: 16, help: pixels in a work-item}

@@ -19,10 +19,10 @@ choices:
     help: mixed stores halves and computes in fp32
   alpha: {default: 1.0, min: -1000, max: 1000, tune: false}
   beta: {default: 0.0, min: -1000, max: 1000, tune: false}
-  strategy: {default: auto, values: [native, reshaped_rhs_only, reshaped, local], only: true}
+  strategy: {default: auto, values: [native, reshaped_rhs_only, reshaped, local, blocked], only: true}
   m0: {default: auto, values: 1..8, min: 1, max: 16, help: rows of C in a work-item}
   n0: {default: auto, values: [2, 3, 4, 8, 16], min: 1, max: 128, help: columns of C in a work-item}
-  k0: {default: auto, values: [2, 3, 4, 8, 16], min: 1, max: 64, help: terms added in one step}
+  k0: {default: auto, values: [2, 3, 4, 8, 16], min: 1, max: 1024, help: "terms added in one step; blocked: in one slice"}
   v0: {default: auto, values: [1, 2, 4, 8, 16], min: 1, max: 1024, help: blocks of A in a packed strip}
   h0: {default: auto, values: [1, 2, 4, 8, 16], min: 1, max: 1024, help: blocks of B in a packed strip}
   interleave_lhs: {default: auto, values: [0, 1], only: true}
@@ -33,7 +33,8 @@ choices:
   lws_y: {default: auto, values: [1, 2, 4, 8, 16], min: 1, max: 65536, help: the work-group along M}
   lws_z: {default: auto, values: [1, 2, 4], min: 1, max: 64, help: "local: the work-group along K"}
   split_k: {default: auto, values: [1, 2, 4, 8], min: 1, max: 64, help: "local: work-groups that share K"}
-  row_tiles: {default: auto, values: [1, 2, 4, 8, 16], min: 1, max: 65536, help: tiles that a work-item takes in turn}
+  row_tiles: {default: auto, values: [1, 2, 4, 8, 16], min: 1, max: 65536, help: tiles that a work-item goes down}
+  column_tiles: {default: auto, values: [1, 2, 4, 8], min: 1, max: 65536, help: "blocked: tiles that it goes across"}
 # The Arm Compute Library's shape and config files. The last column of a config may be left out.
 tables:
   - {columns: [M, N, K, B], set: {shape: "{M}x{N}x{K}x{B}"}}

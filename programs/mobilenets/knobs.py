@@ -55,7 +55,8 @@ def knobs_with(device: Device, layer: Layer, images: int, method: str, asked: Ma
     """The rules choose whatever `asked` leaves out."""
     if is_product(layer, method):
         own = {name: value for name, value in asked.items() if name in TILING_KNOBS}
-        return tiling_with(device, product_shape(layer, images), own, "reshaped" if method == "gemm" else "")
+        usual = "local" if family_of(device).form == "desktop" else "reshaped_rhs_only"  # weights are packed once
+        return tiling_with(device, product_shape(layer, images), own, "reshaped" if method == "gemm" else usual)
     tile = _default_tile(device, layer, images)
     return dataclasses.replace(tile, **{name: value for name, value in asked.items() if name in vars(tile)})
 

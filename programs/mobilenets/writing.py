@@ -25,7 +25,9 @@ def tflite_bytes(graph: Graph, batch: int = 1) -> bytes:
     for layer in graph.layers:
         tensors.append(_write_layer(file, layer, tensors, [batch, *layer.output]))
     shape = [batch, graph.classes]
-    logits = file.operator("RESHAPE", [tensors[-1], file.constant(np.array(shape, np.int32))], shape, "Reshape")
+    logits = file.operator(
+        "RESHAPE", [tensors[-1], file.constant(np.array([-1, *shape[1:]], np.int32))], shape, "Reshape"
+    )
     return file.finish(file.operator("SOFTMAX", [logits], shape, "Softmax", Beta=1.0))
 
 

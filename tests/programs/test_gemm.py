@@ -7,7 +7,8 @@ import pytest
 
 from ckflow.opencl.plan import Plan
 from programs.common.product import Epilogue, Product
-from programs.common.tiling import Shape, default_tiling
+from programs.common.rules import default_tiling
+from programs.common.tiling import Shape
 from programs.gemm.operands import operands_for
 from tests.support import median, shared, tool, write
 

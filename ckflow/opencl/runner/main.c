@@ -60,6 +60,7 @@ int main(int argc, char **argv) {
         die("usage: runner devices LIBRARY | plan LIBRARY PLATFORM DEVICE PLAN [DATA_FILE]...");
     double started_ms = now_ms();
     open_results();
+    spread_cpu_threads();
     alarm(LISTING_SECONDS);
     handle platforms[MAX_HANDLES], devices[MAX_HANDLES];
     unsigned platform_count = load_opencl(argv[2], platforms);
