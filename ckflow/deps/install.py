@@ -2,6 +2,7 @@
 
 import asyncio
 import shutil
+import sys
 import urllib.request
 from http.client import HTTPException
 from pathlib import Path
@@ -18,6 +19,7 @@ from ckflow.model.notices import log, stderr_console
 from ckflow.model.templates import fill
 from ckflow.model.values import Config, as_text
 from ckflow.model.workspace import Workspace
+from ckflow.transport.base import run_process
 
 NETWORK_TIMEOUT_S = 60
 
@@ -32,7 +34,7 @@ def install_files(workspace: Workspace, package: Package, config: Config) -> Pat
     assert recipe
     name = slug("-".join([package.name, *map(as_text, config.values())]))
     home = workspace.cache / "installed" / (recipe.detected_by or package.name)
-    final = home / f"{name}-{hash_of(recipe.conda, recipe.url, recipe.sha256, recipe.md5)[:6]}"
+    final = home / f"{name}-{hash_of(recipe.conda or recipe.pip, recipe.url, recipe.sha256, recipe.md5)[:6]}"
     partial = home / f".{final.name}.partial"
     home.mkdir(parents=True, exist_ok=True)
     with FileLock(home / f".{final.name}.lock"):
@@ -45,6 +47,8 @@ def install_files(workspace: Workspace, package: Package, config: Config) -> Pat
             if recipe.conda:
                 specs = [fill(spec, config) for spec in recipe.conda]
                 _from_conda_forge(specs, partial / "files", final, workspace.cache / "conda")
+            elif recipe.pip:
+                _with_pip([fill(spec, config) for spec in recipe.pip], partial / "files")
             else:
                 _from_url(fill(recipe.url, config), recipe, partial)
             (partial / "files").rename(final)
@@ -68,6 +72,12 @@ def _from_conda_forge(specs: list[str], folder: Path, final: Path, cache: Path) 
             f"cannot install {', '.join(specs)} from conda-forge: {error}",
             "Check the network and the disk, and try again.",
         ) from error
+
+
+def _with_pip(specs: list[str], folder: Path) -> None:
+    done = run_process([sys.executable, "-m", "pip", "install", "-q", "--target", str(folder), "--", *specs])
+    if done.code:
+        raise CkflowError(f"cannot install {', '.join(specs)} with pip: {done.stderr.strip()[-500:]}")
 
 
 def _from_url(url: str, recipe: Install, partial: Path) -> None:

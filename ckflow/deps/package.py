@@ -20,6 +20,7 @@ from ckflow.model.workspace import Workspace
 
 class Install(msgspec.Struct, frozen=True):
     conda: list[str] = []
+    pip: list[str] = []
     url: str = ""
     sha256: str = ""
     md5: str = ""

@@ -1,7 +1,7 @@
 """What a program's hooks are given. See docs/programs.md."""
 
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from shlex import quote
@@ -14,7 +14,7 @@ from ckflow.model.choices import CONDITIONS
 from ckflow.model.device import Device
 from ckflow.model.errors import InputError
 from ckflow.model.hashing import hash_of
-from ckflow.model.values import Config, Scalar, describe
+from ckflow.model.values import Config, Scalar, as_text, describe
 from ckflow.opencl.execution import new_folder, stage_plan
 from ckflow.opencl.outcome import Outcome, read_outcome
 from ckflow.opencl.plan import Plan
@@ -80,6 +80,8 @@ class Trial(Setting):
     variables: dict[str, Scalar] = field(default_factory=dict)
     #: Metrics that are measured once, such as accuracy.
     metrics: dict[str, float] = field(default_factory=dict)
+    #: Whatever `prepare` wants to hand to `check`.
+    state: Any = None
 
     @property
     def cache(self) -> Path:
@@ -89,6 +91,18 @@ class Trial(Setting):
     def send(self, path: Path) -> str:
         """The path on the target of a host file or folder, which is sent once, by content."""
         return self.machine.link.depot.send(path)
+
+    def put(self, path: Path, name: str) -> None:
+        """Copy a host file into the working folder, for this run only."""
+        self.machine.link.transport.put(path, f"{self.folder}/{name}")
+
+    def call(self, words: Sequence[object]) -> None:
+        """Run a command once in the working folder, outside the timed runs."""
+        link = self.machine.link
+        setup = shell_text(env for env in self.deps.values() if env.target == link.target.name)
+        job = Job([*link.target.launcher, *map(as_text, words)], self.folder, self.timeout_s, setup)
+        if failure := self.run_job(job).failure():
+            raise failure
 
     def fetch(self, name: str) -> bytes:
         """A file that the program wrote in its working folder."""

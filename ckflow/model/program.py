@@ -1,5 +1,6 @@
 """A program: a folder with program.yaml, or a bare command."""
 
+import contextlib
 import re
 import shlex
 from collections.abc import Iterable, Mapping
@@ -181,7 +182,17 @@ def _check_placeholders(templates: Iterable[str], known: Iterable[str]) -> None:
 
 
 def program_folders(workspace: Workspace) -> dict[str, Path]:
-    return {path.parent.name: path.parent for path in workspace.catalogue("programs", "*/program.yaml")}
+
+    folders = [path.parent for path in workspace.catalogue("programs", "*/program.yaml")]
+    return {_listed_name(folder): folder for folder in folders}
+
+
+def _listed_name(folder: Path) -> str:
+    """A folder that Python imports from has _ for the - in its program's name."""
+    with contextlib.suppress(InputError):
+        if "_" in folder.name and (name := read_program(folder).name).replace("-", "_") == folder.name:
+            return name
+    return folder.name
 
 
 def find_program(workspace: Workspace, name: str, relative_to: Path = Path()) -> Program:

@@ -16,7 +16,7 @@ INLINE void multiply_panel(const int vectors, const lanes *panel, lanes *kept, g
         lanes sums[M0][VECTORS];
         global const STORED *lines[M0];
         UNROLL for (int i = 0; i < M0; i++) lines[i] = a + min(row + i, M - 1) * K;
-        FOR_SUMS sums[i][v] = DEEP && !is_first ? kept[i * VECTORS + v] : (lanes)0;
+        FOR_SUMS sums[i][v] = !is_first && DEEP > 0 ? kept[i * VECTORS + v] : (lanes)0;
         if (is_last) FOR_SUMS PREFETCH(c + (first_row + min(row + i, M - 1)) * N + column + v * WIDTH);
         /* While it multiplies, it asks for the next tile's rows of A, and for a strip of the next panel of B. */
         const int strip = (row - top) / M0;
@@ -28,7 +28,7 @@ INLINE void multiply_panel(const int vectors, const lanes *panel, lanes *kept, g
             _Pragma("unroll 2") for (int k = line; k < end; k++)
                 FOR_SUMS sums[i][v] += LOAD(1, lines[i] + k) * panel[k * VECTORS + v];
         }
-        if (DEEP && !is_last) {
+        if (!is_last && DEEP > 0) {
             FOR_SUMS kept[i * VECTORS + v] = sums[i][v];
         } else if (row + M0 <= M && column + vectors * WIDTH <= N) {
             FOR_SUMS finish_whole(sums[i][v], first_row + row + i, column + v * WIDTH, OUTPUT, SIZES);

@@ -1,6 +1,7 @@
 """Kernel settings as choices: `auto` values, tuned winners, and the space that `tune` searches."""
 
 import dataclasses
+import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -16,11 +17,12 @@ from .sources import blocks
 from .tiling import Shape, Tiling
 
 TILING_KNOBS = [field.name for field in dataclasses.fields(Tiling)]
+_DEEPEST_STEP = 16
 _FLAGS = {name: [0, 1] for name in ("interleave_lhs", "interleave_rhs", "transpose_rhs")}
 _AXES: dict[str, Mapping[str, Sequence[Scalar]]] = {
     "blocked": {
         "strategy": ["blocked"],
-        "m0": [2, 4, 5, 6, 7, 8, 12, 14], "n0": [4, 8, 12, 16, 24, 32, 48, 64], "k0": [64, 128, 192, 256, 384, 512],
+        "m0": [2, 4, 5, 6, 7, 8, 12, 14], "n0": [4, 8, 12, 16, 24, 32, 48, 64], "k0": [1, 4, 64, 128, 192, 256, 384],
         "row_tiles": [4, 8, 12, 16, 24, 32, 48, 64], "column_tiles": [1, 2, 3, 4, 6, 8, 16, 32],
     },
     "cpu": {
@@ -50,7 +52,10 @@ def asked_knobs(setting: Setting, program: str, knobs: Collection[str]) -> dict[
 
 def tiling_with(device: Device, shape: Shape, knobs: Mapping[str, Any], strategy: str = "") -> Tiling:
     """The rules choose whatever `knobs` leaves out."""
-    tiling = dataclasses.replace(default_tiling(device, shape, knobs.get("strategy", strategy)), **knobs)
+    # Knobs in the Arm Compute Library's style ask for a kernel in that style.
+    is_arm_style = knobs.keys() & {"lws_x", "lws_y", "h0", *_FLAGS} or knobs.get("k0", math.inf) <= _DEEPEST_STEP
+    usual = strategy or ("reshaped_rhs_only" if is_arm_style and family_of(device).form == "cpu" else "")
+    tiling = dataclasses.replace(default_tiling(device, shape, knobs.get("strategy", usual)), **knobs)
     if tiling.strategy == "blocked":
         tiling = dataclasses.replace(in_blocks(device, shape, tiling.m0, tiling.n0, tiling.k0), **knobs)
     return tiling.normalised()
@@ -65,8 +70,8 @@ def summary(knobs: Any) -> str:
 def tiling_space(device: Device, shape: Shape, strategies: Sequence[str] = ()) -> Space:
     family = family_of(device)
     form = "blocked" if family.form == "cpu" and not strategies else family.form
-    axes = {name: _AXES[form].get(name) or [getattr(Tiling, name)] for name in TILING_KNOBS}
-    axes["strategy"] = strategies or axes["strategy"]
+    offered = {**_AXES[form], **({"strategy": strategies} if strategies else {})}
+    axes = {name: offered.get(name) or [getattr(Tiling, name)] for name in TILING_KNOBS}
 
     def admit(config: Config) -> Config | None:
         tiling = tiling_with(device, shape, config)
@@ -89,7 +94,9 @@ def _is_promising(device: Device, shape: Shape, tiling: Tiling) -> bool:
     family, items = family_of(device), tiling.items
     if family.form == "cpu":
         is_inside = tiling.row_tiles <= blocks(shape.m, tiling.m0) and tiling.column_tiles <= blocks(shape.n, tiling.n0)
-        return tiling.m0 * tiling.n0 <= 30 * family.vector_width and is_inside and not tiling.keeps_too_much(shape)
+        is_shallow = tiling.strategy == "blocked" and tiling.k0 <= _DEEPEST_STEP
+        fits = tiling.m0 * tiling.n0 <= 30 * family.vector_width and not tiling.keeps_too_much(shape)
+        return fits and is_inside and not is_shallow
     if family.form == "mobile" or tiling.strategy != "local":
         return tiling.m0 * tiling.n0 <= 64 and items <= 256
     return (

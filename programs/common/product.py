@@ -79,8 +79,7 @@ class Product:
     def multiply(self, a: Buffer, b: Buffer, c: Buffer, epilogue: Epilogue) -> list[Launch]:
         """`a` and `b` have been packed, where the strategy does that."""
         plan, shape, tiling = self.plan, self.shape, self.tiling
-        scalars = map(float, (epilogue.alpha, epilogue.beta, epilogue.low, epilogue.high))
-        output: list[Buffer | int | float] = [c, epilogue.bias or b, epilogue.addend or b, *scalars, *self._sizes]
+        output = self.output_arguments(c, epilogue, b)
         columns, rows, defines = blocks(shape.n, tiling.n0), blocks(shape.m, tiling.m0), self.defines(epilogue)
         group = [tiling.lws_x, tiling.lws_y, tiling.lws_z]
         if tiling.strategy != "local":
@@ -101,6 +100,11 @@ class Product:
                 )
             )
         return launches
+
+    def output_arguments(self, c: Buffer, epilogue: Epilogue, unused: Buffer) -> list[Buffer | int | float]:
+        """Those of epilogue.cl, and the sizes. `unused` stands in for a bias or addend that there is not."""
+        scalars = map(float, (epilogue.alpha, epilogue.beta, epilogue.low, epilogue.high))
+        return [c, epilogue.bias or unused, epilogue.addend or unused, *scalars, *self._sizes]
 
     def defines(self, epilogue: Epilogue) -> dict[str, object]:
         shape, tiling = self.shape, self.tiling

@@ -63,9 +63,13 @@ kernel void multiply(global const STORED *restrict a, global const STORED *restr
             accumulate(sums, a, a_rows, row_block, b, column_block, column, k_block, true, SIZES);
         if (K % K0) accumulate(sums, a, a_rows, row_block, b, column_block, column, K / K0, false, SIZES);
 
+#if IS_NATIVE && !ALIGNED_N
+        FINISH_EDGE(sums, VECTORS, min(M0, M - row_block * M0), matrix * M + row_block * M0, column, first_column)
+#else
         UNROLL for (int i = 0; i < M0; i++)
             if (row_block * M0 + i < M)
                 UNROLL for (int v = 0; v < VECTORS; v++)
                     finish(sums[i][v], matrix * M + row_block * M0 + i, column + v * WIDTH, first_column, OUTPUT, SIZES);
+#endif
     }
 }

@@ -23,7 +23,12 @@
 #define JOIN(a, b) PASTE(a, b)
 #define VECTOR(width) JOIN(REAL, width)
 #define UNROLL _Pragma("unroll")
+#if IS_NATIVE
+/* Otherwise LLVM cuts vectors in half on CPUs with AVX-512. The attribute passes to the kernel that inlines. */
+#define INLINE static inline __attribute__((always_inline, min_vector_width(512)))
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
 #define BLOCKS(size, block) (((size) + (block) - 1) / (block))
 
 /* Width 1, so that scalars need no code of their own. */

@@ -11,7 +11,7 @@ from ckflow.opencl.plan import Plan, Timing
 from .graph import Floats, Graph, Layer
 from .images import Pixels
 from .knobs import Knobs, knobs_with, problem_of
-from .network import Network, images_at_once, padded_layers
+from .network import Network, fused_layers, images_at_once, padded_layers
 from .scoring import score
 from .workload import Workload, expected_logits, graph_for, workload_for
 
@@ -21,7 +21,9 @@ PROFILED_PASSES = 5
 def parts(setting: Setting) -> tuple[str, list[Config]]:
     graph, method = graph_for(setting), setting.choices["conv_method"]
     images = images_at_once(setting.device, graph, setting.choices["batch_size"])
-    return "convolution", [problem_of(layer, images, method) for layer in padded_layers(graph) if layer.kind != "pool"]
+    fused = fused_layers(setting.device, graph, method)
+    own = [layer for number, layer in enumerate(padded_layers(graph)) if layer.kind != "pool" and number not in fused]
+    return "convolution", [problem_of(layer, images, method) for layer in own]
 
 
 def complete(setting: Setting) -> None:
@@ -66,7 +68,7 @@ def _network(trial: Trial, graph: Graph) -> Network:
         asked = tuned.get(describe(problem_of(layer, images, method)), {})
         return knobs_with(trial.device, layer, images, method, asked)
 
-    return Network(Plan(trial.device), graph, trial.choices["batch_size"], knobs)
+    return Network(Plan(trial.device), graph, trial.choices["batch_size"], method, knobs)
 
 
 def _profile(trial: Trial, work: Workload) -> list[dict[str, Any]]:
@@ -76,18 +78,19 @@ def _profile(trial: Trial, work: Workload) -> list[dict[str, Any]]:
     network.plan.profile(network.launches, PROFILED_PASSES)
     network.expect(expected_logits(work.graph, work.pixels))
     times = np.bincount(network.owners, np.median(trial.execute(network.plan).profile, axis=0))
-    rows = [(layer.name, layer.output, layer.multiply_adds) for layer in work.graph.layers]
-    return [
-        {
-            "layer": f"{number} {name}",
-            "output": "x".join(map(str, size)),
-            "ms": round(float(ms), 5),
-            "gflops": round(2e-6 * multiply_adds * network.batch / float(ms), 1) if ms and multiply_adds else None,
-        }
-        for number, ((name, size, multiply_adds), ms) in enumerate(
-            zip([*rows, ("softmax", rows[-1][1], 0)], times, strict=True)
-        )
-    ]
+    layers, rows = work.graph.layers, []
+    for number, ms in enumerate(map(float, times)):
+        own = layers[number - (number - 1 in network.fused) : number + 1]
+        operations = 2 * network.batch * sum(layer.multiply_adds for layer in own)
+        rows += [
+            {
+                "layer": f"{number} {', '.join(layer.name for layer in own) or 'softmax'}",
+                "output": "x".join(map(str, (own or layers)[-1].output)),
+                "ms": round(ms, 5),
+                "gflops": round(1e-6 * operations / ms, 1) if ms and operations else None,
+            }
+        ] * (number not in network.fused)
+    return rows
 
 
 def _classify(trial: Trial, graph: Graph, pixels: Pixels, transient: bool) -> Floats:

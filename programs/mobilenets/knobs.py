@@ -64,7 +64,10 @@ def knobs_with(device: Device, layer: Layer, images: int, method: str, asked: Ma
 def layer_space(device: Device, layer: Layer, images: int, method: str) -> Space:
     family = family_of(device)
     if is_product(layer, method):
-        in_place = ["local"] if family.form == "desktop" else ["reshaped_rhs_only", "native"]
+        # A CPU's fused kernel needs packed weights.
+        in_place = {"desktop": ["local"], "cpu": ["reshaped_rhs_only"]}.get(
+            family.form, ["reshaped_rhs_only", "native"]
+        )
         return tiling_space(device, product_shape(layer, images), ["reshaped"] if method == "gemm" else in_place)
     group = [1] if family.form == "cpu" else [1, 2, 4, 8, 16, 32]
     widths = [width for width in (1, 2, 4, 8, 16, 32, 64) if layer.output[2] % width == 0]
@@ -89,7 +92,7 @@ def _default_tile(device: Device, layer: Layer, images: int) -> WindowTile:
     width = dividing_width(channels, family.vector_width)
     if family.form == "cpu":
         if layer.kind == "conv":
-            return WindowTile(1, 8 if width != 8 else 4, width * (2 if channels % (2 * width) == 0 else 1))
+            return WindowTile(2 if width != 8 else 1, 4, width * (2 if channels % (2 * width) == 0 else 1))
         return WindowTile(2, 4, width) if layer.stride == 1 else WindowTile(1, 4, width)
     # A large GPU needs many work-items more than it needs large tiles.
     is_plenty = images * rows * columns * channels // width >= 2048 * device.compute_units

@@ -8,8 +8,10 @@ from ckflow.opencl.families import family_of
 from ckflow.opencl.plan import Buffer, Launch, Plan
 
 from ..common.product import Epilogue, Product
+from ..common.rules import in_blocks
+from ..common.sources import HERE as COMMON
 from ..common.sources import blocks, dividing_width, size_defines, source
-from ..common.tiling import Tiling
+from ..common.tiling import MAX_KEPT, Tiling
 from .graph import Layer
 from .knobs import Knobs, WindowTile, product_shape
 
@@ -52,6 +54,30 @@ class DeviceLayer:
             return [self._convolve(self.knobs, before, after)]
         return self._multiply(before, after, residual, spare)
 
+    @property
+    def can_fuse(self) -> bool:
+        tiling = self.product.tiling
+        return (tiling.strategy, tiling.h0, tiling.transpose_rhs) == ("reshaped_rhs_only", 1, 0) and tiling.n0 != 3
+
+    def launch_after(self, depthwise: "DeviceLayer", before: Buffer, after: Buffer, residual: Buffer | None) -> Launch:
+        """This 1x1 convolution together with the depthwise layer that feeds it."""
+        first, product, device = depthwise.layer, self.product, self.plan.device
+        shape, epilogue = product.shape, self._epilogue(residual)
+        cut = in_blocks(device, shape, product.tiling.m0, product.tiling.n0, k0=shape.k)
+        arguments: list[Buffer | int | float] = [
+            before, depthwise.weights, depthwise.bias, float(first.low), float(first.high), *first.input[:2],
+            *first.output[:2], first.padding(0), first.padding(1), self.weights,
+            *product.output_arguments(after, epilogue, self.weights), cut.row_tiles, cut.column_tiles,
+        ]  # fmt: skip
+        items = [blocks(shape.n, cut.n0 * cut.column_tiles), blocks(shape.m, cut.m0 * cut.row_tiles)]
+        width = dividing_width(shape.k, self.family.vector_width)
+        defines = {**product.defines(epilogue), "STRIDE": first.stride, "FILTER_WIDTH": width, "MAX_KEPT": MAX_KEPT}
+        text = source(COMMON / "epilogue.cl", HERE / "separable.cl")
+        return self.plan.kernel(text, "separable", arguments, items, [1], defines)
+
+    def _epilogue(self, residual: Buffer | None) -> Epilogue:
+        return Epilogue(bias=self.bias, addend=residual, low=self.layer.low, high=self.layer.high)
+
     def _sizes(self) -> dict[str, int]:
         layer = self.layer
         names = ["IMAGES", "ROWS", "COLUMNS", "DEPTH", "OUT_ROWS", "OUT_COLUMNS", "CHANNELS", "ABOVE", "LEFT"]
@@ -93,5 +119,4 @@ class DeviceLayer:
             packed = spare(product.packed_lhs_bytes())
             launches.append(product.pack_lhs(matrix, packed))
             matrix = packed
-        epilogue = Epilogue(bias=self.bias, addend=residual, low=layer.low, high=layer.high)
-        return launches + product.multiply(matrix, self.weights, after, epilogue)
+        return launches + product.multiply(matrix, self.weights, after, self._epilogue(residual))

@@ -1,7 +1,9 @@
 """Adding a whole network to a plan."""
 
 import dataclasses
+import itertools
 import math
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,9 +14,10 @@ from ckflow.opencl.families import family_of
 from ckflow.opencl.plan import Buffer, Launch, Plan
 
 from ..common.sources import blocks
+from ..common.tiling import MAX_KEPT
 from .graph import Floats, Graph, Layer
 from .images import Pixels
-from .knobs import Knobs
+from .knobs import Knobs, is_product
 from .layers import DeviceLayer, end_kernel
 from .reference import softmax
 
@@ -44,6 +47,19 @@ def images_at_once(device: Device, graph: Graph, batch: int) -> int:
     return max((size for size in sizes if size * largest <= device.cache_bytes // 3), default=sizes[0])
 
 
+def fused_layers(device: Device, graph: Graph, method: str) -> set[int]:
+    """The depthwise layers that run inside the next layer's kernel. That saves a CPU a trip to memory."""
+    if family_of(device).form != "cpu" or method != "direct":
+        return set()
+    readers = Counter(tensor for layer in graph.layers for tensor in (layer.source, layer.residual))
+    return {
+        number
+        for number, (layer, following) in enumerate(itertools.pairwise(graph.layers))
+        if (layer.kind, layer.window) == ("depthwise", 3) and layer.stride <= 2 and layer.output[2] <= MAX_KEPT // 16
+        if is_product(following, method) and following.source == number + 1 and readers[number + 1] == 1
+    }
+
+
 class _Pool:
     """Reuses the buffers of tensors that are no longer needed, which keeps them in the cache."""
 
@@ -67,13 +83,14 @@ class _Slice:
 
 
 class Network:
-    def __init__(self, plan: Plan, graph: Graph, batch: int, knobs: Callable[[Layer, int], Knobs]) -> None:
+    def __init__(self, plan: Plan, graph: Graph, batch: int, method: str, knobs: Callable[[Layer, int], Knobs]) -> None:
         """`knobs` gives the settings for a layer and the number of images that it takes at once."""
         self.plan, self.graph, self.batch = plan, graph, batch
         self.at_once = images_at_once(plan.device, graph, batch)
         self.layers = [
             DeviceLayer(plan, layer, self.at_once, knobs(layer, self.at_once)) for layer in padded_layers(graph)
         ]
+        self.fused = {number for number in fused_layers(plan.device, graph, method) if self.layers[number + 1].can_fuse}
         self.row = self.layers[-1].layer.output[2]
         #: One pass, and for each launch its layer's number. Softmax counts as one more layer.
         self.launches: list[Launch] = []
@@ -91,7 +108,7 @@ class Network:
         part = _Slice(*(self.plan.buffer(4 * size) for size in (values, *[self.row * self.at_once] * 2)))
         tensors = [part.images]
         last_use = {
-            tensor: number
+            tensor: number + (number in self.fused)
             for number, step in enumerate(self.layers)
             for tensor in (step.layer.source, step.layer.residual)
         }
@@ -103,12 +120,20 @@ class Network:
 
         for number, step in enumerate(self.layers):
             layer = step.layer
+            if number in self.fused:
+                tensors.append(tensors[layer.source])  # the next layer reads this one's input
+                continue
             tensors.append(
                 part.logits if step is self.layers[-1] else pool.take(4 * self.at_once * math.prod(layer.output))
             )
             residual = None if layer.residual is None else tensors[layer.residual]
-            self._append(number, step.launches(tensors[layer.source], tensors[-1], residual, spare))
-            pool.free += borrowed + [tensors[tensor] for tensor, use in last_use.items() if tensor and use == number]
+            before, after = tensors[layer.source], tensors[-1]
+            if number - 1 in self.fused:
+                self._append(number, [step.launch_after(self.layers[number - 1], before, after, residual)])
+            else:
+                self._append(number, step.launches(before, after, residual, spare))
+            done = [tensor for tensor, use in last_use.items() if tensor and use == number]
+            pool.free += borrowed + [tensors[tensor] for tensor in done if tensor - 1 not in self.fused]
             borrowed.clear()
         width = family_of(self.plan.device).vector_width
         arguments: list[Buffer | int] = [part.logits, part.probabilities, self.row]

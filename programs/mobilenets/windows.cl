@@ -39,11 +39,13 @@ INLINE void accumulate(lanes sums[Y0][X0][VECTORS], global const float *in, glob
 INLINE void accumulate(lanes sums[Y0][X0][VECTORS], global const float *in, global const float *weights, int top,
                        int left, int channel, bool inside, WINDOW_ARGUMENTS) {
     for (int tap_y = 0; tap_y < WINDOW; tap_y++) UNROLL for (int tap_x = 0; tap_x < WINDOW; tap_x++)
-        for (int d = 0; d < DEPTH; d++) {
+        _Pragma("unroll 3") for (int d = 0; d < DEPTH; d++) {
             global const float *taps = weights + ((tap_y * WINDOW + tap_x) * DEPTH + d) * CHANNELS + channel;
+            global const float *corner = in + ((top + tap_y) * COLUMNS + left) * DEPTH;
             FOR_TILE {
                 const int row = top + y * STRIDE + tap_y, column = left + x * STRIDE + tap_x;
-                const float value = inside || IS_INSIDE(row, column) ? in[(row * COLUMNS + column) * DEPTH + d] : 0;
+                global const float *at = corner + y * STRIDE * COLUMNS * DEPTH + (x * STRIDE + tap_x) * DEPTH + d;
+                const float value = inside || IS_INSIDE(row, column) ? *at : 0;
                 sums[y][x][v] += value * LOAD_ALIGNED(WIDTH, taps + v * WIDTH);
             }
         }

@@ -51,7 +51,7 @@ def test_the_float_file_agrees_with_litert(device):
     path = shared("weights/mobilenet_v1_0.25_224.tflite")
     pixels = read_images(sorted(shared("imagenet-100").glob("*.JPEG"))[:4], 224)
     network = Network(
-        Plan(device.device), read_graph(path), 4, lambda *work: knobs_with(device.device, *work, "direct", {})
+        Plan(device.device), read_graph(path), 4, "direct", lambda *work: knobs_with(device.device, *work, "direct", {})
     )
     network.feed(pixels)
     network.plan.run(network.launches)

@@ -30,7 +30,9 @@ def miniature(resolution):
 @pytest.mark.parametrize(("form", "resolution"), list(zip(FORMS, [26, 21, 20, 19], strict=True)))
 def test_every_form_is_right_and_clean_under_oclgrind(oclgrind, form, resolution, method):
     device, graph, pixels = oclgrind.posing_as(form), miniature(resolution), generated_images(2, resolution)
-    network = Network(Plan(device), graph, 2, lambda layer, images: knobs_with(device, layer, images, method, {}))
+    network = Network(
+        Plan(device), graph, 2, method, lambda layer, images: knobs_with(device, layer, images, method, {})
+    )
     network.feed(pixels)
     network.plan.run(network.launches)
     network.expect(logits_of(graph, to_floats(pixels)))

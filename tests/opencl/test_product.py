@@ -9,12 +9,15 @@ from ckflow.opencl.plan import Plan
 from programs.common.product import Epilogue, Product
 from programs.common.tiling import Shape, Tiling
 
-STRATEGIES = ["native", "reshaped_rhs_only", "reshaped", "local"]
+STRATEGIES = ["native", "reshaped_rhs_only", "reshaped", "local", "blocked"]
 
 
 def random_tiling(choose, strategy):
     if strategy == "local":
         sizes = {"n0": [4, 8], "k0": [4, 8], "m0": [1, 3, 4], "lws_z": [1, 2], "split_k": [1, 1, 3]}
+    elif strategy == "blocked":
+        sizes = {"n0": [1, 3, 4, 16, 32, 64], "k0": [3, 20, 64], "m0": [1, 3, 6], "row_tiles": [1, 4]}
+        sizes["column_tiles"] = [1, 3]
     else:
         sizes = {"n0": [1, 2, 3, 4, 8, 16, 24], "k0": [1, 2, 3, 4, 8], "m0": [1, 2, 3, 5], "row_tiles": [1, 2]}
     sizes |= {"lws_x": [1, 2, 4], "lws_y": [1, 3], "v0": [1, 2], "h0": [1, 3]}
@@ -49,8 +52,8 @@ def add_case(plan, shape, tiling, precision, numbers):
 def test_odd_shapes_and_tilings_match_numpy(request, runner, cases, strategy):
     runner, draw = request.getfixturevalue(runner), random.Random(f"{strategy} {cases}")
     for _ in range(cases):
-        plan = Plan(runner.posing_as(draw.choice(["avx512", "mali"])))
-        shape = Shape(*(draw.choice([1, 2, 5, 8, 13, 24, 33]) for _ in "mnk"), batch=draw.choice([1, 2]))
+        plan = Plan(runner.posing_as(draw.choice(["avx512", "neon" if strategy == "blocked" else "mali"])))
+        shape = Shape(*(draw.choice([1, 2, 5, 8, 13, 24, 33, 50]) for _ in "mnk"), batch=draw.choice([1, 2]))
         precision = draw.choice(["fp32", "fp32", "mixed"])
         add_case(plan, shape, random_tiling(draw.choice, strategy), precision, np.random.default_rng(0))
         assert len(runner.execute(plan).errors) == 1

@@ -104,7 +104,7 @@ def plant_slow_default(workspace):
     """Rules that are surely poor, so that a short search beats them on any machine."""
     for name in ("common", "gemm", "mobilenets", "convolution"):
         shutil.copytree(ROOT / "programs" / name, workspace.root / "programs" / name)
-    with (workspace.root / "programs/common/tiling.py").open("a") as file:
+    with (workspace.root / "programs/common/rules.py").open("a") as file:
         file.write(
             "\n\ndef default_tiling(device, shape, strategy=''):\n    return Tiling(strategy or 'native', 1, 1, 1)\n"
         )

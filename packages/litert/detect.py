@@ -1,0 +1,32 @@
+"""Finds a Python that imports LiteRT: by itself, or from a folder that pip filled."""
+
+import sys
+from collections.abc import Iterator
+from shlex import quote
+
+from ckflow.deps.env import Found
+from ckflow.deps.search import Search
+
+_PROBE = (
+    "import ai_edge_litert.interpreter as module, importlib.metadata as metadata, sys; "
+    "print('found', metadata.version('ai-edge-litert'), sys.executable, module.__file__, sep='\\n')"
+)
+
+
+def detect(search: Search) -> Iterator[Found]:
+    usual = [sys.executable] * search.link.transport.is_local + ["python3"]
+    for folder in [*search.paths, *[""] * search.everywhere]:
+        for python in [f"{folder}/bin/python"] * bool(folder) + usual:
+            said = search.output(f"PYTHONPATH={quote(folder)} {quote(python)} -c {quote(_PROBE)}")
+            if "found\n" in said:
+                version, executable, module = said.rpartition("found\n")[2].splitlines()
+                yield Found(
+                    name=f"litert-{version}",
+                    path=module,
+                    version=version,
+                    fingerprint=version,
+                    variables={"LITERT_PYTHON": executable},
+                    search_paths={"PYTHONPATH": [folder]} if folder and python in usual else {},
+                    watched=(executable,),
+                )
+                break
