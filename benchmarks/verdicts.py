@@ -10,6 +10,7 @@ from scipy.stats import ttest_ind
 from benchmarks.harness import print_rows, scratch_workspace
 from ckflow.analysis.comparison import Side, compare
 from ckflow.analysis.rows import Rows
+from ckflow.experiment.crew import Spread
 from ckflow.experiment.running import run_sweep
 from ckflow.experiment.sweep import Request, make_sweep
 from ckflow.model.point import Point
@@ -32,7 +33,7 @@ def measure(workspace: Workspace, binary: Path, interleave: bool) -> list[Point]
     method = {"interleave": interleave, "max_time": 1}
     sweep = make_sweep(workspace, Request(command=f"{binary} {{size}}", choices={"size": SIZES}, method=method))
     configs = [{"size": size} for size in SIZES]
-    return run_sweep(workspace, sweep, configs, Store(workspace).create(None), "all", lambda _: False)
+    return run_sweep(workspace, sweep, configs, Store(workspace).create(None), "all", Spread())
 
 
 def verdicts(before: Point, after: Point) -> dict[str, str]:

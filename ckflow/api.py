@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ckflow.analysis.rows import Rows
+from ckflow.experiment.crew import Spread
 from ckflow.experiment.running import run_sweep
 from ckflow.experiment.sweep import Request, make_sweep
 from ckflow.model.errors import InputError, did_you_mean
@@ -28,6 +29,7 @@ def run(
     targets: str | Sequence[str] = (),
     device: str = "",
     deps: Mapping[str, str] | None = None,
+    split: bool = False,
     again: bool = False,
     yes: bool = False,
     **method: Any,
@@ -52,7 +54,9 @@ def run(
     sweep = make_sweep(workspace, request)
     configs = sweep.configs()
     with Store(workspace).writing(experiment, sweep.name, sweep.columns) as stored:
-        points = run_sweep(workspace, sweep, configs, stored, "all" if again else "nothing", lambda _: yes)
+        points = run_sweep(
+            workspace, sweep, configs, stored, "all" if again else "nothing", Spread(lambda _: yes, split)
+        )
     return _frame(Rows(points), stored.name)
 
 

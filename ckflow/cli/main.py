@@ -13,6 +13,7 @@ from ckflow.cli.compare import compare
 from ckflow.cli.compile import compile_program
 from ckflow.cli.detect import detect
 from ckflow.cli.exchange import export, import_points, report
+from ckflow.cli.farm import scheduler, worker
 from ckflow.cli.install import install
 from ckflow.cli.remove import remove
 from ckflow.cli.replay import replay
@@ -40,6 +41,8 @@ INTERRUPTED = 130
         add,
         remove,
         clean,
+        scheduler,
+        worker,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Example: ckflow run mobilenets -s batch_size=1,8",

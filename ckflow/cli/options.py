@@ -1,6 +1,8 @@
 """Options that several commands share."""
 
+import functools
 import sys
+import threading
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -31,7 +33,7 @@ subject = click.argument("words", nargs=-1, metavar="[PROGRAM|FOLDER|FILE.yaml]"
 deps = click.option("--dep", "deps", multiple=True, metavar="ROLE=ENV", help="Use this env for a dependency.")
 target = click.option("-t", "--target", default="local", help="A board from `ckflow add target`. [this machine]")
 targets = click.option(
-    "-t", "--target", "targets", multiple=True, help="A board from `ckflow add target`; may be repeated."
+    "-t", "--target", "targets", multiple=True, help="A board from `ckflow add target`, or a tag; may be repeated."
 )
 experiment = click.option("-e", "--experiment", help="Store the points here, measuring only those that it lacks.")
 
@@ -48,6 +50,18 @@ def combine(*options: Callable[[Command], Command]) -> Callable[[Command], Comma
         return command
 
     return decorate
+
+
+splitting = combine(
+    click.option("--split", is_flag=True, help="Share the work among like boards. Otherwise each does it all."),
+    click.option("--unlike", is_flag=True, help="Let --split use boards that differ."),
+)
+_PEM = click.Path(exists=True, dir_okay=False)
+tls = combine(
+    click.option("--tls-ca-file", "ca_file", type=_PEM, help="For Dask: the authority that signs all certificates."),
+    click.option("--tls-cert", "cert", type=_PEM, help="This process's certificate."),
+    click.option("--tls-key", "key", type=_PEM, help="Its private key."),
+)
 
 
 def keys_in(given: str | Sequence[str] | None) -> list[str]:
@@ -142,7 +156,14 @@ def program_name(words: Sequence[str]) -> str:
 
 
 def consent(agreed: bool) -> "Consent":
-    return lambda what: agreed or agrees(f"Download and install {what}?")
+    """Several boards may lack the same thing at once, and the user is asked once."""
+    turn, ask = threading.Lock(), functools.cache(lambda what: agrees(f"Download and install {what}?"))
+
+    def answer(what: str) -> bool:
+        with turn:
+            return agreed or ask(what)
+
+    return answer
 
 
 def agrees(question: str) -> bool:

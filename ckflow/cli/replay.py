@@ -28,6 +28,7 @@ def replay(
     from ckflow.analysis.comparison import Side, compare
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import check_gate, exit_code, print_comparison, print_points
+    from ckflow.experiment.crew import Spread
     from ckflow.experiment.replaying import replay_request
     from ckflow.experiment.running import run_sweep
     from ckflow.experiment.sweep import make_sweep
@@ -46,7 +47,7 @@ def replay(
         request = dataclasses.replace(request, device=device, deps=deps)
     sweep = make_sweep(workspace, request)
     with Store(workspace).writing(experiment, f"replay-{old.uid[:8]}") as stored:
-        (new,) = run_sweep(workspace, sweep, sweep.configs(), stored, "all", options.consent(yes))
+        (new,) = run_sweep(workspace, sweep, sweep.configs(), stored, "all", Spread(options.consent(yes)))
     if not old.characteristics and not new.characteristics:
         print_points(Rows([old, new]), form, "It failed again")
         return 1

@@ -1,8 +1,16 @@
+import re
 from typing import Any
 
 import click
 
 from ckflow.cli import options
+
+
+def _read_shard(_context: click.Context, _option: click.Parameter, text: str | None) -> slice:
+    match = re.fullmatch(r"(\d{1,6}) */ *(\d{1,6})", (text or "1/1").strip())
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise click.BadParameter("give I/N, with I from 1 to N, such as 2/8.")
+    return slice(int(match[1]) - 1, None, int(match[2]))
 
 
 @click.command(epilog="Example: ckflow run --command 'gzip -{level} -c data.bin > /dev/null' -s level=1..9")
@@ -11,14 +19,29 @@ from ckflow.cli import options
 @click.option("--dry-run", is_flag=True, help="List the configurations and stop.")
 @click.option("--again", is_flag=True, help="Measure even the points that the experiment has.")
 @click.option("--retry-failed", is_flag=True, help="Measure the experiment's failed points again.")
+@options.splitting
+@click.option("--shard", callback=_read_shard, metavar="I/N", help="Measure only the Ith of N fixed shares.")
+@click.option("--scheduler", default="", metavar="ADDRESS", help="Use the boards of this Dask scheduler's workers.")
+@options.tls
 @options.yes
 @options.output_format
 def run(
-    experiment: str | None, dry_run: bool, again: bool, retry_failed: bool, yes: bool, form: str, **given: Any
+    experiment: str | None,
+    dry_run: bool,
+    again: bool,
+    retry_failed: bool,
+    split: bool,
+    unlike: bool,
+    shard: slice,
+    scheduler: str,
+    yes: bool,
+    form: str,
+    **given: Any,
 ) -> int:
     """Measure a program over its choices, and store the points."""
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import exit_code, print_points, print_table
+    from ckflow.experiment.crew import Spread
     from ckflow.experiment.ledger import Redo
     from ckflow.experiment.running import run_sweep
     from ckflow.experiment.sweep import make_sweep
@@ -27,14 +50,16 @@ def run(
     from ckflow.report.table import Table
     from ckflow.store.experiments import Store
 
-    workspace = Workspace.find()
+    workspace, tls = Workspace.find(), {name: given.pop(name) for name in ("ca_file", "cert", "key")}
     sweep = make_sweep(workspace, options.make_request(**given))
-    configs = sweep.configs()
+    configs = sweep.configs()[shard]
     if dry_run:
         print_table(Table.of(configs, f"{count(len(configs), 'configuration')} of {sweep.program.name}"), form)
         return 0
     with Store(workspace).writing(experiment, sweep.name, sweep.columns) as stored:
         redo: Redo = "all" if again else "failed" if retry_failed else "nothing"
-        points = run_sweep(workspace, sweep, configs, stored, redo, options.consent(yes))
+        points = run_sweep(
+            workspace, sweep, configs, stored, redo, Spread(options.consent(yes), split, unlike, scheduler, tls)
+        )
     print_points(Rows(points), form, stored.name, usual=sweep.columns)
     return exit_code(points)

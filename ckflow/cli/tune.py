@@ -25,6 +25,7 @@ def _read_budget(_context: click.Context, _option: click.Parameter, text: str | 
 @click.option("--budget", callback=_read_budget, metavar="N|TIME", help="Trials a problem [60], or 10m for all.")
 @click.option("--strategy", type=click.Choice(["guided", "random", "grid"], case_sensitive=False), default="guided")
 @click.option("--seed", type=int, default=0, metavar="N")
+@options.splitting
 @options.yes
 @options.output_format
 def tune(
@@ -34,6 +35,8 @@ def tune(
     budget: dict[str, float],
     strategy: str,
     seed: int,
+    split: bool,
+    unlike: bool,
     yes: bool,
     form: str,
     **given: Any,
@@ -47,6 +50,7 @@ def tune(
     from ckflow.cli.output import print_points, print_tables
     from ckflow.cli.verdicts import verdict_tables
     from ckflow.experiment import tuning
+    from ckflow.experiment.crew import Spread
     from ckflow.experiment.searching import Tuning
     from ckflow.experiment.sweep import make_sweep
     from ckflow.model.errors import CkflowError
@@ -57,7 +61,7 @@ def tune(
     sweep = make_sweep(workspace, options.make_request(**given))
     how = Tuning(stated_objectives(minimize, maximize), strategy, seed, **budget)
     with Store(workspace).writing(experiment, f"tune-{sweep.name}") as stored:
-        results = tuning.tune(workspace, sweep, how, stored, options.consent(yes))
+        results = tuning.tune(workspace, sweep, how, stored, Spread(options.consent(yes), split, unlike))
     tables = verdict_tables(results, stored.name)
     if form in ("json", "csv"):
         print_points(Rows(stored.points()), form)

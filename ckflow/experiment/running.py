@@ -1,24 +1,24 @@
 """Measuring a sweep's configurations and storing their points."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-from ckflow.deps.resolver import Consent
+from ckflow.experiment.crew import Spread, admit_latecomer, log_summary, members_for, muster
+from ckflow.experiment.crosscheck import CrossCheck
 from ckflow.experiment.ledger import Ledger, Redo
 from ckflow.experiment.progress import Progress
 from ckflow.experiment.sweep import Sweep
-from ckflow.measure.bench import Bench
-from ckflow.measure.machine import open_machine
-from ckflow.measure.retrying import Retrier
+from ckflow.farm.dispatch import Event, Farm, Member, Task
 from ckflow.measure.schedules import Interleaved, one_by_one
 from ckflow.model.notices import count, log
 from ckflow.model.point import Point
-from ckflow.model.target import Target, find_targets
 from ckflow.model.values import Config
 from ckflow.model.workspace import Workspace
 from ckflow.store.experiments import Experiment
 
 #: The most points that take turns. Each keeps its data on the target until all are done.
 IN_TURN = 100
+_ALL = "all boards"
 
 
 def varying(configs: Sequence[Config]) -> list[str]:
@@ -27,47 +27,107 @@ def varying(configs: Sequence[Config]) -> list[str]:
 
 
 def run_sweep(
-    workspace: Workspace, sweep: Sweep, configs: Sequence[Config], experiment: Experiment, redo: Redo, consent: Consent
+    workspace: Workspace, sweep: Sweep, configs: Sequence[Config], experiment: Experiment, redo: Redo, spread: Spread
 ) -> list[Point]:
     """The sweep's points, both those measured now and those that the experiment already held."""
-    targets = find_targets(workspace, sweep.targets)
-    return [
-        point for target in targets for point in _run_on(target, workspace, sweep, configs, experiment, redo, consent)
-    ]
+    if not configs:
+        return []
+    with members_for(workspace, sweep, configs, spread) as members:
+        is_shared = spread.split and len(members) > 1
+        farm = Farm(members, [(config, sweep.method) for config in configs], shared=is_shared)
+        with farm, Progress(varying(configs), len(members)) as progress:
+            run = _Run(farm, sweep, configs, Ledger(experiment, redo), progress)
+            if is_shared:
+                run.share(spread.unlike)
+            else:
+                run.repeat_on_each()
+    log_summary(members)
+
+    if not is_shared and (errors := [one.error for one in members if one.error and not one.outlook]):
+        raise errors[0]
+    return [point for _, point in sorted(run.points.items())]
 
 
-def _run_on(
-    target: Target,
-    workspace: Workspace,
-    sweep: Sweep,
-    configs: Sequence[Config],
-    experiment: Experiment,
-    redo: Redo,
-    consent: Consent,
-) -> list[Point]:
-    with open_machine(workspace, target, consent) as machine:
-        bench = Bench(sweep.program, machine, sweep.device, sweep.deps)
-        setups = {setup.identity: setup for config in configs for setup in [bench.setup(config, sweep.method)]}
-        # Read only now that the target is ours: whoever had it before may have measured some of these.
-        ledger = Ledger(experiment, redo)
-        timeout_s = sweep.method.timeout or sweep.program.timeout
-        points = {key: point for key in setups if (point := ledger.settled(key, machine.name, timeout_s))}
-        missing = [setup for key, setup in setups.items() if key not in points]
-        if points:
-            failed = sum(point.status != "ok" for point in points.values())
+class _Run:
+    def __init__(self, farm: Farm, sweep: Sweep, configs: Sequence[Config], ledger: Ledger, progress: Progress) -> None:
+        self._farm, self._sweep, self._configs, self._ledger, self._progress = farm, sweep, configs, ledger, progress
+        #: By the number of the board, or 0 if the boards share, and then of the configuration.
+        self.points: dict[tuple[int, int], Point] = {}
+        self._places: dict[Task, tuple[int, Sequence[int]]] = {}
+        self._left: Counter[str] = Counter()
+        farm.on_start = lambda member, task: progress.doing(member.station.name, task.orders[0][0])
+
+    def repeat_on_each(self) -> None:
+        """Each board starts when it is ours and is given back when it is done, so two may share a lock."""
+        farm, unplanned = self._farm, list(self._farm.members)
+        for event in filter(None, farm.events(lambda: unplanned or farm.unfinished)):
+            member = event.member
+            assert member
+            name = member.station.name
+            if event.task:
+                self._store(event, member, [name])
+            elif member in unplanned and (member.outlook or member.state == "gone"):
+                unplanned.remove(member)
+                if member.outlook:
+                    self._progress.expect(name, self._plan([member], farm.members.index(member), [name], name))
+            if member not in unplanned and not self._left[name]:
+                farm.dismiss(member)
+
+    def share(self, unlike: bool) -> None:
+        farm, names = self._farm, [member.station.name for member in self._farm.members]
+        ready = muster(farm, unlike)
+        for name in names:
+            self._progress.expect(name, None)
+        missing = self._plan(ready, 0, names)
+        self._progress.expect(_ALL, missing)
+        checks = CrossCheck(farm, self._ledger.experiment, missing)
+        for event in filter(None, farm.events(lambda: farm.unfinished)):
+            if event.member and not event.task:
+                admit_latecomer(farm, ready[0], event.member, unlike)
+                self._progress.doing(event.member.station.name, {"state": event.member.state}, whole=True)
+            elif event.task and not checks.take(event.task, event.points):
+                self._store(event, event.member or ready[0], names)
+                self._progress.advance(_ALL, len(event.task.orders))
+                for order, point in zip(event.task.orders, event.points, strict=False):
+                    checks.offer(order, point)
+        checks.report()
+
+    def _plan(self, members: Sequence[Member], row: int, names: Sequence[str], board: str = "") -> int:
+        """Submit what the experiment lacks, and give the number of points."""
+        # Read only now that the board is ours: whoever had it before may have measured some of these.
+        self._ledger.refresh()
+        sweep, outlooks = self._sweep, [member.outlook for member in members if member.outlook]
+        timeout_s, missing, held = sweep.method.timeout or sweep.program.timeout, [], []
+        for number in sorted({key: number for number, key in enumerate(outlooks[0].identities)}.values()):
+            identities = {outlook.identities[number] for outlook in outlooks}
+            if point := next(filter(None, (self._ledger.settled(key, names, timeout_s) for key in identities)), None):
+                self.points[row, number] = point
+                held.append(point)
+            else:
+                missing.append(number)
+        if held:
+            failed = sum(point.status != "ok" for point in held)
             log.info(
                 "%s already has %d of these %s%s; measuring %d. --again measures all.",
-                experiment.name, len(points), count(len(setups), "point"),
+                self._ledger.experiment.name, len(held), count(len(held) + len(missing), "point"),
                 f" ({failed} failed: --retry-failed tries those again)" * bool(failed), len(missing),
             )  # fmt: skip
-        retrier = Retrier(bench)
-        with Progress(varying(configs)) as progress:
-            progress.expect(machine.name, len(missing))
-            size, schedule = (IN_TURN, Interleaved()) if sweep.method.interleave else (1, one_by_one)
-            for start in range(0, len(missing), size):
-                progress.doing(machine.name, missing[start].setting.choices)
-                for point in retrier.measure(missing[start : start + size], schedule):
-                    points[point.identity] = point
-                    ledger.record(point)
-                    progress.finished(point)
-    return [points[key] for key in setups]
+        size = min(IN_TURN, -(-len(missing) // len(members))) if sweep.method.interleave and missing else 1
+        for start in range(0, len(missing), size):
+            numbers = missing[start : start + size]
+            orders = [(self._configs[number], sweep.method) for number in numbers]
+            task = Task(orders, Interleaved() if sweep.method.interleave else one_by_one, board)
+            self._places[task] = row, numbers
+            self._left[board] += 1
+            self._farm.submit(task)
+        return len(missing)
+
+    def _store(self, event: Event, member: Member, names: Sequence[str]) -> None:
+        assert event.task and member.outlook
+        row, numbers = self._places.pop(event.task)
+        self._left[event.task.board] -= 1
+        for number, point in zip(numbers, event.points or map(member.outlook.lost, numbers), strict=True):
+            self.points[row, number] = point
+            self._ledger.record(point, names)
+            member.tally[point.status] += 1
+            self._progress.finished(point)

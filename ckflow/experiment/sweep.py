@@ -18,7 +18,6 @@ from ckflow.model.method import Method
 from ckflow.model.notices import log
 from ckflow.model.program import Program, bare_command, find_program
 from ckflow.model.tables import read_cases
-from ckflow.model.target import LOCAL
 from ckflow.model.templates import placeholders
 from ckflow.model.values import Scalar
 from ckflow.model.workspace import Workspace
@@ -106,7 +105,7 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
         cases=[],
         constraints=[Expression(text, program.choices) for text in program.constraints],
         method=_method({**settings, **request.method}),
-        targets=list(request.targets or document.get("targets", [LOCAL])),
+        targets=list(request.targets or document.get("targets", [])),
         device=request.device or document.get("device", ""),
         deps={**document.get("deps", {}), **request.deps},
         name=document.get("name", path.stem if path else program.name),

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 import msgspec
 
 from ckflow.analysis.objectives import Objective
-from ckflow.experiment.ledger import Ledger
 from ckflow.experiment.problems import Problem
 from ckflow.experiment.progress import Progress
+from ckflow.experiment.team import Team
+from ckflow.farm.dispatch import Task
 from ckflow.measure.bench import Bench
-from ckflow.measure.retrying import Retrier
-from ckflow.measure.schedules import Interleaved, Schedule, Screening
-from ckflow.model.errors import LinkError
+from ckflow.measure.schedules import Interleaved, Screening
 from ckflow.model.method import Method
 from ckflow.model.point import Point
 from ckflow.model.values import Config
@@ -26,10 +25,10 @@ KERNEL_TIMEOUT_S = 60
 
 class Trials:
     def __init__(
-        self, bench: Bench, method: Method, objectives: Sequence[Objective], ledger: Ledger, progress: Progress
+        self, team: Team, bench: Bench, method: Method, objectives: Sequence[Objective], progress: Progress
     ) -> None:
-        self.bench, self._objectives, self._ledger, self._progress = bench, objectives, ledger, progress
-        self._retrier = Retrier(bench)
+        self.bench, self._objectives, self._ledger, self._progress = bench, objectives, team.ledger, progress
+        self._team = team
         # A shared process has no wall time or energy of its own for each candidate.
         self._together = bench.has_hook("steps") and all(goal.metric in bench.program.metrics for goal in objectives)
         self._screening = Screening(objectives, self._together)
@@ -44,10 +43,14 @@ class Trials:
         )
 
     def at_once(self, learns: bool) -> int:
-        return 1 if not self._together else LEARNING_TOGETHER if learns else TOGETHER
+        boards = len(self._team.names)
+        if self._together:
+            return boards * (LEARNING_TOGETHER if learns else TOGETHER)
+        return boards if learns or boards == 1 else 4 * boards
 
     def expect(self, trials: float) -> None:
-        self._progress.expect(self.bench.machine.name, int(trials) if trials < math.inf else None)
+        for name in self._team.names:
+            self._progress.expect(name, int(trials) if trials < math.inf and len(self._team.names) == 1 else None)
 
     def stored(self, problem: Problem) -> list[Point]:
         """The trials of an earlier run that lie in this space, and that nothing has changed for since."""
@@ -63,7 +66,9 @@ class Trials:
         ]
 
     def screen(self, configs: Sequence[Config]) -> list[Point]:
-        return self._measure(configs, [self._search] * len(configs), self._screening)
+        size = -(-len(configs) // len(self._team.names)) if self._together else 1
+        orders = [(self.bench.program.defaults() | dict(config), self._search) for config in configs]
+        return self._measure([Task(orders[at : at + size], self._screening) for at in range(0, len(orders), size)])
 
     def contest(self, configs: Sequence[Config], tuned: Sequence[bool] = ()) -> list[Point]:
         """`tuned` says which of them use the winners found so far."""
@@ -72,23 +77,18 @@ class Trials:
         # Figures from different contests were not interleaved, so they cannot be mixed.
         if len(held) == len(configs) and len({point.method.get("turn") for point in held}) == 1:
             return held
-        return self._measure(configs, methods, Interleaved(self._together))
+        whole = [self.bench.program.defaults() | dict(config) for config in configs]
+        return self._measure([Task([*zip(whole, methods, strict=True)], Interleaved(self._together))])
 
     def _settled(self, config: Config, method: Method) -> Point | None:
         identity = self.bench.setup(self.bench.program.defaults() | dict(config), method).identity
-        return self._ledger.settled(identity, self.bench.machine.name, method.timeout or self.bench.program.timeout)
+        return self._ledger.settled(identity, self._team.names, method.timeout or self.bench.program.timeout)
 
-    def _measure(self, configs: Sequence[Config], methods: Sequence[Method], schedule: Schedule) -> list[Point]:
-        defaults, name = self.bench.program.defaults(), self.bench.machine.name
-        setups = [
-            self.bench.setup(defaults | dict(config), method) for config, method in zip(configs, methods, strict=True)
-        ]
-        self._progress.doing(name, dict(configs[0]))
-        points = self._retrier.measure(setups, schedule)
-        for point in points:
+    def _measure(self, tasks: Sequence[Task]) -> list[Point]:
+        points = []
+        for point in self._team.measure(tasks, self._progress):
             point.method["objectives"] = {goal.metric: goal.sign for goal in self._objectives}
-            self._ledger.record(point)
+            self._ledger.record(point, self._team.names)
             self._progress.finished(point, self._objectives[0].metric)
-        if self._retrier.is_gone:
-            raise LinkError(f"{name} stopped answering.", f"Go on later with -e {self._ledger.experiment.name}")
+            points.append(point)
         return points

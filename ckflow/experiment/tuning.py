@@ -6,22 +6,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ckflow.analysis.objectives import Objective, costs_of
-from ckflow.deps.resolver import Consent
+from ckflow.experiment.crew import Spread, local_members, log_summary
 from ckflow.experiment.ledger import Ledger
 from ckflow.experiment.problems import Problem, objectives_for, problems_of, split_case
 from ckflow.experiment.progress import Progress
 from ckflow.experiment.searching import Tuning, Verdict, gain_over, search
 from ckflow.experiment.sweep import Axes, Sweep
+from ckflow.experiment.team import Team
 from ckflow.experiment.trials import Trials
+from ckflow.farm.dispatch import Farm
 from ckflow.measure.bench import Bench
-from ckflow.measure.machine import open_machine
 from ckflow.model.choices import CONDITIONS
 from ckflow.model.errors import InputError
 from ckflow.model.method import Method
 from ckflow.model.notices import log
 from ckflow.model.point import Point
 from ckflow.model.program import find_program
-from ckflow.model.target import find_targets
 from ckflow.model.values import Config, Scalar, describe
 from ckflow.model.workspace import Workspace
 from ckflow.search.space import Space
@@ -41,18 +41,22 @@ class Tuned:
     is_kept: bool = False
 
 
-def tune(workspace: Workspace, sweep: Sweep, tuning: Tuning, experiment: Experiment, consent: Consent) -> list[Tuned]:
+def tune(workspace: Workspace, sweep: Sweep, tuning: Tuning, experiment: Experiment, spread: Spread) -> list[Tuned]:
+    """Boards that do not share the search each have their own, one after another."""
     tuning = dataclasses.replace(tuning, objectives=objectives_for(sweep.program, tuning.objectives))
-    results = []
-    for target in find_targets(workspace, sweep.targets):
-        with open_machine(workspace, target, consent) as machine:
-            bench = Bench(sweep.program, machine, sweep.device, sweep.deps)
-            how = _tune_parts if bench.has_hook("parts") else _tune_whole
-            results += how(bench, sweep, tuning, Ledger(experiment))
+    members, results = local_members(workspace, sweep, spread.consent), []
+    sample = sweep.program.defaults() | {name: values[0] for name, values in sweep.cases[0].items()}
+    for group in [members] if spread.split else [[member] for member in members]:
+        with Farm(group, [(sample, sweep.method)], shared=len(group) > 1) as farm:
+            team = Team(farm, Ledger(experiment), spread.unlike)
+            results += (_tune_parts if team.take_up(sweep).has_hook("parts") else _tune_whole)(team, sweep, tuning)
+            team.checks.report()
+    log_summary(members)
     return results
 
 
-def _tune_whole(bench: Bench, sweep: Sweep, tuning: Tuning, ledger: Ledger) -> list[Tuned]:
+def _tune_whole(team: Team, sweep: Sweep, tuning: Tuning) -> list[Tuned]:
+    bench = team.take_up(sweep)
     problems = problems_of(sweep, bench)
     winners = _winners(bench, sweep, problems[0].fixed) if bench.has_hook("search_space") else None
     winners = winners if len(tuning.objectives) == 1 else None
@@ -62,18 +66,20 @@ def _tune_whole(bench: Bench, sweep: Sweep, tuning: Tuning, ledger: Ledger) -> l
             log.info("tuning %d of %d: %s", number + 1, len(problems), describe(problem.fixed))
         stated = _stated(problem.fixed)
         incumbent = winners and winners.find(sweep.program.name, stated)
-        with Progress([name for name, values in problem.space.axes.items() if len(values) > 1]) as progress:
-            trials = Trials(bench, sweep.method, tuning.objectives, ledger, progress)
+        with Progress(
+            [name for name, values in problem.space.axes.items() if len(values) > 1], len(team.names)
+        ) as progress:
+            trials = Trials(team, bench, sweep.method, tuning.objectives, progress)
             seconds = (deadline - time.monotonic()) / (len(problems) - number)
             verdicts.append(search(trials, problem, tuning, seconds, incumbent.settings if incumbent else None))
         if winners and (point := verdicts[-1].winner):
             settings = problem.settings(point.choices) if point is not verdicts[-1].default else None
             winner = Winner(sweep.program.name, stated, dict(settings), point.uid) if settings else None
             winners.set(sweep.program.name, stated, winner)
-    return [Tuned(sweep.program.name, bench.machine.name, tuning.objectives, verdicts, winners is not None)]
+    return [Tuned(sweep.program.name, ", ".join(team.names), tuning.objectives, verdicts, winners is not None)]
 
 
-def _tune_parts(bench: Bench, sweep: Sweep, tuning: Tuning, ledger: Ledger) -> list[Tuned]:
+def _tune_parts(team: Team, sweep: Sweep, tuning: Tuning) -> list[Tuned]:
     """A program's parts, such as a network's layers, are tuned as problems of another program."""
     if len(tuning.objectives) > 1:
         raise InputError(f"{sweep.program.name} is tuned part by part, for time, so it takes one objective.")
@@ -82,6 +88,7 @@ def _tune_parts(bench: Bench, sweep: Sweep, tuning: Tuning, ledger: Ledger) -> l
         for case in sweep.cases
         for fixed in split_case(sweep, case, conditions_are_fixed=True)[0]
     ]
+    bench = team.take_up(sweep)
     parts: list[list[Config]] = []
     for config in wholes:
         name, problems = bench.call_hook("parts", bench.setup(config, sweep.method).setting)
@@ -92,17 +99,16 @@ def _tune_parts(bench: Bench, sweep: Sweep, tuning: Tuning, ledger: Ledger) -> l
     deps = {role: env for role, env in sweep.deps.items() if role in program.deps}
     inner = dataclasses.replace(sweep, program=program, cases=cases, constraints=[], deps=deps)
     for_time = dataclasses.replace(tuning, objectives=objectives_for(program, ()))
-    results = _tune_whole(Bench(program, bench.machine, sweep.device, deps), inner, for_time, ledger)
-
-    bench, verdicts = Bench(sweep.program, bench.machine, sweep.device, sweep.deps), []  # one that sees the winners
+    results = _tune_whole(team, inner, for_time)
+    bench, verdicts = team.take_up(sweep), []
     for config, problems in zip(wholes, parts, strict=True):
         with Progress([]) as progress:
-            verdict = _check_whole(Trials(bench, sweep.method, tuning.objectives, ledger, progress), config, tuning)
+            verdict = _check_whole(Trials(team, bench, sweep.method, tuning.objectives, progress), config, tuning)
         if verdict.default and verdict.winner is verdict.default:
             for problem in problems:
                 _winners(bench, sweep, config).set(name, _stated(problem), None)
         verdicts.append(verdict)
-    return [*results, Tuned(sweep.program.name, bench.machine.name, tuning.objectives, verdicts, True)]
+    return [*results, Tuned(sweep.program.name, ", ".join(team.names), tuning.objectives, verdicts, True)]
 
 
 def _check_whole(trials: Trials, config: dict[str, Scalar], tuning: Tuning) -> Verdict:

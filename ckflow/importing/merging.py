@@ -20,7 +20,7 @@ from ckflow.model.errors import InputError
 from ckflow.model.files import check_name, is_name, read_text, slug
 from ckflow.model.notices import log
 from ckflow.model.point import Point
-from ckflow.store.experiments import COLUMNS_FILE, Store
+from ckflow.store.experiments import ASIDE, COLUMNS_FILE, Store
 from ckflow.store.points import decode_point
 
 MAX_UNPACKED_BYTES = 2 << 30
@@ -77,7 +77,7 @@ def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds
 
 def _search(finds: Finds, root: Path, name: str, *, keep_names: bool) -> None:
     for place, folders, names in os.walk(root):
-        folders[:] = sorted(folder for folder in folders if folder[0] != "." and folder != "superseded")
+        folders[:] = sorted(folder for folder in folders if folder[0] != "." and folder not in ASIDE)
         folder, by_uid = Path(place), defaultdict(list)
         files = [path for file in sorted(names) if file[0] != "." and (path := folder / file).is_file()]
         for path in files:

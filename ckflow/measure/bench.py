@@ -95,7 +95,7 @@ class Bench:
             setting.details,
             {role: env.fingerprint for role, env in setting.deps.items()},
             setting.offer and setting.offer.device.key,
-            self._platform_key(),
+            self.platform_key(),
             method.deciding(),
         )
         return Setup(setting, method, recipe, files, deps, source, identity)
@@ -129,13 +129,9 @@ class Bench:
             source |= {"build": recipe.key, "flags": recipe.flags}
         if problem := [name for name, choice in program.choices.items() if not choice.tune]:
             source["problem"] = problem
-        home = str(Path.home())
-        return files, {
-            **source,
-            "folder": str(program.folder).replace(home + os.sep, "~/", 1) if home != "/" else str(program.folder),
-        }
+        return files, {**source, "folder": public_folder(program.folder)}
 
-    def _platform_key(self) -> list[object]:
+    def platform_key(self) -> list[object]:
         features = self.machine.features
         steady = ("core", "cpus", "offline", "max_mhz", "limit_mhz", "governor")
         clusters = [[cluster.get(key) for key in steady] for cluster in features["cpu"]["clusters"]]
@@ -157,6 +153,11 @@ class Bench:
             link.depot.must(f"cp -Rp {quote(original)} {quote(folder)}", f"copy {self.program.name}")
             self._folders[key] = folder
         return self._folders[key]
+
+
+def public_folder(folder: Path) -> str:
+    home = str(Path.home()).rstrip(os.sep)
+    return f"~{str(folder).removeprefix(home)}" if home and folder.is_relative_to(home) else str(folder)
 
 
 @functools.cache

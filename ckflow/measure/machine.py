@@ -2,7 +2,6 @@
 
 import contextlib
 import socket
-import time
 from collections.abc import Iterator
 from shlex import quote
 from typing import Any
@@ -18,7 +17,7 @@ from ckflow.board.timing import Stopwatch
 from ckflow.build.tools import C_COMPILER, build_tool
 from ckflow.deps.env import Env
 from ckflow.deps.resolver import Consent, Resolver, refuse
-from ckflow.model.errors import CkflowError, LinkError
+from ckflow.model.errors import CkflowError
 from ckflow.model.hashing import hash_of
 from ckflow.model.requirement import Requirement
 from ckflow.model.target import Target
@@ -62,19 +61,11 @@ class Machine:
         self.pinner = Pinner(self.link, self.snapshot)
         self.thermometers, self.energy_meters = Thermometers(self.snapshot), EnergyMeters(self.snapshot)
 
-    def retake(self, patience_s: float) -> None:
-        """After a lost link or a reboot. Raises LinkError if the board stays silent that long."""
+    def retake(self) -> None:
+        """After a lost link or a reboot."""
         self.stopwatch.lease.release()
         self.link.depot.forget()
-        deadline, pause_s = time.monotonic() + patience_s, 0.25
-        while True:
-            try:
-                return self._take(wait=True)
-            except LinkError:
-                if time.monotonic() + pause_s > deadline:
-                    raise
-                time.sleep(pause_s)
-                pause_s = min(2 * pause_s, 10)
+        self._take(wait=True)
 
     def give_back(self) -> None:
         try:

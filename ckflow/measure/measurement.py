@@ -180,12 +180,12 @@ class Measurement:
             }
             method |= {"stopped": self.stopped, "main": self._main_metrics() + ["energy_j"] * ("energy_j" in energy)}
             names = list(dict.fromkeys([*self._main_metrics(), *self._values]))
-            warnings += symptoms(self.characteristic(self._watched()))
-            warnings += busy_symptoms(self._others_s, self._spent_s, self.machine.features["cpu"]["count"])
             if self._log_is_cut and any(metric.pattern for metric in self.program.metrics.values()):
                 warnings.append(
                     "long output: only its first and last MB were searched. Print less, or use $CKFLOW_RESULT."
                 )
+            warnings += symptoms(self.characteristic(self._watched()))
+            warnings += busy_symptoms(self._others_s, self._spent_s, self.machine.features["cpu"]["count"])
         offer = setup.setting.offer
         return Point(
             format=FORMAT,

@@ -88,4 +88,10 @@ def find_target(workspace: Workspace, name: str) -> Target:
 
 
 def find_targets(workspace: Workspace, names: Sequence[str]) -> list[Target]:
-    return [*{name: find_target(workspace, name) for name in names}.values()]
+    """By name or, where no target has that name, by tag. With no names, this machine."""
+    found = []
+    for name in names or [LOCAL]:
+        is_name = name == LOCAL or target_file(workspace, name).exists()
+        tagged = [] if is_name else [target for target in all_targets(workspace) if name in target.tags]
+        found += tagged or [find_target(workspace, name)]
+    return [*{target.name: target for target in found}.values()]

@@ -21,6 +21,8 @@ from ckflow.model.workspace import Workspace
 from ckflow.store.points import encode_point, read_point
 
 COLUMNS_FILE, _IMPORTED = ".columns", ".imported"
+#: Folders within an experiment whose points do not count.
+ASIDE = ("superseded", "checks")
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,9 @@ class Experiment:
             entry.path for entry in os.scandir(self.folder) if entry.name.endswith(".json") and entry.name[0] != "."
         ]
 
-    def stream(self) -> Iterator[Point]:
+    def stream(self, paths: Sequence[str] | None = None) -> Iterator[Point]:
         """Its points in no order. A file that cannot be read is named and left alone."""
-        for path in self.files():
+        for path in self.files() if paths is None else paths:
             try:
                 yield read_point(path)
             except FileNotFoundError:
@@ -46,12 +48,12 @@ class Experiment:
             except (InputError, OSError) as error:
                 log.warning("skipped: %s", " ".join(str(error).split()))
 
-    def points(self) -> list[Point]:
+    def points(self, paths: Sequence[str] | None = None) -> list[Point]:
         """Its points, oldest first."""
         # Thousands of points hold the same few descriptions of a platform, so they share one copy.
         shared: dict[bytes, Any] = {}
         points = []
-        for point in self.stream():
+        for point in self.stream(paths):
             for part in (point.features, point.deps):
                 for key, value in part.items():
                     part[key] = shared.setdefault(msgspec.json.encode(value), value)
@@ -60,6 +62,10 @@ class Experiment:
 
     def add(self, point: Point) -> None:
         write_atomically(self.folder / f"{point.uid}.json", encode_point(point), durable=True)
+
+    def add_check(self, point: Point) -> None:
+        """A repeat of one of its points on another board. `show point` finds it, and nothing else counts it."""
+        write_atomically(self.folder / "checks" / f"{point.uid}.json", encode_point(point))
 
     def merge(self, points: Sequence[Point]) -> int:
         """Add points from elsewhere, but none that it has or has had. Gives the number added."""
@@ -163,7 +169,7 @@ class Store:
         places = [
             (experiment, folder)
             for experiment in self.all()
-            for folder in (experiment.folder, experiment.folder / "superseded")
+            for folder in (experiment.folder, *(experiment.folder / name for name in ASIDE))
         ]
         found = {
             path.name: (experiment, path)

@@ -16,7 +16,7 @@ INLINE void multiply_panel(const int vectors, const lanes *panel, lanes *kept, g
         lanes sums[M0][VECTORS];
         global const STORED *lines[M0];
         UNROLL for (int i = 0; i < M0; i++) lines[i] = a + min(row + i, M - 1) * K;
-        FOR_SUMS sums[i][v] = !is_first && DEEP > 0 ? kept[i * VECTORS + v] : (lanes)0;
+        FOR_SUMS sums[i][v] = is_first ? (lanes)0 : kept[i * VECTORS + v];
         if (is_last) FOR_SUMS PREFETCH(c + (first_row + min(row + i, M - 1)) * N + column + v * WIDTH);
         /* While it multiplies, it asks for the next tile's rows of A, and for a strip of the next panel of B. */
         const int strip = (row - top) / M0;
@@ -28,7 +28,7 @@ INLINE void multiply_panel(const int vectors, const lanes *panel, lanes *kept, g
             _Pragma("unroll 2") for (int k = line; k < end; k++)
                 FOR_SUMS sums[i][v] += LOAD(1, lines[i] + k) * panel[k * VECTORS + v];
         }
-        if (!is_last && DEEP > 0) {
+        if (!is_last) {
             FOR_SUMS kept[i * VECTORS + v] = sums[i][v];
         } else if (row + M0 <= M && column + vectors * WIDTH <= N) {
             FOR_SUMS finish_whole(sums[i][v], first_row + row + i, column + v * WIDTH, OUTPUT, SIZES);
@@ -46,6 +46,7 @@ kernel void multiply(global const STORED *restrict a, global const STORED *restr
     lanes panel[K0 * VECTORS], kept[DEEP ? MAX_KEPT / WIDTH : 1];
     for (int first = 0; first < K && top < M; first += slice) {
         const int depth = min(slice, K - first);
+        const bool is_first = DEEP ? !first : true, is_last = DEEP ? first + depth == K : true;
         for (int column = left; column < right; column += N0) {
             global const STORED *from = b + (matrix * K + first) * N + column;
             global const STORED *next = column + N0 < right ? from + N0 : from + depth * N + left - column;
@@ -58,7 +59,7 @@ kernel void multiply(global const STORED *restrict a, global const STORED *restr
             const int needed = BLOCKS(N - column, WIDTH);
 #define PANEL(vectors)                                                                        \
     multiply_panel(vectors, panel, kept + DEEP * (column - left) / WIDTH * row_tiles * M0,     \
-                   a + matrix * M * K + first, next, depth, !first, first + depth == K, top, bottom, \
+                   a + matrix * M * K + first, next, depth, is_first, is_last, top, bottom, \
                    column, matrix * M, OUTPUT, SIZES)
             if (VECTORS > 1 && needed == 1) PANEL(1);
             else if (VECTORS > 2 && needed == 2) PANEL(2);

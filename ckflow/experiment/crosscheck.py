@@ -1,0 +1,70 @@
+"""Measuring a few points on every board that shares the work, to find one that is not like the others after all."""
+
+import statistics
+from collections.abc import Sequence
+
+from ckflow.analysis.ratio import ratio_between
+from ckflow.farm.dispatch import Farm, Task
+from ckflow.farm.stations import Order
+from ckflow.measure.schedules import one_by_one
+from ckflow.model.notices import log
+from ckflow.model.point import Point
+from ckflow.model.values import describe
+from ckflow.store.experiments import Experiment
+
+MOST_CHECKS = 3
+#: Smaller differences are not reported. A single run has no interval, so it must differ by more.
+TOLERANCE, SINGLE_RUN_TOLERANCE = 1.05, 1.25
+
+
+class CrossCheck:
+    def __init__(self, farm: Farm, experiment: Experiment, points: int) -> None:
+        self._farm, self._experiment = farm, experiment
+        self._wanted = min(MOST_CHECKS, 1 + points // (20 * len(farm.members)))
+        self._groups: list[list[Point]] = []
+        self._tasks: dict[Task, list[Point]] = {}
+
+    def offer(self, order: Order, point: Point) -> None:
+        """Only what has worked once is repeated: a configuration that takes a board down must not reach them all."""
+        if point.status != "ok" or len(self._groups) >= self._wanted:
+            return
+        self._groups.append([point])
+        for member in self._farm.members:
+            if member.station.name != point.target and member.is_admitted and member.state in ("idle", "busy"):
+                task = Task([order], one_by_one, member.station.name, is_optional=True)
+                self._tasks[task] = self._groups[-1]
+                self._farm.submit(task)
+
+    def take(self, task: Task, points: Sequence[Point]) -> bool:
+        """Whether the task was a check."""
+        for point in points if task in self._tasks else []:
+            self._tasks[task].append(point)
+            self._experiment.add_check(point)
+        return task in self._tasks
+
+    def report(self) -> None:
+        for points in self._groups:
+            metric = next(iter(points[0].characteristics))
+            working = [point for point in points if metric in point.characteristics]
+            usual = statistics.median_low(point.characteristics[metric].median for point in working)
+            typical = next(point for point in working if point.characteristics[metric].median == usual)
+            others = typical.target if len(points) == 2 else "the others"
+            for point in points:
+                if finding := _disagreement(point, typical, metric, len(points)):
+                    choices = describe(point.choices) or point.program
+                    log.warning(
+                        "%s disagrees with %s at %s: %s (point %s)", point.target, others, choices, finding, point.uid
+                    )
+
+
+def _disagreement(point: Point, typical: Point, metric: str, boards: int) -> str:
+    if metric not in point.characteristics:
+        return point.status
+    for name, measured in point.characteristics.items():
+        usual = typical.characteristics.get(name, measured).median
+        if measured.exact and measured.median != usual:
+            return f"{name} is {measured.median:g}, not {usual:g}"
+    ratio = ratio_between(point, typical, metric, boards)
+    larger = ratio if ratio.value >= 1 else ratio.inverse()
+    is_sure = larger.value > SINGLE_RUN_TOLERANCE if larger.low is None else larger.exceeds(1)
+    return f"its {metric} is {ratio.value:.3g} times as large" if is_sure and larger.value > TOLERANCE else ""

@@ -1,0 +1,1 @@
+"""Measuring on several boards at once: from this host, or through Dask."""

@@ -1,0 +1,74 @@
+"""What a worker needs from the user's machine: the program, packages, tuned settings and data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ckflow.build.sources import folder_files, named_files
+from ckflow.deps.env import Env
+from ckflow.deps.resolver import Consent
+from ckflow.farm.stations import Subject
+from ckflow.measure.machine import open_resolver
+from ckflow.model.hashing import hash_file
+from ckflow.model.target import Target
+from ckflow.model.templates import fill_command
+from ckflow.model.values import Config
+from ckflow.model.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Parcel:
+    """A workspace, less its files' content."""
+
+    #: By place in the workspace: the content's hash, and whether it is executable.
+    files: dict[str, tuple[str, bool]]
+    #: The place of the program's folder. A bare command runs there.
+    folder: str
+    command: str
+    choices: list[str]
+    device: str
+    deps: dict[str, str]
+    #: The places of data, each with the package that detects it and the fingerprint that it should find.
+    data: dict[str, tuple[str, str]]
+
+
+def pack(
+    workspace: Workspace, subject: Subject, configs: Sequence[Config], consent: Consent
+) -> tuple[Parcel, dict[str, Path]]:
+    """Also gives each content's file, by hash."""
+    program, data = subject.program, {}
+    paths: dict[str, Path] = {}
+    folder = f"programs/{'command' if program.is_bare else program.folder.name}"
+    if program.is_bare:
+        for words in {tuple(fill_command(program.command, config)) for config in configs}:
+            named = named_files([*words], program.folder).items()
+            paths |= {f"{folder}/{name}": path for name, path in named if not name.startswith(("/", ".."))}
+    for own in [] if program.is_bare else [program.folder, *(program.folder.parent / name for name in program.shares)]:
+        paths |= {f"programs/{own.name}/{name}": path for name, path in folder_files(own, workspace).items()}
+    for kind in ("packages", "tuned"):
+        paths |= {f"{kind}/{name}": path for name, path in folder_files(workspace.root / kind, workspace).items()}
+    for env in _data_envs(workspace, subject, configs, consent):
+        root = Path(env.path)
+        place = f"data/{env.fingerprint}/{root.name}"
+        data[place] = env.package, env.fingerprint
+        for path in [root] if root.is_file() else filter(Path.is_file, root.rglob("*")):
+            paths[str(Path(place, path.relative_to(root)))] = path
+    files = {place: (hash_file(path), bool(path.stat().st_mode & 0o100)) for place, path in paths.items()}
+    command = str(program.command) * program.is_bare
+    parcel = Parcel(files, folder, command, [*program.choices], subject.device, dict(subject.deps), data)
+    return parcel, {files[place][0]: path for place, path in paths.items()}
+
+
+def _data_envs(workspace: Workspace, subject: Subject, configs: Sequence[Config], consent: Consent) -> list[Env]:
+    """Those that the user's machine would choose. Tools and drivers are found on each worker's own board."""
+    needs = {(role, need.for_config(config)) for role, need in subject.program.deps.items() for config in configs}
+    with open_resolver(workspace, Target(), consent) as resolver:
+        tags = {tag for package in resolver.packages.values() if package.where == "host" for tag in package.tags}
+        return [
+            env
+            for role, need in needs
+            if tags & set(need.tags)
+            for env in ([resolver.named(subject.deps[role], need)] if role in subject.deps else resolver.matches(need))[
+                :1
+            ]
+        ]
