@@ -1,11 +1,9 @@
 """The best configuration for each problem."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ckflow.analysis.objectives import Objective
-from ckflow.analysis.rows import Rows
 from ckflow.model.point import Point
 
 
@@ -15,20 +13,6 @@ class Placed:
     is_best: bool
     #: How much worse than the best it is, as a share of the best.
     behind: float
-
-
-def problem_keys(rows: Rows) -> list[str]:
-    """The choices that state a problem, such as a shape, and that vary."""
-    stated = {name for point in rows.points for name in point.source.get("problem", ())}
-    return [name for name in rows.varying_choices() if name in stated]
-
-
-def grouped(rows: Rows, keys: Sequence[str]) -> dict[tuple[object, ...], list[Point]]:
-    getters = [rows.getter(rows.check(key)) for key in keys]
-    groups: dict[tuple[object, ...], list[Point]] = defaultdict(list)
-    for point in rows.points:
-        groups[tuple(get(point) for get in getters)].append(point)
-    return groups
 
 
 def best_of(points: Sequence[Point], objective: Objective, tolerance: float) -> list[Placed]:

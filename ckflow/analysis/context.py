@@ -63,7 +63,7 @@ class Contexts:
             follows = "command" in point.source or "tuned" in point.details
             key = (point.program, point.target, point.source.get("hash"), point.source.get("command"),
                    follows and frozenset(point.choices.items()), point.details.get("tuned", {}).get("id"),
-                   *point.deps, *map(id, point.features.values()), *map(id, point.deps.values()))  # fmt: skip
+                   id(point.features), id(point.deps))  # fmt: skip
             if key not in self._cases:
                 self._cases[key] = self._case(point)
             self._of[id(point)] = self._cases[key].facts

@@ -1,5 +1,6 @@
 """Points as flat rows: what filters, sorting, tables and data frames work on."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
@@ -90,6 +91,18 @@ class Rows:
         return [
             name for name in self.choices if any(point.choices.get(name) != first.get(name) for point in self.points)
         ]
+
+    def problem_keys(self) -> list[str]:
+        """The choices that state a problem, such as a shape, and that vary."""
+        stated = _union(point.source.get("problem", ()) for point in self.points)
+        return [name for name in self.varying_choices() if name in stated]
+
+    def grouped(self, keys: Sequence[str]) -> dict[tuple[object, ...], list[Point]]:
+        getters = [self.getter(self.check(key)) for key in keys]
+        groups: dict[tuple[object, ...], list[Point]] = defaultdict(list)
+        for point in self.points:
+            groups[tuple(get(point) for get in getters)].append(point)
+        return groups
 
     def main_metrics(self) -> list[str]:
         listed = _union(

@@ -19,7 +19,7 @@ def compare(
     Each is an experiment, a point's id, or one value of a key: target=hikey, or EXPERIMENT:library=18.03.
     """
     from ckflow.analysis import comparison
-    from ckflow.cli.output import check_gate, print_comparison
+    from ckflow.cli.judging import check_gate, print_comparison
     from ckflow.experiment.sides import find_side
     from ckflow.model.workspace import Workspace
     from ckflow.store.experiments import Store

@@ -1,5 +1,6 @@
 """The ckflow command."""
 
+import gc
 import os
 import signal
 import sys
@@ -56,6 +57,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    gc.set_threshold(50_000)  # by default, reading many points spends a third of its time looking for cycles
     # Tidy up after these as after Ctrl-C, unless nohup has asked for them to be ignored.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) != signal.SIG_IGN:

@@ -3,21 +3,19 @@
 import shutil
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 import msgspec
 
-from ckflow.analysis.comparison import Comparison
 from ckflow.analysis.rows import Rows
-from ckflow.model.errors import CkflowError
-from ckflow.model.notices import count
 from ckflow.model.point import Point
-from ckflow.report.comparison import comparison_record, comparison_tables
 from ckflow.report.points import data_table, points_table
-from ckflow.report.rankings import Ranking
 from ckflow.report.table import FORMATS, WIDTH, Table, as_plain
 from ckflow.store.points import encode_points
+
+if TYPE_CHECKING:
+    from ckflow.report.rankings import Ranking  # brings NumPy, which is slow to import
 
 
 def print_table(table: Table, form: str) -> None:
@@ -49,7 +47,7 @@ def print_points(
 
 
 def print_ranking(
-    whole: Rows, ranking: Ranking, form: str, title: str, sort: Sequence[str], columns: Sequence[str]
+    whole: Rows, ranking: "Ranking", form: str, title: str, sort: Sequence[str], columns: Sequence[str]
 ) -> None:
     rows = whole.only([point for point, _ in ranking.marked])
     rows.sort(sort)
@@ -62,13 +60,3 @@ def print_ranking(
 
 def exit_code(points: Sequence[Point]) -> int:
     return int(any(point.status != "ok" for point in points))
-
-
-def print_comparison(comparison: Comparison, form: str) -> None:
-    tables = comparison_tables(comparison, for_programs=form == "csv")
-    print_tables(tables, form, comparison_record(comparison))
-
-
-def check_gate(comparison: Comparison, allowed: float | None) -> None:
-    if allowed is not None and (breaches := sum(one.breaches(allowed) for one in comparison.judgements)):
-        raise CkflowError(f"B fails, or is over {allowed:g}% worse, in {count(breaches, 'pair')}.")

@@ -27,7 +27,8 @@ def replay(
     """Measure a stored point again, list what has changed, and give a verdict."""
     from ckflow.analysis.comparison import Side, compare
     from ckflow.analysis.rows import Rows
-    from ckflow.cli.output import check_gate, exit_code, print_comparison, print_points
+    from ckflow.cli.judging import check_gate, print_comparison
+    from ckflow.cli.output import exit_code, print_points
     from ckflow.experiment.crew import Spread
     from ckflow.experiment.replaying import replay_request
     from ckflow.experiment.running import run_sweep

@@ -7,7 +7,8 @@ from ckflow.analysis.rows import Rows, figure
 from ckflow.experiment.searching import Verdict
 from ckflow.experiment.tuning import Tuned
 from ckflow.model.values import describe
-from ckflow.report.points import SHORT_UID, figure_text, points_table, ratio_text
+from ckflow.report.comparison import ratio_text
+from ckflow.report.points import SHORT_UID, figure_text, points_table
 from ckflow.report.table import Column, Table
 
 

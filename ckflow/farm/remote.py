@@ -1,8 +1,8 @@
 """The user's side of a Dask farm: a station whose board is attached to a worker."""
 
-import asyncio
 import contextlib
 import secrets
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
@@ -63,14 +63,15 @@ class RemoteStation:
     def _call(self, method: str, *arguments: object) -> Any:
         gone = LinkError(f"the worker of {self.name} is gone.")
         try:
-            # A future that is dropped is cancelled, so Dask never runs a task again behind the farm's back.
+            # It is bound to one worker, so Dask never runs it again behind the farm's back.
             future = self._client.submit(_Call(method, arguments), workers=[self._address], pure=False)
-            while True:
-                with contextlib.suppress(TimeoutError, asyncio.TimeoutError):
-                    reply: worker.Reply = future.result(timeout=1)
-                    break
+            done = threading.Event()
+            future.add_done_callback(lambda _: done.set())
+            # A task that is bound to a dead worker would wait for ever.
+            while not done.wait(1):
                 if self._address not in self._workers():
                     raise gone
+            reply: worker.Reply = future.result()
         except _BROKEN:
             raise gone from None
         for level, message in reply.notices:

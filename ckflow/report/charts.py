@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ckflow.analysis.best import best_of, grouped, problem_keys
+from ckflow.analysis.best import best_of
 from ckflow.analysis.objectives import Objective, costs_of, main_objectives, pareto_front
 from ckflow.analysis.rows import Rows
 from ckflow.model.point import Point
@@ -49,7 +49,7 @@ class Charts:
         self.rows, self.objectives, self.varying = rows, main_objectives(rows), rows.varying_choices()
         self.goal = self.objectives[0]
         self.points = [point for point in rows.points if self.goal.cost(point) is not None]
-        groups = grouped(rows.only(self.points), rows.circumstances()).items()
+        groups = rows.only(self.points).grouped(rows.circumstances()).items()
         #: Points in like circumstances, with their name and colour.
         self.series = [
             (_text(", ".join(str(value or "none") for value in key) or points[0].program), colour, points)
@@ -194,8 +194,8 @@ class Charts:
     def progress(self) -> Chart | None:
         if not (trials := [point for point in self.points if point.method.get("purpose") == "search"]):
             return None
-        traces, keys = [], [*self.rows.circumstances(), *problem_keys(self.rows)]
-        searches = grouped(self.rows.only(trials), [key for key in keys if key in self.rows.only(trials)])
+        traces, keys = [], [*self.rows.circumstances(), *self.rows.problem_keys()]
+        searches = self.rows.only(trials).grouped([key for key in keys if key in self.rows.only(trials)])
         for (key, points), colour in zip(searches.items(), itertools.cycle(COLOURS)):
             name, xs = _text(" ".join(map(as_text, key)) or "trials"), [*range(1, len(points) + 1)]
             ys = self._values(points, self.goal, "y", colour)["y"]

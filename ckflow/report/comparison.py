@@ -5,15 +5,20 @@ from collections.abc import Sequence
 from typing import Any
 
 from ckflow.analysis.comparison import Comparison, Judgement, Side
-from ckflow.analysis.ratio import were_interleaved
+from ckflow.analysis.ratio import Ratio, were_interleaved
 from ckflow.analysis.rows import figure
 from ckflow.model.notices import count
 from ckflow.model.point import Point
 from ckflow.model.values import describe
-from ckflow.report.points import SHORT_UID, figure_text, ratio_text, warning_notes
+from ckflow.report.points import SHORT_UID, figure_text, warning_notes
 from ckflow.report.table import Column, Table
 
 MOST_LISTED = 20
+
+
+def ratio_text(ratio: Ratio) -> str:
+    interval = "" if ratio.low is None or ratio.low == ratio.high else f" ({ratio.low:.3g} to {ratio.high:.3g})"
+    return f"{ratio.value:.3g}x{interval}"
 
 
 def comparison_record(comparison: Comparison) -> dict[str, Any]:

@@ -9,7 +9,6 @@ from typing import Any
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from ckflow.analysis.best import grouped
 from ckflow.analysis.context import clock_of
 from ckflow.analysis.rows import Rows
 from ckflow.model.point import Point
@@ -30,7 +29,7 @@ def report_page(rows: Rows, title: str) -> str:
         total=len(rows.points),
         dates=" to ".join(dict.fromkeys([*dates[:1], *dates[-1:]])),
         platforms=_platforms(rows.points),
-        sections=[_section(rows.only(points)) for points in grouped(rows, ["program"]).values()],
+        sections=[_section(rows.only(points)) for points in rows.grouped(["program"]).values()],
         plotly=get_plotlyjs(),
         version=version("ckflow"),
     )

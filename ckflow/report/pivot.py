@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from ckflow.analysis.best import grouped
 from ckflow.analysis.rows import Rows, figure
 from ckflow.model.errors import InputError
 from ckflow.model.point import Point
@@ -20,7 +19,7 @@ def pivot_table(rows: Rows, name: str, keys: Sequence[str]) -> Table:
     if metric not in rows.metrics:
         raise InputError(f"these points have no metric '{metric}'.", f"They have: {', '.join(rows.metrics) or 'none'}")
     sides = [*(key for key in [*rows.telling, *rows.varying_choices()] if key not in (down, across)), down]
-    cells = grouped(rows, [*sides, across])
+    cells = rows.grouped([*sides, across])
     lines = sorted({key[:-1] for key in cells}, key=lambda line: [*map(sort_key, line)])
     columns = [Column(side, [line[number] for line in lines]) for number, side in enumerate(sides)]
     for value in sorted({key[-1] for key in cells}, key=sort_key):

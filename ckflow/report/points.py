@@ -4,8 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
-from ckflow.analysis.best import problem_keys
-from ckflow.analysis.ratio import Ratio
 from ckflow.analysis.rows import STATISTICS, Rows, figure
 from ckflow.model.notices import count
 from ckflow.model.point import Characteristic, imprecision
@@ -34,11 +32,6 @@ def figure_text(measured: Characteristic | None) -> str:
     return f"{number(measured.median)} {mark}±{width * 100:.{1 if width < 0.0995 else 0}f}%"
 
 
-def ratio_text(ratio: Ratio) -> str:
-    interval = "" if ratio.low is None or ratio.low == ratio.high else f" ({ratio.low:.3g} to {ratio.high:.3g})"
-    return f"{ratio.value:.3g}x{interval}"
-
-
 def column_for(rows: Rows, key: str) -> Column:
     get = rows.getter(rows.check(key))
     values = [get(point) for point in rows.points]
@@ -57,7 +50,7 @@ def column_for(rows: Rows, key: str) -> Column:
 
 def brief_choices(rows: Rows, varying: Sequence[str]) -> list[str]:
     """Many kernel knobs give way to the program's own summary of them."""
-    problem = problem_keys(rows)
+    problem = rows.problem_keys()
     return [*problem, "settings"] if "settings" in rows.facts and len(varying) - len(problem) > 4 else list(varying)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ckflow.analysis.best import best_of, grouped, problem_keys
+from ckflow.analysis.best import best_of
 from ckflow.analysis.objectives import Objective, near_front, pareto_front
 from ckflow.analysis.rows import Rows
 from ckflow.model.point import Point
@@ -31,8 +31,8 @@ class Ranking:
 
 
 def best_ranking(rows: Rows, objective: Objective, per: Sequence[str], tolerance: float, per_problem: bool) -> Ranking:
-    keys = [*rows.circumstances(), *per, *problem_keys(rows) * per_problem]
-    placed = [one for points in grouped(rows, keys).values() for one in best_of(points, objective, tolerance / 100)]
+    keys = [*rows.circumstances(), *per, *rows.problem_keys() * per_problem]
+    placed = [one for points in rows.grouped(keys).values() for one in best_of(points, objective, tolerance / 100)]
     note = f"The best {objective.metric}{_each(keys)}, and those within {tolerance:g}% of it."
     if any(one.point.method.get("purpose") == "search" for one in placed):
         note += " A brief trial of tune's search does not displace a leader that was measured again."
@@ -45,7 +45,7 @@ def best_ranking(rows: Rows, objective: Objective, per: Sequence[str], tolerance
 
 def pareto_ranking(rows: Rows, objectives: Sequence[Objective], per: Sequence[str], pool: bool) -> Ranking:
     keys, marked = [*rows.circumstances() * (not pool), *per], []
-    for points in grouped(rows, keys).values():
+    for points in rows.grouped(keys).values():
         if front := pareto_front(points, objectives):
             near = near_front(points, front, objectives)
             both = [(point, "yes") for point in front] + [(point, "within noise") for point in near]
@@ -56,7 +56,7 @@ def pareto_ranking(rows: Rows, objectives: Sequence[Objective], per: Sequence[st
 
 
 def _settings(rows: Rows) -> list[str]:
-    return [*problem_keys(rows), "settings"] if "settings" in rows.facts else rows.varying_choices()
+    return [*rows.problem_keys(), "settings"] if "settings" in rows.facts else rows.varying_choices()
 
 
 def _each(keys: Sequence[str]) -> str:

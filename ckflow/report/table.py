@@ -65,13 +65,22 @@ def one_line(value: object) -> str:
 
 
 def _width(text: str) -> int:
-    return len(text) if text.isascii() or "±" in text else cell_len(text)
+    return _widest([text])
+
+
+def _is_narrow(cells: Sequence[str]) -> bool:
+    """Whether each character takes one column."""
+    return "".join(cells).replace("±", "").isascii()
+
+
+def _widest(cells: Sequence[str]) -> int:
+    return max(map(len if _is_narrow(cells) else cell_len, cells))
 
 
 def as_plain(table: Table, width: int = WIDTH) -> str:
     """Laid out here, because rich takes seconds over thousands of rows."""
     columns = [(column, column.cells()) for column in table.columns]
-    content = [max(map(_width, [*cells, one_line(column.unit)])) for column, cells in columns]
+    content = [_widest([*cells, one_line(column.unit)]) for column, cells in columns]
     sizes = [max(size, _width(one_line(column.key))) for size, (column, _) in zip(content, columns, strict=True)]
 
     def excess() -> int:
@@ -96,7 +105,11 @@ def as_plain(table: Table, width: int = WIDTH) -> str:
     rows = [*zip(*([""] * (height - len(stack)) + stack for stack in stacks), strict=True)]
     rows += zip(*(cells for _, cells in columns), strict=True)
     aligns = [column.is_number for column, _ in columns]
-    lines = [line for row in rows for line in _lines(row, sizes, aligns)]
+    form = _GAP.join(f"{{:{'>' if right else '<'}{size}}}" for size, right in zip(sizes, aligns, strict=True))
+    full, lines = len(form.format(*[""] * len(sizes))), []
+    for row in rows:
+        line = form.format(*row)
+        lines += [line.rstrip()] if len(line) == full and _is_narrow([line]) else _lines(row, sizes, aligns)
     notes = [*table.notes, *[f"Not shown: {', '.join(hidden)}. Use --columns or --format csv."] * bool(hidden)]
     above, below = (
         [line for text in part for line in textwrap.wrap(one_line(text), width)] for part in ([table.title], notes)

@@ -9,9 +9,6 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from shlex import quote
-from typing import Any
-
-import msgspec
 
 from ckflow.model.errors import CkflowError, InputError, did_you_mean
 from ckflow.model.files import check_name, slug, write_atomically
@@ -38,7 +35,7 @@ class Experiment:
             entry.path for entry in os.scandir(self.folder) if entry.name.endswith(".json") and entry.name[0] != "."
         ]
 
-    def stream(self, paths: Sequence[str] | None = None) -> Iterator[Point]:
+    def _stream(self, paths: Sequence[str] | None = None) -> Iterator[Point]:
         """Its points in no order. A file that cannot be read is named and left alone."""
         for path in self.files() if paths is None else paths:
             try:
@@ -50,15 +47,7 @@ class Experiment:
 
     def points(self, paths: Sequence[str] | None = None) -> list[Point]:
         """Its points, oldest first."""
-        # Thousands of points hold the same few descriptions of a platform, so they share one copy.
-        shared: dict[bytes, Any] = {}
-        points = []
-        for point in self.stream(paths):
-            for part in (point.features, point.deps):
-                for key, value in part.items():
-                    part[key] = shared.setdefault(msgspec.json.encode(value), value)
-            points.append(point)
-        return sorted(points, key=lambda point: (point.created, point.uid))
+        return sorted(self._stream(paths), key=lambda point: (point.created, point.uid))
 
     def add(self, point: Point) -> None:
         write_atomically(self.folder / f"{point.uid}.json", encode_point(point), durable=True)

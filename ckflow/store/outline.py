@@ -1,8 +1,8 @@
 """The keys of a point's open-ended parts that ckflow itself reads. A file that mistypes one is refused on reading."""
 
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct, field
+from msgspec import Struct, field
 
 
 class _Cluster(Struct):
@@ -66,12 +66,8 @@ class _Details(Struct):
     tuned: _Tuned = field(default_factory=_Tuned)
 
 
-class Outline(Struct):
-    #: It becomes a file's name.
-    uid: Annotated[str, Meta(pattern=r"^[0-9a-f]{16}\Z")]
-    features: _Features
-    deps: dict[str, _Dependency]
-    source: _Source = field(default_factory=_Source)
-    method: _Method = field(default_factory=_Method)
-    conditions: _Conditions = field(default_factory=_Conditions)
-    details: _Details = field(default_factory=_Details)
+#: By the name of the part.
+OUTLINES: dict[str, Any] = {
+    "features": _Features, "deps": dict[str, _Dependency], "source": _Source, "method": _Method,
+    "conditions": _Conditions, "details": _Details,
+}  # fmt: skip

@@ -1,15 +1,18 @@
 """One point in one JSON file."""
 
+import functools
 import math
+import os
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated, Any
 
 import msgspec
 
 from ckflow.model.errors import InputError
 from ckflow.model.point import FORMAT, Point
-from ckflow.store.outline import Outline
+from ckflow.store.outline import OUTLINES
 
 MAX_POINT_BYTES = 64 << 20
 
@@ -18,8 +21,27 @@ class _Header(msgspec.Struct):
     format: int
 
 
-_decode = msgspec.json.Decoder(Point).decode
-_decode_outline = msgspec.json.Decoder(Outline).decode
+def _stored_field(field: msgspec.structs.FieldInfo) -> tuple[Any, ...]:
+    if field.name in OUTLINES:
+        return (field.name, msgspec.Raw) if field.required else (field.name, msgspec.Raw, msgspec.Raw(b"{}"))
+    if field.name == "uid":  # it becomes a file's name
+        return field.name, Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")]
+    return field.name, field.type, msgspec.field(default=field.default, default_factory=field.default_factory)
+
+
+#: A point whose open-ended parts are still text.
+_Stored = msgspec.defstruct("_Stored", map(_stored_field, msgspec.structs.fields(Point)), kw_only=True, gc=False)
+_decode = msgspec.json.Decoder(_Stored).decode
+
+
+@functools.lru_cache(maxsize=2000)
+def _decode_part(name: str, text: bytes) -> Any:
+    """Thousands of points have the same platform and dependencies, so they share one copy. Do not change it."""
+    try:
+        msgspec.json.decode(text, type=OUTLINES[name])
+    except msgspec.ValidationError as error:
+        raise msgspec.ValidationError(f"in {name}: {error}") from None
+    return msgspec.json.decode(text)
 
 
 def encode_point(point: Point) -> bytes:
@@ -30,18 +52,19 @@ def encode_point(point: Point) -> bytes:
 
 
 def read_point(path: Path | str) -> Point:
-    with open(path, "rb") as file:  # noqa: PTH123 - making Path objects would take a tenth of a large read
-        if file.seek(0, 2) > MAX_POINT_BYTES:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - making Path objects would take a tenth of a large read
+        if os.fstat(file.fileno()).st_size > MAX_POINT_BYTES:
             raise InputError(f"{path} is larger than a point's limit of {MAX_POINT_BYTES >> 20} MB.")
-        file.seek(0)
-        return decode_point(file.read(), path)
+        return decode_point(file.readall(), path)
 
 
 def decode_point(content: bytes, path: Path | str) -> Point:
     try:
-        point = _decode(content)
-        _check_format(path, point.format)
-        _decode_outline(content)
+        fields = msgspec.structs.asdict(_decode(content))
+        _check_format(path, fields["format"])
+        for name in OUTLINES:
+            fields[name] = _decode_part(name, bytes(fields[name]))
+        point = Point(**fields)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         _check_format(path, _format_of(content))
         raise InputError(f"{path} is not a whole point: {error}.") from None
