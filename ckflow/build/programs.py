@@ -150,6 +150,11 @@ class Builder:
                 f"cd {quote(job.folder)} || exit\n{job.setup}{join(job.words)} 2>&1", job.timeout_s
             )
             failed, said, seconds = done.code != 0, (done.stdout + done.stderr)[-2000:], time.perf_counter() - start
+        # That is no fault of this configuration, so it must not be stored as one.
+        if failed and "No space left on device" in said:
+            raise CkflowError(
+                f"the disk of {builder.target.name} is full.", "Free ckflow's share: ckflow clean [-t TARGET]"
+            )
         if failed:
             raise BuildFailed("the build failed", said)
         return seconds

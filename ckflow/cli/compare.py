@@ -1,12 +1,12 @@
 import click
 
-from ckflow.cli import options
+from ckflow.cli import completion, options
 
 
 @click.command(epilog="Example: ckflow compare before after --fail-if-worse 5")
-@click.argument("a")
-@click.argument("b")
-@click.option("-e", "--experiment", help="Where KEY=VALUE looks. [the latest]")
+@click.argument("a", shell_complete=completion.experiments)
+@click.argument("b", shell_complete=completion.experiments)
+@click.option("-e", "--experiment", shell_complete=completion.experiments, help="Where KEY=VALUE looks. [the latest]")
 @click.option("--metric", "metrics", multiple=True, callback=options.key_list, metavar="METRIC", help="[the first]")
 @options.where
 @options.gate

@@ -4,14 +4,19 @@ from pathlib import Path
 
 import click
 
-from ckflow.cli import options
+from ckflow.cli import completion, options
 
 _FILE = click.Path(dir_okay=False, path_type=Path)
 
 
 @click.command("import", epilog="Example: ckflow import results.tar.gz -e published")
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path), metavar="PATH...")
-@click.option("-e", "--experiment", help="Store the points here. [named after the file or folder]")
+@click.option(
+    "-e",
+    "--experiment",
+    shell_complete=completion.experiments,
+    help="Store the points here. [named after the file or folder]",
+)
 @options.output_format
 def import_points(paths: tuple[Path, ...], experiment: str | None, form: str) -> int:
     """Add points from ckflow, CK, hyperfine or the Arm Compute Library. Nothing in them is run."""
@@ -35,7 +40,7 @@ def import_points(paths: tuple[Path, ...], experiment: str | None, form: str) ->
 
 
 @click.command(epilog="Example: ckflow export my-sweep -o my-sweep.tar.gz")
-@click.argument("name", required=False)
+@click.argument("name", shell_complete=completion.experiments, required=False)
 @click.option("-o", "--output", required=True, type=_FILE, help="A .csv, .json, .md, .tar.gz, .tar.xz or .zip file.")
 @options.where
 @options.arrangement
@@ -55,7 +60,7 @@ def export(name: str | None, output: Path, where: tuple[str, ...], sort: list[st
 
 
 @click.command(epilog="Example: ckflow report my-sweep published -o report.html")
-@click.argument("names", nargs=-1, metavar="[NAME]...")
+@click.argument("names", shell_complete=completion.experiments, nargs=-1, metavar="[NAME]...")
 @click.option("-o", "--output", default="report.html", type=_FILE, help="[report.html]")
 @click.option("--title", default="", help="[the experiments' names]")
 @options.where

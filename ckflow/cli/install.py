@@ -1,10 +1,10 @@
 import click
 
-from ckflow.cli import options
+from ckflow.cli import completion, options
 
 
 @click.command(epilog="Example: ckflow install mobilenet-v1 -s multiplier=0.5,1.0 -s resolution=all")
-@click.argument("name", metavar="PACKAGE")
+@click.argument("name", metavar="PACKAGE", shell_complete=completion.packages)
 @options.settings
 @options.yes
 @options.output_format

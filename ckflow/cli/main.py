@@ -9,6 +9,7 @@ from typing import NoReturn
 import click
 
 from ckflow.cli.add import add
+from ckflow.cli.check import check
 from ckflow.cli.clean import clean
 from ckflow.cli.compare import compare
 from ckflow.cli.compile import compile_program
@@ -42,6 +43,7 @@ INTERRUPTED = 130
         add,
         remove,
         clean,
+        check,
         scheduler,
         worker,
     ],

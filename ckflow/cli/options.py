@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from ckflow.cli import completion
 from ckflow.model.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,18 +25,35 @@ settings = click.option(
     "-s",
     "--set",
     "settings",
+    shell_complete=completion.settings,
     multiple=True,
     metavar="KEY=V1,V2",
     help="A choice's values: a list, 1..8, 8..64:8 or all.",
 )
 yes = click.option("--yes", "-y", is_flag=True, help="Download what is missing without asking.")
-subject = click.argument("words", nargs=-1, metavar="[PROGRAM|FOLDER|FILE.yaml]")
+subject = click.argument("words", nargs=-1, shell_complete=completion.subjects, metavar="[PROGRAM|FOLDER|FILE.yaml]")
 deps = click.option("--dep", "deps", multiple=True, metavar="ROLE=ENV", help="Use this env for a dependency.")
-target = click.option("-t", "--target", default="local", help="A board from `ckflow add target`. [this machine]")
-targets = click.option(
-    "-t", "--target", "targets", multiple=True, help="A board from `ckflow add target`, or a tag; may be repeated."
+target = click.option(
+    "-t",
+    "--target",
+    shell_complete=completion.targets,
+    default="local",
+    help="A board from `ckflow add target`. [this machine]",
 )
-experiment = click.option("-e", "--experiment", help="Store the points here, measuring only those that it lacks.")
+targets = click.option(
+    "-t",
+    "--target",
+    "targets",
+    shell_complete=completion.targets,
+    multiple=True,
+    help="A board from `ckflow add target`, or a tag; may be repeated.",
+)
+experiment = click.option(
+    "-e",
+    "--experiment",
+    shell_complete=completion.experiments,
+    help="Store the points here, measuring only those that it lacks.",
+)
 
 
 gate = click.option(

@@ -2,15 +2,20 @@ import dataclasses
 
 import click
 
-from ckflow.cli import options
+from ckflow.cli import completion, options
 
 
 @click.command(epilog="Example: ckflow replay 5740a54c -t hikey")
 @click.argument("uid")
-@click.option("-t", "--target", help="Measure it here instead. [its own target, else this machine]")
+@click.option(
+    "-t",
+    "--target",
+    shell_complete=completion.targets,
+    help="Measure it here instead. [its own target, else this machine]",
+)
 @click.option("--device", default="", metavar="NAME|P:D", help="The OpenCL device.")
 @click.option("--unpinned", is_flag=True, help="Leave out its clock and cluster settings.")
-@click.option("-e", "--experiment", help="Store the new point here.")
+@click.option("-e", "--experiment", shell_complete=completion.experiments, help="Store the new point here.")
 @options.gate
 @click.option("--yes", "-y", is_flag=True, help="Download what is missing, and run an imported point's command.")
 @options.output_format

@@ -1,6 +1,6 @@
 import click
 
-from ckflow.cli import options
+from ckflow.cli import completion, options
 from ckflow.cli.show_experiment import experiment
 from ckflow.cli.show_platform import platform
 
@@ -56,7 +56,7 @@ def programs(form: str) -> None:
 
 
 @show.command(epilog="Example: ckflow show program mobilenets")
-@click.argument("name")
+@click.argument("name", shell_complete=completion.programs)
 @options.output_format
 def program(name: str, form: str) -> None:
     """A program's choices, metrics and dependencies."""

@@ -2,13 +2,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ckflow.cli import options
+from ckflow.cli import completion, options
 
 if TYPE_CHECKING:
     from ckflow.analysis.rows import Rows
     from ckflow.store.experiments import Experiment
 
-selection = options.combine(click.argument("name", required=False), options.where, options.output_format)
+selection = options.combine(
+    click.argument("name", shell_complete=completion.experiments, required=False), options.where, options.output_format
+)
 per = click.option("--per", metavar="KEY,...", help="Rank within each value of these keys. '' pools choices.")
 
 

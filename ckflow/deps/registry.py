@@ -1,7 +1,10 @@
 """The workspace's env/ folder."""
 
+import contextlib
+import hashlib
 import os
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from shlex import quote
 
@@ -11,7 +14,7 @@ from filelock import FileLock
 from ckflow.deps.env import Env, Found, shell_text
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.files import slug, write_atomically
-from ckflow.model.hashing import hash_of
+from ckflow.model.hashing import HEX_DIGITS, hash_of
 from ckflow.model.notices import log
 from ckflow.model.target import LOCAL
 from ckflow.model.workspace import Workspace
@@ -75,5 +78,17 @@ def stamp(found: Found, transport: Transport) -> str:
     if not transport.is_local:
         words = " ".join(map(quote, paths))
         return hash_of(transport.run(f"stat -L -c '%s %Y' {words} || ls -lLd {words}").stdout)
-    files = [file for path in map(Path, paths) for file in (sorted(path.rglob("*")) if path.is_dir() else [path])]
-    return hash_of([(ascii(file), file.stat().st_size, file.stat().st_mtime_ns) for file in files if file.is_file()])
+    digest = hashlib.sha256()
+    for name in (file for path in paths for file in _files_under(path)):
+        with contextlib.suppress(OSError):
+            status = os.stat(name)  # noqa: PTH116 - an image set has too many files for Path objects
+            digest.update(ascii((name, status.st_size, status.st_mtime_ns)).encode())
+    return digest.hexdigest()[:HEX_DIGITS]
+
+
+def _files_under(path: str) -> Iterator[str]:
+    if not Path(path).is_dir():
+        yield path
+    for folder, children, names in os.walk(path):
+        children.sort()
+        yield from (f"{folder}/{name}" for name in sorted(names))

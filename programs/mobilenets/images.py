@@ -17,18 +17,18 @@ Pixels = NDArray[np.uint8]
 CENTRAL_SHARE = 0.875
 
 
-def labelled_images(env: Env, skip: int, limit: int | None) -> list[tuple[Path, int]]:
+def labelled_images(env: Env, skip: int, limit: int | None) -> list[tuple[str, int]]:
     listed = json.loads(Path(env.variables["IMAGENET_LIST"]).read_bytes())
     if skip >= len(listed):
         raise InputError(f"skip_images is {skip}, but {env.name} has only {len(listed)} images.")
-    return [(Path(env.path, name), label) for name, label in listed[skip:][:limit]]
+    return [(f"{env.path}/{name}", label) for name, label in listed[skip:][:limit]]
 
 
-def read_images(paths: Sequence[Path], resolution: int) -> Pixels:
+def read_images(paths: Sequence[Path | str], resolution: int) -> Pixels:
     return np.array([_read_image(path, resolution) for path in paths])
 
 
-def _read_image(path: Path, resolution: int) -> Pixels:
+def _read_image(path: Path | str, resolution: int) -> Pixels:
     try:
         with Image.open(path) as file:
             # Converting 16-bit grey directly would clip it to white.

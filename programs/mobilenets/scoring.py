@@ -1,7 +1,6 @@
 """Top-1 and top-5 accuracy, a chunk of images at a time so that memory does not grow with the set."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +15,7 @@ KEPT_CHUNKS = 8
 
 
 def score(
-    images: Sequence[tuple[Path, int]], resolution: int, batch: int, classify: Callable[[Pixels, bool], Floats]
+    images: Sequence[tuple[str, int]], resolution: int, batch: int, classify: Callable[[Pixels, bool], Floats]
 ) -> dict[str, float]:
     """`classify` gives a row of scores for each image, and is told whether the chunk is transient."""
     # A power of two, so that the usual batch sizes share chunks.

@@ -19,7 +19,7 @@ from .trained import read_graph
 class Workload:
     graph: Graph
     #: The images to score. None without both trained weights and labels.
-    labelled: list[tuple[Path, int]]
+    labelled: list[tuple[str, int]]
     #: The batch that is timed.
     pixels: Pixels
 

@@ -1,0 +1,187 @@
+"""Kills, full disks, rival processes and damaged files."""
+
+import contextlib
+import json
+import os
+import random
+import resource
+import shutil
+import subprocess
+import sys
+import tarfile
+import time
+
+import pytest
+
+from tests.support import COMMAND, median, start, wait_until, write
+
+QUICK = ["--repetitions", "1", "--warmup", "0"]
+BUILT = """
+choices: {k: 1, n: 1}
+build: {sources: [m.c], flags: ["-DK={k}"]}
+run: {command: ["{binary}", "{n}"]}
+metrics: {value: {pattern: '(\\d+)'}}
+"""
+SOURCE = '#include <stdio.h>\n#include <stdlib.h>\nint main(int c, char **v) { printf("%d", 100 * K + atoi(v[1])); }'
+
+
+def stored(workspace):
+    return {path.name: path.read_bytes() for path in workspace.root.glob("experiments/e/*.json")}
+
+
+def check_whole_and_right(workspace, ks, ns):
+    points = [*map(json.loads, stored(workspace).values())]
+    found = sorted((point["choices"]["k"], point["choices"]["n"], median(point, "value")) for point in points)
+    assert found == [(k, n, 100 * k + n) for k in range(1, ks + 1) for n in range(1, ns + 1)]
+
+
+def test_kills_at_random_moments_lose_nothing(ckflow, program, workspace, own_cache):
+    program(BUILT, m_c=SOURCE)
+    line, chance, kept = ["run", "p", "-s", "k=1..12", "-s", "n=1..8", "-e", "e", *QUICK], random.Random(0), {}
+    for attempt in range(6):
+        process = start(*line)
+        # The first kill lands in the build of ckflow's own tools, and the others among builds, runs and stores.
+        wait_until(lambda kept=kept, attempt=attempt: stored(workspace) != kept if attempt else own_cache.exists())
+        time.sleep(chance.uniform(0, 0.15))
+        process.kill()
+        process.communicate()
+        assert kept.items() <= stored(workspace).items()
+        kept = stored(workspace)
+    assert "skipped" not in ckflow("", *line).err
+    check_whole_and_right(workspace, 12, 8)
+
+
+def test_kills_at_random_moments_of_an_install(ckflow, workspace, own_cache, tmp_path):
+    with tarfile.open(tmp_path / "t.tar", "w") as tar:
+        for name in ["a.tbl", *range(1500)]:
+            tar.addfile(tarfile.TarInfo(str(name)))
+    text = f"tags: [table]\nfile: '*.tbl'\ninstall: {{url: '{(tmp_path / 't.tar').as_uri()}'}}"
+    write(workspace.root / "packages/table/package.yaml", text)
+    for seed in range(3):
+        shutil.rmtree(own_cache, ignore_errors=True)
+        process = start("install", "table")
+        wait_until(lambda: list(own_cache.glob("installed/table/*")))
+        time.sleep(random.Random(seed).uniform(0, 0.3))
+        process.kill()
+        process.communicate()
+        ckflow("install table")
+        assert len(list(own_cache.glob("installed/table/[!.]*/*"))) == 1501
+
+
+def test_four_processes_share_one_experiment_and_one_cache(program, workspace, own_cache):
+    program(BUILT, m_c=SOURCE)
+    processes = [start("run", "p", "-s", "k=1..3", "-s", f"n=1..{top}", "-e", "e", *QUICK) for top in (2, 3, 4, 4)]
+    assert [(process.communicate() and process.returncode) for process in processes] == [0] * 4
+    check_whole_and_right(workspace, 3, 4)
+
+
+@contextlib.contextmanager
+def mounted(folder, options):
+    folder.mkdir(parents=True, exist_ok=True)
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", options, "none", folder], capture_output=True).returncode:
+        pytest.skip("mounting needs root")
+    try:
+        yield
+    finally:
+        subprocess.run(["umount", "-l", folder], check=True)
+
+
+def test_a_full_disk_keeps_the_points_so_far(ckflow, program, workspace):
+    program(BUILT, m_c=SOURCE)
+    line = ["run", "p", "-s", "n=1..30", "-e", "e", *QUICK]
+    with mounted(workspace.root / "experiments", "size=32k"):
+        assert "No space left" in ckflow("", *line, code=1).err
+        assert len(stored(workspace)) >= 3 and not ckflow("show experiment points").err
+        subprocess.run(["mount", "-o", "remount,size=1m", workspace.root / "experiments"], check=True)
+        ckflow("", *line)
+        check_whole_and_right(workspace, 1, 30)
+
+
+def test_a_read_only_workspace_is_found_before_measuring(ckflow, tmp_path, monkeypatch):
+    with mounted(tmp_path / "frozen", "ro"):
+        monkeypatch.setenv("CKFLOW_WORKSPACE", str(tmp_path / "frozen"))
+        assert "CKFLOW_WORKSPACE" in ckflow("run --command 'touch ran'", code=1).err
+        assert "Read-only" in ckflow("check", code=1).out
+    assert not (tmp_path / "ran").exists()
+
+
+DAMAGE = {
+    "not a whole point": lambda point: json.dumps(point)[:200],
+    "was edited": lambda point: json.dumps(point).replace('"median": ', '"median": -', 1),
+    "in features": lambda point: json.dumps({**point, "features": {"cpu": 3}}),
+    "Upgrade ckflow": lambda point: json.dumps({**point, "format": 2, "choices": []}),
+}
+
+
+@pytest.mark.parametrize("cause", DAMAGE)
+def test_a_damaged_point_is_named_skipped_kept_and_measured_again(ckflow, points, workspace, cause):
+    bad, good = points("--command 'true {n}' -s n=1,2 -e e")
+    path = write(workspace.root / f"experiments/e/{bad['uid']}.json", text := DAMAGE[cause](bad))
+    shown = ckflow("show experiment best e --format json")
+    assert [point["uid"] for point in shown.json] == [good["uid"]] and cause in shown.err and path.name in shown.err
+    assert len(points("--command 'true {n}' -s n=1,2 -e e")) == 2 and path.read_text() == text
+
+
+def test_check_names_each_fault_and_its_fix(ckflow, points, program, workspace, sshd, opencl, tmp_path):
+    (point,) = points("--command true -e e")
+    write(tmp_path / "a.tbl", "1")
+    write(workspace.root / "packages/table/package.yaml", "tags: [table]\nfile: '*.tbl'")
+    ckflow("detect table --path .")
+    assert "builds and runs a kernel" in ckflow("check").out
+    (tmp_path / "a.tbl").unlink()
+    write(workspace.root / f"experiments/e/{point['uid']}.json", "{")
+    program("run: {comand: x}")
+    sshd.stop()
+    faults = [row for row in ckflow("check --format json", code=1).json if not row["ok"]]
+    assert [row["what"] for row in faults] == ["programs", "points", "env table", "target board"]
+    assert all(row["fix"] for row in faults) and "Did you mean 'command'" in faults[0]["state"]
+
+
+def huge_archive(path):
+    member = tarfile.TarInfo("zeros")
+    member.size = 1 << 40
+    path.write_bytes(member.tobuf() + bytes(1024))
+
+
+@pytest.mark.parametrize(
+    ("line", "make", "cause"),
+    [
+        ("run sum -s size=1..999999999", None, "limit is 200,000"),
+        ("run x.yaml", lambda path: path.write_text("#" * 2_000_000), "limit of 1 MB"),
+        ("run x.yaml", lambda path: path.write_text("[" * 100_000), "nested"),
+        ("run x.yaml", lambda path: path.write_text("a: &a [*a]"), "aliases"),
+        ("import x.tar", huge_archive, "unpacks to more"),
+        ("import x.json", lambda path: (path.touch(), os.truncate(path, 1 << 32)), "limit of 256 MB"),
+        ("run gemm -s shape=9999999x9999999x9999999", None, "does not fit"),
+        ("run activation -s shape=9999999x9999999", None, "does not fit"),
+        ("run sum -e ../outside", None, "cannot name"),
+    ],
+)
+def test_input_past_a_limit_is_refused_under_a_memory_cap(workspace, opencl, tmp_path, line, make, cause):
+    if make:
+        make(tmp_path / line.split()[-1])
+    done = subprocess.run(
+        [*COMMAND, *line.split()], capture_output=True, text=True, env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, (1 << 30, 1 << 30)),
+    )  # fmt: skip
+    assert done.returncode in (1, 2) and cause in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_closed_pipe_neither_stops_a_sweep_nor_prints_a_traceback(workspace):
+    process = start("run", "--command", "true {n}", "-s", "n=1..3", "-e", "e", *QUICK)
+    process.stdout.close()
+    process.stderr.close()
+    process.wait()
+    assert len(stored(workspace)) == 3
+    process = start("show", "experiment", "points")
+    process.stdout.close()
+    assert process.stderr.read() == ""
+
+
+def test_no_colour_is_respected_at_a_terminal(workspace):
+    script = "import pty, sys; pty.spawn(sys.argv[1:])"
+    words = [sys.executable, "-c", script, *COMMAND, "run", "--command", "true {n}", "-s", "n=1,2", *QUICK]
+    for variables, has_colour in (({}, True), ({"NO_COLOR": "1"}, False)):
+        plain = {name: value for name, value in os.environ.items() if "COLOR" not in name}
+        output = subprocess.check_output(words, stdin=subprocess.DEVNULL, env={**plain, "TERM": "xterm", **variables})
+        assert (b"\x1b[3" in output) == has_colour
