@@ -25,8 +25,16 @@ def main() -> None:
                 if way == "Dask":
                     lab.offer(*targets)
                 sweep_s(BOARDS, *where)  # builds and sends the stopwatch, which a board gets only once
-                taken = sweep_s(BOARDS * EACH, *where)
-                rows.append({"way": way, "seconds": taken, "ideal": EACH, "efficiency": EACH / taken})
+                least, taken = (sweep_s(BOARDS * each, *where) for each in (1, EACH))
+                rows.append(
+                    {
+                        "way": way,
+                        "seconds": taken,
+                        "ideal": EACH,
+                        "efficiency": EACH / taken,
+                        "once started": (EACH - 1) / (taken - least),
+                    }
+                )
         finally:
             lab.stop()
             for server in servers:

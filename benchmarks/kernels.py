@@ -49,12 +49,12 @@ class Contest:
         shape = Shape(*[2048 if self.device.type == "cpu" else 4096] * 3)
         (product,) = self.native.PRODUCTS.values()
         contenders = {
-            "product": product(operands_for(shape, "fp32", 1, 0)),
             "copy": self.opencl.device_copy(self.queue, self.elements),
             **self.ours("activation", "time_ms", shape=str(self.elements)),
         }
         ms = in_turn(contenders, self.rounds)
-        self.operations_per_ms = shape.operations / ms.pop("product")
+        large = product(operands_for(shape, "fp32", 1, 0))
+        self.operations_per_ms = shape.operations / min(large() for _ in range(3 * self.rounds))
         self.bytes_per_ms = 8 * self.elements / min(ms.values())
         rates = {f"{name} GB/s": 8e-6 * self.elements / time for name, time in ms.items()}
         print_rows([{**rates, "ckflow / copy": ms["copy"] / ms["ckflow"]}], f"activation on {self.elements >> 18} MB")

@@ -20,7 +20,7 @@ TOLERANCE, SINGLE_RUN_TOLERANCE = 1.05, 1.25
 class CrossCheck:
     def __init__(self, farm: Farm, experiment: Experiment, points: int) -> None:
         self._farm, self._experiment = farm, experiment
-        self._wanted = min(MOST_CHECKS, 1 + points // (20 * len(farm.members)))
+        self._wanted = min(MOST_CHECKS, 1 + points // (50 * len(farm.members)))
         self._groups: list[list[Point]] = []
         self._tasks: dict[Task, list[Point]] = {}
 

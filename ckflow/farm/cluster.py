@@ -13,6 +13,7 @@ from ckflow.model.target import Target
 from ckflow.model.workspace import Workspace
 
 try:
+    import dask
     from distributed import Client, Scheduler, Security, Worker
 except ImportError:
     raise CkflowError("this needs Dask.", "Install it: pip install 'ckflow[farm]'") from None
@@ -21,6 +22,15 @@ except ImportError:
 TARGET, TAG = "ckflow-target:", "ckflow-tag:"
 #: Dask serves HTTP even without a dashboard.
 _NO_DASHBOARD: dict[str, Any] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+#: By default Dask watches itself a hundred times a second, which a measurement on the same host would feel.
+_QUIET = {
+    "distributed.admin.tick.interval": "1s",
+    "distributed.admin.system-monitor.interval": "10s",
+    "distributed.admin.system-monitor.gil.enabled": False,
+    "distributed.worker.profile.enabled": False,
+    "distributed.scheduler.work-stealing": False,
+    "distributed.scheduler.active-memory-manager.start": False,
+}
 #: The files of --tls-ca-file, --tls-cert and --tls-key. Without them, Dask's own configuration applies.
 Tls = Mapping[str, str | None]
 
@@ -42,7 +52,8 @@ def _address(text: str, security: Security) -> str:
 def _explained(doing: str) -> Iterator[None]:
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     try:
-        yield
+        with dask.config.set(_QUIET):
+            yield
     except (OSError, RuntimeError, TypeError, ValueError, asyncio.TimeoutError) as error:
         raise CkflowError(
             f"cannot {doing}: {error.__cause__ or error}", "Check the address and the TLS files."
@@ -74,7 +85,7 @@ def serve_worker(workspace: Workspace, target: Target, address: str, host: str, 
         # One thread is one job at a time. Dask's memory watch would pause it for reasons of its own.
         async with Worker(
             _address(address, security), host=host, nthreads=1, resources=resources, security=security,
-            memory_limit=0, death_timeout=60, **_NO_DASHBOARD,
+            memory_limit=0, heartbeat_interval="5s", death_timeout=60, **_NO_DASHBOARD,
         ) as started:  # fmt: skip
             log.info("%s is offered to %s", target.name, address)
             await started.finished()

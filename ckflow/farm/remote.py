@@ -68,7 +68,7 @@ class RemoteStation:
             done = threading.Event()
             future.add_done_callback(lambda _: done.set())
             # A task that is bound to a dead worker would wait for ever.
-            while not done.wait(1):
+            while not done.wait(3):
                 if self._address not in self._workers():
                     raise gone
             reply: worker.Reply = future.result()

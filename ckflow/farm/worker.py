@@ -107,18 +107,20 @@ class Host:
     def _unpack(self, parcel: Parcel) -> Workspace:
         """It starts from this host's own envs, so that compilers and drivers are not looked for again."""
         root = self._home.root / ".worker" / self._target.name
-        shutil.rmtree(root, ignore_errors=True)
+        for kind in ("programs", "packages", "tuned", "data"):
+            shutil.rmtree(root / kind, ignore_errors=True)
         (root / parcel.folder).mkdir(parents=True)
         for place, (name, is_executable) in parcel.files.items():
             (root / place).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self._contents / name, root / place)
             (root / place).chmod(0o755 if is_executable else 0o644)
         with contextlib.suppress(FileNotFoundError), FileLock(self._home.root / "env" / ".lock"):
-            shutil.copytree(self._home.root / "env", root / "env")
+            shutil.copytree(self._home.root / "env", root / "env", dirs_exist_ok=True)
         workspace = Workspace(root, self._home.cache)
         with open_resolver(workspace, Target()) as resolver:
             for env in resolver.registry.all():
-                if env.package in {package for package, _ in parcel.data.values()}:
+                is_replaced = env.package in {package for package, _ in parcel.data.values()}
+                if is_replaced or Path(env.path).is_relative_to(root / "data"):
                     resolver.registry.remove(env.name)
             for place, (package, fingerprint) in parcel.data.items():
                 found = resolver.detect(find_package(resolver.packages, package), [str(root / place)])
