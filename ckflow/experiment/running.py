@@ -1,5 +1,7 @@
 """Measuring a sweep's configurations and storing their points."""
 
+import contextlib
+import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 
@@ -9,7 +11,10 @@ from ckflow.experiment.ledger import Ledger, Redo
 from ckflow.experiment.progress import Progress
 from ckflow.experiment.sweep import Sweep
 from ckflow.farm.dispatch import Event, Farm, Member, Task
+from ckflow.farm.stations import Outlook
 from ckflow.measure.schedules import Interleaved, one_by_one
+from ckflow.model.choices import CONDITIONS
+from ckflow.model.errors import LinkError
 from ckflow.model.notices import count, log
 from ckflow.model.point import Point
 from ckflow.model.values import Config
@@ -34,7 +39,8 @@ def run_sweep(
         return []
     with members_for(workspace, sweep, configs, spread) as members:
         is_shared = spread.split and len(members) > 1
-        farm = Farm(members, [(config, sweep.method) for config in configs], shared=is_shared)
+        shown = _representative(sweep, configs) if is_shared and not spread.unlike else configs
+        farm = Farm(members, [(config, sweep.method) for config in shown], shared=is_shared)
         with farm, Progress(varying(configs), len(members)) as progress:
             run = _Run(farm, sweep, configs, Ledger(experiment, redo), progress)
             if is_shared:
@@ -48,6 +54,13 @@ def run_sweep(
     return [point for _, point in sorted(run.points.items())]
 
 
+def _representative(sweep: Sweep, configs: Sequence[Config]) -> list[Config]:
+    """One for each set of dependencies and clocks. Boards that are alike in these are alike in all."""
+    needs = sweep.program.deps.values()
+    kinds = {(*(need.for_config(config) for need in needs), *map(config.get, CONDITIONS)): config for config in configs}
+    return list(kinds.values())
+
+
 class _Run:
     def __init__(self, farm: Farm, sweep: Sweep, configs: Sequence[Config], ledger: Ledger, progress: Progress) -> None:
         self._farm, self._sweep, self._configs, self._ledger, self._progress = farm, sweep, configs, ledger, progress
@@ -55,6 +68,8 @@ class _Run:
         self.points: dict[tuple[int, int], Point] = {}
         self._places: dict[Task, tuple[int, Sequence[int]]] = {}
         self._left: Counter[str] = Counter()
+        #: For all the configurations, where like boards foresaw only a few.
+        self._common: Outlook | None = None
         farm.on_start = lambda member, task: progress.doing(member.station.name, task.orders[0][0])
 
     def repeat_on_each(self) -> None:
@@ -78,6 +93,7 @@ class _Run:
         ready = muster(farm, unlike)
         for name in names:
             self._progress.expect(name, None)
+        self._common = None if unlike else self._foresee_all(ready)
         missing = self._plan(ready, 0, names)
         self._progress.expect(_ALL, missing)
         checks = CrossCheck(farm, self._ledger.experiment, missing)
@@ -92,11 +108,19 @@ class _Run:
                     checks.offer(order, point)
         checks.report()
 
+    def _foresee_all(self, members: Sequence[Member]) -> Outlook:
+        orders = [(config, self._sweep.method) for config in self._configs]
+        for member in members[:-1]:
+            with contextlib.suppress(LinkError):
+                return member.station.foresee(orders)
+        return members[-1].station.foresee(orders)
+
     def _plan(self, members: Sequence[Member], row: int, names: Sequence[str], board: str = "") -> int:
         """Submit what the experiment lacks, and give the number of points."""
         # Read only now that the board is ours: whoever had it before may have measured some of these.
         self._ledger.refresh()
-        sweep, outlooks = self._sweep, [member.outlook for member in members if member.outlook]
+        sweep = self._sweep
+        outlooks = [self._common] if self._common else [member.outlook for member in members if member.outlook]
         timeout_s, missing, held = sweep.method.timeout or sweep.program.timeout, [], []
         for number in sorted({key: number for number, key in enumerate(outlooks[0].identities)}.values()):
             identities = {outlook.identities[number] for outlook in outlooks}
@@ -126,7 +150,8 @@ class _Run:
         assert event.task and member.outlook
         row, numbers = self._places.pop(event.task)
         self._left[event.task.board] -= 1
-        for number, point in zip(numbers, event.points or map(member.outlook.lost, numbers), strict=True):
+        outlook = dataclasses.replace(self._common or member.outlook, blank=member.outlook.blank)
+        for number, point in zip(numbers, event.points or map(outlook.lost, numbers), strict=True):
             self.points[row, number] = point
             self._ledger.record(point, names)
             member.tally[point.status] += 1
