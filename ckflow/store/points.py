@@ -26,7 +26,8 @@ def _stored_field(field: msgspec.structs.FieldInfo) -> tuple[Any, ...]:
         return (field.name, msgspec.Raw) if field.required else (field.name, msgspec.Raw, msgspec.Raw(b"{}"))
     if field.name == "uid":  # it becomes a file's name
         return field.name, Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")]
-    return field.name, field.type, msgspec.field(default=field.default, default_factory=field.default_factory)
+    default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
+    return field.name, field.type, default
 
 
 #: A point whose open-ended parts are still text.
