@@ -14,6 +14,8 @@ from ckflow.model.templates import fill
 from ckflow.model.values import Scalar, as_number
 
 MAX_BYTES = 16 << 20
+#: A spreadsheet's errors, such as #DIV/0!, are bad values and no comments.
+_COMMENT = r"#(?!N/A|[A-Z/0]+[!?])"
 
 
 def read_cases(path: Path, program: Program) -> list[dict[str, Scalar]]:
@@ -41,7 +43,7 @@ def read_cases(path: Path, program: Program) -> list[dict[str, Scalar]]:
         try:
             if len(row) != len(columns) and (len(row) > len(columns) or set(columns[len(row) :]) & set(known)):
                 raise InputError(f"expected {len(columns)} values, found {len(row)}.")
-            cells = {name: re.sub(r"^(\d+)\.0+$", r"\1", text) for name, text in zip(columns, row, strict=False)}
+            cells = {name: _whole(text) for name, text in zip(columns, row, strict=False)}
             given = {name: text for name, text in zip(columns, row, strict=False) if name in choices}
             given |= {name: fill(str(template), cells) for name, template in layout.set.items()}
             cases.append({name: choices[name].accept(text) for name, text in given.items()})
@@ -51,9 +53,19 @@ def read_cases(path: Path, program: Program) -> list[dict[str, Scalar]]:
     return cases
 
 
+def _whole(text: str) -> str:
+    """A spreadsheet may save 100 as 100.0 or 1.00E+02."""
+    number = as_number(text)
+    return str(int(number)) if isinstance(number, float) and number.is_integer() and number < 1e15 else text
+
+
 def _rows(path: Path) -> list[tuple[int, list[str]]]:
     lines = [(number, line) for number, line in enumerate(read_text(path).splitlines(), 1) if line.strip()]
-    lines = [(number, re.sub(r"\s+#.*", "", line)) for number, line in lines if not re.match(r'[\s"]*#|sep=', line)]
+    lines = [
+        (number, re.sub(rf"\s+{_COMMENT}.*", "", line))
+        for number, line in lines
+        if not re.match(rf'[\s"]*{_COMMENT}|sep=', line)
+    ]
     separator = max(",;\t|", key=lambda mark: sum(mark in line for _, line in lines))
     rows = []
     for number, line in lines:

@@ -97,3 +97,10 @@ def test_the_compute_librarys_files_are_read_as_they_are(ckflow, tmp_path, shape
 )
 def test_a_file_of_cases_that_cannot_be_read_is_explained(ckflow, tmp_path, text, message):
     assert message in ckflow("run gemm --cases", write(tmp_path / "cases.csv", text), code=2).err
+
+
+def test_a_spreadsheets_error_is_no_comment_and_its_exponents_are_numbers(ckflow, tmp_path):
+    (tmp_path / "s.csv").write_text("M,N,K\n# a comment\n1.00E+02,8,8.0\n")
+    assert [row["shape"] for row in ckflow("run gemm --cases s.csv --dry-run --format json").json] == ["100x8x8"]
+    (tmp_path / "s.csv").write_text("M,N,K\n#DIV/0!,8,8\n8,8,8\n")
+    assert "line 2" in ckflow("run gemm --cases s.csv --dry-run", code=2).err
