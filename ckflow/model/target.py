@@ -61,6 +61,10 @@ def read_target(path: Path) -> Target:
         fields[key] = split_words(fields[key]) if isinstance(fields[key], str) else [*map(as_text, fields[key])]
     if "ssh" in fields and "adb" in fields:
         raise InputError(f"{path}: give ssh or adb, not both.")
+    # Otherwise a forgotten address would measure this machine under the board's name.
+    is_here = fields.keys() & {"launcher", "lock", "sysroot", "workdir"} and not fields.keys() & {"port", "ssh_options"}
+    if not (fields.get("ssh") or fields.get("adb") or is_here):
+        raise InputError(f"{path} does not say how to reach the board.", "Add ssh: USER@HOST, or adb: SERIAL.")
     return msgspec.convert({**fields, "adb": as_text(fields.get("adb", "")), "name": path.stem}, Target, strict=False)
 
 

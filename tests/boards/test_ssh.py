@@ -154,3 +154,10 @@ def test_a_full_disk_on_the_board_is_named(ckflow, sshd, workspace, tmp_path):
         ckflow("clean -t board")
     finally:
         subprocess.run(["umount", tmp_path / "small"], check=True)
+
+
+@pytest.mark.parametrize("text", ["ssh:", "ssh: ''", "port: 22\nworkdir: /data"])
+def test_a_target_without_an_address_is_not_taken_for_this_machine(ckflow, workspace, text):
+    (workspace.root / "targets").mkdir()
+    (workspace.root / "targets/board.yaml").write_text(text)
+    assert "how to reach the board" in ckflow("run sum -t board", code=2).err
