@@ -25,14 +25,13 @@ def main() -> None:
                 if way == "Dask":
                     lab.offer(*targets)
                 sweep_s(BOARDS, *where)  # builds and sends the stopwatch, which a board gets only once
-                least, taken = (sweep_s(BOARDS * each, *where) for each in (1, EACH))
+                taken = sweep_s(BOARDS * EACH, *where)
                 rows.append(
                     {
                         "way": way,
                         "seconds": taken,
                         "ideal": EACH,
                         "efficiency": EACH / taken,
-                        "once started": (EACH - 1) / (taken - least),
                     }
                 )
         finally:

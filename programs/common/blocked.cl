@@ -5,6 +5,12 @@
 #define VECTORS (N0 / WIDTH)
 /* The floats in a line of the cache. */
 #define LINE 16
+/* A loop that calls vload_half cannot be unrolled in part. */
+#ifdef HALF_STORAGE
+#define UNROLL_TWICE
+#else
+#define UNROLL_TWICE _Pragma("unroll 2")
+#endif
 #define FOR_SUMS UNROLL for (int i = 0; i < M0; i++) UNROLL for (int v = 0; v < VECTORS; v++) if (v < vectors)
 
 /* `vectors` is a constant at each call, so a narrow last panel wastes nothing. `kept` has the earlier slices' sums. */
@@ -25,7 +31,7 @@ INLINE void multiply_panel(const int vectors, const lanes *panel, lanes *kept, g
             if (strip * LINE < N0 + LINE)
                 UNROLL for (int k = 0; k < LINE; k++) PREFETCH(next + (line + k) * N + strip * LINE);
             const int end = min(line + LINE, depth);
-            _Pragma("unroll 2") for (int k = line; k < end; k++)
+            UNROLL_TWICE for (int k = line; k < end; k++)
                 FOR_SUMS sums[i][v] += LOAD(1, lines[i] + k) * panel[k * VECTORS + v];
         }
         if (!is_last) {
