@@ -58,7 +58,6 @@ kernel void multiply(global const STORED *restrict a, global const STORED *restr
             global const STORED *next = column + N0 < right ? from + N0 : from + depth * N + left - column;
             for (int k = 0; k < depth; k++, from += N) UNROLL for (int v = 0; v < VECTORS; v++) {
                 const int count = N - column - v * WIDTH;
-                
                 if (count >= WIDTH) panel[k * VECTORS + v] = LOAD(WIDTH, from + v * WIDTH);
                 else panel[k * VECTORS + v] = count > 0 ? load_some(from + v * WIDTH, count) : (lanes)0;
             }
