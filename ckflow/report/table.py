@@ -17,6 +17,7 @@ from ckflow.model.values import as_number, as_text
 WIDTH = 100
 _GAP = "  "
 _NARROWEST = 8
+_LONGEST_WORD = 20
 
 
 @dataclass
@@ -97,8 +98,11 @@ def as_plain(table: Table, width: int = WIDTH) -> str:
             hidden.insert(0, columns.pop(index)[0].key)
             del sizes[index]
     texts = [index for index, (column, _) in enumerate(columns) if not column.is_number]
-    while excess() > 0 and texts and sizes[widest := max(texts, key=sizes.__getitem__)] > _NARROWEST:
-        sizes[widest] -= 1  # then wrap text: cutting it could make two values look the same
+    # A word wraps last: the first line of 256x168x3456 would read as another shape.
+    phrases = [index for index in texts if sizes[index] > _LONGEST_WORD or " " in "".join(columns[index][1])]
+    for group in (phrases, texts):
+        while excess() > 0 and group and sizes[widest := max(group, key=sizes.__getitem__)] > _NARROWEST:
+            sizes[widest] -= 1  # then wrap text: cutting it could make two values look the same
 
     stacks = [[*_heading(column, size), "─" * size] for (column, _), size in zip(columns, sizes, strict=True)]
     height = max(map(len, stacks), default=0)
