@@ -9,6 +9,7 @@ import msgspec
 import pytest
 
 from ckflow.board import lease
+from ckflow.board.timing import Job
 from ckflow.measure.machine import open_machine
 from ckflow.model.errors import LinkError
 from ckflow.model.target import save_target
@@ -138,8 +139,9 @@ def test_a_board_frees_itself_when_the_link_goes_silent(sshd, workspace, monkeyp
         sshd.drop_links(signal.SIGSTOP)
         wait_until(lambda: not is_running(machine.stopwatch.lease.holder_pid), 10)
         sshd.drop_links()
+        # The link may have reconnected by now, but a board that is no longer held must not be measured.
         with pytest.raises(LinkError):
-            machine.link.transport.run("sleep 1")
+            machine.stopwatch.run(Job(["sleep", "1"], "/", timeout_s=10))
 
 
 def test_a_full_disk_on_the_board_is_named(ckflow, sshd, workspace, tmp_path):
