@@ -32,7 +32,7 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
 class Point(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     format: int
     uid: str
-    #: A hash of what decides the result. See docs/measurement.md.
+    #: A hash of what decides the result. See docs/resuming.md.
     identity: str = ""
     created: str = ""
     program: str
