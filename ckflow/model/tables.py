@@ -1,102 +1,98 @@
 """Cases from a CSV file: a row to a case, under a header that names choices or in a layout that the program knows."""
 
-import csv
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ckflow.model.choices import CONDITIONS
+from ckflow.model.csv_cases import CaseReader
+from ckflow.model.csv_rows import COMMENT, TITLE_ROWS, Row, read_rows
 from ckflow.model.errors import InputError, did_you_mean
-from ckflow.model.files import read_text
 from ckflow.model.notices import log
 from ckflow.model.program import Layout, Program
-from ckflow.model.templates import fill
-from ckflow.model.values import Scalar, as_number
-
-MAX_BYTES = 16 << 20
-#: A spreadsheet's errors, such as #DIV/0!, are bad values and no comments.
-_COMMENT = r"#(?!N/A|[A-Z/0]+[!?])"
+from ckflow.model.values import Scalar
 
 
 def read_cases(path: Path, program: Program) -> list[dict[str, Scalar]]:
-    if not path.is_file():
-        raise InputError(f"{path} does not exist.")
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB.")
+    """The choices that each row of a file gives."""
     choices = CONDITIONS | program.choices
     known = [*choices, *(column for layout in program.tables for column in layout.columns)]
-    rows, spelling = _rows(path), {name.lower(): name for name in known}
-    names = [_named(row, spelling) for _, row in rows[:10]]
-    header = next((number for number, row in enumerate(names) if set(row) & set(known)), None)
-    if header is None:
-        # Lines above the first row of numbers are a title.
-        start = next((number for number, (_, row) in enumerate(rows) if as_number(row[0]) is not None), 0)
-        rows, layout = rows[start:], _layout_by_width(path, rows[start:], program)
-        columns = layout.columns
-    else:
-        rows, columns = rows[header + 1 :], names[header]
+    # Choices may differ in case alone, as n and N do, so the exact spelling comes first.
+    spelling = {name.lower(): name for name in known} | {name: name for name in known}
+    rows, separator = read_rows(path, lambda cell: _column_name(cell, spelling) in spelling)
+    if header := _header(rows, spelling):
+        rows = [row for row in rows if row.line > header.line]
+        columns = _header_columns(header, spelling)
         layout = _layout_by_header(path, columns, program)
-    if not rows:
+    else:
+        rows = _below_title(rows)
+        layout = _layout_by_width(path, rows, program)
+        columns = list(layout.columns)
+    cases = CaseReader(path, columns, layout, choices).read(rows, separator)
+    if not cases:
         raise InputError(f"{path} has no rows of values.")
-    cases = []
-    for line, row in rows:
-        try:
-            if len(row) != len(columns) and (len(row) > len(columns) or set(columns[len(row) :]) & set(known)):
-                raise InputError(f"expected {len(columns)} values, found {len(row)}.")
-            cells = {name: _whole(text) for name, text in zip(columns, row, strict=False)}
-            given = {name: text for name, text in zip(columns, row, strict=False) if name in choices}
-            given |= {name: fill(str(template), cells) for name, template in layout.set.items()}
-            cases.append({name: choices[name].accept(text) for name, text in given.items()})
-        except InputError as error:
-            fix = f"Its columns were read as {','.join(columns)}. A header line can name them."
-            raise InputError(f"{path}, line {line}: {error.message}", fix) from None
     return cases
 
 
-def _whole(text: str) -> str:
-    """A spreadsheet may save 100 as 100.0 or 1.00E+02."""
-    number = as_number(text)
-    return str(int(number)) if isinstance(number, float) and number.is_integer() and number < 1e15 else text
+def _column_name(cell: str, spelling: Mapping[str, str]) -> str:
+    """The known name that a cell of a header spells, or else the cell."""
+    name = re.sub(r"[ -]", "_", re.split(rf"\s+{COMMENT}", cell)[0])
+    return spelling.get(name) or spelling.get(name.lower(), cell)
 
 
-def _rows(path: Path) -> list[tuple[int, list[str]]]:
-    lines = [(number, line) for number, line in enumerate(read_text(path).splitlines(), 1) if line.strip()]
-    lines = [
-        (number, re.sub(rf"\s+{_COMMENT}.*", "", line))
-        for number, line in lines
-        if not re.match(rf'[\s"]*{_COMMENT}|sep=', line)
-    ]
-    separator = max(",;\t|", key=lambda mark: sum(mark in line for _, line in lines))
-    rows = []
-    for number, line in lines:
-        try:
-            cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-        except csv.Error as error:
-            raise InputError(f"{path}, line {number}: {error}.") from None
-        while cells and not cells[-1]:
-            cells.pop()
-        rows += [(number, cells)] * bool(cells)
-    return rows
+def _header(rows: Sequence[Row], spelling: Mapping[str, str]) -> Row | None:
+    # A column of row numbers is often headed by a lone #.
+    candidates = [row for row in rows if not row.is_marked or row.cells[0] == "#"]
+    for row in candidates[:TITLE_ROWS]:
+        if any(_column_name(cell, spelling) in spelling for cell in row.cells):
+            return row
+    return None
 
 
-def _named(row: Sequence[str], spelling: dict[str, str]) -> list[str]:
-    return [spelling.get(re.sub(r"[ -]", "_", cell.lower()), cell) for cell in row]
+def _header_columns(header: Row, spelling: Mapping[str, str]) -> list[str]:
+    columns = [_column_name(cell, spelling) for cell in header.cells]
+    while not columns[-1]:
+        columns.pop()
+    return columns
 
 
-def _layout_by_width(path: Path, rows: Sequence[tuple[int, list[str]]], program: Program) -> Layout:
+def _below_title(rows: Sequence[Row]) -> list[Row]:
+    """Without a header, the lines above the first row of numbers are a title."""
+    for index, row in enumerate(rows):
+        if re.fullmatch(r"[-+]?[\d.][\d\s.,'eE+-]*", row.cells[0]):
+            return list(rows[index:])
+    return list(rows)
+
+
+def _layout_by_width(path: Path, rows: Sequence[Row], program: Program) -> Layout:
+    first = next((row for row in rows if not row.is_marked), None)
     for layout in program.tables:
-        if rows and len(layout.columns) == len(rows[0][1]):
+        if first and len(layout.columns) == _width(first):
             return layout
     layouts = "".join(f"\nOr: {','.join(layout.columns)}" for layout in program.tables)
     raise InputError(
-        f"cannot tell what the columns of {path} are." if rows else f"{path} has no rows of values.",
+        f"cannot tell what the columns of {path} are." if first else f"{path} has no rows of values.",
         f"Start it with a header that names choices of {program.name}: {','.join(program.choices)}{layouts}",
     )
 
 
+def _width(row: Row) -> int:
+    """The number of cells up to the last value, without a comment after a number."""
+    width = 0
+    for number, cell in enumerate(row.cells, 1):
+        if re.match(rf"{COMMENT}(\s|$)", cell):
+            break
+        if cell:
+            width = number
+        if re.match(rf"[\d.,]+\s+{COMMENT}", cell):
+            break
+    return width
+
+
 def _layout_by_header(path: Path, columns: Sequence[str], program: Program) -> Layout:
-    for name in sorted({name for name in columns if name and columns.count(name) > 1}):
-        raise InputError(f"{path} has two columns named {name}.")
+    repeated = [name for name in columns if name and columns.count(name) > 1]
+    if repeated:
+        raise InputError(f"{path} has two columns named {repeated[0]}.")
     fitting = [layout for layout in program.tables if set(layout.columns) <= set(columns)]
     layout = max(fitting, key=lambda layout: len(layout.columns), default=Layout([]))
     unused = [name for name in columns if name and name not in [*program.choices, *CONDITIONS, *layout.columns]]
