@@ -5,8 +5,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ckflow.importing.ck_deps import read_deps, without_mobilenet_size
 from ckflow.importing.ck_metrics import flatten, main_metrics, merged, read_series, status_of
-from ckflow.importing.ck_mobilenets import mobilenets_choices, mobilenets_series
+from ckflow.importing.ck_mobilenets import mobilenets_choices, mobilenets_series, unmapped_choices
 from ckflow.importing.ck_platform import read_features
 from ckflow.importing.foreign import foreign_point, read_json
 from ckflow.model.hashing import hash_of
@@ -16,10 +17,11 @@ from ckflow.model.values import Scalar, read_scalar
 Json = Mapping[str, Any]
 
 POINT_FILE = re.compile(r"ckp-([0-9a-f]{16})\.(\d+|features)\.json")
-_ALWAYS_CHOICES = re.compile(
-    r"cmd_key|dataset_(uoa|file)|[cg]pu_freq|run_cmd_.*|compiler_vars#.*|env#(?!CK_|XOPENME).*"
+_ALWAYS_CHOICES = re.compile(r"cmd_key|dataset_(uoa|file)|[cg]pu_freq|run_cmd_.*|compiler_vars#.*|env#.*")
+#: CK's variables that name working files, or repeat a choice or a dependency. They count only where they were tuned.
+_BOOKKEEPING = re.compile(
+    r"env#(XOPENME.*|CK_(ENV_(DATASET|LIB|COMPILER)_.*|.*_(DIR|LIST|PATH)|[CG]PU_FREQUENCY|DATASET_FILENAME|PREPARE_.*))"
 )
-_SHORT_NAMES = {"ARM Compute Library": "ArmCL", "TensorFlow library": "TensorFlow"}
 
 
 def _read(path: Path) -> Any:
@@ -39,19 +41,25 @@ def entry_point(files: Sequence[Path]) -> Point:
     folder, stem = files[0].parent, files[0].name.partition(".")[0]
     parts = [_read(path) for path in sorted(files) if not path.name.endswith(".features.json")] or [_read(files[0])]
     entry, flat = _read(folder / ".cm" / "meta.json"), _read(folder / f"{stem}.flat.json")
-    return _point(stem.removeprefix("ckp-"), parts, entry, folder.name if entry else "", flat)
+    deps = _read(folder / f"{stem}.deps.json") or entry.get("meta", {}).get("deps_summary")
+    if not deps:
+        deps = _read(folder / "pipeline.json").get("dependencies", {})
+    return _point(stem.removeprefix("ckp-"), parts, entry, folder.name if entry else "", flat, deps)
 
 
 def features_point(document: Json) -> Point:
-    return _point(hash_of(document), [_without_nul(document)], {}, "", {})
+    return _point(hash_of(document), [_without_nul(document)], {}, "", {}, {})
 
 
-def _point(uid: str, parts: Sequence[Json], entry: Json, entry_name: str, flat: Json) -> Point:
+def _point(uid: str, parts: Sequence[Json], entry: Json, entry_name: str, flat: Json, listed_deps: Json) -> Point:
     listed = [one for part in parts for one in part.get("characteristics_list") or [part.get("characteristics")] if one]
     repetitions = [*map(merged, listed)]
     first, state, meta = parts[0], next(iter(repetitions), {}), entry.get("meta", {})
     given, series = first.get("choices", {}), read_series(repetitions)
+    deps = read_deps(listed_deps, first.get("features", {}), meta)
     if choices := mobilenets_choices(given):
+        choices |= unmapped_choices(_choices(first, state))
+        deps = without_mobilenet_size(deps, choices)
         program, series = "mobilenets", mobilenets_series(series, repetitions, given, flat, meta)
         main = ["latency_ms", "top1", "top5"]
     else:
@@ -63,10 +71,16 @@ def _point(uid: str, parts: Sequence[Json], entry: Json, entry_name: str, flat: 
     return foreign_point(
         "CK", series, main, uid=uid, created=added, program=program, status=status, message=message, choices=choices,
         target=features.get("platform", {}).get("model", "unknown"), features=features,
-        deps=_deps(first.get("features", {}), meta, choices),
+        deps=deps,
         source={"problem": [name for name in choices if name.startswith(("cmd_key", "dataset_"))]},
         details={"entry": entry_name, "tags": entry.get("tags", []), "ck_choices": given},
     )  # fmt: skip
+
+
+def _is_choice(key: str, *, is_tuned: bool) -> bool:
+    if is_tuned:
+        return not key.startswith("compiler_flags#")
+    return bool(_ALWAYS_CHOICES.fullmatch(key)) and not _BOOKKEEPING.fullmatch(key)
 
 
 def _choices(part: Json, state: Json) -> dict[str, Scalar]:
@@ -76,7 +90,7 @@ def _choices(part: Json, state: Json) -> dict[str, Scalar]:
         found = {
             key.rpartition("#")[2]: value
             for key, value in flatten(part["choices"])
-            if _ALWAYS_CHOICES.fullmatch(key) or (key in tuned and not key.startswith("compiler_flags#"))
+            if _is_choice(key, is_tuned=key in tuned)
         }
         found["flags"] = state.get("joined_compiler_flags") or part["choices"].get("flags")
     else:
@@ -87,20 +101,3 @@ def _choices(part: Json, state: Json) -> dict[str, Scalar]:
         }
     kept = {name: value for name, value in found.items() if value not in ("", None)}
     return {name: read_scalar(value) if isinstance(value, str) else value for name, value in kept.items()}
-
-
-def _deps(features: Json, meta: Json, choices: Json) -> dict[str, dict[str, Any]]:
-    """Only the entry says which library ran: the points of different versions have equal features."""
-    summary, deps = meta.get("deps_summary", {}), {}
-    for role, key in (("library", "library"), ("weights", "weights"), ("images", "imagenet-val"), ("opencl", "opencl")):
-        if dep := summary.get(key):
-            name = dep.get("data_name", "")
-            short = next((short for start, short in _SHORT_NAMES.items() if name.startswith(start)), name)
-            deps[role] = {"name": short, "version": str(dep.get("version", "")), "description": name}
-    if "weights" in deps:
-        deps["weights"] |= {"version": "", "asked": f"{choices.get('multiplier')} {choices.get('resolution')}"}
-    if "library" not in deps and meta.get("library_name"):
-        deps["library"] = {"name": meta["library_name"]}
-    if version := features.get("compiler_version", {}).get("str"):
-        deps["compiler"] = {"name": summary.get("compiler", {}).get("data_name", "compiler"), "version": version}
-    return deps

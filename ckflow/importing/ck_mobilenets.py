@@ -1,5 +1,6 @@
 """CK's MobileNets study, in the choices and metrics of the bundled mobilenets."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +13,15 @@ Json = Mapping[str, Any]
 _METHODS = {"0": "gemm", "1": "direct", "2": "winograd"}
 #: The study's entries all say 500, but TensorFlow's scores are those for the whole validation set.
 _TENSORFLOW_IMAGES = 50_000
+#: CK's choices that mobilenets_choices renames, or that the point's features state.
+_MAPPED = re.compile(
+    r".*MOBILENET.*(MULTIPLIER|RESOLUTION|VERSION)|[cg]pu_freq"
+    r"|CK_(CONVOLUTION_METHOD(_HINT)?|BATCH_(SIZE|COUNT)|SKIP_IMAGES|COMPUTE_(DEVICE|PLATFORM)_ID)"
+)
+#: Choices that say nothing while they have the study's value.
+_DEFAULTS = {"cmd_key": "default", "flags": "-O3", "CK_TF_GPU_MEMORY_PERCENT": 33}
+#: The timed runs of the study have one or two batches. More make a run that measures accuracy.
+_TIMED_BATCHES = 2
 
 
 def mobilenets_choices(choices: Json) -> dict[str, Scalar]:
@@ -27,15 +37,27 @@ def mobilenets_choices(choices: Json) -> dict[str, Scalar]:
         return {}
     # TensorFlow's points carry the hint too, though only the Arm Compute Library reads it.
     hint = str(env.get("CK_CONVOLUTION_METHOD") or env.get("CK_CONVOLUTION_METHOD_HINT", "")).lower()
+    batches = as_number(env.get("CK_BATCH_COUNT")) or 1
     mapped: dict[str, Any] = {
         "version": as_number(env.get("CK_ENV_MOBILENET_VERSION")) or 1,
         "multiplier": float(size["multiplier"] or 0),
         "resolution": size["resolution"],
         "batch_size": as_number(env.get("CK_BATCH_SIZE")) or 1,
         "conv_method": "" if _is_tensorflow(choices) else _METHODS.get(hint, hint),
+        "batch_count": batches if batches > _TIMED_BATCHES else None,
+        "skip_images": as_number(env.get("CK_SKIP_IMAGES")),
         **{name: choices.get(name, "") for name in ("cpu_freq", "gpu_freq")},
     }
     return {name: value for name, value in mapped.items() if value}
+
+
+def unmapped_choices(choices: Mapping[str, Scalar]) -> dict[str, Scalar]:
+    """The choices that the bundled mobilenets lacks, such as a data layout. They keep CK's names."""
+    unmapped = {}
+    for name, value in choices.items():
+        if not _MAPPED.fullmatch(name) and value != _DEFAULTS.get(name):
+            unmapped[name] = value
+    return unmapped
 
 
 def mobilenets_series(
