@@ -6,7 +6,7 @@ from types import MappingProxyType
 from typing import Any
 
 from ckflow.analysis.context import Contexts, clock_of
-from ckflow.analysis.suspects import suspects
+from ckflow.analysis.suspects import seen_warnings, suspects
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.expressions import Expression
 from ckflow.model.point import Characteristic, Point
@@ -62,7 +62,8 @@ class Rows:
         return key
 
     def warnings(self, point: Point) -> list[str]:
-        return [self.suspects[point.uid], *point.warnings] if point.uid in self.suspects else point.warnings
+        own = [*seen_warnings(point), *point.warnings]
+        return [self.suspects[point.uid], *own] if point.uid in self.suspects else own
 
     def only(self, points: Sequence[Point]) -> "Rows":
         return Rows(points, self.suspects)

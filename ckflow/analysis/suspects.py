@@ -1,29 +1,121 @@
-"""Scores, such as an accuracy, that are far below those of like points: the mark of a broken library or driver."""
+"""Scores, such as an accuracy, that should not be trusted: below those of like points, or taken on training images."""
 
-import statistics
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from ckflow.analysis.context import dep_label, facts_of
 from ckflow.model.point import Point
 
+#: A gap of this many standard errors lies outside the 95% interval of the difference between two equal scores.
+STANDARD_ERRORS = 1.96
+#: Where other weights or data could explain a gap, or no images were counted, a score must be under this share.
 FAR_BELOW = 0.75
+#: The dependencies that rightly change a score. A library, a driver or a board should not.
+_SCORED_ROLES = ("weights", "model", "precision", "images", "dataset")
 
 
 def suspects(points: Sequence[Point], scores: Sequence[str]) -> dict[str, str]:
-    """A warning for each such point, by its id."""
+    """A warning for each point whose score is below that of like points, by its id. It names the first such score."""
     alike: dict[object, list[Point]] = defaultdict(list)
     for point in points:
         if point.status == "ok":
             alike[point.program, frozenset(point.choices.items())].append(point)
     found: dict[str, str] = {}
     for group in alike.values():
-        for name in reversed(scores):
-            values = {point.uid: point.characteristics[name].median for point in group if name in point.characteristics}
-            usual = statistics.median_high(values.values() or [0])
-            found |= {
-                uid: f"suspect: {name} is {value:.3g} where the same choices otherwise score {usual:.3g}. "
-                "Its library, weights or data may be broken."
-                for uid, value in values.items()
-                if 0 <= value < FAR_BELOW * usual
-            }
+        for name in scores:
+            scored = [point for point in group if name in point.characteristics]
+            for point, usual in _low_scores(scored, name):
+                found.setdefault(point.uid, _warning(point, usual, name))
     return found
+
+
+def seen_warnings(point: Point) -> list[str]:
+    """A warning if the point was scored on images that its weights were trained on."""
+    images = _images(point)
+    if not images:
+        return []
+    seen = point.details.get("seen_images")
+    if isinstance(seen, int) and seen > 0:
+        cause = f"{seen:,} of the {images:,.0f} images scored are ImageNet training images"
+    elif seen is None and "imagenette" in dep_label(point.deps.get("images", {})):
+        # A stored point may have no count.
+        cause = "nearly all of Imagenette's images are ImageNet training images"
+    else:
+        return []
+    return [f"seen images: {cause}, so the accuracy is too high. Publish scores on ImageNet's validation set only."]
+
+
+def _low_scores(points: Sequence[Point], name: str) -> Iterator[tuple[Point, Point]]:
+    """Each point that scores too low, and the point that it falls short of."""
+    by_inputs: dict[object, list[Point]] = defaultdict(list)
+    for point in points:
+        by_inputs[_scored_inputs(point)].append(point)
+    if not by_inputs:
+        return
+    overall = _middle(points, name)
+    for peers in by_inputs.values():
+        usual = _middle(peers, name)
+        for point in peers:
+            if _is_below(point, usual, name, same_inputs=True):
+                yield point, usual
+            elif _is_below(point, overall, name, same_inputs=False):
+                yield point, overall
+
+
+def _scored_inputs(point: Point) -> tuple[object, ...]:
+    deps = [point.deps.get(role, {}) for role in _SCORED_ROLES]
+    return tuple((dep_label(dep), dep.get("fingerprint")) for dep in deps)
+
+
+def _middle(points: Sequence[Point], name: str) -> Point:
+    ranked = sorted(points, key=lambda point: point.characteristics[name].median)
+    return ranked[len(ranked) // 2]
+
+
+def _images(point: Point) -> float:
+    """The number of images scored, or 0 if the point does not say."""
+    measured = point.characteristics.get("images")
+    return max(measured.median, 0) if measured else 0
+
+
+def _is_below(point: Point, usual: Point, name: str, *, same_inputs: bool) -> bool:
+    score, usual_score = point.characteristics[name].median, usual.characteristics[name].median
+    if not 0 <= score < usual_score:
+        return False
+    is_far_below = score < FAR_BELOW * usual_score
+    whole = 100 if point.characteristics[name].unit == "%" else 1
+    if not (_images(point) and _images(usual)) or usual_score > whole:
+        return is_far_below
+    is_real = _exceeds_chance(score / whole, _images(point), usual_score / whole, _images(usual))
+    return is_real and (same_inputs or is_far_below)
+
+
+def _exceeds_chance(low: float, low_images: float, high: float, high_images: float) -> bool:
+    """The test of two proportions, with Yates's correction for small counts."""
+    pooled = (low * low_images + high * high_images) / (low_images + high_images)
+    weight = 1 / low_images + 1 / high_images
+    standard_error = math.sqrt(pooled * (1 - pooled) * weight)
+    return high - low - weight / 2 > STANDARD_ERRORS * standard_error
+
+
+def _warning(point: Point, usual: Point, name: str) -> str:
+    score, usual_score = point.characteristics[name].median, usual.characteristics[name].median
+    own, other = _circumstances(point), _circumstances(usual)
+    counted = f" on {_images(point):,.0f} images" if _images(point) else ""
+    for key, label in own.items():
+        if other.get(key, label) != label:
+            return (
+                f"suspect: {name} is {score:.3g}{counted} with {key} {label}, where the same choices score "
+                f"{usual_score:.3g} with {other[key]}."
+            )
+    return (
+        f"suspect: {name} is {score:.3g}{counted} where the same choices otherwise score {usual_score:.3g}. "
+        "Its library, weights or data may be broken."
+    )
+
+
+def _circumstances(point: Point) -> dict[str, str]:
+    """What could be to blame, the likeliest first."""
+    roles = sorted(point.deps, key=lambda role: role != "library")
+    return {role: dep_label(point.deps[role]) for role in roles} | facts_of(point)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ckflow.analysis.rows import Rows
 from ckflow.model.point import Point
 from ckflow.report.points import number
 from ckflow.report.table import Table
@@ -40,7 +41,9 @@ def point_tables(point: Point, experiment: str) -> list[Table]:
             {**layer, "ms": number(layer["ms"]), "percent": f"{100 * layer['ms'] / total:.1f}"} for layer in profile
         ]
         tables.append(Table.of(rows, "Profile: each layer's time on the device, without the gaps between them"))
-    tables[-1].notes += point.warnings + ["The end of its output:", *point.log.splitlines()] * bool(point.log)
+    tables[-1].notes += Rows([point]).warnings(point)
+    if point.log:
+        tables[-1].notes += ["The end of its output:", *point.log.splitlines()]
     return tables
 
 

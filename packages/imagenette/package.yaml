@@ -1,4 +1,4 @@
-description: Imagenette, fast.ai's photographs of ten ImageNet classes (160-pixel edition)
+description: fast.ai's photographs of ten ImageNet classes, mostly training images, so scores on them are too high
 tags: [images, imagenet]
 install:
   url: https://s3.amazonaws.com/fast-ai-imageclas/imagenette2-160.tgz

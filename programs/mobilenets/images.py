@@ -1,6 +1,9 @@
 """Photographs as the network takes them."""
 
+import hashlib
 import json
+import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,13 +18,39 @@ from .graph import Floats
 
 Pixels = NDArray[np.uint8]
 CENTRAL_SHARE = 0.875
+#: ImageNet names a training image after its class, and a validation image ILSVRC2012_val_NUMBER.
+_TRAINING_NAME = re.compile(r"n\d{8}_")
 
 
 def labelled_images(env: Env, skip: int, limit: int | None) -> list[tuple[str, int]]:
+    """The path and class of each image to score."""
     listed = json.loads(Path(env.variables["IMAGENET_LIST"]).read_bytes())
     if skip >= len(listed):
         raise InputError(f"skip_images is {skip}, but {env.name} has only {len(listed)} images.")
-    return [(f"{env.path}/{name}", label) for name, label in listed[skip:][:limit]]
+    return [(f"{env.path}/{name}", label) for name, label in across_classes(listed)[skip:][:limit]]
+
+
+def across_classes(images: Sequence[tuple[str, int]]) -> list[tuple[str, int]]:
+    """The first image of each class by name, then the second of each, and so on, so that any start is a fair sample.
+
+    The classes take turns in a fixed, shuffled order, because ImageNet numbers its 398 animals first.
+    """
+    taken: Counter[int] = Counter()
+    places = {}
+    for name, label in sorted(images):
+        places[name, label] = taken[label], hashlib.sha256(str(label).encode()).digest()
+        taken[label] += 1
+    return sorted(places, key=places.__getitem__)
+
+
+def count_seen(env: Env, images: Sequence[tuple[str, int]]) -> int:
+    """How many of the images come from a training set, going by their names and folders."""
+    seen = 0
+    for path, _ in images:
+        inside = Path(path.removeprefix(env.path))
+        if _TRAINING_NAME.match(inside.name) or "train" in (Path(env.path).name, *inside.parts):
+            seen += 1
+    return seen
 
 
 def read_images(paths: Sequence[Path | str], resolution: int) -> Pixels:

@@ -23,7 +23,7 @@ choices:
     pattern: 'all|[1-9]\d{0,8}'
     tune: false
     help: the batches that are scored, as a number or all
-  skip_images: {default: 0, min: 0, tune: false, help: "left out from the start of the set, in name order"}
+  skip_images: {default: 0, min: 0, tune: false, help: "left out from the start of the set, in which the classes take turns"}
 hooks: hooks.py
 shares: [common]
 metrics:

@@ -10,7 +10,7 @@ from ckflow.measure.trial import Setting
 
 from .generated import generate_graph
 from .graph import Floats, Graph
-from .images import Pixels, generated_images, labelled_images, read_images, to_floats
+from .images import Pixels, count_seen, generated_images, labelled_images, read_images, to_floats
 from .reference import logits_of
 from .trained import read_graph
 
@@ -40,10 +40,11 @@ def workload_for(setting: Setting) -> Workload:
             "ckflow install mobilenet-v1 -s multiplier=M -s resolution=R, or ckflow detect --path DIR"
         )
     elif "images" not in setting.deps:
-        setting.note("Accuracy needs labelled images: ckflow install imagenette, or ckflow detect --path DIR")
+        setting.note("Accuracy needs labelled images: ckflow detect --path DIR, or ckflow install imagenette")
     else:
         limit = None if choices["batch_count"] == "all" else choices["batch_count"] * batch
         labelled = labelled_images(setting.deps["images"], choices["skip_images"], limit)
+        setting.details["seen_images"] = count_seen(setting.deps["images"], labelled)
     paths = [path for path, _ in labelled[:batch]]
     pixels = read_images(paths, graph.resolution) if paths else generated_images(batch, graph.resolution)
     setting.details |= {"weights": graph.origin, "images": "photographs" if paths else "generated"}

@@ -12,7 +12,7 @@ choices:
   resolution: {default: 224, values: [128, 160, 192, 224], min: 32, max: 512, tune: false, help: pixels a side}
   batch_size: {default: 1, values: [1, 2, 4, 8, 16, 32, 64], min: 1, max: 1024, tune: false}
   batch_count: {default: 1, values: [all], pattern: 'all|[1-9]\d{0,8}', tune: false, help: the batches that are scored}
-  skip_images: {default: 0, min: 0, tune: false, help: "left out from the start of the set, in name order"}
+  skip_images: {default: 0, min: 0, tune: false, help: "left out from the start of the set, in which the classes take turns"}
   threads: {default: 0, values: [1, 2, 4, 8], min: 0, max: 1024, help: 0 is one for each CPU that it may use}
 run: {command: ["{python}", classify.py, "{model}", "{pixels}", "{batch_size}", "{threads}", time]}
 hooks: hooks.py

@@ -1,0 +1,97 @@
+"""Which images are scored, and which scores are marked."""
+
+import json
+import random
+import shutil
+from collections import Counter
+from types import SimpleNamespace
+
+import pytest
+from scipy.stats import chi2_contingency
+
+from ckflow.analysis.rows import Rows
+from ckflow.analysis.suspects import suspects
+from ckflow.importing.foreign import foreign_point
+from ckflow.model.program import Metric
+from programs.mobilenets.images import across_classes, count_seen, labelled_images
+from tests.support import shared, write
+
+
+def scored(uid, top1, images, **deps):
+    series = {"top1": (Metric("", "higher", exact=True), [[top1]])}
+    if images:
+        series["images"] = Metric(exact=True), [[images]]
+    deps = {role: {"name": name} for role, name in {"library": uid, **deps}.items()}
+    return foreign_point("test", series, ["top1"], uid=uid, program="p", target="t", status="ok", choices={}, deps=deps)
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "images", "is_suspect"),
+    [
+        (0.616, 0.722, 500, True),
+        (0.70, 0.722, 500, False),
+        (0.70, 0.722, 50_000, True),
+        (0, 1, 1, False),
+        (0.5, 0.8, 10, False),
+        (0.616, 0.722, None, False),
+        (0.1, 0.722, None, True),
+    ],
+)
+def test_a_gap_is_judged_by_the_number_of_images(low, high, images, is_suspect):
+    found = suspects([scored("old", low, images), scored("new", high, images)], ["top1"])
+    assert list(found) == (["old"] if is_suspect else [])
+    assert all("library old" in warning and "with new" in warning for warning in found.values())
+
+
+def test_the_verdicts_are_those_of_scipys_chi_squared_test():
+    chance = random.Random(1)
+    for _ in range(200):
+        images = chance.choice([20, 100, 500])
+        low, high = sorted(chance.sample(range(images // 2, images * 3 // 4), 2))
+        expected = chi2_contingency([[low, images - low], [high, images - high]]).pvalue < 0.05
+        points = [scored("a", low / images, images), scored("b", high / images, images)]
+        assert bool(suspects(points, ["top1"])) == expected
+
+
+def test_other_weights_may_score_somewhat_lower():
+    def found(top1):
+        return suspects([scored("a", top1, 50_000, weights="int8"), scored("b", 0.71, 50_000)], ["top1"])
+
+    assert not found(0.68) and list(found(0.1)) == ["a"]
+
+
+def test_any_start_of_a_set_covers_its_classes_evenly(tmp_path):
+    images = [(f"{label}/{number:03}.jpg", label) for label in range(10) for number in range(380 + label)]
+    listing = write(tmp_path / "images.json", json.dumps(images))
+    env = SimpleNamespace(path="/set", variables={"IMAGENET_LIST": listing})
+    for skip, limit in ((0, 10), (0, 100), (7, 380)):
+        taken = Counter(label for _, label in labelled_images(env, skip, limit))
+        assert taken == dict.fromkeys(range(10), limit // 10)
+    ordered = across_classes(images)
+    assert sorted(ordered) == images
+    assert across_classes(random.Random(1).sample(images, len(images))) == ordered
+    first = [label for _, label in across_classes([(str(label), label) for label in range(1000)])[:100]]
+    assert 25 < sum(label < 398 for label in first) < 55
+
+
+def test_training_images_are_known_by_name_or_folder():
+    names = ["n01440764/n01440764_10026.JPEG", "n01440764/ILSVRC2012_val_00000293.JPEG", "train/a.jpg", "b.jpg"]
+    for folder, seen in (("/train/set/val", 2), ("/set/train", 4)):
+        assert count_seen(SimpleNamespace(path=folder), [(f"{folder}/{name}", 0) for name in names]) == seen
+
+
+def test_a_score_on_training_images_is_marked(ckflow, opencl, tmp_path):
+    photograph = next(shared("imagenet-100").glob("*.JPEG"))
+    for name in ("0/ILSVRC2012_val_00000293.JPEG", "0/n01440764_10026.JPEG"):
+        shutil.copy(photograph, write(tmp_path / "set" / name, ""))
+    ckflow("detect weights --path", shared("weights"))
+    ckflow("detect images --path set")
+    run = "run mobilenets -s multiplier=0.25 -s resolution=128 -s batch_count=1,2 --repetitions 1 --warmup 0"
+    assert "seen images (1 of 2 points): 1 of the 2 images scored" in " ".join(ckflow(run).out.split())
+
+
+def test_a_stored_score_on_imagenette_is_marked_without_a_count():
+    point = scored("a", 0.8, 100)
+    assert not Rows([point]).warnings(point)
+    point.deps["images"] = {"name": "images-imagenette2-160"}
+    assert Rows([point]).warnings(point)[0].startswith("seen images: nearly all")
