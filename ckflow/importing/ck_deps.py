@@ -37,7 +37,7 @@ def without_mobilenet_size(deps: Deps, choices: Config) -> Deps:
     """A MobileNet's version and size are choices, so weights that differ in those alone are alike."""
     sized = dict(deps)
     multiplier = re.escape(f"{choices['multiplier']:g}")
-    size = rf"(v?{choices['version']}[-_])?{multiplier}(\.?0+)?[-_]{choices['resolution']}"
+    size = rf"[-_]?(v?{choices['version']}[-_])?{multiplier}(\.?0+)?[-_]{choices['resolution']}"
     for role in deps.keys() & {"weights", "model"}:
         sized[role] = {**deps[role], "asked": f"{choices['version']} {choices['multiplier']} {choices['resolution']}"}
         for key in ("name", "version"):
