@@ -29,10 +29,14 @@ def import_points(paths: tuple[Path, ...], experiment: str | None, form: str) ->
 
     rows, platforms, skipped = [], [], 0
     for path in paths:
-        finds, added = import_path(Store(Workspace.find()), path, experiment)
+        finds, merged = import_path(Store(Workspace.find()), path, experiment)
         skipped += finds.skipped
         for name, points in finds.points.items():
-            rows.append({"experiment": name, "added": added[name], "already there": len(points) - added[name]})
+            added, mended = merged[name].added, merged[name].mended
+            row = {"experiment": name, "added": added, "already there": len(points) - added - mended}
+            if mended:
+                row["mended"] = mended
+            rows.append(row)
             if len(points) == 1 and not points[0].characteristics and "cpu" in points[0].features:
                 platforms += platform_tables(points[0].features)
     print_tables([*platforms * (form != "csv"), Table.of(rows)], form, rows)

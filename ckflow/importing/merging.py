@@ -20,7 +20,7 @@ from ckflow.model.errors import InputError
 from ckflow.model.files import check_name, is_name, read_text, slug
 from ckflow.model.notices import log
 from ckflow.model.point import Point
-from ckflow.store.experiments import ASIDE, COLUMNS_FILE, Store
+from ckflow.store.experiments import ASIDE, COLUMNS_FILE, Merged, Store
 from ckflow.store.points import decode_point
 
 MAX_UNPACKED_BYTES = 2 << 30
@@ -47,8 +47,8 @@ class Finds:
             log.warning("skipped: %s", " ".join(str(error if isinstance(error, InputError) else odd).split()))
 
 
-def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds, dict[str, int]]:
-    """Also gives the number of points that each experiment gained."""
+def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds, dict[str, Merged]]:
+    """Import a file, folder or archive. Gives what was found, and what each experiment gained."""
     stem = re.sub(rf"{_ARCHIVE}|(\.features)?\.json$", "", path.resolve().name, flags=re.IGNORECASE)
     name = check_name(experiment, "an experiment") if experiment is not None else stem if is_name(stem) else slug(stem)
     finds = Finds()
@@ -66,13 +66,13 @@ def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds
         finds.take(name, path, partial(_file_points, path))
     if not finds.points:
         raise InputError(f"found no results in {path}.", _KINDS)
-    added = {}
+    merged = {}
     for name, points in finds.points.items():
         stored = store.create(name)
-        added[name] = stored.merge(points)
+        merged[name] = stored.merge(points)
         if finds.columns.get(name) and not stored.columns():
             stored.set_columns(finds.columns[name])
-    return finds, added
+    return finds, merged
 
 
 def _search(finds: Finds, root: Path, name: str, *, keep_names: bool) -> None:

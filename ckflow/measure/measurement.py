@@ -22,6 +22,7 @@ from ckflow.model.program import Metric
 from ckflow.opencl.execution import new_folder
 from ckflow.opencl.outcome import Outcome, read_outcome
 from ckflow.opencl.plan import Plan, Timing
+from ckflow.store.storable import storable
 
 #: Launches are timed in bursts this long, so that the wait at the end does not swamp a short kernel.
 BURST_MS = 2
@@ -187,7 +188,7 @@ class Measurement:
             warnings += symptoms(self.characteristic(self._watched()))
             warnings += busy_symptoms(self._others_s, self._spent_s, self.machine.features["cpu"]["count"])
         offer = setup.setting.offer
-        return Point(
+        point = Point(
             format=FORMAT,
             uid=new_uid(),
             identity=setup.identity,
@@ -208,6 +209,7 @@ class Measurement:
             conditions=found.conditions,
             details=self.details,
         )
+        return storable(point)
 
 
 def _public(text: str) -> str:

@@ -16,10 +16,19 @@ from ckflow.model.notices import log
 from ckflow.model.point import Point
 from ckflow.model.workspace import Workspace
 from ckflow.store.points import encode_point, read_point
+from ckflow.store.storable import storable
 
 COLUMNS_FILE, _IMPORTED = ".columns", ".imported"
 #: Folders within an experiment whose points do not count.
 ASIDE = ("superseded", "checks")
+
+
+@dataclass(frozen=True)
+class Merged:
+    """How many points an import added to an experiment, and how many damaged ones it replaced."""
+
+    added: int
+    mended: int
 
 
 @dataclass(frozen=True)
@@ -50,21 +59,38 @@ class Experiment:
         return sorted(self._stream(paths), key=lambda point: (point.created, point.uid))
 
     def add(self, point: Point) -> None:
-        write_atomically(self.folder / f"{point.uid}.json", encode_point(point), durable=True)
+        write_atomically(self.folder / f"{point.uid}.json", encode_point(storable(point)), durable=True)
 
     def add_check(self, point: Point) -> None:
         """A repeat of one of its points on another board. `show point` finds it, and nothing else counts it."""
-        write_atomically(self.folder / "checks" / f"{point.uid}.json", encode_point(point))
+        write_atomically(self.folder / "checks" / f"{point.uid}.json", encode_point(storable(point)))
 
-    def merge(self, points: Sequence[Point]) -> int:
-        """Add points from elsewhere, but none that it has or has had. Gives the number added."""
-        had = {path.stem for path in self.folder.rglob("*.json")}
-        new = {point.uid: point for point in points if point.uid not in had}
+    def merge(self, points: Sequence[Point]) -> Merged:
+        """Add points from elsewhere. One that it has or has had is written only if its file is damaged."""
+        had = {path.stem: path for path in self.folder.rglob("*.json")}
+        had |= {path.stem: path for path in self.folder.glob("*.json")}  # the copy that counts comes first
+        by_uid = {point.uid: point for point in points}
+        new = [uid for uid in by_uid if uid not in had]
+        damaged = [uid for uid in by_uid if uid in had and _is_damaged(had[uid])]
         with (self.folder / _IMPORTED).open("a", encoding="utf-8") as file:
-            file.writelines(f"\n{uid}" for uid in new)
-        for uid, point in new.items():
-            write_atomically(self.folder / f"{uid}.json", encode_point(point))
-        return len(new)
+            file.writelines(f"\n{uid}" for uid in new + damaged)
+        for uid in new:
+            write_atomically(self.folder / f"{uid}.json", encode_point(storable(by_uid[uid])))
+        for uid in damaged:
+            kept = self._keep_damaged(had[uid])
+            write_atomically(had[uid], encode_point(storable(by_uid[uid])), durable=True)
+            log.info("mended the point %s; its damaged file is now %s", uid, kept)
+        return Merged(len(new), len(damaged))
+
+    def _keep_damaged(self, path: Path) -> Path:
+        """Copy a file into damaged/, under a name that is free and that no reader takes for a point's."""
+        folder = self.folder / "damaged"
+        folder.mkdir(exist_ok=True)
+        number = 1
+        while (kept := folder / f"{path.name}.{number}").exists():
+            number += 1
+        shutil.copyfile(path, kept)
+        return kept
 
     def is_imported(self, uid: str) -> bool:
         path = self.folder / _IMPORTED
@@ -83,6 +109,15 @@ class Experiment:
 
     def set_columns(self, columns: Sequence[str]) -> None:
         write_atomically(self.folder / COLUMNS_FILE, "\n".join(columns).encode())
+
+
+def _is_damaged(path: Path) -> bool:
+    try:
+        return read_point(path).uid != path.stem
+    except FileNotFoundError:
+        return False  # another process has just superseded it
+    except InputError:
+        return True
 
 
 class Store:
