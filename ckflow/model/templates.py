@@ -4,10 +4,13 @@ import re
 import shlex
 from collections.abc import Mapping
 
+from ckflow.model.errors import InputError
+from ckflow.model.shell import SLOT, Value, fill_script
 from ckflow.model.values import as_text
 
 _PLACEHOLDER = re.compile(r"\{(\{[A-Za-z_]\w*\})\}|(?<!\$)\{([A-Za-z_]\w*)\}")
 _SHELL_SYNTAX = re.compile(r"[|&;<>()$`*?~#\[\n]|^\s*(\w+=|(cd|exit|exec|export|set|ulimit|umask|\.|:|!)(\s|$))")
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 
 
 def placeholders(template: str) -> set[str]:
@@ -22,22 +25,18 @@ def fill_command(command: str | list[str], values: Mapping[str, object]) -> list
     """The words of a command. One written as a line gets a shell only if it uses the shell's syntax."""
     if isinstance(command, list):
         return [fill(word, values) for word in command]
-    if not _SHELL_SYNTAX.search(re.sub(r"""'[^']*'|"[^"$`]*\"""", "", command)):
+    if SLOT in command:
+        raise InputError("a command cannot hold a NUL character.")
+    if not _SHELL_SYNTAX.search(_QUOTED.sub(_unless_inert, command)):
         return [fill(word, values) for word in shlex.split(command)]
-    # Values reach the shell as variables, so that it never reads them as code.
-    unsafe = {name: as_text(values[name]) for name in sorted(placeholders(command))}
-    unsafe = {name: text for name, text in unsafe.items() if shlex.quote(text) != text}
-
-    def substitute(match: re.Match[str]) -> str:
-        if match[2] not in unsafe:
-            return match[1] or as_text(values[match[2]])
-        variable = f"${{ckflow_{match[2]}}}"
-        return {"": f'"{variable}"', '"': variable, "'": f"'\"{variable}\"'"}[_open_quote(command[: match.start()])]
-
-    assignments = "".join(f"ckflow_{name}={shlex.quote(text)}; " for name, text in unsafe.items())
-    return ["sh", "-c", assignments + _PLACEHOLDER.sub(substitute, command)]
+    names = [match[2] for match in _PLACEHOLDER.finditer(command) if match[2]]
+    script = _PLACEHOLDER.sub(lambda match: match[1] or SLOT, command)
+    return ["sh", "-c", fill_script(script, [Value(name, as_text(values[name])) for name in names])]
 
 
-def _open_quote(start: str) -> str:
-    """The quote, if any, that is open at the end of some shell text."""
-    return re.sub(r"""^(?:\\.|'[^']*'|"(?:\\.|[^"\\])*"|[^'"\\])*""", "", start, flags=re.DOTALL)[:1].strip("\\")
+def _unless_inert(quoted: re.Match[str]) -> str:
+    """Nothing for quoted text in which the shell would expand nothing, and otherwise the text."""
+    text = quoted[0]
+    if text[0] == "'" or (text[0] == '"' and not re.search(r"[$`]", text)):
+        return ""
+    return text
