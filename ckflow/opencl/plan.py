@@ -1,17 +1,17 @@
 """A plan: the buffers, kernels and launches that the runner executes, in order, on a device."""
 
 import math
-import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from ckflow.model.device import Device
-from ckflow.model.errors import Unsupported
+from ckflow.model.errors import InputError, Unsupported
+from ckflow.opencl.scalars import TYPES, Number, element_type, encodings, pointer_types, type_name
 
 #: The runner addresses data files with 31 bits, so that it also works on 32-bit boards.
 MAX_PACK_BYTES = 2**31 - 1
@@ -35,6 +35,8 @@ class Data:
     file: int
     offset: int
     size: int
+    #: The type of its numbers, by kind and bytes.
+    element: str = "f4"
 
     def __str__(self) -> str:
         return f"{self.file} {self.offset} {self.size}"
@@ -76,12 +78,21 @@ class Plan:
         self._programs: dict[tuple[int, str], int] = {}
         self._buffers = self._launches = 0
         self._shared_bytes = self._case_bytes = 0
+        #: For each buffer that has been given no data, the step that `expect` may turn into its poisoning.
+        self._poison_steps: dict[int, int] = {}
+        #: The shared buffers that no shared step fills or uses. Each case starts with them unwritten.
+        self._shared_outputs: set[int] = set()
+        #: The type that the latest kernel to take each buffer declares for it, where that is known.
+        self._declared: dict[int, str] = {}
+        self._launch_buffers: dict[int, set[int]] = {}
 
     def case(self, label: str, timeout_s: float = 0) -> None:
         """Begin an independent part. Its buffers are freed when the next begins."""
         self.cases.append(label)
         self._case_bytes = 0
         self._step("case", label, math.ceil(timeout_s))
+        for buffer_id in sorted(self._shared_outputs):
+            self._reserve_poisoning(buffer_id)
 
     def buffer(self, size: int) -> Buffer:
         needed = self._shared_bytes + self._case_bytes + size
@@ -97,13 +108,21 @@ class Plan:
             self._shared_bytes += size
         self._buffers += 1
         self._step("buffer", self._buffers, size)
+        self._reserve_poisoning(self._buffers)
+        if not self.cases:
+            self._shared_outputs.add(self._buffers)
         return Buffer(self._buffers, size)
 
-    def data(self, array: NDArray[Any], pack: str = "data", *, transient: bool = False) -> Data:
+    def data(self, array: NDArray[Any] | bytes, pack: str = "data", *, transient: bool = False) -> Data:
         """Add an array to a data file. Keep what stays the same over a sweep in a pack of its own.
 
         Cases that are given the same array object share it.
         """
+        if isinstance(array, bytes | bytearray) or (isinstance(array, memoryview) and array.format == "B"):
+            array = np.frombuffer(array, "V1")
+        array = np.asanyarray(array)
+        if not array.dtype.isnative:
+            array = array.astype(array.dtype.newbyteorder("="))
         arrays = self.packs.setdefault(pack, [])
         if (pack, id(array)) in self._placed:
             return self._placed[pack, id(array)]
@@ -113,12 +132,16 @@ class Plan:
         arrays.append(array)
         if transient:
             self.transient.add(pack)
-        self._placed[pack, id(array)] = Data(list(self.packs).index(pack), offset, array.nbytes)
+        file = list(self.packs).index(pack)
+        self._placed[pack, id(array)] = Data(file, offset, array.nbytes, element_type(array.dtype))
         return self._placed[pack, id(array)]
 
     def load(self, buffer: Buffer, data: Data) -> None:
         """Fill a buffer, repeating the data if it is shorter."""
         self._step("load", buffer.id, data)
+        self._poison_steps.pop(buffer.id, None)
+        if not self.cases:
+            self._shared_outputs.discard(buffer.id)
 
     def upload(self, array: NDArray[Any], pack: str = "data") -> Buffer:
         buffer = self.buffer(array.nbytes)
@@ -126,14 +149,18 @@ class Plan:
         return buffer
 
     def poison(self, buffer: Buffer) -> None:
-        """Fill a buffer with NaN, so that an element that no kernel writes fails its check."""
+        """Fill a buffer so that an element that no kernel writes fails its check.
+
+        `expect` does this for a new buffer. Call it before one that holds data or results is written again.
+        """
+        self._poison_steps[buffer.id] = len(self._steps)
         self._step("poison", buffer.id)
 
     def kernel(
         self,
         source: str,
         name: str,
-        arguments: Sequence[Buffer | int | float],
+        arguments: Sequence[Buffer | Number],
         items: Sequence[int],
         work_group: Sequence[int],
         defines: Mapping[str, object] | None = None,
@@ -143,6 +170,7 @@ class Plan:
         """Prepare a launch. `items` is rounded up to whole work-groups, so the kernel must check its ids.
 
         A work-group beyond the built kernel's limit is `unsupported`, unless `may_shrink` lets it be halved.
+        A number, of Python or NumPy, takes the size of its parameter: give a float for half, float and double.
         """
         if source not in self._sources:
             self._sources[source] = len(self._sources)
@@ -157,10 +185,15 @@ class Plan:
         self._launches += 1
         words = [self._launches, self._programs[program], name, int(may_shrink), *sizes]
         self._step("kernel", *words, *map(_argument, arguments))
+        declared = pointer_types(source, name)
+        for position, argument in enumerate(arguments):
+            if isinstance(argument, Buffer):
+                self._declared[argument.id] = declared.get(position, "")
+                self._launch_buffers.setdefault(self._launches, set()).add(argument.id)
         return Launch(self._launches)
 
     def run(self, launches: Sequence[Launch]) -> None:
-        self._step("run", *_ids(launches))
+        self._step("run", *self._launched(launches))
 
     def mark(self, label: str) -> None:
         """Record the time since the runner started, as a timing of one sample."""
@@ -168,22 +201,61 @@ class Plan:
 
     def time(self, label: str, launches: Sequence[Launch], timing: Timing) -> None:
         durations = (timing.warmup_ms, timing.burst_ms, timing.budget_ms, timing.give_up_ms)
-        self._step("time", label, timing.samples, *(round(ms * 1000) for ms in durations), *_ids(launches))
+        self._step("time", label, timing.samples, *(round(ms * 1000) for ms in durations), *self._launched(launches))
 
     def profile(self, launches: Sequence[Launch], passes: int) -> None:
         """Record each launch's own time, from the device's events."""
-        self._step("profile", passes, *_ids(launches))
+        self._step("profile", passes, *self._launched(launches))
 
     def expect(
-        self, what: str, buffer: Buffer, reference: Data, tolerance: float, count: int = 0, *, half: bool = False
+        self,
+        what: str,
+        buffer: Buffer,
+        reference: Data | NDArray[Any] | bytes,
+        tolerance: float,
+        count: int = 0,
+        *,
+        half: bool = False,
+        dtype: DTypeLike | None = None,
     ) -> None:
-        """Fail with `wrong_result` if an element is further than `tolerance` from a float32 reference.
+        """Fail with `wrong_result` if an element is unwritten, not finite or further than `tolerance` from a reference.
 
+        The buffer holds the reference's type, unless `dtype` (or `half`) gives another, or the reference has NumPy's
+        default 64 bits and the kernel declares less. A reference of plain bytes holds float32.
         `count` elements are compared, by default as many as the reference has; a shorter one repeats.
         """
-        elements = count or reference.size // 4
-        self._step("compare", len(self.checks), buffer.id, 2 if half else 4, elements, reference)
+        if not isinstance(reference, Data):
+            reference = self.data(reference)
+        held, wanted = self._types(buffer, reference, np.float16 if half else dtype)
+        if held not in TYPES.values() or wanted not in TYPES.values():
+            odd = held if wanted in TYPES.values() else wanted
+            raise InputError(f"{what}: cannot compare {odd}.", "Give an array of integers or floats.")
+        if held[0] != "f" and wanted[0] == "f":
+            raise InputError(f"{what}: the buffer holds integers, and the reference floats.", "Round the reference.")
+        elements = count or reference.size // int(wanted[1])
+        if not elements or reference.size % int(wanted[1]):
+            raise InputError(f"{what}: a reference of {reference.size} bytes is no list of {type_name(wanted)}.")
+        if elements * int(held[1]) > buffer.size:
+            raise InputError(
+                f"{what}: {elements:,} elements of type {type_name(held)} exceed the buffer's {buffer.size:,} bytes.",
+                "If the buffer holds another type than the reference, name it, as in dtype=np.float32.",
+            )
+        check = f"{held} {elements} {wanted} {reference}"
+        if buffer.id in self._poison_steps:
+            poisoning = f"poison {buffer.id}" if held[0] == "f" else f"poison {buffer.id} {check}"
+            self._steps[self._poison_steps.pop(buffer.id)] = f"{poisoning}\n".encode()
+        self._step("compare", len(self.checks), buffer.id, check)
         self.checks.append((what, tolerance))
+
+    def _types(self, buffer: Buffer, reference: Data, dtype: DTypeLike | None) -> tuple[str, str]:
+        """The type that a buffer holds, and that of its reference."""
+        stated = "" if dtype is None else element_type(np.dtype(dtype))
+        declared = self._declared.get(buffer.id, "")
+        wanted = reference.element
+        if wanted == "u1" and (stated or declared).startswith("f"):
+            wanted = "f4"  # the bytes of floats, as np.frombuffer and np.fromfile give them
+        is_narrower = wanted.endswith("8") and declared and (wanted[0] != "f" or declared[0] == "f")
+        return stated or (declared if is_narrower else wanted), wanted
 
     def save(self, name: str, buffer: Buffer, size: int) -> None:
         """Append the start of a buffer to a file that comes back to the host."""
@@ -201,6 +273,17 @@ class Plan:
                     file.write(np.ascontiguousarray(array).data)
         return paths
 
+    def _reserve_poisoning(self, buffer_id: int) -> None:
+        self._poison_steps[buffer_id] = len(self._steps)
+        self._steps.append(b"")
+
+    def _launched(self, launches: Sequence[Launch]) -> list[int]:
+        """The ids of launches that are about to run. What shared ones write is kept for the cases."""
+        if not self.cases:
+            for launch in launches:
+                self._shared_outputs -= self._launch_buffers.get(launch.id, set())
+        return [launch.id for launch in launches]
+
     def _step(self, *words: object) -> None:
         self._steps.append(" ".join(map(str, words)).encode() + b"\n")
 
@@ -209,12 +292,11 @@ def _three(sizes: Sequence[int]) -> list[int]:
     return [*sizes, 1, 1][:3]
 
 
-def _ids(launches: Sequence[Launch]) -> list[int]:
-    return [launch.id for launch in launches]
-
-
-def _argument(value: Buffer | int | float) -> str:
+def _argument(value: Buffer | Number) -> str:
     if isinstance(value, Buffer):
         return f"buffer {value.id}"
-    high, low = struct.unpack(">HH", struct.pack(">f" if isinstance(value, float) else ">i", value))
-    return f"bits {high} {low}"
+    forms = encodings(value)
+    words = ["number", len(forms)]
+    for form in forms:
+        words += [len(form), *form]
+    return " ".join(map(str, words))

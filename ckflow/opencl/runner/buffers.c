@@ -2,7 +2,6 @@
 #include "output.h"
 #include "plan.h"
 
-#include <math.h>
 #include <string.h>
 
 static struct buffer {
@@ -11,12 +10,8 @@ static struct buffer {
     bool in_case;
 } buffers[MAX_OBJECTS];
 
-enum { BLOCK = 1 << 20 };
-static union {
-    float singles[BLOCK / 4];
-    uint16_t halves[BLOCK / 2];
-    char bytes[BLOCK];
-} block;
+enum { BLOCK = 1 << 20, BLOCK_ELEMENTS = BLOCK / 8 };
+static char block[BLOCK], expected[BLOCK];
 
 static size_t smaller(size_t a, size_t b) { return a < b ? a : b; }
 
@@ -47,12 +42,12 @@ bool buffer_step(bool in_case) {
 }
 
 static bool write_block(const struct buffer *buffer, size_t at, size_t bytes) {
-    int code = cl.EnqueueWriteBuffer(queue, buffer->memory, 1, at, bytes, block.bytes, 0, NULL, NULL);
+    int code = cl.EnqueueWriteBuffer(queue, buffer->memory, 1, at, bytes, block, 0, NULL, NULL);
     return succeeded(code, "writing a buffer");
 }
 
 static bool read_block(const struct buffer *buffer, size_t at, size_t bytes) {
-    int code = cl.EnqueueReadBuffer(queue, buffer->memory, 1, at, bytes, block.bytes, 0, NULL, NULL);
+    int code = cl.EnqueueReadBuffer(queue, buffer->memory, 1, at, bytes, block, 0, NULL, NULL);
     return succeeded(code, "reading a buffer");
 }
 
@@ -88,50 +83,64 @@ bool load_step(void) {
     bool ok = true;
     for (size_t at = 0; ok && at < buffer->bytes; at += BLOCK) {
         size_t bytes = smaller(BLOCK, buffer->bytes - at);
-        read_cycle(&data, block.bytes, bytes);
+        read_cycle(&data, block, bytes);
         ok = write_block(buffer, at, bytes);
     }
     fclose(data.file);
     return ok;
 }
 
-bool poison_step(void) {
-    const struct buffer *buffer = named_buffer();
-    memset(block.bytes, 0xFF, BLOCK); /* NaN, as a float and as a half */
-    for (size_t at = 0; at < buffer->bytes; at += BLOCK)
-        if (!write_block(buffer, at, smaller(BLOCK, buffer->bytes - at))) return false;
-    return true;
+/* The start of a buffer, and the reference that it should come to equal. */
+struct check {
+    struct type type, reference_type;
+    size_t count;
+    struct cycle reference;
+};
+
+static struct check named_check(const struct buffer *buffer) {
+    struct check check = {.type = named_type()};
+    check.count = number_below(buffer->bytes / check.type.bytes + 1);
+    check.reference_type = named_type();
+    check.reference = named_cycle();
+    return check;
 }
 
-static float from_half(uint16_t half) {
-    int exponent = half >> 10 & 31;
-    if (exponent == 31) return NAN;
-    float fraction = (float)(half & 1023);
-    float size = exponent ? (1024 + fraction) * (float)(1u << (exponent - 1)) : fraction;
-    return (half >> 15 ? -size : size) * 0x1p-24f;
+/* Integers have no NaN, so each is set far from its reference. */
+static bool poison_integers(const struct buffer *buffer) {
+    struct check check = named_check(buffer);
+    bool ok = true;
+    for (size_t at = 0; ok && at < check.count; at += BLOCK_ELEMENTS) {
+        size_t part = smaller(BLOCK_ELEMENTS, check.count - at);
+        read_cycle(&check.reference, expected, part * check.reference_type.bytes);
+        write_far_from(check.type, block, check.reference_type, expected, part);
+        ok = write_block(buffer, at * check.type.bytes, part * check.type.bytes);
+    }
+    fclose(check.reference.file);
+    return ok;
+}
+
+bool poison_step(void) {
+    const struct buffer *buffer = named_buffer();
+    memset(block, 0xFF, BLOCK); /* NaN, as a half, a float and a double */
+    for (size_t at = 0; at < buffer->bytes; at += BLOCK)
+        if (!write_block(buffer, at, smaller(BLOCK, buffer->bytes - at))) return false;
+    return !more_words() || poison_integers(buffer);
 }
 
 bool compare_step(void) {
-    static float expected[BLOCK / 4];
     const char *label = word();
     const struct buffer *buffer = named_buffer();
-    size_t width = number_below(5);
-    if (width != 2 && width != 4) bad_plan("elements have 2 or 4 bytes");
-    size_t count = number_below(buffer->bytes / width + 1);
-    struct cycle reference = named_cycle();
-    float worst = 0;
+    struct check check = named_check(buffer);
+    double worst = 0;
     bool ok = true;
-    for (size_t at = 0; ok && at < count; at += BLOCK / 4) {
-        size_t part = smaller(BLOCK / 4, count - at);
-        read_cycle(&reference, expected, part * sizeof(float));
-        ok = read_block(buffer, at * width, part * width);
-        for (size_t i = 0; i < part; i++) {
-            float error = (width == 4 ? block.singles[i] : from_half(block.halves[i])) - expected[i];
-            if (error < 0) error = -error;
-            if (!(error <= worst)) worst = isnan(error) ? INFINITY : error;
-        }
+    for (size_t at = 0; ok && at < check.count; at += BLOCK_ELEMENTS) {
+        size_t part = smaller(BLOCK_ELEMENTS, check.count - at);
+        read_cycle(&check.reference, expected, part * check.reference_type.bytes);
+        ok = read_block(buffer, at * check.type.bytes, part * check.type.bytes);
+        double distance = largest_distance(check.type, block, check.reference_type, expected, part);
+        if (distance > worst) worst = distance;
     }
-    fclose(reference.file);
+    fclose(check.reference.file);
     if (!ok) return false;
     begin_record("error");
     text_field("label", label);
@@ -151,7 +160,7 @@ bool save_step(void) {
     for (size_t at = 0; ok && at < bytes; at += BLOCK) {
         size_t part = smaller(BLOCK, bytes - at);
         ok = read_block(buffer, at, part);
-        if (ok && fwrite(block.bytes, 1, part, file) != part) die("cannot write %s: is the disk full?", name);
+        if (ok && fwrite(block, 1, part, file) != part) die("cannot write %s: is the disk full?", name);
     }
     if (fclose(file)) die("cannot write %s: is the disk full?", name);
     return ok;

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_SOURCE = 1 << 24, MAX_SEQUENCE = 4096 };
+enum { MAX_SOURCE = 1 << 24, MAX_SEQUENCE = 4096, INVALID_ARG_SIZE = -51 };
 
 static const char *sources[MAX_OBJECTS];
 static struct program {
@@ -77,6 +77,18 @@ static bool fit_work_group(struct launch *launch, bool may_shrink) {
     return report_failure("unsupported", message, "");
 }
 
+/* The plan gives a number in several sizes, each as its bytes. The first that the driver takes is the right one. */
+static int set_number(handle kernel, uint32_t index) {
+    int code = INVALID_ARG_SIZE;
+    for (size_t forms = number_below(5); forms; forms--) {
+        unsigned char bytes[8];
+        size_t size = number_below(sizeof bytes + 1);
+        for (size_t i = 0; i < size; i++) bytes[i] = (unsigned char)number_below(256);
+        if (code == INVALID_ARG_SIZE) code = cl.SetKernelArg(kernel, index, size, bytes);
+    }
+    return code;
+}
+
 bool kernel_step(void) {
     size_t id = number_below(MAX_OBJECTS);
     struct program *program = &programs[number_below(MAX_OBJECTS)];
@@ -98,8 +110,12 @@ bool kernel_step(void) {
         if (!strcmp(word(), "buffer")) {
             code = cl.SetKernelArg(launch.kernel, index, sizeof(handle), buffer_argument());
         } else {
-            uint32_t high = (uint32_t)number_below(1 << 16), bits = high << 16 | (uint32_t)number_below(1 << 16);
-            code = cl.SetKernelArg(launch.kernel, index, sizeof bits, &bits);
+            code = set_number(launch.kernel, index);
+        }
+        if (code == INVALID_ARG_SIZE) {
+            char message[100];
+            snprintf(message, sizeof message, "the kernel's argument %u does not fit its parameter's type", index + 1);
+            return report_failure("crashed", message, "");
         }
         if (!succeeded(code, "setting a kernel's argument")) return false;
     }

@@ -23,6 +23,17 @@ bool report_failure(const char *status, const char *message, const char *log);
 bool succeeded(int code, const char *doing);
 FILE *data_file(void);
 
+/* elements.c */
+struct type {
+    char kind; /* i, u or f */
+    size_t bytes;
+};
+struct type named_type(void);
+/* Infinite if any element is not finite. */
+double largest_distance(struct type a_type, const char *a, struct type b_type, const char *b, size_t count);
+/* Integers that are each half their type's range from the reference's. */
+void write_far_from(struct type type, char *into, struct type reference_type, const char *reference, size_t count);
+
 /* buffers.c */
 const handle *buffer_argument(void);
 void release_case_buffers(void);

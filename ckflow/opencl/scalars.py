@@ -1,0 +1,75 @@
+"""OpenCL's number types: as the elements of a buffer, and as a kernel's arguments."""
+
+import functools
+import re
+from typing import Any
+
+import numpy as np
+
+from ckflow.model.errors import InputError
+
+Number = int | float | np.number[Any] | np.bool_
+#: The runner names a type as NumPy does, by its kind and its bytes.
+TYPES = {
+    "char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4", "long": "i8", "ulong": "u8",
+    "half": "f2", "float": "f4", "double": "f8",
+}  # fmt: skip
+_POINTER = re.compile(rf"\b(unsigned\s+)?({'|'.join(TYPES)})(?:2|3|4|8|16)?\b[\w\s]*\*")
+
+
+def element_type(dtype: np.dtype[Any]) -> str:
+    """The runner's name for the numbers in an array. Plain bytes count as float."""
+    if dtype.fields:
+        members = {element_type(field[0].base) for field in dtype.fields.values()}
+        return members.pop() if len(members) == 1 else "mixed records"
+    if dtype.kind in "SV":
+        return "f4"
+    if dtype.kind == "b":
+        return "u1"
+    if dtype.kind == "c":
+        return f"f{dtype.itemsize // 2}"
+    name = f"{dtype.kind}{dtype.itemsize}"
+    return name if name in TYPES.values() else str(dtype)
+
+
+def type_name(element: str) -> str:
+    """OpenCL's name for one of the runner's types."""
+    return next(name for name, code in TYPES.items() if code == element)
+
+
+@functools.lru_cache(maxsize=64)
+def pointer_types(source: str, kernel: str) -> dict[int, str]:
+    """What a kernel's parameters point to, by position, where its source spells that out without a macro."""
+    code = re.sub(r"//[^\n]*|/\*.*?\*/", " ", source, flags=re.DOTALL)
+    signatures = re.findall(rf"\bvoid\s+{re.escape(kernel)}\s*\(([^)]*)\)", code)
+    if len(signatures) != 1 or re.search(r"[#(]", signatures[0]):
+        return {}
+    types = {}
+    for position, parameter in enumerate(signatures[0].split(",")):
+        if match := _POINTER.search(parameter):
+            element = TYPES[match[2]]
+            types[position] = element.replace("i", "u") if match[1] else element
+    return types
+
+
+def encodings(value: Number) -> list[bytes]:
+    """A number in each size that its parameter may have, the likeliest first. The driver refuses a wrong size."""
+    if isinstance(value, float | np.floating):
+        own_size = value.itemsize if isinstance(value, np.floating) else 4
+        sizes = [size for size in dict.fromkeys([own_size, 4, 8, 2]) if size <= 8]
+        with np.errstate(over="ignore"):
+            return [np.array(value, f"<f{size}").tobytes() for size in sizes]
+    if not isinstance(value, int | np.integer | np.bool_):
+        raise InputError(
+            f"a kernel's argument must be a buffer or a number, not {type(value).__name__}.",
+            "For an array, pass plan.upload(array).",
+        )
+    whole = int(value)
+    own_size = value.itemsize if isinstance(value, np.integer) else 4
+    forms = []
+    for size in dict.fromkeys([own_size, 4, 8, 2, 1]):
+        if -(1 << (8 * size - 1)) <= whole < 1 << (8 * size):
+            forms.append(whole.to_bytes(size, "little", signed=whole < 0))
+    if not forms:
+        raise InputError(f"the kernel's argument {whole} does not fit in 64 bits.")
+    return forms
