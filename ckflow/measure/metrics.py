@@ -2,13 +2,14 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from ckflow.board.timing import Run
 from ckflow.model.errors import WrongResult
+from ckflow.model.notices import warn_once
 from ckflow.model.program import Metric
 from ckflow.model.values import as_number
 
@@ -20,6 +21,9 @@ BUILT_IN = {
     "binary_bytes": Metric("B", "lower", exact=True),
 }
 MAX_VALUES = 100_000
+#: How many metrics may come from a result file's undeclared lists and objects, and from how deep.
+MAX_NESTED_METRICS, MAX_NESTING = 1000, 20
+_MEASURED_EACH_RUN = ("wall_s", "cpu_s", "peak_memory_mb")
 
 
 def built_in_values(run: Run) -> dict[str, list[float]]:
@@ -36,8 +40,9 @@ def reported_values(run: Run, metrics: Mapping[str, Metric]) -> dict[str, Any]:
             raise WrongResult(f"the file at $CKFLOW_RESULT is not JSON: {error}", run.log_end) from None
         if not isinstance(written, dict):
             raise WrongResult('the file at $CKFLOW_RESULT must hold an object, such as {"rate": 1.5}', run.log_end)
-        # Numbers that were not declared are kept too; other keys are the program's own business.
         values = {key: value for key, value in written.items() if key in metrics or type(value) in (int, float)}
+        others = {key: value for key, value in written.items() if key not in values}
+        _add_undeclared(others, values)
     log = run.log
     for name, metric in metrics.items():
         if metric.pattern and (matches := re.findall(metric.pattern, log, re.MULTILINE)):
@@ -45,15 +50,62 @@ def reported_values(run: Run, metrics: Mapping[str, Metric]) -> dict[str, Any]:
     return values
 
 
+def _add_undeclared(written: Mapping[str, Any], values: dict[str, Any]) -> None:
+    """Add the numbers within a result file's other keys. They cannot fail a run: what is left out is named."""
+    limit = len(values) + MAX_NESTED_METRICS
+    for key, value in written.items():
+        for name, items in _leaves(key, value):
+            if len(values) == limit:
+                warn_once(f"$CKFLOW_RESULT: only the first {MAX_NESTED_METRICS:,} nested results are stored.")
+                return
+            if reason := _why_not_stored(name, items, values):
+                warn_once(f"$CKFLOW_RESULT: a result under '{key}' is not stored, because {reason}.")
+            elif items and all(map(_is_finite, items)):
+                values[name] = items
+
+
+def _leaves(name: str, value: Any, depth: int = 0) -> Iterator[tuple[str, list[Any]]]:
+    """Each value or flat list within a JSON value, named by its path, such as layers.0.ms."""
+    items = value if isinstance(value, list) else [value]
+    if depth == MAX_NESTING or not any(isinstance(item, dict | list) for item in items):
+        yield name, items
+        return
+    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+        yield from _leaves(f"{name}.{key}", item, depth + 1)
+
+
+def _why_not_stored(name: str, items: list[Any], values: Mapping[str, Any]) -> str:
+    """Empty for numbers that can be stored, and for what holds no number at all."""
+    if any(isinstance(item, dict | list) for item in items):
+        return f"it is nested more than {MAX_NESTING} deep"
+    if not any(type(item) in (int, float) for item in items):
+        is_quoted = any(as_number(item) is not None for item in items)
+        return "it is in quotes, which make a number text" if is_quoted else ""
+    if not all(map(_is_finite, items)):
+        return "it holds something that is not a finite number"
+    if len(items) > MAX_VALUES:
+        return f"it has more than {MAX_VALUES:,} values"
+    if name in values:
+        return f"another result is named {name}"
+    return ""
+
+
+def _is_finite(item: object) -> bool:
+    return not isinstance(item, bool) and isinstance(item, int | float) and abs(item) < 1e300
+
+
 def checked_values(values: Mapping[str, Any], log: str) -> dict[str, list[float]]:
+    """Each metric as a list of finite numbers. One named like ckflow's own is kept beside it, as reported_NAME."""
     checked = {}
-    for name, given in values.items():
+    for key, given in values.items():
+        name = f"reported_{key}" if key in _MEASURED_EACH_RUN else str(key)
         given = given.tolist() if isinstance(given, np.ndarray | np.generic) else given
-        items = given if isinstance(given, list) else [given]
+        items = given if isinstance(given, list | tuple) else [given]
+        items = [item.item() if isinstance(item, np.generic) else item for item in items]
         if not 0 < len(items) <= MAX_VALUES:
             raise WrongResult(f"{name} has {len(items):,} values; a run may give 1 to {MAX_VALUES:,}", log)
         for item in items:
-            if isinstance(item, bool) or not isinstance(item, int | float) or not abs(item) < 1e300:
+            if not _is_finite(item):
                 raise WrongResult(f"{name} is {repr(item)[:60]}, not a finite number", log)
         checked[name] = [float(item) for item in items]
     return checked

@@ -14,6 +14,12 @@ log = logging.getLogger("ckflow")
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
+@functools.cache
+def warn_once(message: str) -> None:
+    """Log a warning, unless this process has logged the same one."""
+    log.warning("%s", message)
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
