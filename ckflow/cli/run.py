@@ -16,7 +16,7 @@ def _read_shard(_context: click.Context, _option: click.Parameter, text: str | N
 @click.command(epilog="Example: ckflow run --command 'gzip -{level} -c data.bin > /dev/null' -s level=1..9")
 @options.sweep
 @options.experiment
-@click.option("--dry-run", is_flag=True, help="List the configurations and stop.")
+@click.option("--dry-run", is_flag=True, help="List the configurations, check what needs no target, and stop.")
 @click.option("--again", is_flag=True, help="Measure even the points that the experiment has.")
 @click.option("--retry-failed", is_flag=True, help="Measure the experiment's failed points again.")
 @options.splitting
@@ -42,9 +42,11 @@ def run(
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import exit_code, print_points, print_table
     from ckflow.experiment.crew import Spread
+    from ckflow.experiment.dry_run import check_sweep
     from ckflow.experiment.ledger import Redo
     from ckflow.experiment.running import run_sweep
     from ckflow.experiment.sweep import make_sweep
+    from ckflow.model.files import check_name
     from ckflow.model.notices import count
     from ckflow.model.workspace import Workspace
     from ckflow.report.table import Table
@@ -54,6 +56,9 @@ def run(
     sweep = make_sweep(workspace, options.make_request(**given))
     configs = sweep.configs()[shard]
     if dry_run:
+        if experiment is not None:
+            check_name(experiment, "an experiment")
+        check_sweep(workspace, sweep, configs, own_targets=not scheduler)
         print_table(Table.of(configs, f"{count(len(configs), 'configuration')} of {sweep.program.name}"), form)
         return 0
     with Store(workspace).writing(experiment, sweep.name, sweep.columns) as stored:

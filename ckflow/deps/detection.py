@@ -1,6 +1,7 @@
 """Running a package's detection and recording what it finds."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 import msgspec
 
@@ -8,9 +9,10 @@ from ckflow.deps.env import Env, Found
 from ckflow.deps.package import Package
 from ckflow.deps.registry import Registry, stamp
 from ckflow.deps.search import Search
-from ckflow.model.errors import CkflowError
+from ckflow.model.errors import CkflowError, InputError, did_you_mean
 from ckflow.model.hashing import hash_file, hash_of
-from ckflow.model.plugins import explain_exception, load_plugin
+from ckflow.model.notices import warn_once
+from ckflow.model.plugins import call_problem, defines_function, explain_exception, load_plugin
 from ckflow.model.templates import placeholders
 
 
@@ -26,8 +28,9 @@ def detect_package(package: Package, search: Search, registry: Registry) -> list
 
 def _find(package: Package, search: Search) -> Iterable[Found]:
     if package.detect:
-        found: Iterable[Found] = load_plugin(package.folder / package.detect).detect(search)
-        return found
+        return _run_detect(package.folder / package.detect, search)
+    if defines_function(unnamed := package.folder / "detect.py", ["detect"]):
+        warn_once(f"{unnamed} is never called. Add to package.yaml: detect: detect.py")
     return [
         Found(
             name=package.name,
@@ -38,6 +41,23 @@ def _find(package: Package, search: Search) -> Iterable[Found]:
         )
         for path in search.files(package.file)
     ]
+
+
+def _run_detect(path: Path, search: Search) -> list[Found]:
+    module = load_plugin(path)
+    fix = "Write def detect(search), and yield a Found for each thing that it finds."
+    if not hasattr(module, "detect"):
+        close = [name for name in vars(module) if did_you_mean(name, ["detect"])]
+        hint = f" Is '{close[0]}' misspelt?" if close else ""
+        raise InputError(f"{path} has no function 'detect'.{hint}", fix)
+    if problem := call_problem(module.detect, 1):
+        raise InputError(f"{path}: cannot call detect: {problem}.", fix)
+    result = module.detect(search)
+    found = list(result) if isinstance(result, Iterable) else [result]
+    for item in found:
+        if not isinstance(item, Found):
+            raise InputError(f"{path}: detect gave {repr(item)[:60]}, not a Found.", fix)
+    return found
 
 
 def _complete(found: Found, package: Package, search: Search) -> Env:

@@ -16,6 +16,7 @@ from ckflow.measure.machine import Machine
 from ckflow.measure.trial import Setting
 from ckflow.model.errors import CkflowError, Crashed, InputError, did_you_mean
 from ckflow.model.hashing import hash_file, hash_of
+from ckflow.model.hooks import check_hooks
 from ckflow.model.method import Method
 from ckflow.model.notices import log
 from ckflow.model.plugins import explain_exception, load_plugin
@@ -60,6 +61,7 @@ class Bench:
         kernel_source = hash_of(sorted(map(hash_file, kernels)))
         self.winners = functools.cache(lambda device: Winners(machine.workspace, device, kernel_source))
         self._hooks = load_plugin(program.folder / program.hooks, self._source_hash) if program.hooks else None
+        check_hooks(self._hooks, program)
         self._builder = program.build and Builder(
             program, program.build, self._files, machine.link, machine.resolver.host
         )

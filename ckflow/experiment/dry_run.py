@@ -1,0 +1,75 @@
+"""What `run --dry-run` checks: the faults of a sweep that show without contacting a target."""
+
+from collections.abc import Sequence
+
+from ckflow.build.sources import folder_files
+from ckflow.deps.registry import Registry
+from ckflow.experiment.sweep import Sweep
+from ckflow.model.errors import InputError, did_you_mean
+from ckflow.model.hashing import hash_file
+from ckflow.model.hooks import check_hooks
+from ckflow.model.plugins import load_plugin
+from ckflow.model.program import Program
+from ckflow.model.target import LOCAL, find_targets
+from ckflow.model.templates import fill_command, placeholders
+from ckflow.model.values import Config
+from ckflow.model.workspace import Workspace
+
+
+def check_sweep(workspace: Workspace, sweep: Sweep, configs: Sequence[Config], *, own_targets: bool) -> None:
+    """Raise the InputError that measuring would. Without `own_targets`, a scheduler's workers hold the targets."""
+    program = sweep.program
+    for role in sweep.deps:
+        if role not in program.deps:
+            raise InputError(
+                f"{program.name} has no dependency '{role}'.{did_you_mean(role, program.deps)}",
+                f"It has: {', '.join(program.deps) or 'none'}",
+            )
+    if sweep.device and not any("opencl" in requirement.tags for requirement in program.deps.values()):
+        raise InputError(f"{program.name} does not depend on OpenCL, so --device would have no effect.")
+    if own_targets:
+        targets = [target.name for target in find_targets(workspace, sweep.targets)]
+        _check_envs(workspace, sweep, configs, targets)
+    if not program.is_bare:
+        _check_folder(workspace, program)
+    if isinstance(program.command, str):
+        _check_values(program.command, configs)
+
+
+def _check_envs(workspace: Workspace, sweep: Sweep, configs: Sequence[Config], targets: Sequence[str]) -> None:
+    for role, name in sweep.deps.items():
+        env = Registry(workspace).get(name)
+        requirements = dict.fromkeys(sweep.program.deps[role].for_config(config) for config in configs)
+        for wanted in requirements:
+            for target in targets:
+                if not wanted.accepts(env.tags, env.version) or env.target not in (target, LOCAL):
+                    raise InputError(
+                        f"the env {name} is not {wanted} for {target}: it has {','.join(env.tags)} "
+                        f"{env.version} on {env.target}.",
+                        "See the others: ckflow show env",
+                    )
+
+
+def _check_folder(workspace: Workspace, program: Program) -> None:
+    """The folder is within its limits, the sources exist, and the hooks load and can be called."""
+    folder_files(program.folder, workspace)
+    for source in program.build.sources if program.build else []:
+        if "{" not in source and not source.startswith("-") and not (program.folder / source).exists():
+            raise InputError(f"{program.folder / source} does not exist.", "Correct build.sources in program.yaml.")
+    module = None
+    if program.hooks:
+        path = program.folder / program.hooks
+        module = load_plugin(path, hash_file(path) if path.is_file() else "")
+    check_hooks(module, program)
+
+
+def _check_values(command: str, configs: Sequence[Config]) -> None:
+    """Each value can stand where the command puts it. A path that only the target knows is stood in for."""
+    names = placeholders(command)
+    stand_ins = dict.fromkeys(names, "1")
+    seen: set[tuple[str, object]] = set()
+    for config in configs:
+        used = {(name, config[name]) for name in names if name in config}
+        if not used <= seen:
+            seen |= used
+            fill_command(command, {**stand_ins, **config})
