@@ -41,6 +41,11 @@ def storable(point: Point) -> Point:
     return point
 
 
+def as_stored(value: Any) -> Any:
+    """A copy of any value in JSON's own types, as a point would hold it. It can be hashed."""
+    return _plain(value, "", [])
+
+
 def _with_warning(point: Point, warning: str) -> Point:
     if warning in point.warnings:
         return point
@@ -77,6 +82,8 @@ def _plain(value: Any, where: str, notes: list[str], parents: tuple[int, ...] = 
         for key, item in value.items():
             mapping[_free_name(_text(key), mapping)] = _plain(item, where, notes, parents)
         return mapping
+    if isinstance(value, set | frozenset):
+        value = sorted(value, key=repr)  # the same order in every process
     if isinstance(value, list | tuple):
         return [_plain(item, where, notes, parents) for item in value]
     try:

@@ -14,7 +14,7 @@ from ckflow.model.program import Metric
 from ckflow.store import points as point_files
 from ckflow.store.experiments import Store
 from ckflow.store.points import decode_point, encode_point
-from ckflow.store.storable import storable
+from ckflow.store.storable import as_stored, storable
 from tests.results.made import made_point, store, timing
 
 ODD = [np.float32(1.5), np.int64(3), np.eye(2), np.bool_(1), np.longdouble(1), Path("a"), b"\xff", {1}, 1j, "\udcff",
@@ -48,6 +48,10 @@ def test_any_values_can_be_read_back_and_cost_no_figure(part, values):
     stored = read_back(point)
     assert stored.characteristics == point.characteristics
     assert len(getattr(stored, part)) == len(values)
+
+
+def test_details_have_one_form_that_can_be_hashed():
+    assert as_stored({1: {"b", "a"}, "x": np.float32(2)}) == {"1": ["a", "b"], "x": 2.0}
 
 
 def test_a_sound_point_is_unchanged():
