@@ -48,7 +48,8 @@ static double whole_distance(struct type a_type, const char *a_place, struct typ
     return is_negative(a_type, a) ? (double)-a + (double)b : (double)a + (double)-b;
 }
 
-double largest_distance(struct type a_type, const char *a, struct type b_type, const char *b, size_t count) {
+static inline __attribute__((always_inline)) double scan(struct type a_type, const char *a, struct type b_type,
+                                                         const char *b, size_t count) {
     bool are_whole = a_type.kind != 'f' && b_type.kind != 'f';
     double largest = 0;
     for (size_t i = 0; i < count; i++, a += a_type.bytes, b += b_type.bytes) {
@@ -57,6 +58,14 @@ double largest_distance(struct type a_type, const char *a, struct type b_type, c
         if (!(distance <= largest)) largest = isnan(distance) ? INFINITY : distance;
     }
     return largest;
+}
+
+double largest_distance(struct type a_type, const char *a, struct type b_type, const char *b, size_t count) {
+    /* Large tensors are mostly floats. With constant types, the compiler makes a faster loop for them. */
+    const struct type single = {'f', 4};
+    if (a_type.kind == 'f' && a_type.bytes == 4 && b_type.kind == 'f' && b_type.bytes == 4)
+        return scan(single, a, single, b, count);
+    return scan(a_type, a, b_type, b, count);
 }
 
 void write_far_from(struct type type, char *into, struct type reference_type, const char *reference, size_t count) {
