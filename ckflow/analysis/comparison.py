@@ -3,123 +3,190 @@
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
+
 from ckflow.analysis.differences import differences
-from ckflow.analysis.objectives import Objective, main_objectives, objective_for
-from ckflow.analysis.pairing import Pair, latest, pair_up
-from ckflow.analysis.ratio import Ratio, ratio_between
+from ckflow.analysis.metric_choice import MetricChoice
+from ckflow.analysis.objectives import Objective, main_objectives
+from ckflow.analysis.pairing import Pair, Pairing, pair_up
+from ckflow.analysis.ratio import ALPHA, WANDER, Ratio, is_positive, ratio_from, shift_between, were_interleaved
 from ckflow.analysis.rows import Rows, figure
+from ckflow.analysis.shift import Shift, drift_between, trimmed_mean
 from ckflow.model.errors import InputError
 from ckflow.model.point import Point
 
 Verdict = Literal["better", "worse", "no evidence"]
+#: The chance of a false verdict on all pairs together. With that of the single pairs it stays under 5%.
+OVERALL_ALPHA = 0.005
 
 
 @dataclass(frozen=True)
 class Side:
+    """The points on one side of a comparison."""
+
     name: str
     rows: Rows
     #: The key whose value picked its points, if one did.
     key: str = ""
     is_point: bool = False
+    #: The files of its experiment that are not whole points.
+    unreadable: Sequence[str] = ()
+
+
+def _verdict(shift: Shift, objective: Objective) -> Verdict:
+    if shift.times(objective.sign).exceeds(0):
+        return "worse"
+    return "better" if shift.times(-objective.sign).exceeds(0) else "no evidence"
 
 
 @dataclass(frozen=True)
 class Judgement:
+    """One pair of points, compared in one metric."""
+
     before: Point
     after: Point
     objective: Objective
-    #: After over before. None where either has no figure.
-    ratio: Ratio | None
+    #: As `shift_between` gives it. None where either point has no figure.
+    shift: Shift | None
 
     @property
-    def cost(self) -> Ratio | None:
-        """Above 1 where `after` is worse."""
-        is_negative = self.ratio and self.before.characteristics[self.objective.metric].median < 0
-        return self.ratio and (self.ratio if (self.objective.sign > 0) != is_negative else self.ratio.inverse())
+    def ratio(self) -> Ratio | None:
+        """After over before, where both are above zero."""
+        return ratio_from(self.shift, self.after, self.before, self.objective.metric) if self.shift else None
+
+    @property
+    def difference(self) -> Shift | None:
+        """After less before, where a run of zero or below rules out judging by the ratio."""
+        if self.shift and not is_positive(self.after, self.before, self.objective.metric):
+            return self.shift
+        return None
 
     @property
     def verdict(self) -> Verdict:
-        if not (cost := self.cost):
-            before, after = (figure(point, self.objective.metric) for point in (self.before, self.after))
-            return "worse" if before else "better" if after else "no evidence"
-        return "worse" if cost.exceeds(1) else "better" if cost.inverse().exceeds(1) else "no evidence"
+        """The verdict on `after`. Losing a figure is worse, and gaining one is better."""
+        if self.shift:
+            return _verdict(self.shift, self.objective)
+        if figure(self.before, self.objective.metric):
+            return "worse"
+        return "better" if figure(self.after, self.objective.metric) else "no evidence"
 
-    def breaches(self, allowed_percent: float) -> bool:
-        """A loss that is sure and too large, a new failure, or a large loss with too few runs to judge."""
-        if not (cost := self.cost):
-            return self.verdict == "worse"
-        return cost.value > 1 + allowed_percent / 100 and (self.verdict == "worse" or cost.low is None)
+
+@dataclass(frozen=True)
+class Overall:
+    """The pairs of one metric and one set of circumstances, taken together."""
+
+    objective: Objective
+    circumstances: str
+    pairs: int
+    #: The logarithm of the geometric mean of their ratios.
+    shift: Shift
+
+    @property
+    def ratio(self) -> Ratio:
+        """The geometric mean of the ratios."""
+        return Ratio.of_logarithm(self.shift)
+
+    @property
+    def verdict(self) -> Verdict:
+        """The verdict on the second side as a whole."""
+        return _verdict(self.shift, self.objective)
 
 
 @dataclass(frozen=True)
 class Comparison:
+    """All that was found about two sides."""
+
     before: Side
     after: Side
+    pairing: Pairing
     judgements: list[Judgement]
-    unpaired: tuple[list[Point], list[Point]]
+    overall: list[Overall]
+    #: The metrics of either side in which no pair was judged.
+    not_judged: list[str]
     differences: dict[str, tuple[list[str], list[str]]]
 
-    def geometric_means(self) -> dict[tuple[str, str], float]:
-        """Of the ratios, by metric and circumstances."""
-        ratios = defaultdict(list)
-        sides = [(side.rows, side.rows.circumstances()) for side in (self.before, self.after)]
-        for one in self.judgements:
-            if one.ratio and 0 < one.ratio.value < math.inf:
-                labels = [
-                    rows.context(point).get(key, "none")
-                    for (rows, keys), point in zip(sides, (one.before, one.after), strict=True)
-                    for key in keys
-                ]
-                ratios[one.objective.metric, ", ".join(dict.fromkeys(labels))].append(one.ratio.value)
-        return {key: statistics.geometric_mean(values) for key, values in ratios.items()}
 
-
-def compare(before: Side, after: Side, metrics: Sequence[str] = ()) -> Comparison:
-    """By default in the first main metric, and in any exact score that changed."""
+def compare(before: Side, after: Side, choice: MetricChoice | None = None) -> Comparison:
+    """Judge `after` against `before`: by default in each pair's first main metric, and in exact scores that changed."""
     if before.is_point and after.is_point:
-        pairs = [(before.rows.points[0], after.rows.points[0])]
-    elif not (pairs := pair_up(before.rows, after.rows, {before.key, after.key})):
+        pairing = Pairing([(before.rows.points[0], after.rows.points[0])])
+    else:
+        pairing = pair_up(before.rows, after.rows, {before.key, after.key})
+    if not pairing.pairs:
         raise InputError(
             f"{before.name} and {after.name} have no configuration in common.",
             "To compare two values of a choice: ckflow compare KEY=A KEY=B -e EXPERIMENT",
         )
-    objectives = _objectives(before.rows, after.rows, metrics)
-    cases = [(pair, goal) for goal in objectives[: len(metrics) or 1] for pair in pairs]
-    noisy = len(cases)
-    for goal in objectives[len(metrics) or 1 :]:
-        cases += [(pair, goal) for pair in pairs if _score_changed(pair, goal.metric)]
-    judgements = [Judgement(*pair, goal, _ratio(pair, goal.metric, noisy)) for pair, goal in cases]
-    paired = [{id(pair[number]) for pair in pairs} for number in (0, 1)]
-    return Comparison(
-        before, after, judgements, (_others(before, paired[0]), _others(after, paired[1])), differences(pairs)
-    )
+    both = Rows([*after.rows.points, *before.rows.points])
+    if chosen := (choice or MetricChoice()).objectives(both):
+        _shared(chosen, before.rows, after.rows)
+        cases = _chosen_cases(pairing.pairs, chosen)
+    else:
+        cases = _usual_cases(pairing.pairs, _shared(main_objectives(both), before.rows, after.rows))
+    if not cases:
+        raise InputError("no point that has a partner has these metrics.", "Choose others with --metric.")
+    alpha = ALPHA / max(1, sum(is_noisy(pair, goal.metric) for pair, goal in cases))
+    judgements = [Judgement(*pair, goal, _shift(pair, goal.metric, alpha)) for pair, goal in cases]
+    judged = {goal.metric for _, goal in cases}
+    not_judged = [name for name in both.metrics if name not in judged]
+    overall = _overall(before.rows, after.rows, judgements)
+    return Comparison(before, after, pairing, judgements, overall, not_judged, differences(pairing.pairs))
 
 
-def _others(side: Side, paired: Collection[int]) -> list[Point]:
-    return [point for point in latest(side.rows) if id(point) not in paired]
-
-
-def _objectives(before: Rows, after: Rows, metrics: Sequence[str]) -> list[Objective]:
-    both = Rows([*after.points, *before.points])
-    found = [objective_for(both, name) for name in metrics] or main_objectives(both)
-    # A side on which everything failed has no metrics at all.
-    common = [goal for goal in found if all(goal.metric in rows.metrics for rows in (before, after) if rows.metrics)]
-    if not common or len(common) < len(metrics):
-        shared = ", ".join(name for name in before.metrics if name in after.metrics)
-        raise InputError(f"only one side has {found[0].metric if not common else ' and '.join(metrics)}.",
-                         f"Both have: {shared or 'no metric'}. Choose with --metric.")  # fmt: skip
-    return common
-
-
-def _ratio(pair: Pair, metric: str, comparisons: int) -> Ratio | None:
+def is_noisy(pair: Pair, metric: str) -> bool:
+    """Whether chance could give this pair a false verdict."""
     before, after = (figure(point, metric) for point in pair)
-    if before and after and before.unit != after.unit:
+    return bool(before and after and not (before.exact and after.exact))
+
+
+def _shared(objectives: Sequence[Objective], before: Rows, after: Rows) -> list[Objective]:
+    """The objectives that both sides have. It is an error if there are none."""
+    # A side on which everything failed has no metrics at all.
+    working = [rows for rows in (before, after) if rows.metrics]
+    shared = [goal for goal in objectives if all(goal.metric in rows.metrics for rows in working)]
+    if not shared:
+        names = ", ".join(name for name in before.metrics if name in after.metrics)
+        raise InputError(
+            f"only one side has {objectives[0].metric}.", f"Both have: {names or 'no metric'}. Choose with --metric."
+        )
+    return shared
+
+
+def _has(pair: Pair, goal: Objective) -> bool:
+    return any(figure(point, goal.metric) for point in pair)
+
+
+def _chosen_cases(pairs: Sequence[Pair], objectives: Sequence[Objective]) -> list[tuple[Pair, Objective]]:
+    cases = []
+    for goal in objectives:
+        for pair in pairs:
+            if _has(pair, goal) or all(point.status != "ok" for point in pair):
+                cases.append((pair, goal))
+    return cases
+
+
+def _usual_cases(pairs: Sequence[Pair], objectives: Sequence[Objective]) -> list[tuple[Pair, Objective]]:
+    # The programs of one experiment need not have the same metrics.
+    firsts = [next((goal for goal in objectives if _has(pair, goal)), objectives[0]) for pair in pairs]
+    cases = []
+    for goal in objectives:
+        for pair, first in zip(pairs, firsts, strict=True):
+            if goal is first or _score_changed(pair, goal.metric):
+                cases.append((pair, goal))
+    return cases
+
+
+def _shift(pair: Pair, metric: str, alpha: float) -> Shift | None:
+    before, after = (figure(point, metric) for point in pair)
+    if not before or not after:
+        return None
+    if before.unit != after.unit:
         raise InputError(f"{metric} is in '{before.unit}' on one side and in '{after.unit}' on the other.")
-    return ratio_between(pair[1], pair[0], metric, comparisons) if before and after else None
+    return shift_between(pair[1], pair[0], metric, alpha)
 
 
 def _score_changed(pair: Pair, metric: str) -> bool:
@@ -130,3 +197,43 @@ def _score_changed(pair: Pair, metric: str) -> bool:
         for point in pair
     ]
     return bool(before and after and before.exact and before.median != after.median and counts[0] == counts[1])
+
+
+def _overall(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> list[Overall]:
+    """A t-test on the logarithms of the pairs' ratios, which finds a change too small or noisy for any one pair."""
+    groups = defaultdict(list)
+    keys = [[key for key in rows.circumstances() if key != "source"] for rows in (before, after)]
+    for one in judgements:
+        if ratio := one.ratio:
+            labels = [before.context(one.before).get(key, "none") for key in keys[0]]
+            labels += [after.context(one.after).get(key, "none") for key in keys[1]]
+            groups[one.objective, ", ".join(dict.fromkeys(labels))].append((one, math.log(ratio.value)))
+    found = []
+    for (objective, circumstances), group in groups.items():
+        logs = np.array([logarithm for _, logarithm in group])
+        shift = Shift(float(logs.mean()))
+        if len(group) > 1:
+            low, high = trimmed_mean(logs, 0).interval(OVERALL_ALPHA / len(groups))
+            below, above = _allowances([one for one, _ in group])
+            shift = Shift(shift.value, low - below, high + above)
+        found.append(Overall(objective, circumstances, len(group), shift))
+    return found
+
+
+def _allowances(group: Sequence[Judgement]) -> tuple[float, float]:
+    """How far a change in the machine may have raised, and lowered, all these ratios alike."""
+    drifts = []
+    for one in group:
+        metric = one.objective.metric
+        if were_interleaved(one.before, one.after) or not is_noisy((one.before, one.after), metric):
+            continue
+        old, new = (point.characteristics[metric].samples for point in (one.before, one.after))
+        if min(len(old), len(new)) < 2 or one.difference:
+            drifts.append(0.0)
+            continue
+        drift = drift_between(np.log(old), np.log(new)).value
+        drifts.append(drift if one.after.created >= one.before.created else -drift)
+    if not drifts:
+        return 0, 0
+    mean = statistics.fmean(drifts)
+    return WANDER + max(mean, 0), WANDER + max(-mean, 0)

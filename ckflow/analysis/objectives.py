@@ -57,7 +57,10 @@ def main_objectives(rows: Rows) -> list[Objective]:
     names = [name for name in rows.main_metrics() if rows.metrics[name].better and name not in sought]
     found = [objective_for(rows, name, sought.get(name, 0)) for name in [*sought, *names] if name in rows.metrics]
     if not found:
-        raise InputError("none of these points is ok and has a metric with a direction.")
+        raise InputError(
+            "none of these points is ok and has a metric with a direction.",
+            "Give one: --minimize METRIC or --maximize METRIC" if rows.metrics else "",
+        )
     return found
 
 

@@ -3,59 +3,133 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
 from ckflow.analysis.rows import Rows
 from ckflow.model.errors import InputError
 from ckflow.model.point import Point
+from ckflow.model.values import describe
 
 Pair = tuple[Point, Point]
 MAX_PAIRS = 200_000
 
 
-def latest(rows: Rows) -> list[Point]:
-    """A configuration that was measured twice in the same circumstances counts once."""
-    return list(
-        {
-            (frozenset(point.choices.items()), frozenset(rows.context(point).items())): point
-            for point in sorted(rows.points, key=lambda point: point.created)
-        }.values()
+@dataclass
+class Pairing:
+    """The pairs of two sides, and what became of their other points."""
+
+    pairs: list[Pair] = field(default_factory=list)
+    #: For each side, the points with no partner.
+    unpaired: tuple[list[Point], list[Point]] = field(default_factory=lambda: ([], []))
+    #: For each side, the points whose configuration was measured again later.
+    outdated: tuple[list[Point], list[Point]] = field(default_factory=lambda: ([], []))
+    #: The unpaired points of the second side whose configuration the first has, in other circumstances.
+    undecided: list[Point] = field(default_factory=list)
+
+
+def pair_up(before: Rows, after: Rows, ignored: Collection[str] = ()) -> Pairing:
+    """Pair the points that agree in every choice that both have.
+
+    Where the sides span the same programs or boards, points must agree in those too. A single point may be the
+    baseline for several, but several are never paired with several.
+    """
+    current = _newest(before), _newest(after)
+    subjects = [key for key in _subject_keys(before, after) if key not in ignored]
+    pairing = Pairing()
+    for (names, earlier), (others, later) in itertools.product(*map(_by_names, current)):
+        common = sorted(names & others - set(ignored))
+        partners = _grouped(after, later, common, subjects)
+        for key, group in _grouped(before, earlier, common, subjects).items():
+            if key in partners:
+                _pair_group(pairing, before, group, after, partners[key])
+        if len(pairing.pairs) > MAX_PAIRS:
+            raise InputError(f"these sides make over {MAX_PAIRS:,} pairs.", "Narrow them with --where.")
+    for number, rows in enumerate((before, after)):
+        paired = {id(pair[number]) for pair in pairing.pairs}
+        kept = set(map(id, current[number]))
+        pairing.unpaired[number].extend(point for point in current[number] if id(point) not in paired)
+        pairing.outdated[number].extend(point for point in rows.points if id(point) not in kept)
+    return pairing
+
+
+def _newest(rows: Rows) -> list[Point]:
+    """The newest point of each configuration. An edit to the source makes a newer point, not another configuration."""
+    newest: dict[object, Point] = {}
+    for point in sorted(rows.points, key=lambda point: point.created):
+        facts = {key: value for key, value in rows.context(point).items() if key != "source"}
+        key = frozenset(point.choices.items()), frozenset(facts.items())
+        twin = newest.get(key)
+        # Another tool may give one name to two things, and does not say which replaces which.
+        if twin and twin.uid != point.uid and twin.created == point.created:
+            raise InputError(
+                f"the points {twin.uid} and {point.uid} are both {_title(rows, point)}, and neither is the newer.",
+                f"Compare two points by their ids, or leave one out: --where 'uid != \"{twin.uid}\"'",
+            )
+        newest[key] = point
+    return list(newest.values())
+
+
+def _subject_keys(before: Rows, after: Rows) -> list[str]:
+    """The keys that say what was measured and where, if a side spans several and the sides share one."""
+    keys: list[str] = [key for key in ("program", "command", "target") if key in before.differing + after.differing]
+    keys += [key for key in ("platform", "device") if key in before.circumstances() + after.circumstances()]
+    return [key for key in keys if _values(before, before.points, key) & _values(after, after.points, key)]
+
+
+def _pair_group(pairing: Pairing, before: Rows, earlier: list[Point], after: Rows, later: list[Point]) -> None:
+    """Pair points of one configuration, which may still differ in a dependency, a driver or a choice of one side."""
+    if len(earlier) == 1:
+        pairing.pairs += [(earlier[0], point) for point in later]
+        return
+    keys = [
+        key
+        for key in dict.fromkeys([*before.differing, *after.differing])
+        if key != "source" and _values(before, earlier, key) & _values(after, later, key)
+    ]
+    baselines = _grouped(before, earlier, [], keys)
+    for key, group in _grouped(after, later, [], keys).items():
+        matches = baselines.get(key, earlier if len(later) == 1 else [])
+        if len(matches) > 1 and len(group) > 1:
+            raise _ambiguity(before, matches, after, group)
+        if not matches:
+            pairing.undecided += group
+        pairing.pairs += itertools.product(matches, group)
+
+
+def _ambiguity(before: Rows, earlier: Sequence[Point], after: Rows, later: Sequence[Point]) -> InputError:
+    keys = []
+    for rows, points in ((before, earlier), (after, later)):
+        varying = [key for key in [*rows.choices, *rows.differing] if len(set(map(rows.getter(key), points))) > 1]
+        keys.append(varying[0] if varying else "uid")
+    return InputError(
+        f"cannot tell which to pair: for {_title(before, earlier[0])}, A has {len(earlier)} points that differ in "
+        f"{keys[0]}, and B has {len(later)} that differ in {keys[1]}.",
+        f"Choose one of each, as in: ckflow compare EXPERIMENT:{keys[0]}=VALUE EXPERIMENT:{keys[1]}=VALUE\n"
+        "Or narrow both sides with --where.",
     )
 
 
-def pair_up(before: Rows, after: Rows, ignored: Collection[str] = ()) -> list[Pair]:
-    """Two points match if they agree in every choice that both have.
-
-    Where the sides span the same boards or libraries, they must agree in those too. Where only one side spans
-    several, each of its points meets the other side's one.
-    """
-    shared = [
-        key
-        for key in dict.fromkeys([*before.circumstances(), *after.circumstances()])
-        if key not in ignored and _values(before, key) & _values(after, key)
-    ]
-    pairs: list[Pair] = []
-    for (names, earlier), (others, later) in itertools.product(_by_names(before), _by_names(after)):
-        common = sorted(names & others - set(ignored))
-        waiting = defaultdict(list)
-        for point in later:
-            waiting[_key(after, point, common, shared)].append(point)
-        for point in earlier:
-            pairs += [(point, match) for match in waiting[_key(before, point, common, shared)]]
-            if len(pairs) > MAX_PAIRS:
-                raise InputError(f"these sides make over {MAX_PAIRS:,} pairs.", "Narrow them with --where.")
-    return pairs
+def _title(rows: Rows, point: Point) -> str:
+    name = rows.context(point).get("command", point.program)
+    return f"'{name}' with {describe(point.choices)}" if point.choices else f"'{name}'"
 
 
-def _values(rows: Rows, key: str) -> set[str | None]:
-    return {rows.context(point).get(key) for point in rows.points}
+def _values(rows: Rows, points: Sequence[Point], key: str) -> set[str | None]:
+    return {rows.context(point).get(key) for point in points}
 
 
-def _by_names(rows: Rows) -> list[tuple[frozenset[str], list[Point]]]:
+def _by_names(points: Sequence[Point]) -> list[tuple[frozenset[str], list[Point]]]:
     groups = defaultdict(list)
-    for point in latest(rows):
+    for point in points:
         groups[frozenset(point.choices)].append(point)
     return list(groups.items())
 
 
-def _key(rows: Rows, point: Point, choices: Sequence[str], circumstances: Sequence[str]) -> tuple[object, ...]:
-    return *(point.choices[name] for name in choices), *map(rows.context(point).get, circumstances)
+def _grouped(
+    rows: Rows, points: Sequence[Point], choices: Sequence[str], circumstances: Sequence[str]
+) -> dict[tuple[object, ...], list[Point]]:
+    groups: dict[tuple[object, ...], list[Point]] = defaultdict(list)
+    for point in points:
+        key = *(point.choices[name] for name in choices), *map(rows.context(point).get, circumstances)
+        groups[key].append(point)
+    return groups

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from scipy.special import bdtr
 
+from ckflow.analysis.wander import wander_margin
 from ckflow.model.point import Characteristic
 from ckflow.model.program import Metric
 
@@ -28,17 +29,24 @@ def interval_rank(samples: int) -> tuple[int, float]:
     return dropped, round(coverage(dropped), 4)
 
 
+def _interval(samples: Sequence[float], median: float) -> tuple[float, float]:
+    """The interval from the samples' order, widened if they wander."""
+    ordered, margin = sorted(samples), wander_margin(samples, median)
+    dropped, _ = interval_rank(len(samples))
+    return min(ordered[dropped], median - margin), max(ordered[-1 - dropped], median + margin)
+
+
 def summarise(metric: Metric, runs: Sequence[Sequence[float]]) -> Characteristic:
     """`runs` has each process's values. They share its luck with memory and scheduling, so count as one."""
     samples = [statistics.median(values) for values in runs]
     ordered, median = sorted(samples), statistics.median(samples)
-    dropped, confidence = interval_rank(len(samples))
+    _, confidence = interval_rank(len(samples))
     several = len(samples) > 1
     return Characteristic(
         unit=metric.unit,
         better=metric.better,
         median=median,
-        ci=(ordered[dropped], ordered[-1 - dropped]) if several else None,
+        ci=_interval(samples, median) if several else None,
         confidence=confidence if several else None,
         exact=metric.exact and ordered[0] == ordered[-1],
         min=ordered[0],

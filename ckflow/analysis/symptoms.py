@@ -3,7 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ckflow.model.point import Characteristic
+from ckflow.analysis.wander import serial_score
+from ckflow.model.method import Method
+from ckflow.model.point import Characteristic, imprecision
 
 Logs = NDArray[np.float64]
 
@@ -11,17 +13,49 @@ Logs = NDArray[np.float64]
 SLOW_START, DRIFT, MODE_GAP, SCATTER = 1.25, 1.05, 1.1, 2.0
 #: The distance between two modes, in standard deviations within them. Halving one mode gives about 3.
 SEPARATION = 5.0
+#: The `serial_score` from which wander is named. Independent runs reach it once in a hundred points.
+WANDER_SCORE = 2.2
+#: An interval this many times as wide as was asked for gets a note.
+IMPRECISE = 5
 
 
 def symptoms(measured: Characteristic) -> list[str]:
-    if len(measured.samples) < 3 or min(measured.samples) <= 0 or measured.exact:
+    """The warnings that a metric's runs call for."""
+    if len(measured.samples) < 3 or measured.exact:
         return []
+    if min(measured.samples) <= 0:
+        return list(filter(None, [_wander(measured)]))
     costs = np.log(measured.samples) * (-1 if measured.better == "higher" else 1)
     if np.ptp(costs) < np.log(DRIFT):
         return []
     start = _slow_start(costs)
     steady = costs[1:] if start else costs
-    return list(filter(None, [_scatter(costs), start, _drift(steady) or _two_modes(steady)]))
+    return list(filter(None, [_scatter(costs), start, _drift(steady) or _two_modes(steady) or _wander(measured)]))
+
+
+def _wander(measured: Characteristic) -> str:
+    if serial_score(measured.samples) < WANDER_SCORE:
+        return ""
+    return (
+        "wander: each run resembles the one before, so the figure may differ at another time. Clocks, heat or other "
+        "work vary slowly. Pin clocks with --cpu-freq, and compare with --interleave."
+    )
+
+
+def precision_symptoms(measured: Characteristic, method: Method, stopped: str) -> list[str]:
+    """A note for an interval far wider than the precision asked for, with the flag that would narrow it."""
+    width = imprecision(measured)
+    # The trials of a search are brief on purpose.
+    if width is None or width * 100 <= IMPRECISE * method.precision or method.purpose == "search":
+        return []
+    runs = len(measured.samples)
+    if stopped == "interrupted":
+        advice = "Measure it to the end."
+    elif stopped == "time limit":
+        advice = f"Raise --max-time from {method.max_time:g}."
+    else:
+        advice = f"Try --repetitions {min(4 * runs, 100_000)}."
+    return [f"imprecise: ±{width:.0%} after {runs} runs, far from ±{method.precision:g}%. {advice}"]
 
 
 def _scatter(costs: Logs) -> str:

@@ -2,7 +2,7 @@ import dataclasses
 
 import click
 
-from ckflow.cli import completion, options
+from ckflow.cli import completion, judging, options
 
 
 @click.command(epilog="Example: ckflow replay 5740a54c -t hikey")
@@ -16,6 +16,7 @@ from ckflow.cli import completion, options
 @click.option("--device", default="", metavar="NAME|P:D", help="The OpenCL device.")
 @click.option("--unpinned", is_flag=True, help="Leave out its clock and cluster settings.")
 @click.option("-e", "--experiment", shell_complete=completion.experiments, help="Store the new point here.")
+@judging.metric_options
 @options.gate
 @click.option("--yes", "-y", is_flag=True, help="Download what is missing, and run an imported point's command.")
 @options.output_format
@@ -28,11 +29,12 @@ def replay(
     allowed: float | None,
     yes: bool,
     form: str,
+    **chosen: tuple[str, ...],
 ) -> int:
     """Measure a stored point again, list what has changed, and give a verdict."""
     from ckflow.analysis.comparison import Side, compare
+    from ckflow.analysis.metric_choice import MetricChoice
     from ckflow.analysis.rows import Rows
-    from ckflow.cli.judging import check_gate, print_comparison
     from ckflow.cli.output import exit_code, print_points
     from ckflow.experiment.crew import Spread
     from ckflow.experiment.replaying import replay_request
@@ -60,7 +62,8 @@ def replay(
     result = compare(
         Side(f"the stored point {old.uid[:8]}", Rows([old]), is_point=True),
         Side(f"its replay {new.uid[:8]}", Rows([new]), is_point=True),
+        MetricChoice(**chosen),
     )
-    print_comparison(result, form)
-    check_gate(result, allowed)
+    judging.print_comparison(result, form)
+    judging.check_gate(result, allowed)
     return exit_code([new])

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
-from ckflow.analysis.ratio import ratio_between
+from ckflow.analysis.ratio import ALPHA, shift_between
 from ckflow.farm.dispatch import Farm, Task
 from ckflow.farm.stations import Order
 from ckflow.measure.schedules import one_by_one
@@ -64,7 +64,13 @@ def _disagreement(point: Point, typical: Point, metric: str, boards: int) -> str
         usual = typical.characteristics.get(name, measured).median
         if measured.exact and measured.median != usual:
             return f"{name} is {measured.median:g}, not {usual:g}"
-    ratio = ratio_between(point, typical, metric, boards)
-    larger = ratio if ratio.value >= 1 else ratio.inverse()
-    is_sure = larger.value > SINGLE_RUN_TOLERANCE if larger.low is None else larger.exceeds(1)
-    return f"its {metric} is {ratio.value:.3g} times as large" if is_sure and larger.value > TOLERANCE else ""
+    own, usual = point.characteristics[metric].median, typical.characteristics[metric].median
+    shift = shift_between(point, typical, metric, ALPHA / boards)
+    if shift.low is not None and not (shift.exceeds(0) or shift.times(-1).exceeds(0)):
+        return ""
+    tolerance = SINGLE_RUN_TOLERANCE if shift.low is None else TOLERANCE
+    if abs(own - usual) <= (tolerance - 1) * min(abs(own), abs(usual)):
+        return ""
+    if own <= 0 or usual <= 0:
+        return f"its {metric} is {own:g}, not {usual:g}"
+    return f"its {metric} is {own / usual:.3g} times as large"

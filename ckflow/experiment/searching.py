@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ckflow.analysis.objectives import Objective, costs_of, pareto_front
-from ckflow.analysis.ratio import Ratio, ratio_between
+from ckflow.analysis.ratio import ALPHA, Ratio, ratio_between, shift_between
 from ckflow.experiment.problems import Problem
 from ckflow.experiment.trials import Trials
 from ckflow.model.errors import InputError
@@ -101,13 +101,21 @@ def contest(
     verdict = Verdict(problem, trials, front[0] if front else None, default, front=front)
     if verdict.winner and default and verdict.winner is not default and len(objectives) == 1:
         verdict.gain = gain_over(default, verdict.winner, objectives[0], len(points) - 1)
-        # A metric that reaches zero or below has no ratio, and then the better median wins.
-        if verdict.gain.low is not None and not (verdict.gain.exceeds(1) and verdict.gain.value >= LEAST_GAIN):
+        if not _is_worth_it(default, verdict.winner, objectives[0], len(points) - 1):
             verdict.winner = default
     return verdict
 
 
-def gain_over(default: Point, other: Point, objective: Objective, comparisons: int = 1) -> Ratio:
-    """Above 1 where `other` is better."""
+def _is_worth_it(default: Point, other: Point, objective: Objective, comparisons: int) -> bool:
+    """Whether `other` is surely better, and by enough. With one run there is no interval, and its median decides."""
+    gain = shift_between(other, default, objective.metric, ALPHA / comparisons).times(-objective.sign)
+    if gain.low is None:
+        return True
+    ratio = gain_over(default, other, objective)
+    return gain.exceeds(0) and (ratio is None or ratio.value >= LEAST_GAIN)
+
+
+def gain_over(default: Point, other: Point, objective: Objective, comparisons: int = 1) -> Ratio | None:
+    """A ratio that is above 1 where `other` is better. None if a median is zero or below."""
     ratio = ratio_between(other, default, objective.metric, comparisons)
-    return ratio.inverse() if objective.sign > 0 else ratio
+    return ratio.inverse() if ratio and objective.sign > 0 else ratio

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from ckflow.analysis.comparison import Side
 from ckflow.analysis.rows import Rows
 from ckflow.model.errors import InputError
 from ckflow.model.files import is_name
+from ckflow.model.point import Point
 from ckflow.model.values import as_number, as_text
-from ckflow.store.experiments import Store
+from ckflow.store.experiments import Experiment, Store
+from ckflow.store.points import read_point
 
 
 def find_side(store: Store, text: str, experiment: str | None, where: Sequence[str]) -> Side:
@@ -16,14 +19,29 @@ def find_side(store: Store, text: str, experiment: str | None, where: Sequence[s
     is_experiment = is_name(text) and (store.folder / text).is_dir()
     if not is_experiment and re.fullmatch(r"[0-9a-fA-F]{4,16}", text):
         return Side(f"point {text}", Rows([store.find_point(text)[1]]), is_point=True)
-    if is_experiment or not (match := re.fullmatch(r"(?:([^:=]+):)?([^=]+)=(.*)", text, re.DOTALL)):
-        side = Side(text, Rows(store.open(text).points()).where(*where))
-    else:
-        rows = Rows(store.open(match[1] or experiment).points()).where(*where)
-        side = Side(text, _having(rows, rows.check(match[2].strip()), match[3].strip()), match[2].strip())
-    if not side.rows.points:
-        raise InputError(f"{text} has no points{' that pass --where' * bool(where)}.")
-    return side
+    match = None if is_experiment else re.fullmatch(r"(?:([^:=]+):)?([^=]+)=(.*)", text, re.DOTALL)
+    stored = store.open((match[1] or experiment) if match else text)
+    points = stored.points()
+    rows, key = Rows(points).where(*where), ""
+    if match:
+        key = rows.check(match[2].strip())
+        rows = _having(rows, key, match[3].strip())
+    if not rows.points:
+        raise InputError(f"{text} has no points that pass --where." if where else f"{text} has no points.")
+    return Side(text, rows, key, unreadable=_unreadable(stored, points))
+
+
+def _unreadable(experiment: Experiment, points: Sequence[Point]) -> list[str]:
+    """The files of an experiment that are not among its `points` because they are damaged."""
+    uids, damaged = {point.uid for point in points}, []
+    for path in experiment.files():
+        if Path(path).stem in uids:
+            continue
+        try:
+            read_point(path)  # a whole point may have been renamed, or stored just now
+        except (InputError, OSError):
+            damaged.append(path)
+    return sorted(damaged)
 
 
 def _having(rows: Rows, key: str, wanted: str) -> Rows:

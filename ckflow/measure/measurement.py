@@ -7,7 +7,7 @@ from shlex import quote
 from typing import Any
 
 from ckflow.analysis.summary import summarise
-from ckflow.analysis.symptoms import busy_symptoms, symptoms
+from ckflow.analysis.symptoms import busy_symptoms, precision_symptoms, symptoms
 from ckflow.board.instruments import Readings
 from ckflow.board.timing import Job, Run
 from ckflow.measure.bench import Bench, Setup
@@ -185,8 +185,10 @@ class Measurement:
                 warnings.append(
                     "long output: only its first and last MB were searched. Print less, or use $CKFLOW_RESULT."
                 )
-            warnings += symptoms(self.characteristic(self._watched()))
+            watched = self.characteristic(self._watched())
+            warnings += symptoms(watched)
             warnings += busy_symptoms(self._others_s, self._spent_s, self.machine.features["cpu"]["count"])
+            warnings += precision_symptoms(watched, setup.method, self.stopped)
         offer = setup.setting.offer
         point = Point(
             format=FORMAT,

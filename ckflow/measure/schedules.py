@@ -2,7 +2,7 @@
 
 import math
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ckflow.analysis.objectives import Objective, costs_of
@@ -22,17 +22,27 @@ def one_by_one(measurements: Sequence[Measurement]) -> None:
             measurement.advance()
 
 
+def balanced_orders(size: int) -> Iterator[list[int]]:
+    """Endless orders of `size` things: a shuffled one and then its reverse, so that all have the same mean place."""
+    chance = random.Random(0)
+    while True:
+        order = chance.sample(range(size), size)
+        yield order
+        yield order[::-1]
+
+
 @dataclass
 class Interleaved:
-    """A run of each in every round, in a new order, so that drift and heat favour none."""
+    """A run of each in every round. Every second round reverses the one before, so steady drift favours none."""
 
     #: Whether a round shares one runner process.
     together: bool = False
 
     def __call__(self, measurements: Sequence[Measurement]) -> None:
-        chance = random.Random(0)
-        while going := [measurement for measurement in measurements if not measurement.stopped]:
-            chance.shuffle(going)
+        for order in balanced_orders(len(measurements)):
+            going = [measurements[number] for number in order if not measurements[number].stopped]
+            if not going:
+                return
             if self.together:
                 advance_together(going, Timing(samples=10, budget_ms=60, warmup_ms=10, burst_ms=1))
             else:

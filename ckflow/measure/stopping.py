@@ -1,6 +1,9 @@
 """When a point has been measured enough."""
 
+import math
+
 from ckflow.analysis.summary import CONFIDENCE
+from ckflow.analysis.wander import serial_score
 from ckflow.model.method import Method
 from ckflow.model.point import Characteristic, imprecision
 
@@ -9,19 +12,23 @@ MIN_RUNS = 6
 # Looking after every run would stop on lucky streaks, and the intervals would miss too often.
 # These counts also have intervals a little above 95%, which pays for the few looks that remain.
 CHECKPOINTS = (8, 13, 21, 34, 53, 80, 120, 200)
+#: By checkpoint, the `serial_score` above which runs may be wandering, and close together only for now.
+CALM_SCORES = {8: -0.3, 13: 0.5}
+
+
+def _is_precise(main: Characteristic, precision: float) -> bool:
+    width = imprecision(main)
+    if width is None or width * 100 > precision or (main.confidence or 0) < CONFIDENCE:
+        return False
+    return width == 0 or serial_score(main.samples) <= CALM_SCORES.get(len(main.samples), math.inf)
 
 
 def reason_to_stop(method: Method, main: Characteristic, spent_s: float) -> str:
+    """The rule that ends measuring now, or nothing if it goes on."""
     runs = len(main.samples)
     if method.repetitions:
         return "repetitions" if runs >= method.repetitions else ""
-    width = imprecision(main)
-    if (
-        runs in CHECKPOINTS
-        and width is not None
-        and width * 100 <= method.precision
-        and (main.confidence or 0) >= CONFIDENCE
-    ):
+    if runs in CHECKPOINTS and _is_precise(main, method.precision):
         return "precision"
     if runs >= CHECKPOINTS[-1]:
         return "run limit"

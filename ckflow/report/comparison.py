@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ckflow.analysis.comparison import Comparison, Judgement, Side
+from ckflow.analysis.comparison import Comparison, Judgement, Overall, Side
 from ckflow.analysis.ratio import Ratio, were_interleaved
 from ckflow.analysis.rows import figure
 from ckflow.model.notices import count
@@ -17,19 +17,47 @@ MOST_LISTED = 20
 
 
 def ratio_text(ratio: Ratio) -> str:
+    """A ratio with its interval, such as 1.5x (1.4 to 1.6)."""
     interval = "" if ratio.low is None or ratio.low == ratio.high else f" ({ratio.low:.3g} to {ratio.high:.3g})"
     return f"{ratio.value:.3g}x{interval}"
 
 
+def change_text(one: Judgement) -> str:
+    """A pair's ratio or, if that is what it was judged by, its difference."""
+    shift = one.difference
+    if not shift:
+        return ratio_text(one.ratio) if one.ratio else ""
+    interval = "" if shift.low is None or shift.low == shift.high else f" ({shift.low:+.3g} to {shift.high:+.3g})"
+    return f"B-A {shift.value:+.3g}{interval}"
+
+
 def comparison_record(comparison: Comparison) -> dict[str, Any]:
-    means = comparison.geometric_means().items()
+    """A whole comparison as one JSON value."""
     return {
         "a": comparison.before.name,
         "b": comparison.after.name,
         "pairs": [{"choices": one.before.choices | one.after.choices, **_record(one)} for one in comparison.judgements],
-        "geometric_means": [{"metric": metric, "of": group, "ratio": mean} for (metric, group), mean in means],
-        "unpaired": {side: [point.uid for point in own] for side, own in zip("ab", comparison.unpaired, strict=True)},
+        "geometric_means": [_overall_record(group) for group in comparison.overall],
+        "unpaired": _uids(comparison.pairing.unpaired),
+        "outdated": _uids(comparison.pairing.outdated),
+        "unreadable": {"a": comparison.before.unreadable, "b": comparison.after.unreadable},
+        "not_judged": comparison.not_judged,
         "differences": {key: dict(zip("ab", values, strict=True)) for key, values in comparison.differences.items()},
+    }
+
+
+def _uids(sides: Sequence[Sequence[Point]]) -> dict[str, list[str]]:
+    return {letter: [point.uid for point in points] for letter, points in zip("ab", sides, strict=True)}
+
+
+def _overall_record(group: Overall) -> dict[str, Any]:
+    return {
+        "metric": group.objective.metric,
+        "of": group.circumstances,
+        "ratio": group.ratio.value,
+        "low": group.ratio.low,
+        "high": group.ratio.high,
+        "verdict": group.verdict,
     }
 
 
@@ -45,6 +73,9 @@ def _record(one: Judgement) -> dict[str, Any]:
         "verdict": one.verdict,
         "a_uid": one.before.uid,
         "b_uid": one.after.uid,
+        "difference": one.difference and one.difference.value,
+        "difference_low": one.difference and one.difference.low,
+        "difference_high": one.difference and one.difference.high,
     }
 
 
@@ -58,20 +89,41 @@ def comparison_tables(comparison: Comparison, *, for_programs: bool = False) -> 
         for key, (before, after) in comparison.differences.items()
     ]
     first = Table.of(changes, f"A is {comparison.before.name}, and B is {comparison.after.name}.")
-    first.notes += ["Nothing differs in their source, dependencies, devices or clocks."] * (not changes)
-    for letter, side, points in zip("AB", (comparison.before, comparison.after), comparison.unpaired, strict=True):
-        first.notes += [f"Only in {letter}: {_name(side, point)}" for point in points[:MOST_LISTED]]
-        first.notes += [f"And {len(points) - MOST_LISTED:,} more only in {letter}."] * (len(points) > MOST_LISTED)
-    first.notes += _cautions(comparison)
+    if not changes:
+        first.notes.append("Nothing differs in their source, dependencies, devices or clocks.")
+    first.notes += _left_out(comparison) + _cautions(comparison)
     metrics = dict.fromkeys(one.objective.metric for one in comparison.judgements)
     return [first, *(_metric_table(comparison, metric) for metric in metrics)]
 
 
+def _left_out(comparison: Comparison) -> list[str]:
+    """Notes on the points and metrics that were not judged."""
+    notes, pairing = [], comparison.pairing
+    for number, side in enumerate((comparison.before, comparison.after)):
+        letter, unpaired, outdated = "AB"[number], pairing.unpaired[number], pairing.outdated[number]
+        notes += [f"Only in {letter}: {point_name(side, point)}" for point in unpaired[:MOST_LISTED]]
+        if len(unpaired) > MOST_LISTED:
+            notes.append(f"And {len(unpaired) - MOST_LISTED:,} more only in {letter}.")
+        if outdated:
+            uids = _some([point.uid[:SHORT_UID] for point in outdated])
+            notes.append(f"Left out of {letter}, which has a newer point of the same configuration: {uids}.")
+        if side.unreadable:
+            notes.append(f"Left out of {letter}: {count(len(side.unreadable), 'file')} that cannot be read.")
+    if comparison.not_judged:
+        notes.append(
+            f"Not judged: {', '.join(comparison.not_judged)}. Choose with --metric NAME, GLOB or all; "
+            "--minimize or --maximize gives a direction."
+        )
+    return notes
+
+
 def _some(values: Sequence[str]) -> str:
-    return "; ".join(values[:3]) + f"; and {len(values) - 3} more" * (len(values) > 3)
+    shown = "; ".join(values[:3])
+    return f"{shown}; and {len(values) - 3} more" if len(values) > 3 else shown
 
 
-def _name(side: Side, point: Point) -> str:
+def point_name(side: Side, point: Point) -> str:
+    """A point's id, with what tells it from the others of its side."""
     facts = {**side.rows.context(point), **point.choices}
     named = {key: value for key, value in facts.items() if key in side.rows.telling or key in point.choices}
     return f"{point.uid[:SHORT_UID]} {describe(named)}"
@@ -81,8 +133,8 @@ def _cautions(comparison: Comparison) -> list[str]:
     warnings = {point.uid: side.rows.warnings(point) for one in comparison.judgements
                 for side, point in ((comparison.before, one.before), (comparison.after, one.after))}  # fmt: skip
     notes = warning_notes([*warnings.values()])
-    if any(one.ratio and one.ratio.low is None for one in comparison.judgements):
-        notes.append("A verdict needs several runs on each side, and figures above zero.")
+    if any(one.shift and one.shift.low is None for one in comparison.judgements):
+        notes.append("A verdict needs several runs on each side.")
     same_board = "target" not in comparison.differences and "platform" not in comparison.differences
     if same_board and not all(were_interleaved(one.before, one.after) for one in comparison.judgements):
         notes.append("A and B did not take turns, so a change in the machine counts too. --interleave prevents that.")
@@ -116,15 +168,17 @@ def _metric_table(comparison: Comparison, metric: str) -> Table:
         *_labels(comparison, own),
         Column("A", [cell(one.before) for one in own], unit, is_number=True),
         Column("B", [cell(one.after) for one in own], unit, is_number=True),
-        Column("B/A", [ratio_text(one.ratio) if one.ratio else "" for one in own], is_number=True),
+        Column("B/A", [change_text(one) for one in own], is_number=True),
         Column("verdict", [one.verdict for one in own]),
     ]
-    means = [
-        f"Geometric mean of B/A{f' for {group}' * bool(group)}: {mean:.3g}x"
-        for (name, group), mean in comparison.geometric_means().items()
-        if name == metric and len(own) > 1
-    ]
+    means = [_overall_text(group) for group in comparison.overall if group.objective.metric == metric and len(own) > 1]
     tally = ", ".join(f"{times} {verdict}" for verdict, times in Counter(one.verdict for one in own).most_common())
     ending = f"Verdict on B in {count(len(own), 'pair')}: {tally}." if len(own) > 1 else f"Verdict: {own[0].verdict}."
     direction = "lower" if own[0].objective.sign > 0 else "higher"
     return Table(columns, f"{metric}: {direction} is better. The intervals hold together, at 95%.", [*means, ending])
+
+
+def _overall_text(group: Overall) -> str:
+    label = f" for {group.circumstances}" if group.circumstances else ""
+    text = f"Geometric mean of B/A{label}: {ratio_text(group.ratio)}"
+    return f"{text}. Together: {group.verdict}." if group.pairs > 1 else text

@@ -1,9 +1,10 @@
 import os
 import subprocess
 
+import msgspec
 import pytest
 
-from tests.results.made import made_point, store
+from tests.results.made import STEADY, made_point, store, timing
 from tests.support import median, write
 
 
@@ -41,6 +42,110 @@ def test_the_gate(ckflow, workspace, after, code):
     store(workspace, "a", [made_point(10, top1=0.58)])
     store(workspace, "b", [after])
     assert ("over 5% worse" in ckflow("compare a b --fail-if-worse 5", code=code).err) == bool(code)
+
+
+def test_a_passed_gate_says_what_it_could_have_missed(ckflow, workspace):
+    store(workspace, "a", [*sweep({1: 10, 2: [10, 12, 9, 11, 8, 10], 3: [5]}), made_point(1, {"n": 4})])
+    store(workspace, "b", sweep({1: 10, 2: [10, 12, 9, 11, 8, 10], 3: [5]}))
+    result = ckflow("compare a b --fail-if-worse 5 --format json")
+    widest = result.json["pairs"][1]["high"] - 1
+    assert f"a loss of up to {widest:.1%} in one pair" in result.err and "n=2" in result.err
+    assert "any size in 1 pair" in result.err and "1 point with no partner" in result.err
+
+
+@pytest.mark.parametrize("side", ["a", "b"])
+def test_the_gate_does_not_pass_with_an_unreadable_point(ckflow, workspace, side):
+    points = {name: store(workspace, name, sweep({1: 10, 2: 20})) for name in "ab"}
+    (path,) = workspace.root.rglob(f"{points[side][1].uid}.json")
+    path.write_bytes(path.read_bytes()[:100])
+    assert "cannot be read" in ckflow("compare a b").out
+    assert path.name in ckflow("compare a b --fail-if-worse 5", code=2).err
+
+
+@pytest.mark.parametrize(("old", "new", "code"), [(10, 20, 1), (20, 10, 0)])
+def test_the_newest_source_is_judged(ckflow, workspace, old, new, code):
+    store(workspace, "a", [made_point(10, source={"hash": "aaaaaa"})])
+    first, last = store(
+        workspace, "b", [made_point(old, source={"hash": "aaaaaa"}), made_point(new, source={"hash": "bbbbbb"})]
+    )
+    result = ckflow("compare a b --fail-if-worse 5 --format json", code=code).json
+    assert [pair["b_uid"] for pair in result["pairs"]] == [last.uid] and result["outdated"]["b"] == [first.uid]
+    assert ckflow("compare b:source=aaaaaa b:source=bbbbbb --format json").json["pairs"][0]["ratio"] == new / old
+
+
+def built_with(times):
+    return [made_point(ms, deps={"cc": {"name": "gcc", "version": version}}) for version, ms in times.items()]
+
+
+def test_a_point_with_a_new_dependency_does_not_slip_past_the_gate(ckflow, workspace):
+    store(workspace, "one", built_with({"12": 10}))
+    store(workspace, "two", built_with({"12": 10, "13": 20}))
+    store(workspace, "three", built_with({"12": 10, "13": 20, "14": 90}))
+    ckflow("compare one two --fail-if-worse 5", code=1)
+    assert [pair["ratio"] for pair in ckflow("compare two three --format json").json["pairs"]] == [1, 1]
+    assert "cannot tell which point of A" in ckflow("compare two three --fail-if-worse 5", code=2).err
+
+
+def test_several_points_are_never_paired_with_several(ckflow, workspace):
+    store(workspace, "a", built_with({"11": 10, "12": 20}))
+    store(workspace, "b", built_with({"13": 10, "14": 20}))
+    store(workspace, "c", sweep({1: 10, 2: 20}))
+    assert "EXPERIMENT:cc=VALUE EXPERIMENT:cc=VALUE" in ckflow("compare a b", code=2).err
+    assert "EXPERIMENT:cc=VALUE EXPERIMENT:n=VALUE" in ckflow("compare a c", code=2).err
+    assert len(ckflow("compare a:cc=11 b:cc=13 --format json").json["pairs"]) == 1
+
+
+def test_two_results_of_one_name_and_age_are_refused_until_one_is_chosen(ckflow, workspace):
+    store(workspace, "a", [made_point(10)])
+    one, _ = store(workspace, "b", [msgspec.structs.replace(made_point(ms), created="") for ms in (10, 30)])
+    assert "neither is the newer" in ckflow("compare a b", code=2).err
+    ckflow("compare a b --fail-if-worse 5 --where", f'uid != "{one.uid}"', code=1)
+
+
+def test_metrics_are_chosen_by_name_glob_or_all_and_the_rest_are_named(ckflow, workspace):
+    for name, factor in (("a", 1), ("b", 2)):
+        same, changed = STEADY, [factor * share for share in STEADY]
+        figures = {"ms": timing(same), "read_ms": timing(same), "write_ms": timing(changed)}
+        store(workspace, name, [made_point(1, characteristics=figures | {"hits[a, b]": timing(changed, None)})])
+
+    def judged(flags, code):
+        result = ckflow(f"compare a b --fail-if-worse 5 --format json {flags}", code=code).json
+        return [pair["metric"] for pair in result["pairs"]], result["not_judged"]
+
+    assert "Not judged: read_ms, write_ms, hits[a, b]." in ckflow("compare a b").out
+    assert judged("--metric all", 1) == (["ms", "read_ms", "write_ms"], ["hits[a, b]"])
+    assert judged("--metric '*_ms'", 1)[0] == ["read_ms", "write_ms"]
+    assert judged("--metric ms,read_ms", 0)[0] == ["ms", "read_ms"]
+    assert judged("--maximize 'hits[a, b]'", 0)[0] == judged("--minimize 'hits*'", 1)[0] == ["hits[a, b]"]
+    assert "--minimize or --maximize" in ckflow("compare a b --metric 'hits[a, b]'", code=2).err
+    assert "no metric 'x*'" in ckflow("compare a b --metric 'x*'", code=2).err
+
+
+def test_each_pair_is_judged_in_a_metric_that_it_has(ckflow, workspace):
+    for name, seconds in (("a", 1), ("b", 2)):
+        other = made_point(1, {"n": 2}, characteristics={"s": timing([seconds * share for share in STEADY])})
+        store(workspace, name, [made_point(10, {"n": 1}), other])
+    assert "s of " in ckflow("compare a b --fail-if-worse 5", code=1).err
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "verdict", "code"),
+    [
+        (0, 0.5, "worse", 1),
+        (0.5, 0, "better", 0),
+        (0, 0, "no evidence", 0),
+        (-10, -5, "worse", 1),
+        (-10, -9.6, "worse", 0),
+        (-5, -10, "better", 0),
+        (-1, 1, "worse", 1),
+    ],
+)
+def test_zero_and_negative_figures_are_judged_by_their_difference(ckflow, workspace, before, after, verdict, code):
+    store(workspace, "a", [made_point(before)])
+    store(workspace, "b", [made_point(after)])
+    (pair,) = ckflow("compare a b --fail-if-worse 5 --format json", code=code).json["pairs"]
+    assert (pair["verdict"], pair["ratio"], pair["difference"]) == (verdict, None, pytest.approx(after - before))
+    assert f"B-A {after - before:+.3g}" in ckflow("compare a b").out
 
 
 def test_two_values_of_a_key_and_two_points(ckflow, workspace):
