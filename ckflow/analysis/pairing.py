@@ -35,13 +35,13 @@ def pair_up(before: Rows, after: Rows, ignored: Collection[str] = ()) -> Pairing
     """
     current = _newest(before), _newest(after)
     subjects = [key for key in _subject_keys(before, after) if key not in ignored]
-    pairing = Pairing()
+    matcher = _Matcher(before, after, current, ignored)
+    pairing = matcher.pairing
     for (names, earlier), (others, later) in itertools.product(*map(_by_names, current)):
         common = sorted(names & others - set(ignored))
         partners = _grouped(after, later, common, subjects)
         for key, group in _grouped(before, earlier, common, subjects).items():
-            if key in partners:
-                _pair_group(pairing, before, group, after, partners[key])
+            matcher.pair(group, partners.get(key, []))
         if len(pairing.pairs) > MAX_PAIRS:
             raise InputError(f"these sides make over {MAX_PAIRS:,} pairs.", "Narrow them with --where.")
     for number, rows in enumerate((before, after)):
@@ -76,24 +76,35 @@ def _subject_keys(before: Rows, after: Rows) -> list[str]:
     return [key for key in keys if _values(before, before.points, key) & _values(after, after.points, key)]
 
 
-def _pair_group(pairing: Pairing, before: Rows, earlier: list[Point], after: Rows, later: list[Point]) -> None:
-    """Pair points of one configuration, which may still differ in a dependency, a driver or a choice of one side."""
-    if len(earlier) == 1:
-        pairing.pairs += [(earlier[0], point) for point in later]
-        return
-    keys = [
-        key
-        for key in dict.fromkeys([*before.differing, *after.differing])
-        if key != "source" and _values(before, earlier, key) & _values(after, later, key)
-    ]
-    baselines = _grouped(before, earlier, [], keys)
-    for key, group in _grouped(after, later, [], keys).items():
-        matches = baselines.get(key, earlier if len(later) == 1 else [])
-        if len(matches) > 1 and len(group) > 1:
-            raise _ambiguity(before, matches, after, group)
-        if not matches:
-            pairing.undecided += group
-        pairing.pairs += itertools.product(matches, group)
+class _Matcher:
+    """Pairs the points of one configuration, which may still differ in a dependency or a choice of one side."""
+
+    def __init__(
+        self, before: Rows, after: Rows, current: tuple[list[Point], list[Point]], ignored: Collection[str]
+    ) -> None:
+        self.pairing = Pairing()
+        self._before, self._after = before, after
+        self._keys = []
+        for key in dict.fromkeys([*before.differing, *after.differing]):
+            is_shared = _values(before, current[0], key) & _values(after, current[1], key)
+            if is_shared and key != "source" and key not in ignored:
+                self._keys.append(key)
+        self._known = set(_grouped(before, current[0], [], self._keys))
+
+    def pair(self, earlier: list[Point], later: list[Point]) -> None:
+        """Add the pairs that these points make."""
+        baselines = _grouped(self._before, earlier, [], self._keys)
+        for circumstances, group in _grouped(self._after, later, [], self._keys).items():
+            matches = baselines.get(circumstances, [])
+            # Circumstances that the first side never had, such as a newer compiler, must not go unjudged.
+            if circumstances not in self._known:
+                if len(earlier) == 1 or len(later) == 1:
+                    matches = earlier
+                else:
+                    self.pairing.undecided += group
+            if len(matches) > 1 and len(group) > 1:
+                raise _ambiguity(self._before, matches, self._after, group)
+            self.pairing.pairs += itertools.product(matches, group)
 
 
 def _ambiguity(before: Rows, earlier: Sequence[Point], after: Rows, later: Sequence[Point]) -> InputError:

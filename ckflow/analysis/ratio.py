@@ -9,7 +9,7 @@ from ckflow.analysis.shift import Shift, interval_apart, interval_in_turns
 from ckflow.model.point import Point
 
 #: Tests run a little stricter than the 5% that is promised, which pays for skewed and two-mode noise.
-ALPHA = 0.035
+ALPHA = 0.03
 #: The share of the runs that a trimmed test leaves out at each end.
 TRIM = 0.2
 #: With fewer runs, trimming could hide a whole second mode.

@@ -86,6 +86,14 @@ def test_a_point_with_a_new_dependency_does_not_slip_past_the_gate(ckflow, works
     assert "cannot tell which point of A" in ckflow("compare two three --fail-if-worse 5", code=2).err
 
 
+def test_points_with_more_choices_pair_only_within_their_own_circumstances(ckflow, workspace):
+    def library(name):
+        return {"deps": {"library": {"name": name}}}
+
+    store(workspace, "e", [made_point(1, **library("plain")), *sweep({1: 10, 2: 20}, **library("tunable"))])
+    assert [pair["ratio"] for pair in ckflow("compare e e --fail-if-worse 5 --format json").json["pairs"]] == [1] * 3
+
+
 def test_several_points_are_never_paired_with_several(ckflow, workspace):
     store(workspace, "a", built_with({"11": 10, "12": 20}))
     store(workspace, "b", built_with({"13": 10, "14": 20}))

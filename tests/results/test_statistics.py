@@ -183,7 +183,7 @@ def test_launches_in_one_process_count_as_one_sample():
 
 @every_noise
 @pytest.mark.parametrize("method", [{}, {"interleave": True, "turn": "t"}], ids=["apart", "in turn"])
-@pytest.mark.parametrize(("pairs", "trials"), [(1, 600), (6, 200)])
+@pytest.mark.parametrize(("pairs", "trials"), [(1, 600), (6, 400)])
 def test_a_thing_is_rarely_judged_unlike_itself(noise, method, pairs, trials):
     random = np.random.default_rng(2)
     sweeps = ([[measured(noise, random) for _ in range(pairs)] for _ in "ab"] for _ in range(trials))
