@@ -87,6 +87,8 @@ def drift_between(first: Runs, second: Runs) -> Estimate:
 def interval_in_turns(after: Runs, before: Runs, alpha: float, trim: float) -> tuple[float, float]:
     """The interval of the difference between runs of the same rounds. What slowed a whole round cancels out."""
     rounds = min(len(after), len(before))
+    if trim:
+        alpha /= 2  # on one short series, the trimmed test errs more often than it states
     return trimmed_mean(after[:rounds] - before[:rounds], trim).interval(alpha)
 
 
