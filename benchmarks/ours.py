@@ -7,6 +7,7 @@ from ckflow.experiment.sweep import Request, make_sweep
 from ckflow.measure.bench import Bench
 from ckflow.measure.machine import Machine
 from ckflow.measure.measurement import Measurement
+from ckflow.measure.reuse import Reuse
 
 
 def contender(
@@ -16,7 +17,7 @@ def contender(
     request = Request(program, choices=choices, method={"repetitions": 1000, "tuned": tuned})
     sweep = make_sweep(machine.workspace, request)
     bench = Bench(sweep.program, machine)
-    measurement = Measurement(bench, bench.setup(sweep.configs()[0], sweep.method))
+    measurement = Measurement(bench, bench.setup(sweep.configs()[0], sweep.method), Reuse(bench))
     if tuned and "tuned" not in measurement.details:
         return None
 

@@ -1,13 +1,16 @@
 """Running a command on a target under the stopwatch."""
 
+import dataclasses
 import signal
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from shlex import join, quote
+from typing import Literal
 
 import msgspec
 
+from ckflow.board.inspection import decode_hex
 from ckflow.board.lease import Lease
 from ckflow.model.errors import CkflowError, Crashed, LinkError, PointError, TimedOut
 from ckflow.transport.link import Link
@@ -38,6 +41,33 @@ class Reading(msgspec.Struct, frozen=True):
     rise: float
 
 
+class Access(msgspec.Struct, frozen=True):
+    """A path that an observed command used, with its stamps at that moment and at the command's end."""
+
+    #: Whether it was read, only looked at (stat), or written.
+    kind: Literal["r", "s", "w"]
+    before: str
+    after: str
+    path_hex: str = msgspec.field(name="path")
+
+    @property
+    def path(self) -> str:
+        return decode_hex(self.path_hex)
+
+    @property
+    def is_output(self) -> bool:
+        """A folder changes when a file in it does, which does not make it an output."""
+        return self.kind == "w" or (self.before != self.after and self.before[0] != "d")
+
+
+class Observation(msgspec.Struct, frozen=True):
+    """The paths that one untimed run used."""
+
+    accesses: list[Access]
+    #: Why they may not be all.
+    problem: str
+
+
 class Run(msgspec.Struct, frozen=True):
     wall_s: float
     cpu_s: float
@@ -52,6 +82,7 @@ class Run(msgspec.Struct, frozen=True):
     gauges: list[Reading | None]
     result_hex: str | None = msgspec.field(default=None, name="result")
     result_too_large: bool = False
+    observation: Observation | None = None
 
     @property
     def log(self) -> str:
@@ -84,20 +115,37 @@ class Job:
     setup: str = ""
     cpus: Sequence[int] = ()
     gauges: Sequence[Gauge] = field(default_factory=list)
+    #: Whether to observe the first run. That slows it, so its times must not be used.
+    observe: bool = False
 
 
 @dataclass(frozen=True)
 class Stopwatch:
     link: Link
     path: str
-    lease: Lease
+    #: None on a host that only builds for a board.
+    lease: Lease | None
     #: A folder on the target that is emptied whenever the board is taken or given back.
     scratch: str
 
     def run(self, job: Job, repeat: int = 1, budget_s: float = 1e9) -> list[Run]:
-        """Up to `repeat` runs: none starts after a failure, or once the budget is spent."""
-        options: list[object] = ["--lock", self.lease.lock, self.lease.holder_pid, "--repeat", repeat]
-        options += ["--timeout", job.timeout_s, "--budget", budget_s]
+        """Up to `repeat` runs: none starts after a failure, once the budget is spent, or after much output."""
+        runs = self._run(job, repeat, budget_s)
+        observation = runs[0].observation
+        if not observation or not isinstance(runs[0].failure(), Crashed):
+            return runs
+        # Some programs refuse to be observed, as sudo, debuggers and LeakSanitizer do.
+        first, *others = self._run(dataclasses.replace(job, observe=False), repeat, budget_s)
+        if not first.failure():
+            observation = Observation(observation.accesses, "it failed when it was observed, and then worked")
+        return [msgspec.structs.replace(first, observation=observation), *others]
+
+    def _run(self, job: Job, repeat: int, budget_s: float) -> list[Run]:
+        options: list[object] = ["--repeat", repeat, "--timeout", job.timeout_s, "--budget", budget_s]
+        if self.lease:
+            options += ["--lock", self.lease.lock, self.lease.holder_pid]
+        if job.observe:
+            options.append("--observe")
         if job.cpus:
             options += ["--cpus", ",".join(map(str, job.cpus))]
         for gauge in job.gauges:

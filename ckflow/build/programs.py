@@ -1,171 +1,182 @@
-"""Cached builds of a program. The key holds only what reaches the compiler, so run-time choices never rebuild."""
+"""Cached builds of a program. A build is observed, and reused only while all that it read is unchanged."""
 
 import contextlib
-import re
-import shlex
-import time
-from collections.abc import Mapping
+import dataclasses
+import os
+import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from shlex import join, quote
 
 from filelock import FileLock
 
-from ckflow.board.timing import Job, Stopwatch
+from ckflow.board.observing import ReadsTracker, Scope
+from ckflow.board.timing import Job, Run, Stopwatch
+from ckflow.board.variables import private_key, variables_named_in
+from ckflow.build.recipes import Recipe
+from ckflow.build.records import BuildRecord, read_records, write_record
 from ckflow.build.sources import hash_files
-from ckflow.build.tools import BUILD_TIMEOUT_S, builder_for, is_cross
-from ckflow.deps.env import Env, shell_text
-from ckflow.model.errors import BuildFailed, CkflowError, InputError
-from ckflow.model.hashing import hash_file, hash_of
-from ckflow.model.program import Build, Program
-from ckflow.model.templates import fill, fill_command, placeholders
-from ckflow.model.values import Config
+from ckflow.build.tools import BUILD_TIMEOUT_S
+from ckflow.model.errors import BuildFailed, CkflowError
+from ckflow.model.hashing import hash_of
+from ckflow.model.notices import log
+from ckflow.model.program import Program
+from ckflow.model.reads import changed_keys, name_some
+from ckflow.model.workspace import Workspace
 from ckflow.transport.link import Link
 
-_RECORD = ".ckflow-built"
-# The caller's own settings would change the binary without changing its key.
-_CLEAN = "unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS LDLIBS MAKEFLAGS MFLAGS MAKELEVEL\n"
-
-
-@dataclass(frozen=True)
-class Recipe:
-    key: str
-    flags: list[str]
-    binary: str
-    words: list[str]
-    setup: str
-    builder: Link
-    #: What a host compiler reads, with each file's hash when the key was made.
-    inputs: dict[Path, str]
+#: Gives the stopwatch and the tracker of the machine that builds: the target or the host.
+Instruments = Callable[[Link], tuple[Stopwatch, ReadsTracker]]
+#: Observing adds some hundredths of a second to a compiler's time, which matters only in a build shorter than this.
+_TIMED_AGAIN_BELOW_S = 5
 
 
 @dataclass(frozen=True)
 class Built:
-    #: On the target.
+    """A finished build, on the target."""
+
     folder: str
     binary: str
+    #: Whether the folder also holds the program's files, as it does after `build.command`.
+    has_sources: bool
     seconds: float
     binary_bytes: int
     was_cached: bool
 
 
 class Builder:
-    def __init__(self, program: Program, build: Build, files: dict[str, Path], link: Link, host: Link) -> None:
-        self.program, self.spec, self.files, self.link, self.host = program, build, files, link, host
-        self._recipes: dict[str, Recipe] = {}
+    """Builds one program for one target."""
+
+    def __init__(
+        self, program: Program, files: dict[str, Path], workspace: Workspace, link: Link, instruments: Instruments
+    ) -> None:
+        self._program, self._files, self._link, self._instruments = program, files, link, instruments
+        self._is_command = bool(program.build and program.build.command)
+        self._files_hash = hash_files({name: path for name, path in files.items() if name != "program.yaml"})
+        self._key = private_key(workspace)
+        #: By the recipe's key. While ckflow has the target, all the points of a recipe get one build.
+        self._records: dict[str, BuildRecord] = {}
+        self._made: set[str] = set()
         self._failures: dict[str, BuildFailed] = {}
+        self._changes: dict[tuple[str, str], list[str]] = {}
 
-    def recipe(self, config: Config, deps: Mapping[str, Env]) -> Recipe:
-        compiler = next((env for env in deps.values() if "compiler" in env.tags), None)
-        builder = builder_for(compiler, self.link, self.host)
-        values = {**config, **{role: env.path for role, env in deps.items()}, "program_dir": "."}
-        flags = [word for flag in self.spec.flags for word in _flag_words(flag, values)]
-        static = bool(
-            compiler and self.spec.static and is_cross(compiler, self.link) and "android" not in compiler.tags
-        )
-        setup = _CLEAN + shell_text(
-            env for env in deps.values() if builder is self.link or env.target != self.link.target.name
-        )
-        if self.spec.sources:
-            assert compiler
-            flags += ["-static"] * static
-            words = [compiler.path, *(fill(source, values) for source in self.spec.sources), *flags]
-        else:
-            words = fill_command(self.spec.command, values)
-            setup += f"export CFLAGS={quote(join(flags))} CXXFLAGS={quote(join(flags))}\n" * bool(self.spec.flags)
-            setup += "export LDFLAGS=-static\n" * static
-        binary = fill(self.spec.binary, values) or ("program" if self.spec.sources else "")
-        call = hash_of(words, setup, binary)
-        if call not in self._recipes:
-            inputs = self._compiler_inputs(words, setup) if self.spec.sources and builder.transport.is_local else {}
-            content = list(inputs.values()) or hash_files({n: p for n, p in self.files.items() if n != "program.yaml"})
-            # Paths stay out of the key, because it is part of a point's identity.
-            anonymous = {**values, **{role: env.fingerprint for role, env in deps.items()}}
-            texts = [fill(text, anonymous) for text in (*self.spec.sources, *self.spec.flags)]
-            command = self.spec.command and fill_command(self.spec.command, anonymous)
-            key = hash_of(content, texts, command, static, binary, [env.fingerprint for env in deps.values()])
-            self._recipes[call] = Recipe(key, flags, binary, words, setup, builder, inputs)
-        return self._recipes[call]
-
-    def _compiler_inputs(self, words: list[str], setup: str) -> dict[Path, str]:
-        """The sources and every header outside the system's, wherever it is, and the libraries named."""
-        done = self.host.transport.run(f"cd {quote(str(self.program.folder))} || exit\n{setup}{join(words)} -MM", 120)
-        names = [re.sub(r"\\(.)", r"\1", name) for name in re.findall(r"(?:\\.|[^\s\\])+", done.stdout)]
-        folders = [word[2:] for word in words if word.startswith("-L")]
-        libraries = [f"{folder}/lib{word[2:]}.a" for word in words if word.startswith("-l") for folder in folders]
-        paths = [self.program.folder / name for name in [*names, *words[1:], *libraries] if len(name) < 250]
-        return {} if done.code else {path: hash_file(path) for path in paths if path.is_file()}
-
-    def build(self, recipe: Recipe, stopwatch: Stopwatch) -> Built:
+    def build(self, recipe: Recipe) -> Built:
+        record = self.reads(recipe)
         if recipe.key in self._failures:
             raise self._failures[recipe.key]
-        builder = recipe.builder
-        folder = f"{builder.depot.root}/builds/{recipe.key}"
-        with FileLock(f"{folder}.lock") if builder.transport.is_local else contextlib.nullcontext():
-            record = builder.transport.run(f"cat {quote(folder)}/{_RECORD}").stdout.split()
-            was_cached = len(record) == 2
-            try:
-                seconds, size = record if was_cached else self._make(recipe, folder, stopwatch)
-            except BuildFailed as failure:
-                self._failures[recipe.key] = failure
-                raise
-        if builder is not self.link:
-            folder = self.link.depot.send(Path(folder))
-        return Built(folder, recipe.binary and f"{folder}/{recipe.binary}", float(seconds), int(size), was_cached)
+        folder = f"{self._folder(recipe)}/{record.name}"
+        if recipe.builder is not self._link:
+            folder = self._link.depot.send(Path(folder))
+        binary = recipe.binary and f"{folder}/{recipe.binary}"
+        was_cached = recipe.key not in self._made
+        return Built(folder, binary, self._is_command, record.seconds, record.binary_bytes, was_cached)
 
-    def _make(self, recipe: Recipe, folder: str, stopwatch: Stopwatch) -> tuple[str, str]:
-        depot, binary = recipe.builder.depot, quote(recipe.binary)
-        copy = depot.send_tree(self.files)
-        # A binary left by the user's own build must not pass for this one's.
-        depot.must(
-            f'd={quote(folder)}; rm -rf "$d" && mkdir -p "${{d%/*}}" && cp -Rp {quote(copy)} "$d" && cd "$d"'
-            + f" && rm -f ./{binary}" * bool(recipe.binary),
-            "prepare a build folder",
-        )
-        words, where = recipe.words, folder
-        if self.spec.sources:
-            words = [*words, "-o", f"{folder}/{recipe.binary}"]
-            # In its own folder a program also finds headers such as ../common/x.h.
-            where = str(self.program.folder) if recipe.builder.transport.is_local else folder
-        seconds = self._compile(Job(words, where, BUILD_TIMEOUT_S, recipe.setup), recipe.builder, stopwatch)
-        if any(hash_file(path) != digest for path, digest in recipe.inputs.items()):
-            raise CkflowError(f"the sources of {self.program.name} changed during the run.", "Run it again.")
-        size = (
-            recipe.builder.transport.run(f"cd {quote(folder)} && wc -c < {binary}").stdout.strip()
-            if recipe.binary
-            else "0"
-        )
+    def reads(self, recipe: Recipe) -> BuildRecord:
+        """The record of a build that is up to date, which is made now if the cache has none."""
+        if recipe.key not in self._records:
+            folder = self._folder(recipe)
+            with FileLock(f"{folder}.lock") if recipe.builder.transport.is_local else contextlib.nullcontext():
+                self._records[recipe.key] = self._cached(recipe) or self._make(recipe)
+        return self._records[recipe.key]
+
+    def changes(self, recipe: Recipe, digest: str) -> list[str]:
+        """What has changed since the build with this digest was made."""
+        if (recipe.key, digest) not in self._changes:
+            records = {record.digest: record for record in read_records(recipe.builder, self._folder(recipe))}
+            if digest in records:
+                changed = self._changed_since(recipe, records[digest])
+            else:
+                changed = [] if self.reads(recipe).digest == digest else ["a file or variable"]
+            self._changes[recipe.key, digest] = changed
+        return self._changes[recipe.key, digest]
+
+    def _is_in_place(self, recipe: Recipe) -> bool:
+        """Whether the compiler reads the program's own folder, where it also finds headers such as ../common/x.h."""
+        return not self._is_command and recipe.builder.transport.is_local
+
+    def _folder(self, recipe: Recipe) -> str:
+        files = self._files_hash
+        if self._is_in_place(recipe):
+            # Only to keep programs apart: the record says which files count, so an edit to data builds nothing.
+            files = hash_files({word: self._files[word] for word in recipe.words if word in self._files})
+        return f"{recipe.builder.depot.root}/builds/{hash_of(recipe.key, files, self._program.name)}"
+
+    def _scope(self, recipe: Recipe) -> Scope:
+        environment = self._instruments(recipe.builder)[1].inspector.environment
+        named = variables_named_in(os.fsencode(join(recipe.words)), environment)
+        named.update(name for name in environment if name.startswith("LD_"))
+        if self._is_in_place(recipe):
+            return Scope(str(self._program.folder), named, recipe.overridden, self._key)
+        for path in self._files.values():
+            if path.stat().st_size < 1 << 20:
+                named |= variables_named_in(path.read_bytes(), environment)
+        return Scope("", named, recipe.overridden, self._key)
+
+    def _changed_since(self, recipe: Recipe, record: BuildRecord) -> list[str]:
+        now = self._instruments(recipe.builder)[1].current(record.reads, self._scope(recipe))
+        return changed_keys(record.reads.labelled(), now.labelled())
+
+    def _cached(self, recipe: Recipe) -> BuildRecord | None:
+        reasons: list[list[str]] = []
+        for record in read_records(recipe.builder, self._folder(recipe)):
+            # A failure is tried again, and so is a build of which not everything is known.
+            if record.name and not record.reads.unchecked:
+                changed = self._changed_since(recipe, record)
+                if not changed:
+                    return record
+                reasons.append(changed)
+        if reasons:
+            fewest = min(reasons, key=len)
+            log.info("building %s again, because of a change to %s", self._program.name, name_some(fewest))
+        return None
+
+    def _make(self, recipe: Recipe) -> BuildRecord:
+        builder, name = recipe.builder, secrets.token_hex(4)
+        stopwatch, tracker = self._instruments(builder)
+        folder = f"{self._folder(recipe)}/{name}"
+        job = self._prepare(recipe, folder)
+        (run,) = stopwatch.run(dataclasses.replace(job, observe=True))
+        assert run.observation
+        reads = tracker.record([run.observation], self._scope(recipe))
+        if not self._is_command and not run.failure() and run.wall_s < _TIMED_AGAIN_BELOW_S:
+            (run,) = stopwatch.run(job)
+        try:
+            record = BuildRecord(reads, name, round(run.wall_s, 4), self._binary_size(recipe, folder, run))
+        except BuildFailed as failure:
+            builder.transport.run(f"rm -rf {quote(folder)}")
+            self._failures[recipe.key] = failure
+            record = BuildRecord(reads)
+        write_record(builder, self._folder(recipe), record)
+        self._made.add(recipe.key)
+        return record
+
+    def _prepare(self, recipe: Recipe, folder: str) -> Job:
+        depot = recipe.builder.depot
+        script = f"mkdir -p {quote(folder)}"
+        if self._is_command:
+            script += f" && cp -Rp {quote(depot.send_tree(self._files))}/. {quote(folder)}"
+            if recipe.binary:  # one left by the user's own build must not pass for this one's
+                script += f" && rm -f {quote(f'{folder}/{recipe.binary}')}"
+            depot.must(script, "prepare a build folder")
+            return Job(recipe.words, folder, BUILD_TIMEOUT_S, recipe.setup)
+        binary = f"{folder}/{recipe.binary}"
+        depot.must(f"mkdir -p {quote(binary.rpartition('/')[0])}", "prepare a build folder")
+        sources = str(self._program.folder) if self._is_in_place(recipe) else depot.send_tree(self._files)
+        return Job([*recipe.words, "-o", binary], sources, BUILD_TIMEOUT_S, recipe.setup)
+
+    def _binary_size(self, recipe: Recipe, folder: str, run: Run) -> int:
+        """Raises BuildFailed if there is no binary."""
+        # That is no fault of this configuration, so it must not be stored as one.
+        if run.failure() and "No space left on device" in run.log:
+            raise CkflowError(
+                f"the disk of {recipe.builder.target.name} is full.", "Free ckflow's share: ckflow clean [-t TARGET]"
+            )
+        if run.failure():
+            raise BuildFailed("the build failed", run.log_end)
+        if not recipe.binary:
+            return 0
+        size = recipe.builder.transport.run(f"wc -c < {quote(f'{folder}/{recipe.binary}')}").stdout.strip()
         if not size:
             raise BuildFailed(f"the build did not make {recipe.binary}")
-        depot.must(f"echo {seconds:.4f} {size} > {quote(folder)}/{_RECORD}", "record a build")
-        return f"{seconds:.4f}", size
-
-    def _compile(self, job: Job, builder: Link, stopwatch: Stopwatch) -> float:
-        if builder is self.link:
-            (run,) = stopwatch.run(job)
-            failed, said, seconds = bool(run.failure()), run.log_end, run.wall_s
-        else:
-            start = time.perf_counter()
-            done = builder.transport.run(
-                f"cd {quote(job.folder)} || exit\n{job.setup}{join(job.words)} 2>&1", job.timeout_s
-            )
-            failed, said, seconds = done.code != 0, (done.stdout + done.stderr)[-2000:], time.perf_counter() - start
-        # That is no fault of this configuration, so it must not be stored as one.
-        if failed and "No space left on device" in said:
-            raise CkflowError(
-                f"the disk of {builder.target.name} is full.", "Free ckflow's share: ckflow clean [-t TARGET]"
-            )
-        if failed:
-            raise BuildFailed("the build failed", said)
-        return seconds
-
-
-def _flag_words(flag: str, values: Mapping[str, object]) -> list[str]:
-    """A choice that stands alone may hold several flags, or none."""
-    text = fill(flag, values)
-    if not any(flag == f"{{{name}}}" for name in placeholders(flag)) or text.startswith("/"):
-        return [text]
-    try:
-        return shlex.split(text)
-    except ValueError as error:
-        raise InputError(f"cannot read the flags {text!r}: {str(error).lower()}.") from None
+        return int(size)

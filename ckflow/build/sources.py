@@ -1,8 +1,6 @@
 """The files that make up a program."""
 
 import os
-import re
-import shlex
 from pathlib import Path
 
 from ckflow.model.errors import InputError
@@ -35,26 +33,6 @@ def folder_files(root: Path, workspace: Workspace) -> dict[str, Path]:
                 "Give the program a folder of its own, and make large data a package.",
             )
     return files
-
-
-def named_files(words: list[str], folder: Path) -> dict[str, Path]:
-    """The existing files that a bare command names and does not redirect its output to."""
-    if words[:2] == ["sh", "-c"] and len(words) == 3:
-        lexer = shlex.shlex(words[2], posix=True, punctuation_chars=True)
-        lexer.whitespace_split = True
-        try:
-            words = list(lexer)
-        except ValueError:
-            words = []
-    names = [
-        re.sub(r"^-*\w[\w-]*=", "", word)
-        for previous, word in zip(["", *words], words, strict=False)
-        if not previous.endswith(">")
-        and previous not in ("-o", "--output")
-        and not word.startswith(("of=", "--output="))
-    ]
-    paths = {os.path.normpath(name): folder / name for name in names if name and len(os.fsencode(name)) < 250}
-    return {name: path for name, path in paths.items() if not name.startswith(("/proc/", "/sys/")) and path.is_file()}
 
 
 def hash_files(files: dict[str, Path]) -> str:

@@ -109,6 +109,7 @@ def sweep(command: Command) -> Command:
         click.option("--command", default="", metavar="TEXT", help="Run this, with {KEY} for each choice."),
         settings,
         click.option("--cases", "case_files", multiple=True, metavar="FILE.csv", help="Choices, a case to a row."),
+        click.option("--input", "inputs", multiple=True, metavar="PATH", help="A file or folder that the runs read."),
         targets,
         click.option("--device", default="", metavar="NAME|P:D", help="The OpenCL device. By default a GPU, if any."),
         deps,
@@ -136,6 +137,7 @@ def make_request(
     command: str = "",
     device: str = "",
     case_files: Sequence[str] = (),
+    inputs: Sequence[str] = (),
     **method: Any,
 ) -> "Request":
     from ckflow.experiment.sweep import Request
@@ -152,6 +154,7 @@ def make_request(
         command=command,
         choices=read_settings([*settings, *conditions]),
         case_files=case_files,
+        inputs=inputs,
         targets=targets,
         device=device,
         deps=dict(pair.split("=", 1) for pair in deps),

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 
+from ckflow.build.inputs import inputs_of
 from ckflow.build.sources import folder_files
 from ckflow.deps.registry import Registry
 from ckflow.experiment.sweep import Sweep
-from ckflow.model.errors import InputError, did_you_mean
+from ckflow.model.errors import InputError
 from ckflow.model.hashing import hash_file
 from ckflow.model.hooks import check_hooks
 from ckflow.model.plugins import load_plugin
-from ckflow.model.program import Program
+from ckflow.model.program import Program, check_selection
 from ckflow.model.target import LOCAL, find_targets
 from ckflow.model.templates import fill_command, placeholders
 from ckflow.model.values import Config
@@ -19,14 +20,9 @@ from ckflow.model.workspace import Workspace
 def check_sweep(workspace: Workspace, sweep: Sweep, configs: Sequence[Config], *, own_targets: bool) -> None:
     """Raise the InputError that measuring would. Without `own_targets`, a scheduler's workers hold the targets."""
     program = sweep.program
-    for role in sweep.deps:
-        if role not in program.deps:
-            raise InputError(
-                f"{program.name} has no dependency '{role}'.{did_you_mean(role, program.deps)}",
-                f"It has: {', '.join(program.deps) or 'none'}",
-            )
-    if sweep.device and not any("opencl" in requirement.tags for requirement in program.deps.values()):
-        raise InputError(f"{program.name} does not depend on OpenCL, so --device would have no effect.")
+    check_selection(program, sweep.deps, sweep.device)
+    for config in configs if program.inputs else []:
+        inputs_of(program, config)
     if own_targets:
         targets = [target.name for target in find_targets(workspace, sweep.targets)]
         _check_envs(workspace, sweep, configs, targets)

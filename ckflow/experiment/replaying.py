@@ -27,15 +27,18 @@ def replay_request(workspace: Workspace, point: Point, target: str | None, *, is
     method = {} if point.method.get("purpose") else {key: point.method[key] for key in _METHOD if key in point.method}
     folder = Path(point.source.get("folder", "") if is_own else "").expanduser()
     command = point.source.get("command", "")
+    # A bare command was typed in its own folder.
+    called_from = Path(point.source.get("called_from", "") if is_own else "").expanduser() if not command else folder
     return Request(
         subject="" if command else _program(workspace, point, folder if is_own else None),
         command=command,
         choices={name: [value] for name, value in point.choices.items() if pinned or name not in CONDITIONS},
+        inputs=point.source.get("inputs", []) if is_own else [],
         targets=[target],
         device=point.features.get("gpgpu", {}).get("name", "") if is_home else "",
         deps={role: dep["name"] for role, dep in point.deps.items() if dep.get("name") in envs},
         method={**method, "tuned": "tuned" in point.details},
-        folder=folder.resolve() if folder.is_dir() else None,
+        folder=called_from.resolve() if called_from.is_dir() else None,
     )
 
 

@@ -9,6 +9,7 @@ from ckflow.experiment.crew import Spread, admit_latecomer, log_summary, members
 from ckflow.experiment.crosscheck import CrossCheck
 from ckflow.experiment.ledger import Ledger, Redo
 from ckflow.experiment.progress import Progress
+from ckflow.experiment.resuming import standing_points
 from ckflow.experiment.sweep import Sweep
 from ckflow.farm.dispatch import Event, Farm, Member, Task
 from ckflow.farm.stations import Outlook
@@ -120,15 +121,12 @@ class _Run:
         # Read only now that the board is ours: whoever had it before may have measured some of these.
         self._ledger.refresh()
         sweep = self._sweep
-        outlooks = [self._common] if self._common else [member.outlook for member in members if member.outlook]
-        timeout_s, missing, held = sweep.method.timeout or sweep.program.timeout, [], []
-        for number in sorted({key: number for number, key in enumerate(outlooks[0].identities)}.values()):
-            identities = {outlook.identities[number] for outlook in outlooks}
-            if point := next(filter(None, (self._ledger.settled(key, names, timeout_s) for key in identities)), None):
-                self.points[row, number] = point
-                held.append(point)
-            else:
-                missing.append(number)
+        boards = [(one.station, self._common or one.outlook) for one in members if one.outlook]
+        numbers = sorted({key: number for number, key in enumerate(boards[0][1].identities)}.values())
+        wanted = {number: (self._configs[number], sweep.method) for number in numbers}
+        standing = standing_points(self._ledger, boards, wanted, names, sweep.program.timeout)
+        self.points |= {(row, number): point for number, point in standing.items()}
+        held, missing = list(standing.values()), [number for number in numbers if number not in standing]
         if held:
             failed = sum(point.status != "ok" for point in held)
             log.info(
@@ -141,10 +139,15 @@ class _Run:
             numbers = missing[start : start + size]
             orders = [(self._configs[number], sweep.method) for number in numbers]
             task = Task(orders, Interleaved() if sweep.method.interleave else one_by_one, board)
+            task.save = lambda points: self._save(points, names)
             self._places[task] = row, numbers
             self._left[board] += 1
             self._farm.submit(task)
         return len(missing)
+
+    def _save(self, points: Sequence[Point], names: Sequence[str]) -> None:
+        for point in points:
+            self._ledger.record(point, names)
 
     def _store(self, event: Event, member: Member, names: Sequence[str]) -> None:
         assert event.task and member.outlook

@@ -16,7 +16,7 @@ from ckflow.model.errors import InputError
 from ckflow.model.expressions import Expression
 from ckflow.model.method import Method
 from ckflow.model.notices import log
-from ckflow.model.program import Program, bare_command, find_program
+from ckflow.model.program import Program, bare_command, check_placeholders, find_program
 from ckflow.model.tables import read_cases
 from ckflow.model.templates import placeholders
 from ckflow.model.values import Scalar
@@ -37,12 +37,14 @@ class Request:
     choices: Given = field(default_factory=dict)
     #: CSV files of cases. Each row of one is combined with each row of the next.
     case_files: Sequence[str] = ()
+    #: Files and folders that the runs read, besides those that the program lists.
+    inputs: Sequence[str] = ()
     targets: Sequence[str] = ()
     device: str = ""
     deps: Mapping[str, str] = field(default_factory=dict)
     #: Fields of Method.
     method: Mapping[str, Any] = field(default_factory=dict)
-    #: Where a bare command runs. By default the current folder.
+    #: Where a bare command runs, and where relative inputs start. By default the current folder.
     folder: Path | None = None
 
 
@@ -94,6 +96,11 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
         program = _command_program(command, given, folder)
     else:
         program = find_program(workspace, document.get("program", request.subject), folder)
+    inputs = dict.fromkeys(document.get("inputs", []), folder)
+    inputs |= dict.fromkeys(request.inputs, request.folder or Path.cwd())
+    check_placeholders(inputs, program.choices)
+    called_from = list(dict.fromkeys([folder, request.folder or Path.cwd()]))
+    program = msgspec.structs.replace(program, inputs=program.inputs | inputs, called_from=called_from)
     files = [*(folder / name for name in document.get("case_files", [])), *map(Path, request.case_files)]
     tables = [read_cases(file.expanduser(), program) for file in files]
     _check_size(math.prod(map(len, [given, *tables])))

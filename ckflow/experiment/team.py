@@ -6,9 +6,10 @@ from ckflow.experiment.crew import admit_latecomer, muster, subject_of
 from ckflow.experiment.crosscheck import CrossCheck
 from ckflow.experiment.ledger import Ledger
 from ckflow.experiment.progress import Progress
+from ckflow.experiment.resuming import standing_points
 from ckflow.experiment.sweep import Sweep
 from ckflow.farm.dispatch import Farm, Task
-from ckflow.farm.stations import LocalStation
+from ckflow.farm.stations import LocalStation, Order
 from ckflow.measure.bench import Bench
 from ckflow.model.errors import LinkError
 from ckflow.model.point import Point
@@ -28,6 +29,16 @@ class Team:
         for station in self._stations.values():
             station.take_up(subject_of(sweep))
         return self._stations[self._first].bench
+
+    def standing(self, orders: Sequence[Order]) -> dict[int, Point]:
+        """By the order's number, the stored points that need not be measured again."""
+        if not orders:
+            return {}
+        first = self._stations[self._first]
+        outlook = first.foresee(orders)
+        ready = [one.station for one in self._farm.members if one.is_admitted and one.state == "idle"]
+        boards = [(station, outlook) for station in ready or [first]]
+        return standing_points(self.ledger, boards, dict(enumerate(orders)), self.names, first.bench.program.timeout)
 
     def measure(self, tasks: Sequence[Task], progress: Progress) -> Iterator[Point]:
         """The points come in no order, but those of one task stay in theirs."""

@@ -15,6 +15,7 @@ from ckflow.measure.schedules import Interleaved, Screening
 from ckflow.model.method import Method
 from ckflow.model.point import Point
 from ckflow.model.values import Config
+from ckflow.search.space import key_of
 
 SEARCH_RUNS, CONTEST_ROUNDS = 3, 10
 #: Candidates to a runner process. A search that learns from its trials takes fewer, to learn more often.
@@ -55,15 +56,15 @@ class Trials:
     def stored(self, problem: Problem) -> list[Point]:
         """The trials of an earlier run that lie in this space, and that nothing has changed for since."""
 
-        def is_current(point: Point) -> bool:
+        configs = {}
+        for point in self._ledger.points():
             settings = problem.settings(point.choices)
-            if settings is None or problem.config(settings) != point.choices:
-                return False
-            return problem.space.holds(settings) and self._settled(point.choices, self._search) is point
-
-        return [
-            point for point in self._ledger.points() if point.method.get("purpose") == "search" and is_current(point)
-        ]
+            if point.method.get("purpose") != "search" or settings is None:
+                continue
+            if problem.config(settings) == point.choices and problem.space.holds(settings):
+                configs[key_of(point.choices)] = self.bench.program.defaults() | point.choices
+        standing = self._team.standing([(config, self._search) for config in configs.values()])
+        return [point for _, point in sorted(standing.items())]
 
     def screen(self, configs: Sequence[Config]) -> list[Point]:
         size = -(-len(configs) // len(self._team.names)) if self._together else 1
@@ -73,16 +74,12 @@ class Trials:
     def contest(self, configs: Sequence[Config], tuned: Sequence[bool] = ()) -> list[Point]:
         """`tuned` says which of them use the winners found so far."""
         methods = [msgspec.structs.replace(self._contest, tuned=flag) for flag in tuned or [False] * len(configs)]
-        held = [point for pair in zip(configs, methods, strict=True) if (point := self._settled(*pair))]
+        whole = [self.bench.program.defaults() | dict(config) for config in configs]
+        held = [point for _, point in sorted(self._team.standing([*zip(whole, methods, strict=True)]).items())]
         # Figures from different contests were not interleaved, so they cannot be mixed.
         if len(held) == len(configs) and len({point.method.get("turn") for point in held}) == 1:
             return held
-        whole = [self.bench.program.defaults() | dict(config) for config in configs]
         return self._measure([Task([*zip(whole, methods, strict=True)], Interleaved(self._together))])
-
-    def _settled(self, config: Config, method: Method) -> Point | None:
-        identity = self.bench.setup(self.bench.program.defaults() | dict(config), method).identity
-        return self._ledger.settled(identity, self._team.names, method.timeout or self.bench.program.timeout)
 
     def _measure(self, tasks: Sequence[Task]) -> list[Point]:
         points = []

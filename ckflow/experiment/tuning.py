@@ -58,7 +58,7 @@ def tune(workspace: Workspace, sweep: Sweep, tuning: Tuning, experiment: Experim
 def _tune_whole(team: Team, sweep: Sweep, tuning: Tuning) -> list[Tuned]:
     bench = team.take_up(sweep)
     problems = problems_of(sweep, bench)
-    winners = _winners(bench, sweep, problems[0].fixed) if bench.has_hook("search_space") else None
+    winners = _winners(bench, sweep, problems[0].fixed, sweep.program.name) if bench.has_hook("search_space") else None
     winners = winners if len(tuning.objectives) == 1 else None
     deadline, verdicts = time.monotonic() + tuning.seconds, []
     for number, problem in enumerate(problems):
@@ -106,7 +106,7 @@ def _tune_parts(team: Team, sweep: Sweep, tuning: Tuning) -> list[Tuned]:
             verdict = _check_whole(Trials(team, bench, sweep.method, tuning.objectives, progress), config, tuning)
         if verdict.default and verdict.winner is verdict.default:
             for problem in problems:
-                _winners(bench, sweep, config).set(name, _stated(problem), None)
+                _winners(bench, sweep, config, name).set(name, _stated(problem), None)
         verdicts.append(verdict)
     return [*results, Tuned(sweep.program.name, ", ".join(team.names), tuning.objectives, verdicts, True)]
 
@@ -122,8 +122,10 @@ def _check_whole(trials: Trials, config: dict[str, Scalar], tuning: Tuning) -> V
     return Verdict(Problem(config, Space({}), config), 0, winner, default, gain)
 
 
-def _winners(bench: Bench, sweep: Sweep, fixed: Config) -> Winners:
-    return bench.winners(bench.setup(sweep.program.defaults() | dict(fixed), sweep.method).setting.device)
+def _winners(bench: Bench, sweep: Sweep, fixed: Config, program: str) -> Winners:
+    winners = bench.winners(bench.setup(sweep.program.defaults() | dict(fixed), sweep.method).setting.device, program)
+    assert winners
+    return winners
 
 
 def _stated(fixed: Config) -> dict[str, Scalar]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ckflow.farm.stations import Order, Outlook, Station
+from ckflow.farm.stations import Order, Outlook, Save, Station
 from ckflow.measure.schedules import Schedule
 from ckflow.model.errors import CkflowError, InputError, LinkError
 from ckflow.model.notices import log
@@ -27,6 +27,8 @@ class Task:
     board: str = ""
     #: Whether to drop it, rather than wait, if its board is lost.
     is_optional: bool = False
+    #: Takes unfinished points. It is called in the board's thread, so that it never runs beside a timed run.
+    save: Save = lambda _points: None
     #: The boards that were lost while they had it.
     lost_on: list[str] = field(default_factory=list)
 
@@ -195,7 +197,7 @@ class Farm:
         while task := self._next(member):
             self.on_start(member, task)
             try:
-                points = member.station.measure(task.orders, task.schedule)
+                points = member.station.measure(task.orders, task.schedule, task.save)
             except CkflowError as error:
                 self._hand_back(member, task)
                 if not isinstance(error, LinkError):

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ckflow.build.sources import folder_files, named_files
+from ckflow.build.inputs import files_under, inputs_of
+from ckflow.build.sources import folder_files
 from ckflow.deps.env import Env
 from ckflow.deps.resolver import Consent
 from ckflow.farm.stations import Subject
 from ckflow.measure.machine import open_resolver
-from ckflow.model.hashing import hash_file
+from ckflow.model.hashing import hash_file, hash_of
 from ckflow.model.target import Target
-from ckflow.model.templates import fill_command
 from ckflow.model.values import Config
 from ckflow.model.workspace import Workspace
 
@@ -30,6 +30,9 @@ class Parcel:
     deps: dict[str, str]
     #: The places of data, each with the package that detects it and the fingerprint that it should find.
     data: dict[str, tuple[str, str]]
+    #: The names under `inputs:` and --input, and the place of every input by its name.
+    declared_inputs: list[str]
+    inputs: dict[str, str]
 
 
 def pack(
@@ -39,10 +42,16 @@ def pack(
     program, data = subject.program, {}
     paths: dict[str, Path] = {}
     folder = f"programs/{'command' if program.is_bare else program.folder.name}"
-    if program.is_bare:
-        for words in {tuple(fill_command(program.command, config)) for config in configs}:
-            named = named_files([*words], program.folder).items()
-            paths |= {f"{folder}/{name}": path for name, path in named if not name.startswith(("/", ".."))}
+    inputs: dict[str, str] = {}
+    sources = {} if program.is_bare else folder_files(program.folder, workspace)
+    for given in {given for config in configs for given in inputs_of(program, config, sources)}:
+        if given.origin == "command" and not given.is_relative:
+            continue  # that is the board's own file
+        is_inside = program.is_bare and given.is_relative and not given.name.startswith("..")
+        place = f"{folder}/{given.name}" if is_inside else f"inputs/{hash_of(ascii(given.name))}/{given.path.name}"
+        inputs[given.name] = place
+        for name, path in files_under(given.path).items() if given.path.is_dir() else [("", given.path)]:
+            paths[str(Path(place, name))] = path
     for own in [] if program.is_bare else [program.folder, *(program.folder.parent / name for name in program.shares)]:
         paths |= {f"programs/{own.name}/{name}": path for name, path in folder_files(own, workspace).items()}
     for kind in ("packages", "tuned"):
@@ -55,7 +64,9 @@ def pack(
             paths[str(Path(place, path.relative_to(root)))] = path
     files = {place: (hash_file(path), bool(path.stat().st_mode & 0o100)) for place, path in paths.items()}
     command = str(program.command) * program.is_bare
-    parcel = Parcel(files, folder, command, [*program.choices], subject.device, dict(subject.deps), data)
+    parcel = Parcel(
+        files, folder, command, [*program.choices], subject.device, dict(subject.deps), data, [*program.inputs], inputs
+    )
     return parcel, {files[place][0]: path for place, path in paths.items()}
 
 

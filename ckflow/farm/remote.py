@@ -16,7 +16,7 @@ from distributed.scheduler import KilledWorker
 from ckflow.farm import worker
 from ckflow.farm.cluster import TAG, TARGET
 from ckflow.farm.parcels import Parcel
-from ckflow.farm.stations import Order, Outlook
+from ckflow.farm.stations import Order, Outlook, Save
 from ckflow.measure.schedules import Schedule
 from ckflow.model.errors import InputError, LinkError, did_you_mean
 from ckflow.model.notices import log
@@ -56,6 +56,7 @@ class RemoteStation:
         """`folder` is the program's on the user's machine, which points must name for `replay`."""
         self.name, self._client, self._parcel, self._contents, self._folder = name, client, parcel, contents, folder
         self._run, self._address = secrets.token_hex(8), ""
+        self._save: Save | None = None
 
     def _workers(self) -> list[str]:
         return [address for address, own in _resources(self._client).items() if TARGET + self.name in own]
@@ -71,6 +72,10 @@ class RemoteStation:
             while not done.wait(3):
                 if self._address not in self._workers():
                     raise gone
+                if self._save:
+                    self._save(
+                        self._at_home(self._client.run(worker.take_unfinished, workers=[self._address])[self._address])
+                    )
             reply: worker.Reply = future.result()
         except _BROKEN:
             raise gone from None
@@ -114,8 +119,18 @@ class RemoteStation:
         outlook.blank.source["folder"] = self._folder
         return outlook
 
-    def measure(self, orders: Sequence[Order], schedule: Schedule) -> list[Point]:
-        points: list[Point] = self._forward("measure", orders, schedule)
+    def changes(self, stored: Sequence[tuple[Order, Point]]) -> list[list[str]]:
+        changes: list[list[str]] = self._forward("changes", stored)
+        return changes
+
+    def measure(self, orders: Sequence[Order], schedule: Schedule, save: Save) -> list[Point]:
+        self._save = save if orders[0][1].interleave else None
+        try:
+            return self._at_home(self._forward("measure", orders, schedule))
+        finally:
+            self._save = None
+
+    def _at_home(self, points: list[Point]) -> list[Point]:
         for point in points:
             point.source["folder"] = self._folder
         return points

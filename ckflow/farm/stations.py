@@ -1,7 +1,7 @@
 """A station: one board, ready to measure one program."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -9,8 +9,10 @@ import msgspec
 
 from ckflow.deps.resolver import Consent
 from ckflow.measure.bench import Bench, Setup
+from ckflow.measure.checkpoints import Checkpoints, points_of
 from ckflow.measure.machine import Machine, open_machine, open_resolver
 from ckflow.measure.measurement import Measurement
+from ckflow.measure.reuse import Reuse, identity_changes
 from ckflow.measure.schedules import Schedule
 from ckflow.model.errors import CkflowError
 from ckflow.model.method import Method
@@ -22,6 +24,7 @@ from ckflow.model.workspace import Workspace
 from ckflow.search.space import Key, key_of
 
 Order = tuple[Config, Method]
+Save = Callable[[list[Point]], None]
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,11 @@ class Station(Protocol):
 
     def foresee(self, orders: Sequence[Order]) -> Outlook: ...
 
-    def measure(self, orders: Sequence[Order], schedule: Schedule) -> list[Point]: ...
+    def changes(self, stored: Sequence[tuple[Order, Point]]) -> list[list[str]]:
+        """For each stored point, what has changed since it was measured for that order."""
+
+    def measure(self, orders: Sequence[Order], schedule: Schedule, save: Save) -> list[Point]:
+        """Points that take turns are also given to `save` as their rounds end."""
 
     def abort(self) -> None:
         """End what is running. Another thread calls this."""
@@ -90,11 +97,13 @@ class LocalStation:
     def bench(self) -> Bench:
         assert self._machine
         subject = self._subject
-        self._bench = self._bench or Bench(subject.program, self._machine, subject.device, subject.deps)
+        if not self._bench:
+            self._bench = Bench(subject.program, self._machine, subject.device, subject.deps)
+            self._reuse = Reuse(self._bench)
         return self._bench
 
     def _setup(self, order: Order) -> Setup:
-        """Kept, because a bare command may change the very files that its identity is made from."""
+        """Kept, because a bare command may write files that would then pass for its inputs."""
         config, method = order
         if (key := (key_of(config), method)) not in self._setups:
             self._setups[key] = self.bench.setup(config, method)
@@ -102,22 +111,30 @@ class LocalStation:
 
     def foresee(self, orders: Sequence[Order]) -> Outlook:
         setups = [*map(self._setup, orders)]
-        blank = Measurement(self.bench, setups[0]).point(lost=True)
+        blank = Measurement(self.bench, setups[0], self._reuse).point(lost=True)
         return Outlook([setup.identity for setup in setups], [setup.setting.choices for setup in setups], blank)
 
-    def measure(self, orders: Sequence[Order], schedule: Schedule) -> list[Point]:
-        measurements = [Measurement(self.bench, self._setup(order)) for order in orders]
+    def changes(self, stored: Sequence[tuple[Order, Point]]) -> list[list[str]]:
+        changes = []
+        for order, point in stored:
+            setup = self._setup(order)
+            if point.identity == setup.identity:
+                changes.append(self._reuse.changes(setup, point))
+            else:
+                changes.append(identity_changes(point, Measurement(self.bench, setup, self._reuse).point(lost=True)))
+        return changes
+
+    def measure(self, orders: Sequence[Order], schedule: Schedule, save: Save) -> list[Point]:
+        measurements = [Measurement(self.bench, self._setup(order), self._reuse) for order in orders]
+        if orders[0][1].interleave and not orders[0][1].purpose:
+            Checkpoints(measurements, save)
         schedule(measurements)
-        points = [measurement.point() for measurement in measurements]
-        for point in points:
-            if point.method.get("interleave"):
-                point.method["turn"] = points[0].uid  # shared by the points that took turns with each other
-        return points
+        return points_of(measurements)
 
     def abort(self) -> None:
         if machine := self._machine:
             self._was_aborted = True
-            machine.stopwatch.lease.release()
+            machine.lease.release()
 
     def close(self) -> None:
         self._stack.close()

@@ -12,6 +12,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from filelock import FileLock
 
 from ckflow.deps.package import find_package
@@ -21,6 +22,7 @@ from ckflow.measure.machine import open_resolver
 from ckflow.model.errors import CkflowError
 from ckflow.model.hashing import hash_file
 from ckflow.model.notices import log
+from ckflow.model.point import Point
 from ckflow.model.program import bare_command, read_program
 from ckflow.model.target import Target
 from ckflow.model.workspace import Workspace
@@ -42,6 +44,8 @@ class Host:
         self._home, self._target, self._agreed = workspace, target, agreed
         self._contents = workspace.cache / "received"
         self._run = ""
+        #: The finished rounds of the points that are taking turns, until the user's side fetches them.
+        self.unfinished: list[Point] = []
         self._station: LocalStation | None = None
         self._turn, self._timer = threading.RLock(), threading.Timer(IDLE_S, self.close)
 
@@ -86,13 +90,24 @@ class Host:
             workspace = self._unpack(parcel)
             folder = workspace.root / parcel.folder
             program = bare_command(parcel.command, parcel.choices, folder) if parcel.command else read_program(folder)
+            moved = {name: workspace.root / place for name, place in parcel.inputs.items()}
+            declared = dict.fromkeys(parcel.declared_inputs, folder)
+            program = msgspec.structs.replace(program, inputs=declared, moved_inputs=moved)
             subject = Subject(program, parcel.device, parcel.deps)
             self._run, self._station = run, LocalStation(workspace, self._target, subject, lambda _: self._agreed)
         self._station.open()
 
     def forward(self, run: str, method: str, *arguments: object) -> Any:
         """NotImplemented if the board has been given back, or to another run, since that one opened it."""
-        return getattr(self._station, method)(*arguments) if self._station and run == self._run else NotImplemented
+        if not self._station or run != self._run:
+            return NotImplemented
+        if method == "measure":
+            self.unfinished = []
+            arguments = (*arguments, self._keep_unfinished)
+        return getattr(self._station, method)(*arguments)
+
+    def _keep_unfinished(self, points: list[Point]) -> None:
+        self.unfinished = points
 
     def abort(self, run: str = "") -> None:
         if (station := self._station) and run in ("", self._run):
@@ -107,7 +122,7 @@ class Host:
     def _unpack(self, parcel: Parcel) -> Workspace:
         """It starts from this host's own envs, so that compilers and drivers are not looked for again."""
         root = self._home.root / ".worker" / self._target.name
-        for kind in ("programs", "packages", "tuned", "data"):
+        for kind in ("programs", "packages", "tuned", "data", "inputs"):
             shutil.rmtree(root / kind, ignore_errors=True)
         (root / parcel.folder).mkdir(parents=True)
         for place, (name, is_executable) in parcel.files.items():
@@ -137,6 +152,11 @@ hosts: list[Host] = []
 
 def call(method: str, *arguments: object) -> Reply:
     return hosts[0].call(method, *arguments)
+
+
+def take_unfinished() -> list[Point]:
+    points, hosts[0].unfinished = hosts[0].unfinished, []
+    return points
 
 
 def abort(run: str) -> None:

@@ -1,30 +1,35 @@
 """One program on one machine: resolves each configuration and gives it its identity."""
 
+import contextlib
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from shlex import quote
 from typing import Any
 
-from ckflow.build.programs import Builder, Built, Recipe
-from ckflow.build.sources import folder_files, hash_files, named_files
+from ckflow.build.inputs import Input, inputs_of
+from ckflow.build.programs import Builder, Built
+from ckflow.build.recipes import Recipe, make_recipe
+from ckflow.build.sources import hash_files
 from ckflow.deps.env import Env
 from ckflow.measure.conditions import Conditions
+from ckflow.measure.hook_reads import reads_of_hooks
 from ckflow.measure.machine import Machine
+from ckflow.measure.program_sources import ProgramSources
 from ckflow.measure.trial import Setting
-from ckflow.model.errors import CkflowError, Crashed, InputError, did_you_mean
-from ckflow.model.hashing import hash_file, hash_of
+from ckflow.measure.working_folder import WorkingFolders
+from ckflow.model.device import Device
+from ckflow.model.errors import CkflowError, Crashed, InputError
+from ckflow.model.hashing import hash_of
 from ckflow.model.hooks import check_hooks
 from ckflow.model.method import Method
 from ckflow.model.notices import log
 from ckflow.model.plugins import explain_exception, load_plugin
-from ckflow.model.program import Program
-from ckflow.model.templates import fill_command
+from ckflow.model.program import Program, check_selection, find_program
 from ckflow.model.values import Config
 from ckflow.opencl import execution
-from ckflow.opencl.execution import new_folder
+from ckflow.store.storable import as_stored
 from ckflow.store.winners import Winners
 
 
@@ -33,8 +38,7 @@ class Setup:
     setting: Setting
     method: Method
     recipe: Recipe | None
-    #: The files that the program needs beside it, by name.
-    files: dict[str, Path]
+    inputs: list[Input]
     #: As points record them.
     deps: dict[str, dict[str, Any]]
     source: dict[str, Any]
@@ -47,34 +51,50 @@ class Bench:
     ) -> None:
         self.program, self.machine = program, machine
         self._device, self._envs = device, envs or {}
-        for role in self._envs.keys() - program.deps.keys():
-            raise InputError(
-                f"{program.name} has no dependency '{role}'.{did_you_mean(role, program.deps)}",
-                f"It has: {', '.join(program.deps) or 'none'}",
-            )
-        if device and not any("opencl" in requirement.tags for requirement in program.deps.values()):
-            raise InputError(f"{program.name} does not depend on OpenCL, so --device would have no effect.")
-        self._files = {} if program.is_bare else folder_files(program.folder, machine.workspace)
-        shared = [folder_files(program.folder.parent / name, machine.workspace) for name in program.shares]
-        self._source_hash = hash_of([hash_files(files) for files in [self._files, *shared]])
-        kernels = [path for files in [self._files, *shared] for path in files.values() if path.suffix == ".cl"]
-        kernel_source = hash_of(sorted(map(hash_file, kernels)))
-        self.winners = functools.cache(lambda device: Winners(machine.workspace, device, kernel_source))
-        self._hooks = load_plugin(program.folder / program.hooks, self._source_hash) if program.hooks else None
+        check_selection(program, self._envs, device)
+        self.sources = ProgramSources(program, machine.workspace)
+        self.folders = WorkingFolders(program, self.sources.own, machine)
+        self.winners = functools.cache(self._winners)
+        self.hook_reads = reads_of_hooks(program.folder / program.hooks, self.sources.hash)
+        self._hooks = None
+        if program.hooks:
+            self.hook_reads.forget_if_changed()
+            with self._watching_hooks([]):
+                self._hooks = load_plugin(program.folder / program.hooks, self.sources.hash + self.hook_reads.version)
         check_hooks(self._hooks, program)
-        self._builder = program.build and Builder(
-            program, program.build, self._files, machine.link, machine.resolver.host
-        )
-        self._folders: dict[tuple[str, str], str] = {}
+        self.builder = None
+        if program.build:
+            self.builder = Builder(
+                program, self.sources.own, machine.workspace, machine.link, machine.build_instruments
+            )
         self._named = functools.cache(machine.resolver.named)
         self._note = functools.cache(lambda message: log.info("%s", message))
 
     def has_hook(self, name: str) -> bool:
         return hasattr(self._hooks, name)
 
-    def call_hook(self, name: str, *arguments: object) -> Any:
+    def _winners(self, device: Device, program: str) -> Winners | None:
+        """Winners belong to the program that was tuned, which is another one for a program with `parts`."""
+        workspace, sources = self.machine.workspace, self.sources
+        if program != self.program.name:
+            try:
+                sources = ProgramSources(find_program(workspace, program), workspace)
+            except InputError:
+                return None
+        return Winners(workspace, device, sources.kernel_hash, sources.code)
+
+    def _watching_hooks(self, deps: Iterable[Env]) -> contextlib.AbstractContextManager[None]:
+        workspace = self.machine.workspace
+        ignored: list[Path | str] = [workspace.cache, workspace.root / "env", workspace.root / "tuned"]
+        ignored += self.sources.all.values()
+        return self.hook_reads.watching([*ignored, *(env.path for env in deps)])
+
+    def call_hook(self, name: str, setting: Setting, *arguments: object) -> Any:
+        if not self.has_hook(name):
+            return None
         try:
-            return getattr(self._hooks, name)(*arguments) if self.has_hook(name) else None
+            with self._watching_hooks(setting.deps.values()):
+                return getattr(self._hooks, name)(setting, *arguments)
         except CkflowError:
             raise
         except Exception as error:
@@ -84,23 +104,29 @@ class Bench:
         Conditions(self.machine, config)  # refuses a clock or cluster that the board lacks
         setting, deps = self._resolve(config)
         if setting.offer and method.tuned:
-            setting.winners = self.winners(setting.device)
+            setting.winners_of = functools.partial(self.winners, setting.device)
+            setting.winners = setting.winners_of(self.program.name)
+        inputs = inputs_of(self.program, config, self.sources.own)
+        setting.inputs = {given.name: given.path for given in inputs}
         self.call_hook("complete", setting)
-        recipe = self._builder.recipe(setting.choices, setting.deps) if self._builder else None
-        files, source = self._source(setting, recipe)
+        recipe = None
+        if self.program.build:
+            link, host = self.machine.link, self.machine.resolver.host
+            recipe = make_recipe(self.program.build, setting.choices, setting.deps, link, host)
+        source = self._source(setting, recipe, inputs)
         identity = hash_of(
             self.program.name,
             source["hash"],
             source.get("command"),
             source.get("build"),
-            setting.choices,
-            setting.details,
+            as_stored(setting.choices),
+            as_stored(setting.details),
             {role: env.fingerprint for role, env in setting.deps.items()},
             setting.offer and setting.offer.device.key,
             self.platform_key(),
             method.deciding(),
         )
-        return Setup(setting, method, recipe, files, deps, source, identity)
+        return Setup(setting, method, recipe, inputs, deps, source, identity)
 
     def _resolve(self, config: Config) -> tuple[Setting, dict[str, dict[str, Any]]]:
         chosen: dict[str, Env] = {}
@@ -117,21 +143,25 @@ class Bench:
             summaries[role] = {**(envs[0].summary() if envs else {"name": "none"}), "asked": str(requirement)}
         return Setting(dict(config), chosen, offer, self._note), summaries
 
-    def _source(self, setting: Setting, recipe: Recipe | None) -> tuple[dict[str, Path], dict[str, Any]]:
+    def _source(self, setting: Setting, recipe: Recipe | None, inputs: list[Input]) -> dict[str, Any]:
         program = self.program
-        source: dict[str, Any] = {"hash": self._source_hash}
-        files = self._files
+        source: dict[str, Any] = {"hash": self.sources.hash}
         if program.is_bare:
-            files = named_files(fill_command(program.command, setting.choices), program.folder)
-            patterns = {name: metric.pattern for name, metric in program.metrics.items()}
-            source = {"hash": hash_of(list(map(hash_file, files.values())), patterns), "command": program.command}
+            source["command"] = program.command
         elif setting.offer and program.hooks:
-            source["hash"] = hash_of(self._source_hash, _runner_hash())
+            source["hash"] = hash_of(self.sources.hash, _runner_hash())
+        if self.sources.listed:
+            source["files"] = self.sources.listed
+        # These let `replay` find the inputs again.
+        if added := [name for name, base in program.inputs.items() if program.is_bare or base != program.folder]:
+            source["inputs"] = [public_folder(Path(name)) for name in added]
+        if inputs and program.called_from and not program.is_bare:
+            source["called_from"] = public_folder(program.called_from[0])
         if recipe:
             source |= {"build": recipe.key, "flags": recipe.flags}
         if problem := [name for name, choice in program.choices.items() if not choice.tune]:
             source["problem"] = problem
-        return files, {**source, "folder": public_folder(program.folder)}
+        return {**source, "folder": public_folder(program.folder)}
 
     def platform_key(self) -> list[object]:
         features = self.machine.features
@@ -140,21 +170,7 @@ class Bench:
         return [features["platform"].get("model"), features["os"], clusters, self.machine.link.target.launcher]
 
     def build(self, setup: Setup) -> Built | None:
-        return self._builder.build(setup.recipe, self.machine.stopwatch) if self._builder and setup.recipe else None
-
-    def working_folder(self, setup: Setup, built: Built | None) -> str:
-        """A fresh copy for each run of ckflow, so that what a program writes changes neither source nor cache."""
-        link, stopwatch = self.machine.link, self.machine.stopwatch
-        if self.program.is_bare and link.transport.is_local:
-            return str(self.program.folder)
-        files = {name: path for name, path in setup.files.items() if not name.startswith(("/", ".."))}
-        original = built.folder if built else link.depot.send_tree(files)
-        key = (original, stopwatch.scratch)
-        if key not in self._folders:
-            folder = new_folder(stopwatch.scratch)
-            link.depot.must(f"cp -Rp {quote(original)} {quote(folder)}", f"copy {self.program.name}")
-            self._folders[key] = folder
-        return self._folders[key]
+        return self.builder.build(setup.recipe) if self.builder and setup.recipe else None
 
 
 def public_folder(folder: Path) -> str:

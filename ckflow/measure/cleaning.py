@@ -6,9 +6,7 @@ from ckflow.board.lease import Lease
 from ckflow.measure.machine import open_resolver
 from ckflow.model.target import Target
 from ckflow.model.workspace import Workspace
-
-#: Only these are ckflow's: the user may have chosen a workdir that holds other things.
-_FOLDERS = "files tools builds scratch probes prepared"
+from ckflow.transport.depot import OWN_FOLDERS
 
 
 def clean_target(workspace: Workspace, target: Target) -> str:
@@ -19,7 +17,7 @@ def clean_target(workspace: Workspace, target: Target) -> str:
         # Without a stopwatch there, no run can be using the folder.
         leases = [Lease(link, path) for path in link.transport.run(listing).stdout.splitlines()[:1]]
         try:
-            link.depot.must(f"cd {root} && rm -rf {_FOLDERS}", f"clean {target.name}")
+            link.depot.must(f"cd {root} && rm -rf {' '.join(OWN_FOLDERS)}", f"clean {target.name}")
         finally:
             for lease in leases:
                 lease.release()

@@ -1,6 +1,7 @@
 """A target that has been taken for measuring."""
 
 import contextlib
+import functools
 import socket
 from collections.abc import Iterator
 from shlex import quote
@@ -11,6 +12,7 @@ from ckflow.board.energy import EnergyMeters
 from ckflow.board.features import read_features
 from ckflow.board.instruments import Thermometers
 from ckflow.board.lease import InUse, Lease
+from ckflow.board.observing import ReadsTracker
 from ckflow.board.pinning import Pinner, undo_file
 from ckflow.board.snapshot import take_snapshot
 from ckflow.board.timing import Stopwatch
@@ -25,7 +27,7 @@ from ckflow.model.workspace import Workspace
 from ckflow.opencl import execution
 from ckflow.opencl.probing import Prober
 from ckflow.opencl.selection import Offer, choose_device, offers
-from ckflow.transport.link import open_link
+from ckflow.transport.link import Link, open_link
 
 
 class Machine:
@@ -41,9 +43,10 @@ class Machine:
     def _take(self, wait: bool) -> None:
         """Wait for the board, clear what a dead run left on it, and read its features."""
         link = self.link
-        compiler = self.resolver.resolve(Requirement((*C_COMPILER.tags, f"for-{link.native_abi}")))
-        path = build_tool(timing.SOURCES, compiler, link, self.resolver.host)
-        self.stopwatch = Stopwatch(link, path, Lease(link, path, wait), execution.new_folder(self._scratch))
+        path = _build_stopwatch(self.resolver)
+        self.lease = Lease(link, path, wait)
+        self.stopwatch = Stopwatch(link, path, self.lease, execution.new_folder(self._scratch))
+        self.tracker = ReadsTracker(link, path)
         try:
             clearing = f"rm -rf {quote(self._scratch)}; mkdir -p {quote(self.stopwatch.scratch)}"
             link.depot.must(clearing, f"make a folder on {self.name}")
@@ -52,7 +55,7 @@ class Machine:
                 self._look()
             self.pinner.enable_sensors()
         except BaseException:
-            self.stopwatch.lease.release()
+            self.lease.release()
             raise
 
     def _look(self) -> None:
@@ -63,18 +66,28 @@ class Machine:
 
     def retake(self) -> None:
         """After a lost link or a reboot."""
-        self.stopwatch.lease.release()
+        self.lease.release()
         self.link.depot.forget()
         self._take(wait=True)
 
     def give_back(self) -> None:
         try:
             with contextlib.suppress(CkflowError):
-                if self.stopwatch.lease.is_held:
+                if self.lease.is_held:
                     self.pinner.restore()
                     self.link.transport.run(f"rm -rf {quote(self._scratch)}")
         finally:
-            self.stopwatch.lease.release()
+            self.lease.release()
+
+    def build_instruments(self, builder: Link) -> tuple[Stopwatch, ReadsTracker]:
+        """What runs and observes a build: on the target itself, or on the host for a cross-compiler."""
+        return (self.stopwatch, self.tracker) if builder is self.link else self._host_instruments
+
+    @functools.cached_property
+    def _host_instruments(self) -> tuple[Stopwatch, ReadsTracker]:
+        host = self.resolver.host
+        path = _build_stopwatch(Resolver(self.workspace, host, host, self.resolver.consent))
+        return Stopwatch(host, path, None, f"{host.depot.root}/builds"), ReadsTracker(host, path)
 
     @property
     def runner(self) -> str:
@@ -96,6 +109,11 @@ class Machine:
                 offer = choose_device(offers(fresh), wanted if ":" not in wanted else offer.device.type)
             self._offers[key] = offer
         return self._offers[key]
+
+
+def _build_stopwatch(resolver: Resolver) -> str:
+    compiler = resolver.resolve(Requirement((*C_COMPILER.tags, f"for-{resolver.link.native_abi}")))
+    return build_tool(timing.SOURCES, compiler, resolver.link, resolver.host)
 
 
 @contextlib.contextmanager

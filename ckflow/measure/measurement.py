@@ -1,24 +1,31 @@
 """Measuring one configuration, a batch of runs at a time, and making its point."""
 
 import copy
+import dataclasses
 import os
+from collections.abc import Callable
 from pathlib import Path
 from shlex import quote
 from typing import Any
 
+import msgspec
+
 from ckflow.analysis.summary import summarise
 from ckflow.analysis.symptoms import busy_symptoms, precision_symptoms, symptoms
 from ckflow.board.instruments import Readings
-from ckflow.board.timing import Job, Run
+from ckflow.board.timing import Job, Observation, Run
 from ckflow.measure.bench import Bench, Setup
 from ckflow.measure.commands import command_job
 from ckflow.measure.conditions import Conditions
 from ckflow.measure.metrics import BUILT_IN, built_in_values, checked_values, missing_metric, reported_values
+from ckflow.measure.reuse import Reuse
 from ckflow.measure.stopping import next_batch, reason_to_stop
 from ckflow.measure.trial import Output, Trial
+from ckflow.measure.working_folder import WorkingFolder
 from ckflow.model.errors import InputError, PointError, Status
-from ckflow.model.point import FORMAT, Characteristic, Point, new_uid, now
+from ckflow.model.point import FORMAT, INTERRUPTED, Characteristic, Point, new_uid, now
 from ckflow.model.program import Metric
+from ckflow.model.reads import Reads
 from ckflow.opencl.execution import new_folder
 from ckflow.opencl.outcome import Outcome, read_outcome
 from ckflow.opencl.plan import Plan, Timing
@@ -29,8 +36,9 @@ BURST_MS = 2
 
 
 class Measurement:
-    def __init__(self, bench: Bench, setup: Setup) -> None:
-        self.bench, self.setup = bench, setup
+    def __init__(self, bench: Bench, setup: Setup, reuse: Reuse) -> None:
+        self.bench, self.setup, self._reuse = bench, setup, reuse
+        self.uid = new_uid()
         self.program, self.machine = bench.program, bench.machine
         self.timeout_s = setup.method.timeout or self.program.timeout
         self.details: dict[str, Any] = copy.deepcopy(setup.setting.details)
@@ -45,6 +53,12 @@ class Measurement:
         self._plan: Plan | None = None
         self._conditions = Conditions(self.machine, setup.setting.choices)
         self._readings: list[Readings] = []
+        #: Called after each batch of runs.
+        self.on_advance: Callable[[], None] = lambda: None
+        self._input_versions = reuse.input_versions(setup)
+        self._observations: list[Observation] = []
+        self._was_observed = False
+        self._reads: Reads | None = None
 
     def advance(self, at_most: int = 1 << 30) -> None:
         """Take the next batch of runs, building and preparing first if this is the first."""
@@ -55,7 +69,10 @@ class Measurement:
             # A hook may read files that the next run would overwrite.
             count = 1 if self.bench.has_hook("check") and not self._plan else count
             self.cool_down()
-            for run in self._conditions.run(self._job, count, budget_s):
+            job = self._job
+            if self._warmups_left and not self._was_observed and not self._plan:
+                job, self._was_observed = dataclasses.replace(job, observe=True), True
+            for run in self._run(job, count, budget_s):
                 outcome = read_outcome(self._plan, run.result or b"", run.failure()) if self._plan else Outcome()
                 if failure := outcome.failure or run.failure():
                     failure.log = failure.log or run.log_end
@@ -66,6 +83,25 @@ class Measurement:
             self.failure, self.stopped = failure, "failure"
         if self.stopped and self._plan and self._job:
             self.machine.link.transport.run(f"rm -rf {quote(self._job.folder)}")
+        self.on_advance()
+
+    def _run(self, job: Job, repeat: int = 1, budget_s: float = 1e9) -> list[Run]:
+        runs = self._conditions.run(job, repeat, budget_s)
+        if runs[0].observation:
+            self._observations.append(runs[0].observation)
+        return runs
+
+    def reads(self) -> Reads:
+        """What the point read. It is recorded once, after the first runs."""
+        if self._reads is None:
+            first_word = self._job.words[0] if self._job and not self._plan else ""
+            observations = self._observations
+            if first_word and not self._was_observed:
+                observations = [*observations, Observation([], "--warmup 0 leaves no untimed run to observe")]
+            self._reads = self._reuse.record(self.setup, observations, self._input_versions, first_word)
+            if self._plan and self._plan.includes_files:
+                self._reads.unchecked.append("the files that its kernels #include, unless they are sources or inputs")
+        return self._reads
 
     def cool_down(self) -> None:
         if self.setup.method.cool_to and (not self.runs or self.setup.method.interleave):
@@ -97,16 +133,17 @@ class Measurement:
     def trial(self, folder: str) -> Trial:
         setting = self.setup.setting
         return Trial(
-            setting.choices, setting.deps, setting.offer, setting.note, self.details, machine=self.machine,
-            folder=folder, timeout_s=self.timeout_s, run_job=lambda job: self._conditions.run(job)[0],
+            setting.choices, setting.deps, setting.offer, setting.note, self.details, inputs=setting.inputs,
+            machine=self.machine, folder=folder, timeout_s=self.timeout_s, run_job=lambda job: self._run(job)[0],
         )  # fmt: skip
 
     def _prepare(self) -> Job:
         built = self.bench.build(self.setup)
         is_plan_only = not self.program.command
-        self._trial = self.trial(
-            self.machine.stopwatch.scratch if is_plan_only else self.bench.working_folder(self.setup, built)
-        )
+        folder = WorkingFolder(self.machine.stopwatch.scratch, {})
+        if not is_plan_only:
+            folder = self.bench.folders.get(built, self.setup.inputs)
+        self._trial = self.trial(folder.path)
         if built:
             self._trial.metrics |= {
                 "build_s": built.seconds,
@@ -122,7 +159,7 @@ class Measurement:
             return job
         if is_plan_only:
             raise InputError(f"{self.program.name} has no run command, and its prepare hook gives no plan.")
-        return command_job(self.program, self._trial, built)
+        return command_job(self.program, self._trial, built, folder.moved)
 
     def _take(self, run: Run, outcome: Outcome, built_in: dict[str, list[float]]) -> None:
         reported = {} if self._plan else reported_values(run, self.program.metrics)
@@ -179,7 +216,10 @@ class Measurement:
                 for name, runs in found.metrics.items()
                 if not self._shares_runs
             }
-            method |= {"stopped": self.stopped, "main": self._main_metrics() + ["energy_j"] * ("energy_j" in energy)}
+            method |= {
+                "stopped": self.stopped or INTERRUPTED,
+                "main": self._main_metrics() + ["energy_j"] * ("energy_j" in energy),
+            }
             names = list(dict.fromkeys([*self._main_metrics(), *self._values]))
             if self._log_is_cut and any(metric.pattern for metric in self.program.metrics.values()):
                 warnings.append(
@@ -192,7 +232,7 @@ class Measurement:
         offer = setup.setting.offer
         point = Point(
             format=FORMAT,
-            uid=new_uid(),
+            uid=self.uid,
             identity=setup.identity,
             created=now(),
             program=self.program.name,
@@ -206,7 +246,7 @@ class Measurement:
             characteristics={name: self.characteristic(name) for name in names} | energy,
             features={**self.machine.features, **({"gpgpu": offer.features()} if offer else {})},
             deps=setup.deps,
-            source=setup.source,
+            source=setup.source if lost else {**setup.source, "reads": msgspec.to_builtins(self.reads())},
             method=method,
             conditions=found.conditions,
             details=self.details,

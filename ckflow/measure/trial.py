@@ -9,6 +9,7 @@ from typing import Any
 
 from ckflow.board.timing import Job, Run
 from ckflow.deps.env import Env, shell_text
+from ckflow.measure.hook_reads import note_read
 from ckflow.measure.machine import Machine
 from ckflow.model.choices import CONDITIONS
 from ckflow.model.device import Device
@@ -34,13 +35,23 @@ class Setting:
     note: Callable[[str], None]
     #: Stored in the point. What `complete` puts here is part of its identity.
     details: dict[str, Any] = field(default_factory=dict)
-    #: None where tuned settings are turned off.
+    #: The program's own winners. None where tuned settings are turned off.
     winners: Winners | None = None
+    #: Gives any program's winners by its name.
+    winners_of: Callable[[str], Winners | None] = lambda _program: None
+    #: The host's path for each input, by the name that `inputs:`, --input or a choice gives it.
+    inputs: Mapping[str, Path] = field(default_factory=dict)
+
+    def has_winners(self, program: str) -> bool:
+        """Whether `tune` has found any settings for a program on this device."""
+        winners = self.winners_of(program)
+        return bool(winners and winners.all)
 
     def winner(self, program: str, problem: Config) -> dict[str, Scalar]:
         """The settings that `tune` found for a problem on this device, if any. The point records their use."""
         stated = {name: value for name, value in problem.items() if name not in CONDITIONS}
-        if not (found := self.winners and self.winners.find(program, stated)):
+        winners = self.winners_of(program)
+        if not (found := winners and winners.find(program, stated)):
             return {}
         used = self.details.setdefault("tuned", {"winners": {}})
         used["winners"][describe(stated)] = found.uid
@@ -90,6 +101,7 @@ class Trial(Setting):
 
     def send(self, path: Path) -> str:
         """The path on the target of a host file or folder, which is sent once, by content."""
+        note_read(path)
         return self.machine.link.depot.send(path)
 
     def put(self, path: Path, name: str) -> None:
@@ -100,7 +112,7 @@ class Trial(Setting):
         """Run a command once in the working folder, outside the timed runs."""
         link = self.machine.link
         setup = shell_text(env for env in self.deps.values() if env.target == link.target.name)
-        job = Job([*link.target.launcher, *map(as_text, words)], self.folder, self.timeout_s, setup)
+        job = Job([*link.target.launcher, *map(as_text, words)], self.folder, self.timeout_s, setup, observe=True)
         if failure := self.run_job(job).failure():
             raise failure
 

@@ -10,6 +10,8 @@ from ckflow.model.errors import Status
 from ckflow.model.values import Scalar
 
 FORMAT = 1
+#: In `method["stopped"]`, for a point that holds the rounds of --interleave that were finished when ckflow ended.
+INTERRUPTED = "interrupted"
 
 
 class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):

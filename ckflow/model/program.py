@@ -65,6 +65,12 @@ class Program(msgspec.Struct, frozen=True):
     #: Folders beside this one that the hooks import from. They count as its source.
     shares: list[str] = []
     tables: list[Layout] = []
+    #: Files and folders that its runs read, each with the folder that a relative path starts from.
+    inputs: dict[str, Path] = {}
+    #: Where a choice may name a file: the experiment file's folder, and that in which ckflow was called.
+    called_from: list[Path] = []
+    #: Where inputs really are, by name, on a machine that has been sent copies of them.
+    moved_inputs: dict[str, Path] = {}
     #: A bare command runs in the folder where it was typed, and that folder is not its source.
     is_bare: bool = False
 
@@ -115,6 +121,7 @@ def _from_document(document: Mapping[str, Any], folder: Path) -> Program:
         timeout=float(run.get("timeout", DEFAULT_TIMEOUT_S)),
         metrics=msgspec.convert(document.get("metrics", {}), dict[str, Metric]),
         tables=msgspec.convert(document.get("tables", []), list[Layout]),
+        inputs=dict.fromkeys(document.get("inputs", []), folder),
         hooks=document.get("hooks", ""),
         shares=[check_name(name, "a folder beside the program") for name in document.get("shares", [])],
     )
@@ -150,21 +157,22 @@ def _check(program: Program) -> None:
     ):
         raise InputError(f"'{name}' cannot name a choice, because it already names something else.")
     for requirement in program.deps.values():
-        _check_placeholders([*requirement.tags, requirement.version], program.choices)
+        check_placeholders([*requirement.tags, requirement.version], program.choices)
+    check_placeholders(program.inputs, program.choices)
     for layout in program.tables:
-        _check_placeholders([f"{{{name}}}" for name in layout.set], program.choices)
-        _check_placeholders(map(as_text, layout.set.values()), layout.columns)
+        check_placeholders([f"{{{name}}}" for name in layout.set], program.choices)
+        check_placeholders(map(as_text, layout.set.values()), layout.columns)
     known = [*program.choices, *program.deps, "program_dir"]
     if build := program.build:
         _check_quotes(build.command)
-        _check_placeholders([*build.sources, *build.flags, *_words(build.command), build.binary], known)
+        check_placeholders([*build.sources, *build.flags, *_words(build.command), build.binary], known)
         if build.sources or build.binary:
             known.append("binary")
         elif any("binary" in placeholders(template) for template in program.templates()):
             raise InputError("{binary} is not known.", "Name the file that the build makes: build: {binary: NAME}")
     # Hooks may supply further names.
     if not program.hooks:
-        _check_placeholders(program.templates(), known)
+        check_placeholders(program.templates(), known)
     for name, metric in program.metrics.items():
         try:
             if metric.pattern and re.compile(metric.pattern).groups != 1:
@@ -173,7 +181,7 @@ def _check(program: Program) -> None:
             raise InputError(f"metrics.{name}.pattern: {error}.") from None
 
 
-def _check_placeholders(templates: Iterable[str], known: Iterable[str]) -> None:
+def check_placeholders(templates: Iterable[str], known: Iterable[str]) -> None:
     for name in sorted(set().union(*map(placeholders, templates)) - set(known)):
         raise InputError(
             f"{{{name}}} is not a choice.{did_you_mean(name, known)}",
@@ -181,8 +189,20 @@ def _check_placeholders(templates: Iterable[str], known: Iterable[str]) -> None:
         )
 
 
-def program_folders(workspace: Workspace) -> dict[str, Path]:
+def check_selection(program: Program, roles: Iterable[str], device: str) -> None:
+    """Refuse a --dep or --device that the program has no use for."""
+    for role in roles:
+        if role not in program.deps:
+            raise InputError(
+                f"{program.name} has no dependency '{role}'.{did_you_mean(role, program.deps)}",
+                f"It has: {', '.join(program.deps) or 'none'}",
+            )
+    if device and not any("opencl" in requirement.tags for requirement in program.deps.values()):
+        raise InputError(f"{program.name} does not depend on OpenCL, so --device would have no effect.")
 
+
+def program_folders(workspace: Workspace) -> dict[str, Path]:
+    """The folder of every bundled program and of the workspace's own, by name."""
     folders = [path.parent for path in workspace.catalogue("programs", "*/program.yaml")]
     return {_listed_name(folder): folder for folder in folders}
 

@@ -1,6 +1,7 @@
 """A plan: the buffers, kernels and launches that the runner executes, in order, on a device."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -155,6 +156,11 @@ class Plan:
         """
         self._poison_steps[buffer.id] = len(self._steps)
         self._step("poison", buffer.id)
+
+    @property
+    def includes_files(self) -> bool:
+        """Whether the driver will read files that ckflow does not see."""
+        return any(re.search(r"^\s*#\s*include", source, re.MULTILINE) for source in self._sources)
 
     def kernel(
         self,

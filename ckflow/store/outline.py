@@ -38,6 +38,9 @@ class _Source(Struct):
     command: str = ""
     folder: str = ""
     problem: list[str] = []
+    inputs: list[str] = []
+    called_from: str = ""
+    files: dict[str, str] = {}
 
 
 class _Method(Struct):

@@ -8,7 +8,7 @@ import msgspec
 from ckflow.model.device import Device
 from ckflow.model.files import slug, write_atomically
 from ckflow.model.hashing import hash_of
-from ckflow.model.notices import log
+from ckflow.model.notices import log, warn_once
 from ckflow.model.values import Config, Scalar
 from ckflow.model.workspace import Workspace
 
@@ -19,10 +19,24 @@ class Winner(msgspec.Struct, frozen=True):
     settings: dict[str, Scalar]
     #: The point that confirmed it.
     uid: str
+    #: A hash of the program's other sources, where kernels may be too. Winners from format 1's first release lack it.
+    code: str = ""
+
+
+class Code(msgspec.Struct, frozen=True):
+    """A program's Python files and headers."""
+
+    hash: str = ""
+    #: Whether they hold the text of a kernel. If so, a winner that does not say what they were cannot be trusted.
+    has_kernels: bool = False
+
+
+_NO_CODE = Code()
 
 
 class Winners:
-    def __init__(self, workspace: Workspace, device: Device, kernel_source: str) -> None:
+    def __init__(self, workspace: Workspace, device: Device, kernel_source: str, code: Code = _NO_CODE) -> None:
+        self._code = code
         owner = hash_of(device.name, device.version, device.driver, device.compute_units, kernel_source)
         self.folder = workspace.root / "tuned" / f"{slug(device.name)}-{owner}"
 
@@ -37,12 +51,19 @@ class Winners:
         return winners
 
     def find(self, program: str, problem: Config) -> Winner | None:
-        return self.all.get(self._path(program, problem).stem)
+        winner = self.all.get(self._path(program, problem).stem)
+        if winner is None:
+            return None
+        if winner.code == self._code.hash or not (winner.code or self._code.has_kernels):
+            return winner
+        warn_once(f"{program} has changed since it was tuned, so its tuned settings are not used. Tune it again.")
+        return None
 
     def set(self, program: str, problem: Config, winner: Winner | None) -> None:
         """None goes back to the default."""
         path = self._path(program, problem)
         if winner:
+            winner = msgspec.structs.replace(winner, code=self._code.hash)
             write_atomically(path, msgspec.json.format(msgspec.json.encode(winner)) + b"\n", durable=True)
             self.all[path.stem] = winner
         else:

@@ -18,7 +18,7 @@ _GREETING = """
 machine=$(uname -m) system=linux tmp=/tmp
 [ -e /lib/ld-linux-armhf.so.3 ] && [ ! -e /lib/ld-linux-aarch64.so.1 ] && [ $machine = aarch64 ] && machine=arm
 [ -e /system/bin/linker ] || [ -e /system/bin/linker64 ] && system=android tmp=/data/local/tmp
-mkdir -p "$root" && cd "$root" && printf '%s\\n' "$PWD" "$machine" $system "${CKFLOW_LOCK:-$tmp/ckflow.lock}"
+mkdir -p "$root" && cd "$root" && printf '%s\\n' "$(pwd -P)" "$machine" $system "${CKFLOW_LOCK:-$tmp/ckflow.lock}"
 """
 
 

@@ -27,7 +27,7 @@ def parts(setting: Setting) -> tuple[str, list[Config]]:
 
 
 def complete(setting: Setting) -> None:
-    if setting.winners and setting.winners.all:
+    if setting.has_winners("convolution"):
         program, problems = parts(setting)
         for problem in problems:
             if settings := setting.winner(program, problem):

@@ -137,7 +137,7 @@ def test_a_board_frees_itself_when_the_link_goes_silent(sshd, workspace, monkeyp
     monkeypatch.setattr(lease, "HEARTBEAT_S", 0.1)
     with open_machine(workspace, sshd.target()) as machine:
         sshd.drop_links(signal.SIGSTOP)
-        wait_until(lambda: not is_running(machine.stopwatch.lease.holder_pid), 10)
+        wait_until(lambda: not is_running(machine.lease.holder_pid), 10)
         sshd.drop_links()
         # The link may have reconnected by now, but a board that is no longer held must not be measured.
         with pytest.raises(LinkError):

@@ -1,6 +1,7 @@
 /* Runs on the target, so that no time includes the link, and the target needs no other tools.
  *   stopwatch hold LOCK HOLDER PATIENCE    keep the board for as long as the host stays in touch
  *   stopwatch run [OPTION]... -- COMMAND   time a command; see run.c
+ *   stopwatch inspect | environment        describe files and variables; see inspect.c
  */
 #include "stopwatch.h"
 
@@ -22,18 +23,24 @@ void fail(const char *doing, const char *what) {
 }
 
 /* Hex survives any byte, and old adb's changes to line ends. */
-void print_hex(const char *key, const char *bytes, size_t count) {
-    printf(",\"%s\":\"", key);
+void put_hex(const char *bytes, size_t count) {
     for (size_t i = 0; i < count; i++) {
         putchar_unlocked("0123456789abcdef"[bytes[i] >> 4 & 15]);
         putchar_unlocked("0123456789abcdef"[bytes[i] & 15]);
     }
+}
+
+void print_hex(const char *key, const char *bytes, size_t count) {
+    printf(",\"%s\":\"", key);
+    put_hex(bytes, count);
     putchar('"');
 }
 
 int main(int argc, char **argv) {
     if (argc == 5 && !strcmp(argv[1], "hold")) return hold(argv[2], argv[3], atof(argv[4]));
     if (argc > 2 && !strcmp(argv[1], "run")) return run(argv + 2);
-    fputs("usage: stopwatch hold LOCK HOLDER PATIENCE | run [OPTION]... -- COMMAND\n", stderr);
+    if (argc > 1 && !strcmp(argv[1], "inspect")) return inspect(argv + 2);
+    if (argc == 2 && !strcmp(argv[1], "environment")) return print_environment();
+    fputs("usage: stopwatch hold LOCK HOLDER PATIENCE | run [OPTION]... -- COMMAND | inspect ... | environment\n", stderr);
     return 2;
 }

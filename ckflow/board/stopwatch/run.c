@@ -1,6 +1,7 @@
 /* Runs a command some times, stopping at a failure, and prints a line of JSON about each run.
  *   --repeat N  --timeout SECONDS  --budget SECONDS (start no further run after this long)
  *   --lock PATH HOLDER_PID  --cpus 0,1,...  --gauge PATH FACTOR_PATH WRAPS_AT PERIOD
+ *   --observe (note the files that the first run uses)
  */
 #include "stopwatch.h"
 
@@ -18,9 +19,15 @@
 #include <unistd.h>
 
 enum { KEPT = 1 << 20, MAX_RESULT = 16 << 20 };
+/* No further run starts after this much output and results, because the host holds all of it at once. */
+enum { MAX_PRINTED = 4 << 20 };
+/* Observing takes time, so an observed run gets this much more for each stop, up to four times its limit in all. */
+static const double STOP_S = 200e-6;
 static const double HOLDER_CHECK_S = 0.1;
 
 static double timeout_s = 1e9;
+static bool is_observed;
+static size_t printed;
 static pid_t holder;
 static cpu_set_t cpus;
 static volatile sig_atomic_t told_to_stop;
@@ -55,6 +62,7 @@ static void print_result(const char *path) {
     if (!file) return;
     char *bytes = borrow(MAX_RESULT + 1);
     size_t count = fread(bytes, 1, MAX_RESULT + 1, file);
+    printed += count;
     if (count > MAX_RESULT) printf(",\"result_too_large\":true");
     else print_hex("result", bytes, count);
     munmap(bytes, MAX_RESULT + 1);
@@ -70,6 +78,7 @@ static __attribute__((noreturn)) void become(char **command, int log, const sigs
     dup2(log, 2);
     sigprocmask(SIG_SETMASK, mask, NULL);
     if (CPU_COUNT(&cpus) && sched_setaffinity(0, sizeof cpus, &cpus)) fail("pin to", "the cluster's CPUs");
+    if (is_observed) become_observed();
     execvp(command[0], command);
     fail("run", command[0]);
 }
@@ -86,6 +95,11 @@ static double busy_s(void) {
     return read == 4 ? (user + nice + system + stolen) / (double)sysconf(_SC_CLK_TCK) : 0;
 }
 
+static double time_allowed_s(void) {
+    double extra_s = (double)observed_stops() * STOP_S;
+    return timeout_s + (extra_s < 3 * timeout_s ? extra_s : 3 * timeout_s);
+}
+
 static bool run_once(char **command, const sigset_t *mask) {
     const char *result_path = getenv("CKFLOW_RESULT");
     if (result_path) unlink(result_path);
@@ -94,6 +108,7 @@ static bool run_once(char **command, const sigset_t *mask) {
     fcntl(log[0], F_SETFL, O_NONBLOCK);
 
     output.length = output.cut = 0;
+    if (is_observed) start_notes();
     double busy_before = busy_s();
     start_gauges(now_s());
 
@@ -113,11 +128,12 @@ static bool run_once(char **command, const sigset_t *mask) {
             abandoned = holder && !is_held_by(holder);
             check = time + HOLDER_CHECK_S;
         }
-        timed_out = time - start >= timeout_s;
+        double deadline = start + time_allowed_s();
+        timed_out = time >= deadline;
         if (timed_out || abandoned || told_to_stop) break;
         double wake = sample_gauges(time, false);
         if (check < wake) wake = check;
-        if (start + timeout_s < wake) wake = start + timeout_s;
+        if (deadline < wake) wake = deadline;
         struct timespec wait = {.tv_nsec = (long)((wake - time) * 1e9)};
         if (ppoll(&watched, 1, &wait, mask) > 0 && !read_output(log[0])) watched.fd = -1;
     }
@@ -135,9 +151,12 @@ static bool run_once(char **command, const sigset_t *mask) {
     printf(",\"timed_out\":%s,\"log_is_cut\":%s", timed_out ? "true" : "false", output.cut ? "true" : "false");
     printf(",\"busy_s\":%.3f", busy_s() - busy_before);
     print_hex("log", output.text, output.length);
+    printed += output.length;
     munmap(output.text, 3 * KEPT);
     print_result(result_path);
     print_gauges();
+    print_notes();
+    is_observed = false;
     puts("}");
     fflush(stdout);
     return !timed_out && status == 0;
@@ -152,6 +171,7 @@ int run(char **word) {
         else if (OPTION("--timeout", 1)) timeout_s = atof(*word);
         else if (OPTION("--budget", 1)) budget_s = atof(*word);
         else if (OPTION("--lock", 2)) occupy(word[-1]), holder = atoi(*word);
+        else if (OPTION("--observe", 0)) is_observed = true;
         else if (OPTION("--gauge", 4)) add_gauge(word[-3], word[-2], atof(word[-1]), atof(*word));
         else if (OPTION("--cpus", 1))
             for (char *cpu = strtok(*word, ","); cpu; cpu = strtok(NULL, ",")) CPU_SET(atoi(cpu), &cpus);
@@ -173,6 +193,6 @@ int run(char **word) {
     double end = now_s() + budget_s;
     do {
         if (holder && !is_held_by(holder)) return 3;
-    } while (run_once(word + 1, &usual) && --repeat > 0 && now_s() < end);
+    } while (run_once(word + 1, &usual) && --repeat > 0 && now_s() < end && printed < MAX_PRINTED);
     return 0;
 }

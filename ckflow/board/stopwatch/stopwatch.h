@@ -2,12 +2,17 @@
 #define STOPWATCH_H
 
 #define _GNU_SOURCE
+#ifndef __ANDROID__
+#define _FILE_OFFSET_BITS 64
+#endif
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 #include <sys/types.h>
 
 double now_s(void);
 __attribute__((noreturn)) void fail(const char *doing, const char *what);
+void put_hex(const char *bytes, size_t count);
 void print_hex(const char *key, const char *bytes, size_t count);
 
 /* lock.c */
@@ -17,6 +22,25 @@ bool is_held_by(pid_t holder);
 
 /* run.c */
 int run(char **arguments);
+
+/* inspect.c. A stamp changes whenever its file does. Its type is f (a file), F (a file of over 1 MB), d (a folder),
+ * o (anything else) or - (nothing). */
+struct stamp {
+    char type;
+    uint64_t hash;
+};
+struct stamp stamp_of(const char *path);
+void print_stamp(const char *key, struct stamp stamp);
+uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t count);
+int inspect(char **arguments);
+int print_environment(void);
+
+/* observe.c */
+void start_notes(void);
+/* Forks. It returns in the child, while the parent observes the child and then ends as the child did. */
+void become_observed(void);
+unsigned long observed_stops(void);
+void print_notes(void);
 
 /* tree.c */
 void end_descendants(void);

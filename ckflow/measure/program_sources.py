@@ -1,0 +1,47 @@
+"""A program's own files and those that it shares, with the hashes that points and winners are kept under."""
+
+import functools
+import re
+from pathlib import Path
+
+from ckflow.build.sources import folder_files, hash_files
+from ckflow.model.hashing import hash_file, hash_of
+from ckflow.model.program import Program
+from ckflow.model.workspace import Workspace
+from ckflow.store.winners import Code
+
+#: A point names each source, so that an edit can be named later, unless there are more than this.
+_MOST_LISTED = 100
+_CODE_SUFFIXES = (".py", ".h", ".clh", ".inc", ".c")
+_KERNEL_TEXT = re.compile(rb"kernel\s+(void|__attribute__)")
+
+
+class ProgramSources:
+    """The sources of one program. A bare command has none."""
+
+    def __init__(self, program: Program, workspace: Workspace) -> None:
+        #: The files of its own folder, by relative name.
+        self.own = {} if program.is_bare else folder_files(program.folder, workspace)
+        self.all = dict(self.own)
+        hashes = [hash_files(self.own)]
+        for share in program.shares:
+            shared = folder_files(program.folder.parent / share, workspace)
+            self.all |= {f"../{share}/{name}": path for name, path in shared.items()}
+            hashes.append(hash_files(shared))
+        self.hash = hash_of(hashes)
+        self.listed: dict[str, str] = {}
+        if len(self.all) <= _MOST_LISTED:
+            self.listed = {name: hash_file(path)[:8] for name, path in self.all.items() if name.isprintable()}
+
+    def with_suffix(self, *suffixes: str) -> list[Path]:
+        return [path for path in self.all.values() if path.suffix in suffixes]
+
+    @functools.cached_property
+    def kernel_hash(self) -> str:
+        return hash_of(sorted(map(hash_file, self.with_suffix(".cl"))))
+
+    @functools.cached_property
+    def code(self) -> Code:
+        paths = self.with_suffix(*_CODE_SUFFIXES)
+        has_kernels = any(_KERNEL_TEXT.search(path.read_bytes()) for path in paths)
+        return Code(hash_of(sorted(map(hash_file, paths))), has_kernels)

@@ -1,0 +1,84 @@
+"""The folder on the target in which a program runs, with its sources, its build and its inputs."""
+
+import posixpath
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from shlex import quote
+
+from ckflow.build.inputs import Input, files_under
+from ckflow.build.programs import Built
+from ckflow.measure.machine import Machine
+from ckflow.model.program import Program
+from ckflow.opencl.execution import new_folder
+
+
+@dataclass(frozen=True)
+class WorkingFolder:
+    path: str
+    #: The target's path for each input that is not where its name says.
+    moved: dict[str, str]
+
+
+class WorkingFolders:
+    """Makes fresh copies for each run of ckflow, so that what a program writes changes neither source nor cache."""
+
+    def __init__(self, program: Program, sources: Mapping[str, Path], machine: Machine) -> None:
+        self._program, self._sources, self._machine = program, sources, machine
+        self._made: dict[object, WorkingFolder] = {}
+
+    @property
+    def is_users_own(self) -> bool:
+        """Whether the program runs where it was typed, as a bare command does on this machine."""
+        return self._program.is_bare and self._machine.link.transport.is_local
+
+    def get(self, built: Built | None, inputs: Sequence[Input]) -> WorkingFolder:
+        if self.is_users_own:
+            folder = self._program.folder
+            moved = {given.name: str(given.path) for given in inputs if folder / given.name != given.path}
+            return WorkingFolder(str(folder), moved)
+        key = (built and built.folder, tuple(inputs), self._machine.stopwatch.scratch)
+        if key not in self._made:
+            self._made[key] = self._make(built, inputs)
+        return self._made[key]
+
+    def _make(self, built: Built | None, inputs: Sequence[Input]) -> WorkingFolder:
+        depot = self._machine.link.depot
+        root = new_folder(self._machine.stopwatch.scratch)
+        # It lies deep enough for an input such as ../data to have its place beside it.
+        depth = max((given.name.split("/").count("..") for given in inputs), default=0)
+        folder = root + "/work" * (depth + 1)
+        copies = []
+        if not built or not built.has_sources:
+            copies.append((depot.send_tree(self._sources), folder))
+        if built:
+            copies.append((built.folder, folder))
+        script = [_copy_script(source, destination, is_folder=True) for source, destination in copies]
+        moved = {}
+        for number, given in enumerate(inputs):
+            if given.is_relative:
+                destination = posixpath.normpath(f"{folder}/{given.name}")
+            elif depot.transport.is_local:
+                if given.name != str(given.path):
+                    moved[given.name] = str(given.path)
+                continue
+            else:
+                destination = moved[given.name] = f"{root}/input-{number}/{given.path.name}"
+            script.append(_copy_script(self._send(given.path), destination, is_folder=given.path.is_dir()))
+        depot.must(" && ".join(script), f"copy {self._program.name}")
+        return WorkingFolder(folder, moved)
+
+    def _send(self, path: Path) -> str:
+        depot = self._machine.link.depot
+        if path.is_dir() and not depot.transport.is_local:
+            return depot.send_tree(files_under(path))
+        sent = depot.send(path)
+        if not depot.transport.is_local and path.stat().st_mode & 0o100:
+            depot.must(f"chmod 755 {quote(sent)}", f"send {path.name}")
+        return sent
+
+
+def _copy_script(source: str, destination: str, *, is_folder: bool) -> str:
+    if is_folder:
+        return f"mkdir -p {quote(destination)} && cp -Rp {quote(source)}/. {quote(destination)}"
+    return f"mkdir -p {quote(posixpath.dirname(destination))} && cp -p {quote(source)} {quote(destination)}"
