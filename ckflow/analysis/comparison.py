@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from ckflow.analysis.context import EDITS
 from ckflow.analysis.differences import differences
 from ckflow.analysis.metric_choice import MetricChoice
 from ckflow.analysis.objectives import Objective, main_objectives
@@ -202,7 +203,7 @@ def _score_changed(pair: Pair, metric: str) -> bool:
 def _overall(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> list[Overall]:
     """A t-test on the logarithms of the pairs' ratios, which finds a change too small or noisy for any one pair."""
     groups = defaultdict(list)
-    keys = [[key for key in rows.circumstances() if key != "source"] for rows in (before, after)]
+    keys = [[key for key in rows.circumstances() if key not in EDITS] for rows in (before, after)]
     for one in judgements:
         if ratio := one.ratio:
             labels = [before.context(one.before).get(key, "none") for key in keys[0]]

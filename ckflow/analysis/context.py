@@ -5,7 +5,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ckflow.analysis.inputs import INPUTS, facts_of_reads
 from ckflow.model.point import Point
+
+#: A point that differs in these is a newer measurement of the same thing, and not a measurement of another.
+EDITS = ("source", INPUTS)
 
 
 @dataclass(frozen=True)
@@ -58,14 +62,17 @@ class Contexts:
         self._taken = taken
         self._cases: dict[object, _Case] = {}
         self._of: dict[int, dict[str, str]] = {}
+        of_reads = facts_of_reads(points)
         for point in points:
-            # A bare command's source is the files that it names, and they may follow from its choices.
+            read = of_reads.get(id(point), {})
+            # In release 0.1.0, a bare command's source was the files that it named, which may follow from its choices.
             follows = "command" in point.source or "tuned" in point.details
             key = (point.program, point.target, point.source.get("hash"), point.source.get("command"),
                    follows and frozenset(point.choices.items()), point.details.get("tuned", {}).get("id"),
-                   id(point.features), id(point.deps))  # fmt: skip
+                   id(point.features), id(point.deps), *read.values())  # fmt: skip
             if key not in self._cases:
                 self._cases[key] = self._case(point)
+                self._cases[key].facts.update(read)
             self._of[id(point)] = self._cases[key].facts
         self.keys = list(dict.fromkeys(name for case in self._cases.values() for name in case.facts))
         self._mark_namesakes()
@@ -88,10 +95,12 @@ class Contexts:
         contents: dict[tuple[str, str], set[str]] = defaultdict(set)
         for case in self._cases.values():
             for role, content in case.contents.items():
-                contents[role, case.facts[role]].add(content)
+                if content:
+                    contents[role, case.facts[role]].add(content)
         for case in self._cases.values():
             for role, content in case.contents.items():
-                case.facts[role] += f" #{content[:4]}" * (len(contents[role, case.facts[role]]) > 1)
+                if content and len(contents[role, case.facts[role]]) > 1:
+                    case.facts[role] += f" #{content[:4]}"
 
     def _varies(self, key: str, given: Sequence[str]) -> bool:
         """Among points that agree in the `given` keys and that asked the same of this one."""

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from ckflow.analysis.context import EDITS
 from ckflow.analysis.rows import Rows
 from ckflow.model.errors import InputError
 from ckflow.model.point import Point
@@ -56,7 +57,7 @@ def _newest(rows: Rows) -> list[Point]:
     """The newest point of each configuration. An edit to the source makes a newer point, not another configuration."""
     newest: dict[object, Point] = {}
     for point in sorted(rows.points, key=lambda point: point.created):
-        facts = {key: value for key, value in rows.context(point).items() if key != "source"}
+        facts = {key: value for key, value in rows.context(point).items() if key not in EDITS}
         key = frozenset(point.choices.items()), frozenset(facts.items())
         twin = newest.get(key)
         # Another tool may give one name to two things, and does not say which replaces which.
@@ -87,7 +88,7 @@ class _Matcher:
         self._keys = []
         for key in dict.fromkeys([*before.differing, *after.differing]):
             is_shared = _values(before, current[0], key) & _values(after, current[1], key)
-            if is_shared and key != "source" and key not in ignored:
+            if is_shared and key not in EDITS and key not in ignored:
                 self._keys.append(key)
         self._known = set(_grouped(before, current[0], [], self._keys))
 

@@ -42,9 +42,14 @@ class Ledger:
             for point in reversed(self._by_identity[identity]):
                 had_less_time = point.status == "timeout" and point.method.get("timeout", 0) < timeout_s
                 is_redone = self.redo == "all" or (self.redo == "failed" and point.status != "ok")
-                if point.target in targets and _is_finished(point) and not had_less_time and not is_redone:
+                is_usable = point.target in targets and _is_finished(point) and not had_less_time and not is_redone
+                if is_usable and not self._is_outdated(point):
                     found.append(point)
         return found
+
+    def _is_outdated(self, point: Point) -> bool:
+        """`compare` judges the newest point, so after an edit is undone, the point from before it must not stand."""
+        return any(_is_edit_of(later, point) for later in self._by_choices[key_of(point.choices)])
 
     def with_other_identity(
         self, choices: Config, method: Method, identities: Collection[str], targets: Collection[str]
@@ -72,6 +77,18 @@ class Ledger:
 
 def _is_finished(point: Point) -> bool:
     return point.status != "target_lost" and point.method.get("stopped") != INTERRUPTED
+
+
+def _is_edit_of(later: Point, point: Point) -> bool:
+    if later.created <= point.created or later.status == "target_lost":
+        return False
+    subjects = [(one.program, one.target, one.deps, one.source.get("command")) for one in (later, point)]
+    if subjects[0] != subjects[1]:
+        return False
+    later_reads, reads = reads_of(later), reads_of(point)
+    changed = conflicts(later_reads, reads) if later_reads and reads else []
+    is_same_environment = not any(label.startswith("$") for label in changed)
+    return is_same_environment and (bool(changed) or later.source.get("hash") != point.source.get("hash"))
 
 
 def _replaces(new: Point, old: Point) -> bool:

@@ -118,7 +118,8 @@ def _check_whole(trials: Trials, config: dict[str, Scalar], tuning: Tuning) -> V
     points: list[Point] = trials.contest([config] * (1 + has_winners), [False, True][: 1 + has_winners])
     default, tuned = (point if costs_of(point, tuning.objectives) else None for point in (points[0], points[-1]))
     gain = gain_over(default, tuned, tuning.objectives[0]) if default and tuned and has_winners else None
-    winner = default if not tuned or (gain and gain.value < 1) else tuned
+    working = [point for point in (tuned, default) if point]
+    winner = min(working, key=lambda point: costs_of(point, tuning.objectives) or [], default=None)
     return Verdict(Problem(config, Space({}), config), 0, winner, default, gain)
 
 

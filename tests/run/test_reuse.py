@@ -55,7 +55,7 @@ def test_an_edit_to_anything_read_is_measured_and_named(resume, tmp_path, monkey
     value, _, said = resume(*line)
     assert value == 22 and "measuring again" in said and named in said
     path.write_text(template.format(1))
-    assert resume(*line)[:2] == (1, False)
+    assert resume(*line)[:2] == (1, True)
 
 
 def test_a_file_that_appears_or_a_link_that_moves_is_a_change(resume, tmp_path, monkeypatch):
@@ -101,7 +101,7 @@ def test_a_shared_library_and_the_variable_that_finds_it_count(resume, tmp_path,
     assert value == 2 and "$LD_LIBRARY_PATH" in said
 
 
-def test_variables_count_where_they_are_named_and_no_secret_is_stored(resume, program, workspace, monkeypatch):
+def test_variables_count_where_they_are_named_and_no_secret_is_stored(resume, ckflow, program, workspace, monkeypatch):
     program(VALUE + "build: {sources: [m.c]}", m_c=PRINT.replace("VALUE", 'atoi(getenv("MY_TOKEN") ?: "0")'))
     assert resume("p")[0] == 0
     monkeypatch.setenv("MY_TOKEN", "7 hunter2")
@@ -112,6 +112,9 @@ def test_variables_count_where_they_are_named_and_no_secret_is_stored(resume, pr
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     _, is_new, said = resume("p")
     assert is_new and "$OMP_NUM_THREADS" in said
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    assert resume("p")[:2] == (7, False)
+    assert "$OMP_NUM_THREADS" in ckflow("compare -e x OMP_NUM_THREADS=unset OMP_NUM_THREADS=3").out
     stored = "".join(path.read_text() for path in workspace.root.glob("experiments/x/*.json"))
     assert '"OMP_NUM_THREADS":"3"' in stored and "hunter2" not in stored and "NOBODY_READS_THIS" not in stored
 
@@ -125,6 +128,15 @@ def test_points_from_other_inputs_are_never_pooled_silently(ckflow, tmp_path):
     assert len(marks) == 3 and marks[0] == marks[1] != marks[2]
     assert "inputs" in ckflow("show experiment points x").out
     assert "./data" in ckflow("compare -e x", f"inputs={marks[0]}", f"inputs={marks[2]}").out
+
+
+def test_the_gate_judges_the_files_as_they_are_now(ckflow, program, tmp_path):
+    data = tmp_path / "data"
+    program(VALUE + f"run: {{command: [cat, {data}]}}")
+    for experiment, value, code in (("a", 1, 0), ("b", 2, 1), ("b", 1, 0), ("b", 2, 1)):
+        data.write_text(f"v: {value}")
+        ckflow(f"run p -e {experiment} --repetitions 1")
+        ckflow(f"compare a {experiment} --fail-if-worse 5", code=code)
 
 
 @pytest.mark.parametrize("warmup", [0, 1])
@@ -246,7 +258,7 @@ def test_a_missing_input_is_refused_and_a_replay_finds_its_inputs(ckflow, points
 @pytest.mark.usefixtures("own_cache")
 class TestBuilds:
     def test_data_beside_the_sources_is_never_taken_from_the_cache(self, ckflow, points, program):
-        source = PRINT.replace("VALUE", "fgetc(fopen(\"data\", \"r\")) - '0'")
+        source = PRINT.replace("VALUE", 'fgetc(fopen("data", "r")) - \'0\'')
         folder = program(VALUE + "build: {sources: [m.c]}", m_c=source, data="1")
         assert median(points("p")[0], "v") == 1
         write(folder / "data", "2")

@@ -68,13 +68,14 @@ def test_documented_examples_run(ckflow, page, tmp_path):
         tool("cmake"), tool("clang++")
     for name, content in re.findall(r"```\w+\n(?:#|//) file: (\S+)\n(.*?)```", text, re.DOTALL):
         write(tmp_path / name, content)
-    for prompt, line in re.findall(
-        r"^ *(\$ )?ckflow ((?:[a-z]+ |--).*)$", "".join(text.split("```")[1::2]), re.MULTILINE
-    ):
-        words = shlex.split(line, comments=True)
-        parse(words)
-        if prompt:
-            ckflow("", *words)
+    for line in "".join(text.split("```")[1::2]).splitlines():
+        if match := re.fullmatch(r" *(\$ )?ckflow ((?:[a-z]+ |--).*)", line):
+            words = shlex.split(match[2], comments=True)
+            parse(words)
+            if match[1]:
+                ckflow("", *words)
+        elif line.startswith("$ "):
+            subprocess.run(line[2:], shell=True, check=True)
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, {})
     links = re.findall(r"\]\(([^):#]+)(?:#[^)]*)?\)", text)

@@ -1,0 +1,50 @@
+"""What winners are kept under."""
+
+import json
+
+from tests.support import write
+
+PART = """
+from ckflow.search.space import Space
+
+SOURCE = "kernel void f(global float *x) { x[0] = 1; }"
+
+def search_space(setting):
+    return Space({"cost": [1, 9]})
+
+def complete(setting):
+    setting.choices |= setting.winner("part", {})
+
+def steps(trial, plan, timing):
+    plan.time("t", [plan.kernel(SOURCE, "f", [plan.buffer(4)], [1], [1])], timing)
+
+def check(trial, output):
+    return {"ms": trial.choices["cost"]}
+"""
+WHOLE = """
+def complete(setting):
+    setting.details["cost"] = setting.winner("part", {}).get("cost", 9)
+"""
+OPENCL = "deps: {cl: {tags: [opencl]}}\nhooks: h.py\n"
+
+
+def test_winners_follow_the_tuned_programs_own_kernels_wherever_they_are(ckflow, points, program, opencl, workspace):
+    part = program(OPENCL + "choices: {cost: 9}\nmetrics: {ms: {better: lower}}", "part", h_py=PART)
+    whole = program(OPENCL + "run: {command: ['true']}", "whole", h_py=WHOLE, own_cl="// no part's kernel")
+
+    def cost():
+        return points("whole")[0]["details"]["cost"]
+
+    ckflow("tune part --strategy grid")
+    write(part / "notes.md", "no code")
+    write(whole / "more.cl", "")
+    assert cost() == 1
+    write(part / "h.py", PART.replace("= 1; }", "= 2; }"))
+    assert cost() == 9
+
+    # A winner that does not say what the Python was cannot vouch for a kernel that is written in it.
+    write(part / "h.py", PART)
+    assert cost() == 1
+    (path,) = workspace.root.glob("tuned/*/*.json")
+    path.write_text(json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "code"}))
+    assert cost() == 9
