@@ -32,7 +32,6 @@ class Scope:
     variables: Collection[str] = ()
     #: Variables that ckflow sets for it, so that their values outside do not count.
     overridden: Collection[str] = ()
-    key: bytes = b""
 
 
 class ReadsTracker:
@@ -119,7 +118,7 @@ class ReadsTracker:
         for state in [*files, *tools.values()]:
             if state:
                 named.update(state.variables)
-        reads.variables = recorded_values(named - set(scope.overridden), self.inspector.environment, scope.key)
+        reads.variables = recorded_values(named - set(scope.overridden), self.inspector.environment)
 
     def _search_path(self) -> list[str]:
         folders = self.inspector.environment.get("PATH", "").split(":")

@@ -1,13 +1,12 @@
 """Which environment variables can change a result, and how their values are recorded without giving them away."""
 
+import functools
 import hashlib
 import os
 import re
-import secrets
 from collections.abc import Collection, Iterable, Mapping
 
-from ckflow.model.files import write_atomically
-from ckflow.model.workspace import Workspace
+from ckflow.model.hashing import hash_of
 
 #: Libraries build these names from parts, so the names occur in no file.
 _OF_RUNTIMES = re.compile(
@@ -24,6 +23,7 @@ _HARMLESS_VALUE = re.compile(r"[\w,.:{}-]{0,24}", re.ASCII)
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|AUTH|LICENSE|HOST|USER")
 #: A name this short must stand alone to count, as in the stopwatch's inspect.c.
 _SHORT_NAME = 3
+_DIGEST_DIGITS = 6
 
 
 def runtime_variables(environment: Iterable[str]) -> set[str]:
@@ -41,23 +41,24 @@ def variables_named_in(content: bytes, environment: Iterable[str]) -> set[str]:
     return named
 
 
-def recorded_values(names: Collection[str], environment: Mapping[str, str], key: bytes) -> dict[str, str]:
-    """The named variables as they are stored. Without `key`, even a short secret cannot be guessed from its digest."""
+def recorded_values(names: Collection[str], environment: Mapping[str, str]) -> dict[str, str]:
+    """The named variables as they are stored: a harmless value itself, and otherwise # and a digest."""
     recorded = {}
     for name in sorted(names):
         if name not in environment or not name.isascii() or _OF_THE_LOGIN.fullmatch(name):
             continue
         value = environment[name]
-        if _OF_RUNTIMES.fullmatch(name) and _HARMLESS_VALUE.fullmatch(value) and not _SECRET_NAME.search(name):
+        if not _OF_RUNTIMES.fullmatch(name) or _SECRET_NAME.search(name):
+            recorded[name] = "#" + _digest_of_a_secret(name, value)
+        elif _HARMLESS_VALUE.fullmatch(value):
             recorded[name] = value
         else:
-            recorded[name] = "#" + hashlib.blake2s(os.fsencode(value), key=key, digest_size=6).hexdigest()
+            recorded[name] = "#" + hash_of(ascii(value))[:_DIGEST_DIGITS]
     return recorded
 
 
-def private_key(workspace: Workspace) -> bytes:
-    """The workspace's key for `recorded_values`. It is kept with the envs, which are never exported."""
-    path = workspace.root / "env" / ".key"
-    if not path.exists():
-        write_atomically(path, secrets.token_bytes(16))
-    return path.read_bytes()[:32]
+@functools.cache
+def _digest_of_a_secret(name: str, value: str) -> str:
+    """Slow to compute, as a password's hash is, and so short that countless other values have it too."""
+    digest = hashlib.scrypt(os.fsencode(value), salt=f"ckflow {name}".encode(), n=1 << 13, r=8, p=1)
+    return digest.hex()[:_DIGEST_DIGITS]

@@ -13,7 +13,7 @@ from filelock import FileLock
 
 from ckflow.board.observing import ReadsTracker, Scope
 from ckflow.board.timing import Job, Run, Stopwatch
-from ckflow.board.variables import private_key, variables_named_in
+from ckflow.board.variables import variables_named_in
 from ckflow.build.recipes import Recipe
 from ckflow.build.records import BuildRecord, read_records, write_record
 from ckflow.build.sources import hash_files
@@ -23,7 +23,6 @@ from ckflow.model.hashing import hash_of
 from ckflow.model.notices import log
 from ckflow.model.program import Program
 from ckflow.model.reads import changed_keys, name_some
-from ckflow.model.workspace import Workspace
 from ckflow.transport.link import Link
 
 #: Gives the stopwatch and the tracker of the machine that builds: the target or the host.
@@ -48,13 +47,10 @@ class Built:
 class Builder:
     """Builds one program for one target."""
 
-    def __init__(
-        self, program: Program, files: dict[str, Path], workspace: Workspace, link: Link, instruments: Instruments
-    ) -> None:
+    def __init__(self, program: Program, files: dict[str, Path], link: Link, instruments: Instruments) -> None:
         self._program, self._files, self._link, self._instruments = program, files, link, instruments
         self._is_command = bool(program.build and program.build.command)
         self._files_hash = hash_files({name: path for name, path in files.items() if name != "program.yaml"})
-        self._key = private_key(workspace)
         #: By the recipe's key. While ckflow has the target, all the points of a recipe get one build.
         self._records: dict[str, BuildRecord] = {}
         self._made: set[str] = set()
@@ -107,11 +103,11 @@ class Builder:
         named = variables_named_in(os.fsencode(join(recipe.words)), environment)
         named.update(name for name in environment if name.startswith("LD_"))
         if self._is_in_place(recipe):
-            return Scope(str(self._program.folder), named, recipe.overridden, self._key)
+            return Scope(str(self._program.folder), named, recipe.overridden)
         for path in self._files.values():
             if path.stat().st_size < 1 << 20:
                 named |= variables_named_in(path.read_bytes(), environment)
-        return Scope("", named, recipe.overridden, self._key)
+        return Scope("", named, recipe.overridden)
 
     def _changed_since(self, recipe: Recipe, record: BuildRecord) -> list[str]:
         now = self._instruments(recipe.builder)[1].current(record.reads, self._scope(recipe))

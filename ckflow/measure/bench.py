@@ -64,9 +64,7 @@ class Bench:
         check_hooks(self._hooks, program)
         self.builder = None
         if program.build:
-            self.builder = Builder(
-                program, self.sources.own, machine.workspace, machine.link, machine.build_instruments
-            )
+            self.builder = Builder(program, self.sources.own, machine.link, machine.build_instruments)
         self._named = functools.cache(machine.resolver.named)
         self._note = functools.cache(lambda message: log.info("%s", message))
 

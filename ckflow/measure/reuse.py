@@ -10,7 +10,7 @@ import msgspec
 from ckflow.analysis.differences import differences
 from ckflow.board.observing import Scope, normal_path
 from ckflow.board.timing import Observation
-from ckflow.board.variables import private_key, recorded_values, runtime_variables, variables_named_in
+from ckflow.board.variables import recorded_values, runtime_variables, variables_named_in
 from ckflow.build.inputs import Input, hash_input
 from ckflow.measure.bench import Bench, Setup, public_folder
 from ckflow.model.hashing import hash_file
@@ -27,7 +27,6 @@ class Reuse:
 
     def __init__(self, bench: Bench) -> None:
         self._bench, self._program = bench, bench.program
-        self._key = private_key(bench.machine.workspace)
         self._folder_digests: dict[Path, str] = {}
         self._named_in_file: dict[tuple[str, bool], set[str]] = {}
         self._named_in_sources: set[str] | None = None
@@ -106,13 +105,13 @@ class Reuse:
         for env in setup.setting.deps.values():
             overridden.update(env.variables)
         folder = str(self._program.folder) if self._bench.folders.is_users_own else ""
-        return Scope(folder, named | self._named_in_sources, overridden, self._key)
+        return Scope(folder, named | self._named_in_sources, overridden)
 
     def _hook_variables(self) -> dict[str, str]:
         if not self._program.hooks:
             return {}
         modules = self._bench.sources.with_suffix(".py")
-        values = recorded_values(self._named_in(modules, on_host=True), os.environ, self._key)
+        values = recorded_values(self._named_in(modules, on_host=True), os.environ)
         return {f"${name}": value for name, value in values.items()}
 
     def _named_in(self, paths: Iterable[Path], *, on_host: bool = False) -> set[str]:

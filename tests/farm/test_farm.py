@@ -192,6 +192,7 @@ def test_weights_and_images_reach_a_worker_which_writes_the_same_point(lab, ckfl
     lab.offer(target)
     line = "mobilenets-litert -s multiplier=0.25 -s resolution=128 -s batch_count=all -t far"
     (near,), (far,) = points(line), points(f"{line} --scheduler {lab.address}")
+    assert far["source"].pop("reads")["files"] and near["source"].pop("reads")["files"]  # each has its own paths
     assert (far["identity"], far["source"], median(far, "top1")) == (near["identity"], near["source"], 0.45)
     assert list(Path(lab.folder, "far-host").rglob("*.JPEG"))
 

@@ -308,7 +308,7 @@ def test_the_targets_digest_sees_every_byte_and_finds_names_in_any_place(machine
 def test_an_interrupted_interleave_keeps_its_rounds_and_is_measured_again(ckflow, workspace, tmp_path, number):
     command = "echo {n} >> count; [ $(wc -l < count) != 8 ] || { touch stuck; sleep 100; }"
     words = ["run", "-e", "x", "-s", "n=1..3", "--interleave", "--repetitions", "4", "--warmup", "0", "--command"]
-    process = start(*words, f"sleep 0.2; {command}", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    process = start(*words, f"sleep 0.2; {command}")
     wait_until((tmp_path / "stuck").exists)
     process.send_signal(number)
     process.communicate()
