@@ -41,7 +41,7 @@ class ReadsTracker:
         self.inspector = Inspector(link, stopwatch)
         # What is in these is named by its content, and is accounted for where it is made.
         self._ignored = (*(f"{link.depot.root}/{name}/" for name in OWN_FOLDERS), "/dev/pts/", "/run/")
-        self._tool_paths: dict[str, str] = {}
+        self._tools: dict[str, FileState | None] = {}
 
     def record(self, observations: Sequence[Observation], scope: Scope, tools: Iterable[str] = ()) -> Reads:
         """`tools` are names that were looked up on PATH, besides those that the observations show."""
@@ -64,7 +64,7 @@ class ReadsTracker:
                 tool_names.add(name)
             if access.after[0] != ABSENT or folder not in search_path:
                 reads.add_file(self._short(path, scope), _observed_digest(access, states.get(path)))
-        tool_states = self._tool_states(tool_names, {path: state.stamp for path, state in states.items()})
+        tool_states = self._tool_states(tool_names)
         self._add_tools_and_variables(reads, scope, tool_states, states.values())
         return reads
 
@@ -80,7 +80,7 @@ class ReadsTracker:
             reads.add_file(short, _digest(states[path]))
         for key, folder in folders.items():
             reads.listings[key] = _listing_digest(states[folder], posixpath.basename(key))
-        tool_states = self._tool_states(recorded.tools, {path: state.stamp for path, state in states.items()})
+        tool_states = self._tool_states(recorded.tools)
         self._add_tools_and_variables(reads, scope, tool_states, states.values())
         return reads
 
@@ -124,17 +124,22 @@ class ReadsTracker:
         folders = self.inspector.environment.get("PATH", "").split(":")
         return [normal_path(folder) for folder in folders if folder.startswith("/")]
 
-    def _tool_states(self, names: Iterable[str], stamps: Mapping[str, str]) -> dict[str, FileState | None]:
-        """The file that PATH gives for each name. PATH is searched once for a name while ckflow has the target."""
+    def _tool_states(self, names: Iterable[str]) -> dict[str, FileState | None]:
+        """The file that PATH gives for each name, looked up once while ckflow has the target.
+
+        If it changes meanwhile, a point records the older state, and is only measured again needlessly.
+        """
         wanted, search_path = sorted(names), self._search_path()
-        new = [name for name in wanted if name not in self._tool_paths]
+        new = [name for name in wanted if name not in self._tools]
         found = self.inspector.stamps(f"{folder}/{name}" for name in new for folder in search_path)
+        chosen: dict[str, str] = {}
+        for path, state in found.items():
+            if state.stamp[0] in "fF" and state.is_executable:
+                chosen.setdefault(posixpath.basename(path), path)
+        states = self.inspector.states(chosen.values())
         for name in new:
-            candidates = [f"{folder}/{name}" for folder in search_path]
-            programs = [path for path in candidates if found[path].stamp[0] in "fF" and found[path].is_executable]
-            self._tool_paths[name] = programs[0] if programs else ""
-        states = self.inspector.states((self._tool_paths[name] for name in wanted if self._tool_paths[name]), stamps)
-        return {name: states.get(self._tool_paths[name]) for name in wanted}
+            self._tools[name] = states[chosen[name]] if name in chosen else None
+        return {name: self._tools[name] for name in wanted}
 
     def _roots(self, scope: Scope) -> dict[str, str]:
         roots = {".": scope.folder, "~": self.inspector.environment.get("HOME", "")}
