@@ -12,7 +12,7 @@ import numpy as np
 
 from benchmarks.harness import in_turn, print_rows
 from benchmarks.ours import contender
-from ckflow.measure.machine import Machine, open_machine
+from ckflow.measure.locked_target import LockedTarget, lock_target
 from ckflow.model.device import Device
 from ckflow.model.program import find_program
 from ckflow.model.target import Target
@@ -29,8 +29,8 @@ STREAMED_BYTES = 1 << 30
 
 
 class Contest:
-    def __init__(self, machine: Machine, device: Device, rounds: int) -> None:
-        self.machine, self.device, self.rounds = machine, device, rounds
+    def __init__(self, locked: LockedTarget, device: Device, rounds: int) -> None:
+        self.locked, self.device, self.rounds = locked, device, rounds
         # Imported only now, because pyopencl reads the driver's variables when it loads.
         self.opencl: ModuleType = importlib.import_module("benchmarks.peers.opencl")
         self.native = importlib.import_module(f"benchmarks.peers.{'cpu' if device.type == 'cpu' else 'cuda'}")
@@ -39,7 +39,7 @@ class Contest:
     def ours(self, program: str, metric: str, **choices: object) -> dict[str, object]:
         """With the defaults and, where `tune` has found winners, with those too."""
         both = {
-            name: contender(self.machine, program, metric, name != "ckflow", choices) for name in ("ckflow", "tuned")
+            name: contender(self.locked, program, metric, name != "ckflow", choices) for name in ("ckflow", "tuned")
         }
         return {name: measure for name, measure in both.items() if measure}
 
@@ -122,11 +122,11 @@ def main(parts: tuple[str, ...], rounds: int, shapes: tuple[str, ...], clblast_t
     if os.environ.keys() & {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}:
         raise click.UsageError("unset OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE.")
     workspace = Workspace.find()
-    with open_machine(workspace, Target()) as machine:
-        offer = machine.device(machine.resolver.matches(OPENCL), "")
-        os.environ |= {"POCL_AFFINITY": "1", **offer.env.variables}
-        print(f"{offer.device.name}, driver {offer.device.driver}\n")
-        contest = Contest(machine, offer.device, rounds)
+    with lock_target(workspace, Target()) as locked:
+        available = locked.device(locked.resolver.matches(OPENCL), "")
+        os.environ |= {"POCL_AFFINITY": "1", **available.env.variables}
+        print(f"{available.device.name}, driver {available.device.driver}\n")
+        contest = Contest(locked, available.device, rounds)
         if clblast_tuning:
             contest.opencl.use_clblast_tuning(contest.queue, [*clblast_tuning.glob("clblast_xgemm*.json")])
         contest.ceilings()

@@ -9,7 +9,7 @@ import psutil
 from PIL import Image
 
 from benchmarks.harness import CKFLOW, print_rows, scratch_workspace, seconds
-from ckflow.measure.machine import open_resolver
+from ckflow.measure.locked_target import open_resolver
 from ckflow.model.target import Target
 from ckflow.opencl.selection import OPENCL
 from programs.mobilenets.generated import generate_graph

@@ -4,20 +4,20 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from ckflow.experiment.sweep import Request, make_sweep
-from ckflow.measure.bench import Bench
-from ckflow.measure.machine import Machine
+from ckflow.measure.bound_program import BoundProgram
+from ckflow.measure.locked_target import LockedTarget
 from ckflow.measure.measurement import Measurement
 from ckflow.measure.reuse import Reuse
 
 
 def contender(
-    machine: Machine, program: str, metric: str, tuned: bool, choices: Mapping[str, Any]
+    locked: LockedTarget, program: str, metric: str, tuned: bool, choices: Mapping[str, Any]
 ) -> Callable[[], float] | None:
     """Each call is one more checked process, exactly as `ckflow run` would take it. None if nothing is tuned."""
     request = Request(program, choices=choices, method={"repetitions": 1000, "tuned": tuned})
-    sweep = make_sweep(machine.workspace, request)
-    bench = Bench(sweep.program, machine)
-    measurement = Measurement(bench, bench.setup(sweep.configs()[0], sweep.method), Reuse(bench))
+    sweep = make_sweep(locked.workspace, request)
+    bound = BoundProgram(sweep.program, locked)
+    measurement = Measurement(bound, bound.resolve(sweep.configs()[0], sweep.method), Reuse(bound))
     if tuned and "tuned" not in measurement.details:
         return None
 

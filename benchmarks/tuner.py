@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import CKFLOW, in_turn, print_rows, scratch_workspace, seconds
-from ckflow.measure.machine import open_resolver
+from ckflow.measure.locked_target import open_resolver
 from ckflow.model.target import Target
 from ckflow.opencl.selection import OPENCL
 from programs.common.sources import source

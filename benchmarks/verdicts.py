@@ -8,9 +8,9 @@ from pathlib import Path
 from scipy.stats import ttest_ind
 
 from benchmarks.harness import print_rows, scratch_workspace
-from ckflow.analysis.comparison import Side, compare
+from ckflow.analysis.comparison import Selection, compare
 from ckflow.analysis.rows import Rows
-from ckflow.experiment.crew import Spread
+from ckflow.experiment.crew import DispatchOptions
 from ckflow.experiment.running import run_sweep
 from ckflow.experiment.sweep import Request, make_sweep
 from ckflow.model.point import Point
@@ -33,11 +33,11 @@ def measure(workspace: Workspace, binary: Path, interleave: bool) -> list[Point]
     method = {"interleave": interleave, "max_time": 1}
     sweep = make_sweep(workspace, Request(command=f"{binary} {{size}}", choices={"size": SIZES}, method=method))
     configs = [{"size": size} for size in SIZES]
-    return run_sweep(workspace, sweep, configs, Store(workspace).create(None), "all", Spread())
+    return run_sweep(workspace, sweep, configs, Store(workspace).create(None), "all", DispatchOptions())
 
 
 def verdicts(before: Point, after: Point) -> dict[str, str]:
-    (ours,) = compare(*(Side("", Rows([point]), is_point=True) for point in (before, after))).judgements
+    (ours,) = compare(*(Selection("", Rows([point]), is_point=True) for point in (before, after))).judgements
     test = ttest_ind(*(point.characteristics["wall_s"].samples for point in (after, before)), equal_var=False)
     plain = "no evidence" if test.pvalue >= 0.05 else "worse" if test.statistic > 0 else "better"
     return {"ckflow": ours.verdict, "Welch's t-test": plain}

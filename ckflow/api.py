@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ckflow.analysis.rows import Rows
-from ckflow.experiment.crew import Spread
+from ckflow.experiment.crew import DispatchOptions
 from ckflow.experiment.running import run_sweep
 from ckflow.experiment.sweep import Request, make_sweep
 from ckflow.model.errors import InputError, did_you_mean
@@ -57,7 +57,7 @@ def run(
     configs = sweep.configs()
     with Store(workspace).writing(experiment, sweep.name, sweep.columns) as stored:
         points = run_sweep(
-            workspace, sweep, configs, stored, "all" if again else "nothing", Spread(lambda _: yes, split)
+            workspace, sweep, configs, stored, "all" if again else "nothing", DispatchOptions(lambda _: yes, split)
         )
     return _frame(Rows(points), stored.name)
 

@@ -9,7 +9,7 @@ import hypothesis
 import pytest
 
 from ckflow.cli.main import main
-from ckflow.measure.machine import open_machine
+from ckflow.measure.locked_target import lock_target
 from ckflow.model.errors import CkflowError
 from ckflow.model.requirement import Requirement
 from ckflow.model.target import Target, save_target
@@ -32,7 +32,7 @@ def tools(tmp_path_factory):
     for name in ("CC", "CXX"):
         os.environ.pop(name, None)
     workspace = Workspace(root, Workspace.find().cache)
-    with open_machine(workspace, Target(), lambda _: True) as machine:
+    with lock_target(workspace, Target(), lambda _: True) as machine:
         try:
             machine.resolver.resolve(OPENCL)
         except CkflowError as error:
@@ -109,7 +109,7 @@ def trained(ckflow, opencl):
 
 @pytest.fixture
 def machine(workspace):
-    with open_machine(workspace, Target()) as opened:
+    with lock_target(workspace, Target()) as opened:
         yield opened
 
 

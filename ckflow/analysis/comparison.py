@@ -26,7 +26,7 @@ OVERALL_ALPHA = 0.005
 
 
 @dataclass(frozen=True)
-class Side:
+class Selection:
     """The points on one side of a comparison."""
 
     name: str
@@ -101,8 +101,8 @@ class Overall:
 class Comparison:
     """All that was found about two sides."""
 
-    before: Side
-    after: Side
+    before: Selection
+    after: Selection
     pairing: Pairing
     judgements: list[Judgement]
     overall: list[Overall]
@@ -111,7 +111,7 @@ class Comparison:
     differences: dict[str, tuple[list[str], list[str]]]
 
 
-def compare(before: Side, after: Side, choice: MetricChoice | None = None) -> Comparison:
+def compare(before: Selection, after: Selection, choice: MetricChoice | None = None) -> Comparison:
     """Judge `after` against `before`: by default in each pair's first main metric, and in exact scores that changed."""
     if before.is_point and after.is_point:
         pairing = Pairing([(before.rows.points[0], after.rows.points[0])])

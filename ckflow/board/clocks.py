@@ -43,9 +43,9 @@ class Clock:
             return nearest
         if self.is_continuous and self.rates[0] < rate < self.rates[-1]:
             return rate
-        offered = (" to " if self.is_continuous else ", ").join(str(self.mhz(rate)) for rate in self.rates)
+        devices = (" to " if self.is_continuous else ", ").join(str(self.mhz(rate)) for rate in self.rates)
         hint = " Add --cluster to pin one cluster alone." * bool(self.cpus)
-        raise InputError(f"{self.name} cannot run at {wanted} MHz.", f"It offers: {offered}.{hint}")
+        raise InputError(f"{self.name} cannot run at {wanted} MHz.", f"It offers: {devices}.{hint}")
 
     def setting_for(self, rate: int) -> int:
         return self.rates[::-1].index(rate) if self.takes_levels else rate

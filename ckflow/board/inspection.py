@@ -80,5 +80,7 @@ class Inspector:
         return {path: msgspec.json.decode(line, type=FileState) for path, line in zip(paths, lines, strict=True)}
 
     def _ask(self, words: list[str], mark: str) -> list[str]:
-        said = self._link.depot.must(join([self._stopwatch, *words]), f"look at the files of {self._link.target.name}")
+        said = self._link.file_cache.must(
+            join([self._stopwatch, *words]), f"look at the files of {self._link.target.name}"
+        )
         return [line.removeprefix(mark) for line in said.splitlines() if line.startswith(mark)]

@@ -20,7 +20,7 @@ class Findings:
     metrics: dict[str, list[float]] = field(default_factory=dict)
     conditions: dict[str, Any] = field(default_factory=dict)
     #: Signs of throttling.
-    symptoms: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
 
 class Instrument(Protocol):
@@ -69,7 +69,7 @@ class Thermometers:
         return Findings({}, {"temperatures_c": degrees} if degrees else {}, [f"{kind} was cooling" for kind in engaged])
 
 
-class Tachometers:
+class ClockMonitor:
     def __init__(self, clocks: Sequence[Clock], pinned: Mapping[str, int], *, idles_low: bool) -> None:
         """`idles_low`: on x86 an idle core reports a low clock however it is pinned."""
         self._clocks = [clock for number, clock in enumerate(clocks) if number < _MOST_CLOCKS or not clock.cpus]
@@ -87,11 +87,11 @@ class Tachometers:
                 lowest = min(reading.least for reading in rates)
                 facts |= {"before": int(rates[0].first), "after": int(rates[-1].last), "lowest": int(lowest)}
                 if pinned and lowest < _THROTTLED_BELOW * pinned and not (self._idles_low and clock.cpus):
-                    found.symptoms.append(f"{clock.name} fell to {clock.mhz(lowest)} MHz from {clock.mhz(pinned)}")
+                    found.warnings.append(f"{clock.name} fell to {clock.mhz(lowest)} MHz from {clock.mhz(pinned)}")
             if limits and not clock.takes_levels:
                 cap = min(reading.least for reading in limits)
                 if 0 < cap < _THROTTLED_BELOW * (pinned or max(reading.most for reading in limits)):
-                    found.symptoms.append(f"{clock.name} was capped at {clock.mhz(cap)} MHz")
+                    found.warnings.append(f"{clock.name} was capped at {clock.mhz(cap)} MHz")
             if facts:
                 found.conditions.setdefault("clocks_mhz", {})[clock.name] = {
                     key: clock.mhz(rate) for key, rate in facts.items()

@@ -13,7 +13,7 @@ from ckflow.board.timing import Access, Observation
 from ckflow.board.variables import recorded_values
 from ckflow.model.hashing import hash_of
 from ckflow.model.reads import ABSENT, Reads, name_some
-from ckflow.transport.depot import OWN_FOLDERS
+from ckflow.transport.file_cache import OWN_FOLDERS
 from ckflow.transport.link import Link
 
 #: Starts the digest of a file that is known by its size and times, and not by its content.
@@ -40,7 +40,7 @@ class ReadsTracker:
     def __init__(self, link: Link, stopwatch: str) -> None:
         self.inspector = Inspector(link, stopwatch)
         # What is in these is named by its content, and is accounted for where it is made.
-        self._ignored = (*(f"{link.depot.root}/{name}/" for name in OWN_FOLDERS), "/dev/pts/", "/run/")
+        self._ignored = (*(f"{link.file_cache.root}/{name}/" for name in OWN_FOLDERS), "/dev/pts/", "/run/")
         self._tools: dict[str, FileState | None] = {}
 
     def record(self, observations: Sequence[Observation], scope: Scope, tools: Iterable[str] = ()) -> Reads:

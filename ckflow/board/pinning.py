@@ -82,7 +82,7 @@ class Pinner:
         if writes[0] not in self._undo:
             self._undo += writes
             text = "".join(f"{value} {path}\n" for path, value in self._undo)
-            self.link.depot.must(f"printf %s {quote(text)} > {quote(undo_file(self.link))}", "note the clocks")
+            self.link.file_cache.must(f"printf %s {quote(text)} > {quote(undo_file(self.link))}", "note the clocks")
 
     def _apply(self, clock: Clock, writes: list[Write]) -> None:
         if said := self._write(writes):

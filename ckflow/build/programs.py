@@ -63,7 +63,7 @@ class Builder:
             raise self._failures[recipe.key]
         folder = f"{self._folder(recipe)}/{record.name}"
         if recipe.builder is not self._link:
-            folder = self._link.depot.send(Path(folder))
+            folder = self._link.file_cache.send(Path(folder))
         binary = recipe.binary and f"{folder}/{recipe.binary}"
         was_cached = recipe.key not in self._made
         return Built(folder, binary, self._is_command, record.seconds, record.binary_bytes, was_cached)
@@ -96,7 +96,7 @@ class Builder:
         if self._is_in_place(recipe):
             # Only to keep programs apart: the record says which files count, so an edit to data builds nothing.
             files = hash_files({word: self._files[word] for word in recipe.words if word in self._files})
-        return f"{recipe.builder.depot.root}/builds/{hash_of(recipe.key, files, self._program.name)}"
+        return f"{recipe.builder.file_cache.root}/builds/{hash_of(recipe.key, files, self._program.name)}"
 
     def _scope(self, recipe: Recipe) -> Scope:
         environment = self._instruments(recipe.builder)[1].inspector.environment
@@ -148,17 +148,17 @@ class Builder:
         return record
 
     def _prepare(self, recipe: Recipe, folder: str) -> Job:
-        depot = recipe.builder.depot
+        file_cache = recipe.builder.file_cache
         script = f"mkdir -p {quote(folder)}"
         if self._is_command:
-            script += f" && cp -Rp {quote(depot.send_tree(self._files))}/. {quote(folder)}"
+            script += f" && cp -Rp {quote(file_cache.send_tree(self._files))}/. {quote(folder)}"
             if recipe.binary:  # one left by the user's own build must not pass for this one's
                 script += f" && rm -f {quote(f'{folder}/{recipe.binary}')}"
-            depot.must(script, "prepare a build folder")
+            file_cache.must(script, "prepare a build folder")
             return Job(recipe.words, folder, BUILD_TIMEOUT_S, recipe.setup)
         binary = f"{folder}/{recipe.binary}"
-        depot.must(f"mkdir -p {quote(binary.rpartition('/')[0])}", "prepare a build folder")
-        sources = str(self._program.folder) if self._is_in_place(recipe) else depot.send_tree(self._files)
+        file_cache.must(f"mkdir -p {quote(binary.rpartition('/')[0])}", "prepare a build folder")
+        sources = str(self._program.folder) if self._is_in_place(recipe) else file_cache.send_tree(self._files)
         return Job([*recipe.words, "-o", binary], sources, BUILD_TIMEOUT_S, recipe.setup)
 
     def _binary_size(self, recipe: Recipe, folder: str, run: Run) -> int:

@@ -31,15 +31,16 @@ def build_tool(sources: Path, compiler: Env, link: Link, host: Link, *, loads_li
     flags = ["-std=gnu11", "-O2", *_link_flags(compiler, link, loads_libraries)]
     key = hash_of({name: hash_file(path) for name, path in files.items()}, flags, compiler.fingerprint)
     name = f"tools/{sources.name}-{key}"
-    tool = f"{link.depot.root}/{name}"
-    if link.depot.has(tool):
+    tool = f"{link.file_cache.root}/{name}"
+    if link.file_cache.has(tool):
         return tool
     builder = builder_for(compiler, link, host)
-    built = f"{builder.depot.root}/{name}"
-    if not builder.depot.has(built):
+    built = f"{builder.file_cache.root}/{name}"
+    if not builder.file_cache.has(built):
         partial = quote(f"{built}.{secrets.token_hex(4)}")
-        builder.depot.must(
-            f"mkdir -p {quote(builder.depot.root)}/tools && cd {quote(builder.depot.send_tree(files))} || exit\n"
+        builder.file_cache.must(
+            f"mkdir -p {quote(builder.file_cache.root)}/tools && "
+            f"cd {quote(builder.file_cache.send_tree(files))} || exit\n"
             f'{shell_text([compiler])}"$CC" *.c {join(flags)} -o {partial} && mv {partial} {quote(built)}',
             f"build ckflow's {sources.name} with {compiler.name}",
             BUILD_TIMEOUT_S,
@@ -47,7 +48,7 @@ def build_tool(sources: Path, compiler: Env, link: Link, host: Link, *, loads_li
     if built != tool or (not link.transport.is_local and builder is not link):
         partial = f"{tool}.{secrets.token_hex(4)}"
         link.transport.put(Path(built), partial)
-        link.depot.must(f"chmod 755 {quote(partial)} && mv {quote(partial)} {quote(tool)}", f"send {sources.name}")
+        link.file_cache.must(f"chmod 755 {quote(partial)} && mv {quote(partial)} {quote(tool)}", f"send {sources.name}")
     return tool
 
 

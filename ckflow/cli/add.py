@@ -53,7 +53,7 @@ def target(name: str, launcher: str, as_root: str, yes: bool, **fields: Any) -> 
     """Connect to a board, say what it has, and remember it."""
     from ckflow.cli.output import print_tables
     from ckflow.deps.registry import Registry
-    from ckflow.measure.machine import open_resolver
+    from ckflow.measure.locked_target import open_resolver
     from ckflow.measure.survey import describe_target
     from ckflow.model.errors import InputError
     from ckflow.model.target import Target, save_target, split_words, target_file

@@ -26,12 +26,12 @@ def compare(
     """
     from ckflow.analysis import comparison
     from ckflow.analysis.metric_choice import MetricChoice
-    from ckflow.experiment.sides import find_side
+    from ckflow.experiment.selections import find_selection
     from ckflow.model.workspace import Workspace
     from ckflow.store.experiments import Store
 
     store = Store(Workspace.find())
-    before, after = (find_side(store, text, experiment, where) for text in (a, b))
+    before, after = (find_selection(store, text, experiment, where) for text in (a, b))
     result = comparison.compare(before, after, MetricChoice(**chosen))
     judging.print_comparison(result, form)
     judging.check_gate(result, allowed)

@@ -16,7 +16,7 @@ def detect(tags: str, paths: tuple[str, ...], target: str, yes: bool, form: str)
     """
     from ckflow.cli.output import print_table
     from ckflow.deps.survey import survey
-    from ckflow.measure.machine import open_resolver
+    from ckflow.measure.locked_target import open_resolver
     from ckflow.model.target import find_target
     from ckflow.model.workspace import Workspace
     from ckflow.report.listings import envs_table

@@ -21,7 +21,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 def import_points(paths: tuple[Path, ...], experiment: str | None, form: str) -> int:
     """Add points from ckflow, CK, hyperfine or the Arm Compute Library. Nothing in them is run."""
     from ckflow.cli.output import print_tables
-    from ckflow.importing.merging import import_path
+    from ckflow.formats.merging import import_path
     from ckflow.model.workspace import Workspace
     from ckflow.report.platform import platform_tables
     from ckflow.report.table import Table

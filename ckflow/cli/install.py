@@ -14,7 +14,7 @@ def install(name: str, settings: tuple[str, ...], yes: bool, form: str) -> None:
 
     from ckflow.cli.output import print_table
     from ckflow.deps.package import find_package
-    from ckflow.measure.machine import open_resolver
+    from ckflow.measure.locked_target import open_resolver
     from ckflow.model.choices import find_choice, read_settings
     from ckflow.model.target import Target
     from ckflow.model.workspace import Workspace

@@ -32,11 +32,11 @@ def replay(
     **chosen: tuple[str, ...],
 ) -> int:
     """Measure a stored point again, list what has changed, and give a verdict."""
-    from ckflow.analysis.comparison import Side, compare
+    from ckflow.analysis.comparison import Selection, compare
     from ckflow.analysis.metric_choice import MetricChoice
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import exit_code, print_points
-    from ckflow.experiment.crew import Spread
+    from ckflow.experiment.crew import DispatchOptions
     from ckflow.experiment.replaying import replay_request
     from ckflow.experiment.running import run_sweep
     from ckflow.experiment.sweep import make_sweep
@@ -55,13 +55,13 @@ def replay(
         request = dataclasses.replace(request, device=device, deps=deps)
     sweep = make_sweep(workspace, request)
     with Store(workspace).writing(experiment, f"replay-{old.uid[:8]}") as stored:
-        (new,) = run_sweep(workspace, sweep, sweep.configs(), stored, "all", Spread(options.consent(yes)))
+        (new,) = run_sweep(workspace, sweep, sweep.configs(), stored, "all", DispatchOptions(options.consent(yes)))
     if not old.characteristics and not new.characteristics:
         print_points(Rows([old, new]), form, "It failed again")
         return 1
     result = compare(
-        Side(f"the stored point {old.uid[:8]}", Rows([old]), is_point=True),
-        Side(f"its replay {new.uid[:8]}", Rows([new]), is_point=True),
+        Selection(f"the stored point {old.uid[:8]}", Rows([old]), is_point=True),
+        Selection(f"its replay {new.uid[:8]}", Rows([new]), is_point=True),
         MetricChoice(**chosen),
     )
     judging.print_comparison(result, form)

@@ -41,9 +41,9 @@ def run(
     """Measure a program over its choices, and store the points."""
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import exit_code, print_points, print_table
-    from ckflow.experiment.crew import Spread
+    from ckflow.experiment.crew import DispatchOptions
     from ckflow.experiment.dry_run import check_sweep
-    from ckflow.experiment.ledger import Redo
+    from ckflow.experiment.resume_index import Redo
     from ckflow.experiment.running import run_sweep
     from ckflow.experiment.sweep import make_sweep
     from ckflow.model.files import check_name
@@ -64,7 +64,12 @@ def run(
     with Store(workspace).writing(experiment, sweep.name, sweep.columns) as stored:
         redo: Redo = "all" if again else "failed" if retry_failed else "nothing"
         points = run_sweep(
-            workspace, sweep, configs, stored, redo, Spread(options.consent(yes), split, unlike, scheduler, tls)
+            workspace,
+            sweep,
+            configs,
+            stored,
+            redo,
+            DispatchOptions(options.consent(yes), split, unlike, scheduler, tls),
         )
     print_points(Rows(points), form, stored.name, usual=sweep.columns)
     return exit_code(points)

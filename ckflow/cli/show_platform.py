@@ -16,7 +16,7 @@ def platform(target: str, sysroot: Path | None, form: str) -> None:
     from ckflow.board.features import read_features
     from ckflow.board.snapshot import take_snapshot
     from ckflow.cli.output import print_tables
-    from ckflow.measure.machine import open_resolver
+    from ckflow.measure.locked_target import open_resolver
     from ckflow.measure.survey import describe_target
     from ckflow.model.errors import InputError
     from ckflow.model.target import find_target

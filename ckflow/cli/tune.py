@@ -50,7 +50,7 @@ def tune(
     from ckflow.cli.output import print_points, print_tables
     from ckflow.cli.verdicts import verdict_tables
     from ckflow.experiment import tuning
-    from ckflow.experiment.crew import Spread
+    from ckflow.experiment.crew import DispatchOptions
     from ckflow.experiment.searching import Tuning
     from ckflow.experiment.sweep import make_sweep
     from ckflow.model.errors import CkflowError
@@ -61,7 +61,7 @@ def tune(
     sweep = make_sweep(workspace, options.make_request(**given))
     how = Tuning(stated_objectives(minimize, maximize), strategy, seed, **budget)
     with Store(workspace).writing(experiment, f"tune-{sweep.name}") as stored:
-        results = tuning.tune(workspace, sweep, how, stored, Spread(options.consent(yes), split, unlike))
+        results = tuning.tune(workspace, sweep, how, stored, DispatchOptions(options.consent(yes), split, unlike))
     tables = verdict_tables(results, stored.name)
     if form in ("json", "csv"):
         print_points(Rows(stored.points()), form)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from shlex import quote
 
 from ckflow.analysis.rows import Rows, figure
-from ckflow.experiment.searching import Verdict
+from ckflow.experiment.searching import TuneResult
 from ckflow.experiment.tuning import Tuned
 from ckflow.model.values import describe
 from ckflow.report.comparison import ratio_text
@@ -53,7 +53,7 @@ def _winners_table(result: Tuned) -> Table:
     return Table(columns, title, notes + ["Later runs use these winners, unless given --no-tuned."] * result.is_kept)
 
 
-def _settings(verdict: Verdict) -> str:
+def _settings(verdict: TuneResult) -> str:
     if not verdict.winner:
         return "none worked"
     axes = verdict.problem.space.axes
@@ -62,5 +62,5 @@ def _settings(verdict: Verdict) -> str:
     return f"the default{': ' * bool(chosen)}{chosen}" if verdict.winner is verdict.default else chosen or "tuned parts"
 
 
-def _gain(verdict: Verdict) -> str:
+def _gain(verdict: TuneResult) -> str:
     return "" if not verdict.gain or verdict.winner is verdict.default else ratio_text(verdict.gain)

@@ -39,7 +39,7 @@ class Search:
         """Store a small generated file, alone in a folder on the target, and give its path."""
         with tempfile.NamedTemporaryFile() as file:
             Path(file.name).write_bytes(os.fsencode(content))
-            return f"{self.link.depot.send_tree({name: Path(file.name)})}/{name}"
+            return f"{self.link.file_cache.send_tree({name: Path(file.name)})}/{name}"
 
     def folders(self) -> Iterator[tuple[Path, list[str], list[str]]]:
         """Walk the host paths a few levels down, as os.walk does: emptying the sub-folders prunes them."""

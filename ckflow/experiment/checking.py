@@ -16,7 +16,7 @@ from ckflow.deps.package import read_package
 from ckflow.deps.registry import stamp
 from ckflow.deps.resolver import Resolver
 from ckflow.experiment.sweep import Request, make_sweep
-from ckflow.measure.machine import open_resolver
+from ckflow.measure.locked_target import open_resolver
 from ckflow.model.errors import CkflowError
 from ckflow.model.notices import count
 from ckflow.model.program import read_program
@@ -24,7 +24,7 @@ from ckflow.model.target import LOCAL, Target, find_targets, read_target
 from ckflow.model.workspace import Workspace
 from ckflow.opencl import execution
 from ckflow.opencl.probing import Prober
-from ckflow.opencl.selection import offers
+from ckflow.opencl.selection import available_devices
 from ckflow.store.experiments import Store
 from ckflow.store.points import read_point
 
@@ -104,9 +104,9 @@ def _envs(resolver: Resolver, target: Target, compiler: Env) -> Iterator[Finding
             fix = f"Run: {again}, or: ckflow remove env {quote(env.name)}"
             yield Finding(f"env {env.name}", f"its files changed or vanished: {env.path}", fix)
             continue
-        for offer in offers([env]):
+        for available in available_devices([env]):
             runner = build_tool(execution.SOURCES, compiler, resolver.link, resolver.host, loads_libraries=True)
-            fault = Prober(resolver.link, runner, env.path, shell_text([env])).fault(offer.device)
+            fault = Prober(resolver.link, runner, env.path, shell_text([env])).fault(available.device)
             fix = f"Mend the driver, then run: ckflow detect opencl -t {quote(target.name)}"
-            what = f"device {offer.device.name}"
+            what = f"device {available.device.name}"
             yield Finding(what, fault.message, fix) if fault else Finding(what, "builds and runs a kernel")

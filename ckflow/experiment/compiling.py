@@ -4,8 +4,8 @@ from typing import Any
 
 from ckflow.deps.resolver import Consent
 from ckflow.experiment.sweep import Sweep
-from ckflow.measure.bench import Bench, Setup
-from ckflow.measure.machine import open_machine
+from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
+from ckflow.measure.locked_target import lock_target
 from ckflow.model.errors import BuildFailed
 from ckflow.model.notices import log
 from ckflow.model.target import find_targets
@@ -16,23 +16,23 @@ def compile_sweep(workspace: Workspace, sweep: Sweep, consent: Consent) -> list[
     """A row for each distinct build."""
     configs, rows = sweep.configs(), []
     for target in find_targets(workspace, sweep.targets):
-        with open_machine(workspace, target, consent) as machine:
-            bench = Bench(sweep.program, machine, sweep.device, sweep.deps)
-            setups = [bench.setup(config, sweep.method) for config in configs]
-            distinct = {setup.recipe and setup.recipe.key: setup for setup in setups}
-            rows += [{"target": machine.name, **_build(bench, setup)} for setup in distinct.values()]
+        with lock_target(workspace, target, consent) as locked:
+            bound = BoundProgram(sweep.program, locked, sweep.device, sweep.deps)
+            resolved_configs = [bound.resolve(config, sweep.method) for config in configs]
+            distinct = {resolved.recipe and resolved.recipe.key: resolved for resolved in resolved_configs}
+            rows += [{"target": locked.name, **_build(bound, resolved)} for resolved in distinct.values()]
     return rows
 
 
-def _build(bench: Bench, setup: Setup) -> dict[str, Any]:
-    if not setup.recipe:
-        if setup.setting.offer and bench.program.hooks:
-            log.info("the runner is built; the driver compiles %s's kernels when they run", bench.program.name)
-            return {"status": "built", "binary": bench.machine.runner}
+def _build(bound: BoundProgram, resolved: ResolvedConfig) -> dict[str, Any]:
+    if not resolved.recipe:
+        if resolved.setting.available and bound.program.hooks:
+            log.info("the runner is built; the driver compiles %s's kernels when they run", bound.program.name)
+            return {"status": "built", "binary": bound.locked.runner}
         return {"status": "nothing to build"}
-    row = {"flags": " ".join(setup.recipe.flags)}
+    row = {"flags": " ".join(resolved.recipe.flags)}
     try:
-        built = bench.build(setup)
+        built = bound.build(resolved)
     except BuildFailed as failure:
         log.warning("%s\n%s", failure.message, failure.log.rstrip())
         return {**row, "status": failure.status}

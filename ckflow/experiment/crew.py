@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from ckflow.analysis.differences import differences
 from ckflow.deps.resolver import Consent, refuse
 from ckflow.experiment.sweep import Sweep
-from ckflow.farm.dispatch import Farm, Member
-from ckflow.farm.stations import LocalStation, Subject
-from ckflow.measure.bench import public_folder
+from ckflow.farm.dispatch import Farm, TargetSlot
+from ckflow.farm.sessions import LocalSession, ProgramSpec
+from ckflow.measure.bound_program import public_folder
 from ckflow.model.errors import InputError
 from ckflow.model.notices import count, log
 from ckflow.model.target import Target, find_targets
@@ -22,7 +22,7 @@ MUSTER_S = 20
 
 
 @dataclass(frozen=True)
-class Spread:
+class DispatchOptions:
     """How work is spread over the targets."""
 
     consent: Consent = refuse
@@ -33,44 +33,44 @@ class Spread:
     tls: Mapping[str, str | None] = field(default_factory=dict)
 
 
-def subject_of(sweep: Sweep) -> Subject:
-    return Subject(sweep.program, sweep.device, sweep.deps)
+def subject_of(sweep: Sweep) -> ProgramSpec:
+    return ProgramSpec(sweep.program, sweep.device, sweep.deps)
 
 
-def local_members(workspace: Workspace, sweep: Sweep, consent: Consent) -> list[Member]:
+def local_members(workspace: Workspace, sweep: Sweep, consent: Consent) -> list[TargetSlot]:
     targets = find_targets(workspace, sweep.targets)
-    return [Member(LocalStation(workspace, one, subject_of(sweep), consent), one.patience) for one in targets]
+    return [TargetSlot(LocalSession(workspace, one, subject_of(sweep), consent), one.patience) for one in targets]
 
 
 @contextlib.contextmanager
 def members_for(
-    workspace: Workspace, sweep: Sweep, configs: Sequence[Config], spread: Spread
-) -> Iterator[list[Member]]:
+    workspace: Workspace, sweep: Sweep, configs: Sequence[Config], spread: DispatchOptions
+) -> Iterator[list[TargetSlot]]:
     if not spread.scheduler:
         yield local_members(workspace, sweep, spread.consent)
         return
-    from ckflow.farm import cluster, parcels, remote  # Dask is optional
+    from ckflow.farm import bundle, cluster, remote  # Dask is optional
 
     with contextlib.closing(cluster.connect(spread.scheduler, spread.tls)) as client:
         names = remote.offered_targets(client, sweep.targets)
-        packed = parcels.pack(workspace, subject_of(sweep), configs, spread.consent)
+        packed = bundle.pack(workspace, subject_of(sweep), configs, spread.consent)
         folder = public_folder(sweep.program.folder)
-        yield [Member(remote.RemoteStation(client, name, *packed, folder), Target().patience) for name in names]
+        yield [TargetSlot(remote.RemoteSession(client, name, *packed, folder), Target().patience) for name in names]
 
 
-def muster(farm: Farm, unlike: bool) -> list[Member]:
+def wait_for_targets(farm: Farm, unlike: bool) -> list[TargetSlot]:
     """Wait for the boards that will share the work, and admit them. At least one has opened."""
     deadline = time.monotonic() + MUSTER_S
 
     def is_pending() -> bool:
         states = {member.state for member in farm.members}
-        if any(member.outlook for member in farm.members):
+        if any(member.preview for member in farm.members):
             return farm.has_news or ("opening" in states and time.monotonic() < deadline)
         return farm.has_news or states != {"gone"}
 
     for _ in farm.events(is_pending):
         pass
-    if not (ready := [member for member in farm.members if member.outlook]):
+    if not (ready := [member for member in farm.members if member.preview]):
         raise next(member.error for member in farm.members if member.error)
     for member in ready:
         if not unlike and (reason := unlikeness(ready[0], member)):
@@ -80,8 +80,8 @@ def muster(farm: Farm, unlike: bool) -> list[Member]:
     return ready
 
 
-def admit_latecomer(farm: Farm, first: Member, member: Member, unlike: bool) -> None:
-    if member.outlook and not member.is_admitted and member.state != "gone":
+def admit_latecomer(farm: Farm, first: TargetSlot, member: TargetSlot, unlike: bool) -> None:
+    if member.preview and not member.is_admitted and member.state != "gone":
         if not unlike and (reason := unlikeness(first, member)):
             log.warning("%s It is left out.", reason)
             farm.dismiss(member)
@@ -89,20 +89,20 @@ def admit_latecomer(farm: Farm, first: Member, member: Member, unlike: bool) -> 
             farm.admit(member)
 
 
-def unlikeness(first: Member, other: Member) -> str:
+def unlikeness(first: TargetSlot, other: TargetSlot) -> str:
     """Boards are alike when a point would have the same identity on both."""
-    assert first.outlook and other.outlook
-    if first.outlook.identities == other.outlook.identities:
+    assert first.preview and other.preview
+    if first.preview.identities == other.preview.identities:
         return ""
-    found = differences([(first.outlook.blank, other.outlook.blank)])
+    found = differences([(first.preview.blank, other.preview.blank)])
     listed = "; ".join(f"{key} is {a[0]} and {b[0]}" for key, (a, b) in found.items() if key != "target")
     reason = listed or "their clock limits, launchers or dependencies differ"
-    return f"{first.station.name} and {other.station.name} are not alike: {reason}."
+    return f"{first.session.name} and {other.session.name} are not alike: {reason}."
 
 
-def log_summary(members: Sequence[Member]) -> None:
+def log_summary(members: Sequence[TargetSlot]) -> None:
     for member in members if len(members) > 1 else []:
         done = [f"{times} {status}" for status, times in member.tally.items() if status != "lost"]
         lost = [f"lost {count(member.tally['lost'], 'time')}"] * bool(member.tally["lost"])
-        fate = [member.error.message] if member.error else ["never answered"] * (not member.outlook)
-        log.info("%s: %s", member.station.name, "; ".join([", ".join(done) or "no points", *lost, *fate]))
+        fate = [member.error.message] if member.error else ["never answered"] * (not member.preview)
+        log.info("%s: %s", member.session.name, "; ".join([", ".join(done) or "no points", *lost, *fate]))

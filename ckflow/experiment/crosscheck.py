@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from ckflow.analysis.ratio import ALPHA, shift_between
 from ckflow.farm.dispatch import Farm, Task
-from ckflow.farm.stations import Order
+from ckflow.farm.sessions import PointRequest
 from ckflow.measure.schedules import one_by_one
 from ckflow.model.notices import log
 from ckflow.model.point import Point
@@ -24,14 +24,14 @@ class CrossCheck:
         self._groups: list[list[Point]] = []
         self._tasks: dict[Task, list[Point]] = {}
 
-    def offer(self, order: Order, point: Point) -> None:
+    def offer(self, order: PointRequest, point: Point) -> None:
         """Only what has worked once is repeated: a configuration that takes a board down must not reach them all."""
         if point.status != "ok" or len(self._groups) >= self._wanted:
             return
         self._groups.append([point])
         for member in self._farm.members:
-            if member.station.name != point.target and member.is_admitted and member.state in ("idle", "busy"):
-                task = Task([order], one_by_one, member.station.name, is_optional=True)
+            if member.session.name != point.target and member.is_admitted and member.state in ("idle", "busy"):
+                task = Task([order], one_by_one, member.session.name, is_optional=True)
                 self._tasks[task] = self._groups[-1]
                 self._farm.submit(task)
 

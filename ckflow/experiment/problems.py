@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ckflow.analysis.objectives import Objective
 from ckflow.experiment.sweep import Axes, Sweep
-from ckflow.measure.bench import Bench
+from ckflow.measure.bound_program import BoundProgram
 from ckflow.measure.metrics import BUILT_IN
 from ckflow.model.choices import CONDITIONS
 from ckflow.model.errors import InputError, did_you_mean
@@ -54,11 +54,11 @@ def split_case(sweep: Sweep, case: Axes, *, conditions_are_fixed: bool) -> tuple
     return fixed, {name: values for name, values in case.items() if not is_fixed[name]}
 
 
-def problems_of(sweep: Sweep, bench: Bench) -> list[Problem]:
-    is_own = bench.has_hook("search_space")
+def problems_of(sweep: Sweep, bound: BoundProgram) -> list[Problem]:
+    is_own = bound.has_hook("search_space")
     split = [split_case(sweep, case, conditions_are_fixed=is_own) for case in sweep.cases]
     problems = [
-        (_own_problem if is_own else _plain_problem)(sweep, bench, fixed, given)
+        (_own_problem if is_own else _plain_problem)(sweep, bound, fixed, given)
         for each, given in split
         for fixed in each
     ]
@@ -72,7 +72,7 @@ def problems_of(sweep: Sweep, bench: Bench) -> list[Problem]:
     return problems
 
 
-def _plain_problem(sweep: Sweep, _bench: Bench, fixed: dict[str, Scalar], given: Axes) -> Problem:
+def _plain_problem(sweep: Sweep, _bound: BoundProgram, fixed: dict[str, Scalar], given: Axes) -> Problem:
     defaults = sweep.program.defaults()
     listed = {
         name: choice.values or [defaults[name]] for name, choice in sweep.program.choices.items() if name in defaults
@@ -85,11 +85,11 @@ def _plain_problem(sweep: Sweep, _bench: Bench, fixed: dict[str, Scalar], given:
     return Problem(fixed, space, fixed | start if space.admit(start) else None)
 
 
-def _own_problem(sweep: Sweep, bench: Bench, fixed: dict[str, Scalar], given: Axes) -> Problem:
+def _own_problem(sweep: Sweep, bound: BoundProgram, fixed: dict[str, Scalar], given: Axes) -> Problem:
     """The program's hook knows which values suit the device. Values given with -s replace its own."""
     default = sweep.program.defaults() | fixed
-    setting = bench.setup(default, sweep.method).setting
-    own: Space = bench.call_hook("search_space", setting)
+    setting = bound.resolve(default, sweep.method).setting
+    own: Space = bound.call_hook("search_space", setting)
     fixed = {name: value for name, value in setting.choices.items() if name in fixed or name in CONDITIONS}
 
     def admit(settings: Config) -> Config | None:

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from ckflow.experiment.ledger import Ledger
-from ckflow.farm.stations import Order, Outlook, Station
+from ckflow.experiment.resume_index import ResumeIndex
+from ckflow.farm.sessions import PointRequest, Preview, TargetSession
 from ckflow.model.notices import count, log
 from ckflow.model.point import Point
 from ckflow.model.reads import name_some, reads_of
@@ -14,29 +14,29 @@ _MOST_EXPLAINED = 50
 
 
 def standing_points(
-    ledger: Ledger,
-    boards: Sequence[tuple[Station, Outlook]],
-    orders: dict[int, Order],
+    index: ResumeIndex,
+    boards: Sequence[tuple[TargetSession, Preview]],
+    orders: dict[int, PointRequest],
     targets: Collection[str],
     default_timeout_s: float,
 ) -> dict[int, Point]:
     """For each order, by its number in the outlooks, the stored point that makes measuring it needless."""
-    questions: dict[Station, list[tuple[int, Point]]] = defaultdict(list)
+    questions: dict[TargetSession, list[tuple[int, Point]]] = defaultdict(list)
     explained = 0
     for number, (_, method) in orders.items():
-        identities = {outlook.identities[number] for _, outlook in boards}
-        candidates = ledger.candidates(identities, targets, method.timeout or default_timeout_s)
+        identities = {preview.identities[number] for _, preview in boards}
+        candidates = index.candidates(identities, targets, method.timeout or default_timeout_s)
         if not candidates and explained < _MOST_EXPLAINED:
-            candidates = ledger.with_other_identity(boards[0][1].choices[number], method, identities, targets)
+            candidates = index.with_other_identity(boards[0][1].choices[number], method, identities, targets)
             explained += len(candidates)
         for point in candidates:
-            able = [station for station, outlook in boards if outlook.identities[number] == point.identity]
-            own = [station for station, _ in boards if station.name == point.target]
+            able = [session for session, preview in boards if preview.identities[number] == point.identity]
+            own = [session for session, _ in boards if session.name == point.target]
             questions[[*own, *able, boards[0][0]][0]].append((number, point))
     standing: dict[int, Point] = {}
     changes: dict[int, list[str]] = {}
-    for station, asked in questions.items():
-        answers = station.changes([(orders[number], point) for number, point in asked])
+    for session, asked in questions.items():
+        answers = session.changes([(orders[number], point) for number, point in asked])
         for (number, point), changed in zip(asked, answers, strict=True):
             if changed:
                 changes.setdefault(number, changed)

@@ -5,14 +5,14 @@ import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 
-from ckflow.experiment.crew import Spread, admit_latecomer, log_summary, members_for, muster
+from ckflow.experiment.crew import DispatchOptions, admit_latecomer, log_summary, members_for, wait_for_targets
 from ckflow.experiment.crosscheck import CrossCheck
-from ckflow.experiment.ledger import Ledger, Redo
 from ckflow.experiment.progress import Progress
+from ckflow.experiment.resume_index import Redo, ResumeIndex
 from ckflow.experiment.resuming import standing_points
 from ckflow.experiment.sweep import Sweep
-from ckflow.farm.dispatch import Event, Farm, Member, Task
-from ckflow.farm.stations import Outlook
+from ckflow.farm.dispatch import Event, Farm, TargetSlot, Task
+from ckflow.farm.sessions import Preview
 from ckflow.measure.schedules import Interleaved, one_by_one
 from ckflow.model.choices import CONDITIONS
 from ckflow.model.errors import LinkError
@@ -33,7 +33,12 @@ def varying(configs: Sequence[Config]) -> list[str]:
 
 
 def run_sweep(
-    workspace: Workspace, sweep: Sweep, configs: Sequence[Config], experiment: Experiment, redo: Redo, spread: Spread
+    workspace: Workspace,
+    sweep: Sweep,
+    configs: Sequence[Config],
+    experiment: Experiment,
+    redo: Redo,
+    spread: DispatchOptions,
 ) -> list[Point]:
     """The sweep's points, both those measured now and those that the experiment already held."""
     if not configs:
@@ -43,14 +48,14 @@ def run_sweep(
         shown = _representative(sweep, configs) if is_shared and not spread.unlike else configs
         farm = Farm(members, [(config, sweep.method) for config in shown], shared=is_shared)
         with farm, Progress(varying(configs), len(members)) as progress:
-            run = _Run(farm, sweep, configs, Ledger(experiment, redo), progress)
+            run = _Run(farm, sweep, configs, ResumeIndex(experiment, redo), progress)
             if is_shared:
                 run.share(spread.unlike)
             else:
                 run.repeat_on_each()
     log_summary(members)
 
-    if not is_shared and (errors := [one.error for one in members if one.error and not one.outlook]):
+    if not is_shared and (errors := [one.error for one in members if one.error and not one.preview]):
         raise errors[0]
     return [point for _, point in sorted(run.points.items())]
 
@@ -63,15 +68,17 @@ def _representative(sweep: Sweep, configs: Sequence[Config]) -> list[Config]:
 
 
 class _Run:
-    def __init__(self, farm: Farm, sweep: Sweep, configs: Sequence[Config], ledger: Ledger, progress: Progress) -> None:
-        self._farm, self._sweep, self._configs, self._ledger, self._progress = farm, sweep, configs, ledger, progress
+    def __init__(
+        self, farm: Farm, sweep: Sweep, configs: Sequence[Config], index: ResumeIndex, progress: Progress
+    ) -> None:
+        self._farm, self._sweep, self._configs, self._index, self._progress = farm, sweep, configs, index, progress
         #: By the number of the board, or 0 if the boards share, and then of the configuration.
         self.points: dict[tuple[int, int], Point] = {}
         self._places: dict[Task, tuple[int, Sequence[int]]] = {}
         self._left: Counter[str] = Counter()
         #: For all the configurations, where like boards foresaw only a few.
-        self._common: Outlook | None = None
-        farm.on_start = lambda member, task: progress.doing(member.station.name, task.orders[0][0])
+        self._common: Preview | None = None
+        farm.on_start = lambda member, task: progress.doing(member.session.name, task.orders[0][0])
 
     def repeat_on_each(self) -> None:
         """Each board starts when it is ours and is given back when it is done, so two may share a lock."""
@@ -79,29 +86,29 @@ class _Run:
         for event in filter(None, farm.events(lambda: unplanned or farm.unfinished)):
             member = event.member
             assert member
-            name = member.station.name
+            name = member.session.name
             if event.task:
                 self._store(event, member, [name])
-            elif member in unplanned and (member.outlook or member.state == "gone"):
+            elif member in unplanned and (member.preview or member.state == "gone"):
                 unplanned.remove(member)
-                if member.outlook:
+                if member.preview:
                     self._progress.expect(name, self._plan([member], farm.members.index(member), [name], name))
             if member not in unplanned and not self._left[name]:
                 farm.dismiss(member)
 
     def share(self, unlike: bool) -> None:
-        farm, names = self._farm, [member.station.name for member in self._farm.members]
-        ready = muster(farm, unlike)
+        farm, names = self._farm, [member.session.name for member in self._farm.members]
+        ready = wait_for_targets(farm, unlike)
         for name in names:
             self._progress.expect(name, None)
         self._common = None if unlike else self._foresee_all(ready)
         missing = self._plan(ready, 0, names)
         self._progress.expect(_ALL, missing)
-        checks = CrossCheck(farm, self._ledger.experiment, missing)
+        checks = CrossCheck(farm, self._index.experiment, missing)
         for event in filter(None, farm.events(lambda: farm.unfinished)):
             if event.member and not event.task:
                 admit_latecomer(farm, ready[0], event.member, unlike)
-                self._progress.doing(event.member.station.name, {"state": event.member.state}, whole=True)
+                self._progress.doing(event.member.session.name, {"state": event.member.state}, whole=True)
             elif event.task and not checks.take(event.task, event.points):
                 self._store(event, event.member or ready[0], names)
                 self._progress.advance(_ALL, len(event.task.orders))
@@ -109,29 +116,29 @@ class _Run:
                     checks.offer(order, point)
         checks.report()
 
-    def _foresee_all(self, members: Sequence[Member]) -> Outlook:
+    def _foresee_all(self, members: Sequence[TargetSlot]) -> Preview:
         orders = [(config, self._sweep.method) for config in self._configs]
         for member in members[:-1]:
             with contextlib.suppress(LinkError):
-                return member.station.foresee(orders)
-        return members[-1].station.foresee(orders)
+                return member.session.preview(orders)
+        return members[-1].session.preview(orders)
 
-    def _plan(self, members: Sequence[Member], row: int, names: Sequence[str], board: str = "") -> int:
+    def _plan(self, members: Sequence[TargetSlot], row: int, names: Sequence[str], board: str = "") -> int:
         """Submit what the experiment lacks, and give the number of points."""
         # Read only now that the board is ours: whoever had it before may have measured some of these.
-        self._ledger.refresh()
+        self._index.refresh()
         sweep = self._sweep
-        boards = [(one.station, self._common or one.outlook) for one in members if one.outlook]
+        boards = [(one.session, self._common or one.preview) for one in members if one.preview]
         numbers = sorted({key: number for number, key in enumerate(boards[0][1].identities)}.values())
         wanted = {number: (self._configs[number], sweep.method) for number in numbers}
-        standing = standing_points(self._ledger, boards, wanted, names, sweep.program.timeout)
+        standing = standing_points(self._index, boards, wanted, names, sweep.program.timeout)
         self.points |= {(row, number): point for number, point in standing.items()}
         held, missing = list(standing.values()), [number for number in numbers if number not in standing]
         if held:
             failed = sum(point.status != "ok" for point in held)
             log.info(
                 "%s already has %d of these %s%s; measuring %d. --again measures all.",
-                self._ledger.experiment.name, len(held), count(len(held) + len(missing), "point"),
+                self._index.experiment.name, len(held), count(len(held) + len(missing), "point"),
                 f" ({failed} failed: --retry-failed tries those again)" * bool(failed), len(missing),
             )  # fmt: skip
         size = min(IN_TURN, -(-len(missing) // len(members))) if sweep.method.interleave and missing else 1
@@ -147,15 +154,15 @@ class _Run:
 
     def _save(self, points: Sequence[Point], names: Sequence[str]) -> None:
         for point in points:
-            self._ledger.record(point, names)
+            self._index.record(point, names)
 
-    def _store(self, event: Event, member: Member, names: Sequence[str]) -> None:
-        assert event.task and member.outlook
+    def _store(self, event: Event, member: TargetSlot, names: Sequence[str]) -> None:
+        assert event.task and member.preview
         row, numbers = self._places.pop(event.task)
         self._left[event.task.board] -= 1
-        outlook = dataclasses.replace(self._common or member.outlook, blank=member.outlook.blank)
-        for number, point in zip(numbers, event.points or map(outlook.lost, numbers), strict=True):
+        preview = dataclasses.replace(self._common or member.preview, blank=member.preview.blank)
+        for number, point in zip(numbers, event.points or map(preview.lost, numbers), strict=True):
             self.points[row, number] = point
-            self._ledger.record(point, names)
+            self._index.record(point, names)
             member.tally[point.status] += 1
             self._progress.finished(point)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from ckflow.analysis.objectives import Objective, costs_of, pareto_front
 from ckflow.analysis.ratio import ALPHA, Ratio, ratio_between, shift_between
+from ckflow.experiment.candidates import CandidateEvaluator
 from ckflow.experiment.problems import Problem
-from ckflow.experiment.trials import Trials
 from ckflow.model.errors import InputError
 from ckflow.model.point import Point
 from ckflow.model.values import Config, describe
@@ -31,7 +31,7 @@ class Tuning:
 
 
 @dataclass
-class Verdict:
+class TuneResult:
     problem: Problem
     trials: int
     #: From the contest. The winner is the default unless another is surely better.
@@ -41,7 +41,9 @@ class Verdict:
     front: list[Point] = field(default_factory=list)
 
 
-def search(trials: Trials, problem: Problem, tuning: Tuning, seconds: float, incumbent: Config | None) -> Verdict:
+def search(
+    trials: CandidateEvaluator, problem: Problem, tuning: Tuning, seconds: float, incumbent: Config | None
+) -> TuneResult:
     """`incumbent` is an earlier winner's settings, which get a place in the contest."""
     deadline, objectives = time.monotonic() + seconds, tuning.objectives
     strategy = make_strategy(tuning.strategy, problem.space, tuning.seed)
@@ -93,12 +95,12 @@ def contest(
     entrants: Sequence[Config],
     objectives: Sequence[Objective],
     trials: int,
-) -> Verdict:
+) -> TuneResult:
     everyone = {key_of(config): config for config in [*([problem.default] if problem.default else []), *entrants]}
     points = measure([*everyone.values()]) if everyone else []
     default = points[0] if problem.default and costs_of(points[0], objectives) else None
     front = pareto_front(points, objectives)
-    verdict = Verdict(problem, trials, front[0] if front else None, default, front=front)
+    verdict = TuneResult(problem, trials, front[0] if front else None, default, front=front)
     if verdict.winner and default and verdict.winner is not default and len(objectives) == 1:
         verdict.gain = gain_over(default, verdict.winner, objectives[0], len(points) - 1)
         if not _is_worth_it(default, verdict.winner, objectives[0], len(points) - 1):

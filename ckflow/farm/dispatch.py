@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ckflow.farm.stations import Order, Outlook, Save, Station
+from ckflow.farm.sessions import PointRequest, Preview, Save, TargetSession
 from ckflow.measure.schedules import Schedule
 from ckflow.model.errors import CkflowError, InputError, LinkError
 from ckflow.model.notices import log
@@ -21,7 +21,7 @@ LONGEST_PAUSE_S = 5
 
 @dataclass(eq=False)
 class Task:
-    orders: Sequence[Order]
+    orders: Sequence[PointRequest]
     schedule: Schedule
     #: The board that must take it. By default any that has been admitted.
     board: str = ""
@@ -34,12 +34,12 @@ class Task:
 
 
 @dataclass(eq=False)
-class Member:
-    station: Station
+class TargetSlot:
+    session: TargetSession
     #: How long to wait for it once no other board can do its work.
     patience_s: float
     state: Literal["opening", "idle", "busy", "lost", "gone"] = "opening"
-    outlook: Outlook | None = None
+    preview: Preview | None = None
     is_admitted: bool = False
     own: deque[Task] = field(default_factory=deque)
     #: Points by status, and times lost.
@@ -51,7 +51,7 @@ class Member:
 class Event:
     """A board has opened, has left, or has ended a task. A task without points was given up."""
 
-    member: Member | None
+    member: TargetSlot | None
     task: Task | None = None
     points: Sequence[Point] = ()
 
@@ -59,10 +59,10 @@ class Event:
 class Farm:
     """A thread serves each board. All else, such as storing points, happens in the caller's thread."""
 
-    def __init__(self, members: Sequence[Member], orders: Sequence[Order], *, shared: bool) -> None:
+    def __init__(self, members: Sequence[TargetSlot], orders: Sequence[PointRequest], *, shared: bool) -> None:
         """Each board foresees `orders` when it opens."""
         self.members, self._orders, self._is_shared = members, orders, shared
-        self.on_start: Callable[[Member, Task], None] = lambda _member, _task: None
+        self.on_start: Callable[[TargetSlot, Task], None] = lambda _member, _task: None
         self._waiting: deque[Task] = deque()
         self._events: queue.SimpleQueue[Event | BaseException] = queue.SimpleQueue()
         self._change = threading.Condition()
@@ -80,7 +80,7 @@ class Farm:
             self.dismiss(member)
         for member, state in zip(self.members, states, strict=True):
             if state == "busy":
-                member.station.abort()
+                member.session.abort()
         # One that is waiting for its board holds nothing, and may wait for long.
         deadline = time.monotonic() + 1
         for thread, state in zip(self._threads, states, strict=True):
@@ -92,11 +92,11 @@ class Farm:
             yield
             self._change.notify_all()
 
-    def admit(self, member: Member) -> None:
+    def admit(self, member: TargetSlot) -> None:
         with self._changing():
             member.is_admitted = True
 
-    def dismiss(self, member: Member) -> None:
+    def dismiss(self, member: TargetSlot) -> None:
         """It gives its board back."""
         with self._changing():
             member.state = "gone"
@@ -108,7 +108,7 @@ class Farm:
             self._give_up_orphans()
 
     def _queue_of(self, task: Task) -> deque[Task]:
-        return next((member.own for member in self.members if member.station.name == task.board), self._waiting)
+        return next((member.own for member in self.members if member.session.name == task.board), self._waiting)
 
     @property
     def has_news(self) -> bool:
@@ -130,14 +130,14 @@ class Farm:
                 if event.points and event.member and event.member.state == "busy":
                     event.member.state = "idle"
 
-    def _serve(self, member: Member) -> None:
+    def _serve(self, member: TargetSlot) -> None:
         try:
-            with contextlib.closing(member.station):
+            with contextlib.closing(member.session):
                 while self._reach(member):
                     self._work(member)
         except BaseException as error:
             if isinstance(error, CkflowError) and not isinstance(error, InputError) and len(self.members) > 1:
-                log.warning("%s is left out: %s", member.station.name, error)
+                log.warning("%s is left out: %s", member.session.name, error)
                 member.error = error
             else:
                 self._events.put(error)
@@ -146,14 +146,14 @@ class Farm:
             self._events.put(Event(member))
             self._give_up_orphans()
 
-    def _reach(self, member: Member) -> bool:
+    def _reach(self, member: TargetSlot) -> bool:
         """Whether it has its board. A lost one is tried for as long as others keep the work going."""
         deadline, pause_s = time.monotonic() + member.patience_s, 0.25
         while member.state != "gone":
             try:
-                member.station.open()
-                is_new = member.outlook is None
-                member.outlook = member.outlook or member.station.foresee(self._orders)
+                member.session.open()
+                is_new = member.preview is None
+                member.preview = member.preview or member.session.preview(self._orders)
                 return self._join(member, is_new)
             except LinkError as error:
                 is_first = member.state == "opening"
@@ -172,18 +172,18 @@ class Farm:
             pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
         return False
 
-    def _join(self, member: Member, is_new: bool) -> bool:
+    def _join(self, member: TargetSlot, is_new: bool) -> bool:
         with self._changing():
             if member.state == "gone":
                 return False
             if member.state == "lost":
-                log.info("%s answers again", member.station.name)
+                log.info("%s answers again", member.session.name)
             member.state = "idle"
             if is_new:
                 self._events.put(Event(member))
             return True
 
-    def _set_aside(self, member: Member, error: LinkError) -> None:
+    def _set_aside(self, member: TargetSlot, error: LinkError) -> None:
         with self._changing():
             if member.state != "gone":
                 waiting = "The others go on." if self._is_shared else f"Waiting up to {member.patience_s:g} s for it."
@@ -192,12 +192,12 @@ class Farm:
                 self._events.put(Event(member))
                 self._give_up_orphans()
 
-    def _work(self, member: Member) -> None:
+    def _work(self, member: TargetSlot) -> None:
         """Until the board is lost or dismissed. Each try starts afresh, so no point mixes runs from two boots."""
         while task := self._next(member):
             self.on_start(member, task)
             try:
-                points = member.station.measure(task.orders, task.schedule, task.save)
+                points = member.session.measure(task.orders, task.schedule, task.save)
             except CkflowError as error:
                 self._hand_back(member, task)
                 if not isinstance(error, LinkError):
@@ -207,7 +207,7 @@ class Farm:
                 return
             self._events.put(Event(member, task, points))
 
-    def _next(self, member: Member) -> Task | None:
+    def _next(self, member: TargetSlot) -> Task | None:
         def tasks() -> deque[Task]:
             return member.own or (self._waiting if member.is_admitted else member.own)
 
@@ -218,10 +218,10 @@ class Farm:
             member.state = "busy"
             return tasks().popleft()
 
-    def _hand_back(self, member: Member, task: Task) -> None:
+    def _hand_back(self, member: TargetSlot, task: Task) -> None:
         """To the back of the queue: if it is what takes boards down, all else is done before it strikes again."""
         with self._changing():
-            task.lost_on.append(member.station.name)
+            task.lost_on.append(member.session.name)
             left = sum(other.state in ("idle", "busy") for other in self.members if other is not member)
             spares_the_last = not task.board and len(set(task.lost_on)) > 1 and left <= 1
             if len(task.lost_on) >= MAX_TRIES or spares_the_last:

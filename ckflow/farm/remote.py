@@ -14,9 +14,9 @@ from distributed import Client
 from distributed.scheduler import KilledWorker
 
 from ckflow.farm import worker
+from ckflow.farm.bundle import Bundle
 from ckflow.farm.cluster import TAG, TARGET
-from ckflow.farm.parcels import Parcel
-from ckflow.farm.stations import Order, Outlook, Save
+from ckflow.farm.sessions import PointRequest, Preview, Save
 from ckflow.measure.schedules import Schedule
 from ckflow.model.errors import InputError, LinkError, did_you_mean
 from ckflow.model.notices import log
@@ -51,10 +51,10 @@ def offered_targets(client: Client, wanted: Sequence[str]) -> list[str]:
     return sorted(name for name, own in labels.items() if not wanted or own & set(wanted))
 
 
-class RemoteStation:
-    def __init__(self, client: Client, name: str, parcel: Parcel, contents: Mapping[str, Path], folder: str) -> None:
+class RemoteSession:
+    def __init__(self, client: Client, name: str, bundle: Bundle, contents: Mapping[str, Path], folder: str) -> None:
         """`folder` is the program's on the user's machine, which points must name for `replay`."""
-        self.name, self._client, self._parcel, self._contents, self._folder = name, client, parcel, contents, folder
+        self.name, self._client, self._bundle, self._contents, self._folder = name, client, bundle, contents, folder
         self._run, self._address = secrets.token_hex(8), ""
         self._save: Save | None = None
 
@@ -92,7 +92,7 @@ class RemoteStation:
             raise LinkError(f"{self.name} has no worker, or the scheduler does not answer.") from None
         for pieces in self._pieces(self._call("lacking", version("ckflow"), [*self._contents])):
             self._call("receive", pieces)
-        self._call("open", self._run, self._parcel)
+        self._call("open", self._run, self._bundle)
 
     def _pieces(self, hashes: Sequence[str]) -> Iterator[list[tuple[str, int, bytes, bool]]]:
         pieces, room = [], PIECE_BYTES
@@ -114,16 +114,16 @@ class RemoteStation:
             self.open()
         return value
 
-    def foresee(self, orders: Sequence[Order]) -> Outlook:
-        outlook: Outlook = self._forward("foresee", orders)
-        outlook.blank.source["folder"] = self._folder
-        return outlook
+    def preview(self, orders: Sequence[PointRequest]) -> Preview:
+        preview: Preview = self._forward("foresee", orders)
+        preview.blank.source["folder"] = self._folder
+        return preview
 
-    def changes(self, stored: Sequence[tuple[Order, Point]]) -> list[list[str]]:
+    def changes(self, stored: Sequence[tuple[PointRequest, Point]]) -> list[list[str]]:
         changes: list[list[str]] = self._forward("changes", stored)
         return changes
 
-    def measure(self, orders: Sequence[Order], schedule: Schedule, save: Save) -> list[Point]:
+    def measure(self, orders: Sequence[PointRequest], schedule: Schedule, save: Save) -> list[Point]:
         self._save = save if orders[0][1].interleave else None
         try:
             return self._at_home(self._forward("measure", orders, schedule))

@@ -16,9 +16,9 @@ import msgspec
 from filelock import FileLock
 
 from ckflow.deps.package import find_package
-from ckflow.farm.parcels import Parcel
-from ckflow.farm.stations import LocalStation, Subject
-from ckflow.measure.machine import open_resolver
+from ckflow.farm.bundle import Bundle
+from ckflow.farm.sessions import LocalSession, ProgramSpec
+from ckflow.measure.locked_target import open_resolver
 from ckflow.model.errors import CkflowError
 from ckflow.model.hashing import hash_file
 from ckflow.model.notices import log
@@ -46,7 +46,7 @@ class Host:
         self._run = ""
         #: The finished rounds of the points that are taking turns, until the user's side fetches them.
         self.unfinished: list[Point] = []
-        self._station: LocalStation | None = None
+        self._session: LocalSession | None = None
         self._turn, self._timer = threading.RLock(), threading.Timer(IDLE_S, self.close)
 
     def call(self, method: str, *arguments: object) -> Reply:
@@ -84,48 +84,48 @@ class Host:
             if is_last:
                 partial.replace(self._contents / name)
 
-    def open(self, run: str, parcel: Parcel) -> None:
-        if run != self._run or not self._station:
+    def open(self, run: str, bundle: Bundle) -> None:
+        if run != self._run or not self._session:
             self.close()
-            workspace = self._unpack(parcel)
-            folder = workspace.root / parcel.folder
-            program = bare_command(parcel.command, parcel.choices, folder) if parcel.command else read_program(folder)
-            moved = {name: workspace.root / place for name, place in parcel.inputs.items()}
-            declared = dict.fromkeys(parcel.declared_inputs, folder)
+            workspace = self._unpack(bundle)
+            folder = workspace.root / bundle.folder
+            program = bare_command(bundle.command, bundle.choices, folder) if bundle.command else read_program(folder)
+            moved = {name: workspace.root / place for name, place in bundle.inputs.items()}
+            declared = dict.fromkeys(bundle.declared_inputs, folder)
             program = msgspec.structs.replace(program, inputs=declared, moved_inputs=moved)
-            subject = Subject(program, parcel.device, parcel.deps)
-            self._run, self._station = run, LocalStation(workspace, self._target, subject, lambda _: self._agreed)
-        self._station.open()
+            subject = ProgramSpec(program, bundle.device, bundle.deps)
+            self._run, self._session = run, LocalSession(workspace, self._target, subject, lambda _: self._agreed)
+        self._session.open()
 
     def forward(self, run: str, method: str, *arguments: object) -> Any:
         """NotImplemented if the board has been given back, or to another run, since that one opened it."""
-        if not self._station or run != self._run:
+        if not self._session or run != self._run:
             return NotImplemented
         if method == "measure":
             self.unfinished = []
             arguments = (*arguments, self._keep_unfinished)
-        return getattr(self._station, method)(*arguments)
+        return getattr(self._session, method)(*arguments)
 
     def _keep_unfinished(self, points: list[Point]) -> None:
         self.unfinished = points
 
     def abort(self, run: str = "") -> None:
-        if (station := self._station) and run in ("", self._run):
-            station.abort()
+        if (session := self._session) and run in ("", self._run):
+            session.abort()
 
     def close(self, run: str = "") -> None:
         with self._turn:
-            if self._station and run in ("", self._run):
-                station, self._station = self._station, None
-                station.close()
+            if self._session and run in ("", self._run):
+                session, self._session = self._session, None
+                session.close()
 
-    def _unpack(self, parcel: Parcel) -> Workspace:
+    def _unpack(self, bundle: Bundle) -> Workspace:
         """It starts from this host's own envs, so that compilers and drivers are not looked for again."""
         root = self._home.root / ".worker" / self._target.name
         for kind in ("programs", "packages", "tuned", "data", "inputs"):
             shutil.rmtree(root / kind, ignore_errors=True)
-        (root / parcel.folder).mkdir(parents=True)
-        for place, (name, is_executable) in parcel.files.items():
+        (root / bundle.folder).mkdir(parents=True)
+        for place, (name, is_executable) in bundle.files.items():
             (root / place).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(self._contents / name, root / place)
             (root / place).chmod(0o755 if is_executable else 0o644)
@@ -134,10 +134,10 @@ class Host:
         workspace = Workspace(root, self._home.cache)
         with open_resolver(workspace, Target()) as resolver:
             for env in resolver.registry.all():
-                is_replaced = env.package in {package for package, _ in parcel.data.values()}
+                is_replaced = env.package in {package for package, _ in bundle.data.values()}
                 if is_replaced or Path(env.path).is_relative_to(root / "data"):
                     resolver.registry.remove(env.name)
-            for place, (package, fingerprint) in parcel.data.items():
+            for place, (package, fingerprint) in bundle.data.items():
                 found = resolver.detect(find_package(resolver.packages, package), [str(root / place)])
                 if fingerprint not in [env.fingerprint for env in found]:
                     raise CkflowError(

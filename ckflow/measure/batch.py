@@ -20,16 +20,16 @@ def advance_together(measurements: Sequence[Measurement], timing: Timing) -> lis
     waiting, times = [measurement for measurement in measurements if not measurement.stopped], []
     while waiting:
         batch, waiting = waiting[:MAX_CASES], waiting[MAX_CASES:]
-        first, machine = batch[0], batch[0].machine
-        trial = first.trial(machine.stopwatch.scratch)
+        first, locked = batch[0], batch[0].locked
+        trial = first.trial(locked.stopwatch.scratch)
         plan = Plan(trial.device)
         for number, measurement in enumerate(batch):
             plan.case(str(number), measurement.timeout_s)
             measurement.add_steps(plan, timing)
-        folder = new_folder(machine.stopwatch.scratch)
+        folder = new_folder(locked.stopwatch.scratch)
         first.cool_down()
         run = trial.run_job(trial.plan_job(plan, folder, first.timeout_s * (len(batch) + 1)))
-        machine.link.transport.run(f"rm -rf {quote(folder)}")
+        locked.link.transport.run(f"rm -rf {quote(folder)}")
         hung = TimedOut(f"still running after {first.timeout_s:.3g} s; raise the limit with --timeout", run.log_end)
         stopped: PointError | None = hung if run.signal == signal.SIGALRM else run.failure()
         whole = read_outcome(plan, run.result or b"", stopped)

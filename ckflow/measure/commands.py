@@ -17,7 +17,7 @@ from ckflow.model.templates import fill, fill_command, placeholders
 
 def command_job(program: Program, trial: Trial, built: Built | None, moved: Mapping[str, str]) -> Job:
     """`moved` gives the target's path for each input that is not where its name says."""
-    link = trial.machine.link
+    link = trial.locked.link
     used = set().union(*map(placeholders, program.templates()))
     values: dict[str, object] = {**trial.choices, "program_dir": trial.folder, "binary": built and built.binary}
     for name, value in trial.choices.items():
@@ -39,7 +39,7 @@ def command_job(program: Program, trial: Trial, built: Built | None, moved: Mapp
         raise InputError(f"{program.name} uses {{{name}}}, which is not a choice and which its hooks do not set.")
     values |= {f"ckflow_input_{number}": path for number, path in enumerate(moved.values())}
     variables = {name: fill(_with_input_placeholders(text, moved), values) for name, text in program.env.items()}
-    if trial.offer:
+    if trial.available:
         platform, device = trial.device.index
         variables |= {"CKFLOW_OPENCL_PLATFORM": str(platform), "CKFLOW_OPENCL_DEVICE": str(device)}
     setup += "".join(f"export {name}={quote(text)}\n" for name, text in variables.items())

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from shlex import quote
 
 from ckflow.board.clusters import Cluster, read_clusters
-from ckflow.board.instruments import Findings, Instrument, Readings, Tachometers
+from ckflow.board.instruments import ClockMonitor, Findings, Instrument, Readings
 from ckflow.board.timing import Gauge, Job, Run
-from ckflow.measure.machine import Machine
+from ckflow.measure.locked_target import LockedTarget
 from ckflow.model.errors import CkflowError, InputError
 from ckflow.model.notices import log
 from ckflow.model.values import Config, Scalar, as_text
@@ -19,28 +19,26 @@ COOLING_LIMIT_S = 600
 class Conditions:
     """Making one checks the choices against the board, and changes nothing."""
 
-    def __init__(self, machine: Machine, choices: Config) -> None:
-        self.machine = machine
+    def __init__(self, locked: LockedTarget, choices: Config) -> None:
+        self.locked = locked
         self.cpus = self._cluster_cpus(choices["cluster"]) if "cluster" in choices else []
         self.rates: dict[str, int] = {}
         for kind in ("cpu", "gpu"):
             if (wanted := choices.get(f"{kind}_freq")) is not None:
-                clocks = [clock for clock in machine.pinner.clocks if clock.name.startswith(kind)]
+                clocks = [clock for clock in locked.pinner.clocks if clock.name.startswith(kind)]
                 if kind == "cpu" and self.cpus:
                     clocks = [clock for clock in clocks if set(clock.cpus) & set(self.cpus)]
                 if not clocks:
                     driver = "cpufreq" if kind == "cpu" else "devfreq or kgsl"
-                    raise InputError(
-                        f"cannot set the {kind} clock of {machine.name}: it has no {driver} files for one."
-                    )
+                    raise InputError(f"cannot set the {kind} clock of {locked.name}: it has no {driver} files for one.")
                 self.rates |= {clock.name: clock.rate_for(wanted) for clock in clocks}
-        idles_low = machine.link.native_abi.startswith("x86")
-        tachometers = Tachometers(machine.pinner.clocks, self.rates, idles_low=idles_low)
-        self._instruments: list[Instrument] = [tachometers, machine.thermometers, machine.energy_meters]
+        idles_low = locked.link.native_abi.startswith("x86")
+        clock_monitor = ClockMonitor(locked.pinner.clocks, self.rates, idles_low=idles_low)
+        self._instruments: list[Instrument] = [clock_monitor, locked.thermometers, locked.energy_meters]
         self._gauges = [gauge for instrument in self._instruments for gauge in instrument.gauges]
 
     def _cluster_cpus(self, wanted: Scalar) -> list[int]:
-        clusters = [cluster for cluster in read_clusters(self.machine.snapshot) if cluster.offline != cluster.cpus]
+        clusters = [cluster for cluster in read_clusters(self.locked.snapshot) if cluster.offline != cluster.cpus]
         by_speed = sorted(clusters, key=lambda cluster: cluster.max_mhz or 0)
         text = as_text(wanted).lower()
         named: list[Cluster] = {"little": by_speed[:1], "big": by_speed[-1:]}.get(text) or [
@@ -51,17 +49,17 @@ class Conditions:
         if not named:
             listing = ", ".join(f"{number} ({cluster.core})" for number, cluster in enumerate(clusters))
             raise InputError(
-                f"{self.machine.name} has no online cluster '{wanted}'.", f"It has: {listing}; or big, little."
+                f"{self.locked.name} has no online cluster '{wanted}'.", f"It has: {listing}; or big, little."
             )
         return [cpu for cluster in named for cpu in cluster.cpus if cpu not in cluster.offline]
 
     def run(self, job: Job, repeat: int = 1, budget_s: float = 1e9) -> list[Run]:
-        self.machine.pinner.pin(self.rates)
+        self.locked.pinner.pin(self.rates)
         gauges = [self._in_sysroot(gauge) for gauge in self._gauges]
-        return self.machine.stopwatch.run(dataclasses.replace(job, cpus=self.cpus, gauges=gauges), repeat, budget_s)
+        return self.locked.stopwatch.run(dataclasses.replace(job, cpus=self.cpus, gauges=gauges), repeat, budget_s)
 
     def _in_sysroot(self, gauge: Gauge) -> Gauge:
-        root = self.machine.link.target.sysroot
+        root = self.locked.link.target.sysroot
         return dataclasses.replace(
             gauge, path=root + gauge.path, factor_path=gauge.factor_path and root + gauge.factor_path
         )
@@ -74,22 +72,22 @@ class Conditions:
         for found in (instrument.findings(runs) for instrument in self._instruments):
             merged.metrics |= found.metrics
             merged.conditions |= found.conditions
-            merged.symptoms += found.symptoms
-        if merged.symptoms:
+            merged.warnings += found.warnings
+        if merged.warnings:
             merged.conditions["throttled"] = True
         return merged
 
     def cool_to(self, degrees: float) -> None:
-        machine = self.machine
-        paths = " ".join(quote(self._in_sysroot(gauge).path) for gauge in machine.thermometers.zones)
+        locked = self.locked
+        paths = " ".join(quote(self._in_sysroot(gauge).path) for gauge in locked.thermometers.zones)
         if not paths:
-            raise InputError(f"{machine.name} has no thermal zones, so --cool-to cannot work.")
+            raise InputError(f"{locked.name} has no thermal zones, so --cool-to cannot work.")
         for waited in range(COOLING_LIMIT_S):
-            words = machine.link.transport.run(f'for f in {paths}; do echo "$(cat "$f")"; done').stdout.split()
+            words = locked.link.transport.run(f'for f in {paths}; do echo "$(cat "$f")"; done').stdout.split()
             hottest = max((int(word) / 1000 for word in words if word.isdigit()), default=0)
             if hottest <= degrees:
                 return
             if not waited:
-                log.info("waiting for %s to cool from %.0f to %g C", machine.name, hottest, degrees)
+                log.info("waiting for %s to cool from %.0f to %g C", locked.name, hottest, degrees)
             time.sleep(1)
-        raise CkflowError(f"{machine.name} is still at {hottest:.0f} C after {COOLING_LIMIT_S} s.", "Raise --cool-to.")
+        raise CkflowError(f"{locked.name} is still at {hottest:.0f} C after {COOLING_LIMIT_S} s.", "Raise --cool-to.")

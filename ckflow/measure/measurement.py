@@ -11,10 +11,10 @@ from typing import Any
 import msgspec
 
 from ckflow.analysis.summary import summarise
-from ckflow.analysis.symptoms import busy_symptoms, precision_symptoms, symptoms
+from ckflow.analysis.warnings import busy_warnings, noise_warnings, precision_warnings
 from ckflow.board.instruments import Readings
 from ckflow.board.timing import Job, Observation, Run
-from ckflow.measure.bench import Bench, Setup
+from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.commands import command_job
 from ckflow.measure.conditions import Conditions
 from ckflow.measure.metrics import BUILT_IN, built_in_values, checked_values, missing_metric, reported_values
@@ -36,26 +36,26 @@ BURST_MS = 2
 
 
 class Measurement:
-    def __init__(self, bench: Bench, setup: Setup, reuse: Reuse) -> None:
-        self.bench, self.setup, self._reuse = bench, setup, reuse
+    def __init__(self, bound: BoundProgram, resolved: ResolvedConfig, reuse: Reuse) -> None:
+        self.bound, self.resolved, self._reuse = bound, resolved, reuse
         self.uid = new_uid()
-        self.program, self.machine = bench.program, bench.machine
-        self.timeout_s = setup.method.timeout or self.program.timeout
-        self.details: dict[str, Any] = copy.deepcopy(setup.setting.details)
+        self.program, self.locked = bound.program, bound.locked
+        self.timeout_s = resolved.method.timeout or self.program.timeout
+        self.details: dict[str, Any] = copy.deepcopy(resolved.setting.details)
         #: Why measuring ended. Empty while it goes on.
         self.stopped = ""
         self.failure: PointError | None = None
         self._values: dict[str, list[list[float]]] = {}
-        self._warmups_left = setup.method.warmup
+        self._warmups_left = resolved.method.warmup
         self.runs, self._spent_s, self._others_s = 0, 0.0, 0.0
         self._log_is_cut = self._shares_runs = False
         self._job: Job | None = None
         self._plan: Plan | None = None
-        self._conditions = Conditions(self.machine, setup.setting.choices)
+        self._conditions = Conditions(self.locked, resolved.setting.choices)
         self._readings: list[Readings] = []
         #: Called after each batch of runs.
         self.on_advance: Callable[[], None] = lambda: None
-        self._input_versions = reuse.input_versions(setup)
+        self._input_versions = reuse.input_versions(resolved)
         self._observations: list[Observation] = []
         self._was_observed = False
         self._reads: Reads | None = None
@@ -64,10 +64,10 @@ class Measurement:
         """Take the next batch of runs, building and preparing first if this is the first."""
         try:
             self._job = self._job or self._prepare()
-            count, budget_s = next_batch(self.setup.method, self.runs, self._spent_s)
+            count, budget_s = next_batch(self.resolved.method, self.runs, self._spent_s)
             count = self._warmups_left + min(count, at_most)
             # A hook may read files that the next run would overwrite.
-            count = 1 if self.bench.has_hook("check") and not self._plan else count
+            count = 1 if self.bound.has_hook("check") and not self._plan else count
             self.cool_down()
             job = self._job
             if self._warmups_left and not self._was_observed and not self._plan:
@@ -82,7 +82,7 @@ class Measurement:
         except PointError as failure:
             self.failure, self.stopped = failure, "failure"
         if self.stopped and self._plan and self._job:
-            self.machine.link.transport.run(f"rm -rf {quote(self._job.folder)}")
+            self.locked.link.transport.run(f"rm -rf {quote(self._job.folder)}")
         self.on_advance()
 
     def _run(self, job: Job, repeat: int = 1, budget_s: float = 1e9) -> list[Run]:
@@ -98,24 +98,24 @@ class Measurement:
             observations = self._observations
             if first_word and not self._was_observed:
                 observations = [*observations, Observation([], "--warmup 0 leaves no untimed run to observe")]
-            self._reads = self._reuse.record(self.setup, observations, self._input_versions, first_word)
+            self._reads = self._reuse.record(self.resolved, observations, self._input_versions, first_word)
             if self._plan and self._plan.includes_files:
                 self._reads.unchecked.append("the files that its kernels #include, unless they are sources or inputs")
         return self._reads
 
     def cool_down(self) -> None:
-        if self.setup.method.cool_to and (not self.runs or self.setup.method.interleave):
-            self._conditions.cool_to(self.setup.method.cool_to)
+        if self.resolved.method.cool_to and (not self.runs or self.resolved.method.interleave):
+            self._conditions.cool_to(self.resolved.method.cool_to)
 
     def _decide(self) -> None:
         if self.runs:
-            self.stopped = reason_to_stop(self.setup.method, self.characteristic(self._watched()), self._spent_s)
+            self.stopped = reason_to_stop(self.resolved.method, self.characteristic(self._watched()), self._spent_s)
 
     def add_steps(self, plan: Plan, timing: Timing) -> None:
         """Become the current case of a plan that several measurements share."""
-        self._plan, self._trial = plan, self.trial(self.machine.stopwatch.scratch)
+        self._plan, self._trial = plan, self.trial(self.locked.stopwatch.scratch)
         try:
-            self.bench.call_hook("steps", self._trial, plan, timing)
+            self.bound.call_hook("steps", self._trial, plan, timing)
         except PointError as failure:
             self.failure, self.stopped = failure, "failure"
 
@@ -131,30 +131,30 @@ class Measurement:
             self.failure, self.stopped = failure, "failure"
 
     def trial(self, folder: str) -> Trial:
-        setting = self.setup.setting
+        setting = self.resolved.setting
         return Trial(
-            setting.choices, setting.deps, setting.offer, setting.note, self.details, inputs=setting.inputs,
-            machine=self.machine, folder=folder, timeout_s=self.timeout_s, run_job=lambda job: self._run(job)[0],
+            setting.choices, setting.deps, setting.available, setting.note, self.details, inputs=setting.inputs,
+            locked=self.locked, folder=folder, timeout_s=self.timeout_s, run_job=lambda job: self._run(job)[0],
         )  # fmt: skip
 
     def _prepare(self) -> Job:
-        built = self.bench.build(self.setup)
+        built = self.bound.build(self.resolved)
         is_plan_only = not self.program.command
-        folder = WorkingFolder(self.machine.stopwatch.scratch, {})
+        folder = WorkingFolder(self.locked.stopwatch.scratch, {})
         if not is_plan_only:
-            folder = self.bench.folders.get(built, self.setup.inputs)
+            folder = self.bound.folders.get(built, self.resolved.inputs)
         self._trial = self.trial(folder.path)
         if built:
             self._trial.metrics |= {
                 "build_s": built.seconds,
                 **({"binary_bytes": built.binary_bytes} if built.binary else {}),
             }
-        self._plan = self.bench.call_hook("prepare", self._trial)
-        if self.bench.has_hook("steps"):
+        self._plan = self.bound.call_hook("prepare", self._trial)
+        if self.bound.has_hook("steps"):
             self._plan = Plan(self._trial.device)
-            self.bench.call_hook("steps", self._trial, self._plan, Timing(burst_ms=BURST_MS))
+            self.bound.call_hook("steps", self._trial, self._plan, Timing(burst_ms=BURST_MS))
         if self._plan:
-            job = self._trial.plan_job(self._plan, new_folder(self.machine.stopwatch.scratch), self.timeout_s)
+            job = self._trial.plan_job(self._plan, new_folder(self.locked.stopwatch.scratch), self.timeout_s)
             self._plan.packs.clear()  # they are on the target now, and may be large
             return job
         if is_plan_only:
@@ -163,7 +163,7 @@ class Measurement:
 
     def _take(self, run: Run, outcome: Outcome, built_in: dict[str, list[float]]) -> None:
         reported = {} if self._plan else reported_values(run, self.program.metrics)
-        reported |= self.bench.call_hook("check", self._trial, Output(run.log, outcome)) or {}
+        reported |= self.bound.call_hook("check", self._trial, Output(run.log, outcome)) or {}
         values = {**checked_values(reported, run.log_end), **built_in}
         for name, metric in self.program.metrics.items():
             if name not in values and name not in self._trial.metrics and not metric.optional:
@@ -201,14 +201,14 @@ class Measurement:
 
     def point(self, *, lost: bool = False) -> Point:
         """A failed point keeps no figures, so none can be ranked."""
-        setup, failure = self.setup, self.failure
+        resolved, failure = self.resolved, self.failure
         status: Status = "target_lost" if lost else failure.status if failure else "ok"
-        method: dict[str, Any] = {**setup.method.deciding(), "timeout": self.timeout_s}
+        method: dict[str, Any] = {**resolved.method.deciding(), "timeout": self.timeout_s}
         names, warnings = [], []
         found, energy = self._conditions.findings(self._readings), {}
-        if found.symptoms:
+        if found.warnings:
             warnings.append(
-                f"throttled: {'; '.join(found.symptoms)}. Cool the board, or try --cool-to or a lower clock."
+                f"throttled: {'; '.join(found.warnings)}. Cool the board, or try --cool-to or a lower clock."
             )
         if status == "ok":
             energy = {
@@ -226,27 +226,27 @@ class Measurement:
                     "long output: only its first and last MB were searched. Print less, or use $CKFLOW_RESULT."
                 )
             watched = self.characteristic(self._watched())
-            warnings += symptoms(watched)
-            warnings += busy_symptoms(self._others_s, self._spent_s, self.machine.features["cpu"]["count"])
-            warnings += precision_symptoms(watched, setup.method, self.stopped)
-        offer = setup.setting.offer
+            warnings += noise_warnings(watched)
+            warnings += busy_warnings(self._others_s, self._spent_s, self.locked.features["cpu"]["count"])
+            warnings += precision_warnings(watched, resolved.method, self.stopped)
+        available = resolved.setting.available
         point = Point(
             format=FORMAT,
             uid=self.uid,
-            identity=setup.identity,
+            identity=resolved.identity,
             created=now(),
             program=self.program.name,
-            target=self.machine.name,
+            target=self.locked.name,
             status=status,
             # The reason for a lost link may hold an address or a user name.
             message="the target stopped answering" if lost else _public(failure.message if failure else ""),
             log=_public(failure.log[-2000:]) if failure else "",
             warnings=warnings,
-            choices=setup.setting.choices,
+            choices=resolved.setting.choices,
             characteristics={name: self.characteristic(name) for name in names} | energy,
-            features={**self.machine.features, **({"gpgpu": offer.features()} if offer else {})},
-            deps=setup.deps,
-            source=setup.source if lost else {**setup.source, "reads": msgspec.to_builtins(self.reads())},
+            features={**self.locked.features, **({"gpgpu": available.features()} if available else {})},
+            deps=resolved.deps,
+            source=resolved.source if lost else {**resolved.source, "reads": msgspec.to_builtins(self.reads())},
             method=method,
             conditions=found.conditions,
             details=self.details,

@@ -12,7 +12,7 @@ from ckflow.board.observing import Scope, normal_path
 from ckflow.board.timing import Observation
 from ckflow.board.variables import recorded_values, runtime_variables, variables_named_in
 from ckflow.build.inputs import Input, hash_input
-from ckflow.measure.bench import Bench, Setup, public_folder
+from ckflow.measure.bound_program import BoundProgram, ResolvedConfig, public_folder
 from ckflow.model.hashing import hash_file
 from ckflow.model.point import Point
 from ckflow.model.reads import BUILD, Reads, changed_keys, reads_of
@@ -25,19 +25,19 @@ _LARGEST_SEARCHED = 64 << 20
 class Reuse:
     """Joins what the target, the build, the inputs and the hooks contribute to one program's `Reads`."""
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench, self._program = bench, bench.program
+    def __init__(self, bound: BoundProgram) -> None:
+        self._bound, self._program = bound, bound.program
         self._folder_digests: dict[Path, str] = {}
         self._named_in_file: dict[tuple[str, bool], set[str]] = {}
         self._named_in_sources: set[str] | None = None
         self._current: dict[bytes, Reads] = {}
 
-    def input_versions(self, setup: Setup) -> dict[Input, int]:
+    def input_versions(self, resolved: ResolvedConfig) -> dict[Input, int]:
         """When each input last changed. One that differs after the runs was written by them."""
-        return {given: _changed_at(given.path) for given in setup.inputs}
+        return {given: _changed_at(given.path) for given in resolved.inputs}
 
     def record(
-        self, setup: Setup, observations: Sequence[Observation], versions: dict[Input, int], first_word: str
+        self, resolved: ResolvedConfig, observations: Sequence[Observation], versions: dict[Input, int], first_word: str
     ) -> Reads:
         """`first_word` starts the command, and stands in for its reads where no run was observed."""
         is_observed = bool(observations) and not any(observation.problem for observation in observations)
@@ -45,24 +45,24 @@ class Reuse:
         for observation in observations:
             written.update(normal_path(access.path) for access in observation.accesses if access.is_output)
         inputs = {}
-        for given in setup.inputs:
-            if given.origin == "command" and is_observed and self._bench.folders.is_users_own:
+        for given in resolved.inputs:
+            if given.origin == "command" and is_observed and self._bound.folders.is_users_own:
                 continue  # the observation shows whether it was read
             is_changed = versions[given] != _changed_at(given.path)
             if given.origin == "declared" or not (str(given.path) in written or (is_changed and not is_observed)):
                 inputs[given] = "?" if is_changed and given.path.is_file() else self._digest(given.path)
         tools = [first_word] if first_word and "/" not in first_word else []
-        reads = self._bench.machine.tracker.record(observations, self._scope(setup, inputs), tools)
+        reads = self._bound.locked.tracker.record(observations, self._scope(resolved, inputs), tools)
         reads.inputs = {_public_name(given): digest for given, digest in inputs.items()}
-        reads.hooks = {public_folder(path): digest for path, digest in self._bench.hook_reads.digests.copy().items()}
+        reads.hooks = {public_folder(path): digest for path, digest in self._bound.hook_reads.digests.copy().items()}
         reads.hooks |= self._hook_variables()
-        if setup.recipe and self._bench.builder:
-            built_from = self._bench.builder.reads(setup.recipe)
+        if resolved.recipe and self._bound.builder:
+            built_from = self._bound.builder.reads(resolved.recipe)
             reads.build = built_from.digest
             reads.unchecked += [f"for its build, {what}" for what in built_from.reads.unchecked]
         return reads
 
-    def changes(self, setup: Setup, point: Point) -> list[str]:
+    def changes(self, resolved: ResolvedConfig, point: Point) -> list[str]:
         """What has changed among the things that a point of this identity read."""
         recorded = reads_of(point)
         if recorded is None:
@@ -70,20 +70,20 @@ class Reuse:
         # A file that a word of the command names may have been written since, by this very command.
         inputs = [
             given
-            for given in setup.inputs
+            for given in resolved.inputs
             if _public_name(given) in recorded.inputs or given.origin == "declared" or point.status != "ok"
         ]
-        scope = self._scope(setup, inputs)
+        scope = self._scope(resolved, inputs)
         key = msgspec.json.encode([recorded, sorted(scope.variables)])
         if key not in self._current:
-            self._current[key] = self._bench.machine.tracker.current(recorded, scope)
+            self._current[key] = self._bound.locked.tracker.current(recorded, scope)
         now = msgspec.structs.replace(self._current[key], build=recorded.build)
         now.inputs = {_public_name(given): self._digest(given.path) for given in inputs}
         now.hooks = {name: self._digest(Path(name).expanduser()) for name in recorded.hooks if name[0] != "$"}
         now.hooks |= self._hook_variables()
         changed = changed_keys(recorded.labelled(), now.labelled())
-        if not changed and setup.recipe and self._bench.builder:
-            changed = [f"{what} (in {BUILD})" for what in self._bench.builder.changes(setup.recipe, recorded.build)]
+        if not changed and resolved.recipe and self._bound.builder:
+            changed = [f"{what} (in {BUILD})" for what in self._bound.builder.changes(resolved.recipe, recorded.build)]
         return changed
 
     def _digest(self, path: Path) -> str:
@@ -93,29 +93,29 @@ class Reuse:
             self._folder_digests[path] = hash_input(path)
         return self._folder_digests[path]
 
-    def _scope(self, setup: Setup, inputs: Iterable[Input]) -> Scope:
+    def _scope(self, resolved: ResolvedConfig, inputs: Iterable[Input]) -> Scope:
         """The copies of sources and inputs on the target are not tracked, so the originals are searched for names."""
-        environment = self._bench.machine.tracker.inspector.environment
+        environment = self._bound.locked.tracker.inspector.environment
         if self._named_in_sources is None:
-            self._named_in_sources = runtime_variables(environment) | self._named_in(self._bench.sources.own.values())
-        texts = [*self._program.templates(), *map(as_text, setup.setting.choices.values())]
+            self._named_in_sources = runtime_variables(environment) | self._named_in(self._bound.sources.own.values())
+        texts = [*self._program.templates(), *map(as_text, resolved.setting.choices.values())]
         named = variables_named_in(os.fsencode(shlex.join(texts)), environment)
         named |= self._named_in(given.path for given in inputs)
         overridden = set(self._program.env)
-        for env in setup.setting.deps.values():
+        for env in resolved.setting.deps.values():
             overridden.update(env.variables)
-        folder = str(self._program.folder) if self._bench.folders.is_users_own else ""
+        folder = str(self._program.folder) if self._bound.folders.is_users_own else ""
         return Scope(folder, named | self._named_in_sources, overridden)
 
     def _hook_variables(self) -> dict[str, str]:
         if not self._program.hooks:
             return {}
-        modules = self._bench.sources.with_suffix(".py")
+        modules = self._bound.sources.with_suffix(".py")
         values = recorded_values(self._named_in(modules, on_host=True), os.environ)
         return {f"${name}": value for name, value in values.items()}
 
     def _named_in(self, paths: Iterable[Path], *, on_host: bool = False) -> set[str]:
-        environment = os.environ if on_host else self._bench.machine.tracker.inspector.environment
+        environment = os.environ if on_host else self._bound.locked.tracker.inspector.environment
         named: set[str] = set()
         for path in paths:
             if path.is_file() and path.stat().st_size <= _LARGEST_SEARCHED:

@@ -9,7 +9,7 @@ from ckflow.deps.resolver import Resolver
 from ckflow.model.errors import CkflowError, LinkError
 from ckflow.model.notices import log
 from ckflow.model.requirement import Requirement
-from ckflow.opencl.selection import OPENCL, offers
+from ckflow.opencl.selection import OPENCL, available_devices
 
 
 def describe_target(resolver: Resolver) -> dict[str, Any]:
@@ -20,7 +20,9 @@ def describe_target(resolver: Resolver) -> dict[str, Any]:
         compiler = resolver.resolve(C_COMPILER)
         features["compiler"] = compiler.name + " (cross-compiling)" * (compiler.target != link.target.name)
         envs = resolver.matches(Requirement(OPENCL.tags, optional=True))
-        features["opencl"] = [{"number": offer.number, **offer.features()} for offer in offers(envs)]
+        features["opencl"] = [
+            {"number": available.number, **available.features()} for available in available_devices(envs)
+        ]
     except LinkError:
         raise
     except CkflowError as error:

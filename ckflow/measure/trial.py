@@ -10,7 +10,7 @@ from typing import Any
 from ckflow.board.timing import Job, Run
 from ckflow.deps.env import Env, shell_text
 from ckflow.measure.hook_reads import note_read
-from ckflow.measure.machine import Machine
+from ckflow.measure.locked_target import LockedTarget
 from ckflow.model.choices import CONDITIONS
 from ckflow.model.device import Device
 from ckflow.model.errors import InputError
@@ -19,7 +19,7 @@ from ckflow.model.values import Config, Scalar, as_text, describe
 from ckflow.opencl.execution import new_folder, stage_plan
 from ckflow.opencl.outcome import Outcome, read_outcome
 from ckflow.opencl.plan import Plan
-from ckflow.opencl.selection import Offer
+from ckflow.opencl.selection import AvailableDevice
 from ckflow.store.winners import Winners
 
 
@@ -30,7 +30,7 @@ class Setting:
     choices: dict[str, Any]
     #: By role. An optional dependency that was not found is absent.
     deps: Mapping[str, Env]
-    offer: Offer | None
+    available: AvailableDevice | None
     #: Tells the user something, once in a run however many points say it.
     note: Callable[[str], None]
     #: Stored in the point. What `complete` puts here is part of its identity.
@@ -59,12 +59,17 @@ class Setting:
         return dict(found.settings)
 
     @property
+    def offer(self) -> AvailableDevice | None:
+        """The name that hooks written for release 0.1.0 know `available` by."""
+        return self.available
+
+    @property
     def device(self) -> Device:
-        if not self.offer:
+        if not self.available:
             raise InputError(
                 "the program uses OpenCL but does not depend on it.", "Add deps: {opencl: {tags: [opencl]}}"
             )
-        return self.offer.device
+        return self.available.device
 
 
 @dataclass(frozen=True)
@@ -81,7 +86,7 @@ class Output:
 class Trial(Setting):
     """One configuration on one target."""
 
-    machine: Machine
+    locked: LockedTarget
     #: The program's working folder on the target.
     folder: str
     timeout_s: float
@@ -95,22 +100,27 @@ class Trial(Setting):
     state: Any = None
 
     @property
+    def machine(self) -> LockedTarget:
+        """The name that hooks written for release 0.1.0 know `locked` by."""
+        return self.locked
+
+    @property
     def cache(self) -> Path:
         """A host folder for what is slow to make and can be made again."""
-        return self.machine.workspace.cache / "prepared"
+        return self.locked.workspace.cache / "prepared"
 
     def send(self, path: Path) -> str:
         """The path on the target of a host file or folder, which is sent once, by content."""
         note_read(path)
-        return self.machine.link.depot.send(path)
+        return self.locked.link.file_cache.send(path)
 
     def put(self, path: Path, name: str) -> None:
         """Copy a host file into the working folder, for this run only."""
-        self.machine.link.transport.put(path, f"{self.folder}/{name}")
+        self.locked.link.transport.put(path, f"{self.folder}/{name}")
 
     def call(self, words: Sequence[object]) -> None:
         """Run a command once in the working folder, outside the timed runs."""
-        link = self.machine.link
+        link = self.locked.link
         setup = shell_text(env for env in self.deps.values() if env.target == link.target.name)
         job = Job([*link.target.launcher, *map(as_text, words)], self.folder, self.timeout_s, setup, observe=True)
         if failure := self.run_job(job).failure():
@@ -119,22 +129,22 @@ class Trial(Setting):
     def fetch(self, name: str) -> bytes:
         """A file that the program wrote in its working folder."""
         with tempfile.TemporaryDirectory() as folder:
-            self.machine.link.transport.get(str(Path(self.folder, name)), Path(folder, "file"))
+            self.locked.link.transport.get(str(Path(self.folder, name)), Path(folder, "file"))
             return Path(folder, "file").read_bytes()
 
     def plan_job(self, plan: Plan, folder: str, timeout_s: float) -> Job:
-        assert self.offer
-        words = stage_plan(plan, self.machine.runner, self.offer.env.path, self.machine.link, folder)
+        assert self.available
+        words = stage_plan(plan, self.locked.runner, self.available.env.path, self.locked.link, folder)
         return Job(words, folder, timeout_s, shell_text(self.deps.values()))
 
     def execute(self, plan: Plan, timeout_s: float = 0) -> Outcome:
         """Run a plan once, outside the timed runs. Only a failure of a case is returned and not raised."""
-        folder = new_folder(self.machine.stopwatch.scratch)
+        folder = new_folder(self.locked.stopwatch.scratch)
         run = self.run_job(self.plan_job(plan, folder, timeout_s or self.timeout_s))
         outcome = read_outcome(plan, run.result or b"", run.failure())
         if not outcome.failure:
             outcome.saved = {name: self.fetch(f"{folder}/{name}") for name in plan.saved}
-        self.machine.link.transport.run(f"rm -rf {quote(folder)}")
+        self.locked.link.transport.run(f"rm -rf {quote(folder)}")
         if outcome.failure:
             outcome.failure.log = outcome.failure.log or run.log_end
             raise outcome.failure

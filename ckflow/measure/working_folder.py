@@ -8,7 +8,7 @@ from shlex import quote
 
 from ckflow.build.inputs import Input, files_under
 from ckflow.build.programs import Built
-from ckflow.measure.machine import Machine
+from ckflow.measure.locked_target import LockedTarget
 from ckflow.model.program import Program
 from ckflow.opencl.execution import new_folder
 
@@ -23,34 +23,34 @@ class WorkingFolder:
 class WorkingFolders:
     """Makes fresh copies for each run of ckflow, so that what a program writes changes neither source nor cache."""
 
-    def __init__(self, program: Program, sources: Mapping[str, Path], machine: Machine) -> None:
-        self._program, self._sources, self._machine = program, sources, machine
+    def __init__(self, program: Program, sources: Mapping[str, Path], locked: LockedTarget) -> None:
+        self._program, self._sources, self._locked = program, sources, locked
         self._made: dict[object, WorkingFolder] = {}
 
     @property
     def is_users_own(self) -> bool:
         """Whether the program runs where it was typed, as a bare command does on this machine."""
-        return self._program.is_bare and self._machine.link.transport.is_local
+        return self._program.is_bare and self._locked.link.transport.is_local
 
     def get(self, built: Built | None, inputs: Sequence[Input]) -> WorkingFolder:
         if self.is_users_own:
             folder = self._program.folder
             moved = {given.name: str(given.path) for given in inputs if folder / given.name != given.path}
             return WorkingFolder(str(folder), moved)
-        key = (built and built.folder, tuple(inputs), self._machine.stopwatch.scratch)
+        key = (built and built.folder, tuple(inputs), self._locked.stopwatch.scratch)
         if key not in self._made:
             self._made[key] = self._make(built, inputs)
         return self._made[key]
 
     def _make(self, built: Built | None, inputs: Sequence[Input]) -> WorkingFolder:
-        depot = self._machine.link.depot
-        root = new_folder(self._machine.stopwatch.scratch)
+        file_cache = self._locked.link.file_cache
+        root = new_folder(self._locked.stopwatch.scratch)
         # It lies deep enough for an input such as ../data to have its place beside it.
         depth = max((given.name.split("/").count("..") for given in inputs), default=0)
         folder = root + "/work" * (depth + 1)
         copies = []
         if not built or not built.has_sources:
-            copies.append((depot.send_tree(self._sources), folder))
+            copies.append((file_cache.send_tree(self._sources), folder))
         if built:
             copies.append((built.folder, folder))
         script = [_copy_script(source, destination, is_folder=True) for source, destination in copies]
@@ -58,23 +58,23 @@ class WorkingFolders:
         for number, given in enumerate(inputs):
             if given.is_relative:
                 destination = posixpath.normpath(f"{folder}/{given.name}")
-            elif depot.transport.is_local:
+            elif file_cache.transport.is_local:
                 if given.name != str(given.path):
                     moved[given.name] = str(given.path)
                 continue
             else:
                 destination = moved[given.name] = f"{root}/input-{number}/{given.path.name}"
             script.append(_copy_script(self._send(given.path), destination, is_folder=given.path.is_dir()))
-        depot.must(" && ".join(script), f"copy {self._program.name}")
+        file_cache.must(" && ".join(script), f"copy {self._program.name}")
         return WorkingFolder(folder, moved)
 
     def _send(self, path: Path) -> str:
-        depot = self._machine.link.depot
-        if path.is_dir() and not depot.transport.is_local:
-            return depot.send_tree(files_under(path))
-        sent = depot.send(path)
-        if not depot.transport.is_local and path.stat().st_mode & 0o100:
-            depot.must(f"chmod 755 {quote(sent)}", f"send {path.name}")
+        file_cache = self._locked.link.file_cache
+        if path.is_dir() and not file_cache.transport.is_local:
+            return file_cache.send_tree(files_under(path))
+        sent = file_cache.send(path)
+        if not file_cache.transport.is_local and path.stat().st_mode & 0o100:
+            file_cache.must(f"chmod 755 {quote(sent)}", f"send {path.name}")
         return sent
 
 

@@ -20,7 +20,7 @@ def stage_plan(plan: Plan, runner: str, library: str, link: Link, folder: str) -
             paths = []
             for pack, path in zip(["", *plan.packs], plan.write(Path(scratch)), strict=True):
                 if pack and pack not in plan.transient:
-                    paths.append(link.depot.send(path))
+                    paths.append(link.file_cache.send(path))
                 else:
                     paths.append(f"{folder}/{path.name}")
                     link.transport.put(path, paths[-1])

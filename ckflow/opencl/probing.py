@@ -25,12 +25,12 @@ class Prober:
     def devices(self) -> tuple[list[Device], str]:
         """The devices listed, and why if there are none."""
         words = [*self.link.target.launcher, self.runner, "devices", self.library]
-        results, said = self._call(words, new_folder(f"{self.link.depot.root}/probes"))
+        results, said = self._call(words, new_folder(f"{self.link.file_cache.root}/probes"))
         return read_devices(results), said
 
     def fault(self, device: Device) -> PointError | None:
         """Why a device cannot build and run a kernel, if it cannot."""
-        plan, folder = proof_plan(device), new_folder(f"{self.link.depot.root}/probes")
+        plan, folder = proof_plan(device), new_folder(f"{self.link.file_cache.root}/probes")
         results, said = self._call(stage_plan(plan, self.runner, self.library, self.link, folder), folder)
         outcome = read_outcome(plan, results, Crashed(said or "it hung or crashed"))
         return outcome.failure or outcome.cases["proof"].failure

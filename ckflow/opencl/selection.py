@@ -17,7 +17,7 @@ _PREFERENCE = ["gpu", "accelerator", "cpu", "simulator"]
 
 
 @dataclass(frozen=True)
-class Offer:
+class AvailableDevice:
     #: P:D, with platforms counted across all the envs.
     number: str
     env: Env
@@ -28,25 +28,35 @@ class Offer:
         return {"name": self.device.name, "architecture": family_of(self.device).architecture, **facts}
 
 
-def offers(envs: Sequence[Env]) -> list[Offer]:
+def available_devices(envs: Sequence[Env]) -> list[AvailableDevice]:
     platforms: dict[tuple[str, int], int] = {}
     return [
-        Offer(f"{platforms.setdefault((env.name, device.index[0]), len(platforms))}:{device.index[1]}", env, device)
+        AvailableDevice(
+            f"{platforms.setdefault((env.name, device.index[0]), len(platforms))}:{device.index[1]}", env, device
+        )
         for env in envs
         for device in msgspec.convert(env.data.get("devices", []), list[Device])
     ]
 
 
-def choose_device(offered: Sequence[Offer], wanted: str = "") -> Offer:
+def choose_device(devices: Sequence[AvailableDevice], wanted: str = "") -> AvailableDevice:
     """By P:D, type, or part of a name; by default the first GPU."""
     text = wanted.strip().lower()
-    exact = [offer for offer in offered if text in (offer.number, offer.device.type, offer.device.name.lower())]
-    matching = exact or [offer for offer in offered if text in f"{offer.device.name} {offer.device.platform}".lower()]
-    listing = "\n".join(f"{offer.number}  {offer.device.name} ({offer.device.type})" for offer in offered)
+    exact = [
+        available
+        for available in devices
+        if text in (available.number, available.device.type, available.device.name.lower())
+    ]
+    matching = exact or [
+        available for available in devices if text in f"{available.device.name} {available.device.platform}".lower()
+    ]
+    listing = "\n".join(
+        f"{available.number}  {available.device.name} ({available.device.type})" for available in devices
+    )
     if not matching:
         raise InputError(
             f"there is no OpenCL device '{wanted}'. There are:", f"{listing}\nLook for new ones: ckflow detect opencl"
         )
-    if text and not exact and len({offer.device.name for offer in matching}) > 1:
+    if text and not exact and len({available.device.name for available in matching}) > 1:
         raise InputError(f"'{wanted}' matches several OpenCL devices. Give one's number:", listing)
-    return min(matching, key=lambda offer: _PREFERENCE.index(offer.device.type))
+    return min(matching, key=lambda available: _PREFERENCE.index(available.device.type))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ckflow.analysis.comparison import Comparison, Judgement, Overall, Side
+from ckflow.analysis.comparison import Comparison, Judgement, Overall, Selection
 from ckflow.analysis.ratio import Ratio, were_interleaved
 from ckflow.analysis.rows import figure
 from ckflow.model.notices import count
@@ -46,8 +46,8 @@ def comparison_record(comparison: Comparison) -> dict[str, Any]:
     }
 
 
-def _uids(sides: Sequence[Sequence[Point]]) -> dict[str, list[str]]:
-    return {letter: [point.uid for point in points] for letter, points in zip("ab", sides, strict=True)}
+def _uids(selections: Sequence[Sequence[Point]]) -> dict[str, list[str]]:
+    return {letter: [point.uid for point in points] for letter, points in zip("ab", selections, strict=True)}
 
 
 def _overall_record(group: Overall) -> dict[str, Any]:
@@ -99,16 +99,16 @@ def comparison_tables(comparison: Comparison, *, for_programs: bool = False) -> 
 def _left_out(comparison: Comparison) -> list[str]:
     """Notes on the points and metrics that were not judged."""
     notes, pairing = [], comparison.pairing
-    for number, side in enumerate((comparison.before, comparison.after)):
+    for number, selection in enumerate((comparison.before, comparison.after)):
         letter, unpaired, outdated = "AB"[number], pairing.unpaired[number], pairing.outdated[number]
-        notes += [f"Only in {letter}: {point_name(side, point)}" for point in unpaired[:MOST_LISTED]]
+        notes += [f"Only in {letter}: {point_name(selection, point)}" for point in unpaired[:MOST_LISTED]]
         if len(unpaired) > MOST_LISTED:
             notes.append(f"And {len(unpaired) - MOST_LISTED:,} more only in {letter}.")
         if outdated:
             uids = _some([point.uid[:SHORT_UID] for point in outdated])
             notes.append(f"Left out of {letter}, which has a newer point of the same configuration: {uids}.")
-        if side.unreadable:
-            notes.append(f"Left out of {letter}: {count(len(side.unreadable), 'file')} that cannot be read.")
+        if selection.unreadable:
+            notes.append(f"Left out of {letter}: {count(len(selection.unreadable), 'file')} that cannot be read.")
     if comparison.not_judged:
         notes.append(
             f"Not judged: {', '.join(comparison.not_judged)}. Choose with --metric NAME, GLOB or all; "
@@ -122,16 +122,16 @@ def _some(values: Sequence[str]) -> str:
     return f"{shown}; and {len(values) - 3} more" if len(values) > 3 else shown
 
 
-def point_name(side: Side, point: Point) -> str:
+def point_name(selection: Selection, point: Point) -> str:
     """A point's id, with what tells it from the others of its side."""
-    facts = {**side.rows.context(point), **point.choices}
-    named = {key: value for key, value in facts.items() if key in side.rows.telling or key in point.choices}
+    facts = {**selection.rows.context(point), **point.choices}
+    named = {key: value for key, value in facts.items() if key in selection.rows.telling or key in point.choices}
     return f"{point.uid[:SHORT_UID]} {describe(named)}"
 
 
 def _cautions(comparison: Comparison) -> list[str]:
-    warnings = {point.uid: side.rows.warnings(point) for one in comparison.judgements
-                for side, point in ((comparison.before, one.before), (comparison.after, one.after))}  # fmt: skip
+    warnings = {point.uid: selection.rows.warnings(point) for one in comparison.judgements
+                for selection, point in ((comparison.before, one.before), (comparison.after, one.after))}  # fmt: skip
     notes = warning_notes([*warnings.values()])
     if any(one.shift and one.shift.low is None for one in comparison.judgements):
         notes.append("A verdict needs several runs on each side.")
@@ -144,12 +144,12 @@ def _cautions(comparison: Comparison) -> list[str]:
 def _labels(comparison: Comparison, judgements: Sequence[Judgement]) -> list[Column]:
     """The keys that vary within either side."""
     columns: dict[str, Column] = {}
-    for side, points in (
+    for selection, points in (
         (comparison.before, [one.before for one in judgements]),
         (comparison.after, [one.after for one in judgements]),
     ):
-        for key in [*side.rows.telling, *side.rows.varying_choices()]:
-            values = [*map(side.rows.getter(key), points)]
+        for key in [*selection.rows.telling, *selection.rows.varying_choices()]:
+            values = [*map(selection.rows.getter(key), points)]
             if key not in columns:
                 columns[key] = Column(key, values)
             elif columns[key].values != values:

@@ -18,10 +18,10 @@ def pivot_table(rows: Rows, name: str, keys: Sequence[str]) -> Table:
     metric = next(iter([*keys[2:], *rows.main_metrics()]), "")
     if metric not in rows.metrics:
         raise InputError(f"these points have no metric '{metric}'.", f"They have: {', '.join(rows.metrics) or 'none'}")
-    sides = [*(key for key in [*rows.telling, *rows.varying_choices()] if key not in (down, across)), down]
-    cells = rows.grouped([*sides, across])
+    selections = [*(key for key in [*rows.telling, *rows.varying_choices()] if key not in (down, across)), down]
+    cells = rows.grouped([*selections, across])
     lines = sorted({key[:-1] for key in cells}, key=lambda line: [*map(sort_key, line)])
-    columns = [Column(side, [line[number] for line in lines]) for number, side in enumerate(sides)]
+    columns = [Column(selection, [line[number] for line in lines]) for number, selection in enumerate(selections)]
     for value in sorted({key[-1] for key in cells}, key=sort_key):
         latest = [_latest(cells.get((*line, value), [])) for line in lines]
         figures = [figure(point, metric) for point in latest]

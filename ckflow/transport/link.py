@@ -9,7 +9,7 @@ from ckflow.model.workspace import Workspace
 from ckflow.transport.adb import WORKDIR as ADB_WORKDIR
 from ckflow.transport.adb import AdbTransport
 from ckflow.transport.base import Transport
-from ckflow.transport.depot import Depot
+from ckflow.transport.file_cache import FileCache
 from ckflow.transport.local import LocalTransport
 from ckflow.transport.ssh import SshTransport
 
@@ -26,11 +26,16 @@ mkdir -p "$root" && cd "$root" && printf '%s\\n' "$(pwd -P)" "$machine" $system 
 class Link:
     target: Target
     transport: Transport
-    depot: Depot
+    file_cache: FileCache
     #: The architecture of the board's own system.
     native_abi: str
     is_android: bool
     lock: str
+
+    @property
+    def depot(self) -> FileCache:
+        """The name that packages written for release 0.1.0 know `file_cache` by."""
+        return self.file_cache
 
     @property
     def abi(self) -> str:
@@ -49,9 +54,11 @@ def open_link(target: Target, workspace: Workspace) -> Link:
         transport, root = LocalTransport(), target.workdir or str(workspace.cache)
     folder = f'"$HOME"/{quote(root[2:])}' if root.startswith("~/") else quote(root)
     try:
-        said = Depot(transport, "").must(f"root={folder}{_GREETING}", f"make ckflow's folder on {target.name}")
+        said = FileCache(transport, "").must(f"root={folder}{_GREETING}", f"make ckflow's folder on {target.name}")
     except BaseException:
         transport.close()
         raise
     root, machine, system, lock = said.splitlines()[-4:]
-    return Link(target, transport, Depot(transport, root), abi_of(machine), system == "android", target.lock or lock)
+    return Link(
+        target, transport, FileCache(transport, root), abi_of(machine), system == "android", target.lock or lock
+    )

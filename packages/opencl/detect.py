@@ -41,7 +41,7 @@ def detect(search: Search) -> Iterator[Found]:
 def _linker_path(search: Search, library: str) -> dict[str, list[str]]:
     """PoCL calls `ld` at each kernel's first launch. Where the target has none, the one installed with it serves."""
     own = quote(str(PurePosixPath(library).parents[1] / "bin" / "ld"))
-    folder = f"{search.link.depot.root}/files/linker-{hash_of(library)}"
+    folder = f"{search.link.file_cache.root}/files/linker-{hash_of(library)}"
     script = (
         f"! command -v ld >/dev/null && [ -x {own} ] && mkdir -p {quote(folder)} && ln -sf {own} {quote(folder)}/ld"
     )
@@ -68,8 +68,8 @@ def _describe(search: Search, library: str, devices: list[Device], files: dict[s
             search_paths["CPATH"] = [str(PurePosixPath(headers).parents[1])]
     # A folder with the loader alone, so that its neighbours do not replace the system's libraries.
     loader = _nearest(files["loader"], library) or library
-    links = f"{search.link.depot.root}/files/loader-{hash_of(loader)}"
-    search.link.depot.must(
+    links = f"{search.link.file_cache.root}/files/loader-{hash_of(loader)}"
+    search.link.file_cache.must(
         f"mkdir -p {quote(links)} && cd {quote(links)} && for name in libOpenCL.so libOpenCL.so.1; do "
         f"[ -e $name ] || ln -sf {quote(loader)} $name; done",
         "link the OpenCL loader",

@@ -6,7 +6,7 @@ import pytest
 
 from ckflow.deps.install import install_files
 from ckflow.deps.package import Install, Package
-from ckflow.measure.machine import open_machine
+from ckflow.measure.locked_target import lock_target
 from ckflow.model.target import Target
 from tests.support import median, tool, write
 
@@ -41,7 +41,7 @@ def list_devices(workspace, target, abi, folder):
         folder / "mali.c", DRIVER + "".join(f"int cl{name}(void) {{ return -1; }}\n" for name in OTHERS.split())
     )
     subprocess.run([f"{TOOLCHAINS[abi][1]}-gcc", "-shared", "-fPIC", source, "-o", folder / "libmali.so"], check=True)
-    with open_machine(workspace, target) as machine:
+    with lock_target(workspace, target) as machine:
         devices, said = Prober(machine.link, machine.runner, str(folder / "libmali.so")).devices()
         assert devices, said
         return machine.runner, devices

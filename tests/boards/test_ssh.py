@@ -10,7 +10,7 @@ import pytest
 
 from ckflow.board import lease
 from ckflow.board.timing import Job
-from ckflow.measure.machine import open_machine
+from ckflow.measure.locked_target import lock_target
 from ckflow.model.errors import LinkError
 from ckflow.model.target import save_target
 from tests.boards.servers import fake_phone
@@ -135,7 +135,7 @@ def test_a_dropped_link_is_retried_and_a_dead_board_is_resumed(ckflow, points, s
 def test_a_board_frees_itself_when_the_link_goes_silent(sshd, workspace, monkeypatch):
     monkeypatch.setattr(lease, "PATIENCE_S", 1)
     monkeypatch.setattr(lease, "HEARTBEAT_S", 0.1)
-    with open_machine(workspace, sshd.target()) as machine:
+    with lock_target(workspace, sshd.target()) as machine:
         sshd.drop_links(signal.SIGSTOP)
         wait_until(lambda: not is_running(machine.lease.holder_pid), 10)
         sshd.drop_links()

@@ -34,11 +34,11 @@ def test_output_errors_and_codes_come_back_apart(link):
 def test_files_travel_whole_both_ways(link, tmp_path):
     for content in (b"", random.Random(0).randbytes(300_000) + b"\r\n\n"):
         (tmp_path / "there").write_bytes(content)
-        link.transport.put(tmp_path / "there", f"{link.depot.root}/new folder/it's")
-        link.transport.get(f"{link.depot.root}/new folder/it's", tmp_path / "back")
+        link.transport.put(tmp_path / "there", f"{link.file_cache.root}/new folder/it's")
+        link.transport.get(f"{link.file_cache.root}/new folder/it's", tmp_path / "back")
         assert (tmp_path / "back").read_bytes() == content
     with pytest.raises((CkflowError, OSError), match="absent"):
-        link.transport.get(f"{link.depot.root}/absent", tmp_path / "back")
+        link.transport.get(f"{link.file_cache.root}/absent", tmp_path / "back")
 
 
 def test_a_program_is_built_run_and_given_its_arguments_intact(any_target, points, program):

@@ -11,7 +11,7 @@ from scipy.stats import chi2_contingency
 
 from ckflow.analysis.rows import Rows
 from ckflow.analysis.suspects import suspects
-from ckflow.importing.foreign import foreign_point
+from ckflow.formats.foreign import foreign_point
 from ckflow.model.program import Metric
 from programs.mobilenets.images import across_classes, count_seen, labelled_images
 from tests.support import shared, write

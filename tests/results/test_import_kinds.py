@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from ckflow.importing.acl import acl_points
-from ckflow.importing.hyperfine import hyperfine_points
+from ckflow.formats.acl import acl_points
+from ckflow.formats.hyperfine import hyperfine_points
 from ckflow.model.templates import fill
 from tests.support import shared, tool, write
 

@@ -7,12 +7,12 @@ import pytest
 from scipy.signal import lfilter
 from scipy.stats import quantile_test, ttest_ind, ttest_rel
 
-from ckflow.analysis.comparison import Side, compare
+from ckflow.analysis.comparison import Selection, compare
 from ckflow.analysis.gate import apply_gate
 from ckflow.analysis.rows import Rows
 from ckflow.analysis.shift import interval_in_turns, trimmed_mean
 from ckflow.analysis.summary import summarise
-from ckflow.analysis.symptoms import busy_symptoms, precision_symptoms, symptoms
+from ckflow.analysis.warnings import busy_warnings, noise_warnings, precision_warnings
 from ckflow.measure.schedules import balanced_orders
 from ckflow.measure.stopping import CHECKPOINTS, next_batch, reason_to_stop
 from ckflow.model.method import Method
@@ -38,7 +38,7 @@ def measured(noise, random):
 
 def compared(before, after, **fields):
     sides = [
-        Side(name, Rows([made_point(samples, {"n": n}, **fields) for n, samples in enumerate(sweep)]))
+        Selection(name, Rows([made_point(samples, {"n": n}, **fields) for n, samples in enumerate(sweep)]))
         for name, sweep in (("a", before), ("b", after))
     ]
     return compare(*sides)
@@ -95,7 +95,7 @@ def test_wandering_noise_is_covered_or_named(correlation, deviation, repetitions
     for _ in range(400):
         runs = wandering(random, correlation, deviation)
         figure = timing(runs[:repetitions]) if repetitions else until_precise(runs)
-        held.append(figure.ci[0] <= 1 <= figure.ci[1] or bool(symptoms(figure)))
+        held.append(figure.ci[0] <= 1 <= figure.ci[1] or bool(noise_warnings(figure)))
     assert np.mean(held) >= 0.9
 
 
@@ -167,11 +167,11 @@ def test_pairs_too_noisy_to_judge_singly_are_judged_together():
 
 def test_a_far_too_wide_interval_gets_a_note_with_the_flag_that_narrows_it():
     wide = timing([1, 1.48, 0.9, 1.1, 0.95, 1])
-    assert precision_symptoms(wide, Method(max_time=1), "time limit") == [
+    assert precision_warnings(wide, Method(max_time=1), "time limit") == [
         "imprecise: ±48% after 6 runs, far from ±2%. Raise --max-time from 1."
     ]
-    assert "--repetitions 24" in precision_symptoms(wide, Method(repetitions=6), "repetitions")[0]
-    assert not precision_symptoms(wide, Method(precision=20), "time limit")
+    assert "--repetitions 24" in precision_warnings(wide, Method(repetitions=6), "repetitions")[0]
+    assert not precision_warnings(wide, Method(precision=20), "time limit")
 
 
 def test_launches_in_one_process_count_as_one_sample():
@@ -210,14 +210,14 @@ def test_a_slowdown_of_a_tenth_is_caught(name):
 def test_symptoms_are_named_in_either_direction(change, kinds):
     samples = change * np.random.default_rng(4).normal(1, 0.01, 20)
     for figure in (timing(samples), timing(1 / samples, "higher")):
-        assert [warning.partition(":")[0] for warning in symptoms(figure)] == kinds
+        assert [warning.partition(":")[0] for warning in noise_warnings(figure)] == kinds
 
 
 @pytest.mark.parametrize("size", [6, 13, 50])
 def test_plain_noise_rarely_has_symptoms(size):
     random = np.random.default_rng(5)
-    assert np.mean([bool(symptoms(timing(random.normal(1, 0.05, size)))) for _ in range(400)]) < 0.05
+    assert np.mean([bool(noise_warnings(timing(random.normal(1, 0.05, size)))) for _ in range(400)]) < 0.05
 
 
 def test_a_machine_is_busy_when_others_take_a_share_of_it():
-    assert busy_symptoms(2, 2, cpus=2) and not busy_symptoms(2, 2, cpus=64) and not busy_symptoms(0.02, 0.02, cpus=2)
+    assert busy_warnings(2, 2, cpus=2) and not busy_warnings(2, 2, cpus=64) and not busy_warnings(0.02, 0.02, cpus=2)

@@ -19,7 +19,7 @@ WANDER_SCORE = 2.2
 IMPRECISE = 5
 
 
-def symptoms(measured: Characteristic) -> list[str]:
+def noise_warnings(measured: Characteristic) -> list[str]:
     """The warnings that a metric's runs call for."""
     if len(measured.samples) < 3 or measured.exact:
         return []
@@ -42,7 +42,7 @@ def _wander(measured: Characteristic) -> str:
     )
 
 
-def precision_symptoms(measured: Characteristic, method: Method, stopped: str) -> list[str]:
+def precision_warnings(measured: Characteristic, method: Method, stopped: str) -> list[str]:
     """A note for an interval far wider than the precision asked for, with the flag that would narrow it."""
     width = imprecision(measured)
     # The trials of a search are brief on purpose.
@@ -107,7 +107,7 @@ def _two_modes(costs: Logs) -> str:
     )
 
 
-def busy_symptoms(others_cpu_s: float, wall_s: float, cpus: int) -> list[str]:
+def busy_warnings(others_cpu_s: float, wall_s: float, cpus: int) -> list[str]:
     """The kernel counts CPU time in ticks, so a brief point cannot be judged."""
     if wall_s < 0.3 or (load := others_cpu_s / wall_s) < max(0.4, cpus / 4):
         return []

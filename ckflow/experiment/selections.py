@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from ckflow.analysis.comparison import Side
+from ckflow.analysis.comparison import Selection
 from ckflow.analysis.rows import Rows
 from ckflow.model.errors import InputError
 from ckflow.model.files import is_name
@@ -14,11 +14,11 @@ from ckflow.store.experiments import Experiment, Store
 from ckflow.store.points import read_point
 
 
-def find_side(store: Store, text: str, experiment: str | None, where: Sequence[str]) -> Side:
+def find_selection(store: Store, text: str, experiment: str | None, where: Sequence[str]) -> Selection:
     """An experiment, a point's id, or [EXPERIMENT:]KEY=VALUE."""
     is_experiment = is_name(text) and (store.folder / text).is_dir()
     if not is_experiment and re.fullmatch(r"[0-9a-fA-F]{4,16}", text):
-        return Side(f"point {text}", Rows([store.find_point(text)[1]]), is_point=True)
+        return Selection(f"point {text}", Rows([store.find_point(text)[1]]), is_point=True)
     match = None if is_experiment else re.fullmatch(r"(?:([^:=]+):)?([^=]+)=(.*)", text, re.DOTALL)
     stored = store.open((match[1] or experiment) if match else text)
     points = stored.points()
@@ -28,7 +28,7 @@ def find_side(store: Store, text: str, experiment: str | None, where: Sequence[s
         rows = _having(rows, key, match[3].strip())
     if not rows.points:
         raise InputError(f"{text} has no points that pass --where." if where else f"{text} has no points.")
-    return Side(text, rows, key, unreadable=_unreadable(stored, points))
+    return Selection(text, rows, key, unreadable=_unreadable(stored, points))
 
 
 def _unreadable(experiment: Experiment, points: Sequence[Point]) -> list[str]:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from ckflow.importing.foreign import Series
+from ckflow.formats.foreign import Series
 from ckflow.model.errors import Status
 from ckflow.model.program import Metric
 from ckflow.model.values import as_number

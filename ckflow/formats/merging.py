@@ -11,10 +11,10 @@ from pathlib import Path
 
 import msgspec
 
-from ckflow.importing import ck
-from ckflow.importing.acl import acl_points
-from ckflow.importing.foreign import read_json
-from ckflow.importing.hyperfine import hyperfine_points
+from ckflow.formats import ck
+from ckflow.formats.acl import acl_points
+from ckflow.formats.foreign import read_json
+from ckflow.formats.hyperfine import hyperfine_points
 from ckflow.model.archives import unpack
 from ckflow.model.errors import InputError
 from ckflow.model.files import check_name, is_name, read_text, slug

@@ -16,7 +16,7 @@ OWN_FOLDERS = ("files", "tools", "builds", "scratch", "probes", "prepared")
 _COMPILED = (b"\x7fELF", b"!<ar")
 
 
-class Depot:
+class FileCache:
     def __init__(self, transport: Transport, root: str) -> None:
         self.transport = transport
         self.root = root

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ckflow.importing.foreign import Series, foreign_point
-from ckflow.importing.hyperfine_commands import command_templates
+from ckflow.formats.foreign import Series, foreign_point
+from ckflow.formats.hyperfine_commands import command_templates
 from ckflow.model.hashing import hash_of
 from ckflow.model.point import Point
 from ckflow.model.program import Metric

@@ -15,7 +15,7 @@ from ckflow.build.sources import hash_files
 from ckflow.deps.env import Env
 from ckflow.measure.conditions import Conditions
 from ckflow.measure.hook_reads import reads_of_hooks
-from ckflow.measure.machine import Machine
+from ckflow.measure.locked_target import LockedTarget
 from ckflow.measure.program_sources import ProgramSources
 from ckflow.measure.trial import Setting
 from ckflow.measure.working_folder import WorkingFolders
@@ -34,7 +34,7 @@ from ckflow.store.winners import Winners
 
 
 @dataclass(frozen=True)
-class Setup:
+class ResolvedConfig:
     setting: Setting
     method: Method
     recipe: Recipe | None
@@ -45,15 +45,15 @@ class Setup:
     identity: str
 
 
-class Bench:
+class BoundProgram:
     def __init__(
-        self, program: Program, machine: Machine, device: str = "", envs: Mapping[str, str] | None = None
+        self, program: Program, locked: LockedTarget, device: str = "", envs: Mapping[str, str] | None = None
     ) -> None:
-        self.program, self.machine = program, machine
+        self.program, self.locked = program, locked
         self._device, self._envs = device, envs or {}
         check_selection(program, self._envs, device)
-        self.sources = ProgramSources(program, machine.workspace)
-        self.folders = WorkingFolders(program, self.sources.own, machine)
+        self.sources = ProgramSources(program, locked.workspace)
+        self.folders = WorkingFolders(program, self.sources.own, locked)
         self.winners = functools.cache(self._winners)
         self.hook_reads = reads_of_hooks(program.folder / program.hooks, self.sources.hash)
         self._hooks = None
@@ -64,8 +64,8 @@ class Bench:
         check_hooks(self._hooks, program)
         self.builder = None
         if program.build:
-            self.builder = Builder(program, self.sources.own, machine.link, machine.build_instruments)
-        self._named = functools.cache(machine.resolver.named)
+            self.builder = Builder(program, self.sources.own, locked.link, locked.build_instruments)
+        self._named = functools.cache(locked.resolver.named)
         self._note = functools.cache(lambda message: log.info("%s", message))
 
     def has_hook(self, name: str) -> bool:
@@ -73,7 +73,7 @@ class Bench:
 
     def _winners(self, device: Device, program: str) -> Winners | None:
         """Winners belong to the program that was tuned, which is another one for a program with `parts`."""
-        workspace, sources = self.machine.workspace, self.sources
+        workspace, sources = self.locked.workspace, self.sources
         if program != self.program.name:
             try:
                 sources = ProgramSources(find_program(workspace, program), workspace)
@@ -82,7 +82,7 @@ class Bench:
         return Winners(workspace, device, sources.kernel_hash, sources.code)
 
     def _watching_hooks(self, deps: Iterable[Env]) -> contextlib.AbstractContextManager[None]:
-        workspace = self.machine.workspace
+        workspace = self.locked.workspace
         ignored: list[Path | str] = [workspace.cache, workspace.root / "env", workspace.root / "tuned"]
         ignored += self.sources.all.values()
         return self.hook_reads.watching([*ignored, *(env.path for env in deps)])
@@ -98,10 +98,10 @@ class Bench:
         except Exception as error:
             raise Crashed(f"the {name} hook raised {explain_exception(error, self.program.folder)}") from error
 
-    def setup(self, config: Config, method: Method) -> Setup:
-        Conditions(self.machine, config)  # refuses a clock or cluster that the board lacks
+    def resolve(self, config: Config, method: Method) -> ResolvedConfig:
+        Conditions(self.locked, config)  # refuses a clock or cluster that the board lacks
         setting, deps = self._resolve(config)
-        if setting.offer and method.tuned:
+        if setting.available and method.tuned:
             setting.winners_of = functools.partial(self.winners, setting.device)
             setting.winners = setting.winners_of(self.program.name)
         inputs = inputs_of(self.program, config, self.sources.own)
@@ -109,7 +109,7 @@ class Bench:
         self.call_hook("complete", setting)
         recipe = None
         if self.program.build:
-            link, host = self.machine.link, self.machine.resolver.host
+            link, host = self.locked.link, self.locked.resolver.host
             recipe = make_recipe(self.program.build, setting.choices, setting.deps, link, host)
         source = self._source(setting, recipe, inputs)
         identity = hash_of(
@@ -120,33 +120,33 @@ class Bench:
             as_stored(setting.choices),
             as_stored(setting.details),
             {role: env.fingerprint for role, env in setting.deps.items()},
-            setting.offer and setting.offer.device.key,
+            setting.available and setting.available.device.key,
             self.platform_key(),
             method.deciding(),
         )
-        return Setup(setting, method, recipe, inputs, deps, source, identity)
+        return ResolvedConfig(setting, method, recipe, inputs, deps, source, identity)
 
     def _resolve(self, config: Config) -> tuple[Setting, dict[str, dict[str, Any]]]:
         chosen: dict[str, Env] = {}
-        summaries, offer = {}, None
+        summaries, available = {}, None
         for role, template in self.program.deps.items():
             requirement = template.for_config(config)
             named = self._envs.get(role)
-            envs = [self._named(named, requirement)] if named else self.machine.resolver.matches(requirement)
+            envs = [self._named(named, requirement)] if named else self.locked.resolver.matches(requirement)
             if envs and "opencl" in requirement.tags:
-                offer = self.machine.device(envs, self._device)
-                envs = [offer.env]
+                available = self.locked.device(envs, self._device)
+                envs = [available.env]
             if envs:
                 chosen[role] = envs[0]
             summaries[role] = {**(envs[0].summary() if envs else {"name": "none"}), "asked": str(requirement)}
-        return Setting(dict(config), chosen, offer, self._note), summaries
+        return Setting(dict(config), chosen, available, self._note), summaries
 
     def _source(self, setting: Setting, recipe: Recipe | None, inputs: list[Input]) -> dict[str, Any]:
         program = self.program
         source: dict[str, Any] = {"hash": self.sources.hash}
         if program.is_bare:
             source["command"] = program.command
-        elif setting.offer and program.hooks:
+        elif setting.available and program.hooks:
             source["hash"] = hash_of(self.sources.hash, _runner_hash())
         if self.sources.listed:
             source["files"] = self.sources.listed
@@ -162,13 +162,13 @@ class Bench:
         return {**source, "folder": public_folder(program.folder)}
 
     def platform_key(self) -> list[object]:
-        features = self.machine.features
+        features = self.locked.features
         steady = ("core", "cpus", "offline", "max_mhz", "limit_mhz", "governor")
         clusters = [[cluster.get(key) for key in steady] for cluster in features["cpu"]["clusters"]]
-        return [features["platform"].get("model"), features["os"], clusters, self.machine.link.target.launcher]
+        return [features["platform"].get("model"), features["os"], clusters, self.locked.link.target.launcher]
 
-    def build(self, setup: Setup) -> Built | None:
-        return self.builder.build(setup.recipe) if self.builder and setup.recipe else None
+    def build(self, resolved: ResolvedConfig) -> Built | None:
+        return self.builder.build(resolved.recipe) if self.builder and resolved.recipe else None
 
 
 def public_folder(folder: Path) -> str:

@@ -26,18 +26,18 @@ from ckflow.model.target import Target
 from ckflow.model.workspace import Workspace
 from ckflow.opencl import execution
 from ckflow.opencl.probing import Prober
-from ckflow.opencl.selection import Offer, choose_device, offers
+from ckflow.opencl.selection import AvailableDevice, available_devices, choose_device
 from ckflow.transport.link import Link, open_link
 
 
-class Machine:
+class LockedTarget:
     def __init__(self, resolver: Resolver, *, wait: bool = True) -> None:
         self.resolver, self.workspace, self.link = resolver, resolver.workspace, resolver.link
         self.name = self.link.target.name
-        self._offers: dict[tuple[str, ...], Offer] = {}
+        self._devices: dict[tuple[str, ...], AvailableDevice] = {}
         # A cache on a shared file system serves several machines.
         owner = hash_of(self.link.lock, self.link.transport.is_local and socket.gethostname())
-        self._scratch = f"{self.link.depot.root}/scratch/{owner}"
+        self._scratch = f"{self.link.file_cache.root}/scratch/{owner}"
         self._take(wait)
 
     def _take(self, wait: bool) -> None:
@@ -49,7 +49,7 @@ class Machine:
         self.tracker = ReadsTracker(link, path)
         try:
             clearing = f"rm -rf {quote(self._scratch)}; mkdir -p {quote(self.stopwatch.scratch)}"
-            link.depot.must(clearing, f"make a folder on {self.name}")
+            link.file_cache.must(clearing, f"make a folder on {self.name}")
             self._look()
             if self.pinner.undo_abandoned():
                 self._look()
@@ -67,7 +67,7 @@ class Machine:
     def retake(self) -> None:
         """After a lost link or a reboot."""
         self.lease.release()
-        self.link.depot.forget()
+        self.link.file_cache.forget()
         self._take(wait=True)
 
     def give_back(self) -> None:
@@ -87,28 +87,30 @@ class Machine:
     def _host_instruments(self) -> tuple[Stopwatch, ReadsTracker]:
         host = self.resolver.host
         path = _build_stopwatch(Resolver(self.workspace, host, host, self.resolver.consent))
-        return Stopwatch(host, path, None, f"{host.depot.root}/builds"), ReadsTracker(host, path)
+        return Stopwatch(host, path, None, f"{host.file_cache.root}/builds"), ReadsTracker(host, path)
 
     @property
     def runner(self) -> str:
         compiler = self.resolver.resolve(C_COMPILER)
         return build_tool(execution.SOURCES, compiler, self.link, self.resolver.host, loads_libraries=True)
 
-    def device(self, envs: list[Env], wanted: str) -> Offer:
+    def device(self, envs: list[Env], wanted: str) -> AvailableDevice:
         """A card or a kernel driver can change while the library's file does not, so ask it again."""
         key = (wanted, *(env.name for env in envs))
-        if key not in self._offers:
-            offer = choose_device(offers(envs), wanted)
-            listed, _ = Prober(self.link, self.runner, offer.env.path).devices()
-            if offer.device.key not in [device.key for device in listed]:
-                fresh = self.resolver.refresh(offer.env, force=True)
+        if key not in self._devices:
+            available = choose_device(available_devices(envs), wanted)
+            listed, _ = Prober(self.link, self.runner, available.env.path).devices()
+            if available.device.key not in [device.key for device in listed]:
+                fresh = self.resolver.refresh(available.env, force=True)
                 if not fresh:
                     raise CkflowError(
-                        f"{offer.device.name} no longer works on {self.name}.", "Look again: ckflow detect opencl"
+                        f"{available.device.name} no longer works on {self.name}.", "Look again: ckflow detect opencl"
                     )
-                offer = choose_device(offers(fresh), wanted if ":" not in wanted else offer.device.type)
-            self._offers[key] = offer
-        return self._offers[key]
+                available = choose_device(
+                    available_devices(fresh), wanted if ":" not in wanted else available.device.type
+                )
+            self._devices[key] = available
+        return self._devices[key]
 
 
 def _build_stopwatch(resolver: Resolver) -> str:
@@ -129,15 +131,15 @@ def open_resolver(workspace: Workspace, target: Target, consent: Consent = refus
     with _connect(workspace, target, consent) as resolver:
         if resolver.link.transport.run(f"test -s {quote(undo_file(resolver.link))}").code == 0:
             with contextlib.suppress(InUse):
-                Machine(resolver, wait=False).give_back()
+                LockedTarget(resolver, wait=False).give_back()
         yield resolver
 
 
 @contextlib.contextmanager
-def open_machine(workspace: Workspace, target: Target, consent: Consent = refuse) -> Iterator[Machine]:
+def lock_target(workspace: Workspace, target: Target, consent: Consent = refuse) -> Iterator[LockedTarget]:
     with _connect(workspace, target, consent) as resolver:
-        machine = Machine(resolver)
+        locked = LockedTarget(resolver)
         try:
-            yield machine
+            yield locked
         finally:
-            machine.give_back()
+            locked.give_back()

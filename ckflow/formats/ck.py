@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ckflow.importing.ck_deps import read_deps, without_mobilenet_size
-from ckflow.importing.ck_metrics import flatten, main_metrics, merged, read_series, status_of
-from ckflow.importing.ck_mobilenets import mobilenets_choices, mobilenets_series, unmapped_choices
-from ckflow.importing.ck_platform import read_features
-from ckflow.importing.foreign import foreign_point, read_json
+from ckflow.formats.ck_deps import read_deps, without_mobilenet_size
+from ckflow.formats.ck_metrics import flatten, main_metrics, merged, read_series, status_of
+from ckflow.formats.ck_mobilenets import mobilenets_choices, mobilenets_series, unmapped_choices
+from ckflow.formats.ck_platform import read_features
+from ckflow.formats.foreign import foreign_point, read_json
 from ckflow.model.hashing import hash_of
 from ckflow.model.point import Point
 from ckflow.model.values import Scalar, read_scalar

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from ckflow.importing.foreign import Series, foreign_point
+from ckflow.formats.foreign import Series, foreign_point
 from ckflow.model.hashing import hash_of
 from ckflow.model.point import Point
 from ckflow.model.program import Metric

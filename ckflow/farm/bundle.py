@@ -8,8 +8,8 @@ from ckflow.build.inputs import files_under, inputs_of
 from ckflow.build.sources import folder_files
 from ckflow.deps.env import Env
 from ckflow.deps.resolver import Consent
-from ckflow.farm.stations import Subject
-from ckflow.measure.machine import open_resolver
+from ckflow.farm.sessions import ProgramSpec
+from ckflow.measure.locked_target import open_resolver
 from ckflow.model.hashing import hash_file, hash_of
 from ckflow.model.target import Target
 from ckflow.model.values import Config
@@ -17,7 +17,7 @@ from ckflow.model.workspace import Workspace
 
 
 @dataclass(frozen=True)
-class Parcel:
+class Bundle:
     """A workspace, less its files' content."""
 
     #: By place in the workspace: the content's hash, and whether it is executable.
@@ -36,8 +36,8 @@ class Parcel:
 
 
 def pack(
-    workspace: Workspace, subject: Subject, configs: Sequence[Config], consent: Consent
-) -> tuple[Parcel, dict[str, Path]]:
+    workspace: Workspace, subject: ProgramSpec, configs: Sequence[Config], consent: Consent
+) -> tuple[Bundle, dict[str, Path]]:
     """Also gives each content's file, by hash."""
     program, data = subject.program, {}
     paths: dict[str, Path] = {}
@@ -64,13 +64,13 @@ def pack(
             paths[str(Path(place, path.relative_to(root)))] = path
     files = {place: (hash_file(path), bool(path.stat().st_mode & 0o100)) for place, path in paths.items()}
     command = str(program.command) * program.is_bare
-    parcel = Parcel(
+    bundle = Bundle(
         files, folder, command, [*program.choices], subject.device, dict(subject.deps), data, [*program.inputs], inputs
     )
-    return parcel, {files[place][0]: path for place, path in paths.items()}
+    return bundle, {files[place][0]: path for place, path in paths.items()}
 
 
-def _data_envs(workspace: Workspace, subject: Subject, configs: Sequence[Config], consent: Consent) -> list[Env]:
+def _data_envs(workspace: Workspace, subject: ProgramSpec, configs: Sequence[Config], consent: Consent) -> list[Env]:
     """Those that the user's machine would choose. Tools and drivers are found on each worker's own board."""
     needs = {(role, need.for_config(config)) for role, need in subject.program.deps.items() for config in configs}
     with open_resolver(workspace, Target(), consent) as resolver:

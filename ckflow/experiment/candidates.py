@@ -10,7 +10,7 @@ from ckflow.experiment.problems import Problem
 from ckflow.experiment.progress import Progress
 from ckflow.experiment.team import Team
 from ckflow.farm.dispatch import Task
-from ckflow.measure.bench import Bench
+from ckflow.measure.bound_program import BoundProgram
 from ckflow.measure.schedules import Interleaved, Screening
 from ckflow.model.method import Method
 from ckflow.model.point import Point
@@ -24,14 +24,14 @@ TOGETHER, LEARNING_TOGETHER = 32, 8
 KERNEL_TIMEOUT_S = 60
 
 
-class Trials:
+class CandidateEvaluator:
     def __init__(
-        self, team: Team, bench: Bench, method: Method, objectives: Sequence[Objective], progress: Progress
+        self, team: Team, bound: BoundProgram, method: Method, objectives: Sequence[Objective], progress: Progress
     ) -> None:
-        self.bench, self._objectives, self._ledger, self._progress = bench, objectives, team.ledger, progress
+        self.bound, self._objectives, self._index, self._progress = bound, objectives, team.index, progress
         self._team = team
         # A shared process has no wall time or energy of its own for each candidate.
-        self._together = bench.has_hook("steps") and all(goal.metric in bench.program.metrics for goal in objectives)
+        self._together = bound.has_hook("steps") and all(goal.metric in bound.program.metrics for goal in objectives)
         self._screening = Screening(objectives, self._together)
 
         method = msgspec.structs.replace(method, tuned=False)
@@ -57,24 +57,24 @@ class Trials:
         """The trials of an earlier run that lie in this space, and that nothing has changed for since."""
 
         configs = {}
-        for point in self._ledger.points():
+        for point in self._index.points():
             settings = problem.settings(point.choices)
             if point.method.get("purpose") != "search" or settings is None:
                 continue
             if problem.config(settings) == point.choices and problem.space.holds(settings):
-                configs[key_of(point.choices)] = self.bench.program.defaults() | point.choices
+                configs[key_of(point.choices)] = self.bound.program.defaults() | point.choices
         standing = self._team.standing([(config, self._search) for config in configs.values()])
         return [point for _, point in sorted(standing.items())]
 
     def screen(self, configs: Sequence[Config]) -> list[Point]:
         size = -(-len(configs) // len(self._team.names)) if self._together else 1
-        orders = [(self.bench.program.defaults() | dict(config), self._search) for config in configs]
+        orders = [(self.bound.program.defaults() | dict(config), self._search) for config in configs]
         return self._measure([Task(orders[at : at + size], self._screening) for at in range(0, len(orders), size)])
 
     def contest(self, configs: Sequence[Config], tuned: Sequence[bool] = ()) -> list[Point]:
         """`tuned` says which of them use the winners found so far."""
         methods = [msgspec.structs.replace(self._contest, tuned=flag) for flag in tuned or [False] * len(configs)]
-        whole = [self.bench.program.defaults() | dict(config) for config in configs]
+        whole = [self.bound.program.defaults() | dict(config) for config in configs]
         held = [point for _, point in sorted(self._team.standing([*zip(whole, methods, strict=True)]).items())]
         # Figures from different contests were not interleaved, so they cannot be mixed.
         if len(held) == len(configs) and len({point.method.get("turn") for point in held}) == 1:
@@ -85,7 +85,7 @@ class Trials:
         points = []
         for point in self._team.measure(tasks, self._progress):
             point.method["objectives"] = {goal.metric: goal.sign for goal in self._objectives}
-            self._ledger.record(point, self._team.names)
+            self._index.record(point, self._team.names)
             self._progress.finished(point, self._objectives[0].metric)
             points.append(point)
         return points

@@ -16,7 +16,7 @@ from ckflow.store.experiments import Experiment
 Redo = Literal["nothing", "failed", "all"]
 
 
-class Ledger:
+class ResumeIndex:
     def __init__(self, experiment: Experiment, redo: Redo = "nothing") -> None:
         self.experiment, self.redo = experiment, redo
         self._by_identity: dict[str, list[Point]] = defaultdict(list)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ckflow.analysis.summary import summarise
-from ckflow.analysis.symptoms import symptoms
+from ckflow.analysis.warnings import noise_warnings
 from ckflow.model.errors import InputError
 from ckflow.model.files import read_text
 from ckflow.model.point import FORMAT, Point
@@ -33,7 +33,7 @@ def foreign_point(origin: str, series: Mapping[str, Series], main: Sequence[str]
     return Point(
         format=FORMAT,
         characteristics=figures,
-        warnings=symptoms(figures[shown[0]]) if shown and fields["status"] == "ok" else [],
+        warnings=noise_warnings(figures[shown[0]]) if shown and fields["status"] == "ok" else [],
         method={"main": shown},
         **{"features": {}, "deps": {}, **fields, "source": {"origin": origin, **fields.get("source", {})}},
     )

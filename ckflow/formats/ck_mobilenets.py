@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ckflow.importing.foreign import Series
+from ckflow.formats.foreign import Series
 from ckflow.model.program import Metric
 from ckflow.model.values import Scalar, as_number
 

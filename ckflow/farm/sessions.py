@@ -8,9 +8,9 @@ from typing import Protocol
 import msgspec
 
 from ckflow.deps.resolver import Consent
-from ckflow.measure.bench import Bench, Setup
+from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.checkpoints import Checkpoints, points_of
-from ckflow.measure.machine import Machine, open_machine, open_resolver
+from ckflow.measure.locked_target import LockedTarget, lock_target, open_resolver
 from ckflow.measure.measurement import Measurement
 from ckflow.measure.reuse import Reuse, identity_changes
 from ckflow.measure.schedules import Schedule
@@ -23,19 +23,19 @@ from ckflow.model.values import Config, Scalar
 from ckflow.model.workspace import Workspace
 from ckflow.search.space import Key, key_of
 
-Order = tuple[Config, Method]
+PointRequest = tuple[Config, Method]
 Save = Callable[[list[Point]], None]
 
 
 @dataclass(frozen=True)
-class Subject:
+class ProgramSpec:
     program: Program
     device: str
     deps: Mapping[str, str]
 
 
 @dataclass(frozen=True)
-class Outlook:
+class Preview:
     """What some orders would be on a board."""
 
     identities: list[str]
@@ -48,7 +48,7 @@ class Outlook:
         return msgspec.structs.replace(self.blank, uid=new_uid(), created=now(), deps={}, details={}, **own)
 
 
-class Station(Protocol):
+class TargetSession(Protocol):
     """Methods raise LinkError when the board stops answering."""
 
     name: str
@@ -56,12 +56,12 @@ class Station(Protocol):
     def open(self) -> None:
         """Wait for the board and take it, for the first time or after losing it."""
 
-    def foresee(self, orders: Sequence[Order]) -> Outlook: ...
+    def preview(self, orders: Sequence[PointRequest]) -> Preview: ...
 
-    def changes(self, stored: Sequence[tuple[Order, Point]]) -> list[list[str]]:
+    def changes(self, stored: Sequence[tuple[PointRequest, Point]]) -> list[list[str]]:
         """For each stored point, what has changed since it was measured for that order."""
 
-    def measure(self, orders: Sequence[Order], schedule: Schedule, save: Save) -> list[Point]:
+    def measure(self, orders: Sequence[PointRequest], schedule: Schedule, save: Save) -> list[Point]:
         """Points that take turns are also given to `save` as their rounds end."""
 
     def abort(self) -> None:
@@ -70,71 +70,75 @@ class Station(Protocol):
     def close(self) -> None: ...
 
 
-class LocalStation:
+class LocalSession:
     """A board that this host reaches itself."""
 
-    def __init__(self, workspace: Workspace, target: Target, subject: Subject, consent: Consent) -> None:
+    def __init__(self, workspace: Workspace, target: Target, subject: ProgramSpec, consent: Consent) -> None:
         self.name, self._subject = target.name, subject
         self._place, self._consent = (workspace, target), consent
-        self._machine: Machine | None = None
-        self._bench: Bench | None = None
-        self._setups: dict[tuple[Key, Method], Setup] = {}
+        self._locked: LockedTarget | None = None
+        self._bound: BoundProgram | None = None
+        self._resolved: dict[tuple[Key, Method], ResolvedConfig] = {}
         self._stack, self._was_aborted = contextlib.ExitStack(), False
 
     def open(self) -> None:
-        if not self._machine:
-            self._machine = self._stack.enter_context(open_machine(*self._place, self._consent))
+        if not self._locked:
+            self._locked = self._stack.enter_context(lock_target(*self._place, self._consent))
             return
-        before = self.bench.platform_key()
-        self._machine.retake()
-        if self.bench.platform_key() != before:
-            self._setups.clear()
+        before = self.bound.platform_key()
+        self._locked.retake()
+        if self.bound.platform_key() != before:
+            self._resolved.clear()
 
-    def take_up(self, subject: Subject) -> None:
-        self._subject, self._bench, self._setups = subject, None, {}
+    def take_up(self, subject: ProgramSpec) -> None:
+        self._subject, self._bound, self._resolved = subject, None, {}
 
     @property
-    def bench(self) -> Bench:
-        assert self._machine
+    def bound(self) -> BoundProgram:
+        assert self._locked
         subject = self._subject
-        if not self._bench:
-            self._bench = Bench(subject.program, self._machine, subject.device, subject.deps)
-            self._reuse = Reuse(self._bench)
-        return self._bench
+        if not self._bound:
+            self._bound = BoundProgram(subject.program, self._locked, subject.device, subject.deps)
+            self._reuse = Reuse(self._bound)
+        return self._bound
 
-    def _setup(self, order: Order) -> Setup:
+    def _setup(self, order: PointRequest) -> ResolvedConfig:
         """Kept, because a bare command may write files that would then pass for its inputs."""
         config, method = order
-        if (key := (key_of(config), method)) not in self._setups:
-            self._setups[key] = self.bench.setup(config, method)
-        return self._setups[key]
+        if (key := (key_of(config), method)) not in self._resolved:
+            self._resolved[key] = self.bound.resolve(config, method)
+        return self._resolved[key]
 
-    def foresee(self, orders: Sequence[Order]) -> Outlook:
-        setups = [*map(self._setup, orders)]
-        blank = Measurement(self.bench, setups[0], self._reuse).point(lost=True)
-        return Outlook([setup.identity for setup in setups], [setup.setting.choices for setup in setups], blank)
+    def preview(self, orders: Sequence[PointRequest]) -> Preview:
+        resolved_configs = [*map(self._setup, orders)]
+        blank = Measurement(self.bound, resolved_configs[0], self._reuse).point(lost=True)
+        return Preview(
+            [resolved.identity for resolved in resolved_configs],
+            [resolved.setting.choices for resolved in resolved_configs],
+            blank,
+        )
 
-    def changes(self, stored: Sequence[tuple[Order, Point]]) -> list[list[str]]:
+    def changes(self, stored: Sequence[tuple[PointRequest, Point]]) -> list[list[str]]:
         changes = []
         for order, point in stored:
-            setup = self._setup(order)
-            if point.identity == setup.identity:
-                changes.append(self._reuse.changes(setup, point))
+            resolved = self._setup(order)
+            if point.identity == resolved.identity:
+                changes.append(self._reuse.changes(resolved, point))
             else:
-                changes.append(identity_changes(point, Measurement(self.bench, setup, self._reuse).point(lost=True)))
+                changes.append(identity_changes(point, Measurement(self.bound, resolved, self._reuse).point(lost=True)))
         return changes
 
-    def measure(self, orders: Sequence[Order], schedule: Schedule, save: Save) -> list[Point]:
-        measurements = [Measurement(self.bench, self._setup(order), self._reuse) for order in orders]
+    def measure(self, orders: Sequence[PointRequest], schedule: Schedule, save: Save) -> list[Point]:
+        measurements = [Measurement(self.bound, self._setup(order), self._reuse) for order in orders]
         if orders[0][1].interleave and not orders[0][1].purpose:
             Checkpoints(measurements, save)
         schedule(measurements)
         return points_of(measurements)
 
     def abort(self) -> None:
-        if machine := self._machine:
+        if locked := self._locked:
             self._was_aborted = True
-            machine.lease.release()
+            locked.lease.release()
 
     def close(self) -> None:
         self._stack.close()
