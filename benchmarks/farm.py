@@ -2,8 +2,8 @@
 
 from benchmarks.harness import CKFLOW, print_rows, scratch_workspace, seconds
 from ckflow.model.target import save_target
-from tests.boards.servers import Sshd
-from tests.farm.lab import Lab
+from tests.helpers.lab import Lab
+from tests.helpers.servers import Sshd
 
 BOARDS, EACH = 16, 80
 

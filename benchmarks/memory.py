@@ -15,7 +15,7 @@ from ckflow.opencl.selection import OPENCL
 from programs.mobilenets.generated import generate_graph
 from programs.mobilenets.images import generated_images
 from programs.mobilenets.writing import tflite_bytes
-from tests.boards.servers import Sshd
+from tests.helpers.servers import Sshd
 
 
 def peaks_mb(command: list[str], server: Sshd) -> tuple[float, float]:

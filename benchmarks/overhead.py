@@ -3,7 +3,7 @@
 import sys
 
 from benchmarks.harness import CKFLOW, in_turn, print_rows, scratch_workspace, seconds
-from tests.boards.servers import Sshd
+from tests.helpers.servers import Sshd
 
 POINTS = 200
 

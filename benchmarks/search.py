@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.harness import print_rows
-from tests.tuning.recorded import Recorded
+from tests.helpers.recorded import Recorded
 
 WAYS = {"random": ("random", 1), "guided, one at a time": ("guided", 1), "guided, eight at a time": ("guided", 8)}
 

@@ -15,7 +15,7 @@ from ckflow.model.requirement import Requirement
 from ckflow.model.target import Target, save_target
 from ckflow.model.workspace import Workspace
 from ckflow.opencl.selection import OPENCL
-from tests.boards.servers import Sshd, fake_phone
+from tests.helpers.servers import Sshd, fake_phone
 from tests.support import Result, missing, shared, write
 
 hypothesis.settings.register_profile(

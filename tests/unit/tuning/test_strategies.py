@@ -6,8 +6,8 @@ import pytest
 
 from ckflow.search.space import Space, key_of
 from ckflow.search.strategies import make_strategy
+from tests.helpers.recorded import Recorded
 from tests.support import shared
-from tests.tuning.recorded import Recorded
 
 every_strategy = pytest.mark.parametrize("name", ["grid", "random", "guided"])
 SMALL = Space({"a": range(7), "b": ["x", "y", 2.5], "c": [True, False]}, lambda c: c if c["a"] != 3 else None)

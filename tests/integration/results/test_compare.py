@@ -4,7 +4,7 @@ import subprocess
 import msgspec
 import pytest
 
-from tests.results.made import STEADY, made_point, store, timing
+from tests.helpers.made import STEADY, made_point, store, timing
 from tests.support import median, write
 
 

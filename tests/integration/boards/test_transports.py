@@ -10,7 +10,7 @@ import pytest
 from ckflow.model.errors import CkflowError
 from ckflow.transport.base import TIMED_OUT
 from ckflow.transport.link import open_link
-from tests.run.test_failing_programs import FORKS
+from tests.integration.run.test_failing_programs import FORKS
 from tests.support import is_running, median, start, wait_until, write
 
 AWKWARD = "two  words, 'single' \"double\" $HOME `id` \\ * é\nnext"

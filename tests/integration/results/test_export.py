@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import ckflow as api
-from tests.results.made import made_point, store
+from tests.helpers.made import made_point, store
 
 
 @pytest.mark.parametrize("name", ["e.tar.gz", "e.zip", "e.tar.xz", "e.json"])

@@ -11,7 +11,7 @@ from ckflow.model.device import Device
 from ckflow.model.target import find_target
 from ckflow.store.winners import Winners
 
-FIXTURE = Path(__file__).with_name("format-1")
+FIXTURE = Path(__file__).parents[2] / "fixtures/format-1"
 TOTALS = {"flags": 2, "network": 1, "statuses": 2, "table": 1, "tuning": 5}
 
 

@@ -17,7 +17,7 @@ from ckflow.measure.schedules import balanced_orders
 from ckflow.measure.stopping import CHECKPOINTS, next_batch, reason_to_stop
 from ckflow.model.method import Method
 from ckflow.model.program import Metric
-from tests.results.made import made_point, timing
+from tests.helpers.made import made_point, timing
 
 NOISES = {
     "normal": lambda random, size: random.normal(1, 0.02, size),

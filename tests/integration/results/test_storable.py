@@ -15,7 +15,7 @@ from ckflow.store import points as point_files
 from ckflow.store.experiments import Store
 from ckflow.store.points import decode_point, encode_point
 from ckflow.store.storable import as_stored, storable
-from tests.results.made import made_point, store, timing
+from tests.helpers.made import made_point, store, timing
 
 ODD = [np.float32(1.5), np.int64(3), np.eye(2), np.bool_(1), np.longdouble(1), Path("a"), b"\xff", {1}, 1j, "\udcff",
        10**400, print]  # fmt: skip

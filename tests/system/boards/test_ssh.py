@@ -13,7 +13,7 @@ from ckflow.board.timing import Job
 from ckflow.measure.locked_target import lock_target
 from ckflow.model.errors import LinkError
 from ckflow.model.target import save_target
-from tests.boards.servers import fake_phone
+from tests.helpers.servers import fake_phone
 from tests.support import is_running, median, missing, start, tool, wait_until, write
 
 

@@ -4,7 +4,7 @@ import pytest
 
 from ckflow.board.clusters import cpu_list
 from ckflow.opencl.families import UNKNOWN, gpu_family
-from tests.boards.trees import make_tree, put
+from tests.helpers.trees import make_tree, put
 from tests.support import shared
 
 CLUSTERS = {

@@ -9,7 +9,7 @@ import pytest
 from ckflow.opencl import execution
 from ckflow.opencl.outcome import read_outcome
 from ckflow.opencl.plan import Plan
-from tests.opencl.test_runner import add_scaling
+from tests.integration.opencl.test_runner import add_scaling
 from tests.support import tool
 
 ODD_WORDS = [b"0", b"1", b"7", b"65536", b"2147483648", b"18446744073709551616", b"-1", b"x", b""]

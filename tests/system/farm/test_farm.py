@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from ckflow.model.target import Target, save_target
-from tests.farm.lab import Lab
+from tests.helpers.lab import Lab
 from tests.support import is_running, median, shared, start, tool, wait_until, write
 
 NAMES = ["a", "b", "c"]

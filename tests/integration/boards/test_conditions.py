@@ -9,7 +9,7 @@ from ckflow.board.clocks import cpu_clocks
 from ckflow.board.snapshot import take_snapshot
 from ckflow.model.target import Target, save_target
 from ckflow.transport.local import LocalTransport
-from tests.boards.trees import contents, make_tree, put
+from tests.helpers.trees import contents, make_tree, put
 from tests.support import median, start, wait_until
 
 POLICY = "sys/devices/system/cpu/cpufreq/policy"

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.results.made import made_point, store
+from tests.helpers.made import made_point, store
 from tests.support import shared, tool
 
 
