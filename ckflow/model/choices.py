@@ -2,22 +2,25 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
 from ckflow.model.errors import InputError, did_you_mean
+from ckflow.model.schemas import NOT_WRITTEN, Name, written_as
 from ckflow.model.values import MAX_LISTED_VALUES, Scalar, as_number, as_text, read_range, read_scalar, split_list
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
 
 
 class Choice(msgspec.Struct, frozen=True):
-    name: str
+    """A parameter of a program or package, with the values that it accepts."""
+
+    name: Annotated[str, NOT_WRITTEN]
     #: None for the choices of `--command`, which take whatever they are given.
     default: Scalar | None = None
     #: What `tune` and `all` cover. With `only`, nothing else is accepted.
-    values: Sequence[Scalar] = ()
+    values: Annotated[Sequence[Scalar], written_as(list[Scalar] | str)] = ()
     only: bool = False
     pattern: str = ""
     min: float | None = None
@@ -103,6 +106,9 @@ class Choice(msgspec.Struct, frozen=True):
         return InputError(f"{self.name} cannot be {text!r}: expected {expected}.{hint}", self.help)
 
 
+#: In a file, a bare value is a default and a bare list is the values.
+WrittenChoices = dict[Name, Choice | list[Scalar] | Scalar]
+
 _CLOCK = r"max|min|[1-9]\d{0,4}(\.\d+)?"
 #: Choices that every program has. They are part of a point only when they are given.
 CONDITIONS = {
@@ -116,7 +122,12 @@ def read_choices(document: Mapping[str, Any]) -> dict[str, Choice]:
     """Choices from a validated file, where a bare value is a default and a bare list is the values."""
     choices = {}
     for name, given in document.items():
-        fields = dict(given) if isinstance(given, dict) else {"values" if isinstance(given, list) else "default": given}
+        if isinstance(given, dict):
+            fields = dict(given)
+        elif isinstance(given, list):
+            fields = {"values": given}
+        else:
+            fields = {"default": given}
         listed = fields.pop("values", [])
         values = Choice(name).expand(listed) if isinstance(listed, str) else _keep_spelling(listed)
         if "default" not in fields and not values:
@@ -130,7 +141,10 @@ def read_choices(document: Mapping[str, Any]) -> dict[str, Choice]:
 
 
 def _keep_spelling(listed: Sequence[Scalar]) -> list[Scalar]:
-    spans = [(read_range(item) if isinstance(item, str) else None) or [item] for item in listed]
+    spans: list[Sequence[Scalar]] = []
+    for item in listed:
+        span = read_range(item) if isinstance(item, str) else None
+        spans.append(span or [item])
     if sum(map(len, spans)) > MAX_LISTED_VALUES:
         raise InputError(f"a list of values may have {MAX_LISTED_VALUES:,} at most.")
     return list(dict.fromkeys(value for span in spans for value in span))
@@ -151,6 +165,7 @@ def read_settings(settings: Sequence[str]) -> dict[str, list[Scalar]]:
 
 
 def find_choice(choices: Mapping[str, Choice], name: str, owner: str, see: str) -> Choice:
+    """The choice of this name. An unknown name is an error that names its `owner` and the command `see`."""
     if name not in choices:
         raise InputError(f"{owner} has no choice '{name}'.{did_you_mean(name, choices)}", f"See them all: {see}")
     return choices[name]

@@ -9,9 +9,10 @@ from pathlib import Path
 
 from ckflow.model.errors import InputError
 from ckflow.model.files import read_text
+from ckflow.model.values import MAX_CONFIGURATIONS
 
 MAX_BYTES = 16 << 20
-MAX_ROWS = 200_000
+MAX_ROWS = MAX_CONFIGURATIONS
 #: The header is among this many rows. Those above it are a title.
 TITLE_ROWS = 10
 #: A spreadsheet's errors, such as #DIV/0!, are bad values and no comments.

@@ -1,7 +1,6 @@
 """The YAML files that users write: reading them strictly, and checking them against their schemas."""
 
 import functools
-import json
 import re
 from pathlib import Path
 from typing import Any, ClassVar
@@ -10,12 +9,12 @@ import jsonschema
 import yaml
 
 from ckflow.model.errors import InputError, did_you_mean
+from ckflow.model.schemas import json_schema
 from ckflow.model.values import NUMBER, read_scalar
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 20
 MAX_NODES = 200_000
-SCHEMAS = Path(__file__).with_name("schemas")
 _TYPE_NAMES = {"object": "a mapping", "array": "a list", "string": "text", "integer": "a whole number",
                "number": "a number", "boolean": "true or false"}  # fmt: skip
 
@@ -68,10 +67,12 @@ _Loader.add_constructor("!number", lambda _, node: read_scalar(node.value))
 
 @functools.cache
 def validator(kind: str) -> jsonschema.Draft202012Validator:
-    return jsonschema.Draft202012Validator(json.loads((SCHEMAS / f"{kind}.json").read_bytes()))
+    """The validator for one format, such as "program"."""
+    return jsonschema.Draft202012Validator(json_schema(kind))
 
 
 def read_document(path: Path, kind: str) -> dict[str, Any]:
+    """The content of a YAML file, checked against the schema of the format `kind`."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
@@ -92,9 +93,12 @@ def read_document(path: Path, kind: str) -> dict[str, Any]:
     errors = list(validator(kind).iter_errors(document))
     # A misspelt key also leaves a required one missing; the misspelling is the cause.
     misspelt = [error for error in errors if error.validator == "additionalProperties"]
-    if problem := jsonschema.exceptions.best_match(misspelt or errors):
-        where = ".".join(map(str, problem.absolute_path))
-        raise InputError(f"{path}: {where + ': ' if where else ''}{_explain(problem)}")
+    problem = jsonschema.exceptions.best_match(misspelt or errors)
+    if problem:
+        place = str(path)
+        if problem.absolute_path:
+            place += ": " + ".".join(map(str, problem.absolute_path))
+        raise InputError(f"{place}: {_explain(problem)}")
     return dict(document)
 
 

@@ -41,26 +41,37 @@ class PointError(CkflowError):
 
 
 class BuildFailed(PointError):
+    """The program did not compile or link."""
+
     status = "build_failed"
 
 
 class Crashed(PointError):
+    """The program ended with an error or a signal."""
+
     status = "crashed"
 
 
 class TimedOut(PointError):
+    """A run took longer than its limit."""
+
     status = "timeout"
 
 
 class WrongResult(PointError):
+    """The program ran, but its result failed a check."""
+
     status = "wrong_result"
 
 
 class Unsupported(PointError):
+    """This configuration cannot run on this target."""
+
     status = "unsupported"
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence that suggests the known name closest to `word`, or "" if none is close."""
     import difflib  # kept out of --help's start-up
 
     by_lower_case = {name.lower(): name for name in known}

@@ -4,10 +4,14 @@ from typing import Annotated
 
 import msgspec
 
-_Positive = Annotated[float, msgspec.Meta(gt=0, le=1e7)]
+from ckflow.model.schemas import NOT_WRITTEN, Positive, WrittenPositive, written_as
+
+_Positive = Annotated[Positive, written_as(WrittenPositive)]
 
 
 class Method(msgspec.Struct, frozen=True):
+    """The settings of a measurement: how many runs to take, and under which conditions."""
+
     #: A fixed number of runs. None: run until the median is within `precision`, or for `max_time`.
     repetitions: Annotated[int, msgspec.Meta(ge=1, le=100_000)] | None = None
     warmup: Annotated[int, msgspec.Meta(ge=0, le=100_000)] = 1
@@ -23,7 +27,7 @@ class Method(msgspec.Struct, frozen=True):
     #: Whether a sweep's points take their runs in turn.
     interleave: bool = False
     #: For the points of `tune`: search or contest.
-    purpose: str = ""
+    purpose: Annotated[str, NOT_WRITTEN] = ""
 
     def deciding(self) -> dict[str, float | str]:
         """The settings that can change a result."""

@@ -2,11 +2,13 @@
 
 import secrets
 from datetime import datetime, timezone
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
 from ckflow.model.errors import Status
+from ckflow.model.point_parts import ConditionsKeys, DependencyKeys, DetailsKeys, FeaturesKeys, MethodKeys, SourceKeys
+from ckflow.model.schemas import NOT_EMPTY, written_as, written_types
 from ckflow.model.values import Scalar
 
 FORMAT = 1
@@ -15,6 +17,8 @@ INTERRUPTED = "interrupted"
 
 
 class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """One metric of a point: its samples and their summary."""
+
     unit: str
     better: Literal["lower", "higher"] | None = None
     median: float
@@ -26,14 +30,17 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     #: The range of the samples, as a share of the median.
     spread: float | None = None
     #: One per process, so that they are independent. A process that reports several gives their median.
-    samples: list[float]
+    samples: Annotated[list[float], written_as(Annotated[list[float], NOT_EMPTY])]
     #: Every value that each process reported, where that is more than one.
     launches: list[list[float]] = []
 
 
 class Point(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
-    format: int
-    uid: str
+    """The result of measuring one configuration on one target. Its fields are the keys of the stored file."""
+
+    format: Annotated[int, msgspec.Meta(extra_json_schema={"const": FORMAT})]
+    #: It becomes a file's name.
+    uid: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}$(?!\n)")]
     #: A hash of what decides the result. See docs/resuming.md.
     identity: str = ""
     created: str = ""
@@ -46,22 +53,28 @@ class Point(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
     warnings: list[str] = []
     choices: dict[str, Scalar]
     characteristics: dict[str, Characteristic]
-    features: dict[str, Any]
-    deps: dict[str, dict[str, Any]]
+    features: Annotated[dict[str, Any], written_as(FeaturesKeys)]
+    deps: Annotated[dict[str, dict[str, Any]], written_as(dict[str, DependencyKeys])]
     #: The program's hash, its build flags, and what is needed to find it again.
-    source: dict[str, Any] = {}
-    method: dict[str, Any] = {}
+    source: Annotated[dict[str, Any], written_as(SourceKeys)] = {}
+    method: Annotated[dict[str, Any], written_as(MethodKeys)] = {}
     #: Clocks and temperatures while it ran.
-    conditions: dict[str, Any] = {}
+    conditions: Annotated[dict[str, Any], written_as(ConditionsKeys)] = {}
     #: Whatever else the program has to say, such as a per-layer profile.
-    details: dict[str, Any] = {}
+    details: Annotated[dict[str, Any], written_as(DetailsKeys)] = {}
+
+
+#: For each open-ended part of a point, the type of the keys in it that ckflow reads.
+OPEN_PARTS = written_types(Point)
 
 
 def new_uid() -> str:
+    """A random id for a new point."""
     return secrets.token_hex(8)
 
 
 def now() -> str:
+    """The present time in UTC, as a point stores it."""
     return datetime.now(timezone.utc).isoformat(timespec="microseconds")
 
 

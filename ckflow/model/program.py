@@ -5,17 +5,19 @@ import re
 import shlex
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
-from ckflow.model.choices import CONDITIONS, Choice, read_choices
+from ckflow.model.choices import CONDITIONS, Choice, WrittenChoices, read_choices
 from ckflow.model.documents import read_document
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.expressions import Expression
 from ckflow.model.files import check_name
 from ckflow.model.requirement import Requirement, read_requirements
-from ckflow.model.templates import placeholders
+from ckflow.model.schemas import NOT_EMPTY, Name, WrittenPositive, WrittenWords, written_as
+from ckflow.model.shell import has_open_quote
+from ckflow.model.templates import needs_shell, placeholders
 from ckflow.model.values import Scalar, as_text
 from ckflow.model.workspace import Workspace
 
@@ -24,6 +26,8 @@ Command = str | list[str]
 
 
 class Metric(msgspec.Struct, frozen=True):
+    """A figure that a program reports, as program.yaml declares it."""
+
     unit: str = ""
     better: Literal["lower", "higher"] | None = None
     pattern: str = ""
@@ -36,20 +40,51 @@ class Metric(msgspec.Struct, frozen=True):
 class Layout(msgspec.Struct, frozen=True):
     """The columns of a kind of CSV file, and the choices that follow from them."""
 
-    columns: list[str]
-    set: dict[str, Scalar] = {}
+    columns: Annotated[list[str], NOT_EMPTY]
+    set: dict[Name, Scalar] = {}
 
 
 class Build(msgspec.Struct, frozen=True):
-    sources: list[str] = []
-    flags: list[str] = []
-    command: Command = []
+    """The `build` section of program.yaml: sources for ckflow to compile, or a command that builds."""
+
+    exactly_one_of: ClassVar[tuple[str, ...]] = ("sources", "command")
+
+    sources: Annotated[list[str], NOT_EMPTY] = []
+    flags: Annotated[list[str], written_as(list[Scalar])] = []
+    command: Annotated[Command, written_as(WrittenWords | str)] = []
     binary: str = ""
     #: Whether a cross-compiled binary is linked statically, so that it starts whatever the board's C library.
     static: bool = True
 
 
+class RunSection(msgspec.Struct, frozen=True):
+    """The `run` section of program.yaml."""
+
+    command: WrittenWords | str | None = None
+    env: dict[Name, Scalar] = {}
+    timeout: WrittenPositive = DEFAULT_TIMEOUT_S
+
+
+class ProgramFile(msgspec.Struct, frozen=True):
+    """The keys of program.yaml, from which `read_program` makes a Program."""
+
+    name: str | None = None
+    description: str = ""
+    deps: Annotated[dict[str, Any], written_as(dict[Name, Requirement])] = {}
+    choices: Annotated[dict[str, Any], written_as(WrittenChoices)] = {}
+    constraints: list[str] = []
+    build: Annotated[dict[str, Any], written_as(Build)] = {}
+    run: RunSection = msgspec.field(default_factory=RunSection)
+    metrics: dict[Name, Metric] = {}
+    inputs: list[Annotated[str, NOT_EMPTY]] = []
+    hooks: str = ""
+    shares: list[str] = []
+    tables: list[Layout] = []
+
+
 class Program(msgspec.Struct, frozen=True):
+    """A benchmark: its choices and dependencies, and how to build and run it."""
+
     name: str
     folder: Path
     command: Command = []
@@ -90,47 +125,61 @@ def _text(given: Any) -> Any:
 
 
 def read_program(folder: Path) -> Program:
+    """The program whose program.yaml is in this folder."""
     path = folder / "program.yaml"
     document = read_document(path, "program")
     try:
-        program = _from_document(document, folder.resolve())
+        program = _from_file(msgspec.convert(document, ProgramFile), folder.resolve())
         _check(program)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{path}: {error}.") from None
     except InputError as error:
         raise InputError(f"{path}: {error.message}", error.fix) from None
     return program
 
 
-def _from_document(document: Mapping[str, Any], folder: Path) -> Program:
-    run, deps = document.get("run", {}), read_requirements(document.get("deps", {}))
-    build = None
-    if given := document.get("build"):
-        build = Build(**{key: _text(value) if key in ("flags", "command") else value for key, value in given.items()})
-        if build.sources and "compiler" not in deps:
-            is_c = all(source.endswith((".c", ".S", ".s")) for source in build.sources)
-            deps["compiler"] = Requirement(("compiler", "lang-c" if is_c else "lang-cpp"))
+def _read_build(section: Mapping[str, Any]) -> Build:
+    fields = dict(section)
+    for key in fields.keys() & {"flags", "command"}:
+        fields[key] = _text(fields[key])
+    return Build(**fields)
+
+
+def _from_file(file: ProgramFile, folder: Path) -> Program:
+    deps = read_requirements(file.deps)
+    build = _read_build(file.build) if file.build else None
+    if build and build.sources and "compiler" not in deps:
+        is_c = all(source.endswith((".c", ".S", ".s")) for source in build.sources)
+        deps["compiler"] = Requirement(("compiler", "lang-c" if is_c else "lang-cpp"))
+    command = file.run.command
+    if command is None:
+        command = ["{binary}"] if build else []
     return Program(
-        name=document.get("name", folder.name),
+        name=folder.name if file.name is None else file.name,
         folder=folder,
-        command=_text(run.get("command", ["{binary}"] if build else [])),
-        description=document.get("description", ""),
+        command=_text(command),
+        description=file.description,
         deps=deps,
-        choices=read_choices(document.get("choices", {})),
-        constraints=document.get("constraints", []),
+        choices=read_choices(file.choices),
+        constraints=file.constraints,
         build=build,
-        env={name: as_text(value) for name, value in run.get("env", {}).items()},
-        timeout=float(run.get("timeout", DEFAULT_TIMEOUT_S)),
-        metrics=msgspec.convert(document.get("metrics", {}), dict[str, Metric]),
-        tables=msgspec.convert(document.get("tables", []), list[Layout]),
-        inputs=dict.fromkeys(document.get("inputs", []), folder),
-        hooks=document.get("hooks", ""),
-        shares=[check_name(name, "a folder beside the program") for name in document.get("shares", [])],
+        env={name: as_text(value) for name, value in file.run.env.items()},
+        timeout=float(file.run.timeout),
+        metrics=file.metrics,
+        tables=file.tables,
+        inputs=dict.fromkeys(file.inputs, folder),
+        hooks=file.hooks,
+        shares=[check_name(name, "a folder beside the program") for name in file.shares],
     )
 
 
 def bare_command(command: str, choices: Iterable[str], folder: Path) -> Program:
+    """The program that stands for a command given with --command."""
     _check_quotes(command)
     program = Program("command", folder, command, choices={name: Choice(name) for name in choices}, is_bare=True)
-    for name in sorted(placeholders(command) - set(program.choices)):
+    unknown = placeholders(command) - set(program.choices)
+    if unknown:
+        name = min(unknown)
         raise InputError(
             f"the command uses {{{name}}}, which has no value.{did_you_mean(name, program.choices)}",
             f"Give it one with -s {name}=..., or write {{{{{name}}}}} for the text itself.",
@@ -139,11 +188,17 @@ def bare_command(command: str, choices: Iterable[str], folder: Path) -> Program:
 
 
 def _check_quotes(command: Command) -> None:
+    if not isinstance(command, str):
+        return
     try:
-        if isinstance(command, str) and not shlex.split(command):
-            raise InputError("the command is empty.")
+        words = shlex.split(command)
     except ValueError as error:
+        # shlex takes an apostrophe in a comment or a here-document for a quote. The shell does not.
+        if needs_shell(command) and not has_open_quote(command):
+            return
         raise InputError(f"cannot read the command {command!r}: {str(error).lower()}.") from None
+    if not words:
+        raise InputError("the command is empty.")
 
 
 def _check(program: Program) -> None:
@@ -152,10 +207,9 @@ def _check(program: Program) -> None:
     _check_quotes(program.command)
     for text in program.constraints:
         Expression(text, program.choices)
-    for name in sorted(
-        program.choices.keys() & {"binary", "program_dir", *CONDITIONS, *program.deps, *program.metrics}
-    ):
-        raise InputError(f"'{name}' cannot name a choice, because it already names something else.")
+    taken = program.choices.keys() & {"binary", "program_dir", *CONDITIONS, *program.deps, *program.metrics}
+    if taken:
+        raise InputError(f"'{min(taken)}' cannot name a choice, because it already names something else.")
     for requirement in program.deps.values():
         check_placeholders([*requirement.tags, requirement.version], program.choices)
     check_placeholders(program.inputs, program.choices)
@@ -182,7 +236,10 @@ def _check(program: Program) -> None:
 
 
 def check_placeholders(templates: Iterable[str], known: Iterable[str]) -> None:
-    for name in sorted(set().union(*map(placeholders, templates)) - set(known)):
+    """Refuse a {name} in the templates that is not among the known names."""
+    unknown = set().union(*map(placeholders, templates)) - set(known)
+    if unknown:
+        name = min(unknown)
         raise InputError(
             f"{{{name}}} is not a choice.{did_you_mean(name, known)}",
             f"Declare it under choices, or write {{{{{name}}}}} for the text itself.",
@@ -210,13 +267,15 @@ def program_folders(workspace: Workspace) -> dict[str, Path]:
 def _listed_name(folder: Path) -> str:
     """A folder that Python imports from has _ for the - in its program's name."""
     with contextlib.suppress(InputError):
-        if "_" in folder.name and (name := read_program(folder).name).replace("-", "_") == folder.name:
-            return name
+        if "_" in folder.name:
+            name = read_program(folder).name
+            if name.replace("-", "_") == folder.name:
+                return name
     return folder.name
 
 
 def find_program(workspace: Workspace, name: str, relative_to: Path = Path()) -> Program:
-    """By name, or by the path of its folder. A name wins, and ./NAME means the folder."""
+    """The program with this name, or in this folder. A name wins, and ./NAME means the folder."""
     folders = program_folders(workspace)
     if name in folders:
         return read_program(folders[name])

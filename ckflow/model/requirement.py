@@ -2,20 +2,23 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
 from ckflow.model.errors import InputError
+from ckflow.model.schemas import WrittenWords, written_as
 from ckflow.model.templates import fill
 from ckflow.model.values import Config, as_text
 
 
 class Requirement(msgspec.Struct, frozen=True):
-    tags: tuple[str, ...]
-    version: str = ""
+    """The tags and the version that an env must have to serve as a dependency."""
+
+    tags: Annotated[tuple[str, ...], written_as(WrittenWords)]
+    version: Annotated[str, written_as(str | float)] = ""
     optional: bool = False
 
     def for_config(self, config: Config) -> "Requirement":
@@ -42,9 +45,10 @@ def version_of(text: str) -> Version:
 
 
 def read_requirements(document: Mapping[str, Any]) -> dict[str, Requirement]:
-    return {
-        role: Requirement(
-            tuple(map(as_text, given["tags"])), as_text(given.get("version", "")), given.get("optional", False)
-        )
-        for role, given in document.items()
-    }
+    """The requirements in the `deps` section of a validated file, by role."""
+    requirements = {}
+    for role, given in document.items():
+        tags = tuple(map(as_text, given["tags"]))
+        version = as_text(given.get("version", ""))
+        requirements[role] = Requirement(tags, version, given.get("optional", False))
+    return requirements

@@ -50,6 +50,13 @@ def fill_script(script: str, values: Iterable[Value]) -> str:
     return "".join([*assignments, first, *filled])
 
 
+def has_open_quote(script: str) -> bool:
+    """Whether the shell would reach the end of the script inside quotes."""
+    scanner = _Scanner(script.replace(SLOT, ""), _Slots(deque(), [], {}))
+    scanner.commands()
+    return scanner.has_open_quote
+
+
 @dataclass
 class _Slots:
     waiting: deque[Value]
@@ -63,6 +70,7 @@ class _Scanner:
     def __init__(self, text: str, slots: _Slots, *, in_backquotes: bool = False) -> None:
         self._text, self._slots, self._in_backquotes = text, slots, in_backquotes
         self._at = 0
+        self.has_open_quote = False
 
     def commands(self, *, until_parenthesis: bool = False) -> None:
         documents: list[re.Match[str]] = []
@@ -94,11 +102,15 @@ class _Scanner:
 
     def expanded_text(self, *, until: str = "", always_variable: bool = False) -> None:
         """The inside of double quotes, or of a here-document."""
-        while self._at < len(self._text) and not (until and self._take(until)):
+        while self._at < len(self._text):
+            if until and self._take(until):
+                return
             if self._take(SLOT):
                 self._fill("{}", always_variable=always_variable)
             elif not self._expansion(quoted=True):
                 self._at += 1
+        if until:
+            self.has_open_quote = True
 
     def _take(self, start: str) -> bool:
         if not self._text.startswith(start, self._at):
@@ -145,11 +157,14 @@ class _Scanner:
                 self._at += 1
 
     def _single_quotes(self, opening: str) -> None:
-        while self._at < len(self._text) and not self._take("'"):
+        while self._at < len(self._text):
+            if self._take("'"):
+                return
             if self._take(SLOT):
                 self._fill('\'"{}"' + opening)
             elif not (opening == "$'" and (self._take("\\\\") or self._take("\\'"))):
                 self._at += 1
+        self.has_open_quote = True
 
     def _parameter(self, *, quoted: bool) -> None:
         """The inside of ${...}. Double quotes around it do not quote a pattern within it."""
@@ -189,7 +204,9 @@ class _Scanner:
         escape = r'\\([\\`$"])' if quoted else r"\\([\\`$])"
         inside = re.sub(escape, r"\1", self._text[start : self._at])
         self._at += 1
-        _Scanner(inside, self._slots, in_backquotes=True).commands()
+        scanner = _Scanner(inside, self._slots, in_backquotes=True)
+        scanner.commands()
+        self.has_open_quote |= scanner.has_open_quote
 
     def _here_document(self, opening: re.Match[str]) -> None:
         delimiter = re.sub(r"""['"\\]""", "", opening[2])

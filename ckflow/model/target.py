@@ -3,39 +3,44 @@
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
 
 from ckflow.model.documents import read_document
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.files import check_name, write_atomically
-from ckflow.model.values import as_text
+from ckflow.model.schemas import NOT_WRITTEN, WrittenWords, written_as
+from ckflow.model.values import Scalar, as_text
 from ckflow.model.workspace import Workspace
 
 LOCAL = "local"
+_Words = Annotated[tuple[str, ...], written_as(WrittenWords | str)]
 
 
 class Target(msgspec.Struct, frozen=True, omit_defaults=True):
-    name: str = LOCAL
+    """A machine to measure on, and how to reach it. Its fields, but for the name, are the keys of its file."""
+
+    name: Annotated[str, NOT_WRITTEN] = LOCAL
     #: [USER@]HOST or an alias from the user's ssh config. With neither this nor adb, the target is this machine.
     ssh: str = ""
-    port: int | None = None
+    port: Annotated[int | None, written_as(Annotated[int, msgspec.Meta(ge=1, le=65535)])] = None
     ssh_options: tuple[str, ...] = ()
-    adb: str = ""
+    adb: Annotated[str, written_as(str | int)] = ""
     workdir: str = ""
     #: Words put before the program, such as taskset or qemu-aarch64.
-    launcher: tuple[str, ...] = ()
+    launcher: _Words = ()
     #: The architecture to build for, where a launcher makes it differ from the board's own.
     abi: str = ""
     #: Words that give root without a password, such as sudo -n. Used only to set clocks.
-    as_root: tuple[str, ...] = ()
+    as_root: _Words = ()
     #: A folder that stands for / when /proc and /sys are read and written.
     sysroot: str = ""
     #: The file whose lock means "this board is in use". By default there is one per machine.
     lock: str = ""
     #: Seconds to wait for a board that stopped answering.
-    patience: float = 120
-    tags: tuple[str, ...] = ()
+    patience: Annotated[float, msgspec.Meta(ge=0)] = 120
+    tags: Annotated[tuple[str, ...], written_as(list[Scalar] | str)] = ()
 
     def __post_init__(self) -> None:
         if self.ssh.startswith("-") or self.adb.startswith("-") or any(map(str.isspace, self.ssh)):
@@ -43,12 +48,14 @@ class Target(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def target_file(workspace: Workspace, name: str) -> Path:
+    """The path of the file that describes the target of this name."""
     if name == LOCAL:
         raise InputError(f"'{LOCAL}' always means this machine.", "Choose another name.")
     return workspace.root / "targets" / f"{check_name(name, 'a target')}.yaml"
 
 
 def split_words(text: str) -> tuple[str, ...]:
+    """The words of a line, split as a shell would."""
     try:
         return tuple(shlex.split(text))
     except ValueError as error:
@@ -56,6 +63,7 @@ def split_words(text: str) -> tuple[str, ...]:
 
 
 def read_target(path: Path) -> Target:
+    """The target that this file describes."""
     fields = read_document(path, "target")
     for key in fields.keys() & {"launcher", "as_root", "tags"}:
         fields[key] = split_words(fields[key]) if isinstance(fields[key], str) else [*map(as_text, fields[key])]
@@ -69,6 +77,7 @@ def read_target(path: Path) -> Target:
 
 
 def save_target(workspace: Workspace, target: Target) -> None:
+    """Write a target's file into the workspace."""
     fields = {key: value for key, value in msgspec.to_builtins(target).items() if key != "name"}
     # JSON values are YAML too, and leave no doubt whether a serial number such as 1e3 is text.
     lines = [b"%s: %s\n" % (key.encode(), msgspec.json.encode(value)) for key, value in fields.items()]
@@ -76,13 +85,16 @@ def save_target(workspace: Workspace, target: Target) -> None:
 
 
 def all_targets(workspace: Workspace) -> list[Target]:
+    """This machine, and then every target of the workspace."""
     return [Target(), *map(read_target, sorted((workspace.root / "targets").glob("*.yaml")))]
 
 
 def find_target(workspace: Workspace, name: str) -> Target:
+    """The target of this name. An unknown name is an error that says how to add it."""
     if name == LOCAL:
         return Target()
-    if not (path := target_file(workspace, name)).is_file():
+    path = target_file(workspace, name)
+    if not path.is_file():
         known = [file.stem for file in path.parent.glob("*.yaml")]
         raise InputError(
             f"there is no target '{name}'.{did_you_mean(name, [LOCAL, *known])}",
@@ -92,10 +104,12 @@ def find_target(workspace: Workspace, name: str) -> Target:
 
 
 def find_targets(workspace: Workspace, names: Sequence[str]) -> list[Target]:
-    """By name or, where no target has that name, by tag. With no names, this machine."""
+    """The targets with these names or, where none has the name, with that tag. With no names, this machine."""
     found = []
     for name in names or [LOCAL]:
-        is_name = name == LOCAL or target_file(workspace, name).exists()
-        tagged = [] if is_name else [target for target in all_targets(workspace) if name in target.tags]
+        tagged = []
+        if name != LOCAL and not target_file(workspace, name).exists():
+            tagged = [target for target in all_targets(workspace) if name in target.tags]
         found += tagged or [find_target(workspace, name)]
-    return [*{target.name: target for target in found}.values()]
+    distinct = {target.name: target for target in found}
+    return list(distinct.values())

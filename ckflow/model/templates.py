@@ -14,11 +14,18 @@ _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 
 
 def placeholders(template: str) -> set[str]:
+    """The names that a template uses as {name}."""
     return {match[2] for match in _PLACEHOLDER.finditer(template) if match[2]}
 
 
 def fill(template: str, values: Mapping[str, object]) -> str:
+    """The template with each {name} replaced by its value."""
     return _PLACEHOLDER.sub(lambda match: match[1] or as_text(values[match[2]]), template)
+
+
+def needs_shell(command: str) -> bool:
+    """Whether a command line uses the shell's syntax, beyond quoting."""
+    return bool(_SHELL_SYNTAX.search(_QUOTED.sub(_unless_inert, command)))
 
 
 def fill_command(command: str | list[str], values: Mapping[str, object]) -> list[str]:
@@ -27,7 +34,7 @@ def fill_command(command: str | list[str], values: Mapping[str, object]) -> list
         return [fill(word, values) for word in command]
     if SLOT in command:
         raise InputError("a command cannot hold a NUL character.")
-    if not _SHELL_SYNTAX.search(_QUOTED.sub(_unless_inert, command)):
+    if not needs_shell(command):
         return [fill(word, values) for word in shlex.split(command)]
     names = [match[2] for match in _PLACEHOLDER.finditer(command) if match[2]]
     script = _PLACEHOLDER.sub(lambda match: match[1] or SLOT, command)

@@ -15,6 +15,8 @@ NUMBER = r"[-+]?(?:\d{1,30}\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?"
 _PLAIN = r"-?\d{1,18}(?:\.\d{1,18})?"
 _RANGE = re.compile(rf"({_PLAIN})\s*\.\.\s*({_PLAIN})(?:\s*:\s*(x?)({_PLAIN}))?")
 MAX_LISTED_VALUES = 100_000
+#: The most configurations in a sweep, and so the most rows in a file of cases.
+MAX_CONFIGURATIONS = 200_000
 
 
 def as_number(value: object) -> int | float | None:
@@ -36,10 +38,12 @@ def read_scalar(text: str) -> Scalar:
 
 
 def as_text(value: object) -> str:
+    """A value as users type it, so with true and false in lower case."""
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def describe(config: Mapping[str, object]) -> str:
+    """A configuration as KEY=VALUE words."""
     return " ".join(f"{key}={as_text(value)}" for key, value in config.items())
 
 

@@ -6,13 +6,12 @@ import os
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
 
 from ckflow.model.errors import InputError
-from ckflow.model.point import FORMAT, Point
-from ckflow.store.outline import OUTLINES
+from ckflow.model.point import FORMAT, OPEN_PARTS, Point
 
 MAX_POINT_BYTES = 64 << 20
 
@@ -22,10 +21,8 @@ class _Header(msgspec.Struct):
 
 
 def _stored_field(field: msgspec.structs.FieldInfo) -> tuple[Any, ...]:
-    if field.name in OUTLINES:
+    if field.name in OPEN_PARTS:
         return (field.name, msgspec.Raw) if field.required else (field.name, msgspec.Raw, msgspec.Raw(b"{}"))
-    if field.name == "uid":  # it becomes a file's name
-        return field.name, Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}\Z")]
     default = field.default if field.default_factory is msgspec.NODEFAULT else field.default_factory()
     return field.name, field.type, default
 
@@ -39,7 +36,7 @@ _decode = msgspec.json.Decoder(_Stored).decode
 def _decode_part(name: str, text: bytes) -> Any:
     """Thousands of points have the same platform and dependencies, so they share one copy. Do not change it."""
     try:
-        msgspec.json.decode(text, type=OUTLINES[name])
+        msgspec.json.decode(text, type=OPEN_PARTS[name])
     except msgspec.ValidationError as error:
         raise msgspec.ValidationError(f"in {name}: {error}") from None
     return msgspec.json.decode(text)
@@ -63,7 +60,7 @@ def decode_point(content: bytes, path: Path | str) -> Point:
     try:
         fields = msgspec.structs.asdict(_decode(content))
         _check_format(path, fields["format"])
-        for name in OUTLINES:
+        for name in OPEN_PARTS:
             fields[name] = _decode_part(name, bytes(fields[name]))
         point = Point(**fields)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:

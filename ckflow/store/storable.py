@@ -7,9 +7,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ckflow.model.point import Characteristic, Point
+from ckflow.model.point import OPEN_PARTS, Characteristic, Point
 from ckflow.store import points
-from ckflow.store.outline import OUTLINES
 
 MAX_DEPTH = 50
 #: Left free for what is added later, such as the id that interleaved points share.
@@ -23,7 +22,7 @@ def storable(point: Point) -> Point:
     A point that is already fit to store comes back equal.
     """
     notes: list[str] = []
-    parts = {name: _plain(getattr(point, name), name, notes) for name in OUTLINES}
+    parts = {name: _plain(getattr(point, name), name, notes) for name in OPEN_PARTS}
     for name, part in parts.items():
         _move_reserved_keys(name, part, notes)
     choices = _plain(point.choices, "choices", notes)
@@ -103,10 +102,10 @@ def _from_numpy(value: Any) -> Any:
 
 def _move_reserved_keys(part_name: str, part: dict[str, Any], notes: list[str]) -> None:
     """Give another name to each key that ckflow reads and whose value has the wrong form."""
-    if _fits_outline(part_name, part):
+    if _has_valid_keys(part_name, part):
         return
     for key in list(part):
-        if _fits_outline(part_name, {key: part[key]}):
+        if _has_valid_keys(part_name, {key: part[key]}):
             continue
         if part_name == "deps":  # any name is a role there, so the value moves down instead
             part[key] = {"given": part[key]}
@@ -116,9 +115,9 @@ def _move_reserved_keys(part_name: str, part: dict[str, Any], notes: list[str]) 
         notes.append(f"renamed: {part_name}.{key} is stored as {new_key}, because ckflow reads '{key}' itself.")
 
 
-def _fits_outline(part_name: str, part: dict[str, Any]) -> bool:
+def _has_valid_keys(part_name: str, part: dict[str, Any]) -> bool:
     try:
-        msgspec.convert(part, OUTLINES[part_name])
+        msgspec.convert(part, OPEN_PARTS[part_name])
     except msgspec.ValidationError:
         return False
     return True
@@ -143,7 +142,7 @@ def _size(value: object) -> int:
 def _shrink(point: Point) -> Point:
     """One step towards the size limit. Samples go last, because the figures come from them."""
     launch_bytes = sum(_size(measured.launches) for measured in point.characteristics.values())
-    field = max([*OUTLINES, "choices", "message", "log", "warnings"], key=lambda name: _size(getattr(point, name)))
+    field = max([*OPEN_PARTS, "choices", "message", "log", "warnings"], key=lambda name: _size(getattr(point, name)))
     field_bytes = _size(getattr(point, field))
     if field_bytes > max(launch_bytes, points.MAX_POINT_BYTES // 16):
         point, loss = _cut_field(point, field), f"the largest of its {field} was cut or left out"

@@ -67,7 +67,7 @@ def test_the_runner_loads_a_chatty_driver_and_asks_for_no_recent_glibc(workspace
 
 def test_the_runner_starts_on_a_real_old_glibc(workspace, tmp_path):
     emulated("aarch64")
-    old = Package("old-glibc", tmp_path, (), install=Install(conda=["sysroot_linux-aarch64=2.17"]))
+    old = Package(name="old-glibc", folder=tmp_path, tags=(), install=Install(conda=["sysroot_linux-aarch64=2.17"]))
     (root,) = install_files(workspace, old, {}).glob("aarch64-conda-*/sysroot")
     assert list(root.glob("lib64/libc-2.17.so"))
     assert len(list_devices(workspace, emulated("aarch64", str(root)), "aarch64", tmp_path)[1]) == 1
