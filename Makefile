@@ -1,13 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 
-.PHONY: demo test lint
+.PHONY: demo test test-system test-all lint
 
 demo: .venv/has-core
 	$(BIN)/ckflow run mobilenets-demo.yaml --yes
 
+# Needs no ../shared and no system tools.
 test: .venv/has-test
-	$(BIN)/pytest -q -n 2 --dist worksteal
+	$(PYTEST) -m "not system" tests/unit tests/integration
+
+# The rest: tests/system, and the tests that are marked `system` elsewhere.
+test-system: .venv/has-test
+	$(PYTEST) -m system
+
+test-all: test test-system
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

@@ -16,12 +16,32 @@ from ckflow.model.target import Target, save_target
 from ckflow.model.workspace import Workspace
 from ckflow.opencl.selection import OPENCL
 from tests.helpers.servers import Sshd, fake_phone
-from tests.support import Result, missing, shared, write
+from tests.support import ROOT, Result, missing, running, shared, tool, write
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
 )
 hypothesis.settings.load_profile("seeded")
+
+# Many containers forbid bytecode, and then every ckflow that a test starts would compile its source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+sys.dont_write_bytecode = False
+
+#: These need a server, a simulator or ../shared.
+SYSTEM_FIXTURES = {"make_sshd", "oclgrind", "trained"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Marks the system tier, which `make test` leaves out: all of tests/system, and users of SYSTEM_FIXTURES."""
+    for item in items:
+        if item.path.is_relative_to(ROOT / "tests/system") or SYSTEM_FIXTURES.intersection(item.fixturenames):
+            item.add_marker("system")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    running.is_system = item.get_closest_marker("system") is not None
 
 
 @pytest.fixture(scope="session")
@@ -155,7 +175,21 @@ def sshd(make_sshd, workspace):
     return server
 
 
-@pytest.fixture(params=["local", "ssh", "adb", "old adb"])
+@pytest.fixture
+def opencl_board(sshd, ckflow, opencl):
+    """The board of `sshd`, with this machine's OpenCL driver."""
+    driver = Path(ckflow("show env --format json", opencl.name).json["path"])
+    # PoCL runs `ld` at a kernel's first launch. conda-forge's brings its own, and Debian's relies on the system's.
+    if not (driver.parents[1] / "bin/ld").exists():
+        (sshd.folder / "bin/ld").symlink_to(tool("ld"))
+    ckflow("detect opencl -t board --path", driver)
+    return sshd
+
+
+REMOTE_TRANSPORTS = [pytest.param(name, marks=pytest.mark.system) for name in ("ssh", "adb", "old adb")]
+
+
+@pytest.fixture(params=["local", *REMOTE_TRANSPORTS])
 def any_target(request, workspace, tmp_path, monkeypatch):
     """A target named "board", over each transport in turn."""
     if request.param == "local":

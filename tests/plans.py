@@ -28,7 +28,7 @@ class PlanRunner:
             print(run.log)
             return run
 
-        trial = Trial({}, {}, self.offer, print, machine=self.machine, folder="", timeout_s=600, run_job=run_job)
+        trial = Trial({}, {}, self.offer, print, locked=self.machine, folder="", timeout_s=600, run_job=run_job)
         outcome = trial.execute(plan)
         if self.device.type == "simulator":
             assert self.log == "", "Oclgrind found a fault"

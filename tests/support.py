@@ -10,12 +10,15 @@ import textwrap
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
 COMMAND = [sys.executable, "-m", "ckflow"]
+#: What conftest.py knows of the test that is running. Benchmarks use these helpers outside any test.
+running = SimpleNamespace(is_system=True)
 
 
 def missing(what):
@@ -23,6 +26,9 @@ def missing(what):
 
 
 def shared(name=""):
+    """A path in ../shared/data, for the system tier alone."""
+    if not running.is_system:
+        pytest.fail("`make test` runs without ../shared. Move this test to tests/system, or make its data in the test.")
     return SHARED / name if (SHARED / name).exists() else missing(f"../shared/data/{name}")
 
 

@@ -1,4 +1,4 @@
-"""/proc and /sys trees made from the dumps of real boards."""
+"""/proc and /sys trees of boards: one made up, and others from the dumps of real ones."""
 
 import json
 import re
@@ -41,6 +41,34 @@ def make_tree(root, board, cpuinfo="cpuinfo.txt"):
     if (dump / "clocks-sbc-bench.txt").exists():
         files |= _from_summary((dump / "clocks-sbc-bench.txt").read_text())
     return put(root, files)
+
+
+def made_up_board(root):
+    """Four little cores, two pairs of big ones, a GPU, and two clocks that are neither's. It needs no ../shared."""
+    little, big = [408, 600, 1200, 1800], [408, 600, 1200, 1800, 2400]
+    clusters = [([0, 1, 2, 3], "0xd05", little), ([4, 5], "0xd0b", big), ([6, 7], "0xd0b", big)]
+    files = {"/proc/cpuinfo": "", "/proc/device-tree/model": "Test Board\0"}
+    for cpus, part, rates_mhz in clusters:
+        for cpu in cpus:
+            files["/proc/cpuinfo"] += (
+                f"processor\t: {cpu}\nFeatures\t: fp asimd\nCPU implementer\t: 0x41\n"
+                f"CPU architecture: 8\nCPU part\t: {part}\n\n"
+            )
+        policy, rates = f"/sys/devices/system/cpu/cpufreq/policy{cpus[0]}", [mhz * 1000 for mhz in rates_mhz]
+        files[f"{policy}/related_cpus"] = " ".join(map(str, cpus)) + "\n"
+        files[f"{policy}/cpuinfo_min_freq"] = f"{rates[0]}\n"
+        files[f"{policy}/cpuinfo_max_freq"] = f"{rates[-1]}\n"
+        files |= _clock_files(f"{policy}/scaling_", "ondemand", rates, now=rates[-1])
+    rates = [mhz * 1_000_000 for mhz in (300, 600, 1000)]
+    for node in ("fb000000.gpu", "fdab0000.npu", "dmc"):
+        files |= _clock_files(f"/sys/class/devfreq/{node}/", "simple_ondemand", rates, now=rates[0])
+    return put(root, files)
+
+
+def _clock_files(prefix, governor, rates, now):
+    values = {"governor": governor, "cur_freq": now, "min_freq": rates[0], "max_freq": rates[-1]}
+    values["available_frequencies"] = " ".join(map(str, rates))
+    return {prefix + name: f"{value}\n" for name, value in values.items()}
 
 
 def contents(root):

@@ -1,4 +1,4 @@
-"""Clocks and sensors, on trees made from real boards' dumps. This machine's own sysfs is never written."""
+"""Clocks and sensors, on boards' trees. This machine's own sysfs is never written."""
 
 import os
 import threading
@@ -9,7 +9,7 @@ from ckflow.board.clocks import cpu_clocks
 from ckflow.board.snapshot import take_snapshot
 from ckflow.model.target import Target, save_target
 from ckflow.transport.local import LocalTransport
-from tests.helpers.trees import contents, make_tree, put
+from tests.helpers.trees import contents, made_up_board, make_tree, put
 from tests.support import median, start, wait_until
 
 POLICY = "sys/devices/system/cpu/cpufreq/policy"
@@ -19,8 +19,9 @@ ZONE = "/sys/class/thermal/thermal_zone0"
 
 @pytest.fixture
 def board(workspace, tmp_path):
-    def make(dump="rk3588", files=None):
-        root = put(make_tree(tmp_path / "root", dump), files or {})
+    def make(dump=None, files=None):
+        root = make_tree(tmp_path / "root", dump) if dump else made_up_board(tmp_path / "root")
+        put(root, files or {})
         save_target(workspace, Target("board", sysroot=str(root), lock=str(tmp_path / "lock")))
         return root
 
@@ -42,8 +43,9 @@ def test_clocks_change_only_when_asked(points, board):
     assert not [name for name in point["characteristics"] if "energy" in name]
 
 
-def test_swept_clocks_are_pinned_recorded_and_restored(points, board):
-    root = board()
+@pytest.mark.parametrize("dump", [None, pytest.param("rk3588", marks=pytest.mark.system)])
+def test_swept_clocks_are_pinned_recorded_and_restored(points, board, dump):
+    root = board(dump)
     before = contents(root)
     found, seen = during(points, root, "--cpu-freq MAX,1200 --gpu-freq 600")
     limits = [[tree[f"{POLICY}{n}/scaling_{end}_freq"] for n in (0, 6) for end in ("min", "max")] for tree in seen]
@@ -55,6 +57,7 @@ def test_swept_clocks_are_pinned_recorded_and_restored(points, board):
     assert contents(root) == before
 
 
+@pytest.mark.system
 def test_adreno_is_pinned_by_power_level(points, board):
     root = board("galaxy-s9-us", {"/sys/class/kgsl/kgsl-3d0/force_clk_on": 0})
     before = contents(root)

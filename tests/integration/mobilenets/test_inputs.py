@@ -63,6 +63,7 @@ def test_a_bad_val_txt_names_its_line(ckflow, tmp_path, text, cause):
     assert cause in ckflow("detect images --path set", code=1).err
 
 
+@pytest.mark.system
 def test_class_folders_get_the_labels_of_val_txt(ckflow, tmp_path):
     rows = [line.split() for line in shared("imagenet-100/val.txt").read_text().splitlines()[:5]]
     for name, _ in rows:

@@ -48,7 +48,7 @@ def add_case(plan, shape, tiling, precision, numbers):
 
 
 @pytest.mark.parametrize("strategy", STRATEGIES)
-@pytest.mark.parametrize(("runner", "cases"), [("oclgrind", 24), ("device", 4)])
+@pytest.mark.parametrize(("runner", "cases"), [pytest.param("oclgrind", 24, marks=pytest.mark.system), ("device", 4)])
 def test_odd_shapes_and_tilings_match_numpy(request, runner, cases, strategy):
     runner, draw = request.getfixturevalue(runner), random.Random(f"{strategy} {cases}")
     for _ in range(cases):

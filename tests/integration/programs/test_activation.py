@@ -5,6 +5,7 @@ import pytest
 from tests.support import median, shared
 
 
+@pytest.mark.system
 def test_the_networks_experiment_has_the_117_cases(ckflow):
     with shared("activation-layers.csv").open() as file:
         shapes = ["{width}x{height}x{channels}".format(**row) for row in csv.DictReader(file)]

@@ -15,10 +15,9 @@ from tests.support import median, shared, tool, write
 STRATEGIES = ["native", "reshaped_rhs_only", "reshaped", "local"]
 
 
-def test_the_alexnet_experiment_has_cks_shapes_and_columns_and_runs_over_ssh(ckflow, sshd, opencl):
+def test_the_alexnet_experiment_has_cks_shapes_and_columns_and_runs_over_ssh(ckflow, opencl_board):
     with shared("gemm-mali-t628.csv").open() as file:
         shapes = ["{M}x{N}x{K}".format(**row) for row in csv.DictReader(file)]
-    ckflow("detect opencl -t board --path", ckflow("show env --format json", opencl.name).json["path"])
     table = ckflow("run gemm-alexnet.yaml -t board --repetitions 1 --warmup 0 --format markdown").out
     assert (
         "| platform | device | clock | gflops (GFLOP/s) | gflops_spread | gflops_runs | shape | precision | lws |"

@@ -144,6 +144,7 @@ def test_ck_entries_that_differ_in_anything_stay_apart(ckflow, tmp_path, differe
         assert "1" * 16 in best and "2" * 16 in best
 
 
+@pytest.mark.system
 def test_exactly_the_broken_librarys_published_scores_are_suspect(ckflow):
     ckflow("import", shared("ck/request18-mobilenets.tar.xz"))
     rows = list(csv.DictReader(ckflow("show experiment points --format csv").out.splitlines()))

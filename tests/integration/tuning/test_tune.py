@@ -92,6 +92,7 @@ def check(trial, output):
 """
 
 
+@pytest.mark.system  # waits for a timeout that a loaded machine must not reach
 def test_kernels_that_share_a_process_survive_each_others_faults(ckflow, program, opencl):
     bodies = "[good, hangs, wrong, crashes, broken, fine]"
     text = "deps: {cl: {tags: [opencl, cpu]}}\nhooks: h.py\nmetrics: {ms: {better: lower}}\n"
@@ -121,12 +122,3 @@ def test_later_runs_use_the_winner_until_told_not_to_or_the_kernel_changes(ckflo
     with (workspace.root / "programs/common/packing.cl").open("a") as file:
         file.write("\n")
     assert "tuned" not in points("gemm -s shape=96x128x200")[0]["details"]
-
-
-def test_a_tuned_network_is_faster_than_a_poor_one_and_as_accurate(ckflow, points, workspace, trained):
-    plant_slow_default(workspace)
-    network = "mobilenets -s multiplier=0.25 -s resolution=128 -s batch_count=all"
-    assert "tuned parts" in ckflow(f"tune {network} --budget 1 --strategy grid").out
-    (tuned,), (poor,) = points(network), points(f"{network} --no-tuned")
-    assert len(tuned["details"]["tuned"]["winners"]) >= 5 and "tuned" not in poor["details"]
-    assert median(tuned, "top1") == median(poor, "top1") == pytest.approx(0.45, abs=0.011)

@@ -58,8 +58,8 @@ def test_a_jump_host_is_honoured(points, make_sshd, workspace):
     assert (board.logins(), jump.logins()) == (1, 1)
 
 
-def test_mobilenets_scores_as_it_does_locally_and_files_are_sent_once(ckflow, points, trained, sshd, opencl):
-    ckflow("detect opencl -t board --path", ckflow("show env --format json", opencl.name).json["path"])
+def test_mobilenets_scores_as_it_does_locally_and_files_are_sent_once(ckflow, points, trained, opencl_board):
+    sshd = opencl_board
     line = "mobilenets -s multiplier=0.5 -s resolution=160 -s batch_count=all"
     workdir = Path(sshd.target().workdir)
 

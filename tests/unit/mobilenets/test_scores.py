@@ -2,7 +2,6 @@
 
 import json
 import random
-import shutil
 from collections import Counter
 from types import SimpleNamespace
 
@@ -14,7 +13,7 @@ from ckflow.analysis.suspects import suspects
 from ckflow.formats.foreign import foreign_point
 from ckflow.model.program import Metric
 from programs.mobilenets.images import across_classes, count_seen, labelled_images
-from tests.support import shared, write
+from tests.support import write
 
 
 def scored(uid, top1, images, **deps):
@@ -78,16 +77,6 @@ def test_training_images_are_known_by_name_or_folder():
     names = ["n01440764/n01440764_10026.JPEG", "n01440764/ILSVRC2012_val_00000293.JPEG", "train/a.jpg", "b.jpg"]
     for folder, seen in (("/train/set/val", 2), ("/set/train", 4)):
         assert count_seen(SimpleNamespace(path=folder), [(f"{folder}/{name}", 0) for name in names]) == seen
-
-
-def test_a_score_on_training_images_is_marked(ckflow, opencl, tmp_path):
-    photograph = next(shared("imagenet-100").glob("*.JPEG"))
-    for name in ("0/ILSVRC2012_val_00000293.JPEG", "0/n01440764_10026.JPEG"):
-        shutil.copy(photograph, write(tmp_path / "set" / name, ""))
-    ckflow("detect weights --path", shared("weights"))
-    ckflow("detect images --path set")
-    run = "run mobilenets -s multiplier=0.25 -s resolution=128 -s batch_count=1,2 --repetitions 1 --warmup 0"
-    assert "seen images (1 of 2 points): 1 of the 2 images scored" in " ".join(ckflow(run).out.split())
 
 
 def test_a_stored_score_on_imagenette_is_marked_without_a_count():

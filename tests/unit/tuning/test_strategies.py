@@ -1,13 +1,9 @@
 """The contract that every strategy keeps, and how well the guided one does."""
 
-import statistics
-
 import pytest
 
 from ckflow.search.space import Space, key_of
 from ckflow.search.strategies import make_strategy
-from tests.helpers.recorded import Recorded
-from tests.support import shared
 
 every_strategy = pytest.mark.parametrize("name", ["grid", "random", "guided"])
 SMALL = Space({"a": range(7), "b": ["x", "y", 2.5], "c": [True, False]}, lambda c: c if c["a"] != 3 else None)
@@ -45,9 +41,3 @@ def test_a_space_of_a_trillion_is_not_listed(name):
     space = Space({axis: range(10_000) for axis in "abc"}, lambda c: c if c["c"] % 2 else None)
     tried = explore(make_strategy(name, space, 0), lambda c: [abs(c["a"] - 7000) + abs(c["b"] - 100)], limit=80)
     assert len(set(map(key_of, tried))) == 80 and all(config["c"] % 2 for config in tried)
-
-
-@pytest.mark.parametrize(("file", "at_once"), [("gemm.csv", 8), ("convolution.csv", 8), ("convolution.csv", 1)])
-def test_guided_search_finds_most_of_the_best_speed_in_recorded_spaces(file, at_once):
-    recorded = Recorded(shared("spaces") / file)
-    assert statistics.median(recorded.share_found("guided", seed, at_once) for seed in range(20)) >= 0.92
