@@ -1,0 +1,32 @@
+"""The public names for a package's detect.py. docs/api.md describes each."""
+
+from ckflow.build.tools import C_COMPILER, build_tool
+from ckflow.deps.env import Found
+from ckflow.deps.search import Search
+from ckflow.model.abi import abi_of
+from ckflow.model.errors import InputError
+from ckflow.model.files import read_text
+from ckflow.model.hashing import hash_file, hash_of
+from ckflow.model.notices import log
+from ckflow.opencl import execution
+from ckflow.opencl.probing import Prober
+
+__all__ = [
+    "Found",
+    "InputError",
+    "Prober",
+    "Search",
+    "abi_of",
+    "hash_file",
+    "hash_of",
+    "log",
+    "opencl_prober",
+    "read_text",
+]
+
+
+def opencl_prober(search: Search, library: str, setup: str = "") -> Prober:
+    """A `Prober` for an OpenCL library on the target. `setup` is shell text that sets the driver's environment."""
+    compiler = search.resolve(C_COMPILER)
+    runner = build_tool(execution.SOURCES, compiler, search.link, search.host, loads_libraries=True)
+    return Prober(search.link, runner, library, setup)
