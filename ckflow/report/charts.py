@@ -23,6 +23,8 @@ MOST_CHOICES, MOST_LINES, MOST_BOXES, MOST_PROFILES = 6, 80, 30, 12
 
 @dataclass(frozen=True)
 class Chart:
+    """One chart of the report, with its title and caption."""
+
     title: str
     caption: str
     traces: list[Trace]
@@ -43,7 +45,7 @@ def _log_axis(values: Sequence[float]) -> dict[str, Any]:
 
 
 class Charts:
-    """For the points of one program, of which at least one is ok and has a metric with a direction."""
+    """The charts for one program's points, of which at least one is ok and has a metric with a direction."""
 
     def __init__(self, rows: Rows) -> None:
         self.rows, self.objectives, self.varying = rows, main_objectives(rows), rows.varying_choices()

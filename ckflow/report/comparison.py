@@ -171,11 +171,15 @@ def _metric_table(comparison: Comparison, metric: str) -> Table:
         Column("B/A", [change_text(one) for one in own], is_number=True),
         Column("verdict", [one.verdict for one in own]),
     ]
-    means = [_overall_text(group) for group in comparison.overall if group.objective.metric == metric and len(own) > 1]
-    tally = ", ".join(f"{times} {verdict}" for verdict, times in Counter(one.verdict for one in own).most_common())
-    ending = f"Verdict on B in {count(len(own), 'pair')}: {tally}." if len(own) > 1 else f"Verdict: {own[0].verdict}."
+    if len(own) > 1:
+        notes = [_overall_text(group) for group in comparison.overall if group.objective.metric == metric]
+        verdicts = Counter(one.verdict for one in own)
+        tally = ", ".join(f"{times} {verdict}" for verdict, times in verdicts.most_common())
+        notes.append(f"Verdict on B in {count(len(own), 'pair')}: {tally}.")
+    else:
+        notes = [f"Verdict: {own[0].verdict}."]
     direction = "lower" if own[0].objective.sign > 0 else "higher"
-    return Table(columns, f"{metric}: {direction} is better. The intervals hold together, at 95%.", [*means, ending])
+    return Table(columns, f"{metric}: {direction} is better. The intervals hold together, at 95%.", notes)
 
 
 def _overall_text(group: Overall) -> str:

@@ -10,6 +10,7 @@ from ckflow.report.table import Table
 
 
 def facts_table(facts: Mapping[str, Any], title: str = "") -> Table:
+    """A two-column table of nested facts, without the empty ones."""
     return Table.of(
         [{"fact": key, "value": value} for key, value in _flatten(facts) if value not in ("", None, [])], title
     )
@@ -26,6 +27,7 @@ def _flatten(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def point_tables(point: Point, experiment: str) -> list[Table]:
+    """The tables that show one point in full."""
     details = {key: value for key, value in point.details.items() if key != "profile"}
     facts = {
         "experiment": experiment, "created": point.created, "status": point.status, "message": point.message,
@@ -54,8 +56,8 @@ def _metrics_table(point: Point) -> Table:
                 "metric": name,
                 "median": number(measured.median),
                 "unit": measured.unit,
-                "interval": measured.ci and " to ".join(map(number, measured.ci)),
-                "confidence": measured.confidence and f"{measured.confidence:.0%}",
+                "interval": " to ".join(map(number, measured.ci)) if measured.ci else None,
+                "confidence": f"{measured.confidence:.0%}" if measured.confidence else measured.confidence,
                 "min": number(min(measured.samples)),
                 "spread": None if measured.spread is None else f"{measured.spread:.1%}",
                 "runs": len(measured.samples),

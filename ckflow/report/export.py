@@ -17,6 +17,7 @@ _ARCHIVES = {".tar.gz": "gztar", ".tgz": "gztar", ".tar.xz": "xztar", ".tar": "t
 
 
 def export_points(rows: Rows, experiment: Experiment, path: Path, columns: Sequence[str]) -> None:
+    """Write the points to a file, in the format that its name asks for."""
     name = path.name.lower()
     if name.endswith(".csv"):
         content = f"{as_csv(data_table(rows, columns))}\n".encode()

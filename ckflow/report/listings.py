@@ -13,26 +13,29 @@ from ckflow.store.experiments import Experiment
 
 
 def envs_table(envs: Iterable[Env]) -> Table:
+    """A table of the dependencies that were found."""
     table = Table.of([{"name": env.name, "version": env.version, "tags": env.tags, "path": env.path} for env in envs])
-    table.notes += ["None yet. Look for some: ckflow detect"] * (not table.columns)
+    if not table.columns:
+        table.notes.append("None yet. Look for some: ckflow detect")
     return table
 
 
 def packages_table(packages: Iterable[Package]) -> Table:
-    return Table.of(
-        [
-            {
-                "name": package.name,
-                "can": ["detect"] * package.detects + ["install"] * bool(package.install),
-                "choices": [f"{name}={_values(choice)}" for name, choice in package.choices.items()],
-                "description": package.description,
-            }
-            for package in packages
-        ]
-    )
+    """A table of packages, and whether each can detect or install."""
+    rows = []
+    for package in packages:
+        abilities = []
+        if package.detects:
+            abilities.append("detect")
+        if package.install:
+            abilities.append("install")
+        choices = [f"{name}={_values(choice)}" for name, choice in package.choices.items()]
+        rows.append({"name": package.name, "can": abilities, "choices": choices, "description": package.description})
+    return Table.of(rows)
 
 
 def experiments_table(experiments: Iterable[Experiment]) -> Table:
+    """A table of experiments, with their sizes and last changes."""
     rows = [
         {
             "name": experiment.name,
@@ -42,11 +45,13 @@ def experiments_table(experiments: Iterable[Experiment]) -> Table:
         for experiment in experiments
     ]
     table = Table.of(rows)
-    table.notes += ["None yet. Make one: ckflow run sum"] * (not rows)
+    if not rows:
+        table.notes.append("None yet. Make one: ckflow run sum")
     return table
 
 
 def program_tables(program: Program) -> list[Table]:
+    """The tables of a program's choices, metrics and dependencies."""
     choices = [
         {"choice": name, "default": choice.default, "values": _values(choice), "help": choice.help}
         for name, choice in program.choices.items()
@@ -62,6 +67,9 @@ def program_tables(program: Program) -> list[Table]:
 
 
 def _values(choice: Choice) -> str:
-    if isinstance(span := choice.values, range):
-        return f"{span[0]}..{span[-1]}" + f":{span.step}" * (span.step != 1)
-    return ", ".join(map(as_text, choice.values))
+    values = choice.values
+    if not isinstance(values, range):
+        return ", ".join(map(as_text, values))
+    if values.step == 1:
+        return f"{values[0]}..{values[-1]}"
+    return f"{values[0]}..{values[-1]}:{values.step}"

@@ -20,6 +20,7 @@ MOST_POINTS = 5000
 
 
 def report_page(rows: Rows, title: str) -> str:
+    """The HTML of a report on these points."""
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=jinja2.StrictUndefined
     )

@@ -14,25 +14,29 @@ SHORT_UID = 8
 
 
 def number(value: float) -> str:
-    """Four significant digits, or all of a whole number's."""
+    """A number as text, with four significant digits or all of a whole number's."""
     if value == int(value) and abs(value) < 1e12:
         return str(int(value))
-    return (
-        f"{value:.{max(0, 3 - math.floor(math.log10(abs(value))))}f}" if 1e-5 <= abs(value) < 1e12 else f"{value:.3e}"
-    )
+    if not 1e-5 <= abs(value) < 1e12:
+        return f"{value:.3e}"
+    decimals = max(0, 3 - math.floor(math.log10(abs(value))))
+    return f"{value:.{decimals}f}"
 
 
 def figure_text(measured: Characteristic | None) -> str:
+    """A median with its interval, such as "12.30 ±1.5%"."""
     if measured is None:
         return ""
     width = imprecision(measured)
     if width is None:
         return f"{measured.median:.5g}" if abs(measured.median) < 1e5 else number(measured.median)
     mark = "~" if (measured.confidence or 0) < 0.95 else ""
-    return f"{number(measured.median)} {mark}±{width * 100:.{1 if width < 0.0995 else 0}f}%"
+    decimals = 1 if width < 0.0995 else 0
+    return f"{number(measured.median)} {mark}±{width * 100:.{decimals}f}%"
 
 
 def column_for(rows: Rows, key: str) -> Column:
+    """The column of one key, with text for people."""
     get = rows.getter(rows.check(key))
     values = [get(point) for point in rows.points]
     if key in rows.metrics:
@@ -49,16 +53,17 @@ def column_for(rows: Rows, key: str) -> Column:
 
 
 def brief_choices(rows: Rows, varying: Sequence[str]) -> list[str]:
-    """Many kernel knobs give way to the program's own summary of them."""
+    """The choices to show. Many kernel settings give way to the program's own summary of them."""
     problem = rows.problem_keys()
     return [*problem, "settings"] if "settings" in rows.facts and len(varying) - len(problem) > 4 else list(varying)
 
 
 def points_table(rows: Rows, title: str = "", columns: Sequence[str] = ()) -> Table:
-    """For people: the choices that vary and the main metrics."""
+    """A table of points for people: the choices that vary and the main metrics."""
     varying, metrics = rows.varying_choices(), rows.main_metrics()
-    failed = ["status"] * any(point.status != "ok" for point in rows.points)
-    keys = [*(columns or ["uid", *rows.telling, *brief_choices(rows, varying), *metrics]), *failed]
+    keys = list(columns or ["uid", *rows.telling, *brief_choices(rows, varying), *metrics])
+    if any(point.status != "ok" for point in rows.points):
+        keys.append("status")
     table = Table([column_for(rows, key) for key in dict.fromkeys(keys)], _title(rows, title, varying, keys))
     scores = [name for name in metrics[1:2] if rows.metrics[name].exact]
     for column in table.columns:
@@ -66,20 +71,26 @@ def points_table(rows: Rows, title: str = "", columns: Sequence[str] = ()) -> Ta
     warnings = [*map(rows.warnings, rows.points)]
     if any(warnings):
         table.columns.append(Column("note", [*map(warning_kinds, warnings)], texts=[*map(_first_kind, warnings)]))
-    if unshown := [key for key in rows.differing if key not in keys]:
+    unshown = [key for key in rows.differing if key not in keys]
+    if unshown:
         table.notes.append(f"These points also differ in: {', '.join(unshown)}.")
     table.notes += _legend(table) + warning_notes(warnings)
     return table
 
 
 def data_table(rows: Rows, columns: Sequence[str] = ()) -> Table:
-    """For programs: every choice, and every metric with its statistics."""
-    statistics = [f"{name}{suffix}" for name in rows.metrics for suffix in ["", *(f"_{key}" for key in STATISTICS)]]
+    """A table of points for programs: every choice, and every metric with its statistics."""
+    statistics = []
+    for name in rows.metrics:
+        statistics.append(name)
+        statistics += [f"{name}_{key}" for key in STATISTICS]
     keys = columns or dict.fromkeys(
         ["uid", "status", *rows.choices, *statistics, *rows.context_keys, *rows.facts, "created", "message"]
     )
-    getters = {key: rows.getter(rows.check(key)) for key in keys}
-    table = Table([Column(key, [get(point) for point in rows.points]) for key, get in getters.items()])
+    table = Table([])
+    for key in dict.fromkeys(keys):
+        get = rows.getter(rows.check(key))
+        table.columns.append(Column(key, [get(point) for point in rows.points]))
     if not columns:
         table.columns.append(Column("warnings", [warning_kinds(rows.warnings(point)) for point in rows.points]))
     return table
@@ -95,21 +106,27 @@ def _title(rows: Rows, name: str, varying: Sequence[str], keys: Sequence[str]) -
     where = device if platform in device else ", ".join(filter(None, [platform, device]))
     stated = first.source.get("problem", ()) if "settings" in keys else first.choices
     fixed = describe({key: value for key, value in first.choices.items() if key not in varying and key in stated})
-    parts = [
-        count(len(rows.points), "point"),
-        what and f"of {what}",
-        where and f"on {where}",
-        fixed and f"with {fixed}",
-    ]
-    return f"{name}: " * bool(name) + " ".join(filter(None, parts))
+    title = count(len(rows.points), "point")
+    if what:
+        title += f" of {what}"
+    if where:
+        title += f" on {where}"
+    if fixed:
+        title += f" with {fixed}"
+    return f"{name}: {title}" if name else title
 
 
 def _legend(table: Table) -> list[str]:
-    texts = [text for column in table.columns if column.is_number for text in column.texts or () if "±" in text]
-    short = " ~ marks fewer than six runs: the range is shown, and its confidence is lower." * any(
-        "~" in text for text in texts
-    )
-    return [f"Medians, ± their 95% interval.{short}"] if texts else []
+    intervals = []
+    for column in table.columns:
+        if column.is_number and column.texts:
+            intervals += [text for text in column.texts if "±" in text]
+    if not intervals:
+        return []
+    legend = "Medians, ± their 95% interval."
+    if any("~" in text for text in intervals):
+        legend += " ~ marks fewer than six runs: the range is shown, and its confidence is lower."
+    return [legend]
 
 
 def _kind(warning: str) -> str:
@@ -117,15 +134,20 @@ def _kind(warning: str) -> str:
 
 
 def _first_kind(warnings: Sequence[str]) -> str:
-    return _kind(warnings[0]) + f" +{len(warnings) - 1}" * (len(warnings) > 1) if warnings else ""
+    if not warnings:
+        return ""
+    if len(warnings) == 1:
+        return _kind(warnings[0])
+    return f"{_kind(warnings[0])} +{len(warnings) - 1}"
 
 
 def warning_kinds(warnings: Sequence[str]) -> str:
+    """The kind of each warning, which is its text before the colon, as one line."""
     return ", ".join(map(_kind, warnings))
 
 
 def warning_notes(by_point: Sequence[Sequence[str]]) -> list[str]:
-    """Each kind once, with its count and its first case. Suspect results come before noisy ones."""
+    """A note for each kind of warning, with its count and first case. Suspect results come before noisy ones."""
     warnings = sorted((one for own in by_point for one in own), key=lambda one: _kind(one) != "suspect")
     example = {_kind(warning): warning.partition(": ")[2] for warning in reversed(warnings)}
     return [

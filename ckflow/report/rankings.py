@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ckflow.analysis.best import best_of
+from ckflow.analysis.best import Placed, best_of
 from ckflow.analysis.objectives import Objective, near_front, pareto_front
 from ckflow.analysis.rows import Rows
 from ckflow.model.point import Point
@@ -13,6 +13,8 @@ from ckflow.report.table import Column, Table
 
 @dataclass(frozen=True)
 class Ranking:
+    """The points that `best` or `pareto` chose, and what a table needs to show them."""
+
     #: The chosen points, each with its place in a word.
     marked: list[tuple[Point, str]]
     heading: str
@@ -21,7 +23,7 @@ class Ranking:
     note: str
 
     def table(self, rows: Rows, title: str, columns: Sequence[str], *, for_programs: bool) -> Table:
-        """`rows` has the marked points, in the order wanted."""
+        """The ranking as a table. `rows` has the marked points, in the order wanted."""
         keys = columns or [key for key in ["uid", *rows.telling, *self.keys] if key in rows]
         table = data_table(rows, columns) if for_programs else points_table(rows, title, keys)
         marks = {id(point): mark for point, mark in self.marked}
@@ -31,28 +33,42 @@ class Ranking:
 
 
 def best_ranking(rows: Rows, objective: Objective, per: Sequence[str], tolerance: float, per_problem: bool) -> Ranking:
-    keys = [*rows.circumstances(), *per, *rows.problem_keys() * per_problem]
-    placed = [one for points in rows.grouped(keys).values() for one in best_of(points, objective, tolerance / 100)]
+    """The best point of each group, and those within `tolerance` percent of it."""
+    keys = [*rows.circumstances(), *per]
+    if per_problem:
+        keys += rows.problem_keys()
+    placed = []
+    for points in rows.grouped(keys).values():
+        placed += best_of(points, objective, tolerance / 100)
     note = f"The best {objective.metric}{_each(keys)}, and those within {tolerance:g}% of it."
     if any(one.point.method.get("purpose") == "search" for one in placed):
         note += " A brief trial of tune's search does not displace a leader that was measured again."
-    marked = [
-        (one.point, "best" if one.is_best else f"{one.behind:.1%} behind" if one.behind >= 0 else "unconfirmed")
-        for one in placed
-    ]
+    marked = [(one.point, _rank_text(one)) for one in placed]
     return Ranking(marked, "rank", [*keys, *_settings(rows), objective.metric], note)
 
 
 def pareto_ranking(rows: Rows, objectives: Sequence[Objective], per: Sequence[str], pool: bool) -> Ranking:
-    keys, marked = [*rows.circumstances() * (not pool), *per], []
+    """The Pareto front of each group, and the points within noise of it."""
+    keys = list(per) if pool else [*rows.circumstances(), *per]
+    marked = []
     for points in rows.grouped(keys).values():
-        if front := pareto_front(points, objectives):
-            near = near_front(points, front, objectives)
-            both = [(point, "yes") for point in front] + [(point, "within noise") for point in near]
-            marked += sorted(both, key=lambda pair: objectives[0].cost(pair[0]) or 0)
+        front = pareto_front(points, objectives)
+        if not front:
+            continue
+        group = [(point, "yes") for point in front]
+        group += [(point, "within noise") for point in near_front(points, front, objectives)]
+        marked += sorted(group, key=lambda pair: objectives[0].cost(pair[0]) or 0)
     aims = " and ".join(f"{'lowest' if goal.sign > 0 else 'highest'} {goal.metric}" for goal in objectives)
-    note = f"The front for the {aims}{_each(keys)}." + " --pool gives one front." * bool(len(keys) > len(per))
+    note = f"The front for the {aims}{_each(keys)}."
+    if len(keys) > len(per):
+        note += " --pool gives one front."
     return Ranking(marked, "front", [*keys, *_settings(rows), *(goal.metric for goal in objectives)], note)
+
+
+def _rank_text(placed: Placed) -> str:
+    if placed.is_best:
+        return "best"
+    return f"{placed.behind:.1%} behind" if placed.behind >= 0 else "unconfirmed"
 
 
 def _settings(rows: Rows) -> list[str]:

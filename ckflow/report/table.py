@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import re
 import textwrap
@@ -22,6 +23,8 @@ _LONGEST_WORD = 20
 
 @dataclass
 class Column:
+    """One column of a table: its key, its values and how to show them."""
+
     key: str
     values: Sequence[Any]
     unit: str = ""
@@ -32,35 +35,40 @@ class Column:
     optional: bool = False
 
     def cells(self) -> Sequence[str]:
-        return (
-            self.texts
-            if self.texts is not None
-            else ["" if value is None else one_line(value) for value in self.values]
-        )
+        """The text of each cell, for people."""
+        if self.texts is not None:
+            return self.texts
+        return ["" if value is None else one_line(value) for value in self.values]
 
 
 @dataclass
 class Table:
+    """Columns of equal length, with a title above and notes below."""
+
     columns: list[Column]
     title: str = ""
     notes: list[str] = field(default_factory=list)
 
     @classmethod
     def of(cls, rows: Sequence[dict[str, Any]], title: str = "") -> "Table":
+        """A table made from a dict for each row."""
         keys = dict.fromkeys(key for row in rows for key in row)
-        columns = [Column(key, [row.get(key) for row in rows]) for key in keys]
-        for column in columns:
-            column.is_number = all(value is None or as_number(value) is not None for value in column.values)
+        columns = []
+        for key in keys:
+            values = [row.get(key) for row in rows]
+            is_number = all(value is None or as_number(value) is not None for value in values)
+            columns.append(Column(key, values, is_number=is_number))
         return cls(columns, title)
 
     def records(self) -> list[dict[str, Any]]:
+        """A dict for each row."""
         keys = [column.key for column in self.columns]
-        return [
-            dict(zip(keys, row, strict=True)) for row in zip(*(column.values for column in self.columns), strict=True)
-        ]
+        rows = zip(*(column.values for column in self.columns), strict=True)
+        return [dict(zip(keys, row, strict=True)) for row in rows]
 
 
 def one_line(value: object) -> str:
+    """Any value as one line of printable text."""
     text = ", ".join(map(as_text, value)) if isinstance(value, list | tuple) else as_text(value)
     return text if text.isprintable() else printable(text).replace("\n", "\\n").replace("\t", "\\t")
 
@@ -78,77 +86,121 @@ def _widest(cells: Sequence[str]) -> int:
     return max(map(len if _is_narrow(cells) else cell_len, cells))
 
 
+@dataclass
+class _SizedColumn:
+    column: Column
+    cells: Sequence[str]
+    #: The width of its widest cell.
+    content: int
+    size: int
+
+
 def as_plain(table: Table, width: int = WIDTH) -> str:
-    """Laid out here, because rich takes seconds over thousands of rows."""
-    columns = [(column, column.cells()) for column in table.columns]
-    content = [_widest([*cells, one_line(column.unit)]) for column, cells in columns]
-    sizes = [max(size, _width(one_line(column.key))) for size, (column, _) in zip(content, columns, strict=True)]
+    """The table as text for a terminal. It is laid out here, because rich takes seconds over thousands of rows."""
+    shown, hidden = _fit(table.columns, width)
+    sizes = [one.size for one in shown]
+    aligns = [one.column.is_number for one in shown]
+    rows = [*_heading_rows(shown), *zip(*(one.cells for one in shown), strict=True)]
 
-    def excess() -> int:
-        return sum(sizes) + len(_GAP) * (len(sizes) - 1) - width
+    fields = []
+    for size, right in zip(sizes, aligns, strict=True):
+        fields.append(f"{{:>{size}}}" if right else f"{{:<{size}}}")
+    form = _GAP.join(fields)
+    full_width = _total_width(shown)
 
-    if excess() > 0:  # first fold the headings
-        sizes = [
-            max(size, *map(len, re.split("(?<=_)", column.key)))
-            for size, (column, _) in zip(content, columns, strict=True)
-        ]
-    hidden: list[str] = []
-    for index in reversed(range(len(columns))):  # then leave out lesser figures
-        if excess() > 0 and columns[index][0].optional:
-            hidden.insert(0, columns.pop(index)[0].key)
-            del sizes[index]
-    texts = [index for index, (column, _) in enumerate(columns) if not column.is_number]
-    # A word wraps last: the first line of 256x168x3456 would read as another shape.
-    phrases = [index for index in texts if sizes[index] > _LONGEST_WORD or " " in "".join(columns[index][1])]
-    for group in (phrases, texts):
-        while excess() > 0 and group and sizes[widest := max(group, key=sizes.__getitem__)] > _NARROWEST:
-            sizes[widest] -= 1  # then wrap text: cutting it could make two values look the same
-
-    stacks = [[*_heading(column, size), "─" * size] for (column, _), size in zip(columns, sizes, strict=True)]
-    height = max(map(len, stacks), default=0)
-    rows = [*zip(*([""] * (height - len(stack)) + stack for stack in stacks), strict=True)]
-    rows += zip(*(cells for _, cells in columns), strict=True)
-    aligns = [column.is_number for column, _ in columns]
-    form = _GAP.join(f"{{:{'>' if right else '<'}{size}}}" for size, right in zip(sizes, aligns, strict=True))
-    full, lines = len(form.format(*[""] * len(sizes))), []
+    lines = textwrap.wrap(one_line(table.title), width)
     for row in rows:
         line = form.format(*row)
-        lines += [line.rstrip()] if len(line) == full and _is_narrow([line]) else _lines(row, sizes, aligns)
-    notes = [*table.notes, *[f"Not shown: {', '.join(hidden)}. Use --columns or --format csv."] * bool(hidden)]
-    above, below = (
-        [line for text in part for line in textwrap.wrap(one_line(text), width)] for part in ([table.title], notes)
-    )
-    return "\n".join([*above, *lines, *below])
+        if len(line) == full_width and _is_narrow([line]):
+            lines.append(line.rstrip())
+        else:
+            lines += _lines(row, sizes, aligns)
+    notes = list(table.notes)
+    if hidden:
+        notes.append(f"Not shown: {', '.join(hidden)}. Use --columns or --format csv.")
+    for note in notes:
+        lines += textwrap.wrap(one_line(note), width)
+    return "\n".join(lines)
+
+
+def _total_width(shown: Sequence[_SizedColumn]) -> int:
+    return sum(one.size for one in shown) + len(_GAP) * (len(shown) - 1)
+
+
+def _fit(columns: Sequence[Column], width: int) -> tuple[list[_SizedColumn], list[str]]:
+    """The columns to show, sized to fit the width where they can, and the keys of those left out."""
+    shown = []
+    for column in columns:
+        cells = column.cells()
+        content = _widest([*cells, one_line(column.unit)])
+        shown.append(_SizedColumn(column, cells, content, max(content, _width(one_line(column.key)))))
+
+    # First fold the headings after each _.
+    if _total_width(shown) > width:
+        for one in shown:
+            one.size = max(one.content, *map(len, re.split("(?<=_)", one.column.key)))
+
+    # Then leave out lesser figures.
+    hidden: list[str] = []
+    for index in reversed(range(len(shown))):
+        if _total_width(shown) > width and shown[index].column.optional:
+            hidden.insert(0, shown.pop(index).column.key)
+
+    # Then wrap text: cutting it could make two values look the same.
+    # A word wraps last: the first line of 256x168x3456 would read as another shape.
+    texts = [one for one in shown if not one.column.is_number]
+    phrases = [one for one in texts if one.size > _LONGEST_WORD or " " in "".join(one.cells)]
+    for group in (phrases, texts):
+        while group and _total_width(shown) > width:
+            widest = max(group, key=lambda one: one.size)
+            if widest.size <= _NARROWEST:
+                break
+            widest.size -= 1
+    return shown, hidden
+
+
+def _heading_rows(shown: Sequence[_SizedColumn]) -> list[tuple[str, ...]]:
+    """The headings and the rule below them. Short headings start lower, so that all end at the rule."""
+    stacks = [[*_heading(one.column, one.size), "─" * one.size] for one in shown]
+    height = max(map(len, stacks), default=0)
+    padded = [[""] * (height - len(stack)) + stack for stack in stacks]
+    return list(zip(*padded, strict=True))
 
 
 def _heading(column: Column, size: int) -> list[str]:
-    parts = textwrap.wrap(
-        one_line(column.key).replace("_", "_\u200b ") if len(column.key) > size else one_line(column.key), size + 1
-    )
-    return [part.replace("\u200b ", "").replace("\u200b", "") for part in parts] + [one_line(column.unit)] * bool(
-        column.unit
-    )
+    text = one_line(column.key)
+    if len(column.key) > size:
+        text = text.replace("_", "_\u200b ")  # a marked space, at which textwrap may break
+    lines = [line.replace("\u200b ", "").replace("\u200b", "") for line in textwrap.wrap(text, size + 1)]
+    if column.unit:
+        lines.append(one_line(column.unit))
+    return lines
+
+
+def _padded(cell: str, size: int, right: bool) -> str:
+    if right:
+        return cell.rjust(size)
+    return cell.ljust(size) if cell.isascii() else set_cell_size(cell, size)
+
+
+def _wrapped(cell: str, size: int) -> list[str]:
+    has_wide_characters = not cell.isascii() and _width(cell) > len(cell)
+    return textwrap.wrap(cell, size // 2 if has_wide_characters else size)
 
 
 def _lines(row: Sequence[str], sizes: Sequence[int], aligns: Sequence[bool]) -> list[str]:
+    """The lines of a row that has wide characters, or a cell that must wrap."""
     if all(_width(cell) <= size for cell, size in zip(row, sizes, strict=True)):
-        padded = (
-            cell.rjust(size) if right else cell.ljust(size) if cell.isascii() else set_cell_size(cell, size)
-            for cell, size, right in zip(row, sizes, aligns, strict=True)
-        )
-        return [_GAP.join(padded).rstrip()]
-    stacks = [
-        textwrap.wrap(cell, size if cell.isascii() or _width(cell) <= len(cell) else size // 2)
-        for cell, size in zip(row, sizes, strict=True)
-    ]
-    return [
-        line
-        for level in range(max(map(len, stacks)))
-        for line in _lines([stack[level] if level < len(stack) else "" for stack in stacks], sizes, aligns)
-    ]
+        return [_GAP.join(map(_padded, row, sizes, aligns)).rstrip()]
+    lines = []
+    for cells in itertools.zip_longest(*map(_wrapped, row, sizes), fillvalue=""):
+        lines += _lines(cells, sizes, aligns)
+    return lines
 
 
 def as_csv(table: Table) -> str:
+    """The table as CSV, in which no text can act as a spreadsheet's formula."""
+
     def cell(value: object) -> object:
         text = "" if value is None else one_line(value)
         # A spreadsheet would run such text as a formula.
@@ -161,6 +213,8 @@ def as_csv(table: Table) -> str:
 
 
 def as_markdown(table: Table) -> str:
+    """The table as Markdown, with its title and notes."""
+
     def escape(text: str) -> str:
         return re.sub(r"([\\|`*<>\[\]&~]|(?<!\w)_|_(?!\w))", r"\\\1", one_line(text))
 
