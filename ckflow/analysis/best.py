@@ -9,6 +9,8 @@ from ckflow.model.point import Point
 
 @dataclass(frozen=True)
 class Placed:
+    """A point among the best, and how far it is behind the leader."""
+
     point: Point
     is_best: bool
     #: How much worse than the best it is, as a share of the best.
@@ -20,7 +22,11 @@ def best_of(points: Sequence[Point], objective: Objective, tolerance: float) -> 
 
     The top of many brief trials is partly luck, so where `tune` measured its leaders again, the best is one of those.
     """
-    costs = {id(point): cost for point in points if (cost := objective.cost(point)) is not None}
+    costs = {}
+    for point in points:
+        cost = objective.cost(point)
+        if cost is not None:
+            costs[id(point)] = cost
     ranked = sorted((point for point in points if id(point) in costs), key=lambda point: costs[id(point)])
     if not ranked:
         return []

@@ -56,12 +56,12 @@ class Judgement:
 
     @property
     def ratio(self) -> Ratio | None:
-        """After over before, where both are above zero."""
+        """The ratio of after to before, where both are above zero."""
         return ratio_from(self.shift, self.after, self.before, self.objective.metric) if self.shift else None
 
     @property
     def difference(self) -> Shift | None:
-        """After less before, where a run of zero or below rules out judging by the ratio."""
+        """The difference of after and before, where a run of zero or below rules out judging by the ratio."""
         if self.shift and not is_positive(self.after, self.before, self.objective.metric):
             return self.shift
         return None
@@ -99,7 +99,7 @@ class Overall:
 
 @dataclass(frozen=True)
 class Comparison:
-    """All that was found about two sides."""
+    """All that was found about two selections."""
 
     before: Selection
     after: Selection
@@ -145,8 +145,8 @@ def is_noisy(pair: Pair, metric: str) -> bool:
 
 
 def _shared(objectives: Sequence[Objective], before: Rows, after: Rows) -> list[Objective]:
-    """The objectives that both sides have. It is an error if there are none."""
-    # A side on which everything failed has no metrics at all.
+    """The objectives that both selections have. It is an error if there are none."""
+    # A selection in which everything failed has no metrics at all.
     working = [rows for rows in (before, after) if rows.metrics]
     shared = [goal for goal in objectives if all(goal.metric in rows.metrics for rows in working)]
     if not shared:
@@ -172,7 +172,10 @@ def _chosen_cases(pairs: Sequence[Pair], objectives: Sequence[Objective]) -> lis
 
 def _usual_cases(pairs: Sequence[Pair], objectives: Sequence[Objective]) -> list[tuple[Pair, Objective]]:
     # The programs of one experiment need not have the same metrics.
-    firsts = [next((goal for goal in objectives if _has(pair, goal)), objectives[0]) for pair in pairs]
+    firsts = []
+    for pair in pairs:
+        available = (goal for goal in objectives if _has(pair, goal))
+        firsts.append(next(available, objectives[0]))
     cases = []
     for goal in objectives:
         for pair, first in zip(pairs, firsts, strict=True):
@@ -193,21 +196,24 @@ def _shift(pair: Pair, metric: str, alpha: float) -> Shift | None:
 def _score_changed(pair: Pair, metric: str) -> bool:
     """Scores cannot be compared if a count behind them, such as the number of images, differs."""
     before, after = (figure(point, metric) for point in pair)
-    counts = [
-        {name: one.median for name, one in point.characteristics.items() if one.exact and not one.better}
-        for point in pair
-    ]
-    return bool(before and after and before.exact and before.median != after.median and counts[0] == counts[1])
+    if not before or not after or not before.exact:
+        return False
+    return before.median != after.median and _counts(pair[0]) == _counts(pair[1])
+
+
+def _counts(point: Point) -> dict[str, float]:
+    return {name: one.median for name, one in point.characteristics.items() if one.exact and not one.better}
 
 
 def _overall(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> list[Overall]:
     """A t-test on the logarithms of the pairs' ratios, which finds a change too small or noisy for any one pair."""
     groups = defaultdict(list)
-    keys = [[key for key in rows.circumstances() if key not in EDITS] for rows in (before, after)]
+    keys_before = [key for key in before.circumstances() if key not in EDITS]
+    keys_after = [key for key in after.circumstances() if key not in EDITS]
     for one in judgements:
         if ratio := one.ratio:
-            labels = [before.context(one.before).get(key, "none") for key in keys[0]]
-            labels += [after.context(one.after).get(key, "none") for key in keys[1]]
+            labels = [before.context(one.before).get(key, "none") for key in keys_before]
+            labels += [after.context(one.after).get(key, "none") for key in keys_after]
             groups[one.objective, ", ".join(dict.fromkeys(labels))].append((one, math.log(ratio.value)))
     found = []
     for (objective, circumstances), group in groups.items():

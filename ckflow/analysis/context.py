@@ -22,11 +22,13 @@ class _Case:
 
 
 def dep_label(dep: dict[str, Any]) -> str:
+    """A dependency's name and version, for a table."""
     name, version = str(dep.get("name", "")), str(dep.get("version", ""))
     return name if version in name else f"{name} {version}"
 
 
 def facts_of(point: Point) -> dict[str, str]:
+    """The circumstances of a point, such as its platform and device, as text by key."""
     gpgpu, system = point.features.get("gpgpu", {}), point.features.get("os", {})
     clusters = point.features.get("cpu", {}).get("clusters", [])
     facts = {
@@ -46,17 +48,24 @@ def facts_of(point: Point) -> dict[str, str]:
 
 
 def clock_of(point: Point) -> str | None:
-    """Of the device that did the work: as read during the runs, else as the board or its driver states it."""
+    """The clock of the device that did the work: as read during the runs, else as the board or driver states it."""
     gpgpu = point.features.get("gpgpu", {})
     kind = "gpu" if gpgpu.get("type") == "gpu" else "cpu"
     read = [clock for name, clock in point.conditions.get("clocks_mhz", {}).items() if name.startswith(kind)]
-    if rates := dict.fromkeys(f"{rate:g}" for clock in read if (rate := clock.get("set") or clock.get("after"))):
+    rates = []
+    for clock in read:
+        rate = clock.get("set") or clock.get("after")
+        if rate and f"{rate:g}" not in rates:
+            rates.append(f"{rate:g}")
+    if rates:
         return f"{'/'.join(rates)} MHz"
     # Some Mali drivers say 5.
     return f"{gpgpu['reported_mhz']} MHz stated" if gpgpu.get("reported_mhz", 0) > 50 else None
 
 
 class Contexts:
+    """The circumstances of several points, and which of them differ."""
+
     def __init__(self, points: Sequence[Point], taken: Collection[str] = ()) -> None:
         """A dependency whose role is among the `taken` keys, as a metric's name may be, is ROLE_dep."""
         self._taken = taken
@@ -117,7 +126,8 @@ class Contexts:
         """The fewest of some keys that tell the points apart as all of them do: two targets have two kernels."""
         kept: list[str] = []
         for key in keys:
-            kept += [key] * self._varies(key, kept)
+            if self._varies(key, kept):
+                kept.append(key)
         for key in [key for key in kept if key not in ("program", "target")]:
             others = [other for other in kept if other != key]
             kept = kept if self._varies(key, others) else others

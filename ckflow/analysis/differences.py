@@ -13,7 +13,7 @@ _MOST_READS = 5
 
 
 def differences(pairs: Sequence[Pair]) -> dict[str, tuple[list[str], list[str]]]:
-    """For each thing that differs within some pair, its values on the two sides."""
+    """The things that differ within some pair, each with its values in the two selections."""
     found: dict[str, tuple[dict[str, None], dict[str, None]]] = defaultdict(lambda: ({}, {}))
     for pair in pairs:
         before, after = map(_everything, pair)

@@ -11,7 +11,7 @@ INPUTS = "inputs"
 
 
 def facts_of_reads(points: Sequence[Point]) -> dict[int, dict[str, str]]:
-    """By a point's id(), its `inputs` and its variables, but only those in which comparable points differ."""
+    """The `inputs` and variables in which comparable points differ, by each point's id()."""
     groups: dict[object, list[tuple[Point, Reads]]] = defaultdict(list)
     # Points that were read together share one copy of an equal source.
     known: dict[int, Reads | None] = {}
@@ -27,7 +27,9 @@ def facts_of_reads(points: Sequence[Point]) -> dict[int, dict[str, str]]:
         variables |= _differing_variables(group)
     has_several_states = any(number > 1 for number in states.values())
     facts: dict[int, dict[str, str]] = {}
-    for group in groups.values() if variables or has_several_states else []:
+    if not variables and not has_several_states:
+        return facts
+    for group in groups.values():
         for point, reads in group:
             facts[id(point)] = {name: reads.variables.get(name) or "unset" for name in sorted(variables)}
             if has_several_states:
@@ -45,11 +47,10 @@ def _number_states(group: Sequence[tuple[Point, Reads]]) -> dict[int, int]:
         digests = {label: digest for label, digest in reads.labelled().items() if not label.startswith("$")}
         if BUILD in digests:  # other flags read other files, and that is no change
             digests[f"{BUILD} {point.source.get('build')} {point.source.get('hash')}"] = digests.pop(BUILD)
-        agreeing = [
-            number
-            for number, state in enumerate(states, 1)
-            if all(state.get(label, digest) == digest for label, digest in digests.items())
-        ]
+        agreeing = []
+        for number, state in enumerate(states, 1):
+            if all(state.get(label, digest) == digest for label, digest in digests.items()):
+                agreeing.append(number)
         if not agreeing:
             states.append({})
         number_of_reads[id(reads)] = agreeing[-1] if agreeing else len(states)

@@ -12,11 +12,14 @@ from ckflow.model.point import Point
 
 @dataclass(frozen=True)
 class Objective:
+    """A metric, and whether to minimise or maximise it."""
+
     metric: str
     #: 1 to minimise, -1 to maximise.
     sign: int
 
     def cost(self, point: Point) -> float | None:
+        """The point's median, signed so that lower is better. None if it lacks the metric."""
         measured = figure(point, self.metric)
         return self.sign * measured.median if measured else None
 
@@ -27,18 +30,26 @@ class Objective:
 
 
 def costs_of(point: Point, objectives: Sequence[Objective]) -> list[float] | None:
-    costs = [cost for objective in objectives if (cost := objective.cost(point)) is not None]
-    return costs if len(costs) == len(objectives) else None
+    """A point's cost under each objective, or None if it lacks one of the metrics."""
+    costs = []
+    for objective in objectives:
+        cost = objective.cost(point)
+        if cost is None:
+            return None
+        costs.append(cost)
+    return costs
 
 
 def stated_objectives(minimize: Sequence[str], maximize: Sequence[str]) -> list[Objective]:
-    for name in sorted(set(minimize) & set(maximize)):
-        raise InputError(f"{name} cannot be both minimised and maximised.")
+    """The objectives that --minimize and --maximize name."""
+    both = set(minimize) & set(maximize)
+    if both:
+        raise InputError(f"{min(both)} cannot be both minimised and maximised.")
     return [*(Objective(name, 1) for name in minimize), *(Objective(name, -1) for name in maximize)]
 
 
 def objective_for(rows: Rows, metric: str, sign: int = 0) -> Objective:
-    """In the metric's own direction, unless `sign` gives one."""
+    """The objective for a metric: in its own direction, unless `sign` gives one."""
     if metric not in rows.metrics:
         raise InputError(
             f"these points have no metric '{metric}'.{did_you_mean(metric, rows.metrics)}",
@@ -65,8 +76,13 @@ def main_objectives(rows: Rows) -> list[Objective]:
 
 
 def pareto_front(points: Sequence[Point], objectives: Sequence[Objective]) -> list[Point]:
-    """Those that no other matches in every objective and beats in one, by the first objective."""
-    ranked = sorted(((costs, point) for point in points if (costs := costs_of(point, objectives))), key=lambda p: p[0])
+    """The points that no other matches in every objective and beats in one, sorted by the first objective."""
+    ranked = []
+    for point in points:
+        costs = costs_of(point, objectives)
+        if costs:
+            ranked.append((costs, point))
+    ranked.sort(key=lambda pair: pair[0])
     front: list[Point] = []
     kept = np.empty((0, len(objectives)))
     for costs, point in ranked:
@@ -77,7 +93,7 @@ def pareto_front(points: Sequence[Point], objectives: Sequence[Objective]) -> li
 
 
 def near_front(points: Sequence[Point], front: Sequence[Point], objectives: Sequence[Objective]) -> list[Point]:
-    """Those off the front that would be on it at the best end of their intervals, were it at the worst of its own."""
+    """The points off the front that would be on it at the best end of their intervals, were it at its worst."""
     worst = np.array([[objective.span(point)[1] for objective in objectives] for point in front])
     on_front, near = set(map(id, front)), []
     for point in points:

@@ -1,4 +1,4 @@
-"""Matching the points of two sides by their choices."""
+"""Matching the points of two selections by their choices."""
 
 import itertools
 from collections import defaultdict
@@ -17,7 +17,7 @@ MAX_PAIRS = 200_000
 
 @dataclass
 class Pairing:
-    """The pairs of two sides, and what became of their other points."""
+    """The pairs of two selections, and what became of their other points."""
 
     pairs: list[Pair] = field(default_factory=list)
     #: For each side, the points with no partner.
@@ -31,7 +31,7 @@ class Pairing:
 def pair_up(before: Rows, after: Rows, ignored: Collection[str] = ()) -> Pairing:
     """Pair the points that agree in every choice that both have.
 
-    Where the sides span the same programs or boards, points must agree in those too. A single point may be the
+    Where both span the same programs or boards, points must agree in those too. A single point may be the
     baseline for several, but several are never paired with several.
     """
     current = _newest(before), _newest(after)
@@ -71,7 +71,7 @@ def _newest(rows: Rows) -> list[Point]:
 
 
 def _subject_keys(before: Rows, after: Rows) -> list[str]:
-    """The keys that say what was measured and where, if a side spans several and the sides share one."""
+    """The keys that say what was measured and where, if a selection spans several and the two share one."""
     keys: list[str] = [key for key in ("program", "command", "target") if key in before.differing + after.differing]
     keys += [key for key in ("platform", "device") if key in before.circumstances() + after.circumstances()]
     return [key for key in keys if _values(before, before.points, key) & _values(after, after.points, key)]

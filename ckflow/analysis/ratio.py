@@ -111,5 +111,5 @@ def ratio_from(shift: Shift, after: Point, before: Point, metric: str) -> Ratio 
 
 
 def ratio_between(after: Point, before: Point, metric: str, comparisons: int = 1) -> Ratio | None:
-    """`after` over `before`, with Bonferroni's allowance for `comparisons`. None if a median is zero or below."""
+    """The ratio of `after` to `before`, Bonferroni-corrected for `comparisons`. None unless medians are > 0."""
     return ratio_from(shift_between(after, before, metric, ALPHA / comparisons), after, before, metric)

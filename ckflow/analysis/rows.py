@@ -25,6 +25,8 @@ _OWN = ["uid", "status", "created", "message"]
 
 
 class Rows:
+    """Points seen as a table, whose keys are their choices, metrics and circumstances."""
+
     def __init__(self, points: Sequence[Point], known_suspects: Mapping[str, str] = MappingProxyType({})) -> None:
         self.points = list(points)
         self.choices = _union(point.choices for point in points)
@@ -43,7 +45,7 @@ class Rows:
         #: The fewest context columns that tell the points' circumstances apart.
         self.telling = self._contexts.telling(self.differing)
         scores = [name for name, measured in self.metrics.items() if measured.exact and measured.better == "higher"]
-        #: By id. A selection keeps what the whole showed.
+        #: By id. A subset keeps what the whole showed.
         self.suspects = {**(suspects(self.points, scores) if scores and self.differing else {}), **known_suspects}
 
     def keys(self) -> list[str]:
@@ -54,6 +56,7 @@ class Rows:
         return key in self.keys()
 
     def check(self, key: str) -> str:
+        """The key, if these points have it. Otherwise an error."""
         if key not in self:
             known = [*self.choices, *self.metrics, *_OWN, *self.context_keys, *self.facts]
             raise InputError(
@@ -99,6 +102,7 @@ class Rows:
         return [name for name in self.varying_choices() if name in stated]
 
     def grouped(self, keys: Sequence[str]) -> dict[tuple[object, ...], list[Point]]:
+        """The points, grouped by their values of these keys."""
         getters = [self.getter(self.check(key)) for key in keys]
         groups: dict[tuple[object, ...], list[Point]] = defaultdict(list)
         for point in self.points:
@@ -116,8 +120,12 @@ class Rows:
         points = self.points
         for expression in [Expression(text, self.keys()) for text in texts]:
             getters = {name: self.getter(name) for name in expression.names}
-            rows = ((point, {name: get(point) for name, get in getters.items()}) for point in points)
-            points = [point for point, row in rows if None not in row.values() and expression.holds(row)]
+            kept = []
+            for point in points:
+                row = {name: get(point) for name, get in getters.items()}
+                if None not in row.values() and expression.holds(row):
+                    kept.append(point)
+            points = kept
         return self.only(points) if texts else self
 
     def sort(self, keys: Sequence[str]) -> None:
@@ -129,6 +137,7 @@ class Rows:
 
 
 def figure(point: Point | None, metric: str) -> Characteristic | None:
+    """One metric of a point, or None if the point failed or lacks it."""
     return point.characteristics.get(metric) if point and point.status == "ok" else None
 
 

@@ -37,7 +37,7 @@ def _interval(samples: Sequence[float], median: float) -> tuple[float, float]:
 
 
 def summarise(metric: Metric, runs: Sequence[Sequence[float]]) -> Characteristic:
-    """`runs` has each process's values. They share its luck with memory and scheduling, so count as one."""
+    """A metric's summary. `runs` has each process's values, which share its conditions and so give one sample."""
     samples = [statistics.median(values) for values in runs]
     ordered, median = sorted(samples), statistics.median(samples)
     _, confidence = interval_rank(len(samples))

@@ -16,6 +16,8 @@ _GPU_NODE = re.compile(r"mali|gpu(?!bw)|g[avp]1[01]b|gm20b")
 
 @dataclass(frozen=True)
 class Clock:
+    """One adjustable clock: the rates that it offers and the files that set it."""
+
     name: str
     #: Ascending, in the driver's unit. Just the two ends where it lists no steps.
     rates: list[int]
@@ -35,6 +37,7 @@ class Clock:
         return int(value) if value == int(value) else value
 
     def rate_for(self, wanted: Scalar) -> int:
+        """The rate that max, min or a number of MHz stands for. A rate that is not offered is an error."""
         if wanted in ("min", "max"):
             return self.rates[0 if wanted == "min" else -1]
         rate = round(float(wanted) * self.per_mhz)
@@ -43,11 +46,13 @@ class Clock:
             return nearest
         if self.is_continuous and self.rates[0] < rate < self.rates[-1]:
             return rate
-        devices = (" to " if self.is_continuous else ", ").join(str(self.mhz(rate)) for rate in self.rates)
-        hint = " Add --cluster to pin one cluster alone." * bool(self.cpus)
-        raise InputError(f"{self.name} cannot run at {wanted} MHz.", f"It offers: {devices}.{hint}")
+        separator = " to " if self.is_continuous else ", "
+        rates = separator.join(str(self.mhz(rate)) for rate in self.rates)
+        hint = " Add --cluster to pin one cluster alone." if self.cpus else ""
+        raise InputError(f"{self.name} cannot run at {wanted} MHz.", f"It offers: {rates}.{hint}")
 
     def setting_for(self, rate: int) -> int:
+        """The number to write for a rate: the rate itself, or its level where the driver takes levels."""
         return self.rates[::-1].index(rate) if self.takes_levels else rate
 
     def limits(self, floor: int, ceiling: int) -> list[Write]:
@@ -57,6 +62,7 @@ class Clock:
 
 
 def cpu_clocks(snapshot: Snapshot) -> list[Clock]:
+    """The adjustable clocks of a board's CPUs."""
     folders = cpufreq_folders(snapshot)
     online = [cpu for cluster in read_clusters(snapshot) for cpu in cluster.cpus if cpu not in cluster.offline]
     clocks = []
@@ -70,6 +76,7 @@ def cpu_clocks(snapshot: Snapshot) -> list[Clock]:
 
 
 def gpu_clock(snapshot: Snapshot) -> Clock | None:
+    """The adjustable clock of a board's GPU, if it has one."""
     if rates := sorted(snapshot.numbers(f"{_KGSL}/gpu_available_frequencies")):
         paths = [f"{_KGSL}/{name}" for name in ("gpuclk", "min_pwrlevel", "max_pwrlevel")]
         awake = snapshot.paths(f"{_KGSL}/force_*_on")

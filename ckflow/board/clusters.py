@@ -10,6 +10,8 @@ from ckflow.board.snapshot import CPUS, Snapshot
 
 
 class Cluster(msgspec.Struct, frozen=True, omit_defaults=True):
+    """CPUs that have the same type of core and share a clock."""
+
     core: str
     cpus: list[int]
     offline: list[int] = []
@@ -25,13 +27,13 @@ class Cluster(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 def cpu_list(text: str) -> list[int]:
-    """From "0-3,6" or "0 1 2"."""
+    """The CPU numbers in a list such as "0-3,6" or "0 1 2"."""
     spans = re.findall(r"(\d+)(?:-(\d+))?", text)
     return [cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)]
 
 
 def cpufreq_folders(snapshot: Snapshot) -> dict[int, str]:
-    """For each CPU, the folder that controls its clock. CPUs of one clock domain get the same one."""
+    """The folder that controls each CPU's clock. CPUs of one clock domain get the same one."""
     folders: dict[int, str] = {}
     for path in snapshot.paths(f"{CPUS}/cpufreq/*/cpuinfo_max_freq") + snapshot.paths(
         f"{CPUS}/cpu[0-9]*/cpuinfo_max_freq"
@@ -43,6 +45,7 @@ def cpufreq_folders(snapshot: Snapshot) -> dict[int, str]:
 
 
 def read_clusters(snapshot: Snapshot) -> list[Cluster]:
+    """The CPU clusters of a board."""
     listed, _ = read_cpuinfo(snapshot.text("/proc/cpuinfo"))
     folders = cpufreq_folders(snapshot)
     online = cpu_list(snapshot.text(f"{CPUS}/online")) or [*listed]
@@ -60,22 +63,26 @@ def read_clusters(snapshot: Snapshot) -> list[Cluster]:
         elif not folders:
             key = ("unknown", "")
         groups.setdefault(key, []).append(cpu)
-    return [
-        _cluster(snapshot, cpus, online, next((listed[cpu] for cpu in cpus if cpu in listed), {}), folders.get(cpus[0]))
-        for cpus in groups.values()
-    ]
+    clusters = []
+    for cpus in groups.values():
+        fields = next((listed[cpu] for cpu in cpus if cpu in listed), {})
+        clusters.append(_cluster(snapshot, cpus, online, fields, folders.get(cpus[0])))
+    return clusters
 
 
 def mhz(khz: int) -> float:
+    """A rate in kHz as MHz, and as a whole number where it is one."""
     return khz // 1000 if khz % 1000 == 0 else khz / 1000
 
 
 def _cluster(snapshot: Snapshot, cpus: list[int], online: list[int], fields: Fields, folder: str | None) -> Cluster:
     files = {"min_mhz": "cpuinfo_min_freq", "max_mhz": "cpuinfo_max_freq", "limit_mhz": "scaling_max_freq",
              "current_mhz": "scaling_cur_freq"}  # fmt: skip
-    clocks: dict[str, Any] = {
-        key: mhz(khz) for key, name in files.items() if (khz := snapshot.number(f"{folder}/{name}"))
-    }
+    clocks: dict[str, Any] = {}
+    for key, name in files.items():
+        khz = snapshot.number(f"{folder}/{name}")
+        if khz:
+            clocks[key] = mhz(khz)
     if not clocks and "cpu MHz" in fields:
         clocks["current_mhz"] = round(float(fields["cpu MHz"]))
     return Cluster(

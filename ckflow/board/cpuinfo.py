@@ -32,6 +32,7 @@ def _arm_cores() -> dict[int, dict[int, str]]:
 
 
 def core_name(fields: Fields) -> str:
+    """The name of a core, such as Cortex-A73, from its fields in /proc/cpuinfo."""
     if "CPU part" in fields:
         implementer, part = fields.get("CPU implementer", "0"), fields["CPU part"]
         return _arm_cores().get(int(implementer, 16), {}).get(int(part, 16), f"unknown ({implementer} {part})")
@@ -39,6 +40,7 @@ def core_name(fields: Fields) -> str:
 
 
 def core_ids(fields: Fields) -> dict[str, str]:
+    """The numbers that identify a core, from its fields in /proc/cpuinfo."""
     names = {
         "CPU implementer": "implementer", "CPU architecture": "architecture", "CPU variant": "variant",
         "CPU part": "part", "CPU revision": "revision", "vendor_id": "vendor", "cpu family": "family",

@@ -51,6 +51,8 @@ def _rails(snapshot: Snapshot) -> Iterator[_Rail]:
 
 
 class EnergyMeters:
+    """The instrument that measures each run's energy on a board's power rails."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self._rails: dict[str, _Rail] = {}
         for rail in _rails(snapshot):
@@ -72,6 +74,7 @@ class EnergyMeters:
         counted = counted or [name for name, rail in self._rails.items() if rail.is_part or len(self._rails) == 1]
         found = Findings({f"energy_{name}_j": values for name, values in joules.items()})
         if counted and joules.keys() >= set(counted):
-            found.metrics["energy_j"] = [sum(run) for run in zip(*(joules[name] for name in counted), strict=True)]
+            by_rail = [joules[name] for name in counted]
+            found.metrics["energy_j"] = [sum(run) for run in zip(*by_rail, strict=True)]
             found.conditions["energy_rails"] = counted
         return found

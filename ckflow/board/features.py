@@ -15,6 +15,7 @@ _SOC_PROPERTIES = ["ro.soc.model", "ro.chipname", "ro.hardware.chipname", "ro.me
 
 
 def read_features(snapshot: Snapshot, abi: str = "") -> dict[str, Any]:
+    """The `features` of a point, from a snapshot of its target."""
     _, board = read_cpuinfo(snapshot.text("/proc/cpuinfo"))
     clusters = read_clusters(snapshot)
     return {
@@ -66,7 +67,7 @@ def _platform(snapshot: Snapshot, board: Fields, core: str) -> dict[str, Any]:
         or snapshot.text("/sys/class/dmi/id/sys_vendor")
         or "".join(compatible[:1]).partition(",")[0],
         "soc": next(filter(None, map(properties.get, _SOC_PROPERTIES)), "".join(compatible[-1:])),
-        "memory_mb": memory and int(memory[1]) >> 10,
+        "memory_mb": int(memory[1]) >> 10 if memory else None,
     }
 
 

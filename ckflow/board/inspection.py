@@ -15,6 +15,7 @@ _PATHS_AT_ONCE = 300
 
 
 def decode_hex(text: str) -> str:
+    """A name or path that the stopwatch printed in hex."""
     return os.fsdecode(bytes.fromhex(text))
 
 
@@ -41,7 +42,7 @@ class FileState(msgspec.Struct, frozen=True):
 
 
 class Inspector:
-    """Describes a target's files, and reads each version of a file only once."""
+    """A reader of the state of a target's files. It reads each version of a file only once."""
 
     def __init__(self, link: Link, stopwatch: str) -> None:
         self._link, self._stopwatch = link, stopwatch

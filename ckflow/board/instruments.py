@@ -16,6 +16,8 @@ _MOST_CLOCKS = 16
 
 @dataclass
 class Findings:
+    """What one instrument found over the runs of a point."""
+
     #: One value for each run.
     metrics: dict[str, list[float]] = field(default_factory=dict)
     conditions: dict[str, Any] = field(default_factory=dict)
@@ -24,6 +26,8 @@ class Findings:
 
 
 class Instrument(Protocol):
+    """A set of gauges to sample during runs, and the code that interprets their readings."""
+
     gauges: Sequence[Gauge]
 
     def findings(self, runs: Sequence[Readings]) -> Findings:
@@ -31,10 +35,13 @@ class Instrument(Protocol):
 
 
 def series(gauge: Gauge, runs: Sequence[Readings]) -> list[Reading]:
+    """One gauge's readings, from each run in which it could be read."""
     return [run[gauge] for run in runs if gauge in run]
 
 
 class Thermometers:
+    """The instrument that records temperatures, and warns when a clock was lowered for cooling."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         #: Zones that read outside this range are absent sensors, or not temperatures at all.
         paths = [
@@ -50,26 +57,34 @@ class Thermometers:
                 self._zones[name if name and name not in self._zones else fallback] = Gauge(path, period_s=1)
         self.zones: Sequence[Gauge] = [*self._zones.values()]
         kinds = {path: snapshot.text(path) for path in snapshot.paths("/sys/class/thermal/cooling_device*/type")}
-        self._brakes = {
+        self._coolers = {
             kind: Gauge(path.removesuffix("type") + "cur_state") for path, kind in kinds.items() if "freq" in kind
         }
-        self.gauges: Sequence[Gauge] = [*self.zones, *self._brakes.values()]
+        self.gauges: Sequence[Gauge] = [*self.zones, *self._coolers.values()]
 
     def findings(self, runs: Sequence[Readings]) -> Findings:
-        degrees = {
-            name: {
-                "before": seen[0].first / 1000,
-                "after": seen[-1].last / 1000,
-                "highest": max(r.most for r in seen) / 1000,
-            }
-            for name, gauge in self._zones.items()
-            if (seen := series(gauge, runs))
-        }
-        engaged = [kind for kind, gauge in self._brakes.items() if any(reading.most for reading in series(gauge, runs))]
-        return Findings({}, {"temperatures_c": degrees} if degrees else {}, [f"{kind} was cooling" for kind in engaged])
+        degrees = {}
+        for name, gauge in self._zones.items():
+            seen = series(gauge, runs)
+            if seen:
+                highest = max(reading.most for reading in seen)
+                degrees[name] = {
+                    "before": seen[0].first / 1000,
+                    "after": seen[-1].last / 1000,
+                    "highest": highest / 1000,
+                }
+        found = Findings()
+        if degrees:
+            found.conditions["temperatures_c"] = degrees
+        for kind, gauge in self._coolers.items():
+            if any(reading.most for reading in series(gauge, runs)):
+                found.warnings.append(f"{kind} was cooling")
+        return found
 
 
 class ClockMonitor:
+    """The instrument that records clock rates, and warns when one fell or was capped."""
+
     def __init__(self, clocks: Sequence[Clock], pinned: Mapping[str, int], *, idles_low: bool) -> None:
         """`idles_low`: on x86 an idle core reports a low clock however it is pinned."""
         self._clocks = [clock for number, clock in enumerate(clocks) if number < _MOST_CLOCKS or not clock.cpus]

@@ -18,10 +18,12 @@ PATIENCE_S = 30
 
 
 class InUse(CkflowError):
-    """Another run holds the board."""
+    """The error when another run holds the board."""
 
 
 class Lease:
+    """The lock on a board, held for as long as a run uses it."""
+
     def __init__(self, link: Link, stopwatch: str, wait: bool = True) -> None:
         self.lock = link.lock
         holder = f"{getpass.getuser()}@{socket.gethostname()}, process {os.getpid()}"
@@ -68,7 +70,7 @@ class Lease:
         return not self._released.is_set() and self._process.poll() is None
 
     def release(self) -> None:
-        """Also ends whatever this run still has going on the board. Any thread may call it."""
+        """Free the board, and end whatever this run still has going on it. Any thread may call this."""
         if self._released.is_set():
             return
         self._released.set()

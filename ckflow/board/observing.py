@@ -35,7 +35,7 @@ class Scope:
 
 
 class ReadsTracker:
-    """Records and checks the part of `Reads` that is on one target."""
+    """The recorder and checker of the part of `Reads` that is on one target."""
 
     def __init__(self, link: Link, stopwatch: str) -> None:
         self.inspector = Inspector(link, stopwatch)
@@ -44,7 +44,7 @@ class ReadsTracker:
         self._tools: dict[str, FileState | None] = {}
 
     def record(self, observations: Sequence[Observation], scope: Scope, tools: Iterable[str] = ()) -> Reads:
-        """`tools` are names that were looked up on PATH, besides those that the observations show."""
+        """Record what runs read. `tools` are names looked up on PATH, besides those that were observed."""
         reads = Reads()
         for observation in observations:
             if observation.problem:
@@ -57,8 +57,10 @@ class ReadsTracker:
         for path, access in inputs.items():
             folder, name = posixpath.split(path)
             if access.after[0] == "d":
-                for pattern in _listing_patterns(path, scope, files_read, outputs) if path in states else []:
-                    reads.listings[f"{self._short(path, scope)}/{pattern}"] = _listing_digest(states[path], pattern)
+                if path in states:
+                    for pattern in _listing_patterns(path, scope, files_read, outputs):
+                        label = f"{self._short(path, scope)}/{pattern}"
+                        reads.listings[label] = _listing_digest(states[path], pattern)
                 continue
             if folder in search_path:
                 tool_names.add(name)

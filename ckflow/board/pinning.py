@@ -14,11 +14,13 @@ SENSOR_SWITCHES = "/sys/bus/i2c/drivers/INA231/*/enable"
 
 
 def undo_file(link: Link) -> str:
-    """Beside the lock, so that whoever takes the board next finds it."""
+    """The file that says how to undo changes. It is beside the lock, so that the board's next user finds it."""
     return f"{link.lock}.undo"
 
 
 class Pinner:
+    """The writer of a board's settings, which notes on the board how to undo each change."""
+
     def __init__(self, link: Link, snapshot: Snapshot) -> None:
         self.link, self.snapshot = link, snapshot
         self.clocks = [*cpu_clocks(snapshot), *filter(None, [gpu_clock(snapshot)])]
@@ -62,6 +64,7 @@ class Pinner:
                 self._pinned[clock.name] = rate
 
     def restore(self) -> None:
+        """Put back every setting that was changed."""
         if not self._undo:
             return
         now = self._read([path for path, _ in self._undo])

@@ -46,6 +46,8 @@ _HEADER = re.compile(r"^==> (.*) <==$", re.MULTILINE)
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The contents of a target's /proc and /sys files at one moment."""
+
     #: Contents by absolute path. A file that is missing or cannot be read is absent.
     files: dict[str, str]
     #: Android's system properties.

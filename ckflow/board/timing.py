@@ -31,6 +31,8 @@ class Gauge:
 
 
 class Reading(msgspec.Struct, frozen=True):
+    """A summary of the values that one gauge took during one run."""
+
     first: float
     last: float
     least: float
@@ -69,6 +71,8 @@ class Observation(msgspec.Struct, frozen=True):
 
 
 class Run(msgspec.Struct, frozen=True):
+    """What the stopwatch reports of one run of a command."""
+
     wall_s: float
     cpu_s: float
     #: The whole machine's CPU time, this run's included.
@@ -97,6 +101,7 @@ class Run(msgspec.Struct, frozen=True):
         return None if self.result_hex is None else bytes.fromhex(self.result_hex)
 
     def failure(self) -> PointError | None:
+        """The error that describes how the run failed, or None if it succeeded."""
         if self.timed_out:
             return TimedOut(f"still running after {self.wall_s:.3g} s; raise the limit with --timeout", self.log_end)
         if self.signal:
@@ -108,6 +113,8 @@ class Run(msgspec.Struct, frozen=True):
 
 @dataclass(frozen=True)
 class Job:
+    """A command for the stopwatch to run, with its folder, time limit and gauges."""
+
     words: Sequence[str]
     folder: str
     timeout_s: float
@@ -121,6 +128,8 @@ class Job:
 
 @dataclass(frozen=True)
 class Stopwatch:
+    """ckflow's C tool on a target, which runs commands and times them there."""
+
     link: Link
     path: str
     #: None on a host that only builds for a board.
@@ -129,7 +138,7 @@ class Stopwatch:
     scratch: str
 
     def run(self, job: Job, repeat: int = 1, budget_s: float = 1e9) -> list[Run]:
-        """Up to `repeat` runs: none starts after a failure, once the budget is spent, or after much output."""
+        """Run a job up to `repeat` times. None starts after a failure, the budget's end or much output."""
         runs = self._run(job, repeat, budget_s)
         observation = runs[0].observation
         if not observation or not isinstance(runs[0].failure(), Crashed):

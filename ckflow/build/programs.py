@@ -45,7 +45,7 @@ class Built:
 
 
 class Builder:
-    """Builds one program for one target."""
+    """The builder of one program for one target."""
 
     def __init__(self, program: Program, files: dict[str, Path], link: Link, instruments: Instruments) -> None:
         self._program, self._files, self._link, self._instruments = program, files, link, instruments
@@ -64,7 +64,7 @@ class Builder:
         folder = f"{self._folder(recipe)}/{record.name}"
         if recipe.builder is not self._link:
             folder = self._link.file_cache.send(Path(folder))
-        binary = recipe.binary and f"{folder}/{recipe.binary}"
+        binary = f"{folder}/{recipe.binary}" if recipe.binary else ""
         was_cached = recipe.key not in self._made
         return Built(folder, binary, self._is_command, record.seconds, record.binary_bytes, was_cached)
 

@@ -35,6 +35,7 @@ class Recipe:
 
 
 def make_recipe(spec: Build, config: Config, deps: Mapping[str, Env], link: Link, host: Link) -> Recipe:
+    """The recipe that builds one configuration with these dependencies."""
     compiler = next((env for env in deps.values() if "compiler" in env.tags), None)
     builder = builder_for(compiler, link, host)
     values = {**config, **{role: env.path for role, env in deps.items()}, "program_dir": "."}

@@ -41,6 +41,7 @@ def read_records(link: Link, folder: str) -> list[BuildRecord]:
 
 
 def write_record(link: Link, folder: str, record: BuildRecord) -> None:
+    """Store the record of a build in the cache."""
     with tempfile.NamedTemporaryFile(buffering=0) as file:
         file.write(msgspec.json.encode(record))
         link.transport.put(Path(file.name), f"{folder}/{record.digest}.json")

@@ -14,16 +14,18 @@ _PRODUCT_MARKS = {"CMakeCache.txt", "pyvenv.cfg"}
 
 
 def folder_files(root: Path, workspace: Workspace) -> dict[str, Path]:
-    """By relative name: all but hidden files, ckflow's own folders, and other tools' products."""
+    """A folder's files by relative name, without hidden files, ckflow's own folders and other tools' products."""
     ours = {workspace.cache, *(workspace.root / name for name in ("env", "experiments", "targets", "tuned"))}
     files, size = {}, 0
     for parent, children, names in os.walk(root, followlinks=True):
         folder = Path(parent)
         is_product = folder != root and (folder in ours or _PRODUCT_MARKS & set(names))
-        children[:] = (
-            [] if is_product else sorted(c for c in children if c[0] != "." and c not in ("__pycache__", "CMakeFiles"))
-        )
-        for path in [] if is_product else (folder / name for name in sorted(names) if name[0] != "."):
+        if is_product:
+            children.clear()
+            continue
+        children[:] = sorted(name for name in children if name[0] != "." and name not in ("__pycache__", "CMakeFiles"))
+        visible = [folder / name for name in sorted(names) if not name.startswith(".")]
+        for path in visible:
             if path.is_file() and path.name not in _PRODUCT_MARKS and not path.name.endswith("~"):
                 files[str(path.relative_to(root))] = path
                 size += path.stat().st_size
@@ -36,4 +38,5 @@ def folder_files(root: Path, workspace: Workspace) -> dict[str, Path]:
 
 
 def hash_files(files: dict[str, Path]) -> str:
+    """One hash of the names and contents of files."""
     return hash_of({ascii(name): hash_file(path) for name, path in files.items()})

@@ -22,6 +22,7 @@ def is_cross(compiler: Env, link: Link) -> bool:
 
 
 def builder_for(compiler: Env | None, link: Link, host: Link) -> Link:
+    """The machine that builds with this compiler: the target itself, or the host for a cross-compiler."""
     return link if compiler is None or compiler.target == link.target.name else host
 
 

@@ -22,7 +22,9 @@ def _completer(words: Callable[["Workspace", click.Context, str], Iterable[str]]
         found = []
         with contextlib.suppress(CkflowError, OSError):
             found = [CompletionItem(word) for word in words(Workspace.find(), context, typed) if word.startswith(typed)]
-        return found or [CompletionItem(typed, type="file")] * files
+        if files and not found:
+            return [CompletionItem(typed, type="file")]
+        return found
 
     return complete
 

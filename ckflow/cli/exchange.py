@@ -39,7 +39,9 @@ def import_points(paths: tuple[Path, ...], experiment: str | None, form: str) ->
             rows.append(row)
             if len(points) == 1 and not points[0].characteristics and "cpu" in points[0].features:
                 platforms += platform_tables(points[0].features)
-    print_tables([*platforms * (form != "csv"), Table.of(rows)], form, rows)
+    if form == "csv":  # a CSV file holds one table
+        platforms = []
+    print_tables([*platforms, Table.of(rows)], form, rows)
     return int(skipped > 0)
 
 

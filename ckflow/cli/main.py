@@ -59,6 +59,7 @@ def cli() -> None:
 
 
 def main() -> None:
+    """The entry point of the ckflow command."""
     gc.set_threshold(50_000)  # by default, reading many points spends a third of its time looking for cycles
     # Tidy up after these as after Ctrl-C, unless nohup has asked for them to be ignored.
     for number in (signal.SIGTERM, signal.SIGHUP):

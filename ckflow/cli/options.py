@@ -62,6 +62,8 @@ gate = click.option(
 
 
 def combine(*options: Callable[[Command], Command]) -> Callable[[Command], Command]:
+    """One decorator that adds several options, in this order."""
+
     def decorate(command: Command) -> Command:
         for option in reversed(options):
             command = option(command)
@@ -83,11 +85,13 @@ tls = combine(
 
 
 def keys_in(given: str | Sequence[str] | None) -> list[str]:
+    """The keys in comma-separated lists."""
     listed = ",".join([given] if isinstance(given, str) else given or ())
     return [key.strip() for key in listed.split(",") if key.strip()]
 
 
 def key_list(_context: click.Context, _option: click.Parameter, given: str | Sequence[str] | None) -> list[str]:
+    """A click callback that reads an option as comma-separated keys."""
     return keys_in(given)
 
 
@@ -140,6 +144,7 @@ def make_request(
     inputs: Sequence[str] = (),
     **method: Any,
 ) -> "Request":
+    """The request that a command's arguments and options describe."""
     from ckflow.experiment.sweep import Request
     from ckflow.model.choices import CONDITIONS, read_settings
 
@@ -148,7 +153,11 @@ def make_request(
             raise InputError(
                 f"cannot read --dep {pair!r}.", "Write --dep ROLE=ENV, such as --dep compiler=clang-14.0.6"
             )
-    conditions = [f"{name}={values}" for name in CONDITIONS if (values := method.pop(name, None)) is not None]
+    conditions = []
+    for name in CONDITIONS:
+        values = method.pop(name, None)
+        if values is not None:
+            conditions.append(f"{name}={values}")
     return Request(
         subject=program_name(words),
         command=command,
@@ -188,4 +197,5 @@ def consent(agreed: bool) -> "Consent":
 
 
 def agrees(question: str) -> bool:
+    """Whether the user answers yes. Without a terminal, the answer is no."""
     return sys.stdin.isatty() and click.confirm(question, err=True)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 def print_table(table: Table, form: str) -> None:
+    """Print a table in the format that --format names."""
     if form == "table":
         click.echo(as_plain(table, shutil.get_terminal_size().columns if sys.stdout.isatty() else WIDTH))
     else:
@@ -31,7 +32,8 @@ def print_tables(tables: Sequence[Table], form: str, whole: Any) -> None:
         click.echo(msgspec.json.format(msgspec.json.encode(whole, enc_hook=str), indent=1))
         return
     for number, table in enumerate(tables):
-        click.echo("\n" * bool(number), nl=False)
+        if number > 0:
+            click.echo()
         print_table(table, form)
 
 
@@ -49,6 +51,7 @@ def print_points(
 def print_ranking(
     whole: Rows, ranking: "Ranking", form: str, title: str, sort: Sequence[str], columns: Sequence[str]
 ) -> None:
+    """Print the points that a ranking chose, each with its place."""
     rows = whole.only([point for point, _ in ranking.marked])
     rows.sort(sort)
     if form == "json":
@@ -59,4 +62,5 @@ def print_ranking(
 
 
 def exit_code(points: Sequence[Point]) -> int:
+    """The exit code for these points: 1 if any failed, else 0."""
     return int(any(point.status != "ok" for point in points))

@@ -17,6 +17,7 @@ from ckflow.model.templates import placeholders
 
 
 def detect_package(package: Package, search: Search, registry: Registry) -> list[Env]:
+    """Run a package's detection, and return the envs that it adds to the registry."""
     try:
         found = list(_find(package, search))
     except (CkflowError, OSError):

@@ -30,6 +30,7 @@ def installed_folders(workspace: Workspace, detector: Package) -> list[str]:
 
 
 def install_files(workspace: Workspace, package: Package, config: Config) -> Path:
+    """Install one variant of a package into the cache, and return its folder."""
     recipe = package.install
     assert recipe
     name = slug("-".join([package.name, *map(as_text, config.values())]))

@@ -22,6 +22,8 @@ from ckflow.transport.base import Transport
 
 
 class Registry:
+    """The envs that have been found, each stored in a folder of the workspace."""
+
     def __init__(self, workspace: Workspace) -> None:
         self.folder = workspace.root / "env"
 
@@ -73,7 +75,7 @@ def _place(env: Env) -> tuple[str, str, str]:
 
 
 def stamp(found: Found, transport: Transport) -> str:
-    """Changes when a watched file does, or vanishes."""
+    """A value that changes when a watched file changes or vanishes."""
     paths = [found.path, *found.watched]
     if not transport.is_local:
         words = " ".join(map(quote, paths))

@@ -25,10 +25,13 @@ Consent = Callable[[str], bool]
 
 
 def refuse(_download: str) -> bool:
+    """The answer to a request for a download when nobody can be asked: no."""
     return False
 
 
 class Resolver:
+    """The chooser of envs for one target's requirements. It detects and installs where it must."""
+
     def __init__(self, workspace: Workspace, link: Link, host: Link, consent: Consent = refuse) -> None:
         self.workspace, self.link, self.host, self.consent = workspace, link, host, consent
         self.packages = all_packages(workspace)
@@ -48,6 +51,7 @@ class Resolver:
         return self._matches[requirement]
 
     def resolve(self, requirement: Requirement) -> Env:
+        """The best env for a requirement, which is detected or installed if none is known."""
         return self.matches(requirement)[0]
 
     def named(self, name: str, requirement: Requirement) -> Env:
@@ -65,13 +69,17 @@ class Resolver:
         raise CkflowError(f"the env {name} is gone from {env.path}.", "Find it again: ckflow detect --path DIR")
 
     def detect(self, package: Package, paths: Sequence[str] = (), link: Link | None = None) -> list[Env]:
-        """Look in `paths`, or with none in the usual places."""
+        """Detect a package's envs in `paths` or, with none, in the usual places."""
         link = link or (self.link if package.where == "target" else self.host)
         if package.name in self._detecting:
             raise InputError(f"packages depend on each other in a circle: {' > '.join(self._detecting)}.")
         self._detecting.append(package.name)
         try:
-            deps = {role: envs[0] for role, need in package.deps.items() if (envs := self.matches(need))}
+            deps = {}
+            for role, need in package.deps.items():
+                envs = self.matches(need)
+                if envs:
+                    deps[role] = envs[0]
             installed = installed_folders(self.workspace, package) if link.transport.is_local else []
             search = Search(link, self.host, paths or installed, not paths, deps, self.resolve)
             found = detect_package(package, search, self.registry)
@@ -172,9 +180,10 @@ class Resolver:
                 if not tags >= set(wanted.tags):
                     continue
                 settings = "".join(f" -s {quote(f'{key}={as_text(value)}')}" for key, value in config.items())
-                if not self.consent(
-                    " ".join(filter(None, [package.name, package.install.size and f"({package.install.size})"]))
-                ):
+                download = package.name
+                if package.install.size:
+                    download += f" ({package.install.size})"
+                if not self.consent(download):
                     raise CkflowError(
                         missing, f"Install it: ckflow install {package.name}{settings} (or add --yes)\nOr {point}"
                     )

@@ -37,7 +37,7 @@ def _without_nul(value: Any) -> Any:
 
 
 def entry_point(files: Sequence[Path]) -> Point:
-    """From the files of one point. The entry's own count of points can be wrong, so it is not read."""
+    """The point in these CK files. The entry's own count of points can be wrong, so it is not read."""
     folder, stem = files[0].parent, files[0].name.partition(".")[0]
     parts = [_read(path) for path in sorted(files) if not path.name.endswith(".features.json")] or [_read(files[0])]
     entry, flat = _read(folder / ".cm" / "meta.json"), _read(folder / f"{stem}.flat.json")
@@ -48,6 +48,7 @@ def entry_point(files: Sequence[Path]) -> Point:
 
 
 def features_point(document: Json) -> Point:
+    """A point without metrics, made from a lone CK features file."""
     return _point(hash_of(document), [_without_nul(document)], {}, "", {}, {})
 
 

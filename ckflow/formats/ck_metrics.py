@@ -28,7 +28,7 @@ _MAIN = re.compile(r".*Gflops/s|execution_time|binary_size")
 
 
 def flatten(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Named as CK's flat keys are."""
+    """Nested values as one mapping, named as CK's flat keys are."""
     if isinstance(value, dict):
         for name, inner in value.items():
             yield from flatten(inner, f"{key}#{name.strip()}" if key else name.strip())
@@ -40,7 +40,7 @@ def flatten(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
 
 
 def merged(repetition: Json) -> dict[str, Any]:
-    """Its compile and run parts and the program's own state, in one. The early layout has no parts."""
+    """A repetition's compile and run parts and the program's state, as one mapping. The early layout has no parts."""
     if not repetition.keys() & {"compile", "run"}:
         return dict(repetition)
     run = dict(repetition.get("run", {}))
@@ -48,11 +48,12 @@ def merged(repetition: Json) -> dict[str, Any]:
 
 
 def read_series(repetitions: Sequence[Json]) -> dict[str, Series]:
+    """The numbers that a CK point's repetitions hold, by metric."""
     runs: dict[str, list[list[float]]] = defaultdict(list)
     for repetition in repetitions:
         for name, value in flatten(repetition):
             items = value[2:].split(",") if isinstance(value, str) and value.startswith("@@") else [value]
-            numbers = [float(number) for item in items if (number := as_number(item)) is not None]
+            numbers = [float(number) for number in map(as_number, items) if number is not None]
             if numbers and not _NOT_MEASURED.match(name) and not name.endswith(("md5_sum", "_hash")):
                 runs[name].append(numbers)
     # CK writes 0 where a program's timer file lacks the key.
@@ -66,10 +67,12 @@ def _metric(name: str) -> Metric:
 
 
 def main_metrics(series: Mapping[str, Series]) -> list[str]:
+    """The metrics of a CK point to show first."""
     return sorted(filter(_MAIN.fullmatch, series), key=lambda name: name == "binary_size") or [*series][:3]
 
 
 def status_of(repetitions: Sequence[Json], flat: Json) -> tuple[Status, str]:
+    """The status of a CK point, and the reason if it failed."""
     for run in repetitions:
         reason = str(run.get("fail_reason", ""))
         if run.get("compilation_success") == "no":

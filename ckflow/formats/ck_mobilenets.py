@@ -25,7 +25,7 @@ _TIMED_BATCHES = 2
 
 
 def mobilenets_choices(choices: Json) -> dict[str, Scalar]:
-    """Empty for any other program."""
+    """The choices of a CK MobileNets point. Empty for any other program."""
     env = choices.get("env", {})
     size = {
         name: as_number(value)
@@ -70,8 +70,11 @@ def mobilenets_series(
         found["latency_ms"] = Metric("ms", "lower"), runs
     is_pasted = flat.get("##characteristics#run#accuracy_top1#repeats") == 1 < len(repetitions)
     for name in ("top1", "top5"):
-        timed = [run[f"accuracy_{name}"] for run in repetitions[:1] if f"accuracy_{name}" in run]
-        for score in [flat[f"##characteristics#run#accuracy_{name}#min"]] if is_pasted else timed:
+        if is_pasted:
+            scores = [flat[f"##characteristics#run#accuracy_{name}#min"]]
+        else:
+            scores = [run[f"accuracy_{name}"] for run in repetitions[:1] if f"accuracy_{name}" in run]
+        for score in scores:
             found[name] = Metric("", "higher", exact=True), [[float(score)]]
     if is_pasted:
         images = _TENSORFLOW_IMAGES if _is_tensorflow(choices) else as_number(meta.get("dataset_size"))

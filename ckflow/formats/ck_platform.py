@@ -16,7 +16,7 @@ Json = Mapping[str, Any]
 
 
 def read_features(features: Json, state: Json, meta: Json) -> dict[str, Any]:
-    """Early results name their device only in the program's own `state`, or in the entry's `meta`."""
+    """A CK point's platform. Early results name their device only in the program's `state` or the entry's `meta`."""
     platform = features.get("platform", {})
     board, system, cpu = (platform.get(key, {}) for key in ("platform", "os", "cpu"))
     kernel = re.match(r"Linux-(.+?)-(aarch64|arm\w+|x86_64|i\d86)\b", system.get("name_long", ""))
@@ -35,8 +35,12 @@ def read_features(features: Json, state: Json, meta: Json) -> dict[str, Any]:
         "cpu": {"count": as_number(cpu.get("num_proc")), "clusters": clusters, "flags": cpu.get("cpu_features")},
         "gpgpu": _device(next(iter(features.get("gpgpu", [])), {}), state, meta),
     }
-    known = {part: {key: value for key, value in facts.items() if value} for part, facts in described.items()}
-    return {part: facts for part, facts in known.items() if facts}
+    known = {}
+    for part, facts in described.items():
+        stated = {key: value for key, value in facts.items() if value}
+        if stated:
+            known[part] = stated
+    return known
 
 
 def _clusters(cpu: Json, by_number: Json) -> list[Any]:

@@ -18,6 +18,7 @@ Series = tuple[Metric, Sequence[Sequence[float]]]
 
 
 def read_json(path: Path) -> Any:
+    """The content of another tool's JSON file, within the size limit."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MB.")
     try:
@@ -28,6 +29,7 @@ def read_json(path: Path) -> Any:
 
 
 def foreign_point(origin: str, series: Mapping[str, Series], main: Sequence[str], **fields: Any) -> Point:
+    """A point made from another tool's samples. `origin` names the tool."""
     figures = {name: summarise(*series[name]) for name in dict.fromkeys([*main, *series]) if name in series}
     shown = [name for name in main if name in figures]
     return Point(

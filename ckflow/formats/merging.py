@@ -31,6 +31,8 @@ _KINDS = "It reads ckflow's points and archives, CK's experiments, and the JSON 
 
 @dataclass
 class Finds:
+    """The points found in what is being imported."""
+
     #: By experiment.
     points: dict[str, list[Point]] = field(default_factory=lambda: defaultdict(list))
     columns: dict[str, list[str]] = field(default_factory=dict)
@@ -50,7 +52,12 @@ class Finds:
 def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds, dict[str, Merged]]:
     """Import a file, folder or archive. Gives what was found, and what each experiment gained."""
     stem = re.sub(rf"{_ARCHIVE}|(\.features)?\.json$", "", path.resolve().name, flags=re.IGNORECASE)
-    name = check_name(experiment, "an experiment") if experiment is not None else stem if is_name(stem) else slug(stem)
+    if experiment is not None:
+        name = check_name(experiment, "an experiment")
+    elif is_name(stem):
+        name = stem
+    else:
+        name = slug(stem)
     finds = Finds()
     if path.is_dir():
         _search(finds, path.resolve(), name, keep_names=experiment is None)
@@ -79,13 +86,16 @@ def _search(finds: Finds, root: Path, name: str, *, keep_names: bool) -> None:
     for place, folders, names in os.walk(root):
         folders[:] = sorted(folder for folder in folders if folder[0] != "." and folder not in ASIDE)
         folder, by_uid = Path(place), defaultdict(list)
-        files = [path for file in sorted(names) if file[0] != "." and (path := folder / file).is_file()]
+        visible = [folder / file for file in sorted(names) if not file.startswith(".")]
+        files = [path for path in visible if path.is_file()]
         for path in files:
             if match := ck.POINT_FILE.fullmatch(path.name):
                 by_uid[match[1]].append(path)
         for own in by_uid.values():
             finds.take(name, own[0], partial(_ck_points, own))
-        for path in [] if (folder / ".cm").is_dir() or by_uid else files:
+        if (folder / ".cm").is_dir() or by_uid:
+            continue  # CK's other files are no results
+        for path in files:
             if _OWN_FILE.fullmatch(path.name):
                 home = folder.name if keep_names and is_name(folder.name) else name
                 finds.take(home, path, partial(_file_points, path))

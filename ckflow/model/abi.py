@@ -6,6 +6,6 @@ _SPELLINGS = {"aarch64": r"aarch64|arm64", "armhf": r"arm", "x86_64": r"x86.64|a
 
 
 def abi_of(machine: str) -> str:
-    """From `uname -m` or a target triple."""
+    """The architecture's name, from `uname -m` or a target triple."""
     known = (abi for abi, pattern in _SPELLINGS.items() if re.match(pattern, machine))
     return next(known, machine.partition("-")[0])

@@ -119,7 +119,7 @@ CONDITIONS = {
 
 
 def read_choices(document: Mapping[str, Any]) -> dict[str, Choice]:
-    """Choices from a validated file, where a bare value is a default and a bare list is the values."""
+    """The choices in a validated file, where a bare value is a default and a bare list is the values."""
     choices = {}
     for name, given in document.items():
         if isinstance(given, dict):

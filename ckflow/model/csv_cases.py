@@ -29,7 +29,7 @@ class _Record:
 
 
 class CaseReader:
-    """Reads the rows of one file, whose columns are known."""
+    """A reader for the rows of one file, whose columns are known."""
 
     def __init__(self, path: Path, columns: Sequence[str], layout: Layout, choices: Mapping[str, Choice]) -> None:
         self._path = path

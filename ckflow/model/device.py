@@ -16,6 +16,8 @@ class Family(msgspec.Struct, frozen=True):
 
 
 class Device(msgspec.Struct, frozen=True):
+    """What an OpenCL driver says of one device, such as its name and limits."""
+
     name: str
     vendor: str
     type: Literal["gpu", "cpu", "accelerator", "simulator"]

@@ -56,6 +56,8 @@ del _OPERATORS[ast.LShift]
 
 
 class Expression:
+    """A condition over known names. It is checked when it is made, and can then be tested on values."""
+
     def __init__(self, text: str, known: Collection[str]) -> None:
         self.text = text
         if len(text) > MAX_LENGTH:
@@ -70,7 +72,9 @@ class Expression:
         if not all(isinstance(node, _SYNTAX) for node in nodes):
             raise InputError(f"{text!r} may use only names, constants, operators, min, max and abs.")
         self.names = {node.id for node in nodes if isinstance(node, ast.Name)} - {*_FUNCTIONS, *_CONSTANTS}
-        for name in sorted(self.names - set(known)):
+        unknown = self.names - set(known)
+        if unknown:
+            name = min(unknown)
             raise InputError(
                 f"{text!r} uses the unknown name '{name}'.{did_you_mean(name, known)}",
                 f"Text needs quotes. The names are: {', '.join(known)}",
@@ -79,6 +83,7 @@ class Expression:
         self._evaluator = simpleeval.EvalWithCompoundTypes(_OPERATORS, dict(_FUNCTIONS))
 
     def holds(self, values: Mapping[str, object]) -> bool:
+        """Whether the condition is true for these values."""
         self._evaluator.names = {**_CONSTANTS, **{name: values[name] for name in self.names}}
         try:
             return bool(self._evaluator.eval(self.text, self._tree))

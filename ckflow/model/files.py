@@ -9,7 +9,7 @@ from ckflow.model.errors import InputError
 
 
 def write_atomically(path: Path, content: bytes, *, durable: bool = False) -> None:
-    """`durable` also survives a power cut, at the cost of waiting for the disk."""
+    """Write a file whole or not at all. `durable` also survives a power cut, at the cost of waiting for the disk."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{secrets.token_hex(6)}.partial")
     try:
@@ -26,11 +26,12 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = False) -> No
 
 
 def is_name(name: str) -> bool:
-    """Names become folders, so they must not be paths."""
+    """Whether text is safe as a name. Names become folders, so they must not be paths."""
     return bool(re.fullmatch(r"\w[\w .+@=-]{0,99}(?<! )", name))
 
 
 def check_name(name: str, kind: str) -> str:
+    """The name, if a file can safely have it. Otherwise an error that says what `kind` of name it was."""
     if not is_name(name):
         raise InputError(
             f"{name!r} cannot name {kind}.",
@@ -40,6 +41,7 @@ def check_name(name: str, kind: str) -> str:
 
 
 def slug(text: str) -> str:
+    """A short form of any text that is safe as a file's name."""
     return re.sub(r"[^A-Za-z0-9.+_]+", "-", text).strip("-.+")[:60] or "unnamed"
 
 

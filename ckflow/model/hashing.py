@@ -10,11 +10,12 @@ HEX_DIGITS = 16
 
 
 def hash_of(*parts: object) -> str:
-    """Hash JSON-like values. The order of a mapping's keys does not matter."""
+    """A short hash of JSON-like values. The order of a mapping's keys does not matter."""
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:HEX_DIGITS]
 
 
 def checksum(path: Path, algorithm: str = "sha256") -> str:
+    """The full hex digest of a file's content."""
     digest = hashlib.new(algorithm)
     with path.open("rb") as file:
         while block := file.read(1 << 20):
@@ -23,6 +24,7 @@ def checksum(path: Path, algorithm: str = "sha256") -> str:
 
 
 def hash_file(path: Path) -> str:
+    """A short hash of a file's content. It is remembered until the file changes."""
     status = path.stat()
     return _hash_version(path, status.st_size, status.st_ctime_ns)
 

@@ -21,16 +21,18 @@ def warn_once(message: str) -> None:
 
 
 def count(number: int, noun: str) -> str:
+    """A number with its noun, such as "1 point" or "2,000 points"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def printable(text: str) -> str:
-    """Control characters spelled out, so that a program's output cannot drive the terminal."""
+    """The text with control characters spelled out, so that a program's output cannot drive the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
 
 
 @functools.cache
 def stderr_console() -> "Console":
+    """The rich console that draws progress on stderr."""
     from rich.console import Console  # slow to import
 
     return Console(stderr=True)
@@ -39,10 +41,12 @@ def stderr_console() -> "Console":
 class _ToStderr(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # A reader that went away must not end a sweep.
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
         with contextlib.suppress(OSError):
-            sys.stderr.write(f"{'warning: ' * (record.levelno >= logging.WARNING)}{printable(record.getMessage())}\n")
+            sys.stderr.write(f"{prefix}{printable(record.getMessage())}\n")
 
 
 def log_to_stderr() -> None:
+    """Send ckflow's progress and warnings to stderr."""
     log.handlers = [_ToStderr()]
     log.setLevel(logging.INFO)

@@ -110,9 +110,11 @@ class Program(msgspec.Struct, frozen=True):
     is_bare: bool = False
 
     def defaults(self) -> dict[str, Scalar]:
+        """The default of each choice that has one."""
         return {name: choice.default for name, choice in self.choices.items() if choice.default is not None}
 
     def templates(self) -> list[str]:
+        """The words of the command and the values of its variables: all that may hold placeholders."""
         return [*_words(self.command), *self.env.values()]
 
 

@@ -22,9 +22,11 @@ class Requirement(msgspec.Struct, frozen=True):
     optional: bool = False
 
     def for_config(self, config: Config) -> "Requirement":
+        """This requirement with its placeholders filled from a configuration."""
         return Requirement(tuple(fill(tag, config) for tag in self.tags), fill(self.version, config), self.optional)
 
     def accepts(self, tags: tuple[str, ...], version: str) -> bool:
+        """Whether an env with these tags and this version meets the requirement."""
         if not {tag.lower() for tag in self.tags} <= {tag.lower() for tag in tags}:
             return False
         # A bare version means that release series: 12 accepts 12.2.0.

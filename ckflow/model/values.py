@@ -48,7 +48,7 @@ def describe(config: Mapping[str, object]) -> str:
 
 
 def sort_key(value: object) -> tuple[int, float, list[str | int]]:
-    """Numbers by size, then text with its digits by size (64x8 before 128x8), then missing values."""
+    """A key that sorts numbers by size, then text with its digits by size (64x8 before 128x8), then None."""
     if value is None:
         return (2, 0, [])
     if (number := as_number(value)) is not None:
@@ -71,7 +71,7 @@ def split_list(text: str) -> list[str]:
 
 
 def read_range(text: str) -> Sequence[Scalar] | None:
-    """FIRST..LAST, both included, with an optional :STEP or :xFACTOR. None if the text is no range."""
+    """The values of FIRST..LAST, both included, with an optional :STEP or :xFACTOR. None if it is no range."""
     match = _RANGE.fullmatch(text)
     if not match:
         if re.fullmatch(rf"{_PLAIN}\s*\.\.+\s*-?\d*\.?\d*(:.*)?", text):

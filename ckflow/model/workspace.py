@@ -13,6 +13,8 @@ BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.
 
 @dataclass(frozen=True)
 class Workspace:
+    """The folder that holds a user's experiments, envs and targets, and the cache that goes with it."""
+
     root: Path
     #: Downloads and builds. Anything here can be made again.
     cache: Path

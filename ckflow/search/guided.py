@@ -32,10 +32,12 @@ STEPS, SHORTLIST = 24, 200
 
 
 class Guided:
+    """The strategy that models the results so far with a Gaussian process."""
+
     def __init__(self, space: Space, seed: int) -> None:
         self._space, self._chance = space, random.Random(seed)
         self._random = space.at_random(self._chance)
-        self._starts = [config for start in space.starts if (config := space.admit(start)) is not None]
+        self._starts = [config for config in map(space.admit, space.starts) if config is not None]
         self._ordered = {
             name: values if isinstance(values, range) else sorted(values, key=sort_key)
             for name, values in space.axes.items()
@@ -110,9 +112,10 @@ class Guided:
             return []
         self._expanded.add(key_of(config))
         changes = [(name, value) for name in self._ordered for value in self._near(name, config[name])]
-        pairs = [dict(self._chance.choices(changes, k=2)) for _ in changes * 3]
-        altered = ({**config, **change} for change in [*({name: value} for name, value in changes), *pairs])
-        return [admitted for other in altered if (admitted := self._space.admit(other)) is not None]
+        singles = [{name: value} for name, value in changes]
+        pairs = [dict(self._chance.choices(changes, k=2)) for _ in range(3 * len(changes))]
+        altered = [{**config, **change} for change in singles + pairs]
+        return [admitted for admitted in map(self._space.admit, altered) if admitted is not None]
 
     def _near(self, name: str, value: Scalar) -> Sequence[Scalar]:
         values, position = self._ordered[name], self._position(name, value)

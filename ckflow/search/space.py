@@ -15,11 +15,14 @@ MAX_MISSES = 100_000
 
 
 def key_of(config: Config) -> Key:
+    """A configuration in a form that can be hashed."""
     return frozenset(config.items())
 
 
 @dataclass(frozen=True)
 class Space:
+    """The configurations that a search may try: the values of each choice, and which combinations are valid."""
+
     axes: Mapping[str, Sequence[Scalar]]
     #: None for an invalid configuration. Otherwise itself, or the one that stands for all that act alike.
     admit: Callable[[Config], Config | None] = lambda config: config

@@ -13,14 +13,18 @@ Costs = Sequence[float] | None
 
 
 class Strategy(Protocol):
+    """A way to search: it is asked for configurations and told their costs."""
+
     def ask(self, count: int) -> list[Config]:
         """Up to `count` valid configurations that were never asked for or told. None once the space is spent."""
 
     def tell(self, config: Config, costs: Costs) -> None:
-        """Also takes configurations that were not asked for, such as those of an earlier run."""
+        """Record a configuration's costs. It need not have been asked for: it may be from an earlier run."""
 
 
 class Listed:
+    """The strategy that tries configurations in a given order, whatever their results."""
+
     def __init__(self, configs: Iterator[Config]) -> None:
         self._told: set[Key] = set()
         self._untried = (config for config in configs if key_of(config) not in self._told)
@@ -33,6 +37,7 @@ class Listed:
 
 
 def make_strategy(name: str, space: Space, seed: int) -> Strategy:
+    """The strategy of this name, for one space."""
     if name == "guided":
         from ckflow.search.guided import Guided  # scikit-learn is slow to import
 

@@ -33,6 +33,8 @@ class Merged:
 
 @dataclass(frozen=True)
 class Experiment:
+    """A named folder of points, one JSON file for each."""
+
     folder: Path
 
     @property
@@ -46,7 +48,9 @@ class Experiment:
 
     def _stream(self, paths: Sequence[str] | None = None) -> Iterator[Point]:
         """Its points in no order. A file that cannot be read is named and left alone."""
-        for path in self.files() if paths is None else paths:
+        if paths is None:
+            paths = self.files()
+        for path in paths:
             try:
                 yield read_point(path)
             except FileNotFoundError:
@@ -59,6 +63,7 @@ class Experiment:
         return sorted(self._stream(paths), key=lambda point: (point.created, point.uid))
 
     def add(self, point: Point) -> None:
+        """Store a point."""
         write_atomically(self.folder / f"{point.uid}.json", encode_point(storable(point)), durable=True)
 
     def add_check(self, point: Point) -> None:
@@ -121,6 +126,8 @@ def _is_damaged(path: Path) -> bool:
 
 
 class Store:
+    """All the experiments of a workspace."""
+
     def __init__(self, workspace: Workspace) -> None:
         self.folder = workspace.root / "experiments"
 
@@ -130,7 +137,7 @@ class Store:
         return [Experiment(path) for path in sorted(folders, key=lambda path: (path.stat().st_mtime_ns, path))]
 
     def open(self, name: str | None = None) -> Experiment:
-        """With no name, the latest that has points."""
+        """The experiment of this name or, with no name, the latest that has points."""
         if name is not None and (self.folder / check_name(name, "an experiment")).is_dir():
             return Experiment(self.folder / name)
         experiments = self.all()
@@ -160,7 +167,7 @@ class Store:
 
     @contextlib.contextmanager
     def writing(self, name: str | None, stem: str, columns: Sequence[str] = ()) -> Iterator[Experiment]:
-        """As `create`. A new experiment that gets no points is not kept."""
+        """The experiment to write to, as `create` gives it. A new one that gets no points is not kept."""
         experiment = self.create(name, stem)
         if columns:
             experiment.set_columns(columns)
@@ -188,18 +195,15 @@ class Store:
         shutil.rmtree(self.open(name).folder)
 
     def find_point(self, uid: str) -> tuple[Experiment, Point]:
-        """By its id, or the start of it."""
+        """The point with this id, or with an id that starts so, and its experiment."""
         start = uid.strip().lower()
-        places = [
-            (experiment, folder)
-            for experiment in self.all()
-            for folder in (experiment.folder, *(experiment.folder / name for name in ASIDE))
-        ]
-        found = {
-            path.name: (experiment, path)
-            for experiment, folder in (places if start.isalnum() else [])
-            for path in folder.glob(f"{start}*.json")
-        }
+        found = {}
+        if start.isalnum():  # anything else would act as a pattern
+            for experiment in self.all():
+                folders = [experiment.folder, *(experiment.folder / name for name in ASIDE)]
+                for folder in folders:
+                    for path in folder.glob(f"{start}*.json"):
+                        found[path.name] = (experiment, path)
         if len(found) > 1:
             raise InputError(f"{len(found)} points begin with {uid}.", "Give more of the id.")
         if not found:

@@ -43,13 +43,14 @@ def _decode_part(name: str, text: bytes) -> Any:
 
 
 def encode_point(point: Point) -> bytes:
-    """A line to a key: readable, and a third of the size of fully indented JSON."""
+    """A point as JSON with a line to a key: readable, and a third of the size of fully indented JSON."""
     fields = msgspec.to_builtins(point)
     lines = [b' "%s": %s' % (key.encode(), msgspec.json.encode(value)) for key, value in fields.items()]
     return b"{\n" + b",\n".join(lines) + b"\n}\n"
 
 
 def read_point(path: Path | str) -> Point:
+    """The point that a file holds. A damaged or edited file is an error."""
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 - making Path objects would take a tenth of a large read
         if os.fstat(file.fileno()).st_size > MAX_POINT_BYTES:
             raise InputError(f"{path} is larger than a point's limit of {MAX_POINT_BYTES >> 20} MB.")
@@ -57,6 +58,7 @@ def read_point(path: Path | str) -> Point:
 
 
 def decode_point(content: bytes, path: Path | str) -> Point:
+    """The point that JSON text holds. `path` names its source in errors."""
     try:
         fields = msgspec.structs.asdict(_decode(content))
         _check_format(path, fields["format"])
@@ -75,6 +77,7 @@ def decode_point(content: bytes, path: Path | str) -> Point:
 
 
 def encode_points(points: Sequence[Point]) -> bytes:
+    """The points as one JSON list."""
     return b"[" + b",\n".join(map(msgspec.json.encode, points)) + b"]"
 
 

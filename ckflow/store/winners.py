@@ -14,6 +14,8 @@ from ckflow.model.workspace import Workspace
 
 
 class Winner(msgspec.Struct, frozen=True):
+    """The best settings that `tune` found for one problem."""
+
     program: str
     problem: dict[str, Scalar]
     settings: dict[str, Scalar]
@@ -35,6 +37,8 @@ _NO_CODE = Code()
 
 
 class Winners:
+    """The stored winners for one device, driver and kernel source."""
+
     def __init__(self, workspace: Workspace, device: Device, kernel_source: str, code: Code = _NO_CODE) -> None:
         self._code = code
         owner = hash_of(device.name, device.version, device.driver, device.compute_units, kernel_source)
@@ -51,6 +55,7 @@ class Winners:
         return winners
 
     def find(self, program: str, problem: Config) -> Winner | None:
+        """The winner for one problem, if one is stored and still applies."""
         winner = self.all.get(self._path(program, problem).stem)
         if winner is None:
             return None
@@ -60,7 +65,7 @@ class Winners:
         return None
 
     def set(self, program: str, problem: Config, winner: Winner | None) -> None:
-        """None goes back to the default."""
+        """Store the winner for one problem. None goes back to the default."""
         path = self._path(program, problem)
         if winner:
             winner = msgspec.structs.replace(winner, code=self._code.hash)

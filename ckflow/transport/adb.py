@@ -19,6 +19,8 @@ _LONGEST_COMMAND = 1000
 
 
 class AdbTransport:
+    """The transport to an Android device, through the adb program."""
+
     is_local = False
 
     def __init__(self, target: Target) -> None:

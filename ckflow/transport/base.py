@@ -14,13 +14,15 @@ TIMED_OUT = 124
 
 @dataclass(frozen=True)
 class Completed:
+    """The exit code and output of a script that has ended."""
+
     code: int
     stdout: str
     stderr: str
 
 
 class Transport(Protocol):
-    """Methods raise LinkError when the target stops answering."""
+    """A way to run scripts on a target and to copy files. Methods raise LinkError when it stops answering."""
 
     #: Whether the target sees the host's files, so that nothing need be sent.
     is_local: bool
@@ -34,12 +36,15 @@ class Transport(Protocol):
     def put(self, source: Path, destination: str) -> None:
         """Copy a file to the target. It appears whole or not at all."""
 
-    def get(self, source: str, destination: Path) -> None: ...
+    def get(self, source: str, destination: Path) -> None:
+        """Copy a file from the target."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """End the connection."""
 
 
 def start_process(command: Sequence[str]) -> subprocess.Popen[bytes]:
+    """Start a process on this machine, in a session of its own."""
     # Its own session keeps a terminal's Ctrl-C from reaching it before ckflow has tidied up.
     return subprocess.Popen(
         command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, start_new_session=True

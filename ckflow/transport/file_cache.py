@@ -17,6 +17,8 @@ _COMPILED = (b"\x7fELF", b"!<ar")
 
 
 class FileCache:
+    """The files that ckflow has sent to one target, kept by content."""
+
     def __init__(self, transport: Transport, root: str) -> None:
         self.transport = transport
         self.root = root
@@ -40,7 +42,7 @@ class FileCache:
         return path in self._present
 
     def forget(self) -> None:
-        """After a reboot, files in a temporary folder are gone."""
+        """Forget which files were sent. After a reboot, those in a temporary folder are gone."""
         self._present.clear()
 
     def send(self, path: Path) -> str:

@@ -24,6 +24,8 @@ mkdir -p "$root" && cd "$root" && printf '%s\\n' "$(pwd -P)" "$machine" $system 
 
 @dataclass(frozen=True)
 class Link:
+    """An open connection to a target, with its file cache and architecture."""
+
     target: Target
     transport: Transport
     file_cache: FileCache
@@ -45,6 +47,7 @@ class Link:
 
 
 def open_link(target: Target, workspace: Workspace) -> Link:
+    """Connect to a target, by the transport that its file names."""
     transport: Transport
     if target.ssh:
         transport, root = SshTransport(target), target.workdir or "~/.ckflow"

@@ -9,6 +9,8 @@ from ckflow.transport.base import Completed, run_process, start_process
 
 
 class LocalTransport:
+    """The transport that runs scripts on this machine."""
+
     is_local = True
 
     def run(self, script: str, timeout: float | None = None) -> Completed:

@@ -19,6 +19,8 @@ _DEFAULTS = ["ConnectTimeout=15", "ServerAliveInterval=5", "ServerAliveCountMax=
 
 
 class SshTransport:
+    """The transport to a board, through one shared OpenSSH connection."""
+
     is_local = False
 
     def __init__(self, target: Target) -> None:
@@ -32,7 +34,9 @@ class SshTransport:
     def _ssh(self, first: list[str], command: str) -> list[str]:
         """ssh takes the first value that it meets for each option."""
         options = [*first, f"ControlPath={self._folder.name}/socket", "RemoteCommand=none", *self.target.ssh_options]
-        options += _DEFAULTS + ["BatchMode=yes"] * (not (sys.stdin and sys.stdin.isatty()))
+        options += _DEFAULTS
+        if not (sys.stdin and sys.stdin.isatty()):
+            options.append("BatchMode=yes")
         port = ["-p", str(self.target.port)] if self.target.port else []
         return ["ssh", "-T", *port, *(f"-o{option}" for option in options), "--", self.target.ssh, command]
 
@@ -59,7 +63,8 @@ class SshTransport:
 
     def _refusal(self, said: str) -> CkflowError:
         name, last = self.target.name, "".join(said.strip().splitlines()[-1:])
-        by_hand = f"ssh {f'-p {self.target.port} ' * bool(self.target.port)}{self.target.ssh}"
+        port = f"-p {self.target.port} " if self.target.port else ""
+        by_hand = f"ssh {port}{self.target.ssh}"
         if "IDENTIFICATION HAS CHANGED" in said:
             return CkflowError(f"the host key of {name} has changed.", f"`{by_hand}` says how to accept the new one.")
         if "Host key verification failed" in said:
