@@ -33,8 +33,8 @@ def written_as(annotation: Any) -> msgspec.Meta:
 NOT_WRITTEN = msgspec.Meta(extra={"not_written": True})
 NOT_EMPTY = msgspec.Meta(min_length=1)
 Name = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z_]\w*$", description="a name of letters, digits and _")]
-#: YAML's 1.50 is read as text, to keep its spelling.
-_PositiveText = Annotated[str, msgspec.Meta(pattern=r"^(?=.*[1-9])\d{1,7}\.\d+$")]
+#: A number may be in quotes, and 1.50 is read as text to keep its spelling.
+_PositiveText = Annotated[str, msgspec.Meta(pattern=r"^(?=.*[1-9])\d{1,7}(\.\d+)?$")]
 Positive = Annotated[float, msgspec.Meta(gt=0, le=1e7)]
 WrittenPositive = Annotated[Positive | _PositiveText, msgspec.Meta(description="a positive number")]
 #: A list whose items become text, so that numbers need no quotes.

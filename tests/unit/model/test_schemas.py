@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 
 from ckflow.model.documents import read_document, validator
 from ckflow.model.errors import InputError
-from ckflow.model.program import bare_command
+from ckflow.model.program import bare_command, read_program
 from ckflow.model.schemas import FORMATS, json_schema
 from ckflow.model.templates import fill_command
 
@@ -72,3 +72,9 @@ def test_a_lone_quote_in_a_comment_or_here_document_is_text(tmp_path, command, p
 def test_a_quote_that_the_shell_would_find_open_is_refused(tmp_path, command):
     with pytest.raises(InputError, match="no closing quotation"):
         bare_command(command, [], tmp_path)
+
+
+@pytest.mark.parametrize("written", ["60", '"60"', "60.00"])
+def test_a_timeout_is_read_however_it_is_spelled(tmp_path, written):
+    (tmp_path / "program.yaml").write_text(f"run: {{command: [a], timeout: {written}}}")
+    assert read_program(tmp_path).timeout == 60
