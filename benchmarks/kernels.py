@@ -17,12 +17,12 @@ from ckflow.model.device import Device
 from ckflow.model.program import find_program
 from ckflow.model.target import Target
 from ckflow.model.workspace import Workspace
+from ckflow.nn.graph.reference import logits_of, softmax
+from ckflow.nn.kernels.operands import operands_for
+from ckflow.nn.kernels.tiling import Shape
+from ckflow.nn.mobilenets.generated import generate_graph
+from ckflow.nn.tasks.images import generated_images, to_floats
 from ckflow.opencl.selection import OPENCL
-from programs.common.tiling import Shape
-from programs.gemm.operands import operands_for
-from programs.mobilenets.generated import generate_graph
-from programs.mobilenets.images import generated_images, to_floats
-from programs.mobilenets.reference import logits_of, softmax
 
 #: 1 GB in and 1 GB out, or what the device allows.
 STREAMED_BYTES = 1 << 30

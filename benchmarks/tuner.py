@@ -10,8 +10,8 @@ import numpy as np
 from benchmarks.harness import CKFLOW, in_turn, print_rows, scratch_workspace, seconds
 from ckflow.measure.locked_target import open_resolver
 from ckflow.model.target import Target
+from ckflow.nn.kernels.sources import source
 from ckflow.opencl.selection import OPENCL
-from programs.common.sources import source
 
 ELEMENTS = 112 * 112 * 64
 WIDTHS, VECTORS, GROUPS = [1, 2, 4, 8, 16], [16, 32, 64, 256, 1024], [1, 2, 4, 16]

@@ -8,9 +8,9 @@ from ai_edge_litert.interpreter import Interpreter
 from onnx import TensorProto, helper, numpy_helper
 
 from benchmarks.peers.timing import Contender, pinned, timed
-from programs.gemm.operands import Operands
-from programs.mobilenets.graph import Floats, Graph
-from programs.mobilenets.writing import tflite_bytes
+from ckflow.nn.formats.tflite_export import tflite_bytes
+from ckflow.nn.graph.layers import Floats, Graph
+from ckflow.nn.kernels.operands import Operands
 
 THREADS = len(os.sched_getaffinity(0))
 

@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional
 
 from benchmarks.peers.timing import Contender, timed
-from programs.gemm.operands import Operands
-from programs.mobilenets.graph import Floats, Graph
+from ckflow.nn.graph.layers import Floats, Graph
+from ckflow.nn.kernels.operands import Operands
 
 torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
 torch.backends.cudnn.benchmark = True

@@ -11,7 +11,7 @@ import pyopencl as cl
 from pyopencl import array
 
 from benchmarks.peers.timing import Contender, timed
-from programs.gemm.operands import Operands
+from ckflow.nn.kernels.operands import Operands
 
 _ROW_MAJOR, _AS_IT_IS, _FP32 = 101, 111, 32
 

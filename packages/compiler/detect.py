@@ -5,10 +5,7 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from shlex import quote
 
-from ckflow.deps.env import Found
-from ckflow.deps.search import Search
-from ckflow.model.abi import abi_of
-from ckflow.model.hashing import hash_of
+from ckflow.detect import Found, Search, abi_of, hash_of
 
 _NAME = re.compile(r"((\w+-){2,4})?(gcc|g\+\+|clang|clang\+\+|cc|c\+\+)(-[\d.]+)?")
 # The NDK has a script for every API level. The lowest runs on the most phones.

@@ -5,10 +5,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from ckflow.deps.env import Found
-from ckflow.deps.search import Search
-from ckflow.model.errors import InputError
-from ckflow.model.notices import log
+from ckflow.detect import Found, InputError, Search, log
 
 from .labels import CLASS_FOLDER, from_folders, from_list
 

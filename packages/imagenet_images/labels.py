@@ -3,8 +3,7 @@
 import re
 from pathlib import Path
 
-from ckflow.model.errors import InputError
-from ckflow.model.files import read_text
+from ckflow.detect import InputError, read_text
 
 CLASSES = 1000
 SUFFIXES = (".jpeg", ".jpg", ".png", ".bmp", ".webp")

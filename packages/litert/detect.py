@@ -4,8 +4,7 @@ import sys
 from collections.abc import Iterator
 from shlex import quote
 
-from ckflow.deps.env import Found
-from ckflow.deps.search import Search
+from ckflow.detect import Found, Search
 
 _PROBE = (
     "import ai_edge_litert.interpreter as module, importlib.metadata as metadata, sys; "

@@ -6,10 +6,7 @@ from pathlib import Path
 
 import tflite
 
-from ckflow.deps.env import Found
-from ckflow.deps.search import Search
-from ckflow.model.hashing import hash_file
-from ckflow.model.notices import log
+from ckflow.detect import Found, Search, hash_file, log
 
 #: By the number of depthwise layers: the version, and the channels after the last of them at multiplier 1.
 _VERSIONS = {13: (1, 1024), 17: (2, 320)}

@@ -7,14 +7,8 @@ from shlex import quote
 
 import msgspec
 
-from ckflow.build.tools import C_COMPILER, build_tool
-from ckflow.deps.env import Found
-from ckflow.deps.search import Search
-from ckflow.model.device import Device
-from ckflow.model.hashing import hash_of
-from ckflow.model.notices import log
-from ckflow.opencl.execution import SOURCES
-from ckflow.opencl.probing import Prober
+from ckflow.detect import Found, Prober, Search, hash_of, log, opencl_prober
+from ckflow.opencl import Device
 
 from .places import find_files
 
@@ -25,9 +19,8 @@ def detect(search: Search) -> Iterator[Found]:
     files = find_files(search)
     seen: set[tuple[str, str]] = set()
     for library in dict.fromkeys(files["driver"] + files["library"]):
-        runner = build_tool(SOURCES, search.resolve(C_COMPILER), search.link, search.host, loads_libraries=True)
         paths = "".join(f'PATH={quote(folder)}:"$PATH"\n' for folder in _linker_path(search, library).get("PATH", []))
-        prober = Prober(search.link, runner, library, paths)
+        prober = opencl_prober(search, library, paths)
         listed, reason = prober.devices()
         if not listed and library in files["driver"]:
             log.info("%s is not usable: %s", library, reason or "it lists no device")

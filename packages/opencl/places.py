@@ -2,7 +2,7 @@
 
 from shlex import quote
 
-from ckflow.deps.search import Search
+from ckflow.detect import Search
 
 _DRIVERS = """libnvidia-opencl.so.1 libmali.so* libmali-*.so libMali.so libGLES_mali.so egl/libGLES_mali.so
 mali*/libmali.so mali*/*/libOpenCL.so libPVROCL.so libamdocl64.so intel-opencl/libigdrcl.so libpocl.so.?

@@ -10,15 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ckflow.measure.trial import Output, Setting, Trial
-from ckflow.model.errors import Unsupported
-from ckflow.model.values import describe
-from ckflow.opencl.families import family_of
-from ckflow.opencl.plan import Plan, Timing
-from ckflow.search.space import Space
-
-from ..common.knobs import asked_knobs
-from ..common.sources import blocks, source
+from ckflow.hooks import Output, Setting, Space, Trial, Unsupported, describe
+from ckflow.nn.kernels.knobs import asked_knobs
+from ckflow.nn.kernels.sources import blocks, source
+from ckflow.opencl import Plan, Timing, family_of
 
 KNOBS = ["vector_width", "work_group", "vectors"]
 #: A prime, so that no slip of an index by a tile or a vector lands on the same value.

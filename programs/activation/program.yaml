@@ -16,7 +16,6 @@ choices:
 tables:
   - {columns: [width, height, channels], set: {shape: "{width}x{height}x{channels}"}}
 hooks: hooks.py
-shares: [common]
 metrics:
   time_ms: {unit: ms, better: lower}
   gb_per_s: {unit: GB/s, better: higher, help: "bytes read and written; a small tensor measures a cache, not memory"}

@@ -7,17 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from ckflow.measure.trial import Output, Setting, Trial
-from ckflow.model.errors import Unsupported
-from ckflow.opencl.plan import Plan, Timing
-from ckflow.search.space import Space
-
-from ..common.knobs import asked_knobs, summary
-from ..common.sources import blocks
-from ..mobilenets.graph import Floats, Layer
-from ..mobilenets.knobs import KNOBS, knobs_with, layer_space
-from ..mobilenets.layers import DeviceLayer
-from ..mobilenets.reference import apply_layer
+from ckflow.hooks import Output, Setting, Space, Trial, Unsupported
+from ckflow.nn.graph.layers import Floats, Layer
+from ckflow.nn.graph.reference import apply_layer
+from ckflow.nn.kernels.knobs import asked_knobs, summary
+from ckflow.nn.kernels.sources import blocks
+from ckflow.nn.network.device_layer import DeviceLayer
+from ckflow.nn.network.knobs import KNOBS, knobs_with, layer_space
+from ckflow.opencl import Plan, Timing
 
 MAX_ELEMENTS = 1 << 27
 

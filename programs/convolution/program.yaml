@@ -32,7 +32,6 @@ choices:
   lws_y: {default: auto, min: 1, max: 65536}
   lws_z: {default: auto, min: 1, max: 64}
 hooks: hooks.py
-shares: [common, mobilenets]
 metrics:
   time_ms: {unit: ms, better: lower}
   gflops: {unit: GFLOP/s, better: higher}

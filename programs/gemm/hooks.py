@@ -3,15 +3,12 @@
 import re
 from typing import Any
 
-from ckflow.measure.trial import Output, Setting, Trial
-from ckflow.model.errors import Unsupported
-from ckflow.opencl.plan import MAX_PACK_BYTES, Plan, Timing
-from ckflow.search.space import Space
-
-from ..common.knobs import TILING_KNOBS, asked_knobs, summary, tiling_space, tiling_with
-from ..common.product import Epilogue, Product
-from ..common.tiling import Shape, Tiling
-from .operands import operands_for
+from ckflow.hooks import Output, Setting, Space, Trial, Unsupported
+from ckflow.nn.kernels.knobs import TILING_KNOBS, asked_knobs, summary, tiling_space, tiling_with
+from ckflow.nn.kernels.operands import operands_for
+from ckflow.nn.kernels.product import Epilogue, Product
+from ckflow.nn.kernels.tiling import Shape, Tiling
+from ckflow.opencl import MAX_PACK_BYTES, Plan, Timing
 
 _IMAGES = "export_to_cl_image_rhs"
 

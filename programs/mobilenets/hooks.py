@@ -4,16 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from ckflow.measure.trial import Output, Setting, Trial
-from ckflow.model.values import Config, describe
-from ckflow.opencl.plan import Plan, Timing
-
-from .graph import Floats, Graph, Layer
-from .images import Pixels
-from .knobs import Knobs, knobs_with, problem_of
-from .network import Network, fused_layers, images_at_once, padded_layers
-from .scoring import score
-from .workload import Workload, expected_logits, graph_for, workload_for
+from ckflow.hooks import Config, Output, Setting, Trial, describe
+from ckflow.nn.graph.layers import Floats, Graph, Layer, Pixels
+from ckflow.nn.mobilenets.workload import Workload, expected_logits, graph_for, workload_for
+from ckflow.nn.network.device_network import Network, fused_layers, images_at_once, padded_layers
+from ckflow.nn.network.knobs import Knobs, knobs_with, problem_of
+from ckflow.nn.tasks.scoring import score
+from ckflow.opencl import Plan, Timing
 
 PROFILED_PASSES = 5
 

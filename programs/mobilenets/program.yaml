@@ -25,7 +25,6 @@ choices:
     help: the batches that are scored, as a number or all
   skip_images: {default: 0, min: 0, tune: false, help: "left out from the start of the set, in which the classes take turns"}
 hooks: hooks.py
-shares: [common]
 metrics:
   latency_ms:
     unit: ms

@@ -7,17 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ckflow.measure.trial import Output, Trial
-from ckflow.model.errors import WrongResult
-from ckflow.model.files import write_atomically
-from ckflow.model.hashing import hash_of
-
-from ..mobilenets.graph import Floats
-from ..mobilenets.images import Pixels
-from ..mobilenets.reference import softmax
-from ..mobilenets.scoring import score
-from ..mobilenets.workload import expected_logits, workload_for
-from ..mobilenets.writing import tflite_bytes
+from ckflow.hooks import Output, Trial, WrongResult, hash_of, write_atomically
+from ckflow.nn.formats.tflite_export import tflite_bytes
+from ckflow.nn.graph.layers import Floats, Pixels
+from ckflow.nn.graph.reference import softmax
+from ckflow.nn.mobilenets.workload import expected_logits, workload_for
+from ckflow.nn.tasks.scoring import score
 
 TOLERANCE = 2e-4
 

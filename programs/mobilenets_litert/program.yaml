@@ -16,7 +16,6 @@ choices:
   threads: {default: 0, values: [1, 2, 4, 8], min: 0, max: 1024, help: 0 is one for each CPU that it may use}
 run: {command: ["{python}", classify.py, "{model}", "{pixels}", "{batch_size}", "{threads}", time]}
 hooks: hooks.py
-shares: [mobilenets]
 metrics:
   latency_ms: {unit: ms, better: lower, help: "one batch, with its input already in place"}
   top1: {better: higher, optional: true, exact: true, help: the share of images whose class scored highest}

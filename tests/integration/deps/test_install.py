@@ -9,8 +9,8 @@ import urllib.request
 import pytest
 
 from ckflow.model.workspace import BUNDLED
-from programs.mobilenets.generated import generate_graph
-from programs.mobilenets.writing import tflite_bytes
+from ckflow.nn.formats.tflite_export import tflite_bytes
+from ckflow.nn.mobilenets.generated import generate_graph
 from tests.support import start, wait_until, write
 
 

@@ -3,11 +3,11 @@
 import numpy as np
 import pytest
 
-from programs.mobilenets import scoring
-from programs.mobilenets.generated import generate_graph
-from programs.mobilenets.images import generated_images, to_floats
-from programs.mobilenets.reference import logits_of, softmax
-from programs.mobilenets.writing import tflite_bytes
+from ckflow.nn.formats.tflite_export import tflite_bytes
+from ckflow.nn.graph.reference import logits_of, softmax
+from ckflow.nn.mobilenets.generated import generate_graph
+from ckflow.nn.tasks import scoring
+from ckflow.nn.tasks.images import generated_images, to_floats
 from tests.helpers.references import litert
 from tests.support import median
 

@@ -7,10 +7,10 @@ import tflite
 from PIL import Image
 
 from ckflow.model.errors import InputError, Unsupported
-from programs.mobilenets import writing
-from programs.mobilenets.generated import generate_graph
-from programs.mobilenets.images import read_images
-from programs.mobilenets.trained import read_graph
+from ckflow.nn.formats import tflite_export
+from ckflow.nn.formats.tflite_import import read_graph
+from ckflow.nn.mobilenets.generated import generate_graph
+from ckflow.nn.tasks.images import read_images
 from tests.support import shared, write
 
 
@@ -75,12 +75,12 @@ def test_class_folders_get_the_labels_of_val_txt(ckflow, tmp_path):
 
 def test_damaged_weights_and_unknown_operators_are_named(ckflow, tmp_path, monkeypatch):
     graph, path = generate_graph(1, 0.25, 32), tmp_path / "w.tflite"
-    path.write_bytes(writing.tflite_bytes(graph)[:20_000])
+    path.write_bytes(tflite_export.tflite_bytes(graph)[:20_000])
     assert "w.tflite: it is damaged" in ckflow("detect weights --path .", code=1).err
     with pytest.raises(Unsupported, match=r"w\.tflite is damaged"):
         read_graph(path)
     with monkeypatch.context() as patch:
         patch.setattr(tflite.BuiltinOperator, "AVERAGE_POOL_2D", tflite.BuiltinOperator.MAX_POOL_2D)
-        path.write_bytes(writing.tflite_bytes(graph))
+        path.write_bytes(tflite_export.tflite_bytes(graph))
     with pytest.raises(Unsupported, match="MAX_POOL_2D is not supported"):
         read_graph(path)

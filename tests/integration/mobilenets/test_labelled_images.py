@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from programs.mobilenets.generated import generate_graph
-from programs.mobilenets.images import generated_images, read_images, to_floats
-from programs.mobilenets.writing import tflite_bytes
+from ckflow.nn.formats.tflite_export import tflite_bytes
+from ckflow.nn.mobilenets.generated import generate_graph
+from ckflow.nn.tasks.images import generated_images, read_images, to_floats
 from tests.helpers.references import litert
 from tests.support import median, write
 

@@ -5,9 +5,9 @@ import random
 import numpy as np
 import pytest
 
+from ckflow.nn.kernels.product import Epilogue, Product
+from ckflow.nn.kernels.tiling import Shape, Tiling
 from ckflow.opencl.plan import Plan
-from programs.common.product import Epilogue, Product
-from programs.common.tiling import Shape, Tiling
 
 STRATEGIES = ["native", "reshaped_rhs_only", "reshaped", "local", "blocked"]
 

@@ -5,11 +5,11 @@ import msgspec
 import numpy as np
 import pytest
 
+from ckflow.nn.kernels.operands import operands_for
+from ckflow.nn.kernels.product import Epilogue, Product
+from ckflow.nn.kernels.rules import default_tiling
+from ckflow.nn.kernels.tiling import Shape
 from ckflow.opencl.plan import Plan
-from programs.common.product import Epilogue, Product
-from programs.common.rules import default_tiling
-from programs.common.tiling import Shape
-from programs.gemm.operands import operands_for
 from tests.support import median, shared, tool, write
 
 STRATEGIES = ["native", "reshaped_rhs_only", "reshaped", "local"]

@@ -1,9 +1,9 @@
 import json
-import shutil
 
 import pytest
 
-from tests.support import ROOT, median
+from tests.helpers.editable import copy_with_library
+from tests.support import median
 
 BOWL = """
 choices:
@@ -103,9 +103,8 @@ def test_kernels_that_share_a_process_survive_each_others_faults(ckflow, program
 
 def plant_slow_default(workspace):
     """Rules that are surely poor, so that a short search beats them on any machine."""
-    for name in ("common", "gemm", "mobilenets", "convolution"):
-        shutil.copytree(ROOT / "programs" / name, workspace.root / "programs" / name)
-    with (workspace.root / "programs/common/rules.py").open("a") as file:
+    copy_with_library(workspace.root / "programs", "gemm", "mobilenets", "convolution")
+    with (workspace.root / "programs/nn_kernels/rules.py").open("a") as file:
         file.write(
             "\n\ndef default_tiling(device, shape, strategy=''):\n    return Tiling(strategy or 'native', 1, 1, 1)\n"
         )
@@ -119,6 +118,6 @@ def test_later_runs_use_the_winner_until_told_not_to_or_the_kernel_changes(ckflo
     assert [*tuned["details"]["tuned"]["winners"].values()] == [winner["uid"]]
     assert tuned["details"]["tiling"]["m0"] == 4 and "tuned" not in other["details"]
     assert points("gemm -s shape=96x128x200 --no-tuned")[0]["details"]["tiling"]["m0"] == 1
-    with (workspace.root / "programs/common/packing.cl").open("a") as file:
+    with (workspace.root / "programs/nn_kernels/packing.cl").open("a") as file:
         file.write("\n")
     assert "tuned" not in points("gemm -s shape=96x128x200")[0]["details"]

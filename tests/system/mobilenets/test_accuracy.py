@@ -1,15 +1,13 @@
-import shutil
-
 import numpy as np
 import pytest
 
-from ckflow.model.workspace import BUNDLED
+from ckflow.nn.formats.tflite_import import read_graph
+from ckflow.nn.mobilenets.generated import generate_graph
+from ckflow.nn.network.device_network import Network
+from ckflow.nn.network.knobs import knobs_with
+from ckflow.nn.tasks.images import read_images, to_floats
 from ckflow.opencl.plan import Plan
-from programs.mobilenets.generated import generate_graph
-from programs.mobilenets.images import read_images, to_floats
-from programs.mobilenets.knobs import knobs_with
-from programs.mobilenets.network import Network
-from programs.mobilenets.trained import read_graph
+from tests.helpers.editable import copy_with_library
 from tests.helpers.references import litert
 from tests.support import median, shared
 
@@ -69,9 +67,8 @@ def test_skipping_and_a_short_last_batch_score_each_image_once(points, trained):
 
 
 def test_a_wrong_kernel_is_a_wrong_result_with_generated_weights(points, opencl, tmp_path):
-    for name in ("mobilenets", "common"):
-        shutil.copytree(BUNDLED / "programs" / name, tmp_path / "copy" / name)
-    kernel = tmp_path / "copy/mobilenets/windows.cl"
+    copy_with_library(tmp_path / "copy", "mobilenets")
+    kernel = tmp_path / "copy/nn_network/windows.cl"
     kernel.write_text(
         kernel.read_text().replace("(uint)(column) < (uint)COLUMNS", "(uint)(column) < (uint)COLUMNS - 1")
     )

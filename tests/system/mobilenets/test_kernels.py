@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
+from ckflow.nn.graph.layers import Graph, Layer
+from ckflow.nn.graph.reference import logits_of
+from ckflow.nn.mobilenets.generated import _Network
+from ckflow.nn.network.device_network import Network
+from ckflow.nn.network.knobs import knobs_with
+from ckflow.nn.tasks.images import generated_images, to_floats
 from ckflow.opencl.plan import Plan
-from programs.mobilenets.generated import _Network
-from programs.mobilenets.graph import Graph, Layer
-from programs.mobilenets.images import generated_images, to_floats
-from programs.mobilenets.knobs import knobs_with
-from programs.mobilenets.network import Network
-from programs.mobilenets.reference import logits_of
 from tests.plans import FORMS
 
 

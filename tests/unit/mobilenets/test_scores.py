@@ -12,7 +12,7 @@ from ckflow.analysis.rows import Rows
 from ckflow.analysis.suspects import suspects
 from ckflow.formats.foreign import foreign_point
 from ckflow.model.program import Metric
-from programs.mobilenets.images import across_classes, count_seen, labelled_images
+from ckflow.nn.tasks.images import across_classes, count_seen, labelled_images
 from tests.support import write
 
 

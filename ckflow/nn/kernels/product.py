@@ -3,9 +3,8 @@
 import math
 from dataclasses import dataclass
 
-from ckflow.model.errors import Unsupported
-from ckflow.opencl.families import family_of
-from ckflow.opencl.plan import Buffer, Launch, Plan
+from ckflow.hooks import Unsupported
+from ckflow.opencl import Buffer, Launch, Plan, family_of
 
 from .sources import HERE, blocks, size_defines, source
 from .tiling import MAX_KEPT, Shape, Tiling

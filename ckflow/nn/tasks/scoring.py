@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ckflow.model.errors import WrongResult
+from ckflow.hooks import WrongResult
+from ckflow.nn.graph.layers import Floats, Pixels
 
-from .graph import Floats
-from .images import Pixels, read_images
+from .images import read_images
 
 CHUNK_BYTES = 32 << 20
 #: A board keeps the first few chunks for the sweep's other points. All of ImageNet would fill its disk.

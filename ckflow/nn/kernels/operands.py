@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..common.tiling import Shape
+from .tiling import Shape
 
 #: Half the gap between neighbouring numbers, as a share of them.
 _SINGLE, _HALF = 2.0**-24, 2.0**-11

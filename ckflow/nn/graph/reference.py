@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from .graph import Floats, Graph, Layer
+from .layers import Floats, Graph, Layer
 
 
 def apply_layer(layer: Layer, tensors: Sequence[Floats]) -> Floats:

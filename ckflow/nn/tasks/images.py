@@ -8,15 +8,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 
-from ckflow.deps.env import Env
-from ckflow.model.errors import InputError
+from ckflow.hooks import Env, InputError
+from ckflow.nn.graph.layers import Floats, Pixels
 
-from .graph import Floats
-
-Pixels = NDArray[np.uint8]
 CENTRAL_SHARE = 0.875
 #: ImageNet names a training image after its class, and a validation image ILSVRC2012_val_NUMBER.
 _TRAINING_NAME = re.compile(r"n\d{8}_")

@@ -1,17 +1,18 @@
 """Kernel sources, and what all the bundled kernels have in common."""
 
-import functools
 from pathlib import Path
 
-from ckflow.model.device import Device
-from ckflow.opencl.families import family_of
+from ckflow.opencl import Device, family_of
 
 HERE = Path(__file__).parent
 
 
-@functools.cache
 def source(*files: Path) -> str:
-    return "".join(f'#line 1 "{file.name}"\n{file.read_text("utf-8")}' for file in (HERE / "types.cl", *files))
+    """The text of types.cl and then of some .cl files. It is not cached, because a file may be edited at any time."""
+    texts = []
+    for file in (HERE / "types.cl", *files):
+        texts.append(f'#line 1 "{file.name}"\n{file.read_text("utf-8")}')
+    return "".join(texts)
 
 
 def blocks(size: int, block: int) -> int:

@@ -9,17 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckflow.model.device import Device
-from ckflow.opencl.families import family_of
-from ckflow.opencl.plan import Buffer, Launch, Plan
+from ckflow.nn.graph.layers import Floats, Graph, Layer, Pixels
+from ckflow.nn.graph.reference import softmax
+from ckflow.nn.kernels.sources import blocks
+from ckflow.nn.kernels.tiling import MAX_KEPT
+from ckflow.opencl import Buffer, Device, Launch, Plan, family_of
 
-from ..common.sources import blocks
-from ..common.tiling import MAX_KEPT
-from .graph import Floats, Graph, Layer
-from .images import Pixels
+from .device_layer import DeviceLayer, end_kernel
 from .knobs import Knobs, is_product
-from .layers import DeviceLayer, end_kernel
-from .reference import softmax
 
 #: The logit of the classes that pad a row to whole vectors. Their probability is zero.
 PADDING_LOGIT = -200.0

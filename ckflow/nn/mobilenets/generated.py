@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from .graph import Graph, Layer, Size
-from .images import generated_images, to_floats
-from .reference import apply_layer
+from ckflow.nn.graph.layers import Graph, Layer, Size
+from ckflow.nn.graph.reference import apply_layer
+from ckflow.nn.tasks.images import generated_images, to_floats
 
 CLASSES = 1001
 #: Output channels and stride of each block.

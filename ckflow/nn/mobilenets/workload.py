@@ -6,13 +6,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ckflow.measure.trial import Setting
+from ckflow.hooks import Setting
+from ckflow.nn.formats.tflite_import import read_graph
+from ckflow.nn.graph.layers import Floats, Graph, Pixels
+from ckflow.nn.graph.reference import logits_of
+from ckflow.nn.tasks.images import count_seen, generated_images, labelled_images, read_images, to_floats
 
 from .generated import generate_graph
-from .graph import Floats, Graph
-from .images import Pixels, count_seen, generated_images, labelled_images, read_images, to_floats
-from .reference import logits_of
-from .trained import read_graph
 
 
 @dataclass(frozen=True)

@@ -3,9 +3,8 @@
 import dataclasses
 from dataclasses import dataclass
 
-from ckflow.model.device import Device
-from ckflow.model.errors import Unsupported
-from ckflow.opencl.families import family_of
+from ckflow.hooks import Unsupported
+from ckflow.opencl import Device, family_of
 
 from .sources import dividing_width
 

@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
+#: Images as bytes, before they are scaled to floats.
+Pixels = NDArray[np.uint8]
 #: Height, width and channels.
 Size = tuple[int, int, int]
 

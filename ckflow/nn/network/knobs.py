@@ -5,15 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from ckflow.model.device import Device
-from ckflow.model.values import Config
-from ckflow.opencl.families import family_of
-from ckflow.search.space import Space
-
-from ..common.knobs import TILING_KNOBS, tiling_space, tiling_with
-from ..common.sources import blocks, dividing_width
-from ..common.tiling import Shape, Tiling
-from .graph import Layer
+from ckflow.hooks import Config, Space
+from ckflow.nn.graph.layers import Layer
+from ckflow.nn.kernels.knobs import TILING_KNOBS, tiling_space, tiling_with
+from ckflow.nn.kernels.sources import blocks, dividing_width
+from ckflow.nn.kernels.tiling import Shape, Tiling
+from ckflow.opencl import Device, family_of
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,7 @@
 import dataclasses
 import functools
 
-from ckflow.model.device import Device
-from ckflow.opencl.families import family_of
+from ckflow.opencl import Device, family_of
 
 from .sources import blocks
 from .tiling import Shape, Tiling

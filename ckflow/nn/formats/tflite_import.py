@@ -9,9 +9,8 @@ from typing import Any
 import numpy as np
 import tflite
 
-from ckflow.model.errors import Unsupported
-
-from .graph import Floats, Graph, Layer, Size
+from ckflow.hooks import Unsupported
+from ckflow.nn.graph.layers import Floats, Graph, Layer, Size
 
 _TYPES = {"FLOAT32": np.float32, "UINT8": np.uint8, "INT8": np.int8, "INT32": np.int32}
 _RANGES = {"NONE": (-math.inf, math.inf), "RELU": (0.0, math.inf), "RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0)}

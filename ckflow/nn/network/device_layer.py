@@ -3,16 +3,15 @@
 from collections.abc import Callable
 from pathlib import Path
 
-from ckflow.model.errors import Unsupported
-from ckflow.opencl.families import family_of
-from ckflow.opencl.plan import Buffer, Launch, Plan
+from ckflow.hooks import Unsupported
+from ckflow.nn.graph.layers import Layer
+from ckflow.nn.kernels.product import Epilogue, Product
+from ckflow.nn.kernels.rules import in_blocks
+from ckflow.nn.kernels.sources import HERE as COMMON
+from ckflow.nn.kernels.sources import blocks, dividing_width, size_defines, source
+from ckflow.nn.kernels.tiling import MAX_KEPT, Tiling
+from ckflow.opencl import Buffer, Launch, Plan, family_of
 
-from ..common.product import Epilogue, Product
-from ..common.rules import in_blocks
-from ..common.sources import HERE as COMMON
-from ..common.sources import blocks, dividing_width, size_defines, source
-from ..common.tiling import MAX_KEPT, Tiling
-from .graph import Layer
 from .knobs import Knobs, WindowTile, product_shape
 
 HERE = Path(__file__).parent

@@ -5,12 +5,8 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
-from ckflow.measure.trial import Setting
-from ckflow.model.device import Device
-from ckflow.model.errors import Unsupported
-from ckflow.model.values import Config, Scalar
-from ckflow.opencl.families import family_of
-from ckflow.search.space import Space
+from ckflow.hooks import Config, Scalar, Setting, Space, Unsupported
+from ckflow.opencl import Device, family_of
 
 from .rules import default_tiling, desktop_tilings, in_blocks
 from .sources import blocks

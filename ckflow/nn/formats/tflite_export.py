@@ -9,7 +9,7 @@ import numpy as np
 import tflite
 from numpy.typing import NDArray
 
-from .graph import Graph, Layer
+from ckflow.nn.graph.layers import Graph, Layer
 
 _ACTIVATIONS = {
     (-math.inf, math.inf): "NONE",

@@ -1,0 +1,1 @@
+"""Reading graphs from model files, and writing them."""

@@ -1,0 +1,81 @@
+"""The parts of ckflow/nn count as the source of the programs that import them, and of no others."""
+
+import shutil
+
+import pytest
+
+from ckflow.measure.program_sources import ProgramSources
+from ckflow.model import library
+from ckflow.model.device import Device
+from ckflow.model.program import find_program
+from ckflow.model.workspace import Workspace
+from ckflow.store.winners import Winner, Winners
+from tests.support import write
+
+PROGRAMS = ["activation", "convolution", "gemm", "mobilenets", "mobilenets-litert", "sum"]
+DEVICE = Device("Mali-G71", "ARM", "gpu", "ARM", "OpenCL 2.0", "r9p0", "2.0", 8, *[1] * 8, (1,), 4, True, (0, 0))
+
+
+def sources_of(name, root):
+    workspace = Workspace(root, root / "cache")
+    return ProgramSources(find_program(workspace, name), workspace)
+
+
+@pytest.mark.parametrize(
+    ("name", "key"),
+    [("gemm", "67c96307ea658b97"), ("activation", "8bb17a727bc24987"), ("convolution", "bacd1c328050d5e9")],
+)
+def test_the_bundled_kernels_have_the_hashes_of_release_0_1_0(tmp_path, name, key):
+    """Change a literal only together with a kernel: every user's winners for that program are then dropped."""
+    sources = sources_of(name, tmp_path)
+    assert sources.kernel_hash == key
+    assert not sources.code.has_kernels  # the release's winners have no `code`, and are refused where it has some
+
+
+def test_a_winners_key(tmp_path):
+    winners = Winners(Workspace(tmp_path, tmp_path), DEVICE, "67c96307ea658b97")
+    problem = {"shape": "64x64x64", "precision": "fp32", "alpha": 1.0, "beta": 0.0}
+    winners.set("gemm", problem, Winner("gemm", problem, {"m0": 4}, "uid"))
+    assert [str(path.relative_to(tmp_path)) for path in tmp_path.glob("tuned/*/*")] == [
+        "tuned/Mali-G71-18da162e3976a555/gemm-36822932d79d3925.json"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("edited", "affected"),
+    [
+        ("kernels/packing.cl", {"activation", "convolution", "gemm", "mobilenets"}),
+        ("kernels/product.py", {"activation", "convolution", "gemm", "mobilenets"}),
+        ("network/windows.cl", {"convolution", "mobilenets"}),
+        ("network/device_layer.py", {"convolution", "mobilenets"}),
+        ("formats/tflite_import.py", {"mobilenets", "mobilenets-litert"}),
+        ("runtimes/another.py", set()),
+    ],
+)
+def test_an_edit_invalidates_the_points_and_winners_of_those_that_import_it(tmp_path, monkeypatch, edited, affected):
+    monkeypatch.setattr(library, "LIBRARY", shutil.copytree(library.LIBRARY, tmp_path / "nn"))
+    before = {name: sources_of(name, tmp_path) for name in PROGRAMS}
+    keys = {name: (sources.kernel_hash, sources.code) for name, sources in before.items()}
+    write(tmp_path / "nn" / edited, "edited\n")
+    for name in PROGRAMS:
+        after = sources_of(name, tmp_path)
+        assert (after.hash != before[name].hash) == (name in affected), name
+        assert ((after.kernel_hash, after.code) != keys[name]) == (name in affected), name
+
+
+@pytest.mark.parametrize(
+    ("line", "is_counted"),
+    [
+        ("import ckflow.nn.kernels.sources", True),
+        ("from ckflow.nn import kernels", True),
+        ("from ckflow import load, nn", True),
+        ("from ..common import sources", True),
+        ("from ..mobilenets.layers import DeviceLayer", True),
+        ("from ..common.tiling import mine", False),
+        ("from ckflow.hooks import Trial", False),
+    ],
+)
+def test_each_way_of_importing_the_kernels_is_noticed(tmp_path, line, is_counted):
+    write(tmp_path / "common/tiling.py", "mine = 1")
+    files = library.library_files([write(tmp_path / "p/hooks.py", line)], tmp_path)
+    assert ("ckflow/nn/kernels/types.cl" in files) == is_counted
