@@ -25,6 +25,6 @@ def contender(
         measurement.advance(1)
         if measurement.failure:
             raise measurement.failure
-        return measurement.characteristic(metric).samples[-1]
+        return measurement.samples.characteristic(metric).samples[-1]
 
     return measure

@@ -10,9 +10,9 @@ from scipy.stats import ttest_ind
 from benchmarks.harness import print_rows, scratch_workspace
 from ckflow.analysis.comparison import Selection, compare
 from ckflow.analysis.rows import Rows
-from ckflow.experiment.crew import DispatchOptions
 from ckflow.experiment.running import run_sweep
 from ckflow.experiment.sweep import Request, make_sweep
+from ckflow.experiment.targets import DispatchOptions
 from ckflow.model.point import Point
 from ckflow.model.workspace import Workspace
 from ckflow.store.experiments import Store

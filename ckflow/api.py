@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ckflow.analysis.rows import Rows
-from ckflow.experiment.crew import DispatchOptions
 from ckflow.experiment.running import run_sweep
 from ckflow.experiment.sweep import Request, make_sweep
+from ckflow.experiment.targets import DispatchOptions
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.method import Method
 from ckflow.model.values import Scalar

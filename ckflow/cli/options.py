@@ -76,6 +76,9 @@ splitting = combine(
     click.option("--split", is_flag=True, help="Share the work among like boards. Otherwise each does it all."),
     click.option("--unlike", is_flag=True, help="Let --split use boards that differ."),
 )
+scheduler = click.option(
+    "--scheduler", default="", metavar="ADDRESS", help="Use the boards of this Dask scheduler's workers."
+)
 _PEM = click.Path(exists=True, dir_okay=False)
 tls = combine(
     click.option("--tls-ca-file", "ca_file", type=_PEM, help="For Dask: the authority that signs all certificates."),

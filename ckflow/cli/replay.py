@@ -36,10 +36,10 @@ def replay(
     from ckflow.analysis.metric_choice import MetricChoice
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import exit_code, print_points
-    from ckflow.experiment.crew import DispatchOptions
     from ckflow.experiment.replaying import replay_request
     from ckflow.experiment.running import run_sweep
     from ckflow.experiment.sweep import make_sweep
+    from ckflow.experiment.targets import DispatchOptions
     from ckflow.model.errors import InputError
     from ckflow.model.workspace import Workspace
     from ckflow.store.experiments import Store

@@ -21,7 +21,7 @@ def _read_shard(_context: click.Context, _option: click.Parameter, text: str | N
 @click.option("--retry-failed", is_flag=True, help="Measure the experiment's failed points again.")
 @options.splitting
 @click.option("--shard", callback=_read_shard, metavar="I/N", help="Measure only the Ith of N fixed shares.")
-@click.option("--scheduler", default="", metavar="ADDRESS", help="Use the boards of this Dask scheduler's workers.")
+@options.scheduler
 @options.tls
 @options.yes
 @options.output_format
@@ -41,11 +41,11 @@ def run(
     """Measure a program over its choices, and store the points."""
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import exit_code, print_points, print_table
-    from ckflow.experiment.crew import DispatchOptions
     from ckflow.experiment.dry_run import check_sweep
     from ckflow.experiment.resume_index import Redo
     from ckflow.experiment.running import run_sweep
     from ckflow.experiment.sweep import make_sweep
+    from ckflow.experiment.targets import DispatchOptions
     from ckflow.model.files import check_name
     from ckflow.model.notices import count
     from ckflow.model.workspace import Workspace

@@ -26,6 +26,8 @@ def _read_budget(_context: click.Context, _option: click.Parameter, text: str | 
 @click.option("--strategy", type=click.Choice(["guided", "random", "grid"], case_sensitive=False), default="guided")
 @click.option("--seed", type=int, default=0, metavar="N")
 @options.splitting
+@options.scheduler
+@options.tls
 @options.yes
 @options.output_format
 def tune(
@@ -37,6 +39,7 @@ def tune(
     seed: int,
     split: bool,
     unlike: bool,
+    scheduler: str,
     yes: bool,
     form: str,
     **given: Any,
@@ -48,25 +51,27 @@ def tune(
     from ckflow.analysis.objectives import stated_objectives
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import print_points, print_tables
-    from ckflow.cli.verdicts import verdict_tables
+    from ckflow.cli.tune_tables import tune_tables
     from ckflow.experiment import tuning
-    from ckflow.experiment.crew import DispatchOptions
     from ckflow.experiment.searching import Tuning
     from ckflow.experiment.sweep import make_sweep
+    from ckflow.experiment.targets import DispatchOptions
     from ckflow.model.errors import CkflowError
     from ckflow.model.workspace import Workspace
     from ckflow.store.experiments import Store
 
     workspace = Workspace.find()
+    tls = {name: given.pop(name) for name in ("ca_file", "cert", "key")}
+    dispatch = DispatchOptions(options.consent(yes), split, unlike, scheduler, tls)
     sweep = make_sweep(workspace, options.make_request(**given))
     how = Tuning(stated_objectives(minimize, maximize), strategy, seed, **budget)
     with Store(workspace).writing(experiment, f"tune-{sweep.name}") as stored:
-        results = tuning.tune(workspace, sweep, how, stored, DispatchOptions(options.consent(yes), split, unlike))
-    tables = verdict_tables(results, stored.name)
+        results = tuning.tune(workspace, sweep, how, stored, dispatch)
+    tables = tune_tables(results, stored.name)
     if form in ("json", "csv"):
         print_points(Rows(stored.points()), form)
     else:
         print_tables(tables, form, None)
-    if not any(verdict.winner for result in results for verdict in result.verdicts):
+    if not any(result.winner for tuned in results for result in tuned.results):
         raise CkflowError("no configuration worked.", f"See why: ckflow show experiment points {stored.name}")
     return 0

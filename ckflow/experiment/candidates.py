@@ -1,17 +1,17 @@
-"""Measuring and storing the points of a tuning run."""
+"""Measuring the candidates of a search."""
 
-import math
 from collections.abc import Sequence
 
 import msgspec
 
 from ckflow.analysis.objectives import Objective
+from ckflow.experiment.executor import Batching, Executor
 from ckflow.experiment.problems import Problem
 from ckflow.experiment.progress import Progress
-from ckflow.experiment.team import Team
-from ckflow.farm.dispatch import Task
-from ckflow.measure.bound_program import BoundProgram
+from ckflow.farm.requests import PointRequest, ProgramSpec
+from ckflow.measure.hooks import Hooks
 from ckflow.measure.schedules import Interleaved, Screening
+from ckflow.model.errors import InputError, LinkError
 from ckflow.model.method import Method
 from ckflow.model.point import Point
 from ckflow.model.values import Config
@@ -25,15 +25,23 @@ KERNEL_TIMEOUT_S = 60
 
 
 class CandidateEvaluator:
-    def __init__(
-        self, team: Team, bound: BoundProgram, method: Method, objectives: Sequence[Objective], progress: Progress
-    ) -> None:
-        self.bound, self._objectives, self._index, self._progress = bound, objectives, team.index, progress
-        self._team = team
-        # A shared process has no wall time or energy of its own for each candidate.
-        self._together = bound.has_hook("steps") and all(goal.metric in bound.program.metrics for goal in objectives)
-        self._screening = Screening(objectives, self._together)
+    """Turns a search's candidates into requests for the executor: brief trials first, and then a contest."""
 
+    def __init__(
+        self,
+        executor: Executor,
+        spec: ProgramSpec,
+        hooks: Hooks,
+        method: Method,
+        objectives: Sequence[Objective],
+        progress: Progress,
+    ) -> None:
+        self._executor, self._spec, self._progress = executor, spec, progress
+        self._group = executor.groups[0]
+        self._notes = {"objectives": {goal.metric: goal.sign for goal in objectives}}
+        # A shared process has no wall time or energy of its own for each candidate.
+        self._together = hooks.has("steps") and all(goal.metric in spec.program.metrics for goal in objectives)
+        self._screening = Screening(objectives, self._together)
         method = msgspec.structs.replace(method, tuned=False)
         if self._together:
             method = msgspec.structs.replace(method, warmup=0, timeout=method.timeout or KERNEL_TIMEOUT_S)
@@ -44,48 +52,48 @@ class CandidateEvaluator:
         )
 
     def at_once(self, learns: bool) -> int:
-        boards = len(self._team.names)
+        """How many candidates to ask a strategy for."""
+        targets = len(self._group.names)
         if self._together:
-            return boards * (LEARNING_TOGETHER if learns else TOGETHER)
-        return boards if learns or boards == 1 else 4 * boards
+            return targets * (LEARNING_TOGETHER if learns else TOGETHER)
+        return targets if learns or targets == 1 else 4 * targets
 
     def expect(self, trials: float) -> None:
-        for name in self._team.names:
-            self._progress.expect(name, int(trials) if trials < math.inf and len(self._team.names) == 1 else None)
+        self._progress.expect(self._group.names, trials)
 
     def stored(self, problem: Problem) -> list[Point]:
         """The trials of an earlier run that lie in this space, and that nothing has changed for since."""
-
-        configs = {}
-        for point in self._index.points():
+        self._executor.index.refresh()
+        requests = {}
+        for point in self._executor.index.first_points():
             settings = problem.settings(point.choices)
             if point.method.get("purpose") != "search" or settings is None:
                 continue
             if problem.config(settings) == point.choices and problem.space.holds(settings):
-                configs[key_of(point.choices)] = self.bound.program.defaults() | point.choices
-        standing = self._team.standing([(config, self._search) for config in configs.values()])
-        return [point for _, point in sorted(standing.items())]
+                requests[key_of(point.choices)] = self._request(point.choices, self._search)
+        standing = self._executor.standing(list(requests.values()))
+        return [points[0] for _, points in sorted(standing.items())]
 
     def screen(self, configs: Sequence[Config]) -> list[Point]:
-        size = -(-len(configs) // len(self._team.names)) if self._together else 1
-        orders = [(self.bound.program.defaults() | dict(config), self._search) for config in configs]
-        return self._measure([Task(orders[at : at + size], self._screening) for at in range(0, len(orders), size)])
+        """A brief trial of each."""
+        requests = [self._request(config, self._search) for config in configs]
+        return self._measure(requests, Batching(self._screening, len(requests) if self._together else 1))
 
     def contest(self, configs: Sequence[Config], tuned: Sequence[bool] = ()) -> list[Point]:
-        """`tuned` says which of them use the winners found so far."""
-        methods = [msgspec.structs.replace(self._contest, tuned=flag) for flag in tuned or [False] * len(configs)]
-        whole = [self.bound.program.defaults() | dict(config) for config in configs]
-        held = [point for _, point in sorted(self._team.standing([*zip(whole, methods, strict=True)]).items())]
-        # Figures from different contests were not interleaved, so they cannot be mixed.
-        if len(held) == len(configs) and len({point.method.get("turn") for point in held}) == 1:
-            return held
-        return self._measure([Task([*zip(whole, methods, strict=True)], Interleaved(self._together))])
+        """Longer measurements that take turns. `tuned` says which of them use the winners found so far."""
+        requests = []
+        for config, uses_winners in zip(configs, tuned or [False] * len(configs), strict=True):
+            requests.append(self._request(config, msgspec.structs.replace(self._contest, tuned=uses_winners)))
+        return self._measure(requests, Batching(Interleaved(self._together), is_indivisible=True))
 
-    def _measure(self, tasks: Sequence[Task]) -> list[Point]:
-        points = []
-        for point in self._team.measure(tasks, self._progress):
-            point.method["objectives"] = {goal.metric: goal.sign for goal in self._objectives}
-            self._index.record(point, self._team.names)
-            self._progress.finished(point, self._objectives[0].metric)
-            points.append(point)
-        return points
+    def _request(self, config: Config, method: Method) -> PointRequest:
+        return PointRequest(self._spec, self._spec.program.defaults() | dict(config), method, self._notes)
+
+    def _measure(self, requests: Sequence[PointRequest], batching: Batching) -> list[Point]:
+        results = sorted(self._executor.measure(requests, batching, self._progress), key=lambda result: result.place)
+        if self._group.is_gone:
+            name = self._executor.index.experiment.name
+            raise LinkError(f"{', '.join(self._group.names)} stopped answering.", f"Go on later with -e {name}")
+        if any(len(result.points) > 1 for result in results):
+            raise InputError("tune needs one result from each run.", "Have the command run one benchmark alone.")
+        return [result.points[0] for result in results]

@@ -4,8 +4,8 @@ import statistics
 from collections.abc import Sequence
 
 from ckflow.analysis.ratio import ALPHA, shift_between
-from ckflow.farm.dispatch import Farm, Task
-from ckflow.farm.sessions import PointRequest
+from ckflow.farm.dispatcher import Dispatcher, Task
+from ckflow.farm.requests import PointRequest
 from ckflow.measure.schedules import one_by_one
 from ckflow.model.notices import log
 from ckflow.model.point import Point
@@ -18,29 +18,39 @@ TOLERANCE, SINGLE_RUN_TOLERANCE = 1.05, 1.25
 
 
 class CrossCheck:
-    def __init__(self, farm: Farm, experiment: Experiment, points: int) -> None:
-        self._farm, self._experiment = farm, experiment
-        self._wanted = min(MOST_CHECKS, 1 + points // (50 * len(farm.members)))
+    """Repeats the first few requests that worked on every other target."""
+
+    def __init__(self, dispatcher: Dispatcher, experiment: Experiment) -> None:
+        self._dispatcher, self._experiment = dispatcher, experiment
+        self._wanted = 1
+        #: For each check, the point that was repeated and then its repeats.
         self._groups: list[list[Point]] = []
         self._tasks: dict[Task, list[Point]] = {}
 
-    def offer(self, order: PointRequest, point: Point) -> None:
+    def expect(self, requests: int) -> None:
+        """More work is worth more checks."""
+        self._wanted = max(self._wanted, min(MOST_CHECKS, 1 + requests // (50 * len(self._dispatcher.slots))))
+
+    def offer(self, request: PointRequest, points: Sequence[Point]) -> None:
         """Only what has worked once is repeated: a configuration that takes a board down must not reach them all."""
-        if point.status != "ok" or len(self._groups) >= self._wanted:
+        point = points[0]
+        if point.status != "ok" or request.method.purpose == "contest" or len(self._groups) >= self._wanted:
             return
         self._groups.append([point])
-        for member in self._farm.members:
-            if member.session.name != point.target and member.is_admitted and member.state in ("idle", "busy"):
-                task = Task([order], one_by_one, member.session.name, is_optional=True)
+        for slot in self._dispatcher.slots:
+            if slot.name != point.target and slot.is_admitted and slot.is_working:
+                task = Task([request], one_by_one, slot.name, is_optional=True)
                 self._tasks[task] = self._groups[-1]
-                self._farm.submit(task)
+                self._dispatcher.submit(task)
 
-    def take(self, task: Task, points: Sequence[Point]) -> bool:
-        """Whether the task was a check."""
-        for point in points if task in self._tasks else []:
-            self._tasks[task].append(point)
-            self._experiment.add_check(point)
-        return task in self._tasks
+    def take(self, task: Task, results: Sequence[Sequence[Point]]) -> bool:
+        """Whether the task was a check. If so, its point is kept."""
+        if task not in self._tasks:
+            return False
+        for points in results:
+            self._tasks[task].append(points[0])
+            self._experiment.add_check(points[0])
+        return True
 
     def report(self) -> None:
         for points in self._groups:

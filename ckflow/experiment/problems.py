@@ -2,13 +2,14 @@
 
 import dataclasses
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ckflow.analysis.objectives import Objective
 from ckflow.experiment.sweep import Axes, Sweep
-from ckflow.measure.bound_program import BoundProgram
+from ckflow.measure.hooks import Hooks
 from ckflow.measure.metrics import BUILT_IN
+from ckflow.measure.trial import Setting
 from ckflow.model.choices import CONDITIONS
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.program import Program
@@ -18,6 +19,8 @@ from ckflow.search.space import Space
 
 @dataclass(frozen=True)
 class Problem:
+    """One thing to tune, such as a matrix product of one shape."""
+
     #: The choices that are not searched, such as a shape.
     fixed: dict[str, Scalar]
     space: Space
@@ -54,14 +57,17 @@ def split_case(sweep: Sweep, case: Axes, *, conditions_are_fixed: bool) -> tuple
     return fixed, {name: values for name, values in case.items() if not is_fixed[name]}
 
 
-def problems_of(sweep: Sweep, bound: BoundProgram) -> list[Problem]:
-    is_own = bound.has_hook("search_space")
-    split = [split_case(sweep, case, conditions_are_fixed=is_own) for case in sweep.cases]
-    problems = [
-        (_own_problem if is_own else _plain_problem)(sweep, bound, fixed, given)
-        for each, given in split
-        for fixed in each
-    ]
+def problems_of(sweep: Sweep, hooks: Hooks, setting_of: Callable[[Config], Setting]) -> list[Problem]:
+    """The problems of all a sweep's cases. `setting_of` resolves a configuration on the target."""
+    has_own_space = hooks.has("search_space")
+    problems = []
+    for case in sweep.cases:
+        stated, given = split_case(sweep, case, conditions_are_fixed=has_own_space)
+        for fixed in stated:
+            if has_own_space:
+                problems.append(_own_problem(sweep, hooks, setting_of(sweep.program.defaults() | fixed), fixed, given))
+            else:
+                problems.append(_plain_problem(sweep, fixed, given))
     if len({frozenset(problem.fixed.items()) for problem in problems}) < len(problems):
         raise InputError(
             "for tune, each case must state a different problem.",
@@ -72,7 +78,7 @@ def problems_of(sweep: Sweep, bound: BoundProgram) -> list[Problem]:
     return problems
 
 
-def _plain_problem(sweep: Sweep, _bound: BoundProgram, fixed: dict[str, Scalar], given: Axes) -> Problem:
+def _plain_problem(sweep: Sweep, fixed: dict[str, Scalar], given: Axes) -> Problem:
     defaults = sweep.program.defaults()
     listed = {
         name: choice.values or [defaults[name]] for name, choice in sweep.program.choices.items() if name in defaults
@@ -85,21 +91,20 @@ def _plain_problem(sweep: Sweep, _bound: BoundProgram, fixed: dict[str, Scalar],
     return Problem(fixed, space, fixed | start if space.admit(start) else None)
 
 
-def _own_problem(sweep: Sweep, bound: BoundProgram, fixed: dict[str, Scalar], given: Axes) -> Problem:
+def _own_problem(sweep: Sweep, hooks: Hooks, setting: Setting, fixed: dict[str, Scalar], given: Axes) -> Problem:
     """The program's hook knows which values suit the device. Values given with -s replace its own."""
     default = sweep.program.defaults() | fixed
-    setting = bound.resolve(default, sweep.method).setting
-    own: Space = bound.call_hook("search_space", setting)
+    own: Space = hooks.call("search_space", setting)
     fixed = {name: value for name, value in setting.choices.items() if name in fixed or name in CONDITIONS}
 
     def admit(settings: Config) -> Config | None:
         admitted = own.admit(settings)
         return admitted if admitted and sweep.allows({**default, **admitted}) else None
 
-    for name in sorted(given.keys() - own.axes.keys()):
-        raise InputError(f"{name} has no effect on this problem, so it cannot be tuned.")
-    starts = [
-        {**start, **{name: values[0] for name, values in given.items() if start[name] not in values}}
-        for start in itertools.islice(own.starts, 50)
-    ]
+    if unknown := sorted(given.keys() - own.axes.keys()):
+        raise InputError(f"{unknown[0]} has no effect on this problem, so it cannot be tuned.")
+    starts = []
+    for start in itertools.islice(own.starts, 50):
+        replaced = {name: values[0] for name, values in given.items() if start[name] not in values}
+        starts.append({**start, **replaced})
     return Problem(fixed, Space({**own.axes, **given}, admit, starts), default)

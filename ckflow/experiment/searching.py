@@ -22,6 +22,8 @@ LEAST_GAIN = 1.01
 
 @dataclass(frozen=True)
 class Tuning:
+    """What a search seeks, and how long it may take."""
+
     objectives: Sequence[Objective] = ()
     strategy: str = "guided"
     seed: int = 0
@@ -32,6 +34,8 @@ class Tuning:
 
 @dataclass
 class TuneResult:
+    """The outcome of tuning one problem."""
+
     problem: Problem
     trials: int
     #: From the contest. The winner is the default unless another is surely better.
@@ -42,9 +46,9 @@ class TuneResult:
 
 
 def search(
-    trials: CandidateEvaluator, problem: Problem, tuning: Tuning, seconds: float, incumbent: Config | None
+    evaluator: CandidateEvaluator, problem: Problem, tuning: Tuning, seconds: float, incumbent: Config | None
 ) -> TuneResult:
-    """`incumbent` is an earlier winner's settings, which get a place in the contest."""
+    """Tune one problem. `incumbent` is an earlier winner's settings, which join the contest."""
     deadline, objectives = time.monotonic() + seconds, tuning.objectives
     strategy = make_strategy(tuning.strategy, problem.space, tuning.seed)
     tried: dict[object, Point] = {}
@@ -57,19 +61,19 @@ def search(
                 strategy.tell(settings, costs_of(point, objectives))
             _check_metrics(point, objectives)
 
-    note(trials.stored(problem))
-    trials.expect(min(tuning.evaluations, problem.space.size) - len(tried))
+    note(evaluator.stored(problem))
+    evaluator.expect(min(tuning.evaluations, problem.space.size) - len(tried))
     spent = len(tried)
     while (left := tuning.evaluations - spent) > 0 and (not tried or time.monotonic() < deadline):
-        if not (asked := strategy.ask(int(min(left, trials.at_once(learns=tuning.strategy == "guided"))))):
+        if not (asked := strategy.ask(int(min(left, evaluator.at_once(learns=tuning.strategy == "guided"))))):
             break
         spent += len(asked)
-        note(trials.screen([problem.config(settings) for settings in asked]))
+        note(evaluator.screen([problem.config(settings) for settings in asked]))
     if not spent:
         raise InputError(f"found no valid configuration for {describe(problem.fixed) or 'these choices'}.")
     leaders = [point.choices for point in _leaders([*tried.values()], objectives)]
     entrants = [*leaders, *([problem.config(incumbent)] if incumbent else [])]
-    return contest(trials.contest, problem, entrants, objectives, len(tried))
+    return contest(evaluator.contest, problem, entrants, objectives, len(tried))
 
 
 def _check_metrics(point: Point, objectives: Sequence[Objective]) -> None:
@@ -96,16 +100,17 @@ def contest(
     objectives: Sequence[Objective],
     trials: int,
 ) -> TuneResult:
+    """Measure the entrants in turn with the default, and pick the winner."""
     everyone = {key_of(config): config for config in [*([problem.default] if problem.default else []), *entrants]}
     points = measure([*everyone.values()]) if everyone else []
     default = points[0] if problem.default and costs_of(points[0], objectives) else None
     front = pareto_front(points, objectives)
-    verdict = TuneResult(problem, trials, front[0] if front else None, default, front=front)
-    if verdict.winner and default and verdict.winner is not default and len(objectives) == 1:
-        verdict.gain = gain_over(default, verdict.winner, objectives[0], len(points) - 1)
-        if not _is_worth_it(default, verdict.winner, objectives[0], len(points) - 1):
-            verdict.winner = default
-    return verdict
+    result = TuneResult(problem, trials, front[0] if front else None, default, front=front)
+    if result.winner and default and result.winner is not default and len(objectives) == 1:
+        result.gain = gain_over(default, result.winner, objectives[0], len(points) - 1)
+        if not _is_worth_it(default, result.winner, objectives[0], len(points) - 1):
+            result.winner = default
+    return result
 
 
 def _is_worth_it(default: Point, other: Point, objective: Objective, comparisons: int) -> bool:

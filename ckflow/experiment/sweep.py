@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from ckflow.farm.requests import ProgramSpec
 from ckflow.model.choices import CONDITIONS, find_choice
 from ckflow.model.documents import read_document
 from ckflow.model.errors import InputError
@@ -60,6 +61,9 @@ class Sweep:
     deps: dict[str, str]
     name: str
     columns: list[str]
+
+    def spec(self) -> ProgramSpec:
+        return ProgramSpec(self.program, self.device, self.deps)
 
     def allows(self, config: Mapping[str, Scalar]) -> bool:
         return all(constraint.holds(config) for constraint in self.constraints)

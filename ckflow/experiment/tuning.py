@@ -7,130 +7,163 @@ from dataclasses import dataclass
 
 from ckflow.analysis.objectives import Objective, costs_of
 from ckflow.experiment.candidates import CandidateEvaluator
-from ckflow.experiment.crew import DispatchOptions, local_members, log_summary
+from ckflow.experiment.executor import Executor, open_executor
 from ckflow.experiment.problems import Problem, objectives_for, problems_of, split_case
 from ckflow.experiment.progress import Progress
 from ckflow.experiment.resume_index import ResumeIndex
 from ckflow.experiment.searching import TuneResult, Tuning, gain_over, search
 from ckflow.experiment.sweep import Axes, Sweep
-from ckflow.experiment.team import Team
-from ckflow.farm.dispatch import Farm
-from ckflow.measure.bound_program import BoundProgram
+from ckflow.experiment.targets import DispatchOptions, slots_for
+from ckflow.farm.requests import PointRequest, ProgramSpec
+from ckflow.measure.bound_program import winners_of
+from ckflow.measure.hooks import Hooks
+from ckflow.measure.program_sources import ProgramSources
+from ckflow.measure.trial import Setting
 from ckflow.model.choices import CONDITIONS
 from ckflow.model.errors import InputError
 from ckflow.model.method import Method
 from ckflow.model.notices import log
-from ckflow.model.point import Point
 from ckflow.model.program import find_program
 from ckflow.model.values import Config, Scalar, describe
 from ckflow.model.workspace import Workspace
-from ckflow.search.space import Space
+from ckflow.search.space import Space, key_of
 from ckflow.store.experiments import Experiment
 from ckflow.store.winners import Winner, Winners
 
 
 @dataclass(frozen=True)
 class Tuned:
-    """The verdicts for one program on one target."""
+    """The results for one program on one group of targets."""
 
     program: str
     target: str
     objectives: Sequence[Objective]
-    verdicts: list[TuneResult]
+    results: list[TuneResult]
     #: Whether later runs use the winners.
     is_kept: bool = False
 
 
 def tune(
-    workspace: Workspace, sweep: Sweep, tuning: Tuning, experiment: Experiment, spread: DispatchOptions
+    workspace: Workspace, sweep: Sweep, tuning: Tuning, experiment: Experiment, options: DispatchOptions
 ) -> list[Tuned]:
-    """Boards that do not share the search each have their own, one after another."""
+    """Search a sweep's problems. Targets that do not share the search each have their own, one after another."""
     tuning = dataclasses.replace(tuning, objectives=objectives_for(sweep.program, tuning.objectives))
-    members, results = local_members(workspace, sweep, spread.consent), []
-    sample = sweep.program.defaults() | {name: values[0] for name, values in sweep.cases[0].items()}
-    for group in [members] if spread.split else [[member] for member in members]:
-        with Farm(group, [(sample, sweep.method)], shared=len(group) > 1) as farm:
-            team = Team(farm, ResumeIndex(experiment), spread.unlike)
-            results += (_tune_parts if team.take_up(sweep).has_hook("parts") else _tune_whole)(team, sweep, tuning)
-            team.checks.report()
-    log_summary(members)
-    return results
+    first_config = sweep.program.defaults() | {name: values[0] for name, values in sweep.cases[0].items()}
+    sample = PointRequest(sweep.spec(), first_config, sweep.method)
+    tuned = []
+    with slots_for(workspace, sweep.targets, options) as slots:
+        for group in [slots] if options.split else [[slot] for slot in slots]:
+            with open_executor(group, [sample], ResumeIndex(experiment), options) as executor:
+                tuner = Tuner(workspace, executor, sweep, sample.spec, tuning)
+                tuned += tuner.tune_parts() if tuner.hooks.has("parts") else [tuner.tune_whole()]
+    return tuned
 
 
-def _tune_whole(team: Team, sweep: Sweep, tuning: Tuning) -> list[Tuned]:
-    bound = team.take_up(sweep)
-    problems = problems_of(sweep, bound)
-    winners = _winners(bound, sweep, problems[0].fixed, sweep.program.name) if bound.has_hook("search_space") else None
-    winners = winners if len(tuning.objectives) == 1 else None
-    deadline, verdicts = time.monotonic() + tuning.seconds, []
-    for number, problem in enumerate(problems):
-        if len(problems) > 1:
-            log.info("tuning %d of %d: %s", number + 1, len(problems), describe(problem.fixed))
-        stated = _stated(problem.fixed)
-        incumbent = winners and winners.find(sweep.program.name, stated)
-        with Progress(
-            [name for name, values in problem.space.axes.items() if len(values) > 1], len(team.names)
-        ) as progress:
-            trials = CandidateEvaluator(team, bound, sweep.method, tuning.objectives, progress)
+class Tuner:
+    """Tunes one program on one group of targets."""
+
+    def __init__(self, workspace: Workspace, executor: Executor, sweep: Sweep, spec: ProgramSpec, tuning: Tuning) -> None:
+        self._workspace, self._executor, self._sweep, self._tuning = workspace, executor, sweep, tuning
+        self._program, self._spec = sweep.program, spec
+        self._sources = ProgramSources(sweep.program, workspace)
+        self._names = executor.groups[0].names
+        self.hooks = Hooks(sweep.program, self._sources, workspace)
+
+    def tune_whole(self) -> Tuned:
+        """Search each problem in turn."""
+        problems = problems_of(self._sweep, self.hooks, self._setting)
+        winners = None
+        if self.hooks.has("search_space") and len(self._tuning.objectives) == 1:
+            winners = self.winners(problems[0].fixed)
+        deadline = time.monotonic() + self._tuning.seconds
+        results = []
+        for number, problem in enumerate(problems):
+            if len(problems) > 1:
+                log.info("tuning %d of %d: %s", number + 1, len(problems), describe(problem.fixed))
             seconds = (deadline - time.monotonic()) / (len(problems) - number)
-            verdicts.append(search(trials, problem, tuning, seconds, incumbent.settings if incumbent else None))
-        if winners and (point := verdicts[-1].winner):
-            settings = problem.settings(point.choices) if point is not verdicts[-1].default else None
-            winner = Winner(sweep.program.name, stated, dict(settings), point.uid) if settings else None
-            winners.set(sweep.program.name, stated, winner)
-    return [Tuned(sweep.program.name, ", ".join(team.names), tuning.objectives, verdicts, winners is not None)]
+            results.append(self._search(problem, seconds, winners))
+        return self._tuned(results, is_kept=winners is not None)
 
+    def tune_parts(self) -> list[Tuned]:
+        """A program's parts, such as a network's layers, are tuned as problems of another program."""
+        if len(self._tuning.objectives) > 1:
+            raise InputError(f"{self._program.name} is tuned part by part, for time, so it takes one objective.")
+        wholes: list[tuple[dict[str, Scalar], list[Config]]] = []
+        for case in self._sweep.cases:
+            for fixed in split_case(self._sweep, case, conditions_are_fixed=True)[0]:
+                config = self._program.defaults() | fixed
+                name, parts = self.hooks.call("parts", self._setting(config))
+                conditions = {key: config[key] for key in CONDITIONS if key in config}
+                wholes.append((config, [{**part, **conditions} for part in parts]))
+        inner = self._tuner_of_parts(name, [part for _, parts in wholes for part in parts])
+        parts_tuned = inner.tune_whole()
+        self._spec = self._sweep.spec()  # a new one sees the parts' winners
+        results = []
+        for config, parts in wholes:
+            result = self._check_whole(config)
+            if result.default and result.winner is result.default:
+                for part in parts:
+                    inner.winners(part).set(name, _stated(part), None)
+            results.append(result)
+        return [parts_tuned, self._tuned(results, is_kept=True)]
 
-def _tune_parts(team: Team, sweep: Sweep, tuning: Tuning) -> list[Tuned]:
-    """A program's parts, such as a network's layers, are tuned as problems of another program."""
-    if len(tuning.objectives) > 1:
-        raise InputError(f"{sweep.program.name} is tuned part by part, for time, so it takes one objective.")
-    wholes = [
-        sweep.program.defaults() | fixed
-        for case in sweep.cases
-        for fixed in split_case(sweep, case, conditions_are_fixed=True)[0]
-    ]
-    bound = team.take_up(sweep)
-    parts: list[list[Config]] = []
-    for config in wholes:
-        name, problems = bound.call_hook("parts", bound.resolve(config, sweep.method).setting)
-        parts.append([{**problem, **{key: config[key] for key in CONDITIONS if key in config}} for problem in problems])
-    program = find_program(bound.locked.workspace, name)
-    distinct = {frozenset(problem.items()): problem for problems in parts for problem in problems}
-    cases: list[Axes] = [{key: [value] for key, value in problem.items()} for problem in distinct.values()]
-    deps = {role: env for role, env in sweep.deps.items() if role in program.deps}
-    inner = dataclasses.replace(sweep, program=program, cases=cases, constraints=[], deps=deps)
-    for_time = dataclasses.replace(tuning, objectives=objectives_for(program, ()))
-    results = _tune_whole(team, inner, for_time)
-    bound, verdicts = team.take_up(sweep), []
-    for config, problems in zip(wholes, parts, strict=True):
-        with Progress([]) as progress:
-            verdict = _check_whole(
-                CandidateEvaluator(team, bound, sweep.method, tuning.objectives, progress), config, tuning
-            )
-        if verdict.default and verdict.winner is verdict.default:
-            for problem in problems:
-                _winners(bound, sweep, config, name).set(name, _stated(problem), None)
-        verdicts.append(verdict)
-    return [*results, Tuned(sweep.program.name, ", ".join(team.names), tuning.objectives, verdicts, True)]
+    def winners(self, fixed: Config) -> Winners:
+        """The program's winners for the device that a problem runs on."""
+        device = self._setting(self._program.defaults() | dict(fixed)).device
+        return winners_of(self._workspace, self._sources, device)
 
+    def _setting(self, config: Config, method: Method | None = None) -> Setting:
+        return self._executor.setting(PointRequest(self._spec, config, method or self._sweep.method))
 
-def _check_whole(trials: CandidateEvaluator, config: dict[str, Scalar], tuning: Tuning) -> TuneResult:
-    """Parts that win alone can lose together, when they compete for the cache."""
-    trials.expect(2)
-    has_winners = "tuned" in trials.bound.resolve(config, Method()).setting.details
-    points: list[Point] = trials.contest([config] * (1 + has_winners), [False, True][: 1 + has_winners])
-    default, tuned = (point if costs_of(point, tuning.objectives) else None for point in (points[0], points[-1]))
-    gain = gain_over(default, tuned, tuning.objectives[0]) if default and tuned and has_winners else None
-    working = [point for point in (tuned, default) if point]
-    winner = min(working, key=lambda point: costs_of(point, tuning.objectives) or [], default=None)
-    return TuneResult(Problem(config, Space({}), config), 0, winner, default, gain)
+    def _evaluator(self, progress: Progress) -> CandidateEvaluator:
+        objectives = self._tuning.objectives
+        return CandidateEvaluator(self._executor, self._spec, self.hooks, self._sweep.method, objectives, progress)
 
+    def _tuned(self, results: list[TuneResult], *, is_kept: bool) -> Tuned:
+        return Tuned(self._program.name, ", ".join(self._names), self._tuning.objectives, results, is_kept)
 
-def _winners(bound: BoundProgram, sweep: Sweep, fixed: Config, program: str) -> Winners:
-    winners = bound.winners(bound.resolve(sweep.program.defaults() | dict(fixed), sweep.method).setting.device, program)
-    assert winners
-    return winners
+    def _search(self, problem: Problem, seconds: float, winners: Winners | None) -> TuneResult:
+        name, stated = self._program.name, _stated(problem.fixed)
+        incumbent = winners.find(name, stated) if winners else None
+        varying = [axis for axis, values in problem.space.axes.items() if len(values) > 1]
+        with Progress(varying, len(self._names), self._tuning.objectives[0].metric) as progress:
+            evaluator = self._evaluator(progress)
+            result = search(evaluator, problem, self._tuning, seconds, incumbent.settings if incumbent else None)
+        if winners and result.winner:
+            settings = problem.settings(result.winner.choices)
+            if settings and result.winner is not result.default:
+                winners.set(name, stated, Winner(name, stated, dict(settings), result.winner.uid))
+            else:
+                winners.set(name, stated, None)
+        return result
+
+    def _tuner_of_parts(self, name: str, parts: Sequence[Config]) -> "Tuner":
+        program = find_program(self._workspace, name)
+        cases: list[Axes] = []
+        for part in {key_of(part): part for part in parts}.values():
+            cases.append({key: [value] for key, value in part.items()})
+        deps = {role: env for role, env in self._sweep.deps.items() if role in program.deps}
+        sweep = dataclasses.replace(self._sweep, program=program, cases=cases, constraints=[], deps=deps)
+        for_time = dataclasses.replace(self._tuning, objectives=objectives_for(program, ()))
+        return Tuner(self._workspace, self._executor, sweep, sweep.spec(), for_time)
+
+    def _check_whole(self, config: dict[str, Scalar]) -> TuneResult:
+        """Parts that win alone can lose together, when they compete for the cache."""
+        objectives = self._tuning.objectives
+        has_winners = "tuned" in self._setting(config, Method()).details
+        uses_winners = [False, True] if has_winners else [False]
+        with Progress([], metric=objectives[0].metric) as progress:
+            evaluator = self._evaluator(progress)
+            evaluator.expect(len(uses_winners))
+            points = evaluator.contest([config] * len(uses_winners), uses_winners)
+        working = [point for point in reversed(points) if costs_of(point, objectives)]
+        result = TuneResult(Problem(config, Space({}), config), 0)
+        result.winner = min(working, key=lambda point: costs_of(point, objectives) or [], default=None)
+        if costs_of(points[0], objectives):
+            result.default = points[0]
+        if len(working) == 2:
+            result.gain = gain_over(points[0], points[1], objectives[0])
+        return result
 
 
 def _stated(fixed: Config) -> dict[str, Scalar]:

@@ -1,136 +1,134 @@
-"""A station: one board, ready to measure one program."""
+"""A session: one target, held for measuring."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
-import msgspec
-
 from ckflow.deps.resolver import Consent
+from ckflow.farm.requests import PointRequest, Preview, ProgramSpec
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.checkpoints import Checkpoints, points_of
 from ckflow.measure.locked_target import LockedTarget, lock_target, open_resolver
 from ckflow.measure.measurement import Measurement
 from ckflow.measure.reuse import Reuse, identity_changes
 from ckflow.measure.schedules import Schedule
+from ckflow.measure.trial import Setting
 from ckflow.model.errors import CkflowError
 from ckflow.model.method import Method
-from ckflow.model.point import Point, new_uid, now
-from ckflow.model.program import Program
+from ckflow.model.point import Point
+from ckflow.model.results import request_identity
 from ckflow.model.target import Target
-from ckflow.model.values import Config, Scalar
 from ckflow.model.workspace import Workspace
 from ckflow.search.space import Key, key_of
 
-PointRequest = tuple[Config, Method]
-Save = Callable[[list[Point]], None]
-
-
-@dataclass(frozen=True)
-class ProgramSpec:
-    program: Program
-    device: str
-    deps: Mapping[str, str]
-
-
-@dataclass(frozen=True)
-class Preview:
-    """What some orders would be on a board."""
-
-    identities: list[str]
-    choices: list[dict[str, Scalar]]
-    #: The first order's point, as it would be were the board lost.
-    blank: Point
-
-    def lost(self, number: int) -> Point:
-        own = {"identity": self.identities[number], "choices": self.choices[number]}
-        return msgspec.structs.replace(self.blank, uid=new_uid(), created=now(), deps={}, details={}, **own)
+#: Takes the unfinished points of each request.
+Save = Callable[[list[list[Point]]], None]
 
 
 class TargetSession(Protocol):
-    """Methods raise LinkError when the board stops answering."""
+    """A target here or behind a Dask worker. Its methods raise LinkError when it stops answering."""
 
     name: str
 
     def open(self) -> None:
-        """Wait for the board and take it, for the first time or after losing it."""
+        """Wait for the target and take it, for the first time or after losing it."""
 
-    def preview(self, orders: Sequence[PointRequest]) -> Preview: ...
+    def preview(self, requests: Sequence[PointRequest]) -> Preview:
+        """Resolve the requests without building or running anything."""
 
-    def changes(self, stored: Sequence[tuple[PointRequest, Point]]) -> list[list[str]]:
-        """For each stored point, what has changed since it was measured for that order."""
+    def setting(self, request: PointRequest) -> Setting:
+        """What the hooks that `tune` calls are given for a request."""
 
-    def measure(self, orders: Sequence[PointRequest], schedule: Schedule, save: Save) -> list[Point]:
-        """Points that take turns are also given to `save` as their rounds end."""
+    def changes(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[list[str]]:
+        """For each request, what has changed since the stored point beside it was measured."""
+
+    def measure(self, requests: Sequence[PointRequest], schedule: Schedule, save: Save) -> list[list[Point]]:
+        """The points of each request. Those that take turns are also given to `save` as their rounds end."""
 
     def abort(self) -> None:
         """End what is running. Another thread calls this."""
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Give the target back."""
+
+
+@dataclass
+class _Binding:
+    bound: BoundProgram
+    reuse: Reuse
+    #: Kept, because a bare command may write files that would then pass for its inputs.
+    resolved: dict[tuple[Key, Method], ResolvedConfig] = field(default_factory=dict)
+
+    def resolve(self, request: PointRequest) -> ResolvedConfig:
+        key = (key_of(request.config), request.method)
+        if key not in self.resolved:
+            self.resolved[key] = self.bound.resolve(request.config, request.method)
+        return self.resolved[key]
 
 
 class LocalSession:
-    """A board that this host reaches itself."""
+    """A TargetSession for a target that this host reaches itself."""
 
-    def __init__(self, workspace: Workspace, target: Target, subject: ProgramSpec, consent: Consent) -> None:
-        self.name, self._subject = target.name, subject
-        self._place, self._consent = (workspace, target), consent
+    def __init__(self, workspace: Workspace, target: Target, consent: Consent) -> None:
+        self.name = target.name
+        self._workspace, self._target, self._consent = workspace, target, consent
         self._locked: LockedTarget | None = None
-        self._bound: BoundProgram | None = None
-        self._resolved: dict[tuple[Key, Method], ResolvedConfig] = {}
-        self._stack, self._was_aborted = contextlib.ExitStack(), False
+        self._bindings: dict[str, _Binding] = {}
+        self._stack = contextlib.ExitStack()
+        self._was_aborted = False
 
     def open(self) -> None:
         if not self._locked:
-            self._locked = self._stack.enter_context(lock_target(*self._place, self._consent))
+            self._locked = self._stack.enter_context(lock_target(self._workspace, self._target, self._consent))
             return
-        before = self.bound.platform_key()
+        before = self._locked.platform_key()
         self._locked.retake()
-        if self.bound.platform_key() != before:
-            self._resolved.clear()
+        if self._locked.platform_key() != before:
+            for binding in self._bindings.values():
+                binding.resolved.clear()
 
-    def take_up(self, subject: ProgramSpec) -> None:
-        self._subject, self._bound, self._resolved = subject, None, {}
-
-    @property
-    def bound(self) -> BoundProgram:
+    def _bind(self, spec: ProgramSpec) -> _Binding:
         assert self._locked
-        subject = self._subject
-        if not self._bound:
-            self._bound = BoundProgram(subject.program, self._locked, subject.device, subject.deps)
-            self._reuse = Reuse(self._bound)
-        return self._bound
+        if spec.key not in self._bindings:
+            bound = BoundProgram(spec.program, self._locked, spec.device, spec.deps)
+            self._bindings[spec.key] = _Binding(bound, Reuse(bound))
+        return self._bindings[spec.key]
 
-    def _setup(self, order: PointRequest) -> ResolvedConfig:
-        """Kept, because a bare command may write files that would then pass for its inputs."""
-        config, method = order
-        if (key := (key_of(config), method)) not in self._resolved:
-            self._resolved[key] = self.bound.resolve(config, method)
-        return self._resolved[key]
+    def preview(self, requests: Sequence[PointRequest]) -> Preview:
+        preview = Preview([], [], {})
+        for request in requests:
+            binding = self._bind(request.spec)
+            resolved = binding.resolve(request)
+            preview.identities.append(resolved.identity)
+            preview.choices.append(resolved.setting.choices)
+            if request.spec.key not in preview.blanks:
+                preview.blanks[request.spec.key] = binding.bound.blank_point(resolved)
+        return preview
 
-    def preview(self, orders: Sequence[PointRequest]) -> Preview:
-        resolved_configs = [*map(self._setup, orders)]
-        blank = Measurement(self.bound, resolved_configs[0], self._reuse).point(lost=True)
-        return Preview(
-            [resolved.identity for resolved in resolved_configs],
-            [resolved.setting.choices for resolved in resolved_configs],
-            blank,
-        )
+    def setting(self, request: PointRequest) -> Setting:
+        setting = self._bind(request.spec).resolve(request).setting
+        # Without its functions, it can be sent from a worker.
+        return Setting(setting.choices, setting.deps, setting.available, details=setting.details, inputs=setting.inputs)
 
-    def changes(self, stored: Sequence[tuple[PointRequest, Point]]) -> list[list[str]]:
+    def changes(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[list[str]]:
         changes = []
-        for order, point in stored:
-            resolved = self._setup(order)
-            if point.identity == resolved.identity:
-                changes.append(self._reuse.changes(resolved, point))
+        for request, point in zip(requests, stored, strict=True):
+            binding = self._bind(request.spec)
+            resolved = binding.resolve(request)
+            if request_identity(point) == resolved.identity:
+                changes.append(binding.reuse.changes(resolved, point))
             else:
-                changes.append(identity_changes(point, Measurement(self.bound, resolved, self._reuse).point(lost=True)))
+                changes.append(identity_changes(point, binding.bound.blank_point(resolved)))
         return changes
 
-    def measure(self, orders: Sequence[PointRequest], schedule: Schedule, save: Save) -> list[Point]:
-        measurements = [Measurement(self.bound, self._setup(order), self._reuse) for order in orders]
-        if orders[0][1].interleave and not orders[0][1].purpose:
+    def measure(self, requests: Sequence[PointRequest], schedule: Schedule, save: Save) -> list[list[Point]]:
+        measurements = []
+        for request in requests:
+            binding = self._bind(request.spec)
+            measurements.append(Measurement(binding.bound, binding.resolve(request), binding.reuse))
+        method = requests[0].method
+        if method.interleave and not method.purpose:
             Checkpoints(measurements, save)
         schedule(measurements)
         return points_of(measurements)
@@ -144,5 +142,5 @@ class LocalSession:
         self._stack.close()
         if self._was_aborted:
             # Without the lease, the clocks could not be put back. Making contact does that.
-            with contextlib.suppress(CkflowError), open_resolver(*self._place):
+            with contextlib.suppress(CkflowError), open_resolver(self._workspace, self._target):
                 pass

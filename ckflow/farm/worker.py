@@ -1,29 +1,22 @@
-"""The worker's side of a Dask farm: it unpacks a parcel, and is then a station like any other."""
+"""The worker's side of a Dask farm: it unpacks bundles, and passes calls on to a LocalSession."""
 
-import contextlib
 import logging
 import logging.handlers
 import os
-import shutil
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
-import msgspec
-from filelock import FileLock
-
-from ckflow.deps.package import find_package
 from ckflow.farm.bundle import Bundle
-from ckflow.farm.sessions import LocalSession, ProgramSpec
-from ckflow.measure.locked_target import open_resolver
+from ckflow.farm.requests import PointRequest
+from ckflow.farm.sessions import LocalSession
+from ckflow.farm.worker_workspace import WorkerWorkspace
 from ckflow.model.errors import CkflowError
 from ckflow.model.hashing import hash_file
 from ckflow.model.notices import log
 from ckflow.model.point import Point
-from ckflow.model.program import bare_command, read_program
 from ckflow.model.target import Target
 from ckflow.model.workspace import Workspace
 
@@ -33,6 +26,8 @@ IDLE_S = 20
 
 @dataclass(frozen=True)
 class Reply:
+    """What a call on a worker gave, and what it logged."""
+
     value: Any
     #: Returned and not raised, or Dask would treat the task as a fault of its own.
     error: CkflowError | None
@@ -40,12 +35,14 @@ class Reply:
 
 
 class Host:
+    """The state of a worker, which serves one run of ckflow at a time."""
+
     def __init__(self, workspace: Workspace, target: Target, agreed: bool) -> None:
         self._home, self._target, self._agreed = workspace, target, agreed
         self._contents = workspace.cache / "received"
         self._run = ""
         #: The finished rounds of the points that are taking turns, until the user's side fetches them.
-        self.unfinished: list[Point] = []
+        self.unfinished: list[list[Point]] = []
         self._session: LocalSession | None = None
         self._turn, self._timer = threading.RLock(), threading.Timer(IDLE_S, self.close)
 
@@ -84,30 +81,37 @@ class Host:
             if is_last:
                 partial.replace(self._contents / name)
 
-    def open(self, run: str, bundle: Bundle) -> None:
-        if run != self._run or not self._session:
+    def open(self, run: str, packages: Bundle) -> bool:
+        """Take the target for a run of ckflow. True if the workspace is new, and so has none of its bundles."""
+        is_new = run != self._run or not self._session
+        if is_new:
             self.close()
-            workspace = self._unpack(bundle)
-            folder = workspace.root / bundle.folder
-            program = bare_command(bundle.command, bundle.choices, folder) if bundle.command else read_program(folder)
-            moved = {name: workspace.root / place for name, place in bundle.inputs.items()}
-            declared = dict.fromkeys(bundle.declared_inputs, folder)
-            program = msgspec.structs.replace(program, inputs=declared, moved_inputs=moved)
-            subject = ProgramSpec(program, bundle.device, bundle.deps)
-            self._run, self._session = run, LocalSession(workspace, self._target, subject, lambda _: self._agreed)
+            self._copy = WorkerWorkspace(self._home, self._target.name, self._contents)
+            self._copy.unpack(packages)
+            self._run = run
+            self._session = LocalSession(self._copy.workspace, self._target, lambda _: self._agreed)
+        assert self._session
         self._session.open()
+        return is_new
 
-    def forward(self, run: str, method: str, *arguments: object) -> Any:
-        """NotImplemented if the board has been given back, or to another run, since that one opened it."""
+    def forward(
+        self, run: str, bundles: Sequence[Bundle], method: str, requests: Sequence[PointRequest], *more: Any
+    ) -> Any:
+        """Call the session. NotImplemented if the target has been given back, or to another run, meanwhile."""
         if not self._session or run != self._run:
             return NotImplemented
+        for bundle in bundles:
+            self._copy.unpack(bundle)
+        own = [self._copy.own_request(request) for request in requests]
+        if method == "setting":
+            return self._session.setting(own[0])
         if method == "measure":
             self.unfinished = []
-            arguments = (*arguments, self._keep_unfinished)
-        return getattr(self._session, method)(*arguments)
+            more = (*more, self._keep_unfinished)
+        return getattr(self._session, method)(own, *more)
 
-    def _keep_unfinished(self, points: list[Point]) -> None:
-        self.unfinished = points
+    def _keep_unfinished(self, results: list[list[Point]]) -> None:
+        self.unfinished = results
 
     def abort(self, run: str = "") -> None:
         if (session := self._session) and run in ("", self._run):
@@ -119,45 +123,22 @@ class Host:
                 session, self._session = self._session, None
                 session.close()
 
-    def _unpack(self, bundle: Bundle) -> Workspace:
-        """It starts from this host's own envs, so that compilers and drivers are not looked for again."""
-        root = self._home.root / ".worker" / self._target.name
-        for kind in ("programs", "packages", "tuned", "data", "inputs"):
-            shutil.rmtree(root / kind, ignore_errors=True)
-        (root / bundle.folder).mkdir(parents=True)
-        for place, (name, is_executable) in bundle.files.items():
-            (root / place).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(self._contents / name, root / place)
-            (root / place).chmod(0o755 if is_executable else 0o644)
-        with contextlib.suppress(FileNotFoundError), FileLock(self._home.root / "env" / ".lock"):
-            shutil.copytree(self._home.root / "env", root / "env", dirs_exist_ok=True)
-        workspace = Workspace(root, self._home.cache)
-        with open_resolver(workspace, Target()) as resolver:
-            for env in resolver.registry.all():
-                is_replaced = env.package in {package for package, _ in bundle.data.values()}
-                if is_replaced or Path(env.path).is_relative_to(root / "data"):
-                    resolver.registry.remove(env.name)
-            for place, (package, fingerprint) in bundle.data.items():
-                found = resolver.detect(find_package(resolver.packages, package), [str(root / place)])
-                if fingerprint not in [env.fingerprint for env in found]:
-                    raise CkflowError(
-                        f"{Path(place).name} is not whole on the worker.", "Keep its files in one folder."
-                    )
-        return workspace
-
 
 #: A worker process serves one target.
 hosts: list[Host] = []
 
 
 def call(method: str, *arguments: object) -> Reply:
+    """The function that every Dask task of ckflow's runs."""
     return hosts[0].call(method, *arguments)
 
 
-def take_unfinished() -> list[Point]:
+def take_unfinished() -> list[list[Point]]:
+    """The rounds that have ended since the last call. It runs beside the worker's task."""
     points, hosts[0].unfinished = hosts[0].unfinished, []
     return points
 
 
 def abort(run: str) -> None:
+    """End what a run has going. It runs beside the worker's task."""
     hosts[0].abort(run)

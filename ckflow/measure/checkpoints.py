@@ -1,5 +1,6 @@
 """Handing on the finished rounds of points that take turns, so that a kill does not lose them."""
 
+import itertools
 import time
 from collections.abc import Callable, Sequence
 
@@ -10,22 +11,22 @@ from ckflow.model.point import INTERRUPTED, Point
 _SHARE = 10
 
 
-def points_of(measurements: Sequence[Measurement]) -> list[Point]:
-    """The points as they stand. While one that takes turns is unfinished, all count as interrupted."""
-    points = [measurement.point() for measurement in measurements]
+def points_of(measurements: Sequence[Measurement]) -> list[list[Point]]:
+    """Each one's points as they stand. While one that takes turns is unfinished, all count as interrupted."""
+    results = [measurement.points() for measurement in measurements]
     is_unfinished = not all(measurement.stopped for measurement in measurements)
-    for point in points:
+    for point in itertools.chain(*results):
         if point.method.get("interleave"):
-            point.method["turn"] = points[0].uid  # shared by the points that took turns with each other
+            point.method["turn"] = measurements[0].uid  # shared by the points that took turns with each other
         if is_unfinished and point.status == "ok":
             point.method["stopped"] = INTERRUPTED
-    return points
+    return results
 
 
 class Checkpoints:
     """Calls `save` at the end of a round, unless rounds are so short that saving each would take much of the time."""
 
-    def __init__(self, measurements: Sequence[Measurement], save: Callable[[list[Point]], None]) -> None:
+    def __init__(self, measurements: Sequence[Measurement], save: Callable[[list[list[Point]]], None]) -> None:
         self._measurements, self._save = measurements, save
         self._due = 0.0
         for measurement in measurements:

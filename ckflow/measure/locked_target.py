@@ -31,6 +31,8 @@ from ckflow.transport.link import Link, open_link
 
 
 class LockedTarget:
+    """A target whose lock ckflow holds, with its features, clocks and stopwatch."""
+
     def __init__(self, resolver: Resolver, *, wait: bool = True) -> None:
         self.resolver, self.workspace, self.link = resolver, resolver.workspace, resolver.link
         self.name = self.link.target.name
@@ -78,6 +80,12 @@ class LockedTarget:
                     self.link.transport.run(f"rm -rf {quote(self._scratch)}")
         finally:
             self.lease.release()
+
+    def platform_key(self) -> list[object]:
+        """What the platform adds to a point's identity."""
+        steady = ("core", "cpus", "offline", "max_mhz", "limit_mhz", "governor")
+        clusters = [[cluster.get(key) for key in steady] for cluster in self.features["cpu"]["clusters"]]
+        return [self.features["platform"].get("model"), self.features["os"], clusters, self.link.target.launcher]
 
     def build_instruments(self, builder: Link) -> tuple[Stopwatch, ReadsTracker]:
         """What runs and observes a build: on the target itself, or on the host for a cross-compiler."""
@@ -137,6 +145,7 @@ def open_resolver(workspace: Workspace, target: Target, consent: Consent = refus
 
 @contextlib.contextmanager
 def lock_target(workspace: Workspace, target: Target, consent: Consent = refuse) -> Iterator[LockedTarget]:
+    """Wait for a target, hold it for the block, and then put its clocks back."""
     with _connect(workspace, target, consent) as resolver:
         locked = LockedTarget(resolver)
         try:

@@ -12,9 +12,10 @@ from ckflow.board.observing import Scope, normal_path
 from ckflow.board.timing import Observation
 from ckflow.board.variables import recorded_values, runtime_variables, variables_named_in
 from ckflow.build.inputs import Input, hash_input
-from ckflow.measure.bound_program import BoundProgram, ResolvedConfig, public_folder
+from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.model.hashing import hash_file
 from ckflow.model.point import Point
+from ckflow.model.privacy import public_path
 from ckflow.model.reads import BUILD, Reads, changed_keys, reads_of
 from ckflow.model.values import as_text
 
@@ -54,7 +55,7 @@ class Reuse:
         tools = [first_word] if first_word and "/" not in first_word else []
         reads = self._bound.locked.tracker.record(observations, self._scope(resolved, inputs), tools)
         reads.inputs = {_public_name(given): digest for given, digest in inputs.items()}
-        reads.hooks = {public_folder(path): digest for path, digest in self._bound.hook_reads.digests.copy().items()}
+        reads.hooks = {public_path(path): digest for path, digest in self._bound.hooks.reads.digests.copy().items()}
         reads.hooks |= self._hook_variables()
         if resolved.recipe and self._bound.builder:
             built_from = self._bound.builder.reads(resolved.recipe)
@@ -131,7 +132,7 @@ def _changed_at(path: Path) -> int:
 
 
 def _public_name(given: Input) -> str:
-    return public_folder(Path(given.name))
+    return public_path(Path(given.name))
 
 
 def identity_changes(old: Point, new: Point) -> list[str]:

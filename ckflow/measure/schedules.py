@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from ckflow.analysis.objectives import Objective, costs_of
-from ckflow.measure.batch import advance_together
 from ckflow.measure.measurement import Measurement
-from ckflow.opencl.plan import Timing
+from ckflow.measure.shared_plan import take_brief_round, take_round
 
 #: Takes each measurement to its end.
 Schedule = Callable[[Sequence[Measurement]], None]
@@ -17,6 +16,7 @@ SLOW = 1.5
 
 
 def one_by_one(measurements: Sequence[Measurement]) -> None:
+    """The schedule that takes all of a point's runs before the next point's."""
     for measurement in measurements:
         while not measurement.stopped:
             measurement.advance()
@@ -44,7 +44,7 @@ class Interleaved:
             if not going:
                 return
             if self.together:
-                advance_together(going, Timing(samples=10, budget_ms=60, warmup_ms=10, burst_ms=1))
+                take_round(going)
             else:
                 for measurement in going:
                     measurement.advance(1)
@@ -63,8 +63,7 @@ class Screening:
         if self.together:
             while not all(measurement.stopped for measurement in measurements):
                 give_up_ms = SLOW * self._fastest_ms if self._fastest_ms < 1e6 else 0
-                timing = Timing(samples=7, budget_ms=40, warmup_ms=4, burst_ms=0.5, give_up_ms=give_up_ms)
-                self._fastest_ms = min([self._fastest_ms, *advance_together(measurements, timing)])
+                self._fastest_ms = min([self._fastest_ms, *take_brief_round(measurements, give_up_ms)])
             return
         for measurement in measurements:
             while not measurement.stopped:

@@ -15,12 +15,21 @@ from ckflow.model.choices import CONDITIONS
 from ckflow.model.device import Device
 from ckflow.model.errors import InputError
 from ckflow.model.hashing import hash_of
+from ckflow.model.notices import log
 from ckflow.model.values import Config, Scalar, as_text, describe
 from ckflow.opencl.execution import new_folder, stage_plan
 from ckflow.opencl.outcome import Outcome, read_outcome
 from ckflow.opencl.plan import Plan
 from ckflow.opencl.selection import AvailableDevice
 from ckflow.store.winners import Winners
+
+
+def _log_note(message: str) -> None:
+    log.info("%s", message)
+
+
+def _no_winners(_program: str) -> None:
+    return None
 
 
 @dataclass
@@ -32,13 +41,13 @@ class Setting:
     deps: Mapping[str, Env]
     available: AvailableDevice | None
     #: Tells the user something, once in a run however many points say it.
-    note: Callable[[str], None]
+    note: Callable[[str], None] = _log_note
     #: Stored in the point. What `complete` puts here is part of its identity.
     details: dict[str, Any] = field(default_factory=dict)
     #: The program's own winners. None where tuned settings are turned off.
     winners: Winners | None = None
     #: Gives any program's winners by its name.
-    winners_of: Callable[[str], Winners | None] = lambda _program: None
+    winners_of: Callable[[str], Winners | None] = _no_winners
     #: The host's path for each input, by the name that `inputs:`, --input or a choice gives it.
     inputs: Mapping[str, Path] = field(default_factory=dict)
 
@@ -79,7 +88,7 @@ class Output:
     #: stdout and stderr together.
     log: str
     #: For a program whose `prepare` gave a plan.
-    outcome: Outcome
+    outcome: Outcome = field(default_factory=Outcome)
 
 
 @dataclass(kw_only=True)

@@ -1,0 +1,72 @@
+"""What `tune` prints."""
+
+from collections.abc import Sequence
+from shlex import quote
+
+from ckflow.analysis.rows import Rows, figure
+from ckflow.experiment.searching import TuneResult
+from ckflow.experiment.tuning import Tuned
+from ckflow.model.values import describe
+from ckflow.report.comparison import ratio_text
+from ckflow.report.points import SHORT_UID, figure_text, points_table
+from ckflow.report.table import Column, Table
+
+
+def tune_tables(searches: Sequence[Tuned], experiment: str) -> list[Table]:
+    """The winners for one objective, or the Pareto fronts for several."""
+    tables = []
+    for tuned in searches:
+        if len(tuned.objectives) == 1:
+            tables.append(_winners_table(tuned))
+            continue
+        for result in tuned.results:
+            if result.front:
+                rows = Rows(result.front)
+                keys = ["uid", *rows.varying_choices(), *(objective.metric for objective in tuned.objectives)]
+                tables.append(points_table(rows, f"Pareto front of {result.trials} trials", keys))
+    if tables:
+        tables[-1].notes.append(f"Every trial is a point: ckflow show experiment points {quote(experiment)}")
+    return tables
+
+
+def _winners_table(tuned: Tuned) -> Table:
+    metric, results = tuned.objectives[0].metric, tuned.results
+    problems = [result.problem.fixed for result in results]
+    varying = [name for name, value in problems[0].items() if any(other.get(name) != value for other in problems)]
+    defaults = [figure(result.default, metric) for result in results]
+    winners = [figure(result.winner, metric) for result in results]
+    unit = next((measured.unit for measured in winners if measured), "")
+    columns = [
+        Column("winner", [_settings(result) for result in results]),
+        Column("default", [*map(figure_text, defaults)], unit, is_number=True),
+        Column(metric, [*map(figure_text, winners)], unit, is_number=True),
+        Column("gain", [_gain(result) for result in results], is_number=True),
+        Column("uid", [result.winner.uid[:SHORT_UID] if result.winner else None for result in results]),
+    ]
+    if varying:
+        names = [" ".join(str(problem.get(name, "")) for name in varying) for problem in problems]
+        columns.insert(0, Column("problem", names))
+    title = f"{tuned.program} on {tuned.target}"
+    if shared := describe({name: value for name, value in problems[0].items() if name not in varying}):
+        title += f" with {shared}"
+    if trials := sum(result.trials for result in results):
+        title += f": {trials} trials"
+    notes = ["The leaders were measured again, in turn with the default. Gains have their 95% interval."]
+    if tuned.is_kept:
+        notes.append("Later runs use these winners, unless given --no-tuned.")
+    return Table(columns, title, notes)
+
+
+def _settings(result: TuneResult) -> str:
+    if not result.winner:
+        return "none worked"
+    axes = result.problem.space.axes
+    chosen = describe({name: value for name, value in result.winner.choices.items() if len(axes.get(name, ())) > 1})
+    chosen = result.winner.details.get("settings", chosen)
+    if result.winner is result.default:
+        return f"the default: {chosen}" if chosen else "the default"
+    return chosen or "tuned parts"
+
+
+def _gain(result: TuneResult) -> str:
+    return "" if not result.gain or result.winner is result.default else ratio_text(result.gain)

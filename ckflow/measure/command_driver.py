@@ -1,0 +1,98 @@
+"""The driver for a program that runs as a command."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from shlex import quote
+from typing import Any
+
+from ckflow.board.timing import Job, Run
+from ckflow.build.programs import Built
+from ckflow.deps.env import shell_text
+from ckflow.measure.metrics import reported_values
+from ckflow.measure.trial import Output, Trial
+from ckflow.model.errors import InputError
+from ckflow.model.program import Command, Program
+from ckflow.model.templates import fill, fill_command, placeholders
+
+
+class CommandDriver:
+    """Fills in a program's run command, and reads its output and its result file."""
+
+    is_observed = True
+    has_wall_time = True
+    leaves_files = True
+
+    def __init__(self, program: Program, trial: Trial, built: Built | None, moved: Mapping[str, str]) -> None:
+        """`moved` gives the target's path for each input that is not where its name says."""
+        self._program = program
+        self.unchecked: list[str] = []
+        self.job = _command_job(program, trial, built, moved)
+
+    def parse(self, run: Run) -> tuple[dict[str, Any], Output]:
+        if failure := run.failure():
+            raise failure
+        return reported_values(run, self._program.metrics), Output(run.log)
+
+    def clean_up(self) -> None:
+        """The working folder serves other points too."""
+
+
+def _command_job(program: Program, trial: Trial, built: Built | None, moved: Mapping[str, str]) -> Job:
+    used = set().union(*map(placeholders, program.templates()))
+    values: dict[str, object] = {"program_dir": trial.folder, "binary": built.binary if built else None}
+    for name, value in trial.choices.items():
+        values[name] = _moved_path(value, moved) if isinstance(value, str) else value
+    setup = ""
+    for role in program.deps:
+        values[role], shell = _dependency(trial, role, is_needed=role in used or not program.hooks)
+        setup += shell
+    values |= trial.variables
+    if unknown := sorted(used - values.keys()):
+        raise InputError(f"{program.name} uses {{{unknown[0]}}}, which is not a choice and which its hooks do not set.")
+    values |= {f"ckflow_input_{number}": path for number, path in enumerate(moved.values())}
+    variables = {name: fill(_with_input_placeholders(text, moved), values) for name, text in program.env.items()}
+    if trial.available:
+        platform, device = trial.device.index
+        variables |= {"CKFLOW_OPENCL_PLATFORM": str(platform), "CKFLOW_OPENCL_DEVICE": str(device)}
+    command: Command
+    if isinstance(program.command, str):
+        command = _with_input_placeholders(program.command, moved)
+    else:
+        command = [_with_input_placeholders(word, moved) for word in program.command]
+    words = [*trial.locked.link.target.launcher, *fill_command(command, values)]
+    return Job(words, trial.folder, trial.timeout_s, setup + _exports(variables))
+
+
+def _dependency(trial: Trial, role: str, *, is_needed: bool) -> tuple[str, str]:
+    """Its path on the target, and the shell text that sets it up. One that only the host has is sent, if needed."""
+    link, env = trial.locked.link, trial.deps.get(role)
+    if env is None:
+        return "", ""
+    if link.transport.is_local or env.target == link.target.name:
+        return env.path, shell_text([env])
+    if "compiler" in env.tags or not is_needed:
+        return env.path, ""
+    sent = trial.send(Path(env.path))
+    return sent, _exports({name: text.replace(env.path, sent) for name, text in env.variables.items()})
+
+
+def _exports(variables: Mapping[str, str]) -> str:
+    return "".join(f"export {name}={quote(text)}\n" for name, text in variables.items())
+
+
+def _moved_path(value: str, moved: Mapping[str, str]) -> str:
+    """A choice's value, with the target's path in place of an input's name at its start."""
+    normal = os.path.normpath(value)
+    for name, path in moved.items():
+        if f"{normal}/".startswith(f"{name}/"):
+            return path + normal.removeprefix(name)
+    return value
+
+
+def _with_input_placeholders(template: str, moved: Mapping[str, str]) -> str:
+    """Placeholders stand in for the inputs' names, so that their paths are quoted as any value is."""
+    for number, name in enumerate(moved):
+        template = re.sub(rf"(?<![\w./-]){re.escape(name)}(?![\w.-])", f"{{ckflow_input_{number}}}", template)
+    return template
