@@ -62,7 +62,9 @@ def tune(
 class Tuner:
     """Tunes one program on one group of targets."""
 
-    def __init__(self, workspace: Workspace, executor: Executor, sweep: Sweep, spec: ProgramSpec, tuning: Tuning) -> None:
+    def __init__(
+        self, workspace: Workspace, executor: Executor, sweep: Sweep, spec: ProgramSpec, tuning: Tuning
+    ) -> None:
         self._workspace, self._executor, self._sweep, self._tuning = workspace, executor, sweep, tuning
         self._program, self._spec = sweep.program, spec
         self._sources = ProgramSources(sweep.program, workspace)

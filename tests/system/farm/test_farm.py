@@ -12,6 +12,7 @@ import pytest
 
 from ckflow.model.target import Target, save_target
 from tests.helpers.lab import Lab
+from tests.integration.tuning.test_winners import OPENCL, PART
 from tests.support import is_running, median, shared, start, tool, wait_until, write
 
 NAMES = ["a", "b", "c"]
@@ -153,13 +154,38 @@ def test_a_killed_worker_loses_nothing_and_all_listen_on_loopback(boards):
     assert {one.laddr.ip for one in sockets} == {"127.0.0.1"}
 
 
-@pytest.mark.parametrize("boards", ["one host"], indirect=True)
-def test_tune_shares_its_trials_and_unlike_boards_need_a_flag(boards, ckflow, workspace):
-    line = "tune p -s n=1..9 -t rack --split --strategy grid --repetitions 1 --warmup 0 --format json"
-    points = ckflow(line).json
+def test_tune_shares_its_trials(boards, ckflow):
+    line = "tune p -s n=1..9 -e t --split --strategy grid --repetitions 1 --warmup 0 --format json"
+    points = ckflow(line, *boards.where).json
     trials = [point for point in points if point["method"]["purpose"] == "search"]
     assert sorted(p["choices"]["n"] for p in trials) == [*range(1, 10)] and {p["target"] for p in trials} == {*NAMES}
     assert len({point["target"] for point in points if point not in trials}) == 1
+    assert ckflow(line, *boards.where).json == points
+
+
+def test_kernels_are_tuned_through_dask_and_a_worker_then_uses_the_winner(lab, ckflow, points, opencl, tmp_path):
+    lab.offer(Target("far", lock=str(tmp_path / "lock")))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CKFLOW_WORKSPACE", str(tmp_path / "far-host"))
+        ckflow("detect opencl -t far --path", json.loads((opencl / "meta.json").read_text())["path"])
+    folder = tmp_path / "part"
+    write(folder / "program.yaml", OPENCL + "choices: {cost: 9}\nmetrics: {ms: {better: lower}}")
+    write(folder / "h.py", PART)
+    assert "cost=1" in ckflow(f"tune ./part --strategy grid --scheduler {lab.address}").out
+    assert points(f"./part --scheduler {lab.address}")[0]["choices"] == {"cost": 1}
+
+
+def test_inputs_reach_a_worker(lab, points, tmp_path):
+    lab.offer(Target("far", lock=str(tmp_path / "lock")))
+    write(tmp_path / "near/a", '{"v": ')
+    far = write(tmp_path / "far.txt", "4}")
+    command = 'dirname {file} | grep -q far-host && cat near/* {file} > "$CKFLOW_RESULT"'
+    (point,) = points(f"--input near -s file={far} --scheduler {lab.address} --command", command)
+    assert median(point, "v") == 4
+
+
+@pytest.mark.parametrize("boards", ["one host"], indirect=True)
+def test_unlike_boards_need_a_flag(boards, ckflow, workspace):
     boards.servers["c"].add(workspace, "c", tags=("rack",), launcher=("env",))
     assert "a and c are not alike" in ckflow("", *boards.line("-s n=1..3 --split"), code=2).err and not boards.stored()
     ckflow("", *boards.line("-s n=1..3 --split --unlike"))
