@@ -31,6 +31,8 @@ class Found(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Env(Found, frozen=True, kw_only=True):
+    """A dependency that a package has found for one target."""
+
     package: str
     target: str
     #: Sizes and times of the watched files, as they were at detection.
@@ -39,6 +41,7 @@ class Env(Found, frozen=True, kw_only=True):
     deps: dict[str, str] = {}
 
     def summary(self) -> dict[str, Any]:
+        """The env as a point records it."""
         return {"name": self.name, "version": self.version, **self.facts, "fingerprint": self.fingerprint}
 
 

@@ -20,6 +20,8 @@ TOOL_TIMEOUT_S = 10
 
 @dataclass(frozen=True)
 class Search:
+    """Where a package's detect.py should look, and the means to look there."""
+
     link: Link
     host: Link
     #: Files or folders to look at: those of --path, and what ckflow has installed.

@@ -27,7 +27,10 @@ class HookReads:
         self.version = ""
 
     def forget_if_changed(self) -> None:
-        """In a process that lives on, such as a notebook's, a file may change between two sweeps."""
+        """Start afresh if a file that was read has changed.
+
+        In a process that lives on, such as a notebook's, a file may change between two sweeps.
+        """
         now = {path: hash_input(path) for path in list(self.digests)}
         if now != self.digests:
             self.digests = {}
@@ -52,13 +55,13 @@ class HookReads:
 
 @functools.cache
 def reads_of_hooks(_path: Path, _source_hash: str) -> HookReads:
-    """One for each hooks module that this process has loaded."""
+    """The `HookReads` of a hooks module, made once for each version of its source."""
     _listen()
     return HookReads()
 
 
 def note_read(path: Path) -> None:
-    """For a file or folder that a hook hands on without opening it."""
+    """Count as read a file or folder that a hook hands on without opening it."""
     if (opened := getattr(_watching, "opened", None)) is not None:
         opened.setdefault(str(path), True)
 

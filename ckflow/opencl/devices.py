@@ -15,6 +15,7 @@ _PROOF = "kernel void twice(global float *x) { x[get_global_id(0)] *= 2.0f; }"
 
 
 def read_devices(results: bytes) -> list[Device]:
+    """The devices in the runner's list, which has one JSON record a line."""
     devices = []
     for line in results.split(b"\n")[:-1]:
         record = {key: value.strip() if isinstance(value, str) else value for key, value in json.loads(line).items()}

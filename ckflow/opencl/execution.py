@@ -28,4 +28,5 @@ def stage_plan(plan: Plan, runner: str, library: str, link: Link, folder: str) -
 
 
 def new_folder(parent: str) -> str:
+    """An unused path under `parent`. The folder is not made."""
     return f"{parent}/{secrets.token_hex(4)}"

@@ -22,10 +22,12 @@ def _rules() -> list[_Rule]:
 
 
 def gpu_family(name: str) -> Family:
+    """The family of a GPU, by its name."""
     return next((rule.family for rule in _rules() if re.search(rule.pattern, name, re.IGNORECASE)), UNKNOWN)
 
 
 def family_of(device: Device) -> Family:
+    """The family of any device. A CPU's follows from its vector width."""
     if device.type == "cpu":
         return Family("CPU", "cpu", min(max(device.float_vector_width, 4), 16), work_group=(1, 1))
     return gpu_family(f"{device.vendor} {device.name}")

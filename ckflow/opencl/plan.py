@@ -20,12 +20,16 @@ MAX_PACK_BYTES = 2**31 - 1
 
 @dataclass(frozen=True)
 class Buffer:
+    """A buffer on the device, with its size in bytes."""
+
     id: int
     size: int
 
 
 @dataclass(frozen=True)
 class Launch:
+    """A kernel with its arguments and sizes, ready to run."""
+
     id: int
 
 
@@ -57,12 +61,15 @@ class Timing:
     give_up_ms: float = 0
 
     def briefer(self) -> "Timing":
-        """For a second timing, of a device that is already warm."""
+        """A shorter timing, for a device that is already warm."""
         return replace(self, budget_ms=self.budget_ms / 2, warmup_ms=self.warmup_ms / 4)
 
 
 class Plan:
-    """Steps before the first `case` are shared. A failure within a case ends that case alone."""
+    """A list of steps for the runner to execute on one device.
+
+    Steps before the first `case` are shared. A failure within a case ends that case alone.
+    """
 
     def __init__(self, device: Device) -> None:
         self.device = device
@@ -96,6 +103,7 @@ class Plan:
             self._reserve_poisoning(buffer_id)
 
     def buffer(self, size: int) -> Buffer:
+        """A new buffer of `size` bytes. Raises `Unsupported` if it does not fit the device."""
         needed = self._shared_bytes + self._case_bytes + size
         if size > self.device.max_buffer_bytes or needed > self.device.global_memory_bytes:
             raise Unsupported(
@@ -145,6 +153,7 @@ class Plan:
             self._shared_outputs.discard(buffer.id)
 
     def upload(self, array: NDArray[Any], pack: str = "data") -> Buffer:
+        """A new buffer that holds an array."""
         buffer = self.buffer(array.nbytes)
         self.load(buffer, self.data(array, pack))
         return buffer
@@ -199,6 +208,7 @@ class Plan:
         return Launch(self._launches)
 
     def run(self, launches: Sequence[Launch]) -> None:
+        """Run launches once, untimed."""
         self._step("run", *self._launched(launches))
 
     def mark(self, label: str) -> None:
@@ -206,6 +216,7 @@ class Plan:
         self._step("mark", label)
 
     def time(self, label: str, launches: Sequence[Launch], timing: Timing) -> None:
+        """Time passes of the launches. The samples come back in `Outcome.timings[label]`."""
         durations = (timing.warmup_ms, timing.burst_ms, timing.budget_ms, timing.give_up_ms)
         self._step("time", label, timing.samples, *(round(ms * 1000) for ms in durations), *self._launched(launches))
 

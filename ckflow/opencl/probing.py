@@ -16,6 +16,8 @@ _TIMEOUT_S = 90
 
 @dataclass(frozen=True)
 class Prober:
+    """A way to list and try the devices of one OpenCL library on a target."""
+
     link: Link
     runner: str
     library: str

@@ -18,29 +18,32 @@ _PREFERENCE = ["gpu", "accelerator", "cpu", "simulator"]
 
 @dataclass(frozen=True)
 class AvailableDevice:
+    """A device that --device can choose, with the env of its driver."""
+
     #: P:D, with platforms counted across all the envs.
     number: str
     env: Env
     device: Device
 
     def features(self) -> dict[str, Any]:
+        """The device as a point records it."""
         facts: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.device))
         return {"name": self.device.name, "architecture": family_of(self.device).architecture, **facts}
 
 
 def available_devices(envs: Sequence[Env]) -> list[AvailableDevice]:
+    """The devices of all the envs, numbered."""
     platforms: dict[tuple[str, int], int] = {}
-    return [
-        AvailableDevice(
-            f"{platforms.setdefault((env.name, device.index[0]), len(platforms))}:{device.index[1]}", env, device
-        )
-        for env in envs
-        for device in msgspec.convert(env.data.get("devices", []), list[Device])
-    ]
+    devices = []
+    for env in envs:
+        for device in msgspec.convert(env.data.get("devices", []), list[Device]):
+            platform = platforms.setdefault((env.name, device.index[0]), len(platforms))
+            devices.append(AvailableDevice(f"{platform}:{device.index[1]}", env, device))
+    return devices
 
 
 def choose_device(devices: Sequence[AvailableDevice], wanted: str = "") -> AvailableDevice:
-    """By P:D, type, or part of a name; by default the first GPU."""
+    """The device named by P:D, a type, or part of a name. By default it is the first GPU."""
     text = wanted.strip().lower()
     exact = [
         available

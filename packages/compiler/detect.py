@@ -23,7 +23,11 @@ for d in "$ANDROID_NDK_HOME" "$ANDROID_NDK_ROOT" "$ANDROID_NDK"; do [ -n "$d" ] 
 
 
 def detect(search: Search) -> Iterator[Found]:
-    script = _LIST + _USUAL * search.everywhere + "".join(f"under {quote(path)}\n" for path in search.paths)
+    """Each C or C++ compiler that the search reaches."""
+    script = _LIST
+    if search.everywhere:
+        script += _USUAL
+    script += "".join(f"under {quote(path)}\n" for path in search.paths)
     rows = [line.split("\t") for line in search.output(script).splitlines() if line.count("\t") == 2]
     paths = [(path, real) for named, path, real in rows if named or _NAME.fullmatch(PurePosixPath(path).name)]
     seen, copies = set(), set()
@@ -58,9 +62,9 @@ def _describe(search: Search, path: str, real: str, is_cpp: bool) -> Found | Non
     triple, banner = said.splitlines()[:2]
     banner = banner[banner.find("(") :] if family == "gcc" else banner  # gcc starts with the name it was called by
     version, abi = ".".join(macros[part] for part in parts), abi_of(triple)
-    android = ["android"] * ("android" in triple)
+    android = ["android"] if "android" in triple else []
     name = {"gcc": "g++", "clang": "clang++"}[family] if is_cpp else family
-    foreign = [abi] * (abi != search.link.native_abi) + android
+    foreign = android if abi == search.link.native_abi else [abi, *android]
     return Found(
         name="-".join([name, version, *foreign]),
         path=path,

@@ -11,6 +11,7 @@ from .labels import CLASS_FOLDER, from_folders, from_list
 
 
 def detect(search: Search) -> Iterator[Found]:
+    """Each labelled image set that the search reaches."""
     synsets = Path(search.deps["synsets"].path) if "synsets" in search.deps else None
     for folder, children, files in search.folders():
         # Networks have seen the training images, so scores on them would mislead.

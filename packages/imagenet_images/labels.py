@@ -14,7 +14,7 @@ _ROW = re.compile(r'"?(.+?)"?[\s,;|]+"?(-?\d+)(?:\.0+)?"?[\s,;]*')
 
 
 def from_list(path: Path) -> dict[str, int]:
-    """From lines of `FILE CLASS`. Lines above the first that name no image are a heading."""
+    """Each file's class, from lines of `FILE CLASS`. Lines above the first that name no image are a heading."""
     labels: dict[str, int] = {}
     for number, line in enumerate(read_text(path).splitlines(), 1):
         line = line.strip()
@@ -34,6 +34,7 @@ def from_list(path: Path) -> dict[str, int]:
 
 
 def from_folders(folder: Path, children: list[str], synsets: Path | None) -> dict[str, int]:
+    """Each file's class, from the name of its folder: a number or one of ImageNet's class ids."""
     classes = _IMAGENETTE | {child: int(child) for child in children if child.isdigit()}
     if synsets:
         ids = re.findall(r"^\W*(n\d{8})", read_text(synsets), re.MULTILINE)
@@ -43,9 +44,9 @@ def from_folders(folder: Path, children: list[str], synsets: Path | None) -> dic
     elif len(children) == CLASSES and not children[0].isdigit():
         classes = {name: label for label, name in enumerate(sorted(children))}
     images = [path for child in children for path in (folder / child).iterdir() if path.suffix.lower() in SUFFIXES]
-    for unknown in sorted({path.parent.name for path in images} - set(classes)):
+    if unknown := {path.parent.name for path in images} - set(classes):
         raise InputError(
-            f"{folder}: the label of the class {unknown} is not known.",
+            f"{folder}: the label of the class {min(unknown)} is not known.",
             "Put ImageNet's 1,000 class ids, in order, in a synsets.txt beside the folders, and detect again.",
         )
     return {f"{path.parent.name}/{path.name}": classes[path.parent.name] for path in images if path.name[0] != "."}

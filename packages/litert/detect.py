@@ -13,9 +13,14 @@ _PROBE = (
 
 
 def detect(search: Search) -> Iterator[Found]:
-    usual = [sys.executable] * search.link.transport.is_local + ["python3"]
-    for folder in [*search.paths, *[""] * search.everywhere]:
-        for python in [f"{folder}/bin/python"] * bool(folder) + usual:
+    """Each Python that imports LiteRT that the search reaches."""
+    usual = [sys.executable, "python3"] if search.link.transport.is_local else ["python3"]
+    folders = list(search.paths)
+    if search.everywhere:
+        folders.append("")  # the Python's own packages
+    for folder in folders:
+        pythons = [f"{folder}/bin/python", *usual] if folder else usual
+        for python in pythons:
             said = search.output(f"PYTHONPATH={quote(folder)} {quote(python)} -c {quote(_PROBE)}")
             if "found\n" in said:
                 version, executable, module = said.rpartition("found\n")[2].splitlines()

@@ -13,6 +13,7 @@ _VERSIONS = {13: (1, 1024), 17: (2, 320)}
 
 
 def detect(search: Search) -> Iterator[Found]:
+    """Each MobileNet in a .tflite file that the search reaches."""
     for path in search.files("*.tflite"):
         try:
             yield _describe(path)

@@ -16,6 +16,7 @@ _PRIORITY = {"gpu": 3, "accelerator": 2, "cpu": 1, "simulator": 0}
 
 
 def detect(search: Search) -> Iterator[Found]:
+    """Each driver with a working device that the search reaches."""
     files = find_files(search)
     seen: set[tuple[str, str]] = set()
     for library in dict.fromkeys(files["driver"] + files["library"]):
@@ -67,13 +68,16 @@ def _describe(search: Search, library: str, devices: list[Device], files: dict[s
         f"[ -e $name ] || ln -sf {quote(loader)} $name; done",
         "link the OpenCL loader",
     )
+    tags = [name, *sorted({device.type for device in devices})]
+    if headers:
+        tags.append("headers")
     return Found(
         name=f"opencl-{name}-{first.driver.removeprefix(first.platform).strip()}",
         path=library,
         watched=(*watched, f"{links}/libOpenCL.so"),
         version=first.driver,
         fingerprint=hash_of([(device.platform, device.version, device.driver) for device in devices]),
-        tags=(name, *sorted({device.type for device in devices}), *["headers"] * bool(headers)),
+        tags=tuple(tags),
         priority=max(_PRIORITY[device.type] for device in devices),
         variables={"CKFLOW_OPENCL_LIBRARY": library, "OCL_ICD_VENDORS": f"{PurePosixPath(icd).parent}/"},
         search_paths={**search_paths, "LIBRARY_PATH": [links], "LD_LIBRARY_PATH": [links]},

@@ -42,8 +42,10 @@ for d in /usr/include /usr/local/include /usr/local/cuda/include; do show header
 
 def find_files(search: Search) -> dict[str, list[str]]:
     """Real paths by kind: driver, loader, headers, and library (a libOpenCL, which may be a driver or a loader)."""
-    given = "".join(f"under {quote(path)}\n" for path in search.paths)
-    script = _FUNCTIONS + given + _USUAL_DRIVERS * search.everywhere + _USUAL_SUPPORT
+    script = _FUNCTIONS + "".join(f"under {quote(path)}\n" for path in search.paths)
+    if search.everywhere:
+        script += _USUAL_DRIVERS
+    script += _USUAL_SUPPORT
     files: dict[str, list[str]] = {"driver": [], "library": [], "loader": [], "headers": []}
     for line in dict.fromkeys(search.output(script).splitlines()):
         kind, _, path = line.partition("\t")

@@ -44,12 +44,14 @@ def _default_knobs(setting: Setting) -> dict[str, int]:
 
 
 def complete(setting: Setting) -> None:
+    """Choose the kernel's settings: the user's, the tuned winner's, or the defaults."""
     setting.choices["shape"] = "x".join(re.findall(r"\d+", str(setting.choices["shape"])))
     knobs = _default_knobs(setting) | asked_knobs(setting, "activation", KNOBS)
     setting.details |= {"settings": describe(knobs), "knobs": knobs}
 
 
 def search_space(setting: Setting) -> Space:
+    """The settings that `tune` tries on this device."""
     is_cpu = family_of(setting.device).form == "cpu"
     groups = [1, 4, 16] if is_cpu else [4 << power for power in range(9)]
     axes = {
@@ -67,6 +69,7 @@ def _pattern(length: int, function: str) -> tuple[NDArray[np.float32], NDArray[n
 
 
 def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
+    """Add the timed launches, and the check of their output, to the plan."""
     count, function = _elements(trial), trial.choices["function"]
     width, group, vectors = (trial.details["knobs"][name] for name in KNOBS)
     before, after = plan.buffer(4 * count), plan.buffer(4 * count)
@@ -85,5 +88,6 @@ def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
 
 
 def check(trial: Trial, output: Output) -> dict[str, Any]:
+    """The metrics of one run."""
     times = output.outcome.timings["pass"]
     return {"time_ms": times, "gb_per_s": [8e-6 * _elements(trial) / ms for ms in times]}

@@ -30,6 +30,7 @@ def _layer(setting: Setting) -> Layer:
 
 
 def complete(setting: Setting) -> None:
+    """Choose the kernel's settings: the user's, the tuned winner's, or the defaults."""
     choices = setting.choices
     if choices["kind"] == "depthwise":
         choices["channels"] = _layer(setting).input[2]
@@ -39,6 +40,7 @@ def complete(setting: Setting) -> None:
 
 
 def search_space(setting: Setting) -> Space:
+    """The settings that `tune` tries on this device."""
     return layer_space(setting.device, _layer(setting), setting.choices["images"], setting.choices["conv_method"])
 
 
@@ -46,7 +48,9 @@ def search_space(setting: Setting) -> Space:
 def _filled(bare: tuple[Any, ...], images: int) -> tuple[Layer, Floats, Floats]:
     """The layer with weights, an input, and the output that it should give."""
     layer, random = Layer(*bare), np.random.default_rng(0)
-    taps = (layer.window, layer.window, layer.input[2], *[layer.output[2]] * (layer.kind == "conv"))
+    taps = [layer.window, layer.window, layer.input[2]]
+    if layer.kind == "conv":
+        taps.append(layer.output[2])
     weights = random.standard_normal(taps, np.float32) / np.float32(math.sqrt(math.prod(taps[:-1])))
     layer = dataclasses.replace(layer, weights=weights, bias=random.uniform(1, 2, layer.output[2]).astype(np.float32))
     before = random.standard_normal((images, *layer.input), np.float32)
@@ -54,6 +58,7 @@ def _filled(bare: tuple[Any, ...], images: int) -> tuple[Layer, Floats, Floats]:
 
 
 def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
+    """Add the timed launches, and the check of their output, to the plan."""
     bare, images, asked = _layer(trial), trial.choices["images"], trial.details["knobs"]
     if images * max(math.prod(bare.input), math.prod(bare.output)) > MAX_ELEMENTS:
         raise Unsupported(f"a tensor may have {MAX_ELEMENTS:,} elements at most")
@@ -72,5 +77,6 @@ def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
 
 
 def check(trial: Trial, output: Output) -> dict[str, Any]:
+    """The metrics of one run."""
     times = output.outcome.timings["layer"]
     return {"time_ms": times, "gflops": [1e-6 * int(trial.variables["operations"]) / ms for ms in times]}

@@ -17,21 +17,31 @@ def _shape(setting: Setting) -> Shape:
     return Shape(*map(int, re.findall(r"\d+", setting.choices["shape"])))
 
 
+def _as_text(*sizes: int, last: int) -> str:
+    """Sizes joined by x. The last is left out if it is 1."""
+    if last > 1:
+        sizes = (*sizes, last)
+    return "x".join(map(str, sizes))
+
+
 def complete(setting: Setting) -> None:
+    """Choose the kernel's settings: the user's, the tuned winner's, or the defaults."""
     shape = _shape(setting)
-    setting.choices["shape"] = f"{shape.m}x{shape.n}x{shape.k}" + f"x{shape.batch}" * (shape.batch > 1)
+    setting.choices["shape"] = _as_text(shape.m, shape.n, shape.k, last=shape.batch)
     if setting.choices.get(_IMAGES) != 1:
         setting.choices.pop(_IMAGES, None)
     tiling = tiling_with(setting.device, shape, asked_knobs(setting, "gemm", TILING_KNOBS))
-    lws = f"{tiling.lws_x}x{tiling.lws_y}" + f"x{tiling.lws_z}" * (tiling.lws_z > 1)
+    lws = _as_text(tiling.lws_x, tiling.lws_y, last=tiling.lws_z)
     setting.details |= {"settings": summary(tiling), "lws": lws, "tiling": vars(tiling)}
 
 
 def search_space(setting: Setting) -> Space:
+    """The settings that `tune` tries on this device."""
     return tiling_space(setting.device, _shape(setting))
 
 
 def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
+    """Add the timed launches, and the check of their output, to the plan."""
     choices, shape, tiling = trial.choices, _shape(trial), Tiling(**trial.details["tiling"])
     precision, alpha, beta = choices["precision"], choices["alpha"], choices["beta"]
     if _IMAGES in choices:
@@ -45,7 +55,8 @@ def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
     product = Product(plan, shape, tiling, precision, may_shrink=is_free)
     counts = [shape.batch * size for size in (shape.m * shape.k, shape.k * shape.n, shape.m * shape.n)]
     a, b, result = (plan.buffer(count * (4 if precision == "fp32" else 2)) for count in counts)
-    if 4 * (sum(counts) + counts[2] * bool(beta)) > MAX_PACK_BYTES:
+    addend_count = counts[2] if beta else 0
+    if 4 * (sum(counts) + addend_count) > MAX_PACK_BYTES:
         raise Unsupported("the matrices exceed the limit of 2 GB in all")
     operands = operands_for(shape, precision, alpha, beta)
     plan.load(a, plan.data(operands.a))
@@ -68,9 +79,10 @@ def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
 
 
 def check(trial: Trial, output: Output) -> dict[str, Any]:
+    """The metrics of one run."""
     timings, operations = output.outcome.timings, _shape(trial).operations
     x, y, z = output.outcome.work_groups[int(trial.variables["launch"])]
-    trial.details["lws"] = f"{x}x{y}" + f"x{z}" * (z > 1)
+    trial.details["lws"] = _as_text(x, y, last=z)
     return {
         "gflops": [1e-6 * operations / ms for ms in timings["whole"]],
         "kernel_gflops": [1e-6 * operations / ms for ms in timings.get("multiply", timings["whole"])],

@@ -16,6 +16,7 @@ PROFILED_PASSES = 5
 
 
 def parts(setting: Setting) -> tuple[str, list[Config]]:
+    """The layers that `tune` tunes, as problems of the convolution program."""
     graph, method = graph_for(setting), setting.choices["conv_method"]
     images = images_at_once(setting.device, graph, setting.choices["batch_size"])
     fused = fused_layers(setting.device, graph, method)
@@ -24,6 +25,7 @@ def parts(setting: Setting) -> tuple[str, list[Config]]:
 
 
 def complete(setting: Setting) -> None:
+    """Record the tuned settings of each layer that has some."""
     if setting.has_winners("convolution"):
         program, problems = parts(setting)
         for problem in problems:
@@ -32,6 +34,7 @@ def complete(setting: Setting) -> None:
 
 
 def prepare(trial: Trial) -> Plan:
+    """Profile and score the network, and give the plan that times one batch."""
     work = workload_for(trial)
     trial.details["profile"] = _profile(trial, work)
     if work.labelled:
@@ -50,6 +53,7 @@ def prepare(trial: Trial) -> Plan:
 
 
 def check(trial: Trial, output: Output) -> dict[str, Any]:
+    """The metrics of one run."""
     timings = output.outcome.timings
     return {
         "latency_ms": timings["batch"],
@@ -74,20 +78,7 @@ def _profile(trial: Trial, work: Workload) -> list[dict[str, Any]]:
     network.plan.run(network.launches)
     network.plan.profile(network.launches, PROFILED_PASSES)
     network.expect(expected_logits(work.graph, work.pixels))
-    times = np.bincount(network.owners, np.median(trial.execute(network.plan).profile, axis=0))
-    layers, rows = work.graph.layers, []
-    for number, ms in enumerate(map(float, times)):
-        own = layers[number - (number - 1 in network.fused) : number + 1]
-        operations = 2 * network.batch * sum(layer.multiply_adds for layer in own)
-        rows += [
-            {
-                "layer": f"{number} {', '.join(layer.name for layer in own) or 'softmax'}",
-                "output": "x".join(map(str, (own or layers)[-1].output)),
-                "ms": round(ms, 5),
-                "gflops": round(1e-6 * operations / ms, 1) if ms and operations else None,
-            }
-        ] * (number not in network.fused)
-    return rows
+    return network.profile_rows(trial.execute(network.plan).profile)
 
 
 def _classify(trial: Trial, graph: Graph, pixels: Pixels, transient: bool) -> Floats:

@@ -18,6 +18,7 @@ WARMUP_S, BUDGET_S, SAMPLES = 0.03, 0.25, 30
 
 
 def sample_ms(invoke: Callable[[], None], seconds: float, most: int) -> list[float]:
+    """The times of calls, until `seconds` have passed or there are `most`."""
     samples: list[float] = []
     end = time.perf_counter() + seconds
     while not samples or (len(samples) < most and time.perf_counter() < end):
@@ -28,6 +29,7 @@ def sample_ms(invoke: Callable[[], None], seconds: float, most: int) -> list[flo
 
 
 def main(model: str, pixels_file: str, batch: int, threads: int, is_timed: bool) -> None:
+    """Classify the images in batches, save the scores, and time the last batch if asked to."""
     pixels, started = np.load(pixels_file), time.perf_counter()
     interpreter = Interpreter(model_path=model, num_threads=threads or len(os.sched_getaffinity(0)))
     first, last = interpreter.get_input_details()[0]["index"], interpreter.get_output_details()[0]["index"]

@@ -18,6 +18,7 @@ TOLERANCE = 2e-4
 
 
 def prepare(trial: Trial) -> None:
+    """Send the model and one batch to the target, and score the labelled images."""
     work, choices = workload_for(trial), trial.choices
     content = tflite_bytes(work.graph)
     model = trial.cache / f"{hashlib.sha256(content).hexdigest()[:16]}.tflite"
@@ -35,6 +36,7 @@ def prepare(trial: Trial) -> None:
 
 
 def check(trial: Trial, _output: Output) -> None:
+    """Compare the run's probabilities with the host's reference."""
     if not (error := np.abs(_scores(trial) - trial.state).max()) <= TOLERANCE:
         raise WrongResult(f"the probabilities are off the host's reference by {error:.3g}")
 

@@ -20,6 +20,7 @@ _ACTIVATIONS = {
 
 
 def tflite_bytes(graph: Graph, batch: int = 1) -> bytes:
+    """The content of a .tflite file for a graph, with a softmax at its end."""
     file = _Writer()
     tensors = [file.tensor([batch, *graph.layers[0].input])]
     for layer in graph.layers:

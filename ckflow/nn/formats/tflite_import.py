@@ -19,6 +19,7 @@ _RELABELLING = ("RESHAPE", "SQUEEZE", "QUANTIZE", "DEQUANTIZE")
 
 
 def read_graph(path: Path) -> Graph:
+    """The graph in a .tflite file, with its weights in fp32. Raises `Unsupported` for an unknown operator."""
     try:
         return _Reader(path.read_bytes()).graph()
     except Unsupported as error:
@@ -56,8 +57,9 @@ class _Reader:
             self.tensors[operator.Outputs(0)] = self.tensors[operator.Inputs(0)] if relabels else len(self.layers)
         if self.layers[-1].kind != "conv" or self.layers[-1].output[:2] != (1, 1):
             raise Unsupported("it does not end in a classifier")
-        converted = f", dequantised from {self.stored_as} and run in fp32" * (self.stored_as != "float32")
-        return Graph(self.layers, f"trained{converted}")
+        if self.stored_as == "float32":
+            return Graph(self.layers, "trained")
+        return Graph(self.layers, f"trained, dequantised from {self.stored_as} and run in fp32")
 
     def _size(self, tensor: int) -> Size:
         _, height, width, channels = self.subgraph.Tensors(tensor).ShapeAsNumpy().tolist()
@@ -115,10 +117,9 @@ class _Reader:
     def _pool(self, operator: Any) -> Layer:
         options = self._options(operator, tflite.Pool2DOptions)
         before = self._size(operator.Inputs(0))
-        if (options.FilterHeight(), options.FilterWidth()) != before[:2] or self._size(operator.Outputs(0))[:2] != (
-            1,
-            1,
-        ):
+        window = options.FilterHeight(), options.FilterWidth()
+        after = self._size(operator.Outputs(0))
+        if window != before[:2] or after[:2] != (1, 1):
             raise Unsupported("AVERAGE_POOL_2D is supported only over the whole image")
         return Layer("pool", self.tensors[operator.Inputs(0)], before, (1, 1, before[2]))
 

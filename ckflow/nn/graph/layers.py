@@ -16,6 +16,8 @@ Size = tuple[int, int, int]
 
 @dataclass(frozen=True, eq=False)
 class Layer:
+    """A convolution or a global average, with its weights and the range that its output is clamped to."""
+
     kind: Literal["conv", "depthwise", "pool"]
     source: int
     input: Size
@@ -31,22 +33,30 @@ class Layer:
     high: float = math.inf
 
     def padding(self, axis: int) -> int:
-        """Before the first row or column. TensorFlow puts the odd one after the last."""
+        """The zeros before the first row or column. TensorFlow puts the odd one after the last."""
         return max((self.output[axis] - 1) * self.stride + self.window - self.input[axis], 0) // 2
 
     @property
     def multiply_adds(self) -> int:
+        """The layer's work on one image."""
         return 0 if self.weights is None else self.output[0] * self.output[1] * self.weights.size
 
     @property
     def name(self) -> str:
-        window = f" {self.window}x{self.window}" * (self.kind != "pool") + f"/{self.stride}" * (self.stride > 1)
-        return f"{self.kind}{window}{' + residual' * (self.residual is not None)}"
+        """The layer's name in a profile, such as `depthwise 3x3/2`."""
+        text: str = self.kind
+        if self.kind != "pool":
+            text += f" {self.window}x{self.window}"
+        if self.stride > 1:
+            text += f"/{self.stride}"
+        if self.residual is not None:
+            text += " + residual"
+        return text
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """The last layer gives the logits."""
+    """A network, as its layers in order. The last layer gives the logits."""
 
     layers: list[Layer]
     #: Where the weights came from, as the point says it.
@@ -54,8 +64,10 @@ class Graph:
 
     @property
     def resolution(self) -> int:
+        """The side of the input image, in pixels."""
         return self.layers[0].input[0]
 
     @property
     def classes(self) -> int:
+        """The number of logits."""
         return self.layers[-1].output[2]

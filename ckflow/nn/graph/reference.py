@@ -8,6 +8,7 @@ from .layers import Floats, Graph, Layer
 
 
 def apply_layer(layer: Layer, tensors: Sequence[Floats]) -> Floats:
+    """A layer's output, given the tensors before it."""
     before = tensors[layer.source]
     if layer.weights is None or layer.bias is None:
         return np.asarray(before.mean(axis=(1, 2), keepdims=True), np.float32)
@@ -24,7 +25,7 @@ def apply_layer(layer: Layer, tensors: Sequence[Floats]) -> Floats:
 
 
 def logits_of(graph: Graph, images: Floats) -> Floats:
-    """One image at a time, so that memory does not grow with the batch."""
+    """A row of logits for each image. One image at a time, so that memory does not grow with the batch."""
     rows = []
     for image in images:
         tensors = [image[np.newaxis]]
@@ -35,5 +36,6 @@ def logits_of(graph: Graph, images: Floats) -> Floats:
 
 
 def softmax(logits: Floats) -> Floats:
+    """The probabilities for each row of logits."""
     powers = np.exp(logits - logits.max(axis=1, keepdims=True))
     return np.asarray(powers / powers.sum(axis=1, keepdims=True), np.float32)

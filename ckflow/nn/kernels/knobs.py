@@ -39,7 +39,7 @@ _AXES: dict[str, Mapping[str, Sequence[Scalar]]] = {
 
 
 def asked_knobs(setting: Setting, program: str, knobs: Collection[str]) -> dict[str, Any]:
-    """Drops `auto` from the choices. Gives the knobs that are left or, with none, those of the tuned winner."""
+    """The knobs that the user set or, with none, those of the tuned winner. Drops `auto` from the choices."""
     for name in [name for name in knobs if setting.choices.get(name) == "auto"]:
         del setting.choices[name]
     given = {name: setting.choices[name] for name in knobs if name in setting.choices}
@@ -47,7 +47,7 @@ def asked_knobs(setting: Setting, program: str, knobs: Collection[str]) -> dict[
 
 
 def tiling_with(device: Device, shape: Shape, knobs: Mapping[str, Any], strategy: str = "") -> Tiling:
-    """The rules choose whatever `knobs` leaves out."""
+    """A tiling with the given knobs. The rules choose whatever `knobs` leaves out."""
     # Knobs in the Arm Compute Library's style ask for a kernel in that style.
     is_arm_style = knobs.keys() & {"lws_x", "lws_y", "h0", *_FLAGS} or knobs.get("k0", math.inf) <= _DEEPEST_STEP
     usual = strategy or ("reshaped_rhs_only" if is_arm_style and family_of(device).form == "cpu" else "")
@@ -64,6 +64,7 @@ def summary(knobs: Any) -> str:
 
 
 def tiling_space(device: Device, shape: Shape, strategies: Sequence[str] = ()) -> Space:
+    """The tilings that `tune` tries for a shape on a device."""
     family = family_of(device)
     form = "blocked" if family.form == "cpu" and not strategies else family.form
     offered = {**_AXES[form], **({"strategy": strategies} if strategies else {})}

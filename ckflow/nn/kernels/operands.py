@@ -16,6 +16,8 @@ _SINGLE, _HALF = 2.0**-24, 2.0**-11
 
 @dataclass(frozen=True, eq=False)
 class Operands:
+    """The matrices of a product, the result expected, and the error allowed."""
+
     a: NDArray[Any]
     b: NDArray[Any]
     #: None when beta is 0.
@@ -26,6 +28,7 @@ class Operands:
 
 @functools.lru_cache(maxsize=2)
 def operands_for(shape: Shape, precision: str, alpha: float, beta: float) -> Operands:
+    """The operands for a shape. They are the same on every machine."""
     random, stored = np.random.default_rng(11), np.float32 if precision == "fp32" else np.float16
 
     def matrices(rows: int, columns: int) -> NDArray[Any]:

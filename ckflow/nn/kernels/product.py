@@ -18,7 +18,7 @@ PRECISIONS: dict[str, dict[str, object]] = {
 
 @dataclass(frozen=True)
 class Epilogue:
-    """c = clamp(alpha * product + bias[column] + beta * addend, low, high)"""
+    """What follows the multiply: c = clamp(alpha * product + bias[column] + beta * addend, low, high)."""
 
     alpha: float = 1.0
     beta: float = 1.0
@@ -29,6 +29,8 @@ class Epilogue:
 
 
 class Product:
+    """The launches of one matrix product, with one tiling."""
+
     def __init__(
         self, plan: Plan, shape: Shape, tiling: Tiling, precision: str = "fp32", *, may_shrink: bool = False
     ) -> None:
@@ -49,14 +51,17 @@ class Product:
         self._depth = blocks(shape.k, tiling.k0) * tiling.k0
 
     def packed_lhs_bytes(self) -> int:
+        """The size of the buffer that `pack_lhs` fills."""
         strip = self.tiling.m0 * self.tiling.v0
         return blocks(self.shape.m, strip) * strip * self._depth * self.shape.batch * self._element
 
     def pack_lhs(self, a: Buffer, packed: Buffer) -> Launch:
+        """The launch that copies A into strips."""
         items = [1 if self._is_cpu else self._depth, blocks(self.shape.m, self.tiling.m0), self.shape.batch]
         return self._pack("pack_lhs", a, packed, items)
 
     def pack_rhs(self, b: Buffer) -> tuple[Buffer, Launch]:
+        """A new buffer for B in strips, and the launch that fills it."""
         shape, strip = self.shape, self.tiling.n0 * self.tiling.h0
         packed = self.plan.buffer(blocks(shape.n, strip) * strip * self._depth * shape.batch * self._element)
         items = [
@@ -76,7 +81,7 @@ class Product:
         return self.plan.kernel(text, name, [plain, packed, *self._sizes], items, group, defines, may_shrink=True)
 
     def multiply(self, a: Buffer, b: Buffer, c: Buffer, epilogue: Epilogue) -> list[Launch]:
-        """`a` and `b` have been packed, where the strategy does that."""
+        """The launches that compute C. `a` and `b` have been packed, where the strategy does that."""
         plan, shape, tiling = self.plan, self.shape, self.tiling
         output = self.output_arguments(c, epilogue, b)
         columns, rows, defines = blocks(shape.n, tiling.n0), blocks(shape.m, tiling.m0), self.defines(epilogue)
@@ -85,7 +90,9 @@ class Product:
             is_blocked = tiling.strategy == "blocked"
             files = ["blocked.cl"] if is_blocked else ["packing.cl", "registers.cl"]
             text = source(HERE / "epilogue.cl", *(HERE / name for name in files))
-            arguments = [a, b, *output, tiling.row_tiles, *[tiling.column_tiles] * is_blocked]
+            arguments = [a, b, *output, tiling.row_tiles]
+            if is_blocked:
+                arguments.append(tiling.column_tiles)
             items = [blocks(columns, tiling.column_tiles), blocks(rows, tiling.row_tiles), shape.batch]
             return [plan.kernel(text, "multiply", arguments, items, group, defines, may_shrink=self.may_shrink)]
         text, vectors = source(HERE / "epilogue.cl", HERE / "local.cl"), shape.m * blocks(shape.n, 4)
@@ -101,11 +108,12 @@ class Product:
         return launches
 
     def output_arguments(self, c: Buffer, epilogue: Epilogue, unused: Buffer) -> list[Buffer | int | float]:
-        """Those of epilogue.cl, and the sizes. `unused` stands in for a bias or addend that there is not."""
+        """The arguments of epilogue.cl, then the sizes. `unused` stands in for a missing bias or addend."""
         scalars = map(float, (epilogue.alpha, epilogue.beta, epilogue.low, epilogue.high))
         return [c, epilogue.bias or unused, epilogue.addend or unused, *scalars, *self._sizes]
 
     def defines(self, epilogue: Epilogue) -> dict[str, object]:
+        """The macros that the kernels are built with."""
         shape, tiling = self.shape, self.tiling
         width = tiling.vector_width(self.plan.device)
         names = ["m0", "n0", "k0"]

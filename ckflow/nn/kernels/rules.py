@@ -19,7 +19,7 @@ _DESKTOP_TILES = [
 
 
 def default_tiling(device: Device, shape: Shape, strategy: str = "") -> Tiling:
-    """With no strategy, the one that suits the device."""
+    """The tiling for an untuned shape. With no strategy, it takes the one that suits the device."""
     family = family_of(device)
     strategy = strategy or {"desktop": "local", "cpu": "blocked"}.get(family.form, "reshaped_rhs_only")
     if strategy == "local":
@@ -86,7 +86,10 @@ def _for_local_memory(device: Device, shape: Shape) -> Tiling:
 
 
 def desktop_tilings(device: Device, shape: Shape) -> list[Tiling]:
-    """The most promising first. K is split so that each compute unit gets one, two or three work-groups."""
+    """The tilings for a desktop GPU.
+
+    The most promising first. K is split so that each compute unit gets one, two or three work-groups.
+    """
     tilings = []
     for tile in _DESKTOP_TILES:
         if tile.local_bytes() <= device.local_memory_bytes and tile.items <= device.max_work_group_size:

@@ -16,6 +16,7 @@ def source(*files: Path) -> str:
 
 
 def blocks(size: int, block: int) -> int:
+    """The number of blocks that cover a size."""
     return -(-size // block)
 
 
@@ -25,6 +26,9 @@ def dividing_width(size: int, widest: int) -> int:
 
 
 def size_defines(device: Device, **sizes: int) -> dict[str, object]:
-    """Constants make a GPU's indexing cheap. A CPU's driver is slow to build, so there one build takes arguments."""
+    """The macros for a kernel's sizes.
+
+    Constants make a GPU's indexing cheap. A CPU's driver is slow to build, so there one build takes arguments.
+    """
     is_cpu = family_of(device).form == "cpu"
     return {name: f"{name.lower()}_size" if is_cpu else size for name, size in sizes.items()}

@@ -15,6 +15,8 @@ MAX_KEPT = 1 << 16
 
 @dataclass(frozen=True)
 class Shape:
+    """The sizes of a batch of products, where A is m x k and B is k x n."""
+
     m: int
     n: int
     k: int
@@ -22,12 +24,13 @@ class Shape:
 
     @property
     def operations(self) -> int:
+        """The number of multiplications and additions."""
         return 2 * self.m * self.n * self.k * self.batch
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """The names up to `transpose_rhs` are the Arm Compute Library's."""
+    """The settings of a product's kernel. The names up to `transpose_rhs` are the Arm Compute Library's."""
 
     strategy: str
     m0: int
@@ -47,16 +50,18 @@ class Tiling:
 
     @property
     def items(self) -> int:
+        """The number of work-items in a work-group."""
         return self.lws_x * self.lws_y * self.lws_z
 
     def vector_width(self, device: Device) -> int:
+        """The number of columns in one of the kernel's vectors."""
         if self.strategy == "local":
             return 4
         family = family_of(device)
         return 3 if self.n0 == 3 else dividing_width(self.n0, family.vector_width if family.form != "mobile" else 16)
 
     def normalised(self) -> "Tiling":
-        """With the settings that its strategy ignores at their defaults."""
+        """A copy with the settings that its strategy ignores at their defaults."""
         rhs, lhs = ["h0", "interleave_rhs", "transpose_rhs"], ["v0", "interleave_lhs"]
         used = {
             "native": ["lws_x", "lws_y", "row_tiles"],
@@ -69,10 +74,12 @@ class Tiling:
         return dataclasses.replace(self, **{name: getattr(Tiling, name) for name in ignored})
 
     def keeps_too_much(self, shape: Shape) -> bool:
+        """Whether a work-item would hold more than MAX_KEPT sums between slices of K."""
         block = self.m0 * self.row_tiles * self.n0 * self.column_tiles
         return self.strategy == "blocked" and shape.k > self.k0 and block > MAX_KEPT
 
     def local_bytes(self) -> int:
+        """The local memory that the `local` strategy needs."""
         depth = self.k0 * self.lws_z
         slab = self.m0 * self.lws_y * (depth + 4) + depth * self.n0 * self.lws_x
         return 4 * max(2 * slab, self.items * self.n0)

@@ -18,6 +18,7 @@ _V2 = [(1, 16, 1, 1), (6, 24, 2, 2), (6, 32, 3, 2), (6, 64, 4, 2), (6, 96, 3, 1)
 
 
 def generate_graph(version: int, multiplier: float, resolution: int) -> Graph:
+    """A MobileNet v1 or v2 with seeded weights."""
     network = _Network(resolution)
     if version == 1:
         network.add("conv", max(int(32 * multiplier), 8), 3, 2)
@@ -45,7 +46,9 @@ def generate_graph(version: int, multiplier: float, resolution: int) -> Graph:
 def _in_eights(channels: float) -> int:
     """The nearest multiple of 8 that loses no more than a tenth."""
     rounded = max(8, int(channels + 4) // 8 * 8)
-    return rounded + 8 * (rounded < 0.9 * channels)
+    if rounded < 0.9 * channels:
+        rounded += 8
+    return rounded
 
 
 class _Network:

@@ -17,6 +17,8 @@ from .generated import generate_graph
 
 @dataclass(frozen=True)
 class Workload:
+    """The network and the images of one configuration."""
+
     graph: Graph
     #: The images to score. None without both trained weights and labels.
     labelled: list[tuple[str, int]]
@@ -25,6 +27,7 @@ class Workload:
 
 
 def graph_for(setting: Setting) -> Graph:
+    """The trained network that a configuration asks for, or a generated one where there is none."""
     choices, weights = setting.choices, setting.deps.get("weights")
     if weights:
         return _trained(weights.path, weights.fingerprint)
@@ -32,6 +35,7 @@ def graph_for(setting: Setting) -> Graph:
 
 
 def workload_for(setting: Setting) -> Workload:
+    """A configuration's workload. Records in `details` where its weights and images came from."""
     choices, graph = setting.choices, graph_for(setting)
     batch, labelled = choices["batch_size"], []
     if "weights" not in setting.deps:
@@ -52,6 +56,7 @@ def workload_for(setting: Setting) -> Workload:
 
 
 def expected_logits(graph: Graph, pixels: Pixels) -> Floats:
+    """The reference's logits for some images, which are kept for the sweep's other points."""
     return np.concatenate([_logits_of_image(graph, image.tobytes()) for image in pixels])
 
 

@@ -43,7 +43,7 @@ class DeviceLayer:
     def launches(
         self, before: Buffer, after: Buffer, residual: Buffer | None, spare: Callable[[int], Buffer]
     ) -> list[Launch]:
-        """`spare` lends a buffer of some size until the layer ends."""
+        """The launches that compute the layer. `spare` lends a buffer of some size until the layer ends."""
         if self.layer.kind == "pool":
             rows, columns, channels = self.layer.input
             width = dividing_width(channels, self.family.vector_width if self.family.form != "desktop" else 1)
@@ -55,6 +55,7 @@ class DeviceLayer:
 
     @property
     def can_fuse(self) -> bool:
+        """Whether this layer's tiling lets the depthwise layer before it run in the same kernel."""
         tiling = self.product.tiling
         return (tiling.strategy, tiling.h0, tiling.transpose_rhs) == ("reshaped_rhs_only", 1, 0) and tiling.n0 != 3
 

@@ -25,6 +25,7 @@ RELATIVE_TOLERANCE = 2e-4
 
 
 def padded_layers(graph: Graph) -> list[Layer]:
+    """A graph's layers, with the last one widened to a multiple of 16 classes."""
     *body, last = graph.layers
     assert last.weights is not None and last.bias is not None
     extra = -graph.classes % 16
@@ -36,7 +37,10 @@ def padded_layers(graph: Graph) -> list[Layer]:
 
 
 def images_at_once(device: Device, graph: Graph, batch: int) -> int:
-    """A CPU takes a batch in slices whose activations stay in its cache. A GPU takes it whole."""
+    """The number of images that go through the layers together.
+
+    A CPU takes a batch in slices whose activations stay in its cache. A GPU takes it whole.
+    """
     if family_of(device).form != "cpu":
         return batch
     largest = max(4 * (math.prod(layer.input) + math.prod(layer.output)) for layer in graph.layers)
@@ -49,12 +53,14 @@ def fused_layers(device: Device, graph: Graph, method: str) -> set[int]:
     if family_of(device).form != "cpu" or method != "direct":
         return set()
     readers = Counter(tensor for layer in graph.layers for tensor in (layer.source, layer.residual))
-    return {
-        number
-        for number, (layer, following) in enumerate(itertools.pairwise(graph.layers))
-        if (layer.kind, layer.window) == ("depthwise", 3) and layer.stride <= 2 and layer.output[2] <= MAX_KEPT // 16
-        if is_product(following, method) and following.source == number + 1 and readers[number + 1] == 1
-    }
+    fused = set()
+    for number, (layer, following) in enumerate(itertools.pairwise(graph.layers)):
+        is_depthwise = layer.kind == "depthwise" and layer.window == 3 and layer.stride <= 2
+        fits = layer.output[2] <= MAX_KEPT // 16
+        feeds_only_next = following.source == number + 1 and readers[number + 1] == 1
+        if is_depthwise and fits and feeds_only_next and is_product(following, method):
+            fused.add(number)
+    return fused
 
 
 class _Pool:
@@ -80,6 +86,8 @@ class _Slice:
 
 
 class Network:
+    """A graph on a device: its buffers, and the launches of one batch."""
+
     def __init__(self, plan: Plan, graph: Graph, batch: int, method: str, knobs: Callable[[Layer, int], Knobs]) -> None:
         """`knobs` gives the settings for a layer and the number of images that it takes at once."""
         self.plan, self.graph, self.batch = plan, graph, batch
@@ -105,7 +113,7 @@ class Network:
         part = _Slice(*(self.plan.buffer(4 * size) for size in (values, *[self.row * self.at_once] * 2)))
         tensors = [part.images]
         last_use = {
-            tensor: number + (number in self.fused)
+            tensor: number + 1 if number in self.fused else number
             for number, step in enumerate(self.layers)
             for tensor in (step.layer.source, step.layer.residual)
         }
@@ -148,6 +156,7 @@ class Network:
         self.poison()
 
     def poison(self) -> None:
+        """Fill the outputs with wrong values, so that a pass that does not write them fails its check."""
         for part in self._slices:
             self.plan.poison(part.logits)
             self.plan.poison(part.probabilities)
@@ -162,6 +171,23 @@ class Network:
             self.plan.expect("the logits", part.logits, self.plan.data(rows, "expected", transient=True), tolerance)
             reference = self.plan.data(probabilities, "expected")
             self.plan.expect("the probabilities", part.probabilities, reference, tolerance * float(probabilities.max()))
+
+    def profile_rows(self, launch_ms: list[list[float]]) -> list[dict[str, object]]:
+        """A row for each layer, from each pass's times of the launches. Fused layers share a row."""
+        layer_ms = np.bincount(self.owners, np.median(launch_ms, axis=0))
+        rows: list[dict[str, object]] = []
+        for number, ms in enumerate(map(float, layer_ms)):
+            if number in self.fused:
+                continue
+            first = number - 1 if number - 1 in self.fused else number
+            layers = self.graph.layers[first : number + 1]  # none for softmax
+            names = ", ".join(layer.name for layer in layers) or "softmax"
+            output = (layers or self.graph.layers)[-1].output
+            operations = 2 * self.batch * sum(layer.multiply_adds for layer in layers)
+            gflops = round(1e-6 * operations / ms, 1) if ms and operations else None
+            size = "x".join(map(str, output))
+            rows.append({"layer": f"{number} {names}", "output": size, "ms": round(ms, 5), "gflops": gflops})
+        return rows
 
     def save(self, name: str, *, logits: bool = True) -> None:
         """Append the batch's rows of `self.row` floats to a file."""

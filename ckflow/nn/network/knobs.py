@@ -30,11 +30,15 @@ KNOBS = [*TILING_KNOBS, "y0", "x0", "c0"]
 
 
 def is_product(layer: Layer, method: str) -> bool:
-    """A direct 1x1 convolution is already a matrix product, of the activations as they lie."""
+    """Whether a layer runs as a matrix product.
+
+    A direct 1x1 convolution is already a matrix product, of the activations as they lie.
+    """
     return layer.kind == "conv" and (method == "gemm" or layer.window == layer.stride == 1)
 
 
 def product_shape(layer: Layer, images: int) -> Shape:
+    """The shape of the matrix product that computes a layer."""
     rows, columns, channels = layer.output
     return Shape(images * rows * columns, channels, layer.window**2 * layer.input[2])
 
@@ -49,7 +53,7 @@ def problem_of(layer: Layer, images: int, method: str) -> Config:
 
 
 def knobs_with(device: Device, layer: Layer, images: int, method: str, asked: Mapping[str, Any]) -> Knobs:
-    """The rules choose whatever `asked` leaves out."""
+    """The settings of a layer's kernel. The rules choose whatever `asked` leaves out."""
     if is_product(layer, method):
         own = {name: value for name, value in asked.items() if name in TILING_KNOBS}
         usual = "local" if family_of(device).form == "desktop" else "reshaped_rhs_only"  # weights are packed once
@@ -59,6 +63,7 @@ def knobs_with(device: Device, layer: Layer, images: int, method: str, asked: Ma
 
 
 def layer_space(device: Device, layer: Layer, images: int, method: str) -> Space:
+    """The settings that `tune` tries for a layer on a device."""
     family = family_of(device)
     if is_product(layer, method):
         # A CPU's fused kernel needs packed weights.

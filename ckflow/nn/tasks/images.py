@@ -50,6 +50,7 @@ def count_seen(env: Env, images: Sequence[tuple[str, int]]) -> int:
 
 
 def read_images(paths: Sequence[Path | str], resolution: int) -> Pixels:
+    """Image files as one array, each cropped to its centre and resized."""
     return np.array([_read_image(path, resolution) for path in paths])
 
 
@@ -78,4 +79,5 @@ def generated_images(count: int, resolution: int) -> Pixels:
 
 
 def to_floats(pixels: Pixels) -> Floats:
+    """Pixels scaled to the range -1 to 1."""
     return np.asarray(pixels / np.float32(127.5) - 1, np.float32)

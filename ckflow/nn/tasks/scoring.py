@@ -17,7 +17,10 @@ KEPT_CHUNKS = 8
 def score(
     images: Sequence[tuple[str, int]], resolution: int, batch: int, classify: Callable[[Pixels, bool], Floats]
 ) -> dict[str, float]:
-    """`classify` gives a row of scores for each image, and is told whether the chunk is transient."""
+    """The metrics top1, top5 and images, for labelled image files.
+
+    `classify` gives a row of scores for each image, and is told whether the chunk is transient.
+    """
     # A power of two, so that the usual batch sizes share chunks.
     fitting = 1 << (CHUNK_BYTES // (3 * resolution**2)).bit_length() - 1
     chunk = max(fitting // batch, 1) * batch
