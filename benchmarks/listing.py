@@ -30,8 +30,8 @@ def main() -> None:
             }
             times = in_turn(contenders, 5 if total == 10_000 else 1)
             peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10
-            ratio = times["ckflow s"] / times["json.load alone s"]
-            rows.append({"points": total, **times, "ratio": ratio, "peak MB": peak_mb})
+            ratio = times["json.load alone s"] / times["ckflow s"]
+            rows.append({"points": total, **times, "speed ratio": ratio, "peak MB": peak_mb})
     print_rows(rows)
 
 

@@ -23,8 +23,8 @@ def loop_ms() -> float:
 
 
 def row(work: str, peer: str, times: dict[str, float]) -> dict[str, object]:
-    ratio = times["ckflow"] / times["peer"]
-    return {"work": work, "ckflow ms": times["ckflow"], "peer": peer, "peer ms": times["peer"], "ratio": ratio}
+    ratio = times["peer"] / times["ckflow"]
+    return {"work": work, "ckflow ms": times["ckflow"], "peer": peer, "peer ms": times["peer"], "speed ratio": ratio}
 
 
 def main() -> None:

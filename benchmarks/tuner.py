@@ -50,7 +50,7 @@ def main() -> None:
             os.environ |= resolver.resolve(OPENCL).variables
         ms = in_turn({name: lambda command=command: candidate_ms(command) for name, command in commands.items()}, 3)
     title = "Milliseconds a candidate: the whole command, ckflow's final contest included"
-    print_rows([{**ms, "ratio": ms["ckflow"] / ms["Kernel Tuner"]}], title)
+    print_rows([{**ms, "speed ratio": ms["Kernel Tuner"] / ms["ckflow"]}], title)
 
 
 if __name__ == "__main__":

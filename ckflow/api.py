@@ -40,7 +40,8 @@ def run(
     `method` takes repetitions, warmup, precision, max_time, timeout, cool_to, interleave and tuned.
     """
     known = [field.name for field in msgspec.structs.fields(Method) if field.name != "purpose"]
-    for name in sorted(method.keys() - set(known)):
+    if unknown := sorted(method.keys() - set(known)):
+        name = unknown[0]
         raise InputError(f"run has no option '{name}'.{did_you_mean(name, known)}", "Choices go in choices={...}.")
     workspace = Workspace.find()
     request = Request(

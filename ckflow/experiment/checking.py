@@ -33,6 +33,8 @@ LEAST_FREE_MB = 50
 
 @dataclass(frozen=True)
 class Finding:
+    """One line of `ckflow check`."""
+
     what: str
     state: str
     #: Empty where all is well.
@@ -84,7 +86,9 @@ def _room(folder: Path) -> str:
 
 def _files(kind: str, noun: str, reads: Sequence[Callable[[], object]], fix: str) -> list[Finding]:
     faults = [finding for read in reads if (finding := _attempt(kind, read, fix)).fix]
-    return faults or [Finding(kind, f"{count(len(reads), noun)} read")] * bool(reads)
+    if faults or not reads:
+        return faults
+    return [Finding(kind, f"{count(len(reads), noun)} read")]
 
 
 def _targets(workspace: Workspace, name: str, found: list[Finding]) -> str:

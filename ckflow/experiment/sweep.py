@@ -1,9 +1,8 @@
 """A sweep: a program, the configurations to measure, and how. It comes from a file, from flags, or both."""
 
-import dataclasses
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -20,10 +19,9 @@ from ckflow.model.notices import log
 from ckflow.model.program import Program, bare_command, check_placeholders, find_program
 from ckflow.model.tables import read_cases
 from ckflow.model.templates import placeholders
-from ckflow.model.values import Scalar
+from ckflow.model.values import MAX_CONFIGURATIONS, Scalar
 from ckflow.model.workspace import Workspace
 
-MAX_CONFIGURATIONS = 200_000
 Given = Mapping[str, Scalar | Sequence[Scalar]]
 Axes = dict[str, Sequence[Scalar]]
 
@@ -51,6 +49,8 @@ class Request:
 
 @dataclass(frozen=True)
 class Sweep:
+    """A program, the configurations to measure, and where and how."""
+
     program: Program
     #: The values given for some choices. Each case is one product of them.
     cases: list[Axes]
@@ -87,51 +87,68 @@ class Sweep:
 
 
 def make_sweep(workspace: Workspace, request: Request) -> Sweep:
+    """The sweep that a request means, with everything checked that needs no target."""
     if bool(request.subject) == bool(request.command):
         raise InputError("give one thing to run: a program, an experiment file, or --command.", "Try: ckflow run sum")
     path = _experiment_file(workspace, request.subject)
     document = read_document(path, "experiment") if path else {}
-    cases: list[Given] = document.get("cases") or [{}]
-    given = [{**document.get("choices", {}), **case, **request.choices} for case in cases]
     folder = path.parent.resolve() if path else request.folder or Path.cwd()
-    if command := request.command or document.get("command"):
-        if request.case_files or "case_files" in document:
-            raise InputError("a file of cases needs a program.yaml, which says what its columns are.")
-        program = _command_program(command, given, folder)
-    else:
-        program = find_program(workspace, document.get("program", request.subject), folder)
-    inputs = dict.fromkeys(document.get("inputs", []), folder)
-    inputs |= dict.fromkeys(request.inputs, request.folder or Path.cwd())
-    check_placeholders(inputs, program.choices)
-    called_from = list(dict.fromkeys([folder, request.folder or Path.cwd()]))
-    program = msgspec.structs.replace(program, inputs=program.inputs | inputs, called_from=called_from)
+    given: list[Given] = []
+    for case in document.get("cases") or [{}]:
+        given.append({**document.get("choices", {}), **case, **request.choices})
+    program = _program(workspace, request, document, given, folder)
     files = [*(folder / name for name in document.get("case_files", [])), *map(Path, request.case_files)]
     tables = [read_cases(file.expanduser(), program) for file in files]
     _check_size(math.prod(map(len, [given, *tables])))
     settings = {key: document[key] for key in Method.__struct_fields__ if key in document}
     if request.method.keys() & {"precision", "max_time"}:
         settings.pop("repetitions", None)
-    sweep = Sweep(
+    constraints = [Expression(text, program.choices) for text in program.constraints]
+    method = _method({**settings, **request.method})
+    _axes(program, request.choices)  # a fault in these is not the file's
+    try:
+        constraints += [Expression(text, program.choices) for text in document.get("constraints", [])]
+        cases = [_axes(program, case) for case in given]
+    except InputError as error:
+        raise InputError(f"{path}: {error.message}", error.fix) from None
+    for table in tables:
+        cases = _crossed(cases, table, request.choices)
+    return Sweep(
         program=program,
-        cases=[],
-        constraints=[Expression(text, program.choices) for text in program.constraints],
-        method=_method({**settings, **request.method}),
+        cases=cases,
+        constraints=constraints,
+        method=method,
         targets=list(request.targets or document.get("targets", [])),
         device=request.device or document.get("device", ""),
         deps={**document.get("deps", {}), **request.deps},
         name=document.get("name", path.stem if path else program.name),
         columns=document.get("columns", []),
     )
-    _axes(program, request.choices)
-    try:
-        limits = [Expression(text, program.choices) for text in document.get("constraints", [])]
-        expanded = [_axes(program, case) for case in given]
-    except InputError as error:
-        raise InputError(f"{path}: {error.message}", error.fix) from None
-    for table in tables:
-        rows = [{name: [value] for name, value in row.items() if name not in request.choices} for row in table]
-        expanded = [{**case, **row} for case in expanded for row in rows]
-    return dataclasses.replace(sweep, cases=expanded, constraints=sweep.constraints + limits)
+
+
+def _program(
+    workspace: Workspace, request: Request, document: Mapping[str, Any], given: Sequence[Given], folder: Path
+) -> Program:
+    """The program or the bare command, with the inputs that the request and the experiment file add."""
+    if command := request.command or document.get("command"):
+        if request.case_files or "case_files" in document:
+            raise InputError("a file of cases needs a program.yaml, which says what its columns are.")
+        program = _command_program(command, given, folder)
+    else:
+        program = find_program(workspace, document.get("program", request.subject), folder)
+    here = request.folder or Path.cwd()
+    inputs = dict.fromkeys(document.get("inputs", []), folder) | dict.fromkeys(request.inputs, here)
+    check_placeholders(inputs, program.choices)
+    called_from = list(dict.fromkeys([folder, here]))
+    return msgspec.structs.replace(program, inputs=program.inputs | inputs, called_from=called_from)
+
+
+def _crossed(cases: Sequence[Axes], table: Sequence[Mapping[str, Scalar]], overridden: Collection[str]) -> list[Axes]:
+    """Each case with each row of a file of cases."""
+    crossed = []
+    for case, row in itertools.product(cases, table):
+        crossed.append(case | {name: [value] for name, value in row.items() if name not in overridden})
+    return crossed
 
 
 def _method(settings: Mapping[str, Any]) -> Method:
@@ -167,8 +184,9 @@ def _command_program(command: str, cases: Sequence[Given], folder: Path) -> Prog
     program = bare_command(command, names, folder)
     for name in sorted(program.choices.keys() - placeholders(command)):
         log.warning("the command does not use {%s}, so every value of it runs the same thing", name)
-    for name in sorted({name for case in cases for name in program.choices.keys() - case.keys()}):
-        raise InputError(f"some cases give no value for {name}.")
+    for case in cases:
+        if lacking := sorted(program.choices.keys() - case.keys()):
+            raise InputError(f"some cases give no value for {lacking[0]}.")
     return program
 
 

@@ -61,12 +61,15 @@ def _explained(doing: str) -> Iterator[None]:
 
 
 def connect(address: str, tls: Tls) -> Client:
+    """A client of the scheduler at an address."""
     with _explained(f"reach the scheduler at {address}"):
         security = _security(tls, "client")
         return Client(_address(address, security), security=security, timeout=10, set_as_default=False)
 
 
 def serve_scheduler(host: str, port: int, tls: Tls) -> None:
+    """Run a scheduler until it is interrupted."""
+
     async def serve() -> None:
         security = _security(tls, "scheduler")
         protocol = "tls" if security.require_encryption else "tcp"
@@ -79,6 +82,8 @@ def serve_scheduler(host: str, port: int, tls: Tls) -> None:
 
 
 def serve_worker(workspace: Workspace, target: Target, address: str, host: str, tls: Tls, agreed: bool) -> None:
+    """Offer a target to a scheduler until interrupted. `agreed` allows downloads."""
+
     async def serve() -> None:
         security = _security(tls, "worker")
         resources = {TARGET + target.name: 1.0, **{TAG + tag: 1.0 for tag in target.tags}}

@@ -27,6 +27,7 @@ _MEASURED_EACH_RUN = ("wall_s", "cpu_s", "peak_memory_mb")
 
 
 def built_in_values(run: Run) -> dict[str, list[float]]:
+    """The metrics that the stopwatch gives for every run."""
     return {"wall_s": [run.wall_s], "cpu_s": [run.cpu_s], "peak_memory_mb": [round(run.peak_kb / 1024, 2)]}
 
 
@@ -112,6 +113,7 @@ def checked_values(values: Mapping[str, Any], log: str) -> dict[str, list[float]
 
 
 def missing_metric(name: str, metric: Metric, log: str) -> WrongResult:
+    """The failure of a run that lacks a declared metric."""
     where = (
         f"nothing in its output matches {metric.pattern}"
         if metric.pattern

@@ -18,7 +18,9 @@ def describe_target(resolver: Resolver) -> dict[str, Any]:
     features = read_features(take_snapshot(link.transport, link.target.sysroot), link.abi)
     try:
         compiler = resolver.resolve(C_COMPILER)
-        features["compiler"] = compiler.name + " (cross-compiling)" * (compiler.target != link.target.name)
+        features["compiler"] = compiler.name
+        if compiler.target != link.target.name:
+            features["compiler"] += " (cross-compiling)"
         envs = resolver.matches(Requirement(OPENCL.tags, optional=True))
         features["opencl"] = [
             {"number": available.number, **available.features()} for available in available_devices(envs)

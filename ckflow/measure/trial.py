@@ -1,4 +1,4 @@
-"""What a program's hooks are given. See docs/programs.md."""
+"""What a program's hooks are given. See docs/api.md."""
 
 import tempfile
 from collections.abc import Callable, Mapping, Sequence

@@ -15,6 +15,8 @@ from ckflow.opencl.execution import new_folder
 
 @dataclass(frozen=True)
 class WorkingFolder:
+    """A folder on the target that is ready for a program to run in."""
+
     path: str
     #: The target's path for each input that is not where its name says.
     moved: dict[str, str]

@@ -124,7 +124,7 @@ def test_a_cluster_pins_the_process_and_its_own_clock(points, board, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("event", "symptom"),
+    ("event", "warning"),
     [
         (":", None),
         (
@@ -135,7 +135,7 @@ def test_a_cluster_pins_the_process_and_its_own_clock(points, board, tmp_path):
         ("echo 2 > root/sys/class/thermal/cooling_device0/cur_state", "cpufreq-cpu4 was cooling"),
     ],
 )
-def test_throttling_is_flagged(ckflow, points, board, event, symptom):
+def test_throttling_is_flagged(ckflow, points, board, event, warning):
     cooling = {
         "/sys/class/thermal/cooling_device0/type": "cpufreq-cpu4",
         "/sys/class/thermal/cooling_device0/cur_state": 0,
@@ -143,8 +143,8 @@ def test_throttling_is_flagged(ckflow, points, board, event, symptom):
     board(files={f"{ZONE}/type": "soc-thermal", f"{ZONE}/temp": 45000, **cooling})
     (point,) = points("-t board --gpu-freq min --command", f"{event}; echo 81500 > root{ZONE}/temp")
     assert point["conditions"]["temperatures_c"] == {"soc-thermal": {"before": 45, "after": 81.5, "highest": 81.5}}
-    assert point["conditions"].get("throttled", False) == bool(symptom)
-    assert not symptom or symptom in " ".join(ckflow("show experiment points").out.split())
+    assert point["conditions"].get("throttled", False) == bool(warning)
+    assert not warning or warning in " ".join(ckflow("show experiment points").out.split())
 
 
 def test_a_point_waits_for_the_board_to_cool(points, board):
