@@ -99,7 +99,7 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
     program = _program(workspace, request, document, given, folder)
     files = [*(folder / name for name in document.get("case_files", [])), *map(Path, request.case_files)]
     tables = [read_cases(file.expanduser(), program) for file in files]
-    _check_size(math.prod(map(len, [given, *tables])))
+    _check_size(len(given) * math.prod(len(table) for table in tables))
     settings = {key: document[key] for key in Method.__struct_fields__ if key in document}
     if request.method.keys() & {"precision", "max_time"}:
         settings.pop("repetitions", None)
