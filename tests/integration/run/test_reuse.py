@@ -267,6 +267,8 @@ class TestBuilds:
 
     @pytest.mark.parametrize("build", ["sources: [m.c]", "command: 'cc $CFLAGS m.c -o m', binary: m"])
     def test_headers_anywhere_count_and_so_does_one_that_hides_another(self, resume, program, tmp_path, build):
+        if build.startswith("command"):
+            tool("cc")
         flags = f"flags: [-isystem{tmp_path}/first, -isystem{tmp_path}/second]"
         program(VALUE + f"build: {{{build}, {flags}}}", m_c="#include <v.h>\n" + PRINT)
         assert resume("p", code=1)[0] is None
