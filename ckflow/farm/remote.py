@@ -6,7 +6,6 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
-from importlib.metadata import version
 from typing import Any
 
 from distributed import Client
@@ -149,7 +148,7 @@ class RemoteSession:
 
     def _send_contents(self, bundles: Sequence[Bundle]) -> None:
         hashes = {digest for bundle in bundles for digest, _ in bundle.files.values()}
-        for pieces in self._pieces(self._call("lacking", version("ckflow"), sorted(hashes))):
+        for pieces in self._pieces(self._call("lacking", worker.release(), sorted(hashes))):
             self._call("receive", pieces)
 
     def _pieces(self, hashes: Sequence[str]) -> Iterator[list[tuple[str, int, bytes, bool]]]:

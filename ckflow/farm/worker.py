@@ -1,5 +1,6 @@
 """The worker's side of a Dask farm: it unpacks bundles, and passes calls on to a LocalSession."""
 
+import functools
 import logging
 import logging.handlers
 import os
@@ -15,6 +16,7 @@ from ckflow.farm.sessions import LocalSession
 from ckflow.farm.worker_workspace import WorkerWorkspace
 from ckflow.model.errors import CkflowError
 from ckflow.model.hashing import hash_file
+from ckflow.model.library import library_hash
 from ckflow.model.notices import log
 from ckflow.model.point import Point
 from ckflow.model.target import Target
@@ -22,6 +24,12 @@ from ckflow.model.workspace import Workspace
 
 #: A run that was killed says no goodbye, so its board is given back after this long without a call.
 IDLE_S = 20
+
+
+@functools.cache
+def release() -> str:
+    """This ckflow's version, with a hash of ckflow/nn, whose kernels are not sent to workers."""
+    return f"{version('ckflow')} ({library_hash()[:8]})"
 
 
 @dataclass(frozen=True)
@@ -64,9 +72,9 @@ class Host:
             self._timer.start()
         return Reply(value, error, [(record.levelno, record.getMessage()) for record in notices.buffer])
 
-    def lacking(self, release: str, hashes: Sequence[str]) -> list[str]:
-        if release != version("ckflow"):
-            raise CkflowError(f"its worker has ckflow {version('ckflow')}, not {release}.", "Install the same one.")
+    def lacking(self, users_release: str, hashes: Sequence[str]) -> list[str]:
+        if users_release != release():
+            raise CkflowError(f"its worker has ckflow {release()}, not {users_release}.", "Install the same one.")
         return [name for name in hashes if not (self._contents / name).exists()]
 
     def receive(self, pieces: Sequence[tuple[str, int, bytes, bool]]) -> None:
