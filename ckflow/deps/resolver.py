@@ -6,13 +6,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from shlex import quote
 
+import msgspec
+
 from ckflow.deps.detection import detect_package
 from ckflow.deps.env import Env
 from ckflow.deps.install import install_files, installed_folders
 from ckflow.deps.package import Package, all_packages, find_package
 from ckflow.deps.registry import Registry, stamp
 from ckflow.deps.search import Search
-from ckflow.model.errors import CkflowError, InputError
+from ckflow.model.errors import CkflowError, InputError, LinkError
 from ckflow.model.notices import log
 from ckflow.model.requirement import Requirement, version_of
 from ckflow.model.templates import fill
@@ -46,7 +48,12 @@ class Resolver:
             wanted = self._for_target(requirement)
             envs = self._find(wanted)
             if not envs and not wanted.optional:
-                envs = self._install_for(wanted)
+                try:
+                    envs = self._install_for(wanted)
+                except CkflowError as error:
+                    if not wanted.recommended or isinstance(error, LinkError):
+                        raise
+                    log.info("going on without it: %s", error)
             self._matches[requirement] = envs
         return self._matches[requirement]
 
@@ -116,7 +123,7 @@ class Resolver:
     def _for_target(self, requirement: Requirement) -> Requirement:
         if "compiler" not in requirement.tags or any(tag.startswith("for-") for tag in requirement.tags):
             return requirement
-        return Requirement((*requirement.tags, f"for-{self.link.abi}"), requirement.version, requirement.optional)
+        return msgspec.structs.replace(requirement, tags=(*requirement.tags, f"for-{self.link.abi}"))
 
     def _suits(self, env: Env, wanted: Requirement) -> bool:
         package = self.packages.get(env.package)

@@ -66,7 +66,7 @@ def _representative(requests: Sequence[PointRequest]) -> list[PointRequest]:
     """One for each program, set of dependencies and clocks. Targets that are alike in these are alike in all."""
     kinds: dict[object, PointRequest] = {}
     for request in requests:
-        needs = [need.for_config(request.config) for need in request.spec.program.deps.values()]
+        needs = request.spec.program.requirements(request.config).values()
         kinds.setdefault((request.spec.key, *needs, *map(request.config.get, CONDITIONS)), request)
     return list(kinds.values())
 

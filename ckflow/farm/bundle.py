@@ -62,8 +62,8 @@ class Packer:
                 keys[spec] = None
                 if spec not in self._made:
                     self._made[spec] = self._pack_program(spec)
-                for role, template in spec.program.deps.items():
-                    need = (spec.deps.get(role, ""), template.for_config(request.config))
+                for role, requirement in spec.program.requirements(request.config).items():
+                    need = (spec.deps.get(role, ""), requirement)
                     keys[need] = None
                     if need not in self._made:
                         self._made[need] = self._pack_data(*need)

@@ -10,6 +10,7 @@ from ckflow.build.inputs import Input, inputs_of
 from ckflow.build.programs import Builder, Built
 from ckflow.build.recipes import Recipe, make_recipe
 from ckflow.deps.env import Env
+from ckflow.deps.resolver import Resolver
 from ckflow.measure.conditions import Conditions
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.locked_target import LockedTarget
@@ -66,7 +67,7 @@ class BoundProgram:
         if program.build:
             self.builder = Builder(program, self.sources.own, locked.link, locked.build_instruments)
         self._winners = functools.cache(self._find_winners)
-        self._named = functools.cache(locked.resolver.named)
+        self._named = functools.cache(Resolver.named)
         self._note = functools.cache(lambda message: log.info("%s", message))
 
     def resolve(self, config: Config, method: Method) -> ResolvedConfig:
@@ -141,12 +142,12 @@ class BoundProgram:
         chosen: dict[str, Env] = {}
         summaries = {}
         available = None
-        for role, template in self.program.deps.items():
-            requirement = template.for_config(config)
+        for role, requirement in self.program.requirements(config).items():
+            resolver = self.locked.host_resolver if requirement.on_host else self.locked.resolver
             if role in self._envs:
-                envs = [self._named(self._envs[role], requirement)]
+                envs = [self._named(resolver, self._envs[role], requirement)]
             else:
-                envs = self.locked.resolver.matches(requirement)
+                envs = resolver.matches(requirement)
             if not envs:
                 summaries[role] = {"name": "none", "asked": str(requirement)}
                 continue

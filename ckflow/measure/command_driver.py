@@ -26,14 +26,14 @@ class CommandDriver:
 
     def __init__(self, program: Program, trial: Trial, built: Built | None, moved: Mapping[str, str]) -> None:
         """`moved` gives the target's path for each input that is not where its name says."""
-        self._program = program
+        self._program, self._trial = program, trial
         self.unchecked: list[str] = []
         self.job = _command_job(program, trial, built, moved)
 
     def parse(self, run: Run) -> tuple[dict[str, Any], Output]:
         if failure := run.failure():
             raise failure
-        return reported_values(run, self._program.metrics), Output(run.log)
+        return reported_values(run, self._program.metrics), self._trial.output_of(run)
 
     def clean_up(self) -> None:
         """The working folder serves other points too."""
@@ -45,8 +45,9 @@ def _command_job(program: Program, trial: Trial, built: Built | None, moved: Map
     for name, value in trial.choices.items():
         values[name] = _moved_path(value, moved) if isinstance(value, str) else value
     setup = ""
-    for role in program.deps:
-        values[role], shell = _dependency(trial, role, is_needed=role in used or not program.hooks)
+    for role, requirement in program.deps.items():
+        is_needed = role in used or not program.hooks
+        values[role], shell = _dependency(trial, role, is_needed=is_needed, is_for_hooks=requirement.on_host)
         setup += shell
     values |= trial.variables
     if unknown := sorted(used - values.keys()):
@@ -61,15 +62,17 @@ def _command_job(program: Program, trial: Trial, built: Built | None, moved: Map
         command = _with_input_placeholders(program.command, moved)
     else:
         command = [_with_input_placeholders(word, moved) for word in program.command]
-    words = [*trial.locked.link.target.launcher, *fill_command(command, values)]
+    words = [*trial.locked.link.target.launcher, *(trial.command or fill_command(command, values))]
     return Job(words, trial.folder, trial.timeout_s, setup + _exports(variables))
 
 
-def _dependency(trial: Trial, role: str, *, is_needed: bool) -> tuple[str, str]:
+def _dependency(trial: Trial, role: str, *, is_needed: bool, is_for_hooks: bool) -> tuple[str, str]:
     """Its path on the target, and the shell text that sets it up. One that only the host has is sent, if needed."""
     link, env = trial.locked.link, trial.deps.get(role)
     if env is None:
         return "", ""
+    if is_for_hooks:
+        return env.path, ""
     if link.transport.is_local or env.target == link.target.name:
         return env.path, shell_text([env])
     if "compiler" in env.tags or not is_needed:

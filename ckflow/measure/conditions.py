@@ -67,6 +67,10 @@ class Conditions:
     def readings(self, run: Run) -> Readings:
         return {gauge: reading for gauge, reading in zip(self._gauges, run.gauges, strict=False) if reading}
 
+    def energy_of(self, run: Run) -> float | None:
+        joules = self.locked.energy_meters.findings([self.readings(run)]).metrics.get("energy_j")
+        return joules[0] if joules else None
+
     def findings(self, runs: Sequence[Readings]) -> Findings:
         merged = Findings(conditions={"cpus": self.cpus} if self.cpus else {})
         for found in (instrument.findings(runs) for instrument in self._instruments):

@@ -92,9 +92,15 @@ class LockedTarget:
         return (self.stopwatch, self.tracker) if builder is self.link else self._host_instruments
 
     @functools.cached_property
+    def host_resolver(self) -> Resolver:
+        """Finds what the host itself needs."""
+        host = self.resolver.host
+        return self.resolver if host is self.link else Resolver(self.workspace, host, host, self.resolver.consent)
+
+    @functools.cached_property
     def _host_instruments(self) -> tuple[Stopwatch, ReadsTracker]:
         host = self.resolver.host
-        path = _build_stopwatch(Resolver(self.workspace, host, host, self.resolver.consent))
+        path = _build_stopwatch(self.host_resolver)
         return Stopwatch(host, path, None, f"{host.file_cache.root}/builds"), ReadsTracker(host, path)
 
     @property

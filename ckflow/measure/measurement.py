@@ -50,6 +50,7 @@ class Measurement:
         self.unchecked: list[str] = []
         #: Called after each batch of runs.
         self.on_advance: Callable[[], None] = lambda: None
+        self._hook_warnings: list[str] = []
         self._driver: Driver | None = None
         self._conditions = Conditions(self.locked, resolved.setting.choices)
         self._readings: list[Readings] = []
@@ -120,6 +121,8 @@ class Measurement:
             folder=folder,
             timeout_s=self.timeout_s,
             run_job=lambda job: self._run(job)[0],
+            energy_of=self._conditions.energy_of,
+            warnings=self._hook_warnings,
         )
         return self.trial
 
@@ -136,8 +139,10 @@ class Measurement:
         plan = hooks.call("prepare", trial)
         if hooks.has("steps"):
             plan = plan_of_steps(hooks, trial)
-        if not plan and not self.program.command:
-            raise InputError(f"{self.program.name} has no run command, and its prepare hook gives no plan.")
+        if not plan and not self.program.command and not trial.command:
+            raise InputError(
+                f"{self.program.name} has no run command, and its prepare hook gives neither one nor a plan."
+            )
         driver: Driver = PlanDriver(plan, trial) if plan else CommandDriver(self.program, trial, built, folder.moved)
         self.samples.has_wall_time = driver.has_wall_time
         self.unchecked = driver.unchecked
@@ -198,6 +203,7 @@ class Measurement:
             source={**blank.source, "reads": msgspec.to_builtins(self.reads())},
             conditions=found.conditions,
             details=self.details,
+            warnings=[public_text(str(warning)) for warning in dict.fromkeys(self._hook_warnings)],
         )
         if found.warnings:
             advice = "Cool the board, or try --cool-to or a lower clock."

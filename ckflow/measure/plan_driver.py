@@ -44,7 +44,7 @@ class PlanDriver:
     leaves_files = False
 
     def __init__(self, plan: Plan, trial: Trial) -> None:
-        self._plan, self._link = plan, trial.locked.link
+        self._plan, self._trial = plan, trial
         self.unchecked = unchecked_by(plan)
         self.job = trial.plan_job(plan, new_folder(trial.locked.stopwatch.scratch), trial.timeout_s)
         plan.packs.clear()  # they are on the target now, and may be large
@@ -54,7 +54,7 @@ class PlanDriver:
         if failure := outcome.failure or run.failure():
             failure.log = failure.log or run.log_end
             raise failure
-        return {}, Output(run.log, outcome)
+        return {}, self._trial.output_of(run, outcome)
 
     def clean_up(self) -> None:
-        self._link.transport.run(f"rm -rf {quote(self.job.folder)}")
+        self._trial.locked.link.transport.run(f"rm -rf {quote(self.job.folder)}")

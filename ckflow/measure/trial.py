@@ -89,6 +89,11 @@ class Output:
     log: str
     #: For a program whose `prepare` gave a plan.
     outcome: Outcome = field(default_factory=Outcome)
+    #: The file that the run wrote at $CKFLOW_RESULT.
+    result: bytes = b""
+    #: The whole process's time, and its energy if the target has sensors.
+    wall_s: float = 0
+    energy_j: float | None = None
 
 
 @dataclass(kw_only=True)
@@ -101,6 +106,12 @@ class Trial(Setting):
     timeout_s: float
     #: Runs a job under the point's conditions, such as pinned clocks.
     run_job: Callable[[Job], Run]
+    #: Gives a run's energy, if the target has sensors.
+    energy_of: Callable[[Run], float | None] = lambda _run: None
+    #: The words of the command to time, in place of the program's own. They hold no placeholders.
+    command: list[str] = field(default_factory=list)
+    #: Stored in the point and shown in tables. Each is "kind: explanation".
+    warnings: list[str] = field(default_factory=list)
     #: Further placeholders for the run command. Later hooks of the same point can read them too.
     variables: dict[str, Scalar] = field(default_factory=dict)
     #: Metrics that are measured once, such as accuracy.
@@ -127,13 +138,21 @@ class Trial(Setting):
         """Copy a host file into the working folder, for this run only."""
         self.locked.link.transport.put(path, f"{self.folder}/{name}")
 
-    def call(self, words: Sequence[object]) -> None:
-        """Run a command once in the working folder, outside the timed runs."""
+    def call(self, words: Sequence[object], *, observe: bool = True) -> Output:
+        """Run a command once in the working folder, outside the timed runs.
+
+        The files that it reads count for the point. Observing them slows it, so turn that off to use its times.
+        """
         link = self.locked.link
         setup = shell_text(env for env in self.deps.values() if env.target == link.target.name)
-        job = Job([*link.target.launcher, *map(as_text, words)], self.folder, self.timeout_s, setup, observe=True)
-        if failure := self.run_job(job).failure():
+        job = Job([*link.target.launcher, *map(as_text, words)], self.folder, self.timeout_s, setup, observe=observe)
+        run = self.run_job(job)
+        if failure := run.failure():
             raise failure
+        return self.output_of(run)
+
+    def output_of(self, run: Run, outcome: Outcome | None = None) -> Output:
+        return Output(run.log, outcome or Outcome(), run.result or b"", run.wall_s, self.energy_of(run))
 
     def fetch(self, name: str) -> bytes:
         """A file that the program wrote in its working folder."""

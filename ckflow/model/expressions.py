@@ -30,9 +30,7 @@ def _numbers(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
 
 def _arithmetic(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def apply(left: Any, right: Any) -> Any:
-        left, right = (
-            int(side) if isinstance(side, bool) else as_number(side) for side in (left, right)
-        )
+        left, right = (int(side) if isinstance(side, bool) else as_number(side) for side in (left, right))
         if operation is operator.pow and max(abs(left).__trunc__().bit_length(), 1) * abs(right) > 1000:
             raise OverflowError("the power is too large")
         return operation(left, right)

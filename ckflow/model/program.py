@@ -18,7 +18,7 @@ from ckflow.model.requirement import Requirement, read_requirements
 from ckflow.model.schemas import NOT_EMPTY, Name, WrittenPositive, WrittenWords, written_as
 from ckflow.model.shell import has_open_quote
 from ckflow.model.templates import needs_shell, placeholders
-from ckflow.model.values import Scalar, as_text
+from ckflow.model.values import Config, Scalar, as_text
 from ckflow.model.workspace import Workspace
 
 DEFAULT_TIMEOUT_S = 600.0
@@ -112,6 +112,14 @@ class Program(msgspec.Struct, frozen=True):
     def defaults(self) -> dict[str, Scalar]:
         """The default of each choice that has one."""
         return {name: choice.default for name, choice in self.choices.items() if choice.default is not None}
+
+    def requirements(self, config: Config) -> dict[str, Requirement]:
+        """What one configuration depends on, by role."""
+        needed = {}
+        for role, template in self.deps.items():
+            if not template.when or Expression(template.when, self.choices).holds({**self.defaults(), **config}):
+                needed[role] = template.for_config(config)
+        return needed
 
     def templates(self) -> list[str]:
         """The words of the command and the values of its variables: all that may hold placeholders."""
@@ -213,6 +221,8 @@ def _check(program: Program) -> None:
     if taken:
         raise InputError(f"'{min(taken)}' cannot name a choice, because it already names something else.")
     for requirement in program.deps.values():
+        if requirement.when:
+            Expression(requirement.when, program.choices)
         check_placeholders([*requirement.tags, requirement.version], program.choices)
     check_placeholders(program.inputs, program.choices)
     for layout in program.tables:

@@ -20,10 +20,17 @@ class Requirement(msgspec.Struct, frozen=True):
     tags: Annotated[tuple[str, ...], written_as(WrittenWords)]
     version: Annotated[str, written_as(str | float)] = ""
     optional: bool = False
+    #: Like `optional`, but it is installed if the user agrees.
+    recommended: bool = False
+    #: Whether hooks need it on the host, wherever the program runs.
+    on_host: bool = False
+    #: A condition on the choices. Where it is false, the dependency is neither looked for nor recorded.
+    when: str = ""
 
     def for_config(self, config: Config) -> "Requirement":
         """This requirement with its placeholders filled from a configuration."""
-        return Requirement(tuple(fill(tag, config) for tag in self.tags), fill(self.version, config), self.optional)
+        tags = tuple(fill(tag, config) for tag in self.tags)
+        return msgspec.structs.replace(self, tags=tags, version=fill(self.version, config), when="")
 
     def accepts(self, tags: tuple[str, ...], version: str) -> bool:
         """Whether an env with these tags and this version meets the requirement."""
@@ -52,5 +59,5 @@ def read_requirements(document: Mapping[str, Any]) -> dict[str, Requirement]:
     for role, given in document.items():
         tags = tuple(map(as_text, given["tags"]))
         version = as_text(given.get("version", ""))
-        requirements[role] = Requirement(tags, version, given.get("optional", False))
+        requirements[role] = Requirement(**{**given, "tags": tags, "version": version})
     return requirements

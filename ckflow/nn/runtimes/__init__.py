@@ -1,0 +1,1 @@
+"""The runtimes that run a model file: LiteRT, ONNX Runtime, Arm NN and ckflow's own OpenCL kernels."""

@@ -1,0 +1,77 @@
+"""The protocol that every runtime follows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from numpy.typing import NDArray
+
+from ckflow.hooks import Output, Trial
+from ckflow.nn.formats.model import Model
+from ckflow.opencl import Plan
+
+#: An array for each of a model's inputs, or for each of its outputs, in the model's order and with its types.
+Arrays = Sequence[NDArray[Any]]
+
+
+@dataclass(frozen=True)
+class Options:
+    """How a runtime is asked to run a model."""
+
+    #: 0 is one for each CPU that the process may use.
+    threads: int = 0
+    #: One of the runtime's back ends or execution providers. Empty for its default.
+    backend: str = ""
+
+
+@dataclass(frozen=True)
+class TimedRun:
+    """What one timed process measured."""
+
+    #: Each timed inference, with its input already in place.
+    latencies_ms: list[float]
+    #: From starting to read the model until it is ready to run.
+    load_ms: float
+    first_ms: float
+    #: All that the process ran, the first and any warm-up included.
+    inferences: int
+    outputs: Arrays
+
+
+class Session(Protocol):
+    """One model in one runtime on one trial's target. Methods raise Unsupported with the name of a missing operator."""
+
+    #: The type that the runtime really computes in. It is known after the first call of any method.
+    precision: str
+    #: What the user should know about the figures, such as a fall back to the CPU. Each is "kind: explanation".
+    warnings: list[str]
+
+    def infer(self, inputs: Sequence[Arrays]) -> list[Arrays]:
+        """The outputs for each set of inputs, from one untimed process. Nothing of them stays on the target."""
+
+    def profile(self, inputs: Arrays) -> list[dict[str, Any]]:
+        """A row with `layer` and `ms` for each operator, from an untimed process. Empty if the runtime has none."""
+
+    def idle_energy_j(self) -> float | None:
+        """The energy of a process that loads the model and runs nothing. None without sensors."""
+
+    def prepare(self, inputs: Arrays) -> Plan | None:
+        """Set up the timed runs: either set `trial.command`, or give a plan for the `prepare` hook to return."""
+
+    def read(self, output: Output) -> TimedRun:
+        """The results of one timed run, for the `check` hook."""
+
+
+class Runtime(Protocol):
+    """A library that runs model files."""
+
+    #: The value of the choice `runtime`. The program has a dependency with this role, which holds the library.
+    name: str
+    formats: tuple[str, ...]
+    #: Whether `threads` has any effect.
+    has_threads: bool
+    #: The default back end first. Empty if there is no choice.
+    backends: tuple[str, ...]
+
+    def open(self, trial: Trial, model: Model, options: Options) -> Session:
+        """A session for the trial."""
