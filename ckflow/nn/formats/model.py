@@ -18,6 +18,8 @@ class Tensor:
     #: A quantised tensor holds real = scale * (stored - zero_point). The scale of any other is 0.
     scale: float = 0
     zero_point: int = 0
+    #: For an input that indexes a table, as token ids do, the number of rows. 0 for any other.
+    table_rows: int = 0
 
 
 @dataclass(frozen=True)

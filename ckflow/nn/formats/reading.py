@@ -1,0 +1,134 @@
+"""Reading a .tflite or .onnx file into a `Model`, with a size for each open axis."""
+
+import dataclasses
+import functools
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+from ckflow.hooks import InputError, Unsupported
+
+from .model import Model, Tensor
+from .signature import Signature
+from .tflite_signature import tflite_signature
+
+MAX_INPUT_BYTES = 1 << 30
+#: A name may itself hold a colon, a space or a plus, so it ends only at a size that a separator follows.
+_AXIS = re.compile(r"\s*(.+?)\s*:\s*(\d{1,9})(?:\s*[+;,]|\s+|$)")
+
+
+def read_model(path: Path, batch_size: int = 1, dims: Mapping[str, int] | str = "") -> Model:
+    """The model in a file. `dims` sizes open axes by name, and may be text such as "height:224+width:224".
+
+    Raises `InputError` for a damaged file or an axis left open, and `Unsupported` for a batch that it cannot take.
+    """
+    signature = read_signature(path)
+    sizes = parse_dims(dims) if isinstance(dims, str) else dict(dims)
+    names = open_axes(signature)
+    batch_axes = _batch_axes(signature, path, batch_size) - {axis for axis in names if names[axis] in sizes}
+    if batch_size > 1 and not batch_axes and not _has_fixed_batch(signature, batch_size):
+        raise Unsupported(f"{path.name} has no open axis for a batch, so it cannot take batch_size={batch_size}")
+    unset = [name for axis, name in names.items() if axis not in batch_axes and name not in sizes]
+    if unset:
+        unset = list(dict.fromkeys(unset))
+        example = "+".join(f"{name}:SIZE" for name in unset)
+        raise InputError(f"{path.name} leaves the size of {' and '.join(unset)} open.", f"Set it: -s dims='{example}'")
+    chosen = {axis: sizes[name] for axis, name in names.items() if name in sizes}
+    chosen |= dict.fromkeys(batch_axes, batch_size)
+    inputs = tuple(_resized(tensor, chosen) for tensor in signature.inputs)
+    if sum(math.prod(tensor.shape) * tensor.dtype.itemsize for tensor in inputs) > MAX_INPUT_BYTES:
+        raise InputError(f"the inputs of {path.name} would take over 1 GB.", "Lower batch_size or dims.")
+    outputs = signature.outputs
+    if batch_axes - set(names):
+        outputs = tuple(_resized(tensor, {(tensor.name, 0): -1}) for tensor in outputs)
+    return Model(path, format_of(path), inputs, outputs, signature.precision, signature.external_files)
+
+
+def format_of(path: Path) -> Literal["tflite", "onnx"]:
+    """The format that a file's name stands for."""
+    suffix = path.suffix.lower()
+    if suffix == ".tflite":
+        return "tflite"
+    if suffix == ".onnx":
+        return "onnx"
+    raise InputError(f"{path} is not a .tflite or .onnx file.", "Export the model to one of these formats.")
+
+
+def parse_dims(text: str) -> dict[str, int]:
+    """The sizes in text such as "height:224+width:224", by the axis's name."""
+    sizes: dict[str, int] = {}
+    rest = text.strip()
+    while rest:
+        match = _AXIS.match(rest)
+        if not match or match[1] in sizes:
+            raise InputError(f"dims is '{text}'.", "Give each axis once, as NAME:SIZE or NAME:SIZE+NAME:SIZE.")
+        sizes[match[1]] = int(match[2])
+        rest = rest[match.end() :].strip()
+    return sizes
+
+
+def open_axes(signature: Signature) -> dict[tuple[str, int], str]:
+    """The name of each open axis, by its input and number. One that the file does not name is INPUT.NUMBER."""
+    names = {}
+    for tensor in signature.inputs:
+        for number, size in enumerate(tensor.shape):
+            if size < 0:
+                names[tensor.name, number] = signature.axis_names.get((tensor.name, number), f"{tensor.name}.{number}")
+    return names
+
+
+def read_signature(path: Path) -> Signature:
+    """A model file's inputs and outputs with their axes still open. It is read again only if the file changes."""
+    try:
+        status = path.stat()
+        return _read_signature(path.absolute(), status.st_mtime_ns, status.st_size)
+    except OSError as error:
+        raise InputError(f"cannot read the model {path}: {error.strerror}.") from None
+
+
+@functools.lru_cache(maxsize=64)
+def _read_signature(path: Path, _modified: int, _size: int) -> Signature:
+    with path.open("rb") as file:
+        start = file.read(64)
+    if start.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path} is a Git LFS pointer, not a model.", "Fetch the model with: git lfs pull")
+    is_tflite = start[4:8] == b"TFL3"
+    if format_of(path) == "onnx":
+        if is_tflite:
+            raise InputError(f"{path} is a TensorFlow Lite model, not an ONNX one.", "Rename it to end in .tflite.")
+        # onnx is slow to import, and most programs never need it.
+        from .onnx_signature import onnx_signature  # noqa: PLC0415
+
+        return onnx_signature(path)
+    if is_tflite:
+        return tflite_signature(path)
+    # An ONNX file opens with its field 1, the version of the format.
+    if start.startswith(b"\x08"):
+        raise InputError(f"{path} looks like an ONNX model, not a TensorFlow Lite one.", "Rename it to end in .onnx.")
+    raise InputError(f"{path} is damaged, or is not a TensorFlow Lite model.", "Download or export it again.")
+
+
+def _batch_axes(signature: Signature, path: Path, batch_size: int) -> set[tuple[str, int]]:
+    """The axes that `batch_size` sets: those named as a batch, or else the open first axes."""
+    names = open_axes(signature)
+    named = {axis for axis, name in signature.axis_names.items() if "batch" in name.lower()}
+    if named:
+        return named
+    # An input's only axis is more likely a length, as in a sound, than a batch.
+    stacked = [tensor for tensor in signature.inputs if len(tensor.shape) > 1]
+    first = {(tensor.name, 0) for tensor in stacked if (tensor.name, 0) in names}
+    if first or batch_size == 1 or format_of(path) == "onnx":
+        return first
+    # Most .tflite files declare a batch of 1, which the runtime can resize.
+    return {(tensor.name, 0) for tensor in stacked if tensor.shape[0] == 1}
+
+
+def _has_fixed_batch(signature: Signature, batch_size: int) -> bool:
+    return any(tensor.shape[:1] == (batch_size,) for tensor in signature.inputs)
+
+
+def _resized(tensor: Tensor, sizes: Mapping[tuple[str, int], int]) -> Tensor:
+    shape = tuple(sizes.get((tensor.name, number), size) for number, size in enumerate(tensor.shape))
+    return dataclasses.replace(tensor, shape=shape)
