@@ -29,7 +29,7 @@ def run(
     experiment: str | None = None,
     targets: str | Sequence[str] = (),
     device: str = "",
-    deps: Mapping[str, str] | None = None,
+    deps: Mapping[str, str | Sequence[str]] | None = None,
     split: bool = False,
     again: bool = False,
     yes: bool = False,

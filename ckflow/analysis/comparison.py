@@ -148,7 +148,7 @@ def _shared(objectives: Sequence[Objective], before: Rows, after: Rows) -> list[
     """The objectives that both selections have. It is an error if there are none."""
     # A selection in which everything failed has no metrics at all.
     working = [rows for rows in (before, after) if rows.metrics]
-    shared = [goal for goal in objectives if all(goal.metric in rows.metrics for rows in working)]
+    shared = [goal for goal in objectives if all(goal.metric in rows.with_tails for rows in working)]
     if not shared:
         names = ", ".join(name for name in before.metrics if name in after.metrics)
         raise InputError(

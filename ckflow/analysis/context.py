@@ -10,6 +10,7 @@ from ckflow.model.point import Point
 
 #: A point that differs in these is a newer measurement of the same thing, and not a measurement of another.
 EDITS = ("source", INPUTS)
+_OF_A_DEVICE = ("device", "compute_units", "driver")
 
 
 @dataclass(frozen=True)
@@ -83,6 +84,16 @@ class Contexts:
                 self._cases[key] = self._case(point)
                 self._cases[key].facts.update(read)
             self._of[id(point)] = self._cases[key].facts
+        #: Keys that only some choices bring, such as one runtime's library. To lack one is no difference.
+        self._conditional: set[str] = set()
+        for deps in {id(point.deps): point.deps for point in points}.values():
+            for role, dep in deps.items():
+                if dep.get("when"):
+                    self._conditional |= {
+                        role,
+                        f"{role}_dep",
+                        *(_OF_A_DEVICE if "opencl" in dep.get("asked", "") else ()),
+                    }
         self.keys = list(dict.fromkeys(name for case in self._cases.values() for name in case.facts))
         self._mark_namesakes()
         #: The keys in which points differ for a reason other than their choices.
@@ -116,6 +127,8 @@ class Contexts:
         seen: dict[object, object] = {}
         for case in self._cases.values():
             group, value = tuple(map(case.facts.get, given)), case.facts.get(key)
+            if value is None and key in self._conditional:
+                continue
             if seen.setdefault(group, value is None) != (value is None):
                 return True
             if seen.setdefault((group, case.asked.get(key)), value) != value:

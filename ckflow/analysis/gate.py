@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from ckflow.analysis.comparison import Comparison, Judgement, Overall, is_noisy
 from ckflow.analysis.ratio import TRIM, shift_between, were_interleaved
+from ckflow.analysis.rows import known_figure
 
 #: With fewer runs a test has too little power, so the medians decide, as they do for one run.
 TESTED_FROM = 6
@@ -41,7 +42,7 @@ def _breach(one: Judgement, allowed: float, alpha: float) -> str:
     if not one.shift:
         return "it has a figure in A and none in B" if one.verdict == "worse" else ""
     metric, sign = one.objective.metric, one.objective.sign
-    old, new = one.before.characteristics[metric], one.after.characteristics[metric]
+    old, new = known_figure(one.before, metric), known_figure(one.after, metric)
     if _loss(one, old.median, new.median) <= allowed:
         return ""
     if one.verdict == "worse":
@@ -89,5 +90,5 @@ def largest_loss(one: Judgement) -> float:
         return math.inf
     if not one.difference:
         return math.expm1(min(worst, 700))
-    old = one.before.characteristics[one.objective.metric].median
+    old = known_figure(one.before, one.objective.metric).median
     return _loss(one, old, old + one.objective.sign * worst)

@@ -19,11 +19,11 @@ class MetricChoice:
 
     def objectives(self, rows: Rows) -> list[Objective]:
         """The chosen metrics of these rows. One with no direction is an error if named, and left out if matched."""
-        stated = stated_objectives(_expand(self.minimize, rows.metrics), _expand(self.maximize, rows.metrics))
+        stated = stated_objectives(_expand(self.minimize, rows), _expand(self.maximize, rows))
         signs = {goal.metric: goal.sign for goal in stated}
         named = _terms(self.metrics, rows.metrics)
         found = []
-        for name in dict.fromkeys([*_expand(self.metrics, rows.metrics), *signs]):
+        for name in dict.fromkeys([*_expand(self.metrics, rows), *signs]):
             if name in signs or name in named or rows.metrics[name].better:
                 found.append(objective_for(rows, name, signs.get(name, 0)))
         if self.metrics and not found:
@@ -45,10 +45,10 @@ def _terms(texts: Sequence[str], known: Collection[str]) -> list[str]:
     return terms
 
 
-def _expand(texts: Sequence[str], known: Collection[str]) -> list[str]:
-    names = []
+def _expand(texts: Sequence[str], rows: Rows) -> list[str]:
+    known, names = rows.metrics, []
     for term in _terms(texts, known):
-        if term in known:
+        if term in rows.with_tails:
             matches = [term]
         elif term == "all":
             # A build is timed once, or comes from the cache, so its time would fail a gate by chance.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckflow.analysis.rows import Rows, figure
+from ckflow.analysis.rows import Rows, figure, known_figure
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.point import Point
 
@@ -25,7 +25,7 @@ class Objective:
 
     def span(self, point: Point) -> list[float]:
         """The lowest and highest cost that its interval allows."""
-        measured = point.characteristics[self.metric]
+        measured = known_figure(point, self.metric)
         return sorted(self.sign * end for end in measured.ci or (measured.median, measured.median))
 
 
@@ -50,14 +50,15 @@ def stated_objectives(minimize: Sequence[str], maximize: Sequence[str]) -> list[
 
 def objective_for(rows: Rows, metric: str, sign: int = 0) -> Objective:
     """The objective for a metric: in its own direction, unless `sign` gives one."""
-    if metric not in rows.metrics:
+    if metric not in rows.with_tails:
         raise InputError(
             f"these points have no metric '{metric}'.{did_you_mean(metric, rows.metrics)}",
             f"They have: {', '.join(rows.metrics) or 'none, because none is ok'}",
         )
-    if not sign and not rows.metrics[metric].better:
+    rows.warn_of_missing_tail(metric)
+    if not sign and not rows.with_tails[metric].better:
         raise InputError(f"{metric} does not say which way is better.", f"Say it: --minimize or --maximize {metric}")
-    return Objective(metric, sign or (1 if rows.metrics[metric].better == "lower" else -1))
+    return Objective(metric, sign or (1 if rows.with_tails[metric].better == "lower" else -1))
 
 
 def main_objectives(rows: Rows) -> list[Objective]:
@@ -66,7 +67,7 @@ def main_objectives(rows: Rows) -> list[Objective]:
         (point.method["objectives"] for point in rows.points[::-1] if "objectives" in point.method), {}
     )
     names = [name for name in rows.main_metrics() if rows.metrics[name].better and name not in sought]
-    found = [objective_for(rows, name, sought.get(name, 0)) for name in [*sought, *names] if name in rows.metrics]
+    found = [objective_for(rows, name, sought.get(name, 0)) for name in [*sought, *names] if name in rows.with_tails]
     if not found:
         raise InputError(
             "none of these points is ok and has a metric with a direction.",

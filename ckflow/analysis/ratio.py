@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ckflow.analysis.rows import known_figure
 from ckflow.analysis.shift import Shift, interval_apart, interval_in_turns
 from ckflow.model.point import Point
 
@@ -55,7 +56,7 @@ def were_interleaved(one: Point, other: Point) -> bool:
 
 def is_positive(after: Point, before: Point, metric: str) -> bool:
     """Whether every run of both is above zero, so that they can be judged by their ratio."""
-    return all(min(point.characteristics[metric].samples) > 0 for point in (after, before))
+    return all(min(known_figure(point, metric).samples) > 0 for point in (after, before))
 
 
 def shift_between(
@@ -72,7 +73,7 @@ def shift_between(
 
     By default the test is trimmed if there are enough runs, and paired if the points were interleaved.
     """
-    new, old = after.characteristics[metric], before.characteristics[metric]
+    new, old = known_figure(after, metric), known_figure(before, metric)
     new_runs, old_runs = np.array(new.samples), np.array(old.samples)
     if is_positive(after, before, metric):
         new_runs, old_runs = np.log(new_runs), np.log(old_runs)
@@ -101,7 +102,7 @@ def shift_between(
 
 def ratio_from(shift: Shift, after: Point, before: Point, metric: str) -> Ratio | None:
     """What `shift_between` found, as a ratio. None if a median is zero or below, and no interval if a run is."""
-    new, old = after.characteristics[metric].median, before.characteristics[metric].median
+    new, old = known_figure(after, metric).median, known_figure(before, metric).median
     if new <= 0 or old <= 0:
         return None
     value = new / old

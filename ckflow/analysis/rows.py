@@ -7,8 +7,10 @@ from typing import Any
 
 from ckflow.analysis.context import Contexts, clock_of
 from ckflow.analysis.suspects import seen_warnings, suspects
+from ckflow.analysis.tails import TAILS, split_tail, tail_of, too_few_values
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.expressions import Expression
+from ckflow.model.notices import count, warn_once
 from ckflow.model.point import Characteristic, Point
 from ckflow.model.values import sort_key
 
@@ -39,6 +41,11 @@ class Rows:
         for point in points:
             if point.status == "ok" and not point.characteristics.keys() <= self.metrics.keys():
                 self.metrics |= point.characteristics
+        #: The metrics, and their tails, which are worked out only when they are asked for.
+        self.with_tails = dict(self.metrics)
+        for name, measured in self.metrics.items():
+            if not measured.exact and not split_tail(name)[1]:
+                self.with_tails |= {f"{name}_{tail}": measured for tail in TAILS}
         self._contexts = Contexts(self.points, {*self.metrics, *self.choices})
         self.context, self.context_keys = self._contexts.of, self._contexts.keys
         self.differing = self._contexts.differing
@@ -49,8 +56,10 @@ class Rows:
         self.suspects = {**(suspects(self.points, scores) if scores and self.differing else {}), **known_suspects}
 
     def keys(self) -> list[str]:
-        statistics = [f"{name}_{statistic}" for name in self.metrics for statistic in STATISTICS]
-        return list(dict.fromkeys([*self.choices, *self.metrics, *_OWN, *self.context_keys, *self.facts, *statistics]))
+        statistics = [f"{name}_{statistic}" for name in self.with_tails for statistic in STATISTICS]
+        return list(
+            dict.fromkeys([*self.choices, *self.with_tails, *_OWN, *self.context_keys, *self.facts, *statistics])
+        )
 
     def __contains__(self, key: str) -> bool:
         return key in self.keys()
@@ -76,15 +85,29 @@ class Rows:
         if key in self.choices:
             return lambda point: point.choices.get(key)
         name, _, statistic = key.rpartition("_")
-        if key in self.metrics:
+        if key in self.with_tails:
+            self.warn_of_missing_tail(key)
             return lambda point: (measured := figure(point, key)) and measured.median
-        if name in self.metrics and statistic in STATISTICS:
+        if name in self.with_tails and statistic in STATISTICS:
             return lambda point: (measured := figure(point, name)) and STATISTICS[statistic](measured)
         if key in _OWN:
             return lambda point: getattr(point, key)
         if key == "clock":
             return clock_of
         return lambda point: self.context(point).get(key) or point.details.get(key)
+
+    def warn_of_missing_tail(self, key: str) -> None:
+        """Say so if `key` is a tail that was not stored, and some points have too few values for it."""
+        metric, tail = split_tail(key)
+        if tail and key not in self.metrics:
+            lacking = [point for point in self.points if figure(point, metric) and not figure(point, key)]
+            if lacking:
+                warn_once(f"too few values in {count(len(lacking), 'point')}: {too_few_values(key)}")
+
+    def shown_details(self) -> list[str]:
+        """The words in `details` that programs ask to have in every table."""
+        lists = [point.details["shown"] for point in self.points if isinstance(point.details.get("shown"), list)]
+        return [key for key in _union(map(str, keys) for keys in lists) if key in self.facts]
 
     def circumstances(self) -> list[str]:
         """The fewest keys that keep unlike points apart. A tuned kernel is a rival of the default, not unlike it."""
@@ -137,8 +160,22 @@ class Rows:
 
 
 def figure(point: Point | None, metric: str) -> Characteristic | None:
-    """One metric of a point, or None if the point failed or lacks it."""
-    return point.characteristics.get(metric) if point and point.status == "ok" else None
+    """One metric of a point, or a tail of one. None if the point failed or lacks it."""
+    if not point or point.status != "ok":
+        return None
+    if metric in point.characteristics:
+        return point.characteristics[metric]
+    name, tail = split_tail(metric)
+    if tail and name in point.characteristics:
+        return tail_of(point.characteristics[name], tail)
+    return None
+
+
+def known_figure(point: Point, metric: str) -> Characteristic:
+    """As `figure`, for a point that is known to have it."""
+    measured = figure(point, metric)
+    assert measured
+    return measured
 
 
 def _union(collections: Iterable[Iterable[str]]) -> list[str]:

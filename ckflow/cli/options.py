@@ -31,8 +31,12 @@ settings = click.option(
     help="A choice's values: a list, 1..8, 8..64:8 or all.",
 )
 yes = click.option("--yes", "-y", is_flag=True, help="Download what is missing without asking.")
-subject = click.argument("words", nargs=-1, shell_complete=completion.subjects, metavar="[PROGRAM|FOLDER|FILE.yaml]")
-deps = click.option("--dep", "deps", multiple=True, metavar="ROLE=ENV", help="Use this env for a dependency.")
+subject = click.argument(
+    "words", nargs=-1, shell_complete=completion.subjects, metavar="[PROGRAM|FOLDER|FILE.yaml|MODEL]"
+)
+deps = click.option(
+    "--dep", "deps", multiple=True, metavar="ROLE=ENV,...", help="Use this env for a dependency. A list is swept."
+)
 target = click.option(
     "-t",
     "--target",
@@ -150,12 +154,18 @@ def make_request(
     """The request that a command's arguments and options describe."""
     from ckflow.experiment.sweep import Request
     from ckflow.model.choices import CONDITIONS, read_settings
+    from ckflow.model.notices import log
 
     for pair in deps:
         if "=" not in pair:
             raise InputError(
                 f"cannot read --dep {pair!r}.", "Write --dep ROLE=ENV, such as --dep compiler=clang-14.0.6"
             )
+    roles = [pair.partition("=")[0] for pair in deps]
+    for role in roles:
+        if roles.count(role) > 1:
+            log.warning("--dep %s is given twice, and the last counts. To sweep it: --dep %s=A,B", role, role)
+            break
     conditions = []
     for name in CONDITIONS:
         values = method.pop(name, None)

@@ -59,7 +59,10 @@ def run(
         if experiment is not None:
             check_name(experiment, "an experiment")
         check_sweep(workspace, sweep, configs, own_targets=not scheduler)
-        print_table(Table.of(configs, f"{count(len(configs), 'configuration')} of {sweep.program.name}"), form)
+        swept = [role for role, envs in sweep.deps.items() if len(envs) > 1]
+        choices_of_envs = [{role: spec.deps[role] for role in swept} for spec in sweep.specs()]
+        rows = [{**config, **envs} for config in configs for envs in choices_of_envs]
+        print_table(Table.of(rows, f"{count(len(rows), 'configuration')} of {sweep.program.name}"), form)
         return 0
     with Store(workspace).writing(experiment, sweep.name, sweep.columns) as stored:
         redo: Redo = "all" if again else "failed" if retry_failed else "nothing"

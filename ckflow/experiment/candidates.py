@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from ckflow.analysis.objectives import Objective
+from ckflow.analysis.tails import split_tail
 from ckflow.experiment.executor import Batching, Executor
 from ckflow.experiment.problems import Problem
 from ckflow.experiment.progress import Progress
@@ -40,7 +41,9 @@ class CandidateEvaluator:
         self._group = executor.groups[0]
         self._notes = {"objectives": {goal.metric: goal.sign for goal in objectives}}
         # A shared process has no wall time or energy of its own for each candidate.
-        self._together = hooks.has("steps") and all(goal.metric in spec.program.metrics for goal in objectives)
+        self._together = hooks.has("steps") and all(
+            split_tail(goal.metric)[0] in spec.program.metrics for goal in objectives
+        )
         self._screening = Screening(objectives, self._together)
         method = msgspec.structs.replace(method, tuned=False)
         if self._together:

@@ -17,7 +17,7 @@ def compile_sweep(workspace: Workspace, sweep: Sweep, consent: Consent) -> list[
     configs, rows = sweep.configs(), []
     for target in find_targets(workspace, sweep.targets):
         with lock_target(workspace, target, consent) as locked:
-            bound = BoundProgram(sweep.program, locked, sweep.device, sweep.deps)
+            bound = BoundProgram(sweep.program, locked, sweep.device, sweep.spec().deps)
             resolved_configs = [bound.resolve(config, sweep.method) for config in configs]
             distinct = {resolved.recipe and resolved.recipe.key: resolved for resolved in resolved_configs}
             rows += [{"target": locked.name, **_build(bound, resolved)} for resolved in distinct.values()]

@@ -11,6 +11,7 @@ from ckflow.model.hashing import hash_file
 from ckflow.model.hooks import check_hooks
 from ckflow.model.plugins import load_plugin
 from ckflow.model.program import Program, check_selection
+from ckflow.model.requirement import Requirement
 from ckflow.model.target import LOCAL, find_targets
 from ckflow.model.templates import fill_command, placeholders
 from ckflow.model.values import Config
@@ -33,10 +34,12 @@ def check_sweep(workspace: Workspace, sweep: Sweep, configs: Sequence[Config], *
 
 
 def _check_envs(workspace: Workspace, sweep: Sweep, configs: Sequence[Config], targets: Sequence[str]) -> None:
-    for role, name in sweep.deps.items():
+    requirements: dict[tuple[str, Requirement], None] = {}
+    for config in configs:
+        requirements |= dict.fromkeys(sweep.program.requirements(config).items())
+    for role, name in [(role, name) for role, names in sweep.deps.items() for name in names]:
         env = Registry(workspace).get(name)
-        requirements = dict.fromkeys(sweep.program.deps[role].for_config(config) for config in configs)
-        for wanted in requirements:
+        for wanted in [wanted for own, wanted in requirements if own == role]:
             for target in targets:
                 if not wanted.accepts(env.tags, env.version) or env.target not in (target, LOCAL):
                     raise InputError(

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ckflow.analysis.objectives import Objective
+from ckflow.analysis.tails import split_tail
 from ckflow.experiment.sweep import Axes, Sweep
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.metrics import BUILT_IN
@@ -40,7 +41,11 @@ def objectives_for(program: Program, stated: Sequence[Objective]) -> list[Object
     known = {**program.metrics, **BUILT_IN}
     for objective in stated:
         # A program may also write metrics that it does not declare, so only a near miss is refused.
-        if objective.metric not in known and (hint := did_you_mean(objective.metric, known)):
+        if (
+            split_tail(objective.metric)[0] not in known
+            and objective.metric not in known
+            and (hint := did_you_mean(objective.metric, known))
+        ):
             raise InputError(f"{program.name} has no metric '{objective.metric}'.{hint}")
     name = next(name for name, metric in known.items() if metric.better)
     return list(stated) or [Objective(name, 1 if known[name].better == "lower" else -1)]
@@ -52,7 +57,7 @@ def split_case(sweep: Sweep, case: Axes, *, conditions_are_fixed: bool) -> tuple
     is_fixed = {name: not choices[name].tune if name in choices else conditions_are_fixed for name in case}
     stating = {name: values for name, values in case.items() if is_fixed[name]}
     defaults = {name: value for name, value in sweep.program.defaults().items() if not choices[name].tune}
-    alone = dataclasses.replace(sweep, cases=[stating], constraints=[])
+    alone = dataclasses.replace(sweep, cases=[stating], constraints=[], select=dict)
     fixed = [{name: config[name] for name in defaults | stating} for config in alone.configs()]
     return fixed, {name: values for name, values in case.items() if not is_fixed[name]}
 
@@ -87,8 +92,13 @@ def _plain_problem(sweep: Sweep, fixed: dict[str, Scalar], given: Axes) -> Probl
     start = {
         name: defaults[name] if name in defaults and len(values) > 1 else values[0] for name, values in axes.items()
     }
-    space = Space(axes, lambda settings: settings if sweep.allows({**fixed, **settings}) else None)
-    return Problem(fixed, space, fixed | start if space.admit(start) else None)
+
+    def admit(settings: Config) -> Config | None:
+        config = sweep.admit({**fixed, **settings})
+        return None if config is None else {name: config[name] for name in axes}
+
+    default = admit(start)
+    return Problem(fixed, Space(axes, admit), None if default is None else {**fixed, **default})
 
 
 def _own_problem(sweep: Sweep, hooks: Hooks, setting: Setting, fixed: dict[str, Scalar], given: Axes) -> Problem:

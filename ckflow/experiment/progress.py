@@ -61,7 +61,7 @@ class Progress:
         for name in (first.target, _ALL):
             if name in self._tasks:
                 self._bars.advance(self._tasks[name])
-        label = self._label(request_choices(first))
+        label = self._label({**{role: dep.get("name") for role, dep in first.deps.items()}, **request_choices(first)})
         if self._targets > 1:
             label = f"{first.target} {label}".strip()
         label = label or first.program

@@ -36,7 +36,7 @@ def replay_request(workspace: Workspace, point: Point, target: str | None, *, is
         inputs=point.source.get("inputs", []) if is_own else [],
         targets=[target],
         device=point.features.get("gpgpu", {}).get("name", "") if is_home else "",
-        deps={role: dep["name"] for role, dep in point.deps.items() if dep.get("name") in envs},
+        deps={role: [dep["name"]] for role, dep in point.deps.items() if dep.get("name") in envs},
         method={**method, "tuned": "tuned" in point.details},
         folder=called_from.resolve() if called_from.is_dir() else None,
     )

@@ -1,5 +1,6 @@
 """`run`: measuring a sweep's configurations."""
 
+import itertools
 from collections.abc import Sequence
 
 from ckflow.experiment.executor import Batching, open_executor
@@ -29,13 +30,13 @@ def run_sweep(
     """The sweep's points in its order, both those measured now and those that the experiment already held."""
     if not configs:
         return []
-    spec = sweep.spec()
-    requests = [PointRequest(spec, config, sweep.method) for config in configs]
+    requests = [PointRequest(spec, config, sweep.method) for config, spec in itertools.product(configs, sweep.specs())]
+    swept_roles = [role for role, envs in sweep.deps.items() if len(envs) > 1]
     batching = Batching(Interleaved(), IN_TURN) if sweep.method.interleave else Batching()
     with (
         slots_for(workspace, sweep.targets, options) as slots,
         open_executor(slots, requests, ResumeIndex(experiment, redo), options) as executor,
-        SweepProgress(_varying(configs), len(slots)) as progress,
+        SweepProgress([*_varying(configs), *swept_roles], len(slots)) as progress,
     ):
         results = sorted(executor.measure(requests, batching, progress, is_last=True), key=lambda result: result.place)
     if error := executor.never_started():

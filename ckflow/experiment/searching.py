@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 
 from ckflow.analysis.objectives import Objective, costs_of, pareto_front
 from ckflow.analysis.ratio import ALPHA, Ratio, ratio_between, shift_between
+from ckflow.analysis.rows import figure
+from ckflow.analysis.tails import split_tail, too_few_values
 from ckflow.experiment.candidates import CandidateEvaluator
 from ckflow.experiment.problems import Problem
 from ckflow.model.errors import InputError
@@ -78,7 +80,9 @@ def search(
 
 def _check_metrics(point: Point, objectives: Sequence[Objective]) -> None:
     for objective in objectives:
-        if point.status == "ok" and objective.metric not in point.characteristics:
+        if point.status == "ok" and not figure(point, objective.metric):
+            if split_tail(objective.metric)[0] in point.characteristics:
+                raise InputError(f"too few values in a trial: {too_few_values(objective.metric)}")
             raise InputError(
                 f"{point.program} gave no metric '{objective.metric}'.", f"It gave: {', '.join(point.characteristics)}"
             )

@@ -1,8 +1,11 @@
 """A sweep: a program, the configurations to measure, and how. It comes from a file, from flags, or both."""
 
+import dataclasses
+import functools
 import itertools
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,18 +13,22 @@ from typing import Any
 import msgspec
 
 from ckflow.farm.requests import ProgramSpec
+from ckflow.measure.hooks import Hooks
+from ckflow.measure.program_sources import ProgramSources
 from ckflow.model.choices import CONDITIONS, find_choice
 from ckflow.model.documents import read_document
-from ckflow.model.errors import InputError
+from ckflow.model.errors import InputError, Unsupported
 from ckflow.model.expressions import Expression
 from ckflow.model.method import Method
-from ckflow.model.notices import log
+from ckflow.model.notices import count, log
 from ckflow.model.program import Program, bare_command, check_placeholders, find_program
 from ckflow.model.tables import read_cases
 from ckflow.model.templates import placeholders
-from ckflow.model.values import MAX_CONFIGURATIONS, Scalar
+from ckflow.model.values import MAX_CONFIGURATIONS, Config, Scalar, split_list
 from ckflow.model.workspace import Workspace
+from ckflow.search.space import key_of
 
+MODEL_SUFFIXES = (".tflite", ".onnx")
 Given = Mapping[str, Scalar | Sequence[Scalar]]
 Axes = dict[str, Sequence[Scalar]]
 
@@ -40,7 +47,8 @@ class Request:
     inputs: Sequence[str] = ()
     targets: Sequence[str] = ()
     device: str = ""
-    deps: Mapping[str, str] = field(default_factory=dict)
+    #: For some roles, an env or several to sweep.
+    deps: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     #: Fields of Method.
     method: Mapping[str, Any] = field(default_factory=dict)
     #: Where a bare command runs, and where relative inputs start. By default the current folder.
@@ -58,38 +66,77 @@ class Sweep:
     method: Method
     targets: list[str]
     device: str
-    deps: dict[str, str]
+    #: For some roles, the envs to measure with.
+    deps: dict[str, list[str]]
     name: str
     columns: list[str]
+    #: The program's `select` hook.
+    select: Callable[[Config], dict[str, Scalar]] = dict
+
+    def specs(self) -> list[ProgramSpec]:
+        """The program with each combination of the envs."""
+        combinations = itertools.product(*self.deps.values())
+        return [
+            ProgramSpec(self.program, self.device, dict(zip(self.deps, envs, strict=True))) for envs in combinations
+        ]
 
     def spec(self) -> ProgramSpec:
-        return ProgramSpec(self.program, self.device, self.deps)
+        """The program with its envs, where each role may have only one."""
+        for role, envs in self.deps.items():
+            if len(envs) > 1:
+                raise InputError(f"only run can sweep --dep {role}.", "Give one env, and repeat the command for each.")
+        return self.specs()[0]
 
-    def allows(self, config: Mapping[str, Scalar]) -> bool:
+    def allows(self, config: Config) -> bool:
         return all(constraint.holds(config) for constraint in self.constraints)
 
+    def admit(self, config: Config) -> Config | None:
+        """The configuration to measure for this one, or None if it is left out."""
+        try:
+            return self.select(config) if self.allows(config) else None
+        except Unsupported:
+            return None
+
     def configs(self) -> list[dict[str, Scalar]]:
-        _check_size(sum(math.prod(map(len, case.values())) for case in self.cases))
-        defaults = self.program.defaults()
-        every = (
-            defaults | dict(zip(case, values, strict=True))
-            for case in self.cases
-            for values in itertools.product(*case.values())
-        )
-        distinct = list({frozenset(config.items()): config for config in every}.values())
-        allowed = [config for config in distinct if self.allows(config)]
+        """The distinct configurations that the constraints and the `select` hook leave."""
+        size = sum(math.prod(map(len, case.values())) for case in self.cases)
+        _check_size(size * math.prod(map(len, self.deps.values())))
+        defaults, distinct = self.program.defaults(), {}
+        for case in self.cases:
+            for values in itertools.product(*case.values()):
+                config = defaults | dict(zip(case, values, strict=True))
+                distinct[key_of(config)] = config
+        allowed = [config for config in distinct.values() if self.allows(config)]
         if not allowed:
-            broken = next(constraint for constraint in self.constraints if not constraint.holds(distinct[0]))
+            first = next(iter(distinct.values()))
+            broken = next(constraint for constraint in self.constraints if not constraint.holds(first))
             raise InputError(f"no configuration meets the constraints, such as {broken.text!r}.")
         if len(allowed) < len(distinct):
             log.info("the constraints leave %d of %d configurations", len(allowed), len(distinct))
-        return allowed
+        return self._selected(allowed)
+
+    def _selected(self, configs: Sequence[Config]) -> list[dict[str, Scalar]]:
+        selected, reasons = {}, []
+        for config in configs:
+            try:
+                chosen = self.select(config)
+                selected[key_of(chosen)] = chosen
+            except Unsupported as reason:
+                reasons.append(reason.message)
+        if not selected:
+            raise InputError(f"there is nothing to measure: {reasons[0]}")
+        for message, times in Counter(reasons).items():
+            log.info("left out %s: %s", count(times, "configuration"), message)
+        return list(selected.values())
 
 
 def make_sweep(workspace: Workspace, request: Request) -> Sweep:
     """The sweep that a request means, with everything checked that needs no target."""
     if bool(request.subject) == bool(request.command):
         raise InputError("give one thing to run: a program, an experiment file, or --command.", "Try: ckflow run sum")
+    model = Path(request.subject)
+    if model.suffix.lower() in MODEL_SUFFIXES and not model.is_dir():
+        return dataclasses.replace(make_sweep(workspace, _request_for_model(request)), name=model.stem)
     path = _experiment_file(workspace, request.subject)
     document = read_document(path, "experiment") if path else {}
     folder = path.parent.resolve() if path else request.folder or Path.cwd()
@@ -120,10 +167,35 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
         method=method,
         targets=list(request.targets or document.get("targets", [])),
         device=request.device or document.get("device", ""),
-        deps={**document.get("deps", {}), **request.deps},
+        deps={role: _env_names(role, envs) for role, envs in {**document.get("deps", {}), **request.deps}.items()},
         name=document.get("name", path.stem if path else program.name),
         columns=document.get("columns", []),
+        select=_select_hook(workspace, program),
     )
+
+
+def _request_for_model(request: Request) -> Request:
+    """`ckflow run FILE.tflite` is short for `ckflow run inference -s model=FILE.tflite`."""
+    if not Path(request.subject).expanduser().is_file():
+        raise InputError(f"{request.subject} does not exist.")
+    if "model" in request.choices:
+        raise InputError("the model is given twice.", "For several: ckflow run inference -s model=A,B")
+    return dataclasses.replace(request, subject="inference", choices={"model": [request.subject], **request.choices})
+
+
+def _env_names(role: str, envs: str | Sequence[str]) -> list[str]:
+    names = list(dict.fromkeys(split_list(envs) if isinstance(envs, str) else envs))
+    if not names or not all(names):
+        raise InputError(f"the dependency {role} is given an empty name.", "See the envs: ckflow show env")
+    return names
+
+
+def _select_hook(workspace: Workspace, program: Program) -> Callable[[Config], dict[str, Scalar]]:
+    """The hooks are loaded only when a configuration is wanted, because loading runs them."""
+    if not program.hooks:
+        return dict
+    hooks = functools.cache(lambda: Hooks(program, ProgramSources(program, workspace), workspace))
+    return lambda config: hooks().select(config)
 
 
 def _program(

@@ -49,7 +49,7 @@ def tune(
     """Search a sweep's problems. Targets that do not share the search each have their own, one after another."""
     tuning = dataclasses.replace(tuning, objectives=objectives_for(sweep.program, tuning.objectives))
     first_config = sweep.program.defaults() | {name: values[0] for name, values in sweep.cases[0].items()}
-    sample = PointRequest(sweep.spec(), first_config, sweep.method)
+    sample = PointRequest(sweep.spec(), sweep.admit(first_config) or first_config, sweep.method)
     tuned = []
     with slots_for(workspace, sweep.targets, options) as slots:
         for group in [slots] if options.split else [[slot] for slot in slots]:
@@ -144,8 +144,8 @@ class Tuner:
         cases: list[Axes] = []
         for part in {key_of(part): part for part in parts}.values():
             cases.append({key: [value] for key, value in part.items()})
-        deps = {role: env for role, env in self._sweep.deps.items() if role in program.deps}
-        sweep = dataclasses.replace(self._sweep, program=program, cases=cases, constraints=[], deps=deps)
+        deps = {role: envs for role, envs in self._sweep.deps.items() if role in program.deps}
+        sweep = dataclasses.replace(self._sweep, program=program, cases=cases, constraints=[], deps=deps, select=dict)
         for_time = dataclasses.replace(self._tuning, objectives=objectives_for(program, ()))
         return Tuner(self._workspace, self._executor, sweep, sweep.spec(), for_time)
 

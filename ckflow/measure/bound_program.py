@@ -140,7 +140,7 @@ class BoundProgram:
 
     def _resolve_deps(self, config: Config) -> tuple[Setting, dict[str, dict[str, Any]]]:
         chosen: dict[str, Env] = {}
-        summaries = {}
+        summaries: dict[str, dict[str, Any]] = {}
         available = None
         for role, requirement in self.program.requirements(config).items():
             resolver = self.locked.host_resolver if requirement.on_host else self.locked.resolver
@@ -148,14 +148,16 @@ class BoundProgram:
                 envs = [self._named(resolver, self._envs[role], requirement)]
             else:
                 envs = resolver.matches(requirement)
-            if not envs:
-                summaries[role] = {"name": "none", "asked": str(requirement)}
-                continue
-            chosen[role] = envs[0]
-            if "opencl" in requirement.tags:
-                available = self.locked.device(envs, self._device)
-                chosen[role] = available.env
-            summaries[role] = {**chosen[role].summary(), "asked": str(requirement)}
+            summaries[role] = {"name": "none"}
+            if envs:
+                chosen[role] = envs[0]
+                if "opencl" in requirement.tags:
+                    available = self.locked.device(envs, self._device)
+                    chosen[role] = available.env
+                summaries[role] = chosen[role].summary()
+            summaries[role]["asked"] = str(requirement)
+            if self.program.deps[role].when:
+                summaries[role]["when"] = self.program.deps[role].when
         return Setting(dict(config), chosen, available, self._note), summaries
 
     def _source(self, setting: Setting, recipe: Recipe | None, inputs: list[Input]) -> dict[str, Any]:
@@ -163,7 +165,7 @@ class BoundProgram:
         source: dict[str, Any] = {"hash": self.sources.hash}
         if program.is_bare:
             source["command"] = program.command
-        elif setting.available and program.hooks:
+        elif program.hooks and any("opencl" in need.tags for need in program.deps.values()):
             source["hash"] = hash_of(self.sources.hash, runner_hash())
         if self.sources.listed:
             source["files"] = self.sources.listed

@@ -10,9 +10,10 @@ from ckflow.measure.hook_reads import reads_of_hooks
 from ckflow.measure.program_sources import ProgramSources
 from ckflow.measure.trial import Setting
 from ckflow.model.errors import CkflowError, Crashed
-from ckflow.model.hooks import check_hooks
+from ckflow.model.hooks import check_hooks, is_hook
 from ckflow.model.plugins import explain_exception, load_plugin
 from ckflow.model.program import Program
+from ckflow.model.values import Config, Scalar
 from ckflow.model.workspace import Workspace
 
 
@@ -32,15 +33,24 @@ class Hooks:
         check_hooks(self._module, program)
 
     def has(self, name: str) -> bool:
-        return hasattr(self._module, name)
+        return is_hook(self._module, name)
 
     def call(self, name: str, setting: Setting, *arguments: object) -> Any:
         """What the hook returns, or None if there is no such hook. An exception in it is a crash of the point."""
-        if not self.has(name):
-            return None
+        return self._call(name, setting.deps.values(), setting, *arguments) if self.has(name) else None
+
+    def select(self, config: Config) -> dict[str, Scalar]:
+        """The configuration to measure in place of `config`. Raises Unsupported to leave it out."""
+        choices = dict(config)
+        if not self.has("select"):
+            return choices
+        selected = self._call("select", [], choices)
+        return choices if selected is None else dict(selected)
+
+    def _call(self, name: str, deps: Iterable[Env], *arguments: object) -> Any:
         try:
-            with self._watching(setting.deps.values()):
-                return getattr(self._module, name)(setting, *arguments)
+            with self._watching(deps):
+                return getattr(self._module, name)(*arguments)
         except CkflowError:
             raise
         except Exception as error:

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from ckflow.analysis.summary import summarise
+from ckflow.analysis.tails import tail_of, too_few_values
 from ckflow.analysis.warnings import busy_warnings, noise_warnings, precision_warnings
 from ckflow.board.instruments import Readings
 from ckflow.board.timing import Job, Observation, Run
@@ -212,11 +213,25 @@ class Measurement:
             self._add_figures(point, {} if self._shares_runs else found.metrics)
         return storable(point)
 
+    def _add_tails(self, point: Point, metric: str) -> list[str]:
+        """Store the tails that the program asks for, and give their names."""
+        names = []
+        for tail in self.program.metrics.get(metric, Metric()).tails:
+            name = f"{metric}_{tail}"
+            if figure := tail_of(point.characteristics[metric], tail):
+                point.characteristics[name] = figure
+                names.append(name)
+            elif not self.method.purpose:
+                point.warnings.append(f"too few values: {too_few_values(name)}")
+        return names
+
     def _add_figures(self, point: Point, energies: Values) -> None:
         point.characteristics.update(self.samples.characteristics())
         for name, joules in energies.items():
             point.characteristics[name] = summarise(Metric("J", "lower"), [[run] for run in joules])
-        main = self.samples.main_metrics()
+        main = []
+        for name in self.samples.main_metrics():
+            main += [name, *self._add_tails(point, name)]
         if "energy_j" in energies:
             main.append("energy_j")
         point.method.update(stopped=self.stopped or INTERRUPTED, main=main)

@@ -27,5 +27,5 @@ class ExperimentFile(Method, frozen=True):
     inputs: list[Annotated[str, NOT_EMPTY]] = []
     targets: list[str] = []
     device: str = ""
-    deps: dict[Name, str] = {}
+    deps: dict[Name, str | list[str]] = {}
     columns: list[str] = []

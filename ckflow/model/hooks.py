@@ -13,6 +13,7 @@ from ckflow.model.program import Program
 
 #: Each hook, with what it is given.
 HOOKS = {
+    "select": ("choices",),
     "complete": ("setting",),
     "prepare": ("trial",),
     "steps": ("trial", "plan", "timing"),
@@ -22,6 +23,18 @@ HOOKS = {
 }
 _ONLY_IN_TUNE = ("search_space", "parts")
 _LIST = f"The hooks are: {', '.join(HOOKS)}."
+
+
+def is_hook(module: ModuleType | None, name: str) -> bool:
+    """Whether a hooks file defines a hook.
+
+    Release 0.1.0 had no `select` hook, so that name may be a helper or the standard module. It is a hook only if
+    its one parameter is named as the hook's is.
+    """
+    if name != "select":
+        return hasattr(module, name)
+    function = getattr(module, name, None)
+    return inspect.isfunction(function) and tuple(inspect.signature(function).parameters) == HOOKS[name]
 
 
 def check_hooks(module: ModuleType | None, program: Program) -> None:
@@ -34,7 +47,8 @@ def check_hooks(module: ModuleType | None, program: Program) -> None:
     path = program.folder / program.hooks
     defined = [name for name in HOOKS if hasattr(module, name)]
     for name in defined:
-        _check_signature(path, name, getattr(module, name))
+        if is_hook(module, name):
+            _check_signature(path, name, getattr(module, name))
     _check_other_functions(path, module)
     if not program.command and "prepare" not in defined and "steps" not in defined:
         raise InputError(

@@ -34,6 +34,8 @@ class Metric(msgspec.Struct, frozen=True):
     optional: bool = False
     #: Whether measuring again would give the same value, as it would for an accuracy or a size.
     exact: bool = False
+    #: The tails to store and to show by default. The others can always be asked for.
+    tails: tuple[Literal["p90", "p95", "p99"], ...] = ()
     help: str = ""
 
 

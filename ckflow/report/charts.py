@@ -9,7 +9,7 @@ from typing import Any
 
 from ckflow.analysis.best import best_of
 from ckflow.analysis.objectives import Objective, costs_of, main_objectives, pareto_front
-from ckflow.analysis.rows import Rows
+from ckflow.analysis.rows import Rows, known_figure
 from ckflow.model.point import Point
 from ckflow.model.values import as_text, describe, sort_key
 from ckflow.report.points import SHORT_UID, figure_text, warning_kinds
@@ -73,17 +73,17 @@ class Charts:
         return "<br>".join(map(_text, filter(None, lines)))
 
     def _axis(self, goal: Objective) -> dict[str, Any]:
-        unit = self.rows.metrics[goal.metric].unit
-        values = [point.characteristics[goal.metric].median for point in self.points if goal.cost(point) is not None]
+        unit = self.rows.with_tails[goal.metric].unit
+        values = [known_figure(point, goal.metric).median for point in self.points if goal.cost(point) is not None]
         title = f"{goal.metric}{f' ({unit})' * bool(unit)}, {'lower' if goal.sign > 0 else 'higher'} is better"
-        is_log = 0 < 5 * min(values) < max(values) and not self.rows.metrics[goal.metric].exact
+        is_log = 0 < 5 * min(values) < max(values) and not self.rows.with_tails[goal.metric].exact
         return {
             "title": {"text": _text(title)},
             **(_log_axis(values) if is_log else {"rangemode": "tozero"}),
         }
 
     def _values(self, points: Sequence[Point], goal: Objective, axis: str, colour: str) -> Trace:
-        figures = [point.characteristics[goal.metric] for point in points]
+        figures = [known_figure(point, goal.metric) for point in points]
         bars = {
             "array": [one.ci[1] - one.median if one.ci else 0 for one in figures],
             "arrayminus": [one.median - one.ci[0] if one.ci else 0 for one in figures],
@@ -104,7 +104,7 @@ class Charts:
         for _, _, points in self.series:
             if len(self.series) <= len(COLOURS) and (placed := best_of(self._sound(points), self.goal, 0)):
                 best = placed[0].point
-                measured = best.characteristics[self.goal.metric]
+                measured = known_figure(best, self.goal.metric)
                 lines.append(f"{figure_text(measured)} {measured.unit} with {self._label(best)[:150]}")
         return lines
 
@@ -113,7 +113,9 @@ class Charts:
 
     def trade_off(self) -> Chart | None:
         is_sought = any(len(point.method.get("objectives", ())) > 1 for point in self.points)
-        other = next((goal for goal in self.objectives[1:] if is_sought or self.rows.metrics[goal.metric].exact), None)
+        other = next(
+            (goal for goal in self.objectives[1:] if is_sought or self.rows.with_tails[goal.metric].exact), None
+        )
         if not other:
             return None
         traces, goals = [], [self.goal, other]
@@ -162,14 +164,14 @@ class Charts:
 
     def spread(self) -> Chart | None:
         metric = self.goal.metric
-        repeated = [point for point in self.points if point.characteristics[metric].spread is not None]
-        widest = sorted(repeated, key=lambda point: -(point.characteristics[metric].spread or 0))[:MOST_BOXES]
+        repeated = [point for point in self.points if known_figure(point, metric).spread is not None]
+        widest = sorted(repeated, key=lambda point: -(known_figure(point, metric).spread or 0))[:MOST_BOXES]
         colours = {point.uid: colour for _, colour, points in self.series for point in points}
         traces = [
             {"type": "box", "x": [value / measured.median for value in measured.samples[:1000]], "y0": number,
              "boxpoints": "all", "pointpos": 0, "jitter": 0.6, "hoverinfo": "x", "fillcolor": f"{colours[point.uid]}22",
              "marker": {"color": colours[point.uid], "size": 3}, "line": {"width": 1}}
-            for number, point in enumerate(widest) for measured in [point.characteristics[metric]]
+            for number, point in enumerate(widest) for measured in [known_figure(point, metric)]
         ]  # fmt: skip
         labels = [_text(self._label(point)[:90]) for point in widest]
         layout = {

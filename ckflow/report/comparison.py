@@ -159,7 +159,7 @@ def _labels(comparison: Comparison, judgements: Sequence[Judgement]) -> list[Col
 
 def _metric_table(comparison: Comparison, metric: str) -> Table:
     own = [one for one in comparison.judgements if one.objective.metric == metric]
-    unit = (comparison.before.rows.metrics | comparison.after.rows.metrics)[metric].unit
+    unit = (comparison.before.rows.with_tails | comparison.after.rows.with_tails)[metric].unit
 
     def cell(point: Point) -> str:
         return figure_text(figure(point, metric)) or (point.status if point.status != "ok" else "none")

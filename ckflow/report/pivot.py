@@ -16,7 +16,7 @@ def pivot_table(rows: Rows, name: str, keys: Sequence[str]) -> Table:
         raise InputError("a pivot takes two keys and, if you like, a metric.", "--pivot resolution,multiplier,top1")
     down, across = map(rows.check, keys[:2])
     metric = next(iter([*keys[2:], *rows.main_metrics()]), "")
-    if metric not in rows.metrics:
+    if metric not in rows.with_tails:
         raise InputError(f"these points have no metric '{metric}'.", f"They have: {', '.join(rows.metrics) or 'none'}")
     row_keys = [key for key in [*rows.telling, *rows.varying_choices()] if key not in (down, across)]
     row_keys.append(down)
@@ -28,7 +28,7 @@ def pivot_table(rows: Rows, name: str, keys: Sequence[str]) -> Table:
     for value in sorted({key[-1] for key in cells}, key=sort_key):
         latest = [_latest(cells.get((*line, value), [])) for line in lines]
         columns.append(_metric_column(as_text(value), latest, metric))
-    unit = rows.metrics[metric].unit
+    unit = rows.with_tails[metric].unit
     label = f"{metric} ({unit})" if unit else metric
     table = Table(columns, f"{name}: {label}, with a column for each {across}")
     if len(cells) < len(rows.points):

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from ckflow.analysis.rows import STATISTICS, Rows, figure
+from ckflow.analysis.tails import split_tail
 from ckflow.model.notices import count
 from ckflow.model.point import Characteristic, imprecision
 from ckflow.model.values import as_number, describe
@@ -28,7 +29,7 @@ def figure_text(measured: Characteristic | None) -> str:
     if measured is None:
         return ""
     width = imprecision(measured)
-    if width is None:
+    if width is None or measured.exact:
         return f"{measured.median:.5g}" if abs(measured.median) < 1e5 else number(measured.median)
     mark = "~" if (measured.confidence or 0) < 0.95 else ""
     decimals = 1 if width < 0.0995 else 0
@@ -39,15 +40,15 @@ def column_for(rows: Rows, key: str) -> Column:
     """The column of one key, with text for people."""
     get = rows.getter(rows.check(key))
     values = [get(point) for point in rows.points]
-    if key in rows.metrics:
+    if key in rows.with_tails and key not in rows.choices:
         texts = [figure_text(figure(point, key)) for point in rows.points]
-        return Column(key, values, rows.metrics[key].unit, texts, is_number=True)
+        return Column(key, values, rows.with_tails[key].unit, texts, is_number=True)
     if key == "uid":
         return Column(key, values, texts=[uid[:SHORT_UID] for uid in values])
     name, _, statistic = key.rpartition("_")
-    if name in rows.metrics and key not in rows.choices:
+    if name in rows.with_tails and key not in rows.choices:
         show = "{:.1%}".format if statistic == "spread" else number
-        unit = "" if statistic in ("spread", "runs") else rows.metrics[name].unit
+        unit = "" if statistic in ("spread", "runs") else rows.with_tails[name].unit
         return Column(key, values, unit, ["" if value is None else show(value) for value in values], is_number=True)
     return Column(key, values, is_number=all(value is None or as_number(value) is not None for value in set(values)))
 
@@ -61,13 +62,15 @@ def brief_choices(rows: Rows, varying: Sequence[str]) -> list[str]:
 def points_table(rows: Rows, title: str = "", columns: Sequence[str] = ()) -> Table:
     """A table of points for people: the choices that vary and the main metrics."""
     varying, metrics = rows.varying_choices(), rows.main_metrics()
-    keys = list(columns or ["uid", *rows.telling, *brief_choices(rows, varying), *metrics])
+    keys = list(columns or ["uid", *rows.telling, *brief_choices(rows, varying), *rows.shown_details(), *metrics])
     if any(point.status != "ok" for point in rows.points):
         keys.append("status")
     table = Table([column_for(rows, key) for key in dict.fromkeys(keys)], _title(rows, title, varying, keys))
-    scores = [name for name in metrics[1:2] if rows.metrics[name].exact]
+    tails = [name for name in metrics if split_tail(name)[1]]
+    others = [name for name in metrics if name not in tails]
+    essential = [*others[:1], *tails, *(name for name in others[1:2] if rows.with_tails[name].exact)]
     for column in table.columns:
-        column.optional = not columns and column.key in metrics[1:] and column.key not in scores
+        column.optional = not columns and column.key in metrics and column.key not in essential
     warnings = [*map(rows.warnings, rows.points)]
     if any(warnings):
         table.columns.append(Column("note", [*map(warning_kinds, warnings)], texts=[*map(_first_kind, warnings)]))
@@ -103,6 +106,8 @@ def _title(rows: Rows, name: str, varying: Sequence[str], keys: Sequence[str]) -
     shared = {key: value for key, value in rows.context(first).items() if key not in rows.differing}
     what = shared.get("command") or shared.get("program")
     platform, device = shared.get("platform", ""), shared.get("device", "")
+    if device and not all("device" in rows.context(point) for point in rows.points):
+        device = ""
     where = device if platform in device else ", ".join(filter(None, [platform, device]))
     stated = first.source.get("problem", ()) if "settings" in keys else first.choices
     fixed = describe({key: value for key, value in first.choices.items() if key not in varying and key in stated})
