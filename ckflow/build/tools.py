@@ -1,6 +1,7 @@
-"""Building ckflow's own C tools, the stopwatch and the OpenCL runner, for a target."""
+"""Building small tools for a target: the stopwatch, the OpenCL runner, and those that hooks ask for."""
 
 import secrets
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from shlex import join, quote
 
@@ -11,7 +12,10 @@ from ckflow.model.requirement import Requirement
 from ckflow.transport.link import Link
 
 C_COMPILER = Requirement(("compiler", "lang-c"))
+CXX_COMPILER = Requirement(("compiler", "lang-cpp"))
 BUILD_TIMEOUT_S = 1800
+_C_FLAGS = ["-std=gnu11", "-O2"]
+_OLD_GLIBC_HEADER = Path(__file__).parents[1] / "opencl" / "runner" / "old_glibc.h"
 _FOR_OLD_GLIBC = ["-DFOR_OLD_GLIBC", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-U_TIME_BITS",
                   "-Wl,--wrap=__libc_start_main", "-Wl,--no-as-needed", "-l:libdl.so.2"]  # fmt: skip
 
@@ -29,9 +33,38 @@ def builder_for(compiler: Env | None, link: Link, host: Link) -> Link:
 def build_tool(sources: Path, compiler: Env, link: Link, host: Link, *, loads_libraries: bool = False) -> str:
     """The path, on the target, of the program made from a folder of C files."""
     files = {path.name: path for path in sorted(sources.glob("*.[ch]"))}
-    flags = ["-std=gnu11", "-O2", *_link_flags(compiler, link, loads_libraries)]
-    key = hash_of({name: hash_file(path) for name, path in files.items()}, flags, compiler.fingerprint)
-    name = f"tools/{sources.name}-{key}"
+    flags = [*_C_FLAGS, *_link_flags(compiler, link, "OpenCL" if loads_libraries else "")]
+    return _build(sources.name, files, f'"$CC" *.c {join(flags)}', compiler, link, host)
+
+
+def is_cpp(sources: Sequence[Path]) -> bool:
+    """Whether a tool with these sources needs a C++ compiler."""
+    return any(path.suffix == ".cpp" for path in sources)
+
+
+def build_hook_tool(
+    name: str, sources: Sequence[Path], flags: Sequence[str], compiler: Env, link: Link, host: Link
+) -> str:
+    """The path, on the target, of a program made from C and C++ files. It is dynamic, so it may load libraries."""
+    files = {path.name: path for path in sources}
+    link_flags = _link_flags(compiler, link, name)
+    if is_cpp(sources):
+        # C++ needs the compiler's own libstdc++, so asking for old versions of glibc's symbols would not help.
+        c_files = [file for file in files if file.endswith(".c")]
+        c_words = ["-x", "c", *c_files, "-x", "none"] if c_files else []
+        command = f'"$CXX" -O2 {join(c_words)} *.cpp {join(flags)} -ldl'
+    else:
+        if link_flags == _FOR_OLD_GLIBC:
+            files[_OLD_GLIBC_HEADER.name] = _OLD_GLIBC_HEADER
+            link_flags = [*link_flags, "-include", _OLD_GLIBC_HEADER.name]
+        command = f'"$CC" *.c {join([*_C_FLAGS, *flags, *link_flags])}'
+    return _build(name, files, command, compiler, link, host)
+
+
+def _build(title: str, files: Mapping[str, Path], command: str, compiler: Env, link: Link, host: Link) -> str:
+    """Run a compiler's command, which lacks only -o, among the files, unless the target has its result."""
+    key = hash_of({name: hash_file(path) for name, path in files.items()}, command, compiler.fingerprint)
+    name = f"tools/{title}-{key}"
     tool = f"{link.file_cache.root}/{name}"
     if link.file_cache.has(tool):
         return tool
@@ -42,25 +75,26 @@ def build_tool(sources: Path, compiler: Env, link: Link, host: Link, *, loads_li
         builder.file_cache.must(
             f"mkdir -p {quote(builder.file_cache.root)}/tools && "
             f"cd {quote(builder.file_cache.send_tree(files))} || exit\n"
-            f'{shell_text([compiler])}"$CC" *.c {join(flags)} -o {partial} && mv {partial} {quote(built)}',
-            f"build ckflow's {sources.name} with {compiler.name}",
+            f"{shell_text([compiler])}{command} -o {partial} && mv {partial} {quote(built)}",
+            f"build ckflow's {title} with {compiler.name}",
             BUILD_TIMEOUT_S,
         )
     if built != tool or (not link.transport.is_local and builder is not link):
         partial = f"{tool}.{secrets.token_hex(4)}"
         link.transport.put(Path(built), partial)
-        link.file_cache.must(f"chmod 755 {quote(partial)} && mv {quote(partial)} {quote(tool)}", f"send {sources.name}")
+        link.file_cache.must(f"chmod 755 {quote(partial)} && mv {quote(partial)} {quote(tool)}", f"send {title}")
     return tool
 
 
-def _link_flags(compiler: Env, link: Link, loads_libraries: bool) -> list[str]:
+def _link_flags(compiler: Env, link: Link, loader: str) -> list[str]:
+    """`loader` names what loads libraries, for an error. It is empty for a tool that loads none."""
     if "android" in compiler.tags or not is_cross(compiler, link):
-        return ["-ldl"] if loads_libraries else []
-    if not loads_libraries:
+        return ["-ldl"] if loader else []
+    if not loader:
         return ["-static"]
     if link.is_android:
         raise CkflowError(
-            f"OpenCL on {link.target.name} needs the Android NDK's compiler.",
+            f"{loader} on {link.target.name} needs the Android NDK's compiler.",
             "Point at yours: ckflow detect compiler --path NDK_FOLDER",
         )
     return _FOR_OLD_GLIBC

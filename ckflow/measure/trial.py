@@ -4,10 +4,11 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from shlex import quote
+from shlex import join, quote
 from typing import Any
 
 from ckflow.board.timing import Job, Run
+from ckflow.build.tools import C_COMPILER, CXX_COMPILER, build_hook_tool, is_cpp
 from ckflow.deps.env import Env, shell_text
 from ckflow.measure.hook_reads import note_read
 from ckflow.measure.locked_target import LockedTarget
@@ -128,6 +129,29 @@ class Trial(Setting):
     def cache(self) -> Path:
         """A host folder for what is slow to make and can be made again."""
         return self.locked.workspace.cache / "prepared"
+
+    @property
+    def target_name(self) -> str:
+        """The target's name. An env whose `target` is another is on the host."""
+        return self.locked.link.target.name
+
+    def build_tool(self, name: str, sources: Sequence[Path], flags: Sequence[str] = ()) -> str:
+        """The path on the target of a program built from host files: .c, .cpp and headers. It is built once."""
+        for path in sources:
+            note_read(path)
+        resolver = self.locked.resolver
+        compiler = resolver.resolve(CXX_COMPILER if is_cpp(sources) else C_COMPILER)
+        return build_hook_tool(name, sources, flags, compiler, self.locked.link, resolver.host)
+
+    def send_together(self, files: Mapping[str, Path]) -> str:
+        """The path of a folder on the target that holds host files under the given relative names."""
+        for path in files.values():
+            note_read(path)
+        return self.locked.link.file_cache.send_tree(files)
+
+    def remove(self, *names: str) -> None:
+        """Remove files from the working folder, if they are there."""
+        self.locked.link.transport.run(f"cd {quote(self.folder)} && rm -f -- {join(names)}")
 
     def send(self, path: Path) -> str:
         """The path on the target of a host file or folder, which is sent once, by content."""

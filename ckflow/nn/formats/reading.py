@@ -99,7 +99,7 @@ def _read_signature(path: Path, _modified: int, _size: int) -> Signature:
         if is_tflite:
             raise InputError(f"{path} is a TensorFlow Lite model, not an ONNX one.", "Rename it to end in .tflite.")
         # onnx is slow to import, and most programs never need it.
-        from .onnx_signature import onnx_signature  # noqa: PLC0415
+        from .onnx_signature import onnx_signature
 
         return onnx_signature(path)
     if is_tflite:

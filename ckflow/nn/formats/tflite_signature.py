@@ -64,7 +64,9 @@ class _Reader:
         tensor, type_name = self.graph.Tensors(index), self._type(index)
         name = (tensor.Name() or b"").decode(errors="replace") or f"tensor{index}"
         if type_name not in _USUAL_TYPES:
-            raise Unsupported(f"{self.path.name}: {name} has the type {type_name}; only numbers and booleans can be run")
+            raise Unsupported(
+                f"{self.path.name}: {name} has the type {type_name}; only numbers and booleans can be run"
+            )
         shape = [tensor.ShapeSignature(axis) for axis in range(tensor.ShapeSignatureLength())]
         if not shape:
             shape = [tensor.Shape(axis) for axis in range(tensor.ShapeLength())]

@@ -1,0 +1,216 @@
+/* The main program of every runtime's harness. native.py writes its arguments and reads what it gives back.
+ *
+ *   HARNESS MODE LIBRARY MODEL BACKEND THREADS INPUT_FILE OUTPUT_FILE SETS INPUTS OUTPUTS
+ *           then NAME DTYPE BYTES RANK SIZE... for each input, and NAME DTYPE for each output
+ *
+ * MODE is load, infer, time or profile. The input file holds SETS sets of inputs, as bare bytes. The output file holds,
+ * for each output of each set, its rank, sizes and byte count as int64, and then its bytes. `time` adds doubles: the
+ * load's and the first inference's milliseconds, the count of all inferences, and each timed one's milliseconds.
+ * Anything else is a line of the log that starts with "ckflow-". */
+#include "harness.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+/* A small model gives enough values for a 99th percentile in one process, and a large one still ends soon. */
+enum { MAX_WARMUPS = 50, WARMUP_MS = 100, MAX_TIMED = 1000, MIN_TIMED = 5, TIMED_MS = 1000, MAX_TIMED_MS = 5000 };
+
+static void report(const char *kind, const char *format, va_list values) {
+    char text[4000];
+    vsnprintf(text, sizeof text, format, values);
+    for (char *at = text; *at; at++)
+        if (*at == '\n' || *at == '\r') *at = ' ';
+    printf("\nckflow-%s: %s\n", kind, text);
+    fflush(stdout);
+}
+
+#define REPORT(kind, format)          \
+    do {                              \
+        va_list values;               \
+        va_start(values, format);     \
+        report(kind, format, values); \
+        va_end(values);               \
+    } while (0)
+
+/* _exit(), because a library's destructors may hang or crash while its threads are alive. */
+void unsupported(const char *format, ...) {
+    REPORT("unsupported", format);
+    _exit(0);
+}
+
+void fail(const char *format, ...) {
+    REPORT("error", format);
+    _exit(1);
+}
+
+void report_warning(const char *format, ...) { REPORT("warning", format); }
+
+void report_precision(const char *precision) { printf("\nckflow-precision: %s\n", precision); }
+
+void report_layer(const char *layer, double ms) { printf("\nckflow-layer: %.6f %s\n", ms, layer); }
+
+void *allocate(size_t bytes) {
+    /* Some kernels read a little past a tensor's end, and all run best on aligned data. */
+    void *memory;
+    if (posix_memalign(&memory, 64, bytes + 64)) fail("cannot allocate %zu bytes", bytes);
+    return memset(memory, 0, bytes + 64);
+}
+
+void *open_library(const char *path) {
+    void *library = dlopen(path, RTLD_NOW);
+    if (!library) unsupported("the library does not load: %s", dlerror());
+    return library;
+}
+
+void *find_function(void *library, const char *name) {
+    void *function = dlsym(library, name);
+    if (!function) unsupported("this release of the library has no function %s. Install a newer one.", name);
+    return function;
+}
+
+static double now_ms(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1e3 + now.tv_nsec / 1e6;
+}
+
+/* By the system call, because _GNU_SOURCE makes other calls need a new C library. */
+static int allowed_cpus(void) {
+    unsigned long mask[128] = {0};
+    if (syscall(SYS_sched_getaffinity, 0, sizeof mask, mask) < 0) fail("cannot count the CPUs: %s", strerror(errno));
+    int count = 0;
+    for (size_t i = 0; i < sizeof mask / sizeof *mask; i++) count += __builtin_popcountl(mask[i]);
+    return count;
+}
+
+static char **arguments;
+
+static const char *next_word(void) {
+    if (!*arguments) fail("too few arguments");
+    return *arguments++;
+}
+
+static long long next_number(void) { return atoll(next_word()); }
+
+static void read_tensor_arguments(Job *job) {
+    job->input_count = next_number();
+    job->output_count = next_number();
+    job->inputs = allocate(job->input_count * sizeof(Tensor));
+    job->outputs = allocate(job->output_count * sizeof(Tensor));
+    for (Tensor *input = job->inputs; input < job->inputs + job->input_count; input++) {
+        input->name = next_word();
+        input->dtype = next_word();
+        input->bytes = next_number();
+        input->rank = next_number();
+        if (input->rank > MAX_RANK) unsupported("the input %s has more than %d axes", input->name, MAX_RANK);
+        for (int axis = 0; axis < input->rank; axis++) input->shape[axis] = next_number();
+        input->data = allocate(input->bytes);
+    }
+    for (Tensor *output = job->outputs; output < job->outputs + job->output_count; output++) {
+        output->name = next_word();
+        output->dtype = next_word();
+    }
+}
+
+static FILE *open_file(const char *path, const char *mode) {
+    FILE *file = fopen(path, mode);
+    if (!file) fail("cannot open %s: %s", path, strerror(errno));
+    return file;
+}
+
+static void write_bytes(FILE *file, const void *data, size_t bytes) {
+    if (bytes && fwrite(data, 1, bytes, file) != bytes) fail("cannot write the outputs: %s", strerror(errno));
+}
+
+static void read_inputs(Job *job, FILE *file) {
+    for (Tensor *input = job->inputs; input < job->inputs + job->input_count; input++)
+        if (fread(input->data, 1, input->bytes, file) != input->bytes) fail("the file of inputs is too short");
+    runtime_set_inputs(job);
+}
+
+static void write_outputs(Job *job, FILE *file) {
+    runtime_get_outputs(job);
+    for (Tensor *output = job->outputs; output < job->outputs + job->output_count; output++) {
+        int64_t rank = output->rank, bytes = output->bytes;
+        write_bytes(file, &rank, sizeof rank);
+        write_bytes(file, output->shape, rank * sizeof *output->shape);
+        write_bytes(file, &bytes, sizeof bytes);
+        write_bytes(file, output->data, output->bytes);
+    }
+}
+
+static double timed_run(Job *job) {
+    double start = now_ms();
+    runtime_run(job);
+    return now_ms() - start;
+}
+
+static void time_inferences(Job *job, double load_ms, FILE *file) {
+    double first_ms = timed_run(job);
+    /* The first inference's outputs are the ones to check: a model with state gives others later. */
+    write_outputs(job, file);
+
+    int warmups = 0;
+    for (double spent_ms = first_ms; spent_ms < WARMUP_MS && warmups < MAX_WARMUPS; warmups++)
+        spent_ms += timed_run(job);
+
+    static double latencies_ms[MAX_TIMED];
+    int count = 0;
+    double spent_ms = 0;
+    while (count < MAX_TIMED && spent_ms < (count < MIN_TIMED ? MAX_TIMED_MS : TIMED_MS)) {
+        latencies_ms[count] = timed_run(job);
+        spent_ms += latencies_ms[count++];
+    }
+    double summary[] = {load_ms, first_ms, 1 + warmups + count};
+    write_bytes(file, summary, sizeof summary);
+    write_bytes(file, latencies_ms, count * sizeof *latencies_ms);
+}
+
+int main(int argc, char **argv) {
+    (void)argc;
+    arguments = argv + 1;
+    Job job = {0};
+    const char *mode = next_word();
+    job.library = next_word();
+    job.model = next_word();
+    job.backend = next_word();
+    job.threads = next_number();
+    if (!job.threads) job.threads = allowed_cpus();
+    const char *input_path = next_word();
+    const char *output_path = next_word();
+    long long sets = next_number();
+    read_tensor_arguments(&job);
+    if (!strcmp(mode, "profile")) job.profile_path = output_path;
+
+    runtime_start(&job);
+    double start = now_ms();
+    runtime_load(&job);
+    double load_ms = now_ms() - start;
+
+    if (job.profile_path) {
+        read_inputs(&job, open_file(input_path, "rb"));
+        runtime_run(&job);
+        runtime_profile(&job);
+    } else if (strcmp(mode, "load")) {
+        FILE *inputs = open_file(input_path, "rb"), *outputs = open_file(output_path, "wb");
+        for (long long set = 0; set < sets; set++) {
+            read_inputs(&job, inputs);
+            if (!strcmp(mode, "time")) {
+                time_inferences(&job, load_ms, outputs);
+            } else {
+                runtime_run(&job);
+                write_outputs(&job, outputs);
+            }
+        }
+        if (fclose(outputs)) fail("cannot write the outputs: %s", strerror(errno));
+    }
+    fflush(stdout);
+    _exit(0);
+}
