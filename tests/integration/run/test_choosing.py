@@ -93,7 +93,8 @@ def test_tails_work_wherever_a_metric_does(ckflow, program):
     shown = ckflow("show experiment points x --format csv --columns worst,v,v_p99,v_p99_high --where 'v_p99 > 20'")
     assert list(csv.reader(io.StringIO(shown.out)))[1] == ["50", "2.0", "50.0", "50.0"]
     ckflow("compare -e x worst=10 worst=50 --fail-if-worse 5")
-    assert "5.00x" in ckflow("compare -e x worst=10 worst=50 --metric v_p99 --fail-if-worse 5", code=1).out
+    judged = ckflow("compare -e x worst=10 worst=50 --metric v_p99 --fail-if-worse 5 --format json", code=1)
+    assert judged.json["pairs"][0]["ratio"] == 5
     assert "worst=10" in ckflow("tune p --minimize v_p99 -e tuned").out
     ckflow("show experiment best tuned")
     ckflow("report tuned -o tuned.html")
