@@ -2,6 +2,7 @@
 
 from ckflow.build.tools import C_COMPILER, build_tool
 from ckflow.deps.env import Found
+from ckflow.deps.libraries import SharedLibrary, read_library, shared_libraries
 from ckflow.deps.search import Search
 from ckflow.model.abi import abi_of
 from ckflow.model.errors import InputError
@@ -16,12 +17,15 @@ __all__ = [
     "InputError",
     "Prober",
     "Search",
+    "SharedLibrary",
     "abi_of",
     "hash_file",
     "hash_of",
     "log",
     "opencl_prober",
+    "read_library",
     "read_text",
+    "shared_libraries",
 ]
 
 

@@ -10,7 +10,7 @@ from ckflow.cli import options
 @options.yes
 @options.output_format
 def detect(tags: str, paths: tuple[str, ...], target: str, yes: bool, form: str) -> None:
-    """Find compilers, OpenCL drivers, weights and images.
+    """Find compilers, OpenCL drivers, runtimes, weights and images.
 
     TAGS, such as compiler,clang, narrow the search.
     """

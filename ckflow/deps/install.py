@@ -3,6 +3,7 @@
 import asyncio
 import shutil
 import sys
+import sysconfig
 import urllib.request
 from http.client import HTTPException
 from pathlib import Path
@@ -22,6 +23,7 @@ from ckflow.model.workspace import Workspace
 from ckflow.transport.base import run_process
 
 NETWORK_TIMEOUT_S = 60
+_WHEEL_MACHINES = {"armhf": "armv7l", "x86": "i686"}
 
 
 def installed_folders(workspace: Workspace, detector: Package) -> list[str]:
@@ -29,13 +31,19 @@ def installed_folders(workspace: Workspace, detector: Package) -> list[str]:
     return [str(path) for path in sorted((workspace.cache / "installed" / detector.name).glob("[!.]*"))]
 
 
-def install_files(workspace: Workspace, package: Package, config: Config) -> Path:
-    """Install one variant of a package into the cache, and return its folder."""
+def install_files(workspace: Workspace, package: Package, config: Config, abi: str = "") -> Path:
+    """Install one variant of a package into the cache, and return its folder. A wheel is fetched for `abi`."""
     recipe = package.install
     assert recipe
-    name = slug("-".join([package.name, *map(as_text, config.values())]))
+    words = [package.name, *map(as_text, config.values())]
+    if recipe.wheel:
+        words.append(abi)
+    name = slug("-".join(words))
     home = workspace.cache / "installed" / (recipe.detected_by or package.name)
-    final = home / f"{name}-{hash_of(recipe.conda or recipe.pip, recipe.url, recipe.sha256, recipe.md5)[:6]}"
+    final = (
+        home
+        / f"{name}-{hash_of(recipe.conda or recipe.pip, recipe.url or recipe.wheel, recipe.sha256, recipe.md5)[:6]}"
+    )
     partial = home / f".{final.name}.partial"
     home.mkdir(parents=True, exist_ok=True)
     with FileLock(home / f".{final.name}.lock"):
@@ -50,6 +58,8 @@ def install_files(workspace: Workspace, package: Package, config: Config) -> Pat
                 _from_conda_forge(specs, partial / "files", final, workspace.cache / "conda")
             elif recipe.pip:
                 _with_pip([fill(spec, config) for spec in recipe.pip], partial / "files")
+            elif recipe.wheel:
+                _from_wheel(fill(recipe.wheel, config), abi, partial, package.help)
             else:
                 _from_url(fill(recipe.url, config), recipe, partial)
             (partial / "files").rename(final)
@@ -78,7 +88,27 @@ def _from_conda_forge(specs: list[str], folder: Path, final: Path, cache: Path) 
 def _with_pip(specs: list[str], folder: Path) -> None:
     done = run_process([sys.executable, "-m", "pip", "install", "-q", "--target", str(folder), "--", *specs])
     if done.code:
-        raise CkflowError(f"cannot install {', '.join(specs)} with pip: {done.stderr.strip()[-500:]}")
+        raise CkflowError(f"cannot install {', '.join(specs)} with pip: {_pip_errors(done.stderr)}")
+
+
+def _from_wheel(spec: str, abi: str, partial: Path, advice: str) -> None:
+    machine = _WHEEL_MACHINES.get(abi, abi)
+    # Whether the target's glibc is new enough is read from the library itself, since a wheel's tag can be wrong.
+    platforms = [f"manylinux_2_{minor}_{machine}" for minor in range(17, 50)] + [f"manylinux2014_{machine}"]
+    command = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--only-binary=:all:", f"--dest={partial}"]
+    command += [f"--platform={platform}" for platform in platforms]
+    # Any Python's wheel holds the same library, and an old release has no wheel for a new Python.
+    for python in dict.fromkeys([sysconfig.get_python_version(), "3.11"]):
+        done = run_process([*command, f"--python-version={python}", "--", spec])
+        if done.code == 0:
+            unpack(next(partial.glob("*.whl")), partial / "files")
+            return
+    raise CkflowError(f"cannot download {spec} for {abi} with pip: {_pip_errors(done.stderr)}", advice)
+
+
+def _pip_errors(log_text: str) -> str:
+    errors = [line.removeprefix("ERROR: ") for line in log_text.splitlines() if line.startswith("ERROR: ")]
+    return ("\n".join(errors) or log_text.strip())[-700:]
 
 
 def _from_url(url: str, recipe: Install, partial: Path) -> None:

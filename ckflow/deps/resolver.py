@@ -1,6 +1,8 @@
 """Choosing an env for a requirement: from the registry, else by detection, else by installing."""
 
+import functools
 import os
+import re
 import shutil
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -11,6 +13,7 @@ import msgspec
 from ckflow.deps.detection import detect_package
 from ckflow.deps.env import Env
 from ckflow.deps.install import install_files, installed_folders
+from ckflow.deps.libraries import c_library
 from ckflow.deps.package import Package, all_packages, find_package
 from ckflow.deps.registry import Registry, stamp
 from ckflow.deps.search import Search
@@ -54,7 +57,7 @@ class Resolver:
                     if not wanted.recommended or isinstance(error, LinkError):
                         raise
                     log.info("going on without it: %s", error)
-            self._matches[requirement] = envs
+            self._matches[requirement] = self._loadable(envs, may_be_none=wanted.optional or wanted.recommended)
         return self._matches[requirement]
 
     def resolve(self, requirement: Requirement) -> Env:
@@ -63,7 +66,8 @@ class Resolver:
 
     def named(self, name: str, requirement: Requirement) -> Env:
         """The env that the user chose, which must still meet the requirement."""
-        env, wanted = self.registry.get(name), self._for_target(requirement)
+        wanted = self._for_target(requirement)
+        env = self._library_release(name, wanted) or self.registry.get(name)
         if not self._suits(env, wanted):
             raise InputError(
                 f"the env {name} is not {wanted} for {self.link.target.name}: it has {','.join(env.tags)} "
@@ -72,12 +76,12 @@ class Resolver:
             )
         for fresh in self.refresh(env):
             if self._suits(fresh, wanted):
-                return fresh
+                return self._loadable([fresh])[0]
         raise CkflowError(f"the env {name} is gone from {env.path}.", "Find it again: ckflow detect --path DIR")
 
     def detect(self, package: Package, paths: Sequence[str] = (), link: Link | None = None) -> list[Env]:
         """Detect a package's envs in `paths` or, with none, in the usual places."""
-        link = link or (self.link if package.where == "target" else self.host)
+        link = link or (self.host if package.where == "host" else self.link)
         if package.name in self._detecting:
             raise InputError(f"packages depend on each other in a circle: {' > '.join(self._detecting)}.")
         self._detecting.append(package.name)
@@ -108,17 +112,75 @@ class Resolver:
         return envs
 
     def install(self, package: Package, config: Config) -> list[Env]:
-        if not package.install:
-            raise InputError(f"{package.name} can only be detected.", f"Try: ckflow detect {package.name} --path DIR")
+        """Install a variant of a package on the host, and return its envs. A wheel is the one for the target."""
+        if not package.install or (package.install.wheel and self.link.is_android):
+            system = " for Android" if package.install else ""
+            fix = f"Try: ckflow detect {package.name} --path DIR\n{package.help}"
+            raise InputError(f"{package.name} can only be detected{system}.", fix.strip())
         detector = find_package(self.packages, package.install.detected_by or package.name)
         for requirement in [*package.deps.values(), *detector.deps.values()]:
             self.matches(requirement)
-        folder = install_files(self.workspace, package, config)
+        folder = install_files(self.workspace, package, config, self.link.abi)
         envs = self.detect(detector, [str(folder)], self.host)
         if not envs:
             shutil.rmtree(folder)
-            raise CkflowError(f"{package.name} was downloaded, but holds nothing that works here.")
-        return envs
+            raise CkflowError(f"{package.name} was downloaded, but holds nothing that works here.", package.help)
+        return self._loadable(envs)
+
+    def can_install(self, package: Package) -> bool:
+        """Whether what the package installs on the host would serve the target."""
+        if not package.install:
+            return False
+        if package.install.wheel:
+            return not self.link.is_android
+        return package.where != "target" or self.link.transport.is_local
+
+    def links_to_search(self, package: Package) -> list[Link]:
+        """The machines on which a package may find envs for the target, the preferred one first."""
+        if package.where == "host":
+            return [self.host]
+        if package.where == "both" or "compiler" in package.tags:
+            return [self.link, self.host]
+        return [self.link]
+
+    @functools.cached_property
+    def _c_library(self) -> str:
+        return c_library(self.link)
+
+    def _loadable(self, envs: list[Env], *, may_be_none: bool = False) -> list[Env]:
+        """The envs for which the target's C library is new enough."""
+        loadable = [env for env in envs if self._has_glibc(env.data.get("glibc", ""))]
+        if loadable or may_be_none or not envs:
+            return loadable
+        has = "musl" if self._c_library == "musl" else f"glibc {self._c_library}"
+        env = envs[0]
+        fix = f"Update its system, or point at a build for it: ckflow detect {env.package} --path DIR"
+        package = self.packages.get(env.package)
+        if package and self.can_install(package) and "version" in package.choices:
+            fix += f"\nOr try an older release: ckflow install {env.package} -s version=RELEASE{self._target_flag}"
+        raise CkflowError(f"{env.name} needs glibc {env.data['glibc']}, and {self.link.target.name} has {has}.", fix)
+
+    def _has_glibc(self, release: str) -> bool:
+        if not release or not self._c_library:
+            return True
+        return version_of(self._c_library) >= version_of(release)
+
+    @property
+    def _target_flag(self) -> str:
+        name = self.link.target.name
+        return "" if name == self.host.target.name else f" -t {quote(name)}"
+
+    def _library_release(self, name: str, wanted: Requirement) -> Env | None:
+        """The target's build of the library that a name such as litert-2.4.1 means. It is installed if need be."""
+        match = re.fullmatch(r"(.+)-(\d+(?:\.\d+)+)", name)
+        if not match or match[1] not in wanted.tags:
+            return None
+        libraries = [package for package in self.packages.values() if package.where == "both"]
+        if not any(package.serves(wanted) and match[1] in package.tags for package in libraries):
+            return None
+        if any(env.name == name for env in self._registered(wanted)) or not wanted.accepts(wanted.tags, match[2]):
+            return None
+        return self.resolve(Requirement(wanted.tags, match[2]))
 
     def _for_target(self, requirement: Requirement) -> Requirement:
         if "compiler" not in requirement.tags or any(tag.startswith("for-") for tag in requirement.tags):
@@ -127,23 +189,30 @@ class Resolver:
 
     def _suits(self, env: Env, wanted: Requirement) -> bool:
         package = self.packages.get(env.package)
-        travels = "compiler" in env.tags or (package is not None and package.where == "host")
+        if package and not package.serves(wanted):
+            return False
+        if package and package.where == "both" and not self._is_built_for_target(env):
+            return False
+        travels = "compiler" in env.tags or (package is not None and package.where != "target")
         reachable = env.target == self.link.target.name or (travels and env.target == self.host.target.name)
         return (
             reachable and wanted.accepts(env.tags, env.version) and ("android" not in env.tags or self.link.is_android)
         )
 
+    def _is_built_for_target(self, env: Env) -> bool:
+        return f"for-{self.link.abi}" in env.tags and ("android" in env.tags) == self.link.is_android
+
     def _find(self, wanted: Requirement) -> list[Env]:
-        detectors = [p for p in self.packages.values() if p.detects and set(p.tags) & set(wanted.tags)]
+        serving = [package for package in self.packages.values() if package.serves(wanted)]
+        detectors = [package for package in serving if package.detects and set(package.tags) & set(wanted.tags)]
         preferred = [env.name for package in detectors for env in self._named_by_variable(package, wanted)]
         for env in self.registry.all():
             if self._suits(env, wanted):
                 self.refresh(env)
         for package in detectors:
-            links = (
-                [self.host] if package.where == "host" else [self.link, self.host][: 1 + ("compiler" in package.tags)]
-            )
-            for link in links:
+            if package.required_tag and not set(wanted.tags) & (set(package.tags) - {package.required_tag}):
+                continue
+            for link in self.links_to_search(package):
                 if any(env.target == link.target.name for env in self._registered(wanted)):
                     break
                 if (package.name, link.target.name) not in self._searched:
@@ -174,19 +243,27 @@ class Resolver:
 
     def _install_for(self, wanted: Requirement) -> list[Env]:
         missing = f"found no {wanted} for {self.link.target.name}."
-        point = f"point at one: ckflow detect {wanted.tags[0]} --path DIR"
+        serving = [package for package in self.packages.values() if package.serves(wanted)]
+        helpful = [package for package in serving if package.help and set(package.tags) >= set(wanted.tags)]
+        point = f"point at one: ckflow detect {helpful[0].name if helpful else wanted.tags[0]} --path DIR"
         if "for-armhf" in wanted.tags:
             point += " (Debian has gcc-arm-linux-gnueabihf)"
         elif not self.link.transport.is_local:
             point += f" [-t {self.link.target.name}]"
-        for package in self.packages.values():
-            if not package.install or (package.where == "target" and not self.link.transport.is_local):
+        if helpful:
+            point += f"\n{helpful[0].help}"
+        for package in serving:
+            if not package.install or not self.can_install(package):
                 continue
             for config in package.configs():
                 tags = {fill(tag, {**config, "host": self.host.abi}) for tag in package.tags}
                 if not tags >= set(wanted.tags):
                     continue
+                if package.install.wheel and "version" in config and wanted.version[:1].isdigit():
+                    config["version"] = wanted.version
                 settings = "".join(f" -s {quote(f'{key}={as_text(value)}')}" for key, value in config.items())
+                if package.install.wheel:
+                    settings += self._target_flag
                 download = package.name
                 if package.install.size:
                     download += f" ({package.install.size})"

@@ -14,7 +14,7 @@ def survey(resolver: Resolver, tags: Sequence[str], paths: Sequence[str]) -> lis
     """A package's name counts as a tag. Finding nothing is an error."""
     is_local = resolver.link.transport.is_local
     if is_local:
-        paths = [str(Path(path).expanduser().absolute()) for path in paths]
+        paths = _host_paths(paths)
         for path in paths:
             if not Path(path).exists():
                 raise InputError(f"{path} does not exist.")
@@ -32,6 +32,8 @@ def survey(resolver: Resolver, tags: Sequence[str], paths: Sequence[str]) -> lis
     for package in {package.name: package for package in packages}.values():
         try:
             found += resolver.detect(package, paths)
+            if package.where == "both" and not is_local:
+                found += resolver.detect(package, _host_paths(paths), resolver.host)
         except LinkError:
             raise
         except CkflowError as error:
@@ -39,7 +41,12 @@ def survey(resolver: Resolver, tags: Sequence[str], paths: Sequence[str]) -> lis
     wanted = Requirement(tuple(tags))
     if matching := [env for env in found if wanted.accepts((env.package, *env.tags), "")]:
         return matching
+    advice = [package.help for package in packages if package.help and {package.name, *package.tags} & set(tags)]
     raise CkflowError(
         f"found no {str(wanted) or 'dependency'}{' in ' + ', '.join(paths) if paths else ''}.",
-        "See what can be found or installed: ckflow show packages",
+        "\n".join(["See what can be found or installed: ckflow show packages", *advice]),
     )
+
+
+def _host_paths(paths: Sequence[str]) -> list[str]:
+    return [str(Path(path).expanduser().absolute()) for path in paths]

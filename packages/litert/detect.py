@@ -24,11 +24,15 @@ def detect(search: Search) -> Iterator[Found]:
             said = search.output(f"PYTHONPATH={quote(folder)} {quote(python)} -c {quote(_PROBE)}")
             if "found\n" in said:
                 version, executable, module = said.rpartition("found\n")[2].splitlines()
+                # The host's reference is run by ckflow's own Python.
+                is_reference = search.link.transport.is_local and python == sys.executable
                 yield Found(
                     name=f"litert-{version}",
                     path=module,
                     version=version,
                     fingerprint=version,
+                    tags=("reference",) if is_reference else (),
+                    data={"python_path": folder} if is_reference else {},
                     variables={"LITERT_PYTHON": executable},
                     search_paths={"PYTHONPATH": [folder]} if folder and python in usual else {},
                     watched=(executable,),

@@ -1,0 +1,140 @@
+"""Finding shared libraries on any machine, and telling whether a target can load one."""
+
+import re
+import sysconfig
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from shlex import quote
+
+from ckflow.deps.env import Found
+from ckflow.deps.search import TOOL_TIMEOUT_S, Search
+from ckflow.model.hashing import hash_file
+from ckflow.model.notices import log
+from ckflow.model.requirement import version_of
+from ckflow.transport.link import Link
+
+_ABIS = {"EM_AARCH64": "aarch64", "EM_ARM": "armhf", "EM_X86_64": "x86_64", "EM_386": "x86"}
+# `under` covers an install prefix, an unpacked system, wheel or Android archive, and a Python environment.
+_FUNCTIONS = """
+show() { [ -f "$1" ] && printf 'library\\t%s\\n' "$(readlink -f "$1")"; }
+look() { for folder in "$@"; do for file in "$folder"/$pattern; do show "$file"; done; done; }
+under() {
+  case ${1##*/} in $pattern) show "$1";; esac
+  look "$1" "$1"/*/ "$1"/lib*/*/ "$1"/*/lib*/ "$1"/jni/*/ "$1"/usr/lib/*/ "$1"/usr/local/lib
+  look "$1/$in_wheel" "$1"/lib*/python3*/*-packages/"$in_wheel"
+}
+"""
+_USUAL = """
+(IFS=:; look $LD_LIBRARY_PATH)
+look /usr/lib /usr/lib64 /usr/local/lib /usr/lib/*-linux-gnu*
+for prefix in /usr /usr/local "$HOME/.local"; do look "$prefix"/lib*/python3*/*-packages/"$in_wheel"; done
+"""
+# A small system has no getconf, but the C library itself prints its release when it is run.
+_GLIBC = """
+getconf GNU_LIBC_VERSION 2>/dev/null && exit
+for file in /lib/*-linux-gnu*/libc.so.6 /lib64/libc.so.6 /lib/libc.so.6; do "$file" 2>/dev/null && exit; done
+for file in /lib/ld-musl-*; do [ -e "$file" ] && echo musl; done
+"""
+
+
+@dataclass(frozen=True)
+class SharedLibrary:
+    """A shared library, as its ELF headers describe it."""
+
+    #: On the machine that holds it.
+    path: str
+    fingerprint: str
+    abi: str
+    #: The names of the libraries that it loads.
+    needed: tuple[str, ...]
+    #: The oldest glibc that can load it. Empty if it does not use glibc.
+    glibc: str
+    #: The names of the symbol versions that it defines.
+    symbol_versions: tuple[str, ...]
+
+    @property
+    def is_android(self) -> bool:
+        return "libc.so" in self.needed and not self.glibc
+
+    def found(self, name: str, version: str) -> Found:
+        """The library as an env named NAME-VERSION-ARCHITECTURE, with the tags and data that choosing one needs."""
+        system = ["android"] if self.is_android else []
+        return Found(
+            name="-".join(filter(None, [name, version, self.abi, *system])),
+            path=self.path,
+            version=version,
+            fingerprint=self.fingerprint,
+            tags=(f"for-{self.abi}", *system),
+            data={"library": self.path, "files": [self.path], "glibc": self.glibc},
+        )
+
+
+def shared_libraries(search: Search, pattern: str, in_wheel: str = "") -> Iterator[SharedLibrary]:
+    """Each shared library in reach whose name matches a glob. `in_wheel` is its folder among Python's packages."""
+    script = f"pattern={quote(pattern)} in_wheel={quote(in_wheel)}{_FUNCTIONS}"
+    script += "".join(f"under {quote(path)}\n" for path in search.paths)
+    if search.everywhere:
+        script += _USUAL
+        if search.link.transport.is_local:
+            script += f'look {quote(sysconfig.get_path("platlib"))}/"$in_wheel"\n'
+    for path in dict.fromkeys(re.findall(r"^library\t(.+)$", search.output(script), re.MULTILINE)):
+        if library := read_library(search, path):
+            yield library
+
+
+def read_library(search: Search, path: str) -> SharedLibrary | None:
+    """The library at a path of the searched machine. None, with a warning, if the file is not one."""
+    from elftools.common.exceptions import ELFError  # slow to import, and rarely needed
+
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(path)
+        if not search.link.transport.is_local:
+            copy = Path(folder, "library")
+            search.link.transport.get(path, copy)
+        try:
+            return _read_headers(copy, path)
+        except ELFError as error:
+            log.warning("%s is damaged, or is not a library for Linux or Android: %s", path, error)
+            return None
+
+
+def _read_headers(copy: Path, path: str) -> SharedLibrary:
+    from elftools.elf.dynamic import DynamicSection
+    from elftools.elf.elffile import ELFFile
+    from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection
+
+    needed: list[str] = []
+    wanted_versions: list[str] = []
+    own_versions: list[str] = []
+    with copy.open("rb") as file:
+        elf = ELFFile(file)
+        for section in elf.iter_sections():
+            if isinstance(section, DynamicSection):
+                needed += [vars(tag)["needed"] for tag in section.iter_tags("DT_NEEDED")]
+            elif isinstance(section, GNUVerNeedSection):
+                for _, names in section.iter_versions():
+                    wanted_versions += [entry.name for entry in names]
+            elif isinstance(section, GNUVerDefSection):
+                for _, names in section.iter_versions():
+                    own_versions += [entry.name for entry in names]
+        machine = elf["e_machine"]
+    releases = [name.removeprefix("GLIBC_") for name in wanted_versions if re.fullmatch(r"GLIBC_[\d.]+", name)]
+    return SharedLibrary(
+        path=path,
+        fingerprint=hash_file(copy),
+        abi=_ABIS.get(machine, str(machine).removeprefix("EM_").lower()),
+        needed=tuple(needed),
+        glibc=max(releases, key=version_of, default=""),
+        symbol_versions=tuple(own_versions),
+    )
+
+
+def c_library(link: Link) -> str:
+    """The release of a target's glibc, or "musl". Empty if unknown, as when a launcher emulates another machine."""
+    if link.abi != link.native_abi:
+        return ""
+    said = link.transport.run(_GLIBC, TOOL_TIMEOUT_S).stdout
+    match = re.search(r"(?:glibc|release version) (\d+\.\d+)|^(musl)$", said, re.MULTILINE)
+    return match[1] or match[2] if match else ""
