@@ -130,8 +130,7 @@ class NativeSession:
         words: list[object] = [self._harness, mode, self.library, self._model_path, options.backend, options.threads]
         words += [input_name, output_name, sets, len(model.inputs), len(model.outputs)]
         for tensor in model.inputs:
-            size = math.prod(tensor.shape) * tensor.dtype.itemsize
-            words += [tensor.name, tensor.dtype.name, size, len(tensor.shape), *tensor.shape]
+            words += [tensor.name, tensor.dtype.name, len(tensor.shape), *tensor.shape]
         for tensor in model.outputs:
             words += [tensor.name, tensor.dtype.name]
         return [str(word) for word in words]

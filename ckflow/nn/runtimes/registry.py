@@ -1,5 +1,10 @@
 """Every runtime, by the value of the choice `runtime`."""
 
 from ckflow.nn.runtimes.base import Runtime
+from ckflow.nn.runtimes.litert import LiteRt
+from ckflow.nn.runtimes.onnxruntime import OnnxRuntime
 
-RUNTIMES: dict[str, Runtime] = {}
+RUNTIMES: dict[str, Runtime] = {
+    "litert": LiteRt(),
+    "onnxruntime": OnnxRuntime(),
+}

@@ -1,7 +1,7 @@
 /* The main program of every runtime's harness. native.py writes its arguments and reads what it gives back.
  *
  *   HARNESS MODE LIBRARY MODEL BACKEND THREADS INPUT_FILE OUTPUT_FILE SETS INPUTS OUTPUTS
- *           then NAME DTYPE BYTES RANK SIZE... for each input, and NAME DTYPE for each output
+ *           then NAME DTYPE RANK SIZE... for each input, and NAME DTYPE for each output
  *
  * MODE is load, infer, time or profile. The input file holds SETS sets of inputs, as bare bytes. The output file holds,
  * for each output of each set, its rank, sizes and byte count as int64, and then its bytes. `time` adds doubles: the
@@ -56,6 +56,13 @@ void report_precision(const char *precision) { printf("\nckflow-precision: %s\n"
 
 void report_layer(const char *layer, double ms) { printf("\nckflow-layer: %.6f %s\n", ms, layer); }
 
+size_t packed_bytes(const Tensor *tensor) {
+    const char *bits = strpbrk(tensor->dtype, "123456789");
+    size_t bytes = bits ? atoi(bits) / 8 : 1; /* only bool has no number in its name */
+    for (int axis = 0; axis < tensor->rank; axis++) bytes *= tensor->shape[axis];
+    return bytes;
+}
+
 void *allocate(size_t bytes) {
     /* Some kernels read a little past a tensor's end, and all run best on aligned data. */
     void *memory;
@@ -107,10 +114,10 @@ static void read_tensor_arguments(Job *job) {
     for (Tensor *input = job->inputs; input < job->inputs + job->input_count; input++) {
         input->name = next_word();
         input->dtype = next_word();
-        input->bytes = next_number();
         input->rank = next_number();
         if (input->rank > MAX_RANK) unsupported("the input %s has more than %d axes", input->name, MAX_RANK);
         for (int axis = 0; axis < input->rank; axis++) input->shape[axis] = next_number();
+        input->bytes = packed_bytes(input);
         input->data = allocate(input->bytes);
     }
     for (Tensor *output = job->outputs; output < job->outputs + job->output_count; output++) {

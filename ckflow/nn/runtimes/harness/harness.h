@@ -57,6 +57,8 @@ void report_precision(const char *precision);
 /* One run of one operator. `layer` is the same in each run, and no other operator has it. */
 void report_layer(const char *layer, double ms);
 
+/* The size that a tensor's dtype and shape give. */
+size_t packed_bytes(const Tensor *tensor);
 /* Zeroed memory, or the end of the process. */
 void *allocate(size_t bytes);
 /* dlopen() and dlsym(), which end the process as unsupported if they fail. */

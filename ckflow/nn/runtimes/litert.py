@@ -1,0 +1,50 @@
+"""LiteRT, formerly TensorFlow Lite, on the CPU."""
+
+import re
+
+from ckflow.hooks import Trial
+from ckflow.nn.formats.model import Model
+from ckflow.nn.runtimes.base import Arrays, Options
+from ckflow.nn.runtimes.native import NativeSession
+
+_MISSING_OPERATOR = re.compile(r"unresolved custom op: (\S+?)\.?$|find op for builtin opcode '(\w+)' version", re.M)
+#: The end of each line that gives a reason, without the place in LiteRT's source.
+_REASON = re.compile(r"^ERROR: (?:\[[^\]]*\] *)?(\S.*)$", re.M)
+
+
+class LiteRtSession(NativeSession):
+    """One model in LiteRT."""
+
+    name = "litert"
+
+    def inspect(self, inputs: Arrays) -> None:
+        """Find whether half precision was used: on a CPU that lacks it, LiteRT computes in fp32."""
+        if "fp16" not in self.model.precision:
+            return
+        layers = [row["layer"] for row in self.profile(inputs)]
+        # XNNPACK names each kernel's types, as in "Convolution (NHWC, F16) IGEMM".
+        if not any("F16" in layer for layer in layers) and any("F32" in layer for layer in layers):
+            kinds = self.model.precision.replace("fp16", "fp32").split("+")
+            self.precision = "+".join(dict.fromkeys(kinds))
+
+    def explain(self, message: str, log: str) -> str:
+        """The message of `Unsupported`. LiteRT's calls give only a number, and print the reason."""
+        log = log.partition("ckflow-started:")[2]
+        if missing := _MISSING_OPERATOR.search(log):
+            return f"litert has no operator {missing[1] or missing[2]}"
+        if reason := _REASON.search(log):
+            return f"litert: {reason[1].strip()} ({message})"
+        return super().explain(message, log)
+
+
+class LiteRt:
+    """The runtime `litert`."""
+
+    name = "litert"
+    formats: tuple[str, ...] = ("tflite",)
+    has_threads = True
+    backends: tuple[str, ...] = ()
+
+    def open(self, trial: Trial, model: Model, options: Options) -> LiteRtSession:
+        """A session for the trial."""
+        return LiteRtSession(trial, model, options)

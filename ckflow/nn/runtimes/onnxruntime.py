@@ -1,0 +1,97 @@
+"""ONNX Runtime, whose back ends are its execution providers."""
+
+import json
+import re
+import statistics
+from collections import Counter
+from typing import Any
+
+from ckflow.hooks import Output, Trial
+from ckflow.nn.formats.model import Model
+from ckflow.nn.runtimes.base import Arrays, Options
+from ckflow.nn.runtimes.native import NativeSession, reports
+
+_CPU = "CPUExecutionProvider"
+_MISSING_OPERATOR = re.compile(
+    r"implementation for (\S+?)\(\d+\) node|error: (\S+?)\(-?\d+\) is not a registered|No Op registered for (\S+)"
+)
+#: The operators that do most of a network's arithmetic, such as FusedConv, QGemm and MatMulInteger.
+_WEIGHTED = re.compile("Conv|Gemm|MatMul|Attention|LSTM|GRU")
+_PRECISIONS = {"float": "fp32", "float16": "fp16", "double": "fp64", "bfloat16": "bf16"}
+_MOST_NAMED = 5
+
+
+class OnnxRuntimeSession(NativeSession):
+    """One model in ONNX Runtime."""
+
+    name = "onnxruntime"
+
+    def explain(self, message: str, log: str) -> str:
+        """The message of `Unsupported`, which opens with the name of a missing operator."""
+        if missing := _MISSING_OPERATOR.search(message):
+            operator = missing[1] or missing[2] or missing[3]
+            return f"onnxruntime has no operator {operator} for this model's types and opset"
+        return super().explain(message, log)
+
+    def inspect(self, inputs: Arrays) -> None:
+        """Take the profile, which alone tells where and in which types the nodes ran."""
+        self.profile(inputs)
+
+    def layers(self, output: Output, profile_name: str) -> list[dict[str, Any]]:
+        """A row for each node of the optimised graph. This also sets the precision and warns of a fall back."""
+        if not reports(output.log, "profile"):
+            self.warn("no profile: this build cannot tell which provider and precision it used.")
+            return []
+        nodes: dict[str, dict[str, Any]] = {}
+        times: dict[str, list[float]] = {}
+        for event in json.loads(self.trial.fetch(profile_name).decode(errors="replace")):
+            if event["cat"] == "Node" and event["name"].endswith("_kernel_time"):
+                name = f"{event['name'].removesuffix('_kernel_time')} {event['args']['op_name']}".strip()
+                nodes[name] = event["args"]
+                times.setdefault(name, []).append(event["dur"] / 1000)
+        self._warn_of_fall_back(list(nodes.values()))
+        self.precision = _precision(list(nodes.values()), self.model) or self.precision
+        return [{"layer": name, "ms": statistics.median(values)} for name, values in times.items()]
+
+    def _warn_of_fall_back(self, nodes: list[dict[str, Any]]) -> None:
+        backend = self.options.backend
+        if backend.lower() in ("", "cpu", _CPU.lower()):
+            return
+        on_cpu = [node["op_name"] for node in nodes if node["provider"] == _CPU]
+        if on_cpu:
+            commonest = ", ".join(operator for operator, _ in Counter(on_cpu).most_common(_MOST_NAMED))
+            self.warn(
+                f"fallback: {len(on_cpu)} of {len(nodes)} nodes ran on the CPU and not on {backend} ({commonest})."
+            )
+
+
+def _precision(nodes: list[dict[str, Any]], model: Model) -> str:
+    """The types that the weighted operators multiply in, the commonest first. Empty if there are none."""
+    types: Counter[str] = Counter()
+    for node in nodes:
+        inputs = node.get("input_type_shape")
+        if not inputs or not _WEIGHTED.search(node["op_name"]):
+            continue
+        (kind,) = inputs[0]
+        # Quantised operators go by their weights' type, which the profile leaves out. Some are given floats.
+        if kind in ("int8", "uint8") or node["op_name"].startswith("DynamicQuantize"):
+            kind = "uint8" if "uint8" in model.precision else "int8"
+        types[_PRECISIONS.get(kind, kind)] += 1
+    return "+".join(kind for kind, _ in types.most_common())
+
+
+class OnnxRuntime:
+    """The runtime `onnxruntime`."""
+
+    name = "onnxruntime"
+    formats: tuple[str, ...] = ("onnx",)
+    has_threads = True
+    #: As ONNX Runtime spells them, less "ExecutionProvider". A build has only some.
+    backends: tuple[str, ...] = (
+        *("CPU", "Xnnpack", "ACL", "Nnapi", "QNN", "VSINPU", "WebGpu"),
+        *("CUDA", "Tensorrt", "MIGraphX", "OpenVINO", "Dnnl", "Azure"),
+    )
+
+    def open(self, trial: Trial, model: Model, options: Options) -> OnnxRuntimeSession:
+        """A session for the trial."""
+        return OnnxRuntimeSession(trial, model, options)
