@@ -58,7 +58,7 @@ class _Reader:
 
     def _type(self, index: int) -> str:
         code = self.graph.Tensors(index).Type()
-        return _TYPE_NAMES.get(code, f"number {code}")
+        return str(_TYPE_NAMES.get(code, f"number {code}"))
 
     def _tensor(self, index: int) -> Tensor:
         tensor, type_name = self.graph.Tensors(index), self._type(index)
