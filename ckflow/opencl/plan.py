@@ -12,7 +12,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ckflow.model.device import Device
 from ckflow.model.errors import InputError, Unsupported
-from ckflow.opencl.scalars import TYPES, Number, element_type, encodings, pointer_types, type_name
+from ckflow.opencl.scalars import TYPES, Number, element_type, encodings, kind_of, pointer_types, scalar_kinds, type_name
 
 #: The runner addresses data files with 31 bits, so that it also works on 32-bit boards.
 MAX_PACK_BYTES = 2**31 - 1
@@ -185,13 +185,14 @@ class Plan:
         """Prepare a launch. `items` is rounded up to whole work-groups, so the kernel must check its ids.
 
         A work-group beyond the built kernel's limit is `unsupported`, unless `may_shrink` lets it be halved.
-        A number, of Python or NumPy, takes the size of its parameter: give a float for half, float and double.
+        A number, of Python or NumPy, is converted to its parameter's type. A fraction for an integer is refused.
         """
         if source not in self._sources:
             self._sources[source] = len(self._sources)
             self._step("source", self._sources[source], len(source.encode()))
             self._steps.append(source.encode())
-        options = " ".join(["-cl-std=CL1.2", *(f"-D{key}={value}" for key, value in (defines or {}).items())])
+        macros = [f"-D{key}={value}" for key, value in (defines or {}).items()]
+        options = " ".join(["-cl-std=CL1.2", "-cl-kernel-arg-info", *macros])
         program = (self._sources[source], options)
         if program not in self._programs:
             self._programs[program] = len(self._programs)
@@ -199,7 +200,10 @@ class Plan:
         sizes = [size for pair in zip(_three(items), _three(work_group), strict=True) for size in pair]
         self._launches += 1
         words = [self._launches, self._programs[program], name, int(may_shrink), *sizes]
-        self._step("kernel", *words, *map(_argument, arguments))
+        kinds = scalar_kinds(source, name)
+        for position, argument in enumerate(arguments):
+            words.append(_argument(argument, kinds.get(position, "")))
+        self._step("kernel", *words)
         declared = pointer_types(source, name)
         for position, argument in enumerate(arguments):
             if isinstance(argument, Buffer):
@@ -309,11 +313,12 @@ def _three(sizes: Sequence[int]) -> list[int]:
     return [*sizes, 1, 1][:3]
 
 
-def _argument(value: Buffer | Number) -> str:
+def _argument(value: Buffer | Number, declared_kind: str) -> str:
+    """The words for one argument. The runner goes by the kind given here if the driver does not tell it."""
     if isinstance(value, Buffer):
         return f"buffer {value.id}"
     forms = encodings(value)
-    words = ["number", len(forms)]
-    for form in forms:
-        words += [len(form), *form]
+    words = ["number", declared_kind or kind_of(value), len(forms)]
+    for kind, form in forms:
+        words += [kind, len(form), *form]
     return " ".join(map(str, words))

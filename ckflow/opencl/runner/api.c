@@ -3,6 +3,7 @@
 #include "output.h"
 
 #include <dlfcn.h>
+#include <string.h>
 
 struct api cl;
 
@@ -25,6 +26,11 @@ unsigned load_opencl(const char *path, handle platforms[MAX_HANDLES]) {
         void **table = *(void ***)platforms[0];
 #define FROM_TABLE(slot, result, name, parameters) cl.name = (result(*) parameters)table[slot];
         API_FUNCTIONS(FROM_TABLE)
+        /* The table of a driver older than 1.2 ends before this slot. */
+        char version[1024] = "";
+        cl.GetPlatformInfo(platforms[0], CL_PLATFORM_VERSION, sizeof version - 1, version, NULL);
+        if (strcmp(version, "OpenCL 1.2") >= 0)
+            cl.GetKernelArgInfo = (kernel_arg_describer)table[GET_KERNEL_ARG_INFO_SLOT];
         return at_most(count);
     }
 
@@ -35,6 +41,7 @@ unsigned load_opencl(const char *path, handle platforms[MAX_HANDLES]) {
 #define BY_NAME(slot, result, name, parameters)                                                              \
     if (!(cl.name = (result(*) parameters)LOOK_UP("cl" #name))) die("the library lacks cl" #name);
     API_FUNCTIONS(BY_NAME)
+    cl.GetKernelArgInfo = (kernel_arg_describer)LOOK_UP("clGetKernelArgInfo");
     return at_most(count);
 }
 

@@ -11,6 +11,7 @@ enum {
     CL_BUILD_PROGRAM_FAILURE = -11,
     CL_MEM_READ_WRITE = 1,
     CL_QUEUE_PROFILING_ENABLE = 2,
+    CL_PLATFORM_VERSION = 0x0901,
     CL_PLATFORM_NAME = 0x0902,
     CL_DEVICE_TYPE = 0x1000,
     CL_DEVICE_MAX_COMPUTE_UNITS = 0x1002,
@@ -31,6 +32,8 @@ enum {
     CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT = 0x103A,
     CL_DEVICE_OPENCL_C_VERSION = 0x103D,
     CL_PROGRAM_BUILD_LOG = 0x1183,
+    CL_KERNEL_ARG_TYPE_NAME = 0x1198,
+    CL_KERNEL_ARG_NAME = 0x119A,
     CL_KERNEL_WORK_GROUP_SIZE = 0x11B0,
     CL_KERNEL_LOCAL_MEM_SIZE = 0x11B2,
     CL_PROFILING_COMMAND_START = 0x1282,
@@ -61,9 +64,13 @@ enum {
     X(59, int, EnqueueNDRangeKernel,                                                                         \
       (handle, handle, uint32_t, const size_t *, const size_t *, const size_t *, uint32_t, void *, handle *))
 
+enum { GET_KERNEL_ARG_INFO_SLOT = 101 };
+typedef int (*kernel_arg_describer)(handle, uint32_t, uint32_t, size_t, void *, size_t *);
+
 #define DECLARE(slot, result, name, parameters) result(*name) parameters;
 extern struct api {
     API_FUNCTIONS(DECLARE)
+    kernel_arg_describer GetKernelArgInfo; /* NULL where the library lacks it */
 } cl;
 
 enum { MAX_HANDLES = 64 };

@@ -5,14 +5,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_SOURCE = 1 << 24, MAX_SEQUENCE = 4096, INVALID_ARG_SIZE = -51 };
+enum { MAX_SOURCE = 1 << 24, MAX_SEQUENCE = 4096 };
 
 static const char *sources[MAX_OBJECTS];
-static struct program {
-    const char *source;
-    char *options;
-    handle built;
-} programs[MAX_OBJECTS];
+static struct program programs[MAX_OBJECTS];
 static struct launch launches[MAX_OBJECTS];
 
 void source_step(FILE *plan) {
@@ -77,25 +73,14 @@ static bool fit_work_group(struct launch *launch, bool may_shrink) {
     return report_failure("unsupported", message, "");
 }
 
-/* The plan gives a number in several sizes, each as its bytes. The first that the driver takes is the right one. */
-static int set_number(handle kernel, uint32_t index) {
-    int code = INVALID_ARG_SIZE;
-    for (size_t forms = number_below(5); forms; forms--) {
-        unsigned char bytes[8];
-        size_t size = number_below(sizeof bytes + 1);
-        for (size_t i = 0; i < size; i++) bytes[i] = (unsigned char)number_below(256);
-        if (code == INVALID_ARG_SIZE) code = cl.SetKernelArg(kernel, index, size, bytes);
-    }
-    return code;
-}
-
 bool kernel_step(void) {
     size_t id = number_below(MAX_OBJECTS);
     struct program *program = &programs[number_below(MAX_OBJECTS)];
     if (!program->source) bad_plan("no such program");
     if (!build(program)) return false;
     int code;
-    struct launch launch = {.kernel = cl.CreateKernel(program->built, word(), &code)};
+    const char *name = word();
+    struct launch launch = {.kernel = cl.CreateKernel(program->built, name, &code)};
     if (!succeeded(code, "creating a kernel")) return false;
     bool may_shrink = number_below(2);
     for (int d = 0; d < 3; d++) {
@@ -106,19 +91,7 @@ bool kernel_step(void) {
     if (!fit_work_group(&launch, may_shrink)) return false;
     for (int d = 0; d < 3; d++)
         launch.global[d] = (launch.global[d] + launch.local[d] - 1) / launch.local[d] * launch.local[d];
-    for (uint32_t index = 0; more_words(); index++) {
-        if (!strcmp(word(), "buffer")) {
-            code = cl.SetKernelArg(launch.kernel, index, sizeof(handle), buffer_argument());
-        } else {
-            code = set_number(launch.kernel, index);
-        }
-        if (code == INVALID_ARG_SIZE) {
-            char message[100];
-            snprintf(message, sizeof message, "the kernel's argument %u does not fit its parameter's type", index + 1);
-            return report_failure("crashed", message, "");
-        }
-        if (!succeeded(code, "setting a kernel's argument")) return false;
-    }
+    if (!set_arguments(program, launch.kernel, name)) return false;
     launches[id] = launch;
     begin_record("kernel");
     number_field("id", (double)id);

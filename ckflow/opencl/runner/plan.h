@@ -39,6 +39,17 @@ const handle *buffer_argument(void);
 void release_case_buffers(void);
 bool buffer_step(bool in_case), load_step(void), poison_step(void), compare_step(void), save_step(void);
 
+/* arguments.c */
+struct program {
+    const char *source;
+    char *options;
+    handle built;
+    /* The last typedef that a number was given for, and its kind. */
+    char typedef_name[128], typedef_kind;
+};
+/* Sets a kernel's arguments from the rest of the step. */
+bool set_arguments(struct program *program, handle kernel, const char *kernel_name);
+
 /* kernels.c */
 struct launch {
     handle kernel;

@@ -5,6 +5,7 @@ import pytest
 
 from ckflow.model.errors import InputError
 from ckflow.opencl.plan import Plan
+from ckflow.opencl.scalars import scalar_kinds
 
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 SOURCE = """
@@ -110,3 +111,41 @@ def test_scalar_arguments_arrive_whole(device, arguments):
     saved = device.execute(plan).saved
     assert np.frombuffer(saved["reals"], np.float64).tolist() == [0.5, 0.1]
     assert np.frombuffer(saved["wholes"], np.int64).tolist() == [-3, 65535, 2**32 - 1, 2**62 + 1]
+
+
+SPELLINGS = {
+    "plain": "kernel void k(global float *out, float x, int count) { out[0] = x, out[1] = count; }",
+    "macro": "#define BOTH float x, int count\nkernel void k(global float *out, BOTH) { out[0] = x, out[1] = count; }",
+    "typedef": """typedef float real; typedef int whole;
+        kernel void k(global float *out, real x, whole count) { out[0] = x, out[1] = count; }""",
+}
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_number_is_converted_to_its_parameters_type_or_refused_by_name(device, spelling):
+    plan = Plan(device.device)
+    converted = {"python": [2, -3.0], "numpy": [np.int64(-7), np.float32(5)], "bool": [True, np.True_]}
+    refused = {"fraction": [2, 2.5], "large": [2, 1e10], "nan": [2, np.nan]}
+    for label, numbers in (converted | refused).items():
+        plan.case(label)
+        out = plan.buffer(8)
+        plan.run([plan.kernel(SPELLINGS[spelling], "k", [out, *numbers], [1], [1])])
+        plan.expect("out", out, np.array(numbers, np.float32), 0)
+    cases = device.execute(plan).cases
+    for label in converted:
+        assert (cases[label].failure, cases[label].errors) == (None, {"out": 0})
+    for label in refused:
+        assert "argument 3 of the kernel k does not fit" in cases[label].failure.message
+        assert cases[label].failure.message.endswith(" count")
+
+
+def test_a_number_is_refused_for_a_vector_of_floats(device):
+    plan = Plan(device.device)
+    plan.case("vector")
+    plan.kernel("kernel void k(global float2 *out, float2 x) { *out = x; }", "k", [plan.buffer(8), 2.0], [1], [1])
+    assert "float2 x" in device.execute(plan).cases["vector"].failure.message
+
+
+def test_the_source_tells_the_kinds_for_a_driver_that_does_not():
+    source = "kernel void k(global int *p, const float a, unsigned int b, real c, half const d, MORE, int e) {}"
+    assert scalar_kinds(source, "k") == {1: "f", 2: "i", 4: "f"}

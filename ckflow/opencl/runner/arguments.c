@@ -1,0 +1,103 @@
+/* Giving a kernel its arguments, with each number in the type of its parameter. */
+#include "output.h"
+#include "plan.h"
+
+#include <string.h>
+
+enum { INVALID_ARG_SIZE = -51, MAX_FORMS = 8 };
+/* The kinds of parameter. The plan names the first two. */
+enum { FLOAT = 'f', INTEGER = 'i', NO_NUMBER = '-', UNKNOWN = 0 };
+
+/* Empty where the driver does not tell. */
+struct parameter {
+    char type[128], name[128];
+};
+
+static struct parameter parameter_of(handle kernel, uint32_t index) {
+    struct parameter parameter = {"", ""};
+    if (cl.GetKernelArgInfo) {
+        cl.GetKernelArgInfo(kernel, index, CL_KERNEL_ARG_TYPE_NAME, sizeof parameter.type - 1, parameter.type, NULL);
+        cl.GetKernelArgInfo(kernel, index, CL_KERNEL_ARG_NAME, sizeof parameter.name - 1, parameter.name, NULL);
+    }
+    return parameter;
+}
+
+/* Whether a type is one of some names, or a vector of one. */
+static bool is_among(const char *type, const char *const *names) {
+    for (; *names; names++) {
+        size_t length = strlen(*names);
+        if (!strncmp(type, *names, length) && !type[length + strspn(type + length, "123468")]) return true;
+    }
+    return false;
+}
+
+/* A driver gives only a typedef's own name. A kernel added to the source tells whether that type can hold 0.5. */
+static char kind_of_typedef(const struct program *program, const char *type) {
+    char probe[300];
+    snprintf(probe, sizeof probe,
+             "\n__kernel void ckflow_probe(__global char *kind) { *kind = (float)(%s)0.5f > 0 ? 'f' : 'i'; }\n", type);
+    int code;
+    handle built = cl.CreateProgramWithSource(context, 2, (const char *[]){program->source, probe}, NULL, &code);
+    if (code || cl.BuildProgram(built, 1, &device, program->options, NULL, NULL)) return UNKNOWN;
+    struct launch launch = {cl.CreateKernel(built, "ckflow_probe", &code), {1, 1, 1}, {1, 1, 1}};
+    if (code) return UNKNOWN;
+    handle answer = cl.CreateBuffer(context, CL_MEM_READ_WRITE, 1, NULL, &code);
+    if (code) return UNKNOWN;
+    char kind = UNKNOWN;
+    if (!cl.SetKernelArg(launch.kernel, 0, sizeof answer, &answer) && enqueue(queue, &launch, 1, NULL))
+        cl.EnqueueReadBuffer(queue, answer, 1, 0, 1, &kind, 0, NULL, NULL);
+    cl.ReleaseMemObject(answer);
+    return kind;
+}
+
+static char kind_of(struct program *program, const char *type) {
+    static const char *const floats[] = {"half", "float", "double", NULL};
+    static const char *const integers[] = {"char", "uchar", "short", "ushort", "int", "uint", "long", "ulong", NULL};
+    /* A number for a pointer is a null buffer, which the driver judges. */
+    if (!*type || strchr(type, '*')) return UNKNOWN;
+    if (is_among(type, floats)) return strpbrk(type, "123468") ? NO_NUMBER : FLOAT;
+    if (is_among(type, integers)) return INTEGER;
+    if (strcmp(type, program->typedef_name)) {
+        strcpy(program->typedef_name, type);
+        program->typedef_kind = kind_of_typedef(program, type);
+    }
+    return program->typedef_kind;
+}
+
+/* The plan gives a number in several kinds and sizes, each as its bytes. Of the parameter's kind, the first that the
+ * driver takes is the right one. */
+static int set_number(handle kernel, uint32_t index, char kind) {
+    char planned_kind = *word();
+    if (kind == UNKNOWN) kind = planned_kind;
+    int code = INVALID_ARG_SIZE;
+    for (size_t forms = number_below(MAX_FORMS); forms; forms--) {
+        unsigned char bytes[8];
+        bool suits = *word() == kind;
+        size_t size = number_below(sizeof bytes + 1);
+        for (size_t i = 0; i < size; i++) bytes[i] = (unsigned char)number_below(256);
+        if (suits && code == INVALID_ARG_SIZE) code = cl.SetKernelArg(kernel, index, size, bytes);
+    }
+    return code;
+}
+
+bool set_arguments(struct program *program, handle kernel, const char *kernel_name) {
+    for (uint32_t index = 0; more_words(); index++) {
+        struct parameter parameter = parameter_of(kernel, index);
+        int code;
+        if (!strcmp(word(), "buffer")) {
+            code = cl.SetKernelArg(kernel, index, sizeof(handle), buffer_argument());
+        } else {
+            code = set_number(kernel, index, kind_of(program, parameter.type));
+        }
+        if (code == INVALID_ARG_SIZE) {
+            char message[500];
+            int used = snprintf(message, sizeof message, "argument %u of the kernel %.100s does not fit its parameter",
+                                index + 1, kernel_name);
+            if (*parameter.type)
+                snprintf(message + used, sizeof message - (size_t)used, ", %s %s", parameter.type, parameter.name);
+            return report_failure("crashed", message, "");
+        }
+        if (!succeeded(code, "setting a kernel's argument")) return false;
+    }
+    return true;
+}
