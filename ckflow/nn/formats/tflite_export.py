@@ -34,21 +34,33 @@ def tflite_bytes(graph: Graph, batch: int = 1) -> bytes:
 
 def _write_layer(file: "_Writer", layer: Layer, tensors: list[int], shape: list[int]) -> int:
     strides = {"StrideH": layer.stride, "StrideW": layer.stride}
+    source = _reshaped(file, tensors[layer.source], [shape[0], *layer.input])
     if layer.weights is None or layer.bias is None:
         window = {"FilterHeight": layer.input[0], "FilterWidth": layer.input[1], "Padding": tflite.Padding.VALID}
-        return file.operator("AVERAGE_POOL_2D", [tensors[layer.source]], shape, "Pool2D", **strides, **window)
+        return file.operator("AVERAGE_POOL_2D", [source], shape, "Pool2D", **strides, **window)
     activation = {
         "FusedActivationFunction": getattr(tflite.ActivationFunctionType, _ACTIVATIONS[layer.low, layer.high])
     }
-    own = activation if layer.residual is None else {}
+    own = dict(activation) if layer.residual is None else {}
+    if layer.explicit_padding or layer.output[:2] != tuple(math.ceil(side / layer.stride) for side in layer.input[:2]):
+        margins = np.array([(0, 0), layer.margins(0), layer.margins(1), (0, 0)], np.int32)
+        padded_shape = (margins.sum(axis=1) + file.shapes[source]).tolist()
+        source = file.operator("PAD", [source, file.constant(margins)], padded_shape, "Pad")
+        own["Padding"] = tflite.Padding.VALID
     weights = layer.weights.transpose(3, 0, 1, 2) if layer.kind == "conv" else layer.weights[np.newaxis]
-    inputs = [tensors[layer.source], file.constant(weights), file.constant(layer.bias)]
+    inputs = [source, file.constant(weights), file.constant(layer.bias)]
     if layer.kind == "depthwise":
         return file.operator("DEPTHWISE_CONV_2D", inputs, shape, "DepthwiseConv2D", DepthMultiplier=1, **strides, **own)
     result = file.operator("CONV_2D", inputs, shape, "Conv2D", **strides, **own)
     if layer.residual is None:
         return result
-    return file.operator("ADD", [result, tensors[layer.residual]], shape, "Add", **activation)
+    return file.operator("ADD", [result, _reshaped(file, tensors[layer.residual], shape)], shape, "Add", **activation)
+
+
+def _reshaped(file: "_Writer", tensor: int, shape: list[int]) -> int:
+    if file.shapes[tensor] == shape:
+        return tensor
+    return file.operator("RESHAPE", [tensor, file.constant(np.array([-1, *shape[1:]], np.int32))], shape, "Reshape")
 
 
 class _Writer:
@@ -56,6 +68,7 @@ class _Writer:
         self.builder = flatbuffers.Builder()
         self.buffers = [self._table("Buffer")]
         self.tensors: list[int] = []
+        self.shapes: list[list[int]] = []
         self.operators: list[int] = []
         self.kinds: dict[str, int] = {}
 
@@ -76,6 +89,7 @@ class _Writer:
 
     def tensor(self, shape: Sequence[int], **fields: object) -> int:
         self.tensors.append(self._table("Tensor", Shape=self._numbers(shape), **fields))
+        self.shapes.append(list(shape))
         return len(self.tensors) - 1
 
     def constant(self, values: NDArray[Any]) -> int:

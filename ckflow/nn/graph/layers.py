@@ -31,10 +31,21 @@ class Layer:
     residual: int | None = None
     low: float = -math.inf
     high: float = math.inf
+    #: The zeros above and to the left, where they are not those that the sizes imply.
+    explicit_padding: tuple[int, int] | None = None
+    #: A name for the profile, where the kind would mislead.
+    label: str = ""
 
     def padding(self, axis: int) -> int:
         """The zeros before the first row or column. TensorFlow puts the odd one after the last."""
+        if self.explicit_padding:
+            return self.explicit_padding[axis]
         return max((self.output[axis] - 1) * self.stride + self.window - self.input[axis], 0) // 2
+
+    def margins(self, axis: int) -> tuple[int, int]:
+        """The zeros that the windows reach before and after the rows or columns."""
+        reach = (self.output[axis] - 1) * self.stride + self.window
+        return self.padding(axis), max(reach - self.padding(axis) - self.input[axis], 0)
 
     @property
     def multiply_adds(self) -> int:
@@ -44,6 +55,8 @@ class Layer:
     @property
     def name(self) -> str:
         """The layer's name in a profile, such as `depthwise 3x3/2`."""
+        if self.label:
+            return self.label
         text: str = self.kind
         if self.kind != "pool":
             text += f" {self.window}x{self.window}"
@@ -66,6 +79,12 @@ class Graph:
     def resolution(self) -> int:
         """The side of the input image, in pixels."""
         return self.layers[0].input[0]
+
+    @property
+    def is_classifier(self) -> bool:
+        """Whether the last layer is a convolution that gives one row of logits."""
+        last = self.layers[-1]
+        return last.kind == "conv" and last.output[:2] == (1, 1) and last.residual is None
 
     @property
     def classes(self) -> int:

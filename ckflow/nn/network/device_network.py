@@ -58,7 +58,8 @@ def fused_layers(device: Device, graph: Graph, method: str) -> set[int]:
         is_depthwise = layer.kind == "depthwise" and layer.window == 3 and layer.stride <= 2
         fits = layer.output[2] <= MAX_KEPT // 16
         feeds_only_next = following.source == number + 1 and readers[number + 1] == 1
-        if is_depthwise and fits and feeds_only_next and is_product(following, method):
+        is_reshaped = following.input != layer.output
+        if is_depthwise and fits and feeds_only_next and not is_reshaped and is_product(following, method):
             fused.add(number)
     return fused
 
@@ -78,40 +79,25 @@ class _Pool:
         return self.plan.buffer(size)
 
 
-@dataclass(frozen=True)
-class _Slice:
-    images: Buffer
-    logits: Buffer
-    probabilities: Buffer
+class DeviceGraph:
+    """A graph's layers on a device: their weights, and the launches that compute them."""
 
-
-class Network:
-    """A graph on a device: its buffers, and the launches of one batch."""
-
-    def __init__(self, plan: Plan, graph: Graph, batch: int, method: str, knobs: Callable[[Layer, int], Knobs]) -> None:
-        """`knobs` gives the settings for a layer and the number of images that it takes at once."""
+    def __init__(
+        self, plan: Plan, graph: Graph, layers: list[Layer], batch: int, method: str, knobs: Callable[[Layer, int], Knobs]
+    ) -> None:
+        """`layers` are the graph's, or its `padded_layers`. `knobs` gives the settings for a layer and `at_once`."""
         self.plan, self.graph, self.batch = plan, graph, batch
         self.at_once = images_at_once(plan.device, graph, batch)
-        self.layers = [
-            DeviceLayer(plan, layer, self.at_once, knobs(layer, self.at_once)) for layer in padded_layers(graph)
-        ]
+        self.layers = [DeviceLayer(plan, layer, self.at_once, knobs(layer, self.at_once)) for layer in layers]
         self.fused = {number for number in fused_layers(plan.device, graph, method) if self.layers[number + 1].can_fuse}
-        self.row = self.layers[-1].layer.output[2]
         #: One pass, and for each launch its layer's number. Softmax counts as one more layer.
         self.launches: list[Launch] = []
         self.owners: list[int] = []
-        values = math.prod(graph.layers[0].input) * self.at_once
-        self._pixels = plan.buffer(values * batch // self.at_once)
-        pool = _Pool(plan)
-        self._slices = [self._add_slice(pool, values) for _ in range(batch // self.at_once)]
-        self._normalising = [
-            end_kernel(plan, "normalise", [self._pixels, part.images, number * values, values], [values])
-            for number, part in enumerate(self._slices)
-        ]
+        self._pool = _Pool(plan)
 
-    def _add_slice(self, pool: _Pool, values: int) -> _Slice:
-        part = _Slice(*(self.plan.buffer(4 * size) for size in (values, *[self.row * self.at_once] * 2)))
-        tensors = [part.images]
+    def add_layers(self, images: Buffer, result: Buffer) -> None:
+        """Append the launches that take `at_once` images through all the layers."""
+        tensors = [images]
         last_use = {
             tensor: number + 1 if number in self.fused else number
             for number, step in enumerate(self.layers)
@@ -120,7 +106,7 @@ class Network:
         borrowed: list[Buffer] = []
 
         def spare(size: int) -> Buffer:
-            borrowed.append(pool.take(size))
+            borrowed.append(self._pool.take(size))
             return borrowed[-1]
 
         for number, step in enumerate(self.layers):
@@ -129,25 +115,70 @@ class Network:
                 tensors.append(tensors[layer.source])  # the next layer reads this one's input
                 continue
             tensors.append(
-                part.logits if step is self.layers[-1] else pool.take(4 * self.at_once * math.prod(layer.output))
+                result if step is self.layers[-1] else self._pool.take(4 * self.at_once * math.prod(layer.output))
             )
             residual = None if layer.residual is None else tensors[layer.residual]
             before, after = tensors[layer.source], tensors[-1]
             if number - 1 in self.fused:
-                self._append(number, [step.launch_after(self.layers[number - 1], before, after, residual)])
+                self.append(number, [step.launch_after(self.layers[number - 1], before, after, residual)])
             else:
-                self._append(number, step.launches(before, after, residual, spare))
+                self.append(number, step.launches(before, after, residual, spare))
             done = [tensor for tensor, use in last_use.items() if tensor and use == number]
-            pool.free += borrowed + [tensors[tensor] for tensor in done if tensor - 1 not in self.fused]
+            self._pool.free += borrowed + [tensors[tensor] for tensor in done if tensor - 1 not in self.fused]
             borrowed.clear()
-        width = family_of(self.plan.device).vector_width
-        arguments: list[Buffer | int] = [part.logits, part.probabilities, self.row]
-        self._append(len(self.layers), [end_kernel(self.plan, "softmax", arguments, [1, self.at_once], width)])
-        return part
 
-    def _append(self, owner: int, launches: list[Launch]) -> None:
+    def append(self, owner: int, launches: list[Launch]) -> None:
+        """Append launches, whose time counts for the layer with the number `owner`."""
         self.launches += launches
         self.owners += [owner] * len(launches)
+
+    def profile_rows(self, launch_ms: list[list[float]]) -> list[dict[str, object]]:
+        """A row for each layer, from each pass's times of the launches. Fused layers share a row."""
+        layer_ms = np.bincount(self.owners, np.median(launch_ms, axis=0))
+        rows: list[dict[str, object]] = []
+        for number, ms in enumerate(map(float, layer_ms)):
+            if number in self.fused:
+                continue
+            first = number - 1 if number - 1 in self.fused else number
+            layers = self.graph.layers[first : number + 1]  # none for softmax
+            names = ", ".join(layer.name for layer in layers) or "softmax"
+            output = (layers or self.graph.layers)[-1].output
+            operations = 2 * self.batch * sum(layer.multiply_adds for layer in layers)
+            gflops = round(1e-6 * operations / ms, 1) if ms and operations else None
+            size = "x".join(map(str, output))
+            rows.append({"layer": f"{number} {names}", "output": size, "ms": round(ms, 5), "gflops": gflops})
+        return rows
+
+
+@dataclass(frozen=True)
+class _Slice:
+    images: Buffer
+    logits: Buffer
+    probabilities: Buffer
+
+
+class Network(DeviceGraph):
+    """An image classifier on a device, from pixels to probabilities."""
+
+    def __init__(self, plan: Plan, graph: Graph, batch: int, method: str, knobs: Callable[[Layer, int], Knobs]) -> None:
+        """`knobs` gives the settings for a layer and the number of images that it takes at once."""
+        super().__init__(plan, graph, padded_layers(graph), batch, method, knobs)
+        self.row = self.layers[-1].layer.output[2]
+        values = math.prod(graph.layers[0].input) * self.at_once
+        self._pixels = plan.buffer(values * batch // self.at_once)
+        self._slices = [self._add_slice(values) for _ in range(batch // self.at_once)]
+        self._normalising = [
+            end_kernel(plan, "normalise", [self._pixels, part.images, number * values, values], [values])
+            for number, part in enumerate(self._slices)
+        ]
+
+    def _add_slice(self, values: int) -> _Slice:
+        part = _Slice(*(self.plan.buffer(4 * size) for size in (values, *[self.row * self.at_once] * 2)))
+        self.add_layers(part.images, part.logits)
+        width = family_of(self.plan.device).vector_width
+        arguments: list[Buffer | int] = [part.logits, part.probabilities, self.row]
+        self.append(len(self.layers), [end_kernel(self.plan, "softmax", arguments, [1, self.at_once], width)])
+        return part
 
     def feed(self, pixels: Pixels, *, transient: bool = False) -> None:
         """Put a batch on the device. A short one is filled out by repeating it."""
@@ -171,23 +202,6 @@ class Network:
             self.plan.expect("the logits", part.logits, self.plan.data(rows, "expected", transient=True), tolerance)
             reference = self.plan.data(probabilities, "expected")
             self.plan.expect("the probabilities", part.probabilities, reference, tolerance * float(probabilities.max()))
-
-    def profile_rows(self, launch_ms: list[list[float]]) -> list[dict[str, object]]:
-        """A row for each layer, from each pass's times of the launches. Fused layers share a row."""
-        layer_ms = np.bincount(self.owners, np.median(launch_ms, axis=0))
-        rows: list[dict[str, object]] = []
-        for number, ms in enumerate(map(float, layer_ms)):
-            if number in self.fused:
-                continue
-            first = number - 1 if number - 1 in self.fused else number
-            layers = self.graph.layers[first : number + 1]  # none for softmax
-            names = ", ".join(layer.name for layer in layers) or "softmax"
-            output = (layers or self.graph.layers)[-1].output
-            operations = 2 * self.batch * sum(layer.multiply_adds for layer in layers)
-            gflops = round(1e-6 * operations / ms, 1) if ms and operations else None
-            size = "x".join(map(str, output))
-            rows.append({"layer": f"{number} {names}", "output": size, "ms": round(ms, 5), "gflops": gflops})
-        return rows
 
     def save(self, name: str, *, logits: bool = True) -> None:
         """Append the batch's rows of `self.row` floats to a file."""
