@@ -12,7 +12,16 @@ from numpy.typing import DTypeLike, NDArray
 
 from ckflow.model.device import Device
 from ckflow.model.errors import InputError, Unsupported
-from ckflow.opencl.scalars import TYPES, Number, element_type, encodings, kind_of, pointer_types, scalar_kinds, type_name
+from ckflow.opencl.scalars import (
+    TYPES,
+    Number,
+    element_type,
+    encodings,
+    kind_of,
+    pointer_types,
+    scalar_kinds,
+    type_name,
+)
 
 #: The runner addresses data files with 31 bits, so that it also works on 32-bit boards.
 MAX_PACK_BYTES = 2**31 - 1

@@ -83,7 +83,13 @@ class DeviceGraph:
     """A graph's layers on a device: their weights, and the launches that compute them."""
 
     def __init__(
-        self, plan: Plan, graph: Graph, layers: list[Layer], batch: int, method: str, knobs: Callable[[Layer, int], Knobs]
+        self,
+        plan: Plan,
+        graph: Graph,
+        layers: list[Layer],
+        batch: int,
+        method: str,
+        knobs: Callable[[Layer, int], Knobs],
     ) -> None:
         """`layers` are the graph's, or its `padded_layers`. `knobs` gives the settings for a layer and `at_once`."""
         self.plan, self.graph, self.batch = plan, graph, batch

@@ -34,7 +34,7 @@ class OpenClRuntime:
     has_threads = False
     backends: tuple[str, ...] = ()
 
-    def open(self, trial: Trial, model: Model, options: Options) -> Session:  # noqa: ARG002
+    def open(self, trial: Trial, model: Model, options: Options) -> Session:
         """A session for the trial. Raises `Unsupported` for a model that the kernels cannot compute."""
         return OpenClSession(trial, model)
 

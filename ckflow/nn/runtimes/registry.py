@@ -3,8 +3,10 @@
 from ckflow.nn.runtimes.base import Runtime
 from ckflow.nn.runtimes.litert import LiteRt
 from ckflow.nn.runtimes.onnxruntime import OnnxRuntime
+from ckflow.nn.runtimes.opencl import OpenClRuntime
 
 RUNTIMES: dict[str, Runtime] = {
     "litert": LiteRt(),
     "onnxruntime": OnnxRuntime(),
+    "opencl": OpenClRuntime(),
 }
