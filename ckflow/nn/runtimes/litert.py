@@ -7,7 +7,8 @@ from ckflow.nn.formats.model import Model
 from ckflow.nn.runtimes.base import Arrays, Options
 from ckflow.nn.runtimes.native import NativeSession
 
-_MISSING_OPERATOR = re.compile(r"unresolved custom op: (\S+?)\.?$|find op for builtin opcode '(\w+)' version", re.M)
+_MISSING_CUSTOM = re.compile(r"unresolved custom op: (\S+?)\.?$", re.M)
+_MISSING_BUILT_IN = re.compile(r"find op for builtin opcode '(\w+)' version '(\d+)'")
 #: The end of each line that gives a reason, without the place in LiteRT's source.
 _REASON = re.compile(r"^ERROR: (?:\[[^\]]*\] *)?(\S.*)$", re.M)
 
@@ -30,8 +31,15 @@ class LiteRtSession(NativeSession):
     def explain(self, message: str, log: str) -> str:
         """The message of `Unsupported`. LiteRT's calls give only a number, and print the reason."""
         log = log.partition("ckflow-started:")[2]
-        if missing := _MISSING_OPERATOR.search(log):
-            return f"litert has no operator {missing[1] or missing[2]}"
+        if missing := _MISSING_CUSTOM.search(log):
+            return f"litert has no operator {missing[1]}"
+        if missing := _MISSING_BUILT_IN.search(log):
+            return f"litert has no operator {missing[1]} of version {missing[2]}"
+        if "custom allocation for output" in log:
+            return "litert: the size of an output depends on the data, which LiteRT's C API does not allow"
+        if "failed to reshape" in log or "num_input_elements != num_output_elements" in log:
+            shapes = ", ".join(str(tensor.shape) for tensor in self.model.inputs)
+            return f"litert: the model's layers do not fit inputs of {shapes}. Export it with those axes open."
         if reason := _REASON.search(log):
             return f"litert: {reason[1].strip()} ({message})"
         return super().explain(message, log)

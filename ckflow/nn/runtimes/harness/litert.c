@@ -135,11 +135,24 @@ static Handle make_options(const Job *job) {
     CALL(SetOptionsHardwareAccelerators, options, CPU_ACCELERATOR);
     char toml[100];
     snprintf(toml, sizeof toml, "num_threads = %d\n", job->threads);
-    add_options(options, "xnnpack", toml);
+    add_options(options, "cpu_options", toml);
+    add_options(options, "xnnpack", toml); /* their name in earlier releases */
     /* Mode 1 prints errors, such as the name of a missing operator. */
     snprintf(toml, sizeof toml, "error_reporter_mode = 1\nenable_profiling = %s\n", job->profile_path ? "true" : "false");
     add_options(options, "runtime_options_string", toml);
     return options;
+}
+
+/* 0 if /proc does not say. */
+static int count_threads(void) {
+    FILE *status = fopen("/proc/self/status", "r");
+    if (!status) return 0;
+    char line[200];
+    int count = 0;
+    while (fgets(line, sizeof line, status))
+        if (!strncmp(line, "Threads:", 8)) count = atoi(line + 8);
+    fclose(status);
+    return count;
 }
 
 static Handle find_signature(Handle model, Handle subgraph) {
@@ -227,6 +240,10 @@ void runtime_load(Job *job) {
                   GetSubgraphOutput);
 
     CALL(CreateCompiledModel, environment, model, make_options(job), &compiled);
+    /* LiteRT ignores options whose name it does not know, and has renamed these before. */
+    int threads = count_threads();
+    if (threads && threads < job->threads)
+        unsupported("this release started %d of the %d threads that were asked for", threads, job->threads);
     for (size_t place = 0; place < inputs.count; place++) prepare_input(place);
     output_layouts = allocate(outputs.count * sizeof *output_layouts);
     CALL(GetCompiledModelOutputTensorLayouts, compiled, signature_index, outputs.count, output_layouts, true);
