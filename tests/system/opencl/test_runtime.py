@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from ckflow.hooks import Output, Trial, Unsupported, describe
+from ckflow.model.requirement import Requirement
 from ckflow.nn.formats.reading import read_model
 from ckflow.nn.formats.tflite_export import tflite_bytes
 from ckflow.nn.formats.tflite_import import read_graph
@@ -13,6 +14,8 @@ from ckflow.nn.graph.reference import logits_of, softmax
 from ckflow.nn.runtimes.base import Options
 from ckflow.nn.runtimes.opencl import record_winners
 from ckflow.nn.runtimes.registry import RUNTIMES
+from ckflow.nn.tasks.images import labelled_images, to_floats
+from ckflow.nn.tasks.scoring import score
 from ckflow.store.winners import Winner, Winners
 from tests.helpers.references import litert
 from tests.helpers.tflite_models import RELU6, VALID, Builder
@@ -192,3 +195,32 @@ def test_what_the_kernels_cannot_compute_is_refused_by_name(tmp_path, build, mes
 def test_real_models_are_refused_with_every_missing_operator(name, operators):
     with pytest.raises(Unsupported, match=operators):
         RUNTIMES["opencl"].open(None, read_model(shared(f"../samples/models/{name}.tflite")), Options())
+
+
+def test_an_int8_mobilenet_scores_as_it_does_in_litert(device, ckflow):
+    model = read_model(shared("../samples/models/tf2_mobilenet_v2_1.0_224_ptq.tflite"))
+    (tensor,) = model.inputs
+    ckflow("detect images --path", shared("imagenet-100"))
+    (images,) = device.machine.resolver.matches(Requirement(("images", "imagenet")))
+    session = RUNTIMES["opencl"].open(trial_on(device), model, Options())
+
+    def classify(pixels, _transient):
+        stored = np.clip(np.round(to_floats(pixels) / tensor.scale) + tensor.zero_point, 0, 255).astype(tensor.dtype)
+        outputs = session.infer([[image[np.newaxis]] for image in stored])
+        return np.array([scores[0] for (scores,) in outputs], np.float32)
+
+    scores = score(labelled_images(images, 0, None), 224, 1, classify)
+    assert scores == pytest.approx({"top1": 0.87, "top5": 0.96, "images": 100}, abs=0.021)
+
+
+def test_a_damaged_file_is_read_or_refused_and_never_a_traceback(tmp_path):
+    content, random, refusals = saved(keras_like, tmp_path).read_bytes(), np.random.default_rng(3), 0
+    for _ in range(150):
+        damaged = np.frombuffer(content, np.uint8).copy()
+        damaged[random.integers(8, len(content), 3)] = random.integers(0, 256, 3)
+        (tmp_path / "damaged.tflite").write_bytes(damaged.tobytes())
+        try:
+            read_graph(tmp_path / "damaged.tflite")
+        except Unsupported:
+            refusals += 1
+    assert refusals > 30
