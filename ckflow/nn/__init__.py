@@ -10,4 +10,6 @@ other parts by their full names, and import nothing of ckflow but its public mod
     network     the OpenCL kernels of layers, and whole networks on a device
     tasks       inputs and accuracy
     mobilenets  the networks and images that the choices of the MobileNet programs stand for
+    runtimes    the libraries that run a model file
+    inference   measuring a model file on a runtime, and checking its outputs
 """

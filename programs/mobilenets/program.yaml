@@ -1,7 +1,10 @@
 name: mobilenets
-description: MobileNet v1 and v2 image classification in OpenCL, in fp32, checked against the host
+description: MobileNet v1 and v2 image classification in OpenCL or on LiteRT or Arm NN, checked against the host
 deps:
-  opencl: {tags: [opencl]}
+  opencl: {tags: [opencl], when: "runtime == 'opencl'"}
+  litert: {tags: [runtime, litert], when: "runtime == 'litert'"}
+  armnn: {tags: [runtime, armnn], when: "runtime == 'armnn'"}
+  litert_reference: {tags: [reference, litert], when: "runtime != 'opencl'", on_host: true, recommended: true}
   weights:
     tags: [weights, mobilenet, "v{version}", "multiplier-{multiplier}", "resolution-{resolution}"]
     optional: true
@@ -24,6 +27,14 @@ choices:
     tune: false
     help: the batches that are scored, as a number or all
   skip_images: {default: 0, min: 0, tune: false, help: "left out from the start of the set, in which the classes take turns"}
+  runtime:
+    default: opencl
+    values: [opencl, litert, armnn]
+    only: true
+    tune: false
+    help: opencl is ckflow's own kernels, in fp32; the others run the file in its own precision
+  threads: {default: 0, min: 0, max: 1024, tune: false, help: for litert and armnn; 0 is one for each CPU}
+  backend: {default: "", tune: false, help: "for armnn: CpuAcc, GpuAcc or CpuRef"}
 hooks: hooks.py
 metrics:
   latency_ms:
@@ -35,3 +46,7 @@ metrics:
   images: {optional: true, exact: true, help: the number scored}
   images_per_s: {unit: 1/s, better: higher}
   setup_s: {unit: s, better: lower, help: "from the process's start to the end of its first batch, with the driver's cache warm"}
+  inferences_per_s: {unit: 1/s, better: higher, optional: true, help: "batches a second, on litert and armnn"}
+  load_ms: {unit: ms, better: lower, optional: true, help: "reading the model until it is ready, on litert and armnn"}
+  first_ms: {unit: ms, better: lower, optional: true, help: "the first batch, on litert and armnn"}
+  inference_mj: {unit: mJ, better: lower, optional: true, help: "the energy of one batch, on litert and armnn"}

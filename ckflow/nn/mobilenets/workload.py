@@ -1,17 +1,20 @@
 """The graph and the images that a configuration stands for."""
 
 import functools
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
-from ckflow.hooks import Setting
+from ckflow.hooks import Setting, Trial, write_atomically
+from ckflow.nn.formats.tflite_export import tflite_bytes
 from ckflow.nn.formats.tflite_import import read_graph
 from ckflow.nn.graph.layers import Floats, Graph, Pixels
 from ckflow.nn.graph.reference import logits_of
-from ckflow.nn.tasks.images import count_seen, generated_images, labelled_images, read_images, to_floats
+from ckflow.nn.tasks.images import generated_images, images_to_score, read_images, to_floats
 
+from .batches import with_batch
 from .generated import generate_graph
 
 
@@ -46,13 +49,23 @@ def workload_for(setting: Setting) -> Workload:
     elif "images" not in setting.deps:
         setting.note("Accuracy needs labelled images: ckflow detect --path DIR, or ckflow install imagenette")
     else:
-        limit = None if choices["batch_count"] == "all" else choices["batch_count"] * batch
-        labelled = labelled_images(setting.deps["images"], choices["skip_images"], limit)
-        setting.details["seen_images"] = count_seen(setting.deps["images"], labelled)
+        labelled = images_to_score(setting, batch)
     paths = [path for path, _ in labelled[:batch]]
     pixels = read_images(paths, graph.resolution) if paths else generated_images(batch, graph.resolution)
     setting.details |= {"weights": graph.origin, "images": "photographs" if paths else "generated"}
     return Workload(graph, labelled, np.resize(pixels, (batch, *pixels.shape[1:])))
+
+
+def model_file(trial: Trial, graph: Graph) -> Path:
+    """The .tflite file of a configuration: the trained one, or else one made from the generated graph."""
+    batch, weights = trial.choices["batch_size"], trial.deps.get("weights")
+    if weights and batch == 1:
+        return Path(weights.path)
+    content = with_batch(Path(weights.path).read_bytes(), batch) if weights else tflite_bytes(graph, batch)
+    path = trial.cache / f"{hashlib.sha256(content).hexdigest()[:16]}.tflite"
+    if not path.exists():
+        write_atomically(path, content)
+    return path
 
 
 def expected_logits(graph: Graph, pixels: Pixels) -> Floats:

@@ -10,12 +10,21 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ckflow.hooks import Env, InputError
+from ckflow.hooks import Env, InputError, Setting
 from ckflow.nn.graph.layers import Floats, Pixels
 
 CENTRAL_SHARE = 0.875
 #: ImageNet names a training image after its class, and a validation image ILSVRC2012_val_NUMBER.
 _TRAINING_NAME = re.compile(r"n\d{8}_")
+
+
+def images_to_score(setting: Setting, batch: int) -> list[tuple[str, int]]:
+    """The images that `batch_count` and `skip_images` select. Records in `details` how many are training images."""
+    env, count = setting.deps["images"], setting.choices["batch_count"]
+    limit = None if count == "all" else count * batch
+    labelled = labelled_images(env, setting.choices["skip_images"], limit)
+    setting.details["seen_images"] = count_seen(env, labelled)
+    return labelled
 
 
 def labelled_images(env: Env, skip: int, limit: int | None) -> list[tuple[str, int]]:
@@ -49,12 +58,12 @@ def count_seen(env: Env, images: Sequence[tuple[str, int]]) -> int:
     return seen
 
 
-def read_images(paths: Sequence[Path | str], resolution: int) -> Pixels:
-    """Image files as one array, each cropped to its centre and resized."""
-    return np.array([_read_image(path, resolution) for path in paths])
+def read_images(paths: Sequence[Path | str], resolution: int, width: int = 0) -> Pixels:
+    """Image files as one array, each cropped to its centre and resized. They are square unless `width` is given."""
+    return np.array([_read_image(path, (width or resolution, resolution)) for path in paths])
 
 
-def _read_image(path: Path | str, resolution: int) -> Pixels:
+def _read_image(path: Path | str, size: tuple[int, int]) -> Pixels:
     try:
         with Image.open(path) as file:
             # Converting 16-bit grey directly would clip it to white.
@@ -64,7 +73,7 @@ def _read_image(path: Path | str, resolution: int) -> Pixels:
     width, height = (max(int(side * CENTRAL_SHARE), 1) for side in image.size)
     left, top = (image.width - width) // 2, (image.height - height) // 2
     central = image.crop((left, top, left + width, top + height))
-    return np.asarray(central.resize((resolution, resolution), Image.Resampling.BILINEAR))
+    return np.asarray(central.resize(size, Image.Resampling.BILINEAR))
 
 
 def generated_images(count: int, resolution: int) -> Pixels:

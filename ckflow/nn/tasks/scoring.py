@@ -15,19 +15,25 @@ KEPT_CHUNKS = 8
 
 
 def score(
-    images: Sequence[tuple[str, int]], resolution: int, batch: int, classify: Callable[[Pixels, bool], Floats]
+    images: Sequence[tuple[str, int]],
+    resolution: int,
+    batch: int,
+    classify: Callable[[Pixels, bool], Floats],
+    width: int = 0,
 ) -> dict[str, float]:
     """The metrics top1, top5 and images, for labelled image files.
 
-    `classify` gives a row of scores for each image, and is told whether the chunk is transient.
+    `classify` gives a row of scores for each image, and is told whether the chunk is transient. The images are
+    square unless `width` is given.
     """
     # A power of two, so that the usual batch sizes share chunks.
-    fitting = 1 << (CHUNK_BYTES // (3 * resolution**2)).bit_length() - 1
+    image_bytes = 3 * resolution * (width or resolution)
+    fitting = 1 << max(CHUNK_BYTES // image_bytes, 1).bit_length() - 1
     chunk = max(fitting // batch, 1) * batch
     top1 = top5 = 0
     for number, start in enumerate(range(0, len(images), chunk)):
         paths, labels = zip(*images[start : start + chunk], strict=True)
-        scores = classify(read_images(paths, resolution), number >= KEPT_CHUNKS)[: len(paths)]
+        scores = classify(read_images(paths, resolution, width), number >= KEPT_CHUNKS)[: len(paths)]
         if len(scores) != len(paths) or not np.isfinite(scores).all():
             raise WrongResult("some images have no finite scores")
         # Files with 1,001 classes put a background class first.

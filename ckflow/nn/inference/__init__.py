@@ -1,0 +1,1 @@
+"""Measuring a model file on a runtime, and checking its outputs against the host."""

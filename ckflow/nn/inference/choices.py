@@ -1,0 +1,96 @@
+"""From the choices of a program to a runtime and a model."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from ckflow.hooks import Config, InputError, Scalar, Setting, Unsupported
+from ckflow.nn.formats.model import Model
+from ckflow.nn.formats.reading import format_of, open_axes, parse_dims, read_model, read_signature
+from ckflow.nn.runtimes.registry import RUNTIMES
+from ckflow.nn.tasks.classifier import image_input
+
+DEFAULT_RUNTIMES = {"tflite": "litert", "onnx": "onnxruntime"}
+
+
+def with_runtime(choices: Config) -> Config:
+    """The choices with `auto` replaced by a runtime's name. Raises `Unsupported` if it cannot read the model."""
+    if not choices["model"]:
+        raise InputError("inference needs a model.", "Give a .tflite or .onnx file: -s model=FILE")
+    model_format = format_of(Path(str(choices["model"])))
+    name = str(choices["runtime"])
+    if name == "auto":
+        name = DEFAULT_RUNTIMES[model_format]
+    if name not in RUNTIMES:
+        raise InputError(f"there is no runtime '{name}'.", f"Choose from: auto, {', '.join(RUNTIMES)}")
+    if model_format not in RUNTIMES[name].formats:
+        raise Unsupported(f"{name} cannot read .{model_format} files")
+    return {**choices, "runtime": name}
+
+
+def with_effective_options(choices: Config) -> Config:
+    """The choices with `threads` and `backend` as the runtime will use them, so that a sweep repeats no point."""
+    runtime = RUNTIMES[str(choices["runtime"])]
+    known: dict[str, str] = {}
+    for other in RUNTIMES.values():
+        known |= {name.lower(): name for name in other.backends}
+    asked = str(choices.get("backend", ""))
+    if asked and asked.lower() not in known:
+        raise InputError(f"no runtime has the backend '{asked}'.", f"Choose from: {', '.join(known.values())}")
+    backend = known.get(asked.lower(), "")
+    effective = without(choices, "backend")
+    if runtime.backends:
+        effective["backend"] = backend if backend in runtime.backends else runtime.backends[0]
+    if not runtime.has_threads:
+        effective = without(effective, "threads")
+    return effective
+
+
+def without(choices: Config, *names: str) -> dict[str, Scalar]:
+    """The choices less some that have no effect, which a point should not claim."""
+    return {name: value for name, value in choices.items() if name not in names}
+
+
+def file_of(setting: Setting, choice: str) -> Path:
+    """The host's path of the file that a choice names."""
+    name = str(setting.choices[choice])
+    path = setting.inputs.get(os.path.normpath(name), Path(name))
+    if not path.is_file():
+        raise InputError(f"{choice} is {name}, but there is no such file.")
+    return path
+
+
+def model_of(setting: Setting) -> Model:
+    """The model of a configuration, with its open axes set."""
+    return read_model(file_of(setting, "model"), setting.choices["batch_size"], str(setting.choices.get("dims", "")))
+
+
+@contextlib.contextmanager
+def blaming_a_fixed_batch(model: Model) -> Iterator[None]:
+    """Add the likely cause to `Unsupported`, if the model was given another batch size than its file declares."""
+    try:
+        yield
+    except Unsupported as error:
+        for declared, given in zip(read_signature(model.path).inputs, model.inputs, strict=True):
+            if declared.shape[:1] == (1,) and given.shape[0] != 1:
+                hint = f"{model.path.name} was exported for batch_size=1, and may allow no other"
+                raise Unsupported(f"{error.message}. {hint}", error.log) from None
+        raise
+
+
+def complete_from_model(setting: Setting) -> None:
+    """Correct `dims` and `batch_size` where the file overrules them, so that no point claims a size it never ran."""
+    model = model_of(setting)
+    names = set(open_axes(read_signature(model.path)).values())
+    used = []
+    for name, size in sorted(parse_dims(str(setting.choices.get("dims", ""))).items()):
+        if name in names:
+            used.append(f"{name}:{size}")
+        else:
+            setting.note(f"{model.path.name} has no open axis '{name}', so its size in dims is ignored.")
+    setting.choices.pop("dims", None)
+    if used:
+        setting.choices["dims"] = "+".join(used)
+    if images := image_input(model):
+        setting.choices["batch_size"] = images.shape[0]

@@ -1,0 +1,65 @@
+"""inference: a user's model file on one of the runtimes. The work is done in ckflow.nn.inference."""
+
+import contextlib
+from typing import Any
+
+from ckflow.hooks import Config, Output, Setting, Trial, Unsupported
+from ckflow.nn.formats.model import Model
+from ckflow.nn.inference.choices import (
+    blaming_a_fixed_batch,
+    complete_from_model,
+    file_of,
+    model_of,
+    with_effective_options,
+    with_runtime,
+    without,
+)
+from ckflow.nn.inference.model_trial import ModelTrial
+from ckflow.nn.tasks.classifier import classifier_of
+from ckflow.nn.tasks.images import images_to_score
+from ckflow.nn.tasks.inputs import read_inputs, seeded_inputs
+from ckflow.opencl import Plan
+
+
+def select(choices: Config) -> Config:
+    """The configuration with its runtime named, and without the choices that have no effect."""
+    if choices["task"] != "classify":
+        choices = without(choices, "preprocess", "batch_count", "skip_images")
+    if not choices.get("inputs"):
+        choices = without(choices, "inputs")
+    return with_effective_options(with_runtime(choices))
+
+
+def complete(setting: Setting) -> None:
+    """Make the choices say what the model will really be given."""
+    # `prepare` meets the same error, and stores it as a point.
+    with contextlib.suppress(Unsupported):
+        complete_from_model(setting)
+
+
+def prepare(trial: Trial) -> Plan | None:
+    """Score the model if asked to, and set up the timing of one batch."""
+    model = model_of(trial)
+    with blaming_a_fixed_batch(model):
+        return _prepare(trial, model)
+
+
+def check(trial: Trial, output: Output) -> dict[str, Any]:
+    """The metrics of one run, if its outputs agree with the reference."""
+    measured: ModelTrial = trial.state
+    return measured.metrics(output)
+
+
+def _prepare(trial: Trial, model: Model) -> Plan | None:
+    inputs, origin = seeded_inputs(model), "seeded"
+    if trial.choices.get("inputs"):
+        inputs, origin = read_inputs(file_of(trial, "inputs"), model), "file"
+    measured = trial.state = ModelTrial(trial, model)
+    if trial.choices["task"] == "classify":
+        classifier = classifier_of(model, trial.choices["preprocess"])
+        labelled = images_to_score(trial, classifier.batch)
+        measured.score(classifier, labelled)
+        if origin == "seeded":
+            inputs, origin = [classifier.first_batch(labelled)], "photographs"
+    trial.details["input_values"] = origin
+    return measured.prepare(inputs)
