@@ -13,7 +13,6 @@ from pathlib import Path
 import click
 import onnxruntime
 from ai_edge_litert.interpreter import Interpreter
-from ckflow.nn.tasks.inputs import seeded_inputs
 from huggingface_hub import hf_hub_download
 
 from benchmarks.harness import CKFLOW, print_rows, scratch_workspace
@@ -21,6 +20,7 @@ from ckflow.nn.formats.model import Model
 from ckflow.nn.formats.reading import read_model
 from ckflow.nn.formats.tflite_export import tflite_bytes
 from ckflow.nn.mobilenets.generated import generate_graph
+from ckflow.nn.tasks.inputs import seeded_inputs
 
 
 def harness_ms(model: Model, dims: str, threads: int) -> float:
