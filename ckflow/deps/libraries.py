@@ -47,6 +47,8 @@ class SharedLibrary:
     path: str
     fingerprint: str
     abi: str
+    #: The name under which programs load it. Empty if it states none.
+    soname: str
     #: The names of the libraries that it loads.
     needed: tuple[str, ...]
     #: The oldest glibc that can load it. Empty if it does not use glibc.
@@ -105,6 +107,7 @@ def _read_headers(copy: Path, path: str) -> SharedLibrary:
     from elftools.elf.elffile import ELFFile
     from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection
 
+    soname = ""
     needed: list[str] = []
     wanted_versions: list[str] = []
     own_versions: list[str] = []
@@ -113,6 +116,8 @@ def _read_headers(copy: Path, path: str) -> SharedLibrary:
         for section in elf.iter_sections():
             if isinstance(section, DynamicSection):
                 needed += [vars(tag)["needed"] for tag in section.iter_tags("DT_NEEDED")]
+                for tag in section.iter_tags("DT_SONAME"):
+                    soname = vars(tag)["soname"]
             elif isinstance(section, GNUVerNeedSection):
                 for _, names in section.iter_versions():
                     wanted_versions += [entry.name for entry in names]
@@ -125,6 +130,7 @@ def _read_headers(copy: Path, path: str) -> SharedLibrary:
         path=path,
         fingerprint=hash_file(copy),
         abi=_ABIS.get(machine, str(machine).removeprefix("EM_").lower()),
+        soname=soname,
         needed=tuple(needed),
         glibc=max(releases, key=version_of, default=""),
         symbol_versions=tuple(own_versions),

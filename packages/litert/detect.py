@@ -1,5 +1,6 @@
 """Finds a Python that imports LiteRT: by itself, or from a folder that pip filled."""
 
+import os.path
 import sys
 from collections.abc import Iterator
 from shlex import quote
@@ -24,6 +25,8 @@ def detect(search: Search) -> Iterator[Found]:
             said = search.output(f"PYTHONPATH={quote(folder)} {quote(python)} -c {quote(_PROBE)}")
             if "found\n" in said:
                 version, executable, module = said.rpartition("found\n")[2].splitlines()
+                if folder and python in usual and os.path.normpath(folder) not in module:
+                    continue  # the Python's own, which is not what this folder holds
                 # The host's reference is run by ckflow's own Python.
                 is_reference = search.link.transport.is_local and python == sys.executable
                 yield Found(

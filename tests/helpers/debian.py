@@ -1,5 +1,6 @@
 """Debian 12 packages of any architecture, unpacked into folders that are kept between test runs."""
 
+import platform
 import shutil
 import subprocess
 
@@ -11,6 +12,7 @@ from tests.support import missing, tool
 
 SUITE = "bookworm"
 BACKPORTS = f"{SUITE}-backports"
+NATIVE = "arm64" if platform.machine() == "aarch64" else "amd64"
 #: Found at import, before any test moves the cache.
 CACHE = Workspace.find().cache.with_name("ckflow-tests")
 
@@ -56,7 +58,7 @@ def extract(folder, architecture, packages):
         shutil.rmtree(folder / unused, ignore_errors=True)
 
 
-def armnn(architecture):
+def armnn(architecture=NATIVE):
     """A folder with Debian's Arm NN, its headers, and each back end that it has for amd64 or arm64."""
     packages = ["libarmnn-dev", "libarmnntfliteparser-dev", "libarmnn-cpuref-backend22"]
     if architecture == "arm64":

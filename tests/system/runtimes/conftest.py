@@ -7,6 +7,7 @@ from ckflow.measure.locked_target import open_resolver
 from ckflow.model.errors import CkflowError
 from ckflow.model.requirement import Requirement
 from ckflow.model.target import Target
+from tests.helpers import debian
 from tests.support import missing
 
 PROGRAM = """
@@ -60,6 +61,8 @@ def use_session(workspace, program, points, tmp_path):
     def use(runtime, model, inputs, *, code=0, target="local", **options):
         tags = ("opencl",) if runtime == "opencl" else ("runtime", runtime)
         with open_resolver(workspace, Target()) as resolver:
+            if runtime == "armnn":
+                resolver.detect(resolver.packages["armnn"], [str(debian.armnn())])
             try:
                 resolver.resolve(Requirement(tags))
             except CkflowError:
