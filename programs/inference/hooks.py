@@ -15,6 +15,7 @@ from ckflow.nn.inference.choices import (
     without,
 )
 from ckflow.nn.inference.model_trial import ModelTrial
+from ckflow.nn.runtimes.opencl import record_winners
 from ckflow.nn.tasks.classifier import classifier_of
 from ckflow.nn.tasks.images import images_to_score
 from ckflow.nn.tasks.inputs import read_inputs, seeded_inputs
@@ -31,10 +32,12 @@ def select(choices: Config) -> Config:
 
 
 def complete(setting: Setting) -> None:
-    """Make the choices say what the model will really be given."""
+    """Make the choices say what the model will really be given, and record any tuned settings."""
     # `prepare` meets the same error, and stores it as a point.
     with contextlib.suppress(Unsupported):
         complete_from_model(setting)
+        if setting.choices["runtime"] == "opencl":
+            record_winners(setting, model_of(setting))
 
 
 def prepare(trial: Trial) -> Plan | None:
