@@ -5,8 +5,8 @@ from onnx import TensorProto, helper
 from PIL import Image
 
 from ckflow.measure.conditions import Conditions
-from ckflow.nn.runtimes.native import NativeSession
 from ckflow.nn.runtimes.base import TimedRun
+from ckflow.nn.runtimes.native import NativeSession
 from tests.helpers.tiny_models import colour_classifier, embedder, save_onnx
 from tests.support import median, write
 
