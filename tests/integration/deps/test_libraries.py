@@ -47,6 +47,7 @@ def test_a_release_is_installed_for_the_targets_architecture(ckflow, workspace, 
     assert env["name"] == "onnxruntime-0.1.0-aarch64"
 
 
+@pytest.mark.system
 def test_dep_fetches_and_sweeps_releases_by_their_short_names(ckflow, points, program, wheels):
     program(RUNTIME)
     line = "p --dep library=onnxruntime-0.1.0,onnxruntime-0.2.0"
