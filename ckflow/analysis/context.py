@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ckflow.analysis.commits import COMMIT, chosen_commit
 from ckflow.analysis.inputs import INPUTS, facts_of_reads
 from ckflow.model.point import Point
 
@@ -42,6 +43,7 @@ def facts_of(point: Point) -> dict[str, str]:
         "kernel": system.get("kernel"),
         "governor": ",".join(dict.fromkeys(cluster.get("governor", "") for cluster in clusters)),
         "command": point.source.get("command"),
+        COMMIT: chosen_commit(point),
         "source": point.source.get("hash", "")[:6],
         "tuned": point.details.get("tuned", {}).get("id"),
     }
@@ -64,6 +66,11 @@ def clock_of(point: Point) -> str | None:
     return f"{gpgpu['reported_mhz']} MHz stated" if gpgpu.get("reported_mhz", 0) > 50 else None
 
 
+def _source_follows_choices(point: Point) -> bool:
+    """In release 0.1.0, a bare command's source was the files that it named, which may follow from its choices."""
+    return "command" in point.source and "reads" not in point.source
+
+
 class Contexts:
     """The circumstances of several points, and which of them differ."""
 
@@ -75,9 +82,9 @@ class Contexts:
         of_reads = facts_of_reads(points)
         for point in points:
             read = of_reads.get(id(point), {})
-            # In release 0.1.0, a bare command's source was the files that it named, which may follow from its choices.
-            follows = "command" in point.source or "tuned" in point.details
+            follows = _source_follows_choices(point) or "tuned" in point.details
             key = (point.program, point.target, point.source.get("hash"), point.source.get("command"),
+                   point.source.get(COMMIT),
                    follows and frozenset(point.choices.items()), point.details.get("tuned", {}).get("id"),
                    id(point.features), id(point.deps), *read.values())  # fmt: skip
             if key not in self._cases:
@@ -105,7 +112,7 @@ class Contexts:
     def _case(self, point: Point) -> _Case:
         deps = {f"{role}_dep" if role in self._taken else role: dep for role, dep in point.deps.items()}
         asked: dict[str, object] = {role: dep.get("asked") for role, dep in deps.items()}
-        for name, follows in (("source", "command" in point.source), ("tuned", "tuned" in point.details)):
+        for name, follows in (("source", _source_follows_choices(point)), ("tuned", "tuned" in point.details)):
             asked[name] = follows and frozenset(point.choices.items())
         facts = facts_of(point) | {role: dep_label(dep) for role, dep in deps.items()}
         return _Case(facts, asked, {role: str(dep.get("fingerprint", "")) for role, dep in deps.items()})
@@ -141,7 +148,7 @@ class Contexts:
         for key in keys:
             if self._varies(key, kept):
                 kept.append(key)
-        for key in [key for key in kept if key not in ("program", "target")]:
+        for key in [key for key in kept if key not in ("program", "target", COMMIT)]:
             others = [other for other in kept if other != key]
             kept = kept if self._varies(key, others) else others
         return kept

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ckflow.analysis.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.context import clock_of, dep_label, facts_of
 from ckflow.analysis.pairing import Pair
 from ckflow.model.point import Point
@@ -43,6 +44,7 @@ def _everything(point: Point) -> dict[str, str]:
     clusters = point.features.get("cpu", {}).get("clusters", [])
     flags = point.source.get("flags")
     more = {
+        COMMIT: point.source.get(COMMIT, "")[:SHORT_COMMIT] + (" with edits" if point.source.get("dirty") else ""),
         "cpu": ", ".join(f"{len(cluster['cpus'])} x {cluster['core']}" for cluster in clusters),
         "os": point.features.get("os", {}).get("name"),
         "clock": clock_of(point),

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+from ckflow.analysis.commits import COMMIT, with_full_commits
 from ckflow.analysis.context import Contexts, clock_of
 from ckflow.analysis.suspects import seen_warnings, suspects
 from ckflow.analysis.tails import TAILS, split_tail, tail_of, too_few_values
@@ -37,6 +38,8 @@ class Rows:
             [key for key, value in point.details.items() if isinstance(value, str)] for point in points if point.details
         )
         self.facts = [*said, "clock"]
+        if any(COMMIT in point.source for point in points):
+            self.facts += [COMMIT, "dirty"]
         self.metrics: dict[str, Characteristic] = {}
         for point in points:
             if point.status == "ok" and not point.characteristics.keys() <= self.metrics.keys():
@@ -90,6 +93,8 @@ class Rows:
             return lambda point: (measured := figure(point, key)) and measured.median
         if name in self.with_tails and statistic in STATISTICS:
             return lambda point: (measured := figure(point, name)) and STATISTICS[statistic](measured)
+        if key in (COMMIT, "dirty") and key in self.facts:
+            return lambda point: point.source.get(key)
         if key in _OWN:
             return lambda point: getattr(point, key)
         if key == "clock":
@@ -141,7 +146,7 @@ class Rows:
     def where(self, *texts: str) -> "Rows":
         """The points for which expressions hold. One that lacks a name in them is left out."""
         points = self.points
-        for expression in [Expression(text, self.keys()) for text in texts]:
+        for expression in [Expression(self._with_commits(text), self.keys()) for text in texts]:
             getters = {name: self.getter(name) for name in expression.names}
             kept = []
             for point in points:
@@ -150,6 +155,10 @@ class Rows:
                     kept.append(point)
             points = kept
         return self.only(points) if texts else self
+
+    def _with_commits(self, expression: str) -> str:
+        is_ours = COMMIT in self.facts and COMMIT not in self.choices
+        return with_full_commits(expression, self.points) if is_ours else expression
 
     def sort(self, keys: Sequence[str]) -> None:
         """Upward, or downward for a key that starts with -. Points without the key come last."""

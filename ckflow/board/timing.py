@@ -160,7 +160,7 @@ class Stopwatch:
         for gauge in job.gauges:
             options += ["--gauge", gauge.path, gauge.factor_path, gauge.wraps_at, gauge.period_s]
         done = self.link.transport.run(
-            f"cd {quote(job.folder)} || exit\n{job.setup}export CKFLOW_RESULT={quote(self.scratch + '/result')}\n"
+            f"cd {quote(job.folder)} || exit\nexport CKFLOW_RESULT={quote(self.scratch + '/result')}\n{job.setup}"
             f"exec {join([self.path, 'run', *map(str, options), '--', *job.words])}"
         )
         if done.code == 3 or done.code < 0 or done.code > 128:

@@ -48,7 +48,7 @@ def inputs_of(program: Program, config: Config, sources: Collection[str] = ()) -
     for value in config.values():
         if isinstance(value, str) and (named := _choice_input(program, value, sources)):
             found.setdefault(named.name, named)
-    if program.is_bare:
+    if not program.has_sources:
         for name in _words_of(fill_command(program.command, config)):
             path = _locate(program, name, program.folder)
             if not _SYSTEM_FOLDERS.match(name) and os.path.isfile(path):  # noqa: PTH113 - a word may be too long for Path
@@ -63,9 +63,9 @@ def _locate(program: Program, name: str, base: Path) -> Path:
 def _choice_input(program: Program, value: str, sources: Collection[str]) -> Input | None:
     """A relative name is looked for in the program's folder, and then where the command was typed."""
     name = os.path.normpath(value)
-    if name in sources or _SYSTEM_FOLDERS.match(name):
+    if str(Path(program.subfolder, name)) in sources or _SYSTEM_FOLDERS.match(name):
         return None
-    for base in (program.folder, *program.called_from):
+    for base in (program.folder / program.subfolder, *program.called_from):
         path = _locate(program, name, base)
         if os.path.isfile(path):  # noqa: PTH113 - a value may be too long for Path
             return Input(name, path, "choice")

@@ -96,6 +96,7 @@ class Builder:
         if self._is_in_place(recipe):
             # Only to keep programs apart: the record says which files count, so an edit to data builds nothing.
             files = hash_files({word: self._files[word] for word in recipe.words if word in self._files})
+            files += self._program.chosen_commit
         return f"{recipe.builder.file_cache.root}/builds/{hash_of(recipe.key, files, self._program.name)}"
 
     def _scope(self, recipe: Recipe) -> Scope:
@@ -149,13 +150,13 @@ class Builder:
 
     def _prepare(self, recipe: Recipe, folder: str) -> Job:
         file_cache = recipe.builder.file_cache
-        script = f"mkdir -p {quote(folder)}"
+        script = f"mkdir -p {quote(f'{folder}/{self._program.subfolder}')}"
         if self._is_command:
             script += f" && cp -Rp {quote(file_cache.send_tree(self._files))}/. {quote(folder)}"
             if recipe.binary:  # one left by the user's own build must not pass for this one's
                 script += f" && rm -f {quote(f'{folder}/{recipe.binary}')}"
             file_cache.must(script, "prepare a build folder")
-            return Job(recipe.words, folder, BUILD_TIMEOUT_S, recipe.setup)
+            return Job(recipe.words, f"{folder}/{self._program.subfolder}", BUILD_TIMEOUT_S, recipe.setup)
         binary = f"{folder}/{recipe.binary}"
         file_cache.must(f"mkdir -p {quote(binary.rpartition('/')[0])}", "prepare a build folder")
         sources = str(self._program.folder) if self._is_in_place(recipe) else file_cache.send_tree(self._files)

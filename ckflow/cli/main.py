@@ -9,6 +9,7 @@ from typing import NoReturn
 import click
 
 from ckflow.cli.add import add
+from ckflow.cli.bisect import bisect
 from ckflow.cli.check import check
 from ckflow.cli.clean import clean
 from ckflow.cli.compare import compare
@@ -34,6 +35,7 @@ INTERRUPTED = 130
         compile_program,
         show,
         compare,
+        bisect,
         replay,
         report,
         export,

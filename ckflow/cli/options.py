@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from ckflow.experiment.sweep import Request
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+_FORMATS = "google-benchmark, pytest-benchmark, go, cargo, json"
 _POSITIVE = click.FloatRange(0, 1e7, min_open=True)
 
 output_format = click.option(
@@ -118,6 +119,8 @@ def sweep(command: Command) -> Command:
     return combine(
         subject,
         click.option("--command", default="", metavar="TEXT", help="Run this, with {KEY} for each choice."),
+        click.option("--build", default="", metavar="COMMAND", help="Build a copy of the checkout for --command."),
+        click.option("--results", default="", metavar="FORMAT", help=f"It is a suite. One of: {_FORMATS}."),
         settings,
         click.option("--cases", "case_files", multiple=True, metavar="FILE.csv", help="Choices, a case to a row."),
         click.option("--input", "inputs", multiple=True, metavar="PATH", help="A file or folder that the runs read."),
@@ -149,6 +152,9 @@ def make_request(
     device: str = "",
     case_files: Sequence[str] = (),
     inputs: Sequence[str] = (),
+    build: str = "",
+    results: str = "",
+    commits: str | Sequence[str] = "",
     **method: Any,
 ) -> "Request":
     """The request that a command's arguments and options describe."""
@@ -174,6 +180,9 @@ def make_request(
     return Request(
         subject=program_name(words),
         command=command,
+        build=build,
+        results=results,
+        commits=commits,
         choices=read_settings([*settings, *conditions]),
         case_files=case_files,
         inputs=inputs,

@@ -36,7 +36,7 @@ def replay(
     from ckflow.analysis.metric_choice import MetricChoice
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import exit_code, print_points
-    from ckflow.experiment.replaying import replay_request
+    from ckflow.experiment.replaying import replay_request, replayed_point
     from ckflow.experiment.running import run_sweep
     from ckflow.experiment.sweep import make_sweep
     from ckflow.experiment.targets import DispatchOptions
@@ -48,14 +48,16 @@ def replay(
     home, old = Store(workspace).find_point(uid)
     is_own = not home.is_imported(old.uid)
     request = replay_request(workspace, old, target, is_own=is_own, pinned=not unpinned and "origin" not in old.source)
-    if request.command and not (is_own or yes or options.agrees(f"Run the imported command {request.command!r}?")):
-        raise InputError(f"this imported point would run: {request.command}", "If you trust it, add --yes.")
+    shown = f"{request.build}; {request.command}" if request.build else request.command
+    if request.command and not (is_own or yes or options.agrees(f"Run the imported command {shown!r}?")):
+        raise InputError(f"this imported point would run: {shown}", "If you trust it, add --yes.")
     if device:
         deps = {role: env for role, env in request.deps.items() if role != "opencl"}
         request = dataclasses.replace(request, device=device, deps=deps)
     sweep = make_sweep(workspace, request)
     with Store(workspace).writing(experiment, f"replay-{old.uid[:8]}") as stored:
-        (new,) = run_sweep(workspace, sweep, sweep.configs(), stored, "all", DispatchOptions(options.consent(yes)))
+        points = run_sweep(workspace, sweep, sweep.configs(), stored, "all", DispatchOptions(options.consent(yes)))
+    new = replayed_point(old, points)
     if not old.characteristics and not new.characteristics:
         print_points(Rows([old, new]), form, "It failed again")
         return 1

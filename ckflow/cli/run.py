@@ -15,6 +15,7 @@ def _read_shard(_context: click.Context, _option: click.Parameter, text: str | N
 
 @click.command(epilog="Example: ckflow run --command 'gzip -{level} -c data.bin > /dev/null' -s level=1..9")
 @options.sweep
+@click.option("--commits", default="", metavar="A..B|A,B", help="Measure each of these git commits.")
 @options.experiment
 @click.option("--dry-run", is_flag=True, help="List the configurations, check what needs no target, and stop.")
 @click.option("--again", is_flag=True, help="Measure even the points that the experiment has.")
@@ -41,7 +42,7 @@ def run(
     """Measure a program over its choices, and store the points."""
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import exit_code, print_points, print_table
-    from ckflow.experiment.dry_run import check_sweep
+    from ckflow.experiment.dry_run import check_sweep, configuration_rows
     from ckflow.experiment.resume_index import Redo
     from ckflow.experiment.running import run_sweep
     from ckflow.experiment.sweep import make_sweep
@@ -59,9 +60,7 @@ def run(
         if experiment is not None:
             check_name(experiment, "an experiment")
         check_sweep(workspace, sweep, configs, own_targets=not scheduler)
-        swept = [role for role, envs in sweep.deps.items() if len(envs) > 1]
-        choices_of_envs = [{role: spec.deps[role] for role in swept} for spec in sweep.specs()]
-        rows = [{**config, **envs} for config in configs for envs in choices_of_envs]
+        rows = configuration_rows(sweep, configs)
         print_table(Table.of(rows, f"{count(len(rows), 'configuration')} of {sweep.program.name}"), form)
         return 0
     with Store(workspace).writing(experiment, sweep.name, sweep.columns) as stored:

@@ -12,7 +12,7 @@ from ckflow.experiment.progress import Progress
 from ckflow.farm.requests import PointRequest, ProgramSpec
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.schedules import Interleaved, Screening
-from ckflow.model.errors import InputError, LinkError
+from ckflow.model.errors import LinkError
 from ckflow.model.method import Method
 from ckflow.model.point import Point
 from ckflow.model.values import Config
@@ -97,6 +97,4 @@ class CandidateEvaluator:
         if self._group.is_gone:
             name = self._executor.index.experiment.name
             raise LinkError(f"{', '.join(self._group.names)} stopped answering.", f"Go on later with -e {name}")
-        if any(len(result.points) > 1 for result in results):
-            raise InputError("tune needs one result from each run.", "Have the command run one benchmark alone.")
         return [result.points[0] for result in results]

@@ -15,9 +15,10 @@ from ckflow.model.workspace import Workspace
 def compile_sweep(workspace: Workspace, sweep: Sweep, consent: Consent) -> list[dict[str, Any]]:
     """A row for each distinct build."""
     configs, rows = sweep.configs(), []
+    spec = sweep.spec()
     for target in find_targets(workspace, sweep.targets):
         with lock_target(workspace, target, consent) as locked:
-            bound = BoundProgram(sweep.program, locked, sweep.device, sweep.spec().deps)
+            bound = BoundProgram(spec.program, locked, spec.device, spec.deps)
             resolved_configs = [bound.resolve(config, sweep.method) for config in configs]
             distinct = {resolved.recipe and resolved.recipe.key: resolved for resolved in resolved_configs}
             rows += [{"target": locked.name, **_build(bound, resolved)} for resolved in distinct.values()]

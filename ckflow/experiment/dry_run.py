@@ -1,7 +1,9 @@
 """What `run --dry-run` checks: the faults of a sweep that show without contacting a target."""
 
+import itertools
 from collections.abc import Sequence
 
+from ckflow.analysis.commits import COMMIT, SHORT_COMMIT
 from ckflow.build.inputs import inputs_of
 from ckflow.build.sources import folder_files
 from ckflow.deps.registry import Registry
@@ -31,6 +33,17 @@ def check_sweep(workspace: Workspace, sweep: Sweep, configs: Sequence[Config], *
         _check_folder(workspace, program)
     if isinstance(program.command, str):
         _check_values(program.command, configs)
+
+
+def configuration_rows(sweep: Sweep, configs: Sequence[Config]) -> list[dict[str, object]]:
+    """Each configuration with each of the commits and envs that are swept."""
+    axes = {COMMIT: [revision.commit[:SHORT_COMMIT] for revision in sweep.revisions], **sweep.deps}
+    swept = sweep.swept_keys()
+    rows: list[dict[str, object]] = []
+    for config in configs:
+        for values in itertools.product(*(axes[key] for key in swept)):
+            rows.append({**config, **dict(zip(swept, values, strict=True))})
+    return rows
 
 
 def _check_envs(workspace: Workspace, sweep: Sweep, configs: Sequence[Config], targets: Sequence[str]) -> None:

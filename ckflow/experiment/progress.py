@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from rich.progress import BarColumn, MofNCompleteColumn, TaskID, TextColumn, TimeRemainingColumn
 from rich.progress import Progress as Bars
 
+from ckflow.analysis.commits import COMMIT, SHORT_COMMIT
 from ckflow.model.notices import count, log, printable, stderr_console
 from ckflow.model.point import Point
 from ckflow.model.results import request_choices
@@ -61,7 +62,13 @@ class Progress:
         for name in (first.target, _ALL):
             if name in self._tasks:
                 self._bars.advance(self._tasks[name])
-        label = self._label({**{role: dep.get("name") for role, dep in first.deps.items()}, **request_choices(first)})
+        label = self._label(
+            {
+                COMMIT: first.source.get(COMMIT, "")[:SHORT_COMMIT],
+                **{role: dep.get("name") for role, dep in first.deps.items()},
+                **request_choices(first),
+            }
+        )
         if self._targets > 1:
             label = f"{first.target} {label}".strip()
         label = label or first.program

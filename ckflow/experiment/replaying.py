@@ -1,13 +1,16 @@
 """From a stored point back to the sweep that measures it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from ckflow.analysis.commits import chosen_commit
 from ckflow.deps.registry import Registry
 from ckflow.experiment.sweep import Request
 from ckflow.model.choices import CONDITIONS
-from ckflow.model.errors import InputError
+from ckflow.model.errors import CkflowError, InputError
 from ckflow.model.point import Point
 from ckflow.model.program import program_folders
+from ckflow.model.results import request_choices
 from ckflow.model.target import LOCAL, all_targets
 from ckflow.model.workspace import Workspace
 
@@ -32,7 +35,10 @@ def replay_request(workspace: Workspace, point: Point, target: str | None, *, is
     return Request(
         subject="" if command else _program(workspace, point, folder if is_own else None),
         command=command,
-        choices={name: [value] for name, value in point.choices.items() if pinned or name not in CONDITIONS},
+        build=point.source.get("build_command", ""),
+        results=point.source.get("results", ""),
+        commits=chosen_commit(point) or "",
+        choices={name: [value] for name, value in request_choices(point).items() if pinned or name not in CONDITIONS},
         inputs=point.source.get("inputs", []) if is_own else [],
         targets=[target],
         device=point.features.get("gpgpu", {}).get("name", "") if is_home else "",
@@ -40,6 +46,15 @@ def replay_request(workspace: Workspace, point: Point, target: str | None, *, is
         method={**method, "tuned": "tuned" in point.details},
         folder=called_from.resolve() if called_from.is_dir() else None,
     )
+
+
+def replayed_point(old: Point, points: Sequence[Point]) -> Point:
+    """Among a replay's points, the one that stands for `old`. A suite is replayed whole."""
+    own = old.source.get("result", {}).get("by")
+    for point in points:
+        if own not in point.choices or point.choices[own] == old.choices[own]:
+            return point
+    raise CkflowError(f"the suite no longer has a result named {old.choices[own]}.")
 
 
 def _program(workspace: Workspace, point: Point, folder: Path | None) -> str:

@@ -6,6 +6,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Literal
 
+from ckflow.analysis.commits import chosen_commit
 from ckflow.farm.requests import PointRequest
 from ckflow.model.point import INTERRUPTED, Point
 from ckflow.model.reads import conflicts, reads_of
@@ -66,6 +67,7 @@ class ResumeIndex:
         for points in reversed(self._by_choices[key_of(choices)]):
             point = points[0]
             is_alike = point.program == request.spec.program.name and point.target in targets
+            is_alike = is_alike and (chosen_commit(point) or "") == request.spec.program.chosen_commit
             if is_alike and point.identity and point.method.get("purpose", "") == request.method.purpose:
                 return [] if request_identity(point) in identities else [points]
         return []
@@ -75,8 +77,7 @@ class ResumeIndex:
         with self._writing:
             uids = {point.uid for point in points}
             self._seen.update(uids)
-            for point in points:
-                self.experiment.add(point)
+            self.experiment.add_together(points)
             earlier = self._by_identity[request_identity(points[0])]
             for old in list(earlier):
                 is_its_checkpoint = result_uid(old[0]) == result_uid(points[0])
@@ -100,7 +101,9 @@ def _is_finished(points: list[Point]) -> bool:
 def _is_edit_of(later: Point, point: Point) -> bool:
     if later.created <= point.created or later.status == "target_lost":
         return False
-    subjects = [(one.program, one.target, one.deps, one.source.get("command")) for one in (later, point)]
+    subjects = [
+        (one.program, one.target, one.deps, one.source.get("command"), chosen_commit(one)) for one in (later, point)
+    ]
     if subjects[0] != subjects[1]:
         return False
     later_reads, reads = reads_of(later), reads_of(point)

@@ -31,12 +31,11 @@ def run_sweep(
     if not configs:
         return []
     requests = [PointRequest(spec, config, sweep.method) for config, spec in itertools.product(configs, sweep.specs())]
-    swept_roles = [role for role, envs in sweep.deps.items() if len(envs) > 1]
     batching = Batching(Interleaved(), IN_TURN) if sweep.method.interleave else Batching()
     with (
         slots_for(workspace, sweep.targets, options) as slots,
         open_executor(slots, requests, ResumeIndex(experiment, redo), options) as executor,
-        SweepProgress([*_varying(configs), *swept_roles], len(slots)) as progress,
+        SweepProgress([*_varying(configs), *sweep.swept_keys()], len(slots)) as progress,
     ):
         results = sorted(executor.measure(requests, batching, progress, is_last=True), key=lambda result: result.place)
     if error := executor.never_started():

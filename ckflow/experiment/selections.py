@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from ckflow.analysis.commits import COMMIT, find_commit
 from ckflow.analysis.comparison import Selection
 from ckflow.analysis.rows import Rows
 from ckflow.model.errors import InputError
@@ -47,6 +48,8 @@ def _unreadable(experiment: Experiment, points: Sequence[Point]) -> list[str]:
 def _having(rows: Rows, key: str, wanted: str) -> Rows:
     """Part of a value is enough, if only one value has it."""
     get = rows.getter(key)
+    if key == COMMIT and key not in rows.choices:
+        wanted = find_commit(rows.points, wanted)
     values = [value for value in dict.fromkeys(map(get, rows.points)) if value is not None]
     number = as_number(wanted)
     found = (

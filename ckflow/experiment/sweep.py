@@ -12,6 +12,9 @@ from typing import Any
 
 import msgspec
 
+from ckflow.analysis.commits import COMMIT
+from ckflow.build.worktrees import program_at, repository_of
+from ckflow.experiment.commands import command_program, with_results
 from ckflow.farm.requests import ProgramSpec
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.program_sources import ProgramSources
@@ -19,9 +22,10 @@ from ckflow.model.choices import CONDITIONS, find_choice
 from ckflow.model.documents import read_document
 from ckflow.model.errors import InputError, Unsupported
 from ckflow.model.expressions import Expression
+from ckflow.model.git import Revision, chosen_revisions, current_revision
 from ckflow.model.method import Method
 from ckflow.model.notices import count, log
-from ckflow.model.program import Program, bare_command, check_placeholders, find_program
+from ckflow.model.program import Program, check_placeholders, find_program
 from ckflow.model.tables import read_cases
 from ckflow.model.templates import placeholders
 from ckflow.model.values import MAX_CONFIGURATIONS, Config, Scalar, split_list
@@ -40,6 +44,12 @@ class Request:
     #: A program's name or folder, or an experiment file.
     subject: str = ""
     command: str = ""
+    #: The command that builds what `command` runs.
+    build: str = ""
+    #: The format of a suite's results.
+    results: str = ""
+    #: Names and ranges of commits, with commas between or as a list.
+    commits: str | Sequence[str] = ""
     choices: Given = field(default_factory=dict)
     #: CSV files of cases. Each row of one is combined with each row of the next.
     case_files: Sequence[str] = ()
@@ -70,21 +80,30 @@ class Sweep:
     deps: dict[str, list[str]]
     name: str
     columns: list[str]
+    #: The commits to measure, and what gives the program at one.
+    revisions: Sequence[Revision]
+    program_at: Callable[[Revision], Program]
     #: The program's `select` hook.
     select: Callable[[Config], dict[str, Scalar]] = dict
 
     def specs(self) -> list[ProgramSpec]:
-        """The program with each combination of the envs."""
-        combinations = itertools.product(*self.deps.values())
-        return [
-            ProgramSpec(self.program, self.device, dict(zip(self.deps, envs, strict=True))) for envs in combinations
-        ]
+        """The program at each commit, with each combination of the envs."""
+        specs = []
+        for program in [self.program_at(revision) for revision in self.revisions] or [self.program]:
+            for envs in itertools.product(*self.deps.values()):
+                specs.append(ProgramSpec(program, self.device, dict(zip(self.deps, envs, strict=True))))
+        return specs
+
+    def swept_keys(self) -> list[str]:
+        """What varies besides the choices."""
+        roles = [role for role, envs in self.deps.items() if len(envs) > 1]
+        return [COMMIT, *roles] if len(self.revisions) > 1 else roles
 
     def spec(self) -> ProgramSpec:
-        """The program with its envs, where each role may have only one."""
-        for role, envs in self.deps.items():
-            if len(envs) > 1:
-                raise InputError(f"only run can sweep --dep {role}.", "Give one env, and repeat the command for each.")
+        """The program with its envs, where only choices may vary."""
+        if swept := self.swept_keys():
+            flag = "--commits" if swept[0] == COMMIT else f"--dep {swept[0]}"
+            raise InputError(f"only run can sweep {flag}.", "Give one value, and repeat the command for each.")
         return self.specs()[0]
 
     def allows(self, config: Config) -> bool:
@@ -100,7 +119,7 @@ class Sweep:
     def configs(self) -> list[dict[str, Scalar]]:
         """The distinct configurations that the constraints and the `select` hook leave."""
         size = sum(math.prod(map(len, case.values())) for case in self.cases)
-        _check_size(size * math.prod(map(len, self.deps.values())))
+        _check_size(size * math.prod(map(len, self.deps.values())) * max(len(self.revisions), 1))
         defaults, distinct = self.program.defaults(), {}
         for case in self.cases:
             for values in itertools.product(*case.values()):
@@ -143,7 +162,13 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
     given: list[Given] = []
     for case in document.get("cases") or [{}]:
         given.append({**document.get("choices", {}), **case, **request.choices})
-    program = _program(workspace, request, document, given, folder)
+    commits = request.commits or document.get("commits", "")
+    program = _program(workspace, request, document, given, folder, has_commits=bool(commits))
+    revisions = []
+    if commits:
+        revisions = chosen_revisions(
+            repository_of(program), split_list(commits) if isinstance(commits, str) else commits
+        )
     files = [*(folder / name for name in document.get("case_files", [])), *map(Path, request.case_files)]
     tables = [read_cases(file.expanduser(), program) for file in files]
     _check_size(len(given) * math.prod(len(table) for table in tables))
@@ -170,6 +195,8 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
         deps={role: _env_names(role, envs) for role, envs in {**document.get("deps", {}), **request.deps}.items()},
         name=document.get("name", path.stem if path else program.name),
         columns=document.get("columns", []),
+        revisions=revisions,
+        program_at=functools.partial(program_at, workspace, program),
         select=_select_hook(workspace, program),
     )
 
@@ -199,20 +226,32 @@ def _select_hook(workspace: Workspace, program: Program) -> Callable[[Config], d
 
 
 def _program(
-    workspace: Workspace, request: Request, document: Mapping[str, Any], given: Sequence[Given], folder: Path
+    workspace: Workspace,
+    request: Request,
+    document: Mapping[str, Any],
+    given: Sequence[Given],
+    folder: Path,
+    *,
+    has_commits: bool,
 ) -> Program:
     """The program or the bare command, with the inputs that the request and the experiment file add."""
+    build = request.build or document.get("build", "")
     if command := request.command or document.get("command"):
         if request.case_files or "case_files" in document:
             raise InputError("a file of cases needs a program.yaml, which says what its columns are.")
-        program = _command_program(command, given, folder)
+        program = _command_program(command, build, given, folder, has_commits=has_commits)
+    elif build:
+        raise InputError("--build goes with --command.", "A program says how it is built in its program.yaml.")
     else:
         program = find_program(workspace, document.get("program", request.subject), folder)
+    program = with_results(program, request.results or document.get("results", ""))
     here = request.folder or Path.cwd()
     inputs = dict.fromkeys(document.get("inputs", []), folder) | dict.fromkeys(request.inputs, here)
     check_placeholders(inputs, program.choices)
     called_from = list(dict.fromkeys([folder, here]))
-    return msgspec.structs.replace(program, inputs=program.inputs | inputs, called_from=called_from)
+    return msgspec.structs.replace(
+        program, inputs=program.inputs | inputs, called_from=called_from, revision=current_revision(program.typed_in)
+    )
 
 
 def _crossed(cases: Sequence[Axes], table: Sequence[Mapping[str, Scalar]], overridden: Collection[str]) -> list[Axes]:
@@ -251,10 +290,10 @@ def _experiment_file(workspace: Workspace, subject: str) -> Path | None:
     raise InputError(f"{path} does not exist.", f"These experiment files do: {', '.join(known)}")
 
 
-def _command_program(command: str, cases: Sequence[Given], folder: Path) -> Program:
+def _command_program(command: str, build: str, cases: Sequence[Given], folder: Path, *, has_commits: bool) -> Program:
     names = dict.fromkeys(name for case in cases for name in case if name not in CONDITIONS)
-    program = bare_command(command, names, folder)
-    for name in sorted(program.choices.keys() - placeholders(command)):
+    program = command_program(command, names, folder, build, has_commits=has_commits)
+    for name in sorted(program.choices.keys() - placeholders(command) - placeholders(build)):
         log.warning("the command does not use {%s}, so every value of it runs the same thing", name)
     for case in cases:
         if lacking := sorted(program.choices.keys() - case.keys()):

@@ -47,6 +47,8 @@ def tune(
     workspace: Workspace, sweep: Sweep, tuning: Tuning, experiment: Experiment, options: DispatchOptions
 ) -> list[Tuned]:
     """Search a sweep's problems. Targets that do not share the search each have their own, one after another."""
+    if sweep.program.results:
+        raise InputError("tune needs one result from each run, and a suite gives many.", "Sweep it with `ckflow run`.")
     tuning = dataclasses.replace(tuning, objectives=objectives_for(sweep.program, tuning.objectives))
     first_config = sweep.program.defaults() | {name: values[0] for name, values in sweep.cases[0].items()}
     sample = PointRequest(sweep.spec(), sweep.admit(first_config) or first_config, sweep.method)
@@ -145,7 +147,9 @@ class Tuner:
         for part in {key_of(part): part for part in parts}.values():
             cases.append({key: [value] for key, value in part.items()})
         deps = {role: envs for role, envs in self._sweep.deps.items() if role in program.deps}
-        sweep = dataclasses.replace(self._sweep, program=program, cases=cases, constraints=[], deps=deps, select=dict)
+        sweep = dataclasses.replace(
+            self._sweep, program=program, cases=cases, constraints=[], deps=deps, revisions=[], select=dict
+        )
         for_time = dataclasses.replace(self._tuning, objectives=objectives_for(program, ()))
         return Tuner(self._workspace, self._executor, sweep, sweep.spec(), for_time)
 

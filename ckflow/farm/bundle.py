@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ckflow.build.inputs import Input, files_under, inputs_of
-from ckflow.build.sources import folder_files
+from ckflow.build.sources import folder_files, tree_files
 from ckflow.deps.env import Env
 from ckflow.deps.resolver import Consent
 from ckflow.farm.requests import PointRequest, ProgramSpec
@@ -87,7 +87,9 @@ class Packer:
     def _pack_program(self, spec: ProgramSpec) -> Bundle:
         program, workspace = spec.program, self._workspace
         bundle = Bundle(replaces="tuned")
-        if not program.is_bare:
+        if program.is_copied:
+            self._add(bundle, place_of(spec), tree_files(program.folder, workspace))
+        elif not program.is_bare:
             for folder in [program.folder, *(program.folder.parent / name for name in program.shares)]:
                 self._add(bundle, f"specs/{spec.key}/{folder.name}", folder_files(folder, workspace))
         winners = folder_files(workspace.root / "tuned", workspace)
@@ -99,7 +101,7 @@ class Packer:
 
     def _pack_input(self, spec: ProgramSpec, given: Input) -> Bundle:
         place = f"inputs/{hash_of(ascii(given.path))}/{given.path.name}"
-        if spec.program.is_bare and given.is_relative and not given.name.startswith(".."):
+        if not spec.program.has_sources and given.is_relative and not given.name.startswith(".."):
             place = f"{place_of(spec)}/{given.name}"
         bundle = Bundle(spec=spec.key, inputs={given.name: place})
         self._add(bundle, place, files_under(given.path) if given.path.is_dir() else {"": given.path})

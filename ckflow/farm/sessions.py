@@ -13,6 +13,7 @@ from ckflow.measure.locked_target import LockedTarget, lock_target, open_resolve
 from ckflow.measure.measurement import Measurement
 from ckflow.measure.reuse import Reuse, identity_changes
 from ckflow.measure.schedules import Schedule
+from ckflow.measure.suites import SuiteMeasurement
 from ckflow.measure.trial import Setting
 from ckflow.model.errors import CkflowError
 from ckflow.model.method import Method
@@ -126,7 +127,8 @@ class LocalSession:
         measurements = []
         for request in requests:
             binding = self._bind(request.spec)
-            measurements.append(Measurement(binding.bound, binding.resolve(request), binding.reuse))
+            kind = SuiteMeasurement if request.spec.program.results else Measurement
+            measurements.append(kind(binding.bound, binding.resolve(request), binding.reuse))
         method = requests[0].method
         if method.interleave and not method.purpose:
             Checkpoints(measurements, save)

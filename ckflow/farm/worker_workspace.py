@@ -62,6 +62,7 @@ class WorkerWorkspace:
                 folder=folder,
                 inputs=dict.fromkeys(spec.program.inputs, folder),
                 called_from=[],
+                home=None,
                 moved_inputs=self._inputs[spec.key],
             )
             self._specs[spec.key] = dataclasses.replace(spec, program=program)

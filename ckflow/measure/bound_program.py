@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from ckflow.build.inputs import Input, inputs_of
 from ckflow.build.programs import Builder, Built
 from ckflow.build.recipes import Recipe, make_recipe
@@ -96,6 +98,8 @@ class BoundProgram:
             self.locked.platform_key(),
             method.deciding(),
         )
+        if self.program.results or self.program.chosen_commit:
+            identity = hash_of(identity, self.program.results, self.program.chosen_commit)
         return ResolvedConfig(setting, method, recipe, inputs, deps, source, identity)
 
     def build(self, resolved: ResolvedConfig) -> Built | None:
@@ -170,7 +174,7 @@ class BoundProgram:
         if self.sources.listed:
             source["files"] = self.sources.listed
         # These two let `replay` find the inputs again.
-        added = [name for name, base in program.inputs.items() if program.is_bare or base != program.folder]
+        added = [name for name, base in program.inputs.items() if program.is_bare or base != program.typed_in]
         if added:
             source["inputs"] = [public_path(Path(name)) for name in added]
         if inputs and program.called_from and not program.is_bare:
@@ -180,5 +184,12 @@ class BoundProgram:
         problem = [name for name, choice in program.choices.items() if not choice.tune]
         if problem:
             source["problem"] = problem
-        source["folder"] = public_path(program.folder)
+        if program.is_copied and program.build:
+            source["build_command"] = program.build.command
+        if program.results:
+            source["results"] = program.results
+        if program.revision:
+            revision = msgspec.to_builtins(program.revision)
+            source |= {"commit": revision.pop("commit"), "dirty": revision.pop("dirty", False), "revision": revision}
+        source["folder"] = public_path(program.typed_in)
         return source

@@ -19,7 +19,7 @@ from ckflow.measure.conditions import Conditions
 from ckflow.measure.driver import Driver
 from ckflow.measure.metrics import built_in_values, checked_values, missing_metric
 from ckflow.measure.plan_driver import PlanDriver, plan_of_steps
-from ckflow.measure.reuse import Reuse
+from ckflow.measure.reuse import Reuse, checkout_warnings
 from ckflow.measure.samples import Samples, Values
 from ckflow.measure.stopping import next_batch, reason_to_stop
 from ckflow.measure.trial import Output, Trial
@@ -36,6 +36,8 @@ _NOT_OBSERVED = Observation([], "--warmup 0 leaves no untimed run to observe")
 
 class Measurement:
     """One configuration's runs on one target, and the point that they make."""
+
+    command_driver = CommandDriver
 
     def __init__(self, bound: BoundProgram, resolved: ResolvedConfig, reuse: Reuse) -> None:
         self.bound, self.resolved, self._reuse = bound, resolved, reuse
@@ -144,7 +146,9 @@ class Measurement:
             raise InputError(
                 f"{self.program.name} has no run command, and its prepare hook gives neither one nor a plan."
             )
-        driver: Driver = PlanDriver(plan, trial) if plan else CommandDriver(self.program, trial, built, folder.moved)
+        driver: Driver = (
+            PlanDriver(plan, trial) if plan else self.command_driver(self.program, trial, built, folder.moved)
+        )
         self.samples.has_wall_time = driver.has_wall_time
         self.unchecked = driver.unchecked
         return driver
@@ -162,14 +166,19 @@ class Measurement:
             if name not in values and name not in self.trial.metrics and not metric.optional:
                 raise missing_metric(name, metric, run.log_end)
         self.samples.set_once(checked_values(self.trial.metrics, run.log_end))
+        self._count_run(run, values)
+
+    def _count_run(self, run: Run, values: Values) -> bool:
+        """False for a warm-up run, which is discarded."""
         if self._warmups_left:
             self._warmups_left -= 1
-            return
+            return False
         self.samples.add_run(values)
         self._readings.append(self._conditions.readings(run))
         self._spent_s += run.wall_s
         self._others_cpu_s += run.busy_s - run.cpu_s
         self._log_is_cut |= run.log_is_cut
+        return True
 
     def _decide(self) -> None:
         if self.runs:
@@ -193,6 +202,13 @@ class Measurement:
 
     def point(self) -> Point:
         """A failed point keeps no figures, so none can be ranked."""
+        point = self._point_without_figures()
+        if not self.failure:
+            energies = {} if self._shares_runs else self._conditions.findings(self._readings).metrics
+            self._add_figures(point, self.samples, energies)
+        return storable(point)
+
+    def _point_without_figures(self) -> Point:
         found = self._conditions.findings(self._readings)
         blank = self.bound.blank_point(self.resolved)
         point = msgspec.structs.replace(
@@ -209,9 +225,8 @@ class Measurement:
         if found.warnings:
             advice = "Cool the board, or try --cool-to or a lower clock."
             point.warnings.append(f"throttled: {'; '.join(found.warnings)}. {advice}")
-        if not self.failure:
-            self._add_figures(point, {} if self._shares_runs else found.metrics)
-        return storable(point)
+        point.warnings.extend(checkout_warnings(self.program, self.reads()))
+        return point
 
     def _add_tails(self, point: Point, metric: str) -> list[str]:
         """Store the tails that the program asks for, and give their names."""
@@ -225,12 +240,12 @@ class Measurement:
                 point.warnings.append(f"too few values: {too_few_values(name)}")
         return names
 
-    def _add_figures(self, point: Point, energies: Values) -> None:
-        point.characteristics.update(self.samples.characteristics())
+    def _add_figures(self, point: Point, samples: Samples, energies: Values) -> None:
+        point.characteristics.update(samples.characteristics())
         for name, joules in energies.items():
             point.characteristics[name] = summarise(Metric("J", "lower"), [[run] for run in joules])
         main = []
-        for name in self.samples.main_metrics():
+        for name in samples.main_metrics():
             main += [name, *self._add_tails(point, name)]
         if "energy_j" in energies:
             main.append("energy_j")
@@ -239,7 +254,7 @@ class Measurement:
             point.warnings.append(
                 "long output: only its first and last MB were searched. Print less, or use $CKFLOW_RESULT."
             )
-        watched = self.samples.watched()
+        watched = samples.watched()
         point.warnings.extend(noise_warnings(watched))
         point.warnings.extend(busy_warnings(self._others_cpu_s, self._spent_s, self.locked.features["cpu"]["count"]))
         point.warnings.extend(precision_warnings(watched, self.method, self.stopped))

@@ -4,7 +4,7 @@ import functools
 import re
 from pathlib import Path
 
-from ckflow.build.sources import folder_files, hash_files
+from ckflow.build.sources import folder_files, hash_files, tree_files
 from ckflow.model.hashing import hash_file, hash_of
 from ckflow.model.library import library_files
 from ckflow.model.program import Program
@@ -20,12 +20,14 @@ _KERNEL_TEXT = re.compile(rb"kernel\s+(void|__attribute__)")
 class ProgramSources:
     """The files of a program's folder, of those that it shares, and of the parts of ckflow/nn that its hooks import.
 
-    A bare command has none.
+    A bare command has none, unless it has a build or commits.
     """
 
     def __init__(self, program: Program, workspace: Workspace) -> None:
         #: The files of its own folder, by relative name.
-        self.own = {} if program.is_bare else folder_files(program.folder, workspace)
+        self.own: dict[str, Path] = {}
+        if program.has_sources:
+            self.own = (tree_files if program.is_copied else folder_files)(program.folder, workspace)
         self.all = dict(self.own)
         hashes = [hash_files(self.own)]
         for share in program.shares:

@@ -1,6 +1,7 @@
 """Recording what a point read, and saying what has changed since a stored one was measured."""
 
 import os
+import re
 import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -13,14 +14,18 @@ from ckflow.board.timing import Observation
 from ckflow.board.variables import recorded_values, runtime_variables, variables_named_in
 from ckflow.build.inputs import Input, hash_input
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
+from ckflow.model.git import checkout_root
 from ckflow.model.hashing import hash_file
 from ckflow.model.point import Point
 from ckflow.model.privacy import public_path
-from ckflow.model.reads import BUILD, Reads, changed_keys, reads_of
+from ckflow.model.program import Program
+from ckflow.model.reads import ABSENT, BUILD, Reads, changed_keys, name_some, reads_of
 from ckflow.model.values import as_text
 
 #: A larger file is data, and is not searched for the names of variables.
 _LARGEST_SEARCHED = 64 << 20
+#: Tools and libraries that people keep in a checkout, and that no commit holds.
+_INSTALLED = re.compile(r"(^|/)(\.\w[^/]*|\w*env\w*|site-packages|node_modules)(/|$)")
 
 
 class Reuse:
@@ -127,6 +132,24 @@ class Reuse:
         return named
 
 
+def checkout_warnings(program: Program, reads: Reads) -> list[str]:
+    """A warning if a run of a chosen commit used the user's own files, as it does after `pip install -e`."""
+    root = checkout_root(program.typed_in) if program.chosen_commit else None
+    if root is None:
+        return []
+    prefix = f"{public_path(root)}/"
+    names = []
+    for path, digest in reads.paths().items():
+        if path.startswith(prefix) and digest != ABSENT and not _INSTALLED.search(path.removeprefix(prefix)):
+            names.append(path.removeprefix(prefix))
+    if not names:
+        return []
+    return [
+        f"own checkout: it read {name_some(names)} from your checkout, and not from the commit. Use relative paths, "
+        "and for Python set PYTHONPATH in the command."
+    ]
+
+
 def _changed_at(path: Path) -> int:
     return path.stat().st_ctime_ns if path.exists() else 0
 
@@ -137,7 +160,9 @@ def _public_name(given: Input) -> str:
 
 def identity_changes(old: Point, new: Point) -> list[str]:
     """Why two points with the same choices have different identities."""
-    changed = [f"the {key}" for key in differences([(old, new)]) if key not in ("source", "clock", "throttled")]
+    changed = [
+        f"the {key}" for key in differences([(old, new)]) if key not in ("source", "commit", "clock", "throttled")
+    ]
     if old.source.get("hash") != new.source.get("hash"):
         before, after = old.source.get("files"), new.source.get("files")
         edited = changed_keys(before, after) if before and after else []

@@ -1,6 +1,6 @@
 """The values of one point's metrics, run by run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from ckflow.analysis.summary import summarise
 from ckflow.measure.metrics import BUILT_IN
@@ -13,8 +13,10 @@ Values = Mapping[str, list[float]]
 class Samples:
     """Collects each run's values, and says which metrics come first."""
 
-    def __init__(self, metrics: Mapping[str, Metric]) -> None:
+    def __init__(self, metrics: Mapping[str, Metric], order: Sequence[str] = ()) -> None:
+        """The metrics in `order` come before the declared ones."""
         self._metrics = metrics
+        self._order = list(dict.fromkeys([*order, *metrics]))
         self._values: dict[str, list[list[float]]] = {}
         self._measured_once: set[str] = set()
         self.runs = 0
@@ -34,8 +36,8 @@ class Samples:
 
     def main_metrics(self) -> list[str]:
         """The metrics that tables show: the declared ones, then any others that the program gave."""
-        names = [name for name in self._metrics if name in self._values]
-        names += [name for name in self._values if name not in self._metrics and name not in BUILT_IN]
+        names = [name for name in self._order if name in self._values]
+        names += [name for name in self._values if name not in self._order and name not in BUILT_IN]
         if self.has_wall_time:
             names.append("wall_s")
         return names

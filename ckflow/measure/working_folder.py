@@ -32,7 +32,7 @@ class WorkingFolders:
     @property
     def is_users_own(self) -> bool:
         """Whether the program runs where it was typed, as a bare command does on this machine."""
-        return self._program.is_bare and self._locked.link.transport.is_local
+        return not self._program.has_sources and self._locked.link.transport.is_local
 
     def get(self, built: Built | None, inputs: Sequence[Input]) -> WorkingFolder:
         if self.is_users_own:
@@ -56,6 +56,8 @@ class WorkingFolders:
         if built:
             copies.append((built.folder, folder))
         script = [_copy_script(source, destination, is_folder=True) for source, destination in copies]
+        folder = posixpath.normpath(f"{folder}/{self._program.subfolder}")
+        script.append(f"mkdir -p {quote(folder)}")
         moved = {}
         for number, given in enumerate(inputs):
             if given.is_relative:

@@ -44,6 +44,21 @@ class DependencyKeys(_OpenPart):
     asked: str = ""
 
 
+class _Result(_OpenPart):
+    identity: str
+    uid: str
+    points: int
+    by: str
+
+
+class _Revision(_OpenPart):
+    subject: str = ""
+    time: int = 0
+    number: int = 0
+    chosen: bool = False
+    names: list[str] = []
+
+
 class SourceKeys(_OpenPart):
     """The keys that ckflow reads in a point's `source`."""
 
@@ -54,6 +69,12 @@ class SourceKeys(_OpenPart):
     inputs: list[str] = []
     called_from: str = ""
     files: dict[str, str] = {}
+    build_command: str = ""
+    results: str = ""
+    result: _Result = field(default_factory=lambda: _Result("", "", 1, ""))
+    commit: str = ""
+    dirty: bool = False
+    revision: _Revision = field(default_factory=_Revision)
 
 
 class MethodKeys(_OpenPart):

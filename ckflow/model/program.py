@@ -14,6 +14,7 @@ from ckflow.model.documents import read_document
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.expressions import Expression
 from ckflow.model.files import check_name
+from ckflow.model.git import Revision
 from ckflow.model.requirement import Requirement, read_requirements
 from ckflow.model.schemas import NOT_EMPTY, Name, WrittenPositive, WrittenWords, written_as
 from ckflow.model.shell import has_open_quote
@@ -78,6 +79,7 @@ class ProgramFile(msgspec.Struct, frozen=True):
     build: Annotated[dict[str, Any], written_as(Build)] = {}
     run: RunSection = msgspec.field(default_factory=RunSection)
     metrics: dict[Name, Metric] = {}
+    results: str = ""
     inputs: list[Annotated[str, NOT_EMPTY]] = []
     hooks: str = ""
     shares: list[str] = []
@@ -110,6 +112,29 @@ class Program(msgspec.Struct, frozen=True):
     moved_inputs: dict[str, Path] = {}
     #: A bare command runs in the folder where it was typed, and that folder is not its source.
     is_bare: bool = False
+    #: For a bare command with a build or commits: `folder` is its source after all, and it runs in a copy.
+    is_copied: bool = False
+    #: Where in `folder` that command was typed.
+    subfolder: str = ""
+    #: The format of a suite's results. Empty for a program with one result.
+    results: str = ""
+    revision: Revision | None = None
+    #: The user's own folder, where `folder` holds a commit's files.
+    home: Path | None = None
+
+    @property
+    def has_sources(self) -> bool:
+        return self.is_copied or not self.is_bare
+
+    @property
+    def typed_in(self) -> Path:
+        """The user's folder that a point names, for `replay`."""
+        return self.home or self.folder / self.subfolder
+
+    @property
+    def chosen_commit(self) -> str:
+        """The commit whose files it has, if --commits chose one."""
+        return self.revision.commit if self.revision and self.revision.chosen else ""
 
     def defaults(self) -> dict[str, Scalar]:
         """The default of each choice that has one."""
@@ -178,6 +203,7 @@ def _from_file(file: ProgramFile, folder: Path) -> Program:
         env={name: as_text(value) for name, value in file.run.env.items()},
         timeout=float(file.run.timeout),
         metrics=file.metrics,
+        results=file.results,
         tables=file.tables,
         inputs=dict.fromkeys(file.inputs, folder),
         hooks=file.hooks,

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 
+from ckflow.analysis.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import STATISTICS, Rows, figure
 from ckflow.analysis.tails import split_tail
 from ckflow.model.notices import count
@@ -45,6 +46,8 @@ def column_for(rows: Rows, key: str) -> Column:
         return Column(key, values, rows.with_tails[key].unit, texts, is_number=True)
     if key == "uid":
         return Column(key, values, texts=[uid[:SHORT_UID] for uid in values])
+    if key == COMMIT and key not in rows.choices:
+        return Column(key, values, texts=[str(commit or "")[:SHORT_COMMIT] for commit in values])
     name, _, statistic = key.rpartition("_")
     if name in rows.with_tails and key not in rows.choices:
         show = "{:.1%}".format if statistic == "spread" else number

@@ -19,6 +19,8 @@ from ckflow.store.points import encode_point, read_point
 from ckflow.store.storable import storable
 
 COLUMNS_FILE, _IMPORTED = ".columns", ".imported"
+#: Starts the name of a file that lists the points of a suite while they are being written.
+_PENDING = ".pending-"
 #: Folders within an experiment whose points do not count.
 ASIDE = ("superseded", "checks")
 
@@ -42,9 +44,13 @@ class Experiment:
         return self.folder.name
 
     def files(self) -> list[str]:
-        return [
-            entry.path for entry in os.scandir(self.folder) if entry.name.endswith(".json") and entry.name[0] != "."
-        ]
+        """The files of its points, without those of a suite that is not yet stored whole."""
+        entries = {entry.name: entry.path for entry in os.scandir(self.folder)}
+        for name in [name for name in entries if name.startswith(_PENDING)]:
+            with contextlib.suppress(FileNotFoundError):
+                for uid in Path(entries[name]).read_text("utf-8").split():
+                    entries.pop(f"{uid}.json", None)
+        return [path for name, path in entries.items() if name.endswith(".json") and name[0] != "."]
 
     def _stream(self, paths: Sequence[str] | None = None) -> Iterator[Point]:
         """Its points in no order. A file that cannot be read is named and left alone."""
@@ -65,6 +71,17 @@ class Experiment:
     def add(self, point: Point) -> None:
         """Store a point."""
         write_atomically(self.folder / f"{point.uid}.json", encode_point(storable(point)), durable=True)
+
+    def add_together(self, points: Sequence[Point]) -> None:
+        """Store points so that readers see all of them or none, whenever this process is killed."""
+        if len(points) == 1:
+            self.add(points[0])
+            return
+        pending = self.folder / f"{_PENDING}{points[0].uid}"
+        write_atomically(pending, "\n".join(point.uid for point in points).encode(), durable=True)
+        for point in points:
+            self.add(point)
+        pending.unlink()
 
     def add_check(self, point: Point) -> None:
         """A repeat of one of its points on another board. `show point` finds it, and nothing else counts it."""

@@ -1,0 +1,51 @@
+from typing import Any
+
+import click
+
+from ckflow.cli import options
+
+
+@click.command(epilog="Example: ckflow bisect --command ./bench --build make --good v1.0 --bad HEAD")
+@options.sweep
+@click.option("--good", required=True, metavar="REV", help="A commit from before the change.")
+@click.option("--bad", default="HEAD", metavar="REV", help="A commit from after it. [HEAD]")
+@click.option("--metric", default="", metavar="NAME", help="Follow this metric. [the first]")
+@click.option("--where", multiple=True, metavar="EXPR", help="Follow this result. [the one that lost most]")
+@options.experiment
+@click.option("--again", is_flag=True, help="Measure even the commits that an earlier try has.")
+@options.yes
+def bisect(
+    good: str,
+    bad: str,
+    metric: str,
+    where: tuple[str, ...],
+    experiment: str | None,
+    again: bool,
+    yes: bool,
+    **given: Any,
+) -> None:
+    """Find the commit that made a figure worse, and print it. If it cannot tell, print the range."""
+    from ckflow.experiment import bisecting
+    from ckflow.experiment.sweep import make_sweep
+    from ckflow.experiment.targets import DispatchOptions
+    from ckflow.model.notices import count, log
+    from ckflow.model.workspace import Workspace
+    from ckflow.store.experiments import Store
+
+    workspace = Workspace.find()
+    sweep = make_sweep(workspace, options.make_request(commits=[bad], **given))
+    question = bisecting.Question(bisecting.line_of_commits(sweep, good, bad), metric, where)
+    name = experiment or f"bisect-{question.commits[0][:8]}-{question.commits[-1][:8]}"
+    dispatch = DispatchOptions(options.consent(yes))
+    with Store(workspace).writing(name, "") as stored:
+        answer = bisecting.bisect(workspace, sweep, question, stored, "all" if again else "nothing", dispatch)
+    first_bad = answer.suspects[-1]
+    if len(answer.suspects) == 1:
+        log.info("the first bad commit is %s: %s", bisecting.name_of(first_bad), answer.change)
+        click.echo(first_bad.commit)
+        return
+    listed = "".join(f"\n  {bisecting.name_of(revision)}" for revision in answer.suspects[:20])
+    log.warning(
+        "cannot tell which of %s it is. Over them, %s.%s", count(len(answer.suspects), "commit"), answer.change, listed
+    )
+    click.echo(f"{answer.last_good.commit}..{first_bad.commit}")

@@ -1,0 +1,145 @@
+"""Measuring a suite: a command whose every run gives many named results, each of which becomes a point."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from ckflow.board.timing import Run
+from ckflow.build.programs import Built
+from ckflow.formats.suites import FORMATS
+from ckflow.formats.suites.base import BENCHMARK, SuiteResult
+from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
+from ckflow.measure.command_driver import CommandDriver
+from ckflow.measure.measurement import Measurement
+from ckflow.measure.metrics import checked_values
+from ckflow.measure.reuse import Reuse
+from ckflow.measure.samples import Samples, Values
+from ckflow.measure.stopping import reason_to_stop
+from ckflow.measure.trial import Output, Trial
+from ckflow.model.errors import Crashed, PointError, WrongResult
+from ckflow.model.hashing import hash_of
+from ckflow.model.notices import warn_once
+from ckflow.model.point import Point, now
+from ckflow.model.privacy import public_text
+from ckflow.model.program import Program
+from ckflow.store.storable import storable
+
+MAX_RESULTS = 10_000
+#: A suite is precise enough when this share of its results is. Among hundreds, a few never are.
+_PRECISE_SHARE = 0.9
+
+
+class SuiteDriver(CommandDriver):
+    """A CommandDriver that tells the suite's tool where to write, and gives its results by name."""
+
+    def __init__(self, program: Program, trial: Trial, built: Built | None, moved: Mapping[str, str]) -> None:
+        super().__init__(program, trial, built, moved)
+        self._format = FORMATS[program.results]
+        self.job = replace(self.job, setup=self.job.setup + self._format.setup)
+
+    def parse(self, run: Run) -> tuple[dict[str, Any], Output]:
+        failure = run.failure()
+        if failure and (run.signal or not run.code):
+            raise failure
+        try:
+            results = self._results(run)
+        except WrongResult:
+            if failure:
+                raise failure from None
+            raise
+        # go and pytest exit with an error when one benchmark fails. Any other error may have cut the suite short.
+        if failure and not any(result.failure for result in results):
+            raise failure
+        return {result.name: result for result in results}, self._trial.output_of(run)
+
+    def _results(self, run: Run) -> list[SuiteResult]:
+        kind = self._program.results
+        if run.log_is_cut and self._format.reads_output:
+            raise WrongResult("the suite printed over 2 MB, so some results would be missed. Print less", run.log_end)
+        try:
+            results = self._format.parse(run.result or b"", run.log)
+        except ValueError as error:
+            raise WrongResult(f"cannot read the {kind} results: {error}. {self._format.advice}", run.log_end) from None
+        if all(result.skipped for result in results):
+            raise WrongResult(f"the run gave no {kind} results. {self._format.advice}", run.log_end)
+        if len(results) > MAX_RESULTS:
+            raise WrongResult(f"the run gave {len(results):,} results, and the limit is {MAX_RESULTS:,}")
+        return results
+
+
+class SuiteMeasurement(Measurement):
+    """A Measurement with samples for each result. The process's own time, memory and energy belong to none."""
+
+    command_driver = SuiteDriver
+
+    def __init__(self, bound: BoundProgram, resolved: ResolvedConfig, reuse: Reuse) -> None:
+        super().__init__(bound, resolved, reuse)
+        self._results: dict[str, Samples] = {}
+        self._failures: dict[str, PointError] = {}
+
+    def _take(self, run: Run, reported: dict[str, Any], output: Output, built_in: Values) -> None:
+        self.bound.hooks.call("check", self.trial, output)
+        is_counted = self._count_run(run, {})
+        for name, result in reported.items():
+            if result.skipped:
+                warn_once(f"{name} was skipped: {result.skipped}")
+                continue
+            if name not in self._results:
+                self._results[name] = Samples({**result.metrics, **self.program.metrics}, list(result.values))
+            try:
+                if result.failure:
+                    raise Crashed(result.failure)
+                values = checked_values(result.values, "")
+                if not values:
+                    raise WrongResult("it gave no number")
+                if is_counted:
+                    self._results[name].add_run(values)
+            except PointError as failure:
+                self._failures.setdefault(name, failure)
+        for name, samples in self._results.items():
+            if samples.runs < self.runs:
+                self._failures.setdefault(name, WrongResult("some runs of the suite did not report it"))
+
+    def _decide(self) -> None:
+        working = [samples for name, samples in self._results.items() if name not in self._failures]
+        if not working:
+            self.stopped = "failure"
+        elif self.runs:
+            reasons = [reason_to_stop(self.method, samples.watched(), self._spent_s) for samples in working]
+            if reasons.count("precision") >= _PRECISE_SHARE * len(reasons):
+                self.stopped = "precision"
+            elif all(reasons):
+                self.stopped = next(reason for reason in reasons if reason != "precision")
+
+    def points(self) -> list[Point]:
+        """A point for each result, or one failed point if the suite as a whole failed."""
+        whole = self._point_without_figures()
+        if self.failure:
+            return [storable(whole)]
+        result = {"identity": whole.identity, "uid": self.uid, "points": len(self._results), "by": BENCHMARK}
+        source = {**whole.source, "result": result, "problem": [*whole.source.get("problem", []), BENCHMARK]}
+        points = []
+        for name, samples in self._results.items():
+            failure = self._failures.get(name)
+            point = msgspec.structs.replace(
+                whole,
+                uid=hash_of(self.uid, ascii(name)),
+                identity=hash_of(whole.identity, ascii(name)),
+                created=now(),  # which keeps the suite's order
+                status=failure.status if failure else "ok",
+                message=public_text(failure.message)[:2000] if failure else "",
+                choices={**whole.choices, BENCHMARK: name},
+                source=source,
+                characteristics={},
+                method=dict(whole.method),
+                warnings=list(whole.warnings),
+            )
+            if not failure:
+                self._add_figures(point, samples, {})
+            points.append(storable(point))
+        return points
+
+    def point(self) -> Point:
+        return self.points()[0]
