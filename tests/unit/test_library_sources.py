@@ -49,7 +49,7 @@ def test_a_winners_key(tmp_path):
         ("network/windows.cl", {"convolution", "mobilenets"}),
         ("network/device_layer.py", {"convolution", "mobilenets"}),
         ("formats/tflite_import.py", {"mobilenets", "mobilenets-litert"}),
-        ("runtimes/another.py", set()),
+        ("runtimes/another.py", {"mobilenets"}),
     ],
 )
 def test_an_edit_invalidates_the_points_and_winners_of_those_that_import_it(tmp_path, monkeypatch, edited, affected):
