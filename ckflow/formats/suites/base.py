@@ -1,13 +1,21 @@
 """What the readers of all the suite formats have in common."""
 
-from collections.abc import Callable
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from typing import Any
 
 from ckflow.model.program import Metric
 
 #: The choice that holds a result's full name.
 BENCHMARK = "benchmark"
 TIME = Metric("s", "lower")
+#: How many of each unit make a second.
+PER_SECOND = {"ps": 1e12, "ns": 1e9, "us": 1e6, "µs": 1e6, "ms": 1e3, "s": 1.0}
+_COLOUR = re.compile(r"\x1b(\[[0-9;]*[A-Za-z]|\(B)")
 
 
 @dataclass
@@ -23,6 +31,15 @@ class SuiteResult:
     failure: str = ""
     skipped: str = ""
 
+    def add(self, name: str, value: float, metric: Metric | None = None) -> None:
+        """Add one value. A time that is not finite fails the result; any other such value is left out."""
+        if math.isfinite(value):
+            self.values.setdefault(name, []).append(value)
+            if metric:
+                self.metrics[name] = metric
+        elif name == "time_s":
+            self.failure = self.failure or f"its time is {value}, not a finite number"
+
 
 @dataclass(frozen=True)
 class SuiteFormat:
@@ -37,3 +54,33 @@ class SuiteFormat:
     setup: str = ""
     #: Whether results are read from the output, of which only the first and last MB are kept.
     reads_output: bool = False
+
+
+def numbered(results: Iterable[SuiteResult]) -> list[SuiteResult]:
+    """The results, with the second of one name renamed `NAME #2`, and so on."""
+    results = list(results)
+    taken = {result.name for result in results}
+    seen: Counter[str] = Counter()
+    for result in results:
+        name = result.name
+        seen[name] += 1
+        if seen[name] > 1:
+            while f"{name} #{seen[name]}" in taken:
+                seen[name] += 1
+            result.name = f"{name} #{seen[name]}"
+    return results
+
+
+def decode_json(content: bytes | str) -> Any:
+    """The JSON that a suite wrote, in which NaN and Infinity are allowed."""
+    if not content.strip():
+        raise ValueError("nothing was written to $CKFLOW_RESULT")
+    try:
+        return json.loads(content, strict=False)
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"they are not whole JSON ({error})") from None
+
+
+def plain_lines(log: str) -> list[str]:
+    """The lines of a tool's output, without their colours."""
+    return _COLOUR.sub("", log).splitlines()

@@ -1,0 +1,100 @@
+"""The JSON that Google Benchmark writes."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ckflow.formats.suites.base import PER_SECOND, TIME, SuiteFormat, SuiteResult, decode_json, numbered
+from ckflow.model.program import Metric
+
+Row = Mapping[str, Any]
+
+#: Any other number in a row is a counter.
+_NOT_COUNTERS = {
+    *("family_index", "per_family_instance_index", "repetitions", "repetition_index", "threads", "iterations"),
+    *("real_time", "cpu_time"),
+}
+_KNOWN_COUNTERS = {
+    "bytes_per_second": Metric("B/s", "higher"),
+    "items_per_second": Metric("1/s", "higher"),
+    "allocs_per_iter": Metric("", "lower"),
+    "max_bytes_used": Metric("B", "lower"),
+}
+#: Before version 1.5, only the name told an aggregate from a run.
+_OLD_AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|BigO|RMS)")
+
+
+def google_results(document: Any) -> list[SuiteResult]:
+    """A result for each benchmark. The rows of a complexity fit are no measurements, and give none."""
+    if not isinstance(document, dict) or not isinstance(document.get("benchmarks"), list):
+        raise ValueError("they have no list of 'benchmarks'")
+    try:
+        return numbered(_result(name, rows) for name, rows in _rows_by_benchmark(document["benchmarks"]))
+    except (KeyError, TypeError, AttributeError, OverflowError) as error:
+        raise ValueError(f"a benchmark's row is not as Google Benchmark writes it ({error!r})") from None
+
+
+def _rows_by_benchmark(rows: Sequence[Row]) -> list[tuple[str, list[Row]]]:
+    """Each benchmark's name and rows, in the order of registration, which random interleaving does not change."""
+    groups: dict[tuple[int, int, str, int], list[Row]] = defaultdict(list)
+    seen: Counter[object] = Counter()
+    for row in map(_with_run_name, rows):
+        if row.get("aggregate_name") in ("BigO", "RMS"):
+            continue
+        benchmark = row.get("family_index", 0), row.get("per_family_instance_index", 0), row["run_name"]
+        # Files without those indexes show a second benchmark of one name by repeating a repetition's number.
+        position = benchmark, row.get("aggregate_name"), row.get("repetition_index")
+        if "family_index" not in row and "repetitions" in row:
+            seen[position] += 1
+        groups[*benchmark, seen[position]].append(row)
+    return [(key[2], groups[key]) for key in sorted(groups, key=lambda key: key[:2])]
+
+
+def _with_run_name(row: Row) -> Row:
+    if "run_name" in row:
+        return row
+    if match := _OLD_AGGREGATE.fullmatch(row["name"]):
+        return {**row, "run_name": match[1], "aggregate_name": match[2]}
+    return {**row, "run_name": row["name"]}
+
+
+def _result(name: str, rows: Sequence[Row]) -> SuiteResult:
+    for row in rows:
+        if row.get("error_occurred"):
+            return SuiteResult(name, failure=row.get("error_message") or "it reported an error")
+    for row in rows:
+        if row.get("skipped"):
+            return SuiteResult(name, skipped=row.get("skip_message") or "no reason was given")
+    for aggregate in (None, "median", "mean"):
+        if chosen := [row for row in rows if row.get("aggregate_name") == aggregate]:
+            break
+    else:
+        return SuiteResult(name, failure="it has no repetition, median or mean")
+    result = SuiteResult(name)
+    for row in chosen:
+        _add_row(result, row)
+    return result
+
+
+def _add_row(result: SuiteResult, row: Row) -> None:
+    per_second = PER_SECOND[row["time_unit"]]
+    result.add("time_s", row["real_time"] / per_second, TIME)
+    result.add("cpu_time_s", row["cpu_time"] / per_second, TIME)
+    for key, value in row.items():
+        if key not in _NOT_COUNTERS and type(value) in (int, float):
+            name = f"reported_{key}" if key in ("time_s", "cpu_time_s") else key
+            result.add(name, value, _KNOWN_COUNTERS.get(key))
+
+
+def _parse(result: bytes, log: str) -> list[SuiteResult]:
+    if len(re.findall(r"^Run on \(\d+ X ", log, re.MULTILINE)) > 1:
+        raise ValueError("the command ran several programs, and each wrote over the results of the one before")
+    return google_results(decode_json(result))
+
+
+GOOGLE_BENCHMARK = SuiteFormat(
+    _parse,
+    "Run one benchmark program, without --benchmark_out or --benchmark_out_format, and check its filter.",
+    setup='export BENCHMARK_OUT="$CKFLOW_RESULT" BENCHMARK_OUT_FORMAT=json\n',
+)
