@@ -47,7 +47,9 @@ def _winners_table(tuned: Tuned) -> Table:
         names = [" ".join(str(problem.get(name, "")) for name in varying) for problem in problems]
         columns.insert(0, Column("problem", names))
     title = f"{tuned.program} on {tuned.target}"
-    if shared := describe({name: value for name, value in problems[0].items() if name not in varying}):
+    # A `select` hook may have settled or dropped some of the fixed choices.
+    used = results[0].winner.choices if results[0].winner else problems[0]
+    if shared := describe({name: used[name] for name in problems[0] if name in used and name not in varying}):
         title += f" with {shared}"
     if trials := sum(result.trials for result in results):
         title += f": {trials} trials"

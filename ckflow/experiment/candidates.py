@@ -38,6 +38,7 @@ class CandidateEvaluator:
         progress: Progress,
     ) -> None:
         self._executor, self._spec, self._progress = executor, spec, progress
+        self._hooks = hooks
         self._group = executor.groups[0]
         self._notes = {"objectives": {goal.metric: goal.sign for goal in objectives}}
         # A shared process has no wall time or energy of its own for each candidate.
@@ -72,7 +73,7 @@ class CandidateEvaluator:
             settings = problem.settings(point.choices)
             if point.method.get("purpose") != "search" or settings is None:
                 continue
-            if problem.config(settings) == point.choices and problem.space.holds(settings):
+            if problem.space.holds(settings) and problem.config(settings) == point.choices:
                 requests[key_of(point.choices)] = self._request(point.choices, self._search)
         standing = self._executor.standing(list(requests.values()))
         return [points[0] for _, points in sorted(standing.items())]
@@ -90,7 +91,9 @@ class CandidateEvaluator:
         return self._measure(requests, Batching(Interleaved(self._together), is_indivisible=True))
 
     def _request(self, config: Config, method: Method) -> PointRequest:
-        return PointRequest(self._spec, self._spec.program.defaults() | dict(config), method, self._notes)
+        return PointRequest(
+            self._spec, self._hooks.select(self._spec.program.defaults() | dict(config)), method, self._notes
+        )
 
     def _measure(self, requests: Sequence[PointRequest], batching: Batching) -> list[Point]:
         results = sorted(self._executor.measure(requests, batching, self._progress), key=lambda result: result.place)

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ckflow.analysis.objectives import Objective
@@ -27,13 +27,23 @@ class Problem:
     space: Space
     #: The whole configuration that a winner has to beat. None if the constraints forbid it.
     default: Config | None
+    #: The program's `select` hook, which may change or drop choices.
+    select: Callable[[Config], Config] | None = None
 
     def config(self, settings: Config) -> Config:
-        return {**self.fixed, **settings}
+        config = {**self.fixed, **settings}
+        return self.select(config) if self.select else config
 
     def settings(self, config: Config) -> Config | None:
         """The searched part of a stored point's choices, if it has all of it."""
-        return {name: config[name] for name in self.space.axes} if config.keys() >= self.space.axes.keys() else None
+        if self.select or config.keys() >= self.space.axes.keys():
+            return _searched_part(config, self.space.axes)
+        return None
+
+
+def _searched_part(config: Config, axes: Mapping[str, Sequence[Scalar]]) -> Config:
+    """A choice that `select` dropped has no effect, so its first value stands for all."""
+    return {name: config.get(name, values[0]) for name, values in axes.items()}
 
 
 def objectives_for(program: Program, stated: Sequence[Objective]) -> list[Objective]:
@@ -72,7 +82,7 @@ def problems_of(sweep: Sweep, hooks: Hooks, setting_of: Callable[[Config], Setti
             if has_own_space:
                 problems.append(_own_problem(sweep, hooks, setting_of(sweep.program.defaults() | fixed), fixed, given))
             else:
-                problems.append(_plain_problem(sweep, fixed, given))
+                problems.append(_plain_problem(sweep, fixed, given, selects=hooks.has("select")))
     if len({frozenset(problem.fixed.items()) for problem in problems}) < len(problems):
         raise InputError(
             "for tune, each case must state a different problem.",
@@ -83,7 +93,7 @@ def problems_of(sweep: Sweep, hooks: Hooks, setting_of: Callable[[Config], Setti
     return problems
 
 
-def _plain_problem(sweep: Sweep, fixed: dict[str, Scalar], given: Axes) -> Problem:
+def _plain_problem(sweep: Sweep, fixed: dict[str, Scalar], given: Axes, *, selects: bool) -> Problem:
     defaults = sweep.program.defaults()
     listed = {
         name: choice.values or [defaults[name]] for name, choice in sweep.program.choices.items() if name in defaults
@@ -95,10 +105,9 @@ def _plain_problem(sweep: Sweep, fixed: dict[str, Scalar], given: Axes) -> Probl
 
     def admit(settings: Config) -> Config | None:
         config = sweep.admit({**fixed, **settings})
-        return None if config is None else {name: config[name] for name in axes}
+        return None if config is None else _searched_part(config, axes)
 
-    default = admit(start)
-    return Problem(fixed, Space(axes, admit), None if default is None else {**fixed, **default})
+    return Problem(fixed, Space(axes, admit), sweep.admit({**fixed, **start}), sweep.select if selects else None)
 
 
 def _own_problem(sweep: Sweep, hooks: Hooks, setting: Setting, fixed: dict[str, Scalar], given: Axes) -> Problem:

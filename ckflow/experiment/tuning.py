@@ -117,7 +117,7 @@ class Tuner:
         return winners_of(self._workspace, self._sources, device)
 
     def _setting(self, config: Config, method: Method | None = None) -> Setting:
-        return self._executor.setting(PointRequest(self._spec, config, method or self._sweep.method))
+        return self._executor.setting(PointRequest(self._spec, self.hooks.select(config), method or self._sweep.method))
 
     def _evaluator(self, progress: Progress) -> CandidateEvaluator:
         objectives = self._tuning.objectives

@@ -181,7 +181,7 @@ class BoundProgram:
             source["called_from"] = public_path(program.called_from[0])
         if recipe:
             source |= {"build": recipe.key, "flags": recipe.flags}
-        problem = [name for name, choice in program.choices.items() if not choice.tune]
+        problem = [name for name, choice in program.choices.items() if not choice.tune and choice.problem]
         if problem:
             source["problem"] = problem
         if program.is_copied and program.build:

@@ -27,6 +27,8 @@ class Choice(msgspec.Struct, frozen=True):
     max: float | None = None
     #: False for a choice that states the problem, such as a size, and is no way to solve it.
     tune: bool = True
+    #: False for a choice that `tune` leaves alone, but whose values are rivals in `best`, as runtimes are.
+    problem: bool = True
     help: str = ""
 
     def accept(self, given: Scalar) -> Scalar:

@@ -3,7 +3,7 @@
 import contextlib
 from typing import Any
 
-from ckflow.hooks import Config, InputError, Output, Setting, Trial, Unsupported
+from ckflow.hooks import Config, Output, Setting, Trial, Unsupported
 from ckflow.nn.formats.model import Model
 from ckflow.nn.inference.choices import (
     blaming_a_fixed_batch,
@@ -33,8 +33,6 @@ def select(choices: Config) -> Config:
 
 def complete(setting: Setting) -> None:
     """Make the choices say what the model will really be given, and record any tuned settings."""
-    if setting.choices["runtime"] == "auto":
-        raise InputError("this command needs the runtime's name.", "Add -s runtime=litert or -s runtime=onnxruntime")
     # `prepare` meets the same error, and stores it as a point.
     with contextlib.suppress(Unsupported):
         complete_from_model(setting)

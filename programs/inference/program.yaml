@@ -15,9 +15,10 @@ choices:
     default: auto
     values: [litert, onnxruntime, armnn, opencl]
     tune: false
+    problem: false
     help: auto is litert for .tflite, and onnxruntime for .onnx
   threads: {default: 0, values: [1, 2, 4, 8], min: 0, max: 1024, help: 0 is one for each CPU that it may use}
-  backend: {default: "", tune: false, help: "Arm NN's back end, or ONNX Runtime's execution provider"}
+  backend: {default: "", tune: false, problem: false, help: "Arm NN's back end, or ONNX Runtime's execution provider"}
   batch_size: {default: 1, values: [1, 2, 4, 8, 16, 32, 64], min: 1, max: 1024, tune: false}
   dims: {default: "", tune: false, help: "the sizes of open axes, such as height:224+width:224"}
   inputs: {default: "", tune: false, help: an .npz file with an array for each input; otherwise they are seeded}

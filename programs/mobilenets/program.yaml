@@ -32,6 +32,7 @@ choices:
     values: [opencl, litert, armnn]
     only: true
     tune: false
+    problem: false
     help: opencl is ckflow's own kernels, in fp32; the others run the file in its own precision
   threads: {default: 0, min: 0, max: 1024, tune: false, help: for litert and armnn; 0 is one for each CPU}
   backend: {default: "", tune: false, help: "for armnn: CpuAcc, GpuAcc or CpuRef"}

@@ -50,7 +50,7 @@ def test_choices_bring_their_own_dependencies_and_still_compete(ckflow, points, 
         def select(choices):
             if choices["way"] == "absent":
                 raise Unsupported("that way is closed")
-            return choices if choices["way"] == "read" else {"way": "say", "size": 1}
+            return choices if choices["way"] == "read" else {"way": "say"}
 
         def prepare(trial):
             trial.command = ["cat", trial.deps["data"].path] if trial.deps else ["echo", "v: 0.5"]
@@ -58,7 +58,7 @@ def test_choices_bring_their_own_dependencies_and_still_compete(ckflow, points, 
     )
     result = ckflow("run p -e x -s way=all -s size=all --repetitions 1 --format json")
     assert [(*point["choices"].values(), *point["deps"]) for point in result.json] == [
-        ("say", 1), ("read", 1, "data"), ("read", 2, "data"),
+        ("say",), ("read", 1, "data"), ("read", 2, "data"),
     ]  # fmt: skip
     assert result.err.count("left out 2 configurations: that way is closed") == 1
     assert [point["choices"]["way"] for point in ckflow("show experiment best x --format json").json] == ["say"]
