@@ -2,10 +2,11 @@ import click
 
 from ckflow.cli import completion, options
 from ckflow.cli.show_experiment import experiment
+from ckflow.cli.show_history import history
 from ckflow.cli.show_platform import platform
 
 
-@click.group(commands=[experiment, platform], epilog="Example: ckflow show experiment points")
+@click.group(commands=[experiment, history, platform], epilog="Example: ckflow show experiment points")
 def show() -> None:
     """Print points, programs, envs and platforms."""
 

@@ -1,0 +1,149 @@
+"""The steps in an experiment's series over commits."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckflow.analysis.commits import COMMIT
+from ckflow.analysis.ratio import Ratio
+from ckflow.analysis.series import Series, commit_order, revision_of
+from ckflow.analysis.steps import Shift, Values, exact_shifts, find_shifts, noise_of
+from ckflow.model.point import Point
+
+#: With fewer series, what they share says little about the machine.
+FEWEST_IN_SUITE = 8
+#: With fewer commits, the differences between them do not show the noise.
+FEWEST_COMMITS = 4
+
+
+@dataclass(frozen=True)
+class Step:
+    """A lasting change in one series."""
+
+    series: Series
+    shift: Shift
+    #: The levels on each side, in the metric's unit.
+    before: float
+    after: float
+    #: None where the figures reach zero or below.
+    ratio: Ratio | None
+    #: Whether most of the suite changed with it, as it also would if the machine had changed.
+    is_shared: bool = False
+
+    @property
+    def last_before(self) -> Point:
+        return self.series.points[int(self.shift.before[-1])]
+
+    @property
+    def first_after(self) -> Point:
+        return self.series.points[int(self.shift.after[0])]
+
+    @property
+    def candidates(self) -> int | None:
+        """How many commits may have made it: more than one if some between have no figure. None if unknown."""
+        gap = revision_of(self.first_after)["number"] - revision_of(self.last_before)["number"]
+        return gap if gap > 0 else None
+
+    @property
+    def is_worse(self) -> bool | None:
+        """None if the metric has no direction."""
+        better = self.series.figures[-1].better
+        return None if better is None else (self.after > self.before) == (better == "lower")
+
+
+def steps_of(every: Sequence[Series]) -> list[Step]:
+    """The steps of all the series, oldest commit first."""
+    suites: dict[object, list[Series]] = defaultdict(list)
+    steps = []
+    for series in every:
+        medians = np.array([one.median for one in series.figures])
+        if series.figures[-1].exact:
+            steps += [_exact_step(series, medians, shift) for shift in exact_shifts(_scaled(medians, medians))]
+        elif medians.min() <= 0:
+            shifts = find_shifts(_scaled(medians, medians), _errors(series, medians))
+            steps += [_step(series, medians, shift) for shift in shifts]
+        else:
+            suites[series.metric, tuple(series.labels.values())].append(series)
+    for suite in suites.values():
+        steps += _suite_steps(suite)
+    order = commit_order([step.first_after for step in steps])
+    return sorted(steps, key=lambda step: (order[step.first_after.source[COMMIT]], -abs(step.shift.size)))
+
+
+def _scaled(values: Values, medians: Values) -> Values:
+    """Values on a scale where 0.01 is 1%: as logarithms or, if the series reaches zero, as shares of its largest."""
+    if medians.min() > 0:
+        return np.log(values)
+    return values / (float(np.abs(medians).max()) or 1)
+
+
+def _errors(series: Series, medians: Values) -> Values:
+    """The standard error of each median, on that scale. The interval of a few runs spans about five of them."""
+    widths = np.array([one.ci[1] - one.ci[0] if one.ci else 0 for one in series.figures])
+    if medians.min() > 0:
+        return np.asarray(np.log1p(widths / medians) / 5)
+    return _scaled(widths, medians) / 5
+
+
+def _step(series: Series, medians: Values, shift: Shift, is_shared: bool = False) -> Step:
+    if medians.min() <= 0:
+        return Step(series, shift, float(medians[shift.before].mean()), float(medians[shift.after].mean()), None)
+    before = math.exp(np.log(medians[shift.before]).mean())
+    ratio = Ratio(*(math.exp(shift.size + side * shift.margin) for side in (0, -1, 1)))
+    return Step(series, shift, before, before * ratio.value, ratio, is_shared)
+
+
+def _exact_step(series: Series, medians: Values, shift: Shift) -> Step:
+    before, after = float(medians[shift.before[0]]), float(medians[shift.after[0]])
+    if min(before, after) <= 0:
+        return Step(series, shift, before, after, None)
+    return Step(series, shift, before, after, Ratio(after / before, after / before, after / before))
+
+
+def _suite_steps(suite: Sequence[Series]) -> list[Step]:
+    """The steps of series that were measured together, and so share the machine's changes of speed."""
+    order = commit_order([point for series in suite for point in series.points])
+    table = np.full((len(suite), len(order)), np.nan)
+    columns = []
+    for row, series in enumerate(suite):
+        columns.append(np.array([order[point.source[COMMIT]] for point in series.points]))
+        table[row, columns[row]] = np.log([one.median for one in series.figures])
+    wander, shared = _shared_changes(table)
+    corrected = [(table[row] - wander)[own] for row, own in enumerate(columns)]
+    noises = [noise_of(values) for values in corrected if len(values) >= FEWEST_COMMITS]
+    suite_noise = float(np.median(noises)) if len(noises) >= FEWEST_IN_SUITE else None
+
+    steps = []
+    for row, series in enumerate(suite):
+        measured = table[row, columns[row]]
+        medians = np.exp(measured)
+        for shift in find_shifts(corrected[row], _errors(series, medians), suite_noise):
+            # A result that stood still while the others moved has no step.
+            if (measured[shift.after].mean() - measured[shift.before].mean()) / shift.size > 0.25:
+                steps.append(_step(series, medians, shift, columns[row][shift.after[0]] in shared))
+    return steps
+
+
+def _shared_changes(table: Values) -> tuple[Values, set[int]]:
+    """How much the machine's wander added at each commit, and the commits at which the whole suite has a step.
+
+    The table has a row for each series. Such a step is not taken for wander, as one commit can slow everything.
+    """
+    wander = np.zeros(table.shape[1])
+    full = np.flatnonzero(np.isfinite(table).sum(axis=0) >= FEWEST_IN_SUITE)
+    if len(full) < FEWEST_COMMITS:
+        return wander, set()
+    known = table[:, full]
+    known = known[np.isfinite(known).any(axis=1)]
+    # Tukey's median polish: each figure is its series' level plus what its commit adds to all.
+    common = np.zeros(len(full))
+    for _ in range(2):
+        common = np.nanmedian(known - np.nanmedian(known - common, axis=1, keepdims=True), axis=0)
+    shifts = find_shifts(common, np.zeros(len(full)))
+    starts = [shift.after[0] for shift in shifts]
+    for places in np.split(np.arange(len(full)), starts):
+        wander[full[places]] = common[places] - np.median(common[places])
+    return wander, {int(full[start]) for start in starts}

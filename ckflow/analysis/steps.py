@@ -1,0 +1,161 @@
+"""Finding the steps in one series of figures.
+
+Optimal partitioning (Jackson and others, 2005), whose result is also PELT's, proposes the steps. A t-test that allows
+for the number of places at which a step could be keeps those that stand out from the noise.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+Values = NDArray[np.float64]
+Places = NDArray[np.intp]
+
+#: The chance of a step in a flat series with normal noise. Real noise has longer tails.
+ALPHA = 0.005
+#: A machine's speed wanders by at least this between two measurements, whatever their runs show.
+LEAST_NOISE = 0.01
+#: A machine drifts by this much over many commits, so a smaller step says nothing about the code.
+SMALLEST_STEP = 0.02
+#: The suite's usual noise counts for as much as this many commits of a series' own.
+_SUITE_WEIGHT = 8
+_FEW = 3
+#: A step's place is in doubt if a neighbouring place is at least this likely, relative to it.
+_RIVAL_LIKELIHOOD = 0.1
+
+
+@dataclass(frozen=True)
+class Shift:
+    """A step from one level to another, with the figures that lie on each."""
+
+    before: Places
+    after: Places
+    size: float
+    #: Half the width of the 95% interval of `size`.
+    margin: float
+    #: Whether the step fits nearly as well one figure earlier or later.
+    is_place_unsure: bool = False
+
+
+def noise_of(values: Values) -> float:
+    """The standard deviation of the noise, from the differences of neighbours. A few steps or outliers hardly count."""
+    differences = np.sort(np.abs(np.diff(values)))
+    if len(differences) < 2:
+        return 0.0
+    rough = float(differences[(len(differences) - 1) // 2]) / 0.954
+    usual = differences[differences <= 4.5 * max(rough, LEAST_NOISE)]
+    return math.sqrt(float(np.mean(usual**2)) / 2)
+
+
+def find_shifts(values: Values, errors: Values, suite_noise: float | None = None) -> list[Shift]:
+    """The steps in logarithms of figures.
+
+    `errors` are the standard errors that each figure's own runs show. `suite_noise` is the usual noise of other series
+    that were measured with this one, which steadies the estimate for a short series.
+    """
+    if len(values) < 2:
+        return []
+    least = max(LEAST_NOISE, float(np.median(errors)))
+    noise, _ = _with_suite(noise_of(values), len(values) - 1, suite_noise)
+    segments = _propose(values, max(noise, least))
+    while len(segments) > 1:
+        shifts, scores = _test(values, errors, segments, least, suite_noise)
+        weakest = int(np.argmin(scores))
+        if scores[weakest] >= 1:
+            return shifts
+        segments[weakest : weakest + 2] = [np.concatenate(segments[weakest : weakest + 2])]
+    return []
+
+
+def exact_shifts(values: Values) -> list[Shift]:
+    """The steps of a metric that has no noise, such as a size: every change."""
+    segments = np.split(np.arange(len(values)), np.flatnonzero(np.diff(values)) + 1)
+    pairs = itertools.pairwise(segments)
+    return [Shift(before, after, float(values[after[0]] - values[before[0]]), 0) for before, after in pairs]
+
+
+def partition(values: Values, penalty: float) -> list[int]:
+    """The places at which new levels start, so that the squared error plus a penalty for each level is least."""
+    total = len(values)
+    sums = np.concatenate([[0], np.cumsum(values)])
+    lengths = np.arange(total, 0, -1, dtype=float)
+    # The least cost of the values before each place, less the sum of their squares, which no partition changes.
+    least = np.zeros(total + 1)
+    last_start = [0] * (total + 1)
+    for end in range(1, total + 1):
+        costs = least[:end] - (sums[end] - sums[:end]) ** 2 / lengths[-end:]
+        last_start[end] = int(costs.argmin())
+        least[end] = costs[last_start[end]] + penalty
+    starts = []
+    start = last_start[total]
+    while start:
+        starts.append(start)
+        start = last_start[start]
+    return starts[::-1]
+
+
+def _with_suite(noise: float, freedom: int, suite_noise: float | None) -> tuple[float, int]:
+    """A series' noise drawn towards the suite's, and the degrees of freedom of that estimate."""
+    if suite_noise is None:
+        return noise, freedom
+    total = freedom + _SUITE_WEIGHT
+    # A series that is noisier than its suite is taken at its word.
+    return max(noise, math.sqrt((freedom * noise**2 + _SUITE_WEIGHT * suite_noise**2) / total)), total
+
+
+def _propose(values: Values, noise: float) -> list[Places]:
+    """The places on each level of the best partition, without those of lone outliers."""
+    places = np.arange(len(values))
+    penalty = 2 * math.log(len(values)) + 2
+    while len(places) > 2:
+        scaled = (values[places] - values[0]) / noise
+        segments = np.split(places, partition(scaled, penalty))
+        levels = [values[segment].mean() for segment in segments]
+        outliers = {}
+        for number in range(1, len(segments) - 1):
+            rise, fall = levels[number] - levels[number - 1], levels[number] - levels[number + 1]
+            if len(segments[number]) == 1 and rise * fall > 0:
+                outliers[segments[number][0]] = abs(levels[number] - np.median(levels[max(0, number - 2) : number + 3]))
+        if not outliers:
+            return segments
+        # One at a time: a sound figure between two outliers looks like an outlier itself.
+        places = places[places != max(outliers, key=lambda place: outliers[place])]
+    return [places[:1], places[1:]]
+
+
+def _test(
+    values: Values, errors: Values, segments: list[Places], least: float, suite_noise: float | None
+) -> tuple[list[Shift], list[float]]:
+    """The step between each two segments, and its size as a multiple of the least that would be believed."""
+    levels = [float(values[segment].mean()) for segment in segments]
+    squares = sum(float(np.var(values[segment])) * len(segment) for segment in segments)
+    freedom = sum(map(len, segments)) - len(segments)
+    noise, freedom = _with_suite(math.sqrt(squares / max(freedom, 1)), freedom, suite_noise)
+    noise = max(noise, least)
+    freedom += 4  # for what the runs say of the noise
+    needed = float(stdtrit(freedom, 1 - ALPHA / 2 / (len(values) - 1)))
+    variances = [float(np.mean(np.maximum(errors[segment], noise) ** 2)) / len(segment) for segment in segments]
+    shifts, scores = [], []
+    for number, (before, after) in enumerate(itertools.pairwise(segments)):
+        size = levels[number + 1] - levels[number]
+        error = math.sqrt(variances[number] + variances[number + 1])
+        middle = levels[number] + size / 2
+        # The logarithm of the likelihood that is lost by moving a figure beside the step to its other side.
+        losses = [(middle - values[before[-1]]) * size / noise**2, (values[after[0]] - middle) * size / noise**2]
+        is_unsure = bool(min(losses) < -math.log(_RIVAL_LIKELIHOOD))
+        shifts.append(Shift(before, after, size, float(stdtrit(freedom, 0.975)) * error, is_unsure))
+        sign = math.copysign(1, size)
+        sure_size = _cautious_mean(sign * values[after]) + _cautious_mean(-sign * values[before])
+        scores.append(sure_size / max(needed * error, SMALLEST_STEP))
+    return shifts, scores
+
+
+def _cautious_mean(values: Values) -> float:
+    """The mean, without the highest of a few values: one outlier must not make a level of itself and its neighbours."""
+    if 1 < len(values) <= _FEW:
+        values = np.sort(values)[:-1]
+    return float(values.mean())
