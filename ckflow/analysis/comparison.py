@@ -9,6 +9,7 @@ from typing import Literal
 
 import numpy as np
 
+from ckflow.analysis.commits import chosen_commit
 from ckflow.analysis.context import EDITS
 from ckflow.analysis.differences import differences
 from ckflow.analysis.metric_choice import MetricChoice
@@ -36,6 +37,14 @@ class Selection:
     is_point: bool = False
     #: The files of its experiment that are not whole points.
     unreadable: Sequence[str] = ()
+
+    @property
+    def failed_commit(self) -> Point | None:
+        """The newest failed point, if this side is one commit and nothing of it could be measured."""
+        commits = {chosen_commit(point) for point in self.rows.points}
+        if len(commits) != 1 or None in commits or self.rows.metrics or self.is_point:
+            return None
+        return max(self.rows.points, key=lambda point: point.created)
 
 
 def _verdict(shift: Shift, objective: Objective) -> Verdict:
@@ -123,6 +132,8 @@ def compare(before: Selection, after: Selection, choice: MetricChoice | None = N
             "To compare two values of a choice: ckflow compare KEY=A KEY=B -e EXPERIMENT",
         )
     both = Rows([*after.rows.points, *before.rows.points])
+    if before.failed_commit and after.failed_commit:
+        return Comparison(before, after, pairing, [], [], [], differences(pairing.pairs))
     if chosen := (choice or MetricChoice()).objectives(both):
         _shared(chosen, before.rows, after.rows)
         cases = _chosen_cases(pairing.pairs, chosen)

@@ -1,6 +1,7 @@
 """The gate of --fail-if-worse: whether the second side of a comparison has lost more than is allowed."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ckflow.analysis.comparison import Comparison, Judgement, Overall, is_noisy
@@ -81,6 +82,20 @@ def _loss(one: Judgement, old: float, new: float) -> float:
     if old and new:
         return loss / abs(old)
     return math.inf if loss > 0 else 0
+
+
+def median_loss(one: Judgement) -> float:
+    """How much worse a pair's second median is, as a share. A lost figure is an infinite loss."""
+    if not one.shift:
+        return {"worse": math.inf, "better": -math.inf, "no evidence": 0}[one.verdict]
+    old, new = (known_figure(point, one.objective.metric).median for point in (one.before, one.after))
+    return _loss(one, old, new)
+
+
+def worst_first(judgements: Iterable[Judgement]) -> list[Judgement]:
+    """The worse pairs, then the better ones, then the rest, each from the largest loss to the largest gain."""
+    order = ["worse", "better", "no evidence"]
+    return sorted(judgements, key=lambda one: (order.index(one.verdict), -median_loss(one)))
 
 
 def largest_loss(one: Judgement) -> float:

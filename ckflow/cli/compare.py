@@ -33,5 +33,6 @@ def compare(
     store = Store(Workspace.find())
     before, after = (find_selection(store, text, experiment, where) for text in (a, b))
     result = comparison.compare(before, after, MetricChoice(**chosen))
-    judging.print_comparison(result, form)
+    # Markdown is read elsewhere, by somebody who did not type the command.
+    judging.print_comparison(result, form, allowed, name_sides=form == "markdown")
     judging.check_gate(result, allowed)

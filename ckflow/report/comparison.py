@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from ckflow.analysis.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.comparison import Comparison, Judgement, Overall, Selection
+from ckflow.analysis.gate import worst_first
 from ckflow.analysis.ratio import Ratio, were_interleaved
 from ckflow.analysis.rows import figure
+from ckflow.formats.suites.base import BENCHMARK
 from ckflow.model.notices import count
 from ckflow.model.point import Point
 from ckflow.model.values import describe
-from ckflow.report.points import SHORT_UID, figure_text, warning_notes
+from ckflow.report.points import SHORT_UID, figure_cell, heading_unit, warning_notes
 from ckflow.report.table import Column, Table
 
 MOST_LISTED = 20
@@ -79,31 +82,69 @@ def _record(one: Judgement) -> dict[str, Any]:
     }
 
 
-def comparison_tables(comparison: Comparison, *, for_programs: bool = False) -> list[Table]:
-    """What differs comes first, so that the verdicts end the output."""
+def is_suite(comparison: Comparison) -> bool:
+    """Whether the sides hold a suite's results."""
+    return any(BENCHMARK in side.rows.choices and not side.is_point for side in (comparison.before, comparison.after))
+
+
+def failed_commit_text(comparison: Comparison) -> tuple[str, str] | None:
+    """Which side is a commit that gave no figure, and that point's message. None if neither is."""
+    for letter, side in (("B", comparison.after), ("A", comparison.before)):
+        if point := side.failed_commit:
+            what = "does not build" if point.status == "build_failed" else f"gave no figure ({point.status})"
+            return f"{letter}, commit {point.source[COMMIT][:SHORT_COMMIT]}, {what}.", point.message
+    return None
+
+
+def comparison_tables(comparison: Comparison, *, for_programs: bool = False, name_sides: bool = True) -> list[Table]:
+    """The verdicts, then a table for each metric, then what differs and what was left out."""
     if for_programs:
-        labels = _labels(comparison, comparison.judgements)
+        labels = label_columns(comparison, comparison.judgements)
         return [Table([*labels, *Table.of([*map(_record, comparison.judgements)]).columns])]
-    changes = [
-        {"differs": key, "A": _some(before), "B": _some(after)}
-        for key, (before, after) in comparison.differences.items()
-    ]
-    first = Table.of(changes, f"A is {comparison.before.name}, and B is {comparison.after.name}.")
+    if failure := failed_commit_text(comparison):
+        return [Table([], failure[0], failure[1].splitlines())]
+    metrics = list(dict.fromkeys(one.objective.metric for one in comparison.judgements))
+    verdicts = Table([])
+    for metric in metrics:
+        verdicts.notes += _verdict_lines(comparison, metric, f" on {metric}" if len(metrics) > 1 else "")
+    changes = [{"differs": key, "A": before, "B": after} for key, (before, after) in differing(comparison).items()]
+    last = Table.of(changes)
+    if name_sides:
+        last.title = f"A is {comparison.before.name}, and B is {comparison.after.name}."
     if not changes:
-        first.notes.append("Nothing differs in their source, dependencies, devices or clocks.")
-    first.notes += _left_out(comparison) + _cautions(comparison)
-    metrics = dict.fromkeys(one.objective.metric for one in comparison.judgements)
-    return [first, *(_metric_table(comparison, metric) for metric in metrics)]
+        nothing = "Nothing else" if comparison.differences else "Nothing"
+        last.notes.append(f"{nothing} differs in their source, dependencies, devices or clocks.")
+    last.notes += _unpaired(comparison) + left_out(comparison) + cautions(comparison)
+    return [verdicts, *(_metric_table(comparison, metric) for metric in metrics), last]
 
 
-def _left_out(comparison: Comparison) -> list[str]:
-    """Notes on the points and metrics that were not judged."""
-    notes, pairing = [], comparison.pairing
+def differing(comparison: Comparison) -> dict[str, tuple[str, str]]:
+    """What differs between the sides, as text, less what their names already say."""
+    found = {}
+    for key, (before, after) in comparison.differences.items():
+        old, new = _some(before), _some(after)
+        is_typed = comparison.before.name.endswith(f"{key}={old}") and comparison.after.name.endswith(f"{key}={new}")
+        follows_commit = key == "source" and comparison.before.key == comparison.after.key == COMMIT
+        if not is_typed and not follows_commit:
+            found[key] = old, new
+    return found
+
+
+def _unpaired(comparison: Comparison) -> list[str]:
+    notes = []
     for number, selection in enumerate((comparison.before, comparison.after)):
-        letter, unpaired, outdated = "AB"[number], pairing.unpaired[number], pairing.outdated[number]
+        letter, unpaired = "AB"[number], comparison.pairing.unpaired[number]
         notes += [f"Only in {letter}: {point_name(selection, point)}" for point in unpaired[:MOST_LISTED]]
         if len(unpaired) > MOST_LISTED:
             notes.append(f"And {len(unpaired) - MOST_LISTED:,} more only in {letter}.")
+    return notes
+
+
+def left_out(comparison: Comparison) -> list[str]:
+    """Notes on the outdated and unreadable points, and on the metrics that were not judged."""
+    notes = []
+    for number, selection in enumerate((comparison.before, comparison.after)):
+        letter, outdated = "AB"[number], comparison.pairing.outdated[number]
         if outdated:
             uids = _some([point.uid[:SHORT_UID] for point in outdated])
             notes.append(f"Left out of {letter}, which has a newer point of the same configuration: {uids}.")
@@ -129,7 +170,8 @@ def point_name(selection: Selection, point: Point) -> str:
     return f"{point.uid[:SHORT_UID]} {describe(named)}"
 
 
-def _cautions(comparison: Comparison) -> list[str]:
+def cautions(comparison: Comparison) -> list[str]:
+    """Notes on what may make the verdicts less sure."""
     warnings = {point.uid: selection.rows.warnings(point) for one in comparison.judgements
                 for selection, point in ((comparison.before, one.before), (comparison.after, one.after))}  # fmt: skip
     notes = warning_notes([*warnings.values()])
@@ -141,8 +183,8 @@ def _cautions(comparison: Comparison) -> list[str]:
     return notes
 
 
-def _labels(comparison: Comparison, judgements: Sequence[Judgement]) -> list[Column]:
-    """The keys that vary within either side."""
+def label_columns(comparison: Comparison, judgements: Sequence[Judgement]) -> list[Column]:
+    """A column for each key that varies within either side."""
     columns: dict[str, Column] = {}
     for selection, points in (
         (comparison.before, [one.before for one in judgements]),
@@ -157,32 +199,54 @@ def _labels(comparison: Comparison, judgements: Sequence[Judgement]) -> list[Col
     return [*columns.values()]
 
 
+def figure_columns(judgements: Sequence[Judgement], unit: str) -> list[Column]:
+    """The columns A, B, B/A and verdict."""
+    before = [_cell(one.before, one.objective.metric) for one in judgements]
+    after = [_cell(one.after, one.objective.metric) for one in judgements]
+    return [
+        Column("A", before, unit, is_number=True),
+        Column("B", after, unit, is_number=True),
+        Column("B/A", [change_text(one) for one in judgements], is_number=True),
+        Column("verdict", [one.verdict for one in judgements]),
+    ]
+
+
+def _cell(point: Point, metric: str) -> str:
+    if point.status != "ok":
+        return point.status
+    return figure_cell(figure(point, metric)) or "none"
+
+
+def unit_of(comparison: Comparison, metric: str) -> str:
+    """The unit that a metric's cells leave to their heading."""
+    return heading_unit((comparison.before.rows.with_tails | comparison.after.rows.with_tails)[metric].unit)
+
+
 def _metric_table(comparison: Comparison, metric: str) -> Table:
     own = [one for one in comparison.judgements if one.objective.metric == metric]
-    unit = (comparison.before.rows.with_tails | comparison.after.rows.with_tails)[metric].unit
-
-    def cell(point: Point) -> str:
-        return figure_text(figure(point, metric)) or (point.status if point.status != "ok" else "none")
-
-    columns = [
-        *_labels(comparison, own),
-        Column("A", [cell(one.before) for one in own], unit, is_number=True),
-        Column("B", [cell(one.after) for one in own], unit, is_number=True),
-        Column("B/A", [change_text(one) for one in own], is_number=True),
-        Column("verdict", [one.verdict for one in own]),
-    ]
-    if len(own) > 1:
-        notes = [_overall_text(group) for group in comparison.overall if group.objective.metric == metric]
-        verdicts = Counter(one.verdict for one in own)
-        tally = ", ".join(f"{times} {verdict}" for verdict, times in verdicts.most_common())
-        notes.append(f"Verdict on B in {count(len(own), 'pair')}: {tally}.")
-    else:
-        notes = [f"Verdict: {own[0].verdict}."]
+    if is_suite(comparison):
+        own = worst_first(own)
+    columns = [*label_columns(comparison, own), *figure_columns(own, unit_of(comparison, metric))]
     direction = "lower" if own[0].objective.sign > 0 else "higher"
-    return Table(columns, f"{metric}: {direction} is better. The intervals hold together, at 95%.", notes)
+    return Table(columns, f"{metric}: {direction} is better. The intervals hold together, at 95%.")
 
 
-def _overall_text(group: Overall) -> str:
+def tally_text(judgements: Sequence[Judgement]) -> str:
+    """How many pairs have each verdict, such as "1 worse, 29 no evidence"."""
+    verdicts = Counter(one.verdict for one in worst_first(judgements))
+    return ", ".join(f"{times:,} {verdict}" for verdict, times in verdicts.items())
+
+
+def _verdict_lines(comparison: Comparison, metric: str, label: str) -> list[str]:
+    own = [one for one in comparison.judgements if one.objective.metric == metric]
+    if len(own) == 1:
+        return [f"Verdict{label}: {own[0].verdict}."]
+    means = [overall_text(group) for group in comparison.overall if group.objective.metric == metric]
+    return [f"Verdict{label or ' on B'} in {count(len(own), 'pair')}: {tally_text(own)}.", *means]
+
+
+def overall_text(group: Overall) -> str:
+    """The geometric mean of some pairs, with the verdict on them together."""
     label = f" for {group.circumstances}" if group.circumstances else ""
     text = f"Geometric mean of B/A{label}: {ratio_text(group.ratio)}"
     return f"{text}. Together: {group.verdict}." if group.pairs > 1 else text

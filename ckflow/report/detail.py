@@ -4,8 +4,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from ckflow.analysis.rows import Rows
-from ckflow.model.point import Point
-from ckflow.report.points import number
+from ckflow.model.point import Characteristic, Point
+from ckflow.report.points import SECONDS, number, time_unit
 from ckflow.report.table import Table
 
 
@@ -50,18 +50,25 @@ def point_tables(point: Point, experiment: str) -> list[Table]:
 
 
 def _metrics_table(point: Point) -> Table:
-    return Table.of(
-        [
-            {
-                "metric": name,
-                "median": number(measured.median),
-                "unit": measured.unit,
-                "interval": " to ".join(map(number, measured.ci)) if measured.ci else None,
-                "confidence": f"{measured.confidence:.0%}" if measured.confidence else measured.confidence,
-                "min": number(min(measured.samples)),
-                "spread": None if measured.spread is None else f"{measured.spread:.1%}",
-                "runs": len(measured.samples),
-            }
-            for name, measured in point.characteristics.items()
-        ]
-    )
+    stored, readable = [], []
+    for name, measured in point.characteristics.items():
+        stored.append(_metric_row(name, measured, measured.unit, 1))
+        unit, factor = time_unit(measured.median) if measured.unit == SECONDS else (measured.unit, 1)
+        readable.append(_metric_row(name, measured, unit, factor))
+    table = Table.of(stored)
+    for column, for_people in zip(table.columns, Table.of(readable).columns, strict=True):
+        column.texts = for_people.cells()
+    return table
+
+
+def _metric_row(name: str, measured: Characteristic, unit: str, factor: float) -> dict[str, Any]:
+    return {
+        "metric": name,
+        "median": number(measured.median * factor),
+        "unit": unit,
+        "interval": " to ".join(number(end * factor) for end in measured.ci) if measured.ci else None,
+        "confidence": f"{measured.confidence:.0%}" if measured.confidence else measured.confidence,
+        "min": number(min(measured.samples) * factor),
+        "spread": None if measured.spread is None else f"{measured.spread:.1%}",
+        "runs": len(measured.samples),
+    }

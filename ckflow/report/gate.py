@@ -3,9 +3,35 @@
 import math
 
 from ckflow.analysis.comparison import Comparison, Judgement
-from ckflow.analysis.gate import Gate, largest_loss
+from ckflow.analysis.gate import Gate, apply_gate, largest_loss
+from ckflow.model.errors import CkflowError, InputError
 from ckflow.model.notices import count
-from ckflow.report.comparison import MOST_LISTED, change_text, point_name, ratio_text
+from ckflow.report.comparison import MOST_LISTED, change_text, failed_commit_text, point_name, ratio_text
+
+
+def gate_error(comparison: Comparison, allowed: float) -> CkflowError | None:
+    """Why the gate fails or, as an InputError, cannot tell. None if it passes."""
+    if failure := failed_commit_text(comparison):
+        if comparison.after.failed_commit:
+            return CkflowError(*failure)
+        return InputError(f"the gate has no baseline: {failure[0]}", "Compare with an earlier commit.")
+    gate = apply_gate(comparison, allowed)
+    if gate.breaches or gate.overall_breaches:
+        return CkflowError(*failure_text(comparison, gate, allowed))
+    if unreadable := list(dict.fromkeys([*comparison.before.unreadable, *comparison.after.unreadable])):
+        return InputError(
+            f"the gate cannot pass while {count(len(unreadable), 'point')} cannot be read, such as {unreadable[0]}.",
+            "Restore such a file with ckflow import, or delete it and measure again.",
+        )
+    if undecided := comparison.pairing.undecided:
+        return InputError(
+            f"the gate cannot tell which point of A to hold {count(len(undecided), 'point')} of B against, "
+            f"such as {undecided[0].uid}.",
+            "Choose the circumstances of each side with EXPERIMENT:KEY=VALUE, or narrow both with --where.",
+        )
+    if not any(one.shift or one.verdict == "better" for one in comparison.judgements):
+        return CkflowError("the gate cannot pass, because no pair has a figure on either side.")
+    return None
 
 
 def failure_text(comparison: Comparison, gate: Gate, allowed: float) -> tuple[str, str]:

@@ -6,7 +6,7 @@ from ckflow.analysis.rows import Rows, figure
 from ckflow.model.errors import InputError
 from ckflow.model.point import Point
 from ckflow.model.values import as_text, sort_key
-from ckflow.report.points import figure_text
+from ckflow.report.points import figure_cell, heading_unit
 from ckflow.report.table import Column, Table
 
 
@@ -28,7 +28,7 @@ def pivot_table(rows: Rows, name: str, keys: Sequence[str]) -> Table:
     for value in sorted({key[-1] for key in cells}, key=sort_key):
         latest = [_latest(cells.get((*line, value), [])) for line in lines]
         columns.append(_metric_column(as_text(value), latest, metric))
-    unit = rows.with_tails[metric].unit
+    unit = heading_unit(rows.with_tails[metric].unit)
     label = f"{metric} ({unit})" if unit else metric
     table = Table(columns, f"{name}: {label}, with a column for each {across}")
     if len(cells) < len(rows.points):
@@ -44,7 +44,7 @@ def _metric_column(heading: str, points: Sequence[Point | None], metric: str) ->
         if point and point.status != "ok":
             texts.append(str(point.status))
         else:
-            texts.append(figure_text(measured))
+            texts.append(figure_cell(measured))
     return Column(heading, medians, texts=texts, is_number=True)
 
 

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from ckflow.analysis.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import STATISTICS, Rows, figure
@@ -13,6 +13,8 @@ from ckflow.model.values import as_number, describe
 from ckflow.report.table import Column, Table
 
 SHORT_UID = 8
+SECONDS = "s"
+_TIME_UNITS = {"s": 1, "ms": 1e3, "µs": 1e6, "ns": 1e9}
 
 
 def number(value: float) -> str:
@@ -25,16 +27,53 @@ def number(value: float) -> str:
     return f"{value:.{decimals}f}"
 
 
+def time_unit(seconds: float) -> tuple[str, float]:
+    """The largest unit in which a time is at least 1, and how many of it make a second."""
+    rounded = abs(float(f"{seconds:.3e}"))
+    for unit, factor in _TIME_UNITS.items():
+        if rounded == 0 or rounded >= 1 / factor:
+            return unit, factor
+    return "ns", _TIME_UNITS["ns"]
+
+
+def time_text(seconds: float) -> str:
+    """A time in the unit that suits it, such as "12.30 µs"."""
+    unit, factor = time_unit(seconds)
+    scaled = seconds * factor
+    if 0 < abs(scaled) < 1000:
+        return f"{scaled:#.4g} {unit}"
+    return f"{number(scaled)} {unit}"
+
+
 def figure_text(measured: Characteristic | None) -> str:
-    """A median with its interval, such as "12.30 ±1.5%"."""
+    """A median in its metric's own unit, with its interval, such as "12.30 ±1.5%"."""
     if measured is None:
         return ""
+    interval = _interval_text(measured)
+    if not interval and abs(measured.median) < 1e5:
+        return f"{measured.median:.5g}"
+    return number(measured.median) + interval
+
+
+def _interval_text(measured: Characteristic) -> str:
     width = imprecision(measured)
     if width is None or measured.exact:
-        return f"{measured.median:.5g}" if abs(measured.median) < 1e5 else number(measured.median)
+        return ""
     mark = "~" if (measured.confidence or 0) < 0.95 else ""
     decimals = 1 if width < 0.0995 else 0
-    return f"{number(measured.median)} {mark}±{width * 100:.{decimals}f}%"
+    return f" {mark}±{width * 100:.{decimals}f}%"
+
+
+def figure_cell(measured: Characteristic | None) -> str:
+    """A figure for a table. A time in seconds gets a unit of its own, because one column may span ns to s."""
+    if measured and measured.unit == SECONDS:
+        return time_text(measured.median) + _interval_text(measured)
+    return figure_text(measured)
+
+
+def heading_unit(unit: str) -> str:
+    """The unit to print above a column of `figure_cell`s."""
+    return "" if unit == SECONDS else unit
 
 
 def column_for(rows: Rows, key: str) -> Column:
@@ -42,16 +81,18 @@ def column_for(rows: Rows, key: str) -> Column:
     get = rows.getter(rows.check(key))
     values = [get(point) for point in rows.points]
     if key in rows.with_tails and key not in rows.choices:
-        texts = [figure_text(figure(point, key)) for point in rows.points]
-        return Column(key, values, rows.with_tails[key].unit, texts, is_number=True)
+        texts = [figure_cell(figure(point, key)) for point in rows.points]
+        return Column(key, values, heading_unit(rows.with_tails[key].unit), texts, is_number=True)
     if key == "uid":
         return Column(key, values, texts=[uid[:SHORT_UID] for uid in values])
     if key == COMMIT and key not in rows.choices:
         return Column(key, values, texts=[str(commit or "")[:SHORT_COMMIT] for commit in values])
     name, _, statistic = key.rpartition("_")
     if name in rows.with_tails and key not in rows.choices:
-        show = "{:.1%}".format if statistic == "spread" else number
+        show: Callable[[float], str] = "{:.1%}".format if statistic == "spread" else number
         unit = "" if statistic in ("spread", "runs") else rows.with_tails[name].unit
+        if unit == SECONDS:
+            show, unit = time_text, ""
         return Column(key, values, unit, ["" if value is None else show(value) for value in values], is_number=True)
     return Column(key, values, is_number=all(value is None or as_number(value) is not None for value in set(values)))
 

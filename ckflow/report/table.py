@@ -79,7 +79,7 @@ def _width(text: str) -> int:
 
 def _is_narrow(cells: Sequence[str]) -> bool:
     """Whether each character takes one column."""
-    return "".join(cells).replace("±", "").isascii()
+    return "".join(cells).replace("±", "").replace("µ", "").isascii()
 
 
 def _widest(cells: Sequence[str]) -> int:
@@ -212,17 +212,24 @@ def as_csv(table: Table) -> str:
     return output.getvalue().removesuffix("\n")
 
 
+def markdown_text(text: str) -> str:
+    """One line of text, escaped so that Markdown shows it as it is."""
+    return re.sub(r"([\\|`*<>\[\]&~$]|(?<!\w)_|_(?!\w))", r"\\\1", one_line(text))
+
+
+def markdown_grid(columns: Sequence[Column], cells: Sequence[Sequence[str]]) -> str:
+    """A Markdown table. `cells` has a list for each column, and is Markdown already."""
+    headings = [markdown_text(f"{column.key} ({column.unit})" if column.unit else column.key) for column in columns]
+    rules = ["--:" if column.is_number else "---" for column in columns]
+    rows = [headings, rules, *zip(*cells, strict=True)]
+    return "\n".join("| " + " | ".join(row) + " |" for row in rows)
+
+
 def as_markdown(table: Table) -> str:
     """The table as Markdown, with its title and notes."""
-
-    def escape(text: str) -> str:
-        return re.sub(r"([\\|`*<>\[\]&~]|(?<!\w)_|_(?!\w))", r"\\\1", one_line(text))
-
-    headings = [f"{column.key} ({column.unit})" if column.unit else column.key for column in table.columns]
-    rules = ["--:" if column.is_number else "---" for column in table.columns]
-    rows = [headings, rules, *zip(*(column.cells() for column in table.columns), strict=True)]
-    body = "\n".join("| " + " | ".join(map(escape, row)) + " |" for row in rows)
-    return "\n\n".join(filter(None, [escape(table.title), body, *map(escape, table.notes)]))
+    cells = [list(map(markdown_text, column.cells())) for column in table.columns]
+    grid = markdown_grid(table.columns, cells) if table.columns else ""
+    return "\n\n".join(filter(None, [markdown_text(table.title), grid, *map(markdown_text, table.notes)]))
 
 
 FORMATS: dict[str, Callable[[Table], str]] = {

@@ -215,11 +215,11 @@ REPORTING = (
 )
 
 
-def test_replay_says_what_changed_and_ends_with_a_verdict(ckflow, points, program, sshd):
+def test_replay_says_what_changed_and_starts_with_a_verdict(ckflow, points, program, sshd):
     folder = program(REPORTING, figure="10")
     (old,) = points("p -s n=7 --repetitions 6")
     same = ckflow("replay", old["uid"]).out
-    assert "Nothing differs" in same and same.endswith("Verdict: no evidence.\n")
+    assert "Nothing differs" in same and same.startswith("Verdict: no evidence.\n")
     write(folder / "figure", "20")
     moved = ckflow("replay -t board --format json --fail-if-worse 5", old["uid"], code=1).json
     assert {"source", "target"} <= moved["differences"].keys()
