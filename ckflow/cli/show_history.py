@@ -1,3 +1,5 @@
+import gc
+
 import click
 
 from ckflow.cli import options
@@ -19,6 +21,7 @@ def history(name: str | None, where: tuple[str, ...], metrics: list[str], form: 
     from ckflow.report.history import history_table
     from ckflow.store.experiments import Store
 
+    gc.set_threshold(5_000_000)  # points hold no cycles, and looking for some in 100,000 takes a second
     stored = Store(Workspace.find()).open(name)
     rows = Rows(stored.points()).where(*where)
     if where and not rows.points:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ckflow.analysis.best import best_of
+from ckflow.analysis.commits import COMMIT
 from ckflow.analysis.objectives import Objective, costs_of, main_objectives, pareto_front
 from ckflow.analysis.rows import Rows, known_figure
 from ckflow.model.point import Point
@@ -32,8 +33,8 @@ class Chart:
     is_wide: bool = True
 
 
-def _text(value: object) -> str:
-    """Plotly reads tags in its labels."""
+def plotly_text(value: object) -> str:
+    """A value as text for a label, in which Plotly would read tags."""
     return html.escape(as_text(value), quote=False)
 
 
@@ -54,12 +55,14 @@ class Charts:
         groups = rows.only(self.points).grouped(rows.circumstances()).items()
         #: Points in like circumstances, with their name and colour.
         self.series = [
-            (_text(", ".join(str(value or "none") for value in key) or points[0].program), colour, points)
+            (plotly_text(", ".join(str(value or "none") for value in key) or points[0].program), colour, points)
             for (key, points), colour in zip(sorted(groups, key=lambda item: str(item[0])), itertools.cycle(COLOURS))
         ]
 
     def all(self) -> list[Chart]:
         choices = [self.by_choice(name) for name in self.varying[:MOST_CHOICES]]
+        if COMMIT in self.rows.differing and len(self.series) > len(COLOURS):
+            choices = []  # so many commits cannot be told apart by colour, and the chart over commits shows them
         return list(filter(None, [self.trade_off(), self.progress(), *choices, self.spread(), self.profile()]))
 
     def _label(self, point: Point) -> str:
@@ -70,7 +73,7 @@ class Charts:
     def _hover(self, point: Point) -> str:
         figures = [f"{goal.metric} {figure_text(point.characteristics.get(goal.metric))}" for goal in self.objectives]
         lines = [self._label(point)[:150], *figures[:3], warning_kinds(self.rows.warnings(point)), point.uid]
-        return "<br>".join(map(_text, filter(None, lines)))
+        return "<br>".join(map(plotly_text, filter(None, lines)))
 
     def _axis(self, goal: Objective) -> dict[str, Any]:
         unit = self.rows.with_tails[goal.metric].unit
@@ -78,7 +81,7 @@ class Charts:
         title = f"{goal.metric}{f' ({unit})' * bool(unit)}, {'lower' if goal.sign > 0 else 'higher'} is better"
         is_log = 0 < 5 * min(values) < max(values) and not self.rows.with_tails[goal.metric].exact
         return {
-            "title": {"text": _text(title)},
+            "title": {"text": plotly_text(title)},
             **(_log_axis(values) if is_log else {"rangemode": "tozero"}),
         }
 
@@ -157,8 +160,8 @@ class Charts:
                 for row in alike.values() if len(row) > 1
             ]  # fmt: skip
         ticks = range(0, len(order), 1 + len(order) // 25)
-        across = {"tickvals": [*ticks], "ticktext": [_text(as_text(order[tick])[:30]) for tick in ticks]}
-        layout = {"xaxis": {"title": {"text": _text(choice)}, **across}, "yaxis": self._axis(self.goal)}
+        across = {"tickvals": [*ticks], "ticktext": [plotly_text(as_text(order[tick])[:30]) for tick in ticks]}
+        layout = {"xaxis": {"title": {"text": plotly_text(choice)}, **across}, "yaxis": self._axis(self.goal)}
         caption = "Medians with their 95% intervals."
         return Chart(f"By {choice}", caption, lines * (len(lines) <= MOST_LINES) + traces, layout, is_wide=False)
 
@@ -173,9 +176,9 @@ class Charts:
              "marker": {"color": colours[point.uid], "size": 3}, "line": {"width": 1}}
             for number, point in enumerate(widest) for measured in [known_figure(point, metric)]
         ]  # fmt: skip
-        labels = [_text(self._label(point)[:90]) for point in widest]
+        labels = [plotly_text(self._label(point)[:90]) for point in widest]
         layout = {
-            "xaxis": {"title": {"text": _text(f"each run's {metric}, over its point's median")}},
+            "xaxis": {"title": {"text": plotly_text(f"each run's {metric}, over its point's median")}},
             "yaxis": {"tickvals": [*range(len(widest))], "ticktext": labels, "autorange": "reversed"},
             "height": 110 + 24 * len(widest),
             "showlegend": False,
@@ -186,8 +189,9 @@ class Charts:
     def profile(self) -> Chart | None:
         points = [point for point in self.points if point.details.get("profile")][:MOST_PROFILES]
         traces = [
-            {"type": "bar", "name": _text(self._label(point)[:90]), "visible": "legendonly" if number > 1 else True,
-             "x": [_text(layer["layer"]) for layer in point.details["profile"]],
+            {"type": "bar", "name": plotly_text(self._label(point)[:90]),
+             "visible": "legendonly" if number > 1 else True,
+             "x": [plotly_text(layer["layer"]) for layer in point.details["profile"]],
              "y": [layer["ms"] for layer in point.details["profile"]]}
             for number, point in enumerate(points)
         ]  # fmt: skip
@@ -201,7 +205,7 @@ class Charts:
         traces, keys = [], [*self.rows.circumstances(), *self.rows.problem_keys()]
         searches = self.rows.only(trials).grouped([key for key in keys if key in self.rows.only(trials)])
         for (key, points), colour in zip(searches.items(), itertools.cycle(COLOURS)):
-            name, xs = _text(" ".join(map(as_text, key)) or "trials"), [*range(1, len(points) + 1)]
+            name, xs = plotly_text(" ".join(map(as_text, key)) or "trials"), [*range(1, len(points) + 1)]
             ys = self._values(points, self.goal, "y", colour)["y"]
             best = [*itertools.accumulate(ys, min if self.goal.sign > 0 else max)]
             traces += [

@@ -10,13 +10,18 @@ import jinja2
 from plotly.offline import get_plotlyjs
 
 from ckflow.analysis.context import clock_of
+from ckflow.analysis.history import steps_of
 from ckflow.analysis.rows import Rows
+from ckflow.analysis.series import series_of
 from ckflow.model.point import Point
 from ckflow.report.charts import Charts
+from ckflow.report.history import history_table
+from ckflow.report.history_chart import history_chart
 from ckflow.report.points import points_table, warning_notes
 
 #: More would make a browser slow. The charts and the table then show the latest.
 MOST_POINTS = 5000
+MOST_STEPS = 200
 
 
 def report_page(rows: Rows, title: str) -> str:
@@ -58,9 +63,24 @@ def _section(whole: Rows) -> dict[str, Any]:
         "metric": charts and charts.goal.metric,
         "headlines": charts.headlines() if charts else [],
         "charts": charts.all() if charts else [],
+        "history": _history(whole),
         "columns": table.columns,
         "rows": list(zip(rows.points, zip(*cells, strict=True), strict=True)),
     }
+
+
+def _history(rows: Rows) -> dict[str, Any] | None:
+    """The chart over commits and the table of steps. They use every point, however many there are."""
+    every = series_of(rows)
+    steps = steps_of(every)
+    chart = history_chart(every, steps)
+    if not chart:
+        return None
+    table = history_table(rows.points[0].program, rows.points, every, steps, for_programs=False)
+    if len(steps) > MOST_STEPS:
+        table.notes.append(f"These are the latest {MOST_STEPS} steps. For all: ckflow show history")
+    cells = list(zip(*(column.cells() for column in table.columns), strict=True))
+    return {"chart": chart, "table": table, "rows": cells[-MOST_STEPS:]}
 
 
 def _platforms(points: Sequence[Point]) -> list[tuple[str, dict[str, str], int]]:

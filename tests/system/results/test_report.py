@@ -5,6 +5,7 @@ import contextlib
 import pytest
 from playwright.sync_api import sync_playwright
 
+from tests.helpers.histories import commit, points_over
 from tests.helpers.made import made_point, store
 from tests.support import shared, tool
 
@@ -59,3 +60,18 @@ def test_text_stays_text(workspace, report):
     with report("--title", text) as page:
         assert page.inner_text("h1") == text and page.locator("main img, .main-svg a").count() == 0
         assert page.locator(".legendtext").first.text_content() == f"{text}1"
+
+
+def test_steps_are_marked_over_commits_in_a_chart_of_modest_size(workspace, report):
+    points = points_over([10] * 4 + [12] * 4, "<i>slow</i>")
+    for number in range(24):
+        points += points_over([5] * 8, f"flat/{number}")
+    store(workspace, "x", points)
+    with report() as page:
+        assert drawn(page)[0] == "Over commits"
+        traces = page.evaluate("document.querySelector('figure .js-plotly-plot').data")
+        _, _, marks = [trace for trace in traces if trace["visible"] is True]
+        assert marks["x"] == [4] and marks["y"] == [pytest.approx(0.2)] and len(traces) == 3 * 21
+        assert page.locator("figure .legendtext").first.text_content() == "<i>slow</i>"
+        cells = page.locator(".steps td").all_inner_texts()
+        assert cells[:4] == ["<i>slow</i>", commit(5)[:8], "change <b>5</b>", "+20.0%"]
