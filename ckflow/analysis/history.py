@@ -81,11 +81,17 @@ def _scaled(values: Values, medians: Values) -> Values:
 
 
 def _errors(series: Series, medians: Values) -> Values:
-    """The standard error of each median, on that scale. The interval of a few runs spans about five of them."""
-    widths = np.array([one.ci[1] - one.ci[0] if one.ci else 0 for one in series.figures])
+    """The standard error of each median, on that scale: about its runs' interquartile range over root n.
+
+    The stored interval would not do, as it is widened for wander, which the commits show for themselves.
+    """
+    errors = []
+    for one in series.figures:
+        ordered, quarter = sorted(one.samples), len(one.samples) // 4
+        errors.append((ordered[-1 - quarter] - ordered[quarter]) / math.sqrt(len(ordered)))
     if medians.min() > 0:
-        return np.asarray(np.log1p(widths / medians) / 5)
-    return _scaled(widths, medians) / 5
+        return np.asarray(np.log1p(errors / medians))
+    return _scaled(np.array(errors), medians)
 
 
 def _step(series: Series, medians: Values, shift: Shift, is_shared: bool = False) -> Step:

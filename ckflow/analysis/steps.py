@@ -23,6 +23,9 @@ LEAST_NOISE = 0.01
 SMALLEST_STEP = 0.02
 #: The suite's usual noise counts for as much as this many commits of a series' own.
 _SUITE_WEIGHT = 8
+#: The degrees of freedom from which the differences between commits are trusted to show the noise.
+_ENOUGH_FREEDOM = 7
+#: A level of up to this many figures must stand without its most extreme one.
 _FEW = 3
 #: A step's place is in doubt if a neighbouring place is at least this likely, relative to it.
 _RIVAL_LIKELIHOOD = 0.1
@@ -59,8 +62,12 @@ def find_shifts(values: Values, errors: Values, suite_noise: float | None = None
     """
     if len(values) < 2:
         return []
+    noise, freedom = _with_suite(noise_of(values), len(values) - 1, suite_noise)
+    usual_error = float(np.median(errors))
+    if freedom >= _ENOUGH_FREEDOM and 2 * usual_error > noise:
+        # The commits show the noise better than the runs do. Only a figure with twice the usual error counts for less.
+        errors = errors * noise / (2 * usual_error)
     least = max(LEAST_NOISE, float(np.median(errors)))
-    noise, _ = _with_suite(noise_of(values), len(values) - 1, suite_noise)
     segments = _propose(values, max(noise, least))
     while len(segments) > 1:
         shifts, scores = _test(values, errors, segments, least, suite_noise)

@@ -85,6 +85,12 @@ def test_last_commits_outliers_and_reverts(figures, places):
     assert [shift.after[0] for shift in shifts_in(values)] == places
 
 
+def test_runs_that_wander_do_not_hide_a_step_that_the_commits_show():
+    table = np.random.default_rng(6).normal(1, 0.02, (30, 9))
+    table[7, 5:] *= 1.15
+    assert steps_in(table[:, :, None] * np.linspace(0.88, 1.12, 6)).keys() == {(7, 5)}
+
+
 def test_a_commit_that_slows_the_whole_suite_is_not_taken_for_the_machine():
     table = np.random.default_rng(5).normal(1, 0.01, (12, 10))
     table[1:, 6:] *= 1.2
