@@ -18,11 +18,12 @@ from ckflow.report.comparison import (
     is_suite,
     label_columns,
     left_out,
+    missed_turns,
     overall_text,
     tally_text,
     unit_of,
 )
-from ckflow.report.gate import gate_error
+from ckflow.report.gate import gate_error, missed_text
 from ckflow.report.points import warning_kinds
 from ckflow.report.table import Column, markdown_grid, markdown_text, one_line
 
@@ -41,8 +42,9 @@ def comment_text(comparison: Comparison, allowed: float | None) -> str:
     """One verdict line, a table of what changed, and the rest in a fold."""
     verdict = _gate_text(comparison, allowed)
     if failure := failed_commit_text(comparison):
-        cause = failure[1].strip().partition("\n")[0]
-        return " ".join(filter(None, [verdict, failure[0], _code(cause)]))
+        output = "\n".join(f"    {one_line(line)}" for line in failure[1].splitlines())
+        blocks = [f"{verdict} {failure[0]}".strip(), "<details><summary>Its output</summary>", output, "</details>"]
+        return "\n\n".join(blocks)
     changed, others = _split(comparison, allowed)
     room = min(max(len(comparison.pairing.pairs), _FEWEST_ROWS), _MOST_ROWS)
     shown = changed[:room]
@@ -53,8 +55,13 @@ def comment_text(comparison: Comparison, allowed: float | None) -> str:
     if len(notes) > _NOTE_LINES:
         notes[_NOTE_LINES - 1 :] = [" ".join(notes[_NOTE_LINES - 1 :])]
     summary = f"{len(others):,} with no evidence of a change, and notes" if others else "Notes"
+    sentences = [verdict, _findings(comparison)]
+    if allowed is not None and not gate_error(comparison, allowed):
+        sentences.append(missed_text(comparison))
+    if missed_turns(comparison):
+        sentences.append("A and B did not take turns.")
     blocks = [
-        " ".join(filter(None, [verdict, _findings(comparison)])),
+        " ".join(filter(None, sentences)),
         _grid(comparison, shown),
         f"<details><summary>{summary}</summary>",
         _grid(comparison, folded),

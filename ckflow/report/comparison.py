@@ -88,11 +88,12 @@ def is_suite(comparison: Comparison) -> bool:
 
 
 def failed_commit_text(comparison: Comparison) -> tuple[str, str] | None:
-    """Which side is a commit that gave no figure, and that point's message. None if neither is."""
+    """Which side is a commit that gave no figure, and the end of its output. None if neither is."""
     for letter, side in (("B", comparison.after), ("A", comparison.before)):
         if point := side.failed_commit:
             what = "does not build" if point.status == "build_failed" else f"gave no figure ({point.status})"
-            return f"{letter}, commit {point.source[COMMIT][:SHORT_COMMIT]}, {what}.", point.message
+            lines = [*point.message.splitlines()[:1], *point.log.splitlines()[-MOST_LISTED:]]
+            return f"{letter}, commit {point.source[COMMIT][:SHORT_COMMIT]}, {what}.", "\n".join(lines)
     return None
 
 
@@ -177,10 +178,18 @@ def cautions(comparison: Comparison) -> list[str]:
     notes = warning_notes([*warnings.values()])
     if any(one.shift and one.shift.low is None for one in comparison.judgements):
         notes.append("A verdict needs several runs on each side.")
-    same_board = "target" not in comparison.differences and "platform" not in comparison.differences
-    if same_board and not all(were_interleaved(one.before, one.after) for one in comparison.judgements):
-        notes.append("A and B did not take turns, so a change in the machine counts too. --interleave prevents that.")
+    if missed_turns(comparison):
+        notes.append(
+            "A and B did not take turns, so a change in the machine counts too. --interleave prevents that, "
+            "with --again if one of them is stored already."
+        )
     return notes
+
+
+def missed_turns(comparison: Comparison) -> bool:
+    """Whether the sides ran on one board, where they could have taken turns, and did not."""
+    same_board = "target" not in comparison.differences and "platform" not in comparison.differences
+    return same_board and not all(were_interleaved(one.before, one.after) for one in comparison.judgements)
 
 
 def label_columns(comparison: Comparison, judgements: Sequence[Judgement]) -> list[Column]:

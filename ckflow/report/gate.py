@@ -13,7 +13,7 @@ def gate_error(comparison: Comparison, allowed: float) -> CkflowError | None:
     """Why the gate fails or, as an InputError, cannot tell. None if it passes."""
     if failure := failed_commit_text(comparison):
         if comparison.after.failed_commit:
-            return CkflowError(*failure)
+            return CkflowError(f"the gate fails: {failure[0]}")
         return InputError(f"the gate has no baseline: {failure[0]}", "Compare with an earlier commit.")
     gate = apply_gate(comparison, allowed)
     if gate.breaches or gate.overall_breaches:
@@ -71,6 +71,15 @@ def pass_lines(comparison: Comparison) -> list[str]:
     if comparison.not_judged:
         lines.append(f"It did not judge {count(len(comparison.not_judged), 'other metric')}.")
     return lines
+
+
+def missed_text(comparison: Comparison) -> str:
+    """The largest loss that a passed gate could have missed, in a sentence."""
+    losses = [largest_loss(one) for one in comparison.judgements if one.shift]
+    if not losses:
+        return ""
+    size = _loss_text(max(losses)) if math.isfinite(max(losses)) else "any size"
+    return f"It could have missed a loss of {size} in one result."
 
 
 def _loss_text(share: float) -> str:

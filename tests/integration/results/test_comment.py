@@ -68,6 +68,7 @@ def test_thirty_results_fit_in_fifty_lines(ckflow, workspace, slower, flags):
     lines = text.splitlines()
     assert len(lines) <= 50 and "kind 19 (" in text
     assert lines[0].startswith(f"**The 5% gate {'fails' if slower else 'passes'}.**") and "1 only in A" in lines[0]
+    assert ("could have missed" in lines[0]) == (slower == 0) and "did not take turns" in lines[0]
     assert ("did not fit" in text) == bool(flags)
     if not flags:
         worst_first = [f"r{n}" for n in reversed(range(slower))]
@@ -97,7 +98,7 @@ def test_a_commit_that_does_not_build_never_passes(ckflow, workspace, a, b, code
     def at(letter):
         return {"commit": letter * 40, "revision": {"chosen": True}}
 
-    failed = {"status": "build_failed", "characteristics": {}, "message": "no <main>"}
+    failed = {"status": "build_failed", "characteristics": {}, "log": "no <main>"}
     points = [result(name, 1, source=at("a")) for name in NAMES]
     store(workspace, "e", points + [made_point(1, source=at(letter), **failed) for letter in "bc"])
     line = f"compare commit={a} commit={b} --fail-if-worse 5 --format"
