@@ -73,11 +73,13 @@ class Reuse:
         recorded = reads_of(point)
         if recorded is None:
             return ["ckflow (the earlier release did not record what a point read)"]
+        # One failed result of a suite comes from a run that was observed to its end.
+        has_failed = point.status != "ok" and "result" not in point.source
         # A file that a word of the command names may have been written since, by this very command.
         inputs = [
             given
             for given in resolved.inputs
-            if _public_name(given) in recorded.inputs or given.origin == "declared" or point.status != "ok"
+            if _public_name(given) in recorded.inputs or given.origin == "declared" or has_failed
         ]
         scope = self._scope(resolved, inputs)
         key = msgspec.json.encode([recorded, sorted(scope.variables)])
