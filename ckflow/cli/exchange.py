@@ -19,7 +19,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @options.output_format
 def import_points(paths: tuple[Path, ...], experiment: str | None, form: str) -> int:
-    """Add points from ckflow, CK, hyperfine or the Arm Compute Library. Nothing in them is run."""
+    """Add points from ckflow, CK, a benchmark suite, hyperfine or the Arm Compute Library. Nothing is run."""
     from ckflow.cli.output import print_tables
     from ckflow.formats.merging import import_path
     from ckflow.model.workspace import Workspace
@@ -37,7 +37,8 @@ def import_points(paths: tuple[Path, ...], experiment: str | None, form: str) ->
             if mended:
                 row["mended"] = mended
             rows.append(row)
-            if len(points) == 1 and not points[0].characteristics and "cpu" in points[0].features:
+            is_only_platform = len(points) == 1 and points[0].status == "ok" and not points[0].characteristics
+            if is_only_platform and "cpu" in points[0].features:
                 platforms += platform_tables(points[0].features)
     if form == "csv":  # a CSV file holds one table
         platforms = []

@@ -1,1 +1,1 @@
-"""Reading the results of ckflow, CK, hyperfine and the Arm Compute Library. Nothing in them is executed."""
+"""Reading the results of ckflow, CK, benchmark suites and other tools. Nothing in them is executed."""

@@ -17,13 +17,19 @@ MAX_FILE_BYTES = 256 << 20
 Series = tuple[Metric, Sequence[Sequence[float]]]
 
 
-def read_json(path: Path) -> Any:
-    """The content of another tool's JSON file, within the size limit."""
+def read_limited(path: Path) -> str:
+    """The text of another tool's file, within the size limit."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MB.")
+    return read_text(path)
+
+
+def read_json(path: Path) -> Any:
+    """The content of another tool's JSON file, within the size limit."""
+    text = read_limited(path)
     try:
         # The Arm Compute Library writes line ends into strings as they are.
-        return json.loads(read_text(path), strict=False)
+        return json.loads(text, strict=False)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not JSON: {error}.") from None
 

@@ -8,13 +8,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from ckflow.formats import ck
 from ckflow.formats.acl import acl_points
-from ckflow.formats.foreign import read_json
+from ckflow.formats.foreign import MAX_FILE_BYTES, read_json, read_limited
 from ckflow.formats.hyperfine import hyperfine_points
+from ckflow.formats.suites.importing import points_of_json, points_of_text
 from ckflow.model.archives import unpack
 from ckflow.model.errors import InputError
 from ckflow.model.files import check_name, is_name, read_text, slug
@@ -26,7 +28,11 @@ from ckflow.store.points import decode_point
 MAX_UNPACKED_BYTES = 2 << 30
 _ARCHIVE = r"\.(tar(\.\w+)?|tgz|txz|tbz2|zip)$"
 _OWN_FILE = re.compile(r"[0-9a-f]{16}\.json")
-_KINDS = "It reads ckflow's points and archives, CK's experiments, and the JSON of hyperfine and Arm Compute Library."
+_TEXT_ENDINGS = (".txt", ".log", ".out", ".bench")
+_KINDS = (
+    "It reads ckflow's points and archives, CK's experiments, the output of `go test -bench` and `cargo bench`, and "
+    "the JSON of hyperfine, Google Benchmark, pytest-benchmark and Arm Compute Library."
+)
 
 
 @dataclass
@@ -51,7 +57,9 @@ class Finds:
 
 def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds, dict[str, Merged]]:
     """Import a file, folder or archive. Gives what was found, and what each experiment gained."""
-    stem = re.sub(rf"{_ARCHIVE}|(\.features)?\.json$", "", path.resolve().name, flags=re.IGNORECASE)
+    stem = re.sub(
+        rf"{_ARCHIVE}|(\.features)?\.json$|\.(txt|log|out|bench)$", "", path.resolve().name, flags=re.IGNORECASE
+    )
     if experiment is not None:
         name = check_name(experiment, "an experiment")
     elif is_name(stem):
@@ -103,6 +111,9 @@ def _search(finds: Finds, root: Path, name: str, *, keep_names: bool) -> None:
                     finds.columns[home] = read_text(folder / COLUMNS_FILE).splitlines()
             elif path.suffix == ".json" or path.suffix.endswith("_benchmark"):
                 finds.take(name, path, partial(_file_points, path))
+            elif path.suffix in _TEXT_ENDINGS and path.stat().st_size <= MAX_FILE_BYTES:
+                # A folder's other text files, in whatever encoding, are no reason to complain.
+                finds.take(name, path, partial(_suite_points, path, _any_text_points, path))
 
 
 def _ck_points(files: Sequence[Path]) -> list[Point]:
@@ -111,7 +122,13 @@ def _ck_points(files: Sequence[Path]) -> list[Point]:
 
 def _file_points(path: Path) -> list[Point]:
     """None, for JSON that is about something else."""
-    match document := read_json(path):
+    try:
+        document = read_json(path)
+    except InputError:
+        if points := _suite_points(path, points_of_text, read_limited(path)):
+            return points
+        raise
+    match document:
         case {"format": _, "uid": _}:
             return [decode_point(msgspec.json.encode(document), path)]
         case [{"format": _, "uid": _}, *_]:
@@ -122,4 +139,15 @@ def _file_points(path: Path) -> list[Point]:
             return acl_points(document)
         case {"features": {"platform": {"os": _}}}:
             return [ck.features_point(document)]
-    return []
+    return _suite_points(path, points_of_json, document)
+
+
+def _any_text_points(path: Path) -> list[Point]:
+    return points_of_text(path.read_text("utf-8-sig", errors="replace"))
+
+
+def _suite_points(path: Path, read: Callable[[Any], list[Point]], content: Any) -> list[Point]:
+    try:
+        return read(content)
+    except ValueError as error:
+        raise InputError(f"cannot read the results in {path}: {error}.") from None

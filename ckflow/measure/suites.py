@@ -9,7 +9,7 @@ import msgspec
 from ckflow.board.timing import Run
 from ckflow.build.programs import Built
 from ckflow.formats.suites import FORMATS
-from ckflow.formats.suites.base import BENCHMARK, SuiteResult
+from ckflow.formats.suites.base import BENCHMARK, MAX_RESULTS, SuiteResult
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.command_driver import CommandDriver
 from ckflow.measure.measurement import Measurement
@@ -26,7 +26,6 @@ from ckflow.model.privacy import public_text
 from ckflow.model.program import Program
 from ckflow.store.storable import storable
 
-MAX_RESULTS = 10_000
 #: A suite is precise enough when this share of its results is. Among hundreds, a few never are.
 _PRECISE_SHARE = 0.9
 
@@ -38,6 +37,9 @@ class SuiteDriver(CommandDriver):
         super().__init__(program, trial, built, moved)
         self._format = FORMATS[program.results]
         self.job = replace(self.job, setup=self.job.setup + self._format.setup)
+        if self._format.afterwards:
+            script = f'"$@"\ncode=$?\n{self._format.afterwards}\nexit $code'
+            self.job = replace(self.job, words=["sh", "-c", script, "sh", *self.job.words])
 
     def parse(self, run: Run) -> tuple[dict[str, Any], Output]:
         failure = run.failure()

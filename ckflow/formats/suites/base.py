@@ -12,6 +12,7 @@ from ckflow.model.program import Metric
 
 #: The choice that holds a result's full name.
 BENCHMARK = "benchmark"
+MAX_RESULTS = 10_000
 TIME = Metric("s", "lower")
 #: How many of each unit make a second.
 PER_SECOND = {"ps": 1e12, "ns": 1e9, "us": 1e6, "µs": 1e6, "ms": 1e3, "s": 1.0}
@@ -52,6 +53,8 @@ class SuiteFormat:
     advice: str
     #: Shell text that tells the tool to write to "$CKFLOW_RESULT".
     setup: str = ""
+    #: Shell text that runs after the command, for a tool whose file must first be put at "$CKFLOW_RESULT".
+    afterwards: str = ""
     #: Whether results are read from the output, of which only the first and last MB are kept.
     reads_output: bool = False
 

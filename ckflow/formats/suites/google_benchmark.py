@@ -47,7 +47,7 @@ def _rows_by_benchmark(rows: Sequence[Row]) -> list[tuple[str, list[Row]]]:
         position = benchmark, row.get("aggregate_name"), row.get("repetition_index")
         if "family_index" not in row and "repetitions" in row:
             seen[position] += 1
-        groups[*benchmark, seen[position]].append(row)
+        groups[(*benchmark, seen[position])].append(row)
     return [(key[2], groups[key]) for key in sorted(groups, key=lambda key: key[:2])]
 
 

@@ -1,0 +1,85 @@
+"""The text that `cargo bench` prints: libtest's lines, and Criterion's in its bencher and default styles."""
+
+import re
+
+from ckflow.formats.suites.base import PER_SECOND, TIME, SuiteFormat, SuiteResult, numbered, plain_lines
+from ckflow.model.notices import warn_once
+from ckflow.model.program import Metric
+
+_NUMBER = r"(?:\d[\d,]*(?:\.\d+)?|NaN|inf)"
+_TARGET = re.compile(r"\s+Running .*[/\\]([\w-]+)-[0-9a-f]{16}\b")
+_START = re.compile(r"test (.+?) \.\.\.(?: |$)")
+_FIGURES = re.compile(rf"bench: +({_NUMBER}) (\S+)/iter \(\+/- {_NUMBER}\)(?: = ({_NUMBER}) MB/s)?")
+#: Criterion's estimate stands between the ends of its interval.
+_ESTIMATE = re.compile(rf"time: +\[{_NUMBER} \w+ ({_NUMBER}) (\w+) {_NUMBER} \w+\]")
+_PANIC = re.compile(r"thread '.*panicked at")
+
+
+def cargo_results(log: str) -> list[SuiteResult]:
+    """A result for each benchmark, named TARGET::name where cargo says which target it runs."""
+    lines = plain_lines(log)
+    _check_whole(lines)
+    results = []
+    prefix = running = previous = ""
+    for line in lines:
+        if match := _TARGET.match(line):
+            prefix = f"{match[1]}::"
+        elif match := _START.match(line):
+            running, line = match[1].strip(), line[match.end() :]
+        # What a benchmark prints comes between its name and its outcome.
+        if running and (match := _FIGURES.search(line)):
+            results.append(_result(prefix + running, *match.groups()))
+            running = ""
+        elif running and line.strip() == "FAILED":
+            results.append(SuiteResult(prefix + running, failure=_panic_of(running, lines)))
+            running = ""
+        elif line.strip() == "ok" or line.startswith("ignored"):
+            running = ""  # `cargo bench` lists every ordinary test as ignored
+        elif match := _ESTIMATE.search(line):
+            name = line[: match.start()].strip() or previous  # a long name has a line of its own
+            results.append(_result(prefix + name, match[1], match[2]))
+        previous = line.strip()
+    if running:
+        raise ValueError(f"the output ends before {running} has finished")
+    return numbered(results)
+
+
+def _check_whole(lines: list[str]) -> None:
+    """Refuse the output of a target that died, as Criterion's do on a panic. libtest goes on to its summary."""
+    failed_targets = sum(line.startswith("error: bench failed") for line in lines)
+    if failed_targets > sum(line.startswith("test result: FAILED") for line in lines):
+        raise ValueError("a target failed before all its benchmarks had run")
+    if failed_targets and not any(re.match(r"error: \d+ targets? failed", line) for line in lines):
+        warn_once("cargo stopped at a target with a failed benchmark. To run any others, add --no-fail-fast.")
+
+
+def _result(name: str, value: str, unit: str, megabytes_per_second: str | None = None) -> SuiteResult:
+    result = SuiteResult(name)
+    if unit in PER_SECOND:
+        result.add("time_s", _number(value) / PER_SECOND[unit], TIME)
+    else:
+        result.add(f"{unit}_per_iter", _number(value), Metric(unit, "lower"))
+    if megabytes_per_second:
+        result.add("bytes_per_second", _number(megabytes_per_second) * 1e6, Metric("B/s", "higher"))
+    return result
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", ""))
+
+
+def _panic_of(name: str, lines: list[str]) -> str:
+    """The start of what libtest printed about a failed benchmark."""
+    heading = f"---- {name} stdout ----"
+    if lines.count(heading) == 1:
+        for number in range(lines.index(heading), len(lines)):
+            if _PANIC.match(lines[number]):
+                return " ".join(lines[number : number + 2])
+    return "it failed"
+
+
+CARGO = SuiteFormat(
+    lambda _, log: cargo_results(log),
+    "Run a command such as: cargo bench --no-fail-fast",
+    reads_output=True,
+)

@@ -1,0 +1,87 @@
+"""The JSON that pytest-benchmark writes, and the failures that pytest prints."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ckflow.formats.suites.base import TIME, SuiteFormat, SuiteResult, decode_json, numbered, plain_lines
+
+#: A test's id, whose parameters may hold " - ", and then the reason.
+_FAILED = re.compile(r"(?:FAILED|ERROR) (.+?::[^\[ ]+(?:\[.*?\])?)(?: - (.*))?")
+_STOPPED = re.compile(
+    r"!+ (stopping after \d+ failures?|Interrupted: .*?|KeyboardInterrupt|_pytest.outcomes.Exit.*?) !+"
+)
+
+#: pytest splits PYTEST_ADDOPTS as a shell would, so the path in it is quoted.
+_SETUP = r"""ckflow_path=$(printf %s "$CKFLOW_RESULT.full" | sed 's/["\\]/\\&/g')
+export PYTEST_ADDOPTS="${PYTEST_ADDOPTS-} \"--benchmark-json=$ckflow_path\""
+"""
+#: The file lists every round, which takes several MB for each quick function. Only the statistics leave the target.
+_AFTERWARDS = r"""if [ -f "$CKFLOW_RESULT.full" ]; then
+    sed '/^ \{16\}"data": \[$/,/^ \{16\}]/{/^ \{20\}/d;}' "$CKFLOW_RESULT.full" > "$CKFLOW_RESULT"
+    rm -f "$CKFLOW_RESULT.full"
+fi"""
+
+
+def pytest_results(document: Any) -> list[SuiteResult]:
+    """A result for each benchmark, named by its test's id. Its time is the median of its rounds."""
+    try:
+        return numbered(map(_result, document["benchmarks"]))
+    except (KeyError, TypeError, AttributeError, OverflowError) as error:
+        raise ValueError(f"they are not as pytest-benchmark writes them ({error!r})") from None
+
+
+def _result(row: Mapping[str, Any]) -> SuiteResult:
+    result = SuiteResult(row["fullname"])
+    result.add("time_s", row["stats"]["median"], TIME)
+    for key, value in row.get("extra_info", {}).items():
+        if type(value) in (int, float):
+            result.add("reported_time_s" if key == "time_s" else key, value)
+    return result
+
+
+def _parse(result: bytes, log: str) -> list[SuiteResult]:
+    lines = plain_lines(log)
+    if sum(bool(re.fullmatch("=+ test session starts =+", line)) for line in lines) > 1:
+        raise ValueError("the command ran pytest several times, and each wrote over the results of the one before")
+    for line in lines:
+        if match := _STOPPED.fullmatch(line):
+            raise ValueError(f"pytest did not run every test ({match[1]})")
+    failures = _failures(lines)
+    # pytest-benchmark leaves the file empty if no benchmark finished.
+    results = pytest_results(decode_json(result)) if result or not failures else []
+    for test, reason in failures.items():
+        # The file also has the tests that failed after they were timed.
+        if not (timed := _results_of(test, results)):
+            results.append(SuiteResult(test, failure=reason))
+        for found in timed:
+            found.failure = reason
+    return results
+
+
+def _failures(lines: list[str]) -> dict[str, str]:
+    """The reason for each failed test, from pytest's closing summary."""
+    failures = {}
+    is_in_summary = False
+    for line in lines:
+        if re.fullmatch("=+ short test summary info =+", line):
+            is_in_summary = True
+        elif is_in_summary and (match := _FAILED.fullmatch(line)):
+            failures[match[1]] = match[2] or "the test failed"
+    return failures
+
+
+def _results_of(test: str, results: list[SuiteResult]) -> list[SuiteResult]:
+    """The summary gives a test's path from the working folder, and the file gives it from pytest's root folder."""
+    if exact := [result for result in results if result.name == test]:
+        return exact
+    path = "/" + re.sub(r"^(\.\./)+", "", test)
+    return [result for result in results if path.endswith(f"/{result.name}") or result.name.endswith(path)]
+
+
+PYTEST_BENCHMARK = SuiteFormat(
+    _parse,
+    "Install pytest-benchmark, and run pytest once, without --benchmark-json, -x or -n.",
+    setup=_SETUP,
+    afterwards=_AFTERWARDS,
+)
