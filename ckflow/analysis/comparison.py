@@ -16,7 +16,7 @@ from ckflow.analysis.metric_choice import MetricChoice
 from ckflow.analysis.objectives import Objective, main_objectives
 from ckflow.analysis.pairing import Pair, Pairing, pair_up
 from ckflow.analysis.ratio import ALPHA, WANDER, Ratio, is_positive, ratio_from, shift_between, were_interleaved
-from ckflow.analysis.rows import Rows, figure
+from ckflow.analysis.rows import Rows, figure, known_figure
 from ckflow.analysis.shift import Shift, drift_between, trimmed_mean
 from ckflow.model.errors import InputError
 from ckflow.model.point import Point
@@ -232,10 +232,35 @@ def _overall(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> list
         shift = Shift(float(logs.mean()))
         if len(group) > 1:
             low, high = trimmed_mean(logs, 0).interval(OVERALL_ALPHA / len(groups))
+            if by_run := _interval_by_run([one for one, _ in group], OVERALL_ALPHA / len(groups)):
+                low, high = min(low, by_run[0]), max(high, by_run[1])
             below, above = _allowances([one for one, _ in group])
             shift = Shift(shift.value, low - below, high + above)
         found.append(Overall(objective, circumstances, len(group), shift))
     return found
+
+
+def _interval_by_run(group: Sequence[Judgement], alpha: float) -> tuple[float, float] | None:
+    """An interval for the mean log ratio of a suite's results, with each process as one sample.
+
+    The results of one process share its luck, so their agreement with each other proves nothing.
+    """
+    if any(one.difference or "result" not in one.after.source for one in group):
+        return None
+    metric = group[0].objective.metric
+    sides = []
+    for points in ([one.before for one in group], [one.after for one in group]):
+        samples = [known_figure(point, metric).samples for point in points]
+        runs = min(map(len, samples))
+        if runs < 2:
+            return None
+        sides.append(np.log([own[:runs] for own in samples]).mean(axis=0))
+    old, new = sides
+    if len(old) == len(new) and all(were_interleaved(one.before, one.after) for one in group):
+        return trimmed_mean(new - old, 0).interval(alpha)
+    margins = [trimmed_mean(side, 0).interval(alpha)[1] - side.mean() for side in sides]
+    change, margin = float(new.mean() - old.mean()), math.hypot(*margins)
+    return change - margin, change + margin
 
 
 def _allowances(group: Sequence[Judgement]) -> tuple[float, float]:

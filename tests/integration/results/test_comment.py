@@ -6,6 +6,8 @@ import random
 import pytest
 from markdown_it import MarkdownIt
 
+from ckflow.analysis.comparison import Selection, compare
+from ckflow.analysis.rows import Rows
 from ckflow.analysis.summary import summarise
 from ckflow.model.program import Metric
 from ckflow.report.points import time_text
@@ -108,3 +110,20 @@ def test_a_commit_that_does_not_build_never_passes(ckflow, workspace, a, b, code
         assert "no <main>" in printed.out and "does not build" in printed.err
     ckflow(line, "csv", code=code)
     assert json.loads(ckflow(line, "json", code=code).out)["b"] == f"commit={b}"
+
+
+@pytest.mark.parametrize(("factor", "fewest", "most"), [(1, 0, 1), (2, 29, 30)])
+def test_noise_that_a_process_shares_is_no_verdict_on_the_suite(factor, fewest, most):
+    generator = random.Random(1)
+
+    def side(scale):
+        luck = [scale * generator.lognormvariate(0, 0.15) for _ in range(12)]
+        points = []
+        for number in range(10):
+            runs = [[share * generator.lognormvariate(0, 0.01)] for share in luck]
+            figures = {"time_s": summarise(Metric("s", "lower"), runs)}
+            points.append(made_point(1, {"benchmark": number}, characteristics=figures, source={"result": {}}))
+        return Selection("", Rows(points))
+
+    verdicts = [compare(side(1), side(factor)).overall[0].verdict for _ in range(30)]
+    assert fewest <= 30 - verdicts.count("no evidence") <= most
