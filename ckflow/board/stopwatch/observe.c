@@ -74,8 +74,13 @@ void start_notes(void) {
 
 unsigned long observed_stops(void) { return notes ? notes->stops : 0; }
 
+static bool is_within(const char *path, const char *folder) {
+    size_t length = strlen(folder);
+    return !strncmp(path, folder, length) && (path[length] == 0 || path[length] == '/');
+}
+
 static void note(char kind, const char *path) {
-    if (!strncmp(path, "/proc/", 6) || !strncmp(path, "/sys/", 5)) return;
+    if (is_within(path, "/proc") || is_within(path, "/sys")) return;
     size_t size = strlen(path) + 1;
     uint64_t key = hash_bytes((uint64_t)kind, path, size) | 1;
     size_t slot = (key >> 1) % SLOTS;
