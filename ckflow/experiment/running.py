@@ -31,7 +31,11 @@ def run_sweep(
     if not configs:
         return []
     requests = [PointRequest(spec, config, sweep.method) for config, spec in itertools.product(configs, sweep.specs())]
-    batching = Batching(Interleaved(), IN_TURN) if sweep.method.interleave else Batching()
+    batching = Batching()
+    if sweep.method.interleave:
+        # Commits that are named one by one are there to be compared, so a new one takes turns with all the others.
+        are_rivals = len(sweep.revisions) > 1 and all(revision.names for revision in sweep.revisions)
+        batching = Batching(Interleaved(), IN_TURN, are_rivals and len(requests) <= IN_TURN and not options.split)
     with (
         slots_for(workspace, sweep.targets, options) as slots,
         open_executor(slots, requests, ResumeIndex(experiment, redo), options) as executor,

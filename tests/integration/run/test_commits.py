@@ -55,7 +55,8 @@ def test_each_commit_is_built_apart_and_only_new_ones_are_measured(ckflow, point
 
 
 def test_commits_take_turns_and_the_gate_knows_them_by_name(ckflow, points, repository):
-    found = points(f"{BARE} --commits v1,HEAD~1,main --interleave --repetitions 3")
+    points(f"{BARE} --commits v1,main --interleave --repetitions 3 -e x")
+    found = points(f"{BARE} --commits v1,HEAD~1,main --interleave --repetitions 3 -e x")
     assert len({point["method"]["turn"] for point in found}) == 1
     ckflow("compare commit=v1 commit=HEAD~1 --fail-if-worse 5")
     judged = ckflow(f"compare commit={repository.commits[0][:7]} commit=main --fail-if-worse 5 --format json", code=1)

@@ -99,12 +99,11 @@ def times(points):
 def measure(ckflow):
     """Measures a suite that has a failing result, and checks that running again keeps every point."""
 
-    def call(kind, command, resume=True):
+    def call(kind, command):
         line = f"run --results {kind} --repetitions 1 -e measured --format json --command"
         found = ckflow(line, command, code=1).json
-        if resume:
-            again = ckflow(line, command, code=1)
-            assert again.json == found, again.err
+        again = ckflow(line, command, code=1)
+        assert again.json == found, again.err
         return found
 
     return call
@@ -158,8 +157,7 @@ def test_pytest_benchmark(measure, imported, monkeypatch):
     monkeypatch.setenv("PYTEST_ADDOPTS", "-k 'not unwanted' -p pytest_benchmark.plugin")
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
     command = f"{shlex.quote(sys.executable)} -m pytest --rootdir suite suite"
-    # The run lists /proc, which counts as a read and is never the same again.
-    found = times(points := measure("pytest-benchmark", command, resume=False))
+    found = times(points := measure("pytest-benchmark", command))
     assert 0.01 <= found.pop("test_it.py::test_sleep[a - b]") < 1
     assert 0 < found.pop("test_it.py::test_many_rounds") < 1e-4
     assert found == {"test_it.py::test_wrong[a - b]": "crashed", "suite/test_it.py::test_raises": "crashed"}
