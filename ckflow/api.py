@@ -40,7 +40,7 @@ def run(
 ) -> pd.DataFrame:
     """As `ckflow run`. Gives the sweep's points as `load` does, failed ones included.
 
-    `method` takes repetitions, warmup, precision, max_time, timeout, cool_to, interleave and tuned.
+    `method` takes repetitions, warmup, precision, max_time, timeout, cool_to, counters, interleave and tuned.
     """
     known = [field.name for field in msgspec.structs.fields(Method) if field.name != "purpose"]
     if unknown := sorted(method.keys() - set(known)):

@@ -43,6 +43,26 @@ class Reading(msgspec.Struct, frozen=True):
     rise: float
 
 
+@dataclass(frozen=True)
+class Event:
+    """A perf event, as perf_event_open takes it."""
+
+    type: int
+    config: int
+
+
+class Count(msgspec.Struct, frozen=True):
+    """What one perf event counted in a run."""
+
+    value: int
+    #: How long it was wanted, and how long it really counted.
+    enabled_ns: int
+    running_ns: int
+    #: The errno of opening it.
+    error: int = 0
+    is_user_only: bool = False
+
+
 class Access(msgspec.Struct, frozen=True):
     """A path that an observed command used, with its stamps at that moment and at the command's end."""
 
@@ -87,6 +107,7 @@ class Run(msgspec.Struct, frozen=True):
     result_hex: str | None = msgspec.field(default=None, name="result")
     result_too_large: bool = False
     observation: Observation | None = None
+    counters: list[Count] = []
 
     @property
     def log(self) -> str:
@@ -122,6 +143,7 @@ class Job:
     setup: str = ""
     cpus: Sequence[int] = ()
     gauges: Sequence[Gauge] = field(default_factory=list)
+    counters: Sequence[Event] = ()
     #: Whether to observe the first run. That slows it, so its times must not be used.
     observe: bool = False
 
@@ -157,6 +179,8 @@ class Stopwatch:
             options.append("--observe")
         if job.cpus:
             options += ["--cpus", ",".join(map(str, job.cpus))]
+        for event in job.counters:
+            options += ["--counter", event.type, event.config]
         for gauge in job.gauges:
             options += ["--gauge", gauge.path, gauge.factor_path, gauge.wraps_at, gauge.period_s]
         done = self.link.transport.run(

@@ -14,7 +14,7 @@ from ckflow.model.results import request_choices
 from ckflow.model.target import LOCAL, all_targets
 from ckflow.model.workspace import Workspace
 
-_METHOD = ("repetitions", "warmup", "precision", "max_time", "timeout", "cool_to")
+_METHOD = ("repetitions", "warmup", "precision", "max_time", "timeout", "cool_to", "counters")
 
 
 def replay_request(workspace: Workspace, point: Point, target: str | None, *, is_own: bool, pinned: bool) -> Request:

@@ -20,10 +20,10 @@ from ckflow.measure.hooks import Hooks
 from ckflow.measure.program_sources import ProgramSources
 from ckflow.model.choices import CONDITIONS, find_choice
 from ckflow.model.documents import read_document
-from ckflow.model.errors import InputError, Unsupported
+from ckflow.model.errors import InputError, Unsupported, did_you_mean
 from ckflow.model.expressions import Expression
 from ckflow.model.git import Revision, chosen_revisions, current_revision
-from ckflow.model.method import Method
+from ckflow.model.method import COUNTERS, Method
 from ckflow.model.notices import count, log
 from ckflow.model.program import Program, check_placeholders, find_program
 from ckflow.model.tables import read_cases
@@ -177,6 +177,8 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
         settings.pop("repetitions", None)
     constraints = [Expression(text, program.choices) for text in program.constraints]
     method = _method({**settings, **request.method})
+    if method.counters and program.results:
+        raise InputError("--counters counts a whole process, so it cannot tell a suite's results apart.")
     _axes(program, request.choices)  # a fault in these is not the file's
     try:
         constraints += [Expression(text, program.choices) for text in document.get("constraints", [])]
@@ -263,8 +265,17 @@ def _crossed(cases: Sequence[Axes], table: Sequence[Mapping[str, Scalar]], overr
 
 
 def _method(settings: Mapping[str, Any]) -> Method:
+    given = settings.get("counters") or []
+    names = [str(name).lower().replace("-", "_") for name in (split_list(given) if isinstance(given, str) else given)]
+    for name in names:
+        if name not in COUNTERS:
+            raise InputError(
+                f"there is no counter '{name}'.{did_you_mean(name, COUNTERS)}", f"There are: {', '.join(COUNTERS)}"
+            )
     try:
-        return msgspec.convert(settings, Method, strict=False)
+        return msgspec.convert(
+            {**settings, "counters": [name for name in COUNTERS if name in names]}, Method, strict=False
+        )
     except msgspec.ValidationError as error:
         raise InputError(f"cannot measure that way: {error}.") from None
 

@@ -74,6 +74,7 @@ class BoundProgram:
 
     def resolve(self, config: Config, method: Method) -> ResolvedConfig:
         Conditions(self.locked, config)  # refuses a clock or cluster that the board lacks
+        self.locked.counters(method.counters)  # and a counter
         setting, deps = self._resolve_deps(config)
         if setting.available and method.tuned:
             setting.winners_of = functools.partial(self._winners, setting.device)

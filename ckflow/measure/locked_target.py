@@ -8,6 +8,7 @@ from shlex import quote
 from typing import Any
 
 from ckflow.board import timing
+from ckflow.board.counters import Counters, read_units
 from ckflow.board.energy import EnergyMeters
 from ckflow.board.features import read_features
 from ckflow.board.instruments import Thermometers
@@ -15,7 +16,7 @@ from ckflow.board.lease import InUse, Lease
 from ckflow.board.observing import ReadsTracker
 from ckflow.board.pinning import Pinner, undo_file
 from ckflow.board.snapshot import take_snapshot
-from ckflow.board.timing import Stopwatch
+from ckflow.board.timing import Job, Stopwatch
 from ckflow.build.tools import C_COMPILER, build_tool
 from ckflow.deps.env import Env
 from ckflow.deps.resolver import Consent, Resolver, refuse
@@ -37,6 +38,7 @@ class LockedTarget:
         self.resolver, self.workspace, self.link = resolver, resolver.workspace, resolver.link
         self.name = self.link.target.name
         self._devices: dict[tuple[str, ...], AvailableDevice] = {}
+        self._counters: dict[tuple[str, ...], Counters] = {}
         # A cache on a shared file system serves several machines.
         owner = hash_of(self.link.lock, self.link.transport.is_local and socket.gethostname())
         self._scratch = f"{self.link.file_cache.root}/scratch/{owner}"
@@ -86,6 +88,18 @@ class LockedTarget:
         steady = ("core", "cpus", "offline", "max_mhz", "limit_mhz", "governor")
         clusters = [[cluster.get(key) for key in steady] for cluster in self.features["cpu"]["clusters"]]
         return [self.features["platform"].get("model"), self.features["os"], clusters, self.link.target.launcher]
+
+    def counters(self, names: tuple[str, ...]) -> Counters:
+        """Raises InputError for one that the target lacks or forbids."""
+        if names not in self._counters:
+            counters = Counters(
+                names, read_units(self.link) if names else [], self.name, is_android=self.link.is_android
+            )
+            if names:
+                trial = Job([self.stopwatch.path, "inspect"], self.stopwatch.scratch, 60, counters=counters.events)
+                counters.check(self.stopwatch.run(trial)[0].counters)
+            self._counters[names] = counters
+        return self._counters[names]
 
     def build_instruments(self, builder: Link) -> tuple[Stopwatch, ReadsTracker]:
         """What runs and observes a build: on the target itself, or on the host for a cross-compiler."""

@@ -45,7 +45,7 @@ class Measurement:
         self.uid = new_uid()
         self.timeout_s = self.method.timeout or self.program.timeout
         self.details: dict[str, Any] = copy.deepcopy(resolved.setting.details)
-        self.samples = Samples(self.program.metrics)
+        self.samples = Samples(self.program.metrics, counters=self.method.counters)
         #: Why measuring ended. Empty while it goes on.
         self.stopped = ""
         self.failure: PointError | None = None
@@ -53,9 +53,10 @@ class Measurement:
         self.unchecked: list[str] = []
         #: Called after each batch of runs.
         self.on_advance: Callable[[], None] = lambda: None
-        self._hook_warnings: list[str] = []
+        self._warnings: list[str] = []
         self._driver: Driver | None = None
         self._conditions = Conditions(self.locked, resolved.setting.choices)
+        self._counters = self.locked.counters(self.method.counters)
         self._readings: list[Readings] = []
         self._warmups_left = self.method.warmup
         self._spent_s = 0.0
@@ -87,14 +88,15 @@ class Measurement:
             count = self._warmups_left + min(count, at_most)
             if driver.leaves_files and self.bound.hooks.has("check"):
                 count = 1
-            job = driver.job
+            job = dataclasses.replace(driver.job, counters=self._counters.events)
             if driver.is_observed and self._warmups_left and not self._was_observed:
                 job = dataclasses.replace(job, observe=True)
                 self._was_observed = True
             self.cool_down()
             for run in self._run(job, count, budget_s):
                 reported, output = driver.parse(run)
-                self._take(run, reported, output, built_in_values(run))
+                self._warnings.extend(self._counters.warnings(run.counters))
+                self._take(run, reported, output, built_in_values(run) | self._counters.values(run.counters))
             self._decide()
         if self.stopped and self._driver:
             self._driver.clean_up()
@@ -125,7 +127,7 @@ class Measurement:
             timeout_s=self.timeout_s,
             run_job=lambda job: self._run(job)[0],
             energy_of=self._conditions.energy_of,
-            warnings=self._hook_warnings,
+            warnings=self._warnings,
         )
         return self.trial
 
@@ -161,7 +163,10 @@ class Measurement:
 
     def _take(self, run: Run, reported: dict[str, Any], output: Output, built_in: Values) -> None:
         reported |= self.bound.hooks.call("check", self.trial, output) or {}
-        values = {**checked_values(reported, run.log_end), **built_in}
+        values = checked_values(reported, run.log_end)
+        # A program may count its own cycles.
+        values |= {f"reported_{name}": values[name] for name in built_in if name in values}
+        values |= built_in
         for name, metric in self.program.metrics.items():
             if name not in values and name not in self.trial.metrics and not metric.optional:
                 raise missing_metric(name, metric, run.log_end)
@@ -220,7 +225,7 @@ class Measurement:
             source={**blank.source, "reads": msgspec.to_builtins(self.reads())},
             conditions=found.conditions,
             details=self.details,
-            warnings=[public_text(str(warning)) for warning in dict.fromkeys(self._hook_warnings)],
+            warnings=[public_text(str(warning)) for warning in dict.fromkeys(self._warnings)],
         )
         if found.warnings:
             advice = "Cool the board, or try --cool-to or a lower clock."

@@ -2,11 +2,12 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ckflow.board.counters import PER_CYCLE
 from ckflow.board.timing import Run
 from ckflow.model.errors import WrongResult
 from ckflow.model.notices import warn_once
@@ -24,6 +25,14 @@ MAX_VALUES = 100_000
 #: How many metrics may come from a result file's undeclared lists and objects, and from how deep.
 MAX_NESTED_METRICS, MAX_NESTING = 1000, 20
 _MEASURED_EACH_RUN = ("wall_s", "cpu_s", "peak_memory_mb")
+
+
+def counter_metrics(names: Sequence[str]) -> dict[str, Metric]:
+    """The metrics that --counters adds."""
+    metrics = {name: Metric(better="lower") for name in names}
+    if "cycles" in names and "instructions" in names:
+        metrics[PER_CYCLE] = Metric(better="higher")
+    return metrics
 
 
 def built_in_values(run: Run) -> dict[str, list[float]]:

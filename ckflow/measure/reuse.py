@@ -169,6 +169,6 @@ def identity_changes(old: Point, new: Point) -> list[str]:
         before, after = old.source.get("files"), new.source.get("files")
         edited = changed_keys(before, after) if before and after else []
         changed += edited or ["the program's source"]
-    settings = ("repetitions", "warmup", "precision", "max_time", "cool_to", "interleave")
+    settings = ("repetitions", "warmup", "precision", "max_time", "cool_to", "interleave", "counters")
     changed += [f"--{name.replace('_', '-')}" for name in settings if old.method.get(name) != new.method.get(name)]
     return changed or ["the platform, or what the hooks chose"]

@@ -6,6 +6,7 @@ import msgspec
 
 from ckflow.model.schemas import NOT_WRITTEN, Positive, WrittenPositive, written_as
 
+COUNTERS = ("cycles", "instructions", "cache_misses", "branch_misses", "page_faults", "context_switches")
 _Positive = Annotated[Positive, written_as(WrittenPositive)]
 
 
@@ -26,6 +27,8 @@ class Method(msgspec.Struct, frozen=True):
     tuned: bool = True
     #: Whether a sweep's points take their runs in turn.
     interleave: bool = False
+    #: The perf counters to read, from COUNTERS.
+    counters: Annotated[tuple[str, ...], written_as(str | list[str])] = ()
     #: For the points of `tune`: search or contest.
     purpose: Annotated[str, NOT_WRITTEN] = ""
 
@@ -34,6 +37,7 @@ class Method(msgspec.Struct, frozen=True):
         rare: dict[str, float | str] = {
             "cool_to": float(self.cool_to or 0),
             "interleave": self.interleave,
+            "counters": ",".join(self.counters),
             "purpose": self.purpose,
         }
         always = {"warmup": self.warmup, **{name: value for name, value in rare.items() if value}}

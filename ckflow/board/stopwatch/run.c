@@ -1,7 +1,7 @@
 /* Runs a command some times, stopping at a failure, and prints a line of JSON about each run.
  *   --repeat N  --timeout SECONDS  --budget SECONDS (start no further run after this long)
  *   --lock PATH HOLDER_PID  --cpus 0,1,...  --gauge PATH FACTOR_PATH WRAPS_AT PERIOD
- *   --observe (note the files that the first run uses)
+ *   --counter TYPE CONFIG (a perf event)  --observe (note the files that the first run uses)
  */
 #include "stopwatch.h"
 
@@ -110,6 +110,7 @@ static bool run_once(char **command, const sigset_t *mask) {
     output.length = output.cut = 0;
     if (is_observed) start_notes();
     double busy_before = busy_s();
+    start_counters();
     start_gauges(now_s());
 
     double start = now_s(), time = start;
@@ -155,6 +156,7 @@ static bool run_once(char **command, const sigset_t *mask) {
     munmap(output.text, 3 * KEPT);
     print_result(result_path);
     print_gauges();
+    print_counters();
     print_notes();
     is_observed = false;
     puts("}");
@@ -172,6 +174,7 @@ int run(char **word) {
         else if (OPTION("--budget", 1)) budget_s = atof(*word);
         else if (OPTION("--lock", 2)) occupy(word[-1]), holder = atoi(*word);
         else if (OPTION("--observe", 0)) is_observed = true;
+        else if (OPTION("--counter", 2)) add_counter((uint32_t)atol(word[-1]), strtoull(*word, NULL, 10));
         else if (OPTION("--gauge", 4)) add_gauge(word[-3], word[-2], atof(word[-1]), atof(*word));
         else if (OPTION("--cpus", 1))
             for (char *cpu = strtok(*word, ","); cpu; cpu = strtok(NULL, ",")) CPU_SET(atoi(cpu), &cpus);

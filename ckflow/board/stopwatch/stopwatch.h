@@ -42,6 +42,11 @@ void become_observed(void);
 unsigned long observed_stops(void);
 void print_notes(void);
 
+/* counters.c */
+void add_counter(uint32_t type, uint64_t config);
+void start_counters(void);
+void print_counters(void);
+
 /* tree.c */
 void end_descendants(void);
 

@@ -1,0 +1,75 @@
+import errno
+import statistics
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ckflow.board.counters import Counters, read_units
+from ckflow.board.timing import Count, Event
+from ckflow.model.errors import InputError, Unsupported
+from ckflow.model.target import Target
+from ckflow.transport.link import open_link
+from tests.support import median, missing, tool, write
+
+#: A grandchild touches 5,000 pages and sleeps 50 times.
+WORK = """
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+int main(void) {
+    if (fork()) return wait(0) < 0;
+    char *pages = mmap(0, 5000 * getpagesize(), PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(pages, 5000 * getpagesize(), MADV_NOHUGEPAGE);
+    for (int page = 0; page < 5000; page++) pages[page * getpagesize()] = 1;
+    for (int time = 0; time < 50; time++) usleep(1000);
+}
+"""
+
+
+@pytest.mark.system
+def test_counts_of_the_whole_tree_agree_with_perf_stat(ckflow, points, tmp_path):
+    subprocess.run([tool("cc"), write(tmp_path / "work.c", WORK), "-o", "work"], check=True)
+    perf = [tool("perf"), "stat", "-x,", "-e", "page-faults,context-switches", "./work"]
+    runs = [subprocess.run(perf, capture_output=True, text=True).stderr.splitlines() for _ in range(5)]
+    if len(runs[0]) != 2 or ":u" in runs[0][0]:
+        missing("permission to count the kernel's events")
+    faults, switches = (statistics.median(float(run[row].split(",")[0]) for run in runs) for row in (0, 1))
+    (point,) = points("--command ./work --counters context-switches,page_faults --repetitions 5 --warmup 1")
+    assert median(point, "page_faults") == pytest.approx(faults, rel=0.005) and faults > 5000
+    assert median(point, "context_switches") == pytest.approx(switches, rel=0.3) and switches >= 50
+    assert "page_faults" in ckflow("show experiment points").out
+    assert "page_faults" in ckflow("replay --metric page_faults", point["uid"]).out
+
+
+def test_a_counter_that_is_unknown_or_absent_is_refused(ckflow):
+    assert "Did you mean 'cycles'" in ckflow("run --command true --counters cylces", code=2).err
+    if not list(Path("/sys/bus/event_source/devices").glob("[ac][rp][mu]*")):
+        assert "cycles" in ckflow("run --command true --counters cycles", code=2).err
+
+
+def test_big_and_little_units_are_added_and_scaled(workspace, tmp_path):
+    units = tmp_path / "sys/bus/event_source/devices"
+    for name, number, mask in (("armv8_cortex_a53", 8, "cpus"), ("armv8_cortex_a73", 9, "cpus"), ("dsu", 7, "cpumask")):
+        write(units / name / mask, "0-3\n")
+        write(units / name / "type", f"{number}\n")
+        write(units / name / "events/cpu_cycles", "event=0x0011\n")
+        write(units / name / "events/inst_retired", "event=0x0008\n")
+    found = read_units(open_link(Target(sysroot=str(tmp_path)), workspace))
+    counters = Counters(["cycles", "instructions"], found, "board")
+    assert counters.events == [Event(8, 0x11), Event(9, 0x11), Event(8, 0x08), Event(9, 0x08)]
+    # The run spent 60% on the little cores, and instructions were counted for only half of it.
+    counts = [Count(600, 100, 60), Count(800, 100, 40), Count(350, 100, 30), Count(1050, 100, 20)]
+    assert counters.values(counts) == {"cycles": [1400], "instructions": [2800], "instructions_per_cycle": [2]}
+    with pytest.raises(InputError, match="cannot count cache_misses"):
+        Counters(["cache_misses"], found, "board")
+
+
+def test_what_was_not_counted_is_never_a_zero():
+    with pytest.raises(Unsupported):
+        Counters(["cache_misses"], [], "board").values([Count(0, 100, 0)])
+    with pytest.raises(InputError, match="perf_harden"):
+        Counters(["cycles"], [], "phone", is_android=True).check([Count(0, 0, 0, errno.EACCES, True)])
+    with pytest.raises(InputError, match="perf_event_paranoid"):
+        Counters(["context_switches"], [], "board").check([Count(0, 9, 9, 0, True)])
+    assert Counters(["cycles"], [], "board").warnings([Count(5, 9, 9, 0, True)])[0].startswith("user only")
