@@ -14,6 +14,7 @@ from filelock import FileLock
 from ckflow.board.observing import ReadsTracker, Scope
 from ckflow.board.timing import Job, Run, Stopwatch
 from ckflow.board.variables import variables_named_in
+from ckflow.build.libraries import Library, libraries_to_send, make_portable
 from ckflow.build.recipes import Recipe
 from ckflow.build.records import BuildRecord, read_records, write_record
 from ckflow.build.sources import hash_files
@@ -21,8 +22,9 @@ from ckflow.build.tools import BUILD_TIMEOUT_S
 from ckflow.model.errors import BuildFailed, CkflowError
 from ckflow.model.hashing import hash_of
 from ckflow.model.notices import log
+from ckflow.model.privacy import public_path
 from ckflow.model.program import Program
-from ckflow.model.reads import changed_keys, name_some
+from ckflow.model.reads import Reads, changed_keys, name_some
 from ckflow.transport.link import Link
 
 #: Gives the stopwatch and the tracker of the machine that builds: the target or the host.
@@ -42,6 +44,8 @@ class Built:
     seconds: float
     binary_bytes: int
     was_cached: bool
+    #: The folder of the shared libraries that were sent with it, if any were.
+    libraries: str = ""
 
 
 class Builder:
@@ -56,6 +60,7 @@ class Builder:
         self._made: set[str] = set()
         self._failures: dict[str, BuildFailed] = {}
         self._changes: dict[tuple[str, str], list[str]] = {}
+        self._lacking: dict[str, dict[str, Path]] = {}
 
     def build(self, recipe: Recipe) -> Built:
         record = self.reads(recipe)
@@ -66,7 +71,8 @@ class Builder:
             folder = self._link.file_cache.send(Path(folder))
         binary = f"{folder}/{recipe.binary}" if recipe.binary else ""
         was_cached = recipe.key not in self._made
-        return Built(folder, binary, self._is_command, record.seconds, record.binary_bytes, was_cached)
+        libraries = self._send_libraries(recipe, record)
+        return Built(folder, binary, self._is_command, record.seconds, record.binary_bytes, was_cached, libraries)
 
     def reads(self, recipe: Recipe) -> BuildRecord:
         """The record of a build that is up to date, which is made now if the cache has none."""
@@ -87,6 +93,16 @@ class Builder:
             self._changes[recipe.key, digest] = changed
         return self._changes[recipe.key, digest]
 
+    def _send_libraries(self, recipe: Recipe, record: BuildRecord) -> str:
+        if recipe.key not in self._lacking:
+            self._lacking[recipe.key] = libraries_to_send(record.libraries, self._link)
+        files = self._lacking[recipe.key]
+        return self._link.file_cache.send_tree(files) if files else ""
+
+    def _is_sent(self, recipe: Recipe) -> bool:
+        """Whether it is built on the host for another machine."""
+        return recipe.builder is not self._link and not self._link.transport.is_local
+
     def _is_in_place(self, recipe: Recipe) -> bool:
         """Whether the compiler reads the program's own folder, where it also finds headers such as ../common/x.h."""
         return not self._is_command and recipe.builder.transport.is_local
@@ -97,6 +113,8 @@ class Builder:
             # Only to keep programs apart: the record says which files count, so an edit to data builds nothing.
             files = hash_files({word: self._files[word] for word in recipe.words if word in self._files})
             files += self._program.chosen_commit
+        if self._is_sent(recipe):
+            files += " portable"
         return f"{recipe.builder.file_cache.root}/builds/{hash_of(recipe.key, files, self._program.name)}"
 
     def _scope(self, recipe: Recipe) -> Scope:
@@ -139,7 +157,9 @@ class Builder:
         if not self._is_command and not run.failure() and run.wall_s < _TIMED_AGAIN_BELOW_S:
             (run,) = stopwatch.run(job)
         try:
-            record = BuildRecord(reads, name, round(run.wall_s, 4), self._binary_size(recipe, folder, run))
+            size = self._binary_size(recipe, folder, run)
+            libraries = self._make_portable(recipe, folder, reads) if self._is_sent(recipe) else {}
+            record = BuildRecord(reads, name, round(run.wall_s, 4), size, libraries)
         except BuildFailed as failure:
             builder.transport.run(f"rm -rf {quote(folder)}")
             self._failures[recipe.key] = failure
@@ -147,6 +167,27 @@ class Builder:
         write_record(builder, self._folder(recipe), record)
         self._made.add(recipe.key)
         return record
+
+    def _make_portable(self, recipe: Recipe, folder: str, reads: Reads) -> dict[str, Library]:
+        """Give the libraries that the build needs, and add to `reads` those that the linker did not open."""
+        host = recipe.builder
+
+        def ask_compiler(name: str) -> str:
+            script = f'{recipe.setup}"${{CC:-$CXX}}" -print-file-name={quote(name)}'
+            return host.transport.run(script).stdout.strip()
+
+        read = [Path(self._program.folder, os.path.expanduser(path)) for path in reads.paths()]  # noqa: PTH111
+        libraries = make_portable(Path(folder), host.file_cache.root, self._link.abi, read, ask_compiler)
+        unread = Reads()
+        for library in libraries.values():
+            if library.path and not library.is_own and Path(library.path) not in read:
+                unread.add_file(public_path(Path(library.path)), "")
+        if unread.files:
+            now = self._instruments(host)[1].current(unread, self._scope(recipe))
+            reads.variables |= now.variables
+            for path, digest in now.paths().items():
+                reads.add_file(path, digest)
+        return libraries
 
     def _prepare(self, recipe: Recipe, folder: str) -> Job:
         file_cache = recipe.builder.file_cache

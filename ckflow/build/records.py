@@ -6,6 +6,7 @@ from shlex import quote
 
 import msgspec
 
+from ckflow.build.libraries import Library
 from ckflow.model.hashing import hash_of
 from ckflow.model.reads import Reads
 from ckflow.transport.link import Link
@@ -19,6 +20,8 @@ class BuildRecord(msgspec.Struct, frozen=True):
     name: str = ""
     seconds: float = 0
     binary_bytes: int = 0
+    #: What a build for a board loads from outside its folder, by name.
+    libraries: dict[str, Library] = {}
 
     @property
     def digest(self) -> str:

@@ -63,7 +63,11 @@ def _command_job(program: Program, trial: Trial, built: Built | None, moved: Map
     else:
         command = [_with_input_placeholders(word, moved) for word in program.command]
     words = [*trial.locked.link.target.launcher, *(trial.command or fill_command(command, values))]
-    return Job(words, trial.folder, trial.timeout_s, setup + _exports(variables))
+    setup += _exports(variables)
+    if built and built.libraries:
+        # Last, so that the libraries of the program's dependencies on the board come first.
+        setup += f'export LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}"{quote(built.libraries)}\n'
+    return Job(words, trial.folder, trial.timeout_s, setup)
 
 
 def _dependency(trial: Trial, role: str, *, is_needed: bool, is_for_hooks: bool) -> tuple[str, str]:
