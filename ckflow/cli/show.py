@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import click
 
 from ckflow.cli import completion, options
@@ -35,6 +37,40 @@ def point(uid: str, form: str) -> None:
 
     home, found = Store(Workspace.find()).find_point(uid)
     print_tables(point_tables(found, home.name), form, found)
+
+
+@show.command(epilog="Example: ckflow show outputs 5740a54c -o traces")
+@click.argument("uid")
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="Write them here.",
+)
+@options.output_format
+def outputs(uid: str, folder: Path | None, form: str) -> None:
+    """The files that --output kept from a point's last run."""
+    from ckflow.cli.output import print_table
+    from ckflow.model.errors import InputError
+    from ckflow.model.notices import count, log
+    from ckflow.model.workspace import Workspace
+    from ckflow.report.detail import outputs_table
+    from ckflow.store.experiments import Store
+    from ckflow.store.outputs import output_files, output_globs
+
+    home, found = Store(Workspace.find()).find_point(uid)
+    files = output_files(found)
+    if not files:
+        fix = f"See its warnings: ckflow show point {found.uid[:8]}"
+        if not output_globs(found):
+            fix = "Measure it with --output GLOB."
+        raise InputError(f"the point {found.uid[:8]} has no output files.", fix)
+    if folder:
+        home.outputs.write_out(found, folder)
+        log.info("wrote %s to %s", count(len(files), "file"), folder)
+    print_table(outputs_table(found), form)
 
 
 @show.command(epilog="Example: ckflow show programs")

@@ -19,6 +19,7 @@ from ckflow.measure.trial import Setting
 from ckflow.model.choices import CONDITIONS
 from ckflow.model.errors import CkflowError, LinkError
 from ckflow.model.point import Point
+from ckflow.store.outputs import output_hashes
 
 
 @dataclass(frozen=True)
@@ -189,6 +190,8 @@ class Executor:
                     group.admit_latecomer(event.slot)
                     progress.state(event.slot.name, event.slot.state)
             return []
+        if event.slot and event.results:
+            self._keep_outputs(event.slot, event.results)
         if self.checks.take(event.task, event.results or []):
             return []
         submitted = self._submitted.pop(event.task)
@@ -205,6 +208,12 @@ class Executor:
                 self.checks.offer(request, points)
             results += [Result((self.groups.index(group), number), points) for number in numbers]
         return results
+
+    def _keep_outputs(self, slot: TargetSlot, results: Sequence[list[Point]]) -> None:
+        """Move the points' output files into the experiment, before the points that name them are stored."""
+        if hashes := output_hashes(point for points in results for point in points):
+            self.index.experiment.outputs.copy_from(slot.session.outputs, hashes)
+            slot.session.outputs.remove(hashes)
 
     def _record(self, task: Task, group: TargetGroup, results: Sequence[list[Point]]) -> None:
         for request, points in zip(task.requests, results, strict=True):

@@ -13,6 +13,7 @@ from ckflow.model.program import program_folders
 from ckflow.model.results import request_choices
 from ckflow.model.target import LOCAL, all_targets
 from ckflow.model.workspace import Workspace
+from ckflow.store.outputs import output_globs
 
 _METHOD = ("repetitions", "warmup", "precision", "max_time", "timeout", "cool_to", "counters")
 
@@ -40,6 +41,7 @@ def replay_request(workspace: Workspace, point: Point, target: str | None, *, is
         commits=chosen_commit(point) or "",
         choices={name: [value] for name, value in request_choices(point).items() if pinned or name not in CONDITIONS},
         inputs=point.source.get("inputs", []) if is_own else [],
+        outputs=output_globs(point),
         targets=[target],
         device=point.features.get("gpgpu", {}).get("name", "") if is_home else "",
         deps={role: [dep["name"]] for role, dep in point.deps.items() if dep.get("name") in envs},

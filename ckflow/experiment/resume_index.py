@@ -14,6 +14,7 @@ from ckflow.model.results import request_choices, request_identity, result_uid
 from ckflow.model.values import Config
 from ckflow.search.space import Key, key_of
 from ckflow.store.experiments import Experiment
+from ckflow.store.outputs import output_hashes
 
 Redo = Literal["nothing", "failed", "all"]
 
@@ -54,7 +55,8 @@ class ResumeIndex:
                 has_failed = any(one.status != "ok" for one in points)
                 is_redone = self.redo == "all" or (self.redo == "failed" and has_failed)
                 is_usable = point.target in targets and _is_finished(points) and not had_less_time and not is_redone
-                if is_usable and not self._is_outdated(point):
+                has_outputs = all(map(self.experiment.outputs.has, output_hashes([point])))
+                if is_usable and has_outputs and not self._is_outdated(point):
                     found.append(points)
         return found
 

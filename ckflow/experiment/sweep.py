@@ -25,7 +25,7 @@ from ckflow.model.expressions import Expression
 from ckflow.model.git import Revision, chosen_revisions, current_revision
 from ckflow.model.method import COUNTERS, Method
 from ckflow.model.notices import count, log
-from ckflow.model.program import Program, check_placeholders, find_program
+from ckflow.model.program import Program, check_output_glob, check_placeholders, find_program
 from ckflow.model.tables import read_cases
 from ckflow.model.templates import placeholders
 from ckflow.model.values import MAX_CONFIGURATIONS, Config, Scalar, split_list
@@ -55,6 +55,8 @@ class Request:
     case_files: Sequence[str] = ()
     #: Files and folders that the runs read, besides those that the program lists.
     inputs: Sequence[str] = ()
+    #: Globs for files to keep with each point, besides those that the program lists.
+    outputs: Sequence[str] = ()
     targets: Sequence[str] = ()
     device: str = ""
     #: For some roles, an env or several to sweep.
@@ -236,7 +238,7 @@ def _program(
     *,
     has_commits: bool,
 ) -> Program:
-    """The program or the bare command, with the inputs that the request and the experiment file add."""
+    """The program or the bare command, with the inputs and outputs that the request and the experiment file add."""
     build = request.build or document.get("build", "")
     if command := request.command or document.get("command"):
         if request.case_files or "case_files" in document:
@@ -249,10 +251,15 @@ def _program(
     program = with_results(program, request.results or document.get("results", ""))
     here = request.folder or Path.cwd()
     inputs = dict.fromkeys(document.get("inputs", []), folder) | dict.fromkeys(request.inputs, here)
-    check_placeholders(inputs, program.choices)
+    outputs = [check_output_glob(text) for text in [*document.get("outputs", []), *request.outputs]]
+    check_placeholders([*inputs, *outputs], program.choices)
     called_from = list(dict.fromkeys([folder, here]))
     return msgspec.structs.replace(
-        program, inputs=program.inputs | inputs, called_from=called_from, revision=current_revision(program.typed_in)
+        program,
+        inputs=program.inputs | inputs,
+        outputs=sorted({*program.outputs, *outputs}),
+        called_from=called_from,
+        revision=current_revision(program.typed_in),
     )
 
 

@@ -44,7 +44,7 @@ class Packer:
     """Makes each bundle once, for all the workers."""
 
     def __init__(self, workspace: Workspace, consent: Consent) -> None:
-        self._workspace, self._consent = workspace, consent
+        self.workspace, self._consent = workspace, consent
         #: The file that has each content, by hash.
         self.contents: dict[str, Path] = {}
         #: The user's own env for each set of data that was packed, by fingerprint.
@@ -85,7 +85,7 @@ class Packer:
             bundle.files[str(Path(folder, name))] = (digest, bool(path.stat().st_mode & 0o100))
 
     def _pack_program(self, spec: ProgramSpec) -> Bundle:
-        program, workspace = spec.program, self._workspace
+        program, workspace = spec.program, self.workspace
         bundle = Bundle(replaces="tuned")
         if program.is_copied:
             self._add(bundle, place_of(spec), tree_files(program.folder, workspace))
@@ -110,7 +110,7 @@ class Packer:
     def _pack_data(self, named: str, need: Requirement) -> Bundle:
         """The data that the user's machine would choose. Tools and drivers are found on each worker's own target."""
         bundle = Bundle()
-        with open_resolver(self._workspace, Target(), self._consent) as resolver:
+        with open_resolver(self.workspace, Target(), self._consent) as resolver:
             on_host = [package for package in resolver.packages.values() if package.where == "host"]
             if not any(set(package.tags) & set(need.tags) for package in on_host):
                 return bundle

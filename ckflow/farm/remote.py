@@ -22,6 +22,7 @@ from ckflow.model.errors import InputError, LinkError, did_you_mean
 from ckflow.model.notices import log
 from ckflow.model.point import Point
 from ckflow.model.privacy import public_path
+from ckflow.store.outputs import OutputStore, output_hashes
 
 #: Dask warns of a task over 10 MB.
 PIECE_BYTES = 8 << 20
@@ -57,6 +58,7 @@ class RemoteSession:
 
     def __init__(self, client: Client, name: str, packer: Packer) -> None:
         self.name, self._client, self._packer = name, client, packer
+        self.outputs = OutputStore.temporary(packer.workspace.cache / "outputs")
         self._run = secrets.token_hex(8)
         self._address = ""
         self._sent: set[Bundle] = set()
@@ -97,7 +99,17 @@ class RemoteSession:
                 save(at_home(results))
 
         meanwhile = save_unfinished if requests[0].method.interleave else None
-        return at_home(self._forward("measure", requests, schedule, meanwhile=meanwhile))
+        results = at_home(self._forward("measure", requests, schedule, meanwhile=meanwhile))
+        for sha256 in output_hashes(point for points in results for point in points):
+            self._fetch_output(sha256)
+        return results
+
+    def _fetch_output(self, sha256: str) -> None:
+        content = bytearray()
+        while piece := self._call("output_piece", self._run, sha256, len(content), PIECE_BYTES):
+            content += piece
+        if self.outputs.add(bytes(content)).sha256 != sha256:
+            raise LinkError(f"the worker of {self.name} was taken by another run before it sent a point's outputs.")
 
     def abort(self) -> None:
         with contextlib.suppress(*_BROKEN, KeyError):

@@ -22,6 +22,7 @@ from ckflow.model.results import request_identity
 from ckflow.model.target import Target
 from ckflow.model.workspace import Workspace
 from ckflow.search.space import Key, key_of
+from ckflow.store.outputs import OutputStore, output_globs
 
 #: Takes the unfinished points of each request.
 Save = Callable[[list[list[Point]]], None]
@@ -31,6 +32,8 @@ class TargetSession(Protocol):
     """A target here or behind a Dask worker. Its methods raise LinkError when it stops answering."""
 
     name: str
+    #: Holds the output files of the points that `measure` gives, until their experiment takes them.
+    outputs: OutputStore
 
     def open(self) -> None:
         """Wait for the target and take it, for the first time or after losing it."""
@@ -73,6 +76,7 @@ class LocalSession:
 
     def __init__(self, workspace: Workspace, target: Target, consent: Consent) -> None:
         self.name = target.name
+        self.outputs = OutputStore.temporary(workspace.cache / "outputs")
         self._workspace, self._target, self._consent = workspace, target, consent
         self._locked: LockedTarget | None = None
         self._bindings: dict[str, _Binding] = {}
@@ -119,6 +123,8 @@ class LocalSession:
             resolved = binding.resolve(request)
             if request_identity(point) == resolved.identity:
                 changes.append(binding.reuse.changes(resolved, point))
+            elif output_globs(point) != resolved.source.get("outputs", {}).get("globs", []):
+                changes.append(["--output"])
             else:
                 changes.append(identity_changes(point, binding.bound.blank_point(resolved)))
         return changes
@@ -128,7 +134,7 @@ class LocalSession:
         for request in requests:
             binding = self._bind(request.spec)
             kind = SuiteMeasurement if request.spec.program.results else Measurement
-            measurements.append(kind(binding.bound, binding.resolve(request), binding.reuse))
+            measurements.append(kind(binding.bound, binding.resolve(request), binding.reuse, self.outputs))
         method = requests[0].method
         if method.interleave and not method.purpose:
             Checkpoints(measurements, save)

@@ -115,8 +115,17 @@ class Host:
             return self._session.setting(own[0])
         if method == "measure":
             self.unfinished = []
+            self._session.outputs.clear()  # those of the last task have been fetched
             more = (*more, self._keep_unfinished)
         return getattr(self._session, method)(own, *more)
+
+    def output_piece(self, run: str, sha256: str, offset: int, size: int) -> bytes:
+        """Part of an output file of the last task. Empty past its end, or if the target has been given back."""
+        if not self._session or run != self._run:
+            return b""
+        with (self._session.outputs.folder / sha256).open("rb") as file:
+            file.seek(offset)
+            return file.read(size)
 
     def _keep_unfinished(self, results: list[list[Point]]) -> None:
         self.unfinished = results

@@ -20,9 +20,10 @@ from ckflow.formats.suites.importing import points_of_json, points_of_text
 from ckflow.model.archives import unpack
 from ckflow.model.errors import InputError
 from ckflow.model.files import check_name, is_name, read_text, slug
-from ckflow.model.notices import log
+from ckflow.model.notices import count, log
 from ckflow.model.point import Point
-from ckflow.store.experiments import ASIDE, COLUMNS_FILE, Merged, Store
+from ckflow.store.experiments import ASIDE, COLUMNS_FILE, Experiment, Merged, Store
+from ckflow.store.outputs import output_hashes
 from ckflow.store.points import decode_point
 
 MAX_UNPACKED_BYTES = 2 << 30
@@ -43,6 +44,8 @@ class Finds:
     points: dict[str, list[Point]] = field(default_factory=lambda: defaultdict(list))
     columns: dict[str, list[str]] = field(default_factory=dict)
     skipped: int = 0
+    #: The folders that held ckflow's own points, and so may hold their output files.
+    folders: set[Path] = field(default_factory=set)
 
     def take(self, name: str, path: Path, read: Callable[[], Sequence[Point]]) -> None:
         """One bad file does not keep out the rest."""
@@ -66,28 +69,52 @@ def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds
         name = stem
     else:
         name = slug(stem)
+    with tempfile.TemporaryDirectory() as scratch:
+        finds = _find(path, name, Path(scratch), keep_names=experiment is None)
+        if not finds.points:
+            raise InputError(f"found no results in {path}.", _KINDS)
+        merged = {}
+        for name, points in finds.points.items():
+            stored = store.create(name)
+            _import_outputs(finds, stored, points)
+            merged[name] = stored.merge(points)
+            if finds.columns.get(name) and not stored.columns():
+                stored.set_columns(finds.columns[name])
+    return finds, merged
+
+
+def _find(path: Path, name: str, scratch: Path, *, keep_names: bool) -> Finds:
+    """An archive is unpacked into `scratch`."""
     finds = Finds()
     if path.is_dir():
-        _search(finds, path.resolve(), name, keep_names=experiment is None)
+        _search(finds, path.resolve(), name, keep_names=keep_names)
     elif re.search(_ARCHIVE, path.name, re.IGNORECASE):
-        with tempfile.TemporaryDirectory() as scratch:
-            (folder := Path(scratch, name)).mkdir()
-            unpack(path, folder, MAX_UNPACKED_BYTES)
-            _search(finds, folder, name, keep_names=experiment is None)
+        unpack(path, scratch / name, MAX_UNPACKED_BYTES)
+        _search(finds, scratch / name, name, keep_names=keep_names)
     elif match := ck.POINT_FILE.fullmatch(path.name):
         files = [file for file in path.parent.glob(f"ckp-{match[1]}.*") if ck.POINT_FILE.fullmatch(file.name)]
         finds.take(name, path, partial(_ck_points, files))
     else:
         finds.take(name, path, partial(_file_points, path))
-    if not finds.points:
-        raise InputError(f"found no results in {path}.", _KINDS)
-    merged = {}
-    for name, points in finds.points.items():
-        stored = store.create(name)
-        merged[name] = stored.merge(points)
-        if finds.columns.get(name) and not stored.columns():
-            stored.set_columns(finds.columns[name])
-    return finds, merged
+        finds.folders.add(path.parent)
+    return finds
+
+
+def _import_outputs(finds: Finds, stored: Experiment, points: Sequence[Point]) -> None:
+    """Copy the points' output files. One that does not match its hash counts as skipped."""
+    lacking = output_hashes(points)
+    sources = [Experiment(folder).outputs for folder in sorted(finds.folders)]
+    for source in sources:
+        lacking = stored.outputs.copy_from(source, lacking)
+    absent = 0
+    for sha256 in lacking:
+        if any(source.has(sha256) for source in sources):
+            finds.skipped += 1
+            log.warning("skipped: the output file %s is too large, or does not match its hash", sha256)
+        else:
+            absent += 1
+    if absent:
+        log.warning("the points of %s came without %s", stored.name, count(absent, "output file"))
 
 
 def _search(finds: Finds, root: Path, name: str, *, keep_names: bool) -> None:
@@ -107,6 +134,7 @@ def _search(finds: Finds, root: Path, name: str, *, keep_names: bool) -> None:
             if _OWN_FILE.fullmatch(path.name):
                 home = folder.name if keep_names and is_name(folder.name) else name
                 finds.take(home, path, partial(_file_points, path))
+                finds.folders.add(folder)
                 if home not in finds.columns and (folder / COLUMNS_FILE).is_file():
                     finds.columns[home] = read_text(folder / COLUMNS_FILE).splitlines()
             elif path.suffix == ".json" or path.suffix.endswith("_benchmark"):

@@ -16,6 +16,7 @@ from ckflow.deps.resolver import Resolver
 from ckflow.measure.conditions import Conditions
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.locked_target import LockedTarget
+from ckflow.measure.outputs import filled_globs
 from ckflow.measure.plan_driver import runner_hash
 from ckflow.measure.program_sources import ProgramSources
 from ckflow.measure.trial import Setting
@@ -42,6 +43,8 @@ class ResolvedConfig:
     method: Method
     recipe: Recipe | None
     inputs: list[Input]
+    #: Globs, with the choices filled in.
+    outputs: list[str]
     #: As points record them.
     deps: dict[str, dict[str, Any]]
     source: dict[str, Any]
@@ -101,7 +104,12 @@ class BoundProgram:
         )
         if self.program.results or self.program.chosen_commit:
             identity = hash_of(identity, self.program.results, self.program.chosen_commit)
-        return ResolvedConfig(setting, method, recipe, inputs, deps, source, identity)
+        # The brief trials of a search keep no files.
+        outputs = [] if method.purpose == "search" else filled_globs(self.program.outputs, setting.choices)
+        if outputs:
+            source["outputs"] = {"globs": list(self.program.outputs)}
+            identity = hash_of(identity, "outputs", self.program.outputs)
+        return ResolvedConfig(setting, method, recipe, inputs, outputs, deps, source, identity)
 
     def build(self, resolved: ResolvedConfig) -> Built | None:
         """None for a program that needs no building."""

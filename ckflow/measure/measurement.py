@@ -18,6 +18,7 @@ from ckflow.measure.command_driver import CommandDriver
 from ckflow.measure.conditions import Conditions
 from ckflow.measure.driver import Driver
 from ckflow.measure.metrics import built_in_values, checked_values, missing_metric
+from ckflow.measure.outputs import OutputCollector
 from ckflow.measure.plan_driver import PlanDriver, plan_of_steps
 from ckflow.measure.reuse import Reuse, checkout_warnings
 from ckflow.measure.samples import Samples, Values
@@ -29,6 +30,7 @@ from ckflow.model.point import INTERRUPTED, Point, new_uid
 from ckflow.model.privacy import public_text
 from ckflow.model.program import Metric
 from ckflow.model.reads import Reads
+from ckflow.store.outputs import OutputStore
 from ckflow.store.storable import storable
 
 _NOT_OBSERVED = Observation([], "--warmup 0 leaves no untimed run to observe")
@@ -39,7 +41,7 @@ class Measurement:
 
     command_driver = CommandDriver
 
-    def __init__(self, bound: BoundProgram, resolved: ResolvedConfig, reuse: Reuse) -> None:
+    def __init__(self, bound: BoundProgram, resolved: ResolvedConfig, reuse: Reuse, output_store: OutputStore) -> None:
         self.bound, self.resolved, self._reuse = bound, resolved, reuse
         self.program, self.locked, self.method = bound.program, bound.locked, resolved.method
         self.uid = new_uid()
@@ -57,6 +59,7 @@ class Measurement:
         self._driver: Driver | None = None
         self._conditions = Conditions(self.locked, resolved.setting.choices)
         self._counters = self.locked.counters(self.method.counters)
+        self._outputs = OutputCollector(self.locked, resolved.outputs, output_store)
         self._readings: list[Readings] = []
         self._warmups_left = self.method.warmup
         self._spent_s = 0.0
@@ -86,25 +89,30 @@ class Measurement:
             driver = self._driver = self._driver or self._prepare()
             count, budget_s = next_batch(self.method, self.runs, self._spent_s)
             count = self._warmups_left + min(count, at_most)
-            if driver.leaves_files and self.bound.hooks.has("check"):
+            if self.resolved.outputs or (driver.leaves_files and self.bound.hooks.has("check")):
                 count = 1
             job = dataclasses.replace(driver.job, counters=self._counters.events)
             if driver.is_observed and self._warmups_left and not self._was_observed:
                 job = dataclasses.replace(job, observe=True)
                 self._was_observed = True
             self.cool_down()
+            if self.resolved.outputs:
+                self._outputs.before_run(job.folder)
             for run in self._run(job, count, budget_s):
                 reported, output = driver.parse(run)
                 self._warnings.extend(self._counters.warnings(run.counters))
                 self._take(run, reported, output, built_in_values(run) | self._counters.values(run.counters))
             self._decide()
         if self.stopped and self._driver:
+            self._outputs.collect()  # now, before another point takes its turn in the folder
             self._driver.clean_up()
         self.on_advance()
 
     def take_shared_run(self, run: Run, output: Output) -> None:
         """Count a run of a process that measured others too. Its own time, memory and energy belong to none."""
         self._shares_runs = True
+        if self.resolved.outputs:
+            self._warnings.append("no output: it shared a process with other points. Measure it with `ckflow run`.")
         self._take(run, {}, output, {})
         self._decide()
 
@@ -227,6 +235,9 @@ class Measurement:
             details=self.details,
             warnings=[public_text(str(warning)) for warning in dict.fromkeys(self._warnings)],
         )
+        if self.resolved.outputs:
+            point.source["outputs"] = {**blank.source["outputs"], "files": msgspec.to_builtins(self._outputs.files)}
+            point.warnings.extend(self._outputs.warnings)
         if found.warnings:
             advice = "Cool the board, or try --cool-to or a lower clock."
             point.warnings.append(f"throttled: {'; '.join(found.warnings)}. {advice}")

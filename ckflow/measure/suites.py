@@ -24,6 +24,7 @@ from ckflow.model.notices import warn_once
 from ckflow.model.point import Point, now
 from ckflow.model.privacy import public_text
 from ckflow.model.program import Program
+from ckflow.store.outputs import OutputStore
 from ckflow.store.storable import storable
 
 #: A suite is precise enough when this share of its results is. Among hundreds, a few never are.
@@ -76,8 +77,8 @@ class SuiteMeasurement(Measurement):
 
     command_driver = SuiteDriver
 
-    def __init__(self, bound: BoundProgram, resolved: ResolvedConfig, reuse: Reuse) -> None:
-        super().__init__(bound, resolved, reuse)
+    def __init__(self, bound: BoundProgram, resolved: ResolvedConfig, reuse: Reuse, output_store: OutputStore) -> None:
+        super().__init__(bound, resolved, reuse, output_store)
         self._results: dict[str, Samples] = {}
         self._failures: dict[str, PointError] = {}
 

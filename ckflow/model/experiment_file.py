@@ -28,6 +28,7 @@ class ExperimentFile(Method, frozen=True):
     case_files: list[str] = []
     constraints: list[str] = []
     inputs: list[Annotated[str, NOT_EMPTY]] = []
+    outputs: list[Annotated[str, NOT_EMPTY]] = []
     targets: list[str] = []
     device: str = ""
     deps: dict[Name, str | list[str]] = {}

@@ -59,6 +59,19 @@ class _Revision(_OpenPart):
     names: list[str] = []
 
 
+class OutputFile(_OpenPart):
+    """A file that a point's last run wrote. The experiment's folder holds its content."""
+
+    #: It becomes a file's name.
+    sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$(?!\n)")]
+    bytes: int
+
+
+class _Outputs(_OpenPart):
+    globs: list[str] = []
+    files: dict[str, OutputFile] = {}
+
+
 class SourceKeys(_OpenPart):
     """The keys that ckflow reads in a point's `source`."""
 
@@ -67,6 +80,7 @@ class SourceKeys(_OpenPart):
     folder: str = ""
     problem: list[str] = []
     inputs: list[str] = []
+    outputs: _Outputs = field(default_factory=_Outputs)
     called_from: str = ""
     files: dict[str, str] = {}
     build_command: str = ""

@@ -4,7 +4,7 @@ import contextlib
 import re
 import shlex
 from collections.abc import Iterable, Mapping
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
@@ -81,6 +81,7 @@ class ProgramFile(msgspec.Struct, frozen=True):
     metrics: dict[Name, Metric] = {}
     results: str = ""
     inputs: list[Annotated[str, NOT_EMPTY]] = []
+    outputs: list[Annotated[str, NOT_EMPTY]] = []
     hooks: str = ""
     shares: list[str] = []
     tables: list[Layout] = []
@@ -106,6 +107,8 @@ class Program(msgspec.Struct, frozen=True):
     tables: list[Layout] = []
     #: Files and folders that its runs read, each with the folder that a relative path starts from.
     inputs: dict[str, Path] = {}
+    #: Globs for the files to keep from each point's last run.
+    outputs: list[str] = []
     #: Where a choice may name a file: the experiment file's folder, and that in which ckflow was called.
     called_from: list[Path] = []
     #: Where inputs really are, by name, on a machine that has been sent copies of them.
@@ -206,6 +209,7 @@ def _from_file(file: ProgramFile, folder: Path) -> Program:
         results=file.results,
         tables=file.tables,
         inputs=dict.fromkeys(file.inputs, folder),
+        outputs=[check_output_glob(text) for text in file.outputs],
         hooks=file.hooks,
         shares=[check_name(name, "a folder beside the program") for name in file.shares],
     )
@@ -252,7 +256,7 @@ def _check(program: Program) -> None:
         if requirement.when:
             Expression(requirement.when, program.choices)
         check_placeholders([*requirement.tags, requirement.version], program.choices)
-    check_placeholders(program.inputs, program.choices)
+    check_placeholders([*program.inputs, *program.outputs], program.choices)
     for layout in program.tables:
         check_placeholders([f"{{{name}}}" for name in layout.set], program.choices)
         check_placeholders(map(as_text, layout.set.values()), layout.columns)
@@ -284,6 +288,17 @@ def check_placeholders(templates: Iterable[str], known: Iterable[str]) -> None:
             f"{{{name}}} is not a choice.{did_you_mean(name, known)}",
             f"Declare it under choices, or write {{{{{name}}}}} for the text itself.",
         )
+
+
+def check_output_glob(text: str) -> str:
+    """The glob in its plainest form, if it stays within the working folder."""
+    path = PurePosixPath(text)
+    if not path.parts or path.is_absolute() or path.parts[0] == "~" or ".." in path.parts or not text.isprintable():
+        raise InputError(
+            f"the output {text!r} does not name files inside the run's working folder.",
+            "Give a relative path or glob without '..', such as trace.json or 'logs/*.txt'.",
+        )
+    return str(path)
 
 
 def check_selection(program: Program, roles: Iterable[str], device: str) -> None:

@@ -7,6 +7,7 @@ from ckflow.analysis.rows import Rows
 from ckflow.model.point import Characteristic, Point
 from ckflow.report.points import SECONDS, number, time_unit
 from ckflow.report.table import Table
+from ckflow.store.outputs import output_files, output_globs
 
 
 def facts_table(facts: Mapping[str, Any], title: str = "") -> Table:
@@ -29,12 +30,17 @@ def _flatten(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 def point_tables(point: Point, experiment: str) -> list[Table]:
     """The tables that show one point in full."""
     details = {key: value for key, value in point.details.items() if key != "profile"}
+    source = dict(point.source)
+    if "outputs" in source:
+        source["outputs"] = output_globs(point)  # the files get a table of their own
     facts = {
         "experiment": experiment, "created": point.created, "status": point.status, "message": point.message,
-        "choices": point.choices, "deps": point.deps, "source": point.source, "method": point.method,
+        "choices": point.choices, "deps": point.deps, "source": source, "method": point.method,
         "conditions": point.conditions, **details, **point.features,
     }  # fmt: skip
     tables = [facts_table(facts, f"Point {point.uid}: {point.program} on {point.target}")]
+    if output_files(point):
+        tables.append(outputs_table(point))
     if point.characteristics:
         tables.append(_metrics_table(point))
     if profile := point.details.get("profile"):
@@ -47,6 +53,12 @@ def point_tables(point: Point, experiment: str) -> list[Table]:
     if point.log:
         tables[-1].notes += ["The end of its output:", *point.log.splitlines()]
     return tables
+
+
+def outputs_table(point: Point) -> Table:
+    """The files that were kept from a point's last run."""
+    rows = [{"output": name, "bytes": file.bytes, "sha256": file.sha256} for name, file in output_files(point).items()]
+    return Table.of(rows)
 
 
 def _metrics_table(point: Point) -> Table:

@@ -15,6 +15,7 @@ from ckflow.model.files import check_name, slug, write_atomically
 from ckflow.model.notices import log
 from ckflow.model.point import Point
 from ckflow.model.workspace import Workspace
+from ckflow.store.outputs import OutputStore
 from ckflow.store.points import encode_point, read_point
 from ckflow.store.storable import storable
 
@@ -42,6 +43,11 @@ class Experiment:
     @property
     def name(self) -> str:
         return self.folder.name
+
+    @property
+    def outputs(self) -> OutputStore:
+        """The content of its points' output files."""
+        return OutputStore(self.folder / "outputs")
 
     def files(self) -> list[str]:
         """The files of its points, without those of a suite that is not yet stored whole."""

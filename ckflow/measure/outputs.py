@@ -1,0 +1,145 @@
+"""Bringing back the files that a point's last run wrote."""
+
+import glob
+import tempfile
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from shlex import join
+
+from ckflow.measure.locked_target import LockedTarget
+from ckflow.measure.output_globs import MAX_SEARCHED, TooManyNamesError, find_files, links_among
+from ckflow.model.errors import CkflowError, InputError, LinkError
+from ckflow.model.point_parts import OutputFile
+from ckflow.model.program import check_output_glob
+from ckflow.model.reads import name_some
+from ckflow.model.templates import fill
+from ckflow.model.values import Config, as_text
+from ckflow.store.outputs import MAX_OUTPUT_BYTES, MAX_OUTPUT_FILES, OutputStore, is_safe_name
+
+#: Linux dates files by a clock that may tick this slowly. Two writes within one tick can leave the same stamp.
+_TICK_S = 0.011
+#: How many files are watched for being appended to, and by how many of their last bytes.
+_MOST_WATCHED, _END_BYTES = 20, 256
+
+
+def filled_globs(templates: Sequence[str], choices: Config) -> list[str]:
+    """The globs of one configuration. A choice's value stands for itself, whatever characters it holds."""
+    values = {name: glob.escape(as_text(value)) for name, value in choices.items()}
+    try:
+        return [check_output_glob(fill(template, values)) for template in templates]
+    except KeyError as error:
+        raise InputError(f"an output uses the choice {error}, which has no value.") from None
+
+
+class OutputCollector:
+    """One point's output files. Points share a working folder, so only a file that the run changed counts."""
+
+    def __init__(self, locked: LockedTarget, globs: Sequence[str], store: OutputStore) -> None:
+        self._locked, self._globs, self._store = locked, globs, store
+        self.files: dict[str, OutputFile] = {}
+        self.warnings: list[str] = []
+        #: Empty until a run is about to start.
+        self._folder = ""
+        self._stamps: dict[str, str] = {}
+        self._ends: dict[str, tuple[int, bytes]] = {}
+
+    def before_run(self, folder: str) -> None:
+        """Note what is in the folder. Any run may turn out to be the last."""
+        start = time.monotonic()
+        self._folder, self._stamps = folder, {}
+        for stamps in self._find().values():
+            self._stamps |= stamps
+        if self._stamps:
+            self._ends = self._read_ends(sorted(self._stamps)[:_MOST_WATCHED])
+            time.sleep(max(0, start + _TICK_S - time.monotonic()))
+
+    def collect(self) -> None:
+        """Fetch what has been written since `before_run`."""
+        written: set[str] = set()
+        for pattern, stamps in self._find().items():
+            changed = [name for name, stamp in stamps.items() if stamp != self._stamps.get(name)]
+            written.update(changed)
+            if not stamps:
+                self.warnings.append(f"no output: no file in the working folder matches {pattern!r}.")
+            elif not changed:
+                self.warnings.append(f"no output: the last run did not write any file that matches {pattern!r}.")
+        self._fetch(self._plain_files(sorted(written)))
+
+    def _find(self) -> dict[str, dict[str, str]]:
+        if not self._folder:
+            return {}
+        try:
+            return find_files(self._locked, self._folder, self._globs)
+        except TooManyNamesError:
+            self.warnings.append(f"no output: its globs lead to over {MAX_SEARCHED:,} files and folders. Narrow them.")
+            self._globs = []  # without a whole listing, an old file could pass for a new one
+            return {}
+
+    def _plain_files(self, names: Sequence[str]) -> list[str]:
+        self._leave_out([name for name in names if not is_safe_name(name)], "a name must be printable UTF-8")
+        paths = {f"{self._folder}/{name}": name for name in names if is_safe_name(name)}
+        links = links_among(self._locked, list(paths))
+        self._leave_out([paths[path] for path in sorted(links)], "links are not followed")
+        plain = [name for path, name in paths.items() if path not in links]
+        self._leave_out(plain[MAX_OUTPUT_FILES:], f"a point keeps at most {MAX_OUTPUT_FILES:,} files")
+        return plain[:MAX_OUTPUT_FILES]
+
+    def _fetch(self, names: Sequence[str]) -> None:
+        sizes = dict(zip(names, self._ask_of_each(names, 'wc -c < "$path"'), strict=True))
+        room, too_large, unreadable = MAX_OUTPUT_BYTES, [], []
+        for name, size in sizes.items():
+            if size and int(size[0]) > room:
+                too_large.append(name)
+                continue
+            content = self._read(name) if size else None
+            if content is None:
+                unreadable.append(name)
+            elif len(content) > room:
+                too_large.append(name)
+            else:
+                room -= len(content)
+                self.files[name] = self._store.add(content)
+                self._warn_if_appended(name, content)
+        self._leave_out(too_large, f"a point keeps at most {MAX_OUTPUT_BYTES >> 20} MB of files")
+        self._leave_out(unreadable, "it could not be read")
+
+    def _read(self, name: str) -> bytes | None:
+        with tempfile.TemporaryDirectory() as scratch:
+            try:
+                self._locked.link.transport.get(f"{self._folder}/{name}", Path(scratch, "file"))
+            except LinkError:
+                raise
+            except CkflowError:
+                return None
+            return Path(scratch, "file").read_bytes()
+
+    def _read_ends(self, names: Sequence[str]) -> dict[str, tuple[int, bytes]]:
+        """The size and the last bytes of each file."""
+        answers = self._ask_of_each(names, f'wc -c < "$path" && tail -c {_END_BYTES} "$path" | od -An -v -tx1')
+        ends = {}
+        for name, words in zip(names, answers, strict=True):
+            if len(words) > 1:
+                ends[name] = (int(words[0]), bytes.fromhex("".join(words[1:])))
+        return ends
+
+    def _warn_if_appended(self, name: str, content: bytes) -> None:
+        size, end = self._ends.get(name, (0, b""))
+        if 0 < size < len(content) and content[size - len(end) : size] == end:
+            self.warnings.append(
+                f"output appended to: the first {size:,} bytes of {name} seem to be from before the last run, and "
+                "may be another point's. Have the command start the file afresh."
+            )
+
+    def _ask_of_each(self, names: Sequence[str], script: str) -> list[list[str]]:
+        """The words that a script prints for each file, whose path it has in $path."""
+        if not names:
+            return []
+        paths = join(f"{self._folder}/{name}" for name in names)
+        loop = f"for path in {paths}; do {{ {script}; }} 2>/dev/null; echo /; done"
+        said = self._locked.link.file_cache.must(loop, f"look at the outputs on {self._locked.name}")
+        return [answer.split() for answer in said.split("/")[:-1]]
+
+    def _leave_out(self, names: Sequence[str], reason: str) -> None:
+        if names:
+            self.warnings.append(f"output left out: {name_some([repr(name) for name in names])}: {reason}.")
