@@ -4,14 +4,14 @@ import re
 from dataclasses import dataclass, field
 
 from ckflow.board.clusters import cpufreq_folders, read_clusters
-from ckflow.board.snapshot import Snapshot
+from ckflow.board.snapshot import CPUS, Snapshot
 from ckflow.model.errors import InputError
 from ckflow.model.values import Scalar
 
 Write = tuple[str, int]
 _KGSL = "/sys/class/kgsl/kgsl-3d0"
 #: Memory controllers, buses and NPUs are devfreq devices too.
-_GPU_NODE = re.compile(r"mali|gpu(?!bw)|g[avp]1[01]b|gm20b")
+_GPU_NODE = re.compile(r"mali|bifrost|gpu(?!bw)|g[avp]1[01]b|gm20b")
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Clock:
     takes_levels: bool = False
     #: Files that keep the device awake while it is pinned.
     awake_paths: list[str] = field(default_factory=list)
+    #: Where kgsl shows a thermal cap. The other drivers show it in the ceiling's own file.
+    cap_path: str = ""
 
     def mhz(self, rate: float) -> float:
         value = round(rate / self.per_mhz, 1)
@@ -55,6 +57,19 @@ class Clock:
         """The number to write for a rate: the rate itself, or its level where the driver takes levels."""
         return self.rates[::-1].index(rate) if self.takes_levels else rate
 
+    def cap_of(self, setting: float) -> float:
+        """The highest rate that a ceiling allows. To devfreq, a ceiling of 0 is none."""
+        if self.takes_levels:
+            level = min(max(int(setting), 0), len(self.rates) - 1)
+            return self.rates[::-1][level]
+        return setting or self.rates[-1]
+
+    def agrees(self, found: int | None, setting: int) -> bool:
+        """Whether a file shows this setting. devfreq takes Hz, but keeps limits in whole kHz."""
+        if found is None or self.takes_levels:
+            return found == setting
+        return abs(found - setting) < self.per_mhz / 1000
+
     def limits(self, floor: int, ceiling: int) -> list[Write]:
         """The floor may never pass the ceiling, so it goes out of the way first."""
         lowest = self.setting_for(self.rates[0])
@@ -68,11 +83,23 @@ def cpu_clocks(snapshot: Snapshot) -> list[Clock]:
     clocks = []
     for folder in dict.fromkeys(folders[cpu] for cpu in online if cpu in folders):
         cpus = [cpu for cpu in folders if folders[cpu] == folder]
-        steps = sorted(snapshot.numbers(f"{folder}/scaling_available_frequencies"))
+        steps = _cpu_steps(snapshot, folder)
         ends = snapshot.numbers(f"{folder}/cpuinfo_min_freq") + snapshot.numbers(f"{folder}/cpuinfo_max_freq")
         paths = [f"{folder}/scaling_{name}_freq" for name in ("cur", "min", "max")]
         clocks.append(Clock(f"cpu{min(cpus)}", steps or ends, 1000, paths[0], paths[1], paths[2], cpus, not steps))
     return clocks
+
+
+def _cpu_steps(snapshot: Snapshot, folder: str) -> list[int]:
+    """The rates of a cpufreq policy that has steps. Its own list leaves out the boost rates."""
+    steps = snapshot.numbers(f"{folder}/scaling_available_frequencies")
+    boost_is_off = 0 in (snapshot.number(f"{CPUS}/cpufreq/boost"), snapshot.number(f"{folder}/boost"))
+    # With acpi-cpufreq the processor boosts by itself, to rates that cannot be asked for.
+    if not steps or boost_is_off or snapshot.text(f"{folder}/scaling_driver") == "acpi-cpufreq":
+        return sorted(steps)
+    highest = snapshot.number(f"{folder}/cpuinfo_max_freq") or 0
+    boosts = [*snapshot.numbers(f"{folder}/scaling_boost_frequencies"), highest]
+    return sorted({*steps, *(rate for rate in boosts if max(steps) < rate <= highest)})
 
 
 def gpu_clock(snapshot: Snapshot) -> Clock | None:
@@ -80,7 +107,10 @@ def gpu_clock(snapshot: Snapshot) -> Clock | None:
     if rates := sorted(snapshot.numbers(f"{_KGSL}/gpu_available_frequencies")):
         paths = [f"{_KGSL}/{name}" for name in ("gpuclk", "min_pwrlevel", "max_pwrlevel")]
         awake = snapshot.paths(f"{_KGSL}/force_*_on")
-        return Clock("gpu", rates, 10**6, paths[0], paths[1], paths[2], takes_levels=True, awake_paths=awake)
+        cap = f"{_KGSL}/thermal_pwrlevel"
+        return Clock(
+            "gpu", rates, 10**6, paths[0], paths[1], paths[2], takes_levels=True, awake_paths=awake, cap_path=cap
+        )
     for path in snapshot.paths("*/devfreq/*/available_frequencies"):
         folder = path.rpartition("/")[0]
         if _GPU_NODE.search(folder) and (rates := sorted(snapshot.numbers(path))):

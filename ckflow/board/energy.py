@@ -12,6 +12,7 @@ POWER_PERIOD_S = 0.02
 _XU3_RAILS = {"0040": "a15", "0041": "memory", "0044": "gpu", "0045": "a7"}
 #: Rails that measure the whole board.
 _INPUTS = ("vdd_in", "pom_5v_in", "psys")
+_SENSOR_FILE = re.compile(r"/(energy_uj|sensor_W|(in_power|power|energy|curr)\d+_input)$")
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,12 @@ def _rails(snapshot: Snapshot) -> Iterator[_Rail]:
             yield _Rail(label, _power(path), 1e-6)
         elif chip == "ina3221" and sensor in ("in1", "in2", "in3"):
             yield _Rail(label, _power(path, f"{folder}/curr{sensor[2]}_input"), 1e-6)
+
+
+def forbidden_sensors(snapshot: Snapshot) -> list[str]:
+    """The files of energy and power sensors that a board has, but that could not be read for want of root."""
+    unread = snapshot.root_only - snapshot.files.keys()
+    return sorted(path for path in unread if _SENSOR_FILE.search(path))
 
 
 class EnergyMeters:

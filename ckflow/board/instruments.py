@@ -1,5 +1,6 @@
 """Instruments: each names the sensor files that the stopwatch samples, and makes sense of their readings."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
@@ -12,6 +13,9 @@ Readings = Mapping[Gauge, Reading]
 #: A pinned clock that reads below this share of its setting was throttled.
 _THROTTLED_BELOW = 0.97
 _MOST_CLOCKS = 16
+#: Thermal zones that hold no temperature: Jetson's fixed 100 C, Snapdragon's fixed limits, and the currents,
+#: voltages and charge by which phones protect their batteries.
+_NOT_A_TEMPERATURE = re.compile(r"PMIC-Die|lmh|bcl|[iv]bat|vph|socd|ocp_|smpl|vdroop|batoilo|battery_cycle")
 
 
 @dataclass
@@ -49,22 +53,21 @@ class Thermometers:
             for path in snapshot.paths("/sys/class/thermal/*/temp")
             if 1000 < (snapshot.number(path) or 0) < 150_000
         ]
-        self._zones: dict[str, Gauge] = {}
+        self.zones: dict[str, Gauge] = {}
         for path in paths:
             folder = path.removesuffix("/temp")
             name, fallback = snapshot.text(f"{folder}/type"), folder.rpartition("/")[2]
-            if name != "PMIC-Die":  # Jetson's always reads 100 C
-                self._zones[name if name and name not in self._zones else fallback] = Gauge(path, period_s=1)
-        self.zones: Sequence[Gauge] = [*self._zones.values()]
+            if not _NOT_A_TEMPERATURE.search(name):
+                self.zones[name if name and name not in self.zones else fallback] = Gauge(path, period_s=1)
         kinds = {path: snapshot.text(path) for path in snapshot.paths("/sys/class/thermal/cooling_device*/type")}
         self._coolers = {
             kind: Gauge(path.removesuffix("type") + "cur_state") for path, kind in kinds.items() if "freq" in kind
         }
-        self.gauges: Sequence[Gauge] = [*self.zones, *self._coolers.values()]
+        self.gauges: Sequence[Gauge] = [*self.zones.values(), *self._coolers.values()]
 
     def findings(self, runs: Sequence[Readings]) -> Findings:
         degrees = {}
-        for name, gauge in self._zones.items():
+        for name, gauge in self.zones.items():
             seen = series(gauge, runs)
             if seen:
                 highest = max(reading.most for reading in seen)
@@ -82,6 +85,13 @@ class Thermometers:
         return found
 
 
+def _lowest_cap(clock: Clock, runs: Sequence[Readings]) -> float:
+    """The lowest ceiling that a clock had in any run."""
+    limits = series(Gauge(clock.ceiling_path), runs) + series(Gauge(clock.cap_path), runs)
+    caps = [clock.cap_of(setting) for reading in limits for setting in (reading.least, reading.most)]
+    return min(caps, default=clock.rates[-1])
+
+
 class ClockMonitor:
     """The instrument that records clock rates, and warns when one fell or was capped."""
 
@@ -89,13 +99,13 @@ class ClockMonitor:
         """`idles_low`: on x86 an idle core reports a low clock however it is pinned."""
         self._clocks = [clock for number, clock in enumerate(clocks) if number < _MOST_CLOCKS or not clock.cpus]
         self._pinned, self._idles_low = pinned, idles_low
-        paths = [path for clock in self._clocks for path in (clock.current_path, clock.ceiling_path)]
-        self.gauges: Sequence[Gauge] = [*map(Gauge, paths)]
+        paths = [path for clock in self._clocks for path in (clock.current_path, clock.ceiling_path, clock.cap_path)]
+        self.gauges: Sequence[Gauge] = [Gauge(path) for path in paths if path]
 
     def findings(self, runs: Sequence[Readings]) -> Findings:
         found = Findings()
         for clock in self._clocks:
-            rates, limits = series(Gauge(clock.current_path), runs), series(Gauge(clock.ceiling_path), runs)
+            rates = series(Gauge(clock.current_path), runs)
             pinned = self._pinned.get(clock.name)
             facts = {"set": pinned} if pinned else {}
             if rates:
@@ -103,10 +113,10 @@ class ClockMonitor:
                 facts |= {"before": int(rates[0].first), "after": int(rates[-1].last), "lowest": int(lowest)}
                 if pinned and lowest < _THROTTLED_BELOW * pinned and not (self._idles_low and clock.cpus):
                     found.warnings.append(f"{clock.name} fell to {clock.mhz(lowest)} MHz from {clock.mhz(pinned)}")
-            if limits and not clock.takes_levels:
-                cap = min(reading.least for reading in limits)
-                if 0 < cap < _THROTTLED_BELOW * (pinned or max(reading.most for reading in limits)):
-                    found.warnings.append(f"{clock.name} was capped at {clock.mhz(cap)} MHz")
+            cap = _lowest_cap(clock, runs)
+            if cap < (pinned or clock.rates[-1]) - clock.per_mhz:
+                facts["cap"] = int(cap)
+                found.warnings.append(f"{clock.name} was capped at {clock.mhz(cap)} MHz")
             if facts:
                 found.conditions.setdefault("clocks_mhz", {})[clock.name] = {
                     key: clock.mhz(rate) for key, rate in facts.items()

@@ -5,12 +5,14 @@ from collections.abc import Mapping, Sequence
 from shlex import join, quote
 
 from ckflow.board.clocks import Clock, Write, cpu_clocks, gpu_clock
-from ckflow.board.snapshot import Snapshot
+from ckflow.board.snapshot import Snapshot, read_numbers, root_advice
 from ckflow.model.errors import CkflowError
 from ckflow.model.notices import log
 from ckflow.transport.link import Link
 
 SENSOR_SWITCHES = "/sys/bus/i2c/drivers/INA231/*/enable"
+#: Newer kernels apply a limit a moment after it is written.
+_SETTLING_S = 0.1
 
 
 def undo_file(link: Link) -> str:
@@ -25,6 +27,7 @@ class Pinner:
         self.link, self.snapshot = link, snapshot
         self.clocks = [*cpu_clocks(snapshot), *filter(None, [gpu_clock(snapshot)])]
         self._pinned: dict[str, int] = {}
+        self._originals: dict[str, list[Write]] = {}
         self._undo: list[Write] = []
 
     def undo_abandoned(self) -> bool:
@@ -55,49 +58,89 @@ class Pinner:
             if rate == self._pinned.get(clock.name):
                 continue
             if rate is None:
-                self._apply(clock, self._original(clock))
+                self._must_write(clock, self._originals[clock.name])
+                time.sleep(_SETTLING_S)
                 del self._pinned[clock.name]
-            else:
-                self._remember(self._original(clock))
-                setting = clock.setting_for(rate)
-                self._apply(clock, clock.limits(setting, setting) + [(path, 1) for path in clock.awake_paths])
-                self._pinned[clock.name] = rate
+                continue
+            if clock.name not in self._originals:
+                self._save_original(clock)
+            self._pinned[clock.name] = 0  # if pinning fails half way, the clock must still be released
+            setting = clock.setting_for(rate)
+            writes = clock.limits(setting, setting) + [(path, 1) for path in clock.awake_paths]
+            self._must_write(clock, writes)
+            self._check(clock, dict(writes))
+            self._pinned[clock.name] = rate
 
     def restore(self) -> None:
         """Put back every setting that was changed."""
         if not self._undo:
             return
-        now = self._read([path for path, _ in self._undo])
-        changed = any(now.get(path) != value for path, value in dict(self._undo).items())
-        if changed and (said := self._write(self._undo)):
-            log.warning("cannot restore the clocks of %s: %s", self.link.target.name, said)
-            return
+        # Always write: a limit that reads as it did before may hide a request of ckflow's.
+        if said := self._write(self._undo):
+            now = self._read([path for path, _ in self._undo])
+            if any(now.get(path) != value for path, value in dict(self._undo).items()):
+                log.warning("cannot restore the clocks of %s: %s", self.link.target.name, said)
+                return
         self.link.transport.run(f"rm -f {quote(undo_file(self.link))}")
-        self._undo, self._pinned = [], {}
+        self._undo, self._pinned, self._originals = [], {}, {}
 
-    def _original(self, clock: Clock) -> list[Write]:
-        floor, ceiling = (self.snapshot.number(path) for path in (clock.floor_path, clock.ceiling_path))
-        if floor is None or ceiling is None:
-            raise self._refusal(clock, f"{clock.floor_path if floor is None else clock.ceiling_path} cannot be read")
-        return clock.limits(floor, ceiling) + [(path, self.snapshot.number(path) or 0) for path in clock.awake_paths]
+    def _save_original(self, clock: Clock) -> None:
+        """Note the writes that will release a clock."""
+        paths = [clock.floor_path, clock.ceiling_path]
+        shown = self._read([*paths, *clock.awake_paths])
+        for path in paths:
+            if path not in shown:
+                raise self._refusal(clock, f"{path} cannot be read")
+        awake = [(path, shown.get(path, 0)) for path in clock.awake_paths]
+        floor, ceiling = shown[clock.floor_path], shown[clock.ceiling_path]
+        self._remember(clock.limits(floor, ceiling) + awake)
+        if not clock.takes_levels:
+            floor, ceiling = self._requested_limits(clock, floor, ceiling)
+        self._originals[clock.name] = clock.limits(floor, ceiling) + awake
+        self._remember(self._originals[clock.name])
+
+    def _requested_limits(self, clock: Clock, floor: int, ceiling: int) -> tuple[int, int]:
+        """The limits that were asked for through sysfs, given the ones that it shows.
+
+        The kernel shows the tightest of all requests, such as a thermal cap, but a write replaces only the user's.
+        So a limit is the user's if it moves when both are opened. Otherwise it must not be written back.
+        """
+        lowest, highest = clock.rates[0], clock.rates[-1]
+        is_raised, is_capped = floor > lowest, 0 < ceiling < highest
+        if not is_raised and not is_capped:
+            return floor, ceiling
+        self._must_write(clock, clock.limits(lowest, highest))
+        time.sleep(_SETTLING_S)
+        opened = self._read([clock.floor_path, clock.ceiling_path])
+        if is_raised and opened.get(clock.floor_path, lowest) >= floor:
+            floor = lowest
+        if is_capped and opened.get(clock.ceiling_path, highest) <= ceiling:
+            ceiling = highest
+        return floor, ceiling
 
     def _remember(self, writes: list[Write]) -> None:
-        if writes[0] not in self._undo:
-            self._undo += writes
-            text = "".join(f"{value} {path}\n" for path, value in self._undo)
-            self.link.file_cache.must(f"printf %s {quote(text)} > {quote(undo_file(self.link))}", "note the clocks")
+        """Note on the board how to undo changes to some files, in place of any earlier note of them."""
+        paths = {path for path, _ in writes}
+        self._undo = [write for write in self._undo if write[0] not in paths] + writes
+        text = "".join(f"{value} {path}\n" for path, value in self._undo)
+        self.link.file_cache.must(f"printf %s {quote(text)} > {quote(undo_file(self.link))}", "note the clocks")
 
-    def _apply(self, clock: Clock, writes: list[Write]) -> None:
+    def _must_write(self, clock: Clock, writes: list[Write]) -> None:
         if said := self._write(writes):
             raise self._refusal(clock, said)
-        wanted = dict(writes)
-        for _ in range(5):  # newer kernels apply limits a moment after the write
-            if (found := self._read([*wanted])) == wanted:
+
+    def _check(self, clock: Clock, wanted: dict[str, int]) -> None:
+        """Refuse a clock whose files do not come to show what was written."""
+        for _ in range(5):
+            found = self._read([*wanted])
+            wrong = [path for path, setting in wanted.items() if not clock.agrees(found.get(path), setting)]
+            if not wrong:
                 return
-            time.sleep(0.1)
-        if wanted[clock.floor_path] == wanted[clock.ceiling_path]:
-            path = next(path for path in wanted if found.get(path) != wanted[path])
-            raise self._refusal(clock, f"{path} reads {found.get(path)} after {wanted[path]} was written")
+            time.sleep(_SETTLING_S)
+        path = clock.ceiling_path if clock.ceiling_path in wrong else wrong[0]
+        reason = f"{path} reads {found.get(path)} after {wanted[path]} was written"
+        advice = "Something else limits it, such as heat or a power mode. Try --cool-to, or another clock."
+        raise self._refusal(clock, reason, advice)
 
     def _write(self, writes: Sequence[Write]) -> str:
         """What went wrong, if anything did."""
@@ -109,12 +152,8 @@ class Pinner:
         return "".join(done.stderr.strip().splitlines()[:1]) or "the write failed" if done.code else ""
 
     def _read(self, paths: Sequence[str]) -> dict[str, int]:
-        script = "".join(f'echo "$(cat {quote(self.link.target.sysroot + path)})"\n' for path in paths)
-        lines = self.link.transport.run(script).stdout.splitlines()
-        return {path: int(line) for path, line in zip(paths, lines, strict=False) if line.strip().isdigit()}
+        return read_numbers(self.link, self.snapshot, paths)
 
-    def _refusal(self, clock: Clock, reason: str) -> CkflowError:
-        return CkflowError(
-            f"cannot set the {clock.name} clock of {self.link.target.name}: {reason}.",
-            "It needs root (log in as root, or give the target --as-root 'sudo -n') and a board that is not throttled.",
-        )
+    def _refusal(self, clock: Clock, reason: str, advice: str = "") -> CkflowError:
+        message = f"cannot set the {clock.name} clock of {self.link.target.name}: {reason}."
+        return CkflowError(message, advice or root_advice(self.link))

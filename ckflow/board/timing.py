@@ -18,6 +18,8 @@ from ckflow.transport.link import Link
 SOURCES = Path(__file__).with_name("stopwatch")
 _MARK = "ckflow-run "
 _LOG_END = 2000
+#: Answers each path with that file's first line. It starts no process, so a sample costs little.
+_READ_FILES = 'while read -r path; do line=; read -r line < "$path"; echo "$line"; done'
 
 
 @dataclass(frozen=True)
@@ -143,6 +145,8 @@ class Job:
     setup: str = ""
     cpus: Sequence[int] = ()
     gauges: Sequence[Gauge] = field(default_factory=list)
+    #: Whether some of the gauges' files must be read as root. The command itself never runs as root.
+    gauges_need_root: bool = False
     counters: Sequence[Event] = ()
     #: Whether to observe the first run. That slows it, so its times must not be used.
     observe: bool = False
@@ -181,6 +185,8 @@ class Stopwatch:
             options += ["--cpus", ",".join(map(str, job.cpus))]
         for event in job.counters:
             options += ["--counter", event.type, event.config]
+        if job.gauges_need_root:
+            options += ["--root-reader", join([*self.link.target.as_root, "sh", "-c", _READ_FILES])]
         for gauge in job.gauges:
             options += ["--gauge", gauge.path, gauge.factor_path, gauge.wraps_at, gauge.period_s]
         done = self.link.transport.run(

@@ -3,10 +3,10 @@
 import dataclasses
 import time
 from collections.abc import Sequence
-from shlex import quote
 
 from ckflow.board.clusters import Cluster, read_clusters
 from ckflow.board.instruments import ClockMonitor, Findings, Instrument, Readings
+from ckflow.board.snapshot import read_numbers
 from ckflow.board.timing import Gauge, Job, Run
 from ckflow.measure.locked_target import LockedTarget
 from ckflow.model.errors import CkflowError, InputError
@@ -36,6 +36,8 @@ class Conditions:
         clock_monitor = ClockMonitor(locked.pinner.clocks, self.rates, idles_low=idles_low)
         self._instruments: list[Instrument] = [clock_monitor, locked.thermometers, locked.energy_meters]
         self._gauges = [gauge for instrument in self._instruments for gauge in instrument.gauges]
+        paths = {path for gauge in self._gauges for path in (gauge.path, gauge.factor_path)}
+        self._needs_root = bool(paths & locked.snapshot.root_only & locked.snapshot.files.keys())
 
     def _cluster_cpus(self, wanted: Scalar) -> list[int]:
         clusters = [cluster for cluster in read_clusters(self.locked.snapshot) if cluster.offline != cluster.cpus]
@@ -56,7 +58,8 @@ class Conditions:
     def run(self, job: Job, repeat: int = 1, budget_s: float = 1e9) -> list[Run]:
         self.locked.pinner.pin(self.rates)
         gauges = [self._in_sysroot(gauge) for gauge in self._gauges]
-        return self.locked.stopwatch.run(dataclasses.replace(job, cpus=self.cpus, gauges=gauges), repeat, budget_s)
+        job = dataclasses.replace(job, cpus=self.cpus, gauges=gauges, gauges_need_root=self._needs_root)
+        return self.locked.stopwatch.run(job, repeat, budget_s)
 
     def _in_sysroot(self, gauge: Gauge) -> Gauge:
         root = self.locked.link.target.sysroot
@@ -82,16 +85,20 @@ class Conditions:
         return merged
 
     def cool_to(self, degrees: float) -> None:
+        """Wait until no thermal zone is hotter than this."""
         locked = self.locked
-        paths = " ".join(quote(self._in_sysroot(gauge).path) for gauge in locked.thermometers.zones)
-        if not paths:
-            raise InputError(f"{locked.name} has no thermal zones, so --cool-to cannot work.")
+        names = {gauge.path: name for name, gauge in locked.thermometers.zones.items()}
         for waited in range(COOLING_LIMIT_S):
-            words = locked.link.transport.run(f'for f in {paths}; do echo "$(cat "$f")"; done').stdout.split()
-            hottest = max((int(word) / 1000 for word in words if word.isdigit()), default=0)
+            found = read_numbers(locked.link, locked.snapshot, [*names]) if names else {}
+            if not found:
+                raise InputError(f"{locked.name} has no thermal zones that can be read, so --cool-to cannot work.")
+            path = max(found, key=found.__getitem__)
+            zone, hottest = names[path], found[path] / 1000
             if hottest <= degrees:
                 return
             if not waited:
-                log.info("waiting for %s to cool from %.0f to %g C", locked.name, hottest, degrees)
+                log.info("waiting for %s to cool from %.0f to %g C (%s)", locked.name, hottest, degrees, zone)
             time.sleep(1)
-        raise CkflowError(f"{locked.name} is still at {hottest:.0f} C after {COOLING_LIMIT_S} s.", "Raise --cool-to.")
+        raise CkflowError(
+            f"{locked.name} is still at {hottest:.0f} C ({zone}) after {COOLING_LIMIT_S} s.", "Raise --cool-to."
+        )

@@ -8,20 +8,23 @@ from shlex import quote
 from typing import Any
 
 from ckflow.board import timing
+from ckflow.board.clocks import cpu_clocks
+from ckflow.board.clusters import mhz
 from ckflow.board.counters import Counters, read_units
-from ckflow.board.energy import EnergyMeters
+from ckflow.board.energy import EnergyMeters, forbidden_sensors
 from ckflow.board.features import read_features
 from ckflow.board.instruments import Thermometers
 from ckflow.board.lease import InUse, Lease
 from ckflow.board.observing import ReadsTracker
 from ckflow.board.pinning import Pinner, undo_file
-from ckflow.board.snapshot import take_snapshot
+from ckflow.board.snapshot import Snapshot, root_advice, take_snapshot
 from ckflow.board.timing import Job, Stopwatch
 from ckflow.build.tools import C_COMPILER, build_tool
 from ckflow.deps.env import Env
 from ckflow.deps.resolver import Consent, Resolver, refuse
 from ckflow.model.errors import CkflowError
 from ckflow.model.hashing import hash_of
+from ckflow.model.notices import log
 from ckflow.model.requirement import Requirement
 from ckflow.model.target import Target
 from ckflow.model.workspace import Workspace
@@ -43,6 +46,8 @@ class LockedTarget:
         owner = hash_of(self.link.lock, self.link.transport.is_local and socket.gethostname())
         self._scratch = f"{self.link.file_cache.root}/scratch/{owner}"
         self._take(wait)
+        if forbidden := forbidden_sensors(self.snapshot):
+            log.info("energy is left out, because %s cannot be read. %s", forbidden[0], root_advice(self.link))
 
     def _take(self, wait: bool) -> None:
         """Wait for the board, clear what a dead run left on it, and read its features."""
@@ -63,10 +68,11 @@ class LockedTarget:
             raise
 
     def _look(self) -> None:
-        self.snapshot = take_snapshot(self.link.transport, self.link.target.sysroot)
+        self.snapshot = take_snapshot(self.link.transport, self.link.target.sysroot, self.link.target.as_root)
         self.features: dict[str, Any] = read_features(self.snapshot, self.link.abi)
         self.pinner = Pinner(self.link, self.snapshot)
         self.thermometers, self.energy_meters = Thermometers(self.snapshot), EnergyMeters(self.snapshot)
+        self._steady_features = _steady_features(self.snapshot, self.link.abi)
 
     def retake(self) -> None:
         """After a lost link or a reboot."""
@@ -85,9 +91,7 @@ class LockedTarget:
 
     def platform_key(self) -> list[object]:
         """What the platform adds to a point's identity."""
-        steady = ("core", "cpus", "offline", "max_mhz", "limit_mhz", "governor")
-        clusters = [[cluster.get(key) for key in steady] for cluster in self.features["cpu"]["clusters"]]
-        return [self.features["platform"].get("model"), self.features["os"], clusters, self.link.target.launcher]
+        return [*self._steady_features, self.link.target.launcher]
 
     def counters(self, names: tuple[str, ...]) -> Counters:
         """Raises InputError for one that the target lacks or forbids."""
@@ -139,6 +143,20 @@ class LockedTarget:
                 )
             self._devices[key] = available
         return self._devices[key]
+
+
+def _steady_features(snapshot: Snapshot, abi: str) -> list[object]:
+    """A board's model, system and clusters, which are the same hot or cold, and with or without --as-root."""
+    snapshot = snapshot.without_root()
+    features = read_features(snapshot, abi)
+    uncapped_mhz = {cpu: mhz(clock.rates[-1]) for clock in cpu_clocks(snapshot) for cpu in clock.cpus}
+    clusters = []
+    for cluster in features["cpu"]["clusters"]:
+        # Stored identities hold the limit, so it stays, as it reads when nothing caps the clock.
+        if "limit_mhz" in cluster:
+            cluster["limit_mhz"] = uncapped_mhz.get(cluster["cpus"][0], cluster.get("max_mhz"))
+        clusters.append([cluster.get(key) for key in ("core", "cpus", "offline", "max_mhz", "limit_mhz", "governor")])
+    return [features["platform"].get("model"), features["os"], clusters]
 
 
 def _build_stopwatch(resolver: Resolver) -> str:

@@ -15,7 +15,7 @@ from ckflow.opencl.selection import OPENCL, available_devices
 def describe_target(resolver: Resolver) -> dict[str, Any]:
     """Its features, with every OpenCL device and the compiler that would be used."""
     link = resolver.link
-    features = read_features(take_snapshot(link.transport, link.target.sysroot), link.abi)
+    features = read_features(take_snapshot(link.transport, link.target.sysroot, link.target.as_root), link.abi)
     try:
         compiler = resolver.resolve(C_COMPILER)
         features["compiler"] = compiler.name

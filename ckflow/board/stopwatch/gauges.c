@@ -1,9 +1,14 @@
 #include "stopwatch.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/time.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 enum { MAX_GAUGES = 256 };
@@ -21,14 +26,59 @@ void add_gauge(const char *path, const char *factor_path, double wraps_at, doubl
             .path = path, .factor_path = factor_path, .wraps_at = wraps_at, .period_s = period_s};
 }
 
+/* A socket to a script that runs as root and answers each path with a line, or -1. It ends when the socket closes. */
+static int root_reader = -1;
+
+static void ask_root_reader(const char *path, char *text, size_t size) {
+    if (send(root_reader, path, strlen(path), MSG_NOSIGNAL) >= 0 && send(root_reader, "\n", 1, MSG_NOSIGNAL) == 1) {
+        size_t length = 0;
+        ssize_t count;
+        while ((count = read(root_reader, text + length, size - 1 - length)) > 0) {
+            length += (size_t)count;
+            if (text[length - 1] == '\n') return;
+        }
+    }
+    /* A late answer would be taken for the next file's. */
+    close(root_reader);
+    root_reader = -1;
+    text[0] = 0;
+}
+
+void start_root_reader(const char *script) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends)) fail("make", "a socket");
+    fcntl(ends[0], F_SETFD, FD_CLOEXEC);
+    pid_t child = fork();
+    if (child < 0) fail("start", "the reader of sensors");
+    if (child == 0) {
+        if (fork()) _exit(0);
+        dup2(ends[1], 0);
+        dup2(ends[1], 1);
+        dup2(open("/dev/null", O_WRONLY), 2);
+        execlp("sh", "sh", "-c", script, (char *)NULL);
+        _exit(127);
+    }
+    waitpid(child, NULL, 0);
+    close(ends[1]);
+    root_reader = ends[0];
+    struct timeval patience = {.tv_sec = 10};
+    setsockopt(root_reader, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
+    /* Wait for it here, so that its start is no part of the first run. */
+    char text[64] = {0};
+    ask_root_reader("/dev/null", text, sizeof text);
+}
+
 static double read_number(const char *path) {
     char text[64] = {0}, *end;
     int file = open(path, O_RDONLY);
-    if (file < 0) return NAN;
-    ssize_t length = read(file, text, sizeof text - 1);
-    close(file);
+    if (file >= 0) {
+        if (read(file, text, sizeof text - 1) < 0) text[0] = 0;
+        close(file);
+    } else if (errno == EACCES && root_reader >= 0) {
+        ask_root_reader(path, text, sizeof text);
+    }
     double number = strtod(text, &end);
-    return length > 0 && end > text ? number : NAN;
+    return end > text ? number : NAN;
 }
 
 static double read_gauge(const struct gauge *gauge) {

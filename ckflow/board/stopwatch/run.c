@@ -2,6 +2,7 @@
  *   --repeat N  --timeout SECONDS  --budget SECONDS (start no further run after this long)
  *   --lock PATH HOLDER_PID  --cpus 0,1,...  --gauge PATH FACTOR_PATH WRAPS_AT PERIOD
  *   --counter TYPE CONFIG (a perf event)  --observe (note the files that the first run uses)
+ *   --root-reader SCRIPT (reads the gauges that this user may not; see gauges.c)
  */
 #include "stopwatch.h"
 
@@ -175,6 +176,7 @@ int run(char **word) {
         else if (OPTION("--lock", 2)) occupy(word[-1]), holder = atoi(*word);
         else if (OPTION("--observe", 0)) is_observed = true;
         else if (OPTION("--counter", 2)) add_counter((uint32_t)atol(word[-1]), strtoull(*word, NULL, 10));
+        else if (OPTION("--root-reader", 1)) start_root_reader(*word);
         else if (OPTION("--gauge", 4)) add_gauge(word[-3], word[-2], atof(word[-1]), atof(*word));
         else if (OPTION("--cpus", 1))
             for (char *cpu = strtok(*word, ","); cpu; cpu = strtok(NULL, ",")) CPU_SET(atoi(cpu), &cpus);

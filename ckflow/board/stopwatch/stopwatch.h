@@ -52,6 +52,8 @@ void end_descendants(void);
 
 /* gauges.c: sensor files, sampled while the program runs. */
 void add_gauge(const char *path, const char *factor_path, double wraps_at, double period_s);
+/* Call it before becoming a subreaper, so that the reader is not ended with each run's processes. */
+void start_root_reader(const char *script);
 void start_gauges(double time);
 /* Samples the gauges that are due, or all of them, and returns when the next one is due. */
 double sample_gauges(double time, bool all);
