@@ -1,7 +1,7 @@
 """The public names for a package's detect.py. docs/api.md describes each."""
 
 from ckflow.build.tools import C_COMPILER, build_tool
-from ckflow.deps.env import Found
+from ckflow.deps.env import Found, shell_text
 from ckflow.deps.libraries import SharedLibrary, read_library, shared_libraries
 from ckflow.deps.search import Search
 from ckflow.model.abi import abi_of
@@ -26,6 +26,7 @@ __all__ = [
     "read_library",
     "read_text",
     "shared_libraries",
+    "shell_text",
 ]
 
 

@@ -201,7 +201,7 @@ class Plan:
             self._step("source", self._sources[source], len(source.encode()))
             self._steps.append(source.encode())
         macros = [f"-D{key}={value}" for key, value in (defines or {}).items()]
-        options = " ".join(["-cl-std=CL1.2", "-cl-kernel-arg-info", *macros])
+        options = " ".join([*_standard_options(self.device), *macros])
         program = (self._sources[source], options)
         if program not in self._programs:
             self._programs[program] = len(self._programs)
@@ -316,6 +316,15 @@ class Plan:
 
     def _step(self, *words: object) -> None:
         self._steps.append(" ".join(map(str, words)).encode() + b"\n")
+
+
+def _standard_options(device: Device) -> list[str]:
+    """Both options came with OpenCL 1.2. An older driver refuses them, and compiles for its own version."""
+    if device.version.startswith(("OpenCL 1.0", "OpenCL 1.1")):
+        return []
+    if device.c_version.startswith(("OpenCL C 1.0", "OpenCL C 1.1")):
+        return ["-cl-kernel-arg-info"]
+    return ["-cl-std=CL1.2", "-cl-kernel-arg-info"]
 
 
 def _three(sizes: Sequence[int]) -> list[int]:

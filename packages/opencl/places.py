@@ -6,7 +6,7 @@ from ckflow.detect import Search
 
 _DRIVERS = """libnvidia-opencl.so.1 libmali.so* libmali-*.so libMali.so libGLES_mali.so egl/libGLES_mali.so
 mali*/libmali.so mali*/*/libOpenCL.so libPVROCL.so libamdocl64.so intel-opencl/libigdrcl.so libpocl.so.?
-libOpenCL-pixel.so libOpenCL-car.so liboclgrind-rt-icd.so"""
+libOpenCL_adreno.so libOpenCL-pixel.so libOpenCL-car.so liboclgrind-rt-icd.so"""
 _LIBRARY_FOLDERS = """/usr/lib/*-linux-gnu* /usr/lib64 /usr/lib /usr/local/lib /usr/local/nvidia/lib64
 /usr/lib/wsl/lib /opt/rocm/lib /vendor/lib64 /system/vendor/lib64 /system/lib64 /vendor/lib /system/vendor/lib
 /system/lib"""

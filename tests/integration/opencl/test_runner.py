@@ -3,11 +3,14 @@ import os
 import subprocess
 import sys
 
+import msgspec
 import numpy as np
 import pytest
 
 from ckflow.model.errors import Unsupported, WrongResult
+from ckflow.opencl.devices import proof_plan
 from ckflow.opencl.plan import Plan, Timing
+from ckflow.opencl.selection import OPENCL
 from tests.support import missing, tool, write
 
 SOURCE = """
@@ -105,3 +108,11 @@ def test_env_sh_lets_a_users_own_opencl_program_build_and_run(opencl, tmp_path):
 
 def test_an_unknown_device_lists_the_known(ckflow, opencl):
     assert "0:0" in ckflow("run mobilenets --device Mali-G999", code=2).err
+
+
+@pytest.mark.parametrize(("version", "is_given"), [("1.0", False), ("1.1", False), ("1.2", True), ("3.0", True)])
+def test_a_driver_gets_only_the_options_that_its_version_knows(machine, opencl, version, is_given):
+    real = machine.device(machine.resolver.matches(OPENCL), "").device
+    old = msgspec.structs.replace(real, version=f"OpenCL {version} ", c_version=f"OpenCL C {version} ")
+    steps = b"".join(proof_plan(old)._steps)
+    assert (b"-cl-std=CL1.2" in steps) == (b"-cl-kernel-arg-info" in steps) == is_given
