@@ -86,7 +86,8 @@ def cpu_clocks(snapshot: Snapshot) -> list[Clock]:
         steps = _cpu_steps(snapshot, folder)
         ends = snapshot.numbers(f"{folder}/cpuinfo_min_freq") + snapshot.numbers(f"{folder}/cpuinfo_max_freq")
         paths = [f"{folder}/scaling_{name}_freq" for name in ("cur", "min", "max")]
-        clocks.append(Clock(f"cpu{min(cpus)}", steps or ends, 1000, paths[0], paths[1], paths[2], cpus, not steps))
+        if steps or ends:  # a driver that cannot tell says "<unknown>"
+            clocks.append(Clock(f"cpu{min(cpus)}", steps or ends, 1000, paths[0], paths[1], paths[2], cpus, not steps))
     return clocks
 
 

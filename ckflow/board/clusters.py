@@ -8,6 +8,10 @@ import msgspec
 from ckflow.board.cpuinfo import Fields, core_ids, core_name, read_cpuinfo
 from ckflow.board.snapshot import CPUS, Snapshot
 
+#: The most that a Linux kernel can be built for.
+_MOST_CPUS = 8192
+_LONGEST_NAME = 200
+
 
 class Cluster(msgspec.Struct, frozen=True, omit_defaults=True):
     """CPUs that have the same type of core and share a clock."""
@@ -28,8 +32,11 @@ class Cluster(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def cpu_list(text: str) -> list[int]:
     """The CPU numbers in a list such as "0-3,6" or "0 1 2"."""
-    spans = re.findall(r"(\d+)(?:-(\d+))?", text)
-    return [cpu for first, last in spans for cpu in range(int(first), int(last or first) + 1)]
+    cpus: list[int] = []
+    for first, last in re.findall(r"([0-9]{1,20})(?:-([0-9]{1,20}))?", text):
+        if int(last or first) < _MOST_CPUS:
+            cpus += range(int(first), int(last or first) + 1)
+    return list(dict.fromkeys(cpus))
 
 
 def cpufreq_folders(snapshot: Snapshot) -> dict[int, str]:
@@ -83,14 +90,14 @@ def _cluster(snapshot: Snapshot, cpus: list[int], online: list[int], fields: Fie
         khz = snapshot.number(f"{folder}/{name}")
         if khz:
             clocks[key] = mhz(khz)
-    if not clocks and "cpu MHz" in fields:
+    if not clocks and re.fullmatch(r"[0-9]{1,9}(\.[0-9]*)?", fields.get("cpu MHz", "")):
         clocks["current_mhz"] = round(float(fields["cpu MHz"]))
     return Cluster(
-        core=core_name(fields),
+        core=core_name(fields)[:_LONGEST_NAME],
         cpus=cpus,
         offline=[cpu for cpu in cpus if cpu not in online],
         frequencies_mhz=[mhz(khz) for khz in sorted(snapshot.numbers(f"{folder}/scaling_available_frequencies"))],
-        governor=snapshot.text(f"{folder}/scaling_governor"),
+        governor=snapshot.text(f"{folder}/scaling_governor")[:_LONGEST_NAME],
         governors=snapshot.text(f"{folder}/scaling_available_governors").split(),
         ids=core_ids(fields),
         **clocks,

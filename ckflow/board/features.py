@@ -52,7 +52,7 @@ def _known(facts: dict[str, Any]) -> dict[str, Any]:
 def _platform(snapshot: Snapshot, board: Fields, core: str) -> dict[str, Any]:
     properties = snapshot.properties
     compatible = snapshot.text("/proc/device-tree/compatible").split()
-    memory = re.search(r"MemTotal:\s*(\d+)", snapshot.text("/proc/meminfo"))
+    memory = re.search(r"MemTotal:\s*([0-9]{1,20})\b", snapshot.text("/proc/meminfo"))
     models = [
         properties.get("ro.product.model"),
         snapshot.text("/proc/device-tree/model"),

@@ -67,10 +67,10 @@ class Snapshot:
         return self.files.get(path, "")
 
     def number(self, path: str) -> int | None:
-        return int(self.text(path)) if re.fullmatch(r"-?\d+", self.text(path)) else None
+        return int(self.text(path)) if re.fullmatch(r"-?[0-9]{1,20}", self.text(path)) else None
 
     def numbers(self, path: str) -> list[int]:
-        return [int(word) for word in self.text(path).split() if word.isdigit()]
+        return [int(word) for word in self.text(path).split() if re.fullmatch(r"[0-9]{1,20}", word)]
 
     def paths(self, pattern: str) -> list[str]:
         return sorted(fnmatch.filter(self.files, pattern))
