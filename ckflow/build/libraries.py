@@ -17,7 +17,14 @@ from ckflow.transport.link import Link
 _C_LIBRARY = re.compile(r"(ld-.*|ld64|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|c\.musl-.*))\.so[.\d]*")
 #: An NDK has only stubs of the libraries that Android provides.
 _NDK_STUB = re.compile(r"/sysroot/usr/lib/[^/]*android[^/]*/\d+/")
-_MACHINES = {"aarch64": (64, 183), "armhf": (32, 40), "armv6": (32, 40), "x86_64": (64, 62), "x86": (32, 3)}
+_MACHINES = {
+    "aarch64": (64, 183),
+    "armhf": (32, 40),
+    "armv6": (32, 40),
+    "armv5": (32, 40),
+    "x86_64": (64, 62),
+    "x86": (32, 3),
+}
 # `has NAME BITS MACHINE FOLDERS VERSION...` judges the first file of that name and architecture, as the loader does.
 _HAS = """
 usual=$(cat /etc/ld.so.conf /etc/ld.so.conf.d/*.conf /etc/ld-musl-*.path 2>/dev/null | grep '^/' | tr '\\n' :)

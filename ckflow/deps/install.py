@@ -23,7 +23,7 @@ from ckflow.model.workspace import Workspace
 from ckflow.transport.base import run_process
 
 NETWORK_TIMEOUT_S = 60
-_WHEEL_MACHINES = {"armhf": "armv7l", "x86": "i686"}
+_WHEEL_MACHINES = {"armhf": "armv7l", "armv6": "armv6l", "x86": "i686"}
 
 
 def installed_folders(workspace: Workspace, detector: Package) -> list[str]:

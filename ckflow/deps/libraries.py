@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from shlex import quote
+from typing import Any
 
 from ckflow.deps.env import Found
 from ckflow.deps.search import TOOL_TIMEOUT_S, Search
@@ -16,6 +17,8 @@ from ckflow.model.requirement import version_of
 from ckflow.transport.link import Link
 
 _ABIS = {"EM_AARCH64": "aarch64", "EM_ARM": "armhf", "EM_X86_64": "x86_64", "EM_386": "x86"}
+#: The values of Tag_CPU_arch that each can run. 8 is ARMv6T2, which the common ARM11 lacks.
+_OLDER_ARM = {"armv6": (1, 2, 3, 4, 5, 6, 7, 9), "armv5": (1, 2, 3, 4, 5)}
 # `under` covers an install prefix, an unpacked system, wheel or Android archive, and a Python environment.
 _FUNCTIONS = """
 show() { [ -f "$1" ] && printf 'library\\t%s\\n' "$(readlink -f "$1")"; }
@@ -55,6 +58,8 @@ class SharedLibrary:
     glibc: str
     #: The names of the symbol versions that it defines.
     symbol_versions: tuple[str, ...]
+    #: The architectures before `abi` that can run it too.
+    older_abis: tuple[str, ...] = ()
 
     @property
     def is_android(self) -> bool:
@@ -68,7 +73,7 @@ class SharedLibrary:
             path=self.path,
             version=version,
             fingerprint=self.fingerprint,
-            tags=(f"for-{self.abi}", *system),
+            tags=(*(f"for-{abi}" for abi in (self.abi, *self.older_abis)), *system),
             data={"library": self.path, "files": [self.path], "glibc": self.glibc},
         )
 
@@ -111,6 +116,7 @@ def _read_headers(copy: Path, path: str) -> SharedLibrary:
     needed: list[str] = []
     wanted_versions: list[str] = []
     own_versions: list[str] = []
+    older_abis: tuple[str, ...] = ()
     with copy.open("rb") as file:
         elf = ELFFile(file)
         for section in elf.iter_sections():
@@ -124,6 +130,8 @@ def _read_headers(copy: Path, path: str) -> SharedLibrary:
             elif isinstance(section, GNUVerDefSection):
                 for _, names in section.iter_versions():
                     own_versions += [entry.name for entry in names]
+            elif section["sh_type"] == "SHT_ARM_ATTRIBUTES":
+                older_abis = _older_arm_abis(section)
         machine = elf["e_machine"]
     releases = [name.removeprefix("GLIBC_") for name in wanted_versions if re.fullmatch(r"GLIBC_[\d.]+", name)]
     return SharedLibrary(
@@ -134,7 +142,16 @@ def _read_headers(copy: Path, path: str) -> SharedLibrary:
         needed=tuple(needed),
         glibc=max(releases, key=version_of, default=""),
         symbol_versions=tuple(own_versions),
+        older_abis=older_abis,
     )
+
+
+def _older_arm_abis(attributes: Any) -> tuple[str, ...]:
+    for vendor in attributes.iter_subsections("aeabi"):
+        for scope in vendor.iter_subsubsections():
+            for attribute in scope.iter_attributes("TAG_CPU_ARCH"):
+                return tuple(abi for abi, codes in _OLDER_ARM.items() if attribute.value in codes)
+    return ()
 
 
 def c_library(link: Link) -> str:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import platform
 import re
 import shutil
 from collections.abc import Callable, Sequence
@@ -32,6 +33,18 @@ Consent = Callable[[str], bool]
 def refuse(_download: str) -> bool:
     """The answer to a request for a download when nobody can be asked: no."""
     return False
+
+
+def _refuse_off_linux(tags: Sequence[str]) -> None:
+    """The compilers that ckflow could install on another system make nothing that it can measure."""
+    system = platform.system()
+    if "compiler" in tags and system != "Linux":
+        raise CkflowError(
+            f"ckflow measures and builds only on Linux and Android, and this machine runs "
+            f"{'macOS' if system == 'Darwin' else system}.",
+            "From here you can read results, and measure on a Linux board or virtual machine that has gcc or clang: "
+            "ckflow add target NAME --ssh USER@HOST\nFor anything else, run ckflow itself on Linux.",
+        )
 
 
 class Resolver:
@@ -113,6 +126,7 @@ class Resolver:
 
     def install(self, package: Package, config: Config) -> list[Env]:
         """Install a variant of a package on the host, and return its envs. A wheel is the one for the target."""
+        _refuse_off_linux(package.tags)
         if not package.install or (package.install.wheel and self.link.is_android):
             system = " for Android" if package.install else ""
             fix = f"Try: ckflow detect {package.name} --path DIR\n{package.help}"
@@ -242,12 +256,15 @@ class Resolver:
         return envs
 
     def _install_for(self, wanted: Requirement) -> list[Env]:
+        _refuse_off_linux(wanted.tags)
         missing = f"found no {wanted} for {self.link.target.name}."
         serving = [package for package in self.packages.values() if package.serves(wanted)]
         helpful = [package for package in serving if package.help and set(package.tags) >= set(wanted.tags)]
         point = f"point at one: ckflow detect {helpful[0].name if helpful else wanted.tags[0]} --path DIR"
         if "for-armhf" in wanted.tags:
             point += " (Debian has gcc-arm-linux-gnueabihf)"
+        elif {"for-armv6", "for-armv5"} & set(wanted.tags):
+            point += f"\nOr install gcc on {self.link.target.name}. Debian's armhf compiler makes code for ARMv7."
         elif not self.link.transport.is_local:
             point += f" [-t {self.link.target.name}]"
         if helpful:

@@ -2,7 +2,15 @@
 
 import re
 
-_SPELLINGS = {"aarch64": r"aarch64|arm64", "armhf": r"arm", "x86_64": r"x86.64|amd64", "x86": r"i\d86|x86"}
+# `armhf` is Debian's: ARMv7 or later. Its instructions are illegal on the two before it.
+_SPELLINGS = {
+    "aarch64": r"aarch64|arm64",
+    "armv5": r"armv5",
+    "armv6": r"armv6",
+    "armhf": r"arm",
+    "x86_64": r"x86.64|amd64",
+    "x86": r"i\d86|x86",
+}
 
 
 def abi_of(machine: str) -> str:

@@ -8,8 +8,10 @@ from shlex import quote
 from ckflow.detect import Found, Search, abi_of, hash_of
 
 _NAME = re.compile(r"((\w+-){2,4})?(gcc|g\+\+|clang|clang\+\+|cc|c\+\+)(-[\d.]+)?")
-# The NDK has a script for every API level. The lowest runs on the most phones.
+# The NDK has a script for every API level. The lowest that will do runs on the most phones.
 _ANDROID_LEVEL = re.compile(r"(?<=android)\d+|(?<=androideabi)\d+")
+#: Android 5.0, whose C library is the first with the ppoll that the stopwatch calls.
+_LOWEST_ANDROID_LEVEL = 21
 _LIST = """
 show() { [ -f "$1" ] && [ -x "$1" ] && printf '%s\\t%s\\t%s\\n' "$2" "$1" "$(readlink -f "$1")"; }
 look() { for n in cc ++ clang; do for f in "$1"/*$n "$1"/*$n-[0-9]*; do show "$f"; done; done; }
@@ -30,6 +32,7 @@ def detect(search: Search) -> Iterator[Found]:
     script += "".join(f"under {quote(path)}\n" for path in search.paths)
     rows = [line.split("\t") for line in search.output(script).splitlines() if line.count("\t") == 2]
     paths = [(path, real) for named, path, real in rows if named or _NAME.fullmatch(PurePosixPath(path).name)]
+    paths = [(path, real) for path, real in paths if not _is_for_old_android(PurePosixPath(path).name)]
     seen, copies = set(), set()
     # Of several links to one compiler, keep the most telling name: gcc-12, not gcc or cc.
     for path, real in sorted(paths, key=lambda pair: _plainness(PurePosixPath(pair[0]).name)):
@@ -42,6 +45,19 @@ def detect(search: Search) -> Iterator[Found]:
             if found and (copy := (found.fingerprint, str(PurePosixPath(real).parent))) not in copies:
                 copies.add(copy)
                 yield found
+
+
+def _is_for_old_android(name: str) -> bool:
+    level = _ANDROID_LEVEL.search(name)
+    return level is not None and int(level[0]) < _LOWEST_ANDROID_LEVEL
+
+
+def _architectures(triple: str, macros: dict[str, str]) -> list[str]:
+    """Where a compiler's programs run. One triple serves Debian's ARMv7 and Raspberry Pi OS's ARMv6."""
+    if "__arm__" not in macros:
+        return [abi_of(triple)]
+    generation = int(macros.get("__ARM_ARCH", 7))
+    return ["armhf", *(f"armv{older}" for older in (6, 5) if generation <= older)]
 
 
 def _plainness(name: str) -> tuple[bool, bool, int, bool]:
@@ -61,17 +77,17 @@ def _describe(search: Search, path: str, real: str, is_cpp: bool) -> Found | Non
         return None
     triple, banner = said.splitlines()[:2]
     banner = banner[banner.find("(") :] if family == "gcc" else banner  # gcc starts with the name it was called by
-    version, abi = ".".join(macros[part] for part in parts), abi_of(triple)
+    version, abis = ".".join(macros[part] for part in parts), _architectures(triple, macros)
     android = ["android"] if "android" in triple else []
     name = {"gcc": "g++", "clang": "clang++"}[family] if is_cpp else family
-    foreign = android if abi == search.link.native_abi else [abi, *android]
+    foreign = android if search.link.native_abi in abis else [abis[-1], *android]
     return Found(
         name="-".join([name, version, *foreign]),
         path=path,
         watched=(real,),
         version=version,
         fingerprint=hash_of(name, banner, triple),
-        tags=("lang-cpp" if is_cpp else "lang-c", family, f"for-{abi}", *android),
+        tags=("lang-cpp" if is_cpp else "lang-c", family, *(f"for-{abi}" for abi in abis), *android),
         priority=2 if android else int(family == "gcc"),
         variables={"CXX" if is_cpp else "CC": path},
         facts={"name": name, "banner": banner, "triple": triple},
