@@ -15,6 +15,7 @@ from ckflow.model.requirement import Requirement
 from ckflow.model.target import Target, save_target
 from ckflow.model.workspace import Workspace
 from ckflow.opencl.selection import OPENCL
+from tests.helpers.arm_board import ArmBoard
 from tests.helpers.servers import Sshd, fake_phone
 from tests.support import ROOT, Result, missing, running, shared, tool, write
 
@@ -28,7 +29,7 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 
 #: These need a server, a simulator or ../shared.
-SYSTEM_FIXTURES = {"make_sshd", "oclgrind", "trained"}
+SYSTEM_FIXTURES = {"arm_board", "make_sshd", "oclgrind", "trained"}
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -184,6 +185,25 @@ def opencl_board(sshd, ckflow, opencl):
         (sshd.folder / "bin/ld").symlink_to(tool("ld"))
     ckflow("detect opencl -t board --path", driver)
     return sshd
+
+
+@pytest.fixture(scope="session")
+def shared_arm_board(tmp_path_factory):
+    folder = tmp_path_factory.getbasetemp()
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        folder = folder.parent
+    board = ArmBoard(folder / "arm-board")
+    yield board
+    board.close()
+
+
+@pytest.fixture
+def arm_board(shared_arm_board, workspace, monkeypatch):
+    """The emulated aarch64 board, as a target named "board" over ssh. It boots once, and tests take turns on it."""
+    with shared_arm_board.turn() as board:
+        monkeypatch.setenv("PATH", f"{board.clients}:{os.environ['PATH']}")
+        board.add(workspace)
+        yield board
 
 
 REMOTE_TRANSPORTS = [pytest.param(name, marks=pytest.mark.system) for name in ("ssh", "adb", "old adb")]

@@ -1,19 +1,28 @@
 """An emulated aarch64 board: Debian's kernel and C library, busybox, dropbear and adbd. No Python or compiler.
 
-Its system is in memory. /data, which holds the home folder, is a disk that survives a reboot. It can reach nothing,
-and is reached through two ports on loopback. Its timings mean nothing.
+Its system is in memory. /data, which holds the home folder, is a disk that survives a reboot. Its timings mean nothing.
+
+The emulator and a real adb server run in a network namespace of their own, since that server scans loopback's ports.
+Tests reach them through an `ssh` and an `adb` that enter the namespace first.
 """
 
+import contextlib
+import fcntl
+import os
+import shlex
 import shutil
-import socket
 import subprocess
+from pathlib import Path
+
+from filelock import FileLock
 
 from ckflow.model.target import Target, save_target
 from tests.helpers import debian
-from tests.support import tool, wait_until, write
+from tests.support import missing, tool, wait_until, write
 
 _ADBD = ["adbd", "android-libbase", "android-liblog", "android-libcutils", "android-libboringssl"]
 _SYSTEM = ["busybox", "dropbear-bin", "libstdc++6", *(f"{name}/{debian.BACKPORTS}" for name in _ADBD)]
+_POCL = ["pocl-opencl-icd", "ocl-icd-libopencl1"]
 _KERNEL = ["linux-image-cloud-arm64"]
 #: Each after those that it needs. One that has no file is built into the kernel.
 _MODULES = "virtio virtio_ring virtio_mmio virtio_blk virtio-rng failover net_failover virtio_net"
@@ -42,6 +51,25 @@ exec init
 """
 # busybox's init is what makes `reboot` write the disk out first.
 _INITTAB = "::shutdown:/bin/sync\n::shutdown:/bin/umount -r /data\n"
+_INSTALL_POCL = """
+mkdir /pocl && mount -t ext4 -o ro /dev/vdb /pocl || exit
+for folder in lib usr/lib usr/bin usr/share/pocl etc/OpenCL; do
+  mkdir -p /$folder && cp -rsn /pocl/$folder/* /$folder/
+done
+"""
+
+SSH_PORT = 2222
+SERIAL = "127.0.0.1:7555"
+# Runs in the namespace. Each test process holds a shared lock on `users`, so the board goes off when the last one
+# ends, however it ends.
+_SUPERVISOR = """
+{ip} link set lo up || exit
+{emulator} &
+{adb} nodaemon server 2>adb.log &
+echo $$ > pid
+flock users sh -c 'rm pid; kill -KILL 0'
+"""
+_ADB_VARIABLES = "env -u ADB_SERVER_SOCKET -u ANDROID_ADB_SERVER_PORT ADB_USB=0 ADB_MDNS=0 ADB_EMU=0"
 
 
 def image():
@@ -71,65 +99,110 @@ def _build_image(folder):
     shutil.rmtree(kernel)
 
 
+def _pocl_disk():
+    """A disk with Debian's PoCL for arm64, which is too large for the board's memory."""
+
+    def build(folder):
+        debian.extract(folder / "root", "arm64", _POCL)
+        _make_disk(folder / "root", folder / "disk", 1200)
+        shutil.rmtree(folder / "root")
+
+    return debian.cached("arm-pocl", _POCL, build) / "disk"
+
+
+def _make_disk(content, disk, size_mb):
+    command = [tool("mke2fs"), "-q", "-t", "ext4", "-m", "0", "-d", content, disk, f"{size_mb}M"]
+    subprocess.run(command, check=True, capture_output=True)
+
+
+def _emulator():
+    forwards = f"hostfwd=tcp:127.0.0.1:{SSH_PORT}-:22,hostfwd=tcp:{SERIAL}-:5555"
+    options = [
+        ("-machine", "virt"),
+        ("-cpu", "cortex-a53"),
+        ("-smp", "2"),
+        ("-m", "1024"),
+        ("-display", "none"),
+        ("-serial", "stdio"),
+        ("-kernel", image() / "kernel"),
+        ("-initrd", image() / "initrd"),
+        ("-append", "console=ttyAMA0 quiet"),
+        # The kernel numbers disks from the last one given.
+        ("-drive", f"if=none,id=pocl,format=raw,readonly=on,file={_pocl_disk()}"),
+        ("-device", "virtio-blk-device,drive=pocl"),
+        ("-drive", "if=none,id=disk,format=raw,file=disk"),
+        ("-device", "virtio-blk-device,drive=disk"),
+        ("-device", "virtio-rng-device"),
+        ("-netdev", f"user,id=net,restrict=on,{forwards}"),
+        ("-device", "virtio-net-device,netdev=net"),
+    ]
+    return [tool("qemu-system-aarch64"), "-nodefaults", *(str(word) for option in options for word in option)]
+
+
 class ArmBoard:
-    """One running board, with its disk, keys and console log in `folder`."""
+    """The one board that all test processes share, with its disk, keys and console log in `folder`."""
 
-    def __init__(self, folder, disk_mb=512, core="cortex-a53"):
-        self.folder, self.core, self.process = folder, core, None
-        with socket.create_server(("127.0.0.1", 0)) as first, socket.create_server(("127.0.0.1", 0)) as second:
-            self.ssh_port, self.adb_port = first.getsockname()[1], second.getsockname()[1]
-        self._make_disk(disk_mb)
-        self.start()
+    def __init__(self, folder):
+        self.folder = folder
+        #: With this folder first on PATH, `ssh` and `adb` reach the board.
+        self.clients = folder / "bin"
+        self.clients.mkdir(parents=True, exist_ok=True)
+        self._use = (folder / "users").open("a")
+        fcntl.flock(self._use, fcntl.LOCK_SH)
 
-    def _make_disk(self, size_mb):
-        key, content = self.folder / "key", self.folder / "disk-content"
-        subprocess.run([tool("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
-        write(content / "authorized_keys", key.with_suffix(".pub").read_text())
-        command = [tool("mke2fs"), "-q", "-t", "ext4", "-m", "0", "-d", content, self.folder / "disk", f"{size_mb}M"]
-        subprocess.run(command, check=True, capture_output=True)
+    def close(self):
+        self._use.close()
 
-    def start(self):
-        """Switch the board on, and wait until it takes logins."""
+    @contextlib.contextmanager
+    def turn(self):
+        """Have the board alone, switched on and connected."""
+        with FileLock(self.folder / "turn"):
+            if not (self.folder / "pid").exists():
+                self._switch_on()
+            wait_until(self._adb_answers, seconds=120)
+            yield self
+
+    def _switch_on(self):
+        # Only root may make a network namespace, so anyone else becomes root in a user namespace first.
+        is_root = os.geteuid() == 0
+        unshare = [tool("unshare"), "--net", *([] if is_root else ["--map-root-user"])]
+        if subprocess.run([*unshare, "true"], capture_output=True).returncode:
+            missing("the right to make a network namespace")
+        if not (self.folder / "disk").exists():
+            key, content = self.folder / "key", self.folder / "disk-content"
+            subprocess.run([tool("ssh-keygen"), "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+            write(content / "authorized_keys", key.with_suffix(".pub").read_text())
+            _make_disk(content, self.folder / "disk", 256)
+
+        adb = f"{_ADB_VARIABLES} HOME={shlex.quote(str(self.folder))} {tool('adb')}"
+        script = _SUPERVISOR.format(ip=tool("ip"), emulator=shlex.join(_emulator()), adb=adb)
         boots = self.boots()
-        forwards = f"hostfwd=tcp:127.0.0.1:{self.ssh_port}-:22,hostfwd=tcp:127.0.0.1:{self.adb_port}-:5555"
-        options = [
-            ("-machine", "virt"),
-            ("-cpu", self.core),
-            ("-smp", "2"),
-            ("-m", "1024"),
-            ("-display", "none"),
-            ("-serial", "stdio"),
-            ("-kernel", image() / "kernel"),
-            ("-initrd", image() / "initrd"),
-            ("-append", "console=ttyAMA0 quiet"),
-            ("-drive", "if=none,id=disk,format=raw,file=disk"),
-            ("-device", "virtio-blk-device,drive=disk"),
-            ("-device", "virtio-rng-device"),
-            ("-netdev", f"user,id=net,restrict=on,{forwards}"),
-            ("-device", "virtio-net-device,netdev=net"),
-        ]
-        command = [tool("qemu-system-aarch64"), "-nodefaults", *(word for option in options for word in option)]
         with (self.folder / "console").open("a") as log:
-            self.process = subprocess.Popen(command, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
-        self._wait_for_boot(boots + 1)
+            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            process = subprocess.Popen([*unshare, "sh", "-c", script], cwd=self.folder, start_new_session=True, **streams)
+        wait_until((self.folder / "pid").exists)
 
-    def _wait_for_boot(self, number):
-        try:
-            wait_until(lambda: self.boots() >= number or self.process.poll() is not None, seconds=240)
-            assert self.process.poll() is None, self.console()[-3000:]
-        except BaseException:
-            self.stop()
-            raise
+        namespace = Path(f"/proc/{process.pid}/ns/net")
+        assert namespace.readlink() != Path("/proc/self/ns/net").readlink()
+        enter = f"{tool('nsenter')} --target {process.pid} --net {'' if is_root else '--user --preserve-credentials'}"
+        # The check keeps a client from entering another process that has since been given the same id.
+        check = f'[ "$(readlink {namespace})" = "{namespace.readlink()}" ] || exit 1'
+        for name, command in (("ssh", tool("ssh")), ("adb", adb)):
+            write(self.clients / name, f'#!/bin/sh\n{check}\nexec {enter} {command} "$@"\n', 0o755)
 
-    def stop(self):
-        """Cut the power. `start` boots it again with the same disk and ports."""
-        self.process.kill()
-        self.process.wait()
+        wait_until(lambda: self.boots() > boots or "qemu-system-aarch64:" in self.console(), seconds=240)
+        assert self.boots() > boots, self.console()[-3000:]
 
-    def reboot(self):
-        boots = self.boots()
-        self.shell("(sleep 1; reboot) >/dev/null 2>&1 &")
-        self._wait_for_boot(boots + 1)
+    def _adb_answers(self):
+        if self.adb("-s", SERIAL, "get-state") == "device":
+            return True
+        self.adb("disconnect", SERIAL)
+        self.adb("connect", SERIAL)
+        return False
+
+    def adb(self, *words):
+        command = [self.clients / "adb", *words]
+        return subprocess.run(command, capture_output=True, text=True, timeout=60).stdout.strip()
 
     def console(self):
         path = self.folder / "console"
@@ -145,9 +218,18 @@ class ArmBoard:
     def shell(self, script):
         """What shell text prints on the board."""
         options = [f"-o{option}" for option in self.ssh_options()]
-        command = [tool("ssh"), "-F", "none", *options, "-p", str(self.ssh_port), "root@127.0.0.1", script]
+        command = [self.clients / "ssh", "-F", "none", *options, "-p", str(SSH_PORT), "root@127.0.0.1", script]
         return subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL, timeout=120)
 
-    def add(self, workspace, name="board"):
-        """Add the board to a workspace, as a target that is reached by ssh."""
-        save_target(workspace, Target(name, ssh="root@127.0.0.1", port=self.ssh_port, ssh_options=self.ssh_options()))
+    def install_pocl(self):
+        """Install Debian's PoCL until the next reboot, as links to the second disk."""
+        self.shell(_INSTALL_POCL)
+
+    def add(self, workspace, transport="ssh", name="board", **fields):
+        """Add the board to a workspace, as a target that is reached by ssh or adb."""
+        if transport == "adb":
+            target = Target(name, adb=SERIAL, **fields)
+        else:
+            target = Target(name, ssh="root@127.0.0.1", port=SSH_PORT, ssh_options=self.ssh_options(), **fields)
+        save_target(workspace, target)
+        return target

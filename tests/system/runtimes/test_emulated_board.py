@@ -1,32 +1,10 @@
-"""Runtimes on an emulated aarch64 board that has no Python and no compiler. It is one test, since a boot is slow."""
-
-import socket
-import struct
+"""Runtimes on an emulated aarch64 board that has no Python and no compiler."""
 
 import numpy as np
 import pytest
 
-from tests.helpers.arm_board import ArmBoard
 from tests.helpers.small_models import pointwise_convolution
 from tests.support import median, shared
-
-
-@pytest.fixture
-def arm_board(workspace, tmp_path_factory):
-    """A target named "board"."""
-    board = ArmBoard(tmp_path_factory.mktemp("board"))
-    board.add(workspace)
-    yield board
-    board.stop()
-
-
-def adb_greeting(port):
-    """The first word of adbd's answer to a client. adb's own server is not used, as it scans other ports."""
-    command, payload = int.from_bytes(b"CNXN", "little"), b"host::"
-    header = struct.pack("<6I", command, 0x01000000, 4096, len(payload), sum(payload), command ^ 0xFFFFFFFF)
-    with socket.create_connection(("127.0.0.1", port), timeout=60) as connection:
-        connection.sendall(header + payload)
-        return connection.makefile("rb").read(4)
 
 
 @pytest.mark.timeout(900)
@@ -47,4 +25,3 @@ def test_litert_and_onnx_runtime_are_fetched_for_the_board_and_run_there(ckflow,
     (env,) = ckflow("detect onnxruntime -t board --format json --path", folder).json
     shown = ckflow("show env --format json", env["name"]).json
     assert (shown["target"], shown["fingerprint"]) == ("board", point["deps"]["onnxruntime"]["fingerprint"])
-    assert adb_greeting(arm_board.adb_port) == b"CNXN"
