@@ -69,8 +69,9 @@ class AdbTransport:
                 f"{self.target.name} has not authorised this computer.", "Accept the prompt on its screen."
             )
         if state.stdout.strip() != "device":
+            cause = said.removeprefix("error: ").rstrip(".")
             raise LinkError(
-                f"cannot reach {self.target.name}: {said}", "Check the cable, and that `adb devices` lists it."
+                f"cannot reach {self.target.name}: {cause}.", "Check the cable, and that `adb devices` lists it."
             )
 
     def close(self) -> None:

@@ -52,9 +52,9 @@ exec init
 # busybox's init is what makes `reboot` write the disk out first.
 _INITTAB = "::shutdown:/bin/sync\n::shutdown:/bin/umount -r /data\n"
 _INSTALL_POCL = """
-mkdir /pocl && mount -t ext4 -o ro /dev/vdb /pocl || exit
+[ -d /pocl/usr ] || { mkdir /pocl && mount -t ext4 -o ro /dev/vdb /pocl; } || exit
 for folder in lib usr/lib usr/bin usr/share/pocl etc/OpenCL; do
-  mkdir -p /$folder && cp -rsn /pocl/$folder/* /$folder/
+  mkdir -p /$folder && cp -rs /pocl/$folder/* /$folder/
 done
 """
 
