@@ -54,8 +54,9 @@ _INITTAB = "::shutdown:/bin/sync\n::shutdown:/bin/umount -r /data\n"
 _INSTALL_POCL = """
 [ -d /pocl/usr ] || { mkdir /pocl && mount -t ext4 -o ro /dev/vdb /pocl; } || exit
 for folder in lib usr/lib usr/bin usr/share/pocl etc/OpenCL; do
-  mkdir -p /$folder && cp -rs /pocl/$folder/* /$folder/
+  mkdir -p /$folder && cp -rs /pocl/$folder/* /$folder/ 2>/dev/null  # it leaves the files that exist
 done
+test -e /etc/OpenCL/vendors/pocl.icd
 """
 
 SSH_PORT = 2222
@@ -179,7 +180,9 @@ class ArmBoard:
         boots = self.boots()
         with (self.folder / "console").open("a") as log:
             streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            process = subprocess.Popen([*unshare, "sh", "-c", script], cwd=self.folder, start_new_session=True, **streams)
+            process = subprocess.Popen(
+                [*unshare, "sh", "-c", script], cwd=self.folder, start_new_session=True, **streams
+            )
         wait_until((self.folder / "pid").exists)
 
         namespace = Path(f"/proc/{process.pid}/ns/net")
