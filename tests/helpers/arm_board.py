@@ -22,7 +22,6 @@ from tests.support import missing, tool, wait_until, write
 
 _ADBD = ["adbd", "android-libbase", "android-liblog", "android-libcutils", "android-libboringssl"]
 _SYSTEM = ["busybox", "dropbear-bin", "libstdc++6", *(f"{name}/{debian.BACKPORTS}" for name in _ADBD)]
-_POCL = ["pocl-opencl-icd", "ocl-icd-libopencl1"]
 _KERNEL = ["linux-image-cloud-arm64"]
 #: Each after those that it needs. One that has no file is built into the kernel.
 _MODULES = "virtio virtio_ring virtio_mmio virtio_blk virtio-rng failover net_failover virtio_net"
@@ -51,13 +50,6 @@ exec init
 """
 # busybox's init is what makes `reboot` write the disk out first.
 _INITTAB = "::shutdown:/bin/sync\n::shutdown:/bin/umount -r /data\n"
-_INSTALL_POCL = """
-[ -d /pocl/usr ] || { mkdir /pocl && mount -t ext4 -o ro /dev/vdb /pocl; } || exit
-for folder in lib usr/lib usr/bin usr/share/pocl etc/OpenCL; do
-  mkdir -p /$folder && cp -rs /pocl/$folder/* /$folder/ 2>/dev/null  # it leaves the files that exist
-done
-test -e /etc/OpenCL/vendors/pocl.icd
-"""
 
 SSH_PORT = 2222
 SERIAL = "127.0.0.1:7555"
@@ -100,17 +92,6 @@ def _build_image(folder):
     shutil.rmtree(kernel)
 
 
-def _pocl_disk():
-    """A disk with Debian's PoCL for arm64, which is too large for the board's memory."""
-
-    def build(folder):
-        debian.extract(folder / "root", "arm64", _POCL)
-        _make_disk(folder / "root", folder / "disk", 1200)
-        shutil.rmtree(folder / "root")
-
-    return debian.cached("arm-pocl", _POCL, build) / "disk"
-
-
 def _make_disk(content, disk, size_mb):
     command = [tool("mke2fs"), "-q", "-t", "ext4", "-m", "0", "-d", content, disk, f"{size_mb}M"]
     subprocess.run(command, check=True, capture_output=True)
@@ -128,9 +109,6 @@ def _emulator():
         ("-kernel", image() / "kernel"),
         ("-initrd", image() / "initrd"),
         ("-append", "console=ttyAMA0 quiet"),
-        # The kernel numbers disks from the last one given.
-        ("-drive", f"if=none,id=pocl,format=raw,readonly=on,file={_pocl_disk()}"),
-        ("-device", "virtio-blk-device,drive=pocl"),
         ("-drive", "if=none,id=disk,format=raw,file=disk"),
         ("-device", "virtio-blk-device,drive=disk"),
         ("-device", "virtio-rng-device"),
@@ -223,10 +201,6 @@ class ArmBoard:
         options = [f"-o{option}" for option in self.ssh_options()]
         command = [self.clients / "ssh", "-F", "none", *options, "-p", str(SSH_PORT), "root@127.0.0.1", script]
         return subprocess.check_output(command, text=True, stdin=subprocess.DEVNULL, timeout=120)
-
-    def install_pocl(self):
-        """Install Debian's PoCL until the next reboot, as links to the second disk."""
-        self.shell(_INSTALL_POCL)
 
     def add(self, workspace, transport="ssh", name="board", **fields):
         """Add the board to a workspace, as a target that is reached by ssh or adb."""

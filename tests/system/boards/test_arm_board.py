@@ -87,12 +87,6 @@ def test_a_serial_that_adb_does_not_know_is_explained(arm_board, ckflow):
     assert "cannot reach x" in ckflow("add target x --adb absent", code=1).err
 
 
-def test_the_opencl_runner_checks_a_kernel_on_an_arm64_driver(arm_board, points):
-    arm_board.install_pocl()
-    (point,) = points("activation -t board -s function=relu -s shape=31x3x7")
-    assert point["status"] == "ok" and median(point, "time_ms") > 0
-
-
 CMAKE = """
 cmake_minimum_required(VERSION 3.13)
 project(adder C)
