@@ -54,10 +54,10 @@ _INITTAB = "::shutdown:/bin/sync\n::shutdown:/bin/umount -r /data\n"
 SSH_PORT = 2222
 SERIAL = "127.0.0.1:7555"
 # Runs in the namespace. Each test process holds a shared lock on `users`, so the board goes off when the last one
-# ends, however it ends.
+# ends, however it ends. A reboot starts a new emulator, since the kernel can hang after a reset of the old one.
 _SUPERVISOR = """
 {ip} link set lo up || exit
-{emulator} &
+while {emulator} -no-reboot; do :; done &
 {adb} nodaemon server 2>adb.log &
 echo $$ > pid
 flock users sh -c 'rm pid; kill -KILL 0'
