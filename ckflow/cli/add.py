@@ -43,7 +43,7 @@ def program(name: str) -> None:
 @click.option("--workdir", default="", metavar="DIR", help="ckflow's folder on the board.")
 @click.option("--launcher", default="", metavar="WORDS", help="Put before the program, such as 'taskset f0'.")
 @click.option("--abi", default="", help="Build for this architecture, such as armhf, and not the board's own.")
-@click.option("--as-root", default="", metavar="WORDS", help="How to become root to set clocks, such as 'sudo -n'.")
+@click.option("--as-root", default="", metavar="WORDS", help="Root for clocks and sensors, such as 'sudo -n'.")
 @click.option("--lock", default="", metavar="FILE", help="For targets that share a machine but not a device.")
 @click.option("--sysroot", default="", metavar="DIR", help="Use the /proc and /sys under this folder of the target.")
 @click.option("--patience", type=click.FloatRange(0, 1e6), default=120, metavar="SECONDS", help="For a reboot. [120]")

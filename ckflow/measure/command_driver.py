@@ -64,9 +64,7 @@ def _command_job(program: Program, trial: Trial, built: Built | None, moved: Map
         command = [_with_input_placeholders(word, moved) for word in program.command]
     words = [*trial.locked.link.target.launcher, *(trial.command or fill_command(command, values))]
     setup += _exports(variables)
-    if built and built.libraries:
-        # Last, so that the libraries of the program's dependencies on the board come first.
-        setup += f'export LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}"{quote(built.libraries)}\n'
+    setup += trial.library_setup()
     return Job(words, trial.folder, trial.timeout_s, setup)
 
 

@@ -146,6 +146,7 @@ class Measurement:
             folder = self.bound.folders.get(built, self.resolved.inputs)
         trial = self.new_trial(folder.path)
         if built:
+            trial.libraries = built.libraries
             trial.metrics["build_s"] = built.seconds
         if built and built.binary:
             trial.metrics["binary_bytes"] = built.binary_bytes

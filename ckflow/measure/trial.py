@@ -113,6 +113,8 @@ class Trial(Setting):
     command: list[str] = field(default_factory=list)
     #: Stored in the point and shown in tables. Each is "kind: explanation".
     warnings: list[str] = field(default_factory=list)
+    #: A folder on the target with the shared libraries that the build needs and the target lacks.
+    libraries: str = ""
     #: Further placeholders for the run command. Later hooks of the same point can read them too.
     variables: dict[str, Scalar] = field(default_factory=dict)
     #: Metrics that are measured once, such as accuracy.
@@ -169,11 +171,18 @@ class Trial(Setting):
         """
         link = self.locked.link
         setup = shell_text(env for env in self.deps.values() if env.target == link.target.name)
+        setup += self.library_setup()
         job = Job([*link.target.launcher, *map(as_text, words)], self.folder, self.timeout_s, setup, observe=observe)
         run = self.run_job(job)
         if failure := run.failure():
             raise failure
         return self.output_of(run)
+
+    def library_setup(self) -> str:
+        """Shell text that adds `libraries` last, so that those of the program's dependencies come first."""
+        if not self.libraries:
+            return ""
+        return f'export LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}"{quote(self.libraries)}\n'
 
     def output_of(self, run: Run, outcome: Outcome | None = None) -> Output:
         return Output(run.log, outcome or Outcome(), run.result or b"", run.wall_s, self.energy_of(run))

@@ -1,8 +1,8 @@
 """Choice values, and the lists and ranges in which people type them."""
 
 import csv
-import math
 import re
+import sys
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
@@ -22,8 +22,8 @@ MAX_CONFIGURATIONS = 200_000
 def as_number(value: object) -> int | float | None:
     """The finite number that a value is or spells, if any."""
     if isinstance(value, str) and re.fullmatch(NUMBER, value):
-        value = int(value) if re.fullmatch(r"[-+]?\d+", value) else float(value)
-    if isinstance(value, int | float) and not isinstance(value, bool) and math.isfinite(value):
+        value = int(value) if re.fullmatch(r"[-+]?\d{1,300}", value) else float(value)
+    if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= sys.float_info.max:
         return value
     return None
 

@@ -13,9 +13,10 @@ struct parameter {
     char type[128], name[128];
 };
 
-static struct parameter parameter_of(handle kernel, uint32_t index) {
+static struct parameter parameter_of(const struct program *program, handle kernel, uint32_t index) {
     struct parameter parameter = {"", ""};
-    if (cl.GetKernelArgInfo) {
+    /* A loader offers the function even for a driver that is too old to have it, and to get that option. */
+    if (cl.GetKernelArgInfo && strstr(program->options, "-cl-kernel-arg-info")) {
         cl.GetKernelArgInfo(kernel, index, CL_KERNEL_ARG_TYPE_NAME, sizeof parameter.type - 1, parameter.type, NULL);
         cl.GetKernelArgInfo(kernel, index, CL_KERNEL_ARG_NAME, sizeof parameter.name - 1, parameter.name, NULL);
     }
@@ -82,7 +83,7 @@ static int set_number(handle kernel, uint32_t index, char kind) {
 
 bool set_arguments(struct program *program, handle kernel, const char *kernel_name) {
     for (uint32_t index = 0; more_words(); index++) {
-        struct parameter parameter = parameter_of(kernel, index);
+        struct parameter parameter = parameter_of(program, kernel, index);
         int code;
         if (!strcmp(word(), "buffer")) {
             code = cl.SetKernelArg(kernel, index, sizeof(handle), buffer_argument());

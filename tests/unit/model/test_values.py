@@ -103,3 +103,9 @@ def test_an_expression_cannot_run_code_or_exhaust_the_machine(text):
 def test_an_expression_means_what_it_does_in_python(a, b):
     expected = a % b == 0 or (a * b <= 64 and max(a, b) in (2, 4))
     assert Expression("a % b == 0 or a * b <= 64 and max(a, b) in (2, 4)", "ab").holds({"a": a, "b": b}) == expected
+
+
+def test_a_number_too_large_for_a_float_is_text():
+    from ckflow.model.values import as_number
+
+    assert [as_number(value) for value in ("9" * 400, "9" * 5000, 10**400, float("nan"), "12")] == [None] * 4 + [12]
