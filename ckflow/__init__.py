@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 from ckflow.model.errors import CkflowError
 
 if TYPE_CHECKING:
-    from ckflow.api import load, run
+    from ckflow.api import compare, load, opencl_context, run, tune, tune_kernel
 
-__all__ = ["CkflowError", "load", "run"]
+__all__ = ["CkflowError", "compare", "load", "opencl_context", "run", "tune", "tune_kernel"]
 
 
 def __getattr__(name: str) -> Any:

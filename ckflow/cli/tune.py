@@ -1,5 +1,3 @@
-import math
-import re
 from typing import Any
 
 import click
@@ -7,22 +5,11 @@ import click
 from ckflow.cli import options
 
 
-def _read_budget(_context: click.Context, _option: click.Parameter, text: str | None) -> dict[str, float]:
-    if text is None:
-        return {}
-    match = re.fullmatch(r"([1-9]\d{0,8})|(\d{1,6}(?:\.\d+)?) ?(s|m|min|h)", text.strip().lower())
-    if not match:
-        raise click.BadParameter("give a number of trials, such as 100, or a time, such as 90s, 10m or 2h.")
-    if match[1]:
-        return {"evaluations": int(match[1])}
-    return {"evaluations": math.inf, "seconds": float(match[2]) * {"s": 1, "m": 60, "h": 3600}[match[3][0]]}
-
-
 @click.command(epilog="Example: ckflow tune gemm -s shape=256x168x2304 --budget 100")
 @options.sweep
 @options.experiment
 @options.objectives
-@click.option("--budget", callback=_read_budget, metavar="N|TIME", help="Trials a problem [60], or 10m for all.")
+@click.option("--budget", default="60", metavar="N|TIME", help="Trials a problem [60], or 10m for all.")
 @click.option("--strategy", type=click.Choice(["guided", "random", "grid"], case_sensitive=False), default="guided")
 @click.option("--seed", type=int, default=0, metavar="N")
 @options.splitting
@@ -34,7 +21,7 @@ def tune(
     experiment: str | None,
     minimize: list[str],
     maximize: list[str],
-    budget: dict[str, float],
+    budget: str,
     strategy: str,
     seed: int,
     split: bool,
@@ -53,7 +40,7 @@ def tune(
     from ckflow.cli.output import print_points, print_tables
     from ckflow.cli.tune_tables import tune_tables
     from ckflow.experiment import tuning
-    from ckflow.experiment.searching import Tuning
+    from ckflow.experiment.searching import Tuning, read_budget
     from ckflow.experiment.sweep import make_sweep
     from ckflow.experiment.targets import DispatchOptions
     from ckflow.model.errors import CkflowError
@@ -64,7 +51,7 @@ def tune(
     tls = {name: given.pop(name) for name in ("ca_file", "cert", "key")}
     dispatch = DispatchOptions(options.consent(yes), split, unlike, scheduler, tls)
     sweep = make_sweep(workspace, options.make_request(**given))
-    how = Tuning(stated_objectives(minimize, maximize), strategy, seed, **budget)
+    how = Tuning(stated_objectives(minimize, maximize), strategy, seed, **read_budget(budget))
     with Store(workspace).writing(experiment, f"tune-{sweep.name}") as stored:
         results = tuning.tune(workspace, sweep, how, stored, dispatch)
     tables = tune_tables(results, stored.name)

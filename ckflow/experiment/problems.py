@@ -88,7 +88,7 @@ def problems_of(sweep: Sweep, hooks: Hooks, setting_of: Callable[[Config], Setti
             "for tune, each case must state a different problem.",
             "To try listed configurations, use `ckflow run` and then `ckflow show experiment best`.",
         )
-    if all(problem.space.size == 1 for problem in problems):
+    if all(problem.space.size == 1 for problem in problems) and not sweep.program.live_hooks:
         raise InputError(f"{sweep.program.name} has nothing to tune.", "Give a choice several values: -s KEY=1..64")
     return problems
 

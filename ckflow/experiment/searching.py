@@ -1,6 +1,7 @@
 """Tuning one problem: brief trials, and then a contest between the leaders and the default."""
 
 import math
+import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -45,6 +46,20 @@ class TuneResult:
     default: Point | None = None
     gain: Ratio | None = None
     front: list[Point] = field(default_factory=list)
+    #: The point of each brief trial.
+    tried: list[Point] = field(default_factory=list)
+
+
+def read_budget(text: str) -> dict[str, float]:
+    """The fields of Tuning that a number of trials or a time sets."""
+    match = re.fullmatch(r"([1-9]\d{0,8})|(\d{1,6}(?:\.\d+)?) ?(s|m|min|h)", text.strip().lower())
+    if not match:
+        raise InputError(
+            f"cannot read the budget {text!r}.", "Give a number of trials, or a time such as 90s, 10m or 2h."
+        )
+    if match[1]:
+        return {"evaluations": int(match[1])}
+    return {"evaluations": math.inf, "seconds": float(match[2]) * {"s": 1, "m": 60, "h": 3600}[match[3][0]]}
 
 
 def search(
@@ -75,7 +90,9 @@ def search(
         raise InputError(f"found no valid configuration for {describe(problem.fixed) or 'these choices'}.")
     leaders = [point.choices for point in _leaders([*tried.values()], objectives)]
     entrants = [*leaders, *([problem.config(incumbent)] if incumbent else [])]
-    return contest(evaluator.contest, problem, entrants, objectives, len(tried))
+    result = contest(evaluator.contest, problem, entrants, objectives, len(tried))
+    result.tried = list(tried.values())
+    return result
 
 
 def _check_metrics(point: Point, objectives: Sequence[Objective]) -> None:

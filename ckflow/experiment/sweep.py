@@ -178,7 +178,7 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
     if request.method.keys() & {"precision", "max_time"}:
         settings.pop("repetitions", None)
     constraints = [Expression(text, program.choices) for text in program.constraints]
-    method = _method({**settings, **request.method})
+    method = read_method({**settings, **request.method})
     if method.counters and program.results:
         raise InputError("--counters counts a whole process, so it cannot tell a suite's results apart.")
     _axes(program, request.choices)  # a fault in these is not the file's
@@ -271,9 +271,10 @@ def _crossed(cases: Sequence[Axes], table: Sequence[Mapping[str, Scalar]], overr
     return crossed
 
 
-def _method(settings: Mapping[str, Any]) -> Method:
+def read_method(settings: Mapping[str, Any]) -> Method:
+    """The Method that some of its fields give, checked."""
     given = settings.get("counters") or []
-    names = [str(name).lower().replace("-", "_") for name in (split_list(given) if isinstance(given, str) else given)]
+    names = [str(name).lower().replace("-", "_") for name in _counter_names(given)]
     for name in names:
         if name not in COUNTERS:
             raise InputError(
@@ -285,6 +286,10 @@ def _method(settings: Mapping[str, Any]) -> Method:
         )
     except msgspec.ValidationError as error:
         raise InputError(f"cannot measure that way: {error}.") from None
+
+
+def _counter_names(given: object) -> Sequence[object]:
+    return given if isinstance(given, list | tuple) else split_list(str(given))
 
 
 def _check_size(size: int) -> None:

@@ -180,6 +180,8 @@ class BoundProgram:
             source["command"] = program.command
         elif program.hooks and any("opencl" in need.tags for need in program.deps.values()):
             source["hash"] = hash_of(self.sources.hash, runner_hash())
+        if program.live_hooks:
+            source["hash"] = hash_of(source["hash"], program.live_hooks.source_hash)
         if self.sources.listed:
             source["files"] = self.sources.listed
         # These two let `replay` find the inputs again.

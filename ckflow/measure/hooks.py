@@ -25,7 +25,9 @@ class Hooks:
         self._accounted_for: list[Path | str] = [workspace.cache, workspace.root / "env", workspace.root / "tuned"]
         self._accounted_for += sources.all.values()
         self.reads = reads_of_hooks(program.folder / program.hooks, sources.hash)
-        self._module = None
+        self._module = program.live_hooks
+        if self._module:
+            return
         if program.hooks:
             self.reads.forget_if_changed()
             with self._watching([]):

@@ -35,7 +35,9 @@ def _advance_together(measurements: Sequence[Measurement], timing: Timing) -> li
     times = []
     while waiting:
         batch, waiting = waiting[:MAX_CASES], waiting[MAX_CASES:]
-        run, whole = _run_cases(batch, timing)
+        locked = batch[0].locked
+        folder = new_folder(locked.stopwatch.scratch)
+        run, whole, saved = _run_cases(batch, timing, folder)
         for number, measurement in enumerate(batch):
             outcome = whole.cases.get(str(number))
             if measurement.stopped:
@@ -47,25 +49,30 @@ def _advance_together(measurements: Sequence[Measurement], timing: Timing) -> li
             with measurement.catching_failure():
                 if outcome.failure:
                     raise outcome.failure
+                outcome.saved = {name: measurement.trial.fetch(f"{folder}/{name}") for name in saved[number]}
                 measurement.take_shared_run(run, Output(run.log, outcome))
                 if outcome.timings:
                     times.append(statistics.median(next(iter(outcome.timings.values()))))
+            outcome.saved = {}  # they may be large
+        locked.link.transport.run(f"rm -rf {quote(folder)}")
     return times
 
 
-def _run_cases(batch: Sequence[Measurement], timing: Timing) -> tuple[Run, Outcome]:
+def _run_cases(batch: Sequence[Measurement], timing: Timing, folder: str) -> tuple[Run, Outcome, list[set[str]]]:
+    """Also gives the names of the files that each case saves."""
     first, locked = batch[0], batch[0].locked
+    saved = []
     plan = Plan(first.resolved.setting.device)
     for number, measurement in enumerate(batch):
         plan.case(str(number), measurement.timeout_s)
+        earlier = set(plan.saved)
         with measurement.catching_failure():
             measurement.bound.hooks.call("steps", measurement.new_trial(locked.stopwatch.scratch), plan, timing)
         measurement.unchecked = unchecked_by(plan)
-    folder = new_folder(locked.stopwatch.scratch)
+        saved.append(plan.saved - earlier)
     first.cool_down()
     run = first.trial.run_job(first.trial.plan_job(plan, folder, first.timeout_s * (len(batch) + 1)))
-    locked.link.transport.run(f"rm -rf {quote(folder)}")
     stopped: PointError | None = run.failure()
     if run.signal == signal.SIGALRM:
         stopped = TimedOut(f"still running after {first.timeout_s:.3g} s; raise the limit with --timeout", run.log_end)
-    return run, read_outcome(plan, run.result or b"", stopped)
+    return run, read_outcome(plan, run.result or b"", stopped), saved

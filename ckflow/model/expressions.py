@@ -82,9 +82,13 @@ class Expression:
 
     def holds(self, values: Mapping[str, object]) -> bool:
         """Whether the condition is true for these values."""
+        return bool(self.value(values))
+
+    def value(self, values: Mapping[str, object]) -> Any:
+        """What the expression comes to for these values."""
         self._evaluator.names = {**_CONSTANTS, **{name: values[name] for name in self.names}}
         try:
-            return bool(self._evaluator.eval(self.text, self._tree))
+            return self._evaluator.eval(self.text, self._tree)
         except (simpleeval.InvalidExpression, ArithmeticError, TypeError, RecursionError) as error:
             given = ", ".join(f"{name}={values[name]!r}" for name in sorted(self.names))
             reason = "it mixes text and numbers" if isinstance(error, TypeError) else error

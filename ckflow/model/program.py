@@ -121,6 +121,8 @@ class Program(msgspec.Struct, frozen=True):
     subfolder: str = ""
     #: The format of a suite's results. Empty for a program with one result.
     results: str = ""
+    #: An object whose methods are the hooks, for a program that exists only in memory.
+    live_hooks: Any = None
     revision: Revision | None = None
     #: The user's own folder, where `folder` holds a commit's files.
     home: Path | None = None

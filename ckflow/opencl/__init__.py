@@ -10,9 +10,21 @@ if TYPE_CHECKING:
     from ckflow.model.device import Device, Family
     from ckflow.opencl.families import family_of
     from ckflow.opencl.outcome import Outcome
-    from ckflow.opencl.plan import MAX_PACK_BYTES, Buffer, Data, Launch, Plan, Timing
+    from ckflow.opencl.plan import MAX_PACK_BYTES, Buffer, Data, Launch, LocalMemory, Plan, Timing
 
-__all__ = ["MAX_PACK_BYTES", "Buffer", "Data", "Device", "Family", "Launch", "Outcome", "Plan", "Timing", "family_of"]
+__all__ = [
+    "MAX_PACK_BYTES",
+    "Buffer",
+    "Data",
+    "Device",
+    "Family",
+    "Launch",
+    "LocalMemory",
+    "Outcome",
+    "Plan",
+    "Timing",
+    "family_of",
+]
 
 _MODULES = {
     "MAX_PACK_BYTES": "ckflow.opencl.plan",
@@ -21,6 +33,7 @@ _MODULES = {
     "Device": "ckflow.model.device",
     "Family": "ckflow.model.device",
     "Launch": "ckflow.opencl.plan",
+    "LocalMemory": "ckflow.opencl.plan",
     "Outcome": "ckflow.opencl.outcome",
     "Plan": "ckflow.opencl.plan",
     "Timing": "ckflow.opencl.plan",

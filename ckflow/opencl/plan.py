@@ -36,6 +36,13 @@ class Buffer:
 
 
 @dataclass(frozen=True)
+class LocalMemory:
+    """The argument for a `local` pointer: this many bytes for each work-group."""
+
+    size: int
+
+
+@dataclass(frozen=True)
 class Launch:
     """A kernel with its arguments and sizes, ready to run."""
 
@@ -184,25 +191,31 @@ class Plan:
         self,
         source: str,
         name: str,
-        arguments: Sequence[Buffer | Number],
+        arguments: Sequence[Buffer | LocalMemory | Number | bytes],
         items: Sequence[int],
         work_group: Sequence[int],
         defines: Mapping[str, object] | None = None,
         *,
         may_shrink: bool = False,
+        options: Sequence[str] = (),
     ) -> Launch:
         """Prepare a launch. `items` is rounded up to whole work-groups, so the kernel must check its ids.
 
         A work-group beyond the built kernel's limit is `unsupported`, unless `may_shrink` lets it be halved.
         A number, of Python or NumPy, is converted to its parameter's type. A fraction for an integer is refused.
+        A vector or a struct is given as its bytes. `options` are further ones for the compiler.
         """
+        if sum(one.size for one in arguments if isinstance(one, LocalMemory)) > self.device.local_memory_bytes:
+            raise Unsupported("the kernel needs more local memory than the device has")
         if source not in self._sources:
             self._sources[source] = len(self._sources)
             self._step("source", self._sources[source], len(source.encode()))
             self._steps.append(source.encode())
         macros = [f"-D{key}={value}" for key, value in (defines or {}).items()]
-        options = " ".join([*_standard_options(self.device), *macros])
-        program = (self._sources[source], options)
+        usual = _standard_options(self.device)
+        if any(option.startswith("-cl-std=") for option in options):
+            usual = [option for option in usual if not option.startswith("-cl-std=")]
+        program = (self._sources[source], " ".join([*usual, *macros, *options]).replace("\n", " "))
         if program not in self._programs:
             self._programs[program] = len(self._programs)
             self._step("program", self._programs[program], *program)
@@ -247,12 +260,14 @@ class Plan:
         *,
         half: bool = False,
         dtype: DTypeLike | None = None,
+        relative: float = 0,
     ) -> None:
         """Fail with `wrong_result` if an element is unwritten, not finite or further than `tolerance` from a reference.
 
         The buffer holds the reference's type, unless `dtype` (or `half`) gives another, or the reference has NumPy's
         default 64 bits and the kernel declares less. A reference of plain bytes holds float32.
         `count` elements are compared, by default as many as the reference has; a shorter one repeats.
+        A float may also be off by the share `relative` of its reference.
         """
         if not isinstance(reference, Data):
             reference = self.data(reference)
@@ -274,7 +289,7 @@ class Plan:
         if buffer.id in self._poison_steps:
             poisoning = f"poison {buffer.id}" if held[0] == "f" else f"poison {buffer.id} {check}"
             self._steps[self._poison_steps.pop(buffer.id)] = f"{poisoning}\n".encode()
-        self._step("compare", len(self.checks), buffer.id, check)
+        self._step("compare", len(self.checks), buffer.id, check, *([round(relative * 1e9)] if relative else []))
         self.checks.append((what, tolerance))
 
     def _types(self, buffer: Buffer, reference: Data, dtype: DTypeLike | None) -> tuple[str, str]:
@@ -331,10 +346,14 @@ def _three(sizes: Sequence[int]) -> list[int]:
     return [*sizes, 1, 1][:3]
 
 
-def _argument(value: Buffer | Number, declared_kind: str) -> str:
+def _argument(value: Buffer | LocalMemory | Number | bytes, declared_kind: str) -> str:
     """The words for one argument. The runner goes by the kind given here if the driver does not tell it."""
     if isinstance(value, Buffer):
         return f"buffer {value.id}"
+    if isinstance(value, LocalMemory):
+        return f"local {value.size}"
+    if isinstance(value, bytes):
+        return " ".join(map(str, ["bytes", len(value), *value]))
     forms = encodings(value)
     words = ["number", declared_kind or kind_of(value), len(forms)]
     for kind, form in forms:

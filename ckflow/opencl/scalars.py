@@ -39,7 +39,7 @@ def type_name(element: str) -> str:
 
 
 @functools.lru_cache(maxsize=64)
-def _parameters(source: str, kernel: str) -> list[str]:
+def parameter_texts(source: str, kernel: str) -> list[str]:
     """The text of each of a kernel's parameters. Empty where that takes a preprocessor to tell."""
     code = re.sub(r"//[^\n]*|/\*.*?\*/", " ", source, flags=re.DOTALL)
     signatures = re.findall(rf"\bvoid\s+{re.escape(kernel)}\s*\(([^)]*)\)", code)
@@ -51,7 +51,7 @@ def _parameters(source: str, kernel: str) -> list[str]:
 def pointer_types(source: str, kernel: str) -> dict[int, str]:
     """What a kernel's parameters point to, by position, where its source spells that out without a macro."""
     types = {}
-    for position, parameter in enumerate(_parameters(source, kernel)):
+    for position, parameter in enumerate(parameter_texts(source, kernel)):
         if match := _POINTER.search(parameter):
             element = TYPES[match[2]]
             types[position] = element.replace("i", "u") if match[1] else element
@@ -60,7 +60,7 @@ def pointer_types(source: str, kernel: str) -> dict[int, str]:
 
 def scalar_kinds(source: str, kernel: str) -> dict[int, str]:
     """By position, f for a floating-point parameter and i for an integer, where the source spells out its type."""
-    parameters = _parameters(source, kernel)
+    parameters = parameter_texts(source, kernel)
     kinds = {}
     for position, parameter in enumerate(parameters):
         if len(parameter.split()) < 2:

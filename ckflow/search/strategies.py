@@ -8,6 +8,7 @@ from typing import Protocol
 from ckflow.model.values import Config
 from ckflow.search.space import Key, Space, key_of
 
+STRATEGIES = ("guided", "random", "grid")
 #: One for each objective; lower is better. None for a configuration that failed.
 Costs = Sequence[float] | None
 

@@ -85,7 +85,15 @@ bool set_arguments(struct program *program, handle kernel, const char *kernel_na
     for (uint32_t index = 0; more_words(); index++) {
         struct parameter parameter = parameter_of(program, kernel, index);
         int code;
-        if (!strcmp(word(), "buffer")) {
+        const char *form = word();
+        if (!strcmp(form, "local")) {
+            code = cl.SetKernelArg(kernel, index, number_below(1u << 31), NULL);
+        } else if (!strcmp(form, "bytes")) {
+            unsigned char bytes[1024];
+            size_t size = number_below(sizeof bytes + 1);
+            for (size_t i = 0; i < size; i++) bytes[i] = (unsigned char)number_below(256);
+            code = cl.SetKernelArg(kernel, index, size, bytes);
+        } else if (!strcmp(form, "buffer")) {
             code = cl.SetKernelArg(kernel, index, sizeof(handle), buffer_argument());
         } else {
             code = set_number(kernel, index, kind_of(program, parameter.type));

@@ -131,13 +131,14 @@ bool compare_step(void) {
     const char *label = word();
     const struct buffer *buffer = named_buffer();
     struct check check = named_check(buffer);
+    double relative = more_words() ? (double)number_below(1000000001) * 1e-9 : 0;
     double worst = 0;
     bool ok = true;
     for (size_t at = 0; ok && at < check.count; at += BLOCK_ELEMENTS) {
         size_t part = smaller(BLOCK_ELEMENTS, check.count - at);
         read_cycle(&check.reference, expected, part * check.reference_type.bytes);
         ok = read_block(buffer, at * check.type.bytes, part * check.type.bytes);
-        double distance = largest_distance(check.type, block, check.reference_type, expected, part);
+        double distance = largest_distance(check.type, block, check.reference_type, expected, part, relative);
         if (distance > worst) worst = distance;
     }
     fclose(check.reference.file);

@@ -49,23 +49,25 @@ static double whole_distance(struct type a_type, const char *a_place, struct typ
 }
 
 static inline __attribute__((always_inline)) double scan(struct type a_type, const char *a, struct type b_type,
-                                                         const char *b, size_t count) {
+                                                         const char *b, size_t count, double relative) {
     bool are_whole = a_type.kind != 'f' && b_type.kind != 'f';
     double largest = 0;
     for (size_t i = 0; i < count; i++, a += a_type.bytes, b += b_type.bytes) {
         double distance = are_whole ? whole_distance(a_type, a, b_type, b) : real_at(a_type, a) - real_at(b_type, b);
         distance = __builtin_fabs(distance);
+        if (relative) distance -= relative * __builtin_fabs(real_at(b_type, b));
         if (!(distance <= largest)) largest = isnan(distance) ? INFINITY : distance;
     }
     return largest;
 }
 
-double largest_distance(struct type a_type, const char *a, struct type b_type, const char *b, size_t count) {
+double largest_distance(struct type a_type, const char *a, struct type b_type, const char *b, size_t count,
+                        double relative) {
     /* Large tensors are mostly floats. With constant types, the compiler makes a faster loop for them. */
     const struct type single = {'f', 4};
     if (a_type.kind == 'f' && a_type.bytes == 4 && b_type.kind == 'f' && b_type.bytes == 4)
-        return scan(single, a, single, b, count);
-    return scan(a_type, a, b_type, b, count);
+        return scan(single, a, single, b, count, relative);
+    return scan(a_type, a, b_type, b, count, relative);
 }
 
 void write_far_from(struct type type, char *into, struct type reference_type, const char *reference, size_t count) {

@@ -30,7 +30,8 @@ struct type {
 };
 struct type named_type(void);
 /* Infinite if any element is not finite. */
-double largest_distance(struct type a_type, const char *a, struct type b_type, const char *b, size_t count);
+double largest_distance(struct type a_type, const char *a, struct type b_type, const char *b, size_t count,
+                        double relative);
 /* Integers that are each half their type's range from the reference's. */
 void write_far_from(struct type type, char *into, struct type reference_type, const char *reference, size_t count);
 

@@ -1,0 +1,7 @@
+"""ckflow from Python. See docs/python.md."""
+
+from ckflow.api.frames import load
+from ckflow.api.kernels import opencl_context, tune_kernel
+from ckflow.api.sweeps import compare, run, tune
+
+__all__ = ["compare", "load", "opencl_context", "run", "tune", "tune_kernel"]

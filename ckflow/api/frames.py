@@ -1,0 +1,64 @@
+"""Points as pandas DataFrames."""
+
+from collections.abc import Sequence
+
+import pandas as pd
+
+from ckflow.analysis.rows import Rows
+from ckflow.api.calls import public
+from ckflow.model.point import Point
+from ckflow.model.workspace import Workspace
+from ckflow.report.points import data_table
+from ckflow.store.experiments import Store
+
+
+@public
+def load(names: str | Sequence[str] | None = None, samples: bool = False, *, name: str | None = None) -> pd.DataFrame:
+    """The points of one or more experiments, by default the latest, with the columns of a CSV export.
+
+    With `samples`, there is a row for each run. `name` is the same as `names`.
+    """
+    store = Store(Workspace.find())
+    wanted = [names] if isinstance(names, str) else list(dict.fromkeys(names or []))
+    experiments = [store.open(own) for own in wanted] or [store.open(name)]
+    points: list[Point] = []
+    homes: list[str] = []
+    for experiment in experiments:
+        own = experiment.points()
+        points += own
+        homes += [experiment.name] * len(own)
+    frame = points_frame(points, ", ".join(experiment.name for experiment in experiments))
+    if not isinstance(names, str | None):
+        frame.insert(0, "experiment" if "experiment" not in frame else "experiment_name", homes)
+    return _with_a_row_for_each_run(frame, points) if samples else frame
+
+
+def points_frame(points: Sequence[Point], experiment: str) -> pd.DataFrame:
+    """A row for each point."""
+    frame = pd.DataFrame({column.key: column.values for column in data_table(Rows(points)).columns})
+    frame.attrs["experiment"] = experiment
+    return frame
+
+
+def _with_a_row_for_each_run(frame: pd.DataFrame, points: Sequence[Point]) -> pd.DataFrame:
+    """A metric that is measured once stands in every row. A failed point keeps one row, with no run."""
+    rows = Rows(points)
+    metrics = [name for name in rows.metrics if name not in rows.choices]
+    statistics = set(rows.keys()) - {*rows.choices, *rows.facts, *rows.context_keys, *metrics}
+    summaries = [column for column in frame if column in statistics and str(column).rpartition("_")[0] in rows.metrics]
+    owners, runs = [], []
+    for number, point in enumerate(points):
+        series = {name: figure.samples for name, figure in point.characteristics.items() if point.status == "ok"}
+        total = max(map(len, series.values()), default=0)
+        for run in range(max(total, 1)):
+            values: dict[str, float | None] = {"run": run + 1 if total else None}
+            for name, own in series.items():
+                if len(own) in (1, total):
+                    values[name] = own[min(run, len(own) - 1)]
+            owners.append(number)
+            runs.append(values)
+    result = frame.drop(columns=summaries).iloc[owners].reset_index(drop=True)
+    result[metrics] = pd.DataFrame(runs, columns=metrics)
+    result.insert(0, "run" if "run" not in result else "run_number", [values["run"] for values in runs])
+    result.attrs = frame.attrs
+    return result

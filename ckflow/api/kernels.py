@@ -1,0 +1,254 @@
+"""`tune_kernel`: tuning one's own OpenCL kernel in one call."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ckflow.analysis.objectives import stated_objectives
+from ckflow.api.calls import public
+from ckflow.api.frames import points_frame
+from ckflow.api.sweeps import checked_strategy, method_settings, values_of
+from ckflow.deps.env import Env
+from ckflow.experiment import tuning
+from ckflow.experiment.searching import TuneResult, Tuning, read_budget
+from ckflow.experiment.sweep import Sweep, read_method
+from ckflow.experiment.targets import DispatchOptions
+from ckflow.measure.locked_target import open_resolver
+from ckflow.model.choices import CONDITIONS, Choice
+from ckflow.model.errors import CkflowError, InputError
+from ckflow.model.hashing import hash_of
+from ckflow.model.method import Method
+from ckflow.model.notices import log
+from ckflow.model.program import Metric, Program
+from ckflow.model.requirement import Requirement
+from ckflow.model.target import Target
+from ckflow.model.values import Config, Scalar, describe
+from ckflow.model.workspace import Workspace
+from ckflow.opencl.selection import OPENCL, available_devices, choose_device
+from ckflow.search.space import Space
+from ckflow.store.experiments import Store
+from ckflow.tuning import host_driver
+from ckflow.tuning.arguments import digest_of, read_answers, read_argument
+from ckflow.tuning.checks import OutputChecks
+from ckflow.tuning.functions import fingerprint
+from ckflow.tuning.hooks import TIME, UNCHECKED, KernelHooks
+from ckflow.tuning.kernel import Kernel, formula
+
+DEFAULT_TRIALS = 200
+_KERNEL_TUNERS_STRATEGIES = {"brute_force": "grid", "random_sample": "random"}
+_OPTIONS = ("yes", "split", "objective", "objective_higher_is_better", "read_write", "lang", "quiet", "verbose")
+
+
+@dataclass(frozen=True)
+class KernelResult:
+    """What `tune_kernel` found."""
+
+    #: The winning parameters.
+    best: dict[str, Scalar]
+    #: A row for each trial, as `load` gives.
+    points: pd.DataFrame
+    #: A row for the winner, from the final rounds.
+    winner: pd.DataFrame
+    #: Whether the candidates' outputs were checked.
+    checked: bool
+    _kernel: Kernel = dataclasses.field(repr=False)
+    _hooks: KernelHooks = dataclasses.field(repr=False)
+    _device: Mapping[str, Any] = dataclasses.field(repr=False)
+
+    def context(self) -> Any:
+        """A pyopencl context on the device that was tuned, if that is on this machine."""
+        return host_driver.context_for(_host_envs(Workspace.find()), self._device["name"], self._device["driver"])
+
+    def kernel(self, context: Any) -> host_driver.BuiltKernel:
+        """The winner, built in a pyopencl context. Call it with a queue and the kernel's arguments."""
+        if type(context).__name__ != "Context":
+            raise InputError("kernel takes a pyopencl.Context.", "result.context() gives one.")
+        instance = self._kernel.instance(self.best)
+        return host_driver.BuiltKernel(context, self._kernel, instance, self._hooks.values(self.best))
+
+
+@public
+def opencl_context(device: str = "", *, yes: bool = False) -> Any:
+    """A pyopencl context on the device that ckflow would choose here, even if only ckflow knows its driver."""
+    with open_resolver(Workspace.find(), Target(), lambda _: yes) as resolver:
+        envs = resolver.matches(OPENCL)
+    chosen = choose_device(available_devices(envs), device).device
+    return host_driver.context_for(envs, chosen.name, chosen.driver)
+
+
+@public
+def tune_kernel(
+    kernel_name: str,
+    kernel_source: str | os.PathLike[str] | Callable[..., str],
+    problem_size: Any,
+    arguments: list[Any] | tuple[Any, ...],
+    tune_params: Mapping[str, Iterable[Any]],
+    *,
+    restrictions: str | Callable[..., Any] | Sequence[str | Callable[..., Any]] | None = None,
+    answer: list[Any] | tuple[Any, ...] | None = None,
+    atol: float = 1e-6,
+    verify: Callable[..., Any] | None = None,
+    grid_div_x: Any = None,
+    grid_div_y: Any = None,
+    grid_div_z: Any = None,
+    block_size_names: list[str] | tuple[str, ...] | None = None,
+    compiler_options: list[str] | tuple[str, ...] | None = None,
+    metrics: Mapping[str, str | Callable[..., Any]] | None = None,
+    target: str = "local",
+    device: str = "",
+    budget: int | str | None = None,
+    strategy: str | None = None,
+    seed: int = 0,
+    experiment: str | None = None,
+    **options: Any,
+) -> KernelResult:
+    """Find the fastest parameters of an OpenCL kernel, here or on a board. See docs/tune-kernel.md."""
+    workspace, choices, metrics = Workspace.find(), _choices(tune_params, metrics or {}), metrics or {}
+    names = list(choices)
+    own = {name: options.pop(name) for name in (*_OPTIONS, *CONDITIONS) if name in options}
+    if str(own.get("lang") or "opencl").lower() != "opencl":
+        raise InputError(f"tune_kernel tunes OpenCL kernels, and not {own['lang']}.")
+    if not 0 <= atol < math.inf or len(block_size_names or ()) > 3:
+        raise InputError("atol must be 0 or more, and block_size_names may have three names at most.")
+    grid_div = (grid_div_x, grid_div_y, grid_div_z)
+    kernel = Kernel(
+        kernel_name, kernel_source, problem_size, names, grid_div, block_size_names or (), compiler_options or ()
+    )
+    values = [read_argument(given, position) for position, given in enumerate(arguments)]
+    answers = [] if answer is None else read_answers(answer, values)
+    read_write = values_of(own.get("read_write", []))
+    judge = (lambda results: verify(answer, results, atol=atol)) if verify else None
+    checks = OutputChecks(
+        values, answers, atol, judge, [int(position) for position in read_write if isinstance(position, int)]
+    )
+    listed = restrictions if isinstance(restrictions, list | tuple) else [restrictions] if restrictions else []
+    formulas = {
+        name: formula(given, [*names, "time", *metrics], f"the metric {name}") for name, given in metrics.items()
+    }
+    source_hash = hash_of(
+        kernel.source_hash,
+        [digest_of(value) for value in values],
+        [(one.position, digest_of(one.values)) for one in answers],
+        [atol, read_write, fingerprint(verify), {name: fingerprint(given) for name, given in metrics.items()}],
+    )
+    hooks = KernelHooks(
+        kernel, values, checks, [formula(one, names, "restrictions") for one in listed], formulas, source_hash
+    )
+    sweep = _sweep(
+        workspace, kernel, hooks, choices, metrics, own, read_method(method_settings("tune_kernel", options, _OPTIONS))
+    )
+    sweep = dataclasses.replace(sweep, targets=[target], device=device)
+    if checks.is_empty:
+        log.warning("%s", UNCHECKED)
+    space = Space({name: choice.values for name, choice in choices.items()}, sweep.admit)
+    _check_signature(workspace, kernel, hooks, space, device if target == "local" else "")
+    how = _tuning(space, budget, strategy, seed, own)
+    with Store(workspace).writing(experiment, f"tune-{kernel_name}") as stored:
+        dispatch = DispatchOptions(lambda _: bool(own.get("yes")), bool(own.get("split")))
+        result = tuning.tune(workspace, sweep, how, stored, dispatch)[0].results[0]
+    if not result.winner:
+        raise _no_winner(result, stored.name)
+    best = {name: result.winner.choices[name] for name in names}
+    frames = points_frame(result.tried, stored.name), points_frame([result.winner], stored.name)
+    return KernelResult(best, *frames, not checks.is_empty, kernel, hooks, result.winner.features["gpgpu"])
+
+
+def _choices(tune_params: Mapping[str, Iterable[Any]], metrics: Mapping[str, object]) -> dict[str, Choice]:
+    choices = {}
+    for name, given in tune_params.items():
+        values = list(dict.fromkeys(values_of(given)))
+        if not name.isidentifier() or name in (*CONDITIONS, *metrics, "time", TIME):
+            raise InputError(f"'{name}' cannot name a parameter.", "Give it another name.")
+        if not values:
+            raise InputError(f"tune_params gives no value for {name}.")
+        choices[name] = Choice(name, values[0], values)
+    return choices
+
+
+def _sweep(
+    workspace: Workspace,
+    kernel: Kernel,
+    hooks: KernelHooks,
+    choices: dict[str, Choice],
+    metrics: Mapping[str, object],
+    options: Mapping[str, Any],
+    method: Method,
+) -> Sweep:
+    folder = workspace.cache / "prepared" / "no-sources"
+    folder.mkdir(parents=True, exist_ok=True)
+    declared = {TIME: Metric("ms", "lower"), **dict.fromkeys(metrics, Metric())}
+    program = Program(
+        kernel.name,
+        folder,
+        deps={"opencl": OPENCL},
+        choices=choices,
+        metrics=declared,
+        hooks="tune_kernel",
+        live_hooks=hooks,
+    )
+    conditions = {name: CONDITIONS[name].expand(values_of(options[name])[:1]) for name in CONDITIONS if name in options}
+    return Sweep(program, [conditions], [], method, [], "", {}, kernel.name, [], [], lambda _: program, hooks.allow)
+
+
+def _tuning(
+    space: Space, budget: int | str | None, strategy: str | None, seed: int, options: Mapping[str, Any]
+) -> Tuning:
+    limits = read_budget(str(DEFAULT_TRIALS if budget is None else budget))
+    if budget is None and strategy in ("grid", "brute_force"):
+        limits = {"evaluations": math.inf}
+    if strategy is None:
+        # Where every candidate will be tried, there is nothing to learn.
+        strategy = "grid" if space.size <= limits["evaluations"] < math.inf else "guided"
+    if budget is None and space.size > limits["evaluations"]:
+        log.warning("trying up to %d of %s combinations. Give a budget for more.", DEFAULT_TRIALS, f"{space.size:,}")
+    objective = str(options.get("objective") or "time")
+    sought = [TIME if objective == "time" else objective]
+    is_higher = options.get("objective_higher_is_better")
+    if sought != [TIME] and is_higher is None:
+        raise InputError(
+            f"{objective} does not say which way is better.", "Give objective_higher_is_better=True or False."
+        )
+    objectives = stated_objectives([], sought) if is_higher else stated_objectives(sought, [])
+    return Tuning(objectives, checked_strategy(_KERNEL_TUNERS_STRATEGIES.get(strategy, strategy)), seed, **limits)
+
+
+def _host_envs(workspace: Workspace) -> list[Env]:
+    with open_resolver(workspace, Target()) as resolver:
+        return resolver.matches(Requirement(OPENCL.tags, optional=True))
+
+
+def _check_signature(workspace: Workspace, kernel: Kernel, hooks: KernelHooks, space: Space, device: str) -> None:
+    """Where the host has a driver, a wrong argument is named before any tuning."""
+    first: Config | None = next(space.in_order(), None)
+    if first is None:
+        raise InputError("the restrictions leave no candidate.")
+    instance, arguments = kernel.instance(first), hooks.values(first)
+    try:
+        envs = _host_envs(workspace)
+        chosen = choose_device(available_devices(envs), device).device
+        context = host_driver.context_for(envs, chosen.name, chosen.driver)
+    except CkflowError:
+        return
+    try:
+        built = host_driver.build(context, kernel, instance)
+    except InputError:
+        raise
+    except CkflowError:
+        return  # another candidate, or the board's driver, may build it
+    host_driver.check_arguments(kernel.name, host_driver.signature(built), arguments)
+
+
+def _no_winner(result: TuneResult, experiment: str) -> CkflowError:
+    failed = [point for point in result.tried if point.status != "ok"]
+    if not failed:
+        return CkflowError("the best candidates failed when measured again.", f"See why: ckflow.load({experiment!r})")
+    first = failed[0]
+    lines = first.log.strip().splitlines()
+    if "never written" in first.message or first.status == "wrong_result":
+        lines.append("If the kernel leaves part of an output as it was, list its position in read_write=[...].")
+    return CkflowError(f"no candidate worked. With {describe(first.choices)}: {first.message}.", "\n".join(lines))

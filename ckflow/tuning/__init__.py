@@ -1,0 +1,1 @@
+"""Tuning a user's OpenCL kernel from Python, as a program that exists only in memory."""
