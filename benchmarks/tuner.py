@@ -1,57 +1,71 @@
-"""Time per candidate, against Kernel Tuner on the same kernel, space and device: python -m benchmarks.tuner"""
+"""Time per candidate, against Kernel Tuner on the same kernel, space and device: python -m benchmarks.tuner [ROUNDS]"""
 
 import os
 import sys
 import tempfile
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import CKFLOW, in_turn, print_rows, scratch_workspace, seconds
+from benchmarks.harness import in_turn, print_rows, scratch_workspace, seconds
 from ckflow.measure.locked_target import open_resolver
 from ckflow.model.target import Target
-from ckflow.nn.kernels.sources import source
 from ckflow.opencl.selection import OPENCL
 
-ELEMENTS = 112 * 112 * 64
-WIDTHS, VECTORS, GROUPS = [1, 2, 4, 8, 16], [16, 32, 64, 256, 1024], [1, 2, 4, 16]
-CANDIDATES = len(WIDTHS) * len(VECTORS) * len(GROUPS)
+SIZE = 256
+SOURCE = """
+kernel void matmul(global float *c, global const float *a, global const float *b, int n) {
+    int x = get_global_id(0) * tile_x, y = get_global_id(1) * tile_y;
+    float sums[tile_y][tile_x] = {{0}};
+    for (int k = 0; k < n; k++)
+        for (int i = 0; i < tile_y; i++)
+            for (int j = 0; j < tile_x; j++) sums[i][j] += a[(y + i) * n + k] * b[k * n + x + j];
+    for (int i = 0; i < tile_y; i++)
+        for (int j = 0; j < tile_x; j++) c[(y + i) * n + x + j] = sums[i][j];
+}"""
+SPACE = {"block_size_x": [4, 8, 16], "block_size_y": [1, 4, 8], "tile_x": [2, 4, 8], "tile_y": [1, 2, 4]}
+CANDIDATES = 81
 
 
-def kernel_tuner() -> None:
-    """Like ckflow, it checks each candidate and times it seven times."""
-    from kernel_tuner import tune_kernel
-
-    values = np.random.default_rng(0).uniform(-8, 8, ELEMENTS).astype(np.float32)
-    results, _ = tune_kernel(
-        "activate", "#define FUNCTION relu\n" + source(Path("programs/activation/activation.cl")), ELEMENTS,
-        [values, np.zeros_like(values), np.int32(ELEMENTS)],
-        {"WIDTH": WIDTHS, "VECTORS": VECTORS, "block_size_x": GROUPS}, grid_div_x=["block_size_x", "WIDTH", "VECTORS"],
-        answer=[None, np.maximum(values, 0), None], lang="OpenCL", iterations=7, quiet=True,
-    )  # fmt: skip
-    assert len(results) == CANDIDATES
-
-
-def main() -> None:
-    axes = {"vector_width": WIDTHS, "vectors": VECTORS, "work_group": GROUPS}
-    settings = [f"-s{name}={','.join(map(str, values))}" for name, values in axes.items()]
-    commands = {
-        "ckflow": [*CKFLOW, "tune", "activation", *settings, "--strategy", "grid", "--budget", CANDIDATES],
-        "Kernel Tuner": [sys.executable, "-m", "benchmarks.tuner", "peer"],
+def tune(tuner: str) -> None:
+    """The very same call to either. Both check each candidate, and time it seven times."""
+    a, b = np.random.default_rng(0).random((2, SIZE, SIZE), np.float32)
+    arguments = ("matmul", SOURCE, (SIZE, SIZE), [np.zeros_like(a), a, b, np.int32(SIZE)], SPACE)
+    keywords = {
+        "grid_div_x": ["block_size_x", "tile_x"],
+        "grid_div_y": ["block_size_y", "tile_y"],
+        "answer": [a @ b, None, None, None],
+        "atol": 1e-3,
+        "lang": "OpenCL",
+        "quiet": True,
     }
+    if tuner == "ckflow":
+        import ckflow
 
-    def candidate_ms(command: list[object]) -> float:
-        with tempfile.TemporaryDirectory() as cache:  # so that each builds every kernel
-            os.environ |= {"POCL_CACHE_DIR": cache, "CUDA_CACHE_PATH": cache, "PYOPENCL_NO_CACHE": "1"}
-            return 1000 * seconds(command) / CANDIDATES
+        assert list(ckflow.tune_kernel(*arguments, **keywords).points.status) == ["ok"] * CANDIDATES
+    else:
+        import kernel_tuner
 
+        assert len(kernel_tuner.tune_kernel(*arguments, **keywords)[0]) == CANDIDATES
+
+
+def candidate_ms(tuner: str) -> float:
+    with tempfile.TemporaryDirectory() as cache:  # so that each builds every kernel
+        os.environ |= {"POCL_CACHE_DIR": cache, "CUDA_CACHE_PATH": cache, "PYOPENCL_NO_CACHE": "1"}
+        return 1000 * seconds([sys.executable, "-m", "benchmarks.tuner", tuner]) / CANDIDATES
+
+
+def main(rounds: int) -> None:
     with scratch_workspace() as workspace:
         with open_resolver(workspace, Target()) as resolver:
             os.environ |= resolver.resolve(OPENCL).variables
-        ms = in_turn({name: lambda command=command: candidate_ms(command) for name, command in commands.items()}, 3)
-    title = "Milliseconds a candidate: the whole command, ckflow's final contest included"
+        ms = in_turn({name: lambda name=name: candidate_ms(name) for name in ("ckflow", "Kernel Tuner")}, rounds)
+    title = "Milliseconds a candidate: the whole script, ckflow's final rounds included"
     print_rows([{**ms, "speed ratio": ms["Kernel Tuner"] / ms["ckflow"]}], title)
 
 
 if __name__ == "__main__":
-    kernel_tuner() if sys.argv[1:] else main()
+    word = sys.argv[1] if sys.argv[1:] else "3"
+    if word.isdigit():
+        main(int(word))
+    else:
+        tune(word)

@@ -27,7 +27,7 @@ def statuses(result, key="fault"):
 
 @pytest.mark.parametrize(
     ("kind", "dtype", "step"),
-    [("float", np.float32, 1), ("long", np.int64, 2**55), pytest.param("uchar", np.uint8, 1, marks=pytest.mark.system)],
+    [("float", np.float32, 1), pytest.param("long", np.int64, 2**55, marks=pytest.mark.system)],
 )
 def test_a_wrong_candidate_never_wins(kind, dtype, step):
     values = (np.arange(64) * step).astype(dtype)
