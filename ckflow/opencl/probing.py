@@ -1,5 +1,6 @@
 """Asking a target's OpenCL library what it has, outside any measurement."""
 
+import signal
 from dataclasses import dataclass
 from shlex import join, quote
 
@@ -12,6 +13,8 @@ from ckflow.transport.link import Link
 
 #: The runner ends itself sooner; this is for a process that a driver keeps from ending.
 _TIMEOUT_S = 90
+#: In place of the shell's "Alarm clock", which is all that it says when the runner ends itself.
+_TOO_SLOW = "the driver passed its time limit; if the target is busy, detect it again when the target is idle"
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,7 @@ class Prober:
     def _call(self, words: list[str], folder: str) -> tuple[bytes, str]:
         done = self.link.transport.run(
             f'{self.setup}d={quote(folder)}; mkdir -p "$d"; CKFLOW_RESULT="$d/result" {join(words)} >&2\n'
+            f"[ $? != {128 + signal.SIGALRM} ] || echo {quote(_TOO_SLOW)} >&2\n"
             'cat "$d/result" 2>/dev/null; rm -rf "$d"',
             _TIMEOUT_S,
         )

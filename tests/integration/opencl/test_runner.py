@@ -8,9 +8,12 @@ import numpy as np
 import pytest
 
 from ckflow.model.errors import Unsupported, WrongResult
+from ckflow.model.target import Target
 from ckflow.opencl.devices import proof_plan
 from ckflow.opencl.plan import Plan, Timing
+from ckflow.opencl.probing import Prober
 from ckflow.opencl.selection import OPENCL
+from ckflow.transport.link import open_link
 from tests.support import missing, tool, write
 
 SOURCE = """
@@ -90,6 +93,14 @@ def test_a_listed_device_that_cannot_build_does_not_count(ckflow, device, monkey
     monkeypatch.setenv("POCL_EXTRA_BUILD_FLAGS", "-Dget_global_id=!")
     monkeypatch.setenv("CKFLOW_LOCK", "lock")
     assert "listed but does not work" in ckflow("detect opencl --path", device.offer.env.path, code=1).err
+
+
+def test_a_driver_that_passes_the_time_limit_is_explained(workspace, tmp_path):
+    runner = tmp_path / "runner"
+    write(runner, "#!/bin/sh\nkill -ALRM $$\n")
+    runner.chmod(0o755)
+    devices, said = Prober(open_link(Target(), workspace), str(runner), "libOpenCL.so").devices()
+    assert devices == [] and "time limit" in said
 
 
 def test_env_sh_lets_a_users_own_opencl_program_build_and_run(opencl, tmp_path):

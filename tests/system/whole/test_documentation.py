@@ -45,3 +45,12 @@ def test_a_cmake_program_is_swept_under_two_compilers_over_ssh(ckflow, points, s
     assert [point["deps"]["compiler"]["name"][:3] for point in (gcc, clang)] == ["g++", "cla"]
     assert median(gcc, "sort_ms") > 0 and median(gcc, "binary_bytes") != median(clang, "binary_bytes")
     assert len(ckflow("compare cc=gcc cc=clang --format json").json["pairs"]) == 1
+
+
+def test_the_documented_kernel_is_tuned_over_ssh(ckflow, sshd):
+    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tune-kernel.md").read_text(), re.DOTALL)
+    names = {}
+    exec(code.replace("    answer=", "    target='board', answer="), names)
+    result = names["result"]
+    assert result.checked and list(result.points.status) == ["ok"] * 4
+    assert set(result.points.target) == {"board"}
