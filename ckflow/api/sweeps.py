@@ -54,7 +54,7 @@ def run(
     results: str = "",
     commits: Names = "",
     inputs: Paths = (),
-    outputs: Names = (),
+    outputs: Paths = (),
     experiment: str | None = None,
     targets: Names = (),
     device: str = "",
