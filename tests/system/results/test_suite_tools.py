@@ -156,6 +156,7 @@ def test_pytest_benchmark(measure, imported, monkeypatch):
     write(Path("suite/test_it.py"), PYTEST)
     monkeypatch.setenv("PYTEST_ADDOPTS", "-k 'not unwanted' -p pytest_benchmark.plugin")
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)  # pytest-benchmark times nothing where this is set
     command = f"{shlex.quote(sys.executable)} -m pytest --rootdir suite suite"
     found = times(points := measure("pytest-benchmark", command))
     assert 0.01 <= found.pop("test_it.py::test_sleep[a - b]") < 1

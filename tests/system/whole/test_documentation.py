@@ -47,7 +47,7 @@ def test_a_cmake_program_is_swept_under_two_compilers_over_ssh(ckflow, points, s
     assert len(ckflow("compare cc=gcc cc=clang --format json").json["pairs"]) == 1
 
 
-def test_the_documented_kernel_is_tuned_over_ssh(ckflow, sshd):
+def test_the_documented_kernel_is_tuned_over_ssh(opencl_board, workspace):
     (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tune-kernel.md").read_text(), re.DOTALL)
     names = {}
     exec(code.replace("    answer=", "    target='board', answer="), names)
