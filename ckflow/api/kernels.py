@@ -199,7 +199,9 @@ def _tuning(
     space: Space, budget: int | str | None, strategy: str | None, seed: int, options: Mapping[str, Any]
 ) -> Tuning:
     limits = read_budget(str(DEFAULT_TRIALS if budget is None else budget))
-    if budget is None and strategy in ("grid", "brute_force"):
+    if strategy in _KERNEL_TUNERS_STRATEGIES:
+        strategy = _KERNEL_TUNERS_STRATEGIES[strategy]
+    if budget is None and strategy == "grid":
         limits = {"evaluations": math.inf}
     if strategy is None:
         # Where every candidate will be tried, there is nothing to learn.
@@ -214,7 +216,7 @@ def _tuning(
             f"{objective} does not say which way is better.", "Give objective_higher_is_better=True or False."
         )
     objectives = stated_objectives([], sought) if is_higher else stated_objectives(sought, [])
-    return Tuning(objectives, checked_strategy(_KERNEL_TUNERS_STRATEGIES.get(strategy, strategy)), seed, **limits)
+    return Tuning(objectives, checked_strategy(strategy), seed, **limits)
 
 
 def _host_envs(workspace: Workspace) -> list[Env]:
