@@ -7,6 +7,7 @@ from shlex import join, quote
 
 from ckflow.build.tools import builder_for, is_cross
 from ckflow.deps.env import Env, shell_text
+from ckflow.model.choices import FLAGS
 from ckflow.model.errors import InputError
 from ckflow.model.hashing import hash_of
 from ckflow.model.program import Build
@@ -39,7 +40,9 @@ def make_recipe(spec: Build, config: Config, deps: Mapping[str, Env], link: Link
     compiler = next((env for env in deps.values() if "compiler" in env.tags), None)
     builder = builder_for(compiler, link, host)
     values = {**config, **{role: env.path for role, env in deps.items()}, "program_dir": "."}
-    flags = [word for flag in spec.flags for word in _flag_words(flag, values)]
+    # The choice `flags` has no value unless it is declared or given.
+    templates = [flag for flag in spec.flags if flag != f"{{{FLAGS}}}" or FLAGS in config]
+    flags = [word for flag in templates for word in _flag_words(flag, values)]
     is_static = bool(compiler and spec.static and is_cross(compiler, link) and "android" not in compiler.tags)
     envs = [env for env in deps.values() if builder is link or env.target != link.target.name]
     setup = f"unset {' '.join(_UNSET)}\n{shell_text(envs)}"
@@ -56,7 +59,7 @@ def make_recipe(spec: Build, config: Config, deps: Mapping[str, Env], link: Link
             setup += "export LDFLAGS=-static\n"
     binary = fill(spec.binary, values) or ("program" if spec.sources else "")
     anonymous = {**values, **{role: env.fingerprint for role, env in deps.items()}}
-    texts = [fill(text, anonymous) for text in (*spec.sources, *spec.flags)]
+    texts = [fill(text, anonymous) for text in (*spec.sources, *templates)]
     command = spec.command and fill_command(spec.command, anonymous)
     key = hash_of(texts, command, is_static, binary, [env.fingerprint for env in deps.values()])
     overridden = [*_UNSET, *(name for env in envs for name in env.variables)]

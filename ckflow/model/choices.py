@@ -119,6 +119,11 @@ CONDITIONS = {
     "cluster": Choice("cluster", values=["little", "big"]),
 }
 
+#: The choice that holds a compiled program's flags, and the value that leaves them to `tune`.
+FLAGS, AUTO = "flags", "auto"
+#: That choice in a compiled program that does not declare it. It is part of a point only when it is given.
+FURTHER_FLAGS = Choice(FLAGS, help="further compiler flags")
+
 
 def read_choices(document: Mapping[str, Any]) -> dict[str, Choice]:
     """The choices in a validated file, where a bare value is a default and a bare list is the values."""

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
-from ckflow.model.choices import CONDITIONS, Choice, WrittenChoices, read_choices
+from ckflow.model.choices import CONDITIONS, FLAGS, FURTHER_FLAGS, Choice, WrittenChoices, read_choices
 from ckflow.model.documents import read_document
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.expressions import Expression
@@ -126,6 +126,13 @@ class Program(msgspec.Struct, frozen=True):
     revision: Revision | None = None
     #: The user's own folder, where `folder` holds a commit's files.
     home: Path | None = None
+    #: Whether the flags that `tune` found replace the default, as they do when the user gives none.
+    uses_tuned_flags: bool = False
+
+    @property
+    def takes_compiler_flags(self) -> bool:
+        """Whether its choice `flags` reaches the compiler as separate words, so that `tune` can search them."""
+        return self.build is not None and FLAGS in self.choices and f"{{{FLAGS}}}" in self.build.flags
 
     @property
     def has_sources(self) -> bool:
@@ -177,7 +184,16 @@ def read_program(folder: Path) -> Program:
         raise InputError(f"{path}: {error}.") from None
     except InputError as error:
         raise InputError(f"{path}: {error.message}", error.fix) from None
-    return program
+    return _with_flags_choice(program)
+
+
+def _with_flags_choice(program: Program) -> Program:
+    """A compiled program that has nothing called `flags` gets that choice, after the flags that it lists."""
+    build = program.build
+    if not build or not (build.sources or build.flags) or FLAGS in {*program.choices, *program.deps, *program.metrics}:
+        return program
+    build = msgspec.structs.replace(build, flags=[*build.flags, f"{{{FLAGS}}}"])
+    return msgspec.structs.replace(program, build=build, choices={**program.choices, FLAGS: FURTHER_FLAGS})
 
 
 def _read_build(section: Mapping[str, Any]) -> Build:
