@@ -46,24 +46,39 @@ def import_points(paths: tuple[Path, ...], experiment: str | None, form: str) ->
     return int(skipped > 0)
 
 
-@click.command(epilog="Example: ckflow export my-sweep -o my-sweep.tar.gz")
-@click.argument("name", shell_complete=completion.experiments, required=False)
+@click.command(epilog="Example: ckflow export my-sweep my-tuning -o results.tar.gz --with-programs")
+@click.argument("names", shell_complete=completion.experiments, nargs=-1, metavar="[NAME]...")
 @click.option("-o", "--output", required=True, type=_FILE, help="A .csv, .json, .md, .tar.gz, .tar.xz or .zip file.")
+@click.option("--with-programs", is_flag=True, help="Add the sources and small inputs, so that others can replay.")
 @options.where
 @options.arrangement
-def export(name: str | None, output: Path, where: tuple[str, ...], sort: list[str], columns: list[str]) -> None:
-    """Write an experiment as a table, or as an archive for `import`."""
+def export(
+    names: tuple[str, ...],
+    output: Path,
+    with_programs: bool,
+    where: tuple[str, ...],
+    sort: list[str],
+    columns: list[str],
+) -> int:
+    """Write experiments as a table, or as an archive for `import`. With no name, the latest."""
     from ckflow.analysis.rows import Rows
+    from ckflow.experiment.snapshotting import Snapshotter
     from ckflow.model.notices import count, log
     from ckflow.model.workspace import Workspace
     from ckflow.report.export import export_points
     from ckflow.store.experiments import Store
 
-    stored = Store(Workspace.find()).open(name)
-    rows = Rows(stored.points()).where(*where)
+    workspace = Workspace.find()
+    store = Store(workspace)
+    experiments = [store.open(name) for name in dict.fromkeys(names)] or [store.open()]
+    points = {stored: stored.points() for stored in experiments}
+    rows = Rows([*{point.uid: point for own in points.values() for point in own}.values()]).where(*where)
     rows.sort(sort)
-    export_points(rows, stored, output, columns)
+    snapshotter = Snapshotter(workspace)
+    export_points(rows, points, output, columns, snapshotter.add if with_programs else None)
+    snapshotter.log_summary()
     log.info("wrote %s to %s", count(len(rows.points), "point"), output)
+    return int(bool(snapshotter.failures))
 
 
 @click.command(epilog="Example: ckflow report my-sweep published -o report.html")

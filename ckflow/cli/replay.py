@@ -1,8 +1,19 @@
+"""Measuring a stored point again."""
+
+import contextlib
 import dataclasses
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from ckflow.cli import completion, judging, options
+
+if TYPE_CHECKING:
+    from ckflow.analysis.metric_choice import MetricChoice
+    from ckflow.experiment.shared_program import SharedProgram
+    from ckflow.experiment.sweep import Request
+    from ckflow.model.point import Point
 
 
 @click.command(epilog="Example: ckflow replay 5740a54c -t hikey")
@@ -16,9 +27,16 @@ from ckflow.cli import completion, judging, options
 @click.option("--device", default="", metavar="NAME|P:D", help="The OpenCL device.")
 @click.option("--unpinned", is_flag=True, help="Leave out its clock and cluster settings.")
 @click.option("-e", "--experiment", shell_complete=completion.experiments, help="Store the new point here.")
+@click.option(
+    "--find",
+    multiple=True,
+    type=click.Path(exists=True, path_type=Path),
+    metavar="PATH",
+    help="A file or folder with the large inputs that an archive names by hash.",
+)
 @judging.metric_options
 @options.gate
-@click.option("--yes", "-y", is_flag=True, help="Download what is missing, and run an imported point's command.")
+@click.option("--yes", "-y", is_flag=True, help="Download what is missing, and run an imported point's program.")
 @options.output_format
 def replay(
     uid: str,
@@ -26,46 +44,104 @@ def replay(
     device: str,
     unpinned: bool,
     experiment: str | None,
+    find: tuple[Path, ...],
     allowed: float | None,
     yes: bool,
     form: str,
     **chosen: tuple[str, ...],
 ) -> int:
     """Measure a stored point again, list what has changed, and give a verdict."""
-    from ckflow.analysis.comparison import Selection, compare
     from ckflow.analysis.metric_choice import MetricChoice
-    from ckflow.analysis.rows import Rows
-    from ckflow.cli.output import exit_code, print_points
-    from ckflow.experiment.replaying import replay_request, replayed_point
+    from ckflow.experiment.replaying import replay_request, replayed_point, with_closest_envs
     from ckflow.experiment.running import run_sweep
+    from ckflow.experiment.shared_program import shared_program
     from ckflow.experiment.sweep import make_sweep
     from ckflow.experiment.targets import DispatchOptions
-    from ckflow.model.errors import InputError
     from ckflow.model.workspace import Workspace
     from ckflow.store.experiments import Store
 
-    workspace = Workspace.find()
+    workspace, consent = Workspace.find(), options.consent(yes)
     home, old = Store(workspace).find_point(uid)
     is_own = not home.is_imported(old.uid)
-    request = replay_request(workspace, old, target, is_own=is_own, pinned=not unpinned and "origin" not in old.source)
-    shown = f"{request.build}; {request.command}" if request.build else request.command
-    if request.command and not (is_own or yes or options.agrees(f"Run the imported command {shown!r}?")):
-        raise InputError(f"this imported point would run: {shown}", "If you trust it, add --yes.")
-    if device:
-        deps = {role: env for role, env in request.deps.items() if role != "opencl"}
-        request = dataclasses.replace(request, device=device, deps=deps)
-    sweep = make_sweep(workspace, request)
-    with Store(workspace).writing(experiment, f"replay-{old.uid[:8]}") as stored:
-        points = run_sweep(workspace, sweep, sweep.configs(), stored, "all", DispatchOptions(options.consent(yes)))
+    with contextlib.ExitStack() as stack:
+        shared, subject = None, ""
+        if home.snapshots.has(old.uid):
+            shared = stack.enter_context(shared_program(workspace, home.snapshots, old, find))
+            subject = str(shared.folder / "program.yaml")
+        pinned = not unpinned and "origin" not in old.source
+        request = replay_request(workspace, old, target, is_own=is_own, pinned=pinned, subject=subject)
+        if device:
+            deps = {role: env for role, env in request.deps.items() if role != "opencl"}
+            request = dataclasses.replace(request, device=device, deps=deps)
+        if shared:
+            _ask_about_program(shared, request, yes=yes)
+            sweep = with_closest_envs(workspace, shared.sweep(workspace, request), old, consent)
+        else:
+            if request.command and not is_own and not yes:
+                _ask_about_command(request)
+            sweep = make_sweep(workspace, request)
+        with Store(workspace).writing(experiment, f"replay-{old.uid[:8]}") as stored:
+            points = run_sweep(workspace, sweep, sweep.configs(), stored, "all", DispatchOptions(consent))
+            if shared:
+                stored.snapshots.copy_from(home.snapshots, old.uid, [point.uid for point in points])
+    is_from_elsewhere = bool(shared) or not (is_own or "origin" in old.source)
     new = replayed_point(old, points)
+    return _judge(old, new, MetricChoice(**chosen), form, allowed, is_from_elsewhere, has_snapshot=bool(shared))
+
+
+def _ask_about_command(request: "Request") -> None:
+    from ckflow.model.errors import InputError
+
+    shown = f"{request.build}; {request.command}" if request.build else request.command
+    if not options.agrees(f"Run the imported command {shown!r}?"):
+        raise InputError(f"this imported point would run: {shown}", "If you trust it, add --yes.")
+
+
+def _ask_about_program(shared: "SharedProgram", request: "Request", *, yes: bool) -> None:
+    from ckflow.model.errors import InputError
+
+    lines = [f"About to run {shared.point.program!r} from an imported archive, on {request.targets[0]}:"]
+    click.echo("\n  ".join([*lines, *shared.description()]), err=True)
+    if not yes and not options.agrees("Run it?"):
+        raise InputError(
+            "an imported program runs only if you agree, so nothing was run.", "If you trust it, add --yes."
+        )
+
+
+def _judge(
+    old: "Point",
+    new: "Point",
+    metrics: "MetricChoice",
+    form: str,
+    allowed: float | None,
+    is_from_elsewhere: bool,
+    *,
+    has_snapshot: bool,
+) -> int:
+    """Print the verdict, and give the exit code."""
+    from ckflow.analysis.comparison import Selection, compare
+    from ckflow.analysis.rows import Rows
+    from ckflow.cli.output import exit_code, print_points, print_tables
+    from ckflow.model.errors import InputError
+    from ckflow.report.replay import replay_verdict
+
     if not old.characteristics and not new.characteristics:
         print_points(Rows([old, new]), form, "It failed again")
         return 1
     result = compare(
         Selection(f"the stored point {old.uid[:8]}", Rows([old]), is_point=True),
         Selection(f"its replay {new.uid[:8]}", Rows([new]), is_point=True),
-        MetricChoice(**chosen),
+        metrics,
     )
-    judging.print_comparison(result, form)
+    verdict = replay_verdict(old, new, result)
+    if is_from_elsewhere and form != "csv":
+        print_tables(verdict.tables(), form, verdict.record())
+    else:
+        judging.print_comparison(result, form)
+    if has_snapshot and verdict.other_hardware and allowed is not None:
+        raise InputError(
+            f"--fail-if-worse cannot tell: the point was measured on another {verdict.other_hardware[0]}.",
+            f"To watch for a loss here, replay the new point: ckflow replay {new.uid[:8]}",
+        )
     judging.check_gate(result, allowed)
-    return exit_code([new])
+    return 1 if has_snapshot and verdict.has_failed else exit_code([new])

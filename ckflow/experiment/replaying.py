@@ -1,27 +1,38 @@
 """From a stored point back to the sweep that measures it."""
 
-from collections.abc import Sequence
+import contextlib
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from ckflow.analysis.commits import chosen_commit
+from ckflow.analysis.context import dep_label
+from ckflow.deps.env import Env
 from ckflow.deps.registry import Registry
-from ckflow.experiment.sweep import Request
+from ckflow.deps.resolver import Consent
+from ckflow.experiment.sweep import Request, Sweep
+from ckflow.measure.locked_target import open_resolver
 from ckflow.model.choices import CONDITIONS
-from ckflow.model.errors import CkflowError, InputError
+from ckflow.model.errors import CkflowError, InputError, LinkError
 from ckflow.model.point import Point
 from ckflow.model.program import program_folders
 from ckflow.model.results import request_choices
-from ckflow.model.target import LOCAL, all_targets
+from ckflow.model.target import LOCAL, Target, all_targets, find_targets
 from ckflow.model.workspace import Workspace
 from ckflow.store.outputs import output_globs
 
 _METHOD = ("repetitions", "warmup", "precision", "max_time", "timeout", "cool_to", "counters")
 
 
-def replay_request(workspace: Workspace, point: Point, target: str | None, *, is_own: bool, pinned: bool) -> Request:
+def replay_request(
+    workspace: Workspace, point: Point, target: str | None, *, is_own: bool, pinned: bool, subject: str = ""
+) -> Request:
     """On its own target, it asks for the same device and the same envs, where they still exist.
 
     A point that is not this workspace's own does not choose a folder or a target: its names mean other things here.
+    `subject` is the program to run, where that is not to be looked for.
     """
     is_known = is_own and point.target in [known.name for known in all_targets(workspace)]
     target = target or (point.target if is_known else LOCAL)
@@ -34,7 +45,7 @@ def replay_request(workspace: Workspace, point: Point, target: str | None, *, is
     # A bare command was typed in its own folder.
     called_from = Path(point.source.get("called_from", "") if is_own else "").expanduser() if not command else folder
     return Request(
-        subject="" if command else _program(workspace, point, folder if is_own else None),
+        subject="" if command else subject or _program(workspace, point, folder if is_own else None),
         command=command,
         build=point.source.get("build_command", ""),
         results=point.source.get("results", ""),
@@ -48,6 +59,36 @@ def replay_request(workspace: Workspace, point: Point, target: str | None, *, is
         method={**method, "tuned": "tuned" in point.details},
         folder=called_from.resolve() if called_from.is_dir() else None,
     )
+
+
+def with_closest_envs(workspace: Workspace, sweep: Sweep, point: Point, consent: Consent) -> Sweep:
+    """Resolve the dependencies of a point from elsewhere, each to the env that is most like the one that it had."""
+    deps = dict(sweep.deps)
+    targets = {False: find_targets(workspace, sweep.targets)[0], True: Target()}
+    with contextlib.ExitStack() as stack:
+        resolver = functools.cache(
+            lambda on_host: stack.enter_context(open_resolver(workspace, targets[on_host], consent))
+        )
+        for role, requirement in sweep.program.requirements(request_choices(point)).items():
+            had = point.deps.get(role, {})
+            if role in deps or "opencl" in requirement.tags or "fingerprint" not in had:
+                continue
+            try:
+                envs = resolver(requirement.on_host).matches(requirement)
+            except LinkError:
+                raise
+            except CkflowError as error:
+                raise CkflowError(f"{error.message} The point had {dep_label(had)} as its {role}.", error.fix) from None
+            closest = max(envs, key=functools.partial(_likeness, had), default=None)
+            if closest and closest is not envs[0]:
+                deps[role] = [closest.name]
+    return dataclasses.replace(sweep, deps=deps)
+
+
+def _likeness(had: Mapping[str, Any], env: Env) -> tuple[bool, bool, bool]:
+    """The same content is best, then the same name, and then the same kind, such as any clang for clang-17."""
+    name = str(had.get("name", ""))
+    return env.fingerprint == had["fingerprint"], env.name == name, env.name.split("-")[0] == name.split("-")[0]
 
 
 def replayed_point(old: Point, points: Sequence[Point]) -> Point:
@@ -65,6 +106,6 @@ def _program(workspace: Workspace, point: Point, folder: Path | None) -> str:
     if point.program not in program_folders(workspace):
         raise InputError(
             f"this point measured '{point.program}', and there is no such program here.",
-            f"Put its folder in {workspace.root / 'programs'}.",
+            f"Put its folder in {workspace.root / 'programs'}, or import an archive made with --with-programs.",
         )
     return point.program

@@ -78,6 +78,7 @@ def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds
             stored = store.create(name)
             _import_outputs(finds, stored, points)
             merged[name] = stored.merge(points)
+            _import_snapshots(finds, stored, points)
             if finds.columns.get(name) and not stored.columns():
                 stored.set_columns(finds.columns[name])
     return finds, merged
@@ -115,6 +116,22 @@ def _import_outputs(finds: Finds, stored: Experiment, points: Sequence[Point]) -
             absent += 1
     if absent:
         log.warning("the points of %s came without %s", stored.name, count(absent, "output file"))
+
+
+def _import_snapshots(finds: Finds, stored: Experiment, points: Sequence[Point]) -> None:
+    """Keep the programs that came with the points. The workspace's own points go on using its own programs."""
+    imported, store, problems = stored.imported(), stored.snapshots, {}
+    for folder in sorted(finds.folders):
+        source = Experiment(folder).snapshots
+        for point in points:
+            if point.uid in imported and source.has(point.uid):
+                try:
+                    store.copy_from(source, point.uid)
+                except InputError as error:
+                    problems[point.program] = error.message
+    for message in problems.values():
+        finds.skipped += 1
+        log.warning("skipped: %s", message)
 
 
 def _search(finds: Finds, root: Path, name: str, *, keep_names: bool) -> None:

@@ -236,6 +236,8 @@ class Measurement:
             details=self.details,
             warnings=[public_text(str(warning)) for warning in dict.fromkeys(self._warnings)],
         )
+        if build_reads := self._reuse.build_reads(self.resolved):
+            point.source["build_reads"] = build_reads
         if self.resolved.outputs:
             point.source["outputs"] = {**blank.source["outputs"], "files": msgspec.to_builtins(self._outputs.files)}
             point.warnings.extend(self._outputs.warnings)

@@ -68,6 +68,16 @@ class Reuse:
             reads.unchecked += [f"for its build, {what}" for what in built_from.reads.unchecked]
         return reads
 
+    def build_reads(self, resolved: ResolvedConfig) -> dict[str, str]:
+        """The digests of what the build read by a relative path outside the sources, such as ../common/x.h."""
+        if not resolved.recipe or not self._bound.builder:
+            return {}
+        digests = {}
+        for path, digest in self._bound.builder.reads(resolved.recipe).reads.paths().items():
+            if path.startswith("./") and digest != ABSENT and os.path.normpath(path) not in self._bound.sources.all:
+                digests[path] = digest
+        return digests
+
     def changes(self, resolved: ResolvedConfig, point: Point) -> list[str]:
         """What has changed among the things that a point of this identity read."""
         recorded = reads_of(point)

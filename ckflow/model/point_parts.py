@@ -84,6 +84,7 @@ class SourceKeys(_OpenPart):
     called_from: str = ""
     files: dict[str, str] = {}
     build_command: str = ""
+    build_reads: dict[str, str] = {}
     results: str = ""
     result: _Result = field(default_factory=lambda: _Result("", "", 1, ""))
     commit: str = ""

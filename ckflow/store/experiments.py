@@ -17,6 +17,7 @@ from ckflow.model.point import Point
 from ckflow.model.workspace import Workspace
 from ckflow.store.outputs import OutputStore
 from ckflow.store.points import encode_point, read_point
+from ckflow.store.snapshots import SnapshotStore
 from ckflow.store.storable import storable
 
 COLUMNS_FILE, _IMPORTED = ".columns", ".imported"
@@ -49,9 +50,17 @@ class Experiment:
         """The content of its points' output files."""
         return OutputStore(self.folder / "outputs")
 
+    @property
+    def snapshots(self) -> SnapshotStore:
+        """The programs and inputs that came with its imported points."""
+        return SnapshotStore(self.folder / "programs")
+
     def files(self) -> list[str]:
         """The files of its points, without those of a suite that is not yet stored whole."""
-        entries = {entry.name: entry.path for entry in os.scandir(self.folder)}
+        try:
+            entries = {entry.name: entry.path for entry in os.scandir(self.folder)}
+        except FileNotFoundError:
+            return []  # another process made it, measured nothing and removed it
         for name in [name for name in entries if name.startswith(_PENDING)]:
             with contextlib.suppress(FileNotFoundError):
                 for uid in Path(entries[name]).read_text("utf-8").split():
@@ -121,8 +130,12 @@ class Experiment:
         return kept
 
     def is_imported(self, uid: str) -> bool:
+        return uid in self.imported()
+
+    def imported(self) -> set[str]:
+        """The ids of the points that came from elsewhere."""
         path = self.folder / _IMPORTED
-        return path.exists() and uid in path.read_text("utf-8").split()
+        return set(path.read_text("utf-8").split()) if path.exists() else set()
 
     def supersede(self, uid: str) -> None:
         """Set aside a point that has been measured again. `show point` still finds it."""
@@ -191,18 +204,25 @@ class Store:
     @contextlib.contextmanager
     def writing(self, name: str | None, stem: str, columns: Sequence[str] = ()) -> Iterator[Experiment]:
         """The experiment to write to, as `create` gives it. A new one that gets no points is not kept."""
+        is_new = name is None or not (self.folder / check_name(name, "an experiment")).exists()
         experiment = self.create(name, stem)
         if columns:
             experiment.set_columns(columns)
+        has_failed = True
         try:
             yield experiment
+            has_failed = False
         except KeyboardInterrupt:
             log.info("to go on from here, run the same command with -e %s", quote(experiment.name))
             raise
         finally:
-            # Another process may be about to write to one that has a name.
             if name is None and not experiment.files():
                 shutil.rmtree(experiment.folder)
+            elif is_new and has_failed and not experiment.files():
+                # Another process may be writing to one that has a name, so only an empty folder goes.
+                (experiment.folder / COLUMNS_FILE).unlink(missing_ok=True)
+                with contextlib.suppress(OSError):
+                    experiment.folder.rmdir()
 
     def _new_folder(self, name: str) -> Path:
         folder, number = self.folder / name, 1
@@ -218,18 +238,23 @@ class Store:
         shutil.rmtree(self.open(name).folder)
 
     def find_point(self, uid: str) -> tuple[Experiment, Point]:
-        """The point with this id, or with an id that starts so, and its experiment."""
+        """The point with this id, or with an id that starts so, and its experiment.
+
+        Of several copies, the workspace's own comes first, and then one that came with its program.
+        """
         start = uid.strip().lower()
-        found = {}
+        found: dict[str, list[tuple[Experiment, Path]]] = {}
         if start.isalnum():  # anything else would act as a pattern
             for experiment in self.all():
                 folders = [experiment.folder, *(experiment.folder / name for name in ASIDE)]
                 for folder in folders:
                     for path in folder.glob(f"{start}*.json"):
-                        found[path.name] = (experiment, path)
+                        found.setdefault(path.stem, []).append((experiment, path))
         if len(found) > 1:
             raise InputError(f"{len(found)} points begin with {uid}.", "Give more of the id.")
         if not found:
             raise InputError(f"there is no point '{uid}'.", "See an experiment's: ckflow show experiment points NAME")
-        ((experiment, path),) = found.values()
+        ((whole, copies),) = found.items()
+        copies.sort(key=lambda copy: (not copy[0].is_imported(whole), copy[0].snapshots.has(whole)))
+        experiment, path = copies[-1]
         return experiment, read_point(path)

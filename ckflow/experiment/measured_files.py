@@ -1,0 +1,239 @@
+"""Finding the files that a stored point was measured from, and making sure that they are still the same."""
+
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from ckflow.analysis.commits import chosen_commit
+from ckflow.board.observing import ReadsTracker, Scope
+from ckflow.build.inputs import Input, hash_input, inputs_of
+from ckflow.build.worktrees import program_at
+from ckflow.experiment.commands import command_program
+from ckflow.measure.locked_target import lock_target
+from ckflow.measure.plan_driver import runner_hash
+from ckflow.measure.program_sources import ProgramSources
+from ckflow.model.errors import CkflowError, InputError
+from ckflow.model.git import Revision, checkout_root
+from ckflow.model.hashing import hash_file, hash_of
+from ckflow.model.point import Point
+from ckflow.model.privacy import public_path
+from ckflow.model.program import Program, find_program, read_program
+from ckflow.model.reads import ABSENT, Reads, name_some, reads_of
+from ckflow.model.results import request_choices
+from ckflow.model.target import Target
+from ckflow.model.workspace import Workspace
+
+#: These sources of a program are ckflow's own, and come with ckflow.
+_LIBRARY = "ckflow/nn/"
+#: The system's files, and tools and libraries that were installed. Each machine has its own.
+_INSTALLED = re.compile(
+    r"^/(bin|dev|etc|lib\w*|opt|proc|run|sbin|sys|system|usr|var|vendor)(/|$)"
+    r"|(^|/)(\.\w[^/]*|v?env|site-packages|node_modules|(mini|ana)?conda\d?|miniforge\d?|micromamba)/"
+    r"|^[/~].*/(bin|lib)/"
+)
+_ABSOLUTE_PATH_IN_FLAG = re.compile(r"^(?:-[A-Za-z]+=?)?(/.+)")
+#: A file that a hook read counts as beside the program if it is at most this many folders up.
+_MOST_LEVELS_UP = 2
+
+
+@dataclass
+class MeasuredFiles:
+    """What one point was measured from."""
+
+    program: Program
+    #: Its sources, by path from the program's folder.
+    sources: dict[str, Path]
+    #: Other files that its build, its hooks or its runs read, by path from the program's folder.
+    others: dict[str, Path] = field(default_factory=dict)
+    inputs: list[Input] = field(default_factory=list)
+    #: The names that --input gave.
+    declared: list[str] = field(default_factory=list)
+    #: What cannot travel, and what could not be checked.
+    notes: list[str] = field(default_factory=list)
+
+
+class MeasuredFinder(contextlib.ExitStack):
+    """Finds the files of a workspace's own points. It runs nothing of theirs."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        super().__init__()
+        self._workspace = workspace
+        self._sources: dict[object, tuple[Program, dict[str, Path]]] = {}
+        self._digest = functools.cache(hash_input)
+
+    def find(self, point: Point) -> MeasuredFiles:
+        """A point's files. It is an error if any is gone or has changed."""
+        key = (point.program, *(point.source.get(name) for name in ("folder", "hash", "command", "build_command")))
+        if key not in self._sources:
+            self._sources[key] = self._find_sources(point)
+        found = MeasuredFiles(*self._sources[key])
+        reads = reads_of(point)
+        self._add_inputs(found, point, reads)
+        if reads:
+            self._add_hook_reads(found, reads)
+            self._add_observed(found, point, reads)
+        self._add_notes(found, point)
+        return found
+
+    def _find_sources(self, point: Point) -> tuple[Program, dict[str, Path]]:
+        problem = None
+        for load in (self._load_from_folder, self._load_from_commit):
+            try:
+                program = load(point)
+                return program, self._measured_sources(program, point)
+            except CkflowError as error:
+                problem = problem or error
+        assert problem
+        raise problem
+
+    def _load_from_folder(self, point: Point) -> Program:
+        folder = Path(point.source.get("folder", "")).expanduser()
+        commit = chosen_commit(point)
+        if command := point.source.get("command"):
+            if not folder.is_absolute() or not folder.is_dir():
+                raise InputError(f"the folder in which it ran, {folder}, is gone.")
+            build = point.source.get("build_command", "")
+            program = command_program(command, point.choices, folder, build, has_commits=bool(commit))
+        elif folder.parts[-2:] == ("prepared", "no-sources"):
+            raise InputError("tune_kernel's kernel and arrays exist only in your Python script. Share that script.")
+        else:
+            is_there = folder.is_absolute() and folder.is_dir()
+            program = find_program(self._workspace, str(folder) if is_there else point.program)
+        return program_at(self._workspace, program, Revision(commit)) if commit else program
+
+    def _load_from_commit(self, point: Point) -> Program:
+        """The program as git has it, for one that has been edited since."""
+        today = self._load_from_folder(point)
+        if "commit" not in point.source:
+            return today
+        root = (checkout_root(today.typed_in) if today.is_bare else None) or today.typed_in
+        bare = Program(today.name, root, is_bare=True)
+        folder = program_at(self._workspace, bare, Revision(point.source["commit"])).folder
+        program = msgspec.structs.replace(today, folder=folder) if today.is_bare else read_program(folder)
+        return msgspec.structs.replace(program, home=today.typed_in)
+
+    def _measured_sources(self, program: Program, point: Point) -> dict[str, Path]:
+        if not program.has_sources:
+            return {}
+        sources = ProgramSources(program, self._workspace)
+        listed = point.source.get("files")
+        if point.source.get("hash") in (sources.hash, hash_of(sources.hash, runner_hash())):
+            listed = sources.all
+        elif not listed:
+            raise InputError("its source has changed since it was measured.")
+        else:  # files that have been added since do not matter
+            changed = []
+            for name, digest in listed.items():
+                is_same = name in sources.all and hash_file(sources.all[name]).startswith(digest)
+                if not is_same and not name.startswith(_LIBRARY):
+                    changed.append(name)
+            if changed:
+                raise _changed(changed)
+        return {name: sources.all[name] for name in listed if name in sources.own or name.startswith("../")}
+
+    def _add_inputs(self, found: MeasuredFiles, point: Point, reads: Reads | None) -> None:
+        program = found.program
+        called_from = Path(point.source.get("called_from") or program.typed_in).expanduser()
+        said = " ".join([point.source.get("command", ""), *map(str, point.choices.values())])
+        for name in point.source.get("inputs", []):
+            spelled_out = os.path.expanduser(name)  # noqa: PTH111 - Path refuses ~nobody
+            found.declared.append(spelled_out if spelled_out in said else name)
+        own_inputs = dict.fromkeys(program.inputs, program.typed_in)
+        inputs = own_inputs | dict.fromkeys(found.declared, called_from)
+        program = msgspec.structs.replace(program, inputs=inputs, called_from=[called_from])
+        recorded = dict(reads.inputs) if reads else {}
+        observed = reads.paths() if reads else {}
+        for given in inputs_of(program, program.defaults() | request_choices(point), found.sources):
+            name = public_path(Path(given.name))
+            digest = recorded.pop(name, None)
+            if given.origin == "command" and not given.is_relative and _INSTALLED.search(name):
+                continue
+            if digest is not None:
+                if digest != self._digest(given.path):
+                    raise _changed([f"the input {name}"])
+            elif reads is None:
+                found.notes.append(f"{name} is today's: the point does not record what it held then")
+            elif name in observed and not given.is_relative:
+                self._check_observed({name: observed[name]}, program.folder)
+            else:
+                continue  # the runs wrote it, or their observation says whether they read it
+            found.inputs.append(given)
+        if recorded:
+            raise InputError(f"the input {name_some(recorded)} is gone.")
+
+    def _add_hook_reads(self, found: MeasuredFiles, reads: Reads) -> None:
+        folder = found.program.folder
+        for name, digest in reads.hooks.items():
+            path = Path(os.path.expanduser(name))  # noqa: PTH111
+            if name.startswith("$") or any(path.is_relative_to(_normal(given.path)) for given in found.inputs):
+                continue
+            relative = os.path.relpath(path, folder)
+            is_near = relative.split("/").count("..") <= _MOST_LEVELS_UP and not _INSTALLED.search(relative)
+            if is_near and path.is_file():
+                if digest != self._digest(path):
+                    raise _changed([name])
+                found.others[relative] = path
+            elif not _INSTALLED.search(name):
+                found.notes.append(f"{name}, which a hook read, is not included: list it under inputs")
+
+    def _add_observed(self, found: MeasuredFiles, point: Point, reads: Reads) -> None:
+        """What a bare command read by a relative path, and the headers that a build read outside the sources."""
+        folder, near, far = found.program.folder, {}, []
+        for name, digest in (reads.paths() | point.source.get("build_reads", {})).items():
+            path = folder / os.path.expanduser(name)  # noqa: PTH111
+            if digest == ABSENT or _INSTALLED.search(name) or path.is_dir():
+                continue
+            if any(_normal(path).is_relative_to(_normal(given.path)) for given in found.inputs):
+                continue
+            if name.startswith("./"):
+                near[name] = digest
+            elif not path.is_relative_to(self._workspace.cache):
+                far.append(name)
+        self._check_observed(near, folder)
+        found.others |= {os.path.normpath(name): folder / name for name in near}
+        if far:
+            found.notes.append(f"it read {name_some(far)}, which is not included: give it with --input")
+        if not found.program.has_sources and any(text.startswith("every file") for text in reads.unchecked):
+            found.notes.append("its runs were not observed, so it has only the files that its command or --input names")
+
+    def _check_observed(self, digests: dict[str, str], folder: Path) -> None:
+        if not digests:
+            return
+        recorded = Reads()
+        for name, digest in digests.items():
+            recorded.add_file(name, digest)
+        now = self._tracker.current(recorded, Scope(str(folder))).paths()
+        if changed := [os.path.normpath(name) for name in digests if now[name] != digests[name]]:
+            raise _changed(changed)
+
+    @functools.cached_property
+    def _tracker(self) -> ReadsTracker:
+        return self.enter_context(lock_target(self._workspace, Target())).tracker
+
+    def _add_notes(self, found: MeasuredFiles, point: Point) -> None:
+        if "tuned" in point.details:
+            found.notes.append("the settings that `tune` found, which it used, are not included")
+        for path in _absolute_paths(point):
+            if not _INSTALLED.search(f"{path}/") and not Path(path).is_relative_to(self._workspace.cache):
+                found.notes.append(f"its build names {public_path(Path(path))}, which is not included")
+
+
+def _absolute_paths(point: Point) -> Iterator[str]:
+    flags = point.source.get("flags")
+    for flag in flags if isinstance(flags, list) else []:
+        if match := _ABSOLUTE_PATH_IN_FLAG.match(str(flag)):
+            yield match[1]
+
+
+def _normal(path: Path) -> Path:
+    return Path(os.path.normpath(path))
+
+
+def _changed(names: list[str]) -> InputError:
+    return InputError(f"{name_some(names)} changed after it was measured.")

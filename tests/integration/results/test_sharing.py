@@ -1,0 +1,224 @@
+"""An archive made with --with-programs replays in another workspace, after the first is deleted."""
+
+import csv
+import hashlib
+import json
+import shutil
+import subprocess
+import tarfile
+
+import pytest
+
+from tests.support import median, write
+
+VALUE = "metrics: {v: {pattern: 'v: (\\S+)', exact: true, better: higher}}\n"
+TIMED = "metrics: {ms: {pattern: 'v: (\\S+)', better: lower}}\n"
+REPORT = """printf '{"v": %s}' "$(cat)" > "$CKFLOW_RESULT\""""
+
+
+@pytest.fixture
+def sender(workspace, tmp_path, monkeypatch):
+    """The folder in which the first user works."""
+    folder = tmp_path / "sender"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture
+def send(ckflow, workspace, sender, tmp_path, monkeypatch):
+    """Exports experiments, deletes all that the first user had, and imports them. Gives what export said."""
+
+    def call(names="x", code=0):
+        said = ckflow(f"export {names} --with-programs -o", tmp_path / "a.tar.gz", code=code).err
+        receiver = tmp_path / "receiver"
+        shutil.copytree(workspace.root / "env", receiver / "env")
+        monkeypatch.chdir(receiver)
+        monkeypatch.setenv("CKFLOW_WORKSPACE", str(receiver))
+        shutil.rmtree(workspace.root)
+        shutil.rmtree(sender)
+        ckflow("import", tmp_path / "a.tar.gz")
+        return said
+
+    return call
+
+
+def replayed(ckflow, point, *words):
+    ckflow("replay --yes -e again", point["uid"], *words)
+    return ckflow("show experiment points again --format json").json[-1]
+
+
+def contents(archive):
+    with tarfile.open(archive) as tar:
+        return b"".join(tar.extractfile(member).read() for member in tar if member.isfile())
+
+
+def files_in(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_program_with_hooks_and_outside_headers_replays_only_when_agreed(ckflow, points, sender, send, tmp_path):
+    build = "build: {sources: [m.c], flags: [-I../include]}\nhooks: hooks.py\ninputs: [../data]\n"
+    write(sender / "bench/program.yaml", VALUE + build)
+    main = 'int main(void) { printf("v: %d\\n", A + B + fgetc(fopen("../data/n", "r")) - 48); }'
+    write(sender / "bench/m.c", f'#include <stdio.h>\n#include "../common/a.h"\n#include <b.h>\n{main}')
+    hooks = f"""
+        from pathlib import Path
+        Path({str(tmp_path / "ran")!r}).touch()
+        def prepare(trial):
+            trial.metrics["w"] = int((Path(__file__).parent / "../w.txt").read_text())
+        """
+    files = {"common/a.h": "#define A 100", "include/b.h": "#define B 20", "data/n": "3", "w.txt": "7"}
+    junk = {"bench/.env": "JUNK", "bench/id_rsa": "JUNK", "bench/m.o": "JUNK", "common/unused.h": "JUNK"}
+    for name, text in {**files, **junk, "bench/hooks.py": hooks}.items():
+        write(sender / name, text)
+    (point,) = points("./bench -e x")
+    (tmp_path / "ran").unlink()
+    assert "may be secret: id_rsa" in send() and b"JUNK" not in contents(tmp_path / "a.tar.gz")
+    before = files_in(tmp_path / "receiver")
+    ckflow("import", tmp_path / "a.tar.gz")
+    assert files_in(tmp_path / "receiver") == before
+    refused = ckflow("replay", point["uid"], code=2).err
+    assert "compile m.c" in refused and "hooks.py" in refused and "--yes" in refused
+    assert not (tmp_path / "ran").exists()
+    assert "Verdict: the results agree (v" in ckflow("replay --yes", point["uid"]).out.strip().splitlines()[-1]
+    new = replayed(ckflow, point)
+    assert (median(new, "v"), median(new, "w")) == (123, 7)
+    assert median(replayed(ckflow, new), "v") == 123
+
+
+def test_several_experiments_and_a_program_of_the_same_name(ckflow, points, program, send, tmp_path):
+    program(VALUE + "run: {command: [cat, figure]}", figure="v: 1")
+    (point,), (bundled,) = points("p -e x"), points("sum -s size=1000 -e y")
+    ckflow("export x y -o both.csv")
+    with (tmp_path / "sender/both.csv").open() as file:
+        assert [(row["experiment"], row["program"]) for row in csv.DictReader(file)] == [("x", "p"), ("y", "sum")]
+    assert "cannot hold programs" in ckflow("export x --with-programs -o x.csv", code=2).err
+    own = write(tmp_path / "receiver/programs/p/program.yaml", VALUE + "run: {command: [echo, 'v: 2']}").parent
+    before = files_in(own)
+    send("x y")
+    new = replayed(ckflow, point)
+    assert median(new, "v") == 1 and new["source"]["hash"] == point["source"]["hash"]
+    assert replayed(ckflow, bundled)["source"]["hash"] == bundled["source"]["hash"]
+    assert files_in(own) == before and median(points("p")[0], "v") == 2
+
+
+def test_a_command_takes_along_what_it_read(ckflow, points, sender, send, tmp_path):
+    write(sender / "run.sh", '#!/bin/sh\necho $(($(cat part) + $(cat data/n) + $(cat "$1")))', 0o755)
+    for name, text in {"part": "100", "data/n": "20", "far": "3", "diary": "JUNK"}.items():
+        write(sender / name, text)
+    command = f"./run.sh {sender}/far | {REPORT}"
+    (point,) = points("-e x --warmup 1 --input data --command", command)
+    assert "warning" not in send() and b"JUNK" not in contents(tmp_path / "a.tar.gz")
+    assert median(replayed(ckflow, point), "v") == 123
+
+
+def test_a_large_input_is_found_by_its_content(ckflow, points, program, sender, send, tmp_path, monkeypatch):
+    monkeypatch.setattr("ckflow.experiment.snapshotting.MAX_INCLUDED_BYTES", 1000)
+    program(VALUE + "choices: {file: x}\nrun: {command: [cat, '{file}']}")
+    text = "v: 5\n" + "large " * 1000
+    (point,) = points("p -e x -s", f"file={write(sender / 'big', text)}")
+    assert "named by hash" in send() and b"large large" not in contents(tmp_path / "a.tar.gz")
+    write(tmp_path / "receiver/big", text.replace("5", "6"))
+    refused = ckflow("replay --yes", point["uid"], code=2).err
+    assert hashlib.sha256(text.encode()).hexdigest() in refused and "big has other content" in refused
+    write(tmp_path / "downloads/renamed", text)
+    assert median(replayed(ckflow, point, "--find", tmp_path / "downloads"), "v") == 5
+
+
+@pytest.mark.parametrize("edited", ["figure", "input", "script"])
+def test_what_changed_after_measuring_is_not_passed_off(ckflow, points, program, sender, send, tmp_path, edited):
+    folder = program(VALUE + "run: {command: [cat, figure]}", figure="v: 1")
+    paths = {"figure": folder / "figure", "input": write(sender / "input", ""), "script": write(sender / "script", "")}
+    points("-e x --warmup 1 --command 'sh script'" if edited == "script" else "p -e x --input input")
+    write(paths[edited], "# EDITED")
+    assert f"{edited} changed after it was measured" in send(code=1)
+    assert b"EDITED" not in contents(tmp_path / "a.tar.gz")
+
+
+def test_the_measured_source_comes_from_git(ckflow, points, sender, send, tmp_path):
+    def commit(figure):
+        write(sender / "sub/figure", figure)
+        write(sender / "p/figure", f"v: {figure}")
+        for words in (["add", "."], ["-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-qm", figure]):
+            subprocess.run(["git", *words], check=True)
+
+    subprocess.run(["git", "init", "-q"], check=True)
+    write(sender / "p/program.yaml", VALUE + "run: {command: [cat, figure]}")
+    commit("1")
+    (plain,) = points("./p -e x")
+    commit("2")
+    (chosen,) = points("-e x --commits HEAD --build 'cp sub/figure made' --command", f"cat made | {REPORT}")
+    commit("3")
+    send()
+    assert median(replayed(ckflow, plain), "v") == 1
+    new = replayed(ckflow, chosen)
+    assert median(new, "v") == 2 and new["source"]["commit"] == chosen["source"]["commit"]
+
+
+def test_other_results_fail_and_other_hardware_is_no_regression(ckflow, points, program, send, tmp_path):
+    outside = write(tmp_path / "machine", "v: 1")
+    program(VALUE + f"run: {{command: [cat, {outside}]}}")
+    program(TIMED + f"run: {{command: [cat, {outside}]}}", name="q")
+    (exact,), (timed,) = points("p -e x --warmup 1"), points("q -e x --repetitions 6")
+    assert "machine, which is not included" in send()
+    write(outside, "v: 2")
+    assert "the results differ (v 1 then, 2 now)" in ckflow("replay --yes", exact["uid"], code=1).out
+    timed["features"]["platform"]["model"] = "Another board"
+    write(tmp_path / f"receiver/experiments/x/{timed['uid']}.json", json.dumps(timed))
+    said = ckflow("replay --yes", timed["uid"]).out
+    assert "ms is 2x" in said and "other hardware" in said and "worse" not in said
+    assert "cannot tell" in ckflow("replay --yes --fail-if-worse 5", timed["uid"], code=2).err
+
+
+def test_a_damaged_program_is_not_run_and_importing_again_mends_it(ckflow, points, program, send, tmp_path):
+    program(VALUE + "run: {command: [cat, figure]}", figure="v: 1")
+    (point,) = points("p -e x")
+    send()
+    write(tmp_path / "receiver/experiments/x/programs" / hashlib.sha256(b"v: 1").hexdigest(), "v: 2")
+    assert "does not match its hash" in ckflow("replay --yes", point["uid"], code=2).err
+    ckflow("import", tmp_path / "a.tar.gz")
+    assert median(replayed(ckflow, point), "v") == 1
+
+
+def test_a_listing_that_leaves_its_folder_is_refused(ckflow, points, program, send, tmp_path):
+    program(VALUE + "run: {command: [echo, 'v: 1']}")
+    (point,) = points("p -e x")
+    send()
+    programs = tmp_path / "receiver/experiments/x/programs"
+    link = programs / f"{point['uid']}.snapshot"
+    listing = (programs / link.read_text()).read_text().replace("source/p/", "../p/")
+    link.write_text(write(programs / hashlib.sha256(listing.encode()).hexdigest(), listing).name)
+    assert "not safe to unpack" in ckflow("replay --yes", point["uid"], code=2).err
+    assert "not safe to unpack" in ckflow("import -e copy", programs.parent, code=1).err
+
+
+def test_ones_own_point_does_not_begin_to_ask(ckflow, points):
+    (point,) = points("-e x --command true")
+    ckflow("export x --with-programs -o a.zip")
+    ckflow("import a.zip")
+    ckflow("import a.zip -e copy")
+    assert "About to run" not in ckflow("replay", point["uid"]).err
+
+
+def test_a_missing_dependency_is_named(ckflow, points, program, workspace, send, tmp_path):
+    program(VALUE + "deps: {cc: {tags: [compiler, lang-c]}}\nrun: {command: [echo, 'v: 1']}")
+    (point,) = points("p -e x")
+    send()
+    programs = tmp_path / "receiver/experiments/x/programs"
+    link = programs / f"{point['uid']}.snapshot"
+    listing = json.loads((programs / link.read_text()).read_text())
+    entry = listing["files"]["source/p/program.yaml"]
+    text = (programs / entry["sha256"]).read_text().replace("lang-c", "lang-x")
+    entry["sha256"] = write(programs / hashlib.sha256(text.encode()).hexdigest(), text).name
+    link.write_text(
+        write(programs / hashlib.sha256(json.dumps(listing).encode()).hexdigest(), json.dumps(listing)).name
+    )
+    said = ckflow("replay --yes", point["uid"], code=1).err
+    assert f"The point had {point['deps']['cc']['name']}" in said and "ckflow detect" in said
+
+
+def test_a_run_that_measured_nothing_leaves_no_experiment(ckflow, program, workspace):
+    program("deps: {data: {tags: [nothing-has-this]}}\nrun: {command: ['true']}")
+    ckflow("run p -e x", code=1)
+    assert not (workspace.root / "experiments/x").exists()
