@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import os
 import secrets
+import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +21,7 @@ from ckflow.build.records import BuildRecord, read_records, write_record
 from ckflow.build.sources import hash_files
 from ckflow.build.tools import BUILD_TIMEOUT_S
 from ckflow.model.errors import BuildFailed, CkflowError
-from ckflow.model.hashing import hash_of
+from ckflow.model.hashing import hash_file, hash_of
 from ckflow.model.notices import log
 from ckflow.model.privacy import public_path
 from ckflow.model.program import Program
@@ -73,6 +74,22 @@ class Builder:
         was_cached = recipe.key not in self._made
         libraries = self._send_libraries(recipe, record)
         return Built(folder, binary, self._is_command, record.seconds, record.binary_bytes, was_cached, libraries)
+
+    def code_hash(self, recipe: Recipe) -> str:
+        """A hash of the machine code that a recipe builds. Empty if the build fails, or its code cannot be told."""
+        record = self.reads(recipe)
+        if recipe.key in self._failures:
+            return ""
+        folder = f"{self._folder(recipe)}/{record.name}"
+        if recipe.builder.transport.is_local:
+            # A command may also build libraries, which can differ where the binary does not.
+            files = {str(path.relative_to(folder)): path for path in sorted(Path(folder).rglob("*")) if _is_elf(path)}
+            return hash_files(files) if files else ""
+        if self._is_command:
+            return ""
+        with tempfile.TemporaryDirectory() as scratch:
+            recipe.builder.transport.get(f"{folder}/{recipe.binary}", Path(scratch, "binary"))
+            return hash_file(Path(scratch, "binary"))
 
     def reads(self, recipe: Recipe) -> BuildRecord:
         """The record of a build that is up to date, which is made now if the cache has none."""
@@ -218,3 +235,10 @@ class Builder:
         if not size:
             raise BuildFailed(f"the build did not make {recipe.binary}")
         return int(size)
+
+
+def _is_elf(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"

@@ -34,6 +34,7 @@ def tune(
     """Search a program's choices for the best configuration.
 
     By default it seeks the best value of the program's first metric. Several objectives give a Pareto front.
+    For a compiled program with nothing else to tune, or with -s flags=auto, it searches the compiler's flags.
     """
     from ckflow.analysis.objectives import stated_objectives
     from ckflow.analysis.rows import Rows

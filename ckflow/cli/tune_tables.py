@@ -6,6 +6,7 @@ from shlex import quote
 from ckflow.analysis.rows import Rows, figure
 from ckflow.experiment.searching import TuneResult
 from ckflow.experiment.tuning import Tuned
+from ckflow.model.choices import FLAGS
 from ckflow.model.values import describe
 from ckflow.report.comparison import ratio_text
 from ckflow.report.points import SHORT_UID, figure_text, points_table
@@ -54,6 +55,9 @@ def _winners_table(tuned: Tuned) -> Table:
     if trials := sum(result.trials for result in results):
         title += f": {trials} trials"
     notes = ["The leaders were measured again, in turn with the default. Gains have their 95% interval."]
+    for result in results:
+        problem = describe({name: value for name, value in result.problem.fixed.items() if name in varying})
+        notes += [f"{problem}: {note}" if problem else note for note in [*_flags_note(result), *result.notes]]
     if tuned.is_kept:
         notes.append("Later runs use these winners, unless given --no-tuned.")
     return Table(columns, title, notes)
@@ -65,9 +69,21 @@ def _settings(result: TuneResult) -> str:
     axes = result.problem.space.axes
     chosen = describe({name: value for name, value in result.winner.choices.items() if len(axes.get(name, ())) > 1})
     chosen = result.winner.details.get("settings", chosen)
+    if result.problem.searches_flags:
+        chosen = str(result.winner.choices[FLAGS])
     if result.winner is result.default:
         return f"the default: {chosen}" if chosen else "the default"
     return chosen or "tuned parts"
+
+
+def _flags_note(result: TuneResult) -> list[str]:
+    """The table may wrap or cut the flags, so they are also given in a form to paste."""
+    if not result.problem.searches_flags or not result.winner or result.winner is result.default:
+        return []
+    flags = str(result.winner.choices[FLAGS])
+    if "," in flags:
+        flags = '"' + flags.replace('"', '""') + '"'
+    return [f"To give them yourself: -s {quote(f'{FLAGS}={flags}')}"]
 
 
 def _gain(result: TuneResult) -> str:

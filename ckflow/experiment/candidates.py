@@ -12,10 +12,12 @@ from ckflow.experiment.progress import Progress
 from ckflow.farm.requests import PointRequest, ProgramSpec
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.schedules import Interleaved, Screening
+from ckflow.measure.trial import Setting
 from ckflow.model.errors import LinkError
 from ckflow.model.method import Method
+from ckflow.model.notices import warn_once
 from ckflow.model.point import Point
-from ckflow.model.values import Config
+from ckflow.model.values import Config, describe
 from ckflow.search.space import key_of
 
 SEARCH_RUNS, CONTEST_ROUNDS = 3, 10
@@ -40,6 +42,9 @@ class CandidateEvaluator:
         self._executor, self._spec, self._progress = executor, spec, progress
         self._hooks = hooks
         self._group = executor.groups[0]
+        self._objectives = objectives
+        #: The value that a candidate must give for each checksum.
+        self._expected: dict[str, float] = {}
         self._notes = {"objectives": {goal.metric: goal.sign for goal in objectives}}
         # A shared process has no wall time or energy of its own for each candidate.
         self._together = hooks.has("steps") and all(
@@ -54,6 +59,27 @@ class CandidateEvaluator:
         self._contest = msgspec.structs.replace(
             method, purpose="contest", interleave=True, repetitions=max(runs, CONTEST_ROUNDS)
         )
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether several targets share the trials."""
+        return len(self._group.names) > 1
+
+    def setting(self, config: Config, purpose: str) -> Setting:
+        """A candidate as the target resolves it for a purpose. Nothing is measured."""
+        return self._executor.setting(self._request(config, msgspec.structs.replace(self._search, purpose=purpose)))
+
+    def check_against(self, default: Config) -> bool:
+        """Try the default, and reject from now on what changes a checksum: an exact metric with no direction.
+
+        Gives whether the output is checked at all, by a checksum or by a hook.
+        """
+        (point,) = self.screen([default])
+        sought = [objective.metric for objective in self._objectives]
+        for name, metric in self._spec.program.metrics.items():
+            if metric.exact and not metric.better and name not in sought and name in point.characteristics:
+                self._expected[name] = point.characteristics[name].median
+        return bool(self._expected) or self._hooks.has("check")
 
     def at_once(self, learns: bool) -> int:
         """How many candidates to ask a strategy for."""
@@ -76,7 +102,7 @@ class CandidateEvaluator:
             if problem.space.holds(settings) and problem.config(settings) == point.choices:
                 requests[key_of(point.choices)] = self._request(point.choices, self._search)
         standing = self._executor.standing(list(requests.values()))
-        return [points[0] for _, points in sorted(standing.items())]
+        return [self._checked(points[0]) for _, points in sorted(standing.items())]
 
     def screen(self, configs: Sequence[Config]) -> list[Point]:
         """A brief trial of each."""
@@ -100,4 +126,14 @@ class CandidateEvaluator:
         if self._group.is_gone:
             name = self._executor.index.experiment.name
             raise LinkError(f"{', '.join(self._group.names)} stopped answering.", f"Go on later with -e {name}")
-        return [result.points[0] for result in results]
+        return [self._checked(result.points[0]) for result in results]
+
+    def _checked(self, point: Point) -> Point:
+        """A point with a wrong checksum loses its figures, so that it cannot be ranked."""
+        for name, expected in self._expected.items():
+            measured = point.characteristics.get(name)
+            if point.status == "ok" and (not measured or any(sample != expected for sample in measured.samples)):
+                message = f"its {name} is not the default's {expected!r}"
+                warn_once(f"{describe(point.choices)} cannot win: {message}")
+                return msgspec.structs.replace(point, status="wrong_result", message=message, characteristics={})
+        return point

@@ -11,7 +11,7 @@ from ckflow.experiment.sweep import Axes, Sweep
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.metrics import BUILT_IN
 from ckflow.measure.trial import Setting
-from ckflow.model.choices import CONDITIONS
+from ckflow.model.choices import AUTO, CONDITIONS, FLAGS
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.program import Program
 from ckflow.model.values import Config, Scalar
@@ -29,6 +29,8 @@ class Problem:
     default: Config | None
     #: The program's `select` hook, which may change or drop choices.
     select: Callable[[Config], Config] | None = None
+    #: Whether the space is that of the compiler's flags, which is known only once the compiler has been asked.
+    searches_flags: bool = False
 
     def config(self, settings: Config) -> Config:
         config = {**self.fixed, **settings}
@@ -77,6 +79,9 @@ def problems_of(sweep: Sweep, hooks: Hooks, setting_of: Callable[[Config], Setti
     has_own_space = hooks.has("search_space")
     problems = []
     for case in sweep.cases:
+        if _searches_flags(sweep.program, case, has_own_space=has_own_space):
+            problems += _flag_problems(sweep, case, selects=hooks.has("select"))
+            continue
         stated, given = split_case(sweep, case, conditions_are_fixed=has_own_space)
         for fixed in stated:
             if has_own_space:
@@ -88,8 +93,40 @@ def problems_of(sweep: Sweep, hooks: Hooks, setting_of: Callable[[Config], Setti
             "for tune, each case must state a different problem.",
             "To try listed configurations, use `ckflow run` and then `ckflow show experiment best`.",
         )
-    if all(problem.space.size == 1 for problem in problems) and not sweep.program.live_hooks:
-        raise InputError(f"{sweep.program.name} has nothing to tune.", "Give a choice several values: -s KEY=1..64")
+    has_work = any(problem.searches_flags or problem.space.size > 1 for problem in problems)
+    if not has_work and not sweep.program.live_hooks:
+        fix = "Give a choice several values: -s KEY=1..64"
+        if sweep.program.takes_compiler_flags:
+            fix += ". Or search the compiler's flags: -s flags=auto"
+        elif sweep.program.build:
+            fix += """. To search the compiler's flags, declare the choice flags and add build: {flags: ["{flags}"]}"""
+        raise InputError(f"{sweep.program.name} has nothing to tune.", fix)
+    return problems
+
+
+def _searches_flags(program: Program, case: Axes, *, has_own_space: bool) -> bool:
+    """The compiler's flags are searched on request, or if there is nothing else to search."""
+    if not program.takes_compiler_flags:
+        return False
+    if FLAGS in case:
+        return list(case[FLAGS]) == [AUTO]
+    if has_own_space or not program.choices[FLAGS].tune or program.choices[FLAGS].values:
+        return False
+    for name, choice in (CONDITIONS | program.choices).items():
+        values = case.get(name, () if name in CONDITIONS else choice.values)
+        if choice.tune and len(values) > 1:
+            return False
+    return True
+
+
+def _flag_problems(sweep: Sweep, case: Axes, *, selects: bool) -> list[Problem]:
+    """Each configuration of the other choices is a problem."""
+    others = {name: values for name, values in case.items() if name != FLAGS}
+    problems = []
+    for config in dataclasses.replace(sweep, cases=[others]).configs():
+        fixed = {name: value for name, value in config.items() if name != FLAGS}
+        space = Space({}, sweep.admit)
+        problems.append(Problem(fixed, space, config, sweep.select if selects else None, searches_flags=True))
     return problems
 
 

@@ -16,7 +16,7 @@ from ckflow.model.errors import InputError
 from ckflow.model.point import Point
 from ckflow.model.values import Config, describe
 from ckflow.search.space import key_of
-from ckflow.search.strategies import make_strategy
+from ckflow.search.strategies import Strategy, make_strategy
 
 LEADERS, FRONT_LEADERS = 3, 12
 #: A smaller gain is not worth leaving the default for.
@@ -48,6 +48,8 @@ class TuneResult:
     front: list[Point] = field(default_factory=list)
     #: The point of each brief trial.
     tried: list[Point] = field(default_factory=list)
+    #: Sentences to print with it, such as which flags were dropped.
+    notes: list[str] = field(default_factory=list)
 
 
 def read_budget(text: str) -> dict[str, float]:
@@ -66,8 +68,20 @@ def search(
     evaluator: CandidateEvaluator, problem: Problem, tuning: Tuning, seconds: float, incumbent: Config | None
 ) -> TuneResult:
     """Tune one problem. `incumbent` is an earlier winner's settings, which join the contest."""
-    deadline, objectives = time.monotonic() + seconds, tuning.objectives
     strategy = make_strategy(tuning.strategy, problem.space, tuning.seed)
+    tried = run_trials(evaluator, problem, strategy, tuning, seconds)
+    leaders = [point.choices for point in leaders_of(tried, tuning.objectives)]
+    entrants = [*leaders, *([problem.config(incumbent)] if incumbent else [])]
+    result = contest(evaluator.contest, problem, entrants, tuning.objectives, len(tried))
+    result.tried = tried
+    return result
+
+
+def run_trials(
+    evaluator: CandidateEvaluator, problem: Problem, strategy: Strategy, tuning: Tuning, seconds: float
+) -> list[Point]:
+    """The brief trials of a search, those of an earlier run included, until its budget is spent."""
+    deadline, objectives = time.monotonic() + seconds, tuning.objectives
     tried: dict[object, Point] = {}
 
     def note(points: Sequence[Point]) -> None:
@@ -88,11 +102,7 @@ def search(
         note(evaluator.screen([problem.config(settings) for settings in asked]))
     if not spent:
         raise InputError(f"found no valid configuration for {describe(problem.fixed) or 'these choices'}.")
-    leaders = [point.choices for point in _leaders([*tried.values()], objectives)]
-    entrants = [*leaders, *([problem.config(incumbent)] if incumbent else [])]
-    result = contest(evaluator.contest, problem, entrants, objectives, len(tried))
-    result.tried = list(tried.values())
-    return result
+    return list(tried.values())
 
 
 def _check_metrics(point: Point, objectives: Sequence[Objective]) -> None:
@@ -105,7 +115,8 @@ def _check_metrics(point: Point, objectives: Sequence[Objective]) -> None:
             )
 
 
-def _leaders(points: Sequence[Point], objectives: Sequence[Objective]) -> list[Point]:
+def leaders_of(points: Sequence[Point], objectives: Sequence[Objective]) -> list[Point]:
+    """The best few trials, or for several objectives some that are spread along the Pareto front."""
     if len(objectives) > 1:
         front = pareto_front(points, objectives)
         picks = min(len(front), FRONT_LEADERS)
@@ -129,12 +140,12 @@ def contest(
     result = TuneResult(problem, trials, front[0] if front else None, default, front=front)
     if result.winner and default and result.winner is not default and len(objectives) == 1:
         result.gain = gain_over(default, result.winner, objectives[0], len(points) - 1)
-        if not _is_worth_it(default, result.winner, objectives[0], len(points) - 1):
+        if not is_worth_it(default, result.winner, objectives[0], len(points) - 1):
             result.winner = default
     return result
 
 
-def _is_worth_it(default: Point, other: Point, objective: Objective, comparisons: int) -> bool:
+def is_worth_it(default: Point, other: Point, objective: Objective, comparisons: int) -> bool:
     """Whether `other` is surely better, and by enough. With one run there is no interval, and its median decides."""
     gain = shift_between(other, default, objective.metric, ALPHA / comparisons).times(-objective.sign)
     if gain.low is None:

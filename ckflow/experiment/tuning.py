@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from ckflow.analysis.objectives import Objective, costs_of
 from ckflow.experiment.candidates import CandidateEvaluator
 from ckflow.experiment.executor import Executor, open_executor
+from ckflow.experiment.flag_tuning import FlagTuner
 from ckflow.experiment.problems import Problem, objectives_for, problems_of, split_case
 from ckflow.experiment.progress import Progress
 from ckflow.experiment.resume_index import ResumeIndex
@@ -19,7 +20,7 @@ from ckflow.measure.bound_program import winners_of
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.program_sources import ProgramSources
 from ckflow.measure.trial import Setting
-from ckflow.model.choices import CONDITIONS
+from ckflow.model.choices import CONDITIONS, FLAGS
 from ckflow.model.errors import InputError
 from ckflow.model.method import Method
 from ckflow.model.notices import log
@@ -28,7 +29,7 @@ from ckflow.model.values import Config, Scalar, describe
 from ckflow.model.workspace import Workspace
 from ckflow.search.space import Space, key_of
 from ckflow.store.experiments import Experiment
-from ckflow.store.winners import Winner, Winners
+from ckflow.store.winners import Code, FlagWinners, Winner, Winners
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,9 @@ class Tuner:
         """Search each problem in turn."""
         problems = problems_of(self._sweep, self.hooks, self._setting)
         winners = None
-        if self.hooks.has("search_space") and len(self._tuning.objectives) == 1:
+        has_one_objective = len(self._tuning.objectives) == 1
+        searches_flags = any(problem.searches_flags for problem in problems)
+        if self.hooks.has("search_space") and has_one_objective and not problems[0].searches_flags:
             winners = self.winners(problems[0].fixed)
         deadline = time.monotonic() + self._tuning.seconds
         results = []
@@ -85,8 +88,11 @@ class Tuner:
             if len(problems) > 1:
                 log.info("tuning %d of %d: %s", number + 1, len(problems), describe(problem.fixed))
             seconds = (deadline - time.monotonic()) / (len(problems) - number)
-            results.append(self._search(problem, seconds, winners))
-        return self._tuned(results, is_kept=winners is not None)
+            if problem.searches_flags:
+                results.append(self._search_flags(problem, seconds))
+            else:
+                results.append(self._search(problem, seconds, winners))
+        return self._tuned(results, is_kept=winners is not None or (searches_flags and has_one_objective))
 
     def tune_parts(self) -> list[Tuned]:
         """A program's parts, such as a network's layers, are tuned as problems of another program."""
@@ -140,6 +146,12 @@ class Tuner:
             else:
                 winners.set(name, stated, None)
         return result
+
+    def _search_flags(self, problem: Problem, seconds: float) -> TuneResult:
+        code = Code(self._sources.hash)
+        with Progress([FLAGS], len(self._names), self._tuning.objectives[0].metric) as progress:
+            tuner = FlagTuner(self._evaluator(progress), self._program, problem, self._tuning)
+            return tuner.tune(seconds, lambda owner: FlagWinners(self._workspace, owner, code))
 
     def _tuner_of_parts(self, name: str, parts: Sequence[Config]) -> "Tuner":
         program = find_program(self._workspace, name)

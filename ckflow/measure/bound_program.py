@@ -13,6 +13,7 @@ from ckflow.build.programs import Builder, Built
 from ckflow.build.recipes import Recipe, make_recipe
 from ckflow.deps.env import Env
 from ckflow.deps.resolver import Resolver
+from ckflow.measure.compiler_flags import CompilerFlags
 from ckflow.measure.conditions import Conditions
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.locked_target import LockedTarget
@@ -71,6 +72,7 @@ class BoundProgram:
         self.builder = None
         if program.build:
             self.builder = Builder(program, self.sources.own, locked.link, locked.build_instruments)
+        self._flags = CompilerFlags(program, self.sources.hash, locked) if program.takes_compiler_flags else None
         self._winners = functools.cache(self._find_winners)
         self._named = functools.cache(Resolver.named)
         self._note = functools.cache(lambda message: log.info("%s", message))
@@ -79,6 +81,8 @@ class BoundProgram:
         Conditions(self.locked, config)  # refuses a clock or cluster that the board lacks
         self.locked.counters(method.counters)  # and a counter
         setting, deps = self._resolve_deps(config)
+        if self._flags:
+            self._flags.settle(setting, method)
         if setting.available and method.tuned:
             setting.winners_of = functools.partial(self._winners, setting.device)
             setting.winners = setting.winners_of(self.program.name)
@@ -89,6 +93,8 @@ class BoundProgram:
         if self.program.build:
             link, host = self.locked.link, self.locked.resolver.host
             recipe = make_recipe(self.program.build, setting.choices, setting.deps, link, host)
+        if self._flags and self.builder and recipe:
+            setting.details |= self._flags.answer(method.purpose, setting, recipe, self.builder)
         source = self._source(setting, recipe, inputs)
         identity = hash_of(
             self.program.name,

@@ -125,6 +125,12 @@ FLAGS, AUTO = "flags", "auto"
 FURTHER_FLAGS = Choice(FLAGS, help="further compiler flags")
 
 
+class DefaultFlags(str):
+    """The default of `flags` in a configuration. Tuned flags replace it, but never the same text from the user."""
+
+    __slots__ = ()
+
+
 def read_choices(document: Mapping[str, Any]) -> dict[str, Choice]:
     """The choices in a validated file, where a bare value is a default and a bare list is the values."""
     choices = {}

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
-from ckflow.model.choices import CONDITIONS, FLAGS, FURTHER_FLAGS, Choice, WrittenChoices, read_choices
+from ckflow.model.choices import CONDITIONS, FLAGS, FURTHER_FLAGS, Choice, DefaultFlags, WrittenChoices, read_choices
 from ckflow.model.documents import read_document
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.expressions import Expression
@@ -126,8 +126,6 @@ class Program(msgspec.Struct, frozen=True):
     revision: Revision | None = None
     #: The user's own folder, where `folder` holds a commit's files.
     home: Path | None = None
-    #: Whether the flags that `tune` found replace the default, as they do when the user gives none.
-    uses_tuned_flags: bool = False
 
     @property
     def takes_compiler_flags(self) -> bool:
@@ -150,7 +148,10 @@ class Program(msgspec.Struct, frozen=True):
 
     def defaults(self) -> dict[str, Scalar]:
         """The default of each choice that has one."""
-        return {name: choice.default for name, choice in self.choices.items() if choice.default is not None}
+        defaults = {name: choice.default for name, choice in self.choices.items() if choice.default is not None}
+        if self.takes_compiler_flags and isinstance(defaults.get(FLAGS), str):
+            defaults[FLAGS] = DefaultFlags(defaults[FLAGS])
+        return defaults
 
     def requirements(self, config: Config) -> dict[str, Requirement]:
         """What one configuration depends on, by role."""

@@ -1,4 +1,4 @@
-"""The settings that `tune` found best, kept for one device, driver and kernel source."""
+"""The settings that `tune` found best, kept for one device, driver and kernel source, or for one compiler."""
 
 import functools
 from pathlib import Path
@@ -77,3 +77,11 @@ class Winners:
 
     def _path(self, program: str, problem: Config) -> Path:
         return self.folder / f"{slug(program)}-{hash_of(problem)}.json"
+
+
+class FlagWinners(Winners):
+    """The stored compiler flags for one compiler and platform, which `owner` is the hash of."""
+
+    def __init__(self, workspace: Workspace, owner: str, code: Code) -> None:
+        self._code = code
+        self.folder = workspace.root / "tuned" / f"flags-{owner}"

@@ -1,0 +1,118 @@
+"""Tuning a real compiler's flags. The programs report a cost that their macros decide, so that no test is timed."""
+
+import json
+import shlex
+import subprocess
+
+import pytest
+
+from tests.support import median, tool, write
+
+SOURCE = r"""
+#include <stdio.h>
+int main(void) {
+    int cost = 100, sum = 7;
+#ifdef __OPTIMIZE_SIZE__
+    cost -= 30;
+#endif
+#ifdef __FAST_MATH__
+    cost -= 20;
+    sum += DAMAGE;
+#endif
+    printf("cost %d sum %d\n", cost, sum);
+}
+"""
+COST = r"  cost: {better: lower, pattern: 'cost (\d+)'}"
+CHECKSUM = r"  sum: {exact: true, pattern: 'sum (\d+)'}"
+TUNE = "tune p -e t --repetitions 1 --warmup 0"
+
+
+@pytest.fixture
+def costly(program):
+    def make(*, damage=0, is_checked=False, head=None):
+        head = head or f"choices: {{flags: -O2 -DDAMAGE={damage}}}\nbuild: {{sources: [p.c], flags: ['{{flags}}']}}"
+        return program("\n".join([head, "metrics:", COST, CHECKSUM if is_checked else ""]), p_c=SOURCE)
+
+    return make
+
+
+def stored_flags(workspace):
+    return [json.loads(path.read_text())["settings"]["flags"] for path in workspace.root.glob("tuned/flags-*/*.json")]
+
+
+def tried_flags(ckflow):
+    return [point["choices"]["flags"] for point in ckflow("show experiment points t --format json").json]
+
+
+def test_the_winner_is_used_until_flags_are_given_or_the_source_changes(ckflow, points, costly, workspace):
+    folder = costly()
+    said = ckflow(f"{TUNE} --budget 6").out
+    assert stored_flags(workspace) == ["-DDAMAGE=0 -Os"]
+    assert "-s 'flags=-DDAMAGE=0 -Os'" in said
+    assert not any("fast-math" in flags for flags in tried_flags(ckflow))
+    (tuned,) = points("p")
+    assert (tuned["choices"], median(tuned, "cost")) == ({"flags": "-DDAMAGE=0 -Os"}, 70)
+    assert median(points("p --no-tuned")[0], "cost") == 100
+    assert median(points("p -s 'flags=-O2 -DDAMAGE=0'")[0], "cost") == 100
+    write(folder / "p.c", SOURCE + "\n")
+    assert median(points("p")[0], "cost") == 100
+
+
+@pytest.mark.parametrize(("damage", "winner"), [(0, "-DDAMAGE=0 -Os -ffast-math"), (1, "-DDAMAGE=1 -Os")])
+def test_fast_math_wins_only_if_it_keeps_the_checksum(ckflow, costly, workspace, damage, winner):
+    costly(damage=damage, is_checked=True)
+    ckflow(f"{TUNE} --budget 5")
+    assert any("-ffast-math" in flags for flags in tried_flags(ckflow))
+    assert stored_flags(workspace) == [winner]
+
+
+def test_a_winners_needless_flags_are_dropped_and_named(ckflow, costly, workspace):
+    costly()
+    ckflow(f"{TUNE} --budget 4")
+    (path,) = workspace.root.glob("tuned/flags-*/*.json")
+    winner = json.loads(path.read_text())
+    winner["settings"]["flags"] = "-DDAMAGE=0 -Os -fno-plt -fno-jump-tables"
+    path.write_text(json.dumps(winner))
+    said = " ".join(ckflow("tune p -e again --budget 1").out.split())
+    assert "binary is the same without them: -fno-jump-tables" in said
+    assert "no measurable difference: -fno-plt" in said
+    assert stored_flags(workspace) == ["-DDAMAGE=0 -Os"]
+
+
+def test_a_program_with_other_choices_searches_flags_only_on_request(ckflow, points, costly, workspace):
+    costly(head="choices: {opt: [-O1, -O2]}\nbuild: {sources: [p.c], flags: ['{opt}']}")
+    tried = ckflow("tune p --format json --repetitions 1").json
+    assert {tuple(point["choices"]) for point in tried} == {("opt",)}
+    ckflow(f"{TUNE} --budget 4 -s flags=auto")
+    assert [point["choices"] for point in points("p -s opt=all")] == [{"opt": "-O1", "flags": "-Os"}, {"opt": "-O2"}]
+    assert "grid" in ckflow("tune p -s flags=auto --strategy grid", code=2).err
+
+
+def test_a_build_command_gets_the_flags(ckflow, costly, workspace):
+    build = "build: {command: '$CC $CFLAGS p.c -o p', flags: [-O2], binary: p}"
+    costly(head="deps: {compiler: {tags: [compiler, lang-c]}}\n" + build)
+    ckflow(f"{TUNE} --budget 4")
+    assert stored_flags(workspace) == ["-Os"]
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("family", ["gcc", "clang"])
+def test_the_compiler_takes_every_candidate_in_silence(ckflow, costly, family, tmp_path):
+    compiler = tool(family)
+    deps = f"deps: {{compiler: {{tags: [compiler, lang-c, {family}]}}}}\n"
+    folder = costly(is_checked=True, head=deps + "build: {sources: [p.c], flags: [-DDAMAGE=0]}")
+    ckflow(f"{TUNE} --budget 4 --strategy random")
+    tried = tried_flags(ckflow)
+    assert any("-mllvm" in flags for flags in tried) == (family == "clang")
+    for flags in tried:
+        words = [compiler, folder / "p.c", "-DDAMAGE=0", *shlex.split(flags), "-o", tmp_path / "p"]
+        assert subprocess.run(words, capture_output=True, check=True).stderr == b""
+
+
+@pytest.mark.system
+def test_a_cross_compiler_gets_no_flag_of_the_host(ckflow, points, costly, arm_board):
+    costly()
+    ckflow(f"{TUNE} --budget 6 -t board")
+    assert not any("native" in flags or "vector-width" in flags for flags in tried_flags(ckflow))
+    assert median(points("p -t board")[0], "cost") == 70
+    assert median(points("p")[0], "cost") == 100
