@@ -15,6 +15,7 @@ from ckflow.board.observing import ReadsTracker, Scope
 from ckflow.build.inputs import Input, hash_input, inputs_of
 from ckflow.build.worktrees import program_at
 from ckflow.experiment.commands import command_program
+from ckflow.experiment.replaying import is_of_tune_kernel
 from ckflow.measure.locked_target import lock_target
 from ckflow.measure.plan_driver import runner_hash
 from ckflow.measure.program_sources import ProgramSources
@@ -100,7 +101,7 @@ class MeasuredFinder(contextlib.ExitStack):
                 raise InputError(f"the folder in which it ran, {folder}, is gone.")
             build = point.source.get("build_command", "")
             program = command_program(command, point.choices, folder, build, has_commits=bool(commit))
-        elif folder.parts[-2:] == ("prepared", "no-sources"):
+        elif is_of_tune_kernel(point):
             raise InputError("tune_kernel's kernel and arrays exist only in your Python script. Share that script.")
         else:
             is_there = folder.is_absolute() and folder.is_dir()
@@ -153,12 +154,14 @@ class MeasuredFinder(contextlib.ExitStack):
             name = public_path(Path(given.name))
             digest = recorded.pop(name, None)
             if given.origin == "command" and not given.is_relative and _INSTALLED.search(name):
+                found.notes.append(f"its command names {name}, which is not included")
                 continue
             if digest is not None:
                 if digest != self._digest(given.path):
                     raise _changed([f"the input {name}"])
             elif reads is None:
-                found.notes.append(f"{name} is today's: the point does not record what it held then")
+                if program.has_sources or not _names_same_files(program, point):
+                    found.notes.append(f"{name} is today's, and may not be what was measured")
             elif name in observed and not given.is_relative:
                 self._check_observed({name: observed[name]}, program.folder)
             else:
@@ -229,6 +232,12 @@ def _absolute_paths(point: Point) -> Iterator[str]:
     for flag in flags if isinstance(flags, list) else []:
         if match := _ABSOLUTE_PATH_IN_FLAG.match(str(flag)):
             yield match[1]
+
+
+def _names_same_files(program: Program, point: Point) -> bool:
+    """Release 0.1.0 recorded one hash of the files that a bare command named."""
+    hashes = [hash_file(given.path) for given in inputs_of(program, point.choices) if given.path.is_file()]
+    return bool(point.source.get("hash") == hash_of(hashes, {}))
 
 
 def _normal(path: Path) -> Path:

@@ -100,7 +100,14 @@ def replayed_point(old: Point, points: Sequence[Point]) -> Point:
     raise CkflowError(f"the suite no longer has a result named {old.choices[own]}.")
 
 
+def is_of_tune_kernel(point: Point) -> bool:
+    """Whether a point's program existed only in the memory of a Python script."""
+    return bool(point.source.get("folder", "").endswith("/prepared/no-sources"))
+
+
 def _program(workspace: Workspace, point: Point, folder: Path | None) -> str:
+    if is_of_tune_kernel(point):
+        raise InputError("this point is from tune_kernel, so it cannot be replayed.", "Run its Python script again.")
     if folder and (folder / "program.yaml").is_file():
         return str(folder.resolve())
     if point.program not in program_folders(workspace):

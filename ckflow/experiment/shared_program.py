@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import re
 import shlex
 import shutil
 from collections import defaultdict
@@ -57,7 +58,7 @@ class SharedProgram:
                 facts["hooks"] = f"{program.hooks}, which is Python that runs on this machine"
         facts["choices"] = describe(point.choices)
         facts["inputs"] = name_some(snapshot.inputs)
-        facts["had"] = ", ".join(f"{role}={dep_label(dep)}" for role, dep in point.deps.items())
+        facts["was measured with"] = ", ".join(f"{role}={dep_label(dep)}" for role, dep in point.deps.items())
         names = name_some(Path(place).name for place in snapshot.files)
         facts["files"] = f"{count(len(snapshot.files), 'file')} in {self.root}: {names}" if names else ""
         lines = [f"{key}: {value}" for key, value in facts.items() if value]
@@ -107,7 +108,11 @@ def shared_program(
         for place in snapshot.inputs.values():
             if not (root / place).exists():
                 (root / place).mkdir(parents=True)  # a folder with no files
-        yield SharedProgram(point, snapshot, root)
+        try:
+            yield SharedProgram(point, snapshot, root)
+        finally:
+            for place in copies:  # the rest stays, for the user to read
+                (root / place).unlink(missing_ok=True)
 
 
 def _find_copies(snapshot: Snapshot, search: Sequence[Path]) -> dict[str, Path]:
@@ -155,4 +160,6 @@ def _lacking_text(name: str, file: SnapshotFile, others: Sequence[Path]) -> str:
 
 
 def _command_text(command: Command) -> str:
-    return command if isinstance(command, str) else shlex.join(command)
+    if isinstance(command, str):
+        return command
+    return " ".join(word if re.fullmatch(r"\{\w+\}", word) else shlex.quote(word) for word in command)

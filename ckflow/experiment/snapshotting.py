@@ -27,7 +27,7 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _PRIVATE_KEY = re.compile(rb"^-----BEGIN [A-Z ]*PRIVATE KEY", re.MULTILINE)
-_BUILD_PRODUCT = re.compile(r"(^|/)(a\.out|gmon\.out|core|[^/]*\.(o|obj|pyc|gcno))$")
+_BUILD_PRODUCT = re.compile(r"(^|/)(a\.out|gmon\.out|[^/]*\.(pyc|gcno))$")
 
 
 class Snapshotter:
@@ -157,11 +157,37 @@ def _build_products(found: MeasuredFiles) -> list[str]:
     build = found.program.build
     if not build:
         return []
-    said = " ".join([*build.sources, *build.flags, *found.program.templates()])
+    given = " ".join([*build.sources, *build.flags])
     stems = Counter(Path(name).stem for name in found.sources)
     products = []
-    for name in found.sources:
-        is_remade = not name.endswith((".o", ".obj")) or stems[Path(name).stem] > 1
-        if name == build.binary or (_BUILD_PRODUCT.search(name) and is_remade and name not in said):
+    for name, path in found.sources.items():
+        has_source = stems[path.stem] > 1
+        if name in given.split():
+            is_product = False
+        elif path.suffix in (".o", ".obj"):
+            is_product = has_source
+        elif path.suffix:
+            is_product = bool(_BUILD_PRODUCT.search(name))
+        else:  # `make` would take a binary for up to date, though it is for the sender's machine
+            is_product = _is_binary(path) and (has_source or name == "core" or _is_made_by_rule(name, found))
+        if is_product or name == build.binary:
             products.append(name)
     return products
+
+
+def _is_binary(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(4) == b"\x7fELF"
+
+
+def _is_made_by_rule(name: str, found: MeasuredFiles) -> bool:
+    """Whether the build's command or a makefile names a file as one that it writes."""
+    assert found.program.build
+    command = found.program.build.command
+    texts = [command if isinstance(command, str) else " ".join(command)]
+    for path in found.sources.values():
+        if path.name.lower() in ("makefile", "gnumakefile"):
+            texts.append(path.read_text("utf-8", "replace"))
+    word = re.escape(Path(name).name)
+    rule = rf"-o\s*(\S*/)?{word}(\s|;|$)|^{word}\s*:|^(TARGET|BIN|PROG|EXE)\w*\s*[:?]?=\s*{word}\s*$"
+    return any(re.search(rule, text, re.MULTILINE) for text in texts)

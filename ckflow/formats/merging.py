@@ -129,6 +129,8 @@ def _import_snapshots(finds: Finds, stored: Experiment, points: Sequence[Point])
                     store.copy_from(source, point.uid)
                 except InputError as error:
                     problems[point.program] = error.message
+    if replayable := [point.uid for point in points if store.has(point.uid)]:
+        log.info("%s came with its programs. To see one and run it: ckflow replay %s", stored.name, replayable[0][:8])
     for message in problems.values():
         finds.skipped += 1
         log.warning("skipped: %s", message)

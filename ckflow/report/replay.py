@@ -113,7 +113,9 @@ def _is_constant(measured: Characteristic) -> bool:
 def _cautions(old: Point, new: Point) -> list[str]:
     """Ways in which the replay did not measure the same thing."""
     cautions = []
-    if old.source.get("hash") != new.source.get("hash"):
+    # Release 0.1.0 hashed a bare command in another way.
+    is_hashed_alike = "reads" in old.source or "command" not in old.source
+    if is_hashed_alike and old.source.get("hash") != new.source.get("hash"):
         before, after = old.source.get("files", {}), new.source.get("files", {})
         names = [name for name in before | after if before.get(name) != after.get(name)]
         detail = f": it differs in {name_some(names)}" if before and after and names else ""

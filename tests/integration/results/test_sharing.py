@@ -9,7 +9,8 @@ import tarfile
 
 import pytest
 
-from tests.support import median, write
+from ckflow.model.workspace import Workspace
+from tests.support import median, tool, write
 
 VALUE = "metrics: {v: {pattern: 'v: (\\S+)', exact: true, better: higher}}\n"
 TIMED = "metrics: {ms: {pattern: 'v: (\\S+)', better: lower}}\n"
@@ -222,3 +223,45 @@ def test_a_run_that_measured_nothing_leaves_no_experiment(ckflow, program, works
     program("deps: {data: {tags: [nothing-has-this]}}\nrun: {command: ['true']}")
     ckflow("run p -e x", code=1)
     assert not (workspace.root / "experiments/x").exists()
+
+
+def test_a_binary_of_the_senders_is_built_again(ckflow, points, sender, send):
+    main = 'int main(void) { fprintf(fopen(getenv("CKFLOW_RESULT"), "w"), "{\\"v\\": %d}", V); }'
+    write(sender / "m.c", f"#include <stdio.h>\n#include <stdlib.h>\n{main}")
+    write(sender / "Makefile", "bench: m.c\n\t$(CC) -DV=1 m.c -o bench\n")
+    subprocess.run([tool("cc"), "-DV=2", "m.c", "-o", "bench"], check=True)
+    (point,) = points("-e x --command ./bench --build", f"{tool('make')} -B")
+    assert "makes again: bench" in send() and b"\x7fELF" not in contents(sender.parent / "a.tar.gz")
+    assert median(replayed(ckflow, point), "v") == 1
+
+
+@pytest.mark.parametrize("answer", [True, False])
+def test_at_a_terminal_replay_asks(ckflow, points, send, tmp_path, monkeypatch, answer):
+    (point,) = points("-e x --command", f"touch {tmp_path}/ran")
+    (tmp_path / "ran").unlink()
+    send()
+    monkeypatch.setattr("ckflow.cli.options.agrees", lambda question: question == "Run it?" and answer)
+    assert f"touch {tmp_path}/ran" in ckflow("replay", point["uid"], code=0 if answer else 2).err
+    assert (tmp_path / "ran").exists() == answer
+
+
+def test_a_shared_program_replays_on_a_board(ckflow, points, program, sender, send, make_sshd):
+    program(VALUE + "choices: {file: x}\nrun: {command: [cat, '{file}', more]}")
+    write(sender / "more", "")
+    (point,) = points("p -e x --input more -s", f"file={write(sender / 'data', 'v: 3')}")
+    send()
+    make_sshd().add(Workspace.find())
+    new = replayed(ckflow, point, "-t", "board")
+    assert (new["target"], median(new, "v")) == ("board", 3)
+
+
+def test_a_dependency_is_resolved_to_the_one_that_the_point_had(ckflow, points, program, send, tmp_path):
+    tool("gcc"), tool("clang")
+    program(VALUE + "deps: {cc: {tags: [compiler, lang-c]}}\nrun: {command: [echo, 'v: 1']}")
+    (usual,) = points("p")
+    envs = [path.name for path in (Workspace.find().root / "env").iterdir()]
+    other = next(name for name in envs if name.startswith(("gcc-", "clang-")) and name != usual["deps"]["cc"]["name"])
+    (point,) = points(f"p -e x --dep cc={other}")
+    send()
+    shutil.rmtree(tmp_path / "receiver/env")
+    assert replayed(ckflow, point)["deps"]["cc"]["name"] == point["deps"]["cc"]["name"] != usual["deps"]["cc"]["name"]
