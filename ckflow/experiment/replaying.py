@@ -86,9 +86,10 @@ def with_closest_envs(workspace: Workspace, sweep: Sweep, point: Point, consent:
 
 
 def _likeness(had: Mapping[str, Any], env: Env) -> tuple[bool, bool, bool]:
-    """The same content is best, then the same name, and then the same kind, such as any clang for clang-17."""
-    name = str(had.get("name", ""))
-    return env.fingerprint == had["fingerprint"], env.name == name, env.name.split("-")[0] == name.split("-")[0]
+    """The same content is best, then the same name and version, and then the same name, such as any clang."""
+    has = env.summary()
+    is_namesake = has["name"] == had.get("name")
+    return has["fingerprint"] == had["fingerprint"], is_namesake and has["version"] == had.get("version"), is_namesake
 
 
 def replayed_point(old: Point, points: Sequence[Point]) -> Point:

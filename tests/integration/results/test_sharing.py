@@ -258,10 +258,9 @@ def test_a_shared_program_replays_on_a_board(ckflow, points, program, sender, se
 def test_a_dependency_is_resolved_to_the_one_that_the_point_had(ckflow, points, program, send, tmp_path):
     tool("gcc"), tool("clang")
     program(VALUE + "deps: {cc: {tags: [compiler, lang-c]}}\nrun: {command: [echo, 'v: 1']}")
-    (usual,) = points("p")
-    envs = [path.name for path in (Workspace.find().root / "env").iterdir()]
-    other = next(name for name in envs if name.startswith(("gcc-", "clang-")) and name != usual["deps"]["cc"]["name"])
-    (point,) = points(f"p -e x --dep cc={other}")
+    program("deps: {cc: {tags: [lang-c, compiler, '{kind}']}}\nchoices: {kind: gcc}\nrun: {command: [echo]}", "q")
+    names = ["{name}-{version}".format(**point["deps"]["cc"]) for point in points("q -s kind=gcc,clang")]
+    found = points(f"p -e x --dep cc={','.join(names)}")
     send()
     shutil.rmtree(tmp_path / "receiver/env")
-    assert replayed(ckflow, point)["deps"]["cc"]["name"] == point["deps"]["cc"]["name"] != usual["deps"]["cc"]["name"]
+    assert [replayed(ckflow, point)["deps"]["cc"]["name"] for point in found] == ["gcc", "clang"]
