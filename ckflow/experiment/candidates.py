@@ -25,6 +25,8 @@ SEARCH_RUNS, CONTEST_ROUNDS = 3, 10
 TOGETHER, LEARNING_TOGETHER = 32, 8
 #: A kernel that takes longer than this to build and run has hung.
 KERNEL_TIMEOUT_S = 60
+#: A `check` hook that cannot judge the output adds a warning that starts with this.
+UNCHECKED = "output unchecked"
 
 
 class CandidateEvaluator:
@@ -79,7 +81,8 @@ class CandidateEvaluator:
         for name, metric in self._spec.program.metrics.items():
             if metric.exact and not metric.better and name not in sought and name in point.characteristics:
                 self._expected[name] = point.characteristics[name].median
-        return bool(self._expected) or self._hooks.has("check")
+        hook_checks = self._hooks.has("check") and not any(text.startswith(UNCHECKED) for text in point.warnings)
+        return bool(self._expected) or hook_checks
 
     def at_once(self, learns: bool) -> int:
         """How many candidates to ask a strategy for."""

@@ -20,6 +20,8 @@ PARENTS = 4
 MINOR_AT_ONCE = 6
 #: After this many candidates in a row that give nothing new, the space counts as exhausted.
 MAX_REPEATS = 40
+#: gcc ignores each of these beside the other, and warns.
+_NOT_WITH = {"-fprefetch-loop-arrays": "-Os"}
 _LEVEL = re.compile(r"-O(\d?|s|z|g)")
 
 
@@ -81,7 +83,8 @@ class FlagSpace(Space):
         """The flags in their order. Of those that exclude each other, the last counts."""
         rows = {flag: number for number, row in enumerate(self.offered.rows) for flag in row}
         chosen = {rows[flag]: flag for flag in flags}
-        return tuple(chosen[number] for number in sorted(chosen))
+        ordered = [chosen[number] for number in sorted(chosen)]
+        return tuple(flag for flag in ordered if _NOT_WITH.get(flag) not in ordered)
 
 
 class FlagSearch:

@@ -66,6 +66,14 @@ def test_fast_math_wins_only_if_it_keeps_the_checksum(ckflow, costly, workspace,
     assert stored_flags(workspace) == [winner]
 
 
+@pytest.mark.parametrize(("warnings", "is_tried"), [([], True), (["output unchecked: no reference"], False)])
+def test_fast_math_is_tried_only_if_the_check_hook_can_judge(ckflow, costly, warnings, is_tried):
+    folder = costly(head="hooks: hooks.py\nbuild: {sources: [p.c], flags: [-DDAMAGE=0]}")
+    write(folder / "hooks.py", f"def check(trial, output):\n    trial.warnings.extend({warnings})\n")
+    ckflow(f"{TUNE} --budget 7")
+    assert any("-ffast-math" in flags for flags in tried_flags(ckflow)) == is_tried
+
+
 def test_a_winners_needless_flags_are_dropped_and_named(ckflow, costly, workspace):
     costly()
     ckflow(f"{TUNE} --budget 4")
@@ -106,7 +114,8 @@ def test_the_compiler_takes_every_candidate_in_silence(ckflow, costly, family, t
     assert any("-mllvm" in flags for flags in tried) == (family == "clang")
     for flags in tried:
         words = [compiler, folder / "p.c", "-DDAMAGE=0", *shlex.split(flags), "-o", tmp_path / "p"]
-        assert subprocess.run(words, capture_output=True, check=True).stderr == b""
+        said = subprocess.run(words, capture_output=True, check=True, text=True).stderr
+        assert not said, said
 
 
 @pytest.mark.system
