@@ -75,6 +75,7 @@ def replay(
             request = dataclasses.replace(request, device=device, deps=deps)
         if shared:
             _ask_about_program(shared, request, yes=yes)
+            stack.enter_context(shared.offering_envs(workspace))
             sweep = with_closest_envs(workspace, shared.sweep(workspace, request), old, consent)
         else:
             if request.command and not is_own and not yes:

@@ -14,12 +14,16 @@ from ckflow.analysis.commits import chosen_commit
 from ckflow.board.observing import ReadsTracker, Scope
 from ckflow.build.inputs import Input, hash_input, inputs_of
 from ckflow.build.worktrees import program_at
+from ckflow.deps.env import Env
+from ckflow.deps.package import all_packages
+from ckflow.deps.registry import Registry
 from ckflow.experiment.commands import command_program
 from ckflow.experiment.replaying import is_of_tune_kernel
-from ckflow.measure.locked_target import lock_target
+from ckflow.measure.locked_target import lock_target, open_resolver
 from ckflow.measure.plan_driver import runner_hash
 from ckflow.measure.program_sources import ProgramSources
 from ckflow.model.errors import CkflowError, InputError
+from ckflow.model.files import slug
 from ckflow.model.git import Revision, checkout_root
 from ckflow.model.hashing import hash_file, hash_of
 from ckflow.model.point import Point
@@ -27,7 +31,7 @@ from ckflow.model.privacy import public_path
 from ckflow.model.program import Program, find_program, read_program
 from ckflow.model.reads import ABSENT, Reads, name_some, reads_of
 from ckflow.model.results import request_choices
-from ckflow.model.target import Target
+from ckflow.model.target import LOCAL, Target
 from ckflow.model.workspace import Workspace
 
 #: These sources of a program are ckflow's own, and come with ckflow.
@@ -55,6 +59,8 @@ class MeasuredFiles:
     inputs: list[Input] = field(default_factory=list)
     #: The names that --input gave.
     declared: list[str] = field(default_factory=list)
+    #: The envs whose packages let them be exported.
+    envs: list[Env] = field(default_factory=list)
     #: What cannot travel, and what could not be checked.
     notes: list[str] = field(default_factory=list)
 
@@ -67,6 +73,7 @@ class MeasuredFinder(contextlib.ExitStack):
         self._workspace = workspace
         self._sources: dict[object, tuple[Program, dict[str, Path]]] = {}
         self._digest = functools.cache(hash_input)
+        self._refreshed: dict[str, list[Env]] = {}
 
     def find(self, point: Point) -> MeasuredFiles:
         """A point's files. It is an error if any is gone or has changed."""
@@ -79,6 +86,7 @@ class MeasuredFinder(contextlib.ExitStack):
         if reads:
             self._add_hook_reads(found, reads)
             self._add_observed(found, point, reads)
+        self._add_envs(found, point)
         self._add_notes(found, point)
         return found
 
@@ -90,6 +98,12 @@ class MeasuredFinder(contextlib.ExitStack):
                 return program, self._measured_sources(program, point)
             except CkflowError as error:
                 problem = problem or error
+        # A program that was translated from another format is in the cache, as it was then.
+        home = Path(point.source.get("folder", "")).expanduser()
+        for path in self._workspace.cache.glob(f"prepared/*/*/{slug(home.name)}/program.yaml"):
+            with contextlib.suppress(CkflowError):
+                program = msgspec.structs.replace(read_program(path.parent), home=home)
+                return program, self._measured_sources(program, point)
         assert problem
         raise problem
 
@@ -218,6 +232,26 @@ class MeasuredFinder(contextlib.ExitStack):
     @functools.cached_property
     def _tracker(self) -> ReadsTracker:
         return self.enter_context(lock_target(self._workspace, Target())).tracker
+
+    @functools.cached_property
+    def _exported_envs(self) -> dict[str, Env]:
+        """By fingerprint."""
+        packages = {name for name, package in all_packages(self._workspace).items() if package.exported}
+        envs = Registry(self._workspace).all()
+        return {env.fingerprint: env for env in envs if env.package in packages and env.target == LOCAL}
+
+    def _add_envs(self, found: MeasuredFiles, point: Point) -> None:
+        for dep in point.deps.values():
+            env = self._exported_envs.get(str(dep.get("fingerprint")))
+            if env is None:
+                continue
+            if env.name not in self._refreshed:
+                with open_resolver(self._workspace, Target()) as resolver:
+                    self._refreshed[env.name] = resolver.refresh(env)
+            if any(now.fingerprint == env.fingerprint for now in self._refreshed[env.name]):
+                found.envs.append(env)
+            else:
+                found.notes.append(f"its dependency {env.name} has changed since, and is not included")
 
     def _add_notes(self, found: MeasuredFiles, point: Point) -> None:
         if "tuned" in point.details:

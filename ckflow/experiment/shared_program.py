@@ -15,7 +15,9 @@ from filelock import FileLock
 
 from ckflow.analysis.context import dep_label
 from ckflow.build.inputs import files_under
+from ckflow.deps.registry import Registry
 from ckflow.experiment.sweep import Request, Sweep, make_sweep
+from ckflow.measure.locked_target import open_resolver
 from ckflow.model.errors import InputError
 from ckflow.model.git import Revision
 from ckflow.model.hashing import checksum
@@ -23,6 +25,7 @@ from ckflow.model.notices import count, printable
 from ckflow.model.point import Point
 from ckflow.model.program import Command, read_program
 from ckflow.model.reads import name_some
+from ckflow.model.target import Target
 from ckflow.model.values import describe
 from ckflow.model.workspace import Workspace
 from ckflow.store.snapshots import Snapshot, SnapshotFile, SnapshotStore
@@ -59,11 +62,28 @@ class SharedProgram:
         facts["choices"] = describe(point.choices)
         facts["inputs"] = name_some(snapshot.inputs)
         facts["was measured with"] = ", ".join(f"{role}={dep_label(dep)}" for role, dep in point.deps.items())
+        facts["brings"] = ", ".join(Path(place).name for place in snapshot.envs)
         names = name_some(Path(place).name for place in snapshot.files)
         facts["files"] = f"{count(len(snapshot.files), 'file')} in {self.root}: {names}" if names else ""
         lines = [f"{key}: {value}" for key, value in facts.items() if value]
         lines += [f"note: {note}" for note in snapshot.notes]
         return [printable(line).replace("\n", "\n    ") for line in lines]
+
+    @contextlib.contextmanager
+    def offering_envs(self, workspace: Workspace) -> Iterator[None]:
+        """Make the envs that it brings known for the block only, so that the user's own runs never get them."""
+        registry = Registry(workspace)
+        try:
+            if self.snapshot.envs:
+                with open_resolver(workspace, Target()) as resolver:
+                    for place, name in self.snapshot.envs.items():
+                        if name in resolver.packages and resolver.packages[name].exported:
+                            resolver.detect(resolver.packages[name], [str(self.root / place)])
+            yield
+        finally:
+            for env in registry.all():
+                if Path(env.path).is_relative_to(self.root):
+                    registry.remove(env.name)
 
     def sweep(self, workspace: Workspace, request: Request) -> Sweep:
         """The sweep of a replay's request, with these files in place of those that the point names."""

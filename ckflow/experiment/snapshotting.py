@@ -119,16 +119,30 @@ class _Packer:
         if not program.has_sources and program.folder.name and str(program.folder) in program.command:
             declared.append(str(program.folder))
             inputs.setdefault(str(program.folder), folder)
-        notes = list(found.notes)
+        notes, envs = list(found.notes), {}
+        for env in found.envs:
+            place = f"envs/{env.fingerprint}/{Path(env.path).name}"
+            if members := self._env_files(Path(env.path)):
+                files |= {str(Path(place, name)): self._entry(path, True) for name, path in members.items()}
+                envs[place] = env.package
+            else:
+                notes.append(f"its dependency {env.name} is too large, or may hold secrets, and is not included")
         if secrets:
             notes.append(f"left out what may be secret: {name_some(secrets)}")
         if products:
             notes.append(f"left out what its build makes again: {name_some(products)}")
-        snapshot = Snapshot(folder, files, program.subfolder, declared, inputs, notes)
+        snapshot = Snapshot(folder, files, program.subfolder, declared, inputs, envs, notes)
         for place in snapshot.places():
             if not is_safe_name(place) or ".git" in place.split("/"):
                 raise InputError(f"an archive cannot hold a file named {place!r}.")
         return snapshot
+
+    def _env_files(self, root: Path) -> dict[str, Path]:
+        """All of an env's files, or none: a part of them would be another env."""
+        members = files_under(root) if root.is_dir() else {"": root}
+        if sum(path.stat().st_size for path in members.values()) > MAX_INCLUDED_BYTES:
+            return {}
+        return {} if any(self._is_secret(name, path) for name, path in members.items()) else members
 
     def _store_file(self, path: Path, is_included: bool) -> SnapshotFile:
         status = path.stat()

@@ -45,6 +45,8 @@ class Package(msgspec.Struct, frozen=True, kw_only=True):
     where: Literal["host", "target", "both"] = "host"
     #: A tag that a requirement must name to get this package, where its other tags alone mean something else.
     required_tag: str = ""
+    #: Whether `export --with-programs` takes along its envs, which must be files or folders that can be moved.
+    exported: bool = False
     #: Where to get it, for a user who has none and cannot install one.
     help: str = ""
     deps: dict[Name, Requirement] = {}

@@ -43,12 +43,15 @@ class Snapshot(msgspec.Struct, frozen=True, omit_defaults=True):
     declared: list[str] = []
     #: The place of each input, by the name that the program knows it by.
     inputs: dict[str, str] = {}
+    #: The place of each env that it brings, with the package that detects it.
+    envs: dict[str, str] = {}
     #: What it lacks, and what could not be checked.
     notes: list[str] = []
 
     def places(self) -> list[str]:
         """Every path that it names."""
-        return [self.folder, f"{self.folder}/{self.subfolder}".rstrip("/"), *self.files, *self.inputs.values()]
+        working_folder = f"{self.folder}/{self.subfolder}".rstrip("/")
+        return [self.folder, working_folder, *self.files, *self.inputs.values(), *self.envs]
 
 
 class SnapshotStore:

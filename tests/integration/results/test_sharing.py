@@ -264,3 +264,19 @@ def test_a_dependency_is_resolved_to_the_one_that_the_point_had(ckflow, points, 
     send()
     shutil.rmtree(tmp_path / "receiver/env")
     assert [replayed(ckflow, point)["deps"]["cc"]["name"] for point in found] == ["gcc", "clang"]
+
+
+def test_an_exported_env_is_known_only_during_the_replay(ckflow, points, program, workspace, sender, send, tmp_path):
+    package = "tags: [table]\nfile: table.txt\nexported: true"
+    write(workspace.root / "packages/table/package.yaml", package)
+    write(tmp_path / "receiver/packages/table/package.yaml", package)
+    ckflow("detect table --path", write(sender / "data/table.txt", "v: 1").parent)
+    program(VALUE + "deps: {table: {tags: [table]}}\nrun: {command: [cat, '{table}']}")
+    (point,) = points("p -e x")
+    send()
+    ckflow("remove env table")
+    ckflow("detect table --path", write(tmp_path / "own/table.txt", "v: 2").parent)
+    before = files_in(tmp_path / "receiver/env/table")
+    assert median(replayed(ckflow, point), "v") == 1
+    assert [path.name for path in (tmp_path / "receiver/env").glob("table*")] == ["table"]
+    assert files_in(tmp_path / "receiver/env/table") == before
