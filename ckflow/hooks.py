@@ -2,7 +2,7 @@
 
 from ckflow.deps.env import Env
 from ckflow.measure.trial import Output, Setting, Trial
-from ckflow.model.errors import InputError, Unsupported, WrongResult
+from ckflow.model.errors import InputError, PointError, Unsupported, WrongResult
 from ckflow.model.files import write_atomically
 from ckflow.model.hashing import hash_of
 from ckflow.model.values import Config, Scalar, describe
@@ -13,6 +13,7 @@ __all__ = [
     "Env",
     "InputError",
     "Output",
+    "PointError",
     "Scalar",
     "Setting",
     "Space",

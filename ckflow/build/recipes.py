@@ -1,7 +1,7 @@
 """How one configuration is built. A recipe holds only what reaches the compiler, so run-time choices never rebuild."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from shlex import join, quote
 
@@ -41,7 +41,8 @@ def make_recipe(spec: Build, config: Config, deps: Mapping[str, Env], link: Link
     builder = builder_for(compiler, link, host)
     values = {**config, **{role: env.path for role, env in deps.items()}, "program_dir": "."}
     # The choice `flags` has no value unless it is declared or given.
-    templates = [flag for flag in spec.flags if flag != f"{{{FLAGS}}}" or FLAGS in config]
+    templates = _macro_flags(spec.defines, config)
+    templates += [flag for flag in spec.flags if flag != f"{{{FLAGS}}}" or FLAGS in config]
     flags = [word for flag in templates for word in _flag_words(flag, values)]
     is_static = bool(compiler and spec.static and is_cross(compiler, link) and "android" not in compiler.tags)
     envs = [env for env in deps.values() if builder is link or env.target != link.target.name]
@@ -53,7 +54,7 @@ def make_recipe(spec: Build, config: Config, deps: Mapping[str, Env], link: Link
         words = [compiler.path, *(fill(source, values) for source in spec.sources), *flags]
     else:
         words = fill_command(spec.command, values)
-        if spec.flags:
+        if spec.flags or spec.defines:
             setup += f"export CFLAGS={quote(join(flags))} CXXFLAGS={quote(join(flags))}\n"
         if is_static:
             setup += "export LDFLAGS=-static\n"
@@ -64,6 +65,16 @@ def make_recipe(spec: Build, config: Config, deps: Mapping[str, Env], link: Link
     key = hash_of(texts, command, is_static, binary, [env.fingerprint for env in deps.values()])
     overridden = [*_UNSET, *(name for env in envs for name in env.variables)]
     return Recipe(key, flags, binary, words, setup, overridden, builder)
+
+
+def _macro_flags(names: Sequence[str], config: Config) -> list[str]:
+    flags = []
+    for name in names:
+        if config[name] is True:
+            flags.append(f"-D{name}")
+        elif config[name] is not False:
+            flags.append(f"-D{name}={{{name}}}")
+    return flags
 
 
 def _flag_words(flag: str, values: Mapping[str, object]) -> list[str]:

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from ckflow.model.errors import InputError
+from ckflow.model.files import rename_unless_there
 from ckflow.model.git import GitError, Revision, checkout_root, git
 from ckflow.model.hashing import hash_file, hash_of
 from ckflow.model.notices import warn_once
@@ -42,7 +43,7 @@ def program_at(workspace: Workspace, program: Program, revision: Revision) -> Pr
                 (partial / name).parent.mkdir(parents=True, exist_ok=True)
                 (partial / name).unlink(missing_ok=True)  # it may be a link to a file outside
                 shutil.copyfile(root / name, partial / name)
-            _rename_unless_there(partial, tree)
+            rename_unless_there(partial, tree)
     folder = tree / program.folder.relative_to(root)
     return msgspec.structs.replace(program, folder=folder, revision=revision, home=program.typed_in)
 
@@ -68,11 +69,3 @@ def _write_submodule(root: Path, name: str, commit: str, folder: Path) -> None:
         _write_files(root / name, commit, folder / name)
     except GitError:
         raise InputError(f"the submodule {name} lacks the commit {commit[:10]}.", "Run git fetch in it.") from None
-
-
-def _rename_unless_there(source: Path, destination: Path) -> None:
-    try:
-        source.rename(destination)
-    except OSError:
-        if not destination.is_dir():  # otherwise another process has just made it
-            raise

@@ -12,19 +12,31 @@ def add() -> None:
 
 @add.command(epilog="Example: ckflow add program my-benchmark")
 @click.argument("name")
-def program(name: str) -> None:
-    """Start a program in the workspace, from a small C sample that runs as it is."""
+@click.option("--from", "entry", metavar="FOLDER", help="Translate this CK program, and copy its sources.")
+def program(name: str, entry: str | None) -> None:
+    """Start a program in the workspace, from a small C sample that runs as it is, or from a CK program."""
     import json
     import shutil
+    from pathlib import Path
     from shlex import quote
 
+    from ckflow.formats.ck_programs.entries import is_entry
+    from ckflow.formats.ck_programs.translation import translate
     from ckflow.model.errors import InputError
     from ckflow.model.files import check_name
     from ckflow.model.workspace import BUNDLED, Workspace
 
-    folder = Workspace.find().root / "programs" / check_name(name, "a program")
+    workspace = Workspace.find()
+    folder = workspace.root / "programs" / check_name(name, "a program")
     if folder.exists():
         raise InputError(f"{folder} exists already.", "Choose another name.")
+    if entry is not None:
+        source = Path(entry).expanduser().resolve()
+        if not is_entry(source):
+            raise InputError(f"{source} is no CK entry: it has no .cm/meta.json.", "Give the program's own folder.")
+        translate(workspace, source, name).write(folder)
+        click.echo(f"Made {folder}, with a program.yaml and a copy of the sources. Try it: ckflow run {quote(name)}")
+        return
     folder.mkdir(parents=True)
     sample = BUNDLED / "programs" / "sum"
     shutil.copyfile(sample / "sum.c", folder / "main.c")

@@ -30,9 +30,10 @@ def _completer(words: Callable[["Workspace", click.Context, str], Iterable[str]]
 
 
 def _programs(workspace: "Workspace", *_: object) -> Iterable[str]:
+    from ckflow.formats.ck_programs.entries import detected_programs
     from ckflow.model.program import program_folders
 
-    return program_folders(workspace)
+    return [*program_folders(workspace), *detected_programs(workspace)]
 
 
 def _subjects(workspace: "Workspace", *_: object) -> Iterable[str]:
@@ -58,12 +59,12 @@ def _packages(workspace: "Workspace", *_: object) -> Iterable[str]:
 
 
 def _settings(workspace: "Workspace", context: click.Context, typed: str) -> Iterable[str]:
-    from ckflow.model.program import find_program
+    from ckflow.formats.programs import open_program
     from ckflow.model.values import as_text
 
     # click leaves the arguments unparsed while an option still lacks its value.
     words = context.params.get("words") or context.args
-    choices = find_program(workspace, words[-1].removeprefix("program:")).choices if words else {}
+    choices = open_program(workspace, words[-1].removeprefix("program:")).choices if words else {}
     name, equals, listed = typed.partition("=")
     if not equals or name not in choices:
         return [f"{name}=" for name in choices]

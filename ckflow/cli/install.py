@@ -10,7 +10,7 @@ from ckflow.cli import completion, options
 @options.yes
 @options.output_format
 def install(name: str, settings: tuple[str, ...], target: str, yes: bool, form: str) -> None:
-    """Download a package into your cache. It needs no root.
+    """Download a package into your cache, or build a library that was found as source. It needs no root.
 
     With --target, a runtime is fetched for that board's architecture.
     """
@@ -24,4 +24,6 @@ def install(name: str, settings: tuple[str, ...], target: str, yes: bool, form: 
 
     workspace = Workspace.find()
     with open_resolver(workspace, find_target(workspace, target), options.consent(yes)) as resolver:
-        print_table(envs_table(install_variants(resolver, name, read_settings(settings))), form)
+        print_table(
+            envs_table(install_variants(resolver, name.removeprefix("package:"), read_settings(settings))), form
+        )

@@ -213,7 +213,7 @@ def program_name(words: Sequence[str]) -> str:
 
 def consent(agreed: bool) -> "Consent":
     """Several boards may lack the same thing at once, and the user is asked once."""
-    turn, ask = threading.Lock(), functools.cache(lambda what: agrees(f"Download and install {what}?"))
+    turn, ask = threading.Lock(), functools.cache(lambda what: agrees(f"Install {what}?"))
 
     def answer(what: str) -> bool:
         with turn:

@@ -76,8 +76,9 @@ def outputs(uid: str, folder: Path | None, form: str) -> None:
 @show.command(epilog="Example: ckflow show programs")
 @options.output_format
 def programs(form: str) -> None:
-    """The bundled programs and your own."""
+    """The bundled programs, your own, and those found in CK repositories."""
     from ckflow.cli.output import print_table
+    from ckflow.formats.ck_programs.entries import detected_programs
     from ckflow.model.errors import InputError
     from ckflow.model.program import program_folders, read_program
     from ckflow.model.workspace import Workspace
@@ -89,6 +90,8 @@ def programs(form: str) -> None:
             rows.append({"name": name, "description": read_program(folder).description})
         except InputError as error:
             rows.append({"name": name, "description": f"cannot be read: {error.message}"})
+    for name, folders in detected_programs(Workspace.find()).items():
+        rows += [{"name": name, "description": f"CK's program in {folder}"} for folder in folders]
     print_table(Table.of(rows), form)
 
 
@@ -98,11 +101,11 @@ def programs(form: str) -> None:
 def program(name: str, form: str) -> None:
     """A program's choices, metrics and dependencies."""
     from ckflow.cli.output import print_tables
-    from ckflow.model.program import find_program
+    from ckflow.formats.programs import open_program
     from ckflow.model.workspace import Workspace
     from ckflow.report.listings import program_tables
 
-    found = find_program(Workspace.find(), name)
+    found = open_program(Workspace.find(), name)
     print_tables(program_tables(found), form, found)
 
 

@@ -28,6 +28,8 @@ class Found(msgspec.Struct, frozen=True, kw_only=True):
     facts: dict[str, Any] = {}
     #: For programs' hooks alone.
     data: dict[str, Any] = {}
+    #: For a library's source: shell text that builds $SOURCE into $PREFIX, with the program's $CC or $CXX.
+    build: str = ""
 
 
 class Env(Found, frozen=True, kw_only=True):

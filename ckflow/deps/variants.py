@@ -4,15 +4,21 @@ import itertools
 from collections.abc import Mapping, Sequence
 
 from ckflow.deps.env import Env
+from ckflow.deps.from_source import agree_to_build, build_env
 from ckflow.deps.package import Package, find_package
 from ckflow.deps.resolver import Resolver
 from ckflow.model.choices import find_choice
 from ckflow.model.errors import InputError
+from ckflow.model.requirement import Requirement
 from ckflow.model.values import Scalar
 
 
 def install_variants(resolver: Resolver, name: str, settings: Mapping[str, Sequence[Scalar]]) -> list[Env]:
     """Install every combination of the settings, of a package and of those that its `also` lists."""
+    if name not in resolver.packages and not settings:
+        for env in resolver.registry.all():
+            if env.name == name and env.build:
+                return [_install_source(resolver, source) for source in resolver.refresh(env)]
     package = find_package(resolver.packages, name)
     axes = {}
     for key, values in settings.items():
@@ -31,6 +37,11 @@ def install_variants(resolver: Resolver, name: str, settings: Mapping[str, Seque
         for each in packages:
             envs += resolver.install(each, _config(each, given))
     return envs
+
+
+def _install_source(resolver: Resolver, source: Env) -> Env:
+    agree_to_build(resolver, source)
+    return build_env(resolver, source, resolver.resolve(Requirement(("compiler", "lang-c"))))
 
 
 def _config(package: Package, given: Mapping[str, Scalar]) -> dict[str, Scalar]:

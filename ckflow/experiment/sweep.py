@@ -16,6 +16,7 @@ from ckflow.analysis.commits import COMMIT
 from ckflow.build.worktrees import program_at, repository_of
 from ckflow.experiment.commands import command_program, with_results
 from ckflow.farm.requests import ProgramSpec
+from ckflow.formats.programs import open_program
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.program_sources import ProgramSources
 from ckflow.model.choices import CONDITIONS, find_choice
@@ -25,7 +26,7 @@ from ckflow.model.expressions import Expression
 from ckflow.model.git import Revision, chosen_revisions, current_revision
 from ckflow.model.method import COUNTERS, Method
 from ckflow.model.notices import count, log
-from ckflow.model.program import Program, check_output_glob, check_placeholders, find_program
+from ckflow.model.program import Program, check_output_glob, check_placeholders
 from ckflow.model.tables import read_cases
 from ckflow.model.templates import placeholders
 from ckflow.model.values import MAX_CONFIGURATIONS, Config, Scalar, split_list
@@ -247,7 +248,7 @@ def _program(
     elif build:
         raise InputError("--build goes with --command.", "A program says how it is built in its program.yaml.")
     else:
-        program = find_program(workspace, document.get("program", request.subject), folder)
+        program = open_program(workspace, document.get("program", request.subject), folder)
     program = with_results(program, request.results or document.get("results", ""))
     here = request.folder or Path.cwd()
     inputs = dict.fromkeys(document.get("inputs", []), folder) | dict.fromkeys(request.inputs, here)

@@ -8,10 +8,12 @@ from typing import Any
 
 import msgspec
 
-from ckflow.build.inputs import Input, inputs_of
+from ckflow.build.inputs import Input, hash_input, inputs_of
 from ckflow.build.programs import Builder, Built
 from ckflow.build.recipes import Recipe, make_recipe
+from ckflow.build.tools import C_COMPILER
 from ckflow.deps.env import Env
+from ckflow.deps.from_source import build_env
 from ckflow.deps.resolver import Resolver
 from ckflow.measure.compiler_flags import CompilerFlags
 from ckflow.measure.conditions import Conditions
@@ -123,6 +125,30 @@ class BoundProgram:
             return self.builder.build(resolved.recipe)
         return None
 
+    def default_build(self, resolved: ResolvedConfig) -> Built | None:
+        """The build for the same problem, with the default of every choice that `tune` may change."""
+        if not self.builder or not self.program.build:
+            return None
+        config = self.program.defaults() | self._problem(resolved)
+        link, host = self.locked.link, self.locked.resolver.host
+        return self.builder.build(make_recipe(self.program.build, config, resolved.setting.deps, link, host))
+
+    def problem_key(self, resolved: ResolvedConfig) -> str:
+        """The same for configurations that differ only in choices that `tune` may change."""
+        setting = resolved.setting
+        return hash_of(
+            self.sources.hash,
+            as_stored(self._problem(resolved)),
+            {role: env.fingerprint for role, env in setting.deps.items()},
+            [hash_input(given.path) for given in resolved.inputs],
+            setting.available.device.key if setting.available else None,
+            self.locked.platform_key(),
+        )
+
+    def _problem(self, resolved: ResolvedConfig) -> dict[str, Any]:
+        tunable = {name for name, choice in self.program.choices.items() if choice.tune}
+        return {name: value for name, value in resolved.setting.choices.items() if name not in tunable}
+
     def blank_point(self, resolved: ResolvedConfig) -> Point:
         """A configuration's point before any run, which is what is stored if the target is lost."""
         features = dict(self.locked.features)
@@ -177,7 +203,14 @@ class BoundProgram:
             summaries[role]["asked"] = str(requirement)
             if self.program.deps[role].when:
                 summaries[role]["when"] = self.program.deps[role].when
+        for role, env in chosen.items():
+            if env.build:
+                chosen[role] = self._built_env(env, chosen)
         return Setting(dict(config), chosen, available, self._note), summaries
+
+    def _built_env(self, source: Env, chosen: Mapping[str, Env]) -> Env:
+        compiler = next((env for env in chosen.values() if "compiler" in env.tags), None)
+        return build_env(self.locked.resolver, source, compiler or self.locked.resolver.resolve(C_COMPILER))
 
     def _source(self, setting: Setting, recipe: Recipe | None, inputs: list[Input]) -> dict[str, Any]:
         program = self.program

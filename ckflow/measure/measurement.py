@@ -69,6 +69,7 @@ class Measurement:
         self._input_versions = reuse.input_versions(resolved)
         self._observations: list[Observation] = []
         self._was_observed = False
+        self._moved_inputs: dict[str, str] = {}
         self._reads: Reads | None = None
 
     @property
@@ -134,6 +135,8 @@ class Measurement:
             folder=folder,
             timeout_s=self.timeout_s,
             run_job=lambda job: self._run(job)[0],
+            run_default_build=self._run_default_build,
+            find_problem_key=lambda: self.bound.problem_key(self.resolved),
             energy_of=self._conditions.energy_of,
             warnings=self._warnings,
         )
@@ -144,6 +147,7 @@ class Measurement:
         folder = WorkingFolder(self.locked.stopwatch.scratch, {})
         if self.program.command:
             folder = self.bound.folders.get(built, self.resolved.inputs)
+        self._moved_inputs = folder.moved
         trial = self.new_trial(folder.path)
         if built:
             trial.libraries = built.libraries
@@ -163,6 +167,16 @@ class Measurement:
         self.samples.has_wall_time = driver.has_wall_time
         self.unchecked = driver.unchecked
         return driver
+
+    def _run_default_build(self) -> Output:
+        if not self.program.command and not self.trial.command:
+            raise InputError("run_default_build needs a program with a run command.")
+        built = self.bound.default_build(self.resolved)
+        trial = dataclasses.replace(self.trial, libraries=built.libraries if built else "")
+        (run,) = self._run(CommandDriver(self.program, trial, built, self._moved_inputs).job)
+        if failure := run.failure():
+            raise failure
+        return trial.output_of(run)
 
     def _run(self, job: Job, repeat: int = 1, budget_s: float = 1e9) -> list[Run]:
         runs = self._conditions.run(job, repeat, budget_s)

@@ -1,5 +1,6 @@
 """What a program's hooks are given. See docs/api.md."""
 
+import functools
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -97,6 +98,10 @@ class Output:
     energy_j: float | None = None
 
 
+def _no_command() -> Output:
+    raise InputError("run_default_build works only while a point is measured.")
+
+
 @dataclass(kw_only=True)
 class Trial(Setting):
     """One configuration on one target."""
@@ -107,6 +112,10 @@ class Trial(Setting):
     timeout_s: float
     #: Runs a job under the point's conditions, such as pinned clocks.
     run_job: Callable[[Job], Run]
+    #: Runs the program's command once, untimed, with the build that has the default of every tunable choice.
+    run_default_build: Callable[[], Output] = _no_command
+    #: Gives `problem_key`, which is worked out only for the hooks that ask for it.
+    find_problem_key: Callable[[], str] = str
     #: Gives a run's energy, if the target has sensors.
     energy_of: Callable[[Run], float | None] = lambda _run: None
     #: The words of the command to time, in place of the program's own. They hold no placeholders.
@@ -126,6 +135,11 @@ class Trial(Setting):
     def machine(self) -> LockedTarget:
         """The name that hooks written for release 0.1.0 know `locked` by."""
         return self.locked
+
+    @functools.cached_property
+    def problem_key(self) -> str:
+        """Names the problem, with its sources, dependencies and platform, whatever the tunable choices are."""
+        return self.find_problem_key()
 
     @property
     def cache(self) -> Path:

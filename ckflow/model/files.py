@@ -25,6 +25,15 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = False) -> No
         partial.unlink(missing_ok=True)
 
 
+def rename_unless_there(source: Path, destination: Path) -> None:
+    """Give a finished folder its name, unless another process has just made the same one."""
+    try:
+        source.rename(destination)
+    except OSError:
+        if not destination.is_dir():
+            raise
+
+
 def is_name(name: str) -> bool:
     """Whether text is safe as a name. Names become folders, so they must not be paths."""
     return bool(re.fullmatch(r"\w[\w .+@=-]{0,99}(?<! )", name))

@@ -54,6 +54,8 @@ class Build(msgspec.Struct, frozen=True):
 
     sources: Annotated[list[str], NOT_EMPTY] = []
     flags: Annotated[list[str], written_as(list[Scalar])] = []
+    #: Choices that are macros. One that is true has no value, and one that is false is not defined.
+    defines: list[Name] = []
     command: Annotated[Command, written_as(WrittenWords | str)] = []
     binary: str = ""
     #: Whether a cross-compiled binary is linked statically, so that it starts whatever the board's C library.
@@ -124,7 +126,7 @@ class Program(msgspec.Struct, frozen=True):
     #: An object whose methods are the hooks, for a program that exists only in memory.
     live_hooks: Any = None
     revision: Revision | None = None
-    #: The user's own folder, where `folder` holds a commit's files.
+    #: The user's own folder, where `folder` holds a commit's files or a translation.
     home: Path | None = None
 
     @property
@@ -283,6 +285,7 @@ def _check(program: Program) -> None:
     if build := program.build:
         _check_quotes(build.command)
         check_placeholders([*build.sources, *build.flags, *_words(build.command), build.binary], known)
+        check_placeholders([f"{{{name}}}" for name in build.defines], program.choices)
         if build.sources or build.binary:
             known.append("binary")
         elif any("binary" in placeholders(template) for template in program.templates()):

@@ -18,6 +18,11 @@ def placeholders(template: str) -> set[str]:
     return {match[2] for match in _PLACEHOLDER.finditer(template) if match[2]}
 
 
+def literal(text: str) -> str:
+    """A template that stands for this very text."""
+    return re.sub(r"(?<!\$)\{[A-Za-z_]\w*\}", r"{\g<0>}", text)
+
+
 def fill(template: str, values: Mapping[str, object]) -> str:
     """The template with each {name} replaced by its value."""
     return _PLACEHOLDER.sub(lambda match: match[1] or as_text(values[match[2]]), template)

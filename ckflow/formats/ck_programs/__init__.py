@@ -1,0 +1,1 @@
+"""Translating a program of Collective Knowledge (CK) into a program.yaml."""
