@@ -39,7 +39,7 @@ def tune(
     from ckflow.analysis.objectives import stated_objectives
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import print_points, print_tables
-    from ckflow.cli.tune_tables import tune_tables
+    from ckflow.cli.tune_tables import flag_settings, tune_tables
     from ckflow.experiment import tuning
     from ckflow.experiment.searching import Tuning, read_budget
     from ckflow.experiment.sweep import make_sweep
@@ -60,6 +60,9 @@ def tune(
         print_points(Rows(stored.points()), form)
     else:
         print_tables(tables, form, None)
+    if form == "table":
+        for line in flag_settings(results):
+            click.echo(line)
     if not any(result.winner for tuned in results for result in tuned.results):
         raise CkflowError("no configuration worked.", f"See why: ckflow show experiment points {stored.name}")
     return 0

@@ -30,6 +30,21 @@ def tune_tables(searches: Sequence[Tuned], experiment: str) -> list[Table]:
     return tables
 
 
+def flag_settings(searches: Sequence[Tuned]) -> list[str]:
+    """A line to paste for each winner among the compiler's flags. A table would wrap them, even within a flag."""
+    lines = []
+    for tuned in searches:
+        if len(tuned.objectives) > 1:
+            continue
+        for result in tuned.results:
+            if result.problem.searches_flags and result.winner and result.winner is not result.default:
+                flags = str(result.winner.choices[FLAGS])
+                if "," in flags:
+                    flags = '"' + flags.replace('"', '""') + '"'
+                lines.append(f"The flags of {result.winner.uid[:SHORT_UID]}: -s {quote(f'{FLAGS}={flags}')}")
+    return lines
+
+
 def _winners_table(tuned: Tuned) -> Table:
     metric, results = tuned.objectives[0].metric, tuned.results
     problems = [result.problem.fixed for result in results]
@@ -57,7 +72,7 @@ def _winners_table(tuned: Tuned) -> Table:
     notes = ["The leaders were measured again, in turn with the default. Gains have their 95% interval."]
     for result in results:
         problem = describe({name: value for name, value in result.problem.fixed.items() if name in varying})
-        notes += [f"{problem}: {note}" if problem else note for note in [*_flags_note(result), *result.notes]]
+        notes += [f"{problem}: {note}" if problem else note for note in result.notes]
     if tuned.is_kept:
         notes.append("Later runs use these winners, unless given --no-tuned.")
     return Table(columns, title, notes)
@@ -74,16 +89,6 @@ def _settings(result: TuneResult) -> str:
     if result.winner is result.default:
         return f"the default: {chosen}" if chosen else "the default"
     return chosen or "tuned parts"
-
-
-def _flags_note(result: TuneResult) -> list[str]:
-    """The table may wrap or cut the flags, so they are also given in a form to paste."""
-    if not result.problem.searches_flags or not result.winner or result.winner is result.default:
-        return []
-    flags = str(result.winner.choices[FLAGS])
-    if "," in flags:
-        flags = '"' + flags.replace('"', '""') + '"'
-    return [f"To give them yourself: -s {quote(f'{FLAGS}={flags}')}"]
 
 
 def _gain(result: TuneResult) -> str:

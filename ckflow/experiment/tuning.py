@@ -5,6 +5,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import msgspec
+
 from ckflow.analysis.objectives import Objective, costs_of
 from ckflow.experiment.candidates import CandidateEvaluator
 from ckflow.experiment.executor import Executor, open_executor
@@ -52,7 +54,8 @@ def tune(
         raise InputError("tune needs one result from each run, and a suite gives many.", "Sweep it with `ckflow run`.")
     tuning = dataclasses.replace(tuning, objectives=objectives_for(sweep.program, tuning.objectives))
     first_config = sweep.program.defaults() | {name: values[0] for name, values in sweep.cases[0].items()}
-    sample = PointRequest(sweep.spec(), sweep.admit(first_config) or first_config, sweep.method)
+    untuned = msgspec.structs.replace(sweep.method, tuned=False)
+    sample = PointRequest(sweep.spec(), sweep.admit(first_config) or first_config, untuned)
     tuned = []
     with slots_for(workspace, sweep.targets, options) as slots:
         for group in [slots] if options.split else [[slot] for slot in slots]:

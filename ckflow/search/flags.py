@@ -16,6 +16,8 @@ from ckflow.search.strategies import Costs
 Added = tuple[str, ...]
 #: New candidates are made from this many of the best.
 PARENTS = 4
+#: This many of the major flags get a second try, beside the others that helped.
+RETRIED = 4
 #: Most minor flags change nothing in a given program, so a candidate gets several at once.
 MINOR_AT_ONCE = 6
 #: After this many candidates in a row that give nothing new, the space counts as exhausted.
@@ -131,6 +133,9 @@ class FlagSearch:
             yield [level]
         for row in self._offered.major:
             yield [*self._leaders()[0], row[0]]
+        # What did not help at first may help now: wider vectors are of no use until a loop is vectorised.
+        for flag in [*self._offered.levels[:2], *(row[0] for row in self._offered.major[:RETRIED])]:
+            yield [*self._leaders()[0], flag]
         while True:
             yield self._varied()
 

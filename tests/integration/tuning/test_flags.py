@@ -81,7 +81,9 @@ def test_a_winners_needless_flags_are_dropped_and_named(ckflow, costly, workspac
     winner = json.loads(path.read_text())
     winner["settings"]["flags"] = "-DDAMAGE=0 -Os -fno-plt -fno-jump-tables"
     path.write_text(json.dumps(winner))
-    said = " ".join(ckflow("tune p -e again --budget 1").out.split())
+    result = ckflow("tune p -e again --budget 1")
+    assert "using the flags" not in result.err
+    said = " ".join(result.out.split())
     assert "binary is the same without them: -fno-jump-tables" in said
     assert "no measurable difference: -fno-plt" in said
     assert stored_flags(workspace) == ["-DDAMAGE=0 -Os"]
