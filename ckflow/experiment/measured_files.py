@@ -19,6 +19,7 @@ from ckflow.deps.package import all_packages
 from ckflow.deps.registry import Registry
 from ckflow.experiment.commands import command_program
 from ckflow.experiment.replaying import is_of_tune_kernel
+from ckflow.formats.programs import open_program
 from ckflow.measure.locked_target import lock_target, open_resolver
 from ckflow.measure.plan_driver import runner_hash
 from ckflow.measure.program_sources import ProgramSources
@@ -28,7 +29,7 @@ from ckflow.model.git import Revision, checkout_root
 from ckflow.model.hashing import hash_file, hash_of
 from ckflow.model.point import Point
 from ckflow.model.privacy import public_path
-from ckflow.model.program import Program, find_program, read_program
+from ckflow.model.program import Program, read_program
 from ckflow.model.reads import ABSENT, Reads, name_some, reads_of
 from ckflow.model.results import request_choices
 from ckflow.model.target import LOCAL, Target
@@ -119,7 +120,7 @@ class MeasuredFinder(contextlib.ExitStack):
             raise InputError("tune_kernel's kernel and arrays exist only in your Python script. Share that script.")
         else:
             is_there = folder.is_absolute() and folder.is_dir()
-            program = find_program(self._workspace, str(folder) if is_there else point.program)
+            program = open_program(self._workspace, str(folder) if is_there else point.program)
         return program_at(self._workspace, program, Revision(commit)) if commit else program
 
     def _load_from_commit(self, point: Point) -> Program:

@@ -13,6 +13,7 @@ from ckflow.deps.env import Env
 from ckflow.deps.registry import Registry
 from ckflow.deps.resolver import Consent
 from ckflow.experiment.sweep import Request, Sweep
+from ckflow.formats.ck_programs.entries import detected_programs, is_entry
 from ckflow.measure.locked_target import open_resolver
 from ckflow.model.choices import CONDITIONS
 from ckflow.model.errors import CkflowError, InputError, LinkError
@@ -109,9 +110,9 @@ def is_of_tune_kernel(point: Point) -> bool:
 def _program(workspace: Workspace, point: Point, folder: Path | None) -> str:
     if is_of_tune_kernel(point):
         raise InputError("this point is from tune_kernel, so it cannot be replayed.", "Run its Python script again.")
-    if folder and (folder / "program.yaml").is_file():
+    if folder and ((folder / "program.yaml").is_file() or is_entry(folder)):
         return str(folder.resolve())
-    if point.program not in program_folders(workspace):
+    if point.program not in program_folders(workspace) and point.program not in detected_programs(workspace):
         raise InputError(
             f"this point measured '{point.program}', and there is no such program here.",
             f"Put its folder in {workspace.root / 'programs'}, or import an archive made with --with-programs.",

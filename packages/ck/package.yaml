@@ -4,3 +4,4 @@ tags: [ck]
 required_tag: ck
 help: Give the folder that holds your CK repositories.
 detect: detect.py
+exported: true
