@@ -90,7 +90,7 @@ def replay_verdict(old: Point, new: Point, comparison: Comparison) -> ReplayVerd
         differing.append(f"{old.status} then, {new.status} now")
     for name, before in old.characteristics.items():
         after = new.characteristics.get(name)
-        if name in _OF_THE_BUILD or not (before.exact or _is_constant(before)):
+        if name in _OF_THE_BUILD or not (before.exact or _looks_like_result(name, before)):
             continue
         if after and math.isclose(before.median, after.median, rel_tol=1e-9):
             agreeing.append(name)
@@ -104,10 +104,11 @@ def replay_verdict(old: Point, new: Point, comparison: Comparison) -> ReplayVerd
     return ReplayVerdict(comparison, agreeing, differing, has_failed, other_hardware, _cautions(old, new))
 
 
-def _is_constant(measured: Characteristic) -> bool:
-    """Whether a figure looks like a result, such as a checksum: it has no unit or direction, and no run differed."""
-    samples = measured.samples
-    return not measured.unit and not measured.better and len(samples) > 1 and len(set(samples)) == 1
+def _looks_like_result(name: str, measured: Characteristic) -> bool:
+    """Whether an undeclared figure is one such as a checksum. A coarse or unused timer is the same in each run too."""
+    if measured.unit or measured.better or not measured.median or "time" in name.lower():
+        return False
+    return len(measured.samples) > 1 and len(set(measured.samples)) == 1
 
 
 def _cautions(old: Point, new: Point) -> list[str]:

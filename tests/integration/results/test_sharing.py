@@ -280,3 +280,10 @@ def test_an_exported_env_is_known_only_during_the_replay(ckflow, points, program
     assert median(replayed(ckflow, point), "v") == 1
     assert [path.name for path in (tmp_path / "receiver/env").glob("table*")] == ["table"]
     assert files_in(tmp_path / "receiver/env/table") == before
+
+
+def test_a_checksum_is_a_result_and_a_timer_that_stood_still_is_none(ckflow, points, send):
+    report = """echo '{"checksum": 7, "kernel_time": 1, "unused": 0}' > "$CKFLOW_RESULT\""""
+    (point,) = points("-e x --repetitions 2 --command", report)
+    send()
+    assert ckflow("replay --yes --format json", point["uid"]).json["replay"]["agreeing"] == ["checksum"]
