@@ -41,6 +41,9 @@ def check(trial: Trial, output: Output) -> dict[str, float]:
     total = figures.get("execution_time", output.wall_s)
     if total < _SHORTEST_S:
         trial.warnings.append("too short: the work took under 0.1 ms, and the timer counts microseconds.")
+    # xOpenME writes its first timer under both names. Its other timers may be outside the repeated work.
+    if figures.get("execution_time_kernel_0") == total:
+        figures["execution_time_kernel_0"] = total / repeats
     return {**figures, "execution_time": total / repeats}
 
 

@@ -6,7 +6,8 @@ from .commands import REPEAT, Command
 from .folder import take_results
 
 #: CK's timers count microseconds, and a short first repeat finds the caches cold.
-LONG_ENOUGH_S = 0.02
+LONG_ENOUGH_S = 0.05
+_SURELY_LONG_S = 2
 _MOST_REPEATS = 10**8
 
 
@@ -27,11 +28,12 @@ def calibrated_repeats(trial: Trial, command: Command, problem: str) -> int:
 
 
 def _calibrate(trial: Trial, command: Command) -> int:
-    _seconds(trial, command, 1)  # the first run may load files or compile kernels
-    repeats, seconds = 1, _seconds(trial, command, 1)
-    if seconds >= LONG_ENOUGH_S:
+    once = _seconds(trial, command, 1)
+    if once < _SURELY_LONG_S:
+        once = _seconds(trial, command, 1)  # the first run may have loaded files or compiled kernels
+    if once >= LONG_ENOUGH_S:
         return 1
-    once = seconds
+    repeats = 1
     while repeats < _MOST_REPEATS:
         repeats *= 10
         try:

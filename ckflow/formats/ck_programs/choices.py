@@ -44,7 +44,8 @@ def translate_choices(
             _add(choices, name, choice)
     for choice in choices.values():
         choice["tune"] = False
-    _add(choices, "flags", {"default": "-O3", "help": "compiler flags"})
+    # CK, too, optimises only when it is asked to.
+    _add(choices, "flags", {"default": "-O0", "help": "compiler flags"})
     return choices
 
 

@@ -98,7 +98,10 @@ def _translate(workspace: Workspace, entry: Path, name: str) -> Translation:
             "env": {name: f"{{{name}}}" for name in plain},
         },
         "hooks": f"{_HOOKS}/hooks.py",
-        "metrics": {"execution_time": {"unit": "s", "better": "lower", "help": "of one repeat of the work"}},
+        "metrics": {
+            "execution_time": {"unit": "s", "better": "lower", "help": "of one repeat of the work"},
+            "execution_time_kernel_0": {"unit": "s", "better": "lower", "optional": True},
+        },
     }
     described = {key: _for_hooks(meta, command, suitable[key]) for key, command in commands.items()}
     written = {
