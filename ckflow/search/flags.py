@@ -98,6 +98,7 @@ class FlagSearch:
         self._chance = random.Random(seed)
         self._costs: dict[Added, Sequence[float]] = {}
         self._taken: set[Added] = set()
+        self._failed: set[Added] = set()
         self._candidates = self._guided() if is_guided else self._at_random()
 
     def tell(self, config: Config, costs: Costs) -> None:
@@ -106,6 +107,8 @@ class FlagSearch:
             self._taken.add(added)
             if costs:
                 self._costs[added] = costs
+            else:
+                self._failed.add(added)
 
     def ask(self, count: int) -> list[Config]:
         asked: list[Config] = []
@@ -132,7 +135,12 @@ class FlagSearch:
         for level in self._offered.levels:
             yield [level]
         for row in self._offered.major:
-            yield [*self._leaders()[0], row[0]]
+            for flag in row:
+                candidate = [*self._leaders()[0], flag]
+                yield candidate
+                # If it changes the output, the next of its row may be a milder one.
+                if self._space.combine(candidate) not in self._failed:
+                    break
         # What did not help at first may help now: wider vectors are of no use until a loop is vectorised.
         for flag in [*self._offered.levels[:2], *(row[0] for row in self._offered.major[:RETRIED])]:
             yield [*self._leaders()[0], flag]

@@ -41,6 +41,15 @@ def test_the_search_combines_flags_that_help_and_repeats_nothing():
     assert set(space.added_in({"flags": min(costs, key=costs.get)})) >= gains.keys()
 
 
+def test_a_flag_that_fails_is_followed_by_its_milder_form():
+    search = FlagSearch(FlagSpace({}, default="-O3", offered=OFFERED), 0, lambda _: True, is_guided=True)
+    for costs in ([1.0], [2.0], None):
+        (settings,) = search.ask(1)
+        search.tell(settings, costs)
+    assert settings == {"flags": "-O3 -march=native"}
+    assert search.ask(1) == [{"flags": "-O3 -march=native -ffp-contract=off"}]
+
+
 def test_the_search_ends_when_no_flag_gives_a_new_binary():
     space = FlagSpace({}, default="-O3", offered=OFFERED)
     assert FlagSearch(space, 0, lambda _: False, is_guided=True).ask(5) == []
