@@ -56,6 +56,10 @@ class FlagTuner:
         else:
             result = self._prune_winner(self._contest(entrants, len(tried)))
             self._store(result, winners)
+            if result.winner is result.default and result.gain and result.gain.value >= LIKELY_GAIN:
+                result.notes.append(
+                    "Other flags looked better, but within the noise. Try a quieter machine, or --repetitions 30."
+                )
         result.tried = tried
         if not self._is_checked:
             result.notes.append("Nothing checks the output, so flags such as -ffast-math were not tried.")
