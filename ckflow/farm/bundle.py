@@ -112,7 +112,7 @@ class Packer:
         bundle = Bundle()
         with open_resolver(self.workspace, Target(), self._consent) as resolver:
             on_host = [package for package in resolver.packages.values() if package.where == "host"]
-            if not any(set(package.tags) & set(need.tags) for package in on_host):
+            if "compiler" in need.tags or not any(set(package.tags) & set(need.tags) for package in on_host):
                 return bundle
             envs = [resolver.named(named, need)] if named else resolver.matches(need)
         if envs:
