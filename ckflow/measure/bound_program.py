@@ -75,6 +75,8 @@ class BoundProgram:
         if program.build:
             self.builder = Builder(program, self.sources.own, locked.link, locked.build_instruments)
         self._flags = CompilerFlags(program, self.sources.hash, locked) if program.takes_compiler_flags else None
+        #: The role of each dependency that was built from source, by its folder in the cache.
+        self._built_roles: dict[str, str] = {}
         self._winners = functools.cache(self._find_winners)
         self._named = functools.cache(Resolver.named)
         self._note = functools.cache(lambda message: log.info("%s", message))
@@ -206,11 +208,18 @@ class BoundProgram:
         for role, env in chosen.items():
             if env.build:
                 chosen[role] = self._built_env(env, chosen)
+                self._built_roles[chosen[role].path] = role
         return Setting(dict(config), chosen, available, self._note), summaries
 
     def _built_env(self, source: Env, chosen: Mapping[str, Env]) -> Env:
         compiler = next((env for env in chosen.values() if "compiler" in env.tags), None)
         return build_env(self.locked.resolver, source, compiler or self.locked.resolver.resolve(C_COMPILER))
+
+    def _without_cache_paths(self, flag: str) -> str:
+        """A folder in the cache differs between machines, so it would look like a difference between points."""
+        for path, role in self._built_roles.items():
+            flag = flag.replace(path, f"{{{role}}}")
+        return flag
 
     def _source(self, setting: Setting, recipe: Recipe | None, inputs: list[Input]) -> dict[str, Any]:
         program = self.program
@@ -230,7 +239,7 @@ class BoundProgram:
         if inputs and program.called_from and not program.is_bare:
             source["called_from"] = public_path(program.called_from[0])
         if recipe:
-            source |= {"build": recipe.key, "flags": recipe.flags}
+            source |= {"build": recipe.key, "flags": [self._without_cache_paths(flag) for flag in recipe.flags]}
         problem = [name for name, choice in program.choices.items() if not choice.tune and choice.problem]
         if problem:
             source["problem"] = problem

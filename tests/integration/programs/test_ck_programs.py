@@ -106,6 +106,7 @@ def test_a_library_is_built_only_once_the_user_agrees(ck, ckflow, points):
     assert ck.marker.exists()
     (point,) = points("program:demo -s N=21")
     assert median(point, "state.n") == 42 and point["deps"]["the_lib"]["name"] == "lib-twice"
+    assert "-I{the_lib}/include" in point["source"]["flags"]
     write(ck.root / "libraries/package/lib-twice/process.sh", "exit 1")
     assert "ckflow install lib-twice" in ckflow("run demo", code=1).err
 
