@@ -6,6 +6,7 @@ import msgspec
 
 from ckflow.analysis.objectives import Objective
 from ckflow.analysis.tails import split_tail
+from ckflow.analysis.verdicts import VERDICT
 from ckflow.experiment.executor import Batching, Executor
 from ckflow.experiment.problems import Problem
 from ckflow.experiment.progress import Progress
@@ -120,9 +121,9 @@ class CandidateEvaluator:
         return self._measure(requests, Batching(Interleaved(self._together), is_indivisible=True))
 
     def _request(self, config: Config, method: Method) -> PointRequest:
-        return PointRequest(
-            self._spec, self._hooks.select(self._spec.program.defaults() | dict(config)), method, self._notes
-        )
+        # An empty verdict tells an undecided contest from one of a release that stored no verdicts.
+        notes = {**self._notes, VERDICT: {}} if method.purpose == "contest" else self._notes
+        return PointRequest(self._spec, self._hooks.select(self._spec.program.defaults() | dict(config)), method, notes)
 
     def _measure(self, requests: Sequence[PointRequest], batching: Batching) -> list[Point]:
         results = sorted(self._executor.measure(requests, batching, self._progress), key=lambda result: result.place)

@@ -5,9 +5,10 @@ import functools
 from collections.abc import Callable
 
 from ckflow.analysis.objectives import costs_of
+from ckflow.analysis.verdicts import gain_over, is_worth_it
 from ckflow.experiment.candidates import CandidateEvaluator
 from ckflow.experiment.problems import Problem
-from ckflow.experiment.searching import TuneResult, Tuning, contest, gain_over, is_worth_it, leaders_of, run_trials
+from ckflow.experiment.searching import TuneResult, Tuning, contest, leaders_of, run_trials
 from ckflow.measure.compiler_flags import ASK_ALL_FLAGS, ASK_BINARY, ASK_EXACT_FLAGS, flags_problem
 from ckflow.model.choices import FLAGS
 from ckflow.model.errors import InputError

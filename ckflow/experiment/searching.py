@@ -7,9 +7,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from ckflow.analysis.objectives import Objective, costs_of, pareto_front
-from ckflow.analysis.ratio import ALPHA, Ratio, ratio_between, shift_between
+from ckflow.analysis.ratio import Ratio
 from ckflow.analysis.rows import figure
 from ckflow.analysis.tails import split_tail, too_few_values
+from ckflow.analysis.verdicts import decide
 from ckflow.experiment.candidates import CandidateEvaluator
 from ckflow.experiment.problems import Problem
 from ckflow.model.errors import InputError
@@ -19,8 +20,6 @@ from ckflow.search.space import key_of
 from ckflow.search.strategies import Strategy, make_strategy
 
 LEADERS, FRONT_LEADERS = 3, 12
-#: A smaller gain is not worth leaving the default for.
-LEAST_GAIN = 1.01
 
 
 @dataclass(frozen=True)
@@ -135,26 +134,5 @@ def contest(
     """Measure the entrants in turn with the default, and pick the winner."""
     everyone = {key_of(config): config for config in [*([problem.default] if problem.default else []), *entrants]}
     points = measure([*everyone.values()]) if everyone else []
-    default = points[0] if problem.default and costs_of(points[0], objectives) else None
-    front = pareto_front(points, objectives)
-    result = TuneResult(problem, trials, front[0] if front else None, default, front=front)
-    if result.winner and default and result.winner is not default and len(objectives) == 1:
-        result.gain = gain_over(default, result.winner, objectives[0], len(points) - 1)
-        if not is_worth_it(default, result.winner, objectives[0], len(points) - 1):
-            result.winner = default
-    return result
-
-
-def is_worth_it(default: Point, other: Point, objective: Objective, comparisons: int) -> bool:
-    """Whether `other` is surely better, and by enough. With one run there is no interval, and its median decides."""
-    gain = shift_between(other, default, objective.metric, ALPHA / comparisons).times(-objective.sign)
-    if gain.low is None:
-        return True
-    ratio = gain_over(default, other, objective)
-    return gain.exceeds(0) and (ratio is None or ratio.value >= LEAST_GAIN)
-
-
-def gain_over(default: Point, other: Point, objective: Objective, comparisons: int = 1) -> Ratio | None:
-    """A ratio that is above 1 where `other` is better. None if a median is zero or below."""
-    ratio = ratio_between(other, default, objective.metric, comparisons)
-    return ratio.inverse() if ratio and objective.sign > 0 else ratio
+    verdict = decide(points, objectives, has_default=bool(problem.default))
+    return TuneResult(problem, trials, verdict.winner, verdict.default, verdict.gain, verdict.front)

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 import msgspec
 
 from ckflow.analysis.objectives import Objective, costs_of
+from ckflow.analysis.verdicts import Verdict, gain_over, winner_with_verdict
 from ckflow.experiment.candidates import CandidateEvaluator
 from ckflow.experiment.executor import Executor, open_executor
 from ckflow.experiment.flag_tuning import FlagTuner
 from ckflow.experiment.problems import Problem, objectives_for, problems_of, split_case
 from ckflow.experiment.progress import Progress
 from ckflow.experiment.resume_index import ResumeIndex
-from ckflow.experiment.searching import TuneResult, Tuning, gain_over, search
+from ckflow.experiment.searching import TuneResult, Tuning, search
 from ckflow.experiment.sweep import Axes, Sweep
 from ckflow.experiment.targets import DispatchOptions, slots_for
 from ckflow.farm.requests import PointRequest, ProgramSpec
@@ -95,6 +96,7 @@ class Tuner:
                 results.append(self._search_flags(problem, seconds))
             else:
                 results.append(self._search(problem, seconds, winners))
+            self._store_verdict(results[-1])
         return self._tuned(results, is_kept=winners is not None or (searches_flags and has_one_objective))
 
     def tune_parts(self) -> list[Tuned]:
@@ -117,6 +119,7 @@ class Tuner:
             if result.default and result.winner is result.default:
                 for part in parts:
                     inner.winners(part).set(name, _stated(part), None)
+            self._store_verdict(result)
             results.append(result)
         return [parts_tuned, self._tuned(results, is_kept=True)]
 
@@ -134,6 +137,12 @@ class Tuner:
 
     def _tuned(self, results: list[TuneResult], *, is_kept: bool) -> Tuned:
         return Tuned(self._program.name, ", ".join(self._names), self._tuning.objectives, results, is_kept)
+
+    def _store_verdict(self, result: TuneResult) -> None:
+        """Keep the verdict in the winner's point, where the report finds it."""
+        if result.winner:
+            verdict = Verdict(result.winner, result.default, result.gain, result.front, result.notes)
+            self._executor.index.experiment.add(winner_with_verdict(verdict, result.problem.fixed, result.tried))
 
     def _search(self, problem: Problem, seconds: float, winners: Winners | None) -> TuneResult:
         name, stated = self._program.name, _stated(problem.fixed)

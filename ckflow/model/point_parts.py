@@ -92,6 +92,22 @@ class SourceKeys(_OpenPart):
     revision: _Revision = field(default_factory=_Revision)
 
 
+class _Gain(_OpenPart):
+    value: float
+    low: float = 0
+    high: float = 0
+
+
+class _Verdict(_OpenPart):
+    decided: str = ""
+    problem: dict[str, Any] = {}
+    default: str = ""
+    gain: _Gain = field(default_factory=lambda: _Gain(1))
+    front: list[str] = []
+    notes: list[str] = []
+    rejected: dict[str, str] = {}
+
+
 class MethodKeys(_OpenPart):
     """The keys that ckflow reads in a point's `method`."""
 
@@ -99,6 +115,7 @@ class MethodKeys(_OpenPart):
     objectives: dict[str, int] = {}
     timeout: float = 0
     turn: str = ""
+    verdict: _Verdict = field(default_factory=_Verdict)
 
 
 class ConditionsKeys(_OpenPart):

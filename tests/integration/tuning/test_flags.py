@@ -6,6 +6,8 @@ import subprocess
 
 import pytest
 
+from ckflow.analysis.verdicts import rejected_trials, verdicts_of
+from ckflow.store.experiments import Store
 from tests.support import median, tool, write
 
 SOURCE = r"""
@@ -64,6 +66,11 @@ def test_fast_math_wins_only_if_it_keeps_the_checksum(ckflow, costly, workspace,
     ckflow(f"{TUNE} --budget 5")
     assert any("-ffast-math" in flags for flags in tried_flags(ckflow))
     assert stored_flags(workspace) == [winner]
+    points = Store(workspace).open("t").points()
+    (verdict,) = verdicts_of(points)
+    assert (verdict.winner.choices["flags"], verdict.default.choices["flags"]) == (winner, f"-O2 -DDAMAGE={damage}")
+    wrong = {point.uid for point in points if point.status == "ok" and point.characteristics["sum"].median != 7}
+    assert set(rejected_trials(points)) == wrong and bool(wrong) == bool(damage)
 
 
 @pytest.mark.parametrize(("warnings", "is_tried"), [([], True), (["output unchecked: no reference"], False)])
