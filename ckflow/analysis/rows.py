@@ -7,7 +7,7 @@ from typing import Any
 
 from ckflow.analysis.commits import COMMIT, with_full_commits
 from ckflow.analysis.context import Contexts, clock_of
-from ckflow.analysis.suspects import seen_warnings, suspects
+from ckflow.analysis.suspects import seen_warnings, sometimes_wrong, suspects
 from ckflow.analysis.tails import TAILS, split_tail, tail_of, too_few_values
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.expressions import Expression
@@ -56,7 +56,10 @@ class Rows:
         self.telling = self._contexts.telling(self.differing)
         scores = [name for name, measured in self.metrics.items() if measured.exact and measured.better == "higher"]
         #: By id. A subset keeps what the whole showed.
-        self.suspects = {**(suspects(self.points, scores) if scores and self.differing else {}), **known_suspects}
+        self.suspects = sometimes_wrong(self.points, self.context)
+        if scores and self.differing:
+            self.suspects |= suspects(self.points, scores)
+        self.suspects |= known_suspects
 
     def keys(self) -> list[str]:
         statistics = [f"{name}_{statistic}" for name in self.with_tails for statistic in STATISTICS]

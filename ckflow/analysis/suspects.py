@@ -1,8 +1,8 @@
-"""Scores, such as an accuracy, that should not be trusted: below those of like points, or taken on training images."""
+"""Results that should not be trusted: low scores, scores on training images, and output that is not always right."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ckflow.analysis.context import dep_label, facts_of
 from ckflow.model.point import Point
@@ -27,6 +27,26 @@ def suspects(points: Sequence[Point], scores: Sequence[str]) -> dict[str, str]:
             scored = [point for point in group if name in point.characteristics]
             for point, usual in _low_scores(scored, name):
                 found.setdefault(point.uid, _warning(point, usual, name))
+    return found
+
+
+def sometimes_wrong(points: Sequence[Point], context: Callable[[Point], Mapping[str, str]]) -> dict[str, str]:
+    """A warning for each point whose choices gave both a right and a wrong result in like circumstances, by its id."""
+    if not any(point.status == "wrong_result" for point in points):
+        return {}
+    alike: dict[object, list[Point]] = defaultdict(list)
+    for point in points:
+        if point.status in ("ok", "wrong_result"):
+            key = (frozenset(point.choices.items()), frozenset(context(point).items()), point.source.get("commit"))
+            alike[key].append(point)
+    found = {}
+    for group in alike.values():
+        if len({point.status for point in group}) > 1:
+            for point in group:
+                found[point.uid] = (
+                    "suspect: the same choices gave both a right and a wrong result. The program may have a race, "
+                    "or its check a tolerance that is too tight."
+                )
     return found
 
 

@@ -24,6 +24,12 @@ _BOOKKEEPING = re.compile(
 )
 
 
+def _states_problem(program: str, choice: str) -> bool:
+    """CK does not say which of a command's arguments are sizes, so those of its GEMM benchmark are named here."""
+    is_matrix_size = program.startswith("gemmbench") and choice in ("run_cmd_key_m", "run_cmd_key_n", "run_cmd_key_k")
+    return is_matrix_size or choice.startswith(("cmd_key", "dataset_"))
+
+
 def _read(path: Path) -> Any:
     return _without_nul(read_json(path)) if path.is_file() else {}
 
@@ -73,7 +79,7 @@ def _point(uid: str, parts: Sequence[Json], entry: Json, entry_name: str, flat: 
         "CK", series, main, uid=uid, created=added, program=program, status=status, message=message, choices=choices,
         target=features.get("platform", {}).get("model", "unknown"), features=features,
         deps=deps,
-        source={"problem": [name for name in choices if name.startswith(("cmd_key", "dataset_"))]},
+        source={"problem": [name for name in choices if _states_problem(program, name)]},
         details={"entry": entry_name, "tags": entry.get("tags", []), "ck_choices": given},
     )  # fmt: skip
 
