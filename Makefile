@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+BIOME ?= .venv/biome/bin/biome
 PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 
 .PHONY: demo test test-system test-all lint
@@ -17,11 +18,16 @@ test-system: .venv/has-test
 
 test-all: test test-system
 
-lint: .venv/has-lint
+lint: .venv/has-lint $(BIOME)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIOME) ci --error-on-warnings
+
+# It lints the report's script and styles. Neither PyPI nor Debian has it.
+.venv/biome/bin/biome: | .venv/has-core
+	micromamba create -q -y -p "$(CURDIR)/.venv/biome" -c conda-forge biome=2.4
 
 .venv/has-core: pyproject.toml
 	$(PYTHON) -m venv .venv

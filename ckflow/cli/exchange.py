@@ -98,8 +98,9 @@ def report(names: tuple[str, ...], output: Path, title: str, where: tuple[str, .
 
     store = Store(Workspace.find())
     experiments = [store.open(name) for name in names] or [store.open()]
-    rows = Rows([*{point.uid: point for stored in experiments for point in stored.points()}.values()]).where(*where)
+    by_name = {stored.name: stored.points() for stored in experiments}
+    rows = Rows([*{point.uid: point for points in by_name.values() for point in points}.values()]).where(*where)
     if not rows.points:
         raise InputError("there are no points to report.")
-    write_atomically(output, report_page(rows, title or ", ".join(stored.name for stored in experiments)).encode())
+    write_atomically(output, report_page(rows, by_name, title or ", ".join(by_name)).encode())
     log.info("wrote %s to %s", count(len(rows.points), "point"), output)

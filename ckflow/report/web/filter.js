@@ -1,0 +1,75 @@
+// Choosing points, by the filter's text and by the ticked values.
+
+import { figureOf, valueText, warningKind } from "./program.js";
+import { facetName } from "./state.js";
+
+const TERM = /("[^"]*"|'[^']*'|[^\s<>=!]+)\s*(==|!=|<=|>=|=|<|>)\s*("[^"]*"|'[^']*'|\S*)|"[^"]*"|\S+/g;
+const COMPARISONS = {
+  "=": (own, wanted) => own === wanted,
+  "==": (own, wanted) => own === wanted,
+  "!=": (own, wanted) => own !== wanted,
+  "<": (own, wanted) => own < wanted,
+  "<=": (own, wanted) => own <= wanted,
+  ">": (own, wanted) => own > wanted,
+  ">=": (own, wanted) => own >= wanted,
+};
+
+const unquoted = (text) => text.replace(/^(["'])(.*)\1$/, "$2");
+
+export const isNumeric = (text) => /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(text);
+
+/** The points that the state chooses. A term that cannot be read chooses none, and gives an error. */
+export function choosePoints(program, state) {
+  const tests = [];
+  for (const field of program.fields) {
+    const ticked = state.getAll(facetName(field));
+    if (ticked.length) tests.push((point) => ticked.includes(valueText(field, field.codes[point.index])));
+  }
+  for (const [term, key, operator, value] of (state.get("q") ?? "").matchAll(TERM)) {
+    if (term === "and") continue;
+    if (term === "or") return { points: [], error: "Every term must hold. For one value or another, tick both below." };
+    const test = key ? comparisonTest(program, unquoted(key), operator, value) : wordTest(program, unquoted(term));
+    if (typeof test === "string") return { points: [], error: test };
+    tests.push(test);
+  }
+  return { points: program.points.filter((point) => tests.every((test) => test(point))), error: "" };
+}
+
+/** A test for a term such as top1>0.6, or else a message. A choice comes before a metric of its name. */
+function comparisonTest(program, key, operator, typed) {
+  const field = program.fieldsByKey.get(key);
+  const metric = program.metric(key);
+  const wanted = unquoted(typed);
+  const holds = COMPARISONS[operator];
+  if (key === "uid" && holds(0, 0) && !/[<>]/.test(operator)) return (point) => point.uid.startsWith(wanted);
+  if (!field && !metric) {
+    const known = [...program.varying, ...program.metrics.filter((one) => one.isMain)].map((one) => one.key);
+    return `These points have no “${key}”. Try: ${known.join(", ")}.`;
+  }
+  if (!typed) return `Give a value after ${key}${operator}`;
+  const isOrder = /[<>]/.test(operator);
+  if ((isOrder || !field) && !isNumeric(wanted)) return `${key}${operator} needs a number, and “${wanted}” is not one.`;
+  if (!field) return (point) => point.figures.has(key) && holds(figureOf(point, metric).median, Number(wanted));
+  const matching = field.values.map((value) => {
+    if (isNumeric(value) && isNumeric(wanted)) return holds(Number(value), Number(wanted));
+    return !isOrder && holds(value, wanted);
+  });
+  return (point) => matching[field.codes[point.index]];
+}
+
+/** A number matches a whole value. Other text matches within a value or a warning's kind, or starts an id. */
+function wordTest(program, typed) {
+  const word = typed.toLowerCase();
+  const matches = (text) => {
+    if (isNumeric(word)) return isNumeric(text) && Number(text) === Number(word);
+    return text.toLowerCase().includes(word);
+  };
+  const fields = program.fields.filter((field) => field.kind !== "fact" || program.columns.includes(field.key));
+  const columns = fields.map((field) => ({ codes: field.codes, matching: field.values.map(matches) }));
+  const commits = word.length >= 7 ? program.fieldsByKey.get("commit") : undefined;
+  return (point) =>
+    columns.some(({ codes, matching }) => matching[codes[point.index]]) ||
+    point.warnings.some((warning) => matches(warningKind(warning))) ||
+    (word.length >= 8 && point.uid.startsWith(word)) ||
+    commits?.values[commits.codes[point.index]]?.startsWith(word.slice(0, 8));
+}

@@ -1,0 +1,124 @@
+// The panel that shows one point in full, and the cards of the platforms.
+
+import { byId, counted, element, factList, fill, groupBy, simpleTable } from "./dom.js";
+import { layersTable } from "./layers.js";
+import { figureOf, figureText, shortUid, valueText } from "./program.js";
+import { changeState } from "./state.js";
+
+export function startPanel() {
+  const panel = byId("panel");
+  const close = () => changeState({ point: "" }, { replace: true });
+  panel.addEventListener("cancel", close);
+  // A click on the backdrop has the dialog itself as its target.
+  panel.addEventListener("click", ({ target }) => (target === panel || target.id === "close") && close());
+}
+
+export function showPanel(program, point) {
+  const panel = byId("panel");
+  if (!point) {
+    panel.close();
+    return;
+  }
+  const part = (title, content) => content && element("section", {}, element("h3", {}, title), content);
+  const facts = (test) => {
+    const fields = program.fields.filter((field) => test(field.kind) && field.codes[point.index] >= 0);
+    return (
+      fields.length > 0 && factList(fields.map((field) => [field.key, valueText(field, field.codes[point.index])]))
+    );
+  };
+  const figures = (test) => {
+    const metrics = program.metrics.filter((metric) => test(metric.isMain || metric.tailOf) && figureOf(point, metric));
+    return metrics.length > 0 && factList(metrics.map((metric) => [metric.label, figureText(point, metric)]));
+  };
+  const failure = [
+    element("p", { class: "cause" }, `${point.status}: ${point.message ?? "no cause was stored"}`),
+    point.log && element("pre", {}, point.log),
+  ];
+  const content = element(
+    "div",
+    {},
+    element(
+      "header",
+      {},
+      element("h2", { id: "panel-title" }, `Point ${shortUid(point)}`),
+      element("button", { id: "close", type: "button" }, "Close"),
+    ),
+    element("p", {}, program.name, point.created && `, measured ${point.created}`),
+    part("Why it failed", point.status !== "ok" && failure),
+    part("Verdict", point.verdict && element("p", {}, `${point.verdict.title}. ${point.verdict.text}`)),
+    part(
+      "Figures",
+      figures((isMain) => isMain),
+    ),
+    part(
+      "Warnings",
+      point.warnings.length > 0 &&
+        element(
+          "ul",
+          { class: "warnings" },
+          point.warnings.map((text) => element("li", {}, text)),
+        ),
+    ),
+    part(
+      "Choices",
+      facts((kind) => kind === "choice"),
+    ),
+    part("Measure it again", commandToCopy(`ckflow replay ${point.uid}`)),
+    part("Output files", point.outputs && outputsOf(point)),
+    part("Samples", point.samples && samplesOf(program, point)),
+    part("Platform", factList(program.platforms[point.platform])),
+    part(
+      "Circumstances",
+      facts((kind) => kind !== "choice"),
+    ),
+    part("Layers", point.layers && layersTable(point)),
+    part(
+      "Other figures",
+      figures((isMain) => !isMain),
+    ),
+  );
+  fill(panel, content);
+  if (!panel.open) panel.showModal();
+  panel.scrollTop = 0;
+}
+
+function outputsOf(point) {
+  const rows = point.outputs.map(([name, bytes]) => [name, bytes.toLocaleString("en")]);
+  return [simpleTable(["file", "bytes"], rows), commandToCopy(`ckflow show outputs ${point.uid} -o outputs`)];
+}
+
+function samplesOf(program, point) {
+  return Object.entries(point.samples).map(([key, { runs, values }]) => {
+    const { label, unit } = program.metric(key);
+    const which = values.length < runs ? `the first ${values.length} of ${runs} runs` : counted(runs, "run");
+    return [element("p", {}, `${label}${unit ? ` (${unit})` : ""}, ${which}`), element("pre", {}, values.join("  "))];
+  });
+}
+
+function commandToCopy(command) {
+  const code = element("code", {}, command);
+  const copy = async ({ target }) => {
+    getSelection().selectAllChildren(code);
+    try {
+      await navigator.clipboard.writeText(command);
+      target.textContent = "Copied";
+    } catch {
+      target.textContent = "Press Ctrl+C"; // a page that is served without TLS has no clipboard
+    }
+  };
+  return element("div", { class: "command" }, code, element("button", { type: "button", onclick: copy }, "Copy"));
+}
+
+export function showPlatforms({ program, points }) {
+  const cards = [...groupBy(points, (point) => point.platform)].map(([number, own]) => {
+    const [[, name], ...facts] = program.platforms[number];
+    return element(
+      "section",
+      { class: "card" },
+      element("h2", {}, name),
+      element("p", {}, counted(own.length, "point")),
+      factList(facts),
+    );
+  });
+  fill(byId("platforms"), cards);
+}

@@ -1,0 +1,228 @@
+// Drawing a scatter plot with Chart.js, and reading it by mouse, touch or keyboard.
+//
+// A plot is { title, x, y, sets }. An axis is { title, names?, isLog?, format?, fromZero? }. A set is
+// { name, colour, shape, dots } or a line. A dot is { x, y, point?, text?, isHollow?, xRange?, yRange? }.
+
+import { byId, element, fill, numberText, shortened } from "./dom.js";
+import { openPoint } from "./state.js";
+import { COLOURS } from "./view.js";
+
+const SHAPES = ["circle", "rect", "triangle", "rectRot"];
+const MOST_INTERVALS = 600;
+
+const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
+
+/** The colour and shape of a series. Shapes differ too, for readers who cannot rely on colour. */
+export function seriesStyle(number) {
+  return {
+    colour: `series-${number % COLOURS}`,
+    shape: SHAPES[(number + Math.floor(number / COLOURS)) % SHAPES.length],
+  };
+}
+
+export function drawPlot(canvas, plot, describe) {
+  const total = plot.sets.reduce((sum, set) => sum + set.dots.length, 0);
+  const width = canvas.parentNode.clientWidth;
+  const chart = new Chart(canvas, {
+    type: "scatter",
+    data: { datasets: plot.sets.flatMap((set) => datasetsOf(set, total > MOST_INTERVALS ? 2.5 : 4.5)) },
+    plugins: total > MOST_INTERVALS ? [] : [{ id: "intervals", beforeDatasetsDraw: drawIntervals }],
+    options: {
+      animation: false,
+      parsing: false,
+      maintainAspectRatio: false,
+      events: [],
+      layout: { padding: { top: 8, right: 12 } },
+      plugins: { legend: false, tooltip: false },
+      scales: { x: scaleOf(plot, "x", width), y: scaleOf(plot, "y", width) },
+    },
+  });
+  listenTo(chart, describe);
+  return chart;
+}
+
+/** Dots of one look share a dataset, which Chart.js draws much faster than a look for each dot. */
+function datasetsOf(set, radius) {
+  const colour = themed(set.colour);
+  const common = { borderColor: colour, backgroundColor: `${colour}c0`, clip: false };
+  if (set.isLine) {
+    const borderDash = set.isDashed ? [5, 4] : [];
+    return [
+      {
+        ...common,
+        data: set.dots,
+        showLine: true,
+        stepped: set.stepped,
+        pointRadius: 0,
+        borderWidth: 1.5,
+        borderDash,
+        order: 1,
+      },
+    ];
+  }
+  const plain = {
+    ...common,
+    pointStyle: set.shape,
+    pointRadius: set.radius ?? (set.shape === "circle" ? radius : 1.2 * radius),
+  };
+  const sound = set.dots.filter((dot) => !dot.point?.isSuspect);
+  const datasets = [
+    { ...plain, data: sound.filter((dot) => !dot.isHollow), borderWidth: set.radius ? 2 : 0 },
+    {
+      ...plain,
+      data: sound.filter((dot) => dot.isHollow),
+      backgroundColor: "transparent",
+      borderWidth: set.radius ? 2 : 1.2,
+    },
+    { ...plain, data: set.dots.filter((dot) => dot.point?.isSuspect), pointStyle: "crossRot", borderWidth: 2 },
+  ];
+  return datasets.filter((dataset) => dataset.data.length);
+}
+
+function scaleOf(plot, name, width) {
+  const axis = plot[name];
+  const color = themed("muted");
+  const scale = {
+    type: axis.isLog ? "logarithmic" : "linear",
+    title: {
+      display: Boolean(axis.title),
+      text: shortened(axis.title ?? "", name === "x" ? Math.floor(width / 8) : 48),
+      color,
+    },
+    grid: { color: themed("grid"), tickLength: 6 },
+    border: { display: false },
+    ticks: { color, maxRotation: 0, autoSkipPadding: 14, callback: axis.format ?? numberText },
+  };
+  if (axis.names) {
+    const every = Math.ceil(axis.names.length / (name === "x" ? width / 90 : 32));
+    const values = [...axis.names.keys()].filter((place) => place % every === 0);
+    Object.assign(scale, { min: -0.5, max: axis.names.length - 0.5, reverse: name === "y" });
+    scale.afterBuildTicks = (built) => {
+      built.ticks = values.map((value) => ({ value }));
+    };
+    scale.ticks.autoSkip = false;
+    const labels = labelsOf(axis.names, Math.floor(width / 17));
+    scale.ticks.callback = (place) => labels[place];
+    return scale;
+  }
+  const rangeKey = `${name}Range`;
+  const ends = [];
+  for (const set of plot.sets) {
+    for (const dot of set.dots) ends.push(dot[rangeKey]?.[0] ?? dot[name], dot[rangeKey]?.[1] ?? dot[name]);
+  }
+  const drawable = axis.isLog ? ends.filter((end) => end > 0) : ends;
+  const low = drawable.reduce((one, other) => Math.min(one, other));
+  const high = drawable.reduce((one, other) => Math.max(one, other));
+  if (axis.isLog) {
+    Object.assign(scale, { min: low / 1.15, max: high * 1.15 });
+    scale.afterBuildTicks = (built) => {
+      built.ticks = logTicks(scale.min, scale.max);
+    };
+  } else {
+    Object.assign(scale, { suggestedMin: low, suggestedMax: high, beginAtZero: axis.fromZero });
+    Object.assign(scale.ticks, { maxTicksLimit: 8, precision: axis.isWhole ? 0 : undefined });
+  }
+  return scale;
+}
+
+/** Names cut to a length. An ending that all of them share tells nothing, so it goes first. */
+function labelsOf(names, length) {
+  if (names.every((name) => name.length <= length)) return names;
+  let shared = 0;
+  const isShared = (name) => name.length > shared + 1 && name.at(-1 - shared) === names[0].at(-1 - shared);
+  while (names.length > 1 && names.every(isShared)) shared++;
+  return names.map((name) => shortened(shared > 8 ? `${name.slice(0, -shared)}…` : name, length));
+}
+
+function logTicks(low, high) {
+  const steps = high / low > 1e4 ? [1] : [1, 2, 5];
+  const values = [];
+  for (let power = Math.floor(Math.log10(low)); 10 ** power <= high; power++) {
+    values.push(...steps.map((step) => step * 10 ** power));
+  }
+  return values.filter((value) => low <= value && value <= high).map((value) => ({ value }));
+}
+
+function drawIntervals({ ctx, data, scales }) {
+  ctx.save();
+  ctx.globalAlpha = 0.35;
+  for (const dataset of data.datasets) {
+    ctx.strokeStyle = dataset.borderColor;
+    ctx.beginPath();
+    const line = (xs, ys) => {
+      ctx.moveTo(scales.x.getPixelForValue(xs[0]), scales.y.getPixelForValue(ys[0]));
+      ctx.lineTo(scales.x.getPixelForValue(xs[1]), scales.y.getPixelForValue(ys[1]));
+    };
+    for (const { x, y, xRange, yRange } of dataset.data) {
+      if (xRange) line(xRange, [y, y]);
+      if (yRange) line([x, x], yRange);
+    }
+    ctx.stroke();
+  }
+  ctx.restore();
+}
+
+/** No touch is listened to, so a swipe scrolls the page, and a tap is a click. */
+function listenTo(chart, describe) {
+  const { canvas } = chart;
+  const marks = () =>
+    chart.data.datasets.flatMap((dataset, number) => {
+      const drawn = dataset.showLine ? [] : chart.getDatasetMeta(number).data;
+      return drawn.map(({ x, y }, index) => ({ x, y, dot: dataset.data[index] }));
+    });
+  const nearest = ({ offsetX, offsetY }) => {
+    const distance = (mark) => Math.hypot(mark.x - offsetX, mark.y - offsetY);
+    return marks()
+      .filter((mark) => distance(mark) < 20)
+      .sort((one, other) => distance(one) - distance(other))[0];
+  };
+  const show = (mark) => {
+    canvas.style.cursor = mark?.dot.point ? "pointer" : "";
+    if (mark) showTooltip(canvas, mark, describe(mark.dot));
+    else hideTooltip();
+  };
+  const open = (mark) => mark?.dot.point && openPoint(mark.dot.point);
+  let place = -1;
+  canvas.onmousemove = (event) => show(nearest(event));
+  canvas.onclick = (event) => open(nearest(event));
+  canvas.onmouseleave = hideTooltip;
+  canvas.onblur = hideTooltip;
+  canvas.onkeydown = (event) => {
+    const ordered = marks().sort((one, other) => one.x - other.x);
+    const step = { ArrowRight: 1, ArrowLeft: -1 }[event.key];
+    if (event.key === "Escape") hideTooltip();
+    if (!step && event.key !== "Enter") return;
+    event.preventDefault();
+    if (step) {
+      place = Math.min(Math.max(place + step, 0), ordered.length - 1);
+      show(ordered[place]);
+    } else {
+      open(ordered[place]);
+    }
+  };
+}
+
+function showTooltip(canvas, mark, lines) {
+  const ring = element("i", {});
+  const tooltip = fill(
+    byId("tooltip"),
+    lines.filter(Boolean).map((line) => element("div", {}, line)),
+    ring,
+  );
+  tooltip.hidden = false;
+  tooltip.style.left = "0";
+  const box = canvas.getBoundingClientRect();
+  const [x, y] = [box.left + mark.x, box.top + mark.y];
+  const above = y - tooltip.offsetHeight - 14;
+  const left = Math.max(
+    8,
+    Math.min(x - tooltip.offsetWidth / 2, document.documentElement.clientWidth - tooltip.offsetWidth - 8),
+  );
+  const top = above > 8 ? above : y + 14;
+  Object.assign(tooltip.style, { left: `${left + scrollX}px`, top: `${top + scrollY}px` });
+  Object.assign(ring.style, { left: `${x - left}px`, top: `${y - top}px` });
+}
+
+export function hideTooltip() {
+  byId("tooltip").hidden = true;
+}

@@ -1,0 +1,84 @@
+// One program's points, as page_data.py wrote them.
+
+import { groupBy } from "./dom.js";
+
+export const warningKind = (warning) => warning.split(":")[0];
+
+export const shortUid = (point) => point.uid.slice(0, 8);
+
+export const figureOf = (point, metric) => point.figures.get(metric.key);
+
+/** A figure with its unit. A time in seconds brings a unit of its own. */
+export function figureText(point, metric) {
+  const figure = figureOf(point, metric);
+  if (!figure) return "";
+  return ["", "s"].includes(metric.unit)
+    ? figure.text
+    : figure.text.replace(/^\S+/, (number) => `${number} ${metric.unit}`);
+}
+
+/** A field's value for people, who must be able to tell an empty one from a missing one. */
+export function valueText(field, code) {
+  return code < 0 ? "(none)" : field.values[code] || "(empty)";
+}
+
+export class Program {
+  constructor(data) {
+    Object.assign(this, data);
+    this.fieldsByKey = new Map(this.fields.map((field) => [field.key, field]));
+    this.varying = this.fields.filter((field) => field.codes.some((code) => code !== field.codes[0]));
+    this.byUid = new Map(this.points.map((point) => [point.uid, point]));
+    for (const [index, point] of this.points.entries()) {
+      point.index = index;
+      point.isSuspect = point.warnings.some((warning) => warningKind(warning) === "suspect");
+      const stored = Object.entries(point.figures);
+      point.figures = new Map();
+      for (const [key, [median, text, low, high, margin]] of stored) {
+        point.figures.set(key, { median, text, low, high, margin, range: [low, high] });
+      }
+    }
+  }
+
+  metric(key) {
+    return this.metrics.find((metric) => metric.key === key);
+  }
+
+  fieldsOf(keys) {
+    return keys.map((key) => this.fieldsByKey.get(key)).filter(Boolean);
+  }
+
+  /** A point's values of some fields, as key=value words. */
+  describe(point, keys) {
+    const fields = this.fieldsOf(keys).filter((field) => field.codes[point.index] >= 0);
+    return fields.map((field) => `${field.key}=${valueText(field, field.codes[point.index])}`).join("  ");
+  }
+
+  /** The same for naming a group. A name such as a library's needs no key, but a number does. */
+  groupName(point, keys) {
+    const parts = [];
+    for (const field of this.fieldsOf(keys)) {
+      const code = field.codes[point.index];
+      const isName = field.kind !== "choice" || field.key === "benchmark";
+      if (code >= 0) parts.push(isName ? field.values[code] : `${field.key}=${valueText(field, code)}`);
+    }
+    return parts.join(", ") || (keys.length ? `no ${keys.join(", ")}` : "");
+  }
+
+  /** What tells a point from the others. */
+  label(point, without = []) {
+    return this.describe(
+      point,
+      this.labels.filter((key) => !without.includes(key)),
+    );
+  }
+
+  /** The points that agree in some fields, in the order of those fields' values. */
+  grouped(points, keys) {
+    const fields = this.fieldsOf(keys);
+    const groups = groupBy(points, (point) => fields.map((field) => field.codes[point.index]).join());
+    return [...groups.values()].sort(([one], [other]) => {
+      const field = fields.find(({ codes }) => codes[one.index] !== codes[other.index]);
+      return field.codes[one.index] - field.codes[other.index];
+    });
+  }
+}
