@@ -40,6 +40,8 @@ class Device(msgspec.Struct, frozen=True):
     fp16: bool
     #: Platform and device index within the driver's library.
     index: tuple[int, int]
+    #: Whether it builds and runs NVIDIA's matrix instructions.
+    tensor_cores: bool = False
 
     @property
     def key(self) -> tuple[object, ...]:

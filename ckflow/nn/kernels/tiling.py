@@ -21,6 +21,8 @@ class Shape:
     n: int
     k: int
     batch: int = 1
+    #: The rules choose a tiling by it too.
+    precision: str = "fp32"
 
     @property
     def operations(self) -> int:
