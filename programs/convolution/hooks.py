@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from ckflow.hooks import Output, Setting, Space, Trial, Unsupported
-from ckflow.nn.graph.layers import Floats, Layer
+from ckflow.nn.graph.layers import Layer
 from ckflow.nn.graph.reference import apply_layer
 from ckflow.nn.kernels.knobs import asked_knobs, summary
 from ckflow.nn.kernels.sources import blocks
 from ckflow.nn.network.device_layer import DeviceLayer
+from ckflow.nn.network.exact import Example, exact_example, weights_shape
 from ckflow.nn.network.knobs import KNOBS, knobs_with, layer_space
+from ckflow.nn.network.precision import stored_type
 from ckflow.opencl import Plan, Timing
 
 MAX_ELEMENTS = 1 << 27
@@ -35,26 +37,30 @@ def complete(setting: Setting) -> None:
     if choices["kind"] == "depthwise":
         choices["channels"] = _layer(setting).input[2]
     asked = asked_knobs(setting, "convolution", KNOBS)
-    knobs = knobs_with(setting.device, _layer(setting), choices["images"], choices["conv_method"], asked)
+    knobs = knobs_with(
+        setting.device, _layer(setting), choices["images"], choices["conv_method"], asked, choices["precision"]
+    )
     setting.details |= {"settings": summary(knobs), "knobs": vars(knobs)}
 
 
 def search_space(setting: Setting) -> Space:
     """The settings that `tune` tries on this device."""
-    return layer_space(setting.device, _layer(setting), setting.choices["images"], setting.choices["conv_method"])
+    choices = setting.choices
+    return layer_space(setting.device, _layer(setting), choices["images"], choices["conv_method"], choices["precision"])
 
 
 @functools.lru_cache(maxsize=2)
-def _filled(bare: tuple[Any, ...], images: int) -> tuple[Layer, Floats, Floats]:
+def _filled(bare: tuple[Any, ...], images: int, precision: str) -> Example:
     """The layer with weights, an input, and the output that it should give."""
     layer, random = Layer(*bare), np.random.default_rng(0)
-    taps = [layer.window, layer.window, layer.input[2]]
-    if layer.kind == "conv":
-        taps.append(layer.output[2])
+    if precision != "fp32":
+        exact = exact_example([layer], images)
+        return dataclasses.replace(exact, before=exact.before.astype(stored_type(precision)))
+    taps = weights_shape(layer)
     weights = random.standard_normal(taps, np.float32) / np.float32(math.sqrt(math.prod(taps[:-1])))
     layer = dataclasses.replace(layer, weights=weights, bias=random.uniform(1, 2, layer.output[2]).astype(np.float32))
     before = random.standard_normal((images, *layer.input), np.float32)
-    return layer, before, apply_layer(layer, [before])
+    return Example([layer], before, None, apply_layer(layer, [before]))
 
 
 def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
@@ -65,15 +71,19 @@ def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
     for name in trial.choices.keys() & KNOBS:
         if asked.get(name) != trial.choices[name]:
             raise Unsupported(f"this layer's kernel has no {name}")
-    layer, before, expected = _filled(dataclasses.astuple(bare), images)
-    knobs = knobs_with(trial.device, layer, images, trial.choices["conv_method"], asked)
-    step = DeviceLayer(plan, layer, images, knobs, may_shrink=not trial.choices.keys() & {"lws_x", "lws_y", "lws_z"})
-    after = plan.buffer(expected.nbytes)
+    precision = trial.choices["precision"]
+    example = _filled(dataclasses.astuple(bare), images, precision)
+    (layer,), before, expected = example.layers, example.before, example.expected
+    knobs = knobs_with(trial.device, layer, images, trial.choices["conv_method"], asked, precision)
+    step = DeviceLayer(
+        plan, layer, images, knobs, precision, may_shrink=not trial.choices.keys() & {"lws_x", "lws_y", "lws_z"}
+    )
+    after = plan.buffer(expected.size * before.itemsize)
     launches = step.launches(plan.upload(before), after, None, plan.buffer)
     trial.variables["operations"] = 2 * images * layer.multiply_adds
     plan.poison(after)
     plan.time("layer", launches, timing)
-    plan.expect("the output", after, plan.data(expected), 1e-4)
+    plan.expect("the output", after, plan.data(expected), 1e-4, dtype=before.dtype)
 
 
 def check(trial: Trial, output: Output) -> dict[str, Any]:

@@ -10,6 +10,12 @@ choices:
   stride: {default: 1, values: [1, 2], min: 1, max: 4, tune: false}
   images: {default: 1, min: 1, max: 1024, tune: false}
   conv_method: {default: direct, values: [direct, gemm], only: true, tune: false}
+  precision:
+    default: fp32
+    values: [fp32, fp16, mixed]
+    only: true
+    tune: false
+    help: mixed stores halves and computes in fp32
   # For a layer that is a matrix product, as in gemm:
   strategy: {default: auto, values: [native, reshaped_rhs_only, reshaped, local], only: true}
   m0: {default: auto, min: 1, max: 16}

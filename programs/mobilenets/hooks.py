@@ -23,7 +23,7 @@ def select(choices: Config) -> Config:
     """The configuration without the choices that have no effect on its runtime."""
     if choices["runtime"] == "opencl":
         return without(choices, "threads", "backend")
-    return with_effective_options(without(choices, "conv_method"))
+    return with_effective_options(without(choices, "conv_method", "precision"))
 
 
 def parts(setting: Setting) -> tuple[str, list[Config]]:
@@ -31,10 +31,11 @@ def parts(setting: Setting) -> tuple[str, list[Config]]:
     if setting.choices["runtime"] != "opencl":
         raise InputError("only the runtime opencl has layers to tune.", "For the others, run with -s threads=1,2,4")
     graph, method = graph_for(setting), setting.choices["conv_method"]
-    images = images_at_once(setting.device, graph, setting.choices["batch_size"])
+    precision = setting.choices["precision"]
+    images = images_at_once(setting.device, graph, setting.choices["batch_size"], precision)
     fused = fused_layers(setting.device, graph, method)
     own = [layer for number, layer in enumerate(padded_layers(graph)) if layer.kind != "pool" and number not in fused]
-    return "convolution", [problem_of(layer, images, method) for layer in own]
+    return "convolution", [problem_of(layer, images, method, precision) for layer in own]
 
 
 def complete(setting: Setting) -> None:
@@ -51,7 +52,7 @@ def prepare(trial: Trial) -> Plan | None:
     work = workload_for(trial)
     if trial.choices["runtime"] != "opencl":
         return _prepare_library(trial, work)
-    trial.details["precision"] = "fp32"
+    trial.details["precision"] = trial.choices["precision"]
     trial.details["profile"] = _profile(trial, work)
     if work.labelled:
         trial.metrics |= score(
@@ -94,12 +95,13 @@ def _prepare_library(trial: Trial, work: Workload) -> Plan | None:
 
 def _network(trial: Trial, graph: Graph) -> Network:
     method, tuned = trial.choices["conv_method"], trial.details.get("tuned", {}).get("settings", {})
+    precision = trial.choices["precision"]
 
     def knobs(layer: Layer, images: int) -> Knobs:
-        asked = tuned.get(describe(problem_of(layer, images, method)), {})
-        return knobs_with(trial.device, layer, images, method, asked)
+        asked = tuned.get(describe(problem_of(layer, images, method, precision)), {})
+        return knobs_with(trial.device, layer, images, method, asked, precision)
 
-    return Network(Plan(trial.device), graph, trial.choices["batch_size"], method, knobs)
+    return Network(Plan(trial.device), graph, trial.choices["batch_size"], method, knobs, precision)
 
 
 def _profile(trial: Trial, work: Workload) -> list[dict[str, Any]]:
@@ -120,4 +122,4 @@ def _classify(trial: Trial, graph: Graph, pixels: Pixels, transient: bool) -> Fl
         network.save("logits")
     network.expect(expected_logits(graph, batch))
     saved = trial.execute(network.plan).saved["logits"]
-    return np.frombuffer(saved, np.float32).reshape(-1, network.row)[:, : graph.classes]
+    return np.frombuffer(saved, network.dtype).astype(np.float32).reshape(-1, network.row)[:, : graph.classes]

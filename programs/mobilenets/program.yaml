@@ -20,6 +20,12 @@ choices:
     only: true
     tune: false
     help: direct reads activations in place; gemm first unrolls and packs them into a matrix
+  precision:
+    default: fp32
+    values: [fp32, fp16, mixed]
+    only: true
+    tune: false
+    help: for opencl; mixed stores halves and computes in fp32
   batch_count:
     default: 1
     values: [all]
@@ -33,7 +39,7 @@ choices:
     only: true
     tune: false
     problem: false
-    help: opencl is ckflow's own kernels, in fp32; the others run the file in its own precision
+    help: opencl is ckflow's own kernels; the others run the file in its own precision
   threads: {default: 0, min: 0, max: 1024, tune: false, help: for litert and armnn; 0 is one for each CPU}
   backend: {default: "", tune: false, help: "for armnn: CpuAcc, GpuAcc or CpuRef"}
 hooks: hooks.py

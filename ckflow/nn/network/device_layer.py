@@ -13,29 +13,36 @@ from ckflow.nn.kernels.tiling import MAX_KEPT, Tiling
 from ckflow.opencl import Buffer, Launch, Plan, family_of
 
 from .knobs import Knobs, WindowTile, product_shape
+from .precision import arithmetic_defines, as_stored, storage_defines, stored_type
 
 HERE = Path(__file__).parent
 
 
-def end_kernel(plan: Plan, name: str, arguments: list[Buffer | int], items: list[int], width: int = 1) -> Launch:
-    """A kernel of ends.cl. On a CPU, one work-item covers the first dimension."""
+def end_kernel(
+    plan: Plan, name: str, arguments: list[Buffer | int], items: list[int], width: int = 1, precision: str = "fp32"
+) -> Launch:
+    """A kernel of ends.cl, which computes in fp32. On a CPU, one work-item covers the first dimension."""
     is_cpu = family_of(plan.device).form == "cpu"
     items, group = ([1, *items[1:]], [1]) if is_cpu else (items, [64])
-    defines = {"WIDTH": width, "IS_CPU": int(is_cpu)}
+    defines = {**storage_defines(precision), "WIDTH": width, "IS_CPU": int(is_cpu)}
     return plan.kernel(source(HERE / "ends.cl"), name, arguments, items, group, defines, may_shrink=True)
 
 
 class DeviceLayer:
     """A layer whose weights are on the device, packed once if its kernel wants that."""
 
-    def __init__(self, plan: Plan, layer: Layer, images: int, knobs: Knobs, *, may_shrink: bool = True) -> None:
+    def __init__(
+        self, plan: Plan, layer: Layer, images: int, knobs: Knobs, precision: str = "fp32", *, may_shrink: bool = True
+    ) -> None:
         self.plan, self.layer, self.images, self.knobs, self.may_shrink = plan, layer, images, knobs, may_shrink
-        self.family = family_of(plan.device)
+        self.family, self.precision = family_of(plan.device), precision
         if layer.weights is None or layer.bias is None:
             return
-        self.weights, self.bias = plan.upload(layer.weights, "weights"), plan.upload(layer.bias, "weights")
+        self.weights = plan.upload(as_stored(layer.weights, precision, f"the weights of {layer.name}"), "weights")
+        self.bias = plan.upload(as_stored(layer.bias, precision, f"the biases of {layer.name}"), "weights")
         if isinstance(knobs, Tiling):
-            self.product = Product(plan, product_shape(layer, images), knobs, may_shrink=may_shrink)
+            shape = product_shape(layer, images, precision)
+            self.product = Product(plan, shape, knobs, precision, may_shrink=may_shrink)
             if self.product.packs_rhs:
                 self.weights, packing = self.product.pack_rhs(self.weights)
                 plan.run([packing])
@@ -48,7 +55,9 @@ class DeviceLayer:
             rows, columns, channels = self.layer.input
             width = dividing_width(channels, self.family.vector_width if self.family.form != "desktop" else 1)
             arguments: list[Buffer | int] = [before, after, rows * columns, channels]
-            return [end_kernel(self.plan, "average", arguments, [channels // width, self.images], width)]
+            return [
+                end_kernel(self.plan, "average", arguments, [channels // width, self.images], width, self.precision)
+            ]
         if isinstance(self.knobs, WindowTile):
             return [self._convolve(self.knobs, before, after)]
         return self._multiply(before, after, residual, spare)
@@ -91,6 +100,7 @@ class DeviceLayer:
         if channels % tile.c0:
             raise Unsupported(f"c0 must divide the layer's {channels} channels")
         defines = {
+            **arithmetic_defines(self.plan.device, self.precision),
             **size_defines(self.plan.device, **sizes),
             **({"DEPTHWISE": 1} if layer.kind == "depthwise" else {"DEPTH": layer.input[2]}),
             "WINDOW": layer.window, "STRIDE": layer.stride, "Y0": tile.y0, "X0": tile.x0, "C0": tile.c0,
@@ -109,11 +119,10 @@ class DeviceLayer:
     ) -> list[Launch]:
         layer, product, launches = self.layer, self.product, []
         if layer.window > 1 or layer.stride > 1:
-            unrolled = spare(4 * product.shape.m * product.shape.k)
+            unrolled = spare(stored_type(self.precision).itemsize * product.shape.m * product.shape.k)
             arguments: list[Buffer | int] = [matrix, unrolled, layer.window, layer.stride, *self._sizes().values()]
-            launches.append(
-                end_kernel(self.plan, "unroll_windows", arguments, [layer.output[1], self.images * layer.output[0]])
-            )
+            items = [layer.output[1], self.images * layer.output[0]]
+            launches.append(end_kernel(self.plan, "unroll_windows", arguments, items, precision=self.precision))
             matrix = unrolled
         if product.packs_lhs:
             packed = spare(product.packed_lhs_bytes())

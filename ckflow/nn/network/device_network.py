@@ -17,11 +17,13 @@ from ckflow.opencl import Buffer, Device, Launch, Plan, family_of
 
 from .device_layer import DeviceLayer, end_kernel
 from .knobs import Knobs, is_product
+from .precision import stored_type
 
 #: The logit of the classes that pad a row to whole vectors. Their probability is zero.
 PADDING_LOGIT = -200.0
 # fp32 sums in another order differ by about 1e-6 of the largest logit; a wrong kernel, by 1e-2 or more.
 RELATIVE_TOLERANCE = 2e-4
+_TOLERANCES = {"fp32": RELATIVE_TOLERANCE, "mixed": 0.05, "fp16": 0.1}
 
 
 def padded_layers(graph: Graph) -> list[Layer]:
@@ -36,14 +38,15 @@ def padded_layers(graph: Graph) -> list[Layer]:
     return [*body, dataclasses.replace(last, output=(1, 1, graph.classes + extra), weights=weights, bias=bias)]
 
 
-def images_at_once(device: Device, graph: Graph, batch: int) -> int:
+def images_at_once(device: Device, graph: Graph, batch: int, precision: str = "fp32") -> int:
     """The number of images that go through the layers together.
 
     A CPU takes a batch in slices whose activations stay in its cache. A GPU takes it whole.
     """
     if family_of(device).form != "cpu":
         return batch
-    largest = max(4 * (math.prod(layer.input) + math.prod(layer.output)) for layer in graph.layers)
+    elements = max(math.prod(layer.input) + math.prod(layer.output) for layer in graph.layers)
+    largest = elements * stored_type(precision).itemsize
     sizes = [size for size in range(1, batch + 1) if batch % size == 0 and batch // size <= 32]
     return max((size for size in sizes if size * largest <= device.cache_bytes // 3), default=sizes[0])
 
@@ -90,11 +93,17 @@ class DeviceGraph:
         batch: int,
         method: str,
         knobs: Callable[[Layer, int], Knobs],
+        precision: str = "fp32",
     ) -> None:
         """`layers` are the graph's, or its `padded_layers`. `knobs` gives the settings for a layer and `at_once`."""
         self.plan, self.graph, self.batch = plan, graph, batch
-        self.at_once = images_at_once(plan.device, graph, batch)
-        self.layers = [DeviceLayer(plan, layer, self.at_once, knobs(layer, self.at_once)) for layer in layers]
+        self.precision = precision
+        #: The type of every tensor, from the images to the last layer's result.
+        self.dtype = stored_type(precision)
+        self.at_once = images_at_once(plan.device, graph, batch, precision)
+        self.layers = [
+            DeviceLayer(plan, layer, self.at_once, knobs(layer, self.at_once), precision) for layer in layers
+        ]
         self.fused = {number for number in fused_layers(plan.device, graph, method) if self.layers[number + 1].can_fuse}
         #: One pass, and for each launch its layer's number. Softmax counts as one more layer.
         self.launches: list[Launch] = []
@@ -120,9 +129,8 @@ class DeviceGraph:
             if number in self.fused:
                 tensors.append(tensors[layer.source])  # the next layer reads this one's input
                 continue
-            tensors.append(
-                result if step is self.layers[-1] else self._pool.take(4 * self.at_once * math.prod(layer.output))
-            )
+            size = self.dtype.itemsize * self.at_once * math.prod(layer.output)
+            tensors.append(result if step is self.layers[-1] else self._pool.take(size))
             residual = None if layer.residual is None else tensors[layer.residual]
             before, after = tensors[layer.source], tensors[-1]
             if number - 1 in self.fused:
@@ -166,24 +174,34 @@ class _Slice:
 class Network(DeviceGraph):
     """An image classifier on a device, from pixels to probabilities."""
 
-    def __init__(self, plan: Plan, graph: Graph, batch: int, method: str, knobs: Callable[[Layer, int], Knobs]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        graph: Graph,
+        batch: int,
+        method: str,
+        knobs: Callable[[Layer, int], Knobs],
+        precision: str = "fp32",
+    ) -> None:
         """`knobs` gives the settings for a layer and the number of images that it takes at once."""
-        super().__init__(plan, graph, padded_layers(graph), batch, method, knobs)
+        super().__init__(plan, graph, padded_layers(graph), batch, method, knobs, precision)
         self.row = self.layers[-1].layer.output[2]
         values = math.prod(graph.layers[0].input) * self.at_once
         self._pixels = plan.buffer(values * batch // self.at_once)
         self._slices = [self._add_slice(values) for _ in range(batch // self.at_once)]
         self._normalising = [
-            end_kernel(plan, "normalise", [self._pixels, part.images, number * values, values], [values])
+            end_kernel(plan, "normalise", [self._pixels, part.images, number * values, values], [values], 1, precision)
             for number, part in enumerate(self._slices)
         ]
 
     def _add_slice(self, values: int) -> _Slice:
-        part = _Slice(*(self.plan.buffer(4 * size) for size in (values, *[self.row * self.at_once] * 2)))
+        plan, element, scores = self.plan, self.dtype.itemsize, self.row * self.at_once
+        part = _Slice(plan.buffer(element * values), plan.buffer(element * scores), plan.buffer(4 * scores))
         self.add_layers(part.images, part.logits)
         width = family_of(self.plan.device).vector_width
         arguments: list[Buffer | int] = [part.logits, part.probabilities, self.row]
-        self.append(len(self.layers), [end_kernel(self.plan, "softmax", arguments, [1, self.at_once], width)])
+        launch = end_kernel(plan, "softmax", arguments, [1, self.at_once], width, self.precision)
+        self.append(len(self.layers), [launch])
         return part
 
     def feed(self, pixels: Pixels, *, transient: bool = False) -> None:
@@ -200,16 +218,18 @@ class Network(DeviceGraph):
 
     def expect(self, logits: Floats) -> None:
         """Check the last pass against the reference's logits for the images that were fed."""
-        tolerance = RELATIVE_TOLERANCE * float(np.abs(logits).max())
+        tolerance = _TOLERANCES[self.precision] * float(np.abs(logits).max())
         padded = np.pad(logits, [(0, 0), (0, self.row - self.graph.classes)], constant_values=PADDING_LOGIT)
         for number in range(blocks(len(logits), self.at_once)):
             part, rows = self._slices[number], padded[number * self.at_once :][: self.at_once]
             probabilities = softmax(rows)
-            self.plan.expect("the logits", part.logits, self.plan.data(rows, "expected", transient=True), tolerance)
+            reference = self.plan.data(rows, "expected", transient=True)
+            self.plan.expect("the logits", part.logits, reference, tolerance, dtype=self.dtype)
             reference = self.plan.data(probabilities, "expected")
             self.plan.expect("the probabilities", part.probabilities, reference, tolerance * float(probabilities.max()))
 
     def save(self, name: str, *, logits: bool = True) -> None:
-        """Append the batch's rows of `self.row` floats to a file."""
+        """Append the batch's rows of `self.row` numbers to a file: logits of `self.dtype`, or fp32 probabilities."""
         for part in self._slices:
-            self.plan.save(name, part.logits if logits else part.probabilities, part.logits.size)
+            buffer = part.logits if logits else part.probabilities
+            self.plan.save(name, buffer, buffer.size)

@@ -1,33 +1,42 @@
-/* The small kernels at the network's two ends. */
+/* The small kernels at the network's two ends. They compute in fp32, even where the tensors hold halves. */
 typedef VECTOR(WIDTH) lanes;
 
-kernel void normalise(global const uchar *restrict pixels, global float *restrict out, int first, int count) {
-    FOR_SHARE(i, 0, 1, count) out[i] = pixels[first + i] / 127.5f - 1;
+kernel void normalise(global const uchar *restrict pixels, global STORED *restrict out, int first, int count) {
+    FOR_SHARE(i, 0, 1, count) STORE_ALIGNED(1, pixels[first + i] / 127.5f - 1, out + i);
 }
 
 /* Copies each output pixel's window into a row, which makes a convolution a matrix product. */
-kernel void unroll_windows(global const float *restrict in, global float *restrict out, int window, int stride,
+kernel void unroll_windows(global const STORED *restrict in, global STORED *restrict out, int window, int stride,
                            int images, int rows, int columns, int depth, int out_rows, int out_columns, int channels,
                            int above, int left) {
     const int image = get_global_id(1) / out_rows, out_row = get_global_id(1) % out_rows;
     if (image >= images) return;
     FOR_SHARE(out_column, 0, 1, out_columns) {
-        global float *to = out + (get_global_id(1) * out_columns + out_column) * window * window * depth;
+        global STORED *to = out + (get_global_id(1) * out_columns + out_column) * window * window * depth;
         for (int y = 0; y < window; y++)
             for (int x = 0; x < window; x++) {
                 const int row = out_row * stride - above + y, column = out_column * stride - left + x;
                 const bool inside = row >= 0 && row < rows && column >= 0 && column < columns;
-                for (int d = 0; d < depth; d++)
-                    *to++ = inside ? in[((image * rows + row) * columns + column) * depth + d] : 0;
+                for (int d = 0; d < depth; d++, to++) {
+                    const int at = ((image * rows + row) * columns + column) * depth + d;
+                    STORE_ALIGNED(1, inside ? LOAD_ALIGNED(1, in + at) : 0.0f, to);
+                }
             }
     }
 }
 
-kernel void average(global const float *restrict in, global float *restrict out, int pixels, int channels) {
+/* Only NVIDIA's compiler can unroll a part of a loop that calls vload_half. */
+#if defined(HALF_STORAGE) && !defined(__NV_CL_C_VERSION)
+#define UNROLL_PIXELS
+#else
+#define UNROLL_PIXELS _Pragma("unroll 16")
+#endif
+
+kernel void average(global const STORED *restrict in, global STORED *restrict out, int pixels, int channels) {
     const int image = get_global_id(1);
     FOR_SHARE(channel, 0, WIDTH, channels) {
         lanes sum = 0;
-        _Pragma("unroll 16") for (int pixel = 0; pixel < pixels; pixel++)
+        UNROLL_PIXELS for (int pixel = 0; pixel < pixels; pixel++)
             sum += LOAD_ALIGNED(WIDTH, in + (image * pixels + pixel) * channels + channel);
         STORE_ALIGNED(WIDTH, sum / (float)pixels, out + image * channels + channel);
     }
@@ -48,8 +57,8 @@ INLINE float reduce(lanes values, bool greatest, local float *shared) {
     return result;
 }
 
-/* One work-group, of at most 64, to an image. */
-kernel void softmax(global const float *restrict logits, global float *restrict out, int classes) {
+/* One work-group, of at most 64, to an image. Probabilities are always fp32: small ones would vanish in a half. */
+kernel void softmax(global const STORED *restrict logits, global float *restrict out, int classes) {
     local float tops[64], totals[64];
     logits += get_global_id(1) * classes;
     out += get_global_id(1) * classes;
@@ -60,9 +69,9 @@ kernel void softmax(global const float *restrict logits, global float *restrict 
     const float top = reduce(greatest, true, tops);
     FOR_CLASSES {
         const lanes power = exp(LOAD_ALIGNED(WIDTH, logits + i) - top);
-        STORE_ALIGNED(WIDTH, power, out + i);
+        *(global lanes *)(out + i) = power;
         sum += power;
     }
     const float total = reduce(sum, false, totals);
-    FOR_CLASSES STORE_ALIGNED(WIDTH, LOAD_ALIGNED(WIDTH, out + i) / total, out + i);
+    FOR_CLASSES *(global lanes *)(out + i) /= total;
 }

@@ -37,32 +37,35 @@ def is_product(layer: Layer, method: str) -> bool:
     return layer.kind == "conv" and (method == "gemm" or layer.window == layer.stride == 1)
 
 
-def product_shape(layer: Layer, images: int) -> Shape:
+def product_shape(layer: Layer, images: int, precision: str = "fp32") -> Shape:
     """The shape of the matrix product that computes a layer."""
     rows, columns, channels = layer.output
-    return Shape(images * rows * columns, channels, layer.window**2 * layer.input[2])
+    return Shape(images * rows * columns, channels, layer.window**2 * layer.input[2], precision=precision)
 
 
-def problem_of(layer: Layer, images: int, method: str) -> Config:
+def problem_of(layer: Layer, images: int, method: str, precision: str = "fp32") -> Config:
     """The layer, as the choices of the convolution program."""
     return {
         "kind": layer.kind, "input": "x".join(map(str, layer.input)), "channels": layer.output[2],
         "window": layer.window, "stride": layer.stride, "images": images,
-        "conv_method": method if layer.kind == "conv" else "direct",
+        "conv_method": method if layer.kind == "conv" else "direct", "precision": precision,
     }  # fmt: skip
 
 
-def knobs_with(device: Device, layer: Layer, images: int, method: str, asked: Mapping[str, Any]) -> Knobs:
+def knobs_with(
+    device: Device, layer: Layer, images: int, method: str, asked: Mapping[str, Any], precision: str = "fp32"
+) -> Knobs:
     """The settings of a layer's kernel. The rules choose whatever `asked` leaves out."""
     if is_product(layer, method):
         own = {name: value for name, value in asked.items() if name in TILING_KNOBS}
         usual = "local" if family_of(device).form == "desktop" else "reshaped_rhs_only"  # weights are packed once
-        return tiling_with(device, product_shape(layer, images), own, "reshaped" if method == "gemm" else usual)
+        shape = product_shape(layer, images, precision)
+        return tiling_with(device, shape, own, "reshaped" if method == "gemm" else usual)
     tile = _default_tile(device, layer, images)
     return dataclasses.replace(tile, **{name: value for name, value in asked.items() if name in vars(tile)})
 
 
-def layer_space(device: Device, layer: Layer, images: int, method: str) -> Space:
+def layer_space(device: Device, layer: Layer, images: int, method: str, precision: str = "fp32") -> Space:
     """The settings that `tune` tries for a layer on a device."""
     family = family_of(device)
     if is_product(layer, method):
@@ -70,7 +73,8 @@ def layer_space(device: Device, layer: Layer, images: int, method: str) -> Space
         in_place = {"desktop": ["local"], "cpu": ["reshaped_rhs_only"]}.get(
             family.form, ["reshaped_rhs_only", "native"]
         )
-        return tiling_space(device, product_shape(layer, images), ["reshaped"] if method == "gemm" else in_place)
+        shape = product_shape(layer, images, precision)
+        return tiling_space(device, shape, ["reshaped"] if method == "gemm" else in_place)
     group = [1] if family.form == "cpu" else [1, 2, 4, 8, 16, 32]
     widths = [width for width in (1, 2, 4, 8, 16, 32, 64) if layer.output[2] % width == 0]
     axes = {
@@ -79,7 +83,7 @@ def layer_space(device: Device, layer: Layer, images: int, method: str) -> Space
     }  # fmt: skip
 
     def admit(config: Config) -> Config | None:
-        tile = knobs_with(device, layer, images, method, config)
+        tile = knobs_with(device, layer, images, method, config, precision)
         assert isinstance(tile, WindowTile)
         items = tile.lws_x * tile.lws_y * tile.lws_z
         is_sized = family.form == "cpu" or 16 <= items <= min(device.max_work_group_size, 256)

@@ -14,18 +14,24 @@
     UNROLL for (int y = 0; y < Y0; y++) UNROLL for (int x = 0; x < X0; x++) \
         UNROLL for (int v = 0; v < VECTORS; v++)
 #define IS_INSIDE(row, column) ((uint)(row) < (uint)ROWS && (uint)(column) < (uint)COLUMNS)
+/* Only NVIDIA's compiler can unroll a part of a loop that calls vload_half. */
+#if defined(HALF_STORAGE) && !defined(__NV_CL_C_VERSION)
+#define UNROLL_THRICE
+#else
+#define UNROLL_THRICE _Pragma("unroll 3")
+#endif
 
 typedef VECTOR(WIDTH) lanes;
 
 #ifdef DEPTHWISE
-INLINE void accumulate(lanes sums[Y0][X0][VECTORS], global const float *in, global const float *weights, int top,
+INLINE void accumulate(lanes sums[Y0][X0][VECTORS], global const STORED *in, global const STORED *weights, int top,
                        int left, int channel, bool inside, WINDOW_ARGUMENTS) {
     UNROLL for (int v = 0; v < VECTORS; v++) {
         lanes taps[WINDOW * WINDOW];
         UNROLL for (int tap = 0; tap < WINDOW * WINDOW; tap++)
             taps[tap] = LOAD_ALIGNED(WIDTH, weights + tap * CHANNELS + channel + v * WIDTH);
         UNROLL for (int row = 0; row < TILE_ROWS; row++) UNROLL for (int column = 0; column < TILE_COLUMNS; column++) {
-            global const float *at = in + ((top + row) * COLUMNS + left + column) * CHANNELS + channel + v * WIDTH;
+            global const STORED *at = in + ((top + row) * COLUMNS + left + column) * CHANNELS + channel + v * WIDTH;
             const lanes value = inside || IS_INSIDE(top + row, left + column) ? LOAD_ALIGNED(WIDTH, at) : (lanes)0;
             UNROLL for (int y = 0; y < Y0; y++) UNROLL for (int x = 0; x < X0; x++) {
                 const int tap_y = row - y * STRIDE, tap_x = column - x * STRIDE;
@@ -36,24 +42,24 @@ INLINE void accumulate(lanes sums[Y0][X0][VECTORS], global const float *in, glob
     }
 }
 #else
-INLINE void accumulate(lanes sums[Y0][X0][VECTORS], global const float *in, global const float *weights, int top,
+INLINE void accumulate(lanes sums[Y0][X0][VECTORS], global const STORED *in, global const STORED *weights, int top,
                        int left, int channel, bool inside, WINDOW_ARGUMENTS) {
     for (int tap_y = 0; tap_y < WINDOW; tap_y++) UNROLL for (int tap_x = 0; tap_x < WINDOW; tap_x++)
-        _Pragma("unroll 3") for (int d = 0; d < DEPTH; d++) {
-            global const float *taps = weights + ((tap_y * WINDOW + tap_x) * DEPTH + d) * CHANNELS + channel;
-            global const float *corner = in + ((top + tap_y) * COLUMNS + left) * DEPTH;
+        UNROLL_THRICE for (int d = 0; d < DEPTH; d++) {
+            global const STORED *taps = weights + ((tap_y * WINDOW + tap_x) * DEPTH + d) * CHANNELS + channel;
+            global const STORED *corner = in + ((top + tap_y) * COLUMNS + left) * DEPTH;
             FOR_TILE {
                 const int row = top + y * STRIDE + tap_y, column = left + x * STRIDE + tap_x;
-                global const float *at = corner + y * STRIDE * COLUMNS * DEPTH + (x * STRIDE + tap_x) * DEPTH + d;
-                const float value = inside || IS_INSIDE(row, column) ? *at : 0;
+                global const STORED *at = corner + y * STRIDE * COLUMNS * DEPTH + (x * STRIDE + tap_x) * DEPTH + d;
+                const REAL value = inside || IS_INSIDE(row, column) ? LOAD_ALIGNED(1, at) : (REAL)0;
                 sums[y][x][v] += value * LOAD_ALIGNED(WIDTH, taps + v * WIDTH);
             }
         }
 }
 #endif
 
-kernel void convolve(global const float *restrict in, global const float *restrict weights,
-                     global const float *restrict bias, global float *restrict out, float low, float high, WINDOW_ARGUMENTS) {
+kernel void convolve(global const STORED *restrict in, global const STORED *restrict weights,
+                     global const STORED *restrict bias, global STORED *restrict out, float low, float high, WINDOW_ARGUMENTS) {
     const int image = get_global_id(2) / BLOCKS(OUT_ROWS, Y0), out_row = get_global_id(2) % BLOCKS(OUT_ROWS, Y0) * Y0;
     if (image >= IMAGES) return;
     in += image * ROWS * COLUMNS * DEPTH;
@@ -68,7 +74,7 @@ kernel void convolve(global const float *restrict in, global const float *restri
         else
             accumulate(sums, in, weights, top, left, channel, false, WINDOW_SIZES);
         FOR_TILE if (out_row + y < OUT_ROWS && out_column + x < OUT_COLUMNS) {
-            CLAMP(sums[y][x][v], (lanes)low, (lanes)high);
+            CLAMP(sums[y][x][v], (lanes)(REAL)low, (lanes)(REAL)high);
             STORE_ALIGNED(WIDTH, sums[y][x][v], out + (y * OUT_COLUMNS + out_column + x) * CHANNELS + channel + v * WIDTH);
         }
     }

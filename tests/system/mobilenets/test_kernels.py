@@ -26,14 +26,20 @@ def miniature(resolution):
     return Graph(network.layers, "generated")
 
 
+@pytest.mark.parametrize("precision", ["fp32", "mixed"])
 @pytest.mark.parametrize("method", ["direct", "gemm"])
 @pytest.mark.parametrize(("form", "resolution"), list(zip(FORMS, [26, 21, 20, 19], strict=True)))
-def test_every_form_is_right_and_clean_under_oclgrind(oclgrind, form, resolution, method):
+def test_every_form_is_right_and_clean_under_oclgrind(oclgrind, form, resolution, method, precision):
     device, graph, pixels = oclgrind.posing_as(form), miniature(resolution), generated_images(2, resolution)
     network = Network(
-        Plan(device), graph, 2, method, lambda layer, images: knobs_with(device, layer, images, method, {})
+        Plan(device),
+        graph,
+        2,
+        method,
+        lambda layer, images: knobs_with(device, layer, images, method, {}, precision),
+        precision,
     )
     network.feed(pixels)
     network.plan.run(network.launches)
     network.expect(logits_of(graph, to_floats(pixels)))
-    assert np.max(list(oclgrind.execute(network.plan).errors.values())) < 1e-4
+    assert np.max(list(oclgrind.execute(network.plan).errors.values())) < (1e-4 if precision == "fp32" else 0.02)
