@@ -56,10 +56,14 @@ class Registry:
             env = msgspec.structs.replace(env, name=name)
             script = f"# {name}: source this file in sh or bash.\n{shell_text([env])}"
             write_atomically(self.folder / name / "env.sh", os.fsencode(script))
-            write_atomically(self.folder / name / "meta.json", msgspec.json.format(msgspec.json.encode(env)))
+            self.update(env)
             for old in set(earlier) - {name}:
                 self.remove(old)
         return env
+
+    def update(self, env: Env) -> None:
+        """Write the record of an env that already has its name and folder."""
+        write_atomically(self.folder / env.name / "meta.json", msgspec.json.format(msgspec.json.encode(env)))
 
     def forget_target(self, target: str) -> None:
         for env in self.all():

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from shlex import quote
 from typing import Any
 
+import msgspec
+
 from ckflow.board import timing
 from ckflow.board.clocks import cpu_clocks
 from ckflow.board.clusters import mhz
@@ -20,8 +22,9 @@ from ckflow.board.pinning import Pinner, undo_file
 from ckflow.board.snapshot import Snapshot, root_advice, take_snapshot
 from ckflow.board.timing import Job, Stopwatch
 from ckflow.build.tools import C_COMPILER, build_tool
-from ckflow.deps.env import Env
+from ckflow.deps.env import Env, shell_text
 from ckflow.deps.resolver import Consent, Resolver, refuse
+from ckflow.model.device import Device
 from ckflow.model.errors import CkflowError
 from ckflow.model.hashing import hash_of
 from ckflow.model.notices import log
@@ -29,6 +32,7 @@ from ckflow.model.requirement import Requirement
 from ckflow.model.target import Target
 from ckflow.model.workspace import Workspace
 from ckflow.opencl import execution
+from ckflow.opencl.probes import unanswered
 from ckflow.opencl.probing import Prober
 from ckflow.opencl.selection import AvailableDevice, available_devices, choose_device
 from ckflow.transport.link import Link, open_link
@@ -141,8 +145,20 @@ class LockedTarget:
                 available = choose_device(
                     available_devices(fresh), wanted if ":" not in wanted else available.device.type
                 )
-            self._devices[key] = available
+            self._devices[key] = self._probed(available)
         return self._devices[key]
+
+    def _probed(self, available: AvailableDevice) -> AvailableDevice:
+        """The device with the answers to any probes that are newer than its env. The env keeps them."""
+        if not unanswered(available.device):
+            return available
+        env = self.resolver.registry.get(available.env.name)
+        device = Prober(self.link, self.runner, env.path, shell_text([env])).probed(available.device)
+        known = msgspec.convert(env.data["devices"], list[Device])
+        devices = [device if other.key == device.key else other for other in known]
+        env = msgspec.structs.replace(env, data={**env.data, "devices": msgspec.to_builtins(devices)})
+        self.resolver.registry.update(env)
+        return AvailableDevice(available.number, env, device)
 
 
 def _steady_features(snapshot: Snapshot, abi: str) -> list[object]:

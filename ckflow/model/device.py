@@ -37,11 +37,16 @@ class Device(msgspec.Struct, frozen=True):
     max_work_group_size: int
     max_work_item_sizes: tuple[int, ...]
     float_vector_width: int
+    #: Whether it builds and runs arithmetic on halves.
     fp16: bool
     #: Platform and device index within the driver's library.
     index: tuple[int, int]
     #: Whether it builds and runs NVIDIA's matrix instructions.
     tensor_cores: bool = False
+    #: Whether its arithmetic on halves rounds to the nearest. cl_khr_fp16 also permits rounding toward zero.
+    fp16_to_nearest: bool = False
+    #: The fields that were decided by running a probe.
+    probed: tuple[str, ...] = ()
 
     @property
     def key(self) -> tuple[object, ...]:

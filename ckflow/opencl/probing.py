@@ -4,11 +4,15 @@ import signal
 from dataclasses import dataclass
 from shlex import join, quote
 
+import msgspec
+
 from ckflow.model.device import Device
 from ckflow.model.errors import Crashed, PointError
-from ckflow.opencl.devices import proof_plan, read_devices
+from ckflow.opencl.devices import PROOF_SECONDS, proof_plan, read_devices
 from ckflow.opencl.execution import new_folder, stage_plan
 from ckflow.opencl.outcome import read_outcome
+from ckflow.opencl.plan import Plan
+from ckflow.opencl.probes import unanswered
 from ckflow.transport.link import Link
 
 #: The runner ends itself sooner; this is for a process that a driver keeps from ending.
@@ -35,7 +39,26 @@ class Prober:
 
     def fault(self, device: Device) -> PointError | None:
         """Why a device cannot build and run a kernel, if it cannot."""
-        plan, folder = proof_plan(device), new_folder(f"{self.link.file_cache.root}/probes")
+        return self._failure(proof_plan(device))
+
+    def probed(self, device: Device) -> Device:
+        """The device with the answers to the probes that it has not yet run."""
+        for probe in unanswered(device):
+            is_able = probe.applies(device)
+            if is_able:
+                # Each has a process of its own, because a compiler may crash on what it does not know.
+                plan = Plan(device)
+                plan.case("proof", PROOF_SECONDS)
+                probe.add_steps(plan)
+                failure = self._failure(plan)
+                if failure and failure.message == _TOO_SLOW:
+                    break  # that is no answer, so it is asked again on its next use
+                is_able = failure is None
+            device = msgspec.structs.replace(device, **{probe.field: is_able}, probed=(*device.probed, probe.field))
+        return device
+
+    def _failure(self, plan: Plan) -> PointError | None:
+        folder = new_folder(f"{self.link.file_cache.root}/probes")
         results, said = self._call(stage_plan(plan, self.runner, self.library, self.link, folder), folder)
         outcome = read_outcome(plan, results, Crashed(said or "it hung or crashed"))
         return outcome.failure or outcome.cases["proof"].failure

@@ -28,6 +28,7 @@ class AvailableDevice:
     def features(self) -> dict[str, Any]:
         """The device as a point records it."""
         facts: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(self.device))
+        del facts["probed"]
         return {"name": self.device.name, "architecture": family_of(self.device).architecture, **facts}
 
 

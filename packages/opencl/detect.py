@@ -45,7 +45,7 @@ def detect(search: Search) -> Iterator[Found]:
         seen.update(_names(listed))
         environment = _choose_environment(search, library, listed, files["loader"])
         prober = opencl_prober(search, library, environment.shell())
-        if working := [device for device in fresh if _works(prober, device)]:
+        if working := [prober.probed(device) for device in fresh if _works(prober, device)]:
             yield _describe(library, working, environment, files["headers"])
 
 

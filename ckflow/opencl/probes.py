@@ -1,0 +1,61 @@
+"""What a device can do, decided by building and running small kernels.
+
+A driver's list of extensions is no guide: NVIDIA's leaves out cl_khr_fp16, yet builds half arithmetic.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ckflow.model.device import Device
+from ckflow.opencl.plan import Plan
+
+_HALF_ARITHMETIC = """
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+kernel void probe(global const half4 *in, global half4 *out, float limit) {
+    const half4 value = in[0] * in[1] + in[2], high = (half4)(half)limit;
+    out[0] = value > high ? high : value;
+}
+"""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A question to a device. The answer is yes if its kernels build, run and pass their checks."""
+
+    #: The field of `Device` that takes the answer.
+    field: str
+    #: Adds the kernels and their checks to a plan.
+    add_steps: Callable[[Plan], None]
+    #: Whether it is worth asking, given the earlier answers. If not, the answer is no.
+    applies: Callable[[Device], bool] = lambda _device: True
+
+
+def _multiply_and_add(plan: Plan, operands: list[list[float]], expected: list[float]) -> None:
+    """Check a * b + c in halves, with results above 5000 cut to that."""
+    result = plan.buffer(8)
+    arguments = (plan.upload(np.array(operands, np.float16)), result, 5000.0)
+    plan.run([plan.kernel(_HALF_ARITHMETIC, "probe", arguments, [1], [1])])
+    plan.expect("the probe", result, np.array(expected, np.float32), tolerance=0, half=True)
+
+
+def _computes_in_halves(plan: Plan) -> None:
+    _multiply_and_add(plan, [[1.5, -2, 3, 100], [2, 0.25, -4, 100], [1, 1, 1, 0]], [4, 0.5, -11, 5000])
+
+
+def _rounds_halves_to_nearest(plan: Plan) -> None:
+    """Halves of this size are 4 apart, so rounding toward zero would give 4096 each time."""
+    _multiply_and_add(plan, [[64, -64, 64, -64], [64, 64, 64, 64], [3, -3, 1, -1]], [4100, -4100, 4096, -4096])
+
+
+#: In the order in which they are asked. A device that was detected before a row was added is asked on its next use.
+PROBES = [
+    Probe("fp16", _computes_in_halves),
+    Probe("fp16_to_nearest", _rounds_halves_to_nearest, applies=lambda device: device.fp16),
+]
+
+
+def unanswered(device: Device) -> list[Probe]:
+    """The probes whose answers a device's record lacks."""
+    return [probe for probe in PROBES if probe.field not in device.probed]
