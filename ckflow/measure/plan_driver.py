@@ -9,7 +9,7 @@ from ckflow.build.sources import hash_files
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.trial import Output, Trial
 from ckflow.opencl.execution import SOURCES, new_folder
-from ckflow.opencl.outcome import read_outcome
+from ckflow.opencl.outcome import Outcome, read_outcome
 from ckflow.opencl.plan import Plan, Timing
 
 #: Launches are timed in bursts this long, so that the wait at the end does not swamp a short kernel.
@@ -54,7 +54,22 @@ class PlanDriver:
         if failure := outcome.failure or run.failure():
             failure.log = failure.log or run.log_end
             raise failure
+        self._note_builds(outcome)
         return {}, self._trial.output_of(run, outcome)
+
+    def _note_builds(self, outcome: Outcome) -> None:
+        builds = list(outcome.builds)
+        for case in outcome.cases.values():
+            builds += case.builds
+        binaries = {build.binary for build in builds}
+        # Where no binary is used, the driver's own cache may have hidden the build.
+        if builds and "unused" not in binaries:
+            self._trial.metrics.setdefault("build_s", round(sum(build.ms for build in builds) / 1000, 3))
+        if "lost" in binaries:
+            self._trial.note(
+                f"Kernels are built again in every run on {self._trial.target_name}: its disk is full or read-only, "
+                "or its driver does not take back the binaries that it gives."
+            )
 
     def clean_up(self) -> None:
         self._trial.locked.link.transport.run(f"rm -rf {quote(self.job.folder)}")

@@ -20,16 +20,16 @@ MAX_CASES = 200
 
 def take_round(measurements: Sequence[Measurement]) -> None:
     """One more run of each, for a contest."""
-    _advance_together(measurements, Timing(samples=10, budget_ms=60, warmup_ms=10, burst_ms=1))
+    _advance_together(measurements, Timing(samples=10, budget_ms=60, warmup_ms=10, burst_ms=1), keeps_binaries=True)
 
 
 def take_brief_round(measurements: Sequence[Measurement], give_up_ms: float) -> list[float]:
     """One more run of each, cut short where it is slower than `give_up_ms`. Gives the successes' times in ms."""
     timing = Timing(samples=7, budget_ms=40, warmup_ms=4, burst_ms=0.5, give_up_ms=give_up_ms)
-    return _advance_together(measurements, timing)
+    return _advance_together(measurements, timing, keeps_binaries=False)
 
 
-def _advance_together(measurements: Sequence[Measurement], timing: Timing) -> list[float]:
+def _advance_together(measurements: Sequence[Measurement], timing: Timing, *, keeps_binaries: bool) -> list[float]:
     """The measurements must share a device and conditions."""
     waiting = [measurement for measurement in measurements if not measurement.stopped]
     times = []
@@ -37,7 +37,8 @@ def _advance_together(measurements: Sequence[Measurement], timing: Timing) -> li
         batch, waiting = waiting[:MAX_CASES], waiting[MAX_CASES:]
         locked = batch[0].locked
         folder = new_folder(locked.stopwatch.scratch)
-        run, whole, saved = _run_cases(batch, timing, folder)
+        plan = Plan(batch[0].resolved.setting.device, keeps_binaries=keeps_binaries)
+        run, whole, saved = _run_cases(batch, plan, timing, folder)
         for number, measurement in enumerate(batch):
             outcome = whole.cases.get(str(number))
             if measurement.stopped:
@@ -58,11 +59,12 @@ def _advance_together(measurements: Sequence[Measurement], timing: Timing) -> li
     return times
 
 
-def _run_cases(batch: Sequence[Measurement], timing: Timing, folder: str) -> tuple[Run, Outcome, list[set[str]]]:
+def _run_cases(
+    batch: Sequence[Measurement], plan: Plan, timing: Timing, folder: str
+) -> tuple[Run, Outcome, list[set[str]]]:
     """Also gives the names of the files that each case saves."""
     first, locked = batch[0], batch[0].locked
     saved = []
-    plan = Plan(first.resolved.setting.device)
     for number, measurement in enumerate(batch):
         plan.case(str(number), measurement.timeout_s)
         earlier = set(plan.saved)

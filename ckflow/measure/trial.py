@@ -19,7 +19,7 @@ from ckflow.model.errors import InputError
 from ckflow.model.hashing import hash_of
 from ckflow.model.notices import log
 from ckflow.model.values import Config, Scalar, as_text, describe
-from ckflow.opencl.execution import new_folder, stage_plan
+from ckflow.opencl.execution import binaries_setup, new_folder, stage_plan
 from ckflow.opencl.outcome import Outcome, read_outcome
 from ckflow.opencl.plan import Plan
 from ckflow.opencl.selection import AvailableDevice
@@ -210,7 +210,8 @@ class Trial(Setting):
     def plan_job(self, plan: Plan, folder: str, timeout_s: float) -> Job:
         assert self.available
         words = stage_plan(plan, self.locked.runner, self.available.env.path, self.locked.link, folder)
-        return Job(words, folder, timeout_s, shell_text(self.deps.values()))
+        setup = shell_text(self.deps.values()) + binaries_setup(self.available.env, self.locked.link)
+        return Job(words, folder, timeout_s, setup)
 
     def execute(self, plan: Plan, timeout_s: float = 0) -> Outcome:
         """Run a plan once, outside the timed runs. Only a failure of a case is returned and not raised."""

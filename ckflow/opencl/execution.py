@@ -3,7 +3,10 @@
 import secrets
 import tempfile
 from pathlib import Path
+from shlex import quote
 
+from ckflow.deps.env import Env
+from ckflow.model.hashing import hash_of
 from ckflow.opencl.plan import Plan
 from ckflow.transport.link import Link
 
@@ -25,6 +28,13 @@ def stage_plan(plan: Plan, runner: str, library: str, link: Link, folder: str) -
                     paths.append(f"{folder}/{path.name}")
                     link.transport.put(path, paths[-1])
     return [*link.target.launcher, runner, "plan", library, *map(str, plan.device.index), *paths]
+
+
+def binaries_setup(driver: Env, link: Link) -> str:
+    """Shell text that has the runner keep program binaries on the target."""
+    folder = quote(f"{link.file_cache.root}/kernels")
+    # A driver can be replaced by one that reports the same version.
+    return f"export CKFLOW_BINARIES={folder} CKFLOW_DRIVER={hash_of(driver.path, driver.fingerprint)}\n"
 
 
 def new_folder(parent: str) -> str:

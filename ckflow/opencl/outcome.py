@@ -10,6 +10,16 @@ from ckflow.opencl.plan import Plan
 _FAILURES = {error.status: error for error in (BuildFailed, Crashed, Unsupported)}
 
 
+@dataclass(frozen=True)
+class Build:
+    """How the runner came by one program."""
+
+    #: "loaded" from an earlier run, "kept" for later ones, "lost" if it could not be kept, or "unused".
+    binary: str
+    #: The time of its build from source, in this run or in the one that kept the binary.
+    ms: float
+
+
 @dataclass
 class Outcome:
     """The results of one case, or of the steps that the cases share."""
@@ -22,6 +32,8 @@ class Outcome:
     errors: dict[str, float] = field(default_factory=dict)
     #: The work-group really launched, by launch id.
     work_groups: dict[int, tuple[int, ...]] = field(default_factory=dict)
+    #: The programs that were built, in order.
+    builds: list[Build] = field(default_factory=list)
     saved: dict[str, bytes] = field(default_factory=dict)
     failure: PointError | None = None
     #: The cases that began. Those after a crash or a hang are missing.
@@ -44,6 +56,8 @@ def read_outcome(plan: Plan, results: bytes, stopped: PointError | None = None) 
                 current.profile.append(record["ms"])
             case "kernel":
                 current.work_groups[record["id"]] = tuple(record["local"])
+            case "build":
+                current.builds.append(Build(record["binary"], record["ms"]))
             case "error":
                 _judge(current, *plan.checks[int(record["label"])], record["largest"])
             case "failure":

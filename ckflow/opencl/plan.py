@@ -26,6 +26,12 @@ from ckflow.opencl.scalars import (
 #: The runner addresses data files with 31 bits, so that it also works on 32-bit boards.
 MAX_PACK_BYTES = 2**31 - 1
 
+#: What the runner does about a program's binary. programs.c has the same numbers.
+_NO_BINARY, _LOAD_BINARY, _KEEP_BINARY = range(3)
+#: A directive that reads a file, in any spelling: a comment may follow the #, and %: and ??= stand for it.
+_INCLUDE = re.compile(r"(#|%:|\?\?=|\*/)[ \t]*(include|include_next|import|embed)\b|__has_include")
+_OPTION_WITH_FILE = re.compile(r"(^|\s)(--?include|--?imacros|@)")
+
 
 @dataclass(frozen=True)
 class Buffer:
@@ -87,8 +93,10 @@ class Plan:
     Steps before the first `case` are shared. A failure within a case ends that case alone.
     """
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, *, keeps_binaries: bool = True) -> None:
         self.device = device
+        #: False for kernels that will probably never run again. Binaries that the target has are still used.
+        self.keeps_binaries = keeps_binaries
         #: Data files by name. Each is sent to a board once, by content.
         self.packs: dict[str, list[NDArray[Any]]] = {}
         #: Packs that are not worth keeping on a board.
@@ -185,7 +193,9 @@ class Plan:
     @property
     def includes_files(self) -> bool:
         """Whether the driver will read files that ckflow does not see."""
-        return any(re.search(r"^\s*#\s*include", source, re.MULTILINE) for source in self._sources)
+        if any(_OPTION_WITH_FILE.search(options) for _, options in self._programs):
+            return True
+        return any(_includes_files(source) for source in self._sources)
 
     def kernel(
         self,
@@ -218,7 +228,10 @@ class Plan:
         program = (self._sources[source], " ".join([*usual, *macros, *options]).replace("\n", " "))
         if program not in self._programs:
             self._programs[program] = len(self._programs)
-            self._step("program", self._programs[program], *program)
+            source_id, all_options = program
+            self._step(
+                "program", self._programs[program], source_id, self._binary_use(source, all_options), all_options
+            )
         sizes = [size for pair in zip(_three(items), _three(work_group), strict=True) for size in pair]
         self._launches += 1
         words = [self._launches, self._programs[program], name, int(may_shrink), *sizes]
@@ -238,7 +251,10 @@ class Plan:
         self._step("run", *self._launched(launches))
 
     def mark(self, label: str) -> None:
-        """Record the time since the runner started, as a timing of one sample."""
+        """Record the time since the runner started, as a timing of one sample.
+
+        It leaves out the first build of a program whose binary is kept, so it means the same in every run.
+        """
         self._step("mark", label)
 
     def time(self, label: str, launches: Sequence[Launch], timing: Timing) -> None:
@@ -318,6 +334,11 @@ class Plan:
                     file.write(np.ascontiguousarray(array).data)
         return paths
 
+    def _binary_use(self, source: str, options: str) -> int:
+        if _includes_files(source) or _OPTION_WITH_FILE.search(options):
+            return _NO_BINARY  # the files may have changed since a binary was made
+        return _KEEP_BINARY if self.keeps_binaries else _LOAD_BINARY
+
     def _reserve_poisoning(self, buffer_id: int) -> None:
         self._poison_steps[buffer_id] = len(self._steps)
         self._steps.append(b"")
@@ -331,6 +352,11 @@ class Plan:
 
     def _step(self, *words: object) -> None:
         self._steps.append(" ".join(map(str, words)).encode() + b"\n")
+
+
+def _includes_files(source: str) -> bool:
+    with_lines_joined = re.sub(r"(\\|\?\?/)[ \t]*\r?\n", "", source)
+    return bool(_INCLUDE.search(with_lines_joined))
 
 
 def _standard_options(device: Device) -> list[str]:

@@ -12,7 +12,7 @@ from ckflow.model.hashing import hash_file, hash_of
 from ckflow.transport.base import Transport
 
 #: Only these are ckflow's: the user may have chosen a workdir that holds other things.
-OWN_FOLDERS = ("files", "tools", "builds", "scratch", "probes", "prepared", "commits", "replays")
+OWN_FOLDERS = ("files", "tools", "builds", "kernels", "scratch", "probes", "prepared", "commits", "replays")
 _COMPILED = (b"\x7fELF", b"!<ar")
 
 

@@ -52,7 +52,7 @@ metrics:
   top5: {better: higher, optional: true, exact: true, help: the share whose class was among the five highest}
   images: {optional: true, exact: true, help: the number scored}
   images_per_s: {unit: 1/s, better: higher}
-  setup_s: {unit: s, better: lower, help: "from the process's start to the end of its first batch, with the driver's cache warm"}
+  setup_s: {unit: s, better: lower, help: "from the process's start to the end of its first batch, with the kernels already compiled"}
   inferences_per_s: {unit: 1/s, better: higher, optional: true, help: "batches a second, on litert and armnn"}
   load_ms: {unit: ms, better: lower, optional: true, help: "reading the model until it is ready, on litert and armnn"}
   first_ms: {unit: ms, better: lower, optional: true, help: "the first batch, on litert and armnn"}

@@ -28,10 +28,15 @@ enum {
     CL_DRIVER_VERSION = 0x102D,
     CL_DEVICE_VERSION = 0x102F,
     CL_DEVICE_EXTENSIONS = 0x1030,
+    CL_DEVICE_PLATFORM = 0x1031,
     CL_DEVICE_HOST_UNIFIED_MEMORY = 0x1035,
     CL_DEVICE_NATIVE_VECTOR_WIDTH_FLOAT = 0x103A,
     CL_DEVICE_OPENCL_C_VERSION = 0x103D,
+    CL_PROGRAM_BINARY_SIZES = 0x1165,
+    CL_PROGRAM_BINARIES = 0x1166,
+    CL_PROGRAM_KERNEL_NAMES = 0x1168,
     CL_PROGRAM_BUILD_LOG = 0x1183,
+    CL_KERNEL_NUM_ARGS = 0x1191,
     CL_KERNEL_ARG_TYPE_NAME = 0x1198,
     CL_KERNEL_ARG_NAME = 0x119A,
     CL_KERNEL_WORK_GROUP_SIZE = 0x11B0,
@@ -50,10 +55,14 @@ enum {
     X(14, handle, CreateBuffer, (handle, uint64_t, size_t, void *, int *))                                   \
     X(18, int, ReleaseMemObject, (handle))                                                                   \
     X(26, handle, CreateProgramWithSource, (handle, uint32_t, const char **, const size_t *, int *))         \
+    X(27, handle, CreateProgramWithBinary,                                                                   \
+      (handle, uint32_t, const handle *, const size_t *, const unsigned char **, int *, int *))              \
     X(30, int, BuildProgram, (handle, uint32_t, const handle *, const char *, void *, void *))               \
+    X(32, int, GetProgramInfo, (handle, uint32_t, size_t, void *, size_t *))                                 \
     X(33, int, GetProgramBuildInfo, (handle, handle, uint32_t, size_t, void *, size_t *))                    \
     X(34, handle, CreateKernel, (handle, const char *, int *))                                               \
     X(38, int, SetKernelArg, (handle, uint32_t, size_t, const void *))                                       \
+    X(39, int, GetKernelInfo, (handle, uint32_t, size_t, void *, size_t *))                                  \
     X(40, int, GetKernelWorkGroupInfo, (handle, handle, uint32_t, size_t, void *, size_t *))                 \
     X(44, int, ReleaseEvent, (handle))                                                                       \
     X(45, int, GetEventProfilingInfo, (handle, uint32_t, size_t, void *, size_t *))                          \

@@ -2,6 +2,7 @@
 #include "output.h"
 #include "plan.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 enum { INVALID_ARG_SIZE = -51, MAX_FORMS = 8 };
@@ -13,14 +14,68 @@ struct parameter {
     char type[128], name[128];
 };
 
-static struct parameter parameter_of(const struct program *program, handle kernel, uint32_t index) {
-    struct parameter parameter = {"", ""};
+static bool driver_describes(const struct program *program) {
     /* A loader offers the function even for a driver that is too old to have it, and to get that option. */
-    if (cl.GetKernelArgInfo && strstr(program->options, "-cl-kernel-arg-info")) {
-        cl.GetKernelArgInfo(kernel, index, CL_KERNEL_ARG_TYPE_NAME, sizeof parameter.type - 1, parameter.type, NULL);
-        cl.GetKernelArgInfo(kernel, index, CL_KERNEL_ARG_NAME, sizeof parameter.name - 1, parameter.name, NULL);
-    }
+    return cl.GetKernelArgInfo && strstr(program->options, "-cl-kernel-arg-info");
+}
+
+static struct parameter described_by_driver(handle kernel, uint32_t index) {
+    struct parameter parameter = {"", ""};
+    cl.GetKernelArgInfo(kernel, index, CL_KERNEL_ARG_TYPE_NAME, sizeof parameter.type - 1, parameter.type, NULL);
+    cl.GetKernelArgInfo(kernel, index, CL_KERNEL_ARG_NAME, sizeof parameter.name - 1, parameter.name, NULL);
     return parameter;
+}
+
+/* Adds "\nKERNEL INDEX NAME TYPE" for each parameter of a kernel. */
+static char *add_parameters(char *lines, const struct program *program, const char *kernel_name) {
+    int code;
+    uint32_t count = 0;
+    handle kernel = cl.CreateKernel(program->built, kernel_name, &code);
+    if (!code) cl.GetKernelInfo(kernel, CL_KERNEL_NUM_ARGS, sizeof count, &count, NULL);
+    size_t used = strlen(lines), longest_line = strlen(kernel_name) + sizeof(struct parameter) + 16;
+    char *longer = strcpy(allocate(used + count * longest_line + 1), lines);
+    free(lines);
+    for (uint32_t index = 0; index < count; index++) {
+        struct parameter parameter = described_by_driver(kernel, index);
+        used += (size_t)sprintf(longer + used, "\n%s %u %s %s", kernel_name, index, parameter.name, parameter.type);
+    }
+    return longer;
+}
+
+char *describe_parameters(const struct program *program) {
+    if (!driver_describes(program)) return allocate(1);
+    size_t bytes = 0;
+    if (cl.GetProgramInfo(program->built, CL_PROGRAM_KERNEL_NAMES, 0, NULL, &bytes)) return NULL;
+    char *names = allocate(bytes + 1), *lines = allocate(1);
+    cl.GetProgramInfo(program->built, CL_PROGRAM_KERNEL_NAMES, bytes, names, NULL);
+    for (char *name = names; *name;) {
+        char *next = name + strcspn(name, ";");
+        if (*next) *next++ = 0;
+        lines = add_parameters(lines, program, name);
+        name = next;
+    }
+    free(names);
+    return lines;
+}
+
+static struct parameter described_in(const char *lines, const char *kernel_name, uint32_t index) {
+    struct parameter parameter = {"", ""};
+    char *start = allocate(strlen(kernel_name) + 16);
+    sprintf(start, "\n%s %u ", kernel_name, index);
+    const char *line = strstr(lines, start);
+    if (line) {
+        const char *name = line + strlen(start), *type = name + strcspn(name, " ") + 1;
+        snprintf(parameter.name, sizeof parameter.name, "%.*s", (int)strcspn(name, " "), name);
+        snprintf(parameter.type, sizeof parameter.type, "%.*s", (int)strcspn(type, "\n"), type);
+    }
+    free(start);
+    return parameter;
+}
+
+static struct parameter parameter_of(const struct program *program, handle kernel, const char *name, uint32_t index) {
+    if (program->parameters) return described_in(program->parameters, name, index);
+    if (driver_describes(program)) return described_by_driver(kernel, index);
+    return (struct parameter){"", ""};
 }
 
 /* Whether a type is one of some names, or a vector of one. */
@@ -34,13 +89,15 @@ static bool is_among(const char *type, const char *const *names) {
 
 /* A driver gives only a typedef's own name. A kernel added to the source tells whether that type can hold 0.5. */
 static char kind_of_typedef(const struct program *program, const char *type) {
-    char probe[300];
-    snprintf(probe, sizeof probe,
-             "\n__kernel void ckflow_probe(__global char *kind) { *kind = (float)(%s)0.5f > 0 ? 'f' : 'i'; }\n", type);
+    char *source = allocate(strlen(program->source) + 300);
+    sprintf(source, "%s\n__kernel void ckflow_probe(__global char *kind) { *kind = (float)(%s)0.5f > 0 ? 'f' : 'i'; }\n",
+            program->source, type);
+    struct program probe = {.source = source, .options = program->options, .binary_use = program->binary_use};
+    bool is_built = build_program(&probe, false);
+    free(source);
+    if (!is_built) return UNKNOWN;
     int code;
-    handle built = cl.CreateProgramWithSource(context, 2, (const char *[]){program->source, probe}, NULL, &code);
-    if (code || cl.BuildProgram(built, 1, &device, program->options, NULL, NULL)) return UNKNOWN;
-    struct launch launch = {cl.CreateKernel(built, "ckflow_probe", &code), {1, 1, 1}, {1, 1, 1}};
+    struct launch launch = {cl.CreateKernel(probe.built, "ckflow_probe", &code), {1, 1, 1}, {1, 1, 1}};
     if (code) return UNKNOWN;
     handle answer = cl.CreateBuffer(context, CL_MEM_READ_WRITE, 1, NULL, &code);
     if (code) return UNKNOWN;
@@ -83,7 +140,7 @@ static int set_number(handle kernel, uint32_t index, char kind) {
 
 bool set_arguments(struct program *program, handle kernel, const char *kernel_name) {
     for (uint32_t index = 0; more_words(); index++) {
-        struct parameter parameter = parameter_of(program, kernel, index);
+        struct parameter parameter = parameter_of(program, kernel, kernel_name, index);
         int code;
         const char *form = word();
         if (!strcmp(form, "local")) {

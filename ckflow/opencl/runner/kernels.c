@@ -1,49 +1,10 @@
-/* Building kernels and launching them. */
+/* Preparing kernels and launching them. */
 #include "output.h"
 #include "plan.h"
 
-#include <stdlib.h>
-#include <string.h>
+enum { MAX_SEQUENCE = 4096 };
 
-enum { MAX_SOURCE = 1 << 24, MAX_SEQUENCE = 4096 };
-
-static const char *sources[MAX_OBJECTS];
-static struct program programs[MAX_OBJECTS];
 static struct launch launches[MAX_OBJECTS];
-
-void source_step(FILE *plan) {
-    size_t id = number_below(MAX_OBJECTS), bytes = number_below(MAX_SOURCE);
-    if (sources[id]) bad_plan("the source exists");
-    char *text = allocate(bytes + 1);
-    if (fread(text, 1, bytes, plan) != bytes) bad_plan("the source is cut short");
-    sources[id] = text;
-}
-
-void program_step(void) {
-    struct program *program = &programs[number_below(MAX_OBJECTS)];
-    if (program->source) bad_plan("the program exists");
-    if (!(program->source = sources[number_below(MAX_OBJECTS)])) bad_plan("no such source");
-    program->options = strcpy(allocate(strlen(rest_of_line()) + 1), rest_of_line());
-}
-
-/* Programs are built on first use, so that a failure belongs to the case that needed it. */
-static bool build(struct program *program) {
-    if (program->built) return true;
-    int code;
-    handle built = cl.CreateProgramWithSource(context, 1, &program->source, NULL, &code);
-    if (!succeeded(code, "reading a kernel's source")) return false;
-    if (cl.BuildProgram(built, 1, &device, program->options, NULL, NULL) == 0) {
-        program->built = built;
-        return true;
-    }
-    size_t bytes = 0;
-    cl.GetProgramBuildInfo(built, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
-    char *log = allocate(bytes + 1);
-    cl.GetProgramBuildInfo(built, device, CL_PROGRAM_BUILD_LOG, bytes, log, NULL);
-    report_failure("build_failed", "a kernel did not compile", log);
-    free(log);
-    return false;
-}
 
 /* Shrinks a default work-group to the built kernel's limits; one that was asked for is refused instead. */
 static bool fit_work_group(struct launch *launch, bool may_shrink) {
@@ -75,9 +36,9 @@ static bool fit_work_group(struct launch *launch, bool may_shrink) {
 
 bool kernel_step(void) {
     size_t id = number_below(MAX_OBJECTS);
-    struct program *program = &programs[number_below(MAX_OBJECTS)];
-    if (!program->source) bad_plan("no such program");
-    if (!build(program)) return false;
+    struct program *program = named_program();
+    /* Programs are built on first use, so that a failure belongs to the case that needed it. */
+    if (!build_program(program, true)) return false;
     int code;
     const char *name = word();
     struct launch launch = {.kernel = cl.CreateKernel(program->built, name, &code)};

@@ -49,7 +49,7 @@ static void case_step(void) {
 static bool mark_step(double started_ms) {
     begin_record("timing");
     text_field("label", word());
-    list_field("ms", (double[]){now_ms() - started_ms}, 1);
+    list_field("ms", (double[]){now_ms() - started_ms - first_builds_ms}, 1);
     end_record();
     return true;
 }
@@ -59,6 +59,7 @@ void execute_plan(handle chosen, const char *path, char **paths, size_t count, d
     FILE *plan = fopen(path, "rb");
     if (!plan) die("cannot open the plan %s", path);
     if (!next_step(plan) || strcmp(rest_of_line(), "ckflow-plan 1")) bad_plan("not a plan of format 1");
+    has_binaries = open_binaries();
     int code;
     context = cl.CreateContext(NULL, 1, &device, NULL, NULL, &code);
     if (!succeeded(code, "creating a context")) return;

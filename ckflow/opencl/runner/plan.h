@@ -40,14 +40,40 @@ const handle *buffer_argument(void);
 void release_case_buffers(void);
 bool buffer_step(bool in_case), load_step(void), poison_step(void), compare_step(void), save_step(void);
 
-/* arguments.c */
+/* programs.c */
+enum binary_use { NO_BINARY, LOAD_BINARY, KEEP_BINARY };
 struct program {
     const char *source;
     char *options;
+    enum binary_use binary_use;
     handle built;
+    /* From `describe_parameters`, for a program made from a binary. A driver need not describe such a one. */
+    const char *parameters;
     /* The last typedef that a number was given for, and its kind. */
     char typedef_name[128], typedef_kind;
 };
+extern bool has_binaries;
+/* The time spent on builds that later runs are spared. */
+extern double first_builds_ms;
+void source_step(FILE *plan), program_step(void);
+struct program *named_program(void);
+bool build_program(struct program *program, bool reporting);
+
+/* binaries.c */
+struct binary {
+    unsigned char *bytes;
+    size_t size;
+    char *parameters;
+    double build_ms; /* of its build from source */
+};
+/* False if no binaries are kept for this driver. */
+bool open_binaries(void);
+bool read_binary(const struct program *program, struct binary *binary);
+bool write_binary(const struct program *program, const struct binary *binary);
+
+/* arguments.c */
+/* A line for each parameter of each kernel, as the driver describes them. NULL if it does not list the kernels. */
+char *describe_parameters(const struct program *program);
 /* Sets a kernel's arguments from the rest of the step. */
 bool set_arguments(struct program *program, handle kernel, const char *kernel_name);
 
@@ -58,7 +84,6 @@ struct launch {
 };
 size_t read_launches(struct launch **sequence);
 bool enqueue(handle onto, const struct launch *sequence, size_t count, handle *events);
-void source_step(FILE *plan), program_step(void);
 bool kernel_step(void);
 
 /* timing.c */
