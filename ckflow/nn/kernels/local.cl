@@ -25,9 +25,14 @@ INLINE lanes fetch(global const STORED *matrix, int row, int column, int rows, i
 
 #define FOR_FETCHES(i, at, fetches, total) \
     UNROLL for (int i = 0, at = item; i < (fetches); i++, at += ITEMS) if ((total) % ITEMS == 0 || at < (total))
+#ifdef FILTERED
+#define FETCH_A(row, column) filtered(a, row, column FILTER)
+#else
+#define FETCH_A(row, column) fetch(a, row, column, M, K, K % 4 == 0)
+#endif
 #define FETCH_SLAB(k)                                                                              \
     FOR_FETCHES(i, at, A_FETCHES, TILE_M * A_ROW)                                                  \
-        next_a[i] = fetch(a, top + at / A_ROW, (k) + at % A_ROW * 4, M, K, K % 4 == 0);             \
+        next_a[i] = FETCH_A(top + at / A_ROW, (k) + at % A_ROW * 4);                               \
     FOR_FETCHES(i, at, B_FETCHES, TILE_K * B_ROW)                                                  \
         next_b[i] = fetch(b, (k) + at / B_ROW, left + at % B_ROW * 4, K, N, ALIGNED_N);
 #define STAGE_SLAB(slab)                                                                                   \
@@ -36,7 +41,7 @@ INLINE lanes fetch(global const STORED *matrix, int row, int column, int rows, i
 
 kernel __attribute__((reqd_work_group_size(LWS_X, LWS_Y, LWS_Z))) void
 multiply(global const STORED *restrict a, global const STORED *restrict b, global REAL *restrict parts,
-         OUTPUT_ARGUMENTS(restrict), SIZE_ARGUMENTS) {
+         OUTPUT_ARGUMENTS(restrict), SIZE_ARGUMENTS FILTER_ARGUMENTS(restrict)) {
     local lanes slabs[2 * SLAB > ITEMS * VECTORS ? 2 * SLAB : ITEMS * VECTORS];
     const int x = get_local_id(0), y = get_local_id(1), z = get_local_id(2), item = (z * LWS_Y + y) * LWS_X + x;
     const int left = get_group_id(0) * TILE_N, top = get_group_id(1) * TILE_M;

@@ -1,6 +1,7 @@
 """Adding a matrix product, C = A x B with all three row-major, to a plan."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ckflow.hooks import Unsupported
@@ -9,6 +10,7 @@ from ckflow.opencl import Buffer, Launch, Plan, family_of
 from .sources import HERE, blocks, size_defines, source
 from .tiling import MAX_KEPT, Shape, Tiling
 
+PTX = HERE / "ptx.cl"
 PRECISIONS: dict[str, dict[str, object]] = {
     "fp32": {},
     "mixed": {"HALF_STORAGE": 1},
@@ -28,6 +30,18 @@ class Epilogue:
     high: float = math.inf
 
 
+@dataclass(frozen=True)
+class Filter:
+    """A 3x3 depthwise layer whose output is A. The strategies `local` and `tensor` can compute it as they go."""
+
+    taps: Buffer
+    offsets: Buffer
+    low: float
+    high: float
+    #: The macros of filter.cl, such as ROWS and STRIDE.
+    sizes: Mapping[str, int]
+
+
 class Product:
     """The launches of one matrix product, with one tiling."""
 
@@ -42,6 +56,8 @@ class Product:
             raise Unsupported(
                 f"{plan.device.name} has no fp16 arithmetic (cl_khr_fp16); precision=mixed works everywhere"
             )
+        if precision == "fp32" and tiling.strategy == "tensor":
+            raise Unsupported("tensor multiplies halves, so it needs precision=mixed or fp16")
         self.plan, self.shape, self.tiling, self.precision, self.may_shrink = plan, shape, tiling, precision, may_shrink
         self.packs_lhs = tiling.strategy == "reshaped"
         self.packs_rhs = tiling.strategy.startswith("reshaped")
@@ -80,13 +96,17 @@ class Product:
         text, group = source(HERE / "epilogue.cl", HERE / "packing.cl"), family_of(self.plan.device).work_group
         return self.plan.kernel(text, name, [plain, packed, *self._sizes], items, group, defines, may_shrink=True)
 
-    def multiply(self, a: Buffer, b: Buffer, c: Buffer, epilogue: Epilogue) -> list[Launch]:
-        """The launches that compute C. `a` and `b` have been packed, where the strategy does that."""
+    def multiply(self, a: Buffer, b: Buffer, c: Buffer, epilogue: Epilogue, first: Filter | None = None) -> list[Launch]:
+        """The launches that compute C. `a` and `b` have been packed, where the strategy does that.
+
+        With the layer `first`, `a` is that layer's input.
+        """
         plan, shape, tiling = self.plan, self.shape, self.tiling
         output = self.output_arguments(c, epilogue, b)
         columns, rows, defines = blocks(shape.n, tiling.n0), blocks(shape.m, tiling.m0), self.defines(epilogue)
         group = [tiling.lws_x, tiling.lws_y, tiling.lws_z]
-        if tiling.strategy != "local":
+        if tiling.strategy not in ("local", "tensor"):
+            assert first is None
             is_blocked = tiling.strategy == "blocked"
             files = ["blocked.cl"] if is_blocked else ["packing.cl", "registers.cl"]
             text = source(HERE / "epilogue.cl", *(HERE / name for name in files))
@@ -95,10 +115,21 @@ class Product:
                 arguments.append(tiling.column_tiles)
             items = [blocks(columns, tiling.column_tiles), blocks(rows, tiling.row_tiles), shape.batch]
             return [plan.kernel(text, "multiply", arguments, items, group, defines, may_shrink=self.may_shrink)]
-        text, vectors = source(HERE / "epilogue.cl", HERE / "local.cl"), shape.m * blocks(shape.n, 4)
+        filtering: list[Buffer | int | float] = []
+        if first:
+            filtering = [first.taps, first.offsets, float(first.low), float(first.high)]
+            defines |= {"FILTERED": 1, **first.sizes}
+        if tiling.strategy == "tensor":
+            text = source(HERE / "epilogue.cl", HERE / "filter.cl", PTX, HERE / "tensor.cl")
+            height, width, _ = tiling.group_tile
+            counts = [blocks(shape.n, width), blocks(shape.m, height), shape.batch]
+            items = [count * size for count, size in zip(counts, group, strict=True)]
+            return [plan.kernel(text, "multiply", [a, b, *output, *filtering], items, group, defines)]
+        text = source(HERE / "epilogue.cl", HERE / "filter.cl", HERE / "local.cl")
+        vectors = shape.m * blocks(shape.n, 4)
         parts = plan.buffer(16 * vectors * tiling.split_k * shape.batch) if tiling.split_k > 1 else b
         items = [columns, rows, tiling.lws_z * tiling.split_k * shape.batch]
-        launches = [plan.kernel(text, "multiply", [a, b, parts, *output], items, group, defines)]
+        launches = [plan.kernel(text, "multiply", [a, b, parts, *output, *filtering], items, group, defines)]
         if tiling.split_k > 1:
             launches.append(
                 plan.kernel(
@@ -117,7 +148,7 @@ class Product:
         shape, tiling = self.shape, self.tiling
         width = tiling.vector_width(self.plan.device)
         names = ["m0", "n0", "k0"]
-        if tiling.strategy == "local":
+        if tiling.strategy in ("local", "tensor"):
             names += ["lws_x", "lws_y", "lws_z", "split_k"]
         else:
             names += ["v0", "h0", "interleave_lhs", "interleave_rhs", "transpose_rhs"]
@@ -137,5 +168,6 @@ class Product:
             **{name.upper(): getattr(tiling, name) for name in names},
             **{name: int(flag) for name, flag in flags.items()},
             "WIDTH": width,
+            **({"STAGES": tiling.stages(self.plan.device, shape)} if tiling.strategy == "tensor" else {}),
             **({"DEEP": int(shape.k > tiling.k0), "MAX_KEPT": MAX_KEPT} if tiling.strategy == "blocked" else {}),
         }

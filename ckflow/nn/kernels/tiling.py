@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from ckflow.hooks import Unsupported
 from ckflow.opencl import Device, family_of
 
-from .sources import dividing_width
+from .sources import blocks, dividing_width
 
 MAX_SUMS = 512
 #: The sums that a work-item of `blocked` can keep between slices of K.
 MAX_KEPT = 1 << 16
+#: The work-items that `tensor` has multiply together, and the most slabs that it keeps in local memory.
+WARP, _MOST_STAGES = 32, 6
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,8 @@ class Tiling:
         """The number of columns in one of the kernel's vectors."""
         if self.strategy == "local":
             return 4
+        if self.strategy == "tensor":
+            return 8
         family = family_of(device)
         return 3 if self.n0 == 3 else dividing_width(self.n0, family.vector_width if family.form != "mobile" else 16)
 
@@ -70,6 +74,7 @@ class Tiling:
             "reshaped_rhs_only": ["lws_x", "lws_y", "row_tiles", *rhs],
             "reshaped": ["lws_x", "lws_y", "row_tiles", *rhs, *lhs],
             "local": ["lws_x", "lws_y", "lws_z", "split_k"],
+            "tensor": ["lws_x", "lws_y", "lws_z"],
             "blocked": ["lws_x", "lws_y", "row_tiles", "column_tiles"],
         }[self.strategy]
         ignored = [name for name in vars(self) if hasattr(Tiling, name) and name not in used]
@@ -81,10 +86,28 @@ class Tiling:
         return self.strategy == "blocked" and shape.k > self.k0 and block > MAX_KEPT
 
     def local_bytes(self) -> int:
-        """The local memory that the `local` strategy needs."""
+        """The least local memory that the strategies `local` and `tensor` need."""
+        if self.strategy == "tensor":
+            return max(self._slab_bytes(), 4 * self.lws_z * self.lws_y * 16 * (self.group_tile[1] + 8))
         depth = self.k0 * self.lws_z
         slab = self.m0 * self.lws_y * (depth + 4) + depth * self.n0 * self.lws_x
         return 4 * max(2 * slab, self.items * self.n0)
+
+    @property
+    def group_tile(self) -> tuple[int, int, int]:
+        """The rows, columns and terms that a work-group of `local` or `tensor` takes in one step."""
+        if self.strategy == "tensor":
+            return 8 * self.m0 * self.lws_y, 4 * self.n0 * self.lws_x // WARP, self.k0 * self.lws_z
+        return self.m0 * self.lws_y, self.n0 * self.lws_x, self.k0 * self.lws_z
+
+    def stages(self, device: Device, shape: Shape) -> int:
+        """The number of slabs that `tensor` keeps: as many as fit and are of use."""
+        fitting = (device.local_memory_bytes - 64) // self._slab_bytes()  # the driver takes a few bytes itself
+        return max(min(fitting, blocks(shape.k, self.group_tile[2]), _MOST_STAGES), 1)
+
+    def _slab_bytes(self) -> int:
+        rows, columns, depth = self.group_tile
+        return 2 * (rows * (depth + 8) + depth * (columns + 8))
 
     def check(self, device: Device) -> None:
         """Refuse what cannot be built or launched, without waiting for a compiler to say so."""
@@ -101,10 +124,14 @@ class Tiling:
         if self.strategy == "blocked":
             if family_of(device).form != "cpu" or self.items > 16:
                 raise Unsupported("blocked is for CPUs, with a work-group of at most 16")
-        elif self.strategy != "local":
+        elif self.strategy not in ("local", "tensor"):
             if self.k0 not in (1, 2, 3, 4, 8, 16):
                 raise Unsupported(f"{self.strategy} needs a k0 of 1, 2, 3, 4, 8 or 16")
-        elif self.n0 % 4 or self.k0 % 4 or self.k0 > 64:
+        elif self.strategy == "local" and (self.n0 % 4 or self.k0 % 4 or self.k0 > 64):
             raise Unsupported("local needs n0 and k0 to be multiples of 4, and a k0 of at most 64")
+        elif self.strategy == "tensor" and not device.tensor_cores:
+            raise Unsupported(f"{device.name} has no tensor cores that OpenCL can reach")
+        elif self.strategy == "tensor" and (self.m0 % 2 or self.n0 % 4 or self.k0 % 16 or self.lws_x % WARP):
+            raise Unsupported("tensor needs m0, n0, k0 and lws_x to be multiples of 2, 4, 16 and 32")
         elif self.local_bytes() > device.local_memory_bytes:
             raise Unsupported(f"it needs {self.local_bytes()} bytes of local memory, of {device.local_memory_bytes}")

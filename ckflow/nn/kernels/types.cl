@@ -34,6 +34,7 @@
 /* Width 1, so that scalars need no code of their own. */
 #define float1 float
 #define half1 half
+#define ushort1 ushort
 #define vload1(i, p) (p)[i]
 #define vstore1(v, i, p) ((p)[i] = (v))
 #define vload_half1(i, p) vload_half(i, p)
@@ -45,8 +46,14 @@
 #if defined(HALF_STORAGE) && !defined(HALF_ARITHMETIC)
 #define LOAD(width, p) PASTE(vload_half, width)(0, p)
 #define STORE(width, v, p) PASTE(vstore_half, width)(v, 0, p)
+#if IS_NATIVE
 #define LOAD_ALIGNED LOAD
 #define STORE_ALIGNED STORE
+#else
+/* NVIDIA's vload_half and vstore_half access one element at a time, so these move the bits as one vector. */
+#define LOAD_ALIGNED(width, p) JOIN(from_half_bits, width)(*(global const JOIN(ushort, width) *)(p))
+#define STORE_ALIGNED(width, v, p) (*(global JOIN(ushort, width) *)(p) = JOIN(to_half_bits, width)(v))
+#endif
 #else
 #if IS_NATIVE && !defined(HALF_STORAGE)
 /* PoCL's vload and vstore take a vector apart, and its compiler does not always put it together again. */
@@ -67,6 +74,28 @@ typedef LOOSE(16) loose16;
 /* vload promises only a scalar's alignment, so NVIDIA's compiler makes narrow accesses of it. */
 #define LOAD_ALIGNED(width, p) (*(global const VECTOR(width) *)(p))
 #define STORE_ALIGNED(width, v, p) (*(global VECTOR(width) *)(p) = (v))
+#endif
+
+/* Between vectors of floats, and the bits of halves. */
+#if defined(HALF_STORAGE) && !defined(HALF_ARITHMETIC)
+#define HALF_BITS(width)                                                  \
+    INLINE VECTOR(width) from_half_bits##width(JOIN(ushort, width) bits) { \
+        return LOAD(width, (const half *)&bits);                          \
+    }                                                                     \
+    INLINE JOIN(ushort, width) to_half_bits##width(VECTOR(width) values) { \
+        JOIN(ushort, width) bits;                                         \
+        STORE(width, values, (half *)&bits);                              \
+        return bits;                                                      \
+    }
+HALF_BITS(1) HALF_BITS(2) HALF_BITS(3) HALF_BITS(4) HALF_BITS(8) HALF_BITS(16)
+#define TO_HALF_BITS(width, v) to_half_bits##width(v)
+#else
+#define TO_HALF_BITS(width, v) (v)
+#endif
+#ifdef HALF_ARITHMETIC
+#define FROM_FLOATS(width, v) convert_half##width(v)
+#else
+#define FROM_FLOATS(width, v) (v)
 #endif
 
 /* Comparisons, because fmin and fmax cost extra instructions and hide NaN. */

@@ -2,12 +2,15 @@
 
 import random
 
+import msgspec
 import numpy as np
 import pytest
 
+from ckflow.nn.kernels import product as product_module
 from ckflow.nn.kernels.product import Epilogue, Product
 from ckflow.nn.kernels.tiling import Shape, Tiling
 from ckflow.opencl.plan import Plan
+from tests.support import ROOT
 
 STRATEGIES = ["native", "reshaped_rhs_only", "reshaped", "local", "blocked"]
 
@@ -15,6 +18,9 @@ STRATEGIES = ["native", "reshaped_rhs_only", "reshaped", "local", "blocked"]
 def random_tiling(choose, strategy):
     if strategy == "local":
         sizes = {"n0": [4, 8], "k0": [4, 8], "m0": [1, 3, 4], "lws_z": [1, 2], "split_k": [1, 1, 3]}
+    elif strategy == "tensor":
+        sizes = {"m0": [2, 4], "n0": [4, 8], "k0": [16, 32], "lws_x": [32, 64], "lws_y": [1, 2], "lws_z": [1, 2]}
+        return Tiling(strategy, **{name: choose(values) for name, values in sizes.items()})
     elif strategy == "blocked":
         sizes = {"n0": [1, 3, 4, 16, 32, 64], "k0": [3, 20, 64], "m0": [1, 3, 6], "row_tiles": [1, 4]}
         sizes["column_tiles"] = [1, 3]
@@ -56,4 +62,17 @@ def test_odd_shapes_and_tilings_match_numpy(request, runner, cases, strategy):
         shape = Shape(*(draw.choice([1, 2, 5, 8, 13, 24, 33, 50]) for _ in "mnk"), batch=draw.choice([1, 2]))
         precision = draw.choice(["fp32", "fp32", "mixed"])
         add_case(plan, shape, random_tiling(draw.choice, strategy), precision, np.random.default_rng(0))
+        assert len(runner.execute(plan).errors) == 1
+
+
+@pytest.mark.parametrize(("runner", "cases"), [pytest.param("oclgrind", 10, marks=pytest.mark.system), ("device", 2)])
+def test_tensor_matches_numpy_with_a_stand_in_for_its_instructions(request, monkeypatch, runner, cases):
+    monkeypatch.setattr(product_module, "PTX", ROOT / "tests/helpers/ptx_stand_in.cl")
+    runner, draw = request.getfixturevalue(runner), random.Random(cases)
+    for _ in range(cases):
+        # The smaller memory holds one slab, so that nothing is fetched ahead.
+        memory = draw.choice([20_000, 32_768])
+        plan = Plan(msgspec.structs.replace(runner.posing_as("nvidia"), tensor_cores=True, local_memory_bytes=memory))
+        shape = Shape(*(draw.choice([1, 13, 24, 40, 72, 100]) for _ in "mnk"), batch=draw.choice([1, 2]))
+        add_case(plan, shape, random_tiling(draw.choice, "tensor"), "mixed", np.random.default_rng(0))
         assert len(runner.execute(plan).errors) == 1
