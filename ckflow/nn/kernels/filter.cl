@@ -15,7 +15,7 @@ INLINE lanes filtered(global const STORED *in, uint pixel, uint channel FILTER_A
     lanes sum = LOAD_ALIGNED(WIDTH, offsets + channel);
     UNROLL for (int y = 0; y < 3; y++) UNROLL for (int x = 0; x < 3; x++) {
         const bool is_inside = (uint)(top + y) < ROWS && (uint)(left + x) < COLUMNS;
-        const lanes value = is_inside ? LOAD_ALIGNED(WIDTH, in + (y * COLUMNS + x) * K) : (lanes)0;
+        const lanes value = LOAD_IF(WIDTH, is_inside, in + (y * COLUMNS + x) * K);
         sum += value * LOAD_ALIGNED(WIDTH, taps + (y * 3 + x) * K + channel);
     }
     CLAMP(sum, (lanes)(REAL)least, (lanes)(REAL)most);

@@ -4,6 +4,8 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+import numpy as np
+
 from ckflow.hooks import Unsupported
 from ckflow.opencl import Buffer, Launch, Plan, family_of
 
@@ -120,11 +122,7 @@ class Product:
             filtering = [first.taps, first.offsets, float(first.low), float(first.high)]
             defines |= {"FILTERED": 1, **first.sizes}
         if tiling.strategy == "tensor":
-            text = source(HERE / "epilogue.cl", HERE / "filter.cl", PTX, HERE / "tensor.cl")
-            height, width, _ = tiling.group_tile
-            counts = [blocks(shape.n, width), blocks(shape.m, height), shape.batch]
-            items = [count * size for count, size in zip(counts, group, strict=True)]
-            return [plan.kernel(text, "multiply", [a, b, *output, *filtering], items, group, defines)]
+            return [self._on_tensor_cores(a, b, [*output, *filtering], defines)]
         text = source(HERE / "epilogue.cl", HERE / "filter.cl", HERE / "local.cl")
         vectors = shape.m * blocks(shape.n, 4)
         parts = plan.buffer(16 * vectors * tiling.split_k * shape.batch) if tiling.split_k > 1 else b
@@ -137,6 +135,22 @@ class Product:
                 )
             )
         return launches
+
+    def _on_tensor_cores(
+        self, a: Buffer, b: Buffer, others: list[Buffer | int | float], defines: dict[str, object]
+    ) -> Launch:
+        plan, shape, tiling = self.plan, self.shape, self.tiling
+        height, width, _ = tiling.group_tile
+        across, down = blocks(shape.n, width), blocks(shape.m, height)
+        parts = arrivals = b  # a stand-in, where K is not split
+        if tiling.split_k > 1:
+            tiles = across * down * shape.batch
+            parts = plan.buffer(4 * tiles * tiling.split_k * height * width)
+            arrivals = plan.upload(np.zeros(tiles, np.uint32), "counters")
+        group = [tiling.lws_x, tiling.lws_y, tiling.lws_z]
+        items = [across * tiling.lws_x, down * tiling.lws_y, shape.batch * tiling.split_k * tiling.lws_z]
+        text = source(HERE / "epilogue.cl", HERE / "filter.cl", PTX, HERE / "tensor.cl")
+        return plan.kernel(text, "multiply", [a, b, parts, arrivals, *others], items, group, defines)
 
     def output_arguments(self, c: Buffer, epilogue: Epilogue, unused: Buffer) -> list[Buffer | int | float]:
         """The arguments of epilogue.cl, then the sizes. `unused` stands in for a missing bias or addend."""

@@ -8,9 +8,9 @@ HERE = Path(__file__).parent
 
 
 def source(*files: Path) -> str:
-    """The text of types.cl and then of some .cl files. It is not cached, because a file may be edited at any time."""
+    """The text of the types and then of some .cl files. It is not cached, because a file may be edited at any time."""
     texts = []
-    for file in (HERE / "types.cl", *files):
+    for file in (HERE / "types.cl", HERE / "nvidia_halves.cl", *files):
         texts.append(f'#line 1 "{file.name}"\n{file.read_text("utf-8")}')
     return "".join(texts)
 

@@ -1,97 +1,125 @@
 /* A matrix product of halves on tensor cores, which sum in fp32. A work-group keeps STAGES slabs of A and B in local
  * memory, and multiplies one while the next ones arrive. Each warp of 32 work-items takes 8 M0 x 4 N0 outputs,
- * so that each work-item keeps M0 x N0 sums. The group's LWS_Z layers share out K. */
+ * so that each work-item keeps M0 x N0 sums. To fill a large GPU with a small C, K is shared out twice: among
+ * the group's LWS_Z layers, and among SPLIT_K work-groups, of which the last to end adds their parts. */
 #define DOWN (M0 / 2)
 #define ACROSS (N0 / 4)
 #define TILE_M (LWS_Y * DOWN * 16)
 #define TILE_N (LWS_X / 32 * ACROSS * 16)
 #define TILE_K (LWS_Z * K0)
 #define ITEMS (LWS_X * LWS_Y * LWS_Z)
-#define STEPS BLOCKS(K, TILE_K)
+#define STEPS BLOCKS(BLOCKS(K, TILE_K), SPLIT_K)
+#define OVERHANGS (STEPS * SPLIT_K * TILE_K > K)
 #define AHEAD (STAGES - 1)
-/* Slabs are counted in vectors of eight halves. Rows are padded so that they fall in different banks. */
+/* Slabs are counted in vectors of eight halves. */
 #define A_ROW (TILE_K / 8)
 #define B_ROW (TILE_N / 8)
-#define A_SLAB (TILE_M * (A_ROW + 1))
-#define SLAB (A_SLAB + TILE_K * (B_ROW + 1))
+#define A_SLAB (TILE_M * A_ROW)
+#define SLAB (A_SLAB + TILE_K * B_ROW)
 /* At the end, the same memory holds 16 rows of floats from each warp. */
 #define SUMS_ROW (TILE_N + 8)
 #define SUMS_LAYER (LWS_Y * 16 * SUMS_ROW)
+
+#define TILE_VECTORS (TILE_M * B_ROW)
 
 #define FOR_VECTORS(at, total) \
     UNROLL for (uint turn = 0, at = item; turn < BLOCKS(total, ITEMS); turn++, at += ITEMS) \
         if ((total) % ITEMS == 0 || at < (total))
 
-/* Eight elements of a matrix, with zeros beyond it. */
-INLINE void fetch(local uint4 *to, global const half *matrix, uint row, uint column, uint rows, uint columns) {
-    const bool is_inside = row < rows && column < columns;
+/* Eight elements of a row that has `columns`, of which `count` are left. Zeros take the place of the others. */
+INLINE void fetch(local uint4 *to, global const half *from, int count, int columns) {
     if (columns % 8 == 0) {
-        start_copy(to, matrix + (is_inside ? row * columns + column : 0), is_inside);
+        start_copy(to, from, count > 0);
     } else {
         ushort each[8];
-        UNROLL for (int j = 0; j < 8; j++)
-            each[j] = is_inside && column + j < columns ? ((global const ushort *)matrix)[row * columns + column + j] : 0;
+        UNROLL for (int j = 0; j < 8; j++) each[j] = j < count ? ((global const ushort *)from)[j] : 0;
         *to = as_uint4(vload8(0, each));
     }
 }
 
-INLINE void fetch_slab(local uint4 *slab, global const half *a, global const half *b, uint top, uint left, uint k,
+INLINE void fetch_slab(local uint4 *slab, global const half *a, global const half *b, uint top, uint left, int k,
                        uint item FILTER_ARGUMENTS()) {
-    FOR_VECTORS(at, TILE_K * B_ROW)
-        fetch(slab + A_SLAB + at / B_ROW * (B_ROW + 1) + at % B_ROW, b, k + at / B_ROW, left + at % B_ROW * 8, K, N);
+    FOR_VECTORS(at, TILE_K * B_ROW) {
+        const int row = at / B_ROW, column = left + at % B_ROW * 8;
+        const int count = OVERHANGS && row >= K - k ? 0 : N % TILE_N ? N - column : 8;
+        fetch(slab + A_SLAB + PLACE(at / B_ROW, at % B_ROW, B_ROW), b + column + row * N + k * N, count, N);
+    }
     FOR_VECTORS(at, TILE_M * A_ROW) {
-        local uint4 *to = slab + at / A_ROW * (A_ROW + 1) + at % A_ROW;
+        /* Rows beyond A are not stored, so the last one can stand in for them. */
+        const int row = min(top + at / A_ROW, (uint)M - 1), column = at % A_ROW * 8;
+        local uint4 *to = slab + PLACE(at / A_ROW, at % A_ROW, A_ROW);
 #ifdef FILTERED
-        *to = as_uint4(TO_HALF_BITS(8, filtered(a, top + at / A_ROW, k + at % A_ROW * 8 FILTER)));
+        STORE_ALIGNED_IN(local, 8, filtered(a, row, k + column FILTER), to);
 #else
-        fetch(to, a, top + at / A_ROW, k + at % A_ROW * 8, M, K);
+        fetch(to, a + row * K + column + k, OVERHANGS ? K - k - column : 8, K);
 #endif
     }
 }
 
+#define FETCH_AHEAD                                                                                              \
+    {                                                                                                            \
+        const uint ahead = step + AHEAD;                                                                         \
+        if (ahead < STEPS) fetch_slab(slabs + free_stage * SLAB, a, b, top, left, first_k + ahead * TILE_K, item FILTER); \
+        END_COPIES();                                                                                            \
+    }
+/* With time to spare, a warp works out the copies' addresses while the tensor cores are busy. */
+#define FETCHES_LATE (AHEAD > 1)
+
+/* Stores the eight sums at place `at` of the work-group's tile. */
+INLINE void finish_vector(float8 sum, uint at, uint top, uint left, uint matrix, OUTPUT_ARGUMENTS(), SIZE_ARGUMENTS) {
+    const uint row = top + at / B_ROW, column = left + at % B_ROW * 8;
+    const lanes rounded = (lanes)(sum.s0, sum.s1, sum.s2, sum.s3, sum.s4, sum.s5, sum.s6, sum.s7);
+    if (row < M && column < N) finish(rounded, matrix * M + row, column, 0, OUTPUT, SIZES);
+}
+
 kernel __attribute__((reqd_work_group_size(LWS_X, LWS_Y, LWS_Z))) void
-multiply(global const half *restrict a, global const half *restrict b, OUTPUT_ARGUMENTS(restrict),
-         SIZE_ARGUMENTS FILTER_ARGUMENTS(restrict)) {
+multiply(global const half *restrict a, global const half *restrict b, volatile global float4 *parts,
+         volatile global uint *arrivals, OUTPUT_ARGUMENTS(restrict), SIZE_ARGUMENTS FILTER_ARGUMENTS(restrict)) {
     local uint4 slabs[STAGES * SLAB > LWS_Z * SUMS_LAYER / 4 ? STAGES * SLAB : LWS_Z * SUMS_LAYER / 4];
     const uint item = ((get_local_id(2) * LWS_Y + get_local_id(1)) * LWS_X + get_local_id(0)) % ITEMS, lane = item % 32;
     const uint x = item % LWS_X / 32, y = item / LWS_X % LWS_Y, z = item / (LWS_X * LWS_Y);
-    const uint left = get_group_id(0) * TILE_N, top = get_group_id(1) * TILE_M, matrix = get_group_id(2);
+    const uint left = get_group_id(0) * TILE_N, top = get_group_id(1) * TILE_M;
+    const uint matrix = get_group_id(2) / SPLIT_K, part = get_group_id(2) % SPLIT_K, first_k = part * STEPS * TILE_K;
+    const uint tile = (matrix * BLOCKS(M, TILE_M) + get_group_id(1)) * BLOCKS(N, TILE_N) + get_group_id(0);
     a += matrix * M * K;
     b += matrix * K * N;
 
     float4 sums[DOWN][2 * ACROSS];
     UNROLL for (int i = 0; i < DOWN; i++) UNROLL for (int j = 0; j < 2 * ACROSS; j++) sums[i][j] = 0;
-    UNROLL for (uint step = 0; step < AHEAD; step++) {
-        fetch_slab(slabs + step * SLAB, a, b, top, left, step * TILE_K, item FILTER);
+    _Pragma("nounroll") for (uint step = 0; step < AHEAD; step++) {
+        fetch_slab(slabs + step * SLAB, a, b, top, left, first_k + step * TILE_K, item FILTER);
         END_COPIES();
     }
-    for (uint step = 0; step < STEPS; step++) {
+    uint stage = 0, free_stage = AHEAD;
+    _Pragma("nounroll") for (uint step = 0; step < STEPS; step++) {
         AWAIT_COPIES(AHEAD ? AHEAD - 1 : 0);
-        barrier(CLK_LOCAL_MEM_FENCE);
-        if (step + AHEAD < STEPS)
-            fetch_slab(slabs + (step + AHEAD) % STAGES * SLAB, a, b, top, left, (step + AHEAD) * TILE_K, item FILTER);
-        END_COPIES();
+        if (STEPS > 1) barrier(CLK_LOCAL_MEM_FENCE);
+        if (!FETCHES_LATE) FETCH_AHEAD
         if (!AHEAD) {
             AWAIT_COPIES(0);
             barrier(CLK_LOCAL_MEM_FENCE);
         }
-        local const uint4 *slab = slabs + step % STAGES * SLAB;
+        local const uint4 *slab = slabs + stage * SLAB;
         UNROLL for (uint own_k = 0; own_k < K0; own_k += 16) {
             const uint k = z * K0 + own_k;
             fragment rows[DOWN];
             UNROLL for (int i = 0; i < DOWN; i++)
-                rows[i] = load_left(slab + (i * LWS_Y + y) * 16 * (A_ROW + 1) + k / 8, A_ROW + 1, lane);
+                rows[i] = load_left(slab, (i * LWS_Y + y) * 16, k / 8, A_ROW, lane);
             UNROLL for (int j = 0; j < ACROSS; j++) {
-                const fragment columns = load_right(slab + A_SLAB + k * (B_ROW + 1) + (x * ACROSS + j) * 2, B_ROW + 1, lane);
+                const fragment columns = load_right(slab + A_SLAB, k, (x * ACROSS + j) * 2, B_ROW, lane);
                 UNROLL for (int i = 0; i < DOWN; i++) {
                     sums[i][2 * j] = multiply_add(sums[i][2 * j], rows[i], columns, false);
                     sums[i][2 * j + 1] = multiply_add(sums[i][2 * j + 1], rows[i], columns, true);
                 }
             }
         }
+        if (FETCHES_LATE) FETCH_AHEAD
+        free_stage = stage;
+        stage = stage == AHEAD ? 0 : stage + 1;
     }
 
     /* The sums pass through local memory, where the layers' are added, so that each store is of 16 bytes. */
+    parts += tile * SPLIT_K * 2 * TILE_VECTORS;
     local float *shared = (local float *)slabs;
     UNROLL for (int i = 0; i < DOWN; i++) {
         barrier(CLK_LOCAL_MEM_FENCE);
@@ -102,13 +130,37 @@ multiply(global const half *restrict a, global const half *restrict b, OUTPUT_AR
         }
         barrier(CLK_LOCAL_MEM_FENCE);
         FOR_VECTORS(at, LWS_Y * 16 * B_ROW) {
-            const uint row = top + i * LWS_Y * 16 + at / B_ROW, column = left + at % B_ROW * 8;
             float8 sum = 0;
             UNROLL for (int layer = 0; layer < LWS_Z; layer++) {
-                local const float4 *part = (local float4 *)(shared + layer * SUMS_LAYER + at / B_ROW * SUMS_ROW) + at % B_ROW * 2;
-                sum = layer ? sum + (float8)(part[0], part[1]) : (float8)(part[0], part[1]);
+                local const float4 *pair = (local float4 *)(shared + layer * SUMS_LAYER + at / B_ROW * SUMS_ROW) + at % B_ROW * 2;
+                sum = layer ? sum + (float8)(pair[0], pair[1]) : (float8)(pair[0], pair[1]);
             }
-            if (row < M && column < N) finish(FROM_FLOATS(8, sum), matrix * M + row, column, 0, OUTPUT, SIZES);
+            const uint place = i * LWS_Y * 16 * B_ROW + at;
+            if (SPLIT_K > 1) {
+                parts[2 * part * TILE_VECTORS + place] = sum.lo;
+                parts[(2 * part + 1) * TILE_VECTORS + place] = sum.hi;
+            } else {
+                finish_vector(sum, place, top, left, matrix, OUTPUT, SIZES);
+            }
         }
     }
+
+#if SPLIT_K > 1
+    /* No work-group waits for another, and the parts are always added in the same order. */
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    if (item == 0) {
+        DEVICE_FENCE();
+        slabs[0].x = atomic_inc(arrivals + tile);
+        DEVICE_FENCE();
+    }
+    barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE);
+    if (slabs[0].x < SPLIT_K - 1) return;
+    if (item == 0) arrivals[tile] = 0;
+    FOR_VECTORS(at, TILE_VECTORS) {
+        float8 sum = 0;
+        UNROLL for (int other = 0; other < 2 * SPLIT_K; other += 2)
+            sum += (float8)(parts[other * TILE_VECTORS + at], parts[(other + 1) * TILE_VECTORS + at]);
+        finish_vector(sum, at, top, left, matrix, OUTPUT, SIZES);
+    }
+#endif
 }

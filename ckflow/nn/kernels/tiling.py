@@ -74,7 +74,7 @@ class Tiling:
             "reshaped_rhs_only": ["lws_x", "lws_y", "row_tiles", *rhs],
             "reshaped": ["lws_x", "lws_y", "row_tiles", *rhs, *lhs],
             "local": ["lws_x", "lws_y", "lws_z", "split_k"],
-            "tensor": ["lws_x", "lws_y", "lws_z"],
+            "tensor": ["lws_x", "lws_y", "lws_z", "split_k"],
             "blocked": ["lws_x", "lws_y", "row_tiles", "column_tiles"],
         }[self.strategy]
         ignored = [name for name in vars(self) if hasattr(Tiling, name) and name not in used]
@@ -103,11 +103,15 @@ class Tiling:
     def stages(self, device: Device, shape: Shape) -> int:
         """The number of slabs that `tensor` keeps: as many as fit and are of use."""
         fitting = (device.local_memory_bytes - 64) // self._slab_bytes()  # the driver takes a few bytes itself
-        return max(min(fitting, blocks(shape.k, self.group_tile[2]), _MOST_STAGES), 1)
+        return max(min(fitting, blocks(shape.k, self.group_tile[2] * self.split_k), _MOST_STAGES), 1)
 
     def _slab_bytes(self) -> int:
         rows, columns, depth = self.group_tile
-        return 2 * (rows * (depth + 8) + depth * (columns + 8))
+        return 2 * depth * (rows + columns)
+
+    def _suits_tensor_cores(self) -> bool:
+        least = ((self.n0, 4), (self.k0, 16), (self.lws_x, WARP), (self.lws_z, 1))
+        return self.m0 % 2 == 0 and all(size >= lowest and size.bit_count() == 1 for size, lowest in least)
 
     def check(self, device: Device) -> None:
         """Refuse what cannot be built or launched, without waiting for a compiler to say so."""
@@ -131,7 +135,7 @@ class Tiling:
             raise Unsupported("local needs n0 and k0 to be multiples of 4, and a k0 of at most 64")
         elif self.strategy == "tensor" and not device.tensor_cores:
             raise Unsupported(f"{device.name} has no tensor cores that OpenCL can reach")
-        elif self.strategy == "tensor" and (self.m0 % 2 or self.n0 % 4 or self.k0 % 16 or self.lws_x % WARP):
-            raise Unsupported("tensor needs m0, n0, k0 and lws_x to be multiples of 2, 4, 16 and 32")
-        elif self.local_bytes() > device.local_memory_bytes:
+        elif self.strategy == "tensor" and not self._suits_tensor_cores():
+            raise Unsupported("tensor needs an even m0, and powers of two: n0 from 4, k0 from 16, lws_x from 32, lws_z")
+        elif self.local_bytes() >= device.local_memory_bytes:
             raise Unsupported(f"it needs {self.local_bytes()} bytes of local memory, of {device.local_memory_bytes}")

@@ -19,6 +19,12 @@
 #define IS_NATIVE 0
 #endif
 
+#ifdef __NV_CL_C_VERSION
+#define IS_NVIDIA 1
+#else
+#define IS_NVIDIA 0
+#endif
+
 #define PASTE(a, b) a##b
 #define JOIN(a, b) PASTE(a, b)
 #define VECTOR(width) JOIN(REAL, width)
@@ -34,26 +40,19 @@
 /* Width 1, so that scalars need no code of their own. */
 #define float1 float
 #define half1 half
-#define ushort1 ushort
 #define vload1(i, p) (p)[i]
 #define vstore1(v, i, p) ((p)[i] = (v))
 #define vload_half1(i, p) vload_half(i, p)
 #define vstore_half1(v, i, p) vstore_half(v, i, p)
 
+#if !IS_NVIDIA || !defined(HALF_ARITHMETIC)
 /* PoCL defines vload and vstore as macros, so those must be pasted before they expand. */
 #define FROM_LANES(width, p) PASTE(vload, width)(0, p)
 #define TO_LANES(width, v, p) PASTE(vstore, width)(v, 0, p)
+#endif
 #if defined(HALF_STORAGE) && !defined(HALF_ARITHMETIC)
 #define LOAD(width, p) PASTE(vload_half, width)(0, p)
 #define STORE(width, v, p) PASTE(vstore_half, width)(v, 0, p)
-#if IS_NATIVE
-#define LOAD_ALIGNED LOAD
-#define STORE_ALIGNED STORE
-#else
-/* NVIDIA's vload_half and vstore_half access one element at a time, so these move the bits as one vector. */
-#define LOAD_ALIGNED(width, p) JOIN(from_half_bits, width)(*(global const JOIN(ushort, width) *)(p))
-#define STORE_ALIGNED(width, v, p) (*(global JOIN(ushort, width) *)(p) = JOIN(to_half_bits, width)(v))
-#endif
 #else
 #if IS_NATIVE && !defined(HALF_STORAGE)
 /* PoCL's vload and vstore take a vector apart, and its compiler does not always put it together again. */
@@ -71,31 +70,27 @@ typedef LOOSE(16) loose16;
 #define LOAD FROM_LANES
 #define STORE TO_LANES
 #endif
-/* vload promises only a scalar's alignment, so NVIDIA's compiler makes narrow accesses of it. */
-#define LOAD_ALIGNED(width, p) (*(global const VECTOR(width) *)(p))
-#define STORE_ALIGNED(width, v, p) (*(global VECTOR(width) *)(p) = (v))
 #endif
 
-/* Between vectors of floats, and the bits of halves. */
+/* For an address that is a multiple of the vector's size. vload promises only a scalar's alignment, so NVIDIA's
+ * compiler makes narrow accesses of it. LOAD_IF gives zeros where its condition is false. */
 #if defined(HALF_STORAGE) && !defined(HALF_ARITHMETIC)
-#define HALF_BITS(width)                                                  \
-    INLINE VECTOR(width) from_half_bits##width(JOIN(ushort, width) bits) { \
-        return LOAD(width, (const half *)&bits);                          \
-    }                                                                     \
-    INLINE JOIN(ushort, width) to_half_bits##width(VECTOR(width) values) { \
-        JOIN(ushort, width) bits;                                         \
-        STORE(width, values, (half *)&bits);                              \
-        return bits;                                                      \
-    }
-HALF_BITS(1) HALF_BITS(2) HALF_BITS(3) HALF_BITS(4) HALF_BITS(8) HALF_BITS(16)
-#define TO_HALF_BITS(width, v) to_half_bits##width(v)
+#if IS_NVIDIA
+#define LOAD_IF(width, condition, p) \
+    JOIN(widen, width)((condition) ? *(global const JOIN(words, width) *)(p) : (JOIN(words, width))0)
+#define LOAD_ALIGNED(width, p) LOAD_IF(width, true, p)
+#define STORE_ALIGNED_IN(space, width, v, p) (*(space JOIN(words, width) *)(p) = JOIN(narrow, width)(v))
 #else
-#define TO_HALF_BITS(width, v) (v)
+#define LOAD_ALIGNED LOAD
+#define STORE_ALIGNED_IN(space, width, v, p) STORE(width, v, (space half *)(p))
 #endif
-#ifdef HALF_ARITHMETIC
-#define FROM_FLOATS(width, v) convert_half##width(v)
 #else
-#define FROM_FLOATS(width, v) (v)
+#define LOAD_ALIGNED(width, p) (*(global const VECTOR(width) *)(p))
+#define STORE_ALIGNED_IN(space, width, v, p) (*(space VECTOR(width) *)(p) = (v))
+#endif
+#define STORE_ALIGNED(width, v, p) STORE_ALIGNED_IN(global, width, v, p)
+#ifndef LOAD_IF
+#define LOAD_IF(width, condition, p) ((condition) ? LOAD_ALIGNED(width, p) : (VECTOR(width))0)
 #endif
 
 /* Comparisons, because fmin and fmax cost extra instructions and hide NaN. */
