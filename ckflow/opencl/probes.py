@@ -18,6 +18,14 @@ kernel void probe(global const half4 *in, global half4 *out, float limit) {
     out[0] = value > high ? high : value;
 }
 """
+_TENSOR_CORES = """
+kernel void probe(global float4 *out, uint ones) {
+    float x = 1, y = 2, z = 3, w = 4;
+    __asm__("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 {%0,%1,%2,%3}, {%4,%4,%4,%4}, {%4,%4}, {%0,%1,%2,%3};"
+            : "+f"(x), "+f"(y), "+f"(z), "+f"(w) : "r"(ones));
+    out[get_global_id(0)] = (float4)(x, y, z, w);
+}
+"""
 
 
 @dataclass(frozen=True)
@@ -49,10 +57,19 @@ def _rounds_halves_to_nearest(plan: Plan) -> None:
     _multiply_and_add(plan, [[64, -64, 64, -64], [64, 64, 64, 64], [3, -3, 1, -1]], [4100, -4100, 4096, -4096])
 
 
+def _multiplies_on_tensor_cores(plan: Plan) -> None:
+    """One warp multiplies two tiles of ones, which adds 16 to each of its sums."""
+    result, two_halves_of_one = plan.buffer(32 * 16), 0x3C003C00
+    plan.run([plan.kernel(_TENSOR_CORES, "probe", [result, two_halves_of_one], [32], [32])])
+    plan.expect("the probe", result, np.array([17, 18, 19, 20] * 32, np.float32), tolerance=0)
+
+
 #: In the order in which they are asked. A device that was detected before a row was added is asked on its next use.
 PROBES = [
     Probe("fp16", _computes_in_halves),
     Probe("fp16_to_nearest", _rounds_halves_to_nearest, applies=lambda device: device.fp16),
+    # Another vendor's assembler may crash on NVIDIA's instructions.
+    Probe("tensor_cores", _multiplies_on_tensor_cores, applies=lambda device: "NVIDIA" in device.vendor),
 ]
 
 

@@ -1,28 +1,27 @@
 /* Stands in for ckflow/nn/kernels/ptx.cl where there are no tensor cores, so that the rest of tensor.cl is tested. */
-#define PLACE(row, column, width) ((row) * (width) + ((column) ^ (row) % (width)))
 
-typedef struct {
-    local const uint4 *slab;
-    uint row, column, width, lane;
-} fragment;
+/* All of a tile that one work-item's sums depend on. For each of 16 terms, it has four halves: of two rows of A,
+ * each twice, or of four columns of B. */
+typedef ulong16 fragment;
 
-INLINE fragment load_left(local const uint4 *slab, uint row, uint column, uint width, uint lane) {
-    const fragment whole = {slab, row, column, width, lane};
-    return whole;
+INLINE fragment load_left(local const uint4 *tile, uint pitch, uint lane) {
+    local const ushort *upper = (local const ushort *)(tile + lane / 4 * pitch), *lower = upper + 64 * pitch;
+    ulong terms[16];
+    for (int k = 0; k < 16; k++) terms[k] = upsample(lower[k] * 0x10001u, upper[k] * 0x10001u);
+    return vload16(0, terms);
 }
-#define load_right load_left
 
-INLINE float element(fragment tile, uint row, uint column) {
-    const uint at = PLACE(tile.row + row, tile.column + column / 8, tile.width);
-    return vload_half(column % 8, (local const half *)(tile.slab + at));
+INLINE fragment load_right(local const uint4 *tile, uint pitch, uint lane) {
+    local const uint *pairs = (local const uint *)tile + lane % 4;
+    ulong terms[16];
+    for (int k = 0; k < 16; k++) terms[k] = upsample(pairs[4 * k * pitch + 4], pairs[4 * k * pitch]);
+    return vload16(0, terms);
 }
 
 INLINE float4 multiply_add(float4 sums, fragment a, fragment b, bool is_right) {
-    const uint row = a.lane / 4, column = 8 * is_right + a.lane % 4 * 2;
     for (int k = 0; k < 16; k++) {
-        const float2 columns = (float2)(element(b, k, column), element(b, k, column + 1));
-        sums.lo += element(a, row, k) * columns;
-        sums.hi += element(a, row + 8, k) * columns;
+        const float4 columns = vload_half4(k, (const half *)&b);
+        sums += vload_half4(k, (const half *)&a) * (is_right ? columns.zwzw : columns.xyxy);
     }
     return sums;
 }

@@ -1,5 +1,6 @@
 /* What types.cl needs for halves from NVIDIA's compiler, which does not claim cl_khr_fp16. */
-#if IS_NVIDIA && defined(HALF_ARITHMETIC)
+#if IS_NVIDIA && defined(HALF_STORAGE)
+#ifdef HALF_ARITHMETIC
 /* It has the operators for halves, but none of the built-in functions. */
 #define ELEMENTS1(p, i) (p)[i]
 #define ELEMENTS2(p, i) (p)[i], (p)[i + 1]
@@ -14,34 +15,68 @@
         UNROLL for (int element = 0; element < width; element++) (p)[element] = split.each[element]; \
     } while (0)
 
-#elif IS_NVIDIA && defined(HALF_STORAGE)
-/* Its vload_half and vstore_half take vectors apart into 16-bit pieces. These keep the halves in pairs. */
-typedef ushort words1;
-typedef uint words2;
-typedef ushort3 words3;
+/* The moves keep it from loading halves as such, which it cannot always compile. */
+INLINE half2 unpack2(uint bits) {
+    union { uint bits; half2 values; } both;
+    __asm__("mov.b32 %0, %1;" : "=r"(both.bits) : "r"(bits));
+    return both.values;
+}
+INLINE uint pack2(half2 values) {
+    const union { half2 values; uint bits; } both = {values};
+    uint bits;
+    __asm__("mov.b32 %0, %1;" : "=r"(bits) : "r"(both.bits));
+    return bits;
+}
 
-INLINE float widen1(words1 bits) { return vload_half(0, (const half *)&bits); }
-INLINE float3 widen3(words3 bits) { return vload_half3(0, (const half *)&bits); }
-INLINE float2 widen2(words2 bits) {
+#else
+/* Its vload_half and vstore_half take vectors apart into 16-bit pieces. These keep the halves in pairs. */
+INLINE float2 unpack2(uint bits) {
     float x, y;
     __asm__("{.reg .b16 x, y; mov.b32 {x, y}, %2; cvt.f32.f16 %0, x; cvt.f32.f16 %1, y;}" : "=f"(x), "=f"(y) : "r"(bits));
     return (float2)(x, y);
 }
-
-INLINE words2 narrow2(float2 values) {
+INLINE uint pack2(float2 values) {
     uint bits;
     __asm__("{.reg .b16 x, y; cvt.rn.f16.f32 x, %1; cvt.rn.f16.f32 y, %2; mov.b32 %0, {x, y};}"
             : "=r"(bits) : "f"(values.x), "f"(values.y));
     return bits;
 }
-INLINE words1 narrow1(float value) { return narrow2((float2)value); }
-INLINE words3 narrow3(float3 values) { return (words3)(narrow1(values.x), narrow1(values.y), narrow1(values.z)); }
+#endif
 
-#define BY_HALVES(width, less)                                                                                     \
-    typedef uint##less words##width;                                                                               \
-    INLINE float##width widen##width(words##width w) { return (float##width)(widen##less(w.lo), widen##less(w.hi)); } \
-    INLINE words##width narrow##width(float##width v) { return (words##width)(narrow##less(v.lo), narrow##less(v.hi)); }
-BY_HALVES(4, 2)
-BY_HALVES(8, 4)
-BY_HALVES(16, 8)
+/* Between a vector, and the integers that hold its halves in memory. */
+typedef ushort words1;
+typedef uint words2;
+typedef ushort3 words3;
+INLINE REAL unpack1(words1 bits) { return unpack2(bits).x; }
+INLINE words1 pack1(REAL value) { return pack2((VECTOR(2))value); }
+INLINE VECTOR(3) unpack3(words3 bits) { return (VECTOR(3))(unpack1(bits.x), unpack1(bits.y), unpack1(bits.z)); }
+INLINE words3 pack3(VECTOR(3) values) { return (words3)(pack1(values.x), pack1(values.y), pack1(values.z)); }
+
+#define IN_TWO_PARTS(width, part)                                          \
+    typedef uint##part words##width;                                       \
+    INLINE VECTOR(width) unpack##width(words##width bits) {                \
+        return (VECTOR(width))(unpack##part(bits.lo), unpack##part(bits.hi)); \
+    }                                                                      \
+    INLINE words##width pack##width(VECTOR(width) values) {                \
+        return (words##width)(pack##part(values.lo), pack##part(values.hi)); \
+    }
+IN_TWO_PARTS(4, 2)
+IN_TWO_PARTS(8, 4)
+IN_TWO_PARTS(16, 8)
+
+/* The GPUs that have tensor cores also have a min and a max that keep NaN, and that take two halves at once. */
+#ifdef TENSOR_CORES
+#ifdef HALF_ARITHMETIC
+#define CLAMP_WORD "max.NaN.f16x2 %0, %0, %1; min.NaN.f16x2 %0, %0, %2;"
+#else
+#define CLAMP_WORD "max.NaN.f32 %0, %0, %1; min.NaN.f32 %0, %0, %2;"
+#endif
+#define CLAMP(v, low, high)                                                                                \
+    do {                                                                                                   \
+        union { __typeof__(+(v)) all; uint words[BLOCKS(sizeof(v), 4)]; } own = {v}, from = {low}, to = {high}; \
+        UNROLL for (int word = 0; word < BLOCKS(sizeof(v), 4); word++)                                     \
+            __asm__(CLAMP_WORD : "+r"(own.words[word])  : "r"(from.words[0]), "r"(to.words[0]));           \
+        (v) = own.all;                                                                                     \
+    } while (0)
+#endif
 #endif

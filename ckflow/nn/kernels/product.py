@@ -9,9 +9,10 @@ import numpy as np
 from ckflow.hooks import Unsupported
 from ckflow.opencl import Buffer, Launch, Plan, family_of
 
-from .sources import HERE, blocks, size_defines, source
+from .sources import HERE, blocks, device_defines, size_defines, source
 from .tiling import MAX_KEPT, Shape, Tiling
 
+Argument = Buffer | int | float | bytes
 PTX = HERE / "ptx.cl"
 PRECISIONS: dict[str, dict[str, object]] = {
     "fp32": {},
@@ -104,7 +105,7 @@ class Product:
         With the layer `first`, `a` is that layer's input.
         """
         plan, shape, tiling = self.plan, self.shape, self.tiling
-        output = self.output_arguments(c, epilogue, b)
+        output = self.output_arguments(c, epilogue, self._unused(b))
         columns, rows, defines = blocks(shape.n, tiling.n0), blocks(shape.m, tiling.m0), self.defines(epilogue)
         group = [tiling.lws_x, tiling.lws_y, tiling.lws_z]
         if tiling.strategy not in ("local", "tensor"):
@@ -117,7 +118,7 @@ class Product:
                 arguments.append(tiling.column_tiles)
             items = [blocks(columns, tiling.column_tiles), blocks(rows, tiling.row_tiles), shape.batch]
             return [plan.kernel(text, "multiply", arguments, items, group, defines, may_shrink=self.may_shrink)]
-        filtering: list[Buffer | int | float] = []
+        filtering: list[Argument] = []
         if first:
             filtering = [first.taps, first.offsets, float(first.low), float(first.high)]
             defines |= {"FILTERED": 1, **first.sizes}
@@ -125,7 +126,7 @@ class Product:
             return [self._on_tensor_cores(a, b, [*output, *filtering], defines)]
         text = source(HERE / "epilogue.cl", HERE / "filter.cl", HERE / "local.cl")
         vectors = shape.m * blocks(shape.n, 4)
-        parts = plan.buffer(16 * vectors * tiling.split_k * shape.batch) if tiling.split_k > 1 else b
+        parts = plan.buffer(16 * vectors * tiling.split_k * shape.batch) if tiling.split_k > 1 else self._unused(b)
         items = [columns, rows, tiling.lws_z * tiling.split_k * shape.batch]
         launches = [plan.kernel(text, "multiply", [a, b, parts, *output, *filtering], items, group, defines)]
         if tiling.split_k > 1:
@@ -137,12 +138,12 @@ class Product:
         return launches
 
     def _on_tensor_cores(
-        self, a: Buffer, b: Buffer, others: list[Buffer | int | float], defines: dict[str, object]
+        self, a: Buffer, b: Buffer, others: list[Argument], defines: dict[str, object]
     ) -> Launch:
         plan, shape, tiling = self.plan, self.shape, self.tiling
         height, width, _ = tiling.group_tile
         across, down = blocks(shape.n, width), blocks(shape.m, height)
-        parts = arrivals = b  # a stand-in, where K is not split
+        parts = arrivals = self._unused(b)
         if tiling.split_k > 1:
             tiles = across * down * shape.batch
             parts = plan.buffer(4 * tiles * tiling.split_k * height * width)
@@ -152,7 +153,14 @@ class Product:
         text = source(HERE / "epilogue.cl", HERE / "filter.cl", PTX, HERE / "tensor.cl")
         return plan.kernel(text, "multiply", [a, b, parts, arrivals, *others], items, group, defines)
 
-    def output_arguments(self, c: Buffer, epilogue: Epilogue, unused: Buffer) -> list[Buffer | int | float]:
+    def _unused(self, stand_in: Buffer) -> Buffer | bytes:
+        """The argument for a buffer that the kernel does not read.
+
+        Each real buffer adds 0.3 microseconds to a launch on NVIDIA's driver, so a desktop GPU gets a null pointer.
+        """
+        return bytes(8) if family_of(self.plan.device).form == "desktop" else stand_in
+
+    def output_arguments(self, c: Buffer, epilogue: Epilogue, unused: Buffer | bytes) -> list[Argument]:
         """The arguments of epilogue.cl, then the sizes. `unused` stands in for a missing bias or addend."""
         scalars = map(float, (epilogue.alpha, epilogue.beta, epilogue.low, epilogue.high))
         return [c, epilogue.bias or unused, epilogue.addend or unused, *scalars, *self._sizes]
@@ -178,6 +186,7 @@ class Product:
         }
         return {
             **PRECISIONS[self.precision],
+            **device_defines(self.plan.device),
             **size_defines(self.plan.device, M=shape.m, N=shape.n, K=shape.k),
             **{name.upper(): getattr(tiling, name) for name in names},
             **{name: int(flag) for name, flag in flags.items()},

@@ -1,26 +1,20 @@
 /* NVIDIA's instructions for tensor cores (Ampere and later), which its OpenCL compiler takes as inline PTX.
- * The 32 work-items of a warp must call these together. A tile is 16 x 16 halves of a slab in local memory,
- * from `row` and from the vector `column` on. */
-
-/* Where a vector of eight halves lies in a slab whose rows have `width` of them, a power of two. Each row's are
- * in another order, so that the eight rows that are read together fall in different banks. */
-#define PLACE(row, column, width) \
-    ((row) * (width) + ((column) ^ ((row) / BLOCKS(8, width) % ((width) < 8 ? (width) : 8))))
+ * The 32 work-items of a warp must call these together. A tile is 16 x 16 halves in local memory, in rows
+ * that lie `pitch` vectors of eight apart. */
 
 /* One work-item's share of a tile. */
 typedef uint4 fragment;
 
 #define LOCAL_ADDRESS(p) ((uint)(size_t)(p))
-#define LOAD_TILE(variant)                                                                    \
-    uint x, y, z, w;                                                                          \
-    __asm__ volatile("ldmatrix.sync.aligned.m8n8.x4" variant ".shared.b16 {%0,%1,%2,%3}, [%4];" \
-                     : "=r"(x), "=r"(y), "=r"(z), "=r"(w)                                     \
-                     : "r"(LOCAL_ADDRESS(slab + row * width + PLACE(lane % 16, column + lane / 16, width))) : "memory"); \
+#define LOAD_TILE(variant)                                                                       \
+    uint x, y, z, w;                                                                             \
+    __asm__ volatile("ldmatrix.sync.aligned.m8n8.x4" variant ".shared.b16 {%0,%1,%2,%3}, [%4];"  \
+                     : "=r"(x), "=r"(y), "=r"(z), "=r"(w)                                        \
+                     : "r"(LOCAL_ADDRESS(tile + lane % 16 * pitch + lane / 16)) : "memory");     \
     return (fragment)(x, y, z, w);
 
-#define TILE_ARGUMENTS local const uint4 *slab, uint row, uint column, uint width, uint lane
-INLINE fragment load_left(TILE_ARGUMENTS) { LOAD_TILE("") }
-INLINE fragment load_right(TILE_ARGUMENTS) { LOAD_TILE(".trans") }
+INLINE fragment load_left(local const uint4 *tile, uint pitch, uint lane) { LOAD_TILE("") }
+INLINE fragment load_right(local const uint4 *tile, uint pitch, uint lane) { LOAD_TILE(".trans") }
 
 /* Adds the product of tile `a` and the left or right half of tile `b` to a work-item's four sums. They are those
  * of rows lane / 4 and lane / 4 + 8, and of the two columns from lane % 4 * 2. */

@@ -25,6 +25,11 @@ def dividing_width(size: int, widest: int) -> int:
     return next(width for width in (16, 8, 4, 2, 1) if width <= widest and size % width == 0)
 
 
+def device_defines(device: Device) -> dict[str, object]:
+    """The macros that tell the kernels what a device has been found to do."""
+    return {"TENSOR_CORES": 1} if device.tensor_cores else {}
+
+
 def size_defines(device: Device, **sizes: int) -> dict[str, object]:
     """The macros for a kernel's sizes.
 

@@ -10,12 +10,11 @@
 #define ITEMS (LWS_X * LWS_Y * LWS_Z)
 #define STEPS BLOCKS(BLOCKS(K, TILE_K), SPLIT_K)
 #define OVERHANGS (STEPS * SPLIT_K * TILE_K > K)
-#define AHEAD (STAGES - 1)
-/* Slabs are counted in vectors of eight halves. */
+/* Slabs are counted in vectors of eight halves. Rows are padded so that they fall in different banks. */
 #define A_ROW (TILE_K / 8)
 #define B_ROW (TILE_N / 8)
-#define A_SLAB (TILE_M * A_ROW)
-#define SLAB (A_SLAB + TILE_K * B_ROW)
+#define A_SLAB (TILE_M * (A_ROW + 1))
+#define SLAB (A_SLAB + TILE_K * (B_ROW + 1))
 /* At the end, the same memory holds 16 rows of floats from each warp. */
 #define SUMS_ROW (TILE_N + 8)
 #define SUMS_LAYER (LWS_Y * 16 * SUMS_ROW)
@@ -42,12 +41,12 @@ INLINE void fetch_slab(local uint4 *slab, global const half *a, global const hal
     FOR_VECTORS(at, TILE_K * B_ROW) {
         const int row = at / B_ROW, column = left + at % B_ROW * 8;
         const int count = OVERHANGS && row >= K - k ? 0 : N % TILE_N ? N - column : 8;
-        fetch(slab + A_SLAB + PLACE(at / B_ROW, at % B_ROW, B_ROW), b + column + row * N + k * N, count, N);
+        fetch(slab + A_SLAB + at + at / B_ROW, b + column + row * N + k * N, count, N);
     }
     FOR_VECTORS(at, TILE_M * A_ROW) {
         /* Rows beyond A are not stored, so the last one can stand in for them. */
         const int row = min(top + at / A_ROW, (uint)M - 1), column = at % A_ROW * 8;
-        local uint4 *to = slab + PLACE(at / A_ROW, at % A_ROW, A_ROW);
+        local uint4 *to = slab + at + at / A_ROW;
 #ifdef FILTERED
         STORE_ALIGNED_IN(local, 8, filtered(a, row, k + column FILTER), to);
 #else
@@ -56,14 +55,23 @@ INLINE void fetch_slab(local uint4 *slab, global const half *a, global const hal
     }
 }
 
-#define FETCH_AHEAD                                                                                              \
-    {                                                                                                            \
-        const uint ahead = step + AHEAD;                                                                         \
-        if (ahead < STEPS) fetch_slab(slabs + free_stage * SLAB, a, b, top, left, first_k + ahead * TILE_K, item FILTER); \
-        END_COPIES();                                                                                            \
+#define FETCH_STEP(step, stage)                                                                                   \
+    {                                                                                                             \
+        if ((step) < STEPS) fetch_slab(slabs + (stage) * SLAB, a, b, top, left, first_k + (step) * TILE_K, item FILTER); \
+        END_COPIES();                                                                                             \
     }
-/* With time to spare, a warp works out the copies' addresses while the tensor cores are busy. */
-#define FETCHES_LATE (AHEAD > 1)
+
+/* A warp's tiles of A and of B, for 16 terms. */
+typedef struct {
+    fragment rows[DOWN], columns[ACROSS];
+} operands;
+
+INLINE void load_operands(operands *to, local const uint4 *slab, uint x, uint y, uint k, uint lane) {
+    UNROLL for (int i = 0; i < DOWN; i++)
+        to->rows[i] = load_left(slab + (i * LWS_Y + y) * 16 * (A_ROW + 1) + k / 8, A_ROW + 1, lane);
+    UNROLL for (int j = 0; j < ACROSS; j++)
+        to->columns[j] = load_right(slab + A_SLAB + k * (B_ROW + 1) + (x * ACROSS + j) * 2, B_ROW + 1, lane);
+}
 
 /* Stores the eight sums at place `at` of the work-group's tile. */
 INLINE void finish_vector(float8 sum, uint at, uint top, uint left, uint matrix, OUTPUT_ARGUMENTS(), SIZE_ARGUMENTS) {
@@ -86,36 +94,32 @@ multiply(global const half *restrict a, global const half *restrict b, volatile 
 
     float4 sums[DOWN][2 * ACROSS];
     UNROLL for (int i = 0; i < DOWN; i++) UNROLL for (int j = 0; j < 2 * ACROSS; j++) sums[i][j] = 0;
-    _Pragma("nounroll") for (uint step = 0; step < AHEAD; step++) {
-        fetch_slab(slabs + step * SLAB, a, b, top, left, first_k + step * TILE_K, item FILTER);
-        END_COPIES();
-    }
-    uint stage = 0, free_stage = AHEAD;
-    _Pragma("nounroll") for (uint step = 0; step < STEPS; step++) {
-        AWAIT_COPIES(AHEAD ? AHEAD - 1 : 0);
-        if (STEPS > 1) barrier(CLK_LOCAL_MEM_FENCE);
-        if (!FETCHES_LATE) FETCH_AHEAD
-        if (!AHEAD) {
-            AWAIT_COPIES(0);
-            barrier(CLK_LOCAL_MEM_FENCE);
-        }
-        local const uint4 *slab = slabs + stage * SLAB;
-        UNROLL for (uint own_k = 0; own_k < K0; own_k += 16) {
-            const uint k = z * K0 + own_k;
-            fragment rows[DOWN];
-            UNROLL for (int i = 0; i < DOWN; i++)
-                rows[i] = load_left(slab, (i * LWS_Y + y) * 16, k / 8, A_ROW, lane);
-            UNROLL for (int j = 0; j < ACROSS; j++) {
-                const fragment columns = load_right(slab + A_SLAB, k, (x * ACROSS + j) * 2, B_ROW, lane);
-                UNROLL for (int i = 0; i < DOWN; i++) {
-                    sums[i][2 * j] = multiply_add(sums[i][2 * j], rows[i], columns, false);
-                    sums[i][2 * j + 1] = multiply_add(sums[i][2 * j + 1], rows[i], columns, true);
+    _Pragma("nounroll") for (uint step = 0; step < STAGES; step++) FETCH_STEP(step, step)
+    AWAIT_COPIES(STAGES - 1);
+    barrier(CLK_LOCAL_MEM_FENCE);
+    /* Operands are loaded one turn early, so that the tensor cores never wait for local memory. */
+    operands next;
+    load_operands(&next, slabs, x, y, z * K0, lane);
+    _Pragma("nounroll") for (uint step = 0, stage = 0; step < STEPS; step++) {
+        const uint used = stage;
+        UNROLL for (uint k = 16; k <= K0; k += 16) {
+            const operands now = next;
+            if (STEPS > 1 && k == K0) {
+                if (STAGES == 1) {
+                    barrier(CLK_LOCAL_MEM_FENCE);
+                    FETCH_STEP(step + 1, 0)
                 }
+                AWAIT_COPIES(STAGES > 1 ? STAGES - 2 : 0);
+                barrier(CLK_LOCAL_MEM_FENCE);
+                if (STAGES == 2) FETCH_STEP(step + STAGES, used)
+                stage = stage + 1 == STAGES ? 0 : stage + 1;
             }
+            if (STEPS > 1 || k < K0) load_operands(&next, slabs + stage * SLAB, x, y, z * K0 + k % K0, lane);
+            UNROLL for (int j = 0; j < 2 * ACROSS; j++) UNROLL for (int i = 0; i < DOWN; i++)
+                sums[i][j] = multiply_add(sums[i][j], now.rows[i], now.columns[j / 2], j % 2);
         }
-        if (FETCHES_LATE) FETCH_AHEAD
-        free_stage = stage;
-        stage = stage == AHEAD ? 0 : stage + 1;
+        /* With slabs to spare, a warp works out the copies' addresses while the tensor cores are busy. */
+        if (STAGES > 2) FETCH_STEP(step + STAGES, used)
     }
 
     /* The sums pass through local memory, where the layers' are added, so that each store is of 16 bytes. */

@@ -107,11 +107,7 @@ class Tiling:
 
     def _slab_bytes(self) -> int:
         rows, columns, depth = self.group_tile
-        return 2 * depth * (rows + columns)
-
-    def _suits_tensor_cores(self) -> bool:
-        least = ((self.n0, 4), (self.k0, 16), (self.lws_x, WARP), (self.lws_z, 1))
-        return self.m0 % 2 == 0 and all(size >= lowest and size.bit_count() == 1 for size, lowest in least)
+        return 2 * (rows * (depth + 8) + depth * (columns + 8))
 
     def check(self, device: Device) -> None:
         """Refuse what cannot be built or launched, without waiting for a compiler to say so."""
@@ -135,7 +131,7 @@ class Tiling:
             raise Unsupported("local needs n0 and k0 to be multiples of 4, and a k0 of at most 64")
         elif self.strategy == "tensor" and not device.tensor_cores:
             raise Unsupported(f"{device.name} has no tensor cores that OpenCL can reach")
-        elif self.strategy == "tensor" and not self._suits_tensor_cores():
-            raise Unsupported("tensor needs an even m0, and powers of two: n0 from 4, k0 from 16, lws_x from 32, lws_z")
+        elif self.strategy == "tensor" and (self.m0 % 2 or self.n0 % 4 or self.k0 % 16 or self.lws_x % WARP):
+            raise Unsupported("tensor needs m0, n0, k0 and lws_x to be multiples of 2, 4, 16 and 32")
         elif self.local_bytes() >= device.local_memory_bytes:
             raise Unsupported(f"it needs {self.local_bytes()} bytes of local memory, of {device.local_memory_bytes}")

@@ -74,16 +74,14 @@ typedef LOOSE(16) loose16;
 
 /* For an address that is a multiple of the vector's size. vload promises only a scalar's alignment, so NVIDIA's
  * compiler makes narrow accesses of it. LOAD_IF gives zeros where its condition is false. */
-#if defined(HALF_STORAGE) && !defined(HALF_ARITHMETIC)
-#if IS_NVIDIA
+#if defined(HALF_STORAGE) && IS_NVIDIA
 #define LOAD_IF(width, condition, p) \
-    JOIN(widen, width)((condition) ? *(global const JOIN(words, width) *)(p) : (JOIN(words, width))0)
+    JOIN(unpack, width)((condition) ? *(global const JOIN(words, width) *)(p) : (JOIN(words, width))0)
 #define LOAD_ALIGNED(width, p) LOAD_IF(width, true, p)
-#define STORE_ALIGNED_IN(space, width, v, p) (*(space JOIN(words, width) *)(p) = JOIN(narrow, width)(v))
-#else
+#define STORE_ALIGNED_IN(space, width, v, p) (*(space JOIN(words, width) *)(p) = JOIN(pack, width)(v))
+#elif defined(HALF_STORAGE) && !defined(HALF_ARITHMETIC)
 #define LOAD_ALIGNED LOAD
 #define STORE_ALIGNED_IN(space, width, v, p) STORE(width, v, (space half *)(p))
-#endif
 #else
 #define LOAD_ALIGNED(width, p) (*(global const VECTOR(width) *)(p))
 #define STORE_ALIGNED_IN(space, width, v, p) (*(space VECTOR(width) *)(p) = (v))
@@ -94,7 +92,9 @@ typedef LOOSE(16) loose16;
 #endif
 
 /* Comparisons, because fmin and fmax cost extra instructions and hide NaN. */
+#if !(IS_NVIDIA && defined(HALF_STORAGE) && defined(TENSOR_CORES))
 #define CLAMP(v, low, high) ((v) = (v) < (low) ? (low) : (v), (v) = (v) > (high) ? (high) : (v))
+#endif
 
 /* Shares 0 <= i < end among the work-items of one dimension: a GPU has many, and a CPU as few as one. */
 #define FOR_SHARE(i, dimension, step, end) \

@@ -5,14 +5,14 @@ from pathlib import Path
 
 from ckflow.hooks import Unsupported
 from ckflow.nn.graph.layers import Layer
-from ckflow.nn.kernels.product import Epilogue, Product
+from ckflow.nn.kernels.product import Argument, Epilogue, Filter, Product
 from ckflow.nn.kernels.rules import in_blocks
 from ckflow.nn.kernels.sources import HERE as COMMON
-from ckflow.nn.kernels.sources import blocks, dividing_width, size_defines, source
+from ckflow.nn.kernels.sources import blocks, device_defines, dividing_width, size_defines, source
 from ckflow.nn.kernels.tiling import MAX_KEPT, Tiling
 from ckflow.opencl import Buffer, Launch, Plan, family_of
 
-from .knobs import Knobs, WindowTile, product_shape
+from .knobs import Knobs, WindowTile, product_shape, widest_vector
 from .precision import arithmetic_defines, as_stored, storage_defines, stored_type
 
 HERE = Path(__file__).parent
@@ -66,14 +66,28 @@ class DeviceLayer:
     def can_fuse(self) -> bool:
         """Whether this layer's tiling lets the depthwise layer before it run in the same kernel."""
         tiling = self.product.tiling
+        if self.family.form == "desktop":
+            is_aligned = self.product.shape.k % tiling.vector_width(self.plan.device) == 0
+            return tiling.strategy in ("local", "tensor") and is_aligned
         return (tiling.strategy, tiling.h0, tiling.transpose_rhs) == ("reshaped_rhs_only", 1, 0) and tiling.n0 != 3
 
-    def launch_after(self, depthwise: "DeviceLayer", before: Buffer, after: Buffer, residual: Buffer | None) -> Launch:
+    def launches_after(
+        self, depthwise: "DeviceLayer", before: Buffer, after: Buffer, residual: Buffer | None
+    ) -> list[Launch]:
         """This 1x1 convolution together with the depthwise layer that feeds it."""
+        if self.family.form == "cpu":
+            return [self.launch_after(depthwise, before, after, residual)]
+        layer = depthwise.layer
+        sizes = {**depthwise._sizes(), "STRIDE": layer.stride}
+        first = Filter(depthwise.weights, depthwise.bias, layer.low, layer.high, sizes)
+        return self.product.multiply(before, self.weights, after, self._epilogue(residual), first)
+
+    def launch_after(self, depthwise: "DeviceLayer", before: Buffer, after: Buffer, residual: Buffer | None) -> Launch:
+        """The same on a CPU, where it is always one launch."""
         first, product, device = depthwise.layer, self.product, self.plan.device
         shape, epilogue = product.shape, self._epilogue(residual)
         cut = in_blocks(device, shape, product.tiling.m0, product.tiling.n0, k0=shape.k)
-        arguments: list[Buffer | int | float] = [
+        arguments: list[Argument] = [
             before, depthwise.weights, depthwise.bias, float(first.low), float(first.high), *first.input[:2],
             *first.output[:2], first.padding(0), first.padding(1), self.weights,
             *product.output_arguments(after, epilogue, self.weights), cut.row_tiles, cut.column_tiles,
@@ -101,10 +115,11 @@ class DeviceLayer:
             raise Unsupported(f"c0 must divide the layer's {channels} channels")
         defines = {
             **arithmetic_defines(self.plan.device, self.precision),
+            **device_defines(self.plan.device),
             **size_defines(self.plan.device, **sizes),
             **({"DEPTHWISE": 1} if layer.kind == "depthwise" else {"DEPTH": layer.input[2]}),
             "WINDOW": layer.window, "STRIDE": layer.stride, "Y0": tile.y0, "X0": tile.x0, "C0": tile.c0,
-            "WIDTH": dividing_width(tile.c0, self.family.vector_width), "IS_CPU": int(is_cpu),
+            "WIDTH": dividing_width(tile.c0, widest_vector(self.plan.device, self.precision)), "IS_CPU": int(is_cpu),
         }  # fmt: skip
         items = [1, 1] if is_cpu else [channels // tile.c0, blocks(columns, tile.x0)]
         return self.plan.kernel(

@@ -134,7 +134,7 @@ class DeviceGraph:
             residual = None if layer.residual is None else tensors[layer.residual]
             before, after = tensors[layer.source], tensors[-1]
             if number - 1 in self.fused:
-                self.append(number, [step.launch_after(self.layers[number - 1], before, after, residual)])
+                self.append(number, step.launches_after(self.layers[number - 1], before, after, residual))
             else:
                 self.append(number, step.launches(before, after, residual, spare))
             done = [tensor for tensor, use in last_use.items() if tensor and use == number]

@@ -43,6 +43,12 @@ def product_shape(layer: Layer, images: int, precision: str = "fp32") -> Shape:
     return Shape(images * rows * columns, channels, layer.window**2 * layer.input[2], precision=precision)
 
 
+def widest_vector(device: Device, precision: str) -> int:
+    """The channels in a window kernel's widest vector. A desktop GPU wants 16 bytes, whatever their type."""
+    family = family_of(device)
+    return 2 * family.vector_width if family.form == "desktop" and precision != "fp32" else family.vector_width
+
+
 def problem_of(layer: Layer, images: int, method: str, precision: str = "fp32") -> Config:
     """The layer, as the choices of the convolution program."""
     return {

@@ -32,7 +32,7 @@ INLINE void accumulate(lanes sums[Y0][X0][VECTORS], global const STORED *in, glo
             taps[tap] = LOAD_ALIGNED(WIDTH, weights + tap * CHANNELS + channel + v * WIDTH);
         UNROLL for (int row = 0; row < TILE_ROWS; row++) UNROLL for (int column = 0; column < TILE_COLUMNS; column++) {
             global const STORED *at = in + ((top + row) * COLUMNS + left + column) * CHANNELS + channel + v * WIDTH;
-            const lanes value = inside || IS_INSIDE(top + row, left + column) ? LOAD_ALIGNED(WIDTH, at) : (lanes)0;
+            const lanes value = LOAD_IF(WIDTH, inside || IS_INSIDE(top + row, left + column), at);
             UNROLL for (int y = 0; y < Y0; y++) UNROLL for (int x = 0; x < X0; x++) {
                 const int tap_y = row - y * STRIDE, tap_x = column - x * STRIDE;
                 if (tap_y >= 0 && tap_y < WINDOW && tap_x >= 0 && tap_x < WINDOW)
@@ -51,7 +51,7 @@ INLINE void accumulate(lanes sums[Y0][X0][VECTORS], global const STORED *in, glo
             FOR_TILE {
                 const int row = top + y * STRIDE + tap_y, column = left + x * STRIDE + tap_x;
                 global const STORED *at = corner + y * STRIDE * COLUMNS * DEPTH + (x * STRIDE + tap_x) * DEPTH + d;
-                const REAL value = inside || IS_INSIDE(row, column) ? LOAD_ALIGNED(1, at) : (REAL)0;
+                const REAL value = LOAD_IF(1, inside || IS_INSIDE(row, column), at);
                 sums[y][x][v] += value * LOAD_ALIGNED(WIDTH, taps + v * WIDTH);
             }
         }
