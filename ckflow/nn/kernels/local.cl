@@ -14,27 +14,46 @@
 #define SLAB (A_SLAB + TILE_K * B_ROW)
 #define A_FETCHES BLOCKS(TILE_M * A_ROW, ITEMS)
 #define B_FETCHES BLOCKS(TILE_K * B_ROW, ITEMS)
+#define PAIR (LWS_Y % 2 ? 1 : 2)
 #define PART_ROW (BLOCKS(N, 4) * 4)
 #define PART_SIZE (M * PART_ROW)
 
-INLINE lanes fetch(global const STORED *matrix, int row, int column, int rows, int columns, bool aligned) {
-    if (row >= rows || column >= columns) return 0;
-    global const STORED *at = matrix + row * columns + column;
-    return aligned ? LOAD_ALIGNED(4, at) : load_some(at, columns - column);
+#define STEPS BLOCKS(BLOCKS(K, TILE_K), SPLIT_K)
+#define OVERHANGS (STEPS * SPLIT_K * TILE_K > K)
+
+#ifdef FILTERED
+#define FETCHES_IN_LAST_STEP 0
+#else
+#define FETCHES_IN_LAST_STEP (STEPS > 4)
+#endif
+
+/* Four elements of a row, of which `count` are left. Zeros take the place of the others. */
+INLINE lanes fetch(global const STORED *from, int count, bool is_aligned) {
+    return is_aligned ? LOAD_IF(4, count > 0, from) : load_some(from, count);
+}
+
+/* Rows beyond A are not stored, so the last one can stand in for them. */
+INLINE lanes fetch_a(global const STORED *a, int row, int column, int k, SIZE_ARGUMENTS FILTER_ARGUMENTS()) {
+#ifdef FILTERED
+    return filtered(a, row, k + column FILTER);
+#else
+    return fetch(a + min(row, M - 1) * K + column + k, OVERHANGS ? K - k - column : 4, K % 4 == 0);
+#endif
+}
+
+INLINE lanes fetch_b(global const STORED *b, int row, int column, int k, SIZE_ARGUMENTS) {
+    if (ALIGNED_N) column = min(column, N - 4);
+    const int count = OVERHANGS && row >= K - k ? 0 : ALIGNED_N ? 4 : N - column;
+    return fetch(b + row * N + column + k * N, count, ALIGNED_N);
 }
 
 #define FOR_FETCHES(i, at, fetches, total) \
-    UNROLL for (int i = 0, at = item; i < (fetches); i++, at += ITEMS) if ((total) % ITEMS == 0 || at < (total))
-#ifdef FILTERED
-#define FETCH_A(row, column) filtered(a, row, column FILTER)
-#else
-#define FETCH_A(row, column) fetch(a, row, column, M, K, K % 4 == 0)
-#endif
-#define FETCH_SLAB(k)                                                                              \
-    FOR_FETCHES(i, at, A_FETCHES, TILE_M * A_ROW)                                                  \
-        next_a[i] = FETCH_A(top + at / A_ROW, (k) + at % A_ROW * 4);                               \
-    FOR_FETCHES(i, at, B_FETCHES, TILE_K * B_ROW)                                                  \
-        next_b[i] = fetch(b, (k) + at / B_ROW, left + at % B_ROW * 4, K, N, ALIGNED_N);
+    UNROLL for (uint i = 0, at = item; i < (fetches); i++, at += ITEMS) if ((total) % ITEMS == 0 || at < (total))
+#define FETCH_SLAB(k)                                                                   \
+    FOR_FETCHES(i, at, A_FETCHES, TILE_M * A_ROW)                                       \
+        next_a[i] = fetch_a(a, top + at / A_ROW, at % A_ROW * 4, k, SIZES FILTER);      \
+    FOR_FETCHES(i, at, B_FETCHES, TILE_K * B_ROW)                                       \
+        next_b[i] = fetch_b(b, at / B_ROW, left + at % B_ROW * 4, k, SIZES);
 #define STAGE_SLAB(slab)                                                                                   \
     FOR_FETCHES(i, at, A_FETCHES, TILE_M * A_ROW) (slab)[at / A_ROW * (A_ROW + 1) + at % A_ROW] = next_a[i]; \
     FOR_FETCHES(i, at, B_FETCHES, TILE_K * B_ROW) (slab)[A_SLAB + at] = next_b[i];
@@ -43,32 +62,41 @@ kernel __attribute__((reqd_work_group_size(LWS_X, LWS_Y, LWS_Z))) void
 multiply(global const STORED *restrict a, global const STORED *restrict b, global REAL *restrict parts,
          OUTPUT_ARGUMENTS(restrict), SIZE_ARGUMENTS FILTER_ARGUMENTS(restrict)) {
     local lanes slabs[2 * SLAB > ITEMS * VECTORS ? 2 * SLAB : ITEMS * VECTORS];
-    const int x = get_local_id(0), y = get_local_id(1), z = get_local_id(2), item = (z * LWS_Y + y) * LWS_X + x;
+    const uint item = ((get_local_id(2) * LWS_Y + get_local_id(1)) * LWS_X + get_local_id(0)) % ITEMS;
+    /* Neighbours take turns in two rows. Each then shares its reads of A with one and of B with another,
+     * which halves their cost on NVIDIA's GPUs. */
+    const int x = item / PAIR % LWS_X, y = item / (PAIR * LWS_X) % (LWS_Y / PAIR) * PAIR + item % PAIR;
+    const int z = item / (LWS_X * LWS_Y);
     const int left = get_group_id(0) * TILE_N, top = get_group_id(1) * TILE_M;
     const int matrix = get_group_id(2) / SPLIT_K, part = get_group_id(2) % SPLIT_K;
-    const int steps = BLOCKS(BLOCKS(K, TILE_K), SPLIT_K), first_k = part * steps * TILE_K;
+    const int first_k = part * STEPS * TILE_K;
     a += matrix * M * K;
     b += matrix * K * N;
 
     lanes sums[M0][VECTORS], next_a[A_FETCHES], next_b[B_FETCHES];
     UNROLL for (int i = 0; i < M0; i++) UNROLL for (int v = 0; v < VECTORS; v++) sums[i][v] = 0;
     FETCH_SLAB(first_k)
-    for (int step = 0; step < steps; step++) {
-        local lanes *slab = slabs + step % 2 * SLAB;
-        STAGE_SLAB(slab)
+    STAGE_SLAB(slabs)
+    _Pragma("nounroll") for (int step = 0; step < STEPS; step++) {
         barrier(CLK_LOCAL_MEM_FENCE);
-        if (step + 1 < steps) {
-            FETCH_SLAB(first_k + (step + 1) * TILE_K)
+        /* The last step fetches its slab again. Under a condition, the compiler would move the fetch to the end. */
+        const bool fetches = FETCHES_IN_LAST_STEP || step + 1 < STEPS;
+        if (fetches) {
+            FETCH_SLAB(first_k + min(step + 1, STEPS - 1) * TILE_K)
         }
+        local const lanes *slab = slabs + step % 2 * SLAB;
+        local const lanes *own_a = slab + y * (A_ROW + 1) + z * (K0 / 4), *own_b = slab + A_SLAB + z * K0 * B_ROW + x;
         UNROLL for (int k = 0; k < K0; k += 4) {
             REAL rows[M0][4];
-            UNROLL for (int i = 0; i < M0; i++)
-                TO_LANES(4, slab[(i * LWS_Y + y) * (A_ROW + 1) + z * (K0 / 4) + k / 4], rows[i]);
+            UNROLL for (int i = 0; i < M0; i++) TO_LANES(4, own_a[i * LWS_Y * (A_ROW + 1) + k / 4], rows[i]);
             UNROLL for (int j = 0; j < 4; j++)
                 UNROLL for (int v = 0; v < VECTORS; v++) {
-                    const lanes columns = slab[A_SLAB + (z * K0 + k + j) * B_ROW + v * LWS_X + x];
+                    const lanes columns = own_b[(k + j) * B_ROW + v * LWS_X];
                     UNROLL for (int i = 0; i < M0; i++) sums[i][v] += rows[i][j] * columns;
                 }
+        }
+        if (fetches) {
+            STAGE_SLAB(slabs + (step + 1) % 2 * SLAB)
         }
     }
 
@@ -83,7 +111,7 @@ multiply(global const STORED *restrict a, global const STORED *restrict b, globa
             if (z == (i * VECTORS + v) % LWS_Z && row < M && column < N) {
                 lanes sum = LWS_Z > 1 ? (lanes)0 : sums[i][v];
                 UNROLL for (int layer = 0; LWS_Z > 1 && layer < LWS_Z; layer++)
-                    sum += slabs[v * ITEMS + (layer * LWS_Y + y) * LWS_X + x];
+                    sum += slabs[v * ITEMS + layer * LWS_Y * LWS_X + item % (LWS_Y * LWS_X)];
                 if (SPLIT_K > 1) *(global lanes *)(parts + get_group_id(2) * PART_SIZE + row * PART_ROW + column) = sum;
                 else finish(sum, matrix * M + row, column, 0, OUTPUT, SIZES);
             }
