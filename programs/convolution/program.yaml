@@ -17,7 +17,7 @@ choices:
     tune: false
     help: mixed stores halves and computes in fp32
   # For a layer that is a matrix product, as in gemm:
-  strategy: {default: auto, values: [native, reshaped_rhs_only, reshaped, local], only: true}
+  strategy: {default: auto, values: [native, reshaped_rhs_only, reshaped, local, tensor], only: true}
   m0: {default: auto, min: 1, max: 16}
   n0: {default: auto, min: 1, max: 128}
   k0: {default: auto, min: 1, max: 64}

@@ -14,7 +14,8 @@ _IMAGES = "export_to_cl_image_rhs"
 
 
 def _shape(setting: Setting) -> Shape:
-    return Shape(*map(int, re.findall(r"\d+", setting.choices["shape"])))
+    m, n, k, *batch = map(int, re.findall(r"\d+", setting.choices["shape"]))
+    return Shape(m, n, k, batch[0] if batch else 1, setting.choices["precision"])
 
 
 def _as_text(*sizes: int, last: int) -> str:
@@ -50,7 +51,7 @@ def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
         if choices.get(name, getattr(tiling, name)) != getattr(tiling, name):
             raise Unsupported(f"the strategy {tiling.strategy} has no {name}; choose one that has, with -s strategy=")
     # A work-group that the rules chose may shrink to the built kernel's limit. One that was asked for may not.
-    is_free = not choices.keys() & {"lws_x", "lws_y", "lws_z"} and tiling.strategy != "local"
+    is_free = not choices.keys() & {"lws_x", "lws_y", "lws_z"} and tiling.strategy not in ("local", "tensor")
     tiling.check(trial.device)
     product = Product(plan, shape, tiling, precision, may_shrink=is_free)
     counts = [shape.batch * size for size in (shape.m * shape.k, shape.k * shape.n, shape.m * shape.n)]

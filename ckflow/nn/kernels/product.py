@@ -99,7 +99,9 @@ class Product:
         text, group = source(HERE / "epilogue.cl", HERE / "packing.cl"), family_of(self.plan.device).work_group
         return self.plan.kernel(text, name, [plain, packed, *self._sizes], items, group, defines, may_shrink=True)
 
-    def multiply(self, a: Buffer, b: Buffer, c: Buffer, epilogue: Epilogue, first: Filter | None = None) -> list[Launch]:
+    def multiply(
+        self, a: Buffer, b: Buffer, c: Buffer, epilogue: Epilogue, first: Filter | None = None
+    ) -> list[Launch]:
         """The launches that compute C. `a` and `b` have been packed, where the strategy does that.
 
         With the layer `first`, `a` is that layer's input.
@@ -137,9 +139,7 @@ class Product:
             )
         return launches
 
-    def _on_tensor_cores(
-        self, a: Buffer, b: Buffer, others: list[Argument], defines: dict[str, object]
-    ) -> Launch:
+    def _on_tensor_cores(self, a: Buffer, b: Buffer, others: list[Argument], defines: dict[str, object]) -> Launch:
         plan, shape, tiling = self.plan, self.shape, self.tiling
         height, width, _ = tiling.group_tile
         across, down = blocks(shape.n, width), blocks(shape.m, height)

@@ -1,29 +1,21 @@
 """Choosing a tiling from the shape and the device, without measuring."""
 
-import dataclasses
 import functools
 
 from ckflow.opencl import Device, family_of
 
+from .desktop import desktop_strategy, desktop_tilings
 from .sources import blocks
-from .tiling import Shape, Tiling
-
-#: From 64 x 128 outputs a work-group down to 4 x 16. The smaller share out K among their layers.
-_DESKTOP_TILES = [
-    Tiling("local", m0, n0, k0, lws_x=x, lws_y=y, lws_z=z)
-    for m0, n0, k0, x, y, z in [
-        (8, 8, 16, 16, 8, 1), (6, 8, 8, 16, 8, 2), (4, 4, 32, 16, 16, 1), (4, 4, 16, 8, 32, 1), (6, 4, 16, 16, 8, 1),
-        (8, 4, 8, 8, 8, 2), (4, 4, 8, 8, 8, 4), (4, 4, 8, 8, 4, 8), (4, 4, 8, 4, 4, 16), (1, 4, 8, 4, 4, 16),
-    ]
-]  # fmt: skip
+from .tiling import WARP, Shape, Tiling
 
 
 def default_tiling(device: Device, shape: Shape, strategy: str = "") -> Tiling:
     """The tiling for an untuned shape. With no strategy, it takes the one that suits the device."""
     family = family_of(device)
-    strategy = strategy or {"desktop": "local", "cpu": "blocked"}.get(family.form, "reshaped_rhs_only")
-    if strategy == "local":
-        return _for_local_memory(device, shape)
+    usual = {"desktop": desktop_strategy(device, shape), "cpu": "blocked", "mobile": "reshaped_rhs_only"}
+    strategy = strategy or usual[family.form]
+    if strategy in ("local", "tensor"):
+        return _for_local_memory(device, shape, strategy)
     if family.form == "cpu":
         return _for_cpu(device, shape, strategy, family.vector_width)
     lws_x, lws_y = family.work_group
@@ -80,35 +72,10 @@ def _counts(most: int) -> list[int]:
     )
 
 
-def _for_local_memory(device: Device, shape: Shape) -> Tiling:
-    ranked = desktop_tilings(device, shape) if family_of(device).form == "desktop" else []
-    return next(iter(ranked), Tiling("local", 4, 4, 8, lws_x=4, lws_y=4))
-
-
-def desktop_tilings(device: Device, shape: Shape) -> list[Tiling]:
-    """The tilings for a desktop GPU.
-
-    The most promising first. K is split so that each compute unit gets one, two or three work-groups.
-    """
-    tilings = []
-    for tile in _DESKTOP_TILES:
-        if tile.local_bytes() <= device.local_memory_bytes and tile.items <= device.max_work_group_size:
-            most = max(shape.k // max(48, tile.k0 * tile.lws_z), 1)
-            splits = {max(each * device.compute_units // _groups(shape, tile), 1) for each in range(4)}
-            tilings += [dataclasses.replace(tile, split_k=split) for split in splits if split <= min(most, 48)]
-    return sorted(tilings, key=lambda tiling: _microseconds(device, shape, tiling))
-
-
-def _groups(shape: Shape, tiling: Tiling) -> int:
-    across, down = blocks(shape.n, tiling.n0 * tiling.lws_x), blocks(shape.m, tiling.m0 * tiling.lws_y)
-    return across * down * shape.batch * tiling.split_k
-
-
-def _microseconds(device: Device, shape: Shape, tiling: Tiling) -> float:
-    """The instructions of the busiest compute unit. The weights were fitted to timings on an NVIDIA H200."""
-    m0, n0 = tiling.m0, tiling.n0
-    steps = blocks(blocks(shape.k, tiling.k0 * tiling.lws_z), tiling.split_k)
-    term = m0 * n0 + 0.64 * (m0 + n0) + 17 * (m0 / tiling.lws_x + n0 / tiling.lws_y)  # multiply, read, fetch
-    ending = m0 * n0 * (8.4 if tiling.lws_z > 1 else 3.7)
-    rounds = blocks(_groups(shape, tiling), device.compute_units) * tiling.items / 128
-    return rounds * (steps * tiling.k0 * term + ending) / 2100 + 0.07 * steps + 4.2 * (tiling.split_k > 1)
+def _for_local_memory(device: Device, shape: Shape, strategy: str) -> Tiling:
+    if strategy == "tensor":
+        smallest = Tiling("tensor", 2, 4, 16, lws_x=WARP)
+    else:
+        smallest = Tiling("local", 4, 4, 8, lws_x=4, lws_y=4)
+    ranked = desktop_tilings(device, shape, strategy) if family_of(device).form == "desktop" else []
+    return next(iter(ranked), smallest)

@@ -25,6 +25,8 @@ class Shape:
     batch: int = 1
     #: The rules choose a tiling by it too.
     precision: str = "fp32"
+    #: Whether the kernel computes A itself, from a depthwise layer.
+    is_filtered: bool = False
 
     @property
     def operations(self) -> int:

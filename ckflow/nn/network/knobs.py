@@ -7,6 +7,7 @@ from typing import Any
 
 from ckflow.hooks import Config, Space
 from ckflow.nn.graph.layers import Layer
+from ckflow.nn.kernels.desktop import desktop_strategy
 from ckflow.nn.kernels.knobs import TILING_KNOBS, tiling_space, tiling_with
 from ckflow.nn.kernels.sources import blocks, dividing_width
 from ckflow.nn.kernels.tiling import Shape, Tiling
@@ -64,10 +65,11 @@ def knobs_with(
     """The settings of a layer's kernel. The rules choose whatever `asked` leaves out."""
     if is_product(layer, method):
         own = {name: value for name, value in asked.items() if name in TILING_KNOBS}
-        usual = "local" if family_of(device).form == "desktop" else "reshaped_rhs_only"  # weights are packed once
         shape = product_shape(layer, images, precision)
+        # Weights are packed once, so that costs nothing.
+        usual = desktop_strategy(device, shape) if family_of(device).form == "desktop" else "reshaped_rhs_only"
         return tiling_with(device, shape, own, "reshaped" if method == "gemm" else usual)
-    tile = _default_tile(device, layer, images)
+    tile = _default_tile(device, layer, images, precision)
     return dataclasses.replace(tile, **{name: value for name, value in asked.items() if name in vars(tile)})
 
 
@@ -76,9 +78,7 @@ def layer_space(device: Device, layer: Layer, images: int, method: str, precisio
     family = family_of(device)
     if is_product(layer, method):
         # A CPU's fused kernel needs packed weights.
-        in_place = {"desktop": ["local"], "cpu": ["reshaped_rhs_only"]}.get(
-            family.form, ["reshaped_rhs_only", "native"]
-        )
+        in_place = {"desktop": [], "cpu": ["reshaped_rhs_only"]}.get(family.form, ["reshaped_rhs_only", "native"])
         shape = product_shape(layer, images, precision)
         return tiling_space(device, shape, ["reshaped"] if method == "gemm" else in_place)
     group = [1] if family.form == "cpu" else [1, 2, 4, 8, 16, 32]
@@ -93,21 +93,21 @@ def layer_space(device: Device, layer: Layer, images: int, method: str, precisio
         assert isinstance(tile, WindowTile)
         items = tile.lws_x * tile.lws_y * tile.lws_z
         is_sized = family.form == "cpu" or 16 <= items <= min(device.max_work_group_size, 256)
-        return config if is_sized and tile.y0 * tile.x0 * tile.c0 <= 24 * family.vector_width else None
+        return config if is_sized and tile.y0 * tile.x0 * tile.c0 <= 24 * widest_vector(device, precision) else None
 
-    return Space(axes, admit, [vars(_default_tile(device, layer, images))])
+    return Space(axes, admit, [vars(_default_tile(device, layer, images, precision))])
 
 
-def _default_tile(device: Device, layer: Layer, images: int) -> WindowTile:
+def _default_tile(device: Device, layer: Layer, images: int, precision: str) -> WindowTile:
     family = family_of(device)
     rows, columns, channels = layer.output
-    width = dividing_width(channels, family.vector_width)
+    width = dividing_width(channels, widest_vector(device, precision))
     if family.form == "cpu":
         if layer.kind == "conv":
             return WindowTile(2 if width != 8 else 1, 4, width * (2 if channels % (2 * width) == 0 else 1))
         return WindowTile(2, 4, width) if layer.stride == 1 else WindowTile(1, 4, width)
     # A large GPU needs many work-items more than it needs large tiles.
-    is_plenty = images * rows * columns * channels // width >= 2048 * device.compute_units
+    is_plenty = images * rows * columns * channels >= 8192 * device.compute_units
     y0, x0 = (2, 2) if is_plenty or family.form == "mobile" else (1, 1)
     items = min(family.work_group[0] * family.work_group[1], 128)
     lws_x = min(dividing_width(channels // width, 16), items)
