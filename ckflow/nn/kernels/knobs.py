@@ -74,7 +74,7 @@ def summary(knobs: Any) -> str:
 def tiling_space(device: Device, shape: Shape, strategies: Sequence[str] = ()) -> Space:
     """The tilings that `tune` tries for a shape on a device."""
     family = family_of(device)
-    form = "blocked" if family.form == "cpu" and not strategies else family.form
+    form: str = "blocked" if family.form == "cpu" and not strategies else family.form
     if form == "desktop" and (strategies or [desktop_strategy(device, shape)])[0] == "tensor":
         form = "tensor"
     offered = {**_AXES[form], **({"strategy": strategies} if strategies else {})}
