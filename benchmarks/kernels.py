@@ -1,6 +1,7 @@
 """The bundled kernels against their peers, in turn on one device: python -m benchmarks.kernels --help"""
 
 import importlib
+import itertools
 import math
 import os
 import statistics
@@ -26,6 +27,9 @@ from ckflow.opencl.selection import OPENCL
 
 #: 1 GB in and 1 GB out, or what the device allows.
 STREAMED_BYTES = 1 << 30
+#: Shapes that no rule was fitted on: two squares, a vector, three layers of transformers, a convolution, a classifier.
+OTHER_SHAPES = ["1000x1000x1000", "2048x2048x2048", "1x4096x4096", "128x3072x768", "512x768x3072", "197x768x768",
+                "3136x64x576", "32x1000x2048"]  # fmt: skip
 
 
 class Contest:
@@ -47,7 +51,7 @@ class Contest:
         """What the device reaches on work that suits it best. The floors follow from these."""
         self.elements = min(STREAMED_BYTES, self.device.max_buffer_bytes // 2) // 4
         shape = Shape(*[2048 if self.device.type == "cpu" else 4096] * 3)
-        (product,) = self.native.PRODUCTS.values()
+        (product,) = self.native.PRODUCTS["fp32"].values()
         contenders = {
             "copy": self.opencl.device_copy(self.queue, self.elements),
             **self.ours("activation", "time_ms", shape=str(self.elements)),
@@ -63,15 +67,18 @@ class Contest:
     def floor_ms(self, operations: int, numbers: int) -> float:
         return max(operations / self.operations_per_ms, 4 * numbers / self.bytes_per_ms)
 
-    def products(self, shapes: list[str]) -> None:
+    def products(self, shapes: list[str], precision: str, title: str) -> None:
         rows = []
         for text in shapes:
             shape = Shape(*map(int, text.split("x")))
-            operands = operands_for(shape, "fp32", 1, 0)
-            peers = {name: make(operands) for name, make in self.native.PRODUCTS.items()}
-            peers["CLBlast"] = self.opencl.clblast(self.queue, operands)
-            ms = in_turn({**self.ours("gemm", "time_ms", shape=text), **peers}, self.rounds)
-            ms["floor"] = self.floor_ms(shape.operations, operands.a.size + operands.b.size + operands.expected.size)
+            operands = operands_for(shape, precision, 1, 0)
+            peers = {name: make(operands) for name, make in self.native.PRODUCTS[precision].items()}
+            if precision == "fp32":
+                peers["CLBlast"] = self.opencl.clblast(self.queue, operands)
+            ms = in_turn({**self.ours("gemm", "time_ms", shape=text, precision=precision), **peers}, self.rounds)
+            if precision == "fp32":
+                numbers = operands.a.size + operands.b.size + operands.expected.size
+                ms["floor"] = self.floor_ms(shape.operations, numbers)
             rows.append({name: 1e-6 * shape.operations / time for name, time in ms.items()})
         names = dict.fromkeys(name for row in rows for name in row)
         means = {name: statistics.geometric_mean(row.get(name, row["ckflow"]) for row in rows) for name in names}
@@ -81,43 +88,44 @@ class Contest:
                 {"shape": "geometric mean", **means},
                 {"shape": "ckflow over this", **{name: means["ckflow"] / mean for name, mean in means.items()}},
             ],
-            "gemm, in GFLOP/s",
+            f"gemm in {precision}, {title}, in GFLOP/s",
         )
 
-    def networks(self) -> None:
-        rows = []
-        for multiplier, resolution in ((1.0, 224), (0.5, 160)):
-            graph, contenders = generate_graph(1, multiplier, resolution), {}
-            for batch in (1, 64):
-                images = to_floats(generated_images(batch, resolution))
-                expected = np.concatenate([softmax(logits_of(graph, image[np.newaxis])) for image in images])
-                own = self.ours(
-                    "mobilenets", "latency_ms", multiplier=multiplier, resolution=resolution, batch_size=batch
-                )
-                own |= {name: make(graph, images, expected) for name, make in self.native.NETWORKS.items()}
-                contenders |= {(batch, name): measure for name, measure in own.items()}
-            both = in_turn(contenders, self.rounds)
-            for batch in (1, 64):
-                ms = {name: time for (size, name), time in both.items() if size == batch}
+    def networks(self, precision: str, batches: tuple[int, ...]) -> None:
+        rows, peers = [], self.native.NETWORKS[precision]
+        for (multiplier, resolution), batch in itertools.product(((1.0, 224), (0.5, 160)), batches):
+            graph = generate_graph(1, multiplier, resolution)
+            images = to_floats(generated_images(batch, resolution))
+            expected = np.concatenate([softmax(logits_of(graph, image[np.newaxis])) for image in images])
+            choices = {"multiplier": multiplier, "resolution": resolution, "batch_size": batch, "precision": precision}
+            contenders = self.ours("mobilenets", "latency_ms", **choices)
+            contenders |= {name: make(graph, images, expected) for name, make in peers.items()}
+            ms = in_turn(contenders, self.rounds)
+            row = {"network": f"{multiplier}-{resolution}", "batch": batch, **ms}
+            row["speed over the fastest peer"] = min(ms[name] for name in peers) / ms["ckflow"]
+            if precision == "fp32":
                 weights = sum(layer.weights.size for layer in graph.layers if layer.weights is not None)
                 operations = 2 * batch * sum(layer.multiply_adds for layer in graph.layers)
-                rows.append(
-                    {
-                        "network": f"{multiplier}-{resolution}", "batch": batch, **ms,
-                        "floor": self.floor_ms(operations, weights + batch * math.prod(graph.layers[0].input)),
-                        "ckflow / fastest peer": ms["ckflow"] / min(ms[name] for name in self.native.NETWORKS),
-                        "an image / at batch 1": ms["ckflow"] / batch / both[1, "ckflow"],
-                    }
-                )  # fmt: skip
-        print_rows(rows, "MobileNet v1, in ms")
+                row["floor"] = self.floor_ms(operations, weights + batch * math.prod(graph.layers[0].input))
+            rows.append(row)
+        print_rows(rows, f"MobileNet v1 in {precision}, in ms")
 
 
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(["gemm", "mobilenets", "activation"]))
 @click.option("--rounds", default=5)
-@click.option("--shape", "shapes", multiple=True, metavar="MxNxK", help="In place of gemm's 15.")
+@click.option("--shape", "shapes", multiple=True, metavar="MxNxK", help="In place of gemm's 15 and the 8 others.")
+@click.option("--batch", "batches", multiple=True, type=int, default=(1, 64))
+@click.option("--precision", "precisions", multiple=True, type=click.Choice(["fp32", "mixed", "fp16"]))
 @click.option("--clblast-tuning", type=click.Path(exists=True, path_type=Path), help="A folder of its tuners' JSON.")
-def main(parts: tuple[str, ...], rounds: int, shapes: tuple[str, ...], clblast_tuning: Path | None) -> None:
+def main(
+    parts: tuple[str, ...],
+    rounds: int,
+    shapes: tuple[str, ...],
+    batches: tuple[int, ...],
+    precisions: tuple[str, ...],
+    clblast_tuning: Path | None,
+) -> None:
     """Unset OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE, so that OpenBLAS picks its own kernel."""
     if os.environ.keys() & {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}:
         raise click.UsageError("unset OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE.")
@@ -129,11 +137,18 @@ def main(parts: tuple[str, ...], rounds: int, shapes: tuple[str, ...], clblast_t
         contest = Contest(locked, available.device, rounds)
         if clblast_tuning:
             contest.opencl.use_clblast_tuning(contest.queue, [*clblast_tuning.glob("clblast_xgemm*.json")])
-        contest.ceilings()
-        if "gemm" in parts or not parts:
-            contest.products([*map(str, shapes or find_program(workspace, "gemm").choices["shape"].values)])
-        if "mobilenets" in parts or not parts:
-            contest.networks()
+        wanted = precisions or ("fp32", "mixed", "fp16")
+        if "fp32" in wanted:
+            contest.ceilings()
+        own = [*map(str, find_program(workspace, "gemm").choices["shape"].values)]
+        groups = {"fp32": {"its 15 shapes": own, "shapes that its rules were not fitted on": OTHER_SHAPES}}
+        groups["mixed"] = {**groups["fp32"], "one large shape": ["4096x4096x4096"]}
+        for precision in wanted:
+            if precision in contest.native.PRODUCTS and ("gemm" in parts or not parts):
+                for title, group in ({"the given shapes": list(shapes)} if shapes else groups[precision]).items():
+                    contest.products(group, precision, title)
+            if precision in contest.native.NETWORKS and ("mobilenets" in parts or not parts):
+                contest.networks(precision, batches)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from ckflow.measure.bound_program import BoundProgram
 from ckflow.measure.locked_target import LockedTarget
 from ckflow.measure.measurement import Measurement
 from ckflow.measure.reuse import Reuse
+from ckflow.store.outputs import OutputStore
 
 
 def contender(
@@ -17,7 +18,12 @@ def contender(
     request = Request(program, choices=choices, method={"repetitions": 1000, "tuned": tuned})
     sweep = make_sweep(locked.workspace, request)
     bound = BoundProgram(sweep.program, locked)
-    measurement = Measurement(bound, bound.resolve(sweep.configs()[0], sweep.method), Reuse(bound))
+    measurement = Measurement(
+        bound,
+        bound.resolve(sweep.configs()[0], sweep.method),
+        Reuse(bound),
+        OutputStore(locked.workspace.cache / "outputs"),
+    )
     if tuned and "tuned" not in measurement.details:
         return None
 

@@ -67,5 +67,5 @@ def onnx_runtime(graph: Graph, images: Floats, probabilities: Floats) -> Contend
     return pinned(timed(lambda: session.run(None, feed), bursts=False))
 
 
-PRODUCTS = {"OpenBLAS": openblas}
-NETWORKS = {"LiteRT": litert, "ONNX Runtime": onnx_runtime}
+PRODUCTS = {"fp32": {"OpenBLAS": openblas}}
+NETWORKS = {"fp32": {"LiteRT": litert, "ONNX Runtime": onnx_runtime}}

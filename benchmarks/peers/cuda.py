@@ -1,5 +1,6 @@
-"""cuBLAS and cuDNN through PyTorch: in fp32 without TF32, and in a CUDA graph."""
+"""NVIDIA's peers through PyTorch. Each runs in a CUDA graph, and fp32 is without TF32."""
 
+import functools
 from collections.abc import Callable
 
 import numpy as np
@@ -11,6 +12,8 @@ from ckflow.nn.graph.layers import Floats, Graph
 from ckflow.nn.kernels.operands import Operands
 
 torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
+torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+torch._dynamo.config.recompile_limit = 64  # each network is the same function to it
 torch.backends.cudnn.benchmark = True
 #: Products to a graph, so that launching the graph costs each of them next to nothing.
 REPEATS = 50
@@ -24,20 +27,24 @@ def _captured(work: Callable[[], torch.Tensor], repeats: int = 1) -> tuple[Calla
         with torch.cuda.graph(graph):
             results = [work() for _ in range(repeats)]
     graph.replay()
-    return lambda _alive=(work, results): graph.replay(), results[-1].cpu().numpy()
+    return lambda _alive=(work, results): graph.replay(), results[-1].float().cpu().numpy()
 
 
 def cublas(operands: Operands) -> Contender:
-    a, b, c = (torch.tensor(host[0]).cuda() for host in (operands.a, operands.b, np.zeros_like(operands.expected)))
+    """In the operands' own type. Halves are summed in fp32, as in ckflow's `mixed`."""
+    a, b = (torch.tensor(host[0]).cuda() for host in (operands.a, operands.b))
+    c = torch.zeros(operands.expected.shape[1:], dtype=a.dtype, device="cuda")
     replay, result = _captured(lambda: torch.mm(a, b, out=c), REPEATS)
     assert np.abs(result - operands.expected).max() <= operands.tolerance
     measure = timed(replay, torch.cuda.synchronize)
     return lambda: measure() / REPEATS
 
 
-def _cudnn(graph: Graph, images: Floats, probabilities: Floats, layout: torch.memory_format) -> Contender:
+def _network(
+    graph: Graph, images: Floats, probabilities: Floats, layout: torch.memory_format, dtype: torch.dtype, compiles: bool
+) -> Contender:
     def on_device(array: Floats) -> torch.Tensor:
-        return torch.tensor(array).cuda().contiguous(memory_format=layout)
+        return torch.tensor(array).to("cuda", dtype).contiguous(memory_format=layout)
 
     first, steps = on_device(images.transpose(0, 3, 1, 2)), []
     for layer in graph.layers:
@@ -45,7 +52,7 @@ def _cudnn(graph: Graph, images: Floats, probabilities: Floats, layout: torch.me
             steps.append((layer, None, None))
         else:
             weights = layer.weights[:, :, np.newaxis] if layer.kind == "depthwise" else layer.weights
-            steps.append((layer, on_device(weights.transpose(3, 2, 0, 1)), torch.tensor(layer.bias).cuda()))
+            steps.append((layer, on_device(weights.transpose(3, 2, 0, 1)), torch.tensor(layer.bias).to("cuda", dtype)))
 
     def forward(strided_padding: int = 0) -> torch.Tensor:
         tensor = first
@@ -62,16 +69,30 @@ def _cudnn(graph: Graph, images: Floats, probabilities: Floats, layout: torch.me
             tensor = tensor.clamp_(0, 6) if layer.high == 6 else tensor
         return tensor.flatten(1).softmax(1)
 
-    assert np.abs(_captured(forward)[1] - probabilities).max() < 1e-4
+    tolerance = 1e-4 if dtype == torch.float32 else 0.1 * probabilities.max()
+    assert np.abs(_captured(forward)[1] - probabilities).max() < tolerance
     # TensorFlow's uneven padding costs PyTorch a copy. Even padding is the same arithmetic, so that is timed.
-    return timed(_captured(lambda: forward(strided_padding=1))[0], torch.cuda.synchronize, bursts=False)
+    evenly = functools.partial(forward, strided_padding=1)
+    replay, result = _captured(torch.compile(lambda: evenly(), dynamic=False, fullgraph=True) if compiles else evenly)
+    assert np.abs(result - _captured(evenly)[1]).max() < tolerance
+    return timed(replay, torch.cuda.synchronize, bursts=False)
 
 
-def cudnn(graph: Graph, images: Floats, probabilities: Floats) -> Contender:
-    """In the faster of its two layouts."""
-    both = [_cudnn(graph, images, probabilities, layout) for layout in (torch.contiguous_format, torch.channels_last)]
+def eager(graph: Graph, images: Floats, probabilities: Floats) -> Contender:
+    """PyTorch's operators one by one, with nothing fused, in the faster of its two layouts."""
+    layouts = (torch.contiguous_format, torch.channels_last)
+    both = [_network(graph, images, probabilities, layout, torch.float32, compiles=False) for layout in layouts]
     return min(both, key=lambda measure: measure())
 
 
-PRODUCTS = {"cuBLAS": cublas}
-NETWORKS = {"cuDNN": cudnn}
+def compiled(dtype: torch.dtype, graph: Graph, images: Floats, probabilities: Floats) -> Contender:
+    """torch.compile in its default mode, with the channels last."""
+    return _network(graph, images, probabilities, torch.channels_last, dtype, compiles=True)
+
+
+#: By ckflow's precision, the peers that it is set against.
+PRODUCTS = {"fp32": {"cuBLAS fp32": cublas}, "mixed": {"cuBLAS fp16": cublas}}
+NETWORKS = {
+    "fp32": {"PyTorch eager fp32": eager, "torch.compile fp32": functools.partial(compiled, torch.float32)},
+    "fp16": {"torch.compile fp16": functools.partial(compiled, torch.float16)},
+}
