@@ -45,6 +45,8 @@ class Device(msgspec.Struct, frozen=True):
     tensor_cores: bool = False
     #: Whether its arithmetic on halves rounds to the nearest. cl_khr_fp16 also permits rounding toward zero.
     fp16_to_nearest: bool = False
+    #: Whether it has built-in functions of halves, such as exp.
+    fp16_functions: bool = False
     #: The fields that were decided by running a probe.
     probed: tuple[str, ...] = ()
 

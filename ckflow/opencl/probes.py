@@ -26,6 +26,10 @@ kernel void probe(global float4 *out, uint ones) {
     out[get_global_id(0)] = (float4)(x, y, z, w);
 }
 """
+_HALF_FUNCTIONS = """
+#pragma OPENCL EXTENSION cl_khr_fp16 : enable
+kernel void probe(global half4 *x) { x[0] = exp(x[0]) + tanh(x[0]); }
+"""
 
 
 @dataclass(frozen=True)
@@ -64,10 +68,18 @@ def _multiplies_on_tensor_cores(plan: Plan) -> None:
     plan.expect("the probe", result, np.array([17, 18, 19, 20] * 32, np.float32), tolerance=0)
 
 
+def _has_functions_of_halves(plan: Plan) -> None:
+    values = np.array([-2, -0.5, 0, 1], np.float32)
+    buffer = plan.upload(values.astype(np.float16))
+    plan.run([plan.kernel(_HALF_FUNCTIONS, "probe", [buffer], [1], [1])])
+    plan.expect("the probe", buffer, np.exp(values) + np.tanh(values), tolerance=0.02, half=True)
+
+
 #: In the order in which they are asked. A device that was detected before a row was added is asked on its next use.
 PROBES = [
     Probe("fp16", _computes_in_halves),
     Probe("fp16_to_nearest", _rounds_halves_to_nearest, applies=lambda device: device.fp16),
+    Probe("fp16_functions", _has_functions_of_halves, applies=lambda device: device.fp16),
     # Another vendor's assembler may crash on NVIDIA's instructions.
     Probe("tensor_cores", _multiplies_on_tensor_cores, applies=lambda device: "NVIDIA" in device.vendor),
 ]

@@ -1,10 +1,10 @@
 /* out = FUNCTION(in). A work-group takes a stretch of VECTORS vectors to each of its items, side by side. */
-#define relu(x) ((x) < 0 ? 0 : (x))
-#define relu6(x) ((x) < 0 ? 0 : (x) > 6 ? 6 : (x))
-#define leaky_relu(x) ((x) < 0 ? 0.1f * (x) : (x))
-#define logistic(x) (1 / (1 + exp(-(x))))
+#define relu(x) ((x) < (REAL)0 ? (REAL)0 : (x))
+#define relu6(x) ((x) < (REAL)0 ? (REAL)0 : (x) > (REAL)6 ? (REAL)6 : (x))
+#define leaky_relu(x) ((x) < (REAL)0 ? (REAL)0.1f * (x) : (x))
+#define logistic(x) ((REAL)1 / ((REAL)1 + exp(-(x))))
 
-kernel void activate(global const float *restrict in, global float *restrict out, int count) {
+kernel void activate(global const STORED *restrict in, global STORED *restrict out, int count) {
     const int whole = count / WIDTH, step = get_local_size(0);
     int at = get_group_id(0) * step * VECTORS + get_local_id(0);
 #if VECTORS <= 8
@@ -20,5 +20,8 @@ kernel void activate(global const float *restrict in, global float *restrict out
     }
 #endif
     if (get_global_id(0) == 0)
-        for (int i = whole * WIDTH; i < count; i++) out[i] = FUNCTION(in[i]);
+        for (int i = whole * WIDTH; i < count; i++) {
+            const REAL last = LOAD_ALIGNED(1, in + i);
+            STORE_ALIGNED(1, FUNCTION(last), out + i);
+        }
 }

@@ -1,5 +1,5 @@
 name: activation
-description: An activation function over an fp32 tensor in OpenCL, checked against NumPy
+description: An activation function over a tensor in OpenCL, checked against NumPy
 deps:
   opencl: {tags: [opencl]}
 choices:
@@ -10,6 +10,12 @@ choices:
     help: WIDTHxHEIGHTxCHANNELS, or one length
   batch: {default: 1, values: [1, 4, 8], min: 1, max: 1000000, tune: false}
   function: {default: relu, values: [relu, relu6, leaky_relu, logistic, tanh], only: true, tune: false}
+  precision:
+    default: fp32
+    values: [fp32, fp16, mixed]
+    only: true
+    tune: false
+    help: mixed stores halves and computes in fp32
   vector_width: {default: auto, values: [1, 2, 4, 8, 16], only: true}
   work_group: {default: auto, values: [1, 16, 64, 256], min: 1, max: 65536}
   vectors: {default: auto, values: [1, 4, 16, 256], min: 1, max: 1000000, help: taken by each work-item}

@@ -8,6 +8,12 @@ choices:
   channels: {default: 512, min: 1, max: 8192, tune: false, help: of the output; depthwise keeps those of its input}
   window: {default: 1, values: [1, 3], min: 1, max: 11, tune: false}
   stride: {default: 1, values: [1, 2], min: 1, max: 4, tune: false}
+  depthwise_stride:
+    default: 0
+    values: [0, 1, 2]
+    only: true
+    tune: false
+    help: if not 0, the input first goes through a 3x3 depthwise layer of this stride, fused as in a network
   images: {default: 1, min: 1, max: 1024, tune: false}
   conv_method: {default: direct, values: [direct, gemm], only: true, tune: false}
   precision:

@@ -28,7 +28,10 @@ def select(choices: Config) -> Config:
         choices = without(choices, "preprocess", "batch_count", "skip_images")
     if not choices.get("inputs"):
         choices = without(choices, "inputs")
-    return with_effective_options(with_runtime(choices))
+    choices = with_runtime(choices)
+    if choices["runtime"] != "opencl":
+        choices = without(choices, "precision")
+    return with_effective_options(choices)
 
 
 def complete(setting: Setting) -> None:

@@ -17,6 +17,12 @@ choices:
     tune: false
     problem: false
     help: auto is litert for .tflite, and onnxruntime for .onnx
+  precision:
+    default: fp32
+    values: [fp32, fp16, mixed]
+    only: true
+    tune: false
+    help: for opencl; mixed stores halves and computes in fp32
   threads: {default: 0, values: [1, 2, 4, 8], min: 0, max: 1024, help: 0 is one for each CPU that it may use}
   backend: {default: "", tune: false, problem: false, help: "Arm NN's back end, or ONNX Runtime's execution provider"}
   batch_size: {default: 1, values: [1, 2, 4, 8, 16, 32, 64], min: 1, max: 1024, tune: false}

@@ -1,17 +1,20 @@
 """mobilenets: one pass scores the images, one takes the profile, and then the timed runs repeat one batch."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
-from ckflow.hooks import Config, InputError, Output, Setting, Trial, describe
+from ckflow.hooks import Config, InputError, Output, Setting, Trial
 from ckflow.nn.formats.reading import read_model
-from ckflow.nn.graph.layers import Floats, Graph, Layer, Pixels
+from ckflow.nn.graph.layers import Floats, Graph, Pixels
 from ckflow.nn.inference.choices import with_effective_options, without
 from ckflow.nn.inference.model_trial import ModelTrial
 from ckflow.nn.mobilenets.workload import Workload, expected_logits, graph_for, model_file, workload_for
-from ckflow.nn.network.device_network import Network, fused_layers, images_at_once, padded_layers
-from ckflow.nn.network.knobs import Knobs, knobs_with, problem_of
+from ckflow.nn.network.checking import check_layers
+from ckflow.nn.network.device_network import Network, padded_layers
+from ckflow.nn.network.precision import TOWARD_ZERO_WARNING, rounds_toward_zero
+from ckflow.nn.network.problems import PROGRAM, LayerProblems
 from ckflow.nn.tasks.classifier import classifier_of
 from ckflow.nn.tasks.scoring import score
 from ckflow.opencl import Plan, Timing
@@ -30,21 +33,15 @@ def parts(setting: Setting) -> tuple[str, list[Config]]:
     """The layers that `tune` tunes, as problems of the convolution program."""
     if setting.choices["runtime"] != "opencl":
         raise InputError("only the runtime opencl has layers to tune.", "For the others, run with -s threads=1,2,4")
-    graph, method = graph_for(setting), setting.choices["conv_method"]
-    precision = setting.choices["precision"]
-    images = images_at_once(setting.device, graph, setting.choices["batch_size"], precision)
-    fused = fused_layers(setting.device, graph, method)
-    own = [layer for number, layer in enumerate(padded_layers(graph)) if layer.kind != "pool" and number not in fused]
-    return "convolution", [problem_of(layer, images, method, precision) for layer in own]
+    graph = graph_for(setting)
+    return PROGRAM, _problems(setting, graph).of(padded_layers(graph))
 
 
 def complete(setting: Setting) -> None:
     """Record the tuned settings of each layer that has some."""
-    if setting.choices["runtime"] == "opencl" and setting.has_winners("convolution"):
-        program, problems = parts(setting)
-        for problem in problems:
-            if settings := setting.winner(program, problem):
-                setting.details["tuned"].setdefault("settings", {})[describe(problem)] = settings
+    if setting.choices["runtime"] == "opencl" and setting.has_winners(PROGRAM):
+        graph = graph_for(setting)
+        _problems(setting, graph).record_winners(setting, padded_layers(graph))
 
 
 def prepare(trial: Trial) -> Plan | None:
@@ -53,6 +50,8 @@ def prepare(trial: Trial) -> Plan | None:
     if trial.choices["runtime"] != "opencl":
         return _prepare_library(trial, work)
     trial.details["precision"] = trial.choices["precision"]
+    if rounds_toward_zero(trial.device, trial.choices["precision"]):
+        trial.warnings.append(TOWARD_ZERO_WARNING)
     trial.details["profile"] = _profile(trial, work)
     if work.labelled:
         trial.metrics |= score(
@@ -93,19 +92,24 @@ def _prepare_library(trial: Trial, work: Workload) -> Plan | None:
     return measured.prepare([classifier.encode(work.pixels)])
 
 
+def _problems(setting: Setting, graph: Graph) -> LayerProblems:
+    choices = setting.choices
+    return LayerProblems(setting.device, graph, choices["batch_size"], choices["conv_method"], choices["precision"])
+
+
 def _network(trial: Trial, graph: Graph) -> Network:
-    method, tuned = trial.choices["conv_method"], trial.details.get("tuned", {}).get("settings", {})
-    precision = trial.choices["precision"]
-
-    def knobs(layer: Layer, images: int) -> Knobs:
-        asked = tuned.get(describe(problem_of(layer, images, method, precision)), {})
-        return knobs_with(trial.device, layer, images, method, asked, precision)
-
-    return Network(Plan(trial.device), graph, trial.choices["batch_size"], method, knobs, precision)
+    choices, tuned = trial.choices, trial.details.get("tuned", {}).get("settings", {})
+    knobs = functools.partial(_problems(trial, graph).knobs, tuned)
+    return Network(
+        Plan(trial.device), graph, choices["batch_size"], choices["conv_method"], knobs, choices["precision"]
+    )
 
 
 def _profile(trial: Trial, work: Workload) -> list[dict[str, Any]]:
     network = _network(trial, work.graph)
+    if network.precision != "fp32":
+        check_layers(network)
+        network.check_softmax()
     network.feed(work.pixels)
     network.plan.run(network.launches)
     network.plan.profile(network.launches, PROFILED_PASSES)

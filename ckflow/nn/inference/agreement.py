@@ -12,7 +12,7 @@ from ckflow.nn.runtimes.base import Arrays
 from ckflow.nn.tasks.inputs import to_real
 
 
-class _Tolerances(NamedTuple):
+class Tolerances(NamedTuple):
     """The largest error allowed in each kind of output."""
 
     values: float
@@ -21,10 +21,14 @@ class _Tolerances(NamedTuple):
     labels: float
 
 
-_FULL = _Tolerances(0.001, 0.001, 0.001)
-_HALF = _Tolerances(0.02, 0.05, 0.02)
-_QUANTISED = _Tolerances(0.2, 0.4, 0.05)
-_QUANTISED_IN_FLOATS = _Tolerances(0.3, 0.6, 0.1)
+FULL = Tolerances(0.001, 0.001, 0.001)
+_HALF = Tolerances(0.02, 0.05, 0.02)
+_QUANTISED = Tolerances(0.2, 0.4, 0.05)
+_QUANTISED_IN_FLOATS = Tolerances(0.3, 0.6, 0.1)
+#: For an fp32 model that the opencl runtime holds in halves. It also checks each layer's kernel alone, and exactly.
+OWN_HALVES = Tolerances(0.1, 0.4, 0.05)
+#: The same where sums are rounded toward zero. An output of zeros is off by 1.
+OWN_HALVES_TOWARD_ZERO = Tolerances(0.8, 0.99, 0.5)
 
 
 @dataclass(frozen=True)
@@ -36,11 +40,16 @@ class Difference:
     tolerance: float
 
 
-def worst_difference(model: Model, precision: str, outputs: Arrays, expected: Arrays) -> Difference:
-    """The output that comes nearest to its tolerance, or furthest past it. `precision` is the one really used."""
+def worst_difference(
+    model: Model, precision: str, outputs: Arrays, expected: Arrays, least: Tolerances = FULL
+) -> Difference:
+    """The output that comes nearest to its tolerance, or furthest past it.
+
+    `precision` is the one really used, and `least` is what the runtime is allowed for any model.
+    """
     differences = []
     for tensor, actual, wanted in zip(model.outputs, outputs, expected, strict=True):
-        tolerance = _tolerance(tensor, wanted, model.precision, precision)
+        tolerance = _tolerance(tensor, wanted, model.precision, precision, least)
         differences.append(Difference(tensor.name, error_of(tensor, actual, wanted), tolerance))
     return max(differences, key=lambda difference: difference.error / difference.tolerance)
 
@@ -79,12 +88,13 @@ def _holds_labels(tensor: Tensor) -> bool:
     return tensor.dtype.kind != "f" and not tensor.scale
 
 
-def _tolerance(tensor: Tensor, expected: NDArray[Any], stored: str, used: str) -> float:
-    allowed = _FULL
+def _tolerance(tensor: Tensor, expected: NDArray[Any], stored: str, used: str, least: Tolerances) -> float:
+    allowed = FULL
     if "int" in stored:
         allowed = _QUANTISED if "int" in used else _QUANTISED_IN_FLOATS
     elif "16" in stored or "16" in used or tensor.dtype == np.float16:
         allowed = _HALF
+    allowed = Tolerances(*map(max, allowed, least))
     if _holds_labels(tensor):
         return allowed.labels
     real = to_real(expected, tensor)

@@ -10,13 +10,14 @@ import numpy as np
 from ckflow.hooks import Output, Trial, WrongResult
 from ckflow.nn.formats.model import Model
 from ckflow.nn.graph.layers import Floats, Pixels
+from ckflow.nn.network.precision import rounds_toward_zero
 from ckflow.nn.runtimes.base import Arrays, Options
 from ckflow.nn.runtimes.registry import RUNTIMES
 from ckflow.nn.tasks.classifier import Classifier, image_input
 from ckflow.nn.tasks.scoring import score
 from ckflow.opencl import Plan
 
-from .agreement import is_informative, worst_difference
+from .agreement import FULL, OWN_HALVES, OWN_HALVES_TOWARD_ZERO, Tolerances, is_informative, worst_difference
 from .reference import NoReferenceError, reference_outputs
 
 #: Any trained classifier has a better top-5 accuracy than this, over this many images.
@@ -85,7 +86,9 @@ class ModelTrial:
     def _check(self, outputs: Arrays) -> None:
         if self._expected is None:
             return
-        worst = worst_difference(self._model, self._session.precision, outputs, self._expected)
+        worst = worst_difference(
+            self._model, self._session.precision, outputs, self._expected, self._least_tolerances()
+        )
         details = self._trial.details
         if worst.error >= details.get("output_error", 0):
             details |= {"output_error": worst.error, "output_tolerance": worst.tolerance}
@@ -96,6 +99,12 @@ class ModelTrial:
                 f"the output {worst.output} is off the host's reference by {worst.error:.3g}, "
                 f"and at most {worst.tolerance:g} is allowed"
             )
+
+    def _least_tolerances(self) -> Tolerances:
+        precision = self._session.precision
+        if self._trial.choices["runtime"] != "opencl" or precision == "fp32":
+            return FULL
+        return OWN_HALVES_TOWARD_ZERO if rounds_toward_zero(self._trial.device, precision) else OWN_HALVES
 
     def _warn(self, warning: str) -> None:
         if warning not in self._trial.warnings:

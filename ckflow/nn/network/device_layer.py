@@ -1,6 +1,6 @@
 """Adding one layer's kernels to a plan."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ckflow.hooks import Unsupported
@@ -144,3 +144,12 @@ class DeviceLayer:
             launches.append(product.pack_lhs(matrix, packed))
             matrix = packed
         return launches + product.multiply(matrix, self.weights, after, self._epilogue(residual))
+
+
+def chain_launches(
+    steps: Sequence[DeviceLayer], before: Buffer, after: Buffer, residual: Buffer | None, spare: Callable[[int], Buffer]
+) -> list[Launch]:
+    """The launches of one layer, or of a depthwise layer fused with the convolution after it."""
+    if len(steps) == 2:
+        return steps[1].launches_after(steps[0], before, after, residual)
+    return steps[0].launches(before, after, residual, spare)

@@ -17,13 +17,23 @@ from ckflow.opencl import Buffer, Device, Launch, Plan, family_of
 
 from .device_layer import DeviceLayer, end_kernel
 from .knobs import Knobs, is_product
-from .precision import stored_type
+from .precision import rounds_toward_zero, stored_type
 
 #: The logit of the classes that pad a row to whole vectors. Their probability is zero.
 PADDING_LOGIT = -200.0
 # fp32 sums in another order differ by about 1e-6 of the largest logit; a wrong kernel, by 1e-2 or more.
 RELATIVE_TOLERANCE = 2e-4
-_TOLERANCES = {"fp32": RELATIVE_TOLERANCE, "mixed": 0.05, "fp16": 0.1}
+# With halves this finds wrong weights, wrong connections and overflow. checking.py finds a wrong tile.
+_HALF_TOLERANCE = 0.1
+# A sum of 1,000 terms that is rounded toward zero at each step loses a sixth, and a network has many in a row.
+_TOWARD_ZERO_TOLERANCE = 0.8
+
+
+def logit_tolerance(device: Device, precision: str) -> float:
+    """How far a logit may be from the reference, as a share of the largest."""
+    if precision == "fp32":
+        return RELATIVE_TOLERANCE
+    return _TOWARD_ZERO_TOLERANCE if rounds_toward_zero(device, precision) else _HALF_TOLERANCE
 
 
 def padded_layers(graph: Graph) -> list[Layer]:
@@ -67,7 +77,7 @@ def fused_layers(device: Device, graph: Graph, method: str) -> set[int]:
     return fused
 
 
-class _Pool:
+class BufferPool:
     """Reuses the buffers of tensors that are no longer needed, which keeps them in the cache."""
 
     def __init__(self, plan: Plan) -> None:
@@ -108,7 +118,7 @@ class DeviceGraph:
         #: One pass, and for each launch its layer's number. Softmax counts as one more layer.
         self.launches: list[Launch] = []
         self.owners: list[int] = []
-        self._pool = _Pool(plan)
+        self._pool = BufferPool(plan)
 
     def add_layers(self, images: Buffer, result: Buffer) -> None:
         """Append the launches that take `at_once` images through all the layers."""
@@ -198,11 +208,23 @@ class Network(DeviceGraph):
         plan, element, scores = self.plan, self.dtype.itemsize, self.row * self.at_once
         part = _Slice(plan.buffer(element * values), plan.buffer(element * scores), plan.buffer(4 * scores))
         self.add_layers(part.images, part.logits)
+        self.append(len(self.layers), [self._softmax(part)])
+        return part
+
+    def _softmax(self, part: _Slice) -> Launch:
         width = family_of(self.plan.device).vector_width
         arguments: list[Buffer | int] = [part.logits, part.probabilities, self.row]
-        launch = end_kernel(plan, "softmax", arguments, [1, self.at_once], width, self.precision)
-        self.append(len(self.layers), [launch])
-        return part
+        return end_kernel(self.plan, "softmax", arguments, [1, self.at_once], width, self.precision)
+
+    def check_softmax(self) -> None:
+        """Check softmax alone. Where logits are halves, their own error would hide one of its. It overwrites them."""
+        part = self._slices[0]
+        logits = np.random.default_rng(0).uniform(-4, 4, (self.at_once, self.row)).astype(self.dtype)
+        self.plan.load(part.logits, self.plan.data(logits, "examples"))
+        self.plan.poison(part.probabilities)
+        self.plan.run([self._softmax(part)])
+        expected = self.plan.data(softmax(logits.astype(np.float32)), "examples")
+        self.plan.expect("softmax", part.probabilities, expected, 1e-9, relative=RELATIVE_TOLERANCE)
 
     def feed(self, pixels: Pixels, *, transient: bool = False) -> None:
         """Put a batch on the device. A short one is filled out by repeating it."""
@@ -218,7 +240,7 @@ class Network(DeviceGraph):
 
     def expect(self, logits: Floats) -> None:
         """Check the last pass against the reference's logits for the images that were fed."""
-        tolerance = _TOLERANCES[self.precision] * float(np.abs(logits).max())
+        tolerance = logit_tolerance(self.plan.device, self.precision) * float(np.abs(logits).max())
         padded = np.pad(logits, [(0, 0), (0, self.row - self.graph.classes)], constant_values=PADDING_LOGIT)
         for number in range(blocks(len(logits), self.at_once)):
             part, rows = self._slices[number], padded[number * self.at_once :][: self.at_once]

@@ -32,7 +32,7 @@ class Example:
 
 
 def exact_example(layers: Sequence[Layer], images: int) -> Example:
-    """An example for convolutions that feed one another. It is the same on every machine."""
+    """An example for an average, or for convolutions that feed one another. It is the same on every machine."""
     random = np.random.default_rng(0)
 
     def whole_numbers(*shape: int) -> Floats:
@@ -40,6 +40,9 @@ def exact_example(layers: Sequence[Layer], images: int) -> Example:
 
     before = after = whole_numbers(images, *layers[0].input)
     filled, residual = [], None
+    if layers[0].kind == "pool":
+        pool = dataclasses.replace(layers[0], source=0)
+        return Example([pool], before, None, apply_layer(pool, [before]))
     for layer in layers:
         terms = math.prod(weights_shape(layer)[:-1])
         share = min(_MOST_TERMS / terms, 1)

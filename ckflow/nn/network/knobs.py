@@ -50,12 +50,16 @@ def widest_vector(device: Device, precision: str) -> int:
     return 2 * family.vector_width if family.form == "desktop" and precision != "fp32" else family.vector_width
 
 
-def problem_of(layer: Layer, images: int, method: str, precision: str = "fp32") -> Config:
-    """The layer, as the choices of the convolution program."""
+def problem_of(
+    layer: Layer, images: int, method: str, precision: str = "fp32", depthwise: Layer | None = None
+) -> Config:
+    """The layer, as the choices of the convolution program. `depthwise` is the layer fused with it, if any."""
+    first = depthwise or layer
     return {
-        "kind": layer.kind, "input": "x".join(map(str, layer.input)), "channels": layer.output[2],
+        "kind": layer.kind, "input": "x".join(map(str, first.input)), "channels": layer.output[2],
         "window": layer.window, "stride": layer.stride, "images": images,
         "conv_method": method if layer.kind == "conv" else "direct", "precision": precision,
+        "depthwise_stride": depthwise.stride if depthwise else 0,
     }  # fmt: skip
 
 
@@ -73,14 +77,21 @@ def knobs_with(
     return dataclasses.replace(tile, **{name: value for name, value in asked.items() if name in vars(tile)})
 
 
-def layer_space(device: Device, layer: Layer, images: int, method: str, precision: str = "fp32") -> Space:
-    """The settings that `tune` tries for a layer on a device."""
+def layer_space(
+    device: Device, layer: Layer, images: int, method: str, precision: str = "fp32", *, is_fused: bool = False
+) -> Space:
+    """The settings that `tune` tries for a layer on a device. `is_fused`: a depthwise layer runs in its kernel."""
     family = family_of(device)
     if is_product(layer, method):
         # A CPU's fused kernel needs packed weights.
         in_place = {"desktop": [], "cpu": ["reshaped_rhs_only"]}.get(family.form, ["reshaped_rhs_only", "native"])
         shape = product_shape(layer, images, precision)
-        return tiling_space(device, shape, ["reshaped"] if method == "gemm" else in_place)
+        space = tiling_space(device, shape, ["reshaped"] if method == "gemm" else in_place)
+        if is_fused and family.form == "cpu":
+            # That kernel shares out the rows by itself, and takes one term at a time.
+            unused = {name: [space.starts[0][name]] for name in ("row_tiles", "k0")}
+            return dataclasses.replace(space, axes={**space.axes, **unused})
+        return space
     group = [1] if family.form == "cpu" else [1, 2, 4, 8, 16, 32]
     widths = [width for width in (1, 2, 4, 8, 16, 32, 64) if layer.output[2] % width == 0]
     axes = {

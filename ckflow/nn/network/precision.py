@@ -10,6 +10,15 @@ from ckflow.nn.kernels.product import PRECISIONS
 from ckflow.opencl import Device
 
 LARGEST_HALF = 65504
+TOWARD_ZERO_WARNING = (
+    "rounding: this device rounds halves toward zero, so long sums shrink and the output is checked only loosely. "
+    "precision=mixed is more accurate"
+)
+
+
+def rounds_toward_zero(device: Device, precision: str) -> bool:
+    """Whether every step of a sum may lose a little, all in one direction. cl_khr_fp16 permits that."""
+    return precision == "fp16" and not device.fp16_to_nearest
 
 
 def stored_type(precision: str) -> np.dtype[Any]:

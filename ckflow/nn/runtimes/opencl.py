@@ -1,4 +1,4 @@
-"""The `opencl` runtime: a .tflite file on ckflow's own kernels, in fp32."""
+"""The `opencl` runtime: a .tflite file on ckflow's own kernels, in the precision that is chosen."""
 
 import functools
 import secrets
@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ckflow.hooks import Output, Setting, Trial, Unsupported, describe
+from ckflow.hooks import Output, Setting, Trial, Unsupported
 from ckflow.nn.formats.model import Model
 from ckflow.nn.formats.tflite_import import WholeGraph, read_whole_graph
-from ckflow.nn.network.device_network import images_at_once
-from ckflow.nn.network.knobs import problem_of
+from ckflow.nn.network.precision import TOWARD_ZERO_WARNING, rounds_toward_zero
+from ckflow.nn.network.problems import PROGRAM, LayerProblems
 from ckflow.opencl import Plan, Timing
 
 from .base import Arrays, Options, Session, TimedRun
@@ -44,17 +44,15 @@ def record_winners(setting: Setting, model: Model) -> None:
 
     Call it from the `complete` hook, so that they are part of the point's identity.
     """
-    if not setting.has_winners("convolution"):
+    if not setting.has_winners(PROGRAM):
         return
     try:
         whole = _whole_graph(model)
     except Unsupported:
         return  # opening the session reports it
-    images = images_at_once(setting.device, whole.graph, model.inputs[0].shape[0])
-    for layer in device_layers(whole):
-        problem = problem_of(layer, images, METHOD)
-        if layer.kind != "pool" and (settings := setting.winner("convolution", problem)):
-            setting.details["tuned"].setdefault("settings", {})[describe(problem)] = settings
+    precision = setting.choices.get("precision", "fp32")
+    problems = LayerProblems(setting.device, whole.graph, model.inputs[0].shape[0], METHOD, precision)
+    problems.record_winners(setting, device_layers(whole))
 
 
 class OpenClSession:
@@ -64,17 +62,20 @@ class OpenClSession:
         self._trial, self._model = trial, model
         self._whole = _whole_graph(model)
         self._outputs: Arrays = []
-        self.precision = "fp32"
+        self.precision: str = trial.choices.get("precision", "fp32")
         self.warnings: list[str] = []
-        if model.precision != "fp32":
+        # Halves for an fp32 model are what the user asked for.
+        if model.precision not in ("fp32", self.precision):
             self.warnings.append(
-                f"precision: opencl computes this {model.precision} model in fp32, "
+                f"precision: opencl computes this {model.precision} model in {self.precision}, "
                 f"so its figures are not those of {model.precision} arithmetic"
             )
+        if rounds_toward_zero(trial.device, self.precision):
+            self.warnings.append(TOWARD_ZERO_WARNING)
 
     def _load(self, plan: Plan) -> DeviceModel:
         tuned = self._trial.details.get("tuned", {}).get("settings", {})
-        return DeviceModel(plan, self._model, self._whole, tuned)
+        return DeviceModel(plan, self._model, self._whole, tuned, self.precision)
 
     def infer(self, inputs: Sequence[Arrays]) -> list[Arrays]:
         """The outputs for each set of inputs."""
@@ -91,9 +92,10 @@ class OpenClSession:
         return [[output] for output in outputs]
 
     def profile(self, inputs: Arrays) -> list[dict[str, Any]]:
-        """A row for each layer, from the device's own clock."""
+        """A row for each layer, from the device's own clock. The same process checks each layer's kernel."""
         plan = Plan(self._trial.device)
         loaded = self._load(plan)
+        loaded.check_layers()
         loaded.feed(inputs[0])
         plan.run(loaded.launches)
         plan.profile(loaded.launches, PROFILED_PASSES)

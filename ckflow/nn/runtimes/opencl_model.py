@@ -1,5 +1,6 @@
 """Adding a model file's whole computation to a plan, with its input and output in the file's own types."""
 
+import functools
 import math
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,13 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ckflow.hooks import Config, Unsupported, describe
+from ckflow.hooks import Config, Unsupported
 from ckflow.nn.formats.model import Model, Tensor
 from ckflow.nn.formats.tflite_import import WholeGraph
 from ckflow.nn.graph.layers import Layer
 from ckflow.nn.kernels.sources import source
+from ckflow.nn.network.checking import check_layers
 from ckflow.nn.network.device_network import DeviceGraph, padded_layers
-from ckflow.nn.network.knobs import Knobs, knobs_with, problem_of
+from ckflow.nn.network.precision import as_stored, storage_defines
+from ckflow.nn.network.problems import LayerProblems
 from ckflow.opencl import Buffer, Launch, Plan, family_of
 
 METHOD = "direct"
@@ -33,7 +36,9 @@ def device_layers(whole: WholeGraph) -> list[Layer]:
 class DeviceModel:
     """A model on a device: its buffers, and the launches of one inference."""
 
-    def __init__(self, plan: Plan, model: Model, whole: WholeGraph, tuned: Mapping[str, Config]) -> None:
+    def __init__(
+        self, plan: Plan, model: Model, whole: WholeGraph, tuned: Mapping[str, Config], precision: str = "fp32"
+    ) -> None:
         """`tuned` has the settings of some layers, by the description of their problem."""
         self.plan, self._whole = plan, whole
         (self._input,), (self._output,) = model.inputs, model.outputs
@@ -42,11 +47,8 @@ class DeviceModel:
             raise Unsupported(f"opencl can resize only the batch axis of {self._input.name}")
         self.output_shape = (batch, *whole.output_shape)
 
-        def knobs(layer: Layer, images: int) -> Knobs:
-            asked = tuned.get(describe(problem_of(layer, images, METHOD)), {})
-            return knobs_with(plan.device, layer, images, METHOD, asked)
-
-        self._graph = DeviceGraph(plan, whole.graph, device_layers(whole), batch, METHOD, knobs)
+        knobs = functools.partial(LayerProblems(plan.device, whole.graph, batch, METHOD, precision).knobs, tuned)
+        self._graph = DeviceGraph(plan, whole.graph, device_layers(whole), batch, METHOD, knobs, precision)
         self._input_buffer = plan.buffer(math.prod(self._input.shape) * self._input.dtype.itemsize)
         self.output_buffer = plan.buffer(math.prod(self.output_shape) * self._output.dtype.itemsize)
         for first_image in range(0, batch, self._graph.at_once):
@@ -57,13 +59,13 @@ class DeviceModel:
         """The launches for the images that go through the layers together."""
         graph = self._graph
         images = self._input_buffer
-        if self._input.dtype != np.float32 or graph.at_once < graph.batch:
+        if self._input.dtype != np.float32 or graph.precision != "fp32" or graph.at_once < graph.batch:
             size = math.prod(self._whole.input_shape)
             count = size * graph.at_once
-            images = self.plan.buffer(4 * count)
+            images = self.plan.buffer(graph.dtype.itemsize * count)
             arguments = [self._input_buffer, images, first_image * size, count, *_quantisation(self._input)]
             graph.append(len(graph.layers) + 1, [self._kernel("read_input", self._input, arguments, count, 1)])
-        result = self.plan.buffer(4 * graph.at_once * math.prod(graph.layers[-1].layer.output))
+        result = self.plan.buffer(graph.dtype.itemsize * graph.at_once * math.prod(graph.layers[-1].layer.output))
         graph.add_layers(images, result)
         graph.append(len(graph.layers), [self._write(result, first_image)])
 
@@ -82,16 +84,24 @@ class DeviceModel:
         """A kernel of opencl_ends.cl. On a CPU, one work-item covers a row."""
         if tensor.dtype.name not in _TYPES:
             raise Unsupported(f"opencl has no inputs or outputs of type {tensor.dtype}, which {tensor.name} has")
-        defines = {"TYPE": _TYPES[tensor.dtype.name], "IS_QUANTISED": int(tensor.dtype.kind != "f")}
+        defines: dict[str, object] = {"TYPE": _TYPES[tensor.dtype.name], "IS_QUANTISED": int(tensor.dtype.kind != "f")}
+        defines |= storage_defines(self._graph.precision)
         items, group = [columns, rows], [64]
         if family_of(self.plan.device).form == "cpu":
             items, group = [1, rows], [1]
         return self.plan.kernel(source(_KERNELS), name, arguments, items, group, defines, may_shrink=True)
 
+    def check_layers(self) -> None:
+        """Add a check of each layer's kernel alone, where the layers hold halves."""
+        if self._graph.precision != "fp32":
+            check_layers(self._graph)
+
     def feed(self, values: NDArray[Any]) -> None:
         """Put an input on the device."""
         # A load repeats data that is too short, which would hide the mistake.
         assert (values.shape, values.dtype) == (self._input.shape, self._input.dtype)
+        if values.dtype.kind == "f":
+            as_stored(values, self._graph.precision, f"the values of {self._input.name}")  # refuses too large ones
         self.plan.load(self._input_buffer, self.plan.data(values, "inputs", transient=True))
 
     def profile_rows(self, launch_ms: list[list[float]]) -> list[dict[str, Any]]:
