@@ -4,6 +4,7 @@ import pytest
 from ckflow.nn.graph.layers import Graph, Layer
 from ckflow.nn.graph.reference import logits_of
 from ckflow.nn.mobilenets.generated import _Network
+from ckflow.nn.network.checking import check_layers
 from ckflow.nn.network.device_network import Network
 from ckflow.nn.network.knobs import knobs_with
 from ckflow.nn.tasks.images import generated_images, to_floats
@@ -39,6 +40,9 @@ def test_every_form_is_right_and_clean_under_oclgrind(oclgrind, form, resolution
         lambda layer, images: knobs_with(device, layer, images, method, {}, precision),
         precision,
     )
+    if precision != "fp32":
+        check_layers(network)
+        network.check_softmax()
     network.feed(pixels)
     network.plan.run(network.launches)
     network.expect(logits_of(graph, to_floats(pixels)))
