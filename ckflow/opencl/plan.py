@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,13 @@ class Launch:
     """A kernel with its arguments and sizes, ready to run."""
 
     id: int
+    #: What `Plan.kernel` was given.
+    source: str = field(default="", compare=False, repr=False)
+    name: str = field(default="", compare=False)
+    arguments: Sequence[Buffer | LocalMemory | Number | bytes] = field(default=(), compare=False)
+    items: Sequence[int] = field(default=(), compare=False)
+    work_group: Sequence[int] = field(default=(), compare=False)
+    defines: Mapping[str, object] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)
@@ -244,7 +251,9 @@ class Plan:
             if isinstance(argument, Buffer):
                 self._declared[argument.id] = declared.get(position, "")
                 self._launch_buffers.setdefault(self._launches, set()).add(argument.id)
-        return Launch(self._launches)
+        return Launch(
+            self._launches, source, name, tuple(arguments), tuple(items), tuple(work_group), dict(defines or {})
+        )
 
     def run(self, launches: Sequence[Launch]) -> None:
         """Run launches once, untimed."""

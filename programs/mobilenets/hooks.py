@@ -13,6 +13,7 @@ from ckflow.nn.inference.model_trial import ModelTrial
 from ckflow.nn.mobilenets.workload import Workload, expected_logits, graph_for, model_file, workload_for
 from ckflow.nn.network.checking import check_layers
 from ckflow.nn.network.device_network import Network, padded_layers
+from ckflow.nn.network.merging import merged_launches
 from ckflow.nn.network.precision import TOWARD_ZERO_WARNING, rounds_toward_zero
 from ckflow.nn.network.problems import PROGRAM, LayerProblems
 from ckflow.nn.tasks.classifier import classifier_of
@@ -59,11 +60,12 @@ def prepare(trial: Trial) -> Plan | None:
             lambda pixels, transient: _classify(trial, work.graph, pixels, transient),
         )  # fmt: skip
     network = _network(trial, work.graph)
+    launches = merged_launches(network.plan, network.launches)
     network.feed(work.pixels)
-    network.plan.run(network.launches)
+    network.plan.run(launches)
     network.plan.mark("setup")
     network.poison()
-    network.plan.time("batch", network.launches, Timing())
+    network.plan.time("batch", launches, Timing())
     network.expect(expected_logits(work.graph, work.pixels))
     return network.plan
 
@@ -119,10 +121,11 @@ def _profile(trial: Trial, work: Workload) -> list[dict[str, Any]]:
 
 def _classify(trial: Trial, graph: Graph, pixels: Pixels, transient: bool) -> Floats:
     network = _network(trial, graph)
+    launches = merged_launches(network.plan, network.launches)
     for start in range(0, len(pixels), network.batch):
         batch = pixels[start : start + network.batch]
         network.feed(batch, transient=transient)
-        network.plan.run(network.launches)
+        network.plan.run(launches)
         network.save("logits")
     network.expect(expected_logits(graph, batch))
     saved = trial.execute(network.plan).saved["logits"]

@@ -11,6 +11,7 @@ import numpy as np
 from ckflow.hooks import Output, Setting, Trial, Unsupported
 from ckflow.nn.formats.model import Model
 from ckflow.nn.formats.tflite_import import WholeGraph, read_whole_graph
+from ckflow.nn.network.merging import merged_launches
 from ckflow.nn.network.precision import TOWARD_ZERO_WARNING, rounds_toward_zero
 from ckflow.nn.network.problems import PROGRAM, LayerProblems
 from ckflow.opencl import Plan, Timing
@@ -83,9 +84,10 @@ class OpenClSession:
             return []
         plan = Plan(self._trial.device)
         loaded = self._load(plan)
+        launches = merged_launches(plan, loaded.launches)
         for (values,) in inputs:
             loaded.feed(values)
-            plan.run(loaded.launches)
+            plan.run(launches)
             plan.save("outputs", loaded.output_buffer, loaded.output_buffer.size)
         saved = self._trial.execute(plan).saved["outputs"]
         outputs = np.frombuffer(saved, self._model.outputs[0].dtype).reshape(len(inputs), *loaded.output_shape)
@@ -104,7 +106,7 @@ class OpenClSession:
     def idle_energy_j(self) -> float | None:
         """The energy of a process that builds the kernels and loads the weights."""
         plan = Plan(self._trial.device)
-        self._load(plan)
+        merged_launches(plan, self._load(plan).launches)
         trial, folder = self._trial, f"{self._trial.folder}/idle-{secrets.token_hex(4)}"
         run = trial.run_job(trial.plan_job(plan, folder, trial.timeout_s))
         trial.call(["rm", "-rf", folder], observe=False)
@@ -118,14 +120,15 @@ class OpenClSession:
         plan = Plan(self._trial.device)
         plan.mark("started")
         loaded = self._load(plan)
+        launches = merged_launches(plan, loaded.launches)
         plan.mark("loaded")
         loaded.feed(inputs[0])
         plan.mark("fed")
-        plan.run(loaded.launches)
+        plan.run(launches)
         plan.mark("first")
         plan.poison(loaded.output_buffer)
         for label, timing in _TIMINGS.items():
-            plan.time(label, loaded.launches, timing)
+            plan.time(label, launches, timing)
         expected = plan.data(self._outputs[0], "expected", transient=True)
         plan.expect("the timed output", loaded.output_buffer, expected, tolerance=0, dtype=self._outputs[0].dtype)
         return plan

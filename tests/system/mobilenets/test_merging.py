@@ -1,0 +1,49 @@
+"""A network's launches, merged into one on PoCL."""
+
+import msgspec
+import pytest
+
+from ckflow.nn.graph.reference import logits_of
+from ckflow.nn.network.device_network import Network
+from ckflow.nn.network.knobs import knobs_with
+from ckflow.nn.network.merging import merged_launches
+from ckflow.nn.tasks.images import generated_images, to_floats
+from ckflow.opencl.plan import Plan
+from tests.support import missing
+from tests.system.mobilenets.test_kernels import miniature
+
+
+def network_on(device, method="direct", precision="fp32"):
+    def knobs(layer, images):
+        return knobs_with(device, layer, images, method, {}, precision)
+
+    return Network(Plan(device), miniature(26), 2, method, knobs, precision)
+
+
+@pytest.mark.parametrize(
+    ("workers", "threads", "method", "precision"),
+    [(2, 2, "direct", "fp32"), (7, 1, "direct", "mixed"), (3, 3, "gemm", "fp32")],
+)
+def test_every_pass_is_right_however_few_threads_run_the_workers(
+    device, monkeypatch, workers, threads, method, precision
+):
+    if "pocl" not in device.offer.env.tags:
+        missing("PoCL")
+    monkeypatch.setenv("POCL_MAX_PTHREAD_COUNT", str(threads))
+    monkeypatch.setenv("POCL_AFFINITY", "0")
+    network = network_on(msgspec.structs.replace(device.device, compute_units=workers), method, precision)
+    launches = merged_launches(network.plan, network.launches)
+    assert len(launches) == 1
+    images = generated_images(8, 26)
+    for start in range(0, len(images), 2):  # other images each time, so that a stale tensor would show
+        pixels = images[start : start + 2]
+        network.feed(pixels)
+        network.plan.run(launches)
+        network.expect(logits_of(network.graph, to_floats(pixels)))
+    assert max(device.execute(network.plan).errors.values()) < (1e-4 if precision == "fp32" else 0.02)
+
+
+@pytest.mark.parametrize("other", [{"platform": "Intel(R) OpenCL"}, {"compute_units": 1}])
+def test_other_devices_keep_their_launches(device, other):
+    network = network_on(msgspec.structs.replace(device.device, **other))
+    assert merged_launches(network.plan, network.launches) == network.launches
