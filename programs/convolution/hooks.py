@@ -39,11 +39,13 @@ def _layers(setting: Setting) -> list[Layer]:
 
 def _knobs(setting: Setting, layer: Layer, asked: Config) -> Knobs:
     choices = setting.choices
-    return knobs_with(setting.device, layer, choices["images"], choices["conv_method"], asked, choices["precision"])
+    images, method, precision = choices["images"], choices["conv_method"], choices["precision"]
+    return knobs_with(setting.device, layer, images, method, asked, precision, is_fused=_is_fused(setting))
 
 
 def _is_fused(setting: Setting) -> bool:
-    return bool(fused_layers(setting.device, Graph(_layers(setting), "generated"), setting.choices["conv_method"]))
+    choices, graph = setting.choices, Graph(_layers(setting), "generated")
+    return bool(fused_layers(setting.device, graph, choices["conv_method"], choices["images"], choices["precision"]))
 
 
 def complete(setting: Setting) -> None:

@@ -9,7 +9,9 @@ from .sources import blocks
 from .tiling import WARP, Shape, Tiling
 
 #: What the host spends on a launch of these kernels. No kernel is of use for being faster than that.
-LAUNCH_US = 7
+_LAUNCH_US = 6
+#: Of one compute unit, from and to memory.
+_BYTES_PER_US = 20_000
 _REGISTERS = 1 << 16
 _MOST_SPLITS = {"local": 32, "tensor": 12}
 _LEAST_TERMS_OF_A_SPLIT = {"local": 48, "tensor": 128}
@@ -92,7 +94,12 @@ def _rank(device: Device, shape: Shape, tiling: Tiling) -> tuple[float, float]:
 def microseconds(device: Device, shape: Shape, tiling: Tiling) -> float:
     """The time that a product should take, its launches included."""
     launches = 2 if tiling.strategy == "local" and tiling.split_k > 1 else 1
-    return max(_kernel_us(device, shape, tiling) + 2, 0.85 * LAUNCH_US * launches)
+    return max(_kernel_us(device, shape, tiling) + 2, _LAUNCH_US * launches)
+
+
+def streaming_microseconds(device: Device, size: int) -> float:
+    """The time of a kernel that only has to read and write this many bytes."""
+    return max(size / (_BYTES_PER_US * device.compute_units), _LAUNCH_US)
 
 
 def _groups(shape: Shape, tiling: Tiling) -> int:

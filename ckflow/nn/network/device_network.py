@@ -16,7 +16,7 @@ from ckflow.nn.kernels.tiling import MAX_KEPT
 from ckflow.opencl import Buffer, Device, Launch, Plan, family_of
 
 from .device_layer import DeviceLayer, end_kernel
-from .knobs import Knobs, is_product
+from .knobs import Knobs, gains_by_fusing, is_product
 from .precision import rounds_toward_zero, stored_type
 
 #: The logit of the classes that pad a row to whole vectors. Their probability is zero.
@@ -61,18 +61,24 @@ def images_at_once(device: Device, graph: Graph, batch: int, precision: str = "f
     return max((size for size in sizes if size * largest <= device.cache_bytes // 3), default=sizes[0])
 
 
-def fused_layers(device: Device, graph: Graph, method: str) -> set[int]:
-    """The depthwise layers that run inside the next layer's kernel. That saves a CPU a trip to memory."""
-    if family_of(device).form != "cpu" or method != "direct":
+def fused_layers(device: Device, graph: Graph, method: str, images: int = 1, precision: str = "fp32") -> set[int]:
+    """The depthwise layers that run inside the next layer's kernel. That saves a launch and a trip to memory."""
+    form = family_of(device).form
+    if form == "mobile" or method != "direct":
         return set()
     readers = Counter(tensor for layer in graph.layers for tensor in (layer.source, layer.residual))
     fused = set()
     for number, (layer, following) in enumerate(itertools.pairwise(graph.layers)):
         is_depthwise = layer.kind == "depthwise" and layer.window == 3 and layer.stride <= 2
-        fits = layer.output[2] <= MAX_KEPT // 16
         feeds_only_next = following.source == number + 1 and readers[number + 1] == 1
         is_reshaped = following.input != layer.output
-        if is_depthwise and fits and feeds_only_next and not is_reshaped and is_product(following, method):
+        if not (is_depthwise and feeds_only_next and not is_reshaped and is_product(following, method)):
+            continue
+        if form == "cpu":
+            is_better = layer.output[2] <= MAX_KEPT // 16
+        else:
+            is_better = gains_by_fusing(device, layer, following, images, precision)
+        if is_better:
             fused.add(number)
     return fused
 
@@ -114,7 +120,8 @@ class DeviceGraph:
         self.layers = [
             DeviceLayer(plan, layer, self.at_once, knobs(layer, self.at_once), precision) for layer in layers
         ]
-        self.fused = {number for number in fused_layers(plan.device, graph, method) if self.layers[number + 1].can_fuse}
+        wanted = fused_layers(plan.device, graph, method, self.at_once, precision)
+        self.fused = {number for number in wanted if self.layers[number + 1].can_fuse}
         #: One pass, and for each launch its layer's number. Softmax counts as one more layer.
         self.launches: list[Launch] = []
         self.owners: list[int] = []

@@ -1,14 +1,16 @@
 """The settings of each layer's kernel, and the rules that choose them from its shape and the device."""
 
 import dataclasses
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from ckflow.hooks import Config, Space
 from ckflow.nn.graph.layers import Layer
-from ckflow.nn.kernels.desktop import desktop_strategy
+from ckflow.nn.kernels.desktop import desktop_strategy, microseconds, streaming_microseconds
 from ckflow.nn.kernels.knobs import TILING_KNOBS, tiling_space, tiling_with
+from ckflow.nn.kernels.rules import default_tiling
 from ckflow.nn.kernels.sources import blocks, dividing_width
 from ckflow.nn.kernels.tiling import Shape, Tiling
 from ckflow.opencl import Device, family_of
@@ -50,6 +52,21 @@ def widest_vector(device: Device, precision: str) -> int:
     return 2 * family.vector_width if family.form == "desktop" and precision != "fp32" else family.vector_width
 
 
+def gains_by_fusing(device: Device, depthwise: Layer, pointwise: Layer, images: int, precision: str) -> bool:
+    """Whether a desktop GPU is faster with the two layers in one kernel.
+
+    Each column of work-groups repeats the depthwise layer, so with many channels and many pixels it is not.
+    """
+    plain = product_shape(pointwise, images, precision)
+    if plain.k % widest_vector(device, precision):
+        return False
+    times = []
+    for shape in (plain, dataclasses.replace(plain, is_filtered=True)):
+        times.append(microseconds(device, shape, default_tiling(device, shape)))
+    elements = images * (math.prod(depthwise.input) + math.prod(depthwise.output))
+    return times[1] < times[0] + streaming_microseconds(device, elements * (4 if precision == "fp32" else 2))
+
+
 def problem_of(
     layer: Layer, images: int, method: str, precision: str = "fp32", depthwise: Layer | None = None
 ) -> Config:
@@ -64,12 +81,19 @@ def problem_of(
 
 
 def knobs_with(
-    device: Device, layer: Layer, images: int, method: str, asked: Mapping[str, Any], precision: str = "fp32"
+    device: Device,
+    layer: Layer,
+    images: int,
+    method: str,
+    asked: Mapping[str, Any],
+    precision: str = "fp32",
+    *,
+    is_fused: bool = False,
 ) -> Knobs:
     """The settings of a layer's kernel. The rules choose whatever `asked` leaves out."""
     if is_product(layer, method):
         own = {name: value for name, value in asked.items() if name in TILING_KNOBS}
-        shape = product_shape(layer, images, precision)
+        shape = dataclasses.replace(product_shape(layer, images, precision), is_filtered=is_fused)
         # Weights are packed once, so that costs nothing.
         usual = desktop_strategy(device, shape) if family_of(device).form == "desktop" else "reshaped_rhs_only"
         return tiling_with(device, shape, own, "reshaped" if method == "gemm" else usual)
@@ -85,7 +109,7 @@ def layer_space(
     if is_product(layer, method):
         # A CPU's fused kernel needs packed weights.
         in_place = {"desktop": [], "cpu": ["reshaped_rhs_only"]}.get(family.form, ["reshaped_rhs_only", "native"])
-        shape = product_shape(layer, images, precision)
+        shape = dataclasses.replace(product_shape(layer, images, precision), is_filtered=is_fused)
         space = tiling_space(device, shape, ["reshaped"] if method == "gemm" else in_place)
         if is_fused and family.form == "cpu":
             # That kernel shares out the rows by itself, and takes one term at a time.

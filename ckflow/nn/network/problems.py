@@ -18,7 +18,7 @@ class LayerProblems:
     def __init__(self, device: Device, graph: Graph, batch: int, method: str, precision: str) -> None:
         self._device, self._graph, self._method, self._precision = device, graph, method, precision
         self._images = images_at_once(device, graph, batch, precision)
-        self._fused = fused_layers(device, graph, method)
+        self._fused = fused_layers(device, graph, method, self._images, precision)
 
     def of(self, layers: Sequence[Layer]) -> list[Config]:
         """The problems of the layers that have settings. `layers` are the graph's, or its `padded_layers`."""
@@ -37,7 +37,8 @@ class LayerProblems:
     def knobs(self, tuned: Mapping[str, Config], layer: Layer, images: int) -> Knobs:
         """A layer's settings. `tuned` has those that were recorded, by the description of their problem."""
         asked = tuned.get(describe(self._problem(layer)), {})
-        return knobs_with(self._device, layer, images, self._method, asked, self._precision)
+        is_fused = layer.source - 1 in self._fused
+        return knobs_with(self._device, layer, images, self._method, asked, self._precision, is_fused=is_fused)
 
     def _problem(self, layer: Layer) -> Config:
         feeder = layer.source - 1
