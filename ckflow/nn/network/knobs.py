@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ckflow.hooks import Config, Space
-from ckflow.nn.graph.layers import Layer
+from ckflow.nn.graph.layers import Layer, Size
 from ckflow.nn.kernels.desktop import desktop_strategy, microseconds, streaming_microseconds
 from ckflow.nn.kernels.knobs import TILING_KNOBS, tiling_space, tiling_with
 from ckflow.nn.kernels.rules import default_tiling
@@ -60,11 +60,17 @@ def gains_by_fusing(device: Device, depthwise: Layer, pointwise: Layer, images: 
     plain = product_shape(pointwise, images, precision)
     if plain.k % widest_vector(device, precision):
         return False
-    times = []
-    for shape in (plain, dataclasses.replace(plain, is_filtered=True)):
-        times.append(microseconds(device, shape, default_tiling(device, shape)))
-    elements = images * (math.prod(depthwise.input) + math.prod(depthwise.output))
-    return times[1] < times[0] + streaming_microseconds(device, elements * (4 if precision == "fp32" else 2))
+    fused = dataclasses.replace(plain, is_filtered=True)
+
+    def moving(before: Size, after: Size) -> float:
+        elements = images * (math.prod(before) + math.prod(after))
+        return streaming_microseconds(device, elements * (4 if precision == "fp32" else 2))
+
+    def multiplying(shape: Shape, before: Size) -> float:
+        return max(microseconds(device, shape, default_tiling(device, shape)), moving(before, pointwise.output))
+
+    apart = moving(depthwise.input, depthwise.output) + multiplying(plain, pointwise.input)
+    return multiplying(fused, depthwise.input) < apart
 
 
 def problem_of(
