@@ -57,7 +57,7 @@ class _Costs:
 
 
 _COSTS = {
-    "local": _Costs(3.5, 34, 3.7, 650, 16, 210, few_warps=0.5, step_us=0.17, start_us=0.43, split_us=2.3),
+    "local": _Costs(3.5, 34, 3.7, 1100, 16, 210, few_warps=0.5, step_us=0.17, start_us=0.43, split_us=2.3),
     "tensor": _Costs(0.03, 33, 0.69, 220, 110, 41, few_warps=0.97, step_us=0.002, start_us=0, split_us=2.7),
 }
 

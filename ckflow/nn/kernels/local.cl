@@ -119,7 +119,8 @@ multiply(global const STORED *restrict a, global const STORED *restrict b, globa
     }
 }
 
-kernel void add_parts(global const REAL *restrict parts, OUTPUT_ARGUMENTS(restrict), SIZE_ARGUMENTS) {
+/* NVIDIA's compiler fails on a vector of halves that is read through a pointer with `restrict`. */
+kernel void add_parts(global const REAL *parts, OUTPUT_ARGUMENTS(restrict), SIZE_ARGUMENTS) {
     const int at = get_global_id(0) * 4, matrix = get_global_id(1);
     if (at >= PART_SIZE) return;
     lanes sum = 0;
