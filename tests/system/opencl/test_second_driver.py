@@ -39,8 +39,10 @@ def test_a_device_is_probed_at_detection_or_else_on_its_next_use(points, intel):
 
 
 def test_products_are_right(points):
-    strategies = "native,reshaped_rhs_only,reshaped,local,blocked"
-    measured = points(f"gemm {INTEL} -s shape=13x21x1030 -s precision=fp32,fp16 -s strategy={strategies}")
+    line = f"gemm {INTEL} -s shape=13x21x1030 -s precision=fp32,fp16"
+    measured = points(f"{line} -s strategy=native,reshaped_rhs_only,reshaped,local")
+    # This driver takes minutes over blocked's usual tile in fp16.
+    measured += points(f"{line} -s strategy=blocked -s m0=2 -s n0=8")
     assert [point["status"] for point in measured] == ["ok"] * 10
 
 
