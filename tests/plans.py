@@ -3,6 +3,7 @@
 import msgspec
 
 from ckflow.measure.trial import Trial
+from tests.support import ROOT
 
 #: Enough of a description to make the bundled programs choose each form of their kernels.
 FORMS = {
@@ -33,3 +34,9 @@ class PlanRunner:
         if self.device.type == "simulator":
             assert self.log == "", "Oclgrind found a fault"
         return outcome
+
+
+def with_tensor_stand_in(runner, monkeypatch, local_memory_bytes=32_768):
+    """A desktop GPU with tensor cores, whose instructions are replaced by plain OpenCL C."""
+    monkeypatch.setattr("ckflow.nn.kernels.product.PTX", ROOT / "tests/helpers/ptx_stand_in.cl")
+    return msgspec.structs.replace(runner.posing_as("nvidia"), tensor_cores=True, local_memory_bytes=local_memory_bytes)

@@ -2,15 +2,13 @@
 
 import random
 
-import msgspec
 import numpy as np
 import pytest
 
-from ckflow.nn.kernels import product as product_module
 from ckflow.nn.kernels.product import Epilogue, Product
 from ckflow.nn.kernels.tiling import Shape, Tiling
 from ckflow.opencl.plan import Plan
-from tests.support import ROOT
+from tests.plans import with_tensor_stand_in
 
 STRATEGIES = ["native", "reshaped_rhs_only", "reshaped", "local", "blocked"]
 
@@ -31,14 +29,13 @@ def random_tiling(choose, strategy):
     return Tiling(strategy, **{name: choose(values) for name, values in sizes.items()}).normalised()
 
 
-def add_case(plan, shape, tiling, precision, numbers):
+def add_case(plan, shape, tiling, precision, numbers, passes=1):
     stored = np.float32 if precision == "fp32" else np.float16
     sizes = [(shape.batch, shape.m, shape.k), (shape.batch, shape.k, shape.n), (shape.batch, shape.m, shape.n), shape.n]
     a, b, addend, bias = (numbers.uniform(-1, 1, size).astype(stored) for size in sizes)
     expected = np.clip(0.5 * (a.astype(float) @ b.astype(float)) + bias - 2 * addend.astype(float), -2, 3)
     product = Product(plan, shape, tiling, precision)
     left, right, output = plan.upload(a), plan.upload(b), plan.buffer(addend.nbytes)
-    plan.poison(output)
     if product.packs_lhs:
         packed = plan.buffer(product.packed_lhs_bytes())
         plan.run([product.pack_lhs(left, packed)])
@@ -46,7 +43,10 @@ def add_case(plan, shape, tiling, precision, numbers):
     if product.packs_rhs:
         right, launch = product.pack_rhs(right)
         plan.run([launch])
-    plan.run(product.multiply(left, right, output, Epilogue(0.5, -2, plan.upload(bias), plan.upload(addend), -2, 3)))
+    launches = product.multiply(left, right, output, Epilogue(0.5, -2, plan.upload(bias), plan.upload(addend), -2, 3))
+    for _ in range(passes):
+        plan.poison(output)
+        plan.run(launches)
     is_half = precision != "fp32"
     plan.expect(
         f"{shape} {tiling}", output, plan.data(expected.astype(np.float32)), 2e-3 if is_half else 1e-5, half=is_half
@@ -67,12 +67,19 @@ def test_odd_shapes_and_tilings_match_numpy(request, runner, cases, strategy):
 
 @pytest.mark.parametrize(("runner", "cases"), [pytest.param("oclgrind", 10, marks=pytest.mark.system), ("device", 2)])
 def test_tensor_matches_numpy_with_a_stand_in_for_its_instructions(request, monkeypatch, runner, cases):
-    monkeypatch.setattr(product_module, "PTX", ROOT / "tests/helpers/ptx_stand_in.cl")
     runner, draw = request.getfixturevalue(runner), random.Random(cases)
     for _ in range(cases):
         # The smaller memory holds one slab, so that nothing is fetched ahead.
-        memory = draw.choice([20_000, 32_768])
-        plan = Plan(msgspec.structs.replace(runner.posing_as("nvidia"), tensor_cores=True, local_memory_bytes=memory))
+        plan = Plan(with_tensor_stand_in(runner, monkeypatch, draw.choice([20_000, 32_768])))
         shape = Shape(*(draw.choice([1, 13, 24, 40, 72, 100]) for _ in "mnk"), batch=draw.choice([1, 2]))
         add_case(plan, shape, random_tiling(draw.choice, "tensor"), "mixed", np.random.default_rng(0))
         assert len(runner.execute(plan).errors) == 1
+
+
+# Not under Oclgrind: OpenCL 1.2 has no fence between work-groups, so it takes the parts for a race.
+@pytest.mark.parametrize("split_k", [2, 5])
+def test_tensor_adds_the_parts_of_a_split_sum_in_every_pass(device, monkeypatch, split_k):
+    plan = Plan(with_tensor_stand_in(device, monkeypatch))
+    tiling = Tiling("tensor", 2, 4, 16, lws_x=32, split_k=split_k)
+    add_case(plan, Shape(21, 40, 100, batch=2), tiling, "mixed", np.random.default_rng(0), passes=3)
+    assert len(device.execute(plan).errors) == 1

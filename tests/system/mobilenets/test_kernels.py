@@ -9,7 +9,7 @@ from ckflow.nn.network.device_network import Network
 from ckflow.nn.network.knobs import knobs_with
 from ckflow.nn.tasks.images import generated_images, to_floats
 from ckflow.opencl.plan import Plan
-from tests.plans import FORMS
+from tests.plans import FORMS, with_tensor_stand_in
 
 
 def miniature(resolution):
@@ -27,23 +27,38 @@ def miniature(resolution):
     return Graph(network.layers, "generated")
 
 
-@pytest.mark.parametrize("precision", ["fp32", "mixed"])
-@pytest.mark.parametrize("method", ["direct", "gemm"])
-@pytest.mark.parametrize(("form", "resolution"), list(zip(FORMS, [26, 21, 20, 19], strict=True)))
-def test_every_form_is_right_and_clean_under_oclgrind(oclgrind, form, resolution, method, precision):
-    device, graph, pixels = oclgrind.posing_as(form), miniature(resolution), generated_images(2, resolution)
-    network = Network(
-        Plan(device),
-        graph,
-        2,
-        method,
-        lambda layer, images: knobs_with(device, layer, images, method, {}, precision),
-        precision,
-    )
-    if precision != "fp32":
+def network_on(device, resolution, method="direct", precision="fp32"):
+    def knobs(layer, images):
+        return knobs_with(device, layer, images, method, {}, precision)
+
+    return Network(Plan(device), miniature(resolution), 2, method, knobs, precision)
+
+
+def largest_error(runner, network):
+    pixels = generated_images(2, network.graph.layers[0].input[0])
+    if network.precision != "fp32":
         check_layers(network)
         network.check_softmax()
     network.feed(pixels)
     network.plan.run(network.launches)
-    network.expect(logits_of(graph, to_floats(pixels)))
-    assert np.max(list(oclgrind.execute(network.plan).errors.values())) < (1e-4 if precision == "fp32" else 0.02)
+    network.expect(logits_of(network.graph, to_floats(pixels)))
+    return np.max(list(runner.execute(network.plan).errors.values()))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "mixed"])
+@pytest.mark.parametrize("method", ["direct", "gemm"])
+@pytest.mark.parametrize(("form", "resolution"), list(zip(FORMS, [26, 21, 20, 19], strict=True)))
+def test_every_form_is_right_and_clean_under_oclgrind(oclgrind, form, resolution, method, precision):
+    network = network_on(oclgrind.posing_as(form), resolution, method, precision)
+    assert largest_error(oclgrind, network) < (1e-4 if precision == "fp32" else 0.02)
+
+
+@pytest.mark.parametrize(("strategy", "precision"), [("local", "fp32"), ("local", "mixed"), ("tensor", "mixed")])
+@pytest.mark.parametrize("fuses", [True, False])
+def test_a_desktop_gpu_is_right_and_clean_whether_it_fuses_or_not(oclgrind, monkeypatch, fuses, strategy, precision):
+    monkeypatch.setattr("ckflow.nn.network.device_network.gains_by_fusing", lambda *_: fuses)
+    device = with_tensor_stand_in(oclgrind, monkeypatch) if strategy == "tensor" else oclgrind.posing_as("nvidia")
+    network = network_on(device, 13, precision=precision)
+    assert network.fused == ({1, 3, 5} if fuses else set())
+    assert network.layers[2].knobs.strategy == strategy
+    assert largest_error(oclgrind, network) < (1e-4 if precision == "fp32" else 0.02)

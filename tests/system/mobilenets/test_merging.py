@@ -4,20 +4,10 @@ import msgspec
 import pytest
 
 from ckflow.nn.graph.reference import logits_of
-from ckflow.nn.network.device_network import Network
-from ckflow.nn.network.knobs import knobs_with
 from ckflow.nn.network.merging import merged_launches
 from ckflow.nn.tasks.images import generated_images, to_floats
-from ckflow.opencl.plan import Plan
 from tests.support import missing
-from tests.system.mobilenets.test_kernels import miniature
-
-
-def network_on(device, method="direct", precision="fp32"):
-    def knobs(layer, images):
-        return knobs_with(device, layer, images, method, {}, precision)
-
-    return Network(Plan(device), miniature(26), 2, method, knobs, precision)
+from tests.system.mobilenets.test_kernels import network_on
 
 
 @pytest.mark.parametrize(
@@ -31,7 +21,7 @@ def test_every_pass_is_right_however_few_threads_run_the_workers(
         missing("PoCL")
     monkeypatch.setenv("POCL_MAX_PTHREAD_COUNT", str(threads))
     monkeypatch.setenv("POCL_AFFINITY", "0")
-    network = network_on(msgspec.structs.replace(device.device, compute_units=workers), method, precision)
+    network = network_on(msgspec.structs.replace(device.device, compute_units=workers), 26, method, precision)
     launches = merged_launches(network.plan, network.launches)
     assert len(launches) == 1
     images = generated_images(8, 26)
@@ -45,5 +35,5 @@ def test_every_pass_is_right_however_few_threads_run_the_workers(
 
 @pytest.mark.parametrize("other", [{"platform": "Intel(R) OpenCL"}, {"compute_units": 1}])
 def test_other_devices_keep_their_launches(device, other):
-    network = network_on(msgspec.structs.replace(device.device, **other))
+    network = network_on(msgspec.structs.replace(device.device, **other), 26)
     assert merged_launches(network.plan, network.launches) == network.launches
