@@ -15,7 +15,8 @@
 #define A_FETCHES BLOCKS(TILE_M * A_ROW, ITEMS)
 #define B_FETCHES BLOCKS(TILE_K * B_ROW, ITEMS)
 #define PAIR (LWS_Y % 2 ? 1 : 2)
-#define PART_ROW (BLOCKS(N, 4) * 4)
+/* The parts of a split sum are vectors of four floats, in any precision. */
+#define PART_ROW BLOCKS(N, 4)
 #define PART_SIZE (M * PART_ROW)
 
 #define STEPS BLOCKS(BLOCKS(K, TILE_K), SPLIT_K)
@@ -59,7 +60,7 @@ INLINE lanes fetch_b(global const STORED *b, int row, int column, int k, SIZE_AR
     FOR_FETCHES(i, at, B_FETCHES, TILE_K * B_ROW) (slab)[A_SLAB + at] = next_b[i];
 
 kernel __attribute__((reqd_work_group_size(LWS_X, LWS_Y, LWS_Z))) void
-multiply(global const STORED *restrict a, global const STORED *restrict b, global REAL *restrict parts,
+multiply(global const STORED *restrict a, global const STORED *restrict b, global float4 *restrict parts,
          OUTPUT_ARGUMENTS(restrict), SIZE_ARGUMENTS FILTER_ARGUMENTS(restrict)) {
     local lanes slabs[2 * SLAB > ITEMS * VECTORS ? 2 * SLAB : ITEMS * VECTORS];
     const uint item = ((get_local_id(2) * LWS_Y + get_local_id(1)) * LWS_X + get_local_id(0)) % ITEMS;
@@ -112,19 +113,18 @@ multiply(global const STORED *restrict a, global const STORED *restrict b, globa
                 lanes sum = LWS_Z > 1 ? (lanes)0 : sums[i][v];
                 UNROLL for (int layer = 0; LWS_Z > 1 && layer < LWS_Z; layer++)
                     sum += slabs[v * ITEMS + layer * LWS_Y * LWS_X + item % (LWS_Y * LWS_X)];
-                if (SPLIT_K > 1) *(global lanes *)(parts + get_group_id(2) * PART_SIZE + row * PART_ROW + column) = sum;
+                const int at = get_group_id(2) * PART_SIZE + row * PART_ROW + column / 4;
+                if (SPLIT_K > 1) parts[at] = (float4)(sum.x, sum.y, sum.z, sum.w);
                 else finish(sum, matrix * M + row, column, 0, OUTPUT, SIZES);
             }
         }
     }
 }
 
-/* NVIDIA's compiler fails on a vector of halves that is read through a pointer with `restrict`. */
-kernel void add_parts(global const REAL *parts, OUTPUT_ARGUMENTS(restrict), SIZE_ARGUMENTS) {
-    const int at = get_global_id(0) * 4, matrix = get_global_id(1);
+kernel void add_parts(global const float4 *restrict parts, OUTPUT_ARGUMENTS(restrict), SIZE_ARGUMENTS) {
+    const int at = get_global_id(0), matrix = get_global_id(1);
     if (at >= PART_SIZE) return;
-    lanes sum = 0;
-    UNROLL for (int part = 0; part < SPLIT_K; part++)
-        sum += *(global const lanes *)(parts + (matrix * SPLIT_K + part) * PART_SIZE + at);
-    finish(sum, matrix * M + at / PART_ROW, at % PART_ROW, 0, OUTPUT, SIZES);
+    float4 sum = 0;
+    UNROLL for (int part = 0; part < SPLIT_K; part++) sum += parts[(matrix * SPLIT_K + part) * PART_SIZE + at];
+    finish((lanes)(sum.x, sum.y, sum.z, sum.w), matrix * M + at / PART_ROW, at % PART_ROW * 4, 0, OUTPUT, SIZES);
 }
