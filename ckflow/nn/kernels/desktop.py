@@ -26,8 +26,11 @@ _LOCAL = _tiles("local", [
     (8, 8, 8, 16, 16, 1), (6, 8, 8, 16, 8, 2), (6, 8, 16, 16, 8, 1), (8, 8, 8, 8, 8, 2), (4, 8, 16, 8, 16, 2),
     (8, 4, 16, 16, 8, 1), (8, 4, 16, 16, 8, 2), (4, 4, 32, 16, 16, 1), (4, 4, 16, 8, 32, 1), (6, 4, 16, 16, 8, 1),
     (6, 4, 16, 16, 8, 2), (4, 4, 8, 8, 8, 4), (4, 4, 8, 8, 4, 8), (4, 4, 8, 4, 4, 16), (1, 4, 8, 4, 4, 16),
-    (1, 4, 4, 8, 1, 32), (1, 4, 8, 1, 8, 32), (1, 4, 8, 4, 1, 32),
+    (1, 4, 4, 8, 1, 32), (1, 4, 8, 1, 8, 32), (1, 4, 4, 4, 1, 64),
 ])  # fmt: skip
+#: These read local memory the least, but take nearly all registers and are slow to store. They need a long sum.
+_LARGE_LOCAL = _tiles("local", [(16, 8, 8, 16, 8, 1), (12, 8, 16, 16, 8, 1)])
+_LONG_SUM = 256
 _TENSOR = _tiles("tensor", [
     (8, 16, 64, 64, 2, 1), (8, 16, 16, 64, 2, 1), (8, 8, 32, 64, 2, 1), (4, 16, 32, 64, 2, 1), (4, 16, 32, 32, 4, 1),
     (4, 8, 32, 64, 2, 1), (2, 8, 32, 64, 4, 1), (2, 8, 32, 64, 2, 2), (2, 8, 32, 64, 1, 4), (2, 8, 16, 32, 1, 8),
@@ -54,10 +57,14 @@ class _Costs:
     step_us: float
     start_us: float
     split_us: float
+    #: Where the last round of work-groups is not full, each empty place costs this share of a work-group's time.
+    empty_place: float = 0
 
 
 _COSTS = {
-    "local": _Costs(3.5, 34, 3.7, 1100, 16, 210, few_warps=0.5, step_us=0.17, start_us=0.43, split_us=2.3),
+    "local": _Costs(
+        3.5, 34, 3.7, 1100, 16, 210, few_warps=0.5, step_us=0.17, start_us=0.43, split_us=2.3, empty_place=0.5
+    ),
     "tensor": _Costs(0.03, 33, 0.69, 220, 110, 41, few_warps=0.97, step_us=0.002, start_us=0, split_us=2.7),
 }
 
@@ -72,14 +79,14 @@ def desktop_tilings(device: Device, shape: Shape, strategy: str = "local") -> li
 
     K is split so that each compute unit gets one, two or three work-groups.
     """
-    tiles = _LOCAL
+    tiles = _LOCAL if shape.is_filtered or shape.k < _LONG_SUM else _LARGE_LOCAL + _LOCAL
     if strategy == "tensor":
         tiles = _FILTERING_TENSOR if shape.is_filtered else _TENSOR
     tilings = []
     for tile in tiles:
         if tile.local_bytes() >= device.local_memory_bytes or tile.items > device.max_work_group_size:
             continue
-        terms = max(_LEAST_TERMS_OF_A_SPLIT[strategy], tile.group_tile[2])
+        terms = _LONG_SUM if tile in _LARGE_LOCAL else max(_LEAST_TERMS_OF_A_SPLIT[strategy], tile.group_tile[2])
         most = min(max(shape.k // terms, 1), _MOST_SPLITS[strategy])
         splits = {max(each * device.compute_units // _groups(shape, tile), 1) for each in range(4)}
         tilings += [dataclasses.replace(tile, split_k=split) for split in sorted(splits) if split <= most]
@@ -118,7 +125,8 @@ def _kernel_us(device: Device, shape: Shape, tiling: Tiling) -> float:
     if shape.is_filtered:
         step_ps += costs.filter_ps * rows * depth
     group_ps = steps * step_ps + costs.sum_ps * rows * columns * tiling.lws_z
-    total = 1e-6 * groups * group_ps * (1 + costs.few_warps * WARP / (at_once * tiling.items))
+    places = groups + costs.empty_place * (-groups % at_once)
+    total = 1e-6 * places * group_ps * (1 + costs.few_warps * WARP / (at_once * tiling.items))
     total += blocks(groups, at_once) * (costs.start_us + steps * costs.step_us)
     if tiling.split_k > 1:
         # With tensor cores one work-group adds a tile's parts. Otherwise a second kernel shares out all of them.

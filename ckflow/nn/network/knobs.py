@@ -70,8 +70,9 @@ def gains_by_fusing(device: Device, depthwise: Layer, pointwise: Layer, images: 
         return max(microseconds(device, shape, default_tiling(device, shape)), moving(before, pointwise.output))
 
     apart = moving(depthwise.input, depthwise.output) + multiplying(plain, pointwise.input)
-    # A fused kernel overlaps its filtering with its stores, which the model adds up.
-    return 0.87 * multiplying(fused, depthwise.input) < apart
+    # On tensor cores a fused kernel overlaps its filtering with its stores, which the model adds up.
+    overlap = 0.87 if desktop_strategy(device, fused) == "tensor" else 1
+    return overlap * multiplying(fused, depthwise.input) < apart
 
 
 def problem_of(
