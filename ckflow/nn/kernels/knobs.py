@@ -19,7 +19,8 @@ _FLAGS = {name: [0, 1] for name in ("interleave_lhs", "interleave_rhs", "transpo
 _AXES: dict[str, Mapping[str, Sequence[Scalar]]] = {
     "blocked": {
         "strategy": ["blocked"],
-        "m0": [2, 4, 5, 6, 7, 8, 12, 14], "n0": [4, 8, 12, 16, 24, 32, 48, 64], "k0": [1, 4, 64, 128, 192, 256, 384],
+        "m0": [2, 4, 5, 6, 7, 8, 12, 14], "n0": [4, 8, 12, 16, 24, 32, 48, 64],
+        "k0": [1, 4, 32, 64, 128, 192, 256, 384],
         "row_tiles": [4, 8, 12, 16, 24, 32, 48, 64], "column_tiles": [1, 2, 3, 4, 6, 8, 16, 32],
     },
     "cpu": {

@@ -38,7 +38,8 @@ def _for_cpu(device: Device, shape: Shape, strategy: str, width: int) -> Tiling:
     m0, vectors = min(tiles, key=cycles)
     n0 = vectors * width if shape.n > width // 2 else width // 2
     if strategy == "blocked":
-        return in_blocks(device, shape, m0, n0, k0=192)
+        # With few rows, reading B is most of the work, and a CPU fetches ahead along only a few of B's rows at once.
+        return in_blocks(device, shape, m0, n0, k0=32 if shape.m <= 48 else 192)
     # Enough work-items to keep every core busy to the end, each with as many tiles as that allows.
     spare = blocks(shape.m, m0) * blocks(shape.n, n0) * shape.batch // (8 * device.compute_units)
     row_tiles = blocks(blocks(shape.m, m0), blocks(blocks(shape.m, m0), max(1, min(spare, 16))))
