@@ -1,13 +1,12 @@
 """Points as flat rows: what filters, sorting, tables and data frames work on."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from types import MappingProxyType
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ckflow.analysis.commits import COMMIT, with_full_commits
 from ckflow.analysis.context import Contexts, clock_of
-from ckflow.analysis.suspects import seen_warnings, sometimes_wrong, suspects
+from ckflow.analysis.suspects import rejected_trials, seen_warnings, sometimes_wrong, suspects
 from ckflow.analysis.tails import TAILS, split_tail, tail_of, too_few_values
 from ckflow.model.errors import InputError, did_you_mean
 from ckflow.model.expressions import Expression
@@ -30,7 +29,8 @@ _OWN = ["uid", "status", "created", "message"]
 class Rows:
     """Points seen as a table, whose keys are their choices, metrics and circumstances."""
 
-    def __init__(self, points: Sequence[Point], known_suspects: Mapping[str, str] = MappingProxyType({})) -> None:
+    def __init__(self, points: Sequence[Point], whole: "Rows | None" = None) -> None:
+        """If the points are a part of `whole`, they keep the warnings that they have there."""
         self.points = list(points)
         self.choices = _union(point.choices for point in points)
         #: What programs say in a word, such as the work-group that they launched, and the clock.
@@ -55,11 +55,13 @@ class Rows:
         #: The fewest context columns that tell the points' circumstances apart.
         self.telling = self._contexts.telling(self.differing)
         scores = [name for name, measured in self.metrics.items() if measured.exact and measured.better == "higher"]
-        #: By id. A subset keeps what the whole showed.
-        self.suspects = sometimes_wrong(self.points, self.context)
+        #: Warnings by id, for the trials whose output is known to be wrong.
+        self.rejected: dict[str, str] = whole.rejected if whole else rejected_trials(self.points)
+        #: Warnings by id, for those and for all other points that should not be trusted.
+        self.suspects: dict[str, str] = sometimes_wrong(self.points, self.context)
         if scores and self.differing:
             self.suspects |= suspects(self.points, scores)
-        self.suspects |= known_suspects
+        self.suspects |= whole.suspects if whole else self.rejected
 
     def keys(self) -> list[str]:
         statistics = [f"{name}_{statistic}" for name in self.with_tails for statistic in STATISTICS]
@@ -84,7 +86,7 @@ class Rows:
         return [self.suspects[point.uid], *own] if point.uid in self.suspects else own
 
     def only(self, points: Sequence[Point]) -> "Rows":
-        return Rows(points, self.suspects)
+        return Rows(points, self)
 
     def getter(self, key: str) -> Callable[[Point], Any]:
         """A metric's value is its median, and only a point that is ok has one."""

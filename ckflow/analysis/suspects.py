@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ckflow.analysis.context import dep_label, facts_of
-from ckflow.model.point import Point
+from ckflow.model.point import VERDICT, Point
 
 #: A gap of this many standard errors lies outside the 95% interval of the difference between two equal scores.
 STANDARD_ERRORS = 1.96
@@ -48,6 +48,19 @@ def sometimes_wrong(points: Sequence[Point], context: Callable[[Point], Mapping[
                     "or its check a tolerance that is too tight."
                 )
     return found
+
+
+def rejected_trials(points: Sequence[Point]) -> dict[str, str]:
+    """A warning for each trial that is stored as ok but that `tune` found to be wrong, by its id."""
+    reasons: dict[str, str] = {}
+    for point in points:
+        if VERDICT in point.method:
+            reasons |= point.method[VERDICT].get("rejected", {})
+    return {
+        point.uid: f"suspect: tune rejected it, because {reasons[point.uid]}."
+        for point in points
+        if point.uid in reasons and point.status == "ok"
+    }
 
 
 def seen_warnings(point: Point) -> list[str]:

@@ -10,13 +10,11 @@ import msgspec
 
 from ckflow.analysis.objectives import Objective, costs_of, pareto_front
 from ckflow.analysis.ratio import ALPHA, Ratio, ratio_between, shift_between
-from ckflow.model.point import INTERRUPTED, Point, now
+from ckflow.model.point import INTERRUPTED, VERDICT, Point, now
 from ckflow.model.values import Config
 
 #: A smaller gain is not worth leaving the default for.
 LEAST_GAIN = 1.01
-#: The key in a contest point's `method`. It is empty except in the winner.
-VERDICT = "verdict"
 
 
 @dataclass
@@ -77,14 +75,6 @@ def winner_with_verdict(verdict: Verdict, problem: Config, tried: Sequence[Point
     decided = earlier.pop("decided", "")
     stored["decided"] = decided if earlier == stored else now()  # a resumed search changes nothing
     return msgspec.structs.replace(verdict.winner, method={**verdict.winner.method, VERDICT: stored})
-
-
-def rejected_trials(points: Sequence[Point]) -> dict[str, str]:
-    """Why `tune` rejected each trial whose output was wrong, by the trial's id."""
-    rejected: dict[str, str] = {}
-    for point in points:
-        rejected |= point.method.get(VERDICT, {}).get("rejected", {})
-    return rejected
 
 
 def objectives_of(point: Point) -> list[Objective]:

@@ -6,7 +6,6 @@ import msgspec
 
 from ckflow.analysis.objectives import Objective
 from ckflow.analysis.tails import split_tail
-from ckflow.analysis.verdicts import VERDICT
 from ckflow.experiment.executor import Batching, Executor
 from ckflow.experiment.problems import Problem
 from ckflow.experiment.progress import Progress
@@ -17,7 +16,7 @@ from ckflow.measure.trial import Setting
 from ckflow.model.errors import LinkError
 from ckflow.model.method import Method
 from ckflow.model.notices import warn_once
-from ckflow.model.point import Point
+from ckflow.model.point import VERDICT, Point
 from ckflow.model.values import Config, describe
 from ckflow.search.space import key_of
 

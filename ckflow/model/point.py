@@ -14,6 +14,8 @@ from ckflow.model.values import Scalar
 FORMAT = 1
 #: In `method["stopped"]`, for a point that holds the rounds of --interleave that were finished when ckflow ended.
 INTERRUPTED = "interrupted"
+#: The key of `tune`'s verdict in a contest point's `method`. It is empty except in the winner.
+VERDICT = "verdict"
 
 
 class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):

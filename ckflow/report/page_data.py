@@ -10,7 +10,7 @@ from ckflow.analysis.objectives import main_objectives
 from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.series import commit_order
 from ckflow.analysis.tails import TAILS, split_tail
-from ckflow.analysis.verdicts import Verdict, rejected_trials, verdicts_of
+from ckflow.analysis.verdicts import Verdict, verdicts_of
 from ckflow.model.point import Point
 from ckflow.model.values import as_text, sort_key
 from ckflow.report.page_findings import history_data, verdict_data
@@ -31,11 +31,9 @@ class Origins:
         self.experiment: dict[str, str] = {}
         #: By the id of the winner.
         self.verdicts: dict[str, Verdict] = {}
-        self.rejected: dict[str, str] = {}
         for name, points in experiments.items():
             for point in points:
                 self.experiment.setdefault(point.uid, name)
-            self.rejected |= rejected_trials(points)
             for verdict in verdicts_of(points):
                 assert verdict.winner
                 self.verdicts[verdict.winner.uid] = verdict
@@ -89,8 +87,6 @@ def _point_data(point: Point, rows: Rows, origins: Origins, metrics: Sequence[st
             figures[metric] = figure_data(measured)
     data: dict[str, Any] = {"uid": point.uid, "status": point.status, "figures": figures}
     data["warnings"] = rows.warnings(point)
-    if point.status == "ok" and point.uid in origins.rejected:
-        data["warnings"].insert(0, f"suspect: tune rejected it, because {origins.rejected[point.uid]}.")
     if point.method.get("purpose") in _STAGES:
         data["stage"] = point.method["purpose"]
     if point.uid in origins.defaults:

@@ -38,7 +38,7 @@ def best_ranking(rows: Rows, objective: Objective, per: Sequence[str], tolerance
     if per_problem:
         keys += rows.problem_keys()
     placed = []
-    for points in rows.grouped(keys).values():
+    for points in _groups(rows, keys):
         placed += best_of(points, objective, tolerance / 100)
     note = f"The best {objective.metric}{_each(keys)}, and those within {tolerance:g}% of it."
     if any(one.point.method.get("purpose") == "search" for one in placed):
@@ -51,7 +51,7 @@ def pareto_ranking(rows: Rows, objectives: Sequence[Objective], per: Sequence[st
     """The Pareto front of each group, and the points within noise of it."""
     keys = list(per) if pool else [*rows.circumstances(), *per]
     marked = []
-    for points in rows.grouped(keys).values():
+    for points in _groups(rows, keys):
         front = pareto_front(points, objectives)
         if not front:
             continue
@@ -63,6 +63,11 @@ def pareto_ranking(rows: Rows, objectives: Sequence[Objective], per: Sequence[st
     if len(keys) > len(per):
         note += " --pool gives one front."
     return Ranking(marked, "front", [*keys, *_settings(rows), *(goal.metric for goal in objectives)], note)
+
+
+def _groups(rows: Rows, keys: Sequence[str]) -> list[list[Point]]:
+    """The points that may be ranked, in groups. A trial with wrong output is often the fastest."""
+    return [[point for point in points if point.uid not in rows.rejected] for points in rows.grouped(keys).values()]
 
 
 def _rank_text(placed: Placed) -> str:

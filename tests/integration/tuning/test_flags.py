@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from ckflow.analysis.verdicts import rejected_trials, verdicts_of
+from ckflow.analysis.suspects import rejected_trials
+from ckflow.analysis.verdicts import verdicts_of
 from ckflow.store.experiments import Store
 from tests.support import median, tool, write
 
@@ -71,6 +72,17 @@ def test_fast_math_wins_only_if_it_keeps_the_checksum(ckflow, costly, workspace,
     assert (verdict.winner.choices["flags"], verdict.default.choices["flags"]) == (winner, f"-O2 -DDAMAGE={damage}")
     wrong = {point.uid for point in points if point.status == "ok" and point.characteristics["sum"].median != 7}
     assert set(rejected_trials(points)) == wrong and bool(wrong) == bool(damage)
+
+
+def test_a_trial_with_a_wrong_checksum_is_marked_and_never_ranked(ckflow, costly):
+    costly(damage=1, is_checked=True)
+    ckflow(f"{TUNE} --budget 5")
+    # The filter leaves out the winner, which holds the verdict.
+    assert "tune rejected it" in " ".join(ckflow("show experiment points t --where 'cost < 70'").out.split())
+    for ranking in ("best t --tolerance 1000", "pareto t --minimize cost"):
+        ranked = ckflow(f"show experiment {ranking} --format json").json
+        assert min(median(point, "cost") for point in ranked) == 70
+        assert {median(point, "sum") for point in ranked} == {7}
 
 
 @pytest.mark.parametrize(("warnings", "is_tried"), [([], True), (["output unchecked: no reference"], False)])
