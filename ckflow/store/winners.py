@@ -11,6 +11,7 @@ from ckflow.model.hashing import hash_of
 from ckflow.model.notices import log, warn_once
 from ckflow.model.values import Config, Scalar
 from ckflow.model.workspace import Workspace
+from ckflow.store.released_winners import WinnerKey, winner_key
 
 
 class Winner(msgspec.Struct, frozen=True):
@@ -40,8 +41,8 @@ class Winners:
     """The stored winners for one device, driver and kernel source."""
 
     def __init__(self, workspace: Workspace, device: Device, kernel_source: str, code: Code = _NO_CODE) -> None:
-        self._code = code
-        owner = hash_of(device.name, device.version, device.driver, device.compute_units, kernel_source)
+        self._code, self._key = code, winner_key(kernel_source)
+        owner = hash_of(device.name, device.version, device.driver, device.compute_units, self._key.kernel_hash)
         self.folder = workspace.root / "tuned" / f"{slug(device.name)}-{owner}"
 
     @functools.cached_property
@@ -76,12 +77,12 @@ class Winners:
             self.all.pop(path.stem, None)
 
     def _path(self, program: str, problem: Config) -> Path:
-        return self.folder / f"{slug(program)}-{hash_of(problem)}.json"
+        return self.folder / f"{slug(program)}-{hash_of(self._key.problem(problem))}.json"
 
 
 class FlagWinners(Winners):
     """The stored compiler flags for one compiler and platform, which `owner` is the hash of."""
 
     def __init__(self, workspace: Workspace, owner: str, code: Code) -> None:
-        self._code = code
+        self._code, self._key = code, WinnerKey(owner)
         self.folder = workspace.root / "tuned" / f"flags-{owner}"

@@ -9,6 +9,7 @@ from ckflow.model import library
 from ckflow.model.device import Device
 from ckflow.model.program import find_program
 from ckflow.model.workspace import Workspace
+from ckflow.store.released_winners import winner_key
 from ckflow.store.winners import Winner, Winners
 from tests.support import write
 
@@ -25,10 +26,10 @@ def sources_of(name, root):
     ("name", "key"),
     [("gemm", "67c96307ea658b97"), ("activation", "8bb17a727bc24987"), ("convolution", "bacd1c328050d5e9")],
 )
-def test_the_bundled_kernels_have_the_hashes_of_release_0_1_0(tmp_path, name, key):
-    """Change a literal only together with a kernel: every user's winners for that program are then dropped."""
+def test_the_bundled_kernels_keep_winners_under_the_hashes_of_release_0_1_0(tmp_path, name, key):
+    """If this fails after an edit to a kernel, every user's winners are dropped: see released_winners.py."""
     sources = sources_of(name, tmp_path)
-    assert sources.kernel_hash == key
+    assert winner_key(sources.kernel_hash).kernel_hash == key
     assert not sources.code.has_kernels  # the release's winners have no `code`, and are refused where it has some
 
 

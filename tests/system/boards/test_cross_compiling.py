@@ -25,7 +25,8 @@ int clGetDeviceInfo(void *d, unsigned query, size_t size, void *out, size_t *use
 """
 OTHERS = """GetPlatformInfo CreateContext CreateCommandQueue CreateBuffer ReleaseMemObject CreateProgramWithSource
 BuildProgram GetProgramBuildInfo CreateKernel SetKernelArg GetKernelWorkGroupInfo ReleaseEvent GetEventProfilingInfo
-Finish EnqueueReadBuffer EnqueueWriteBuffer EnqueueNDRangeKernel"""
+Finish EnqueueReadBuffer EnqueueWriteBuffer EnqueueNDRangeKernel
+CreateProgramWithBinary GetProgramInfo GetKernelInfo"""
 
 
 def emulated(abi, root=""):

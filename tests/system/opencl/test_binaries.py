@@ -12,7 +12,7 @@ from ckflow.opencl.outcome import read_outcome
 from ckflow.opencl.plan import Plan
 from ckflow.opencl.selection import OPENCL
 from tests.support import tool, write
-from tests.system.opencl.test_second_driver import intel  # noqa: F401
+from tests.system.opencl.test_second_driver import INTEL, INTEL_PLATFORM, intel  # noqa: F401
 
 SOURCE = """
 typedef NUMBER number;
@@ -74,7 +74,7 @@ def binaries_of(outcome):
 
 @pytest.fixture
 def fills(runner, intel, machine, tmp_path):  # noqa: F811
-    return Fills(runner, machine.device(machine.resolver.matches(OPENCL), "intel(r)"), tmp_path)
+    return Fills(runner, machine.device(machine.resolver.matches(OPENCL), INTEL_PLATFORM), tmp_path)
 
 
 def fnv1a(content):
@@ -153,7 +153,7 @@ def test_pocl_and_oclgrind_build_from_source(runner, machine, oclgrind, tmp_path
 
 
 def test_a_point_reports_the_first_build_and_clean_removes_its_binary(intel, ckflow, points, own_cache):  # noqa: F811
-    line = "activation -s shape=64 --device intel(r)"
+    line = f"activation -s shape=64 {INTEL}"
     (first,), (second,) = points(line), points(f"{line} --again")
     assert first["characteristics"]["build_s"]["median"] == second["characteristics"]["build_s"]["median"] > 0
     assert list(own_cache.glob("kernels/*"))

@@ -123,6 +123,7 @@ def test_a_timed_run_with_its_profile_warning_and_tuned_settings(device, workspa
     trial, model = trial_on(device), read_model(saved(softmax_of_each_pixel, tmp_path))
     problem = {
         "kind": "conv", "input": "3x2x4", "channels": 5, "window": 1, "stride": 1, "images": 1, "conv_method": "direct",
+        "precision": "fp32", "depthwise_stride": 0,
     }  # fmt: skip
     winners = Winners(workspace, device.device, "kernels")
     winners.set("convolution", problem, Winner("convolution", problem, {"m0": 3}, "uid"))

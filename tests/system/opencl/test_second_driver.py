@@ -9,7 +9,9 @@ import pytest
 from tests.helpers.editable import copy_with_library
 from tests.support import ROOT, median, missing, shared
 
-INTEL = "--device intel(r)"
+#: The platform's name, because on an Intel CPU both drivers' devices have "Intel(R)" in theirs.
+INTEL_PLATFORM = "Intel(R) OpenCL"
+INTEL = f"--device '{INTEL_PLATFORM}'"
 SMALL = f"mobilenets {INTEL} -s multiplier=0.25 -s resolution=128"
 
 
