@@ -42,6 +42,20 @@ def test_a_winners_key(tmp_path):
     ]
 
 
+def test_a_winner_of_the_release_serves_only_the_problem_that_it_was_tuned_for(tmp_path):
+    workspace, sources = Workspace(tmp_path, tmp_path), sources_of("convolution", tmp_path)
+    then = {"kind": "conv", "input": "7x7x32", "channels": 32, "window": 1, "stride": 1, "images": 1}
+    Winners(workspace, DEVICE, "bacd1c328050d5e9").set("convolution", then, Winner("convolution", then, {"m0": 3}, "u"))
+
+    winners = Winners(workspace, DEVICE, sources.kernel_hash, sources.code)
+    now = then | {"precision": "fp32", "depthwise_stride": 0}
+    assert winners.find("convolution", now).settings == {"m0": 3}
+    assert winners.find("convolution", now | {"precision": "fp16"}) is None
+    assert winners.find("convolution", now | {"depthwise_stride": 1}) is None
+    winners.set("convolution", now, None)
+    assert not list(tmp_path.glob("tuned/*/*"))
+
+
 @pytest.mark.parametrize(
     ("edited", "affected"),
     [
