@@ -73,7 +73,7 @@ def _winners_table(tuned: Tuned) -> Table:
     for result in results:
         problem = describe({name: value for name, value in result.problem.fixed.items() if name in varying})
         notes += [f"{problem}: {note}" if problem else note for note in result.notes]
-    if tuned.is_kept:
+    if tuned.is_kept and any(result.winner and result.winner is not result.default for result in results):
         notes.append("Later runs use these winners, unless given --no-tuned.")
     return Table(columns, title, notes)
 

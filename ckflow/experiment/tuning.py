@@ -34,6 +34,8 @@ from ckflow.search.space import Space, key_of
 from ckflow.store.experiments import Experiment
 from ckflow.store.winners import Code, FlagWinners, Winner, Winners
 
+_DROPPED = "The parts' winners were dropped, also for any problem that shares them, as together they gained nothing."
+
 
 @dataclass(frozen=True)
 class Tuned:
@@ -43,7 +45,7 @@ class Tuned:
     target: str
     objectives: Sequence[Objective]
     results: list[TuneResult]
-    #: Whether later runs use the winners.
+    #: Whether later runs use those winners that beat their default.
     is_kept: bool = False
 
 
@@ -117,11 +119,14 @@ class Tuner:
         for config, parts in wholes:
             result = self._check_whole(config)
             if result.default and result.winner is result.default:
+                if any(inner.winners(part).find(name, _stated(part)) for part in parts):
+                    result.notes.append(_DROPPED)
                 for part in parts:
                     inner.winners(part).set(name, _stated(part), None)
             self._store_verdict(result)
             results.append(result)
-        return [parts_tuned, self._tuned(results, is_kept=True)]
+        # Only the whole's verdict says whether its parts' winners stay.
+        return [dataclasses.replace(parts_tuned, is_kept=False), self._tuned(results, is_kept=True)]
 
     def winners(self, fixed: Config) -> Winners:
         """The program's winners for the device that a problem runs on."""
