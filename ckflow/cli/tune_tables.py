@@ -37,7 +37,7 @@ def flag_settings(searches: Sequence[Tuned]) -> list[str]:
         if len(tuned.objectives) > 1:
             continue
         for result in tuned.results:
-            if result.problem.searches_flags and result.winner and result.winner is not result.default:
+            if result.problem.searches_flags and result.winner and result.replaces_default:
                 flags = str(result.winner.choices[FLAGS])
                 if "," in flags:
                     flags = '"' + flags.replace('"', '""') + '"'
@@ -73,7 +73,7 @@ def _winners_table(tuned: Tuned) -> Table:
     for result in results:
         problem = describe({name: value for name, value in result.problem.fixed.items() if name in varying})
         notes += [f"{problem}: {note}" if problem else note for note in result.notes]
-    if tuned.is_kept and any(result.winner and result.winner is not result.default for result in results):
+    if tuned.is_kept and any(result.replaces_default for result in results):
         notes.append("Later runs use these winners, unless given --no-tuned.")
     return Table(columns, title, notes)
 

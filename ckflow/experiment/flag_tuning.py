@@ -114,7 +114,7 @@ class FlagTuner:
         # A flag may have changed the binary only together with one that is now gone.
         kept = needed if needed == effective else self._prune_exactly(needed)
         result = self._contest([kept], first.trials)
-        if result.winner and result.winner is not result.default:
+        if result.replaces_default:
             weak = [flag for flag in effective if flag not in needed]
             idle = [flag for flag in found if flag not in kept and flag not in weak]
             if idle:
@@ -136,7 +136,7 @@ class FlagTuner:
         if not result.winner:
             return
         winner = None
-        if result.winner is not result.default:
+        if result.replaces_default:
             settings = {FLAGS: result.winner.choices[FLAGS]}
             winner = Winner(self._program.name, self._stated, settings, result.winner.uid)
         winners.set(self._program.name, self._stated, winner)

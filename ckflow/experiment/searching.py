@@ -50,6 +50,11 @@ class TuneResult:
     #: Sentences to print with it, such as which flags were dropped.
     notes: list[str] = field(default_factory=list)
 
+    @property
+    def replaces_default(self) -> bool:
+        """Whether there is a winner, and it is not the default."""
+        return self.winner is not None and self.winner is not self.default
+
 
 def read_budget(text: str) -> dict[str, float]:
     """The fields of Tuning that a number of trials or a time sets."""

@@ -119,10 +119,11 @@ class Tuner:
         for config, parts in wholes:
             result = self._check_whole(config)
             if result.default and result.winner is result.default:
-                if any(inner.winners(part).find(name, _stated(part)) for part in parts):
+                stored = [(inner.winners(part), _stated(part)) for part in parts]
+                if any(winners.find(name, problem) for winners, problem in stored):
                     result.notes.append(_DROPPED)
-                for part in parts:
-                    inner.winners(part).set(name, _stated(part), None)
+                for winners, problem in stored:
+                    winners.set(name, problem, None)
             self._store_verdict(result)
             results.append(result)
         # Only the whole's verdict says whether its parts' winners stay.
@@ -158,7 +159,7 @@ class Tuner:
             result = search(evaluator, problem, self._tuning, seconds, incumbent.settings if incumbent else None)
         if winners and result.winner:
             settings = problem.settings(result.winner.choices)
-            if settings and result.winner is not result.default:
+            if settings and result.replaces_default:
                 winners.set(name, stated, Winner(name, stated, dict(settings), result.winner.uid))
             else:
                 winners.set(name, stated, None)
