@@ -1,7 +1,7 @@
 """How busy a farm keeps 16 boards, each a real sshd on loopback: python -m benchmarks.farm"""
 
 from benchmarks.harness import CKFLOW, print_rows, scratch_workspace, seconds
-from ckflow.model.target import save_target
+from ckflow.schema.target import save_target
 from tests.helpers.lab import Lab
 from tests.helpers.servers import Sshd
 

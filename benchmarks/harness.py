@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ckflow.model.workspace import Workspace
-from ckflow.report.table import Table, as_markdown
+from ckflow.report.text.table import Table, as_markdown
+from ckflow.util.workspace import Workspace
 
 CKFLOW = [sys.executable, "-m", "ckflow"]
 

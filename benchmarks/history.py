@@ -13,9 +13,9 @@ import numpy as np
 
 from benchmarks.harness import CKFLOW, in_turn, print_rows, scratch_workspace, seconds
 from benchmarks.listing import PARSING
-from ckflow.analysis.summary import summarise
-from ckflow.model.point import Point, new_uid, now
-from ckflow.model.program import Metric
+from ckflow.analysis.stats.summary import summarise
+from ckflow.schema.point import Point, new_uid, now
+from ckflow.schema.program import Metric
 from ckflow.store.experiments import Experiment, Store
 from ckflow.store.points import encode_point
 

@@ -14,16 +14,16 @@ import numpy as np
 from benchmarks.harness import in_turn, print_rows
 from benchmarks.ours import contender
 from ckflow.measure.locked_target import LockedTarget, lock_target
-from ckflow.model.device import Device
-from ckflow.model.program import find_program
-from ckflow.model.target import Target
-from ckflow.model.workspace import Workspace
 from ckflow.nn.graph.reference import logits_of, softmax
 from ckflow.nn.kernels.operands import operands_for
 from ckflow.nn.kernels.tiling import Shape
 from ckflow.nn.mobilenets.generated import generate_graph
 from ckflow.nn.tasks.images import generated_images, to_floats
 from ckflow.opencl.selection import OPENCL
+from ckflow.schema.device import Device
+from ckflow.schema.program import find_program
+from ckflow.schema.target import Target
+from ckflow.util.workspace import Workspace
 
 #: 1 GB in and 1 GB out, or what the device allows.
 STREAMED_BYTES = 1 << 30

@@ -6,7 +6,7 @@ import sys
 import msgspec
 
 from benchmarks.harness import CKFLOW, in_turn, print_rows, scratch_workspace, seconds
-from ckflow.model.point import new_uid, now
+from ckflow.schema.point import new_uid, now
 from ckflow.store.experiments import Store
 from ckflow.store.points import encode_point
 

@@ -10,11 +10,11 @@ from PIL import Image
 
 from benchmarks.harness import CKFLOW, print_rows, scratch_workspace, seconds
 from ckflow.measure.locked_target import open_resolver
-from ckflow.model.target import Target
 from ckflow.nn.formats.tflite_export import tflite_bytes
 from ckflow.nn.mobilenets.generated import generate_graph
 from ckflow.nn.tasks.images import generated_images
 from ckflow.opencl.selection import OPENCL
+from ckflow.schema.target import Target
 from tests.helpers.servers import Sshd
 
 

@@ -3,12 +3,11 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from ckflow.experiment.sweep import Request, make_sweep
 from ckflow.measure.bound_program import BoundProgram
 from ckflow.measure.locked_target import LockedTarget
 from ckflow.measure.measurement import Measurement
-from ckflow.measure.reuse import Reuse
 from ckflow.store.outputs import OutputStore
+from ckflow.sweep.sweep import Request, make_sweep
 
 
 def contender(
@@ -21,7 +20,6 @@ def contender(
     measurement = Measurement(
         bound,
         bound.resolve(sweep.configs()[0], sweep.method),
-        Reuse(bound),
         OutputStore(locked.workspace.cache / "outputs"),
     )
     if tuned and "tuned" not in measurement.details:

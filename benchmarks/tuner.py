@@ -8,8 +8,8 @@ import numpy as np
 
 from benchmarks.harness import in_turn, print_rows, scratch_workspace, seconds
 from ckflow.measure.locked_target import open_resolver
-from ckflow.model.target import Target
 from ckflow.opencl.selection import OPENCL
+from ckflow.schema.target import Target
 
 SIZE = 256
 SOURCE = """

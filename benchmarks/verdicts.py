@@ -8,14 +8,14 @@ from pathlib import Path
 from scipy.stats import ttest_ind
 
 from benchmarks.harness import print_rows, scratch_workspace
-from ckflow.analysis.comparison import Selection, compare
+from ckflow.analysis.compare.comparison import Selection, compare
 from ckflow.analysis.rows import Rows
-from ckflow.experiment.running import run_sweep
-from ckflow.experiment.sweep import Request, make_sweep
-from ckflow.experiment.targets import DispatchOptions
-from ckflow.model.point import Point
-from ckflow.model.workspace import Workspace
+from ckflow.execute.targets import DispatchOptions
+from ckflow.schema.point import Point
 from ckflow.store.experiments import Store
+from ckflow.sweep.running import run_sweep
+from ckflow.sweep.sweep import Request, make_sweep
+from ckflow.util.workspace import Workspace
 
 WORK = """
 #include <stdlib.h>

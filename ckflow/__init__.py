@@ -2,12 +2,15 @@
 
 from typing import TYPE_CHECKING, Any
 
-from ckflow.model.errors import CkflowError
+from ckflow.compat.imports import keep_old_imports
+from ckflow.util.errors import CkflowError
 
 if TYPE_CHECKING:
     from ckflow.api import compare, load, opencl_context, run, tune, tune_kernel
 
 __all__ = ["CkflowError", "compare", "load", "opencl_context", "run", "tune", "tune_kernel"]
+
+keep_old_imports()
 
 
 def __getattr__(name: str) -> Any:

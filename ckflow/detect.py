@@ -4,13 +4,13 @@ from ckflow.build.tools import C_COMPILER, build_tool
 from ckflow.deps.env import Found, shell_text
 from ckflow.deps.libraries import SharedLibrary, read_library, shared_libraries
 from ckflow.deps.search import Search
-from ckflow.model.abi import abi_of
-from ckflow.model.errors import InputError
-from ckflow.model.files import read_text
-from ckflow.model.hashing import hash_file, hash_of
-from ckflow.model.notices import log
 from ckflow.opencl import execution
 from ckflow.opencl.probing import Prober
+from ckflow.util.abi import abi_of
+from ckflow.util.errors import InputError
+from ckflow.util.files import read_text
+from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.notices import log
 
 __all__ = [
     "Found",

@@ -2,11 +2,11 @@
 
 from ckflow.deps.env import Env
 from ckflow.measure.trial import Output, Setting, Trial
-from ckflow.model.errors import InputError, PointError, Unsupported, WrongResult
-from ckflow.model.files import write_atomically
-from ckflow.model.hashing import hash_of
-from ckflow.model.values import Config, Scalar, describe
-from ckflow.search.space import Space
+from ckflow.schema.values import Config, Scalar, describe
+from ckflow.tune.space import Space
+from ckflow.util.errors import InputError, PointError, Unsupported, WrongResult
+from ckflow.util.files import write_atomically
+from ckflow.util.hashing import hash_of
 
 __all__ = [
     "Config",

@@ -10,11 +10,11 @@ import pytest
 
 from ckflow.cli.main import main
 from ckflow.measure.locked_target import lock_target
-from ckflow.model.errors import CkflowError
-from ckflow.model.requirement import Requirement
-from ckflow.model.target import Target, save_target
-from ckflow.model.workspace import Workspace
 from ckflow.opencl.selection import OPENCL
+from ckflow.schema.requirement import Requirement
+from ckflow.schema.target import Target, save_target
+from ckflow.util.errors import CkflowError
+from ckflow.util.workspace import Workspace
 from tests.helpers.arm_board import ArmBoard
 from tests.helpers.servers import Sshd, fake_phone
 from tests.support import ROOT, Result, missing, running, shared, tool, write

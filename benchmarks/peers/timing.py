@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from ckflow.measure.plan_driver import BURST_MS
+from ckflow.measure.drivers import BURST_MS
 from ckflow.opencl.plan import Timing
 
 #: Gives one more figure, in milliseconds.

@@ -1,1 +1,1 @@
-"""Statistics over samples and points."""
+"""Answers about points: which is best, whether two differ, and what changed over commits."""

@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from ckflow.analysis.commits import COMMIT, with_full_commits
 from ckflow.analysis.context import Contexts, clock_of
+from ckflow.analysis.history.commits import COMMIT, with_full_commits
+from ckflow.analysis.stats.tails import TAILS, split_tail, tail_of, too_few_values
 from ckflow.analysis.suspects import rejected_trials, seen_warnings, sometimes_wrong, suspects
-from ckflow.analysis.tails import TAILS, split_tail, tail_of, too_few_values
-from ckflow.model.errors import InputError, did_you_mean
-from ckflow.model.expressions import Expression
-from ckflow.model.notices import count, warn_once
-from ckflow.model.point import Characteristic, Point
-from ckflow.model.values import sort_key
+from ckflow.schema.expressions import Expression
+from ckflow.schema.point import Characteristic, Point
+from ckflow.schema.values import sort_key
+from ckflow.util.errors import InputError, did_you_mean
+from ckflow.util.notices import count, warn_once
 
 #: METRIC_low, METRIC_min and so on are columns too.
 STATISTICS: dict[str, Callable[[Characteristic], float | None]] = {

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ckflow.analysis.context import dep_label, facts_of
-from ckflow.model.point import VERDICT, Point
+from ckflow.schema.point import VERDICT, Point
 
 #: A gap of this many standard errors lies outside the 95% interval of the difference between two equal scores.
 STANDARD_ERRORS = 1.96

@@ -10,8 +10,8 @@ from typing import ParamSpec, TypeVar
 import numpy as np
 import typeguard
 
-from ckflow.model.errors import InputError, did_you_mean
-from ckflow.model.notices import log, log_to_stderr
+from ckflow.util.errors import InputError, did_you_mean
+from ckflow.util.notices import log, log_to_stderr
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")

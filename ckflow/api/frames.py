@@ -6,10 +6,10 @@ import pandas as pd
 
 from ckflow.analysis.rows import Rows
 from ckflow.api.calls import public
-from ckflow.model.point import Point
-from ckflow.model.workspace import Workspace
-from ckflow.report.points import data_table
+from ckflow.report.text.points import data_table
+from ckflow.schema.point import Point
 from ckflow.store.experiments import Store
+from ckflow.util.workspace import Workspace
 
 
 @public

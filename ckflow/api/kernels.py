@@ -9,35 +9,34 @@ from typing import Any
 
 import pandas as pd
 
-from ckflow.analysis.objectives import stated_objectives
+from ckflow.analysis.ranking import stated_objectives
 from ckflow.api.calls import public
 from ckflow.api.frames import points_frame
 from ckflow.api.sweeps import checked_strategy, method_settings, values_of
 from ckflow.deps.env import Env
-from ckflow.experiment import tuning
-from ckflow.experiment.searching import TuneResult, Tuning, read_budget
-from ckflow.experiment.sweep import Sweep, read_method
-from ckflow.experiment.targets import DispatchOptions
+from ckflow.execute.targets import DispatchOptions
 from ckflow.measure.locked_target import open_resolver
-from ckflow.model.choices import CONDITIONS, Choice
-from ckflow.model.errors import CkflowError, InputError
-from ckflow.model.hashing import hash_of
-from ckflow.model.method import Method
-from ckflow.model.notices import log
-from ckflow.model.program import Metric, Program
-from ckflow.model.requirement import Requirement
-from ckflow.model.target import Target
-from ckflow.model.values import Config, Scalar, describe
-from ckflow.model.workspace import Workspace
 from ckflow.opencl.selection import OPENCL, available_devices, choose_device
-from ckflow.search.space import Space
+from ckflow.schema.choices import CONDITIONS, Choice
+from ckflow.schema.method import Method
+from ckflow.schema.program import Metric, Program
+from ckflow.schema.requirement import Requirement
+from ckflow.schema.target import Target
+from ckflow.schema.values import Config, Scalar, describe
 from ckflow.store.experiments import Store
-from ckflow.tuning import host_driver
-from ckflow.tuning.arguments import digest_of, read_answers, read_argument
-from ckflow.tuning.checks import OutputChecks
-from ckflow.tuning.functions import fingerprint
-from ckflow.tuning.hooks import TIME, UNCHECKED, KernelHooks
-from ckflow.tuning.kernel import Kernel, formula
+from ckflow.sweep.sweep import Sweep, read_method
+from ckflow.tune import tuner
+from ckflow.tune.kernel import host_driver
+from ckflow.tune.kernel.arguments import digest_of, read_answers, read_argument
+from ckflow.tune.kernel.checks import OutputChecks, fingerprint
+from ckflow.tune.kernel.hooks import TIME, UNCHECKED, KernelHooks
+from ckflow.tune.kernel.kernel import Kernel, formula
+from ckflow.tune.search import TuneResult, Tuning, read_budget
+from ckflow.tune.space import Space
+from ckflow.util.errors import CkflowError, InputError
+from ckflow.util.hashing import hash_of
+from ckflow.util.notices import log
+from ckflow.util.workspace import Workspace
 
 DEFAULT_TRIALS = 200
 _KERNEL_TUNERS_STRATEGIES = {"brute_force": "grid", "random_sample": "random"}
@@ -150,7 +149,7 @@ def tune_kernel(
     how = _tuning(space, budget, strategy, seed, own)
     with Store(workspace).writing(experiment, f"tune-{kernel_name}") as stored:
         dispatch = DispatchOptions(lambda _: bool(own.get("yes")), bool(own.get("split")))
-        result = tuning.tune(workspace, sweep, how, stored, dispatch)[0].results[0]
+        result = tuner.tune(workspace, sweep, how, stored, dispatch)[0].results[0]
     if not result.winner:
         raise _no_winner(result, stored.name)
     best = {name: result.winner.choices[name] for name in names}

@@ -8,25 +8,25 @@ from typing import Any
 import msgspec
 import pandas as pd
 
-from ckflow.analysis import comparison
-from ckflow.analysis.metric_choice import MetricChoice
-from ckflow.analysis.objectives import stated_objectives
+from ckflow.analysis.compare import comparison
+from ckflow.analysis.compare.metric_choice import MetricChoice
+from ckflow.analysis.compare.selections import find_selection
+from ckflow.analysis.ranking import stated_objectives
 from ckflow.api.calls import plain, public
 from ckflow.api.frames import points_frame
-from ckflow.experiment import tuning
-from ckflow.experiment.running import run_sweep
-from ckflow.experiment.searching import Tuning, read_budget
-from ckflow.experiment.selections import find_selection
-from ckflow.experiment.sweep import Request, make_sweep
-from ckflow.experiment.targets import DispatchOptions
-from ckflow.model.errors import CkflowError, InputError, did_you_mean
-from ckflow.model.method import Method
-from ckflow.model.values import Scalar
-from ckflow.model.workspace import Workspace
-from ckflow.report.comparison import comparison_record
-from ckflow.report.gate import gate_error
-from ckflow.search.strategies import STRATEGIES
+from ckflow.execute.targets import DispatchOptions
+from ckflow.report.text.comparison import comparison_record
+from ckflow.report.text.gate import gate_error
+from ckflow.schema.method import Method
+from ckflow.schema.values import Scalar
 from ckflow.store.experiments import Store
+from ckflow.sweep.running import run_sweep
+from ckflow.sweep.sweep import Request, make_sweep
+from ckflow.tune import tuner
+from ckflow.tune.search import Tuning, read_budget
+from ckflow.tune.strategies import STRATEGIES
+from ckflow.util.errors import CkflowError, InputError, did_you_mean
+from ckflow.util.workspace import Workspace
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 Names = str | Sequence[str]
@@ -126,7 +126,7 @@ def tune(
     objectives = stated_objectives(_listed(minimize), _listed(maximize))
     how = Tuning(objectives, checked_strategy(strategy), seed, **read_budget(str(budget)))
     with Store(workspace).writing(experiment, f"tune-{sweep.name}") as stored:
-        searches = tuning.tune(workspace, sweep, how, stored, DispatchOptions(lambda _: yes, split))
+        searches = tuner.tune(workspace, sweep, how, stored, DispatchOptions(lambda _: yes, split))
     winners, trials = [], []
     for search in searches:
         for result in search.results:

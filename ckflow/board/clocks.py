@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from ckflow.board.clusters import cpufreq_folders, read_clusters
 from ckflow.board.snapshot import CPUS, Snapshot
-from ckflow.model.errors import InputError
-from ckflow.model.values import Scalar
+from ckflow.schema.values import Scalar
+from ckflow.util.errors import InputError
 
 Write = tuple[str, int]
 _KGSL = "/sys/class/kgsl/kgsl-3d0"

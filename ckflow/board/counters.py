@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from shlex import quote
 
 from ckflow.board.timing import Count, Event
-from ckflow.model.errors import InputError, Unsupported
 from ckflow.transport.link import Link
+from ckflow.util.errors import InputError, Unsupported
 
 _HARDWARE, _SOFTWARE = 0, 1
 #: For each counter, the kernel's generic type and number, and the Arm architecture's number.

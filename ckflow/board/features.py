@@ -6,10 +6,9 @@ from typing import Any
 import msgspec
 
 from ckflow.board.clocks import gpu_clock
-from ckflow.board.clusters import read_clusters
-from ckflow.board.cpuinfo import Fields, read_cpuinfo
+from ckflow.board.clusters import Fields, read_clusters, read_cpuinfo
 from ckflow.board.snapshot import Snapshot
-from ckflow.model.abi import abi_of
+from ckflow.util.abi import abi_of
 
 _SOC_PROPERTIES = ["ro.soc.model", "ro.chipname", "ro.hardware.chipname", "ro.mediatek.platform", "ro.board.platform"]
 

@@ -8,9 +8,9 @@ import subprocess
 import threading
 from shlex import join
 
-from ckflow.model.errors import CkflowError, LinkError
-from ckflow.model.notices import log
 from ckflow.transport.link import Link
+from ckflow.util.errors import CkflowError, LinkError
+from ckflow.util.notices import log
 
 HEARTBEAT_S = 2
 #: After this long without a heartbeat, the board ends the run's processes and frees itself.

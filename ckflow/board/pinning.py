@@ -6,9 +6,9 @@ from shlex import join, quote
 
 from ckflow.board.clocks import Clock, Write, cpu_clocks, gpu_clock
 from ckflow.board.snapshot import Snapshot, read_numbers, root_advice
-from ckflow.model.errors import CkflowError
-from ckflow.model.notices import log
 from ckflow.transport.link import Link
+from ckflow.util.errors import CkflowError
+from ckflow.util.notices import log
 
 SENSOR_SWITCHES = "/sys/bus/i2c/drivers/INA231/*/enable"
 #: Newer kernels apply a limit a moment after it is written.

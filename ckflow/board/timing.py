@@ -12,8 +12,8 @@ import msgspec
 
 from ckflow.board.inspection import decode_hex
 from ckflow.board.lease import Lease
-from ckflow.model.errors import CkflowError, Crashed, LinkError, PointError, TimedOut
 from ckflow.transport.link import Link
+from ckflow.util.errors import CkflowError, Crashed, LinkError, PointError, TimedOut
 
 SOURCES = Path(__file__).with_name("stopwatch")
 _MARK = "ckflow-run "

@@ -9,9 +9,9 @@ from shlex import join, quote
 import msgspec
 
 from ckflow.build.elf import DynamicFile, read_dynamic
-from ckflow.model.hashing import hash_file
-from ckflow.model.notices import warn_once
 from ckflow.transport.link import Link
+from ckflow.util.hashing import hash_file
+from ckflow.util.notices import warn_once
 
 #: These work only with the board's own loader, so they are never sent.
 _C_LIBRARY = re.compile(r"(ld-.*|ld64|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|c\.musl-.*))\.so[.\d]*")

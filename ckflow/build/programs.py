@@ -10,28 +10,44 @@ from dataclasses import dataclass
 from pathlib import Path
 from shlex import join, quote
 
+import msgspec
 from filelock import FileLock
 
-from ckflow.board.observing import ReadsTracker, Scope
 from ckflow.board.timing import Job, Run, Stopwatch
-from ckflow.board.variables import variables_named_in
 from ckflow.build.libraries import Library, libraries_to_send, make_portable
 from ckflow.build.recipes import Recipe
-from ckflow.build.records import BuildRecord, read_records, write_record
-from ckflow.build.sources import hash_files
 from ckflow.build.tools import BUILD_TIMEOUT_S
-from ckflow.model.errors import BuildFailed, CkflowError
-from ckflow.model.hashing import hash_file, hash_of
-from ckflow.model.notices import log
-from ckflow.model.privacy import public_path
-from ckflow.model.program import Program
-from ckflow.model.reads import Reads, changed_keys, name_some
+from ckflow.reuse.observing import ReadsTracker, Scope
+from ckflow.reuse.sources import hash_files
+from ckflow.reuse.variables import variables_named_in
+from ckflow.schema.program import Program
+from ckflow.schema.reads import Reads, changed_keys, name_some
 from ckflow.transport.link import Link
+from ckflow.util.errors import BuildFailed, CkflowError
+from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.notices import log
+from ckflow.util.privacy import public_path
 
 #: Gives the stopwatch and the tracker of the machine that builds: the target or the host.
 Instruments = Callable[[Link], tuple[Stopwatch, ReadsTracker]]
 #: Observing adds some hundredths of a second to a compiler's time, which matters only in a build shorter than this.
 _TIMED_AGAIN_BELOW_S = 5
+
+
+class BuildRecord(msgspec.Struct, frozen=True):
+    """One build, and what it read."""
+
+    reads: Reads
+    #: Within the recipe's folder. Empty if the build failed.
+    name: str = ""
+    seconds: float = 0
+    binary_bytes: int = 0
+    #: What a build for a board loads from outside its folder, by name.
+    libraries: dict[str, Library] = {}
+
+    @property
+    def digest(self) -> str:
+        return hash_of(self.reads)
 
 
 @dataclass(frozen=True)
@@ -242,3 +258,25 @@ def _is_elf(path: Path) -> bool:
         return False
     with path.open("rb") as file:
         return file.read(4) == b"\x7fELF"
+
+
+def read_records(link: Link, folder: str) -> list[BuildRecord]:
+    """The records in a recipe's folder. One that is damaged, or whose build is gone, is passed over."""
+    listing = link.transport.run(f'cd {quote(folder)} && ls && for f in *.json; do cat "$f"; echo; done').stdout
+    lines = listing.splitlines()
+    records = []
+    for line in lines:
+        try:
+            record = msgspec.json.decode(line, type=BuildRecord)
+        except msgspec.DecodeError:
+            continue
+        if not record.name or record.name in lines:
+            records.append(record)
+    return records
+
+
+def write_record(link: Link, folder: str, record: BuildRecord) -> None:
+    """Store the record of a build in the cache."""
+    with tempfile.NamedTemporaryFile(buffering=0) as file:
+        file.write(msgspec.json.encode(record))
+        link.transport.put(Path(file.name), f"{folder}/{record.digest}.json")

@@ -7,13 +7,13 @@ from shlex import join, quote
 
 from ckflow.build.tools import builder_for, is_cross
 from ckflow.deps.env import Env, shell_text
-from ckflow.model.choices import FLAGS
-from ckflow.model.errors import InputError
-from ckflow.model.hashing import hash_of
-from ckflow.model.program import Build
-from ckflow.model.templates import fill, fill_command, placeholders
-from ckflow.model.values import Config
+from ckflow.schema.choices import FLAGS
+from ckflow.schema.program import Build
+from ckflow.schema.templates import fill, fill_command, placeholders
+from ckflow.schema.values import Config
 from ckflow.transport.link import Link
+from ckflow.util.errors import InputError
+from ckflow.util.hashing import hash_of
 
 #: The caller's own flags would be added to those that are being compared.
 _UNSET = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDLIBS", "MAKEFLAGS", "MFLAGS", "MAKELEVEL")

@@ -6,10 +6,10 @@ from pathlib import Path
 from shlex import join, quote
 
 from ckflow.deps.env import Env, shell_text
-from ckflow.model.errors import CkflowError
-from ckflow.model.hashing import hash_file, hash_of
-from ckflow.model.requirement import Requirement
+from ckflow.schema.requirement import Requirement
 from ckflow.transport.link import Link
+from ckflow.util.errors import CkflowError
+from ckflow.util.hashing import hash_file, hash_of
 
 C_COMPILER = Requirement(("compiler", "lang-c"))
 CXX_COMPILER = Requirement(("compiler", "lang-cpp"))

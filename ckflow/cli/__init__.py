@@ -1,1 +1,1 @@
-"""One file per command. Heavy imports stay inside the commands, so that --help is quick."""
+"""The commands, which parse, call and print. Heavy imports stay inside them, so that --help is quick."""

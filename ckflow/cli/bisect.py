@@ -25,12 +25,12 @@ def bisect(
     **given: Any,
 ) -> None:
     """Find the commit that made a figure worse, and print it. If it cannot tell, print the range."""
-    from ckflow.experiment import bisecting
-    from ckflow.experiment.sweep import make_sweep
-    from ckflow.experiment.targets import DispatchOptions
-    from ckflow.model.notices import count, log
-    from ckflow.model.workspace import Workspace
+    from ckflow.execute.targets import DispatchOptions
     from ckflow.store.experiments import Store
+    from ckflow.sweep import bisecting
+    from ckflow.sweep.sweep import make_sweep
+    from ckflow.util.notices import count, log
+    from ckflow.util.workspace import Workspace
 
     workspace = Workspace.find()
     sweep = make_sweep(workspace, options.make_request(commits=[bad], **given))

@@ -24,11 +24,11 @@ def compare(
 
     Each is an experiment, a point's id, or one value of a key: target=hikey, or EXPERIMENT:library=18.03.
     """
-    from ckflow.analysis import comparison
-    from ckflow.analysis.metric_choice import MetricChoice
-    from ckflow.experiment.selections import find_selection
-    from ckflow.model.workspace import Workspace
+    from ckflow.analysis.compare import comparison
+    from ckflow.analysis.compare.metric_choice import MetricChoice
+    from ckflow.analysis.compare.selections import find_selection
     from ckflow.store.experiments import Store
+    from ckflow.util.workspace import Workspace
 
     store = Store(Workspace.find())
     before, after = (find_selection(store, text, experiment, where) for text in (a, b))

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 import click
 from click.shell_completion import CompletionItem
 
-from ckflow.model.errors import CkflowError
+from ckflow.util.errors import CkflowError
 
 if TYPE_CHECKING:
-    from ckflow.model.workspace import Workspace
+    from ckflow.util.workspace import Workspace
 
 Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]]
 
 
 def _completer(words: Callable[["Workspace", click.Context, str], Iterable[str]], files: bool = False) -> Completer:
     def complete(context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
-        from ckflow.model.workspace import Workspace
+        from ckflow.util.workspace import Workspace
 
         found = []
         with contextlib.suppress(CkflowError, OSError):
@@ -31,7 +31,7 @@ def _completer(words: Callable[["Workspace", click.Context, str], Iterable[str]]
 
 def _programs(workspace: "Workspace", *_: object) -> Iterable[str]:
     from ckflow.formats.ck_programs.entries import detected_programs
-    from ckflow.model.program import program_folders
+    from ckflow.schema.program import program_folders
 
     return [*program_folders(workspace), *detected_programs(workspace)]
 
@@ -47,7 +47,7 @@ def _experiments(workspace: "Workspace", *_: object) -> Iterable[str]:
 
 
 def _targets(workspace: "Workspace", *_: object) -> Iterable[str]:
-    from ckflow.model.target import all_targets
+    from ckflow.schema.target import all_targets
 
     return dict.fromkeys(name for target in all_targets(workspace) for name in (target.name, *target.tags))
 
@@ -60,7 +60,7 @@ def _packages(workspace: "Workspace", *_: object) -> Iterable[str]:
 
 def _settings(workspace: "Workspace", context: click.Context, typed: str) -> Iterable[str]:
     from ckflow.formats.programs import open_program
-    from ckflow.model.values import as_text
+    from ckflow.schema.values import as_text
 
     # click leaves the arguments unparsed while an option still lacks its value.
     words = context.params.get("words") or context.args

@@ -21,11 +21,11 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 def import_points(paths: tuple[Path, ...], experiment: str | None, form: str) -> int:
     """Add points from ckflow, CK, a benchmark suite, hyperfine or the Arm Compute Library. Nothing is run."""
     from ckflow.cli.output import print_tables
-    from ckflow.formats.merging import import_path
-    from ckflow.model.workspace import Workspace
-    from ckflow.report.platform import platform_tables
-    from ckflow.report.table import Table
+    from ckflow.report.text.detail import platform_tables
+    from ckflow.report.text.table import Table
+    from ckflow.share.importing import import_path
     from ckflow.store.experiments import Store
+    from ckflow.util.workspace import Workspace
 
     rows, platforms, skipped = [], [], 0
     for path in paths:
@@ -62,11 +62,11 @@ def export(
 ) -> int:
     """Write experiments as a table, or as an archive for `import`. With no name, the latest."""
     from ckflow.analysis.rows import Rows
-    from ckflow.experiment.snapshotting import Snapshotter
-    from ckflow.model.notices import count, log
-    from ckflow.model.workspace import Workspace
-    from ckflow.report.export import export_points
+    from ckflow.share.export import export_points
+    from ckflow.share.snapshotting import Snapshotter
     from ckflow.store.experiments import Store
+    from ckflow.util.notices import count, log
+    from ckflow.util.workspace import Workspace
 
     workspace = Workspace.find()
     store = Store(workspace)
@@ -89,12 +89,12 @@ def export(
 def report(names: tuple[str, ...], output: Path, title: str, where: tuple[str, ...]) -> None:
     """Write one HTML file, with charts, that works offline. With no name, of the latest experiment."""
     from ckflow.analysis.rows import Rows
-    from ckflow.model.errors import InputError
-    from ckflow.model.files import write_atomically
-    from ckflow.model.notices import count, log
-    from ckflow.model.workspace import Workspace
-    from ckflow.report.page import report_page
+    from ckflow.report.html.page import report_page
     from ckflow.store.experiments import Store
+    from ckflow.util.errors import InputError
+    from ckflow.util.files import write_atomically
+    from ckflow.util.notices import count, log
+    from ckflow.util.workspace import Workspace
 
     store = Store(Workspace.find())
     experiments = [store.open(name) for name in names] or [store.open()]

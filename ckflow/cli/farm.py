@@ -13,7 +13,7 @@ host = click.option("--host", default="127.0.0.1", help="The address to listen o
 @options.tls
 def scheduler(host: str, port: int, **tls: str | None) -> None:
     """Start a Dask scheduler. Whoever can connect to it can run code on its workers."""
-    from ckflow.farm.cluster import serve_scheduler
+    from ckflow.execute.dask.cluster import serve_scheduler
 
     serve_scheduler(host, port, tls)
 
@@ -26,9 +26,9 @@ def scheduler(host: str, port: int, **tls: str | None) -> None:
 @options.yes
 def worker(target: str, address: str, host: str, yes: bool, **tls: str | None) -> None:
     """Offer one of this host's targets to a Dask scheduler."""
-    from ckflow.farm.cluster import serve_worker
-    from ckflow.model.target import find_target
-    from ckflow.model.workspace import Workspace
+    from ckflow.execute.dask.cluster import serve_worker
+    from ckflow.schema.target import find_target
+    from ckflow.util.workspace import Workspace
 
     workspace = Workspace.find()
     serve_worker(workspace, find_target(workspace, target), address, host, tls, yes)

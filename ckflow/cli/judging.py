@@ -7,7 +7,7 @@ import click
 from ckflow.cli import options
 
 if TYPE_CHECKING:
-    from ckflow.analysis.comparison import Comparison  # brings NumPy, which is slow to import
+    from ckflow.analysis.compare.comparison import Comparison  # brings NumPy, which is slow to import
 
 metric_options = options.combine(
     click.option(
@@ -23,8 +23,8 @@ def print_comparison(
 ) -> None:
     """Print a comparison to stdout. A pull request's comment also says what the gate makes of `allowed`."""
     from ckflow.cli.output import print_tables
-    from ckflow.report.comment import comment_text, suits_comment
-    from ckflow.report.comparison import comparison_record, comparison_tables
+    from ckflow.report.text.comment import comment_text, suits_comment
+    from ckflow.report.text.comparison import comparison_record, comparison_tables
 
     if form == "markdown" and suits_comment(comparison):
         click.echo(comment_text(comparison, allowed))
@@ -35,8 +35,8 @@ def print_comparison(
 
 def check_gate(comparison: "Comparison", allowed: float | None) -> None:
     """Raise an error if --fail-if-worse fails or cannot tell. If it passes, say what it could have missed."""
-    from ckflow.model.notices import log
-    from ckflow.report.gate import gate_error, pass_lines
+    from ckflow.report.text.gate import gate_error, pass_lines
+    from ckflow.util.notices import log
 
     if allowed is None:
         return

@@ -8,22 +8,17 @@ from typing import NoReturn
 
 import click
 
-from ckflow.cli.add import add
 from ckflow.cli.bisect import bisect
-from ckflow.cli.check import check
-from ckflow.cli.clean import clean
 from ckflow.cli.compare import compare
-from ckflow.cli.compile import compile_program
-from ckflow.cli.detect import detect
+from ckflow.cli.deps import detect, install
 from ckflow.cli.exchange import export, import_points, report
 from ckflow.cli.farm import scheduler, worker
-from ckflow.cli.install import install
-from ckflow.cli.remove import remove
 from ckflow.cli.replay import replay
-from ckflow.cli.run import run
+from ckflow.cli.run import compile_program, run
 from ckflow.cli.show import show
 from ckflow.cli.tune import tune
-from ckflow.model.errors import CkflowError
+from ckflow.cli.workspace import add, check, clean, remove
+from ckflow.util.errors import CkflowError
 
 INTERRUPTED = 130
 
@@ -55,7 +50,7 @@ INTERRUPTED = 130
 @click.version_option(package_name="ckflow", message="ckflow %(version)s")
 def cli() -> None:
     """Build, run, tune and compare benchmarks, here or on boards."""
-    from ckflow.model.notices import log_to_stderr
+    from ckflow.util.notices import log_to_stderr
 
     log_to_stderr()
 
@@ -82,7 +77,7 @@ def main() -> None:
 
 
 def _fail(message: str, code: int) -> NoReturn:
-    from ckflow.model.notices import printable
+    from ckflow.util.notices import printable
 
     print(f"error: {printable(message)}", file=sys.stderr)
     sys.exit(code)

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from ckflow.cli import completion
-from ckflow.model.errors import InputError
+from ckflow.util.errors import InputError
 
 if TYPE_CHECKING:
     from ckflow.deps.resolver import Consent
-    from ckflow.experiment.sweep import Request
+    from ckflow.sweep.sweep import Request
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _FORMATS = "google-benchmark, pytest-benchmark, go, cargo, json"
@@ -161,9 +161,9 @@ def make_request(
     **method: Any,
 ) -> "Request":
     """The request that a command's arguments and options describe."""
-    from ckflow.experiment.sweep import Request
-    from ckflow.model.choices import CONDITIONS, read_settings
-    from ckflow.model.notices import log
+    from ckflow.schema.choices import CONDITIONS, read_settings
+    from ckflow.sweep.sweep import Request
+    from ckflow.util.notices import log
 
     for pair in deps:
         if "=" not in pair:

@@ -9,13 +9,13 @@ import click
 import msgspec
 
 from ckflow.analysis.rows import Rows
-from ckflow.model.point import Point
-from ckflow.report.points import data_table, points_table
-from ckflow.report.table import FORMATS, WIDTH, Table, as_plain
+from ckflow.report.text.points import data_table, points_table
+from ckflow.report.text.table import FORMATS, WIDTH, Table, as_plain
+from ckflow.schema.point import Point
 from ckflow.store.points import encode_points
 
 if TYPE_CHECKING:
-    from ckflow.report.rankings import Ranking  # brings NumPy, which is slow to import
+    from ckflow.report.text.rankings import Ranking  # brings NumPy, which is slow to import
 
 
 def print_table(table: Table, form: str) -> None:

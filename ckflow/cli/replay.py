@@ -10,10 +10,10 @@ import click
 from ckflow.cli import completion, judging, options
 
 if TYPE_CHECKING:
-    from ckflow.analysis.metric_choice import MetricChoice
-    from ckflow.experiment.shared_program import SharedProgram
-    from ckflow.experiment.sweep import Request
-    from ckflow.model.point import Point
+    from ckflow.analysis.compare.metric_choice import MetricChoice
+    from ckflow.schema.point import Point
+    from ckflow.share.shared_program import SharedProgram
+    from ckflow.sweep.sweep import Request
 
 
 @click.command(epilog="Example: ckflow replay 5740a54c -t hikey")
@@ -51,14 +51,14 @@ def replay(
     **chosen: tuple[str, ...],
 ) -> int:
     """Measure a stored point again, list what has changed, and give a verdict."""
-    from ckflow.analysis.metric_choice import MetricChoice
-    from ckflow.experiment.replaying import replay_request, replayed_point, with_closest_envs
-    from ckflow.experiment.running import run_sweep
-    from ckflow.experiment.shared_program import shared_program
-    from ckflow.experiment.sweep import make_sweep
-    from ckflow.experiment.targets import DispatchOptions
-    from ckflow.model.workspace import Workspace
+    from ckflow.analysis.compare.metric_choice import MetricChoice
+    from ckflow.execute.targets import DispatchOptions
+    from ckflow.share.replaying import replay_request, replayed_point, with_closest_envs
+    from ckflow.share.shared_program import shared_program
     from ckflow.store.experiments import Store
+    from ckflow.sweep.running import run_sweep
+    from ckflow.sweep.sweep import make_sweep
+    from ckflow.util.workspace import Workspace
 
     workspace, consent = Workspace.find(), options.consent(yes)
     home, old = Store(workspace).find_point(uid)
@@ -91,7 +91,7 @@ def replay(
 
 
 def _ask_about_command(request: "Request") -> None:
-    from ckflow.model.errors import InputError
+    from ckflow.util.errors import InputError
 
     shown = f"{request.build}; {request.command}" if request.build else request.command
     if not options.agrees(f"Run the imported command {shown!r}?"):
@@ -99,7 +99,7 @@ def _ask_about_command(request: "Request") -> None:
 
 
 def _ask_about_program(shared: "SharedProgram", request: "Request", *, yes: bool) -> None:
-    from ckflow.model.errors import InputError
+    from ckflow.util.errors import InputError
 
     lines = [f"About to run {shared.point.program!r} from an imported archive, on {request.targets[0]}:"]
     click.echo("\n  ".join([*lines, *shared.description()]), err=True)
@@ -120,11 +120,11 @@ def _judge(
     has_snapshot: bool,
 ) -> int:
     """Print the verdict, and give the exit code."""
-    from ckflow.analysis.comparison import Selection, compare
+    from ckflow.analysis.compare.comparison import Selection, compare
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import exit_code, print_points, print_tables
-    from ckflow.model.errors import InputError
-    from ckflow.report.replay import replay_verdict
+    from ckflow.report.text.replay import replay_verdict
+    from ckflow.util.errors import InputError
 
     if not old.characteristics and not new.characteristics:
         print_points(Rows([old, new]), form, "It failed again")

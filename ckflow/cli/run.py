@@ -1,3 +1,5 @@
+"""`run` and `compile`."""
+
 import re
 from typing import Any
 
@@ -42,16 +44,16 @@ def run(
     """Measure a program over its choices, and store the points."""
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import exit_code, print_points, print_table
-    from ckflow.experiment.dry_run import check_sweep, configuration_rows
-    from ckflow.experiment.resume_index import Redo
-    from ckflow.experiment.running import run_sweep
-    from ckflow.experiment.sweep import make_sweep
-    from ckflow.experiment.targets import DispatchOptions
-    from ckflow.model.files import check_name
-    from ckflow.model.notices import count
-    from ckflow.model.workspace import Workspace
-    from ckflow.report.table import Table
+    from ckflow.execute.targets import DispatchOptions
+    from ckflow.report.text.table import Table
+    from ckflow.reuse.resuming import Redo
     from ckflow.store.experiments import Store
+    from ckflow.sweep.dry_run import check_sweep, configuration_rows
+    from ckflow.sweep.running import run_sweep
+    from ckflow.sweep.sweep import make_sweep
+    from ckflow.util.files import check_name
+    from ckflow.util.notices import count
+    from ckflow.util.workspace import Workspace
 
     workspace, tls = Workspace.find(), {name: given.pop(name) for name in ("ca_file", "cert", "key")}
     sweep = make_sweep(workspace, options.make_request(**given))
@@ -75,3 +77,24 @@ def run(
         )
     print_points(Rows(points), form, stored.name, usual=sweep.columns)
     return exit_code(points)
+
+
+@click.command("compile", epilog="Example: ckflow compile sum -s opt=-O2,-O3")
+@options.subject
+@options.settings
+@options.targets
+@options.deps
+@options.yes
+@options.output_format
+def compile_program(yes: bool, form: str, **given: Any) -> int:
+    """Build a program, once for each distinct set of flags."""
+    from ckflow.cli.output import print_table
+    from ckflow.report.text.table import Table
+    from ckflow.sweep.running import compile_sweep
+    from ckflow.sweep.sweep import make_sweep
+    from ckflow.util.workspace import Workspace
+
+    workspace = Workspace.find()
+    rows = compile_sweep(workspace, make_sweep(workspace, options.make_request(**given)), options.consent(yes))
+    print_table(Table.of(rows), form)
+    return int(any(row["status"] == "build_failed" for row in rows))

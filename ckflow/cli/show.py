@@ -1,14 +1,14 @@
+"""`show`: what a workspace holds."""
+
 from pathlib import Path
 
 import click
 
 from ckflow.cli import completion, options
-from ckflow.cli.show_experiment import experiment
-from ckflow.cli.show_history import history
-from ckflow.cli.show_platform import platform
+from ckflow.cli.show_experiment import experiment, history
 
 
-@click.group(commands=[experiment, history, platform], epilog="Example: ckflow show experiment points")
+@click.group(commands=[experiment, history], epilog="Example: ckflow show experiment points")
 def show() -> None:
     """Print points, programs, envs and platforms."""
 
@@ -18,9 +18,9 @@ def show() -> None:
 def experiments(form: str) -> None:
     """The workspace's experiments, the latest last."""
     from ckflow.cli.output import print_table
-    from ckflow.model.workspace import Workspace
-    from ckflow.report.listings import experiments_table
+    from ckflow.report.text.listings import experiments_table
     from ckflow.store.experiments import Store
+    from ckflow.util.workspace import Workspace
 
     print_table(experiments_table(Store(Workspace.find()).all()), form)
 
@@ -31,9 +31,9 @@ def experiments(form: str) -> None:
 def point(uid: str, form: str) -> None:
     """One point in full. The start of its id is enough."""
     from ckflow.cli.output import print_tables
-    from ckflow.model.workspace import Workspace
-    from ckflow.report.detail import point_tables
+    from ckflow.report.text.detail import point_tables
     from ckflow.store.experiments import Store
+    from ckflow.util.workspace import Workspace
 
     home, found = Store(Workspace.find()).find_point(uid)
     print_tables(point_tables(found, home.name), form, found)
@@ -53,12 +53,12 @@ def point(uid: str, form: str) -> None:
 def outputs(uid: str, folder: Path | None, form: str) -> None:
     """The files that --output kept from a point's last run."""
     from ckflow.cli.output import print_table
-    from ckflow.model.errors import InputError
-    from ckflow.model.notices import count, log
-    from ckflow.model.workspace import Workspace
-    from ckflow.report.detail import outputs_table
+    from ckflow.report.text.detail import outputs_table
     from ckflow.store.experiments import Store
     from ckflow.store.outputs import output_files, output_globs
+    from ckflow.util.errors import InputError
+    from ckflow.util.notices import count, log
+    from ckflow.util.workspace import Workspace
 
     home, found = Store(Workspace.find()).find_point(uid)
     files = output_files(found)
@@ -79,10 +79,10 @@ def programs(form: str) -> None:
     """The bundled programs, your own, and those found in CK repositories."""
     from ckflow.cli.output import print_table
     from ckflow.formats.ck_programs.entries import detected_programs
-    from ckflow.model.errors import InputError
-    from ckflow.model.program import program_folders, read_program
-    from ckflow.model.workspace import Workspace
-    from ckflow.report.table import Table
+    from ckflow.report.text.table import Table
+    from ckflow.schema.program import program_folders, read_program
+    from ckflow.util.errors import InputError
+    from ckflow.util.workspace import Workspace
 
     rows = []
     for name, folder in program_folders(Workspace.find()).items():
@@ -102,8 +102,8 @@ def program(name: str, form: str) -> None:
     """A program's choices, metrics and dependencies."""
     from ckflow.cli.output import print_tables
     from ckflow.formats.programs import open_program
-    from ckflow.model.workspace import Workspace
-    from ckflow.report.listings import program_tables
+    from ckflow.report.text.listings import program_tables
+    from ckflow.util.workspace import Workspace
 
     found = open_program(Workspace.find(), name)
     print_tables(program_tables(found), form, found)
@@ -115,8 +115,8 @@ def packages(form: str) -> None:
     """What can be detected or installed."""
     from ckflow.cli.output import print_table
     from ckflow.deps.package import all_packages
-    from ckflow.model.workspace import Workspace
-    from ckflow.report.listings import packages_table
+    from ckflow.report.text.listings import packages_table
+    from ckflow.util.workspace import Workspace
 
     print_table(packages_table(all_packages(Workspace.find()).values()), form)
 
@@ -130,9 +130,9 @@ def env(name: str | None, form: str) -> None:
 
     from ckflow.cli.output import print_tables
     from ckflow.deps.registry import Registry
-    from ckflow.model.workspace import Workspace
-    from ckflow.report.detail import facts_table
-    from ckflow.report.listings import envs_table
+    from ckflow.report.text.detail import facts_table
+    from ckflow.report.text.listings import envs_table
+    from ckflow.util.workspace import Workspace
 
     registry = Registry(Workspace.find())
     if name is None:
@@ -150,9 +150,39 @@ def targets(form: str) -> None:
     import msgspec
 
     from ckflow.cli.output import print_table
-    from ckflow.model.target import all_targets
-    from ckflow.model.workspace import Workspace
-    from ckflow.report.table import Table
+    from ckflow.report.text.table import Table
+    from ckflow.schema.target import all_targets
+    from ckflow.util.workspace import Workspace
 
     rows = [{"name": target.name, **msgspec.to_builtins(target)} for target in all_targets(Workspace.find())]
     print_table(Table.of(rows), form)
+
+
+@show.command(epilog="Example: ckflow show platform -t hikey")
+@options.target
+@click.option(
+    "--sysroot", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Read a captured /proc and /sys."
+)
+@options.output_format
+def platform(target: str, sysroot: Path | None, form: str) -> None:
+    """A target's model, system, CPU clusters and OpenCL devices."""
+    from ckflow.board.features import read_features
+    from ckflow.board.snapshot import take_snapshot
+    from ckflow.cli.output import print_tables
+    from ckflow.measure.locked_target import open_resolver
+    from ckflow.measure.survey import describe_target
+    from ckflow.report.text.detail import platform_tables
+    from ckflow.schema.target import find_target
+    from ckflow.transport.local import LocalTransport
+    from ckflow.util.errors import InputError
+    from ckflow.util.workspace import Workspace
+
+    if sysroot:
+        if not (sysroot / "proc" / "cpuinfo").is_file():
+            raise InputError(f"{sysroot} has no proc/cpuinfo.", "Copy the board's /proc/cpuinfo there.")
+        features = read_features(take_snapshot(LocalTransport(), str(sysroot.resolve())))
+    else:
+        workspace = Workspace.find()
+        with open_resolver(workspace, find_target(workspace, target)) as resolver:
+            features = describe_target(resolver)
+    print_tables(platform_tables(features), form, features)

@@ -1,8 +1,12 @@
+"""`show experiment` and `show history`."""
+
+import gc
 from typing import TYPE_CHECKING
 
 import click
 
 from ckflow.cli import completion, options
+from ckflow.util.errors import InputError
 
 if TYPE_CHECKING:
     from ckflow.analysis.rows import Rows
@@ -16,8 +20,8 @@ per = click.option("--per", metavar="KEY,...", help="Rank within each value of t
 
 def _select(name: str | None, where: tuple[str, ...]) -> "tuple[Experiment, Rows]":
     from ckflow.analysis.rows import Rows
-    from ckflow.model.workspace import Workspace
     from ckflow.store.experiments import Store
+    from ckflow.util.workspace import Workspace
 
     stored = Store(Workspace.find()).open(name)
     return stored, Rows(stored.points()).where(*where)
@@ -37,7 +41,7 @@ def points(
 ) -> None:
     """The choices that vary and the main metrics."""
     from ckflow.cli.output import print_points, print_table
-    from ckflow.report.pivot import pivot_table
+    from ckflow.report.text.rankings import pivot_table
 
     stored, rows = _select(name, where)
     rows.sort(sort)
@@ -67,9 +71,9 @@ def best(
     form: str,
 ) -> None:
     """The best configuration for each problem, such as each shape, and those nearly as good."""
-    from ckflow.analysis.objectives import main_objectives, objective_for, stated_objectives
+    from ckflow.analysis.ranking import main_objectives, objective_for, stated_objectives
     from ckflow.cli.output import print_ranking
-    from ckflow.report.rankings import best_ranking
+    from ckflow.report.text.rankings import best_ranking
 
     stored, rows = _select(name, where)
     stated = [objective_for(rows, goal.metric, goal.sign) for goal in stated_objectives(minimize, maximize)]
@@ -99,12 +103,41 @@ def pareto(
     form: str,
 ) -> None:
     """The points that no other beats in every metric, and those that noise cannot tell from them."""
-    from ckflow.analysis.objectives import main_objectives, objective_for, stated_objectives
+    from ckflow.analysis.ranking import main_objectives, objective_for, stated_objectives
     from ckflow.cli.output import print_ranking
-    from ckflow.report.rankings import pareto_ranking
+    from ckflow.report.text.rankings import pareto_ranking
 
     stored, rows = _select(name, where)
     stated = [objective_for(rows, metric) for metric in metrics]
     stated += [objective_for(rows, goal.metric, goal.sign) for goal in stated_objectives(minimize, maximize)]
     ranking = pareto_ranking(rows, stated or main_objectives(rows)[:2], options.keys_in(per), pool)
     print_ranking(rows, ranking, form, stored.name, sort, columns)
+
+
+@click.command(epilog="Example: ckflow show history nightly --where \"benchmark == 'BM_Sort/1024'\"")
+@selection
+@click.option("--metric", "metrics", multiple=True, callback=options.key_list, metavar="NAME,...", help="[the first]")
+def history(name: str | None, where: tuple[str, ...], metrics: list[str], form: str) -> None:
+    """The commits at which an experiment's figures changed."""
+    from ckflow.analysis.history.series import series_of, steps_of
+    from ckflow.analysis.ranking import objective_for
+    from ckflow.analysis.rows import Rows
+    from ckflow.cli.output import print_table
+    from ckflow.report.text.history import history_table
+    from ckflow.store.experiments import Store
+    from ckflow.util.workspace import Workspace
+
+    gc.set_threshold(5_000_000)  # points hold no cycles, and looking for some in 100,000 takes a second
+    stored = Store(Workspace.find()).open(name)
+    rows = Rows(stored.points()).where(*where)
+    if where and not rows.points:
+        raise InputError(f"no point of {stored.name} meets --where.", "See them all: ckflow show experiment points")
+    for metric in metrics:
+        objective_for(rows, metric, sign=1)  # refuses an unknown name
+    every = series_of(rows, list(dict.fromkeys(metrics)))
+    if not every:
+        raise InputError(
+            f"{stored.name} has no point that is ok and was measured at a commit, with no uncommitted change.",
+            "Measure some: ckflow run ... --commits OLD..NEW",
+        )
+    print_table(history_table(stored.name, rows.points, every, steps_of(every), form in ("json", "csv")), form)

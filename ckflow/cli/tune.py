@@ -36,17 +36,17 @@ def tune(
     By default it seeks the best value of the program's first metric. Several objectives give a Pareto front.
     For a compiled program with nothing else to tune, or with -s flags=auto, it searches the compiler's flags.
     """
-    from ckflow.analysis.objectives import stated_objectives
+    from ckflow.analysis.ranking import stated_objectives
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import print_points, print_tables
-    from ckflow.cli.tune_tables import flag_settings, tune_tables
-    from ckflow.experiment import tuning
-    from ckflow.experiment.searching import Tuning, read_budget
-    from ckflow.experiment.sweep import make_sweep
-    from ckflow.experiment.targets import DispatchOptions
-    from ckflow.model.errors import CkflowError
-    from ckflow.model.workspace import Workspace
+    from ckflow.execute.targets import DispatchOptions
+    from ckflow.report.text.tuning import flag_settings, tune_tables
     from ckflow.store.experiments import Store
+    from ckflow.sweep.sweep import make_sweep
+    from ckflow.tune import tuner
+    from ckflow.tune.search import Tuning, read_budget
+    from ckflow.util.errors import CkflowError
+    from ckflow.util.workspace import Workspace
 
     workspace = Workspace.find()
     tls = {name: given.pop(name) for name in ("ca_file", "cert", "key")}
@@ -54,7 +54,7 @@ def tune(
     sweep = make_sweep(workspace, options.make_request(**given))
     how = Tuning(stated_objectives(minimize, maximize), strategy, seed, **read_budget(budget))
     with Store(workspace).writing(experiment, f"tune-{sweep.name}") as stored:
-        results = tuning.tune(workspace, sweep, how, stored, dispatch)
+        results = tuner.tune(workspace, sweep, how, stored, dispatch)
     tables = tune_tables(results, stored.name)
     if form in ("json", "csv"):
         print_points(Rows(stored.points()), form)

@@ -9,11 +9,11 @@ from ckflow.deps.env import Env, Found
 from ckflow.deps.package import Package
 from ckflow.deps.registry import Registry, stamp
 from ckflow.deps.search import Search
-from ckflow.model.errors import CkflowError, InputError, did_you_mean
-from ckflow.model.hashing import hash_file, hash_of
-from ckflow.model.notices import warn_once
-from ckflow.model.plugins import call_problem, defines_function, explain_exception, load_plugin
-from ckflow.model.templates import placeholders
+from ckflow.loading.files import call_problem, defines_function, explain_exception, load_file
+from ckflow.schema.templates import placeholders
+from ckflow.util.errors import CkflowError, InputError, did_you_mean
+from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.notices import warn_once
 
 
 def detect_package(package: Package, search: Search, registry: Registry) -> list[Env]:
@@ -45,7 +45,7 @@ def _find(package: Package, search: Search) -> Iterable[Found]:
 
 
 def _run_detect(path: Path, search: Search) -> list[Found]:
-    module = load_plugin(path)
+    module = load_file(path)
     fix = "Write def detect(search), and yield a Found for each thing that it finds."
     if not hasattr(module, "detect"):
         close = [name for name in vars(module) if did_you_mean(name, ["detect"])]

@@ -8,10 +8,10 @@ import msgspec
 
 from ckflow.deps.env import Env, shell_text
 from ckflow.deps.resolver import Resolver
-from ckflow.model.errors import CkflowError
-from ckflow.model.files import write_atomically
-from ckflow.model.hashing import hash_of
-from ckflow.model.notices import log
+from ckflow.util.errors import CkflowError
+from ckflow.util.files import write_atomically
+from ckflow.util.hashing import hash_of
+from ckflow.util.notices import log
 
 TIMEOUT_S = 1800
 

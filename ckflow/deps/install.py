@@ -12,15 +12,15 @@ from filelock import FileLock
 from rich.progress import DownloadColumn, Progress
 
 from ckflow.deps.package import Install, Package
-from ckflow.model.archives import MAX_UNPACKED_BYTES, unpack
-from ckflow.model.errors import CkflowError
-from ckflow.model.files import slug
-from ckflow.model.hashing import checksum, hash_of
-from ckflow.model.notices import log, stderr_console
-from ckflow.model.templates import fill
-from ckflow.model.values import Config, as_text
-from ckflow.model.workspace import Workspace
+from ckflow.schema.templates import fill
+from ckflow.schema.values import Config, as_text
 from ckflow.transport.base import run_process
+from ckflow.util.archives import MAX_UNPACKED_BYTES, unpack
+from ckflow.util.errors import CkflowError
+from ckflow.util.files import slug
+from ckflow.util.hashing import checksum, hash_of
+from ckflow.util.notices import log, stderr_console
+from ckflow.util.workspace import Workspace
 
 NETWORK_TIMEOUT_S = 60
 _WHEEL_MACHINES = {"armhf": "armv7l", "armv6": "armv6l", "x86": "i686"}

@@ -11,10 +11,10 @@ from typing import Any
 
 from ckflow.deps.env import Found
 from ckflow.deps.search import TOOL_TIMEOUT_S, Search
-from ckflow.model.hashing import hash_file
-from ckflow.model.notices import log
-from ckflow.model.requirement import version_of
+from ckflow.schema.requirement import version_of
 from ckflow.transport.link import Link
+from ckflow.util.hashing import hash_file
+from ckflow.util.notices import log
 
 _ABIS = {"EM_AARCH64": "aarch64", "EM_ARM": "armhf", "EM_X86_64": "x86_64", "EM_386": "x86"}
 #: The values of Tag_CPU_arch that each can run. 8 is ARMv6T2, which the common ARM11 lacks.

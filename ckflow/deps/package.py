@@ -3,16 +3,16 @@
 import functools
 from pathlib import Path
 
-from ckflow.model.choices import read_choices
-from ckflow.model.documents import read_document
-from ckflow.model.errors import InputError, did_you_mean
-from ckflow.model.files import check_name
-from ckflow.model.hashing import hash_file
-from ckflow.model.package import Install as Install
-from ckflow.model.package import Package as Package
-from ckflow.model.requirement import read_requirements
-from ckflow.model.values import as_text
-from ckflow.model.workspace import Workspace
+from ckflow.schema.choices import read_choices
+from ckflow.schema.documents import read_document
+from ckflow.schema.package import Install as Install
+from ckflow.schema.package import Package as Package
+from ckflow.schema.requirement import read_requirements
+from ckflow.schema.values import as_text
+from ckflow.util.errors import InputError, did_you_mean
+from ckflow.util.files import check_name
+from ckflow.util.hashing import hash_file
+from ckflow.util.workspace import Workspace
 
 
 def read_package(folder: Path) -> Package:

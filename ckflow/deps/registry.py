@@ -12,13 +12,13 @@ import msgspec
 from filelock import FileLock
 
 from ckflow.deps.env import Env, Found, shell_text
-from ckflow.model.errors import InputError, did_you_mean
-from ckflow.model.files import slug, write_atomically
-from ckflow.model.hashing import HEX_DIGITS, hash_of
-from ckflow.model.notices import log
-from ckflow.model.target import LOCAL
-from ckflow.model.workspace import Workspace
+from ckflow.schema.target import LOCAL
 from ckflow.transport.base import Transport
+from ckflow.util.errors import InputError, did_you_mean
+from ckflow.util.files import slug, write_atomically
+from ckflow.util.hashing import HEX_DIGITS, hash_of
+from ckflow.util.notices import log
+from ckflow.util.workspace import Workspace
 
 
 class Registry:

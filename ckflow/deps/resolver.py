@@ -18,13 +18,13 @@ from ckflow.deps.libraries import c_library
 from ckflow.deps.package import Package, all_packages, find_package
 from ckflow.deps.registry import Registry, stamp
 from ckflow.deps.search import Search
-from ckflow.model.errors import CkflowError, InputError, LinkError
-from ckflow.model.notices import log
-from ckflow.model.requirement import Requirement, version_of
-from ckflow.model.templates import fill
-from ckflow.model.values import Config, as_text
-from ckflow.model.workspace import Workspace
+from ckflow.schema.requirement import Requirement, version_of
+from ckflow.schema.templates import fill
+from ckflow.schema.values import Config, as_text
 from ckflow.transport.link import Link
+from ckflow.util.errors import CkflowError, InputError, LinkError
+from ckflow.util.notices import log
+from ckflow.util.workspace import Workspace
 
 #: Asked before each download, with a description of it.
 Consent = Callable[[str], bool]

@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ckflow.deps.env import Env
-from ckflow.model.notices import log
-from ckflow.model.requirement import Requirement
+from ckflow.schema.requirement import Requirement
 from ckflow.transport.link import Link
+from ckflow.util.notices import log
 
 MAX_DEPTH = 4
 MAX_FOLDERS = 5000

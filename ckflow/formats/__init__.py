@@ -1,1 +1,1 @@
-"""Reading the results of ckflow, CK, benchmark suites and other tools. Nothing in them is executed."""
+"""Reading what CK, benchmark suites and other tools write. Nothing in it is executed."""

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from ckflow.formats.foreign import Series, foreign_point
-from ckflow.model.hashing import hash_of
-from ckflow.model.point import Point
-from ckflow.model.program import Metric
-from ckflow.model.values import Scalar, read_scalar
+from ckflow.schema.point import Point
+from ckflow.schema.program import Metric
+from ckflow.schema.values import Scalar, read_scalar
+from ckflow.util.hashing import hash_of
 
 Json = Mapping[str, Any]
 

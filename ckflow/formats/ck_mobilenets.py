@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ckflow.formats.foreign import Series
-from ckflow.model.program import Metric
-from ckflow.model.values import Scalar, as_number
+from ckflow.schema.program import Metric
+from ckflow.schema.values import Scalar, as_number
 
 Json = Mapping[str, Any]
 

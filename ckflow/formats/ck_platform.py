@@ -6,11 +6,10 @@ from typing import Any
 
 import msgspec
 
-from ckflow.board.clusters import Cluster, mhz
-from ckflow.board.cpuinfo import core_ids, core_name
-from ckflow.model.abi import abi_of
-from ckflow.model.values import as_number
+from ckflow.board.clusters import Cluster, core_ids, core_name, mhz
 from ckflow.opencl.families import gpu_family
+from ckflow.schema.values import as_number
+from ckflow.util.abi import abi_of
 
 Json = Mapping[str, Any]
 

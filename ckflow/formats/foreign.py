@@ -5,12 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from ckflow.analysis.summary import summarise
-from ckflow.analysis.warnings import noise_warnings
-from ckflow.model.errors import InputError
-from ckflow.model.files import read_text
-from ckflow.model.point import FORMAT, Point
-from ckflow.model.program import Metric
+from ckflow.analysis.stats.summary import summarise
+from ckflow.analysis.stats.warnings import noise_warnings
+from ckflow.schema.point import FORMAT, Point
+from ckflow.schema.program import Metric
+from ckflow.util.errors import InputError
+from ckflow.util.files import read_text
 
 MAX_FILE_BYTES = 256 << 20
 #: A metric, with each process's values.

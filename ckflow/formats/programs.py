@@ -4,9 +4,9 @@ from pathlib import Path
 
 from ckflow.formats.ck_programs.entries import detected_programs, is_entry
 from ckflow.formats.ck_programs.translation import translated_program
-from ckflow.model.errors import InputError, did_you_mean
-from ckflow.model.program import Program, find_program, program_folders
-from ckflow.model.workspace import Workspace
+from ckflow.schema.program import Program, find_program, program_folders
+from ckflow.util.errors import InputError, did_you_mean
+from ckflow.util.workspace import Workspace
 
 
 def open_program(workspace: Workspace, name: str, relative_to: Path = Path()) -> Program:

@@ -8,7 +8,6 @@ from typing import Any
 
 import msgspec
 
-from ckflow.build.inputs import Input, hash_input, inputs_of
 from ckflow.build.programs import Builder, Built
 from ckflow.build.recipes import Recipe, make_recipe
 from ckflow.build.tools import C_COMPILER
@@ -17,25 +16,29 @@ from ckflow.deps.from_source import build_env
 from ckflow.deps.resolver import Resolver
 from ckflow.measure.compiler_flags import CompilerFlags
 from ckflow.measure.conditions import Conditions
+from ckflow.measure.drivers import runner_hash
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.locked_target import LockedTarget
 from ckflow.measure.outputs import filled_globs
-from ckflow.measure.plan_driver import runner_hash
-from ckflow.measure.program_sources import ProgramSources
 from ckflow.measure.trial import Setting
 from ckflow.measure.working_folder import WorkingFolders
-from ckflow.model.device import Device
-from ckflow.model.errors import InputError
-from ckflow.model.hashing import hash_of
-from ckflow.model.method import Method
-from ckflow.model.notices import log
-from ckflow.model.point import FORMAT, Point, new_uid, now
-from ckflow.model.privacy import public_path
-from ckflow.model.program import Program, check_selection, find_program
-from ckflow.model.values import Config
-from ckflow.model.workspace import Workspace
+from ckflow.reuse.identity import identity_of
+from ckflow.reuse.inputs import Input, hash_input, inputs_of
+from ckflow.reuse.point_reads import Given, PointReads
+from ckflow.reuse.sources import ProgramSources
+from ckflow.schema.device import Device
+from ckflow.schema.method import Method
+from ckflow.schema.point import FORMAT, Point, new_uid, now
+from ckflow.schema.program import Program, check_selection, find_program
+from ckflow.schema.reads import Reads
+from ckflow.schema.values import Config
 from ckflow.store.storable import as_stored
-from ckflow.store.winners import Winners
+from ckflow.tune.winners import Winners
+from ckflow.util.errors import InputError
+from ckflow.util.hashing import hash_of
+from ckflow.util.notices import log
+from ckflow.util.privacy import public_path
+from ckflow.util.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,25 @@ class ResolvedConfig:
     setting: Setting
     method: Method
     recipe: Recipe | None
-    inputs: list[Input]
+    given: Given
     #: Globs, with the choices filled in.
     outputs: list[str]
     #: As points record them.
     deps: dict[str, dict[str, Any]]
     source: dict[str, Any]
     identity: str
+
+
+@dataclass(frozen=True)
+class _Build:
+    builder: Builder
+    recipe: Recipe
+
+    def reads(self) -> Reads:
+        return self.builder.reads(self.recipe).reads
+
+    def changes(self, digest: str) -> list[str]:
+        return self.builder.changes(self.recipe, digest)
 
 
 def winners_of(workspace: Workspace, sources: ProgramSources, device: Device) -> Winners:
@@ -71,6 +86,9 @@ class BoundProgram:
         self.sources = ProgramSources(program, locked.workspace)
         self.folders = WorkingFolders(program, self.sources.own, locked)
         self.hooks = Hooks(program, self.sources, locked.workspace)
+        self.reads = PointReads(
+            program, self.sources, lambda: locked.tracker, self.hooks.reads, runs_in_place=self.folders.is_users_own
+        )
         self.builder = None
         if program.build:
             self.builder = Builder(program, self.sources.own, locked.link, locked.build_instruments)
@@ -100,26 +118,31 @@ class BoundProgram:
         if self._flags and self.builder and recipe:
             setting.details |= self._flags.answer(method.purpose, setting, recipe, self.builder)
         source = self._source(setting, recipe, inputs)
-        identity = hash_of(
-            self.program.name,
-            source["hash"],
-            source.get("command"),
-            source.get("build"),
-            as_stored(setting.choices),
-            as_stored(setting.details),
-            {role: env.fingerprint for role, env in setting.deps.items()},
-            setting.available.device.key if setting.available else None,
-            self.locked.platform_key(),
-            method.deciding(),
-        )
-        if self.program.results or self.program.chosen_commit:
-            identity = hash_of(identity, self.program.results, self.program.chosen_commit)
         # The brief trials of a search keep no files.
         outputs = [] if method.purpose == "search" else filled_globs(self.program.outputs, setting.choices)
         if outputs:
             source["outputs"] = {"globs": list(self.program.outputs)}
-            identity = hash_of(identity, "outputs", self.program.outputs)
-        return ResolvedConfig(setting, method, recipe, inputs, outputs, deps, source, identity)
+        identity = identity_of(
+            self.program,
+            source,
+            choices=setting.choices,
+            details=setting.details,
+            deps=setting.deps,
+            device=setting.available.device.key if setting.available else None,
+            platform=self.locked.platform_key(),
+            method=method,
+        )
+        build = _Build(self.builder, recipe) if self.builder and recipe else None
+        return ResolvedConfig(
+            setting=setting,
+            method=method,
+            recipe=recipe,
+            given=Given(setting.choices, setting.deps, inputs, build),
+            outputs=outputs,
+            deps=deps,
+            source=source,
+            identity=identity,
+        )
 
     def build(self, resolved: ResolvedConfig) -> Built | None:
         """None for a program that needs no building."""
@@ -142,7 +165,7 @@ class BoundProgram:
             self.sources.hash,
             as_stored(self._problem(resolved)),
             {role: env.fingerprint for role, env in setting.deps.items()},
-            [hash_input(given.path) for given in resolved.inputs],
+            [hash_input(given.path) for given in resolved.given.inputs],
             setting.available.device.key if setting.available else None,
             self.locked.platform_key(),
         )

@@ -2,20 +2,20 @@
 
 from typing import Any
 
-from ckflow.build.offered_flags import offered_flags
 from ckflow.build.programs import Builder
 from ckflow.build.recipes import Recipe
 from ckflow.build.tools import is_cross
 from ckflow.deps.env import Env
 from ckflow.measure.locked_target import LockedTarget
 from ckflow.measure.trial import Setting
-from ckflow.model.choices import AUTO, CONDITIONS, FLAGS, DefaultFlags
-from ckflow.model.errors import InputError
-from ckflow.model.hashing import hash_of
-from ckflow.model.method import Method
-from ckflow.model.program import Program
-from ckflow.model.values import Config, Scalar, as_text
-from ckflow.store.winners import Code, FlagWinners
+from ckflow.schema.choices import AUTO, CONDITIONS, FLAGS, DefaultFlags
+from ckflow.schema.method import Method
+from ckflow.schema.program import Program
+from ckflow.schema.values import Config, Scalar, as_text
+from ckflow.tune.flags.offered import offered_flags
+from ckflow.tune.winners import Code, FlagWinners
+from ckflow.util.errors import InputError
+from ckflow.util.hashing import hash_of
 
 #: The purposes of requests that are resolved and never measured. The answer is in their Setting's details.
 ASK_BINARY, ASK_EXACT_FLAGS, ASK_ALL_FLAGS = "binary", "exact flags", "all flags"

@@ -9,9 +9,9 @@ from ckflow.board.instruments import ClockMonitor, Findings, Instrument, Reading
 from ckflow.board.snapshot import read_numbers
 from ckflow.board.timing import Gauge, Job, Run
 from ckflow.measure.locked_target import LockedTarget
-from ckflow.model.errors import CkflowError, InputError
-from ckflow.model.notices import log
-from ckflow.model.values import Config, Scalar, as_text
+from ckflow.schema.values import Config, Scalar, as_text
+from ckflow.util.errors import CkflowError, InputError
+from ckflow.util.notices import log
 
 COOLING_LIMIT_S = 600
 

@@ -17,25 +17,25 @@ from ckflow.board.energy import EnergyMeters, forbidden_sensors
 from ckflow.board.features import read_features
 from ckflow.board.instruments import Thermometers
 from ckflow.board.lease import InUse, Lease
-from ckflow.board.observing import ReadsTracker
 from ckflow.board.pinning import Pinner, undo_file
 from ckflow.board.snapshot import Snapshot, root_advice, take_snapshot
 from ckflow.board.timing import Job, Stopwatch
 from ckflow.build.tools import C_COMPILER, build_tool
 from ckflow.deps.env import Env, shell_text
 from ckflow.deps.resolver import Consent, Resolver, refuse
-from ckflow.model.device import Device
-from ckflow.model.errors import CkflowError
-from ckflow.model.hashing import hash_of
-from ckflow.model.notices import log
-from ckflow.model.requirement import Requirement
-from ckflow.model.target import Target
-from ckflow.model.workspace import Workspace
 from ckflow.opencl import execution
 from ckflow.opencl.probes import unanswered
 from ckflow.opencl.probing import Prober
 from ckflow.opencl.selection import AvailableDevice, available_devices, choose_device
+from ckflow.reuse.observing import ReadsTracker
+from ckflow.schema.device import Device
+from ckflow.schema.requirement import Requirement
+from ckflow.schema.target import Target
 from ckflow.transport.link import Link, open_link
+from ckflow.util.errors import CkflowError
+from ckflow.util.hashing import hash_of
+from ckflow.util.notices import log
+from ckflow.util.workspace import Workspace
 
 
 class LockedTarget:

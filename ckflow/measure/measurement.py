@@ -8,30 +8,27 @@ from typing import Any
 
 import msgspec
 
-from ckflow.analysis.summary import summarise
-from ckflow.analysis.tails import tail_of, too_few_values
-from ckflow.analysis.warnings import busy_warnings, noise_warnings, precision_warnings
+from ckflow.analysis.stats.summary import summarise
+from ckflow.analysis.stats.tails import tail_of, too_few_values
+from ckflow.analysis.stats.warnings import busy_warnings, noise_warnings, precision_warnings
 from ckflow.board.instruments import Readings
 from ckflow.board.timing import Job, Observation, Run
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
-from ckflow.measure.command_driver import CommandDriver
 from ckflow.measure.conditions import Conditions
-from ckflow.measure.driver import Driver
+from ckflow.measure.drivers import CommandDriver, Driver, PlanDriver, plan_of_steps
 from ckflow.measure.metrics import built_in_values, checked_values, missing_metric
 from ckflow.measure.outputs import OutputCollector
-from ckflow.measure.plan_driver import PlanDriver, plan_of_steps
-from ckflow.measure.reuse import Reuse, checkout_warnings
-from ckflow.measure.samples import Samples, Values
-from ckflow.measure.stopping import next_batch, reason_to_stop
+from ckflow.measure.samples import Samples, Values, next_batch, reason_to_stop
 from ckflow.measure.trial import Output, Trial
 from ckflow.measure.working_folder import WorkingFolder
-from ckflow.model.errors import InputError, PointError
-from ckflow.model.point import INTERRUPTED, Point, new_uid
-from ckflow.model.privacy import public_text
-from ckflow.model.program import Metric
-from ckflow.model.reads import Reads
+from ckflow.reuse.point_reads import checkout_warnings
+from ckflow.schema.point import INTERRUPTED, Point, new_uid
+from ckflow.schema.program import Metric
+from ckflow.schema.reads import Reads
 from ckflow.store.outputs import OutputStore
 from ckflow.store.storable import storable
+from ckflow.util.errors import InputError, PointError
+from ckflow.util.privacy import public_text
 
 _NOT_OBSERVED = Observation([], "--warmup 0 leaves no untimed run to observe")
 
@@ -41,8 +38,8 @@ class Measurement:
 
     command_driver = CommandDriver
 
-    def __init__(self, bound: BoundProgram, resolved: ResolvedConfig, reuse: Reuse, output_store: OutputStore) -> None:
-        self.bound, self.resolved, self._reuse = bound, resolved, reuse
+    def __init__(self, bound: BoundProgram, resolved: ResolvedConfig, output_store: OutputStore) -> None:
+        self.bound, self.resolved = bound, resolved
         self.program, self.locked, self.method = bound.program, bound.locked, resolved.method
         self.uid = new_uid()
         self.timeout_s = self.method.timeout or self.program.timeout
@@ -66,7 +63,7 @@ class Measurement:
         self._others_cpu_s = 0.0
         self._log_is_cut = False
         self._shares_runs = False
-        self._input_versions = reuse.input_versions(resolved)
+        self._input_versions = bound.reads.input_versions(resolved.given)
         self._observations: list[Observation] = []
         self._was_observed = False
         self._moved_inputs: dict[str, str] = {}
@@ -146,7 +143,7 @@ class Measurement:
         built, hooks = self.bound.build(self.resolved), self.bound.hooks
         folder = WorkingFolder(self.locked.stopwatch.scratch, {})
         if self.program.command:
-            folder = self.bound.folders.get(built, self.resolved.inputs)
+            folder = self.bound.folders.get(built, self.resolved.given.inputs)
         self._moved_inputs = folder.moved
         trial = self.new_trial(folder.path)
         if built:
@@ -220,7 +217,7 @@ class Measurement:
                 first_word = self._driver.job.words[0]
                 if not self._was_observed:
                     observations.append(_NOT_OBSERVED)
-            self._reads = self._reuse.record(self.resolved, observations, self._input_versions, first_word)
+            self._reads = self.bound.reads.record(self.resolved.given, observations, self._input_versions, first_word)
             self._reads.unchecked += self.unchecked
         return self._reads
 
@@ -250,7 +247,7 @@ class Measurement:
             details=self.details,
             warnings=[public_text(str(warning)) for warning in dict.fromkeys(self._warnings)],
         )
-        if build_reads := self._reuse.build_reads(self.resolved):
+        if build_reads := self.bound.reads.build_reads(self.resolved.given):
             point.source["build_reads"] = build_reads
         if self.resolved.outputs:
             point.source["outputs"] = {**blank.source["outputs"], "files": msgspec.to_builtins(self._outputs.files)}

@@ -9,10 +9,10 @@ import numpy as np
 
 from ckflow.board.counters import PER_CYCLE
 from ckflow.board.timing import Run
-from ckflow.model.errors import WrongResult
-from ckflow.model.notices import warn_once
-from ckflow.model.program import Metric
-from ckflow.model.values import as_number
+from ckflow.schema.program import Metric
+from ckflow.schema.values import as_number
+from ckflow.util.errors import WrongResult
+from ckflow.util.notices import warn_once
 
 BUILT_IN = {
     "wall_s": Metric("s", "lower", help="the whole process, timed on the target"),

@@ -1,31 +1,36 @@
-"""Bringing back the files that a point's last run wrote."""
+"""Bringing back the files that a point's last run wrote. Globs are matched on the host, so no shell sees one."""
 
-import glob
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Sequence
-from pathlib import Path
+from fnmatch import fnmatchcase
+from glob import escape, has_magic
+from pathlib import Path, PurePosixPath
 from shlex import join
 
+from ckflow.board.inspection import Inspector
 from ckflow.measure.locked_target import LockedTarget
-from ckflow.measure.output_globs import MAX_SEARCHED, TooManyNamesError, find_files, links_among
-from ckflow.model.errors import CkflowError, InputError, LinkError
-from ckflow.model.point_parts import OutputFile
-from ckflow.model.program import check_output_glob
-from ckflow.model.reads import name_some
-from ckflow.model.templates import fill
-from ckflow.model.values import Config, as_text
+from ckflow.schema.point_parts import OutputFile
+from ckflow.schema.program import check_output_glob
+from ckflow.schema.reads import name_some
+from ckflow.schema.templates import fill
+from ckflow.schema.values import Config, as_text
 from ckflow.store.outputs import MAX_OUTPUT_BYTES, MAX_OUTPUT_FILES, OutputStore, is_safe_name
+from ckflow.util.errors import CkflowError, InputError, LinkError
 
 #: Linux dates files by a clock that may tick this slowly. Two writes within one tick can leave the same stamp.
 _TICK_S = 0.011
 #: How many files are watched for being appended to, and by how many of their last bytes.
 _MOST_WATCHED, _END_BYTES = 20, 256
+MAX_SEARCHED = 20_000
+#: A glob, and those of its parts that are still to be matched below some path.
+_Rest = tuple[str, tuple[str, ...]]
 
 
 def filled_globs(templates: Sequence[str], choices: Config) -> list[str]:
     """The globs of one configuration. A choice's value stands for itself, whatever characters it holds."""
-    values = {name: glob.escape(as_text(value)) for name, value in choices.items()}
+    values = {name: escape(as_text(value)) for name, value in choices.items()}
     try:
         return [check_output_glob(fill(template, values)) for template in templates]
     except KeyError as error:
@@ -143,3 +148,70 @@ class OutputCollector:
     def _leave_out(self, names: Sequence[str], reason: str) -> None:
         if names:
             self.warnings.append(f"output left out: {name_some([repr(name) for name in names])}: {reason}.")
+
+
+class TooManyNamesError(Exception):
+    """The globs lead to more than MAX_SEARCHED files and folders."""
+
+
+def find_files(locked: LockedTarget, folder: str, globs: Sequence[str]) -> dict[str, dict[str, str]]:
+    """For each glob, the stamps of its files by their paths within `folder`. A folder stands for all that it holds."""
+    # A new inspector, because the shared one remembers listings.
+    inspector = Inspector(locked.link, locked.stopwatch.path)
+    found: dict[str, dict[str, str]] = {glob: {} for glob in globs}
+    level: dict[str, set[_Rest]] = defaultdict(set)
+    for glob in globs:
+        _descend(level, folder, (glob, PurePosixPath(glob).parts))
+    searched = 0
+    while level:
+        searched += len(level)
+        if searched > MAX_SEARCHED:
+            raise TooManyNamesError
+        folders = {}
+        for path, state in inspector.stamps(level).items():
+            if state.stamp[0] == "d":
+                folders[path] = level[path]
+            elif state.stamp[0] in "fF":
+                for glob, parts in level[path]:
+                    if parts in ((), ("**",)):
+                        found[glob][path.removeprefix(f"{folder}/")] = state.stamp
+        links = links_among(locked, list(folders))
+        level = defaultdict(set)
+        for path, state in inspector.states(folders).items():
+            names = [name for name in state.names if name not in (".", "..")]
+            for rest in folders[path]:
+                # A link may lead back to a folder above it.
+                if rest[1][:1] != ("**",) or path not in links:
+                    _match_entries(level, path, names, rest)
+    return found
+
+
+def _descend(level: dict[str, set[_Rest]], path: str, rest: _Rest) -> None:
+    """Note that `rest` is to be matched below a path. Parts without wildcards need no listing."""
+    glob, parts = rest
+    while parts and not has_magic(parts[0]):
+        path, parts = f"{path}/{parts[0]}", parts[1:]
+    level[path].add((glob, parts))
+
+
+def _match_entries(level: dict[str, set[_Rest]], folder: str, names: Sequence[str], rest: _Rest) -> None:
+    glob, parts = rest
+    parts = parts or ("**",)
+    if parts[0] == "**" and parts[1:]:
+        _match_entries(level, folder, names, (glob, parts[1:]))
+    for name in names:
+        if name.startswith(".") and not parts[0].startswith("."):
+            continue
+        if parts[0] == "**":
+            level[f"{folder}/{name}"].add((glob, parts))
+        elif fnmatchcase(name, parts[0]):
+            _descend(level, f"{folder}/{name}", (glob, parts[1:]))
+
+
+def links_among(locked: LockedTarget, paths: Sequence[str]) -> set[str]:
+    """Those of the target's paths that are symbolic links."""
+    if not paths:
+        return set()
+    script = f'for path in {join(paths)}; do if [ -L "$path" ]; then echo link; else echo other; fi; done'
+    kinds = locked.link.file_cache.must(script, f"look at the files of {locked.name}").split()
+    return {path for path, kind in zip(paths, kinds, strict=True) if kind == "link"}

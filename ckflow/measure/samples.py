@@ -1,13 +1,22 @@
-"""The values of one point's metrics, run by run."""
+"""The values of one point's metrics, run by run, and when there are enough."""
 
+import math
 from collections.abc import Mapping, Sequence
 
-from ckflow.analysis.summary import summarise
+from ckflow.analysis.stats.summary import CONFIDENCE, serial_score, summarise
 from ckflow.measure.metrics import BUILT_IN, counter_metrics
-from ckflow.model.point import Characteristic
-from ckflow.model.program import Metric
+from ckflow.schema.method import Method
+from ckflow.schema.point import Characteristic, imprecision
+from ckflow.schema.program import Metric
 
 Values = Mapping[str, list[float]]
+#: The fewest runs that give a 95% interval.
+MIN_RUNS = 6
+# Looking after every run would stop on lucky streaks, and the intervals would miss too often.
+# These counts also have intervals a little above 95%, which pays for the few looks that remain.
+CHECKPOINTS = (8, 13, 21, 34, 53, 80, 120, 200)
+#: By checkpoint, the `serial_score` above which runs may be wandering, and close together only for now.
+CALM_SCORES = {8: -0.3, 13: 0.5}
 
 
 class Samples:
@@ -60,3 +69,31 @@ class Samples:
     def characteristics(self) -> dict[str, Characteristic]:
         names = dict.fromkeys([*self.main_metrics(), *self._values])
         return {name: self.characteristic(name) for name in names}
+
+
+def _is_precise(main: Characteristic, precision: float) -> bool:
+    width = imprecision(main)
+    if width is None or width * 100 > precision or (main.confidence or 0) < CONFIDENCE:
+        return False
+    return width == 0 or serial_score(main.samples) <= CALM_SCORES.get(len(main.samples), math.inf)
+
+
+def reason_to_stop(method: Method, main: Characteristic, spent_s: float) -> str:
+    """The rule that ends measuring now, or nothing if it goes on."""
+    runs = len(main.samples)
+    if method.repetitions:
+        return "repetitions" if runs >= method.repetitions else ""
+    if runs in CHECKPOINTS and _is_precise(main, method.precision):
+        return "precision"
+    if runs >= CHECKPOINTS[-1]:
+        return "run limit"
+    return "time limit" if runs >= MIN_RUNS and spent_s >= method.max_time else ""
+
+
+def next_batch(method: Method, runs: int, spent_s: float) -> tuple[int, float]:
+    """How many runs to ask for at once, and the seconds after which to start no more of them."""
+    if method.repetitions:
+        return min(method.repetitions - runs, 100), 1e9
+    if runs < MIN_RUNS:
+        return MIN_RUNS - runs, 1e9
+    return next(count for count in CHECKPOINTS if count > runs) - runs, max(method.max_time - spent_s, 0)

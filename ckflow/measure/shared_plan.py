@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from shlex import quote
 
 from ckflow.board.timing import Run
+from ckflow.measure.drivers import unchecked_by
 from ckflow.measure.measurement import Measurement
-from ckflow.measure.plan_driver import unchecked_by
 from ckflow.measure.trial import Output
-from ckflow.model.errors import PointError, TimedOut
 from ckflow.opencl.execution import new_folder
 from ckflow.opencl.outcome import Outcome, read_outcome
 from ckflow.opencl.plan import Plan, Timing
+from ckflow.util.errors import PointError, TimedOut
 
 #: The runner frees a case's buffers but not its kernels, and has room for 65,536 of each.
 MAX_CASES = 200

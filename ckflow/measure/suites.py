@@ -11,21 +11,19 @@ from ckflow.build.programs import Built
 from ckflow.formats.suites import FORMATS
 from ckflow.formats.suites.base import BENCHMARK, MAX_RESULTS, SuiteResult
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
-from ckflow.measure.command_driver import CommandDriver
+from ckflow.measure.drivers import CommandDriver
 from ckflow.measure.measurement import Measurement
 from ckflow.measure.metrics import checked_values
-from ckflow.measure.reuse import Reuse
-from ckflow.measure.samples import Samples, Values
-from ckflow.measure.stopping import reason_to_stop
+from ckflow.measure.samples import Samples, Values, reason_to_stop
 from ckflow.measure.trial import Output, Trial
-from ckflow.model.errors import Crashed, PointError, WrongResult
-from ckflow.model.hashing import hash_of
-from ckflow.model.notices import warn_once
-from ckflow.model.point import Point, now
-from ckflow.model.privacy import public_text
-from ckflow.model.program import Program
+from ckflow.schema.point import Point, now
+from ckflow.schema.program import Program
 from ckflow.store.outputs import OutputStore
 from ckflow.store.storable import storable
+from ckflow.util.errors import Crashed, PointError, WrongResult
+from ckflow.util.hashing import hash_of
+from ckflow.util.notices import warn_once
+from ckflow.util.privacy import public_text
 
 #: A suite is precise enough when this share of its results is. Among hundreds, a few never are.
 _PRECISE_SHARE = 0.9
@@ -77,8 +75,8 @@ class SuiteMeasurement(Measurement):
 
     command_driver = SuiteDriver
 
-    def __init__(self, bound: BoundProgram, resolved: ResolvedConfig, reuse: Reuse, output_store: OutputStore) -> None:
-        super().__init__(bound, resolved, reuse, output_store)
+    def __init__(self, bound: BoundProgram, resolved: ResolvedConfig, output_store: OutputStore) -> None:
+        super().__init__(bound, resolved, output_store)
         self._results: dict[str, Samples] = {}
         self._failures: dict[str, PointError] = {}
 

@@ -10,20 +10,21 @@ from typing import Any
 
 from ckflow.board.timing import Job, Run
 from ckflow.build.tools import C_COMPILER, CXX_COMPILER, build_hook_tool, is_cpp
+from ckflow.compat.hooks import OldSettingNames, OldTrialNames
 from ckflow.deps.env import Env, shell_text
-from ckflow.measure.hook_reads import note_read
 from ckflow.measure.locked_target import LockedTarget
-from ckflow.model.choices import CONDITIONS
-from ckflow.model.device import Device
-from ckflow.model.errors import InputError
-from ckflow.model.hashing import hash_of
-from ckflow.model.notices import log
-from ckflow.model.values import Config, Scalar, as_text, describe
 from ckflow.opencl.execution import binaries_setup, new_folder, stage_plan
 from ckflow.opencl.outcome import Outcome, read_outcome
 from ckflow.opencl.plan import Plan
 from ckflow.opencl.selection import AvailableDevice
-from ckflow.store.winners import Winners
+from ckflow.reuse.hook_reads import note_read
+from ckflow.schema.choices import CONDITIONS
+from ckflow.schema.device import Device
+from ckflow.schema.values import Config, Scalar, as_text, describe
+from ckflow.tune.winners import Winners
+from ckflow.util.errors import InputError
+from ckflow.util.hashing import hash_of
+from ckflow.util.notices import log
 
 
 def _log_note(message: str) -> None:
@@ -35,7 +36,7 @@ def _no_winners(_program: str) -> None:
 
 
 @dataclass
-class Setting:
+class Setting(OldSettingNames):
     """A configuration with its dependencies resolved, before anything is built or run."""
 
     choices: dict[str, Any]
@@ -70,11 +71,6 @@ class Setting:
         return dict(found.settings)
 
     @property
-    def offer(self) -> AvailableDevice | None:
-        """The name that hooks written for release 0.1.0 know `available` by."""
-        return self.available
-
-    @property
     def device(self) -> Device:
         if not self.available:
             raise InputError(
@@ -103,7 +99,7 @@ def _no_command() -> Output:
 
 
 @dataclass(kw_only=True)
-class Trial(Setting):
+class Trial(Setting, OldTrialNames):
     """One configuration on one target."""
 
     locked: LockedTarget
@@ -130,11 +126,6 @@ class Trial(Setting):
     metrics: dict[str, float] = field(default_factory=dict)
     #: Whatever `prepare` wants to hand to `check`.
     state: Any = None
-
-    @property
-    def machine(self) -> LockedTarget:
-        """The name that hooks written for release 0.1.0 know `locked` by."""
-        return self.locked
 
     @functools.cached_property
     def problem_key(self) -> str:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from shlex import quote
 
-from ckflow.build.inputs import Input, files_under
 from ckflow.build.programs import Built
 from ckflow.measure.locked_target import LockedTarget
-from ckflow.model.program import Program
 from ckflow.opencl.execution import new_folder
+from ckflow.reuse.inputs import Input, files_under
+from ckflow.schema.program import Program
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ckflow.model.device import Device, Family
     from ckflow.opencl.families import family_of
     from ckflow.opencl.outcome import Outcome
     from ckflow.opencl.plan import MAX_PACK_BYTES, Buffer, Data, Launch, LocalMemory, Plan, Timing
+    from ckflow.schema.device import Device, Family
 
 __all__ = [
     "MAX_PACK_BYTES",
@@ -30,8 +30,8 @@ _MODULES = {
     "MAX_PACK_BYTES": "ckflow.opencl.plan",
     "Buffer": "ckflow.opencl.plan",
     "Data": "ckflow.opencl.plan",
-    "Device": "ckflow.model.device",
-    "Family": "ckflow.model.device",
+    "Device": "ckflow.schema.device",
+    "Family": "ckflow.schema.device",
     "Launch": "ckflow.opencl.plan",
     "LocalMemory": "ckflow.opencl.plan",
     "Outcome": "ckflow.opencl.outcome",

@@ -5,8 +5,8 @@ import json
 import msgspec
 import numpy as np
 
-from ckflow.model.device import Device
 from ckflow.opencl.plan import Plan
+from ckflow.schema.device import Device
 
 _TYPE_BITS = {2: "cpu", 4: "gpu", 2 | 4 | 8: "simulator"}
 _DEFAULT_BIT = 1

@@ -6,9 +6,9 @@ from pathlib import Path
 from shlex import quote
 
 from ckflow.deps.env import Env
-from ckflow.model.hashing import hash_of
 from ckflow.opencl.plan import Plan
 from ckflow.transport.link import Link
+from ckflow.util.hashing import hash_of
 
 SOURCES = Path(__file__).with_name("runner")
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from ckflow.model.device import Device, Family
+from ckflow.schema.device import Device, Family
 
 UNKNOWN = Family("unknown", "mobile", vector_width=4, work_group=(4, 4))
 

@@ -4,8 +4,8 @@ import json
 import math
 from dataclasses import dataclass, field
 
-from ckflow.model.errors import BuildFailed, Crashed, PointError, Unsupported, WrongResult
 from ckflow.opencl.plan import Plan
+from ckflow.util.errors import BuildFailed, Crashed, PointError, Unsupported, WrongResult
 
 _FAILURES = {error.status: error for error in (BuildFailed, Crashed, Unsupported)}
 

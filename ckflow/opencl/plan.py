@@ -10,8 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ckflow.model.device import Device
-from ckflow.model.errors import InputError, Unsupported
 from ckflow.opencl.scalars import (
     TYPES,
     Number,
@@ -22,6 +20,8 @@ from ckflow.opencl.scalars import (
     scalar_kinds,
     type_name,
 )
+from ckflow.schema.device import Device
+from ckflow.util.errors import InputError, Unsupported
 
 #: The runner addresses data files with 31 bits, so that it also works on 32-bit boards.
 MAX_PACK_BYTES = 2**31 - 1

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckflow.model.device import Device
 from ckflow.opencl.plan import Plan
+from ckflow.schema.device import Device
 
 _HALF_ARITHMETIC = """
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable

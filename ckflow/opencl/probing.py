@@ -6,14 +6,14 @@ from shlex import join, quote
 
 import msgspec
 
-from ckflow.model.device import Device
-from ckflow.model.errors import Crashed, PointError
 from ckflow.opencl.devices import PROOF_SECONDS, proof_plan, read_devices
 from ckflow.opencl.execution import new_folder, stage_plan
 from ckflow.opencl.outcome import read_outcome
 from ckflow.opencl.plan import Plan
 from ckflow.opencl.probes import unanswered
+from ckflow.schema.device import Device
 from ckflow.transport.link import Link
+from ckflow.util.errors import Crashed, PointError
 
 #: The runner ends itself sooner; this is for a process that a driver keeps from ending.
 _TIMEOUT_S = 90

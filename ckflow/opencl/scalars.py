@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ckflow.model.errors import InputError
+from ckflow.util.errors import InputError
 
 Number = int | float | np.number[Any] | np.bool_
 #: The runner names a type as NumPy does, by its kind and its bytes.

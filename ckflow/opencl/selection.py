@@ -7,10 +7,10 @@ from typing import Any
 import msgspec
 
 from ckflow.deps.env import Env
-from ckflow.model.device import Device
-from ckflow.model.errors import InputError
-from ckflow.model.requirement import Requirement
 from ckflow.opencl.families import family_of
+from ckflow.schema.device import Device
+from ckflow.schema.requirement import Requirement
+from ckflow.util.errors import InputError
 
 OPENCL = Requirement(("opencl",))
 _PREFERENCE = ["gpu", "accelerator", "cpu", "simulator"]

@@ -1,1 +1,1 @@
-"""Points as tables, pages and files."""
+"""Presenting points. Nothing here decides anything."""

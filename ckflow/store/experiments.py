@@ -10,15 +10,15 @@ from datetime import datetime
 from pathlib import Path
 from shlex import quote
 
-from ckflow.model.errors import CkflowError, InputError, did_you_mean
-from ckflow.model.files import check_name, slug, write_atomically
-from ckflow.model.notices import log
-from ckflow.model.point import Point
-from ckflow.model.workspace import Workspace
+from ckflow.schema.point import Point
 from ckflow.store.outputs import OutputStore
 from ckflow.store.points import encode_point, read_point
 from ckflow.store.snapshots import SnapshotStore
 from ckflow.store.storable import storable
+from ckflow.util.errors import CkflowError, InputError, did_you_mean
+from ckflow.util.files import check_name, slug, write_atomically
+from ckflow.util.notices import log
+from ckflow.util.workspace import Workspace
 
 COLUMNS_FILE, _IMPORTED = ".columns", ".imported"
 #: Starts the name of a file that lists the points of a suite while they are being written.

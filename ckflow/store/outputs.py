@@ -10,11 +10,11 @@ from pathlib import Path
 
 import msgspec
 
-from ckflow.model.errors import CkflowError, InputError
-from ckflow.model.files import write_atomically
-from ckflow.model.hashing import checksum
-from ckflow.model.point import Point
-from ckflow.model.point_parts import OutputFile
+from ckflow.schema.point import Point
+from ckflow.schema.point_parts import OutputFile
+from ckflow.util.errors import CkflowError, InputError
+from ckflow.util.files import write_atomically
+from ckflow.util.hashing import checksum
 
 #: For one point.
 MAX_OUTPUT_BYTES = 256 << 20

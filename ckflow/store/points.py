@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from ckflow.model.errors import InputError
-from ckflow.model.point import FORMAT, OPEN_PARTS, Point
+from ckflow.schema.point import FORMAT, OPEN_PARTS, Point
+from ckflow.util.errors import InputError
 
 MAX_POINT_BYTES = 64 << 20
 

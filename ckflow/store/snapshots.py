@@ -8,10 +8,10 @@ from typing import Annotated
 
 import msgspec
 
-from ckflow.model.errors import InputError
-from ckflow.model.files import write_atomically
-from ckflow.model.hashing import checksum
 from ckflow.store.outputs import is_safe_name
+from ckflow.util.errors import InputError
+from ckflow.util.files import write_atomically
+from ckflow.util.hashing import checksum
 
 #: A larger source or input is only named, by its hash.
 MAX_INCLUDED_BYTES = 16 << 20

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ckflow.model.point import OPEN_PARTS, Characteristic, Point
+from ckflow.schema.point import OPEN_PARTS, Characteristic, Point
 from ckflow.store import points
 
 MAX_DEPTH = 50

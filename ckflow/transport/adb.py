@@ -8,10 +8,10 @@ import tempfile
 from pathlib import Path
 from shlex import quote
 
-from ckflow.model.errors import CkflowError, LinkError
-from ckflow.model.target import Target
+from ckflow.schema.target import Target
 from ckflow.transport.base import Completed, run_process, start_process
 from ckflow.transport.remote import copy_failed, framed, unframed
+from ckflow.util.errors import CkflowError, LinkError
 
 WORKDIR = "/data/local/tmp/ckflow"
 #: Old versions refuse a command of over 1,024 bytes.

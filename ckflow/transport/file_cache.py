@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from shlex import quote
 
-from ckflow.model.errors import CkflowError
-from ckflow.model.hashing import hash_file, hash_of
 from ckflow.transport.base import Transport
+from ckflow.util.errors import CkflowError
+from ckflow.util.hashing import hash_file, hash_of
 
 #: Only these are ckflow's: the user may have chosen a workdir that holds other things.
 OWN_FOLDERS = ("files", "tools", "builds", "kernels", "scratch", "probes", "prepared", "commits", "replays")

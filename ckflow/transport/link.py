@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from shlex import quote
 
-from ckflow.model.abi import abi_of
-from ckflow.model.target import Target
-from ckflow.model.workspace import Workspace
+from ckflow.compat.hooks import OldLinkNames
+from ckflow.schema.target import Target
 from ckflow.transport.adb import WORKDIR as ADB_WORKDIR
 from ckflow.transport.adb import AdbTransport
 from ckflow.transport.base import Transport
 from ckflow.transport.file_cache import FileCache
 from ckflow.transport.local import LocalTransport
 from ckflow.transport.ssh import SshTransport
+from ckflow.util.abi import abi_of
+from ckflow.util.workspace import Workspace
 
 # A 64-bit kernel may carry a 32-bit system, as Raspberry Pi OS does.
 _GREETING = """
@@ -23,7 +24,7 @@ mkdir -p "$root" && cd "$root" && printf '%s\\n' "$(pwd -P)" "$machine" $system 
 
 
 @dataclass(frozen=True)
-class Link:
+class Link(OldLinkNames):
     """An open connection to a target, with its file cache and architecture."""
 
     target: Target
@@ -33,11 +34,6 @@ class Link:
     native_abi: str
     is_android: bool
     lock: str
-
-    @property
-    def depot(self) -> FileCache:
-        """The name that packages written for release 0.1.0 know `file_cache` by."""
-        return self.file_cache
 
     @property
     def abi(self) -> str:

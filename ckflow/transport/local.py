@@ -4,8 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
-from ckflow.model.files import write_atomically
 from ckflow.transport.base import Completed, run_process, start_process
+from ckflow.util.files import write_atomically
 
 
 class LocalTransport:

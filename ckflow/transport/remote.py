@@ -2,8 +2,8 @@
 
 import re
 
-from ckflow.model.errors import CkflowError, LinkError
 from ckflow.transport.base import TIMED_OUT, Completed
+from ckflow.util.errors import CkflowError, LinkError
 
 BEGIN = "ckflow-begin"
 _FRAME = re.compile(rf"{BEGIN}\n(.*)\nckflow-end (\d+)\n(.*)", re.DOTALL)

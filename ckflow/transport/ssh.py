@@ -9,10 +9,10 @@ import tempfile
 from pathlib import Path
 from shlex import quote
 
-from ckflow.model.errors import CkflowError, InputError, LinkError
-from ckflow.model.target import Target
+from ckflow.schema.target import Target
 from ckflow.transport.base import Completed, run_process, start_process
 from ckflow.transport.remote import BEGIN, copy_failed, framed, unframed
+from ckflow.util.errors import CkflowError, InputError, LinkError
 
 _SSH_FAILED = 255
 _DEFAULTS = ["ConnectTimeout=15", "ServerAliveInterval=5", "ServerAliveCountMax=4", "ClearAllForwardings=yes"]

@@ -16,7 +16,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from ckflow.model.target import Target, save_target
+from ckflow.schema.target import Target, save_target
 from tests.helpers import debian
 from tests.support import missing, tool, wait_until, write
 

@@ -6,8 +6,8 @@ import subprocess
 
 from filelock import FileLock
 
-from ckflow.model.hashing import hash_of
-from ckflow.model.workspace import Workspace
+from ckflow.util.hashing import hash_of
+from ckflow.util.workspace import Workspace
 from tests.support import missing, tool
 
 SUITE = "bookworm"

@@ -4,8 +4,8 @@ import os
 import re
 import subprocess
 
-from ckflow.model.target import save_target
-from ckflow.model.workspace import Workspace
+from ckflow.schema.target import save_target
+from ckflow.util.workspace import Workspace
 from tests.support import COMMAND, wait_until
 
 

@@ -1,8 +1,8 @@
 """Points with known samples."""
 
-from ckflow.analysis.summary import summarise
-from ckflow.model.point import FORMAT, Point, new_uid, now
-from ckflow.model.program import Metric
+from ckflow.analysis.stats.summary import summarise
+from ckflow.schema.point import FORMAT, Point, new_uid, now
+from ckflow.schema.program import Metric
 from ckflow.store.experiments import Store
 
 STEADY = [1, 1.002, 0.998, 1.001, 0.999, 1.003, 0.997, 1]

@@ -2,8 +2,8 @@
 
 import csv
 
-from ckflow.search.space import Space
-from ckflow.search.strategies import make_strategy
+from ckflow.tune.space import Space
+from ckflow.tune.strategies import make_strategy
 
 
 class Recorded:

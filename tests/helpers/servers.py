@@ -9,7 +9,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from ckflow.model.target import Target, save_target
+from ckflow.schema.target import Target, save_target
 from tests.support import tool, wait_until, write
 
 

@@ -4,13 +4,13 @@ import shutil
 
 import pytest
 
-from ckflow.measure.program_sources import ProgramSources
-from ckflow.model import library
-from ckflow.model.device import Device
-from ckflow.model.program import find_program
-from ckflow.model.workspace import Workspace
-from ckflow.store.released_winners import winner_key
-from ckflow.store.winners import Winner, Winners
+from ckflow.compat.winners import winner_key
+from ckflow.loading import library
+from ckflow.reuse.sources import ProgramSources
+from ckflow.schema.device import Device
+from ckflow.schema.program import find_program
+from ckflow.tune.winners import Winner, Winners
+from ckflow.util.workspace import Workspace
 from tests.support import write
 
 PROGRAMS = ["activation", "convolution", "gemm", "mobilenets", "mobilenets-litert", "sum"]

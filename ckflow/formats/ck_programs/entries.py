@@ -4,9 +4,9 @@ from pathlib import Path
 
 from ckflow.deps.env import Env
 from ckflow.deps.registry import Registry
-from ckflow.model.errors import InputError
-from ckflow.model.files import is_name, read_text
-from ckflow.model.workspace import Workspace
+from ckflow.util.errors import InputError
+from ckflow.util.files import is_name, read_text
+from ckflow.util.workspace import Workspace
 
 #: The package that detects CK's entries, and the tag that asks for one of them.
 CK = "ck"

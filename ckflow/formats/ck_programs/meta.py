@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 
 from ckflow.formats.foreign import read_json
-from ckflow.model.errors import InputError
-from ckflow.model.values import Scalar
+from ckflow.schema.values import Scalar
+from ckflow.util.errors import InputError
 
 COMPILERS = {"CK_CC": "lang-c", "CK_CXX": "lang-cpp"}
 _OTHER_COMPILERS = {

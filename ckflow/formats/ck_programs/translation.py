@@ -11,20 +11,18 @@ from typing import Any
 import msgspec
 import yaml
 
-from ckflow.build.sources import folder_files, hash_files
 from ckflow.deps.env import Env
-from ckflow.formats.ck_programs.building import translate_build
-from ckflow.formats.ck_programs.choices import run_variables, translate_choices
 from ckflow.formats.ck_programs.entries import CK, detected_datasets
 from ckflow.formats.ck_programs.meta import Command, Meta, read_meta, why_untranslatable
-from ckflow.formats.ck_programs.running import open_keys, run_script
-from ckflow.model.errors import InputError
-from ckflow.model.files import check_name, rename_unless_there, slug
-from ckflow.model.hashing import hash_of
-from ckflow.model.notices import warn_once
-from ckflow.model.program import Program, read_program
-from ckflow.model.values import as_text
-from ckflow.model.workspace import BUNDLED, Workspace
+from ckflow.formats.ck_programs.sections import open_keys, run_script, run_variables, translate_build, translate_choices
+from ckflow.reuse.sources import folder_files, hash_files
+from ckflow.schema.program import Program, read_program
+from ckflow.schema.values import as_text
+from ckflow.util.errors import InputError
+from ckflow.util.files import check_name, rename_unless_there, slug
+from ckflow.util.hashing import hash_of
+from ckflow.util.notices import warn_once
+from ckflow.util.workspace import BUNDLED, Workspace
 
 #: The hooks that every translation gets a copy of, in a folder of this name.
 _HOOKS = "ck_hooks"

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from ckflow.model.program import Metric
+from ckflow.schema.program import Metric
 
 #: The choice that holds a result's full name.
 BENCHMARK = "benchmark"

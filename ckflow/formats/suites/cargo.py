@@ -3,8 +3,8 @@
 import re
 
 from ckflow.formats.suites.base import PER_SECOND, TIME, SuiteFormat, SuiteResult, numbered, plain_lines
-from ckflow.model.notices import warn_once
-from ckflow.model.program import Metric
+from ckflow.schema.program import Metric
+from ckflow.util.notices import warn_once
 
 _NUMBER = r"(?:\d[\d,]*(?:\.\d+)?|NaN|inf)"
 _TARGET = re.compile(r"\s+Running .*[/\\]([\w-]+)-[0-9a-f]{16}\b")

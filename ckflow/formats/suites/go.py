@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from ckflow.formats.suites.base import TIME, SuiteFormat, SuiteResult, numbered, plain_lines
-from ckflow.model.program import Metric
+from ckflow.schema.program import Metric
 
 #: Go puts a tab after a name. Before it may come the end of what a benchmark printed.
 _NAME = re.compile(r"Benchmark(?![a-z])\S*(?= *\t)")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ckflow.formats.suites.base import PER_SECOND, TIME, SuiteFormat, SuiteResult, decode_json, numbered
-from ckflow.model.program import Metric
+from ckflow.schema.program import Metric
 
 Row = Mapping[str, Any]
 

@@ -12,12 +12,12 @@ from ckflow.formats.suites.go import go_results
 from ckflow.formats.suites.google_benchmark import google_results
 from ckflow.formats.suites.own_json import own_results
 from ckflow.formats.suites.pytest_benchmark import pytest_results
-from ckflow.model.abi import abi_of
-from ckflow.model.hashing import hash_of
-from ckflow.model.notices import warn_once
-from ckflow.model.point import Point
-from ckflow.model.privacy import public_text
-from ckflow.model.program import Metric
+from ckflow.schema.point import Point
+from ckflow.schema.program import Metric
+from ckflow.util.abi import abi_of
+from ckflow.util.hashing import hash_of
+from ckflow.util.notices import warn_once
+from ckflow.util.privacy import public_text
 
 Json = Mapping[str, Any]
 

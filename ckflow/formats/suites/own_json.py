@@ -3,7 +3,7 @@
 from typing import Any
 
 from ckflow.formats.suites.base import TIME, SuiteFormat, SuiteResult, decode_json, numbered
-from ckflow.model.values import as_number
+from ckflow.schema.values import as_number
 
 
 def own_results(document: Any) -> list[SuiteResult]:

@@ -7,7 +7,7 @@ import pytest
 
 from ckflow.board.clocks import cpu_clocks
 from ckflow.board.snapshot import take_snapshot
-from ckflow.model.target import Target, save_target
+from ckflow.schema.target import Target, save_target
 from ckflow.transport.local import LocalTransport
 from tests.helpers.trees import contents, made_up_board, make_tree, put
 from tests.support import median, start, wait_until

@@ -7,9 +7,9 @@ import pytest
 
 from ckflow.board.counters import Counters, read_units
 from ckflow.board.timing import Count, Event
-from ckflow.model.errors import InputError, Unsupported
-from ckflow.model.target import Target
+from ckflow.schema.target import Target
 from ckflow.transport.link import open_link
+from ckflow.util.errors import InputError, Unsupported
 from tests.support import median, missing, tool, write
 
 #: A grandchild touches 5,000 pages and sleeps 50 times.

@@ -11,7 +11,7 @@ from ckflow.board.clocks import cpu_clocks
 from ckflow.board.snapshot import take_snapshot
 from ckflow.measure import conditions
 from ckflow.measure.locked_target import lock_target
-from ckflow.model.target import Target, save_target
+from ckflow.schema.target import Target, save_target
 from ckflow.transport.local import LocalTransport
 from tests.helpers.kernel import Kernel
 from tests.helpers.trees import made_up_board, make_tree, put

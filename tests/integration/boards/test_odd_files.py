@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ckflow.board.clocks import cpu_clocks, gpu_clock
-from ckflow.board.cpuinfo import core_name
+from ckflow.board.clusters import core_name
 from ckflow.board.energy import EnergyMeters
 from ckflow.board.features import read_features
 from ckflow.board.instruments import ClockMonitor, Thermometers
 from ckflow.board.snapshot import CPUS, Snapshot
-from ckflow.model.errors import InputError
-from ckflow.report.platform import platform_tables
+from ckflow.report.text.detail import platform_tables
+from ckflow.util.errors import InputError
 
 CPUINFO = {"processor": "0", "CPU implementer": "0x41", "CPU part": "0xd03", "cpu MHz": "800.0", "Features": "half"}
 CPUFREQ = {"related_cpus": "0 1", "cpuinfo_min_freq": "500000", "cpuinfo_max_freq": "900000",

@@ -7,9 +7,9 @@ from shlex import quote
 
 import pytest
 
-from ckflow.model.errors import CkflowError
 from ckflow.transport.base import TIMED_OUT
 from ckflow.transport.link import open_link
+from ckflow.util.errors import CkflowError
 from tests.integration.run.test_failing_programs import FORKS
 from tests.support import is_running, median, start, wait_until, write
 

@@ -8,9 +8,9 @@ import urllib.request
 
 import pytest
 
-from ckflow.model.workspace import BUNDLED
 from ckflow.nn.formats.tflite_export import tflite_bytes
 from ckflow.nn.mobilenets.generated import generate_graph
+from ckflow.util.workspace import BUNDLED
 from tests.support import start, wait_until, write
 
 

@@ -9,8 +9,8 @@ import pytest
 from ckflow.deps import resolver as resolver_module
 from ckflow.deps.libraries import c_library
 from ckflow.measure.locked_target import open_resolver
-from ckflow.model.requirement import Requirement
-from ckflow.model.target import Target, save_target
+from ckflow.schema.requirement import Requirement
+from ckflow.schema.target import Target, save_target
 from tests.support import tool, write
 
 RUNTIME = "deps: {library: {tags: [runtime, onnxruntime]}}\nrun: {command: [ls, '{library}']}"

@@ -6,11 +6,11 @@ import pytest
 import tflite
 from PIL import Image
 
-from ckflow.model.errors import InputError, Unsupported
 from ckflow.nn.formats import tflite_export
 from ckflow.nn.formats.tflite_import import read_graph
 from ckflow.nn.mobilenets.generated import generate_graph
 from ckflow.nn.tasks.images import read_images
+from ckflow.util.errors import InputError, Unsupported
 from tests.support import shared, write
 
 

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
-from ckflow.model.errors import InputError
-from ckflow.model.templates import fill_command
+from ckflow.schema.templates import fill_command
+from ckflow.util.errors import InputError
 from tests.support import ROOT, tool, write
 
 SHELLS = ["dash", "bash", "mksh", "busybox sh"]

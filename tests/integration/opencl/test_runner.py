@@ -7,13 +7,13 @@ import msgspec
 import numpy as np
 import pytest
 
-from ckflow.model.errors import Unsupported, WrongResult
-from ckflow.model.target import Target
 from ckflow.opencl.devices import proof_plan
 from ckflow.opencl.plan import Plan, Timing
 from ckflow.opencl.probing import Prober
 from ckflow.opencl.selection import OPENCL
+from ckflow.schema.target import Target
 from ckflow.transport.link import open_link
+from ckflow.util.errors import Unsupported, WrongResult
 from tests.support import missing, tool, write
 
 SOURCE = """

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from ckflow.model.errors import InputError
 from ckflow.opencl.plan import Plan
 from ckflow.opencl.scalars import scalar_kinds
+from ckflow.util.errors import InputError
 
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 SOURCE = """

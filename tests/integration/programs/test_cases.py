@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from ckflow.model import csv_rows
-from ckflow.model.errors import InputError
-from ckflow.model.program import find_program
-from ckflow.model.tables import read_cases
+from ckflow.schema.program import find_program
+from ckflow.sweep import csv_rows
+from ckflow.sweep.cases import read_cases
+from ckflow.util.errors import InputError
 from tests.support import write
 
 PROGRAM = r"""

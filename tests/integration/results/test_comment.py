@@ -6,11 +6,11 @@ import random
 import pytest
 from markdown_it import MarkdownIt
 
-from ckflow.analysis.comparison import Selection, compare
+from ckflow.analysis.compare.comparison import Selection, compare
 from ckflow.analysis.rows import Rows
-from ckflow.analysis.summary import summarise
-from ckflow.model.program import Metric
-from ckflow.report.points import time_text
+from ckflow.analysis.stats.summary import summarise
+from ckflow.report.text.points import time_text
+from ckflow.schema.program import Metric
 from tests.helpers.made import STEADY, made_point, store
 
 NAMES = ["BM_Sort<int>/1024|x", "a`b``", "*x* _y_ [z](w)", "</details>", "@team #12 :smile: $a$", "a\\|b", "&amp;"]

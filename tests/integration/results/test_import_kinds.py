@@ -9,7 +9,7 @@ import pytest
 
 from ckflow.formats.acl import acl_points
 from ckflow.formats.hyperfine import hyperfine_points
-from ckflow.model.templates import fill
+from ckflow.schema.templates import fill
 from tests.support import shared, tool, write
 
 MB = 1 << 20

@@ -9,7 +9,7 @@ import tarfile
 
 import pytest
 
-from ckflow.model.workspace import Workspace
+from ckflow.util.workspace import Workspace
 from tests.support import median, tool, write
 
 VALUE = "metrics: {v: {pattern: 'v: (\\S+)', exact: true, better: higher}}\n"
@@ -115,7 +115,7 @@ def test_a_command_takes_along_what_it_read(ckflow, points, sender, send, tmp_pa
 
 
 def test_a_large_input_is_found_by_its_content(ckflow, points, program, sender, send, tmp_path, monkeypatch):
-    monkeypatch.setattr("ckflow.experiment.snapshotting.MAX_INCLUDED_BYTES", 1000)
+    monkeypatch.setattr("ckflow.share.snapshotting.MAX_INCLUDED_BYTES", 1000)
     program(VALUE + "choices: {file: x}\nrun: {command: [cat, '{file}']}")
     text = "v: 5\n" + "large " * 1000
     (point,) = points("p -e x -s", f"file={write(sender / 'big', text)}")

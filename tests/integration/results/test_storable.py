@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ckflow.analysis.summary import summarise
-from ckflow.model.program import Metric
+from ckflow.analysis.stats.summary import summarise
+from ckflow.schema.program import Metric
 from ckflow.store import points as point_files
 from ckflow.store.experiments import Store
 from ckflow.store.points import decode_point, encode_point

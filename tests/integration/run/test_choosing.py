@@ -8,9 +8,9 @@ import random
 import pytest
 from scipy import stats
 
-from ckflow.analysis.summary import summarise
-from ckflow.analysis.tails import tail_of
-from ckflow.model.program import Metric
+from ckflow.analysis.stats.summary import summarise
+from ckflow.analysis.stats.tails import tail_of
+from ckflow.schema.program import Metric
 from tests.support import median, write
 
 VALUE = "metrics: {v: {better: lower, pattern: 'v: (\\S+)'}}\n"

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import ckflow as api
-from ckflow.measure.output_globs import find_files
+from ckflow.measure.outputs import find_files
 from tests.support import write
 
 

@@ -5,7 +5,7 @@ import statistics
 
 import pytest
 
-from ckflow.model.documents import validator
+from ckflow.schema.documents import validator
 from tests.support import median, write
 
 ECHO = """
@@ -146,7 +146,7 @@ def test_hooks_prepare_inputs_and_check_outputs(points, program):
     program(
         "choices: {n: 2}\nhooks: hooks.py\nmetrics: {letters: {}}\nrun: {command: 'head -c {n} {input} > out'}",
         hooks_py="""
-        from ckflow.model.errors import WrongResult
+        from ckflow.util.errors import WrongResult
 
         def prepare(trial):
             trial.cache.mkdir(parents=True, exist_ok=True)

@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from ckflow.analysis.suspects import rejected_trials
-from ckflow.analysis.verdicts import verdicts_of
 from ckflow.store.experiments import Store
+from ckflow.tune.verdicts import verdicts_of
 from tests.support import median, tool, write
 
 SOURCE = r"""

@@ -7,11 +7,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from ckflow.measure.program_sources import ProgramSources
-from ckflow.model.device import Device
-from ckflow.model.program import find_program
-from ckflow.model.target import find_target
-from ckflow.store.winners import Winners
+from ckflow.reuse.sources import ProgramSources
+from ckflow.schema.device import Device
+from ckflow.schema.program import find_program
+from ckflow.schema.target import find_target
+from ckflow.tune.winners import Winners
 
 FIXTURE = Path(__file__).parents[2] / "fixtures/format-1"
 #: What release 6c81801 stored for `tune activation`, and the device that it ran on.

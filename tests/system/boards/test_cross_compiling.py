@@ -7,7 +7,7 @@ import pytest
 from ckflow.deps.install import install_files
 from ckflow.deps.package import Install, Package
 from ckflow.measure.locked_target import lock_target
-from ckflow.model.target import Target
+from ckflow.schema.target import Target
 from tests.support import median, tool, write
 
 TOOLCHAINS = {"aarch64": ("qemu-aarch64", "aarch64-linux-gnu"), "armhf": ("qemu-arm", "arm-linux-gnueabihf")}

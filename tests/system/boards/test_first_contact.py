@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from ckflow.deps.libraries import _read_headers
-from ckflow.model.abi import abi_of
+from ckflow.util.abi import abi_of
 from tests.support import missing, tool, write
 
 COUNT_PLATFORMS = """

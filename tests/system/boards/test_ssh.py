@@ -11,8 +11,8 @@ import pytest
 from ckflow.board import lease
 from ckflow.board.timing import Job
 from ckflow.measure.locked_target import lock_target
-from ckflow.model.errors import LinkError
-from ckflow.model.target import save_target
+from ckflow.schema.target import save_target
+from ckflow.util.errors import LinkError
 from tests.helpers.servers import fake_phone
 from tests.support import is_running, median, missing, start, tool, wait_until, write
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from ckflow.model.target import Target, save_target
+from ckflow.schema.target import Target, save_target
 from tests.helpers.lab import Lab
 from tests.integration.tuning.test_winners import OPENCL, PART
 from tests.support import is_running, median, shared, start, tool, wait_until, write

@@ -1,11 +1,11 @@
 """Output files that come back through a Dask worker."""
 
-from ckflow.model.target import Target
+from ckflow.schema.target import Target
 from tests.helpers.lab import Lab
 
 
 def test_outputs_come_back_from_a_worker_in_pieces(ckflow, points, program, tmp_path, monkeypatch):
-    monkeypatch.setattr("ckflow.farm.remote.PIECE_BYTES", 2000)
+    monkeypatch.setattr("ckflow.execute.dask.remote.PIECE_BYTES", 2000)
     program("choices: {n: 1}\noutputs: [t, empty]\nrun: {command: 'seq {n} > t; touch empty'}")
     lab = Lab(tmp_path)
     try:

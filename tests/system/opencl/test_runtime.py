@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from ckflow.hooks import Output, Trial, Unsupported, describe
-from ckflow.model.requirement import Requirement
 from ckflow.nn.formats.reading import read_model
 from ckflow.nn.formats.tflite_export import tflite_bytes
 from ckflow.nn.formats.tflite_import import read_graph
@@ -16,7 +15,8 @@ from ckflow.nn.runtimes.opencl import record_winners
 from ckflow.nn.runtimes.registry import RUNTIMES
 from ckflow.nn.tasks.images import labelled_images, to_floats
 from ckflow.nn.tasks.scoring import score
-from ckflow.store.winners import Winner, Winners
+from ckflow.schema.requirement import Requirement
+from ckflow.tune.winners import Winner, Winners
 from tests.helpers.references import litert
 from tests.helpers.tflite_models import RELU6, VALID, Builder
 from tests.support import shared

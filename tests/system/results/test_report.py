@@ -8,7 +8,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from ckflow.analysis.ratio import shift_between
+from ckflow.analysis.stats.ratio import shift_between
 from tests.helpers.histories import commit, points_over
 from tests.helpers.made import made_point, store
 from tests.support import ROOT, median, shared, tool
@@ -326,6 +326,6 @@ def test_steps_are_marked_over_commits_and_follow_the_filter(workspace, report, 
     assert page.inner_text("#headline h2") == "No step in ms over 8 commits" and not page.is_visible("#steps")
     assert sorted(page.evaluate(CHARTED)["Over commits"]) == sorted(listed(page))
 
-    monkeypatch.setattr("ckflow.report.page_data.MOST_POINTS", 2)
+    monkeypatch.setattr("ckflow.report.html.data.MOST_POINTS", 2)
     headline = report().inner_text("#headline")
     assert "1 step in ms over 8 commits" in headline and "the latest 2 of 88 points" in headline

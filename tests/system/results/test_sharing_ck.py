@@ -2,7 +2,7 @@
 
 import shutil
 
-from ckflow.model.archives import unpack
+from ckflow.util.archives import unpack
 from tests.support import median, shared
 
 

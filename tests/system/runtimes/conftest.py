@@ -4,9 +4,9 @@ from types import SimpleNamespace
 import pytest
 
 from ckflow.measure.locked_target import open_resolver
-from ckflow.model.errors import CkflowError
-from ckflow.model.requirement import Requirement
-from ckflow.model.target import Target
+from ckflow.schema.requirement import Requirement
+from ckflow.schema.target import Target
+from ckflow.util.errors import CkflowError
 from tests.helpers import debian
 from tests.support import missing
 

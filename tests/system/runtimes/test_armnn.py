@@ -3,7 +3,7 @@
 import pytest
 from ai_edge_litert import schema_py_generated as schema
 
-from ckflow.model.target import Target, save_target
+from ckflow.schema.target import Target, save_target
 from tests.helpers import debian
 from tests.helpers.small_models import Tflite
 from tests.support import median, shared, tool

@@ -8,19 +8,19 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from ckflow.analysis.summary import summarise
-from ckflow.experiment.executor import Batching, open_executor
-from ckflow.experiment.progress import Progress
-from ckflow.experiment.resume_index import ResumeIndex
-from ckflow.experiment.targets import DispatchOptions
-from ckflow.farm import dispatcher
-from ckflow.farm.dispatcher import TargetSlot
-from ckflow.farm.requests import PointRequest, Preview, ProgramSpec
-from ckflow.model.errors import CkflowError, InputError, LinkError
-from ckflow.model.method import Method
-from ckflow.model.point import FORMAT, Point, new_uid, now
-from ckflow.model.program import Metric, Program
+from ckflow.analysis.stats.summary import summarise
+from ckflow.execute import dispatcher
+from ckflow.execute.dispatcher import TargetSlot
+from ckflow.execute.executor import Batching, open_executor
+from ckflow.execute.progress import Progress
+from ckflow.execute.targets import DispatchOptions
+from ckflow.reuse.resuming import ResumeIndex
+from ckflow.schema.method import Method
+from ckflow.schema.point import FORMAT, Point, new_uid, now
+from ckflow.schema.program import Metric, Program
+from ckflow.schema.requests import PointRequest, Preview, ProgramSpec
 from ckflow.store.experiments import Experiment
+from ckflow.util.errors import CkflowError, InputError, LinkError
 from tests.support import wait_until
 
 SPEC = ProgramSpec(Program("p", Path()))

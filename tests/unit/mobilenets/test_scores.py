@@ -11,8 +11,8 @@ from scipy.stats import chi2_contingency
 from ckflow.analysis.rows import Rows
 from ckflow.analysis.suspects import suspects
 from ckflow.formats.foreign import foreign_point
-from ckflow.model.program import Metric
 from ckflow.nn.tasks.images import across_classes, count_seen, labelled_images
+from ckflow.schema.program import Metric
 from tests.support import write
 
 

@@ -7,8 +7,8 @@ import zipfile
 import pytest
 from backports import tarfile as backport
 
-from ckflow.model import archives
-from ckflow.model.errors import InputError
+from ckflow.util import archives
+from ckflow.util.errors import InputError
 
 
 @pytest.fixture(params=[archives.tarfile, backport], ids=["usual", "backport"])

@@ -1,7 +1,7 @@
 import pytest
 
-from ckflow.model.errors import InputError
-from ckflow.model.program import read_program
+from ckflow.schema.program import read_program
+from ckflow.util.errors import InputError
 
 RUN = "run: {command: [echo]}\n"
 

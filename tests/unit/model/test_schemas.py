@@ -6,11 +6,11 @@ from pathlib import Path
 import pytest
 from jsonschema import Draft202012Validator
 
-from ckflow.model.documents import read_document, validator
-from ckflow.model.errors import InputError
-from ckflow.model.program import bare_command, read_program
-from ckflow.model.schemas import FORMATS, json_schema
-from ckflow.model.templates import fill_command
+from ckflow.schema.documents import read_document, validator
+from ckflow.schema.json_schema import FORMATS, json_schema
+from ckflow.schema.program import bare_command, read_program
+from ckflow.schema.templates import fill_command
+from ckflow.util.errors import InputError
 
 FORMAT_1 = Path(__file__).parents[2] / "fixtures" / "format-1"
 
@@ -22,7 +22,7 @@ def test_each_format_has_a_valid_schema_that_refuses_unknown_keys(kind):
 
 
 def test_a_schema_can_be_printed():
-    printed = subprocess.check_output([sys.executable, "-m", "ckflow.model.schemas", "target"])
+    printed = subprocess.check_output([sys.executable, "-m", "ckflow.schema.json_schema", "target"])
     assert json.loads(printed) == json_schema("target")
 
 

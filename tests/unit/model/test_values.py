@@ -5,11 +5,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ckflow.model.choices import Choice, read_settings
-from ckflow.model.errors import InputError
-from ckflow.model.expressions import Expression
-from ckflow.model.templates import fill_command
-from ckflow.model.values import as_text, read_scalar
+from ckflow.schema.choices import Choice, read_settings
+from ckflow.schema.expressions import Expression
+from ckflow.schema.templates import fill_command
+from ckflow.schema.values import as_text, read_scalar
+from ckflow.util.errors import InputError
 
 SIZE = Choice("size", 8, [8, 16], min=1)
 WIDTH = Choice("width", 1.0, [0.25, 0.5, 1.0])
@@ -106,6 +106,6 @@ def test_an_expression_means_what_it_does_in_python(a, b):
 
 
 def test_a_number_too_large_for_a_float_is_text():
-    from ckflow.model.values import as_number
+    from ckflow.schema.values import as_number
 
     assert [as_number(value) for value in ("9" * 400, "9" * 5000, 10**400, float("nan"), "12")] == [None] * 4 + [12]

@@ -3,9 +3,8 @@ import random
 import numpy as np
 import pytest
 
-from ckflow.analysis.bisection import bisect, sure_change
-from ckflow.analysis.ratio import ALPHA
-from ckflow.analysis.shift import Shift, interval_in_turns
+from ckflow.analysis.history.bisection import bisect, sure_change
+from ckflow.analysis.stats.ratio import ALPHA, Shift, interval_in_turns
 
 
 def noisy(levels, noise, seed, taken):

@@ -7,16 +7,16 @@ import pytest
 from scipy.signal import lfilter
 from scipy.stats import quantile_test, ttest_ind, ttest_rel
 
-from ckflow.analysis.comparison import Selection, compare
-from ckflow.analysis.gate import apply_gate
+from ckflow.analysis.compare.comparison import Selection, compare
+from ckflow.analysis.compare.gate import apply_gate
 from ckflow.analysis.rows import Rows
-from ckflow.analysis.shift import interval_in_turns, trimmed_mean
-from ckflow.analysis.summary import summarise
-from ckflow.analysis.warnings import busy_warnings, noise_warnings, precision_warnings
+from ckflow.analysis.stats.ratio import interval_in_turns, trimmed_mean
+from ckflow.analysis.stats.summary import summarise
+from ckflow.analysis.stats.warnings import busy_warnings, noise_warnings, precision_warnings
+from ckflow.measure.samples import CHECKPOINTS, next_batch, reason_to_stop
 from ckflow.measure.schedules import balanced_orders
-from ckflow.measure.stopping import CHECKPOINTS, next_batch, reason_to_stop
-from ckflow.model.method import Method
-from ckflow.model.program import Metric
+from ckflow.schema.method import Method
+from ckflow.schema.program import Metric
 from tests.helpers.made import made_point, timing
 
 NOISES = {

@@ -6,10 +6,9 @@ import math
 import numpy as np
 import pytest
 
-from ckflow.analysis.history import steps_of
+from ckflow.analysis.history.series import series_of, steps_of
+from ckflow.analysis.history.steps import find_shifts, partition
 from ckflow.analysis.rows import Rows
-from ckflow.analysis.series import series_of
-from ckflow.analysis.steps import find_shifts, partition
 from tests.helpers.histories import points_over
 
 NOISES = {

@@ -1,6 +1,6 @@
 import random
 
-from ckflow.report.table import Table, as_plain
+from ckflow.report.text.table import Table, as_plain
 
 
 def test_a_narrow_table_wraps_names_before_it_splits_a_shape():

@@ -2,8 +2,9 @@
 
 import pytest
 
-from ckflow.search.space import Space, key_of
-from ckflow.search.strategies import make_strategy
+from ckflow.schema.values import key_of
+from ckflow.tune.space import Space
+from ckflow.tune.strategies import make_strategy
 
 every_strategy = pytest.mark.parametrize("name", ["grid", "random", "guided"])
 SMALL = Space({"a": range(7), "b": ["x", "y", 2.5], "c": [True, False]}, lambda c: c if c["a"] != 3 else None)

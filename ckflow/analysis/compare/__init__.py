@@ -1,0 +1,1 @@
+"""Whether one set of points is better or worse than another."""

@@ -1,0 +1,291 @@
+"""Judging one set of points against another."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ckflow.analysis.compare.metric_choice import MetricChoice
+from ckflow.analysis.compare.pairing import Pair, Pairing, differences, pair_up
+from ckflow.analysis.context import EDITS
+from ckflow.analysis.history.commits import chosen_commit
+from ckflow.analysis.ranking import Objective, main_objectives
+from ckflow.analysis.rows import Rows, figure, known_figure
+from ckflow.analysis.stats.ratio import (
+    ALPHA,
+    WANDER,
+    Ratio,
+    Shift,
+    drift_between,
+    is_positive,
+    ratio_from,
+    shift_between,
+    trimmed_mean,
+    were_interleaved,
+)
+from ckflow.schema.point import Point
+from ckflow.util.errors import InputError
+
+Verdict = Literal["better", "worse", "no evidence"]
+#: The chance of a false verdict on all pairs together. With that of the single pairs it stays under 5%.
+OVERALL_ALPHA = 0.005
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The points on one side of a comparison."""
+
+    name: str
+    rows: Rows
+    #: The key whose value picked its points, if one did.
+    key: str = ""
+    is_point: bool = False
+    #: The files of its experiment that are not whole points.
+    unreadable: Sequence[str] = ()
+
+    @property
+    def failed_commit(self) -> Point | None:
+        """The newest failed point, if this side is one commit and nothing of it could be measured."""
+        commits = {chosen_commit(point) for point in self.rows.points}
+        if len(commits) != 1 or None in commits or self.rows.metrics or self.is_point:
+            return None
+        return max(self.rows.points, key=lambda point: point.created)
+
+
+def _verdict(shift: Shift, objective: Objective) -> Verdict:
+    if shift.times(objective.sign).exceeds(0):
+        return "worse"
+    return "better" if shift.times(-objective.sign).exceeds(0) else "no evidence"
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """One pair of points, compared in one metric."""
+
+    before: Point
+    after: Point
+    objective: Objective
+    #: As `shift_between` gives it. None where either point has no figure.
+    shift: Shift | None
+
+    @property
+    def ratio(self) -> Ratio | None:
+        """The ratio of after to before, where both are above zero."""
+        return ratio_from(self.shift, self.after, self.before, self.objective.metric) if self.shift else None
+
+    @property
+    def difference(self) -> Shift | None:
+        """The difference of after and before, where a run of zero or below rules out judging by the ratio."""
+        if self.shift and not is_positive(self.after, self.before, self.objective.metric):
+            return self.shift
+        return None
+
+    @property
+    def verdict(self) -> Verdict:
+        """The verdict on `after`. Losing a figure is worse, and gaining one is better."""
+        if self.shift:
+            return _verdict(self.shift, self.objective)
+        if figure(self.before, self.objective.metric):
+            return "worse"
+        return "better" if figure(self.after, self.objective.metric) else "no evidence"
+
+
+@dataclass(frozen=True)
+class Overall:
+    """The pairs of one metric and one set of circumstances, taken together."""
+
+    objective: Objective
+    circumstances: str
+    pairs: int
+    #: The logarithm of the geometric mean of their ratios.
+    shift: Shift
+
+    @property
+    def ratio(self) -> Ratio:
+        """The geometric mean of the ratios."""
+        return Ratio.of_logarithm(self.shift)
+
+    @property
+    def verdict(self) -> Verdict:
+        """The verdict on the second side as a whole."""
+        return _verdict(self.shift, self.objective)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """All that was found about two selections."""
+
+    before: Selection
+    after: Selection
+    pairing: Pairing
+    judgements: list[Judgement]
+    overall: list[Overall]
+    #: The metrics of either side in which no pair was judged.
+    not_judged: list[str]
+    differences: dict[str, tuple[list[str], list[str]]]
+
+
+def compare(before: Selection, after: Selection, choice: MetricChoice | None = None) -> Comparison:
+    """Judge `after` against `before`: by default in each pair's first main metric, and in exact scores that changed."""
+    if before.is_point and after.is_point:
+        pairing = Pairing([(before.rows.points[0], after.rows.points[0])])
+    else:
+        pairing = pair_up(before.rows, after.rows, {before.key, after.key})
+    if not pairing.pairs:
+        raise InputError(
+            f"{before.name} and {after.name} have no configuration in common.",
+            "To compare two values of a choice: ckflow compare KEY=A KEY=B -e EXPERIMENT",
+        )
+    both = Rows([*after.rows.points, *before.rows.points])
+    if before.failed_commit and after.failed_commit:
+        return Comparison(before, after, pairing, [], [], [], differences(pairing.pairs))
+    if chosen := (choice or MetricChoice()).objectives(both):
+        _shared(chosen, before.rows, after.rows)
+        cases = _chosen_cases(pairing.pairs, chosen)
+    else:
+        cases = _usual_cases(pairing.pairs, _shared(main_objectives(both), before.rows, after.rows))
+    if not cases:
+        raise InputError("no point that has a partner has these metrics.", "Choose others with --metric.")
+    alpha = ALPHA / max(1, sum(is_noisy(pair, goal.metric) for pair, goal in cases))
+    judgements = [Judgement(*pair, goal, _shift(pair, goal.metric, alpha)) for pair, goal in cases]
+    judged = {goal.metric for _, goal in cases}
+    not_judged = [name for name in both.metrics if name not in judged]
+    overall = _overall(before.rows, after.rows, judgements)
+    return Comparison(before, after, pairing, judgements, overall, not_judged, differences(pairing.pairs))
+
+
+def is_noisy(pair: Pair, metric: str) -> bool:
+    """Whether chance could give this pair a false verdict."""
+    before, after = (figure(point, metric) for point in pair)
+    return bool(before and after and not (before.exact and after.exact))
+
+
+def _shared(objectives: Sequence[Objective], before: Rows, after: Rows) -> list[Objective]:
+    """The objectives that both selections have. It is an error if there are none."""
+    # A selection in which everything failed has no metrics at all.
+    working = [rows for rows in (before, after) if rows.metrics]
+    shared = [goal for goal in objectives if all(goal.metric in rows.with_tails for rows in working)]
+    if not shared:
+        names = ", ".join(name for name in before.metrics if name in after.metrics)
+        raise InputError(
+            f"only one side has {objectives[0].metric}.", f"Both have: {names or 'no metric'}. Choose with --metric."
+        )
+    return shared
+
+
+def _has(pair: Pair, goal: Objective) -> bool:
+    return any(figure(point, goal.metric) for point in pair)
+
+
+def _chosen_cases(pairs: Sequence[Pair], objectives: Sequence[Objective]) -> list[tuple[Pair, Objective]]:
+    cases = []
+    for goal in objectives:
+        for pair in pairs:
+            if _has(pair, goal) or all(point.status != "ok" for point in pair):
+                cases.append((pair, goal))
+    return cases
+
+
+def _usual_cases(pairs: Sequence[Pair], objectives: Sequence[Objective]) -> list[tuple[Pair, Objective]]:
+    # The programs of one experiment need not have the same metrics.
+    firsts = []
+    for pair in pairs:
+        available = (goal for goal in objectives if _has(pair, goal))
+        firsts.append(next(available, objectives[0]))
+    cases = []
+    for goal in objectives:
+        for pair, first in zip(pairs, firsts, strict=True):
+            if goal is first or _score_changed(pair, goal.metric):
+                cases.append((pair, goal))
+    return cases
+
+
+def _shift(pair: Pair, metric: str, alpha: float) -> Shift | None:
+    before, after = (figure(point, metric) for point in pair)
+    if not before or not after:
+        return None
+    if before.unit != after.unit:
+        raise InputError(f"{metric} is in '{before.unit}' on one side and in '{after.unit}' on the other.")
+    return shift_between(pair[1], pair[0], metric, alpha)
+
+
+def _score_changed(pair: Pair, metric: str) -> bool:
+    """Scores cannot be compared if a count behind them, such as the number of images, differs."""
+    before, after = (figure(point, metric) for point in pair)
+    if not before or not after or not before.exact:
+        return False
+    return before.median != after.median and _counts(pair[0]) == _counts(pair[1])
+
+
+def _counts(point: Point) -> dict[str, float]:
+    return {name: one.median for name, one in point.characteristics.items() if one.exact and not one.better}
+
+
+def _overall(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> list[Overall]:
+    """A t-test on the logarithms of the pairs' ratios, which finds a change too small or noisy for any one pair."""
+    groups = defaultdict(list)
+    keys_before = [key for key in before.circumstances() if key not in EDITS]
+    keys_after = [key for key in after.circumstances() if key not in EDITS]
+    for one in judgements:
+        if ratio := one.ratio:
+            labels = [before.context(one.before).get(key, "none") for key in keys_before]
+            labels += [after.context(one.after).get(key, "none") for key in keys_after]
+            groups[one.objective, ", ".join(dict.fromkeys(labels))].append((one, math.log(ratio.value)))
+    found = []
+    for (objective, circumstances), group in groups.items():
+        logs = np.array([logarithm for _, logarithm in group])
+        shift = Shift(float(logs.mean()))
+        if len(group) > 1:
+            low, high = trimmed_mean(logs, 0).interval(OVERALL_ALPHA / len(groups))
+            if by_run := _interval_by_run([one for one, _ in group], OVERALL_ALPHA / len(groups)):
+                low, high = min(low, by_run[0]), max(high, by_run[1])
+            below, above = _allowances([one for one, _ in group])
+            shift = Shift(shift.value, low - below, high + above)
+        found.append(Overall(objective, circumstances, len(group), shift))
+    return found
+
+
+def _interval_by_run(group: Sequence[Judgement], alpha: float) -> tuple[float, float] | None:
+    """An interval for the mean log ratio of a suite's results, with each process as one sample.
+
+    The results of one process share its luck, so their agreement with each other proves nothing.
+    """
+    if any(one.difference or "result" not in one.after.source for one in group):
+        return None
+    metric = group[0].objective.metric
+    sides = []
+    for points in ([one.before for one in group], [one.after for one in group]):
+        samples = [known_figure(point, metric).samples for point in points]
+        runs = min(map(len, samples))
+        if runs < 2:
+            return None
+        sides.append(np.log([own[:runs] for own in samples]).mean(axis=0))
+    old, new = sides
+    if len(old) == len(new) and all(were_interleaved(one.before, one.after) for one in group):
+        return trimmed_mean(new - old, 0).interval(alpha)
+    margins = [trimmed_mean(side, 0).interval(alpha)[1] - side.mean() for side in sides]
+    change, margin = float(new.mean() - old.mean()), math.hypot(*margins)
+    return change - margin, change + margin
+
+
+def _allowances(group: Sequence[Judgement]) -> tuple[float, float]:
+    """How far a change in the machine may have raised, and lowered, all these ratios alike."""
+    drifts = []
+    for one in group:
+        metric = one.objective.metric
+        if were_interleaved(one.before, one.after) or not is_noisy((one.before, one.after), metric):
+            continue
+        old, new = (point.characteristics[metric].samples for point in (one.before, one.after))
+        if min(len(old), len(new)) < 2 or one.difference:
+            drifts.append(0.0)
+            continue
+        drift = drift_between(np.log(old), np.log(new)).value
+        drifts.append(drift if one.after.created >= one.before.created else -drift)
+    if not drifts:
+        return 0, 0
+    mean = statistics.fmean(drifts)
+    return WANDER + max(mean, 0), WANDER + max(-mean, 0)

@@ -1,0 +1,109 @@
+"""The gate of --fail-if-worse: whether the second side of a comparison has lost more than is allowed."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from ckflow.analysis.compare.comparison import Comparison, Judgement, Overall, is_noisy
+from ckflow.analysis.rows import known_figure
+from ckflow.analysis.stats.ratio import TRIM, shift_between, were_interleaved
+
+#: With fewer runs a test has too little power, so the medians decide, as they do for one run.
+TESTED_FROM = 6
+#: For two-sided intervals, of which the gate reads one end.
+GATE_ALPHA = 0.05
+
+
+@dataclass(frozen=True)
+class Gate:
+    """What a gate found. It passes if there are no breaches of either kind."""
+
+    #: Each pair that fails it, with the reason.
+    breaches: list[tuple[Judgement, str]]
+    overall_breaches: list[Overall]
+
+
+def apply_gate(comparison: Comparison, allowed_percent: float) -> Gate:
+    """Test each pair, and the pairs together, for a loss of more than `allowed_percent`."""
+    allowed = allowed_percent / 100
+    tests = sum(is_noisy((one.before, one.after), one.objective.metric) for one in comparison.judgements)
+    breaches = []
+    for one in comparison.judgements:
+        if reason := _breach(one, allowed, GATE_ALPHA / max(tests, 1)):
+            breaches.append((one, reason))
+    overall = []
+    for group in comparison.overall:
+        if group.verdict == "worse" and group.objective.sign * group.shift.value > math.log1p(allowed):
+            overall.append(group)
+    return Gate(breaches, overall)
+
+
+def _breach(one: Judgement, allowed: float, alpha: float) -> str:
+    """Why a pair fails the gate, or nothing if it passes."""
+    if not one.shift:
+        return "it has a figure in A and none in B" if one.verdict == "worse" else ""
+    metric, sign = one.objective.metric, one.objective.sign
+    old, new = known_figure(one.before, metric), known_figure(one.after, metric)
+    if _loss(one, old.median, new.median) <= allowed:
+        return ""
+    if one.verdict == "worse":
+        return "surely worse"
+    if min(len(old.samples), len(new.samples)) < TESTED_FROM:
+        return f"with under {TESTED_FROM} runs, the medians decide"
+    worst_old = max(old.samples, key=lambda sample: sign * sample)
+    best_new = min(new.samples, key=lambda sample: sign * sample)
+    if _loss(one, worst_old, best_new) > allowed:
+        return "every run of B is that much worse than every run of A"
+    return "worse by a one-sided test" if _is_significant(one, alpha) else ""
+
+
+def _is_significant(one: Judgement, alpha: float) -> bool:
+    """Whether any form of the t-test finds a loss. A stray run blinds the plain form, and few runs the others."""
+    forms = [(False, alpha)]
+    if were_interleaved(one.before, one.after):
+        forms.append((True, alpha / 4))
+    for paired, level in forms:
+        for trim in (0, TRIM):
+            # The allowed loss stands in for the least allowance for wander.
+            shift = shift_between(
+                one.after, one.before, one.objective.metric, level, trim=trim, paired=paired, wander=0
+            )
+            if shift.times(one.objective.sign).exceeds(0):
+                return True
+    return False
+
+
+def _loss(one: Judgement, old: float, new: float) -> float:
+    """How much worse `new` is than `old`, as a share. Any loss from zero is past every limit."""
+    sign = one.objective.sign
+    if old > 0 and new > 0:
+        return (new / old if sign > 0 else old / new) - 1
+    loss = sign * (new - old)
+    if old and new:
+        return loss / abs(old)
+    return math.inf if loss > 0 else 0
+
+
+def median_loss(one: Judgement) -> float:
+    """How much worse a pair's second median is, as a share. A lost figure is an infinite loss."""
+    if not one.shift:
+        return {"worse": math.inf, "better": -math.inf, "no evidence": 0}[one.verdict]
+    old, new = (known_figure(point, one.objective.metric).median for point in (one.before, one.after))
+    return _loss(one, old, new)
+
+
+def worst_first(judgements: Iterable[Judgement]) -> list[Judgement]:
+    """The worse pairs, then the better ones, then the rest, each from the largest loss to the largest gain."""
+    order = ["worse", "better", "no evidence"]
+    return sorted(judgements, key=lambda one: (order.index(one.verdict), -median_loss(one)))
+
+
+def largest_loss(one: Judgement) -> float:
+    """The largest loss, as a share, that a pair's interval allows. It is infinite where there is no interval."""
+    worst = one.shift.times(one.objective.sign).high if one.shift else None
+    if worst is None:
+        return math.inf
+    if not one.difference:
+        return math.expm1(min(worst, 700))
+    old = known_figure(one.before, one.objective.metric).median
+    return _loss(one, old, old + one.objective.sign * worst)

@@ -1,0 +1,197 @@
+"""Matching the points of two selections by their choices, and what differs between the circumstances of a pair."""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from ckflow.analysis.context import EDITS, clock_of, dep_label, facts_of
+from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
+from ckflow.analysis.rows import Rows
+from ckflow.schema.point import Point
+from ckflow.schema.reads import BUILD, conflicts, reads_of
+from ckflow.schema.values import as_text, describe
+from ckflow.util.errors import InputError
+
+Pair = tuple[Point, Point]
+MAX_PAIRS = 200_000
+_MOST_READS = 5
+
+
+@dataclass
+class Pairing:
+    """The pairs of two selections, and what became of their other points."""
+
+    pairs: list[Pair] = field(default_factory=list)
+    #: For each side, the points with no partner.
+    unpaired: tuple[list[Point], list[Point]] = field(default_factory=lambda: ([], []))
+    #: For each side, the points whose configuration was measured again later.
+    outdated: tuple[list[Point], list[Point]] = field(default_factory=lambda: ([], []))
+    #: The unpaired points of the second side whose configuration the first has, in other circumstances.
+    undecided: list[Point] = field(default_factory=list)
+
+
+def pair_up(before: Rows, after: Rows, ignored: Collection[str] = ()) -> Pairing:
+    """Pair the points that agree in every choice that both have.
+
+    Where both span the same programs or boards, points must agree in those too. A single point may be the
+    baseline for several, but several are never paired with several.
+    """
+    current = _newest(before), _newest(after)
+    subjects = [key for key in _subject_keys(before, after) if key not in ignored]
+    matcher = _Matcher(before, after, current, ignored)
+    pairing = matcher.pairing
+    for (names, earlier), (others, later) in itertools.product(*map(_by_names, current)):
+        common = sorted(names & others - set(ignored))
+        partners = _grouped(after, later, common, subjects)
+        for key, group in _grouped(before, earlier, common, subjects).items():
+            matcher.pair(group, partners.get(key, []))
+        if len(pairing.pairs) > MAX_PAIRS:
+            raise InputError(f"these sides make over {MAX_PAIRS:,} pairs.", "Narrow them with --where.")
+    for number, rows in enumerate((before, after)):
+        paired = {id(pair[number]) for pair in pairing.pairs}
+        kept = set(map(id, current[number]))
+        pairing.unpaired[number].extend(point for point in current[number] if id(point) not in paired)
+        pairing.outdated[number].extend(point for point in rows.points if id(point) not in kept)
+    return pairing
+
+
+def _newest(rows: Rows) -> list[Point]:
+    """The newest point of each configuration. An edit to the source makes a newer point, not another configuration."""
+    newest: dict[object, Point] = {}
+    for point in sorted(rows.points, key=lambda point: point.created):
+        facts = {key: value for key, value in rows.context(point).items() if key not in EDITS}
+        key = frozenset(point.choices.items()), frozenset(facts.items())
+        twin = newest.get(key)
+        # Another tool may give one name to two things, and does not say which replaces which.
+        if twin and twin.uid != point.uid and twin.created == point.created:
+            raise InputError(
+                f"the points {twin.uid} and {point.uid} are both {_title(rows, point)}, and neither is the newer.",
+                f"Compare two points by their ids, or leave one out: --where 'uid != \"{twin.uid}\"'",
+            )
+        newest[key] = point
+    return list(newest.values())
+
+
+def _subject_keys(before: Rows, after: Rows) -> list[str]:
+    """The keys that say what was measured and where, if a selection spans several and the two share one."""
+    keys: list[str] = [key for key in ("program", "command", "target") if key in before.differing + after.differing]
+    keys += [key for key in ("platform", "device") if key in before.circumstances() + after.circumstances()]
+    return [key for key in keys if _values(before, before.points, key) & _values(after, after.points, key)]
+
+
+class _Matcher:
+    """Pairs the points of one configuration, which may still differ in a dependency or a choice of one side."""
+
+    def __init__(
+        self, before: Rows, after: Rows, current: tuple[list[Point], list[Point]], ignored: Collection[str]
+    ) -> None:
+        self.pairing = Pairing()
+        self._before, self._after = before, after
+        self._keys = []
+        for key in dict.fromkeys([*before.differing, *after.differing]):
+            is_shared = _values(before, current[0], key) & _values(after, current[1], key)
+            if is_shared and key not in EDITS and key not in ignored:
+                self._keys.append(key)
+        self._known = set(_grouped(before, current[0], [], self._keys))
+
+    def pair(self, earlier: list[Point], later: list[Point]) -> None:
+        """Add the pairs that these points make."""
+        baselines = _grouped(self._before, earlier, [], self._keys)
+        for circumstances, group in _grouped(self._after, later, [], self._keys).items():
+            matches = baselines.get(circumstances, [])
+            # Circumstances that the first side never had, such as a newer compiler, must not go unjudged.
+            if circumstances not in self._known:
+                if len(earlier) == 1 or len(later) == 1:
+                    matches = earlier
+                else:
+                    self.pairing.undecided += group
+            if len(matches) > 1 and len(group) > 1:
+                raise _ambiguity(self._before, matches, self._after, group)
+            self.pairing.pairs += itertools.product(matches, group)
+
+
+def _ambiguity(before: Rows, earlier: Sequence[Point], after: Rows, later: Sequence[Point]) -> InputError:
+    keys = []
+    for rows, points in ((before, earlier), (after, later)):
+        varying = [key for key in [*rows.choices, *rows.differing] if len(set(map(rows.getter(key), points))) > 1]
+        keys.append(varying[0] if varying else "uid")
+    return InputError(
+        f"cannot tell which to pair: for {_title(before, earlier[0])}, A has {len(earlier)} points that differ in "
+        f"{keys[0]}, and B has {len(later)} that differ in {keys[1]}.",
+        f"Choose one of each, as in: ckflow compare EXPERIMENT:{keys[0]}=VALUE EXPERIMENT:{keys[1]}=VALUE\n"
+        "Or narrow both sides with --where.",
+    )
+
+
+def _title(rows: Rows, point: Point) -> str:
+    name = rows.context(point).get("command", point.program)
+    return f"'{name}' with {describe(point.choices)}" if point.choices else f"'{name}'"
+
+
+def _values(rows: Rows, points: Sequence[Point], key: str) -> set[str | None]:
+    return {rows.context(point).get(key) for point in points}
+
+
+def _by_names(points: Sequence[Point]) -> list[tuple[frozenset[str], list[Point]]]:
+    groups = defaultdict(list)
+    for point in points:
+        groups[frozenset(point.choices)].append(point)
+    return list(groups.items())
+
+
+def _grouped(
+    rows: Rows, points: Sequence[Point], choices: Sequence[str], circumstances: Sequence[str]
+) -> dict[tuple[object, ...], list[Point]]:
+    groups: dict[tuple[object, ...], list[Point]] = defaultdict(list)
+    for point in points:
+        key = *(point.choices[name] for name in choices), *map(rows.context(point).get, circumstances)
+        groups[key].append(point)
+    return groups
+
+
+def differences(pairs: Sequence[Pair]) -> dict[str, tuple[list[str], list[str]]]:
+    """The things that differ within some pair, each with its values in the two selections."""
+    found: dict[str, tuple[dict[str, None], dict[str, None]]] = defaultdict(lambda: ({}, {}))
+    for pair in pairs:
+        before, after = map(_everything, pair)
+        for role in pair[0].deps.keys() & pair[1].deps.keys():
+            contents = [str(point.deps[role].get("fingerprint", "")) for point in pair]
+            if before[role] == after[role] and all(contents) and contents[0] != contents[1]:
+                before[role], after[role] = (f"{before[role]} #{content[:6]}" for content in contents)
+        for label, values in _differing_reads(*pair).items():
+            before[label], after[label] = values
+        for key in before | after:
+            if before.get(key) != after.get(key):
+                found[key][0][before.get(key, "none")] = found[key][1][after.get(key, "none")] = None
+    return {key: (list(one), list(other)) for key, (one, other) in found.items()}
+
+
+def _differing_reads(one: Point, other: Point) -> dict[str, tuple[str, str]]:
+    """The first few files and variables that two points on one target saw differently."""
+    first, second = reads_of(one), reads_of(other)
+    if not first or not second or one.target != other.target:
+        return {}
+    before, after = first.labelled(), second.labelled()
+    labels = [label for label in conflicts(first, second) if label != BUILD or one.identity == other.identity]
+    return {label: (before.get(label, "unset"), after.get(label, "unset")) for label in labels[:_MOST_READS]}
+
+
+def _everything(point: Point) -> dict[str, str]:
+    clusters = point.features.get("cpu", {}).get("clusters", [])
+    flags = point.source.get("flags")
+    more = {
+        COMMIT: point.source.get(COMMIT, "")[:SHORT_COMMIT] + (" with edits" if point.source.get("dirty") else ""),
+        "cpu": ", ".join(f"{len(cluster['cpus'])} x {cluster['core']}" for cluster in clusters),
+        "os": point.features.get("os", {}).get("name"),
+        "clock": clock_of(point),
+        "throttled": point.conditions.get("throttled"),
+        "build flags": " ".join(map(str, flags)) if isinstance(flags, list) else flags,
+        "kernel settings": point.details.get("settings"),
+    }
+    return (
+        facts_of(point)
+        | {role: dep_label(dep) for role, dep in point.deps.items()}
+        | {key: as_text(value) for key, value in more.items() if value}
+        | {name: as_text(value) for name, value in point.choices.items()}
+    )

@@ -1,0 +1,65 @@
+"""The things that `compare` can be given."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from ckflow.analysis.compare.comparison import Selection
+from ckflow.analysis.history.commits import COMMIT, find_commit
+from ckflow.analysis.rows import Rows
+from ckflow.schema.point import Point
+from ckflow.schema.values import as_number, as_text
+from ckflow.store.experiments import Experiment, Store
+from ckflow.store.points import read_point
+from ckflow.util.errors import InputError
+from ckflow.util.files import is_name
+
+
+def find_selection(store: Store, text: str, experiment: str | None, where: Sequence[str]) -> Selection:
+    """An experiment, a point's id, or [EXPERIMENT:]KEY=VALUE."""
+    is_experiment = is_name(text) and (store.folder / text).is_dir()
+    if not is_experiment and re.fullmatch(r"[0-9a-fA-F]{4,16}", text):
+        return Selection(f"point {text}", Rows([store.find_point(text)[1]]), is_point=True)
+    match = None if is_experiment else re.fullmatch(r"(?:([^:=]+):)?([^=]+)=(.*)", text, re.DOTALL)
+    stored = store.open((match[1] or experiment) if match else text)
+    points = stored.points()
+    rows, key = Rows(points).where(*where), ""
+    if match:
+        key = rows.check(match[2].strip())
+        rows = _having(rows, key, match[3].strip())
+    if not rows.points:
+        raise InputError(f"{text} has no points that pass --where." if where else f"{text} has no points.")
+    return Selection(text, rows, key, unreadable=_unreadable(stored, points))
+
+
+def _unreadable(experiment: Experiment, points: Sequence[Point]) -> list[str]:
+    """The files of an experiment that are not among its `points` because they are damaged."""
+    uids, damaged = {point.uid for point in points}, []
+    for path in experiment.files():
+        if Path(path).stem in uids:
+            continue
+        try:
+            read_point(path)  # a whole point may have been renamed, or stored just now
+        except (InputError, OSError):
+            damaged.append(path)
+    return sorted(damaged)
+
+
+def _having(rows: Rows, key: str, wanted: str) -> Rows:
+    """Part of a value is enough, if only one value has it."""
+    get = rows.getter(key)
+    if key == COMMIT and key not in rows.choices:
+        wanted = find_commit(rows.points, wanted)
+    values = [value for value in dict.fromkeys(map(get, rows.points)) if value is not None]
+    number = as_number(wanted)
+    found = (
+        [value for value in values if as_text(value) == wanted]
+        or [value for value in values if number is not None and as_number(value) == number]
+        or [value for value in values if as_number(value) is None and wanted.lower() in as_text(value).lower()]
+    )
+    if len(found) != 1:
+        raise InputError(
+            f"{key}={wanted} matches {'several values' if found else 'no point'}.",
+            f"Its values are: {', '.join(map(as_text, (found or values)[:30]))}",
+        )
+    return rows.only([point for point in rows.points if get(point) == found[0]])

@@ -1,0 +1,1 @@
+"""Points over commits: their series, the steps in them, and bisection."""

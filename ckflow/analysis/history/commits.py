@@ -1,0 +1,40 @@
+"""The commits that points were measured at, and finding one by any of its names."""
+
+import contextlib
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from ckflow.schema.point import Point
+from ckflow.util.errors import InputError
+from ckflow.util.git import checkout_root, commit_of
+
+COMMIT = "commit"
+SHORT_COMMIT = 8
+_COMPARED = re.compile(r"""\bcommit\s*(==|!=)\s*(['"])(.*?)\2""")
+
+
+def chosen_commit(point: Point) -> str | None:
+    """A point's commit, if --commits chose it. Any other point is known by its sources, whatever the commit."""
+    return point.source.get(COMMIT) if point.source.get("revision", {}).get("chosen") else None
+
+
+def find_commit(points: Sequence[Point], name: str) -> str:
+    """The full hash that a name means: the start of a hash, what git says now, or what the user called it then."""
+    sources = {point.source[COMMIT]: point.source for point in points if COMMIT in point.source}
+    begun = [commit for commit in sources if len(name) >= 4 and commit.startswith(name.lower())]
+    if len(begun) == 1:
+        return str(begun[0])
+    for folder in dict.fromkeys([*(source.get("folder", "") for source in sources.values()), "."]):
+        if root := checkout_root(Path(folder).expanduser().absolute()):
+            with contextlib.suppress(InputError):
+                return commit_of(root, name)
+    for point in reversed(points):
+        if name in point.source.get("revision", {}).get("names", ()):
+            return str(point.source[COMMIT])
+    raise InputError(f"no point was measured at a commit named '{name}'.", "Give its hash, or the start of it.")
+
+
+def with_full_commits(expression: str, points: Sequence[Point]) -> str:
+    """An expression such as commit == 'main', with the full hash in place of the name."""
+    return _COMPARED.sub(lambda match: f"commit {match[1]} '{find_commit(points, match[3])}'", expression)

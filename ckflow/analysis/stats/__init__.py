@@ -1,0 +1,1 @@
+"""Statistics of samples: medians, tails, ratios and their intervals."""

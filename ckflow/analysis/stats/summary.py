@@ -1,0 +1,92 @@
+"""From samples to a median and its interval, allowing for noise that wanders from run to run."""
+
+import bisect
+import functools
+import itertools
+import math
+import statistics
+from collections.abc import Sequence
+
+from scipy.special import bdtr
+
+from ckflow.schema.point import Characteristic
+from ckflow.schema.program import Metric
+
+CONFIDENCE = 0.95
+#: With fewer runs their order says nothing.
+FEWEST_RUNS = 6
+#: The strongest correlation between one run and the next that an interval allows for.
+MOST_CORRELATION = 0.93
+#: The most that wander widens an interval to, as a share of the median. Such a point has warnings anyway.
+WIDEST = 0.25
+
+
+@functools.cache
+def interval_rank(samples: int) -> tuple[int, float]:
+    """How many sorted samples to drop from each end, and the chance that the rest span the true median.
+
+    This holds for any distribution. Under six samples, even all of them fall short of 95%.
+    """
+
+    def coverage(dropped: int) -> float:
+        return 1 - 2 * float(bdtr(dropped, samples, 0.5))
+
+    dropped = 0
+    while coverage(dropped + 1) >= CONFIDENCE:
+        dropped += 1
+    return dropped, round(coverage(dropped), 4)
+
+
+def _interval(samples: Sequence[float], median: float) -> tuple[float, float]:
+    """The interval from the samples' order, widened if they wander."""
+    ordered, margin = sorted(samples), wander_margin(samples, median)
+    dropped, _ = interval_rank(len(samples))
+    return min(ordered[dropped], median - margin), max(ordered[-1 - dropped], median + margin)
+
+
+def summarise(metric: Metric, runs: Sequence[Sequence[float]]) -> Characteristic:
+    """A metric's summary. `runs` has each process's values, which share its conditions and so give one sample."""
+    samples = [statistics.median(values) for values in runs]
+    ordered, median = sorted(samples), statistics.median(samples)
+    _, confidence = interval_rank(len(samples))
+    several = len(samples) > 1
+    return Characteristic(
+        unit=metric.unit,
+        better=metric.better,
+        median=median,
+        ci=_interval(samples, median) if several else None,
+        confidence=confidence if several else None,
+        exact=metric.exact and ordered[0] == ordered[-1],
+        min=ordered[0],
+        spread=round((ordered[-1] - ordered[0]) / abs(median), 5) if several and median else None,
+        samples=samples,
+        launches=[list(values) for values in runs] if any(len(values) > 1 for values in runs) else [],
+    )
+
+
+def serial_score(samples: Sequence[float]) -> float:
+    """How alike neighbouring runs are, in standard deviations above chance, by Bartels' rank test."""
+    ordered, runs = sorted(samples), len(samples)
+    if runs < FEWEST_RUNS or ordered[0] == ordered[-1]:
+        return 0.0
+    # Twice each rank, less its mean. Ties share a rank.
+    ranks = [bisect.bisect_left(ordered, sample) + bisect.bisect_right(ordered, sample) - runs for sample in samples]
+    steps = sum((later - earlier) ** 2 for earlier, later in itertools.pairwise(ranks))
+    von_neumann_ratio = steps / sum(rank**2 for rank in ranks)
+    return (2 - von_neumann_ratio) / math.sqrt(20 / (5 * runs + 7))
+
+
+def wander_margin(samples: Sequence[float], median: float) -> float:
+    """Half the width of a 95% interval for the median if the noise is AR(1), or 0 if the runs show no sign of that."""
+    runs, score = len(samples), serial_score(samples)
+    # Few runs hide even a strong correlation, so a fainter sign of it must do.
+    if score <= min(1.0, max(0.0, (runs - 8) / 14)):
+        return 0.0
+    # Such an estimate is too low, and more so for few runs.
+    correlation = min(MOST_CORRELATION, (score + 1.5) / math.sqrt(runs) + 2 / runs)
+    inflation = 1 + 2 * sum((1 - lag / runs) * correlation**lag for lag in range(1, min(runs, 200)))
+    ordered, quarter = sorted(samples), runs // 4
+    deviation = (ordered[-1 - quarter] - ordered[quarter]) / 1.35
+    # Correlated runs lie closer together than the noise is wide, which the divisor makes up for.
+    margin = 3 * deviation * math.sqrt(inflation / (runs - inflation))
+    return min(margin, WIDEST * abs(median))

@@ -1,0 +1,1 @@
+"""Every alias and shim for an earlier release, and nothing else."""

@@ -1,0 +1,1 @@
+"""Targets that are attached to the workers of a Dask scheduler."""

@@ -1,0 +1,197 @@
+"""The user's side of a Dask farm: a session whose target is attached to a worker."""
+
+import contextlib
+import secrets
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import CancelledError
+from dataclasses import dataclass
+from typing import Any
+
+from distributed import Client
+from distributed.scheduler import KilledWorker
+
+from ckflow.execute.dask import worker
+from ckflow.execute.dask.bundle import Bundle, Packer
+from ckflow.execute.dask.cluster import TAG, TARGET
+from ckflow.execute.sessions import Save
+from ckflow.measure.schedules import Schedule
+from ckflow.measure.trial import Setting
+from ckflow.schema.point import Point
+from ckflow.schema.requests import PointRequest, Preview
+from ckflow.store.outputs import OutputStore, output_hashes
+from ckflow.util.errors import InputError, LinkError, did_you_mean
+from ckflow.util.notices import log
+from ckflow.util.privacy import public_path
+
+#: Dask warns of a task over 10 MB.
+PIECE_BYTES = 8 << 20
+_BROKEN = (OSError, KilledWorker, RuntimeError, CancelledError)
+
+
+def _resources(client: Client) -> dict[str, dict[str, float]]:
+    if not client.scheduler:
+        raise ConnectionError("the scheduler is gone")
+    workers = client.sync(client.scheduler.identity)["workers"]
+    return {address: facts["resources"] for address, facts in workers.items()}
+
+
+def offered_targets(client: Client, wanted: Sequence[str]) -> list[str]:
+    """The workers' targets that have the wanted names or tags. With none wanted, all."""
+    labels = {}
+    for resources in _resources(client).values():
+        for resource in resources:
+            if resource.startswith(TARGET):
+                own_labels = {label.removeprefix(TAG).removeprefix(TARGET) for label in resources}
+                labels[resource.removeprefix(TARGET)] = own_labels
+    known = {label for own in labels.values() for label in own}
+    fix = "Start one on the board's host: ckflow worker -t TARGET --scheduler ADDRESS"
+    if unknown := sorted(set(wanted) - known):
+        raise InputError(f"no worker has the target '{unknown[0]}'.{did_you_mean(unknown[0], known)}", fix)
+    if not labels:
+        raise InputError("the scheduler has no ckflow workers.", fix)
+    return sorted(name for name, own in labels.items() if not wanted or own & set(wanted))
+
+
+class RemoteSession:
+    """A TargetSession that forwards each call to the LocalSession of a worker, after sending what that needs."""
+
+    def __init__(self, client: Client, name: str, packer: Packer) -> None:
+        self.name, self._client, self._packer = name, client, packer
+        self.outputs = OutputStore.temporary(packer.workspace.cache / "outputs")
+        self._run = secrets.token_hex(8)
+        self._address = ""
+        self._sent: set[Bundle] = set()
+
+    def open(self) -> None:
+        try:
+            self._address = self._workers()[0]
+        except (IndexError, *_BROKEN):
+            raise LinkError(f"{self.name} has no worker, or the scheduler does not answer.") from None
+        self._send_contents([self._packer.packages])
+        if self._call("open", self._run, self._packer.packages):
+            self._sent.clear()
+
+    def preview(self, requests: Sequence[PointRequest]) -> Preview:
+        preview: Preview = self._forward("preview", requests)
+        for request in requests:
+            _name_users_folder([preview.blanks[request.spec.key]], request)
+        return preview
+
+    def setting(self, request: PointRequest) -> Setting:
+        setting: Setting = self._forward("setting", [request])
+        setting.deps = {role: self._packer.envs.get(env.fingerprint, env) for role, env in setting.deps.items()}
+        setting.inputs = {given.name: given.path for given in self._packer.inputs(request)}
+        return setting
+
+    def changes(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[list[str]]:
+        changes: list[list[str]] = self._forward("changes", requests, stored)
+        return changes
+
+    def measure(self, requests: Sequence[PointRequest], schedule: Schedule, save: Save) -> list[list[Point]]:
+        def at_home(results: list[list[Point]]) -> list[list[Point]]:
+            for request, points in zip(requests, results, strict=True):
+                _name_users_folder(points, request)
+            return results
+
+        def save_unfinished() -> None:
+            if results := self._client.run(worker.take_unfinished, workers=[self._address])[self._address]:
+                save(at_home(results))
+
+        meanwhile = save_unfinished if requests[0].method.interleave else None
+        results = at_home(self._forward("measure", requests, schedule, meanwhile=meanwhile))
+        for sha256 in output_hashes(point for points in results for point in points):
+            self._fetch_output(sha256)
+        return results
+
+    def _fetch_output(self, sha256: str) -> None:
+        content = bytearray()
+        while piece := self._call("output_piece", self._run, sha256, len(content), PIECE_BYTES):
+            content += piece
+        if self.outputs.add(bytes(content)).sha256 != sha256:
+            raise LinkError(f"the worker of {self.name} was taken by another run before it sent a point's outputs.")
+
+    def abort(self) -> None:
+        with contextlib.suppress(*_BROKEN, KeyError):
+            self._client.run(worker.abort, self._run, workers=[self._address])
+
+    def close(self) -> None:
+        with contextlib.suppress(LinkError):
+            if self._address:
+                self._call("close", self._run)
+
+    def _workers(self) -> list[str]:
+        return [address for address, own in _resources(self._client).items() if TARGET + self.name in own]
+
+    def _forward(
+        self, method: str, requests: Sequence[PointRequest], *more: object, meanwhile: Callable[[], None] | None = None
+    ) -> Any:
+        while True:
+            new = [bundle for bundle in self._packer.bundles_for(requests) if bundle not in self._sent]
+            if new:
+                self._send_contents(new)
+            value = self._call("forward", self._run, new, method, requests, *more, meanwhile=meanwhile)
+            if value is not NotImplemented:
+                self._sent.update(new)
+                return value
+            self.open()
+
+    def _call(self, method: str, *arguments: object, meanwhile: Callable[[], None] | None = None) -> Any:
+        gone = LinkError(f"the worker of {self.name} is gone.")
+        try:
+            # It is bound to one worker, so Dask never runs it again without the dispatcher knowing.
+            future = self._client.submit(_Call(method, arguments), workers=[self._address], pure=False)
+            done = threading.Event()
+            future.add_done_callback(lambda _: done.set())
+            # A task that is bound to a dead worker would wait for ever.
+            while not done.wait(3):
+                if self._address not in self._workers():
+                    raise gone
+                if meanwhile:
+                    meanwhile()
+            reply: worker.Reply = future.result()
+        except _BROKEN:
+            raise gone from None
+        for level, message in reply.notices:
+            log.log(level, "%s: %s", self.name, message)
+        if reply.error:
+            raise reply.error
+        return reply.value
+
+    def _send_contents(self, bundles: Sequence[Bundle]) -> None:
+        hashes = {digest for bundle in bundles for digest, _ in bundle.files.values()}
+        for pieces in self._pieces(self._call("lacking", worker.release(), sorted(hashes))):
+            self._call("receive", pieces)
+
+    def _pieces(self, hashes: Sequence[str]) -> Iterator[list[tuple[str, int, bytes, bool]]]:
+        pieces, room = [], PIECE_BYTES
+        for name in hashes:
+            with self._packer.contents[name].open("rb") as file:
+                is_last = False
+                while not is_last:
+                    offset, content = file.tell(), file.read(room)
+                    is_last = len(content) < room
+                    room -= len(content)
+                    pieces.append((name, offset, content, is_last))
+                    if not room:
+                        yield pieces
+                        pieces, room = [], PIECE_BYTES
+        if pieces:
+            yield pieces
+
+
+def _name_users_folder(points: Sequence[Point], request: PointRequest) -> None:
+    """`replay` needs the program's folder on the user's machine, and not its copy on the worker."""
+    for point in points:
+        point.source["folder"] = public_path(request.spec.program.typed_in)
+
+
+@dataclass(frozen=True)
+class _Call:
+    """Hides the arguments from Dask, which would search lists and tuples for tasks of its own."""
+
+    method: str
+    arguments: tuple[object, ...]
+
+    def __call__(self) -> worker.Reply:
+        return worker.call(self.method, *self.arguments)

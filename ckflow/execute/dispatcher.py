@@ -1,0 +1,271 @@
+"""Handing tasks to targets as they become free, and going on when targets fail."""
+
+import contextlib
+import queue
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from ckflow.execute.sessions import Save, TargetSession
+from ckflow.measure.schedules import Schedule
+from ckflow.schema.point import Point
+from ckflow.schema.requests import PointRequest, Preview
+from ckflow.util.errors import CkflowError, InputError, LinkError
+from ckflow.util.notices import log
+
+MAX_TRIES = 3
+FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 5
+
+
+@dataclass(eq=False)
+class Task:
+    """Requests that one target measures in one go."""
+
+    requests: Sequence[PointRequest]
+    schedule: Schedule
+    #: The target that must take it. By default any that has been admitted.
+    target: str = ""
+    #: Whether to drop it, rather than wait, if its target is lost.
+    is_optional: bool = False
+    #: Takes unfinished points. It is called in the target's thread, so that it never runs beside a timed run.
+    save: Save = lambda _points: None
+    #: The targets that were lost while they had it.
+    lost_on: list[str] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class TargetSlot:
+    """A session, and where the dispatcher stands with it."""
+
+    session: TargetSession
+    #: How long to wait for it once no other target can do its work.
+    patience_s: float
+    #: It goes from opening to idle, and then between idle, busy and lost. From any state it can be gone for good.
+    state: Literal["opening", "idle", "busy", "lost", "gone"] = "opening"
+    #: Of the dispatcher's sample requests. None until it has opened.
+    preview: Preview | None = None
+    #: Whether it may take tasks that name no target.
+    is_admitted: bool = False
+    #: The tasks that name it.
+    own: deque[Task] = field(default_factory=deque)
+    points_by_status: Counter[str] = field(default_factory=Counter)
+    times_lost: int = 0
+    error: CkflowError | None = None
+
+    @property
+    def name(self) -> str:
+        return self.session.name
+
+    @property
+    def is_working(self) -> bool:
+        return self.state in ("idle", "busy")
+
+
+@dataclass(frozen=True)
+class Event:
+    """A target has opened, has left, or has ended a task."""
+
+    slot: TargetSlot | None
+    task: Task | None = None
+    #: The points of each of the task's requests. None if it was given up.
+    results: Sequence[list[Point]] | None = None
+
+
+class Dispatcher:
+    """Serves each target in a thread of its own. All else, such as storing points, happens in the caller's thread."""
+
+    def __init__(self, slots: Sequence[TargetSlot], samples: Sequence[PointRequest], *, shared: bool) -> None:
+        """Each target previews `samples` when it opens. `shared` says whether one can do another's work."""
+        self.slots, self._samples, self._is_shared = slots, samples, shared
+        self.on_start: Callable[[TargetSlot, Task], None] = lambda _slot, _task: None
+        #: The tasks that were submitted, and whose events have not been taken.
+        self.unfinished = 0
+        self._waiting: deque[Task] = deque()
+        self._events: queue.SimpleQueue[Event | BaseException] = queue.SimpleQueue()
+        self._change = threading.Condition()
+        self._threads = [threading.Thread(target=self._serve, args=[slot], daemon=True) for slot in slots]
+
+    def __enter__(self) -> "Dispatcher":
+        for thread in self._threads:
+            thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._changing():
+            states = [slot.state for slot in self.slots]
+            for slot in self.slots:
+                slot.state = "gone"
+        for slot, state in zip(self.slots, states, strict=True):
+            if state == "busy":
+                slot.session.abort()
+        # One that is waiting for its target holds nothing, and may wait for long.
+        deadline = time.monotonic() + 1
+        for thread, state in zip(self._threads, states, strict=True):
+            thread.join(max(deadline - time.monotonic(), 0) if state in ("opening", "lost") else 30)
+
+    def admit(self, slot: TargetSlot) -> None:
+        with self._changing():
+            slot.is_admitted = True
+
+    def dismiss(self, slot: TargetSlot) -> None:
+        """Have a slot give its target back."""
+        with self._changing():
+            slot.state = "gone"
+
+    def submit(self, task: Task) -> None:
+        with self._changing():
+            self.unfinished += 1
+            self._queue_of(task).append(task)
+            self._give_up_orphans()
+
+    @property
+    def has_events(self) -> bool:
+        return not self._events.empty()
+
+    @contextlib.contextmanager
+    def next_event(self) -> Iterator[Event | None]:
+        """The next event, or None after a second without one.
+
+        A target takes its next task only when the block ends, so storing its points never disturbs its runs.
+        """
+        try:
+            event = self._events.get(timeout=1)
+        except queue.Empty:
+            event = None
+        if isinstance(event, BaseException):
+            raise event
+        if event and event.task:
+            self.unfinished -= 1
+        yield event
+        with self._changing():
+            if event and event.results is not None and event.slot and event.slot.state == "busy":
+                event.slot.state = "idle"
+
+    @contextlib.contextmanager
+    def _changing(self) -> Iterator[None]:
+        with self._change:
+            yield
+            self._change.notify_all()
+
+    def _queue_of(self, task: Task) -> deque[Task]:
+        for slot in self.slots:
+            if slot.name == task.target:
+                return slot.own
+        return self._waiting
+
+    def _serve(self, slot: TargetSlot) -> None:
+        try:
+            with contextlib.closing(slot.session):
+                while self._reach(slot):
+                    self._work(slot)
+        except BaseException as error:
+            if isinstance(error, CkflowError) and not isinstance(error, InputError) and len(self.slots) > 1:
+                log.warning("%s is left out: %s", slot.name, error)
+                slot.error = error
+            else:
+                self._events.put(error)
+        with self._changing():
+            slot.state = "gone"
+            self._events.put(Event(slot))
+            self._give_up_orphans()
+
+    def _reach(self, slot: TargetSlot) -> bool:
+        """Whether the slot has its target. A lost one is tried for as long as others keep the work going."""
+        deadline = time.monotonic() + slot.patience_s
+        pause_s = FIRST_PAUSE_S
+        while slot.state != "gone":
+            try:
+                slot.session.open()
+                return self._join(slot, slot.preview or slot.session.preview(self._samples))
+            except LinkError as error:
+                if slot.state == "opening" and not self._is_shared:
+                    raise
+                if slot.state == "opening":
+                    self._set_aside(slot, error)
+                if self._is_hopeless(slot, deadline):
+                    log.warning("%s", error)
+                    slot.error = error
+                    return False
+            with self._change:
+                self._change.wait_for(lambda: slot.state == "gone", pause_s)
+            pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
+        return False
+
+    def _is_hopeless(self, slot: TargetSlot, deadline: float) -> bool:
+        with self._change:
+            others = [other for other in self.slots if other is not slot and self._is_shared]
+            if slot.state == "gone" or any(other.is_working for other in others):
+                return False
+            # One that has never answered is waited for only while another may still open.
+            is_awaited = slot.times_lost > 0 or any(other.state == "opening" for other in others)
+            return not is_awaited or time.monotonic() > deadline
+
+    def _join(self, slot: TargetSlot, preview: Preview) -> bool:
+        with self._changing():
+            if slot.state == "gone":
+                return False
+            if slot.state == "lost":
+                log.info("%s answers again", slot.name)
+            slot.state = "idle"
+            if slot.preview is None:
+                slot.preview = preview
+                self._events.put(Event(slot))
+            return True
+
+    def _set_aside(self, slot: TargetSlot, error: LinkError) -> None:
+        with self._changing():
+            if slot.state == "gone":
+                return
+            waiting = "The others go on." if self._is_shared else f"Waiting up to {slot.patience_s:g} s for it."
+            log.warning("%s %s", error.message, waiting)
+            slot.state = "lost"
+            self._events.put(Event(slot))
+            self._give_up_orphans()
+
+    def _work(self, slot: TargetSlot) -> None:
+        """Until the target is lost or dismissed. Each try starts afresh, so no point mixes runs from two boots."""
+        while task := self._next_task(slot):
+            self.on_start(slot, task)
+            try:
+                results = slot.session.measure(task.requests, task.schedule, task.save)
+            except CkflowError as error:
+                self._hand_back(slot, task)
+                if not isinstance(error, LinkError):
+                    raise
+                slot.times_lost += 1
+                self._set_aside(slot, error)
+                return
+            self._events.put(Event(slot, task, results))
+
+    def _next_task(self, slot: TargetSlot) -> Task | None:
+        def tasks() -> deque[Task]:
+            return self._waiting if slot.is_admitted and not slot.own else slot.own
+
+        with self._change:
+            self._change.wait_for(lambda: slot.state == "gone" or (slot.state == "idle" and tasks()))
+            if slot.state == "gone":
+                return None
+            slot.state = "busy"
+            return tasks().popleft()
+
+    def _hand_back(self, slot: TargetSlot, task: Task) -> None:
+        """To the back of the queue: if it is what takes targets down, all else is done before it does so again."""
+        with self._changing():
+            task.lost_on.append(slot.name)
+            others_working = sum(other.is_working for other in self.slots if other is not slot)
+            endangers_the_last = not task.target and len(set(task.lost_on)) > 1 and others_working <= 1
+            if len(task.lost_on) >= MAX_TRIES or endangers_the_last:
+                self._events.put(Event(slot, task))
+            else:
+                self._queue_of(task).append(task)
+
+    def _give_up_orphans(self) -> None:
+        """Give up the tasks that no target is left to take."""
+        for slot in self.slots:
+            while slot.own and (slot.state == "gone" or (slot.state == "lost" and slot.own[0].is_optional)):
+                self._events.put(Event(slot, slot.own.popleft()))
+        while self._waiting and all(slot.state == "gone" for slot in self.slots):
+            self._events.put(Event(None, self._waiting.popleft()))

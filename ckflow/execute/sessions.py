@@ -1,0 +1,149 @@
+"""A session: one target, held for measuring."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from ckflow.deps.resolver import Consent
+from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
+from ckflow.measure.locked_target import LockedTarget, lock_target, open_resolver
+from ckflow.measure.measurement import Measurement
+from ckflow.measure.schedules import Checkpoints, Schedule, points_of
+from ckflow.measure.suites import SuiteMeasurement
+from ckflow.measure.trial import Setting
+from ckflow.reuse.identity import identity_changes
+from ckflow.schema.method import Method
+from ckflow.schema.point import Point, request_identity
+from ckflow.schema.requests import PointRequest, Preview, ProgramSpec
+from ckflow.schema.target import Target
+from ckflow.schema.values import Key, key_of
+from ckflow.store.outputs import OutputStore
+from ckflow.util.errors import CkflowError
+from ckflow.util.workspace import Workspace
+
+#: Takes the unfinished points of each request.
+Save = Callable[[list[list[Point]]], None]
+
+
+class TargetSession(Protocol):
+    """A target here or behind a Dask worker. Its methods raise LinkError when it stops answering."""
+
+    name: str
+    #: Holds the output files of the points that `measure` gives, until their experiment takes them.
+    outputs: OutputStore
+
+    def open(self) -> None:
+        """Wait for the target and take it, for the first time or after losing it."""
+
+    def preview(self, requests: Sequence[PointRequest]) -> Preview:
+        """Resolve the requests without building or running anything."""
+
+    def setting(self, request: PointRequest) -> Setting:
+        """What the hooks that `tune` calls are given for a request."""
+
+    def changes(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[list[str]]:
+        """For each request, what has changed since the stored point beside it was measured."""
+
+    def measure(self, requests: Sequence[PointRequest], schedule: Schedule, save: Save) -> list[list[Point]]:
+        """The points of each request. Those that take turns are also given to `save` as their rounds end."""
+
+    def abort(self) -> None:
+        """End what is running. Another thread calls this."""
+
+    def close(self) -> None:
+        """Give the target back."""
+
+
+@dataclass
+class _Binding:
+    bound: BoundProgram
+    #: Kept, because a bare command may write files that would then pass for its inputs.
+    resolved: dict[tuple[Key, Method], ResolvedConfig] = field(default_factory=dict)
+
+    def resolve(self, request: PointRequest) -> ResolvedConfig:
+        key = (key_of(request.config), request.method)
+        if key not in self.resolved:
+            self.resolved[key] = self.bound.resolve(request.config, request.method)
+        return self.resolved[key]
+
+
+class LocalSession:
+    """A TargetSession for a target that this host reaches itself."""
+
+    def __init__(self, workspace: Workspace, target: Target, consent: Consent) -> None:
+        self.name = target.name
+        self.outputs = OutputStore.temporary(workspace.cache / "outputs")
+        self._workspace, self._target, self._consent = workspace, target, consent
+        self._locked: LockedTarget | None = None
+        self._bindings: dict[str, _Binding] = {}
+        self._stack = contextlib.ExitStack()
+        self._was_aborted = False
+
+    def open(self) -> None:
+        if not self._locked:
+            self._locked = self._stack.enter_context(lock_target(self._workspace, self._target, self._consent))
+            return
+        before = self._locked.platform_key()
+        self._locked.retake()
+        if self._locked.platform_key() != before:
+            for binding in self._bindings.values():
+                binding.resolved.clear()
+
+    def _bind(self, spec: ProgramSpec) -> _Binding:
+        assert self._locked
+        if spec.key not in self._bindings:
+            bound = BoundProgram(spec.program, self._locked, spec.device, spec.deps)
+            self._bindings[spec.key] = _Binding(bound)
+        return self._bindings[spec.key]
+
+    def preview(self, requests: Sequence[PointRequest]) -> Preview:
+        preview = Preview([], [], {})
+        for request in requests:
+            binding = self._bind(request.spec)
+            resolved = binding.resolve(request)
+            preview.identities.append(resolved.identity)
+            preview.choices.append(resolved.setting.choices)
+            if request.spec.key not in preview.blanks:
+                preview.blanks[request.spec.key] = binding.bound.blank_point(resolved)
+        return preview
+
+    def setting(self, request: PointRequest) -> Setting:
+        setting = self._bind(request.spec).resolve(request).setting
+        # Without its functions, it can be sent from a worker.
+        return Setting(setting.choices, setting.deps, setting.available, details=setting.details, inputs=setting.inputs)
+
+    def changes(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[list[str]]:
+        changes = []
+        for request, point in zip(requests, stored, strict=True):
+            binding = self._bind(request.spec)
+            resolved = binding.resolve(request)
+            if request_identity(point) == resolved.identity:
+                changes.append(binding.bound.reads.changes(resolved.given, point))
+            else:
+                changes.append(identity_changes(point, binding.bound.blank_point(resolved)))
+        return changes
+
+    def measure(self, requests: Sequence[PointRequest], schedule: Schedule, save: Save) -> list[list[Point]]:
+        measurements = []
+        for request in requests:
+            binding = self._bind(request.spec)
+            kind = SuiteMeasurement if request.spec.program.results else Measurement
+            measurements.append(kind(binding.bound, binding.resolve(request), self.outputs))
+        method = requests[0].method
+        if method.interleave and not method.purpose:
+            Checkpoints(measurements, save)
+        schedule(measurements)
+        return points_of(measurements)
+
+    def abort(self) -> None:
+        if locked := self._locked:
+            self._was_aborted = True
+            locked.lease.release()
+
+    def close(self) -> None:
+        self._stack.close()
+        if self._was_aborted:
+            # Without the lease, the clocks could not be put back. Making contact does that.
+            with contextlib.suppress(CkflowError), open_resolver(self._workspace, self._target):
+                pass

@@ -1,1 +1,0 @@
-"""Measuring on several boards at once: from this host, or through Dask."""

@@ -1,0 +1,76 @@
+"""Which parts of ckflow/nn a program imports, so that they can count as its source."""
+
+import re
+import sys
+from collections.abc import Iterable
+from pathlib import Path
+
+from ckflow.compat.imports import moved_library_imports
+from ckflow.util.hashing import hash_file, hash_of
+
+LIBRARY = Path(__file__).resolve().parents[1] / "nn"
+
+
+#: The group is the part. It is empty where the text names the library as a whole.
+_MENTION = re.compile(r"\bckflow(?:\.nn\b(?:\.(\w+))?|\s+import\b[\w\s,(]*?\bnn\b)")
+#: The hash of the library as this process imported it. Empty before that.
+_imported_hash = ""
+
+
+def library_files(modules: Iterable[Path], programs_folder: Path) -> dict[str, Path]:
+    """The files, by name, of every part that some Python files import, directly or through other parts.
+
+    `programs_folder` holds the program's own folder and those that it shares.
+    """
+    waiting: set[str] = set()
+    for module in modules:
+        text = module.read_text("utf-8-sig", "replace")
+        waiting |= _parts_named(text)
+        waiting |= _parts_named(" ".join(moved_library_imports(text, programs_folder)))
+    files: dict[str, Path] = {}
+    done: set[str] = set()
+    while waiting:
+        part = waiting.pop()
+        done.add(part)
+        for path in _files_under(LIBRARY / part):
+            files[f"ckflow/nn/{path.relative_to(LIBRARY)}"] = path
+            if path.suffix == ".py":
+                waiting |= _parts_named(path.read_text("utf-8")) - done
+    return dict(sorted(files.items()))
+
+
+def library_hash() -> str:
+    """A hash of the whole library, which tells whether it has been edited or differs between two machines."""
+    return hash_of({str(path.relative_to(LIBRARY)): hash_file(path) for path in _files_under(LIBRARY)})
+
+
+def forget_edited_library() -> None:
+    """Have the library imported afresh if it has been edited.
+
+    Otherwise a process that lives on, such as a notebook's, would run the old code under the new one's hash.
+    """
+    global _imported_hash
+    current = library_hash()
+    if _imported_hash not in ("", current):
+        for name in list(sys.modules):
+            if name.split(".")[:2] == ["ckflow", "nn"]:
+                del sys.modules[name]
+        vars(sys.modules["ckflow"]).pop("nn", None)
+    _imported_hash = current
+
+
+def _files_under(folder: Path) -> list[Path]:
+    """All but compiled Python, and the hidden files and backups that editors leave."""
+    files = []
+    for path in folder.rglob("[!.]*[!~]"):
+        if path.parent.name != "__pycache__" and path.is_file():
+            files.append(path)
+    return files
+
+
+def _parts_named(text: str) -> set[str]:
+    """The parts that a text names. `from ckflow import nn` and its like could reach any, so they name all."""
+    parts = set(_MENTION.findall(text))
+    if "" in parts:
+        return {path.parent.name for path in LIBRARY.glob("*/__init__.py")}
+    return parts

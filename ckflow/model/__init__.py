@@ -1,1 +1,0 @@
-"""Plain data, file formats and errors that every other layer shares."""

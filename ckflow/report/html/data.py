@@ -1,0 +1,249 @@
+"""The report's data for one program. Figures, warnings and verdicts are made here, and the page chooses among them."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from ckflow.analysis.context import EDITS, clock_of
+from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
+from ckflow.analysis.history.series import commit_order
+from ckflow.analysis.ranking import main_objectives
+from ckflow.analysis.rows import Rows, figure
+from ckflow.analysis.stats.ratio import WANDER
+from ckflow.analysis.stats.summary import CONFIDENCE
+from ckflow.analysis.stats.tails import TAILS, split_tail
+from ckflow.report.html.findings import history_data, verdict_data
+from ckflow.report.text.points import brief_choices, figure_cell
+from ckflow.schema.point import Characteristic, Point
+from ckflow.schema.values import as_text, sort_key
+from ckflow.store.outputs import output_files
+from ckflow.tune.verdicts import Verdict, verdicts_of
+
+#: More would make a browser slow. The page then has the latest.
+MOST_POINTS = 5000
+MOST_METRIC_COLUMNS = 4
+_STAGES = {"search": "brief trial", "contest": "final round"}
+_SIGNS = {"lower": 1, "higher": -1, None: 0}
+MOST_SAMPLES = 200
+
+
+class Origins:
+    """What only whole experiments can tell of a point: where it is from, and what `tune` made of it."""
+
+    def __init__(self, experiments: Mapping[str, Sequence[Point]]) -> None:
+        self.experiment: dict[str, str] = {}
+        #: By the id of the winner.
+        self.verdicts: dict[str, Verdict] = {}
+        for name, points in experiments.items():
+            for point in points:
+                self.experiment.setdefault(point.uid, name)
+            for verdict in verdicts_of(points):
+                assert verdict.winner
+                self.verdicts[verdict.winner.uid] = verdict
+        self.defaults = {verdict.default.uid for verdict in self.verdicts.values() if verdict.default}
+
+
+def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
+    """All that the page shows of one program's points."""
+    rows = whole.only(whole.points[-MOST_POINTS:])
+    fields = _fields(rows, origins)
+    varying = [field["key"] for field in fields if len(set(field["codes"])) > 1]
+    metrics = _metrics(rows)
+    main = [metric["key"] for metric in metrics if metric["isMain"]]
+    history, series_numbers = history_data(whole, rows)
+
+    platforms: dict[tuple[tuple[str, str], ...], int] = {}
+    points = []
+    for point in rows.points:
+        data = _point_data(point, rows, origins, [metric["key"] for metric in metrics]) | panel_data(point, main)
+        data["platform"] = platforms.setdefault(tuple(platform_card(point).items()), len(platforms))
+        if point.uid in series_numbers:
+            data["series"] = series_numbers[point.uid]
+        points.append(data)
+
+    choices = brief_choices(rows, rows.varying_choices())
+    # Sources and inputs change with the commit, and so do not make a series of their own.
+    lasting = [key for key in rows.circumstances() if not history or key not in (COMMIT, *EDITS)]
+    stages = [field["key"] for field in fields if field["kind"] == "stage"]
+    columns = dict.fromkeys([*rows.telling, *choices, *rows.shown_details(), *stages])
+    return {
+        "name": rows.points[0].program,
+        "total": len(whole.points),
+        "fields": fields,
+        "metrics": metrics,
+        "tradeOff": _trade_off(rows, metrics),
+        "circumstances": rows.circumstances(),
+        "colours": lasting,
+        "problem": _problem_keys(rows, origins),
+        "labels": list(dict.fromkeys([*rows.telling, *choices])),
+        "columns": [key for key in columns if key in varying],
+        "platforms": list(platforms),
+        "history": history,
+        "points": points,
+    }
+
+
+def _point_data(point: Point, rows: Rows, origins: Origins, metrics: Sequence[str]) -> dict[str, Any]:
+    figures = {}
+    for metric in metrics:
+        if measured := figure(point, metric):
+            figures[metric] = figure_data(measured)
+    data: dict[str, Any] = {"uid": point.uid, "status": point.status, "figures": figures}
+    data["warnings"] = rows.warnings(point)
+    if point.method.get("purpose") in _STAGES:
+        data["stage"] = point.method["purpose"]
+    if point.uid in origins.defaults:
+        data["isDefault"] = True
+    if point.uid in origins.verdicts:
+        data["verdict"] = verdict_data(origins.verdicts[point.uid])
+    return data
+
+
+def _fields(rows: Rows, origins: Origins) -> list[dict[str, Any]]:
+    """Everything but figures that a point can be chosen by. A choice keeps a name that something else also has."""
+    own: dict[str, list[str | None]] = {
+        "experiment": [origins.experiment[point.uid] for point in rows.points],
+        "status": [point.status for point in rows.points],
+        "stage": [_STAGES.get(point.method.get("purpose", "")) for point in rows.points],
+    }
+    commits = [commit[:SHORT_COMMIT] for commit in commit_order([one for one in rows.points if COMMIT in one.source])]
+    fields = []
+    for key, values in own.items():
+        fields.append(
+            _field(f"point_{key}" if key in [*rows.choices, *rows.context_keys, *rows.facts] else key, key, values)
+        )
+    for key in dict.fromkeys([*rows.context_keys, *rows.choices, *rows.facts]):
+        values = list(map(rows.getter(key), rows.points))
+        if key in rows.choices:
+            kind = "choice"
+        elif key in rows.telling or (key == "library" and key in rows.differing):
+            kind = "circumstance"
+        else:
+            kind = "fact"
+        if key == COMMIT and kind != "choice":
+            values = [value and value[:SHORT_COMMIT] for value in values]
+        fields.append(_field(key, kind, values, commits if key == COMMIT and kind != "choice" else []))
+    return [field for field in fields if field["values"]]
+
+
+def _field(key: str, kind: str, values: Sequence[Any], order: Sequence[str] = ()) -> dict[str, Any]:
+    """A column as its distinct values in order, and the place of each point's value among them, or -1."""
+    texts = [None if value is None else as_text(value) for value in values]
+    distinct = {text: value for text, value in zip(texts, values, strict=True) if text is not None}
+    ordered = list(order) or sorted(distinct, key=lambda text: sort_key(distinct[text]))
+    places: dict[str | None, int] = {text: place for place, text in enumerate(ordered)}
+    return {"key": key, "kind": kind, "values": ordered, "codes": [places.get(text, -1) for text in texts]}
+
+
+def _metrics(rows: Rows) -> list[dict[str, Any]]:
+    """Every metric, and the tails of the first. The main ones lead, unless under half of the points have them."""
+    having = Counter(name for point in rows.points if point.status == "ok" for name in point.characteristics)
+    signs = {name: _SIGNS[measured.better] for name, measured in rows.with_tails.items()}
+    main = rows.main_metrics()
+    if any(signs[name] for name in main):
+        objectives = main_objectives(rows)
+        signs |= {objective.metric: objective.sign for objective in objectives}
+        main = list(dict.fromkeys([*(objective.metric for objective in objectives), *main]))
+    most = max((having[name] for name in main), default=0)
+    main = [name for name in main if 2 * (having[name] or having[split_tail(name)[0]]) >= most]
+    main = main[:MOST_METRIC_COLUMNS] or list(rows.metrics)[:1]
+
+    tails = []
+    if main:
+        for tail in TAILS:
+            name = f"{split_tail(main[0])[0]}_{tail}"
+            if name in rows.with_tails and any(figure(point, name) for point in rows.points):
+                tails.append(name)
+    metrics = []
+    for name in dict.fromkeys([*main, *tails, *rows.metrics]):
+        measured = rows.with_tails[name]
+        metrics.append(
+            {
+                "key": name,
+                "label": f"{name} (measured)" if name in rows.choices else name,
+                "unit": measured.unit,
+                "sign": signs[name],
+                "exact": measured.exact,
+                "isMain": name in main,
+                "tailOf": split_tail(name)[0] if name in tails else "",
+            }
+        )
+    return metrics
+
+
+def _trade_off(rows: Rows, metrics: Sequence[dict[str, Any]]) -> str:
+    """The metric to draw against the first: one that `tune` also sought, or an exact one such as an accuracy."""
+    is_sought = any(len(point.method.get("objectives", ())) > 1 for point in rows.points)
+    for metric in metrics[1:]:
+        if metric["isMain"] and metric["sign"] and (is_sought or metric["exact"]):
+            return str(metric["key"])
+    return ""
+
+
+def _problem_keys(rows: Rows, origins: Origins) -> list[str]:
+    """The choices that vary and that state a problem, according to the program or to `tune`."""
+    stated = set(rows.problem_keys())
+    for point in rows.points:
+        if point.uid in origins.verdicts:
+            stated.update(origins.verdicts[point.uid].fixed)
+    return [name for name in rows.varying_choices() if name in stated]
+
+
+def figure_data(measured: Characteristic) -> list[Any]:
+    """A figure as its median, text, interval, and the share by which noise may exceed that interval.
+
+    The share is None where the runs are too few to tell this figure from any other.
+    """
+    low, high = measured.ci or (measured.median, measured.median)
+    margin: float | None = None
+    if measured.exact:
+        margin = 0
+    elif (measured.confidence or 0) >= CONFIDENCE:
+        margin = WANDER
+    return [measured.median, figure_cell(measured), _rounded(low), _rounded(high), margin]
+
+
+def panel_data(point: Point, sampled: Sequence[str]) -> dict[str, Any]:
+    """What only a point's panel and the charts of single points show. `sampled` metrics bring their samples."""
+    samples = {}
+    for metric in sampled:
+        measured = figure(point, metric)
+        if measured and not measured.exact:
+            values = [_rounded(value) for value in measured.samples[:MOST_SAMPLES]]
+            samples[metric] = {"runs": len(measured.samples), "values": values}
+    data = {
+        "created": point.created[:19].replace("T", " "),
+        "message": point.message,
+        "log": point.log,
+        "samples": samples,
+        "layers": [[layer["layer"], layer["ms"]] for layer in point.details.get("profile", [])],
+        "outputs": [[name, file.bytes] for name, file in output_files(point).items()],
+    }
+    return {key: value for key, value in data.items() if value}
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.6g}")
+
+
+def platform_card(point: Point) -> dict[str, str]:
+    """The platform that a point ran on, in a few lines."""
+    platform, system, device = (point.features.get(part, {}) for part in ("platform", "os", "gpgpu"))
+    clusters = [
+        f"{len(cluster['cpus'])} \N{MULTIPLICATION SIGN} {cluster['core']}"
+        + (f", up to {cluster['max_mhz']:g} MHz" if cluster.get("max_mhz") else "")
+        for cluster in point.features.get("cpu", {}).get("clusters", [])
+    ]
+    units = device.get("compute_units") and f"{device['compute_units']} compute units"
+    has_set_clock = "cpu_freq" in point.choices or "gpu_freq" in point.choices
+    card = {
+        "Platform": platform.get("model") or point.target,
+        "Target": point.target if platform.get("model") not in (None, "", point.target) else "",
+        "CPU": "; ".join(clusters),
+        "OpenCL": ", ".join(map(str, filter(None, [device.get("name"), device.get("architecture"), units]))),
+        "Driver": str(device.get("driver", "")),
+        "Clock": clock_of(point) if has_set_clock else "",
+        "Memory": f"{platform['memory_mb']} MB" if "memory_mb" in platform else "",
+        "System": ", ".join(map(str, filter(None, [system.get("name"), system.get("kernel"), system.get("abi")]))),
+    }
+    return {key: text for key, text in card.items() if text}

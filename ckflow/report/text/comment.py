@@ -1,0 +1,172 @@
+"""A comparison of two runs of a suite, as Markdown that is short enough for a pull request's comment."""
+
+import re
+from collections.abc import Sequence
+
+from ckflow.analysis.compare.comparison import Comparison, Judgement
+from ckflow.analysis.compare.gate import apply_gate, median_loss, worst_first
+from ckflow.formats.suites.base import BENCHMARK
+from ckflow.report.text.comparison import (
+    MOST_LISTED,
+    cautions,
+    differing,
+    failed_commit_text,
+    figure_columns,
+    is_suite,
+    label_columns,
+    left_out,
+    missed_turns,
+    overall_text,
+    tally_text,
+    unit_of,
+)
+from ckflow.report.text.gate import gate_error, missed_text
+from ckflow.report.text.points import warning_kinds
+from ckflow.report.text.table import Column, markdown_grid, markdown_text, one_line
+from ckflow.schema.point import Point
+from ckflow.util.errors import InputError
+from ckflow.util.notices import count
+
+#: The tables have a row for each result, within these bounds. GitHub takes 65,536 characters in a comment.
+_FEWEST_ROWS, _MOST_ROWS = 30, 150
+#: With the 12 lines of layout, 30 rows then fit in 50 lines.
+_NOTE_LINES = 7
+
+
+def suits_comment(comparison: Comparison) -> bool:
+    """Whether a comparison's Markdown is a comment. A commit that gave no figure may have been a suite."""
+    return is_suite(comparison) or failed_commit_text(comparison) is not None
+
+
+def comment_text(comparison: Comparison, allowed: float | None) -> str:
+    """One verdict line, a table of what changed, and the rest in a fold."""
+    verdict = _gate_text(comparison, allowed)
+    if failure := failed_commit_text(comparison):
+        output = "\n".join(f"    {one_line(line)}" for line in failure[1].splitlines())
+        blocks = [f"{verdict} {failure[0]}".strip(), "<details><summary>Its output</summary>", output, "</details>"]
+        return "\n\n".join(blocks)
+    changed, others = _split(comparison, allowed)
+    room = min(max(len(comparison.pairing.pairs), _FEWEST_ROWS), _MOST_ROWS)
+    shown = changed[:room]
+    folded = others[: room - len(shown)]
+    notes = _notes(comparison)
+    if hidden := len(comparison.judgements) - len(shown) - len(folded):
+        notes.insert(0, f"{count(hidden, 'more row')} did not fit. `--format csv` has them all.")
+    if len(notes) > _NOTE_LINES:
+        notes[_NOTE_LINES - 1 :] = [" ".join(notes[_NOTE_LINES - 1 :])]
+    summary = f"{len(others):,} with no evidence of a change, and notes" if others else "Notes"
+    sentences = [verdict, _findings(comparison)]
+    if allowed is not None and not gate_error(comparison, allowed):
+        sentences.append(missed_text(comparison))
+    if missed_turns(comparison):
+        sentences.append("A and B did not take turns.")
+    blocks = [
+        " ".join(filter(None, sentences)),
+        _grid(comparison, shown),
+        f"<details><summary>{summary}</summary>",
+        _grid(comparison, folded),
+        "\n".join(f"- {note}" for note in notes),
+        "</details>",
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def _code(text: str) -> str:
+    """Text as a code span, in which GitHub sees no tag, mention, issue number or emoji."""
+    if not text:
+        return ""
+    text = one_line(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " if "`" in text or text != text.strip() else ""
+    return f"{fence}{padding}{text}{padding}{fence}"
+
+
+def _gate_text(comparison: Comparison, allowed: float | None) -> str:
+    if allowed is None:
+        return ""
+    error = gate_error(comparison, allowed)
+    if isinstance(error, InputError):
+        return f"**The {allowed:g}% gate cannot tell.**"
+    return f"**The {allowed:g}% gate {'fails' if error else 'passes'}.**"
+
+
+def _findings(comparison: Comparison) -> str:
+    """The verdicts in a sentence or two, with whatever a reader of this line alone must not miss."""
+    sides = f"B ({_code(comparison.after.name)}) against A ({_code(comparison.before.name)})"
+    parts = [tally_text(comparison.judgements)]
+    for letter, points in zip("AB", comparison.pairing.unpaired, strict=True):
+        if points:
+            parts.append(f"{len(points):,} only in {letter}")
+    text = f"{sides}: {', '.join(parts)}."
+    for group in comparison.overall:
+        if group.pairs > 1 and group.verdict != "no evidence":
+            text += f" Together, {_code(group.objective.metric)} is {group.verdict}: {group.ratio.value:.3g}x."
+    return text
+
+
+def _split(comparison: Comparison, allowed: float | None) -> tuple[list[Judgement], list[Judgement]]:
+    """The pairs that changed or that fail the gate, and the others. Each list has the worst first."""
+    breaches = set()
+    if allowed is not None:
+        breaches = {id(one) for one, _ in apply_gate(comparison, allowed).breaches}
+    changed, others = [], []
+    for one in worst_first(comparison.judgements):
+        if one.verdict != "no evidence" or id(one) in breaches:
+            changed.append(one)
+        else:
+            others.append(one)
+    return sorted(changed, key=median_loss, reverse=True), others
+
+
+def _grid(comparison: Comparison, judgements: Sequence[Judgement]) -> str:
+    if not judgements:
+        return ""
+    labels = label_columns(comparison, judgements)
+    if not any(column.key == BENCHMARK for column in labels):
+        labels.insert(0, Column(BENCHMARK, [one.after.choices.get(BENCHMARK) for one in judgements]))
+    metrics = {one.objective.metric for one in comparison.judgements}
+    if len(metrics) > 1:
+        labels.append(Column("metric", [_metric_name(comparison, one) for one in judgements]))
+    figures = figure_columns(judgements, unit_of(comparison, metrics.pop()) if len(metrics) == 1 else "")
+    warnings = [_warning_kinds(comparison, one) for one in judgements]
+    if any(warnings):
+        figures.append(Column("note", warnings))
+    cells = []
+    for column in labels:
+        cells.append([_code(cell).replace("|", "\\|") for cell in column.cells()])
+    for column in figures:
+        cells.append([markdown_text(cell) for cell in column.cells()])
+    return markdown_grid([*labels, *figures], cells)
+
+
+def _metric_name(comparison: Comparison, one: Judgement) -> str:
+    unit = unit_of(comparison, one.objective.metric)
+    return f"{one.objective.metric} ({unit})" if unit else one.objective.metric
+
+
+def _warning_kinds(comparison: Comparison, one: Judgement) -> str:
+    warnings = [*comparison.before.rows.warnings(one.before), *comparison.after.rows.warnings(one.after)]
+    return ", ".join(dict.fromkeys(warning_kinds([warning]) for warning in warnings))
+
+
+def _notes(comparison: Comparison) -> list[str]:
+    """The notes of the fold, as Markdown."""
+    legend = []
+    for goal in dict.fromkeys(one.objective for one in comparison.judgements):
+        legend.append(f"{_code(goal.metric)}: {'lower' if goal.sign > 0 else 'higher'} is better.")
+        legend += [markdown_text(overall_text(group)) for group in comparison.overall if group.objective == goal]
+    notes = [" ".join([*legend, "The intervals hold together, at 95%."])]
+    changes = [f"{_code(key)} from {_code(old)} to {_code(new)}" for key, (old, new) in differing(comparison).items()]
+    if changes:
+        notes.append(f"What differs: {'; '.join(changes)}.")
+    for letter, points in zip("AB", comparison.pairing.unpaired, strict=True):
+        if points:
+            notes.append(f"Only in {letter}: {_names(points)}.")
+    return notes + [markdown_text(note) for note in [*cautions(comparison), *left_out(comparison)]]
+
+
+def _names(points: Sequence[Point]) -> str:
+    names = [_code(str(point.choices.get(BENCHMARK, point.uid))) for point in points[:MOST_LISTED]]
+    if len(points) > MOST_LISTED:
+        names.append(f"and {len(points) - MOST_LISTED:,} more")
+    return ", ".join(names)

@@ -1,0 +1,261 @@
+"""A comparison as tables, and as one JSON value."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from ckflow.analysis.compare.comparison import Comparison, Judgement, Overall, Selection
+from ckflow.analysis.compare.gate import worst_first
+from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
+from ckflow.analysis.rows import figure
+from ckflow.analysis.stats.ratio import Ratio, were_interleaved
+from ckflow.formats.suites.base import BENCHMARK
+from ckflow.report.text.points import SHORT_UID, figure_cell, heading_unit, warning_notes
+from ckflow.report.text.table import Column, Table
+from ckflow.schema.point import Point
+from ckflow.schema.values import describe
+from ckflow.util.notices import count
+
+MOST_LISTED = 20
+
+
+def ratio_text(ratio: Ratio) -> str:
+    """A ratio with its interval, such as 1.5x (1.4 to 1.6)."""
+    interval = "" if ratio.low is None or ratio.low == ratio.high else f" ({ratio.low:.3g} to {ratio.high:.3g})"
+    return f"{ratio.value:.3g}x{interval}"
+
+
+def change_text(one: Judgement) -> str:
+    """A pair's ratio or, if that is what it was judged by, its difference."""
+    shift = one.difference
+    if not shift:
+        return ratio_text(one.ratio) if one.ratio else ""
+    interval = "" if shift.low is None or shift.low == shift.high else f" ({shift.low:+.3g} to {shift.high:+.3g})"
+    return f"B-A {shift.value:+.3g}{interval}"
+
+
+def comparison_record(comparison: Comparison) -> dict[str, Any]:
+    """A whole comparison as one JSON value."""
+    return {
+        "a": comparison.before.name,
+        "b": comparison.after.name,
+        "pairs": [{"choices": one.before.choices | one.after.choices, **_record(one)} for one in comparison.judgements],
+        "geometric_means": [_overall_record(group) for group in comparison.overall],
+        "unpaired": _uids(comparison.pairing.unpaired),
+        "outdated": _uids(comparison.pairing.outdated),
+        "unreadable": {"a": comparison.before.unreadable, "b": comparison.after.unreadable},
+        "not_judged": comparison.not_judged,
+        "differences": {key: dict(zip("ab", values, strict=True)) for key, values in comparison.differences.items()},
+    }
+
+
+def _uids(selections: Sequence[Sequence[Point]]) -> dict[str, list[str]]:
+    return {letter: [point.uid for point in points] for letter, points in zip("ab", selections, strict=True)}
+
+
+def _overall_record(group: Overall) -> dict[str, Any]:
+    return {
+        "metric": group.objective.metric,
+        "of": group.circumstances,
+        "ratio": group.ratio.value,
+        "low": group.ratio.low,
+        "high": group.ratio.high,
+        "verdict": group.verdict,
+    }
+
+
+def _record(one: Judgement) -> dict[str, Any]:
+    before, after = (figure(point, one.objective.metric) for point in (one.before, one.after))
+    return {
+        "metric": one.objective.metric,
+        "a": before and before.median,
+        "b": after and after.median,
+        "ratio": one.ratio and one.ratio.value,
+        "low": one.ratio and one.ratio.low,
+        "high": one.ratio and one.ratio.high,
+        "verdict": one.verdict,
+        "a_uid": one.before.uid,
+        "b_uid": one.after.uid,
+        "difference": one.difference and one.difference.value,
+        "difference_low": one.difference and one.difference.low,
+        "difference_high": one.difference and one.difference.high,
+    }
+
+
+def is_suite(comparison: Comparison) -> bool:
+    """Whether the sides hold a suite's results."""
+    return any(BENCHMARK in side.rows.choices and not side.is_point for side in (comparison.before, comparison.after))
+
+
+def failed_commit_text(comparison: Comparison) -> tuple[str, str] | None:
+    """Which side is a commit that gave no figure, and the end of its output. None if neither is."""
+    for letter, side in (("B", comparison.after), ("A", comparison.before)):
+        if point := side.failed_commit:
+            what = "does not build" if point.status == "build_failed" else f"gave no figure ({point.status})"
+            lines = [*point.message.splitlines()[:1], *point.log.splitlines()[-MOST_LISTED:]]
+            return f"{letter}, commit {point.source[COMMIT][:SHORT_COMMIT]}, {what}.", "\n".join(lines)
+    return None
+
+
+def comparison_tables(comparison: Comparison, *, for_programs: bool = False, name_sides: bool = True) -> list[Table]:
+    """The verdicts, then a table for each metric, then what differs and what was left out."""
+    if for_programs:
+        labels = label_columns(comparison, comparison.judgements)
+        return [Table([*labels, *Table.of([*map(_record, comparison.judgements)]).columns])]
+    if failure := failed_commit_text(comparison):
+        return [Table([], failure[0], failure[1].splitlines())]
+    metrics = list(dict.fromkeys(one.objective.metric for one in comparison.judgements))
+    verdicts = Table([])
+    for metric in metrics:
+        verdicts.notes += _verdict_lines(comparison, metric, f" on {metric}" if len(metrics) > 1 else "")
+    changes = [{"differs": key, "A": before, "B": after} for key, (before, after) in differing(comparison).items()]
+    last = Table.of(changes)
+    if name_sides:
+        last.title = f"A is {comparison.before.name}, and B is {comparison.after.name}."
+    if not changes:
+        nothing = "Nothing else" if comparison.differences else "Nothing"
+        last.notes.append(f"{nothing} differs in their source, dependencies, devices or clocks.")
+    last.notes += _unpaired(comparison) + left_out(comparison) + cautions(comparison)
+    return [verdicts, *(_metric_table(comparison, metric) for metric in metrics), last]
+
+
+def differing(comparison: Comparison) -> dict[str, tuple[str, str]]:
+    """What differs between the sides, as text, less what their names already say."""
+    found = {}
+    for key, (before, after) in comparison.differences.items():
+        old, new = _some(before), _some(after)
+        is_typed = comparison.before.name.endswith(f"{key}={old}") and comparison.after.name.endswith(f"{key}={new}")
+        follows_commit = key == "source" and comparison.before.key == comparison.after.key == COMMIT
+        if not is_typed and not follows_commit:
+            found[key] = old, new
+    return found
+
+
+def _unpaired(comparison: Comparison) -> list[str]:
+    notes = []
+    for number, selection in enumerate((comparison.before, comparison.after)):
+        letter, unpaired = "AB"[number], comparison.pairing.unpaired[number]
+        notes += [f"Only in {letter}: {point_name(selection, point)}" for point in unpaired[:MOST_LISTED]]
+        if len(unpaired) > MOST_LISTED:
+            notes.append(f"And {len(unpaired) - MOST_LISTED:,} more only in {letter}.")
+    return notes
+
+
+def left_out(comparison: Comparison) -> list[str]:
+    """Notes on the outdated and unreadable points, and on the metrics that were not judged."""
+    notes = []
+    for number, selection in enumerate((comparison.before, comparison.after)):
+        letter, outdated = "AB"[number], comparison.pairing.outdated[number]
+        if outdated:
+            uids = _some([point.uid[:SHORT_UID] for point in outdated])
+            notes.append(f"Left out of {letter}, which has a newer point of the same configuration: {uids}.")
+        if selection.unreadable:
+            notes.append(f"Left out of {letter}: {count(len(selection.unreadable), 'file')} that cannot be read.")
+    if comparison.not_judged:
+        notes.append(
+            f"Not judged: {', '.join(comparison.not_judged)}. Choose with --metric NAME, GLOB or all; "
+            "--minimize or --maximize gives a direction."
+        )
+    return notes
+
+
+def _some(values: Sequence[str]) -> str:
+    shown = "; ".join(values[:3])
+    return f"{shown}; and {len(values) - 3} more" if len(values) > 3 else shown
+
+
+def point_name(selection: Selection, point: Point) -> str:
+    """A point's id, with what tells it from the others of its side."""
+    facts = {**selection.rows.context(point), **point.choices}
+    named = {key: value for key, value in facts.items() if key in selection.rows.telling or key in point.choices}
+    return f"{point.uid[:SHORT_UID]} {describe(named)}"
+
+
+def cautions(comparison: Comparison) -> list[str]:
+    """Notes on what may make the verdicts less sure."""
+    warnings = {point.uid: selection.rows.warnings(point) for one in comparison.judgements
+                for selection, point in ((comparison.before, one.before), (comparison.after, one.after))}  # fmt: skip
+    notes = warning_notes([*warnings.values()])
+    if any(one.shift and one.shift.low is None for one in comparison.judgements):
+        notes.append("A verdict needs several runs on each side.")
+    if missed_turns(comparison):
+        notes.append(
+            "A and B did not take turns, so a change in the machine counts too. --interleave prevents that, "
+            "with --again if one of them is stored already."
+        )
+    return notes
+
+
+def missed_turns(comparison: Comparison) -> bool:
+    """Whether the sides ran on one board, where they could have taken turns, and did not."""
+    same_board = "target" not in comparison.differences and "platform" not in comparison.differences
+    return same_board and not all(were_interleaved(one.before, one.after) for one in comparison.judgements)
+
+
+def label_columns(comparison: Comparison, judgements: Sequence[Judgement]) -> list[Column]:
+    """A column for each key that varies within either side."""
+    columns: dict[str, Column] = {}
+    for selection, points in (
+        (comparison.before, [one.before for one in judgements]),
+        (comparison.after, [one.after for one in judgements]),
+    ):
+        for key in [*selection.rows.telling, *selection.rows.varying_choices()]:
+            values = [*map(selection.rows.getter(key), points)]
+            if key not in columns:
+                columns[key] = Column(key, values)
+            elif columns[key].values != values:
+                columns[f"B {key}"] = Column(f"B {key}", values)
+    return [*columns.values()]
+
+
+def figure_columns(judgements: Sequence[Judgement], unit: str) -> list[Column]:
+    """The columns A, B, B/A and verdict."""
+    before = [_cell(one.before, one.objective.metric) for one in judgements]
+    after = [_cell(one.after, one.objective.metric) for one in judgements]
+    return [
+        Column("A", before, unit, is_number=True),
+        Column("B", after, unit, is_number=True),
+        Column("B/A", [change_text(one) for one in judgements], is_number=True),
+        Column("verdict", [one.verdict for one in judgements]),
+    ]
+
+
+def _cell(point: Point, metric: str) -> str:
+    if point.status != "ok":
+        return point.status
+    return figure_cell(figure(point, metric)) or "none"
+
+
+def unit_of(comparison: Comparison, metric: str) -> str:
+    """The unit that a metric's cells leave to their heading."""
+    return heading_unit((comparison.before.rows.with_tails | comparison.after.rows.with_tails)[metric].unit)
+
+
+def _metric_table(comparison: Comparison, metric: str) -> Table:
+    own = [one for one in comparison.judgements if one.objective.metric == metric]
+    if is_suite(comparison):
+        own = worst_first(own)
+    columns = [*label_columns(comparison, own), *figure_columns(own, unit_of(comparison, metric))]
+    direction = "lower" if own[0].objective.sign > 0 else "higher"
+    return Table(columns, f"{metric}: {direction} is better. The intervals hold together, at 95%.")
+
+
+def tally_text(judgements: Sequence[Judgement]) -> str:
+    """How many pairs have each verdict, such as "1 worse, 29 no evidence"."""
+    verdicts = Counter(one.verdict for one in worst_first(judgements))
+    return ", ".join(f"{times:,} {verdict}" for verdict, times in verdicts.items())
+
+
+def _verdict_lines(comparison: Comparison, metric: str, label: str) -> list[str]:
+    own = [one for one in comparison.judgements if one.objective.metric == metric]
+    if len(own) == 1:
+        return [f"Verdict{label}: {own[0].verdict}."]
+    means = [overall_text(group) for group in comparison.overall if group.objective.metric == metric]
+    return [f"Verdict{label or ' on B'} in {count(len(own), 'pair')}: {tally_text(own)}.", *means]
+
+
+def overall_text(group: Overall) -> str:
+    """The geometric mean of some pairs, with the verdict on them together."""
+    label = f" for {group.circumstances}" if group.circumstances else ""
+    text = f"Geometric mean of B/A{label}: {ratio_text(group.ratio)}"
+    return f"{text}. Together: {group.verdict}." if group.pairs > 1 else text

@@ -1,0 +1,90 @@
+"""What --fail-if-worse says when it fails and when it passes."""
+
+import math
+
+from ckflow.analysis.compare.comparison import Comparison, Judgement
+from ckflow.analysis.compare.gate import Gate, apply_gate, largest_loss
+from ckflow.report.text.comparison import MOST_LISTED, change_text, failed_commit_text, point_name, ratio_text
+from ckflow.util.errors import CkflowError, InputError
+from ckflow.util.notices import count
+
+
+def gate_error(comparison: Comparison, allowed: float) -> CkflowError | None:
+    """Why the gate fails or, as an InputError, cannot tell. None if it passes."""
+    if failure := failed_commit_text(comparison):
+        if comparison.after.failed_commit:
+            return CkflowError(f"the gate fails: {failure[0]}")
+        return InputError(f"the gate has no baseline: {failure[0]}", "Compare with an earlier commit.")
+    gate = apply_gate(comparison, allowed)
+    if gate.breaches or gate.overall_breaches:
+        return CkflowError(*failure_text(comparison, gate, allowed))
+    if unreadable := list(dict.fromkeys([*comparison.before.unreadable, *comparison.after.unreadable])):
+        return InputError(
+            f"the gate cannot pass while {count(len(unreadable), 'point')} cannot be read, such as {unreadable[0]}.",
+            "Restore such a file with ckflow import, or delete it and measure again.",
+        )
+    if undecided := comparison.pairing.undecided:
+        return InputError(
+            f"the gate cannot tell which point of A to hold {count(len(undecided), 'point')} of B against, "
+            f"such as {undecided[0].uid}.",
+            "Choose the circumstances of each side with EXPERIMENT:KEY=VALUE, or narrow both with --where.",
+        )
+    if not any(one.shift or one.verdict == "better" for one in comparison.judgements):
+        return CkflowError("the gate cannot pass, because no pair has a figure on either side.")
+    return None
+
+
+def failure_text(comparison: Comparison, gate: Gate, allowed: float) -> tuple[str, str]:
+    """The message of a failed gate, and a line for each breach."""
+    places = []
+    if gate.breaches:
+        places.append(count(len(gate.breaches), "pair"))
+    if gate.overall_breaches:
+        places.append("the pairs together")
+    lines = []
+    for group in gate.overall_breaches:
+        lines.append(f"{group.objective.metric} of {count(group.pairs, 'pair')} together: {ratio_text(group.ratio)}")
+    for one, reason in gate.breaches[:MOST_LISTED]:
+        findings = ", ".join(filter(None, [change_text(one), reason]))
+        lines.append(f"{_name(comparison, one)}: {findings}")
+    if len(gate.breaches) > MOST_LISTED:
+        lines.append(f"And {len(gate.breaches) - MOST_LISTED:,} more.")
+    return f"B fails, or is over {allowed:g}% worse, in {' and in '.join(places)}.", "\n".join(lines)
+
+
+def pass_lines(comparison: Comparison) -> list[str]:
+    """How large a loss a passed gate could have missed, and what it did not look at."""
+    lines = ["The gate passes."]
+    measured = [one for one in comparison.judgements if one.shift]
+    bounded = [one for one in measured if math.isfinite(largest_loss(one))]
+    if bounded:
+        widest = max(bounded, key=largest_loss)
+        loss = _loss_text(largest_loss(widest))
+        lines.append(f"It could have missed a loss of {loss} in one pair, at {_name(comparison, widest)}.")
+    ends = [group.shift.times(group.objective.sign).high for group in comparison.overall]
+    if known := [end for end in ends if end is not None]:
+        lines.append(f"It could have missed a loss of {_loss_text(math.expm1(min(max(known), 700)))} overall.")
+    if unbounded := len(measured) - len(bounded):
+        lines.append(f"It could have missed a loss of any size in {count(unbounded, 'pair')} with one run, or near 0.")
+    if unpaired := sum(map(len, comparison.pairing.unpaired)):
+        lines.append(f"It did not judge {count(unpaired, 'point')} with no partner.")
+    if comparison.not_judged:
+        lines.append(f"It did not judge {count(len(comparison.not_judged), 'other metric')}.")
+    return lines
+
+
+def missed_text(comparison: Comparison) -> str:
+    """The largest loss that a passed gate could have missed, in a sentence."""
+    losses = [largest_loss(one) for one in comparison.judgements if one.shift]
+    if not losses:
+        return ""
+    size = _loss_text(max(losses)) if math.isfinite(max(losses)) else "any size"
+    return f"It could have missed a loss of {size} in one result."
+
+
+def _loss_text(share: float) -> str:
+    return f"up to {max(share, 0):.1%}" if share < 10 else "over ten times"
+
+
+def _name(comparison: Comparison, one: Judgement) -> str:
+    return f"{one.objective.metric} of {point_name(comparison.after, one.after)}".rstrip()

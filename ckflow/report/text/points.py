@@ -1,0 +1,205 @@
+"""Tables of points."""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
+from ckflow.analysis.rows import STATISTICS, Rows, figure
+from ckflow.analysis.stats.tails import split_tail
+from ckflow.report.text.table import Column, Table
+from ckflow.schema.point import Characteristic, imprecision
+from ckflow.schema.values import as_number, describe
+from ckflow.util.notices import count
+
+SHORT_UID = 8
+SECONDS = "s"
+_TIME_UNITS = {"s": 1, "ms": 1e3, "µs": 1e6, "ns": 1e9}
+
+
+def number(value: float) -> str:
+    """A number as text, with four significant digits or all of a whole number's."""
+    if value == int(value) and abs(value) < 1e12:
+        return str(int(value))
+    if not 1e-5 <= abs(value) < 1e12:
+        return f"{value:.3e}"
+    decimals = max(0, 3 - math.floor(math.log10(abs(value))))
+    return f"{value:.{decimals}f}"
+
+
+def time_unit(seconds: float) -> tuple[str, float]:
+    """The largest unit in which a time is at least 1, and how many of it make a second."""
+    rounded = abs(float(f"{seconds:.3e}"))
+    for unit, factor in _TIME_UNITS.items():
+        if rounded == 0 or rounded >= 1 / factor:
+            return unit, factor
+    return "ns", _TIME_UNITS["ns"]
+
+
+def time_text(seconds: float) -> str:
+    """A time in the unit that suits it, such as "12.30 µs"."""
+    unit, factor = time_unit(seconds)
+    scaled = seconds * factor
+    if 0 < abs(scaled) < 1000:
+        return f"{scaled:#.4g} {unit}"
+    return f"{number(scaled)} {unit}"
+
+
+def figure_text(measured: Characteristic | None) -> str:
+    """A median in its metric's own unit, with its interval, such as "12.30 ±1.5%"."""
+    if measured is None:
+        return ""
+    interval = _interval_text(measured)
+    if not interval and abs(measured.median) < 1e5:
+        return f"{measured.median:.5g}"
+    return number(measured.median) + interval
+
+
+def _interval_text(measured: Characteristic) -> str:
+    width = imprecision(measured)
+    if width is None or measured.exact:
+        return ""
+    mark = "~" if (measured.confidence or 0) < 0.95 else ""
+    decimals = 1 if width < 0.0995 else 0
+    return f" {mark}±{width * 100:.{decimals}f}%"
+
+
+def figure_cell(measured: Characteristic | None) -> str:
+    """A figure for a table. A time in seconds gets a unit of its own, because one column may span ns to s."""
+    if measured and measured.unit == SECONDS:
+        return time_text(measured.median) + _interval_text(measured)
+    return figure_text(measured)
+
+
+def heading_unit(unit: str) -> str:
+    """The unit to print above a column of `figure_cell`s."""
+    return "" if unit == SECONDS else unit
+
+
+def column_for(rows: Rows, key: str) -> Column:
+    """The column of one key, with text for people."""
+    get = rows.getter(rows.check(key))
+    values = [get(point) for point in rows.points]
+    if key in rows.with_tails and key not in rows.choices:
+        texts = [figure_cell(figure(point, key)) for point in rows.points]
+        return Column(key, values, heading_unit(rows.with_tails[key].unit), texts, is_number=True)
+    if key == "uid":
+        return Column(key, values, texts=[uid[:SHORT_UID] for uid in values])
+    if key == COMMIT and key not in rows.choices:
+        return Column(key, values, texts=[str(commit or "")[:SHORT_COMMIT] for commit in values])
+    name, _, statistic = key.rpartition("_")
+    if name in rows.with_tails and key not in rows.choices:
+        show: Callable[[float], str] = "{:.1%}".format if statistic == "spread" else number
+        unit = "" if statistic in ("spread", "runs") else rows.with_tails[name].unit
+        if unit == SECONDS:
+            show, unit = time_text, ""
+        return Column(key, values, unit, ["" if value is None else show(value) for value in values], is_number=True)
+    return Column(key, values, is_number=all(value is None or as_number(value) is not None for value in set(values)))
+
+
+def brief_choices(rows: Rows, varying: Sequence[str]) -> list[str]:
+    """The choices to show. Many kernel settings give way to the program's own summary of them."""
+    problem = rows.problem_keys()
+    return [*problem, "settings"] if "settings" in rows.facts and len(varying) - len(problem) > 4 else list(varying)
+
+
+def points_table(rows: Rows, title: str = "", columns: Sequence[str] = ()) -> Table:
+    """A table of points for people: the choices that vary and the main metrics."""
+    varying, metrics = rows.varying_choices(), rows.main_metrics()
+    keys = list(columns or ["uid", *rows.telling, *brief_choices(rows, varying), *rows.shown_details(), *metrics])
+    if any(point.status != "ok" for point in rows.points):
+        keys.append("status")
+    table = Table([column_for(rows, key) for key in dict.fromkeys(keys)], _title(rows, title, varying, keys))
+    tails = [name for name in metrics if split_tail(name)[1]]
+    others = [name for name in metrics if name not in tails]
+    essential = [*others[:1], *tails, *(name for name in others[1:2] if rows.with_tails[name].exact)]
+    for column in table.columns:
+        column.optional = not columns and column.key in metrics and column.key not in essential
+    warnings = [*map(rows.warnings, rows.points)]
+    if any(warnings):
+        table.columns.append(Column("note", [*map(warning_kinds, warnings)], texts=[*map(_first_kind, warnings)]))
+    unshown = [key for key in rows.differing if key not in keys]
+    if unshown:
+        table.notes.append(f"These points also differ in: {', '.join(unshown)}.")
+    table.notes += _legend(table) + warning_notes(warnings)
+    return table
+
+
+def data_table(rows: Rows, columns: Sequence[str] = ()) -> Table:
+    """A table of points for programs: every choice, and every metric with its statistics."""
+    statistics = []
+    for name in rows.metrics:
+        statistics.append(name)
+        statistics += [f"{name}_{key}" for key in STATISTICS]
+    keys = columns or dict.fromkeys(
+        ["uid", "status", *rows.choices, *statistics, *rows.context_keys, *rows.facts, "created", "message"]
+    )
+    table = Table([])
+    for key in dict.fromkeys(keys):
+        get = rows.getter(rows.check(key))
+        table.columns.append(Column(key, [get(point) for point in rows.points]))
+    if not columns:
+        table.columns.append(Column("warnings", [warning_kinds(rows.warnings(point)) for point in rows.points]))
+    return table
+
+
+def _title(rows: Rows, name: str, varying: Sequence[str], keys: Sequence[str]) -> str:
+    if not rows.points:
+        return f"{name}: no points"
+    first = rows.points[0]
+    shared = {key: value for key, value in rows.context(first).items() if key not in rows.differing}
+    what = shared.get("command") or shared.get("program")
+    platform, device = shared.get("platform", ""), shared.get("device", "")
+    if device and not all("device" in rows.context(point) for point in rows.points):
+        device = ""
+    where = device if platform in device else ", ".join(filter(None, [platform, device]))
+    stated = first.source.get("problem", ()) if "settings" in keys else first.choices
+    fixed = describe({key: value for key, value in first.choices.items() if key not in varying and key in stated})
+    title = count(len(rows.points), "point")
+    if what:
+        title += f" of {what}"
+    if where:
+        title += f" on {where}"
+    if fixed:
+        title += f" with {fixed}"
+    return f"{name}: {title}" if name else title
+
+
+def _legend(table: Table) -> list[str]:
+    intervals = []
+    for column in table.columns:
+        if column.is_number and column.texts:
+            intervals += [text for text in column.texts if "±" in text]
+    if not intervals:
+        return []
+    legend = "Medians, ± their 95% interval."
+    if any("~" in text for text in intervals):
+        legend += " ~ marks fewer than six runs: the range is shown, and its confidence is lower."
+    return [legend]
+
+
+def _kind(warning: str) -> str:
+    return warning.partition(":")[0]
+
+
+def _first_kind(warnings: Sequence[str]) -> str:
+    if not warnings:
+        return ""
+    if len(warnings) == 1:
+        return _kind(warnings[0])
+    return f"{_kind(warnings[0])} +{len(warnings) - 1}"
+
+
+def warning_kinds(warnings: Sequence[str]) -> str:
+    """The kind of each warning, which is its text before the colon, as one line."""
+    return ", ".join(map(_kind, warnings))
+
+
+def warning_notes(by_point: Sequence[Sequence[str]]) -> list[str]:
+    """A note for each kind of warning, with its count and first case. Suspect results come before noisy ones."""
+    warnings = sorted((one for own in by_point for one in own), key=lambda one: _kind(one) != "suspect")
+    example = {_kind(warning): warning.partition(": ")[2] for warning in reversed(warnings)}
+    return [
+        f"{kind} ({times:,} of {count(len(by_point), 'point')}): {example[kind]}"
+        for kind, times in Counter(map(_kind, warnings)).items()
+    ]

@@ -1,0 +1,202 @@
+"""Resuming: which stored points still stand, so that a run measures only what is missing, and why the others do not."""
+
+import threading
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Literal, Protocol, TypeVar
+
+from ckflow.analysis.history.commits import chosen_commit
+from ckflow.schema.point import INTERRUPTED, Point, request_choices, request_identity, result_uid
+from ckflow.schema.reads import conflicts, name_some, reads_of
+from ckflow.schema.requests import PointRequest, Preview
+from ckflow.schema.values import Config, Key, key_of
+from ckflow.store.experiments import Experiment
+from ckflow.store.outputs import output_hashes
+from ckflow.util.notices import count, log
+
+Redo = Literal["nothing", "failed", "all"]
+#: Naming what changed costs a little for each point, and a few are enough to learn it from.
+_MOST_EXPLAINED = 50
+_MOST_WARNINGS = 5
+
+
+class _Judge(Protocol):
+    """A target that can say what has changed since a point was measured."""
+
+    name: str
+
+    def changes(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[list[str]]: ...
+
+
+Judge = TypeVar("Judge", bound=_Judge)
+
+
+class ResumeIndex:
+    """An experiment's results. A result is the points that one request gave, which is usually one point."""
+
+    def __init__(self, experiment: Experiment, redo: Redo = "nothing") -> None:
+        self.experiment, self.redo = experiment, redo
+        self._by_identity: dict[str, list[list[Point]]] = defaultdict(list)
+        self._by_choices: dict[Key, list[list[Point]]] = defaultdict(list)
+        self._seen: set[str] = set()
+        self._writing = threading.Lock()
+
+    def refresh(self) -> None:
+        """Read the points that are new to it."""
+        with self._writing:
+            paths = [path for path in self.experiment.files() if Path(path).stem not in self._seen]
+            self._seen.update(Path(path).stem for path in paths)
+            results: dict[str, list[Point]] = defaultdict(list)
+            for point in self.experiment.points(paths):
+                results[result_uid(point)].append(point)
+            for points in results.values():
+                self._by_identity[request_identity(points[0])].append(points)
+                self._by_choices[key_of(request_choices(points[0]))].append(points)
+
+    def first_points(self) -> list[Point]:
+        """The first point of every result."""
+        return [points[0] for results in self._by_identity.values() for points in results]
+
+    def candidates(self, identities: Collection[str], targets: Collection[str], timeout_s: float) -> list[list[Point]]:
+        """The results, newest first, that make measuring needless if what they read is unchanged."""
+        found = []
+        for identity in identities:
+            for points in reversed(self._by_identity[identity]):
+                point = points[0]
+                had_less_time = point.status == "timeout" and point.method.get("timeout", 0) < timeout_s
+                has_failed = any(one.status != "ok" for one in points)
+                is_redone = self.redo == "all" or (self.redo == "failed" and has_failed)
+                is_usable = point.target in targets and _is_finished(points) and not had_less_time and not is_redone
+                has_outputs = all(map(self.experiment.outputs.has, output_hashes([point])))
+                if is_usable and has_outputs and not self._is_outdated(point):
+                    found.append(points)
+        return found
+
+    def with_other_identity(
+        self, request: PointRequest, choices: Config, identities: Collection[str], targets: Collection[str]
+    ) -> list[list[Point]]:
+        """The latest result with these choices, if it has another identity. It shows what has changed."""
+        if self.redo == "all":
+            return []
+        for points in reversed(self._by_choices[key_of(choices)]):
+            point = points[0]
+            is_alike = point.program == request.spec.program.name and point.target in targets
+            is_alike = is_alike and (chosen_commit(point) or "") == request.spec.program.chosen_commit
+            if is_alike and point.identity and point.method.get("purpose", "") == request.method.purpose:
+                return [] if request_identity(point) in identities else [points]
+        return []
+
+    def record(self, points: list[Point], targets: Collection[str]) -> None:
+        """Store a result, and move those that it replaces on any of the `targets` to superseded/."""
+        with self._writing:
+            uids = {point.uid for point in points}
+            self._seen.update(uids)
+            self.experiment.add_together(points)
+            earlier = self._by_identity[request_identity(points[0])]
+            for old in list(earlier):
+                is_its_checkpoint = result_uid(old[0]) == result_uid(points[0])
+                if is_its_checkpoint or (old[0].target in targets and _replaces(points, old)):
+                    earlier.remove(old)
+                    for uid in {point.uid for point in old} - uids:
+                        self.experiment.supersede(uid)
+            earlier.append(points)
+
+    def _is_outdated(self, point: Point) -> bool:
+        """`compare` judges the newest point, so after an edit is undone, the point from before it must not stand."""
+        return any(_is_edit_of(later[0], point) for later in self._by_choices[key_of(request_choices(point))])
+
+
+def _is_finished(points: list[Point]) -> bool:
+    is_interrupted = any(point.method.get("stopped") == INTERRUPTED for point in points)
+    is_whole = len(points) == points[0].source.get("result", {}).get("points", 1)
+    return is_whole and not is_interrupted and points[0].status != "target_lost"
+
+
+def _is_edit_of(later: Point, point: Point) -> bool:
+    if later.created <= point.created or later.status == "target_lost":
+        return False
+    subjects = [
+        (one.program, one.target, one.deps, one.source.get("command"), chosen_commit(one)) for one in (later, point)
+    ]
+    if subjects[0] != subjects[1]:
+        return False
+    later_reads, reads = reads_of(later), reads_of(point)
+    changed = conflicts(later_reads, reads) if later_reads and reads else []
+    is_same_environment = not any(label.startswith("$") for label in changed)
+    return is_same_environment and (bool(changed) or later.source.get("hash") != point.source.get("hash"))
+
+
+def _replaces(new: list[Point], old: list[Point]) -> bool:
+    """A figure from other inputs stays beside the new one, as one from other sources does."""
+    if new[0].status == "target_lost":
+        return old[0].status == "target_lost"
+    new_reads, old_reads = reads_of(new[0]), reads_of(old[0])
+    has_figures = any(point.status == "ok" for point in old)
+    if not has_figures or not _is_finished(old) or new_reads is None or old_reads is None:
+        return True
+    return not conflicts(new_reads, old_reads)
+
+
+def standing_results(
+    index: ResumeIndex,
+    previews: Mapping[Judge, Preview],
+    requests: Sequence[PointRequest],
+    targets: Collection[str],
+) -> dict[int, list[Point]]:
+    """By the number of each request, the stored points that make measuring it needless."""
+    standing: dict[int, list[Point]] = {}
+    changes: dict[int, list[str]] = {}
+    for session, candidates in _candidates(index, previews, requests, targets).items():
+        asked = [requests[number] for number, _ in candidates]
+        answers = session.changes(asked, [points[0] for _, points in candidates])
+        for (number, points), changed in zip(candidates, answers, strict=True):
+            if changed:
+                changes.setdefault(number, changed)
+            else:
+                standing.setdefault(number, points)
+    causes = []
+    for number, changed in changes.items():
+        if number not in standing:
+            causes += changed
+    if causes:
+        log.info("measuring again, because of a change to %s", name_some(causes))
+    _warn_of_unchecked(standing.values())
+    return standing
+
+
+def _candidates(
+    index: ResumeIndex,
+    previews: Mapping[Judge, Preview],
+    requests: Sequence[PointRequest],
+    targets: Collection[str],
+) -> dict[Judge, list[tuple[int, list[Point]]]]:
+    """The stored results to ask each session about, with the numbers of their requests."""
+    found = defaultdict(list)
+    first = next(iter(previews.values()))
+    explained = 0
+    for number, request in enumerate(requests):
+        identities = {session: preview.identities[number] for session, preview in previews.items()}
+        results = index.candidates(set(identities.values()), targets, request.timeout_s)
+        if not results and explained < _MOST_EXPLAINED:
+            results = index.with_other_identity(request, first.choices[number], identities.values(), targets)
+            explained += len(results)
+        for points in results:
+            found[_judge_of(points[0], identities)].append((number, points))
+    return found
+
+
+def _judge_of(point: Point, identities: Mapping[Judge, str]) -> Judge:
+    """The target that measured a point if it is there, and otherwise one that is like it."""
+    own = [session for session in identities if session.name == point.target]
+    alike = [session for session, identity in identities.items() if identity == request_identity(point)]
+    return [*own, *alike, *identities][0]
+
+
+def _warn_of_unchecked(results: Iterable[list[Point]]) -> None:
+    unchecked: Counter[str] = Counter()
+    for points in results:
+        if reads := reads_of(points[0]):
+            unchecked.update(dict.fromkeys(reads.unchecked, len(points)))
+    for what, number in unchecked.most_common(_MOST_WARNINGS):
+        log.warning("kept %s, but could not check %s. --again measures all.", count(number, "point"), what)

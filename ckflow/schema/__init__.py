@@ -1,0 +1,1 @@
+"""Plain data that every other folder shares: points, programs, targets, methods, and the files that hold them."""

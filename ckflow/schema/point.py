@@ -1,0 +1,103 @@
+"""A point: one measured configuration, with all that is needed to trust and repeat it."""
+
+import secrets
+from datetime import datetime, timezone
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from ckflow.schema.json_schema import NOT_EMPTY, written_as, written_types
+from ckflow.schema.point_parts import ConditionsKeys, DependencyKeys, DetailsKeys, FeaturesKeys, MethodKeys, SourceKeys
+from ckflow.schema.values import Scalar
+from ckflow.util.errors import Status
+
+FORMAT = 1
+#: In `method["stopped"]`, for a point that holds the rounds of --interleave that were finished when ckflow ended.
+INTERRUPTED = "interrupted"
+#: The key of `tune`'s verdict in a contest point's `method`. It is empty except in the winner.
+VERDICT = "verdict"
+
+
+class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """One metric of a point: its samples and their summary."""
+
+    unit: str
+    better: Literal["lower", "higher"] | None = None
+    median: float
+    #: An interval for the median, and the probability that it holds the true one. One sample has neither.
+    ci: tuple[float, float] | None = None
+    confidence: float | None = None
+    exact: bool = False
+    min: float | None = None
+    #: The range of the samples, as a share of the median.
+    spread: float | None = None
+    #: One per process, so that they are independent. A process that reports several gives their median.
+    samples: Annotated[list[float], written_as(Annotated[list[float], NOT_EMPTY])]
+    #: Every value that each process reported, where that is more than one.
+    launches: list[list[float]] = []
+
+
+class Point(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """The result of measuring one configuration on one target. Its fields are the keys of the stored file."""
+
+    format: Annotated[int, msgspec.Meta(extra_json_schema={"const": FORMAT})]
+    #: It becomes a file's name.
+    uid: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{16}$(?!\n)")]
+    #: A hash of what decides the result. See docs/resuming.md.
+    identity: str = ""
+    created: str = ""
+    program: str
+    target: str
+    status: Status
+    #: Why the status is not ok, and the end of what the program printed.
+    message: str = ""
+    log: str = ""
+    warnings: list[str] = []
+    choices: dict[str, Scalar]
+    characteristics: dict[str, Characteristic]
+    features: Annotated[dict[str, Any], written_as(FeaturesKeys)]
+    deps: Annotated[dict[str, dict[str, Any]], written_as(dict[str, DependencyKeys])]
+    #: The program's hash, its build flags, and what is needed to find it again.
+    source: Annotated[dict[str, Any], written_as(SourceKeys)] = {}
+    method: Annotated[dict[str, Any], written_as(MethodKeys)] = {}
+    #: Clocks and temperatures while it ran.
+    conditions: Annotated[dict[str, Any], written_as(ConditionsKeys)] = {}
+    #: Whatever else the program has to say, such as a per-layer profile.
+    details: Annotated[dict[str, Any], written_as(DetailsKeys)] = {}
+
+
+#: For each open-ended part of a point, the type of the keys in it that ckflow reads.
+OPEN_PARTS = written_types(Point)
+
+
+def new_uid() -> str:
+    """A random id for a new point."""
+    return secrets.token_hex(8)
+
+
+def now() -> str:
+    """The present time in UTC, as a point stores it."""
+    return datetime.now(timezone.utc).isoformat(timespec="microseconds")
+
+
+def imprecision(measured: Characteristic) -> float | None:
+    """The further end of the interval from the median, as a share of the median."""
+    if measured.ci is None or (not measured.median and measured.ci != (0, 0)):
+        return None
+    return max(measured.median - measured.ci[0], measured.ci[1] - measured.median) / abs(measured.median or 1)
+
+
+def request_identity(point: Point) -> str:
+    """The identity of the request that gave a point. A suite's request gives several points."""
+    return str(point.source.get("result", {}).get("identity", point.identity))
+
+
+def request_choices(point: Point) -> dict[str, Scalar]:
+    """A point's choices, without the one that tells it from the others of its result."""
+    own = point.source.get("result", {}).get("by")
+    return {name: value for name, value in point.choices.items() if name != own}
+
+
+def result_uid(point: Point) -> str:
+    """An id that the points of one result share."""
+    return str(point.source.get("result", {}).get("uid", point.uid))

@@ -1,1 +1,0 @@
-"""Choosing which configuration to try next."""

@@ -1,0 +1,1 @@
+"""Points and programs that leave or enter a workspace: export, import and replay."""

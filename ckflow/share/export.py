@@ -1,0 +1,93 @@
+"""Experiments as one file, in the format that the file's name asks for."""
+
+import shutil
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from ckflow.analysis.rows import Rows
+from ckflow.report.text.points import data_table, points_table
+from ckflow.report.text.table import Column, as_csv, as_markdown
+from ckflow.schema.point import Point
+from ckflow.share.importing import MAX_UNPACKED_BYTES
+from ckflow.store.experiments import Experiment
+from ckflow.store.outputs import output_hashes
+from ckflow.store.points import encode_point, encode_points
+from ckflow.util.errors import InputError
+from ckflow.util.files import write_atomically
+from ckflow.util.notices import count, log
+
+_ARCHIVES = {".tar.gz": "gztar", ".tgz": "gztar", ".tar.xz": "xztar", ".tar": "tar", ".zip": "zip"}
+#: Gives some points of an experiment their programs, in the experiment's copy.
+AddPrograms = Callable[[Experiment, Sequence[Point], Experiment], None]
+Experiments = Mapping[Experiment, Sequence[Point]]
+
+
+def export_points(
+    rows: Rows, experiments: Experiments, path: Path, columns: Sequence[str], add_programs: AddPrograms | None = None
+) -> None:
+    """Write the points of `rows` to a file, in the format that its name asks for. `experiments` says whose they are."""
+    name = path.name.lower()
+    if form := next((form for ending, form in _ARCHIVES.items() if name.endswith(ending)), ""):
+        content = _archive(rows, experiments, form, add_programs)
+    elif add_programs:
+        raise InputError(f"{path.name} cannot hold programs.", f"End its name: {', '.join(_ARCHIVES)}")
+    elif name.endswith(".csv"):
+        content = _csv(rows, experiments, columns).encode()
+    elif name.endswith((".md", ".markdown")):
+        content = _markdown(rows, experiments, columns).encode()
+    elif name.endswith(".json"):
+        content = encode_points(rows.points) + b"\n"
+    else:
+        raise InputError(f"cannot tell a format from {path.name}.", f"End it: .csv, .json, .md, {', '.join(_ARCHIVES)}")
+    write_atomically(path, content)
+
+
+def _among(rows: Rows, points: Sequence[Point]) -> list[Point]:
+    uids = {point.uid for point in points}
+    return [point for point in rows.points if point.uid in uids]
+
+
+def _csv(rows: Rows, experiments: Experiments, columns: Sequence[str]) -> str:
+    table = data_table(rows, columns)
+    if len(experiments) > 1:
+        homes: dict[str, str] = {}
+        for experiment, points in experiments.items():
+            for point in points:
+                homes.setdefault(point.uid, experiment.name)
+        key = "experiment_name" if "experiment" in rows else "experiment"
+        table.columns.insert(0, Column(key, [homes[point.uid] for point in rows.points]))
+    return f"{as_csv(table)}\n"
+
+
+def _markdown(rows: Rows, experiments: Experiments, columns: Sequence[str]) -> str:
+    """A table for each experiment."""
+    tables = []
+    for experiment, points in experiments.items():
+        own = rows if len(experiments) == 1 else Rows(_among(rows, points))
+        shown = [key for key in experiment.columns() if key in own]
+        if columns:
+            own, shown = rows.only(own.points), list(columns)
+        tables.append(f"{as_markdown(points_table(own, experiment.name, shown))}\n")
+    return "\n".join(tables)
+
+
+def _archive(rows: Rows, experiments: Experiments, form: str, add_programs: AddPrograms | None) -> bytes:
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch, "experiments")
+        for experiment, all_points in experiments.items():
+            points, copy = _among(rows, all_points), Experiment(root / experiment.name)
+            copy.set_columns(experiment.columns())
+            for point in points:
+                (copy.folder / f"{point.uid}.json").write_bytes(encode_point(point))
+            if lacking := copy.outputs.copy_from(experiment.outputs, output_hashes(points)):
+                log.warning("left out %s: missing or damaged in %s", count(len(lacking), "output file"), copy.name)
+            if add_programs:
+                add_programs(experiment, points, copy)
+        size = sum(path.stat().st_size for path in root.rglob("*"))
+        if size > MAX_UNPACKED_BYTES:
+            raise InputError(
+                f"the archive would unpack to over {MAX_UNPACKED_BYTES >> 30} GB, which `import` refuses.",
+                "Export it in parts, with --where.",
+            )
+        return Path(shutil.make_archive(f"{scratch}/archive", form, scratch, "experiments")).read_bytes()

@@ -1,0 +1,200 @@
+"""Finding the points in a file, folder or archive, and adding them to the workspace."""
+
+import os
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ckflow.formats import ck
+from ckflow.formats.acl import acl_points
+from ckflow.formats.foreign import MAX_FILE_BYTES, read_json, read_limited
+from ckflow.formats.hyperfine import hyperfine_points
+from ckflow.formats.suites.importing import points_of_json, points_of_text
+from ckflow.schema.point import Point
+from ckflow.store.experiments import ASIDE, COLUMNS_FILE, Experiment, Merged, Store
+from ckflow.store.outputs import output_hashes
+from ckflow.store.points import decode_point
+from ckflow.util.archives import unpack
+from ckflow.util.errors import InputError
+from ckflow.util.files import check_name, is_name, read_text, slug
+from ckflow.util.notices import count, log
+
+MAX_UNPACKED_BYTES = 2 << 30
+_ARCHIVE = r"\.(tar(\.\w+)?|tgz|txz|tbz2|zip)$"
+_OWN_FILE = re.compile(r"[0-9a-f]{16}\.json")
+_TEXT_ENDINGS = (".txt", ".log", ".out", ".bench")
+_KINDS = (
+    "It reads ckflow's points and archives, CK's experiments, the output of `go test -bench` and `cargo bench`, and "
+    "the JSON of hyperfine, Google Benchmark, pytest-benchmark and Arm Compute Library."
+)
+
+
+@dataclass
+class Finds:
+    """The points found in what is being imported."""
+
+    #: By experiment.
+    points: dict[str, list[Point]] = field(default_factory=lambda: defaultdict(list))
+    columns: dict[str, list[str]] = field(default_factory=dict)
+    skipped: int = 0
+    #: The folders that held ckflow's own points, and so may hold their output files.
+    folders: set[Path] = field(default_factory=set)
+
+    def take(self, name: str, path: Path, read: Callable[[], Sequence[Point]]) -> None:
+        """One bad file does not keep out the rest."""
+        try:
+            for point in read():
+                self.points[name].append(decode_point(msgspec.json.encode(point), path))
+        except (InputError, LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+            self.skipped += 1
+            odd = f"{path} does not have the expected layout ({type(error).__name__}: {error})."
+            log.warning("skipped: %s", " ".join(str(error if isinstance(error, InputError) else odd).split()))
+
+
+def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds, dict[str, Merged]]:
+    """Import a file, folder or archive. Gives what was found, and what each experiment gained."""
+    stem = re.sub(
+        rf"{_ARCHIVE}|(\.features)?\.json$|\.(txt|log|out|bench)$", "", path.resolve().name, flags=re.IGNORECASE
+    )
+    if experiment is not None:
+        name = check_name(experiment, "an experiment")
+    elif is_name(stem):
+        name = stem
+    else:
+        name = slug(stem)
+    with tempfile.TemporaryDirectory() as scratch:
+        finds = _find(path, name, Path(scratch), keep_names=experiment is None)
+        if not finds.points:
+            raise InputError(f"found no results in {path}.", _KINDS)
+        merged = {}
+        for name, points in finds.points.items():
+            stored = store.create(name)
+            _import_outputs(finds, stored, points)
+            merged[name] = stored.merge(points)
+            _import_snapshots(finds, stored, points)
+            if finds.columns.get(name) and not stored.columns():
+                stored.set_columns(finds.columns[name])
+    return finds, merged
+
+
+def _find(path: Path, name: str, scratch: Path, *, keep_names: bool) -> Finds:
+    """An archive is unpacked into `scratch`."""
+    finds = Finds()
+    if path.is_dir():
+        _search(finds, path.resolve(), name, keep_names=keep_names)
+    elif re.search(_ARCHIVE, path.name, re.IGNORECASE):
+        unpack(path, scratch / name, MAX_UNPACKED_BYTES)
+        _search(finds, scratch / name, name, keep_names=keep_names)
+    elif match := ck.POINT_FILE.fullmatch(path.name):
+        files = [file for file in path.parent.glob(f"ckp-{match[1]}.*") if ck.POINT_FILE.fullmatch(file.name)]
+        finds.take(name, path, partial(_ck_points, files))
+    else:
+        finds.take(name, path, partial(_file_points, path))
+        finds.folders.add(path.parent)
+    return finds
+
+
+def _import_outputs(finds: Finds, stored: Experiment, points: Sequence[Point]) -> None:
+    """Copy the points' output files. One that does not match its hash counts as skipped."""
+    lacking = output_hashes(points)
+    sources = [Experiment(folder).outputs for folder in sorted(finds.folders)]
+    for source in sources:
+        lacking = stored.outputs.copy_from(source, lacking)
+    absent = 0
+    for sha256 in lacking:
+        if any(source.has(sha256) for source in sources):
+            finds.skipped += 1
+            log.warning("skipped: the output file %s is too large, or does not match its hash", sha256)
+        else:
+            absent += 1
+    if absent:
+        log.warning("the points of %s came without %s", stored.name, count(absent, "output file"))
+
+
+def _import_snapshots(finds: Finds, stored: Experiment, points: Sequence[Point]) -> None:
+    """Keep the programs that came with the points. The workspace's own points go on using its own programs."""
+    imported, store, problems = stored.imported(), stored.snapshots, {}
+    for folder in sorted(finds.folders):
+        source = Experiment(folder).snapshots
+        for point in points:
+            if point.uid in imported and source.has(point.uid):
+                try:
+                    store.copy_from(source, point.uid)
+                except InputError as error:
+                    problems[point.program] = error.message
+    if replayable := [point.uid for point in points if store.has(point.uid)]:
+        log.info("%s came with its programs. To see one and run it: ckflow replay %s", stored.name, replayable[0][:8])
+    for message in problems.values():
+        finds.skipped += 1
+        log.warning("skipped: %s", message)
+
+
+def _search(finds: Finds, root: Path, name: str, *, keep_names: bool) -> None:
+    for place, folders, names in os.walk(root):
+        folders[:] = sorted(folder for folder in folders if folder[0] != "." and folder not in ASIDE)
+        folder, by_uid = Path(place), defaultdict(list)
+        visible = [folder / file for file in sorted(names) if not file.startswith(".")]
+        files = [path for path in visible if path.is_file()]
+        for path in files:
+            if match := ck.POINT_FILE.fullmatch(path.name):
+                by_uid[match[1]].append(path)
+        for own in by_uid.values():
+            finds.take(name, own[0], partial(_ck_points, own))
+        if (folder / ".cm").is_dir() or by_uid:
+            continue  # CK's other files are no results
+        for path in files:
+            if _OWN_FILE.fullmatch(path.name):
+                home = folder.name if keep_names and is_name(folder.name) else name
+                finds.take(home, path, partial(_file_points, path))
+                finds.folders.add(folder)
+                if home not in finds.columns and (folder / COLUMNS_FILE).is_file():
+                    finds.columns[home] = read_text(folder / COLUMNS_FILE).splitlines()
+            elif path.suffix == ".json" or path.suffix.endswith("_benchmark"):
+                finds.take(name, path, partial(_file_points, path))
+            elif path.suffix in _TEXT_ENDINGS and path.stat().st_size <= MAX_FILE_BYTES:
+                # A folder's other text files, in whatever encoding, are no reason to complain.
+                finds.take(name, path, partial(_suite_points, path, _any_text_points, path))
+
+
+def _ck_points(files: Sequence[Path]) -> list[Point]:
+    return [ck.entry_point(files)]
+
+
+def _file_points(path: Path) -> list[Point]:
+    """None, for JSON that is about something else."""
+    try:
+        document = read_json(path)
+    except InputError:
+        if points := _suite_points(path, points_of_text, read_limited(path)):
+            return points
+        raise
+    match document:
+        case {"format": _, "uid": _}:
+            return [decode_point(msgspec.json.encode(document), path)]
+        case [{"format": _, "uid": _}, *_]:
+            return [decode_point(msgspec.json.encode(item), path) for item in document]
+        case {"results": [{"command": _}, *_]}:
+            return hyperfine_points(document)
+        case {"tests": {}, "CommandLine": _}:
+            return acl_points(document)
+        case {"features": {"platform": {"os": _}}}:
+            return [ck.features_point(document)]
+    return _suite_points(path, points_of_json, document)
+
+
+def _any_text_points(path: Path) -> list[Point]:
+    return points_of_text(path.read_text("utf-8-sig", errors="replace"))
+
+
+def _suite_points(path: Path, read: Callable[[Any], list[Point]], content: Any) -> list[Point]:
+    try:
+        return read(content)
+    except ValueError as error:
+        raise InputError(f"cannot read the results in {path}: {error}.") from None

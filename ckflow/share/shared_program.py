@@ -1,0 +1,185 @@
+"""The program that came with an imported point: unpacking it, describing it, and making it a sweep."""
+
+import contextlib
+import dataclasses
+import functools
+import re
+import shlex
+import shutil
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock
+
+from ckflow.analysis.context import dep_label
+from ckflow.deps.registry import Registry
+from ckflow.measure.locked_target import open_resolver
+from ckflow.reuse.inputs import files_under
+from ckflow.schema.point import Point
+from ckflow.schema.program import Command, read_program
+from ckflow.schema.reads import name_some
+from ckflow.schema.target import Target
+from ckflow.schema.values import describe
+from ckflow.store.snapshots import Snapshot, SnapshotFile, SnapshotStore
+from ckflow.sweep.sweep import Request, Sweep, make_sweep
+from ckflow.util.errors import InputError
+from ckflow.util.git import Revision
+from ckflow.util.hashing import checksum
+from ckflow.util.notices import count, printable
+from ckflow.util.workspace import Workspace
+
+_MOST_LISTED = 5
+
+
+@dataclasses.dataclass(frozen=True)
+class SharedProgram:
+    """A point's snapshot, unpacked in the cache, apart from the user's own programs."""
+
+    point: Point
+    snapshot: Snapshot
+    root: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.root / self.snapshot.folder
+
+    def description(self) -> list[str]:
+        """Lines that say what a replay would run. Nothing is run to find that out."""
+        point, snapshot = self.point, self.snapshot
+        if command := point.source.get("command"):
+            facts = {"build": point.source.get("build_command"), "run": command}
+        else:
+            program = read_program(self.folder)
+            facts = {}
+            if build := program.build:
+                facts["build"] = _command_text(build.command) or " ".join(["compile", *build.sources, *build.flags])
+            facts["run"] = _command_text(program.command)
+            facts["variables"] = describe(program.env)
+            if program.hooks:
+                facts["hooks"] = f"{program.hooks}, which is Python that runs on this machine"
+        facts["choices"] = describe(point.choices)
+        facts["inputs"] = name_some(snapshot.inputs)
+        facts["was measured with"] = ", ".join(f"{role}={dep_label(dep)}" for role, dep in point.deps.items())
+        facts["brings"] = ", ".join(Path(place).name for place in snapshot.envs)
+        names = name_some(Path(place).name for place in snapshot.files)
+        facts["files"] = f"{count(len(snapshot.files), 'file')} in {self.root}: {names}" if names else ""
+        lines = [f"{key}: {value}" for key, value in facts.items() if value]
+        lines += [f"note: {note}" for note in snapshot.notes]
+        return [printable(line).replace("\n", "\n    ") for line in lines]
+
+    @contextlib.contextmanager
+    def offering_envs(self, workspace: Workspace) -> Iterator[None]:
+        """Make the envs that it brings known for the block only, so that the user's own runs never get them."""
+        registry = Registry(workspace)
+        try:
+            if self.snapshot.envs:
+                with open_resolver(workspace, Target()) as resolver:
+                    for place, name in self.snapshot.envs.items():
+                        if name in resolver.packages and resolver.packages[name].exported:
+                            resolver.detect(resolver.packages[name], [str(self.root / place)])
+            yield
+        finally:
+            for env in registry.all():
+                if Path(env.path).is_relative_to(self.root):
+                    registry.remove(env.name)
+
+    def sweep(self, workspace: Workspace, request: Request) -> Sweep:
+        """The sweep of a replay's request, with these files in place of those that the point names."""
+        snapshot, source = self.snapshot, self.point.source
+        folder = self.folder / snapshot.subfolder
+        sweep = make_sweep(workspace, dataclasses.replace(request, commits="", inputs=snapshot.declared, folder=folder))
+        revision = None
+        if "commit" in source:
+            given = {**source.get("revision", {}), "commit": source["commit"], "dirty": source.get("dirty", False)}
+            revision = msgspec.convert(given, Revision)
+        moved = {name: self.root / place for name, place in snapshot.inputs.items()}
+        program = msgspec.structs.replace(sweep.program, revision=revision, moved_inputs=moved)
+        if request.command and (request.build or request.commits):
+            program = msgspec.structs.replace(program, folder=self.folder, subfolder=snapshot.subfolder, is_copied=True)
+        return dataclasses.replace(sweep, program=program)
+
+
+@contextlib.contextmanager
+def shared_program(
+    workspace: Workspace, store: SnapshotStore, point: Point, search: Sequence[Path]
+) -> Iterator[SharedProgram]:
+    """Unpack a point's snapshot afresh. Files that it only names are looked for in `search` and the current folder."""
+    snapshot = store.read(point.uid)
+    copies = _find_copies(snapshot, search)
+    root = workspace.cache / "replays" / store.key(point.uid)[:16]
+    root.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{root}.lock"):
+        if root.exists():
+            shutil.rmtree(root)
+        (root / snapshot.folder / snapshot.subfolder).mkdir(parents=True)
+        for place, file in snapshot.files.items():
+            path = root / place
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if not file.included:
+                shutil.copyfile(copies[place], path)  # a link would let the program change the user's file
+            elif len(content := store.content(file.sha256, f"the file {place!r}")) == file.bytes:
+                path.write_bytes(content)
+            else:
+                raise InputError(f"the file {place!r} does not have the size that its archive states.")
+            if file.executable:
+                path.chmod(0o755)
+        for place in snapshot.inputs.values():
+            if not (root / place).exists():
+                (root / place).mkdir(parents=True)  # a folder with no files
+        try:
+            yield SharedProgram(point, snapshot, root)
+        finally:
+            for place in copies:  # the rest stays, for the user to read
+                (root / place).unlink(missing_ok=True)
+
+
+def _find_copies(snapshot: Snapshot, search: Sequence[Path]) -> dict[str, Path]:
+    """For each file that did not travel, one of the user's with the same content."""
+    wanted = {place: file for place, file in snapshot.files.items() if not file.included}
+    if not wanted:
+        return {}
+    by_size: dict[int, list[Path]] = defaultdict(list)
+    for given in search:
+        for path in files_under(given).values() if given.is_dir() else [given]:
+            by_size[path.stat().st_size].append(path)
+    digest = functools.cache(checksum)
+    copies, lacking = {}, []
+    for place, file in wanted.items():
+        name = _name_of(snapshot, place)
+        usual = [path for path in (Path(name), Path(Path(name).name)) if path.is_file()]
+        candidates = [path for path in usual if path.stat().st_size == file.bytes] + by_size[file.bytes]
+        copy = next((path for path in candidates if digest(path) == file.sha256), None)
+        if copy:
+            copies[place] = copy
+        else:
+            lacking.append((name, file, [*usual, *(path for path in search if path.is_file() and len(wanted) == 1)]))
+    if lacking:
+        lines = [_lacking_text(*one) for one in lacking[:_MOST_LISTED]]
+        raise InputError(
+            f"this point needs {count(len(lacking), 'file')} that its archive only names by hash.",
+            "\n".join([*lines, "Get the same content, and point to it: --find FILE or --find FOLDER"]),
+        )
+    return copies
+
+
+def _name_of(snapshot: Snapshot, place: str) -> str:
+    """The path by which the program knows a file."""
+    for name, start in snapshot.inputs.items():
+        if Path(place).is_relative_to(start):
+            return str(name / Path(place).relative_to(start))
+    return place.removeprefix(f"{snapshot.folder}/")
+
+
+def _lacking_text(name: str, file: SnapshotFile, others: Sequence[Path]) -> str:
+    text = f"{printable(name)}: {file.bytes:,} bytes, SHA-256 {file.sha256}"
+    if others:
+        text += f" ({others[-1]} has other content)"
+    return text
+
+
+def _command_text(command: Command) -> str:
+    if isinstance(command, str):
+        return command
+    return " ".join(word if re.fullmatch(r"\{\w+\}", word) else shlex.quote(word) for word in command)

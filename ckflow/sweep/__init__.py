@@ -1,0 +1,1 @@
+"""What to measure: a request, its choices, cases and commits, and the commands that measure all of it."""

@@ -1,0 +1,332 @@
+"""A sweep: a program, the configurations to measure, and how. It comes from a file, from flags, or both."""
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from ckflow.analysis.history.commits import COMMIT
+from ckflow.formats.programs import open_program
+from ckflow.measure.hooks import Hooks
+from ckflow.reuse.sources import ProgramSources
+from ckflow.schema.choices import CONDITIONS, find_choice
+from ckflow.schema.documents import read_document
+from ckflow.schema.expressions import Expression
+from ckflow.schema.method import COUNTERS, Method
+from ckflow.schema.program import Program, check_output_glob, check_placeholders
+from ckflow.schema.requests import ProgramSpec
+from ckflow.schema.templates import placeholders
+from ckflow.schema.values import MAX_CONFIGURATIONS, Config, Scalar, key_of, split_list
+from ckflow.sweep.cases import read_cases
+from ckflow.sweep.commands import command_program, with_results
+from ckflow.sweep.commits import program_at, repository_of
+from ckflow.util.errors import InputError, Unsupported, did_you_mean
+from ckflow.util.git import Revision, chosen_revisions, current_revision
+from ckflow.util.notices import count, log
+from ckflow.util.workspace import Workspace
+
+MODEL_SUFFIXES = (".tflite", ".onnx")
+Given = Mapping[str, Scalar | Sequence[Scalar]]
+Axes = dict[str, Sequence[Scalar]]
+
+
+@dataclass(frozen=True)
+class Request:
+    """What was asked for on the command line or from Python. It overrides an experiment file."""
+
+    #: A program's name or folder, or an experiment file.
+    subject: str = ""
+    command: str = ""
+    #: The command that builds what `command` runs.
+    build: str = ""
+    #: The format of a suite's results.
+    results: str = ""
+    #: Names and ranges of commits, with commas between or as a list.
+    commits: str | Sequence[str] = ""
+    choices: Given = field(default_factory=dict)
+    #: CSV files of cases. Each row of one is combined with each row of the next.
+    case_files: Sequence[str] = ()
+    #: Files and folders that the runs read, besides those that the program lists.
+    inputs: Sequence[str] = ()
+    #: Globs for files to keep with each point, besides those that the program lists.
+    outputs: Sequence[str] = ()
+    targets: Sequence[str] = ()
+    device: str = ""
+    #: For some roles, an env or several to sweep.
+    deps: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
+    #: Fields of Method.
+    method: Mapping[str, Any] = field(default_factory=dict)
+    #: Where a bare command runs, and where relative inputs start. By default the current folder.
+    folder: Path | None = None
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """A program, the configurations to measure, and where and how."""
+
+    program: Program
+    #: The values given for some choices. Each case is one product of them.
+    cases: list[Axes]
+    constraints: list[Expression]
+    method: Method
+    targets: list[str]
+    device: str
+    #: For some roles, the envs to measure with.
+    deps: dict[str, list[str]]
+    name: str
+    columns: list[str]
+    #: The commits to measure, and what gives the program at one.
+    revisions: Sequence[Revision]
+    program_at: Callable[[Revision], Program]
+    #: The program's `select` hook.
+    select: Callable[[Config], dict[str, Scalar]] = dict
+
+    def specs(self) -> list[ProgramSpec]:
+        """The program at each commit, with each combination of the envs."""
+        specs = []
+        for program in [self.program_at(revision) for revision in self.revisions] or [self.program]:
+            for envs in itertools.product(*self.deps.values()):
+                specs.append(ProgramSpec(program, self.device, dict(zip(self.deps, envs, strict=True))))
+        return specs
+
+    def swept_keys(self) -> list[str]:
+        """What varies besides the choices."""
+        roles = [role for role, envs in self.deps.items() if len(envs) > 1]
+        return [COMMIT, *roles] if len(self.revisions) > 1 else roles
+
+    def spec(self) -> ProgramSpec:
+        """The program with its envs, where only choices may vary."""
+        if swept := self.swept_keys():
+            flag = "--commits" if swept[0] == COMMIT else f"--dep {swept[0]}"
+            raise InputError(f"only run can sweep {flag}.", "Give one value, and repeat the command for each.")
+        return self.specs()[0]
+
+    def allows(self, config: Config) -> bool:
+        return all(constraint.holds(config) for constraint in self.constraints)
+
+    def admit(self, config: Config) -> Config | None:
+        """The configuration to measure for this one, or None if it is left out."""
+        try:
+            return self.select(config) if self.allows(config) else None
+        except Unsupported:
+            return None
+
+    def configs(self) -> list[dict[str, Scalar]]:
+        """The distinct configurations that the constraints and the `select` hook leave."""
+        size = sum(math.prod(map(len, case.values())) for case in self.cases)
+        _check_size(size * math.prod(map(len, self.deps.values())) * max(len(self.revisions), 1))
+        defaults, distinct = self.program.defaults(), {}
+        for case in self.cases:
+            for values in itertools.product(*case.values()):
+                config = defaults | dict(zip(case, values, strict=True))
+                distinct[key_of(config)] = config
+        allowed = [config for config in distinct.values() if self.allows(config)]
+        if not allowed:
+            first = next(iter(distinct.values()))
+            broken = next(constraint for constraint in self.constraints if not constraint.holds(first))
+            raise InputError(f"no configuration meets the constraints, such as {broken.text!r}.")
+        if len(allowed) < len(distinct):
+            log.info("the constraints leave %d of %d configurations", len(allowed), len(distinct))
+        return self._selected(allowed)
+
+    def _selected(self, configs: Sequence[Config]) -> list[dict[str, Scalar]]:
+        selected, reasons = {}, []
+        for config in configs:
+            try:
+                chosen = self.select(config)
+                selected[key_of(chosen)] = chosen
+            except Unsupported as reason:
+                reasons.append(reason.message)
+        if not selected:
+            raise InputError(f"there is nothing to measure: {reasons[0]}")
+        for message, times in Counter(reasons).items():
+            log.info("left out %s: %s", count(times, "configuration"), message)
+        return list(selected.values())
+
+
+def make_sweep(workspace: Workspace, request: Request) -> Sweep:
+    """The sweep that a request means, with everything checked that needs no target."""
+    if bool(request.subject) == bool(request.command):
+        raise InputError("give one thing to run: a program, an experiment file, or --command.", "Try: ckflow run sum")
+    model = Path(request.subject)
+    if model.suffix.lower() in MODEL_SUFFIXES and not model.is_dir():
+        return dataclasses.replace(make_sweep(workspace, _request_for_model(request)), name=model.stem)
+    path = _experiment_file(workspace, request.subject)
+    document = read_document(path, "experiment") if path else {}
+    folder = path.parent.resolve() if path else request.folder or Path.cwd()
+    given: list[Given] = []
+    for case in document.get("cases") or [{}]:
+        given.append({**document.get("choices", {}), **case, **request.choices})
+    commits = request.commits or document.get("commits", "")
+    program = _program(workspace, request, document, given, folder, has_commits=bool(commits))
+    revisions = []
+    if commits:
+        revisions = chosen_revisions(
+            repository_of(program), split_list(commits) if isinstance(commits, str) else commits
+        )
+    files = [*(folder / name for name in document.get("case_files", [])), *map(Path, request.case_files)]
+    tables = [read_cases(file.expanduser(), program) for file in files]
+    _check_size(len(given) * math.prod(len(table) for table in tables))
+    settings = {key: document[key] for key in Method.__struct_fields__ if key in document}
+    if request.method.keys() & {"precision", "max_time"}:
+        settings.pop("repetitions", None)
+    constraints = [Expression(text, program.choices) for text in program.constraints]
+    method = read_method({**settings, **request.method})
+    if method.counters and program.results:
+        raise InputError("--counters counts a whole process, so it cannot tell a suite's results apart.")
+    _axes(program, request.choices)  # a fault in these is not the file's
+    try:
+        constraints += [Expression(text, program.choices) for text in document.get("constraints", [])]
+        cases = [_axes(program, case) for case in given]
+    except InputError as error:
+        raise InputError(f"{path}: {error.message}", error.fix) from None
+    for table in tables:
+        cases = _crossed(cases, table, request.choices)
+    return Sweep(
+        program=program,
+        cases=cases,
+        constraints=constraints,
+        method=method,
+        targets=list(request.targets or document.get("targets", [])),
+        device=request.device or document.get("device", ""),
+        deps={role: _env_names(role, envs) for role, envs in {**document.get("deps", {}), **request.deps}.items()},
+        name=document.get("name", path.stem if path else program.name),
+        columns=document.get("columns", []),
+        revisions=revisions,
+        program_at=functools.partial(program_at, workspace, program),
+        select=_select_hook(workspace, program),
+    )
+
+
+def _request_for_model(request: Request) -> Request:
+    """`ckflow run FILE.tflite` is short for `ckflow run inference -s model=FILE.tflite`."""
+    if not Path(request.subject).expanduser().is_file():
+        raise InputError(f"{request.subject} does not exist.")
+    if "model" in request.choices:
+        raise InputError("the model is given twice.", "For several: ckflow run inference -s model=A,B")
+    return dataclasses.replace(request, subject="inference", choices={"model": [request.subject], **request.choices})
+
+
+def _env_names(role: str, envs: str | Sequence[str]) -> list[str]:
+    names = list(dict.fromkeys(split_list(envs) if isinstance(envs, str) else envs))
+    if not names or not all(names):
+        raise InputError(f"the dependency {role} is given an empty name.", "See the envs: ckflow show env")
+    return names
+
+
+def _select_hook(workspace: Workspace, program: Program) -> Callable[[Config], dict[str, Scalar]]:
+    """The hooks are loaded only when a configuration is wanted, because loading runs them."""
+    if not program.hooks:
+        return dict
+    hooks = functools.cache(lambda: Hooks(program, ProgramSources(program, workspace), workspace))
+    return lambda config: hooks().select(config)
+
+
+def _program(
+    workspace: Workspace,
+    request: Request,
+    document: Mapping[str, Any],
+    given: Sequence[Given],
+    folder: Path,
+    *,
+    has_commits: bool,
+) -> Program:
+    """The program or the bare command, with the inputs and outputs that the request and the experiment file add."""
+    build = request.build or document.get("build", "")
+    if command := request.command or document.get("command"):
+        if request.case_files or "case_files" in document:
+            raise InputError("a file of cases needs a program.yaml, which says what its columns are.")
+        program = _command_program(command, build, given, folder, has_commits=has_commits)
+    elif build:
+        raise InputError("--build goes with --command.", "A program says how it is built in its program.yaml.")
+    else:
+        program = open_program(workspace, document.get("program", request.subject), folder)
+    program = with_results(program, request.results or document.get("results", ""))
+    here = request.folder or Path.cwd()
+    inputs = dict.fromkeys(document.get("inputs", []), folder) | dict.fromkeys(request.inputs, here)
+    outputs = [check_output_glob(text) for text in [*document.get("outputs", []), *request.outputs]]
+    check_placeholders([*inputs, *outputs], program.choices)
+    called_from = list(dict.fromkeys([folder, here]))
+    return msgspec.structs.replace(
+        program,
+        inputs=program.inputs | inputs,
+        outputs=sorted({*program.outputs, *outputs}),
+        called_from=called_from,
+        revision=current_revision(program.typed_in),
+    )
+
+
+def _crossed(cases: Sequence[Axes], table: Sequence[Mapping[str, Scalar]], overridden: Collection[str]) -> list[Axes]:
+    """Each case with each row of a file of cases."""
+    crossed = []
+    for case, row in itertools.product(cases, table):
+        crossed.append(case | {name: [value] for name, value in row.items() if name not in overridden})
+    return crossed
+
+
+def read_method(settings: Mapping[str, Any]) -> Method:
+    """The Method that some of its fields give, checked."""
+    given = settings.get("counters") or []
+    names = [str(name).lower().replace("-", "_") for name in _counter_names(given)]
+    for name in names:
+        if name not in COUNTERS:
+            raise InputError(
+                f"there is no counter '{name}'.{did_you_mean(name, COUNTERS)}", f"There are: {', '.join(COUNTERS)}"
+            )
+    try:
+        return msgspec.convert(
+            {**settings, "counters": [name for name in COUNTERS if name in names]}, Method, strict=False
+        )
+    except msgspec.ValidationError as error:
+        raise InputError(f"cannot measure that way: {error}.") from None
+
+
+def _counter_names(given: object) -> Sequence[object]:
+    return given if isinstance(given, list | tuple) else split_list(str(given))
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_CONFIGURATIONS:
+        raise InputError(
+            f"this sweep has {size:,} configurations, and the limit is {MAX_CONFIGURATIONS:,}.",
+            "Give fewer values, or search them with `ckflow tune`.",
+        )
+
+
+def _experiment_file(workspace: Workspace, subject: str) -> Path | None:
+    """A path, or the name of a file in the workspace's or the bundled experiments/."""
+    path = Path(subject).expanduser()
+    if path.suffix.lower() not in (".yaml", ".yml") or path.name == "program.yaml":
+        return None
+    known = {file.name: file for file in workspace.catalogue("experiments", "*.y*ml")}
+    if path.is_file():
+        return path
+    if path.name in known and str(path.parent) in (".", "experiments"):
+        return known[path.name]
+    raise InputError(f"{path} does not exist.", f"These experiment files do: {', '.join(known)}")
+
+
+def _command_program(command: str, build: str, cases: Sequence[Given], folder: Path, *, has_commits: bool) -> Program:
+    names = dict.fromkeys(name for case in cases for name in case if name not in CONDITIONS)
+    program = command_program(command, names, folder, build, has_commits=has_commits)
+    for name in sorted(program.choices.keys() - placeholders(command) - placeholders(build)):
+        log.warning("the command does not use {%s}, so every value of it runs the same thing", name)
+    for case in cases:
+        if lacking := sorted(program.choices.keys() - case.keys()):
+            raise InputError(f"some cases give no value for {lacking[0]}.")
+    return program
+
+
+def _axes(program: Program, given: Given) -> Axes:
+    see = f"ckflow show program {program.name}"
+    return {
+        name: find_choice(CONDITIONS | program.choices, name, program.name, see).expand(values)
+        for name, values in given.items()
+    }

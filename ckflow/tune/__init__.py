@@ -1,0 +1,1 @@
+"""Searching a space for its best configuration, confirming the winner, and keeping it."""

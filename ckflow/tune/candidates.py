@@ -1,0 +1,141 @@
+"""Measuring the candidates of a search."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from ckflow.analysis.ranking import Objective
+from ckflow.analysis.stats.tails import split_tail
+from ckflow.execute.executor import Batching, Executor
+from ckflow.execute.progress import Progress
+from ckflow.measure.hooks import Hooks
+from ckflow.measure.schedules import Interleaved, Screening
+from ckflow.measure.trial import Setting
+from ckflow.schema.method import Method
+from ckflow.schema.point import VERDICT, Point
+from ckflow.schema.requests import PointRequest, ProgramSpec
+from ckflow.schema.values import Config, describe, key_of
+from ckflow.tune.problems import Problem
+from ckflow.util.errors import LinkError
+from ckflow.util.notices import warn_once
+
+SEARCH_RUNS, CONTEST_ROUNDS = 3, 10
+#: Candidates to a runner process. A search that learns from its trials takes fewer, to learn more often.
+TOGETHER, LEARNING_TOGETHER = 32, 8
+#: A kernel that takes longer than this to build and run has hung.
+KERNEL_TIMEOUT_S = 60
+#: A `check` hook that cannot judge the output adds a warning that starts with this.
+UNCHECKED = "output unchecked"
+
+
+class CandidateEvaluator:
+    """Turns a search's candidates into requests for the executor: brief trials first, and then a contest."""
+
+    def __init__(
+        self,
+        executor: Executor,
+        spec: ProgramSpec,
+        hooks: Hooks,
+        method: Method,
+        objectives: Sequence[Objective],
+        progress: Progress,
+    ) -> None:
+        self._executor, self._spec, self._progress = executor, spec, progress
+        self._hooks = hooks
+        self._group = executor.groups[0]
+        self._objectives = objectives
+        #: The value that a candidate must give for each checksum.
+        self._expected: dict[str, float] = {}
+        self._notes = {"objectives": {goal.metric: goal.sign for goal in objectives}}
+        # A shared process has no wall time or energy of its own for each candidate.
+        self._together = hooks.has("steps") and all(
+            split_tail(goal.metric)[0] in spec.program.metrics for goal in objectives
+        )
+        self._screening = Screening(objectives, self._together)
+        method = msgspec.structs.replace(method, tuned=False)
+        if self._together:
+            method = msgspec.structs.replace(method, warmup=0, timeout=method.timeout or KERNEL_TIMEOUT_S)
+        runs = method.repetitions or (1 if self._together else SEARCH_RUNS)
+        self._search = msgspec.structs.replace(method, purpose="search", repetitions=runs)
+        self._contest = msgspec.structs.replace(
+            method, purpose="contest", interleave=True, repetitions=max(runs, CONTEST_ROUNDS)
+        )
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether several targets share the trials."""
+        return len(self._group.names) > 1
+
+    def setting(self, config: Config, purpose: str) -> Setting:
+        """A candidate as the target resolves it for a purpose. Nothing is measured."""
+        return self._executor.setting(self._request(config, msgspec.structs.replace(self._search, purpose=purpose)))
+
+    def check_against(self, default: Config) -> bool:
+        """Try the default, and reject from now on what changes a checksum: an exact metric with no direction.
+
+        Gives whether the output is checked at all, by a checksum or by a hook.
+        """
+        (point,) = self.screen([default])
+        sought = [objective.metric for objective in self._objectives]
+        for name, metric in self._spec.program.metrics.items():
+            if metric.exact and not metric.better and name not in sought and name in point.characteristics:
+                self._expected[name] = point.characteristics[name].median
+        hook_checks = self._hooks.has("check") and not any(text.startswith(UNCHECKED) for text in point.warnings)
+        return bool(self._expected) or hook_checks
+
+    def at_once(self, learns: bool) -> int:
+        """How many candidates to ask a strategy for."""
+        targets = len(self._group.names)
+        if self._together:
+            return targets * (LEARNING_TOGETHER if learns else TOGETHER)
+        return targets if learns or targets == 1 else 4 * targets
+
+    def expect(self, trials: float) -> None:
+        self._progress.expect(self._group.names, trials)
+
+    def stored(self, problem: Problem) -> list[Point]:
+        """The trials of an earlier run that lie in this space, and that nothing has changed for since."""
+        self._executor.index.refresh()
+        requests = {}
+        for point in self._executor.index.first_points():
+            settings = problem.settings(point.choices)
+            if point.method.get("purpose") != "search" or settings is None:
+                continue
+            if problem.space.holds(settings) and problem.config(settings) == point.choices:
+                requests[key_of(point.choices)] = self._request(point.choices, self._search)
+        standing = self._executor.standing(list(requests.values()))
+        return [self._checked(points[0]) for _, points in sorted(standing.items())]
+
+    def screen(self, configs: Sequence[Config]) -> list[Point]:
+        """A brief trial of each."""
+        requests = [self._request(config, self._search) for config in configs]
+        return self._measure(requests, Batching(self._screening, len(requests) if self._together else 1))
+
+    def contest(self, configs: Sequence[Config], tuned: Sequence[bool] = ()) -> list[Point]:
+        """Longer measurements that take turns. `tuned` says which of them use the winners found so far."""
+        requests = []
+        for config, uses_winners in zip(configs, tuned or [False] * len(configs), strict=True):
+            requests.append(self._request(config, msgspec.structs.replace(self._contest, tuned=uses_winners)))
+        return self._measure(requests, Batching(Interleaved(self._together), is_indivisible=True))
+
+    def _request(self, config: Config, method: Method) -> PointRequest:
+        # An empty verdict tells an undecided contest from one of a release that stored no verdicts.
+        notes = {**self._notes, VERDICT: {}} if method.purpose == "contest" else self._notes
+        return PointRequest(self._spec, self._hooks.select(self._spec.program.defaults() | dict(config)), method, notes)
+
+    def _measure(self, requests: Sequence[PointRequest], batching: Batching) -> list[Point]:
+        results = sorted(self._executor.measure(requests, batching, self._progress), key=lambda result: result.place)
+        if self._group.is_gone:
+            name = self._executor.index.experiment.name
+            raise LinkError(f"{', '.join(self._group.names)} stopped answering.", f"Go on later with -e {name}")
+        return [self._checked(result.points[0]) for result in results]
+
+    def _checked(self, point: Point) -> Point:
+        """A point with a wrong checksum loses its figures, so that it cannot be ranked."""
+        for name, expected in self._expected.items():
+            measured = point.characteristics.get(name)
+            if point.status == "ok" and (not measured or any(sample != expected for sample in measured.samples)):
+                message = f"its {name} is not the default's {expected!r}"
+                warn_once(f"{describe(point.choices)} cannot win: {message}")
+                return msgspec.structs.replace(point, status="wrong_result", message=message, characteristics={})
+        return point

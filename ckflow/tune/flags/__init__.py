@@ -1,0 +1,1 @@
+"""The space of a compiler's flags."""

@@ -1,0 +1,160 @@
+"""Checking a candidate's outputs: on the device where that can be done, and otherwise on the host."""
+
+import re
+import secrets
+from collections.abc import Callable, Collection, Mapping, Sequence
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ckflow.opencl.plan import Buffer, Plan
+from ckflow.opencl.scalars import parameter_texts
+from ckflow.tune.kernel.arguments import Answer, Argument, Array, digest_of
+from ckflow.util.errors import WrongResult
+from ckflow.util.hashing import hash_of
+
+#: NumPy's `allclose`, which Kernel Tuner checks with, allows this share of the answer besides `atol`.
+RELATIVE_TOLERANCE = 1e-5
+_DEEPEST = 6
+
+
+def is_only_written(source: str, kernel: str, position: int) -> bool:
+    """Whether a kernel's text shows that it never reads one of its arrays. False wherever that is not plain."""
+    parameters = parameter_texts(source, kernel)
+    if position >= len(parameters) or not (declared := re.search(r"(\w+)\s*$", parameters[position])):
+        return False
+    code = re.sub(r"//[^\n]*|/\*.*?\*/", " ", source, flags=re.DOTALL)
+    name = rf"(?<![\w.]){declared[1]}\b"
+    index = r"\[(?:[^\[\]]|\[[^\[\]]*\])*\]"
+    stores = re.findall(rf"{name}\s*{index}\s*=(?!=)|vstore\w*\s*\([^;]*,\s*{name}[^,;]*\)\s*;", code)
+    return len(re.findall(name, code)) == len(stores) + 1
+
+
+class OutputChecks:
+    """The checks of one tuning run."""
+
+    def __init__(
+        self,
+        arguments: Sequence[Argument],
+        answers: Sequence[Answer],
+        atol: float,
+        verify: Callable[[list[Any]], object] | None,
+        read_write: Collection[int],
+    ) -> None:
+        """`verify` takes what each argument holds after a launch. `read_write` lists outputs whose contents count."""
+        self._arrays = {position: given for position, given in enumerate(arguments) if isinstance(given, np.ndarray)}
+        self._count, self._answers, self._atol = len(arguments), answers, atol
+        self._verify, self._read_write = verify, read_write
+        self.is_empty = not answers and not verify
+        self._on_host = [answer for answer in answers if verify or not _suits_the_device(answer.values)]
+        self._is_right_already = {
+            answer.position
+            for answer in answers
+            if self._agrees(self._arrays[answer.position].ravel(order="K"), answer.values)
+        }
+
+    def poisoned(self, source: str, kernel: str) -> list[Answer]:
+        """The outputs that start with wrong values in place of their own, so that what is not written fails."""
+        return [
+            answer
+            for answer in self._answers
+            if answer.position not in self._read_write
+            and (answer.position in self._is_right_already or is_only_written(source, kernel, answer.position))
+        ]
+
+    def poison(self, plan: Plan, buffer: Buffer, answer: Answer) -> None:
+        """Fill an output so that every element differs from its answer."""
+        given = self._arrays[answer.position]
+        if self._is_on_host(answer) and given.dtype.kind in "biu":
+            plan.load(buffer, plan.data(np.invert(answer.values.astype(given.dtype)), "poison", transient=True))
+        else:
+            plan.poison(buffer)
+
+    def add_steps(self, plan: Plan, buffers: Mapping[int, Buffer]) -> dict[int, str]:
+        """Add the steps that follow a launch. Gives the name under which each array comes back, by position."""
+        for answer in self._answers:
+            if not self._is_on_host(answer):
+                held = self._arrays[answer.position].dtype
+                relative = RELATIVE_TOLERANCE if held.kind == "f" else 0
+                reference = plan.data(answer.values, f"answer{answer.position}")
+                what = f"arguments[{answer.position}]"
+                plan.expect(what, buffers[answer.position], reference, self._atol, dtype=held, relative=relative)
+        fetched = [answer.position for answer in self._on_host]
+        if self._verify and not self._answers:
+            fetched = list(self._arrays)
+        names = {position: f"output-{buffers[position].id}" for position in fetched}
+        for position, name in names.items():
+            plan.save(name, buffers[position], buffers[position].size)
+        return names
+
+    def check_on_host(self, contents: Mapping[int, bytes]) -> None:
+        """Raise WrongResult unless the arrays that came back are right."""
+        flat = {
+            position: np.frombuffer(content, self._arrays[position].dtype) for position, content in contents.items()
+        }
+        if self._verify:
+            results: list[Any] = [None] * self._count
+            for position, values in flat.items():
+                given = self._arrays[position]
+                results[position] = values.copy().reshape(given.shape, order="F" if np.isfortran(given) else "C")
+            if not self._verify(results):
+                raise WrongResult("verify refused its outputs")
+            return
+        for answer in self._on_host:
+            if not self._agrees(flat[answer.position], answer.values):
+                raise WrongResult(f"arguments[{answer.position}] differs from its answer")
+
+    def _is_on_host(self, answer: Answer) -> bool:
+        return any(answer is other for other in self._on_host)
+
+    def _agrees(self, values: Array, expected: Array) -> bool:
+        if values.dtype.names:
+            fields = [name for name in values.dtype.names if not name.startswith("padding")]
+            return all(self._agrees(values[name], expected[name]) for name in fields)
+        if values.dtype.kind in "biu" and self._atol < 1:
+            return bool(np.array_equal(values, expected))
+        relative = 0 if values.dtype.kind in "biu" else RELATIVE_TOLERANCE
+        with np.errstate(all="ignore"):
+            return bool(np.allclose(values, expected, relative, self._atol, equal_nan=True))
+
+
+def _suits_the_device(answer: Array) -> bool:
+    """The runner compares plain numbers, and counts any that is not finite as wrong."""
+    return answer.dtype.kind in "biuf" and bool(np.isfinite(answer).all())
+
+
+def fingerprint(value: Any, depth: int = 0) -> str:
+    """A hash of a function's code and of the values that it uses. For what cannot be told, a new one each time."""
+    if value is None or isinstance(value, str | bytes | int | float | complex | np.generic | np.dtype):
+        return repr(value)
+    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+        return digest_of(value)
+    if isinstance(value, ModuleType | type) or _is_a_librarys(value):
+        return str(getattr(value, "__name__", ""))
+    parts: Any = None
+    if isinstance(value, list | tuple):
+        parts = value
+    elif isinstance(value, dict):
+        parts = list(value.items())
+    elif isinstance(value, CodeType):
+        parts = [value.co_code, value.co_consts, value.co_names]
+    elif isinstance(value, FunctionType):
+        used = [value.__globals__.get(name) for name in _names_in(value.__code__)]
+        parts = [value.__code__, value.__defaults__, used, [cell.cell_contents for cell in value.__closure__ or ()]]
+    if parts is None or depth > _DEEPEST:
+        return secrets.token_hex(8)
+    return hash_of([fingerprint(part, depth + 1) for part in parts])
+
+
+def _is_a_librarys(value: Any) -> bool:
+    module = str(getattr(value, "__module__", "")).partition(".")[0]
+    return isinstance(value, np.ufunc) or (callable(value) and module in ("builtins", "math", "numpy", "scipy"))
+
+
+def _names_in(code: CodeType) -> list[str]:
+    names = list(code.co_names)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            names += _names_in(constant)
+    return names

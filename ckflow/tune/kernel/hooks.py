@@ -1,0 +1,87 @@
+"""The hooks of the program that `tune_kernel` stands for."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ckflow.measure.trial import Output, Setting, Trial
+from ckflow.opencl.plan import Buffer, Plan, Timing
+from ckflow.schema.values import Config
+from ckflow.tune.kernel.arguments import Argument, argument_for, digest_of
+from ckflow.tune.kernel.checks import OutputChecks
+from ckflow.tune.kernel.kernel import Formula, Kernel
+from ckflow.util.errors import Unsupported
+from ckflow.util.hashing import hash_of
+
+TIME = "time_ms"
+UNCHECKED = "unchecked: no answer was given, so a fast candidate may be a wrong one."
+
+
+class KernelHooks:
+    """Launches each candidate once on fresh inputs, checks it, and then times it."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        arguments: Sequence[Argument],
+        checks: OutputChecks,
+        restrictions: Sequence[Formula],
+        metrics: Mapping[str, Formula],
+        source_hash: str,
+    ) -> None:
+        """`source_hash` stands for the kernel and its arrays, and for all that decides a check or a metric."""
+        self._kernel, self._arguments, self._checks = kernel, arguments, checks
+        self._restrictions, self._metrics = restrictions, metrics
+        self.source_hash = source_hash
+        self._flat = {
+            position: given.ravel(order="K")
+            for position, given in enumerate(arguments)
+            if isinstance(given, np.ndarray)
+        }
+
+    def allow(self, choices: Config) -> dict[str, Any]:
+        """The candidate itself, if the restrictions allow it."""
+        if not all(restriction(choices) for restriction in self._restrictions):
+            raise Unsupported("the restrictions leave it out")
+        return dict(choices)
+
+    def values(self, choices: Config) -> list[Argument]:
+        """The arguments of one candidate."""
+        return [argument_for(given, choices, position) for position, given in enumerate(self._arguments)]
+
+    def complete(self, setting: Setting) -> None:
+        instance = self._kernel.instance(setting.choices)
+        others = [digest_of(value) for value in self.values(setting.choices) if not isinstance(value, np.ndarray)]
+        facts = [ascii(instance.text), instance.items, instance.work_group, self._kernel.options, others]
+        setting.details["candidate"] = {"hash": hash_of(facts)}
+
+    def steps(self, trial: Trial, plan: Plan, timing: Timing) -> None:
+        instance, name = self._kernel.instance(trial.choices), self._kernel.name
+        poisoned = {answer.position: answer for answer in self._checks.poisoned(instance.text, name)}
+        buffers: dict[int, Buffer] = {}
+        for position, values in self._flat.items():
+            if position in poisoned:
+                buffers[position] = plan.buffer(values.nbytes)
+                self._checks.poison(plan, buffers[position], poisoned[position])
+            else:
+                buffers[position] = plan.upload(values, f"argument{position}")
+        given: list[Any] = [buffers.get(position, value) for position, value in enumerate(self.values(trial.choices))]
+        options = self._kernel.options
+        launch = plan.kernel(instance.text, name, given, instance.items, instance.work_group, options=options)
+        plan.run([launch])
+        trial.state = self._checks.add_steps(plan, buffers)
+        plan.time(TIME, [launch], timing)
+        if self._checks.is_empty:
+            trial.warnings.append(UNCHECKED)
+
+    def check(self, trial: Trial, output: Output) -> dict[str, Any]:
+        saved = output.outcome.saved
+        if trial.state:
+            self._checks.check_on_host({position: saved[name] for position, name in trial.state.items()})
+        times = output.outcome.timings[TIME]
+        metrics: dict[str, Any] = {}
+        for name, metric in self._metrics.items():
+            metrics[name] = metric({**trial.choices, "time": statistics.median(times), **metrics})
+        return {TIME: times, **metrics}

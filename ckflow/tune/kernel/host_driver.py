@@ -1,0 +1,199 @@
+"""pyopencl on the host: seeing the device that ckflow chose, reading a kernel's signature, and launching a winner."""
+
+import os
+import tempfile
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ckflow.deps.env import Env
+from ckflow.opencl.plan import LocalMemory
+from ckflow.opencl.scalars import TYPES, element_type, type_name
+from ckflow.tune.kernel.arguments import Argument, Array
+from ckflow.tune.kernel.kernel import Instance, Kernel
+from ckflow.util.errors import CkflowError, InputError
+
+_SYSTEM_VENDORS = "/etc/OpenCL/vendors"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One parameter of a kernel, as the driver tells it."""
+
+    name: str
+    #: Such as float4, without any *.
+    type: str
+    #: array, local or value.
+    kind: str
+
+    @property
+    def element(self) -> str:
+        """The runner's name for its numbers. Empty for a struct, or for a type that the user named."""
+        return TYPES.get(self.type.rstrip("0123456789"), "")
+
+
+def host_devices(envs: Sequence[Env]) -> list[Any]:
+    """pyopencl's devices, with those of ckflow's OpenCL envs among them.
+
+    pyopencl's loader reads its list of drivers once in a process. If it has already, they cannot be added.
+    """
+    import pyopencl  # slow to import, and needed only here
+
+    before = os.environ.get("OCL_ICD_VENDORS")
+    own = [env.variables["CKFLOW_OPENCL_LIBRARY"] for env in envs]
+    listed = [path.read_text().strip() for path in sorted(Path(before or _SYSTEM_VENDORS).glob("*.icd"))]
+    names = {Path(library).name.partition(".so")[0] for library in own}
+    others = [library for library in listed if Path(library).name.partition(".so")[0] not in names]
+    with tempfile.TemporaryDirectory() as folder:
+        for number, library in enumerate(dict.fromkeys([*own, *others])):
+            Path(folder, f"{number:02}.icd").write_text(f"{library}\n")
+        os.environ["OCL_ICD_VENDORS"] = f"{folder}/"
+        try:
+            platforms = pyopencl.get_platforms()
+        except pyopencl.Error:
+            platforms = []
+        finally:
+            if before is None:
+                del os.environ["OCL_ICD_VENDORS"]
+            else:
+                os.environ["OCL_ICD_VENDORS"] = before
+    for env in envs:
+        # PoCL runs the linker at each first launch, and this machine may have only the one that came with it.
+        for folder in env.search_paths.get("PATH", []):
+            if folder not in os.environ["PATH"].split(os.pathsep):
+                os.environ["PATH"] += os.pathsep + folder
+    devices: list[Any] = []
+    for platform in platforms:
+        try:
+            devices += platform.get_devices()
+        except pyopencl.Error:
+            continue
+    return devices
+
+
+def context_for(envs: Sequence[Env], name: str, driver: str) -> Any:
+    """A pyopencl context on the device with this name and driver version."""
+    import pyopencl
+
+    for device in host_devices(envs):
+        if device.name.strip() == name.strip() and device.driver_version.strip() == driver.strip():
+            return pyopencl.Context([device])
+    raise CkflowError(
+        f"pyopencl does not see {name} on this machine.",
+        "If it is here, call ckflow.opencl_context() before anything else in this process uses pyopencl's platforms.",
+    )
+
+
+def build(context: Any, kernel: Kernel, instance: Instance) -> Any:
+    """The pyopencl kernel. Raises CkflowError with the driver's log."""
+    import pyopencl
+
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # the driver's remarks on a build that worked
+            program = pyopencl.Program(context, instance.text)
+            # pyopencl's own cache of binaries would lose the signature.
+            program.build(["-cl-kernel-arg-info", *kernel.options], cache_dir=False)  # type: ignore[arg-type]
+    except pyopencl.Error as error:
+        raise CkflowError(f"the kernel {kernel.name} does not compile: {error}") from None
+    names = str(program.get_info(pyopencl.program_info.KERNEL_NAMES)).split(";")
+    if kernel.name not in names:
+        raise InputError(f"the source has no kernel '{kernel.name}'.", f"It has: {', '.join(names) or 'none'}")
+    return pyopencl.Kernel(program, kernel.name)
+
+
+def signature(built: Any) -> list[Parameter]:
+    """The parameters of a built kernel."""
+    import pyopencl
+
+    info, spaces = pyopencl.kernel_arg_info, pyopencl.kernel_arg_address_qualifier
+    kinds = {spaces.PRIVATE: "value", spaces.LOCAL: "local"}
+    parameters = []
+    for index in range(built.num_args):
+        try:
+            name, type_text, space = (
+                built.get_arg_info(index, key) for key in (info.NAME, info.TYPE_NAME, info.ADDRESS_QUALIFIER)
+            )
+        except pyopencl.Error:
+            name, type_text, space = f"number {index + 1}", "", None
+        kind = "" if space is None else kinds.get(space, "array")
+        parameters.append(Parameter(name, type_text.strip("* \0").replace("unsigned ", "u"), kind))
+    return parameters
+
+
+def check_arguments(kernel: str, parameters: Sequence[Parameter], arguments: Sequence[Argument]) -> None:
+    """Raise InputError for a wrong count, kind or type of argument."""
+    if len(parameters) != len(arguments):
+        names = ", ".join(parameter.name for parameter in parameters)
+        raise InputError(
+            f"the kernel {kernel} takes {len(parameters)} arguments ({names}), and is given {len(arguments)}."
+        )
+    for position, (parameter, argument) in enumerate(zip(parameters, arguments, strict=True)):
+        if problem := _mismatch(parameter, argument):
+            raise InputError(f"arguments[{position}] does not suit the parameter '{parameter.name}': {problem}.")
+
+
+def _mismatch(parameter: Parameter, argument: Argument) -> str:
+    words = {"array": "an array", "local": "local memory", "value": "a number"}
+    kind = "array" if isinstance(argument, np.ndarray) else "local" if isinstance(argument, LocalMemory) else "value"
+    if parameter.kind and parameter.kind != kind:
+        return f"that takes {words[parameter.kind]}, and this is {words[kind]}"
+    if isinstance(argument, np.ndarray):
+        return _element_mismatch(parameter, argument)
+    if parameter.element[:1] in ("i", "u") and isinstance(argument, float | np.floating) and argument % 1:
+        return f"that is {parameter.type}, and this is {argument}"
+    return ""
+
+
+def _element_mismatch(parameter: Parameter, array: Array) -> str:
+    given, wanted = element_type(array.dtype), parameter.element
+    # Bytes are a usual way to pass anything, and the sign of an integer does not change its bits.
+    if not wanted or given not in TYPES.values() or "1" in (given[1], wanted[1]):
+        return ""
+    if given.replace("u", "i") == wanted.replace("u", "i"):
+        return ""
+    return f"that holds {parameter.type}, and this holds {type_name(given)}. Try .astype(np.{np.dtype(wanted).name})"
+
+
+class BuiltKernel:
+    """A candidate built in a pyopencl context. Calling it launches it with its own sizes, and gives the event."""
+
+    def __init__(self, context: Any, kernel: Kernel, instance: Instance, arguments: Sequence[Argument]) -> None:
+        self.kernel = build(context, kernel, instance)
+        self._name, self._instance, self._arguments = kernel.name, instance, arguments
+        self._parameters = signature(self.kernel)
+
+    def __call__(self, queue: Any, *arguments: Any, wait_for: Sequence[Any] | None = None) -> Any:
+        """It takes all the kernel's arguments, or its arrays alone. The others are then as they were in tuning."""
+        import pyopencl
+
+        arrays = sum(isinstance(argument, np.ndarray) for argument in self._arguments)
+        given = list(arguments)
+        if len(given) == arrays:
+            rest = iter(arguments)
+            given = [next(rest) if isinstance(tuned, np.ndarray) else tuned for tuned in self._arguments]
+        if len(given) != len(self._arguments):
+            raise InputError(f"{self._name} takes {len(self._arguments)} arguments, or its {arrays} arrays alone.")
+        try:
+            values = [_for_pyopencl(value, parameter) for value, parameter in zip(given, self._parameters, strict=True)]
+            return self.kernel(queue, self._instance.items, self._instance.work_group, *values, wait_for=wait_for)
+        except (pyopencl.Error, TypeError, ValueError, OverflowError) as error:
+            raise CkflowError(f"cannot launch {self._name}: {error}") from error
+
+
+def _for_pyopencl(value: Any, parameter: Parameter) -> Any:
+    import pyopencl.array
+
+    if isinstance(value, pyopencl.array.Array):
+        return value.data
+    if isinstance(value, LocalMemory):
+        return pyopencl.LocalMemory(value.size)
+    if isinstance(value, np.ndarray) and value.ndim:
+        raise InputError(f"'{parameter.name}' is given a NumPy array.", "Use pyopencl.array.to_device(queue, array).")
+    if isinstance(value, int | float | np.number | np.bool_) and parameter.type in TYPES:
+        return np.array(value).astype(parameter.element)[()]
+    return value

@@ -1,0 +1,206 @@
+"""`tune`: every problem of a sweep on every target, keeping the winners for later runs."""
+
+import dataclasses
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import msgspec
+
+from ckflow.analysis.ranking import Objective, costs_of
+from ckflow.execute.executor import Executor, open_executor
+from ckflow.execute.progress import Progress
+from ckflow.execute.targets import DispatchOptions, slots_for
+from ckflow.measure.bound_program import winners_of
+from ckflow.measure.hooks import Hooks
+from ckflow.measure.trial import Setting
+from ckflow.reuse.resuming import ResumeIndex
+from ckflow.reuse.sources import ProgramSources
+from ckflow.schema.choices import CONDITIONS, FLAGS
+from ckflow.schema.method import Method
+from ckflow.schema.program import find_program
+from ckflow.schema.requests import PointRequest, ProgramSpec
+from ckflow.schema.values import Config, Scalar, describe, key_of
+from ckflow.store.experiments import Experiment
+from ckflow.sweep.sweep import Axes, Sweep
+from ckflow.tune.candidates import CandidateEvaluator
+from ckflow.tune.flags.tuning import FlagTuner
+from ckflow.tune.problems import Problem, objectives_for, problems_of, split_case
+from ckflow.tune.search import TuneResult, Tuning, search
+from ckflow.tune.space import Space
+from ckflow.tune.verdicts import Verdict, gain_over, winner_with_verdict
+from ckflow.tune.winners import Code, FlagWinners, Winner, Winners
+from ckflow.util.errors import InputError
+from ckflow.util.notices import log
+from ckflow.util.workspace import Workspace
+
+_DROPPED = "The parts' winners were dropped, also for any problem that shares them, as together they gained nothing."
+
+
+@dataclass(frozen=True)
+class Tuned:
+    """The results for one program on one group of targets."""
+
+    program: str
+    target: str
+    objectives: Sequence[Objective]
+    results: list[TuneResult]
+    #: Whether later runs use those winners that beat their default.
+    is_kept: bool = False
+
+
+def tune(
+    workspace: Workspace, sweep: Sweep, tuning: Tuning, experiment: Experiment, options: DispatchOptions
+) -> list[Tuned]:
+    """Search a sweep's problems. Targets that do not share the search each have their own, one after another."""
+    if sweep.program.results:
+        raise InputError("tune needs one result from each run, and a suite gives many.", "Sweep it with `ckflow run`.")
+    tuning = dataclasses.replace(tuning, objectives=objectives_for(sweep.program, tuning.objectives))
+    first_config = sweep.program.defaults() | {name: values[0] for name, values in sweep.cases[0].items()}
+    untuned = msgspec.structs.replace(sweep.method, tuned=False)
+    sample = PointRequest(sweep.spec(), sweep.admit(first_config) or first_config, untuned)
+    tuned = []
+    with slots_for(workspace, sweep.targets, options) as slots:
+        for group in [slots] if options.split else [[slot] for slot in slots]:
+            with open_executor(group, [sample], ResumeIndex(experiment), options) as executor:
+                tuner = Tuner(workspace, executor, sweep, sample.spec, tuning)
+                tuned += tuner.tune_parts() if tuner.hooks.has("parts") else [tuner.tune_whole()]
+    return tuned
+
+
+class Tuner:
+    """Tunes one program on one group of targets."""
+
+    def __init__(
+        self, workspace: Workspace, executor: Executor, sweep: Sweep, spec: ProgramSpec, tuning: Tuning
+    ) -> None:
+        self._workspace, self._executor, self._sweep, self._tuning = workspace, executor, sweep, tuning
+        self._program, self._spec = sweep.program, spec
+        self._sources = ProgramSources(sweep.program, workspace)
+        self._names = executor.groups[0].names
+        self.hooks = Hooks(sweep.program, self._sources, workspace)
+
+    def tune_whole(self) -> Tuned:
+        """Search each problem in turn."""
+        problems = problems_of(self._sweep, self.hooks, self._setting)
+        winners = None
+        has_one_objective = len(self._tuning.objectives) == 1
+        searches_flags = any(problem.searches_flags for problem in problems)
+        if self.hooks.has("search_space") and has_one_objective and not problems[0].searches_flags:
+            winners = self.winners(problems[0].fixed)
+        deadline = time.monotonic() + self._tuning.seconds
+        results = []
+        for number, problem in enumerate(problems):
+            if len(problems) > 1:
+                log.info("tuning %d of %d: %s", number + 1, len(problems), describe(problem.fixed))
+            seconds = (deadline - time.monotonic()) / (len(problems) - number)
+            if problem.searches_flags:
+                results.append(self._search_flags(problem, seconds))
+            else:
+                results.append(self._search(problem, seconds, winners))
+            self._store_verdict(results[-1])
+        return self._tuned(results, is_kept=winners is not None or (searches_flags and has_one_objective))
+
+    def tune_parts(self) -> list[Tuned]:
+        """A program's parts, such as a network's layers, are tuned as problems of another program."""
+        if len(self._tuning.objectives) > 1:
+            raise InputError(f"{self._program.name} is tuned part by part, for time, so it takes one objective.")
+        wholes: list[tuple[dict[str, Scalar], list[Config]]] = []
+        for case in self._sweep.cases:
+            for fixed in split_case(self._sweep, case, conditions_are_fixed=True)[0]:
+                config = self._program.defaults() | fixed
+                name, parts = self.hooks.call("parts", self._setting(config))
+                conditions = {key: config[key] for key in CONDITIONS if key in config}
+                wholes.append((config, [{**part, **conditions} for part in parts]))
+        inner = self._tuner_of_parts(name, [part for _, parts in wholes for part in parts])
+        parts_tuned = inner.tune_whole()
+        self._spec = self._sweep.spec()  # a new one sees the parts' winners
+        results = []
+        for config, parts in wholes:
+            result = self._check_whole(config)
+            if result.default and result.winner is result.default:
+                stored = [(inner.winners(part), _stated(part)) for part in parts]
+                if any(winners.find(name, problem) for winners, problem in stored):
+                    result.notes.append(_DROPPED)
+                for winners, problem in stored:
+                    winners.set(name, problem, None)
+            self._store_verdict(result)
+            results.append(result)
+        # Only the whole's verdict says whether its parts' winners stay.
+        return [dataclasses.replace(parts_tuned, is_kept=False), self._tuned(results, is_kept=True)]
+
+    def winners(self, fixed: Config) -> Winners:
+        """The program's winners for the device that a problem runs on."""
+        device = self._setting(self._program.defaults() | dict(fixed)).device
+        return winners_of(self._workspace, self._sources, device)
+
+    def _setting(self, config: Config, method: Method | None = None) -> Setting:
+        return self._executor.setting(PointRequest(self._spec, self.hooks.select(config), method or self._sweep.method))
+
+    def _evaluator(self, progress: Progress) -> CandidateEvaluator:
+        objectives = self._tuning.objectives
+        return CandidateEvaluator(self._executor, self._spec, self.hooks, self._sweep.method, objectives, progress)
+
+    def _tuned(self, results: list[TuneResult], *, is_kept: bool) -> Tuned:
+        return Tuned(self._program.name, ", ".join(self._names), self._tuning.objectives, results, is_kept)
+
+    def _store_verdict(self, result: TuneResult) -> None:
+        """Keep the verdict in the winner's point, where the report finds it."""
+        if result.winner:
+            verdict = Verdict(result.winner, result.default, result.gain, result.front, result.notes)
+            self._executor.index.experiment.add(winner_with_verdict(verdict, result.problem.fixed, result.tried))
+
+    def _search(self, problem: Problem, seconds: float, winners: Winners | None) -> TuneResult:
+        name, stated = self._program.name, _stated(problem.fixed)
+        incumbent = winners.find(name, stated) if winners else None
+        varying = [axis for axis, values in problem.space.axes.items() if len(values) > 1]
+        with Progress(varying, len(self._names), self._tuning.objectives[0].metric) as progress:
+            evaluator = self._evaluator(progress)
+            result = search(evaluator, problem, self._tuning, seconds, incumbent.settings if incumbent else None)
+        if winners and result.winner:
+            settings = problem.settings(result.winner.choices)
+            if settings and result.replaces_default:
+                winners.set(name, stated, Winner(name, stated, dict(settings), result.winner.uid))
+            else:
+                winners.set(name, stated, None)
+        return result
+
+    def _search_flags(self, problem: Problem, seconds: float) -> TuneResult:
+        code = Code(self._sources.hash)
+        with Progress([FLAGS], len(self._names), self._tuning.objectives[0].metric) as progress:
+            tuner = FlagTuner(self._evaluator(progress), self._program, problem, self._tuning)
+            return tuner.tune(seconds, lambda owner: FlagWinners(self._workspace, owner, code))
+
+    def _tuner_of_parts(self, name: str, parts: Sequence[Config]) -> "Tuner":
+        program = find_program(self._workspace, name)
+        cases: list[Axes] = []
+        for part in {key_of(part): part for part in parts}.values():
+            cases.append({key: [value] for key, value in part.items()})
+        deps = {role: envs for role, envs in self._sweep.deps.items() if role in program.deps}
+        sweep = dataclasses.replace(
+            self._sweep, program=program, cases=cases, constraints=[], deps=deps, revisions=[], select=dict
+        )
+        for_time = dataclasses.replace(self._tuning, objectives=objectives_for(program, ()))
+        return Tuner(self._workspace, self._executor, sweep, sweep.spec(), for_time)
+
+    def _check_whole(self, config: dict[str, Scalar]) -> TuneResult:
+        """Parts that win alone can lose together, when they compete for the cache."""
+        objectives = self._tuning.objectives
+        has_winners = "tuned" in self._setting(config, Method()).details
+        uses_winners = [False, True] if has_winners else [False]
+        with Progress([], metric=objectives[0].metric) as progress:
+            evaluator = self._evaluator(progress)
+            evaluator.expect(len(uses_winners))
+            points = evaluator.contest([config] * len(uses_winners), uses_winners)
+        working = [point for point in reversed(points) if costs_of(point, objectives)]
+        result = TuneResult(Problem(config, Space({}), config), 0)
+        result.winner = min(working, key=lambda point: costs_of(point, objectives) or [], default=None)
+        if costs_of(points[0], objectives):
+            result.default = points[0]
+        if len(working) == 2:
+            result.gain = gain_over(points[0], points[1], objectives[0])
+        return result
+
+
+def _stated(fixed: Config) -> dict[str, Scalar]:
+    return {name: value for name, value in fixed.items() if name not in CONDITIONS}

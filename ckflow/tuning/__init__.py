@@ -1,1 +1,0 @@
-"""Tuning a user's OpenCL kernel from Python, as a program that exists only in memory."""
