@@ -10,16 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from ckflow.opencl.scalars import (
-    TYPES,
-    Number,
-    element_type,
-    encodings,
-    kind_of,
-    pointer_types,
-    scalar_kinds,
-    type_name,
-)
+from ckflow.opencl.scalars import TYPES, Number, element_type, encodings, pointer_types, type_name
 from ckflow.schema.device import Device
 from ckflow.util.errors import InputError, Unsupported
 
@@ -242,10 +233,7 @@ class Plan:
         sizes = [size for pair in zip(_three(items), _three(work_group), strict=True) for size in pair]
         self._launches += 1
         words = [self._launches, self._programs[program], name, int(may_shrink), *sizes]
-        kinds = scalar_kinds(source, name)
-        for position, argument in enumerate(arguments):
-            words.append(_argument(argument, kinds.get(position, "")))
-        self._step("kernel", *words)
+        self._step("kernel", *words, *map(_argument, arguments))
         declared = pointer_types(source, name)
         for position, argument in enumerate(arguments):
             if isinstance(argument, Buffer):
@@ -381,8 +369,8 @@ def _three(sizes: Sequence[int]) -> list[int]:
     return [*sizes, 1, 1][:3]
 
 
-def _argument(value: Buffer | LocalMemory | Number | bytes, declared_kind: str) -> str:
-    """The words for one argument. The runner goes by the kind given here if the driver does not tell it."""
+def _argument(value: Buffer | LocalMemory | Number | bytes) -> str:
+    """The words for one argument."""
     if isinstance(value, Buffer):
         return f"buffer {value.id}"
     if isinstance(value, LocalMemory):
@@ -390,7 +378,7 @@ def _argument(value: Buffer | LocalMemory | Number | bytes, declared_kind: str) 
     if isinstance(value, bytes):
         return " ".join(map(str, ["bytes", len(value), *value]))
     forms = encodings(value)
-    words = ["number", declared_kind or kind_of(value), len(forms)]
+    words = ["number", len(forms)]
     for kind, form in forms:
         words += [kind, len(form), *form]
     return " ".join(map(str, words))

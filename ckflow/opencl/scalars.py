@@ -15,7 +15,6 @@ TYPES = {
     "half": "f2", "float": "f4", "double": "f8",
 }  # fmt: skip
 _POINTER = re.compile(rf"\b(unsigned\s+)?({'|'.join(TYPES)})(?:2|3|4|8|16)?\b[\w\s]*\*")
-_SCALAR = re.compile(rf"[\w\s]*\b({'|'.join(TYPES)})\s+(?:const\s+)?\w+\s*")
 
 
 def element_type(dtype: np.dtype[Any]) -> str:
@@ -58,41 +57,20 @@ def pointer_types(source: str, kernel: str) -> dict[int, str]:
     return types
 
 
-def scalar_kinds(source: str, kernel: str) -> dict[int, str]:
-    """By position, f for a floating-point parameter and i for an integer, where the source spells out its type."""
-    parameters = parameter_texts(source, kernel)
-    kinds = {}
-    for position, parameter in enumerate(parameters):
-        if len(parameter.split()) < 2:
-            break  # a macro, which may stand for several parameters
-        if match := _SCALAR.fullmatch(parameter):
-            kinds[position] = "f" if TYPES[match[1]].startswith("f") else "i"
-    return kinds
-
-
-def kind_of(value: Number) -> str:
-    """f for a floating-point number, and i for an integer."""
-    if isinstance(value, float | np.floating):
-        return "f"
-    if isinstance(value, int | np.integer | np.bool_):
-        return "i"
-    raise InputError(
-        f"a kernel's argument must be a buffer or a number, not {type(value).__name__}.",
-        "For an array, pass plan.upload(array).",
-    )
-
-
 def encodings(value: Number) -> list[tuple[str, bytes]]:
-    """A number in each kind and size that can hold it, the likeliest size first.
+    """A number's bytes in each size that can hold it, as a float (f) and as an integer (i).
 
-    The runner takes those of its parameter's kind, and the driver refuses a wrong size.
+    The runner takes the one of its parameter's type.
     """
-    is_float = kind_of(value) == "f"
-    if not is_float and not -(2**63) <= int(value) < 2**64:
+    if not isinstance(value, int | float | np.integer | np.floating | np.bool_):
+        raise InputError(
+            f"a kernel's argument must be a buffer or a number, not {type(value).__name__}.",
+            "For an array, pass plan.upload(array).",
+        )
+    if isinstance(value, int) and not -(2**63) <= value < 2**64:
         raise InputError(f"the kernel's argument {value} does not fit in 64 bits.")
-    own_size = value.itemsize if isinstance(value, np.number) else 4
     forms = []
-    for size in dict.fromkeys([min(own_size, 8), 4, 8, 2, 1]):
+    for size in (1, 2, 4, 8):
         if size > 1:
             with np.errstate(over="ignore"):
                 forms.append(("f", np.array(float(value), f"<f{size}").tobytes()))

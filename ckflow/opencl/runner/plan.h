@@ -49,8 +49,8 @@ struct program {
     handle built;
     /* From `describe_parameters`, for a program made from a binary. A driver need not describe such a one. */
     const char *parameters;
-    /* The last typedef that a number was given for, and its kind. */
-    char typedef_name[128], typedef_kind;
+    /* What parameters.c has asked the compiler about it. */
+    struct answer *answers;
 };
 extern bool has_binaries;
 /* The time spent on builds that later runs are spared. */
@@ -71,9 +71,22 @@ bool open_binaries(void);
 bool read_binary(const struct program *program, struct binary *binary);
 bool write_binary(const struct program *program, const struct binary *binary);
 
-/* arguments.c */
+/* parameters.c */
+/* The kinds of parameter. The plan names the first two. */
+enum { FLOAT = 'f', INTEGER = 'i', NO_NUMBER = '-' };
+/* Empty where nothing tells. */
+struct parameter {
+    char type[128], name[128];
+};
+struct parameter parameter_of(struct program *program, handle kernel, const char *kernel_name, uint32_t index);
+/* What a type's name stands for, through any typedefs. */
+struct type number_type(struct program *program, const char *name);
+/* 0 for a pointer, or if the compiler does not tell. */
+size_t size_of_type(struct program *program, const char *name);
 /* A line for each parameter of each kernel, as the driver describes them. NULL if it does not list the kernels. */
 char *describe_parameters(const struct program *program);
+
+/* arguments.c */
 /* Sets a kernel's arguments from the rest of the step. */
 bool set_arguments(struct program *program, handle kernel, const char *kernel_name);
 

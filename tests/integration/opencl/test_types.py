@@ -1,10 +1,10 @@
 """Checks and arguments of every OpenCL number type, on a real device."""
 
+import msgspec
 import numpy as np
 import pytest
 
 from ckflow.opencl.plan import Plan
-from ckflow.opencl.scalars import scalar_kinds
 from ckflow.util.errors import InputError
 
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
@@ -113,17 +113,36 @@ def test_scalar_arguments_arrive_whole(device, arguments):
     assert np.frombuffer(saved["wholes"], np.int64).tolist() == [-3, 65535, 2**32 - 1, 2**62 + 1]
 
 
+BODY = "{ out[0] = x, out[1] = count; }"
 SPELLINGS = {
-    "plain": "kernel void k(global float *out, float x, int count) { out[0] = x, out[1] = count; }",
-    "macro": "#define BOTH float x, int count\nkernel void k(global float *out, BOTH) { out[0] = x, out[1] = count; }",
-    "typedef": """typedef float real; typedef int whole;
-        kernel void k(global float *out, real x, whole count) { out[0] = x, out[1] = count; }""",
+    "plain": f"kernel void k(global float *out, float x, int count) {BODY}",
+    "macros": """#define BOTH(type) const type x, /* whole, */ unsigned count
+        #if 0
+        kernel void k(global float *out, int x, float count) {}
+        #else
+        kernel void k(global float *out,
+                      BOTH(float)) { out[0] = x, out[1] = (int)count; }
+        #endif
+        #undef BOTH""",
+    "typedefs": f"""typedef float single; typedef single real; typedef short whole;
+        kernel void k(global float *out, real x, whole count) {BODY}""",
+    "enum": f"""typedef double real; enum steps {{ BACK = -3, ON = 5 }};
+        kernel void k(global float *out, real x, enum steps count) {BODY}""",
 }
 
 
+def silent(device):
+    """The device as one of OpenCL 1.1, whose driver is not asked about a kernel's parameters."""
+    return msgspec.structs.replace(device.device, version="OpenCL 1.1 ")
+
+
+@pytest.fixture(params=["described", "silent"])
+def plan(request, device):
+    return Plan(device.device if request.param == "described" else silent(device))
+
+
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_a_number_is_converted_to_its_parameters_type_or_refused_by_name(device, spelling):
-    plan = Plan(device.device)
+def test_a_number_is_converted_to_its_parameters_type_or_refused_by_name(device, plan, spelling):
     converted = {"python": [2, -3.0], "numpy": [np.int64(-7), np.float32(5)], "bool": [True, np.True_]}
     refused = {"fraction": [2, 2.5], "large": [2, 1e10], "nan": [2, np.nan]}
     for label, numbers in (converted | refused).items():
@@ -139,13 +158,42 @@ def test_a_number_is_converted_to_its_parameters_type_or_refused_by_name(device,
         assert cases[label].failure.message.endswith(" count")
 
 
-def test_a_number_is_refused_for_a_vector_of_floats(device):
-    plan = Plan(device.device)
-    plan.case("vector")
-    plan.kernel("kernel void k(global float2 *out, float2 x) { *out = x; }", "k", [plan.buffer(8), 2.0], [1], [1])
-    assert "float2 x" in device.execute(plan).cases["vector"].failure.message
+def test_a_vector_or_struct_takes_its_own_bytes_and_nothing_else(device, plan):
+    source = """typedef float2 pair; typedef struct { float a, b; } both; typedef long wide;
+    kernel void k(global float *out, pair p, both s, int2 v, wide w, global int *unused) {
+        out[0] = p.y, out[1] = s.b, out[2] = v.y, out[3] = w + !unused;
+    }"""
+    out = plan.buffer(16)
+    right = [out, np.float32([1, 2]).tobytes(), np.float32([3, 4]).tobytes(), np.int32([5, 6]).tobytes(), -8, 0]
+    wrong = [
+        (0, 1, " out"),
+        (1, 2.0, "pair p"),
+        (1, bytes(16), "pair p"),
+        (2, bytes(4), "both s"),
+        (3, 5, "int2 v"),
+        (4, bytes(4), "wide w"),
+        (4, out, "wide w"),
+    ]
+    plan.case("right")
+    plan.run([plan.kernel(source, "k", right, [1], [1])])
+    plan.expect("out", out, np.float32([2, 4, 6, -7]), 0)
+    for label, (position, argument, _) in enumerate(wrong):
+        plan.case(str(label))
+        plan.kernel(source, "k", [*right[:position], argument, *right[position + 1 :]], [1], [1])
+    cases = device.execute(plan).cases
+    assert (cases["right"].failure, cases["right"].errors) == (None, {"out": 0})
+    for label, (_, _, parameter) in enumerate(wrong):
+        assert cases[str(label)].failure.message.endswith(parameter)
 
 
-def test_the_source_tells_the_kinds_for_a_driver_that_does_not():
-    source = "kernel void k(global int *p, const float a, unsigned int b, real c, half const d, MORE, int e) {}"
-    assert scalar_kinds(source, "k") == {1: "f", 2: "i", 4: "f"}
+def test_a_number_is_refused_where_nothing_tells_its_type(device):
+    source = "#define KERNEL(name) kernel void name\nKERNEL(k)(global float *out, float x) { *out = x; }"
+    plan = Plan(silent(device))
+    for label, argument in {"number": 2, "bytes": np.float32(2).tobytes()}.items():
+        plan.case(label)
+        out = plan.buffer(4)
+        plan.run([plan.kernel(source, "k", [out, argument], [1], [1])])
+        plan.expect("out", out, np.float32([2]), 0)
+    cases = device.execute(plan).cases
+    assert "neither the driver nor the source tells" in cases["number"].failure.message
+    assert (cases["bytes"].failure, cases["bytes"].errors) == (None, {"out": 0})
