@@ -3,7 +3,7 @@ BIN := .venv/bin
 BIOME ?= .venv/biome/bin/biome
 PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 
-.PHONY: demo test test-system test-all lint
+.PHONY: demo test test-system test-all test-opencl lint
 
 demo: .venv/has-core
 	$(BIN)/ckflow run mobilenets-demo.yaml --yes
@@ -17,6 +17,11 @@ test-system: .venv/has-test
 	$(PYTEST) -m system
 
 test-all: test test-system
+
+# The quick tests that lean on the OpenCL driver, to run again on another: CKFLOW_TEST_OPENCL=PATH make test-opencl
+test-opencl: .venv/has-test
+	$(PYTEST) -m "not system" tests/integration/opencl tests/integration/mobilenets/test_generated.py \
+		$(wildcard tests/integration/*/test_tune_kernel.py) tests/integration/programs/test_activation.py tests/integration/programs/test_gemm.py
 
 lint: .venv/has-lint $(BIOME)
 	$(BIN)/ruff check .

@@ -45,6 +45,14 @@ def pytest_runtest_setup(item):
     running.is_system = item.get_closest_marker("system") is not None
 
 
+def choose_driver(resolver, driver):
+    """Registers one OpenCL driver, so that no other is looked for: conda-forge's PoCL, or the one at a path."""
+    if driver == "conda-forge":
+        resolver.install(resolver.packages["pocl"], {})
+    elif not resolver.detect(resolver.packages["opencl"], [driver]):
+        pytest.exit(f"CKFLOW_TEST_OPENCL: there is no working OpenCL driver at {driver}", returncode=2)
+
+
 @pytest.fixture(scope="session")
 def tools(tmp_path_factory):
     """A workspace that has found, or installed, a C compiler and OpenCL. Tests start from a copy of its envs."""
@@ -54,6 +62,8 @@ def tools(tmp_path_factory):
         os.environ.pop(name, None)
     workspace = Workspace(root, Workspace.find().cache)
     with lock_target(workspace, Target(), lambda _: True) as machine:
+        if driver := os.environ.get("CKFLOW_TEST_OPENCL"):
+            choose_driver(machine.resolver, driver)
         try:
             machine.resolver.resolve(OPENCL)
         except CkflowError as error:
