@@ -1,12 +1,15 @@
 """Installing into the user's cache, without root. A folder gets its final name only once it is whole."""
 
 import asyncio
+import importlib.util
 import shutil
 import sys
 import sysconfig
 import urllib.request
+from collections.abc import Callable
 from http.client import HTTPException
 from pathlib import Path
+from shlex import quote
 
 from filelock import FileLock
 from rich.progress import DownloadColumn, Progress
@@ -23,6 +26,8 @@ from ckflow.util.notices import log, stderr_console
 from ckflow.util.workspace import Workspace
 
 NETWORK_TIMEOUT_S = 60
+#: The client for conda-forge. It is large and few need it, so it is fetched on first use.
+CONDA_CLIENT = "py-rattler>=0.22"
 _WHEEL_MACHINES = {"armhf": "armv7l", "armv6": "armv6l", "x86": "i686"}
 
 
@@ -44,32 +49,53 @@ def install_files(workspace: Workspace, package: Package, config: Config, abi: s
         home
         / f"{name}-{hash_of(recipe.conda or recipe.pip, recipe.url or recipe.wheel, recipe.sha256, recipe.md5)[:6]}"
     )
-    partial = home / f".{final.name}.partial"
-    home.mkdir(parents=True, exist_ok=True)
-    with FileLock(home / f".{final.name}.lock"):
+
+    def fetch(partial: Path) -> None:
+        if recipe.conda:
+            specs = [fill(spec, config) for spec in recipe.conda]
+            _from_conda_forge(specs, partial / "files", final, workspace.cache / "conda")
+        elif recipe.pip:
+            _with_pip([fill(spec, config) for spec in recipe.pip], partial / "files")
+        elif recipe.wheel:
+            _from_wheel(fill(recipe.wheel, config), abi, partial, package.help)
+        else:
+            _from_url(fill(recipe.url, config), recipe, partial)
+
+    _install_once(name, final, fetch)
+    return final
+
+
+def _install_once(name: str, final: Path, fetch: Callable[[Path], None]) -> None:
+    """`fetch` is given a scratch folder. What it puts in the sub-folder `files` becomes `final`."""
+    partial = final.with_name(f".{final.name}.partial")
+    final.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(final.with_name(f".{final.name}.lock")):
         if final.is_dir():
-            return final
+            return
         log.info("installing %s", name)
         shutil.rmtree(partial, ignore_errors=True)  # left by a process that was killed
         try:
             (partial / "files").mkdir(parents=True)
-            if recipe.conda:
-                specs = [fill(spec, config) for spec in recipe.conda]
-                _from_conda_forge(specs, partial / "files", final, workspace.cache / "conda")
-            elif recipe.pip:
-                _with_pip([fill(spec, config) for spec in recipe.pip], partial / "files")
-            elif recipe.wheel:
-                _from_wheel(fill(recipe.wheel, config), abi, partial, package.help)
-            else:
-                _from_url(fill(recipe.url, config), recipe, partial)
+            fetch(partial)
             (partial / "files").rename(final)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
-    return final
+
+
+def _provide_conda_client(cache: Path) -> None:
+    """Make `rattler` importable. It goes into the cache, since ckflow's own environment may be read-only."""
+    if importlib.util.find_spec("rattler"):
+        return
+    folder = cache / f"client-{hash_of(CONDA_CLIENT, sysconfig.get_config_var('SOABI'))[:6]}"
+    _install_once(
+        "py-rattler, to reach conda-forge", folder, lambda partial: _with_pip([CONDA_CLIENT], partial / "files")
+    )
+    sys.path.append(str(folder))
 
 
 def _from_conda_forge(specs: list[str], folder: Path, final: Path, cache: Path) -> None:
-    import rattler  # slow to import, and rarely needed
+    _provide_conda_client(cache)
+    import rattler
 
     async def fetch() -> None:
         gateway = rattler.Gateway(cache_dir=cache / "index")
@@ -85,8 +111,19 @@ def _from_conda_forge(specs: list[str], folder: Path, final: Path, cache: Path) 
         ) from error
 
 
+def _pip(specs: list[str]) -> list[str]:
+    """The command for this Python's pip, which the environments that uv makes lack."""
+    if not importlib.util.find_spec("pip"):
+        python = quote(sys.executable)
+        raise CkflowError(
+            f"cannot fetch {', '.join(specs)}: the Python that runs ckflow has no pip.",
+            f"Add it, and try again: {python} -m ensurepip\nOr, with uv: uv pip install --python {python} pip",
+        )
+    return [sys.executable, "-m", "pip"]
+
+
 def _with_pip(specs: list[str], folder: Path) -> None:
-    done = run_process([sys.executable, "-m", "pip", "install", "-q", "--target", str(folder), "--", *specs])
+    done = run_process([*_pip(specs), "install", "-q", "--no-user", "--target", str(folder), "--", *specs])
     if done.code:
         raise CkflowError(f"cannot install {', '.join(specs)} with pip: {_pip_errors(done.stderr)}")
 
@@ -95,7 +132,7 @@ def _from_wheel(spec: str, abi: str, partial: Path, advice: str) -> None:
     machine = _WHEEL_MACHINES.get(abi, abi)
     # Whether the target's glibc is new enough is read from the library itself, since a wheel's tag can be wrong.
     platforms = [f"manylinux_2_{minor}_{machine}" for minor in range(17, 50)] + [f"manylinux2014_{machine}"]
-    command = [sys.executable, "-m", "pip", "download", "-q", "--no-deps", "--only-binary=:all:", f"--dest={partial}"]
+    command = [*_pip([spec]), "download", "-q", "--no-deps", "--only-binary=:all:", f"--dest={partial}"]
     command += [f"--platform={platform}" for platform in platforms]
     # Any Python's wheel holds the same library, and an old release has no wheel for a new Python.
     for python in dict.fromkeys([sysconfig.get_python_version(), "3.11"]):

@@ -8,9 +8,9 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import cholesky, solve_triangular
+from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import RBF
 from threadpoolctl import ThreadpoolController
 
 from ckflow.schema.values import Config, Key, Scalar, key_of, sort_key
@@ -27,8 +27,41 @@ POOL, RENEWED, LEADERS = 1000, 100, 3
 OPTIMISM = 4.0
 #: Trials are alike until they differ in about this many choices.
 REACH = 8.0
+#: The noise in a score, as a share of the variance of all scores.
+NOISE = 0.01
 #: The steps in which the model sees a long list of values, and the candidates that one batch is picked from.
 STEPS, SHORTLIST = 24, 200
+
+
+class GaussianProcess:
+    """Scores that vary smoothly with their features, given those seen so far. Features have a row for each trial."""
+
+    def __init__(self, features: NDArray[np.float64], scores: NDArray[np.float64]) -> None:
+        self._seen = features
+        self._mean = float(scores.mean())
+        # Equal scores give no scale, and the doubt about the untried must not vanish.
+        self._variance = float(scores.var()) if np.ptp(scores) else 1.0
+        self._factor = cholesky(_likeness(features, features) + NOISE * np.eye(len(scores)), lower=True)
+        self._weights = solve_triangular(self._factor, scores - self._mean, lower=True)
+
+    def predict(self, features: NDArray[np.float64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The mean and the standard deviation of each row's score."""
+        explained = self._explained(features)
+        variances = self._variance * (1 - (explained**2).sum(axis=0))
+        return self._mean + self._weights @ explained, np.sqrt(np.maximum(variances, 0))
+
+    def covariance(self, features: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The covariance of the scores of each pair of rows."""
+        explained = self._explained(features)
+        return self._variance * (_likeness(features, features) - explained.T @ explained)
+
+    def _explained(self, features: NDArray[np.float64]) -> NDArray[np.float64]:
+        """A column for each row of features. Its squares add up to the share of the variance that trials explain."""
+        return np.asarray(solve_triangular(self._factor, _likeness(self._seen, features), lower=True), np.float64)
+
+
+def _likeness(first: NDArray[np.float64], second: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.exp(-cdist(first, second, "sqeuclidean") / REACH)
 
 
 class Guided:
@@ -86,17 +119,17 @@ class Guided:
         # Idle BLAS threads spin for a while, which would disturb the next trial.
         with self._threads.limit(limits=1):
             model, features = self._fit(scores), self._features(positions)
-            means, deviations = model.predict(features, return_std=True)
+            means, deviations = model.predict(features)
             order = np.argsort(-means - OPTIMISM * deviations, kind="stable")
             picks = order[_spread_out(model, features[order[: max(count, SHORTLIST)]], count) if count > 1 else [0]]
         self._set_aside.extend(self._pool.pop(key_of(configs[index]))[0] for index in order[POOL:])
         return (configs[index] for index in picks)
 
-    def _fit(self, scores: NDArray[np.float64]) -> GaussianProcessRegressor:
+    def _fit(self, scores: NDArray[np.float64]) -> GaussianProcess:
         order, half = list(np.argsort(-scores, kind="stable")), MOST_FITTED // 2
         fitted = order[:half] + self._chance.sample(order[half:], min(half, len(order[half:])))
-        model = GaussianProcessRegressor(RBF((REACH / 2) ** 0.5), alpha=0.01, optimizer=None, normalize_y=True)
-        return model.fit(self._features([self._positions(self._told[index][0]) for index in fitted]), scores[fitted])
+        features = self._features([self._positions(self._told[index][0]) for index in fitted])
+        return GaussianProcess(features, scores[fitted])
 
     def _scores(self) -> NDArray[np.float64]:
         """From 0 to 1 by rank, so that units and outliers do not matter. The best stand furthest apart."""
@@ -143,9 +176,10 @@ class Guided:
         return np.hstack(parts)
 
 
-def _spread_out(model: GaussianProcessRegressor, features: NDArray[np.float64], count: int) -> list[int]:
+def _spread_out(model: GaussianProcess, features: NDArray[np.float64], count: int) -> list[int]:
     """Each pick lessens the doubt about those like it, so that a batch does not crowd one spot."""
-    means, covariance = model.predict(features, return_cov=True)
+    means, _ = model.predict(features)
+    covariance = model.covariance(features)
     picks = []
     for _ in range(min(count, len(means))):
         pick = np.argmax(means + OPTIMISM * np.sqrt(np.maximum(np.diag(covariance), 0)))

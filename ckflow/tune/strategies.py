@@ -40,7 +40,7 @@ class Listed:
 def make_strategy(name: str, space: Space, seed: int) -> Strategy:
     """The strategy of this name, for one space."""
     if name == "guided":
-        from ckflow.tune.guided import Guided  # scikit-learn is slow to import
+        from ckflow.tune.guided import Guided  # SciPy is slow to import
 
         return Guided(space, seed)
     return Listed(space.in_order() if name == "grid" else space.at_random(random.Random(seed)))

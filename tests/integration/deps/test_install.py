@@ -2,6 +2,7 @@ import functools
 import hashlib
 import http.server
 import io
+import sys
 import tarfile
 import threading
 import urllib.request
@@ -96,6 +97,16 @@ def test_a_killed_install_is_never_mistaken_for_a_whole_one(ckflow, workspace, s
     process.kill()
     process.communicate()
     assert "found no table" in ckflow("detect table", code=1).err
+
+
+@pytest.mark.parametrize("source", ["conda: [table]", "pip: [table]", "wheel: table"])
+def test_a_python_without_pip_is_told_how_to_get_it(ckflow, workspace, own_cache, monkeypatch, source):
+    for module in ("pip", "rattler"):
+        monkeypatch.setitem(sys.modules, module, None)
+    write(workspace.root / "packages/table/package.yaml", f"tags: [table]\nfile: '*.tbl'\ninstall: {{{source}}}")
+    said = ckflow("install table", code=1).err
+    assert "has no pip" in said and "ensurepip" in said
+    assert not leftovers(own_cache)
 
 
 def test_the_mobilenet_recipe_installs_a_variant(ckflow, workspace, site, tmp_path):
