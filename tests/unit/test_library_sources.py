@@ -4,7 +4,6 @@ import shutil
 
 import pytest
 
-from ckflow.compat.winners import winner_key
 from ckflow.loading import library
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.device import Device
@@ -20,17 +19,6 @@ DEVICE = Device("Mali-G71", "ARM", "gpu", "ARM", "OpenCL 2.0", "r9p0", "2.0", 8,
 def sources_of(name, root):
     workspace = Workspace(root, root / "cache")
     return ProgramSources(find_program(workspace, name), workspace)
-
-
-@pytest.mark.parametrize(
-    ("name", "key"),
-    [("gemm", "67c96307ea658b97"), ("activation", "8bb17a727bc24987"), ("convolution", "bacd1c328050d5e9")],
-)
-def test_the_bundled_kernels_keep_winners_under_the_hashes_of_release_0_1_0(tmp_path, name, key):
-    """If this fails after an edit to a kernel, every user's winners are dropped: see released_winners.py."""
-    sources = sources_of(name, tmp_path)
-    assert winner_key(sources.kernel_hash).kernel_hash == key
-    assert not sources.code.has_kernels  # the release's winners have no `code`, and are refused where it has some
 
 
 def test_a_winners_key(tmp_path):

@@ -1,14 +1,13 @@
 """Programs, hooks and packages written for release 0.1.0 keep working. Never bring their text up to date."""
 
-import io
 import shutil
 import subprocess
 import sys
-import tarfile
 
 import pytest
 
-from tests.support import ROOT, missing, write
+from tests.helpers.release import copy_from_git
+from tests.support import ROOT, write
 
 DETECT = """
     from ckflow.build.tools import C_COMPILER, build_tool
@@ -91,13 +90,7 @@ def test_a_users_program_hooks_and_package(points, program, workspace, opencl):
 @pytest.mark.parametrize("has_common", [True, False])
 def test_a_workspace_copy_of_the_releases_gemm(points, workspace, opencl, has_common):
     folders = ["programs/gemm", "programs/common"] if has_common else ["programs/gemm"]
-    archive = subprocess.run(["git", "archive", "6c81801", *folders], cwd=ROOT, capture_output=True)
-    if archive.returncode:
-        missing("the release's commit")
-    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
-        for member in files:
-            if member.isfile():
-                write(workspace.root / member.name, files.extractfile(member).read().decode())
+    copy_from_git(workspace, "6c81801", *folders)
     (point,) = points("gemm -s shape=8x8x8")
     assert point["status"] == "ok"
     assert ("../common/types.cl" in point["source"]["files"]) == has_common

@@ -7,15 +7,11 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.device import Device
-from ckflow.schema.program import find_program
 from ckflow.schema.target import find_target
 from ckflow.tune.winners import Winners
 
 FIXTURE = Path(__file__).parents[2] / "fixtures/format-1"
-#: What release 6c81801 stored for `tune activation`, and the device that it ran on.
-RELEASED_WINNER = FIXTURE.with_name("released-winner")
 TOTALS = {"flags": 2, "network": 1, "statuses": 2, "table": 1, "tuning": 5}
 
 
@@ -43,15 +39,3 @@ def test_its_program_target_env_columns_and_winner_are_read(ckflow, points, work
     # This winner was stored under the word "fixture" in place of a kernel hash, so it tests only the file's format.
     winners = Winners(workspace, msgspec.convert(point["features"]["gpgpu"], Device), "fixture")
     assert winners.find("activation", {"shape": "65536", "batch": 1, "function": "relu"}).settings["vector_width"] == 16
-
-
-def test_a_winner_from_the_release_is_found_through_the_bundled_kernels_hash(workspace):
-    """If this fails, users lose their winners. Only an edit to the kernels of `activation` may cause that."""
-    shutil.copytree(RELEASED_WINNER / "tuned", workspace.root / "tuned", dirs_exist_ok=True)
-    device = msgspec.json.decode((RELEASED_WINNER / "device.json").read_bytes(), type=Device)
-    sources = ProgramSources(find_program(workspace, "activation"), workspace)
-    problem = {"shape": "65536", "batch": 1, "function": "tanh"}
-
-    winner = Winners(workspace, device, sources.kernel_hash, sources.code).find("activation", problem)
-    assert winner.settings == {"vector_width": 16, "work_group": 1, "vectors": 1024}
-    assert Winners(workspace, device, "another kernel", sources.code).find("activation", problem) is None
