@@ -15,6 +15,7 @@ from benchmarks.harness import CKFLOW, in_turn, print_rows, scratch_workspace, s
 from benchmarks.listing import PARSING
 from ckflow.analysis.stats.summary import summarise
 from ckflow.schema.point import Point, new_uid, now
+from ckflow.schema.point_parts import CommitFacts
 from ckflow.schema.program import Metric
 from ckflow.store.experiments import Experiment, Store
 from ckflow.store.points import encode_point
@@ -44,10 +45,10 @@ def write_history(seeds: list[Point], experiment: Experiment) -> None:
     random, metric = np.random.default_rng(0), Metric("s", "lower")
     for place in range(COMMITS):
         commit = hashlib.sha1(str(place).encode()).hexdigest()
-        source = {**seeds[0].source, "commit": commit, "hash": commit[:16], "build": commit[16:32]}
-        source["revision"] = {"subject": f"Change {place}", "time": place, "number": place + 1, "chosen": True}
-        source["result"] = {**source["result"], "identity": new_uid(), "uid": new_uid()}
-        source["reads"] = {**source["reads"], "build": commit[8:24]}
+        source = msgspec.structs.replace(seeds[0].source, commit=commit, hash=commit[:16], build=commit[16:32])
+        source.revision = CommitFacts(subject=f"Change {place}", time=place, number=place + 1, chosen=True)
+        source.result = msgspec.structs.replace(source.result, identity=new_uid(), uid=new_uid())
+        source.reads = msgspec.structs.replace(source.reads, build=commit[8:24])
         for number, seed in enumerate(seeds):
             level = 1e-6 * (number + 1) * random.normal(1, 0.03) * (1.1 if place >= STEPS.get(number, COMMITS) else 1)
             measured = summarise(metric, (level * random.normal(1, 0.01, (RUNS, 1))).tolist())

@@ -4,11 +4,14 @@ from typing import TYPE_CHECKING, Any
 
 from ckflow.compat.imports import keep_old_imports
 from ckflow.util.errors import CkflowError
+from ckflow.util.version import VERSION
 
 if TYPE_CHECKING:
     from ckflow.api import compare, load, opencl_context, run, tune, tune_kernel
 
 __all__ = ["CkflowError", "compare", "load", "opencl_context", "run", "tune", "tune_kernel"]
+
+__version__ = VERSION
 
 keep_old_imports()
 

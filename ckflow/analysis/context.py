@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ckflow.analysis.history.commits import COMMIT, chosen_commit
+from ckflow.compat.points import hashes_named_files
 from ckflow.schema.point import Point
-from ckflow.schema.reads import BUILD, Reads, reads_of
+from ckflow.schema.reads import BUILD, Reads
 
 #: The column that numbers the states of the files that points read, oldest first.
 INPUTS = "inputs"
@@ -44,10 +45,10 @@ def facts_of(point: Point) -> dict[str, str]:
         "driver": gpgpu.get("driver"),
         "kernel": system.get("kernel"),
         "governor": ",".join(dict.fromkeys(cluster.get("governor", "") for cluster in clusters)),
-        "command": point.source.get("command"),
+        "command": point.source.command,
         COMMIT: chosen_commit(point),
-        "source": point.source.get("hash", "")[:6],
-        "tuned": point.details.get("tuned", {}).get("id"),
+        "source": point.source.hash[:6],
+        "tuned": point.details.tuned and point.details.tuned.id,
     }
     return {key: str(value) for key, value in facts.items() if value and key not in point.choices}
 
@@ -68,11 +69,6 @@ def clock_of(point: Point) -> str | None:
     return f"{gpgpu['reported_mhz']} MHz stated" if gpgpu.get("reported_mhz", 0) > 50 else None
 
 
-def _source_follows_choices(point: Point) -> bool:
-    """In release 0.1.0, a bare command's source was the files that it named, which may follow from its choices."""
-    return "command" in point.source and "reads" not in point.source
-
-
 class Contexts:
     """The circumstances of several points, and which of them differ."""
 
@@ -84,10 +80,10 @@ class Contexts:
         of_reads = facts_of_reads(points)
         for point in points:
             read = of_reads.get(id(point), {})
-            follows = _source_follows_choices(point) or "tuned" in point.details
-            key = (point.program, point.target, point.source.get("hash"), point.source.get("command"),
-                   point.source.get(COMMIT),
-                   follows and frozenset(point.choices.items()), point.details.get("tuned", {}).get("id"),
+            follows = hashes_named_files(point) or point.details.tuned is not None
+            key = (point.program, point.target, point.source.hash, point.source.command,
+                   point.source.commit,
+                   follows and frozenset(point.choices.items()), point.details.tuned and point.details.tuned.id,
                    id(point.features), id(point.deps), *read.values())  # fmt: skip
             if key not in self._cases:
                 self._cases[key] = self._case(point)
@@ -114,7 +110,7 @@ class Contexts:
     def _case(self, point: Point) -> _Case:
         deps = {f"{role}_dep" if role in self._taken else role: dep for role, dep in point.deps.items()}
         asked: dict[str, object] = {role: dep.get("asked") for role, dep in deps.items()}
-        for name, follows in (("source", _source_follows_choices(point)), ("tuned", "tuned" in point.details)):
+        for name, follows in (("source", hashes_named_files(point)), ("tuned", point.details.tuned is not None)):
             asked[name] = follows and frozenset(point.choices.items())
         facts = facts_of(point) | {role: dep_label(dep) for role, dep in deps.items()}
         return _Case(facts, asked, {role: str(dep.get("fingerprint", "")) for role, dep in deps.items()})
@@ -159,13 +155,9 @@ class Contexts:
 def facts_of_reads(points: Sequence[Point]) -> dict[int, dict[str, str]]:
     """The `inputs` and variables in which comparable points differ, by each point's id()."""
     groups: dict[object, list[tuple[Point, Reads]]] = defaultdict(list)
-    # Points that were read together share one copy of an equal source.
-    known: dict[int, Reads | None] = {}
     for point in points:
-        if id(point.source) not in known:
-            known[id(point.source)] = reads_of(point) if "reads" in point.source else None
-        if reads := known[id(point.source)]:
-            groups[point.program, point.target, point.source.get("command")].append((point, reads))
+        if reads := point.source.reads:
+            groups[point.program, point.target, point.source.command].append((point, reads))
     states: dict[int, int] = {}
     variables: set[str] = set()
     for group in groups.values():
@@ -192,7 +184,7 @@ def _number_states(group: Sequence[tuple[Point, Reads]]) -> dict[int, int]:
             continue
         digests = {label: digest for label, digest in reads.labelled().items() if not label.startswith("$")}
         if BUILD in digests:  # other flags read other files, and that is no change
-            digests[f"{BUILD} {point.source.get('build')} {point.source.get('hash')}"] = digests.pop(BUILD)
+            digests[f"{BUILD} {point.source.build} {point.source.hash}"] = digests.pop(BUILD)
         agreeing = []
         for number, state in enumerate(states, 1):
             if all(state.get(label, digest) == digest for label, digest in digests.items()):

@@ -64,7 +64,7 @@ def objective_for(rows: Rows, metric: str, sign: int = 0) -> Objective:
 def main_objectives(rows: Rows) -> list[Objective]:
     """What `tune` sought, then the main metrics that have a direction."""
     sought: dict[str, int] = next(
-        (point.method["objectives"] for point in rows.points[::-1] if "objectives" in point.method), {}
+        (point.method.objectives for point in rows.points[::-1] if point.method.objectives), {}
     )
     names = [name for name in rows.main_metrics() if rows.metrics[name].better and name not in sought]
     found = [objective_for(rows, name, sought.get(name, 0)) for name in [*sought, *names] if name in rows.with_tails]
@@ -128,13 +128,13 @@ def best_of(points: Sequence[Point], objective: Objective, tolerance: float) -> 
     ranked = sorted((point for point in points if id(point) in costs), key=lambda point: costs[id(point)])
     if not ranked:
         return []
-    careful = [point for point in ranked if point.method.get("purpose") != "search"]
-    repeated = [point.choices for point in careful if point.method.get("purpose")]
+    careful = [point for point in ranked if point.method.purpose != "search"]
+    repeated = [point.choices for point in careful if point.method.purpose]
     best = (careful or ranked)[0]
     lowest, placed = costs[id(best)], [Placed(best, True, 0)]
     for point in ranked:
         gap = costs[id(point)] - lowest
-        is_outdated = point.method.get("purpose") == "search" and point.choices in repeated
+        is_outdated = point.method.purpose == "search" and point.choices in repeated
         if point is not best and not is_outdated and gap <= tolerance * abs(lowest):
             placed.append(Placed(point, False, gap / abs(lowest or 1)))
     return placed

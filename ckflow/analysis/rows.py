@@ -34,11 +34,9 @@ class Rows:
         self.points = list(points)
         self.choices = _union(point.choices for point in points)
         #: What programs say in a word, such as the work-group that they launched, and the clock.
-        said = _union(
-            [key for key, value in point.details.items() if isinstance(value, str)] for point in points if point.details
-        )
+        said = _union(point.details.words() for point in points if point.details.other)
         self.facts = [*said, "clock"]
-        if any(COMMIT in point.source for point in points):
+        if any(point.source.commit for point in points):
             self.facts += [COMMIT, "dirty"]
         self.metrics: dict[str, Characteristic] = {}
         for point in points:
@@ -98,13 +96,15 @@ class Rows:
             return lambda point: (measured := figure(point, key)) and measured.median
         if name in self.with_tails and statistic in STATISTICS:
             return lambda point: (measured := figure(point, name)) and STATISTICS[statistic](measured)
-        if key in (COMMIT, "dirty") and key in self.facts:
-            return lambda point: point.source.get(key)
+        if key == COMMIT and key in self.facts:
+            return lambda point: point.source.commit or None
+        if key == "dirty" and key in self.facts:
+            return lambda point: point.source.dirty
         if key in _OWN:
             return lambda point: getattr(point, key)
         if key == "clock":
             return clock_of
-        return lambda point: self.context(point).get(key) or point.details.get(key)
+        return lambda point: self.context(point).get(key) or point.details.other.get(key)
 
     def warn_of_missing_tail(self, key: str) -> None:
         """Say so if `key` is a tail that was not stored, and some points have too few values for it."""
@@ -116,8 +116,7 @@ class Rows:
 
     def shown_details(self) -> list[str]:
         """The words in `details` that programs ask to have in every table."""
-        lists = [point.details["shown"] for point in self.points if isinstance(point.details.get("shown"), list)]
-        return [key for key in _union(map(str, keys) for keys in lists) if key in self.facts]
+        return [key for key in _union(point.details.shown() for point in self.points) if key in self.facts]
 
     def circumstances(self) -> list[str]:
         """The fewest keys that keep unlike points apart. A tuned kernel is a rival of the default, not unlike it."""
@@ -131,7 +130,7 @@ class Rows:
 
     def problem_keys(self) -> list[str]:
         """The choices that state a problem, such as a shape, and that vary."""
-        stated = _union(point.source.get("problem", ()) for point in self.points)
+        stated = _union(point.source.problem for point in self.points)
         return [name for name in self.varying_choices() if name in stated]
 
     def grouped(self, keys: Sequence[str]) -> dict[tuple[object, ...], list[Point]]:
@@ -144,7 +143,9 @@ class Rows:
 
     def main_metrics(self) -> list[str]:
         listed = _union(
-            point.method.get("main", point.characteristics) for point in self.points if point.status == "ok"
+            point.characteristics if point.method.main is None else point.method.main
+            for point in self.points
+            if point.status == "ok"
         )
         return [name for name in listed if name in self.metrics]
 

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ckflow.analysis.context import dep_label, facts_of
-from ckflow.schema.point import VERDICT, Point
+from ckflow.schema.point import Point
 
 #: A gap of this many standard errors lies outside the 95% interval of the difference between two equal scores.
 STANDARD_ERRORS = 1.96
@@ -37,7 +37,7 @@ def sometimes_wrong(points: Sequence[Point], context: Callable[[Point], Mapping[
     alike: dict[object, list[Point]] = defaultdict(list)
     for point in points:
         if point.status in ("ok", "wrong_result"):
-            key = (frozenset(point.choices.items()), frozenset(context(point).items()), point.source.get("commit"))
+            key = (frozenset(point.choices.items()), frozenset(context(point).items()), point.source.commit)
             alike[key].append(point)
     found = {}
     for group in alike.values():
@@ -54,8 +54,8 @@ def rejected_trials(points: Sequence[Point]) -> dict[str, str]:
     """A warning for each trial that is stored as ok but that `tune` found to be wrong, by its id."""
     reasons: dict[str, str] = {}
     for point in points:
-        if VERDICT in point.method:
-            reasons |= point.method[VERDICT].get("rejected", {})
+        if point.method.verdict:
+            reasons |= point.method.verdict.rejected
     return {
         point.uid: f"suspect: tune rejected it, because {reasons[point.uid]}."
         for point in points
@@ -68,7 +68,7 @@ def seen_warnings(point: Point) -> list[str]:
     images = _images(point)
     if not images:
         return []
-    seen = point.details.get("seen_images")
+    seen = point.details.other.get("seen_images")
     if isinstance(seen, int) and seen > 0:
         cause = f"{seen:,} of the {images:,.0f} images scored are ImageNet training images"
     elif seen is None and "imagenette" in dep_label(point.deps.get("images", {})):

@@ -19,6 +19,7 @@ from ckflow.cli.show import show
 from ckflow.cli.tune import tune
 from ckflow.cli.workspace import add, check, clean, remove
 from ckflow.util.errors import CkflowError
+from ckflow.util.version import VERSION
 
 INTERRUPTED = 130
 
@@ -47,7 +48,7 @@ INTERRUPTED = 130
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
     epilog="Example: ckflow run mobilenets -s batch_size=1,8",
 )
-@click.version_option(package_name="ckflow", message="ckflow %(version)s")
+@click.version_option(VERSION, message="ckflow %(version)s")
 def cli() -> None:
     """Build, run, tune and compare benchmarks, here or on boards."""
     from ckflow.util.notices import log_to_stderr

@@ -56,7 +56,7 @@ def print_ranking(
     rows.sort(sort)
     if form == "json":
         marks = {id(point): {ranking.heading: mark} for point, mark in ranking.marked}
-        print_tables([], form, [msgspec.to_builtins(point) | marks[id(point)] for point in rows.points])
+        print_tables([], form, [point.as_json() | marks[id(point)] for point in rows.points])
     else:
         print_table(ranking.table(rows, title, columns, for_programs=form == "csv"), form)
 

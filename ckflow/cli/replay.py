@@ -68,7 +68,7 @@ def replay(
         if home.snapshots.has(old.uid):
             shared = stack.enter_context(shared_program(workspace, home.snapshots, old, find))
             subject = str(shared.folder / "program.yaml")
-        pinned = not unpinned and "origin" not in old.source
+        pinned = not unpinned and not old.source.origin
         request = replay_request(workspace, old, target, is_own=is_own, pinned=pinned, subject=subject)
         if device:
             deps = {role: env for role, env in request.deps.items() if role != "opencl"}
@@ -85,7 +85,7 @@ def replay(
             points = run_sweep(workspace, sweep, sweep.configs(), stored, "all", DispatchOptions(consent))
             if shared:
                 stored.snapshots.copy_from(home.snapshots, old.uid, [point.uid for point in points])
-    is_from_elsewhere = bool(shared) or not (is_own or "origin" in old.source)
+    is_from_elsewhere = bool(shared) or not (is_own or old.source.origin)
     new = replayed_point(old, points)
     return _judge(old, new, MetricChoice(**chosen), form, allowed, is_from_elsewhere, has_snapshot=bool(shared))
 

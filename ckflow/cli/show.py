@@ -36,7 +36,7 @@ def point(uid: str, form: str) -> None:
     from ckflow.util.workspace import Workspace
 
     home, found = Store(Workspace.find()).find_point(uid)
-    print_tables(point_tables(found, home.name), form, found)
+    print_tables(point_tables(found, home.name), form, found.as_json())
 
 
 @show.command(epilog="Example: ckflow show outputs 5740a54c -o traces")

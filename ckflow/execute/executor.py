@@ -160,7 +160,7 @@ class Executor:
         previews = self._previews(group, requests)
         standing = self._standing(group, requests, previews)
         if batching.is_indivisible:
-            turns = {points[0].method.get("turn") for points in standing.values()}
+            turns = {points[0].method.turn for points in standing.values()}
             if len(standing) < len(requests) or len(turns) > 1:
                 standing = {}
         alike: dict[str, list[int]] = defaultdict(list)
@@ -217,7 +217,7 @@ class Executor:
     def _record(self, task: Task, group: TargetGroup, results: Sequence[list[Point]]) -> None:
         for request, points in zip(task.requests, results, strict=True):
             for point in points:
-                point.method.update(request.notes)
+                point.method.objectives = dict(request.objectives)
             self.index.record(points, group.names)
 
 

@@ -63,7 +63,7 @@ class Progress:
                 self._bars.advance(self._tasks[name])
         label = self._label(
             {
-                COMMIT: first.source.get(COMMIT, "")[:SHORT_COMMIT],
+                COMMIT: first.source.commit[:SHORT_COMMIT],
                 **{role: dep.get("name") for role, dep in first.deps.items()},
                 **request_choices(first),
             }

@@ -7,6 +7,7 @@ from typing import Any
 
 from ckflow.formats.foreign import Series, foreign_point
 from ckflow.schema.point import Point
+from ckflow.schema.point_parts import Source
 from ckflow.schema.program import Metric
 from ckflow.schema.values import Scalar, read_scalar
 from ckflow.util.hashing import hash_of
@@ -46,7 +47,7 @@ def _point(document: Json, name: str, test: Json) -> Point:
         message="; ".join(errors)[:500],
         features={"gpgpu": {"driver": driver}} if driver != "Unavailable" else {},
         deps={"library": _library(document.get("Version", ""))},
-        source={"problem": ["shape"] if "shape" in choices else []},
+        source=Source(problem=["shape"] if "shape" in choices else []),
     )
 
 

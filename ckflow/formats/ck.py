@@ -10,6 +10,7 @@ from ckflow.formats.ck_mobilenets import mobilenets_choices, mobilenets_series, 
 from ckflow.formats.ck_platform import read_features
 from ckflow.formats.foreign import Series, foreign_point, read_json
 from ckflow.schema.point import Point
+from ckflow.schema.point_parts import Details, Source
 from ckflow.schema.program import Metric
 from ckflow.schema.values import Config, Scalar, as_number, read_scalar
 from ckflow.util.errors import Status
@@ -100,8 +101,8 @@ def _point(uid: str, parts: Sequence[Json], entry: Json, entry_name: str, flat: 
         "CK", series, main, uid=uid, created=added, program=program, status=status, message=message, choices=choices,
         target=features.get("platform", {}).get("model", "unknown"), features=features,
         deps=deps,
-        source={"problem": [name for name in choices if _states_problem(program, name)]},
-        details={"entry": entry_name, "tags": entry.get("tags", []), "ck_choices": given},
+        source=Source(problem=[name for name in choices if _states_problem(program, name)]),
+        details=Details(other={"entry": entry_name, "tags": entry.get("tags", []), "ck_choices": given}),
     )  # fmt: skip
 
 

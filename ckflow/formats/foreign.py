@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from ckflow.analysis.stats.summary import summarise
 from ckflow.analysis.stats.warnings import noise_warnings
 from ckflow.schema.point import FORMAT, Point
+from ckflow.schema.point_parts import MethodUsed, Source
 from ckflow.schema.program import Metric
 from ckflow.util.errors import InputError
 from ckflow.util.files import read_text
@@ -34,7 +37,9 @@ def read_json(path: Path) -> Any:
         raise InputError(f"{path} is not JSON: {error}.") from None
 
 
-def foreign_point(origin: str, series: Mapping[str, Series], main: Sequence[str], **fields: Any) -> Point:
+def foreign_point(
+    origin: str, series: Mapping[str, Series], main: Sequence[str], source: Source, **fields: Any
+) -> Point:
     """A point made from another tool's samples. `origin` names the tool."""
     figures = {name: summarise(*series[name]) for name in dict.fromkeys([*main, *series]) if name in series}
     shown = [name for name in main if name in figures]
@@ -42,6 +47,7 @@ def foreign_point(origin: str, series: Mapping[str, Series], main: Sequence[str]
         format=FORMAT,
         characteristics=figures,
         warnings=noise_warnings(figures[shown[0]]) if shown and fields["status"] == "ok" else [],
-        method={"main": shown},
-        **{"features": {}, "deps": {}, **fields, "source": {"origin": origin, **fields.get("source", {})}},
+        method=MethodUsed(main=shown),
+        source=replace(source, origin=origin),
+        **{"features": {}, "deps": {}, **fields},
     )

@@ -7,6 +7,7 @@ from typing import Any
 
 from ckflow.formats.foreign import Series, foreign_point
 from ckflow.schema.point import Point
+from ckflow.schema.point_parts import Details, Source
 from ckflow.schema.program import Metric
 from ckflow.schema.values import read_scalar
 from ckflow.util.hashing import hash_of
@@ -88,8 +89,8 @@ def _point(result: Json, uid: str, template: str, peaks: Sequence[int]) -> Point
         status="crashed" if failure else "ok",
         message=failure,
         choices={name: read_scalar(text) for name, text in _parameters(result).items()},
-        source={"command": template},
-        details=details,
+        source=Source(command=template),
+        details=Details(other=details),
     )
 
 

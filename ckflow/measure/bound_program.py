@@ -29,15 +29,17 @@ from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.device import Device
 from ckflow.schema.method import Method
 from ckflow.schema.point import FORMAT, Point, new_uid, now
+from ckflow.schema.point_parts import CommitFacts, Outputs, Source
 from ckflow.schema.program import Program, check_selection, find_program
 from ckflow.schema.reads import Reads
 from ckflow.schema.values import Config
-from ckflow.store.storable import as_stored
+from ckflow.store.storable import as_stored, stored_details
 from ckflow.tune.winners import Winners
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_of
 from ckflow.util.notices import log
 from ckflow.util.privacy import public_path
+from ckflow.util.version import VERSION
 from ckflow.util.workspace import Workspace
 
 
@@ -53,7 +55,7 @@ class ResolvedConfig:
     outputs: list[str]
     #: As points record them.
     deps: dict[str, dict[str, Any]]
-    source: dict[str, Any]
+    source: Source
     identity: str
 
 
@@ -121,7 +123,7 @@ class BoundProgram:
         # The brief trials of a search keep no files.
         outputs = [] if method.purpose == "search" else filled_globs(self.program.outputs, setting.choices)
         if outputs:
-            source["outputs"] = {"globs": list(self.program.outputs)}
+            source.outputs = Outputs(list(self.program.outputs))
         identity = identity_of(
             self.program,
             source,
@@ -194,8 +196,8 @@ class BoundProgram:
             features=features,
             deps=resolved.deps,
             source=resolved.source,
-            method={**resolved.method.deciding(), "timeout": resolved.method.timeout or self.program.timeout},
-            details=as_stored(resolved.setting.details),
+            method=resolved.method.used(resolved.method.timeout or self.program.timeout),
+            details=stored_details(resolved.setting.details),
         )
 
     def _find_winners(self, device: Device, program: str) -> Winners | None:
@@ -244,34 +246,34 @@ class BoundProgram:
             flag = flag.replace(path, f"{{{role}}}")
         return flag
 
-    def _source(self, setting: Setting, recipe: Recipe | None, inputs: list[Input]) -> dict[str, Any]:
+    def _source(self, setting: Setting, recipe: Recipe | None, inputs: list[Input]) -> Source:
         program = self.program
-        source: dict[str, Any] = {"hash": self.sources.hash}
+        source = Source(
+            ckflow=VERSION,
+            hash=self.sources.hash,
+            files=self.sources.listed,
+            folder=public_path(program.typed_in),
+            results=program.results,
+            problem=[name for name, choice in program.choices.items() if not choice.tune and choice.problem],
+        )
         if program.is_bare:
-            source["command"] = program.command
+            source.command = str(program.command)
         elif program.hooks and any("opencl" in need.tags for need in program.deps.values()):
-            source["hash"] = hash_of(self.sources.hash, runner_hash())
+            source.hash = hash_of(self.sources.hash, runner_hash())
         if program.live_hooks:
-            source["hash"] = hash_of(source["hash"], program.live_hooks.source_hash)
-        if self.sources.listed:
-            source["files"] = self.sources.listed
+            source.hash = hash_of(source.hash, program.live_hooks.source_hash)
         # These two let `replay` find the inputs again.
-        added = [name for name, base in program.inputs.items() if program.is_bare or base != program.typed_in]
-        if added:
-            source["inputs"] = [public_path(Path(name)) for name in added]
+        for name, base in program.inputs.items():
+            if program.is_bare or base != program.typed_in:
+                source.inputs.append(public_path(Path(name)))
         if inputs and program.called_from and not program.is_bare:
-            source["called_from"] = public_path(program.called_from[0])
+            source.called_from = public_path(program.called_from[0])
         if recipe:
-            source |= {"build": recipe.key, "flags": [self._without_cache_paths(flag) for flag in recipe.flags]}
-        problem = [name for name, choice in program.choices.items() if not choice.tune and choice.problem]
-        if problem:
-            source["problem"] = problem
+            source.build = recipe.key
+            source.flags = [self._without_cache_paths(flag) for flag in recipe.flags]
         if program.is_copied and program.build:
-            source["build_command"] = program.build.command
-        if program.results:
-            source["results"] = program.results
-        if program.revision:
-            revision = msgspec.to_builtins(program.revision)
-            source |= {"commit": revision.pop("commit"), "dirty": revision.pop("dirty", False), "revision": revision}
-        source["folder"] = public_path(program.typed_in)
+            source.build_command = str(program.build.command)
+        if revision := program.revision:
+            source.commit, source.dirty = revision.commit, revision.dirty
+            source.revision = msgspec.convert(revision, CommitFacts, from_attributes=True)
         return source

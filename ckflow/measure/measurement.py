@@ -23,6 +23,7 @@ from ckflow.measure.trial import Output, Trial
 from ckflow.measure.working_folder import WorkingFolder
 from ckflow.reuse.point_reads import checkout_warnings
 from ckflow.schema.point import INTERRUPTED, Point, new_uid
+from ckflow.schema.point_parts import Outputs
 from ckflow.schema.program import Metric
 from ckflow.schema.reads import Reads
 from ckflow.store.outputs import OutputStore
@@ -231,7 +232,7 @@ class Measurement:
         if not self.failure:
             energies = {} if self._shares_runs else self._conditions.findings(self._readings).metrics
             self._add_figures(point, self.samples, energies)
-        return storable(point)
+        return storable(point, self.details)
 
     def _point_without_figures(self) -> Point:
         found = self._conditions.findings(self._readings)
@@ -242,15 +243,13 @@ class Measurement:
             status=self.failure.status if self.failure else "ok",
             message=public_text(self.failure.message) if self.failure else "",
             log=public_text(self.failure.log[-2000:]) if self.failure else "",
-            source={**blank.source, "reads": msgspec.to_builtins(self.reads())},
+            source=msgspec.structs.replace(blank.source, reads=self.reads()),
             conditions=found.conditions,
-            details=self.details,
             warnings=[public_text(str(warning)) for warning in dict.fromkeys(self._warnings)],
         )
-        if build_reads := self.bound.reads.build_reads(self.resolved.given):
-            point.source["build_reads"] = build_reads
-        if self.resolved.outputs:
-            point.source["outputs"] = {**blank.source["outputs"], "files": msgspec.to_builtins(self._outputs.files)}
+        point.source.build_reads = self.bound.reads.build_reads(self.resolved.given)
+        if point.source.outputs:
+            point.source.outputs = Outputs(point.source.outputs.globs, self._outputs.files)
             point.warnings.extend(self._outputs.warnings)
         if found.warnings:
             advice = "Cool the board, or try --cool-to or a lower clock."
@@ -279,7 +278,7 @@ class Measurement:
             main += [name, *self._add_tails(point, name)]
         if "energy_j" in energies:
             main.append("energy_j")
-        point.method.update(stopped=self.stopped or INTERRUPTED, main=main)
+        point.method.stopped, point.method.main = self.stopped or INTERRUPTED, main
         if self._log_is_cut and any(metric.pattern for metric in self.program.metrics.values()):
             point.warnings.append(
                 "long output: only its first and last MB were searched. Print less, or use $CKFLOW_RESULT."

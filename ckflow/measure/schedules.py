@@ -94,10 +94,10 @@ def points_of(measurements: Sequence[Measurement]) -> list[list[Point]]:
     results = [measurement.points() for measurement in measurements]
     is_unfinished = not all(measurement.stopped for measurement in measurements)
     for point in itertools.chain(*results):
-        if point.method.get("interleave"):
-            point.method["turn"] = measurements[0].uid  # shared by the points that took turns with each other
+        if point.method.interleave:
+            point.method.turn = measurements[0].uid  # shared by the points that took turns with each other
         if is_unfinished and point.status == "ok":
-            point.method["stopped"] = INTERRUPTED
+            point.method.stopped = INTERRUPTED
     return results
 
 

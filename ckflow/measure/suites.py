@@ -1,5 +1,6 @@
 """Measuring a suite: a command whose every run gives many named results, each of which becomes a point."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -17,6 +18,7 @@ from ckflow.measure.metrics import checked_values
 from ckflow.measure.samples import Samples, Values, reason_to_stop
 from ckflow.measure.trial import Output, Trial
 from ckflow.schema.point import Point, now
+from ckflow.schema.point_parts import SuiteRun
 from ckflow.schema.program import Program
 from ckflow.store.outputs import OutputStore
 from ckflow.store.storable import storable
@@ -118,9 +120,9 @@ class SuiteMeasurement(Measurement):
         """A point for each result, or one failed point if the suite as a whole failed."""
         whole = self._point_without_figures()
         if self.failure:
-            return [storable(whole)]
-        result = {"identity": whole.identity, "uid": self.uid, "points": len(self._results), "by": BENCHMARK}
-        source = {**whole.source, "result": result, "problem": [*whole.source.get("problem", []), BENCHMARK]}
+            return [storable(whole, self.details)]
+        result = SuiteRun(identity=whole.identity, uid=self.uid, points=len(self._results), by=BENCHMARK)
+        source = msgspec.structs.replace(whole.source, result=result, problem=[*whole.source.problem, BENCHMARK])
         points = []
         for name, samples in self._results.items():
             failure = self._failures.get(name)
@@ -134,12 +136,12 @@ class SuiteMeasurement(Measurement):
                 choices={**whole.choices, BENCHMARK: name},
                 source=source,
                 characteristics={},
-                method=dict(whole.method),
+                method=copy.copy(whole.method),
                 warnings=list(whole.warnings),
             )
             if not failure:
                 self._add_figures(point, samples, {})
-            points.append(storable(point))
+            points.append(storable(point, self.details))
         return points
 
     def point(self) -> Point:

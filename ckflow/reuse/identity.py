@@ -7,6 +7,7 @@ from ckflow.analysis.compare.pairing import differences
 from ckflow.deps.env import Env
 from ckflow.schema.method import Method
 from ckflow.schema.point import Point
+from ckflow.schema.point_parts import Source
 from ckflow.schema.program import Program
 from ckflow.schema.reads import changed_keys
 from ckflow.schema.values import Config
@@ -17,7 +18,7 @@ from ckflow.util.hashing import hash_of
 
 def identity_of(
     program: Program,
-    source: dict[str, Any],
+    source: Source,
     *,
     choices: Config,
     details: Mapping[str, Any],
@@ -32,9 +33,9 @@ def identity_of(
     """
     identity = hash_of(
         program.name,
-        source["hash"],
-        source.get("command"),
-        source.get("build"),
+        source.hash,
+        source.command or None,
+        source.build,
         as_stored(choices),
         as_stored(details),
         {role: env.fingerprint for role, env in deps.items()},
@@ -44,7 +45,7 @@ def identity_of(
     )
     if program.results or program.chosen_commit:
         identity = hash_of(identity, program.results, program.chosen_commit)
-    if "outputs" in source:
+    if source.outputs:
         identity = hash_of(identity, "outputs", program.outputs)
     return identity
 
@@ -56,10 +57,12 @@ def identity_changes(old: Point, new: Point) -> list[str]:
     changed = [
         f"the {key}" for key in differences([(old, new)]) if key not in ("source", "commit", "clock", "throttled")
     ]
-    if old.source.get("hash") != new.source.get("hash"):
-        before, after = old.source.get("files"), new.source.get("files")
+    if old.source.hash != new.source.hash:
+        before, after = old.source.files, new.source.files
         edited = changed_keys(before, after) if before and after else []
         changed += edited or ["the program's source"]
     settings = ("repetitions", "warmup", "precision", "max_time", "cool_to", "interleave", "counters")
-    changed += [f"--{name.replace('_', '-')}" for name in settings if old.method.get(name) != new.method.get(name)]
+    changed += [
+        f"--{name.replace('_', '-')}" for name in settings if getattr(old.method, name) != getattr(new.method, name)
+    ]
     return changed or ["the platform, or what the hooks chose"]

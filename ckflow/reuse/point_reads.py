@@ -19,7 +19,7 @@ from ckflow.reuse.sources import ProgramSources
 from ckflow.reuse.variables import recorded_values, runtime_variables, variables_named_in
 from ckflow.schema.point import Point
 from ckflow.schema.program import Program
-from ckflow.schema.reads import ABSENT, BUILD, Reads, changed_keys, name_some, reads_of
+from ckflow.schema.reads import ABSENT, BUILD, Reads, changed_keys, name_some
 from ckflow.schema.values import Config, as_text
 from ckflow.util.git import checkout_root
 from ckflow.util.hashing import hash_file, hash_of
@@ -113,11 +113,11 @@ class PointReads:
 
     def changes(self, given: Given, point: Point) -> list[str]:
         """What has changed among the things that a point of this identity read."""
-        recorded = reads_of(point)
+        recorded = point.source.reads
         if recorded is None:
             return ["ckflow (the earlier release did not record what a point read)"]
         # One failed result of a suite comes from a run that was observed to its end.
-        has_failed = point.status != "ok" and "result" not in point.source
+        has_failed = point.status != "ok" and not point.source.result
         # A file that a word of the command names may have been written since, by this very command.
         inputs = [
             one

@@ -8,7 +8,7 @@ from typing import Literal, Protocol, TypeVar
 
 from ckflow.analysis.history.commits import chosen_commit
 from ckflow.schema.point import INTERRUPTED, Point, request_choices, request_identity, result_uid
-from ckflow.schema.reads import conflicts, name_some, reads_of
+from ckflow.schema.reads import conflicts, name_some
 from ckflow.schema.requests import PointRequest, Preview
 from ckflow.schema.values import Config, Key, key_of
 from ckflow.store.experiments import Experiment
@@ -64,7 +64,7 @@ class ResumeIndex:
         for identity in identities:
             for points in reversed(self._by_identity[identity]):
                 point = points[0]
-                had_less_time = point.status == "timeout" and point.method.get("timeout", 0) < timeout_s
+                had_less_time = point.status == "timeout" and (point.method.timeout or 0) < timeout_s
                 has_failed = any(one.status != "ok" for one in points)
                 is_redone = self.redo == "all" or (self.redo == "failed" and has_failed)
                 is_usable = point.target in targets and _is_finished(points) and not had_less_time and not is_redone
@@ -83,7 +83,7 @@ class ResumeIndex:
             point = points[0]
             is_alike = point.program == request.spec.program.name and point.target in targets
             is_alike = is_alike and (chosen_commit(point) or "") == request.spec.program.chosen_commit
-            if is_alike and point.identity and point.method.get("purpose", "") == request.method.purpose:
+            if is_alike and point.identity and point.method.purpose == request.method.purpose:
                 return [] if request_identity(point) in identities else [points]
         return []
 
@@ -108,30 +108,28 @@ class ResumeIndex:
 
 
 def _is_finished(points: list[Point]) -> bool:
-    is_interrupted = any(point.method.get("stopped") == INTERRUPTED for point in points)
-    is_whole = len(points) == points[0].source.get("result", {}).get("points", 1)
+    is_interrupted = any(point.method.stopped == INTERRUPTED for point in points)
+    is_whole = len(points) == (points[0].source.result.points if points[0].source.result else 1)
     return is_whole and not is_interrupted and points[0].status != "target_lost"
 
 
 def _is_edit_of(later: Point, point: Point) -> bool:
     if later.created <= point.created or later.status == "target_lost":
         return False
-    subjects = [
-        (one.program, one.target, one.deps, one.source.get("command"), chosen_commit(one)) for one in (later, point)
-    ]
+    subjects = [(one.program, one.target, one.deps, one.source.command, chosen_commit(one)) for one in (later, point)]
     if subjects[0] != subjects[1]:
         return False
-    later_reads, reads = reads_of(later), reads_of(point)
+    later_reads, reads = later.source.reads, point.source.reads
     changed = conflicts(later_reads, reads) if later_reads and reads else []
     is_same_environment = not any(label.startswith("$") for label in changed)
-    return is_same_environment and (bool(changed) or later.source.get("hash") != point.source.get("hash"))
+    return is_same_environment and (bool(changed) or later.source.hash != point.source.hash)
 
 
 def _replaces(new: list[Point], old: list[Point]) -> bool:
     """A figure from other inputs stays beside the new one, as one from other sources does."""
     if new[0].status == "target_lost":
         return old[0].status == "target_lost"
-    new_reads, old_reads = reads_of(new[0]), reads_of(old[0])
+    new_reads, old_reads = new[0].source.reads, old[0].source.reads
     has_figures = any(point.status == "ok" for point in old)
     if not has_figures or not _is_finished(old) or new_reads is None or old_reads is None:
         return True
@@ -196,7 +194,7 @@ def _judge_of(point: Point, identities: Mapping[Judge, str]) -> Judge:
 def _warn_of_unchecked(results: Iterable[list[Point]]) -> None:
     unchecked: Counter[str] = Counter()
     for points in results:
-        if reads := reads_of(points[0]):
+        if reads := points[0].source.reads:
             unchecked.update(dict.fromkeys(reads.unchecked, len(points)))
     for what, number in unchecked.most_common(_MOST_WARNINGS):
         log.warning("kept %s, but could not check %s. --again measures all.", count(number, "point"), what)

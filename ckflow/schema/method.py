@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 
 from ckflow.schema.json_schema import NOT_WRITTEN, Positive, WrittenPositive, written_as
+from ckflow.schema.point_parts import MethodUsed
 
 COUNTERS = ("cycles", "instructions", "cache_misses", "branch_misses", "page_faults", "context_switches")
 _Positive = Annotated[Positive, written_as(WrittenPositive)]
@@ -31,6 +32,10 @@ class Method(msgspec.Struct, frozen=True):
     counters: Annotated[tuple[str, ...], written_as(str | list[str])] = ()
     #: For the points of `tune`: search or contest.
     purpose: Annotated[str, NOT_WRITTEN] = ""
+
+    def used(self, timeout_s: float) -> MethodUsed:
+        """The settings as a point records them."""
+        return msgspec.convert({**self.deciding(), "timeout": timeout_s}, MethodUsed)
 
     def deciding(self) -> dict[str, float | str]:
         """The settings that can change a result."""

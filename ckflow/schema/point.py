@@ -7,15 +7,13 @@ from typing import Annotated, Any, Literal
 import msgspec
 
 from ckflow.schema.json_schema import NOT_EMPTY, written_as, written_types
-from ckflow.schema.point_parts import ConditionsKeys, DependencyKeys, DetailsKeys, FeaturesKeys, MethodKeys, SourceKeys
+from ckflow.schema.point_parts import ConditionsKeys, DependencyKeys, Details, FeaturesKeys, MethodUsed, Part, Source
 from ckflow.schema.values import Scalar
 from ckflow.util.errors import Status
 
 FORMAT = 1
-#: In `method["stopped"]`, for a point that holds the rounds of --interleave that were finished when ckflow ended.
+#: In `method.stopped`, for a point that holds the rounds of --interleave that were finished when ckflow ended.
 INTERRUPTED = "interrupted"
-#: The key of `tune`'s verdict in a contest point's `method`. It is empty except in the winner.
-VERDICT = "verdict"
 
 
 class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -57,17 +55,26 @@ class Point(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
     characteristics: dict[str, Characteristic]
     features: Annotated[dict[str, Any], written_as(FeaturesKeys)]
     deps: Annotated[dict[str, dict[str, Any]], written_as(dict[str, DependencyKeys])]
-    #: The program's hash, its build flags, and what is needed to find it again.
-    source: Annotated[dict[str, Any], written_as(SourceKeys)] = {}
-    method: Annotated[dict[str, Any], written_as(MethodKeys)] = {}
+    source: Source = msgspec.field(default_factory=Source)
+    method: MethodUsed = msgspec.field(default_factory=MethodUsed)
     #: Clocks and temperatures while it ran.
     conditions: Annotated[dict[str, Any], written_as(ConditionsKeys)] = {}
-    #: Whatever else the program has to say, such as a per-layer profile.
-    details: Annotated[dict[str, Any], written_as(DetailsKeys)] = {}
+    details: Details = msgspec.field(default_factory=Details)
+
+    def as_json(self) -> dict[str, Any]:
+        """The point as it is stored and printed."""
+        fields: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(self, **_EMPTY_PARTS))
+        for name in TYPED_PARTS:
+            fields[name] = getattr(self, name).as_json()
+            if not fields[name]:
+                del fields[name]
+        return fields
 
 
-#: For each open-ended part of a point, the type of the keys in it that ckflow reads.
-OPEN_PARTS = written_types(Point)
+TYPED_PARTS: dict[str, type[Part]] = {"source": Source, "method": MethodUsed, "details": Details}
+_EMPTY_PARTS = {name: kind() for name, kind in TYPED_PARTS.items()}
+#: For each part of a point that may hold any key, the type of those that ckflow reads.
+OPEN_PARTS = written_types(Point) | TYPED_PARTS
 
 
 def new_uid() -> str:
@@ -89,15 +96,15 @@ def imprecision(measured: Characteristic) -> float | None:
 
 def request_identity(point: Point) -> str:
     """The identity of the request that gave a point. A suite's request gives several points."""
-    return str(point.source.get("result", {}).get("identity", point.identity))
+    return point.source.result.identity if point.source.result else point.identity
 
 
 def request_choices(point: Point) -> dict[str, Scalar]:
     """A point's choices, without the one that tells it from the others of its result."""
-    own = point.source.get("result", {}).get("by")
+    own = point.source.result.by if point.source.result else None
     return {name: value for name, value in point.choices.items() if name != own}
 
 
 def result_uid(point: Point) -> str:
     """An id that the points of one result share."""
-    return str(point.source.get("result", {}).get("uid", point.uid))
+    return point.source.result.uid if point.source.result else point.uid

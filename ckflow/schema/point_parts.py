@@ -1,15 +1,203 @@
-"""The keys of a point's open-ended parts that ckflow itself reads. A file that mistypes one is refused on reading."""
+"""The parts of a point: its source, method and details, and the keys that ckflow reads in the others.
 
-from typing import Annotated, Any, ClassVar
+Every part may hold further keys, from a program or from a later release, and they are kept. A file that gives one
+of ckflow's own keys another type is refused on reading.
+"""
 
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, TypeVar
+
+import msgspec
 from msgspec import Meta, Struct, field
+
+from ckflow.schema.json_schema import NOT_WRITTEN
+from ckflow.schema.reads import Reads
 
 #: An unknown clock may be stored as null.
 _NUMBER_OR_NULL = Meta(extra_json_schema={"type": ["number", "null"]})
+_PartType = TypeVar("_PartType", bound="Part")
 
 
-class _OpenPart(Struct):
+class _OpenPart(Struct, omit_defaults=True, gc=False):
     allows_other_keys: ClassVar[bool] = True
+
+
+class Part(_OpenPart, kw_only=True):
+    """A part whose fields are the keys that ckflow puts there. Points that are read together share equal parts."""
+
+    #: The stored keys that the fields alone would not give back as they were, such as a program's own.
+    other: Annotated[dict[str, Any], NOT_WRITTEN] = field(default={}, name="*")
+
+    @classmethod
+    def from_json(cls: type[_PartType], stored: Mapping[str, Any]) -> _PartType:
+        """The part that a JSON object holds. Raises msgspec.ValidationError."""
+        part = msgspec.convert({**stored, "*": {}}, cls)
+        fields = part.as_json()
+        part.other = {key: value for key, value in stored.items() if key not in fields or fields[key] != value}
+        return part
+
+    def as_json(self) -> dict[str, Any]:
+        """The part as it is stored. A field that is unchanged since it was read has the very form that it had."""
+        fields: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(self, other={}))
+        if self.other:
+            as_read = msgspec.to_builtins(msgspec.convert({**self.other, "*": {}}, type(self)))
+            for key, value in self.other.items():
+                if as_read.get(key) == fields.get(key):
+                    fields[key] = value
+        return fields
+
+
+class SuiteRun(_OpenPart):
+    """What the points that one run of a suite gave have in common."""
+
+    #: Of the request. Each point has an identity and an id of its own too.
+    identity: str
+    uid: str
+    #: How many there are, and the choice by which they differ.
+    points: int
+    by: str
+
+
+class CommitFacts(_OpenPart):
+    """What git said of a point's commit. The fields are those of `Revision`."""
+
+    subject: str = ""
+    time: int = 0
+    number: int = 0
+    chosen: bool = False
+    names: list[str] = []
+
+
+class OutputFile(_OpenPart):
+    """A file that a point's last run wrote. The experiment's folder holds its content."""
+
+    #: It becomes a file's name.
+    sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$(?!\n)")]
+    bytes: int
+
+
+class Outputs(_OpenPart, omit_defaults=False):
+    """The globs that a point was measured with, and the files that matched, by their paths in its working folder."""
+
+    globs: list[str] = []
+    files: dict[str, OutputFile] = {}
+
+
+class Source(Part):
+    """What a point was measured from, and what is needed to find that again."""
+
+    #: The release that measured it. Empty before 0.2.0, and for a figure from another tool.
+    ckflow: str = ""
+    #: The tool that an imported figure came from.
+    origin: str = ""
+    #: Of the program's files, and a short one of each by its name.
+    hash: str = ""
+    files: dict[str, str] = {}
+    folder: str = ""
+    #: What --command, --build and --results gave.
+    command: str = ""
+    build_command: str = ""
+    results: str = ""
+    #: What --input gave, and the folder that relative names start from.
+    inputs: list[str] = []
+    called_from: str = ""
+    outputs: Outputs | None = None
+    #: The key of the build, and the compiler's flags. Both are None without a build.
+    build: str | None = None
+    flags: list[str] | None = None
+    #: The choices that state a problem, such as a shape.
+    problem: list[str] = []
+    commit: str = ""
+    #: Whether tracked files differed from the commit. None without a commit.
+    dirty: bool | None = None
+    revision: CommitFacts | None = None
+    result: SuiteRun | None = None
+    #: None for an imported figure.
+    reads: Reads | None = None
+    #: What the build read by a relative path outside the sources.
+    build_reads: dict[str, str] = {}
+
+
+class Gain(_OpenPart):
+    """How many times better than the default a winner is, with an interval where there is one."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+class StoredVerdict(_OpenPart):
+    """What `tune` decided for one problem. Points are named by their ids."""
+
+    #: When. Empty in a point that did not win.
+    decided: str = ""
+    problem: dict[str, Any] = {}
+    default: str = ""
+    gain: Gain | None = None
+    front: list[str] = []
+    notes: list[str] = []
+    #: The trials that ran well and computed something else, each with the reason.
+    rejected: dict[str, str] = {}
+
+
+class MethodUsed(Part):
+    """How a point was measured: those settings of `Method` that applied, and how it went."""
+
+    warmup: int | None = None
+    repetitions: int | None = None
+    precision: float | None = None
+    max_time: float | None = None
+    timeout: float | None = None
+    cool_to: float | None = None
+    interleave: bool = False
+    #: With commas between.
+    counters: str = ""
+    #: Why measuring ended.
+    stopped: str = ""
+    #: The metrics that tables show. None shows all.
+    main: list[str] | None = None
+    #: Shared by the points that took turns with each other.
+    turn: str = ""
+    #: For the points of `tune`: search or contest; 1 for each metric to minimise and -1 to maximise; the outcome.
+    purpose: str = ""
+    objectives: dict[str, int] = {}
+    verdict: StoredVerdict | None = None
+
+
+class Layer(_OpenPart):
+    """One row of a profile."""
+
+    layer: str
+    ms: float
+
+
+class UsedWinners(_OpenPart):
+    """The winners of `tune` that a point ran with."""
+
+    #: A short hash of them all.
+    id: str = ""
+    #: The id of each winner's point, by its problem.
+    winners: dict[str, Any] = {}
+
+
+class Details(Part):
+    """Whatever else is known of a point. A program's hooks put keys of their own here, which are in `other`."""
+
+    tuned: UsedWinners | None = None
+    profile: list[Layer] = []
+
+    def words(self) -> dict[str, str]:
+        """What the program said in a word, such as the work-group that it launched. Tables can show each."""
+        return {key: value for key, value in self.other.items() if isinstance(value, str)}
+
+    def shown(self) -> list[str]:
+        """The keys of `words` that the program asks to have in every table."""
+        keys = self.other.get("shown")
+        return list(map(str, keys)) if isinstance(keys, list) else []
+
+    def settings(self) -> str | None:
+        """The program's own summary of the settings that its kernels ran with."""
+        return self.words().get("settings")
 
 
 class _Cluster(_OpenPart):
@@ -44,98 +232,7 @@ class DependencyKeys(_OpenPart):
     asked: str = ""
 
 
-class _Result(_OpenPart):
-    identity: str
-    uid: str
-    points: int
-    by: str
-
-
-class _Revision(_OpenPart):
-    subject: str = ""
-    time: int = 0
-    number: int = 0
-    chosen: bool = False
-    names: list[str] = []
-
-
-class OutputFile(_OpenPart):
-    """A file that a point's last run wrote. The experiment's folder holds its content."""
-
-    #: It becomes a file's name.
-    sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$(?!\n)")]
-    bytes: int
-
-
-class _Outputs(_OpenPart):
-    globs: list[str] = []
-    files: dict[str, OutputFile] = {}
-
-
-class SourceKeys(_OpenPart):
-    """The keys that ckflow reads in a point's `source`."""
-
-    hash: str = ""
-    command: str = ""
-    folder: str = ""
-    problem: list[str] = []
-    inputs: list[str] = []
-    outputs: _Outputs = field(default_factory=_Outputs)
-    called_from: str = ""
-    files: dict[str, str] = {}
-    build_command: str = ""
-    build_reads: dict[str, str] = {}
-    results: str = ""
-    result: _Result = field(default_factory=lambda: _Result("", "", 1, ""))
-    commit: str = ""
-    dirty: bool = False
-    revision: _Revision = field(default_factory=_Revision)
-
-
-class _Gain(_OpenPart):
-    value: float
-    low: float = 0
-    high: float = 0
-
-
-class _Verdict(_OpenPart):
-    decided: str = ""
-    problem: dict[str, Any] = {}
-    default: str = ""
-    gain: _Gain = field(default_factory=lambda: _Gain(1))
-    front: list[str] = []
-    notes: list[str] = []
-    rejected: dict[str, str] = {}
-
-
-class MethodKeys(_OpenPart):
-    """The keys that ckflow reads in a point's `method`."""
-
-    main: list[str] = []
-    objectives: dict[str, int] = {}
-    timeout: float = 0
-    turn: str = ""
-    verdict: _Verdict = field(default_factory=_Verdict)
-
-
 class ConditionsKeys(_OpenPart):
     """The keys that ckflow reads in a point's `conditions`."""
 
     clocks_mhz: dict[str, dict[str, float]] = {}
-
-
-class _Layer(_OpenPart):
-    layer: str
-    ms: float
-
-
-class _Tuned(_OpenPart):
-    id: str = ""
-    winners: dict[str, Any] = {}
-
-
-class DetailsKeys(_OpenPart):
-    """The keys that ckflow reads in a point's `details`."""
-
-    profile: list[_Layer] = []
-    tuned: _Tuned = field(default_factory=_Tuned)

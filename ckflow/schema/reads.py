@@ -5,8 +5,6 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from ckflow.schema.point import Point
-
 #: Stands for the digest of a file that was looked for and was not there.
 ABSENT = "-"
 #: The key of `Reads.labelled` under which the build stands.
@@ -57,14 +55,6 @@ class Reads(msgspec.Struct, omit_defaults=True):
         if self.build:
             digests[BUILD] = self.build
         return digests
-
-
-def reads_of(point: Point) -> Reads | None:
-    """What a point read. None for an imported figure, or one from a release that did not record it."""
-    try:
-        return msgspec.convert(point.source.get("reads"), Reads)
-    except msgspec.ValidationError:
-        return None
 
 
 def changed_keys(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:

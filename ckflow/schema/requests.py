@@ -8,6 +8,7 @@ import msgspec
 
 from ckflow.schema.method import Method
 from ckflow.schema.point import Point, new_uid, now
+from ckflow.schema.point_parts import Details
 from ckflow.schema.program import Program
 from ckflow.schema.values import Config, Scalar
 
@@ -33,8 +34,8 @@ class PointRequest:
     spec: ProgramSpec
     config: Config
     method: Method
-    #: Stored in the points' `method`, and no part of their identity.
-    notes: Mapping[str, object] = field(default_factory=dict)
+    #: What `tune` seeks. Points record it in their `method`, and it is no part of their identity.
+    objectives: Mapping[str, int] = field(default_factory=dict)
 
     @property
     def timeout_s(self) -> float:
@@ -59,7 +60,7 @@ class Preview:
             identity=self.identities[number],
             choices=self.choices[number],
             target=target,
-            method={**request.method.deciding(), "timeout": request.timeout_s},
+            method=request.method.used(request.timeout_s),
             deps={},
-            details={},
+            details=Details(),
         )

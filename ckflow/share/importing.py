@@ -20,7 +20,7 @@ from ckflow.formats.suites.importing import points_of_json, points_of_text
 from ckflow.schema.point import Point
 from ckflow.store.experiments import ASIDE, COLUMNS_FILE, Experiment, Merged, Store
 from ckflow.store.outputs import output_hashes
-from ckflow.store.points import decode_point
+from ckflow.store.points import decode_point, encode_point
 from ckflow.util.archives import unpack
 from ckflow.util.errors import InputError
 from ckflow.util.files import check_name, is_name, read_text, slug
@@ -51,7 +51,7 @@ class Finds:
         """One bad file does not keep out the rest."""
         try:
             for point in read():
-                self.points[name].append(decode_point(msgspec.json.encode(point), path))
+                self.points[name].append(decode_point(encode_point(point), path))
         except (InputError, LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
             self.skipped += 1
             odd = f"{path} does not have the expected layout ({type(error).__name__}: {error})."

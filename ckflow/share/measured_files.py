@@ -22,7 +22,7 @@ from ckflow.reuse.observing import ReadsTracker, Scope
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.point import Point, request_choices
 from ckflow.schema.program import Program, read_program
-from ckflow.schema.reads import ABSENT, Reads, name_some, reads_of
+from ckflow.schema.reads import ABSENT, Reads, name_some
 from ckflow.schema.target import LOCAL, Target
 from ckflow.share.replaying import is_of_tune_kernel
 from ckflow.sweep.commands import command_program
@@ -77,11 +77,11 @@ class MeasuredFinder(contextlib.ExitStack):
 
     def find(self, point: Point) -> MeasuredFiles:
         """A point's files. It is an error if any is gone or has changed."""
-        key = (point.program, *(point.source.get(name) for name in ("folder", "hash", "command", "build_command")))
+        key = (point.program, point.source.folder, point.source.hash, point.source.command, point.source.build_command)
         if key not in self._sources:
             self._sources[key] = self._find_sources(point)
         found = MeasuredFiles(*self._sources[key])
-        reads = reads_of(point)
+        reads = point.source.reads
         self._add_inputs(found, point, reads)
         if reads:
             self._add_hook_reads(found, reads)
@@ -99,7 +99,7 @@ class MeasuredFinder(contextlib.ExitStack):
             except CkflowError as error:
                 problem = problem or error
         # A program that was translated from another format is in the cache, as it was then.
-        home = Path(point.source.get("folder", "")).expanduser()
+        home = Path(point.source.folder).expanduser()
         for path in self._workspace.cache.glob(f"prepared/*/*/{slug(home.name)}/program.yaml"):
             with contextlib.suppress(CkflowError):
                 program = msgspec.structs.replace(read_program(path.parent), home=home)
@@ -108,12 +108,12 @@ class MeasuredFinder(contextlib.ExitStack):
         raise problem
 
     def _load_from_folder(self, point: Point) -> Program:
-        folder = Path(point.source.get("folder", "")).expanduser()
+        folder = Path(point.source.folder).expanduser()
         commit = chosen_commit(point)
-        if command := point.source.get("command"):
+        if command := point.source.command:
             if not folder.is_absolute() or not folder.is_dir():
                 raise InputError(f"the folder in which it ran, {folder}, is gone.")
-            build = point.source.get("build_command", "")
+            build = point.source.build_command
             program = command_program(command, point.choices, folder, build, has_commits=bool(commit))
         elif is_of_tune_kernel(point):
             raise InputError("tune_kernel's kernel and arrays exist only in your Python script. Share that script.")
@@ -125,11 +125,11 @@ class MeasuredFinder(contextlib.ExitStack):
     def _load_from_commit(self, point: Point) -> Program:
         """The program as git has it, for one that has been edited since."""
         today = self._load_from_folder(point)
-        if "commit" not in point.source:
+        if not point.source.commit:
             return today
         root = (checkout_root(today.typed_in) if today.is_bare else None) or today.typed_in
         bare = Program(today.name, root, is_bare=True)
-        folder = program_at(self._workspace, bare, Revision(point.source["commit"])).folder
+        folder = program_at(self._workspace, bare, Revision(point.source.commit)).folder
         program = msgspec.structs.replace(today, folder=folder) if today.is_bare else read_program(folder)
         return msgspec.structs.replace(program, home=today.typed_in)
 
@@ -137,9 +137,9 @@ class MeasuredFinder(contextlib.ExitStack):
         if not program.has_sources:
             return {}
         sources = ProgramSources(program, self._workspace)
-        listed = point.source.get("files")
-        if point.source.get("hash") in (sources.hash, hash_of(sources.hash, runner_hash())):
-            listed = sources.all
+        listed = point.source.files
+        if point.source.hash in (sources.hash, hash_of(sources.hash, runner_hash())):
+            listed = dict.fromkeys(sources.all, "")
         elif not listed:
             raise InputError("its source has changed since it was measured.")
         else:  # files that have been added since do not matter
@@ -154,9 +154,9 @@ class MeasuredFinder(contextlib.ExitStack):
 
     def _add_inputs(self, found: MeasuredFiles, point: Point, reads: Reads | None) -> None:
         program = found.program
-        called_from = Path(point.source.get("called_from") or program.typed_in).expanduser()
-        said = " ".join([point.source.get("command", ""), *map(str, point.choices.values())])
-        for name in point.source.get("inputs", []):
+        called_from = Path(point.source.called_from or program.typed_in).expanduser()
+        said = " ".join([point.source.command, *map(str, point.choices.values())])
+        for name in point.source.inputs:
             spelled_out = os.path.expanduser(name)  # noqa: PTH111 - Path refuses ~nobody
             found.declared.append(spelled_out if spelled_out in said else name)
         own_inputs = dict.fromkeys(program.inputs, program.typed_in)
@@ -202,7 +202,7 @@ class MeasuredFinder(contextlib.ExitStack):
     def _add_observed(self, found: MeasuredFiles, point: Point, reads: Reads) -> None:
         """What a bare command read by a relative path, and the headers that a build read outside the sources."""
         folder, near, far = found.program.folder, {}, []
-        for name, digest in (reads.paths() | point.source.get("build_reads", {})).items():
+        for name, digest in (reads.paths() | point.source.build_reads).items():
             path = folder / os.path.expanduser(name)  # noqa: PTH111
             if digest == ABSENT or _INSTALLED.search(name) or path.is_dir():
                 continue
@@ -254,7 +254,7 @@ class MeasuredFinder(contextlib.ExitStack):
                 found.notes.append(f"its dependency {env.name} has changed since, and is not included")
 
     def _add_notes(self, found: MeasuredFiles, point: Point) -> None:
-        if "tuned" in point.details:
+        if point.details.tuned is not None:
             found.notes.append("the settings that `tune` found, which it used, are not included")
         for path in _absolute_paths(point):
             if not _INSTALLED.search(f"{path}/") and not Path(path).is_relative_to(self._workspace.cache):
@@ -262,16 +262,15 @@ class MeasuredFinder(contextlib.ExitStack):
 
 
 def _absolute_paths(point: Point) -> Iterator[str]:
-    flags = point.source.get("flags")
-    for flag in flags if isinstance(flags, list) else []:
-        if match := _ABSOLUTE_PATH_IN_FLAG.match(str(flag)):
+    for flag in point.source.flags or []:
+        if match := _ABSOLUTE_PATH_IN_FLAG.match(flag):
             yield match[1]
 
 
 def _names_same_files(program: Program, point: Point) -> bool:
     """Release 0.1.0 recorded one hash of the files that a bare command named."""
     hashes = [hash_file(given.path) for given in inputs_of(program, point.choices) if given.path.is_file()]
-    return bool(point.source.get("hash") == hash_of(hashes, {}))
+    return bool(point.source.hash == hash_of(hashes, {}))
 
 
 def _normal(path: Path) -> Path:

@@ -39,24 +39,26 @@ def replay_request(
     is_home = is_known and target == point.target
     envs = {env.name for env in Registry(workspace).all()} if is_home else set()
     # The brief trials of a search are too few for a verdict.
-    method = {} if point.method.get("purpose") else {key: point.method[key] for key in _METHOD if key in point.method}
-    folder = Path(point.source.get("folder", "") if is_own else "").expanduser()
-    command = point.source.get("command", "")
+    method = (
+        {} if point.method.purpose else {key: value for key, value in point.method.as_json().items() if key in _METHOD}
+    )
+    folder = Path(point.source.folder if is_own else "").expanduser()
+    command = point.source.command
     # A bare command was typed in its own folder.
-    called_from = Path(point.source.get("called_from", "") if is_own else "").expanduser() if not command else folder
+    called_from = Path(point.source.called_from if is_own else "").expanduser() if not command else folder
     return Request(
         subject="" if command else subject or _program(workspace, point, folder if is_own else None),
         command=command,
-        build=point.source.get("build_command", ""),
-        results=point.source.get("results", ""),
+        build=point.source.build_command,
+        results=point.source.results,
         commits=chosen_commit(point) or "",
         choices={name: [value] for name, value in request_choices(point).items() if pinned or name not in CONDITIONS},
-        inputs=point.source.get("inputs", []) if is_own else [],
+        inputs=point.source.inputs if is_own else [],
         outputs=output_globs(point),
         targets=[target],
         device=point.features.get("gpgpu", {}).get("name", "") if is_home else "",
         deps={role: [dep["name"]] for role, dep in point.deps.items() if dep.get("name") in envs},
-        method={**method, "tuned": "tuned" in point.details},
+        method={**method, "tuned": point.details.tuned is not None},
         folder=called_from.resolve() if called_from.is_dir() else None,
     )
 
@@ -94,7 +96,7 @@ def _likeness(had: Mapping[str, Any], env: Env) -> tuple[bool, bool, bool]:
 
 def replayed_point(old: Point, points: Sequence[Point]) -> Point:
     """Among a replay's points, the one that stands for `old`. A suite is replayed whole."""
-    own = old.source.get("result", {}).get("by")
+    own = old.source.result.by if old.source.result else ""
     for point in points:
         if own not in point.choices or point.choices[own] == old.choices[own]:
             return point
@@ -103,7 +105,7 @@ def replayed_point(old: Point, points: Sequence[Point]) -> Point:
 
 def is_of_tune_kernel(point: Point) -> bool:
     """Whether a point's program existed only in the memory of a Python script."""
-    return bool(point.source.get("folder", "").endswith("/prepared/no-sources"))
+    return point.source.folder.endswith("/prepared/no-sources")
 
 
 def _program(workspace: Workspace, point: Point, folder: Path | None) -> str:

@@ -18,6 +18,7 @@ from ckflow.deps.registry import Registry
 from ckflow.measure.locked_target import open_resolver
 from ckflow.reuse.inputs import files_under
 from ckflow.schema.point import Point
+from ckflow.schema.point_parts import CommitFacts
 from ckflow.schema.program import Command, read_program
 from ckflow.schema.reads import name_some
 from ckflow.schema.target import Target
@@ -48,8 +49,8 @@ class SharedProgram:
     def description(self) -> list[str]:
         """Lines that say what a replay would run. Nothing is run to find that out."""
         point, snapshot = self.point, self.snapshot
-        if command := point.source.get("command"):
-            facts = {"build": point.source.get("build_command"), "run": command}
+        if command := point.source.command:
+            facts = {"build": point.source.build_command, "run": command}
         else:
             program = read_program(self.folder)
             facts = {}
@@ -91,9 +92,9 @@ class SharedProgram:
         folder = self.folder / snapshot.subfolder
         sweep = make_sweep(workspace, dataclasses.replace(request, commits="", inputs=snapshot.declared, folder=folder))
         revision = None
-        if "commit" in source:
-            given = {**source.get("revision", {}), "commit": source["commit"], "dirty": source.get("dirty", False)}
-            revision = msgspec.convert(given, Revision)
+        if source.commit:
+            facts = msgspec.to_builtins(source.revision or CommitFacts())
+            revision = msgspec.convert({**facts, "commit": source.commit, "dirty": bool(source.dirty)}, Revision)
         moved = {name: self.root / place for name, place in snapshot.inputs.items()}
         program = msgspec.structs.replace(sweep.program, revision=revision, moved_inputs=moved)
         if request.command and (request.build or request.commits):

@@ -50,7 +50,7 @@ class Snapshotter:
                     if experiment.snapshots.has(point.uid):
                         store.copy_from(experiment.snapshots, point.uid)
                         continue
-                    if point.uid in imported or "origin" in point.source:
+                    if point.uid in imported or point.source.origin:
                         raise InputError("it was imported without its program.")
                     snapshot = packer.pack(finder.find(point))
                 except (CkflowError, OSError) as error:

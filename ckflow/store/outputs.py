@@ -8,8 +8,6 @@ import weakref
 from collections.abc import Iterable
 from pathlib import Path
 
-import msgspec
-
 from ckflow.schema.point import Point
 from ckflow.schema.point_parts import OutputFile
 from ckflow.util.errors import CkflowError, InputError
@@ -23,20 +21,19 @@ MAX_OUTPUT_FILES = 1000
 
 def output_globs(point: Point) -> list[str]:
     """The globs that a point was measured with."""
-    return list(point.source.get("outputs", {}).get("globs", []))
+    return point.source.outputs.globs if point.source.outputs else []
 
 
 def output_files(point: Point) -> dict[str, OutputFile]:
     """A point's output files, by their paths within its working folder."""
-    return msgspec.convert(point.source.get("outputs", {}).get("files", {}), dict[str, OutputFile])
+    return point.source.outputs.files if point.source.outputs else {}
 
 
 def output_hashes(points: Iterable[Point]) -> list[str]:
     """The distinct contents of the points' output files."""
     hashes: set[str] = set()
     for point in points:
-        if "outputs" in point.source:
-            hashes.update(file.sha256 for file in output_files(point).values())
+        hashes.update(file.sha256 for file in output_files(point).values())
     return sorted(hashes)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from ckflow.schema.point import FORMAT, OPEN_PARTS, Point
+from ckflow.schema.point import FORMAT, OPEN_PARTS, TYPED_PARTS, Point
 from ckflow.util.errors import InputError
 
 MAX_POINT_BYTES = 64 << 20
@@ -36,6 +36,8 @@ _decode = msgspec.json.Decoder(_Stored).decode
 def _decode_part(name: str, text: bytes) -> Any:
     """Thousands of points have the same platform and dependencies, so they share one copy. Do not change it."""
     try:
+        if name in TYPED_PARTS:
+            return TYPED_PARTS[name].from_json(msgspec.json.decode(text, type=dict[str, Any]))
         msgspec.json.decode(text, type=OPEN_PARTS[name])
     except msgspec.ValidationError as error:
         raise msgspec.ValidationError(f"in {name}: {error}") from None
@@ -44,7 +46,7 @@ def _decode_part(name: str, text: bytes) -> Any:
 
 def encode_point(point: Point) -> bytes:
     """A point as JSON with a line to a key: readable, and a third of the size of fully indented JSON."""
-    fields = msgspec.to_builtins(point)
+    fields = point.as_json()
     lines = [b' "%s": %s' % (key.encode(), msgspec.json.encode(value)) for key, value in fields.items()]
     return b"{\n" + b",\n".join(lines) + b"\n}\n"
 
@@ -78,7 +80,7 @@ def decode_point(content: bytes, path: Path | str) -> Point:
 
 def encode_points(points: Sequence[Point]) -> bytes:
     """The points as one JSON list."""
-    return b"[" + b",\n".join(map(msgspec.json.encode, points)) + b"]"
+    return b"[" + b",\n".join(msgspec.json.encode(point.as_json()) for point in points) + b"]"
 
 
 def _format_of(content: bytes) -> int:

@@ -7,7 +7,8 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ckflow.schema.point import OPEN_PARTS, Characteristic, Point
+from ckflow.schema.point import OPEN_PARTS, TYPED_PARTS, Characteristic, Point
+from ckflow.schema.point_parts import Details
 from ckflow.store import points
 
 MAX_DEPTH = 50
@@ -16,15 +17,17 @@ _SPARE_BYTES = 2048
 _LONGEST_KEPT_TEXT = 1000
 
 
-def storable(point: Point) -> Point:
+def storable(point: Point, details: Mapping[str, Any] | None = None) -> Point:
     """The point as it can be stored. Whatever had to change is named in its warnings.
 
-    A point that is already fit to store comes back equal.
+    `details` replaces the point's with what hooks gave, which may be anything. A point that is already fit to
+    store comes back equal.
     """
     notes: list[str] = []
-    parts = {name: _plain(getattr(point, name), name, notes) for name in OPEN_PARTS}
-    for name, part in parts.items():
-        _move_reserved_keys(name, part, notes)
+    given = {name: _json_field(point, name) for name in OPEN_PARTS}
+    if details is not None:
+        given["details"] = details
+    parts = {name: _storable_part(name, part, notes) for name, part in given.items()}
     choices = _plain(point.choices, "choices", notes)
     for name, value in choices.items():
         if not isinstance(value, str | int | float):
@@ -43,6 +46,27 @@ def storable(point: Point) -> Point:
 def as_stored(value: Any) -> Any:
     """A copy of any value in JSON's own types, as a point would hold it. It can be hashed."""
     return _plain(value, "", [])
+
+
+def stored_details(details: Mapping[str, Any]) -> Details:
+    """What hooks gave, as a point would hold it."""
+    stored: Details = _storable_part("details", details, [])
+    return stored
+
+
+def _json_field(point: Point, name: str) -> Any:
+    value = getattr(point, name)
+    return value.as_json() if name in TYPED_PARTS else value
+
+
+def _typed(name: str, value: Any) -> Any:
+    return TYPED_PARTS[name].from_json(value) if name in TYPED_PARTS else value
+
+
+def _storable_part(name: str, part: Mapping[str, Any], notes: list[str]) -> Any:
+    plain = _plain(part, name, notes)
+    _move_reserved_keys(name, plain, notes)
+    return _typed(name, plain)
 
 
 def _with_warning(point: Point, warning: str) -> Point:
@@ -142,8 +166,10 @@ def _size(value: object) -> int:
 def _shrink(point: Point) -> Point:
     """One step towards the size limit. Samples go last, because the figures come from them."""
     launch_bytes = sum(_size(measured.launches) for measured in point.characteristics.values())
-    field = max([*OPEN_PARTS, "choices", "message", "log", "warnings"], key=lambda name: _size(getattr(point, name)))
-    field_bytes = _size(getattr(point, field))
+    field = max(
+        [*OPEN_PARTS, "choices", "message", "log", "warnings"], key=lambda name: _size(_json_field(point, name))
+    )
+    field_bytes = _size(_json_field(point, field))
     if field_bytes > max(launch_bytes, points.MAX_POINT_BYTES // 16):
         point, loss = _cut_field(point, field), f"the largest of its {field} was cut or left out"
     elif any(measured.launches for measured in point.characteristics.values()):
@@ -154,7 +180,7 @@ def _shrink(point: Point) -> Point:
 
 
 def _cut_field(point: Point, field: str) -> Point:
-    value = getattr(point, field)
+    value = _json_field(point, field)
     if isinstance(value, dict):
         sizes = {key: _size([key, item]) for key, item in value.items()}
         half_largest = max(sizes.values()) / 2
@@ -163,7 +189,7 @@ def _cut_field(point: Point, field: str) -> Point:
         value = [text[:_LONGEST_KEPT_TEXT] for text in value[:10]]
     else:
         value = value[:_LONGEST_KEPT_TEXT]
-    return replace(point, **{field: value})
+    return replace(point, **{field: _typed(field, value)})
 
 
 def _thin_launches(point: Point) -> Point:
@@ -182,5 +208,5 @@ def _drop_metrics(point: Point) -> Point:
     """The main metrics come first in a point, so the last quarter goes."""
     names = list(point.characteristics)
     kept = {name: point.characteristics[name] for name in names[: len(names) * 3 // 4]}
-    main = [name for name in point.method.get("main", []) if name in kept]
-    return replace(point, characteristics=kept, method={**point.method, "main": main})
+    main = [name for name in point.method.main or [] if name in kept]
+    return replace(point, characteristics=kept, method=replace(point.method, main=main))

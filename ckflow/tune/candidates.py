@@ -12,7 +12,7 @@ from ckflow.measure.hooks import Hooks
 from ckflow.measure.schedules import Interleaved, Screening
 from ckflow.measure.trial import Setting
 from ckflow.schema.method import Method
-from ckflow.schema.point import VERDICT, Point
+from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest, ProgramSpec
 from ckflow.schema.values import Config, describe, key_of
 from ckflow.tune.problems import Problem
@@ -46,7 +46,7 @@ class CandidateEvaluator:
         self._objectives = objectives
         #: The value that a candidate must give for each checksum.
         self._expected: dict[str, float] = {}
-        self._notes = {"objectives": {goal.metric: goal.sign for goal in objectives}}
+        self._signs = {goal.metric: goal.sign for goal in objectives}
         # A shared process has no wall time or energy of its own for each candidate.
         self._together = hooks.has("steps") and all(
             split_tail(goal.metric)[0] in spec.program.metrics for goal in objectives
@@ -99,7 +99,7 @@ class CandidateEvaluator:
         requests = {}
         for point in self._executor.index.first_points():
             settings = problem.settings(point.choices)
-            if point.method.get("purpose") != "search" or settings is None:
+            if point.method.purpose != "search" or settings is None:
                 continue
             if problem.space.holds(settings) and problem.config(settings) == point.choices:
                 requests[key_of(point.choices)] = self._request(point.choices, self._search)
@@ -119,9 +119,8 @@ class CandidateEvaluator:
         return self._measure(requests, Batching(Interleaved(self._together), is_indivisible=True))
 
     def _request(self, config: Config, method: Method) -> PointRequest:
-        # An empty verdict tells an undecided contest from one of a release that stored no verdicts.
-        notes = {**self._notes, VERDICT: {}} if method.purpose == "contest" else self._notes
-        return PointRequest(self._spec, self._hooks.select(self._spec.program.defaults() | dict(config)), method, notes)
+        selected = self._hooks.select(self._spec.program.defaults() | dict(config))
+        return PointRequest(self._spec, selected, method, self._signs)
 
     def _measure(self, requests: Sequence[PointRequest], batching: Batching) -> list[Point]:
         results = sorted(self._executor.measure(requests, batching, self._progress), key=lambda result: result.place)

@@ -1,16 +1,16 @@
 """The verdicts of `tune`: how a contest is decided, and how the decision is stored and found again."""
 
-import dataclasses
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
-import msgspec
+from msgspec.structs import replace
 
 from ckflow.analysis.ranking import Objective, costs_of, pareto_front
 from ckflow.analysis.stats.ratio import ALPHA, Ratio, ratio_between, shift_between
-from ckflow.schema.point import INTERRUPTED, VERDICT, Point, now
+from ckflow.compat.points import is_contest_without_verdict
+from ckflow.schema.point import INTERRUPTED, Point, now
+from ckflow.schema.point_parts import Gain, StoredVerdict
 from ckflow.schema.values import Config
 
 #: A smaller gain is not worth leaving the default for.
@@ -61,62 +61,60 @@ def gain_over(default: Point, other: Point, objective: Objective, comparisons: i
 def winner_with_verdict(verdict: Verdict, problem: Config, tried: Sequence[Point]) -> Point:
     """A copy of the winner that holds the verdict, to be stored in its place."""
     assert verdict.winner
-    stored: dict[str, Any] = {
-        "problem": dict(problem),
-        "default": verdict.default.uid if verdict.default else "",
-        "front": [point.uid for point in verdict.front],
-        "notes": verdict.notes,
+    earlier = verdict.winner.method.verdict or StoredVerdict()
+    stored = StoredVerdict(
+        decided=earlier.decided,
+        problem=dict(problem),
+        default=verdict.default.uid if verdict.default else "",
+        gain=Gain(verdict.gain.value, verdict.gain.low, verdict.gain.high) if verdict.gain else None,
+        front=[point.uid for point in verdict.front],
+        notes=verdict.notes,
         # A trial with a wrong checksum is stored as ok, because only `tune` knows the right one.
-        "rejected": {point.uid: point.message for point in tried if point.status == "wrong_result"},
-    }
-    if verdict.gain:
-        stored["gain"] = {key: value for key, value in dataclasses.asdict(verdict.gain).items() if value is not None}
-    earlier = dict(verdict.winner.method.get(VERDICT, {}))
-    decided = earlier.pop("decided", "")
-    stored["decided"] = decided if earlier == stored else now()  # a resumed search changes nothing
-    return msgspec.structs.replace(verdict.winner, method={**verdict.winner.method, VERDICT: stored})
+        rejected={point.uid: point.message for point in tried if point.status == "wrong_result"},
+    )
+    if stored != earlier or not stored.decided:  # a resumed search changes nothing
+        stored.decided = now()
+    return replace(verdict.winner, method=replace(verdict.winner.method, verdict=stored))
 
 
 def objectives_of(point: Point) -> list[Objective]:
     """What `tune` sought when it measured a point."""
-    return [Objective(metric, sign) for metric, sign in point.method.get("objectives", {}).items()]
+    return [Objective(metric, sign) for metric, sign in point.method.objectives.items()]
 
 
 def verdicts_of(points: Sequence[Point]) -> list[Verdict]:
     """The verdicts that still stand among all the points of one experiment."""
     by_uid = {point.uid: point for point in points}
     turns: dict[str, list[Point]] = defaultdict(list)
-    winners = []
+    winners: list[tuple[Point, StoredVerdict]] = []
     for point in points:
-        if point.method.get(VERDICT):
-            winners.append(point)
-        elif point.method.get("purpose") == "contest" and VERDICT not in point.method:
-            turns[point.method.get("turn", "")].append(point)
+        if point.method.verdict and point.method.verdict.decided:
+            winners.append((point, point.method.verdict))
+        elif is_contest_without_verdict(point):
+            turns[point.method.turn].append(point)
 
     latest = {}
-    for point in sorted(winners, key=lambda point: point.method[VERDICT].get("decided", "")):
-        problem = point.method[VERDICT].get("problem", {})
-        latest[point.program, point.target, repr(sorted(problem.items())), repr(objectives_of(point))] = point
-    found = [_stored_verdict(point, by_uid) for point in latest.values()]
-    stored_turns = {point.method.get("turn") for point in winners}
+    for point, stored in sorted(winners, key=lambda pair: pair[1].decided):
+        key = (point.program, point.target, repr(sorted(stored.problem.items())), repr(objectives_of(point)))
+        latest[key] = (point, stored)
+    found = [_stored_verdict(point, stored, by_uid) for point, stored in latest.values()]
+    stored_turns = {point.method.turn for point, _ in winners}
     found += [_verdict_again(turn, entrants) for turn, entrants in turns.items() if turn not in stored_turns]
     return [verdict for verdict in found if verdict and verdict.winner]
 
 
-def _stored_verdict(winner: Point, by_uid: Mapping[str, Point]) -> Verdict | None:
+def _stored_verdict(winner: Point, stored: StoredVerdict, by_uid: Mapping[str, Point]) -> Verdict | None:
     """None if its default has since been measured again, or was not imported."""
-    stored = winner.method[VERDICT]
-    default = by_uid.get(stored.get("default", ""))
-    if stored.get("default") and not default:
+    default = by_uid.get(stored.default)
+    if stored.default and not default:
         return None
-    gain = stored.get("gain")
     return Verdict(
-        winner,
-        default,
-        Ratio(gain["value"], gain.get("low"), gain.get("high")) if gain else None,
-        [by_uid[uid] for uid in stored.get("front", []) if uid in by_uid],
-        stored.get("notes", []),
-        list(stored.get("problem", {})),
+        winner=winner,
+        default=default,
+        gain=Ratio(stored.gain.value, stored.gain.low, stored.gain.high) if stored.gain else None,
+        front=[by_uid[uid] for uid in stored.front if uid in by_uid],
+        notes=stored.notes,
+        fixed=list(stored.problem),
     )
 
 
@@ -124,10 +122,10 @@ def _verdict_again(turn: str, entrants: Sequence[Point]) -> Verdict | None:
     """Decide a contest that was stored without its verdict. A turn has the id of its first point, the default."""
     ordered = sorted(entrants, key=lambda point: point.uid != turn)
     objectives = objectives_of(ordered[0])
-    was_cut_short = any(point.method.get("stopped") == INTERRUPTED for point in ordered)
+    was_cut_short = any(point.method.stopped == INTERRUPTED for point in ordered)
     if ordered[0].uid != turn or not objectives or was_cut_short:
         return None
     verdict = decide(ordered, objectives, has_default=True)
-    if verdict.front and "tuned" in ordered[-1].details:
+    if verdict.front and ordered[-1].details.tuned is not None:
         verdict.winner = verdict.front[0]  # a whole program keeps its tuned parts unless they are slower
     return verdict

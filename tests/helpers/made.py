@@ -1,7 +1,7 @@
 """Points with known samples."""
 
 from ckflow.analysis.stats.summary import summarise
-from ckflow.schema.point import FORMAT, Point, new_uid, now
+from ckflow.schema.point import FORMAT, TYPED_PARTS, Point, new_uid, now
 from ckflow.schema.program import Metric
 from ckflow.store.experiments import Store
 
@@ -18,6 +18,9 @@ def made_point(ms, choices=None, top1=None, **fields):
     if top1 is not None:
         figures["top1"] = summarise(Metric("", "higher", exact=True), [[top1]])
     usual = {"program": "p", "target": "local", "status": "ok", "features": {}, "deps": {}, "characteristics": figures}
+    for name, kind in TYPED_PARTS.items():
+        if isinstance(fields.get(name), dict):
+            fields[name] = kind.from_json(fields[name])
     return Point(format=FORMAT, uid=new_uid(), created=now(), choices=choices or {}, **usual | fields)
 
 

@@ -254,7 +254,7 @@ def _interval_by_run(group: Sequence[Judgement], alpha: float) -> tuple[float, f
 
     The results of one process share its luck, so their agreement with each other proves nothing.
     """
-    if any(one.difference or "result" not in one.after.source for one in group):
+    if any(one.difference or not one.after.source.result for one in group):
         return None
     metric = group[0].objective.metric
     sides = []

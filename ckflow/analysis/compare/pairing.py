@@ -9,7 +9,7 @@ from ckflow.analysis.context import EDITS, clock_of, dep_label, facts_of
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import Rows
 from ckflow.schema.point import Point
-from ckflow.schema.reads import BUILD, conflicts, reads_of
+from ckflow.schema.reads import BUILD, conflicts
 from ckflow.schema.values import as_text, describe
 from ckflow.util.errors import InputError
 
@@ -169,7 +169,7 @@ def differences(pairs: Sequence[Pair]) -> dict[str, tuple[list[str], list[str]]]
 
 def _differing_reads(one: Point, other: Point) -> dict[str, tuple[str, str]]:
     """The first few files and variables that two points on one target saw differently."""
-    first, second = reads_of(one), reads_of(other)
+    first, second = one.source.reads, other.source.reads
     if not first or not second or one.target != other.target:
         return {}
     before, after = first.labelled(), second.labelled()
@@ -179,15 +179,14 @@ def _differing_reads(one: Point, other: Point) -> dict[str, tuple[str, str]]:
 
 def _everything(point: Point) -> dict[str, str]:
     clusters = point.features.get("cpu", {}).get("clusters", [])
-    flags = point.source.get("flags")
     more = {
-        COMMIT: point.source.get(COMMIT, "")[:SHORT_COMMIT] + (" with edits" if point.source.get("dirty") else ""),
+        COMMIT: point.source.commit[:SHORT_COMMIT] + (" with edits" if point.source.dirty else ""),
         "cpu": ", ".join(f"{len(cluster['cpus'])} x {cluster['core']}" for cluster in clusters),
         "os": point.features.get("os", {}).get("name"),
         "clock": clock_of(point),
         "throttled": point.conditions.get("throttled"),
-        "build flags": " ".join(map(str, flags)) if isinstance(flags, list) else flags,
-        "kernel settings": point.details.get("settings"),
+        "build flags": " ".join(point.source.flags or []),
+        "kernel settings": point.details.settings(),
     }
     return (
         facts_of(point)

@@ -16,22 +16,22 @@ _COMPARED = re.compile(r"""\bcommit\s*(==|!=)\s*(['"])(.*?)\2""")
 
 def chosen_commit(point: Point) -> str | None:
     """A point's commit, if --commits chose it. Any other point is known by its sources, whatever the commit."""
-    return point.source.get(COMMIT) if point.source.get("revision", {}).get("chosen") else None
+    return point.source.commit if point.source.revision and point.source.revision.chosen else None
 
 
 def find_commit(points: Sequence[Point], name: str) -> str:
     """The full hash that a name means: the start of a hash, what git says now, or what the user called it then."""
-    sources = {point.source[COMMIT]: point.source for point in points if COMMIT in point.source}
+    sources = {point.source.commit: point.source for point in points if point.source.commit}
     begun = [commit for commit in sources if len(name) >= 4 and commit.startswith(name.lower())]
     if len(begun) == 1:
-        return str(begun[0])
-    for folder in dict.fromkeys([*(source.get("folder", "") for source in sources.values()), "."]):
+        return begun[0]
+    for folder in dict.fromkeys([*(source.folder for source in sources.values()), "."]):
         if root := checkout_root(Path(folder).expanduser().absolute()):
             with contextlib.suppress(InputError):
                 return commit_of(root, name)
     for point in reversed(points):
-        if name in point.source.get("revision", {}).get("names", ()):
-            return str(point.source[COMMIT])
+        if point.source.revision and name in point.source.revision.names:
+            return point.source.commit
     raise InputError(f"no point was measured at a commit named '{name}'.", "Give its hash, or the start of it.")
 
 

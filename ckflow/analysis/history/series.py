@@ -14,6 +14,7 @@ from ckflow.analysis.history.steps import Shift, Values, exact_shifts, find_shif
 from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.stats.ratio import Ratio
 from ckflow.schema.point import Characteristic, Point
+from ckflow.schema.point_parts import CommitFacts
 
 BENCHMARK = "benchmark"
 #: With fewer series, what they share says little about the machine.
@@ -37,19 +38,19 @@ class Series:
 
 def has_clean_commit(point: Point) -> bool:
     """Whether a point measured a commit as it was committed."""
-    return COMMIT in point.source and not point.source.get("dirty")
+    return bool(point.source.commit) and not point.source.dirty
 
 
-def revision_of(point: Point) -> dict[str, Any]:
+def revision_of(point: Point) -> CommitFacts:
     """The subject, time and number of a point's commit."""
-    return {"subject": "", "time": 0, "number": 0, **point.source.get("revision", {})}
+    return point.source.revision or CommitFacts()
 
 
 def commit_order(points: Sequence[Point]) -> dict[str, int]:
     """The place of each commit. In shallow clones all have one number, and then their times order them."""
-    latest = {point.source[COMMIT]: point for point in points}
+    latest = {point.source.commit: point for point in points}
     revisions = {commit: revision_of(point) for commit, point in latest.items()}
-    ordered = sorted(revisions, key=lambda commit: (revisions[commit]["number"], revisions[commit]["time"]))
+    ordered = sorted(revisions, key=lambda commit: (revisions[commit].number, revisions[commit].time))
     return {commit: place for place, commit in enumerate(ordered)}
 
 
@@ -64,8 +65,8 @@ def series_of(rows: Rows, metrics: Sequence[str] = ()) -> list[Series]:
     for point in points:
         choices = map(point.choices.get, rows.choices)
         facts = map(rows.context(point).get, circumstances)
-        key = (*choices, *facts, point.source.get("build_command"))
-        groups[key][point.source[COMMIT]] = point
+        key = (*choices, *facts, point.source.build_command)
+        groups[key][point.source.commit] = point
 
     order, telling = commit_order(points), _telling(keys, list(groups), rows.choices)
     found = []
@@ -74,7 +75,7 @@ def series_of(rows: Rows, metrics: Sequence[str] = ()) -> list[Series]:
         newest = ordered[-1]
         name = str(newest.choices.get(BENCHMARK, newest.program))
         labels = {keys[column]: values[column] for column in telling if keys[column] != BENCHMARK}
-        for metric in metrics or [*(newest.method.get("main") or newest.characteristics)][:1]:
+        for metric in metrics or [*(newest.method.main or newest.characteristics)][:1]:
             measured = [(point, one) for point in ordered if (one := figure(point, metric))]
             if measured:
                 having, figures = zip(*measured, strict=True)
@@ -119,7 +120,7 @@ class Step:
     @property
     def candidates(self) -> int | None:
         """How many commits may have made it: more than one if some between have no figure. None if unknown."""
-        gap = revision_of(self.first_after)["number"] - revision_of(self.last_before)["number"]
+        gap = revision_of(self.first_after).number - revision_of(self.last_before).number
         return gap if gap > 0 else None
 
     @property
@@ -145,7 +146,7 @@ def steps_of(every: Sequence[Series]) -> list[Step]:
     for suite in suites.values():
         steps += _suite_steps(suite)
     order = commit_order([step.first_after for step in steps])
-    return sorted(steps, key=lambda step: (order[step.first_after.source[COMMIT]], -abs(step.shift.size)))
+    return sorted(steps, key=lambda step: (order[step.first_after.source.commit], -abs(step.shift.size)))
 
 
 def _scaled(values: Values, medians: Values) -> Values:
@@ -190,7 +191,7 @@ def _suite_steps(suite: Sequence[Series]) -> list[Step]:
     table = np.full((len(suite), len(order)), np.nan)
     columns = []
     for row, series in enumerate(suite):
-        columns.append(np.array([order[point.source[COMMIT]] for point in series.points]))
+        columns.append(np.array([order[point.source.commit] for point in series.points]))
         table[row, columns[row]] = np.log([one.median for one in series.figures])
     wander, shared = _shared_changes(table)
     corrected = [(table[row] - wander)[own] for row, own in enumerate(columns)]

@@ -161,7 +161,7 @@ def _exp(power: float) -> float:
 
 def were_interleaved(one: Point, other: Point) -> bool:
     """Whether two points took their runs in the same rounds."""
-    return bool(one.method.get("interleave")) and one.method.get("turn", 1) == other.method.get("turn")
+    return one.method.interleave and one.method.turn != "" and one.method.turn == other.method.turn
 
 
 def is_positive(after: Point, before: Point, metric: str) -> bool:

@@ -183,7 +183,7 @@ class RemoteSession:
 def _name_users_folder(points: Sequence[Point], request: PointRequest) -> None:
     """`replay` needs the program's folder on the user's machine, and not its copy on the worker."""
     for point in points:
-        point.source["folder"] = public_path(request.spec.program.typed_in)
+        point.source.folder = public_path(request.spec.program.typed_in)
 
 
 @dataclass(frozen=True)

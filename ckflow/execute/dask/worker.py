@@ -11,7 +11,6 @@ import threading
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +29,7 @@ from ckflow.schema.target import Target
 from ckflow.util.errors import CkflowError
 from ckflow.util.hashing import hash_file
 from ckflow.util.notices import log
+from ckflow.util.version import VERSION
 from ckflow.util.workspace import Workspace
 
 #: A run that was killed says no goodbye, so its board is given back after this long without a call.
@@ -39,7 +39,7 @@ IDLE_S = 20
 @functools.cache
 def release() -> str:
     """This ckflow's version, with a hash of ckflow/nn, whose kernels are not sent to workers."""
-    return f"{version('ckflow')} ({library_hash()[:8]})"
+    return f"{VERSION} ({library_hash()[:8]})"
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
+from msgspec.structs import replace
+
 from ckflow.formats.foreign import foreign_point
 from ckflow.formats.suites.base import BENCHMARK, MAX_RESULTS, SuiteResult, plain_lines
 from ckflow.formats.suites.cargo import cargo_results
@@ -13,6 +15,7 @@ from ckflow.formats.suites.google_benchmark import google_results
 from ckflow.formats.suites.own_json import own_results
 from ckflow.formats.suites.pytest_benchmark import pytest_results
 from ckflow.schema.point import Point
+from ckflow.schema.point_parts import Source
 from ckflow.schema.program import Metric
 from ckflow.util.abi import abi_of
 from ckflow.util.hashing import hash_of
@@ -54,7 +57,12 @@ def points_of_text(text: str) -> list[Point]:
 
 
 def _points(
-    origin: str, results: list[SuiteResult], content: Any, features: Json, date: Any = None, source: Json | None = None
+    origin: str,
+    results: list[SuiteResult],
+    content: Any,
+    features: Json,
+    date: Any = None,
+    source: Source | None = None,
 ) -> list[Point]:
     if len(results) > MAX_RESULTS:
         raise ValueError(f"it has {len(results):,} results, and the limit is {MAX_RESULTS:,}")
@@ -81,7 +89,7 @@ def _points(
             message=public_text(failure)[:2000],
             choices={BENCHMARK: result.name},
             features=features,
-            source={"problem": [BENCHMARK], **(source or {})},
+            source=replace(source or Source(), problem=[BENCHMARK]),
         )
         points.append(point)
     return points
@@ -117,10 +125,10 @@ def _pytest_features(machine: Json) -> Json:
     return _features(model, machine.get("system"), machine.get("release"), machine.get("machine", ""), count)
 
 
-def _pytest_source(commit: Json) -> Json:
+def _pytest_source(commit: Json) -> Source:
     if re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", str(commit.get("id"))):
-        return {"commit": commit["id"], "dirty": bool(commit.get("dirty"))}
-    return {}
+        return Source(commit=commit["id"], dirty=bool(commit.get("dirty")))
+    return Source()
 
 
 def _go_features(text: str) -> Json:

@@ -90,8 +90,8 @@ def _point_data(point: Point, rows: Rows, origins: Origins, metrics: Sequence[st
             figures[metric] = figure_data(measured)
     data: dict[str, Any] = {"uid": point.uid, "status": point.status, "figures": figures}
     data["warnings"] = rows.warnings(point)
-    if point.method.get("purpose") in _STAGES:
-        data["stage"] = point.method["purpose"]
+    if point.method.purpose in _STAGES:
+        data["stage"] = point.method.purpose
     if point.uid in origins.defaults:
         data["isDefault"] = True
     if point.uid in origins.verdicts:
@@ -104,9 +104,9 @@ def _fields(rows: Rows, origins: Origins) -> list[dict[str, Any]]:
     own: dict[str, list[str | None]] = {
         "experiment": [origins.experiment[point.uid] for point in rows.points],
         "status": [point.status for point in rows.points],
-        "stage": [_STAGES.get(point.method.get("purpose", "")) for point in rows.points],
+        "stage": [_STAGES.get(point.method.purpose) for point in rows.points],
     }
-    commits = [commit[:SHORT_COMMIT] for commit in commit_order([one for one in rows.points if COMMIT in one.source])]
+    commits = [commit[:SHORT_COMMIT] for commit in commit_order([one for one in rows.points if one.source.commit])]
     fields = []
     for key, values in own.items():
         fields.append(
@@ -173,7 +173,7 @@ def _metrics(rows: Rows) -> list[dict[str, Any]]:
 
 def _trade_off(rows: Rows, metrics: Sequence[dict[str, Any]]) -> str:
     """The metric to draw against the first: one that `tune` also sought, or an exact one such as an accuracy."""
-    is_sought = any(len(point.method.get("objectives", ())) > 1 for point in rows.points)
+    is_sought = any(len(point.method.objectives) > 1 for point in rows.points)
     for metric in metrics[1:]:
         if metric["isMain"] and metric["sign"] and (is_sought or metric["exact"]):
             return str(metric["key"])
@@ -216,7 +216,7 @@ def panel_data(point: Point, sampled: Sequence[str]) -> dict[str, Any]:
         "message": point.message,
         "log": point.log,
         "samples": samples,
-        "layers": [[layer["layer"], layer["ms"]] for layer in point.details.get("profile", [])],
+        "layers": [[layer.layer, layer.ms] for layer in point.details.profile],
         "outputs": [[name, file.bytes] for name, file in output_files(point).items()],
     }
     return {key: value for key, value in data.items() if value}

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
+from ckflow.analysis.history.commits import SHORT_COMMIT
 from ckflow.analysis.history.series import Series, Step, commit_order, revision_of, series_of, steps_of
 from ckflow.analysis.rows import Rows, figure
 from ckflow.report.text.comparison import ratio_text
@@ -65,7 +65,7 @@ def history_data(whole: Rows, shown: Rows) -> tuple[dict[str, Any] | None, dict[
 
     measured = [point for series in every for point in series.points]
     order = commit_order(measured)
-    subjects = {point.source[COMMIT]: revision_of(point)["subject"] for point in measured}
+    subjects = {point.source.commit: revision_of(point).subject for point in measured}
     in_page = {point.uid for point in shown.points}
     numbers = {id(series): number for number, series in enumerate(every)}
     series_data = []
@@ -73,7 +73,7 @@ def history_data(whole: Rows, shown: Rows) -> tuple[dict[str, Any] | None, dict[
         dots = []
         for point, one in zip(series.points, series.figures, strict=True):
             if point.uid in in_page or number < MOST_WHOLE_SERIES:
-                dots.append([order[point.source[COMMIT]], one.median, point.uid if point.uid in in_page else None])
+                dots.append([order[point.source.commit], one.median, point.uid if point.uid in in_page else None])
         labels = describe({key: value for key, value in series.labels.items() if value is not None})
         name = f"{series.benchmark} {labels}".strip()
         level = _first_level(series, own_steps[id(series)])
@@ -85,7 +85,7 @@ def history_data(whole: Rows, shown: Rows) -> tuple[dict[str, Any] | None, dict[
         step_data.append(
             {
                 "series": numbers[id(step.series)],
-                "place": order[step.first_after.source[COMMIT]],
+                "place": order[step.first_after.source.commit],
                 "before": step.before,
                 "after": step.after,
                 "uid": step.first_after.uid if step.first_after.uid in in_page else None,

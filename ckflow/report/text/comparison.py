@@ -93,7 +93,7 @@ def failed_commit_text(comparison: Comparison) -> tuple[str, str] | None:
         if point := side.failed_commit:
             what = "does not build" if point.status == "build_failed" else f"gave no figure ({point.status})"
             lines = [*point.message.splitlines()[:1], *point.log.splitlines()[-MOST_LISTED:]]
-            return f"{letter}, commit {point.source[COMMIT][:SHORT_COMMIT]}, {what}.", "\n".join(lines)
+            return f"{letter}, commit {point.source.commit[:SHORT_COMMIT]}, {what}.", "\n".join(lines)
     return None
 
 

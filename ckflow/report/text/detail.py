@@ -29,13 +29,13 @@ def _flatten(facts: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 def point_tables(point: Point, experiment: str) -> list[Table]:
     """The tables that show one point in full."""
-    details = {key: value for key, value in point.details.items() if key != "profile"}
-    source = dict(point.source)
+    details, source = point.details.as_json(), point.source.as_json()
+    profile = details.pop("profile", [])
     if "outputs" in source:
         source["outputs"] = output_globs(point)  # the files get a table of their own
     facts = {
         "experiment": experiment, "created": point.created, "status": point.status, "message": point.message,
-        "choices": point.choices, "deps": point.deps, "source": source, "method": point.method,
+        "choices": point.choices, "deps": point.deps, "source": source, "method": point.method.as_json(),
         "conditions": point.conditions, **details, **point.features,
     }  # fmt: skip
     tables = [facts_table(facts, f"Point {point.uid}: {point.program} on {point.target}")]
@@ -43,7 +43,7 @@ def point_tables(point: Point, experiment: str) -> list[Table]:
         tables.append(outputs_table(point))
     if point.characteristics:
         tables.append(_metrics_table(point))
-    if profile := point.details.get("profile"):
+    if profile:
         total = sum(layer["ms"] for layer in profile) or 1
         rows = [
             {**layer, "ms": number(layer["ms"]), "percent": f"{100 * layer['ms'] / total:.1f}"} for layer in profile

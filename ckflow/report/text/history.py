@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
+from ckflow.analysis.history.commits import SHORT_COMMIT
 from ckflow.analysis.history.series import FEWEST_COMMITS, Series, Step, has_clean_commit, revision_of
 from ckflow.report.text.table import Column, Table, one_line
 from ckflow.schema.point import Point
@@ -21,8 +21,8 @@ _VERDICTS = {True: "worse", False: "better", None: ""}
 
 def commit_text(step: Step) -> str:
     """The commit that made a step, or the range that holds it."""
-    last = step.first_after.source[COMMIT][:SHORT_COMMIT]
-    return str(last) if step.candidates == 1 else f"{step.last_before.source[COMMIT][:SHORT_COMMIT]}..{last}"
+    last = step.first_after.source.commit[:SHORT_COMMIT]
+    return str(last) if step.candidates == 1 else f"{step.last_before.source.commit[:SHORT_COMMIT]}..{last}"
 
 
 def size_text(step: Step) -> str:
@@ -57,15 +57,15 @@ def history_table(
         columns.append(Column(key, [step.series.labels[key] for step in steps]))
     if for_programs or len(metrics) > 1:
         columns.append(Column("metric", [step.series.metric for step in steps]))
-    commits = [step.first_after.source[COMMIT] for step in steps]
+    commits = [step.first_after.source.commit for step in steps]
     columns.append(Column("commit", commits, texts=[commit_text(step) for step in steps]))
-    columns.append(Column("subject", [revision_of(step.first_after)["subject"] for step in steps]))
+    columns.append(Column("subject", [revision_of(step.first_after).subject for step in steps]))
     columns += _figure_columns(steps) if for_programs else _text_columns(steps)
     cautions = [_cautions(step) for step in steps]
     if for_programs or any(cautions):
         columns.append(Column("note", [", ".join(kinds) for kinds in cautions]))
 
-    measured = {point.source[COMMIT] for series in every for point in series.points}
+    measured = {point.source.commit for series in every for point in series.points}
     found = count(len(steps), "step") if steps else "no step"
     title = f"{name}: {found} in {len(every):,} series of {', '.join(metrics)} over {count(len(measured), 'commit')}"
     notes = [f"{kind}: {advice}" for kind, advice in _ADVICE.items() if any(kind in kinds for kinds in cautions)]
@@ -80,7 +80,7 @@ def _figure_columns(steps: Sequence[Step]) -> list[Column]:
         Column("verdict", [_VERDICTS[step.is_worse] for step in steps]),
         Column("before", [step.before for step in steps]),
         Column("after", [step.after for step in steps]),
-        Column("previous_commit", [step.last_before.source[COMMIT] for step in steps]),
+        Column("previous_commit", [step.last_before.source.commit for step in steps]),
         Column("candidates", [step.candidates for step in steps]),
     ]
 
@@ -98,7 +98,7 @@ def _left_out(points: Sequence[Point], every: Sequence[Series]) -> list[str]:
     clean = [point for point in points if has_clean_commit(point)]
     if len(clean) < len(points):
         notes.append(f"Left out: {count(len(points) - len(clean), 'point')} of a dirty checkout, or of no commit.")
-    failed = list(dict.fromkeys(point.source[COMMIT][:SHORT_COMMIT] for point in clean if point.status != "ok"))
+    failed = list(dict.fromkeys(point.source.commit[:SHORT_COMMIT] for point in clean if point.status != "ok"))
     if failed:
         notes.append(f"Left out: failed points at {count(len(failed), 'commit')}, such as {one_line(failed[-3:])}.")
     short = sum(len(series.points) < FEWEST_COMMITS for series in every)

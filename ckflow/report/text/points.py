@@ -153,7 +153,7 @@ def _title(rows: Rows, name: str, varying: Sequence[str], keys: Sequence[str]) -
     if device and not all("device" in rows.context(point) for point in rows.points):
         device = ""
     where = device if platform in device else ", ".join(filter(None, [platform, device]))
-    stated = first.source.get("problem", ()) if "settings" in keys else first.choices
+    stated = first.source.problem if "settings" in keys else first.choices
     fixed = describe({key: value for key, value in first.choices.items() if key not in varying and key in stated})
     title = count(len(rows.points), "point")
     if what:

@@ -42,7 +42,7 @@ def best_ranking(rows: Rows, objective: Objective, per: Sequence[str], tolerance
     for points in _groups(rows, keys):
         placed += best_of(points, objective, tolerance / 100)
     note = f"The best {objective.metric}{_each(keys)}, and those within {tolerance:g}% of it."
-    if any(one.point.method.get("purpose") == "search" for one in placed):
+    if any(one.point.method.purpose == "search" for one in placed):
         note += " A brief trial of tune's search does not displace a leader that was measured again."
     marked = [(one.point, _rank_text(one)) for one in placed]
     return Ranking(marked, "rank", [*keys, *_settings(rows), objective.metric], note)

@@ -6,10 +6,11 @@ from typing import Any
 
 from ckflow.analysis.compare.comparison import Comparison
 from ckflow.analysis.rows import figure
+from ckflow.compat.points import hashes_named_files
 from ckflow.report.text.comparison import change_text, comparison_record, comparison_tables
 from ckflow.report.text.table import Table
 from ckflow.schema.point import Characteristic, Point
-from ckflow.schema.reads import name_some, reads_of
+from ckflow.schema.reads import name_some
 from ckflow.store.outputs import output_files
 
 #: Points that differ in one of these ran on different hardware.
@@ -114,14 +115,12 @@ def _looks_like_result(name: str, measured: Characteristic) -> bool:
 def _cautions(old: Point, new: Point) -> list[str]:
     """Ways in which the replay did not measure the same thing."""
     cautions = []
-    # Release 0.1.0 hashed a bare command in another way.
-    is_hashed_alike = "reads" in old.source or "command" not in old.source
-    if is_hashed_alike and old.source.get("hash") != new.source.get("hash"):
-        before, after = old.source.get("files", {}), new.source.get("files", {})
+    if not hashes_named_files(old) and old.source.hash != new.source.hash:
+        before, after = old.source.files, new.source.files
         names = [name for name in before | after if before.get(name) != after.get(name)]
         detail = f": it differs in {name_some(names)}" if before and after and names else ""
         cautions.append(f"The source that ran here is not the same as the measured one{detail}.")
-    first, second = reads_of(old), reads_of(new)
+    first, second = old.source.reads, new.source.reads
     if first and second and new.status == "ok":
         seen = {*second.inputs.values(), *second.hooks.values()}
         read = first.inputs | first.hooks

@@ -83,7 +83,7 @@ def _settings(result: TuneResult) -> str:
         return "none worked"
     axes = result.problem.space.axes
     chosen = describe({name: value for name, value in result.winner.choices.items() if len(axes.get(name, ())) > 1})
-    chosen = result.winner.details.get("settings", chosen)
+    chosen = result.winner.details.settings() or chosen
     if result.problem.searches_flags:
         chosen = str(result.winner.choices[FLAGS])
     if result.winner is result.default:

@@ -13,6 +13,7 @@ from ckflow.report.text.points import time_text
 from ckflow.schema.program import Metric
 from tests.helpers.made import STEADY, made_point, store
 
+OF_A_SUITE = {"result": {"identity": "", "uid": "", "points": 1, "by": "benchmark"}}
 NAMES = ["BM_Sort<int>/1024|x", "a`b``", "*x* _y_ [z](w)", "</details>", "@team #12 :smile: $a$", "a\\|b", "&amp;"]
 
 
@@ -122,7 +123,14 @@ def test_noise_that_a_process_shares_is_no_verdict_on_the_suite(factor, fewest, 
         for number in range(10):
             runs = [[share * generator.lognormvariate(0, 0.01)] for share in luck]
             figures = {"time_s": summarise(Metric("s", "lower"), runs)}
-            points.append(made_point(1, {"benchmark": number}, characteristics=figures, source={"result": {}}))
+            points.append(
+                made_point(
+                    1,
+                    {"benchmark": number},
+                    characteristics=figures,
+                    source=OF_A_SUITE,
+                )
+            )
         return Selection("", Rows(points))
 
     verdicts = [compare(side(1), side(factor)).overall[0].verdict for _ in range(30)]

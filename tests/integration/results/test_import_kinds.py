@@ -20,7 +20,7 @@ def result(command, parameters=None, **more):
 
 
 def commands(*results):
-    return [point.source["command"] for point in hyperfine_points({"results": results})]
+    return [point.source.command for point in hyperfine_points({"results": results})]
 
 
 def test_a_real_scan_gives_back_the_commands_as_typed(tmp_path):
@@ -67,7 +67,7 @@ def test_memory_is_kept_where_it_is_the_commands_own(reported, kept):
     points = hyperfine_points({"results": results})
     figures = [point.characteristics.get("peak_memory_mb") for point in points]
     assert [figure and figure.samples for figure in figures] == kept
-    assert ("at most 200.00 MB" in points[-1].details.get("peak_memory", "")) == (len(points) == 3)
+    assert ("at most 200.00 MB" in points[-1].details.other.get("peak_memory", "")) == (len(points) == 3)
 
 
 def acl_point(measurements, name="Examples/net", command="./net"):
@@ -95,7 +95,7 @@ STAMPS = {
 )
 def test_a_compute_library_log_is_judged_by_all_its_kernels(measurements, total):
     point = acl_point(measurements)
-    assert point.method["main"] == ["kernels_ms"]
+    assert point.method.main == ["kernels_ms"]
     assert point.characteristics["kernels_ms"].launches == [total]
     assert not any("[start]" in name for name in point.characteristics)
 

@@ -1,6 +1,7 @@
 """Whatever a program or hook gives, its point can be read back, and a damaged point can be mended."""
 
 import json
+from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
@@ -10,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ckflow.analysis.stats.summary import summarise
+from ckflow.schema.point_parts import CommitFacts, Source
 from ckflow.schema.program import Metric
 from ckflow.store import points as point_files
 from ckflow.store.experiments import Store
@@ -29,8 +31,8 @@ VALUES = st.recursive(
 )
 
 
-def read_back(point):
-    point = storable(point)
+def read_back(point, details=None):
+    point = storable(point, details)
     content = encode_point(point)
     assert len(content) <= point_files.MAX_POINT_BYTES
     assert decode_point(content, "point") == point == storable(point)
@@ -42,7 +44,37 @@ def small_limit(monkeypatch):
     monkeypatch.setattr(point_files, "MAX_POINT_BYTES", 1 << 20)
 
 
-@given(st.sampled_from(["details", "choices", "source", "features", "deps", "method"]), st.dictionaries(KEYS, VALUES))
+@given(st.dictionaries(KEYS, VALUES))
+def test_any_details_can_be_read_back_and_cost_no_figure(values):
+    point = made_point(2)
+    stored = read_back(point, values)
+    assert stored.characteristics == point.characteristics
+    assert len(stored.details.as_json()) == len(values)
+
+
+#: Keys at their defaults, keys from a later release, and both within a key that ckflow reads.
+STORED_SOURCES = st.fixed_dictionaries({}, optional={
+    "hash": st.sampled_from(["", "ab"]), "dirty": st.sampled_from([None, False, True]), "flags": st.just([]),
+    "problem": st.lists(st.just("n"), max_size=1), "*": st.integers(), "other": st.none(), "later": st.text(),
+    "revision": st.fixed_dictionaries({}, optional={"time": st.integers(0, 1), "later": st.booleans()}),
+    "outputs": st.just({"globs": []}), "reads": st.sampled_from([{}, {"build": ""}, {"later": [1]}]),
+})  # fmt: skip
+
+
+@given(STORED_SOURCES)
+def test_a_typed_part_gives_back_what_was_stored_but_for_the_field_that_is_changed(stored):
+    source = Source.from_json(stored)
+    assert source.as_json() == stored
+    source.hash, source.revision = "new", CommitFacts(time=5)
+    assert source.as_json() == {**stored, "hash": "new", "revision": {"time": 5}}
+
+
+def test_a_point_names_the_release_that_measured_it(points, ckflow):
+    (point,) = points("--command true")
+    assert ckflow("--version").out.split() == ["ckflow", point["source"]["ckflow"]] == ["ckflow", version("ckflow")]
+
+
+@given(st.sampled_from(["choices", "features", "deps"]), st.dictionaries(KEYS, VALUES))
 def test_any_values_can_be_read_back_and_cost_no_figure(part, values):
     point = msgspec.structs.replace(made_point(2), **{part: values})
     stored = read_back(point)
@@ -64,8 +96,8 @@ def test_odd_details_and_names_keep_their_values():
     loop.append(loop)
     details = {"profile": "fast", "sizes": np.arange(2), 3: np.float32("nan"), "loop": loop}
     figures = {"\ud800": timing([1]), 1: timing([2]), "1": timing([3])}
-    stored = read_back(made_point(1, details=details, characteristics=figures))
-    assert stored.details == {"own_profile": "fast", "sizes": [0, 1], "3": "nan", "loop": [None]}
+    stored = read_back(made_point(1, characteristics=figures), details)
+    assert stored.details.as_json() == {"own_profile": "fast", "sizes": [0, 1], "3": "nan", "loop": [None]}
     assert {name: one.median for name, one in stored.characteristics.items()} == {"\\ud800": 1, "1": 2, "1_": 3}
     assert "own_profile" in " ".join(stored.warnings)
 
@@ -76,14 +108,14 @@ def test_a_large_point_keeps_its_samples_and_thins_its_launches(small_limit):
     stored = read_back(made_point(1, characteristics=figures, details={"kept": 1}))
     assert stored.characteristics["t"].samples == np.median(runs, axis=1).tolist()
     assert stored.characteristics["t"].launches == runs[:, ::4].tolist()
-    assert stored.characteristics["few"] == figures["few"] and stored.details == {"kept": 1}
+    assert stored.characteristics["few"] == figures["few"] and stored.details.as_json() == {"kept": 1}
     assert len(stored.warnings) == 1 and "too large" in stored.warnings[0]
 
 
 def test_large_details_and_messages_go_before_any_figure(small_limit):
     point = made_point(1, details={"dump": "x" * (2 << 20), "kept": 1}, message="y" * (2 << 20))
     stored = read_back(point)
-    assert stored.details == {"kept": 1} and stored.characteristics == point.characteristics
+    assert stored.details.as_json() == {"kept": 1} and stored.characteristics == point.characteristics
 
 
 def test_of_too_many_metrics_the_first_are_kept(small_limit):

@@ -17,6 +17,7 @@ from ckflow.execute.targets import DispatchOptions
 from ckflow.reuse.resuming import ResumeIndex
 from ckflow.schema.method import Method
 from ckflow.schema.point import FORMAT, Point, new_uid, now
+from ckflow.schema.point_parts import Source
 from ckflow.schema.program import Metric, Program
 from ckflow.schema.requests import PointRequest, Preview, ProgramSpec
 from ckflow.store.experiments import Experiment
@@ -71,7 +72,10 @@ class FakeSession:
         result = {"identity": point.identity, "uid": point.uid, "points": parts, "by": "part"}
         return [
             msgspec.structs.replace(
-                point, uid=new_uid(), choices={**point.choices, "part": part}, source={"result": result}
+                point,
+                uid=new_uid(),
+                choices={**point.choices, "part": part},
+                source=Source.from_json({"result": result}),
             )
             for part in range(parts)
         ] or [point]
