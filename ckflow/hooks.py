@@ -3,7 +3,7 @@
 from ckflow.deps.env import Env
 from ckflow.measure.trial import Output, Setting, Trial
 from ckflow.schema.values import Config, Scalar, describe
-from ckflow.tune.space import Space
+from ckflow.tuning.space import Space
 from ckflow.util.errors import InputError, PointError, Unsupported, WrongResult
 from ckflow.util.files import write_atomically
 from ckflow.util.hashing import hash_of

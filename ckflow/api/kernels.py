@@ -25,14 +25,14 @@ from ckflow.schema.target import Target
 from ckflow.schema.values import Config, Scalar, describe
 from ckflow.store.experiments import Store
 from ckflow.sweep.sweep import Sweep, read_method
-from ckflow.tune import tuner
-from ckflow.tune.kernel import host_driver
-from ckflow.tune.kernel.arguments import digest_of, read_answers, read_argument
-from ckflow.tune.kernel.checks import OutputChecks, fingerprint
-from ckflow.tune.kernel.hooks import TIME, UNCHECKED, KernelHooks
-from ckflow.tune.kernel.kernel import Kernel, formula
-from ckflow.tune.search import TuneResult, Tuning, read_budget
-from ckflow.tune.space import Space
+from ckflow.tuning import tuner
+from ckflow.tuning.kernel import host_driver
+from ckflow.tuning.kernel.arguments import digest_of, read_answers, read_argument
+from ckflow.tuning.kernel.checks import OutputChecks, fingerprint
+from ckflow.tuning.kernel.hooks import TIME, UNCHECKED, KernelHooks
+from ckflow.tuning.kernel.kernel import Kernel, formula
+from ckflow.tuning.search import TuneResult, Tuning, read_budget
+from ckflow.tuning.space import Space
 from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.hashing import hash_of
 from ckflow.util.notices import log

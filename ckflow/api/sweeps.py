@@ -22,9 +22,9 @@ from ckflow.schema.values import Scalar
 from ckflow.store.experiments import Store
 from ckflow.sweep.running import run_sweep
 from ckflow.sweep.sweep import Request, make_sweep
-from ckflow.tune import tuner
-from ckflow.tune.search import Tuning, read_budget
-from ckflow.tune.strategies import STRATEGIES
+from ckflow.tuning import tuner
+from ckflow.tuning.search import Tuning, read_budget
+from ckflow.tuning.strategies import STRATEGIES
 from ckflow.util.errors import CkflowError, InputError, did_you_mean
 from ckflow.util.workspace import Workspace
 

@@ -43,8 +43,8 @@ def tune(
     from ckflow.report.text.tuning import flag_settings, tune_tables
     from ckflow.store.experiments import Store
     from ckflow.sweep.sweep import make_sweep
-    from ckflow.tune import tuner
-    from ckflow.tune.search import Tuning, read_budget
+    from ckflow.tuning import tuner
+    from ckflow.tuning.search import Tuning, read_budget
     from ckflow.util.errors import CkflowError
     from ckflow.util.workspace import Workspace
 

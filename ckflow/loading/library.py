@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from ckflow.compat.imports import moved_library_imports
+from ckflow.loading.plugins import code_files
 from ckflow.util.hashing import hash_file, hash_of
 
 LIBRARY = Path(__file__).resolve().parents[1] / "nn"
@@ -32,7 +33,7 @@ def library_files(modules: Iterable[Path], programs_folder: Path) -> dict[str, P
     while waiting:
         part = waiting.pop()
         done.add(part)
-        for path in _files_under(LIBRARY / part):
+        for path in code_files(LIBRARY / part).values():
             files[f"ckflow/nn/{path.relative_to(LIBRARY)}"] = path
             if path.suffix == ".py":
                 waiting |= _parts_named(path.read_text("utf-8")) - done
@@ -41,7 +42,7 @@ def library_files(modules: Iterable[Path], programs_folder: Path) -> dict[str, P
 
 def library_hash() -> str:
     """A hash of the whole library, which tells whether it has been edited or differs between two machines."""
-    return hash_of({str(path.relative_to(LIBRARY)): hash_file(path) for path in _files_under(LIBRARY)})
+    return hash_of({name: hash_file(path) for name, path in code_files(LIBRARY).items()})
 
 
 def forget_edited_library() -> None:
@@ -57,15 +58,6 @@ def forget_edited_library() -> None:
                 del sys.modules[name]
         vars(sys.modules["ckflow"]).pop("nn", None)
     _imported_hash = current
-
-
-def _files_under(folder: Path) -> list[Path]:
-    """All but compiled Python, and the hidden files and backups that editors leave."""
-    files = []
-    for path in folder.rglob("[!.]*[!~]"):
-        if path.parent.name != "__pycache__" and path.is_file():
-            files.append(path)
-    return files
 
 
 def _parts_named(text: str) -> set[str]:

@@ -34,7 +34,7 @@ from ckflow.schema.program import Program, check_selection, find_program
 from ckflow.schema.reads import Reads
 from ckflow.schema.values import Config
 from ckflow.store.storable import as_stored, stored_details
-from ckflow.tune.winners import Winners
+from ckflow.tuning.winners import Winners
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_of
 from ckflow.util.notices import log

@@ -12,8 +12,8 @@ from ckflow.schema.choices import AUTO, CONDITIONS, FLAGS, DefaultFlags
 from ckflow.schema.method import Method
 from ckflow.schema.program import Program
 from ckflow.schema.values import Config, Scalar, as_text
-from ckflow.tune.flags.offered import offered_flags
-from ckflow.tune.winners import Code, FlagWinners
+from ckflow.tuning.flags.offered import offered_flags
+from ckflow.tuning.winners import Code, FlagWinners
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_of
 

@@ -21,7 +21,7 @@ from ckflow.reuse.hook_reads import note_read
 from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.device import Device
 from ckflow.schema.values import Config, Scalar, as_text, describe
-from ckflow.tune.winners import Winners
+from ckflow.tuning.winners import Winners
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_of
 from ckflow.util.notices import log

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ckflow.loading.library import library_files
 from ckflow.schema.program import Program
-from ckflow.tune.winners import Code
+from ckflow.tuning.winners import Code
 from ckflow.util.errors import InputError
 from ckflow.util.git import git
 from ckflow.util.hashing import hash_file, hash_of

@@ -2,8 +2,8 @@
 
 import csv
 
-from ckflow.tune.space import Space
-from ckflow.tune.strategies import make_strategy
+from ckflow.tuning.space import Space
+from ckflow.tuning.strategies import make_strategy
 
 
 class Recorded:

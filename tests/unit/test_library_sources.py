@@ -8,7 +8,7 @@ from ckflow.loading import library
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.device import Device
 from ckflow.schema.program import find_program
-from ckflow.tune.winners import Winner, Winners
+from ckflow.tuning.winners import Winner, Winners
 from ckflow.util.workspace import Workspace
 from tests.support import write
 

@@ -17,7 +17,7 @@ from ckflow.report.text.points import brief_choices, figure_cell
 from ckflow.schema.point import Characteristic, Point
 from ckflow.schema.values import as_text, sort_key
 from ckflow.store.outputs import output_files
-from ckflow.tune.verdicts import Verdict, verdicts_of
+from ckflow.tuning.verdicts import Verdict, verdicts_of
 
 #: More would make a browser slow. The page then has the latest.
 MOST_POINTS = 5000

@@ -11,7 +11,7 @@ from ckflow.report.text.comparison import ratio_text
 from ckflow.report.text.history import history_table
 from ckflow.report.text.points import figure_cell, heading_unit
 from ckflow.schema.values import describe
-from ckflow.tune.verdicts import Verdict, objectives_of
+from ckflow.tuning.verdicts import Verdict, objectives_of
 from ckflow.util.notices import count
 
 #: This many series, largest step first, also bring the figures of points that are too old to be in the page.

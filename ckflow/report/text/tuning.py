@@ -9,8 +9,8 @@ from ckflow.report.text.points import SHORT_UID, figure_text, points_table
 from ckflow.report.text.table import Column, Table
 from ckflow.schema.choices import FLAGS
 from ckflow.schema.values import describe
-from ckflow.tune.search import TuneResult
-from ckflow.tune.tuner import Tuned
+from ckflow.tuning.search import TuneResult
+from ckflow.tuning.tuner import Tuned
 
 
 def tune_tables(searches: Sequence[Tuned], experiment: str) -> list[Table]:

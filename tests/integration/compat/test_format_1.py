@@ -9,7 +9,7 @@ import pytest
 
 from ckflow.schema.device import Device
 from ckflow.schema.target import find_target
-from ckflow.tune.winners import Winners
+from ckflow.tuning.winners import Winners
 
 FIXTURE = Path(__file__).parents[2] / "fixtures/format-1"
 TOTALS = {"flags": 2, "network": 1, "statuses": 2, "table": 1, "tuning": 5}

@@ -8,7 +8,7 @@ import pytest
 
 from ckflow.analysis.suspects import rejected_trials
 from ckflow.store.experiments import Store
-from ckflow.tune.verdicts import verdicts_of
+from ckflow.tuning.verdicts import verdicts_of
 from tests.support import median, tool, write
 
 SOURCE = r"""

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ckflow
-from ckflow.tune.kernel.checks import fingerprint, is_only_written
+from ckflow.tuning.kernel.checks import fingerprint, is_only_written
 from tests.support import write
 
 pytestmark = pytest.mark.usefixtures("opencl")

@@ -7,7 +7,7 @@ import pytest
 from tests.support import write
 
 PART = """
-from ckflow.tune.space import Space
+from ckflow.tuning.space import Space
 
 SOURCE = "kernel void f(global float *x) { x[0] = 1; }"
 

@@ -16,7 +16,7 @@ from ckflow.nn.runtimes.registry import RUNTIMES
 from ckflow.nn.tasks.images import labelled_images, to_floats
 from ckflow.nn.tasks.scoring import score
 from ckflow.schema.requirement import Requirement
-from ckflow.tune.winners import Winner, Winners
+from ckflow.tuning.winners import Winner, Winners
 from tests.helpers.references import litert
 from tests.helpers.tflite_models import RELU6, VALID, Builder
 from tests.support import shared

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from ckflow.tune.flags.space import FlagSearch, FlagSpace, OfferedFlags, prune
+from ckflow.tuning.flags.space import FlagSearch, FlagSpace, OfferedFlags, prune
 
 OFFERED = OfferedFlags(
     ["-O3", "-O2"],

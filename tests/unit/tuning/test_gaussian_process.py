@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 
-from ckflow.tune.guided import NOISE, REACH, GaussianProcess
+from ckflow.tuning.guided import NOISE, REACH, GaussianProcess
 
 
 def likeness(first, second):

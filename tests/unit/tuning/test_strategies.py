@@ -3,8 +3,8 @@
 import pytest
 
 from ckflow.schema.values import key_of
-from ckflow.tune.space import Space
-from ckflow.tune.strategies import make_strategy
+from ckflow.tuning.space import Space
+from ckflow.tuning.strategies import make_strategy
 
 every_strategy = pytest.mark.parametrize("name", ["grid", "random", "guided"])
 SMALL = Space({"a": range(7), "b": ["x", "y", 2.5], "c": [True, False]}, lambda c: c if c["a"] != 3 else None)

@@ -23,13 +23,13 @@ from ckflow.schema.requests import PointRequest, ProgramSpec
 from ckflow.schema.values import Config, Scalar, describe, key_of
 from ckflow.store.experiments import Experiment
 from ckflow.sweep.sweep import Axes, Sweep
-from ckflow.tune.candidates import CandidateEvaluator
-from ckflow.tune.flags.tuning import FlagTuner
-from ckflow.tune.problems import Problem, objectives_for, problems_of, split_case
-from ckflow.tune.search import TuneResult, Tuning, search
-from ckflow.tune.space import Space
-from ckflow.tune.verdicts import Verdict, gain_over, winner_with_verdict
-from ckflow.tune.winners import Code, FlagWinners, Winner, Winners
+from ckflow.tuning.candidates import CandidateEvaluator
+from ckflow.tuning.flags.tuning import FlagTuner
+from ckflow.tuning.problems import Problem, objectives_for, problems_of, split_case
+from ckflow.tuning.search import TuneResult, Tuning, search
+from ckflow.tuning.space import Space
+from ckflow.tuning.verdicts import Verdict, gain_over, winner_with_verdict
+from ckflow.tuning.winners import Code, FlagWinners, Winner, Winners
 from ckflow.util.errors import InputError
 from ckflow.util.notices import log
 from ckflow.util.workspace import Workspace

@@ -13,8 +13,8 @@ import numpy as np
 from ckflow.deps.env import Env
 from ckflow.opencl.plan import LocalMemory
 from ckflow.opencl.scalars import TYPES, element_type, type_name
-from ckflow.tune.kernel.arguments import Argument, Array
-from ckflow.tune.kernel.kernel import Instance, Kernel
+from ckflow.tuning.kernel.arguments import Argument, Array
+from ckflow.tuning.kernel.kernel import Instance, Kernel
 from ckflow.util.errors import CkflowError, InputError
 
 _SYSTEM_VENDORS = "/etc/OpenCL/vendors"

@@ -7,7 +7,7 @@ import msgspec
 
 from ckflow.build.recipes import Recipe
 from ckflow.deps.env import Env
-from ckflow.tune.flags.space import OfferedFlags
+from ckflow.tuning.flags.space import OfferedFlags
 from ckflow.util.hashing import hash_of
 
 _LEVELS = ["-O3", "-O2", "-O1", "-Os"]

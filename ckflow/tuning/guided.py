@@ -14,8 +14,8 @@ from scipy.stats import rankdata
 from threadpoolctl import ThreadpoolController
 
 from ckflow.schema.values import Config, Key, Scalar, key_of, sort_key
-from ckflow.tune.space import Space
-from ckflow.tune.strategies import Costs
+from ckflow.tuning.space import Space
+from ckflow.tuning.strategies import Costs
 
 #: Configurations that are tried before there is a model.
 FIRST_TRIES = 12

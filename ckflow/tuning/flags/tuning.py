@@ -9,12 +9,12 @@ from ckflow.measure.compiler_flags import ASK_ALL_FLAGS, ASK_BINARY, ASK_EXACT_F
 from ckflow.schema.choices import FLAGS
 from ckflow.schema.program import Program
 from ckflow.schema.values import Config, as_text
-from ckflow.tune.candidates import CandidateEvaluator
-from ckflow.tune.flags.space import Added, FlagSearch, FlagSpace, OfferedFlags, prune
-from ckflow.tune.problems import Problem
-from ckflow.tune.search import TuneResult, Tuning, contest, leaders_of, run_trials
-from ckflow.tune.verdicts import gain_over, is_worth_it
-from ckflow.tune.winners import FlagWinners, Winner
+from ckflow.tuning.candidates import CandidateEvaluator
+from ckflow.tuning.flags.space import Added, FlagSearch, FlagSpace, OfferedFlags, prune
+from ckflow.tuning.problems import Problem
+from ckflow.tuning.search import TuneResult, Tuning, contest, leaders_of, run_trials
+from ckflow.tuning.verdicts import gain_over, is_worth_it
+from ckflow.tuning.winners import FlagWinners, Winner
 from ckflow.util.errors import InputError
 from ckflow.util.notices import count, log
 

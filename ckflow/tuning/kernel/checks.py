@@ -10,7 +10,7 @@ import numpy as np
 
 from ckflow.opencl.plan import Buffer, Plan
 from ckflow.opencl.scalars import parameter_texts
-from ckflow.tune.kernel.arguments import Answer, Argument, Array, digest_of
+from ckflow.tuning.kernel.arguments import Answer, Argument, Array, digest_of
 from ckflow.util.errors import WrongResult
 from ckflow.util.hashing import hash_of
 

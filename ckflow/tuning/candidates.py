@@ -15,7 +15,7 @@ from ckflow.schema.method import Method
 from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest, ProgramSpec
 from ckflow.schema.values import Config, describe, key_of
-from ckflow.tune.problems import Problem
+from ckflow.tuning.problems import Problem
 from ckflow.util.errors import LinkError
 from ckflow.util.notices import warn_once
 

@@ -14,7 +14,7 @@ from ckflow.schema.choices import AUTO, CONDITIONS, FLAGS
 from ckflow.schema.program import Program
 from ckflow.schema.values import Config, Scalar
 from ckflow.sweep.sweep import Axes, Sweep
-from ckflow.tune.space import Space
+from ckflow.tuning.space import Space
 from ckflow.util.errors import InputError, did_you_mean
 
 

@@ -9,9 +9,9 @@ import numpy as np
 from ckflow.measure.trial import Output, Setting, Trial
 from ckflow.opencl.plan import Buffer, Plan, Timing
 from ckflow.schema.values import Config
-from ckflow.tune.kernel.arguments import Argument, argument_for, digest_of
-from ckflow.tune.kernel.checks import OutputChecks
-from ckflow.tune.kernel.kernel import Formula, Kernel
+from ckflow.tuning.kernel.arguments import Argument, argument_for, digest_of
+from ckflow.tuning.kernel.checks import OutputChecks
+from ckflow.tuning.kernel.kernel import Formula, Kernel
 from ckflow.util.errors import Unsupported
 from ckflow.util.hashing import hash_of
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from ckflow.schema.values import Config, Key, key_of
-from ckflow.tune.space import Space
+from ckflow.tuning.space import Space
 
 STRATEGIES = ("guided", "random", "grid")
 #: One for each objective; lower is better. None for a configuration that failed.
@@ -40,7 +40,7 @@ class Listed:
 def make_strategy(name: str, space: Space, seed: int) -> Strategy:
     """The strategy of this name, for one space."""
     if name == "guided":
-        from ckflow.tune.guided import Guided  # SciPy is slow to import
+        from ckflow.tuning.guided import Guided  # SciPy is slow to import
 
         return Guided(space, seed)
     return Listed(space.in_order() if name == "grid" else space.at_random(random.Random(seed)))

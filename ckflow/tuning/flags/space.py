@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 
 from ckflow.schema.choices import FLAGS
 from ckflow.schema.values import Config
-from ckflow.tune.space import Space
-from ckflow.tune.strategies import Costs
+from ckflow.tuning.space import Space
+from ckflow.tuning.strategies import Costs
 
 #: What a candidate adds to the default's flags, in the order in which the compiler offers them.
 Added = tuple[str, ...]

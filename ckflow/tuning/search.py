@@ -12,10 +12,10 @@ from ckflow.analysis.stats.ratio import Ratio
 from ckflow.analysis.stats.tails import split_tail, too_few_values
 from ckflow.schema.point import Point
 from ckflow.schema.values import Config, describe, key_of
-from ckflow.tune.candidates import CandidateEvaluator
-from ckflow.tune.problems import Problem
-from ckflow.tune.strategies import Strategy, make_strategy
-from ckflow.tune.verdicts import decide
+from ckflow.tuning.candidates import CandidateEvaluator
+from ckflow.tuning.problems import Problem
+from ckflow.tuning.strategies import Strategy, make_strategy
+from ckflow.tuning.verdicts import decide
 from ckflow.util.errors import InputError
 
 LEADERS, FRONT_LEADERS = 3, 12

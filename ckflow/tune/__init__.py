@@ -1,1 +1,0 @@
-"""Searching a space for its best configuration, confirming the winner, and keeping it."""
