@@ -7,14 +7,15 @@ from ckflow.measure.bound_program import BoundProgram
 from ckflow.measure.locked_target import LockedTarget
 from ckflow.measure.measurement import Measurement
 from ckflow.store.outputs import OutputStore
-from ckflow.sweep.sweep import Request, make_sweep
+from ckflow.sweep.request import Request
+from ckflow.sweep.sweep import make_sweep
 
 
 def contender(
     locked: LockedTarget, program: str, metric: str, tuned: bool, choices: Mapping[str, Any]
 ) -> Callable[[], float] | None:
     """Each call is one more checked process, exactly as `ckflow run` would take it. None if nothing is tuned."""
-    request = Request(program, choices=choices, method={"repetitions": 1000, "tuned": tuned})
+    request = Request(program=program, choices=choices, method={"repetitions": 1000, "tuned": tuned})
     sweep = make_sweep(locked.workspace, request)
     bound = BoundProgram(sweep.program, locked)
     measurement = Measurement(

@@ -13,8 +13,9 @@ from ckflow.analysis.rows import Rows
 from ckflow.execute.targets import DispatchOptions
 from ckflow.schema.point import Point
 from ckflow.store.experiments import Store
+from ckflow.sweep.request import Request
 from ckflow.sweep.running import run_sweep
-from ckflow.sweep.sweep import Request, make_sweep
+from ckflow.sweep.sweep import make_sweep
 from ckflow.util.workspace import Workspace
 
 WORK = """

@@ -12,7 +12,7 @@ import pandas as pd
 from ckflow.analysis.ranking import stated_objectives
 from ckflow.api.calls import public
 from ckflow.api.frames import points_frame
-from ckflow.api.sweeps import checked_strategy, method_settings, values_of
+from ckflow.api.sweeps import method_settings, values_of
 from ckflow.deps.env import Env
 from ckflow.execute.targets import DispatchOptions
 from ckflow.measure.locked_target import open_resolver
@@ -33,6 +33,7 @@ from ckflow.tuning.kernel.hooks import TIME, UNCHECKED, KernelHooks
 from ckflow.tuning.kernel.kernel import Kernel, formula
 from ckflow.tuning.search import TuneResult, Tuning, read_budget
 from ckflow.tuning.space import Space
+from ckflow.tuning.strategies import checked_strategy
 from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.hashing import hash_of
 from ckflow.util.notices import log

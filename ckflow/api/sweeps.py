@@ -5,30 +5,27 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import pandas as pd
 
 from ckflow.analysis.compare import comparison
 from ckflow.analysis.compare.metric_choice import MetricChoice
 from ckflow.analysis.compare.selections import find_selection
-from ckflow.analysis.ranking import stated_objectives
 from ckflow.api.calls import plain, public
 from ckflow.api.frames import points_frame
-from ckflow.execute.targets import DispatchOptions
 from ckflow.report.text.comparison import comparison_record
 from ckflow.report.text.gate import gate_error
-from ckflow.schema.method import Method
+from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.values import Scalar
 from ckflow.store.experiments import Store
-from ckflow.sweep.running import run_sweep
-from ckflow.sweep.sweep import Request, make_sweep
+from ckflow.sweep.dry_run import list_configurations
+from ckflow.sweep.request import METHOD_KEYWORDS, Request, listed
+from ckflow.sweep.running import run_request
 from ckflow.tuning import tuner
-from ckflow.tuning.search import Tuning, read_budget
-from ckflow.tuning.strategies import STRATEGIES
 from ckflow.util.errors import CkflowError, InputError, did_you_mean
 from ckflow.util.workspace import Workspace
 
-Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+FilePath = str | os.PathLike[str]
+Paths = FilePath | Sequence[FilePath]
 Names = str | Sequence[str]
 
 
@@ -46,92 +43,103 @@ class TuningResult:
 
 @public
 def run(
-    program: str | os.PathLike[str] = "",
+    program: FilePath = "",
     choices: Mapping[str, Any] | None = None,
     *,
     command: str = "",
     build: str = "",
     results: str = "",
     commits: Names = "",
+    cases: Paths = (),
     inputs: Paths = (),
     outputs: Paths = (),
-    experiment: str | None = None,
     targets: Names = (),
     device: str = "",
     deps: Mapping[str, Names] | None = None,
-    split: bool = False,
+    experiment: str | None = None,
     again: bool = False,
+    retry_failed: bool = False,
+    dry_run: bool = False,
+    shard: str = "1/1",
+    split: bool = False,
+    unlike: bool = False,
+    scheduler: str = "",
+    tls_ca_file: FilePath = "",
+    tls_cert: FilePath = "",
+    tls_key: FilePath = "",
     yes: bool = False,
     **method: Any,
 ) -> pd.DataFrame:
-    """Measure a program over its choices, and give the sweep's points as `load` does, failed ones included.
+    """Measure a program over its choices, and store the points.
 
-    `method` takes repetitions, warmup, precision, max_time, timeout, cool_to, counters, interleave and tuned.
+    Args:
+        program: A program's name or folder, an experiment file, or a model. Leave it out with `command`.
+        choices: For each choice, one value or several.
+        method: The other flags of `ckflow run`, such as repetitions=10 or cpu_freq="max". `--no-tuned` is tuned=False.
+
+    Every keyword means what the flag of that name does.
+
+    Returns:
+        The sweep's points as `load` gives them, failed ones included. With `dry_run`, its configurations.
+
+    Example:
+        ckflow.run(command="gzip -{level} -c data.bin > /dev/null", choices={"level": range(1, 10)})
     """
-    workspace = Workspace.find()
-    request = Request(
-        subject=os.fspath(program),
-        command=command,
-        build=build,
-        results=results,
-        commits=commits,
-        choices=_choices(choices),
-        inputs=_listed(inputs),
-        outputs=_listed(outputs),
-        targets=_listed(targets),
-        device=device,
-        deps=deps or {},
-        method=method_settings("run", method),
-    )
-    sweep = make_sweep(workspace, request)
-    configs, options = sweep.configs(), DispatchOptions(lambda _: yes, split)
-    with Store(workspace).writing(experiment, sweep.name, sweep.columns) as stored:
-        points = run_sweep(workspace, sweep, configs, stored, "all" if again else "nothing", options)
-    return points_frame(points, stored.name)
+    request = _request("run", locals())
+    if dry_run:
+        _, rows = list_configurations(Workspace.find(), request)
+        return pd.DataFrame(rows)
+    measured = run_request(Workspace.find(), request, lambda _: yes)
+    return points_frame(measured.points, measured.experiment)
 
 
 @public
 def tune(
-    program: str | os.PathLike[str] = "",
+    program: FilePath = "",
     choices: Mapping[str, Any] | None = None,
     *,
     command: str = "",
+    build: str = "",
+    results: str = "",
+    cases: Paths = (),
+    inputs: Paths = (),
+    outputs: Paths = (),
+    targets: Names = (),
+    device: str = "",
+    deps: Mapping[str, Names] | None = None,
+    experiment: str | None = None,
     minimize: Names = (),
     maximize: Names = (),
     budget: int | str = 60,
     strategy: str = "guided",
     seed: int = 0,
-    inputs: Paths = (),
-    experiment: str | None = None,
-    targets: Names = (),
-    device: str = "",
-    deps: Mapping[str, str] | None = None,
     split: bool = False,
+    unlike: bool = False,
+    scheduler: str = "",
+    tls_ca_file: FilePath = "",
+    tls_cert: FilePath = "",
+    tls_key: FilePath = "",
     yes: bool = False,
     **method: Any,
 ) -> TuningResult:
-    """Search a program's choices for the best configuration. `budget` is a number of trials, or a time such as 10m."""
-    workspace = Workspace.find()
-    request = Request(
-        subject=os.fspath(program),
-        command=command,
-        choices=_choices(choices),
-        inputs=_listed(inputs),
-        targets=_listed(targets),
-        device=device,
-        deps=deps or {},
-        method=method_settings("tune", method),
-    )
-    sweep = make_sweep(workspace, request)
-    objectives = stated_objectives(_listed(minimize), _listed(maximize))
-    how = Tuning(objectives, checked_strategy(strategy), seed, **read_budget(str(budget)))
-    with Store(workspace).writing(experiment, f"tune-{sweep.name}") as stored:
-        searches = tuner.tune(workspace, sweep, how, stored, DispatchOptions(lambda _: yes, split))
+    """Search a program's choices for the best configuration.
+
+    Args:
+        program, choices, method: As for `run`.
+        budget: A number of trials for each problem, or a time for all, such as "10m".
+
+    Every keyword means what the flag of that name does in `ckflow tune`.
+
+    Example:
+        ckflow.tune("gemm", {"shape": "256x168x2304"}, budget=100).best
+    """
+    request = _request("tune", locals())
+    program_name, stored, searches = tuner.tune_request(Workspace.find(), request, lambda _: yes)
     winners, trials = [], []
     for search in searches:
         for result in search.results:
             trials += result.tried
-            if result.winner and search.program == sweep.program.name:
+            if result.winner and search.program == program_name:
                 winners += result.front if len(search.objectives) > 1 else [result.winner]
     if not winners:
         raise CkflowError("no configuration worked.", f"See why: ckflow.load({stored.name!r})")
@@ -157,8 +165,8 @@ def compare(
     if fail_if_worse is not None and not fail_if_worse >= 0:
         raise InputError("fail_if_worse is a percentage of 0 or more.")
     store = Store(Workspace.find())
-    before, after = (find_selection(store, text, experiment, _listed(where)) for text in (a, b))
-    result = comparison.compare(before, after, MetricChoice(_listed(metric), _listed(minimize), _listed(maximize)))
+    before, after = (find_selection(store, text, experiment, listed(where)) for text in (a, b))
+    result = comparison.compare(before, after, MetricChoice(listed(metric), listed(minimize), listed(maximize)))
     if fail_if_worse is not None and (error := gate_error(result, fail_if_worse)):
         raise error
     record = comparison_record(result)
@@ -169,19 +177,11 @@ def compare(
 
 def method_settings(function: str, given: Mapping[str, Any], others: Iterable[str] = ()) -> dict[str, Any]:
     """The keywords that say how to measure. `others` are the function's further ones, for a suggestion."""
-    known = [field.name for field in msgspec.structs.fields(Method) if field.name != "purpose"]
-    if unknown := sorted(given.keys() - set(known)):
-        hint = did_you_mean(unknown[0], [*known, *others])
+    if unknown := sorted(given.keys() - set(METHOD_KEYWORDS)):
+        hint = did_you_mean(unknown[0], [*METHOD_KEYWORDS, *others])
         fix = "Choices go in choices={...}." if function != "tune_kernel" else "docs/tune-kernel.md lists the options."
         raise InputError(f"{function} has no option '{unknown[0]}'.{hint}", fix)
     return {name: plain(value) for name, value in given.items()}
-
-
-def checked_strategy(name: str) -> str:
-    """The name, if it is a strategy's."""
-    if name.lower() not in STRATEGIES:
-        raise InputError(f"there is no strategy '{name}'.", f"There are: {', '.join(STRATEGIES)}")
-    return name.lower()
 
 
 def values_of(given: Any) -> list[Scalar]:
@@ -190,11 +190,12 @@ def values_of(given: Any) -> list[Scalar]:
     return [item if isinstance(item, Scalar) else str(item) for item in map(plain, items)]
 
 
-def _choices(given: Mapping[str, Any] | None) -> dict[str, list[Scalar]]:
-    return {name: values_of(values) for name, values in (given or {}).items()}
-
-
-def _listed(given: Paths) -> list[str]:
-    if isinstance(given, str | os.PathLike):
-        return [os.fspath(given)]
-    return [os.fspath(item) for item in given]
+def _request(function: str, arguments: Mapping[str, Any]) -> Request:
+    """The request that a function's arguments make. `yes` and `dry_run` say what is done with it."""
+    keywords = {name: value for name, value in arguments.items() if name not in ("method", "yes", "dry_run")}
+    keywords["choices"] = {name: values_of(values) for name, values in (arguments["choices"] or {}).items()}
+    method = dict(arguments["method"])
+    for name in CONDITIONS.keys() & method.keys():
+        values = method.pop(name)
+        keywords[name] = values if isinstance(values, str | None) else values_of(values)
+    return Request.of(**keywords, **method_settings(function, method, [*arguments, *CONDITIONS]))

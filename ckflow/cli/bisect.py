@@ -14,31 +14,21 @@ from ckflow.cli import options
 @options.experiment
 @click.option("--again", is_flag=True, help="Measure even the commits that an earlier try has.")
 @options.yes
-def bisect(
-    good: str,
-    bad: str,
-    metric: str,
-    where: tuple[str, ...],
-    experiment: str | None,
-    again: bool,
-    yes: bool,
-    **given: Any,
-) -> None:
+def bisect(good: str, bad: str, metric: str, where: tuple[str, ...], yes: bool, **given: Any) -> None:
     """Find the commit that made a figure worse, and print it. If it cannot tell, print the range."""
-    from ckflow.execute.targets import DispatchOptions
     from ckflow.store.experiments import Store
     from ckflow.sweep import bisecting
     from ckflow.sweep.sweep import make_sweep
     from ckflow.util.notices import count, log
     from ckflow.util.workspace import Workspace
 
-    workspace = Workspace.find()
-    sweep = make_sweep(workspace, options.make_request(commits=[bad], **given))
+    workspace, request = Workspace.find(), options.make_request(commits=[bad], **given)
+    sweep = make_sweep(workspace, request)
     question = bisecting.Question(bisecting.line_of_commits(sweep, good, bad), metric, where)
-    name = experiment or f"bisect-{question.commits[0][:8]}-{question.commits[-1][:8]}"
-    dispatch = DispatchOptions(options.consent(yes))
+    name = request.experiment or f"bisect-{question.commits[0][:8]}-{question.commits[-1][:8]}"
+    dispatch = request.dispatch(options.consent(yes))
     with Store(workspace).writing(name, "") as stored:
-        answer = bisecting.bisect(workspace, sweep, question, stored, "all" if again else "nothing", dispatch)
+        answer = bisecting.bisect(workspace, sweep, question, stored, request.redo, dispatch)
     first_bad = answer.suspects[-1]
     if len(answer.suspects) == 1:
         log.info("the first bad commit is %s: %s", bisecting.name_of(first_bad), answer.change)

@@ -13,7 +13,7 @@ from ckflow.util.errors import InputError
 
 if TYPE_CHECKING:
     from ckflow.deps.resolver import Consent
-    from ckflow.sweep.sweep import Request
+    from ckflow.sweep.request import Request
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 _FORMATS = "google-benchmark, pytest-benchmark, go, cargo, json"
@@ -86,9 +86,9 @@ scheduler = click.option(
 )
 _PEM = click.Path(exists=True, dir_okay=False)
 tls = combine(
-    click.option("--tls-ca-file", "ca_file", type=_PEM, help="For Dask: the authority that signs all certificates."),
-    click.option("--tls-cert", "cert", type=_PEM, help="This process's certificate."),
-    click.option("--tls-key", "key", type=_PEM, help="Its private key."),
+    click.option("--tls-ca-file", type=_PEM, help="For Dask: the authority that signs all certificates."),
+    click.option("--tls-cert", type=_PEM, help="This process's certificate."),
+    click.option("--tls-key", type=_PEM, help="Its private key."),
 )
 
 
@@ -122,7 +122,7 @@ def sweep(command: Command) -> Command:
         click.option("--build", default="", metavar="COMMAND", help="Build a copy of the checkout for --command."),
         click.option("--results", default="", metavar="FORMAT", help=f"It is a suite. One of: {_FORMATS}."),
         settings,
-        click.option("--cases", "case_files", multiple=True, metavar="FILE.csv", help="Choices, a case to a row."),
+        click.option("--cases", multiple=True, metavar="FILE.csv", help="Choices, a case to a row."),
         click.option("--input", "inputs", multiple=True, metavar="PATH", help="A file or folder that the runs read."),
         click.option("--output", "outputs", multiple=True, metavar="GLOB", help="Keep these files of the last run."),
         targets,
@@ -145,56 +145,28 @@ def sweep(command: Command) -> Command:
     )(command)
 
 
-def make_request(
-    words: Sequence[str],
-    settings: Sequence[str],
-    deps: Sequence[str],
-    targets: Sequence[str],
-    command: str = "",
-    device: str = "",
-    case_files: Sequence[str] = (),
-    inputs: Sequence[str] = (),
-    outputs: Sequence[str] = (),
-    build: str = "",
-    results: str = "",
-    commits: str | Sequence[str] = "",
-    **method: Any,
-) -> "Request":
-    """The request that a command's arguments and options describe."""
-    from ckflow.schema.choices import CONDITIONS, read_settings
-    from ckflow.sweep.sweep import Request
+def make_request(words: Sequence[str], settings: Sequence[str], deps: Sequence[str], **flags: Any) -> "Request":
+    """The request that a command's arguments and options describe. Only the first three have a syntax to read."""
+    from ckflow.schema.choices import read_settings
+    from ckflow.sweep.request import Request
+
+    return Request.of(program=program_name(words), choices=read_settings(settings), deps=_read_deps(deps), **flags)
+
+
+def _read_deps(pairs: Sequence[str]) -> dict[str, str]:
     from ckflow.util.notices import log
 
-    for pair in deps:
-        if "=" not in pair:
+    deps: dict[str, str] = {}
+    for pair in pairs:
+        role, equals, envs = pair.partition("=")
+        if not equals:
             raise InputError(
                 f"cannot read --dep {pair!r}.", "Write --dep ROLE=ENV, such as --dep compiler=clang-14.0.6"
             )
-    roles = [pair.partition("=")[0] for pair in deps]
-    for role in roles:
-        if roles.count(role) > 1:
+        if role in deps:
             log.warning("--dep %s is given twice, and the last counts. To sweep it: --dep %s=A,B", role, role)
-            break
-    conditions = []
-    for name in CONDITIONS:
-        values = method.pop(name, None)
-        if values is not None:
-            conditions.append(f"{name}={values}")
-    return Request(
-        subject=program_name(words),
-        command=command,
-        build=build,
-        results=results,
-        commits=commits,
-        choices=read_settings([*settings, *conditions]),
-        case_files=case_files,
-        inputs=inputs,
-        outputs=outputs,
-        targets=targets,
-        device=device,
-        deps=dict(pair.split("=", 1) for pair in deps),
-        method={key: value for key, value in method.items() if value is not None},
-    )
+        deps[role] = envs
+    return deps
 
 
 def program_name(words: Sequence[str]) -> str:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ckflow.analysis.compare.metric_choice import MetricChoice
     from ckflow.schema.point import Point
     from ckflow.share.shared_program import SharedProgram
-    from ckflow.sweep.sweep import Request
+    from ckflow.sweep.request import Request
 
 
 @click.command(epilog="Example: ckflow replay 5740a54c -t hikey")

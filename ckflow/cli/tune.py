@@ -17,44 +17,20 @@ from ckflow.cli import options
 @options.tls
 @options.yes
 @options.output_format
-def tune(
-    experiment: str | None,
-    minimize: list[str],
-    maximize: list[str],
-    budget: str,
-    strategy: str,
-    seed: int,
-    split: bool,
-    unlike: bool,
-    scheduler: str,
-    yes: bool,
-    form: str,
-    **given: Any,
-) -> int:
+def tune(yes: bool, form: str, **given: Any) -> int:
     """Search a program's choices for the best configuration.
 
     By default it seeks the best value of the program's first metric. Several objectives give a Pareto front.
     For a compiled program with nothing else to tune, or with -s flags=auto, it searches the compiler's flags.
     """
-    from ckflow.analysis.ranking import stated_objectives
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import print_points, print_tables
-    from ckflow.execute.targets import DispatchOptions
     from ckflow.report.text.tuning import flag_settings, tune_tables
-    from ckflow.store.experiments import Store
-    from ckflow.sweep.sweep import make_sweep
     from ckflow.tuning import tuner
-    from ckflow.tuning.search import Tuning, read_budget
     from ckflow.util.errors import CkflowError
     from ckflow.util.workspace import Workspace
 
-    workspace = Workspace.find()
-    tls = {name: given.pop(name) for name in ("ca_file", "cert", "key")}
-    dispatch = DispatchOptions(options.consent(yes), split, unlike, scheduler, tls)
-    sweep = make_sweep(workspace, options.make_request(**given))
-    how = Tuning(stated_objectives(minimize, maximize), strategy, seed, **read_budget(budget))
-    with Store(workspace).writing(experiment, f"tune-{sweep.name}") as stored:
-        results = tuner.tune(workspace, sweep, how, stored, dispatch)
+    _, stored, results = tuner.tune_request(Workspace.find(), options.make_request(**given), options.consent(yes))
     tables = tune_tables(results, stored.name)
     if form in ("json", "csv"):
         print_points(Rows(stored.points()), form)

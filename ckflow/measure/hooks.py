@@ -3,12 +3,14 @@
 import ast
 import contextlib
 import difflib
+import functools
 import inspect
 from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from ckflow.compat.hooks import is_helper_named_as_hook
 from ckflow.compat.imports import LOADED_PREFIX
 from ckflow.deps.env import Env
 from ckflow.loading.files import call_problem, defines_function, explain_exception, load_file
@@ -81,15 +83,8 @@ class Hooks:
 
 
 def is_hook(module: ModuleType | None, name: str) -> bool:
-    """Whether a hooks file defines a hook.
-
-    Release 0.1.0 had no `select` hook, so that name may be a helper or the standard module. It is a hook only if
-    its one parameter is named as the hook's is.
-    """
-    if name != "select":
-        return hasattr(module, name)
-    function = getattr(module, name, None)
-    return inspect.isfunction(function) and tuple(inspect.signature(function).parameters) == HOOKS[name]
+    """Whether a hooks file defines a hook."""
+    return hasattr(module, name) and not is_helper_named_as_hook(name, getattr(module, name))
 
 
 def check_hooks(module: ModuleType | None, program: Program) -> None:
@@ -104,6 +99,11 @@ def check_hooks(module: ModuleType | None, program: Program) -> None:
     for name in defined:
         if is_hook(module, name):
             _check_signature(path, name, getattr(module, name))
+        elif _is_own_callable(getattr(module, name)):
+            warn_once(
+                f"{path}: '{name}' is not called as a hook, because of its parameters. "
+                f"Write def {name}({', '.join(HOOKS[name])}) or, if it is a helper, name it _{name}."
+            )
     _check_other_functions(path, module)
     if not program.command and "prepare" not in defined and "steps" not in defined:
         raise InputError(
@@ -116,6 +116,13 @@ def check_hooks(module: ModuleType | None, program: Program) -> None:
         _check_steps(path, program, defined)
     if "parts" in defined and "search_space" in defined:
         warn_once(f"{path}: with a parts hook, tune calls the search_space of the parts' program, and not this one.")
+
+
+def _is_own_callable(value: object) -> bool:
+    """Whether the program made it. One that it imported from a library, such as numpy.select, is not its own."""
+    if isinstance(value, functools.partial):
+        return True
+    return callable(value) and str(getattr(value, "__module__", "")).startswith(LOADED_PREFIX)
 
 
 def _check_signature(path: Path, name: str, hook: object) -> None:

@@ -19,7 +19,8 @@ from ckflow.schema.point import Point, request_choices
 from ckflow.schema.program import program_folders
 from ckflow.schema.target import LOCAL, Target, all_targets, find_targets
 from ckflow.store.outputs import output_globs
-from ckflow.sweep.sweep import Request, Sweep
+from ckflow.sweep.request import Request
+from ckflow.sweep.sweep import Sweep
 from ckflow.util.errors import CkflowError, InputError, LinkError
 from ckflow.util.workspace import Workspace
 
@@ -47,7 +48,7 @@ def replay_request(
     # A bare command was typed in its own folder.
     called_from = Path(point.source.called_from if is_own else "").expanduser() if not command else folder
     return Request(
-        subject="" if command else subject or _program(workspace, point, folder if is_own else None),
+        program="" if command else subject or _program(workspace, point, folder if is_own else None),
         command=command,
         build=point.source.build_command,
         results=point.source.results,

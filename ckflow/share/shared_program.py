@@ -24,7 +24,8 @@ from ckflow.schema.reads import name_some
 from ckflow.schema.target import Target
 from ckflow.schema.values import describe
 from ckflow.store.snapshots import Snapshot, SnapshotFile, SnapshotStore
-from ckflow.sweep.sweep import Request, Sweep, make_sweep
+from ckflow.sweep.request import Request
+from ckflow.sweep.sweep import Sweep, make_sweep
 from ckflow.util.errors import InputError
 from ckflow.util.git import Revision
 from ckflow.util.hashing import checksum

@@ -23,7 +23,8 @@ from ckflow.schema.program import read_program
 from ckflow.schema.target import LOCAL, Target, find_targets, read_target
 from ckflow.store.experiments import Store
 from ckflow.store.points import read_point
-from ckflow.sweep.sweep import Request, make_sweep
+from ckflow.sweep.request import Request
+from ckflow.sweep.sweep import make_sweep
 from ckflow.util.errors import CkflowError
 from ckflow.util.notices import count
 from ckflow.util.workspace import Workspace
@@ -58,7 +59,7 @@ def examine(workspace: Workspace, targets: Sequence[str]) -> Iterator[Finding]:
     readers: dict[str, Callable[[Path], object]] = {
         "programs/*/program.yaml": lambda path: read_program(path.parent),
         "packages/*/package.yaml": lambda path: read_package(path.parent),
-        "experiments/*.y*ml": lambda path: make_sweep(workspace, Request(str(path))),
+        "experiments/*.y*ml": lambda path: make_sweep(workspace, Request(program=str(path))),
         "targets/*.yaml": read_target,
         "env/*/meta.json": lambda path: msgspec.json.decode(path.read_bytes(), type=Env),
     }

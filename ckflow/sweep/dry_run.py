@@ -14,13 +14,26 @@ from ckflow.schema.requirement import Requirement
 from ckflow.schema.target import LOCAL, find_targets
 from ckflow.schema.templates import fill_command, placeholders
 from ckflow.schema.values import Config
-from ckflow.sweep.sweep import Sweep
+from ckflow.sweep.request import Request
+from ckflow.sweep.sweep import Sweep, make_sweep
 from ckflow.util.errors import InputError
+from ckflow.util.files import check_name
 from ckflow.util.hashing import hash_file
 from ckflow.util.workspace import Workspace
 
 
-def check_sweep(workspace: Workspace, sweep: Sweep, configs: Sequence[Config], *, own_targets: bool) -> None:
+def list_configurations(workspace: Workspace, request: Request) -> tuple[str, list[dict[str, object]]]:
+    """The name of the program that a request would measure, and a row for each of its configurations."""
+    share = request.share()
+    sweep = make_sweep(workspace, request)
+    configs = sweep.configs()[share]
+    if request.experiment is not None:
+        check_name(request.experiment, "an experiment")
+    _check_sweep(workspace, sweep, configs, own_targets=not request.scheduler)
+    return sweep.program.name, _configuration_rows(sweep, configs)
+
+
+def _check_sweep(workspace: Workspace, sweep: Sweep, configs: Sequence[Config], *, own_targets: bool) -> None:
     """Raise the InputError that measuring would. Without `own_targets`, a scheduler's workers hold the targets."""
     program = sweep.program
     check_selection(program, sweep.deps, sweep.device)
@@ -35,7 +48,7 @@ def check_sweep(workspace: Workspace, sweep: Sweep, configs: Sequence[Config], *
         _check_values(program.command, configs)
 
 
-def configuration_rows(sweep: Sweep, configs: Sequence[Config]) -> list[dict[str, object]]:
+def _configuration_rows(sweep: Sweep, configs: Sequence[Config]) -> list[dict[str, object]]:
     """Each configuration with each of the commits and envs that are swept."""
     axes = {COMMIT: [revision.commit[:SHORT_COMMIT] for revision in sweep.revisions], **sweep.deps}
     swept = sweep.swept_keys()

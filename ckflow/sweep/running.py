@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from ckflow.deps.resolver import Consent
@@ -16,14 +17,36 @@ from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest
 from ckflow.schema.target import find_targets
 from ckflow.schema.values import Config
-from ckflow.store.experiments import Experiment
-from ckflow.sweep.sweep import Sweep
+from ckflow.store.experiments import Experiment, Store
+from ckflow.sweep.request import Request
+from ckflow.sweep.sweep import Sweep, make_sweep
 from ckflow.util.errors import BuildFailed
 from ckflow.util.notices import log
 from ckflow.util.workspace import Workspace
 
 #: The most points that take turns. Each keeps its data on the target until all are done.
 IN_TURN = 100
+
+
+@dataclass(frozen=True)
+class Measured:
+    """What a request to run gave."""
+
+    experiment: str
+    #: In the sweep's order, both those measured now and those that the experiment already held.
+    points: list[Point]
+    #: The columns that an experiment file asks for.
+    columns: list[str]
+
+
+def run_request(workspace: Workspace, request: Request, consent: Consent) -> Measured:
+    """Measure what a request asks for, and store the points."""
+    share, options = request.share(), request.dispatch(consent)
+    sweep = make_sweep(workspace, request)
+    configs = sweep.configs()[share]
+    with Store(workspace).writing(request.experiment, sweep.name, sweep.columns) as stored:
+        points = run_sweep(workspace, sweep, configs, stored, request.redo, options)
+    return Measured(stored.name, points, sweep.columns)
 
 
 def run_sweep(

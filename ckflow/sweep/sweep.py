@@ -6,7 +6,7 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -27,44 +27,14 @@ from ckflow.schema.values import MAX_CONFIGURATIONS, Config, Scalar, key_of, spl
 from ckflow.sweep.cases import read_cases
 from ckflow.sweep.commands import command_program, with_results
 from ckflow.sweep.commits import program_at, repository_of
+from ckflow.sweep.request import Given, Request
 from ckflow.util.errors import InputError, Unsupported, did_you_mean
 from ckflow.util.git import Revision, chosen_revisions, current_revision
 from ckflow.util.notices import count, log
 from ckflow.util.workspace import Workspace
 
 MODEL_SUFFIXES = (".tflite", ".onnx")
-Given = Mapping[str, Scalar | Sequence[Scalar]]
 Axes = dict[str, Sequence[Scalar]]
-
-
-@dataclass(frozen=True)
-class Request:
-    """What was asked for on the command line or from Python. It overrides an experiment file."""
-
-    #: A program's name or folder, or an experiment file.
-    subject: str = ""
-    command: str = ""
-    #: The command that builds what `command` runs.
-    build: str = ""
-    #: The format of a suite's results.
-    results: str = ""
-    #: Names and ranges of commits, with commas between or as a list.
-    commits: str | Sequence[str] = ""
-    choices: Given = field(default_factory=dict)
-    #: CSV files of cases. Each row of one is combined with each row of the next.
-    case_files: Sequence[str] = ()
-    #: Files and folders that the runs read, besides those that the program lists.
-    inputs: Sequence[str] = ()
-    #: Globs for files to keep with each point, besides those that the program lists.
-    outputs: Sequence[str] = ()
-    targets: Sequence[str] = ()
-    device: str = ""
-    #: For some roles, an env or several to sweep.
-    deps: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
-    #: Fields of Method.
-    method: Mapping[str, Any] = field(default_factory=dict)
-    #: Where a bare command runs, and where relative inputs start. By default the current folder.
-    folder: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -153,12 +123,12 @@ class Sweep:
 
 def make_sweep(workspace: Workspace, request: Request) -> Sweep:
     """The sweep that a request means, with everything checked that needs no target."""
-    if bool(request.subject) == bool(request.command):
+    if bool(request.program) == bool(request.command):
         raise InputError("give one thing to run: a program, an experiment file, or --command.", "Try: ckflow run sum")
-    model = Path(request.subject)
+    model = Path(request.program)
     if model.suffix.lower() in MODEL_SUFFIXES and not model.is_dir():
         return dataclasses.replace(make_sweep(workspace, _request_for_model(request)), name=model.stem)
-    path = _experiment_file(workspace, request.subject)
+    path = _experiment_file(workspace, request.program)
     document = read_document(path, "experiment") if path else {}
     folder = path.parent.resolve() if path else request.folder or Path.cwd()
     given: list[Given] = []
@@ -171,7 +141,7 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
         revisions = chosen_revisions(
             repository_of(program), split_list(commits) if isinstance(commits, str) else commits
         )
-    files = [*(folder / name for name in document.get("case_files", [])), *map(Path, request.case_files)]
+    files = [*(folder / name for name in document.get("case_files", [])), *map(Path, request.cases)]
     tables = [read_cases(file.expanduser(), program) for file in files]
     _check_size(len(given) * math.prod(len(table) for table in tables))
     settings = {key: document[key] for key in Method.__struct_fields__ if key in document}
@@ -207,11 +177,11 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
 
 def _request_for_model(request: Request) -> Request:
     """`ckflow run FILE.tflite` is short for `ckflow run inference -s model=FILE.tflite`."""
-    if not Path(request.subject).expanduser().is_file():
-        raise InputError(f"{request.subject} does not exist.")
+    if not Path(request.program).expanduser().is_file():
+        raise InputError(f"{request.program} does not exist.")
     if "model" in request.choices:
         raise InputError("the model is given twice.", "For several: ckflow run inference -s model=A,B")
-    return dataclasses.replace(request, subject="inference", choices={"model": [request.subject], **request.choices})
+    return dataclasses.replace(request, program="inference", choices={"model": [request.program], **request.choices})
 
 
 def _env_names(role: str, envs: str | Sequence[str]) -> list[str]:
@@ -241,13 +211,13 @@ def _program(
     """The program or the bare command, with the inputs and outputs that the request and the experiment file add."""
     build = request.build or document.get("build", "")
     if command := request.command or document.get("command"):
-        if request.case_files or "case_files" in document:
+        if request.cases or "case_files" in document:
             raise InputError("a file of cases needs a program.yaml, which says what its columns are.")
         program = _command_program(command, build, given, folder, has_commits=has_commits)
     elif build:
         raise InputError("--build goes with --command.", "A program says how it is built in its program.yaml.")
     else:
-        program = open_program(workspace, document.get("program", request.subject), folder)
+        program = open_program(workspace, document.get("program", request.program), folder)
     program = with_results(program, request.results or document.get("results", ""))
     here = request.folder or Path.cwd()
     inputs = dict.fromkeys(document.get("inputs", []), folder) | dict.fromkeys(request.inputs, here)

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from ckflow.schema.values import Config, Key, key_of
 from ckflow.tuning.space import Space
+from ckflow.util.errors import InputError
 
 STRATEGIES = ("guided", "random", "grid")
 #: One for each objective; lower is better. None for a configuration that failed.
@@ -44,3 +45,10 @@ def make_strategy(name: str, space: Space, seed: int) -> Strategy:
 
         return Guided(space, seed)
     return Listed(space.in_order() if name == "grid" else space.at_random(random.Random(seed)))
+
+
+def checked_strategy(name: str) -> str:
+    """The name, if it is a strategy's."""
+    if name.lower() not in STRATEGIES:
+        raise InputError(f"there is no strategy '{name}'.", f"There are: {', '.join(STRATEGIES)}")
+    return name.lower()

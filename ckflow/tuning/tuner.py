@@ -7,7 +7,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from ckflow.analysis.ranking import Objective, costs_of
+from ckflow.analysis.ranking import Objective, costs_of, stated_objectives
+from ckflow.deps.resolver import Consent
 from ckflow.execute.executor import Executor, open_executor
 from ckflow.execute.progress import Progress
 from ckflow.execute.targets import DispatchOptions, slots_for
@@ -21,13 +22,15 @@ from ckflow.schema.method import Method
 from ckflow.schema.program import find_program
 from ckflow.schema.requests import PointRequest, ProgramSpec
 from ckflow.schema.values import Config, Scalar, describe, key_of
-from ckflow.store.experiments import Experiment
-from ckflow.sweep.sweep import Axes, Sweep
+from ckflow.store.experiments import Experiment, Store
+from ckflow.sweep.request import Request
+from ckflow.sweep.sweep import Axes, Sweep, make_sweep
 from ckflow.tuning.candidates import CandidateEvaluator
 from ckflow.tuning.flags.tuning import FlagTuner
 from ckflow.tuning.problems import Problem, objectives_for, problems_of, split_case
-from ckflow.tuning.search import TuneResult, Tuning, search
+from ckflow.tuning.search import TuneResult, Tuning, read_budget, search
 from ckflow.tuning.space import Space
+from ckflow.tuning.strategies import checked_strategy
 from ckflow.tuning.verdicts import Verdict, gain_over, winner_with_verdict
 from ckflow.tuning.winners import Code, FlagWinners, Winner, Winners
 from ckflow.util.errors import InputError
@@ -47,6 +50,15 @@ class Tuned:
     results: list[TuneResult]
     #: Whether later runs use those winners that beat their default.
     is_kept: bool = False
+
+
+def tune_request(workspace: Workspace, request: Request, consent: Consent) -> tuple[str, Experiment, list[Tuned]]:
+    """Search what a request asks for. Gives the program's name, the experiment that has the points, and the results."""
+    options, sweep = request.dispatch(consent), make_sweep(workspace, request)
+    objectives = stated_objectives(request.minimize, request.maximize)
+    tuning = Tuning(objectives, checked_strategy(request.strategy), request.seed, **read_budget(request.budget))
+    with Store(workspace).writing(request.experiment, f"tune-{sweep.name}") as stored:
+        return sweep.program.name, stored, tune(workspace, sweep, tuning, stored, options)
 
 
 def tune(

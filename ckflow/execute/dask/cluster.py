@@ -38,10 +38,10 @@ Tls = Mapping[str, str | None]
 def _security(tls: Tls, role: str) -> Security:
     if not any(tls.values()):
         return Security()
-    if not (tls["ca_file"] and tls["cert"]):
+    if not (tls["tls_ca_file"] and tls["tls_cert"]):
         raise InputError("TLS needs both --tls-ca-file and --tls-cert.")
-    own = {f"tls_{role}_cert": tls["cert"], f"tls_{role}_key": tls["key"]}
-    return Security(require_encryption=True, tls_ca_file=tls["ca_file"], **own)
+    own = {f"tls_{role}_cert": tls["tls_cert"], f"tls_{role}_key": tls["tls_key"] or None}
+    return Security(require_encryption=True, tls_ca_file=tls["tls_ca_file"], **own)
 
 
 def _address(text: str, security: Security) -> str:

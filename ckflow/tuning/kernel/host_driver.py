@@ -12,12 +12,13 @@ import numpy as np
 
 from ckflow.deps.env import Env
 from ckflow.opencl.plan import LocalMemory
-from ckflow.opencl.scalars import TYPES, element_type, type_name
+from ckflow.opencl.scalars import TYPES, element_type, encodings, type_name
 from ckflow.tuning.kernel.arguments import Argument, Array
 from ckflow.tuning.kernel.kernel import Instance, Kernel
 from ckflow.util.errors import CkflowError, InputError
 
 _SYSTEM_VENDORS = "/etc/OpenCL/vendors"
+_PROBE = "ckflow_probe"
 
 
 @dataclass(frozen=True)
@@ -90,20 +91,24 @@ def context_for(envs: Sequence[Env], name: str, driver: str) -> Any:
 
 def build(context: Any, kernel: Kernel, instance: Instance) -> Any:
     """The pyopencl kernel. Raises CkflowError with the driver's log."""
+    return _build(context, kernel.name, instance.text, kernel.options)
+
+
+def _build(context: Any, name: str, text: str, options: Sequence[str]) -> Any:
     import pyopencl
 
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the driver's remarks on a build that worked
-            program = pyopencl.Program(context, instance.text)
+            program = pyopencl.Program(context, text)
             # pyopencl's own cache of binaries would lose the signature.
-            program.build(["-cl-kernel-arg-info", *kernel.options], cache_dir=False)  # type: ignore[arg-type]
+            program.build(["-cl-kernel-arg-info", *options], cache_dir=False)  # type: ignore[arg-type]
     except pyopencl.Error as error:
-        raise CkflowError(f"the kernel {kernel.name} does not compile: {error}") from None
+        raise CkflowError(f"the kernel {name} does not compile: {error}") from None
     names = str(program.get_info(pyopencl.program_info.KERNEL_NAMES)).split(";")
-    if kernel.name not in names:
-        raise InputError(f"the source has no kernel '{kernel.name}'.", f"It has: {', '.join(names) or 'none'}")
-    return pyopencl.Kernel(program, kernel.name)
+    if name not in names:
+        raise InputError(f"the source has no kernel '{name}'.", f"It has: {', '.join(names) or 'none'}")
+    return pyopencl.Kernel(program, name)
 
 
 def signature(built: Any) -> list[Parameter]:
@@ -166,6 +171,11 @@ class BuiltKernel:
         self.kernel = build(context, kernel, instance)
         self._name, self._instance, self._arguments = kernel.name, instance, arguments
         self._parameters = signature(self.kernel)
+        #: The kind and size of each type that is passed by value.
+        self._forms: dict[str, tuple[str, int]] = {}
+        for parameter in self._parameters:
+            if parameter.kind == "value" and parameter.type not in self._forms:
+                self._forms[parameter.type] = _form_of(context, kernel, instance, parameter.type)
 
     def __call__(self, queue: Any, *arguments: Any, wait_for: Sequence[Any] | None = None) -> Any:
         """It takes all the kernel's arguments, or its arrays alone. The others are then as they were in tuning."""
@@ -179,13 +189,37 @@ class BuiltKernel:
         if len(given) != len(self._arguments):
             raise InputError(f"{self._name} takes {len(self._arguments)} arguments, or its {arrays} arrays alone.")
         try:
-            values = [_for_pyopencl(value, parameter) for value, parameter in zip(given, self._parameters, strict=True)]
+            values = []
+            for value, parameter in zip(given, self._parameters, strict=True):
+                form = self._forms[parameter.type] if parameter.kind == "value" else None
+                values.append(_for_pyopencl(value, parameter, form))
             return self.kernel(queue, self._instance.items, self._instance.work_group, *values, wait_for=wait_for)
         except (pyopencl.Error, TypeError, ValueError, OverflowError) as error:
             raise CkflowError(f"cannot launch {self._name}: {error}") from error
 
 
-def _for_pyopencl(value: Any, parameter: Parameter) -> Any:
+def _form_of(context: Any, kernel: Kernel, instance: Instance, name: str) -> tuple[str, int]:
+    """A type's kind and bytes, as `encodings` names them. What is no number has no kind."""
+    import pyopencl
+
+    if name in TYPES:
+        return TYPES[name][0].replace("u", "i"), int(TYPES[name][1])
+    # Only a number can be cast to float, and only a floating-point one can hold 0.5.
+    for kind in (f"(float)({name})0.5f > 0 ? 'f' : 'i'", "0"):
+        probe = f"\nkernel void {_PROBE}(global int *out) {{ out[0] = {kind}; out[1] = sizeof({name}); }}"
+        try:
+            built = _build(context, _PROBE, instance.text + probe, kernel.options)
+        except CkflowError:
+            continue
+        queue, answer = pyopencl.CommandQueue(context), np.zeros(2, np.int32)
+        out = pyopencl.Buffer(context, pyopencl.mem_flags.WRITE_ONLY, answer.nbytes)
+        built(queue, (1,), (1,), out)
+        pyopencl.enqueue_copy(queue, answer, out)
+        return chr(answer[0]) if answer[0] else "", int(answer[1])
+    raise CkflowError(f"cannot learn the size of the type {name}, which {kernel.name} takes.")
+
+
+def _for_pyopencl(value: Any, parameter: Parameter, form: tuple[str, int] | None) -> Any:
     import pyopencl.array
 
     if isinstance(value, pyopencl.array.Array):
@@ -194,6 +228,16 @@ def _for_pyopencl(value: Any, parameter: Parameter) -> Any:
         return pyopencl.LocalMemory(value.size)
     if isinstance(value, np.ndarray) and value.ndim:
         raise InputError(f"'{parameter.name}' is given a NumPy array.", "Use pyopencl.array.to_device(queue, array).")
-    if isinstance(value, int | float | np.number | np.bool_) and parameter.type in TYPES:
-        return np.array(value).astype(parameter.element)[()]
-    return value
+    given = value[()] if isinstance(value, np.ndarray) else value
+    if isinstance(given, int | float | np.integer | np.floating | np.bool_):
+        if not parameter.type:
+            raise InputError(f"the driver does not tell the type of the parameter {parameter.name}.", "Give its bytes.")
+        choices = [data for kind, data in encodings(given) if (kind, len(data)) == form]
+    elif form and isinstance(given, bytes | np.generic):
+        data = given if isinstance(given, bytes) else given.tobytes()
+        choices = [data] if len(data) == form[1] else []
+    else:
+        return value
+    if not choices:
+        raise InputError(f"{value!r} does not fit the parameter {parameter.type} {parameter.name}.")
+    return choices[0]

@@ -94,3 +94,20 @@ def test_a_dry_run_checks_an_envs_kind_and_the_sources(ckflow, workspace, progra
     ckflow(f"run gemm --dry-run --dep opencl={opencl.name}")
     program("build: {sources: [absent.c]}")
     assert "absent.c does not exist" in ckflow("run p --dry-run", code=2).err
+
+
+@pytest.mark.parametrize(
+    ("text", "is_said"),
+    [
+        ("def select(config): return {'n': 2}", True),
+        ("def select(choices, more=1): return {'n': 2}", True),
+        ("select = lambda settings: {'n': 2}", True),
+        ("import select", False),
+        ("from select import select", False),
+    ],
+)
+def test_a_select_that_is_not_called_says_so(ckflow, program, text, is_said):
+    program("choices: {n: [1]}\nrun: {command: 'true'}\nhooks: h.py", h_py=f"{text}\ndef check(trial, output): pass")
+    listed = ckflow("run p --dry-run --format json")
+    assert listed.json == [{"n": 1}]
+    assert ("'select' is not called as a hook" in listed.err and "def select(choices)" in listed.err) == is_said
