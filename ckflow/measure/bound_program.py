@@ -40,7 +40,6 @@ from ckflow.util.hashing import hash_of
 from ckflow.util.notices import log
 from ckflow.util.privacy import public_path
 from ckflow.util.version import VERSION
-from ckflow.util.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -71,11 +70,6 @@ class _Build:
         return self.builder.changes(self.recipe, digest)
 
 
-def winners_of(workspace: Workspace, sources: ProgramSources, device: Device) -> Winners:
-    """The winners that `tune` has found for a program with these sources."""
-    return Winners(workspace, device, sources.kernel_hash, sources.code)
-
-
 class BoundProgram:
     """A program with its sources, hooks and builds on one target."""
 
@@ -94,7 +88,7 @@ class BoundProgram:
         self.builder = None
         if program.build:
             self.builder = Builder(program, self.sources.own, locked.link, locked.build_instruments)
-        self._flags = CompilerFlags(program, self.sources.hash, locked) if program.takes_compiler_flags else None
+        self._flags = CompilerFlags(program, self.sources, locked) if program.takes_compiler_flags else None
         #: The role of each dependency that was built from source, by its folder in the cache.
         self._built_roles: dict[str, str] = {}
         self._winners = functools.cache(self._find_winners)
@@ -200,15 +194,16 @@ class BoundProgram:
             details=stored_details(resolved.setting.details),
         )
 
-    def _find_winners(self, device: Device, program: str) -> Winners | None:
+    def _find_winners(self, device: Device, name: str) -> Winners | None:
         """Winners belong to the program that was tuned, which is another one for a program with `parts`."""
-        workspace, sources = self.locked.workspace, self.sources
-        if program != self.program.name:
+        workspace, program, sources = self.locked.workspace, self.program, self.sources
+        if name != program.name:
             try:
-                sources = ProgramSources(find_program(workspace, program), workspace)
+                program = find_program(workspace, name)
+                sources = ProgramSources(program, workspace)
             except InputError:
                 return None
-        return winners_of(workspace, sources, device)
+        return Winners.of_kernels(workspace, device, program, sources)
 
     def _resolve_deps(self, config: Config) -> tuple[Setting, dict[str, dict[str, Any]]]:
         chosen: dict[str, Env] = {}

@@ -8,12 +8,13 @@ from ckflow.build.tools import is_cross
 from ckflow.deps.env import Env
 from ckflow.measure.locked_target import LockedTarget
 from ckflow.measure.trial import Setting
+from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.choices import AUTO, CONDITIONS, FLAGS, DefaultFlags
 from ckflow.schema.method import Method
 from ckflow.schema.program import Program
 from ckflow.schema.values import Config, Scalar, as_text
 from ckflow.tuning.flags.offered import offered_flags
-from ckflow.tuning.winners import Code, FlagWinners
+from ckflow.tuning.winners import Winners
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_of
 
@@ -29,9 +30,9 @@ def flags_problem(config: Config) -> dict[str, Scalar]:
 class CompilerFlags:
     """The flags of one compiled program on one target."""
 
-    def __init__(self, program: Program, source_hash: str, locked: LockedTarget) -> None:
-        self._program, self._source_hash, self._locked = program, source_hash, locked
-        self._winners: dict[str, FlagWinners] = {}
+    def __init__(self, program: Program, sources: ProgramSources, locked: LockedTarget) -> None:
+        self._program, self._sources, self._locked = program, sources, locked
+        self._winners: dict[str, Winners] = {}
 
     def settle(self, setting: Setting, method: Method) -> None:
         """Where the user gave no flags, put the tuned ones in the setting, or else the default."""
@@ -49,7 +50,7 @@ class CompilerFlags:
             return
         owner = self._owner(compiler)
         if owner not in self._winners:
-            self._winners[owner] = FlagWinners(self._locked.workspace, owner, Code(self._source_hash))
+            self._winners[owner] = Winners.of_flags(self._locked.workspace, owner, self._sources)
         if winner := self._winners[owner].find(self._program.name, flags_problem(setting.choices)):
             setting.choices[FLAGS] = winner.settings[FLAGS]
             setting.details["tuned_flags"] = winner.uid

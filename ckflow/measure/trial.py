@@ -57,7 +57,7 @@ class Setting(OldSettingNames):
     def has_winners(self, program: str) -> bool:
         """Whether `tune` has found any settings for a program on this device."""
         winners = self.winners_of(program)
-        return bool(winners and winners.all)
+        return bool(winners and winners.has_any(program))
 
     def winner(self, program: str, problem: Config) -> dict[str, Scalar]:
         """The settings that `tune` found for a problem on this device, if any. The point records their use."""

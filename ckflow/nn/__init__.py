@@ -1,7 +1,7 @@
 """The library of neural networks and shared kernels that the bundled programs import.
 
 Each folder is a *part*. A program's sources include every part that it imports, directly or through another part, so
-an edit invalidates the points and winners of those programs alone. Keep a part's imports to what it needs, import
+an edit invalidates the points of those programs alone. Keep a part's imports to what it needs, import
 other parts by their full names, and import nothing of ckflow but its public modules.
 
     graph       layers, and their reference in NumPy

@@ -1,13 +1,10 @@
 """The files that make up a program, with the hashes that its points are kept under."""
 
-import functools
 import os
-import re
 from pathlib import Path
 
 from ckflow.loading.library import library_files
 from ckflow.schema.program import Program
-from ckflow.tuning.winners import Code
 from ckflow.util.errors import InputError
 from ckflow.util.git import git
 from ckflow.util.hashing import hash_file, hash_of
@@ -15,8 +12,6 @@ from ckflow.util.workspace import Workspace
 
 #: A point names each source, so that an edit can be named later, unless there are more than this.
 _MOST_LISTED = 100
-_CODE_SUFFIXES = (".py", ".h", ".clh", ".inc", ".c")
-_KERNEL_TEXT = re.compile(rb"kernel\s+(void|__attribute__)")
 MAX_FILES = 20_000
 MAX_BYTES = 2 << 30
 #: Files that mark a folder as some tool's product.
@@ -40,6 +35,8 @@ class ProgramSources:
             shared = folder_files(program.folder.parent / share, workspace)
             self.all |= {f"../{share}/{name}": path for name, path in shared.items()}
             hashes.append(hash_files(shared))
+        #: Its own files and those that it shares.
+        self.without_library = dict(self.all)
         if program.hooks and (library := library_files(self.with_suffix(".py"), program.folder.parent)):
             self.all |= library
             hashes.append(hash_files(library))
@@ -53,18 +50,6 @@ class ProgramSources:
     def with_suffix(self, *suffixes: str) -> list[Path]:
         """The sources whose names end in one of the suffixes."""
         return [path for path in self.all.values() if path.suffix in suffixes]
-
-    @functools.cached_property
-    def kernel_hash(self) -> str:
-        """The hash that winners are kept under: of the .cl files' contents, whatever their names and places."""
-        return hash_of(sorted(map(hash_file, self.with_suffix(".cl"))))
-
-    @functools.cached_property
-    def code(self) -> Code:
-        """The other sources that may make kernels. A winner is dropped when they change."""
-        paths = self.with_suffix(*_CODE_SUFFIXES)
-        has_kernels = any(_KERNEL_TEXT.search(path.read_bytes()) for path in paths)
-        return Code(hash_of(sorted(map(hash_file, paths))), has_kernels)
 
 
 def folder_files(root: Path, workspace: Workspace) -> dict[str, Path]:

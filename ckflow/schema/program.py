@@ -86,6 +86,7 @@ class ProgramFile(msgspec.Struct, frozen=True):
     outputs: list[Annotated[str, NOT_EMPTY]] = []
     hooks: str = ""
     shares: list[str] = []
+    settings_version: Annotated[int, msgspec.Meta(ge=1)] | None = None
     tables: list[Layout] = []
 
 
@@ -106,6 +107,8 @@ class Program(msgspec.Struct, frozen=True):
     hooks: str = ""
     #: Folders beside this one that the hooks import from. They count as its source.
     shares: list[str] = []
+    #: Its winners last as long as this number. Without one, they last as long as its own kernels and hooks.
+    settings_version: int | None = None
     tables: list[Layout] = []
     #: Files and folders that its runs read, each with the folder that a relative path starts from.
     inputs: dict[str, Path] = {}
@@ -232,6 +235,7 @@ def _from_file(file: ProgramFile, folder: Path) -> Program:
         inputs=dict.fromkeys(file.inputs, folder),
         outputs=[check_output_glob(text) for text in file.outputs],
         hooks=file.hooks,
+        settings_version=file.settings_version,
         shares=[check_name(name, "a folder beside the program") for name in file.shares],
     )
 

@@ -12,7 +12,6 @@ from ckflow.deps.resolver import Consent
 from ckflow.execute.executor import Executor, open_executor
 from ckflow.execute.progress import Progress
 from ckflow.execute.targets import DispatchOptions, slots_for
-from ckflow.measure.bound_program import winners_of
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.trial import Setting
 from ckflow.reuse.resuming import ResumeIndex
@@ -32,7 +31,7 @@ from ckflow.tuning.search import TuneResult, Tuning, read_budget, search
 from ckflow.tuning.space import Space
 from ckflow.tuning.strategies import checked_strategy
 from ckflow.tuning.verdicts import Verdict, gain_over, winner_with_verdict
-from ckflow.tuning.winners import Code, FlagWinners, Winner, Winners
+from ckflow.tuning.winners import Winner, Winners
 from ckflow.util.errors import InputError
 from ckflow.util.notices import log
 from ckflow.util.workspace import Workspace
@@ -144,7 +143,7 @@ class Tuner:
     def winners(self, fixed: Config) -> Winners:
         """The program's winners for the device that a problem runs on."""
         device = self._setting(self._program.defaults() | dict(fixed)).device
-        return winners_of(self._workspace, self._sources, device)
+        return Winners.of_kernels(self._workspace, device, self._program, self._sources)
 
     def _setting(self, config: Config, method: Method | None = None) -> Setting:
         return self._executor.setting(PointRequest(self._spec, self.hooks.select(config), method or self._sweep.method))
@@ -178,10 +177,9 @@ class Tuner:
         return result
 
     def _search_flags(self, problem: Problem, seconds: float) -> TuneResult:
-        code = Code(self._sources.hash)
         with Progress([FLAGS], len(self._names), self._tuning.objectives[0].metric) as progress:
             tuner = FlagTuner(self._evaluator(progress), self._program, problem, self._tuning)
-            return tuner.tune(seconds, lambda owner: FlagWinners(self._workspace, owner, code))
+            return tuner.tune(seconds, lambda owner: Winners.of_flags(self._workspace, owner, self._sources))
 
     def _tuner_of_parts(self, name: str, parts: Sequence[Config]) -> "Tuner":
         program = find_program(self._workspace, name)

@@ -1,88 +1,206 @@
-"""The settings that `tune` found best, kept for one device, driver and kernel source, or for one compiler."""
+"""The settings that `tune` found best, kept for one device or compiler for as long as they mean the same."""
 
+import ast
 import functools
+import re
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import msgspec
 
-from ckflow.compat.winners import WinnerKey, winner_key
+from ckflow.compat.winners import ReleasedKey, released_key
+from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.device import Device
+from ckflow.schema.program import Program
 from ckflow.schema.values import Config, Scalar
 from ckflow.util.files import slug, write_atomically
-from ckflow.util.hashing import hash_of
+from ckflow.util.hashing import hash_file, hash_of
 from ckflow.util.notices import log, warn_once
 from ckflow.util.workspace import Workspace
 
+_C_SUFFIXES = (".cl", ".clh", ".h", ".inc", ".c", ".cc", ".cpp", ".hpp")
+_C_LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
+_C_LITERAL_OR_COMMENT = re.compile(rf"({_C_LITERAL})|//[^\n]*|/\*.*?\*/", re.DOTALL)
+#: A space after a macro's name matters, so the bracket that follows without one is part of the token.
+_C_TOKEN = re.compile(rf"{_C_LITERAL}|(?<=define )\w+\(|\w+|\+\+|--|&&|\|\||\S")
 
-class Winner(msgspec.Struct, frozen=True):
+
+class Winner(msgspec.Struct, frozen=True, omit_defaults=True):
     """The best settings that `tune` found for one problem."""
 
     program: str
     problem: dict[str, Scalar]
+    #: Empty where the default won.
     settings: dict[str, Scalar]
     #: The point that confirmed it.
     uid: str
-    #: A hash of the program's other sources, where kernels may be too. Winners from format 1's first release lack it.
+    #: Only earlier releases wrote this: see `ReleasedKey`.
     code: str = ""
 
 
-class Code(msgspec.Struct, frozen=True):
-    """A program's Python files and headers."""
-
-    hash: str = ""
-    #: Whether they hold the text of a kernel. If so, a winner that does not say what they were cannot be trusted.
-    has_kernels: bool = False
-
-
-_NO_CODE = Code()
-
-
 class Winners:
-    """The stored winners for one device, driver and kernel source."""
+    """The stored winners of one program, for a device or for the hash of a compiler and platform.
 
-    def __init__(self, workspace: Workspace, device: Device, kernel_source: str, code: Code = _NO_CODE) -> None:
-        self._code, self._key = code, winner_key(kernel_source)
-        owner = hash_of(device.name, device.version, device.driver, device.compute_units, self._key.kernel_hash)
-        self.folder = workspace.root / "tuned" / f"{slug(device.name)}-{owner}"
+    `meaning` gives a hash that changes when the settings may mean something else. It and `released` read the
+    program's sources, so they are called only when there is a winner to find or to store.
+    """
 
-    @functools.cached_property
+    def __init__(
+        self, workspace: Workspace, owner: Device | str, meaning: Callable[[], str], released: Callable[[], ReleasedKey]
+    ) -> None:
+        self._root, self._owner = workspace.root / "tuned", owner
+        self._meaning, self._released = functools.cache(meaning), functools.cache(released)
+        self._label = slug(owner.name) if isinstance(owner, Device) else "flags"
+
+    @classmethod
+    def of_kernels(cls, workspace: Workspace, device: Device, program: Program, sources: ProgramSources) -> "Winners":
+        """They last as long as the program's `settings_version`, or else as its own kernels and hooks."""
+        files = sources.without_library.values()
+
+        def meaning() -> str:
+            if program.settings_version:
+                return f"version {program.settings_version}"
+            return _hash_of_meaning(path for path in files if path.suffix in (".py", *_C_SUFFIXES))
+
+        def released() -> ReleasedKey:
+            return released_key(program.name, program.settings_version, files, program.folder)
+
+        return cls(workspace, device, meaning, released)
+
+    @classmethod
+    def of_flags(cls, workspace: Workspace, compiler: str, sources: ProgramSources) -> "Winners":
+        """Flags were checked against what the program computes, so they last as long as all its own files."""
+        meaning = functools.partial(_hash_of_meaning, sources.without_library.values())
+        return cls(workspace, compiler, meaning, lambda: ReleasedKey("", (sources.hash,)))
+
+    @property
+    def folder(self) -> Path:
+        return self._folder(self._meaning())
+
+    @property
     def all(self) -> dict[str, Winner]:
+        """Every winner that applies, by its file's name."""
         winners = {}
-        for path in self.folder.glob("*.json"):
-            try:
-                winners[path.stem] = msgspec.json.decode(path.read_bytes(), type=Winner)
-            except (msgspec.DecodeError, UnicodeError) as error:
-                log.warning("skipped: %s is not a tuning result: %s. Tune again.", path, error)
+        for path in self._stored:
+            if (winner := self._applicable(path)) and winner.settings:
+                winners[path.stem] = winner
         return winners
 
+    def has_any(self, program: str) -> bool:
+        """Whether `find` may have a winner to give, or one to warn about."""
+        return any(path.stem.rpartition("-")[0] == slug(program) for path in self._stored)
+
     def find(self, program: str, problem: Config) -> Winner | None:
-        """The winner for one problem, if one is stored and still applies."""
-        winner = self.all.get(self._path(program, problem).stem)
-        if winner is None:
+        """The winner for one problem. One that is stored and no longer applies costs a warning."""
+        if not self.has_any(program):
             return None
-        if winner.code == self._code.hash or not (winner.code or self._code.has_kernels):
-            return winner
-        warn_once(f"{program} has changed since it was tuned, so its tuned settings are not used. Tune it again.")
+        paths = self._paths(program, problem)
+        for path in paths:
+            if winner := self._applicable(path):
+                return winner if winner.settings else None
+        if self._has_others(paths):
+            owner = "driver" if isinstance(self._owner, Device) else "compiler or platform"
+            warn_once(
+                f"{program} has changed since it was tuned, or was tuned for another {owner}, "
+                "so its tuned settings are not used. Tune it again, or give --no-tuned."
+            )
         return None
 
     def set(self, program: str, problem: Config, winner: Winner | None) -> None:
         """Store the winner for one problem. None goes back to the default."""
-        path = self._path(program, problem)
-        if winner:
-            winner = msgspec.structs.replace(winner, code=self._code.hash)
-            write_atomically(path, msgspec.json.format(msgspec.json.encode(winner)) + b"\n", durable=True)
-            self.all[path.stem] = winner
+        paths = self._paths(program, problem)
+        if winner is None:
+            for path in paths:
+                if self._applicable(path):
+                    path.unlink(missing_ok=True)
+                    del self._stored[path]
+            if not self._has_others(paths):
+                return
+            # This ends the warning about the others, which stay for the sources and drivers that they suit.
+            winner = Winner(program, dict(problem), {}, "")
+        write_atomically(paths[0], msgspec.json.format(msgspec.json.encode(winner)) + b"\n", durable=True)
+        self._stored[paths[0]] = winner
+
+    @functools.cached_property
+    def _stored(self) -> dict[Path, Winner]:
+        """The winners for every device of this name or every compiler, whether they apply or not."""
+        winners = {}
+        for path in sorted(self._root.glob(f"{self._label}-{'[0-9a-f]' * 16}/*.json")):
+            try:
+                winners[path] = msgspec.json.decode(path.read_bytes(), type=Winner)
+            except (msgspec.DecodeError, UnicodeError) as error:
+                log.warning("skipped: %s is not a tuning result: %s. Tune again.", path, error)
+        return winners
+
+    def _applicable(self, path: Path) -> Winner | None:
+        winner = self._stored.get(path)
+        if winner is None or path.parent == self.folder:
+            return winner
+        released = self._released()
+        if path.parent == self._folder(released.kernel_hash) and winner.code in released.codes:
+            return winner
+        return None
+
+    def _has_others(self, paths: list[Path]) -> bool:
+        names = {path.name for path in paths}
+        return any(path.name in names and winner.settings for path, winner in self._stored.items())
+
+    def _paths(self, program: str, problem: Config) -> list[Path]:
+        """Where a problem's winner is kept, and then where an earlier release kept it."""
+        released = self._released()
+        return [
+            self.folder / f"{slug(program)}-{hash_of(dict(problem))}.json",
+            self._folder(released.kernel_hash) / f"{slug(program)}-{hash_of(released.problem(problem))}.json",
+        ]
+
+    def _folder(self, key: str) -> Path:
+        owner = self._owner
+        if isinstance(owner, Device):
+            owner = hash_of(owner.name, owner.version, owner.driver, owner.compute_units, key)
+        elif key:
+            owner = hash_of(owner, key)
+        return self._root / f"{self._label}-{owner}"
+
+
+def _hash_of_meaning(paths: Iterable[Path]) -> str:
+    """A hash of files, whatever their names, and whatever the comments and layout of those in C and Python."""
+    hashes = []
+    for path in paths:
+        if path.suffix == ".py":
+            hashes.append(_hash_of_python(path))
+        elif path.suffix in _C_SUFFIXES:
+            hashes.append(hash_of(_c_tokens(path.read_text("latin-1"))))
         else:
-            path.unlink(missing_ok=True)
-            self.all.pop(path.stem, None)
-
-    def _path(self, program: str, problem: Config) -> Path:
-        return self.folder / f"{slug(program)}-{hash_of(self._key.problem(problem))}.json"
+            hashes.append(hash_file(path))
+    return hash_of("meaning", sorted(hashes))
 
 
-class FlagWinners(Winners):
-    """The stored compiler flags for one compiler and platform, which `owner` is the hash of."""
+def _c_tokens(text: str) -> list[str]:
+    text = _C_LITERAL_OR_COMMENT.sub(lambda match: match[1] or " ", text.replace("\\\n", ""))
+    tokens = []
+    for line in text.split("\n"):
+        tokens += _C_TOKEN.findall(re.sub(r"^\s*#\s*define\s+", "#define ", line))
+        if line.lstrip().startswith("#"):
+            tokens.append("\n")  # it ends the directive
+    return tokens
 
-    def __init__(self, workspace: Workspace, owner: str, code: Code) -> None:
-        self._code, self._key = code, WinnerKey(owner)
-        self.folder = workspace.root / "tuned" / f"flags-{owner}"
+
+def _hash_of_python(path: Path) -> str:
+    try:
+        return hash_of(_syntax(ast.parse(path.read_bytes())))
+    except (SyntaxError, ValueError):
+        return hash_file(path)  # it may be meant for the target's Python
+
+
+def _syntax(node: object) -> object:
+    """A syntax tree without docstrings. Empty fields are left out, since each version of Python adds some."""
+    if isinstance(node, list):
+        return [_syntax(item) for item in node if not _is_docstring(item)]
+    if not isinstance(node, ast.AST):
+        return ascii(node)
+    fields = {name: _syntax(value) for name, value in ast.iter_fields(node) if value not in (None, [])}
+    return [type(node).__name__, fields]
+
+
+def _is_docstring(node: object) -> bool:
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)

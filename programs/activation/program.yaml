@@ -22,6 +22,7 @@ choices:
 tables:
   - {columns: [width, height, channels], set: {shape: "{width}x{height}x{channels}"}}
 hooks: hooks.py
+settings_version: 1  # raise it when a stored winner would mean something else, or no longer run
 metrics:
   time_ms: {unit: ms, better: lower}
   gb_per_s: {unit: GB/s, better: higher, help: "bytes read and written; a small tensor measures a cache, not memory"}

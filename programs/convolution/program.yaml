@@ -44,6 +44,7 @@ choices:
   lws_y: {default: auto, min: 1, max: 65536}
   lws_z: {default: auto, min: 1, max: 64}
 hooks: hooks.py
+settings_version: 1  # raise it when a stored winner would mean something else, or no longer run
 metrics:
   time_ms: {unit: ms, better: lower}
   gflops: {unit: GFLOP/s, better: higher}

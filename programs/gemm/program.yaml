@@ -47,6 +47,7 @@ tables:
   - columns: [m0, n0, k0, v0, h0, interleave_lhs, interleave_rhs, transpose_rhs, export_to_cl_image_rhs]
     set: {strategy: reshaped}
 hooks: hooks.py
+settings_version: 1  # raise it when a stored winner would mean something else, or no longer run
 metrics:
   gflops: {unit: GFLOP/s, better: higher, help: "2MNK over the time of the whole product, packing included"}
   kernel_gflops: {unit: GFLOP/s, better: higher, help: the same for the multiply alone}

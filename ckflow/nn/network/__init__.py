@@ -1,1 +1,1 @@
-"""The OpenCL kernels of layers, and whole networks on a device. Any edit to a .cl file drops winners."""
+"""The OpenCL kernels of layers, and whole networks on a device."""

@@ -33,8 +33,7 @@ _AS_A_TASK = {
 _FUNCTION = re.compile(r"^(?:INLINE|kernel) \w+ (\w+)\(", re.MULTILINE)
 _TYPEDEF = re.compile(r"^typedef .* (\w+);$", re.MULTILINE)
 _MACRO = re.compile(r"^#define (\w+)", re.MULTILINE)
-#: With its return type spelt out, this file would count as holding a kernel, and release 0.1.0's winners as stale.
-_KERNEL = re.compile(r"^kernel \w+ (\w+)\(", re.MULTILINE)
+_KERNEL = re.compile(r"^kernel void (\w+)\(", re.MULTILINE)
 _AS_A_FUNCTION = r"static __attribute__((noinline, min_vector_width(512))) void \1(int3 item, int3 items, "
 
 

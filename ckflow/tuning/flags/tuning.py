@@ -14,7 +14,7 @@ from ckflow.tuning.flags.space import Added, FlagSearch, FlagSpace, OfferedFlags
 from ckflow.tuning.problems import Problem
 from ckflow.tuning.search import TuneResult, Tuning, contest, leaders_of, run_trials
 from ckflow.tuning.verdicts import gain_over, is_worth_it
-from ckflow.tuning.winners import FlagWinners, Winner
+from ckflow.tuning.winners import Winner, Winners
 from ckflow.util.errors import InputError
 from ckflow.util.notices import count, log
 
@@ -41,7 +41,7 @@ class FlagTuner:
         self._binary = functools.cache(self._hash_binary)
         self._binaries_tried: set[str] = set()
 
-    def tune(self, seconds: float, winners_of: Callable[[str], FlagWinners]) -> TuneResult:
+    def tune(self, seconds: float, winners_of: Callable[[str], Winners]) -> TuneResult:
         """With one objective, the winner is stored among the winners that `winners_of` gives for the compiler."""
         log.info("searching %s of %s", count(len(self._space.offered.flags), "flag"), self._compiler)
         tuning, winners = self._tuning, winners_of(self._owner)
@@ -132,7 +132,7 @@ class FlagTuner:
         gain = gain_over(without, whole, objectives[0])
         return not is_worth_it(without, whole, objectives[0], 1) and (gain is None or gain.value < LIKELY_GAIN)
 
-    def _store(self, result: TuneResult, winners: FlagWinners) -> None:
+    def _store(self, result: TuneResult, winners: Winners) -> None:
         if not result.winner:
             return
         winner = None

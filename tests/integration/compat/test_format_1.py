@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
+from ckflow.compat.winners import ReleasedKey
 from ckflow.schema.device import Device
 from ckflow.schema.target import find_target
 from ckflow.tuning.winners import Winners
@@ -37,5 +38,6 @@ def test_its_program_target_env_columns_and_winner_are_read(ckflow, points, work
     assert "lws" in ckflow("show experiment points table").out
     point = ckflow("show experiment points tuning --format json").json[0]
     # This winner was stored under the word "fixture" in place of a kernel hash, so it tests only the file's format.
-    winners = Winners(workspace, msgspec.convert(point["features"]["gpgpu"], Device), "fixture")
+    device = msgspec.convert(point["features"]["gpgpu"], Device)
+    winners = Winners(workspace, device, str, lambda: ReleasedKey("fixture"))
     assert winners.find("activation", {"shape": "65536", "batch": 1, "function": "relu"}).settings["vector_width"] == 16

@@ -5,6 +5,7 @@ import dataclasses
 import numpy as np
 import pytest
 
+from ckflow.compat.winners import ReleasedKey
 from ckflow.hooks import Output, Trial, Unsupported, describe
 from ckflow.nn.formats.reading import read_model
 from ckflow.nn.formats.tflite_export import tflite_bytes
@@ -125,7 +126,7 @@ def test_a_timed_run_with_its_profile_warning_and_tuned_settings(device, workspa
         "kind": "conv", "input": "3x2x4", "channels": 5, "window": 1, "stride": 1, "images": 1, "conv_method": "direct",
         "precision": "fp32", "depthwise_stride": 0,
     }  # fmt: skip
-    winners = Winners(workspace, device.device, "kernels")
+    winners = Winners(workspace, device.device, str, lambda: ReleasedKey("kernels"))
     winners.set("convolution", problem, Winner("convolution", problem, {"m0": 3}, "uid"))
     trial.winners_of = lambda _: winners
     record_winners(trial, model)
