@@ -57,7 +57,9 @@ def test_the_winner_is_used_until_flags_are_given_or_the_source_changes(ckflow, 
     assert (tuned["choices"], median(tuned, "cost")) == ({"flags": "-DDAMAGE=0 -Os"}, 70)
     assert median(points("p --no-tuned")[0], "cost") == 100
     assert median(points("p -s 'flags=-O2 -DDAMAGE=0'")[0], "cost") == 100
-    write(folder / "p.c", SOURCE + "\n")
+    write(folder / "p.c", SOURCE + "\n// a comment")
+    assert median(points("p")[0], "cost") == 70
+    write(folder / "p.c", SOURCE + "int more;")
     assert median(points("p")[0], "cost") == 100
 
 

@@ -1,10 +1,15 @@
 """What winners are kept under."""
 
 import json
+import os
+import shutil
+import subprocess
+import sys
 
 import pytest
 
-from tests.support import write
+from tests.helpers.release import copy_stored, place_kernel_winner
+from tests.support import ROOT, write
 
 PART = """
 from ckflow.tuning.space import Space
@@ -35,6 +40,7 @@ def check(trial, output):
     return {"ms": 5 if trial.details["cost"] == 9 else trial.choices["tuned_ms"]}
 """
 KEPT, DROPPED = "Later runs use these winners", "winners were dropped"
+CHANGED = "has changed since it was tuned"
 OPENCL = "deps: {cl: {tags: [opencl]}}\nhooks: h.py\n"
 
 
@@ -51,13 +57,57 @@ def test_winners_follow_the_tuned_programs_own_kernels_wherever_they_are(ckflow,
     assert cost() == 1
     write(part / "h.py", PART.replace("= 1; }", "= 2; }"))
     assert cost() == 9
-
-    # A winner that does not say what the Python was cannot vouch for a kernel that is written in it.
-    write(part / "h.py", PART)
+    write(part / "h.py", '"""A docstring."""\n# and a comment\n' + PART.replace("[1, 9]", "[\n1,\n9,\n]"))
     assert cost() == 1
-    (path,) = workspace.root.glob("tuned/*/*.json")
-    path.write_text(json.dumps({key: value for key, value in json.loads(path.read_text()).items() if key != "code"}))
-    assert cost() == 9
+
+
+@pytest.mark.system
+def test_edits_to_the_library_and_to_bundled_hooks_keep_real_winners(points, workspace, opencl, tmp_path):
+    """Each run is a process of a copy of the source tree."""
+    tree = tmp_path / "tree"
+    for name in ("ckflow", "programs", "packages"):
+        shutil.copytree(ROOT / name, tree / name, ignore=shutil.ignore_patterns("__pycache__"))
+
+    def copied(command):
+        words = [sys.executable, "-m", "ckflow", *command.split(), "--repetitions", "1", "--format", "json"]
+        env = os.environ | {"PYTHONPATH": str(tree)}
+        done = subprocess.run(words, cwd=workspace.root, env=env, capture_output=True, text=True, check=True)
+        return json.loads(done.stdout), done.stderr
+
+    def used(command):
+        (point,), said = copied(f"run {command}")
+        assert point["status"] == "ok"
+        return list(point["details"].get("tuned", {}).get("winners", {}).values()), CHANGED in said, point
+
+    def edit(path, old, new):
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+
+    copy_stored(workspace, "programs")
+    gemm, gpgpu = "gemm -s shape=3x5x2000", points("scale")[0]["features"]["gpgpu"]
+    winners = {gemm: place_kernel_winner(workspace, "gemm", gpgpu)["uid"]}
+    winners["scale_nn"] = place_kernel_winner(workspace, "scale_nn", gpgpu)["uid"]
+    copied("tune scale_nn -s size=128")
+    (path,) = (path for path in workspace.root.glob("tuned/*/scale_nn-*") if '"size": 128' in path.read_text())
+    winners["scale_nn -s size=128"] = json.loads(path.read_text())["uid"]
+    before = used(gemm)[2]
+
+    for name, comment in [("types.cl", "// a comment"), ("blocked.cl", "#define UNUSED 1"), ("tiling.py", "# one")]:
+        with (tree / "ckflow/nn/kernels" / name).open("a") as file:
+            file.write(f"{comment}\n")
+    for path in (tree / "ckflow/nn/kernels/sources.py", tree / "programs/gemm/hooks.py"):
+        edit(path, "\n\n\ndef ", "\n\n\n_UNUSED = 1  # not the same syntax tree\n\n\ndef ")
+    for command, uid in winners.items():
+        assert used(command)[:2] == ([uid], False)
+    assert used(gemm)[2]["source"]["hash"] != before["source"]["hash"]  # so the copy is what ran
+
+    kernel = workspace.root / "programs/scale_nn/scale.cl"
+    edit(kernel, "*= 2", "*=   2 /* twice */")
+    assert used("scale_nn -s size=128")[:2] == ([winners["scale_nn -s size=128"]], False)
+    edit(kernel, "/* twice */", "+ 0")
+    edit(tree / "programs/gemm/program.yaml", "settings_version: 1", "settings_version: 2")
+    for command in winners:
+        assert used(command)[:2] == ([], True)
 
 
 @pytest.mark.parametrize(
