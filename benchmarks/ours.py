@@ -6,7 +6,7 @@ from typing import Any
 from ckflow.measure.bound_program import BoundProgram
 from ckflow.measure.locked_target import LockedTarget
 from ckflow.measure.measurement import Measurement
-from ckflow.store.outputs import OutputStore
+from ckflow.store.contents import ContentStore
 from ckflow.sweep.request import Request
 from ckflow.sweep.sweep import make_sweep
 
@@ -21,7 +21,7 @@ def contender(
     measurement = Measurement(
         bound,
         bound.resolve(sweep.configs()[0], sweep.method),
-        OutputStore(locked.workspace.cache / "outputs"),
+        ContentStore(locked.workspace.cache / "outputs"),
     )
     if tuned and "tuned" not in measurement.details:
         return None

@@ -62,8 +62,8 @@ def export(
 ) -> int:
     """Write experiments as a table, or as an archive for `import`. With no name, the latest."""
     from ckflow.analysis.rows import Rows
+    from ckflow.share.archived_programs import ProgramArchiver
     from ckflow.share.export import export_points
-    from ckflow.share.snapshotting import Snapshotter
     from ckflow.store.experiments import Store
     from ckflow.util.notices import count, log
     from ckflow.util.workspace import Workspace
@@ -74,11 +74,11 @@ def export(
     points = {stored: stored.points() for stored in experiments}
     rows = Rows([*{point.uid: point for own in points.values() for point in own}.values()]).where(*where)
     rows.sort(sort)
-    snapshotter = Snapshotter(workspace)
-    export_points(rows, points, output, columns, snapshotter.add if with_programs else None)
-    snapshotter.log_summary()
+    archiver = ProgramArchiver(workspace)
+    export_points(rows, points, output, columns, archiver.add if with_programs else None)
+    archiver.log_summary()
     log.info("wrote %s to %s", count(len(rows.points), "point"), output)
-    return int(bool(snapshotter.failures))
+    return int(bool(archiver.failures))
 
 
 @click.command(epilog="Example: ckflow report my-sweep published -o report.html")

@@ -65,8 +65,8 @@ def replay(
     is_own = not home.is_imported(old.uid)
     with contextlib.ExitStack() as stack:
         shared, subject = None, ""
-        if home.snapshots.has(old.uid):
-            shared = stack.enter_context(shared_program(workspace, home.snapshots, old, find))
+        if home.manifests.has(old.uid):
+            shared = stack.enter_context(shared_program(workspace, home.manifests, old, find))
             subject = str(shared.folder / "program.yaml")
         pinned = not unpinned and not old.source.origin
         request = replay_request(workspace, old, target, is_own=is_own, pinned=pinned, subject=subject)
@@ -84,10 +84,10 @@ def replay(
         with Store(workspace).writing(experiment, f"replay-{old.uid[:8]}") as stored:
             points = run_sweep(workspace, sweep, sweep.configs(), stored, "all", DispatchOptions(consent))
             if shared:
-                stored.snapshots.copy_from(home.snapshots, old.uid, [point.uid for point in points])
+                stored.manifests.copy_from(home.manifests, old.uid, [point.uid for point in points])
     is_from_elsewhere = bool(shared) or not (is_own or old.source.origin)
     new = replayed_point(old, points)
-    return _judge(old, new, MetricChoice(**chosen), form, allowed, is_from_elsewhere, has_snapshot=bool(shared))
+    return _judge(old, new, MetricChoice(**chosen), form, allowed, is_from_elsewhere, has_program=bool(shared))
 
 
 def _ask_about_command(request: "Request") -> None:
@@ -117,7 +117,7 @@ def _judge(
     allowed: float | None,
     is_from_elsewhere: bool,
     *,
-    has_snapshot: bool,
+    has_program: bool,
 ) -> int:
     """Print the verdict, and give the exit code."""
     from ckflow.analysis.compare.comparison import Selection, compare
@@ -139,10 +139,10 @@ def _judge(
         print_tables(verdict.tables(), form, verdict.record())
     else:
         judging.print_comparison(result, form)
-    if has_snapshot and verdict.other_hardware and allowed is not None:
+    if has_program and verdict.other_hardware and allowed is not None:
         raise InputError(
             f"--fail-if-worse cannot tell: the point was measured on another {verdict.other_hardware[0]}.",
             f"To watch for a loss here, replay the new point: ckflow replay {new.uid[:8]}",
         )
     judging.check_gate(result, allowed)
-    return 1 if has_snapshot and verdict.has_failed else exit_code([new])
+    return 1 if has_program and verdict.has_failed else exit_code([new])

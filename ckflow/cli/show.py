@@ -55,7 +55,7 @@ def outputs(uid: str, folder: Path | None, form: str) -> None:
     from ckflow.cli.output import print_table
     from ckflow.report.text.detail import outputs_table
     from ckflow.store.experiments import Store
-    from ckflow.store.outputs import output_files, output_globs
+    from ckflow.store.outputs import output_files, output_globs, write_outputs
     from ckflow.util.errors import InputError
     from ckflow.util.notices import count, log
     from ckflow.util.workspace import Workspace
@@ -68,7 +68,7 @@ def outputs(uid: str, folder: Path | None, form: str) -> None:
             fix = "Measure it with --output GLOB."
         raise InputError(f"the point {found.uid[:8]} has no output files.", fix)
     if folder:
-        home.outputs.write_out(found, folder)
+        write_outputs(home.contents, found, folder)
         log.info("wrote %s to %s", count(len(files), "file"), folder)
     print_table(outputs_table(found), form)
 

@@ -211,7 +211,7 @@ class Executor:
     def _keep_outputs(self, slot: TargetSlot, results: Sequence[list[Point]]) -> None:
         """Move the points' output files into the experiment, before the points that name them are stored."""
         if hashes := output_hashes(point for points in results for point in points):
-            self.index.experiment.outputs.copy_from(slot.session.outputs, hashes)
+            self.index.experiment.contents.copy_from(slot.session.outputs, hashes)
             slot.session.outputs.remove(hashes)
 
     def _record(self, task: Task, group: TargetGroup, results: Sequence[list[Point]]) -> None:

@@ -18,7 +18,7 @@ from ckflow.schema.point import Point, request_identity
 from ckflow.schema.requests import PointRequest, Preview, ProgramSpec
 from ckflow.schema.target import Target
 from ckflow.schema.values import Key, key_of
-from ckflow.store.outputs import OutputStore
+from ckflow.store.contents import ContentStore
 from ckflow.util.errors import CkflowError
 from ckflow.util.workspace import Workspace
 
@@ -31,7 +31,7 @@ class TargetSession(Protocol):
 
     name: str
     #: Holds the output files of the points that `measure` gives, until their experiment takes them.
-    outputs: OutputStore
+    outputs: ContentStore
 
     def open(self) -> None:
         """Wait for the target and take it, for the first time or after losing it."""
@@ -73,7 +73,7 @@ class LocalSession:
 
     def __init__(self, workspace: Workspace, target: Target, consent: Consent) -> None:
         self.name = target.name
-        self.outputs = OutputStore.temporary(workspace.cache / "outputs")
+        self.outputs = ContentStore.temporary(workspace.cache / "outputs")
         self._workspace, self._target, self._consent = workspace, target, consent
         self._locked: LockedTarget | None = None
         self._bindings: dict[str, _Binding] = {}

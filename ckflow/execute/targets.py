@@ -36,15 +36,15 @@ def slots_for(workspace: Workspace, names: Sequence[str], options: DispatchOptio
     with contextlib.ExitStack() as stack:
         if options.scheduler:
             from ckflow.execute.dask import (
-                bundle,  # Dask is optional
                 cluster,  # Dask is optional
                 remote,  # Dask is optional
+                shipment,  # Dask is optional
             )
 
             client = stack.enter_context(contextlib.closing(cluster.connect(options.scheduler, options.tls)))
-            packer = bundle.Packer(workspace, options.consent)
+            files = shipment.Shipment(workspace, options.consent)
             names = remote.offered_targets(client, names)
-            slots = [TargetSlot(remote.RemoteSession(client, name, packer), Target().patience) for name in names]
+            slots = [TargetSlot(remote.RemoteSession(client, name, files), Target().patience) for name in names]
         else:
             targets = find_targets(workspace, names)
             slots = [TargetSlot(LocalSession(workspace, one, options.consent), one.patience) for one in targets]

@@ -26,7 +26,7 @@ from ckflow.schema.point import INTERRUPTED, Point, new_uid
 from ckflow.schema.point_parts import Outputs
 from ckflow.schema.program import Metric
 from ckflow.schema.reads import Reads
-from ckflow.store.outputs import OutputStore
+from ckflow.store.contents import ContentStore
 from ckflow.store.storable import storable
 from ckflow.util.errors import InputError, PointError
 from ckflow.util.privacy import public_text
@@ -39,7 +39,7 @@ class Measurement:
 
     command_driver = CommandDriver
 
-    def __init__(self, bound: BoundProgram, resolved: ResolvedConfig, output_store: OutputStore) -> None:
+    def __init__(self, bound: BoundProgram, resolved: ResolvedConfig, output_store: ContentStore) -> None:
         self.bound, self.resolved = bound, resolved
         self.program, self.locked, self.method = bound.program, bound.locked, resolved.method
         self.uid = new_uid()

@@ -16,7 +16,8 @@ from ckflow.schema.program import check_output_glob
 from ckflow.schema.reads import name_some
 from ckflow.schema.templates import fill
 from ckflow.schema.values import Config, as_text
-from ckflow.store.outputs import MAX_OUTPUT_BYTES, MAX_OUTPUT_FILES, OutputStore, is_safe_name
+from ckflow.store.contents import ContentStore
+from ckflow.store.outputs import MAX_OUTPUT_BYTES, MAX_OUTPUT_FILES, is_safe_name
 from ckflow.util.errors import CkflowError, InputError, LinkError
 
 #: Linux dates files by a clock that may tick this slowly. Two writes within one tick can leave the same stamp.
@@ -40,7 +41,7 @@ def filled_globs(templates: Sequence[str], choices: Config) -> list[str]:
 class OutputCollector:
     """One point's output files. Points share a working folder, so only a file that the run changed counts."""
 
-    def __init__(self, locked: LockedTarget, globs: Sequence[str], store: OutputStore) -> None:
+    def __init__(self, locked: LockedTarget, globs: Sequence[str], store: ContentStore) -> None:
         self._locked, self._globs, self._store = locked, globs, store
         self.files: dict[str, OutputFile] = {}
         self.warnings: list[str] = []
@@ -104,7 +105,7 @@ class OutputCollector:
                 too_large.append(name)
             else:
                 room -= len(content)
-                self.files[name] = self._store.add(content)
+                self.files[name] = OutputFile(self._store.add(content), len(content))
                 self._warn_if_appended(name, content)
         self._leave_out(too_large, f"a point keeps at most {MAX_OUTPUT_BYTES >> 20} MB of files")
         self._leave_out(unreadable, "it could not be read")

@@ -20,7 +20,7 @@ from ckflow.measure.trial import Output, Trial
 from ckflow.schema.point import Point, now
 from ckflow.schema.point_parts import SuiteRun
 from ckflow.schema.program import Program
-from ckflow.store.outputs import OutputStore
+from ckflow.store.contents import ContentStore
 from ckflow.store.storable import storable
 from ckflow.util.errors import Crashed, PointError, WrongResult
 from ckflow.util.hashing import hash_of
@@ -77,7 +77,7 @@ class SuiteMeasurement(Measurement):
 
     command_driver = SuiteDriver
 
-    def __init__(self, bound: BoundProgram, resolved: ResolvedConfig, output_store: OutputStore) -> None:
+    def __init__(self, bound: BoundProgram, resolved: ResolvedConfig, output_store: ContentStore) -> None:
         super().__init__(bound, resolved, output_store)
         self._results: dict[str, Samples] = {}
         self._failures: dict[str, PointError] = {}

@@ -68,7 +68,7 @@ class ResumeIndex:
                 has_failed = any(one.status != "ok" for one in points)
                 is_redone = self.redo == "all" or (self.redo == "failed" and has_failed)
                 is_usable = point.target in targets and _is_finished(points) and not had_less_time and not is_redone
-                has_outputs = all(map(self.experiment.outputs.has, output_hashes([point])))
+                has_outputs = all(map(self.experiment.contents.has, output_hashes([point])))
                 if is_usable and has_outputs and not self._is_outdated(point):
                     found.append(points)
         return found

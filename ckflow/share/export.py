@@ -80,7 +80,7 @@ def _archive(rows: Rows, experiments: Experiments, form: str, add_programs: AddP
             copy.set_columns(experiment.columns())
             for point in points:
                 (copy.folder / f"{point.uid}.json").write_bytes(encode_point(point))
-            if lacking := copy.outputs.copy_from(experiment.outputs, output_hashes(points)):
+            if lacking := copy.contents.copy_from(experiment.contents, output_hashes(points)):
                 log.warning("left out %s: missing or damaged in %s", count(len(lacking), "output file"), copy.name)
             if add_programs:
                 add_programs(experiment, points, copy)

@@ -78,7 +78,7 @@ def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds
             stored = store.create(name)
             _import_outputs(finds, stored, points)
             merged[name] = stored.merge(points)
-            _import_snapshots(finds, stored, points)
+            _import_programs(finds, stored, points)
             if finds.columns.get(name) and not stored.columns():
                 stored.set_columns(finds.columns[name])
     return finds, merged
@@ -104,9 +104,9 @@ def _find(path: Path, name: str, scratch: Path, *, keep_names: bool) -> Finds:
 def _import_outputs(finds: Finds, stored: Experiment, points: Sequence[Point]) -> None:
     """Copy the points' output files. One that does not match its hash counts as skipped."""
     lacking = output_hashes(points)
-    sources = [Experiment(folder).outputs for folder in sorted(finds.folders)]
+    sources = [Experiment(folder).contents for folder in sorted(finds.folders)]
     for source in sources:
-        lacking = stored.outputs.copy_from(source, lacking)
+        lacking = stored.contents.copy_from(source, lacking)
     absent = 0
     for sha256 in lacking:
         if any(source.has(sha256) for source in sources):
@@ -118,11 +118,11 @@ def _import_outputs(finds: Finds, stored: Experiment, points: Sequence[Point]) -
         log.warning("the points of %s came without %s", stored.name, count(absent, "output file"))
 
 
-def _import_snapshots(finds: Finds, stored: Experiment, points: Sequence[Point]) -> None:
+def _import_programs(finds: Finds, stored: Experiment, points: Sequence[Point]) -> None:
     """Keep the programs that came with the points. The workspace's own points go on using its own programs."""
-    imported, store, problems = stored.imported(), stored.snapshots, {}
+    imported, store, problems = stored.imported(), stored.manifests, {}
     for folder in sorted(finds.folders):
-        source = Experiment(folder).snapshots
+        source = Experiment(folder).manifests
         for point in points:
             if point.uid in imported and source.has(point.uid):
                 try:

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from ckflow.analysis.history.commits import chosen_commit
+from ckflow.compat.experiments import names_same_files
 from ckflow.deps.env import Env
 from ckflow.deps.package import all_packages
 from ckflow.deps.registry import Registry
@@ -19,6 +20,7 @@ from ckflow.measure.drivers import runner_hash
 from ckflow.measure.locked_target import lock_target, open_resolver
 from ckflow.reuse.inputs import Input, hash_input, inputs_of
 from ckflow.reuse.observing import ReadsTracker, Scope
+from ckflow.reuse.packing import levels_up, program_files
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.point import Point, request_choices
 from ckflow.schema.program import Program, read_program
@@ -150,7 +152,7 @@ class MeasuredFinder(contextlib.ExitStack):
                     changed.append(name)
             if changed:
                 raise _changed(changed)
-        return {name: sources.all[name] for name in listed if name in sources.own or name.startswith("../")}
+        return {name: path for name, path in program_files(sources).items() if name in listed}
 
     def _add_inputs(self, found: MeasuredFiles, point: Point, reads: Reads | None) -> None:
         program = found.program
@@ -174,7 +176,8 @@ class MeasuredFinder(contextlib.ExitStack):
                 if digest != self._digest(given.path):
                     raise _changed([f"the input {name}"])
             elif reads is None:
-                if program.has_sources or not _names_same_files(program, point):
+                named = (one.path for one in inputs_of(program, point.choices))
+                if program.has_sources or not names_same_files(point, named):
                     found.notes.append(f"{name} is today's, and may not be what was measured")
             elif name in observed and not given.is_relative:
                 self._check_observed({name: observed[name]}, program.folder)
@@ -191,7 +194,7 @@ class MeasuredFinder(contextlib.ExitStack):
             if name.startswith("$") or any(path.is_relative_to(_normal(given.path)) for given in found.inputs):
                 continue
             relative = os.path.relpath(path, folder)
-            is_near = relative.split("/").count("..") <= _MOST_LEVELS_UP and not _INSTALLED.search(relative)
+            is_near = levels_up(relative) <= _MOST_LEVELS_UP and not _INSTALLED.search(relative)
             if is_near and path.is_file():
                 if digest != self._digest(path):
                     raise _changed([name])
@@ -265,12 +268,6 @@ def _absolute_paths(point: Point) -> Iterator[str]:
     for flag in point.source.flags or []:
         if match := _ABSOLUTE_PATH_IN_FLAG.match(flag):
             yield match[1]
-
-
-def _names_same_files(program: Program, point: Point) -> bool:
-    """Release 0.1.0 recorded one hash of the files that a bare command named."""
-    hashes = [hash_file(given.path) for given in inputs_of(program, point.choices) if given.path.is_file()]
-    return bool(point.source.hash == hash_of(hashes, {}))
 
 
 def _normal(path: Path) -> Path:

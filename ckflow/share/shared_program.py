@@ -23,7 +23,7 @@ from ckflow.schema.program import Command, read_program
 from ckflow.schema.reads import name_some
 from ckflow.schema.target import Target
 from ckflow.schema.values import describe
-from ckflow.store.snapshots import Snapshot, SnapshotFile, SnapshotStore
+from ckflow.store.manifests import Manifest, ManifestStore, PackedFile
 from ckflow.sweep.request import Request
 from ckflow.sweep.sweep import Sweep, make_sweep
 from ckflow.util.errors import InputError
@@ -37,19 +37,19 @@ _MOST_LISTED = 5
 
 @dataclasses.dataclass(frozen=True)
 class SharedProgram:
-    """A point's snapshot, unpacked in the cache, apart from the user's own programs."""
+    """A point's program, unpacked in the cache, apart from the user's own programs."""
 
     point: Point
-    snapshot: Snapshot
+    manifest: Manifest
     root: Path
 
     @property
     def folder(self) -> Path:
-        return self.root / self.snapshot.folder
+        return self.root / self.manifest.folder
 
     def description(self) -> list[str]:
         """Lines that say what a replay would run. Nothing is run to find that out."""
-        point, snapshot = self.point, self.snapshot
+        point, manifest = self.point, self.manifest
         if command := point.source.command:
             facts = {"build": point.source.build_command, "run": command}
         else:
@@ -62,13 +62,13 @@ class SharedProgram:
             if program.hooks:
                 facts["hooks"] = f"{program.hooks}, which is Python that runs on this machine"
         facts["choices"] = describe(point.choices)
-        facts["inputs"] = name_some(snapshot.inputs)
+        facts["inputs"] = name_some(manifest.inputs)
         facts["was measured with"] = ", ".join(f"{role}={dep_label(dep)}" for role, dep in point.deps.items())
-        facts["brings"] = ", ".join(Path(place).name for place in snapshot.envs)
-        names = name_some(Path(place).name for place in snapshot.files)
-        facts["files"] = f"{count(len(snapshot.files), 'file')} in {self.root}: {names}" if names else ""
+        facts["brings"] = ", ".join(Path(place).name for place in manifest.envs)
+        names = name_some(Path(place).name for place in manifest.files)
+        facts["files"] = f"{count(len(manifest.files), 'file')} in {self.root}: {names}" if names else ""
         lines = [f"{key}: {value}" for key, value in facts.items() if value]
-        lines += [f"note: {note}" for note in snapshot.notes]
+        lines += [f"note: {note}" for note in manifest.notes]
         return [printable(line).replace("\n", "\n    ") for line in lines]
 
     @contextlib.contextmanager
@@ -76,9 +76,9 @@ class SharedProgram:
         """Make the envs that it brings known for the block only, so that the user's own runs never get them."""
         registry = Registry(workspace)
         try:
-            if self.snapshot.envs:
+            if self.manifest.envs:
                 with open_resolver(workspace, Target()) as resolver:
-                    for place, name in self.snapshot.envs.items():
+                    for place, name in self.manifest.envs.items():
                         if name in resolver.packages and resolver.packages[name].exported:
                             resolver.detect(resolver.packages[name], [str(self.root / place)])
             yield
@@ -89,57 +89,43 @@ class SharedProgram:
 
     def sweep(self, workspace: Workspace, request: Request) -> Sweep:
         """The sweep of a replay's request, with these files in place of those that the point names."""
-        snapshot, source = self.snapshot, self.point.source
-        folder = self.folder / snapshot.subfolder
-        sweep = make_sweep(workspace, dataclasses.replace(request, commits="", inputs=snapshot.declared, folder=folder))
+        manifest, source = self.manifest, self.point.source
+        folder = self.folder / manifest.subfolder
+        sweep = make_sweep(workspace, dataclasses.replace(request, commits="", inputs=manifest.declared, folder=folder))
         revision = None
         if source.commit:
             facts = msgspec.to_builtins(source.revision or CommitFacts())
             revision = msgspec.convert({**facts, "commit": source.commit, "dirty": bool(source.dirty)}, Revision)
-        moved = {name: self.root / place for name, place in snapshot.inputs.items()}
+        moved = {name: self.root / place for name, place in manifest.inputs.items()}
         program = msgspec.structs.replace(sweep.program, revision=revision, moved_inputs=moved)
         if request.command and (request.build or request.commits):
-            program = msgspec.structs.replace(program, folder=self.folder, subfolder=snapshot.subfolder, is_copied=True)
+            program = msgspec.structs.replace(program, folder=self.folder, subfolder=manifest.subfolder, is_copied=True)
         return dataclasses.replace(sweep, program=program)
 
 
 @contextlib.contextmanager
 def shared_program(
-    workspace: Workspace, store: SnapshotStore, point: Point, search: Sequence[Path]
+    workspace: Workspace, store: ManifestStore, point: Point, search: Sequence[Path]
 ) -> Iterator[SharedProgram]:
-    """Unpack a point's snapshot afresh. Files that it only names are looked for in `search` and the current folder."""
-    snapshot = store.read(point.uid)
-    copies = _find_copies(snapshot, search)
+    """Unpack a point's program afresh. Files that it only names are looked for in `search` and the current folder."""
+    manifest = store.read(point.uid)
+    copies = _find_copies(manifest, search)
     root = workspace.cache / "replays" / store.key(point.uid)[:16]
     root.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{root}.lock"):
         if root.exists():
             shutil.rmtree(root)
-        (root / snapshot.folder / snapshot.subfolder).mkdir(parents=True)
-        for place, file in snapshot.files.items():
-            path = root / place
-            path.parent.mkdir(parents=True, exist_ok=True)
-            if not file.included:
-                shutil.copyfile(copies[place], path)  # a link would let the program change the user's file
-            elif len(content := store.content(file.sha256, f"the file {place!r}")) == file.bytes:
-                path.write_bytes(content)
-            else:
-                raise InputError(f"the file {place!r} does not have the size that its archive states.")
-            if file.executable:
-                path.chmod(0o755)
-        for place in snapshot.inputs.values():
-            if not (root / place).exists():
-                (root / place).mkdir(parents=True)  # a folder with no files
+        manifest.unpack(root, store.contents, copies)
         try:
-            yield SharedProgram(point, snapshot, root)
+            yield SharedProgram(point, manifest, root)
         finally:
             for place in copies:  # the rest stays, for the user to read
                 (root / place).unlink(missing_ok=True)
 
 
-def _find_copies(snapshot: Snapshot, search: Sequence[Path]) -> dict[str, Path]:
+def _find_copies(manifest: Manifest, search: Sequence[Path]) -> dict[str, Path]:
     """For each file that did not travel, one of the user's with the same content."""
-    wanted = {place: file for place, file in snapshot.files.items() if not file.included}
+    wanted = {place: file for place, file in manifest.files.items() if not file.included}
     if not wanted:
         return {}
     by_size: dict[int, list[Path]] = defaultdict(list)
@@ -149,7 +135,7 @@ def _find_copies(snapshot: Snapshot, search: Sequence[Path]) -> dict[str, Path]:
     digest = functools.cache(checksum)
     copies, lacking = {}, []
     for place, file in wanted.items():
-        name = _name_of(snapshot, place)
+        name = _name_of(manifest, place)
         usual = [path for path in (Path(name), Path(Path(name).name)) if path.is_file()]
         candidates = [path for path in usual if path.stat().st_size == file.bytes] + by_size[file.bytes]
         copy = next((path for path in candidates if digest(path) == file.sha256), None)
@@ -166,15 +152,15 @@ def _find_copies(snapshot: Snapshot, search: Sequence[Path]) -> dict[str, Path]:
     return copies
 
 
-def _name_of(snapshot: Snapshot, place: str) -> str:
+def _name_of(manifest: Manifest, place: str) -> str:
     """The path by which the program knows a file."""
-    for name, start in snapshot.inputs.items():
+    for name, start in manifest.inputs.items():
         if Path(place).is_relative_to(start):
             return str(name / Path(place).relative_to(start))
-    return place.removeprefix(f"{snapshot.folder}/")
+    return place.removeprefix(f"{manifest.folder}/")
 
 
-def _lacking_text(name: str, file: SnapshotFile, others: Sequence[Path]) -> str:
+def _lacking_text(name: str, file: PackedFile, others: Sequence[Path]) -> str:
     text = f"{printable(name)}: {file.bytes:,} bytes, SHA-256 {file.sha256}"
     if others:
         text += f" ({others[-1]} has other content)"

@@ -10,10 +10,11 @@ from datetime import datetime
 from pathlib import Path
 from shlex import quote
 
+from ckflow.compat.experiments import old_content_folders
 from ckflow.schema.point import Point
-from ckflow.store.outputs import OutputStore
+from ckflow.store.contents import ContentStore
+from ckflow.store.manifests import ManifestStore
 from ckflow.store.points import encode_point, read_point
-from ckflow.store.snapshots import SnapshotStore
 from ckflow.store.storable import storable
 from ckflow.util.errors import CkflowError, InputError, did_you_mean
 from ckflow.util.files import check_name, slug, write_atomically
@@ -25,6 +26,7 @@ COLUMNS_FILE, _IMPORTED = ".columns", ".imported"
 _PENDING = ".pending-"
 #: Folders within an experiment whose points do not count.
 ASIDE = ("superseded", "checks")
+MAX_CONTENT_BYTES = 256 << 20
 
 
 @dataclass(frozen=True)
@@ -46,14 +48,14 @@ class Experiment:
         return self.folder.name
 
     @property
-    def outputs(self) -> OutputStore:
-        """The content of its points' output files."""
-        return OutputStore(self.folder / "outputs")
+    def contents(self) -> ContentStore:
+        """All that is too large, or too often repeated, for its points' own files."""
+        return ContentStore(self.folder / "contents", MAX_CONTENT_BYTES, old_content_folders(self.folder))
 
     @property
-    def snapshots(self) -> SnapshotStore:
+    def manifests(self) -> ManifestStore:
         """The programs and inputs that came with its imported points."""
-        return SnapshotStore(self.folder / "programs")
+        return ManifestStore(self.folder, self.contents)
 
     def files(self) -> list[str]:
         """The files of its points, without those of a suite that is not yet stored whole."""
@@ -255,6 +257,6 @@ class Store:
         if not found:
             raise InputError(f"there is no point '{uid}'.", "See an experiment's: ckflow show experiment points NAME")
         ((whole, copies),) = found.items()
-        copies.sort(key=lambda copy: (not copy[0].is_imported(whole), copy[0].snapshots.has(whole)))
+        copies.sort(key=lambda copy: (not copy[0].is_imported(whole), copy[0].manifests.has(whole)))
         experiment, path = copies[-1]
         return experiment, read_point(path)

@@ -10,9 +10,9 @@ from tests.support import COMMAND, wait_until
 
 
 class Lab:
-    def __init__(self, folder, *tls):
+    def __init__(self, folder, *tls, **variables):
         self.folder, self.tls, self.processes = folder, [*map(str, tls)], {}
-        self.address = self._start("scheduler", ["scheduler", "--port", "0"], r"is at (\S+)\n")()[1]
+        self.address = self._start("scheduler", ["scheduler", "--port", "0"], r"is at (\S+)\n", **variables)()[1]
 
     def _start(self, name, words, sign, **variables):
         log = self.folder / f"{name}.log"
@@ -22,14 +22,14 @@ class Lab:
             )
         return lambda: wait_until(lambda: re.search(sign, log.read_text()), 120)
 
-    def offer(self, *targets):
+    def offer(self, *targets, **variables):
         waits = []
         for target in targets:
             home = Workspace(self.folder / f"{target.name}-host", self.folder / f"{target.name}-cache")
             save_target(home, target)
             words = ["worker", "-t", target.name, "--scheduler", self.address]
             places = {"CKFLOW_WORKSPACE": str(home.root), "CKFLOW_CACHE": str(home.cache)}
-            waits.append(self._start(target.name, words, "is offered", **places))
+            waits.append(self._start(target.name, words, "is offered", **places, **variables))
         for wait in waits:
             wait()
 

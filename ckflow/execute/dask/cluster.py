@@ -6,10 +6,13 @@ import logging
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ckflow.compat.farm import refuse_old_clients
 from ckflow.execute.dask import worker
+from ckflow.execute.dask.handshake import VERSION_LABEL
 from ckflow.schema.target import Target
 from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.notices import log
+from ckflow.util.version import VERSION
 from ckflow.util.workspace import Workspace
 
 try:
@@ -74,9 +77,11 @@ def serve_scheduler(host: str, port: int, tls: Tls) -> None:
         security = _security(tls, "scheduler")
         protocol = "tls" if security.require_encryption else "tcp"
         async with Scheduler(host=host, port=port, protocol=protocol, security=security, **_NO_DASHBOARD) as scheduler:
+            scheduler.set_metadata([VERSION_LABEL], VERSION)
             log.info("the scheduler is at %s", scheduler.address)
             await scheduler.finished()
 
+    refuse_old_clients()
     with _explained("start the scheduler"):
         asyncio.run(serve())
 
@@ -87,6 +92,7 @@ def serve_worker(workspace: Workspace, target: Target, address: str, host: str, 
     async def serve() -> None:
         security = _security(tls, "worker")
         resources = {TARGET + target.name: 1.0, **{TAG + tag: 1.0 for tag in target.tags}}
+        resources[VERSION_LABEL + VERSION] = 1.0
         # One thread is one job at a time. Dask's memory watch would pause it for reasons of its own.
         async with Worker(
             _address(address, security), host=host, nthreads=1, resources=resources, security=security,
@@ -95,6 +101,7 @@ def serve_worker(workspace: Workspace, target: Target, address: str, host: str, 
             log.info("%s is offered to %s", target.name, address)
             await started.finished()
 
+    refuse_old_clients()
     worker.hosts.append(worker.Host(workspace, target, agreed))
     try:
         with _explained(f"join the scheduler at {address}"):

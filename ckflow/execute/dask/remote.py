@@ -3,7 +3,7 @@
 import contextlib
 import secrets
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError
 from dataclasses import dataclass
 from typing import Any
@@ -12,14 +12,17 @@ from distributed import Client
 from distributed.scheduler import KilledWorker
 
 from ckflow.execute.dask import worker
-from ckflow.execute.dask.bundle import Bundle, Packer
 from ckflow.execute.dask.cluster import TAG, TARGET
+from ckflow.execute.dask.handshake import InstalledCode, check_scheduler, check_worker
+from ckflow.execute.dask.shipment import Shipment
 from ckflow.execute.sessions import Save
 from ckflow.measure.schedules import Schedule
 from ckflow.measure.trial import Setting
 from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest, Preview
-from ckflow.store.outputs import OutputStore, output_hashes
+from ckflow.store.contents import ContentStore
+from ckflow.store.manifests import Manifest
+from ckflow.store.outputs import output_hashes
 from ckflow.util.errors import InputError, LinkError, did_you_mean
 from ckflow.util.notices import log
 from ckflow.util.privacy import public_path
@@ -38,38 +41,46 @@ def _resources(client: Client) -> dict[str, dict[str, float]]:
 
 def offered_targets(client: Client, wanted: Sequence[str]) -> list[str]:
     """The workers' targets that have the wanted names or tags. With none wanted, all."""
-    labels = {}
+    check_scheduler(client)
+    labels, announced = {}, {}
     for resources in _resources(client).values():
         for resource in resources:
             if resource.startswith(TARGET):
                 own_labels = {label.removeprefix(TAG).removeprefix(TARGET) for label in resources}
                 labels[resource.removeprefix(TARGET)] = own_labels
+                announced[resource.removeprefix(TARGET)] = resources
     known = {label for own in labels.values() for label in own}
     fix = "Start one on the board's host: ckflow worker -t TARGET --scheduler ADDRESS"
     if unknown := sorted(set(wanted) - known):
         raise InputError(f"no worker has the target '{unknown[0]}'.{did_you_mean(unknown[0], known)}", fix)
     if not labels:
         raise InputError("the scheduler has no ckflow workers.", fix)
-    return sorted(name for name, own in labels.items() if not wanted or own & set(wanted))
+    names = sorted(name for name, own in labels.items() if not wanted or own & set(wanted))
+    for name in names:
+        check_worker(name, announced[name])
+    return names
 
 
 class RemoteSession:
     """A TargetSession that forwards each call to the LocalSession of a worker, after sending what that needs."""
 
-    def __init__(self, client: Client, name: str, packer: Packer) -> None:
-        self.name, self._client, self._packer = name, client, packer
-        self.outputs = OutputStore.temporary(packer.workspace.cache / "outputs")
+    def __init__(self, client: Client, name: str, shipment: Shipment) -> None:
+        self.name, self._client, self._shipment = name, client, shipment
+        self.outputs = ContentStore.temporary(shipment.workspace.cache / "outputs")
         self._run = secrets.token_hex(8)
         self._address = ""
-        self._sent: set[Bundle] = set()
+        self._sent: set[Hashable] = set()
 
     def open(self) -> None:
         try:
-            self._address = self._workers()[0]
-        except (IndexError, *_BROKEN):
+            address, resources = next(iter(self._workers().items()))
+        except (StopIteration, *_BROKEN):
             raise LinkError(f"{self.name} has no worker, or the scheduler does not answer.") from None
-        self._send_contents([self._packer.packages])
-        if self._call("open", self._run, self._packer.packages):
+        check_worker(self.name, resources)  # another may have taken the place of a lost one
+        self._address = address
+        InstalledCode.here().check(self._call("installed_code"), self.name)
+        self._send_contents([self._shipment.packages])
+        if self._call("open", self._run, self._shipment.packages):
             self._sent.clear()
 
     def preview(self, requests: Sequence[PointRequest]) -> Preview:
@@ -80,8 +91,8 @@ class RemoteSession:
 
     def setting(self, request: PointRequest) -> Setting:
         setting: Setting = self._forward("setting", [request])
-        setting.deps = {role: self._packer.envs.get(env.fingerprint, env) for role, env in setting.deps.items()}
-        setting.inputs = {given.name: given.path for given in self._packer.inputs(request)}
+        setting.deps = {role: self._shipment.envs.get(env.fingerprint, env) for role, env in setting.deps.items()}
+        setting.inputs = {given.name: given.path for given in self._shipment.inputs(request)}
         return setting
 
     def changes(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[list[str]]:
@@ -108,7 +119,7 @@ class RemoteSession:
         content = bytearray()
         while piece := self._call("output_piece", self._run, sha256, len(content), PIECE_BYTES):
             content += piece
-        if self.outputs.add(bytes(content)).sha256 != sha256:
+        if self.outputs.add(bytes(content)) != sha256:
             raise LinkError(f"the worker of {self.name} was taken by another run before it sent a point's outputs.")
 
     def abort(self) -> None:
@@ -120,19 +131,20 @@ class RemoteSession:
             if self._address:
                 self._call("close", self._run)
 
-    def _workers(self) -> list[str]:
-        return [address for address, own in _resources(self._client).items() if TARGET + self.name in own]
+    def _workers(self) -> dict[str, dict[str, float]]:
+        return {address: own for address, own in _resources(self._client).items() if TARGET + self.name in own}
 
     def _forward(
         self, method: str, requests: Sequence[PointRequest], *more: object, meanwhile: Callable[[], None] | None = None
     ) -> Any:
         while True:
-            new = [bundle for bundle in self._packer.bundles_for(requests) if bundle not in self._sent]
+            needed = self._shipment.manifests_for(requests)
+            new = [manifest for key, manifest in needed.items() if key not in self._sent]
             if new:
                 self._send_contents(new)
             value = self._call("forward", self._run, new, method, requests, *more, meanwhile=meanwhile)
             if value is not NotImplemented:
-                self._sent.update(new)
+                self._sent.update(needed)
                 return value
             self.open()
 
@@ -158,15 +170,15 @@ class RemoteSession:
             raise reply.error
         return reply.value
 
-    def _send_contents(self, bundles: Sequence[Bundle]) -> None:
-        hashes = {digest for bundle in bundles for digest, _ in bundle.files.values()}
-        for pieces in self._pieces(self._call("lacking", worker.release(), sorted(hashes))):
+    def _send_contents(self, manifests: Sequence[Manifest]) -> None:
+        hashes = {file.sha256 for manifest in manifests for file in manifest.files.values()}
+        for pieces in self._pieces(self._call("lacking", sorted(hashes))):
             self._call("receive", pieces)
 
     def _pieces(self, hashes: Sequence[str]) -> Iterator[list[tuple[str, int, bytes, bool]]]:
         pieces, room = [], PIECE_BYTES
         for name in hashes:
-            with self._packer.contents[name].open("rb") as file:
+            with self._shipment.contents[name].open("rb") as file:
                 is_last = False
                 while not is_last:
                     offset, content = file.tell(), file.read(room)

@@ -1,11 +1,9 @@
-"""The worker's side of a Dask farm: it unpacks bundles into a workspace, and passes calls on to a LocalSession."""
+"""The worker's side of a Dask farm: it unpacks programs into a workspace, and passes calls on to a LocalSession."""
 
 import contextlib
 import dataclasses
-import functools
 import logging
 import logging.handlers
-import os
 import shutil
 import threading
 from collections import defaultdict
@@ -19,27 +17,21 @@ from filelock import FileLock
 
 from ckflow.deps.package import find_package
 from ckflow.deps.registry import Registry
-from ckflow.execute.dask.bundle import FOLDERS, Bundle, place_of
+from ckflow.execute.dask.handshake import InstalledCode
+from ckflow.execute.dask.shipment import place_of
 from ckflow.execute.sessions import LocalSession
-from ckflow.loading.library import library_hash
 from ckflow.measure.locked_target import open_resolver
 from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest, ProgramSpec
 from ckflow.schema.target import Target
+from ckflow.store.contents import ContentStore
+from ckflow.store.manifests import Manifest
 from ckflow.util.errors import CkflowError
-from ckflow.util.hashing import hash_file
 from ckflow.util.notices import log
-from ckflow.util.version import VERSION
 from ckflow.util.workspace import Workspace
 
 #: A run that was killed says no goodbye, so its board is given back after this long without a call.
 IDLE_S = 20
-
-
-@functools.cache
-def release() -> str:
-    """This ckflow's version, with a hash of ckflow/nn, whose kernels are not sent to workers."""
-    return f"{VERSION} ({library_hash()[:8]})"
 
 
 @dataclass(frozen=True)
@@ -57,7 +49,8 @@ class Host:
 
     def __init__(self, workspace: Workspace, target: Target, agreed: bool) -> None:
         self._home, self._target, self._agreed = workspace, target, agreed
-        self._contents = workspace.cache / "received"
+        self._contents = ContentStore(workspace.cache / "received")
+        self._plugins_at_start = InstalledCode.here().plugins
         self._run = ""
         #: The finished rounds of the points that are taking turns, until the user's side fetches them.
         self.unfinished: list[list[Point]] = []
@@ -82,30 +75,29 @@ class Host:
             self._timer.start()
         return Reply(value, error, [(record.levelno, record.getMessage()) for record in notices.buffer])
 
-    def lacking(self, users_release: str, hashes: Sequence[str]) -> list[str]:
-        if users_release != release():
-            raise CkflowError(f"its worker has ckflow {release()}, not {users_release}.", "Install the same one.")
-        return [name for name in hashes if not (self._contents / name).exists()]
+    def installed_code(self) -> InstalledCode:
+        code = InstalledCode.here()
+        if code.plugins != self._plugins_at_start:  # it may have imported the old code
+            raise CkflowError(
+                f"a plug-in of the worker of {self._target.name} has changed since it started.", "Start it again."
+            )
+        return code
+
+    def lacking(self, hashes: Sequence[str]) -> list[str]:
+        return [name for name in hashes if not self._contents.is_whole(name)]
 
     def receive(self, pieces: Sequence[tuple[str, int, bytes, bool]]) -> None:
         """Each is a hash, an offset, the bytes there, and whether they are the last."""
-        self._contents.mkdir(parents=True, exist_ok=True)
-        for name, offset, content, is_last in pieces:
-            partial = self._contents / f".{name}.{os.getpid()}"
-            with partial.open("ab" if offset else "wb") as file:
-                file.write(content)
-            if is_last and hash_file(partial) != name:
-                raise CkflowError("a file changed while it was being sent.", "Run again.")
-            if is_last:
-                partial.replace(self._contents / name)
+        for piece in pieces:
+            self._contents.add_piece(*piece)
 
-    def open(self, run: str, packages: Bundle) -> bool:
-        """Take the target for a run of ckflow. True if the workspace is new, and so has none of its bundles."""
+    def open(self, run: str, packages: Manifest) -> bool:
+        """Take the target for a run of ckflow. True if the workspace is new, and so has none of its files."""
         is_new = run != self._run or not self._session
         if is_new:
             self.close()
             self._copy = WorkerWorkspace(self._home, self._target.name, self._contents)
-            self._copy.unpack(packages)
+            self._copy.unpack([packages])
             self._run = run
             self._session = LocalSession(self._copy.workspace, self._target, lambda _: self._agreed)
         assert self._session
@@ -113,13 +105,12 @@ class Host:
         return is_new
 
     def forward(
-        self, run: str, bundles: Sequence[Bundle], method: str, requests: Sequence[PointRequest], *more: Any
+        self, run: str, manifests: Sequence[Manifest], method: str, requests: Sequence[PointRequest], *more: Any
     ) -> Any:
         """Call the session. NotImplemented if the target has been given back, or to another run, meanwhile."""
         if not self._session or run != self._run:
             return NotImplemented
-        for bundle in bundles:
-            self._copy.unpack(bundle)
+        self._copy.unpack(manifests, requests)
         own = [self._copy.own_request(request) for request in requests]
         if method == "setting":
             return self._session.setting(own[0])
@@ -174,14 +165,15 @@ def abort(run: str) -> None:
 class WorkerWorkspace:
     """A workspace that starts from the worker's own envs, so that compilers and drivers are not looked for again."""
 
-    def __init__(self, home: Workspace, target: str, contents: Path) -> None:
-        """`contents` is the folder of the files that have been received, by hash."""
+    def __init__(self, home: Workspace, target: str, contents: ContentStore) -> None:
+        """`contents` holds the files that have been received."""
         self._root, self._contents = home.root / ".worker" / target, contents
         self.workspace = Workspace(self._root, home.cache)
         self._specs: dict[str, ProgramSpec] = {}
         self._inputs: dict[str, dict[str, Path]] = defaultdict(dict)
-        for folder in FOLDERS:
-            shutil.rmtree(self._root / folder, ignore_errors=True)
+        for folder in self._root.glob("*"):
+            if folder.name != "env":
+                shutil.rmtree(folder, ignore_errors=True)
         with contextlib.suppress(FileNotFoundError), FileLock(home.root / "env" / ".lock"):
             shutil.copytree(home.root / "env", self._root / "env", dirs_exist_ok=True)
         registry = Registry(self.workspace)
@@ -189,46 +181,42 @@ class WorkerWorkspace:
             if self._is_received(env.path):
                 registry.remove(env.name)
 
-    def unpack(self, bundle: Bundle) -> None:
-        if bundle.replaces:
-            shutil.rmtree(self._root / bundle.replaces, ignore_errors=True)
-        for place, (digest, is_executable) in bundle.files.items():
-            path = self._root / place
-            path.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(self._contents / digest, path)
-            path.chmod(0o755 if is_executable else 0o644)
-        for name, place in bundle.inputs.items():
-            self._inputs[bundle.spec][name] = self._root / place
-        for place, (package, fingerprint) in bundle.data.items():
-            self._detect(self._root / place, package, fingerprint)
+    def unpack(self, manifests: Sequence[Manifest], requests: Sequence[PointRequest] = ()) -> None:
+        if any(request.spec.key not in self._specs for request in requests):
+            shutil.rmtree(self._root / "tuned", ignore_errors=True)  # each new spec brings all the winners
+        for manifest in manifests:
+            manifest.unpack(self._root, self._contents, {})
+            for name, place in manifest.inputs.items():
+                self._inputs[manifest.folder][name] = self._root / place
+            for place, package in manifest.envs.items():
+                self._detect(self._root / place, package)
 
     def own_request(self, request: PointRequest) -> PointRequest:
         """The request, for the worker's copy of its program."""
         spec = request.spec
         if spec.key not in self._specs:
             folder = self._root / place_of(spec)
-            folder.mkdir(parents=True, exist_ok=True)
-            # Later bundles add to the inputs, so the program gets that very dictionary.
+            # Later manifests add to the inputs, so the program gets that very dictionary.
             program = msgspec.structs.replace(
                 spec.program,
                 folder=folder,
                 inputs=dict.fromkeys(spec.program.inputs, folder),
                 called_from=[],
                 home=None,
-                moved_inputs=self._inputs[spec.key],
+                moved_inputs=self._inputs[place_of(spec)],
             )
             self._specs[spec.key] = dataclasses.replace(spec, program=program)
         return dataclasses.replace(request, spec=self._specs[spec.key])
 
     def _is_received(self, path: str) -> bool:
-        return Path(path).is_relative_to(self._root / "data")
+        return Path(path).is_relative_to(self._root) and not Path(path).is_relative_to(self._root / "env")
 
-    def _detect(self, path: Path, package: str, fingerprint: str) -> None:
+    def _detect(self, path: Path, package: str) -> None:
         """The user's data takes the place of any that the worker has of the same package."""
         with open_resolver(self.workspace, Target()) as resolver:
             for env in resolver.registry.all():
                 if env.package == package and not self._is_received(env.path):
                     resolver.registry.remove(env.name)
             found = resolver.detect(find_package(resolver.packages, package), [str(path)])
-        if fingerprint not in [env.fingerprint for env in found]:
+        if path.parent.name not in [env.fingerprint for env in found]:
             raise CkflowError(f"{path.name} is not whole on the worker.", "Keep its files in one folder.")

@@ -115,7 +115,7 @@ def test_a_command_takes_along_what_it_read(ckflow, points, sender, send, tmp_pa
 
 
 def test_a_large_input_is_found_by_its_content(ckflow, points, program, sender, send, tmp_path, monkeypatch):
-    monkeypatch.setattr("ckflow.share.snapshotting.MAX_INCLUDED_BYTES", 1000)
+    monkeypatch.setattr("ckflow.share.archived_programs.MAX_INCLUDED_BYTES", 1000)
     program(VALUE + "choices: {file: x}\nrun: {command: [cat, '{file}']}")
     text = "v: 5\n" + "large " * 1000
     (point,) = points("p -e x -s", f"file={write(sender / 'big', text)}")
@@ -176,7 +176,7 @@ def test_a_damaged_program_is_not_run_and_importing_again_mends_it(ckflow, point
     program(VALUE + "run: {command: [cat, figure]}", figure="v: 1")
     (point,) = points("p -e x")
     send()
-    write(tmp_path / "receiver/experiments/x/programs" / hashlib.sha256(b"v: 1").hexdigest(), "v: 2")
+    write(tmp_path / "receiver/experiments/x/contents" / hashlib.sha256(b"v: 1").hexdigest(), "v: 2")
     assert "does not match its hash" in ckflow("replay --yes", point["uid"], code=2).err
     ckflow("import", tmp_path / "a.tar.gz")
     assert median(replayed(ckflow, point), "v") == 1
@@ -186,8 +186,8 @@ def test_a_listing_that_leaves_its_folder_is_refused(ckflow, points, program, se
     program(VALUE + "run: {command: [echo, 'v: 1']}")
     (point,) = points("p -e x")
     send()
-    programs = tmp_path / "receiver/experiments/x/programs"
-    link = programs / f"{point['uid']}.snapshot"
+    programs = tmp_path / "receiver/experiments/x/contents"
+    link = programs.parent / "manifests" / point["uid"]
     listing = (programs / link.read_text()).read_text().replace("source/p/", "../p/")
     link.write_text(write(programs / hashlib.sha256(listing.encode()).hexdigest(), listing).name)
     assert "not safe to unpack" in ckflow("replay --yes", point["uid"], code=2).err
@@ -206,8 +206,8 @@ def test_a_missing_dependency_is_named(ckflow, points, program, workspace, send,
     program(VALUE + "deps: {cc: {tags: [compiler, lang-c]}}\nrun: {command: [echo, 'v: 1']}")
     (point,) = points("p -e x")
     send()
-    programs = tmp_path / "receiver/experiments/x/programs"
-    link = programs / f"{point['uid']}.snapshot"
+    programs = tmp_path / "receiver/experiments/x/contents"
+    link = programs.parent / "manifests" / point["uid"]
     listing = json.loads((programs / link.read_text()).read_text())
     entry = listing["files"]["source/p/program.yaml"]
     text = (programs / entry["sha256"]).read_text().replace("lang-c", "lang-x")

@@ -96,7 +96,7 @@ def test_a_suites_points_share_one_copy(points, kept, workspace):
     assert [kept(point) for point in points("-e e --results go --output cpu.prof --command", command)] == [
         {"cpu.prof": "cpu\n"}
     ] * 2
-    stored = [path.name for path in workspace.root.glob("experiments/e/outputs/*")]
+    stored = [path.name for path in workspace.root.glob("experiments/e/contents/*")]
     assert stored == [hashlib.sha256(b"cpu\n").hexdigest()]
 
 
@@ -109,7 +109,7 @@ def test_resuming_and_replaying(ckflow, points, kept, workspace):
     assert "outputs" not in plain["source"]
     assert points(f"{line} --output ./t")[0]["uid"] == first["uid"]
     assert hashlib.sha256(b"hello\n").hexdigest() in ckflow(f"show point {first['uid']}").out
-    next(workspace.root.glob("experiments/e/outputs/*")).unlink()
+    next(workspace.root.glob("experiments/e/contents/*")).unlink()
     assert points(f"{line} --output t")[0]["uid"] != first["uid"]
     ckflow(f"replay {first['uid']} -e again")
     assert kept({"uid": api.load("again").uid[0]}) == {"t": "hello\n"}
@@ -124,12 +124,12 @@ def test_archives_carry_outputs_and_damage_is_found(ckflow, points, kept, worksp
     (point,) = points("-e e --output t --command 'echo hello > t'")
     for name in ("e.tar.gz", "e.zip", "e.json"):
         ckflow(f"export e -o {name}")
-    next(workspace.root.glob("experiments/e/outputs/*")).write_text("edited")
+    next(workspace.root.glob("experiments/e/contents/*")).write_text("edited")
     assert "missing or damaged" in ckflow(f"show outputs {point['uid']} -o out", code=1).err
     monkeypatch.setenv("CKFLOW_WORKSPACE", str(here / "second"))
     assert "came without 1 output file" in ckflow("import e.json").err
     assert "does not match its hash" in ckflow("import", workspace.root / "experiments/e", code=1).err
-    assert not list(here.glob("second/experiments/e/outputs/*"))
+    assert not list(here.glob("second/experiments/e/contents/*"))
     ckflow("import e.zip")
     assert kept(point) == {"t": "hello\n"}
     monkeypatch.setenv("CKFLOW_WORKSPACE", str(workspace.root))

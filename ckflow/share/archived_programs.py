@@ -1,25 +1,25 @@
-"""`export --with-programs`: giving each point a snapshot of the files that it was measured from."""
+"""`export --with-programs`: which of the files that a point was measured from may leave this machine."""
 
 import functools
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ckflow.reuse.inputs import files_under
+from ckflow.reuse.packing import Packer, Take, files_of, folder_place, levels_up, lies_beside
 from ckflow.schema.point import Point
 from ckflow.schema.reads import name_some
 from ckflow.share.measured_files import MeasuredFiles, MeasuredFinder
 from ckflow.store.experiments import Experiment
-from ckflow.store.outputs import is_safe_name
-from ckflow.store.snapshots import MAX_INCLUDED_BYTES, Snapshot, SnapshotFile, SnapshotStore
+from ckflow.store.manifests import Manifest
 from ckflow.util.errors import CkflowError, InputError
-from ckflow.util.hashing import checksum, hash_of
+from ckflow.util.hashing import checksum
 from ckflow.util.notices import count, log
-from ckflow.util.privacy import public_path
 from ckflow.util.workspace import Workspace
 
+#: A larger source or input is only named, by its hash.
+MAX_INCLUDED_BYTES = 16 << 20
 _SECRET_NAME = re.compile(
     r"(^|/)(\.(git|hg|svn|ssh|aws|gnupg|kube|docker)(/|$)"
     r"|(\.env(\.[^/]*)?|\.envrc|\.netrc|\.npmrc|\.pypirc|\.pgpass|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)"
@@ -30,8 +30,8 @@ _PRIVATE_KEY = re.compile(rb"^-----BEGIN [A-Z ]*PRIVATE KEY", re.MULTILINE)
 _BUILD_PRODUCT = re.compile(r"(^|/)(a\.out|gmon\.out|[^/]*\.(pyc|gcno))$")
 
 
-class Snapshotter:
-    """The maker of one archive's snapshots, which also keeps what the user should know of them."""
+class ProgramArchiver:
+    """Packs the programs of one archive, and keeps what the user should know of them."""
 
     def __init__(self, workspace: Workspace) -> None:
         self._workspace = workspace
@@ -39,26 +39,30 @@ class Snapshotter:
         self.failures: Counter[tuple[str, str]] = Counter()
         self._notes: dict[tuple[str, str], None] = {}
         self._by_hash: dict[str, None] = {}
+        self._is_secret = functools.cache(_is_secret)
 
     def add(self, experiment: Experiment, points: Sequence[Point], copy: Experiment) -> None:
-        """Put the snapshots of some of an experiment's points into its copy."""
-        imported, store = experiment.imported(), copy.snapshots
-        packer = _Packer(store)
+        """Put the programs of some of an experiment's points into its copy."""
+        imported, store = experiment.imported(), copy.manifests
+
+        @functools.cache
+        def take(path: Path, is_included: bool) -> str:
+            return store.contents.add(path.read_bytes()) if is_included else checksum(path)
+
         with MeasuredFinder(self._workspace) as finder:
             for point in points:
                 try:
-                    if experiment.snapshots.has(point.uid):
-                        store.copy_from(experiment.snapshots, point.uid)
+                    if experiment.manifests.has(point.uid):
+                        store.copy_from(experiment.manifests, point.uid)
                         continue
                     if point.uid in imported or point.source.origin:
                         raise InputError("it was imported without its program.")
-                    snapshot = packer.pack(finder.find(point))
+                    manifest = self._pack(finder.find(point), take)
                 except (CkflowError, OSError) as error:
                     self.failures[point.program, error.message if isinstance(error, CkflowError) else str(error)] += 1
                     continue
-                store.add(point.uid, snapshot)
-                self._notes |= dict.fromkeys((point.program, note) for note in snapshot.notes)
-        self._by_hash |= packer.by_hash
+                store.add(point.uid, manifest)
+                self._notes |= dict.fromkeys((point.program, note) for note in manifest.notes)
 
     def log_summary(self) -> None:
         """Say what the archive lacks."""
@@ -70,92 +74,61 @@ class Snapshotter:
             limit = MAX_INCLUDED_BYTES >> 20
             log.info("over %d MB, so only named by hash, and for you to pass on: %s", limit, name_some(self._by_hash))
 
-
-class _Packer:
-    """Lays out measured files as a snapshot, and stores their contents."""
-
-    def __init__(self, store: SnapshotStore) -> None:
-        self._store = store
-        self.by_hash: dict[str, None] = {}
-        self._entry = functools.cache(self._store_file)
-        self._is_secret = functools.cache(_is_secret)
-
-    def pack(self, found: MeasuredFiles) -> Snapshot:
+    def _pack(self, found: MeasuredFiles, take: Take) -> Manifest:
+        """The one place that decides whether a file is included, only named by its hash, or left out."""
         program = found.program
         beside = found.sources | found.others
-        products = _build_products(found)
-        # Inputs that the program finds from its own folder keep their place beside it.
-        is_beside = {given: given.is_relative and given.path == program.folder / given.name for given in found.inputs}
-        folder = _place_of(program.folder, [*beside, *(given.name for given in found.inputs if is_beside[given])])
-        files: dict[str, SnapshotFile] = {}
-        inputs, secrets = {}, []
+        names = [*beside, *(given.name for given in found.inputs if lies_beside(program, given))]
+        folder = folder_place("source", program.folder, max(map(levels_up, names), default=0))
+        packer = Packer(folder, take, program.subfolder)
+        manifest, secrets = packer.manifest, []
         for given in found.inputs:
-            place = f"inputs/{hash_of(ascii(given.name))[:8]}/{given.path.resolve().name}"
-            if is_beside[given]:
-                place = os.path.normpath(f"{folder}/{given.name}")
-            inputs[given.name] = place
-            members = files_under(given.path) if given.path.is_dir() else {"": given.path}
-            is_small = sum(path.stat().st_size for path in members.values()) <= MAX_INCLUDED_BYTES
+            place = packer.place_input(given, is_beside=lies_beside(program, given))
+            members = files_of(given.path)
+            is_small = _is_small(members)
             if not is_small:
-                self.by_hash[given.name] = None
+                self._by_hash[given.name] = None
             for name, path in members.items():
                 is_secret = self._is_secret(name or given.name, path)
                 if is_secret:
                     secrets.append(str(Path(given.name, name)))
                 if not is_secret or not name:  # a replay cannot do without an input, so it is still named
-                    files[str(Path(place, name))] = self._entry(path, is_small and not is_secret)
+                    packer.add(place, {name: path}, included=is_small and not is_secret)
+        products = _build_products(found)
         for name, path in beside.items():
-            place = os.path.normpath(f"{folder}/{name}")
-            if place in files or name in products:
+            if os.path.normpath(f"{folder}/{name}") in manifest.files or name in products:
                 continue
             if self._is_secret(name, path):
                 secrets.append(name)
                 continue
-            files[place] = self._entry(path, path.stat().st_size <= MAX_INCLUDED_BYTES)
-            if not files[place].included:
-                self.by_hash[name] = None
-        declared = list(found.declared)
+            is_small = _is_small({name: path})
+            packer.add(folder, {name: path}, included=is_small)
+            if not is_small:
+                self._by_hash[name] = None
+        manifest.declared += found.declared
         # A command that spells out its own folder is given the copy's path in its place.
         if not program.has_sources and program.folder.name and str(program.folder) in program.command:
-            declared.append(str(program.folder))
-            inputs.setdefault(str(program.folder), folder)
-        notes, envs = list(found.notes), {}
+            manifest.declared.append(str(program.folder))
+            manifest.inputs.setdefault(str(program.folder), folder)
+        notes = manifest.notes
+        notes += found.notes
         for env in found.envs:
-            place = f"envs/{env.fingerprint}/{Path(env.path).name}"
-            if members := self._env_files(Path(env.path)):
-                files |= {str(Path(place, name)): self._entry(path, True) for name, path in members.items()}
-                envs[place] = env.package
+            members = files_of(Path(env.path))
+            if members and _is_small(members) and not any(map(self._is_secret, members, members.values())):
+                packer.add_env(env)
             else:
                 notes.append(f"its dependency {env.name} is too large, or may hold secrets, and is not included")
         if secrets:
             notes.append(f"left out what may be secret: {name_some(secrets)}")
         if products:
             notes.append(f"left out what its build makes again: {name_some(products)}")
-        snapshot = Snapshot(folder, files, program.subfolder, declared, inputs, envs, notes)
-        for place in snapshot.places():
-            if not is_safe_name(place) or ".git" in place.split("/"):
-                raise InputError(f"an archive cannot hold a file named {place!r}.")
-        return snapshot
-
-    def _env_files(self, root: Path) -> dict[str, Path]:
-        """All of an env's files, or none: a part of them would be another env."""
-        members = files_under(root) if root.is_dir() else {"": root}
-        if sum(path.stat().st_size for path in members.values()) > MAX_INCLUDED_BYTES:
-            return {}
-        return {} if any(self._is_secret(name, path) for name, path in members.items()) else members
-
-    def _store_file(self, path: Path, is_included: bool) -> SnapshotFile:
-        status = path.stat()
-        sha256 = self._store.add_content(path.read_bytes()) if is_included else checksum(path)
-        return SnapshotFile(sha256, status.st_size, bool(status.st_mode & 0o100), is_included)
+        if (unsafe := manifest.unsafe_place(must_print=True)) is not None:
+            raise InputError(f"an archive cannot hold a file named {unsafe!r}.")
+        return manifest
 
 
-def _place_of(folder: Path, names: Sequence[str]) -> str:
-    """A place for a folder, under as many of its parents as names such as ../common/x.h need."""
-    depth = 1 + max((os.path.normpath(name).split("/").count("..") for name in names), default=0)
-    parts = ["home" if part in ("~", "/") else part for part in Path(public_path(folder)).parts]
-    padded = ["parent"] * depth + parts
-    return "/".join(["source", *padded[-depth:]])
+def _is_small(files: Mapping[str, Path]) -> bool:
+    return sum(path.stat().st_size for path in files.values()) <= MAX_INCLUDED_BYTES
 
 
 def _is_secret(name: str, path: Path) -> bool:
