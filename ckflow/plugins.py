@@ -1,5 +1,29 @@
 """What the author of a plug-in imports. See docs/plugins.md."""
 
+from ckflow.formats.suites.base import TIME, SuiteFile, SuiteFormat, SuiteResult, numbered
 from ckflow.loading.plugins import BrokenPluginError, Plugin, PluginGroup
+from ckflow.schema.program import Metric
+from ckflow.schema.target import Target
+from ckflow.transport.base import TIMED_OUT, Completed, Transport, TransportKind, run_process, start_process
+from ckflow.util.errors import CkflowError, LinkError
 
-__all__ = ["BrokenPluginError", "Plugin", "PluginGroup"]
+__all__ = [
+    "TIME",
+    "TIMED_OUT",
+    "BrokenPluginError",
+    "CkflowError",
+    "Completed",
+    "LinkError",
+    "Metric",
+    "Plugin",
+    "PluginGroup",
+    "SuiteFile",
+    "SuiteFormat",
+    "SuiteResult",
+    "Target",
+    "Transport",
+    "TransportKind",
+    "numbered",
+    "run_process",
+    "start_process",
+]

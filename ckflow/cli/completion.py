@@ -17,11 +17,14 @@ Completer = Callable[[click.Context, click.Parameter, str], list[CompletionItem]
 
 def _completer(words: Callable[["Workspace", click.Context, str], Iterable[str]], files: bool = False) -> Completer:
     def complete(context: click.Context, _parameter: click.Parameter, typed: str) -> list[CompletionItem]:
+        from ckflow.util.notices import log
         from ckflow.util.workspace import Workspace
 
         found = []
+        log.disabled = True  # a broken plug-in's warning would land in the line being typed
         with contextlib.suppress(CkflowError, OSError):
             found = [CompletionItem(word) for word in words(Workspace.find(), context, typed) if word.startswith(typed)]
+        log.disabled = False
         if files and not found:
             return [CompletionItem(typed, type="file")]
         return found

@@ -76,7 +76,7 @@ def outputs(uid: str, folder: Path | None, form: str) -> None:
 @show.command(epilog="Example: ckflow show programs")
 @options.output_format
 def programs(form: str) -> None:
-    """The bundled programs, your own, and those found in CK repositories."""
+    """The bundled programs, those of plug-ins, your own, and those found in CK repositories."""
     from ckflow.cli.output import print_table
     from ckflow.formats.ck_programs.entries import detected_programs
     from ckflow.report.text.table import Table
@@ -119,6 +119,17 @@ def packages(form: str) -> None:
     from ckflow.util.workspace import Workspace
 
     print_table(packages_table(all_packages(Workspace.find()).values()), form)
+
+
+@show.command(epilog="Example: ckflow show plugins")
+@options.output_format
+def plugins(form: str) -> None:
+    """What ckflow and other installed distributions add through entry points, and whether each loads."""
+    from ckflow.cli.output import print_table
+    from ckflow.loading.plugins import examine_plugins
+    from ckflow.report.text.listings import plugins_table
+
+    print_table(plugins_table(examine_plugins()), form)
 
 
 @show.command(epilog="Example: ckflow show env gcc-12.2.0")

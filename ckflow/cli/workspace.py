@@ -54,6 +54,9 @@ def program(name: str, entry: str | None) -> None:
 @click.option("--port", type=click.IntRange(1, 65535), metavar="N")
 @click.option("--ssh-option", "ssh_options", multiple=True, metavar="K=V", help="As for ssh -o.")
 @click.option("--adb", default="", metavar="SERIAL", help="As `adb devices` lists it.")
+@click.option("--transport", default="", metavar="NAME", help="A plug-in's way to reach it. See: ckflow show plugins")
+@click.option("--address", default="", help="Where the board is, for --transport.")
+@click.option("--option", "settings", multiple=True, metavar="K=V", help="For --transport.")
 @click.option("--workdir", default="", metavar="DIR", help="ckflow's folder on the board.")
 @click.option("--launcher", default="", metavar="WORDS", help="Put before the program, such as 'taskset f0'.")
 @click.option("--abi", default="", help="Build for this architecture, such as armhf, and not the board's own.")
@@ -63,7 +66,7 @@ def program(name: str, entry: str | None) -> None:
 @click.option("--patience", type=click.FloatRange(0, 1e6), default=120, metavar="SECONDS", help="For a reboot. [120]")
 @click.option("--tag", "tags", multiple=True, help="A group that it belongs to.")
 @options.yes
-def target(name: str, launcher: str, as_root: str, yes: bool, **fields: Any) -> None:
+def target(name: str, launcher: str, as_root: str, settings: tuple[str, ...], yes: bool, **fields: Any) -> None:
     """Connect to a board, say what it has, and remember it."""
     from ckflow.cli.output import print_tables
     from ckflow.deps.registry import Registry
@@ -77,9 +80,15 @@ def target(name: str, launcher: str, as_root: str, yes: bool, **fields: Any) -> 
     workspace = Workspace.find()
     if (path := target_file(workspace, name)).exists():
         raise InputError(f"the target {name} exists already.", f"Edit {path}, or first: ckflow remove target {name}")
+    fields["options"] = {}
+    for setting in settings:
+        key, equals, value = setting.partition("=")
+        if not equals or key in fields["options"]:
+            raise InputError(f"cannot use --option {setting}.", "Write KEY=VALUE, and give each key once.")
+        fields["options"][key] = value
     new = Target(name, launcher=split_words(launcher), as_root=split_words(as_root), **fields)
-    if (new.ssh and new.adb) or not (new.ssh or new.adb or new.launcher or new.lock or new.sysroot):
-        raise InputError("give one way to reach the board.", "Add --ssh USER@HOST or --adb SERIAL.")
+    if (new.ssh and new.adb) or not (new.ssh or new.adb or new.transport or new.launcher or new.lock or new.sysroot):
+        raise InputError("give one way to reach the board.", "Add --ssh USER@HOST, --adb SERIAL, or --transport NAME.")
     Registry(workspace).forget_target(name)
     with open_resolver(workspace, new, options.consent(yes)) as resolver:
         features = describe_target(resolver)

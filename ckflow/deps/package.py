@@ -3,6 +3,7 @@
 import functools
 from pathlib import Path
 
+from ckflow.loading.plugins import FolderGroup
 from ckflow.schema.choices import read_choices
 from ckflow.schema.documents import read_document
 from ckflow.schema.package import Install as Install
@@ -34,9 +35,15 @@ def _read_version(folder: Path, _content: str) -> Package:
     return Package(folder=folder, **fields)
 
 
+PACKAGES = FolderGroup(
+    "ckflow.packages", "package", "package.yaml", read_package, lambda folder: read_package(folder).name
+)
+
+
 def all_packages(workspace: Workspace) -> dict[str, Package]:
-    """Every bundled package and the workspace's own, by name."""
-    packages = (read_package(path.parent) for path in workspace.catalogue("packages", "*/package.yaml"))
+    """Every package by name: those of plug-ins, and the workspace's own, which win."""
+    own = [path.parent for path in sorted(workspace.root.glob("packages/*/package.yaml"))]
+    packages = map(read_package, [*PACKAGES.folders().values(), *own])
     return {package.name: package for package in packages}
 
 

@@ -25,7 +25,7 @@ def load_file(path: Path, version: str = "") -> ModuleType:
         sys.modules.setdefault(name, ModuleType(name)).__path__ = [str(folder)]
     try:
         return importlib.import_module(f"{outer}.own.{path.stem}")
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise InputError(f"cannot load {path}: {explain_exception(error, path.parent)}") from error
 
 
@@ -52,7 +52,7 @@ def defines_function(path: Path, names: Iterable[str]) -> bool:
     return path.is_file() and re.search(definition, path.read_bytes(), re.MULTILINE) is not None
 
 
-def explain_exception(error: Exception, folder: Path) -> str:
+def explain_exception(error: BaseException, folder: Path) -> str:
     """One line for an exception in loaded code: what it was, and the last place in the files of `folder`."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if folder in Path(frame.filename).parents]
     text = f"{type(error).__name__}: {error}"

@@ -1,19 +1,26 @@
 """Plug-ins: what installed Python distributions add to ckflow through entry points. Its own come the same way."""
 
+import contextlib
 import functools
 import importlib.metadata
 import importlib.util
-from collections.abc import Callable
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeVar
+from types import ModuleType
+from typing import Any, Generic, Protocol, TypeVar
 
 from ckflow.util.errors import CkflowError, InputError, did_you_mean
 from ckflow.util.hashing import hash_file, hash_of
 from ckflow.util.notices import warn_once
 
 OWN_DISTRIBUTION = "ckflow"
+_PREFIX = "ckflow."
 Loaded = TypeVar("Loaded")
+#: When each module of an outside plug-in had last changed, as this process first saw it.
+_first_seen: dict[Path, int] = {}
 
 
 class BrokenPluginError(InputError):
@@ -33,90 +40,167 @@ class Plugin:
         return self.entry.name
 
     @property
+    def kind(self) -> str:
+        """Its group's short name, such as suites."""
+        return self.entry.group.removeprefix(_PREFIX)
+
+    @property
     def is_bundled(self) -> bool:
         return self.distribution == OWN_DISTRIBUTION
 
+    @functools.cached_property
+    def top_modules(self) -> list[str]:
+        """The top-level modules and packages of its distribution."""
+        distribution = self.entry.dist
+        assert distribution
+        # An editable install lists none of its files, so the other two sources are needed as well.
+        listed = [self.entry.module, *(distribution.read_text("top_level.txt") or "").split()]
+        listed += [file.parts[0] for file in distribution.files or [] if file.suffix in (".py", ".so")]
+        names = {name.partition(".")[0] for name in listed}
+        return sorted(name for name in names if name.isidentifier() and not name.startswith("__"))
+
+    def places(self) -> list[tuple[str, Path]]:
+        """The file or folders of each of those."""
+        places = []
+        for module in self.top_modules:
+            spec = importlib.util.find_spec(module)
+            if spec and spec.submodule_search_locations is not None:
+                places += [(module, Path(folder).resolve()) for folder in spec.submodule_search_locations]
+            elif spec and spec.has_location:
+                places.append((module, Path(str(spec.origin)).resolve()))
+        return places
+
+    def files(self) -> dict[str, Path]:
+        """The files in those places, by name."""
+        files = {}
+        for module, place in self.places():
+            if place.is_dir():
+                files |= {f"{module}/{name}": path for name, path in code_files(place).items()}
+            else:
+                files[module] = place
+        return files
+
     def code_hash(self) -> str:
-        """A hash of the Python package that holds it. Its version alone would miss an edit after `pip install -e`."""
-        spec = importlib.util.find_spec(self.entry.module.partition(".")[0])
-        assert spec
-        if spec.submodule_search_locations is None:
-            return hash_file(Path(str(spec.origin)))
-        hashes = {}
-        for folder in map(Path, spec.submodule_search_locations):
-            for name, path in code_files(folder).items():
-                hashes[name] = hash_file(path)
-        return hash_of(hashes)
+        """A hash of its distribution's files. The version alone would miss an edit after `pip install -e`."""
+        files = self.files()
+        # A process that lives on, such as a notebook's, would run the old code under the new one's hash.
+        if not self.is_bundled and _has_changed_since_first_seen(files):
+            raise InputError(
+                f"{self.distribution} has changed since this process imported it.",
+                "Start Python, or the worker, again.",
+            )
+        return hash_of({ascii(name): hash_file(path) for name, path in files.items()})
 
 
 def code_files(folder: Path) -> dict[str, Path]:
     """A package's files by relative name, without compiled Python, or the hidden files and backups of editors."""
     files = {}
-    for path in sorted(folder.rglob("[!.]*[!~]")):
-        if path.parent.name != "__pycache__" and path.is_file():
+    for path in sorted(folder.rglob("[!.]*")):
+        if path.parent.name != "__pycache__" and not path.name.endswith("~") and path.is_file():
             files[str(path.relative_to(folder))] = path
     return files
 
 
+def _has_changed_since_first_seen(files: dict[str, Path]) -> bool:
+    has_changed = False
+    for path in files.values():
+        if path.suffix in (".py", ".so"):
+            changed_at = path.stat().st_mtime_ns
+            has_changed |= _first_seen.setdefault(path, changed_at) != changed_at
+    return has_changed
+
+
 @functools.cache
-def _installed() -> importlib.metadata.EntryPoints:
-    """Read once, because that opens a file of every installed distribution."""
+def _installed() -> list[Plugin]:
+    """Every plug-in, ckflow's own first. Read once, because that opens a file of every installed distribution."""
     found = importlib.metadata.entry_points()
-    return importlib.metadata.EntryPoints(
-        entry for group in found.groups if group.startswith("ckflow.") for entry in found.select(group=group)
-    )
+    metadata_of = functools.cache(lambda distribution: distribution.metadata)
+    plugins = []
+    for group in found.groups:
+        if group.startswith(_PREFIX):
+            for entry in found.select(group=group):
+                metadata = metadata_of(entry.dist)
+                plugins.append(Plugin(entry, str(metadata["Name"]), str(metadata["Version"])))
+    return sorted(plugins, key=lambda plugin: (not plugin.is_bundled, plugin.distribution, plugin.kind, plugin.name))
+
+
+def one_line(error: BaseException) -> str:
+    """An exception in a plug-in, for a message that names the plug-in."""
+    said = error.message if isinstance(error, CkflowError) else f"{type(error).__name__}: {error}"
+    return " ".join(said.split()).rstrip(".")
 
 
 class PluginGroup(Generic[Loaded]):
-    """One kind of plug-in. Each is imported only when it is asked for, so a broken one costs the others nothing."""
+    """One kind of plug-in. Each is imported only when it is asked for, so a broken one costs the others nothing.
+
+    A group names itself in the entry points `ckflow.groups`, by which `ckflow show plugins` finds it.
+    """
 
     def __init__(self, group: str, noun: str, check: Callable[[object], Loaded]) -> None:
         """`check` is given what an entry point names. It raises TypeError, with the cause, if that will not do."""
         self.group, self.noun, self._check = group, noun, check
 
-    @functools.cached_property
+    @property
     def plugins(self) -> list[Plugin]:
         """ckflow's own first."""
-        plugins = []
-        for entry in _installed().select(group=self.group):
-            assert entry.dist
-            plugins.append(Plugin(entry, entry.dist.name, entry.dist.version))
+        plugins = [plugin for plugin in _installed() if plugin.entry.group == self.group]
         if not any(plugin.is_bundled for plugin in plugins):
             raise CkflowError(
                 f"ckflow's own entry points in {self.group} are not installed.",
                 "Install it again. In a checkout: pip install -e .",
             )
-        return sorted(plugins, key=lambda plugin: (not plugin.is_bundled, plugin.distribution))
+        return plugins
 
     def names(self) -> list[str]:
         """The names of all, whether they work or not."""
         return list(dict.fromkeys(plugin.name for plugin in self.plugins))
 
     def plugin(self, name: str) -> Plugin:
-        """The one with this name. ckflow's own keep their names, and no guess is made between two others."""
+        """The one with this name."""
         namesakes = [plugin for plugin in self.plugins if plugin.name == name]
         if not namesakes:
             raise InputError(
                 f"there is no {self.noun} '{name}'.{did_you_mean(name, self.names())}",
                 f"There are: {', '.join(self.names())}",
             )
-        first, *others = namesakes
-        if others and not first.is_bundled:
-            raise BrokenPluginError(
-                f"{first.distribution} and {others[0].distribution} both add the {self.noun} '{name}'.",
-                "Uninstall one of them.",
+        for plugin in namesakes:
+            if clash := self._clash(plugin, name, namesakes):
+                if not namesakes[0].is_bundled:
+                    raise clash
+                _warn(clash)
+        return namesakes[0]
+
+    def _clash(self, plugin: Plugin, name: str, namesakes: Sequence[Plugin]) -> BrokenPluginError | None:
+        """ckflow's own keep their names, and no guess is made between two others."""
+        if len(namesakes) == 1 or plugin.is_bundled:
+            return None
+        if namesakes[0].is_bundled:
+            return BrokenPluginError(
+                f"{self.title(plugin, name)} is not used: ckflow has one of that name.", "Give it another name."
             )
-        for other in others:
-            warn_once(f"the {self.noun} '{name}' of {other.distribution} is not used: ckflow has one of that name.")
-        return first
+        return BrokenPluginError(
+            f"{namesakes[0].distribution} and {namesakes[1].distribution} both add the {self.noun} '{name}'.",
+            "Uninstall one of them.",
+        )
+
+    def title(self, plugin: Plugin, name: str = "") -> str:
+        """What messages call a plug-in."""
+        return f"the {self.noun} '{name or plugin.name}' of {plugin.distribution}"
 
     def load(self, plugin: Plugin) -> Loaded:
         """What a plug-in names."""
-        try:
+        with self._blaming(plugin):
+            if not plugin.is_bundled:
+                _has_changed_since_first_seen(plugin.files())
             return self._check(plugin.entry.load())
+
+    @contextlib.contextmanager
+    def _blaming(self, plugin: Plugin, name: str = "") -> Iterator[None]:
+        try:
+            yield
         except (Exception, SystemExit) as error:
             raise BrokenPluginError(
-                f"the {self.noun} '{plugin.name}' of {plugin.distribution} is broken: {type(error).__name__}: {error}",
+                f"{self.title(plugin, name)} is broken: {one_line(error)}.",
                 f"Mend it, or remove it: pip uninstall {plugin.distribution}",
             ) from error
 
@@ -131,5 +215,139 @@ class PluginGroup(Generic[Loaded]):
             try:
                 loaded[name] = self.get(name)
             except BrokenPluginError as error:
-                warn_once(f"{error.message} {error.fix}")
+                _warn(error)
         return loaded
+
+    def faults(self, plugin: Plugin) -> list[BrokenPluginError]:
+        """Why a plug-in, or a part of it, cannot be used."""
+        namesakes = [other for other in self.plugins if other.name == plugin.name]
+        if clash := self._clash(plugin, plugin.name, namesakes):
+            return [clash]
+        try:
+            self.load(plugin)
+        except BrokenPluginError as error:
+            return [error]
+        return []
+
+
+class _Named(Protocol):
+    @property
+    def name(self) -> str: ...
+
+
+class FolderGroup(PluginGroup[list[Path]]):
+    """A group whose entry points each name a Python package. Its sub-folders that have a certain file are the items."""
+
+    def __init__(
+        self, group: str, noun: str, file: str, read: Callable[[Path], _Named], listed_name: Callable[[Path], str]
+    ) -> None:
+        """`read` raises an error for a broken folder. `listed_name` names a bundled one, and may be quicker."""
+        super().__init__(group, noun, self._sub_folders)
+        self._file, self._listed_name = file, listed_name
+        self._read_name = functools.cache(lambda folder, _content: read(folder).name)
+
+    def _sub_folders(self, package: object) -> list[Path]:
+        if not isinstance(package, ModuleType) or not hasattr(package, "__path__"):
+            raise TypeError("it must name a Python package")
+        folders = []
+        for root in dict.fromkeys(package.__path__):
+            folders += [path.parent.resolve() for path in sorted(Path(root).glob(f"*/{self._file}"))]
+        if not folders:
+            raise TypeError(f"{package.__name__} has no sub-folder with a {self._file}")
+        return folders
+
+    def title(self, plugin: Plugin, name: str = "") -> str:
+        if name:
+            return super().title(plugin, name)
+        return f"the plug-in '{plugin.name}' of {plugin.distribution} for {self.noun}s"
+
+    def folders(self) -> dict[str, Path]:
+        """Every item's folder, by name. A broken one is left out, with one warning."""
+        folders, faults = self._survey()
+        for _, fault in faults:
+            _warn(fault)
+        return folders
+
+    def faults(self, plugin: Plugin) -> list[BrokenPluginError]:
+        return [fault for culprit, fault in self._survey()[1] if culprit is plugin]
+
+    def _survey(self) -> tuple[dict[str, Path], list[tuple[Plugin, BrokenPluginError]]]:
+        offers: dict[str, list[tuple[Plugin, Path]]] = defaultdict(list)
+        faults = []
+        for plugin in self.plugins:
+            try:
+                own_folders = self.load(plugin)
+            except BrokenPluginError as error:
+                faults.append((plugin, error))
+                continue
+            for folder in own_folders:
+                try:
+                    offers[self._name_of(plugin, folder)].append((plugin, folder))
+                except BrokenPluginError as error:
+                    faults.append((plugin, error))
+        folders = {}
+        for name, offered in offers.items():
+            namesakes = [plugin for plugin, _ in offered]
+            for plugin, folder in offered:
+                if clash := self._clash(plugin, name, namesakes):
+                    faults.append((plugin, clash))
+                else:
+                    folders[name] = folder
+        return folders, faults
+
+    def _name_of(self, plugin: Plugin, folder: Path) -> str:
+        with self._blaming(plugin, folder.name):
+            if plugin.is_bundled:
+                return self._listed_name(folder)
+            return self._read_name(folder, hash_file(folder / self._file))
+
+
+def _warn(error: BrokenPluginError) -> None:
+    warn_once(f"{error.message} {error.fix}")
+
+
+def _check_group(offered: object) -> PluginGroup[Any]:
+    if not isinstance(offered, PluginGroup):
+        raise TypeError("it must name a PluginGroup")
+    return offered
+
+
+GROUPS = PluginGroup("ckflow.groups", "group of plug-ins", _check_group)
+
+
+def examine_plugins() -> list[tuple[Plugin, list[BrokenPluginError]]]:
+    """Every plug-in, with its faults, each of which is also a warning. This imports them all."""
+    groups = {group.group: group for group in [GROUPS, *GROUPS.working().values()]}
+    examined = []
+    for plugin in _installed():
+        name = plugin.entry.group
+        if name in groups:
+            faults = groups[name].faults(plugin)
+        else:
+            message = f"'{plugin.name}' of {plugin.distribution} is not used: there is no group {name}."
+            faults = [BrokenPluginError(message + did_you_mean(name, groups), f"There are: {', '.join(groups)}")]
+        for fault in faults:
+            _warn(fault)
+        examined.append((plugin, faults))
+    return examined
+
+
+def plugins_reached(modules: Sequence[Path]) -> list[Plugin]:
+    """A plug-in for each outside distribution that holds one of these Python files, or that one of them imports.
+
+    The distribution's whole code counts, since a module that has been imported already is not seen to be read.
+    """
+    outside = [plugin for plugin in _installed() if not plugin.is_bundled]
+    if not outside or not modules:
+        return []
+    text = "\n".join(module.read_text("utf-8", "replace") for module in modules)
+    imports = "\n".join(re.findall(r"^.*(?:\bimport\b|import_module|__import__).*", text, re.MULTILINE))
+    named = set(re.findall(r"\w+", imports))
+    paths = {module.resolve() for module in modules}
+    reached: dict[str, Plugin] = {}
+    for plugin in outside:
+        if plugin.distribution not in reached:
+            own_paths = {path.resolve() for path in plugin.files().values()}
+            if named.intersection(plugin.top_modules) or paths & own_paths:
+                reached[plugin.distribution] = plugin
+    return list(reached.values())

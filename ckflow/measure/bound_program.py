@@ -14,6 +14,8 @@ from ckflow.build.tools import C_COMPILER
 from ckflow.deps.env import Env
 from ckflow.deps.from_source import build_env
 from ckflow.deps.resolver import Resolver
+from ckflow.formats.suites import SUITES
+from ckflow.loading.plugins import plugins_reached
 from ckflow.measure.compiler_flags import CompilerFlags
 from ckflow.measure.conditions import Conditions
 from ckflow.measure.drivers import runner_hash
@@ -29,7 +31,7 @@ from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.device import Device
 from ckflow.schema.method import Method
 from ckflow.schema.point import FORMAT, Point, new_uid, now
-from ckflow.schema.point_parts import CommitFacts, Outputs, Source
+from ckflow.schema.point_parts import CommitFacts, Outputs, PluginUsed, Source
 from ckflow.schema.program import Program, check_selection, find_program
 from ckflow.schema.reads import Reads
 from ckflow.schema.values import Config
@@ -81,6 +83,7 @@ class BoundProgram:
         check_selection(program, self._envs, device)
         self.sources = ProgramSources(program, locked.workspace)
         self.folders = WorkingFolders(program, self.sources.own, locked)
+        self._plugins = self._outside_plugins()
         self.hooks = Hooks(program, self.sources, locked.workspace)
         self.reads = PointReads(
             program, self.sources, lambda: locked.tracker, self.hooks.reads, runs_in_place=self.folders.is_users_own
@@ -241,6 +244,15 @@ class BoundProgram:
             flag = flag.replace(path, f"{{{role}}}")
         return flag
 
+    def _outside_plugins(self) -> list[PluginUsed]:
+        used = list(self.locked.link.plugins)
+        if self.program.results and not (suite := SUITES.plugin(self.program.results)).is_bundled:
+            used.append(PluginUsed.of(suite))
+        if self.program.hooks:
+            for plugin in plugins_reached(self.sources.with_suffix(".py")):
+                used.append(msgspec.structs.replace(PluginUsed.of(plugin), kind="hooks", name=plugin.distribution))
+        return used
+
     def _source(self, setting: Setting, recipe: Recipe | None, inputs: list[Input]) -> Source:
         program = self.program
         source = Source(
@@ -249,6 +261,7 @@ class BoundProgram:
             files=self.sources.listed,
             folder=public_path(program.typed_in),
             results=program.results,
+            plugins=self._plugins,
             problem=[name for name, choice in program.choices.items() if not choice.tune and choice.problem],
         )
         if program.is_bare:

@@ -9,7 +9,7 @@ import msgspec
 
 from ckflow.board.timing import Run
 from ckflow.build.programs import Built
-from ckflow.formats.suites import FORMATS
+from ckflow.formats.suites import SuiteReader
 from ckflow.formats.suites.base import BENCHMARK, MAX_RESULTS, SuiteResult
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.drivers import CommandDriver
@@ -36,8 +36,10 @@ class SuiteDriver(CommandDriver):
 
     def __init__(self, program: Program, trial: Trial, built: Built | None, moved: Mapping[str, str]) -> None:
         super().__init__(program, trial, built, moved)
-        self._format = FORMATS[program.results]
-        self.job = replace(self.job, setup=self.job.setup + self._format.setup)
+        self._reader = SuiteReader(program.results)
+        self._format = self._reader.format
+        if self._format.setup:
+            self.job = replace(self.job, setup=f"{self.job.setup}{self._format.setup.rstrip()}\n")
         if self._format.afterwards:
             script = f'"$@"\ncode=$?\n{self._format.afterwards}\nexit $code'
             self.job = replace(self.job, words=["sh", "-c", script, "sh", *self.job.words])
@@ -62,7 +64,7 @@ class SuiteDriver(CommandDriver):
         if run.log_is_cut and self._format.reads_output:
             raise WrongResult("the suite printed over 2 MB, so some results would be missed. Print less", run.log_end)
         try:
-            results = self._format.parse(run.result or b"", run.log)
+            results = self._reader.parse(run.result or b"", run.log)
         except ValueError as error:
             raise WrongResult(f"cannot read the {kind} results: {error}. {self._format.advice}", run.log_end) from None
         if all(result.skipped for result in results):

@@ -47,6 +47,8 @@ def identity_of(
         identity = hash_of(identity, program.results, program.chosen_commit)
     if source.outputs:
         identity = hash_of(identity, "outputs", program.outputs)
+    if source.plugins:
+        identity = hash_of(identity, "plugins", source.plugins)
     return identity
 
 

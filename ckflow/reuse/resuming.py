@@ -122,7 +122,8 @@ def _is_edit_of(later: Point, point: Point) -> bool:
     later_reads, reads = later.source.reads, point.source.reads
     changed = conflicts(later_reads, reads) if later_reads and reads else []
     is_same_environment = not any(label.startswith("$") for label in changed)
-    return is_same_environment and (bool(changed) or later.source.hash != point.source.hash)
+    has_other_code = later.source.hash != point.source.hash or later.source.plugins != point.source.plugins
+    return is_same_environment and (bool(changed) or has_other_code)
 
 
 def _replaces(new: list[Point], old: list[Point]) -> bool:

@@ -10,6 +10,7 @@ from typing import Annotated, Any, ClassVar, TypeVar
 import msgspec
 from msgspec import Meta, Struct, field
 
+from ckflow.loading.plugins import Plugin
 from ckflow.schema.json_schema import NOT_WRITTEN
 from ckflow.schema.reads import Reads
 
@@ -83,6 +84,28 @@ class Outputs(_OpenPart, omit_defaults=False):
     files: dict[str, OutputFile] = {}
 
 
+class PluginUsed(_OpenPart):
+    """Code from outside ckflow that had a hand in a point's figures."""
+
+    #: The short name of its group, or hooks for a distribution that the program's hooks lie in or import.
+    kind: str
+    name: str
+    distribution: str
+    version: str
+    #: A hash of the distribution's files, and one of the options that it was given, if any.
+    code: str
+    options: str = ""
+
+    @classmethod
+    def of(cls, plugin: Plugin) -> "PluginUsed":
+        return cls(plugin.kind, plugin.name, plugin.distribution, plugin.version, plugin.code_hash())
+
+    def labelled(self) -> tuple[str, str]:
+        """What tables and messages call it, and which build of it this is."""
+        options = f" with options #{self.options[:6]}" if self.options else ""
+        return f"plug-in {self.name} ({self.kind})", f"{self.distribution} {self.version} #{self.code[:6]}{options}"
+
+
 class Source(Part):
     """What a point was measured from, and what is needed to find that again."""
 
@@ -116,6 +139,8 @@ class Source(Part):
     reads: Reads | None = None
     #: What the build read by a relative path outside the sources.
     build_reads: dict[str, str] = {}
+    #: Those that are not bundled.
+    plugins: list[PluginUsed] = []
 
 
 class Gain(_OpenPart):

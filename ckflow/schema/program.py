@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
+from ckflow.loading.plugins import FolderGroup
 from ckflow.schema.choices import CONDITIONS, FLAGS, FURTHER_FLAGS, Choice, DefaultFlags, WrittenChoices, read_choices
 from ckflow.schema.documents import read_document
 from ckflow.schema.expressions import Expression
@@ -340,9 +341,9 @@ def check_selection(program: Program, roles: Iterable[str], device: str) -> None
 
 
 def program_folders(workspace: Workspace) -> dict[str, Path]:
-    """The folder of every bundled program and of the workspace's own, by name."""
-    folders = [path.parent for path in workspace.catalogue("programs", "*/program.yaml")]
-    return {_listed_name(folder): folder for folder in folders}
+    """The folder of every program by name: those of plug-ins, and the workspace's own, which win."""
+    own = [path.parent for path in sorted(workspace.root.glob("programs/*/program.yaml"))]
+    return PROGRAMS.folders() | {_listed_name(folder): folder for folder in own}
 
 
 def _listed_name(folder: Path) -> str:
@@ -353,6 +354,9 @@ def _listed_name(folder: Path) -> str:
             if name.replace("-", "_") == folder.name:
                 return name
     return folder.name
+
+
+PROGRAMS = FolderGroup("ckflow.programs", "program", "program.yaml", read_program, _listed_name)
 
 
 def find_program(workspace: Workspace, name: str, relative_to: Path = Path()) -> Program:

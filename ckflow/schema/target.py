@@ -1,4 +1,4 @@
-"""A target: this machine, or a board reached by ssh or adb. Each is a file in the workspace's targets/."""
+"""A target: this machine, or a board that a transport reaches. Each is a file in the workspace's targets/."""
 
 import shlex
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ class Target(msgspec.Struct, frozen=True, omit_defaults=True):
     """A machine to measure on, and how to reach it. Its fields, but for the name, are the keys of its file."""
 
     name: Annotated[str, NOT_WRITTEN] = LOCAL
-    #: [USER@]HOST or an alias from the user's ssh config. With neither this nor adb, the target is this machine.
+    #: [USER@]HOST or an alias from the user's ssh config. Without this, adb or transport, it is this machine.
     ssh: str = ""
     port: Annotated[int | None, written_as(Annotated[int, msgspec.Meta(ge=1, le=65535)])] = None
     ssh_options: tuple[str, ...] = ()
@@ -41,8 +41,33 @@ class Target(msgspec.Struct, frozen=True, omit_defaults=True):
     #: Seconds to wait for a board that stopped answering.
     patience: Annotated[float, msgspec.Meta(ge=0)] = 120
     tags: Annotated[tuple[str, ...], written_as(list[Scalar] | str)] = ()
+    #: The name of a plug-in in ckflow.transports, where the board is for it, and its further settings.
+    transport: str = ""
+    address: Annotated[str, written_as(str | int)] = ""
+    options: Annotated[dict[str, str], written_as(dict[str, Scalar])] = {}
+
+    def __hash__(self) -> int:
+        return hash(self.name)  # `options` has none
+
+    def in_full(self) -> "Target":
+        """The target with its transport and address filled in. The keys ssh and adb are short for those two."""
+        if self.transport:
+            return self
+        if self.ssh:
+            return msgspec.structs.replace(self, transport="ssh", address=self.ssh, ssh="")
+        if self.adb:
+            return msgspec.structs.replace(self, transport="adb", address=self.adb, adb="")
+        return msgspec.structs.replace(self, transport=LOCAL)
 
     def __post_init__(self) -> None:
+        if self.transport and (self.ssh or self.adb):
+            raise InputError(f"the target {self.name} has a transport, so it cannot have ssh or adb too.")
+        if (self.address or self.options) and not self.transport:
+            raise InputError(f"the target {self.name} has an address or options, but no transport.", "Name one.")
+        if self.transport and self.transport != LOCAL and not self.address:
+            raise InputError(f"the target {self.name} has a transport, but no address.", "Give one.")
+        if self.address.startswith("-"):
+            raise InputError(f"{self.address!r} is not an address.")
         if self.ssh.startswith("-") or self.adb.startswith("-") or any(map(str.isspace, self.ssh)):
             raise InputError(f"{self.ssh or self.adb!r} is not a host or a serial number.")
 
@@ -71,9 +96,12 @@ def read_target(path: Path) -> Target:
         raise InputError(f"{path}: give ssh or adb, not both.")
     # Otherwise a forgotten address would measure this machine under the board's name.
     is_here = fields.keys() & {"launcher", "lock", "sysroot", "workdir"} and not fields.keys() & {"port", "ssh_options"}
-    if not (fields.get("ssh") or fields.get("adb") or is_here):
+    if not (fields.get("ssh") or fields.get("adb") or fields.get("transport") or is_here):
         raise InputError(f"{path} does not say how to reach the board.", "Add ssh: USER@HOST, or adb: SERIAL.")
-    return msgspec.convert({**fields, "adb": as_text(fields.get("adb", "")), "name": path.stem}, Target, strict=False)
+    for key in fields.keys() & {"adb", "address"}:
+        fields[key] = as_text(fields[key])
+    fields["options"] = {key: as_text(value) for key, value in fields.get("options", {}).items()}
+    return msgspec.convert({**fields, "name": path.stem}, Target, strict=False)
 
 
 def save_target(workspace: Workspace, target: Target) -> None:

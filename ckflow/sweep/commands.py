@@ -5,11 +5,11 @@ from pathlib import Path
 
 import msgspec
 
-from ckflow.formats.suites import FORMATS
+from ckflow.formats.suites import SUITES
 from ckflow.formats.suites.base import BENCHMARK
 from ckflow.schema.program import Build, Program, bare_command
 from ckflow.schema.requirement import Requirement
-from ckflow.util.errors import InputError, did_you_mean
+from ckflow.util.errors import InputError
 from ckflow.util.git import checkout_root
 
 #: A build for a board needs them, and one in another language does not.
@@ -36,11 +36,8 @@ def command_program(command: str, choices: Iterable[str], folder: Path, build: s
 def with_results(program: Program, results: str) -> Program:
     """The program as a suite in this format. Without one, in the format of its program.yaml, if any."""
     results = results or program.results
-    if results and results not in FORMATS:
-        raise InputError(
-            f"there is no format of results '{results}'.{did_you_mean(results, FORMATS)}",
-            f"There are: {', '.join(FORMATS)}",
-        )
+    if results:
+        SUITES.get(results)  # refuses one that is unknown or broken
     if results and BENCHMARK in program.choices:
         raise InputError(f"a suite's results have the choice '{BENCHMARK}'.", "Give yours another name.")
     return msgspec.structs.replace(program, results=results)

@@ -9,7 +9,7 @@ from pathlib import Path
 from shlex import quote
 
 from ckflow.schema.target import Target
-from ckflow.transport.base import Completed, run_process, start_process
+from ckflow.transport.base import Completed, TransportKind, run_process, start_process
 from ckflow.transport.remote import copy_failed, framed, unframed
 from ckflow.util.errors import CkflowError, LinkError
 
@@ -27,7 +27,7 @@ class AdbTransport:
         if not shutil.which("adb"):
             raise CkflowError("adb is not on PATH.", "Install Android's platform tools.")
         self.target = target
-        self._adb = ["adb", "-s", target.adb]
+        self._adb = ["adb", "-s", target.address]
 
     def run(self, script: str, timeout: float | None = None) -> Completed:
         command = framed(script)
@@ -76,3 +76,6 @@ class AdbTransport:
 
     def close(self) -> None:
         """adb's server belongs to the user, and stays."""
+
+
+ADB = TransportKind(AdbTransport, WORKDIR)

@@ -4,10 +4,12 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Protocol
+
+from ckflow.schema.target import Target
 
 TIMED_OUT = 124
 
@@ -34,13 +36,25 @@ class Transport(Protocol):
         """Start a short script whose input and output stay connected to the host."""
 
     def put(self, source: Path, destination: str) -> None:
-        """Copy a file to the target. It appears whole or not at all."""
+        """Copy a file to the target, making its folder if need be. It appears whole or not at all."""
 
     def get(self, source: str, destination: Path) -> None:
         """Copy a file from the target."""
 
     def close(self) -> None:
         """End the connection."""
+
+
+@dataclass(frozen=True)
+class TransportKind:
+    """What an entry point in ckflow.transports names."""
+
+    #: Given a target, whose `address` and `options` say how to reach it.
+    connect: Callable[[Target], Transport]
+    #: ckflow's folder on a target that names none. Empty for this machine's cache.
+    workdir: str = "~/.ckflow"
+    #: The keys that a target's `options` may have.
+    options: tuple[str, ...] = ()
 
 
 def start_process(command: Sequence[str]) -> subprocess.Popen[bytes]:

@@ -4,7 +4,9 @@ import os
 import subprocess
 from pathlib import Path
 
-from ckflow.transport.base import Completed, run_process, start_process
+from ckflow.schema.target import Target
+from ckflow.transport.base import Completed, TransportKind, run_process, start_process
+from ckflow.util.errors import InputError
 from ckflow.util.files import write_atomically
 
 
@@ -27,3 +29,13 @@ class LocalTransport:
 
     def close(self) -> None:
         """There is no connection."""
+
+
+def _connect(target: Target) -> LocalTransport:
+    # Otherwise this machine would be measured under a board's name.
+    if target.address:
+        raise InputError(f"{target.name} has an address, but its transport runs on this machine.", "Name another.")
+    return LocalTransport()
+
+
+LOCAL = TransportKind(_connect, workdir="")

@@ -10,7 +10,7 @@ from pathlib import Path
 from shlex import quote
 
 from ckflow.schema.target import Target
-from ckflow.transport.base import Completed, run_process, start_process
+from ckflow.transport.base import Completed, TransportKind, run_process, start_process
 from ckflow.transport.remote import BEGIN, copy_failed, framed, unframed
 from ckflow.util.errors import CkflowError, InputError, LinkError
 
@@ -38,7 +38,7 @@ class SshTransport:
         if not (sys.stdin and sys.stdin.isatty()):
             options.append("BatchMode=yes")
         port = ["-p", str(self.target.port)] if self.target.port else []
-        return ["ssh", "-T", *port, *(f"-o{option}" for option in options), "--", self.target.ssh, command]
+        return ["ssh", "-T", *port, *(f"-o{option}" for option in options), "--", self.target.address, command]
 
     def _shared(self, command: str) -> list[str]:
         if not self._master or self._master.poll() is not None:
@@ -64,7 +64,7 @@ class SshTransport:
     def _refusal(self, said: str) -> CkflowError:
         name, last = self.target.name, "".join(said.strip().splitlines()[-1:])
         port = f"-p {self.target.port} " if self.target.port else ""
-        by_hand = f"ssh {port}{self.target.ssh}"
+        by_hand = f"ssh {port}{self.target.address}"
         if "IDENTIFICATION HAS CHANGED" in said:
             return CkflowError(f"the host key of {name} has changed.", f"`{by_hand}` says how to accept the new one.")
         if "Host key verification failed" in said:
@@ -119,3 +119,6 @@ class SshTransport:
     def close(self) -> None:
         self._disconnect()
         self._folder.cleanup()
+
+
+SSH = TransportKind(SshTransport)

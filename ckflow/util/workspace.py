@@ -8,7 +8,7 @@ import platformdirs
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 #: A wheel holds programs/, packages/ and experiments/ inside the package; a checkout has them beside it.
-BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled").is_dir() else _PACKAGE.parent
+BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled" / "programs").is_dir() else _PACKAGE.parent
 
 
 @dataclass(frozen=True)

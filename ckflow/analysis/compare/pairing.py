@@ -187,6 +187,7 @@ def _everything(point: Point) -> dict[str, str]:
         "throttled": point.conditions.get("throttled"),
         "build flags": " ".join(point.source.flags or []),
         "kernel settings": point.details.settings(),
+        **dict(plugin.labelled() for plugin in point.source.plugins),
     }
     return (
         facts_of(point)

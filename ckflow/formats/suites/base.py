@@ -43,8 +43,30 @@ class SuiteResult:
 
 
 @dataclass(frozen=True)
+class SuiteFile:
+    """What a file that is being imported holds. A host's name is private, and has no field."""
+
+    results: list[SuiteResult]
+    #: When it was measured, in ISO 8601.
+    date: str | None = None
+    #: The machine's model, its system's name and kernel, what `uname -m` says, and its number of CPUs.
+    model: str | None = None
+    system: str | None = None
+    kernel: str | None = None
+    machine: str = ""
+    cpus: int | None = None
+    #: The full id of the commit that was measured, and whether files differed from it.
+    commit: str = ""
+    dirty: bool = False
+
+
+def _not_recognised(_content: Any) -> None:
+    return None
+
+
+@dataclass(frozen=True)
 class SuiteFormat:
-    """How to get one tool's results from a run."""
+    """How to get one tool's results from a run, and from a file."""
 
     #: Given the file at $CKFLOW_RESULT and the output, gives results with distinct names. Raises ValueError, with
     #: the cause, if they are not in this format.
@@ -57,6 +79,10 @@ class SuiteFormat:
     afterwards: str = ""
     #: Whether results are read from the output, of which only the first and last MB are kept.
     reads_output: bool = False
+    #: For `ckflow import`: one is given a JSON file's value, and the other any other file's text. They give None for
+    #: what is not in this format, and raise ValueError for what is but is damaged.
+    from_json: Callable[[Any], SuiteFile | None] = _not_recognised
+    from_text: Callable[[str], SuiteFile | None] = _not_recognised
 
 
 def numbered(results: Iterable[SuiteResult]) -> list[SuiteResult]:

@@ -2,11 +2,12 @@
 
 import re
 
-from ckflow.formats.suites.base import PER_SECOND, TIME, SuiteFormat, SuiteResult, numbered, plain_lines
+from ckflow.formats.suites.base import PER_SECOND, TIME, SuiteFile, SuiteFormat, SuiteResult, numbered, plain_lines
 from ckflow.schema.program import Metric
 from ckflow.util.notices import warn_once
 
 _NUMBER = r"(?:\d[\d,]*(?:\.\d+)?|NaN|inf)"
+_TELLING_LINE = re.compile(r"bench: +\S+ \S+/iter|time: +\[\d\S* \w+ \d|^test result: FAILED", re.MULTILINE)
 _TARGET = re.compile(r"\s+Running .*[/\\]([\w-]+)-[0-9a-f]{16}\b")
 _START = re.compile(r"test (.+?) \.\.\.(?: |$)")
 _FIGURES = re.compile(rf"bench: +({_NUMBER}) (\S+)/iter \(\+/- {_NUMBER}\)(?: = ({_NUMBER}) MB/s)?")
@@ -78,8 +79,13 @@ def _panic_of(name: str, lines: list[str]) -> str:
     return "it failed"
 
 
+def _from_text(text: str) -> SuiteFile | None:
+    return SuiteFile(cargo_results(text)) if _TELLING_LINE.search(text) else None
+
+
 CARGO = SuiteFormat(
     lambda _, log: cargo_results(log),
     "Run a command such as: cargo bench --no-fail-fast",
     reads_output=True,
+    from_text=_from_text,
 )

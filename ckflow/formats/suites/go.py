@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from itertools import groupby
 
-from ckflow.formats.suites.base import TIME, SuiteFormat, SuiteResult, numbered, plain_lines
+from ckflow.formats.suites.base import TIME, SuiteFile, SuiteFormat, SuiteResult, numbered, plain_lines
 from ckflow.schema.program import Metric
 
 #: Go puts a tab after a name. Before it may come the end of what a benchmark printed.
@@ -15,6 +15,8 @@ _NAME_WITHOUT_TAB = re.compile(r"Benchmark(?![a-z])\S*(?= +\d+ +\S+ \S+/op)")
 _FIGURES = re.compile(r"\s*\d+((?:\s+[-+]?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|NaN|Inf)\s+\S+)+)\s*")
 _OUTCOME = re.compile(r"--- (FAIL|SKIP): (Benchmark\S*)")
 _PACKAGE_END = re.compile(r"(ok|FAIL)\s+(\S+)\s+(?:\d[\d.]*s|\(cached\)|\[.*\])")
+_TELLING_LINE = re.compile(r"^(goos: |--- FAIL: Benchmark|Benchmark\S*[ \t]+\d+[ \t]+\S+ \S+/op)", re.MULTILINE)
+_MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "386": "i686"}
 #: For each of Go's own units: the metric's name, what to multiply by, and the metric.
 _UNITS = {
     "MB/s": ("bytes_per_second", 1e6, Metric("B/s", "higher")),
@@ -138,8 +140,20 @@ def _add_line(result: SuiteResult, line: _Line) -> None:
         result.add(name, value * factor, metric)
 
 
+def _from_text(text: str) -> SuiteFile | None:
+    if not _TELLING_LINE.search(text):
+        return None
+    facts = {}
+    for key in ("goos", "goarch", "cpu"):
+        stated = {value.strip() for value in re.findall(rf"^{key}: (.*)", text, re.MULTILINE)}
+        facts[key] = stated.pop() if len(stated) == 1 else ""
+    machine = _MACHINES.get(facts["goarch"], facts["goarch"])
+    return SuiteFile(go_results(text), model=facts["cpu"], system=facts["goos"].capitalize(), machine=machine)
+
+
 GO = SuiteFormat(
     lambda _, log: go_results(log),
     "Run a command such as: go test -run=NONE -bench=. ./...",
     reads_output=True,
+    from_text=_from_text,
 )

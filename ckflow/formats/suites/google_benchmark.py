@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ckflow.formats.suites.base import PER_SECOND, TIME, SuiteFormat, SuiteResult, decode_json, numbered
+from ckflow.formats.suites.base import PER_SECOND, TIME, SuiteFile, SuiteFormat, SuiteResult, decode_json, numbered
 from ckflow.schema.program import Metric
 
 Row = Mapping[str, Any]
@@ -93,8 +93,16 @@ def _parse(result: bytes, log: str) -> list[SuiteResult]:
     return google_results(decode_json(result))
 
 
+def _from_json(document: Any) -> SuiteFile | None:
+    match document:
+        case {"context": dict(context), "benchmarks": _}:
+            return SuiteFile(google_results(document), date=context.get("date"), cpus=context.get("num_cpus"))
+    return None
+
+
 GOOGLE_BENCHMARK = SuiteFormat(
     _parse,
     "Run one benchmark program, without --benchmark_out or --benchmark_out_format, and check its filter.",
     setup='export BENCHMARK_OUT="$CKFLOW_RESULT" BENCHMARK_OUT_FORMAT=json\n',
+    from_json=_from_json,
 )

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ckflow.formats.suites.base import TIME, SuiteFormat, SuiteResult, decode_json, numbered
+from ckflow.formats.suites.base import TIME, SuiteFile, SuiteFormat, SuiteResult, decode_json, numbered
 from ckflow.schema.values import as_number
 
 
@@ -51,4 +51,15 @@ def _parse(result: bytes, log: str) -> list[SuiteResult]:
     return own_results(decode_json(log if is_printed else result))
 
 
-OWN_JSON = SuiteFormat(_parse, 'Write a list such as [{"name": "sort", "time_s": 0.1}] to $CKFLOW_RESULT.')
+def _from_json(document: Any) -> SuiteFile | None:
+    match document:
+        case [{"name": _}, *_]:
+            results = own_results(document)
+            if any(result.values for result in results) or "time_s" in document[0]:
+                return SuiteFile(results)
+    return None
+
+
+OWN_JSON = SuiteFormat(
+    _parse, 'Write a list such as [{"name": "sort", "time_s": 0.1}] to $CKFLOW_RESULT.', from_json=_from_json
+)

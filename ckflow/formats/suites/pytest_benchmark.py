@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ckflow.formats.suites.base import TIME, SuiteFormat, SuiteResult, decode_json, numbered, plain_lines
+from ckflow.formats.suites.base import TIME, SuiteFile, SuiteFormat, SuiteResult, decode_json, numbered, plain_lines
 
 #: A test's id, whose parameters may hold " - ", and then the reason.
 _FAILED = re.compile(r"(?:FAILED|ERROR) (.+?::[^\[ ]+(?:\[.*?\])?)(?: - (.*))?")
@@ -79,9 +79,29 @@ def _results_of(test: str, results: list[SuiteResult]) -> list[SuiteResult]:
     return [result for result in results if path.endswith(f"/{result.name}") or result.name.endswith(path)]
 
 
+def _from_json(document: Any) -> SuiteFile | None:
+    match document:
+        case {"machine_info": dict(machine), "benchmarks": _}:
+            cpu = machine["cpu"] if isinstance(machine.get("cpu"), dict) else {}
+            commit = document.get("commit_info", {})
+            return SuiteFile(
+                pytest_results(document),
+                date=document.get("datetime"),
+                model=cpu.get("brand_raw") or cpu.get("brand"),
+                system=machine.get("system"),
+                kernel=machine.get("release"),
+                machine=machine.get("machine", ""),
+                cpus=cpu.get("count"),
+                commit=str(commit.get("id")),
+                dirty=bool(commit.get("dirty")),
+            )
+    return None
+
+
 PYTEST_BENCHMARK = SuiteFormat(
     _parse,
     "Install pytest-benchmark, and run pytest once, without --benchmark-json, -x or -n.",
     setup=_SETUP,
     afterwards=_AFTERWARDS,
+    from_json=_from_json,
 )

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from ckflow.deps.env import Env
 from ckflow.deps.package import Package
+from ckflow.loading.plugins import BrokenPluginError, Plugin
 from ckflow.report.text.table import Table
 from ckflow.schema.choices import Choice
 from ckflow.schema.program import Program
@@ -31,6 +32,22 @@ def packages_table(packages: Iterable[Package]) -> Table:
             abilities.append("install")
         choices = [f"{name}={_values(choice)}" for name, choice in package.choices.items()]
         rows.append({"name": package.name, "can": abilities, "choices": choices, "description": package.description})
+    return Table.of(rows)
+
+
+def plugins_table(examined: Iterable[tuple[Plugin, list[BrokenPluginError]]]) -> Table:
+    """A table of plug-ins, and of why any cannot be used."""
+    rows = []
+    for plugin, faults in sorted(examined, key=lambda pair: pair[0].kind):
+        row = {
+            "kind": plugin.kind,
+            "name": plugin.name,
+            "distribution": plugin.distribution,
+            "version": plugin.version,
+            "loads": not faults,
+            "fault": " ".join(fault.message for fault in faults),
+        }
+        rows.append(row)
     return Table.of(rows)
 
 

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ckflow.formats.suites import FORMATS
+from ckflow.formats.suites import SUITES
 from ckflow.formats.suites.base import SuiteResult, numbered
 from ckflow.formats.suites.importing import points_of_json, points_of_text
 
@@ -14,7 +14,7 @@ from ckflow.formats.suites.importing import points_of_json, points_of_text
 def read(kind, document=None, log=""):
     """Each result's failure, reason to skip, or times."""
     content = b"" if document is None else json.dumps(document).encode()
-    return {r.name: r.failure or r.skipped or r.values["time_s"] for r in FORMATS[kind].parse(content, log)}
+    return {r.name: r.failure or r.skipped or r.values["time_s"] for r in SUITES.get(kind).parse(content, log)}
 
 
 def row(name, time=2, **more):
