@@ -16,6 +16,7 @@ from ckflow.schema.target import Target, save_target
 from ckflow.util.errors import CkflowError
 from ckflow.util.workspace import Workspace
 from tests.helpers.arm_board import ArmBoard
+from tests.helpers.distributions import distribution  # noqa: F401 - a fixture
 from tests.helpers.servers import Sshd, fake_phone
 from tests.support import ROOT, Result, missing, running, shared, tool, write
 

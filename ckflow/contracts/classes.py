@@ -14,10 +14,10 @@ from typing import Any, ClassVar
 
 import pytest
 
-from ckflow.deps.package import PACKAGES
+from ckflow.deps.package import PACKAGES, read_package
 from ckflow.formats.suites import SUITES, SuiteReader, check_results
 from ckflow.formats.suites.base import SuiteResult
-from ckflow.loading.files import load_file
+from ckflow.loading.files import call_problem, load_file
 from ckflow.loading.plugins import Plugin, PluginGroup
 from ckflow.measure.hooks import Hooks
 from ckflow.reuse.sources import ProgramSources
@@ -91,10 +91,10 @@ class PackagesContract(PluginContract):
 
     group = PACKAGES
 
-    def test_every_detector_can_be_imported(self, plugin: Plugin) -> None:
+    def test_every_detector_can_be_called(self, plugin: Plugin) -> None:
         for folder in PACKAGES.load(plugin):
-            if (folder / "detect.py").exists():
-                load_file(folder / "detect.py")  # raises an error if not
+            if file := read_package(folder).detect:
+                assert call_problem(load_file(folder / file).detect, 1) == ""
 
 
 @dataclass(frozen=True)

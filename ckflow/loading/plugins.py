@@ -1,10 +1,12 @@
 """Plug-ins: what installed Python distributions add to ckflow through entry points. Its own come the same way."""
 
+import ast
 import contextlib
 import functools
 import importlib.metadata
 import importlib.util
-import re
+import sys
+import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,6 +23,7 @@ _PREFIX = "ckflow."
 Loaded = TypeVar("Loaded")
 #: When each module of an outside plug-in had last changed, as this process first saw it.
 _first_seen: dict[Path, int] = {}
+_importing = threading.RLock()
 
 
 class BrokenPluginError(InputError):
@@ -72,7 +75,7 @@ class Plugin:
 
     def files(self) -> dict[str, Path]:
         """The files in those places, by name."""
-        files = {}
+        files: dict[str, Path] = {}
         for module, place in self.places():
             if place.is_dir():
                 files |= {f"{module}/{name}": path for name, path in code_files(place).items()}
@@ -190,9 +193,12 @@ class PluginGroup(Generic[Loaded]):
     def load(self, plugin: Plugin) -> Loaded:
         """What a plug-in names."""
         with self._blaming(plugin):
-            if not plugin.is_bundled:
-                _has_changed_since_first_seen(plugin.files())
-            return self._check(plugin.entry.load())
+            if plugin.is_bundled:
+                return self._check(plugin.entry.load())
+            _has_changed_since_first_seen(plugin.files())  # notes the code that is about to be imported
+            # A greeting that it prints must not land in ckflow's JSON.
+            with _importing, contextlib.redirect_stdout(sys.stderr):
+                return self._check(plugin.entry.load())
 
     @contextlib.contextmanager
     def _blaming(self, plugin: Plugin, name: str = "") -> Iterator[None]:
@@ -325,7 +331,8 @@ def examine_plugins() -> list[tuple[Plugin, list[BrokenPluginError]]]:
             faults = groups[name].faults(plugin)
         else:
             message = f"'{plugin.name}' of {plugin.distribution} is not used: there is no group {name}."
-            faults = [BrokenPluginError(message + did_you_mean(name, groups), f"There are: {', '.join(groups)}")]
+            hint = did_you_mean(plugin.kind, [known.removeprefix(_PREFIX) for known in groups])
+            faults = [BrokenPluginError(message + hint, f"There are: {', '.join(groups)}")]
         for fault in faults:
             _warn(fault)
         examined.append((plugin, faults))
@@ -337,17 +344,33 @@ def plugins_reached(modules: Sequence[Path]) -> list[Plugin]:
 
     The distribution's whole code counts, since a module that has been imported already is not seen to be read.
     """
-    outside = [plugin for plugin in _installed() if not plugin.is_bundled]
-    if not outside or not modules:
-        return []
-    text = "\n".join(module.read_text("utf-8", "replace") for module in modules)
-    imports = "\n".join(re.findall(r"^.*(?:\bimport\b|import_module|__import__).*", text, re.MULTILINE))
-    named = set(re.findall(r"\w+", imports))
-    paths = {module.resolve() for module in modules}
-    reached: dict[str, Plugin] = {}
-    for plugin in outside:
-        if plugin.distribution not in reached:
-            own_paths = {path.resolve() for path in plugin.files().values()}
-            if named.intersection(plugin.top_modules) or paths & own_paths:
-                reached[plugin.distribution] = plugin
-    return list(reached.values())
+    outside = {plugin.distribution: plugin for plugin in _installed() if not plugin.is_bundled}
+    reached = []
+    for plugin in outside.values():
+        places = {place for _, place in plugin.places()}
+        for module in modules:
+            if places.intersection(module.resolve().parents) or _imports_any(module, plugin.top_modules):
+                reached.append(plugin)
+                break
+    return reached
+
+
+def _imports_any(path: Path, top_modules: Sequence[str]) -> bool:
+    """Whether a Python file imports from these, by a statement or by a name in quotes."""
+    text = path.read_bytes()
+    if not any(name.encode() in text for name in top_modules):
+        return False  # spares the parsing
+    try:
+        tree = ast.parse(text)
+    except (SyntaxError, ValueError):
+        return False  # it may be meant for the target's Python
+    imported = []
+    for node in ast.walk(tree):
+        match node:
+            case ast.Import(names=aliases):
+                imported += [alias.name for alias in aliases]
+            case ast.ImportFrom(module=str(name), level=0):
+                imported.append(name)
+            case ast.Call(args=[ast.Constant(value=str(name)), *_]) if "import" in ast.unparse(node.func):
+                imported.append(name)
+    return any(name.partition(".")[0] in top_modules for name in imported)

@@ -57,14 +57,14 @@ class Target(msgspec.Struct, frozen=True, omit_defaults=True):
             return msgspec.structs.replace(self, transport="ssh", address=self.ssh, ssh="")
         if self.adb:
             return msgspec.structs.replace(self, transport="adb", address=self.adb, adb="")
-        return msgspec.structs.replace(self, transport=LOCAL)
+        return msgspec.structs.replace(self, transport=LOCAL, address=LOCAL)
 
     def __post_init__(self) -> None:
         if self.transport and (self.ssh or self.adb):
             raise InputError(f"the target {self.name} has a transport, so it cannot have ssh or adb too.")
         if (self.address or self.options) and not self.transport:
             raise InputError(f"the target {self.name} has an address or options, but no transport.", "Name one.")
-        if self.transport and self.transport != LOCAL and not self.address:
+        if self.transport and not self.address:
             raise InputError(f"the target {self.name} has a transport, but no address.", "Give one.")
         if self.address.startswith("-"):
             raise InputError(f"{self.address!r} is not an address.")

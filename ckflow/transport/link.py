@@ -113,6 +113,8 @@ def open_link(target: Target, workspace: Workspace) -> Link:
     in_full = target.in_full()
     plugin = TRANSPORTS.plugin(in_full.transport)
     kind, title = TRANSPORTS.load(plugin), TRANSPORTS.title(plugin)
+    if target.ssh_options and not plugin.is_bundled:
+        raise InputError(f"the target {target.name} has ssh_options, which are only for ssh.", "Give it options.")
     for key in target.options:
         if key not in kind.options:
             raise InputError(

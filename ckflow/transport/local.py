@@ -4,6 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
+from ckflow.schema.target import LOCAL as THIS_MACHINE
 from ckflow.schema.target import Target
 from ckflow.transport.base import Completed, TransportKind, run_process, start_process
 from ckflow.util.errors import InputError
@@ -33,7 +34,7 @@ class LocalTransport:
 
 def _connect(target: Target) -> LocalTransport:
     # Otherwise this machine would be measured under a board's name.
-    if target.address:
+    if target.address != THIS_MACHINE:
         raise InputError(f"{target.name} has an address, but its transport runs on this machine.", "Name another.")
     return LocalTransport()
 
