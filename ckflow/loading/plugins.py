@@ -114,7 +114,7 @@ def _has_changed_since_first_seen(files: dict[str, Path]) -> bool:
 
 
 @functools.cache
-def _installed() -> list[Plugin]:
+def installed_plugins() -> list[Plugin]:
     """Every plug-in, ckflow's own first. Read once, because that opens a file of every installed distribution."""
     found = importlib.metadata.entry_points()
     metadata_of = functools.cache(lambda distribution: distribution.metadata)
@@ -146,7 +146,7 @@ class PluginGroup(Generic[Loaded]):
     @property
     def plugins(self) -> list[Plugin]:
         """ckflow's own first."""
-        plugins = [plugin for plugin in _installed() if plugin.entry.group == self.group]
+        plugins = [plugin for plugin in installed_plugins() if plugin.entry.group == self.group]
         if not any(plugin.is_bundled for plugin in plugins):
             raise CkflowError(
                 f"ckflow's own entry points in {self.group} are not installed.",
@@ -325,7 +325,7 @@ def examine_plugins() -> list[tuple[Plugin, list[BrokenPluginError]]]:
     """Every plug-in, with its faults, each of which is also a warning. This imports them all."""
     groups = {group.group: group for group in [GROUPS, *GROUPS.working().values()]}
     examined = []
-    for plugin in _installed():
+    for plugin in installed_plugins():
         name = plugin.entry.group
         if name in groups:
             faults = groups[name].faults(plugin)
@@ -344,7 +344,7 @@ def plugins_reached(modules: Sequence[Path]) -> list[Plugin]:
 
     The distribution's whole code counts, since a module that has been imported already is not seen to be read.
     """
-    outside = {plugin.distribution: plugin for plugin in _installed() if not plugin.is_bundled}
+    outside = {plugin.distribution: plugin for plugin in installed_plugins() if not plugin.is_bundled}
     reached = []
     for plugin in outside.values():
         places = {place for _, place in plugin.places()}

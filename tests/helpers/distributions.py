@@ -27,7 +27,7 @@ def distribution(tmp_path, monkeypatch):
             if module.partition(".")[0] in made:
                 del sys.modules[module]
         importlib.invalidate_caches()
-        plugins._installed.cache_clear()
+        plugins.installed_plugins.cache_clear()
         plugins._first_seen.clear()
         warn_once.cache_clear()
 

@@ -1,14 +1,13 @@
 """Making sure that a farm runs the user's code. Programs are sent to workers, but ckflow and its plug-ins are not."""
 
 import importlib.metadata
-import importlib.util
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from ckflow.compat.farm import UNANNOUNCED_VERSION
 from ckflow.loading.library import library_hash
-from ckflow.loading.plugins import Plugin, _installed
+from ckflow.loading.plugins import installed_plugins
 from ckflow.util.errors import CkflowError
 from ckflow.util.hashing import hash_of
 from ckflow.util.notices import warn_once
@@ -64,12 +63,11 @@ class InstalledCode:
     @classmethod
     def here(cls) -> "InstalledCode":
         hashes: dict[tuple[str, str], dict[str, list[str]]] = {}
-        for entry in _installed():
-            assert entry.dist
-            plugin = Plugin(entry, entry.dist.name, entry.dist.version)
+        for plugin in installed_plugins():
+            entry = plugin.entry
             if not plugin.is_bundled and entry.group != _WORKERS_OWN_GROUP:
                 own = hashes.setdefault((plugin.distribution, plugin.version), {})
-                own[f"{entry.group} {entry.name}"] = [entry.value, _code_hash(plugin)]
+                own[f"{entry.group} {entry.name}"] = [entry.value, plugin.code_hash()]
         plugins = {name: f"{version} ({hash_of(own)[:8]})" for (name, version), own in hashes.items()}
         return cls(library_hash(), plugins)
 
@@ -92,9 +90,3 @@ class InstalledCode:
                     f"{self.plugins[name]}.",
                     "Install the same code on both, and start the worker again.",
                 )
-
-
-def _code_hash(plugin: Plugin) -> str:
-    if importlib.util.find_spec(plugin.entry.module.partition(".")[0]) is None:
-        return "missing"  # a broken plug-in matters only to a run that asks for it
-    return plugin.code_hash()
