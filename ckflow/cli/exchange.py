@@ -75,7 +75,7 @@ def export(
     rows = Rows([*{point.uid: point for own in points.values() for point in own}.values()]).where(*where)
     rows.sort(sort)
     archiver = ProgramArchiver(workspace)
-    export_points(rows, points, output, columns, archiver.add if with_programs else None)
+    export_points(rows, points, output, columns, archiver if with_programs else None)
     archiver.log_summary()
     log.info("wrote %s to %s", count(len(rows.points), "point"), output)
     return int(bool(archiver.failures))

@@ -2,13 +2,14 @@
 
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ckflow.analysis.rows import Rows
 from ckflow.report.text.points import data_table, points_table
 from ckflow.report.text.table import Column, as_csv, as_markdown
 from ckflow.schema.point import Point
+from ckflow.share.archived_programs import ProgramArchiver
 from ckflow.share.importing import MAX_UNPACKED_BYTES
 from ckflow.store.experiments import Experiment
 from ckflow.store.outputs import output_hashes
@@ -18,19 +19,17 @@ from ckflow.util.files import write_atomically
 from ckflow.util.notices import count, log
 
 _ARCHIVES = {".tar.gz": "gztar", ".tgz": "gztar", ".tar.xz": "xztar", ".tar": "tar", ".zip": "zip"}
-#: Gives some points of an experiment their programs, in the experiment's copy.
-AddPrograms = Callable[[Experiment, Sequence[Point], Experiment], None]
 Experiments = Mapping[Experiment, Sequence[Point]]
 
 
 def export_points(
-    rows: Rows, experiments: Experiments, path: Path, columns: Sequence[str], add_programs: AddPrograms | None = None
+    rows: Rows, experiments: Experiments, path: Path, columns: Sequence[str], archiver: ProgramArchiver | None = None
 ) -> None:
     """Write the points of `rows` to a file, in the format that its name asks for. `experiments` says whose they are."""
     name = path.name.lower()
     if form := next((form for ending, form in _ARCHIVES.items() if name.endswith(ending)), ""):
-        content = _archive(rows, experiments, form, add_programs)
-    elif add_programs:
+        content = _archive(rows, experiments, form, archiver)
+    elif archiver:
         raise InputError(f"{path.name} cannot hold programs.", f"End its name: {', '.join(_ARCHIVES)}")
     elif name.endswith(".csv"):
         content = _csv(rows, experiments, columns).encode()
@@ -72,7 +71,7 @@ def _markdown(rows: Rows, experiments: Experiments, columns: Sequence[str]) -> s
     return "\n".join(tables)
 
 
-def _archive(rows: Rows, experiments: Experiments, form: str, add_programs: AddPrograms | None) -> bytes:
+def _archive(rows: Rows, experiments: Experiments, form: str, archiver: ProgramArchiver | None) -> bytes:
     with tempfile.TemporaryDirectory() as scratch:
         root = Path(scratch, "experiments")
         for experiment, all_points in experiments.items():
@@ -82,8 +81,8 @@ def _archive(rows: Rows, experiments: Experiments, form: str, add_programs: AddP
                 (copy.folder / f"{point.uid}.json").write_bytes(encode_point(point))
             if lacking := copy.contents.copy_from(experiment.contents, output_hashes(points)):
                 log.warning("left out %s: missing or damaged in %s", count(len(lacking), "output file"), copy.name)
-            if add_programs:
-                add_programs(experiment, points, copy)
+            if archiver:
+                archiver.add(experiment, points, copy)
         size = sum(path.stat().st_size for path in root.rglob("*"))
         if size > MAX_UNPACKED_BYTES:
             raise InputError(
