@@ -50,7 +50,7 @@ class Host:
     def __init__(self, workspace: Workspace, target: Target, agreed: bool) -> None:
         self._home, self._target, self._agreed = workspace, target, agreed
         self._contents = ContentStore(workspace.cache / "received")
-        self._plugins_at_start = InstalledCode.here().plugins
+        InstalledCode.here()  # from now on, the loader refuses a plug-in that changes
         self._run = ""
         #: The finished rounds of the points that are taking turns, until the user's side fetches them.
         self.unfinished: list[list[Point]] = []
@@ -76,12 +76,7 @@ class Host:
         return Reply(value, error, [(record.levelno, record.getMessage()) for record in notices.buffer])
 
     def installed_code(self) -> InstalledCode:
-        code = InstalledCode.here()
-        if code.plugins != self._plugins_at_start:  # it may have imported the old code
-            raise CkflowError(
-                f"a plug-in of the worker of {self._target.name} has changed since it started.", "Start it again."
-            )
-        return code
+        return InstalledCode.here()
 
     def lacking(self, hashes: Sequence[str]) -> list[str]:
         return [name for name in hashes if not self._contents.is_whole(name)]
