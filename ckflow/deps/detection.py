@@ -22,7 +22,7 @@ def detect_package(package: Package, search: Search, registry: Registry) -> list
         found = list(_find(package, search))
     except (CkflowError, OSError):
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise CkflowError(f"{package.name} failed to detect: {explain_exception(error, package.folder)}") from error
     return [registry.add(_complete(item, package, search)) for item in found]
 

@@ -88,8 +88,8 @@ class Plugin:
         files = self.files()
         # A process that lives on, such as a notebook's, would run the old code under the new one's hash.
         if not self.is_bundled and _has_changed_since_first_seen(files):
-            raise InputError(
-                f"{self.distribution} has changed since this process imported it.",
+            raise CkflowError(
+                f"this process is out of date: the plug-in {self.distribution} has changed since it started.",
                 "Start Python, or the worker, again.",
             )
         return hash_of({ascii(name): hash_file(path) for name, path in files.items()})

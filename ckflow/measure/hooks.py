@@ -75,7 +75,7 @@ class Hooks:
                 return getattr(self._module, name)(*arguments)
         except CkflowError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise Crashed(f"the {name} hook raised {explain_exception(error, self._folder)}") from error
 
     def _watching(self, deps: Iterable[Env]) -> contextlib.AbstractContextManager[None]:

@@ -67,6 +67,15 @@ def test_a_broken_folder_costs_neither_its_neighbours_nor_a_run(ckflow, distribu
     assert done.err.count("the program 'b' of acme is broken") == done.err.count("the package 'c' of acme") == 1
 
 
+@pytest.mark.parametrize("code", ["exit(0)", "def prepare(trial): exit(0)\ndef detect(search): exit(0)"])
+def test_an_exit_in_hooks_or_a_detector_does_not_end_ckflow(ckflow, distribution, code):
+    code = code.replace("exit(0)", "raise SystemExit(0)")
+    files = {"acme/a/program.yaml": f"{ECHO}\nhooks: it.py", "acme/a/package.yaml": "tags: [a]\ndetect: it.py"}
+    distribution("acme", {"programs": {"x": "acme"}, "packages": {"x": "acme"}}, {**files, "acme/a/it.py": code})
+    assert "SystemExit: 0 (it.py" in ckflow(f"{ONCE} a", code=1 if "def" in code else 2).err
+    assert "SystemExit: 0 (it.py" in ckflow("detect a", code=1).err
+
+
 def test_who_keeps_a_name(ckflow, distribution, program):
     for name in ("acme", "other"):
         files = {f"{name}/mine/program.yaml": f"name: sum\n{ECHO}", f"{name}/twin/program.yaml": ECHO}
@@ -125,7 +134,7 @@ def test_an_edit_after_importing_is_refused(ckflow, distribution):
     site = with_format(distribution)
     ckflow(SUITE)
     os.utime(write(site / "acme.py", LAPS.replace("1000", "100")), (1, 1))
-    assert "acme has changed since this process imported it" in ckflow(SUITE, code=2).err
+    assert "acme has changed since it started" in ckflow(SUITE, code=1).err
 
 
 @pytest.mark.parametrize(
