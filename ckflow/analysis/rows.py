@@ -7,7 +7,8 @@ from typing import Any
 from ckflow.analysis.context import Contexts, clock_of
 from ckflow.analysis.history.commits import COMMIT, with_full_commits
 from ckflow.analysis.stats.tails import TAILS, split_tail, tail_of, too_few_values
-from ckflow.analysis.suspects import rejected_trials, seen_warnings, sometimes_wrong, suspects
+from ckflow.analysis.suspects import rejected_trials, sometimes_wrong, suspects
+from ckflow.compat.points import unstored_warnings
 from ckflow.schema.expressions import Expression
 from ckflow.schema.point import Characteristic, Point
 from ckflow.schema.values import sort_key
@@ -80,7 +81,7 @@ class Rows:
         return key
 
     def warnings(self, point: Point) -> list[str]:
-        own = [*seen_warnings(point), *point.warnings]
+        own = [*unstored_warnings(point), *point.warnings]
         return [self.suspects[point.uid], *own] if point.uid in self.suspects else own
 
     def only(self, points: Sequence[Point]) -> "Rows":

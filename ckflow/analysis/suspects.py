@@ -1,18 +1,17 @@
-"""Results that should not be trusted: low scores, scores on training images, and output that is not always right."""
+"""Results that should not be trusted: low scores, and output that is not always right."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ckflow.analysis.context import dep_label, facts_of
+from ckflow.compat.points import UNDECLARED_COUNTER, undeclared_scored_roles
 from ckflow.schema.point import Point
 
 #: A gap of this many standard errors lies outside the 95% interval of the difference between two equal scores.
 STANDARD_ERRORS = 1.96
-#: Where other weights or data could explain a gap, or no images were counted, a score must be under this share.
+#: Where other data could explain a gap, or no cases were counted, a score must be under this share.
 FAR_BELOW = 0.75
-#: The dependencies that rightly change a score. A library, a driver or a board should not.
-_SCORED_ROLES = ("weights", "model", "precision", "images", "dataset")
 
 
 def suspects(points: Sequence[Point], scores: Sequence[str]) -> dict[str, str]:
@@ -63,22 +62,6 @@ def rejected_trials(points: Sequence[Point]) -> dict[str, str]:
     }
 
 
-def seen_warnings(point: Point) -> list[str]:
-    """A warning if the point was scored on images that its weights were trained on."""
-    images = _images(point)
-    if not images:
-        return []
-    seen = point.details.other.get("seen_images")
-    if isinstance(seen, int) and seen > 0:
-        cause = f"{seen:,} of the {images:,.0f} images scored are ImageNet training images"
-    elif seen is None and "imagenette" in dep_label(point.deps.get("images", {})):
-        # A stored point may have no count.
-        cause = "nearly all of Imagenette's images are ImageNet training images"
-    else:
-        return []
-    return [f"seen images: {cause}, so the accuracy is too high. Publish scores on ImageNet's validation set only."]
-
-
 def _low_scores(points: Sequence[Point], name: str) -> Iterator[tuple[Point, Point]]:
     """Each point that scores too low, and the point that it falls short of."""
     by_inputs: dict[object, list[Point]] = defaultdict(list)
@@ -96,9 +79,13 @@ def _low_scores(points: Sequence[Point], name: str) -> Iterator[tuple[Point, Poi
                 yield point, overall
 
 
-def _scored_inputs(point: Point) -> tuple[object, ...]:
-    deps = [point.deps.get(role, {}) for role in _SCORED_ROLES]
-    return tuple((dep_label(dep), dep.get("fingerprint")) for dep in deps)
+def _scored_inputs(point: Point) -> frozenset[object]:
+    """The dependencies that rightly change a score."""
+    roles = [role for role, dep in point.deps.items() if dep.get("decides_scores")]
+    inputs = set()
+    for role in roles or undeclared_scored_roles(point):
+        inputs.add((role, dep_label(point.deps[role]), point.deps[role].get("fingerprint")))
+    return frozenset(inputs)
 
 
 def _middle(points: Sequence[Point], name: str) -> Point:
@@ -106,9 +93,14 @@ def _middle(points: Sequence[Point], name: str) -> Point:
     return ranked[len(ranked) // 2]
 
 
-def _images(point: Point) -> float:
-    """The number of images scored, or 0 if the point does not say."""
-    measured = point.characteristics.get("images")
+def _counter(point: Point, name: str) -> str:
+    """The metric that counts the cases of a score."""
+    return point.characteristics[name].out_of or UNDECLARED_COUNTER
+
+
+def _cases(point: Point, name: str) -> float:
+    """The number of cases that a score is a share of, or 0 if the point does not say."""
+    measured = point.characteristics.get(_counter(point, name))
     return max(measured.median, 0) if measured else 0
 
 
@@ -118,16 +110,16 @@ def _is_below(point: Point, usual: Point, name: str, *, same_inputs: bool) -> bo
         return False
     is_far_below = score < FAR_BELOW * usual_score
     whole = 100 if point.characteristics[name].unit == "%" else 1
-    if not (_images(point) and _images(usual)) or usual_score > whole:
+    if not (_cases(point, name) and _cases(usual, name)) or usual_score > whole:
         return is_far_below
-    is_real = _exceeds_chance(score / whole, _images(point), usual_score / whole, _images(usual))
+    is_real = _exceeds_chance(score / whole, _cases(point, name), usual_score / whole, _cases(usual, name))
     return is_real and (same_inputs or is_far_below)
 
 
-def _exceeds_chance(low: float, low_images: float, high: float, high_images: float) -> bool:
+def _exceeds_chance(low: float, low_cases: float, high: float, high_cases: float) -> bool:
     """The test of two proportions, with Yates's correction for small counts."""
-    pooled = (low * low_images + high * high_images) / (low_images + high_images)
-    weight = 1 / low_images + 1 / high_images
+    pooled = (low * low_cases + high * high_cases) / (low_cases + high_cases)
+    weight = 1 / low_cases + 1 / high_cases
     standard_error = math.sqrt(pooled * (1 - pooled) * weight)
     return high - low - weight / 2 > STANDARD_ERRORS * standard_error
 
@@ -135,7 +127,7 @@ def _exceeds_chance(low: float, low_images: float, high: float, high_images: flo
 def _warning(point: Point, usual: Point, name: str) -> str:
     score, usual_score = point.characteristics[name].median, usual.characteristics[name].median
     own, other = _circumstances(point), _circumstances(usual)
-    counted = f" on {_images(point):,.0f} images" if _images(point) else ""
+    counted = f" on {_cases(point, name):,.0f} {_counter(point, name)}" if _cases(point, name) else ""
     for key, label in own.items():
         if other.get(key, label) != label:
             return (
@@ -144,7 +136,7 @@ def _warning(point: Point, usual: Point, name: str) -> str:
             )
     return (
         f"suspect: {name} is {score:.3g}{counted} where the same choices otherwise score {usual_score:.3g}. "
-        "Its library, weights or data may be broken."
+        "One of its dependencies may be broken."
     )
 
 

@@ -47,8 +47,8 @@ class PluginContract:
         """An empty one, so that the author's own is left alone."""
         return Workspace(tmp_path / "workspace", Workspace.find().cache)
 
-    def ckflow(self, workspace: Workspace, line: str) -> Any:
-        """Run a command that must succeed, and give its JSON."""
+    def ckflow(self, workspace: Workspace, line: str, code: int = 0) -> Any:
+        """Run a command that must end with this exit code, and give its JSON."""
         done = subprocess.run(
             [sys.executable, "-m", "ckflow", *shlex.split(line), "--format", "json"],
             env={**os.environ, "CKFLOW_WORKSPACE": str(workspace.root)},
@@ -56,7 +56,7 @@ class PluginContract:
             capture_output=True,
             text=True,
         )
-        assert done.returncode == 0, done.stderr + done.stdout
+        assert done.returncode == code, done.stderr + done.stdout
         return json.loads(done.stdout)
 
     def test_it_loads_under_a_name_of_its_own(self, plugin: Plugin) -> None:

@@ -226,8 +226,10 @@ class BoundProgram:
                     chosen[role] = available.env
                 summaries[role] = chosen[role].summary()
             summaries[role]["asked"] = str(requirement)
-            if self.program.deps[role].when:
-                summaries[role]["when"] = self.program.deps[role].when
+            if requirement.decides_scores:
+                summaries[role]["decides_scores"] = True
+            if condition := self.program.condition_of(role):
+                summaries[role]["when"] = condition
         for role, env in chosen.items():
             if env.build:
                 chosen[role] = self._built_env(env, chosen)
@@ -253,6 +255,10 @@ class BoundProgram:
                 used.append(msgspec.structs.replace(PluginUsed.of(plugin), kind="hooks", name=plugin.distribution))
         return used
 
+    def _picked_plugins(self, choices: Config) -> list[PluginUsed]:
+        plugins = [addition.plugin() for addition in self.program.picked(choices)]
+        return [PluginUsed.of(plugin) for plugin in plugins if not plugin.is_bundled]
+
     def _source(self, setting: Setting, recipe: Recipe | None, inputs: list[Input]) -> Source:
         program = self.program
         source = Source(
@@ -261,7 +267,7 @@ class BoundProgram:
             files=self.sources.listed,
             folder=public_path(program.typed_in),
             results=program.results,
-            plugins=self._plugins,
+            plugins=[*self._plugins, *self._picked_plugins(setting.choices)],
             problem=[name for name, choice in program.choices.items() if not choice.tune and choice.problem],
         )
         if program.is_bare:

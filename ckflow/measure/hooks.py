@@ -41,7 +41,7 @@ class Hooks:
     """The functions of a program's hooks file. A program without one has none."""
 
     def __init__(self, program: Program, sources: ProgramSources, workspace: Workspace) -> None:
-        self._folder = program.folder
+        self._program, self._folder = program, program.folder
         self._accounted_for: list[Path | str] = [workspace.cache, workspace.root / "env", workspace.root / "tuned"]
         self._accounted_for += sources.all.values()
         self.reads = reads_of_hooks(program.folder / program.hooks, sources.hash)
@@ -64,10 +64,8 @@ class Hooks:
     def select(self, config: Config) -> dict[str, Scalar]:
         """The configuration to measure in place of `config`. Raises Unsupported to leave it out."""
         choices = dict(config)
-        if not self.has("select"):
-            return choices
-        selected = self._call("select", [], choices)
-        return choices if selected is None else dict(selected)
+        selected = self._call("select", [], choices) if self.has("select") else None
+        return self._program.without_unused(choices if selected is None else selected)
 
     def _call(self, name: str, deps: Iterable[Env], *arguments: object) -> Any:
         try:

@@ -135,6 +135,7 @@ class Measurement:
             run_job=lambda job: self._run(job)[0],
             run_default_build=self._run_default_build,
             find_problem_key=lambda: self.bound.problem_key(self.resolved),
+            plugins=self.resolved.source.plugins,
             energy_of=self._conditions.energy_of,
             warnings=self._warnings,
         )

@@ -20,6 +20,7 @@ from ckflow.opencl.selection import AvailableDevice
 from ckflow.reuse.hook_reads import note_read
 from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.device import Device
+from ckflow.schema.point_parts import PluginUsed
 from ckflow.schema.values import Config, Scalar, as_text, describe
 from ckflow.tuning.winners import Winners
 from ckflow.util.errors import InputError
@@ -112,6 +113,8 @@ class Trial(Setting, OldTrialNames):
     run_default_build: Callable[[], Output] = _no_command
     #: Gives `problem_key`, which is worked out only for the hooks that ask for it.
     find_problem_key: Callable[[], str] = str
+    #: The code from outside ckflow that counts in the point's identity.
+    plugins: Sequence[PluginUsed] = ()
     #: Gives a run's energy, if the target has sensors.
     energy_of: Callable[[Run], float | None] = lambda _run: None
     #: The words of the command to time, in place of the program's own. They hold no placeholders.

@@ -12,4 +12,7 @@ other parts by their full names, and import nothing of ckflow but its public mod
     mobilenets  the networks and images that the choices of the MobileNet programs stand for
     runtimes    the libraries that run a model file
     inference   measuring a model file on a runtime, and checking its outputs
+    plugins     the public names for the author of a runtime, a format or a task
+
+contracts.py has the tests that those must pass.
 """

@@ -30,6 +30,10 @@ class Choice(msgspec.Struct, frozen=True):
     #: False for a choice that `tune` leaves alone, but whose values are rivals in `best`, as runtimes are.
     problem: bool = True
     help: str = ""
+    #: A group of entry points, such as ckflow.runtimes. The choice's value picks one of them by name.
+    plugins: str = ""
+    #: With `plugins`: the value is a file, whose suffix is the name.
+    by_suffix: bool = False
 
     def accept(self, given: Scalar) -> Scalar:
         """The value meant by `given`, in the spelling that the choice declares."""

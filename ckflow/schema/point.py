@@ -26,6 +26,8 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     ci: tuple[float, float] | None = None
     confidence: float | None = None
     exact: bool = False
+    #: For a score that is a share of some cases: the metric that counts them.
+    out_of: str = ""
     min: float | None = None
     #: The range of the samples, as a share of the median.
     spread: float | None = None

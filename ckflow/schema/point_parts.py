@@ -255,6 +255,7 @@ class DependencyKeys(_OpenPart):
     """The keys that ckflow reads in each of a point's `deps`."""
 
     asked: str = ""
+    decides_scores: bool = False
 
 
 class ConditionsKeys(_OpenPart):

@@ -1,17 +1,18 @@
 """A program: a folder with program.yaml, or a bare command."""
 
 import contextlib
+import functools
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
-from ckflow.loading.plugins import FolderGroup
+from ckflow.loading.plugins import BrokenPluginError, FolderGroup, Plugin, PluginGroup
 from ckflow.schema.choices import CONDITIONS, FLAGS, FURTHER_FLAGS, Choice, DefaultFlags, WrittenChoices, read_choices
-from ckflow.schema.documents import read_document
+from ckflow.schema.documents import read_document, validator
 from ckflow.schema.expressions import Expression
 from ckflow.schema.json_schema import NOT_EMPTY, Name, WrittenPositive, WrittenWords, written_as
 from ckflow.schema.requirement import Requirement, read_requirements
@@ -20,6 +21,7 @@ from ckflow.schema.values import Config, Scalar, as_text
 from ckflow.util.errors import InputError, did_you_mean
 from ckflow.util.files import check_name
 from ckflow.util.git import Revision
+from ckflow.util.notices import warn_once
 from ckflow.util.shell import has_open_quote
 from ckflow.util.workspace import Workspace
 
@@ -39,6 +41,8 @@ class Metric(msgspec.Struct, frozen=True):
     #: The tails to store and to show by default. The others can always be asked for.
     tails: tuple[Literal["p90", "p95", "p99"], ...] = ()
     help: str = ""
+    #: For a score that is a share of some cases: the metric that counts them.
+    out_of: str = ""
 
 
 class Layout(msgspec.Struct, frozen=True):
@@ -91,6 +95,28 @@ class ProgramFile(msgspec.Struct, frozen=True):
     tables: list[Layout] = []
 
 
+class Addition(msgspec.Struct, frozen=True):
+    """A plug-in that one of a program's choices can pick, and the names that it has added to the program."""
+
+    choice: Choice
+    name: str
+    roles: tuple[str, ...] = ()
+    choices: tuple[str, ...] = ()
+    #: If it cannot be used: why, and what to do.
+    fault: tuple[str, str] | None = None
+
+    def is_picked(self, config: Config) -> bool:
+        """Whether a configuration uses it."""
+        value = as_text(config.get(self.choice.name, ""))
+        if self.choice.by_suffix:
+            return Path(value).suffix.lower() == f".{self.name}"
+        return value == self.name
+
+    def plugin(self) -> Plugin:
+        """Its entry point on this machine."""
+        return _group(self.choice, lambda loaded: loaded).plugin(self.name)
+
+
 class Program(msgspec.Struct, frozen=True):
     """A benchmark: its choices and dependencies, and how to build and run it."""
 
@@ -132,6 +158,8 @@ class Program(msgspec.Struct, frozen=True):
     revision: Revision | None = None
     #: The user's own folder, where `folder` holds a commit's files or a translation.
     home: Path | None = None
+    #: The plug-ins of the choices that have some. What they declare is among `deps`, `choices` and `metrics`.
+    additions: list[Addition] = []
 
     @property
     def takes_compiler_flags(self) -> bool:
@@ -162,10 +190,38 @@ class Program(msgspec.Struct, frozen=True):
     def requirements(self, config: Config) -> dict[str, Requirement]:
         """What one configuration depends on, by role."""
         needed = {}
+        unused = {role for addition in self.additions for role in addition.roles}
+        for addition in self.picked(config):
+            unused -= set(addition.roles)
         for role, template in self.deps.items():
+            if role in unused:
+                continue
             if not template.when or Expression(template.when, self.choices).holds({**self.defaults(), **config}):
                 needed[role] = template.for_config(config)
         return needed
+
+    def condition_of(self, role: str) -> str:
+        """In words, when a dependency is needed. Empty if it always is."""
+        users = [f"{one.choice.name} is {one.name}" for one in self.additions if role in one.roles]
+        return " or ".join(users) or self.deps[role].when
+
+    def picked(self, config: Config) -> list[Addition]:
+        """The plug-ins that a configuration uses. A broken one is an error."""
+        if not self.additions:
+            return []
+        whole = {**self.defaults(), **config}
+        picked = [addition for addition in self.additions if addition.is_picked(whole)]
+        for addition in picked:
+            if addition.fault:
+                raise BrokenPluginError(*addition.fault)
+        return picked
+
+    def without_unused(self, config: Config) -> dict[str, Scalar]:
+        """A configuration less the choices of the plug-ins that it does not use."""
+        unused = {name for addition in self.additions for name in addition.choices}
+        for addition in self.picked(config):
+            unused -= set(addition.choices)
+        return {name: value for name, value in config.items() if name not in unused}
 
     def templates(self) -> list[str]:
         """The words of the command and the values of its variables: all that may hold placeholders."""
@@ -191,7 +247,75 @@ def read_program(folder: Path) -> Program:
         raise InputError(f"{path}: {error}.") from None
     except InputError as error:
         raise InputError(f"{path}: {error.message}", error.fix) from None
-    return _with_flags_choice(program)
+    return _with_flags_choice(_with_plugins(program))
+
+
+def _group(choice: Choice, check: Callable[[object], Any]) -> PluginGroup[Any]:
+    return PluginGroup(choice.plugins, choice.plugins.rpartition(".")[2].removesuffix("s"), check)
+
+
+def _with_plugins(own: Program) -> Program:
+    """The program with what the plug-ins of its choices declare. One that is broken adds nothing."""
+    program = own
+    for choice in own.choices.values():
+        if not choice.plugins:
+            continue
+        for name in _group(choice, lambda loaded: loaded).names():
+            try:
+                program = _group(choice, functools.partial(_with_plugin, own, program, choice, name)).get(name)
+            except BrokenPluginError as error:
+                warn_once(f"{error.message} {error.fix}")
+                broken = Addition(choice, name, fault=(error.message, error.fix))
+                program = msgspec.structs.replace(program, additions=[*program.additions, broken])
+    return program
+
+
+def _with_plugin(own: Program, program: Program, choice: Choice, name: str, plugin: object) -> Program:
+    """`program` with one more plug-in, whose `deps`, `choices` and `metrics` are written as in program.yaml.
+
+    `own` is the program before any plug-in. What it has itself stays its own, and so applies to every point.
+    """
+    sections = {key: getattr(plugin, key, {}) for key in ("deps", "choices", "metrics")}
+    document = msgspec.json.decode(msgspec.json.encode(sections))
+    for error in validator("program").iter_errors(document):
+        raise TypeError(f"{error.json_path.removeprefix('$.')}: {error.message}")
+    deps = read_requirements(document["deps"])
+    choices = read_choices(document["choices"])
+    metrics = {}
+    for key, fields in document["metrics"].items():
+        metrics[key] = msgspec.convert({**fields, "optional": True}, Metric)
+    addition = Addition(
+        choice,
+        name,
+        roles=tuple(role for role in deps if role not in own.deps),
+        choices=tuple(key for key in choices if key not in own.choices),
+    )
+    picking = program.choices[choice.name]
+    if not choice.by_suffix and name not in picking.values:
+        picking = msgspec.structs.replace(picking, values=[*picking.values, name])
+    program = msgspec.structs.replace(
+        program,
+        deps=_joined(program.deps, deps),
+        choices=_joined({**program.choices, choice.name: picking}, choices, after=choice.name),
+        # The program's first metric is its main one, and a plug-in's say more than the rest.
+        metrics=_joined(program.metrics, metrics, after=next(iter(program.metrics), "")),
+        additions=[*program.additions, addition],
+    )
+    _check(program)
+    return program
+
+
+def _joined(known: Mapping[str, Any], added: Mapping[str, Any], after: str = "") -> dict[str, Any]:
+    """Both in one, with `added` after the key `after` or at the end. A name may be shared only with one meaning."""
+    for name, declared in added.items():
+        if known.get(name, declared) != declared:
+            raise TypeError(f"it declares '{name}', which the program or another plug-in has with another meaning")
+    joined = {}
+    for name, declared in known.items():
+        joined[name] = declared
+        if name == after:
+            joined.update(added)
+    return {**joined, **added}
 
 
 def _with_flags_choice(program: Program) -> Program:
@@ -299,6 +423,8 @@ def _check(program: Program) -> None:
     if not program.hooks:
         check_placeholders(program.templates(), known)
     for name, metric in program.metrics.items():
+        if metric.out_of and metric.out_of not in program.metrics:
+            raise InputError(f"metrics.{name}.out_of: there is no metric '{metric.out_of}'.")
         try:
             if metric.pattern and re.compile(metric.pattern).groups != 1:
                 raise re.error("it needs exactly one (group), around the number")

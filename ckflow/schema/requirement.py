@@ -26,6 +26,8 @@ class Requirement(msgspec.Struct, frozen=True):
     on_host: bool = False
     #: A condition on the choices. Where it is false, the dependency is neither looked for nor recorded.
     when: str = ""
+    #: Whether another one rightly gives another score, as other data does. Another library or driver should not.
+    decides_scores: bool = False
 
     def for_config(self, config: Config) -> "Requirement":
         """This requirement with its placeholders filled from a configuration."""

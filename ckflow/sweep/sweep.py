@@ -194,7 +194,7 @@ def _env_names(role: str, envs: str | Sequence[str]) -> list[str]:
 def _select_hook(workspace: Workspace, program: Program) -> Callable[[Config], dict[str, Scalar]]:
     """The hooks are loaded only when a configuration is wanted, because loading runs them."""
     if not program.hooks:
-        return dict
+        return program.without_unused
     hooks = functools.cache(lambda: Hooks(program, ProgramSources(program, workspace), workspace))
     return lambda config: hooks().select(config)
 

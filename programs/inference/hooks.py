@@ -4,7 +4,7 @@ import contextlib
 from typing import Any
 
 from ckflow.hooks import Config, Output, Setting, Trial, Unsupported
-from ckflow.nn.formats.model import Model
+from ckflow.nn.formats.model import Arrays, Model
 from ckflow.nn.inference.choices import (
     blaming_a_fixed_batch,
     complete_from_model,
@@ -15,32 +15,24 @@ from ckflow.nn.inference.choices import (
     without,
 )
 from ckflow.nn.inference.model_trial import ModelTrial
-from ckflow.nn.runtimes.opencl import record_winners
-from ckflow.nn.tasks.classifier import classifier_of
-from ckflow.nn.tasks.images import images_to_score
+from ckflow.nn.runtimes.base import RUNTIMES
 from ckflow.nn.tasks.inputs import read_inputs, seeded_inputs
 from ckflow.opencl import Plan
 
 
 def select(choices: Config) -> Config:
     """The configuration with its runtime named, and without the choices that have no effect."""
-    if choices["task"] != "classify":
-        choices = without(choices, "preprocess", "batch_count", "skip_images")
     if not choices.get("inputs"):
         choices = without(choices, "inputs")
-    choices = with_runtime(choices)
-    if choices["runtime"] != "opencl":
-        choices = without(choices, "precision")
-    return with_effective_options(choices)
+    return with_effective_options(with_runtime(choices))
 
 
 def complete(setting: Setting) -> None:
-    """Make the choices say what the model will really be given, and record any tuned settings."""
+    """Make the choices say what the model will really be given, and let the runtime record what it will use."""
     # `prepare` meets the same error, and stores it as a point.
     with contextlib.suppress(Unsupported):
         complete_from_model(setting)
-        if setting.choices["runtime"] == "opencl":
-            record_winners(setting, model_of(setting))
+        RUNTIMES.get(setting.choices["runtime"]).complete(setting, model_of(setting))
 
 
 def prepare(trial: Trial) -> Plan | None:
@@ -57,15 +49,14 @@ def check(trial: Trial, output: Output) -> dict[str, Any]:
 
 
 def _prepare(trial: Trial, model: Model) -> Plan | None:
-    inputs, origin = seeded_inputs(model), "seeded"
+    inputs: Arrays = seeded_inputs(model)
+    origin = "seeded"
     if trial.choices.get("inputs"):
         inputs, origin = read_inputs(file_of(trial, "inputs"), model), "file"
     measured = trial.state = ModelTrial(trial, model)
-    if trial.choices["task"] == "classify":
-        classifier = classifier_of(model, trial.choices["preprocess"])
-        labelled = images_to_score(trial, classifier.batch)
-        measured.score(classifier, labelled)
-        if origin == "seeded":
-            inputs, origin = [classifier.first_batch(labelled)], "photographs"
+    if trial.choices["task"] != "none":
+        scores = measured.run_task(trial.choices["task"])
+        if origin == "seeded" and scores.inputs is not None:
+            inputs, origin = scores.inputs, scores.origin
     trial.details["input_values"] = origin
     return measured.prepare(inputs)

@@ -1,14 +1,12 @@
 name: mobilenets
-description: MobileNet v1 and v2 image classification in OpenCL or on LiteRT or Arm NN, checked against the host
+description: MobileNet v1 and v2 image classification in OpenCL or on another runtime, checked against the host
 deps:
-  opencl: {tags: [opencl], when: "runtime == 'opencl'"}
-  litert: {tags: [runtime, litert], when: "runtime == 'litert'"}
-  armnn: {tags: [runtime, armnn], when: "runtime == 'armnn'"}
   litert_reference: {tags: [reference, litert], when: "runtime != 'opencl'", on_host: true, recommended: true}
   weights:
     tags: [weights, mobilenet, "v{version}", "multiplier-{multiplier}", "resolution-{resolution}"]
     optional: true
-  images: {tags: [images, imagenet], optional: true}
+    decides_scores: true
+  images: {tags: [images, imagenet], optional: true, decides_scores: true}
 choices:
   version: {default: 1, values: [1, 2], only: true, tune: false}
   multiplier: {default: 1.0, values: [0.25, 0.5, 0.75, 1.0], min: 0.1, max: 2, tune: false, help: scales the channels}
@@ -20,12 +18,6 @@ choices:
     only: true
     tune: false
     help: direct reads activations in place; gemm first unrolls and packs them into a matrix
-  precision:
-    default: fp32
-    values: [fp32, fp16, mixed]
-    only: true
-    tune: false
-    help: for opencl; mixed stores halves and computes in fp32
   batch_count:
     default: 1
     values: [all]
@@ -35,25 +27,25 @@ choices:
   skip_images: {default: 0, min: 0, tune: false, help: "left out from the start of the set, in which the classes take turns"}
   runtime:
     default: opencl
-    values: [opencl, litert, armnn]
+    plugins: ckflow.runtimes
     only: true
     tune: false
     problem: false
     help: opencl is ckflow's own kernels; the others run the file in its own precision
-  threads: {default: 0, min: 0, max: 1024, tune: false, help: for litert and armnn; 0 is one for each CPU}
-  backend: {default: "", tune: false, help: "for armnn: CpuAcc, GpuAcc or CpuRef"}
+  threads: {default: 0, min: 0, max: 1024, tune: false, help: for a runtime that has threads; 0 is one for each CPU}
+  backend: {default: "", tune: false, help: the runtime's back end}
 hooks: hooks.py
 metrics:
   latency_ms:
     unit: ms
     better: lower
-    help: one batch, from the first launch to the end of softmax, with input and output on the device
-  top1: {better: higher, optional: true, exact: true, help: the share of images whose class scored highest}
-  top5: {better: higher, optional: true, exact: true, help: the share whose class was among the five highest}
+    help: one batch, to the end of softmax, with its input already in place
+  top1: {better: higher, optional: true, exact: true, out_of: images, help: the share of images whose class scored highest}
+  top5: {better: higher, optional: true, exact: true, out_of: images, help: the share whose class was among the five highest}
   images: {optional: true, exact: true, help: the number scored}
   images_per_s: {unit: 1/s, better: higher}
-  setup_s: {unit: s, better: lower, help: "from the process's start to the end of its first batch, with the kernels already compiled"}
-  inferences_per_s: {unit: 1/s, better: higher, optional: true, help: "batches a second, on litert and armnn"}
-  load_ms: {unit: ms, better: lower, optional: true, help: "reading the model until it is ready, on litert and armnn"}
-  first_ms: {unit: ms, better: lower, optional: true, help: "the first batch, on litert and armnn"}
-  inference_mj: {unit: mJ, better: lower, optional: true, help: "the energy of one batch, on litert and armnn"}
+  setup_s: {unit: s, better: lower, help: the sum of load_ms and first_ms}
+  inferences_per_s: {unit: 1/s, better: higher, help: batches a second}
+  load_ms: {unit: ms, better: lower, help: making the model ready to run}
+  first_ms: {unit: ms, better: lower, help: the first batch}
+  inference_mj: {unit: mJ, better: lower, optional: true, help: "the energy of one batch, where there are sensors"}

@@ -5,7 +5,8 @@ deps:
   weights:
     tags: [weights, mobilenet, "v{version}", "multiplier-{multiplier}", "resolution-{resolution}"]
     optional: true
-  images: {tags: [images, imagenet], optional: true}
+    decides_scores: true
+  images: {tags: [images, imagenet], optional: true, decides_scores: true}
 choices:
   version: {default: 1, values: [1, 2], only: true, tune: false}
   multiplier: {default: 1.0, values: [0.25, 0.5, 0.75, 1.0], min: 0.1, max: 2, tune: false, help: scales the channels}
@@ -18,8 +19,8 @@ run: {command: ["{python}", classify.py, "{model}", "{pixels}", "{batch_size}", 
 hooks: hooks.py
 metrics:
   latency_ms: {unit: ms, better: lower, help: "one batch, with its input already in place"}
-  top1: {better: higher, optional: true, exact: true, help: the share of images whose class scored highest}
-  top5: {better: higher, optional: true, exact: true, help: the share whose class was among the five highest}
+  top1: {better: higher, optional: true, exact: true, out_of: images, help: the share of images whose class scored highest}
+  top5: {better: higher, optional: true, exact: true, out_of: images, help: the share whose class was among the five highest}
   images: {optional: true, exact: true, help: the number scored}
   images_per_s: {unit: 1/s, better: higher}
   setup_s: {unit: s, better: lower, help: from loading the model to the end of its first batch}

@@ -6,6 +6,8 @@ import onnx
 from ai_edge_litert import schema_py_generated as schema
 from onnx import helper, numpy_helper
 
+from ckflow.nn.contracts import ModelSample
+
 
 class Tflite:
     """A .tflite file that is being written. A size of -1 is an open axis."""
@@ -128,3 +130,12 @@ def nonzero(path):
     x, y = file.tensor("x", "bool", [6]), file.tensor("y", "int64", [-1, 1])
     file.operator("WHERE", [x], [y])
     return file.save(path, [x], [y])
+
+
+def convolution_sample(path):
+    """A pointwise convolution, with its outputs from NumPy."""
+    random = np.random.default_rng(0)
+    weights = random.normal(size=(8, 8)).astype(np.float32)
+    image = random.normal(size=(1, 8, 8, 8)).astype(np.float32)
+    expected = np.einsum("nchw,oc->nohw" if path.suffix == ".onnx" else "nhwc,oc->nhwo", image, weights)
+    return ModelSample(pointwise_convolution(path, weights), [image], [expected])

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import ROOT
 
-PUBLIC = ["ckflow.hooks", "ckflow.opencl", "ckflow.detect", "ckflow.plugins", "ckflow.contracts"]
+PUBLIC = ["ckflow.hooks", "ckflow.opencl", "ckflow.detect", "ckflow.plugins", "ckflow.contracts", "ckflow.nn.plugins"]
 
 
 def documented_names(text):

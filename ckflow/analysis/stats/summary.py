@@ -57,6 +57,7 @@ def summarise(metric: Metric, runs: Sequence[Sequence[float]]) -> Characteristic
         ci=_interval(samples, median) if several else None,
         confidence=confidence if several else None,
         exact=metric.exact and ordered[0] == ordered[-1],
+        out_of=metric.out_of,
         min=ordered[0],
         spread=round((ordered[-1] - ordered[0]) / abs(median), 5) if several and median else None,
         samples=samples,

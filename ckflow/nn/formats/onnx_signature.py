@@ -10,8 +10,7 @@ from google.protobuf.message import DecodeError
 
 from ckflow.hooks import InputError, Unsupported
 
-from .model import Tensor
-from .signature import Signature, precision_of
+from .model import Signature, Tensor, precision_of
 
 #: The operators that do most of a network's arithmetic, and which input of each holds its weights.
 _WEIGHTS_AT = {

@@ -1,4 +1,4 @@
-"""Reading a .tflite or .onnx file into a `Model`, with a size for each open axis."""
+"""Reading a model file into a `Model`, with a size for each open axis."""
 
 import dataclasses
 import functools
@@ -6,13 +6,10 @@ import math
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal
 
 from ckflow.hooks import InputError, Unsupported
 
-from .model import Model, Tensor
-from .signature import Signature
-from .tflite_signature import tflite_signature
+from .model import FORMATS, Model, Signature, Tensor
 
 MAX_INPUT_BYTES = 1 << 30
 #: A name may itself hold a colon, a space or a plus, so it ends only at a size that a separator follows.
@@ -27,7 +24,7 @@ def read_model(path: Path, batch_size: int = 1, dims: Mapping[str, int] | str = 
     signature = read_signature(path)
     sizes = parse_dims(dims) if isinstance(dims, str) else dict(dims)
     names = open_axes(signature)
-    batch_axes = _batch_axes(signature, path, batch_size) - {axis for axis in names if names[axis] in sizes}
+    batch_axes = _batch_axes(signature, batch_size) - {axis for axis in names if names[axis] in sizes}
     if batch_size > 1 and not batch_axes and not _has_fixed_batch(signature, batch_size):
         raise Unsupported(f"{path.name} has no open axis for a batch, so it cannot take batch_size={batch_size}")
     unset = [name for axis, name in names.items() if axis not in batch_axes and name not in sizes]
@@ -46,14 +43,17 @@ def read_model(path: Path, batch_size: int = 1, dims: Mapping[str, int] | str = 
     return Model(path, format_of(path), inputs, outputs, signature.precision, signature.external_files)
 
 
-def format_of(path: Path) -> Literal["tflite", "onnx"]:
+def format_of(path: Path) -> str:
     """The format that a file's name stands for."""
-    suffix = path.suffix.lower()
-    if suffix == ".tflite":
-        return "tflite"
-    if suffix == ".onnx":
-        return "onnx"
-    raise InputError(f"{path} is not a .tflite or .onnx file.", "Export the model to one of these formats.")
+    name = path.suffix.lower().removeprefix(".")
+    if name not in FORMATS.names():
+        raise InputError(f"{path} is not a {known_suffixes()} file.", "Export the model to one of these formats.")
+    return name
+
+
+def known_suffixes() -> str:
+    """Those of all formats, in words."""
+    return " or ".join(f".{name}" for name in FORMATS.names())
 
 
 def parse_dims(text: str) -> dict[str, int]:
@@ -94,23 +94,14 @@ def _read_signature(path: Path, _modified: int, _size: int) -> Signature:
         start = file.read(64)
     if start.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer, not a model.", "Fetch the model with: git lfs pull")
-    is_tflite = start[4:8] == b"TFL3"
-    if format_of(path) == "onnx":
-        if is_tflite:
-            raise InputError(f"{path} is a TensorFlow Lite model, not an ONNX one.", "Rename it to end in .tflite.")
-        # onnx is slow to import, and most programs never need it.
-        from .onnx_signature import onnx_signature
-
-        return onnx_signature(path)
-    if is_tflite:
-        return tflite_signature(path)
-    # An ONNX file opens with its field 1, the version of the format.
-    if start.startswith(b"\x08"):
-        raise InputError(f"{path} looks like an ONNX model, not a TensorFlow Lite one.", "Rename it to end in .onnx.")
-    raise InputError(f"{path} is damaged, or is not a TensorFlow Lite model.", "Download or export it again.")
+    name = format_of(path)
+    signature = FORMATS.get(name).signature(path)
+    if not isinstance(signature, Signature):
+        raise InputError(f"the format '{name}' gave a {type(signature).__name__} for {path}, and not a Signature.")
+    return signature
 
 
-def _batch_axes(signature: Signature, path: Path, batch_size: int) -> set[tuple[str, int]]:
+def _batch_axes(signature: Signature, batch_size: int) -> set[tuple[str, int]]:
     """The axes that `batch_size` sets: those named as a batch, or else the open first axes."""
     names = open_axes(signature)
     named = {axis for axis, name in signature.axis_names.items() if "batch" in name.lower()}
@@ -119,9 +110,8 @@ def _batch_axes(signature: Signature, path: Path, batch_size: int) -> set[tuple[
     # An input's only axis is more likely a length, as in a sound, than a batch.
     stacked = [tensor for tensor in signature.inputs if len(tensor.shape) > 1]
     first = {(tensor.name, 0) for tensor in stacked if (tensor.name, 0) in names}
-    if first or batch_size == 1 or format_of(path) == "onnx":
+    if first or batch_size == 1 or not signature.can_resize_batch:
         return first
-    # Most .tflite files declare a batch of 1, which the runtime can resize.
     return {(tensor.name, 0) for tensor in stacked if tensor.shape[0] == 1}
 
 

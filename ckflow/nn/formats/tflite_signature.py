@@ -9,8 +9,7 @@ import tflite
 
 from ckflow.hooks import InputError, Unsupported
 
-from .model import Tensor
-from .signature import Signature, precision_of
+from .model import Signature, Tensor, precision_of
 
 _TYPE_NAMES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
 _USUAL_TYPES = "bool float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64".split()  # noqa: SIM905

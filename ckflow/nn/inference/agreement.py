@@ -2,33 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ckflow.nn.formats.model import Model, Tensor
-from ckflow.nn.runtimes.base import Arrays
+from ckflow.nn.formats.model import Arrays, Model, Tensor
+from ckflow.nn.runtimes.base import FULL, Tolerances
 from ckflow.nn.tasks.inputs import to_real
 
-
-class Tolerances(NamedTuple):
-    """The largest error allowed in each kind of output."""
-
-    values: float
-    #: Softmax magnifies the rounding of the layers before it.
-    probabilities: float
-    labels: float
-
-
-FULL = Tolerances(0.001, 0.001, 0.001)
 _HALF = Tolerances(0.02, 0.05, 0.02)
 _QUANTISED = Tolerances(0.2, 0.4, 0.05)
 _QUANTISED_IN_FLOATS = Tolerances(0.3, 0.6, 0.1)
-#: For an fp32 model that the opencl runtime holds in halves. It also checks each layer's kernel alone, and exactly.
-OWN_HALVES = Tolerances(0.1, 0.4, 0.05)
-#: The same where sums are rounded toward zero. An output of zeros is off by 1.
-OWN_HALVES_TOWARD_ZERO = Tolerances(0.8, 0.99, 0.5)
 
 
 @dataclass(frozen=True)

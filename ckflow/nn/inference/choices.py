@@ -6,38 +6,38 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ckflow.hooks import Config, InputError, Scalar, Setting, Unsupported
-from ckflow.nn.formats.model import Model
-from ckflow.nn.formats.reading import format_of, open_axes, parse_dims, read_model, read_signature
-from ckflow.nn.runtimes.registry import RUNTIMES
+from ckflow.nn.formats.model import FORMATS, Model
+from ckflow.nn.formats.reading import format_of, known_suffixes, open_axes, parse_dims, read_model, read_signature
+from ckflow.nn.runtimes.base import RUNTIMES
 from ckflow.nn.tasks.classifier import image_input
-
-DEFAULT_RUNTIMES = {"tflite": "litert", "onnx": "onnxruntime"}
 
 
 def with_runtime(choices: Config) -> Config:
     """The choices with `auto` replaced by a runtime's name. Raises `Unsupported` if it cannot read the model."""
     if not choices["model"]:
-        raise InputError("inference needs a model.", "Give a .tflite or .onnx file: -s model=FILE")
+        raise InputError("inference needs a model.", f"Give a {known_suffixes()} file: -s model=FILE")
     model_format = format_of(Path(str(choices["model"])))
     name = str(choices["runtime"])
     if name == "auto":
-        name = DEFAULT_RUNTIMES[model_format]
-    if name not in RUNTIMES:
-        raise InputError(f"there is no runtime '{name}'.", f"Choose from: auto, {', '.join(RUNTIMES)}")
-    if model_format not in RUNTIMES[name].formats:
+        name = FORMATS.get(model_format).default_runtime
+    if name not in RUNTIMES.names():
+        raise InputError(f"there is no runtime '{name}'.", f"Choose from: auto, {', '.join(RUNTIMES.names())}")
+    if model_format not in RUNTIMES.get(name).formats:
         raise Unsupported(f"{name} cannot read .{model_format} files")
     return {**choices, "runtime": name}
 
 
 def with_effective_options(choices: Config) -> Config:
     """The choices with `threads` and `backend` as the runtime will use them, so that a sweep repeats no point."""
-    runtime = RUNTIMES[str(choices["runtime"])]
-    known: dict[str, str] = {}
-    for other in RUNTIMES.values():
-        known |= {name.lower(): name for name in other.backends}
+    runtime = RUNTIMES.get(str(choices["runtime"]))
     asked = str(choices.get("backend", ""))
-    if asked and asked.lower() not in known:
-        raise InputError(f"no runtime has the backend '{asked}'.", f"Choose from: {', '.join(known.values())}")
+    known: dict[str, str] = {}
+    if asked:
+        # The runtime's own spelling comes last, so that it counts.
+        for other in [*RUNTIMES.working().values(), runtime]:
+            known |= {name.lower(): name for name in other.backends}
+        if asked.lower() not in known:
+            raise InputError(f"no runtime has the backend '{asked}'.", f"Choose from: {', '.join(known.values())}")
     backend = known.get(asked.lower(), "")
     effective = without(choices, "backend")
     if runtime.backends:

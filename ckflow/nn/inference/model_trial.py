@@ -1,63 +1,83 @@
 """One model on one runtime, from the `prepare` hook to each run's metrics."""
 
+import functools
 import math
+import numbers
 import statistics
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from ckflow.hooks import Output, Trial, WrongResult
-from ckflow.nn.formats.model import Model
-from ckflow.nn.graph.layers import Floats, Pixels
-from ckflow.nn.network.precision import rounds_toward_zero
-from ckflow.nn.runtimes.base import Arrays, Options
-from ckflow.nn.runtimes.registry import RUNTIMES
+from ckflow.nn.formats.model import FORMATS, Arrays, Model, NoReferenceError, check_arrays, recorded
+from ckflow.nn.runtimes.base import RUNTIMES, Options, Session, TimedRun
+from ckflow.nn.tasks.base import TASKS, Scores
 from ckflow.nn.tasks.classifier import Classifier, image_input
-from ckflow.nn.tasks.scoring import score
 from ckflow.opencl import Plan
 
-from .agreement import FULL, OWN_HALVES, OWN_HALVES_TOWARD_ZERO, Tolerances, is_informative, worst_difference
-from .reference import NoReferenceError, reference_outputs
-
-#: Any trained classifier has a better top-5 accuracy than this, over this many images.
-LOW_TOP5, ENOUGH_IMAGES = 0.3, 20
+from .agreement import is_informative, worst_difference
 
 
 class ModelTrial:
-    """A model in the runtime that a trial's choices `runtime`, `threads` and `backend` ask for."""
+    """A model in the runtime that a trial's choices `runtime`, `threads` and `backend` ask for.
 
-    def __init__(self, trial: Trial, model: Model) -> None:
+    All that a runtime, a format or a task returns is checked here, because each may be a plug-in.
+    """
+
+    def __init__(self, trial: Trial, model: Model, session: Session | None = None) -> None:
+        """`session` is for a caller that has opened that runtime's session itself."""
         self._trial, self._model = trial, model
-        options = Options(trial.choices.get("threads", 0), trial.choices.get("backend", ""))
-        self._session = RUNTIMES[trial.choices["runtime"]].open(trial, model, options)
+        name = trial.choices["runtime"]
+        self._who = f"the runtime {name}"
+        if session is None:
+            options = Options(trial.choices.get("threads", 0), trial.choices.get("backend", ""))
+            session = recorded(RUNTIMES, name, trial).open(trial, model, options)
+        self._session = session
         self._expected: Arrays | None = None
-        self._idle_energy_j: float | None = None
+
+    def infer(self, inputs: Sequence[Arrays]) -> list[Arrays]:
+        """The outputs for each set of inputs, from one untimed process."""
+        for arrays in inputs:
+            self._check_inputs(arrays)
+        outputs = self._session.infer(inputs)
+        if not isinstance(outputs, list | tuple) or len(outputs) != len(inputs):
+            raise WrongResult(f"{self._who} did not give a list of outputs for each of {len(inputs)} sets of inputs")
+        for arrays in outputs:
+            check_arrays(arrays, self._model.outputs, self._who)
+        return outputs
+
+    def run_task(self, name: str) -> Scores:
+        """Have a task score the model, and add its scores to the trial's metrics."""
+        task = recorded(TASKS, name, self._trial)
+        scores = task.score(self._trial, self._model, self.infer)
+        if not isinstance(scores, Scores) or not scores.metrics:
+            raise WrongResult(f"the task {name} gave no Scores")
+        for metric, value in scores.metrics.items():
+            if metric not in task.metrics:
+                raise WrongResult(f"the task {name} gave {metric}, which is not among its metrics")
+            if not _is_finite(value):
+                raise WrongResult(f"the task {name} gave {value!r} for {metric}, which is not a finite number")
+        if scores.inputs is not None:
+            self._check_inputs(scores.inputs)
+        self._trial.metrics.update(scores.metrics)
+        return scores
 
     def score(self, classifier: Classifier, labelled: Sequence[tuple[str, int]]) -> None:
         """Add the accuracy on labelled images to the trial's metrics."""
+        self._trial.metrics |= classifier.accuracy(self._trial, labelled, self.infer)
 
-        def classify(pixels: Pixels, _transient: bool) -> Floats:
-            starts = range(0, len(pixels), classifier.batch)
-            batches = [[classifier.encode(pixels[start : start + classifier.batch])] for start in starts]
-            return np.concatenate([classifier.scores(outputs) for outputs in self._session.infer(batches)])
+    def prepare(self, inputs: Arrays, expected: Arrays | None = None) -> Plan | None:
+        """Take the profile and the reference, and set up the timed runs. The `prepare` hook returns the result.
 
-        scores = score(labelled, classifier.height, classifier.batch, classify, classifier.width)
-        self._trial.metrics |= scores
-        if scores["top5"] < LOW_TOP5 and scores["images"] >= ENOUGH_IMAGES:
-            self._warn("low score: the model may expect another `preprocess`, or another order of classes.")
-
-    def prepare(self, inputs: Arrays) -> Plan | None:
-        """Take the profile and the reference, and set up the timed runs. The `prepare` hook returns the result."""
+        `expected` are the right outputs, if the caller has them. Otherwise they come from the model's format.
+        """
         details = self._trial.details
         details["input_shapes"] = {tensor.name: list(tensor.shape) for tensor in self._model.inputs}
         if profile := self._session.profile(inputs):
+            for row in profile:
+                if not isinstance(row.get("layer"), str) or not _is_duration(row.get("ms")):
+                    raise WrongResult(f"{self._who} gave a row of its profile without a `layer` and its `ms`: {row}")
             details["profile"] = profile
-        self._idle_energy_j = self._session.idle_energy_j()
-        try:
-            self._expected = reference_outputs(self._trial, self._model, inputs)
-        except NoReferenceError as reason:
-            self._warn(f"outputs not checked: {reason}.")
+        self._expected = self._reference(inputs) if expected is None else expected
         if self._expected is not None and not is_informative(self._expected):
             self._warn("weak check: these inputs give outputs that are all alike. Give real ones: -s inputs=FILE.npz")
         return self._session.prepare(inputs)
@@ -65,6 +85,7 @@ class ModelTrial:
     def metrics(self, output: Output) -> dict[str, Any]:
         """The metrics of one timed run. Raises `WrongResult` if its outputs differ from the reference."""
         run = self._session.read(output)
+        self._check_run(run, output)
         self._trial.details |= {"precision": self._session.precision, "shown": ["precision"]}
         for warning in self._session.warnings:
             self._warn(warning)
@@ -83,11 +104,50 @@ class ModelTrial:
                 self._warn("coarse sensor: some runs showed no more energy than loading the model alone.")
         return metrics
 
+    @functools.cached_property
+    def _idle_energy_j(self) -> float | None:
+        """It takes a process of its own, so it is asked for only once a run has shown that there are sensors."""
+        return self._session.idle_energy_j()
+
+    def _reference(self, inputs: Arrays) -> Arrays | None:
+        model = self._model
+        try:
+            expected = recorded(FORMATS, model.format, self._trial).reference(self._trial, model, inputs)
+        except NoReferenceError as reason:
+            self._warn(f"outputs not checked: {reason}.")
+            return None
+        check_arrays(expected, model.outputs, f"the reference of the format {model.format}")
+        return expected
+
+    def _check_inputs(self, arrays: Arrays) -> None:
+        check_arrays(arrays, self._model.inputs, "the task")
+        for array, tensor in zip(arrays, self._model.inputs, strict=True):
+            if array.shape != tensor.shape:
+                raise WrongResult(f"the task gave the shape {array.shape} for {tensor.name}, and not {tensor.shape}")
+
+    def _check_run(self, run: TimedRun, output: Output) -> None:
+        """Refuse times that cannot be true."""
+        if not isinstance(run, TimedRun):
+            raise WrongResult(f"{self._who} gave a {type(run).__name__} for a run, and not a TimedRun")
+        check_arrays(run.outputs, self._model.outputs, self._who)
+        times = [run.load_ms, run.first_ms, *run.latencies_ms]
+        if not all(map(_is_duration, times)) or not sum(run.latencies_ms):
+            raise WrongResult(f"{self._who} gave no latency, or a time that is negative or not a finite number")
+        if run.inferences < len(run.latencies_ms):
+            raise WrongResult(f"{self._who} gave {len(run.latencies_ms)} latencies for {run.inferences} inferences")
+        # The margin is for two clocks that differ. This finds a wrong unit.
+        if output.wall_s and sum(times) > 2000 * output.wall_s:
+            raise WrongResult(
+                f"{self._who} gave times of {sum(times):.0f} ms in all, from a process of {1000 * output.wall_s:.0f} ms"
+            )
+        if not isinstance(self._session.precision, str) or not self._session.precision:
+            raise WrongResult(f"{self._who} did not say in which precision it computed")
+
     def _check(self, outputs: Arrays) -> None:
         if self._expected is None:
             return
         worst = worst_difference(
-            self._model, self._session.precision, outputs, self._expected, self._least_tolerances()
+            self._model, self._session.precision, outputs, self._expected, self._session.least_tolerances
         )
         details = self._trial.details
         if worst.error >= details.get("output_error", 0):
@@ -100,12 +160,14 @@ class ModelTrial:
                 f"and at most {worst.tolerance:g} is allowed"
             )
 
-    def _least_tolerances(self) -> Tolerances:
-        precision = self._session.precision
-        if self._trial.choices["runtime"] != "opencl" or precision == "fp32":
-            return FULL
-        return OWN_HALVES_TOWARD_ZERO if rounds_toward_zero(self._trial.device, precision) else OWN_HALVES
-
     def _warn(self, warning: str) -> None:
         if warning not in self._trial.warnings:
             self._trial.warnings.append(warning)
+
+
+def _is_finite(value: object) -> bool:
+    return isinstance(value, numbers.Real) and math.isfinite(value)
+
+
+def _is_duration(value: Any) -> bool:
+    return _is_finite(value) and value >= 0

@@ -8,8 +8,8 @@ from typing import Any
 import tflite
 
 from ckflow.hooks import Output, Trial
-from ckflow.nn.formats.model import Model
-from ckflow.nn.runtimes.base import Arrays, Options
+from ckflow.nn.formats.model import Arrays, Model
+from ckflow.nn.runtimes.base import Options, Runtime
 from ckflow.nn.runtimes.native import COMMON_SOURCES, HARNESS, NativeSession
 
 _UNPARSED_OPERATOR = re.compile(r"Operator not supported.*?opcode_index: ?(\d+).*? / (\w*)")
@@ -89,14 +89,17 @@ class ArmNnSession(NativeSession):
         return rows
 
 
-class ArmNn:
+class ArmNn(Runtime):
     """The runtime `armnn`."""
 
-    name = "armnn"
-    formats: tuple[str, ...] = ("tflite",)
+    deps = {"armnn": {"tags": ["runtime", "armnn"]}}
+    formats = ("tflite",)
     has_threads = True
-    backends: tuple[str, ...] = ("CpuAcc", "GpuAcc", "CpuRef")
+    backends = ("CpuAcc", "GpuAcc", "CpuRef")
 
     def open(self, trial: Trial, model: Model, options: Options) -> ArmNnSession:
         """A session for the trial."""
         return ArmNnSession(trial, model, options)
+
+
+RUNTIME = ArmNn()

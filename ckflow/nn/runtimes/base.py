@@ -2,16 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from numpy.typing import NDArray
-
-from ckflow.hooks import Output, Trial
-from ckflow.nn.formats.model import Model
+from ckflow.hooks import Output, Setting, Trial
+from ckflow.nn.formats.model import Arrays, Model, Section, following
 from ckflow.opencl import Plan
+from ckflow.plugins import PluginGroup
 
-#: An array for each of a model's inputs, or for each of its outputs, in the model's order and with its types.
-Arrays = Sequence[NDArray[Any]]
+
+class Tolerances(NamedTuple):
+    """The largest error allowed in each kind of output."""
+
+    values: float
+    #: Softmax magnifies the rounding of the layers before it.
+    probabilities: float
+    labels: float
+
+
+FULL = Tolerances(0.001, 0.001, 0.001)
 
 
 @dataclass(frozen=True)
@@ -39,21 +47,28 @@ class TimedRun:
 
 
 class Session(Protocol):
-    """One model in one runtime on one trial's target. Methods raise Unsupported with the name of a missing operator."""
+    """One model in one runtime on one trial's target. Methods raise Unsupported with the name of a missing operator.
+
+    A class that inherits from this one gets the members that have a default.
+    """
 
     #: The type that the runtime really computes in. It is known after the first call of any method.
     precision: str
     #: What the user should know about the figures, such as a fall back to the CPU. Each is "kind: explanation".
     warnings: list[str]
+    #: The errors that it is allowed even where the model's precision would allow less. The point records what applied.
+    least_tolerances: Tolerances = FULL
 
     def infer(self, inputs: Sequence[Arrays]) -> list[Arrays]:
         """The outputs for each set of inputs, from one untimed process. Nothing of them stays on the target."""
 
     def profile(self, inputs: Arrays) -> list[dict[str, Any]]:
         """A row with `layer` and `ms` for each operator, from an untimed process. Empty if the runtime has none."""
+        return []
 
     def idle_energy_j(self) -> float | None:
         """The energy of a process that loads the model and runs nothing. None without sensors."""
+        return None
 
     def prepare(self, inputs: Arrays) -> Plan | None:
         """Set up the timed runs: either set `trial.command`, or give a plan for the `prepare` hook to return."""
@@ -63,15 +78,30 @@ class Session(Protocol):
 
 
 class Runtime(Protocol):
-    """A library that runs model files."""
+    """A library that runs model files. Its entry point, in `ckflow.runtimes`, is named by the value of `runtime`.
 
-    #: The value of the choice `runtime`. The program has a dependency with this role, which holds the library.
-    name: str
+    A class that inherits from this one gets the members that have a default.
+    """
+
+    #: The names of the formats that it reads.
     formats: tuple[str, ...]
     #: Whether `threads` has any effect.
-    has_threads: bool
+    has_threads: bool = False
     #: The default back end first. Empty if there is no choice.
-    backends: tuple[str, ...]
+    backends: tuple[str, ...] = ()
+    #: What it needs, by role, and its own choices, both written as in program.yaml. Only its points have them.
+    deps: Section = {}
+    choices: Section = {}
+
+    def complete(self, setting: Setting, model: Model | None) -> None:
+        """Put in `setting.details` whatever else decides the result, such as tuned settings, before it is measured.
+
+        `model` is None where the program has yet to make it.
+        """
+        return
 
     def open(self, trial: Trial, model: Model, options: Options) -> Session:
         """A session for the trial."""
+
+
+RUNTIMES: PluginGroup[Runtime] = PluginGroup("ckflow.runtimes", "runtime", following(Runtime))

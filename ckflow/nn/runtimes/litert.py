@@ -3,8 +3,8 @@
 import re
 
 from ckflow.hooks import Trial
-from ckflow.nn.formats.model import Model
-from ckflow.nn.runtimes.base import Arrays, Options
+from ckflow.nn.formats.model import Arrays, Model
+from ckflow.nn.runtimes.base import Options, Runtime
 from ckflow.nn.runtimes.native import NativeSession
 
 _MISSING_CUSTOM = re.compile(r"unresolved custom op: (\S+?)\.?$", re.M)
@@ -45,14 +45,16 @@ class LiteRtSession(NativeSession):
         return super().explain(message, log)
 
 
-class LiteRt:
+class LiteRt(Runtime):
     """The runtime `litert`."""
 
-    name = "litert"
-    formats: tuple[str, ...] = ("tflite",)
+    deps = {"litert": {"tags": ["runtime", "litert"]}}
+    formats = ("tflite",)
     has_threads = True
-    backends: tuple[str, ...] = ()
 
     def open(self, trial: Trial, model: Model, options: Options) -> LiteRtSession:
         """A session for the trial."""
         return LiteRtSession(trial, model, options)
+
+
+RUNTIME = LiteRt()

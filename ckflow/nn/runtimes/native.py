@@ -16,18 +16,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ckflow.hooks import Output, Trial, Unsupported, WrongResult
-from ckflow.nn.formats.model import Model, Tensor
-from ckflow.nn.runtimes.base import Arrays, Options, TimedRun
+from ckflow.nn.formats.model import Arrays, Model, Tensor
+from ckflow.nn.runtimes.base import Options, Session, TimedRun
 
 HARNESS = Path(__file__).with_name("harness")
 #: What every harness is built from, besides its runtime's own file.
 COMMON_SOURCES = (HARNESS / "harness.c", HARNESS / "harness.h")
 
 
-class NativeSession:
+class NativeSession(Session):
     """A `Session` whose work is done by a harness on the target.
 
-    A subclass sets `name`, and has harness/NAME.c. It may override `build`, `explain`, `layers` and `inspect`.
+    A subclass sets `name`, and overrides `build` unless it has harness/NAME.c here.
+    It may override `explain`, `layers` and `inspect`.
     """
 
     #: The runtime's name, which is also the role of the dependency that holds its library.

@@ -7,8 +7,8 @@ from collections import Counter
 from typing import Any
 
 from ckflow.hooks import Output, Trial
-from ckflow.nn.formats.model import Model
-from ckflow.nn.runtimes.base import Arrays, Options
+from ckflow.nn.formats.model import Arrays, Model
+from ckflow.nn.runtimes.base import Options, Runtime
 from ckflow.nn.runtimes.native import NativeSession, reports
 
 _CPU = "CPUExecutionProvider"
@@ -80,14 +80,14 @@ def _precision(nodes: list[dict[str, Any]], model: Model) -> str:
     return "+".join(kind for kind, _ in types.most_common())
 
 
-class OnnxRuntime:
+class OnnxRuntime(Runtime):
     """The runtime `onnxruntime`."""
 
-    name = "onnxruntime"
-    formats: tuple[str, ...] = ("onnx",)
+    deps = {"onnxruntime": {"tags": ["runtime", "onnxruntime"]}}
+    formats = ("onnx",)
     has_threads = True
     #: As ONNX Runtime spells them, less "ExecutionProvider". A build has only some.
-    backends: tuple[str, ...] = (
+    backends = (
         *("CPU", "Xnnpack", "ACL", "Nnapi", "QNN", "VSINPU", "WebGpu"),
         *("CUDA", "Tensorrt", "MIGraphX", "OpenVINO", "Dnnl", "Azure"),
     )
@@ -95,3 +95,6 @@ class OnnxRuntime:
     def open(self, trial: Trial, model: Model, options: Options) -> OnnxRuntimeSession:
         """A session for the trial."""
         return OnnxRuntimeSession(trial, model, options)
+
+
+RUNTIME = OnnxRuntime()

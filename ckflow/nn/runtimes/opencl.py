@@ -2,24 +2,30 @@
 
 import functools
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ckflow.hooks import Output, Setting, Trial, Unsupported
-from ckflow.nn.formats.model import Model
+from ckflow.hooks import Config, Output, Setting, Trial, Unsupported
+from ckflow.nn.formats.model import Arrays, Model
 from ckflow.nn.formats.tflite_import import WholeGraph, read_whole_graph
+from ckflow.nn.graph.layers import Floats
 from ckflow.nn.network.merging import merged_launches
 from ckflow.nn.network.precision import TOWARD_ZERO_WARNING, rounds_toward_zero
 from ckflow.nn.network.problems import PROGRAM, LayerProblems
 from ckflow.opencl import Plan, Timing
 
-from .base import Arrays, Options, Session, TimedRun
-from .opencl_model import METHOD, DeviceModel, device_layers
+from .base import Options, Runtime, Session, TimedRun, Tolerances
+from .opencl_model import DeviceModel, device_layers
 
 PROFILED_PASSES = 5
+#: For an fp32 model that is held in halves. Each layer's kernel is also checked alone, and exactly.
+OWN_HALVES = Tolerances(0.1, 0.4, 0.05)
+#: The same where sums are rounded toward zero. An output of zeros is off by 1.
+OWN_HALVES_TOWARD_ZERO = Tolerances(0.8, 0.99, 0.5)
 #: The warm-up is a timing of its own, so that its passes are counted for the energy of one inference.
 _TIMINGS = {
     "warmup": Timing(samples=1000, budget_ms=30, warmup_ms=0),
@@ -27,17 +33,32 @@ _TIMINGS = {
 }
 
 
-class OpenClRuntime:
+class OpenClRuntime(Runtime):
     """ckflow's own kernels, on the trial's OpenCL device."""
 
-    name = "opencl"
-    formats: tuple[str, ...] = ("tflite",)
-    has_threads = False
-    backends: tuple[str, ...] = ()
+    formats = ("tflite",)
+    deps = {"opencl": {"tags": ["opencl"]}}
+    choices = {
+        "precision": {
+            "default": "fp32",
+            "values": ["fp32", "fp16", "mixed"],
+            "only": True,
+            "tune": False,
+            "help": "for opencl; mixed stores halves and computes in fp32",
+        }
+    }
+
+    def complete(self, setting: Setting, model: Model | None) -> None:
+        """Record the tuned settings."""
+        if model:
+            record_winners(setting, model)
 
     def open(self, trial: Trial, model: Model, options: Options) -> Session:
         """A session for the trial. Raises `Unsupported` for a model that the kernels cannot compute."""
-        return OpenClSession(trial, model)
+        return OpenClSession(trial, model, _whole_graph(model))
+
+
+RUNTIME = OpenClRuntime()
 
 
 def record_winners(setting: Setting, model: Model) -> None:
@@ -51,20 +72,41 @@ def record_winners(setting: Setting, model: Model) -> None:
         whole = _whole_graph(model)
     except Unsupported:
         return  # opening the session reports it
-    precision = setting.choices.get("precision", "fp32")
-    problems = LayerProblems(setting.device, whole.graph, model.inputs[0].shape[0], METHOD, precision)
-    problems.record_winners(setting, device_layers(whole))
+    problems_of(setting, whole, model.inputs[0].shape[0]).record_winners(setting, device_layers(whole))
 
 
-class OpenClSession:
-    """One model on one device. The host reads the file, and each method has the target execute a plan."""
+def problems_of(setting: Setting, whole: WholeGraph, batch: int) -> LayerProblems:
+    """A network's layers as `tune` tunes them, for the choices that a session would be given."""
+    return LayerProblems(setting.device, whole.graph, batch, *_method_and_precision(setting.choices))
 
-    def __init__(self, trial: Trial, model: Model) -> None:
-        self._trial, self._model = trial, model
-        self._whole = _whole_graph(model)
+
+def _method_and_precision(choices: Config) -> tuple[str, str]:
+    return str(choices.get("conv_method", "direct")), str(choices.get("precision", "fp32"))
+
+
+class OpenClSession(Session):
+    """One network on one device. The host holds its layers, and each method has the target execute a plan."""
+
+    def __init__(
+        self,
+        trial: Trial,
+        model: Model,
+        whole: WholeGraph,
+        *,
+        times_input: bool = True,
+        logits_of: Callable[[NDArray[Any]], Floats] | None = None,
+    ) -> None:
+        """`times_input` says whether converting the input to the layers' type is part of an inference.
+
+        `logits_of` gives the right logits for an input. With it, every process checks those of its last inference.
+        """
+        self._trial, self._model, self._whole = trial, model, whole
+        self._times_input, self._logits_of = times_input, logits_of
         self._outputs: Arrays = []
-        self.precision: str = trial.choices.get("precision", "fp32")
-        self.warnings: list[str] = []
+        self._method, self.precision = _method_and_precision(trial.choices)
+        self.warnings = []
+        if self.precision != "fp32":
+            self.least_tolerances = OWN_HALVES
         # Halves for an fp32 model are what the user asked for.
         if model.precision not in ("fp32", self.precision):
             self.warnings.append(
@@ -73,10 +115,17 @@ class OpenClSession:
             )
         if rounds_toward_zero(trial.device, self.precision):
             self.warnings.append(TOWARD_ZERO_WARNING)
+            self.least_tolerances = OWN_HALVES_TOWARD_ZERO
 
     def _load(self, plan: Plan) -> DeviceModel:
         tuned = self._trial.details.get("tuned", {}).get("settings", {})
-        return DeviceModel(plan, self._model, self._whole, tuned, self.precision)
+        return DeviceModel(
+            plan, self._model, self._whole, tuned, self.precision, self._method, times_input=self._times_input
+        )
+
+    def _expect_logits(self, loaded: DeviceModel, inputs: Arrays) -> None:
+        if self._logits_of:
+            loaded.expect_logits(self._logits_of(inputs[0]))
 
     def infer(self, inputs: Sequence[Arrays]) -> list[Arrays]:
         """The outputs for each set of inputs."""
@@ -89,6 +138,7 @@ class OpenClSession:
             loaded.feed(values)
             plan.run(launches)
             plan.save("outputs", loaded.output_buffer, loaded.output_buffer.size)
+        self._expect_logits(loaded, inputs[-1])
         saved = self._trial.execute(plan).saved["outputs"]
         outputs = np.frombuffer(saved, self._model.outputs[0].dtype).reshape(len(inputs), *loaded.output_shape)
         return [[output] for output in outputs]
@@ -101,6 +151,7 @@ class OpenClSession:
         loaded.feed(inputs[0])
         plan.run(loaded.launches)
         plan.profile(loaded.launches, PROFILED_PASSES)
+        self._expect_logits(loaded, inputs)
         return loaded.profile_rows(self._trial.execute(plan).profile)
 
     def idle_energy_j(self) -> float | None:
@@ -126,9 +177,10 @@ class OpenClSession:
         plan.mark("fed")
         plan.run(launches)
         plan.mark("first")
-        plan.poison(loaded.output_buffer)
+        loaded.poison()
         for label, timing in _TIMINGS.items():
             plan.time(label, launches, timing)
+        self._expect_logits(loaded, inputs)
         expected = plan.data(self._outputs[0], "expected", transient=True)
         plan.expect("the timed output", loaded.output_buffer, expected, tolerance=0, dtype=self._outputs[0].dtype)
         return plan

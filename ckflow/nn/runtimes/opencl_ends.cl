@@ -25,14 +25,26 @@ kernel void write_output(global const STORED *restrict in, global TYPE *restrict
         out[first + row * length + i] = to_output(LOAD_ALIGNED(1, in + row * pitch + i), scale, zero_point);
 }
 
-/* The greatest or the total of the group's values. */
-INLINE float reduce(float value, bool greatest, local float *shared) {
-    shared[get_local_id(0)] = value;
+typedef VECTOR(WIDTH) lanes;
+
+/* The greatest or the total of `rest` and every lane, over the group's work-items. */
+INLINE float reduce(lanes values, float rest, bool greatest, local float *shared) {
+    float each[WIDTH];
+    TO_LANES(WIDTH, values, each);
+    UNROLL for (int j = 0; j < WIDTH; j++) rest = greatest ? fmax(rest, each[j]) : rest + each[j];
+    shared[get_local_id(0)] = rest;
     barrier(CLK_LOCAL_MEM_FENCE);
     float result = shared[0];
     for (int i = 1; i < get_local_size(0); i++) result = greatest ? fmax(result, shared[i]) : result + shared[i];
     return result;
 }
+
+/* A row may start at any element, so only a lone value is sure to be aligned. */
+#if WIDTH == 1
+#define LANES_AT(i) LOAD_ALIGNED(1, in + (i))
+#else
+#define LANES_AT(i) LOAD(WIDTH, in + (i))
+#endif
 
 /* As write_output, after a softmax of each row. One work-group, of at most 64, to a row. */
 kernel void write_softmax(global const STORED *restrict in, global TYPE *restrict out, int first, int length, int pitch,
@@ -41,11 +53,21 @@ kernel void write_softmax(global const STORED *restrict in, global TYPE *restric
     if (get_group_id(0)) return;
     in += get_global_id(1) * pitch;
     out += first + get_global_id(1) * length;
-#define FOR_ROW for (int i = get_local_id(0); i < length; i += get_local_size(0))
-    float greatest = -INFINITY, sum = 0;
-    FOR_ROW greatest = fmax(greatest, beta * LOAD_ALIGNED(1, in + i));
-    const float top = reduce(greatest, true, tops);
-    FOR_ROW sum += exp(beta * LOAD_ALIGNED(1, in + i) - top);
-    const float total = reduce(sum, false, totals);
-    FOR_ROW out[i] = to_output(exp(beta * LOAD_ALIGNED(1, in + i) - top) / total, scale, zero_point);
+    const int whole = length / WIDTH * WIDTH;
+#define FOR_VECTORS for (int i = get_local_id(0) * WIDTH; i < whole; i += get_local_size(0) * WIDTH)
+#define FOR_REST for (int i = whole + get_local_id(0); i < length; i += get_local_size(0))
+    lanes greatest = -INFINITY, sum = 0;
+    float greatest_of_rest = -INFINITY, sum_of_rest = 0;
+    FOR_VECTORS greatest = fmax(greatest, beta * LANES_AT(i));
+    FOR_REST greatest_of_rest = fmax(greatest_of_rest, beta * LOAD_ALIGNED(1, in + i));
+    const float top = reduce(greatest, greatest_of_rest, true, tops);
+    FOR_VECTORS sum += exp(beta * LANES_AT(i) - top);
+    FOR_REST sum_of_rest += exp(beta * LOAD_ALIGNED(1, in + i) - top);
+    const float total = reduce(sum, sum_of_rest, false, totals);
+    FOR_VECTORS {
+        float each[WIDTH];
+        TO_LANES(WIDTH, exp(beta * LANES_AT(i) - top) / total, each);
+        UNROLL for (int j = 0; j < WIDTH; j++) out[i + j] = to_output(each[j], scale, zero_point);
+    }
+    FOR_REST out[i] = to_output(exp(beta * LOAD_ALIGNED(1, in + i) - top) / total, scale, zero_point);
 }

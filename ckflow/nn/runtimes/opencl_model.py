@@ -12,15 +12,21 @@ from numpy.typing import NDArray
 from ckflow.hooks import Config, Unsupported
 from ckflow.nn.formats.model import Model, Tensor
 from ckflow.nn.formats.tflite_import import WholeGraph
-from ckflow.nn.graph.layers import Layer
+from ckflow.nn.graph.layers import Floats, Layer
+from ckflow.nn.graph.reference import softmax
 from ckflow.nn.kernels.sources import source
 from ckflow.nn.network.checking import check_layers
-from ckflow.nn.network.device_network import DeviceGraph, padded_layers
+from ckflow.nn.network.device_network import (
+    PADDING_LOGIT,
+    RELATIVE_TOLERANCE,
+    DeviceGraph,
+    logit_tolerance,
+    padded_layers,
+)
 from ckflow.nn.network.precision import as_stored, storage_defines
 from ckflow.nn.network.problems import LayerProblems
 from ckflow.opencl import Buffer, Launch, Plan, family_of
 
-METHOD = "direct"
 _KERNELS = Path(__file__).with_name("opencl_ends.cl")
 _TYPES = {"float32": "float", "uint8": "uchar", "int8": "char", "int16": "short"}
 
@@ -37,18 +43,32 @@ class DeviceModel:
     """A model on a device: its buffers, and the launches of one inference."""
 
     def __init__(
-        self, plan: Plan, model: Model, whole: WholeGraph, tuned: Mapping[str, Config], precision: str = "fp32"
+        self,
+        plan: Plan,
+        model: Model,
+        whole: WholeGraph,
+        tuned: Mapping[str, Config],
+        precision: str,
+        method: str,
+        *,
+        times_input: bool,
     ) -> None:
-        """`tuned` has the settings of some layers, by the description of their problem."""
-        self.plan, self._whole = plan, whole
+        """`tuned` has the settings of some layers, by the description of their problem.
+
+        Without `times_input`, it is `feed` that converts the input to the layers' type, and not `launches`.
+        """
+        self.plan, self._whole, self._times_input = plan, whole, times_input
+        self._feeding: list[Launch] = []
+        #: The last layer's result for each slice of the batch.
+        self._results: list[Buffer] = []
         (self._input,), (self._output,) = model.inputs, model.outputs
         batch = self._input.shape[0]
         if self._input.shape[1:] != whole.input_shape:
             raise Unsupported(f"opencl can resize only the batch axis of {self._input.name}")
         self.output_shape = (batch, *whole.output_shape)
 
-        knobs = functools.partial(LayerProblems(plan.device, whole.graph, batch, METHOD, precision).knobs, tuned)
-        self._graph = DeviceGraph(plan, whole.graph, device_layers(whole), batch, METHOD, knobs, precision)
+        knobs = functools.partial(LayerProblems(plan.device, whole.graph, batch, method, precision).knobs, tuned)
+        self._graph = DeviceGraph(plan, whole.graph, device_layers(whole), batch, method, knobs, precision)
         self._input_buffer = plan.buffer(math.prod(self._input.shape) * self._input.dtype.itemsize)
         self.output_buffer = plan.buffer(math.prod(self.output_shape) * self._output.dtype.itemsize)
         for first_image in range(0, batch, self._graph.at_once):
@@ -64,20 +84,25 @@ class DeviceModel:
             count = size * graph.at_once
             images = self.plan.buffer(graph.dtype.itemsize * count)
             arguments = [self._input_buffer, images, first_image * size, count, *_quantisation(self._input)]
-            graph.append(len(graph.layers) + 1, [self._kernel("read_input", self._input, arguments, count, 1)])
+            reading = self._kernel("read_input", self._input, arguments, count, 1)
+            if self._times_input:
+                graph.append(len(graph.layers) + 1, [reading])
+            else:
+                self._feeding.append(reading)
         result = self.plan.buffer(graph.dtype.itemsize * graph.at_once * math.prod(graph.layers[-1].layer.output))
+        self._results.append(result)
         graph.add_layers(images, result)
         graph.append(len(graph.layers), [self._write(result, first_image)])
 
     def _write(self, result: Buffer, first_image: int) -> Launch:
-        graph, softmax = self._graph, self._whole.softmax
+        graph, ending = self._graph, self._whole.softmax
         size = math.prod(self._whole.output_shape)
-        length = softmax.length if softmax else size
+        length = ending.length if ending else size
         pitch = length + math.prod(graph.layers[-1].layer.output) - size
         rows = graph.at_once * size // length
         arguments = [result, self.output_buffer, first_image * size, length, pitch, *_quantisation(self._output)]
-        if softmax:
-            return self._kernel("write_softmax", self._output, [*arguments, softmax.beta], 1, rows)
+        if ending:
+            return self._kernel("write_softmax", self._output, [*arguments, ending.beta], 1, rows)
         return self._kernel("write_output", self._output, arguments, length, rows)
 
     def _kernel(self, name: str, tensor: Tensor, arguments: list[Any], columns: int, rows: int) -> Launch:
@@ -86,15 +111,46 @@ class DeviceModel:
             raise Unsupported(f"opencl has no inputs or outputs of type {tensor.dtype}, which {tensor.name} has")
         defines: dict[str, object] = {"TYPE": _TYPES[tensor.dtype.name], "IS_QUANTISED": int(tensor.dtype.kind != "f")}
         defines |= storage_defines(self._graph.precision)
-        items, group = [columns, rows], [64]
-        if family_of(self.plan.device).form == "cpu":
-            items, group = [1, rows], [1]
+        family = family_of(self.plan.device)
+        items, group, defines["WIDTH"] = [columns, rows], [64], 1
+        if family.form == "cpu":
+            items, group, defines["WIDTH"] = [1, rows], [1], family.vector_width
         return self.plan.kernel(source(_KERNELS), name, arguments, items, group, defines, may_shrink=True)
 
     def check_layers(self) -> None:
         """Add a check of each layer's kernel alone, where the layers hold halves."""
         if self._graph.precision != "fp32":
             check_layers(self._graph)
+            self._check_softmax()
+
+    def _check_softmax(self) -> None:
+        """Where logits are halves, their own error would hide one of the softmax's. This overwrites them."""
+        graph, ending = self._graph, self._whole.softmax
+        if not ending or self._output.dtype != np.float32:
+            return
+        width = math.prod(graph.layers[-1].layer.output)
+        logits = np.random.default_rng(0).uniform(-4, 4, (graph.at_once, width)).astype(graph.dtype)
+        rows = logits[:, : math.prod(self._whole.output_shape)].reshape(-1, ending.length)
+        self.plan.load(self._results[0], self.plan.data(logits, "examples"))
+        self.plan.poison(self.output_buffer)
+        self.plan.run([self._write(self._results[0], 0)])
+        expected = self.plan.data(softmax(np.float32(ending.beta) * rows.astype(np.float32)), "examples")
+        self.plan.expect("softmax", self.output_buffer, expected, 1e-9, relative=RELATIVE_TOLERANCE)
+
+    def expect_logits(self, logits: Floats) -> None:
+        """Add a check of a classifier's logits in the last inference, against a row for each image of the batch."""
+        graph = self._graph
+        tolerance = logit_tolerance(self.plan.device, graph.precision) * float(np.abs(logits).max())
+        padding = graph.layers[-1].layer.output[2] - logits.shape[1]
+        padded = np.pad(logits, [(0, 0), (0, padding)], constant_values=PADDING_LOGIT)
+        for result, rows in zip(self._results, np.split(padded, len(self._results)), strict=True):
+            reference = self.plan.data(rows, "expected", transient=True)
+            self.plan.expect("the logits", result, reference, tolerance, dtype=graph.dtype)
+
+    def poison(self) -> None:
+        """Fill the outputs with wrong values, so that an inference that does not write them fails its check."""
+        for buffer in (*self._results, self.output_buffer):
+            self.plan.poison(buffer)
 
     def feed(self, values: NDArray[Any]) -> None:
         """Put an input on the device."""
@@ -103,6 +159,9 @@ class DeviceModel:
         if values.dtype.kind == "f":
             as_stored(values, self._graph.precision, f"the values of {self._input.name}")  # refuses too large ones
         self.plan.load(self._input_buffer, self.plan.data(values, "inputs", transient=True))
+        if self._feeding:
+            self.plan.run(self._feeding)
+        self.poison()
 
     def profile_rows(self, launch_ms: list[list[float]]) -> list[dict[str, Any]]:
         """A row for each layer and for each end of the model, from each pass's times of the launches."""

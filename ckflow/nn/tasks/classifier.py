@@ -1,4 +1,4 @@
-"""Any ImageNet classifier: how it takes images, and where its scores are."""
+"""The task `classify`: how an ImageNet classifier takes images, and where its scores are."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,13 +7,17 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ckflow.hooks import Unsupported
+from ckflow.hooks import Trial, Unsupported
 from ckflow.nn.formats.model import Model, Tensor
 from ckflow.nn.graph.layers import Floats, Pixels
 
-from .images import read_images, to_floats
+from .base import Infer, Scores, Task
+from .images import images_to_score, read_images, to_floats
 from .inputs import to_real, to_stored
+from .scoring import score
 
+#: Any trained classifier has a better top-5 accuracy than this, over this many images.
+LOW_TOP5, ENOUGH_IMAGES = 0.3, 20
 _CLASS_COUNTS = (1000, 1001)
 #: ImageNet's mean and standard deviation of red, green and blue, and Caffe's mean of blue, green and red.
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32)
@@ -82,6 +86,72 @@ class Classifier:
             if stored.size / self.batch in _CLASS_COUNTS:
                 return to_real(stored, tensor).astype(np.float32).reshape(self.batch, -1)
         raise _no_scores(self.model)
+
+    def accuracy(self, trial: Trial, labelled: Sequence[tuple[str, int]], infer: Infer) -> dict[str, float]:
+        """The metrics top1, top5 and images. A score too low for any trained classifier gets a warning."""
+
+        def classify(pixels: Pixels, _transient: bool) -> Floats:
+            starts = range(0, len(pixels), self.batch)
+            batches = [[self.encode(pixels[start : start + self.batch])] for start in starts]
+            return np.concatenate([self.scores(outputs) for outputs in infer(batches)])
+
+        scores = score(labelled, self.height, self.batch, classify, self.width)
+        if scores["top5"] < LOW_TOP5 and scores["images"] >= ENOUGH_IMAGES:
+            trial.warnings.append("low score: the model may expect another `preprocess`, or another order of classes.")
+        return scores
+
+
+class Classify(Task):
+    """Top-1 and top-5 accuracy on labelled images of ImageNet's classes."""
+
+    deps = {"images": {"tags": ["images", "imagenet"], "on_host": True, "decides_scores": True}}
+    choices = {
+        "preprocess": {
+            "default": "mobilenets",
+            "values": ["mobilenets", "torchvision", "caffe", "unit", "raw"],
+            "only": True,
+            "tune": False,
+            "help": "how classify scales pixels",
+        },
+        "batch_count": {
+            "default": "all",
+            "values": ["all"],
+            "pattern": r"all|[1-9]\d{0,8}",
+            "tune": False,
+            "help": "the batches that classify scores, as a number or all",
+        },
+        "skip_images": {
+            "default": 0,
+            "min": 0,
+            "tune": False,
+            "help": "left out from the start of the set, in which the classes take turns",
+        },
+    }
+    metrics = {
+        "top1": {
+            "better": "higher",
+            "exact": True,
+            "out_of": "images",
+            "help": "the share of images whose class scored highest",
+        },
+        "top5": {
+            "better": "higher",
+            "exact": True,
+            "out_of": "images",
+            "help": "the share whose class was among the five highest",
+        },
+        "images": {"exact": True, "help": "the number scored"},
+    }
+
+    def score(self, trial: Trial, model: Model, infer: Infer) -> Scores:
+        """The accuracy, and the first batch of photographs."""
+        classifier = classifier_of(model, trial.choices["preprocess"])
+        labelled = images_to_score(trial, classifier.batch)
+        metrics = classifier.accuracy(trial, labelled, infer)
+        return Scores(metrics, [classifier.first_batch(labelled)], "photographs")
+
+
+TASK = Classify()
 
 
 def classifier_of(model: Model, preprocess: str) -> Classifier:

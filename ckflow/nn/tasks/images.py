@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ckflow.hooks import Env, InputError, Setting
+from ckflow.hooks import Env, InputError, Setting, Trial
 from ckflow.nn.graph.layers import Floats, Pixels
 
 CENTRAL_SHARE = 0.875
@@ -19,11 +19,16 @@ _TRAINING_NAME = re.compile(r"n\d{8}_")
 
 
 def images_to_score(setting: Setting, batch: int) -> list[tuple[str, int]]:
-    """The images that `batch_count` and `skip_images` select. Records in `details` how many are training images."""
+    """The images that `batch_count` and `skip_images` select. Training images are counted, and warned of."""
     env, count = setting.deps["images"], setting.choices["batch_count"]
     limit = None if count == "all" else count * batch
     labelled = labelled_images(env, setting.choices["skip_images"], limit)
-    setting.details["seen_images"] = count_seen(env, labelled)
+    seen = setting.details["seen_images"] = count_seen(env, labelled)
+    if seen and isinstance(setting, Trial):
+        setting.warnings.append(
+            f"seen images: {seen:,} of the {len(labelled):,} images scored are ImageNet training images, "
+            "so the accuracy is too high. Publish scores on ImageNet's validation set only."
+        )
     return labelled
 
 

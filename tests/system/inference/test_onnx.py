@@ -49,7 +49,7 @@ def test_outputs_that_differ_from_the_hosts_are_a_wrong_result(points, tmp_path)
 
 def test_a_point_says_when_the_host_gave_no_reference(points, tmp_path, monkeypatch):
     script = write(tmp_path / "broken.py", "raise SystemExit('no such operator')")
-    monkeypatch.setattr("ckflow.nn.inference.reference.SCRIPT", script)
+    monkeypatch.setattr("ckflow.nn.formats.bundled.SCRIPT", script)
     embedder(tmp_path / "m.onnx")
     (point,) = points(f"m.onnx -s dims=sequence:2 {OPTIONS}")
     assert "output_error" not in point["details"]

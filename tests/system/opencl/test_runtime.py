@@ -11,9 +11,8 @@ from ckflow.nn.formats.reading import read_model
 from ckflow.nn.formats.tflite_export import tflite_bytes
 from ckflow.nn.formats.tflite_import import read_graph
 from ckflow.nn.graph.reference import logits_of, softmax
-from ckflow.nn.runtimes.base import Options
+from ckflow.nn.runtimes.base import RUNTIMES, Options
 from ckflow.nn.runtimes.opencl import record_winners
-from ckflow.nn.runtimes.registry import RUNTIMES
 from ckflow.nn.tasks.images import labelled_images, to_floats
 from ckflow.nn.tasks.scoring import score
 from ckflow.schema.requirement import Requirement
@@ -100,7 +99,7 @@ def random_input(tensor, seed=0):
 def assert_agrees(trial, make, folder, batch):
     model = read_model(saved(make, folder))
     tensor = dataclasses.replace(model.inputs[0], shape=(batch, *model.inputs[0].shape[1:]))
-    session = RUNTIMES["opencl"].open(trial, dataclasses.replace(model, inputs=(tensor,)), Options())
+    session = RUNTIMES.get("opencl").open(trial, dataclasses.replace(model, inputs=(tensor,)), Options())
     inputs = [[random_input(tensor, seed)] for seed in (0, 1)]
     for (values,), (ours,) in zip(inputs, session.infer(inputs), strict=True):
         theirs = litert(model.path.read_bytes(), values)
@@ -131,7 +130,7 @@ def test_a_timed_run_with_its_profile_warning_and_tuned_settings(device, workspa
     trial.winners_of = lambda _: winners
     record_winners(trial, model)
     assert trial.details["tuned"]["settings"] == {describe(problem): {"m0": 3}}
-    session, inputs = RUNTIMES["opencl"].open(trial, model, Options()), [random_input(model.inputs[0])]
+    session, inputs = RUNTIMES.get("opencl").open(trial, model, Options()), [random_input(model.inputs[0])]
     assert session.precision == "fp32"
     assert "int8 model in fp32" in session.warnings[0]
     assert [row["layer"] for row in session.profile(inputs)] == ["input", "0 conv 1x1", "1 softmax"]
@@ -183,7 +182,7 @@ def test_what_the_kernels_cannot_compute_is_refused_by_name(tmp_path, build, mes
     file = Builder([1, 4, 4, 4])
     model = read_model(file.save(tmp_path / "m.tflite", build(file)))
     with pytest.raises(Unsupported, match=message):
-        RUNTIMES["opencl"].open(None, model, Options())
+        RUNTIMES.get("opencl").open(None, model, Options())
 
 
 @pytest.mark.parametrize(
@@ -196,7 +195,7 @@ def test_what_the_kernels_cannot_compute_is_refused_by_name(tmp_path, build, mes
 )
 def test_real_models_are_refused_with_every_missing_operator(name, operators):
     with pytest.raises(Unsupported, match=operators):
-        RUNTIMES["opencl"].open(None, read_model(shared(f"../samples/models/{name}.tflite")), Options())
+        RUNTIMES.get("opencl").open(None, read_model(shared(f"../samples/models/{name}.tflite")), Options())
 
 
 def test_an_int8_mobilenet_scores_as_it_does_in_litert(device, ckflow):
@@ -204,7 +203,7 @@ def test_an_int8_mobilenet_scores_as_it_does_in_litert(device, ckflow):
     (tensor,) = model.inputs
     ckflow("detect images --path", shared("imagenet-100"))
     (images,) = device.machine.resolver.matches(Requirement(("images", "imagenet")))
-    session = RUNTIMES["opencl"].open(trial_on(device), model, Options())
+    session = RUNTIMES.get("opencl").open(trial_on(device), model, Options())
 
     def classify(pixels, _transient):
         stored = np.clip(np.round(to_floats(pixels) / tensor.scale) + tensor.zero_point, 0, 255).astype(tensor.dtype)

@@ -26,7 +26,7 @@ from pathlib import Path
 
 from ckflow.nn.formats.reading import read_model
 from ckflow.nn.runtimes.base import Options
-from ckflow.nn.runtimes.registry import RUNTIMES
+from ckflow.nn.runtimes.base import RUNTIMES
 
 # The harness opens its inputs once the model is loaded, so a pipe in their place holds it there.
 COUNT_THREADS = 'rm "$7"; mkfifo "$7"; "$@" >/dev/null 2>&1 & exec 3>"$7"; ls /proc/$!/task | wc -l; kill $!'
@@ -35,7 +35,7 @@ COUNT_THREADS = 'rm "$7"; mkfifo "$7"; "$@" >/dev/null 2>&1 & exec 3>"$7"; ls /p
 def prepare(trial):
     asked = pickle.loads(Path(trial.choices["request"]).read_bytes())
     model = read_model(asked.model, asked.batch_size, asked.dims)
-    session = RUNTIMES[asked.runtime].open(trial, model, Options(asked.threads, asked.backend))
+    session = RUNTIMES.get(asked.runtime).open(trial, model, Options(asked.threads, asked.backend))
     found = {"outputs": session.infer(asked.inputs), "profile": session.profile(asked.inputs[0])}
     found["idle_energy_j"] = session.idle_energy_j()
     found["left"] = trial.call(["find", ".", "-name", asked.runtime + "-*"], observe=False).log.split()

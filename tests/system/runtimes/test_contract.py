@@ -1,44 +1,72 @@
-"""What every registered runtime must do."""
+"""The published contracts, on the bundled runtimes, formats and tasks."""
 
-import numpy as np
+import shlex
+
 import pytest
 
-from ckflow.nn.runtimes.registry import RUNTIMES
-from tests.helpers.small_models import pointwise_convolution, unknown_operator
-
-pytestmark = pytest.mark.parametrize(
-    ("runtime", "suffix"), [(name, suffix) for name, runtime in RUNTIMES.items() for suffix in runtime.formats]
-)
-
-
-def test_a_session_computes_times_and_profiles_a_model(use_session, tmp_path, runtime, suffix):
-    assert RUNTIMES[runtime].name == runtime
-    random = np.random.default_rng(0)
-    weights = random.normal(size=(8, 8)).astype(np.float32)
-    images = random.normal(size=(3, 1, 8, 8, 8)).astype(np.float32)
-    model = pointwise_convolution(tmp_path / f"it's a model.{suffix}", weights)
-    # Arm NN's default back end needs an Arm CPU.
-    backend = "CpuRef" if runtime == "armnn" else ""
-    found = use_session(runtime, model, [[image] for image in images], backend=backend)
-
-    expected = np.einsum("snchw,oc->snohw" if suffix == "onnx" else "snhwc,oc->snhwo", images, weights)
-    outputs = np.array([output for (output,) in found.outputs])
-    np.testing.assert_allclose(outputs, expected, atol=1e-4)
-    assert outputs.dtype == np.float32
-    np.testing.assert_allclose(found.timed.outputs[0], expected[0], atol=1e-4)
-    assert (found.precision, found.warnings, found.left) == ("fp32", [], [])
-
-    timed = found.timed
-    assert min(timed.load_ms, timed.first_ms, *timed.latencies_ms) > 0
-    assert timed.inferences > len(timed.latencies_ms)
-    assert len(timed.latencies_ms) == 1000 or sum(timed.latencies_ms) > 500
-    assert all(row["layer"] and row["ms"] >= 0 for row in found.profile)
-    assert found.idle_energy_j is None or found.idle_energy_j >= 0
+from ckflow.measure.locked_target import open_resolver
+from ckflow.nn import contracts
+from ckflow.schema.target import Target
+from tests.helpers import debian
+from tests.helpers.small_models import convolution_sample, unknown_operator
+from tests.support import shared
 
 
-def test_a_missing_operator_is_unsupported_and_named(use_session, tmp_path, runtime, suffix):
-    model = unknown_operator(tmp_path / f"unknown.{suffix}")
-    backend = "CpuRef" if runtime == "armnn" else ""
-    point = use_session(runtime, model, [[np.zeros((1, 8, 8, 8), np.float32)]], backend=backend, code=1).point
-    assert point["status"] == "unsupported"
-    assert "Frobnicate" in point["message"]
+class Samples:
+    suffix = "tflite"
+
+    @pytest.fixture
+    def workspace(self, workspace):
+        """The one that has found this machine's tools."""
+        return workspace
+
+    @pytest.fixture
+    def sample(self, tmp_path):
+        return convolution_sample(tmp_path / f"model.{self.suffix}")
+
+    @pytest.fixture
+    def unsupported(self, tmp_path):
+        return unknown_operator(tmp_path / f"unknown.{self.suffix}")
+
+
+class TestLiteRt(Samples, contracts.RuntimeContract):
+    name = "litert"
+
+
+class TestOnnxRuntime(Samples, contracts.RuntimeContract):
+    name, suffix = "onnxruntime", "onnx"
+
+
+@pytest.mark.usefixtures("opencl")
+class TestOpenCl(Samples, contracts.RuntimeContract):
+    name = "opencl"
+
+
+class TestArmNn(Samples, contracts.RuntimeContract):
+    name = "armnn"
+    # The default back end needs an Arm CPU.
+    settings = "-s backend=CpuRef"
+
+    @pytest.fixture
+    def workspace(self, workspace):
+        with open_resolver(workspace, Target()) as resolver:
+            resolver.detect(resolver.packages["armnn"], [str(debian.armnn())])
+        return workspace
+
+
+class TestTflite(Samples, contracts.FormatContract):
+    name = "tflite"
+
+
+class TestOnnx(Samples, contracts.FormatContract):
+    name = suffix = "onnx"
+
+
+class TestClassify(Samples, contracts.TaskContract):
+    name = "classify"
+
+    @pytest.fixture
+    def sample(self, trained):
+        """The scores are those of ONNX Runtime on the same weights."""
+        model = shlex.quote(str(shared("weights/mobilenet_v1_0.25_224.tflite")))
+        return contracts.TaskSample(model, {"top1": 0.61, "top5": 0.8, "images": 100})

@@ -80,7 +80,7 @@ def test_a_mislabelled_file_is_told_apart(tflite, tmp_path):
         ("b.tflite", embedder(tmp_path / "m.onnx").read_bytes(), "looks like an ONNX model"),
         ("c.onnx", b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         ("d.onnx", b"<!DOCTYPE html><title>Not found</title>", "not an ONNX model"),
-        ("e.pt", b"PK", "not a .tflite or .onnx file"),
+        ("e.pt", b"PK", "not a .onnx or .tflite file"),
     ]
     for name, content, message in cases:
         (tmp_path / name).write_bytes(content)

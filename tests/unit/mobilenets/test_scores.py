@@ -12,6 +12,7 @@ from ckflow.analysis.rows import Rows
 from ckflow.analysis.suspects import suspects
 from ckflow.formats.foreign import foreign_point
 from ckflow.nn.tasks.images import across_classes, count_seen, labelled_images
+from ckflow.schema.point_parts import Source
 from ckflow.schema.program import Metric
 from tests.support import write
 
@@ -21,7 +22,9 @@ def scored(uid, top1, images, **deps):
     if images:
         series["images"] = Metric(exact=True), [[images]]
     deps = {role: {"name": name} for role, name in {"library": uid, **deps}.items()}
-    return foreign_point("test", series, ["top1"], uid=uid, program="p", target="t", status="ok", choices={}, deps=deps)
+    return foreign_point(
+        "test", series, ["top1"], Source(), uid=uid, program="p", target="t", status="ok", choices={}, deps=deps
+    )
 
 
 @pytest.mark.parametrize(
@@ -57,6 +60,21 @@ def test_other_weights_may_score_somewhat_lower():
         return suspects([scored("a", top1, 50_000, weights="int8"), scored("b", 0.71, 50_000)], ["top1"])
 
     assert not found(0.68) and list(found(0.1)) == ["a"]
+
+
+def test_a_program_says_what_counts_its_cases_and_which_dependencies_decide_a_score():
+    def point(uid, score, text, *, is_declared):
+        series = {"right": (Metric("", "higher", exact=True, out_of="words"), [[score]])}
+        series["words"] = Metric(exact=True), [[50_000]]
+        deps = {"text": {"name": text, "decides_scores": is_declared}}
+        fields = {"uid": uid, "program": "p", "target": "t", "status": "ok", "choices": {}, "deps": deps}
+        return foreign_point("test", series, ["right"], Source(), **fields)
+
+    def found(**how):
+        return suspects([point("a", 0.68, "news", **how), point("b", 0.71, "novels", **how)], ["right"])
+
+    assert "right is 0.68 on 50,000 words with text news" in found(is_declared=False)["a"]
+    assert not found(is_declared=True)
 
 
 def test_any_start_of_a_set_covers_its_classes_evenly(tmp_path):

@@ -1,0 +1,118 @@
+"""The formats .tflite and .onnx. The reference of each is a run through its own runtime's Python API."""
+
+import dataclasses
+import hashlib
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from ckflow.hooks import Env, InputError, Trial, hash_of, write_atomically
+
+from .model import Arrays, Format, Model, NoReferenceError, Signature
+
+SCRIPT = Path(__file__).with_name("reference_script.py")
+
+
+class Tflite(Format):
+    """The format `tflite`."""
+
+    default_runtime = "litert"
+    deps = {"litert_reference": {"tags": ["reference", "litert"], "on_host": True, "recommended": True}}
+
+    def signature(self, path: Path) -> Signature:
+        """A file's inputs and outputs."""
+        from .tflite_signature import tflite_signature
+
+        start = _start_of(path)
+        if start[4:] == b"TFL3":
+            # Most files declare a batch of 1, which the runtime can resize.
+            return dataclasses.replace(tflite_signature(path), can_resize_batch=True)
+        # An ONNX file opens with its field 1, the version of the format.
+        if start.startswith(b"\x08"):
+            raise InputError(
+                f"{path} looks like an ONNX model, not a TensorFlow Lite one.", "Rename it to end in .onnx."
+            )
+        raise InputError(f"{path} is damaged, or is not a TensorFlow Lite model.", "Download or export it again.")
+
+    def reference(self, trial: Trial, model: Model, inputs: Arrays) -> Arrays:
+        """LiteRT's outputs."""
+        return _reference(trial, model, inputs, "litert_reference")
+
+
+class Onnx(Format):
+    """The format `onnx`."""
+
+    default_runtime = "onnxruntime"
+    deps = {"onnxruntime_reference": {"tags": ["reference", "onnxruntime"], "on_host": True, "recommended": True}}
+
+    def signature(self, path: Path) -> Signature:
+        """A file's inputs and outputs."""
+        # onnx is slow to import, and most programs never need it.
+        from .onnx_signature import onnx_signature
+
+        if _start_of(path)[4:] == b"TFL3":
+            raise InputError(f"{path} is a TensorFlow Lite model, not an ONNX one.", "Rename it to end in .tflite.")
+        return onnx_signature(path)
+
+    def reference(self, trial: Trial, model: Model, inputs: Arrays) -> Arrays:
+        """ONNX Runtime's outputs, on the CPU."""
+        return _reference(trial, model, inputs, "onnxruntime_reference")
+
+
+TFLITE, ONNX = Tflite(), Onnx()
+
+
+def _start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(8)
+
+
+def _reference(trial: Trial, model: Model, inputs: Arrays, role: str) -> Arrays:
+    """The outputs from the Python API that the dependency `role` holds. They are kept in the cache."""
+    # Opening the model's external data also makes it count among the files that the point has read.
+    files = [model.path, *(model.path.parent / name for name in model.external_files)]
+    digests = [_hash_file(path) for path in (*files, SCRIPT)]
+    env = trial.deps.get(role)
+    if env is None:
+        library = role.removesuffix("_reference")
+        raise NoReferenceError(f"this machine has no Python API of {library}; run again with --yes to install it")
+    for array in inputs:
+        digests += [f"{array.dtype}{array.shape}", hashlib.sha256(array.tobytes()).hexdigest()]
+    kept = trial.cache / f"reference-{hash_of(env.fingerprint, digests)}.npz"
+    if not kept.exists():
+        write_atomically(kept, _run_on_host(env, model, inputs, trial.timeout_s))
+    with np.load(kept) as file:
+        return [file[name] for name in file.files]
+
+
+def _hash_file(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def _run_on_host(env: Env, model: Model, inputs: Arrays, timeout_s: float) -> bytes:
+    """The content of an .npz file of the outputs."""
+    variables = dict(os.environ)
+    if env.data.get("python_path"):
+        variables["PYTHONPATH"] = env.data["python_path"]
+    with tempfile.TemporaryDirectory() as folder:
+        given, made = Path(folder, "inputs.npz"), Path(folder, "outputs.npz")
+        np.savez(given, *inputs)
+        words = [sys.executable, str(SCRIPT), model.format, str(model.path), str(given), str(made)]
+        try:
+            run = subprocess.run(
+                words, env=variables, capture_output=True, errors="replace", timeout=timeout_s, check=False
+            )
+        except subprocess.TimeoutExpired:
+            raise NoReferenceError(f"{env.name} took over {timeout_s:g} s on the host; raise --timeout") from None
+        if run.returncode:
+            last_line = run.stderr.strip().rpartition("\n")[2] or f"exit code {run.returncode}"
+            raise NoReferenceError(f"{env.name} cannot run the model on the host: {last_line[:200]}")
+        return made.read_bytes()
