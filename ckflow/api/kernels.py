@@ -31,7 +31,8 @@ from ckflow.tuning.kernel.arguments import digest_of, read_answers, read_argumen
 from ckflow.tuning.kernel.checks import OutputChecks, fingerprint
 from ckflow.tuning.kernel.hooks import TIME, UNCHECKED, KernelHooks
 from ckflow.tuning.kernel.kernel import Kernel, formula
-from ckflow.tuning.search import TuneResult, Tuning, read_budget
+from ckflow.tuning.results import TuneResult
+from ckflow.tuning.search import Tuning, read_budget
 from ckflow.tuning.space import Space
 from ckflow.tuning.strategies import checked_strategy
 from ckflow.util.errors import CkflowError, InputError
@@ -150,7 +151,7 @@ def tune_kernel(
     how = _tuning(space, budget, strategy, seed, own)
     with Store(workspace).writing(experiment, f"tune-{kernel_name}") as stored:
         dispatch = DispatchOptions(lambda _: bool(own.get("yes")), bool(own.get("split")))
-        result = tuner.tune(workspace, sweep, how, stored, dispatch)[0].results[0]
+        result = tuner.tune(workspace, sweep, how, stored, dispatch)[0]
     if not result.winner:
         raise _no_winner(result, stored.name)
     best = {name: result.winner.choices[name] for name in names}

@@ -21,6 +21,7 @@ from ckflow.sweep.dry_run import list_configurations
 from ckflow.sweep.request import METHOD_KEYWORDS, Request, listed
 from ckflow.sweep.running import run_request
 from ckflow.tuning import tuner
+from ckflow.tuning.results import no_winner
 from ckflow.util.errors import CkflowError, InputError, did_you_mean
 from ckflow.util.workspace import Workspace
 
@@ -136,13 +137,12 @@ def tune(
     request = _request("tune", locals())
     program_name, stored, searches = tuner.tune_request(Workspace.find(), request, lambda _: yes)
     winners, trials = [], []
-    for search in searches:
-        for result in search.results:
-            trials += result.tried
-            if result.winner and search.program == program_name:
-                winners += result.front if len(search.objectives) > 1 else [result.winner]
+    for result in searches:
+        trials += result.tried
+        if result.winner and result.program == program_name:
+            winners += result.front if len(result.objectives) > 1 else [result.winner]
     if not winners:
-        raise CkflowError("no configuration worked.", f"See why: ckflow.load({stored.name!r})")
+        raise CkflowError(no_winner(searches), f"See why: ckflow.load({stored.name!r})")
     return TuningResult(dict(winners[0].choices), points_frame(winners, stored.name), points_frame(trials, stored.name))
 
 

@@ -27,6 +27,7 @@ def tune(yes: bool, form: str, **given: Any) -> int:
     from ckflow.cli.output import print_points, print_tables
     from ckflow.report.text.tuning import flag_settings, tune_tables
     from ckflow.tuning import tuner
+    from ckflow.tuning.results import no_winner
     from ckflow.util.errors import CkflowError
     from ckflow.util.workspace import Workspace
 
@@ -39,6 +40,6 @@ def tune(yes: bool, form: str, **given: Any) -> int:
     if form == "table":
         for line in flag_settings(results):
             click.echo(line)
-    if not any(result.winner for tuned in results for result in tuned.results):
-        raise CkflowError("no configuration worked.", f"See why: ckflow show experiment points {stored.name}")
+    if not any(result.winner for result in results):
+        raise CkflowError(no_winner(results), f"See why: ckflow show experiment points {stored.name}")
     return 0

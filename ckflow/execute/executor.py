@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from ckflow.execute.crosscheck import CrossCheck
 from ckflow.execute.dispatcher import Dispatcher, Event, TargetSlot, Task
 from ckflow.execute.progress import Progress
+from ckflow.execute.sessions import Answer, Question
 from ckflow.execute.targets import DispatchOptions, TargetGroup
 from ckflow.measure.schedules import Schedule, one_by_one
 from ckflow.measure.trial import Setting
@@ -118,6 +119,10 @@ class Executor:
         """A request as the first group resolves it."""
         return self._started_group().ready()[0].session.setting(request)
 
+    def ask(self, request: PointRequest, question: Question[Answer]) -> Answer:
+        """The first group's answer to a question about a request."""
+        return self._started_group().ready()[0].session.ask([request], question)[0]
+
     def _is_opening(self, group: TargetGroup) -> bool:
         # An event that is still in the queue may be the error that explains why a target is gone.
         return group.is_worth_waiting_for() or (not group.first and group.is_gone and self._dispatcher.has_events)
@@ -218,6 +223,8 @@ class Executor:
         for request, points in zip(task.requests, results, strict=True):
             for point in points:
                 point.method.objectives = dict(request.objectives)
+            if request.judge:
+                points[:] = map(request.judge, points)
             self.index.record(points, group.names)
 
 

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from ckflow.deps.resolver import Consent
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
@@ -24,6 +24,9 @@ from ckflow.util.workspace import Workspace
 
 #: Takes the unfinished points of each request.
 Save = Callable[[list[list[Point]]], None]
+Answer = TypeVar("Answer")
+#: A function that is called where the target is held. For a Dask worker, it and its answer are pickled.
+Question = Callable[[BoundProgram, ResolvedConfig], Answer]
 
 
 class TargetSession(Protocol):
@@ -41,6 +44,9 @@ class TargetSession(Protocol):
 
     def setting(self, request: PointRequest) -> Setting:
         """What the hooks that `tune` calls are given for a request."""
+
+    def ask(self, requests: Sequence[PointRequest], question: Question[Answer]) -> list[Answer]:
+        """The answer for each request, which is resolved and not measured."""
 
     def changes(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[list[str]]:
         """For each request, what has changed since the stored point beside it was measured."""
@@ -112,6 +118,13 @@ class LocalSession:
         setting = self._bind(request.spec).resolve(request).setting
         # Without its functions, it can be sent from a worker.
         return Setting(setting.choices, setting.deps, setting.available, details=setting.details, inputs=setting.inputs)
+
+    def ask(self, requests: Sequence[PointRequest], question: Question[Answer]) -> list[Answer]:
+        answers = []
+        for request in requests:
+            binding = self._bind(request.spec)
+            answers.append(question(binding.bound, binding.resolve(request)))
+        return answers
 
     def changes(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[list[str]]:
         changes = []

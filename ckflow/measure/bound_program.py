@@ -114,8 +114,6 @@ class BoundProgram:
         if self.program.build:
             link, host = self.locked.link, self.locked.resolver.host
             recipe = make_recipe(self.program.build, setting.choices, setting.deps, link, host)
-        if self._flags and self.builder and recipe:
-            setting.details |= self._flags.answer(method.purpose, setting, recipe, self.builder)
         source = self._source(setting, recipe, inputs)
         # The brief trials of a search keep no files.
         outputs = [] if method.purpose == "search" else filled_globs(self.program.outputs, setting.choices)

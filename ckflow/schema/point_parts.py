@@ -151,7 +151,7 @@ class Gain(_OpenPart):
     high: float | None = None
 
 
-class StoredVerdict(_OpenPart):
+class Decision(_OpenPart):
     """What `tune` decided for one problem. Points are named by their ids."""
 
     #: When. Empty in a point that did not win.
@@ -161,7 +161,7 @@ class StoredVerdict(_OpenPart):
     gain: Gain | None = None
     front: list[str] = []
     notes: list[str] = []
-    #: The trials that ran well and computed something else, each with the reason.
+    #: Only release 0.1.0 wrote this: the trials that it stored as ok though they were wrong, each with the reason.
     rejected: dict[str, str] = {}
 
 
@@ -183,10 +183,13 @@ class MethodUsed(Part):
     main: list[str] | None = None
     #: Shared by the points that took turns with each other.
     turn: str = ""
-    #: For the points of `tune`: search or contest; 1 for each metric to minimise and -1 to maximise; the outcome.
+    #: For the points of `tune`: search or contest; 1 for each metric to minimise and -1 to maximise.
     purpose: str = ""
     objectives: dict[str, int] = {}
-    verdict: StoredVerdict | None = None
+    #: Release 0.1.0 gave the key this name.
+    verdict: Decision | None = None
+    #: The characteristics of a point whose checksum was not the default's, and which is therefore a wrong_result.
+    rejected_figures: dict[str, Any] = {}
 
 
 class Layer(_OpenPart):

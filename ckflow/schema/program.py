@@ -43,6 +43,8 @@ class Metric(msgspec.Struct, frozen=True):
     help: str = ""
     #: For a score that is a share of some cases: the metric that counts them.
     out_of: str = ""
+    #: False keeps `tune` from comparing an exact metric that has no direction with the default's.
+    checksum: bool = True
 
 
 class Layout(msgspec.Struct, frozen=True):

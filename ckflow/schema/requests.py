@@ -1,7 +1,7 @@
 """What is asked of a target, and what a target says of it before measuring."""
 
 import secrets
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
@@ -36,6 +36,8 @@ class PointRequest:
     method: Method
     #: What `tune` seeks. Points record it in their `method`, and it is no part of their identity.
     objectives: Mapping[str, int] = field(default_factory=dict)
+    #: Gives the point to store in place of one that was measured. With it `tune` rejects a wrong checksum.
+    judge: Callable[[Point], Point] | None = None
 
     @property
     def timeout_s(self) -> float:

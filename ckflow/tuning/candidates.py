@@ -8,24 +8,22 @@ from ckflow.analysis.ranking import Objective
 from ckflow.analysis.stats.tails import split_tail
 from ckflow.execute.executor import Batching, Executor
 from ckflow.execute.progress import Progress
+from ckflow.execute.sessions import Answer, Question
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.schedules import Interleaved, Screening
-from ckflow.measure.trial import Setting
 from ckflow.schema.method import Method
 from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest, ProgramSpec
-from ckflow.schema.values import Config, describe, key_of
+from ckflow.schema.values import Config, key_of
+from ckflow.tuning.checksums import Checksums, checksum_names
 from ckflow.tuning.problems import Problem
 from ckflow.util.errors import LinkError
-from ckflow.util.notices import warn_once
 
 SEARCH_RUNS, CONTEST_ROUNDS = 3, 10
 #: Candidates to a runner process. A search that learns from its trials takes fewer, to learn more often.
 TOGETHER, LEARNING_TOGETHER = 32, 8
 #: A kernel that takes longer than this to build and run has hung.
 KERNEL_TIMEOUT_S = 60
-#: A `check` hook that cannot judge the output adds a warning that starts with this.
-UNCHECKED = "output unchecked"
 
 
 class CandidateEvaluator:
@@ -44,8 +42,7 @@ class CandidateEvaluator:
         self._hooks = hooks
         self._group = executor.groups[0]
         self._objectives = objectives
-        #: The value that a candidate must give for each checksum.
-        self._expected: dict[str, float] = {}
+        self._checksums = Checksums()
         self._signs = {goal.metric: goal.sign for goal in objectives}
         # A shared process has no wall time or energy of its own for each candidate.
         self._together = hooks.has("steps") and all(
@@ -66,22 +63,22 @@ class CandidateEvaluator:
         """Whether several targets share the trials."""
         return len(self._group.names) > 1
 
-    def setting(self, config: Config, purpose: str) -> Setting:
-        """A candidate as the target resolves it for a purpose. Nothing is measured."""
-        return self._executor.setting(self._request(config, msgspec.structs.replace(self._search, purpose=purpose)))
+    @property
+    def has_check_hook(self) -> bool:
+        return self._hooks.has("check")
 
-    def check_against(self, default: Config) -> bool:
-        """Try the default, and reject from now on what changes a checksum: an exact metric with no direction.
+    def ask(self, config: Config, question: Question[Answer]) -> Answer:
+        """The target's answer to a question about a candidate. Nothing is measured."""
+        return self._executor.ask(self._request(config, self._search), question)
 
-        Gives whether the output is checked at all, by a checksum or by a hook.
-        """
-        (point,) = self.screen([default])
-        sought = [objective.metric for objective in self._objectives]
-        for name, metric in self._spec.program.metrics.items():
-            if metric.exact and not metric.better and name not in sought and name in point.characteristics:
-                self._expected[name] = point.characteristics[name].median
-        hook_checks = self._hooks.has("check") and not any(text.startswith(UNCHECKED) for text in point.warnings)
-        return bool(self._expected) or hook_checks
+    def check_against(self, default: Config | None) -> Checksums:
+        """If the program has checksums, try the default, and reject from now on every point that has others."""
+        if names := checksum_names(self._spec.program, self._objectives):
+            trial = None if default is None else self.screen([default])[0]
+            self._checksums = Checksums.of_default(names, trial)
+            if trial:
+                self._checked(trial)
+        return self._checksums
 
     def at_once(self, learns: bool) -> int:
         """How many candidates to ask a strategy for."""
@@ -96,13 +93,18 @@ class CandidateEvaluator:
     def stored(self, problem: Problem) -> list[Point]:
         """The trials of an earlier run that lie in this space, and that nothing has changed for since."""
         self._executor.index.refresh()
+        if self._checksums.expected:
+            self._standing(problem, self._contest)  # a wrong winner of an earlier contest must not stay the best
+        return self._standing(problem, self._search)
+
+    def _standing(self, problem: Problem, method: Method) -> list[Point]:
         requests = {}
         for point in self._executor.index.first_points():
             settings = problem.settings(point.choices)
-            if point.method.purpose != "search" or settings is None:
+            if point.method.purpose != method.purpose or settings is None:
                 continue
             if problem.space.holds(settings) and problem.config(settings) == point.choices:
-                requests[key_of(point.choices)] = self._request(point.choices, self._search)
+                requests[key_of(point.choices)] = self._request(point.choices, method)
         standing = self._executor.standing(list(requests.values()))
         return [self._checked(points[0]) for _, points in sorted(standing.items())]
 
@@ -120,7 +122,7 @@ class CandidateEvaluator:
 
     def _request(self, config: Config, method: Method) -> PointRequest:
         selected = self._hooks.select(self._spec.program.defaults() | dict(config))
-        return PointRequest(self._spec, selected, method, self._signs)
+        return PointRequest(self._spec, selected, method, self._signs, self._checksums.judge)
 
     def _measure(self, requests: Sequence[PointRequest], batching: Batching) -> list[Point]:
         results = sorted(self._executor.measure(requests, batching, self._progress), key=lambda result: result.place)
@@ -130,11 +132,8 @@ class CandidateEvaluator:
         return [self._checked(result.points[0]) for result in results]
 
     def _checked(self, point: Point) -> Point:
-        """A point with a wrong checksum loses its figures, so that it cannot be ranked."""
-        for name, expected in self._expected.items():
-            measured = point.characteristics.get(name)
-            if point.status == "ok" and (not measured or any(sample != expected for sample in measured.samples)):
-                message = f"its {name} is not the default's {expected!r}"
-                warn_once(f"{describe(point.choices)} cannot win: {message}")
-                return msgspec.structs.replace(point, status="wrong_result", message=message, characteristics={})
-        return point
+        """A new point was judged before it was stored. One from an earlier search may have to be stored again."""
+        judged = self._checksums.judge(point)
+        if judged != point:
+            self._executor.index.experiment.add(judged)
+        return judged

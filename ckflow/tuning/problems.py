@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ckflow.analysis.ranking import Objective
 from ckflow.analysis.stats.tails import split_tail
+from ckflow.measure.compiler_flags import flags_problem
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.metrics import BUILT_IN
 from ckflow.measure.trial import Setting
@@ -32,6 +33,13 @@ class Problem:
     #: Whether the space is that of the compiler's flags, which is known only once the compiler has been asked.
     searches_flags: bool = False
 
+    @property
+    def stated(self) -> dict[str, Scalar]:
+        """The choices that its winner is kept under."""
+        if self.searches_flags and self.default:
+            return flags_problem(self.default)
+        return without_conditions(self.fixed)
+
     def config(self, settings: Config) -> Config:
         config = {**self.fixed, **settings}
         return self.select(config) if self.select else config
@@ -41,6 +49,11 @@ class Problem:
         if self.select or config.keys() >= self.space.axes.keys():
             return _searched_part(config, self.space.axes)
         return None
+
+
+def without_conditions(config: Config) -> dict[str, Scalar]:
+    """A winner serves at every clock and on every cluster."""
+    return {name: value for name, value in config.items() if name not in CONDITIONS}
 
 
 def _searched_part(config: Config, axes: Mapping[str, Sequence[Scalar]]) -> Config:

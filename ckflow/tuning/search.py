@@ -1,22 +1,24 @@
-"""Tuning one problem: brief trials, and then a contest between the leaders and the default."""
+"""Tuning one problem: brief trials, a contest between the leaders and the default, and keeping the winner."""
 
 import math
 import re
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ckflow.analysis.ranking import Objective, costs_of, pareto_front
 from ckflow.analysis.rows import figure
-from ckflow.analysis.stats.ratio import Ratio
 from ckflow.analysis.stats.tails import split_tail, too_few_values
 from ckflow.schema.point import Point
 from ckflow.schema.values import Config, describe, key_of
 from ckflow.tuning.candidates import CandidateEvaluator
+from ckflow.tuning.checksums import Checksums
 from ckflow.tuning.problems import Problem
+from ckflow.tuning.results import TuneResult, decide
 from ckflow.tuning.strategies import Strategy, make_strategy
-from ckflow.tuning.verdicts import decide
+from ckflow.tuning.winners import Winner, Winners
 from ckflow.util.errors import InputError
+from ckflow.util.notices import log
 
 LEADERS, FRONT_LEADERS = 3, 12
 
@@ -33,28 +35,6 @@ class Tuning:
     seconds: float = math.inf
 
 
-@dataclass
-class TuneResult:
-    """The outcome of tuning one problem."""
-
-    problem: Problem
-    trials: int
-    #: From the contest. The winner is the default unless another is surely better.
-    winner: Point | None = None
-    default: Point | None = None
-    gain: Ratio | None = None
-    front: list[Point] = field(default_factory=list)
-    #: The point of each brief trial.
-    tried: list[Point] = field(default_factory=list)
-    #: Sentences to print with it, such as which flags were dropped.
-    notes: list[str] = field(default_factory=list)
-
-    @property
-    def replaces_default(self) -> bool:
-        """Whether there is a winner, and it is not the default."""
-        return self.winner is not None and self.winner is not self.default
-
-
 def read_budget(text: str) -> dict[str, float]:
     """The fields of Tuning that a number of trials or a time sets."""
     match = re.fullmatch(r"([1-9]\d{0,8})|(\d{1,6}(?:\.\d+)?) ?(s|m|min|h)", text.strip().lower())
@@ -67,16 +47,65 @@ def read_budget(text: str) -> dict[str, float]:
     return {"evaluations": math.inf, "seconds": float(match[2]) * {"s": 1, "m": 60, "h": 3600}[match[3][0]]}
 
 
-def search(
-    evaluator: CandidateEvaluator, problem: Problem, tuning: Tuning, seconds: float, incumbent: Config | None
-) -> TuneResult:
-    """Tune one problem. `incumbent` is an earlier winner's settings, which join the contest."""
-    strategy = make_strategy(tuning.strategy, problem.space, tuning.seed)
-    tried = run_trials(evaluator, problem, strategy, tuning, seconds)
-    leaders = [point.choices for point in leaders_of(tried, tuning.objectives)]
-    entrants = [*leaders, *([problem.config(incumbent)] if incumbent else [])]
-    result = contest(evaluator.contest, problem, entrants, tuning.objectives, len(tried))
-    result.tried = tried
+class Search:
+    """The search of one problem. A subclass may supply another space, strategy and pruning."""
+
+    def __init__(self, evaluator: CandidateEvaluator, problem: Problem, tuning: Tuning) -> None:
+        self.evaluator, self.problem, self.tuning = evaluator, problem, tuning
+        self.checksums = evaluator.check_against(problem.default)
+        self._measured: list[Point] = []
+
+    def run(self, seconds: float, program: str, winners: Winners | None) -> TuneResult:
+        """Try, confirm and prune. With `winners`, an earlier winner joins the contest, and the new one is kept."""
+        problem, objectives = self.problem, self.tuning.objectives
+        tried = run_trials(self.evaluator, problem, self.strategy(), self.tuning, seconds)
+        self._measured += tried
+        entrants: list[Config] = [point.choices for point in leaders_of(tried, objectives)]
+        if winners and (incumbent := winners.find(program, problem.stated)):
+            config = problem.config(incumbent.settings)
+            if not any(point.choices == config and point.status == "wrong_result" for point in tried):
+                entrants.append(config)
+        result = self.pruned(self.contest(self.entrants(entrants)))
+        result = checked(result, self.checksums, self._measured)
+        result.fixed, result.tried, result.searches_flags = problem.fixed, tried, problem.searches_flags
+        result.searched = [name for name, values in problem.space.axes.items() if len(values) > 1]
+        if winners and result.winner:
+            settings = problem.settings(result.winner.choices)
+            winner = None
+            if settings and result.replaces_default:
+                winner = Winner(program, problem.stated, dict(settings), result.winner.uid)
+            winners.set(program, problem.stated, winner)
+            result.is_kept = True
+        return result
+
+    def contest(self, entrants: Sequence[Config]) -> TuneResult:
+        """Measure the entrants in turn with the default, and pick the winner."""
+        default = self.problem.default
+        everyone = {key_of(config): config for config in [*([default] if default else []), *entrants]}
+        points = self.evaluator.contest([*everyone.values()]) if everyone else []
+        self._measured += points
+        return decide(points, self.tuning.objectives, has_default=bool(default))
+
+    def strategy(self) -> Strategy:
+        return make_strategy(self.tuning.strategy, self.problem.space, self.tuning.seed)
+
+    def entrants(self, leaders: list[Config]) -> list[Config]:
+        """The configurations that stand for the leaders in the contest."""
+        return leaders
+
+    def pruned(self, result: TuneResult) -> TuneResult:
+        """The result once its winner has lost whatever makes no difference."""
+        return result
+
+
+def checked(result: TuneResult, checksums: Checksums, measured: Sequence[Point]) -> TuneResult:
+    """The result with what the checksums have shown. It has no winner if they leave open who is right."""
+    notes = checksums.notes(measured)
+    if notes:
+        log.warning("%s", " ".join(notes))
+    if checksums.disagree(measured):
+        return TuneResult(objectives=result.objectives, notes=notes)
+    result.notes += notes
     return result
 
 
@@ -126,17 +155,3 @@ def leaders_of(points: Sequence[Point], objectives: Sequence[Objective]) -> list
         return [front[round(step * (len(front) - 1) / max(picks - 1, 1))] for step in range(picks)]
     ranked = [(costs, point) for point in points if (costs := costs_of(point, objectives))]
     return [point for _, point in sorted(ranked, key=lambda pair: pair[0])[:LEADERS]]
-
-
-def contest(
-    measure: Callable[[Sequence[Config]], list[Point]],
-    problem: Problem,
-    entrants: Sequence[Config],
-    objectives: Sequence[Objective],
-    trials: int,
-) -> TuneResult:
-    """Measure the entrants in turn with the default, and pick the winner."""
-    everyone = {key_of(config): config for config in [*([problem.default] if problem.default else []), *entrants]}
-    points = measure([*everyone.values()]) if everyone else []
-    verdict = decide(points, objectives, has_default=bool(problem.default))
-    return TuneResult(problem, trials, verdict.winner, verdict.default, verdict.gain, verdict.front)

@@ -3,11 +3,10 @@
 import dataclasses
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import msgspec
 
-from ckflow.analysis.ranking import Objective, costs_of, stated_objectives
+from ckflow.analysis.ranking import stated_objectives
 from ckflow.deps.resolver import Consent
 from ckflow.execute.executor import Executor, open_executor
 from ckflow.execute.progress import Progress
@@ -25,33 +24,21 @@ from ckflow.store.experiments import Experiment, Store
 from ckflow.sweep.request import Request
 from ckflow.sweep.sweep import Axes, Sweep, make_sweep
 from ckflow.tuning.candidates import CandidateEvaluator
+from ckflow.tuning.checksums import Checksums
 from ckflow.tuning.flags.tuning import FlagTuner
-from ckflow.tuning.problems import Problem, objectives_for, problems_of, split_case
-from ckflow.tuning.search import TuneResult, Tuning, read_budget, search
-from ckflow.tuning.space import Space
+from ckflow.tuning.problems import Problem, objectives_for, problems_of, split_case, without_conditions
+from ckflow.tuning.results import TuneResult, decide_whole, winner_with_decision
+from ckflow.tuning.search import Search, Tuning, checked, read_budget
 from ckflow.tuning.strategies import checked_strategy
-from ckflow.tuning.verdicts import Verdict, gain_over, winner_with_verdict
-from ckflow.tuning.winners import Winner, Winners
+from ckflow.tuning.winners import Winners
 from ckflow.util.errors import InputError
 from ckflow.util.notices import log
 from ckflow.util.workspace import Workspace
 
-_DROPPED = "The parts' winners were dropped, also for any problem that shares them, as together they gained nothing."
+_DROPPED = "The parts' winners were dropped, also for any problem that shares them, as the whole did not win with them."
 
 
-@dataclass(frozen=True)
-class Tuned:
-    """The results for one program on one group of targets."""
-
-    program: str
-    target: str
-    objectives: Sequence[Objective]
-    results: list[TuneResult]
-    #: Whether later runs use those winners that beat their default.
-    is_kept: bool = False
-
-
-def tune_request(workspace: Workspace, request: Request, consent: Consent) -> tuple[str, Experiment, list[Tuned]]:
+def tune_request(workspace: Workspace, request: Request, consent: Consent) -> tuple[str, Experiment, list[TuneResult]]:
     """Search what a request asks for. Gives the program's name, the experiment that has the points, and the results."""
     options, sweep = request.dispatch(consent), make_sweep(workspace, request)
     objectives = stated_objectives(request.minimize, request.maximize)
@@ -62,7 +49,7 @@ def tune_request(workspace: Workspace, request: Request, consent: Consent) -> tu
 
 def tune(
     workspace: Workspace, sweep: Sweep, tuning: Tuning, experiment: Experiment, options: DispatchOptions
-) -> list[Tuned]:
+) -> list[TuneResult]:
     """Search a sweep's problems. Targets that do not share the search each have their own, one after another."""
     if sweep.program.results:
         raise InputError("tune needs one result from each run, and a suite gives many.", "Sweep it with `ckflow run`.")
@@ -70,13 +57,13 @@ def tune(
     first_config = sweep.program.defaults() | {name: values[0] for name, values in sweep.cases[0].items()}
     untuned = msgspec.structs.replace(sweep.method, tuned=False)
     sample = PointRequest(sweep.spec(), sweep.admit(first_config) or first_config, untuned)
-    tuned = []
+    results = []
     with slots_for(workspace, sweep.targets, options) as slots:
         for group in [slots] if options.split else [[slot] for slot in slots]:
             with open_executor(group, [sample], ResumeIndex(experiment), options) as executor:
                 tuner = Tuner(workspace, executor, sweep, sample.spec, tuning)
-                tuned += tuner.tune_parts() if tuner.hooks.has("parts") else [tuner.tune_whole()]
-    return tuned
+                results += tuner.tune_parts() if tuner.hooks.has("parts") else tuner.tune_whole()
+    return results
 
 
 class Tuner:
@@ -91,28 +78,19 @@ class Tuner:
         self._names = executor.groups[0].names
         self.hooks = Hooks(sweep.program, self._sources, workspace)
 
-    def tune_whole(self) -> Tuned:
+    def tune_whole(self) -> list[TuneResult]:
         """Search each problem in turn."""
         problems = problems_of(self._sweep, self.hooks, self._setting)
-        winners = None
-        has_one_objective = len(self._tuning.objectives) == 1
-        searches_flags = any(problem.searches_flags for problem in problems)
-        if self.hooks.has("search_space") and has_one_objective and not problems[0].searches_flags:
-            winners = self.winners(problems[0].fixed)
         deadline = time.monotonic() + self._tuning.seconds
         results = []
         for number, problem in enumerate(problems):
             if len(problems) > 1:
                 log.info("tuning %d of %d: %s", number + 1, len(problems), describe(problem.fixed))
             seconds = (deadline - time.monotonic()) / (len(problems) - number)
-            if problem.searches_flags:
-                results.append(self._search_flags(problem, seconds))
-            else:
-                results.append(self._search(problem, seconds, winners))
-            self._store_verdict(results[-1])
-        return self._tuned(results, is_kept=winners is not None or (searches_flags and has_one_objective))
+            results.append(self._stored(self._search(problem, seconds)))
+        return results
 
-    def tune_parts(self) -> list[Tuned]:
+    def tune_parts(self) -> list[TuneResult]:
         """A program's parts, such as a network's layers, are tuned as problems of another program."""
         if len(self._tuning.objectives) > 1:
             raise InputError(f"{self._program.name} is tuned part by part, for time, so it takes one objective.")
@@ -129,16 +107,18 @@ class Tuner:
         results = []
         for config, parts in wholes:
             result = self._check_whole(config)
-            if result.default and result.winner is result.default:
-                stored = [(inner.winners(part), _stated(part)) for part in parts]
+            has_lost = result.default is not None and result.winner is result.default
+            is_in_doubt = result.winner is None and bool(result.notes)
+            if has_lost or is_in_doubt:
+                stored = [(inner.winners(part), without_conditions(part)) for part in parts]
                 if any(winners.find(name, problem) for winners, problem in stored):
                     result.notes.append(_DROPPED)
                 for winners, problem in stored:
                     winners.set(name, problem, None)
-            self._store_verdict(result)
-            results.append(result)
-        # Only the whole's verdict says whether its parts' winners stay.
-        return [dataclasses.replace(parts_tuned, is_kept=False), self._tuned(results, is_kept=True)]
+            results.append(self._stored(result))
+        for result in parts_tuned:
+            result.is_kept = False  # only the whole's result says whether they stay
+        return parts_tuned + results
 
     def winners(self, fixed: Config) -> Winners:
         """The program's winners for the device that a problem runs on."""
@@ -152,34 +132,31 @@ class Tuner:
         objectives = self._tuning.objectives
         return CandidateEvaluator(self._executor, self._spec, self.hooks, self._sweep.method, objectives, progress)
 
-    def _tuned(self, results: list[TuneResult], *, is_kept: bool) -> Tuned:
-        return Tuned(self._program.name, ", ".join(self._names), self._tuning.objectives, results, is_kept)
-
-    def _store_verdict(self, result: TuneResult) -> None:
-        """Keep the verdict in the winner's point, where the report finds it."""
+    def _stored(self, result: TuneResult) -> TuneResult:
+        """Keep the decision in the winner's point, where the report finds it."""
+        result.program, result.target = self._program.name, ", ".join(self._names)
         if result.winner:
-            verdict = Verdict(result.winner, result.default, result.gain, result.front, result.notes)
-            self._executor.index.experiment.add(winner_with_verdict(verdict, result.problem.fixed, result.tried))
-
-    def _search(self, problem: Problem, seconds: float, winners: Winners | None) -> TuneResult:
-        name, stated = self._program.name, _stated(problem.fixed)
-        incumbent = winners.find(name, stated) if winners else None
-        varying = [axis for axis, values in problem.space.axes.items() if len(values) > 1]
-        with Progress(varying, len(self._names), self._tuning.objectives[0].metric) as progress:
-            evaluator = self._evaluator(progress)
-            result = search(evaluator, problem, self._tuning, seconds, incumbent.settings if incumbent else None)
-        if winners and result.winner:
-            settings = problem.settings(result.winner.choices)
-            if settings and result.replaces_default:
-                winners.set(name, stated, Winner(name, stated, dict(settings), result.winner.uid))
-            else:
-                winners.set(name, stated, None)
+            self._executor.index.experiment.add(winner_with_decision(result))
         return result
 
-    def _search_flags(self, problem: Problem, seconds: float) -> TuneResult:
-        with Progress([FLAGS], len(self._names), self._tuning.objectives[0].metric) as progress:
-            tuner = FlagTuner(self._evaluator(progress), self._program, problem, self._tuning)
-            return tuner.tune(seconds, lambda owner: Winners.of_flags(self._workspace, owner, self._sources))
+    def _search(self, problem: Problem, seconds: float) -> TuneResult:
+        varying = [axis for axis, values in problem.space.axes.items() if len(values) > 1]
+        if problem.searches_flags:
+            varying = [FLAGS]
+        with Progress(varying, len(self._names), self._tuning.objectives[0].metric) as progress:
+            evaluator = self._evaluator(progress)
+            search: Search
+            winners = None
+            if problem.searches_flags:
+                search = FlagTuner(evaluator, self._program, problem, self._tuning)
+                winners = Winners.of_flags(self._workspace, search.offer.owner, self._sources)
+            else:
+                search = Search(evaluator, problem, self._tuning)
+            if len(self._tuning.objectives) > 1:
+                winners = None  # a front has no one winner to keep
+            elif not winners and self.hooks.has("search_space"):
+                winners = self.winners(problem.fixed)
+            return search.run(seconds, self._program.name, winners)
 
     def _tuner_of_parts(self, name: str, parts: Sequence[Config]) -> "Tuner":
         program = find_program(self._workspace, name)
@@ -200,17 +177,9 @@ class Tuner:
         uses_winners = [False, True] if has_winners else [False]
         with Progress([], metric=objectives[0].metric) as progress:
             evaluator = self._evaluator(progress)
+            checksums = evaluator.check_against(config) if has_winners else Checksums()
             evaluator.expect(len(uses_winners))
             points = evaluator.contest([config] * len(uses_winners), uses_winners)
-        working = [point for point in reversed(points) if costs_of(point, objectives)]
-        result = TuneResult(Problem(config, Space({}), config), 0)
-        result.winner = min(working, key=lambda point: costs_of(point, objectives) or [], default=None)
-        if costs_of(points[0], objectives):
-            result.default = points[0]
-        if len(working) == 2:
-            result.gain = gain_over(points[0], points[1], objectives[0])
+        result = checked(decide_whole(points, objectives), checksums, points)
+        result.fixed, result.is_kept = config, True
         return result
-
-
-def _stated(fixed: Config) -> dict[str, Scalar]:
-    return {name: value for name, value in fixed.items() if name not in CONDITIONS}

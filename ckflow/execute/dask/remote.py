@@ -15,7 +15,7 @@ from ckflow.execute.dask import worker
 from ckflow.execute.dask.cluster import TAG, TARGET
 from ckflow.execute.dask.handshake import InstalledCode, check_scheduler, check_worker
 from ckflow.execute.dask.shipment import Shipment
-from ckflow.execute.sessions import Save
+from ckflow.execute.sessions import Answer, Question, Save
 from ckflow.measure.schedules import Schedule
 from ckflow.measure.trial import Setting
 from ckflow.schema.point import Point
@@ -94,6 +94,10 @@ class RemoteSession:
         setting.deps = {role: self._shipment.envs.get(env.fingerprint, env) for role, env in setting.deps.items()}
         setting.inputs = {given.name: given.path for given in self._shipment.inputs(request)}
         return setting
+
+    def ask(self, requests: Sequence[PointRequest], question: Question[Answer]) -> list[Answer]:
+        answers: list[Answer] = self._forward("ask", requests, question)
+        return answers
 
     def changes(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[list[str]]:
         changes: list[list[str]] = self._forward("changes", requests, stored)

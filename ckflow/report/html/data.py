@@ -1,4 +1,4 @@
-"""The report's data for one program. Figures, warnings and verdicts are made here, and the page chooses among them."""
+"""The report's data for one program. Figures, warnings and findings are made here, and the page chooses among them."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -12,12 +12,12 @@ from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.stats.ratio import WANDER
 from ckflow.analysis.stats.summary import CONFIDENCE
 from ckflow.analysis.stats.tails import TAILS, split_tail
-from ckflow.report.html.findings import history_data, verdict_data
+from ckflow.report.html.findings import history_data, tuning_data
 from ckflow.report.text.points import brief_choices, figure_cell
 from ckflow.schema.point import Characteristic, Point
 from ckflow.schema.values import as_text, sort_key
 from ckflow.store.outputs import output_files
-from ckflow.tuning.verdicts import Verdict, verdicts_of
+from ckflow.tuning.results import TuneResult, stored_results
 
 #: More would make a browser slow. The page then has the latest.
 MOST_POINTS = 5000
@@ -33,14 +33,14 @@ class Origins:
     def __init__(self, experiments: Mapping[str, Sequence[Point]]) -> None:
         self.experiment: dict[str, str] = {}
         #: By the id of the winner.
-        self.verdicts: dict[str, Verdict] = {}
+        self.tune_results: dict[str, TuneResult] = {}
         for name, points in experiments.items():
             for point in points:
                 self.experiment.setdefault(point.uid, name)
-            for verdict in verdicts_of(points):
-                assert verdict.winner
-                self.verdicts[verdict.winner.uid] = verdict
-        self.defaults = {verdict.default.uid for verdict in self.verdicts.values() if verdict.default}
+            for result in stored_results(points):
+                assert result.winner
+                self.tune_results[result.winner.uid] = result
+        self.defaults = {result.default.uid for result in self.tune_results.values() if result.default}
 
 
 def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
@@ -94,8 +94,8 @@ def _point_data(point: Point, rows: Rows, origins: Origins, metrics: Sequence[st
         data["stage"] = point.method.purpose
     if point.uid in origins.defaults:
         data["isDefault"] = True
-    if point.uid in origins.verdicts:
-        data["verdict"] = verdict_data(origins.verdicts[point.uid])
+    if point.uid in origins.tune_results:
+        data["decision"] = tuning_data(origins.tune_results[point.uid])
     return data
 
 
@@ -184,8 +184,8 @@ def _problem_keys(rows: Rows, origins: Origins) -> list[str]:
     """The choices that vary and that state a problem, according to the program or to `tune`."""
     stated = set(rows.problem_keys())
     for point in rows.points:
-        if point.uid in origins.verdicts:
-            stated.update(origins.verdicts[point.uid].fixed)
+        if point.uid in origins.tune_results:
+            stated.update(origins.tune_results[point.uid].fixed)
     return [name for name in rows.varying_choices() if name in stated]
 
 

@@ -1,4 +1,4 @@
-"""The report's findings that no filter changes: the verdicts of `tune`, and the steps over commits."""
+"""The report's findings that no filter changes: the results of `tune`, and the steps over commits."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,32 +11,32 @@ from ckflow.report.text.comparison import ratio_text
 from ckflow.report.text.history import history_table
 from ckflow.report.text.points import figure_cell, heading_unit
 from ckflow.schema.values import describe
-from ckflow.tuning.verdicts import Verdict, objectives_of
+from ckflow.tuning.results import TuneResult
 from ckflow.util.notices import count
 
 #: This many series, largest step first, also bring the figures of points that are too old to be in the page.
 MOST_WHOLE_SERIES = 21
 
 
-def verdict_data(verdict: Verdict) -> dict[str, Any]:
-    """A verdict in words."""
-    assert verdict.winner
-    metrics = [objective.metric for objective in objectives_of(verdict.winner)]
-    gain = verdict.gain
+def tuning_data(result: TuneResult) -> dict[str, Any]:
+    """What `tune` decided, in words."""
+    assert result.winner
+    metrics = [objective.metric for objective in result.objectives]
+    gain = result.gain
     is_sure = bool(gain and gain.exceeds(1))
     if len(metrics) > 1:
-        title = f"tune found a front of {count(len(verdict.front), 'point')}"
+        title = f"tune found a front of {count(len(result.front), 'point')}"
         text = f"No other in the final round beat them in {' and '.join(metrics)}."
-    elif verdict.winner is verdict.default:
+    elif result.winner is result.default:
         title = "tune kept the default"
         text = "Nothing beat it in the final round."
         if gain and gain.value > 1:
             reason = "too little to leave it for" if is_sure else "within the noise"
             text = f"The best rival measured {ratio_text(gain)}, which is {reason}."
-    elif not verdict.default:
+    elif not result.default:
         title, text = "tune chose a winner", "There was no working default to compare it with."
     else:
-        default = figure(verdict.default, metrics[0]) if metrics else None
+        default = figure(result.default, metrics[0]) if metrics else None
         title = "tune chose a winner"
         text = f"The default gave {figure_cell(default)} {heading_unit(default.unit) if default else ''}".strip() + "."
         if gain and is_sure:
@@ -46,8 +46,8 @@ def verdict_data(verdict: Verdict) -> dict[str, Any]:
     return {
         "metrics": metrics,
         "title": title,
-        "text": " ".join([text, *verdict.notes]),
-        "front": [point.uid for point in verdict.front] if len(metrics) > 1 else [],
+        "text": " ".join([text, *result.notes]),
+        "front": [point.uid for point in result.front] if len(metrics) > 1 else [],
     }
 
 

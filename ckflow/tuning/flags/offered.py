@@ -1,4 +1,4 @@
-"""Asking gcc or clang which optimisation flags it offers."""
+"""Asking gcc or clang which optimisation flags it offers, and what code they give."""
 
 import re
 from shlex import quote
@@ -6,8 +6,12 @@ from shlex import quote
 import msgspec
 
 from ckflow.build.recipes import Recipe
+from ckflow.build.tools import is_cross
 from ckflow.deps.env import Env
+from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
+from ckflow.measure.compiler_flags import compiler_of, flags_owner
 from ckflow.tuning.flags.space import OfferedFlags
+from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_of
 
 _LEVELS = ["-O3", "-O2", "-O1", "-Os"]
@@ -38,6 +42,39 @@ _INEXACT = [["-ffast-math", "-funsafe-math-optimizations"], ["-fno-math-errno"],
 _OTHER_PASSES = re.compile(r"-f(gcse-.*|ira-.*|live-range-.*|modulo-sched|rename-registers|sched-pressure|web)")
 _SAMPLE = "int a[64]; int main(void) { int i; for (i = 0; i < 64; i++) a[i] += i; return a[1]; }"
 _TIMEOUT_S = 600
+
+
+class Offer(msgspec.Struct, frozen=True):
+    """A target's compiler, and the flags that a search may give it."""
+
+    compiler: str
+    #: What its winners are kept under.
+    owner: str
+    flags: OfferedFlags
+
+
+def compiler_offer(bound: BoundProgram, resolved: ResolvedConfig, *, is_checked: bool) -> Offer:
+    """A question for a target: which flags does the compiler of this configuration take?"""
+    compiler = compiler_of(resolved.setting)
+    if compiler is None or resolved.recipe is None:
+        raise InputError(
+            f"{bound.program.name} names no compiler, so there is none to ask for its flags.",
+            "Add deps: {compiler: {tags: [compiler, lang-c]}}",
+        )
+    is_native = not is_cross(compiler, bound.locked.link)
+    flags = offered_flags(compiler, resolved.recipe, is_native=is_native, is_checked=is_checked)
+    if not flags.levels:
+        raise InputError(
+            f"{compiler.name} builds no program without a complaint, so its flags cannot be searched.",
+            "Choose another with --dep compiler=NAME, or list flags to try: -s flags=-O2,-O3",
+        )
+    return Offer(compiler.name, flags_owner(compiler, bound.locked), flags)
+
+
+def binary_hash(bound: BoundProgram, resolved: ResolvedConfig) -> str:
+    """A question for a target: what code does this configuration build? Empty if it fails, or cannot be told."""
+    assert bound.builder and resolved.recipe
+    return bound.builder.code_hash(resolved.recipe)
 
 
 def offered_flags(compiler: Env, recipe: Recipe, *, is_native: bool, is_checked: bool) -> OfferedFlags:

@@ -6,9 +6,8 @@ import subprocess
 
 import pytest
 
-from ckflow.analysis.suspects import rejected_trials
 from ckflow.store.experiments import Store
-from ckflow.tuning.verdicts import verdicts_of
+from ckflow.tuning.results import stored_results
 from tests.support import median, tool, write
 
 SOURCE = r"""
@@ -70,17 +69,16 @@ def test_fast_math_wins_only_if_it_keeps_the_checksum(ckflow, costly, workspace,
     assert any("-ffast-math" in flags for flags in tried_flags(ckflow))
     assert stored_flags(workspace) == [winner]
     points = Store(workspace).open("t").points()
-    (verdict,) = verdicts_of(points)
-    assert (verdict.winner.choices["flags"], verdict.default.choices["flags"]) == (winner, f"-O2 -DDAMAGE={damage}")
-    wrong = {point.uid for point in points if point.status == "ok" and point.characteristics["sum"].median != 7}
-    assert set(rejected_trials(points)) == wrong and bool(wrong) == bool(damage)
+    (result,) = stored_results(points)
+    assert (result.winner.choices["flags"], result.default.choices["flags"]) == (winner, f"-O2 -DDAMAGE={damage}")
+    assert {point.characteristics["sum"].median for point in points if point.status == "ok"} == {7}
+    assert any(point.status == "wrong_result" for point in points) == bool(damage)
 
 
 def test_a_trial_with_a_wrong_checksum_is_marked_and_never_ranked(ckflow, costly):
     costly(damage=1, is_checked=True)
     ckflow(f"{TUNE} --budget 5")
-    # The filter leaves out the winner, which holds the verdict.
-    assert "tune rejected it" in " ".join(ckflow("show experiment points t --where 'cost < 70'").out.split())
+    assert "wrong_result" in ckflow("show experiment points t").out
     for ranking in ("best t --tolerance 1000", "pareto t --minimize cost"):
         ranked = ckflow(f"show experiment {ranking} --format json").json
         assert min(median(point, "cost") for point in ranked) == 70

@@ -110,7 +110,7 @@ def plant_slow_default(workspace):
         )
 
 
-def test_later_runs_use_the_winner_until_told_not_to_or_the_kernel_changes(ckflow, points, workspace, opencl):
+def test_later_runs_use_the_winner_until_told_not_to_or_its_settings_change(ckflow, points, workspace, opencl):
     plant_slow_default(workspace)
     ckflow("tune gemm -s shape=96x128x200 -s strategy=native -s m0=4 -s n0=16 -s k0=1 -s row_tiles=1,4")
     (winner,) = (json.loads(path.read_text()) for path in workspace.root.glob("tuned/*/*.json"))
@@ -118,6 +118,6 @@ def test_later_runs_use_the_winner_until_told_not_to_or_the_kernel_changes(ckflo
     assert [*tuned["details"]["tuned"]["winners"].values()] == [winner["uid"]]
     assert tuned["details"]["tiling"]["m0"] == 4 and "tuned" not in other["details"]
     assert points("gemm -s shape=96x128x200 --no-tuned")[0]["details"]["tiling"]["m0"] == 1
-    with (workspace.root / "programs/nn_kernels/packing.cl").open("a") as file:
-        file.write("\n")
+    path = workspace.root / "programs/gemm/program.yaml"
+    path.write_text(path.read_text().replace("settings_version: 1", "settings_version: 2"))
     assert "tuned" not in points("gemm -s shape=96x128x200")[0]["details"]

@@ -126,3 +126,13 @@ def test_tune_says_that_later_runs_use_winners_only_if_they_do(
     said = " ".join(ckflow("tune whole --strategy grid").out.split())
     assert points("whole")[0]["details"]["cost"] == later_cost
     assert (KEPT in said, DROPPED in said) == (is_kept, is_dropped)
+
+
+def test_parts_that_make_the_whole_faster_but_change_its_checksum_are_dropped(ckflow, points, program, opencl):
+    program(OPENCL + "choices: {cost: 9}\nmetrics: {ms: {better: lower}}", "part", h_py=PART)
+    whole = "choices: {tuned_ms: 2}\nrun: {command: ['true']}\nmetrics: {ms: {better: lower}, sum: {exact: true}}"
+    program(OPENCL + whole, "whole", h_py=WHOLE + IN_PARTS.replace('{"ms"', '{"sum": trial.details["cost"], "ms"'))
+
+    said = " ".join(ckflow("tune whole --strategy grid").out.split())
+    assert DROPPED in said and "another sum than the default's" in said
+    assert points("whole")[0]["details"]["cost"] == 9

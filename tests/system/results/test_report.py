@@ -221,7 +221,7 @@ def test_the_headline_is_tunes_own_verdict_for_each_problem(ckflow, program, rep
         "brief trial", "final round", "default", "tune's choice",
     ]  # fmt: skip
     page.fill("#filter", "brief")
-    assert "It is not tune's verdict" in page.inner_text("#headline") and "gained" not in page.inner_text("#headline")
+    assert "It is not tune's decision" in page.inner_text("#headline") and "gained" not in page.inner_text("#headline")
     assert "gained" not in report("--where", "x != 3").inner_text("#headline")
 
     for path in workspace.root.glob("experiments/t/*.json"):

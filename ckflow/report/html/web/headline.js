@@ -55,12 +55,12 @@ function overallFinding(view) {
     const [only] = findings;
     const alone = sound.length === 1 ? metric.label : extreme;
     const title =
-      only.verdict ?? `${only.isTied ? `No clear winner. ${extreme}` : alone}: ${figureText(only.point, metric)}`;
-    return { title, findings: [{ ...only, verdict: undefined }] };
+      only.decision ?? `${only.isTied ? `No clear winner. ${extreme}` : alone}: ${figureText(only.point, metric)}`;
+    return { title, findings: [{ ...only, decision: undefined }] };
   }
   const kind = keys.length > 2 ? "problem" : keys.join(" and ");
   const each = kind ? ` for each ${kind}` : "";
-  if (findings.every((finding) => finding.verdict)) return { title: `What tune found${each}`, findings };
+  if (findings.every((finding) => finding.decision)) return { title: `What tune found${each}`, findings };
   if (groups.length < sound.length) return { title: `${extreme}${each}`, findings };
   const ordered = sound.toSorted((one, other) => figureOf(one, metric).median - figureOf(other, metric).median);
   const [least, most] = [ordered[0], ordered.at(-1)].map((point) => figureText(point, metric).replace(/ ~?±.*/, ""));
@@ -71,11 +71,11 @@ function overallFinding(view) {
   };
 }
 
-/** The verdicts of `tune` on one problem's points or, without any, the best of them. */
+/** The decisions of `tune` on one problem's points or, without any, the best of them. */
 function findingsIn({ program, metric }, group) {
-  const winners = group.filter((point) => point.verdict?.metrics[0] === metric.key);
+  const winners = group.filter((point) => point.decision?.metrics[0] === metric.key);
   if (winners.length)
-    return winners.map((point) => ({ point, verdict: point.verdict.title, text: point.verdict.text }));
+    return winners.map((point) => ({ point, decision: point.decision.title, text: point.decision.text }));
 
   // As in `show experiment best`, a brief trial does not displace a point that was measured with care.
   const careful = group.filter((point) => point.stage !== "search");
@@ -86,13 +86,13 @@ function findingsIn({ program, metric }, group) {
       {
         point,
         isTied: others.length > 0,
-        text: "A brief trial, whose figure is partly luck. It is not tune's verdict.",
+        text: "A brief trial, whose figure is partly luck. It is not tune's decision.",
       },
     ];
   }
   const choices = program.fields.filter((field) => field.kind === "choice" || field.kind === "circumstance");
   const rivals = others.filter((other) => choices.some(({ codes }) => codes[other.index] !== codes[point.index]));
-  if (!rivals.length) return [{ point, text: point.stage ? "This is not tune's verdict." : "" }];
+  if (!rivals.length) return [{ point, text: point.stage ? "This is not tune's decision." : "" }];
   const best = figureOf(point, metric);
   const tied = rivals.filter((rival) => !isSurelyBetter(best, figureOf(rival, metric), metric.sign));
   let text = `Ahead of ${counted(rivals.length, "other")}, beyond the noise. The next has ${figureText(rivals[0], metric)}.`;
@@ -102,7 +102,7 @@ function findingsIn({ program, metric }, group) {
     const which = tied.length < rivals.length ? `${tied.length} of ${others}` : others;
     text = `${hasFewRuns ? "Too few runs to tell it from" : "Not clearly ahead of"} ${which}.`;
   }
-  return [{ point, isTied: tied.length > 0, text: point.stage ? `${text} This is not tune's verdict.` : text }];
+  return [{ point, isTied: tied.length > 0, text: point.stage ? `${text} This is not tune's decision.` : text }];
 }
 
 /** Whether the intervals lie apart, even when each is widened by what a machine wanders between measurements. */
@@ -112,7 +112,7 @@ function isSurelyBetter(best, other, sign) {
   return lower.high + lower.margin * Math.abs(lower.median) < higher.low - higher.margin * Math.abs(higher.median);
 }
 
-function findingCard({ program, metric, per }, { point, verdict, text, figure, name, label }) {
+function findingCard({ program, metric, per }, { point, decision, text, figure, name, label }) {
   const other = program.metric(program.tradeOff);
   const also = !figure && other && other !== metric && figureOf(point, other);
   const link = label ?? (program.label(point, per) || shortUid(point));
@@ -123,7 +123,7 @@ function findingCard({ program, metric, per }, { point, verdict, text, figure, n
     element("strong", {}, figure ?? figureText(point, metric)),
     also && element("span", { class: "also" }, `${other.label} ${figureText(point, other)}`),
     point ? pointLink(point, shortened(link, 160)) : element("p", {}, link),
-    element("p", {}, verdict && element("b", {}, `${verdict}. `), text),
+    element("p", {}, decision && element("b", {}, `${decision}. `), text),
   );
 }
 

@@ -45,7 +45,7 @@ export function showPanel(program, point) {
     ),
     element("p", {}, program.name, point.created && `, measured ${point.created}`),
     part("Why it failed", point.status !== "ok" && failure),
-    part("Verdict", point.verdict && element("p", {}, `${point.verdict.title}. ${point.verdict.text}`)),
+    part("Decision", point.decision && element("p", {}, `${point.decision.title}. ${point.decision.text}`)),
     part(
       "Figures",
       figures((isMain) => isMain),

@@ -155,8 +155,8 @@ export function tuningPlots({ program, metric, per }, charted) {
     const dots = points.map((point, place) => dotOf(point, place + 1, figureOf(point, metric)));
     const having = (test) => dots.filter((dot) => test(dot.point));
     const ringed = (test) => having(test).map((dot) => ({ ...dot, isHollow: true }));
-    const front = points.flatMap((point) => point.verdict?.front ?? []);
-    const isChosen = (point) => point.verdict || front.includes(point.uid);
+    const front = points.flatMap((point) => point.decision?.front ?? []);
+    const isChosen = (point) => point.decision || front.includes(point.uid);
     const sets = [
       {
         name: "brief trial",

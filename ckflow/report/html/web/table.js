@@ -12,7 +12,7 @@ const MOST_BEFORE_FIGURES = 5;
 function notesOf(point) {
   const notes = point.status === "ok" ? [] : [point.status];
   if (point.isDefault) notes.push("default");
-  if (point.verdict) notes.push("tune's choice");
+  if (point.decision) notes.push("tune's choice");
   return [...notes, ...new Set(point.warnings.map(warningKind))];
 }
 
@@ -73,7 +73,7 @@ function sortedBy(points, column, direction) {
 function inUsualOrder({ program, points }) {
   const ordered = program.grouped(points, program.columns).flat();
   const rank = (point) => {
-    if (point.verdict || point.isDefault) return 0;
+    if (point.decision || point.isDefault) return 0;
     if (point.status !== "ok") return 3;
     return point.stage === "search" ? 2 : 1;
   };

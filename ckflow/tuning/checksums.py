@@ -1,0 +1,106 @@
+"""Checking that a candidate computes what the default does."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+from msgspec.structs import replace
+
+from ckflow.analysis.ranking import Objective
+from ckflow.schema.point import Characteristic, Point
+from ckflow.schema.program import Program
+from ckflow.util.notices import count
+
+_UNCOMPARED = "checksum unchecked"
+_WAY_OUT = (
+    "If a checksum rightly follows a choice, give that choice `tune: false`, or the metric `checksum: false`, "
+    "in program.yaml."
+)
+
+
+def checksum_names(program: Program, objectives: Sequence[Objective]) -> list[str]:
+    """A checksum is an exact metric with no direction, unless the program says otherwise or the search seeks it."""
+    sought = [objective.metric for objective in objectives]
+    names = []
+    for name, metric in program.metrics.items():
+        if metric.exact and metric.checksum and not metric.better and name not in sought:
+            names.append(name)
+    return names
+
+
+@dataclass(frozen=True)
+class Checksums:
+    """What every candidate of one search must give."""
+
+    expected: Mapping[str, float] = field(default_factory=dict)
+    #: The checksums whose right value is not known, each with the reason.
+    unknown: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of_default(cls, names: Sequence[str], default: Point | None) -> "Checksums":
+        if default is None:
+            return cls(unknown=dict.fromkeys(names, "the constraints forbid the default"))
+        if default.status != "ok":
+            return cls(unknown=dict.fromkeys(names, f"the default ended as {default.status}"))
+        expected, unknown = {}, {}
+        for name in names:
+            values = _values([default], name)
+            if len(values) == 1:
+                expected[name] = values.pop()
+            elif values:
+                unknown[name] = "the default's own runs differ in it"
+        return cls(expected, unknown)
+
+    def judge(self, point: Point) -> Point:
+        """The point as it is to be stored. One with a wrong checksum has no figures, so nothing can rank it."""
+        point = _unjudged(point)
+        if point.status != "ok":
+            return point
+        for name, expected in self.expected.items():
+            if (values := _values([point], name)) != {expected}:
+                given = f"{min(values - {expected}):.17g}" if values else "missing"
+                message = f"its {name} is {given}, and the default's is {expected:.17g}"
+                method = replace(point.method, rejected_figures=msgspec.to_builtins(point.characteristics))
+                return replace(point, status="wrong_result", message=message, characteristics={}, method=method)
+        doubts = [f"{_UNCOMPARED}: {self._doubt(name)}" for name in self.unknown if name in point.characteristics]
+        return replace(point, warnings=[*point.warnings, *doubts])
+
+    def disagree(self, points: Sequence[Point]) -> bool:
+        """Whether some of the points are wrong, and it is not known which."""
+        return any(len(_values(points, name)) > 1 for name in self.unknown)
+
+    def notes(self, points: Sequence[Point]) -> list[str]:
+        """What the user has to know of the check of a search's points."""
+        notes = []
+        if rejected := {repr(point.choices) for point in points if point.method.rejected_figures}:
+            candidates = count(len(rejected), "candidate")
+            notes.append(f"{candidates} could not win, with another {' or '.join(self.expected)} than the default's.")
+        for name in self.unknown:
+            values = _values(points, name)
+            if len(values) > 1:
+                notes.append(f"{self._doubt(name)} The candidates disagree in it, so none wins.")
+            elif values:
+                notes.append(f"{self._doubt(name)} The candidates agree in it.")
+        if rejected or self.disagree(points):
+            notes.append(_WAY_OUT)
+        return notes
+
+    def _doubt(self, name: str) -> str:
+        return f"The right {name} is not known, because {self.unknown[name]}."
+
+
+def _values(points: Iterable[Point], name: str) -> set[float]:
+    values: set[float] = set()
+    for point in points:
+        if measured := point.characteristics.get(name):
+            values.update(measured.samples, *measured.launches)
+    return values
+
+
+def _unjudged(point: Point) -> Point:
+    """A point as it was measured. An earlier search may have judged it against another default."""
+    if point.method.rejected_figures:
+        figures = msgspec.convert(point.method.rejected_figures, dict[str, Characteristic])
+        method = replace(point.method, rejected_figures={})
+        return replace(point, status="ok", message="", characteristics=figures, method=method)
+    return replace(point, warnings=[text for text in point.warnings if not text.startswith(_UNCOMPARED)])

@@ -1,0 +1,168 @@
+"""The result of a search: how its contest is decided, and how the decision is stored and found again."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from ckflow.analysis.ranking import Objective, costs_of, pareto_front
+from ckflow.analysis.stats.ratio import ALPHA, Ratio, ratio_between, shift_between
+from ckflow.compat.points import is_contest_without_verdict
+from ckflow.schema.point import INTERRUPTED, Point, now
+from ckflow.schema.point_parts import Decision, Gain
+from ckflow.schema.values import Config
+
+#: A smaller gain is not worth leaving the default for.
+LEAST_GAIN = 1.01
+
+
+@dataclass(kw_only=True)
+class TuneResult:
+    """The outcome of tuning one problem on one group of targets."""
+
+    program: str = ""
+    target: str = ""
+    objectives: Sequence[Objective]
+    #: The choices that were not searched.
+    fixed: Config = field(default_factory=dict)
+    #: From the contest. The winner is the default unless another is surely better.
+    winner: Point | None = None
+    default: Point | None = None
+    #: Of the best entrant over the default, even if that was too little to win.
+    gain: Ratio | None = None
+    front: list[Point] = field(default_factory=list)
+    #: Sentences to print with it, such as which flags were dropped.
+    notes: list[str] = field(default_factory=list)
+
+    # The rest is not stored, so a result that `stored_results` finds lacks it.
+    #: The point of each brief trial.
+    tried: list[Point] = field(default_factory=list)
+    #: The names of the choices that were searched.
+    searched: list[str] = field(default_factory=list)
+    searches_flags: bool = False
+    #: Whether later runs use the winner, if it beat the default.
+    is_kept: bool = False
+
+    @property
+    def replaces_default(self) -> bool:
+        """Whether there is a winner, and it is not the default."""
+        return self.winner is not None and self.winner is not self.default
+
+
+def no_winner(results: Sequence[TuneResult]) -> str:
+    """The error for searches that all ended without a winner."""
+    if any(point.status == "ok" for result in results for point in result.tried):
+        return "some trials worked, but none could be confirmed as right."
+    return "no configuration worked."
+
+
+def decide(points: Sequence[Point], objectives: Sequence[Objective], *, has_default: bool) -> TuneResult:
+    """Pick the winner among points that took turns. The default, if there is one, is the first."""
+    default = points[0] if has_default and costs_of(points[0], objectives) else None
+    front = pareto_front(points, objectives)
+    result = TuneResult(objectives=objectives, winner=front[0] if front else None, default=default, front=front)
+    if result.winner and default and result.winner is not default and len(objectives) == 1:
+        result.gain = gain_over(default, result.winner, objectives[0], len(points) - 1)
+        if not is_worth_it(default, result.winner, objectives[0], len(points) - 1):
+            result.winner = default
+    return result
+
+
+def decide_whole(points: Sequence[Point], objectives: Sequence[Objective]) -> TuneResult:
+    """Decide between a program without and with its tuned parts. They have won already, so they stay unless slower."""
+    result = decide(points, objectives, has_default=True)
+    if result.front:
+        result.winner = result.front[-1]
+    if result.default and len(points) == 2 and costs_of(points[1], objectives):
+        result.gain = gain_over(result.default, points[1], objectives[0])
+    return result
+
+
+def is_worth_it(default: Point, other: Point, objective: Objective, comparisons: int) -> bool:
+    """Whether `other` is surely better, and by enough. With one run there is no interval, and its median decides."""
+    gain = shift_between(other, default, objective.metric, ALPHA / comparisons).times(-objective.sign)
+    if gain.low is None:
+        return True
+    ratio = gain_over(default, other, objective)
+    return gain.exceeds(0) and (ratio is None or ratio.value >= LEAST_GAIN)
+
+
+def gain_over(default: Point, other: Point, objective: Objective, comparisons: int = 1) -> Ratio | None:
+    """A ratio that is above 1 where `other` is better. None if a median is zero or below."""
+    ratio = ratio_between(other, default, objective.metric, comparisons)
+    return ratio.inverse() if ratio and objective.sign > 0 else ratio
+
+
+def winner_with_decision(result: TuneResult) -> Point:
+    """A copy of the winner that holds the decision, to be stored in its place."""
+    assert result.winner
+    earlier = result.winner.method.verdict or Decision()
+    stored = Decision(
+        decided=earlier.decided,
+        problem=dict(result.fixed),
+        default=result.default.uid if result.default else "",
+        gain=Gain(result.gain.value, result.gain.low, result.gain.high) if result.gain else None,
+        front=[point.uid for point in result.front],
+        notes=result.notes,
+        rejected=earlier.rejected,
+    )
+    if stored != earlier or not stored.decided:  # a resumed search changes nothing
+        stored.decided = now()
+    return replace(result.winner, method=replace(result.winner.method, verdict=stored))
+
+
+def objectives_of(point: Point) -> list[Objective]:
+    """What `tune` sought when it measured a point."""
+    return [Objective(metric, sign) for metric, sign in point.method.objectives.items()]
+
+
+def stored_results(points: Sequence[Point]) -> list[TuneResult]:
+    """The results that still stand among all the points of one experiment."""
+    by_uid = {point.uid: point for point in points}
+    turns: dict[str, list[Point]] = defaultdict(list)
+    winners: list[tuple[Point, Decision]] = []
+    for point in points:
+        if point.method.verdict and point.method.verdict.decided:
+            winners.append((point, point.method.verdict))
+        elif is_contest_without_verdict(point):
+            turns[point.method.turn].append(point)
+
+    latest = {}
+    for point, stored in sorted(winners, key=lambda pair: pair[1].decided):
+        key = (point.program, point.target, repr(sorted(stored.problem.items())), repr(objectives_of(point)))
+        latest[key] = (point, stored)
+    found = [_stored_result(point, stored, by_uid) for point, stored in latest.values()]
+    stored_turns = {point.method.turn for point, _ in winners}
+    found += [_decided_again(turn, entrants) for turn, entrants in turns.items() if turn not in stored_turns]
+    return [result for result in found if result and result.winner and result.winner.status == "ok"]
+
+
+def _stored_result(winner: Point, stored: Decision, by_uid: Mapping[str, Point]) -> TuneResult | None:
+    """None if its default has since been measured again, or was not imported."""
+    default = by_uid.get(stored.default)
+    if stored.default and not default:
+        return None
+    return TuneResult(
+        program=winner.program,
+        target=winner.target,
+        objectives=objectives_of(winner),
+        winner=winner,
+        default=default,
+        gain=Ratio(stored.gain.value, stored.gain.low, stored.gain.high) if stored.gain else None,
+        front=[by_uid[uid] for uid in stored.front if uid in by_uid and by_uid[uid].status == "ok"],
+        notes=stored.notes,
+        fixed=stored.problem,
+    )
+
+
+def _decided_again(turn: str, entrants: Sequence[Point]) -> TuneResult | None:
+    """Decide a contest that was stored without its decision. A turn has the id of its first point, the default."""
+    ordered = sorted(entrants, key=lambda point: point.uid != turn)
+    objectives = objectives_of(ordered[0])
+    was_cut_short = any(point.method.stopped == INTERRUPTED for point in ordered)
+    if ordered[0].uid != turn or not objectives or was_cut_short:
+        return None
+    if ordered[-1].details.tuned is not None:
+        return decide_whole(ordered, objectives)
+    return decide(ordered, objectives, has_default=True)
