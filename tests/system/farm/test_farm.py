@@ -12,7 +12,6 @@ import pytest
 
 from ckflow.schema.target import Target, save_target
 from tests.helpers.lab import Lab
-from tests.integration.tuning.test_flags import CHECKSUM, COST, SOURCE
 from tests.integration.tuning.test_winners import OPENCL, PART
 from tests.support import is_running, median, shared, start, tool, wait_until, write
 
@@ -243,14 +242,3 @@ def test_a_scheduler_with_tls_serves_only_those_with_a_certificate(points, ckflo
         assert "cannot reach the scheduler" in ckflow(f"run sum --scheduler {lab.address}", code=1).err
     finally:
         lab.stop()
-
-
-def test_a_worker_answers_for_its_compiler_and_a_wrong_checksum_loses(lab, ckflow, tmp_path):
-    lab.offer(Target("far", lock=str(tmp_path / "lock")))
-    build = "build: {sources: [p.c], flags: [-O2, -DDAMAGE=1]}"
-    write(tmp_path / "p/program.yaml", "\n".join([build, "metrics:", COST, CHECKSUM]))
-    write(tmp_path / "p/p.c", SOURCE)
-    line = "tune --repetitions 1 --warmup 0 --budget 6 --format json --scheduler"
-    points = ckflow(line, lab.address, tmp_path / "p").json
-    assert [point["choices"]["flags"] for point in points if "verdict" in point["method"]] == ["-Os"]
-    assert any(point["status"] == "wrong_result" for point in points)

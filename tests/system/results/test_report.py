@@ -227,6 +227,7 @@ def test_the_headline_is_tunes_own_verdict_for_each_problem(ckflow, program, rep
     for path in workspace.root.glob("experiments/t/*.json"):
         point = json.loads(path.read_text())
         point["method"].pop("verdict", None)
+        del point["source"]["ckflow"]  # the release stored neither
         path.write_text(json.dumps(point))
     assert report().locator(".findings li").all_inner_texts() == [kept, gained]
 
