@@ -34,6 +34,8 @@ class Choice(msgspec.Struct, frozen=True):
     plugins: str = ""
     #: With `plugins`: the value is a file, whose suffix is the name.
     by_suffix: bool = False
+    #: The suffixes for which `ckflow run FILE` means this program, with FILE as the value. True: those of `plugins`.
+    opens: bool | list[str] = False
 
     def accept(self, given: Scalar) -> Scalar:
         """The value meant by `given`, in the spelling that the choice declares."""

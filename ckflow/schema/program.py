@@ -4,13 +4,14 @@ import contextlib
 import functools
 import re
 import shlex
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, ClassVar, Literal
 
 import msgspec
 
-from ckflow.loading.plugins import BrokenPluginError, FolderGroup, Plugin, PluginGroup
+from ckflow.loading.plugins import BrokenPluginError, FolderGroup, Plugin, PluginGroup, installed_plugins
 from ckflow.schema.choices import CONDITIONS, FLAGS, FURTHER_FLAGS, Choice, DefaultFlags, WrittenChoices, read_choices
 from ckflow.schema.documents import read_document, validator
 from ckflow.schema.expressions import Expression
@@ -404,6 +405,9 @@ def _check(program: Program) -> None:
     taken = program.choices.keys() & {"binary", "program_dir", *CONDITIONS, *program.deps, *program.metrics}
     if taken:
         raise InputError(f"'{min(taken)}' cannot name a choice, because it already names something else.")
+    for choice in program.choices.values():
+        if choice.opens is True and not choice.by_suffix:
+            raise InputError(f"{choice.name} does not say which files it opens.", "List their suffixes: opens: [abc]")
     for requirement in program.deps.values():
         if requirement.when:
             Expression(requirement.when, program.choices)
@@ -502,3 +506,27 @@ def find_program(workspace: Workspace, name: str, relative_to: Path = Path()) ->
     raise InputError(
         f"there is no program '{name}'.{did_you_mean(name, folders)}", "See them all: ckflow show programs"
     )
+
+
+def openers_by_suffix(workspace: Workspace) -> dict[str, list[tuple[str, str]]]:
+    """For a suffix such as .abc, the name of each program that opens such files, and that of its choice."""
+    openers: dict[str, dict[str, str]] = defaultdict(dict)
+    # A workspace's copy of a program opens what the original does, though it may be older than `opens`.
+    for name, folder in [*PROGRAMS.folders().items(), *program_folders(workspace).items()]:
+        if b"opens" not in (folder / "program.yaml").read_bytes():
+            continue  # spares the parsing
+        try:
+            choices = read_program(folder).choices
+        except InputError as error:
+            warn_once(f"skipped: {error.message}")
+            continue
+        for choice in choices.values():
+            for suffix in _opened_suffixes(choice):
+                openers[f".{suffix.lower().lstrip('.')}"][name] = choice.name
+    return {suffix: list(programs.items()) for suffix, programs in openers.items()}
+
+
+def _opened_suffixes(choice: Choice) -> list[str]:
+    if choice.opens is True:
+        return [plugin.name for plugin in installed_plugins() if plugin.entry.group == choice.plugins]
+    return choice.opens or []

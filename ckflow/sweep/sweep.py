@@ -20,7 +20,7 @@ from ckflow.schema.choices import CONDITIONS, find_choice
 from ckflow.schema.documents import read_document
 from ckflow.schema.expressions import Expression
 from ckflow.schema.method import COUNTERS, Method
-from ckflow.schema.program import Program, check_output_glob, check_placeholders
+from ckflow.schema.program import Program, check_output_glob, check_placeholders, openers_by_suffix, program_folders
 from ckflow.schema.requests import ProgramSpec
 from ckflow.schema.templates import placeholders
 from ckflow.schema.values import MAX_CONFIGURATIONS, Config, Scalar, key_of, split_list
@@ -33,7 +33,7 @@ from ckflow.util.git import Revision, chosen_revisions, current_revision
 from ckflow.util.notices import count, log
 from ckflow.util.workspace import Workspace
 
-MODEL_SUFFIXES = (".tflite", ".onnx")
+_YAML = (".yaml", ".yml")
 Axes = dict[str, Sequence[Scalar]]
 
 
@@ -125,9 +125,8 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
     """The sweep that a request means, with everything checked that needs no target."""
     if bool(request.program) == bool(request.command):
         raise InputError("give one thing to run: a program, an experiment file, or --command.", "Try: ckflow run sum")
-    model = Path(request.program)
-    if model.suffix.lower() in MODEL_SUFFIXES and not model.is_dir():
-        return dataclasses.replace(make_sweep(workspace, _request_for_model(request)), name=model.stem)
+    if spelled_out := _request_for_file(workspace, request):
+        return dataclasses.replace(make_sweep(workspace, spelled_out), name=Path(request.program).stem)
     path = _experiment_file(workspace, request.program)
     document = read_document(path, "experiment") if path else {}
     folder = path.parent.resolve() if path else request.folder or Path.cwd()
@@ -175,13 +174,31 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
     )
 
 
-def _request_for_model(request: Request) -> Request:
-    """`ckflow run FILE.tflite` is short for `ckflow run inference -s model=FILE.tflite`."""
-    if not Path(request.program).expanduser().is_file():
+def _request_for_file(workspace: Workspace, request: Request) -> Request | None:
+    """`ckflow run FILE` is short for `ckflow run PROGRAM -s CHOICE=FILE`, where that choice `opens` such files."""
+    file = Path(request.program).expanduser()
+    suffix = file.suffix.lower()
+    if suffix in ("", *_YAML) or file.is_dir() or request.program in program_folders(workspace):
+        return None
+    openers = openers_by_suffix(workspace)
+    if suffix not in openers:
+        if file.is_file():
+            raise InputError(
+                f"no program opens {suffix} files.",
+                f"These can be run: {', '.join(sorted(openers))}. To time the file as a command, give it to --command.",
+            )
+        return None
+    if not file.is_file():
         raise InputError(f"{request.program} does not exist.")
-    if "model" in request.choices:
-        raise InputError("the model is given twice.", "For several: ckflow run inference -s model=A,B")
-    return dataclasses.replace(request, program="inference", choices={"model": [request.program], **request.choices})
+    (program, choice), *others = openers[suffix]
+    if others:
+        raise InputError(
+            f"both {program} and {others[0][0]} open {suffix} files.",
+            f"Name one: ckflow run {program} -s {choice}={request.program}",
+        )
+    if choice in request.choices:
+        raise InputError(f"the {choice} is given twice.", f"For several: ckflow run {program} -s {choice}=A,B")
+    return dataclasses.replace(request, program=program, choices={choice: [request.program], **request.choices})
 
 
 def _env_names(role: str, envs: str | Sequence[str]) -> list[str]:
@@ -273,7 +290,7 @@ def _check_size(size: int) -> None:
 def _experiment_file(workspace: Workspace, subject: str) -> Path | None:
     """A path, or the name of a file in the workspace's or the bundled experiments/."""
     path = Path(subject).expanduser()
-    if path.suffix.lower() not in (".yaml", ".yml") or path.name == "program.yaml":
+    if path.suffix.lower() not in _YAML or path.name == "program.yaml":
         return None
     known = {file.name: file for file in workspace.catalogue("experiments", "*.y*ml")}
     if path.is_file():

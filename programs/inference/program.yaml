@@ -1,7 +1,7 @@
 name: inference
 description: Any model file, such as a .tflite or .onnx one, on any runtime, checked against the host
 choices:
-  model: {default: "", plugins: ckflow.formats, by_suffix: true, tune: false, help: a model file}
+  model: {default: "", plugins: ckflow.formats, by_suffix: true, opens: true, tune: false, help: a model file}
   runtime:
     default: auto
     plugins: ckflow.runtimes

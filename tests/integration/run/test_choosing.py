@@ -101,3 +101,18 @@ def test_tails_work_wherever_a_metric_does(ckflow, program):
     assert "v_p90 needs 10 values" in ckflow("run p -e few -s values=1 --repetitions 1").out
     assert "v_p99 needs 100 values" in ckflow("show experiment points few --columns v_p99").err
     assert "v_p99 needs 100 values" in ckflow("tune p -s values=1 --minimize v_p99", code=2).err
+
+
+def test_a_file_is_run_by_the_one_program_that_opens_it(ckflow, points, program, tmp_path):
+    opener = "choices: {trace: {default: '', opens: [.Abc]}}\nrun: {command: [cat, '{trace}']}"
+    program(opener)
+    (tmp_path / "a.ABC").write_text("")
+    (tmp_path / "a.xyz").write_text("")
+    (point,) = points("a.ABC")
+    assert (point["program"], point["choices"], point["status"]) == ("p", {"trace": "a.ABC"}, "ok")
+    assert "b.abc does not exist" in ckflow("run b.abc", code=2).err
+    assert "trace is given twice" in ckflow("run a.ABC -s trace=b", code=2).err
+    said = ckflow("run a.xyz", code=2).err
+    assert "no program opens .xyz files" in said and ".abc, .onnx, .tflite" in said
+    program(opener, "q")
+    assert "both p and q open .abc files" in ckflow("run a.ABC", code=2).err
