@@ -38,7 +38,7 @@ def faults(ckflow):
 
 
 def test_the_bundled_ones_load_and_are_listed_in_every_format(ckflow):
-    assert [key for key in faults(ckflow) if key[0] in ("programs", "packages", "suites", "transports")] == []
+    assert faults(ckflow) == {}
     rows = list(csv.DictReader(ckflow("show plugins --format csv").out.splitlines()))
     assert {row["name"] for row in rows if row["kind"] == "transports"} == {"local", "ssh", "adb"}
     assert {row["version"] for row in rows} == {ckflow("--version").out.split()[1]}
