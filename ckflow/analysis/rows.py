@@ -6,9 +6,9 @@ from typing import Any
 
 from ckflow.analysis.context import Contexts, clock_of
 from ckflow.analysis.history.commits import COMMIT, with_full_commits
-from ckflow.analysis.stats.tails import TAILS, split_tail, tail_of, too_few_values
-from ckflow.analysis.suspects import rejected_trials, sometimes_wrong, suspects
-from ckflow.compat.points import unstored_warnings
+from ckflow.analysis.stats.summary import TAILS, split_tail, tail_of, too_few_values
+from ckflow.analysis.suspects import sometimes_wrong, suspects
+from ckflow.compat.points import rejected_trials, unstored_warnings
 from ckflow.schema.expressions import Expression
 from ckflow.schema.point import Characteristic, Point
 from ckflow.schema.values import sort_key

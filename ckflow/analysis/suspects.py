@@ -49,19 +49,6 @@ def sometimes_wrong(points: Sequence[Point], context: Callable[[Point], Mapping[
     return found
 
 
-def rejected_trials(points: Sequence[Point]) -> dict[str, str]:
-    """A warning for each trial that is stored as ok but that `tune` found to be wrong, by its id."""
-    reasons: dict[str, str] = {}
-    for point in points:
-        if point.method.verdict:
-            reasons |= point.method.verdict.rejected
-    return {
-        point.uid: f"suspect: tune rejected it, because {reasons[point.uid]}."
-        for point in points
-        if point.uid in reasons and point.status == "ok"
-    }
-
-
 def _low_scores(points: Sequence[Point], name: str) -> Iterator[tuple[Point, Point]]:
     """Each point that scores too low, and the point that it falls short of."""
     by_inputs: dict[object, list[Point]] = defaultdict(list)

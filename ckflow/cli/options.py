@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from ckflow.sweep.request import Request
 
 Command = TypeVar("Command", bound=Callable[..., Any])
-_FORMATS = "google-benchmark, pytest-benchmark, go, cargo, json"
 _POSITIVE = click.FloatRange(0, 1e7, min_open=True)
 
 output_format = click.option(
@@ -120,7 +119,12 @@ def sweep(command: Command) -> Command:
         subject,
         click.option("--command", default="", metavar="TEXT", help="Run this, with {KEY} for each choice."),
         click.option("--build", default="", metavar="COMMAND", help="Build a copy of the checkout for --command."),
-        click.option("--results", default="", metavar="FORMAT", help=f"It is a suite. One of: {_FORMATS}."),
+        click.option(
+            "--results",
+            default="",
+            metavar="FORMAT",
+            help="It is a suite, such as go. `show plugins` lists the formats.",
+        ),
         settings,
         click.option("--cases", multiple=True, metavar="FILE.csv", help="Choices, a case to a row."),
         click.option("--input", "inputs", multiple=True, metavar="PATH", help="A file or folder that the runs read."),

@@ -1,5 +1,7 @@
 """Telling the points that earlier releases stored, where they must be read in another way."""
 
+from collections.abc import Sequence
+
 from ckflow.schema.point import Point
 
 
@@ -35,3 +37,16 @@ def unstored_warnings(point: Point) -> list[str]:
     else:
         return []
     return [f"seen images: {cause}, so the accuracy is too high. Publish scores on ImageNet's validation set only."]
+
+
+def rejected_trials(points: Sequence[Point]) -> dict[str, str]:
+    """A warning, by id, for each trial that an earlier release stored as ok though `tune` found it to be wrong."""
+    reasons: dict[str, str] = {}
+    for point in points:
+        if point.method.verdict:
+            reasons |= point.method.verdict.rejected
+    return {
+        point.uid: f"suspect: tune rejected it, because {reasons[point.uid]}."
+        for point in points
+        if point.uid in reasons and point.status == "ok"
+    }

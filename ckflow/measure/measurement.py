@@ -8,8 +8,7 @@ from typing import Any
 
 import msgspec
 
-from ckflow.analysis.stats.summary import summarise
-from ckflow.analysis.stats.tails import tail_of, too_few_values
+from ckflow.analysis.stats.summary import summarise, tail_of, too_few_values
 from ckflow.analysis.stats.warnings import busy_warnings, noise_warnings, precision_warnings
 from ckflow.board.instruments import Readings
 from ckflow.board.timing import Job, Observation, Run

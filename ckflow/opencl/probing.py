@@ -1,12 +1,13 @@
-"""Asking a target's OpenCL library what it has, outside any measurement."""
+"""Asking a target's OpenCL library which devices it has, and proving that one works, outside any measurement."""
 
+import json
 import signal
 from dataclasses import dataclass
 from shlex import join, quote
 
 import msgspec
+import numpy as np
 
-from ckflow.opencl.devices import PROOF_SECONDS, proof_plan, read_devices
 from ckflow.opencl.execution import new_folder, stage_plan
 from ckflow.opencl.outcome import read_outcome
 from ckflow.opencl.plan import Plan
@@ -15,10 +16,37 @@ from ckflow.schema.device import Device
 from ckflow.transport.link import Link
 from ckflow.util.errors import Crashed, PointError
 
+_TYPE_BITS = {2: "cpu", 4: "gpu", 2 | 4 | 8: "simulator"}
+_DEFAULT_BIT = 1
+PROOF_SECONDS = 60
+_PROOF = "kernel void twice(global float *x) { x[get_global_id(0)] *= 2.0f; }"
 #: The runner ends itself sooner; this is for a process that a driver keeps from ending.
 _TIMEOUT_S = 90
 #: In place of the shell's "Alarm clock", which is all that it says when the runner ends itself.
 _TOO_SLOW = "the driver passed its time limit; if the target is busy, detect it again when the target is idle"
+
+
+def read_devices(results: bytes) -> list[Device]:
+    """The devices in the runner's list, which has one JSON record a line."""
+    devices = []
+    for line in results.split(b"\n")[:-1]:
+        record = {key: value.strip() if isinstance(value, str) else value for key, value in json.loads(line).items()}
+        record["type"] = _TYPE_BITS.get(int(record["type"]) & ~_DEFAULT_BIT, "accelerator")
+        record["fp16"] = "cl_khr_fp16" in record["extensions"].split()  # until it has been probed
+        record["unified_memory"] = bool(record["unified_memory"])
+        devices.append(msgspec.convert(record, Device))
+    return devices
+
+
+def proof_plan(device: Device) -> Plan:
+    """Build and run one kernel: some drivers list a device and then fail every build."""
+    plan = Plan(device)
+    plan.case("proof", PROOF_SECONDS)
+    values = np.arange(16, dtype=np.float32)
+    buffer = plan.upload(values)
+    plan.run([plan.kernel(_PROOF, "twice", [buffer], [len(values)], [1])])
+    plan.expect("a test kernel", buffer, plan.data(values * 2), tolerance=0)
+    return plan
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from ckflow.formats import ck
 from ckflow.formats.acl import acl_points
 from ckflow.formats.foreign import MAX_FILE_BYTES, read_json, read_limited
 from ckflow.formats.hyperfine import hyperfine_points
+from ckflow.formats.suites import SUITES
 from ckflow.formats.suites.importing import points_of_json, points_of_text
 from ckflow.schema.point import Point
 from ckflow.store.experiments import ASIDE, COLUMNS_FILE, Experiment, Merged, Store
@@ -30,10 +31,6 @@ MAX_UNPACKED_BYTES = 2 << 30
 _ARCHIVE = r"\.(tar(\.\w+)?|tgz|txz|tbz2|zip)$"
 _OWN_FILE = re.compile(r"[0-9a-f]{16}\.json")
 _TEXT_ENDINGS = (".txt", ".log", ".out", ".bench")
-_KINDS = (
-    "It reads ckflow's points and archives, CK's experiments, the output of `go test -bench` and `cargo bench`, and "
-    "the JSON of hyperfine, Google Benchmark, pytest-benchmark and Arm Compute Library."
-)
 
 
 @dataclass
@@ -72,7 +69,11 @@ def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds
     with tempfile.TemporaryDirectory() as scratch:
         finds = _find(path, name, Path(scratch), keep_names=experiment is None)
         if not finds.points:
-            raise InputError(f"found no results in {path}.", _KINDS)
+            raise InputError(
+                f"found no results in {path}.",
+                "It reads ckflow's points and archives, CK's experiments, the JSON of hyperfine and Arm Compute "
+                f"Library, and these formats of suites: {', '.join(SUITES.names())}.",
+            )
         merged = {}
         for name, points in finds.points.items():
             stored = store.create(name)

@@ -9,8 +9,7 @@ from pathlib import Path
 from shlex import quote
 
 from ckflow.schema.target import Target
-from ckflow.transport.base import Completed, TransportKind, run_process, start_process
-from ckflow.transport.remote import copy_failed, framed, unframed
+from ckflow.transport.base import Completed, TransportKind, copy_failed, framed, run_process, start_process, unframed
 from ckflow.util.errors import CkflowError, LinkError
 
 WORKDIR = "/data/local/tmp/ckflow"

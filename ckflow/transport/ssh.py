@@ -10,8 +10,16 @@ from pathlib import Path
 from shlex import quote
 
 from ckflow.schema.target import Target
-from ckflow.transport.base import Completed, TransportKind, run_process, start_process
-from ckflow.transport.remote import BEGIN, copy_failed, framed, unframed
+from ckflow.transport.base import (
+    BEGIN,
+    Completed,
+    TransportKind,
+    copy_failed,
+    framed,
+    run_process,
+    start_process,
+    unframed,
+)
 from ckflow.util.errors import CkflowError, InputError, LinkError
 
 _SSH_FAILED = 255

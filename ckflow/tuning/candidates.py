@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from ckflow.analysis.ranking import Objective
-from ckflow.analysis.stats.tails import split_tail
+from ckflow.analysis.stats.summary import split_tail
 from ckflow.execute.executor import Batching, Executor
 from ckflow.execute.progress import Progress
 from ckflow.execute.sessions import Answer, Question

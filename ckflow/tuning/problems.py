@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from ckflow.analysis.ranking import Objective
-from ckflow.analysis.stats.tails import split_tail
+from ckflow.analysis.stats.summary import split_tail
 from ckflow.measure.compiler_flags import flags_problem
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.metrics import BUILT_IN

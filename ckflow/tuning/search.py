@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from ckflow.analysis.ranking import Objective, costs_of, pareto_front
 from ckflow.analysis.rows import figure
-from ckflow.analysis.stats.tails import split_tail, too_few_values
+from ckflow.analysis.stats.summary import split_tail, too_few_values
 from ckflow.schema.point import Point
 from ckflow.schema.values import Config, describe, key_of
 from ckflow.tuning.candidates import CandidateEvaluator

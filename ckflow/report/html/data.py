@@ -10,8 +10,7 @@ from ckflow.analysis.history.series import commit_order
 from ckflow.analysis.ranking import main_objectives
 from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.stats.ratio import WANDER
-from ckflow.analysis.stats.summary import CONFIDENCE
-from ckflow.analysis.stats.tails import TAILS, split_tail
+from ckflow.analysis.stats.summary import CONFIDENCE, TAILS, split_tail
 from ckflow.report.html.findings import history_data, tuning_data
 from ckflow.report.text.points import brief_choices, figure_cell
 from ckflow.schema.point import Characteristic, Point

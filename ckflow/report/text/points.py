@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import STATISTICS, Rows, figure
-from ckflow.analysis.stats.tails import split_tail
+from ckflow.analysis.stats.summary import split_tail
 from ckflow.report.text.table import Column, Table
 from ckflow.schema.point import Characteristic, imprecision
 from ckflow.schema.values import as_number, describe

@@ -7,9 +7,8 @@ import msgspec
 import numpy as np
 import pytest
 
-from ckflow.opencl.devices import proof_plan
 from ckflow.opencl.plan import Plan, Timing
-from ckflow.opencl.probing import Prober
+from ckflow.opencl.probing import Prober, proof_plan
 from ckflow.opencl.selection import OPENCL
 from ckflow.schema.target import Target
 from ckflow.transport.link import open_link

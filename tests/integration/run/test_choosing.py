@@ -8,8 +8,7 @@ import random
 import pytest
 from scipy import stats
 
-from ckflow.analysis.stats.summary import summarise
-from ckflow.analysis.stats.tails import tail_of
+from ckflow.analysis.stats.summary import summarise, tail_of
 from ckflow.schema.program import Metric
 from tests.support import median, write
 
