@@ -21,6 +21,7 @@ _MOVED = {
     "ckflow.model.notices": "ckflow.util.notices",
     "ckflow.model.schemas": "ckflow.schema.json_schema",
     "ckflow.model.values": "ckflow.schema.values",
+    "ckflow.nn.network.device_network": "ckflow.compat.networks",
     "ckflow.search.space": "ckflow.tuning.space",
 }
 _MOVED_PACKAGES = {name.rpartition(".")[0] for name in _MOVED}

@@ -12,8 +12,8 @@ from ckflow.nn.graph.layers import Graph, Layer
 from ckflow.nn.graph.reference import apply_layer
 from ckflow.nn.kernels.knobs import asked_knobs, summary
 from ckflow.nn.kernels.sources import blocks
+from ckflow.nn.network.device_graph import fused_layers
 from ckflow.nn.network.device_layer import DeviceLayer, chain_launches
-from ckflow.nn.network.device_network import fused_layers
 from ckflow.nn.network.exact import Example, exact_example, weights_shape
 from ckflow.nn.network.knobs import KNOBS, Knobs, knobs_with, layer_space
 from ckflow.nn.network.precision import stored_type

@@ -1,25 +1,27 @@
 """mobilenets: a network that the choices stand for, scored and timed in a runtime's session as any model is."""
 
 import functools
-from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from ckflow.hooks import Config, InputError, Output, Setting, Trial, Unsupported
-from ckflow.nn.formats.model import Model, Tensor
 from ckflow.nn.formats.reading import read_model
-from ckflow.nn.formats.tflite_import import Softmax, WholeGraph
-from ckflow.nn.graph.layers import Graph
 from ckflow.nn.graph.reference import softmax
 from ckflow.nn.inference.choices import with_effective_options, without
 from ckflow.nn.inference.model_trial import ModelTrial
-from ckflow.nn.mobilenets.workload import expected_logits, graph_for, model_file, workload_for
+from ckflow.nn.mobilenets.workload import (
+    expected_logits,
+    graph_for,
+    model_file,
+    pixels_to_probabilities,
+    with_softmax,
+    workload_for,
+)
 from ckflow.nn.network.problems import PROGRAM
 from ckflow.nn.runtimes.base import RUNTIMES
 from ckflow.nn.runtimes.opencl import OpenClSession, problems_of
 from ckflow.nn.runtimes.opencl_model import device_layers
 from ckflow.nn.tasks.classifier import classifier_of
+from ckflow.nn.tasks.scoring import CHUNK_BYTES, KEPT_CHUNKS
 from ckflow.opencl import Plan
 
 
@@ -37,7 +39,7 @@ def parts(setting: Setting) -> tuple[str, list[Config]]:
     """The layers that `tune` tunes, as problems of the convolution program."""
     if setting.choices["runtime"] != "opencl":
         raise InputError("only the runtime opencl has layers to tune.", "For the others, run with -s threads=1,2,4")
-    whole = _with_softmax(graph_for(setting))
+    whole = with_softmax(graph_for(setting))
     return PROGRAM, problems_of(setting, whole, setting.choices["batch_size"]).of(device_layers(whole))
 
 
@@ -46,7 +48,7 @@ def complete(setting: Setting) -> None:
     name, batch = setting.choices["runtime"], setting.choices["batch_size"]
     RUNTIMES.get(name).complete(setting, None)
     if name == "opencl" and setting.has_winners(PROGRAM):
-        whole = _with_softmax(graph_for(setting))
+        whole = with_softmax(graph_for(setting))
         problems_of(setting, whole, batch).record_winners(setting, device_layers(whole))
 
 
@@ -55,9 +57,16 @@ def prepare(trial: Trial) -> Plan | None:
     work, batch = workload_for(trial), trial.choices["batch_size"]
     session = expected = None
     if trial.choices["runtime"] == "opencl":
-        model = _pixels_to_probabilities(work.graph, batch)
+        model = pixels_to_probabilities(work.graph, batch)
         logits_of = functools.partial(expected_logits, work.graph)
-        session = OpenClSession(trial, model, _with_softmax(work.graph), times_input=False, logits_of=logits_of)
+        session = OpenClSession(
+            trial,
+            model,
+            with_softmax(work.graph),
+            times_input=False,
+            kept_bytes=KEPT_CHUNKS * CHUNK_BYTES,
+            logits_of=logits_of,
+        )
         expected = [softmax(logits_of(work.pixels))]
     else:
         model = read_model(model_file(trial, work.graph), batch)
@@ -74,15 +83,3 @@ def check(trial: Trial, output: Output) -> dict[str, Any]:
     """The metrics of one run."""
     metrics = trial.state.metrics(output)
     return {**metrics, "setup_s": (metrics["load_ms"] + metrics["first_ms"]) / 1000}
-
-
-def _with_softmax(graph: Graph) -> WholeGraph:
-    return WholeGraph(graph, Softmax(graph.classes, beta=1.0), graph.layers[0].input, (graph.classes,))
-
-
-def _pixels_to_probabilities(graph: Graph, batch: int) -> Model:
-    """The ends of a graph, which needs no file. Images go to the device as bytes, which stand for -1 to 1."""
-    shape = (batch, *graph.layers[0].input)
-    pixels = Tensor("pixels", np.dtype(np.uint8), shape, scale=1 / 127.5, zero_point=127.5)
-    probabilities = Tensor("probabilities", np.dtype(np.float32), (batch, graph.classes))
-    return Model(Path("mobilenet.tflite"), "tflite", (pixels,), (probabilities,), "fp32")

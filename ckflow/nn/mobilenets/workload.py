@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from ckflow.hooks import Setting, Trial, write_atomically
+from ckflow.nn.formats.model import Model, Tensor
 from ckflow.nn.formats.tflite_export import tflite_bytes
-from ckflow.nn.formats.tflite_import import read_graph
+from ckflow.nn.formats.tflite_import import Softmax, WholeGraph, read_graph
 from ckflow.nn.graph.layers import Floats, Graph, Pixels
 from ckflow.nn.graph.reference import logits_of
 from ckflow.nn.tasks.images import generated_images, images_to_score, read_images, to_floats
@@ -66,6 +67,19 @@ def model_file(trial: Trial, graph: Graph) -> Path:
     if not path.exists():
         write_atomically(path, content)
     return path
+
+
+def with_softmax(graph: Graph) -> WholeGraph:
+    """A classifier, from its images to its probabilities."""
+    return WholeGraph(graph, Softmax(graph.classes, beta=1.0), graph.layers[0].input, (graph.classes,))
+
+
+def pixels_to_probabilities(graph: Graph, batch: int) -> Model:
+    """The ends of a graph, which needs no file. Images go to the device as bytes, which stand for -1 to 1."""
+    shape = (batch, *graph.layers[0].input)
+    pixels = Tensor("pixels", np.dtype(np.uint8), shape, scale=1 / 127.5, zero_point=127.5)
+    probabilities = Tensor("probabilities", np.dtype(np.float32), (batch, graph.classes))
+    return Model(Path("mobilenet.tflite"), "tflite", (pixels,), (probabilities,), "fp32")
 
 
 def expected_logits(graph: Graph, pixels: Pixels) -> Floats:

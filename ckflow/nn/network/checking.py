@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from ckflow.nn.graph.layers import Floats
 from ckflow.opencl import Buffer
 
+from .device_graph import BufferPool, DeviceGraph
 from .device_layer import DeviceLayer, chain_launches
-from .device_network import BufferPool, DeviceGraph
 from .exact import exact_example
 
 #: A larger batch repeats these, so that the host's work and the data sent do not grow with it.

@@ -6,7 +6,7 @@ from ckflow.hooks import Config, Setting, describe
 from ckflow.nn.graph.layers import Graph, Layer
 from ckflow.opencl import Device
 
-from .device_network import fused_layers, images_at_once
+from .device_graph import fused_layers, images_at_once
 from .knobs import Knobs, knobs_with, problem_of
 
 PROGRAM = "convolution"

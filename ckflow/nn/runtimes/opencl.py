@@ -94,14 +94,17 @@ class OpenClSession(Session):
         whole: WholeGraph,
         *,
         times_input: bool = True,
+        kept_bytes: int = 0,
         logits_of: Callable[[NDArray[Any]], Floats] | None = None,
     ) -> None:
         """`times_input` says whether converting the input to the layers' type is part of an inference.
 
+        The first `kept_bytes` of inputs stay on the target, so that a sweep's other points need not send them again.
         `logits_of` gives the right logits for an input. With it, every process checks those of its last inference.
         """
         self._trial, self._model, self._whole = trial, model, whole
         self._times_input, self._logits_of = times_input, logits_of
+        self._kept_bytes = kept_bytes
         self._outputs: Arrays = []
         self._method, self.precision = _method_and_precision(trial.choices)
         self.warnings = []
@@ -123,6 +126,11 @@ class OpenClSession(Session):
             plan, self._model, self._whole, tuned, self.precision, self._method, times_input=self._times_input
         )
 
+    def _feed(self, loaded: DeviceModel, inputs: Arrays) -> None:
+        (values,) = inputs
+        self._kept_bytes -= values.nbytes
+        loaded.feed(values, transient=self._kept_bytes < 0)
+
     def _expect_logits(self, loaded: DeviceModel, inputs: Arrays) -> None:
         if self._logits_of:
             loaded.expect_logits(self._logits_of(inputs[0]))
@@ -134,8 +142,8 @@ class OpenClSession(Session):
         plan = Plan(self._trial.device)
         loaded = self._load(plan)
         launches = merged_launches(plan, loaded.launches)
-        for (values,) in inputs:
-            loaded.feed(values)
+        for arrays in inputs:
+            self._feed(loaded, arrays)
             plan.run(launches)
             plan.save("outputs", loaded.output_buffer, loaded.output_buffer.size)
         self._expect_logits(loaded, inputs[-1])
@@ -148,7 +156,7 @@ class OpenClSession(Session):
         plan = Plan(self._trial.device)
         loaded = self._load(plan)
         loaded.check_layers()
-        loaded.feed(inputs[0])
+        self._feed(loaded, inputs)
         plan.run(loaded.launches)
         plan.profile(loaded.launches, PROFILED_PASSES)
         self._expect_logits(loaded, inputs)
@@ -173,7 +181,7 @@ class OpenClSession(Session):
         loaded = self._load(plan)
         launches = merged_launches(plan, loaded.launches)
         plan.mark("loaded")
-        loaded.feed(inputs[0])
+        self._feed(loaded, inputs)
         plan.mark("fed")
         plan.run(launches)
         plan.mark("first")

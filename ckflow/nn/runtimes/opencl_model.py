@@ -16,7 +16,7 @@ from ckflow.nn.graph.layers import Floats, Layer
 from ckflow.nn.graph.reference import softmax
 from ckflow.nn.kernels.sources import source
 from ckflow.nn.network.checking import check_layers
-from ckflow.nn.network.device_network import (
+from ckflow.nn.network.device_graph import (
     PADDING_LOGIT,
     RELATIVE_TOLERANCE,
     DeviceGraph,
@@ -68,16 +68,16 @@ class DeviceModel:
         self.output_shape = (batch, *whole.output_shape)
 
         knobs = functools.partial(LayerProblems(plan.device, whole.graph, batch, method, precision).knobs, tuned)
-        self._graph = DeviceGraph(plan, whole.graph, device_layers(whole), batch, method, knobs, precision)
+        self.graph = DeviceGraph(plan, whole.graph, device_layers(whole), batch, method, knobs, precision)
         self._input_buffer = plan.buffer(math.prod(self._input.shape) * self._input.dtype.itemsize)
         self.output_buffer = plan.buffer(math.prod(self.output_shape) * self._output.dtype.itemsize)
-        for first_image in range(0, batch, self._graph.at_once):
+        for first_image in range(0, batch, self.graph.at_once):
             self._add_slice(first_image)
-        self.launches = self._graph.launches
+        self.launches = self.graph.launches
 
     def _add_slice(self, first_image: int) -> None:
         """The launches for the images that go through the layers together."""
-        graph = self._graph
+        graph = self.graph
         images = self._input_buffer
         if self._input.dtype != np.float32 or graph.precision != "fp32" or graph.at_once < graph.batch:
             size = math.prod(self._whole.input_shape)
@@ -95,7 +95,7 @@ class DeviceModel:
         graph.append(len(graph.layers), [self._write(result, first_image)])
 
     def _write(self, result: Buffer, first_image: int) -> Launch:
-        graph, ending = self._graph, self._whole.softmax
+        graph, ending = self.graph, self._whole.softmax
         size = math.prod(self._whole.output_shape)
         length = ending.length if ending else size
         pitch = length + math.prod(graph.layers[-1].layer.output) - size
@@ -110,7 +110,7 @@ class DeviceModel:
         if tensor.dtype.name not in _TYPES:
             raise Unsupported(f"opencl has no inputs or outputs of type {tensor.dtype}, which {tensor.name} has")
         defines: dict[str, object] = {"TYPE": _TYPES[tensor.dtype.name], "IS_QUANTISED": int(tensor.dtype.kind != "f")}
-        defines |= storage_defines(self._graph.precision)
+        defines |= storage_defines(self.graph.precision)
         family = family_of(self.plan.device)
         items, group, defines["WIDTH"] = [columns, rows], [64], 1
         if family.form == "cpu":
@@ -119,13 +119,13 @@ class DeviceModel:
 
     def check_layers(self) -> None:
         """Add a check of each layer's kernel alone, where the layers hold halves."""
-        if self._graph.precision != "fp32":
-            check_layers(self._graph)
+        if self.graph.precision != "fp32":
+            check_layers(self.graph)
             self._check_softmax()
 
     def _check_softmax(self) -> None:
         """Where logits are halves, their own error would hide one of the softmax's. This overwrites them."""
-        graph, ending = self._graph, self._whole.softmax
+        graph, ending = self.graph, self._whole.softmax
         if not ending or self._output.dtype != np.float32:
             return
         width = math.prod(graph.layers[-1].layer.output)
@@ -139,7 +139,7 @@ class DeviceModel:
 
     def expect_logits(self, logits: Floats) -> None:
         """Add a check of a classifier's logits in the last inference, against a row for each image of the batch."""
-        graph = self._graph
+        graph = self.graph
         tolerance = logit_tolerance(self.plan.device, graph.precision) * float(np.abs(logits).max())
         padding = graph.layers[-1].layer.output[2] - logits.shape[1]
         padded = np.pad(logits, [(0, 0), (0, padding)], constant_values=PADDING_LOGIT)
@@ -152,20 +152,20 @@ class DeviceModel:
         for buffer in (*self._results, self.output_buffer):
             self.plan.poison(buffer)
 
-    def feed(self, values: NDArray[Any]) -> None:
+    def feed(self, values: NDArray[Any], *, transient: bool = True) -> None:
         """Put an input on the device."""
         # A load repeats data that is too short, which would hide the mistake.
         assert (values.shape, values.dtype) == (self._input.shape, self._input.dtype)
         if values.dtype.kind == "f":
-            as_stored(values, self._graph.precision, f"the values of {self._input.name}")  # refuses too large ones
-        self.plan.load(self._input_buffer, self.plan.data(values, "inputs", transient=True))
+            as_stored(values, self.graph.precision, f"the values of {self._input.name}")  # refuses too large ones
+        self.plan.load(self._input_buffer, self.plan.data(_without_repeats(values), "inputs", transient=transient))
         if self._feeding:
             self.plan.run(self._feeding)
         self.poison()
 
     def profile_rows(self, launch_ms: list[list[float]]) -> list[dict[str, Any]]:
         """A row for each layer and for each end of the model, from each pass's times of the launches."""
-        graph = self._graph
+        graph = self.graph
         rows = graph.profile_rows(launch_ms)
         if len(graph.layers) + 1 in graph.owners:
             size = "x".join(map(str, self._whole.input_shape))
@@ -177,3 +177,11 @@ class DeviceModel:
 
 def _quantisation(tensor: Tensor) -> tuple[float, float]:
     return float(tensor.scale), float(tensor.zero_point)
+
+
+def _without_repeats(batch: NDArray[Any]) -> NDArray[Any]:
+    """A batch less the repeats that fill a short one, which a load puts back. All batch sizes then send one file."""
+    for count in range(1, len(batch)):
+        if batch[count].tobytes() == batch[0].tobytes() and batch[count:].tobytes() == batch[:-count].tobytes():
+            return batch[:count]
+    return batch

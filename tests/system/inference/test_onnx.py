@@ -63,7 +63,7 @@ def test_the_energy_of_loading_is_taken_off_that_of_a_run(points, tmp_path, monk
 
     def read_600_inferences(session, output):
         run = read(session, output)
-        return TimedRun(run.latencies_ms, run.load_ms, run.first_ms, 600, run.outputs)
+        return TimedRun(run.latencies_ms[:500], run.load_ms, run.first_ms, 600, run.outputs)
 
     monkeypatch.setattr(NativeSession, "idle_energy_j", lambda _: 2.0)
     monkeypatch.setattr(NativeSession, "read", read_600_inferences)

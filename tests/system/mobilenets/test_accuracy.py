@@ -3,8 +3,8 @@ import pytest
 
 from ckflow.nn.formats.tflite_import import read_graph
 from ckflow.nn.mobilenets.generated import generate_graph
-from ckflow.nn.network.device_network import Network
-from ckflow.nn.network.knobs import knobs_with
+from ckflow.nn.mobilenets.workload import pixels_to_probabilities, with_softmax
+from ckflow.nn.runtimes.opencl_model import DeviceModel
 from ckflow.nn.tasks.images import read_images, to_floats
 from ckflow.opencl.plan import Plan
 from tests.helpers.editable import copy_with_library
@@ -34,13 +34,13 @@ def test_accuracy_matches_onnx_runtime(points, trained, settings, top1, top5):
 def test_the_float_file_agrees_with_litert(device):
     path = shared("weights/mobilenet_v1_0.25_224.tflite")
     pixels = read_images(sorted(shared("imagenet-100").glob("*.JPEG"))[:4], 224)
-    network = Network(
-        Plan(device.device), read_graph(path), 4, "direct", lambda *work: knobs_with(device.device, *work, "direct", {})
-    )
+    graph, plan = read_graph(path), Plan(device.device)
+    model = pixels_to_probabilities(graph, 4)
+    network = DeviceModel(plan, model, with_softmax(graph), {}, "fp32", "direct", times_input=False)
     network.feed(pixels)
-    network.plan.run(network.launches)
-    network.save("out", logits=False)
-    ours = np.frombuffer(device.execute(network.plan).saved["out"], np.float32).reshape(4, -1)[:, :1001]
+    plan.run(network.launches)
+    plan.save("out", network.output_buffer, network.output_buffer.size)
+    ours = np.frombuffer(device.execute(plan).saved["out"], np.float32).reshape(4, 1001)
     assert np.abs(ours - litert(path.read_bytes(), to_floats(pixels))).max() < 1e-4
 
 

@@ -2,11 +2,10 @@ import numpy as np
 import pytest
 
 from ckflow.nn.graph.layers import Graph, Layer
-from ckflow.nn.graph.reference import logits_of
+from ckflow.nn.graph.reference import logits_of, softmax
 from ckflow.nn.mobilenets.generated import _Network
-from ckflow.nn.network.checking import check_layers
-from ckflow.nn.network.device_network import Network
-from ckflow.nn.network.knobs import knobs_with
+from ckflow.nn.mobilenets.workload import pixels_to_probabilities, with_softmax
+from ckflow.nn.runtimes.opencl_model import DeviceModel
 from ckflow.nn.tasks.images import generated_images, to_floats
 from ckflow.opencl.plan import Plan
 from tests.plans import FORMS, with_tensor_stand_in
@@ -28,20 +27,22 @@ def miniature(resolution):
 
 
 def network_on(device, resolution, method="direct", precision="fp32"):
-    def knobs(layer, images):
-        return knobs_with(device, layer, images, method, {}, precision)
+    graph = miniature(resolution)
+    model = pixels_to_probabilities(graph, 2)
+    return DeviceModel(Plan(device), model, with_softmax(graph), {}, precision, method, times_input=False)
 
-    return Network(Plan(device), miniature(resolution), 2, method, knobs, precision)
+
+def add_checked_pass(network, launches, pixels):
+    logits = logits_of(network.graph.graph, to_floats(pixels))
+    network.feed(pixels)
+    network.plan.run(launches)
+    network.expect_logits(logits)
+    network.plan.expect("the probabilities", network.output_buffer, softmax(logits), 0.02)
 
 
 def largest_error(runner, network):
-    pixels = generated_images(2, network.graph.layers[0].input[0])
-    if network.precision != "fp32":
-        check_layers(network)
-        network.check_softmax()
-    network.feed(pixels)
-    network.plan.run(network.launches)
-    network.expect(logits_of(network.graph, to_floats(pixels)))
+    network.check_layers()
+    add_checked_pass(network, network.launches, generated_images(2, network.graph.graph.resolution))
     return np.max(list(runner.execute(network.plan).errors.values()))
 
 
@@ -56,9 +57,9 @@ def test_every_form_is_right_and_clean_under_oclgrind(oclgrind, form, resolution
 @pytest.mark.parametrize(("strategy", "precision"), [("local", "fp32"), ("local", "mixed"), ("tensor", "mixed")])
 @pytest.mark.parametrize("fuses", [True, False])
 def test_a_desktop_gpu_is_right_and_clean_whether_it_fuses_or_not(oclgrind, monkeypatch, fuses, strategy, precision):
-    monkeypatch.setattr("ckflow.nn.network.device_network.gains_by_fusing", lambda *_: fuses)
+    monkeypatch.setattr("ckflow.nn.network.device_graph.gains_by_fusing", lambda *_: fuses)
     device = with_tensor_stand_in(oclgrind, monkeypatch) if strategy == "tensor" else oclgrind.posing_as("nvidia")
     network = network_on(device, 13, precision=precision)
-    assert network.fused == ({1, 3, 5} if fuses else set())
-    assert network.layers[2].knobs.strategy == strategy
+    assert network.graph.fused == ({1, 3, 5} if fuses else set())
+    assert network.graph.layers[2].knobs.strategy == strategy
     assert largest_error(oclgrind, network) < (1e-4 if precision == "fp32" else 0.02)

@@ -3,11 +3,10 @@
 import msgspec
 import pytest
 
-from ckflow.nn.graph.reference import logits_of
 from ckflow.nn.network.merging import merged_launches
-from ckflow.nn.tasks.images import generated_images, to_floats
+from ckflow.nn.tasks.images import generated_images
 from tests.support import missing
-from tests.system.mobilenets.test_kernels import network_on
+from tests.system.mobilenets.test_kernels import add_checked_pass, network_on
 
 
 @pytest.mark.parametrize(
@@ -26,10 +25,7 @@ def test_every_pass_is_right_however_few_threads_run_the_workers(
     assert len(launches) == 1
     images = generated_images(8, 26)
     for start in range(0, len(images), 2):  # other images each time, so that a stale tensor would show
-        pixels = images[start : start + 2]
-        network.feed(pixels)
-        network.plan.run(launches)
-        network.expect(logits_of(network.graph, to_floats(pixels)))
+        add_checked_pass(network, launches, images[start : start + 2])
     assert max(device.execute(network.plan).errors.values()) < (1e-4 if precision == "fp32" else 0.02)
 
 

@@ -114,7 +114,7 @@ def test_each_operator_agrees_with_litert_and_is_clean_under_oclgrind(oclgrind, 
 
 
 def test_a_batch_that_goes_through_in_slices(oclgrind, tmp_path, monkeypatch):
-    monkeypatch.setattr("ckflow.nn.network.device_network.images_at_once", lambda *_: 1)
+    monkeypatch.setattr("ckflow.nn.network.device_graph.images_at_once", lambda *_: 1)
     for make in (halves, int8_by_channel):
         assert_agrees(trial_on(oclgrind, "neon"), make, tmp_path, batch=3)
 

@@ -9,7 +9,7 @@ from ckflow.nn.kernels.knobs import tiling_with
 from ckflow.nn.kernels.rules import default_tiling
 from ckflow.nn.kernels.tiling import Shape
 from ckflow.nn.mobilenets.generated import generate_graph
-from ckflow.nn.network.device_network import fused_layers
+from ckflow.nn.network.device_graph import fused_layers
 from ckflow.opencl import Device
 
 LIMITS = {"local_memory_bytes": 49152, "max_work_group_size": 1024, "max_work_item_sizes": (1024, 1024, 64)}

@@ -11,7 +11,7 @@ from ckflow.nn.graph.reference import logits_of
 from ckflow.nn.kernels.operands import operands_for
 from ckflow.nn.kernels.tiling import Shape
 from ckflow.nn.mobilenets.generated import generate_graph
-from ckflow.nn.network.device_network import logit_tolerance
+from ckflow.nn.network.device_graph import logit_tolerance
 from ckflow.nn.network.exact import exact_example
 from ckflow.nn.network.precision import as_stored
 from ckflow.nn.tasks.images import generated_images, to_floats
