@@ -108,7 +108,7 @@ def tune_kernel(
     experiment: str | None = None,
     **options: Any,
 ) -> KernelResult:
-    """Find the fastest parameters of an OpenCL kernel, here or on a board. See docs/tune-kernel.md."""
+    """Find the fastest parameters of an OpenCL kernel, here or on a board. See docs/python.md."""
     workspace, choices, metrics = Workspace.find(), _choices(tune_params, metrics or {}), metrics or {}
     names = list(choices)
     own = {name: options.pop(name) for name in (*_OPTIONS, *CONDITIONS) if name in options}

@@ -179,7 +179,7 @@ def method_settings(function: str, given: Mapping[str, Any], others: Iterable[st
     """The keywords that say how to measure. `others` are the function's further ones, for a suggestion."""
     if unknown := sorted(given.keys() - set(METHOD_KEYWORDS)):
         hint = did_you_mean(unknown[0], [*METHOD_KEYWORDS, *others])
-        fix = "Choices go in choices={...}." if function != "tune_kernel" else "docs/tune-kernel.md lists the options."
+        fix = "Choices go in choices={...}." if function != "tune_kernel" else "docs/python.md lists the options."
         raise InputError(f"{function} has no option '{unknown[0]}'.{hint}", fix)
     return {name: plain(value) for name, value in given.items()}
 

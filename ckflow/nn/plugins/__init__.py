@@ -1,4 +1,4 @@
-"""What the author of a runtime, a model format or a task imports. These names keep working. See docs/runtimes.md."""
+"""What the author of a runtime, a model format or a task imports. These names keep working. See docs/plugins.md."""
 
 from ckflow.nn.formats.model import FORMATS, Arrays, Format, Model, NoReferenceError, Signature, Tensor
 from ckflow.nn.formats.reading import read_model

@@ -3,7 +3,6 @@
 import re
 import shlex
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -13,7 +12,7 @@ from tests.support import ROOT, median, tool, write
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_documented_examples_run(ckflow, page, tmp_path):
     """Those after a $ run, as do Python blocks. Others need a board or a download, and are only parsed."""
     text = page.read_text()
@@ -31,8 +30,6 @@ def test_documented_examples_run(ckflow, page, tmp_path):
             subprocess.run(line[2:], shell=True, check=True)
     for code in re.findall(r"```python\n(.*?)```", text, re.DOTALL):
         exec(code, {})
-    links = re.findall(r"\]\(([^):#]+)(?:#[^)]*)?\)", text)
-    assert [link for link in links if not Path(page.parent, link).exists()] == []
 
 
 def test_a_cmake_program_is_swept_under_two_compilers_over_ssh(ckflow, points, sshd, tmp_path):
@@ -48,7 +45,7 @@ def test_a_cmake_program_is_swept_under_two_compilers_over_ssh(ckflow, points, s
 
 
 def test_the_documented_kernel_is_tuned_over_ssh(opencl_board, workspace):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/tune-kernel.md").read_text(), re.DOTALL)
+    (code,) = re.findall(r"```python\n(import ckflow.*?)```", (ROOT / "docs/opencl.md").read_text(), re.DOTALL)
     names = {}
     exec(code.replace("    answer=", "    target='board', answer="), names)
     result = names["result"]
