@@ -1,7 +1,7 @@
 """The public names for a program's hooks. docs/api.md describes each; those for OpenCL are in `ckflow.opencl`."""
 
 from ckflow.deps.env import Env
-from ckflow.measure.trial import Output, Setting, Trial
+from ckflow.measure.trial import OUTPUT_UNCHECKED, Output, Setting, Trial
 from ckflow.schema.values import Config, Scalar, describe
 from ckflow.tuning.space import Space
 from ckflow.util.errors import InputError, PointError, Unsupported, WrongResult
@@ -9,6 +9,7 @@ from ckflow.util.files import write_atomically
 from ckflow.util.hashing import hash_of
 
 __all__ = [
+    "OUTPUT_UNCHECKED",
     "Config",
     "Env",
     "InputError",

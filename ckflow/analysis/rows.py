@@ -35,7 +35,7 @@ class Rows:
         self.points = list(points)
         self.choices = _union(point.choices for point in points)
         #: What programs say in a word, such as the work-group that they launched, and the clock.
-        said = _union(point.details.words() for point in points if point.details.other)
+        said = _union(point.details.words() for point in points)
         self.facts = [*said, "clock"]
         if any(point.source.commit for point in points):
             self.facts += [COMMIT, "dirty"]
@@ -105,7 +105,7 @@ class Rows:
             return lambda point: getattr(point, key)
         if key == "clock":
             return clock_of
-        return lambda point: self.context(point).get(key) or point.details.other.get(key)
+        return lambda point: self.context(point).get(key) or point.details.entries().get(key)
 
     def warn_of_missing_tail(self, key: str) -> None:
         """Say so if `key` is a tail that was not stored, and some points have too few values for it."""

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ckflow.analysis.context import dep_label, facts_of
-from ckflow.compat.points import UNDECLARED_COUNTER, undeclared_scored_roles
+from ckflow.compat.points import undeclared_counter, undeclared_scored_roles
 from ckflow.schema.point import Point
 
 #: A gap of this many standard errors lies outside the 95% interval of the difference between two equal scores.
@@ -66,11 +66,15 @@ def _low_scores(points: Sequence[Point], name: str) -> Iterator[tuple[Point, Poi
                 yield point, overall
 
 
-def _scored_inputs(point: Point) -> frozenset[object]:
+def _scored_roles(point: Point) -> list[str]:
     """The dependencies that rightly change a score."""
     roles = [role for role, dep in point.deps.items() if dep.get("decides_scores")]
+    return roles or undeclared_scored_roles(point)
+
+
+def _scored_inputs(point: Point) -> frozenset[object]:
     inputs = set()
-    for role in roles or undeclared_scored_roles(point):
+    for role in _scored_roles(point):
         inputs.add((role, dep_label(point.deps[role]), point.deps[role].get("fingerprint")))
     return frozenset(inputs)
 
@@ -82,7 +86,7 @@ def _middle(points: Sequence[Point], name: str) -> Point:
 
 def _counter(point: Point, name: str) -> str:
     """The metric that counts the cases of a score."""
-    return point.characteristics[name].out_of or UNDECLARED_COUNTER
+    return point.characteristics[name].out_of or undeclared_counter(point)
 
 
 def _cases(point: Point, name: str) -> float:
@@ -128,6 +132,7 @@ def _warning(point: Point, usual: Point, name: str) -> str:
 
 
 def _circumstances(point: Point) -> dict[str, str]:
-    """What could be to blame, the likeliest first."""
-    roles = sorted(point.deps, key=lambda role: role != "library")
+    """What could be to blame, the likeliest first: a dependency that should not change a score."""
+    scored = _scored_roles(point)
+    roles = sorted(point.deps, key=lambda role: role in scored)
     return {role: dep_label(point.deps[role]) for role in roles} | facts_of(point)

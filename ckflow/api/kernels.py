@@ -12,17 +12,18 @@ import pandas as pd
 from ckflow.analysis.ranking import stated_objectives
 from ckflow.api.calls import public
 from ckflow.api.frames import points_frame
-from ckflow.api.sweeps import method_settings, values_of
+from ckflow.api.sweeps import TuningResult, method_settings, values_of
 from ckflow.deps.env import Env
 from ckflow.execute.targets import DispatchOptions
 from ckflow.measure.locked_target import open_resolver
 from ckflow.opencl.selection import OPENCL, available_devices, choose_device
 from ckflow.schema.choices import CONDITIONS, Choice
 from ckflow.schema.method import Method
+from ckflow.schema.point import Point
 from ckflow.schema.program import Metric, Program
 from ckflow.schema.requirement import Requirement
 from ckflow.schema.target import Target
-from ckflow.schema.values import Config, Scalar, describe
+from ckflow.schema.values import Config
 from ckflow.store.experiments import Store
 from ckflow.sweep.sweep import Sweep, read_method
 from ckflow.tuning import tuner
@@ -31,7 +32,7 @@ from ckflow.tuning.kernel.arguments import digest_of, read_answers, read_argumen
 from ckflow.tuning.kernel.checks import OutputChecks, fingerprint
 from ckflow.tuning.kernel.hooks import TIME, UNCHECKED, KernelHooks
 from ckflow.tuning.kernel.kernel import Kernel, formula
-from ckflow.tuning.results import TuneResult
+from ckflow.tuning.results import no_winner
 from ckflow.tuning.search import Tuning, read_budget
 from ckflow.tuning.space import Space
 from ckflow.tuning.strategies import checked_strategy
@@ -46,20 +47,19 @@ _OPTIONS = ("yes", "split", "objective", "objective_higher_is_better", "read_wri
 
 
 @dataclass(frozen=True)
-class KernelResult:
-    """What `tune_kernel` found."""
+class KernelResult(TuningResult):
+    """The result of `tune_kernel`, which can also build its winner."""
 
-    #: The winning parameters.
-    best: dict[str, Scalar]
-    #: A row for each trial, as `load` gives.
-    points: pd.DataFrame
-    #: A row for the winner, from the final rounds.
-    winner: pd.DataFrame
     #: Whether the candidates' outputs were checked.
     checked: bool
     _kernel: Kernel = dataclasses.field(repr=False)
     _hooks: KernelHooks = dataclasses.field(repr=False)
     _device: Mapping[str, Any] = dataclasses.field(repr=False)
+
+    @property
+    def winner(self) -> pd.DataFrame:
+        """The one row of `winners`."""
+        return self.winners
 
     def context(self) -> Any:
         """A pyopencl context on the device that was tuned, if that is on this machine."""
@@ -153,10 +153,17 @@ def tune_kernel(
         dispatch = DispatchOptions(lambda _: bool(own.get("yes")), bool(own.get("split")))
         result = tuner.tune(workspace, sweep, how, stored, dispatch)[0]
     if not result.winner:
-        raise _no_winner(result, stored.name)
+        raise no_winner([result], f"ckflow.load({stored.name!r})", _advice)
     best = {name: result.winner.choices[name] for name in names}
-    frames = points_frame(result.tried, stored.name), points_frame([result.winner], stored.name)
-    return KernelResult(best, *frames, not checks.is_empty, kernel, hooks, result.winner.features["gpgpu"])
+    return KernelResult(
+        best=best,
+        winners=points_frame([result.winner], stored.name),
+        points=points_frame(result.tried, stored.name),
+        checked=not checks.is_empty,
+        _kernel=kernel,
+        _hooks=hooks,
+        _device=result.winner.features["gpgpu"],
+    )
 
 
 def _choices(tune_params: Mapping[str, Iterable[Any]], metrics: Mapping[str, object]) -> dict[str, Choice]:
@@ -193,7 +200,20 @@ def _sweep(
         live_hooks=hooks,
     )
     conditions = {name: CONDITIONS[name].expand(values_of(options[name])[:1]) for name in CONDITIONS if name in options}
-    return Sweep(program, [conditions], [], method, [], "", {}, kernel.name, [], [], lambda _: program, hooks.allow)
+    return Sweep(
+        program=program,
+        cases=[conditions],
+        constraints=[],
+        method=method,
+        targets=[],
+        device="",
+        deps={},
+        name=kernel.name,
+        columns=[],
+        revisions=[],
+        program_at=lambda _: program,
+        select=hooks.allow,
+    )
 
 
 def _tuning(
@@ -246,12 +266,8 @@ def _check_signature(workspace: Workspace, kernel: Kernel, hooks: KernelHooks, s
     host_driver.check_arguments(kernel.name, host_driver.signature(built), arguments)
 
 
-def _no_winner(result: TuneResult, experiment: str) -> CkflowError:
-    failed = [point for point in result.tried if point.status != "ok"]
-    if not failed:
-        return CkflowError("the best candidates failed when measured again.", f"See why: ckflow.load({experiment!r})")
-    first = failed[0]
-    lines = first.log.strip().splitlines()
-    if "never written" in first.message or first.status == "wrong_result":
+def _advice(failed: Point) -> list[str]:
+    lines = failed.log.strip().splitlines()
+    if "never written" in failed.message or failed.status == "wrong_result":
         lines.append("If the kernel leaves part of an output as it was, list its position in read_write=[...].")
-    return CkflowError(f"no candidate worked. With {describe(first.choices)}: {first.message}.", "\n".join(lines))
+    return lines

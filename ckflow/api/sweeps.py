@@ -22,7 +22,7 @@ from ckflow.sweep.request import METHOD_KEYWORDS, Request, listed
 from ckflow.sweep.running import run_request
 from ckflow.tuning import tuner
 from ckflow.tuning.results import no_winner
-from ckflow.util.errors import CkflowError, InputError, did_you_mean
+from ckflow.util.errors import InputError, did_you_mean
 from ckflow.util.workspace import Workspace
 
 FilePath = str | os.PathLike[str]
@@ -32,7 +32,7 @@ Names = str | Sequence[str]
 
 @dataclass(frozen=True)
 class TuningResult:
-    """What `tune` found."""
+    """What `tune` or `tune_kernel` found."""
 
     #: The winner's choices. With several problems, targets or objectives, those of the first row of `winners`.
     best: dict[str, Scalar]
@@ -142,7 +142,7 @@ def tune(
         if result.winner and result.program == program_name:
             winners += result.front if len(result.objectives) > 1 else [result.winner]
     if not winners:
-        raise CkflowError(no_winner(searches), f"See why: ckflow.load({stored.name!r})")
+        raise no_winner(searches, f"ckflow.load({stored.name!r})")
     return TuningResult(dict(winners[0].choices), points_frame(winners, stored.name), points_frame(trials, stored.name))
 
 

@@ -18,13 +18,12 @@ from ckflow.build.libraries import Library, libraries_to_send, make_portable
 from ckflow.build.recipes import Recipe
 from ckflow.build.tools import BUILD_TIMEOUT_S
 from ckflow.reuse.observing import ReadsTracker, Scope
-from ckflow.reuse.sources import hash_files
 from ckflow.reuse.variables import variables_named_in
 from ckflow.schema.program import Program
 from ckflow.schema.reads import Reads, changed_keys, name_some
 from ckflow.transport.link import Link
 from ckflow.util.errors import BuildFailed, CkflowError
-from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.hashing import hash_file, hash_files, hash_of
 from ckflow.util.notices import log
 from ckflow.util.privacy import public_path
 

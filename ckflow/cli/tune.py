@@ -3,14 +3,22 @@ from typing import Any
 import click
 
 from ckflow.cli import options
+from ckflow.sweep import DEFAULT_BUDGET, DEFAULT_STRATEGY
 
 
 @click.command(epilog="Example: ckflow tune gemm -s shape=256x168x2304 --budget 100")
 @options.sweep
 @options.experiment
 @options.objectives
-@click.option("--budget", default="60", metavar="N|TIME", help="Trials a problem [60], or 10m for all.")
-@click.option("--strategy", type=click.Choice(["guided", "random", "grid"], case_sensitive=False), default="guided")
+@click.option(
+    "--budget",
+    default=str(DEFAULT_BUDGET),
+    metavar="N|TIME",
+    help=f"Trials a problem [{DEFAULT_BUDGET}], or 10m for all.",
+)
+@click.option(
+    "--strategy", type=click.Choice(["guided", "random", "grid"], case_sensitive=False), default=DEFAULT_STRATEGY
+)
 @click.option("--seed", type=int, default=0, metavar="N")
 @options.splitting
 @options.scheduler
@@ -28,7 +36,6 @@ def tune(yes: bool, form: str, **given: Any) -> int:
     from ckflow.report.text.tuning import flag_settings, tune_tables
     from ckflow.tuning import tuner
     from ckflow.tuning.results import no_winner
-    from ckflow.util.errors import CkflowError
     from ckflow.util.workspace import Workspace
 
     _, stored, results = tuner.tune_request(Workspace.find(), options.make_request(**given), options.consent(yes))
@@ -41,5 +48,5 @@ def tune(yes: bool, form: str, **given: Any) -> int:
         for line in flag_settings(results):
             click.echo(line)
     if not any(result.winner for result in results):
-        raise CkflowError(no_winner(results), f"See why: ckflow show experiment points {stored.name}")
+        raise no_winner(results, f"ckflow show experiment points {stored.name}")
     return 0

@@ -1,6 +1,5 @@
 """The import paths of earlier releases."""
 
-import ast
 import importlib
 import re
 import sys
@@ -8,8 +7,7 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import CodeType, ModuleType
 
-#: The start of the name of every module that is loaded from a program's or a package's folder.
-LOADED_PREFIX = "ckflow_loaded_"
+from ckflow.loading import LOADED_PREFIX, imported_names
 
 #: Hooks and packages imported these before `ckflow.hooks` and `ckflow.detect` held their names.
 _MOVED = {
@@ -24,6 +22,9 @@ _MOVED = {
     "ckflow.nn.network.device_network": "ckflow.compat.networks",
     "ckflow.search.space": "ckflow.tuning.space",
 }
+#: The code that one of those runs, and times, though it lies here; and the words by which Python reaches it.
+KEPT_LIBRARY_FILES = {"ckflow/compat/networks.py": Path(__file__).with_name("networks.py")}
+_MENTION_OF_KEPT = re.compile(r"\b(device_network|compat\.networks)\b")
 _MOVED_PACKAGES = {name.rpartition(".")[0] for name in _MOVED}
 
 #: These lay beside the bundled programs, where hooks imported them as `..FOLDER.MODULE`.
@@ -91,17 +92,14 @@ def moved_library_imports(text: str, programs_folder: Path) -> list[str]:
     """The present names of the moved modules that Python source imports. The user's own copy of one comes first."""
     if not _MENTION_OF_MOVED.search(text):
         return []
-    try:
-        tree = ast.parse(text)
-    except (SyntaxError, ValueError):
-        return []  # loading the hooks reports it, unless the file is meant for the target's Python
-    imported = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and node.level >= 2 and node.module:
-            imported.add(node.module)
-            imported.update(f"{node.module}.{alias.name}" for alias in node.names)
+    imported = {name.lstrip(".") for name in imported_names(text) if name.startswith("..")}
     moved = []
     for name in imported & _MOVED_LIBRARY.keys():
         if not (programs_folder / f"{name.replace('.', '/')}.py").exists():
             moved.append(_MOVED_LIBRARY[name])
     return moved
+
+
+def kept_library_files(text: str) -> dict[str, Path]:
+    """The files here, by name, that count as part of ckflow/nn for Python source that names them."""
+    return KEPT_LIBRARY_FILES if _MENTION_OF_KEPT.search(text) else {}

@@ -1,13 +1,36 @@
 """Telling the points that earlier releases stored, where they must be read in another way."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 
-from ckflow.schema.point import Point
+from ckflow.schema.point import INTERRUPTED, Point
 
 
-def is_contest_without_verdict(point: Point) -> bool:
-    """Whether a point is from a contest of `tune`, in a release that did not store what it decided."""
-    return point.method.purpose == "contest" and point.method.verdict is None and not point.source.ckflow
+def release_of(point: Point) -> str:
+    """The release that measured a point, though 0.1.0 did not record itself. Empty for a figure from another tool."""
+    if point.source.origin:
+        return ""
+    return point.source.ckflow or "0.1.0"
+
+
+def undecided_contests(points: Sequence[Point]) -> Iterator[tuple[list[Point], bool]]:
+    """The finished contests of `tune` from a release that did not store what it decided.
+
+    Gives the points of each, the default first, and whether they are a program without and with its tuned parts.
+    """
+    turns: dict[str, list[Point]] = defaultdict(list)
+    decided = set()
+    for point in points:
+        if point.method.verdict and point.method.verdict.decided:
+            decided.add(point.method.turn)
+        elif point.method.purpose == "contest" and point.method.verdict is None and not point.source.ckflow:
+            turns[point.method.turn].append(point)
+    for turn, entrants in turns.items():
+        # A turn has the id of its first point, the default.
+        entrants.sort(key=lambda point: point.uid != turn)
+        was_cut_short = any(point.method.stopped == INTERRUPTED for point in entrants)
+        if turn not in decided and entrants[0].uid == turn and entrants[0].method.objectives and not was_cut_short:
+            yield entrants, entrants[-1].details.tuned is not None
 
 
 def hashes_named_files(point: Point) -> bool:
@@ -16,17 +39,24 @@ def hashes_named_files(point: Point) -> bool:
 
 
 #: Before a program could declare `out_of`, the metric of this name counted the cases of every score.
-UNDECLARED_COUNTER = "images"
+_UNDECLARED_COUNTER = "images"
+
+
+def undeclared_counter(point: Point) -> str:
+    """That metric, for a point of an earlier release or of another tool. Otherwise empty."""
+    return "" if point.source.ckflow else _UNDECLARED_COUNTER
 
 
 def undeclared_scored_roles(point: Point) -> list[str]:
     """Before a program could declare `decides_scores`, the dependencies with these roles were taken to."""
+    if point.source.ckflow:
+        return []
     return [role for role in ("weights", "model", "precision", "images", "dataset") if role in point.deps]
 
 
 def unstored_warnings(point: Point) -> list[str]:
     """The warning of a score on training images, for a point whose program left it to ckflow's tables."""
-    counted = point.characteristics.get(UNDECLARED_COUNTER)
+    counted = point.characteristics.get(_UNDECLARED_COUNTER)
     if not counted or counted.median <= 0 or any(text.startswith("seen images:") for text in point.warnings):
         return []
     seen = point.details.other.get("seen_images")

@@ -1,12 +1,13 @@
 """Where earlier releases kept winners. The hashes here describe files on users' disks: never change them."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ckflow.compat.imports import moved_library_imports
 from ckflow.schema.values import Config, Scalar
+from ckflow.util.files import slug
 from ckflow.util.hashing import hash_file, hash_of
 
 
@@ -24,6 +25,20 @@ class ReleasedKey:
     def problem(self, problem: Config) -> dict[str, Scalar]:
         """A problem as the release stated it. One that it could not state keeps what makes it differ."""
         return {name: value for name, value in problem.items() if (name, value) not in self.later_choices.items()}
+
+    def path(self, folder_of: Callable[[str], Path], program: str, problem: Config) -> Path:
+        """Where the release kept a problem's winner. `folder_of` gives the folder for a key."""
+        return folder_of(self.kernel_hash) / f"{slug(program)}-{hash_of(self.problem(problem))}.json"
+
+    def applies(self, folder_of: Callable[[str], Path], path: Path, code: str) -> bool:
+        """Whether the winner in a file is one that the release stored for this very program."""
+        return path.parent == folder_of(self.kernel_hash) and code in self.codes
+
+
+#: For a program to which no winner of an earlier release applies.
+NOT_RELEASED = ReleasedKey("none", codes=())
+#: What the knobs of ckflow/nn meant in every release that had no number for that.
+RELEASED_LIBRARY_VERSION = 1
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Sequence
 
 from ckflow.analysis.stats.ratio import ALPHA, shift_between
-from ckflow.execute.dispatcher import Dispatcher, Task
+from ckflow.execute.dispatcher import Assignment, Dispatcher
 from ckflow.measure.schedules import one_by_one
 from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest
@@ -25,7 +25,7 @@ class CrossCheck:
         self._wanted = 1
         #: For each check, the point that was repeated and then its repeats.
         self._groups: list[list[Point]] = []
-        self._tasks: dict[Task, list[Point]] = {}
+        self._tasks: dict[Assignment, list[Point]] = {}
 
     def expect(self, requests: int) -> None:
         """More work is worth more checks."""
@@ -39,11 +39,11 @@ class CrossCheck:
         self._groups.append([point])
         for slot in self._dispatcher.slots:
             if slot.name != point.target and slot.is_admitted and slot.is_working:
-                task = Task([request], one_by_one, slot.name, is_optional=True)
+                task = Assignment([request], one_by_one, slot.name, is_optional=True)
                 self._tasks[task] = self._groups[-1]
                 self._dispatcher.submit(task)
 
-    def take(self, task: Task, results: Sequence[Sequence[Point]]) -> bool:
+    def take(self, task: Assignment, results: Sequence[Sequence[Point]]) -> bool:
         """Whether the task was a check. If so, its point is kept."""
         if task not in self._tasks:
             return False

@@ -21,7 +21,7 @@ FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 5
 
 
 @dataclass(eq=False)
-class Task:
+class Assignment:
     """Requests that one target measures in one go."""
 
     requests: Sequence[PointRequest]
@@ -50,7 +50,7 @@ class TargetSlot:
     #: Whether it may take tasks that name no target.
     is_admitted: bool = False
     #: The tasks that name it.
-    own: deque[Task] = field(default_factory=deque)
+    own: deque[Assignment] = field(default_factory=deque)
     points_by_status: Counter[str] = field(default_factory=Counter)
     times_lost: int = 0
     error: CkflowError | None = None
@@ -69,7 +69,7 @@ class Event:
     """A target has opened, has left, or has ended a task."""
 
     slot: TargetSlot | None
-    task: Task | None = None
+    task: Assignment | None = None
     #: The points of each of the task's requests. None if it was given up.
     results: Sequence[list[Point]] | None = None
 
@@ -80,10 +80,10 @@ class Dispatcher:
     def __init__(self, slots: Sequence[TargetSlot], samples: Sequence[PointRequest], *, shared: bool) -> None:
         """Each target previews `samples` when it opens. `shared` says whether one can do another's work."""
         self.slots, self._samples, self._is_shared = slots, samples, shared
-        self.on_start: Callable[[TargetSlot, Task], None] = lambda _slot, _task: None
+        self.on_start: Callable[[TargetSlot, Assignment], None] = lambda _slot, _task: None
         #: The tasks that were submitted, and whose events have not been taken.
         self.unfinished = 0
-        self._waiting: deque[Task] = deque()
+        self._waiting: deque[Assignment] = deque()
         self._events: queue.SimpleQueue[Event | BaseException] = queue.SimpleQueue()
         self._change = threading.Condition()
         self._threads = [threading.Thread(target=self._serve, args=[slot], daemon=True) for slot in slots]
@@ -115,7 +115,7 @@ class Dispatcher:
         with self._changing():
             slot.state = "gone"
 
-    def submit(self, task: Task) -> None:
+    def submit(self, task: Assignment) -> None:
         with self._changing():
             self.unfinished += 1
             self._queue_of(task).append(task)
@@ -150,7 +150,7 @@ class Dispatcher:
             yield
             self._change.notify_all()
 
-    def _queue_of(self, task: Task) -> deque[Task]:
+    def _queue_of(self, task: Assignment) -> deque[Assignment]:
         for slot in self.slots:
             if slot.name == task.target:
                 return slot.own
@@ -240,8 +240,8 @@ class Dispatcher:
                 return
             self._events.put(Event(slot, task, results))
 
-    def _next_task(self, slot: TargetSlot) -> Task | None:
-        def tasks() -> deque[Task]:
+    def _next_task(self, slot: TargetSlot) -> Assignment | None:
+        def tasks() -> deque[Assignment]:
             return self._waiting if slot.is_admitted and not slot.own else slot.own
 
         with self._change:
@@ -251,7 +251,7 @@ class Dispatcher:
             slot.state = "busy"
             return tasks().popleft()
 
-    def _hand_back(self, slot: TargetSlot, task: Task) -> None:
+    def _hand_back(self, slot: TargetSlot, task: Assignment) -> None:
         """To the back of the queue: if it is what takes targets down, all else is done before it does so again."""
         with self._changing():
             task.lost_on.append(slot.name)

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from ckflow.execute.crosscheck import CrossCheck
-from ckflow.execute.dispatcher import Dispatcher, Event, TargetSlot, Task
+from ckflow.execute.dispatcher import Assignment, Dispatcher, Event, TargetSlot
 from ckflow.execute.progress import Progress
 from ckflow.execute.sessions import Answer, Question
 from ckflow.execute.targets import DispatchOptions, TargetGroup
@@ -18,7 +18,7 @@ from ckflow.reuse.resuming import ResumeIndex, standing_results
 from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest, Preview
-from ckflow.store.outputs import output_hashes
+from ckflow.store.outputs import output_files, output_hashes
 from ckflow.util.errors import CkflowError, LinkError
 
 
@@ -78,7 +78,7 @@ class Executor:
     def __init__(self, dispatcher: Dispatcher, groups: Sequence[TargetGroup], index: ResumeIndex) -> None:
         self._dispatcher, self.groups, self.index = dispatcher, groups, index
         self.checks = CrossCheck(dispatcher, index.experiment)
-        self._submitted: dict[Task, _Submitted] = {}
+        self._submitted: dict[Assignment, _Submitted] = {}
         self._tasks_left: dict[TargetGroup, int] = defaultdict(int)
 
     def measure(
@@ -178,7 +178,7 @@ class Executor:
         size = len(missing) if batching.is_indivisible else min(batching.most, math.ceil(len(missing) / len(previews)))
         for start in range(0, len(missing), max(size, 1)):
             share = missing[start : start + size]
-            task = Task([requests[numbers[0]] for numbers in share], batching.schedule)
+            task = Assignment([requests[numbers[0]] for numbers in share], batching.schedule)
             task.target = "" if group.is_shared else group.names[0]
             task.save = functools.partial(self._record, task, group)
             self._submitted[task] = _Submitted(group, share, previews)
@@ -215,11 +215,21 @@ class Executor:
 
     def _keep_outputs(self, slot: TargetSlot, results: Sequence[list[Point]]) -> None:
         """Move the points' output files into the experiment, before the points that name them are stored."""
-        if hashes := output_hashes(point for points in results for point in points):
-            self.index.experiment.contents.copy_from(slot.session.outputs, hashes)
-            slot.session.outputs.remove(hashes)
+        points = [point for points in results for point in points]
+        hashes = output_hashes(points)
+        if not hashes:
+            return
+        lacking = set(self.index.experiment.contents.copy_from(slot.session.outputs, hashes))
+        slot.session.outputs.remove(set(hashes) - lacking)
+        for point in points:
+            for name, file in output_files(point).items():
+                if file.sha256 in lacking:
+                    point.warnings.append(
+                        f"output lost: {name!r} was missing, damaged or too large when it was to be stored. "
+                        "Measure the point again with --again."
+                    )
 
-    def _record(self, task: Task, group: TargetGroup, results: Sequence[list[Point]]) -> None:
+    def _record(self, task: Assignment, group: TargetGroup, results: Sequence[list[Point]]) -> None:
         for request, points in zip(task.requests, results, strict=True):
             for point in points:
                 point.method.objectives = dict(request.objectives)
@@ -228,7 +238,7 @@ class Executor:
             self.index.record(points, group.names)
 
 
-def _lost_points(task: Task, submitted: _Submitted, slot: TargetSlot) -> list[list[Point]]:
+def _lost_points(task: Assignment, submitted: _Submitted, slot: TargetSlot) -> list[list[Point]]:
     preview = submitted.previews.get(slot) or next(iter(submitted.previews.values()))
     pairs = zip(submitted.numbers, task.requests, strict=True)
     return [[preview.lost_point(numbers[0], request, slot.name)] for numbers, request in pairs]

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 
-from ckflow.compat.imports import LOADED_PREFIX
+from ckflow.loading import LOADED_PREFIX
 from ckflow.loading.library import forget_edited_library
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_of

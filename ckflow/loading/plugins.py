@@ -1,6 +1,5 @@
 """Plug-ins: what installed Python distributions add to ckflow through entry points. Its own come the same way."""
 
-import ast
 import contextlib
 import functools
 import importlib.metadata
@@ -14,8 +13,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, Generic, Protocol, TypeVar
 
+from ckflow.loading import imported_names
 from ckflow.util.errors import CkflowError, InputError, did_you_mean
-from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.hashing import hash_file, hash_files
 from ckflow.util.notices import warn_once
 
 OWN_DISTRIBUTION = "ckflow"
@@ -57,7 +57,10 @@ class Plugin:
         distribution = self.entry.dist
         assert distribution
         # An editable install lists none of its files, so the other two sources are needed as well.
-        listed = [self.entry.module, *(distribution.read_text("top_level.txt") or "").split()]
+        listed = (distribution.read_text("top_level.txt") or "").split()
+        for entry in distribution.entry_points:
+            if entry.group.startswith(_PREFIX) and entry.pattern.match(entry.value):
+                listed.append(entry.module)
         listed += [file.parts[0] for file in distribution.files or [] if file.suffix in (".py", ".so")]
         names = {name.partition(".")[0] for name in listed}
         return sorted(name for name in names if name.isidentifier() and not name.startswith("__"))
@@ -92,7 +95,7 @@ class Plugin:
                 f"this process is out of date: the plug-in {self.distribution} has changed since it started.",
                 "Start Python, or the worker, again.",
             )
-        return hash_of({ascii(name): hash_file(path) for name, path in files.items()})
+        return hash_files(files)
 
 
 def code_files(folder: Path) -> dict[str, Path]:
@@ -125,6 +128,24 @@ def installed_plugins() -> list[Plugin]:
                 metadata = metadata_of(entry.dist)
                 plugins.append(Plugin(entry, str(metadata["Name"]), str(metadata["Version"])))
     return sorted(plugins, key=lambda plugin: (not plugin.is_bundled, plugin.distribution, plugin.kind, plugin.name))
+
+
+def outside_plugins() -> list[Plugin]:
+    """Those that are not bundled. One whose files cannot be found cannot be loaded either, and costs one warning."""
+    plugins = []
+    for plugin in installed_plugins():
+        if plugin.is_bundled:
+            continue
+        try:
+            plugin.places()
+        except Exception as error:
+            warn_once(
+                f"the files of the plug-in {plugin.distribution} cannot be found: {one_line(error)}. "
+                f"Mend it, or remove it: pip uninstall {plugin.distribution}"
+            )
+        else:
+            plugins.append(plugin)
+    return plugins
 
 
 def one_line(error: BaseException) -> str:
@@ -193,6 +214,8 @@ class PluginGroup(Generic[Loaded]):
     def load(self, plugin: Plugin) -> Loaded:
         """What a plug-in names."""
         with self._blaming(plugin):
+            if not plugin.entry.pattern.match(plugin.entry.value):
+                raise ValueError(f"'{plugin.entry.value}' is not of the form package.module:name")
             if plugin.is_bundled:
                 return self._check(plugin.entry.load())
             _has_changed_since_first_seen(plugin.files())  # notes the code that is about to be imported
@@ -344,7 +367,7 @@ def plugins_reached(modules: Sequence[Path]) -> list[Plugin]:
 
     The distribution's whole code counts, since a module that has been imported already is not seen to be read.
     """
-    outside = {plugin.distribution: plugin for plugin in installed_plugins() if not plugin.is_bundled}
+    outside = {plugin.distribution: plugin for plugin in outside_plugins()}
     reached = []
     for plugin in outside.values():
         places = {place for _, place in plugin.places()}
@@ -360,17 +383,4 @@ def _imports_any(path: Path, top_modules: Sequence[str]) -> bool:
     text = path.read_bytes()
     if not any(name.encode() in text for name in top_modules):
         return False  # spares the parsing
-    try:
-        tree = ast.parse(text)
-    except (SyntaxError, ValueError):
-        return False  # it may be meant for the target's Python
-    imported = []
-    for node in ast.walk(tree):
-        match node:
-            case ast.Import(names=aliases):
-                imported += [alias.name for alias in aliases]
-            case ast.ImportFrom(module=str(name), level=0):
-                imported.append(name)
-            case ast.Call(args=[ast.Constant(value=str(name)), *_]) if "import" in ast.unparse(node.func):
-                imported.append(name)
-    return any(name.partition(".")[0] in top_modules for name in imported)
+    return any(name.partition(".")[0] in top_modules for name in imported_names(text))

@@ -11,8 +11,8 @@ from types import ModuleType
 from typing import Any
 
 from ckflow.compat.hooks import is_helper_named_as_hook
-from ckflow.compat.imports import LOADED_PREFIX
 from ckflow.deps.env import Env
+from ckflow.loading import LOADED_PREFIX
 from ckflow.loading.files import call_problem, defines_function, explain_exception, load_file
 from ckflow.measure.trial import Setting
 from ckflow.reuse.hook_reads import reads_of_hooks

@@ -32,6 +32,10 @@ def _log_note(message: str) -> None:
     log.info("%s", message)
 
 
+#: A `check` hook that cannot judge the output adds a warning that starts with this. `tune` then tries no unsafe flags.
+OUTPUT_UNCHECKED = "output unchecked"
+
+
 def _no_winners(_program: str) -> None:
     return None
 

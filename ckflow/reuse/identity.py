@@ -3,17 +3,20 @@
 from collections.abc import Mapping
 from typing import Any
 
-from ckflow.analysis.compare.pairing import differences
+from ckflow.analysis.compare.pairing import RELEASE, differences
 from ckflow.deps.env import Env
 from ckflow.schema.method import Method
 from ckflow.schema.point import Point
-from ckflow.schema.point_parts import Source
+from ckflow.schema.point_parts import MethodUsed, Source
 from ckflow.schema.program import Program
 from ckflow.schema.reads import changed_keys
 from ckflow.schema.values import Config
 from ckflow.store.outputs import output_globs
 from ckflow.store.storable import as_stored
 from ckflow.util.hashing import hash_of
+
+#: What `differences` may name that is no reason to measure again, or is said more exactly.
+_NOT_IN_IDENTITY = ("source", "commit", "clock", "throttled", RELEASE)
 
 
 def identity_of(
@@ -56,15 +59,23 @@ def identity_changes(old: Point, new: Point) -> list[str]:
     """Why two points with the same choices have different identities."""
     if output_globs(old) != output_globs(new):
         return ["--output"]
-    changed = [
-        f"the {key}" for key in differences([(old, new)]) if key not in ("source", "commit", "clock", "throttled")
-    ]
+    changed = [f"the {key}" for key in differences([(old, new)]) if key not in _NOT_IN_IDENTITY]
     if old.source.hash != new.source.hash:
         before, after = old.source.files, new.source.files
         edited = changed_keys(before, after) if before and after else []
         changed += edited or ["the program's source"]
-    settings = ("repetitions", "warmup", "precision", "max_time", "cool_to", "interleave", "counters")
-    changed += [
-        f"--{name.replace('_', '-')}" for name in settings if getattr(old.method, name) != getattr(new.method, name)
-    ]
+    earlier, later = _deciding(old.method), _deciding(new.method)
+    for name in earlier | later:
+        if name != "purpose" and earlier.get(name) != later.get(name):  # no flag sets the purpose
+            changed.append(f"--{name.replace('_', '-')}")
     return changed or ["the platform, or what the hooks chose"]
+
+
+def _deciding(used: MethodUsed) -> dict[str, float | str]:
+    """Those of a stored point's settings that went into its identity."""
+    settings: dict[str, Any] = {}
+    for name in Method.__struct_fields__:
+        if (value := getattr(used, name, None)) is not None:
+            settings[name] = value
+    settings["counters"] = used.counters.split(",")
+    return Method(**settings).deciding()

@@ -8,13 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ckflow.reuse.sources import hash_files
 from ckflow.schema.program import Program
 from ckflow.schema.reads import ABSENT
 from ckflow.schema.templates import fill, fill_command
 from ckflow.schema.values import Config
 from ckflow.util.errors import InputError
-from ckflow.util.hashing import hash_file
+from ckflow.util.hashing import hash_file, hash_files
 
 MAX_INPUT_FILES = 200_000
 #: A choice that names a file in one of these means the target's own.

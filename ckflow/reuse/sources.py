@@ -7,7 +7,7 @@ from ckflow.loading.library import library_files
 from ckflow.schema.program import Program
 from ckflow.util.errors import InputError
 from ckflow.util.git import git
-from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.hashing import hash_file, hash_files, hash_of
 from ckflow.util.workspace import Workspace
 
 #: A point names each source, so that an edit can be named later, unless there are more than this.
@@ -98,8 +98,3 @@ def _is_product(path: Path, root: Path, workspace: Workspace) -> bool:
         if folder in ours or folder.name == "__pycache__" or any((folder / mark).exists() for mark in _PRODUCT_MARKS):
             return True
     return False
-
-
-def hash_files(files: dict[str, Path]) -> str:
-    """One hash of the names and contents of files."""
-    return hash_of({ascii(name): hash_file(path) for name, path in files.items()})

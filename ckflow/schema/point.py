@@ -2,11 +2,12 @@
 
 import secrets
 from datetime import datetime, timezone
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 
-from ckflow.schema.json_schema import NOT_EMPTY, written_as, written_types
+from ckflow.schema.json_schema import written_as, written_types
+from ckflow.schema.point_parts import Characteristic as Characteristic
 from ckflow.schema.point_parts import ConditionsKeys, DependencyKeys, Details, FeaturesKeys, MethodUsed, Part, Source
 from ckflow.schema.values import Scalar
 from ckflow.util.errors import Status
@@ -14,27 +15,6 @@ from ckflow.util.errors import Status
 FORMAT = 1
 #: In `method.stopped`, for a point that holds the rounds of --interleave that were finished when ckflow ended.
 INTERRUPTED = "interrupted"
-
-
-class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
-    """One metric of a point: its samples and their summary."""
-
-    unit: str
-    better: Literal["lower", "higher"] | None = None
-    median: float
-    #: An interval for the median, and the probability that it holds the true one. One sample has neither.
-    ci: tuple[float, float] | None = None
-    confidence: float | None = None
-    exact: bool = False
-    #: For a score that is a share of some cases: the metric that counts them.
-    out_of: str = ""
-    min: float | None = None
-    #: The range of the samples, as a share of the median.
-    spread: float | None = None
-    #: One per process, so that they are independent. A process that reports several gives their median.
-    samples: Annotated[list[float], written_as(Annotated[list[float], NOT_EMPTY])]
-    #: Every value that each process reported, where that is more than one.
-    launches: list[list[float]] = []
 
 
 class Point(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):

@@ -5,14 +5,16 @@ of ckflow's own keys another type is refused on reading.
 """
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct, field
 
 from ckflow.loading.plugins import Plugin
-from ckflow.schema.json_schema import NOT_WRITTEN
+from ckflow.schema.json_schema import NOT_EMPTY, NOT_WRITTEN, written_as
 from ckflow.schema.reads import Reads
+from ckflow.schema.values import Scalar
+from ckflow.util.hashing import SHA256
 
 #: An unknown clock may be stored as null.
 _NUMBER_OR_NULL = Meta(extra_json_schema={"type": ["number", "null"]})
@@ -73,7 +75,7 @@ class OutputFile(_OpenPart):
     """A file that a point's last run wrote. The experiment's folder holds its content."""
 
     #: It becomes a file's name.
-    sha256: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}$(?!\n)")]
+    sha256: Annotated[str, Meta(pattern=SHA256)]
     bytes: int
 
 
@@ -165,6 +167,27 @@ class Decision(_OpenPart):
     rejected: dict[str, str] = {}
 
 
+class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """One metric of a point: its samples and their summary."""
+
+    unit: str
+    better: Literal["lower", "higher"] | None = None
+    median: float
+    #: An interval for the median, and the probability that it holds the true one. One sample has neither.
+    ci: tuple[float, float] | None = None
+    confidence: float | None = None
+    exact: bool = False
+    #: For a score that is a share of some cases: the metric that counts them.
+    out_of: str = ""
+    min: float | None = None
+    #: The range of the samples, as a share of the median.
+    spread: float | None = None
+    #: One per process, so that they are independent. A process that reports several gives their median.
+    samples: Annotated[list[float], written_as(Annotated[list[float], NOT_EMPTY])]
+    #: Every value that each process reported, where that is more than one.
+    launches: list[list[float]] = []
+
+
 class MethodUsed(Part):
     """How a point was measured: those settings of `Method` that applied, and how it went."""
 
@@ -189,10 +212,10 @@ class MethodUsed(Part):
     #: Release 0.1.0 gave the key this name.
     verdict: Decision | None = None
     #: The characteristics of a point whose checksum was not the default's, and which is therefore a wrong_result.
-    rejected_figures: dict[str, Any] = {}
+    rejected_figures: dict[str, Characteristic] = {}
 
 
-class Layer(_OpenPart):
+class ProfileRow(_OpenPart):
     """One row of a profile."""
 
     layer: str
@@ -208,15 +231,36 @@ class UsedWinners(_OpenPart):
     winners: dict[str, Any] = {}
 
 
+class KernelCandidate(_OpenPart):
+    """What `tune_kernel` built and launched."""
+
+    #: Of the kernel's text, sizes, options and scalar arguments.
+    hash: str = ""
+
+
 class Details(Part):
     """Whatever else is known of a point. A program's hooks put keys of their own here, which are in `other`."""
 
     tuned: UsedWinners | None = None
-    profile: list[Layer] = []
+    #: The id of the point that confirmed the tuned flags. It is apart from `tuned` because both keys, as they are,
+    #: go into the identities of stored points.
+    tuned_flags: str = ""
+    #: The other types are for a program's own key of this name, which stored points may have.
+    candidate: KernelCandidate | Scalar | list[Any] | None = None
+    profile: list[ProfileRow] = []
+
+    def entries(self) -> dict[str, Any]:
+        """The program's own keys, and those of ckflow's that tables can show."""
+        entries = dict(self.other)
+        if self.tuned_flags:
+            entries["tuned_flags"] = self.tuned_flags
+        if self.candidate is not None and not isinstance(self.candidate, KernelCandidate):
+            entries["candidate"] = self.candidate
+        return entries
 
     def words(self) -> dict[str, str]:
         """What the program said in a word, such as the work-group that it launched. Tables can show each."""
-        return {key: value for key, value in self.other.items() if isinstance(value, str)}
+        return {key: value for key, value in self.entries().items() if isinstance(value, str)}
 
     def shown(self) -> list[str]:
         """The keys of `words` that the program asks to have in every table."""

@@ -5,7 +5,7 @@ import functools
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -219,6 +219,12 @@ class Program(msgspec.Struct, frozen=True):
                 raise BrokenPluginError(*addition.fault)
         return picked
 
+    def warn_of_broken_plugins(self, configs: Sequence[Config] = ()) -> None:
+        """Warn of each, unless one of these configurations picks it: that is an error, and is said then."""
+        for addition in self.additions:
+            if addition.fault and not any(map(addition.is_picked, configs)):
+                warn_once(" ".join(addition.fault))
+
     def without_unused(self, config: Config) -> dict[str, Scalar]:
         """A configuration less the choices of the plug-ins that it does not use."""
         unused = {name for addition in self.additions for name in addition.choices}
@@ -267,7 +273,6 @@ def _with_plugins(own: Program) -> Program:
             try:
                 program = _group(choice, functools.partial(_with_plugin, own, program, choice, name)).get(name)
             except BrokenPluginError as error:
-                warn_once(f"{error.message} {error.fix}")
                 broken = Addition(choice, name, fault=(error.message, error.fix))
                 program = msgspec.structs.replace(program, additions=[*program.additions, broken])
     return program

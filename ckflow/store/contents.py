@@ -11,9 +11,7 @@ from pathlib import Path
 
 from ckflow.util.errors import InputError
 from ckflow.util.files import write_atomically
-from ckflow.util.hashing import checksum
-
-SHA256 = r"^[0-9a-f]{64}$(?!\n)"
+from ckflow.util.hashing import SHA256, checksum
 
 
 class DamagedError(InputError):
@@ -41,11 +39,11 @@ class ContentStore:
     def is_whole(self, sha256: str) -> bool:
         return self._find(sha256) is not None
 
-    def path(self, sha256: str, about: str = "a stored file") -> Path:
-        """The file with a content, just checked. It is only to be read. `about` names it in the error."""
+    def path(self, sha256: str, about: str = "a stored file", fix: str = "") -> Path:
+        """The file with a content, just checked. It is only to be read. `about` and `fix` are for the error."""
         if path := self._find(sha256):
             return path
-        raise DamagedError(f"{about} is missing, or does not match its hash.", "Import an undamaged archive of it.")
+        raise DamagedError(f"{about} is missing, or does not match its hash.", fix)
 
     def add(self, content: bytes) -> str:
         """Store a content, and give its hash. This mends a damaged copy."""

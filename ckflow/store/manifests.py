@@ -9,9 +9,10 @@ from typing import Annotated
 import msgspec
 
 from ckflow.compat.experiments import old_manifest_link
-from ckflow.store.contents import SHA256, ContentStore
+from ckflow.store.contents import ContentStore
 from ckflow.util.errors import InputError
 from ckflow.util.files import write_atomically
+from ckflow.util.hashing import SHA256
 
 _MAX_UNPACKED_BYTES = 2 << 30
 _MAX_MANIFEST_BYTES = 64 << 20
@@ -58,13 +59,16 @@ class Manifest(msgspec.Struct, omit_defaults=True):
                 return place
         return None
 
-    def unpack(self, root: Path, contents: ContentStore, copies: Mapping[str, Path]) -> None:
-        """Write its files under a folder. `copies` has, by place, those whose content did not travel."""
+    def unpack(self, root: Path, contents: ContentStore, copies: Mapping[str, Path], fix: str = _IMPORT_AGAIN) -> None:
+        """Write its files under a folder. `copies` has, by place, those whose content did not travel.
+
+        `fix` is the advice for a content that is missing or damaged.
+        """
         if (place := self.unsafe_place(must_print=False)) is not None:
             raise InputError(f"the program is not safe to unpack: it names {place!r}.")
         (root / self.folder / self.subfolder).mkdir(parents=True, exist_ok=True)
         for place, file in self.files.items():
-            source = copies.get(place) or contents.path(file.sha256, f"the file {place!r}")
+            source = copies.get(place) or contents.path(file.sha256, f"the file {place!r}", fix)
             if source.stat().st_size != file.bytes:
                 raise InputError(f"the file {place!r} does not have the size that is stated for it.")
             path = root / place
@@ -101,7 +105,7 @@ class ManifestStore:
     def read(self, uid: str) -> Manifest:
         """A point's manifest, which is known to be safe to show and to unpack."""
         about = f"the program of the point {uid[:8]}"
-        path = self.contents.path(self.key(uid), about)
+        path = self.contents.path(self.key(uid), about, _IMPORT_AGAIN)
         if path.stat().st_size > _MAX_MANIFEST_BYTES:
             raise InputError(f"{about} lists too many files.")
         try:

@@ -13,6 +13,7 @@ from ckflow.reuse.resuming import Redo
 from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.method import Method
 from ckflow.schema.values import Scalar, split_list
+from ckflow.sweep import DEFAULT_BUDGET, DEFAULT_STRATEGY
 from ckflow.util.errors import InputError
 
 Given = Mapping[str, Scalar | Sequence[Scalar]]
@@ -70,8 +71,8 @@ class Request:
     # For `tune`.
     minimize: Sequence[str] = ()
     maximize: Sequence[str] = ()
-    budget: str = "60"
-    strategy: str = "guided"
+    budget: str = str(DEFAULT_BUDGET)
+    strategy: str = DEFAULT_STRATEGY
     seed: int = 0
 
     @classmethod

@@ -104,6 +104,7 @@ class Sweep:
             raise InputError(f"no configuration meets the constraints, such as {broken.text!r}.")
         if len(allowed) < len(distinct):
             log.info("the constraints leave %d of %d configurations", len(allowed), len(distinct))
+        self.program.warn_of_broken_plugins(allowed)
         return self._selected(allowed)
 
     def _selected(self, configs: Sequence[Config]) -> list[dict[str, Scalar]]:

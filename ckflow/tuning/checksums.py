@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-import msgspec
 from msgspec.structs import replace
 
 from ckflow.analysis.ranking import Objective
-from ckflow.schema.point import Characteristic, Point
+from ckflow.schema.point import Point
 from ckflow.schema.program import Program
 from ckflow.util.notices import count
 
@@ -60,7 +59,7 @@ class Checksums:
             if (values := _values([point], name)) != {expected}:
                 given = f"{min(values - {expected}):.17g}" if values else "missing"
                 message = f"its {name} is {given}, and the default's is {expected:.17g}"
-                method = replace(point.method, rejected_figures=msgspec.to_builtins(point.characteristics))
+                method = replace(point.method, rejected_figures=point.characteristics)
                 return replace(point, status="wrong_result", message=message, characteristics={}, method=method)
         doubts = [f"{_UNCOMPARED}: {self._doubt(name)}" for name in self.unknown if name in point.characteristics]
         return replace(point, warnings=[*point.warnings, *doubts])
@@ -100,7 +99,7 @@ def _values(points: Iterable[Point], name: str) -> set[float]:
 def _unjudged(point: Point) -> Point:
     """A point as it was measured. An earlier search may have judged it against another default."""
     if point.method.rejected_figures:
-        figures = msgspec.convert(point.method.rejected_figures, dict[str, Characteristic])
+        figures = point.method.rejected_figures
         method = replace(point.method, rejected_figures={})
         return replace(point, status="ok", message="", characteristics=figures, method=method)
     return replace(point, warnings=[text for text in point.warnings if not text.startswith(_UNCOMPARED)])

@@ -1,17 +1,17 @@
 """The result of a search: how its contest is decided, and how the decision is stored and found again."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from ckflow.analysis.ranking import Objective, costs_of, pareto_front
 from ckflow.analysis.stats.ratio import ALPHA, Ratio, ratio_between, shift_between
-from ckflow.compat.points import is_contest_without_verdict
-from ckflow.schema.point import INTERRUPTED, Point, now
+from ckflow.compat.points import undecided_contests
+from ckflow.schema.point import Point, now
 from ckflow.schema.point_parts import Decision, Gain
-from ckflow.schema.values import Config
+from ckflow.schema.values import Config, describe
+from ckflow.util.errors import CkflowError
 
 #: A smaller gain is not worth leaving the default for.
 LEAST_GAIN = 1.01
@@ -50,11 +50,24 @@ class TuneResult:
         return self.winner is not None and self.winner is not self.default
 
 
-def no_winner(results: Sequence[TuneResult]) -> str:
-    """The error for searches that all ended without a winner."""
-    if any(point.status == "ok" for result in results for point in result.tried):
-        return "some trials worked, but none could be confirmed as right."
-    return "no configuration worked."
+def no_winner(
+    results: Sequence[TuneResult], shown_by: str, advice: Callable[[Point], list[str]] | None = None
+) -> CkflowError:
+    """The error for searches that all ended without a winner.
+
+    `shown_by` is the command or call that shows their points. `advice` gives further lines about a failed trial.
+    """
+    tried = [point for result in results for point in result.tried]
+    failed = [point for point in tried if point.status != "ok"]
+    message, lines = "no configuration worked.", []
+    if len(failed) < len(tried):
+        message = "some trials worked, but none could be confirmed as right."
+    if failed:
+        first = failed[0]
+        message += f" With {describe(first.choices) or 'the defaults'}: {first.message.rstrip('.')}."
+        if advice:
+            lines = advice(first)
+    return CkflowError(message, "\n".join([*lines, f"See why: {shown_by}"]))
 
 
 def decide(points: Sequence[Point], objectives: Sequence[Objective], *, has_default: bool) -> TuneResult:
@@ -120,21 +133,19 @@ def objectives_of(point: Point) -> list[Objective]:
 def stored_results(points: Sequence[Point]) -> list[TuneResult]:
     """The results that still stand among all the points of one experiment."""
     by_uid = {point.uid: point for point in points}
-    turns: dict[str, list[Point]] = defaultdict(list)
     winners: list[tuple[Point, Decision]] = []
     for point in points:
         if point.method.verdict and point.method.verdict.decided:
             winners.append((point, point.method.verdict))
-        elif is_contest_without_verdict(point):
-            turns[point.method.turn].append(point)
 
     latest = {}
     for point, stored in sorted(winners, key=lambda pair: pair[1].decided):
         key = (point.program, point.target, repr(sorted(stored.problem.items())), repr(objectives_of(point)))
         latest[key] = (point, stored)
     found = [_stored_result(point, stored, by_uid) for point, stored in latest.values()]
-    stored_turns = {point.method.turn for point, _ in winners}
-    found += [_decided_again(turn, entrants) for turn, entrants in turns.items() if turn not in stored_turns]
+    for entrants, is_whole in undecided_contests(points):
+        objectives = objectives_of(entrants[0])
+        found.append(decide_whole(entrants, objectives) if is_whole else decide(entrants, objectives, has_default=True))
     return [result for result in found if result and result.winner and result.winner.status == "ok"]
 
 
@@ -154,15 +165,3 @@ def _stored_result(winner: Point, stored: Decision, by_uid: Mapping[str, Point])
         notes=stored.notes,
         fixed=stored.problem,
     )
-
-
-def _decided_again(turn: str, entrants: Sequence[Point]) -> TuneResult | None:
-    """Decide a contest that was stored without its decision. A turn has the id of its first point, the default."""
-    ordered = sorted(entrants, key=lambda point: point.uid != turn)
-    objectives = objectives_of(ordered[0])
-    was_cut_short = any(point.method.stopped == INTERRUPTED for point in ordered)
-    if ordered[0].uid != turn or not objectives or was_cut_short:
-        return None
-    if ordered[-1].details.tuned is not None:
-        return decide_whole(ordered, objectives)
-    return decide(ordered, objectives, has_default=True)

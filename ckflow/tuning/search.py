@@ -11,6 +11,7 @@ from ckflow.analysis.rows import figure
 from ckflow.analysis.stats.summary import split_tail, too_few_values
 from ckflow.schema.point import Point
 from ckflow.schema.values import Config, describe, key_of
+from ckflow.sweep import DEFAULT_BUDGET, DEFAULT_STRATEGY
 from ckflow.tuning.candidates import CandidateEvaluator
 from ckflow.tuning.checksums import Checksums
 from ckflow.tuning.problems import Problem
@@ -28,10 +29,10 @@ class Tuning:
     """What a search seeks, and how long it may take."""
 
     objectives: Sequence[Objective] = ()
-    strategy: str = "guided"
+    strategy: str = DEFAULT_STRATEGY
     seed: int = 0
     #: Trials for each problem, and seconds for the search of them all.
-    evaluations: float = 60
+    evaluations: float = DEFAULT_BUDGET
     seconds: float = math.inf
 
 
@@ -47,7 +48,7 @@ def read_budget(text: str) -> dict[str, float]:
     return {"evaluations": math.inf, "seconds": float(match[2]) * {"s": 1, "m": 60, "h": 3600}[match[3][0]]}
 
 
-class Search:
+class ProblemSearch:
     """The search of one problem. A subclass may supply another space, strategy and pruning."""
 
     def __init__(self, evaluator: CandidateEvaluator, problem: Problem, tuning: Tuning) -> None:

@@ -28,7 +28,7 @@ from ckflow.tuning.checksums import Checksums
 from ckflow.tuning.flags.tuning import FlagTuner
 from ckflow.tuning.problems import Problem, objectives_for, problems_of, split_case, without_conditions
 from ckflow.tuning.results import TuneResult, decide_whole, winner_with_decision
-from ckflow.tuning.search import Search, Tuning, checked, read_budget
+from ckflow.tuning.search import ProblemSearch, Tuning, checked, read_budget
 from ckflow.tuning.strategies import checked_strategy
 from ckflow.tuning.winners import Winners
 from ckflow.util.errors import InputError
@@ -145,13 +145,13 @@ class Tuner:
             varying = [FLAGS]
         with Progress(varying, len(self._names), self._tuning.objectives[0].metric) as progress:
             evaluator = self._evaluator(progress)
-            search: Search
+            search: ProblemSearch
             winners = None
             if problem.searches_flags:
                 search = FlagTuner(evaluator, self._program, problem, self._tuning)
                 winners = Winners.of_flags(self._workspace, search.offer.owner, self._sources)
             else:
-                search = Search(evaluator, problem, self._tuning)
+                search = ProblemSearch(evaluator, problem, self._tuning)
             if len(self._tuning.objectives) > 1:
                 winners = None  # a front has no one winner to keep
             elif not winners and self.hooks.has("search_space"):

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import msgspec
 
-from ckflow.compat.winners import ReleasedKey, released_key
+from ckflow.compat.winners import NOT_RELEASED, RELEASED_LIBRARY_VERSION, ReleasedKey, released_key
+from ckflow.loading import library
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.device import Device
-from ckflow.schema.program import Program
+from ckflow.schema.program import PROGRAMS, Program, read_program
 from ckflow.schema.values import Config, Scalar
 from ckflow.util.files import slug, write_atomically
 from ckflow.util.hashing import hash_file, hash_of
@@ -54,15 +55,27 @@ class Winners:
 
     @classmethod
     def of_kernels(cls, workspace: Workspace, device: Device, program: Program, sources: ProgramSources) -> "Winners":
-        """They last as long as the program's `settings_version`, or else as its own kernels and hooks."""
-        files = sources.without_library.values()
+        """They last as long as the program's `settings_version`, or else as its own kernels and hooks.
+
+        For a program that imports ckflow/nn, they also end with that library's `SETTINGS_VERSION`.
+        """
+        is_edited_copy = functools.cache(lambda: _is_edited_copy(workspace, program, sources))
+        imports_library = len(sources.all) > len(sources.without_library)
+        knobs_have_changed = imports_library and library.SETTINGS_VERSION != RELEASED_LIBRARY_VERSION
 
         def meaning() -> str:
-            if program.settings_version:
-                return f"version {program.settings_version}"
-            return _hash_of_meaning(path for path in files if path.suffix in (".py", *_C_SUFFIXES))
+            if not program.settings_version:
+                own = _hash_of_code(sources)
+            elif is_edited_copy():
+                own = f"version {program.settings_version} of {_hash_of_code(sources)}"
+            else:
+                own = f"version {program.settings_version}"
+            return f"{own}, library {library.SETTINGS_VERSION}" if knobs_have_changed else own
 
         def released() -> ReleasedKey:
+            if knobs_have_changed or (program.settings_version and is_edited_copy()):
+                return NOT_RELEASED
+            files = sources.without_library.values()
             return released_key(program.name, program.settings_version, files, program.folder)
 
         return cls(workspace, device, meaning, released)
@@ -136,10 +149,7 @@ class Winners:
         winner = self._stored.get(path)
         if winner is None or path.parent == self.folder:
             return winner
-        released = self._released()
-        if path.parent == self._folder(released.kernel_hash) and winner.code in released.codes:
-            return winner
-        return None
+        return winner if self._released().applies(self._folder, path, winner.code) else None
 
     def _has_others(self, paths: list[Path]) -> bool:
         names = {path.name for path in paths}
@@ -147,10 +157,9 @@ class Winners:
 
     def _paths(self, program: str, problem: Config) -> list[Path]:
         """Where a problem's winner is kept, and then where an earlier release kept it."""
-        released = self._released()
         return [
             self.folder / f"{slug(program)}-{hash_of(dict(problem))}.json",
-            self._folder(released.kernel_hash) / f"{slug(program)}-{hash_of(released.problem(problem))}.json",
+            self._released().path(self._folder, program, problem),
         ]
 
     def _folder(self, key: str) -> Path:
@@ -160,6 +169,19 @@ class Winners:
         elif key:
             owner = hash_of(owner, key)
         return self._root / f"{self._label}-{owner}"
+
+
+def _is_edited_copy(workspace: Workspace, program: Program, sources: ProgramSources) -> bool:
+    """Whether an installed program has this name and other code. Its `settings_version` does not speak for a copy."""
+    folder = PROGRAMS.folders().get(program.name)
+    if folder is None or folder == program.folder:
+        return False
+    return _hash_of_code(ProgramSources(read_program(folder), workspace)) != _hash_of_code(sources)
+
+
+def _hash_of_code(sources: ProgramSources) -> str:
+    """A hash of a program's own kernels, headers and Python."""
+    return _hash_of_meaning(path for path in sources.without_library.values() if path.suffix in (".py", *_C_SUFFIXES))
 
 
 def _hash_of_meaning(paths: Iterable[Path]) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from ckflow.hooks import PointError, Trial, WrongResult
+from ckflow.hooks import OUTPUT_UNCHECKED, PointError, Trial, WrongResult
 
 from .commands import Command
 from .folder import take_results
@@ -29,7 +29,7 @@ def check_output(trial: Trial, command: Command, problem: str, checksums: dict[s
         _references[problem] = _run_default_build(trial, command)
     reference = _references[problem]
     if reference.failure:
-        trial.warnings.append(f"output unchecked: the default build failed ({reference.failure}).")
+        trial.warnings.append(f"{OUTPUT_UNCHECKED}: the default build failed ({reference.failure}).")
         return
     if _differing(reference.checksums, checksums) - reference.varying:
         again = _run_default_build(trial, command)
@@ -39,9 +39,9 @@ def check_output(trial: Trial, command: Command, problem: str, checksums: dict[s
         raise WrongResult(f"{', '.join(sorted(wrong))} differs from the default build's")
     if reference.varying:
         names = ", ".join(sorted(reference.varying))
-        trial.warnings.append(f"output unchecked: {names} differs between runs of the default build too.")
+        trial.warnings.append(f"{OUTPUT_UNCHECKED}: {names} differs between runs of the default build too.")
     elif not reference.checksums:
-        trial.warnings.append("output unchecked: the program writes nothing into a correctness file.")
+        trial.warnings.append(f"{OUTPUT_UNCHECKED}: the program writes nothing into a correctness file.")
 
 
 def _run_default_build(trial: Trial, command: Command) -> Reference:

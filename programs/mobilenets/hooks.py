@@ -82,4 +82,8 @@ def prepare(trial: Trial) -> Plan | None:
 def check(trial: Trial, output: Output) -> dict[str, Any]:
     """The metrics of one run."""
     metrics = trial.state.metrics(output)
-    return {**metrics, "setup_s": (metrics["load_ms"] + metrics["first_ms"]) / 1000}
+    if trial.choices["runtime"] == "opencl":
+        setup_ms = output.outcome.timings["first"][0]  # counted from the start of the process
+    else:
+        setup_ms = metrics["load_ms"] + metrics["first_ms"]
+    return {**metrics, "setup_s": setup_ms / 1000}

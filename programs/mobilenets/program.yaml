@@ -44,7 +44,10 @@ metrics:
   top5: {better: higher, optional: true, exact: true, out_of: images, help: the share whose class was among the five highest}
   images: {optional: true, exact: true, help: the number scored}
   images_per_s: {unit: 1/s, better: higher}
-  setup_s: {unit: s, better: lower, help: the sum of load_ms and first_ms}
+  setup_s:
+    unit: s
+    better: lower
+    help: on opencl, from the process's start to the end of its first batch; otherwise load_ms plus first_ms
   inferences_per_s: {unit: 1/s, better: higher, help: batches a second}
   load_ms: {unit: ms, better: lower, help: making the model ready to run}
   first_ms: {unit: ms, better: lower, help: the first batch}

@@ -54,3 +54,20 @@ def test_each_way_of_importing_the_kernels_is_noticed(tmp_path, line, is_counted
     write(tmp_path / "common/tiling.py", "mine = 1")
     files = library.library_files([write(tmp_path / "p/hooks.py", line)], tmp_path)
     assert ("ckflow/nn/kernels/types.cl" in files) == is_counted
+
+
+@pytest.mark.parametrize(
+    ("line", "is_counted"),
+    [
+        ("from ckflow.nn.network.device_network import Network", True),
+        ("from ckflow.nn.network import device_network", True),
+        ("from ..mobilenets.network import Network", True),
+        ("from ckflow.nn.network import device_graph", False),
+    ],
+)
+def test_the_network_that_is_kept_for_old_hooks_counts_as_library(tmp_path, monkeypatch, line, is_counted):
+    name = "ckflow/compat/networks.py"
+    assert (name in library.library_files([write(tmp_path / "p/hooks.py", line)], tmp_path)) == is_counted
+    before = library.library_hash()
+    monkeypatch.setitem(library.KEPT_LIBRARY_FILES, name, write(tmp_path / "edited.py", ""))
+    assert library.library_hash() != before

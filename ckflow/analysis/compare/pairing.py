@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from ckflow.analysis.context import EDITS, clock_of, dep_label, facts_of
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import Rows
+from ckflow.compat.points import release_of
 from ckflow.schema.point import Point
 from ckflow.schema.reads import BUILD, conflicts
 from ckflow.schema.values import as_text, describe
@@ -16,6 +17,8 @@ from ckflow.util.errors import InputError
 Pair = tuple[Point, Point]
 MAX_PAIRS = 200_000
 _MOST_READS = 5
+#: A difference within a pair, but no circumstance: an upgrade splits no series and no table.
+RELEASE = "ckflow release"
 
 
 @dataclass
@@ -161,6 +164,9 @@ def differences(pairs: Sequence[Pair]) -> dict[str, tuple[list[str], list[str]]]
                 before[role], after[role] = (f"{before[role]} #{content[:6]}" for content in contents)
         for label, values in _differing_reads(*pair).items():
             before[label], after[label] = values
+        releases = release_of(pair[0]), release_of(pair[1])
+        if all(releases):
+            before[RELEASE], after[RELEASE] = releases
         for key in before | after:
             if before.get(key) != after.get(key):
                 found[key][0][before.get(key, "none")] = found[key][1][after.get(key, "none")] = None

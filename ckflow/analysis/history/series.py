@@ -10,7 +10,7 @@ import numpy as np
 
 from ckflow.analysis.context import EDITS
 from ckflow.analysis.history.commits import COMMIT
-from ckflow.analysis.history.steps import Shift, Values, exact_shifts, find_shifts, noise_of
+from ckflow.analysis.history.steps import LevelChange, Values, exact_shifts, find_shifts, noise_of
 from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.stats.ratio import Ratio
 from ckflow.schema.point import Characteristic, Point
@@ -100,7 +100,7 @@ class Step:
     """A lasting change in one series."""
 
     series: Series
-    shift: Shift
+    shift: LevelChange
     #: The levels on each side, in the metric's unit.
     before: float
     after: float
@@ -170,7 +170,7 @@ def _errors(series: Series, medians: Values) -> Values:
     return _scaled(np.array(errors), medians)
 
 
-def _step(series: Series, medians: Values, shift: Shift, is_shared: bool = False) -> Step:
+def _step(series: Series, medians: Values, shift: LevelChange, is_shared: bool = False) -> Step:
     if medians.min() <= 0:
         return Step(series, shift, float(medians[shift.before].mean()), float(medians[shift.after].mean()), None)
     before = math.exp(np.log(medians[shift.before]).mean())
@@ -178,7 +178,7 @@ def _step(series: Series, medians: Values, shift: Shift, is_shared: bool = False
     return Step(series, shift, before, before * ratio.value, ratio, is_shared)
 
 
-def _exact_step(series: Series, medians: Values, shift: Shift) -> Step:
+def _exact_step(series: Series, medians: Values, shift: LevelChange) -> Step:
     before, after = float(medians[shift.before[0]]), float(medians[shift.after[0]])
     if min(before, after) <= 0:
         return Step(series, shift, before, after, None)

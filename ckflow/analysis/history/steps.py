@@ -32,7 +32,7 @@ _RIVAL_LIKELIHOOD = 0.1
 
 
 @dataclass(frozen=True)
-class Shift:
+class LevelChange:
     """A step from one level to another, with the figures that lie on each."""
 
     before: Places
@@ -54,7 +54,7 @@ def noise_of(values: Values) -> float:
     return math.sqrt(float(np.mean(usual**2)) / 2)
 
 
-def find_shifts(values: Values, errors: Values, suite_noise: float | None = None) -> list[Shift]:
+def find_shifts(values: Values, errors: Values, suite_noise: float | None = None) -> list[LevelChange]:
     """The steps in logarithms of figures.
 
     `errors` are the standard errors that each figure's own runs show. `suite_noise` is the usual noise of other series
@@ -78,11 +78,11 @@ def find_shifts(values: Values, errors: Values, suite_noise: float | None = None
     return []
 
 
-def exact_shifts(values: Values) -> list[Shift]:
+def exact_shifts(values: Values) -> list[LevelChange]:
     """The steps of a metric that has no noise, such as a size: every change."""
     segments = np.split(np.arange(len(values)), np.flatnonzero(np.diff(values)) + 1)
     pairs = itertools.pairwise(segments)
-    return [Shift(before, after, float(values[after[0]] - values[before[0]]), 0) for before, after in pairs]
+    return [LevelChange(before, after, float(values[after[0]] - values[before[0]]), 0) for before, after in pairs]
 
 
 def partition(values: Values, penalty: float) -> list[int]:
@@ -136,7 +136,7 @@ def _propose(values: Values, noise: float) -> list[Places]:
 
 def _test(
     values: Values, errors: Values, segments: list[Places], least: float, suite_noise: float | None
-) -> tuple[list[Shift], list[float]]:
+) -> tuple[list[LevelChange], list[float]]:
     """The step between each two segments, and its size as a multiple of the least that would be believed."""
     levels = [float(values[segment].mean()) for segment in segments]
     squares = sum(float(np.var(values[segment])) * len(segment) for segment in segments)
@@ -154,7 +154,7 @@ def _test(
         # The logarithm of the likelihood that is lost by moving a figure beside the step to its other side.
         losses = [(middle - values[before[-1]]) * size / noise**2, (values[after[0]] - middle) * size / noise**2]
         is_unsure = bool(min(losses) < -math.log(_RIVAL_LIKELIHOOD))
-        shifts.append(Shift(before, after, size, float(stdtrit(freedom, 0.975)) * error, is_unsure))
+        shifts.append(LevelChange(before, after, size, float(stdtrit(freedom, 0.975)) * error, is_unsure))
         sign = math.copysign(1, size)
         sure_size = _cautious_mean(sign * values[after]) + _cautious_mean(-sign * values[before])
         scores.append(sure_size / max(needed * error, SMALLEST_STEP))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from ckflow.compat.farm import UNANNOUNCED_VERSION
 from ckflow.loading.library import library_hash
-from ckflow.loading.plugins import installed_plugins
+from ckflow.loading.plugins import outside_plugins
 from ckflow.util.errors import CkflowError
 from ckflow.util.hashing import hash_of
 from ckflow.util.notices import warn_once
@@ -63,9 +63,9 @@ class InstalledCode:
     @classmethod
     def here(cls) -> "InstalledCode":
         hashes: dict[tuple[str, str], dict[str, list[str]]] = {}
-        for plugin in installed_plugins():
+        for plugin in outside_plugins():
             entry = plugin.entry
-            if not plugin.is_bundled and entry.group != _WORKERS_OWN_GROUP:
+            if entry.group != _WORKERS_OWN_GROUP:
                 own = hashes.setdefault((plugin.distribution, plugin.version), {})
                 own[f"{entry.group} {entry.name}"] = [entry.value, plugin.code_hash()]
         plugins = {name: f"{version} ({hash_of(own)[:8]})" for (name, version), own in hashes.items()}

@@ -180,7 +180,7 @@ class WorkerWorkspace:
         if any(request.spec.key not in self._specs for request in requests):
             shutil.rmtree(self._root / "tuned", ignore_errors=True)  # each new spec brings all the winners
         for manifest in manifests:
-            manifest.unpack(self._root, self._contents, {})
+            manifest.unpack(self._root, self._contents, {}, fix="Run again, which sends it to the worker again.")
             for name, place in manifest.inputs.items():
                 self._inputs[manifest.folder][name] = self._root / place
             for place, package in manifest.envs.items():

@@ -15,12 +15,12 @@ from ckflow.deps.env import Env
 from ckflow.formats.ck_programs.entries import CK, detected_datasets
 from ckflow.formats.ck_programs.meta import Command, Meta, read_meta, why_untranslatable
 from ckflow.formats.ck_programs.sections import open_keys, run_script, run_variables, translate_build, translate_choices
-from ckflow.reuse.sources import folder_files, hash_files
+from ckflow.reuse.sources import folder_files
 from ckflow.schema.program import Program, read_program
 from ckflow.schema.values import as_text
 from ckflow.util.errors import InputError
 from ckflow.util.files import check_name, rename_unless_there, slug
-from ckflow.util.hashing import hash_of
+from ckflow.util.hashing import hash_files, hash_of
 from ckflow.util.notices import warn_once
 from ckflow.util.workspace import BUNDLED, Workspace
 

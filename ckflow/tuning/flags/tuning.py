@@ -4,6 +4,7 @@ import dataclasses
 import functools
 
 from ckflow.analysis.ranking import costs_of
+from ckflow.measure.trial import OUTPUT_UNCHECKED
 from ckflow.schema.choices import FLAGS
 from ckflow.schema.program import Program
 from ckflow.schema.values import Config, as_text
@@ -12,18 +13,16 @@ from ckflow.tuning.flags.offered import binary_hash, compiler_offer
 from ckflow.tuning.flags.space import Added, FlagSearch, FlagSpace, prune
 from ckflow.tuning.problems import Problem
 from ckflow.tuning.results import TuneResult, gain_over, is_worth_it
-from ckflow.tuning.search import Search, Tuning
+from ckflow.tuning.search import ProblemSearch, Tuning
 from ckflow.tuning.strategies import Strategy
 from ckflow.util.errors import InputError
 from ckflow.util.notices import count, log
 
 #: Flags stay if their median gain is this large, even where the runs are too noisy to be sure of it.
 LIKELY_GAIN = 1.03
-#: A `check` hook that cannot judge the output adds a warning that starts with this.
-UNCHECKED = "output unchecked"
 
 
-class FlagTuner(Search):
+class FlagTuner(ProblemSearch):
     """The search whose space is the flags that the target's compiler offers."""
 
     def __init__(self, evaluator: CandidateEvaluator, program: Program, problem: Problem, tuning: Tuning) -> None:
@@ -33,7 +32,8 @@ class FlagTuner(Search):
         default = problem.config({FLAGS: flags})
         super().__init__(evaluator, dataclasses.replace(problem, default=default), tuning)
         (trial,) = evaluator.screen([default])
-        hook_checks = evaluator.has_check_hook and not any(text.startswith(UNCHECKED) for text in trial.warnings)
+        hook_gave_up = any(text.startswith(OUTPUT_UNCHECKED) for text in trial.warnings)
+        hook_checks = evaluator.has_check_hook and not hook_gave_up
         self._is_checked = bool(self.checksums.expected) or hook_checks
         self.offer = evaluator.ask(default, functools.partial(compiler_offer, is_checked=self._is_checked))
         log.info("searching %s of %s", count(len(self.offer.flags.flags), "flag"), self.offer.compiler)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ckflow.measure.trial import Output, Setting, Trial
 from ckflow.opencl.plan import Buffer, Plan, Timing
+from ckflow.schema.point_parts import KernelCandidate
 from ckflow.schema.values import Config
 from ckflow.tuning.kernel.arguments import Argument, argument_for, digest_of
 from ckflow.tuning.kernel.checks import OutputChecks
@@ -55,7 +56,7 @@ class KernelHooks:
         instance = self._kernel.instance(setting.choices)
         others = [digest_of(value) for value in self.values(setting.choices) if not isinstance(value, np.ndarray)]
         facts = [ascii(instance.text), instance.items, instance.work_group, self._kernel.options, others]
-        setting.details["candidate"] = {"hash": hash_of(facts)}
+        setting.details["candidate"] = KernelCandidate(hash_of(facts))
 
     def steps(self, trial: Trial, plan: Plan, timing: Timing) -> None:
         instance, name = self._kernel.instance(trial.choices), self._kernel.name

@@ -9,6 +9,7 @@ import pytest
 from ckflow.nn.plugins import FORMATS, RUNTIMES, TASKS
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.program import find_program
+from ckflow.util.notices import warn_once
 from tests.helpers.small_models import convolution_sample
 from tests.support import ROOT, median, write
 
@@ -113,12 +114,16 @@ def test_a_broken_one_costs_one_warning_or_an_error_if_asked_for(ckflow, install
     done = ckflow("run m.onnx -s runtime=all --dry-run --format json")
     assert [row["runtime"] for row in done.json] == ["onnxruntime"]
     assert done.err.count("the runtime 'numpy' of acme is broken") == 1
-    assert cause in ckflow("run m.onnx -s runtime=numpy", code=2).err.partition("error")[2]
+    warn_once.cache_clear()
+    said = ckflow("run m.onnx -s runtime=numpy", code=2).err
+    assert cause in said.partition("error")[2] and said.count("of acme is broken") == 1
 
 
 def test_a_program_whose_points_would_not_record_it_cannot_use_it(ckflow, install, program):
     install()
     own = (ROOT / "programs/inference/program.yaml").read_text().replace("name: inference", "")
-    own = own.replace("plugins: ckflow.runtimes", "").replace("plugins: ckflow.formats, by_suffix: true,", "")
+    own = own.replace("plugins: ckflow.runtimes", "").replace(
+        "plugins: ckflow.formats, by_suffix: true, opens: true,", ""
+    )
     program(own, hooks_py=(ROOT / "programs/inference/hooks.py").read_text())
     assert "add `plugins: ckflow.runtimes`" in ckflow("run p -s model=m.dense", code=2).err

@@ -48,7 +48,8 @@ def test_without_trained_weights_accuracy_is_absent_and_one_line_says_why(ckflow
     point = result.json[1]
     assert "top1" not in point["characteristics"]
     assert median(point, "images_per_s") == pytest.approx(2000 / median(point, "latency_ms"))
-    assert median(point, "setup_s") == pytest.approx((median(point, "load_ms") + median(point, "first_ms")) / 1000)
+    # It also holds the start of the process and of the driver, which alone take more than 0.1 ms.
+    assert 1000 * median(point, "setup_s") > median(point, "load_ms") + median(point, "first_ms") + 0.1
     assert point["details"]["output_error"] < 1e-4
     assert point["features"]["gpgpu"]["compute_units"] > 0
     assert "depthwise 3x3/2" in ckflow("show point", point["uid"]).out

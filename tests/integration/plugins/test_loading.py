@@ -5,9 +5,11 @@ import json
 import os
 import subprocess
 import sys
+import types
 
 import pytest
 
+from ckflow.execute.dask.handshake import InstalledCode
 from ckflow.loading.plugins import plugins_reached
 from ckflow.schema.target import Target, find_target, save_target
 from tests.support import ROOT, median, write
@@ -59,6 +61,17 @@ def test_a_broken_one_costs_one_warning(ckflow, distribution, group, code, cause
     assert "sum" in ckflow("show programs").out and "gcc" in ckflow("show packages").out
 
 
+@pytest.mark.parametrize("value", ["my-pkg.mod:X", "specless:X"])
+def test_one_whose_code_cannot_be_found_stops_no_other_run(ckflow, distribution, program, monkeypatch, value):
+    monkeypatch.setitem(sys.modules, "specless", types.ModuleType("specless"))
+    distribution("acme", {"suites": {"laps": value}}, {})
+    program(f"{ECHO}\nhooks: h.py", h_py="def prepare(trial): pass")
+    assert ckflow(f"{ONCE} p").json[0]["status"] == "ok"
+    assert InstalledCode.here().library
+    said = ckflow(SUITE, code=2).err
+    assert said.count("of acme is broken") == 1 and "AttributeError" not in said
+
+
 def test_a_broken_folder_costs_neither_its_neighbours_nor_a_run(ckflow, distribution):
     files = {"acme/a/program.yaml": ECHO, "acme/b/program.yaml": "run: [", "acme/c/package.yaml": "tags: 1"}
     distribution("acme", {"programs": {"x": "acme"}, "packages": {"x": "acme"}}, {"acme/__init__.py": "", **files})
@@ -89,7 +102,7 @@ def test_who_keeps_a_name(ckflow, distribution, program):
     assert "acme and other both add" in ckflow(SUITE, code=2).err
     assert "ckflow has one" in faults(ckflow)["suites", "go", "acme"]
     program(f"description: my own\n{ECHO}", name="twin")
-    assert "my own" in ckflow("show program twin").out
+    assert ckflow("show program twin --format json").json["description"] == "my own"
 
 
 def test_an_unknown_group_is_a_likely_typo(ckflow, distribution):

@@ -4,6 +4,9 @@ import subprocess
 import msgspec
 import pytest
 
+from ckflow.analysis.rows import Rows
+from ckflow.reuse.identity import identity_changes
+from ckflow.schema.point_parts import Details, Source
 from tests.helpers.made import STEADY, made_point, store, timing
 from tests.support import median, write
 
@@ -236,3 +239,25 @@ def test_a_command_is_replayed_in_its_own_folder(ckflow, points, tmp_path, monke
 def test_a_failed_point_can_be_replayed(ckflow, points):
     (old,) = points("--command false", code=1)
     assert "failed again" in ckflow("replay", old["uid"], code=1).out
+
+
+def test_another_release_is_said_and_splits_nothing(ckflow, workspace):
+    old, new = made_point(10, {"n": 1}), made_point(10, {"n": 1}, source=Source(ckflow="0.2.0"))
+    store(workspace, "a", [old])
+    store(workspace, "b", [new])
+    assert ckflow("compare a b --format json").json["differences"] == {
+        "ckflow release": {"a": ["0.1.0"], "b": ["0.2.0"]}
+    }
+    assert "0.2.0" in ckflow("compare a b").out
+    assert not Rows([old, new]).differing
+    assert "release" not in " ".join(identity_changes(old, new))
+
+
+@pytest.mark.parametrize("own", ["word", 0, 1.5, [1], {"a": 1}, {"hash": "1"}, None])
+def test_a_programs_own_candidate_is_read_as_it_was_stored(ckflow, workspace, own):
+    details = {"candidate": own, "tuned_flags": "0123"}
+    store(workspace, "a", [made_point(10, details=Details.from_json(details))])
+    assert ckflow("show experiment points a --format json").json[0]["details"] == details
+    assert Details.from_json(details).words() == {
+        key: value for key, value in details.items() if isinstance(value, str)
+    }

@@ -11,6 +11,7 @@ import pytest
 
 import ckflow as api
 from ckflow.measure.outputs import find_files
+from ckflow.store.contents import ContentStore
 from tests.support import write
 
 
@@ -185,3 +186,17 @@ def test_binary_files_with_awkward_names_come_back_over_each_transport(ckflow, p
     ckflow(f"show outputs {point['uid']} -o out")
     assert (here / "out" / name).read_bytes() == content
     assert list(point["source"]["outputs"]["files"]) == [name]
+
+
+def test_an_output_that_cannot_be_stored_is_said(ckflow, monkeypatch):
+    copy_from = ContentStore.copy_from
+
+    def damaging(store, other, hashes):
+        write(other.folder / hashlib.sha256(b"one\n").hexdigest(), "damaged")
+        return copy_from(store, other, hashes)
+
+    monkeypatch.setattr(ContentStore, "copy_from", damaging)
+    done = ckflow("run -e x --repetitions 1 --output *.txt --command", "echo one > a.txt; echo two > b.txt")
+    assert "output lost" in done.out + done.err
+    (point,) = ckflow("show experiment points x --format json").json
+    assert "output lost: 'a.txt'" in warnings(point) and "b.txt" not in warnings(point)

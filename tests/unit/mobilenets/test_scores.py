@@ -102,3 +102,17 @@ def test_a_stored_score_on_imagenette_is_marked_without_a_count():
     assert not Rows([point]).warnings(point)
     point.deps["images"] = {"name": "images-imagenette2-160"}
     assert Rows([point]).warnings(point)[0].startswith("seen images: nearly all")
+
+
+def test_names_count_only_in_the_points_of_an_earlier_release():
+    def found(release, *points):
+        for point in points:
+            point.source.ckflow = release
+        return suspects(points, ["top1"])
+
+    counted = scored("a", 0.616, 500), scored("b", 0.722, 500)
+    assert found("", *counted) and not found("0.2.0", *counted)
+    weighted = scored("a", 0.1, 500, weights="x"), scored("b", 0.7, 500, weights="y")
+    for point in weighted:
+        point.deps["library"]["decides_scores"] = True
+    assert "with weights x" in found("0.2.0", *weighted)["a"]

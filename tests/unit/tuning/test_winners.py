@@ -1,8 +1,11 @@
 """Which edits a stored winner outlives."""
 
+import shutil
+
 import msgspec
 import pytest
 
+from ckflow.loading import library
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.device import Device
 from ckflow.schema.program import find_program
@@ -10,7 +13,7 @@ from ckflow.tuning.winners import Winner, Winners
 from ckflow.util.notices import warn_once
 from ckflow.util.workspace import Workspace
 from tests.helpers.release import kernel_folder, released_hash
-from tests.support import write
+from tests.support import ROOT, write
 
 DEVICE = Device("Mali-G71", "ARM", "gpu", "ARM", "OpenCL 2.0", "r9p0", "2.0", 8, *[1] * 8, (1,), 4, True, (0, 0))
 CHANGED = "has changed since it was tuned"
@@ -94,3 +97,37 @@ def test_a_winner_of_the_release_serves_only_the_problem_that_it_was_tuned_for(t
     assert winners.find("convolution", now | {"depthwise_stride": 1}) is None
     winners.set("convolution", now, None)
     assert not list(tmp_path.glob("tuned/*/*"))
+
+
+@pytest.mark.parametrize("is_released", [False, True])
+def test_an_edited_copy_neither_uses_nor_replaces_the_originals_winners(tmp_path, winners_of, caplog, is_released):
+    original, own = Winner("gemm", {}, {"m0": 3}, "original"), Winner("gemm", {}, {"m0": 4}, "own")
+    if is_released:
+        place_released(tmp_path, "67c96307ea658b97", original)
+    else:
+        winners_of("gemm").set("gemm", {}, original)
+    copy = shutil.copytree(ROOT / "programs/gemm", tmp_path / "programs/gemm")
+    assert winners_of("gemm").find("gemm", {}) == original
+
+    write(copy / "hooks.py", (copy / "hooks.py").read_text() + "EDITED = 1\n")
+    assert winners_of("gemm").find("gemm", {}) is None and CHANGED in caplog.text
+    winners_of("gemm").set("gemm", {}, None)
+    winners_of("gemm").set("gemm", {}, own)
+    assert winners_of("gemm").find("gemm", {}) == own
+    shutil.rmtree(copy)
+    assert winners_of("gemm").find("gemm", {}) == original
+
+
+@pytest.mark.parametrize("version", ["", "settings_version: 1"])
+@pytest.mark.parametrize(("hooks", "is_kept"), [("import ckflow.hooks", True), ("import ckflow.nn.kernels", False)])
+def test_the_librarys_settings_version_counts_for_those_that_import_it(
+    tmp_path, winners_of, monkeypatch, caplog, version, hooks, is_kept
+):
+    write(tmp_path / "programs/p/program.yaml", f"run: {{command: ['true']}}\nhooks: h.py\n{version}")
+    write(tmp_path / "programs/p/h.py", hooks)
+    winners_of().set("p", {}, WINNER)
+    place_released(tmp_path, "67c96307ea658b97", Winner("gemm", {}, {"m0": 3}, "uid"))
+    monkeypatch.setattr(library, "SETTINGS_VERSION", library.SETTINGS_VERSION + 1)
+    assert winners_of().find("p", {}) == (WINNER if is_kept else None)
+    assert (CHANGED in caplog.text) != is_kept
+    assert winners_of("gemm").find("gemm", {}) is None
