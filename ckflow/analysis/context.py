@@ -8,12 +8,15 @@ from typing import Any
 from ckflow.analysis.history.commits import COMMIT, chosen_commit
 from ckflow.compat.points import hashes_named_files
 from ckflow.schema.point import Point
+from ckflow.schema.point_parts import PluginUsed
 from ckflow.schema.reads import BUILD, Reads
 
 #: The column that numbers the states of the files that points read, oldest first.
 INPUTS = "inputs"
+#: The column of the builds of outside plug-ins that had a hand in a point.
+PLUGINS = "plugins"
 #: A point that differs in these is a newer measurement of the same thing, and not a measurement of another.
-EDITS = ("source", INPUTS)
+EDITS = ("source", INPUTS, PLUGINS)
 _OF_A_DEVICE = ("device", "compute_units", "driver")
 
 
@@ -82,7 +85,7 @@ class Contexts:
             read = of_reads.get(id(point), {})
             follows = hashes_named_files(point) or point.details.tuned is not None
             key = (point.program, point.target, point.source.hash, point.source.command,
-                   point.source.commit,
+                   point.source.commit, *map(PluginUsed.labelled, point.source.plugins),
                    follows and frozenset(point.choices.items()), point.details.tuned and point.details.tuned.id,
                    id(point.features), id(point.deps), *read.values())  # fmt: skip
             if key not in self._cases:
@@ -90,7 +93,7 @@ class Contexts:
                 self._cases[key].facts.update(read)
             self._of[id(point)] = self._cases[key].facts
         #: Keys that only some choices bring, such as one runtime's library. To lack one is no difference.
-        self._conditional: set[str] = set()
+        self._conditional = {PLUGINS}
         for deps in {id(point.deps): point.deps for point in points}.values():
             for role, dep in deps.items():
                 if dep.get("when"):
@@ -113,6 +116,9 @@ class Contexts:
         for name, follows in (("source", hashes_named_files(point)), ("tuned", point.details.tuned is not None)):
             asked[name] = follows and frozenset(point.choices.items())
         facts = facts_of(point) | {role: dep_label(dep) for role, dep in deps.items()}
+        if plugins := dict(map(PluginUsed.labelled, point.source.plugins)):
+            asked[PLUGINS] = frozenset(plugins)
+            facts[PLUGINS] = ", ".join(dict.fromkeys(plugins.values()))
         return _Case(facts, asked, {role: str(dep.get("fingerprint", "")) for role, dep in deps.items()})
 
     def _mark_namesakes(self) -> None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from ckflow.schema.point import INTERRUPTED, Point
+from ckflow.schema.point_parts import ROUNDED_FROM
 
 
 def release_of(point: Point) -> str:
@@ -31,6 +32,12 @@ def undecided_contests(points: Sequence[Point]) -> Iterator[tuple[list[Point], b
         was_cut_short = any(point.method.stopped == INTERRUPTED for point in entrants)
         if turn not in decided and entrants[0].uid == turn and entrants[0].method.objectives and not was_cut_short:
             yield entrants, entrants[-1].details.tuned is not None
+
+
+def has_rounded_integers(point: Point) -> bool:
+    """Whether release 0.1.0 may have stored an exact figure, such as a 64-bit checksum, without its last digits."""
+    figures = () if point.source.ckflow else point.characteristics.values()
+    return any(one.exact and abs(one.median) >= ROUNDED_FROM for one in figures)
 
 
 def hashes_named_files(point: Point) -> bool:

@@ -71,9 +71,9 @@ def _disagreement(point: Point, typical: Point, metric: str, boards: int) -> str
     if metric not in point.characteristics:
         return point.status
     for name, measured in point.characteristics.items():
-        usual = typical.characteristics.get(name, measured).median
-        if measured.exact and measured.median != usual:
-            return f"{name} is {measured.median:g}, not {usual:g}"
+        other = typical.characteristics.get(name, measured)
+        if measured.exact and not measured.has_value_of(other):
+            return f"{name} is {measured.value_text()}, not {other.value_text()}"
     own, usual = point.characteristics[metric].median, typical.characteristics[metric].median
     shift = shift_between(point, typical, metric, ALPHA / boards)
     if shift.low is not None and not (shift.exceeds(0) or shift.times(-1).exceeds(0)):

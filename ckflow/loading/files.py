@@ -11,6 +11,7 @@ from types import ModuleType
 
 from ckflow.loading import LOADED_PREFIX
 from ckflow.loading.library import forget_edited_library
+from ckflow.loading.plugins import outside_plugins
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_of
 
@@ -53,9 +54,14 @@ def defines_function(path: Path, names: Iterable[str]) -> bool:
 
 
 def explain_exception(error: BaseException, folder: Path) -> str:
-    """One line for an exception in loaded code: what it was, and the last place in the files of `folder`."""
-    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if folder in Path(frame.filename).parents]
+    """One line for an exception in loaded code: what it was, and the last place in `folder` or in a plug-in."""
     text = f"{type(error).__name__}: {error}"
-    if frames:
-        text += f" ({Path(frames[-1].filename).name}, line {frames[-1].lineno})"
+    owners = {place: plugin.distribution for plugin in outside_plugins() for _, place in plugin.places()}
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        path = Path(frame.filename)
+        if folder in path.parents:
+            return f"{text} ({path.name}, line {frame.lineno})"
+        for place, distribution in owners.items():
+            if path.resolve().is_relative_to(place):
+                return f"{text} ({path.name}, line {frame.lineno}, in the plug-in {distribution})"
     return text

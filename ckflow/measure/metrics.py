@@ -117,7 +117,7 @@ def checked_values(values: Mapping[str, Any], log: str) -> dict[str, list[float]
         for item in items:
             if not _is_finite(item):
                 raise WrongResult(f"{name} is {repr(item)[:60]}, not a finite number", log)
-        checked[name] = [float(item) for item in items]
+        checked[name] = list(items)  # an integer stays one, since a float would round a long checksum
     return checked
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Literal, Protocol, TypeVar
 
 from ckflow.analysis.history.commits import chosen_commit
+from ckflow.compat.points import has_rounded_integers
 from ckflow.schema.point import INTERRUPTED, Point, request_choices, request_identity, result_uid
 from ckflow.schema.reads import conflicts, name_some
 from ckflow.schema.requests import PointRequest, Preview
@@ -110,6 +111,7 @@ class ResumeIndex:
 def _is_finished(points: list[Point]) -> bool:
     is_interrupted = any(point.method.stopped == INTERRUPTED for point in points)
     is_whole = len(points) == (points[0].source.result.points if points[0].source.result else 1)
+    is_whole = is_whole and not any(map(has_rounded_integers, points))
     return is_whole and not is_interrupted and points[0].status != "target_lost"
 
 

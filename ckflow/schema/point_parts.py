@@ -18,6 +18,8 @@ from ckflow.util.hashing import SHA256
 
 #: An unknown clock may be stored as null.
 _NUMBER_OR_NULL = Meta(extra_json_schema={"type": ["number", "null"]})
+#: From here on, a float cannot hold every integer.
+ROUNDED_FROM = 2**53
 _PartType = TypeVar("_PartType", bound="Part")
 
 
@@ -186,6 +188,24 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     samples: Annotated[list[float], written_as(Annotated[list[float], NOT_EMPTY])]
     #: Every value that each process reported, where that is more than one.
     launches: list[list[float]] = []
+    #: The distinct values of an exact metric in full, if a float may round them, as it does a 64-bit checksum.
+    integers: list[Annotated[str, Meta(pattern=r"^-?[0-9]{1,400}$")]] = []
+
+    def values(self) -> set[float]:
+        """Every distinct value that was reported, unrounded."""
+        if self.integers:
+            return set(map(int, self.integers))
+        return set(self.samples).union(*self.launches)
+
+    def has_value_of(self, other: "Characteristic") -> bool:
+        """Whether two exact figures are equal, as far as both were stored."""
+        if self.integers and other.integers:
+            return self.integers == other.integers
+        return self.median == other.median
+
+    def value_text(self) -> str:
+        """An exact figure with all its digits."""
+        return " or ".join(self.integers) or repr(self.median).removesuffix(".0")
 
 
 class MethodUsed(Part):

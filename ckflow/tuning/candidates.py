@@ -15,7 +15,7 @@ from ckflow.schema.method import Method
 from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest, ProgramSpec
 from ckflow.schema.values import Config, key_of
-from ckflow.tuning.checksums import Checksums, checksum_names
+from ckflow.tuning.checksums import Checksums, checksum_names, judged_by_own_defaults
 from ckflow.tuning.problems import Problem
 from ckflow.util.errors import LinkError
 
@@ -92,19 +92,22 @@ class CandidateEvaluator:
 
     def stored(self, problem: Problem) -> list[Point]:
         """The trials of an earlier run that lie in this space, and that nothing has changed for since."""
-        self._executor.index.refresh()
-        if self._checksums.expected:
-            self._standing(problem, self._contest)  # a wrong winner of an earlier contest must not stay the best
-        return self._standing(problem, self._search)
-
-    def _standing(self, problem: Problem, method: Method) -> list[Point]:
-        requests = {}
-        for point in self._executor.index.first_points():
+        index = self._executor.index
+        index.refresh()
+        earlier, requests = [], {}
+        for point in index.first_points():
             settings = problem.settings(point.choices)
-            if point.method.purpose != method.purpose or settings is None:
+            if not point.method.purpose or settings is None:
                 continue
-            if problem.space.holds(settings) and problem.config(settings) == point.choices:
-                requests[key_of(point.choices)] = self._request(point.choices, method)
+            earlier.append(point)
+            is_in_space = problem.space.holds(settings) and problem.config(settings) == point.choices
+            if is_in_space and point.method.purpose == self._search.purpose:
+                requests[key_of(point.choices)] = self._request(point.choices, self._search)
+        names = checksum_names(self._spec.program, self._objectives)
+        if names and problem.default is not None:
+            # A wrong winner of an earlier contest must not stay the best.
+            for point in judged_by_own_defaults(earlier, names, problem.default):
+                index.experiment.add(point)
         standing = self._executor.standing(list(requests.values()))
         return [self._checked(points[0]) for _, points in sorted(standing.items())]
 

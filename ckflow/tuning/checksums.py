@@ -1,13 +1,16 @@
 """Checking that a candidate computes what the default does."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from ckflow.analysis.context import Contexts
 from ckflow.analysis.ranking import Objective
 from ckflow.schema.point import Point
 from ckflow.schema.program import Program
+from ckflow.schema.values import Config
 from ckflow.util.notices import count
 
 _UNCOMPARED = "checksum unchecked"
@@ -57,8 +60,8 @@ class Checksums:
             return point
         for name, expected in self.expected.items():
             if (values := _values([point], name)) != {expected}:
-                given = f"{min(values - {expected}):.17g}" if values else "missing"
-                message = f"its {name} is {given}, and the default's is {expected:.17g}"
+                given = _text(min(values - {expected})) if values else "missing"
+                message = f"its {name} is {given}, and the default's is {_text(expected)}"
                 method = replace(point.method, rejected_figures=point.characteristics)
                 return replace(point, status="wrong_result", message=message, characteristics={}, method=method)
         doubts = [f"{_UNCOMPARED}: {self._doubt(name)}" for name in self.unknown if name in point.characteristics]
@@ -88,12 +91,34 @@ class Checksums:
         return f"The right {name} is not known, because {self.unknown[name]}."
 
 
+def judged_by_own_defaults(points: Sequence[Point], names: Sequence[str], default: Config) -> Iterator[Point]:
+    """Those stored points of a problem that a default measured in the same circumstances judges otherwise.
+
+    They may be of other sources or inputs than today's, so today's default says nothing of them.
+    """
+    contexts = Contexts(points)
+    alike: dict[object, list[Point]] = defaultdict(list)
+    for point in points:
+        # Releases differ in how many digits they stored.
+        alike[(point.source.ckflow, *map(contexts.of(point).get, contexts.differing))].append(point)
+    for group in alike.values():
+        trial = next((point for point in group if point.choices == default), None)
+        checksums = Checksums.of_default(names, trial)
+        for point in group if checksums.expected else []:
+            if (judged := checksums.judge(point)) != point:
+                yield judged
+
+
 def _values(points: Iterable[Point], name: str) -> set[float]:
     values: set[float] = set()
     for point in points:
         if measured := point.characteristics.get(name):
-            values.update(measured.samples, *measured.launches)
+            values |= measured.values()
     return values
+
+
+def _text(value: float) -> str:
+    return repr(value).removesuffix(".0")
 
 
 def _unjudged(point: Point) -> Point:

@@ -2,20 +2,25 @@
 
 import bisect
 import itertools
+import os
 import random
 from collections import deque
 from collections.abc import Iterator, Sequence
+from unittest.mock import patch
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cholesky, solve_triangular
 from scipy.spatial.distance import cdist
 from scipy.stats import rankdata
-from threadpoolctl import ThreadpoolController
 
 from ckflow.schema.values import Config, Key, Scalar, key_of, sort_key
 from ckflow.tuning.space import Space
 from ckflow.tuning.strategies import Costs
+
+# Importing it sets a variable of OpenMP, which measured programs must not inherit.
+with patch.dict(os.environ):
+    from threadpoolctl import ThreadpoolController
 
 #: Configurations that are tried before there is a model.
 FIRST_TRIES = 12

@@ -218,7 +218,7 @@ def _score_changed(pair: Pair, metric: str) -> bool:
     before, after = (figure(point, metric) for point in pair)
     if not before or not after or not before.exact:
         return False
-    return before.median != after.median and _counts(pair[0]) == _counts(pair[1])
+    return not before.has_value_of(after) and _counts(pair[0]) == _counts(pair[1])
 
 
 def _counts(point: Point) -> dict[str, float]:

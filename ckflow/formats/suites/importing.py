@@ -25,7 +25,8 @@ def points_of_json(document: Any) -> list[Point]:
 
 def points_of_text(text: str) -> list[Point]:
     """The points of what a suite printed, or none if it is about something else."""
-    return _recognised("\n".join(plain_lines(text)).strip("\n"), SuiteReader.from_text)
+    # However the file was saved, it gets the same ids, and its last line ends as the others do.
+    return _recognised("\n".join(plain_lines(text)).strip("\n"), lambda reader, body: reader.from_text(f"{body}\n"))
 
 
 def _recognised(content: Any, ask: Callable[[SuiteReader, Any], SuiteFile | None]) -> list[Point]:

@@ -93,16 +93,23 @@ def replay_verdict(old: Point, new: Point, comparison: Comparison) -> ReplayVerd
         after = new.characteristics.get(name)
         if name in _OF_THE_BUILD or not (before.exact or _looks_like_result(name, before)):
             continue
-        if after and math.isclose(before.median, after.median, rel_tol=1e-9):
+        if after and _agree(before, after):
             agreeing.append(name)
         else:
-            differing.append(f"{name} {before.median:.10g} then, {f'{after.median:.10g}' if after else 'none'} now")
+            differing.append(f"{name} {before.value_text()} then, {after.value_text() if after else 'none'} now")
             has_failed |= before.exact
     made = output_files(new)
     for name, file in output_files(old).items():
         (agreeing if made.get(name) == file else differing).append(f"the output {name}")
     other_hardware = [key for key in _HARDWARE if key in comparison.differences]
     return ReplayVerdict(comparison, agreeing, differing, has_failed, other_hardware, _cautions(old, new))
+
+
+def _agree(before: Characteristic, after: Characteristic) -> bool:
+    """Another machine may round the last digits of a fraction otherwise, but not those of an integer."""
+    if float(before.median).is_integer() and float(after.median).is_integer():
+        return before.has_value_of(after)
+    return math.isclose(before.median, after.median, rel_tol=1e-9)
 
 
 def _looks_like_result(name: str, measured: Characteristic) -> bool:

@@ -211,7 +211,7 @@ def test_hooks_reach_a_distribution_by_any_of_its_modules(distribution, tmp_path
         ("target.address", "target.absent", "failed in connect: AttributeError"),
         ("is_local = False", "is_local = 'no'", "failed in connect"),
         ("return run_process", "run_process", "failed in run: TypeError: it gave a NoneType"),
-        ("return start_process", "return 1, start_process", "failed in start"),
+        ("return start_process", "return 1 or start_process", "failed in start"),
         ("shutil.copyfile(source, partial)", "raise SystemExit", "failed in put"),
     ],
 )
