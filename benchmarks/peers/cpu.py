@@ -7,7 +7,7 @@ import onnxruntime
 from ai_edge_litert.interpreter import Interpreter
 from onnx import TensorProto, helper, numpy_helper
 
-from benchmarks.peers.timing import Contender, pinned, timed
+from benchmarks.peers.timing import NETWORK, Contender, pinned, timed
 from ckflow.nn.formats.tflite_export import tflite_bytes
 from ckflow.nn.graph.layers import Floats, Graph
 from ckflow.nn.kernels.operands import Operands
@@ -30,7 +30,7 @@ def litert(graph: Graph, images: Floats, probabilities: Floats) -> Contender:
     interpreter.set_tensor(first, images)
     interpreter.invoke()
     assert np.abs(interpreter.get_tensor(last).reshape(probabilities.shape) - probabilities).max() < 1e-4
-    return pinned(timed(interpreter.invoke, bursts=False))
+    return pinned(timed(interpreter.invoke, timing=NETWORK))
 
 
 def onnx_runtime(graph: Graph, images: Floats, probabilities: Floats) -> Contender:
@@ -64,7 +64,7 @@ def onnx_runtime(graph: Graph, images: Floats, probabilities: Floats) -> Contend
     options.intra_op_num_threads = THREADS
     session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     assert np.abs(session.run(None, feed)[0] - probabilities).max() < 1e-4
-    return pinned(timed(lambda: session.run(None, feed), bursts=False))
+    return pinned(timed(lambda: session.run(None, feed), timing=NETWORK))
 
 
 PRODUCTS = {"fp32": {"OpenBLAS": openblas}}

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch.nn import functional
 
-from benchmarks.peers.timing import Contender, timed
+from benchmarks.peers.timing import NETWORK, Contender, timed
 from ckflow.nn.graph.layers import Floats, Graph
 from ckflow.nn.kernels.operands import Operands
 
@@ -75,7 +75,7 @@ def _network(
     evenly = functools.partial(forward, strided_padding=1)
     replay, result = _captured(torch.compile(lambda: evenly(), dynamic=False, fullgraph=True) if compiles else evenly)
     assert np.abs(result - _captured(evenly)[1]).max() < tolerance
-    return timed(replay, torch.cuda.synchronize, bursts=False)
+    return timed(replay, torch.cuda.synchronize, timing=NETWORK)
 
 
 def eager(graph: Graph, images: Floats, probabilities: Floats) -> Contender:

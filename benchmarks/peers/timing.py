@@ -1,5 +1,6 @@
 """Timing a peer exactly as ckflow's runner times a plan."""
 
+import dataclasses
 import itertools
 import os
 import statistics
@@ -8,10 +9,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ckflow.measure.drivers import BURST_MS
+from ckflow.nn.runtimes.opencl import TIMINGS
 from ckflow.opencl.plan import Timing
 
 #: Gives one more figure, in milliseconds.
 Contender = Callable[[], float]
+#: How ckflow times one kernel, and a whole network.
+KERNEL = Timing(burst_ms=BURST_MS)
+NETWORK = dataclasses.replace(TIMINGS["inference"], warmup_ms=TIMINGS["warmup"].budget_ms)
 
 
 def pinned(measure: Contender) -> Contender:
@@ -32,9 +37,7 @@ def pinned(measure: Contender) -> Contender:
     return measure_pinned
 
 
-def timed(launch: Callable[[], object], wait: Callable[[], object] = lambda: None, *, bursts: bool = True) -> Contender:
-    timing = Timing(burst_ms=BURST_MS * bursts)
-
+def timed(launch: Callable[[], object], wait: Callable[[], object] = lambda: None, timing: Timing = KERNEL) -> Contender:
     def pass_ms(burst: int) -> float:
         start = time.perf_counter()
         for _ in range(burst):

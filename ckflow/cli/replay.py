@@ -124,7 +124,9 @@ def _judge(
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import exit_code, print_points, print_tables
     from ckflow.report.text.replay import replay_verdict
+    from ckflow.schema.reads import name_some
     from ckflow.util.errors import InputError
+    from ckflow.util.notices import warn_once
 
     if not old.characteristics and not new.characteristics:
         print_points(Rows([old, new]), form, "It failed again")
@@ -139,6 +141,8 @@ def _judge(
         print_tables(verdict.tables(), form, verdict.record())
     else:
         judging.print_comparison(result, form)
+        if verdict.differing:
+            warn_once(f"the replay's results differ: {name_some(verdict.differing)}.")
     if has_program and verdict.other_hardware and allowed is not None:
         raise InputError(
             f"--fail-if-worse cannot tell: the point was measured on another {verdict.other_hardware[0]}.",

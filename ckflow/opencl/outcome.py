@@ -2,12 +2,15 @@
 
 import json
 import math
+import re
 from dataclasses import dataclass, field
 
 from ckflow.opencl.plan import Plan
 from ckflow.util.errors import BuildFailed, Crashed, PointError, Unsupported, WrongResult
 
 _FAILURES = {error.status: error for error in (BuildFailed, Crashed, Unsupported)}
+_LINE_DIRECTIVE = re.compile(r'#line (\d+) "(.*)"')
+_PLACE_IN_WHOLE_TEXT = re.compile(r"^<kernel>:(\d+)(?=:)", re.MULTILINE)
 
 
 @dataclass(frozen=True)
@@ -43,7 +46,7 @@ class Outcome:
 def read_outcome(plan: Plan, results: bytes, stopped: PointError | None = None) -> Outcome:
     """Read the runner's records. `stopped` is why its process ended early, if it did."""
     whole = current = Outcome()
-    ended = False
+    ended, rejected = False, ""
     # A record that a crash cut short has no line end.
     for line in results.split(b"\n")[:-1]:
         record = json.loads(line)
@@ -60,14 +63,29 @@ def read_outcome(plan: Plan, results: bytes, stopped: PointError | None = None) 
                 current.builds.append(Build(record["binary"], record["ms"]))
             case "error":
                 _judge(current, *plan.checks[int(record["label"])], record["largest"])
+            case "rejected":
+                rejected = list(plan.sources)[record["source"]]
             case "failure":
-                failure = _FAILURES[record["status"]](record["message"], record["log"])
+                failure = _FAILURES[record["status"]](record["message"], _with_own_lines(record["log"], rejected))
                 current.failure = current.failure or failure
             case "end":
                 ended = True
     if not ended:
         current.failure = current.failure or stopped or Crashed("the runner ended before its plan did")
     return whole
+
+
+def _with_own_lines(log: str, source: str) -> str:
+    """A compiler's log with the files and lines that the source's `#line`s give, which NVIDIA's compiler ignores."""
+
+    def own_place(place: re.Match[str]) -> str:
+        before = source.split("\n")[: max(int(place[1]) - 1, 0)]
+        for distance, line in enumerate(reversed(before)):
+            if directive := _LINE_DIRECTIVE.match(line):
+                return f"{directive[2]}:{int(directive[1]) + distance}"
+        return place[0]
+
+    return _PLACE_IN_WHOLE_TEXT.sub(own_place, log)
 
 
 def _judge(outcome: Outcome, what: str, tolerance: float, largest: float | None) -> None:

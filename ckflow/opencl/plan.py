@@ -102,9 +102,10 @@ class Plan:
         self.cases: list[str] = []
         self.checks: list[tuple[str, float]] = []
         self.saved: set[str] = set()
+        #: The runner's number for each text that it compiles.
+        self.sources: dict[str, int] = {}
         self._steps = [b"ckflow-plan 1\n"]
         self._placed: dict[tuple[str, int], Data] = {}
-        self._sources: dict[str, int] = {}
         self._programs: dict[tuple[int, str], int] = {}
         self._buffers = self._launches = 0
         self._shared_bytes = self._case_bytes = 0
@@ -193,7 +194,7 @@ class Plan:
         """Whether the driver will read files that ckflow does not see."""
         if any(_OPTION_WITH_FILE.search(options) for _, options in self._programs):
             return True
-        return any(_includes_files(source) for source in self._sources)
+        return any(_includes_files(source) for source in self.sources)
 
     def kernel(
         self,
@@ -215,15 +216,15 @@ class Plan:
         """
         if sum(one.size for one in arguments if isinstance(one, LocalMemory)) > self.device.local_memory_bytes:
             raise Unsupported("the kernel needs more local memory than the device has")
-        if source not in self._sources:
-            self._sources[source] = len(self._sources)
-            self._step("source", self._sources[source], len(source.encode()))
+        if source not in self.sources:
+            self.sources[source] = len(self.sources)
+            self._step("source", self.sources[source], len(source.encode()))
             self._steps.append(source.encode())
         macros = [f"-D{key}={value}" for key, value in (defines or {}).items()]
         usual = _standard_options(self.device)
         if any(option.startswith("-cl-std=") for option in options):
             usual = [option for option in usual if not option.startswith("-cl-std=")]
-        program = (self._sources[source], " ".join([*usual, *macros, *options]).replace("\n", " "))
+        program = (self.sources[source], " ".join([*usual, *macros, *options]).replace("\n", " "))
         if program not in self._programs:
             self._programs[program] = len(self._programs)
             source_id, all_options = program

@@ -103,6 +103,13 @@ class ResumeIndex:
                         self.experiment.supersede(uid)
             earlier.append(points)
 
+    def amend(self, point: Point) -> None:
+        """Store a point again under its uid, as when a search has judged it otherwise."""
+        with self._writing:
+            self.experiment.add(point)
+            for points in self._by_identity[request_identity(point)]:
+                points[:] = [point if old.uid == point.uid else old for old in points]
+
     def _is_outdated(self, point: Point) -> bool:
         """`compare` judges the newest point, so after an edit is undone, the point from before it must not stand."""
         return any(_is_edit_of(later[0], point) for later in self._by_choices[key_of(request_choices(point))])

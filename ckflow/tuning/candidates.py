@@ -107,7 +107,7 @@ class CandidateEvaluator:
         if names and problem.default is not None:
             # A wrong winner of an earlier contest must not stay the best.
             for point in judged_by_own_defaults(earlier, names, problem.default):
-                index.experiment.add(point)
+                index.amend(point)
         standing = self._executor.standing(list(requests.values()))
         return [self._checked(points[0]) for _, points in sorted(standing.items())]
 
@@ -138,5 +138,5 @@ class CandidateEvaluator:
         """A new point was judged before it was stored. One from an earlier search may have to be stored again."""
         judged = self._checksums.judge(point)
         if judged != point:
-            self._executor.index.experiment.add(judged)
+            self._executor.index.amend(judged)
         return judged

@@ -27,7 +27,7 @@ OWN_HALVES = Tolerances(0.1, 0.4, 0.05)
 #: The same where sums are rounded toward zero. An output of zeros is off by 1.
 OWN_HALVES_TOWARD_ZERO = Tolerances(0.8, 0.99, 0.5)
 #: The warm-up is a timing of its own, so that its passes are counted for the energy of one inference.
-_TIMINGS = {
+TIMINGS = {
     "warmup": Timing(samples=1000, budget_ms=30, warmup_ms=0),
     "inference": Timing(samples=1000, budget_ms=1000, warmup_ms=0),
 }
@@ -186,7 +186,7 @@ class OpenClSession(Session):
         plan.run(launches)
         plan.mark("first")
         loaded.poison()
-        for label, timing in _TIMINGS.items():
+        for label, timing in TIMINGS.items():
             plan.time(label, launches, timing)
         self._expect_logits(loaded, inputs)
         expected = plan.data(self._outputs[0], "expected", transient=True)
@@ -197,7 +197,7 @@ class OpenClSession(Session):
         """The results of one timed run."""
         timings = output.outcome.timings
         # Besides the first inference, each timing begins with a pass that it does not record.
-        inferences = 1 + sum(1 + len(timings[label]) for label in _TIMINGS)
+        inferences = 1 + sum(1 + len(timings[label]) for label in TIMINGS)
         return TimedRun(
             latencies_ms=timings["inference"],
             load_ms=timings["loaded"][0] - timings["started"][0],

@@ -35,6 +35,16 @@ struct program *named_program(void) {
     return program;
 }
 
+/* Tells the host which source the next failure's log is about. */
+static void name_source(const struct program *program) {
+    size_t id = 0;
+    while (id < MAX_OBJECTS && sources[id] != program->source) id++;
+    if (id == MAX_OBJECTS) return;
+    begin_record("rejected");
+    number_field("source", (double)id);
+    end_record();
+}
+
 static bool build_from_source(struct program *program, bool reporting) {
     int code;
     handle built = cl.CreateProgramWithSource(context, 1, &program->source, NULL, &code);
@@ -48,6 +58,7 @@ static bool build_from_source(struct program *program, bool reporting) {
     cl.GetProgramBuildInfo(built, device, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
     char *log = allocate(bytes + 1);
     cl.GetProgramBuildInfo(built, device, CL_PROGRAM_BUILD_LOG, bytes, log, NULL);
+    name_source(program);
     report_failure("build_failed", "a kernel did not compile", log);
     free(log);
     return false;

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 import pytest
 
+from ckflow.opencl.outcome import read_outcome
 from ckflow.opencl.plan import Plan, Timing
 from ckflow.opencl.probing import Prober, proof_plan
 from ckflow.opencl.selection import OPENCL
@@ -59,6 +60,27 @@ def test_each_case_fails_alone(device):
         add_scaling(plan, **options)
     outcomes = device.execute(plan).cases.values()
     assert [outcome.failure and outcome.failure.status for outcome in outcomes] == ["build_failed", "unsupported", None]
+
+
+@pytest.mark.parametrize("like_nvidia", [False, True])
+def test_a_compile_error_names_its_own_file_and_line(device, monkeypatch, like_nvidia):
+    def as_nvidia_says(plan, results, stopped):
+        """It counts the lines of the whole text."""
+        results = results.replace(b"first.cl:2:", rb"\n<kernel>:3:").replace(b"second.cl:8:", rb"\n<kernel>:6:")
+        return read_outcome(plan, results, stopped)
+
+    if like_nvidia:
+        monkeypatch.setattr("ckflow.measure.trial.read_outcome", as_nvidia_says)
+    sources = {
+        "first.cl:2:": '#line 1 "first.cl"\n\noops one;\n#line 1 "second.cl"\n',
+        "second.cl:8:": '#define A 1\n#line 1 "first.cl"\n\n#line 7 "second.cl"\n\noops two;\n',
+    }
+    plan = Plan(device.device)
+    for number, source in enumerate(sources.values()):
+        plan.case(str(number))
+        add_scaling(plan, source=source + SOURCE)
+    for place, case in zip(sources, device.execute(plan).cases.values(), strict=True):
+        assert place in case.failure.log
 
 
 def test_a_tensor_larger_than_the_device_is_refused_on_the_host(device):

@@ -143,6 +143,48 @@ def test_an_edited_or_upgraded_format_measures_again(ckflow, distribution):
     assert "because of a change to the plug-in laps (suites)" in done.err
 
 
+def test_figures_from_two_versions_of_a_format_are_told_apart(ckflow, distribution, tmp_path):
+    write(tmp_path / "laps.txt", "lap a 2 ms")
+    for text, version in ((LAPS, "1"), (LAPS.replace("1000", "100"), "2")):
+        with_format(distribution, text, version=version)
+        ckflow(SUITE)
+        ckflow("import laps.txt -e laps")
+    for name in ("x", "laps"):
+        rows = csv.DictReader(ckflow(f"show experiment points {name} --format csv").out.splitlines())
+        assert {float(row["time_s"]): row["plugins"].split()[:2] for row in rows} == {
+            0.002: ["acme", "1"],
+            0.02: ["acme", "2"],
+        }
+
+
+def test_a_files_last_line_ends_as_the_others_do(ckflow, distribution, tmp_path):
+    counts_lines = "lambda text: SuiteFile([SuiteResult('a', {'lines': [text.count(chr(10))]})])"
+    with_format(distribution, giving("[]").replace("lambda text: SuiteFile(answer())", counts_lines))
+    for number, text in enumerate(["a\nb", "a\nb\n", "a\r\nb\r\n\r\n"]):
+        ckflow("import", write(tmp_path / f"file{number}.txt", text))
+        assert median(ckflow(f"show experiment points file{number} --format json").json[0], "lines") == 2
+
+
+def test_an_exception_in_a_plugins_code_names_the_plugin(ckflow, distribution, program):
+    with_format(distribution, f"{LAPS}\ndef fail(): 1 / 0")
+    program(f"{ECHO}\nhooks: h.py", h_py="import acme\ndef prepare(trial): acme.fail()")
+    assert "in the plug-in acme)" in ckflow(f"{ONCE} p", code=1).json[0]["message"]
+
+
+def test_importing_ckflow_sets_no_variable_that_a_measured_program_would_inherit():
+    code = """
+import importlib, os, pkgutil
+before = dict(os.environ)
+import ckflow
+for module in pkgutil.walk_packages(ckflow.__path__, "ckflow."):
+    if not module.name.endswith("__main__"):
+        importlib.import_module(module.name)
+print(sorted(name for name in os.environ if os.environ[name] != before.get(name)))
+"""
+    clean = {name: os.environ[name] for name in ("PATH", "HOME")}
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, env=clean).strip() == "[]"
+
+
 def test_an_edit_after_importing_is_refused(ckflow, distribution):
     site = with_format(distribution)
     ckflow(SUITE)

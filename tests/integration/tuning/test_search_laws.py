@@ -145,3 +145,30 @@ def test_without_a_working_default_the_candidates_must_agree(ckflow, table, defa
     assert ("none wins" in said) == (last == WRONG)
     best = ckflow("show experiment best t --format json").json[0]
     assert median(best, "cost") == 100 and any(text.startswith("checksum unchecked") for text in best["warnings"])
+
+
+@pytest.mark.parametrize("right", [2**53, 2**63 + 1, 2**64 - 1, 10**30])
+def test_checksums_that_differ_in_the_last_digit_differ(ckflow, table, right):
+    table([(1000, right), (100, right + 1), (900, right)])
+    assert api.tune("p", strategy="grid", **QUICKLY).best == {"n": 2}
+    points = ckflow("show experiment points t --format json").json
+    (message,) = {point["message"] for point in points if point["status"] == "wrong_result"}
+    assert message == f"its sum is {right + 1}, and the default's is {right}"
+
+
+def test_replay_tells_long_checksums_apart(ckflow, table):
+    table([(1000, 2**63)])
+    (point,) = ckflow("run p -e r --repetitions 2 --format json").json
+    ckflow(f"replay {point['uid']} --yes")
+    table([(1000, 2**63 + 1)])
+    said = ckflow(f"replay {point['uid']} --yes")
+    assert f"sum {2**63} then, {2**63 + 1} now" in " ".join((said.out + said.err).split())
+
+
+def test_a_wrong_winner_of_other_sources_is_judged_by_the_default_of_those(ckflow, table):
+    rows = [(1000, RIGHT), (100, WRONG), (900, RIGHT)]
+    table(rows, PROGRAM.replace("exact: true", "exact: true, checksum: false"))
+    assert api.tune("p", strategy="grid", **QUICKLY).best == {"n": 1}
+    table(rows)
+    assert api.tune("p", strategy="grid", **QUICKLY).best == {"n": 2}
+    check_that_nothing_wrong_is_ranked(ckflow, rows)
