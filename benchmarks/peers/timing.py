@@ -37,7 +37,9 @@ def pinned(measure: Contender) -> Contender:
     return measure_pinned
 
 
-def timed(launch: Callable[[], object], wait: Callable[[], object] = lambda: None, timing: Timing = KERNEL) -> Contender:
+def timed(
+    launch: Callable[[], object], wait: Callable[[], object] = lambda: None, timing: Timing = KERNEL
+) -> Contender:
     def pass_ms(burst: int) -> float:
         start = time.perf_counter()
         for _ in range(burst):

@@ -173,12 +173,13 @@ def test_an_exception_in_a_plugins_code_names_the_plugin(ckflow, distribution, p
 
 def test_importing_ckflow_sets_no_variable_that_a_measured_program_would_inherit():
     code = """
-import importlib, os, pkgutil
+import importlib, os, pathlib
 before = dict(os.environ)
 import ckflow
-for module in pkgutil.walk_packages(ckflow.__path__, "ckflow."):
-    if not module.name.endswith("__main__"):
-        importlib.import_module(module.name)
+package = pathlib.Path(ckflow.__file__).parent
+for file in package.rglob("*.py"):
+    if file.stem != "__main__":
+        importlib.import_module(".".join(file.relative_to(package.parent).with_suffix("").parts).removesuffix(".__init__"))
 print(sorted(name for name in os.environ if os.environ[name] != before.get(name)))
 """
     clean = {name: os.environ[name] for name in ("PATH", "HOME")}
