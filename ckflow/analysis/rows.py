@@ -7,7 +7,7 @@ from typing import Any
 from ckflow.analysis.context import Contexts, clock_of
 from ckflow.analysis.history.commits import COMMIT, with_full_commits
 from ckflow.analysis.stats.summary import TAILS, split_tail, tail_of, too_few_values
-from ckflow.analysis.suspects import sometimes_wrong, suspects
+from ckflow.analysis.suspects import like_rejected, sometimes_wrong, suspects
 from ckflow.compat.points import rejected_trials, unstored_warnings
 from ckflow.schema.expressions import Expression
 from ckflow.schema.point import Characteristic, Point
@@ -17,10 +17,10 @@ from ckflow.util.notices import count, warn_once
 
 #: METRIC_low, METRIC_min and so on are columns too.
 STATISTICS: dict[str, Callable[[Characteristic], float | None]] = {
-    "low": lambda measured: measured.ci and measured.ci[0],
-    "high": lambda measured: measured.ci and measured.ci[1],
-    "min": lambda measured: min(measured.samples),
-    "max": lambda measured: max(measured.samples),
+    "low": lambda measured: measured.ci and (measured.long_integer or measured.ci[0]),
+    "high": lambda measured: measured.ci and (measured.long_integer or measured.ci[1]),
+    "min": lambda measured: measured.long_integer or min(measured.samples),
+    "max": lambda measured: measured.long_integer or max(measured.samples),
     "spread": lambda measured: measured.spread,
     "runs": lambda measured: len(measured.samples),
 }
@@ -54,10 +54,13 @@ class Rows:
         #: The fewest context columns that tell the points' circumstances apart.
         self.telling = self._contexts.telling(self.differing)
         scores = [name for name, measured in self.metrics.items() if measured.exact and measured.better == "higher"]
-        #: Warnings by id, for the trials whose output is known to be wrong.
-        self.rejected: dict[str, str] = whole.rejected if whole else rejected_trials(self.points)
+        #: Warnings by id, for the points whose output is known to be wrong.
+        self.rejected: dict[str, str] = (
+            whole.rejected if whole else rejected_trials(self.points) | like_rejected(self.points)
+        )
         #: Warnings by id, for those and for all other points that should not be trusted.
-        self.suspects: dict[str, str] = sometimes_wrong(self.points, self.context)
+        accepted = [point for point in self.points if point.uid not in self.rejected]
+        self.suspects: dict[str, str] = sometimes_wrong(accepted, self.context)
         if scores and self.differing:
             self.suspects |= suspects(self.points, scores)
         self.suspects |= whole.suspects if whole else self.rejected
@@ -94,7 +97,7 @@ class Rows:
         name, _, statistic = key.rpartition("_")
         if key in self.with_tails:
             self.warn_of_missing_tail(key)
-            return lambda point: (measured := figure(point, key)) and measured.median
+            return lambda point: (measured := figure(point, key)) and measured.value
         if name in self.with_tails and statistic in STATISTICS:
             return lambda point: (measured := figure(point, name)) and STATISTICS[statistic](measured)
         if key == COMMIT and key in self.facts:

@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ckflow.analysis.context import dep_label, facts_of
-from ckflow.compat.points import undeclared_counter, undeclared_scored_roles
-from ckflow.schema.point import Point
+from ckflow.compat.points import has_rounded_integers, undeclared_counter, undeclared_scored_roles
+from ckflow.schema.point import Characteristic, Point
+from ckflow.schema.values import key_of
 
 #: A gap of this many standard errors lies outside the 95% interval of the difference between two equal scores.
 STANDARD_ERRORS = 1.96
@@ -47,6 +48,31 @@ def sometimes_wrong(points: Sequence[Point], context: Callable[[Point], Mapping[
                     "or its check a tolerance that is too tight."
                 )
     return found
+
+
+def like_rejected(points: Sequence[Point]) -> dict[str, str]:
+    """A warning, by id, for each point that is ok though `tune` rejected the same choices for the same checksums."""
+    rejected: dict[object, list[Point]] = defaultdict(list)
+    for point in points:
+        if point.method.rejected_figures:
+            rejected[point.program, key_of(point.choices)].append(point)
+    found = {}
+    for point in points if rejected else []:
+        for other in rejected.get((point.program, key_of(point.choices)), []):
+            # A rounded checksum was never compared with its own default's, so the verdict on other sources must do.
+            is_comparable = point.source.hash == other.source.hash or has_rounded_integers(point)
+            if is_comparable and _same_checksums(point.characteristics, other.method.rejected_figures):
+                found[point.uid] = f"suspect: tune rejected the same choices, because {other.message}."
+    return found
+
+
+def _same_checksums(one: Mapping[str, Characteristic], other: Mapping[str, Characteristic]) -> bool:
+    names = _checksum_names(one)
+    return bool(names) and names == _checksum_names(other) and all(one[key].has_value_of(other[key]) for key in names)
+
+
+def _checksum_names(figures: Mapping[str, Characteristic]) -> set[str]:
+    return {name for name, figure in figures.items() if figure.exact and not figure.better}
 
 
 def _low_scores(points: Sequence[Point], name: str) -> Iterator[tuple[Point, Point]]:

@@ -1,6 +1,8 @@
 """Points as pandas DataFrames."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
@@ -8,6 +10,7 @@ from ckflow.analysis.rows import Rows
 from ckflow.api.calls import public
 from ckflow.report.text.points import data_table
 from ckflow.schema.point import Point
+from ckflow.schema.point_parts import ROUNDED_FROM
 from ckflow.store.experiments import Store
 from ckflow.util.workspace import Workspace
 
@@ -35,9 +38,15 @@ def load(names: str | Sequence[str] | None = None, samples: bool = False, *, nam
 
 def points_frame(points: Sequence[Point], experiment: str) -> pd.DataFrame:
     """A row for each point."""
-    frame = pd.DataFrame({column.key: column.values for column in data_table(Rows(points)).columns})
+    frame = pd.DataFrame({column.key: _series(column.values) for column in data_table(Rows(points)).columns})
     frame.attrs["experiment"] = experiment
     return frame
+
+
+def _series(values: Sequence[object]) -> "pd.Series[Any]":
+    """Long integers stay Python's own, since a float or a gap beside them would make pandas round them."""
+    is_long = any(isinstance(value, int) and abs(value) >= ROUNDED_FROM for value in values)
+    return pd.Series(values, dtype=object if is_long or not values else None)
 
 
 def _with_a_row_for_each_run(frame: pd.DataFrame, points: Sequence[Point]) -> pd.DataFrame:
@@ -48,7 +57,9 @@ def _with_a_row_for_each_run(frame: pd.DataFrame, points: Sequence[Point]) -> pd
     summaries = [column for column in frame if column in statistics and str(column).rpartition("_")[0] in rows.metrics]
     owners, runs = [], []
     for number, point in enumerate(points):
-        series = {name: figure.samples for name, figure in point.characteristics.items() if point.status == "ok"}
+        series = {}
+        for name, figure in point.characteristics.items() if point.status == "ok" else ():
+            series[name] = [figure.long_integer or sample for sample in figure.samples]
         total = max(map(len, series.values()), default=0)
         for run in range(max(total, 1)):
             values: dict[str, float | None] = {"run": run + 1 if total else None}
@@ -58,7 +69,8 @@ def _with_a_row_for_each_run(frame: pd.DataFrame, points: Sequence[Point]) -> pd
             owners.append(number)
             runs.append(values)
     result = frame.drop(columns=summaries).iloc[owners].reset_index(drop=True)
-    result[metrics] = pd.DataFrame(runs, columns=metrics)
+    for name in metrics:
+        result[name] = _series([values.get(name, math.nan) for values in runs])
     result.insert(0, "run" if "run" not in result else "run_number", [values["run"] for values in runs])
     result.attrs = frame.attrs
     return result

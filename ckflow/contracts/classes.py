@@ -138,7 +138,7 @@ class SuiteContract(PluginContract):
             try:
                 document = json.loads(text)
             except ValueError:
-                file = reader.from_text(text.strip("\n"))
+                file = reader.from_text(text.strip("\n") + "\n")
             else:
                 file = reader.from_json(document)
             if file:

@@ -43,6 +43,7 @@ class CompilerFlags:
             self._winners[owner] = Winners.of_flags(self._locked.workspace, owner, self._sources)
         if winner := self._winners[owner].find(self._program.name, flags_problem(setting.choices)):
             setting.choices[FLAGS] = winner.settings[FLAGS]
+            setting.applied_winners.append(winner)
             setting.details["tuned_flags"] = winner.uid
             setting.note(
                 f"using the flags that tune found: {as_text(winner.settings[FLAGS])}. --no-tuned ignores them."

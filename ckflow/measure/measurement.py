@@ -232,6 +232,8 @@ class Measurement:
         if not self.failure:
             energies = {} if self._shares_runs else self._conditions.findings(self._readings).metrics
             self._add_figures(point, self.samples, energies)
+            for winner in self.resolved.setting.applied_winners:
+                point.warnings.extend(winner.doubts(self.program, point.characteristics))
         return storable(point, self.details)
 
     def _point_without_figures(self) -> Point:

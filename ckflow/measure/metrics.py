@@ -10,7 +10,7 @@ import numpy as np
 from ckflow.board.counters import PER_CYCLE
 from ckflow.board.timing import Run
 from ckflow.schema.program import Metric
-from ckflow.schema.values import as_number
+from ckflow.schema.values import as_number, exact_float
 from ckflow.util.errors import WrongResult
 from ckflow.util.notices import warn_once
 
@@ -53,11 +53,22 @@ def reported_values(run: Run, metrics: Mapping[str, Metric]) -> dict[str, Any]:
         values = {key: value for key, value in written.items() if key in metrics or type(value) in (int, float)}
         others = {key: value for key, value in written.items() if key not in values}
         _add_undeclared(others, values)
+        if exact := [name for name, metric in metrics.items() if metric.exact and name in written]:
+            in_full = json.loads(run.result, parse_float=exact_float)
+            values |= {name: in_full[name] for name in exact}
     log = run.log
     for name, metric in metrics.items():
         if metric.pattern and (matches := re.findall(metric.pattern, log, re.MULTILINE)):
-            values[name] = [text if as_number(text.strip()) is None else as_number(text.strip()) for text in matches]
+            values[name] = [_matched_value(text, metric) for text in matches]
     return values
+
+
+def _matched_value(text: str, metric: Metric) -> float | str:
+    """Text that is no number stays as it is, for the message that refuses it."""
+    number = as_number(text.strip())
+    if number is None:
+        return text
+    return exact_float(text) if metric.exact and isinstance(number, float) else number
 
 
 def _add_undeclared(written: Mapping[str, Any], values: dict[str, Any]) -> None:

@@ -22,7 +22,7 @@ from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.device import Device
 from ckflow.schema.point_parts import PluginUsed
 from ckflow.schema.values import Config, Scalar, as_text, describe
-from ckflow.tuning.winners import Winners
+from ckflow.tuning.winners import Winner, Winners
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_of
 from ckflow.util.notices import log
@@ -58,6 +58,8 @@ class Setting(OldSettingNames):
     winners_of: Callable[[str], Winners | None] = _no_winners
     #: The host's path for each input, by the name that `inputs:`, --input or a choice gives it.
     inputs: Mapping[str, Path] = field(default_factory=dict)
+    #: The winners that this configuration uses.
+    applied_winners: list[Winner] = field(default_factory=list)
 
     def has_winners(self, program: str) -> bool:
         """Whether `tune` has found any settings for a program on this device."""
@@ -70,6 +72,7 @@ class Setting(OldSettingNames):
         winners = self.winners_of(program)
         if not (found := winners and winners.find(program, stated)):
             return {}
+        self.applied_winners.append(found)
         used = self.details.setdefault("tuned", {"winners": {}})
         used["winners"][describe(stated)] = found.uid
         used["id"] = hash_of(used["winners"])[:8]

@@ -7,7 +7,16 @@ from typing import Annotated, Any
 import msgspec
 
 from ckflow.schema.json_schema import NOT_WRITTEN, Name, written_as
-from ckflow.schema.values import MAX_LISTED_VALUES, Scalar, as_number, as_text, read_range, read_scalar, split_list
+from ckflow.schema.values import (
+    MAX_LISTED_VALUES,
+    Scalar,
+    as_number,
+    as_text,
+    distinct_values,
+    read_range,
+    read_scalar,
+    split_list,
+)
 from ckflow.util.errors import InputError, did_you_mean
 
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
@@ -67,7 +76,7 @@ class Choice(msgspec.Struct, frozen=True):
             return span
         if not 0 < sum(map(len, parts)) <= MAX_LISTED_VALUES:
             raise InputError(f"{self.name} needs between 1 and {MAX_LISTED_VALUES:,} values.")
-        return list(dict.fromkeys(self.accept(value) for part in parts for value in part))
+        return distinct_values(self.name, (self.accept(value) for part in parts for value in part))
 
     def _expand_item(self, item: Scalar) -> Sequence[Scalar]:
         if not isinstance(item, str) or self._declared(item) is not None:
@@ -148,7 +157,7 @@ def read_choices(document: Mapping[str, Any]) -> dict[str, Choice]:
         else:
             fields = {"default": given}
         listed = fields.pop("values", [])
-        values = Choice(name).expand(listed) if isinstance(listed, str) else _keep_spelling(listed)
+        values = Choice(name).expand(listed) if isinstance(listed, str) else _keep_spelling(name, listed)
         if "default" not in fields and not values:
             raise InputError(f"the choice {name} needs a default or values.")
         default = fields.pop("default") if "default" in fields else values[0]
@@ -159,14 +168,14 @@ def read_choices(document: Mapping[str, Any]) -> dict[str, Choice]:
     return choices
 
 
-def _keep_spelling(listed: Sequence[Scalar]) -> list[Scalar]:
+def _keep_spelling(name: str, listed: Sequence[Scalar]) -> list[Scalar]:
     spans: list[Sequence[Scalar]] = []
     for item in listed:
         span = read_range(item) if isinstance(item, str) else None
         spans.append(span or [item])
     if sum(map(len, spans)) > MAX_LISTED_VALUES:
         raise InputError(f"a list of values may have {MAX_LISTED_VALUES:,} at most.")
-    return list(dict.fromkeys(value for span in spans for value in span))
+    return distinct_values(name, (value for span in spans for value in span))
 
 
 def read_settings(settings: Sequence[str]) -> dict[str, list[Scalar]]:

@@ -13,7 +13,7 @@ from msgspec import Meta, Struct, field
 from ckflow.loading.plugins import Plugin
 from ckflow.schema.json_schema import NOT_EMPTY, NOT_WRITTEN, written_as
 from ckflow.schema.reads import Reads
-from ckflow.schema.values import Scalar
+from ckflow.schema.values import Scalar, all_digits
 from ckflow.util.hashing import SHA256
 
 #: An unknown clock may be stored as null.
@@ -189,23 +189,33 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     #: Every value that each process reported, where that is more than one.
     launches: list[list[float]] = []
     #: The distinct values of an exact metric in full, if a float may round them, as it does a 64-bit checksum.
-    integers: list[Annotated[str, Meta(pattern=r"^-?[0-9]{1,400}$")]] = []
+    digits: list[Annotated[str, Meta(pattern=r"^-?[0-9]+(\.[0-9]+)?$", max_length=1000)]] = []
 
-    def values(self) -> set[float]:
-        """Every distinct value that was reported, unrounded."""
-        if self.integers:
-            return set(map(int, self.integers))
-        return set(self.samples).union(*self.launches)
+    @property
+    def long_integer(self) -> int | None:
+        """An exact figure that is an integer too long for a float."""
+        if len(self.digits) == 1 and self.digits[0].lstrip("-").isdigit():
+            return int(self.digits[0])
+        return None
+
+    @property
+    def value(self) -> float:
+        """The figure, as filters and exports get it: the median, or a long integer in full."""
+        return self.long_integer or self.median
+
+    def values(self) -> set[str]:
+        """Every distinct value that was reported, with all its digits."""
+        return set(self.digits or map(all_digits, set(self.samples).union(*self.launches)))
 
     def has_value_of(self, other: "Characteristic") -> bool:
         """Whether two exact figures are equal, as far as both were stored."""
-        if self.integers and other.integers:
-            return self.integers == other.integers
+        if self.digits and other.digits:
+            return self.digits == other.digits
         return self.median == other.median
 
     def value_text(self) -> str:
         """An exact figure with all its digits."""
-        return " or ".join(self.integers) or repr(self.median).removesuffix(".0")
+        return " or ".join(self.digits) or all_digits(self.median)
 
 
 class MethodUsed(Part):

@@ -47,6 +47,10 @@ class Metric(msgspec.Struct, frozen=True):
     #: False keeps `tune` from comparing an exact metric that has no direction with the default's.
     checksum: bool = True
 
+    @property
+    def is_checksum(self) -> bool:
+        return self.exact and self.checksum and not self.better
+
 
 class Layout(msgspec.Struct, frozen=True):
     """The columns of a kind of CSV file, and the choices that follow from them."""

@@ -3,10 +3,11 @@
 import csv
 import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 
 from ckflow.util.errors import InputError
+from ckflow.util.notices import warn_once
 
 Scalar = bool | int | float | str
 Config = Mapping[str, Scalar]
@@ -28,6 +29,37 @@ def as_number(value: object) -> int | float | None:
     if isinstance(value, int | float) and not isinstance(value, bool) and abs(value) <= sys.float_info.max:
         return value
     return None
+
+
+class LongDecimal(float):
+    """A number that was printed with more digits than a float holds. It keeps them."""
+
+    printed: Decimal
+
+
+def exact_float(text: str) -> float:
+    """The number that a text spells, as a `LongDecimal` if a float would round it."""
+    if abs(Decimal(text).adjusted()) > 300 or len(text) > 300 or Decimal(text) == Decimal(repr(float(text))):
+        return float(text)
+    number = LongDecimal(text)
+    number.printed = Decimal(text)
+    return number
+
+
+def all_digits(number: float) -> str:
+    """A number in full, with no exponent and no zeros at the end of its fraction. Equal numbers give equal text."""
+    text = format(number.printed if isinstance(number, LongDecimal) else Decimal(repr(number or 0)), "f")
+    return text.rstrip("0").removesuffix(".") if "." in text else text
+
+
+def distinct_values(name: str, values: Iterable[Scalar]) -> list[Scalar]:
+    """Each value once. Two spellings of one number, such as 1 and 1.0, are one value, which costs a warning."""
+    distinct: dict[Scalar, Scalar] = {}
+    for value in values:
+        first = distinct.setdefault(value, value)
+        if type(first) is not type(value):
+            warn_once(f"{name}={as_text(value)} is the same value as {as_text(first)}, so it is left out.")
+    return list(distinct)
 
 
 def read_scalar(text: str) -> Scalar:

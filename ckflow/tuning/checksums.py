@@ -11,9 +11,9 @@ from ckflow.analysis.ranking import Objective
 from ckflow.schema.point import Point
 from ckflow.schema.program import Program
 from ckflow.schema.values import Config
+from ckflow.tuning.winners import CHECKSUM_UNCHECKED
 from ckflow.util.notices import count
 
-_UNCOMPARED = "checksum unchecked"
 _WAY_OUT = (
     "If a checksum rightly follows a choice, give that choice `tune: false`, or the metric `checksum: false`, "
     "in program.yaml."
@@ -21,20 +21,16 @@ _WAY_OUT = (
 
 
 def checksum_names(program: Program, objectives: Sequence[Objective]) -> list[str]:
-    """A checksum is an exact metric with no direction, unless the program says otherwise or the search seeks it."""
+    """The program's checksums, except any that the search seeks."""
     sought = [objective.metric for objective in objectives]
-    names = []
-    for name, metric in program.metrics.items():
-        if metric.exact and metric.checksum and not metric.better and name not in sought:
-            names.append(name)
-    return names
+    return [name for name, metric in program.metrics.items() if metric.is_checksum and name not in sought]
 
 
 @dataclass(frozen=True)
 class Checksums:
     """What every candidate of one search must give."""
 
-    expected: Mapping[str, float] = field(default_factory=dict)
+    expected: Mapping[str, str] = field(default_factory=dict)
     #: The checksums whose right value is not known, each with the reason.
     unknown: Mapping[str, str] = field(default_factory=dict)
 
@@ -60,11 +56,13 @@ class Checksums:
             return point
         for name, expected in self.expected.items():
             if (values := _values([point], name)) != {expected}:
-                given = _text(min(values - {expected})) if values else "missing"
-                message = f"its {name} is {given}, and the default's is {_text(expected)}"
+                given = min(values - {expected}) if values else "missing"
+                message = f"its {name} is {given}, and the default's is {expected}"
                 method = replace(point.method, rejected_figures=point.characteristics)
                 return replace(point, status="wrong_result", message=message, characteristics={}, method=method)
-        doubts = [f"{_UNCOMPARED}: {self._doubt(name)}" for name in self.unknown if name in point.characteristics]
+        doubts = [
+            f"{CHECKSUM_UNCHECKED}: {self._doubt(name)}" for name in self.unknown if name in point.characteristics
+        ]
         return replace(point, warnings=[*point.warnings, *doubts])
 
     def disagree(self, points: Sequence[Point]) -> bool:
@@ -109,16 +107,12 @@ def judged_by_own_defaults(points: Sequence[Point], names: Sequence[str], defaul
                 yield judged
 
 
-def _values(points: Iterable[Point], name: str) -> set[float]:
-    values: set[float] = set()
+def _values(points: Iterable[Point], name: str) -> set[str]:
+    values: set[str] = set()
     for point in points:
         if measured := point.characteristics.get(name):
             values |= measured.values()
     return values
-
-
-def _text(value: float) -> str:
-    return repr(value).removesuffix(".0")
 
 
 def _unjudged(point: Point) -> Point:
@@ -127,4 +121,4 @@ def _unjudged(point: Point) -> Point:
         figures = point.method.rejected_figures
         method = replace(point.method, rejected_figures={})
         return replace(point, status="ok", message="", characteristics=figures, method=method)
-    return replace(point, warnings=[text for text in point.warnings if not text.startswith(_UNCOMPARED)])
+    return replace(point, warnings=[text for text in point.warnings if not text.startswith(CHECKSUM_UNCHECKED)])

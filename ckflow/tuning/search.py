@@ -74,7 +74,8 @@ class ProblemSearch:
             settings = problem.settings(result.winner.choices)
             winner = None
             if settings and result.replaces_default:
-                winner = Winner(program, problem.stated, dict(settings), result.winner.uid)
+                checksums = dict(self.checksums.expected)
+                winner = Winner(program, problem.stated, dict(settings), result.winner.uid, checksums=checksums)
             winners.set(program, problem.stated, winner)
             result.is_kept = True
         return result

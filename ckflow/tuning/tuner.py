@@ -125,6 +125,9 @@ class Tuner:
         device = self._setting(self._program.defaults() | dict(fixed)).device
         return Winners.of_kernels(self._workspace, device, self._program, self._sources)
 
+    def _has_device(self, fixed: Config) -> bool:
+        return self._setting(self._program.defaults() | dict(fixed)).available is not None
+
     def _setting(self, config: Config, method: Method | None = None) -> Setting:
         return self._executor.setting(PointRequest(self._spec, self.hooks.select(config), method or self._sweep.method))
 
@@ -154,7 +157,7 @@ class Tuner:
                 search = ProblemSearch(evaluator, problem, self._tuning)
             if len(self._tuning.objectives) > 1:
                 winners = None  # a front has no one winner to keep
-            elif not winners and self.hooks.has("search_space"):
+            elif not winners and self.hooks.has("search_space") and self._has_device(problem.fixed):
                 winners = self.winners(problem.fixed)
             return search.run(seconds, self._program.name, winners)
 

@@ -3,7 +3,7 @@
 import ast
 import functools
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import msgspec
@@ -12,6 +12,7 @@ from ckflow.compat.winners import NOT_RELEASED, RELEASED_LIBRARY_VERSION, Releas
 from ckflow.loading import library
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.device import Device
+from ckflow.schema.point import Characteristic
 from ckflow.schema.program import PROGRAMS, Program, read_program
 from ckflow.schema.values import Config, Scalar
 from ckflow.util.files import slug, write_atomically
@@ -19,6 +20,7 @@ from ckflow.util.hashing import hash_file, hash_of
 from ckflow.util.notices import log, warn_once
 from ckflow.util.workspace import Workspace
 
+CHECKSUM_UNCHECKED = "checksum unchecked"
 _C_SUFFIXES = (".cl", ".clh", ".h", ".inc", ".c", ".cc", ".cpp", ".hpp")
 _C_LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*'"""
 _C_LITERAL_OR_COMMENT = re.compile(rf"({_C_LITERAL})|//[^\n]*|/\*.*?\*/", re.DOTALL)
@@ -37,6 +39,19 @@ class Winner(msgspec.Struct, frozen=True, omit_defaults=True):
     uid: str
     #: Only earlier releases wrote this: see `ReleasedKey`.
     code: str = ""
+    #: What both it and the default gave, by metric. Release 0.1.0 stored none.
+    checksums: dict[str, str] = {}
+
+    def doubts(self, program: Program, figures: Mapping[str, Characteristic]) -> list[str]:
+        """Warnings for a point that used these settings. Whatever changed its checksum may have made them wrong."""
+        doubts = []
+        for name, metric in program.metrics.items() if program.name == self.program else ():
+            if metric.is_checksum and name in figures and figures[name].values() != {self.checksums.get(name)}:
+                doubts.append(
+                    f"{CHECKSUM_UNCHECKED}: its {name} is {figures[name].value_text()}, and tune has not seen the "
+                    "default give that. The tuned settings may compute something else. Tune again, or give --no-tuned."
+                )
+        return doubts
 
 
 class Winners:

@@ -12,6 +12,7 @@ from scipy.special import bdtr
 from ckflow.schema.point import Characteristic
 from ckflow.schema.point_parts import ROUNDED_FROM
 from ckflow.schema.program import Metric
+from ckflow.schema.values import LongDecimal, all_digits
 
 CONFIDENCE = 0.95
 #: With fewer runs their order says nothing.
@@ -49,7 +50,7 @@ def _interval(samples: Sequence[float], median: float) -> tuple[float, float]:
 
 def summarise(metric: Metric, runs: Sequence[Sequence[float]]) -> Characteristic:
     """A metric's summary. `runs` has each process's values, which share its conditions and so give one sample."""
-    integers = _long_integers(runs) if metric.exact else []
+    digits = _long_values(runs) if metric.exact else []
     runs = [list(map(float, values)) for values in runs]
     samples = [statistics.median(values) for values in runs]
     ordered, median = sorted(samples), statistics.median(samples)
@@ -61,21 +62,21 @@ def summarise(metric: Metric, runs: Sequence[Sequence[float]]) -> Characteristic
         median=median,
         ci=_interval(samples, median) if several else None,
         confidence=confidence if several else None,
-        exact=metric.exact and ordered[0] == ordered[-1] and len(integers) < 2,
+        exact=metric.exact and ordered[0] == ordered[-1] and len(digits) < 2,
         out_of=metric.out_of,
         min=ordered[0],
         spread=round((ordered[-1] - ordered[0]) / abs(median), 5) if several and median else None,
         samples=samples,
         launches=[list(values) for values in runs] if any(len(values) > 1 for values in runs) else [],
-        integers=integers,
+        digits=digits,
     )
 
 
-def _long_integers(runs: Sequence[Sequence[float]]) -> list[str]:
-    """The distinct values, if all are integers and a float may round one."""
-    values = set(itertools.chain.from_iterable(runs))
-    if all(isinstance(value, int) for value in values) and max(map(abs, values)) >= ROUNDED_FROM:
-        return [str(value) for value in sorted(values)]
+def _long_values(runs: Sequence[Sequence[float]]) -> list[str]:
+    """The distinct values in full, if a float may round one."""
+    values = sorted(itertools.chain.from_iterable(runs))
+    if any(isinstance(value, LongDecimal) or abs(value) >= ROUNDED_FROM for value in values):
+        return list(dict.fromkeys(map(all_digits, values)))
     return []
 
 

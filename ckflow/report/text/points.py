@@ -49,7 +49,7 @@ def figure_text(measured: Characteristic | None) -> str:
     """A median in its metric's own unit, with its interval, such as "12.30 ±1.5%"."""
     if measured is None:
         return ""
-    if measured.integers:
+    if measured.long_integer:
         return measured.value_text()
     interval = _interval_text(measured)
     if not interval and abs(measured.median) < 1e5:

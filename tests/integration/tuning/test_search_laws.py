@@ -1,6 +1,8 @@
 """What must hold of every search. The program reads its cost and checksum from a table, so nothing is timed."""
 
+import csv
 import itertools
+import json
 import random
 
 import pytest
@@ -9,7 +11,8 @@ import ckflow as api
 from ckflow.execute.executor import Executor
 from ckflow.store.experiments import Store
 from ckflow.tuning.results import stored_results
-from tests.support import median
+from ckflow.util.workspace import Workspace
+from tests.support import median, write
 
 RIGHT, WRONG, FAILS = 7, 8, None
 #: Its runs cost 600 and 1300 by turns: the median beats a default of 1000, but not surely.
@@ -172,3 +175,78 @@ def test_a_wrong_winner_of_other_sources_is_judged_by_the_default_of_those(ckflo
     table(rows)
     assert api.tune("p", strategy="grid", **QUICKLY).best == {"n": 2}
     check_that_nothing_wrong_is_ranked(ckflow, rows)
+
+
+@pytest.mark.parametrize("start", ["0.1234567890123456789", "1674865327614801894"])
+@pytest.mark.parametrize("end", ["", ".0"])
+@pytest.mark.parametrize("in_json", [False, True])
+def test_long_decimals_are_compared_in_all_their_digits(table, program, start, end, in_json):
+    right, wrong = (f"{start}{digit}{end if '.' not in start else ''}" for digit in "12")
+    text = PROGRAM.replace(r"sum (\d+)", r"sum (\S+)")
+    rows = [(1000, right), (100, wrong), (900, right)]
+    if in_json:
+        text = text.replace(r", pattern: 'sum (\S+)'", "")
+        rows = [(cost, f"""; echo '{{"sum": {value}}}' > "$CKFLOW_RESULT" """) for cost, value in rows]
+    table(rows, text)
+    assert api.tune("p", strategy="grid", **QUICKLY).best == {"n": 2}
+
+
+def test_filters_exports_and_frames_keep_every_digit_of_a_long_integer(ckflow, table):
+    long = 16748653276148018949
+    table([(1000, long), (100, long + 1), (900, FAILS)])
+    ckflow("run p -e r -s n=all --repetitions 2", code=1)
+    (point,) = ckflow(f"show experiment points r --where 'sum == {long + 1}' --format json").json
+    assert point["choices"] == {"n": 1}
+    rows = list(csv.DictReader(ckflow("show experiment points r --format csv").out.splitlines()))
+    assert [row["sum"] for row in rows] == [row["sum_max"] for row in rows] == [str(long), str(long + 1), ""]
+    assert list(api.load("r")["sum"])[:2] == [long, long + 1]
+    assert list(api.load("r", samples=True)["sum"])[:4] == [long, long, long + 1, long + 1]
+
+
+def test_a_run_of_a_rejected_candidate_is_not_ranked_beside_the_search(ckflow, table):
+    table([(1000, RIGHT), (100, WRONG), (900, RIGHT)])
+    ckflow(TUNE)
+    ckflow("run p -e t -s n=1 --repetitions 2 --retry-failed")
+    assert 1 not in [row["choices"]["n"] for row in ckflow("show experiment best t --format json").json]
+    assert "tune rejected the same choices" in " ".join(ckflow("show experiment points t").out.split())
+
+
+def test_a_winner_is_doubted_when_its_checksum_is_not_the_confirmed_one(ckflow, program, tmp_path, workspace):
+    header = write(tmp_path / "k.h", "#define K 1\n")
+    program(
+        r"""
+        deps: {compiler: {tags: [compiler, lang-c]}}
+        choices: {flags: -O2}
+        build: {sources: [main.c], flags: ["{flags}"]}
+        run: {command: ["{binary}"]}
+        metrics: {cost: {better: lower, pattern: 'cost (\d+)'}, sum: {exact: true, pattern: 'sum (\d+)'}}
+        """,
+        main_c=f'#include <stdio.h>\n#include "{header}"\nint main(void) {{\n#ifdef __OPTIMIZE_SIZE__\n'
+        'printf("cost 1 sum %d", K);\n#else\nputs("cost 10 sum 1");\n#endif\n}\n',
+    )
+
+    def is_doubted():
+        (point,) = ckflow("run p --repetitions 1 --format json").json
+        assert point["choices"]["flags"] == "-Os"
+        return any(warning.startswith("checksum unchecked") for warning in point.get("warnings", []))
+
+    ckflow("tune p --budget 5 --repetitions 1 --warmup 0")
+    assert not is_doubted()
+    header.write_text("#define K 2\n")
+    assert is_doubted()
+    header.write_text("#define K 1\n")
+    (stored,) = workspace.root.glob("tuned/*/*.json")
+    as_of_the_last_release = {key: value for key, value in json.loads(stored.read_text()).items() if key != "checksums"}
+    stored.write_text(json.dumps(as_of_the_last_release))
+    assert is_doubted()
+
+
+def test_a_search_space_needs_no_opencl(table, program):
+    table([(1000, RIGHT), (100, RIGHT), (900, RIGHT)], PROGRAM + "hooks: hooks.py")
+    hooks = "from ckflow.hooks import Space\ndef search_space(setting): return Space({'n': [0, 2]})"
+    write(Workspace.find().root / "programs/p/hooks.py", hooks)
+    assert api.tune("p", strategy="grid", **QUICKLY).best == {"n": 2}
+
+
+def test_two_spellings_of_a_number_are_not_merged_in_silence(ckflow):
+    assert "k=1.0 is the same value as 1" in ckflow("run --command 'true {k}' -s k=1,1.0 --dry-run").err
