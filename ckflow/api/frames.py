@@ -38,12 +38,12 @@ def load(names: str | Sequence[str] | None = None, samples: bool = False, *, nam
 
 def points_frame(points: Sequence[Point], experiment: str) -> pd.DataFrame:
     """A row for each point."""
-    frame = pd.DataFrame({column.key: _series(column.values) for column in data_table(Rows(points)).columns})
+    frame = pd.DataFrame({column.key: series_of(column.values) for column in data_table(Rows(points)).columns})
     frame.attrs["experiment"] = experiment
     return frame
 
 
-def _series(values: Sequence[object]) -> "pd.Series[Any]":
+def series_of(values: Sequence[object]) -> "pd.Series[Any]":
     """Long integers stay Python's own, since a float or a gap beside them would make pandas round them."""
     is_long = any(isinstance(value, int) and abs(value) >= ROUNDED_FROM for value in values)
     return pd.Series(values, dtype=object if is_long or not values else None)
@@ -70,7 +70,7 @@ def _with_a_row_for_each_run(frame: pd.DataFrame, points: Sequence[Point]) -> pd
             runs.append(values)
     result = frame.drop(columns=summaries).iloc[owners].reset_index(drop=True)
     for name in metrics:
-        result[name] = _series([values.get(name, math.nan) for values in runs])
+        result[name] = series_of([values.get(name, math.nan) for values in runs])
     result.insert(0, "run" if "run" not in result else "run_number", [values["run"] for values in runs])
     result.attrs = frame.attrs
     return result

@@ -11,7 +11,7 @@ from ckflow.analysis.compare import comparison
 from ckflow.analysis.compare.metric_choice import MetricChoice
 from ckflow.analysis.compare.selections import find_selection
 from ckflow.api.calls import plain, public
-from ckflow.api.frames import points_frame
+from ckflow.api.frames import points_frame, series_of
 from ckflow.report.text.comparison import comparison_record
 from ckflow.report.text.gate import gate_error
 from ckflow.schema.choices import CONDITIONS
@@ -170,7 +170,10 @@ def compare(
     if fail_if_worse is not None and (error := gate_error(result, fail_if_worse)):
         raise error
     record = comparison_record(result)
-    frame = pd.DataFrame([{**pair.pop("choices"), **pair} for pair in record.pop("pairs")])
+    pairs = record.pop("pairs")
+    frame = pd.DataFrame([{**pair.pop("choices"), **pair} for pair in pairs])
+    for side in ("a", "b") if pairs else ():
+        frame[side] = series_of([pair[side] for pair in pairs])
     frame.attrs.update(record)
     return frame
 

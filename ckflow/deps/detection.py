@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from ckflow.deps.env import Env, Found
-from ckflow.deps.package import Package
+from ckflow.deps.package import Package, detector_hash
 from ckflow.deps.registry import Registry, stamp
 from ckflow.deps.search import Search
 from ckflow.loading.files import call_problem, defines_function, explain_exception, load_file
@@ -82,5 +82,6 @@ def _complete(found: Found, package: Package, search: Search) -> Env:
         package=package.name,
         target=search.link.target.name,
         stamp=stamp(found, search.link.transport),
+        detector=detector_hash(package),
         deps={role: env.name for role, env in search.deps.items()},
     )

@@ -39,6 +39,8 @@ class Env(Found, frozen=True, kw_only=True):
     target: str
     #: Sizes and times of the watched files, as they were at detection.
     stamp: str
+    #: A hash of the package's own code, as it was at detection. Release 0.1.0 stored none.
+    detector: str = ""
     #: The envs that it depends on, by role. Their variables are included in its own.
     deps: dict[str, str] = {}
 

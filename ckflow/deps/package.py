@@ -12,7 +12,7 @@ from ckflow.schema.requirement import read_requirements
 from ckflow.schema.values import as_text
 from ckflow.util.errors import InputError, did_you_mean
 from ckflow.util.files import check_name
-from ckflow.util.hashing import hash_file
+from ckflow.util.hashing import hash_file, hash_files
 from ckflow.util.workspace import Workspace
 
 
@@ -33,6 +33,11 @@ def _read_version(folder: Path, _content: str) -> Package:
     if "install" in document:
         fields["install"] = Install(**document["install"])
     return Package(folder=folder, **fields)
+
+
+def detector_hash(package: Package) -> str:
+    """A hash of the files that say what a package finds."""
+    return hash_files({path.name: path for path in [package.folder / "package.yaml", *package.folder.glob("*.py")]})
 
 
 PACKAGES = FolderGroup(

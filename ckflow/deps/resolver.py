@@ -15,7 +15,7 @@ from ckflow.deps.detection import detect_package
 from ckflow.deps.env import Env
 from ckflow.deps.install import install_files, installed_folders
 from ckflow.deps.libraries import c_library
-from ckflow.deps.package import Package, all_packages, find_package
+from ckflow.deps.package import Package, all_packages, detector_hash, find_package
 from ckflow.deps.registry import Registry, stamp
 from ckflow.deps.search import Search
 from ckflow.schema.requirement import Requirement, version_of
@@ -113,11 +113,12 @@ class Resolver:
         return found
 
     def refresh(self, env: Env, *, force: bool = False) -> list[Env]:
-        """The env itself or, if its files changed, what is there now."""
+        """The env itself or, if its files or its package's have changed, what is there now."""
         link = self.link if env.target == self.link.target.name else self.host
-        if not force and stamp(env, link.transport) == env.stamp:
-            return [env]
         package = self.packages.get(env.package)
+        has_same_detector = not package or env.detector in ("", detector_hash(package))
+        if not force and has_same_detector and stamp(env, link.transport) == env.stamp:
+            return [env]
         envs = self.detect(package, [env.path], link) if package else []
         if not any(found.path == env.path for found in envs):
             log.warning("the env %s is gone from %s", env.name, env.path)

@@ -65,6 +65,8 @@ def reported_values(run: Run, metrics: Mapping[str, Metric]) -> dict[str, Any]:
 
 def _matched_value(text: str, metric: Metric) -> float | str:
     """Text that is no number stays as it is, for the message that refuses it."""
+    if metric.exact and re.fullmatch(r"0[xX][0-9a-fA-F]{1,128}", text.strip()):
+        return int(text, 16)
     number = as_number(text.strip())
     if number is None:
         return text

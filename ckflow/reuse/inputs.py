@@ -14,6 +14,7 @@ from ckflow.schema.templates import fill, fill_command
 from ckflow.schema.values import Config
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_file, hash_files
+from ckflow.util.notices import warn_once
 
 MAX_INPUT_FILES = 200_000
 #: A choice that names a file in one of these means the target's own.
@@ -63,12 +64,20 @@ def _choice_input(program: Program, value: str, sources: Collection[str]) -> Inp
     """A relative name is looked for in the program's folder, and then where the command was typed."""
     name = os.path.normpath(value)
     if str(Path(program.subfolder, name)) in sources or _SYSTEM_FOLDERS.match(name):
+        _warn_of_namesake(program, name)
         return None
     for base in (program.folder / program.subfolder, *program.called_from):
         path = _locate(program, name, base)
         if os.path.isfile(path):  # noqa: PTH113 - a value may be too long for Path
             return Input(name, path, "choice")
     return None
+
+
+def _warn_of_namesake(program: Program, name: str) -> None:
+    own = program.folder / program.subfolder / name
+    for base in () if program.is_bare or program.chosen_commit else program.called_from:
+        if own.is_file() and (base / name).is_file() and hash_file(base / name) != hash_file(own):
+            warn_once(f"{name} means the file of {program.name}, and not {base / name}. For that, give its whole path.")
 
 
 def _words_of(command: list[str]) -> list[str]:

@@ -199,7 +199,11 @@ def _request_for_file(workspace: Workspace, request: Request) -> Request | None:
         )
     if choice in request.choices:
         raise InputError(f"the {choice} is given twice.", f"For several: ckflow run {program} -s {choice}=A,B")
-    return dataclasses.replace(request, program=program, choices={choice: [request.program], **request.choices})
+    value = request.program
+    namesake = program_folders(workspace)[program] / file
+    if namesake.exists() and not namesake.samefile(file):
+        value = str(file.absolute())  # the relative name would mean the program's own file
+    return dataclasses.replace(request, program=program, choices={choice: [value], **request.choices})
 
 
 def _env_names(role: str, envs: str | Sequence[str]) -> list[str]:

@@ -32,7 +32,7 @@ from ckflow.tuning.search import ProblemSearch, Tuning, checked, read_budget
 from ckflow.tuning.strategies import checked_strategy
 from ckflow.tuning.winners import Winners
 from ckflow.util.errors import InputError
-from ckflow.util.notices import log
+from ckflow.util.notices import log, warn_once
 from ckflow.util.workspace import Workspace
 
 _DROPPED = "The parts' winners were dropped, also for any problem that shares them, as the whole did not win with them."
@@ -125,9 +125,6 @@ class Tuner:
         device = self._setting(self._program.defaults() | dict(fixed)).device
         return Winners.of_kernels(self._workspace, device, self._program, self._sources)
 
-    def _has_device(self, fixed: Config) -> bool:
-        return self._setting(self._program.defaults() | dict(fixed)).available is not None
-
     def _setting(self, config: Config, method: Method | None = None) -> Setting:
         return self._executor.setting(PointRequest(self._spec, self.hooks.select(config), method or self._sweep.method))
 
@@ -157,8 +154,11 @@ class Tuner:
                 search = ProblemSearch(evaluator, problem, self._tuning)
             if len(self._tuning.objectives) > 1:
                 winners = None  # a front has no one winner to keep
-            elif not winners and self.hooks.has("search_space") and self._has_device(problem.fixed):
-                winners = self.winners(problem.fixed)
+            elif not winners and self.hooks.has("search_space"):
+                if self._setting(self._program.defaults() | dict(problem.fixed)).available:
+                    winners = self.winners(problem.fixed)
+                else:
+                    warn_once("winners are kept only for an OpenCL device, so give this one to later runs with -s.")
             return search.run(seconds, self._program.name, winners)
 
     def _tuner_of_parts(self, name: str, parts: Sequence[Config]) -> "Tuner":

@@ -187,9 +187,10 @@ def shift_between(
     new_runs, old_runs = np.array(new.samples), np.array(old.samples)
     if is_positive(after, before, metric):
         new_runs, old_runs = np.log(new_runs), np.log(old_runs)
-        value = math.log(new.median) - math.log(old.median)
+        # Two long integers may have the same logarithm.
+        value = math.log(new.median) - math.log(old.median) or (new.value - old.value) / old.value
     else:
-        value = new.median - old.median
+        value = new.value - old.value
         wander *= abs(old.median)
     if new.exact and old.exact:
         return Shift(value, value, value)

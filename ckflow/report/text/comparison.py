@@ -68,8 +68,8 @@ def _record(one: Judgement) -> dict[str, Any]:
     before, after = (figure(point, one.objective.metric) for point in (one.before, one.after))
     return {
         "metric": one.objective.metric,
-        "a": before and before.median,
-        "b": after and after.median,
+        "a": before and before.value,
+        "b": after and after.value,
         "ratio": one.ratio and one.ratio.value,
         "low": one.ratio and one.ratio.low,
         "high": one.ratio and one.ratio.high,

@@ -95,6 +95,8 @@ def column_for(rows: Rows, key: str) -> Column:
         unit = "" if statistic in ("spread", "runs") else rows.with_tails[name].unit
         if unit == SECONDS:
             show, unit = time_text, ""
+        elif statistic != "spread" and rows.with_tails[name].long_integer:
+            show = str
         return Column(key, values, unit, ["" if value is None else show(value) for value in values], is_number=True)
     return Column(key, values, is_number=all(value is None or as_number(value) is not None for value in set(values)))
 

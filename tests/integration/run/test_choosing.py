@@ -2,15 +2,17 @@
 
 import csv
 import io
+import json
 import math
 import random
+import subprocess
 
 import pytest
 from scipy import stats
 
 from ckflow.analysis.stats.summary import summarise, tail_of
 from ckflow.schema.program import Metric
-from tests.support import median, write
+from tests.support import COMMAND, median, write
 
 VALUE = "metrics: {v: {better: lower, pattern: 'v: (\\S+)'}}\n"
 
@@ -115,3 +117,27 @@ def test_a_file_is_run_by_the_one_program_that_opens_it(ckflow, points, program,
     assert "no program opens .xyz files" in said and ".abc, .onnx, .tflite" in said
     program(opener, "q")
     assert "both p and q open .abc files" in ckflow("run a.ABC", code=2).err
+
+
+def test_a_file_of_the_user_is_not_mistaken_for_the_programs_own(ckflow, program, tmp_path):
+    text = "choices: {file: {default: a.dat, opens: [dat]}}\nrun: {command: [cat, '{file}']}\n"
+    program(text + "metrics: {v: {pattern: '(.+)'}}", a_dat="1")
+    write(tmp_path / "a.dat", "2")
+    assert median(ckflow("run ./a.dat --repetitions 1 --format json").json[0], "v") == 2
+    assert "a.dat means the file of p" in ckflow("run p -s file=a.dat --repetitions 1").err
+
+
+def test_two_spellings_of_a_number_are_not_merged_in_silence(ckflow):
+    assert "k=1.0 is the same value as 1" in ckflow("run --command 'true {k}' -s k=1,1.0 --dry-run").err
+
+
+def test_an_env_is_found_again_when_its_package_changes(ckflow, program, workspace):
+    program("deps: {fac: {tags: [fac]}}\nrun: {command: [sh, -c, 'echo $FAC']}\nmetrics: {v: {pattern: '(.+)'}}")
+    package = write(
+        workspace.root / "packages/fac/package.yaml", "description: f\ntags: [fac]\ndetect: detect.py"
+    ).parent
+    for value in ("1", "22"):
+        found = f"Found(name='fac', path='/bin/sh', fingerprint='{value}', variables={{'FAC': '{value}'}})"
+        write(package / "detect.py", f"from ckflow.detect import Found\ndef detect(search): yield {found}")
+        (point,) = json.loads(subprocess.check_output([*COMMAND, "run", "p", "--repetitions", "1", "--format", "json"]))
+        assert median(point, "v") == int(value)

@@ -241,12 +241,17 @@ def test_a_winner_is_doubted_when_its_checksum_is_not_the_confirmed_one(ckflow, 
     assert is_doubted()
 
 
-def test_a_search_space_needs_no_opencl(table, program):
+def test_compare_keeps_every_digit_of_a_long_integer(ckflow, table):
+    long = 17375196306492635957
+    table([(1000, long), (1000, hex(long + 1))], PROGRAM.replace(r"sum (\d+)", r"sum (\w+)"))
+    ckflow("run p -e r -s n=all --repetitions 2")
+    (row,) = csv.DictReader(ckflow("compare n=0 n=1 -e r --minimize sum --format csv").out.splitlines())
+    assert (row["a"], row["b"], row["verdict"]) == (str(long), str(long + 1), "worse")
+
+
+def test_a_search_space_needs_no_opencl(table, caplog):
     table([(1000, RIGHT), (100, RIGHT), (900, RIGHT)], PROGRAM + "hooks: hooks.py")
     hooks = "from ckflow.hooks import Space\ndef search_space(setting): return Space({'n': [0, 2]})"
     write(Workspace.find().root / "programs/p/hooks.py", hooks)
     assert api.tune("p", strategy="grid", **QUICKLY).best == {"n": 2}
-
-
-def test_two_spellings_of_a_number_are_not_merged_in_silence(ckflow):
-    assert "k=1.0 is the same value as 1" in ckflow("run --command 'true {k}' -s k=1,1.0 --dry-run").err
+    assert "winners are kept only for an OpenCL device" in caplog.text

@@ -18,6 +18,14 @@ const unquoted = (text) => text.replace(/^(["'])(.*)\1$/, "$2");
 
 export const isNumeric = (text) => /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(text);
 
+/** Two numbers to compare, from their texts. A float would round integers as long as a 64-bit checksum. */
+function numbers(...texts) {
+  return texts.map(texts.every((text) => /^-?\d+$/.test(text)) ? BigInt : Number);
+}
+
+/** A figure in full. Only the text of a long integer has more digits than its median. */
+const figureDigits = ({ text, median }) => (/^-?\d{16,}$/.test(text) ? text : String(median));
+
 /** The points that the state chooses. A term that cannot be read chooses none, and gives an error. */
 export function choosePoints(program, state) {
   const tests = [];
@@ -49,9 +57,11 @@ function comparisonTest(program, key, operator, typed) {
   if (!typed) return `Give a value after ${key}${operator}`;
   const isOrder = /[<>]/.test(operator);
   if ((isOrder || !field) && !isNumeric(wanted)) return `${key}${operator} needs a number, and “${wanted}” is not one.`;
-  if (!field) return (point) => point.figures.has(key) && holds(figureOf(point, metric).median, Number(wanted));
+  if (!field) {
+    return (point) => point.figures.has(key) && holds(...numbers(figureDigits(figureOf(point, metric)), wanted));
+  }
   const matching = field.values.map((value) => {
-    if (isNumeric(value) && isNumeric(wanted)) return holds(Number(value), Number(wanted));
+    if (isNumeric(value) && isNumeric(wanted)) return holds(...numbers(value, wanted));
     return !isOrder && holds(value, wanted);
   });
   return (point) => matching[field.codes[point.index]];
@@ -61,7 +71,7 @@ function comparisonTest(program, key, operator, typed) {
 function wordTest(program, typed) {
   const word = typed.toLowerCase();
   const matches = (text) => {
-    if (isNumeric(word)) return isNumeric(text) && Number(text) === Number(word);
+    if (isNumeric(word)) return isNumeric(text) && COMPARISONS["="](...numbers(text, word));
     return text.toLowerCase().includes(word);
   };
   const fields = program.fields.filter((field) => field.kind !== "fact" || program.columns.includes(field.key));
