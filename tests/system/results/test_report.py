@@ -330,3 +330,12 @@ def test_steps_are_marked_over_commits_and_follow_the_filter(workspace, report, 
     monkeypatch.setattr("ckflow.report.html.data.MOST_POINTS", 2)
     headline = report().inner_text("#headline")
     assert "1 step in ms over 8 commits" in headline and "the latest 2 of 88 points" in headline
+
+
+def test_the_filter_keeps_every_digit_of_a_long_integer(ckflow, program, report):
+    text = COSTS.replace("echo cost", "echo sum 1737519630649263595{x} cost")
+    program(text + "  sum: {exact: true, pattern: 'sum (\\d+)'}\n")
+    points = ckflow("run p -s x=0,1 --repetitions 1 --format json").json
+    page = report()
+    page.fill("#filter", "sum!=17375196306492635950")
+    assert listed(page) == [points[1]["uid"]]
