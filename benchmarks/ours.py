@@ -17,7 +17,7 @@ def contender(
     """Each call is one more checked process, exactly as `ckflow run` would take it. None if nothing is tuned."""
     request = Request(program=program, choices=choices, method={"repetitions": 1000, "tuned": tuned})
     sweep = make_sweep(locked.workspace, request)
-    bound = BoundProgram(sweep.program, locked)
+    bound = BoundProgram(sweep.spec(), locked)
     measurement = Measurement(
         bound,
         bound.resolve(sweep.configs()[0], sweep.method),

@@ -11,6 +11,7 @@ from benchmarks.harness import print_rows, scratch_workspace
 from ckflow.analysis.compare.comparison import Selection, compare
 from ckflow.analysis.rows import Rows
 from ckflow.execute.targets import DispatchOptions
+from ckflow.reuse.resuming import ResumeIndex
 from ckflow.schema.point import Point
 from ckflow.store.experiments import Store
 from ckflow.sweep.request import Request
@@ -34,7 +35,7 @@ def measure(workspace: Workspace, binary: Path, interleave: bool) -> list[Point]
     method = {"interleave": interleave, "max_time": 1}
     sweep = make_sweep(workspace, Request(command=f"{binary} {{size}}", choices={"size": SIZES}, method=method))
     configs = [{"size": size} for size in SIZES]
-    return run_sweep(workspace, sweep, configs, Store(workspace).create(None), "all", DispatchOptions())
+    return run_sweep(workspace, sweep, configs, ResumeIndex(Store(workspace).create(None), "all"), DispatchOptions())
 
 
 def verdicts(before: Point, after: Point) -> dict[str, str]:

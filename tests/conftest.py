@@ -105,7 +105,7 @@ def ckflow(workspace, capfd, monkeypatch):
         for number, handler in handlers.items():
             signal.signal(number, handler)
         result = Result(stop.value.code, *capfd.readouterr())
-        assert result.code == code, result.err + result.out
+        assert result.code in (code if isinstance(code, tuple) else [code]), result.err + result.out
         return result
 
     return call

@@ -1,7 +1,7 @@
 """Points as flat rows: what filters, sorting, tables and data frames work on."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ckflow.analysis.context import Contexts, clock_of
@@ -24,15 +24,18 @@ STATISTICS: dict[str, Callable[[Characteristic], float | None]] = {
     "spread": lambda measured: measured.spread,
     "runs": lambda measured: len(measured.samples),
 }
+#: For each point that a run took from its experiment in place of measuring, what was not checked. By id.
+Kept = Mapping[str, Sequence[str]]
 _OWN = ["uid", "status", "created", "message"]
 
 
 class Rows:
     """Points seen as a table, whose keys are their choices, metrics and circumstances."""
 
-    def __init__(self, points: Sequence[Point], whole: "Rows | None" = None) -> None:
+    def __init__(self, points: Sequence[Point], whole: "Rows | None" = None, *, kept: Kept | None = None) -> None:
         """If the points are a part of `whole`, they keep the warnings that they have there."""
         self.points = list(points)
+        self.kept: Kept = whole.kept if whole else kept or {}
         self.choices = _union(point.choices for point in points)
         #: What programs say in a word, such as the work-group that they launched, and the clock.
         said = _union(point.details.words() for point in points)
@@ -85,6 +88,8 @@ class Rows:
 
     def warnings(self, point: Point) -> list[str]:
         own = [*unstored_warnings(point), *point.warnings]
+        if unchecked := self.kept.get(point.uid):
+            own = [f"not checked: {'; '.join(unchecked)}. --again measures it again.", *own]
         return [self.suspects[point.uid], *own] if point.uid in self.suspects else own
 
     def only(self, points: Sequence[Point]) -> "Rows":

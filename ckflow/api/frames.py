@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from ckflow.analysis.rows import Rows
+from ckflow.analysis.rows import Kept, Rows
 from ckflow.api.calls import public
 from ckflow.report.text.points import data_table
 from ckflow.schema.point import Point
@@ -36,9 +36,10 @@ def load(names: str | Sequence[str] | None = None, samples: bool = False, *, nam
     return _with_a_row_for_each_run(frame, points) if samples else frame
 
 
-def points_frame(points: Sequence[Point], experiment: str) -> pd.DataFrame:
+def points_frame(points: Sequence[Point], experiment: str, kept: Kept | None = None) -> pd.DataFrame:
     """A row for each point."""
-    frame = pd.DataFrame({column.key: series_of(column.values) for column in data_table(Rows(points)).columns})
+    columns = data_table(Rows(points, kept=kept)).columns
+    frame = pd.DataFrame({column.key: series_of(column.values) for column in columns})
     frame.attrs["experiment"] = experiment
     return frame
 

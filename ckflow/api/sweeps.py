@@ -91,7 +91,7 @@ def run(
         _, rows = list_configurations(Workspace.find(), request)
         return pd.DataFrame(rows)
     measured = run_request(Workspace.find(), request, lambda _: yes)
-    return points_frame(measured.points, measured.experiment)
+    return points_frame(measured.points, measured.experiment, measured.kept)
 
 
 @public

@@ -25,6 +25,9 @@ class FileState(msgspec.Struct, frozen=True):
     #: Changes whenever the file does. See stopwatch.h for the type in its first letter.
     stamp: str
     is_executable: bool
+    is_link: bool = False
+    #: Changes when the names in a folder do. Only `Inspector.listings` asks for it.
+    names_stamp: str = ""
     #: Of the content. Empty if the file was not read.
     digest: str = ""
     variables_hex: list[str] = msgspec.field(default=[], name="variables")
@@ -49,11 +52,19 @@ class Inspector:
         self._states: dict[str, FileState] = {}
 
     @functools.cached_property
+    def _environment_and_home(self) -> list[str]:
+        return [decode_hex(text.strip()) for text in self._ask(["environment"], _ENVIRONMENT_MARK)]
+
+    @functools.cached_property
     def environment(self) -> dict[str, str]:
         """The variables that a command gets, before those of its dependencies and its program.yaml."""
-        (text,) = self._ask(["environment"], _ENVIRONMENT_MARK)
-        pairs = [entry.partition("=") for entry in decode_hex(text).split("\0")[:-1]]
+        pairs = [entry.partition("=") for entry in self._environment_and_home[0].split("\0")[:-1]]
         return {name: value for name, _, value in pairs}
+
+    @property
+    def home(self) -> str:
+        """Where $HOME leads. Empty if nowhere."""
+        return self._environment_and_home[1]
 
     def states(self, paths: Iterable[str], stamps: Mapping[str, str] | None = None) -> dict[str, FileState]:
         """The state of each path, with its content. One that `stamps` shows to be as last seen is not asked about."""
@@ -69,6 +80,10 @@ class Inspector:
     def stamps(self, paths: Iterable[str]) -> dict[str, FileState]:
         """The state of each path, without reading it."""
         return self._inspect(dict.fromkeys(paths, "any"))
+
+    def listings(self, folders: Iterable[str]) -> dict[str, str]:
+        """The stamp of the names in each folder."""
+        return {path: state.names_stamp for path, state in self._inspect(dict.fromkeys(folders, "names")).items()}
 
     def _inspect(self, known_stamps: Mapping[str, str]) -> dict[str, FileState]:
         paths = list(known_stamps)

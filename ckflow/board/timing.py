@@ -16,8 +16,11 @@ from ckflow.transport.link import Link
 from ckflow.util.errors import CkflowError, Crashed, LinkError, PointError, TimedOut
 
 SOURCES = Path(__file__).with_name("stopwatch")
+FAILED_WHEN_OBSERVED = "it failed when it was observed, and then worked"
 _MARK = "ckflow-run "
 _LOG_END = 2000
+#: An observed run gets at most this many times its time limit, as in the stopwatch's run.c.
+_MOST_SLOWED = 4
 #: Answers each path with that file's first line. It starts no process, so a sample costs little.
 _READ_FILES = 'while read -r path; do line=; read -r line < "$path"; echo "$line"; done'
 
@@ -66,30 +69,28 @@ class Count(msgspec.Struct, frozen=True):
 
 
 class Access(msgspec.Struct, frozen=True):
-    """A path that an observed command used, with its stamps at that moment and at the command's end."""
+    """One way in which an observed command used a path, with its stamps at that moment and at the command's end."""
 
-    #: Whether it was read, only looked at (stat), or written.
-    kind: Literal["r", "s", "w"]
+    #: Read, looked at (stat), listed (directory), followed as a link, written afresh, or added to.
+    use: Literal["r", "s", "d", "l", "w", "a"]
     before: str
     after: str
+    #: Absolute, and with no link before its last name. Each link on the way is an access of its own.
     path_hex: str = msgspec.field(name="path")
 
     @property
     def path(self) -> str:
         return decode_hex(self.path_hex)
 
-    @property
-    def is_output(self) -> bool:
-        """A folder changes when a file in it does, which does not make it an output."""
-        return self.kind == "w" or (self.before != self.after and self.before[0] != "d")
-
 
 class Observation(msgspec.Struct, frozen=True):
-    """The paths that one untimed run used."""
+    """The paths that one untimed run used, in the order in which it first did so."""
 
     accesses: list[Access]
     #: Why they may not be all.
     problem: str
+    #: Whether the run did something that does not work under a tracer, so that its own result counts for nothing.
+    is_disturbed: bool = False
 
 
 class Run(msgspec.Struct, frozen=True):
@@ -109,6 +110,8 @@ class Run(msgspec.Struct, frozen=True):
     result_hex: str | None = msgspec.field(default=None, name="result")
     result_too_large: bool = False
     observation: Observation | None = None
+    #: Whether this is an unobserved repeat of the run that `observation` is from.
+    was_repeated: bool = False
     counters: list[Count] = []
 
     @property
@@ -148,8 +151,10 @@ class Job:
     #: Whether some of the gauges' files must be read as root. The command itself never runs as root.
     gauges_need_root: bool = False
     counters: Sequence[Event] = ()
-    #: Whether to observe the first run. That slows it, so its times must not be used.
+    #: Whether to observe it. It then runs once, and more slowly, so its times must not be used.
     observe: bool = False
+    #: Shell text that undoes an observed run, before that is repeated unobserved.
+    reset: str = ""
 
 
 @dataclass(frozen=True)
@@ -165,17 +170,26 @@ class Stopwatch:
 
     def run(self, job: Job, repeat: int = 1, budget_s: float = 1e9) -> list[Run]:
         """Run a job up to `repeat` times. None starts after a failure, the budget's end or much output."""
-        runs = self._run(job, repeat, budget_s)
-        observation = runs[0].observation
-        if not observation or not isinstance(runs[0].failure(), Crashed):
-            return runs
-        # Some programs refuse to be observed, as sudo, debuggers and LeakSanitizer do.
-        first, *others = self._run(dataclasses.replace(job, observe=False), repeat, budget_s)
-        if not first.failure():
-            observation = Observation(observation.accesses, "it failed when it was observed, and then worked")
-        return [msgspec.structs.replace(first, observation=observation), *others]
+        if job.observe:
+            return [self._observe(job)]
+        return self._run(job, repeat, budget_s)
 
-    def _run(self, job: Job, repeat: int, budget_s: float) -> list[Run]:
+    def _observe(self, job: Job) -> Run:
+        """Observing never changes a result: a run that it may have spoiled is repeated unobserved."""
+        (run,) = self._run(job)
+        observation = run.observation
+        assert observation
+        was_too_slow = run.timed_out and run.wall_s >= _MOST_SLOWED * job.timeout_s
+        if not (observation.is_disturbed or was_too_slow or isinstance(run.failure(), Crashed)):
+            return run
+        if job.reset:
+            self.link.file_cache.must(job.reset, "undo an observed run")
+        (repeated,) = self._run(dataclasses.replace(job, observe=False))
+        if not repeated.failure() and not observation.problem:
+            observation = Observation(observation.accesses, FAILED_WHEN_OBSERVED)
+        return msgspec.structs.replace(repeated, observation=observation, was_repeated=True)
+
+    def _run(self, job: Job, repeat: int = 1, budget_s: float = 1e9) -> list[Run]:
         options: list[object] = ["--repeat", repeat, "--timeout", job.timeout_s, "--budget", budget_s]
         if self.lease:
             options += ["--lock", self.lease.lock, self.lease.holder_pid]

@@ -20,7 +20,7 @@ from ckflow.build.tools import BUILD_TIMEOUT_S
 from ckflow.reuse.observing import ReadsTracker, Scope
 from ckflow.reuse.variables import variables_named_in
 from ckflow.schema.program import Program
-from ckflow.schema.reads import Reads, changed_keys, name_some
+from ckflow.schema.reads import ABSENT, LINK, Reads, changed_keys, is_of_a_file, name_some
 from ckflow.transport.link import Link
 from ckflow.util.errors import BuildFailed, CkflowError
 from ckflow.util.hashing import hash_file, hash_files, hash_of
@@ -43,10 +43,13 @@ class BuildRecord(msgspec.Struct, frozen=True):
     binary_bytes: int = 0
     #: What a build for a board loads from outside its folder, by name.
     libraries: dict[str, Library] = {}
+    #: A digest of the files that it made.
+    made: str = ""
 
     @property
     def digest(self) -> str:
-        return hash_of(self.reads)
+        """Of what it read. The folders that it searched in vain follow from $PATH, which is in its context."""
+        return hash_of({label: digest for label, digest in self.reads.labelled().items() if digest != ABSENT})
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,11 @@ class Built:
 class Builder:
     """The builder of one program for one target."""
 
-    def __init__(self, program: Program, files: dict[str, Path], link: Link, instruments: Instruments) -> None:
+    def __init__(
+        self, program: Program, files: dict[str, Path], link: Link, instruments: Instruments, *, again: bool = False
+    ) -> None:
+        """With `again`, it takes no build from the cache."""
+        self._again = again
         self._program, self._files, self._link, self._instruments = program, files, link, instruments
         self._is_command = bool(program.build and program.build.command)
         self._files_hash = hash_files({name: path for name, path in files.items() if name != "program.yaml"})
@@ -75,7 +82,7 @@ class Builder:
         self._records: dict[str, BuildRecord] = {}
         self._made: set[str] = set()
         self._failures: dict[str, BuildFailed] = {}
-        self._changes: dict[tuple[str, str], list[str]] = {}
+        self._changes: dict[tuple[str, ...], list[str]] = {}
         self._lacking: dict[str, dict[str, Path]] = {}
 
     def build(self, recipe: Recipe) -> Built:
@@ -111,19 +118,38 @@ class Builder:
         if recipe.key not in self._records:
             folder = self._folder(recipe)
             with FileLock(f"{folder}.lock") if recipe.builder.transport.is_local else contextlib.nullcontext():
-                self._records[recipe.key] = self._cached(recipe) or self._make(recipe)
+                self._records[recipe.key] = self._up_to_date(recipe)
         return self._records[recipe.key]
 
-    def changes(self, recipe: Recipe, digest: str) -> list[str]:
-        """What has changed since the build with this digest was made."""
-        if (recipe.key, digest) not in self._changes:
-            records = {record.digest: record for record in read_records(recipe.builder, self._folder(recipe))}
-            if digest in records:
-                changed = self._changed_since(recipe, records[digest])
-            else:
-                changed = [] if self.reads(recipe).digest == digest else ["a file or variable"]
-            self._changes[recipe.key, digest] = changed
-        return self._changes[recipe.key, digest]
+    def stamp(self, recipe: Recipe, reads: Reads) -> None:
+        """Put the digests of a build in the reads of a point that uses it."""
+        assert reads.context
+        record = self.reads(recipe)
+        reads.build, reads.context.build, reads.context.built = record.digest, _context_of(record.reads), record.made
+
+    def changes(self, recipe: Recipe, reads: Reads) -> list[str]:
+        """What has changed since the build that a point's reads were stamped with. In doubt, it builds to see."""
+        assert reads.context
+        key = (recipe.key, reads.build, reads.context.build, reads.context.built)
+        if key not in self._changes:
+            self._changes[key] = self._find_changes(recipe, *key[1:])
+        return self._changes[key]
+
+    def _find_changes(self, recipe: Recipe, digest: str, context: str, made: str) -> list[str]:
+        for record in read_records(recipe.builder, self._folder(recipe)):
+            if record.digest != digest or not record.reads.context:
+                continue
+            now = self._current(recipe, record)
+            if changed := changed_keys(record.reads.labelled(), now.labelled()):
+                return changed
+            if _context_of(now) == context and not record.reads.unchecked:
+                return []
+        record = self.reads(recipe)
+        if record.digest != digest:
+            return ["a file or variable"]
+        # Many builds make other bytes each time, so that counts only where the cause may lie outside them.
+        is_explained = _context_of(record.reads) == context and not record.reads.unchecked
+        return [] if is_explained or record.made == made else ["the environment"]
 
     def _send_libraries(self, recipe: Recipe, record: BuildRecord) -> str:
         if recipe.key not in self._lacking:
@@ -151,32 +177,45 @@ class Builder:
 
     def _scope(self, recipe: Recipe) -> Scope:
         environment = self._instruments(recipe.builder)[1].inspector.environment
-        named = variables_named_in(os.fsencode(join(recipe.words)), environment)
-        named.update(name for name in environment if name.startswith("LD_"))
+        typed = variables_named_in(os.fsencode(join(recipe.words)), environment)
         if self._is_in_place(recipe):
-            return Scope(str(self._program.folder), named, recipe.overridden)
+            return Scope(os.path.realpath(self._program.folder), typed, (), recipe.overridden, counts_runtimes=False)
+        named: set[str] = set()
         for path in self._files.values():
             if path.stat().st_size < 1 << 20:
                 named |= variables_named_in(path.read_bytes(), environment)
-        return Scope("", named, recipe.overridden)
+        return Scope("", typed, named, recipe.overridden, counts_runtimes=False)
 
-    def _changed_since(self, recipe: Recipe, record: BuildRecord) -> list[str]:
-        now = self._instruments(recipe.builder)[1].current(record.reads, self._scope(recipe))
-        return changed_keys(record.reads.labelled(), now.labelled())
+    def _current(self, recipe: Recipe, record: BuildRecord) -> Reads:
+        return self._instruments(recipe.builder)[1].current(record.reads, self._scope(recipe))
 
-    def _cached(self, recipe: Recipe) -> BuildRecord | None:
+    def _up_to_date(self, recipe: Recipe) -> BuildRecord:
+        """A build from the cache, if nothing that it read has changed and its context is the same. Else a new one."""
         reasons: list[list[str]] = []
-        for record in read_records(recipe.builder, self._folder(recipe)):
+        doubted = []
+        for record in [] if self._again else read_records(recipe.builder, self._folder(recipe)):
             # A failure is tried again, and so is a build of which not everything is known.
-            if record.name and not record.reads.unchecked:
-                changed = self._changed_since(recipe, record)
-                if not changed:
-                    return record
+            if not record.name or not record.reads.context or record.reads.unchecked:
+                continue
+            now = self._current(recipe, record)
+            if changed := changed_keys(record.reads.labelled(), now.labelled()):
                 reasons.append(changed)
-        if reasons:
-            fewest = min(reasons, key=len)
-            log.info("building %s again, because of a change to %s", self._program.name, name_some(fewest))
-        return None
+            elif _context_of(now) == _context_of(record.reads):
+                return record
+            else:
+                doubted.append(record)
+        if doubted or reasons:
+            reasons.sort(key=len)
+            cause = "the environment" if doubted else name_some(reasons[0])
+            log.info("building %s again, because of a change to %s", self._program.name, cause)
+        record = self._make(recipe)
+        for earlier in doubted:
+            if (earlier.digest, earlier.made) == (record.digest, record.made):
+                # The earlier copy stays, since another process may be running it.
+                recipe.builder.transport.run(f"rm -rf {quote(f'{self._folder(recipe)}/{record.name}')}")
+                record = msgspec.structs.replace(record, name=earlier.name)
+        write_record(recipe.builder, self._folder(recipe), record)
+        return record
 
     def _make(self, recipe: Recipe) -> BuildRecord:
         builder, name = recipe.builder, secrets.token_hex(4)
@@ -185,18 +224,19 @@ class Builder:
         job = self._prepare(recipe, folder)
         (run,) = stopwatch.run(dataclasses.replace(job, observe=True))
         assert run.observation
-        reads = tracker.record([run.observation], self._scope(recipe))
+        seen = tracker.see(run.observation)
+        reads = tracker.record([seen], self._scope(recipe))
+        made = tracker.digest_of_files([path for path in seen.written if path.startswith(f"{folder}/")], folder)
         if not self._is_command and not run.failure() and run.wall_s < _TIMED_AGAIN_BELOW_S:
             (run,) = stopwatch.run(job)
         try:
             size = self._binary_size(recipe, folder, run)
             libraries = self._make_portable(recipe, folder, reads) if self._is_sent(recipe) else {}
-            record = BuildRecord(reads, name, round(run.wall_s, 4), size, libraries)
+            record = BuildRecord(reads, name, round(run.wall_s, 4), size, libraries, made)
         except BuildFailed as failure:
             builder.transport.run(f"rm -rf {quote(folder)}")
             self._failures[recipe.key] = failure
             record = BuildRecord(reads)
-        write_record(builder, self._folder(recipe), record)
         self._made.add(recipe.key)
         return record
 
@@ -208,12 +248,13 @@ class Builder:
             script = f'{recipe.setup}"${{CC:-$CXX}}" -print-file-name={quote(name)}'
             return host.transport.run(script).stdout.strip()
 
-        read = [Path(self._program.folder, os.path.expanduser(path)) for path in reads.paths()]  # noqa: PTH111
+        read = _as_opened(reads, self._program.folder)
         libraries = make_portable(Path(folder), host.file_cache.root, self._link.abi, read, ask_compiler)
         unread = Reads()
         for library in libraries.values():
             if library.path and not library.is_own and Path(library.path) not in read:
-                unread.add_file(public_path(Path(library.path)), "")
+                for path in (library.path, os.path.realpath(library.path)):
+                    unread.add_file(public_path(Path(path)), "")
         if unread.files:
             now = self._instruments(host)[1].current(unread, self._scope(recipe))
             reads.variables |= now.variables
@@ -229,7 +270,8 @@ class Builder:
             if recipe.binary:  # one left by the user's own build must not pass for this one's
                 script += f" && rm -f {quote(f'{folder}/{recipe.binary}')}"
             file_cache.must(script, "prepare a build folder")
-            return Job(recipe.words, f"{folder}/{self._program.subfolder}", BUILD_TIMEOUT_S, recipe.setup)
+            reset = f"rm -rf {quote(folder)} && {script}"
+            return Job(recipe.words, f"{folder}/{self._program.subfolder}", BUILD_TIMEOUT_S, recipe.setup, reset=reset)
         binary = f"{folder}/{recipe.binary}"
         file_cache.must(f"mkdir -p {quote(binary.rpartition('/')[0])}", "prepare a build folder")
         sources = str(self._program.folder) if self._is_in_place(recipe) else file_cache.send_tree(self._files)
@@ -250,6 +292,25 @@ class Builder:
         if not size:
             raise BuildFailed(f"the build did not make {recipe.binary}")
         return int(size)
+
+
+def _context_of(reads: Reads) -> str:
+    """A digest of what may change a build unseen. It starts from nothing, so the times of files do not."""
+    assert reads.context
+    return hash_of(reads.context.listings, reads.context.search_path, reads.context.environment)[:8]
+
+
+def _as_opened(reads: Reads, folder: Path) -> list[Path]:
+    """The host's files that a build read, each by the name that it asked for: libz.so, and not where that led."""
+    links, files = [], []
+    for name, digest in reads.paths().items():
+        path = Path(folder, os.path.expanduser(name))  # noqa: PTH111 - Path refuses ~nobody
+        if digest.startswith(LINK) and path.is_file():
+            links.append(path)
+        elif is_of_a_file(digest):
+            files.append(path)
+    led_to = {os.path.normpath(link.parent / link.readlink()) for link in links if link.is_symlink()}
+    return [path for path in [*links, *files] if os.path.normpath(path) not in led_to]
 
 
 def _is_elf(path: Path) -> bool:

@@ -53,6 +53,7 @@ def replay(
     """Measure a stored point again, list what has changed, and give a verdict."""
     from ckflow.analysis.compare.metric_choice import MetricChoice
     from ckflow.execute.targets import DispatchOptions
+    from ckflow.reuse.resuming import ResumeIndex
     from ckflow.share.replaying import replay_request, replayed_point, with_closest_envs
     from ckflow.share.shared_program import shared_program
     from ckflow.store.experiments import Store
@@ -82,7 +83,7 @@ def replay(
                 _ask_about_command(request)
             sweep = make_sweep(workspace, request)
         with Store(workspace).writing(experiment, f"replay-{old.uid[:8]}") as stored:
-            points = run_sweep(workspace, sweep, sweep.configs(), stored, "all", DispatchOptions(consent))
+            points = run_sweep(workspace, sweep, sweep.configs(), ResumeIndex(stored, "all"), DispatchOptions(consent))
             if shared:
                 stored.manifests.copy_from(home.manifests, old.uid, [point.uid for point in points])
     is_from_elsewhere = bool(shared) or not (is_own or old.source.origin)

@@ -36,7 +36,7 @@ def run(dry_run: bool, yes: bool, form: str, **given: Any) -> int:
         print_table(Table.of(rows, f"{count(len(rows), 'configuration')} of {program}"), form)
         return 0
     measured = run_request(workspace, request, options.consent(yes))
-    print_points(Rows(measured.points), form, measured.experiment, usual=measured.columns)
+    print_points(Rows(measured.points, kept=measured.kept), form, measured.experiment, usual=measured.columns)
     return exit_code(measured.points)
 
 

@@ -42,7 +42,7 @@ def has_rounded_integers(point: Point) -> bool:
 
 def hashes_named_files(point: Point) -> bool:
     """Whether a bare command's `source.hash` is of the files that it named, which may follow from its choices."""
-    return bool(point.source.command) and point.source.reads is None
+    return bool(point.source.command) and point.source.reads is None and not point.source.ckflow
 
 
 #: Before a program could declare `out_of`, the metric of this name counted the cases of every score.

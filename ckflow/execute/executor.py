@@ -14,7 +14,7 @@ from ckflow.execute.sessions import Answer, Question
 from ckflow.execute.targets import DispatchOptions, TargetGroup
 from ckflow.measure.schedules import Schedule, one_by_one
 from ckflow.measure.trial import Setting
-from ckflow.reuse.resuming import ResumeIndex, standing_results
+from ckflow.reuse.resuming import ResumeIndex, Standing, standing_results
 from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest, Preview
@@ -113,7 +113,9 @@ class Executor:
     def standing(self, requests: Sequence[PointRequest]) -> dict[int, list[Point]]:
         """By the number of each request, its stored points that still stand on the first group."""
         group = self._started_group()
-        return self._standing(group, requests, self._previews(group, requests))
+        standing = self._standing(group, requests, self._previews(group, requests))
+        self.index.keep(standing.values())
+        return {number: result.points for number, result in standing.items()}
 
     def setting(self, request: PointRequest) -> Setting:
         """A request as the first group resolves it."""
@@ -152,7 +154,7 @@ class Executor:
 
     def _standing(
         self, group: TargetGroup, requests: Sequence[PointRequest], previews: dict[TargetSlot, Preview]
-    ) -> dict[int, list[Point]]:
+    ) -> dict[int, Standing]:
         # Read only now that the target is ours: whoever had it before may have measured some of these.
         self.index.refresh()
         sessions = {slot.session: preview for slot, preview in previews.items()}
@@ -165,14 +167,15 @@ class Executor:
         previews = self._previews(group, requests)
         standing = self._standing(group, requests, previews)
         if batching.is_indivisible:
-            turns = {points[0].method.turn for points in standing.values()}
+            turns = {result.points[0].method.turn for result in standing.values()}
             if len(standing) < len(requests) or len(turns) > 1:
                 standing = {}
+        self.index.keep(standing.values())
         alike: dict[str, list[int]] = defaultdict(list)
         for number, identity in enumerate(next(iter(previews.values())).identities):
             alike[identity].append(number)
         missing = [numbers for numbers in alike.values() if numbers[0] not in standing]
-        kept = [standing[numbers[0]] for numbers in alike.values() if numbers[0] in standing]
+        kept = [standing[numbers[0]].points for numbers in alike.values() if numbers[0] in standing]
         progress.planned(self.index.experiment.name, group.names, kept, len(missing))
         self.checks.expect(len(missing))
         size = len(missing) if batching.is_indivisible else min(batching.most, math.ceil(len(missing) / len(previews)))
@@ -184,8 +187,8 @@ class Executor:
             self._submitted[task] = _Submitted(group, share, previews)
             self._tasks_left[group] += 1
             self._dispatcher.submit(task)
-        for number, points in standing.items():
-            yield Result((self.groups.index(group), number), points)
+        for number, result in standing.items():
+            yield Result((self.groups.index(group), number), result.points)
 
     def _handle(self, event: Event, progress: Progress) -> list[Result]:
         if event.task is None:

@@ -1,6 +1,7 @@
 """A session: one target, held for measuring."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
@@ -15,6 +16,7 @@ from ckflow.measure.trial import Setting
 from ckflow.reuse.identity import identity_changes
 from ckflow.schema.method import Method
 from ckflow.schema.point import Point, request_identity
+from ckflow.schema.reads import Check, Reads
 from ckflow.schema.requests import PointRequest, Preview, ProgramSpec
 from ckflow.schema.target import Target
 from ckflow.schema.values import Key, key_of
@@ -48,8 +50,8 @@ class TargetSession(Protocol):
     def ask(self, requests: Sequence[PointRequest], question: Question[Answer]) -> list[Answer]:
         """The answer for each request, which is resolved and not measured."""
 
-    def changes(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[list[str]]:
-        """For each request, what has changed since the stored point beside it was measured."""
+    def check(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[Check]:
+        """For each request, whether the stored point beside it still stands. It may take an untimed run."""
 
     def measure(self, requests: Sequence[PointRequest], schedule: Schedule, save: Save) -> list[list[Point]]:
         """The points of each request. Those that take turns are also given to `save` as their rounds end."""
@@ -99,7 +101,7 @@ class LocalSession:
     def _bind(self, spec: ProgramSpec) -> _Binding:
         assert self._locked
         if spec.key not in self._bindings:
-            bound = BoundProgram(spec.program, self._locked, spec.device, spec.deps)
+            bound = BoundProgram(spec, self._locked)
             self._bindings[spec.key] = _Binding(bound)
         return self._bindings[spec.key]
 
@@ -126,23 +128,28 @@ class LocalSession:
             answers.append(question(binding.bound, binding.resolve(request)))
         return answers
 
-    def changes(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[list[str]]:
-        changes = []
+    def check(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[Check]:
+        checks = []
         for request, point in zip(requests, stored, strict=True):
             binding = self._bind(request.spec)
             resolved = binding.resolve(request)
             if request_identity(point) == resolved.identity:
-                changes.append(binding.bound.reads.changes(resolved.given, point))
+                fresh_run = functools.partial(self._fresh_reads, request)
+                checks.append(binding.bound.reads.check(resolved.given, point, fresh_run))
             else:
-                changes.append(identity_changes(point, binding.bound.blank_point(resolved)))
-        return changes
+                checks.append(Check(identity_changes(point, binding.bound.blank_point(resolved))))
+        return checks
+
+    def _fresh_reads(self, request: PointRequest) -> Reads | None:
+        return self._measurement(request).fresh_reads()
+
+    def _measurement(self, request: PointRequest) -> Measurement:
+        binding = self._bind(request.spec)
+        kind = SuiteMeasurement if request.spec.program.results else Measurement
+        return kind(binding.bound, binding.resolve(request), self.outputs)
 
     def measure(self, requests: Sequence[PointRequest], schedule: Schedule, save: Save) -> list[list[Point]]:
-        measurements = []
-        for request in requests:
-            binding = self._bind(request.spec)
-            kind = SuiteMeasurement if request.spec.program.results else Measurement
-            measurements.append(kind(binding.bound, binding.resolve(request), self.outputs))
+        measurements = [self._measurement(request) for request in requests]
         method = requests[0].method
         if method.interleave and not method.purpose:
             Checkpoints(measurements, save)

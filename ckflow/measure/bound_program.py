@@ -32,8 +32,9 @@ from ckflow.schema.device import Device
 from ckflow.schema.method import Method
 from ckflow.schema.point import FORMAT, Point, new_uid, now
 from ckflow.schema.point_parts import CommitFacts, Outputs, PluginUsed, Source
-from ckflow.schema.program import Program, check_selection, find_program
+from ckflow.schema.program import check_selection, find_program
 from ckflow.schema.reads import Reads
+from ckflow.schema.requests import ProgramSpec
 from ckflow.schema.values import Config
 from ckflow.store.storable import as_stored, stored_details
 from ckflow.tuning.winners import Winners
@@ -68,19 +69,20 @@ class _Build:
     def reads(self) -> Reads:
         return self.builder.reads(self.recipe).reads
 
-    def changes(self, digest: str) -> list[str]:
-        return self.builder.changes(self.recipe, digest)
+    def stamp(self, reads: Reads) -> None:
+        self.builder.stamp(self.recipe, reads)
+
+    def changes(self, reads: Reads) -> list[str]:
+        return self.builder.changes(self.recipe, reads)
 
 
 class BoundProgram:
     """A program with its sources, hooks and builds on one target."""
 
-    def __init__(
-        self, program: Program, locked: LockedTarget, device: str = "", envs: Mapping[str, str] | None = None
-    ) -> None:
-        self.program, self.locked = program, locked
-        self._device, self._envs = device, envs or {}
-        check_selection(program, self._envs, device)
+    def __init__(self, spec: ProgramSpec, locked: LockedTarget) -> None:
+        self.program = program = spec.program
+        self.locked, self._device, self._envs = locked, spec.device, spec.deps
+        check_selection(program, spec.deps, spec.device)
         self.sources = ProgramSources(program, locked.workspace)
         self.folders = WorkingFolders(program, self.sources.own, locked)
         self._plugins = self._outside_plugins()
@@ -90,7 +92,7 @@ class BoundProgram:
         )
         self.builder = None
         if program.build:
-            self.builder = Builder(program, self.sources.own, locked.link, locked.build_instruments)
+            self.builder = Builder(program, self.sources.own, locked.link, locked.build_instruments, again=spec.again)
         self._flags = CompilerFlags(program, self.sources, locked) if program.takes_compiler_flags else None
         #: The role of each dependency that was built from source, by its folder in the cache.
         self._built_roles: dict[str, str] = {}
@@ -109,6 +111,7 @@ class BoundProgram:
             setting.winners = setting.winners_of(self.program.name)
         inputs = inputs_of(self.program, config, self.sources.own)
         setting.inputs = {given.name: given.path for given in inputs}
+        self.hooks.reads.inputs.update(given.path for given in inputs)
         self.hooks.call("complete", setting)
         recipe = None
         if self.program.build:
@@ -134,7 +137,7 @@ class BoundProgram:
             setting=setting,
             method=method,
             recipe=recipe,
-            given=Given(setting.choices, setting.deps, inputs, build),
+            given=Given(setting.choices, setting.deps, inputs, build, setting.opened),
             outputs=outputs,
             deps=deps,
             source=source,

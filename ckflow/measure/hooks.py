@@ -5,13 +5,11 @@ import contextlib
 import difflib
 import functools
 import inspect
-from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from ckflow.compat.hooks import is_helper_named_as_hook
-from ckflow.deps.env import Env
 from ckflow.loading import LOADED_PREFIX
 from ckflow.loading.files import call_problem, defines_function, explain_exception, load_file
 from ckflow.measure.trial import Setting
@@ -50,7 +48,7 @@ class Hooks:
             return
         if program.hooks:
             self.reads.forget_if_changed()
-            with self._watching([]):
+            with self._watching(None):
                 self._module = load_file(program.folder / program.hooks, sources.hash + self.reads.version)
         check_hooks(self._module, program)
 
@@ -59,25 +57,27 @@ class Hooks:
 
     def call(self, name: str, setting: Setting, *arguments: object) -> Any:
         """What the hook returns, or None if there is no such hook. An exception in it is a crash of the point."""
-        return self._call(name, setting.deps.values(), setting, *arguments) if self.has(name) else None
+        return self._call(name, setting, setting, *arguments) if self.has(name) else None
 
     def select(self, config: Config) -> dict[str, Scalar]:
         """The configuration to measure in place of `config`. Raises Unsupported to leave it out."""
         choices = dict(config)
-        selected = self._call("select", [], choices) if self.has("select") else None
+        selected = self._call("select", None, choices) if self.has("select") else None
         return self._program.without_unused(choices if selected is None else selected)
 
-    def _call(self, name: str, deps: Iterable[Env], *arguments: object) -> Any:
+    def _call(self, name: str, setting: Setting | None, *arguments: object) -> Any:
         try:
-            with self._watching(deps):
+            with self._watching(setting):
                 return getattr(self._module, name)(*arguments)
         except CkflowError:
             raise
         except (Exception, SystemExit) as error:
             raise Crashed(f"the {name} hook raised {explain_exception(error, self._folder)}") from error
 
-    def _watching(self, deps: Iterable[Env]) -> contextlib.AbstractContextManager[None]:
-        return self.reads.watching([*self._accounted_for, *(env.path for env in deps)])
+    def _watching(self, setting: Setting | None) -> contextlib.AbstractContextManager[None]:
+        if setting is None:
+            return self.reads.watching(self._accounted_for, set())
+        return self.reads.watching([*self._accounted_for, *(env.path for env in setting.deps.values())], setting.opened)
 
 
 def is_hook(module: ModuleType | None, name: str) -> bool:

@@ -11,7 +11,7 @@ import msgspec
 from ckflow.analysis.stats.summary import summarise, tail_of, too_few_values
 from ckflow.analysis.stats.warnings import busy_warnings, noise_warnings, precision_warnings
 from ckflow.board.instruments import Readings
-from ckflow.board.timing import Job, Observation, Run
+from ckflow.board.timing import FAILED_WHEN_OBSERVED, Job, Run
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.conditions import Conditions
 from ckflow.measure.drivers import CommandDriver, Driver, PlanDriver, plan_of_steps
@@ -20,6 +20,7 @@ from ckflow.measure.outputs import OutputCollector
 from ckflow.measure.samples import Samples, Values, next_batch, reason_to_stop
 from ckflow.measure.trial import Output, Trial
 from ckflow.measure.working_folder import WorkingFolder
+from ckflow.reuse.observing import Seen
 from ckflow.reuse.point_reads import checkout_warnings
 from ckflow.schema.point import INTERRUPTED, Point, new_uid
 from ckflow.schema.point_parts import Outputs
@@ -28,9 +29,10 @@ from ckflow.schema.reads import Reads
 from ckflow.store.contents import ContentStore
 from ckflow.store.storable import storable
 from ckflow.util.errors import InputError, PointError
+from ckflow.util.hashing import hash_of
 from ckflow.util.privacy import public_text
 
-_NOT_OBSERVED = Observation([], "--warmup 0 leaves no untimed run to observe")
+_NOT_OBSERVED = Seen(problems=["--warmup 0 leaves no untimed run to observe"])
 
 
 class Measurement:
@@ -64,7 +66,9 @@ class Measurement:
         self._log_is_cut = False
         self._shares_runs = False
         self._input_versions = bound.reads.input_versions(resolved.given)
-        self._observations: list[Observation] = []
+        self._seen: list[Seen] = []
+        #: Digests of what the runs printed and reported. Two are enough to show that it varies.
+        self._printed: set[str] = set()
         self._was_observed = False
         self._moved_inputs: dict[str, str] = {}
         self._reads: Reads | None = None
@@ -85,26 +89,64 @@ class Measurement:
         """Take the next batch of runs, building and preparing first if this is the first."""
         with self.catching_failure():
             driver = self._driver = self._driver or self._prepare()
+            job = dataclasses.replace(driver.job, counters=self._counters.events)
+            self.cool_down()
+            if driver.is_observed and self._warmups_left and not self._was_observed:
+                self._warm_up_observed(driver, job)
             count, budget_s = next_batch(self.method, self.runs, self._spent_s)
             count = self._warmups_left + min(count, at_most)
             if self.resolved.outputs or (driver.leaves_files and self.bound.hooks.has("check")):
                 count = 1
-            job = dataclasses.replace(driver.job, counters=self._counters.events)
-            if driver.is_observed and self._warmups_left and not self._was_observed:
-                job = dataclasses.replace(job, observe=True)
-                self._was_observed = True
-            self.cool_down()
             if self.resolved.outputs:
                 self._outputs.before_run(job.folder)
-            for run in self._run(job, count, budget_s):
-                reported, output = driver.parse(run)
-                self._warnings.extend(self._counters.warnings(run.counters))
-                self._take(run, reported, output, built_in_values(run) | self._counters.values(run.counters))
+            for run in self._conditions.run(job, count, budget_s):
+                self._judge(driver, run)
             self._decide()
         if self.stopped and self._driver:
             self._outputs.collect()  # now, before another point takes its turn in the folder
             self._driver.clean_up()
         self.on_advance()
+
+    def fresh_reads(self) -> Reads | None:
+        """What one untimed run reads now. Raises PointError if it fails.
+
+        None for an OpenCL plan, which is not observed, and where a `prepare` hook would do all its work again.
+        """
+        if self.bound.hooks.has("prepare") or self.bound.hooks.has("steps") or not self.method.warmup:
+            return None
+        self._driver = self._prepare()
+        self._warm_up_observed(self._driver, self._driver.job)
+        return self.reads()
+
+    def _warm_up_observed(self, driver: Driver, job: Job) -> None:
+        """Take the first warm-up run, and note what it reads."""
+        self._was_observed = True
+        if self.resolved.outputs:
+            self._outputs.before_run(job.folder)  # in case it fails, and so is the last run
+        run, seen = self._observe(job)
+        if not seen.is_steady and not run.failure():
+            # It has changed what it looked at, as when it fills a cache. The timed runs will be like the next one.
+            run, seen = self._observe(job, seen)
+        self._seen.append(seen)
+        try:
+            self._judge(driver, run)
+        except PointError:
+            if run.was_repeated or run.timed_out:
+                raise
+            self._judge(driver, self._conditions.run(job)[0])  # observing may be to blame, so it does not decide
+            seen.problems.append(FAILED_WHEN_OBSERVED)
+
+    def _observe(self, job: Job, earlier: Seen | None = None) -> tuple[Run, Seen]:
+        (run,) = self._conditions.run(dataclasses.replace(job, observe=True))
+        assert run.observation
+        return run, self.locked.tracker.see(run.observation, earlier)
+
+    def _judge(self, driver: Driver, run: Run) -> None:
+        reported, output = driver.parse(run)
+        self._warnings.extend(self._counters.warnings(run.counters))
+        self._take(run, reported, output, built_in_values(run) | self._counters.values(run.counters))
+        if len(self._printed) < 2:
+            self._printed.add(hash_of(run.log_hex, run.result_hex)[:8])
 
     def take_shared_run(self, run: Run, output: Output) -> None:
         """Count a run of a process that measured others too. Its own time, memory and energy belong to none."""
@@ -128,10 +170,11 @@ class Measurement:
             note=setting.note,
             details=self.details,
             inputs=setting.inputs,
+            opened=setting.opened,
             locked=self.locked,
             folder=folder,
             timeout_s=self.timeout_s,
-            run_job=lambda job: self._run(job)[0],
+            run_job=self._run,
             run_default_build=self._run_default_build,
             find_problem_key=lambda: self.bound.problem_key(self.resolved),
             plugins=self.resolved.source.plugins,
@@ -171,16 +214,18 @@ class Measurement:
             raise InputError("run_default_build needs a program with a run command.")
         built = self.bound.default_build(self.resolved)
         trial = dataclasses.replace(self.trial, libraries=built.libraries if built else "")
-        (run,) = self._run(CommandDriver(self.program, trial, built, self._moved_inputs).job)
+        run = self._run(CommandDriver(self.program, trial, built, self._moved_inputs).job)
         if failure := run.failure():
             raise failure
         return trial.output_of(run)
 
-    def _run(self, job: Job, repeat: int = 1, budget_s: float = 1e9) -> list[Run]:
-        runs = self._conditions.run(job, repeat, budget_s)
-        if runs[0].observation:
-            self._observations.append(runs[0].observation)
-        return runs
+    def _run(self, job: Job) -> Run:
+        """One untimed run for a hook."""
+        if not job.observe:
+            return self._conditions.run(job)[0]
+        run, seen = self._observe(job)
+        self._seen.append(seen)
+        return run
 
     def _take(self, run: Run, reported: dict[str, Any], output: Output, built_in: Values) -> None:
         reported |= self.bound.hooks.call("check", self.trial, output) or {}
@@ -213,13 +258,15 @@ class Measurement:
     def reads(self) -> Reads:
         """What the point read. It is recorded once, after the first runs."""
         if self._reads is None:
-            observations, first_word = list(self._observations), ""
+            runs, first_word = list(self._seen), ""
             if self._driver and self._driver.is_observed:
                 first_word = self._driver.job.words[0]
                 if not self._was_observed:
-                    observations.append(_NOT_OBSERVED)
-            self._reads = self.bound.reads.record(self.resolved.given, observations, self._input_versions, first_word)
+                    runs.append(_NOT_OBSERVED)
+            self._reads = self.bound.reads.record(self.resolved.given, runs, self._input_versions, first_word)
             self._reads.unchecked += self.unchecked
+        assert self._reads.context
+        self._reads.context.printed = min(self._printed) if len(self._printed) == 1 and self._was_observed else ""
         return self._reads
 
     def points(self) -> list[Point]:

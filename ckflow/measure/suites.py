@@ -87,6 +87,8 @@ class SuiteMeasurement(Measurement):
     def _take(self, run: Run, reported: dict[str, Any], output: Output, built_in: Values) -> None:
         self.bound.hooks.call("check", self.trial, output)
         is_counted = self._count_run(run, {})
+        if run.observation:
+            return  # observing may have spoiled a result, and the timed runs will show any real failure
         for name, result in reported.items():
             if result.skipped:
                 warn_once(f"{name} was skipped: {result.skipped}")
@@ -120,10 +122,11 @@ class SuiteMeasurement(Measurement):
 
     def points(self) -> list[Point]:
         """A point for each result, or one failed point if the suite as a whole failed."""
-        whole = self._point_without_figures()
+        whole = storable(self._point_without_figures(), self.details)
         if self.failure:
-            return [storable(whole, self.details)]
+            return [whole]
         result = SuiteRun(identity=whole.identity, uid=self.uid, points=len(self._results), by=BENCHMARK)
+        result.first = hash_of(self.uid, ascii(next(iter(self._results))))
         source = msgspec.structs.replace(whole.source, result=result, problem=[*whole.source.problem, BENCHMARK])
         points = []
         for name, samples in self._results.items():
@@ -143,7 +146,7 @@ class SuiteMeasurement(Measurement):
             )
             if not failure:
                 self._add_figures(point, samples, {})
-            points.append(storable(point, self.details))
+            points.append(storable(point))
         return points
 
     def point(self) -> Point:

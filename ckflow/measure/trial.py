@@ -60,6 +60,8 @@ class Setting(OldSettingNames):
     inputs: Mapping[str, Path] = field(default_factory=dict)
     #: The winners that this configuration uses.
     applied_winners: list[Winner] = field(default_factory=list)
+    #: The host's files that hooks have opened for this configuration.
+    opened: set[Path] = field(default_factory=set)
 
     def has_winners(self, program: str) -> bool:
         """Whether `tune` has found any settings for a program on this device."""

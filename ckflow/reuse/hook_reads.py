@@ -1,28 +1,48 @@
-"""Noticing which of the host's files a program's hooks read, through Python's audit events."""
+"""Noticing what a program's hooks read on the host, through Python's audit events."""
 
 import contextlib
 import functools
+import importlib.metadata
 import importlib.util
 import os
 import site
 import sys
 import threading
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ckflow.reuse.inputs import hash_input
+from ckflow.schema.reads import ABSENT
 from ckflow.util.hashing import hash_of
 from ckflow.util.workspace import BUNDLED
 
+#: Ends the name of a folder of which only the names were read.
+_LISTED = "*"
+_STARTS_A_PROCESS = ("subprocess.Popen", "os.system", "os.posix_spawn")
+_OWN_CODE = f"{Path(__file__).parents[1]}/"
+_STANDARD_LIBRARY = (f"{Path(os.__file__).parent}/", "<frozen ")
 _watching = threading.local()
 
 
+@dataclass
+class _Call:
+    """What one call of a hook has done so far."""
+
+    #: What it first did with each path. Writing overrides the others.
+    opened: dict[str, Literal["read", "missed", "written"]] = field(default_factory=dict)
+    starts_processes: bool = False
+
+
 class HookReads:
-    """The files that one hooks module has read. A module keeps what it has read, so all count for every point."""
+    """The files that one hooks module has read. A module keeps what it has read, so they count for later points too."""
 
     def __init__(self) -> None:
         self.digests: dict[Path, str] = {}
+        #: The inputs of all the configurations that it has been given. Each belongs to those that name or open it.
+        self.inputs: set[Path] = set()
+        self.unchecked: list[str] = []
         #: Changes when the module must be loaded afresh.
         self.version = ""
 
@@ -31,26 +51,38 @@ class HookReads:
 
         In a process that lives on, such as a notebook's, a file may change between two sweeps.
         """
-        now = {path: hash_input(path) for path in list(self.digests)}
+        now = {path: hook_digest(path) for path in list(self.digests)}
         if now != self.digests:
             self.digests = {}
             self.version = hash_of(self.version, list(now.values()))
 
     @contextlib.contextmanager
-    def watching(self, ignored: Iterable[Path | str]) -> Iterator[None]:
-        """Note what this thread opens outside the `ignored` folders, which are accounted for in other ways."""
+    def watching(self, ignored: Iterable[Path | str], opened: set[Path]) -> Iterator[None]:
+        """Note what this thread reads, and add it to `opened`. The `ignored` folders are accounted for elsewhere."""
         skipped = (*_python_folders(), *(os.path.join(folder, "") for folder in ignored))  # noqa: PTH118
-        outer = getattr(_watching, "opened", None)
-        opened: dict[str, bool] = {}
-        _watching.opened = opened
+        outer, call = getattr(_watching, "call", None), _Call()
+        _watching.call = call
         try:
             yield
         finally:
-            _watching.opened = outer
-            for name, was_read in opened.items():
+            _watching.call = outer
+            for name, use in call.opened.items():
                 path = _source_of(os.path.abspath(name))  # noqa: PTH100 - there may be 50,000 images
-                if was_read and not f"{path}/".startswith(skipped) and path.isprintable() and Path(path).exists():
-                    self.digests[Path(path)] = hash_input(Path(path))
+                if use == "written" or f"{path}/".startswith(skipped) or not path.isprintable():
+                    continue
+                digest = hook_digest(Path(path))
+                if use == "missed" or digest != ABSENT:  # what was read and is gone was a temporary file
+                    self.digests[Path(path)] = digest
+                    opened.add(Path(path))
+            if call.starts_processes:
+                self.unchecked = ["the files that are read by the processes that its hooks start"]
+
+
+def hook_digest(path: Path) -> str:
+    """The digest of a key of `HookReads.digests`, as it is now."""
+    if path.name == _LISTED and os.path.isdir(path.parent):  # noqa: PTH112 - a name may be too long for Path
+        return hash_of(sorted(map(ascii, os.listdir(path.parent))))  # noqa: PTH208
+    return hash_input(path)
 
 
 @functools.cache
@@ -62,8 +94,8 @@ def reads_of_hooks(_path: Path, _source_hash: str) -> HookReads:
 
 def note_read(path: Path) -> None:
     """Count as read a file or folder that a hook hands on without opening it."""
-    if (opened := getattr(_watching, "opened", None)) is not None:
-        opened.setdefault(str(path), True)
+    if call := getattr(_watching, "call", None):
+        call.opened.setdefault(str(path), "read")
 
 
 @functools.cache
@@ -72,22 +104,42 @@ def _listen() -> None:
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event != "open" or (opened := getattr(_watching, "opened", None)) is None:
+    call = getattr(_watching, "call", None)
+    if call is None:
         return
-    path, _, flags = arguments
-    if isinstance(path, int):
-        return
-    if flags & (os.O_WRONLY | os.O_RDWR):
-        opened[os.fsdecode(path)] = False
-    elif os.path.isfile(path):  # noqa: PTH113
-        opened.setdefault(os.fsdecode(path), True)
+    if event == "open" and not isinstance(arguments[0], int):
+        path, _, flags = arguments
+        if flags & (os.O_WRONLY | os.O_RDWR):
+            call.opened[os.fsdecode(path)] = "written"
+        elif os.path.isfile(path):  # noqa: PTH113
+            call.opened.setdefault(os.fsdecode(path), "read")
+        elif not os.path.exists(path) and _is_the_hooks_doing():  # noqa: PTH110
+            call.opened.setdefault(os.fsdecode(path), "missed")
+    elif event in ("os.listdir", "os.scandir") and not isinstance(arguments[0], int) and _is_the_hooks_doing():
+        call.opened.setdefault(os.path.join(os.fsdecode(arguments[0] or "."), _LISTED), "read")  # noqa: PTH118
+    elif event in _STARTS_A_PROCESS and _is_the_hooks_doing():
+        call.starts_processes = True
+
+
+def _is_the_hooks_doing() -> bool:
+    """False for an import, and for what ckflow does on a hook's behalf, which it accounts for itself."""
+    frame = sys._getframe(2)
+    while frame.f_back and frame.f_code.co_filename.startswith((*_STANDARD_LIBRARY, *_site_folders())):
+        if frame.f_code.co_filename.startswith(("<frozen importlib", _OWN_CODE)):
+            return False
+        frame = frame.f_back
+    return not frame.f_code.co_filename.startswith(_OWN_CODE)
+
+
+@functools.cache
+def _site_folders() -> tuple[str, ...]:
+    return tuple(f"{folder}/" for folder in [*site.getsitepackages(), site.getusersitepackages()])
 
 
 @functools.cache
 def _python_folders() -> tuple[str, ...]:
-    ours = [Path(__file__).parents[1], BUNDLED / "programs", BUNDLED / "packages"]
-    folders = [Path(os.__file__).parent, *site.getsitepackages(), site.getusersitepackages(), *ours]
-    return (*(f"{folder}/" for folder in folders), "/proc/", "/sys/", "/dev/")
+    ours = (_OWN_CODE, f"{BUNDLED / 'programs'}/", f"{BUNDLED / 'packages'}/")
+    return (_STANDARD_LIBRARY[0], *_site_folders(), *ours, "/proc/", "/sys/", "/dev/")
 
 
 def _source_of(path: str) -> str:

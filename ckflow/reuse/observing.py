@@ -1,17 +1,17 @@
-"""From the files that an observed command used to a record of its reads, and from that to what has changed since."""
+"""From the paths that an observed command used to a record of its reads, and from that to what is there now.
 
-import fnmatch
-import glob
+No path is excused by its name. What a run wrote before it read it is its own output, and all else that it used counts.
+"""
+
 import posixpath
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ckflow.board.inspection import FileState, Inspector
-from ckflow.board.timing import Access, Observation
-from ckflow.reuse.variables import recorded_values
-from ckflow.schema.reads import ABSENT, Reads, name_some
+from ckflow.board.timing import Observation
+from ckflow.reuse.variables import counted_values, environment_digest, login_digest, runtime_variables
+from ckflow.schema.reads import ABSENT, FOLDER, LINK, SPECIAL, Context, Reads, is_of_a_file, name_some
 from ckflow.transport.file_cache import OWN_FOLDERS
 from ckflow.transport.link import Link
 from ckflow.util.hashing import hash_of
@@ -19,7 +19,10 @@ from ckflow.util.hashing import hash_of
 #: Starts the digest of a file that is known by its size and times, and not by its content.
 _BY_STAMP = "t"
 #: Matches no file, so the point is measured again.
-_CHANGED_MEANWHILE = "?"
+CHANGED_MEANWHILE = "?"
+#: A stamp starts with its type and its version. See stopwatch.h.
+_VERSION_END = 13
+_KERNEL_FILE = "k"
 
 
 @dataclass(frozen=True)
@@ -28,10 +31,64 @@ class Scope:
 
     #: Its working folder, where that is the user's own and not a copy.
     folder: str = ""
-    #: Variables that count even if no file that it read names them.
-    variables: Collection[str] = ()
-    #: Variables that ckflow sets for it, so that their values outside do not count.
+    #: The variables that its own words name. They count whatever they are.
+    typed: Collection[str] = ()
+    #: Those that its sources and inputs name, whose copies on the target are not tracked.
+    named: Collection[str] = ()
+    #: Those that ckflow sets for it, so that their values outside do not count.
     overridden: Collection[str] = ()
+    #: False for ckflow's own OpenCL runner, which looks for no command.
+    uses_search_path: bool = True
+    #: False for a build, whose product does not follow such variables as OMP_NUM_THREADS.
+    counts_runtimes: bool = True
+
+
+@dataclass
+class _PathUse:
+    """All that one run did with one path."""
+
+    before: str
+    after: str
+    #: The letters of `Access.use`, in the order of their first occurrence.
+    uses: str = ""
+
+    @property
+    def is_output(self) -> bool:
+        """Whether nothing that was there before can have reached the run."""
+        before_writing, written, _ = self.uses.partition("w")
+        return self.uses == "a" or (written != "" and not set(before_writing) & set("rl"))
+
+    @property
+    def was_changed(self) -> bool:
+        is_written = self.after[0] in "fF" and bool(set(self.uses) & set("wa"))
+        return is_written or self.before[:_VERSION_END] != self.after[:_VERSION_END]
+
+    @property
+    def may_change_the_next_run(self) -> bool:
+        """Whether the run looked at it and then changed it, as when a cache is filled."""
+        return self.was_changed and self.uses[0] != "w" and self.uses != "a"
+
+
+@dataclass
+class Seen:
+    """What one observed run used, as it was at the run's end. Paths are whole."""
+
+    #: As in `Reads.files`, with each file's version.
+    digests: dict[str, str] = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    listings: dict[str, str] = field(default_factory=dict)
+    kernel_files: dict[str, str] = field(default_factory=dict)
+    #: The variables that its files name.
+    named: set[str] = field(default_factory=set)
+    #: The paths that it wrote, and that are still there. Those in ckflow's own folders are among them.
+    written: set[str] = field(default_factory=set)
+    #: The digest of each path that it looked at and then changed.
+    left_changed: dict[str, str] = field(default_factory=dict)
+    #: Those of them that it read too, and that each run leaves different.
+    rewritten: list[str] = field(default_factory=list)
+    #: Whether the next run will find all as this one did, and so use the same paths.
+    is_steady: bool = True
+    problems: list[str] = field(default_factory=list)
 
 
 class ReadsTracker:
@@ -39,112 +96,143 @@ class ReadsTracker:
 
     def __init__(self, link: Link, stopwatch: str) -> None:
         self.inspector = Inspector(link, stopwatch)
-        # What is in these is named by its content, and is accounted for where it is made.
-        self._ignored = (*(f"{link.file_cache.root}/{name}/" for name in OWN_FOLDERS), "/dev/pts/", "/run/")
+        # ckflow names what it puts there by a hash, and accounts for it where it is made: copies, builds and tools.
+        folders = "|".join(OWN_FOLDERS)
+        self._own_path = re.compile(rf"{re.escape(link.file_cache.root)}/({folders})(/([\w.+-]+-)?[0-9a-f]{{16}}\b|$)")
+        self._root = link.file_cache.root
         self._tools: dict[str, FileState | None] = {}
 
-    def record(self, observations: Sequence[Observation], scope: Scope, tools: Iterable[str] = ()) -> Reads:
-        """Record what runs read. `tools` are names looked up on PATH, besides those that were observed."""
-        reads = Reads()
-        for observation in observations:
-            if observation.problem:
-                reads.unchecked.append(f"every file that it reads, because {observation.problem}")
-        inputs, outputs = self._sort_accesses(observations, scope, reads.unchecked)
-        with_content = [path for path, access in inputs.items() if _needs_content(access)]
-        states = self.inspector.states(with_content, {path: inputs[path].after for path in with_content})
-        search_path, tool_names = self._search_path(), set(tools)
-        files_read = [path for path, access in inputs.items() if access.after[0] in "fF"]
-        for path, access in inputs.items():
-            folder, name = posixpath.split(path)
-            if access.after[0] == "d":
-                if path in states:
-                    for pattern in _listing_patterns(path, scope, files_read, outputs):
-                        label = f"{self._short(path, scope)}/{pattern}"
-                        reads.listings[label] = _listing_digest(states[path], pattern)
+    def see(self, observation: Observation, earlier: Seen | None = None) -> Seen:
+        """Take the digests of what a run has just used. `earlier` is the run of the same command before it."""
+        seen = Seen(problems=[observation.problem] if observation.problem else [])
+        uses = self._path_uses(observation, seen)
+        wanted = {path: use for path, use in uses.items() if use.may_change_the_next_run or not use.is_output}
+        with_content = [path for path, use in wanted.items() if _needs_content(use)]
+        states = self.inspector.states(with_content, {path: wanted[path].after for path in with_content})
+        for path, use in wanted.items():
+            digest = _observed_digest(use, states.get(path))
+            if use.may_change_the_next_run:
+                seen.is_steady = False
+                seen.left_changed[path] = digest
+            if use.is_output:
                 continue
-            if folder in search_path:
-                tool_names.add(name)
-            if access.after[0] != ABSENT or folder not in search_path:
-                reads.add_file(self._short(path, scope), _observed_digest(access, states.get(path)))
-        tool_states = self._tool_states(tool_names)
-        self._add_tools_and_variables(reads, scope, tool_states, states.values())
+            if not use.was_changed:
+                seen.versions[path] = use.after[:_VERSION_END]
+            elif not earlier or earlier.left_changed.get(path) != digest:
+                seen.rewritten.append(path)
+                continue
+            seen.digests[path] = digest
+            if path in states:
+                seen.named.update(states[path].variables)
+        return seen
+
+    def record(self, runs: Sequence[Seen], scope: Scope, first_word: str = "") -> Reads:
+        """Record what some runs read, one after another. `first_word` starts a command that was not observed."""
+        reads, context = Reads(), Context()
+        written: set[str] = set()
+        named: set[str] = set()
+        versions = {}
+        for seen in runs:
+            for path, digest in seen.digests.items():
+                if path not in written or path in seen.written:
+                    reads.add_file(self._short(path, scope), digest)
+                    versions[self._short(path, scope)] = seen.versions.get(path)
+            context.listings |= {self._short(path, scope): stamp for path, stamp in seen.listings.items()}
+            context.kernel_files |= seen.kernel_files
+            reads.unchecked += [f"every file that it reads, because {problem}" for problem in seen.problems]
+            if seen.rewritten:
+                names = name_some(self._short(path, scope) for path in seen.rewritten)
+                reads.unchecked.append(f"{names}, which it both reads and changes")
+            written |= seen.written
+            named |= seen.named
+        reads.unchecked = list(dict.fromkeys(reads.unchecked))
+        # A file that every run writes again has another time after each.
+        if None not in versions.values():
+            context.times = _times_digest(reads, versions)
+        reads.context = context
+        self._add_variables(reads, scope, named, [first_word] if first_word and "/" not in first_word else [])
         return reads
 
     def current(self, recorded: Reads, scope: Scope) -> Reads:
-        """What a record would hold now."""
-        reads, digests = Reads(), recorded.paths()
+        """What the same paths and variables give now."""
+        reads, digests, before = Reads(), recorded.paths(), recorded.context or Context()
         paths = {short: self._whole(short, scope) for short in digests}
-        by_stamp = [paths[short] for short, digest in digests.items() if digest.startswith(_BY_STAMP)]
-        folders = {key: self._whole(posixpath.dirname(key), scope) for key in recorded.listings}
-        states = self.inspector.states({*paths.values(), *folders.values()} - set(by_stamp))
-        states |= self.inspector.stamps(by_stamp)
+        with_content = [paths[short] for short, digest in digests.items() if _is_of_content(digest)]
+        states = self.inspector.states(with_content)
+        named = {name for state in states.values() for name in state.variables}
+        states |= self.inspector.stamps({*paths.values(), *before.kernel_files} - set(with_content))
         for short, path in paths.items():
             reads.add_file(short, _digest(states[path]))
-        for key, folder in folders.items():
-            reads.listings[key] = _listing_digest(states[folder], posixpath.basename(key))
-        tool_states = self._tool_states(recorded.tools)
-        self._add_tools_and_variables(reads, scope, tool_states, states.values())
+        reads.context = Context(
+            listings=self.listings(before.listings, scope),
+            kernel_files={path: states[path].stamp[:_VERSION_END] for path in before.kernel_files},
+        )
+        if before.times:
+            versions = {short: states[path].stamp[:_VERSION_END] for short, path in paths.items()}
+            reads.context.times = _times_digest(recorded, versions)
+        self._add_variables(reads, scope, named, recorded.tools)
         return reads
 
-    def _sort_accesses(
-        self, observations: Sequence[Observation], scope: Scope, unchecked: list[str]
-    ) -> tuple[dict[str, Access], set[str]]:
-        """The paths that were only read or looked at, and those that were written."""
-        inputs: dict[str, Access] = {}
-        outputs: set[str] = set()
-        rewritten = []
-        for observation in observations:
-            for access in observation.accesses:
-                path = normal_path(access.path)
-                # Python looks at a module's source before it uses the compiled copy.
-                if path in outputs or f"{path}/".startswith(self._ignored) or "/__pycache__" in path:
-                    continue
-                if not path.isprintable():
-                    unchecked.append("a file whose name is not text")
-                elif access.is_output:
-                    outputs.add(path)
-                    inputs.pop(path, None)
-                    if access.kind == "r" and access.before[0] in "fF":
-                        rewritten.append(self._short(path, scope))
-                elif access.after[0] != "o" and (path not in inputs or access.kind == "r"):
-                    inputs[path] = access
-        if rewritten:
-            unchecked.append(f"{name_some(rewritten)}, which it both reads and changes")
-        return inputs, outputs
+    def listings(self, folders: Iterable[str], scope: Scope) -> dict[str, str]:
+        """The digest of the names in each of some recorded folders, as they are now."""
+        paths = {short: self._whole(short, scope) for short in folders}
+        stamps = self.inspector.listings(paths.values())
+        return {short: stamps[path][:_VERSION_END] for short, path in paths.items()}
 
-    def _add_tools_and_variables(
-        self, reads: Reads, scope: Scope, tools: Mapping[str, FileState | None], files: Iterable[FileState]
-    ) -> None:
-        reads.tools = {name: _digest(state) if state else ABSENT for name, state in tools.items()}
-        named = set(scope.variables)
-        for state in [*files, *tools.values()]:
-            if state:
-                named.update(state.variables)
-        reads.variables = recorded_values(named - set(scope.overridden), self.inspector.environment)
+    def digest_of_files(self, paths: Iterable[str], folder: str) -> str:
+        """One digest of some files' contents, and of their names within a folder."""
+        states = self.inspector.states(paths)
+        return hash_of({ascii(path.removeprefix(folder)): _digest(state) for path, state in states.items()})
 
-    def _search_path(self) -> list[str]:
-        folders = self.inspector.environment.get("PATH", "").split(":")
-        return [normal_path(folder) for folder in folders if folder.startswith("/")]
+    def _path_uses(self, observation: Observation, seen: Seen) -> dict[str, _PathUse]:
+        """What the run did with each path that is tracked. Listings and the kernel's files go straight to `seen`."""
+        uses: dict[str, _PathUse] = {}
+        for access in observation.accesses:
+            path, before, after = access.path, access.before[:_VERSION_END], access.after[:_VERSION_END]
+            if access.use in "wa" and after[0] != ABSENT:
+                seen.written.add(path)
+            if self._own_path.match(path) or (f"{self._root}/".startswith(f"{path}/") and access.use in "sl"):
+                continue  # the folders above ckflow's own are looked at on the way there, and differ between users
+            if not path.isprintable():
+                seen.problems.append("the name of one is not text")
+            elif access.use == "d":
+                if after[0] != ABSENT:  # otherwise it was the run's own temporary folder
+                    seen.listings[path] = after
+                    seen.is_steady &= before == after
+            elif after[0] == _KERNEL_FILE:
+                if before == after:  # otherwise it is like a clock
+                    seen.kernel_files[path] = after
+            else:
+                uses.setdefault(path, _PathUse(access.before, access.after)).uses += access.use
+        return uses
 
-    def _tool_states(self, names: Iterable[str]) -> dict[str, FileState | None]:
-        """The file that PATH gives for each name, looked up once while ckflow has the target.
+    def _add_variables(self, reads: Reads, scope: Scope, named: set[str], tools: Iterable[str]) -> None:
+        assert reads.context
+        environment = {name: text for name, text in self.inspector.environment.items() if name not in scope.overridden}
+        named = {*named, *scope.named}
+        for name in tools:
+            state = self._tool_state(name)
+            reads.tools[name] = (state.digest or _digest(state)) if state else ABSENT
+            named.update(state.variables if state else ())
+        if scope.counts_runtimes:
+            named |= runtime_variables(environment)
+        reads.variables = counted_values(named, environment, typed=scope.typed)
+        reads.context.login = login_digest(named, environment)
+        reads.context.environment = environment_digest(self.inspector.environment)
+        if scope.uses_search_path:
+            reads.context.search_path = hash_of(ascii(environment.get("PATH")))[:8]
 
-        If it changes meanwhile, a point records the older state, and is only measured again needlessly.
-        """
-        wanted, search_path = sorted(names), self._search_path()
-        new = [name for name in wanted if name not in self._tools]
-        found = self.inspector.stamps(f"{folder}/{name}" for name in new for folder in search_path)
-        chosen: dict[str, str] = {}
-        for path, state in found.items():
-            if state.stamp[0] in "fF" and state.is_executable:
-                chosen.setdefault(posixpath.basename(path), path)
-        states = self.inspector.states(chosen.values())
-        for name in new:
-            self._tools[name] = states[chosen[name]] if name in chosen else None
-        return {name: self._tools[name] for name in wanted}
+    def _tool_state(self, name: str) -> FileState | None:
+        """The file that PATH gives for a name. It is looked up once while ckflow has the target."""
+        if name not in self._tools:
+            folders = self.inspector.environment.get("PATH", "").split(":")
+            found = self.inspector.stamps(posixpath.join(folder, name) for folder in folders if folder[:1] == "/")
+            paths = [path for path, state in found.items() if state.stamp[0] in "fF" and state.is_executable]
+            self._tools[name] = self.inspector.states(paths[:1])[paths[0]] if paths else None
+        return self._tools[name]
 
     def _roots(self, scope: Scope) -> dict[str, str]:
-        roots = {".": scope.folder, "~": self.inspector.environment.get("HOME", "")}
+        roots = {".": scope.folder, "~": self.inspector.home}
         return {mark: folder.rstrip("/") for mark, folder in roots.items() if folder.rstrip("/")}
 
     def _short(self, path: str, scope: Scope) -> str:
@@ -159,44 +247,44 @@ class ReadsTracker:
         return self._roots(scope).get(mark, mark) + slash + rest
 
 
-def normal_path(path: str) -> str:
-    """The path without // and /./. A .. stays, because it means something else after a symbolic link."""
-    return re.sub(r"/(\.?/)+", "/", f"{path}/").rstrip("/") or "/"
+def doubts_between(before: Context, now: Context) -> tuple[list[str], list[str]]:
+    """What differs: that which can lead a run to other files, and then the rest."""
+    leading = [f"the names in {path}" for path, stamp in before.listings.items() if now.listings.get(path) != stamp]
+    if before.search_path != now.search_path:
+        leading.append("$PATH")
+    rest = [path for path, stamp in before.kernel_files.items() if now.kernel_files.get(path) != stamp]
+    if before.times != now.times:
+        rest.append("the times of its files")
+    if before.login != now.login:
+        rest.append("the login's variables")
+    if before.environment != now.environment:
+        rest.append("a variable that none of its files name")
+    return leading, rest
 
 
-def _needs_content(access: Access) -> bool:
-    """A small file that was only looked at counts by content too, so that a fresh checkout changes nothing."""
-    return access.after[0] == "f" or (access.kind == "r" and access.after[0] in "Fd")
+def _needs_content(use: _PathUse) -> bool:
+    """A small file that was only looked at counts by content too, so that a fresh checkout has the same digests."""
+    return "l" not in use.uses and (use.after[0] == "f" or (use.after[0] == "F" and "r" in use.uses))
+
+
+def _is_of_content(digest: str) -> bool:
+    return is_of_a_file(digest) and not digest.startswith(_BY_STAMP)
 
 
 def _digest(state: FileState) -> str:
-    if state.stamp[0] == ABSENT:
-        return ABSENT
-    return state.digest or _BY_STAMP + state.stamp[-12:]
+    if state.is_link:
+        return LINK + state.stamp[1:_VERSION_END]
+    if state.stamp[0] in (ABSENT, FOLDER, SPECIAL):
+        return state.stamp[0]
+    return state.digest or _BY_STAMP + hash_of(state.stamp)[:12]
 
 
-def _observed_digest(access: Access, state: FileState | None) -> str:
+def _observed_digest(use: _PathUse, state: FileState | None) -> str:
     if state is None:
-        return _digest(FileState(access.after, is_executable=False))
-    return _digest(state) if state.stamp == access.after else _CHANGED_MEANWHILE
+        is_link = "l" in use.uses or use.after[0] == "l"
+        return _digest(FileState(use.after, is_executable=False, is_link=is_link))
+    return _digest(state) if state.stamp == use.after else CHANGED_MEANWHILE
 
 
-def _listing_patterns(folder: str, scope: Scope, files_read: Collection[str], outputs: Collection[str]) -> list[str]:
-    """Which names matter in a folder that was listed.
-
-    All do, except where results and logs pile up: in the working folder, and in any that the command writes to.
-    There, only names that end like the files that it read do.
-    """
-    suffixes: dict[str, set[str]] = defaultdict(set)
-    for use, paths in (("read", files_read), ("written", outputs)):
-        for path in paths:
-            if posixpath.dirname(path) == folder:
-                suffixes[use].add(posixpath.splitext(path)[1])
-    if folder != scope.folder and not suffixes["written"]:
-        return ["*"]
-    return [f"*{glob.escape(suffix)}" for suffix in sorted(suffixes["read"] - suffixes["written"]) if suffix]
-
-
-def _listing_digest(state: FileState, pattern: str) -> str:
-    names = [name for name in fnmatch.filter(state.names, pattern) if name[0] != "." and name != "__pycache__"]
-    return hash_of(sorted(map(ascii, names)))[:12]
+def _times_digest(reads: Reads, versions: Mapping[str, str | None]) -> str:
+    return hash_of({path: versions[path] for path in reads.regular_files()})[:8]

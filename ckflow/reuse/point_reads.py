@@ -3,26 +3,26 @@
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 import msgspec
 
-from ckflow.board.timing import Observation
 from ckflow.deps.env import Env
-from ckflow.reuse.hook_reads import HookReads
+from ckflow.reuse.hook_reads import HookReads, hook_digest
 from ckflow.reuse.inputs import Input, hash_input
-from ckflow.reuse.observing import ReadsTracker, Scope, normal_path
+from ckflow.reuse.observing import CHANGED_MEANWHILE, ReadsTracker, Scope, Seen, doubts_between
 from ckflow.reuse.sources import ProgramSources
-from ckflow.reuse.variables import recorded_values, runtime_variables, variables_named_in
+from ckflow.reuse.variables import counted_values, variables_named_in
 from ckflow.schema.point import Point
 from ckflow.schema.program import Program
-from ckflow.schema.reads import ABSENT, BUILD, Reads, changed_keys, name_some
+from ckflow.schema.reads import ABSENT, BUILD, Check, Reads, changed_keys, name_some
 from ckflow.schema.values import Config, as_text
+from ckflow.util.errors import PointError
 from ckflow.util.git import checkout_root
-from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.hashing import hash_file
 from ckflow.util.privacy import public_path
 
 #: A larger file is data, and is not searched for the names of variables.
@@ -37,8 +37,11 @@ class Build(Protocol):
     def reads(self) -> Reads:
         """What it read. It is built now if the cache has none that is up to date."""
 
-    def changes(self, digest: str) -> list[str]:
-        """What has changed since the build whose reads have this digest."""
+    def stamp(self, reads: Reads) -> None:
+        """Put the digests of the build in a point's reads."""
+
+    def changes(self, reads: Reads) -> list[str]:
+        """What has changed since the build that a point's reads were stamped with."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,12 @@ class Given:
     deps: Mapping[str, Env]
     inputs: Sequence[Input]
     build: Build | None
+    #: The host's files that the hooks have opened for it.
+    hook_files: Collection[Path] = ()
+
+
+#: Runs a configuration once more, untimed, and gives what that read. None where that would cost as much as measuring.
+FreshRun = Callable[[], Reads | None]
 
 
 class PointReads:
@@ -69,36 +78,38 @@ class PointReads:
         self._folder_digests: dict[Path, str] = {}
         self._named_in_file: dict[tuple[str, bool], set[str]] = {}
         self._named_in_sources: set[str] | None = None
+        #: Points that read alike are checked once.
         self._current: dict[bytes, Reads] = {}
+        self._fresh_changes: dict[bytes, list[str] | None] = {}
 
     def input_versions(self, given: Given) -> dict[Input, int]:
         """When each input last changed. One that differs after the runs was written by them."""
         return {one: _changed_at(one.path) for one in given.inputs}
 
-    def record(
-        self, given: Given, observations: Sequence[Observation], versions: dict[Input, int], first_word: str
-    ) -> Reads:
-        """`first_word` starts the command, and stands in for its reads where no run was observed."""
-        is_observed = bool(observations) and not any(observation.problem for observation in observations)
-        written: set[str] = set()
-        for observation in observations:
-            written.update(normal_path(access.path) for access in observation.accesses if access.is_output)
+    def record(self, given: Given, runs: Sequence[Seen], versions: dict[Input, int], first_word: str) -> Reads:
+        """`first_word` starts the command. It is empty for an OpenCL plan."""
+        is_observed = bool(runs) and not any(seen.problems for seen in runs)
+        written = {path for seen in runs for path in seen.written}
         inputs = {}
         for one in given.inputs:
             if one.origin == "command" and is_observed and self._runs_in_place:
                 continue  # the observation shows whether it was read
             is_changed = versions[one] != _changed_at(one.path)
-            if one.origin == "declared" or not (str(one.path) in written or (is_changed and not is_observed)):
-                inputs[one] = "?" if is_changed and one.path.is_file() else self._digest(one.path)
-        tools = [first_word] if first_word and "/" not in first_word else []
-        reads = self._tracker().record(observations, self._scope(given, inputs), tools)
+            is_output = os.path.realpath(one.path) in written or (is_changed and not is_observed)
+            if one.origin == "declared" or not is_output:
+                inputs[one] = CHANGED_MEANWHILE if is_changed and one.path.is_file() else self._digest(one.path)
+        scope = self._scope(given, inputs, uses_search_path=bool(first_word))
+        reads = self._tracker().record(runs, scope, "" if is_observed else first_word)
+        assert reads.context
         reads.inputs = {_public_name(one): digest for one, digest in inputs.items()}
-        reads.hooks = {public_path(path): digest for path, digest in self._hook_reads.digests.copy().items()}
+        others_inputs = self._hook_reads.inputs - {one.path for one in given.inputs} - set(given.hook_files)
+        for path, digest in self._hook_reads.digests.copy().items():
+            (reads.context.remembered if path in others_inputs else reads.hooks)[public_path(path)] = digest
         reads.hooks |= self._hook_variables()
+        reads.unchecked += self._hook_reads.unchecked
         if given.build:
-            built_from = given.build.reads()
-            reads.build = hash_of(built_from)
-            reads.unchecked += [f"for its build, {what}" for what in built_from.unchecked]
+            given.build.stamp(reads)
+            reads.unchecked += [f"for its build, {what}" for what in given.build.reads().unchecked]
         return reads
 
     def build_reads(self, given: Given) -> dict[str, str]:
@@ -106,36 +117,77 @@ class PointReads:
         if not given.build:
             return {}
         digests = {}
-        for path, digest in given.build.reads().paths().items():
-            if path.startswith("./") and digest != ABSENT and os.path.normpath(path) not in self._sources.all:
+        for path, digest in given.build.reads().regular_files().items():
+            if path.startswith("./") and os.path.normpath(path) not in self._sources.all:
                 digests[path] = digest
         return digests
 
-    def changes(self, given: Given, point: Point) -> list[str]:
-        """What has changed among the things that a point of this identity read."""
+    def check(self, given: Given, point: Point, fresh_run: FreshRun) -> Check:
+        """Whether a point of this identity is still what measuring would give.
+
+        A change in what it read is enough to measure again. One in its context is only a doubt, which a fresh run
+        looks into. If that finds nothing, the point is kept, and the doubt is said.
+        """
         recorded = point.source.reads
-        if recorded is None:
-            return ["ckflow (the earlier release did not record what a point read)"]
+        if recorded is None or recorded.context is None:
+            return Check(["ckflow (the earlier release did not record all that a point read)"])
         # One failed result of a suite comes from a run that was observed to its end.
         has_failed = point.status != "ok" and not point.source.result
         # A file that a word of the command names may have been written since, by this very command.
-        inputs = [
-            one
-            for one in given.inputs
-            if _public_name(one) in recorded.inputs or one.origin == "declared" or has_failed
-        ]
-        scope = self._scope(given, inputs)
-        key = msgspec.json.encode([recorded, sorted(scope.variables)])
+        inputs = []
+        for one in given.inputs:
+            if _public_name(one) in recorded.inputs or one.origin == "declared" or has_failed:
+                inputs.append(one)
+        scope = self._scope(given, inputs, uses_search_path=bool(recorded.context.search_path))
+        now = self._now(recorded, scope, inputs)
+        assert now.context
+        changed = changed_keys(recorded.labelled(), now.labelled())
+        if not changed and given.build:
+            changed = [f"{what} (in {BUILD})" for what in given.build.changes(recorded)]
+        if changed:
+            return Check(changed)
+
+        leading, others = doubts_between(recorded.context, now.context)
+        if leading or others:
+            found = None if has_failed else self._changes_in_fresh_run(recorded, fresh_run)
+            if found is None and leading:
+                return Check(leading)
+            if found:
+                return Check([*leading, *found])
+        doubts = [f"whether a change to {what} matters" for what in [*leading, *others]]
+        for name, digest in recorded.context.remembered.items():
+            if self._host_digest(name) != digest:
+                doubts.append(f"whether its hooks still use {name}, which they read for another point")
+        return Check(unchecked=[*recorded.unchecked, *doubts])
+
+    def _now(self, recorded: Reads, scope: Scope, inputs: Sequence[Input]) -> Reads:
+        """What a record of the same things would hold now."""
+        assert recorded.context
+        context = recorded.context
+        asked = [recorded.files, recorded.tools, [*context.listings], [*context.kernel_files], bool(context.times)]
+        names = [sorted(scope.typed), sorted(scope.named), sorted(scope.overridden), scope.uses_search_path]
+        key = msgspec.json.encode([asked, ascii(names)])
         if key not in self._current:
             self._current[key] = self._tracker().current(recorded, scope)
         now = msgspec.structs.replace(self._current[key], build=recorded.build)
         now.inputs = {_public_name(one): self._digest(one.path) for one in inputs}
-        now.hooks = {name: self._digest(Path(name).expanduser()) for name in recorded.hooks if name[0] != "$"}
+        now.hooks = {name: self._host_digest(name) for name in recorded.hooks if name[0] != "$"}
         now.hooks |= self._hook_variables()
-        changed = changed_keys(recorded.labelled(), now.labelled())
-        if not changed and given.build:
-            changed = [f"{what} (in {BUILD})" for what in given.build.changes(recorded.build)]
-        return changed
+        return now
+
+    def _changes_in_fresh_run(self, recorded: Reads, fresh_run: FreshRun) -> list[str] | None:
+        """How a fresh run differs from the recorded one. None if there can be none."""
+        key = msgspec.json.encode([recorded.files, recorded.inputs, recorded.build], order="sorted")
+        if key not in self._fresh_changes:
+            try:
+                fresh = fresh_run()
+                self._fresh_changes[key] = None if fresh is None else _differences(recorded, fresh)
+            except PointError:
+                self._fresh_changes[key] = ["whether it works"]
+        return self._fresh_changes[key]
+
+    def _host_digest(self, name: str) -> str:
+        return hook_digest(Path(name).expanduser())
 
     def _digest(self, path: Path) -> str:
         if not path.is_dir():
@@ -144,25 +196,28 @@ class PointReads:
             self._folder_digests[path] = hash_input(path)
         return self._folder_digests[path]
 
-    def _scope(self, given: Given, inputs: Iterable[Input]) -> Scope:
+    def _scope(self, given: Given, inputs: Iterable[Input], *, uses_search_path: bool) -> Scope:
         """The copies of sources and inputs on the target are not tracked, so the originals are searched for names."""
         environment = self._tracker().inspector.environment
         if self._named_in_sources is None:
-            self._named_in_sources = runtime_variables(environment) | self._named_in(self._sources.own.values())
+            self._named_in_sources = self._named_in(self._sources.own.values())
         texts = [*self._program.templates(), *map(as_text, given.choices.values())]
-        named = variables_named_in(os.fsencode(shlex.join(texts)), environment)
-        named |= self._named_in(one.path for one in inputs)
         overridden = set(self._program.env)
         for env in given.deps.values():
             overridden.update(env.variables)
-        folder = str(self._program.folder) if self._runs_in_place else ""
-        return Scope(folder, named | self._named_in_sources, overridden)
+        return Scope(
+            folder=os.path.realpath(self._program.folder) if self._runs_in_place else "",
+            typed=variables_named_in(os.fsencode(shlex.join(texts)), environment),
+            named=self._named_in_sources | self._named_in(one.path for one in inputs),
+            overridden=overridden,
+            uses_search_path=uses_search_path,
+        )
 
     def _hook_variables(self) -> dict[str, str]:
         if not self._program.hooks:
             return {}
         modules = self._sources.with_suffix(".py")
-        values = recorded_values(self._named_in(modules, on_host=True), os.environ)
+        values = counted_values(self._named_in(modules, on_host=True), os.environ)
         return {f"${name}": value for name, value in values.items()}
 
     def _named_in(self, paths: Iterable[Path], *, on_host: bool = False) -> set[str]:
@@ -177,6 +232,20 @@ class PointReads:
         return named
 
 
+def _differences(recorded: Reads, fresh: Reads) -> list[str]:
+    """What tells two runs apart. They may well look for one thing in different places before they find it."""
+    assert recorded.context and fresh.context
+    found = []
+    for reads in (recorded, fresh):
+        found.append({path: digest for path, digest in reads.paths().items() if digest != ABSENT})
+    changed = changed_keys(*found)
+    if not changed and set(fresh.unchecked) - set(recorded.unchecked):
+        changed = ["what can be observed of it"]
+    if not changed and recorded.context.printed not in ("", fresh.context.printed):
+        changed = ["what it prints"]
+    return changed
+
+
 def checkout_warnings(program: Program, reads: Reads) -> list[str]:
     """A warning if a run of a chosen commit used the user's own files, as it does after `pip install -e`."""
     root = checkout_root(program.typed_in) if program.chosen_commit else None
@@ -184,8 +253,8 @@ def checkout_warnings(program: Program, reads: Reads) -> list[str]:
         return []
     prefix = f"{public_path(root)}/"
     names = []
-    for path, digest in reads.paths().items():
-        if path.startswith(prefix) and digest != ABSENT and not _INSTALLED.search(path.removeprefix(prefix)):
+    for path in reads.regular_files():
+        if path.startswith(prefix) and not _INSTALLED.search(path.removeprefix(prefix)):
             names.append(path.removeprefix(prefix))
     if not names:
         return []
@@ -196,7 +265,7 @@ def checkout_warnings(program: Program, reads: Reads) -> list[str]:
 
 
 def _changed_at(path: Path) -> int:
-    return path.stat().st_ctime_ns if path.exists() else 0
+    return path.stat().st_mtime_ns if path.exists() else 0
 
 
 def _public_name(one: Input) -> str:

@@ -3,13 +3,14 @@
 import threading
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol, TypeVar
 
 from ckflow.analysis.history.commits import chosen_commit
 from ckflow.compat.points import has_rounded_integers
 from ckflow.schema.point import INTERRUPTED, Point, request_choices, request_identity, result_uid
-from ckflow.schema.reads import conflicts, name_some
+from ckflow.schema.reads import Check, conflicts, name_some
 from ckflow.schema.requests import PointRequest, Preview
 from ckflow.schema.values import Config, Key, key_of
 from ckflow.store.experiments import Experiment
@@ -27,10 +28,19 @@ class _Judge(Protocol):
 
     name: str
 
-    def changes(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[list[str]]: ...
+    def check(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[Check]: ...
 
 
 Judge = TypeVar("Judge", bound=_Judge)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Stored points that make measuring their request needless."""
+
+    points: list[Point]
+    #: What could not be shown to be the same.
+    unchecked: Sequence[str]
 
 
 class ResumeIndex:
@@ -42,6 +52,9 @@ class ResumeIndex:
         self._by_choices: dict[Key, list[list[Point]]] = defaultdict(list)
         self._seen: set[str] = set()
         self._writing = threading.Lock()
+        #: For each point that was kept, and not measured now, what was not checked. By id.
+        self.kept: dict[str, Sequence[str]] = {}
+        self._measured_now: set[str] = set()
 
     def refresh(self) -> None:
         """Read the points that are new to it."""
@@ -93,6 +106,7 @@ class ResumeIndex:
         with self._writing:
             uids = {point.uid for point in points}
             self._seen.update(uids)
+            self._measured_now.update(uids - self.kept.keys())
             self.experiment.add_together(points)
             earlier = self._by_identity[request_identity(points[0])]
             for old in list(earlier):
@@ -109,6 +123,17 @@ class ResumeIndex:
             self.experiment.add(point)
             for points in self._by_identity[request_identity(point)]:
                 points[:] = [point if old.uid == point.uid else old for old in points]
+
+    def keep(self, results: Iterable[Standing]) -> None:
+        """Note that stored points take the place of measuring, and warn of what was not checked for them."""
+        unchecked: Counter[str] = Counter()
+        for result in results:
+            new = [point.uid for point in result.points if point.uid not in self.kept]
+            if new and new[0] not in self._measured_now:
+                self.kept |= dict.fromkeys(new, result.unchecked)
+                unchecked.update(dict.fromkeys(result.unchecked, len(new)))
+        for what, number in unchecked.most_common(_MOST_WARNINGS):
+            log.warning("kept %s. Not checked: %s. --again measures all.", count(number, "point"), what)
 
     def _is_outdated(self, point: Point) -> bool:
         """`compare` judges the newest point, so after an edit is undone, the point from before it must not stand."""
@@ -151,25 +176,24 @@ def standing_results(
     previews: Mapping[Judge, Preview],
     requests: Sequence[PointRequest],
     targets: Collection[str],
-) -> dict[int, list[Point]]:
-    """By the number of each request, the stored points that make measuring it needless."""
-    standing: dict[int, list[Point]] = {}
-    changes: dict[int, list[str]] = {}
+) -> dict[int, Standing]:
+    """By the number of each request, the stored points that still stand."""
+    standing: dict[int, Standing] = {}
+    changes: dict[int, Sequence[str]] = {}
     for session, candidates in _candidates(index, previews, requests, targets).items():
         asked = [requests[number] for number, _ in candidates]
-        answers = session.changes(asked, [points[0] for _, points in candidates])
-        for (number, points), changed in zip(candidates, answers, strict=True):
-            if changed:
-                changes.setdefault(number, changed)
+        checks = session.check(asked, [points[0] for _, points in candidates])
+        for (number, points), check in zip(candidates, checks, strict=True):
+            if check.changed:
+                changes.setdefault(number, check.changed)
             else:
-                standing.setdefault(number, points)
-    causes = []
+                standing.setdefault(number, Standing(points, check.unchecked))
+    causes: list[str] = []
     for number, changed in changes.items():
         if number not in standing:
             causes += changed
     if causes:
         log.info("measuring again, because of a change to %s", name_some(causes))
-    _warn_of_unchecked(standing.values())
     return standing
 
 
@@ -199,12 +223,3 @@ def _judge_of(point: Point, identities: Mapping[Judge, str]) -> Judge:
     own = [session for session in identities if session.name == point.target]
     alike = [session for session, identity in identities.items() if identity == request_identity(point)]
     return [*own, *alike, *identities][0]
-
-
-def _warn_of_unchecked(results: Iterable[list[Point]]) -> None:
-    unchecked: Counter[str] = Counter()
-    for points in results:
-        if reads := points[0].source.reads:
-            unchecked.update(dict.fromkeys(reads.unchecked, len(points)))
-    for what, number in unchecked.most_common(_MOST_WARNINGS):
-        log.warning("kept %s, but could not check %s. --again measures all.", count(number, "point"), what)

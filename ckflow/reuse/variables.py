@@ -13,12 +13,14 @@ _OF_RUNTIMES = re.compile(
     r"(OMP|GOMP|KMP|MKL|OPENBLAS|GOTO|BLIS|TBB|LD|MALLOC|GLIBC|POCL|OCL|CL_CONFIG|CUDA|MALI|ARM_COMPUTE|QEMU|LC)_\w+"
     r"|\w+_NUM_THREADS|PYTHON\w+|GOMAXPROCS|GOGC|LANG"
 )
-#: These differ between two logins or terminals. PATH counts through the tools that it gives.
+#: These differ between two logins or terminals, and nearly every library names some. A change in them is a doubt.
 _OF_THE_LOGIN = re.compile(
-    r"_|PATH|PWD|OLDPWD|SHLVL|SHELL|HOME|USER|LOGNAME|HOSTNAME|MAIL|PS\d|LS_COLORS|LINES|COLUMNS|COLORTERM|TERM(_\w+)?"
+    r"SHELL|HOME|USER|LOGNAME|HOSTNAME|MAIL|PS\d|LS_COLORS|LINES|COLUMNS|COLORTERM|TERM(_\w+)?"
     r"|(WAYLAND_)?DISPLAY|XAUTHORITY|WINDOWID|STY|TMUX\w*|(SSH|SUDO|DBUS|XDG_SESSION|XDG_RUNTIME|LC_TERMINAL)(_\w+)?"
-    r"|MAKEFLAGS|MAKELEVEL|MFLAGS|CKFLOW_\w+|PYTEST_\w+"
+    r"|CKFLOW_(WORKSPACE|CACHE|LOCK)"
 )
+#: Each has a record of its own: the folders that were searched, and the working folder.
+_OF_PATHS = ("PATH", "PWD")
 _HARMLESS_VALUE = re.compile(r"[\w,.:{}-]{0,24}", re.ASCII)
 _SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|AUTH|LICENSE|HOST|USER")
 #: A name this short must stand alone to count, as in the stopwatch's inspect.c.
@@ -41,20 +43,38 @@ def variables_named_in(content: bytes, environment: Iterable[str]) -> set[str]:
     return named
 
 
-def recorded_values(names: Collection[str], environment: Mapping[str, str]) -> dict[str, str]:
-    """The named variables as they are stored: a harmless value itself, and otherwise # and a digest."""
-    recorded = {}
-    for name in sorted(names):
-        if name not in environment or not name.isascii() or _OF_THE_LOGIN.fullmatch(name):
+def counted_values(
+    named: Collection[str], environment: Mapping[str, str], *, typed: Collection[str] = ()
+) -> dict[str, str]:
+    """The variables whose change surely counts, as they are stored: a harmless value itself, or # and a digest.
+
+    They are those that are `typed` in a command, and the `named` ones that are not the login's.
+    """
+    counted = {}
+    for name, value in sorted(environment.items()):
+        is_of_runtimes = _OF_RUNTIMES.fullmatch(name) is not None
+        is_used = name in named and not _OF_THE_LOGIN.fullmatch(name)
+        if name in _OF_PATHS or not name.isascii() or not (is_used or name in typed):
             continue
-        value = environment[name]
-        if not _OF_RUNTIMES.fullmatch(name) or _SECRET_NAME.search(name):
-            recorded[name] = "#" + _digest_of_a_secret(name, value)
+        if not is_of_runtimes or _SECRET_NAME.search(name):
+            counted[name] = "#" + _digest_of_a_secret(name, value)
         elif _HARMLESS_VALUE.fullmatch(value):
-            recorded[name] = value
+            counted[name] = value
         else:
-            recorded[name] = "#" + hash_of(ascii(value))[:_DIGEST_DIGITS]
-    return recorded
+            counted[name] = "#" + hash_of(ascii(value))[:_DIGEST_DIGITS]
+    return counted
+
+
+def login_digest(named: Collection[str], environment: Mapping[str, str]) -> str:
+    """One digest of the login's variables among the named ones."""
+    values = [(name, environment.get(name)) for name in sorted(named) if _OF_THE_LOGIN.fullmatch(name)]
+    return hash_of(ascii(values))[:_DIGEST_DIGITS]
+
+
+def environment_digest(environment: Mapping[str, str]) -> str:
+    """One digest of all the other variables. A program may build a name from parts, and so read any."""
+    names = sorted(name for name in environment if name not in _OF_PATHS and not _OF_THE_LOGIN.fullmatch(name))
+    return _digest_of_a_secret("", ascii([(name, environment[name]) for name in names]))
 
 
 @functools.cache

@@ -43,11 +43,19 @@ class Point(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
     conditions: Annotated[dict[str, Any], written_as(ConditionsKeys)] = {}
     details: Details = msgspec.field(default_factory=Details)
 
+    @property
+    def borrows_reads(self) -> bool:
+        """Whether what it read is stored with another point of its suite."""
+        return self.source.result is not None and self.source.result.first not in ("", self.uid)
+
     def as_json(self) -> dict[str, Any]:
         """The point as it is stored and printed."""
         fields: dict[str, Any] = msgspec.to_builtins(msgspec.structs.replace(self, **_EMPTY_PARTS))
-        for name in TYPED_PARTS:
-            fields[name] = getattr(self, name).as_json()
+        parts = {name: getattr(self, name) for name in TYPED_PARTS}
+        if self.borrows_reads:
+            parts["source"] = msgspec.structs.replace(self.source, reads=None)
+        for name, part in parts.items():
+            fields[name] = part.as_json()
             if not fields[name]:
                 del fields[name]
         return fields

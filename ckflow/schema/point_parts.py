@@ -61,6 +61,8 @@ class SuiteRun(_OpenPart):
     #: How many there are, and the choice by which they differ.
     points: int
     by: str
+    #: The one whose file holds what they all read. Empty where each file does.
+    first: Annotated[str, Meta(pattern=r"^([0-9a-f]{16})?$(?!\n)")] = ""
 
 
 class CommitFacts(_OpenPart):

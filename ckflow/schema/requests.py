@@ -23,6 +23,8 @@ class ProgramSpec:
     program: Program
     device: str = ""
     deps: Mapping[str, str] = field(default_factory=dict)
+    #: Whether it is built again, whatever the cache holds.
+    again: bool = False
     #: Names it in another process too.
     key: str = field(default_factory=lambda: secrets.token_hex(8))
 

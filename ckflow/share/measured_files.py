@@ -165,7 +165,7 @@ class MeasuredFinder(contextlib.ExitStack):
         inputs = own_inputs | dict.fromkeys(found.declared, called_from)
         program = msgspec.structs.replace(program, inputs=inputs, called_from=[called_from])
         recorded = dict(reads.inputs) if reads else {}
-        observed = reads.paths() if reads else {}
+        observed = reads.regular_files() if reads else {}
         for given in inputs_of(program, program.defaults() | request_choices(point), found.sources):
             name = public_path(Path(given.name))
             digest = recorded.pop(name, None)
@@ -205,7 +205,7 @@ class MeasuredFinder(contextlib.ExitStack):
     def _add_observed(self, found: MeasuredFiles, point: Point, reads: Reads) -> None:
         """What a bare command read by a relative path, and the headers that a build read outside the sources."""
         folder, near, far = found.program.folder, {}, []
-        for name, digest in (reads.paths() | point.source.build_reads).items():
+        for name, digest in (reads.regular_files() | point.source.build_reads).items():
             path = folder / os.path.expanduser(name)  # noqa: PTH111
             if digest == ABSENT or _INSTALLED.search(name) or path.is_dir():
                 continue

@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -83,7 +83,22 @@ class Experiment:
 
     def points(self, paths: Sequence[str] | None = None) -> list[Point]:
         """Its points, oldest first."""
-        return sorted(self._stream(paths), key=lambda point: (point.created, point.uid))
+        points = sorted(self._stream(paths), key=lambda point: (point.created, point.uid))
+        by_uid = {point.uid: point for point in points}
+        for point in points:
+            if point.borrows_reads and point.source.reads is None:
+                self.lend_reads(point, by_uid)
+        return points
+
+    def lend_reads(self, point: Point, loaded: Mapping[str, Point]) -> None:
+        """Give a point of a suite what the suite read. If that is lost, resuming measures the suite again."""
+        assert point.source.result
+        first = loaded.get(point.source.result.first)
+        for folder in [] if first else [self.folder, *(self.folder / name for name in ASIDE)]:
+            with contextlib.suppress(InputError, OSError):
+                first = read_point(folder / f"{point.source.result.first}.json")
+        if first:
+            point.source.reads = first.source.reads
 
     def add(self, point: Point) -> None:
         """Store a point."""
@@ -259,4 +274,7 @@ class Store:
         ((whole, copies),) = found.items()
         copies.sort(key=lambda copy: (not copy[0].is_imported(whole), copy[0].manifests.has(whole)))
         experiment, path = copies[-1]
-        return experiment, read_point(path)
+        point = read_point(path)
+        if point.borrows_reads:
+            experiment.lend_reads(point, {})
+        return experiment, point

@@ -28,6 +28,8 @@ def storable(point: Point, details: Mapping[str, Any] | None = None) -> Point:
     if details is not None:
         given["details"] = details
     parts = {name: _storable_part(name, part, notes) for name, part in given.items()}
+    if point.borrows_reads:
+        parts["source"].reads = point.source.reads
     choices = _plain(point.choices, "choices", notes)
     for name, value in choices.items():
         if not isinstance(value, str | int | float):
@@ -56,6 +58,8 @@ def stored_details(details: Mapping[str, Any]) -> Details:
 
 def _json_field(point: Point, name: str) -> Any:
     value = getattr(point, name)
+    if name == "source" and point.borrows_reads:
+        value = replace(value, reads=None)
     return value.as_json() if name in TYPED_PARTS else value
 
 

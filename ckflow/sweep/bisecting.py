@@ -186,7 +186,7 @@ class Bisection:
 
     def _make_spec(self, place: int) -> ProgramSpec:
         today = self._sweep.spec()
-        return ProgramSpec(self._sweep.program_at(self._revision(place)), today.device, today.deps)
+        return ProgramSpec(self._sweep.program_at(self._revision(place)), today.device, today.deps, today.again)
 
 
 def name_of(revision: Revision) -> str:

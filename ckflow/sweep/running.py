@@ -1,7 +1,7 @@
 """Measuring a sweep's configurations, or only building them."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,12 +12,12 @@ from ckflow.execute.targets import DispatchOptions, slots_for
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.locked_target import lock_target
 from ckflow.measure.schedules import Interleaved
-from ckflow.reuse.resuming import Redo, ResumeIndex
+from ckflow.reuse.resuming import ResumeIndex
 from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest
 from ckflow.schema.target import find_targets
 from ckflow.schema.values import Config
-from ckflow.store.experiments import Experiment, Store
+from ckflow.store.experiments import Store
 from ckflow.sweep.request import Request
 from ckflow.sweep.sweep import Sweep, make_sweep
 from ckflow.util.errors import BuildFailed
@@ -37,6 +37,8 @@ class Measured:
     points: list[Point]
     #: The columns that an experiment file asks for.
     columns: list[str]
+    #: For each point that the experiment already held, what was not checked. By id.
+    kept: Mapping[str, Sequence[str]]
 
 
 def run_request(workspace: Workspace, request: Request, consent: Consent) -> Measured:
@@ -45,16 +47,16 @@ def run_request(workspace: Workspace, request: Request, consent: Consent) -> Mea
     sweep = make_sweep(workspace, request)
     configs = sweep.configs()[share]
     with Store(workspace).writing(request.experiment, sweep.name, sweep.columns) as stored:
-        points = run_sweep(workspace, sweep, configs, stored, request.redo, options)
-    return Measured(stored.name, points, sweep.columns)
+        index = ResumeIndex(stored, request.redo)
+        points = run_sweep(workspace, sweep, configs, index, options)
+    return Measured(stored.name, points, sweep.columns, index.kept)
 
 
 def run_sweep(
     workspace: Workspace,
     sweep: Sweep,
     configs: Sequence[Config],
-    experiment: Experiment,
-    redo: Redo,
+    index: ResumeIndex,
     options: DispatchOptions,
 ) -> list[Point]:
     """The sweep's points in its order, both those measured now and those that the experiment already held."""
@@ -68,7 +70,7 @@ def run_sweep(
         batching = Batching(Interleaved(), IN_TURN, are_rivals and len(requests) <= IN_TURN and not options.split)
     with (
         slots_for(workspace, sweep.targets, options) as slots,
-        open_executor(slots, requests, ResumeIndex(experiment, redo), options) as executor,
+        open_executor(slots, requests, index, options) as executor,
         SweepProgress([*_varying(configs), *sweep.swept_keys()], len(slots)) as progress,
     ):
         results = sorted(executor.measure(requests, batching, progress, is_last=True), key=lambda result: result.place)
@@ -91,7 +93,7 @@ def compile_sweep(workspace: Workspace, sweep: Sweep, consent: Consent) -> list[
     spec = sweep.spec()
     for target in find_targets(workspace, sweep.targets):
         with lock_target(workspace, target, consent) as locked:
-            bound = BoundProgram(spec.program, locked, spec.device, spec.deps)
+            bound = BoundProgram(spec, locked)
             resolved_configs = [bound.resolve(config, sweep.method) for config in configs]
             distinct = {resolved.recipe and resolved.recipe.key: resolved for resolved in resolved_configs}
             rows += [{"target": locked.name, **_build(bound, resolved)} for resolved in distinct.values()]

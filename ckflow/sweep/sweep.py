@@ -57,13 +57,16 @@ class Sweep:
     program_at: Callable[[Revision], Program]
     #: The program's `select` hook.
     select: Callable[[Config], dict[str, Scalar]] = dict
+    #: Whether nothing is taken from the cache of builds and commits.
+    again: bool = False
 
     def specs(self) -> list[ProgramSpec]:
         """The program at each commit, with each combination of the envs."""
         specs = []
         for program in [self.program_at(revision) for revision in self.revisions] or [self.program]:
             for envs in itertools.product(*self.deps.values()):
-                specs.append(ProgramSpec(program, self.device, dict(zip(self.deps, envs, strict=True))))
+                deps = dict(zip(self.deps, envs, strict=True))
+                specs.append(ProgramSpec(program, self.device, deps, self.again))
         return specs
 
     def swept_keys(self) -> list[str]:
@@ -172,6 +175,7 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
         revisions=revisions,
         program_at=functools.partial(program_at, workspace, program),
         select=_select_hook(workspace, program),
+        again=request.again,
     )
 
 

@@ -41,8 +41,10 @@ class TuneResult:
     #: The names of the choices that were searched.
     searched: list[str] = field(default_factory=list)
     searches_flags: bool = False
+    #: For each point that an earlier search measured, what was not checked. By id.
+    kept: Mapping[str, Sequence[str]] = field(default_factory=dict)
     #: Whether later runs use the winner, if it beat the default.
-    is_kept: bool = False
+    is_used_later: bool = False
 
     @property
     def replaces_default(self) -> bool:

@@ -77,7 +77,7 @@ class ProblemSearch:
                 checksums = dict(self.checksums.expected)
                 winner = Winner(program, problem.stated, dict(settings), result.winner.uid, checksums=checksums)
             winners.set(program, problem.stated, winner)
-            result.is_kept = True
+            result.is_used_later = True
         return result
 
     def contest(self, entrants: Sequence[Config]) -> TuneResult:

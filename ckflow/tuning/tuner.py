@@ -117,7 +117,7 @@ class Tuner:
                     winners.set(name, problem, None)
             results.append(self._stored(result))
         for result in parts_tuned:
-            result.is_kept = False  # only the whole's result says whether they stay
+            result.is_used_later = False  # only the whole's result says whether they stay
         return parts_tuned + results
 
     def winners(self, fixed: Config) -> Winners:
@@ -137,6 +137,7 @@ class Tuner:
         result.program, result.target = self._program.name, ", ".join(self._names)
         if result.winner:
             self._executor.index.experiment.add(winner_with_decision(result))
+            result.kept = self._executor.index.kept
         return result
 
     def _search(self, problem: Problem, seconds: float) -> TuneResult:
@@ -184,5 +185,5 @@ class Tuner:
             evaluator.expect(len(uses_winners))
             points = evaluator.contest([config] * len(uses_winners), uses_winners)
         result = checked(decide_whole(points, objectives), checksums, points)
-        result.fixed, result.is_kept = config, True
+        result.fixed, result.is_used_later = config, True
         return result

@@ -1,6 +1,7 @@
 /* Describes files on the target, which may have no tool for checksums. Prints a line of JSON for each path.
- *   stopwatch inspect [KNOWN_STAMP PATH]...   a file whose stamp is the known one, or "any", is not read
- *   stopwatch environment
+ *   stopwatch inspect [KNOWN_STAMP PATH]...   a file whose stamp is the known one, or "any", is not read;
+ *                                              "names" asks for the stamp of a folder's names
+ *   stopwatch environment                     the variables, and then where $HOME leads
  */
 #include "stopwatch.h"
 
@@ -9,6 +10,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -36,19 +38,61 @@ uint64_t hash_bytes(uint64_t hash, const void *bytes, size_t count) {
     return mix(mix(hash, last), count);
 }
 
+static bool is_within(const char *path, const char *folder) {
+    size_t length = strlen(folder);
+    return !strncmp(path, folder, length) && (path[length] == 0 || path[length] == '/');
+}
+
+bool is_kernel_file(const char *path) { return is_within(path, "/proc") || is_within(path, "/sys"); }
+
+/* Such a file's size and times say nothing, so its stamp is of its first bytes. */
+static struct stamp stamp_of_kernel_file(const char *path) {
+    char start[1 << 14];
+    int file = open(path, O_RDONLY | O_NONBLOCK);
+    ssize_t count = file < 0 ? -1 : read(file, start, sizeof start);
+    close(file);
+    return (struct stamp){'k', count < 0 ? 0 : hash_bytes(0, start, (size_t)count), 0};
+}
+
+/* 0 for anything but a link. */
+static uint64_t hash_of_link(const char *path) {
+    char text[PATH_MAX];
+    ssize_t count = readlink(path, text, sizeof text);
+    return count > 0 ? hash_bytes(0, text, (size_t)count) : 0;
+}
+
 struct stamp stamp_of(const char *path) {
     struct stat status;
-    if (stat(path, &status)) return (struct stamp){'-', 0};
-    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) return (struct stamp){'o', 0};
-    int64_t facts[] = {status.st_size,         (int64_t)status.st_ino, status.st_mtim.tv_sec,
-                       status.st_mtim.tv_nsec, status.st_ctim.tv_sec,  status.st_ctim.tv_nsec};
-    char type = S_ISDIR(status.st_mode) ? 'd' : status.st_size > LARGE ? 'F' : 'f';
-    return (struct stamp){type, hash_bytes(0, facts, sizeof facts)};
+    uint64_t link = hash_of_link(path);
+    if (stat(path, &status)) return (struct stamp){link ? 'l' : '-', link, 0};
+    if (!S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode)) return (struct stamp){'o', link, 0};
+    if (S_ISREG(status.st_mode) && is_kernel_file(path)) return stamp_of_kernel_file(path);
+    int64_t version[] = {status.st_size, status.st_mode, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+    int64_t copy[] = {(int64_t)status.st_ino, status.st_ctim.tv_sec, status.st_ctim.tv_nsec};
+    struct stamp stamp = {status.st_size > LARGE ? 'F' : 'f', 0, hash_bytes(0, copy, sizeof copy)};
+    stamp.version = link ? link : hash_bytes(0, version, sizeof version);
+    if (link) stamp.copy = hash_bytes(stamp.copy, version, sizeof version);
+    if (S_ISDIR(status.st_mode)) { /* its times change with the names in it, which have a stamp of their own */
+        stamp.type = 'd';
+        stamp.version = link;
+    }
+    return stamp;
+}
+
+/* The same for the same names, in whatever order the file system gives them. */
+struct stamp stamp_of_names(const char *path) {
+    DIR *folder = opendir(path);
+    if (!folder) return (struct stamp){'-', 0, 0};
+    struct stamp stamp = {'d', 0, 0};
+    for (struct dirent *entry; (entry = readdir(folder));)
+        stamp.version += hash_bytes(0, entry->d_name, strlen(entry->d_name));
+    closedir(folder);
+    return stamp;
 }
 
 static const char *stamp_text(struct stamp stamp) {
-    static char text[20];
-    snprintf(text, sizeof text, "%c%016" PRIx64, stamp.type, stamp.hash);
+    static char text[28];
+    snprintf(text, sizeof text, "%c%012" PRIx64 "%012" PRIx64, stamp.type, stamp.version >> 16, stamp.copy >> 16);
     return text;
 }
 
@@ -120,7 +164,9 @@ int inspect(char **word) {
         struct stamp stamp = stamp_of(word[1]);
         printf("\nckflow-file {\"is_executable\":%s", access(word[1], X_OK) ? "false" : "true");
         print_stamp("stamp", stamp);
-        if (strcmp(word[0], "any") && strcmp(word[0], stamp_text(stamp))) {
+        if (hash_of_link(word[1])) printf(",\"is_link\":true");
+        if (!strcmp(word[0], "names")) print_stamp("names_stamp", stamp_of_names(word[1]));
+        else if (strcmp(word[0], "any") && strcmp(word[0], stamp_text(stamp))) {
             if (stamp.type == 'd') print_names(word[1]);
             if (stamp.type == 'f' || stamp.type == 'F') print_content(word[1]);
         }
@@ -132,6 +178,9 @@ int inspect(char **word) {
 int print_environment(void) {
     printf("\nckflow-environment ");
     for (char **variable = environ; *variable; variable++) put_hex(*variable, strlen(*variable) + 1);
+    char home[PATH_MAX];
+    printf("\nckflow-environment ");
+    if (getenv("HOME") && realpath(getenv("HOME"), home)) put_hex(home, strlen(home));
     puts("");
     return 0;
 }

@@ -36,7 +36,14 @@ void print_hex(const char *key, const char *bytes, size_t count) {
     putchar('"');
 }
 
+/* These describe ckflow's own shell and connection, and differ from one to the next. No command gets them. */
+static void forget_caller(void) {
+    const char *names[] = {"_", "OLDPWD", "SHLVL", "SSH_CLIENT", "SSH_CONNECTION", "XDG_SESSION_ID"};
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) unsetenv(names[i]);
+}
+
 int main(int argc, char **argv) {
+    forget_caller();
     if (argc == 5 && !strcmp(argv[1], "hold")) return hold(argv[2], argv[3], atof(argv[4]));
     if (argc > 2 && !strcmp(argv[1], "run")) return run(argv + 2);
     if (argc > 1 && !strcmp(argv[1], "inspect")) return inspect(argv + 2);

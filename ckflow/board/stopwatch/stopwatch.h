@@ -5,6 +5,7 @@
 #ifndef __ANDROID__
 #define _FILE_OFFSET_BITS 64
 #endif
+#include <limits.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -24,23 +25,36 @@ bool is_held_by(pid_t holder);
 int run(char **arguments);
 
 /* inspect.c. A stamp changes whenever its file does. Its type is f (a file), F (a file of over 1 MB), d (a folder),
- * o (anything else) or - (nothing). */
+ * k (a file of /proc or /sys), l (a link that leads nowhere), o (anything else) or - (nothing). */
 struct stamp {
     char type;
-    uint64_t hash;
+    /* Of what a program is likely to ask about: the size, the mode, the time of the last edit, and a link's text. */
+    uint64_t version;
+    /* Of what tells an edit that kept all those. */
+    uint64_t copy;
 };
+bool is_kernel_file(const char *path);
 struct stamp stamp_of(const char *path);
+struct stamp stamp_of_names(const char *folder);
 void print_stamp(const char *key, struct stamp stamp);
 uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t count);
 int inspect(char **arguments);
 int print_environment(void);
 
-/* observe.c */
+/* notes.c */
+enum use { READ = 'r', LOOK = 's', LIST = 'd', LINK = 'l', REPLACE = 'w', ADD_TO = 'a' };
 void start_notes(void);
-/* Forks. It returns in the child, while the parent observes the child and then ends as the child did. */
-void become_observed(void);
+bool resolve(pid_t process, const char *path, bool follows_last, char real[PATH_MAX]);
+void note(enum use use, const char *real_path);
+/* Why the notes may lack something. With a disturbance, the run may also have gone otherwise than with no tracer. */
+void note_problem(const char *problem);
+void note_disturbance(const char *problem);
+void note_stop(void);
 unsigned long observed_stops(void);
 void print_notes(void);
+
+/* observe.c. It forks, and returns in the child, while the parent observes the child and then ends as the child did. */
+void become_observed(void);
 
 /* counters.c */
 void add_counter(uint32_t type, uint64_t config);

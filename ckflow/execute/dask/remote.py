@@ -19,6 +19,7 @@ from ckflow.execute.sessions import Answer, Question, Save
 from ckflow.measure.schedules import Schedule
 from ckflow.measure.trial import Setting
 from ckflow.schema.point import Point
+from ckflow.schema.reads import Check
 from ckflow.schema.requests import PointRequest, Preview
 from ckflow.store.contents import ContentStore
 from ckflow.store.manifests import Manifest
@@ -99,9 +100,9 @@ class RemoteSession:
         answers: list[Answer] = self._forward("ask", requests, question)
         return answers
 
-    def changes(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[list[str]]:
-        changes: list[list[str]] = self._forward("changes", requests, stored)
-        return changes
+    def check(self, requests: Sequence[PointRequest], stored: Sequence[Point]) -> list[Check]:
+        checks: list[Check] = self._forward("check", requests, stored)
+        return checks
 
     def measure(self, requests: Sequence[PointRequest], schedule: Schedule, save: Save) -> list[list[Point]]:
         def at_home(results: list[list[Point]]) -> list[list[Point]]:

@@ -3,17 +3,19 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
+from datetime import datetime, timezone
 
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import STATISTICS, Rows, figure
 from ckflow.analysis.stats.summary import split_tail
 from ckflow.report.text.table import Column, Table
-from ckflow.schema.point import Characteristic, imprecision
+from ckflow.schema.point import Characteristic, Point, imprecision
 from ckflow.schema.values import as_number, describe
 from ckflow.util.notices import count
 
 SHORT_UID = 8
 SECONDS = "s"
+_AGE_UNITS = {"days": 86400, "h": 3600, "min": 60}
 _TIME_UNITS = {"s": 1, "ms": 1e3, "µs": 1e6, "ns": 1e9}
 
 
@@ -43,6 +45,18 @@ def time_text(seconds: float) -> str:
     if 0 < abs(scaled) < 1000:
         return f"{scaled:#.4g} {unit}"
     return f"{number(scaled)} {unit}"
+
+
+def age_text(point: Point) -> str:
+    """How long ago a point was measured, such as "3 h ago"."""
+    try:
+        seconds = (datetime.now(timezone.utc) - datetime.fromisoformat(point.created)).total_seconds()
+    except (TypeError, ValueError):
+        return "an unknown time"
+    for unit, length in _AGE_UNITS.items():
+        if seconds >= 2 * length:
+            return f"{seconds // length:.0f} {unit} ago"
+    return f"{max(seconds, 0):.0f} s ago"
 
 
 def figure_text(measured: Characteristic | None) -> str:
@@ -119,6 +133,10 @@ def points_table(rows: Rows, title: str = "", columns: Sequence[str] = ()) -> Ta
     essential = [*others[:1], *tails, *(name for name in others[1:2] if rows.with_tails[name].exact)]
     for column in table.columns:
         column.optional = not columns and column.key in metrics and column.key not in essential
+    if any(point.uid in rows.kept for point in rows.points):
+        table.columns.append(
+            Column("kept", [age_text(point) if point.uid in rows.kept else "" for point in rows.points])
+        )
     warnings = [*map(rows.warnings, rows.points)]
     if any(warnings):
         table.columns.append(Column("note", [*map(warning_kinds, warnings)], texts=[*map(_first_kind, warnings)]))
@@ -143,7 +161,11 @@ def data_table(rows: Rows, columns: Sequence[str] = ()) -> Table:
         get = rows.getter(rows.check(key))
         table.columns.append(Column(key, [get(point) for point in rows.points]))
     if not columns:
-        table.columns.append(Column("warnings", [warning_kinds(rows.warnings(point)) for point in rows.points]))
+        kinds = []
+        for point in rows.points:
+            kept = [f"kept from {age_text(point)}"] if point.uid in rows.kept else []
+            kinds.append(warning_kinds([*kept, *rows.warnings(point)]))
+        table.columns.append(Column("warnings", kinds))
     return table
 
 

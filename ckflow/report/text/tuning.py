@@ -6,7 +6,7 @@ from shlex import quote
 
 from ckflow.analysis.rows import Rows, figure
 from ckflow.report.text.comparison import ratio_text
-from ckflow.report.text.points import SHORT_UID, figure_text, points_table
+from ckflow.report.text.points import SHORT_UID, age_text, figure_text, points_table
 from ckflow.report.text.table import Column, Table
 from ckflow.schema.choices import FLAGS
 from ckflow.schema.values import describe
@@ -40,7 +40,7 @@ def flag_settings(results: Sequence[TuneResult]) -> list[str]:
 
 
 def _front_table(result: TuneResult) -> Table:
-    rows = Rows(result.front)
+    rows = Rows(result.front, kept=result.kept)
     keys = ["uid", *rows.varying_choices(), *(objective.metric for objective in result.objectives)]
     table = points_table(rows, f"Pareto front of {len(result.tried)} trials", keys)
     table.notes.extend(result.notes)
@@ -61,6 +61,10 @@ def _winners_table(results: Sequence[TuneResult]) -> Table:
         Column("gain", [_gain(result) for result in results], is_number=True),
         Column("uid", [result.winner.uid[:SHORT_UID] if result.winner else None for result in results]),
     ]
+    kept = {result.winner.uid: result for result in results if result.winner and result.winner.uid in result.kept}
+    if kept:
+        winning = [result.winner for result in results]
+        columns.append(Column("kept", [age_text(point) if point and point.uid in kept else "" for point in winning]))
     if varying:
         names = [" ".join(str(problem.get(name, "")) for name in varying) for problem in problems]
         columns.insert(0, Column("problem", names))
@@ -72,10 +76,12 @@ def _winners_table(results: Sequence[TuneResult]) -> Table:
     if trials := sum(len(result.tried) for result in results):
         title += f": {trials} trials"
     notes = ["The leaders were measured again, in turn with the default. Gains have their 95% interval."]
+    for what in dict.fromkeys(what for uid, result in kept.items() for what in result.kept[uid]):
+        notes.append(f"Not checked: {what}.")
     for result in results:
         problem = describe({name: value for name, value in result.fixed.items() if name in varying})
         notes += [f"{problem}: {note}" if problem else note for note in result.notes]
-    if any(result.is_kept and result.replaces_default for result in results):
+    if any(result.is_used_later and result.replaces_default for result in results):
         notes.append("Later runs use these winners, unless given --no-tuned.")
     return Table(columns, title, notes)
 

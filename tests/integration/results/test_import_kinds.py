@@ -62,7 +62,7 @@ def test_results_that_share_a_name_are_all_kept(ckflow, tmp_path):
         ([[0, 0]], [None]),
     ],
 )
-def test_memory_is_kept_where_it_is_the_commands_own(reported, kept):
+def test_memory_is_used_later_where_it_is_the_commands_own(reported, kept):
     results = [result("job", memory_usage_byte=[peak * MB for peak in peaks]) for peaks in reported]
     points = hyperfine_points({"results": results})
     figures = [point.characteristics.get("peak_memory_mb") for point in points]

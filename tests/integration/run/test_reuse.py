@@ -148,7 +148,9 @@ def test_a_command_that_writes_into_its_own_folder_still_resumes(ckflow, tmp_pat
     line = f"run -e x --repetitions 2 --warmup {warmup} -s out=sorted --format json --command"
     first = ckflow(line, command, "-s", "n=1,2").json
     resumed = ckflow(line, command, "-s", "n=1..3")
-    assert resumed.json[:2] == first and ("could not check" in resumed.err) == (warmup == 0)
+    # Python lists the folder, to which the second point added a file after the first was measured.
+    unchecked = "whether a change to the names in . matters" if warmup else "every file that it reads"
+    assert resumed.json[:2] == first and f"Not checked: {unchecked}" in resumed.err
     assert ckflow(line, command, "-s", "n=1..3").json == resumed.json
 
 
@@ -157,7 +159,7 @@ def test_what_cannot_be_checked_is_named(resume, tmp_path):
     line = ("--command", "n=$(cat count); echo $((n + 1)) > count")
     resume(*line)
     _, is_new, said = resume(*line)
-    assert not is_new and "could not check ./count, which it both reads and changes" in said
+    assert not is_new and "Not checked: ./count, which it both reads and changes" in said
 
 
 def test_only_the_first_warm_up_run_is_observed(points, tmp_path):

@@ -111,12 +111,12 @@ def test_edits_to_the_library_and_to_bundled_hooks_keep_real_winners(points, wor
 
 
 @pytest.mark.parametrize(
-    ("default", "tuned_ms", "later_cost", "is_kept", "is_dropped"),
+    ("default", "tuned_ms", "later_cost", "is_used_later", "is_dropped"),
     [(9, 2, 1, True, False), (9, 8, 9, False, True), (1, 2, 9, False, False)],
     ids=["the whole gains", "the whole loses", "no part gains"],
 )
 def test_tune_says_that_later_runs_use_winners_only_if_they_do(
-    ckflow, points, program, opencl, default, tuned_ms, later_cost, is_kept, is_dropped
+    ckflow, points, program, opencl, default, tuned_ms, later_cost, is_used_later, is_dropped
 ):
     metrics = "\nmetrics: {ms: {better: lower}}"
     program(OPENCL + f"choices: {{cost: {default}}}" + metrics, "part", h_py=PART)
@@ -125,7 +125,7 @@ def test_tune_says_that_later_runs_use_winners_only_if_they_do(
 
     said = " ".join(ckflow("tune whole --strategy grid").out.split())
     assert points("whole")[0]["details"]["cost"] == later_cost
-    assert (KEPT in said, DROPPED in said) == (is_kept, is_dropped)
+    assert (KEPT in said, DROPPED in said) == (is_used_later, is_dropped)
 
 
 def test_parts_that_make_the_whole_faster_but_change_its_checksum_are_dropped(ckflow, points, program, opencl):

@@ -19,6 +19,7 @@ from ckflow.schema.method import Method
 from ckflow.schema.point import FORMAT, Point, new_uid, now
 from ckflow.schema.point_parts import Source
 from ckflow.schema.program import Metric, Program
+from ckflow.schema.reads import Check
 from ckflow.schema.requests import PointRequest, Preview, ProgramSpec
 from ckflow.store.experiments import Experiment
 from ckflow.util.errors import CkflowError, InputError, LinkError
@@ -58,8 +59,8 @@ class FakeSession:
         by_spec = {request.spec.key: blank for request, blank in zip(requests, blanks, strict=True)}
         return Preview([blank.identity for blank in blanks], [blank.choices for blank in blanks], by_spec)
 
-    def changes(self, requests, stored):
-        return [["a file"] if request.config["n"] in self.changed else [] for request in requests]
+    def check(self, requests, stored):
+        return [Check(["a file"] if request.config["n"] in self.changed else []) for request in requests]
 
     def measure(self, requests, schedule, save):
         for request in requests:

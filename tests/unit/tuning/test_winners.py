@@ -39,7 +39,7 @@ def place_released(root, key, winner):
 
 
 @pytest.mark.parametrize(
-    ("name", "before", "after", "is_kept"),
+    ("name", "before", "after", "is_used_later"),
     [
         ("k.cl", "x=-y*2;", "/* it's\n a */ x = -y\n  * 2; // b", True),
         ("k.cl", "#define F(x) x+1\n", "  #  define  F(x) \\\n x + 1 // one\r\n\r\n", True),
@@ -58,13 +58,13 @@ def place_released(root, key, winner):
     ],
 )
 def test_only_an_edit_that_may_matter_drops_a_winner_and_it_says_so(
-    tmp_path, winners_of, caplog, name, before, after, is_kept
+    tmp_path, winners_of, caplog, name, before, after, is_used_later
 ):
     write(tmp_path / "programs/p" / name, before)
     winners_of().set("p", {}, WINNER)
     write(tmp_path / "programs/p" / name, after)
-    assert winners_of().find("p", {}) == (WINNER if is_kept else None)
-    assert (CHANGED in caplog.text) != is_kept
+    assert winners_of().find("p", {}) == (WINNER if is_used_later else None)
+    assert (CHANGED in caplog.text) != is_used_later
 
 
 def test_a_new_driver_is_warned_of_until_it_is_tuned_even_if_the_default_wins(winners_of, caplog):
@@ -79,11 +79,11 @@ def test_a_new_driver_is_warned_of_until_it_is_tuned_even_if_the_default_wins(wi
     assert winners_of().find("p", {}) == WINNER
 
 
-@pytest.mark.parametrize(("python", "is_kept"), [("x = 1", True), ("x = 'kernel void f() {}'", False)])
-def test_a_winner_that_names_no_python_cannot_vouch_for_a_kernel_in_it(tmp_path, winners_of, python, is_kept):
+@pytest.mark.parametrize(("python", "is_used_later"), [("x = 1", True), ("x = 'kernel void f() {}'", False)])
+def test_a_winner_that_names_no_python_cannot_vouch_for_a_kernel_in_it(tmp_path, winners_of, python, is_used_later):
     write(tmp_path / "programs/p/h.py", python)
     place_released(tmp_path, released_hash([]), WINNER)
-    assert bool(winners_of().find("p", {})) == is_kept
+    assert bool(winners_of().find("p", {})) == is_used_later
 
 
 def test_a_winner_of_the_release_serves_only_the_problem_that_it_was_tuned_for(tmp_path, winners_of):
