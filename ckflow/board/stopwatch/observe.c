@@ -9,6 +9,7 @@
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -30,7 +31,7 @@ typedef uint64_t Arguments[ARGUMENTS];
 
 enum action {
     OPENS, OPENS_HOW, TRUNCATES, EXECUTES, LOOKS, REMOVES, MAKES, RENAMES, LINKS, LISTS, CONNECTS,
-    USES_RING, CHANGES_PATHS, TRACES,
+    USES_RING, CHANGES_PATHS, TRACES, CLONES,
 };
 
 /* `folder` and `path` are positions among the call's arguments. Flags, or a second folder and path, follow. */
@@ -46,7 +47,7 @@ static const struct call {
     {SYS_fchmodat, 0, 1, LOOKS}, {SYS_utimensat, 0, 1, LOOKS},
     {SYS_unlinkat, 0, 1, REMOVES}, {SYS_mkdirat, 0, 1, MAKES}, {SYS_mknodat, 0, 1, MAKES},
     {SYS_symlinkat, 1, 2, MAKES}, {SYS_linkat, 0, 1, LINKS}, {SYS_getdents64, 0, NONE, LISTS},
-    {IO_URING_SETUP, NONE, NONE, USES_RING}, {SYS_ptrace, NONE, NONE, TRACES},
+    {IO_URING_SETUP, NONE, NONE, USES_RING}, {SYS_ptrace, NONE, NONE, TRACES}, {SYS_clone, NONE, NONE, CLONES},
     {SYS_chroot, NONE, NONE, CHANGES_PATHS}, {SYS_pivot_root, NONE, NONE, CHANGES_PATHS},
     {SYS_mount, NONE, NONE, CHANGES_PATHS}, {OPEN_TREE, NONE, NONE, CHANGES_PATHS},
     {SYS_setns, NONE, NONE, CHANGES_PATHS}, {SYS_open_by_handle_at, NONE, NONE, CHANGES_PATHS},
@@ -82,6 +83,7 @@ static const struct call {
 enum { CALL_COUNT = sizeof CALLS / sizeof *CALLS, UNKNOWN_CALL = CALL_COUNT };
 static const char REFUSED[] = "the system does not let it be observed";
 static const char UNDECODED[] = "it makes a system call that ckflow cannot decode";
+static const char TRACES_ITSELF[] = "it traces processes itself, as debuggers and LeakSanitizer do";
 /* The observed process asks for this path first, to show that the tracer reads arguments rightly on this kernel. */
 static const char PROBE[] = "/proc/self/ckflow-probe";
 static bool saw_probe;
@@ -257,7 +259,10 @@ static void note_call(pid_t process) {
     switch (CALLS[index].action) {
     case USES_RING: note_problem("it uses io_uring"); break;
     case CHANGES_PATHS: note_problem("it changes what paths mean, as a container does"); break;
-    case TRACES: note_disturbance("it traces processes itself, as debuggers and LeakSanitizer do"); break;
+    case TRACES: note_disturbance(TRACES_ITSELF); break;
+    case CLONES: /* such a child is never seen, and each of its calls that takes a path fails */
+        if (arguments[0] & CLONE_UNTRACED) note_disturbance(TRACES_ITSELF);
+        break;
     case CONNECTS: note_connection(process, arguments); break;
     case LISTS:
         if (resolve_at(process, (int)arguments[0], ".", true, real)) note(LIST, real);

@@ -1,0 +1,160 @@
+"""What the observer cannot see is said, and observing never changes a result."""
+
+import json
+import socket
+import subprocess
+
+import pytest
+
+from tests.integration.run.test_reuse import PRINT, REPORT, VALUE, resume  # noqa: F401
+from tests.support import tool, write
+
+# ruff: noqa: F811 - the fixture is imported
+CALL = "#include <unistd.h>\n#include <sys/syscall.h>\nint main(void) { syscall(%s, 0, 0, 0, 0); }"
+
+
+def compiled(tmp_path, source, *flags):
+    subprocess.run([tool("cc"), write(tmp_path / "m.c", source), *flags, "-o", tmp_path / "m"], check=True)
+    return "./m"
+
+
+@pytest.mark.parametrize(
+    ("call", "reason"),
+    [
+        ("425", "io_uring"),
+        ("1000", "cannot decode"),
+        ("SYS_chroot", "container"),
+        ("SYS_openat, 0, 8", "cannot decode"),
+    ],
+)
+def test_a_call_that_hides_a_path_means_not_checked(resume, tmp_path, call, reason):
+    line = ("--command", compiled(tmp_path, CALL % call))
+    resume(*line)
+    _, is_new, said = resume(*line)
+    assert not is_new and "Not checked: every file that it reads" in said and reason in said
+
+
+def test_what_a_server_does_is_not_checked(resume, tmp_path):
+    source = """
+        #include <sys/socket.h>
+        #include <sys/un.h>
+        int main(void) {
+            struct sockaddr_un to = {AF_UNIX, "s"};
+            connect(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&to, sizeof to);
+        }
+    """
+    line = ("--command", compiled(tmp_path, source))
+    resume(*line)
+    assert "Not checked" not in resume(*line)[2]
+    with socket.socket(socket.AF_UNIX) as server:
+        server.bind("s")
+        server.listen()
+        assert resume(*line)[1]
+        assert "it talks to a server" in resume(*line)[2]
+
+
+@pytest.mark.system
+def test_a_sanitized_program_behind_a_pipe_gives_its_result(resume, program, tmp_path):
+    binary = compiled(tmp_path, PRINT.replace("VALUE", "3").replace("v: ", ""), "-fsanitize=address")
+    line = ("--command", f"{binary} | {REPORT}")
+    assert resume(*line)[0] == 3
+    assert "LeakSanitizer" in resume(*line)[2]
+    # A build that runs such a program must not keep what it made while it was observed.
+    program(
+        VALUE + f"build: {{command: '[ -e out ] || {tmp_path}/m | cat > out'}}\nrun: {{command: 'echo v: $(cat out)'}}"
+    )
+    assert resume("p")[0] == 3
+
+
+def test_a_wrong_result_that_only_the_observed_run_gives_does_not_count(resume, program):
+    program(VALUE + "run: {command: \"grep -q 'TracerPid:.0' /proc/self/status && echo v: 5; true\"}")
+    assert resume("p")[0] == 5
+    assert "it failed when it was observed" in resume("p")[2]
+
+
+def test_a_stopped_process_stays_stopped_while_it_is_observed(points, tmp_path):
+    states = "sh -c 'kill -STOP $$; echo ran >> log' & sleep 0.2; echo waited >> log; kill -CONT $!; wait"
+    points("--warmup 1 --command", states)
+    assert (tmp_path / "log").read_text().split() == ["waited", "ran"] * 2
+
+
+def test_a_doubt_costs_one_run_for_the_points_that_read_alike_and_tables_say_so(ckflow, tmp_path):
+    write(tmp_path / "data/a", "")
+    line = ("run -e x --repetitions 2 -s n=1..3 --command", "ls data > /dev/null; echo {n} >> log; echo $$")
+    assert "kept" not in ckflow(*line).out
+    kept = ckflow(*line).out
+    assert kept.count(" s ago") == 3 and "not checked" not in kept
+    assert len((tmp_path / "log").read_text().split()) == 9
+    write(tmp_path / "data/b", "")
+    doubted = " ".join(ckflow(*line).out.split())
+    assert "not checked (3 of 3 points): whether a change to the names in ./data matters" in doubted
+    assert len((tmp_path / "log").read_text().split()) == 10
+
+
+def test_again_builds_again(resume, program, tmp_path):
+    program(VALUE + f"build: {{command: 'echo 1 >> {tmp_path}/builds'}}\nrun: {{command: 'echo v: 1'}}")
+    for flag, builds in (("", 1), ("", 1), ("--again", 2)):
+        resume(f"p {flag}")
+        assert len((tmp_path / "builds").read_text().split()) == builds
+
+
+def test_a_variable_that_a_build_reads_unseen_counts_only_if_it_changes_what_is_made(resume, program, monkeypatch):
+    program(
+        VALUE + "build: {command: sh make.sh}\nrun: {command: [cat, out]}", make_sh='x=B; eval "echo v: \\$A_$x" > out'
+    )
+    monkeypatch.setenv("A_B", "1")
+    assert resume("p")[0] == 1
+    monkeypatch.setenv("UNRELATED", "1")
+    assert resume("p")[:2] == (1, False)
+    monkeypatch.setenv("A_B", "2")
+    value, _, said = resume("p")
+    assert value == 2 and "the environment (in the build)" in said
+
+
+def test_a_point_depends_on_its_own_input_alone(ckflow, program, tmp_path):
+    hooks = "def check(trial, output):\n    return {'v': int(open(trial.inputs[trial.choices['file']]).read())}"
+    program("choices: {file: a}\nhooks: h.py\nrun: {command: 'true'}", h_py=hooks)
+    for name in "ab":
+        write(tmp_path / name, "1")
+    line = "run p -e x -s file=a,b --repetitions 1 --format json"
+    first = ckflow(line).json
+    write(tmp_path / "a", "2")
+    a, b = ckflow(line).json
+    assert a["characteristics"]["v"]["median"] == 2 and b == first[1]
+
+
+def test_what_hooks_list_or_do_not_find_counts(resume, program, tmp_path):
+    hooks = f"""
+        import contextlib, glob
+        def check(trial, output):
+            with contextlib.suppress(FileNotFoundError):
+                return {{"v": int(open("{tmp_path}/override").read())}}
+            return {{"v": len(glob.glob("{tmp_path}/data/*"))}}
+    """
+    program("hooks: h.py\nrun: {command: 'true'}", h_py=hooks)
+    write(tmp_path / "data/a", "")
+    assert resume("p")[0] == 1 and resume("p")[1] is False
+    write(tmp_path / "data/b", "")
+    assert resume("p")[0] == 2
+    write(tmp_path / "override", "7")
+    assert resume("p")[0] == 7
+
+
+def test_a_process_that_a_hook_starts_is_not_checked(resume, program):
+    program("hooks: h.py\nrun: {command: 'true'}", h_py="import subprocess\ndef prepare(trial): subprocess.run('true')")
+    resume("p")
+    assert "the processes that its hooks start" in resume("p")[2]
+
+
+def test_a_suite_stores_what_it_read_once_and_every_point_has_it(ckflow, workspace, tmp_path):
+    results = write(tmp_path / "r.json", json.dumps([{"name": name, "time_s": 1} for name in "abc"]))
+    line = ("run -e x --repetitions 1 --results json --format json --command", 'cat r.json > "$CKFLOW_RESULT"')
+    first = ckflow(*line).json
+    files = sorted(workspace.root.glob("experiments/x/*.json"))
+    assert sum("r.json" in json.dumps(json.loads(path.read_text())["source"].get("reads")) for path in files) == 1
+    assert all("reads.files" in ckflow("show point", point["uid"]).out for point in first)
+    assert ckflow(*line).json == first
+    results.write_text(results.read_text().replace("1", "2"))
+    assert [point["characteristics"]["time_s"]["median"] for point in ckflow(*line).json] == [2] * 3
+    rows = ckflow("show experiment points x --format csv --columns inputs").out.split()[1:]
+    assert rows == ["1"] * 3 + ["2"] * 3
