@@ -18,14 +18,16 @@ from ckflow.build.libraries import Library, libraries_to_send, make_portable
 from ckflow.build.recipes import Recipe
 from ckflow.build.tools import BUILD_TIMEOUT_S
 from ckflow.reuse.observing import ReadsTracker, Scope
+from ckflow.reuse.sources import ProgramSources
 from ckflow.reuse.variables import variables_named_in
 from ckflow.schema.program import Program
 from ckflow.schema.reads import ABSENT, LINK, Reads, changed_keys, is_of_a_file, name_some
 from ckflow.transport.link import Link
 from ckflow.util.errors import BuildFailed, CkflowError
-from ckflow.util.hashing import hash_file, hash_files, hash_of
+from ckflow.util.hashing import hash_file, hash_of
 from ckflow.util.notices import log
 from ckflow.util.privacy import public_path
+from ckflow.util.trees import Tree, hash_files
 
 #: Gives the stopwatch and the tracker of the machine that builds: the target or the host.
 Instruments = Callable[[Link], tuple[Stopwatch, ReadsTracker]]
@@ -71,13 +73,15 @@ class Builder:
     """The builder of one program for one target."""
 
     def __init__(
-        self, program: Program, files: dict[str, Path], link: Link, instruments: Instruments, *, again: bool = False
+        self, program: Program, sources: ProgramSources, link: Link, instruments: Instruments, *, again: bool = False
     ) -> None:
         """With `again`, it takes no build from the cache."""
         self._again = again
-        self._program, self._files, self._link, self._instruments = program, files, link, instruments
+        self._program, self._files, self._link, self._instruments = program, sources.own, link, instruments
+        self._tree, self._subfolder = sources.copy, sources.subfolder
         self._is_command = bool(program.build and program.build.command)
-        self._files_hash = hash_files({name: path for name, path in files.items() if name != "program.yaml"})
+        files = {name: path for name, path in sources.tree.files.items() if name != "program.yaml"}
+        self._files_hash = dataclasses.replace(sources.tree, files=files).hash()
         #: By the recipe's key. While ckflow has the target, all the points of a recipe get one build.
         self._records: dict[str, BuildRecord] = {}
         self._made: set[str] = set()
@@ -90,9 +94,9 @@ class Builder:
         if recipe.key in self._failures:
             raise self._failures[recipe.key]
         folder = f"{self._folder(recipe)}/{record.name}"
-        if recipe.builder is not self._link:
-            folder = self._link.file_cache.send(Path(folder))
-        binary = f"{folder}/{recipe.binary}" if recipe.binary else ""
+        if self._is_sent(recipe):
+            folder = self._link.file_cache.send_tree(Tree.read(Path(folder)))
+        binary = self._binary(recipe, folder) if recipe.binary else ""
         was_cached = recipe.key not in self._made
         libraries = self._send_libraries(recipe, record)
         return Built(folder, binary, self._is_command, record.seconds, record.binary_bytes, was_cached, libraries)
@@ -157,6 +161,9 @@ class Builder:
         files = self._lacking[recipe.key]
         return self._link.file_cache.send_tree(files) if files else ""
 
+    def _binary(self, recipe: Recipe, folder: str) -> str:
+        return str(Path(folder, self._subfolder, recipe.binary))
+
     def _is_sent(self, recipe: Recipe) -> bool:
         """Whether it is built on the host for another machine."""
         return recipe.builder is not self._link and not self._link.transport.is_local
@@ -170,7 +177,7 @@ class Builder:
         if self._is_in_place(recipe):
             # Only to keep programs apart: the record says which files count, so an edit to data builds nothing.
             files = hash_files({word: self._files[word] for word in recipe.words if word in self._files})
-            files += self._program.chosen_commit
+            files += self._program.chosen_commit + self._program.tree_changes
         if self._is_sent(recipe):
             files += " portable"
         return f"{recipe.builder.file_cache.root}/builds/{hash_of(recipe.key, files, self._program.name)}"
@@ -181,7 +188,7 @@ class Builder:
         if self._is_in_place(recipe):
             return Scope(os.path.realpath(self._program.folder), typed, (), recipe.overridden, counts_runtimes=False)
         named: set[str] = set()
-        for path in self._files.values():
+        for path in self._tree.files.values():
             if path.stat().st_size < 1 << 20:
                 named |= variables_named_in(path.read_bytes(), environment)
         return Scope("", typed, named, recipe.overridden, counts_runtimes=False)
@@ -264,17 +271,17 @@ class Builder:
 
     def _prepare(self, recipe: Recipe, folder: str) -> Job:
         file_cache = recipe.builder.file_cache
-        script = f"mkdir -p {quote(f'{folder}/{self._program.subfolder}')}"
         if self._is_command:
-            script += f" && cp -Rp {quote(file_cache.send_tree(self._files))}/. {quote(folder)}"
+            start = f"{folder}/{self._subfolder}"
+            script = f"mkdir -p {quote(folder)} && cp -RPp {quote(file_cache.send_tree(self._tree))}/. {quote(folder)}"
+            script += f" && mkdir -p {quote(start)}"
             if recipe.binary:  # one left by the user's own build must not pass for this one's
-                script += f" && rm -f {quote(f'{folder}/{recipe.binary}')}"
+                script += f" && rm -f {quote(self._binary(recipe, folder))}"
             file_cache.must(script, "prepare a build folder")
-            reset = f"rm -rf {quote(folder)} && {script}"
-            return Job(recipe.words, f"{folder}/{self._program.subfolder}", BUILD_TIMEOUT_S, recipe.setup, reset=reset)
+            return Job(recipe.words, start, BUILD_TIMEOUT_S, recipe.setup, reset=f"rm -rf {quote(folder)} && {script}")
         binary = f"{folder}/{recipe.binary}"
         file_cache.must(f"mkdir -p {quote(binary.rpartition('/')[0])}", "prepare a build folder")
-        sources = str(self._program.folder) if self._is_in_place(recipe) else file_cache.send_tree(self._files)
+        sources = str(self._program.folder) if self._is_in_place(recipe) else file_cache.send_tree(self._tree)
         return Job([*recipe.words, "-o", binary], sources, BUILD_TIMEOUT_S, recipe.setup)
 
     def _binary_size(self, recipe: Recipe, folder: str, run: Run) -> int:
@@ -288,7 +295,7 @@ class Builder:
             raise BuildFailed("the build failed", run.log_end)
         if not recipe.binary:
             return 0
-        size = recipe.builder.transport.run(f"wc -c < {quote(f'{folder}/{recipe.binary}')}").stdout.strip()
+        size = recipe.builder.transport.run(f"wc -c < {quote(self._binary(recipe, folder))}").stdout.strip()
         if not size:
             raise BuildFailed(f"the build did not make {recipe.binary}")
         return int(size)

@@ -84,7 +84,7 @@ class BoundProgram:
         self.locked, self._device, self._envs = locked, spec.device, spec.deps
         check_selection(program, spec.deps, spec.device)
         self.sources = ProgramSources(program, locked.workspace)
-        self.folders = WorkingFolders(program, self.sources.own, locked)
+        self.folders = WorkingFolders(program, self.sources, locked)
         self._plugins = self._outside_plugins()
         self.hooks = Hooks(program, self.sources, locked.workspace)
         self.reads = PointReads(
@@ -92,7 +92,7 @@ class BoundProgram:
         )
         self.builder = None
         if program.build:
-            self.builder = Builder(program, self.sources.own, locked.link, locked.build_instruments, again=spec.again)
+            self.builder = Builder(program, self.sources, locked.link, locked.build_instruments, again=spec.again)
         self._flags = CompilerFlags(program, self.sources, locked) if program.takes_compiler_flags else None
         #: The role of each dependency that was built from source, by its folder in the cache.
         self._built_roles: dict[str, str] = {}

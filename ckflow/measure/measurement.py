@@ -303,6 +303,10 @@ class Measurement:
         if found.warnings:
             advice = "Cool the board, or try --cool-to or a lower clock."
             point.warnings.append(f"throttled: {'; '.join(found.warnings)}. {advice}")
+        is_local = self.bound.locked.link.transport.is_local
+        point.warnings.extend(
+            map(public_text, self.bound.sources.warnings(self.resolved.setting.inputs, is_local=is_local))
+        )
         point.warnings.extend(checkout_warnings(self.program, self.reads()))
         return point
 

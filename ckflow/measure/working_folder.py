@@ -1,7 +1,8 @@
 """The folder on the target in which a program runs, with its sources, its build and its inputs."""
 
+import os
 import posixpath
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from shlex import quote
@@ -10,6 +11,7 @@ from ckflow.build.programs import Built
 from ckflow.measure.locked_target import LockedTarget
 from ckflow.opencl.execution import new_folder
 from ckflow.reuse.inputs import Input, files_under
+from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.program import Program
 
 
@@ -25,7 +27,7 @@ class WorkingFolder:
 class WorkingFolders:
     """Makes fresh copies for each run of ckflow, so that what a program writes changes neither source nor cache."""
 
-    def __init__(self, program: Program, sources: Mapping[str, Path], locked: LockedTarget) -> None:
+    def __init__(self, program: Program, sources: ProgramSources, locked: LockedTarget) -> None:
         self._program, self._sources, self._locked = program, sources, locked
         self._made: dict[object, WorkingFolder] = {}
 
@@ -52,16 +54,21 @@ class WorkingFolders:
         folder = root + "/work" * (depth + 1)
         copies = []
         if not built or not built.has_sources:
-            copies.append((file_cache.send_tree(self._sources), folder))
+            copies.append(file_cache.send_tree(self._sources.copy))
         if built:
-            copies.append((built.folder, folder))
-        script = [_copy_script(source, destination, is_folder=True) for source, destination in copies]
-        folder = posixpath.normpath(f"{folder}/{self._program.subfolder}")
+            copies.append(built.folder)
+        script = [f"mkdir -p {quote(folder)}"]
+        script += [f"cp -RPp {quote(source)}/. {quote(folder)}" for source in copies]
+        top, folder = folder, posixpath.normpath(f"{folder}/{self._sources.subfolder}")
         script.append(f"mkdir -p {quote(folder)}")
         moved = {}
         for number, given in enumerate(inputs):
             if given.is_relative:
                 destination = posixpath.normpath(f"{folder}/{given.name}")
+                name = posixpath.relpath(destination, top)
+                if self._is_reached_by_link(name, given):
+                    continue
+                script += self._unlink_scripts(top, name)
             elif file_cache.transport.is_local:
                 if given.name != str(given.path):
                     moved[given.name] = str(given.path)
@@ -71,6 +78,25 @@ class WorkingFolders:
             script.append(_copy_script(self._send(given.path), destination, is_folder=given.path.is_dir()))
         file_cache.must(" && ".join(script), f"copy {self._program.name}")
         return WorkingFolder(folder, moved)
+
+    def _is_reached_by_link(self, name: str, given: Input) -> bool:
+        """Whether an absolute link in the copy already leads to an input."""
+        tree = self._sources.copy
+        if not self._locked.link.transport.is_local:
+            return False
+        for link in tree.links_on_the_way(name):
+            if tree.links[link].startswith("/"):
+                return os.path.realpath(tree.links[link] + name[len(link) :]) == os.path.realpath(given.path)
+        return False
+
+    def _unlink_scripts(self, top: str, name: str) -> list[str]:
+        """An input replaces a link that leads nowhere, or out of the copy, where it would overwrite a user's file."""
+        scripts = []
+        for link in self._sources.copy.links_on_the_way(name):
+            path = quote(f"{top}/{link}")
+            stays = f"[ ! -L {path} ]" if link in self._sources.copy.outside else f"[ -e {path} ]"
+            scripts.append(f"{{ {stays} || rm {path}; }}")
+        return scripts
 
     def _send(self, path: Path) -> str:
         file_cache = self._locked.link.file_cache

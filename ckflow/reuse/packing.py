@@ -11,6 +11,7 @@ from ckflow.schema.program import Program
 from ckflow.store.manifests import Manifest, PackedFile
 from ckflow.util.hashing import hash_of
 from ckflow.util.privacy import public_path
+from ckflow.util.trees import Tree
 
 #: Gives the hash of a file, and sees to it that the content travels if the second argument says so.
 Take = Callable[[Path, bool], str]
@@ -60,6 +61,14 @@ class Packer:
                 self.manifest.files[place] = PackedFile(
                     self._take(path, included), status.st_size, is_executable, included
                 )
+
+    def add_links(self, start: str, tree: Tree) -> None:
+        """Add a tree's links and empty folders, after its files. A place that is taken keeps what it has."""
+        taken = {str(part) for place in self.manifest.files for part in (place, *Path(place).parents)}
+        for name, text in tree.portable().links.items():
+            if (place := os.path.normpath(Path(start, name))) not in taken:
+                self.manifest.links[place] = text
+        self.manifest.empty_folders += [os.path.normpath(Path(start, name)) for name in tree.empty_folders]
 
     def place_input(self, given: Input, *, is_beside: bool) -> str:
         """Give an input its place, for `add`. It keeps its name, whose ending may tell its format, even as a link."""

@@ -1,13 +1,17 @@
 """The files that make up a program, with the hashes that its points are kept under."""
 
 import os
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from ckflow.loading.library import library_files
 from ckflow.schema.program import Program
+from ckflow.schema.reads import name_some
 from ckflow.util.errors import InputError
-from ckflow.util.git import git
-from ckflow.util.hashing import hash_file, hash_files, hash_of
+from ckflow.util.git import checkout_root, git, lfs_warnings, submodule_warning
+from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.trees import Tree, hash_files, names_under, way_out
 from ckflow.util.workspace import Workspace
 
 #: A point names each source, so that an edit can be named later, unless there are more than this.
@@ -16,6 +20,9 @@ MAX_FILES = 20_000
 MAX_BYTES = 2 << 30
 #: Files that mark a folder as some tool's product.
 _PRODUCT_MARKS = {"CMakeCache.txt", "pyvenv.cfg", "CACHEDIR.TAG"}
+#: `..` as a part of a path, or after an option such as -I.
+_PARENT = re.compile(rb"(?:(?<![\w.])|(?<=-[A-Za-z]))\.\.(?![\w.])")
+_LARGEST_SEARCHED = 1 << 20
 
 
 class ProgramSources:
@@ -25,10 +32,15 @@ class ProgramSources:
     """
 
     def __init__(self, program: Program, workspace: Workspace) -> None:
+        self._warnings = list(program.tree_warnings)
+        self._is_on_worker = program.folder.is_relative_to(workspace.root / ".worker")
+        own = Tree()
+        if program.is_copied:
+            own = _whole_tree(program.folder, workspace, self._warnings)
+        elif program.has_sources:
+            own = folder_tree(program.folder, workspace)
         #: The files of its own folder, by relative name.
-        self.own: dict[str, Path] = {}
-        if program.has_sources:
-            self.own = (tree_files if program.is_copied else folder_files)(program.folder, workspace)
+        self.own = own.files
         self.all = dict(self.own)
         hashes = [hash_files(self.own)]
         for share in program.shares:
@@ -40,8 +52,30 @@ class ProgramSources:
         if program.hooks and (library := library_files(self.with_suffix(".py"), program.folder.parent)):
             self.all |= library
             hashes.append(hash_files(library))
+        #: Of the names and contents of those files alone.
+        self.files_hash = hash_of(hashes)
+        #: What a copy of it holds, by path from its folder.
+        self.tree = Tree()
+        self.tree.add(own)
+        if _build_leaves_folder(program, self.own):
+            around = self._rest_of_repository(program.folder, workspace)
+            if unshared := {name: path for name, path in around.files.items() if name not in self.all}:
+                hashes.append(hash_files(unshared))
+            self.all |= around.files
+            self.tree.add(around)
+        hashes += self.tree.shape()
+        if program.tree_changes and not program.is_copied:  # its compiler and hooks may read any file of the commit
+            hashes.append(program.tree_changes)
         #: Part of each point's identity.
         self.hash = hash_of(hashes)
+        names = [*self.tree.files, *self.tree.links, *self.tree.empty_folders]
+        levels = max((name.split("/").count("..") for name in names), default=0)
+        start = "/".join(program.folder.parts[len(program.folder.parts) - levels :])
+        #: The same by path from the top of a copy, and where in that its commands run.
+        self.copy, self.subfolder = Tree(), start or program.subfolder
+        self.copy.add(self.tree, lambda name: os.path.normpath(Path(start, name)))
+        if not program.chosen_commit:
+            self._warnings += lfs_warnings(self.tree.files)
         #: A short hash of each file, by name, as points record it.
         self.listed: dict[str, str] = {}
         if len(self.all) <= _MOST_LISTED:
@@ -51,49 +85,187 @@ class ProgramSources:
         """The sources whose names end in one of the suffixes."""
         return [path for path in self.all.values() if path.suffix in suffixes]
 
+    def warnings(self, inputs: Iterable[str], *, is_local: bool) -> list[str]:
+        """What each point must say of the files that it was measured with, on this machine or on another."""
+        sent = {os.path.normpath(Path(self.subfolder, name)) for name in inputs}
+        links = sorted(self.copy.portable().outside - sent)
+        if not links or (is_local and not self._is_on_worker):
+            return self._warnings
+        return [
+            *self._warnings,
+            f"outside link: {name_some(links)} leads out of the program's files, so the target has its own there, "
+            "or nothing. To send yours, give it to --input.",
+        ]
+
+    def _rest_of_repository(self, folder: Path, workspace: Workspace) -> Tree:
+        """What its repository holds outside the program's folder, by path from that folder."""
+        around = Tree()
+        root = _copy_root(folder, workspace)
+        if root is None and not folder.is_relative_to(workspace.cache):
+            root = checkout_root(folder)
+        if root is None or root == folder:
+            return around
+        own = str(folder.relative_to(root))
+        try:
+            names = _whole_names(root, workspace, self._warnings)
+            tree = Tree.read(root, [name for name in names if not f"{name}/".startswith(f"{own}/")])
+            _check_size(root, len(tree.files), sum(path.stat().st_size for path in tree.files.values()))
+        except InputError as error:
+            self._warnings.append(f"incomplete tree: its build has only its own folder. {error.message} {error.fix}")
+            return around
+        around.add(tree, lambda name: os.path.relpath(f"/{name}", f"/{own}"))
+        return around
+
+
+def _build_leaves_folder(program: Program, files: dict[str, Path]) -> bool:
+    """Whether a program has a `build.command` that may reach beyond its folder, because it or a file has `..`."""
+    if program.is_copied or not program.build or not program.build.command:
+        return False
+    for path in files.values():  # program.yaml is one
+        if path.stat().st_size <= _LARGEST_SEARCHED:
+            content = path.read_bytes()
+            if b"\0" not in content and _PARENT.search(content):
+                return True
+    return False
+
 
 def folder_files(root: Path, workspace: Workspace) -> dict[str, Path]:
-    """A folder's files by relative name, without hidden files, ckflow's own folders and other tools' products."""
+    """The files of `folder_tree`, with those that its links lead to."""
+    return folder_tree(root, workspace, keeps_links=False).files
+
+
+def folder_tree(root: Path, workspace: Workspace, *, keeps_links: bool = True) -> Tree:
+    """A folder without hidden files, ckflow's own folders and other tools' products.
+
+    A link to something that a copy would lack is replaced by that thing.
+    """
     ours = _own_folders(workspace)
-    files, size = {}, 0
+    tree, size = Tree(), 0
     for parent, children, names in os.walk(root, followlinks=True):
         folder = Path(parent)
         is_product = folder != root and (folder in ours or _PRODUCT_MARKS & set(names))
         if is_product:
             children.clear()
             continue
-        children[:] = sorted(name for name in children if name[0] != "." and name not in ("__pycache__", "CMakeFiles"))
-        visible = [folder / name for name in sorted(names) if not name.startswith(".")]
-        for path in visible:
-            if path.is_file() and path.name not in _PRODUCT_MARKS and not path.name.endswith("~"):
-                files[str(path.relative_to(root))] = path
-                size += path.stat().st_size
-        if len(files) > MAX_FILES or size > MAX_BYTES:
-            raise InputError(
-                f"{root} holds more than {MAX_FILES:,} files or {MAX_BYTES >> 30} GB.",
-                "Give the program a folder of its own, and make large data a package.",
-            )
-    return files
+        children[:] = sorted(filter(_is_source_name, children))
+        for path in [folder / name for name in sorted([*filter(_is_source_name, names), *children])]:
+            name = str(path.relative_to(root))
+            text = _kept_link(root, path, ours, keeps_links=keeps_links) if path.is_symlink() else None
+            if text is not None:
+                tree.links[name] = text
+                if not path.exists() and way_out(root, name) is not None:
+                    tree.outside.add(name)
+                if path.name in children:
+                    children.remove(path.name)
+            elif path.is_file():
+                if not name.endswith("~"):
+                    tree.files[name] = path
+                    size += path.stat().st_size
+            elif path.is_symlink() and not path.is_dir():  # to a device
+                tree.add_link(name, root, name)
+            elif path.is_dir() and _is_submodule_folder(path, workspace):
+                tree.empty_folders.append(name)
+        _check_size(root, len(tree.files), size)
+    return tree
 
 
-def tree_files(root: Path, workspace: Workspace) -> dict[str, Path]:
-    """The files that a bare command is built from: in a checkout, all that git does not ignore, hidden ones too."""
+def _is_source_name(name: str) -> bool:
+    return not name.startswith(".") and name not in ("__pycache__", "CMakeFiles", *_PRODUCT_MARKS)
+
+
+def _kept_link(root: Path, link: Path, ours: set[Path], *, keeps_links: bool) -> str | None:
+    """What the copy of a link holds. None if the copy has what it leads to in its place."""
+    if not link.exists():
+        return os.readlink(link)  # noqa: PTH115 - Path would tidy the text
+    end, real_root = link.resolve(), root.resolve()
+    for folder in link.parents[: len(link.relative_to(root).parts)]:
+        if folder.resolve() == end:  # following it would never end
+            return os.path.relpath(folder, link.parent)
+    if not keeps_links or way_out(root, str(link.relative_to(root))) is not None:
+        return None
+    text = os.readlink(link)  # noqa: PTH115
+    first_step = Path(os.path.normpath(link.parent.resolve() / text))
+    for path in (first_step, end):
+        if not all(map(_is_source_name, Path(os.path.relpath(path, real_root)).parts)) or path.name.endswith("~"):
+            return None
+    is_copied = not _is_product(end / "any", real_root, ours) and (
+        end.is_file() or any(map(Path.is_file, end.rglob("*")))
+    )
+    is_in_copied_link = link.parent.resolve() != real_root / link.parent.relative_to(root)
+    return text if is_copied and not is_in_copied_link else None
+
+
+def _is_submodule_folder(folder: Path, workspace: Workspace) -> bool:
+    """Whether it is empty and in a commit's tree, or in a copy of one. Other empty folders are no source."""
+    return _copy_root(folder, workspace) is not None and not any(folder.iterdir())
+
+
+def _check_size(root: Path, files: int, size: int) -> None:
+    if files > MAX_FILES or size > MAX_BYTES:
+        raise InputError(
+            f"{root} holds more than {MAX_FILES:,} files or {MAX_BYTES >> 30} GB.",
+            "Give the program a folder of its own, and make large data a package.",
+        )
+
+
+def _copy_root(folder: Path, workspace: Workspace) -> Path | None:
+    """The top of the commit's tree, or of what was unpacked from an archive or on a worker, that a folder is in."""
+    for parent in (folder, *folder.parents):
+        if parent.parent == workspace.cache / "commits":
+            return parent
+        if parent.name == "source" and parent.parent.parent == workspace.cache / "replays":
+            return parent
+        if parent.parent.name == "specs" and parent.is_relative_to(workspace.root / ".worker"):
+            return parent
+    return None
+
+
+def _whole_tree(root: Path, workspace: Workspace, warnings: list[str]) -> Tree:
+    """What a bare command is built from."""
+    if (root / ".git").exists() or _copy_root(root, workspace):
+        return Tree.read(root, _whole_names(root, workspace, warnings))
+    return folder_tree(root, workspace)
+
+
+def _whole_names(root: Path, workspace: Workspace, warnings: list[str]) -> list[str]:
+    """All that is in a copy, or in a checkout and not ignored by git. What a checkout lacks is added to `warnings`."""
     if (root / ".git").exists():
-        tracked = git(root, "ls-files", "-z", "--recurse-submodules").split("\0")
-        others = git(root, "ls-files", "-z", "--others", "--exclude-standard").split("\0")
-        names = [*tracked, *(name for name in others if not _is_product(root / name, root, workspace))]
-        return {name: root / name for name in sorted(names) if (root / name).is_file()}
-    if not root.is_relative_to(workspace.cache) and not root.is_relative_to(workspace.root / ".worker"):
-        return folder_files(root, workspace)
-    return {str(path.relative_to(root)): path for path in sorted(root.rglob("*")) if path.is_file()}
+        return _checkout_names(root, "", _own_folders(workspace), warnings)
+    return list(names_under(root))
+
+
+def _checkout_names(root: Path, start: str, ours: set[Path], warnings: list[str]) -> list[str]:
+    listed, left_out = [], []
+    for entry in git(root / start, "ls-files", "-z", "--stage", "-t").split("\0")[:-1]:
+        facts, _, name = entry.partition("\t")
+        tag, mode, *_ = facts.split()
+        path = root / start / name
+        if tag == "S" and not os.path.lexists(path):
+            left_out.append(start + name)
+        elif mode == "160000" and not (path / ".git").exists():
+            warnings.append(submodule_warning(start + name))
+            listed += [f"{start}{name}/{inner}" for inner in names_under(path)] or [start + name]
+        elif mode == "160000" or path.is_symlink() or not path.is_dir():
+            listed.append(start + name)
+    if left_out:
+        warnings.append(f"incomplete tree: the sparse checkout lacks {name_some(left_out)}. Try --commits HEAD.")
+    for name in git(root / start, "ls-files", "-z", "--others", "--exclude-standard").split("\0")[:-1]:
+        if not _is_product(root / start / name, root, ours):
+            listed.append(start + name.rstrip("/"))
+    names = []
+    for name in listed:
+        if (root / name / ".git").exists() and not (root / name).is_symlink():
+            names += _checkout_names(root, f"{name}/", ours, warnings) or [name]
+        else:
+            names.append(name)
+    return names
 
 
 def _own_folders(workspace: Workspace) -> set[Path]:
     return {workspace.cache, *(workspace.root / name for name in ("env", "experiments", "targets", "tuned"))}
 
 
-def _is_product(path: Path, root: Path, workspace: Workspace) -> bool:
-    ours = _own_folders(workspace)
+def _is_product(path: Path, root: Path, ours: set[Path]) -> bool:
     for folder in path.parents[: len(path.relative_to(root).parts) - 1] if path != root else ():
         if folder in ours or folder.name == "__pycache__" or any((folder / mark).exists() for mark in _PRODUCT_MARKS):
             return True

@@ -163,6 +163,10 @@ class Program(msgspec.Struct, frozen=True):
     #: An object whose methods are the hooks, for a program that exists only in memory.
     live_hooks: Any = None
     revision: Revision | None = None
+    #: For a commit's files: a hash of how they differ from what git stores, as filters make them. Empty if they do not.
+    tree_changes: str = ""
+    #: What each point must say of its commit or its files.
+    tree_warnings: tuple[str, ...] = ()
     #: The user's own folder, where `folder` holds a commit's files or a translation.
     home: Path | None = None
     #: The plug-ins of the choices that have some. What they declare is among `deps`, `choices` and `metrics`.

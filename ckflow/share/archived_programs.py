@@ -8,7 +8,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ckflow.reuse.packing import Packer, Take, files_of, folder_place, levels_up, lies_beside
+from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.point import Point
+from ckflow.schema.program import Program
 from ckflow.schema.reads import name_some
 from ckflow.share.measured_files import MeasuredFiles, MeasuredFinder
 from ckflow.store.experiments import Experiment
@@ -16,6 +18,7 @@ from ckflow.store.manifests import Manifest
 from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.hashing import checksum
 from ckflow.util.notices import count, log
+from ckflow.util.trees import Tree
 from ckflow.util.workspace import Workspace
 
 #: A larger source or input is only named, by its hash.
@@ -34,6 +37,7 @@ class ProgramArchiver:
     """Packs the programs of one archive, and keeps what the user should know of them."""
 
     def __init__(self, workspace: Workspace) -> None:
+        self._trees: dict[object, Tree] = {}
         self._workspace = workspace
         #: The number of points that go without their program, by its name and the reason.
         self.failures: Counter[tuple[str, str]] = Counter()
@@ -63,6 +67,12 @@ class ProgramArchiver:
                     continue
                 store.add(point.uid, manifest)
                 self._notes |= dict.fromkeys((point.program, note) for note in manifest.notes)
+
+    def _tree_of(self, program: Program) -> Tree:
+        key = (program.folder, program.is_bare, program.is_copied)
+        if key not in self._trees:
+            self._trees[key] = ProgramSources(program, self._workspace).tree.portable()
+        return self._trees[key]
 
     def log_summary(self) -> None:
         """Say what the archive lacks."""
@@ -112,6 +122,7 @@ class ProgramArchiver:
             manifest.inputs.setdefault(str(program.folder), folder)
         notes = manifest.notes
         notes += found.notes
+        _add_links(packer, self._tree_of(program))
         for env in found.envs:
             members = files_of(Path(env.path))
             if members and _is_small(members) and not any(map(self._is_secret, members, members.values())):
@@ -125,6 +136,19 @@ class ProgramArchiver:
         if (unsafe := manifest.unsafe_place(must_print=True)) is not None:
             raise InputError(f"an archive cannot hold a file named {unsafe!r}.")
         return manifest
+
+
+def _add_links(packer: Packer, tree: Tree) -> None:
+    """A link that leads outside stays behind: it names a path of this machine."""
+    folder = packer.manifest.folder
+    links = {}
+    for name, text in tree.links.items():
+        if name not in tree.outside and levels_up(name) <= folder.count("/"):
+            links[name] = text
+    empty_folders = [name for name in tree.empty_folders if levels_up(name) <= folder.count("/")]
+    packer.add_links(folder, Tree(links=links, empty_folders=empty_folders))
+    if left_out := tree.links.keys() - links.keys():
+        packer.manifest.notes.append(f"the link {name_some(left_out)} leads outside, and is not included")
 
 
 def _is_small(files: Mapping[str, Path]) -> bool:

@@ -140,7 +140,7 @@ class MeasuredFinder(contextlib.ExitStack):
             return {}
         sources = ProgramSources(program, self._workspace)
         listed = point.source.files
-        if point.source.hash in (sources.hash, hash_of(sources.hash, runner_hash())):
+        if point.source.hash in (sources.hash, sources.files_hash, hash_of(sources.hash, runner_hash())):
             listed = dict.fromkeys(sources.all, "")
         elif not listed:
             raise InputError("its source has changed since it was measured.")

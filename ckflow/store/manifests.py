@@ -42,6 +42,9 @@ class Manifest(msgspec.Struct, omit_defaults=True):
     files: dict[str, PackedFile]
     #: Where in `folder` a bare command was typed.
     subfolder: str = ""
+    #: What each link holds, by its place.
+    links: dict[str, str] = {}
+    empty_folders: list[str] = []
     #: The names that --input gave.
     declared: list[str] = []
     #: The place of each input, by the name that the program knows it by.
@@ -54,7 +57,8 @@ class Manifest(msgspec.Struct, omit_defaults=True):
     def unsafe_place(self, *, must_print: bool) -> str | None:
         """A place that leaves the folder, or lies in .git, whose settings can make git run a command."""
         working_folder = f"{self.folder}/{self.subfolder}".rstrip("/")
-        for place in [self.folder, working_folder, *self.files, *self.inputs.values(), *self.envs]:
+        others = [*self.links, *self.empty_folders]
+        for place in [self.folder, working_folder, *self.files, *others, *self.inputs.values(), *self.envs]:
             if not stays_inside(place) or ".git" in place.split("/") or (must_print and not place.isprintable()):
                 return place
         return None
@@ -78,6 +82,19 @@ class Manifest(msgspec.Struct, omit_defaults=True):
         for place in self.inputs.values():
             if not (root / place).exists():
                 (root / place).mkdir(parents=True)  # a folder with no files
+        self._unpack_links(root)
+
+    def _unpack_links(self, root: Path) -> None:
+        """Folders come first and links last, so that nothing is written through a link."""
+        try:
+            for place in [*self.empty_folders, *(str(Path(link).parent) for link in self.links)]:
+                (root / place).mkdir(parents=True, exist_ok=True)
+            for place, text in self.links.items():
+                if (root / place).is_symlink():  # a worker may be sent a program twice
+                    (root / place).unlink()
+                (root / place).symlink_to(text)
+        except (FileExistsError, NotADirectoryError, ValueError):
+            raise InputError(f"the program is not safe to unpack: it names {place!r}.") from None
 
 
 class ManifestStore:

@@ -26,10 +26,10 @@ from ckflow.schema.templates import placeholders
 from ckflow.schema.values import MAX_CONFIGURATIONS, Config, Scalar, key_of, split_list
 from ckflow.sweep.cases import read_cases
 from ckflow.sweep.commands import command_program, with_results
-from ckflow.sweep.commits import program_at, repository_of
+from ckflow.sweep.commits import program_at, repository_of, with_current_commit
 from ckflow.sweep.request import Given, Request
 from ckflow.util.errors import InputError, Unsupported, did_you_mean
-from ckflow.util.git import Revision, chosen_revisions, current_revision
+from ckflow.util.git import Revision, chosen_revisions
 from ckflow.util.notices import count, log
 from ckflow.util.workspace import Workspace
 
@@ -57,7 +57,7 @@ class Sweep:
     program_at: Callable[[Revision], Program]
     #: The program's `select` hook.
     select: Callable[[Config], dict[str, Scalar]] = dict
-    #: Whether nothing is taken from the cache of builds and commits.
+    #: Whether nothing is taken from the cache of builds. Commits' files are always written again.
     again: bool = False
 
     def specs(self) -> list[ProgramSpec]:
@@ -173,7 +173,7 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
         name=document.get("name", path.stem if path else program.name),
         columns=document.get("columns", []),
         revisions=revisions,
-        program_at=functools.partial(program_at, workspace, program),
+        program_at=functools.cache(functools.partial(program_at, workspace, program)),
         select=_select_hook(workspace, program),
         again=request.again,
     )
@@ -251,11 +251,10 @@ def _program(
     check_placeholders([*inputs, *outputs], program.choices)
     called_from = list(dict.fromkeys([folder, here]))
     return msgspec.structs.replace(
-        program,
+        with_current_commit(program),
         inputs=program.inputs | inputs,
         outputs=sorted({*program.outputs, *outputs}),
         called_from=called_from,
-        revision=current_revision(program.typed_in),
     )
 
 

@@ -1,5 +1,6 @@
 """ckflow's folder on a target, where files are kept by content so that each is sent once."""
 
+import os
 import secrets
 import tarfile
 import tempfile
@@ -10,6 +11,7 @@ from shlex import quote
 from ckflow.transport.base import Transport
 from ckflow.util.errors import CkflowError
 from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.trees import Tree, is_executable
 
 #: Only these are ckflow's: the user may have chosen a workdir that holds other things.
 OWN_FOLDERS = ("files", "tools", "builds", "kernels", "scratch", "probes", "prepared", "commits", "replays")
@@ -60,10 +62,16 @@ class FileCache:
         self._present.add(remote)
         return remote
 
-    def send_tree(self, files: Mapping[str, Path]) -> str:
-        """A folder on the target, this machine included, that holds copies of files under the given names."""
-        modes = {name: 0o755 if path.stat().st_mode & 0o100 else 0o644 for name, path in files.items()}
-        remote = f"{self.root}/files/{hash_of({name: hash_file(path) for name, path in files.items()}, modes)}"
+    def send_tree(self, content: Tree | Mapping[str, Path]) -> str:
+        """A folder on the target, this machine included, that holds a copy of a tree, or of files by their names."""
+        tree = content if isinstance(content, Tree) else Tree(dict(content))
+        if not self.transport.is_local:
+            tree = tree.portable()
+        files = {name: path for name, path in tree.files.items() if name not in tree.links}
+        modes = {name: 0o755 if is_executable(path) else 0o644 for name, path in files.items()}
+        rest = _links_script(tree)
+        key = hash_of({ascii(name): (hash_file(path), modes[name]) for name, path in files.items()}, ascii(rest))
+        remote = f"{self.root}/files/{key}"
         if self.has(remote):
             return remote
         partial = f"{remote}.{secrets.token_hex(4)}"
@@ -74,13 +82,26 @@ class FileCache:
             archive.flush()
             self.transport.put(Path(archive.name), f"{partial}.tar")
         unpack = 'mkdir "$d" && (cd "$d" && tar -xof "$d.tar")' if files else 'mkdir "$d"'
+        if rest:
+            with tempfile.NamedTemporaryFile(buffering=0) as script:
+                script.write(os.fsencode(rest))
+                self.transport.put(Path(script.name), f"{partial}.sh")
+            unpack += ' && (cd "$d" && sh -e "$d.sh")'
         self.must(
             f'd={quote(partial)}; {unpack} && {{ test -e {quote(remote)} || mv "$d" {quote(remote)}; }}\n'
-            'code=$?; rm -rf "$d" "$d.tar"; exit $code',
+            'code=$?; rm -rf "$d" "$d.tar" "$d.sh"; exit $code',
             "unpack files on the target",
         )
         self._present.add(remote)
         return remote
+
+
+def _links_script(tree: Tree) -> str:
+    """Makes a tree's links and empty folders. Some boards' tar passes over a link that is absolute or has `..`."""
+    folders = {*tree.empty_folders, *(str(Path(name).parent) for name in tree.links)}
+    lines = [f"mkdir -p {quote(f'./{name}')}" for name in sorted(folders)]
+    lines += [f"ln -s -- {quote(text)} {quote(f'./{name}')}" for name, text in sorted(tree.links.items())]
+    return "\n".join(lines)
 
 
 def _add(tar: tarfile.TarFile, name: str, path: Path, mode: int) -> None:

@@ -99,7 +99,7 @@ class Winners:
     def of_flags(cls, workspace: Workspace, compiler: str, sources: ProgramSources) -> "Winners":
         """Flags were checked against what the program computes, so they last as long as all its own files."""
         meaning = functools.partial(_hash_of_meaning, sources.without_library.values())
-        return cls(workspace, compiler, meaning, lambda: ReleasedKey("", (sources.hash,)))
+        return cls(workspace, compiler, meaning, lambda: ReleasedKey("", (sources.files_hash,)))
 
     @property
     def folder(self) -> Path:

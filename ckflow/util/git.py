@@ -1,9 +1,11 @@
 """Asking git about the user's repository, without changing its files, index or branches."""
 
 import os
+import re
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from shlex import quote
 
 import msgspec
 
@@ -12,6 +14,7 @@ from ckflow.util.errors import InputError, did_you_mean
 MAX_COMMITS = 5000
 #: A git hook sets these for its own repository.
 _OVERRIDES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+_LFS_POINTER = re.compile(rb"version \S+/spec/v1\r?\n(.*\n)*oid sha256:")
 
 
 class Revision(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -35,19 +38,51 @@ class GitError(InputError):
     """git is missing, or refused."""
 
 
-def git(folder: Path, *words: str, variables: Mapping[str, str] | None = None) -> str:
-    """What a git command prints."""
+def git(folder: Path, *words: str, variables: Mapping[str, str] | None = None, settings: Sequence[str] = ()) -> str:
+    """What a git command prints. `settings` are NAME=VALUE, in place of the user's."""
     environment = {name: value for name, value in os.environ.items() if name not in _OVERRIDES}
-    command = ["git", "--no-optional-locks", "-c", "log.showSignature=false", "-C", str(folder), *words]
+    environment["LANGUAGE"] = "en"
+    if (folder / ".git").exists():  # if that is broken, git must not answer for a repository further up
+        environment["GIT_CEILING_DIRECTORIES"] = str(folder.resolve().parent)
+    command = ["git", "--no-optional-locks", "-C", str(folder)]
+    for setting in ("log.showSignature=false", *settings):
+        command += ["-c", setting]
     try:
         done = subprocess.run(
-            command, capture_output=True, stdin=subprocess.DEVNULL, env={**environment, **(variables or {})}
+            [*command, *words], capture_output=True, stdin=subprocess.DEVNULL, env={**environment, **(variables or {})}
         )
     except FileNotFoundError:
         raise GitError("git is not on PATH.", "Install it.") from None
-    if done.returncode:
-        raise GitError(f"git {words[0]} failed in {folder}: {os.fsdecode(done.stderr).strip()[-300:]}")
+    said = os.fsdecode(done.stderr).strip()
+    if done.returncode and "safe.directory" in said:
+        raise GitError(
+            f"git refuses {folder}, because it is another user's.",
+            f"If you trust it: git config --global --add safe.directory {quote(str(folder))}",
+        )
+    # When a filter fails, git may write the file unfiltered and still succeed.
+    if done.returncode or "error: external filter" in said:
+        raise GitError(f"git {words[0]} failed in {folder}: {said[-300:]}", "See what `git status` and `git fsck` say.")
     return os.fsdecode(done.stdout)
+
+
+def lfs_warnings(files: Mapping[str, Path]) -> list[str]:
+    """A warning if some of these files are only Git LFS pointers."""
+    names = []
+    for name, path in files.items():
+        if path.stat().st_size < 1024 and _LFS_POINTER.match(path.read_bytes()):
+            names.append(name)
+    if not names:
+        return []
+    others = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
+    return [
+        f"incomplete tree: it has an LFS pointer in place of {names[0]}{others}. "
+        "Run git lfs install, git lfs fetch --all and git lfs checkout."
+    ]
+
+
+def submodule_warning(name: str) -> str:
+    """The warning for a point that was measured without a submodule."""
+    return f"incomplete tree: the submodule {name} is not checked out. Run git submodule update --init --recursive."
 
 
 def checkout_root(folder: Path) -> Path | None:
@@ -75,17 +110,20 @@ def describe_commit(folder: Path, commit: str) -> Revision:
 
 
 def current_revision(folder: Path) -> Revision | None:
-    """The commit that a folder has checked out. None outside a repository, or in a folder that git ignores."""
+    """The commit that a folder has checked out. Raises GitError if git cannot say.
+
+    None outside a repository, before its first commit, or in a folder that git ignores.
+    """
     root = checkout_root(folder)
-    if root is None:
+    if root is None or (folder != root and _is_ignored(root, folder)):
         return None
-    try:
-        revision = describe_commit(root, git(root, "rev-parse", "--verify", "HEAD").strip())
-        if folder != root and _is_ignored(root, folder):
-            return None
-        return msgspec.structs.replace(revision, dirty=bool(git(root, "status", "--porcelain", "-uno")))
-    except GitError:
-        return None  # there is no git or no commit yet, and measuring needs neither
+    lines = git(root, "status", "--porcelain=v2", "--branch", "--no-ahead-behind", "-uno").splitlines()
+    commit = next(line.split()[2] for line in lines if line.startswith("# branch.oid "))
+    if commit == "(initial)":
+        git(root, "symbolic-ref", "HEAD")  # fails if the branch is broken, and not just new
+        return None
+    is_dirty = any(not line.startswith("#") for line in lines)
+    return msgspec.structs.replace(describe_commit(root, commit), dirty=is_dirty)
 
 
 def _is_ignored(root: Path, folder: Path) -> bool:

@@ -66,7 +66,9 @@ class Shipment:
     def _pack_program(self, spec: ProgramSpec) -> Manifest:
         program, workspace = spec.program, self.workspace
         packer = Packer(place_of(spec), self._take, program.subfolder)
-        packer.add(place_of(spec), program_files(ProgramSources(program, workspace)))
+        sources = ProgramSources(program, workspace)
+        packer.add(place_of(spec), program_files(sources))
+        packer.add_links(place_of(spec), sources.tree)
         winners = folder_files(workspace.root / "tuned", workspace)
         packer.add("tuned", winners)
         if winners and program.hooks:
@@ -104,6 +106,8 @@ def _overlaps_sources(program: Program, path: Path) -> bool:
     """Whether an input could pass for a source on a worker, which lacks what tells them apart, such as .gitignore."""
     if not program.has_sources:
         return False
+    if program.build and program.build.command:  # all that lies around its folder may count
+        return True
     path = Path(os.path.normpath(path))
     folders = [program.folder, *(program.folder.parent / name for name in program.shares)]
     return any(path.is_relative_to(folder) or folder.is_relative_to(path) for folder in folders)
