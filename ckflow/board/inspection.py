@@ -8,6 +8,7 @@ from shlex import join
 import msgspec
 
 from ckflow.transport.link import Link
+from ckflow.util.privacy import note_environment
 
 _FILE_MARK, _ENVIRONMENT_MARK = "ckflow-file ", "ckflow-environment "
 #: Old kernels allow 128 kB of arguments.
@@ -59,7 +60,9 @@ class Inspector:
     def environment(self) -> dict[str, str]:
         """The variables that a command gets, before those of its dependencies and its program.yaml."""
         pairs = [entry.partition("=") for entry in self._environment_and_home[0].split("\0")[:-1]]
-        return {name: value for name, _, value in pairs}
+        variables = {name: value for name, _, value in pairs}
+        note_environment(variables)
+        return variables
 
     @property
     def home(self) -> str:

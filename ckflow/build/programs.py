@@ -17,7 +17,7 @@ from ckflow.board.timing import Job, Run, Stopwatch
 from ckflow.build.libraries import Library, libraries_to_send, make_portable
 from ckflow.build.recipes import Recipe
 from ckflow.build.tools import BUILD_TIMEOUT_S
-from ckflow.reuse.observing import ReadsTracker, Scope
+from ckflow.reuse.observing import ReadsTracker, Scope, opened_among
 from ckflow.reuse.sources import ProgramSources
 from ckflow.reuse.variables import variables_named_in
 from ckflow.schema.program import Program
@@ -27,7 +27,8 @@ from ckflow.util.errors import BuildFailed, CkflowError
 from ckflow.util.hashing import hash_file, hash_of
 from ckflow.util.notices import log
 from ckflow.util.privacy import public_path
-from ckflow.util.trees import Tree, hash_files
+from ckflow.util.hashing import hash_files
+from ckflow.util.trees import Tree
 
 #: Gives the stopwatch and the tracker of the machine that builds: the target or the host.
 Instruments = Callable[[Link], tuple[Stopwatch, ReadsTracker]]
@@ -78,7 +79,7 @@ class Builder:
         """With `again`, it takes no build from the cache."""
         self._again = again
         self._program, self._files, self._link, self._instruments = program, sources.own, link, instruments
-        self._tree, self._subfolder = sources.copy, sources.subfolder
+        self._sources, self._tree, self._subfolder = sources, sources.copy, sources.subfolder
         self._is_command = bool(program.build and program.build.command)
         files = {name: path for name, path in sources.tree.files.items() if name != "program.yaml"}
         self._files_hash = dataclasses.replace(sources.tree, files=files).hash()
@@ -202,7 +203,7 @@ class Builder:
         doubted = []
         for record in [] if self._again else read_records(recipe.builder, self._folder(recipe)):
             # A failure is tried again, and so is a build of which not everything is known.
-            if not record.name or not record.reads.context or record.reads.unchecked:
+            if not record.name or not record.reads.context or record.reads.unchecked or record.reads.opened is None:
                 continue
             now = self._current(recipe, record)
             if changed := changed_keys(record.reads.labelled(), now.labelled()):
@@ -233,6 +234,10 @@ class Builder:
         assert run.observation
         seen = tracker.see(run.observation)
         reads = tracker.record([seen], self._scope(recipe))
+        if self._is_in_place(recipe):
+            reads.opened = [name for name, path in self._files.items() if os.path.realpath(path) in seen.opened]
+        else:
+            reads.opened = opened_among(self._sources, folder if self._is_command else job.folder, [seen])
         made = tracker.digest_of_files([path for path in seen.written if path.startswith(f"{folder}/")], folder)
         if not self._is_command and not run.failure() and run.wall_s < _TIMED_AGAIN_BELOW_S:
             (run,) = stopwatch.run(job)

@@ -65,13 +65,14 @@ def export(
     from ckflow.share.archived_programs import ProgramArchiver
     from ckflow.share.export import export_points
     from ckflow.store.experiments import Store
+    from ckflow.store.storable import without_secrets
     from ckflow.util.notices import count, log
     from ckflow.util.workspace import Workspace
 
     workspace = Workspace.find()
     store = Store(workspace)
     experiments = [store.open(name) for name in dict.fromkeys(names)] or [store.open()]
-    points = {stored: stored.points() for stored in experiments}
+    points = {stored: without_secrets(stored.points()) for stored in experiments}
     rows = Rows([*{point.uid: point for own in points.values() for point in own}.values()]).where(*where)
     rows.sort(sort)
     archiver = ProgramArchiver(workspace)
@@ -91,6 +92,7 @@ def report(names: tuple[str, ...], output: Path, title: str, where: tuple[str, .
     from ckflow.analysis.rows import Rows
     from ckflow.report.html.page import report_page
     from ckflow.store.experiments import Store
+    from ckflow.store.storable import without_secrets
     from ckflow.util.errors import InputError
     from ckflow.util.files import write_atomically
     from ckflow.util.notices import count, log
@@ -98,7 +100,7 @@ def report(names: tuple[str, ...], output: Path, title: str, where: tuple[str, .
 
     store = Store(Workspace.find())
     experiments = [store.open(name) for name in names] or [store.open()]
-    by_name = {stored.name: stored.points() for stored in experiments}
+    by_name = {stored.name: without_secrets(stored.points()) for stored in experiments}
     rows = Rows([*{point.uid: point for points in by_name.values() for point in points}.values()]).where(*where)
     if not rows.points:
         raise InputError("there are no points to report.")

@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING
 import click
 
 from ckflow.cli import completion, judging, options
+from ckflow.util.errors import InputError
 
 if TYPE_CHECKING:
     from ckflow.analysis.compare.metric_choice import MetricChoice
     from ckflow.schema.point import Point
-    from ckflow.share.shared_program import SharedProgram
-    from ckflow.sweep.request import Request
 
 
 @click.command(epilog="Example: ckflow replay 5740a54c -t hikey")
@@ -25,6 +24,7 @@ if TYPE_CHECKING:
     help="Measure it here instead. [its own target, else this machine]",
 )
 @click.option("--device", default="", metavar="NAME|P:D", help="The OpenCL device.")
+@click.option("--dep", multiple=True, metavar="ROLE=ENV", help="Use this env, though the point had another.")
 @click.option("--unpinned", is_flag=True, help="Leave out its clock and cluster settings.")
 @click.option("-e", "--experiment", shell_complete=completion.experiments, help="Store the new point here.")
 @click.option(
@@ -36,12 +36,13 @@ if TYPE_CHECKING:
 )
 @judging.metric_options
 @options.gate
-@click.option("--yes", "-y", is_flag=True, help="Download what is missing, and run an imported point's program.")
+@click.option("--yes", "-y", is_flag=True, help="Run an imported point, and download missing software.")
 @options.output_format
 def replay(
     uid: str,
     target: str | None,
     device: str,
+    dep: tuple[str, ...],
     unpinned: bool,
     experiment: str | None,
     find: tuple[Path, ...],
@@ -54,7 +55,7 @@ def replay(
     from ckflow.analysis.compare.metric_choice import MetricChoice
     from ckflow.execute.targets import DispatchOptions
     from ckflow.reuse.resuming import ResumeIndex
-    from ckflow.share.replaying import replay_request, replayed_point, with_closest_envs
+    from ckflow.share import replaying
     from ckflow.share.shared_program import shared_program
     from ckflow.store.experiments import Store
     from ckflow.sweep.running import run_sweep
@@ -64,50 +65,55 @@ def replay(
     workspace, consent = Workspace.find(), options.consent(yes)
     home, old = Store(workspace).find_point(uid)
     is_own = not home.is_imported(old.uid)
+    is_trusted = is_own and not home.manifests.has(old.uid) and old.uid not in Store(workspace).foreign()
+    point, replaced = replaying.with_secrets_back(old, is_trusted=is_trusted), _chosen_envs(dep)
     with contextlib.ExitStack() as stack:
-        shared, subject = None, ""
+        shared, subject, source_note = None, "", ""
         if home.manifests.has(old.uid):
-            shared = stack.enter_context(shared_program(workspace, home.manifests, old, find))
+            shared = stack.enter_context(shared_program(workspace, home.manifests, point, find))
             subject = str(shared.folder / "program.yaml")
         pinned = not unpinned and not old.source.origin
-        request = replay_request(workspace, old, target, is_own=is_own, pinned=pinned, subject=subject)
+        request = replaying.replay_request(workspace, point, target, is_own=is_own, pinned=pinned, subject=subject)
         if device:
             deps = {role: env for role, env in request.deps.items() if role != "opencl"}
             request = dataclasses.replace(request, device=device, deps=deps)
+        request = dataclasses.replace(request, deps={**request.deps, **replaced})
+        if not is_trusted:
+            lines = [*replaying.description(point, request), *(shared.description() if shared else [])]
+            _ask(f"About to run a point that came from elsewhere, on {request.targets[0]}:", lines, yes=yes)
         if shared:
-            _ask_about_program(shared, request, yes=yes)
             stack.enter_context(shared.offering_envs(workspace))
-            sweep = with_closest_envs(workspace, shared.sweep(workspace, request), old, consent)
+            sweep = replaying.with_same_data(workspace, shared.sweep(workspace, request), point, replaced)
+            sweep = replaying.with_closest_envs(workspace, sweep, point, consent)
+            source_note = shared.source_note(workspace, sweep.program)
         else:
-            if request.command and not is_own and not yes:
-                _ask_about_command(request)
-            sweep = make_sweep(workspace, request)
+            sweep = replaying.with_same_data(workspace, make_sweep(workspace, request), point, replaced)
+            if not is_own:
+                replaying.check_inputs(sweep, point)
         with Store(workspace).writing(experiment, f"replay-{old.uid[:8]}") as stored:
-            points = run_sweep(workspace, sweep, sweep.configs(), ResumeIndex(stored, "all"), DispatchOptions(consent))
+            index = (ResumeIndex if is_trusted else replaying.ForeignReplays)(stored, "all")
+            points = run_sweep(workspace, sweep, sweep.configs(), index, DispatchOptions(consent))
             if shared:
                 stored.manifests.copy_from(home.manifests, old.uid, [point.uid for point in points])
     is_from_elsewhere = bool(shared) or not (is_own or old.source.origin)
-    new = replayed_point(old, points)
-    return _judge(old, new, MetricChoice(**chosen), form, allowed, is_from_elsewhere, has_program=bool(shared))
+    new, metrics = replaying.replayed_point(old, points), MetricChoice(**chosen)
+    return _judge(old, new, metrics, form, allowed, is_from_elsewhere, source_note, has_program=bool(shared))
 
 
-def _ask_about_command(request: "Request") -> None:
-    from ckflow.util.errors import InputError
+def _chosen_envs(texts: tuple[str, ...]) -> dict[str, list[str]]:
+    envs = {}
+    for text in texts:
+        role, _, name = text.partition("=")
+        if not role or not name:
+            raise InputError(f"cannot read --dep {text!r}.", "Write ROLE=ENV. See the envs: ckflow show env")
+        envs[role] = [name]
+    return envs
 
-    shown = f"{request.build}; {request.command}" if request.build else request.command
-    if not options.agrees(f"Run the imported command {shown!r}?"):
-        raise InputError(f"this imported point would run: {shown}", "If you trust it, add --yes.")
 
-
-def _ask_about_program(shared: "SharedProgram", request: "Request", *, yes: bool) -> None:
-    from ckflow.util.errors import InputError
-
-    lines = [f"About to run {shared.point.program!r} from an imported archive, on {request.targets[0]}:"]
-    click.echo("\n  ".join([*lines, *shared.description()]), err=True)
+def _ask(heading: str, lines: list[str], *, yes: bool) -> None:
+    click.echo("\n  ".join([heading, *(line.replace("\n", "\n    ") for line in lines)]), err=True)
     if not yes and not options.agrees("Run it?"):
-        raise InputError(
-            "an imported program runs only if you agree, so nothing was run.", "If you trust it, add --yes."
-        )
+        raise InputError("an imported point runs only if you agree, so nothing was run.", "If you trust it, add --yes.")
 
 
 def _judge(
@@ -117,6 +123,7 @@ def _judge(
     form: str,
     allowed: float | None,
     is_from_elsewhere: bool,
+    source_note: str,
     *,
     has_program: bool,
 ) -> int:
@@ -126,7 +133,6 @@ def _judge(
     from ckflow.cli.output import exit_code, print_points, print_tables
     from ckflow.report.text.replay import replay_verdict
     from ckflow.schema.reads import name_some
-    from ckflow.util.errors import InputError
     from ckflow.util.notices import warn_once
 
     if not old.characteristics and not new.characteristics:
@@ -137,7 +143,7 @@ def _judge(
         Selection(f"its replay {new.uid[:8]}", Rows([new]), is_point=True),
         metrics,
     )
-    verdict = replay_verdict(old, new, result)
+    verdict = replay_verdict(old, new, result, source_note)
     if is_from_elsewhere and form != "csv":
         print_tables(verdict.tables(), form, verdict.record())
     else:

@@ -41,7 +41,7 @@ from ckflow.tuning.winners import Winners
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_of
 from ckflow.util.notices import log
-from ckflow.util.privacy import public_path
+from ckflow.util.privacy import masks_in, public_path
 from ckflow.util.version import VERSION
 
 
@@ -101,6 +101,8 @@ class BoundProgram:
         self._note = functools.cache(lambda message: log.info("%s", message))
 
     def resolve(self, config: Config, method: Method) -> ResolvedConfig:
+        if masks := masks_in(dict(config)):
+            raise InputError(f"a choice holds the mask of {', '.join(masks)}.", "Give the value itself.")
         Conditions(self.locked, config)  # refuses a clock or cluster that the board lacks
         self.locked.counters(method.counters)  # and a counter
         setting, deps = self._resolve_deps(config)

@@ -20,7 +20,7 @@ from ckflow.opencl.plan import Plan, Timing
 from ckflow.schema.program import Command, Program
 from ckflow.schema.templates import fill, fill_command, placeholders
 from ckflow.util.errors import InputError
-from ckflow.util.trees import hash_files
+from ckflow.util.hashing import hash_files
 
 #: Launches are timed in bursts this long, so that the wait at the end does not swamp a short kernel.
 BURST_MS = 2

@@ -71,6 +71,7 @@ class Measurement:
         self._printed: set[str] = set()
         self._was_observed = False
         self._moved_inputs: dict[str, str] = {}
+        self._folder = self.locked.stopwatch.scratch
         self._reads: Reads | None = None
 
     @property
@@ -188,7 +189,7 @@ class Measurement:
         folder = WorkingFolder(self.locked.stopwatch.scratch, {})
         if self.program.command:
             folder = self.bound.folders.get(built, self.resolved.given.inputs)
-        self._moved_inputs = folder.moved
+        self._folder, self._moved_inputs = folder.path, folder.moved
         trial = self.new_trial(folder.path)
         if built:
             trial.libraries = built.libraries
@@ -265,6 +266,7 @@ class Measurement:
                     runs.append(_NOT_OBSERVED)
             self._reads = self.bound.reads.record(self.resolved.given, runs, self._input_versions, first_word)
             self._reads.unchecked += self.unchecked
+            self._reads.opened = self.bound.reads.opened(self.resolved.given, runs, self._folder)
         assert self._reads.context
         self._reads.context.printed = min(self._printed) if len(self._printed) == 1 and self._was_observed else ""
         return self._reads

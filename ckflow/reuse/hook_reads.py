@@ -42,6 +42,8 @@ class HookReads:
         self.digests: dict[Path, str] = {}
         #: The inputs of all the configurations that it has been given. Each belongs to those that name or open it.
         self.inputs: set[Path] = set()
+        #: All that it has read, in the ignored folders too.
+        self.opened: set[str] = set()
         self.unchecked: list[str] = []
         #: Changes when the module must be loaded afresh.
         self.version = ""
@@ -68,6 +70,8 @@ class HookReads:
             _watching.call = outer
             for name, use in call.opened.items():
                 path = _source_of(os.path.abspath(name))  # noqa: PTH100 - there may be 50,000 images
+                if use == "read":
+                    self.opened.add(path)
                 if use == "written" or f"{path}/".startswith(skipped) or not path.isprintable():
                     continue
                 digest = hook_digest(Path(path))

@@ -7,9 +7,11 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 
 from ckflow.board.inspection import FileState, Inspector
 from ckflow.board.timing import Observation
+from ckflow.reuse.sources import ProgramSources
 from ckflow.reuse.variables import counted_values, environment_digest, login_digest, runtime_variables
 from ckflow.schema.reads import ABSENT, FOLDER, LINK, SPECIAL, Context, Reads, is_of_a_file, name_some
 from ckflow.transport.file_cache import OWN_FOLDERS
@@ -82,6 +84,8 @@ class Seen:
     named: set[str] = field(default_factory=set)
     #: The paths that it wrote, and that are still there. Those in ckflow's own folders are among them.
     written: set[str] = field(default_factory=set)
+    #: The paths that it used before it wrote to them, in ckflow's own folders too.
+    opened: set[str] = field(default_factory=set)
     #: The digest of each path that it looked at and then changed.
     left_changed: dict[str, str] = field(default_factory=dict)
     #: Those of them that it read too, and that each run leaves different.
@@ -189,6 +193,8 @@ class ReadsTracker:
         uses: dict[str, _PathUse] = {}
         for access in observation.accesses:
             path, before, after = access.path, access.before[:_VERSION_END], access.after[:_VERSION_END]
+            if access.use != "w" and path not in seen.written:
+                seen.opened.add(path)
             if access.use in "wa" and after[0] != ABSENT:
                 seen.written.add(path)
             if self._own_path.match(path) or (f"{self._root}/".startswith(f"{path}/") and access.use in "sl"):
@@ -245,6 +251,19 @@ class ReadsTracker:
     def _whole(self, short: str, scope: Scope) -> str:
         mark, slash, rest = short.partition("/")
         return self._roots(scope).get(mark, mark) + slash + rest
+
+
+def opened_among(sources: ProgramSources, top: str, runs: Iterable[Seen]) -> list[str]:
+    """The files and folders that some runs used in a program's copy, by path from the program's folder."""
+    names = set(sources.copy.files)
+    for name in sources.copy.files:
+        names.update(map(str, PurePosixPath(name).parents))
+    used = set()
+    for seen in runs:
+        for path in [*seen.opened, *map(posixpath.dirname, seen.written)]:
+            if path.startswith(f"{top}/") and (name := path.removeprefix(f"{top}/")) in names:
+                used.add(posixpath.relpath(f"/{name}", f"/{sources.start}"))
+    return sorted(used)
 
 
 def doubts_between(before: Context, now: Context) -> tuple[list[str], list[str]]:

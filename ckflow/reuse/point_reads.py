@@ -13,17 +13,17 @@ import msgspec
 from ckflow.deps.env import Env
 from ckflow.reuse.hook_reads import HookReads, hook_digest
 from ckflow.reuse.inputs import Input, hash_input
-from ckflow.reuse.observing import CHANGED_MEANWHILE, ReadsTracker, Scope, Seen, doubts_between
+from ckflow.reuse.observing import CHANGED_MEANWHILE, ReadsTracker, Scope, Seen, doubts_between, opened_among
 from ckflow.reuse.sources import ProgramSources
 from ckflow.reuse.variables import counted_values, variables_named_in
 from ckflow.schema.point import Point
 from ckflow.schema.program import Program
-from ckflow.schema.reads import ABSENT, BUILD, Check, Reads, changed_keys, name_some
+from ckflow.schema.reads import ABSENT, BUILD, LINK, Check, Reads, changed_keys, is_of_a_file, name_some
 from ckflow.schema.values import Config, as_text
 from ckflow.util.errors import PointError
 from ckflow.util.git import checkout_root
 from ckflow.util.hashing import hash_file
-from ckflow.util.privacy import public_path
+from ckflow.util.privacy import known_secrets, masks_in, public_path
 
 #: A larger file is data, and is not searched for the names of variables.
 _LARGEST_SEARCHED = 64 << 20
@@ -112,13 +112,27 @@ class PointReads:
             reads.unchecked += [f"for its build, {what}" for what in given.build.reads().unchecked]
         return reads
 
+    def opened(self, given: Given, runs: Sequence[Seen], working_folder: str) -> list[str]:
+        """Which of the program's own files its runs, its build and its hooks used."""
+        copy = working_folder.removesuffix(f"/{self._sources.subfolder}")
+        names = set(opened_among(self._sources, copy, runs))
+        if given.build:
+            names.update(given.build.reads().opened or [])
+        for name, path in self._sources.without_library.items():
+            if os.path.normpath(path) in self._hook_reads.opened:
+                names.add(name)
+        return sorted(names)
+
     def build_reads(self, given: Given) -> dict[str, str]:
-        """The digests of what the build read by a relative path outside the sources, such as ../common/x.h."""
+        """The digests of the files and links that the build used near its sources, such as ../common/x.h."""
         if not given.build:
             return {}
+        top = "/".join(public_path(self._program.folder.resolve()).split("/")[:2])
+        near = ("./", "~/", f"{top}/")
         digests = {}
-        for path, digest in given.build.reads().regular_files().items():
-            if path.startswith("./") and os.path.normpath(path) not in self._sources.all:
+        for path, digest in given.build.reads().paths().items():
+            is_source = os.path.normpath(path) in self._sources.all and not digest.startswith(LINK)
+            if path.startswith(near) and not is_source and (is_of_a_file(digest) or digest.startswith(LINK)):
                 digests[path] = digest
         return digests
 
@@ -131,6 +145,10 @@ class PointReads:
         recorded = point.source.reads
         if recorded is None or recorded.context is None:
             return Check(["ckflow (the earlier release did not record all that a point read)"])
+        recorded = known_secrets().revealed(recorded)
+        if masks := masks_in(recorded):
+            return Check(masks)
+        assert recorded.context
         # One failed result of a suite comes from a run that was observed to its end.
         has_failed = point.status != "ok" and not point.source.result
         # A file that a word of the command names may have been written since, by this very command.

@@ -15,12 +15,15 @@ from ckflow.schema.requests import PointRequest, Preview
 from ckflow.schema.values import Config, Key, key_of
 from ckflow.store.experiments import Experiment
 from ckflow.store.outputs import output_hashes
+from ckflow.store.storable import as_stored
 from ckflow.util.notices import count, log
+from ckflow.util.privacy import known_secrets
 
 Redo = Literal["nothing", "failed", "all"]
 #: Naming what changed costs a little for each point, and a few are enough to learn it from.
 _MOST_EXPLAINED = 50
 _MOST_WARNINGS = 5
+_IMPORTED = "that its figures are true, because it was imported"
 
 
 class _Judge(Protocol):
@@ -55,6 +58,7 @@ class ResumeIndex:
         #: For each point that was kept, and not measured now, what was not checked. By id.
         self.kept: dict[str, Sequence[str]] = {}
         self._measured_now: set[str] = set()
+        self._imported: set[str] = set()
 
     def refresh(self) -> None:
         """Read the points that are new to it."""
@@ -62,6 +66,8 @@ class ResumeIndex:
             paths = [path for path in self.experiment.files() if Path(path).stem not in self._seen]
             self._seen.update(Path(path).stem for path in paths)
             results: dict[str, list[Point]] = defaultdict(list)
+            if paths:
+                self._imported = self.experiment.imported()
             for point in self.experiment.points(paths):
                 results[result_uid(point)].append(point)
             for points in results.values():
@@ -69,8 +75,12 @@ class ResumeIndex:
                 self._by_choices[key_of(request_choices(points[0]))].append(points)
 
     def first_points(self) -> list[Point]:
-        """The first point of every result."""
-        return [points[0] for results in self._by_identity.values() for points in results]
+        """The first point of every result that was not imported."""
+        firsts = [points[0] for results in self._by_identity.values() for points in results]
+        return [point for point in firsts if point.uid not in self._imported]
+
+    def is_imported(self, points: Sequence[Point]) -> bool:
+        return any(point.uid in self._imported for point in points)
 
     def candidates(self, identities: Collection[str], targets: Collection[str], timeout_s: float) -> list[list[Point]]:
         """The results, newest first, that make measuring needless if what they read is unchanged."""
@@ -187,7 +197,8 @@ def standing_results(
             if check.changed:
                 changes.setdefault(number, check.changed)
             else:
-                standing.setdefault(number, Standing(points, check.unchecked))
+                doubts = [_IMPORTED] if index.is_imported(points) else []
+                standing.setdefault(number, Standing(points, [*check.unchecked, *doubts]))
     causes: list[str] = []
     for number, changed in changes.items():
         if number not in standing:
@@ -213,9 +224,18 @@ def _candidates(
         if not results and explained < _MOST_EXPLAINED:
             results = index.with_other_identity(request, first.choices[number], identities.values(), targets)
             explained += len(results)
+        choices = [preview.choices[number] for preview in previews.values()]
         for points in results:
+            if index.is_imported(points) and not _may_stand_for(points, request, choices):
+                continue
             found[_judge_of(points[0], identities)].append((number, points))
     return found
+
+
+def _may_stand_for(imported: Sequence[Point], request: PointRequest, choices: Sequence[Config]) -> bool:
+    """A stranger can give any choices any identity. They must never be run, or decide what `tune` keeps."""
+    asked = known_secrets().masked(as_stored(choices))
+    return not request.method.purpose and all(request_choices(point) in asked for point in imported)
 
 
 def _judge_of(point: Point, identities: Mapping[Judge, str]) -> Judge:

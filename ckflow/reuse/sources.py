@@ -11,7 +11,8 @@ from ckflow.schema.reads import name_some
 from ckflow.util.errors import InputError
 from ckflow.util.git import checkout_root, git, lfs_warnings, submodule_warning
 from ckflow.util.hashing import hash_file, hash_of
-from ckflow.util.trees import Tree, hash_files, names_under, way_out
+from ckflow.util.hashing import hash_files
+from ckflow.util.trees import Tree, names_under, way_out
 from ckflow.util.workspace import Workspace
 
 #: A point names each source, so that an edit can be named later, unless there are more than this.
@@ -71,7 +72,9 @@ class ProgramSources:
         names = [*self.tree.files, *self.tree.links, *self.tree.empty_folders]
         levels = max((name.split("/").count("..") for name in names), default=0)
         start = "/".join(program.folder.parts[len(program.folder.parts) - levels :])
-        #: The same by path from the top of a copy, and where in that its commands run.
+        #: Where its folder lies in a copy.
+        self.start = start
+        #: `tree` by path from the top of a copy, and where in that its commands run.
         self.copy, self.subfolder = Tree(), start or program.subfolder
         self.copy.add(self.tree, lambda name: os.path.normpath(Path(start, name)))
         if not program.chosen_commit:

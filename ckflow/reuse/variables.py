@@ -1,12 +1,11 @@
 """Which environment variables can change a result, and how their values are recorded without giving them away."""
 
-import functools
-import hashlib
 import os
 import re
 from collections.abc import Collection, Iterable, Mapping
 
 from ckflow.util.hashing import hash_of
+from ckflow.util.privacy import secret_digest
 
 #: Libraries build these names from parts, so the names occur in no file.
 _OF_RUNTIMES = re.compile(
@@ -57,7 +56,7 @@ def counted_values(
         if name in _OF_PATHS or not name.isascii() or not (is_used or name in typed):
             continue
         if not is_of_runtimes or _SECRET_NAME.search(name):
-            counted[name] = "#" + _digest_of_a_secret(name, value)
+            counted[name] = "#" + secret_digest(name, value)
         elif _HARMLESS_VALUE.fullmatch(value):
             counted[name] = value
         else:
@@ -74,11 +73,4 @@ def login_digest(named: Collection[str], environment: Mapping[str, str]) -> str:
 def environment_digest(environment: Mapping[str, str]) -> str:
     """One digest of all the other variables. A program may build a name from parts, and so read any."""
     names = sorted(name for name in environment if name not in _OF_PATHS and not _OF_THE_LOGIN.fullmatch(name))
-    return _digest_of_a_secret("", ascii([(name, environment[name]) for name in names]))
-
-
-@functools.cache
-def _digest_of_a_secret(name: str, value: str) -> str:
-    """Slow to compute, as a password's hash is, and so short that countless other values have it too."""
-    digest = hashlib.scrypt(os.fsencode(value), salt=f"ckflow {name}".encode(), n=1 << 13, r=8, p=1)
-    return digest.hex()[:_DIGEST_DIGITS]
+    return secret_digest("", ascii([(name, environment[name]) for name in names]))

@@ -65,6 +65,8 @@ class Reads(msgspec.Struct, omit_defaults=True):
     build: str = ""
     #: What it could see besides. Points from before 0.2.0 have none.
     context: Context | None = None
+    #: Which of the program's own files and folders were used. It decides only what `export` packs.
+    opened: list[str] | None = None
     #: What ckflow could not find out, and why.
     unchecked: list[str] = []
 

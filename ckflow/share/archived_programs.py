@@ -3,34 +3,28 @@
 import functools
 import os
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ckflow.reuse.packing import Packer, Take, files_of, folder_place, levels_up, lies_beside
 from ckflow.reuse.sources import ProgramSources
-from ckflow.schema.point import Point
+from ckflow.schema.point import Point, result_uid
 from ckflow.schema.program import Program
 from ckflow.schema.reads import name_some
-from ckflow.share.measured_files import MeasuredFiles, MeasuredFinder
+from ckflow.share.measured_files import MeasuredFiles, MeasuredFinder, summary_of
 from ckflow.store.experiments import Experiment
 from ckflow.store.manifests import Manifest
 from ckflow.util.errors import CkflowError, InputError
+from ckflow.util.git import GitError, checkout_root, git
 from ckflow.util.hashing import checksum
 from ckflow.util.notices import count, log
+from ckflow.util.privacy import known_secrets, public_path
 from ckflow.util.trees import Tree
-from ckflow.util.workspace import Workspace
+from ckflow.util.workspace import BUNDLED, Workspace
 
 #: A larger source or input is only named, by its hash.
 MAX_INCLUDED_BYTES = 16 << 20
-_SECRET_NAME = re.compile(
-    r"(^|/)(\.(git|hg|svn|ssh|aws|gnupg|kube|docker)(/|$)"
-    r"|(\.env(\.[^/]*)?|\.envrc|\.netrc|\.npmrc|\.pypirc|\.pgpass|\.git-credentials|id_(rsa|dsa|ecdsa|ed25519)"
-    r"|\.?(credentials|secrets?|token|passwords?)(\.(json|ya?ml|toml|ini|txt))?|[^/]*\.(env|pem|key|p12|pfx))$)",
-    re.IGNORECASE,
-)
-_PRIVATE_KEY = re.compile(rb"^-----BEGIN [A-Z ]*PRIVATE KEY", re.MULTILINE)
-_BUILD_PRODUCT = re.compile(r"(^|/)(a\.out|gmon\.out|[^/]*\.(pyc|gcno))$")
 
 
 class ProgramArchiver:
@@ -43,7 +37,12 @@ class ProgramArchiver:
         self.failures: Counter[tuple[str, str]] = Counter()
         self._notes: dict[tuple[str, str], None] = {}
         self._by_hash: dict[str, None] = {}
-        self._is_secret = functools.cache(_is_secret)
+        #: The files that travel, and the sources that stay, of those that git does not track.
+        self._untracked: set[str] = set()
+        self._unread: set[str] = set()
+        #: What was read of the system and of virtualenvs, by folder.
+        self._installed: dict[str, set[str]] = defaultdict(set)
+        self._tracked_in = functools.cache(_tracked_in)
 
     def add(self, experiment: Experiment, points: Sequence[Point], copy: Experiment) -> None:
         """Put the programs of some of an experiment's points into its copy."""
@@ -51,8 +50,16 @@ class ProgramArchiver:
 
         @functools.cache
         def take(path: Path, is_included: bool) -> str:
-            return store.contents.add(path.read_bytes()) if is_included else checksum(path)
+            if not is_included:
+                return checksum(path)
+            content = path.read_bytes()
+            warn_of_secrets(public_path(path), content)
+            if not self._is_tracked(path):
+                self._untracked.add(_shown(path))
+            return store.contents.add(content)
 
+        # The points of a suite have the same files.
+        manifests: dict[str, Manifest] = {}
         with MeasuredFinder(self._workspace) as finder:
             for point in points:
                 try:
@@ -61,7 +68,10 @@ class ProgramArchiver:
                         continue
                     if point.uid in imported or point.source.origin:
                         raise InputError("it was imported without its program.")
-                    manifest = self._pack(finder.find(point), take)
+                    if result_uid(point) not in manifests:
+                        found = finder.find(known_secrets().revealed(point))
+                        manifests[result_uid(point)] = self._pack(found, take)
+                    manifest = manifests[result_uid(point)]
                 except (CkflowError, OSError) as error:
                     self.failures[point.program, error.message if isinstance(error, CkflowError) else str(error)] += 1
                     continue
@@ -75,67 +85,122 @@ class ProgramArchiver:
         return self._trees[key]
 
     def log_summary(self) -> None:
-        """Say what the archive lacks."""
+        """Say what the archive holds that git does not, and what it lacks."""
+        if self._untracked:
+            log.info("packed %s that git does not track:", count(len(self._untracked), "file"))
+            for name in sorted(self._untracked):
+                log.info("  %s", name)
+        if unread := self._unread - self._untracked:
+            log.info("left out what git does not track and no run was seen to read: %s", summary_of(unread))
+        if self._installed:
+            folders = [f"{count(len(names), 'file')} in {folder}" for folder, names in sorted(self._installed.items())]
+            log.info("the other machine needs its own system and virtualenvs. It read %s", ", ".join(folders))
         for program, note in self._notes:
             log.warning("%s: %s", program, note)
         for (program, reason), points in self.failures.items():
             log.warning("left out the program of %s of %s: %s", count(points, "point"), program, reason)
         if self._by_hash:
             limit = MAX_INCLUDED_BYTES >> 20
-            log.info("over %d MB, so only named by hash, and for you to pass on: %s", limit, name_some(self._by_hash))
+            log.info("over %d MB, so only named by hash, and for you to pass on: %s", limit, summary_of(self._by_hash))
+
+    def _is_tracked(self, path: Path) -> bool:
+        """Whether git tracks a file's content, which for a link is where it leads. ckflow's own programs count too."""
+        real, cache = path.resolve(), self._workspace.cache
+        is_of_a_commit = real.is_relative_to(cache / "commits")
+        if is_of_a_commit or (real.is_relative_to(BUNDLED / "programs") and not checkout_root(BUNDLED)):
+            return True
+        root = checkout_root(real.parent)
+        return root is not None and str(real.relative_to(root)) in self._tracked_in(root)
 
     def _pack(self, found: MeasuredFiles, take: Take) -> Manifest:
         """The one place that decides whether a file is included, only named by its hash, or left out."""
-        program = found.program
-        beside = found.sources | found.others
+        program, products = found.program, _build_products(found)
+        sources, unread = {}, []
+        for name, path in found.sources.items():
+            if name not in found.used and not self._is_tracked(path):
+                unread.append(name)
+            elif name not in products:
+                sources[name] = path
+        beside = sources | found.others
         names = [*beside, *(given.name for given in found.inputs if lies_beside(program, given))]
         folder = folder_place("source", program.folder, max(map(levels_up, names), default=0))
         packer = Packer(folder, take, program.subfolder)
-        manifest, secrets = packer.manifest, []
+        manifest = packer.manifest
         for given in found.inputs:
             place = packer.place_input(given, is_beside=lies_beside(program, given))
             members = files_of(given.path)
-            is_small = _is_small(members)
-            if not is_small:
-                self._by_hash[given.name] = None
-            for name, path in members.items():
-                is_secret = self._is_secret(name or given.name, path)
-                if is_secret:
-                    secrets.append(str(Path(given.name, name)))
-                if not is_secret or not name:  # a replay cannot do without an input, so it is still named
-                    packer.add(place, {name: path}, included=is_small and not is_secret)
-        products = _build_products(found)
+            packer.add(place, members, included=self._fits(given.name, members))
         for name, path in beside.items():
-            if os.path.normpath(f"{folder}/{name}") in manifest.files or name in products:
-                continue
-            if self._is_secret(name, path):
-                secrets.append(name)
-                continue
-            is_small = _is_small({name: path})
-            packer.add(folder, {name: path}, included=is_small)
-            if not is_small:
-                self._by_hash[name] = None
+            packer.add(folder, {name: path}, included=self._fits(name, {name: path}))
+        for name in sorted(found.used_folders, reverse=True):
+            place = os.path.normpath(f"{folder}/{name}")
+            is_empty = not any(other.startswith(f"{place}/") for other in [*manifest.files, *manifest.empty_folders])
+            if is_empty and levels_up(name) <= folder.count("/"):
+                manifest.empty_folders.append(place)
         manifest.declared += found.declared
         # A command that spells out its own folder is given the copy's path in its place.
         if not program.has_sources and program.folder.name and str(program.folder) in program.command:
             manifest.declared.append(str(program.folder))
             manifest.inputs.setdefault(str(program.folder), folder)
-        notes = manifest.notes
-        notes += found.notes
         _add_links(packer, self._tree_of(program))
         for env in found.envs:
             members = files_of(Path(env.path))
-            if members and _is_small(members) and not any(map(self._is_secret, members, members.values())):
+            if members and _is_small(members):
                 packer.add_env(env)
             else:
-                notes.append(f"its dependency {env.name} is too large, or may hold secrets, and is not included")
-        if secrets:
-            notes.append(f"left out what may be secret: {name_some(secrets)}")
-        if products:
-            notes.append(f"left out what its build makes again: {name_some(products)}")
+                manifest.notes.append(f"its dependency {env.name} is too large, and is not included")
+        unread = [name for name in unread if os.path.normpath(f"{folder}/{name}") not in manifest.files]
+        self._note_what_stays(manifest, found, unread, products)
+        if known_secrets().masked(manifest) != manifest:
+            manifest.notes.append("the name of a file holds a secret, and is masked, so the program may not find it")
+            manifest = known_secrets().masked(manifest)
         if (unsafe := manifest.unsafe_place(must_print=True)) is not None:
             raise InputError(f"an archive cannot hold a file named {unsafe!r}.")
         return manifest
+
+    def _fits(self, name: str, files: Mapping[str, Path]) -> bool:
+        is_small = _is_small(files)
+        if not is_small:
+            self._by_hash[name] = None
+        return is_small
+
+    def _note_what_stays(
+        self, manifest: Manifest, found: MeasuredFiles, unread: list[str], products: list[str]
+    ) -> None:
+        manifest.notes += found.notes
+        if products:
+            manifest.notes.append(f"left out what its build makes again: {name_some(products)}")
+        if found.is_fully_observed:
+            self._unread.update(_shown(found.sources[name]) for name in unread)
+        elif unknown := set(unread) - set(products):
+            manifest.notes.append(
+                f"not all that it read was observed, so it may need these, which git does not track and which are "
+                f"not included: {summary_of(unknown)}. Add them to git, or measure it again with a warm-up run"
+            )
+        if left_out := {*unread, *products}:
+            manifest.left_out, manifest.supplied = len(left_out), found.supplied
+        for folder, names in found.installed.items():
+            self._installed[folder] |= names
+
+
+def warn_of_secrets(name: str, content: bytes) -> None:
+    """A file travels as it is, since a mask would make it another file."""
+    for variable in known_secrets().found_in(content):
+        log.warning("%s holds the value of $%s, and is in the archive as it is", name, variable)
+
+
+def _tracked_in(root: Path) -> set[str]:
+    try:
+        return set(git(root, "ls-files", "-z").split("\0"))
+    except GitError as error:
+        log.warning("taking all of %s as untracked: %s", root, error.message)
+        return set()
+
+
+def _shown(path: Path) -> str:
+    """A file by where it really is, from the current folder if it lies there."""
+    real = path.resolve()
+    return str(real.relative_to(Path.cwd())) if real.is_relative_to(Path.cwd()) else public_path(real)
 
 
 def _add_links(packer: Packer, tree: Tree) -> None:
@@ -155,14 +220,6 @@ def _is_small(files: Mapping[str, Path]) -> bool:
     return sum(path.stat().st_size for path in files.values()) <= MAX_INCLUDED_BYTES
 
 
-def _is_secret(name: str, path: Path) -> bool:
-    """Whether a file's name, or its start, is that of a key or of credentials."""
-    if _SECRET_NAME.search(name) or _SECRET_NAME.search(path.resolve().name):
-        return True
-    with path.open("rb") as file:
-        return bool(_PRIVATE_KEY.search(file.read(4096)))
-
-
 def _build_products(found: MeasuredFiles) -> list[str]:
     """What the user's own builds left among the sources. An object file that the build cannot make again stays."""
     build = found.program.build
@@ -178,9 +235,9 @@ def _build_products(found: MeasuredFiles) -> list[str]:
         elif path.suffix in (".o", ".obj"):
             is_product = has_source
         elif path.suffix:
-            is_product = bool(_BUILD_PRODUCT.search(name))
+            is_product = False
         else:  # `make` would take a binary for up to date, though it is for the sender's machine
-            is_product = _is_binary(path) and (has_source or name == "core" or _is_made_by_rule(name, found))
+            is_product = _is_binary(path) and (has_source or _is_made_by_rule(name, found))
         if is_product or name == build.binary:
             products.append(name)
     return products

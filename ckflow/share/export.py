@@ -5,14 +5,16 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from ckflow.analysis.rows import Rows
 from ckflow.report.text.points import data_table, points_table
 from ckflow.report.text.table import Column, as_csv, as_markdown
 from ckflow.schema.point import Point
-from ckflow.share.archived_programs import ProgramArchiver
+from ckflow.share.archived_programs import ProgramArchiver, warn_of_secrets
 from ckflow.share.importing import MAX_UNPACKED_BYTES
 from ckflow.store.experiments import Experiment
-from ckflow.store.outputs import output_hashes
+from ckflow.store.outputs import output_files, output_hashes
 from ckflow.store.points import encode_point, encode_points
 from ckflow.util.errors import InputError
 from ckflow.util.files import write_atomically
@@ -36,7 +38,7 @@ def export_points(
     elif name.endswith((".md", ".markdown")):
         content = _markdown(rows, experiments, columns).encode()
     elif name.endswith(".json"):
-        content = encode_points(rows.points) + b"\n"
+        content = encode_points(_keeping_reads(rows.points)) + b"\n"
     else:
         raise InputError(f"cannot tell a format from {path.name}.", f"End it: .csv, .json, .md, {', '.join(_ARCHIVES)}")
     write_atomically(path, content)
@@ -45,6 +47,27 @@ def export_points(
 def _among(rows: Rows, points: Sequence[Point]) -> list[Point]:
     uids = {point.uid for point in points}
     return [point for point in rows.points if point.uid in uids]
+
+
+def _keeping_reads(points: Sequence[Point]) -> list[Point]:
+    """Where the point that holds a suite's reads is not among these, the first one that is holds them."""
+    uids, kept = {point.uid for point in points}, []
+    holders: dict[str, str] = {}
+    for point in points:
+        result = point.source.result
+        if result and point.borrows_reads and result.first not in uids:
+            result = replace(result, first=holders.setdefault(result.first, point.uid))
+            kept.append(replace(point, source=replace(point.source, result=result)))
+        else:
+            kept.append(point)
+    return kept
+
+
+def _warn_of_secret_outputs(copy: Experiment, points: Sequence[Point]) -> None:
+    names = {file.sha256: name for point in points for name, file in output_files(point).items()}
+    for sha256, name in names.items():
+        if copy.contents.has(sha256):
+            warn_of_secrets(f"the output file {name}", copy.contents.path(sha256).read_bytes())
 
 
 def _csv(rows: Rows, experiments: Experiments, columns: Sequence[str]) -> str:
@@ -77,10 +100,12 @@ def _archive(rows: Rows, experiments: Experiments, form: str, archiver: ProgramA
         for experiment, all_points in experiments.items():
             points, copy = _among(rows, all_points), Experiment(root / experiment.name)
             copy.set_columns(experiment.columns())
-            for point in points:
+            copy.mark_imported(point.uid for point in points)  # for whoever unpacks it into a workspace by hand
+            for point in _keeping_reads(points):
                 (copy.folder / f"{point.uid}.json").write_bytes(encode_point(point))
             if lacking := copy.contents.copy_from(experiment.contents, output_hashes(points)):
                 log.warning("left out %s: missing or damaged in %s", count(len(lacking), "output file"), copy.name)
+            _warn_of_secret_outputs(copy, points)
             if archiver:
                 archiver.add(experiment, points, copy)
         size = sum(path.stat().st_size for path in root.rglob("*"))

@@ -74,9 +74,10 @@ def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds
                 "It reads ckflow's points and archives, CK's experiments, the JSON of hyperfine and Arm Compute "
                 f"Library, and these formats of suites: {', '.join(SUITES.names())}.",
             )
-        merged = {}
+        merged, known = {}, store.known()
         for name, points in finds.points.items():
             stored = store.create(name)
+            stored.mark_foreign({point.uid for point in points} - known)
             _import_outputs(finds, stored, points)
             merged[name] = stored.merge(points)
             _import_programs(finds, stored, points)

@@ -1,10 +1,12 @@
 """Finding the files that a stored point was measured from, and making sure that they are still the same."""
 
 import contextlib
+import fnmatch
 import functools
 import os
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,7 +26,7 @@ from ckflow.reuse.packing import levels_up, program_files
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.point import Point, request_choices
 from ckflow.schema.program import Program, read_program
-from ckflow.schema.reads import ABSENT, Reads, name_some
+from ckflow.schema.reads import ABSENT, LINK, Reads, is_of_a_file, name_some
 from ckflow.schema.target import LOCAL, Target
 from ckflow.share.replaying import is_of_tune_kernel
 from ckflow.sweep.commands import command_program
@@ -33,17 +35,20 @@ from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.files import slug
 from ckflow.util.git import Revision, checkout_root
 from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.notices import count
 from ckflow.util.privacy import public_path
+from ckflow.util.hashing import hash_files
 from ckflow.util.workspace import Workspace
 
 #: These sources of a program are ckflow's own, and come with ckflow.
 _LIBRARY = "ckflow/nn/"
-#: The system's files, and tools and libraries that were installed. Each machine has its own.
-_INSTALLED = re.compile(
-    r"^/(bin|dev|etc|lib\w*|opt|proc|run|sbin|sys|system|usr|var|vendor)(/|$)"
-    r"|(^|/)(\.\w[^/]*|v?env|site-packages|node_modules|(mini|ana)?conda\d?|miniforge\d?|micromamba)/"
-    r"|^[/~].*/(bin|lib)/"
-)
+#: What is read from these is summed up, and not named. No path outside a program's surroundings travels anyway.
+_SYSTEM = re.compile(r"/(bin|dev|etc|lib\w*|proc|run|sbin|sys|system|usr|vendor)(?=/|$)")
+#: A folder with one of these is a virtualenv or a conda environment, which works only where it was made.
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+_CLIMBING_PATH = re.compile(r"(?:\.\./)+\.?\w[\w.+/-]*")
+_MOST_NAMED = 20
+_LARGEST_SEARCHED = 1 << 20
 _ABSOLUTE_PATH_IN_FLAG = re.compile(r"^(?:-[A-Za-z]+=?)?(/.+)")
 #: A file that a hook read counts as beside the program if it is at most this many folders up.
 _MOST_LEVELS_UP = 2
@@ -56,6 +61,8 @@ class MeasuredFiles:
     program: Program
     #: Its sources, by path from the program's folder.
     sources: dict[str, Path]
+    #: Their `supplied_hash`. Empty if ckflow's part of them may have changed since.
+    supplied: str
     #: Other files that its build, its hooks or its runs read, by path from the program's folder.
     others: dict[str, Path] = field(default_factory=dict)
     inputs: list[Input] = field(default_factory=list)
@@ -65,6 +72,12 @@ class MeasuredFiles:
     envs: list[Env] = field(default_factory=list)
     #: What cannot travel, and what could not be checked.
     notes: list[str] = field(default_factory=list)
+    #: The sources that it read, and their folders that it used. Without a full observation, those that it names too.
+    used: set[str] = field(default_factory=set)
+    used_folders: set[str] = field(default_factory=set)
+    is_fully_observed: bool = False
+    #: What it read of the system and of virtualenvs, by folder.
+    installed: dict[str, set[str]] = field(default_factory=dict)
 
 
 class MeasuredFinder(contextlib.ExitStack):
@@ -73,8 +86,9 @@ class MeasuredFinder(contextlib.ExitStack):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__()
         self._workspace = workspace
-        self._sources: dict[object, tuple[Program, dict[str, Path]]] = {}
+        self._sources: dict[object, tuple[Program, dict[str, Path], str]] = {}
         self._digest = functools.cache(hash_input)
+        self._installed_in = functools.cache(_installed_in)
         self._refreshed: dict[str, list[Env]] = {}
 
     def find(self, point: Point) -> MeasuredFiles:
@@ -85,6 +99,7 @@ class MeasuredFinder(contextlib.ExitStack):
         found = MeasuredFiles(*self._sources[key])
         reads = point.source.reads
         self._add_inputs(found, point, reads)
+        _add_used_sources(found, point)
         if reads:
             self._add_hook_reads(found, reads)
             self._add_observed(found, point, reads)
@@ -92,12 +107,12 @@ class MeasuredFinder(contextlib.ExitStack):
         self._add_notes(found, point)
         return found
 
-    def _find_sources(self, point: Point) -> tuple[Program, dict[str, Path]]:
+    def _find_sources(self, point: Point) -> tuple[Program, dict[str, Path], str]:
         problem = None
         for load in (self._load_from_folder, self._load_from_commit):
             try:
                 program = load(point)
-                return program, self._measured_sources(program, point)
+                return program, *self._measured_sources(program, point)
             except CkflowError as error:
                 problem = problem or error
         # A program that was translated from another format is in the cache, as it was then.
@@ -105,7 +120,7 @@ class MeasuredFinder(contextlib.ExitStack):
         for path in self._workspace.cache.glob(f"prepared/*/*/{slug(home.name)}/program.yaml"):
             with contextlib.suppress(CkflowError):
                 program = msgspec.structs.replace(read_program(path.parent), home=home)
-                return program, self._measured_sources(program, point)
+                return program, *self._measured_sources(program, point)
         assert problem
         raise problem
 
@@ -135,13 +150,13 @@ class MeasuredFinder(contextlib.ExitStack):
         program = msgspec.structs.replace(today, folder=folder) if today.is_bare else read_program(folder)
         return msgspec.structs.replace(program, home=today.typed_in)
 
-    def _measured_sources(self, program: Program, point: Point) -> dict[str, Path]:
+    def _measured_sources(self, program: Program, point: Point) -> tuple[dict[str, Path], str]:
         if not program.has_sources:
-            return {}
+            return {}, ""
         sources = ProgramSources(program, self._workspace)
-        listed = point.source.files
+        listed, supplied = point.source.files, ""
         if point.source.hash in (sources.hash, sources.files_hash, hash_of(sources.hash, runner_hash())):
-            listed = dict.fromkeys(sources.all, "")
+            listed, supplied = dict.fromkeys(sources.all, ""), supplied_hash(sources)
         elif not listed:
             raise InputError("its source has changed since it was measured.")
         else:  # files that have been added since do not matter
@@ -152,7 +167,9 @@ class MeasuredFinder(contextlib.ExitStack):
                     changed.append(name)
             if changed:
                 raise _changed(changed)
-        return {name: path for name, path in program_files(sources).items() if name in listed}
+            if not program.hooks:
+                supplied = supplied_hash(sources)
+        return {name: path for name, path in program_files(sources).items() if name in listed}, supplied
 
     def _add_inputs(self, found: MeasuredFiles, point: Point, reads: Reads | None) -> None:
         program = found.program
@@ -169,7 +186,7 @@ class MeasuredFinder(contextlib.ExitStack):
         for given in inputs_of(program, program.defaults() | request_choices(point), found.sources):
             name = public_path(Path(given.name))
             digest = recorded.pop(name, None)
-            if given.origin == "command" and not given.is_relative and _INSTALLED.search(name):
+            if given.origin == "command" and not given.is_relative and self._is_a_tool(given.path):
                 found.notes.append(f"its command names {name}, which is not included")
                 continue
             if digest is not None:
@@ -179,47 +196,82 @@ class MeasuredFinder(contextlib.ExitStack):
                 named = (one.path for one in inputs_of(program, point.choices))
                 if program.has_sources or not names_same_files(point, named):
                     found.notes.append(f"{name} is today's, and may not be what was measured")
-            elif name in observed and not given.is_relative:
-                self._check_observed({name: observed[name]}, program.folder)
+            elif (real := public_path(given.path.resolve())) in observed and not given.is_relative:
+                self._check_observed({real: observed[real]}, program.folder)
             else:
                 continue  # the runs wrote it, or their observation says whether they read it
             found.inputs.append(given)
         if recorded:
             raise InputError(f"the input {name_some(recorded)} is gone.")
 
+    def _is_a_tool(self, path: Path) -> bool:
+        return bool(self._installed_in(path.parent)) or str(path.parent) in os.get_exec_path()
+
+    def _is_installed(self, found: MeasuredFiles, path: Path) -> bool:
+        """Whether a file that was read is the system's or a virtualenv's. If so, it is noted as such."""
+        folder = self._installed_in(path.parent)
+        if folder is None or (
+            path.is_relative_to(found.program.folder) and found.program.folder.is_relative_to(folder)
+        ):
+            return False
+        found.installed.setdefault(public_path(folder), set()).add(str(path))
+        return True
+
     def _add_hook_reads(self, found: MeasuredFiles, reads: Reads) -> None:
-        folder = found.program.folder
+        folder, far = found.program.folder, []
         for name, digest in reads.hooks.items():
             path = Path(os.path.expanduser(name))  # noqa: PTH111
-            if name.startswith("$") or any(path.is_relative_to(_normal(given.path)) for given in found.inputs):
+            if name.startswith("$") or digest == ABSENT or path.name == "*" or _is_in_inputs(found, path):
+                continue
+            if self._is_installed(found, path):
                 continue
             relative = os.path.relpath(path, folder)
-            is_near = levels_up(relative) <= _MOST_LEVELS_UP and not _INSTALLED.search(relative)
-            if is_near and path.is_file():
+            # A home folder holds much that is no part of any program.
+            is_near = not Path.home().is_relative_to(os.path.commonpath([path, folder]))
+            is_near = is_near and levels_up(relative) <= _MOST_LEVELS_UP
+            if not path.is_dir() and (is_near or _is_under(path, _climbed_to(found, []))):
                 if digest != self._digest(path):
                     raise _changed([name])
                 found.others[relative] = path
-            elif not _INSTALLED.search(name):
-                found.notes.append(f"{name}, which a hook read, is not included: list it under inputs")
+            else:
+                far.append(name)
+        if far:
+            found.notes.append(f"a hook read {summary_of(far)}, which is not included: list it under inputs")
 
     def _add_observed(self, found: MeasuredFiles, point: Point, reads: Reads) -> None:
-        """What a bare command read by a relative path, and the headers that a build read outside the sources."""
-        folder, near, far = found.program.folder, {}, []
-        for name, digest in (reads.regular_files() | point.source.build_reads).items():
-            path = folder / os.path.expanduser(name)  # noqa: PTH111
-            if digest == ABSENT or _INSTALLED.search(name) or path.is_dir():
-                continue
-            if any(_normal(path).is_relative_to(_normal(given.path)) for given in found.inputs):
-                continue
-            if name.startswith("./"):
-                near[name] = digest
-            elif not path.is_relative_to(self._workspace.cache):
-                far.append(name)
-        self._check_observed(near, folder)
-        found.others |= {os.path.normpath(name): folder / name for name in near}
-        if far:
-            found.notes.append(f"it read {name_some(far)}, which is not included: give it with --input")
-        if not found.program.has_sources and any(text.startswith("every file") for text in reads.unchecked):
+        """What its runs and its build read outside the sources. It travels if a relative path led to it."""
+        program, folder = found.program, found.program.folder.resolve()
+        digests = reads.paths() | point.source.build_reads
+        paths = {name: _normal(folder / os.path.expanduser(name)) for name in digests}  # noqa: PTH111
+        # Only a bare command on this machine, and a compiler, work in the user's own folder and not in a copy.
+        in_place = set(digests) if not program.has_sources and point.target == LOCAL else set()
+        if program.build and not program.build.command:
+            in_place.update(point.source.build_reads)
+        files, links = [], []
+        for name, path in paths.items():
+            if digests[name].startswith(LINK) and name in in_place:
+                links.append(name)
+            elif is_of_a_file(digests[name]) and not path.is_dir() and not _is_in_inputs(found, path):
+                is_ours = path.is_relative_to(self._workspace.cache) and not path.is_relative_to(folder)
+                if not is_ours and not self._is_installed(found, path):
+                    files.append(name)
+        taken: set[str] = set()
+        # A link that was repointed no longer leads to what was read.
+        self._check_observed({name: digests[name] for name in links if name.startswith("./")}, folder)
+        while True:  # a file that travels may lead to further ones
+            roots, before = [folder, *_climbed_to(found, _words(found, point))], len(taken)
+            roots += _flag_folders(folder, point)
+            for name in in_place.intersection(files):
+                for path, followed in _ways_to(paths[name], {link: paths[link] for link in links}):
+                    if _is_under(path, roots) or (name.startswith("./") and not followed):
+                        found.others[os.path.relpath(path, folder)] = path
+                        taken.update([name, *followed])
+            if len(taken) == before:
+                break
+        self._check_observed({name: digests[name] for name in taken}, folder)
+        if far := set(files) - taken:
+            found.notes.append(f"it read {summary_of(far)}, which is not included: give it with --input")
+        if not program.has_sources and any(text.startswith("every file") for text in reads.unchecked):
             found.notes.append("its runs were not observed, so it has only the files that its command or --input names")
 
     def _check_observed(self, digests: dict[str, str], folder: Path) -> None:
@@ -260,8 +312,130 @@ class MeasuredFinder(contextlib.ExitStack):
         if point.details.tuned is not None:
             found.notes.append("the settings that `tune` found, which it used, are not included")
         for path in _absolute_paths(point):
-            if not _INSTALLED.search(f"{path}/") and not Path(path).is_relative_to(self._workspace.cache):
+            if not self._installed_in(Path(path)) and not Path(path).is_relative_to(self._workspace.cache):
                 found.notes.append(f"its build names {public_path(Path(path))}, which is not included")
+
+
+def supplied_hash(sources: ProgramSources) -> str:
+    """A hash of the part of a program that comes with ckflow."""
+    own = program_files(sources)
+    library = {name: path for name, path in sources.all.items() if name not in own}
+    return hash_of(hash_files(library), runner_hash() if sources.with_suffix(".py") else "")
+
+
+def summary_of(paths: Collection[str]) -> str:
+    """Some paths for a message: each by name or, if they are many, by the folders that hold them."""
+    if len(paths) <= _MOST_NAMED:
+        return ", ".join(sorted(paths))
+    for depth in range(max(len(Path(path).parts) for path in paths) - 1, 0, -1):
+        groups = Counter(str(Path(*Path(path).parts[:depth])) for path in paths)
+        if len(groups) <= _MOST_NAMED or depth == 1:
+            return ", ".join(
+                name if name in paths else f"{count(number, 'file')} in {name}"
+                for name, number in sorted(groups.items())
+            )
+    return ", ".join(sorted(paths))
+
+
+def _installed_in(folder: Path) -> Path | None:
+    """The virtualenv, or else the folder of the system, that a folder lies in."""
+    for parent in (folder, *folder.parents):
+        if any(os.path.exists(parent / mark) for mark in _ENVIRONMENT_MARKS):  # noqa: PTH110 - it may be forbidden
+            return parent
+    system = _SYSTEM.match(str(folder))
+    return Path(system[0]) if system else None
+
+
+def _words(found: MeasuredFiles, point: Point) -> list[str]:
+    """All that a point's own commands and choices say."""
+    choices = found.program.defaults() | request_choices(point)
+    said = [point.source.command, point.source.build_command, *(point.source.flags or []), *map(str, choices.values())]
+    for template in found.program.templates():
+        said.append(re.sub(r"\{(\w+)\}", lambda name: str(choices.get(name[1], name[0])), template))
+    return said
+
+
+def _text_of(path: Path) -> str:
+    is_searched = path.is_file() and path.stat().st_size <= _LARGEST_SEARCHED
+    return path.read_text("utf-8", "replace") if is_searched else ""
+
+
+def _add_used_sources(found: MeasuredFiles, point: Point) -> None:
+    program, reads = found.program, point.source.reads
+    opened = set(reads.opened or []) if reads else set()
+    if reads and reads.opened is not None and point.status == "ok":
+        gaps = [text for text in reads.unchecked if program.hooks or "every file" in text]
+        found.is_fully_observed = not gaps
+    found.used_folders = opened - found.sources.keys()
+    found.used = opened | {os.path.normpath(str(value)) for value in point.choices.values()}
+    if not program.is_bare:
+        found.used |= {"program.yaml", os.path.normpath(program.hooks)}
+    if not found.is_fully_observed:
+        texts = [*_words(found, point), *(program.build.sources if program.build else [])]
+        texts += [_text_of(path) for name, path in found.sources.items() if name in found.used - {"program.yaml"}]
+        found.used |= _named_by(texts, found.sources)
+    if program.hooks:  # Python may have had a module in memory already
+        modules = {name: path for name, path in found.sources.items() if path.suffix == ".py"}
+        found.used |= _named_by([_text_of(program.folder / program.hooks)], modules)
+
+
+def _named_by(texts: list[str], files: Mapping[str, Path]) -> set[str]:
+    """The files that some texts name, and those that these name in turn."""
+    named: set[str] = set()
+    while texts:
+        text = texts.pop()
+        words = set(re.findall(r"[\w.+*-]+", text))
+        patterns = [word for word in words if re.fullmatch(r"[\w.-]*\*\.\w+", word)]
+        modules = set(
+            re.findall(r"\w+", " ".join(re.findall(r"^\s*(?:from|import) (?:.*\([^)]*|.*)", text, re.MULTILINE)))
+        )
+        for name in files.keys() - named:
+            file = Path(name)
+            is_imported = file.suffix == ".py" and (file.stem in modules or file.stem == "__init__")
+            if file.name in words or is_imported or any(fnmatch.fnmatch(file.name, one) for one in patterns):
+                named.add(name)
+                texts.append(_text_of(files[name]))
+    return named
+
+
+def _climbed_to(found: MeasuredFiles, words: Iterable[str]) -> list[Path]:
+    """The places outside a program's folder that its words and its files name, such as ../common."""
+    folder = found.program.folder.resolve()
+    texts = [(folder, " ".join(words))]
+    for name, path in (found.sources | found.others).items():
+        if name in found.used or name in found.others:
+            texts.append((path.resolve().parent, _text_of(path)))
+    places = set()
+    for start, text in texts:
+        for name in _CLIMBING_PATH.findall(text):
+            places |= {_normal(start / name), _normal(folder / name)}
+    return list(places)
+
+
+def _flag_folders(folder: Path, point: Point) -> list[Path]:
+    """The folders above its own that a compiler was told to search, as by -I.. alone."""
+    matches = [re.fullmatch(r"(?:-[A-Za-z]+)?(\.\.[./]*)", flag) for flag in point.source.flags or []]
+    return [_normal(folder / match[1]) for match in matches if match]
+
+
+def _ways_to(path: Path, links: Mapping[str, Path]) -> Iterator[tuple[Path, list[str]]]:
+    """A file's real path, and each path to it through some links, with the names of those. Each gets a copy."""
+    yield path, []
+    for name, link in links.items():
+        end = Path(os.path.realpath(link))
+        if path.is_relative_to(end):
+            others = {other: place for other, place in links.items() if other != name}
+            for way, followed in _ways_to(link / path.relative_to(end), others):
+                yield way, [name, *followed]
+
+
+def _is_under(path: Path, folders: Iterable[Path]) -> bool:
+    return any(path.is_relative_to(folder) for folder in folders)
+
+
+def _is_in_inputs(found: MeasuredFiles, path: Path) -> bool:
+    inputs = [given.path for given in found.inputs]
+    return _is_under(path, [*map(_normal, inputs), *map(Path.resolve, inputs)])
 
 
 def _absolute_paths(point: Point) -> Iterator[str]:

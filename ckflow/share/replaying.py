@@ -3,28 +3,91 @@
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from ckflow.analysis.context import dep_label
 from ckflow.analysis.history.commits import chosen_commit
+from ckflow.compat.points import undeclared_scored_roles
 from ckflow.deps.env import Env
+from ckflow.deps.package import Package, all_packages
 from ckflow.deps.registry import Registry
 from ckflow.deps.resolver import Consent
 from ckflow.formats.ck_programs.entries import detected_programs, is_entry
 from ckflow.measure.locked_target import open_resolver
+from ckflow.reuse.inputs import hash_input, inputs_of
+from ckflow.reuse.resuming import ResumeIndex
 from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.point import Point, request_choices
 from ckflow.schema.program import program_folders
+from ckflow.schema.requirement import Requirement
 from ckflow.schema.target import LOCAL, Target, all_targets, find_targets
+from ckflow.schema.values import describe
 from ckflow.store.outputs import output_globs
 from ckflow.sweep.request import Request
 from ckflow.sweep.sweep import Sweep
 from ckflow.util.errors import CkflowError, InputError, LinkError
+from ckflow.util.notices import log, printable
+from ckflow.util.privacy import known_secrets, masks_in, public_path
 from ckflow.util.workspace import Workspace
 
 _METHOD = ("repetitions", "warmup", "precision", "max_time", "timeout", "cool_to", "counters")
+
+
+class ForeignReplays(ResumeIndex):
+    """Stores the replays of a stranger's point. Their choices are still the stranger's."""
+
+    def record(self, points: list[Point], targets: Collection[str]) -> None:
+        self.experiment.mark_foreign(point.uid for point in points)
+        super().record(points, targets)
+
+
+def with_secrets_back(point: Point, *, is_trusted: bool) -> Point:
+    """The point with the secrets that it ran with. A mask is never run, and a stranger's is never filled in."""
+
+    def masks_of(one: Point) -> list[str]:
+        source = one.source
+        places = [source.folder, source.called_from] if is_trusted else []
+        return masks_in(
+            [source.command, source.build_command, source.inputs, request_choices(one), output_globs(one), places]
+        )
+
+    names = ", ".join(masks_of(point))
+    if not names:
+        return point
+    if not is_trusted:
+        raise InputError(
+            f"this point's command or choices held the sender's {names}, which is masked, so it cannot be replayed.",
+            f"Give `ckflow run` your own value. See the rest: ckflow show point {point.uid[:8]}",
+        )
+    point = known_secrets().revealed(point)
+    if lacking := masks_of(point):
+        raise InputError(
+            f"this point's command or choices held the value of {', '.join(lacking)}, which is masked.",
+            "Set it to the same value again, or measure anew with `ckflow run`.",
+        )
+    log.info("putting back the value of %s, which is masked in the point", names)
+    return point
+
+
+def description(point: Point, request: Request) -> list[str]:
+    """Lines that say what a replay takes from a point."""
+    facts = {
+        "program": request.program,
+        "build": request.build,
+        "run": request.command,
+        "commit": str(request.commits),
+        "choices": describe(request_choices(point)),
+        "was built with the flags": " ".join(point.source.flags or []),
+        "results": request.results,
+        "outputs": ", ".join(request.outputs),
+        "was measured with": ", ".join(f"{role}={dep_label(dep)}" for role, dep in point.deps.items()),
+    }
+    return [printable(f"{key}: {value}") for key, value in facts.items() if value]
 
 
 def replay_request(
@@ -64,8 +127,71 @@ def replay_request(
     )
 
 
+def with_same_data(workspace: Workspace, sweep: Sweep, point: Point, replaced: Collection[str]) -> Sweep:
+    """Resolve each dependency that is data to the content that the point had. Nothing is downloaded for that.
+
+    `replaced` has the roles for which the user has chosen an env.
+    """
+    deps, packages = dict(sweep.deps), all_packages(workspace).values()
+    for role, requirement in sweep.program.requirements(sweep.program.defaults() | request_choices(point)).items():
+        had = point.deps.get(role, {})
+        serving = [package for package in packages if package.serves(requirement)]
+        serving = [package for package in serving if set(package.tags) & set(requirement.tags)]
+        if role in replaced or had.get("name") == "none" or not _is_data(point, role, requirement, serving):
+            continue
+        target = Target() if requirement.on_host else find_targets(workspace, sweep.targets)[0]
+        with open_resolver(workspace, target) as resolver:
+            envs = resolver.matches(msgspec.structs.replace(requirement, optional=True))
+        # A figure from another tool does not say what its data was.
+        same = [env for env in envs if env.fingerprint == had.get("fingerprint", env.fingerprint)]
+        if same:
+            deps[role] = [same[0].name]
+        elif had or not requirement.optional:
+            raise _missing_data(role, dep_label(had) or str(requirement), serving, envs)
+    return dataclasses.replace(sweep, deps=deps)
+
+
+def _is_data(point: Point, role: str, requirement: Requirement, serving: Sequence[Package]) -> bool:
+    """Whatever decides scores is data, and so is whatever shows no sign of being software."""
+    had = point.deps.get(role, {})
+    if requirement.decides_scores or had.get("decides_scores") or role in undeclared_scored_roles(point):
+        return True
+    if "fingerprint" not in had or had.get("version") or {"compiler", "opencl"} & set(requirement.tags):
+        return False
+    return all(package.where == "host" for package in serving)
+
+
+def _missing_data(role: str, label: str, serving: Sequence[Package], others: Sequence[Env]) -> InputError:
+    fixes = [
+        f"Get the same files, and point at them: ckflow detect {one.name} --path DIR" for one in serving if one.detects
+    ]
+    fixes += [f"If they came from {one.name}: ckflow install {one.name}" for one in serving if one.install]
+    fixes = fixes or ["Put the package that detects it in your workspace, and run: ckflow detect --path DIR"]
+    fixes += [f"To measure with other data: --dep {role}={env.name}" for env in others]
+    return InputError(
+        f"the point had {printable(label)} as its {role}, and nothing here has the same content.", "\n".join(fixes)
+    )
+
+
+def check_inputs(sweep: Sweep, point: Point) -> None:
+    """Refuse other files of the same names, for an imported point that came without its inputs."""
+    program, recorded = sweep.program, point.source.reads.inputs if point.source.reads else {}
+    choices = program.defaults() | request_choices(point)
+    paths = {public_path(Path(given.name)): given.path for given in inputs_of(program, choices)}
+    named = [*point.source.inputs, *program.inputs, *map(str, choices.values())]
+    data = {public_path(Path(name)) for name in named}
+    for name, digest in recorded.items():
+        path = paths.get(name) or Path(os.path.expanduser(name))  # noqa: PTH111 - Path refuses ~nobody
+        if name in data and hash_input(path) != digest:
+            state = "has other content here" if path.exists() else "is not here"
+            raise InputError(
+                f"the point's input {printable(name)} {state}.",
+                "Put the same content there, or ask for an archive made with --with-programs.",
+            )
+
+
 def with_closest_envs(workspace: Workspace, sweep: Sweep, point: Point, consent: Consent) -> Sweep:
-    """Resolve the dependencies of a point from elsewhere, each to the env that is most like the one that it had."""
+    """Resolve the other dependencies of a point from elsewhere, each to the env most like the one that it had."""
     deps = dict(sweep.deps)
     targets = {False: find_targets(workspace, sweep.targets)[0], True: Target()}
     with contextlib.ExitStack() as stack:

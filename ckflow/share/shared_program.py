@@ -13,16 +13,17 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
-from ckflow.analysis.context import dep_label
 from ckflow.deps.registry import Registry
 from ckflow.measure.locked_target import open_resolver
 from ckflow.reuse.inputs import files_under
+from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.point import Point
 from ckflow.schema.point_parts import CommitFacts
-from ckflow.schema.program import Command, read_program
+from ckflow.schema.program import Command, Program, read_program
 from ckflow.schema.reads import name_some
 from ckflow.schema.target import Target
 from ckflow.schema.values import describe
+from ckflow.share.measured_files import supplied_hash
 from ckflow.store.manifests import Manifest, ManifestStore, PackedFile
 from ckflow.sweep.request import Request
 from ckflow.sweep.sweep import Sweep, make_sweep
@@ -48,28 +49,33 @@ class SharedProgram:
         return self.root / self.manifest.folder
 
     def description(self) -> list[str]:
-        """Lines that say what a replay would run. Nothing is run to find that out."""
-        point, manifest = self.point, self.manifest
-        if command := point.source.command:
-            facts = {"build": point.source.build_command, "run": command}
-        else:
+        """Lines that say what a replay takes from the archive. Nothing is run to find that out."""
+        manifest, facts = self.manifest, {}
+        if not self.point.source.command:
             program = read_program(self.folder)
-            facts = {}
             if build := program.build:
                 facts["build"] = _command_text(build.command) or " ".join(["compile", *build.sources, *build.flags])
             facts["run"] = _command_text(program.command)
             facts["variables"] = describe(program.env)
             if program.hooks:
                 facts["hooks"] = f"{program.hooks}, which is Python that runs on this machine"
-        facts["choices"] = describe(point.choices)
         facts["inputs"] = name_some(manifest.inputs)
-        facts["was measured with"] = ", ".join(f"{role}={dep_label(dep)}" for role, dep in point.deps.items())
         facts["brings"] = ", ".join(Path(place).name for place in manifest.envs)
         names = name_some(Path(place).name for place in manifest.files)
         facts["files"] = f"{count(len(manifest.files), 'file')} in {self.root}: {names}" if names else ""
         lines = [f"{key}: {value}" for key, value in facts.items() if value]
         lines += [f"note: {note}" for note in manifest.notes]
-        return [printable(line).replace("\n", "\n    ") for line in lines]
+        return list(map(printable, lines))
+
+    def source_note(self, workspace: Workspace, program: Program) -> str:
+        """What to say of another hash of the source, if the files that stayed behind are its only cause."""
+        manifest = self.manifest
+        if not manifest.left_out or manifest.supplied != supplied_hash(ProgramSources(program, workspace)):
+            return ""
+        return (
+            f"The source is the measured one, less {count(manifest.left_out, 'file')} that the archive left out, "
+            "so its hash differs."
+        )
 
     @contextlib.contextmanager
     def offering_envs(self, workspace: Workspace) -> Iterator[None]:

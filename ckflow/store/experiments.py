@@ -4,7 +4,7 @@ import contextlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -21,7 +21,7 @@ from ckflow.util.files import check_name, slug, write_atomically
 from ckflow.util.notices import log
 from ckflow.util.workspace import Workspace
 
-COLUMNS_FILE, _IMPORTED = ".columns", ".imported"
+COLUMNS_FILE, _IMPORTED, _FOREIGN = ".columns", ".imported", ".foreign"
 #: Starts the name of a file that lists the points of a suite while they are being written.
 _PENDING = ".pending-"
 #: Folders within an experiment whose points do not count.
@@ -126,8 +126,7 @@ class Experiment:
         by_uid = {point.uid: point for point in points}
         new = [uid for uid in by_uid if uid not in had]
         damaged = [uid for uid in by_uid if uid in had and _is_damaged(had[uid])]
-        with (self.folder / _IMPORTED).open("a", encoding="utf-8") as file:
-            file.writelines(f"\n{uid}" for uid in new + damaged)
+        self.mark_imported(new + damaged)
         for uid in new:
             write_atomically(self.folder / f"{uid}.json", encode_point(storable(by_uid[uid])))
         for uid in damaged:
@@ -151,8 +150,25 @@ class Experiment:
 
     def imported(self) -> set[str]:
         """The ids of the points that came from elsewhere."""
-        path = self.folder / _IMPORTED
+        return self._listed(_IMPORTED)
+
+    def mark_imported(self, uids: Iterable[str]) -> None:
+        self._list(_IMPORTED, uids)
+
+    def foreign(self) -> set[str]:
+        """The ids of the points whose choices are a stranger's: those new to the workspace, and their replays."""
+        return self._listed(_FOREIGN)
+
+    def mark_foreign(self, uids: Iterable[str]) -> None:
+        self._list(_FOREIGN, uids)
+
+    def _listed(self, name: str) -> set[str]:
+        path = self.folder / name
         return set(path.read_text("utf-8").split()) if path.exists() else set()
+
+    def _list(self, name: str, uids: Iterable[str]) -> None:
+        with (self.folder / name).open("a", encoding="utf-8") as file:
+            file.writelines(f"\n{uid}" for uid in uids)
 
     def supersede(self, uid: str) -> None:
         """Set aside a point that has been measured again. `show point` still finds it."""
@@ -251,6 +267,14 @@ class Store:
                 number += 1
                 folder = self.folder / f"{name}-{number}"
 
+    def foreign(self) -> set[str]:
+        """The ids of the points whose choices are a stranger's, whichever experiment they have been copied to."""
+        return {uid for experiment in self.all() for uid in experiment.foreign()}
+
+    def known(self) -> set[str]:
+        """The ids of all its points."""
+        return {path.stem for path in self.folder.rglob("*.json")}
+
     def remove(self, name: str) -> None:
         shutil.rmtree(self.open(name).folder)
 
@@ -272,7 +296,8 @@ class Store:
         if not found:
             raise InputError(f"there is no point '{uid}'.", "See an experiment's: ckflow show experiment points NAME")
         ((whole, copies),) = found.items()
-        copies.sort(key=lambda copy: (not copy[0].is_imported(whole), copy[0].manifests.has(whole)))
+        is_foreign = whole in self.foreign()
+        copies.sort(key=lambda copy: (copy[0].is_imported(whole) == is_foreign, copy[0].manifests.has(whole)))
         experiment, path = copies[-1]
         point = read_point(path)
         if point.borrows_reads:

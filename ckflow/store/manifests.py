@@ -53,6 +53,10 @@ class Manifest(msgspec.Struct, omit_defaults=True):
     envs: dict[str, str] = {}
     #: What it lacks, and what could not be checked.
     notes: list[str] = []
+    #: How many of the measured sources stayed behind.
+    left_out: int = 0
+    #: With those, a hash of the sources that come with ckflow, if it is known.
+    supplied: str = ""
 
     def unsafe_place(self, *, must_print: bool) -> str | None:
         """A place that leaves the folder, or lies in .git, whose settings can make git run a command."""

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ckflow.schema.point import OPEN_PARTS, TYPED_PARTS, Characteristic, Point
 from ckflow.schema.point_parts import Details
 from ckflow.store import points
+from ckflow.util.privacy import known_secrets
 
 MAX_DEPTH = 50
 #: Left free for what is added later, such as the id that interleaved points share.
@@ -18,7 +19,7 @@ _LONGEST_KEPT_TEXT = 1000
 
 
 def storable(point: Point, details: Mapping[str, Any] | None = None) -> Point:
-    """The point as it can be stored. Whatever had to change is named in its warnings.
+    """The point as it can be stored, with secrets masked. Whatever else had to change is named in its warnings.
 
     `details` replaces the point's with what hooks gave, which may be anything. A point that is already fit to
     store comes back equal.
@@ -28,8 +29,7 @@ def storable(point: Point, details: Mapping[str, Any] | None = None) -> Point:
     if details is not None:
         given["details"] = details
     parts = {name: _storable_part(name, part, notes) for name, part in given.items()}
-    if point.borrows_reads:
-        parts["source"].reads = point.source.reads
+    borrowed = point.source.reads if point.borrows_reads else None
     choices = _plain(point.choices, "choices", notes)
     for name, value in choices.items():
         if not isinstance(value, str | int | float):
@@ -40,9 +40,21 @@ def storable(point: Point, details: Mapping[str, Any] | None = None) -> Point:
     point = replace(point, warnings=[_text(warning) for warning in point.warnings])
     for note in list(dict.fromkeys(notes))[:10]:
         point = _with_warning(point, note)
+    (point,) = without_secrets([point])
+    if borrowed:
+        point.source.reads = borrowed
     while len(points.encode_point(point)) > points.MAX_POINT_BYTES - _SPARE_BYTES:
         point = _shrink(point)
     return point
+
+
+def without_secrets(given: list[Point]) -> list[Point]:
+    """Points with a mask for each known secret. One that was stored earlier may hold some."""
+    secrets, masked = known_secrets(), []
+    for point in secrets.masked(given):
+        choices = {name: secrets.masked_number(value) for name, value in point.choices.items()}
+        masked.append(point if choices == point.choices else replace(point, choices=choices))
+    return masked
 
 
 def as_stored(value: Any) -> Any:

@@ -18,6 +18,7 @@ from ckflow.schema.values import Config, key_of
 from ckflow.tuning.checksums import Checksums, checksum_names, judged_by_own_defaults
 from ckflow.tuning.problems import Problem
 from ckflow.util.errors import LinkError
+from ckflow.util.privacy import known_secrets
 
 SEARCH_RUNS, CONTEST_ROUNDS = 3, 10
 #: Candidates to a runner process. A search that learns from its trials takes fewer, to learn more often.
@@ -95,7 +96,7 @@ class CandidateEvaluator:
         index = self._executor.index
         index.refresh()
         earlier, requests = [], {}
-        for point in index.first_points():
+        for point in map(_with_real_choices, index.first_points()):
             settings = problem.settings(point.choices)
             if not point.method.purpose or settings is None:
                 continue
@@ -139,4 +140,9 @@ class CandidateEvaluator:
         judged = self._checksums.judge(point)
         if judged != point:
             self._executor.index.amend(judged)
-        return judged
+        return _with_real_choices(judged)
+
+
+def _with_real_choices(point: Point) -> Point:
+    """A search runs the choices of its trials again, so it needs them unmasked. Storing masks them anew."""
+    return msgspec.structs.replace(point, choices=known_secrets().revealed(point.choices))

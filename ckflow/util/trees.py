@@ -79,11 +79,6 @@ class Tree:
         return hash_of(hash_files(self.files), shape) if shape else hash_files(self.files)
 
 
-def hash_files(files: dict[str, Path]) -> str:
-    """One hash of the names and contents of files."""
-    return hash_of({ascii(name): hash_file(path) for name, path in files.items()})
-
-
 def is_executable(path: Path) -> bool:
     """Whether a file has the bit that git records."""
     return bool(path.stat().st_mode & 0o100)

@@ -83,8 +83,8 @@ class ReplayVerdict:
         return [f"{speed}, on the same kind of hardware, though perhaps not on the same machine."]
 
 
-def replay_verdict(old: Point, new: Point, comparison: Comparison) -> ReplayVerdict:
-    """The verdict on `new`, which is the replay of `old`."""
+def replay_verdict(old: Point, new: Point, comparison: Comparison, source_note: str = "") -> ReplayVerdict:
+    """The verdict on `new`, which is the replay of `old`. `source_note` explains why their hashes may differ."""
     agreeing, differing = [], []
     has_failed = old.status != new.status
     if has_failed:
@@ -102,7 +102,7 @@ def replay_verdict(old: Point, new: Point, comparison: Comparison) -> ReplayVerd
     for name, file in output_files(old).items():
         (agreeing if made.get(name) == file else differing).append(f"the output {name}")
     other_hardware = [key for key in _HARDWARE if key in comparison.differences]
-    return ReplayVerdict(comparison, agreeing, differing, has_failed, other_hardware, _cautions(old, new))
+    return ReplayVerdict(comparison, agreeing, differing, has_failed, other_hardware, _cautions(old, new, source_note))
 
 
 def _agree(before: Characteristic, after: Characteristic) -> bool:
@@ -119,14 +119,14 @@ def _looks_like_result(name: str, measured: Characteristic) -> bool:
     return len(measured.samples) > 1 and len(set(measured.samples)) == 1
 
 
-def _cautions(old: Point, new: Point) -> list[str]:
+def _cautions(old: Point, new: Point, source_note: str) -> list[str]:
     """Ways in which the replay did not measure the same thing."""
     cautions = []
     if not hashes_named_files(old) and old.source.hash != new.source.hash:
         before, after = old.source.files, new.source.files
         names = [name for name in before | after if before.get(name) != after.get(name)]
         detail = f": it differs in {name_some(names)}" if before and after and names else ""
-        cautions.append(f"The source that ran here is not the same as the measured one{detail}.")
+        cautions.append(source_note or f"The source that ran here is not the same as the measured one{detail}.")
     first, second = old.source.reads, new.source.reads
     if first and second and new.status == "ok":
         seen = {*second.inputs.values(), *second.hooks.values()}

@@ -9,6 +9,7 @@ import tarfile
 
 import pytest
 
+from ckflow.store.experiments import Store
 from ckflow.util.workspace import Workspace
 from tests.support import median, tool, write
 
@@ -75,7 +76,7 @@ def test_a_program_with_hooks_and_outside_headers_replays_only_when_agreed(ckflo
         write(sender / name, text)
     (point,) = points("./bench -e x")
     (tmp_path / "ran").unlink()
-    assert "may be secret: id_rsa" in send() and b"JUNK" not in contents(tmp_path / "a.tar.gz")
+    assert "not included: id_rsa" in send() and b"JUNK" not in contents(tmp_path / "a.tar.gz")
     before = files_in(tmp_path / "receiver")
     ckflow("import", tmp_path / "a.tar.gz")
     assert files_in(tmp_path / "receiver") == before
@@ -287,3 +288,161 @@ def test_a_checksum_is_a_result_and_a_timer_that_stood_still_is_none(ckflow, poi
     (point,) = points("-e x --repetitions 2 --command", report)
     send()
     assert ckflow("replay --yes --format json", point["uid"]).json["replay"]["agreeing"] == ["checksum"]
+
+
+def commit_all():
+    for words in (
+        ["init", "-q"],
+        ["add", "."],
+        ["-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-qmt"],
+    ):
+        subprocess.run(["git", *words], check=True)
+
+
+def packed(said):
+    return {line.strip() for line in said.splitlines() if line.startswith("  ")}
+
+
+@pytest.mark.parametrize("kind", ["command", "build", "program", "hooks"])
+@pytest.mark.parametrize("in_git", [True, False])
+def test_what_was_read_travels_and_nothing_else_untracked(ckflow, points, sender, send, tmp_path, kind, in_git):
+    write(sender / "tracked", "TRACKED")
+    if in_git:
+        commit_all()
+    files = {"env/n": "100", "v2/token.key": "20", "client_secret.json": "JUNK", "out/old": "JUNK", ".s3cfg": "JUNK"}
+    for name, text in files.items():
+        write(sender / name, text)
+    (sender / "current").symlink_to("v2")
+    write(sender / "run.sh", f"touch out/new && echo $(($(cat env/n) + $(cat current/*.key))) | {REPORT}")
+    words = {"command": "--command 'sh run.sh'", "build": "--build 'cp run.sh made' --command 'sh made'"}.get(kind, ".")
+    if kind == "command":
+        write(sender / "run.sh", (sender / "run.sh").read_text().removeprefix("touch out/new &&"))
+    if kind == "program":
+        write(sender / "program.yaml", "run: {command: [sh, run.sh]}")
+    if kind == "hooks":
+        write(sender / "program.yaml", "hooks: hooks.py\nrun: {command: ['true']}")
+        hooks = """
+            from pathlib import Path
+            def prepare(trial):
+                here = Path(__file__).parent
+                trial.metrics["v"] = sum(int(path.read_text()) for path in [*here.glob("e*/*"), *here.glob("c*/*")])
+            """
+        write(sender / "hooks.py", hooks)
+    (point,) = points(f"-e x --warmup 1 {words}")
+    assert median(point, "v") == 120
+    said, archive = send(), contents(tmp_path / "a.tar.gz")
+    assert {"env/n", "v2/token.key"} <= packed(said) and "tracked" not in packed(said)
+    assert b"JUNK" not in archive and (b"TRACKED" in archive) == (in_git and kind != "command")
+    verdict = ckflow("replay --yes -e again", point["uid"]).out
+    assert median(ckflow("show experiment points again --format json").json[0], "v") == 120
+    assert ("source is the measured one, less" in verdict) == (kind != "command") and "not the same" not in verdict
+
+
+def test_only_a_relative_path_brings_a_file_from_outside(ckflow, points, sender, send, tmp_path, monkeypatch):
+    for name, text in {"near/n": "1", "private": "JUNK", "w/tools/pyvenv.cfg": "", "w/tools/lib/m": "JUNK"}.items():
+        write(sender / name, text)
+    write(sender / "w/run.sh", f"cat {sender}/private tools/lib/m; cat ../near/n | {REPORT}")
+    monkeypatch.chdir(sender / "w")
+    (point,) = points("-e x --warmup 1 --command 'sh run.sh'")
+    said = send()
+    assert "private, which is not included" in said and f"1 file in {sender}/w/tools" in said
+    assert b"JUNK" not in contents(tmp_path / "a.tar.gz") and median(replayed(ckflow, point), "v") == 1
+
+
+def test_a_part_of_a_suite_keeps_what_the_suite_read(ckflow, points, sender, send):
+    write(sender / "results", '[{"name": "a", "v": 1}, {"name": "b", "v": 2}, {"name": "c", "v": 3}]')
+    found = points("-e x --warmup 1 --results json --command 'cat results'")
+    send("x --where 'v > 1'")
+    home = Store(Workspace.find()).open("x")
+    assert [list(point.source.reads.regular_files()).count("./results") for point in home.points()] == [1, 1]
+    ckflow("replay --yes --minimize v", found[2]["uid"])
+
+
+def test_secrets_are_in_no_point_archive_or_report(ckflow, points, workspace, sender, tmp_path, monkeypatch):
+    secret = "made-up'0123456789"
+    command = 'echo "$API_TOKEN" > kept; set -x; false "$API_TOKEN"'
+    monkeypatch.setenv("API_TOKEN", secret)
+    (point,) = points("-e x --output kept --command", command, code=1)
+    assert "[secret API_TOKEN " in point["log"]
+    path = workspace.root / f"experiments/x/{point['uid']}.json"
+    assert "0123456789" not in path.read_text()
+    assert "output file kept holds the value of $API_TOKEN" in ckflow("export x -o a.tar").err
+    write(path, json.dumps({**point, "log": f"{secret[9:]} and {secret}", "source": {}}))  # as the release stored it
+    for line in ("export x -o b.tar", "export x -o b.json", "report x -o b.html"):
+        ckflow(line)
+        assert b"123456789 and" not in (sender / line.split()[-1]).read_bytes()
+
+
+def test_a_secret_that_only_the_board_has_is_masked(points, workspace, make_sshd, tmp_path):
+    board = make_sshd(path="/usr/bin:/bin BOARD_TOKEN=made-up-on-the-board")  # the rest of sshd's SetEnv line
+    board.add(workspace)
+    (point,) = points("-t board --command", "echo $BOARD_TOKEN; false", code=1)
+    assert point["log"].startswith("[secret BOARD_TOKEN ")
+
+
+def test_a_mask_is_never_run(ckflow, points, sender, send, monkeypatch):
+    monkeypatch.setenv("API_TOKEN", "made-up-first-1")
+    monkeypatch.setenv("OLD_TOKEN", "made-up-second-22")
+    line = "-e x -s key=made-up-first-1,made-up-second-22 --command", f"printf %s {{key}} | wc -c | {REPORT}"
+    first, second = points(*line)
+    assert first["choices"] != second["choices"] and "made-up" not in json.dumps([first, second])
+    assert [point["uid"] for point in points(*line)] == [first["uid"], second["uid"]]
+    assert "putting back the value of $API_TOKEN" in ckflow("replay", first["uid"]).err
+    assert median(replayed(ckflow, second), "v") == len("made-up-second-22")
+    send()
+    assert "sender's $API_TOKEN" in ckflow("replay --yes", first["uid"], code=2).err
+
+
+def test_a_strangers_point_asks_wherever_it_goes(ckflow, points, program, workspace, tmp_path):
+    program("choices: {word: a}\nrun: {command: [echo, '{word}']}")
+    (point,) = points("p -e x")
+    forged = {**point, "uid": "f" * 16, "choices": {"word": "strange"}}
+    ckflow("import -e y", write(tmp_path / "forged.json", json.dumps(forged)))
+    shutil.copy(workspace.root / f"experiments/y/{forged['uid']}.json", workspace.root / "experiments/x")
+    assert "word=strange" in ckflow("replay", forged["uid"], code=2).err
+    assert "word=strange" in ckflow("replay", replayed(ckflow, forged)["uid"], code=2).err
+    assert points("p -e y")[0]["choices"] == {"word": "a"}  # though the forged point has its identity
+    ckflow("import -e z", write(tmp_path / "true.json", json.dumps(point)))
+    assert "because it was imported" in ckflow("run p -e z --repetitions 1 --warmup 0").err
+
+
+def test_other_data_never_stands_in(ckflow, points, program, workspace, sender, tmp_path):
+    write(workspace.root / "packages/table/package.yaml", "tags: [table]\nfile: table.txt")
+    download = "tags: [table]\ninstall: {url: 'http://127.0.0.1:9/t.txt', sha256: '%s', detected_by: table}" % (
+        "0" * 64
+    )
+    write(workspace.root / "packages/public/package.yaml", download)
+    table = write(sender / "data/table.txt", "v: 1")
+    ckflow("detect table --path", table.parent)
+    program(VALUE + "deps: {table: {tags: [table]}}\nrun: {command: [cat, '{table}']}")
+    (point,) = points("p -e x")
+    write(table, "v: 22")
+    assert "--dep table=table" in ckflow("replay --yes", point["uid"], code=2).err
+    assert median(replayed(ckflow, point, "--dep", "table=table"), "v") == 22
+    table.unlink()
+    said = ckflow("replay --yes", point["uid"], code=2).err
+    assert "ckflow detect table --path DIR" in said and "127.0.0.1" not in said
+    ckflow("detect table --path", write(tmp_path / "moved/table.txt", "v: 1").parent)
+    assert median(replayed(ckflow, point), "v") == 1
+
+
+def test_an_imported_point_does_not_take_a_namesake_of_its_input(ckflow, points, program, workspace, sender):
+    program(VALUE + "choices: {file: x}\nrun: {command: [cat, '{file}']}")
+    write(sender / "weights", "v: 1")
+    (point,) = points("p -e x -s file=weights")
+    ckflow("export x -o a.json")
+    shutil.rmtree(workspace.root / "experiments")
+    ckflow("import a.json")
+    ckflow("replay --yes", point["uid"])
+    write(sender / "weights", "v: 22")
+    assert "weights has other content" in ckflow("replay --yes", point["uid"], code=2).err
+
+
+def test_a_build_that_leaves_its_folder_brings_only_what_it_read(ckflow, points, sender, send, tmp_path):
+    write(sender / "p/program.yaml", VALUE + "build: {command: 'cp ../lib/n made'}\nrun: {command: [cat, made]}")
+    commit_all()
+    write(sender / "lib/n", "v: 4")
+    write(sender / "lib/private", "JUNK")
+    (point,) = points("./p -e x --warmup 1")
+    assert packed(send()) == {"lib/n"} and b"JUNK" not in contents(tmp_path / "a.tar.gz")
+    assert median(replayed(ckflow, point), "v") == 4
