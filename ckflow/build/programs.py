@@ -24,10 +24,9 @@ from ckflow.schema.program import Program
 from ckflow.schema.reads import ABSENT, LINK, Reads, changed_keys, is_of_a_file, name_some
 from ckflow.transport.link import Link
 from ckflow.util.errors import BuildFailed, CkflowError
-from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.hashing import hash_file, hash_files, hash_of
 from ckflow.util.notices import log
 from ckflow.util.privacy import public_path
-from ckflow.util.hashing import hash_files
 from ckflow.util.trees import Tree
 
 #: Gives the stopwatch and the tracker of the machine that builds: the target or the host.

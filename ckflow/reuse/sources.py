@@ -10,8 +10,7 @@ from ckflow.schema.program import Program
 from ckflow.schema.reads import name_some
 from ckflow.util.errors import InputError
 from ckflow.util.git import checkout_root, git, lfs_warnings, submodule_warning
-from ckflow.util.hashing import hash_file, hash_of
-from ckflow.util.hashing import hash_files
+from ckflow.util.hashing import hash_file, hash_files, hash_of
 from ckflow.util.trees import Tree, names_under, way_out
 from ckflow.util.workspace import Workspace
 

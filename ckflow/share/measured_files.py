@@ -34,10 +34,9 @@ from ckflow.sweep.commits import program_at
 from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.files import slug
 from ckflow.util.git import Revision, checkout_root
-from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.hashing import hash_file, hash_files, hash_of
 from ckflow.util.notices import count
 from ckflow.util.privacy import public_path
-from ckflow.util.hashing import hash_files
 from ckflow.util.workspace import Workspace
 
 #: These sources of a program are ckflow's own, and come with ckflow.

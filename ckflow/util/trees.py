@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.hashing import hash_files, hash_of
 
 #: Linux takes a path with more links than this for a loop.
 _MOST_LINKS = 40

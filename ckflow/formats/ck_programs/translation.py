@@ -22,7 +22,6 @@ from ckflow.util.errors import InputError
 from ckflow.util.files import check_name, rename_unless_there, slug
 from ckflow.util.hashing import hash_files, hash_of
 from ckflow.util.notices import warn_once
-from ckflow.util.hashing import hash_files
 from ckflow.util.workspace import BUNDLED, Workspace
 
 #: The hooks that every translation gets a copy of, in a folder of this name.
