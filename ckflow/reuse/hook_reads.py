@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib.metadata
 import importlib.util
 import os
 import site
@@ -13,9 +12,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from ckflow.loading import imported_names
 from ckflow.reuse.inputs import hash_input
 from ckflow.schema.reads import ABSENT
-from ckflow.util.hashing import hash_of
+from ckflow.util.hashing import hash_files, hash_of
 from ckflow.util.workspace import BUNDLED
 
 #: Ends the name of a folder of which only the names were read.
@@ -87,6 +87,26 @@ def hook_digest(path: Path) -> str:
     if path.name == _LISTED and os.path.isdir(path.parent):  # noqa: PTH112 - a name may be too long for Path
         return hash_of(sorted(map(ascii, os.listdir(path.parent))))  # noqa: PTH208
     return hash_input(path)
+
+
+def libraries_named_in(modules: Iterable[Path]) -> list[str]:
+    """The top modules that some Python files may import from outside Python and ckflow.
+
+    An import gives no audit event once ckflow itself, or other hooks, have made it. So the text says which count.
+    """
+    names = {name.partition(".")[0] for module in modules for name in imported_names(module.read_bytes())}
+    return sorted(names - {"", "ckflow", *sys.stdlib_module_names})
+
+
+@functools.cache
+def library_digest(name: str) -> str:
+    """Empty for what is not in site-packages, since that is seen to be read. A process imports a library only once."""
+    files = {}
+    for folder in map(Path, _site_folders()):
+        for path in [*folder.glob(f"{name}.*"), *folder.glob(f"{name}/**/*")]:
+            if path.parent.name != "__pycache__" and path.is_file():
+                files[str(path.relative_to(folder))] = path
+    return hash_files(files) if files else ""
 
 
 @functools.cache

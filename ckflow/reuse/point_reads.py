@@ -1,8 +1,10 @@
 """Recording what a point read, and saying what has changed since a stored one was measured."""
 
+import functools
 import os
 import re
 import shlex
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,7 +13,7 @@ from typing import Protocol
 import msgspec
 
 from ckflow.deps.env import Env
-from ckflow.reuse.hook_reads import HookReads, hook_digest
+from ckflow.reuse.hook_reads import HookReads, hook_digest, libraries_named_in, library_digest
 from ckflow.reuse.inputs import Input, hash_input
 from ckflow.reuse.observing import CHANGED_MEANWHILE, ReadsTracker, Scope, Seen, doubts_between, opened_among
 from ckflow.reuse.sources import ProgramSources
@@ -106,6 +108,9 @@ class PointReads:
         for path, digest in self._hook_reads.digests.copy().items():
             (reads.context.remembered if path in others_inputs else reads.hooks)[public_path(path)] = digest
         reads.hooks |= self._hook_variables()
+        for name in self._hook_libraries:
+            if name in sys.modules and (digest := library_digest(name)):
+                reads.libraries[name] = digest
         reads.unchecked += self._hook_reads.unchecked
         if given.build:
             given.build.stamp(reads)
@@ -191,6 +196,7 @@ class PointReads:
         now.inputs = {_public_name(one): self._digest(one.path) for one in inputs}
         now.hooks = {name: self._host_digest(name) for name in recorded.hooks if name[0] != "$"}
         now.hooks |= self._hook_variables()
+        now.libraries = {name: library_digest(name) for name in recorded.libraries if name in self._hook_libraries}
         return now
 
     def _changes_in_fresh_run(self, recorded: Reads, fresh_run: FreshRun) -> list[str] | None:
@@ -230,6 +236,10 @@ class PointReads:
             overridden=overridden,
             uses_search_path=uses_search_path,
         )
+
+    @functools.cached_property
+    def _hook_libraries(self) -> list[str]:
+        return libraries_named_in(self._sources.with_suffix(".py")) if self._program.hooks else []
 
     def _hook_variables(self) -> dict[str, str]:
         if not self._program.hooks:

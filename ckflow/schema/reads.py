@@ -61,6 +61,8 @@ class Reads(msgspec.Struct, omit_defaults=True):
     inputs: dict[str, str] = {}
     #: Files of the host that hooks read, and its variables that they name, as $NAME.
     hooks: dict[str, str] = {}
+    #: The installed Python libraries that hooks import, by their top module.
+    libraries: dict[str, str] = {}
     #: A digest of the build's own reads.
     build: str = ""
     #: What it could see besides. Points from before 0.2.0 have none.
@@ -93,6 +95,7 @@ class Reads(msgspec.Struct, omit_defaults=True):
         digests |= {f"{name} on PATH": digest for name, digest in self.tools.items()}
         digests |= self.paths()
         digests |= {f"{name} (used by a hook)": digest for name, digest in self.hooks.items()}
+        digests |= {f"the library {name} (used by a hook)": digest for name, digest in self.libraries.items()}
         if self.build:
             digests[BUILD] = self.build
         return digests

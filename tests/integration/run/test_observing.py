@@ -1,13 +1,16 @@
 """What the observer cannot see is said, and observing never changes a result."""
 
 import json
+import os
 import socket
 import subprocess
+import sysconfig
+from pathlib import Path
 
 import pytest
 
 from tests.integration.run.test_reuse import PRINT, REPORT, VALUE, resume  # noqa: F401
-from tests.support import tool, write
+from tests.support import COMMAND, tool, write
 
 # ruff: noqa: F811 - the fixture is imported
 CALL = "#include <unistd.h>\n#include <sys/syscall.h>\nint main(void) { syscall(%s, 0, 0, 0, 0); }"
@@ -138,6 +141,19 @@ def test_what_hooks_list_or_do_not_find_counts(resume, program, tmp_path):
     assert resume("p")[0] == 2
     write(tmp_path / "override", "7")
     assert resume("p")[0] == 7
+
+
+def test_an_installed_library_that_hooks_import_counts(program, tmp_path):
+    program("hooks: h.py\nrun: {command: 'true'}", h_py="import lib\ndef check(trial, output): return {'v': lib.V}")
+    site = Path(sysconfig.get_path("purelib", "posix_user", {"userbase": tmp_path}))
+    environment = os.environ | {"PYTHONUSERBASE": str(tmp_path), "PYTHONPATH": str(site)}
+    command = [*COMMAND, "run", "p", "-e", "x", "--repetitions", "1", "--format", "json"]
+    points = []
+    for version in (1, 1, 2):
+        os.utime(write(site / "lib.py", f"V = {version}"), (version, version))
+        points += json.loads(subprocess.check_output(command, env=environment))
+    assert [point["characteristics"]["v"]["median"] for point in points] == [1, 1, 2]
+    assert points[0]["uid"] == points[1]["uid"]
 
 
 def test_a_process_that_a_hook_starts_is_not_checked(resume, program):
