@@ -103,10 +103,18 @@ class Measurement:
             for run in self._conditions.run(job, count, budget_s):
                 self._judge(driver, run)
             self._decide()
-        if self.stopped and self._driver:
-            self._outputs.collect()  # now, before another point takes its turn in the folder
-            self._driver.clean_up()
+        if self.stopped:
+            self.stop(self.stopped)
         self.on_advance()
+
+    def stop(self, reason: str) -> None:
+        """End the measurement, after its last timed run."""
+        self.stopped = reason
+        if self._driver:
+            self._outputs.collect()  # now, before another run writes in the folder
+            if not self.failure:
+                self._observe_again_if_unsteady(self._driver.job)
+            self._driver.clean_up()
 
     def fresh_reads(self) -> Reads | None:
         """What one untimed run reads now. Raises PointError if it fails.
@@ -117,6 +125,7 @@ class Measurement:
             return None
         self._driver = self._prepare()
         self._warm_up_observed(self._driver, self._driver.job)
+        self._observe_again_if_unsteady(self._driver.job)
         return self.reads()
 
     def _warm_up_observed(self, driver: Driver, job: Job) -> None:
@@ -125,9 +134,6 @@ class Measurement:
         if self.resolved.outputs:
             self._outputs.before_run(job.folder)  # in case it fails, and so is the last run
         run, seen = self._observe(job)
-        if not seen.is_steady and not run.failure():
-            # It has changed what it looked at, as when it fills a cache. The timed runs will be like the next one.
-            run, seen = self._observe(job, seen)
         self._seen.append(seen)
         try:
             self._judge(driver, run)
@@ -136,6 +142,19 @@ class Measurement:
                 raise
             self._judge(driver, self._conditions.run(job)[0])  # observing may be to blame, so it does not decide
             seen.problems.append(FAILED_WHEN_OBSERVED)
+
+    def _observe_again_if_unsteady(self, job: Job) -> None:
+        """A warm-up run that changed what it looked at, such as a cache, did not read what later runs do.
+
+        One more run shows that. It follows the timed runs, so that it cannot change their results.
+        """
+        if self._was_observed and not (first := self._seen[-1]).is_steady and not first.problems:
+            run, seen = self._observe(job, first)
+            if run.failure():
+                first.problems.append(FAILED_WHEN_OBSERVED)
+            else:
+                self._seen[-1] = seen
+            self._reads = None
 
     def _observe(self, job: Job, earlier: Seen | None = None) -> tuple[Run, Seen]:
         (run,) = self._conditions.run(dataclasses.replace(job, observe=True))
@@ -257,7 +276,7 @@ class Measurement:
             self.stopped = reason_to_stop(self.method, self.samples.watched(), self._spent_s)
 
     def reads(self) -> Reads:
-        """What the point read. It is recorded once, after the first runs."""
+        """What the point read. It is recorded once for each observed run, as that is slow."""
         if self._reads is None:
             runs, first_word = list(self._seen), ""
             if self._driver and self._driver.is_observed:

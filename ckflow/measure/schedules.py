@@ -74,7 +74,7 @@ class Screening:
             while not measurement.stopped:
                 measurement.advance(1)
                 if not measurement.stopped and measurement.runs >= 2 and self._is_slow(measurement):
-                    measurement.stopped = "clearly slow"
+                    measurement.stop("clearly slow")
             if costs := costs_of(measurement.point(), self.objectives):
                 self._costs.append(costs)
 

@@ -107,9 +107,11 @@ class ReadsTracker:
         self._tools: dict[str, FileState | None] = {}
 
     def see(self, observation: Observation, earlier: Seen | None = None) -> Seen:
-        """Take the digests of what a run has just used. `earlier` is the run of the same command before it."""
+        """Take the digests of what a run has just used. `earlier` is the first run of the same command."""
         seen = Seen(problems=[observation.problem] if observation.problem else [])
         uses = self._path_uses(observation, seen)
+        if earlier:
+            seen.opened |= earlier.opened  # a new copy has no cache, so it needs what filled one
         wanted = {path: use for path, use in uses.items() if use.may_change_the_next_run or not use.is_output}
         with_content = [path for path, use in wanted.items() if _needs_content(use)]
         states = self.inspector.states(with_content, {path: wanted[path].after for path in with_content})
@@ -121,7 +123,9 @@ class ReadsTracker:
             if use.is_output:
                 continue
             if not use.was_changed:
-                seen.versions[path] = use.after[:_VERSION_END]
+                version = seen.versions[path] = use.after[:_VERSION_END]
+                if earlier and earlier.versions.get(path, version) != version:
+                    digest = CHANGED_MEANWHILE
             elif not earlier or earlier.left_changed.get(path) != digest:
                 seen.rewritten.append(path)
                 continue

@@ -49,7 +49,8 @@ def test_an_edit_to_anything_read_is_measured_and_named(resume, tmp_path, monkey
     path = write(tmp_path / file, template.format(1), 0o755)
     assert resume(*line)[:2] == (1, True)
     write(tmp_path / "notes.txt", "nothing reads this")
-    path.touch()
+    # Within the same second, or Python would write another cache file, which is a change.
+    os.utime(path, ns=(path.stat().st_atime_ns, path.stat().st_mtime_ns ^ 1))
     assert resume(*line)[:2] == (1, False)
     path.write_text(template.format(22))
     value, _, said = resume(*line)
