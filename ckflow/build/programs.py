@@ -17,7 +17,8 @@ from ckflow.board.timing import Job, Run, Stopwatch
 from ckflow.build.libraries import Library, libraries_to_send, make_portable
 from ckflow.build.recipes import Recipe
 from ckflow.build.tools import BUILD_TIMEOUT_S
-from ckflow.reuse.observing import ReadsTracker, Scope, opened_among
+from ckflow.reuse.observing import ReadsTracker, Scope
+from ckflow.reuse.own_files import note_own_files, note_own_files_in_place
 from ckflow.reuse.sources import ProgramSources
 from ckflow.reuse.variables import variables_named_in
 from ckflow.schema.program import Program
@@ -234,9 +235,9 @@ class Builder:
         seen = tracker.see(run.observation)
         reads = tracker.record([seen], self._scope(recipe))
         if self._is_in_place(recipe):
-            reads.opened = [name for name, path in self._files.items() if os.path.realpath(path) in seen.opened]
+            note_own_files_in_place(reads, self._sources, os.path.realpath(job.folder), [seen])
         else:
-            reads.opened = opened_among(self._sources, folder if self._is_command else job.folder, [seen])
+            note_own_files(reads, self._sources, folder if self._is_command else job.folder, [seen])
         made = tracker.digest_of_files([path for path in seen.written if path.startswith(f"{folder}/")], folder)
         if not self._is_command and not run.failure() and run.wall_s < _TIMED_AGAIN_BELOW_S:
             (run,) = stopwatch.run(job)

@@ -285,7 +285,7 @@ class Measurement:
                     runs.append(_NOT_OBSERVED)
             self._reads = self.bound.reads.record(self.resolved.given, runs, self._input_versions, first_word)
             self._reads.unchecked += self.unchecked
-            self._reads.opened = self.bound.reads.opened(self.resolved.given, runs, self._folder)
+            self.bound.reads.note_own_files(self._reads, self.resolved.given, runs, self._folder)
         assert self._reads.context
         self._reads.context.printed = min(self._printed) if len(self._printed) == 1 and self._was_observed else ""
         return self._reads

@@ -7,11 +7,9 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
 
 from ckflow.board.inspection import FileState, Inspector
 from ckflow.board.timing import Observation
-from ckflow.reuse.sources import ProgramSources
 from ckflow.reuse.variables import counted_values, environment_digest, login_digest, runtime_variables
 from ckflow.schema.reads import ABSENT, FOLDER, LINK, SPECIAL, Context, Reads, is_of_a_file, name_some
 from ckflow.transport.file_cache import OWN_FOLDERS
@@ -84,7 +82,8 @@ class Seen:
     named: set[str] = field(default_factory=set)
     #: The paths that it wrote, and that are still there. Those in ckflow's own folders are among them.
     written: set[str] = field(default_factory=set)
-    #: The paths that it used before it wrote to them, in ckflow's own folders too.
+    #: The paths that it used before it wrote to them, in ckflow's own folders too, and those of them that it opened.
+    used: set[str] = field(default_factory=set)
     opened: set[str] = field(default_factory=set)
     #: The digest of each path that it looked at and then changed.
     left_changed: dict[str, str] = field(default_factory=dict)
@@ -111,7 +110,9 @@ class ReadsTracker:
         seen = Seen(problems=[observation.problem] if observation.problem else [])
         uses = self._path_uses(observation, seen)
         if earlier:
-            seen.opened |= earlier.opened  # a new copy has no cache, so it needs what filled one
+            # A new copy has no cache, so it needs what filled one.
+            seen.used |= earlier.used
+            seen.opened |= earlier.opened
         wanted = {path: use for path, use in uses.items() if use.may_change_the_next_run or not use.is_output}
         with_content = [path for path, use in wanted.items() if _needs_content(use)]
         states = self.inspector.states(with_content, {path: wanted[path].after for path in with_content})
@@ -153,6 +154,7 @@ class ReadsTracker:
                 reads.unchecked.append(f"{names}, which it both reads and changes")
             written |= seen.written
             named |= seen.named
+        reads.is_partial = any(seen.problems for seen in runs)
         reads.unchecked = list(dict.fromkeys(reads.unchecked))
         # A file that every run writes again has another time after each.
         if None not in versions.values():
@@ -198,7 +200,9 @@ class ReadsTracker:
         for access in observation.accesses:
             path, before, after = access.path, access.before[:_VERSION_END], access.after[:_VERSION_END]
             if access.use != "w" and path not in seen.written:
-                seen.opened.add(path)
+                seen.used.add(path)
+                if access.use in "ra":
+                    seen.opened.add(path)
             if access.use in "wa" and after[0] != ABSENT:
                 seen.written.add(path)
             if self._own_path.match(path) or (f"{self._root}/".startswith(f"{path}/") and access.use in "sl"):
@@ -255,19 +259,6 @@ class ReadsTracker:
     def _whole(self, short: str, scope: Scope) -> str:
         mark, slash, rest = short.partition("/")
         return self._roots(scope).get(mark, mark) + slash + rest
-
-
-def opened_among(sources: ProgramSources, top: str, runs: Iterable[Seen]) -> list[str]:
-    """The files and folders that some runs used in a program's copy, by path from the program's folder."""
-    names = set(sources.copy.files)
-    for name in sources.copy.files:
-        names.update(map(str, PurePosixPath(name).parents))
-    used = set()
-    for seen in runs:
-        for path in [*seen.opened, *map(posixpath.dirname, seen.written)]:
-            if path.startswith(f"{top}/") and (name := path.removeprefix(f"{top}/")) in names:
-                used.add(posixpath.relpath(f"/{name}", f"/{sources.start}"))
-    return sorted(used)
 
 
 def doubts_between(before: Context, now: Context) -> tuple[list[str], list[str]]:

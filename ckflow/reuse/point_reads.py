@@ -13,9 +13,10 @@ from typing import Protocol
 import msgspec
 
 from ckflow.deps.env import Env
+from ckflow.reuse import own_files
 from ckflow.reuse.hook_reads import HookReads, hook_digest, libraries_named_in, library_digest
 from ckflow.reuse.inputs import Input, hash_input
-from ckflow.reuse.observing import CHANGED_MEANWHILE, ReadsTracker, Scope, Seen, doubts_between, opened_among
+from ckflow.reuse.observing import CHANGED_MEANWHILE, ReadsTracker, Scope, Seen, doubts_between
 from ckflow.reuse.sources import ProgramSources
 from ckflow.reuse.variables import counted_values, variables_named_in
 from ckflow.schema.point import Point
@@ -114,19 +115,19 @@ class PointReads:
         reads.unchecked += self._hook_reads.unchecked
         if given.build:
             given.build.stamp(reads)
+            reads.is_partial |= given.build.reads().is_partial
             reads.unchecked += [f"for its build, {what}" for what in given.build.reads().unchecked]
         return reads
 
-    def opened(self, given: Given, runs: Sequence[Seen], working_folder: str) -> list[str]:
-        """Which of the program's own files its runs, its build and its hooks used."""
-        copy = working_folder.removesuffix(f"/{self._sources.subfolder}")
-        names = set(opened_among(self._sources, copy, runs))
-        if given.build:
-            names.update(given.build.reads().opened or [])
-        for name, path in self._sources.without_library.items():
-            if os.path.normpath(path) in self._hook_reads.opened:
-                names.add(name)
-        return sorted(names)
+    def note_own_files(self, reads: Reads, given: Given, runs: Sequence[Seen], working_folder: str) -> None:
+        """Record which of the program's own files its runs, its build and its hooks used."""
+        if self._runs_in_place:
+            own_files.note_own_files_in_place(reads, self._sources, os.path.realpath(working_folder), runs)
+        else:
+            top = working_folder.removesuffix(f"/{self._sources.subfolder}")
+            own_files.note_own_files(reads, self._sources, top, runs)
+        build = given.build.reads() if given.build else None
+        own_files.add_own_files_of_others(reads, self._sources, build, self._hook_reads.opened)
 
     def build_reads(self, given: Given) -> dict[str, str]:
         """The digests of the files and links that the build used near its sources, such as ../common/x.h."""

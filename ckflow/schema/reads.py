@@ -67,8 +67,12 @@ class Reads(msgspec.Struct, omit_defaults=True):
     build: str = ""
     #: What it could see besides. Points from before 0.2.0 have none.
     context: Context | None = None
-    #: Which of the program's own files and folders were used. It decides only what `export` packs.
+    #: Which of the program's own files were opened, and folders used. It decides only what `export` packs.
     opened: list[str] | None = None
+    #: The program's own files that were only looked at, as for their size.
+    looked_at: list[str] = []
+    #: Whether a run may have used files that were not seen.
+    is_partial: bool = False
     #: What ckflow could not find out, and why.
     unchecked: list[str] = []
 

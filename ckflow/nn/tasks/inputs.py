@@ -86,8 +86,8 @@ def _converted(array: NDArray[Any], tensor: Tensor, path: Path) -> NDArray[Any]:
         return to_stored(array, tensor)
     with np.errstate(invalid="ignore", over="ignore"):
         converted = array.astype(tensor.dtype)
-    is_used_later = np.isfinite(converted) == np.isfinite(array) if tensor.dtype.kind == "f" else converted == array
-    if not np.all(is_used_later):
+    is_kept = np.isfinite(converted) == np.isfinite(array) if tensor.dtype.kind == "f" else converted == array
+    if not np.all(is_kept):
         raise InputError(f"{path}: {tensor.name} has values that do not fit its type, {tensor.dtype}.")
     return converted
 
