@@ -8,7 +8,11 @@ import sys
 from benchmarks.harness import CKFLOW, print_rows, scratch_workspace, seconds
 
 POINTS, RESULTS = 20, 10_000
-WORK = "import json, sys, time; time.sleep(0.1); open(f'out{sys.argv[1]}.txt', 'w').close()"
+WORK = """import json, sys, time
+time.sleep(0.1)
+for name in sys.argv[2:]:
+    open(name).read()
+open(f"{sys.argv[1]}.out", "w").close()"""
 SUITE = f"""import json, os, pandas
 json.dump([{{"name": f"b{{i}}", "time_s": 1}} for i in range({RESULTS})], open(os.environ["CKFLOW_RESULT"], "w"))"""
 
@@ -31,10 +35,15 @@ def main() -> None:
         seconds([*CKFLOW, "run", "--command", "true", "--repetitions", "1"])
 
         # Each point adds a file to the folder that Python lists, so resuming has a doubt to look into.
-        sweep = [*CKFLOW, "run", "-e", "sweep", "--command", f"{python} work.py {{n}}", "-s", f"n=1..{POINTS}"]
-        measuring_s = seconds([*sweep, "--repetitions", "6"])
-        resuming_s = seconds([*sweep, "--repetitions", "6"])
-        print_rows([{"measuring s": measuring_s, "resuming s": resuming_s, "share": resuming_s / measuring_s}])
+        rows = []
+        for name, more in {"alike": "", "apart": "in{n}.txt"}.items():
+            for n in range(1, POINTS + 1):
+                (folder / f"in{n}.txt").write_text(str(n))
+            command = f"{python} work.py {name}{{n}} {more}"
+            sweep = [*CKFLOW, "run", "-e", name, "--command", command, "-s", f"n=1..{POINTS}"]
+            first, second = seconds(sweep), seconds(sweep)
+            rows.append({"points read": name, "measuring s": first, "resuming s": second, "share": second / first})
+        print_rows(rows)
 
         suite = [*CKFLOW, "run", "-e", "suite", "--command", f"{python} suite.py", "--results", "json"]
         peaks = [peak_memory_mb([*suite, "--repetitions", "6"]) for _ in range(2)]

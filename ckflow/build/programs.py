@@ -17,7 +17,7 @@ from ckflow.board.timing import Job, Run, Stopwatch
 from ckflow.build.libraries import Library, libraries_to_send, make_portable
 from ckflow.build.recipes import Recipe
 from ckflow.build.tools import BUILD_TIMEOUT_S
-from ckflow.reuse.observing import ReadsTracker, Scope
+from ckflow.reuse.observing import ReadsTracker, Scope, build_context
 from ckflow.reuse.own_files import note_own_files, note_own_files_in_place
 from ckflow.reuse.sources import ProgramSources
 from ckflow.reuse.variables import variables_named_in
@@ -130,7 +130,7 @@ class Builder:
         """Put the digests of a build in the reads of a point that uses it."""
         assert reads.context
         record = self.reads(recipe)
-        reads.build, reads.context.build, reads.context.built = record.digest, _context_of(record.reads), record.made
+        reads.build, reads.context.build, reads.context.built = record.digest, build_context(record.reads), record.made
 
     def changes(self, recipe: Recipe, reads: Reads) -> list[str]:
         """What has changed since the build that a point's reads were stamped with. In doubt, it builds to see."""
@@ -147,13 +147,13 @@ class Builder:
             now = self._current(recipe, record)
             if changed := changed_keys(record.reads.labelled(), now.labelled()):
                 return changed
-            if _context_of(now) == context and not record.reads.unchecked:
+            if build_context(now) == context and not record.reads.unchecked:
                 return []
         record = self.reads(recipe)
         if record.digest != digest:
             return ["a file or variable"]
         # Many builds make other bytes each time, so that counts only where the cause may lie outside them.
-        is_explained = _context_of(record.reads) == context and not record.reads.unchecked
+        is_explained = build_context(record.reads) == context and not record.reads.unchecked
         return [] if is_explained or record.made == made else ["the environment"]
 
     def _send_libraries(self, recipe: Recipe, record: BuildRecord) -> str:
@@ -208,7 +208,7 @@ class Builder:
             now = self._current(recipe, record)
             if changed := changed_keys(record.reads.labelled(), now.labelled()):
                 reasons.append(changed)
-            elif _context_of(now) == _context_of(record.reads):
+            elif build_context(now) == build_context(record.reads):
                 return record
             else:
                 doubted.append(record)
@@ -304,12 +304,6 @@ class Builder:
         if not size:
             raise BuildFailed(f"the build did not make {recipe.binary}")
         return int(size)
-
-
-def _context_of(reads: Reads) -> str:
-    """A digest of what may change a build unseen. It starts from nothing, so the times of files do not."""
-    assert reads.context
-    return hash_of(reads.context.listings, reads.context.search_path, reads.context.environment)[:8]
 
 
 def _as_opened(reads: Reads, folder: Path) -> list[Path]:

@@ -41,7 +41,7 @@ def tune(yes: bool, form: str, **given: Any) -> int:
     _, stored, results = tuner.tune_request(Workspace.find(), options.make_request(**given), options.consent(yes))
     tables = tune_tables(results, stored.name)
     if form in ("json", "csv"):
-        print_points(Rows(stored.points()), form)
+        print_points(Rows(stored.points(), kept=results[-1].kept if results else None), form)
     else:
         print_tables(tables, form, None)
     if form == "table":

@@ -20,19 +20,24 @@ from ckflow.util.workspace import BUNDLED
 
 #: Ends the name of a folder of which only the names were read.
 _LISTED = "*"
-_STARTS_A_PROCESS = ("subprocess.Popen", "os.system", "os.posix_spawn")
+_STARTS_A_PROCESS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork")
+_OF_FILES = ("open", "os.listdir", "os.scandir")
 _OWN_CODE = f"{Path(__file__).parents[1]}/"
 _STANDARD_LIBRARY = (f"{Path(os.__file__).parent}/", "<frozen ")
 _watching = threading.local()
 
 
-@dataclass
+@dataclass(eq=False)
 class _Call:
     """What one call of a hook has done so far."""
 
     #: What it first did with each path. Writing overrides the others.
     opened: dict[str, Literal["read", "missed", "written"]] = field(default_factory=dict)
     starts_processes: bool = False
+
+
+#: The calls that are going on, in any thread.
+_calls: list[_Call] = []
 
 
 class HookReads:
@@ -64,11 +69,13 @@ class HookReads:
         skipped = (*_python_folders(), *(os.path.join(folder, "") for folder in ignored))  # noqa: PTH118
         outer, call = getattr(_watching, "call", None), _Call()
         _watching.call = call
+        _calls.append(call)
         try:
             yield
         finally:
+            _calls.remove(call)
             _watching.call = outer
-            for name, use in call.opened.items():
+            for name, use in call.opened.copy().items():
                 path = _source_of(os.path.abspath(name))  # noqa: PTH100 - there may be 50,000 images
                 if use == "read":
                     self.opened.add(path)
@@ -128,21 +135,32 @@ def _listen() -> None:
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    call = getattr(_watching, "call", None)
-    if call is None:
+    if not _calls or event not in (*_OF_FILES, *_STARTS_A_PROCESS):
         return
-    if event == "open" and not isinstance(arguments[0], int):
+    is_hooks_doing = _is_the_hooks_doing()
+    if own := getattr(_watching, "call", None):
+        _note(own, event, arguments, is_hooks_doing=is_hooks_doing)
+    elif is_hooks_doing:  # in a thread that some hook has started
+        for call in _calls.copy():
+            _note(call, event, arguments, is_hooks_doing=True)
+
+
+def _note(call: _Call, event: str, arguments: tuple[Any, ...], *, is_hooks_doing: bool) -> None:
+    if event in _STARTS_A_PROCESS:
+        call.starts_processes |= is_hooks_doing
+    elif isinstance(arguments[0], int):
+        return  # a descriptor, which was noted when it was opened
+    elif event == "open":
         path, _, flags = arguments
-        if flags & (os.O_WRONLY | os.O_RDWR):
+        exists = os.path.exists(path)  # noqa: PTH110
+        if flags & (os.O_WRONLY | os.O_TRUNC) or (flags & os.O_CREAT and not exists):
             call.opened[os.fsdecode(path)] = "written"
         elif os.path.isfile(path):  # noqa: PTH113
             call.opened.setdefault(os.fsdecode(path), "read")
-        elif not os.path.exists(path) and _is_the_hooks_doing():  # noqa: PTH110
+        elif not exists and is_hooks_doing:
             call.opened.setdefault(os.fsdecode(path), "missed")
-    elif event in ("os.listdir", "os.scandir") and not isinstance(arguments[0], int) and _is_the_hooks_doing():
+    elif is_hooks_doing:
         call.opened.setdefault(os.path.join(os.fsdecode(arguments[0] or "."), _LISTED), "read")  # noqa: PTH118
-    elif event in _STARTS_A_PROCESS and _is_the_hooks_doing():
-        call.starts_processes = True
 
 
 def _is_the_hooks_doing() -> bool:
@@ -163,7 +181,7 @@ def _site_folders() -> tuple[str, ...]:
 @functools.cache
 def _python_folders() -> tuple[str, ...]:
     ours = (_OWN_CODE, f"{BUNDLED / 'programs'}/", f"{BUNDLED / 'packages'}/")
-    return (_STANDARD_LIBRARY[0], *_site_folders(), *ours, "/proc/", "/sys/", "/dev/")
+    return (_STANDARD_LIBRARY[0], *_site_folders(), *ours, "/proc/", "/sys/")
 
 
 def _source_of(path: str) -> str:

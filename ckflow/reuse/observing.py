@@ -93,6 +93,15 @@ class Seen:
     is_steady: bool = True
     problems: list[str] = field(default_factory=list)
 
+    def add_reads_of(self, other: "Seen") -> None:
+        """Count what another run read, as this one used something that it made."""
+        self.digests = other.digests | self.digests
+        self.versions = other.versions | self.versions
+        self.listings = other.listings | self.listings
+        self.kernel_files = other.kernel_files | self.kernel_files
+        self.named |= other.named
+        self.problems = list(dict.fromkeys([*self.problems, *other.problems]))
+
 
 class ReadsTracker:
     """The recorder and checker of the part of `Reads` that is on one target."""
@@ -100,10 +109,13 @@ class ReadsTracker:
     def __init__(self, link: Link, stopwatch: str) -> None:
         self.inspector = Inspector(link, stopwatch)
         # ckflow names what it puts there by a hash, and accounts for it where it is made: copies, builds and tools.
-        folders = "|".join(OWN_FOLDERS)
+        # A replay is the exception, since its folder stands for the user's own.
+        folders = "|".join(name for name in OWN_FOLDERS if name != "replays")
         self._own_path = re.compile(rf"{re.escape(link.file_cache.root)}/({folders})(/([\w.+-]+-)?[0-9a-f]{{16}}\b|$)")
         self._root = link.file_cache.root
-        self._tools: dict[str, FileState | None] = {}
+        self._tools: dict[str, tuple[str, FileState] | None] = {}
+        #: For each file that a run has left in a working copy, that run.
+        self._writers: dict[str, Seen] = {}
 
     def see(self, observation: Observation, earlier: Seen | None = None) -> Seen:
         """Take the digests of what a run has just used. `earlier` is the first run of the same command."""
@@ -133,7 +145,22 @@ class ReadsTracker:
             seen.digests[path] = digest
             if path in states:
                 seen.named.update(states[path].variables)
+        self._follow_working_copy(observation, seen)
         return seen
+
+    def _follow_working_copy(self, observation: Observation, seen: Seen) -> None:
+        """A working copy starts afresh each time, so what an earlier run left in it counts as what that run read."""
+        in_copy = [access for access in observation.accesses if access.path.startswith(f"{self._root}/scratch/")]
+        writers = {}
+        for access in in_copy:
+            if access.use not in "wa":
+                seen.is_steady &= access.before[:_VERSION_END] == access.after[:_VERSION_END]
+                # Python checks its bytecode against the source, so that holds nothing else.
+                if access.path in self._writers and access.before[0] != ABSENT and not access.path.endswith(".pyc"):
+                    writers[id(self._writers[access.path])] = self._writers[access.path]
+        for writer in writers.values():
+            seen.add_reads_of(writer)
+        self._writers |= {access.path: seen for access in in_copy if access.path in seen.written}
 
     def record(self, runs: Sequence[Seen], scope: Scope, first_word: str = "") -> Reads:
         """Record what some runs read, one after another. `first_word` starts a command that was not observed."""
@@ -160,7 +187,8 @@ class ReadsTracker:
         if None not in versions.values():
             context.times = _times_digest(reads, versions)
         reads.context = context
-        self._add_variables(reads, scope, named, [first_word] if first_word and "/" not in first_word else [])
+        tools = self._tools_among({path for seen in runs for path, digest in seen.digests.items() if digest != ABSENT})
+        self._add_variables(reads, scope, named, [first_word] if first_word and "/" not in first_word else tools)
         return reads
 
     def current(self, recorded: Reads, scope: Scope) -> Reads:
@@ -225,9 +253,12 @@ class ReadsTracker:
         environment = {name: text for name, text in self.inspector.environment.items() if name not in scope.overridden}
         named = {*named, *scope.named}
         for name in tools:
-            state = self._tool_state(name)
-            reads.tools[name] = (state.digest or _digest(state)) if state else ABSENT
-            named.update(state.variables if state else ())
+            reads.tools[name] = ABSENT
+            if tool := self._tool(name):
+                path, state = tool
+                # Two virtualenvs have the same python, so its place counts too.
+                reads.tools[name] = hash_of(ascii(self._short(path, scope)), state.digest or _digest(state))[:12]
+                named.update(state.variables)
         if scope.counts_runtimes:
             named |= runtime_variables(environment)
         reads.variables = counted_values(named, environment, typed=scope.typed)
@@ -236,13 +267,21 @@ class ReadsTracker:
         if scope.uses_search_path:
             reads.context.search_path = hash_of(ascii(environment.get("PATH")))[:8]
 
-    def _tool_state(self, name: str) -> FileState | None:
+    def _search_path(self) -> list[str]:
+        return [folder for folder in self.inspector.environment.get("PATH", "").split(":") if folder[:1] == "/"]
+
+    def _tools_among(self, paths: Collection[str]) -> list[str]:
+        """The names for which PATH gives one of these paths."""
+        folders = set(self._search_path())
+        names = {posixpath.basename(path) for path in paths if posixpath.dirname(path) in folders}
+        return [name for name in sorted(names) if (tool := self._tool(name)) and tool[0] in paths]
+
+    def _tool(self, name: str) -> tuple[str, FileState] | None:
         """The file that PATH gives for a name. It is looked up once while ckflow has the target."""
         if name not in self._tools:
-            folders = self.inspector.environment.get("PATH", "").split(":")
-            found = self.inspector.stamps(posixpath.join(folder, name) for folder in folders if folder[:1] == "/")
+            found = self.inspector.stamps(posixpath.join(folder, name) for folder in self._search_path())
             paths = [path for path, state in found.items() if state.stamp[0] in "fF" and state.is_executable]
-            self._tools[name] = self.inspector.states(paths[:1])[paths[0]] if paths else None
+            self._tools[name] = (paths[0], self.inspector.states(paths[:1])[paths[0]]) if paths else None
         return self._tools[name]
 
     def _roots(self, scope: Scope) -> dict[str, str]:
@@ -274,6 +313,13 @@ def doubts_between(before: Context, now: Context) -> tuple[list[str], list[str]]
     if before.environment != now.environment:
         rest.append("a variable that none of its files name")
     return leading, rest
+
+
+def build_context(reads: Reads) -> str:
+    """A digest of what may change a build unseen. It starts from nothing, so the times of files do not."""
+    assert reads.context
+    context = reads.context
+    return hash_of(context.listings, context.search_path, context.login, context.environment)[:8]
 
 
 def _needs_content(use: _PathUse) -> bool:

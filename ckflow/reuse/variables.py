@@ -21,7 +21,8 @@ _OF_THE_LOGIN = re.compile(
 #: Each has a record of its own: the folders that were searched, and the working folder.
 _OF_PATHS = ("PATH", "PWD")
 _HARMLESS_VALUE = re.compile(r"[\w,.:{}-]{0,24}", re.ASCII)
-_SECRET_NAME = re.compile("KEY|TOKEN|SECRET|PASS|AUTH|LICENSE|HOST|USER")
+#: A runtime's variable with such a name is not spelled out. That is wider than what is masked as a secret in text.
+_MAY_BE_PRIVATE = re.compile("KEY|TOKEN|SECRET|PASS|AUTH|LICENSE|HOST|USER")
 #: A name this short must stand alone to count, as in the stopwatch's inspect.c.
 _SHORT_NAME = 3
 _DIGEST_DIGITS = 6
@@ -55,7 +56,7 @@ def counted_values(
         is_used = name in named and not _OF_THE_LOGIN.fullmatch(name)
         if name in _OF_PATHS or not name.isascii() or not (is_used or name in typed):
             continue
-        if not is_of_runtimes or _SECRET_NAME.search(name):
+        if not is_of_runtimes or _MAY_BE_PRIVATE.search(name):
             counted[name] = "#" + secret_digest(name, value)
         elif _HARMLESS_VALUE.fullmatch(value):
             counted[name] = value

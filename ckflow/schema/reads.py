@@ -53,7 +53,7 @@ class Reads(msgspec.Struct, omit_defaults=True):
 
     #: Paths on the target, by folder and then by name: a file's digest, or ABSENT, FOLDER, SPECIAL, or LINK and a hash.
     files: dict[str, dict[str, str]] = {}
-    #: What PATH gives for the first word of a command that was not observed.
+    #: What PATH gives for each tool that was used, or for the first word of a command that was not observed.
     tools: dict[str, str] = {}
     #: The target's variables that it can be seen to use. Only harmless values are spelled out.
     variables: dict[str, str] = {}

@@ -55,6 +55,15 @@ OF_THE_ENVIRONMENT = [
     "part=B; eval echo \\$WORLD_PART_$part",
     "make -s -f scripts/Makefile",
 ]
+#: For a program, which runs in a fresh copy of its folder.
+OF_THE_COPY = [
+    "true",
+    "[ -e warm ] && cat {folder}/b/n; : > warm",
+    "[ -e cache ] || cat {folder}/a/n > cache; cat cache",
+    "[ -e cold ] || {{ cat {folder}/part_a > t; mv t cold; }}; cat cold",
+]
+#: How the figure is made: by a bare command, by a program's script, or by that and a build of either kind.
+KINDS = {"command": 14, "script": 3, "sources": 2, "build command": 1}
 PROGRAM = '#include <stdio.h>\n#include <v.h>\nint main(void) { printf("%d\\n", V); }\n'
 
 
@@ -69,7 +78,9 @@ class World:
         self.variables = {name: self._value_for(name) for name in VARIABLES if self.random.random() < 0.5}
         pool = OF_FILES + OF_THE_ENVIRONMENT * 2 * is_local
         self.terms = [term.format(outside=self.outside) for term in self.random.sample(pool, self.random.randint(1, 4))]
-        self.is_built = self.random.random() < 0.12
+        (self.kind,) = self.random.choices([*KINDS], [*KINDS.values()])
+        self.is_built = self.kind in ("sources", "build command")
+        self.in_copy = "true" if self.kind == "command" else self.random.choice(OF_THE_COPY).format(folder=self.folder)
         #: If so, no two runs print the same, as with a program that times itself.
         self.is_noisy = self.random.random() < 0.6
 
@@ -120,7 +131,7 @@ class World:
 
     def script(self, first="true"):
         """Shell text that writes the figure v to $CKFLOW_RESULT. `first` is one more term."""
-        terms = "; ".join([first, f"cd {shlex.quote(str(self.folder))}", *self.terms])
+        terms = "; ".join([first, self.in_copy, f"cd {shlex.quote(str(self.folder))}", *self.terms])
         lines = [
             f"v=1; for x in $( ({terms}) 2> /dev/null)",
             "do case $x in *[!0-9]*) x=1;; esac; v=$(((v * 31 + x) % 1000003)); done",
@@ -140,8 +151,10 @@ class World:
             if subprocess.run(["cc", *self.build_flags(), source, "-o", first], capture_output=True).returncode:
                 return None
         variables = {**os.environ, "CKFLOW_RESULT": str(result)}
+        command, copy = ["/bin/sh", "-c", self.script(first)], self.root / "copy"
+        copy.mkdir()
         for _ in range(2):
-            subprocess.run(["/bin/sh", "-c", self.script(first)], env=variables, capture_output=True, check=True)
+            subprocess.run(command, cwd=copy, env=variables, capture_output=True, check=True)
         return int(result.read_text().split()[1].rstrip("}"))
 
     def change(self):
@@ -153,9 +166,8 @@ class World:
     def _pick(self, wanted):
         """Mostly a path that the command names, since a change to any other seldom matters."""
         paths = [path for path in sorted([*self.folder.rglob("*"), self.outside / "n"]) if wanted(path)]
-        words = (
-            " ".join(self.terms) + " include1 include2 v.h" * self.is_built + " lib.py" * ("python" in self.script())
-        )
+        words = " ".join([self.in_copy, *self.terms]) + " include1 include2 v.h" * self.is_built
+        words += " lib.py" * ("python" in self.script())
         words = (
             words.replace("current", "current a/n").replace("chain", "chain current a/n").replace("by-link", "shell1")
         )

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sysconfig
@@ -101,6 +102,7 @@ def test_again_builds_again(resume, program, tmp_path):
         assert len((tmp_path / "builds").read_text().split()) == builds
 
 
+@pytest.mark.usefixtures("own_cache")
 def test_a_variable_that_a_build_reads_unseen_counts_only_if_it_changes_what_is_made(resume, program, monkeypatch):
     program(
         VALUE + "build: {command: sh make.sh}\nrun: {command: [cat, out]}", make_sh='x=B; eval "echo v: \\$A_$x" > out'
@@ -154,6 +156,71 @@ def test_an_installed_library_that_hooks_import_counts(program, tmp_path):
         points += json.loads(subprocess.check_output(command, env=environment))
     assert [point["characteristics"]["v"]["median"] for point in points] == [1, 1, 2]
     assert points[0]["uid"] == points[1]["uid"]
+
+
+@pytest.mark.parametrize("mode", ["r+", "a+"])
+def test_a_file_that_a_hook_opens_to_read_and_write_counts(resume, program, tmp_path, mode):
+    hooks = f"def check(trial, output):\n f = open('{tmp_path}/n', '{mode}'); f.seek(0); return {{'v': int(f.read())}}"
+    program("hooks: h.py\nrun: {command: 'true'}", h_py=hooks)
+    for value in (1, 2):
+        write(tmp_path / "n", str(value))
+        assert resume("p")[0] == value
+
+
+def test_what_a_hook_reads_in_another_thread_counts(resume, program, tmp_path):
+    hooks = f"""
+        import concurrent.futures, pathlib
+        def check(trial, output):
+            with concurrent.futures.ThreadPoolExecutor() as pool:
+                return {{"v": int(pool.submit(pathlib.Path("{tmp_path}/n").read_text).result())}}
+    """
+    program("hooks: h.py\nrun: {command: 'true'}", h_py=hooks)
+    for value in (1, 2):
+        write(tmp_path / "n", str(value))
+        assert resume("p")[0] == value
+
+
+def test_a_point_depends_on_what_an_earlier_one_left_in_their_copy(ckflow, program, tmp_path):
+    script = f"[ -e cache ] || cat {tmp_path}/n > cache; cat cache | {REPORT}"
+    program("choices: {k: [1, 2]}\nrun: {command: [sh, r.sh, '{k}']}", r_sh=script)
+    for value in (5, 9):
+        write(tmp_path / "n", str(value))
+        points = ckflow("run p -e x -s k=all --repetitions 1 --format json").json
+        assert [point["characteristics"]["v"]["median"] for point in points] == [value] * 2
+
+
+def test_a_build_that_names_a_variable_of_the_login_follows_it(ckflow, program, monkeypatch):
+    program(
+        "build: {command: [sh, b.sh]}\nrun: {command: [sh, r.sh]}", b_sh="echo $LINES > n", r_sh=f"cat n | {REPORT}"
+    )
+    for value in (41, 42):
+        monkeypatch.setenv("LINES", str(value))
+        (point,) = ckflow("run p -e x --repetitions 1 --format json").json
+        assert point["characteristics"]["v"]["median"] == value
+
+
+def test_figures_from_two_tools_on_path_both_stay(ckflow, resume, tmp_path, monkeypatch):
+    path = os.environ["PATH"]
+    for value in (1, 2):
+        monkeypatch.setenv("PATH", f"{write(tmp_path / f'bin{value}/mytool', f'echo {value}', 0o755).parent}:{path}")
+        assert resume("--command", f"mytool | {REPORT}")[0] == value
+    rows = ckflow("show experiment points x --format csv --columns v,inputs").out.split()[1:]
+    assert [row.replace(".0", "") for row in rows] == ["1,1", "2,2"]
+
+
+def test_the_build_of_a_replay_is_not_taken_for_that_of_ones_own_program(
+    ckflow, resume, program, workspace, own_cache, tmp_path
+):
+    text = VALUE + "build: {sources: [m.c]}\nrun: {command: ['{binary}']}"
+    program(text, m_c=f'#include "v.h"\n{PRINT}', v_h="#define VALUE 11")
+    (point,) = ckflow("run p -e theirs --repetitions 1 --format json").json
+    ckflow("export theirs --with-programs -o", tmp_path / "a.tar.gz")
+    shutil.rmtree(workspace.root / "experiments")
+    ckflow("import", tmp_path / "a.tar.gz")
+    shutil.rmtree(own_cache / "builds")
+    ckflow(f"replay {point['uid']} --yes")
+    program(text, v_h="#define VALUE 22")
+    assert resume("p")[0] == 22
 
 
 def test_a_process_that_a_hook_starts_is_not_checked(resume, program):

@@ -31,10 +31,13 @@ def try_world(ckflow, tmp_path, monkeypatch):
         monkeypatch.chdir(world.folder)
         script = write(world.root / "p/run.sh", world.script('"$1"' if world.is_built else "true"))
         what = ["--command", world.script()]
-        if world.is_built:
-            build = {"sources": ["m.c"], "flags": world.build_flags()}
+        if world.kind != "command":
             write(script.with_name("m.c"), PROGRAM)
-            document = {"build": build, "run": {"command": ["sh", "run.sh", "{binary}"]}}
+            document = {"run": {"command": ["sh", "run.sh", *["{binary}"] * world.is_built]}}
+            if world.kind == "sources":
+                document["build"] = {"sources": ["m.c"], "flags": world.build_flags()}
+            elif world.is_built:
+                document["build"] = {"command": ["cc", *world.build_flags(), "m.c", "-o", "m"], "binary": "m"}
             what = [write(script.with_name("program.yaml"), json.dumps(document)).parent]
         said = ckflow(f"run -e world-{seed} -t {target} --repetitions 1 --format csv", *what, code=(0, 1))
         (row,) = csv.DictReader(io.StringIO(said.out))
@@ -42,10 +45,9 @@ def try_world(ckflow, tmp_path, monkeypatch):
 
     def check(seed, target="local"):
         world = World(seed, tmp_path / str(seed), is_local=target == "local")
-        world.is_built &= world.is_local
         first = measure(world, seed, target)
         again = measure(world, seed, target)
-        about = f"seed {seed}: {world.terms}"
+        about = f"seed {seed}: {world.kind}, {world.in_copy}, {world.terms}"
         assert again["uid"] == first["uid"] and again["warnings"].startswith("kept from"), about + again["said"]
         assert "not checked" not in again["warnings"], about + again["said"]
 
