@@ -23,7 +23,7 @@ from ckflow.measure.locked_target import lock_target, open_resolver
 from ckflow.reuse.inputs import Input, hash_input, inputs_of
 from ckflow.reuse.observing import ReadsTracker, Scope
 from ckflow.reuse.packing import levels_up, program_files
-from ckflow.reuse.sources import ProgramSources
+from ckflow.reuse.sources import ProgramSources, searched_text
 from ckflow.schema.point import Point, request_choices
 from ckflow.schema.program import Program, read_program
 from ckflow.schema.reads import ABSENT, LINK, Reads, is_of_a_file, name_some
@@ -47,7 +47,6 @@ _SYSTEM = re.compile(r"/(bin|dev|etc|lib\w*|proc|run|sbin|sys|system|usr|vendor)
 _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _CLIMBING_PATH = re.compile(r"(?:\.\./)+\.?\w[\w.+/-]*")
 _MOST_NAMED = 20
-_LARGEST_SEARCHED = 1 << 20
 _ABSOLUTE_PATH_IN_FLAG = re.compile(r"^(?:-[A-Za-z]+=?)?(/.+)")
 #: A file that a hook read counts as beside the program if it is at most this many folders up.
 _MOST_LEVELS_UP = 2
@@ -354,11 +353,6 @@ def _words(found: MeasuredFiles, point: Point) -> list[str]:
     return said
 
 
-def _text_of(path: Path) -> str:
-    is_searched = path.is_file() and path.stat().st_size <= _LARGEST_SEARCHED
-    return path.read_text("utf-8", "replace") if is_searched else ""
-
-
 def _add_used_sources(found: MeasuredFiles, point: Point) -> None:
     program, reads = found.program, point.source.reads
     opened = set(reads.opened or []) if reads else set()
@@ -371,11 +365,11 @@ def _add_used_sources(found: MeasuredFiles, point: Point) -> None:
         found.used |= {"program.yaml", os.path.normpath(program.hooks)}
     if not found.is_fully_observed:
         texts = [*_words(found, point), *(program.build.sources if program.build else [])]
-        texts += [_text_of(path) for name, path in found.sources.items() if name in found.used - {"program.yaml"}]
+        texts += [searched_text(path) for name, path in found.sources.items() if name in found.used - {"program.yaml"}]
         found.used |= _named_by(texts, found.sources)
     if program.hooks:  # Python may have had a module in memory already
         modules = {name: path for name, path in found.sources.items() if path.suffix == ".py"}
-        found.used |= _named_by([_text_of(program.folder / program.hooks)], modules)
+        found.used |= _named_by([searched_text(program.folder / program.hooks)], modules)
 
 
 def _named_by(texts: list[str], files: Mapping[str, Path]) -> set[str]:
@@ -393,7 +387,7 @@ def _named_by(texts: list[str], files: Mapping[str, Path]) -> set[str]:
             is_imported = file.suffix == ".py" and (file.stem in modules or file.stem == "__init__")
             if file.name in words or is_imported or any(fnmatch.fnmatch(file.name, one) for one in patterns):
                 named.add(name)
-                texts.append(_text_of(files[name]))
+                texts.append(searched_text(files[name]))
     return named
 
 
@@ -403,7 +397,7 @@ def _climbed_to(found: MeasuredFiles, words: Iterable[str]) -> list[Path]:
     texts = [(folder, " ".join(words))]
     for name, path in (found.sources | found.others).items():
         if name in found.used or name in found.others:
-            texts.append((path.resolve().parent, _text_of(path)))
+            texts.append((path.resolve().parent, searched_text(path)))
     places = set()
     for start, text in texts:
         for name in _CLIMBING_PATH.findall(text):

@@ -8,7 +8,7 @@ from ckflow.deps.registry import Registry
 from ckflow.loading.files import load_file
 from ckflow.measure.hooks import check_hooks
 from ckflow.reuse.inputs import inputs_of
-from ckflow.reuse.sources import folder_files
+from ckflow.reuse.listing import folder_files
 from ckflow.schema.program import Program, check_selection
 from ckflow.schema.requirement import Requirement
 from ckflow.schema.target import LOCAL, find_targets

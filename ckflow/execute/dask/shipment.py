@@ -10,8 +10,9 @@ from ckflow.deps.env import Env
 from ckflow.deps.resolver import Consent
 from ckflow.measure.locked_target import open_resolver
 from ckflow.reuse.inputs import Input, inputs_of
+from ckflow.reuse.listing import folder_files
 from ckflow.reuse.packing import Packer, files_of, folder_place, levels_up, lies_beside, program_files
-from ckflow.reuse.sources import ProgramSources, folder_files
+from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.program import Program
 from ckflow.schema.requests import PointRequest, ProgramSpec
 from ckflow.schema.requirement import Requirement
