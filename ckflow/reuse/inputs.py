@@ -17,8 +17,10 @@ from ckflow.util.hashing import hash_file, hash_files
 from ckflow.util.notices import warn_once
 
 MAX_INPUT_FILES = 200_000
-#: A choice that names a file in one of these means the target's own.
-_SYSTEM_FOLDERS = re.compile(r"/(bin|dev|etc|lib\w*|proc|sbin|sys|system|usr|vendor)/")
+#: Every machine has its own of these, so a path in one means the target's file, and is no input.
+_SYSTEM_FOLDER = re.compile(r"/(bin|dev|etc|lib\w*|proc|sbin|sys|system|usr|vendor)(?=/|$)")
+#: A folder with one of these is a virtualenv or a conda environment, which works only where it was made.
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 @dataclass(frozen=True)
@@ -51,9 +53,30 @@ def inputs_of(program: Program, config: Config, sources: Collection[str] = ()) -
     if not program.has_sources:
         for name in _words_of(fill_command(program.command, config)):
             path = _locate(program, name, program.folder)
-            if not _SYSTEM_FOLDERS.match(name) and os.path.isfile(path):  # noqa: PTH113 - a word may be too long for Path
+            if not system_folder(name) and os.path.isfile(path):  # noqa: PTH113 - a word may be too long for Path
                 found.setdefault(name, Input(name, path, "command"))
     return list(found.values())
+
+
+def system_folder(path: str) -> str:
+    """The folder of the system that a path lies in, such as /usr. Empty if there is none."""
+    match = _SYSTEM_FOLDER.match(path)
+    return match[0] if match else ""
+
+
+def installed_in(folder: Path, project: Path | None = None) -> Path | None:
+    """The virtualenv or conda environment, or else the folder of the system, that a folder lies in.
+
+    What lies in `project` is not installed just because all of that is, as a checkout in /usr/src is.
+    """
+    is_in_project = project is not None and folder.is_relative_to(project)
+    for parent in (folder, *folder.parents):
+        if is_in_project and parent == project:
+            return None
+        if any(os.path.exists(parent / mark) for mark in _ENVIRONMENT_MARKS):  # noqa: PTH110 - it may be forbidden
+            return parent
+    system = system_folder(str(folder))
+    return Path(system) if system else None
 
 
 def _locate(program: Program, name: str, base: Path) -> Path:
@@ -63,7 +86,7 @@ def _locate(program: Program, name: str, base: Path) -> Path:
 def _choice_input(program: Program, value: str, sources: Collection[str]) -> Input | None:
     """A relative name is looked for in the program's folder, and then where the command was typed."""
     name = os.path.normpath(value)
-    if str(Path(program.subfolder, name)) in sources or _SYSTEM_FOLDERS.match(name):
+    if str(Path(program.subfolder, name)) in sources or system_folder(name):
         _warn_of_namesake(program, name)
         return None
     for base in (program.folder / program.subfolder, *program.called_from):

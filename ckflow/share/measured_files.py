@@ -20,7 +20,7 @@ from ckflow.deps.registry import Registry
 from ckflow.formats.programs import open_program
 from ckflow.measure.drivers import runner_hash
 from ckflow.measure.locked_target import lock_target, open_resolver
-from ckflow.reuse.inputs import Input, hash_input, inputs_of
+from ckflow.reuse.inputs import Input, hash_input, inputs_of, installed_in
 from ckflow.reuse.observing import ReadsTracker, Scope
 from ckflow.reuse.packing import levels_up, program_files
 from ckflow.reuse.sources import ProgramSources, searched_text
@@ -41,10 +41,6 @@ from ckflow.util.workspace import Workspace
 
 #: These sources of a program are ckflow's own, and come with ckflow.
 _LIBRARY = "ckflow/nn/"
-#: What is read from these is summed up, and not named. No path outside a program's surroundings travels anyway.
-_SYSTEM = re.compile(r"/(bin|dev|etc|lib\w*|proc|run|sbin|sys|system|usr|vendor)(?=/|$)")
-#: A folder with one of these is a virtualenv or a conda environment, which works only where it was made.
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 _CLIMBING_PATH = re.compile(r"(?:\.\./)+\.?\w[\w.+/-]*")
 _MOST_NAMED = 20
 _ABSOLUTE_PATH_IN_FLAG = re.compile(r"^(?:-[A-Za-z]+=?)?(/.+)")
@@ -86,7 +82,7 @@ class MeasuredFinder(contextlib.ExitStack):
         self._workspace = workspace
         self._sources: dict[object, tuple[Program, dict[str, Path], str]] = {}
         self._digest = functools.cache(hash_input)
-        self._installed_in = functools.cache(_installed_in)
+        self._installed_in = functools.cache(installed_in)
         self._refreshed: dict[str, list[Env]] = {}
 
     def find(self, point: Point) -> MeasuredFiles:
@@ -207,10 +203,8 @@ class MeasuredFinder(contextlib.ExitStack):
 
     def _is_installed(self, found: MeasuredFiles, path: Path) -> bool:
         """Whether a file that was read is the system's or a virtualenv's. If so, it is noted as such."""
-        folder = self._installed_in(path.parent)
-        if folder is None or (
-            path.is_relative_to(found.program.folder) and found.program.folder.is_relative_to(folder)
-        ):
+        folder = self._installed_in(path.parent, found.program.folder.resolve())
+        if folder is None:
             return False
         found.installed.setdefault(public_path(folder), set()).add(str(path))
         return True
@@ -333,15 +327,6 @@ def summary_of(paths: Collection[str]) -> str:
                 for name, number in sorted(groups.items())
             )
     return ", ".join(sorted(paths))
-
-
-def _installed_in(folder: Path) -> Path | None:
-    """The virtualenv, or else the folder of the system, that a folder lies in."""
-    for parent in (folder, *folder.parents):
-        if any(os.path.exists(parent / mark) for mark in _ENVIRONMENT_MARKS):  # noqa: PTH110 - it may be forbidden
-            return parent
-    system = _SYSTEM.match(str(folder))
-    return Path(system[0]) if system else None
 
 
 def _words(found: MeasuredFiles, point: Point) -> list[str]:
