@@ -54,7 +54,6 @@ def replay(
     """Measure a stored point again, list what has changed, and give a verdict."""
     from ckflow.analysis.compare.metric_choice import MetricChoice
     from ckflow.execute.targets import DispatchOptions
-    from ckflow.reuse.resuming import ResumeIndex
     from ckflow.share import replaying
     from ckflow.share.shared_program import shared_program
     from ckflow.store.experiments import Store
@@ -64,21 +63,22 @@ def replay(
 
     workspace, consent = Workspace.find(), options.consent(yes)
     home, old = Store(workspace).find_point(uid)
-    is_own = not home.is_imported(old.uid)
-    is_trusted = is_own and not home.manifests.has(old.uid) and old.uid not in Store(workspace).foreign()
-    point, replaced = replaying.with_secrets_back(old, is_trusted=is_trusted), _chosen_envs(dep)
+    trust = replaying.Trust.of(Store(workspace), home, old)
+    point, replaced = replaying.with_secrets_back(old, is_trusted=trust.is_trusted), _chosen_envs(dep)
     with contextlib.ExitStack() as stack:
         shared, subject, source_note = None, "", ""
         if home.manifests.has(old.uid):
             shared = stack.enter_context(shared_program(workspace, home.manifests, point, find))
             subject = str(shared.folder / "program.yaml")
         pinned = not unpinned and not old.source.origin
-        request = replaying.replay_request(workspace, point, target, is_own=is_own, pinned=pinned, subject=subject)
+        request = replaying.replay_request(
+            workspace, point, target, is_own=trust.is_own, pinned=pinned, subject=subject
+        )
         if device:
             deps = {role: env for role, env in request.deps.items() if role != "opencl"}
             request = dataclasses.replace(request, device=device, deps=deps)
         request = dataclasses.replace(request, deps={**request.deps, **replaced})
-        if not is_trusted:
+        if not trust.is_trusted:
             lines = [*replaying.description(point, request), *(shared.description() if shared else [])]
             _ask(f"About to run a point that came from elsewhere, on {request.targets[0]}:", lines, yes=yes)
         if shared:
@@ -88,14 +88,13 @@ def replay(
             source_note = shared.source_note(workspace, sweep.program)
         else:
             sweep = replaying.with_same_data(workspace, make_sweep(workspace, request), point, replaced)
-            if not is_own:
+            if not trust.is_own:
                 replaying.check_inputs(sweep, point)
         with Store(workspace).writing(experiment, f"replay-{old.uid[:8]}") as stored:
-            index = (ResumeIndex if is_trusted else replaying.ForeignReplays)(stored, "all")
-            points = run_sweep(workspace, sweep, sweep.configs(), index, DispatchOptions(consent))
+            points = run_sweep(workspace, sweep, sweep.configs(), trust.index(stored), DispatchOptions(consent))
             if shared:
                 stored.manifests.copy_from(home.manifests, old.uid, [point.uid for point in points])
-    is_from_elsewhere = bool(shared) or not (is_own or old.source.origin)
+    is_from_elsewhere = bool(shared) or not (trust.is_own or old.source.origin)
     new, metrics = replaying.replayed_point(old, points), MetricChoice(**chosen)
     return _judge(old, new, metrics, form, allowed, is_from_elsewhere, source_note, has_program=bool(shared))
 

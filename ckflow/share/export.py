@@ -100,7 +100,7 @@ def _archive(rows: Rows, experiments: Experiments, form: str, archiver: ProgramA
         for experiment, all_points in experiments.items():
             points, copy = _among(rows, all_points), Experiment(root / experiment.name)
             copy.set_columns(experiment.columns())
-            copy.mark_imported(point.uid for point in points)  # for whoever unpacks it into a workspace by hand
+            copy.mark(point.uid for point in points)  # for whoever unpacks it into a workspace by hand
             for point in _keeping_reads(points):
                 (copy.folder / f"{point.uid}.json").write_bytes(encode_point(point))
             if lacking := copy.contents.copy_from(experiment.contents, output_hashes(points)):

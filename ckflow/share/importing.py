@@ -77,7 +77,7 @@ def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds
         merged, known = {}, store.known()
         for name, points in finds.points.items():
             stored = store.create(name)
-            stored.mark_foreign({point.uid for point in points} - known)
+            stored.mark({point.uid for point in points} - known, "stranger")
             _import_outputs(finds, stored, points)
             merged[name] = stored.merge(points)
             _import_programs(finds, stored, points)

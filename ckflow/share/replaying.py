@@ -27,6 +27,7 @@ from ckflow.schema.program import program_folders
 from ckflow.schema.requirement import Requirement
 from ckflow.schema.target import LOCAL, Target, all_targets, find_targets
 from ckflow.schema.values import describe
+from ckflow.store.experiments import Experiment, Store
 from ckflow.store.outputs import output_globs
 from ckflow.sweep.request import Request
 from ckflow.sweep.sweep import Sweep
@@ -38,11 +39,29 @@ from ckflow.util.workspace import Workspace
 _METHOD = ("repetitions", "warmup", "precision", "max_time", "timeout", "cool_to", "counters")
 
 
-class ForeignReplays(ResumeIndex):
-    """Stores the replays of a stranger's point. Their choices are still the stranger's."""
+@dataclasses.dataclass(frozen=True)
+class Trust:
+    """What a replay may take from a stored point."""
 
+    #: Whether it was measured in this workspace, so that its folders and its target mean the same here.
+    is_own: bool
+    #: Whether it may run unasked, and be given this machine's secrets.
+    is_trusted: bool
+
+    @classmethod
+    def of(cls, store: Store, home: Experiment, point: Point) -> "Trust":
+        """`home` is the experiment in which `Store.find_point` found it."""
+        is_own = point.uid not in home.imported()
+        return cls(is_own, is_own and not home.manifests.has(point.uid) and point.uid not in store.strangers())
+
+    def index(self, experiment: Experiment) -> ResumeIndex:
+        """What stores its replays, which are trusted no more than it is."""
+        return (ResumeIndex if self.is_trusted else _StrangersReplays)(experiment, "all")
+
+
+class _StrangersReplays(ResumeIndex):
     def record(self, points: list[Point], targets: Collection[str]) -> None:
-        self.experiment.mark_foreign(point.uid for point in points)
+        self.experiment.mark((point.uid for point in points), "replay")
         super().record(points, targets)
 
 

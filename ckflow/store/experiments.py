@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 from shlex import quote
+from typing import Literal
 
 from ckflow.compat.experiments import old_content_folders
 from ckflow.schema.point import Point
@@ -21,7 +22,10 @@ from ckflow.util.files import check_name, slug, write_atomically
 from ckflow.util.notices import log
 from ckflow.util.workspace import Workspace
 
-COLUMNS_FILE, _IMPORTED, _FOREIGN = ".columns", ".imported", ".foreign"
+COLUMNS_FILE, _ORIGINS_FILE = ".columns", ".imported"
+#: How a point came to be in an experiment, if no command of the user's own making measured it. The empty word says
+#: only that it was imported: the workspace had it already, or release 0.1.0 imported it.
+Origin = Literal["", "stranger", "replay"]
 #: Starts the name of a file that lists the points of a suite while they are being written.
 _PENDING = ".pending-"
 #: Folders within an experiment whose points do not count.
@@ -126,7 +130,7 @@ class Experiment:
         by_uid = {point.uid: point for point in points}
         new = [uid for uid in by_uid if uid not in had]
         damaged = [uid for uid in by_uid if uid in had and _is_damaged(had[uid])]
-        self.mark_imported(new + damaged)
+        self.mark(new + damaged)
         for uid in new:
             write_atomically(self.folder / f"{uid}.json", encode_point(storable(by_uid[uid])))
         for uid in damaged:
@@ -145,30 +149,25 @@ class Experiment:
         shutil.copyfile(path, kept)
         return kept
 
-    def is_imported(self, uid: str) -> bool:
-        return uid in self.imported()
-
     def imported(self) -> set[str]:
-        """The ids of the points that came from elsewhere."""
-        return self._listed(_IMPORTED)
+        """The ids of the points that were imported into it."""
+        return {uid for uid, origin in self._origins() if origin != "replay"}
 
-    def mark_imported(self, uids: Iterable[str]) -> None:
-        self._list(_IMPORTED, uids)
-
-    def foreign(self) -> set[str]:
+    def strangers(self) -> set[str]:
         """The ids of the points whose choices are a stranger's: those new to the workspace, and their replays."""
-        return self._listed(_FOREIGN)
+        return {uid for uid, origin in self._origins() if origin}
 
-    def mark_foreign(self, uids: Iterable[str]) -> None:
-        self._list(_FOREIGN, uids)
+    def mark(self, uids: Iterable[str], origin: Origin = "") -> None:
+        """Record how some points came here. That comes before storing them, so that none is ever there unmarked."""
+        with (self.folder / _ORIGINS_FILE).open("a", encoding="utf-8") as file:
+            file.writelines(f"\n{uid} {origin}".rstrip() for uid in uids)
 
-    def _listed(self, name: str) -> set[str]:
-        path = self.folder / name
-        return set(path.read_text("utf-8").split()) if path.exists() else set()
-
-    def _list(self, name: str, uids: Iterable[str]) -> None:
-        with (self.folder / name).open("a", encoding="utf-8") as file:
-            file.writelines(f"\n{uid}" for uid in uids)
+    def _origins(self) -> Iterator[tuple[str, str]]:
+        path = self.folder / _ORIGINS_FILE
+        for line in path.read_text("utf-8").splitlines() if path.exists() else []:
+            uid, _, origin = line.partition(" ")
+            if uid:
+                yield uid, origin
 
     def supersede(self, uid: str) -> None:
         """Set aside a point that has been measured again. `show point` still finds it."""
@@ -267,9 +266,9 @@ class Store:
                 number += 1
                 folder = self.folder / f"{name}-{number}"
 
-    def foreign(self) -> set[str]:
+    def strangers(self) -> set[str]:
         """The ids of the points whose choices are a stranger's, whichever experiment they have been copied to."""
-        return {uid for experiment in self.all() for uid in experiment.foreign()}
+        return {uid for experiment in self.all() for uid in experiment.strangers()}
 
     def known(self) -> set[str]:
         """The ids of all its points."""
@@ -296,8 +295,8 @@ class Store:
         if not found:
             raise InputError(f"there is no point '{uid}'.", "See an experiment's: ckflow show experiment points NAME")
         ((whole, copies),) = found.items()
-        is_foreign = whole in self.foreign()
-        copies.sort(key=lambda copy: (copy[0].is_imported(whole) == is_foreign, copy[0].manifests.has(whole)))
+        is_strangers = whole in self.strangers()
+        copies.sort(key=lambda copy: ((whole in copy[0].imported()) == is_strangers, copy[0].manifests.has(whole)))
         experiment, path = copies[-1]
         point = read_point(path)
         if point.borrows_reads:
