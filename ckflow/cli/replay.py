@@ -71,9 +71,7 @@ def replay(
             shared = stack.enter_context(shared_program(workspace, home.manifests, point, find))
             subject = str(shared.folder / "program.yaml")
         pinned = not unpinned and not old.source.origin
-        request = replaying.replay_request(
-            workspace, point, target, is_own=trust.is_own, pinned=pinned, subject=subject
-        )
+        request = replaying.replay_request(workspace, point, target, trust, pinned=pinned, subject=subject)
         if device:
             deps = {role: env for role, env in request.deps.items() if role != "opencl"}
             request = dataclasses.replace(request, device=device, deps=deps)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from ckflow.schema.point import INTERRUPTED, Point
 from ckflow.schema.point_parts import ROUNDED_FROM
+from ckflow.schema.reads import Reads
 
 
 def release_of(point: Point) -> str:
@@ -12,6 +13,38 @@ def release_of(point: Point) -> str:
     if point.source.origin:
         return ""
     return point.source.ckflow or "0.1.0"
+
+
+def has_released_form(point: Point) -> bool:
+    """Whether a point's hashes are as 0.1.0 made them: blind to links and to executable bits."""
+    return release_of(point) == "0.1.0"
+
+
+def has_same_source(one: Point, other: Point) -> bool | None:
+    """Whether two points were measured from the same source. None if their hashes cannot be compared."""
+    if one.source.hash == other.source.hash:
+        return True
+    if has_released_form(one) == has_released_form(other) or one.source.origin or other.source.origin:
+        return False
+    old, new = (one, other) if has_released_form(one) else (other, one)
+    if not old.source.files or not new.source.files:
+        return None
+    # The rest of a program's repository was no source then.
+    names = [name for name in old.source.files | new.source.files if name in old.source.files or name[:3] != "../"]
+    return all(old.source.files.get(name) == new.source.files.get(name) for name in names)
+
+
+def comparable_reads(one: Reads, other: Reads) -> tuple[Reads, Reads]:
+    """Two records of reads, less what only one of them has in the form of 0.1.0, which had no `context`."""
+    if (one.context is None) == (other.context is None):
+        return one, other
+    # Inputs are still hashed alike, and a value that both spell out is plain.
+    names = one.variables.keys() & other.variables.keys()
+    plain = [name for name in sorted(names) if "#" not in (one.variables[name][:1], other.variables[name][:1])]
+    first, second = (
+        Reads(inputs=reads.inputs, variables={name: reads.variables[name] for name in plain}) for reads in (one, other)
+    )
+    return first, second
 
 
 def undecided_contests(points: Sequence[Point]) -> Iterator[tuple[list[Point], bool]]:

@@ -28,6 +28,7 @@ class ProgramSources:
     """
 
     def __init__(self, program: Program, workspace: Workspace) -> None:
+        self.program = program
         self._warnings = list(program.tree_warnings)
         self._is_on_worker = program.folder.is_relative_to(workspace.root / ".worker")
         own = Tree()
@@ -48,8 +49,6 @@ class ProgramSources:
         if program.hooks and (library := library_files(self.with_suffix(".py"), program.folder.parent)):
             self.all |= library
             hashes.append(hash_files(library))
-        #: Of the names and contents of those files alone.
-        self.files_hash = hash_of(hashes)
         #: What a copy of it holds, by path from its folder.
         self.tree = Tree()
         self.tree.add(own)
@@ -74,10 +73,11 @@ class ProgramSources:
         self.copy.add(self.tree, lambda name: os.path.normpath(Path(start, name)))
         if not program.chosen_commit:
             self._warnings += lfs_warnings(self.tree.files)
-        #: A short hash of each file, by name, as points record it.
+        #: A short hash of each file, by each name that leads to it, as points record it.
         self.listed: dict[str, str] = {}
         if len(self.all) <= _MOST_LISTED:
-            self.listed = {name: hash_file(path)[:8] for name, path in self.all.items() if name.isprintable()}
+            named = self.all | self.tree.files_through_links()
+            self.listed = {name: hash_file(path)[:8] for name, path in named.items() if name.isprintable()}
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         """The sources whose names end in one of the suffixes."""

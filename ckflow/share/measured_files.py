@@ -14,6 +14,8 @@ import msgspec
 
 from ckflow.analysis.history.commits import chosen_commit
 from ckflow.compat.experiments import names_same_files
+from ckflow.compat.points import has_released_form
+from ckflow.compat.sources import released_hash
 from ckflow.deps.env import Env
 from ckflow.deps.package import all_packages
 from ckflow.deps.registry import Registry
@@ -149,14 +151,16 @@ class MeasuredFinder(contextlib.ExitStack):
             return {}, ""
         sources = ProgramSources(program, self._workspace)
         listed, supplied = point.source.files, ""
-        if point.source.hash in (sources.hash, sources.files_hash, hash_of(sources.hash, runner_hash())):
+        today = released_hash(program, self._workspace) if has_released_form(point) else sources.hash
+        if point.source.hash in (today, hash_of(today, runner_hash())):
             listed, supplied = dict.fromkeys(sources.all, ""), supplied_hash(sources)
         elif not listed:
             raise InputError("its source has changed since it was measured.")
         else:  # files that have been added since do not matter
-            changed = []
+            changed, real = [], set(map(os.path.realpath, sources.all.values()))
             for name, digest in listed.items():
-                is_same = name in sources.all and hash_file(sources.all[name]).startswith(digest)
+                path = sources.all.get(name, program.folder / name)  # the name may lead through a link
+                is_same = os.path.realpath(path) in real and hash_file(path).startswith(digest)
                 if not is_same and not name.startswith(_LIBRARY):
                     changed.append(name)
             if changed:
@@ -269,11 +273,14 @@ class MeasuredFinder(contextlib.ExitStack):
     def _check_observed(self, digests: dict[str, str], folder: Path) -> None:
         if not digests:
             return
-        recorded = Reads()
+        recorded, places = Reads(), {}
         for name, digest in digests.items():
-            recorded.add_file(name, digest)
+            # A file's content counts, though its name may lead through a link.
+            real = os.path.realpath(folder / os.path.expanduser(name))  # noqa: PTH111
+            places[name] = real if is_of_a_file(digest) else name
+            recorded.add_file(places[name], digest)
         now = self._tracker.current(recorded, Scope(str(folder))).paths()
-        if changed := [os.path.normpath(name) for name in digests if now[name] != digests[name]]:
+        if changed := [os.path.normpath(name) for name in digests if now[places[name]] != digests[name]]:
             raise _changed(changed)
 
     @functools.cached_property

@@ -110,13 +110,14 @@ def description(point: Point, request: Request) -> list[str]:
 
 
 def replay_request(
-    workspace: Workspace, point: Point, target: str | None, *, is_own: bool, pinned: bool, subject: str = ""
+    workspace: Workspace, point: Point, target: str | None, trust: Trust, *, pinned: bool, subject: str = ""
 ) -> Request:
     """On its own target, it asks for the same device and the same envs, where they still exist.
 
     A point that is not this workspace's own does not choose a folder or a target: its names mean other things here.
     `subject` is the program to run, where that is not to be looked for.
     """
+    is_own = trust.is_own
     is_known = is_own and point.target in [known.name for known in all_targets(workspace)]
     target = target or (point.target if is_known else LOCAL)
     is_home = is_known and target == point.target

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import msgspec
 
+from ckflow.compat.sources import released_files, released_hash
 from ckflow.compat.winners import NOT_RELEASED, RELEASED_LIBRARY_VERSION, ReleasedKey, released_key
 from ckflow.loading import library
 from ckflow.reuse.sources import ProgramSources
@@ -90,7 +91,7 @@ class Winners:
         def released() -> ReleasedKey:
             if knobs_have_changed or (program.settings_version and is_edited_copy()):
                 return NOT_RELEASED
-            files = sources.without_library.values()
+            files = [path for part in released_files(program, workspace) for path in part.values()]
             return released_key(program.name, program.settings_version, files, program.folder)
 
         return cls(workspace, device, meaning, released)
@@ -99,7 +100,7 @@ class Winners:
     def of_flags(cls, workspace: Workspace, compiler: str, sources: ProgramSources) -> "Winners":
         """Flags were checked against what the program computes, so they last as long as all its own files."""
         meaning = functools.partial(_hash_of_meaning, sources.without_library.values())
-        return cls(workspace, compiler, meaning, lambda: ReleasedKey("", (sources.files_hash,)))
+        return cls(workspace, compiler, meaning, lambda: ReleasedKey("", (released_hash(sources.program, workspace),)))
 
     @property
     def folder(self) -> Path:

@@ -1,6 +1,7 @@
 """A folder's content as it is copied and hashed: files, their executable bits, links and empty folders."""
 
 import os
+import posixpath
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,6 +54,25 @@ class Tree:
         parts = name.split("/")
         starts = ["/".join(parts[:end]) for end in range(1, len(parts) + 1)]
         return [start for start in starts if start in self.links]
+
+    def way_to(self, name: str) -> list[str]:
+        """The links that a name leads through, and then the name at which it ends."""
+        way: list[str] = []
+        while (links := self.links_on_the_way(name)) and len(way) < _MOST_LINKS:
+            way.append(links[0])
+            name = posixpath.join(posixpath.dirname(links[0]), self.links[links[0]]) + name.removeprefix(links[0])
+            name = posixpath.normpath(name)
+        return [*way, name]
+
+    def files_through_links(self) -> dict[str, Path]:
+        """Its files by the other names that its links give them."""
+        files = {}
+        for link in self.links:
+            end = self.way_to(link)[-1]
+            for name, path in self.files.items():
+                if f"{name}/".startswith(f"{end}/"):
+                    files[link + name.removeprefix(end)] = path
+        return files
 
     def portable(self) -> "Tree":
         """The tree as another machine gets it, with a file in place of each link to one outside."""

@@ -6,7 +6,7 @@ from typing import Any
 
 from ckflow.analysis.compare.comparison import Comparison
 from ckflow.analysis.rows import figure
-from ckflow.compat.points import hashes_named_files
+from ckflow.compat.points import has_same_source, hashes_named_files
 from ckflow.report.text.comparison import change_text, comparison_record, comparison_tables
 from ckflow.report.text.table import Table
 from ckflow.schema.point import Characteristic, Point
@@ -122,7 +122,10 @@ def _looks_like_result(name: str, measured: Characteristic) -> bool:
 def _cautions(old: Point, new: Point, source_note: str) -> list[str]:
     """Ways in which the replay did not measure the same thing."""
     cautions = []
-    if not hashes_named_files(old) and old.source.hash != new.source.hash:
+    is_same = hashes_named_files(old) or has_same_source(old, new)
+    if is_same is None:
+        cautions.append(source_note or "The source may not be the measured one: its release hashed it in another way.")
+    elif not is_same:
         before, after = old.source.files, new.source.files
         names = [name for name in before | after if before.get(name) != after.get(name)]
         detail = f": it differs in {name_some(names)}" if before and after and names else ""

@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 
+from ckflow.compat.sources import released_hash
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.program import read_program
 from tests.helpers.repository import Repository
@@ -150,7 +151,7 @@ def test_links_and_modes_count_as_a_programs_source(points, tmp_path, workspace)
     def source_hash():
         return ProgramSources(read_program(folder), workspace).hash
 
-    assert source_hash() == ProgramSources(read_program(folder), workspace).files_hash
+    assert source_hash() == released_hash(read_program(folder), workspace)
     hashes = [source_hash()]
     for name, text in {
         "current": "one",
