@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ckflow.analysis.context import EDITS, clock_of, dep_label, facts_of
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import Rows
-from ckflow.compat.points import release_of
+from ckflow.compat.points import comparable_reads, has_same_source, release_of
 from ckflow.schema.point import Point
 from ckflow.schema.reads import BUILD, conflicts
 from ckflow.schema.values import as_text, describe
@@ -164,6 +164,11 @@ def differences(pairs: Sequence[Pair]) -> dict[str, tuple[list[str], list[str]]]
                 before[role], after[role] = (f"{before[role]} #{content[:6]}" for content in contents)
         for label, values in _differing_reads(*pair).items():
             before[label], after[label] = values
+        is_same_source = has_same_source(*pair)
+        if is_same_source and "source" not in pair[0].choices | pair[1].choices:
+            before["source"] = after["source"] = ""
+        elif is_same_source is None and "source" in after:
+            after["source"] += " (hashed in another way)"
         releases = release_of(pair[0]), release_of(pair[1])
         if all(releases):
             before[RELEASE], after[RELEASE] = releases
@@ -178,6 +183,7 @@ def _differing_reads(one: Point, other: Point) -> dict[str, tuple[str, str]]:
     first, second = one.source.reads, other.source.reads
     if not first or not second or one.target != other.target:
         return {}
+    first, second = comparable_reads(first, second)
     before, after = first.labelled(), second.labelled()
     labels = [label for label in conflicts(first, second) if label != BUILD or one.identity == other.identity]
     return {label: (before.get(label, "unset"), after.get(label, "unset")) for label in labels[:_MOST_READS]}
