@@ -18,8 +18,9 @@ from ckflow.util.trees import Tree, link_text, names_under, way_out
 from ckflow.util.workspace import Workspace
 
 _SUBMODULE_MODE, _LINK_MODE = "160000", "120000"
-#: With these git writes links as links, adds nothing to the repository, and starts no hook or daemon.
-_SETTINGS = ("core.symlinks=true", "core.splitIndex=false", "core.fsmonitor=false", f"core.hooksPath={os.devnull}")
+#: With these git writes links as links, adds nothing to the repository, and starts no daemon. An LFS file that cannot
+#: be had stays a pointer, so that it costs its own commit a warning and does not stop the others.
+_SETTINGS = ("core.symlinks=true", "core.splitIndex=false", "core.fsmonitor=false", "lfs.skipDownloadErrors=true")
 
 
 def with_current_commit(program: Program) -> Program:

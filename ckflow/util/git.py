@@ -45,7 +45,8 @@ def git(folder: Path, *words: str, variables: Mapping[str, str] | None = None, s
     if (folder / ".git").exists():  # if that is broken, git must not answer for a repository further up
         environment["GIT_CEILING_DIRECTORIES"] = str(folder.resolve().parent)
     command = ["git", "--no-optional-locks", "-C", str(folder)]
-    for setting in ("log.showSignature=false", *settings):
+    # Git LFS installs its hooks whenever its filter runs, even for `git status`.
+    for setting in ("log.showSignature=false", f"core.hooksPath={os.devnull}", *settings):
         command += ["-c", setting]
     try:
         done = subprocess.run(
@@ -76,7 +77,7 @@ def lfs_warnings(files: Mapping[str, Path]) -> list[str]:
     others = f" and {len(names) - 1:,} more" if len(names) > 1 else ""
     return [
         f"incomplete tree: it has an LFS pointer in place of {names[0]}{others}. "
-        "Run git lfs install, git lfs fetch --all and git lfs checkout."
+        "Run git lfs install --local, git lfs fetch --all and git lfs checkout, and unset GIT_LFS_SKIP_SMUDGE."
     ]
 
 

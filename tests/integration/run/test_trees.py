@@ -11,7 +11,7 @@ from ckflow.compat.sources import released_hash
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.program import read_program
 from tests.helpers.repository import Repository
-from tests.support import median, write
+from tests.support import median, tool, write
 
 POINTER = f"version https://example.org/spec/v1\noid sha256:{'0' * 64}\nsize 3\n"
 NAMES = ["a", "b.txt", ".hidden", "with space", "-dash", "it's", "é", "c.up", "CMakeCache.txt", "x~"]
@@ -113,6 +113,35 @@ def test_a_tree_says_what_it_lacks_and_its_points_go_once_it_is_whole(points, tm
     for path in workspace.cache.glob(trees):
         path.write_text("altered")
     assert measure() == third
+
+
+def test_git_lfs_fills_in_what_it_can_get_and_installs_no_hook(points, tmp_path, monkeypatch):
+    tool("git-lfs")
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("GIT_CONFIG_NOSYSTEM", "1")
+    origin = Repository(tmp_path / "origin")
+    origin.git("lfs", "install", "--local")
+    origin.git("lfs", "track", "big")
+    for lines in (10, 20):
+        origin.commit(f"{lines} lines", {"big": "line\n" * lines})
+    origin.git("clone", ".", str(tmp_path / "clone"))
+    clone = Repository(tmp_path / "clone")
+    monkeypatch.chdir(clone.folder)
+
+    def measure():
+        found = points("--commits HEAD~1,HEAD -e x", *reporting("wc -l < big"))
+        return [(median(point, "v"), "LFS pointer" in str(point.get("warnings"))) for point in found]
+
+    assert measure() == [(3, True), (3, True)]
+    clone.git("lfs", "install", "--local", "--skip-repo")
+    clone.git("lfs", "pull")
+    shutil.rmtree(clone.folder / ".git/hooks")
+    clone.git("remote", "remove", "origin")
+    assert measure() == [(3, True), (20, False)]
+    clone.git("remote", "add", "origin", str(origin.folder))
+    os.utime(clone.folder / "big", (1, 1))  # so that `git status` runs the filter too
+    assert measure() == [(10, False), (20, False)]
+    assert not points("--command true")[0]["source"]["dirty"] and not (clone.folder / ".git/hooks").exists()
 
 
 def test_a_filter_that_fails_is_an_error(ckflow, tmp_path, monkeypatch):
