@@ -1,5 +1,6 @@
 """Telling the points that earlier releases stored, where they must be read in another way."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -45,6 +46,18 @@ def comparable_reads(one: Reads, other: Reads) -> tuple[Reads, Reads]:
         Reads(inputs=reads.inputs, variables={name: reads.variables[name] for name in plain}) for reads in (one, other)
     )
     return first, second
+
+
+def is_partly_observed(reads: Reads) -> bool:
+    """Whether a run may have opened files that were not noted as such. 0.1.0 noted none."""
+    return reads.is_partial or reads.opened is None
+
+
+def only_looked_at(reads: Reads) -> set[str]:
+    """The files that were not seen to be opened. 0.1.0 did not tell opening a file from looking at it."""
+    if reads.opened is None:
+        return set(map(posixpath.normpath, reads.regular_files()))
+    return set(reads.looked_at)
 
 
 def undecided_contests(points: Sequence[Point]) -> Iterator[tuple[list[Point], bool]]:

@@ -51,7 +51,7 @@ def inputs_of(program: Program, config: Config, sources: Collection[str] = ()) -
         if isinstance(value, str) and (named := _choice_input(program, value, sources)):
             found.setdefault(named.name, named)
     if not program.has_sources:
-        for name in _words_of(fill_command(program.command, config)):
+        for name in words_of(fill_command(program.command, config)):
             path = _locate(program, name, program.folder)
             if not system_folder(name) and os.path.isfile(path):  # noqa: PTH113 - a word may be too long for Path
                 found.setdefault(name, Input(name, path, "command"))
@@ -103,8 +103,8 @@ def _warn_of_namesake(program: Program, name: str) -> None:
             warn_once(f"{name} means the file of {program.name}, and not {base / name}. For that, give its whole path.")
 
 
-def _words_of(command: list[str]) -> list[str]:
-    """The words of a bare command that could be files to send to a board with it."""
+def words_of(command: list[str]) -> list[str]:
+    """The words of a command that could be files that it needs."""
     words = command
     if command[:2] == ["sh", "-c"] and len(command) == 3:
         lexer = shlex.shlex(command[2], posix=True, punctuation_chars=True)

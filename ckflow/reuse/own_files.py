@@ -1,38 +1,85 @@
-"""Which of a program's own files were used. That decides what `export` packs."""
+"""Which of a program's own files were opened, and which only looked at. That decides what `export` packs."""
 
 import os
 import posixpath
-from collections.abc import Iterable
+import re
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from pathlib import PurePosixPath
 
+from ckflow.reuse.inputs import system_folder
 from ckflow.reuse.observing import Seen
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.reads import Reads
+from ckflow.util.trees import Tree
+
+#: Python's cache of a module. The groups are the source's folder, perhaps after $PYTHONPYCACHEPREFIX, and its stem.
+CACHED_MODULE = re.compile(r"(.*?)(?:/__pycache__)?/([^/.]+)\.[^/]+\.pyc")
 
 
-def note_own_files(reads: Reads, sources: ProgramSources, top: str, runs: Iterable[Seen]) -> None:
+def note_own_files(reads: Reads, sources: ProgramSources, top: str, runs: Sequence[Seen]) -> None:
     """Fill in `opened` and `looked_at`, for runs in a copy of the program whose top folder is `top`."""
-    names = set(sources.copy.files)
-    for name in sources.copy.files:
-        names.update(map(str, PurePosixPath(name).parents))
-    used = set()
-    for seen in runs:
-        for path in [*seen.used, *map(posixpath.dirname, seen.written)]:
-            if path.startswith(f"{top}/") and (name := path.removeprefix(f"{top}/")) in names:
-                used.add(posixpath.relpath(f"/{name}", f"/{sources.start}"))
-    reads.opened = sorted(used)
+    used, really_opened = _used_and_opened(runs)
+    opened, looked_at = _sort_out(sources.copy, lambda name: f"{top}/{name}", used, really_opened)
+    folders = {str(folder) for name in sources.copy.files for folder in PurePosixPath(name).parents}
+    folders.update(sources.copy.empty_folders)
+    used.update(posixpath.dirname(path) for seen in runs for path in seen.written)
+    opened.update(name for name in folders if f"{top}/{name}" in used)
+    reads.opened = sorted(posixpath.relpath(f"/{name}", f"/{sources.start}") for name in opened)
+    reads.looked_at = sorted(posixpath.relpath(f"/{name}", f"/{sources.start}") for name in looked_at)
 
 
-def note_own_files_in_place(reads: Reads, sources: ProgramSources, folder: str, runs: Iterable[Seen]) -> None:
-    """The same for runs in the user's own folder."""
-    used = {path for seen in runs for path in seen.used}
-    reads.opened = [name for name, path in sources.own.items() if os.path.realpath(path) in used]
+def note_own_files_in_place(reads: Reads, sources: ProgramSources, folder: str, runs: Sequence[Seen]) -> None:
+    """The same for runs in the user's own folder. There, any file that is not the system's may be the program's."""
+
+    def place(name: str) -> str:
+        return posixpath.normpath(posixpath.join(folder, os.path.expanduser(name)))  # noqa: PTH111 - as for ~nobody
+
+    used, really_opened = _used_and_opened(runs)
+    tree = Tree(sources.without_library, sources.tree.links)
+    opened, looked_at = _sort_out(tree, place, used, really_opened)
+    for name in reads.regular_files():
+        if place(name) not in really_opened and not system_folder(name):
+            looked_at.add(posixpath.normpath(name))
+    reads.opened, reads.looked_at = sorted(opened), sorted(looked_at)
 
 
 def add_own_files_of_others(reads: Reads, sources: ProgramSources, build: Reads | None, of_hooks: set[str]) -> None:
     """Add those that a point's build and hooks used."""
-    names = {*(reads.opened or []), *((build and build.opened) or [])}
+    build = build or Reads()
+    opened = {*(reads.opened or []), *(build.opened or [])}
     for name, path in sources.without_library.items():
         if os.path.normpath(path) in of_hooks:
-            names.add(name)
-    reads.opened = sorted(names)
+            opened.add(name)
+    reads.opened = sorted(opened)
+    reads.looked_at = sorted({*reads.looked_at, *build.looked_at} - opened)
+
+
+def _used_and_opened(runs: Sequence[Seen]) -> tuple[set[str], set[str]]:
+    """A module counts as opened if its cache was, since Python then only looks at the source."""
+    used = {path for seen in runs for path in seen.used}
+    opened = {path for seen in runs for path in seen.opened}
+    cached_in = defaultdict(list)
+    for path in opened:
+        if match := CACHED_MODULE.fullmatch(path):
+            cached_in[f"{match[2]}.py"].append(match[1])
+    for path in used:
+        folder, name = posixpath.split(path)
+        if any(cache.endswith(folder) for cache in cached_in.get(name, ())):
+            opened.add(path)
+    return used, opened
+
+
+def _sort_out(tree: Tree, place: Callable[[str], str], used: set[str], opened: set[str]) -> tuple[set[str], set[str]]:
+    """The files and links of a tree that were opened, and those only looked at. `place` says where a name was used."""
+    names = {name for name in tree.files | tree.links if place(name) in used}
+    of_opened = set()
+    for name, path in tree.files.items():
+        # Where its name leads through a link out of the tree, the user's own file is the one that is opened.
+        if place(name) in opened or os.path.realpath(path) in opened:
+            of_opened.add(name)
+    for name in names - tree.files.keys():
+        end = tree.way_to(name)[-1]
+        if end in of_opened or end not in tree.files:
+            of_opened.add(name)
+    return of_opened, names - of_opened

@@ -8,9 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from ckflow.reuse.packing import Packer, Take, files_of, folder_place, levels_up, lies_beside
-from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.point import Point, result_uid
-from ckflow.schema.program import Program
 from ckflow.schema.reads import name_some
 from ckflow.share.measured_files import MeasuredFiles, MeasuredFinder, summary_of
 from ckflow.store.experiments import Experiment
@@ -31,7 +29,6 @@ class ProgramArchiver:
     """Packs the programs of one archive, and keeps what the user should know of them."""
 
     def __init__(self, workspace: Workspace) -> None:
-        self._trees: dict[object, Tree] = {}
         self._workspace = workspace
         #: The number of points that go without their program, by its name and the reason.
         self.failures: Counter[tuple[str, str]] = Counter()
@@ -40,6 +37,8 @@ class ProgramArchiver:
         #: The files that travel, and the sources that stay, of those that git does not track.
         self._untracked: set[str] = set()
         self._unread: set[str] = set()
+        #: The rest of a program's repository, which stays whether git tracks it or not.
+        self._outside: set[str] = set()
         #: What was read of the system and of virtualenvs, by folder.
         self._installed: dict[str, set[str]] = defaultdict(set)
         self._tracked_in = functools.cache(_tracked_in)
@@ -60,7 +59,7 @@ class ProgramArchiver:
 
         # The points of a suite have the same files.
         manifests: dict[str, Manifest] = {}
-        with MeasuredFinder(self._workspace) as finder:
+        with MeasuredFinder(self._workspace, self._is_tracked) as finder:
             for point in points:
                 try:
                     if experiment.manifests.has(point.uid):
@@ -78,12 +77,6 @@ class ProgramArchiver:
                 store.add(point.uid, manifest)
                 self._notes |= dict.fromkeys((point.program, note) for note in manifest.notes)
 
-    def _tree_of(self, program: Program) -> Tree:
-        key = (program.folder, program.is_bare, program.is_copied)
-        if key not in self._trees:
-            self._trees[key] = ProgramSources(program, self._workspace).tree.portable()
-        return self._trees[key]
-
     def log_summary(self) -> None:
         """Say what the archive holds that git does not, and what it lacks."""
         if self._untracked:
@@ -92,6 +85,8 @@ class ProgramArchiver:
                 log.info("  %s", name)
         if unread := self._unread - self._untracked:
             log.info("left out what git does not track and no run was seen to read: %s", summary_of(unread))
+        if self._outside:
+            log.info("left out what is outside a program's folder and was not opened: %s", summary_of(self._outside))
         if self._installed:
             folders = [f"{count(len(names), 'file')} in {folder}" for folder, names in sorted(self._installed.items())]
             log.info("the other machine needs its own system and virtualenvs. It read %s", ", ".join(folders))
@@ -103,9 +98,9 @@ class ProgramArchiver:
             limit = MAX_INCLUDED_BYTES >> 20
             log.info("over %d MB, so only named by hash, and for you to pass on: %s", limit, summary_of(self._by_hash))
 
-    def _is_tracked(self, path: Path) -> bool:
-        """Whether git tracks a file's content, which for a link is where it leads. ckflow's own programs count too."""
-        real, cache = path.resolve(), self._workspace.cache
+    def _is_tracked(self, path: Path, *, is_link: bool = False) -> bool:
+        """Whether git tracks the content that a path leads to, or else a link itself. ckflow's own programs count."""
+        real, cache = _real(path, is_link=is_link), self._workspace.cache
         is_of_a_commit = real.is_relative_to(cache / "commits")
         if is_of_a_commit or (real.is_relative_to(BUNDLED / "programs") and not checkout_root(BUNDLED)):
             return True
@@ -115,14 +110,21 @@ class ProgramArchiver:
     def _pack(self, found: MeasuredFiles, take: Take) -> Manifest:
         """The one place that decides whether a file is included, only named by its hash, or left out."""
         program, products = found.program, _build_products(found)
-        sources, unread = {}, []
+        sources, links, unread = {}, {}, []
         for name, path in found.sources.items():
-            if name not in found.used and not self._is_tracked(path):
+            if not found.may_travel(name, functools.partial(self._is_tracked, path)):
                 unread.append(name)
             elif name not in products:
                 sources[name] = path
+        for name, text in found.tree.links.items():
+            if not found.may_travel(name, functools.partial(self._is_tracked, program.folder / name, is_link=True)):
+                unread.append(name)
+            elif name in found.tree.outside:  # it names a path of this machine
+                found.notes.append(f"the link {name} leads outside, and is not included")
+            else:
+                links[name] = text
         beside = sources | found.others
-        names = [*beside, *(given.name for given in found.inputs if lies_beside(program, given))]
+        names = [*beside, *links, *(given.name for given in found.inputs if lies_beside(program, given))]
         folder = folder_place("source", program.folder, max(map(levels_up, names), default=0))
         packer = Packer(folder, take, program.subfolder)
         manifest = packer.manifest
@@ -142,7 +144,12 @@ class ProgramArchiver:
         if not program.has_sources and program.folder.name and str(program.folder) in program.command:
             manifest.declared.append(str(program.folder))
             manifest.inputs.setdefault(str(program.folder), folder)
-        _add_links(packer, self._tree_of(program))
+        empty_folders = [name for name in found.tree.empty_folders if not found.is_outside(name)]
+        packer.add_links(folder, Tree(links=links, empty_folders=empty_folders))
+        for name in links:
+            is_packed = os.path.normpath(f"{folder}/{name}") in manifest.links
+            if is_packed and not self._is_tracked(program.folder / name, is_link=True):
+                self._untracked.add(_shown(program.folder / name, is_link=True))
         for env in found.envs:
             members = files_of(Path(env.path))
             if members and _is_small(members):
@@ -170,13 +177,24 @@ class ProgramArchiver:
         manifest.notes += found.notes
         if products:
             manifest.notes.append(f"left out what its build makes again: {name_some(products)}")
+        outside = set(filter(found.is_outside, unread))
+        self._outside.update(_shown_source(found, name) for name in outside)
+        unknown = {*unread, *found.unopened} - set(products)
         if found.is_fully_observed:
-            self._unread.update(_shown(found.sources[name]) for name in unread)
-        elif unknown := set(unread) - set(products):
-            manifest.notes.append(
-                f"not all that it read was observed, so it may need these, which git does not track and which are "
-                f"not included: {summary_of(unknown)}. Add them to git, or measure it again with a warm-up run"
-            )
+            self._unread.update(_shown_source(found, name) for name in set(unread) - outside - found.looked_at)
+            if looked_at := unknown & found.looked_at:
+                manifest.notes.append(
+                    f"left out what it only looked at, and did not open: {summary_of(looked_at)}. If it needs one, "
+                    "add that to git in the program's folder, or measure again with --input"
+                )
+        else:
+            if own := unknown - outside:
+                manifest.notes.append(
+                    f"it was not fully observed, so it may need these, which are not included: "
+                    f"{summary_of(own)}. Add them to git in the program's folder, or measure again with a warm-up run"
+                )
+            if outside:
+                manifest.notes.append("its runs may need more of its repository than is included")
         if left_out := {*unread, *products}:
             manifest.left_out, manifest.supplied = len(left_out), found.supplied
         for folder, names in found.installed.items():
@@ -197,23 +215,18 @@ def _tracked_in(root: Path) -> set[str]:
         return set()
 
 
-def _shown(path: Path) -> str:
-    """A file by where it really is, from the current folder if it lies there."""
-    real = path.resolve()
+def _real(path: Path, *, is_link: bool) -> Path:
+    return path.parent.resolve() / path.name if is_link else path.resolve()
+
+
+def _shown(path: Path, *, is_link: bool = False) -> str:
+    """A file or link by where it really is, from the current folder if it lies there."""
+    real = _real(path, is_link=is_link)
     return str(real.relative_to(Path.cwd())) if real.is_relative_to(Path.cwd()) else public_path(real)
 
 
-def _add_links(packer: Packer, tree: Tree) -> None:
-    """A link that leads outside stays behind: it names a path of this machine."""
-    folder = packer.manifest.folder
-    links = {}
-    for name, text in tree.links.items():
-        if name not in tree.outside and levels_up(name) <= folder.count("/"):
-            links[name] = text
-    empty_folders = [name for name in tree.empty_folders if levels_up(name) <= folder.count("/")]
-    packer.add_links(folder, Tree(links=links, empty_folders=empty_folders))
-    if left_out := tree.links.keys() - links.keys():
-        packer.manifest.notes.append(f"the link {name_some(left_out)} leads outside, and is not included")
+def _shown_source(found: MeasuredFiles, name: str) -> str:
+    return _shown(found.program.folder / name, is_link=name in found.tree.links)
 
 
 def _is_small(files: Mapping[str, Path]) -> bool:

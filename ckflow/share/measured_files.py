@@ -1,12 +1,11 @@
 """Finding the files that a stored point was measured from, and making sure that they are still the same."""
 
 import contextlib
-import fnmatch
 import functools
 import os
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +13,7 @@ import msgspec
 
 from ckflow.analysis.history.commits import chosen_commit
 from ckflow.compat.experiments import names_same_files
-from ckflow.compat.points import has_released_form
+from ckflow.compat.points import has_released_form, is_partly_observed, only_looked_at
 from ckflow.compat.sources import released_hash
 from ckflow.deps.env import Env
 from ckflow.deps.package import all_packages
@@ -22,8 +21,9 @@ from ckflow.deps.registry import Registry
 from ckflow.formats.programs import open_program
 from ckflow.measure.drivers import runner_hash
 from ckflow.measure.locked_target import lock_target, open_resolver
-from ckflow.reuse.inputs import Input, hash_input, inputs_of, installed_in
+from ckflow.reuse.inputs import Input, hash_input, inputs_of, installed_in, words_of
 from ckflow.reuse.observing import ReadsTracker, Scope
+from ckflow.reuse.own_files import CACHED_MODULE
 from ckflow.reuse.packing import levels_up, program_files
 from ckflow.reuse.sources import ProgramSources, searched_text
 from ckflow.schema.point import Point, request_choices
@@ -39,6 +39,7 @@ from ckflow.util.git import Revision, checkout_root
 from ckflow.util.hashing import hash_file, hash_files, hash_of
 from ckflow.util.notices import count
 from ckflow.util.privacy import public_path
+from ckflow.util.trees import Tree
 from ckflow.util.workspace import Workspace
 
 #: These sources of a program are ckflow's own, and come with ckflow.
@@ -59,6 +60,8 @@ class MeasuredFiles:
     sources: dict[str, Path]
     #: Their `supplied_hash`. Empty if ckflow's part of them may have changed since.
     supplied: str
+    #: Their links and empty folders.
+    tree: Tree
     #: Other files that its build, its hooks or its runs read, by path from the program's folder.
     others: dict[str, Path] = field(default_factory=dict)
     inputs: list[Input] = field(default_factory=list)
@@ -68,21 +71,33 @@ class MeasuredFiles:
     envs: list[Env] = field(default_factory=list)
     #: What cannot travel, and what could not be checked.
     notes: list[str] = field(default_factory=list)
-    #: The sources that it read, and their folders that it used. Without a full observation, those that it names too.
+    #: The files and links that it opened, and its folders that it used. Without a full observation, those that its
+    #: command names too.
     used: set[str] = field(default_factory=set)
     used_folders: set[str] = field(default_factory=set)
+    #: The files that it only looked at, and those of them that are no sources and stay behind.
+    looked_at: set[str] = field(default_factory=set)
+    unopened: set[str] = field(default_factory=set)
     is_fully_observed: bool = False
     #: What it read of the system and of virtualenvs, by folder.
     installed: dict[str, set[str]] = field(default_factory=dict)
+
+    def is_outside(self, name: str) -> bool:
+        """Whether a path leads out of the program's folder, and of those that it shares."""
+        return name.startswith("../") and not name.startswith(tuple(f"../{share}/" for share in self.program.shares))
+
+    def may_travel(self, name: str, is_tracked: Callable[[], bool]) -> bool:
+        """The rule for a file or link that was not declared: it was used, or it is the program's and git tracks it."""
+        return name in self.used or (not self.is_outside(name) and is_tracked())
 
 
 class MeasuredFinder(contextlib.ExitStack):
     """Finds the files of a workspace's own points. It runs nothing of theirs."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: Workspace, is_tracked: Callable[[Path], bool]) -> None:
         super().__init__()
-        self._workspace = workspace
-        self._sources: dict[object, tuple[Program, dict[str, Path], str]] = {}
+        self._workspace, self._is_tracked = workspace, is_tracked
+        self._sources: dict[object, tuple[Program, dict[str, Path], str, Tree]] = {}
         self._digest = functools.cache(hash_input)
         self._installed_in = functools.cache(installed_in)
         self._refreshed: dict[str, list[Env]] = {}
@@ -94,8 +109,8 @@ class MeasuredFinder(contextlib.ExitStack):
             self._sources[key] = self._find_sources(point)
         found = MeasuredFiles(*self._sources[key])
         reads = point.source.reads
-        self._add_inputs(found, point, reads)
         _add_used_sources(found, point)
+        self._add_inputs(found, point, reads)
         if reads:
             self._add_hook_reads(found, reads)
             self._add_observed(found, point, reads)
@@ -103,7 +118,7 @@ class MeasuredFinder(contextlib.ExitStack):
         self._add_notes(found, point)
         return found
 
-    def _find_sources(self, point: Point) -> tuple[Program, dict[str, Path], str]:
+    def _find_sources(self, point: Point) -> tuple[Program, dict[str, Path], str, Tree]:
         problem = None
         for load in (self._load_from_folder, self._load_from_commit):
             try:
@@ -146,9 +161,9 @@ class MeasuredFinder(contextlib.ExitStack):
         program = msgspec.structs.replace(today, folder=folder) if today.is_bare else read_program(folder)
         return msgspec.structs.replace(program, home=today.typed_in)
 
-    def _measured_sources(self, program: Program, point: Point) -> tuple[dict[str, Path], str]:
+    def _measured_sources(self, program: Program, point: Point) -> tuple[dict[str, Path], str, Tree]:
         if not program.has_sources:
-            return {}, ""
+            return {}, "", Tree()
         sources = ProgramSources(program, self._workspace)
         listed, supplied = point.source.files, ""
         today = released_hash(program, self._workspace) if has_released_form(point) else sources.hash
@@ -167,7 +182,8 @@ class MeasuredFinder(contextlib.ExitStack):
                 raise _changed(changed)
             if not program.hooks:
                 supplied = supplied_hash(sources)
-        return {name: path for name, path in program_files(sources).items() if name in listed}, supplied
+        files = {name: path for name, path in program_files(sources).items() if name in listed}
+        return files, supplied, sources.tree.portable()
 
     def _add_inputs(self, found: MeasuredFiles, point: Point, reads: Reads | None) -> None:
         program = found.program
@@ -176,17 +192,26 @@ class MeasuredFinder(contextlib.ExitStack):
         for name in point.source.inputs:
             spelled_out = os.path.expanduser(name)  # noqa: PTH111 - Path refuses ~nobody
             found.declared.append(spelled_out if spelled_out in said else name)
+        recorded = dict(reads.inputs) if reads else {}
+        choices = program.defaults() | request_choices(point)
+        if not program.is_bare and not point.source.inputs and called_from == program.typed_in:
+            # Only its reads name an --input that was typed in the program's own folder.
+            asked = msgspec.structs.replace(program, called_from=[called_from])
+            others = {public_path(Path(given.name)) for given in inputs_of(asked, choices, found.sources)}
+            found.declared += [name for name in recorded if name not in others]
         own_inputs = dict.fromkeys(program.inputs, program.typed_in)
         inputs = own_inputs | dict.fromkeys(found.declared, called_from)
         program = msgspec.structs.replace(program, inputs=inputs, called_from=[called_from])
-        recorded = dict(reads.inputs) if reads else {}
         observed = reads.regular_files() if reads else {}
-        for given in inputs_of(program, program.defaults() | request_choices(point), found.sources):
+        for given in inputs_of(program, choices, found.sources):
             name = public_path(Path(given.name))
             digest = recorded.pop(name, None)
             if given.origin == "command" and not given.is_relative and self._is_a_tool(given.path):
                 found.notes.append(f"its command names {name}, which is not included")
                 continue
+            real = public_path(given.path.resolve())
+            is_observed = real in observed or f"./{os.path.relpath(given.path.resolve(), program.folder)}" in observed
+            is_unopened = found.is_fully_observed and real in found.looked_at
             if digest is not None:
                 if digest != self._digest(given.path):
                     raise _changed([f"the input {name}"])
@@ -194,8 +219,10 @@ class MeasuredFinder(contextlib.ExitStack):
                 named = (one.path for one in inputs_of(program, point.choices))
                 if program.has_sources or not names_same_files(point, named):
                     found.notes.append(f"{name} is today's, and may not be what was measured")
-            elif (real := public_path(given.path.resolve())) in observed and not given.is_relative:
+            elif real in observed and not given.is_relative and not is_unopened:
                 self._check_observed({real: observed[real]}, program.folder)
+            elif point.status != "ok" and given.origin == "command" and not is_observed:
+                found.notes.append(f"{name} is today's, and may not be what was measured")
             else:
                 continue  # the runs wrote it, or their observation says whether they read it
             found.inputs.append(given)
@@ -249,9 +276,11 @@ class MeasuredFinder(contextlib.ExitStack):
                 links.append(name)
             elif is_of_a_file(digests[name]) and not path.is_dir() and not _is_in_inputs(found, path):
                 is_ours = path.is_relative_to(self._workspace.cache) and not path.is_relative_to(folder)
-                if not is_ours and not self._is_installed(found, path):
+                is_made_again = "__pycache__" in path.parts and CACHED_MODULE.fullmatch(str(path))
+                if not is_ours and not self._is_installed(found, path) and not is_made_again:
                     files.append(name)
         taken: set[str] = set()
+        unopened = {name for name in files if os.path.normpath(name) in found.looked_at}
         # A link that was repointed no longer leads to what was read.
         self._check_observed({name: digests[name] for name in links if name.startswith("./")}, folder)
         while True:  # a file that travels may lead to further ones
@@ -259,16 +288,20 @@ class MeasuredFinder(contextlib.ExitStack):
             roots += _flag_folders(folder, point)
             for name in in_place.intersection(files):
                 for path, followed in _ways_to(paths[name], {link: paths[link] for link in links}):
-                    if _is_under(path, roots) or (name.startswith("./") and not followed):
-                        found.others[os.path.relpath(path, folder)] = path
+                    relative = os.path.relpath(path, folder)
+                    is_near = _is_under(path, roots) or (name.startswith("./") and not followed)
+                    is_tracked = functools.partial(self._is_tracked, path)
+                    if is_near and (name not in unopened or found.may_travel(relative, is_tracked)):
+                        found.others[relative] = path
                         taken.update([name, *followed])
             if len(taken) == before:
                 break
         self._check_observed({name: digests[name] for name in taken}, folder)
-        if far := set(files) - taken:
+        found.unopened.update(map(os.path.normpath, unopened - taken))
+        if far := set(files) - taken - unopened:
             found.notes.append(f"it read {summary_of(far)}, which is not included: give it with --input")
-        if not program.has_sources and any(text.startswith("every file") for text in reads.unchecked):
-            found.notes.append("its runs were not observed, so it has only the files that its command or --input names")
+        if not program.has_sources and not found.is_fully_observed:
+            found.notes.append("it was not fully observed, so it may need files that its command does not name")
 
     def _check_observed(self, digests: dict[str, str], folder: Path) -> None:
         if not digests:
@@ -346,41 +379,24 @@ def _words(found: MeasuredFiles, point: Point) -> list[str]:
 
 
 def _add_used_sources(found: MeasuredFiles, point: Point) -> None:
-    program, reads = found.program, point.source.reads
-    opened = set(reads.opened or []) if reads else set()
-    if reads and reads.opened is not None and point.status == "ok":
-        gaps = [text for text in reads.unchecked if program.hooks or "every file" in text]
-        found.is_fully_observed = not gaps
-    found.used_folders = opened - found.sources.keys()
-    found.used = opened | {os.path.normpath(str(value)) for value in point.choices.values()}
+    program, reads = found.program, point.source.reads or Reads()
+    # A run that failed did not come to all its files, and what hooks leave unchecked is files.
+    has_gaps = point.status != "ok" or is_partly_observed(reads) or (program.hooks and reads.unchecked)
+    found.is_fully_observed = not has_gaps
+    found.looked_at = only_looked_at(reads)
+    found.used = set(reads.opened or [])
+    found.used_folders = found.used - found.sources.keys() - found.tree.links.keys()
+    names = list(map(str, point.choices.values()))
     if not program.is_bare:
-        found.used |= {"program.yaml", os.path.normpath(program.hooks)}
-    if not found.is_fully_observed:
-        texts = [*_words(found, point), *(program.build.sources if program.build else [])]
-        texts += [searched_text(path) for name, path in found.sources.items() if name in found.used - {"program.yaml"}]
-        found.used |= _named_by(texts, found.sources)
-    if program.hooks:  # Python may have had a module in memory already
-        modules = {name: path for name, path in found.sources.items() if path.suffix == ".py"}
-        found.used |= _named_by([searched_text(program.folder / program.hooks)], modules)
-
-
-def _named_by(texts: list[str], files: Mapping[str, Path]) -> set[str]:
-    """The files that some texts name, and those that these name in turn."""
-    named: set[str] = set()
-    while texts:
-        text = texts.pop()
-        words = set(re.findall(r"[\w.+*-]+", text))
-        patterns = [word for word in words if re.fullmatch(r"[\w.-]*\*\.\w+", word)]
-        modules = set(
-            re.findall(r"\w+", " ".join(re.findall(r"^\s*(?:from|import) (?:.*\([^)]*|.*)", text, re.MULTILINE)))
-        )
-        for name in files.keys() - named:
-            file = Path(name)
-            is_imported = file.suffix == ".py" and (file.stem in modules or file.stem == "__init__")
-            if file.name in words or is_imported or any(fnmatch.fnmatch(file.name, one) for one in patterns):
-                named.add(name)
-                texts.append(searched_text(files[name]))
-    return named
+        names += ["program.yaml", program.hooks]
+    if has_gaps:
+        texts = _words(found, point)
+        if build := program.build:
+            texts += [*build.sources, *([build.command] if isinstance(build.command, str) else build.command)]
+        for text in texts:
+            names += [text, *words_of(["sh", "-c", text])]
+    for name in names:
+        found.used.update(found.tree.way_to(os.path.normpath(public_path(Path(program.subfolder, name)))))
 
 
 def _climbed_to(found: MeasuredFiles, words: Iterable[str]) -> list[Path]:

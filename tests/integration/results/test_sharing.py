@@ -5,10 +5,13 @@ import hashlib
 import json
 import shutil
 import subprocess
+import sys
 import tarfile
+from pathlib import Path
 
 import pytest
 
+from ckflow.reuse.inputs import installed_in
 from ckflow.store.experiments import Store
 from ckflow.util.workspace import Workspace
 from tests.support import median, tool, write
@@ -404,6 +407,8 @@ def test_a_strangers_point_asks_wherever_it_goes(ckflow, points, program, worksp
     assert points("p -e y")[0]["choices"] == {"word": "a"}  # though the forged point has its identity
     ckflow("import -e z", write(tmp_path / "true.json", json.dumps(point)))
     assert "because it was imported" in ckflow("run p -e z --repetitions 1 --warmup 0").err
+    ledgers = {path.parent.name: path.read_text().split() for path in workspace.root.glob("experiments/*/.imported")}
+    assert ledgers["z"] == [point["uid"]] and ledgers["y"][1] == "stranger" and ledgers["again"][1] == "replay"
 
 
 def test_other_data_never_stands_in(ckflow, points, program, workspace, sender, tmp_path):
@@ -446,3 +451,110 @@ def test_a_build_that_leaves_its_folder_brings_only_what_it_read(ckflow, points,
     (point,) = points("./p -e x --warmup 1")
     assert packed(send()) == {"lib/n"} and b"JUNK" not in contents(tmp_path / "a.tar.gz")
     assert median(replayed(ckflow, point), "v") == 4
+
+
+def words_for(kind, sender, command):
+    """The words that run a command as it is, in a copy, or as a program."""
+    if kind == "program":
+        write(sender / "program.yaml", f"run: {{command: {json.dumps(command)}}}")
+        return ["."]
+    return ["--command", command, *(["--build", "true"] if kind == "build" else [])]
+
+
+def members(archive):
+    """The names of the files and links in an archive's programs."""
+    with tarfile.open(archive) as tar:
+        texts = {member.name.rpartition("/")[2]: tar.extractfile(member).read() for member in tar if member.isfile()}
+        keys = [texts[member.name.rpartition("/")[2]].decode() for member in tar if "/manifests/" in member.name]
+    manifests = [json.loads(texts[key]) for key in keys]
+    return {place.rpartition("/")[2] for one in manifests for place in [*one["files"], *one.get("links", {})]}
+
+
+@pytest.mark.parametrize("kind", ["command", "build", "program"])
+def test_what_was_only_looked_at_stays_unless_tracked_or_declared(points, sender, send, tmp_path, kind):
+    write(sender / "tracked", "")
+    commit_all()
+    for name in (".vault-token", "client_secret.json", "../private", "n", "declared"):
+        write(sender / name, "1" if name in ("n", "declared") else "JUNK")
+    for name, text in {"followed": "n", "unfollowed": "client_secret.json", "far": "../private"}.items():
+        (sender / name).symlink_to(text)
+    command = f"du -sL .; test -f {tmp_path}/private; test -f ../private; cat followed | {REPORT}"
+    points("-e x --warmup 1 --input declared", *words_for(kind, sender, command))
+    said = send()
+    assert members(tmp_path / "a.tar.gz") - {"program.yaml"} == {"tracked", "n", "followed", "declared"}
+    (note,) = [line for line in said.splitlines() if "only looked at" in line]
+    assert "client_secret.json" in note and "--input" in note and b"JUNK" not in contents(tmp_path / "a.tar.gz")
+
+
+def test_a_link_travels_if_it_is_tracked_or_used(ckflow, points, sender, send, tmp_path):
+    write(sender / "real/n", "v: 3")
+    write(sender / "program.yaml", VALUE + "run: {command: [cat, used/n]}")
+    (sender / "tracked").symlink_to("real")
+    commit_all()
+    (sender / "used").symlink_to("real")
+    (sender / "unused").symlink_to("real")
+    (point,) = points(". -e x --warmup 1")
+    said = send()
+    assert packed(said) == {"used"} and "seen to read: unused" in said
+    assert members(tmp_path / "a.tar.gz") == {"program.yaml", "n", "tracked", "used"}
+    assert median(replayed(ckflow, point), "v") == 3
+
+
+@pytest.mark.parametrize("kind", ["command", "build"])
+@pytest.mark.parametrize("has_prefix", [False, True])
+def test_a_module_travels_though_python_opened_only_its_cache(
+    ckflow, points, sender, send, tmp_path, monkeypatch, kind, has_prefix
+):
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    if has_prefix:
+        monkeypatch.setenv("PYTHONPYCACHEPREFIX", str(tmp_path / "prefix"))
+    write(sender / "x.py", "print(7)")
+    python = f"{sys.executable} -Sc 'import x'"
+    subprocess.run(python, shell=True, check=True)
+    words = ["--build", "true"] if kind == "build" else []
+    points("-e first --warmup 1 --command", f"{python} | {REPORT}", *words)
+    (point,) = points("-e x --warmup 1 --command", f"{python} | {REPORT}", *words)
+    send()
+    assert members(tmp_path / "a.tar.gz") == {"x.py"} and median(replayed(ckflow, point), "v") == 7
+
+
+def test_the_modules_of_hooks_travel_though_they_are_in_memory(ckflow, points, sender, send):
+    write(sender / "program.yaml", "hooks: hooks.py\nrun: {command: ['true']}")
+    write(sender / "hooks.py", "from .helper import V\ndef prepare(trial):\n    trial.metrics['v'] = V")
+    write(sender / "helper.py", "V = 5")
+    points(". -e first")
+    (point,) = points(". -e x")
+    assert "helper.py" in packed(send()) and median(replayed(ckflow, point), "v") == 5
+
+
+@pytest.mark.parametrize("kind", ["command", "build", "program"])
+@pytest.mark.parametrize("warmup", [0, 1])
+def test_a_failed_point_brings_what_it_opened_or_its_command_names(points, sender, send, tmp_path, kind, warmup):
+    write(sender / "run.sh", "cat opened; rm -f out/*.json; exit 1; cat unreached")
+    for name in ("opened", "named", "unreached", "client_secret.json"):
+        write(sender / name, "")
+    points(f"-e x --warmup {warmup}", *words_for(kind, sender, "sh run.sh && cat ./named *.json"), code=1)
+    said = send()
+    assert members(tmp_path / "a.tar.gz") - {"program.yaml"} == {"run.sh", "named", *["opened"][:warmup]}
+    assert "it may need" in said and ("unreached" in said) == (kind != "command")
+
+
+@pytest.mark.parametrize("warmup", [0, 1])
+def test_the_rest_of_a_repository_stays_unless_it_was_opened(ckflow, points, sender, send, tmp_path, warmup):
+    write(sender / "p/program.yaml", VALUE + "build: {command: 'du ..; cp ../lib/n made'}\nrun: {command: [cat, made]}")
+    for name, text in {"p/NOTES.md": "see ../README", "README": "", "hr/salaries.csv": "JUNK", "lib/n": "v: 4"}.items():
+        write(sender / name, text)
+    commit_all()
+    (point,) = points(f"./p -e x --warmup {warmup}")
+    assert "outside a program's folder and was not opened: README, hr/salaries.csv" in send()
+    assert members(tmp_path / "a.tar.gz") == {"program.yaml", "NOTES.md", "n"}
+    assert median(replayed(ckflow, point), "v") == 4
+
+
+def test_a_folder_is_installed_by_its_marks_and_not_by_its_name(tmp_path):
+    write(tmp_path / "tools/pyvenv.cfg", "")
+    write(tmp_path / "conda/conda-meta/history", "")
+    found = [installed_in(tmp_path / name, tmp_path) for name in ("envs", "tools/lib", "conda/bin")]
+    assert found == [None, tmp_path / "tools", tmp_path / "conda"]
+    assert installed_in(Path("/usr/src/app/lib")) == Path("/usr")
+    assert installed_in(Path("/usr/src/app/lib"), Path("/usr/src/app")) is None
