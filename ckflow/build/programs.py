@@ -19,7 +19,7 @@ from ckflow.build.recipes import Recipe
 from ckflow.build.tools import BUILD_TIMEOUT_S
 from ckflow.reuse.observing import ReadsTracker, Scope, build_context
 from ckflow.reuse.own_files import note_own_files, note_own_files_in_place
-from ckflow.reuse.sources import ProgramSources
+from ckflow.reuse.sources import ProgramSources, searched_text
 from ckflow.reuse.variables import variables_named_in
 from ckflow.schema.program import Program
 from ckflow.schema.reads import ABSENT, LINK, Reads, changed_keys, is_of_a_file, name_some
@@ -190,8 +190,7 @@ class Builder:
             return Scope(os.path.realpath(self._program.folder), typed, (), recipe.overridden, counts_runtimes=False)
         named: set[str] = set()
         for path in self._tree.files.values():
-            if path.stat().st_size < 1 << 20:
-                named |= variables_named_in(path.read_bytes(), environment)
+            named |= variables_named_in(searched_text(path).encode(), environment)
         return Scope("", typed, named, recipe.overridden, counts_runtimes=False)
 
     def _current(self, recipe: Recipe, record: BuildRecord) -> Reads:

@@ -25,7 +25,7 @@ from ckflow.reuse.point_reads import checkout_warnings
 from ckflow.schema.point import INTERRUPTED, Point, new_uid
 from ckflow.schema.point_parts import Outputs
 from ckflow.schema.program import Metric
-from ckflow.schema.reads import Reads
+from ckflow.schema.reads import Reads, name_some
 from ckflow.store.contents import ContentStore
 from ckflow.store.storable import storable
 from ckflow.util.errors import InputError, PointError
@@ -358,6 +358,9 @@ class Measurement:
                 "long output: only its first and last MB were searched. Print less, or use $CKFLOW_RESULT."
             )
         watched = samples.watched()
+        for name, figure in point.characteristics.items():
+            if len(figure.digits) > 1:  # its samples may look equal
+                point.warnings.append(f"not exact: the runs differ in {name}, with {name_some(figure.digits)[:200]}.")
         point.warnings.extend(noise_warnings(watched))
         point.warnings.extend(busy_warnings(self._others_cpu_s, self._spent_s, self.locked.features["cpu"]["count"]))
         point.warnings.extend(precision_warnings(watched, self.method, self.stopped))

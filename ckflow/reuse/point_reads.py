@@ -2,7 +2,6 @@
 
 import functools
 import os
-import re
 import shlex
 import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -15,7 +14,7 @@ import msgspec
 from ckflow.deps.env import Env
 from ckflow.reuse import own_files
 from ckflow.reuse.hook_reads import HookReads, hook_digest, libraries_named_in, library_digest
-from ckflow.reuse.inputs import Input, hash_input
+from ckflow.reuse.inputs import Input, hash_input, installed_in
 from ckflow.reuse.observing import CHANGED_MEANWHILE, ReadsTracker, Scope, Seen, doubts_between
 from ckflow.reuse.sources import ProgramSources
 from ckflow.reuse.variables import counted_values, variables_named_in
@@ -30,8 +29,6 @@ from ckflow.util.privacy import known_secrets, masks_in, public_path
 
 #: A larger file is data, and is not searched for the names of variables.
 _LARGEST_SEARCHED = 64 << 20
-#: Tools and libraries that people keep in a checkout, and that no commit holds.
-_INSTALLED = re.compile(r"(^|/)(\.\w[^/]*|\w*env\w*|site-packages|node_modules)(/|$)")
 
 
 class Build(Protocol):
@@ -283,8 +280,9 @@ def checkout_warnings(program: Program, reads: Reads) -> list[str]:
     prefix = f"{public_path(root)}/"
     names = []
     for path in reads.regular_files():
-        if path.startswith(prefix) and not _INSTALLED.search(path.removeprefix(prefix)):
-            names.append(path.removeprefix(prefix))
+        name = path.removeprefix(prefix)
+        if path.startswith(prefix) and not name.startswith(".git/") and not installed_in((root / name).parent, root):
+            names.append(name)
     if not names:
         return []
     return [

@@ -4,6 +4,7 @@ Every part may hold further keys, from a program or from a later release, and th
 of ckflow's own keys another type is refused on reading.
 """
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
@@ -20,6 +21,7 @@ from ckflow.util.hashing import SHA256
 _NUMBER_OR_NULL = Meta(extra_json_schema={"type": ["number", "null"]})
 #: From here on, a float cannot hold every integer.
 ROUNDED_FROM = 2**53
+MOST_DIGITS = 1000
 _PartType = TypeVar("_PartType", bound="Part")
 
 
@@ -190,13 +192,14 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     samples: Annotated[list[float], written_as(Annotated[list[float], NOT_EMPTY])]
     #: Every value that each process reported, where that is more than one.
     launches: list[list[float]] = []
-    #: The distinct values of an exact metric in full, if a float may round them, as it does a 64-bit checksum.
-    digits: list[Annotated[str, Meta(pattern=r"^-?[0-9]+(\.[0-9]+)?$", max_length=1000)]] = []
+    #: What the runs gave for an exact metric, if a float cannot hold it: a 64-bit checksum, say, or several values with
+    #: spaces between. There is one text if the runs agree. A longer one than MOST_DIGITS is # and its hash.
+    digits: list[Annotated[str, Meta(max_length=MOST_DIGITS)]] = []
 
     @property
     def long_integer(self) -> int | None:
         """An exact figure that is an integer too long for a float."""
-        if len(self.digits) == 1 and self.digits[0].lstrip("-").isdigit():
+        if len(self.digits) == 1 and re.fullmatch(r"-?[0-9]+", self.digits[0]):
             return int(self.digits[0])
         return None
 
@@ -206,7 +209,7 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
         return self.long_integer or self.median
 
     def values(self) -> set[str]:
-        """Every distinct value that was reported, with all its digits."""
+        """What the runs gave, with all its digits and without repeats."""
         return set(self.digits or map(all_digits, set(self.samples).union(*self.launches)))
 
     def has_value_of(self, other: "Characteristic") -> bool:

@@ -62,7 +62,8 @@ class ProblemSearch:
         tried = run_trials(self.evaluator, problem, self.strategy(), self.tuning, seconds)
         self._measured += tried
         entrants: list[Config] = [point.choices for point in leaders_of(tried, objectives)]
-        if winners and (incumbent := winners.find(program, problem.stated)):
+        incumbent = winners.find(program, problem.stated) if winners else None
+        if incumbent:
             config = problem.config(incumbent.settings)
             if not any(point.choices == config and point.status == "wrong_result" for point in tried):
                 entrants.append(config)
@@ -76,6 +77,8 @@ class ProblemSearch:
             if settings and result.replaces_default:
                 checksums = dict(self.checksums.expected)
                 winner = Winner(program, problem.stated, dict(settings), result.winner.uid, checksums=checksums)
+            if incumbent and incumbent.settings != (winner and winner.settings):
+                log.warning("later runs no longer use the earlier winner, %s.", describe(incumbent.settings))
             winners.set(program, problem.stated, winner)
             result.is_used_later = True
         return result

@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from scipy.special import bdtr
 
 from ckflow.schema.point import Characteristic
-from ckflow.schema.point_parts import ROUNDED_FROM
+from ckflow.schema.point_parts import MOST_DIGITS, ROUNDED_FROM
 from ckflow.schema.program import Metric
 from ckflow.schema.values import LongDecimal, all_digits
+from ckflow.util.hashing import hash_of
 
 CONFIDENCE = 0.95
 #: With fewer runs their order says nothing.
@@ -50,7 +51,7 @@ def _interval(samples: Sequence[float], median: float) -> tuple[float, float]:
 
 def summarise(metric: Metric, runs: Sequence[Sequence[float]]) -> Characteristic:
     """A metric's summary. `runs` has each process's values, which share its conditions and so give one sample."""
-    digits = _long_values(runs) if metric.exact else []
+    digits = _digits(runs) if metric.exact else []
     runs = [list(map(float, values)) for values in runs]
     samples = [statistics.median(values) for values in runs]
     ordered, median = sorted(samples), statistics.median(samples)
@@ -72,12 +73,14 @@ def summarise(metric: Metric, runs: Sequence[Sequence[float]]) -> Characteristic
     )
 
 
-def _long_values(runs: Sequence[Sequence[float]]) -> list[str]:
-    """The distinct values in full, if a float may round one."""
-    values = sorted(itertools.chain.from_iterable(runs))
-    if any(isinstance(value, LongDecimal) or abs(value) >= ROUNDED_FROM for value in values):
-        return list(dict.fromkeys(map(all_digits, values)))
-    return []
+def _digits(runs: Sequence[Sequence[float]]) -> list[str]:
+    """What each run gave, in full and without repeats. Empty if one float holds that."""
+    values = list(itertools.chain.from_iterable(runs))
+    is_long = any(isinstance(value, LongDecimal) or abs(value) >= ROUNDED_FROM for value in values)
+    if not is_long and all(len(set(own)) == 1 for own in runs):
+        return []
+    texts = {" ".join(dict.fromkeys(map(all_digits, own))) for own in runs}
+    return sorted(text if len(text) <= MOST_DIGITS else f"#{hash_of(text)}" for text in texts)
 
 
 def serial_score(samples: Sequence[float]) -> float:

@@ -4,11 +4,10 @@ from shlex import quote
 
 import pytest
 
+from ckflow.contracts import TransportContract
+from ckflow.schema.target import load_target
 from tests.integration.boards.test_transports import (  # noqa: F401 - pytest runs them here, on this board
-    link,
     test_a_program_is_built_run_and_given_its_arguments_intact,
-    test_files_travel_whole_both_ways,
-    test_output_errors_and_codes_come_back_apart,
 )
 from tests.integration.run.test_failing_programs import FORKS
 from tests.integration.run.test_reuse import REPORT, resume  # noqa: F401
@@ -20,6 +19,14 @@ pytestmark = pytest.mark.timeout(900)
 @pytest.fixture(params=["ssh", "adb"])
 def any_target(request, arm_board, workspace):
     return arm_board.add(workspace, request.param, workdir="/data/it's work")
+
+
+class TestTransportToTheBoard(TransportContract):
+    @pytest.fixture(autouse=True)
+    def target(self, any_target, workspace):
+        target = load_target(workspace, "board")
+        self.name = target.in_full().transport
+        return target
 
 
 @pytest.fixture

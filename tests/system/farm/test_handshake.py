@@ -79,4 +79,4 @@ def test_a_worker_with_other_plugins_does_not_measure_in_silence(start_lab, tmp_
     write(tmp_path / "users/extra/__init__.py", "SCALE = 2\n")
     assert "has the plug-in extra 1.0" in run_on(lab, "far", users, 1)
     write(tmp_path / "workers/extra/__init__.py", "SCALE = 2\n")
-    assert "extra has changed since this process imported it" in run_on(lab, "far", users, 2)
+    assert "the plug-in extra has changed since it started" in run_on(lab, "far", users, 1)
