@@ -127,6 +127,10 @@ def installed_plugins() -> list[Plugin]:
             for entry in found.select(group=group):
                 metadata = metadata_of(entry.dist)
                 plugins.append(Plugin(entry, str(metadata["Name"]), str(metadata["Version"])))
+    for name in {plugin.distribution for plugin in plugins if not plugin.is_bundled}:
+        versions = sorted({one.version for one in importlib.metadata.distributions(name=name)})
+        if len(versions) > 1:  # as `pip install --target --upgrade` leaves them
+            warn_once(f"the plug-in {name} is installed as {' and '.join(versions)}, so its version may be misnamed.")
     return sorted(plugins, key=lambda plugin: (not plugin.is_bundled, plugin.distribution, plugin.kind, plugin.name))
 
 

@@ -7,7 +7,8 @@ from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.choices import AUTO, CONDITIONS, FLAGS, DefaultFlags
 from ckflow.schema.method import Method
 from ckflow.schema.program import Program
-from ckflow.schema.values import Config, Scalar, as_text
+from ckflow.schema.reads import name_some
+from ckflow.schema.values import Config, Scalar, as_text, describe
 from ckflow.tuning.winners import Winners
 from ckflow.util.hashing import hash_of
 
@@ -48,6 +49,9 @@ class CompilerFlags:
             setting.note(
                 f"using the flags that tune found: {as_text(winner.settings[FLAGS])}. --no-tuned ignores them."
             )
+        elif self._winners[owner].has_any(self._program.name) and (others := self._winners[owner].all):
+            tuned = name_some(describe(other.problem) for other in others.values())
+            setting.note(f"using the default flags, as tune has found better ones only for {tuned}.")
 
 
 def flags_owner(compiler: Env, locked: LockedTarget) -> str:

@@ -186,6 +186,7 @@ def _request_for_file(workspace: Workspace, request: Request) -> Request | None:
     if suffix in ("", *_YAML) or file.is_dir() or request.program in program_folders(workspace):
         return None
     openers = openers_by_suffix(workspace)
+    suffix = max((known for known in openers if file.name.lower().endswith(known)), key=len, default=suffix)
     if suffix not in openers:
         if file.is_file():
             raise InputError(

@@ -127,6 +127,11 @@ def test_a_file_of_the_user_is_not_mistaken_for_the_programs_own(ckflow, program
     assert "a.dat means the file of p" in ckflow("run p -s file=a.dat --repetitions 1").err
 
 
+def test_a_program_may_open_a_double_suffix(ckflow, program, tmp_path):
+    program("choices: {file: {default: x, opens: [tar.gz]}}\nrun: {command: [cat, '{file}']}")
+    assert ckflow("run --repetitions 1 --format json", write(tmp_path / "a.tar.gz", "")).json[0]["program"] == "p"
+
+
 def test_two_spellings_of_a_number_are_not_merged_in_silence(ckflow):
     assert "k=1.0 is the same value as 1" in ckflow("run --command 'true {k}' -s k=1,1.0 --dry-run").err
 

@@ -239,6 +239,8 @@ def test_a_winner_is_doubted_when_its_checksum_is_not_the_confirmed_one(ckflow, 
     as_of_the_last_release = {key: value for key, value in json.loads(stored.read_text()).items() if key != "checksums"}
     stored.write_text(json.dumps(as_of_the_last_release))
     assert is_doubted()
+    said = ckflow("tune p --budget 1 --repetitions 1 --warmup 0 --maximize cost").err
+    assert "no longer use the earlier winner, flags=-Os" in said
 
 
 def test_compare_keeps_every_digit_of_a_long_integer(ckflow, table):
@@ -255,3 +257,14 @@ def test_a_search_space_needs_no_opencl(table, caplog):
     write(Workspace.find().root / "programs/p/hooks.py", hooks)
     assert api.tune("p", strategy="grid", **QUICKLY).best == {"n": 2}
     assert "winners are kept only for an OpenCL device" in caplog.text
+
+
+def test_several_checksums_in_one_run_are_compared_together(table):
+    table([(1000, "11 sum 22"), (100, "22 sum 11"), (200, "11 sum 23"), (900, "11 sum 22")])
+    assert api.tune("p", strategy="grid", **QUICKLY).best == {"n": 3}
+
+
+def test_a_long_checksum_that_varies_is_not_shown_as_steady(ckflow, table):
+    table([(1000, "1844674407370955161$(echo >> runs; wc -l < runs)")])
+    (point,) = ckflow("run p --repetitions 3 --format json").json
+    assert any(warning.startswith("not exact: the runs differ in sum") for warning in point["warnings"])

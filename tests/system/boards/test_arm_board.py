@@ -4,8 +4,7 @@ from shlex import quote
 
 import pytest
 
-from ckflow.contracts import TransportContract
-from ckflow.schema.target import load_target
+from ckflow import contracts
 from tests.integration.boards.test_transports import (  # noqa: F401 - pytest runs them here, on this board
     test_a_program_is_built_run_and_given_its_arguments_intact,
 )
@@ -21,12 +20,11 @@ def any_target(request, arm_board, workspace):
     return arm_board.add(workspace, request.param, workdir="/data/it's work")
 
 
-class TestTransportToTheBoard(TransportContract):
+class TestTransportToTheBoard(contracts.TransportContract):
     @pytest.fixture(autouse=True)
-    def target(self, any_target, workspace):
-        target = load_target(workspace, "board")
-        self.name = target.in_full().transport
-        return target
+    def target(self, any_target):
+        self.name = any_target.in_full().transport
+        return any_target
 
 
 @pytest.fixture
