@@ -142,6 +142,8 @@ class Measurement:
                 raise
             self._judge(driver, self._conditions.run(job)[0])  # observing may be to blame, so it does not decide
             seen.problems.append(FAILED_WHEN_OBSERVED)
+        if not seen.is_steady:
+            self._printed.clear()  # later runs may rightly print something else
 
     def _observe_again_if_unsteady(self, job: Job) -> None:
         """A warm-up run that changed what it looked at, such as a cache, did not read what later runs do.
@@ -154,6 +156,7 @@ class Measurement:
                 first.problems.append(FAILED_WHEN_OBSERVED)
             else:
                 self._seen[-1] = seen
+                self._note_printed(run)
             self._reads = None
 
     def _observe(self, job: Job, earlier: Seen | None = None) -> tuple[Run, Seen]:
@@ -165,6 +168,9 @@ class Measurement:
         reported, output = driver.parse(run)
         self._warnings.extend(self._counters.warnings(run.counters))
         self._take(run, reported, output, built_in_values(run) | self._counters.values(run.counters))
+        self._note_printed(run)
+
+    def _note_printed(self, run: Run) -> None:
         if len(self._printed) < 2:
             self._printed.add(hash_of(run.log_hex, run.result_hex)[:8])
 

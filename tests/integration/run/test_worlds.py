@@ -7,6 +7,7 @@ import csv
 import io
 import json
 import os
+import shlex
 
 import pytest
 
@@ -37,7 +38,11 @@ def try_world(ckflow, tmp_path, monkeypatch):
             if world.kind == "sources":
                 document["build"] = {"sources": ["m.c"], "flags": world.build_flags()}
             elif world.is_built:
-                document["build"] = {"command": ["cc", *world.build_flags(), "m.c", "-o", "m"], "binary": "m"}
+                document["build"] = {
+                    "command": ["sh", "-c", f"$CC {shlex.join(world.build_flags())} m.c -o m"],
+                    "binary": "m",
+                }
+                document["deps"] = {"compiler": {"tags": ["compiler", "lang-c"]}}
             what = [write(script.with_name("program.yaml"), json.dumps(document)).parent]
         said = ckflow(f"run -e world-{seed} -t {target} --repetitions 1 --format csv", *what, code=(0, 1))
         (row,) = csv.DictReader(io.StringIO(said.out))
