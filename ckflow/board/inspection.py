@@ -2,17 +2,21 @@
 
 import functools
 import os
+import re
 from collections.abc import Iterable, Mapping
 from shlex import join
 
 import msgspec
 
 from ckflow.transport.link import Link
+from ckflow.util.hashing import hash_of
 from ckflow.util.privacy import note_environment
 
 _FILE_MARK, _ENVIRONMENT_MARK = "ckflow-file ", "ckflow-environment "
 #: Old kernels allow 128 kB of arguments.
 _PATHS_AT_ONCE = 300
+#: In /proc/self/stat, counted from the field after the name.
+_NICE_FIELD = 16
 
 
 def decode_hex(text: str) -> str:
@@ -68,6 +72,19 @@ class Inspector:
     def home(self) -> str:
         """Where $HOME leads. Empty if nowhere."""
         return self._environment_and_home[1]
+
+    @functools.cached_property
+    def process(self) -> dict[str, str]:
+        """What a command inherits besides variables, as from taskset, nice and ulimit."""
+        script = "grep Cpus_allowed_list /proc/self/status; cat /proc/self/limits /proc/self/stat"
+        said = self._link.transport.run(script).stdout
+        cpus = re.search(r"Cpus_allowed_list:\s*(\S+)", said)
+        after_name = said.rpartition(") ")[2].split()
+        return {
+            "CPU affinity": cpus[1] if cpus else "",
+            "nice level": after_name[_NICE_FIELD] if len(after_name) > _NICE_FIELD else "",
+            "resource limits": hash_of(re.findall(r"^Max .*", said, re.MULTILINE))[:8],
+        }
 
     def states(self, paths: Iterable[str], stamps: Mapping[str, str] | None = None) -> dict[str, FileState]:
         """The state of each path, with its content. One that `stamps` shows to be as last seen is not asked about."""

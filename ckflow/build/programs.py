@@ -15,7 +15,7 @@ from filelock import FileLock
 
 from ckflow.board.timing import Job, Run, Stopwatch
 from ckflow.build.libraries import Library, libraries_to_send, make_portable
-from ckflow.build.recipes import Recipe
+from ckflow.build.recipes import UNSET_FLAGS, Recipe
 from ckflow.build.tools import BUILD_TIMEOUT_S
 from ckflow.reuse.observing import ReadsTracker, Scope, build_context
 from ckflow.reuse.own_files import note_own_files, note_own_files_in_place
@@ -26,7 +26,7 @@ from ckflow.schema.reads import ABSENT, LINK, Reads, changed_keys, is_of_a_file,
 from ckflow.transport.link import Link
 from ckflow.util.errors import BuildFailed, CkflowError
 from ckflow.util.hashing import hash_file, hash_files, hash_of
-from ckflow.util.notices import log
+from ckflow.util.notices import log, warn_once
 from ckflow.util.privacy import public_path
 from ckflow.util.trees import Tree
 
@@ -121,6 +121,7 @@ class Builder:
     def reads(self, recipe: Recipe) -> BuildRecord:
         """The record of a build that is up to date, which is made now if the cache has none."""
         if recipe.key not in self._records:
+            self._warn_of_unset_flags(recipe)
             folder = self._folder(recipe)
             with FileLock(f"{folder}.lock") if recipe.builder.transport.is_local else contextlib.nullcontext():
                 self._records[recipe.key] = self._up_to_date(recipe)
@@ -155,6 +156,11 @@ class Builder:
         # Many builds make other bytes each time, so that counts only where the cause may lie outside them.
         is_explained = build_context(record.reads) == context and not record.reads.unchecked
         return [] if is_explained or record.made == made else ["the environment"]
+
+    def _warn_of_unset_flags(self, recipe: Recipe) -> None:
+        environment = self._instruments(recipe.builder)[1].inspector.environment
+        if self._is_command and (names := [name for name in UNSET_FLAGS if environment.get(name)]):
+            warn_once(f"a build does not get your {', '.join(names)}. To use them, set them in the build's command.")
 
     def _send_libraries(self, recipe: Recipe, record: BuildRecord) -> str:
         if recipe.key not in self._lacking:

@@ -16,7 +16,8 @@ from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_of
 
 #: The caller's own flags would be added to those that are being compared.
-_UNSET = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDLIBS", "MAKEFLAGS", "MFLAGS", "MAKELEVEL")
+UNSET_FLAGS = ("CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "LDLIBS")
+_UNSET = (*UNSET_FLAGS, "MAKEFLAGS", "MFLAGS", "MAKELEVEL")
 
 
 @dataclass(frozen=True)

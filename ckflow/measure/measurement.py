@@ -21,7 +21,6 @@ from ckflow.measure.samples import Samples, Values, next_batch, reason_to_stop
 from ckflow.measure.trial import Output, Trial
 from ckflow.measure.working_folder import WorkingFolder
 from ckflow.reuse.observing import Seen
-from ckflow.reuse.point_reads import checkout_warnings
 from ckflow.schema.point import INTERRUPTED, Point, new_uid
 from ckflow.schema.point_parts import Outputs
 from ckflow.schema.program import Metric
@@ -334,7 +333,7 @@ class Measurement:
         point.warnings.extend(
             map(public_text, self.bound.sources.warnings(self.resolved.setting.inputs, is_local=is_local))
         )
-        point.warnings.extend(checkout_warnings(self.program, self.reads()))
+        point.warnings.extend(self.bound.reads.warnings(self.resolved.given, self.reads()))
         return point
 
     def _add_tails(self, point: Point, metric: str) -> list[str]:

@@ -10,9 +10,11 @@ from shlex import quote
 from ckflow.build.programs import Built
 from ckflow.measure.locked_target import LockedTarget
 from ckflow.opencl.execution import new_folder
-from ckflow.reuse.inputs import Input, files_under
+from ckflow.reuse.inputs import Input, files_under, left_out_of
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.program import Program
+from ckflow.schema.reads import name_some
+from ckflow.util.notices import warn_once
 
 
 @dataclass(frozen=True)
@@ -101,6 +103,10 @@ class WorkingFolders:
     def _send(self, path: Path) -> str:
         file_cache = self._locked.link.file_cache
         if path.is_dir() and not file_cache.transport.is_local:
+            if names := left_out_of(path):
+                warn_once(
+                    f"on {self._locked.name}, the input {path.name} lacks {name_some(names)}, which cannot be sent."
+                )
             return file_cache.send_tree(files_under(path))
         sent = file_cache.send(path)
         if not file_cache.transport.is_local and path.stat().st_mode & 0o100:

@@ -17,6 +17,7 @@ from ckflow.util.hashing import hash_file, hash_files
 from ckflow.util.notices import warn_once
 
 MAX_INPUT_FILES = 200_000
+_NO_INPUT = (".git", "__pycache__")
 #: Every machine has its own of these, so a path in one means the target's file, and is no input.
 _SYSTEM_FOLDER = re.compile(r"/(bin|dev|etc|lib\w*|proc|sbin|sys|system|usr|vendor)(?=/|$)")
 #: A folder with one of these is a virtualenv or a conda environment, which works only where it was made.
@@ -124,7 +125,7 @@ def files_under(path: Path) -> dict[str, Path]:
     """Every file of a folder, by its path within it."""
     files = {}
     for parent, children, names in os.walk(path, followlinks=True):
-        children[:] = sorted(child for child in children if child not in (".git", "__pycache__"))
+        children[:] = sorted(child for child in children if child not in _NO_INPUT)
         for name in sorted(names):
             file = Path(parent, name)
             if file.is_file():
@@ -132,6 +133,18 @@ def files_under(path: Path) -> dict[str, Path]:
         if len(files) > MAX_INPUT_FILES:
             raise InputError(f"the input {path} holds more than {MAX_INPUT_FILES:,} files.", "Name a part of it.")
     return files
+
+
+def left_out_of(path: Path) -> list[str]:
+    """What a folder has and `files_under` does not give, but for Python's caches: .git and empty folders."""
+    names = []
+    for parent, children, files in os.walk(path, followlinks=True):
+        if ".git" in children:
+            names.append(str(Path(parent, ".git").relative_to(path)))
+        elif not children and not files and Path(parent) != path:
+            names.append(str(Path(parent).relative_to(path)))
+        children[:] = [child for child in children if child not in _NO_INPUT]
+    return names
 
 
 def hash_input(path: Path) -> str:

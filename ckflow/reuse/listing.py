@@ -1,11 +1,12 @@
 """Listing the tree of a folder or of a checkout: which of its files and links a copy gets."""
 
+import contextlib
 import os
 from pathlib import Path
 
 from ckflow.schema.reads import name_some
 from ckflow.util.errors import InputError
-from ckflow.util.git import checkout_root, git, submodule_warning
+from ckflow.util.git import GitError, checkout_root, git, submodule_warning
 from ckflow.util.trees import Tree, names_under, way_out
 from ckflow.util.workspace import Workspace
 
@@ -21,7 +22,7 @@ def folder_files(root: Path, workspace: Workspace) -> dict[str, Path]:
 
 
 def folder_tree(root: Path, workspace: Workspace, *, keeps_links: bool = True) -> Tree:
-    """A folder without hidden files, ckflow's own folders and other tools' products.
+    """A folder without ckflow's own folders, other tools' products, and hidden files that git does not track.
 
     A link to something that a copy would lack is replaced by that thing.
     """
@@ -52,7 +53,21 @@ def folder_tree(root: Path, workspace: Workspace, *, keeps_links: bool = True) -
             elif path.is_dir() and _is_submodule_folder(path, workspace):
                 tree.empty_folders.append(name)
         _check_size(root, len(tree.files), size)
+    if keeps_links:
+        tree.add(Tree.read(root, _tracked_hidden_names(root, workspace, tree)))
     return tree
+
+
+def _tracked_hidden_names(root: Path, workspace: Workspace, visible: Tree) -> list[str]:
+    """A commit's tree, and a copy that was sent or unpacked, hold no others."""
+    names: list[str] = []
+    if _copy_root(root, workspace):
+        names = list(names_under(root))
+    elif not root.is_relative_to(workspace.cache):
+        with contextlib.suppress(GitError):  # each point says so, as it has no commit
+            names = git(root, "ls-files", "-z").split("\0") if checkout_root(root) else []
+    hidden = [name for name in names if "/." in f"/{name}" and not _is_product(root / name, root, set())]
+    return [name for name in hidden if not visible.links_on_the_way(name)]
 
 
 def whole_tree(root: Path, workspace: Workspace, warnings: list[str]) -> Tree:

@@ -39,7 +39,7 @@ class Scope:
     overridden: Collection[str] = ()
     #: False for ckflow's own OpenCL runner, which looks for no command.
     uses_search_path: bool = True
-    #: False for a build, whose product does not follow such variables as OMP_NUM_THREADS.
+    #: False for a build, whose product does not follow such variables as OMP_NUM_THREADS, nor its process's limits.
     counts_runtimes: bool = True
 
 
@@ -64,6 +64,11 @@ class _PathUse:
         return is_written or self.before[:_VERSION_END] != self.after[:_VERSION_END]
 
     @property
+    def was_read_and_is_gone(self) -> bool:
+        """Then its content is not known, as when the run renames its folder."""
+        return self.uses[0] == "r" and self.before[0] in "fF" and self.after[0] == ABSENT
+
+    @property
     def may_change_the_next_run(self) -> bool:
         """Whether the run looked at it and then changed it, as when a cache is filled."""
         return self.was_changed and self.uses[0] != "w" and self.uses != "a"
@@ -85,6 +90,8 @@ class Seen:
     #: The paths that it used before it wrote to them, in ckflow's own folders too, and those of them that it opened.
     used: set[str] = field(default_factory=set)
     opened: set[str] = field(default_factory=set)
+    #: The paths that it looked for, and that were not there before or after.
+    missed: set[str] = field(default_factory=set)
     #: The digest of each path that it looked at and then changed.
     left_changed: dict[str, str] = field(default_factory=dict)
     #: Those of them that it read too, and that each run leaves different.
@@ -139,7 +146,7 @@ class ReadsTracker:
                 version = seen.versions[path] = use.after[:_VERSION_END]
                 if earlier and earlier.versions.get(path, version) != version:
                     digest = CHANGED_MEANWHILE
-            elif not earlier or earlier.left_changed.get(path) != digest:
+            elif not earlier or earlier.left_changed.get(path) != digest or use.was_read_and_is_gone:
                 seen.rewritten.append(path)
                 continue
             seen.digests[path] = digest
@@ -231,6 +238,8 @@ class ReadsTracker:
                 seen.used.add(path)
                 if access.use in "ra":
                     seen.opened.add(path)
+            if access.use not in "wa" and before[0] == after[0] == ABSENT:
+                seen.missed.add(path)
             if access.use in "wa" and after[0] != ABSENT:
                 seen.written.add(path)
             if self._own_path.match(path) or (f"{self._root}/".startswith(f"{path}/") and access.use in "sl"):
@@ -261,6 +270,7 @@ class ReadsTracker:
                 named.update(state.variables)
         if scope.counts_runtimes:
             named |= runtime_variables(environment)
+            reads.process = self.inspector.process
         reads.variables = counted_values(named, environment, typed=scope.typed)
         reads.context.login = login_digest(named, environment)
         reads.context.environment = environment_digest(self.inspector.environment)

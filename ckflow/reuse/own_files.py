@@ -27,6 +27,19 @@ def note_own_files(reads: Reads, sources: ProgramSources, top: str, runs: Sequen
     opened.update(name for name in folders if f"{top}/{name}" in used)
     reads.opened = sorted(posixpath.relpath(f"/{name}", f"/{sources.start}") for name in opened)
     reads.looked_at = sorted(posixpath.relpath(f"/{name}", f"/{sources.start}") for name in looked_at)
+    if sources.program.has_sources:
+        reads.lacking = _lacking(sources, top, runs)
+
+
+def _lacking(sources: ProgramSources, top: str, runs: Sequence[Seen]) -> list[str]:
+    """What the runs missed in the copy, and would have found in the program's folder. A cache is made again."""
+    names = []
+    for path in sorted({path for seen in runs for path in seen.missed}):
+        if path.startswith(f"{top}/") and "/__pycache__" not in path and path.isprintable():
+            name = posixpath.relpath(path, posixpath.join(top, sources.start))
+            if os.path.exists(sources.program.folder / name) and name not in sources.all:  # noqa: PTH110 - it may be long
+                names.append(name)
+    return names
 
 
 def note_own_files_in_place(reads: Reads, sources: ProgramSources, folder: str, runs: Sequence[Seen]) -> None:
@@ -41,6 +54,10 @@ def note_own_files_in_place(reads: Reads, sources: ProgramSources, folder: str, 
     for name in reads.regular_files():
         if place(name) not in really_opened and not system_folder(name):
             looked_at.add(posixpath.normpath(name))
+    for seen in runs:
+        for path in [*seen.listings, *map(posixpath.dirname, seen.written)]:
+            if path.startswith(f"{folder}/") and path not in seen.written and path.isprintable():
+                opened.add(posixpath.relpath(path, folder))
     reads.opened, reads.looked_at = sorted(opened), sorted(looked_at)
 
 
@@ -52,6 +69,7 @@ def add_own_files_of_others(reads: Reads, sources: ProgramSources, build: Reads 
         if os.path.normpath(path) in of_hooks:
             opened.add(name)
     reads.opened = sorted(opened)
+    reads.lacking = sorted({*reads.lacking, *build.lacking})
     reads.looked_at = sorted({*reads.looked_at, *build.looked_at} - opened)
 
 

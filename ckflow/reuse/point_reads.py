@@ -14,7 +14,7 @@ import msgspec
 from ckflow.deps.env import Env
 from ckflow.reuse import own_files
 from ckflow.reuse.hook_reads import HookReads, hook_digest, libraries_named_in, library_digest
-from ckflow.reuse.inputs import Input, hash_input, installed_in
+from ckflow.reuse.inputs import Input, files_under, hash_input, installed_in
 from ckflow.reuse.observing import CHANGED_MEANWHILE, ReadsTracker, Scope, Seen, doubts_between
 from ckflow.reuse.sources import ProgramSources
 from ckflow.reuse.variables import counted_values, variables_named_in
@@ -125,6 +125,38 @@ class PointReads:
             own_files.note_own_files(reads, self._sources, top, runs)
         build = given.build.reads() if given.build else None
         own_files.add_own_files_of_others(reads, self._sources, build, self._hook_reads.opened)
+
+    def warnings(self, given: Given, reads: Reads) -> list[str]:
+        """What a point must say if it used other files than those of its program, or of its commit."""
+        warnings = []
+        names = _read_from_checkout(self._program, reads)
+        if given.build:
+            names += _read_from_checkout(self._program, given.build.reads())
+        if names:
+            warnings.append(
+                f"own checkout: it read {name_some(names)} from your checkout, and not from the commit. "
+                "Use relative paths, and for Python set PYTHONPATH in the command."
+            )
+        if replaced := self._replaced_by_inputs(given):
+            warnings.append(
+                f"own checkout: an input folder puts your {name_some(replaced)} in place of the commit's. "
+                "Give --input only the files that git does not track."
+            )
+        if reads.lacking:
+            warnings.append(
+                f"incomplete tree: it looked for {name_some(reads.lacking)}, which your folder has and its copy lacks. "
+                "If it needs that, give it to --input, or track it in git."
+            )
+        return warnings
+
+    def _replaced_by_inputs(self, given: Given) -> list[str]:
+        names = []
+        for one in given.inputs if self._program.chosen_commit else ():
+            for inner, path in files_under(one.path).items() if one.is_relative and one.path.is_dir() else ():
+                name = os.path.normpath(Path(self._program.subfolder, one.name, inner))
+                if name in self._sources.all and hash_file(self._sources.all[name]) != hash_file(path):
+                    names.append(name)
+        return names
 
     def build_reads(self, given: Given) -> dict[str, str]:
         """The digests of the files and links that the build used near its sources, such as ../common/x.h."""
@@ -272,8 +304,8 @@ def _differences(recorded: Reads, fresh: Reads) -> list[str]:
     return changed
 
 
-def checkout_warnings(program: Program, reads: Reads) -> list[str]:
-    """A warning if a run of a chosen commit used the user's own files, as it does after `pip install -e`."""
+def _read_from_checkout(program: Program, reads: Reads) -> list[str]:
+    """The user's own files that a run or build of a chosen commit used, as it does after `pip install -e`."""
     root = checkout_root(program.typed_in) if program.chosen_commit else None
     if root is None:
         return []
@@ -283,12 +315,7 @@ def checkout_warnings(program: Program, reads: Reads) -> list[str]:
         name = path.removeprefix(prefix)
         if path.startswith(prefix) and not name.startswith(".git/") and not installed_in((root / name).parent, root):
             names.append(name)
-    if not names:
-        return []
-    return [
-        f"own checkout: it read {name_some(names)} from your checkout, and not from the commit. Use relative paths, "
-        "and for Python set PYTHONPATH in the command."
-    ]
+    return names
 
 
 def _changed_at(path: Path) -> int:

@@ -57,6 +57,8 @@ class Reads(msgspec.Struct, omit_defaults=True):
     tools: dict[str, str] = {}
     #: The target's variables that it can be seen to use. Only harmless values are spelled out.
     variables: dict[str, str] = {}
+    #: What its process inherited: CPU affinity, nice level and resource limits.
+    process: dict[str, str] = {}
     #: Files and folders of the host that the program was given, by the name that it knows them by.
     inputs: dict[str, str] = {}
     #: Files of the host that hooks read, and its variables that they name, as $NAME.
@@ -71,6 +73,8 @@ class Reads(msgspec.Struct, omit_defaults=True):
     opened: list[str] | None = None
     #: The program's own files that were only looked at, as for their size.
     looked_at: list[str] = []
+    #: What it looked for in its copy, and only the program's own folder has.
+    lacking: list[str] = []
     #: Whether a run may have used files that were not seen.
     is_partial: bool = False
     #: What ckflow could not find out, and why.
@@ -96,6 +100,7 @@ class Reads(msgspec.Struct, omit_defaults=True):
         """Every digest whose change surely counts, by the words that name it in a message."""
         digests = {f"the input {name}": digest for name, digest in self.inputs.items()}
         digests |= {f"${name}": value for name, value in self.variables.items()}
+        digests |= {f"the {name}": value for name, value in self.process.items()}
         digests |= {f"{name} on PATH": digest for name, digest in self.tools.items()}
         digests |= self.paths()
         digests |= {f"{name} (used by a hook)": digest for name, digest in self.hooks.items()}

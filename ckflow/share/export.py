@@ -13,6 +13,7 @@ from ckflow.report.text.table import Column, as_csv, as_markdown
 from ckflow.schema.point import Point
 from ckflow.share.archived_programs import ProgramArchiver, warn_of_secrets
 from ckflow.share.importing import MAX_UNPACKED_BYTES
+from ckflow.share.measured_files import summary_of
 from ckflow.store.experiments import Experiment
 from ckflow.store.outputs import output_files, output_hashes
 from ckflow.store.points import encode_point, encode_points
@@ -63,8 +64,13 @@ def _keeping_reads(points: Sequence[Point]) -> list[Point]:
     return kept
 
 
-def _warn_of_secret_outputs(copy: Experiment, points: Sequence[Point]) -> None:
+def _name_outputs(copy: Experiment, points: Sequence[Point]) -> None:
+    """Say what of the runs' own output travels, since it may hold anything."""
     names = {file.sha256: name for point in points for name, file in output_files(point).items()}
+    if names:
+        log.info("%s: these output files travel: %s", copy.name, summary_of(set(names.values())))
+    if logs := sum(bool(point.log) for point in points):
+        log.info("%s: the end of the log travels for %s", copy.name, count(logs, "failed point"))
     for sha256, name in names.items():
         if copy.contents.has(sha256):
             warn_of_secrets(f"the output file {name}", copy.contents.path(sha256).read_bytes())
@@ -105,7 +111,7 @@ def _archive(rows: Rows, experiments: Experiments, form: str, archiver: ProgramA
                 (copy.folder / f"{point.uid}.json").write_bytes(encode_point(point))
             if lacking := copy.contents.copy_from(experiment.contents, output_hashes(points)):
                 log.warning("left out %s: missing or damaged in %s", count(len(lacking), "output file"), copy.name)
-            _warn_of_secret_outputs(copy, points)
+            _name_outputs(copy, points)
             if archiver:
                 archiver.add(experiment, points, copy)
         size = sum(path.stat().st_size for path in root.rglob("*"))

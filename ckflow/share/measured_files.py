@@ -21,7 +21,7 @@ from ckflow.deps.registry import Registry
 from ckflow.formats.programs import open_program
 from ckflow.measure.drivers import runner_hash
 from ckflow.measure.locked_target import lock_target, open_resolver
-from ckflow.reuse.inputs import Input, hash_input, inputs_of, installed_in, words_of
+from ckflow.reuse.inputs import Input, hash_input, inputs_of, installed_in, left_out_of, words_of
 from ckflow.reuse.observing import ReadsTracker, Scope
 from ckflow.reuse.own_files import CACHED_MODULE
 from ckflow.reuse.packing import levels_up, program_files
@@ -226,6 +226,8 @@ class MeasuredFinder(contextlib.ExitStack):
             else:
                 continue  # the runs wrote it, or their observation says whether they read it
             found.inputs.append(given)
+            if names := left_out_of(given.path):
+                found.notes.append(f"the input {name} travels without {name_some(names)}")
         if recorded:
             raise InputError(f"the input {name_some(recorded)} is gone.")
 
@@ -300,8 +302,23 @@ class MeasuredFinder(contextlib.ExitStack):
         found.unopened.update(map(os.path.normpath, unopened - taken))
         if far := set(files) - taken - unopened:
             found.notes.append(f"it read {summary_of(far)}, which is not included: give it with --input")
+        if not program.has_sources and (folders := self._folders_left_behind(found)):
+            found.notes.append(f"it listed or wrote in {summary_of(folders)}, which is not included: make or supply it")
         if not program.has_sources and not found.is_fully_observed:
             found.notes.append("it was not fully observed, so it may need files that its command does not name")
+
+    def _folders_left_behind(self, found: MeasuredFiles) -> list[str]:
+        """The folders that a bare command used, and of which no file travels."""
+        top = found.program.folder.resolve()
+        travelling = [*found.others.values(), *(given.path.resolve() for given in found.inputs)]
+        names = []
+        for name in found.used_folders:
+            path = top / name
+            is_made_again = "__pycache__" in path.parts or self._installed_in(path, top)
+            travels = any(other.is_relative_to(path) or path.is_relative_to(other) for other in travelling)
+            if path.is_dir() and not is_made_again and not travels:
+                names.append(name)
+        return names
 
     def _check_observed(self, digests: dict[str, str], folder: Path) -> None:
         if not digests:

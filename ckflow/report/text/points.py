@@ -223,7 +223,13 @@ def warning_kinds(warnings: Sequence[str]) -> str:
 
 def warning_notes(by_point: Sequence[Sequence[str]]) -> list[str]:
     """A note for each kind of warning, with its count and first case. Suspect results come before noisy ones."""
-    warnings = sorted((one for own in by_point for one in own), key=lambda one: _kind(one) != "suspect")
+    warnings: list[str] = []
+    for own in by_point:
+        first_of_kind: dict[str, str] = {}
+        for warning in own:
+            first_of_kind.setdefault(_kind(warning), warning)
+        warnings += first_of_kind.values()
+    warnings.sort(key=lambda one: _kind(one) != "suspect")
     example = {_kind(warning): warning.partition(": ")[2] for warning in reversed(warnings)}
     return [
         f"{kind} ({times:,} of {count(len(by_point), 'point')}): {example[kind]}"

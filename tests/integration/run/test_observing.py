@@ -241,3 +241,43 @@ def test_a_suite_stores_what_it_read_once_and_every_point_has_it(ckflow, workspa
     assert [point["characteristics"]["time_s"]["median"] for point in ckflow(*line).json] == [2] * 3
     rows = ckflow("show experiment points x --format csv --columns inputs").out.split()[1:]
     assert rows == ["1"] * 3 + ["2"] * 3
+
+
+@pytest.mark.parametrize(
+    ("prefix", "named"), [("taskset -c 0", "CPU affinity"), ("nice", "nice level"), ("prlimit -n99", "limits")]
+)
+def test_what_a_process_inherits_counts(workspace, prefix, named):
+    command = [*COMMAND, "run", "-e", "x", "--repetitions", "1", "--command", "true"]
+    subprocess.run(command, check=True, capture_output=True)
+    said = subprocess.run([*prefix.split(), *command], check=True, capture_output=True, text=True).stderr
+    assert "measuring again" in said and named in said
+
+
+def test_a_file_in_a_folder_that_the_run_renames_is_not_checked(resume, tmp_path):
+    write(tmp_path / "data/x", "1")
+    line = ("--command", "mv data work; cat work/x; mv work data")
+    resume(*line)
+    assert "Not checked: ./work/x" in resume(*line)[2]
+
+
+def test_a_copy_has_tracked_hidden_files_and_names_others_that_are_missed(ckflow, program, workspace):
+    program("run: {command: [sh, r.sh]}", r_sh=f"(cat .n || echo 1) | {REPORT}")
+    folder = write(workspace.root / "programs/p/.n", "8").parent
+    (point,) = ckflow("run p --repetitions 1 --format json").json
+    assert "incomplete tree: it looked for .n," in str(point["warnings"])
+    subprocess.run("git init -q && git add .", shell=True, cwd=folder, check=True)
+    (point,) = ckflow("run p --repetitions 1 --format json").json
+    assert point["characteristics"]["v"]["median"] == 8 and "incomplete" not in str(point.get("warnings"))
+
+
+def test_flags_that_a_build_does_not_get_are_named(ckflow, monkeypatch):
+    monkeypatch.setenv("CFLAGS", "-O3")
+    assert "does not get your CFLAGS" in ckflow("run --build true --command true --repetitions 1").err
+
+
+def test_export_names_the_folders_and_outputs_of_a_bare_command(ckflow, tmp_path):
+    for name in ("corpus/a", "results/old", "tree/.git/HEAD", "tree/x"):
+        write(tmp_path / name, "")
+    ckflow("run -e x --repetitions 1 --input tree --output results/x --command", "ls corpus; echo hi > results/x")
+    said = " ".join(ckflow("export x --with-programs -o a.tar.gz").err.split())
+    assert "wrote in corpus, results" in said and "without .git" in said and "travel: results/x" in said

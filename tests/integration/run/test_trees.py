@@ -237,3 +237,14 @@ def test_a_checkout_that_git_refuses_is_said(ckflow, points, tmp_path, monkeypat
     (point,) = points("--command true")
     assert point["warnings"][0].startswith("no commit") and said in point["warnings"][0]
     ckflow("run --command true --commits HEAD", code=2)
+
+
+def test_a_build_or_an_input_that_brings_the_checkout_into_a_commit_is_named(points, tmp_path, monkeypatch):
+    repository = Repository(tmp_path / "r")
+    write(repository.folder / "lib/v", "1")
+    repository.commit("one")
+    write(repository.folder / "lib/v", "2")
+    monkeypatch.chdir(repository.folder)
+    for flags in (["--input", "lib"], ["--build", f"cp {repository.folder}/lib/v lib"]):
+        (point,) = points("--commits HEAD --repetitions 1", *flags, *reporting("cat lib/v"))
+        assert any(warning.startswith("own checkout") and "lib/v" in warning for warning in point["warnings"])
