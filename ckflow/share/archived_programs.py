@@ -12,7 +12,7 @@ from ckflow.schema.point import Point, result_uid
 from ckflow.schema.reads import name_some
 from ckflow.share.measured_files import MeasuredFiles, MeasuredFinder, summary_of
 from ckflow.store.experiments import Experiment
-from ckflow.store.manifests import Manifest
+from ckflow.store.manifests import Manifest, is_safe_place
 from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.git import GitError, checkout_root, git
 from ckflow.util.hashing import checksum
@@ -137,7 +137,7 @@ class ProgramArchiver:
         for name in sorted(found.used_folders, reverse=True):
             place = os.path.normpath(f"{folder}/{name}")
             is_empty = not any(other.startswith(f"{place}/") for other in [*manifest.files, *manifest.empty_folders])
-            if is_empty and levels_up(name) <= folder.count("/"):
+            if is_empty and is_safe_place(place):
                 manifest.empty_folders.append(place)
         manifest.declared += found.declared
         # A command that spells out its own folder is given the copy's path in its place.

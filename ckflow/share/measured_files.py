@@ -303,7 +303,7 @@ class MeasuredFinder(contextlib.ExitStack):
         if far := set(files) - taken - unopened:
             found.notes.append(f"it read {summary_of(far)}, which is not included: give it with --input")
         if not program.has_sources and (folders := self._folders_left_behind(found)):
-            found.notes.append(f"it listed or wrote in {summary_of(folders)}, which is not included: make or supply it")
+            found.notes.append(f"it listed or wrote in {summary_of(folders)}, whose files are not included")
         if not program.has_sources and not found.is_fully_observed:
             found.notes.append("it was not fully observed, so it may need files that its command does not name")
 

@@ -24,6 +24,11 @@ def stays_inside(name: str) -> bool:
     return "\0" not in name and not set(name.split("/")) & {"", ".", ".."}
 
 
+def is_safe_place(place: str) -> bool:
+    """Whether a place stays inside the folder, and out of .git, whose settings can make git run a command."""
+    return stays_inside(place) and ".git" not in place.split("/")
+
+
 class PackedFile(msgspec.Struct, frozen=True, omit_defaults=True):
     """One file of a manifest."""
 
@@ -59,11 +64,11 @@ class Manifest(msgspec.Struct, omit_defaults=True):
     supplied: str = ""
 
     def unsafe_place(self, *, must_print: bool) -> str | None:
-        """A place that leaves the folder, or lies in .git, whose settings can make git run a command."""
+        """The first of its places that an archive may not name."""
         working_folder = f"{self.folder}/{self.subfolder}".rstrip("/")
         others = [*self.links, *self.empty_folders]
         for place in [self.folder, working_folder, *self.files, *others, *self.inputs.values(), *self.envs]:
-            if not stays_inside(place) or ".git" in place.split("/") or (must_print and not place.isprintable()):
+            if not is_safe_place(place) or (must_print and not place.isprintable()):
                 return place
         return None
 
