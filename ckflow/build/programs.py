@@ -155,7 +155,9 @@ class Builder:
             return ["a file or variable"]
         # Many builds make other bytes each time, so that counts only where the cause may lie outside them.
         is_explained = build_context(record.reads) == context and not record.reads.unchecked
-        return [] if is_explained or record.made == made else ["the environment"]
+        if is_explained or record.made == made:
+            return []
+        return ["what it makes" if record.reads.unchecked else "the environment"]
 
     def _warn_of_unset_flags(self, recipe: Recipe) -> None:
         environment = self._instruments(recipe.builder)[1].inspector.environment
@@ -288,7 +290,9 @@ class Builder:
             if recipe.binary:  # one left by the user's own build must not pass for this one's
                 script += f" && rm -f {quote(self._binary(recipe, folder))}"
             file_cache.must(script, "prepare a build folder")
-            return Job(recipe.words, start, BUILD_TIMEOUT_S, recipe.setup, reset=f"rm -rf {quote(folder)} && {script}")
+            # The cache may lie in a checkout, and git would answer for that.
+            setup = f"{recipe.setup}export GIT_CEILING_DIRECTORIES={quote(self._folder(recipe))}\n"
+            return Job(recipe.words, start, BUILD_TIMEOUT_S, setup, reset=f"rm -rf {quote(folder)} && {script}")
         binary = f"{folder}/{recipe.binary}"
         file_cache.must(f"mkdir -p {quote(binary.rpartition('/')[0])}", "prepare a build folder")
         sources = str(self._program.folder) if self._is_in_place(recipe) else file_cache.send_tree(self._tree)

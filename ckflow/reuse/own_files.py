@@ -32,11 +32,16 @@ def note_own_files(reads: Reads, sources: ProgramSources, top: str, runs: Sequen
 
 
 def _lacking(sources: ProgramSources, top: str, runs: Sequence[Seen]) -> list[str]:
-    """What the runs missed in the copy, and would have found in the program's folder. A cache is made again."""
+    """What the runs missed in the copy, and would have found in the program's folder.
+
+    A cache is made again, and no copy has a .git, which tools such as Go look for unasked.
+    """
     names = []
     for path in sorted({path for seen in runs for path in seen.missed}):
-        if path.startswith(f"{top}/") and "/__pycache__" not in path and path.isprintable():
+        if path.startswith(f"{top}/") and path.isprintable():
             name = posixpath.relpath(path, posixpath.join(top, sources.start))
+            if {"__pycache__", ".git"}.intersection(name.split("/")):
+                continue
             if os.path.exists(sources.program.folder / name) and name not in sources.all:  # noqa: PTH110 - it may be long
                 names.append(name)
     return names

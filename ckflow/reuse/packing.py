@@ -28,7 +28,9 @@ def files_of(path: Path) -> dict[str, Path]:
 
 
 def lies_beside(program: Program, given: Input) -> bool:
-    """Whether a program finds an input from its own folder."""
+    """Whether an input is packed where the program finds it from its own folder."""
+    if program.build and program.build.command:  # its build would take it for a source, and builds get no inputs
+        return False
     return given.is_relative and given.path == program.folder / given.name
 
 

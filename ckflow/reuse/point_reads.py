@@ -12,9 +12,9 @@ from typing import Protocol
 import msgspec
 
 from ckflow.deps.env import Env
-from ckflow.reuse import own_files
+from ckflow.reuse import own_checkout, own_files
 from ckflow.reuse.hook_reads import HookReads, hook_digest, libraries_named_in, library_digest
-from ckflow.reuse.inputs import Input, files_under, hash_input, installed_in
+from ckflow.reuse.inputs import Input, hash_input
 from ckflow.reuse.observing import CHANGED_MEANWHILE, ReadsTracker, Scope, Seen, doubts_between
 from ckflow.reuse.sources import ProgramSources
 from ckflow.reuse.variables import counted_values, variables_named_in
@@ -23,7 +23,6 @@ from ckflow.schema.program import Program
 from ckflow.schema.reads import ABSENT, BUILD, LINK, Check, Reads, changed_keys, is_of_a_file, name_some
 from ckflow.schema.values import Config, as_text
 from ckflow.util.errors import PointError
-from ckflow.util.git import checkout_root
 from ckflow.util.hashing import hash_file
 from ckflow.util.privacy import known_secrets, masks_in, public_path
 
@@ -128,35 +127,19 @@ class PointReads:
 
     def warnings(self, given: Given, reads: Reads) -> list[str]:
         """What a point must say if it used other files than those of its program, or of its commit."""
-        warnings = []
-        names = _read_from_checkout(self._program, reads)
-        if given.build:
-            names += _read_from_checkout(self._program, given.build.reads())
-        if names:
+        build = given.build.reads() if given.build else Reads()
+        warnings = own_checkout.warnings(self._program, given.inputs, reads, build)
+        if build.lacking:
             warnings.append(
-                f"own checkout: it read {name_some(names)} from your checkout, and not from the commit. "
-                "Use relative paths, and for Python set PYTHONPATH in the command."
+                f"incomplete tree: its build looked for {name_some(build.lacking)}, which your folder has and its copy "
+                "lacks. If it needs that, track it in git."
             )
-        if replaced := self._replaced_by_inputs(given):
+        if lacking := [name for name in reads.lacking if name not in build.lacking]:
             warnings.append(
-                f"own checkout: an input folder puts your {name_some(replaced)} in place of the commit's. "
-                "Give --input only the files that git does not track."
-            )
-        if reads.lacking:
-            warnings.append(
-                f"incomplete tree: it looked for {name_some(reads.lacking)}, which your folder has and its copy lacks. "
+                f"incomplete tree: it looked for {name_some(lacking)}, which your folder has and its copy lacks. "
                 "If it needs that, give it to --input, or track it in git."
             )
         return warnings
-
-    def _replaced_by_inputs(self, given: Given) -> list[str]:
-        names = []
-        for one in given.inputs if self._program.chosen_commit else ():
-            for inner, path in files_under(one.path).items() if one.is_relative and one.path.is_dir() else ():
-                name = os.path.normpath(Path(self._program.subfolder, one.name, inner))
-                if name in self._sources.all and hash_file(self._sources.all[name]) != hash_file(path):
-                    names.append(name)
-        return names
 
     def build_reads(self, given: Given) -> dict[str, str]:
         """The digests of the files and links that the build used near its sources, such as ../common/x.h."""
@@ -302,20 +285,6 @@ def _differences(recorded: Reads, fresh: Reads) -> list[str]:
     if not changed and recorded.context.printed not in ("", fresh.context.printed):
         changed = ["what it prints"]
     return changed
-
-
-def _read_from_checkout(program: Program, reads: Reads) -> list[str]:
-    """The user's own files that a run or build of a chosen commit used, as it does after `pip install -e`."""
-    root = checkout_root(program.typed_in) if program.chosen_commit else None
-    if root is None:
-        return []
-    prefix = f"{public_path(root)}/"
-    names = []
-    for path in reads.regular_files():
-        name = path.removeprefix(prefix)
-        if path.startswith(prefix) and not name.startswith(".git/") and not installed_in((root / name).parent, root):
-            names.append(name)
-    return names
 
 
 def _changed_at(path: Path) -> int:

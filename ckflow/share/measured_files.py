@@ -276,7 +276,10 @@ class MeasuredFinder(contextlib.ExitStack):
         for name, path in paths.items():
             if digests[name].startswith(LINK) and name in in_place:
                 links.append(name)
-            elif is_of_a_file(digests[name]) and not path.is_dir() and not _is_in_inputs(found, path):
+            elif is_of_a_file(digests[name]) and not path.is_dir():
+                # A build gets no inputs, so one that it read by its absolute path does not reach it elsewhere.
+                if _is_in_inputs(found, path) and (name.startswith("./") or name not in point.source.build_reads):
+                    continue
                 is_ours = path.is_relative_to(self._workspace.cache) and not path.is_relative_to(folder)
                 is_made_again = "__pycache__" in path.parts and CACHED_MODULE.fullmatch(str(path))
                 if not is_ours and not self._is_installed(found, path) and not is_made_again:
@@ -300,7 +303,10 @@ class MeasuredFinder(contextlib.ExitStack):
                 break
         self._check_observed({name: digests[name] for name in taken}, folder)
         found.unopened.update(map(os.path.normpath, unopened - taken))
-        if far := set(files) - taken - unopened:
+        far = set(files) - taken - unopened
+        if of_build := far.intersection(point.source.build_reads):
+            found.notes.append(f"its build read {summary_of(of_build)}, which is not included: it must be there too")
+        if far := far - of_build:
             found.notes.append(f"it read {summary_of(far)}, which is not included: give it with --input")
         if not program.has_sources and (folders := self._folders_left_behind(found)):
             found.notes.append(f"it listed or wrote in {summary_of(folders)}, whose files are not included")

@@ -107,8 +107,6 @@ def _overlaps_sources(program: Program, path: Path) -> bool:
     """Whether an input could pass for a source on a worker, which lacks what tells them apart, such as .gitignore."""
     if not program.has_sources:
         return False
-    if program.build and program.build.command:  # all that lies around its folder may count
-        return True
     path = Path(os.path.normpath(path))
     folders = [program.folder, *(program.folder.parent / name for name in program.shares)]
     return any(path.is_relative_to(folder) or folder.is_relative_to(path) for folder in folders)

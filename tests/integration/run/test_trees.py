@@ -10,6 +10,7 @@ import pytest
 from ckflow.compat.sources import released_hash
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.program import read_program
+from ckflow.util.notices import warn_once
 from tests.helpers.repository import Repository
 from tests.support import median, tool, write
 
@@ -248,3 +249,61 @@ def test_a_build_or_an_input_that_brings_the_checkout_into_a_commit_is_named(poi
     for flags in (["--input", "lib"], ["--build", f"cp {repository.folder}/lib/v lib"]):
         (point,) = points("--commits HEAD --repetitions 1", *flags, *reporting("cat lib/v"))
         assert any(warning.startswith("own checkout") and "lib/v" in warning for warning in point["warnings"])
+
+
+def test_an_input_that_the_commit_has_in_another_version_is_named(points, tmp_path, monkeypatch):
+    repository = Repository(tmp_path / "r")
+    program = f"inputs: [../data/v]\nrun: {{command: {json.dumps(reporting('cat ../data/v')[1])}}}"
+    repository.commit("one", {"data/v": "1", "b/program.yaml": program})
+    repository.commit("two", {"data/v": "2"})
+    monkeypatch.chdir(repository.folder)
+    for words in (
+        ["./b"],
+        ["--input", "data/v", *reporting("cat data/v")],
+        ["--input", f"{repository.folder}/data", *reporting("echo 2")],
+    ):
+        old, new = points("--commits HEAD~1,HEAD --repetitions 1", *words)
+        assert "own checkout: an input" in old["warnings"][0] and "data/v" in old["warnings"][0]
+        assert not new.get("warnings")
+
+
+def test_git_does_not_answer_for_a_checkout_around_the_cache_in_silence(points, tmp_path, monkeypatch):
+    repository = Repository(tmp_path / "r")
+    repository.commit("one", {".gitignore": "cache"})
+    repository.commit("two")
+    monkeypatch.chdir(repository.folder)
+    monkeypatch.setenv("CKFLOW_CACHE", str(repository.folder / "cache"))
+    count = "git rev-list --count HEAD || echo 0"
+    (built,) = points("--commits HEAD~1 --repetitions 1 --build", f"({count}) > n", *reporting("cat n"))
+    assert median(built, "v") == 0 and not built.get("warnings")
+    (asked,) = points("--commits HEAD~1 --warmup 1", *reporting(count))
+    assert asked["warnings"][0].startswith("own checkout: it read .git/")
+
+
+def test_commits_that_are_not_observed_say_what_cannot_be_told(ckflow, tmp_path, monkeypatch):
+    repository = Repository(tmp_path / "r")
+    repository.commit("one")
+    monkeypatch.chdir(repository.folder)
+    warn_once.cache_clear()
+    assert "cannot tell" not in ckflow("run --command true --commits HEAD --repetitions 1").err
+    assert "cannot tell" in ckflow("run --command true --commits HEAD --repetitions 1 --warmup 0").err
+
+
+def test_a_build_gets_no_input_here_or_in_a_replay_and_is_not_told_to(ckflow, points, tmp_path, monkeypatch):
+    repository = Repository(tmp_path / "r")
+    repository.commit("one", {".gitignore": "config"})
+    write(repository.folder / "config", "5")
+    outside = write(tmp_path / "outside/h", "1")
+    monkeypatch.chdir(repository.folder)
+    flags = f"-e x --repetitions 1 --input config --input {outside} --build"
+    (point,) = points(flags, f"cat {outside}; (cat config || echo 1) > n", *reporting("cat n"))
+    (warning,) = point["warnings"]
+    assert "its build looked for config" in warning and "--input" not in warning
+    said = ckflow("export x --with-programs -o", tmp_path / "x.zip").err
+    assert "its build read" in said and "outside/h" in said
+    monkeypatch.chdir(tmp_path)
+    shutil.rmtree(repository.folder)
+    monkeypatch.setenv("CKFLOW_WORKSPACE", str(tmp_path / "another"))
+    ckflow("import", tmp_path / "x.zip")
+    ckflow("replay --yes -e again", point["uid"])
+    assert median(ckflow("show experiment points again --format json").json[0], "v") == median(point, "v") == 1

@@ -1,0 +1,57 @@
+"""Noticing that the measuring of a chosen commit used today's files, from the user's own checkout."""
+
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from ckflow.reuse.inputs import Input, installed_in
+from ckflow.reuse.packing import files_of
+from ckflow.schema.program import Program
+from ckflow.schema.reads import Reads, name_some
+from ckflow.util.git import checkout_root
+from ckflow.util.hashing import hash_file
+from ckflow.util.notices import warn_once
+from ckflow.util.privacy import public_path
+
+
+def warnings(program: Program, inputs: Sequence[Input], runs: Reads, build: Reads) -> list[str]:
+    """What a point must say, given what its runs and its build read."""
+    if not program.chosen_commit:
+        return []
+    if runs.is_partial:
+        warn_once(
+            "not every run could be observed, so ckflow cannot tell if one read your checkout and not its commit."
+        )
+    root = checkout_root(program.typed_in)
+    found = []
+    if root and (names := [*_read_from(root, runs), *_read_from(root, build)]):
+        found.append(
+            f"own checkout: it read {name_some(names)} from your checkout, and not from the commit. "
+            "Use relative paths, and for Python set PYTHONPATH in the command."
+        )
+    if names := [name for given in inputs for name in _unlike_the_commit(program, given, root)]:
+        found.append(
+            f"own checkout: an input gives it your {name_some(names)} in place of the commit's. "
+            "To measure each commit's own, make inputs only of files that git does not track."
+        )
+    return found
+
+
+def _read_from(root: Path, reads: Reads) -> Iterator[str]:
+    """The checkout's files that were used, as they are after `pip install -e`."""
+    prefix = f"{public_path(root)}/"
+    for path in reads.regular_files():
+        name = path.removeprefix(prefix)
+        if path.startswith(prefix) and not installed_in((root / name).parent, root):
+            yield name
+
+
+def _unlike_the_commit(program: Program, given: Input, root: Path | None) -> Iterator[str]:
+    """An input's files of which the commit has another version, where they are put or where they come from."""
+    places = [given.name] if given.is_relative else []
+    if root and Path(os.path.normpath(given.path)).is_relative_to(root):
+        places.append(os.path.relpath(given.path, program.typed_in))
+    for inner, path in files_of(given.path).items() if places else ():
+        versions = [program.folder / program.subfolder / place / inner for place in places]
+        if any(version.is_file() and hash_file(version) != hash_file(path) for version in versions):
+            yield str(Path(given.name, inner))
