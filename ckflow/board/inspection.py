@@ -75,15 +75,15 @@ class Inspector:
 
     @functools.cached_property
     def process(self) -> dict[str, str]:
-        """What a command inherits besides variables, as from taskset, nice and ulimit."""
-        script = "grep Cpus_allowed_list /proc/self/status; cat /proc/self/limits /proc/self/stat"
+        """What a command inherits besides variables, as from taskset, nice, ulimit and umask."""
+        script = "echo Umask: $(umask); grep Cpus_allowed_list /proc/self/status; cat /proc/self/limits /proc/self/stat"
         said = self._link.transport.run(script).stdout
         cpus = re.search(r"Cpus_allowed_list:\s*(\S+)", said)
         after_name = said.rpartition(") ")[2].split()
         return {
             "CPU affinity": cpus[1] if cpus else "",
             "nice level": after_name[_NICE_FIELD] if len(after_name) > _NICE_FIELD else "",
-            "resource limits": hash_of(re.findall(r"^Max .*", said, re.MULTILINE))[:8],
+            "resource limits or umask": hash_of(re.findall(r"^(?:Max|Umask:) .*", said, re.MULTILINE))[:8],
         }
 
     def states(self, paths: Iterable[str], stamps: Mapping[str, str] | None = None) -> dict[str, FileState]:

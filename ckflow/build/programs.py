@@ -5,7 +5,7 @@ import dataclasses
 import os
 import secrets
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from shlex import join, quote
@@ -23,8 +23,9 @@ from ckflow.reuse.sources import ProgramSources, searched_text
 from ckflow.reuse.variables import variables_named_in
 from ckflow.schema.program import Program
 from ckflow.schema.reads import ABSENT, LINK, Reads, changed_keys, is_of_a_file, name_some
+from ckflow.transport.file_cache import make_new_script
 from ckflow.transport.link import Link
-from ckflow.util.errors import BuildFailed, CkflowError
+from ckflow.util.errors import BuildFailed, CkflowError, InputError
 from ckflow.util.hashing import hash_file, hash_files, hash_of
 from ckflow.util.notices import log, warn_once
 from ckflow.util.privacy import public_path
@@ -48,6 +49,8 @@ class BuildRecord(msgspec.Struct, frozen=True):
     libraries: dict[str, Library] = {}
     #: A digest of the files that it made.
     made: str = ""
+    #: The version of each file that it made outside its folder, where any other build may overwrite it.
+    outside: dict[str, str] = {}
 
     @property
     def digest(self) -> str:
@@ -126,6 +129,15 @@ class Builder:
             with FileLock(f"{folder}.lock") if recipe.builder.transport.is_local else contextlib.nullcontext():
                 self._records[recipe.key] = self._up_to_date(recipe)
         return self._records[recipe.key]
+
+    def check_still_there(self, recipe: Recipe, used: Collection[str]) -> None:
+        """Refuse to go on if the runs use a file that the build made outside its folder, and that has been replaced."""
+        made = {path: version for path, version in self.reads(recipe).outside.items() if path in used}
+        if not self._is_sent(recipe) and (names := self._instruments(recipe.builder)[1].overwritten(made)):
+            raise InputError(
+                f"the runs use {name_some(names)}, which lies outside their build's folder and has been overwritten.",
+                "Have the build write within the folder where it runs, so that each commit and choice has its own.",
+            )
 
     def stamp(self, recipe: Recipe, reads: Reads) -> None:
         """Put the digests of a build in the reads of a point that uses it."""
@@ -213,7 +225,8 @@ class Builder:
             if not record.name or not record.reads.context or record.reads.unchecked or record.reads.opened is None:
                 continue
             now = self._current(recipe, record)
-            if changed := changed_keys(record.reads.labelled(), now.labelled()):
+            overwritten = self._instruments(recipe.builder)[1].overwritten(record.outside)
+            if changed := changed_keys(record.reads.labelled(), now.labelled()) or overwritten:
                 reasons.append(changed)
             elif build_context(now) == build_context(record.reads):
                 return record
@@ -251,7 +264,7 @@ class Builder:
         try:
             size = self._binary_size(recipe, folder, run)
             libraries = self._make_portable(recipe, folder, reads) if self._is_sent(recipe) else {}
-            record = BuildRecord(reads, name, round(run.wall_s, 4), size, libraries, made)
+            record = BuildRecord(reads, name, round(run.wall_s, 4), size, libraries, made, seen.made)
         except BuildFailed as failure:
             builder.transport.run(f"rm -rf {quote(folder)}")
             self._failures[recipe.key] = failure
@@ -286,7 +299,7 @@ class Builder:
         if self._is_command:
             start = f"{folder}/{self._subfolder}"
             script = f"mkdir -p {quote(folder)} && cp -RPp {quote(file_cache.send_tree(self._tree))}/. {quote(folder)}"
-            script += f" && mkdir -p {quote(start)}"
+            script += f" && {make_new_script(folder)} && mkdir -p {quote(start)}"
             if recipe.binary:  # one left by the user's own build must not pass for this one's
                 script += f" && rm -f {quote(self._binary(recipe, folder))}"
             file_cache.must(script, "prepare a build folder")

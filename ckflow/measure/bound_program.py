@@ -1,7 +1,7 @@
 """One program on one target: resolves each configuration and gives it its identity."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -68,6 +68,9 @@ class _Build:
 
     def reads(self) -> Reads:
         return self.builder.reads(self.recipe).reads
+
+    def check_still_there(self, used: Collection[str]) -> None:
+        self.builder.check_still_there(self.recipe, used)
 
     def stamp(self, reads: Reads) -> None:
         self.builder.stamp(self.recipe, reads)

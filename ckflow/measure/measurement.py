@@ -93,6 +93,8 @@ class Measurement:
             self.cool_down()
             if driver.is_observed and self._warmups_left and not self._was_observed:
                 self._warm_up_observed(driver, job)
+            if build := self.resolved.given.build:
+                build.check_still_there({path for seen in self._seen for path in seen.opened})
             count, budget_s = next_batch(self.method, self.runs, self._spent_s)
             count = self._warmups_left + min(count, at_most)
             if self.resolved.outputs or (driver.leaves_files and self.bound.hooks.has("check")):

@@ -14,6 +14,7 @@ from ckflow.reuse.inputs import Input, files_under, left_out_of
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.program import Program
 from ckflow.schema.reads import name_some
+from ckflow.transport.file_cache import make_new_script
 from ckflow.util.notices import warn_once
 
 
@@ -61,6 +62,8 @@ class WorkingFolders:
             copies.append(built.folder)
         script = [f"mkdir -p {quote(folder)}"]
         script += [f"cp -RPp {quote(source)}/. {quote(folder)}" for source in copies]
+        if self._program.chosen_commit and not built:  # its command may do the building, as `cargo bench` does
+            script.append(make_new_script(folder))
         top, folder = folder, posixpath.normpath(f"{folder}/{self._sources.subfolder}")
         script.append(f"mkdir -p {quote(folder)}")
         moved = {}

@@ -50,7 +50,7 @@ def folder_tree(root: Path, workspace: Workspace, *, keeps_links: bool = True) -
                     size += path.stat().st_size
             elif path.is_symlink() and not path.is_dir():  # to a device
                 tree.add_link(name, root, name)
-            elif path.is_dir() and _is_submodule_folder(path, workspace):
+            elif path.is_dir() and not any(path.iterdir()):
                 tree.empty_folders.append(name)
         _check_size(root, len(tree.files), size)
     if keeps_links:
@@ -121,11 +121,6 @@ def _kept_link(root: Path, link: Path, ours: set[Path], *, keeps_links: bool) ->
     )
     is_in_copied_link = link.parent.resolve() != real_root / link.parent.relative_to(root)
     return text if is_copied and not is_in_copied_link else None
-
-
-def _is_submodule_folder(folder: Path, workspace: Workspace) -> bool:
-    """Whether it is empty and in a commit's tree, or in a copy of one. Other empty folders are no source."""
-    return _copy_root(folder, workspace) is not None and not any(folder.iterdir())
 
 
 def _check_size(root: Path, files: int, size: int) -> None:

@@ -87,6 +87,8 @@ class Seen:
     named: set[str] = field(default_factory=set)
     #: The paths that it wrote, and that are still there. Those in ckflow's own folders are among them.
     written: set[str] = field(default_factory=set)
+    #: The version in which it left each file that it wrote afresh, outside ckflow's own folders.
+    made: dict[str, str] = field(default_factory=dict)
     #: The paths that it used before it wrote to them, in ckflow's own folders too, and those of them that it opened.
     used: set[str] = field(default_factory=set)
     opened: set[str] = field(default_factory=set)
@@ -128,6 +130,10 @@ class ReadsTracker:
         """Take the digests of what a run has just used. `earlier` is the first run of the same command."""
         seen = Seen(problems=[observation.problem] if observation.problem else [])
         uses = self._path_uses(observation, seen)
+        for path, use in uses.items():
+            if "w" in use.uses and use.after[0] in "fF":
+                seen.made[path] = use.after[:_VERSION_END]
+        versions_before = earlier.versions | earlier.made if earlier else {}
         if earlier:
             # A new copy has no cache, so it needs what filled one.
             seen.used |= earlier.used
@@ -144,7 +150,7 @@ class ReadsTracker:
                 continue
             if not use.was_changed:
                 version = seen.versions[path] = use.after[:_VERSION_END]
-                if earlier and earlier.versions.get(path, version) != version:
+                if versions_before.get(path, version) != version:
                     digest = CHANGED_MEANWHILE
             elif not earlier or earlier.left_changed.get(path) != digest or use.was_read_and_is_gone:
                 seen.rewritten.append(path)
@@ -217,6 +223,11 @@ class ReadsTracker:
             reads.context.times = _times_digest(recorded, versions)
         self._add_variables(reads, scope, named, recorded.tools)
         return reads
+
+    def overwritten(self, made: Mapping[str, str]) -> list[str]:
+        """Those files of `Seen.made` that are no longer as they were left."""
+        states = self.inspector.stamps(made) if made else {}
+        return [path for path, state in states.items() if state.stamp[:_VERSION_END] != made[path]]
 
     def listings(self, folders: Iterable[str], scope: Scope) -> dict[str, str]:
         """The digest of the names in each of some recorded folders, as they are now."""

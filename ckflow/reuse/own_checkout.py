@@ -34,7 +34,21 @@ def warnings(program: Program, inputs: Sequence[Input], runs: Reads, build: Read
             f"own checkout: an input gives it your {name_some(names)} in place of the commit's. "
             "To measure each commit's own, make inputs only of files that git does not track."
         )
+    if root and (names := list(_read_by_hooks(program, inputs, runs, root))):
+        found.append(
+            f"own checkout: a hook read your {name_some(names)} in place of the commit's. "
+            "Have it start the path from its own __file__."
+        )
     return found
+
+
+def _read_by_hooks(program: Program, inputs: Sequence[Input], reads: Reads, root: Path) -> Iterator[str]:
+    """Hooks run where ckflow was called, so a relative path leads them into the checkout."""
+    input_paths = [given.path.resolve() for given in inputs]
+    for name in reads.hooks:
+        path = Path(os.path.expanduser(name))  # noqa: PTH111 - Path refuses ~nobody
+        if path.is_absolute() and path.is_file() and not any(map(path.resolve().is_relative_to, input_paths)):
+            yield from _unlike_the_commit(program, Input(name, path, "declared"), root)
 
 
 def _read_from(root: Path, reads: Reads) -> Iterator[str]:

@@ -10,7 +10,9 @@ from pathlib import PurePosixPath
 from ckflow.reuse.inputs import system_folder
 from ckflow.reuse.observing import Seen
 from ckflow.reuse.sources import ProgramSources
+from ckflow.schema.program import Program
 from ckflow.schema.reads import Reads
+from ckflow.util.git import GitError, git
 from ckflow.util.trees import Tree
 
 #: Python's cache of a module. The groups are the source's folder, perhaps after $PYTHONPYCACHEPREFIX, and its stem.
@@ -36,15 +38,26 @@ def _lacking(sources: ProgramSources, top: str, runs: Sequence[Seen]) -> list[st
 
     A cache is made again, and no copy has a .git, which tools such as Go look for unasked.
     """
-    names = []
+    program, names = sources.program, []
     for path in sorted({path for seen in runs for path in seen.missed}):
         if path.startswith(f"{top}/") and path.isprintable():
             name = posixpath.relpath(path, posixpath.join(top, sources.start))
-            if {"__pycache__", ".git"}.intersection(name.split("/")):
+            if name in sources.all or {"__pycache__", ".git"}.intersection(name.split("/")):
                 continue
-            if os.path.exists(sources.program.folder / name) and name not in sources.all:  # noqa: PTH110 - it may be long
+            if os.path.exists(program.folder / name) or _is_untracked(program, name):  # noqa: PTH110 - it may be long
                 names.append(name)
     return names
+
+
+def _is_untracked(program: Program, name: str) -> bool:
+    """For a chosen commit: whether the user's folder has this, and not because a later commit added it."""
+    from_typed = posixpath.relpath(f"/{name}", f"/{program.subfolder}") if program.subfolder else name
+    if not program.chosen_commit or not os.path.exists(program.typed_in / from_typed):  # noqa: PTH110
+        return False
+    try:
+        return not git(program.typed_in, "ls-files", "--recurse-submodules", "--", f":(literal){from_typed}")
+    except GitError:  # a worker has no checkout to ask
+        return False
 
 
 def note_own_files_in_place(reads: Reads, sources: ProgramSources, folder: str, runs: Sequence[Seen]) -> None:

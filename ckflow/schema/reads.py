@@ -57,7 +57,7 @@ class Reads(msgspec.Struct, omit_defaults=True):
     tools: dict[str, str] = {}
     #: The target's variables that it can be seen to use. Only harmless values are spelled out.
     variables: dict[str, str] = {}
-    #: What its process inherited: CPU affinity, nice level and resource limits.
+    #: What its process inherited: CPU affinity, nice level, resource limits and umask.
     process: dict[str, str] = {}
     #: Files and folders of the host that the program was given, by the name that it knows them by.
     inputs: dict[str, str] = {}

@@ -96,6 +96,18 @@ class FileCache:
         return remote
 
 
+def make_new_script(folder: str) -> str:
+    """Gives the sources in a copy of a sent tree the present time, as a checkout would. Compiled files stay old.
+
+    Otherwise a tool that keeps its products elsewhere, as with $CARGO_TARGET_DIR, takes another tree's for up to date.
+    """
+    old, new = quote(f"{folder}.old"), quote(f"{folder}.new")
+    return (
+        f"TZ=UTC0 touch -t 197001011200 {old} && touch {new}"
+        f" && find {quote(folder)} -type f -newer {old} -exec touch -r {new} {{}} + && rm {old} {new}"
+    )
+
+
 def _links_script(tree: Tree) -> str:
     """Makes a tree's links and empty folders. Some boards' tar passes over a link that is absolute or has `..`."""
     folders = {*tree.empty_folders, *(str(Path(name).parent) for name in tree.links)}

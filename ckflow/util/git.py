@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from shlex import quote
@@ -123,8 +124,24 @@ def current_revision(folder: Path) -> Revision | None:
     if commit == "(initial)":
         git(root, "symbolic-ref", "HEAD")  # fails if the branch is broken, and not just new
         return None
-    is_dirty = any(not line.startswith("#") for line in lines)
+    is_dirty = any(not line.startswith("#") for line in lines) or _has_hidden_edits(root)
     return msgspec.structs.replace(describe_commit(root, commit), dirty=is_dirty)
+
+
+def _has_hidden_edits(root: Path) -> bool:
+    """`git status` passes over files marked skip-worktree or assume-unchanged, so this asks an index with no marks."""
+    marked = []
+    for entry in git(root, "ls-files", "-z", "-v").split("\0")[:-1]:
+        if (entry[0] == "S" or entry[0].islower()) and os.path.lexists(root / entry[2:]):
+            marked.append(entry[2:])
+    if not marked:
+        return False
+    with tempfile.TemporaryDirectory() as scratch:
+        index = {"GIT_INDEX_FILE": f"{scratch}/index"}
+        settings = ("core.splitIndex=false", "core.sparseCheckout=false", "core.ignoreStat=false")
+        git(root, "read-tree", "HEAD", variables=index, settings=settings)
+        changed = git(root, "diff", "--name-only", "-z", variables=index, settings=settings).split("\0")
+    return not set(changed).isdisjoint(marked)
 
 
 def _is_ignored(root: Path, folder: Path) -> bool:

@@ -244,12 +244,18 @@ def test_a_suite_stores_what_it_read_once_and_every_point_has_it(ckflow, workspa
 
 
 @pytest.mark.parametrize(
-    ("prefix", "named"), [("taskset -c 0", "CPU affinity"), ("nice", "nice level"), ("prlimit -n99", "limits")]
+    ("prefix", "named"),
+    [
+        ("taskset -c 0", "CPU affinity"),
+        ("nice", "nice level"),
+        ("prlimit -n99", "limits"),
+        ("""sh -c 'umask 063; "$@"' sh""", "umask"),
+    ],
 )
 def test_what_a_process_inherits_counts(workspace, prefix, named):
     command = [*COMMAND, "run", "-e", "x", "--repetitions", "1", "--command", "true"]
     subprocess.run(command, check=True, capture_output=True)
-    said = subprocess.run([*prefix.split(), *command], check=True, capture_output=True, text=True).stderr
+    said = subprocess.run([*shlex.split(prefix), *command], check=True, capture_output=True, text=True).stderr
     assert "measuring again" in said and named in said
 
 

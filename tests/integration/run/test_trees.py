@@ -307,3 +307,66 @@ def test_a_build_gets_no_input_here_or_in_a_replay_and_is_not_told_to(ckflow, po
     ckflow("import", tmp_path / "x.zip")
     ckflow("replay --yes -e again", point["uid"])
     assert median(ckflow("show experiment points again --format json").json[0], "v") == median(point, "v") == 1
+
+
+@pytest.fixture
+def three_commits(tmp_path, monkeypatch):
+    """Commits whose file v holds 1, 2 and 3, and whose Makefile copies that to a folder that they share."""
+    repository = Repository(tmp_path / "r")
+    for number in "123":
+        repository.commit(number, {"v": number, "Makefile": f"{tmp_path}/made: v\n\t@cp v $@\n"})
+    monkeypatch.chdir(repository.folder)
+    return repository
+
+
+def test_a_build_that_writes_outside_its_copy_never_gives_anothers_figure(ckflow, points, three_commits, tmp_path):
+    tool("make")
+    commits, reads = "--commits HEAD~2,HEAD~1,HEAD --warmup 1", reporting(f"cat {tmp_path}/made")
+    for build in ("make", f"cp v {tmp_path}/made"):
+        for _ in range(2):
+            found = points(f"{commits} -e {build[:2]} --build", build, *reads)
+            assert [median(point, "v") for point in found[-3:]] == [1, 2, 3]
+        said = ckflow(f"run {commits} --interleave --repetitions 3 --build", build, *reads, code=2).err
+        assert "has been overwritten" in said
+    for number in (4, 5, 4):
+        write(three_commits.folder / "v", str(number))
+        assert median(points("--warmup 1 --build", f"cp v {tmp_path}/made", *reads)[0], "v") == number
+
+
+def test_a_command_that_builds_outside_its_copy_is_right_or_says_so(points, three_commits, tmp_path):
+    tool("make")
+    commits, command = "--commits HEAD~1,HEAD --warmup 1", reporting(f"make -s && cat {tmp_path}/made")
+    found = points(commits, *command)
+    assert [median(point, "v") for point in found] == [2, 3] and not any(point.get("warnings") for point in found)
+    for point, right in zip(points(f"{commits} --interleave --repetitions 3", *command), (2, 3), strict=True):
+        assert median(point, "v") == right or any(text.startswith("changed meanwhile") for text in point["warnings"])
+
+
+def test_a_hook_that_reads_the_checkout_is_named(points, three_commits):
+    write(three_commits.folder / "b/program.yaml", "hooks: hooks.py\nrun: {command: 'true'}")
+    write(three_commits.folder / "b/hooks.py", "def prepare(trial):\n    trial.metrics['v'] = int(open('v').read())")
+    old, new = points("./b --commits HEAD~1,HEAD")
+    assert old["warnings"][0].startswith("own checkout: a hook read") and not new.get("warnings")
+
+
+def test_a_commit_says_that_it_lacks_an_untracked_file_but_not_a_later_one(points, three_commits):
+    three_commits.commit("four", {"sub/later": ""})
+    write(three_commits.folder / "sub/untracked", "")
+    (point,) = points("--commits HEAD~1 --warmup 1 --command", "cat sub/later; cat v; true")
+    assert not point.get("warnings")
+    (point,) = points("--commits HEAD --warmup 1 --command", "cat sub/untracked; true")
+    assert point["warnings"][0].startswith("incomplete tree: it looked for sub/untracked")
+
+
+@pytest.mark.parametrize("mark", ["--skip-worktree", "--assume-unchanged"])
+def test_an_edit_that_git_is_told_to_overlook_is_dirty(points, three_commits, mark):
+    three_commits.git("update-index", mark, "v")
+    assert not points("--command true")[0]["source"]["dirty"]
+    write(three_commits.folder / "v", "9")
+    assert points("--command true")[0]["source"]["dirty"]
+
+
+def test_a_programs_copy_has_its_empty_folders(points, program):
+    folder = program("run: {command: 'test -d out/deeper'}")
+    (folder / "out/deeper").mkdir(parents=True)
+    assert points("p")[0]["status"] == "ok"
