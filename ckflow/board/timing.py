@@ -174,6 +174,10 @@ class Stopwatch:
             return [self._observe(job)]
         return self._run(job, repeat, budget_s)
 
+    def renew_script(self, folder: str) -> str:
+        """A script that gives a copy's files the present time, and keeps their order. See renew.c."""
+        return join([self.path, "renew", folder])
+
     def _observe(self, job: Job) -> Run:
         """Observing never changes a result: a run that it may have spoiled is repeated unobserved."""
         (run,) = self._run(job)

@@ -23,7 +23,6 @@ from ckflow.reuse.sources import ProgramSources, searched_text
 from ckflow.reuse.variables import variables_named_in
 from ckflow.schema.program import Program
 from ckflow.schema.reads import ABSENT, LINK, Reads, changed_keys, is_of_a_file, name_some
-from ckflow.transport.file_cache import make_new_script
 from ckflow.transport.link import Link
 from ckflow.util.errors import BuildFailed, CkflowError, InputError
 from ckflow.util.hashing import hash_file, hash_files, hash_of
@@ -298,8 +297,9 @@ class Builder:
         file_cache = recipe.builder.file_cache
         if self._is_command:
             start = f"{folder}/{self._subfolder}"
-            script = f"mkdir -p {quote(folder)} && cp -RPp {quote(file_cache.send_tree(self._tree))}/. {quote(folder)}"
-            script += f" && {make_new_script(folder)} && mkdir -p {quote(start)}"
+            sent = file_cache.send_tree(self._tree, keeps_time_order=True)
+            script = f"mkdir -p {quote(folder)} && cp -RPp {quote(sent)}/. {quote(folder)}"
+            script += f" && {self._instruments(recipe.builder)[0].renew_script(folder)} && mkdir -p {quote(start)}"
             if recipe.binary:  # one left by the user's own build must not pass for this one's
                 script += f" && rm -f {quote(self._binary(recipe, folder))}"
             file_cache.must(script, "prepare a build folder")

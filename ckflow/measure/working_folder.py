@@ -14,7 +14,6 @@ from ckflow.reuse.inputs import Input, files_under, left_out_of
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.program import Program
 from ckflow.schema.reads import name_some
-from ckflow.transport.file_cache import make_new_script
 from ckflow.util.notices import warn_once
 
 
@@ -47,6 +46,10 @@ class WorkingFolders:
         key = (built and built.folder, tuple(inputs), self._locked.stopwatch.scratch)
         if key not in self._made:
             self._made[key] = self._make(built, inputs)
+        elif self._program.chosen_commit and not built:
+            # Its command may build, as `cargo bench` does, into a folder where another commit has just built.
+            top = self._made[key].path.removesuffix(f"/{self._sources.subfolder}")
+            self._locked.link.file_cache.must(self._locked.stopwatch.renew_script(top), f"copy {self._program.name}")
         return self._made[key]
 
     def _make(self, built: Built | None, inputs: Sequence[Input]) -> WorkingFolder:
@@ -55,15 +58,12 @@ class WorkingFolders:
         # It lies deep enough for an input such as ../data to have its place beside it.
         depth = max((given.name.split("/").count("..") for given in inputs), default=0)
         folder = root + "/work" * (depth + 1)
-        copies = []
-        if not built or not built.has_sources:
-            copies.append(file_cache.send_tree(self._sources.copy))
-        if built:
-            copies.append(built.folder)
         script = [f"mkdir -p {quote(folder)}"]
-        script += [f"cp -RPp {quote(source)}/. {quote(folder)}" for source in copies]
-        if self._program.chosen_commit and not built:  # its command may do the building, as `cargo bench` does
-            script.append(make_new_script(folder))
+        if not built or not built.has_sources:
+            sent = file_cache.send_tree(self._sources.copy, keeps_time_order=True)
+            script += [f"cp -RPp {quote(sent)}/. {quote(folder)}", self._locked.stopwatch.renew_script(folder)]
+        if built:
+            script.append(f"cp -RPp {quote(built.folder)}/. {quote(folder)}")
         top, folder = folder, posixpath.normpath(f"{folder}/{self._sources.subfolder}")
         script.append(f"mkdir -p {quote(folder)}")
         moved = {}

@@ -208,7 +208,7 @@ class ReadsTracker:
         """What the same paths and variables give now."""
         reads, digests, before = Reads(), recorded.paths(), recorded.context or Context()
         paths = {short: self._whole(short, scope) for short in digests}
-        with_content = [paths[short] for short, digest in digests.items() if _is_of_content(digest)]
+        with_content = [paths[short] for short, digest in digests.items() if is_of_content(digest)]
         states = self.inspector.states(with_content)
         named = {name for state in states.values() for name in state.variables}
         states |= self.inspector.stamps({*paths.values(), *before.kernel_files} - set(with_content))
@@ -348,7 +348,8 @@ def _needs_content(use: _PathUse) -> bool:
     return "l" not in use.uses and (use.after[0] == "f" or (use.after[0] == "F" and "r" in use.uses))
 
 
-def _is_of_content(digest: str) -> bool:
+def is_of_content(digest: str) -> bool:
+    """Whether a digest is of a file's bytes, and not of its size and times."""
     return is_of_a_file(digest) and not digest.startswith(_BY_STAMP)
 
 

@@ -4,6 +4,8 @@ import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+import msgspec
+
 from ckflow.deps.env import Env
 from ckflow.reuse.inputs import Input, files_under
 from ckflow.reuse.sources import ProgramSources
@@ -11,7 +13,7 @@ from ckflow.schema.program import Program
 from ckflow.store.manifests import Manifest, PackedFile
 from ckflow.util.hashing import hash_of
 from ckflow.util.privacy import public_path
-from ckflow.util.trees import Tree
+from ckflow.util.trees import Tree, time_ranks
 
 #: Gives the hash of a file, and sees to it that the content travels if the second argument says so.
 Take = Callable[[Path, bool], str]
@@ -63,6 +65,12 @@ class Packer:
                 self.manifest.files[place] = PackedFile(
                     self._take(path, included), status.st_size, is_executable, included
                 )
+
+    def keep_time_order(self, start: str, files: Mapping[str, Path]) -> None:
+        """Note the order in which some of the added files were last edited."""
+        for name, rank in time_ranks(files).items():
+            place = os.path.normpath(Path(start, name))
+            self.manifest.files[place] = msgspec.structs.replace(self.manifest.files[place], time_rank=rank)
 
     def add_links(self, start: str, tree: Tree) -> None:
         """Add a tree's links and empty folders, after its files. A place that is taken keeps what it has."""

@@ -48,12 +48,12 @@ class ProgramArchiver:
         imported, store = experiment.imported(), copy.manifests
 
         @functools.cache
-        def take(path: Path, is_included: bool) -> str:
+        def take(home: Path, path: Path, is_included: bool) -> str:
             if not is_included:
                 return checksum(path)
             content = path.read_bytes()
             warn_of_secrets(public_path(path), content)
-            if not self._is_tracked(path):
+            if not self._is_tracked(home, path):
                 self._untracked.add(_shown(path))
             return store.contents.add(content)
 
@@ -69,7 +69,9 @@ class ProgramArchiver:
                         raise InputError("it was imported without its program.")
                     if result_uid(point) not in manifests:
                         found = finder.find(known_secrets().revealed(point))
-                        manifests[result_uid(point)] = self._pack(found, take)
+                        manifests[result_uid(point)] = self._pack(
+                            found, functools.partial(take, found.program.typed_in)
+                        )
                     manifest = manifests[result_uid(point)]
                 except (CkflowError, OSError) as error:
                     self.failures[point.program, error.message if isinstance(error, CkflowError) else str(error)] += 1
@@ -98,26 +100,30 @@ class ProgramArchiver:
             limit = MAX_INCLUDED_BYTES >> 20
             log.info("over %d MB, so only named by hash, and for you to pass on: %s", limit, summary_of(self._by_hash))
 
-    def _is_tracked(self, path: Path, *, is_link: bool = False) -> bool:
-        """Whether git tracks the content that a path leads to, or else a link itself. ckflow's own programs count."""
+    def _is_tracked(self, home: Path, path: Path, *, is_link: bool = False) -> bool:
+        """Whether git tracks the content that a path leads to, or else a link itself. ckflow's own programs count.
+
+        Only the repository of the program's `home` counts, with its submodules: another clone may be private.
+        """
         real, cache = _real(path, is_link=is_link), self._workspace.cache
         is_of_a_commit = real.is_relative_to(cache / "commits")
         if is_of_a_commit or (real.is_relative_to(BUNDLED / "programs") and not checkout_root(BUNDLED)):
             return True
-        root = checkout_root(real.parent)
-        return root is not None and str(real.relative_to(root)) in self._tracked_in(root)
+        root = checkout_root(home.resolve())
+        return root is not None and os.path.relpath(real, root) in self._tracked_in(root)
 
     def _pack(self, found: MeasuredFiles, take: Take) -> Manifest:
         """The one place that decides whether a file is included, only named by its hash, or left out."""
         program, products = found.program, _build_products(found)
+        is_tracked = functools.partial(self._is_tracked, program.typed_in)
         sources, links, unread = {}, {}, []
         for name, path in found.sources.items():
-            if not found.may_travel(name, functools.partial(self._is_tracked, path)):
+            if not found.may_travel(name, functools.partial(is_tracked, path)):
                 unread.append(name)
             elif name not in products:
                 sources[name] = path
         for name, text in found.tree.links.items():
-            if not found.may_travel(name, functools.partial(self._is_tracked, program.folder / name, is_link=True)):
+            if not found.may_travel(name, functools.partial(is_tracked, program.folder / name, is_link=True)):
                 unread.append(name)
             elif name in found.tree.outside:  # it names a path of this machine
                 found.notes.append(f"the link {name} leads outside, and is not included")
@@ -134,6 +140,7 @@ class ProgramArchiver:
             packer.add(place, members, included=self._fits(given.name, members))
         for name, path in beside.items():
             packer.add(folder, {name: path}, included=self._fits(name, {name: path}))
+        packer.keep_time_order(folder, beside)
         for name in sorted(found.used_folders, reverse=True):
             place = os.path.normpath(f"{folder}/{name}")
             is_empty = not any(other.startswith(f"{place}/") for other in [*manifest.files, *manifest.empty_folders])
@@ -148,7 +155,7 @@ class ProgramArchiver:
         packer.add_links(folder, Tree(links=links, empty_folders=empty_folders))
         for name in links:
             is_packed = os.path.normpath(f"{folder}/{name}") in manifest.links
-            if is_packed and not self._is_tracked(program.folder / name, is_link=True):
+            if is_packed and not is_tracked(program.folder / name, is_link=True):
                 self._untracked.add(_shown(program.folder / name, is_link=True))
         for env in found.envs:
             members = files_of(Path(env.path))
@@ -209,7 +216,7 @@ def warn_of_secrets(name: str, content: bytes) -> None:
 
 def _tracked_in(root: Path) -> set[str]:
     try:
-        return set(git(root, "ls-files", "-z").split("\0"))
+        return set(git(root, "ls-files", "-z", "--recurse-submodules").split("\0"))
     except GitError as error:
         log.warning("taking all of %s as untracked: %s", root, error.message)
         return set()

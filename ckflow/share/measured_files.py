@@ -94,7 +94,8 @@ class MeasuredFiles:
 class MeasuredFinder(contextlib.ExitStack):
     """Finds the files of a workspace's own points. It runs nothing of theirs."""
 
-    def __init__(self, workspace: Workspace, is_tracked: Callable[[Path], bool]) -> None:
+    def __init__(self, workspace: Workspace, is_tracked: Callable[[Path, Path], bool]) -> None:
+        """`is_tracked` says whether the repository of a program's folder tracks a file."""
         super().__init__()
         self._workspace, self._is_tracked = workspace, is_tracked
         self._sources: dict[object, tuple[Program, dict[str, Path], str, Tree]] = {}
@@ -295,7 +296,7 @@ class MeasuredFinder(contextlib.ExitStack):
                 for path, followed in _ways_to(paths[name], {link: paths[link] for link in links}):
                     relative = os.path.relpath(path, folder)
                     is_near = _is_under(path, roots) or (name.startswith("./") and not followed)
-                    is_tracked = functools.partial(self._is_tracked, path)
+                    is_tracked = functools.partial(self._is_tracked, program.typed_in, path)
                     if is_near and (name not in unopened or found.may_travel(relative, is_tracked)):
                         found.others[relative] = path
                         taken.update([name, *followed])

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import os
 import re
 import shlex
 import shutil
@@ -16,6 +17,7 @@ from filelock import FileLock
 from ckflow.deps.registry import Registry
 from ckflow.measure.locked_target import open_resolver
 from ckflow.reuse.inputs import files_under
+from ckflow.reuse.observing import is_of_content
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.point import Point
 from ckflow.schema.point_parts import CommitFacts
@@ -31,6 +33,7 @@ from ckflow.util.errors import InputError
 from ckflow.util.git import Revision
 from ckflow.util.hashing import checksum
 from ckflow.util.notices import count, printable
+from ckflow.util.privacy import public_path
 from ckflow.util.workspace import Workspace
 
 _MOST_LISTED = 5
@@ -76,6 +79,27 @@ class SharedProgram:
             f"The source is the measured one, less {count(manifest.left_out, 'file')} that the archive left out, "
             "so its hash differs."
         )
+
+    def other_data(self, replay: Point) -> list[str]:
+        """This machine's files that a replay read in place of the archive's, by their absolute paths."""
+        source, manifest = self.point.source, self.manifest
+        if not source.reads or not replay.source.reads:
+            return []
+        places = {source.folder: f"{manifest.folder}/{manifest.subfolder}"}
+        places |= {public_path(Path(name)): place for name, place in manifest.inputs.items()}
+        measured = {
+            os.path.normpath(Path(source.folder, name) if name.startswith("./") else name): digest
+            for name, digest in source.reads.regular_files().items()
+            if is_of_content(digest)
+        }
+        names = []
+        for name, digest in replay.source.reads.regular_files().items():
+            if is_of_content(digest) and measured.get(name, digest) != digest:
+                starts = [start for start in places if Path(name).is_relative_to(start)]
+                copies = [os.path.normpath(places[start] / Path(name).relative_to(start)) for start in starts]
+                if any(place in manifest.files for place in copies):
+                    names.append(name)
+        return names
 
     @contextlib.contextmanager
     def offering_envs(self, workspace: Workspace) -> Iterator[None]:

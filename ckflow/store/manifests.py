@@ -1,7 +1,9 @@
 """A program's packed files, as they travel to a worker or in an archive: their description, and unpacking them."""
 
+import os
 import re
 import shutil
+import time
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +18,7 @@ from ckflow.util.hashing import SHA256
 
 _MAX_UNPACKED_BYTES = 2 << 30
 _MAX_MANIFEST_BYTES = 64 << 20
+_HIGHEST_RANK = 1_000_000
 _IMPORT_AGAIN = "Import an undamaged archive of it."
 
 
@@ -37,6 +40,8 @@ class PackedFile(msgspec.Struct, frozen=True, omit_defaults=True):
     executable: bool = False
     #: Whether its content travels. If not, whoever unpacks it must have a copy.
     included: bool = True
+    #: Where it comes in the order in which the program's files were last edited, which make goes by.
+    time_rank: Annotated[int, msgspec.Meta(ge=0, le=_HIGHEST_RANK)] = 0
 
 
 class Manifest(msgspec.Struct, omit_defaults=True):
@@ -80,6 +85,7 @@ class Manifest(msgspec.Struct, omit_defaults=True):
         if (place := self.unsafe_place(must_print=False)) is not None:
             raise InputError(f"the program is not safe to unpack: it names {place!r}.")
         (root / self.folder / self.subfolder).mkdir(parents=True, exist_ok=True)
+        oldest_ns = time.time_ns() - _HIGHEST_RANK
         for place, file in self.files.items():
             source = copies.get(place) or contents.path(file.sha256, f"the file {place!r}", fix)
             if source.stat().st_size != file.bytes:
@@ -88,6 +94,7 @@ class Manifest(msgspec.Struct, omit_defaults=True):
             path.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, path)  # a link would let the program change the original
             path.chmod(0o755 if file.executable else 0o644)
+            os.utime(path, ns=(oldest_ns, oldest_ns + file.time_rank))
         for place in self.inputs.values():
             if not (root / place).exists():
                 (root / place).mkdir(parents=True)  # a folder with no files

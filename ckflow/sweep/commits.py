@@ -57,6 +57,7 @@ def program_at(workspace: Workspace, program: Program, revision: Revision) -> Pr
         written.write(revision.commit)
         for name in kept:
             written.put_todays(name)
+        written.give_one_time()
         changes = hash_of(sorted(written.changes)) if written.changes else ""
         tree = trees / f"{revision.commit[:16]}-{hash_of(kept, changes)}"
         with FileLock(trees / "lock"):
@@ -99,6 +100,12 @@ class _CommitTree:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.unlink(missing_ok=True)  # it may be a link to a file outside
         shutil.copy(self._checkout / name, path)
+
+    def give_one_time(self) -> None:
+        """A commit has no times, and the order in which git wrote its files must not decide what make builds."""
+        now = self.folder.stat().st_mtime_ns
+        for name in names_under(self.folder):
+            os.utime(self.folder / name, ns=(now, now), follow_symlinks=False)
 
     def _git(self, repository: Path, start: str, *words: str) -> str:
         """With an index and a work tree of its own, git leaves no trace in the repository."""

@@ -11,11 +11,13 @@ from shlex import quote
 from ckflow.transport.base import Transport
 from ckflow.util.errors import CkflowError
 from ckflow.util.hashing import hash_file, hash_of
-from ckflow.util.trees import Tree, is_executable
+from ckflow.util.trees import Tree, is_executable, time_ranks
 
 #: Only these are ckflow's: the user may have chosen a workdir that holds other things.
 OWN_FOLDERS = ("files", "tools", "builds", "kernels", "scratch", "probes", "prepared", "commits", "replays")
 _COMPILED = (b"\x7fELF", b"!<ar")
+#: The time of the oldest file in a sent tree. The stopwatch's renew.c knows it too.
+_OLDEST_S = 86400
 
 
 class FileCache:
@@ -62,15 +64,20 @@ class FileCache:
         self._present.add(remote)
         return remote
 
-    def send_tree(self, content: Tree | Mapping[str, Path]) -> str:
-        """A folder on the target, this machine included, that holds a copy of a tree, or of files by their names."""
+    def send_tree(self, content: Tree | Mapping[str, Path], *, keeps_time_order: bool = False) -> str:
+        """A folder on the target, this machine included, that holds a copy of a tree, or of files by their names.
+
+        Its files have one time, unless `keeps_time_order`, which make needs to see that a generated file is stale.
+        """
         tree = content if isinstance(content, Tree) else Tree(dict(content))
         if not self.transport.is_local:
             tree = tree.portable()
         files = {name: path for name, path in tree.files.items() if name not in tree.links}
         modes = {name: 0o755 if is_executable(path) else 0o644 for name, path in files.items()}
         rest = _links_script(tree)
-        key = hash_of({ascii(name): (hash_file(path), modes[name]) for name, path in files.items()}, ascii(rest))
+        ranks = time_ranks(files) if keeps_time_order else dict.fromkeys(files, 0)
+        facts = {ascii(name): (hash_file(path), modes[name], ranks[name]) for name, path in files.items()}
+        key = hash_of(facts, ascii(rest))
         remote = f"{self.root}/files/{key}"
         if self.has(remote):
             return remote
@@ -78,7 +85,7 @@ class FileCache:
         with tempfile.NamedTemporaryFile() as archive:
             with tarfile.open(fileobj=archive, mode="w", format=tarfile.GNU_FORMAT) as tar:
                 for name, path in files.items():
-                    _add(tar, name, path, modes[name])
+                    _add(tar, name, path, modes[name], ranks[name])
             archive.flush()
             self.transport.put(Path(archive.name), f"{partial}.tar")
         unpack = 'mkdir "$d" && (cd "$d" && tar -xof "$d.tar")' if files else 'mkdir "$d"'
@@ -96,18 +103,6 @@ class FileCache:
         return remote
 
 
-def make_new_script(folder: str) -> str:
-    """Gives the sources in a copy of a sent tree the present time, as a checkout would. Compiled files stay old.
-
-    Otherwise a tool that keeps its products elsewhere, as with $CARGO_TARGET_DIR, takes another tree's for up to date.
-    """
-    old, new = quote(f"{folder}.old"), quote(f"{folder}.new")
-    return (
-        f"TZ=UTC0 touch -t 197001011200 {old} && touch {new}"
-        f" && find {quote(folder)} -type f -newer {old} -exec touch -r {new} {{}} + && rm {old} {new}"
-    )
-
-
 def _links_script(tree: Tree) -> str:
     """Makes a tree's links and empty folders. Some boards' tar passes over a link that is absolute or has `..`."""
     folders = {*tree.empty_folders, *(str(Path(name).parent) for name in tree.links)}
@@ -116,11 +111,11 @@ def _links_script(tree: Tree) -> str:
     return "\n".join(lines)
 
 
-def _add(tar: tarfile.TarFile, name: str, path: Path, mode: int) -> None:
+def _add(tar: tarfile.TarFile, name: str, path: Path, mode: int, rank: int) -> None:
     member = tarfile.TarInfo(name)
     member.size, member.mode = path.stat().st_size, mode
     with path.open("rb") as file:
         # Objects left by the user's own builds must look stale, or make would keep them whatever the flags.
-        member.mtime = 1 if file.read(4) in _COMPILED else 86400
+        member.mtime = 1 if file.read(4) in _COMPILED else _OLDEST_S + rank
         file.seek(0)
         tar.addfile(member, file)

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -102,6 +102,13 @@ class Tree:
 def is_executable(path: Path) -> bool:
     """Whether a file has the bit that git records."""
     return bool(path.stat().st_mode & 0o100)
+
+
+def time_ranks(files: Mapping[str, Path]) -> dict[str, int]:
+    """The order in which files were last edited, from 0. Those of one time have one rank."""
+    times = {name: path.stat().st_mtime_ns for name, path in files.items()}
+    ranks = {time: rank for rank, time in enumerate(sorted(set(times.values())))}
+    return {name: ranks[time] for name, time in times.items()}
 
 
 def names_under(root: Path) -> Iterator[str]:

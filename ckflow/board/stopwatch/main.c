@@ -2,6 +2,7 @@
  *   stopwatch hold LOCK HOLDER PATIENCE    keep the board for as long as the host stays in touch
  *   stopwatch run [OPTION]... -- COMMAND   time a command; see run.c
  *   stopwatch inspect | environment        describe files and variables; see inspect.c
+ *   stopwatch renew FOLDER                 give a copy's files the present time; see renew.c
  */
 #include "stopwatch.h"
 
@@ -48,6 +49,7 @@ int main(int argc, char **argv) {
     if (argc > 2 && !strcmp(argv[1], "run")) return run(argv + 2);
     if (argc > 1 && !strcmp(argv[1], "inspect")) return inspect(argv + 2);
     if (argc == 2 && !strcmp(argv[1], "environment")) return print_environment();
-    fputs("usage: stopwatch hold LOCK HOLDER PATIENCE | run [OPTION]... -- COMMAND | inspect ... | environment\n", stderr);
+    if (argc == 3 && !strcmp(argv[1], "renew")) return renew(argv[2]);
+    fputs("usage: stopwatch hold | run | inspect | environment | renew [ARGUMENT]...\n", stderr);
     return 2;
 }

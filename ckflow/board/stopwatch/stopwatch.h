@@ -41,6 +41,9 @@ uint64_t hash_bytes(uint64_t seed, const void *bytes, size_t count);
 int inspect(char **arguments);
 int print_environment(void);
 
+/* renew.c */
+int renew(const char *folder);
+
 /* notes.c */
 enum use { READ = 'r', LOOK = 's', LIST = 'd', LINK = 'l', REPLACE = 'w', ADD_TO = 'a' };
 void start_notes(void);

@@ -14,6 +14,7 @@ import pytest
 from ckflow.reuse.inputs import installed_in
 from ckflow.store.experiments import Store
 from ckflow.util.workspace import Workspace
+from tests.helpers.repository import Repository
 from tests.support import median, tool, write
 
 VALUE = "metrics: {v: {pattern: 'v: (\\S+)', exact: true, better: higher}}\n"
@@ -558,3 +559,30 @@ def test_a_folder_is_installed_by_its_marks_and_not_by_its_name(tmp_path):
     assert found == [None, tmp_path / "tools", tmp_path / "conda"]
     assert installed_in(Path("/usr/src/app/lib")) == Path("/usr")
     assert installed_in(Path("/usr/src/app/lib"), Path("/usr/src/app")) is None
+
+
+def test_a_submodule_counts_as_tracked_and_another_clone_does_not(ckflow, points, sender, tmp_path):
+    outer, module = Repository(sender), Repository(tmp_path / "module")
+    module.commit("one", {"a": "of the submodule"})
+    outer.git("submodule", "add", str(module.folder), "module")
+    outer.commit("one", {"b": "of the repository"})
+    Repository(sender / "deploy").commit("one", {"unread": "never opened", "read": "was opened"})
+    points("-e x --warmup 1 --build true --command", "cat deploy/read")
+    said = ckflow("export x --with-programs -o", tmp_path / "a.tar.gz").err
+    packed = contents(tmp_path / "a.tar.gz")
+    assert b"of the submodule" in packed and b"was opened" in packed and b"never opened" not in packed
+    assert "packed 1 file that git does not track" in said and "deploy/read" in said
+
+
+@pytest.mark.parametrize("place", ["sender/data", "input"])
+def test_a_replay_that_reads_other_data_by_an_absolute_path_has_no_verdict(
+    ckflow, points, sender, send, tmp_path, place
+):
+    data = write(tmp_path / place, "3")
+    write(sender / "b.sh", f"cat {data} | {REPORT}")
+    (point,) = points("-e x --warmup 1 --command 'sh b.sh'", *(["--input", data] if place == "input" else []))
+    send()
+    write(data, "3")
+    assert median(replayed(ckflow, point), "v") == 3
+    write(data, "4")
+    assert f"{data.name} in place of the archive's" in ckflow("replay --yes", point["uid"], code=2).err

@@ -370,3 +370,33 @@ def test_a_programs_copy_has_its_empty_folders(points, program):
     folder = program("run: {command: 'test -d out/deeper'}")
     (folder / "out/deeper").mkdir(parents=True)
     assert points("p")[0]["status"] == "ok"
+
+
+def test_each_choice_of_a_commit_builds_again_in_a_shared_folder(points, three_commits, tmp_path):
+    tool("make")
+    found = points(
+        "--commits HEAD~1,HEAD -s n=0,10 --warmup 1", *reporting(f"make -s; expr {{n}} + `cat {tmp_path}/made`")
+    )
+    assert sorted(median(point, "v") for point in found) == [2, 3, 12, 13]
+
+
+@pytest.mark.parametrize(
+    "steps", ["build: {command: make}\nrun: {command: 'cat c'}", "run: {command: 'make -s; cat c'}"]
+)
+def test_make_renews_in_a_copy_what_it_would_in_the_folder(points, program, any_target, steps):
+    steps = steps.replace("make", str(tool("make")))  # these boards have no make on their PATH
+    folder = program("metrics: {v: {pattern: '(?m)^(\\d)$'}}\n" + steps)
+    write(folder / "Makefile", "c: b\n\tcp b c\nb: a\n\tcp a b\n")
+    for newest, right in (("a", 1), ("b", 2), ("c", 3)):
+        for number, name in enumerate("abc", 1):
+            os.utime(write(folder / name, f"{number}\n"), (0, 1e9 + (name == newest)))
+        assert median(points("p -t board --again")[0], "v") == right
+
+
+def test_a_program_whose_command_builds_elsewhere_sees_an_edit(points, program, tmp_path):
+    tool("make")
+    folder = program(f"metrics: {{v: {{pattern: '(\\d)'}}}}\nrun: {{command: 'make -s; cat {tmp_path}/made'}}")
+    write(folder / "Makefile", f"{tmp_path}/made: v\n\tcp v $@\n")
+    for number in (1, 2):
+        write(folder / "v", str(number))
+        assert median(points("p")[0], "v") == number

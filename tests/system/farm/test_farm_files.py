@@ -1,5 +1,6 @@
 """A program finds its files in the same way at home, on a worker and from an archive."""
 
+import os
 import shutil
 import subprocess
 
@@ -56,6 +57,15 @@ def a_build_typed_in_a_folder_without_files(folder, ckflow, root):
     return ["--build 'cp ../v.json made' --command", 'cat made > "$CKFLOW_RESULT"']
 
 
+def a_tracked_file_that_make_renews(folder, ckflow, root):
+    write(folder / "Makefile", "made: a\n\tcp a made\n")
+    write(folder / "a", '{"v": 7}')
+    os.utime(write(folder / "made", '{"v": 1}'), (0, 1e9))
+    for words in ("init -q", "add .", "-c user.name=a -c user.email=a@example.org commit -qm a"):
+        subprocess.run(["git", *words.split()], cwd=folder, check=True)
+    return ["--build make --command", 'cat made > "$CKFLOW_RESULT"']
+
+
 @pytest.fixture(scope="module")
 def lab(tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab")
@@ -76,6 +86,7 @@ def lab(tmp_path_factory):
         an_input_that_is_a_link_with_another_ending,
         an_env_with_a_linked_folder,
         a_build_typed_in_a_folder_without_files,
+        a_tracked_file_that_make_renews,
     ],
 )
 def test_it_measures_what_it_does_at_home(lab, ckflow, points, workspace, tmp_path, monkeypatch, case, way):
