@@ -30,7 +30,7 @@ from ckflow.tuning import tuner
 from ckflow.tuning.kernel import host_driver
 from ckflow.tuning.kernel.arguments import digest_of, read_answers, read_argument
 from ckflow.tuning.kernel.checks import OutputChecks, fingerprint
-from ckflow.tuning.kernel.hooks import TIME, UNCHECKED, KernelHooks
+from ckflow.tuning.kernel.hooks import PASSES_IDLE, TIME, UNCHECKED, KernelHooks
 from ckflow.tuning.kernel.kernel import Kernel, formula
 from ckflow.tuning.results import no_winner
 from ckflow.tuning.search import Tuning, read_budget
@@ -154,12 +154,15 @@ def tune_kernel(
         result = tuner.tune(workspace, sweep, how, stored, dispatch)[0]
     if not result.winner:
         raise no_winner([result], f"ckflow.load({stored.name!r})", _advice)
+    passes_idle = PASSES_IDLE in result.winner.warnings
+    if passes_idle:
+        log.warning("%s", PASSES_IDLE)
     best = {name: result.winner.choices[name] for name in names}
     return KernelResult(
         best=best,
         winners=points_frame([result.winner], stored.name),
         points=points_frame(result.tried, stored.name),
-        checked=not checks.is_empty,
+        checked=not checks.is_empty and not passes_idle,
         _kernel=kernel,
         _hooks=hooks,
         _device=result.winner.features["gpgpu"],

@@ -16,6 +16,7 @@ from ckflow.measure.schedules import Schedule, one_by_one
 from ckflow.measure.trial import Setting
 from ckflow.reuse.resuming import ResumeIndex, Standing, standing_results
 from ckflow.schema.choices import CONDITIONS
+from ckflow.schema.method import way_to_measure_again
 from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest, Preview
 from ckflow.store.outputs import output_files, output_hashes
@@ -229,7 +230,7 @@ class Executor:
                 if file.sha256 in lacking:
                     point.warnings.append(
                         f"output lost: {name!r} was missing, damaged or too large when it was to be stored. "
-                        "Measure the point again with --again."
+                        f"Measure the point again with {way_to_measure_again(point.method.purpose)}."
                     )
 
     def _record(self, task: Assignment, group: TargetGroup, results: Sequence[list[Point]]) -> None:

@@ -18,6 +18,11 @@ def flags_problem(config: Config) -> dict[str, Scalar]:
     return {name: config[name] for name in sorted(config) if name != FLAGS and name not in CONDITIONS}
 
 
+def is_left_open(flags: Scalar) -> bool:
+    """Whether tuned flags may replace this value of the choice, because the user did not give it."""
+    return flags == AUTO or isinstance(flags, DefaultFlags)
+
+
 class CompilerFlags:
     """The flags of one compiled program on one target."""
 
@@ -27,8 +32,7 @@ class CompilerFlags:
 
     def settle(self, setting: Setting, method: Method) -> None:
         """Where the user gave no flags, put the tuned ones in the setting, or else the default."""
-        given = setting.choices.get(FLAGS, AUTO)
-        if given != AUTO and not isinstance(given, DefaultFlags):
+        if not is_left_open(setting.choices.get(FLAGS, AUTO)):
             return
         default = self._program.choices[FLAGS].default
         if default is None:

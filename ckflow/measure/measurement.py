@@ -369,5 +369,6 @@ class Measurement:
             if len(figure.digits) > 1:  # its samples may look equal
                 point.warnings.append(f"not exact: the runs differ in {name}, with {name_some(figure.digits)[:200]}.")
         point.warnings.extend(noise_warnings(watched))
-        point.warnings.extend(busy_warnings(self._others_cpu_s, self._spent_s, self.locked.features["cpu"]["count"]))
+        cpus = self.locked.features["cpu"]["count"]
+        point.warnings.extend(busy_warnings(self._others_cpu_s, self._spent_s, cpus, self.method.purpose))
         point.warnings.extend(precision_warnings(watched, self.method, self.stopped))

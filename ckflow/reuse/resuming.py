@@ -9,6 +9,7 @@ from typing import Literal, Protocol, TypeVar
 
 from ckflow.analysis.history.commits import chosen_commit
 from ckflow.compat.points import has_rounded_integers
+from ckflow.schema.method import way_to_measure_again
 from ckflow.schema.point import INTERRUPTED, Point, request_choices, request_identity, result_uid
 from ckflow.schema.reads import Check, conflicts, name_some
 from ckflow.schema.requests import PointRequest, Preview
@@ -136,14 +137,15 @@ class ResumeIndex:
 
     def keep(self, results: Iterable[Standing]) -> None:
         """Note that stored points take the place of measuring, and warn of what was not checked for them."""
-        unchecked: Counter[str] = Counter()
+        unchecked: Counter[tuple[str, str]] = Counter()
         for result in results:
             new = [point.uid for point in result.points if point.uid not in self.kept]
             if new and new[0] not in self._measured_now:
                 self.kept |= dict.fromkeys(new, result.unchecked)
-                unchecked.update(dict.fromkeys(result.unchecked, len(new)))
-        for what, number in unchecked.most_common(_MOST_WARNINGS):
-            log.warning("kept %s. Not checked: %s. --again measures all.", count(number, "point"), what)
+                way = way_to_measure_again(result.points[0].method.purpose)
+                unchecked.update({(what, way): len(new) for what in result.unchecked})
+        for (what, way), number in unchecked.most_common(_MOST_WARNINGS):
+            log.warning("kept %s. Not checked: %s. To measure all, give %s.", count(number, "point"), what, way)
 
     def _is_outdated(self, point: Point) -> bool:
         """`compare` judges the newest point, so after an edit is undone, the point from before it must not stand."""

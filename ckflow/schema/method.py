@@ -49,3 +49,8 @@ class Method(msgspec.Struct, frozen=True):
         if self.repetitions:
             return {**always, "repetitions": self.repetitions}
         return {**always, "precision": float(self.precision), "max_time": float(self.max_time)}
+
+
+def way_to_measure_again(purpose: str) -> str:
+    """What to give so that a stored point of this purpose is not kept. A search has no --again."""
+    return "another experiment name (-e, or experiment= in Python)" if purpose else "--again"

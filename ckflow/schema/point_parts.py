@@ -15,7 +15,7 @@ from ckflow.loading.plugins import Plugin
 from ckflow.schema.json_schema import NOT_EMPTY, NOT_WRITTEN, written_as
 from ckflow.schema.reads import Reads
 from ckflow.schema.values import Scalar, all_digits
-from ckflow.util.hashing import SHA256
+from ckflow.util.hashing import SHA256, hash_of
 
 #: An unknown clock may be stored as null.
 _NUMBER_OR_NULL = Meta(extra_json_schema={"type": ["number", "null"]})
@@ -212,6 +212,11 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
         """What the runs gave, with all its digits and without repeats."""
         return set(self.digits or map(all_digits, set(self.samples).union(*self.launches)))
 
+    def series(self) -> set[str]:
+        """As `values`, but a run that repeats a value also says how often, and in which order."""
+        endings = {_repeats(run) for run in self.launches} or {""}
+        return {value + ending for value in self.values() for ending in endings}
+
     def has_value_of(self, other: "Characteristic") -> bool:
         """Whether two exact figures are equal, as far as both were stored."""
         if self.digits and other.digits:
@@ -221,6 +226,15 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     def value_text(self) -> str:
         """An exact figure with all its digits."""
         return " or ".join(self.digits) or all_digits(self.median)
+
+
+def _repeats(run: list[float]) -> str:
+    distinct = len(set(run))
+    if distinct == len(run):
+        return ""
+    if distinct == 1:
+        return f" ({len(run)} times)"
+    return f" ({len(run)} in all, in the order #{hash_of([*map(all_digits, run)])[:8]})"
 
 
 class MethodUsed(Part):

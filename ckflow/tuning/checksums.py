@@ -1,7 +1,7 @@
 """Checking that a candidate computes what the default does."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -33,6 +33,8 @@ class Checksums:
     expected: Mapping[str, str] = field(default_factory=dict)
     #: The checksums whose right value is not known, each with the reason.
     unknown: Mapping[str, str] = field(default_factory=dict)
+    #: Those that the default itself repeats now more and now less often, as a loop that runs for a set time does.
+    uncounted: Collection[str] = ()
 
     @classmethod
     def of_default(cls, names: Sequence[str], default: Point | None) -> "Checksums":
@@ -47,7 +49,7 @@ class Checksums:
                 expected[name] = values.pop()
             elif values:
                 unknown[name] = "the default's own runs differ in it"
-        return cls(expected, unknown)
+        return cls(expected, unknown, [name for name in expected if not _is_counted([default], name)])
 
     def judge(self, point: Point) -> Point:
         """The point as it is to be stored. One with a wrong checksum has no figures, so nothing can rank it."""
@@ -55,7 +57,7 @@ class Checksums:
         if point.status != "ok":
             return point
         for name, expected in self.expected.items():
-            if (values := _values([point], name)) != {expected}:
+            if (values := _given([point], name, is_counted=name not in self.uncounted)) != {expected}:
                 given = min(values - {expected}) if values else "missing"
                 message = f"its {name} is {given}, and the default's is {expected}"
                 method = replace(point.method, rejected_figures=point.characteristics)
@@ -75,6 +77,8 @@ class Checksums:
         if rejected := {repr(point.choices) for point in points if point.method.rejected_figures}:
             candidates = count(len(rejected), "candidate")
             notes.append(f"{candidates} could not win, with another {' or '.join(self.expected)} than the default's.")
+        for name in self.uncounted:
+            notes.append(f"The default's runs differ in how often they give {name}, so only its value was compared.")
         for name in self.unknown:
             values = _values(points, name)
             if len(values) > 1:
@@ -107,11 +111,21 @@ def judged_by_own_defaults(points: Sequence[Point], names: Sequence[str], defaul
                 yield judged
 
 
-def _values(points: Iterable[Point], name: str) -> set[str]:
+def _values(points: Sequence[Point], name: str) -> set[str]:
+    return _given(points, name, is_counted=_is_counted(points, name))
+
+
+def _is_counted(points: Iterable[Point], name: str) -> bool:
+    """Whether the runs of each point agree in how often they give a checksum. Fewer times then means less work."""
+    figures = [point.characteristics[name] for point in points if name in point.characteristics]
+    return all(len(figure.series()) == len(figure.values()) for figure in figures)
+
+
+def _given(points: Iterable[Point], name: str, *, is_counted: bool) -> set[str]:
     values: set[str] = set()
     for point in points:
         if measured := point.characteristics.get(name):
-            values |= measured.values()
+            values |= measured.series() if is_counted else measured.values()
     return values
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from ckflow.analysis.ranking import Objective
 from ckflow.analysis.stats.summary import split_tail
-from ckflow.measure.compiler_flags import flags_problem
+from ckflow.measure.compiler_flags import flags_problem, is_left_open
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.metrics import BUILT_IN
 from ckflow.measure.trial import Setting
@@ -39,6 +39,11 @@ class Problem:
         if self.searches_flags and self.default:
             return flags_problem(self.default)
         return without_conditions(self.fixed)
+
+    @property
+    def leaves_flags_open(self) -> bool:
+        """Whether its candidates name no compiler flags of their own."""
+        return all(map(is_left_open, self.space.axes.get(FLAGS) or [self.fixed.get(FLAGS, AUTO)]))
 
     def config(self, settings: Config) -> Config:
         config = {**self.fixed, **settings}

@@ -85,7 +85,9 @@ class ProblemSearch:
 
     def contest(self, entrants: Sequence[Config]) -> TuneResult:
         """Measure the entrants in turn with the default, and pick the winner."""
-        default = self.problem.default
+        return self._contest(self.problem.default, entrants)
+
+    def _contest(self, default: Config | None, entrants: Sequence[Config]) -> TuneResult:
         everyone = {key_of(config): config for config in [*([default] if default else []), *entrants]}
         points = self.evaluator.contest([*everyone.values()]) if everyone else []
         self._measured += points

@@ -25,17 +25,20 @@ from ckflow.sweep.request import Request
 from ckflow.sweep.sweep import Axes, Sweep, make_sweep
 from ckflow.tuning.candidates import CandidateEvaluator
 from ckflow.tuning.checksums import Checksums
-from ckflow.tuning.flags.tuning import FlagTuner
+from ckflow.tuning.flags.tuning import FlagTuner, SearchWithTunedFlags
 from ckflow.tuning.problems import Problem, objectives_for, problems_of, split_case, without_conditions
 from ckflow.tuning.results import TuneResult, decide_whole, winner_with_decision
 from ckflow.tuning.search import ProblemSearch, Tuning, checked, read_budget
 from ckflow.tuning.strategies import checked_strategy
 from ckflow.tuning.winners import Winners
-from ckflow.util.errors import InputError
+from ckflow.util.errors import InputError, PointError
 from ckflow.util.notices import log, warn_once
 from ckflow.util.workspace import Workspace
 
 _DROPPED = "The parts' winners were dropped, also for any problem that shares them, as the whole did not win with them."
+_UNTUNED_KERNELS = (
+    "These figures are of untuned kernels. run uses the tuned ones, unless given --no-tuned, and may rank otherwise."
+)
 
 
 def tune_request(workspace: Workspace, request: Request, consent: Consent) -> tuple[str, Experiment, list[TuneResult]]:
@@ -146,21 +149,54 @@ class Tuner:
             varying = [FLAGS]
         with Progress(varying, len(self._names), self._tuning.objectives[0].metric) as progress:
             evaluator = self._evaluator(progress)
+            has_one_winner = len(self._tuning.objectives) == 1  # a front has none to keep
             search: ProblemSearch
-            winners = None
             if problem.searches_flags:
                 search = FlagTuner(evaluator, self._program, problem, self._tuning)
-                winners = Winners.of_flags(self._workspace, search.offer.owner, self._sources)
+                winners = (
+                    Winners.of_flags(self._workspace, search.offer.owner, self._sources) if has_one_winner else None
+                )
             else:
-                search = ProblemSearch(evaluator, problem, self._tuning)
-            if len(self._tuning.objectives) > 1:
-                winners = None  # a front has no one winner to keep
-            elif not winners and self.hooks.has("search_space"):
-                if self._setting(self._program.defaults() | dict(problem.fixed)).available:
-                    winners = self.winners(problem.fixed)
-                else:
-                    warn_once("winners are kept only for an OpenCL device, so give this one to later runs with -s.")
-            return search.run(seconds, self._program.name, winners)
+                winners = self._kernel_winners(problem) if has_one_winner else None
+                search = self._search_of_choices(evaluator, problem, keeps_winner=winners is not None)
+            result = search.run(seconds, self._program.name, winners)
+        replaces_kernel_winners = winners is not None and not problem.searches_flags
+        if result.winner and not replaces_kernel_winners and self._runs_tuned_kernels(result.winner.choices):
+            result.notes.append(_UNTUNED_KERNELS)
+        return result
+
+    def _kernel_winners(self, problem: Problem) -> Winners | None:
+        if not self.hooks.has("search_space"):
+            return None
+        if self._setting(self._program.defaults() | dict(problem.fixed)).available:
+            return self.winners(problem.fixed)
+        warn_once("winners are kept only for an OpenCL device, so give this one to later runs with -s.")
+        return None
+
+    def _search_of_choices(
+        self, evaluator: CandidateEvaluator, problem: Problem, *, keeps_winner: bool
+    ) -> ProblemSearch:
+        if self._program.takes_compiler_flags and self._sweep.method.tuned:
+            any_compilers = Winners.of_flags(self._workspace, "", self._sources)
+            if tuned := any_compilers.problems(self._program.name):
+                return SearchWithTunedFlags(
+                    evaluator, problem, self._tuning, tuned, self._as_run, keeps_winner=keeps_winner
+                )
+        return ProblemSearch(evaluator, problem, self._tuning)
+
+    def _runs_tuned_kernels(self, config: Config) -> bool:
+        """Whether `run` would use kernel winners for a configuration. No search does."""
+        if not self._sweep.method.tuned or self._program.live_hooks or not self.hooks.has("complete"):
+            return False
+        setting = self._as_run(config)
+        return setting is not None and "tuned" in setting.details
+
+    def _as_run(self, config: Config) -> Setting | None:
+        """None for a configuration that fails before it runs, which measuring it will show."""
+        try:
+            return self._setting(self._program.defaults() | dict(config))
+        except PointError:
+            return None
 
     def _tuner_of_parts(self, name: str, parts: Sequence[Config]) -> "Tuner":
         program = find_program(self._workspace, name)

@@ -47,9 +47,13 @@ class Winner(msgspec.Struct, frozen=True, omit_defaults=True):
         """Warnings for a point that used these settings. Whatever changed its checksum may have made them wrong."""
         doubts = []
         for name, metric in program.metrics.items() if program.name == self.program else ():
-            if metric.is_checksum and name in figures and figures[name].values() != {self.checksums.get(name)}:
+            if not metric.is_checksum or name not in figures:
+                continue
+            # A checksum is kept without its count if the default's own runs differed in that.
+            if {self.checksums.get(name)} not in (figures[name].series(), figures[name].values()):
+                given = " or ".join(sorted(figures[name].series())[:3])
                 doubts.append(
-                    f"{CHECKSUM_UNCHECKED}: its {name} is {figures[name].value_text()}, and tune has not seen the "
+                    f"{CHECKSUM_UNCHECKED}: its {name} is {given}, and tune has not seen the "
                     "default give that. The tuned settings may compute something else. Tune again, or give --no-tuned."
                 )
         return doubts
@@ -118,6 +122,10 @@ class Winners:
     def has_any(self, program: str) -> bool:
         """Whether `find` may have a winner to give, or one to warn about."""
         return any(path.stem.rpartition("-")[0] == slug(program) for path in self._stored)
+
+    def problems(self, program: str) -> list[Config]:
+        """The problems for which some device or compiler has a winner, whether that applies or not."""
+        return [winner.problem for winner in self._stored.values() if winner.program == program and winner.settings]
 
     def find(self, program: str, problem: Config) -> Winner | None:
         """The winner for one problem. One that is stored and no longer applies costs a warning."""

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ckflow.analysis.stats.summary import serial_score
-from ckflow.schema.method import Method
+from ckflow.schema.method import Method, way_to_measure_again
 from ckflow.schema.point import Characteristic, imprecision
 
 Logs = NDArray[np.float64]
@@ -107,8 +107,9 @@ def _two_modes(costs: Logs) -> str:
     )
 
 
-def busy_warnings(others_cpu_s: float, wall_s: float, cpus: int) -> list[str]:
+def busy_warnings(others_cpu_s: float, wall_s: float, cpus: int, purpose: str = "") -> list[str]:
     """The kernel counts CPU time in ticks, so a brief point cannot be judged."""
     if wall_s < 0.3 or (load := others_cpu_s / wall_s) < max(0.4, cpus / 4):
         return []
-    return [f"busy: other work took {load:.1f} of {cpus} CPUs during the runs. Stop it, and measure with --again."]
+    way = way_to_measure_again(purpose)
+    return [f"busy: other work took {load:.1f} of {cpus} CPUs during the runs. Stop it, and measure with {way}."]

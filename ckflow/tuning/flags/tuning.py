@@ -1,13 +1,16 @@
-"""What a search of a compiler's flags has of its own: its space, its strategy, and the pruning of its winner."""
+"""The search of a compiler's flags, with its space, strategy and pruning, and how other searches use its winners."""
 
 import dataclasses
 import functools
+from collections.abc import Callable, Sequence
 
 from ckflow.analysis.ranking import costs_of
-from ckflow.measure.trial import OUTPUT_UNCHECKED
-from ckflow.schema.choices import FLAGS
+from ckflow.measure.compiler_flags import flags_problem
+from ckflow.measure.trial import OUTPUT_UNCHECKED, Setting
+from ckflow.schema.choices import AUTO, FLAGS
 from ckflow.schema.program import Program
-from ckflow.schema.values import Config, as_text
+from ckflow.schema.reads import name_some
+from ckflow.schema.values import Config, as_text, describe
 from ckflow.tuning.candidates import CandidateEvaluator
 from ckflow.tuning.flags.offered import binary_hash, compiler_offer
 from ckflow.tuning.flags.space import Added, FlagSearch, FlagSpace, prune
@@ -128,3 +131,68 @@ class FlagTuner(ProblemSearch):
             return False
         gain = gain_over(without, whole, objectives[0])
         return not is_worth_it(without, whole, objectives[0], 1) and (gain is None or gain.value < LIKELY_GAIN)
+
+
+class SearchWithTunedFlags(ProblemSearch):
+    """A search of other choices, whose contest gives each entrant the flags that `run` would.
+
+    Its trials have the default flags, so the right checksums never come from tuned ones.
+    """
+
+    def __init__(
+        self,
+        evaluator: CandidateEvaluator,
+        problem: Problem,
+        tuning: Tuning,
+        tuned: Sequence[Config],
+        as_run: Callable[[Config], Setting | None],
+        *,
+        keeps_winner: bool,
+    ) -> None:
+        """`tuned` has the choices that flags may be kept under. `as_run` resolves a configuration as `run` does."""
+        super().__init__(evaluator, problem, tuning)
+        self._tuned, self._as_run, self._keeps_winner = tuned, as_run, keeps_winner
+
+    def contest(self, entrants: Sequence[Config]) -> TuneResult:
+        default, changed = self.problem.default, []
+        if default and (tuned := self._with_flags(default, default)):
+            default = tuned
+            changed.append(tuned)
+        if self.problem.leaves_flags_open:
+            others = [tuned for config in self._tuned_candidates() if (tuned := self._candidate(config))]
+            settled = [self._candidate(config) or config for config in entrants]
+            changed += [config for config in settled if config not in entrants] + others
+            entrants = [*settled, *others]
+        result = self._contest(default, entrants)
+        if changed:
+            shown = [name for name, values in self.problem.space.axes.items() if len(values) > 1] + [FLAGS]
+            named = name_some(describe({name: one[name] for name in shown if name in one}) for one in changed)
+            result.notes.append(
+                f"The final rounds used the flags that tune found, as run does: {named}. "
+                "The trials did not. --no-tuned ignores those flags."
+            )
+        return result
+
+    def _tuned_candidates(self) -> list[Config]:
+        """Those of the space that may have flags. A trial without them says nothing of how they do."""
+        problem, found = self.problem, []
+        unsearched = {name: values[0] for name, values in problem.space.axes.items() if len(values) == 1}
+        for stated in [] if self._keeps_winner else self._tuned:
+            settings = problem.settings({**unsearched, **stated})
+            if settings is not None and problem.space.holds(settings):
+                config = problem.config(settings)
+                if flags_problem(config) == stated:
+                    found.append(config)
+        return found
+
+    def _candidate(self, config: Config) -> Config | None:
+        # A winner that is kept serves later runs of the default, and so gets the flags of that.
+        asked = self.problem.default if self._keeps_winner and self.problem.default else config
+        return self._with_flags(config, {**asked, FLAGS: AUTO})
+
+    def _with_flags(self, config: Config, asked: Config) -> Config | None:
+        """`config` with the tuned flags that a run of `asked` uses, if there are any."""
+        setting = self._as_run(asked)
+        if setting and "tuned_flags" in setting.details:
+            return {**config, FLAGS: setting.choices[FLAGS]}
+        return None

@@ -1,7 +1,9 @@
 """Checking a candidate's outputs: on the device where that can be done, and otherwise on the host."""
 
 import re
+import reprlib
 import secrets
+import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -11,7 +13,7 @@ import numpy as np
 from ckflow.opencl.plan import Buffer, Plan
 from ckflow.opencl.scalars import parameter_texts
 from ckflow.tuning.kernel.arguments import Answer, Argument, Array, digest_of
-from ckflow.util.errors import WrongResult
+from ckflow.util.errors import InputError, WrongResult
 from ckflow.util.hashing import hash_of
 
 #: NumPy's `allclose`, which Kernel Tuner checks with, allows this share of the answer besides `atol`.
@@ -21,14 +23,33 @@ _DEEPEST = 6
 
 def is_only_written(source: str, kernel: str, position: int) -> bool:
     """Whether a kernel's text shows that it never reads one of its arrays. False wherever that is not plain."""
+    return _plain_stores(source, kernel, position) is not None
+
+
+def _plain_stores(source: str, kernel: str, position: int) -> int | None:
+    """How many assignments to an array a kernel's text has. None if it may also read the array."""
     parameters = parameter_texts(source, kernel)
     if position >= len(parameters) or not (declared := re.search(r"(\w+)\s*$", parameters[position])):
-        return False
+        return None
     code = re.sub(r"//[^\n]*|/\*.*?\*/", " ", source, flags=re.DOTALL)
     name = rf"(?<![\w.]){declared[1]}\b"
     index = r"\[(?:[^\[\]]|\[[^\[\]]*\])*\]"
     stores = re.findall(rf"{name}\s*{index}\s*=(?!=)|vstore\w*\s*\([^;]*,\s*{name}[^,;]*\)\s*;", code)
-    return len(re.findall(name, code)) == len(stores) + 1
+    return len(stores) if len(re.findall(name, code)) == len(stores) + 1 else None
+
+
+def is_accepted(verdict: object) -> bool:
+    """What `verify` means by a boolean, or by several. Anything else, such as a count of errors, could mean either."""
+    if verdict is None:
+        return False
+    if isinstance(verdict, list | tuple) and verdict:
+        return sum(map(is_accepted, verdict)) == len(verdict)
+    if isinstance(verdict, bool | np.bool_ | np.ndarray) and np.asarray(verdict).dtype == bool and np.size(verdict):
+        return bool(np.all(verdict))
+    raise InputError(
+        f"verify returned {reprlib.repr(verdict)}, which is neither True nor False.",
+        "Return True for right outputs, as numpy.allclose does.",
+    )
 
 
 class OutputChecks:
@@ -48,6 +69,7 @@ class OutputChecks:
         self._verify, self._read_write = verify, read_write
         self.is_empty = not answers and not verify
         self._on_host = [answer for answer in answers if verify or not _suits_the_device(answer.values)]
+        self._passes_idle: dict[tuple[int, ...], bool] = {}
         self._is_right_already = {
             answer.position
             for answer in answers
@@ -56,6 +78,13 @@ class OutputChecks:
 
     def poisoned(self, source: str, kernel: str) -> list[Answer]:
         """The outputs that start with wrong values in place of their own, so that what is not written fails."""
+        if self._verify and not self._answers:
+            # Only the text tells the outputs. Their contents may be an earlier result, so they stand for answers.
+            return [
+                Answer(position, given.ravel(order="K"))
+                for position, given in self._arrays.items()
+                if position not in self._read_write and _plain_stores(source, kernel, position)
+            ]
         return [
             answer
             for answer in self._answers
@@ -65,11 +94,45 @@ class OutputChecks:
 
     def poison(self, plan: Plan, buffer: Buffer, answer: Answer) -> None:
         """Fill an output so that every element differs from its answer."""
-        given = self._arrays[answer.position]
-        if self._is_on_host(answer) and given.dtype.kind in "biu":
-            plan.load(buffer, plan.data(np.invert(answer.values.astype(given.dtype)), "poison", transient=True))
+        if (self._verify or self._is_on_host(answer)) and self._arrays[answer.position].dtype.kind in "biu":
+            plan.load(buffer, plan.data(self._wrong_values(answer), "poison", transient=True))
         else:
             plan.poison(buffer)
+
+    def passes_idle_kernel(self, poisoned: Sequence[Answer]) -> bool:
+        """Whether the arrays pass the check as they are before the launch."""
+        key = tuple(answer.position for answer in poisoned)
+        if not self._verify:
+            return bool(self._answers) and not key and len(self._is_right_already) == len(self._answers)
+        if key not in self._passes_idle:
+            start = {position: self._arrays[position].ravel(order="K") for position in self._fetched()}
+            start |= {answer.position: self._wrong_values(answer) for answer in poisoned}
+            try:
+                with warnings.catch_warnings(), np.errstate(all="ignore"):
+                    warnings.simplefilter("ignore")
+                    self._passes_idle[key] = is_accepted(self._verify(self._as_arguments(start)))
+            except Exception:  # as from an assert, which is a refusal too
+                self._passes_idle[key] = False
+        return self._passes_idle[key]
+
+    def _wrong_values(self, answer: Answer) -> Array:
+        """Other integers than the answer's. Anything else has all its bits set, as by `Plan.poison`."""
+        given = self._arrays[answer.position]
+        if given.dtype.kind in "biu":
+            return np.asarray(np.invert(answer.values.astype(given.dtype)))
+        return np.full(given.nbytes, 0xFF, np.uint8).view(given.dtype)
+
+    def _fetched(self) -> list[int]:
+        if self._verify and not self._answers:
+            return list(self._arrays)
+        return [answer.position for answer in self._on_host]
+
+    def _as_arguments(self, flat: Mapping[int, Array]) -> list[Any]:
+        results: list[Any] = [None] * self._count
+        for position, values in flat.items():
+            given = self._arrays[position]
+            results[position] = values.copy().reshape(given.shape, order="F" if np.isfortran(given) else "C")
+        return results
 
     def add_steps(self, plan: Plan, buffers: Mapping[int, Buffer]) -> dict[int, str]:
         """Add the steps that follow a launch. Gives the name under which each array comes back, by position."""
@@ -80,10 +143,7 @@ class OutputChecks:
                 reference = plan.data(answer.values, f"answer{answer.position}")
                 what = f"arguments[{answer.position}]"
                 plan.expect(what, buffers[answer.position], reference, self._atol, dtype=held, relative=relative)
-        fetched = [answer.position for answer in self._on_host]
-        if self._verify and not self._answers:
-            fetched = list(self._arrays)
-        names = {position: f"output-{buffers[position].id}" for position in fetched}
+        names = {position: f"output-{buffers[position].id}" for position in self._fetched()}
         for position, name in names.items():
             plan.save(name, buffers[position], buffers[position].size)
         return names
@@ -94,11 +154,10 @@ class OutputChecks:
             position: np.frombuffer(content, self._arrays[position].dtype) for position, content in contents.items()
         }
         if self._verify:
-            results: list[Any] = [None] * self._count
-            for position, values in flat.items():
-                given = self._arrays[position]
-                results[position] = values.copy().reshape(given.shape, order="F" if np.isfortran(given) else "C")
-            if not self._verify(results):
+            verdict = self._verify(self._as_arguments(flat))
+            if verdict is None:
+                raise WrongResult("verify returned None, which refuses its outputs. Return True for right ones")
+            if not is_accepted(verdict):
                 raise WrongResult("verify refused its outputs")
             return
         for answer in self._on_host:

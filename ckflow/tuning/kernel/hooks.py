@@ -18,6 +18,10 @@ from ckflow.util.hashing import hash_of
 
 TIME = "time_ms"
 UNCHECKED = "unchecked: no answer was given, so a fast candidate may be a wrong one."
+PASSES_IDLE = (
+    "unchecked: the arguments pass verify or match answer before the launch, so a kernel that does nothing passes. "
+    "Start the outputs with other values than the right ones."
+)
 
 
 class KernelHooks:
@@ -72,15 +76,19 @@ class KernelHooks:
         options = self._kernel.options
         launch = plan.kernel(instance.text, name, given, instance.items, instance.work_group, options=options)
         plan.run([launch])
-        trial.state = self._checks.add_steps(plan, buffers)
+        trial.state = (self._checks.add_steps(plan, buffers), list(poisoned.values()))
         plan.time(TIME, [launch], timing)
         if self._checks.is_empty:
             trial.warnings.append(UNCHECKED)
 
     def check(self, trial: Trial, output: Output) -> dict[str, Any]:
         saved = output.outcome.saved
-        if trial.state:
-            self._checks.check_on_host({position: saved[name] for position, name in trial.state.items()})
+        names, poisoned = trial.state
+        if names:
+            self._checks.check_on_host({position: saved[name] for position, name in names.items()})
+        # Only now, since a verify may take the first outputs that it sees as the right ones.
+        if self._checks.passes_idle_kernel(poisoned):
+            trial.warnings.append(PASSES_IDLE)
         times = output.outcome.timings[TIME]
         metrics: dict[str, Any] = {}
         for name, metric in self._metrics.items():

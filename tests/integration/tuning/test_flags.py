@@ -146,3 +146,39 @@ def test_a_cross_compiler_gets_no_flag_of_the_host(ckflow, points, costly, arm_b
     assert not any("native" in flags or "vector-width" in flags for flags in tried_flags(ckflow))
     assert median(points("p -t board")[0], "cost") == 70
     assert median(points("p")[0], "cost") == 100
+
+
+#: With -Os, k=1 is the best of all. Without, it is not even among the leaders.
+BY_K = r"""
+#include <stdio.h>
+#include <stdlib.h>
+int main(int count, char **words) {
+    int k = atoi(words[1]), cost = 100 - k;
+#ifdef __OPTIMIZE_SIZE__
+    cost = 50;
+#endif
+    printf("cost %d sum 7\n", cost);
+}
+"""
+
+
+@pytest.mark.parametrize("default", [1, 2])
+@pytest.mark.parametrize("flags", ["flags: -O2, ", ""])
+def test_a_search_of_other_choices_judges_what_run_would_use(ckflow, points, program, workspace, default, flags):
+    used = "['{flags}']" if flags else "[-O2]"
+    head = f"choices: {{{flags}k: {{default: {default}, values: [1, 2, 3, 4, 5]}}}}"
+    head += "\nrun: {command: ['{binary}', '{k}']}"
+    program("\n".join([head, f"build: {{sources: [p.c], flags: {used}}}", "metrics:", COST, CHECKSUM]), p_c=BY_K)
+    ckflow("tune p -s flags=auto -s k=1 --budget 4 --repetitions 1 --warmup 0")
+
+    def tune(name, more=""):
+        said = ckflow(f"tune p -e {name} --strategy grid --repetitions 1 --warmup 0 {more}").out
+        (result,) = stored_results(Store(workspace).open(name).points())
+        costs = [point.characteristics["cost"].median for point in (result.default, result.winner)]
+        return result.winner.choices["k"], costs, "the flags that tune found" in " ".join(said.split())
+
+    by_run = [median(points(f"p {more}")[0], "cost") for more in ("", "-s k=1")]
+    assert by_run[1] == 50
+    assert tune("t") == tune("t") == (1, by_run, True)
+    assert tune("untuned", "--no-tuned") == tune("given", "-s flags=-O2") == (5, [100 - default, 95], False)
+    assert tune("without", "-s k=2,5") == ((1, [50, 50], True) if default == 1 else (5, [98, 95], False))

@@ -268,3 +268,22 @@ def test_a_long_checksum_that_varies_is_not_shown_as_steady(ckflow, table):
     table([(1000, "1844674407370955161$(echo >> runs; wc -l < runs)")])
     (point,) = ckflow("run p --repetitions 3 --format json").json
     assert any(warning.startswith("not exact: the runs differ in sum") for warning in point["warnings"])
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [("7 7 7 7", "7"), ("7", "7 7"), ("1 2 1 2", "1 2"), ("1 1 2", "1 2 2"), (f"{2**63} {2**63}", f"{2**63}")],
+)
+def test_a_checksum_must_come_as_often_and_in_the_same_order_as_the_defaults(table, right, wrong):
+    right, wrong = (" sum ".join(text.split()) for text in (right, wrong))
+    table([(1000, right), (100, wrong), (900, right)])
+    result = api.tune("p", strategy="grid", **QUICKLY)
+    assert (result.best, [*result.points["status"]]) == ({"n": 2}, ["ok", "wrong_result", "ok"])
+
+
+def test_a_checksum_whose_count_varies_in_the_default_is_compared_by_value(ckflow, table):
+    varying = "7 $(echo sum 7 >> seen; cat seen)"
+    table([(1000, varying), (100, WRONG), (900, varying)])
+    said = " ".join(ckflow("tune p -e t --repetitions 2 --warmup 0 --strategy grid").out.split())
+    assert "only its value was compared" in said
+    assert {point["choices"]["n"] for point in ckflow("show experiment best t --format json").json} == {2}

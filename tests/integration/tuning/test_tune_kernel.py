@@ -145,3 +145,71 @@ def test_a_function_is_known_by_its_code_and_its_values():
 
     assert fingerprint(make(1)) == fingerprint(make(1)) != fingerprint(make(2))
     assert fingerprint(make(object())) != fingerprint(make(object()))
+
+
+def tune_cheaper_if_bad(body, arguments, head="", **more):
+    """`bad=1` wins unless a check stops it, and nothing is timed."""
+    kind = "float" if arguments[0].dtype.kind == "f" else "int"
+    source = f"{head}\nkernel void k(global {kind} *o, global {kind} *a) {{ int i = get_global_id(0); {body} }}"
+    aim = {"metrics": {"cost": "100 - 10 * bad"}, "objective": "cost", "objective_higher_is_better": False}
+    return ckflow.tune_kernel("k", source, 8, arguments, {"bad": [0, 1]}, **aim, **more)
+
+
+def is_doubled(_answer, results, atol):
+    return np.allclose(results[0], 2 * results[1], atol=atol)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+@pytest.mark.parametrize(
+    ("body", "start"),
+    [("if (!bad) o[i] = 2 * a[i];", [2] * 8), ("if (!bad || i < 4) o[i] = 2 * a[i];", [0] * 4 + [2] * 4),
+     ("if (!bad) o[i] += a[i];", [1] * 8)],
+)  # fmt: skip
+def test_verify_alone_never_passes_what_an_output_held_before(body, start, dtype):
+    result = tune_cheaper_if_bad(body, [np.array(start, dtype), np.ones(8, dtype)], verify=is_doubled)
+    assert statuses(result, "bad") == {0: "ok", 1: "wrong_result"} and result.checked
+
+
+def test_verify_alone_leaves_a_border_to_an_output_in_read_write():
+    arguments, body = [np.full(8, 2, np.float32), np.ones(8, np.float32)], "if (i) o[i] = 2 * a[i] + bad;"
+    arguments[0][1:] = 0
+    with pytest.raises(ckflow.CkflowError, match="read_write"):
+        tune_cheaper_if_bad(body, arguments, verify=is_doubled)
+    result = tune_cheaper_if_bad(body, arguments, verify=is_doubled, read_write=[0])
+    assert result.best == {"bad": 0} and result.checked
+
+
+@pytest.mark.parametrize("check", [{"verify": is_doubled}, {"answer": [np.full(8, 2.0), None], "read_write": [0]}])
+def test_a_check_that_an_idle_kernel_passes_is_no_check(check, caplog):
+    arguments = [np.full(8, 2, np.float32), np.ones(8, np.float32)]
+    result = tune_cheaper_if_bad("if (!bad) *(o + i) = 2 * a[i];", arguments, **check)
+    assert not result.checked and "a kernel that does nothing passes" in caplog.text
+    assert all("unchecked" in warnings for warnings in result.points.warnings)
+
+
+@pytest.mark.parametrize("form", [lambda ok: [ok], lambda ok: (True, np.bool_(ok)), lambda ok: ok or None,
+                                  lambda ok: np.array([True, ok])])  # fmt: skip
+def test_every_verdict_of_verify_must_be_true(form):
+    arguments = [np.zeros(8, np.float32), np.ones(8, np.float32)]
+    result = tune_cheaper_if_bad(
+        "o[i] = 2 * a[i] + bad;", arguments, verify=lambda *a, atol: form(is_doubled(*a, atol))
+    )
+    assert statuses(result, "bad") == {0: "ok", 1: "wrong_result"} and result.checked
+
+
+@pytest.mark.parametrize("verdict", [0.5, 1, "wrong", [], (False, "why"), np.ones(2), iter([False])])
+def test_a_verdict_that_is_no_boolean_is_refused(verdict):
+    with pytest.raises(ckflow.CkflowError, match="neither True nor False"):
+        tune_cheaper_if_bad("o[i] = a[i];", [np.zeros(8, np.float32)] * 2, verify=lambda *_, atol: verdict)
+
+
+def test_a_resumed_search_gives_advice_that_works(tmp_path, caplog):
+    head = f'#include "{write(tmp_path / "k.h", "#define K 2")}"'
+
+    def uids(name):
+        result = tune_cheaper_if_bad("o[i] = K * a[i];", [np.zeros(8, np.float32)] * 2, head, experiment=name)
+        return set(result.points.uid)
+
+    first = uids("x")
+    assert uids("x") == first and not uids("y") & first
+    assert "another experiment name" in caplog.text and "--again" not in caplog.text

@@ -136,3 +136,13 @@ def test_parts_that_make_the_whole_faster_but_change_its_checksum_are_dropped(ck
     said = " ".join(ckflow("tune whole --strategy grid").out.split())
     assert DROPPED in said and "another sum than the default's" in said
     assert points("whole")[0]["details"]["cost"] == 9
+
+
+def test_a_search_says_when_run_would_use_tuned_kernels_and_it_did_not(ckflow, program, opencl):
+    program(OPENCL + "choices: {cost: 9}\nmetrics: {ms: {better: lower}}", "part", h_py=PART)
+    program(OPENCL + "choices: {n: [1, 2]}\nrun: {command: ['true']}", "whole", h_py=WHOLE)
+
+    def is_said(line):
+        return "of untuned kernels" in " ".join(ckflow(f"tune {line} --strategy grid").out.split())
+
+    assert [*map(is_said, ["whole", "part", "whole", "whole --no-tuned"])] == [False, False, True, False]
