@@ -29,6 +29,13 @@ class _Case:
     contents: dict[str, str]
 
 
+def free_key(name: str, taken: Collection[str], kind: str = "ckflow") -> str:
+    """The key of a column: its name or, if something else has that, NAME_KIND. docs/results.md says who gives way."""
+    while name in taken:
+        name = f"{name}_{kind}"
+    return name
+
+
 def dep_label(dep: dict[str, Any]) -> str:
     """A dependency's name and version, for a table."""
     name, version = str(dep.get("name", "")), str(dep.get("version", ""))
@@ -53,7 +60,7 @@ def facts_of(point: Point) -> dict[str, str]:
         "source": point.source.hash[:6],
         "tuned": point.details.tuned and point.details.tuned.id,
     }
-    return {key: str(value) for key, value in facts.items() if value and key not in point.choices}
+    return {key: str(value) for key, value in facts.items() if value}
 
 
 def clock_of(point: Point) -> str | None:
@@ -98,8 +105,7 @@ class Contexts:
             for role, dep in deps.items():
                 if dep.get("when"):
                     self._conditional |= {
-                        role,
-                        f"{role}_dep",
+                        free_key(role, taken, "dep"),
                         *(_OF_A_DEVICE if "opencl" in dep.get("asked", "") else ()),
                     }
         self.keys = list(dict.fromkeys(name for case in self._cases.values() for name in case.facts))
@@ -111,11 +117,12 @@ class Contexts:
         return self._of[id(point)]
 
     def _case(self, point: Point) -> _Case:
-        deps = {f"{role}_dep" if role in self._taken else role: dep for role, dep in point.deps.items()}
+        deps = {free_key(role, self._taken, "dep"): dep for role, dep in point.deps.items()}
         asked: dict[str, object] = {role: dep.get("asked") for role, dep in deps.items()}
         for name, follows in (("source", hashes_named_files(point)), ("tuned", point.details.tuned is not None)):
             asked[name] = follows and frozenset(point.choices.items())
-        facts = facts_of(point) | {role: dep_label(dep) for role, dep in deps.items()}
+        facts = {free_key(key, deps): value for key, value in facts_of(point).items()}
+        facts |= {role: dep_label(dep) for role, dep in deps.items()}
         if plugins := dict(map(PluginUsed.labelled, point.source.plugins)):
             asked[PLUGINS] = frozenset(plugins)
             facts[PLUGINS] = ", ".join(dict.fromkeys(plugins.values()))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from ckflow.analysis.context import Contexts, clock_of
+from ckflow.analysis.context import Contexts, clock_of, free_key
 from ckflow.analysis.history.commits import COMMIT, with_full_commits
 from ckflow.analysis.stats.summary import TAILS, split_tail, tail_of, too_few_values
 from ckflow.analysis.suspects import like_rejected, sometimes_wrong, suspects
@@ -30,10 +30,13 @@ _OWN = ["uid", "status", "created", "message"]
 
 
 class Rows:
-    """Points seen as a table, whose keys are their choices, metrics and circumstances."""
+    """Points seen as a table, whose keys are their choices, metrics and circumstances.
+
+    Metrics and circumstances are listed by their names. `metric_key` and `own_key` give the keys of their columns.
+    """
 
     def __init__(self, points: Sequence[Point], whole: "Rows | None" = None, *, kept: Kept | None = None) -> None:
-        """If the points are a part of `whole`, they keep the warnings that they have there."""
+        """If the points are a part of `whole`, they keep the warnings and the keys that they have there."""
         self.points = list(points)
         self.kept: Kept = whole.kept if whole else kept or {}
         self.choices = _union(point.choices for point in points)
@@ -51,11 +54,25 @@ class Rows:
         for name, measured in self.metrics.items():
             if not measured.exact and not split_tail(name)[1]:
                 self.with_tails |= {f"{name}_{tail}": measured for tail in TAILS}
-        self._contexts = Contexts(self.points, {*self.metrics, *self.choices})
+        self._chosen: set[str] = whole._chosen if whole else set(self.choices)
+        self._reported: set[str] = whole._reported if whole else set(self.with_tails)
+        #: The keys that the programs' own names have.
+        self._taken = self._chosen | {*map(self.metric_key, self._reported)}
+        self._contexts = Contexts(self.points, {*self._taken, *_OWN, "clock", "dirty"})
         self.context, self.context_keys = self._contexts.of, self._contexts.keys
         self.differing = self._contexts.differing
         #: The fewest context columns that tell the points' circumstances apart.
         self.telling = self._contexts.telling(self.differing)
+        self._metric_of = {self.metric_key(name): name for name in self.with_tails}
+        # A program's word may repeat a choice, such as the precision that it used.
+        repeated = self._chosen.intersection(said)
+        own = [*_OWN, *self.context_keys, *(name for name in self.facts if name not in repeated)]
+        self._own_of = {self.own_key(name): name for name in own}
+        self._statistic_of = {
+            self.statistic_key(name, statistic): (name, statistic)
+            for name in self.with_tails
+            for statistic in STATISTICS
+        }
         scores = [name for name, measured in self.metrics.items() if measured.exact and measured.better == "higher"]
         #: Warnings by id, for the points whose output is known to be wrong.
         self.rejected: dict[str, str] = (
@@ -68,19 +85,66 @@ class Rows:
             self.suspects |= suspects(self.points, scores)
         self.suspects |= whole.suspects if whole else self.rejected
 
+    def metric_key(self, name: str) -> str:
+        """The key of a metric's column."""
+        if name not in self._chosen:
+            return name
+        return free_key(name, self._chosen | self._reported, "metric")
+
+    def own_key(self, name: str) -> str:
+        """The key of a column that ckflow adds, such as the status or a circumstance."""
+        return free_key(name, self._taken)
+
+    def own_keys(self, names: Iterable[str]) -> list[str]:
+        return [*map(self.own_key, names)]
+
+    def fact_keys(self) -> list[str]:
+        """The keys of the circumstances and facts."""
+        return [key for key in self.own_keys([*self.context_keys, *self.facts]) if key in self._own_of]
+
+    def statistic_key(self, metric: str, statistic: str) -> str:
+        return self.own_key(f"{metric}_{statistic}")
+
+    def metric_in(self, key: str) -> str | None:
+        """The metric whose medians a column holds, if any."""
+        return self._metric_of.get(key)
+
+    def statistic_in(self, key: str) -> tuple[str, str] | None:
+        """The metric and the statistic that a column holds, if any."""
+        return self._statistic_of.get(key)
+
+    def own_in(self, key: str) -> str | None:
+        """The name of what a column holds, if that is neither a choice nor a figure."""
+        return self._own_of.get(key)
+
+    def warn_of_shared_names(self, keys: Iterable[str]) -> None:
+        """Say where a column is, for each of these keys that has given way or that has made another give way."""
+        for key in keys:
+            metric, statistic = self.metric_in(key), self.statistic_in(key)
+            name = metric or (statistic and "_".join(statistic)) or self.own_in(key) or key
+            if name in self._chosen and name in self.with_tails:
+                warn_once(f"'{name}' is a choice, so the metric of that name is the column {self.metric_key(name)}.")
+            if self.own_in(self.own_key(name)) or self.statistic_in(self.own_key(name)):
+                self.announced_key(name)
+
+    def announced_key(self, name: str) -> str:
+        """As `own_key`, with a warning if the column has given way."""
+        key = self.own_key(name)
+        if key != name:
+            owner = "choice" if name in self._chosen else "metric"
+            warn_once(f"'{name}' is a {owner}, so ckflow's own {name} is the column {key}.")
+        return key
+
     def keys(self) -> list[str]:
-        statistics = [f"{name}_{statistic}" for name in self.with_tails for statistic in STATISTICS]
-        return list(
-            dict.fromkeys([*self.choices, *self.with_tails, *_OWN, *self.context_keys, *self.facts, *statistics])
-        )
+        return list(dict.fromkeys([*self.choices, *self._metric_of, *self._own_of, *self._statistic_of]))
 
     def __contains__(self, key: str) -> bool:
-        return key in self.keys()
+        return any(key in keys for keys in (self.choices, self._metric_of, self._own_of, self._statistic_of))
 
     def check(self, key: str) -> str:
         """The key, if these points have it. Otherwise an error."""
         if key not in self:
-            known = [*self.choices, *self.metrics, *_OWN, *self.context_keys, *self.facts]
+            known = [*self.choices, *map(self.metric_key, self.metrics), *self._own_of]
             raise InputError(
                 f"these points have no '{key}'.{did_you_mean(key, self.keys())}", f"They have: {', '.join(known)}"
             )
@@ -97,14 +161,17 @@ class Rows:
 
     def getter(self, key: str) -> Callable[[Point], Any]:
         """A metric's value is its median, and only a point that is ok has one."""
-        if key in self.choices:
+        if key in self._chosen:
             return lambda point: point.choices.get(key)
-        name, _, statistic = key.rpartition("_")
-        if key in self.with_tails:
-            self.warn_of_missing_tail(key)
-            return lambda point: (measured := figure(point, key)) and measured.value
-        if name in self.with_tails and statistic in STATISTICS:
+        if metric := self.metric_in(key):
+            self.warn_of_missing_tail(metric)
+            return lambda point: (measured := figure(point, metric)) and measured.value
+        if key in self._statistic_of:
+            name, statistic = self._statistic_of[key]
             return lambda point: (measured := figure(point, name)) and STATISTICS[statistic](measured)
+        return self._own_getter(self.own_in(key) or key)
+
+    def _own_getter(self, key: str) -> Callable[[Point], Any]:
         if key == COMMIT and key in self.facts:
             return lambda point: point.source.commit or None
         if key == "dirty" and key in self.facts:
@@ -125,7 +192,8 @@ class Rows:
 
     def shown_details(self) -> list[str]:
         """The words in `details` that programs ask to have in every table."""
-        return [key for key in _union(point.details.shown() for point in self.points) if key in self.facts]
+        names = [name for name in _union(point.details.shown() for point in self.points) if name in self.facts]
+        return [name if name in self._chosen else self.own_key(name) for name in names]
 
     def circumstances(self) -> list[str]:
         """The fewest keys that keep unlike points apart. A tuned kernel is a rival of the default, not unlike it."""
@@ -162,6 +230,7 @@ class Rows:
         """The points for which expressions hold. One that lacks a name in them is left out."""
         points = self.points
         for expression in [Expression(self._with_commits(text), self.keys()) for text in texts]:
+            self.warn_of_shared_names(expression.names)
             getters = {name: self.getter(name) for name in expression.names}
             kept = []
             for point in points:
@@ -172,8 +241,7 @@ class Rows:
         return self.only(points) if texts else self
 
     def _with_commits(self, expression: str) -> str:
-        is_ours = COMMIT in self.facts and COMMIT not in self.choices
-        return with_full_commits(expression, self.points) if is_ours else expression
+        return with_full_commits(expression, self.points, self.own_key(COMMIT)) if COMMIT in self.facts else expression
 
     def sort(self, keys: Sequence[str]) -> None:
         """Upward, or downward for a key that starts with -. Points without the key come last."""

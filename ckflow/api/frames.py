@@ -53,25 +53,25 @@ def series_of(values: Sequence[object]) -> "pd.Series[Any]":
 def _with_a_row_for_each_run(frame: pd.DataFrame, points: Sequence[Point]) -> pd.DataFrame:
     """A metric that is measured once stands in every row. A failed point keeps one row, with no run."""
     rows = Rows(points)
-    metrics = [name for name in rows.metrics if name not in rows.choices]
-    statistics = set(rows.keys()) - {*rows.choices, *rows.facts, *rows.context_keys, *metrics}
-    summaries = [column for column in frame if column in statistics and str(column).rpartition("_")[0] in rows.metrics]
+    summaries = [column for column in frame if rows.statistic_in(str(column))]
     owners, runs = [], []
+    numbers: list[int | None] = []
     for number, point in enumerate(points):
         series = {}
         for name, figure in point.characteristics.items() if point.status == "ok" else ():
             series[name] = [figure.long_integer or sample for sample in figure.samples]
         total = max(map(len, series.values()), default=0)
         for run in range(max(total, 1)):
-            values: dict[str, float | None] = {"run": run + 1 if total else None}
+            values: dict[str, float] = {}
             for name, own in series.items():
                 if len(own) in (1, total):
                     values[name] = own[min(run, len(own) - 1)]
             owners.append(number)
+            numbers.append(run + 1 if total else None)
             runs.append(values)
     result = frame.drop(columns=summaries).iloc[owners].reset_index(drop=True)
-    for name in metrics:
-        result[name] = series_of([values.get(name, math.nan) for values in runs])
-    result.insert(0, "run" if "run" not in result else "run_number", [values["run"] for values in runs])
+    for name in rows.metrics:
+        result[rows.metric_key(name)] = series_of([values.get(name, math.nan) for values in runs])
+    result.insert(0, "run" if "run" not in result else "run_number", numbers)
     result.attrs = frame.attrs
     return result

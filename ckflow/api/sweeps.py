@@ -14,6 +14,7 @@ from ckflow.api.calls import plain, public
 from ckflow.api.frames import points_frame, series_of
 from ckflow.report.text.comparison import comparison_record
 from ckflow.report.text.gate import gate_error
+from ckflow.report.text.table import label_keys
 from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.values import Scalar
 from ckflow.store.experiments import Store
@@ -171,7 +172,10 @@ def compare(
         raise error
     record = comparison_record(result)
     pairs = record.pop("pairs")
-    frame = pd.DataFrame([{**pair.pop("choices"), **pair} for pair in pairs])
+    chosen = [pair.pop("choices") for pair in pairs]
+    keys = label_keys([*{name for choices in chosen for name in choices}], [*pairs[0]] if pairs else [])
+    labels = [{keys[name]: value for name, value in choices.items()} for choices in chosen]
+    frame = pd.DataFrame([label | pair for label, pair in zip(labels, pairs, strict=True)])
     for side in ("a", "b") if pairs else ():
         frame[side] = series_of([pair[side] for pair in pairs])
     frame.attrs.update(record)
@@ -189,14 +193,27 @@ def method_settings(function: str, given: Mapping[str, Any], others: Iterable[st
 
 def values_of(given: Any) -> list[Scalar]:
     """One value or several, as a list in Python's own types."""
-    items = given if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    return [item if isinstance(item, Scalar) else str(item) for item in map(plain, items)]
+    return [item if isinstance(item, Scalar) else str(item) for item in map(plain, _items(given))]
+
+
+def _items(given: Any) -> list[Any]:
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+
+
+def _choice_values(name: str, given: Any) -> list[Scalar]:
+    items = _items(given)
+    if any(item is None for item in items):
+        raise InputError(
+            f"the choice '{name}' cannot be None.",
+            'Leave it out for its default, or give text: "" for nothing, or "None" for that word.',
+        )
+    return values_of(items)
 
 
 def _request(function: str, arguments: Mapping[str, Any]) -> Request:
     """The request that a function's arguments make. `yes` and `dry_run` say what is done with it."""
     keywords = {name: value for name, value in arguments.items() if name not in ("method", "yes", "dry_run")}
-    keywords["choices"] = {name: values_of(values) for name, values in (arguments["choices"] or {}).items()}
+    keywords["choices"] = {name: _choice_values(name, given) for name, given in (arguments["choices"] or {}).items()}
     method = dict(arguments["method"])
     for name in CONDITIONS.keys() & method.keys():
         values = method.pop(name)

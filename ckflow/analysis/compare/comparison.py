@@ -134,7 +134,7 @@ def compare(before: Selection, after: Selection, choice: MetricChoice | None = N
     if before.is_point and after.is_point:
         pairing = Pairing([(before.rows.points[0], after.rows.points[0])])
     else:
-        pairing = pair_up(before.rows, after.rows, {before.key, after.key})
+        pairing = pair_up(before.rows, after.rows, (before.key, after.key))
     if not pairing.pairs:
         raise InputError(
             f"{before.name} and {after.name} have no configuration in common.",

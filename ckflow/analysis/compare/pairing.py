@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
-from ckflow.analysis.context import EDITS, clock_of, dep_label, facts_of
+from ckflow.analysis.context import EDITS, clock_of, dep_label, facts_of, free_key
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import Rows
 from ckflow.compat.points import comparable_reads, has_same_source, release_of
@@ -34,18 +34,22 @@ class Pairing:
     undecided: list[Point] = field(default_factory=list)
 
 
-def pair_up(before: Rows, after: Rows, ignored: Collection[str] = ()) -> Pairing:
+def pair_up(before: Rows, after: Rows, keys: tuple[str, str] = ("", "")) -> Pairing:
     """Pair the points that agree in every choice that both have.
 
     Where both span the same programs or boards, points must agree in those too. A single point may be the
-    baseline for several, but several are never paired with several.
+    baseline for several, but several are never paired with several. `keys` picked each side's points, and so need
+    not agree.
     """
     current = _newest(before), _newest(after)
+    picked = list(zip((before, after), keys, strict=True))
+    ignored = {name for rows, key in picked if (name := rows.own_in(key))}
+    ignored_choices = {key for rows, key in picked if key in rows.choices}
     subjects = [key for key in _subject_keys(before, after) if key not in ignored]
     matcher = _Matcher(before, after, current, ignored)
     pairing = matcher.pairing
     for (names, earlier), (others, later) in itertools.product(*map(_by_names, current)):
-        common = sorted(names & others - set(ignored))
+        common = sorted(names & others - ignored_choices)
         partners = _grouped(after, later, common, subjects)
         for key, group in _grouped(before, earlier, common, subjects).items():
             matcher.pair(group, partners.get(key, []))
@@ -117,7 +121,8 @@ class _Matcher:
 def _ambiguity(before: Rows, earlier: Sequence[Point], after: Rows, later: Sequence[Point]) -> InputError:
     keys = []
     for rows, points in ((before, earlier), (after, later)):
-        varying = [key for key in [*rows.choices, *rows.differing] if len(set(map(rows.getter(key), points))) > 1]
+        known = [*rows.choices, *rows.own_keys(rows.differing)]
+        varying = [key for key in known if len(set(map(rows.getter(key), points))) > 1]
         keys.append(varying[0] if varying else "uid")
     return InputError(
         f"cannot tell which to pair: for {_title(before, earlier[0])}, A has {len(earlier)} points that differ in "
@@ -156,6 +161,7 @@ def _grouped(
 def differences(pairs: Sequence[Pair]) -> dict[str, tuple[list[str], list[str]]]:
     """The things that differ within some pair, each with its values in the two selections."""
     found: dict[str, tuple[dict[str, None], dict[str, None]]] = defaultdict(lambda: ({}, {}))
+    chosen = _choice_names(pairs)
     for pair in pairs:
         before, after = map(_everything, pair)
         for role in pair[0].deps.keys() & pair[1].deps.keys():
@@ -165,17 +171,32 @@ def differences(pairs: Sequence[Pair]) -> dict[str, tuple[list[str], list[str]]]
         for label, values in _differing_reads(*pair).items():
             before[label], after[label] = values
         is_same_source = has_same_source(*pair)
-        if is_same_source and "source" not in pair[0].choices | pair[1].choices:
+        if is_same_source:
             before["source"] = after["source"] = ""
         elif is_same_source is None and "source" in after:
             after["source"] += " (hashed in another way)"
         releases = release_of(pair[0]), release_of(pair[1])
         if all(releases):
             before[RELEASE], after[RELEASE] = releases
+        before, after = _with_choices(before, pair[0], chosen), _with_choices(after, pair[1], chosen)
         for key in before | after:
             if before.get(key) != after.get(key):
                 found[key][0][before.get(key, "none")] = found[key][1][after.get(key, "none")] = None
     return {key: (list(one), list(other)) for key, (one, other) in found.items()}
+
+
+def differs(found: Collection[str], pairs: Sequence[Pair], name: str) -> bool:
+    """Whether a circumstance, and not a choice of its name, is among the `differences` found in some pairs."""
+    return free_key(name, _choice_names(pairs)) in found
+
+
+def _choice_names(pairs: Sequence[Pair]) -> set[str]:
+    return {name for pair in pairs for point in pair for name in point.choices}
+
+
+def _with_choices(facts: dict[str, str], point: Point, chosen: Collection[str]) -> dict[str, str]:
+    named = {free_key(key, chosen, "dep" if key in point.deps else "ckflow"): value for key, value in facts.items()}
+    return named | {name: as_text(value) for name, value in point.choices.items()}
 
 
 def _differing_reads(one: Point, other: Point) -> dict[str, tuple[str, str]]:
@@ -205,5 +226,4 @@ def _everything(point: Point) -> dict[str, str]:
         facts_of(point)
         | {role: dep_label(dep) for role, dep in point.deps.items()}
         | {key: as_text(value) for key, value in more.items() if value}
-        | {name: as_text(value) for name, value in point.choices.items()}
     )

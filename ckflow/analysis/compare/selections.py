@@ -48,7 +48,7 @@ def _unreadable(experiment: Experiment, points: Sequence[Point]) -> list[str]:
 def _having(rows: Rows, key: str, wanted: str) -> Rows:
     """Part of a value is enough, if only one value has it."""
     get = rows.getter(key)
-    if key == COMMIT and key not in rows.choices:
+    if rows.own_in(key) == COMMIT:
         wanted = find_commit(rows.points, wanted)
     values = [value for value in dict.fromkeys(map(get, rows.points)) if value is not None]
     number = as_number(wanted)

@@ -11,7 +11,6 @@ from ckflow.util.git import checkout_root, commit_of
 
 COMMIT = "commit"
 SHORT_COMMIT = 8
-_COMPARED = re.compile(r"""\bcommit\s*(==|!=)\s*(['"])(.*?)\2""")
 
 
 def chosen_commit(point: Point) -> str | None:
@@ -35,6 +34,7 @@ def find_commit(points: Sequence[Point], name: str) -> str:
     raise InputError(f"no point was measured at a commit named '{name}'.", "Give its hash, or the start of it.")
 
 
-def with_full_commits(expression: str, points: Sequence[Point]) -> str:
-    """An expression such as commit == 'main', with the full hash in place of the name."""
-    return _COMPARED.sub(lambda match: f"commit {match[1]} '{find_commit(points, match[3])}'", expression)
+def with_full_commits(expression: str, points: Sequence[Point], key: str) -> str:
+    """An expression such as commit == 'main', with the full hash in place of the name. `key` is the commit's."""
+    compared = re.compile(rf"""\b{key}\s*(==|!=)\s*(['"])(.*?)\2""")
+    return compared.sub(lambda match: f"{key} {match[1]} '{find_commit(points, match[3])}'", expression)

@@ -60,7 +60,7 @@ def series_of(rows: Rows, metrics: Sequence[str] = ()) -> list[Series]:
     points.sort(key=lambda point: point.created)
     # Sources and the files that are read change with the commit.
     circumstances = [key for key in rows.differing if key not in (COMMIT, *EDITS)]
-    keys = [*rows.choices, *circumstances, "build_command"]
+    keys = [*rows.choices, *rows.own_keys([*circumstances, "build_command"])]
     groups: dict[tuple[Any, ...], dict[str, Point]] = defaultdict(dict)
     for point in points:
         choices = map(point.choices.get, rows.choices)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ckflow.analysis.context import EDITS, clock_of
+from ckflow.analysis.context import EDITS, clock_of, free_key
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.history.series import commit_order
 from ckflow.analysis.ranking import main_objectives
@@ -62,19 +62,20 @@ def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
 
     choices = brief_choices(rows, rows.varying_choices())
     # Sources and inputs change with the commit, and so do not make a series of their own.
-    lasting = [key for key in rows.circumstances() if not history or key not in (COMMIT, *EDITS)]
+    lasting = rows.own_keys(key for key in rows.circumstances() if not history or key not in (COMMIT, *EDITS))
+    telling = rows.own_keys(rows.telling)
     stages = [field["key"] for field in fields if field["kind"] == "stage"]
-    columns = dict.fromkeys([*rows.telling, *choices, *rows.shown_details(), *stages])
+    columns = dict.fromkeys([*telling, *choices, *rows.shown_details(), *stages])
     return {
         "name": rows.points[0].program,
         "total": len(whole.points),
         "fields": fields,
         "metrics": metrics,
         "tradeOff": _trade_off(rows, metrics),
-        "circumstances": rows.circumstances(),
+        "circumstances": rows.own_keys(rows.circumstances()),
         "colours": lasting,
         "problem": _problem_keys(rows, origins),
-        "labels": list(dict.fromkeys([*rows.telling, *choices])),
+        "labels": list(dict.fromkeys([*telling, *choices])),
         "columns": [key for key in columns if key in varying],
         "platforms": list(platforms),
         "history": history,
@@ -108,20 +109,19 @@ def _fields(rows: Rows, origins: Origins) -> list[dict[str, Any]]:
     commits = [commit[:SHORT_COMMIT] for commit in commit_order([one for one in rows.points if one.source.commit])]
     fields = []
     for key, values in own.items():
-        fields.append(
-            _field(f"point_{key}" if key in [*rows.choices, *rows.context_keys, *rows.facts] else key, key, values)
-        )
-    for key in dict.fromkeys([*rows.context_keys, *rows.choices, *rows.facts]):
+        fields.append(_field(free_key(rows.own_key(key), rows.fact_keys()), key, values))
+    for key in dict.fromkeys([*rows.own_keys(rows.context_keys), *rows.choices, *rows.fact_keys()]):
+        name = rows.own_in(key)
         values = list(map(rows.getter(key), rows.points))
         if key in rows.choices:
             kind = "choice"
-        elif key in rows.telling or (key == "library" and key in rows.differing):
+        elif name in rows.telling or (name == "library" and name in rows.differing):
             kind = "circumstance"
         else:
             kind = "fact"
-        if key == COMMIT and kind != "choice":
+        if name == COMMIT:
             values = [value and value[:SHORT_COMMIT] for value in values]
-        fields.append(_field(key, kind, values, commits if key == COMMIT and kind != "choice" else []))
+        fields.append(_field(key, kind, values, commits if name == COMMIT else []))
     return [field for field in fields if field["values"]]
 
 

@@ -6,12 +6,13 @@ from typing import Any
 
 from ckflow.analysis.compare.comparison import Comparison, Judgement, Overall, Selection
 from ckflow.analysis.compare.gate import worst_first
+from ckflow.analysis.compare.pairing import differs
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import figure
 from ckflow.analysis.stats.ratio import Ratio, were_interleaved
 from ckflow.formats.suites.base import BENCHMARK
 from ckflow.report.text.points import SHORT_UID, figure_cell, heading_unit, warning_notes
-from ckflow.report.text.table import Column, Table
+from ckflow.report.text.table import Column, Table, labelled
 from ckflow.schema.point import Point
 from ckflow.schema.values import describe
 from ckflow.util.notices import count
@@ -101,7 +102,7 @@ def comparison_tables(comparison: Comparison, *, for_programs: bool = False, nam
     """The verdicts, then a table for each metric, then what differs and what was left out."""
     if for_programs:
         labels = label_columns(comparison, comparison.judgements)
-        return [Table([*labels, *Table.of([*map(_record, comparison.judgements)]).columns])]
+        return [Table(labelled(labels, Table.of([*map(_record, comparison.judgements)]).columns))]
     if failure := failed_commit_text(comparison):
         return [Table([], failure[0], failure[1].splitlines())]
     metrics = list(dict.fromkeys(one.objective.metric for one in comparison.judgements))
@@ -166,9 +167,9 @@ def _some(values: Sequence[str]) -> str:
 
 def point_name(selection: Selection, point: Point) -> str:
     """A point's id, with what tells it from the others of its side."""
-    facts = {**selection.rows.context(point), **point.choices}
-    named = {key: value for key, value in facts.items() if key in selection.rows.telling or key in point.choices}
-    return f"{point.uid[:SHORT_UID]} {describe(named)}"
+    rows = selection.rows
+    facts = {rows.own_key(name): value for name, value in rows.context(point).items() if name in rows.telling}
+    return f"{point.uid[:SHORT_UID]} {describe({**facts, **point.choices})}"
 
 
 def cautions(comparison: Comparison) -> list[str]:
@@ -188,7 +189,9 @@ def cautions(comparison: Comparison) -> list[str]:
 
 def missed_turns(comparison: Comparison) -> bool:
     """Whether the sides ran on one board, where they could have taken turns, and did not."""
-    same_board = "target" not in comparison.differences and "platform" not in comparison.differences
+    same_board = not any(
+        differs(comparison.differences, comparison.pairing.pairs, name) for name in ("target", "platform")
+    )
     return same_board and not all(were_interleaved(one.before, one.after) for one in comparison.judgements)
 
 
@@ -199,7 +202,7 @@ def label_columns(comparison: Comparison, judgements: Sequence[Judgement]) -> li
         (comparison.before, [one.before for one in judgements]),
         (comparison.after, [one.after for one in judgements]),
     ):
-        for key in [*selection.rows.telling, *selection.rows.varying_choices()]:
+        for key in [*selection.rows.own_keys(selection.rows.telling), *selection.rows.varying_choices()]:
             values = [*map(selection.rows.getter(key), points)]
             if key not in columns:
                 columns[key] = Column(key, values)

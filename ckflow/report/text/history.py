@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ckflow.analysis.history.commits import SHORT_COMMIT
 from ckflow.analysis.history.series import FEWEST_COMMITS, Series, Step, has_clean_commit, revision_of
-from ckflow.report.text.table import Column, Table, one_line
+from ckflow.report.text.table import Column, Table, labelled, one_line
 from ckflow.schema.point import Point
 from ckflow.util.notices import count
 
@@ -52,9 +52,10 @@ def history_table(
 ) -> Table:
     """A row for each step. `points` are all that were chosen, with those that no series could use."""
     metrics = list(dict.fromkeys(series.metric for series in every))
-    columns = [Column("benchmark", [step.series.benchmark for step in steps])]
+    labels = [Column("benchmark", [step.series.benchmark for step in steps])]
     for key in every[0].labels:
-        columns.append(Column(key, [step.series.labels[key] for step in steps]))
+        labels.append(Column(key, [step.series.labels[key] for step in steps]))
+    columns = []
     if for_programs or len(metrics) > 1:
         columns.append(Column("metric", [step.series.metric for step in steps]))
     commits = [step.first_after.source.commit for step in steps]
@@ -69,7 +70,7 @@ def history_table(
     found = count(len(steps), "step") if steps else "no step"
     title = f"{name}: {found} in {len(every):,} series of {', '.join(metrics)} over {count(len(measured), 'commit')}"
     notes = [f"{kind}: {advice}" for kind, advice in _ADVICE.items() if any(kind in kinds for kinds in cautions)]
-    return Table(columns, title, notes + _left_out(points, every))
+    return Table(labelled(labels, columns), title, notes + _left_out(points, every))
 
 
 def _figure_columns(steps: Sequence[Step]) -> list[Column]:

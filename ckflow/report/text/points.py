@@ -96,15 +96,15 @@ def column_for(rows: Rows, key: str) -> Column:
     """The column of one key, with text for people."""
     get = rows.getter(rows.check(key))
     values = [get(point) for point in rows.points]
-    if key in rows.with_tails and key not in rows.choices:
-        texts = [figure_cell(figure(point, key)) for point in rows.points]
-        return Column(key, values, heading_unit(rows.with_tails[key].unit), texts, is_number=True)
-    if key == "uid":
+    if metric := rows.metric_in(key):
+        texts = [figure_cell(figure(point, metric)) for point in rows.points]
+        return Column(key, values, heading_unit(rows.with_tails[metric].unit), texts, is_number=True)
+    if rows.own_in(key) == "uid":
         return Column(key, values, texts=[uid[:SHORT_UID] for uid in values])
-    if key == COMMIT and key not in rows.choices:
+    if rows.own_in(key) == COMMIT:
         return Column(key, values, texts=[str(commit or "")[:SHORT_COMMIT] for commit in values])
-    name, _, statistic = key.rpartition("_")
-    if name in rows.with_tails and key not in rows.choices:
+    if held := rows.statistic_in(key):
+        name, statistic = held
         show: Callable[[float], str] = "{:.1%}".format if statistic == "spread" else number
         unit = "" if statistic in ("spread", "runs") else rows.with_tails[name].unit
         if unit == SECONDS:
@@ -124,23 +124,29 @@ def brief_choices(rows: Rows, varying: Sequence[str]) -> list[str]:
 def points_table(rows: Rows, title: str = "", columns: Sequence[str] = ()) -> Table:
     """A table of points for people: the choices that vary and the main metrics."""
     varying, metrics = rows.varying_choices(), rows.main_metrics()
-    keys = list(columns or ["uid", *rows.telling, *brief_choices(rows, varying), *rows.shown_details(), *metrics])
+    labels = [*rows.own_keys(["uid", *rows.telling]), *brief_choices(rows, varying), *rows.shown_details()]
+    keys = list(columns or [*labels, *map(rows.metric_key, metrics)])
     if any(point.status != "ok" for point in rows.points):
-        keys.append("status")
+        keys.append(rows.own_key("status"))
+    rows.warn_of_shared_names(keys)
     table = Table([column_for(rows, key) for key in dict.fromkeys(keys)], _title(rows, title, varying, keys))
     tails = [name for name in metrics if split_tail(name)[1]]
     others = [name for name in metrics if name not in tails]
     essential = [*others[:1], *tails, *(name for name in others[1:2] if rows.with_tails[name].exact)]
     for column in table.columns:
-        column.optional = not columns and column.key in metrics and column.key not in essential
+        metric = rows.metric_in(column.key)
+        column.optional = not columns and metric in metrics and metric not in essential
     if any(point.uid in rows.kept for point in rows.points):
         table.columns.append(
-            Column("kept", [age_text(point) if point.uid in rows.kept else "" for point in rows.points])
+            Column(
+                rows.announced_key("kept"), [age_text(point) if point.uid in rows.kept else "" for point in rows.points]
+            )
         )
     warnings = [*map(rows.warnings, rows.points)]
     if any(warnings):
-        table.columns.append(Column("note", [*map(warning_kinds, warnings)], texts=[*map(_first_kind, warnings)]))
-    unshown = [key for key in rows.differing if key not in keys]
+        kinds = [*map(warning_kinds, warnings)]
+        table.columns.append(Column(rows.announced_key("note"), kinds, texts=[*map(_first_kind, warnings)]))
+    unshown = [key for key in rows.own_keys(rows.differing) if key not in keys]
     if unshown:
         table.notes.append(f"These points also differ in: {', '.join(unshown)}.")
     table.notes += _legend(table) + warning_notes(warnings)
@@ -151,11 +157,11 @@ def data_table(rows: Rows, columns: Sequence[str] = ()) -> Table:
     """A table of points for programs: every choice, and every metric with its statistics."""
     statistics = []
     for name in rows.metrics:
-        statistics.append(name)
-        statistics += [f"{name}_{key}" for key in STATISTICS]
-    keys = columns or dict.fromkeys(
-        ["uid", "status", *rows.choices, *statistics, *rows.context_keys, *rows.facts, "created", "message"]
-    )
+        statistics.append(rows.metric_key(name))
+        statistics += [rows.statistic_key(name, statistic) for statistic in STATISTICS]
+    first, last = rows.own_keys(["uid", "status"]), rows.own_keys(["created", "message"])
+    keys = columns or [*first, *rows.choices, *statistics, *rows.fact_keys(), *last]
+    rows.warn_of_shared_names(keys)
     table = Table([])
     for key in dict.fromkeys(keys):
         get = rows.getter(rows.check(key))
@@ -165,7 +171,7 @@ def data_table(rows: Rows, columns: Sequence[str] = ()) -> Table:
         for point in rows.points:
             kept = [f"kept from {age_text(point)}"] if point.uid in rows.kept else []
             kinds.append(warning_kinds([*kept, *rows.warnings(point)]))
-        table.columns.append(Column("warnings", kinds))
+        table.columns.append(Column(rows.announced_key("warnings"), kinds))
     return table
 
 

@@ -25,17 +25,17 @@ class Ranking:
 
     def table(self, rows: Rows, title: str, columns: Sequence[str], *, for_programs: bool) -> Table:
         """The ranking as a table. `rows` has the marked points, in the order wanted."""
-        keys = columns or [key for key in ["uid", *rows.telling, *self.keys] if key in rows]
+        keys = columns or [key for key in [*rows.own_keys(["uid", *rows.telling]), *self.keys] if key in rows]
         table = data_table(rows, columns) if for_programs else points_table(rows, title, keys)
         marks = {id(point): mark for point, mark in self.marked}
-        table.columns.append(Column(self.heading, [marks[id(point)] for point in rows.points]))
+        table.columns.append(Column(rows.announced_key(self.heading), [marks[id(point)] for point in rows.points]))
         table.notes.append(self.note)
         return table
 
 
 def best_ranking(rows: Rows, objective: Objective, per: Sequence[str], tolerance: float, per_problem: bool) -> Ranking:
     """The best point of each group, and those within `tolerance` percent of it."""
-    keys = [*rows.circumstances(), *per]
+    keys = [*rows.own_keys(rows.circumstances()), *per]
     if per_problem:
         keys += rows.problem_keys()
     placed = []
@@ -45,12 +45,12 @@ def best_ranking(rows: Rows, objective: Objective, per: Sequence[str], tolerance
     if any(one.point.method.purpose == "search" for one in placed):
         note += " A brief trial of tune's search does not displace a leader that was measured again."
     marked = [(one.point, _rank_text(one)) for one in placed]
-    return Ranking(marked, "rank", [*keys, *_settings(rows), objective.metric], note)
+    return Ranking(marked, "rank", [*keys, *_settings(rows), rows.metric_key(objective.metric)], note)
 
 
 def pareto_ranking(rows: Rows, objectives: Sequence[Objective], per: Sequence[str], pool: bool) -> Ranking:
     """The Pareto front of each group, and the points within noise of it."""
-    keys = list(per) if pool else [*rows.circumstances(), *per]
+    keys = list(per) if pool else [*rows.own_keys(rows.circumstances()), *per]
     marked = []
     for points in _groups(rows, keys):
         front = pareto_front(points, objectives)
@@ -63,7 +63,8 @@ def pareto_ranking(rows: Rows, objectives: Sequence[Objective], per: Sequence[st
     note = f"The front for the {aims}{_each(keys)}."
     if len(keys) > len(per):
         note += " --pool gives one front."
-    return Ranking(marked, "front", [*keys, *_settings(rows), *(goal.metric for goal in objectives)], note)
+    metrics = [rows.metric_key(goal.metric) for goal in objectives]
+    return Ranking(marked, "front", [*keys, *_settings(rows), *metrics], note)
 
 
 def _groups(rows: Rows, keys: Sequence[str]) -> list[list[Point]]:
@@ -93,7 +94,7 @@ def pivot_table(rows: Rows, name: str, keys: Sequence[str]) -> Table:
     metric = next(iter([*keys[2:], *rows.main_metrics()]), "")
     if metric not in rows.with_tails:
         raise InputError(f"these points have no metric '{metric}'.", f"They have: {', '.join(rows.metrics) or 'none'}")
-    row_keys = [key for key in [*rows.telling, *rows.varying_choices()] if key not in (down, across)]
+    row_keys = [key for key in [*rows.own_keys(rows.telling), *rows.varying_choices()] if key not in (down, across)]
     row_keys.append(down)
     cells = rows.grouped([*row_keys, across])
     lines = sorted({key[:-1] for key in cells}, key=lambda line: [*map(sort_key, line)])

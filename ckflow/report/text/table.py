@@ -7,11 +7,12 @@ import json
 import re
 import textwrap
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rich.cells import cell_len, set_cell_size
 
+from ckflow.analysis.context import free_key
 from ckflow.schema.values import as_number, as_text
 from ckflow.util.notices import printable
 
@@ -65,6 +66,17 @@ class Table:
         keys = [column.key for column in self.columns]
         rows = zip(*(column.values for column in self.columns), strict=True)
         return [dict(zip(keys, row, strict=True)) for row in rows]
+
+
+def labelled(labels: Sequence[Column], findings: Sequence[Column]) -> list[Column]:
+    """The columns that say what each row is of, then the findings, whose keys scripts rely on."""
+    keys = label_keys([column.key for column in labels], [column.key for column in findings])
+    return [*(replace(column, key=keys[column.key]) for column in labels), *findings]
+
+
+def label_keys(labels: Sequence[str], findings: Sequence[str]) -> dict[str, str]:
+    """The key of each label, by its name, beside the findings of a comparison or a history."""
+    return {name: free_key(name, [*labels, *findings], "choice") if name in findings else name for name in labels}
 
 
 def one_line(value: object) -> str:

@@ -41,7 +41,7 @@ def flag_settings(results: Sequence[TuneResult]) -> list[str]:
 
 def _front_table(result: TuneResult) -> Table:
     rows = Rows(result.front, kept=result.kept)
-    keys = ["uid", *rows.varying_choices(), *(objective.metric for objective in result.objectives)]
+    keys = [rows.own_key("uid"), *rows.varying_choices(), *(rows.metric_key(goal.metric) for goal in result.objectives)]
     table = points_table(rows, f"Pareto front of {len(result.tried)} trials", keys)
     table.notes.extend(result.notes)
     return table

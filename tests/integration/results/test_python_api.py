@@ -32,6 +32,8 @@ def test_load_compare_and_tune_agree_with_the_commands(ckflow):
         lambda: api.run("sum", targets=[1]),
         lambda: api.run("sum", repetitions="many"),
         lambda: api.run("sum", counters=3),
+        lambda: api.run(command="echo {n}", choices={"n": None}),
+        lambda: api.run(command="echo {n}", choices={"n": [1, None]}),
         lambda: api.load(3),
         lambda: api.load(sample=True),
         lambda: api.compare("a"),

@@ -1,0 +1,62 @@
+"""A choice or a metric that has the name of another column hides nothing, and pools nothing."""
+
+import pytest
+
+import ckflow as api
+from ckflow.util.notices import warn_once
+from tests.helpers.made import made_point, store, timing
+
+OWN = ["uid", "status", "target", "program", "created", "message", "warnings", "clock", "ms_max", "ms_runs"]
+
+
+@pytest.mark.parametrize("kind", ["choice", "metric"])
+@pytest.mark.parametrize("name", OWN)
+def test_ckflows_own_column_gives_way(workspace, name, kind):
+    figures = {"ms": timing([5, 6, 7])} | ({name: timing([200])} if kind == "metric" else {})
+    point = made_point(1, {name: 200} if kind == "choice" else {}, characteristics=figures)
+    store(workspace, "e", [point])
+    own = {"uid": point.uid, "status": "ok", "target": "local", "program": "p", "created": point.created}
+    own |= {"message": "", "warnings": "", "clock": None, "ms_max": 7, "ms_runs": 3}
+    row = api.load("e").iloc[0]
+    assert (row[name], row[f"{name}_ckflow"]) == (200, own[name])
+    assert list(api.load("e", samples=True)[name]) == [200] * 3
+
+
+def test_a_metric_gives_way_to_a_choice_and_that_is_said(ckflow, workspace, caplog):
+    store(workspace, "e", [made_point([5, 6, 7], {"ms": 100}), made_point([1, 2, 3], {"ms": 200})])
+    warn_once.cache_clear()
+    frame = api.load("e")
+    assert "the column ms_metric" in caplog.text
+    assert frame[["ms", "ms_metric", "ms_max"]].to_numpy().tolist() == [[100, 6, 7], [200, 2, 3]]
+    assert list(api.load("e", samples=True).ms_metric) == [5, 6, 7, 1, 2, 3]
+    best = ckflow("show experiment best e --minimize ms --columns ms,ms_metric --format csv")
+    assert [float(cell) for cell in best.out.splitlines()[1].split(",")[:2]] == [200, 2]
+    assert len(ckflow("show experiment points e --where 'ms_metric < 3' --format json").json) == 1
+
+
+def test_a_choice_named_target_pools_no_boards(ckflow, workspace):
+    times = {("one", "all"): 1, ("one", "lib"): 2, ("two", "all"): 40, ("two", "lib"): 30}
+    store(workspace, "e", [made_point(ms, {"target": goal}, target=board) for (board, goal), ms in times.items()])
+    best = ckflow("show experiment best e --format json").json
+    assert [(point["target"], point["choices"]["target"]) for point in best] == [("one", "all"), ("two", "lib")]
+    assert "target_ckflow" in ckflow("show experiment points e").out
+    assert list(api.compare("target=all", "target=lib").ratio) == pytest.approx([2, 0.75])
+    boards = api.compare("target_ckflow=one", "target_ckflow=two")
+    assert list(boards.ratio) == pytest.approx([40, 15]) and list(boards.attrs["differences"]) == ["target_ckflow"]
+
+
+def test_a_dependency_hides_no_circumstance(workspace):
+    store(workspace, "e", [made_point(1, deps={"target": {"name": "arm", "version": "8"}})])
+    assert api.load("e")[["target", "target_ckflow"]].to_numpy().tolist() == [["arm 8", "local"]]
+
+
+def test_a_comparison_keeps_a_choice_named_like_its_findings(ckflow, workspace):
+    store(workspace, "e", [made_point(ms * n, {"ratio": n, "v": ms}) for ms in (1, 2) for n in (7, 8)])
+    frame = api.compare("v=1", "v=2")
+    assert list(frame.ratio_choice) == [7, 8] and list(frame.ratio) == pytest.approx([2, 2])
+    assert ckflow("compare v=1 v=2 --format csv").out.startswith("ratio_choice,")
+
+
+def test_a_metric_named_run_keeps_the_runs_numbers(workspace):
+    store(workspace, "e", [made_point(1, characteristics={"run": timing([5, 6])})])
+    assert api.load("e", samples=True)[["run_number", "run"]].to_numpy().tolist() == [[1, 5], [2, 6]]
