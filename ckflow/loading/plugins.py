@@ -7,7 +7,7 @@ import importlib.util
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
@@ -21,7 +21,7 @@ from ckflow.util.notices import warn_once
 OWN_DISTRIBUTION = "ckflow"
 _PREFIX = "ckflow."
 Loaded = TypeVar("Loaded")
-#: When each module of an outside plug-in had last changed, as this process first saw it.
+#: When each module that cannot be imported again had last changed, as this process first saw it.
 _first_seen: dict[Path, int] = {}
 _importing = threading.RLock()
 
@@ -89,12 +89,8 @@ class Plugin:
     def code_hash(self) -> str:
         """A hash of its distribution's files. The version alone would miss an edit after `pip install -e`."""
         files = self.files()
-        # A process that lives on, such as a notebook's, would run the old code under the new one's hash.
-        if not self.is_bundled and _has_changed_since_first_seen(files):
-            raise CkflowError(
-                f"this process is out of date: the plug-in {self.distribution} has changed since it started.",
-                "Start Python, or the worker, again.",
-            )
+        if not self.is_bundled:
+            refuse_if_edited(files.values(), f"the plug-in {self.distribution}")
         return hash_files(files)
 
 
@@ -107,11 +103,19 @@ def code_files(folder: Path) -> dict[str, Path]:
     return files
 
 
-def _has_changed_since_first_seen(files: dict[str, Path]) -> bool:
+def refuse_if_edited(files: Iterable[Path], what: str) -> None:
+    """A process that lives on, such as a notebook's, would run the old code under the new one's hash."""
+    if _has_changed_since_first_seen(files):
+        raise CkflowError(
+            f"this process is out of date: {what} has changed since it started.", "Start Python, or the worker, again."
+        )
+
+
+def _has_changed_since_first_seen(files: Iterable[Path]) -> bool:
     has_changed = False
-    for path in files.values():
+    for path in files:
         if path.suffix in (".py", ".so"):
-            changed_at = path.stat().st_mtime_ns
+            changed_at = path.stat().st_mtime_ns if path.exists() else 0
             has_changed |= _first_seen.setdefault(path, changed_at) != changed_at
     return has_changed
 
@@ -222,7 +226,7 @@ class PluginGroup(Generic[Loaded]):
                 raise ValueError(f"'{plugin.entry.value}' is not of the form package.module:name")
             if plugin.is_bundled:
                 return self._check(plugin.entry.load())
-            _has_changed_since_first_seen(plugin.files())  # notes the code that is about to be imported
+            _has_changed_since_first_seen(plugin.files().values())  # notes the code that is about to be imported
             # A greeting that it prints must not land in ckflow's JSON.
             with _importing, contextlib.redirect_stdout(sys.stderr):
                 return self._check(plugin.entry.load())

@@ -5,6 +5,7 @@ import contextlib
 import difflib
 import functools
 import inspect
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -12,8 +13,9 @@ from typing import Any
 from ckflow.compat.hooks import is_helper_named_as_hook
 from ckflow.loading import LOADED_PREFIX
 from ckflow.loading.files import call_problem, defines_function, explain_exception, load_file
+from ckflow.loading.imports import UserImports
 from ckflow.measure.trial import Setting
-from ckflow.reuse.hook_reads import reads_of_hooks
+from ckflow.reuse.hook_reads import note_read, reads_of_hooks
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.program import Program
 from ckflow.schema.values import Config, Scalar
@@ -44,10 +46,12 @@ class Hooks:
         self._accounted_for += sources.all.values()
         self.reads = reads_of_hooks(program.folder / program.hooks, sources.hash)
         self._module = program.live_hooks
+        self._imports = UserImports([])
         if self._module:
             return
         if program.hooks:
             self.reads.forget_if_changed()
+            self._imports = self.reads.imports = self.reads.imports or UserImports(sources.with_suffix(".py"))
             with self._watching(None):
                 self._module = load_file(program.folder / program.hooks, sources.hash + self.reads.version)
         check_hooks(self._module, program)
@@ -74,10 +78,14 @@ class Hooks:
         except (Exception, SystemExit) as error:
             raise Crashed(f"the {name} hook raised {explain_exception(error, self._folder)}") from error
 
-    def _watching(self, setting: Setting | None) -> contextlib.AbstractContextManager[None]:
-        if setting is None:
-            return self.reads.watching(self._accounted_for, set())
-        return self.reads.watching([*self._accounted_for, *(env.path for env in setting.deps.values())], setting.opened)
+    @contextlib.contextmanager
+    def _watching(self, setting: Setting | None) -> Iterator[None]:
+        deps = [env.path for env in setting.deps.values()] if setting else []
+        with (
+            self.reads.watching([*self._accounted_for, *deps], setting.opened if setting else set()),
+            self._imports.in_effect(note_read),
+        ):
+            yield
 
 
 def is_hook(module: ModuleType | None, name: str) -> bool:

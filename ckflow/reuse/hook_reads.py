@@ -4,7 +4,6 @@ import contextlib
 import functools
 import importlib.util
 import os
-import site
 import sys
 import threading
 from collections.abc import Iterable, Iterator
@@ -13,6 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ckflow.loading import imported_names
+from ckflow.loading.imports import STANDARD_LIBRARY, UserImports, site_folders
 from ckflow.reuse.inputs import hash_input
 from ckflow.schema.reads import ABSENT
 from ckflow.util.hashing import hash_files, hash_of
@@ -23,7 +23,7 @@ _LISTED = "*"
 _STARTS_A_PROCESS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork")
 _OF_FILES = ("open", "os.listdir", "os.scandir")
 _OWN_CODE = f"{Path(__file__).parents[1]}/"
-_STANDARD_LIBRARY = (f"{Path(os.__file__).parent}/", "<frozen ")
+_STANDARD_LIBRARY = (STANDARD_LIBRARY, "<frozen ")
 _watching = threading.local()
 
 
@@ -52,6 +52,8 @@ class HookReads:
         self.unchecked: list[str] = []
         #: Changes when the module must be loaded afresh.
         self.version = ""
+        #: What this version has imported. None until it is loaded.
+        self.imports: UserImports | None = None
 
     def forget_if_changed(self) -> None:
         """Start afresh if a file that was read has changed.
@@ -60,7 +62,7 @@ class HookReads:
         """
         now = {path: hook_digest(path) for path in list(self.digests)}
         if now != self.digests:
-            self.digests = {}
+            self.digests, self.imports = {}, None
             self.version = hash_of(self.version, list(now.values()))
 
     @contextlib.contextmanager
@@ -109,7 +111,7 @@ def libraries_named_in(modules: Iterable[Path]) -> list[str]:
 def library_digest(name: str) -> str:
     """Empty for what is not in site-packages, since that is seen to be read. A process imports a library only once."""
     files = {}
-    for folder in map(Path, _site_folders()):
+    for folder in map(Path, site_folders()):
         for path in [*folder.glob(f"{name}.*"), *folder.glob(f"{name}/**/*")]:
             if path.parent.name != "__pycache__" and path.is_file():
                 files[str(path.relative_to(folder))] = path
@@ -166,7 +168,7 @@ def _note(call: _Call, event: str, arguments: tuple[Any, ...], *, is_hooks_doing
 def _is_the_hooks_doing() -> bool:
     """False for an import, and for what ckflow does on a hook's behalf, which it accounts for itself."""
     frame = sys._getframe(2)
-    while frame.f_back and frame.f_code.co_filename.startswith((*_STANDARD_LIBRARY, *_site_folders())):
+    while frame.f_back and frame.f_code.co_filename.startswith((*_STANDARD_LIBRARY, *site_folders())):
         if frame.f_code.co_filename.startswith(("<frozen importlib", _OWN_CODE)):
             return False
         frame = frame.f_back
@@ -174,14 +176,9 @@ def _is_the_hooks_doing() -> bool:
 
 
 @functools.cache
-def _site_folders() -> tuple[str, ...]:
-    return tuple(f"{folder}/" for folder in [*site.getsitepackages(), site.getusersitepackages()])
-
-
-@functools.cache
 def _python_folders() -> tuple[str, ...]:
     ours = (_OWN_CODE, f"{BUNDLED / 'programs'}/", f"{BUNDLED / 'packages'}/")
-    return (_STANDARD_LIBRARY[0], *_site_folders(), *ours, "/proc/", "/sys/")
+    return (STANDARD_LIBRARY, *site_folders(), *ours, "/proc/", "/sys/")
 
 
 def _source_of(path: str) -> str:

@@ -3,12 +3,13 @@
 import itertools
 from collections.abc import Sequence
 
+from ckflow.analysis.context import free_key
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.deps.registry import Registry
-from ckflow.loading.files import load_file
-from ckflow.measure.hooks import check_hooks
+from ckflow.measure.hooks import Hooks
 from ckflow.reuse.inputs import inputs_of
 from ckflow.reuse.listing import folder_files
+from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.program import Program, check_selection
 from ckflow.schema.requirement import Requirement
 from ckflow.schema.target import LOCAL, find_targets
@@ -18,7 +19,6 @@ from ckflow.sweep.request import Request
 from ckflow.sweep.sweep import Sweep, make_sweep
 from ckflow.util.errors import InputError
 from ckflow.util.files import check_name
-from ckflow.util.hashing import hash_file
 from ckflow.util.workspace import Workspace
 
 
@@ -55,7 +55,7 @@ def _configuration_rows(sweep: Sweep, configs: Sequence[Config]) -> list[dict[st
     rows: list[dict[str, object]] = []
     for config in configs:
         for values in itertools.product(*(axes[key] for key in swept)):
-            rows.append({**config, **dict(zip(swept, values, strict=True))})
+            rows.append({**config, **{free_key(key, config): value for key, value in zip(swept, values, strict=True)}})
     return rows
 
 
@@ -81,11 +81,7 @@ def _check_folder(workspace: Workspace, program: Program) -> None:
     for source in program.build.sources if program.build else []:
         if "{" not in source and not source.startswith("-") and not (program.folder / source).exists():
             raise InputError(f"{program.folder / source} does not exist.", "Correct build.sources in program.yaml.")
-    module = None
-    if program.hooks:
-        path = program.folder / program.hooks
-        module = load_file(path, hash_file(path) if path.is_file() else "")
-    check_hooks(module, program)
+    Hooks(program, ProgramSources(program, workspace), workspace)
 
 
 def _check_values(command: str, configs: Sequence[Config]) -> None:
