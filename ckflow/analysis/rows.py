@@ -10,6 +10,7 @@ from ckflow.analysis.stats.summary import TAILS, split_tail, tail_of, too_few_va
 from ckflow.analysis.suspects import like_rejected, sometimes_wrong, suspects
 from ckflow.compat.points import rejected_trials, unstored_warnings
 from ckflow.schema.expressions import Expression
+from ckflow.schema.method import way_to_measure_again
 from ckflow.schema.point import Characteristic, Point
 from ckflow.schema.values import sort_key
 from ckflow.util.errors import InputError, did_you_mean
@@ -153,7 +154,8 @@ class Rows:
     def warnings(self, point: Point) -> list[str]:
         own = [*unstored_warnings(point), *point.warnings]
         if unchecked := self.kept.get(point.uid):
-            own = [f"not checked: {'; '.join(unchecked)}. --again measures it again.", *own]
+            way = way_to_measure_again(point.method.purpose)
+            own = [f"not checked: {'; '.join(unchecked)}. {way[0].upper()}{way[1:]} measures it again.", *own]
         return [self.suspects[point.uid], *own] if point.uid in self.suspects else own
 
     def only(self, points: Sequence[Point]) -> "Rows":

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ckflow.analysis.compare.comparison import Comparison
+from ckflow.analysis.compare.pairing import differs
 from ckflow.analysis.rows import figure
 from ckflow.compat.points import has_same_source, hashes_named_files
 from ckflow.report.text.comparison import change_text, comparison_record, comparison_tables
@@ -101,7 +102,7 @@ def replay_verdict(old: Point, new: Point, comparison: Comparison, source_note: 
     made = output_files(new)
     for name, file in output_files(old).items():
         (agreeing if made.get(name) == file else differing).append(f"the output {name}")
-    other_hardware = [key for key in _HARDWARE if key in comparison.differences]
+    other_hardware = [key for key in _HARDWARE if differs(comparison.differences, comparison.pairing.pairs, key)]
     return ReplayVerdict(comparison, agreeing, differing, has_failed, other_hardware, _cautions(old, new, source_note))
 
 

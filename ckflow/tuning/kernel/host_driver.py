@@ -13,6 +13,7 @@ import numpy as np
 from ckflow.deps.env import Env
 from ckflow.opencl.plan import LocalMemory
 from ckflow.opencl.scalars import TYPES, element_type, encodings, type_name
+from ckflow.opencl.selection import available_devices
 from ckflow.tuning.kernel.arguments import Argument, Array
 from ckflow.tuning.kernel.kernel import Instance, Kernel
 from ckflow.util.errors import CkflowError, InputError
@@ -41,16 +42,18 @@ def host_devices(envs: Sequence[Env]) -> list[Any]:
     """pyopencl's devices, with those of ckflow's OpenCL envs among them.
 
     pyopencl's loader reads its list of drivers once in a process. If it has already, they cannot be added.
+    Two releases of one driver do not work in one process, so only the first is taken.
     """
     import pyopencl  # slow to import, and needed only here
 
     before = os.environ.get("OCL_ICD_VENDORS")
     own = [env.variables["CKFLOW_OPENCL_LIBRARY"] for env in envs]
     listed = [path.read_text().strip() for path in sorted(Path(before or _SYSTEM_VENDORS).glob("*.icd"))]
-    names = {Path(library).name.partition(".so")[0] for library in own}
-    others = [library for library in listed if Path(library).name.partition(".so")[0] not in names]
+    libraries: dict[str, str] = {}
+    for library in [*own, *listed]:
+        libraries.setdefault(Path(library).name.partition(".so")[0], library)
     with tempfile.TemporaryDirectory() as folder:
-        for number, library in enumerate(dict.fromkeys([*own, *others])):
+        for number, library in enumerate(libraries.values()):
             Path(folder, f"{number:02}.icd").write_text(f"{library}\n")
         os.environ["OCL_ICD_VENDORS"] = f"{folder}/"
         try:
@@ -80,7 +83,8 @@ def context_for(envs: Sequence[Env], name: str, driver: str) -> Any:
     """A pyopencl context on the device with this name and driver version."""
     import pyopencl
 
-    for device in host_devices(envs):
+    own = [one.env for one in available_devices(envs) if (one.device.name, one.device.driver) == (name, driver)]
+    for device in host_devices([*own, *envs]):
         if device.name.strip() == name.strip() and device.driver_version.strip() == driver.strip():
             return pyopencl.Context([device])
     raise CkflowError(

@@ -2,13 +2,17 @@
 
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import ckflow
+from ckflow.measure.locked_target import open_resolver
+from ckflow.opencl.selection import OPENCL, available_devices
+from ckflow.schema.target import Target
 from ckflow.tuning.kernel.checks import fingerprint, is_only_written
-from tests.support import write
+from tests.support import missing, write
 
 pytestmark = pytest.mark.usefixtures("opencl")
 #: Every `fault` but 0 skips the slow part, and gets one element wrong: by 1, or by not writing an answer of 0.
@@ -213,3 +217,18 @@ def test_a_resumed_search_gives_advice_that_works(tmp_path, caplog):
     first = uids("x")
     assert uids("x") == first and not uids("y") & first
     assert "another experiment name" in caplog.text and "--again" not in caplog.text
+
+
+@pytest.mark.system
+def test_pyopencl_sees_each_of_two_releases_of_a_driver(workspace):
+    system_driver = Path("/etc/OpenCL/vendors/pocl.icd")
+    if not system_driver.exists():
+        missing("Debian's PoCL")
+    with open_resolver(workspace, Target(), lambda _: True) as resolver:
+        resolver.install(resolver.packages["pocl"], {})
+        resolver.detect(resolver.packages["opencl"], [str(system_driver)])
+        devices = available_devices(resolver.matches(OPENCL))
+    assert len({one.device.driver for one in devices}) > 1
+    for one in devices:
+        script = f"import ckflow; print(ckflow.opencl_context({one.number!r}).devices[0].driver_version)"
+        assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == one.device.driver
