@@ -54,13 +54,11 @@ def replay(
     """Measure a stored point again, list what has changed, and give a verdict."""
     from ckflow.analysis.compare.metric_choice import MetricChoice
     from ckflow.execute.targets import DispatchOptions
-    from ckflow.schema.reads import name_some
     from ckflow.share import replaying
     from ckflow.share.shared_program import shared_program
     from ckflow.store.experiments import Store
     from ckflow.sweep.running import run_sweep
     from ckflow.sweep.sweep import make_sweep
-    from ckflow.util.notices import printable
     from ckflow.util.workspace import Workspace
 
     workspace, consent = Workspace.find(), options.consent(yes)
@@ -96,12 +94,8 @@ def replay(
                 stored.manifests.copy_from(home.manifests, old.uid, [point.uid for point in points])
     is_from_elsewhere = bool(shared) or not (trust.is_own or old.source.origin)
     new, metrics = replaying.replayed_point(old, points), MetricChoice(**chosen)
-    if shared and (names := shared.other_data(new)):
-        raise InputError(
-            f"the replay read this machine's {printable(name_some(names))} in place of the archive's, "
-            "and that has other content, so there is no verdict.",
-            f"The program names it by an absolute path. Put the same content there, from {shared.root}.",
-        )
+    if shared:
+        shared.check_data_of(new)
     return _judge(old, new, metrics, form, allowed, is_from_elsewhere, source_note, has_program=bool(shared))
 
 

@@ -17,6 +17,8 @@ from ckflow.util.trees import Tree
 
 #: Python's cache of a module. The groups are the source's folder, perhaps after $PYTHONPYCACHEPREFIX, and its stem.
 CACHED_MODULE = re.compile(r"(.*?)(?:/__pycache__)?/([^/.]+)\.[^/]+\.pyc")
+#: A copy lies at least this deep in ckflow's own folder, where only a relative path leads a run.
+_MOST_LEVELS_UP = 3
 
 
 def note_own_files(reads: Reads, sources: ProgramSources, top: str, runs: Sequence[Seen]) -> None:
@@ -34,19 +36,32 @@ def note_own_files(reads: Reads, sources: ProgramSources, top: str, runs: Sequen
 
 
 def _lacking(sources: ProgramSources, top: str, runs: Sequence[Seen]) -> list[str]:
-    """What the runs missed in the copy, and would have found in the program's folder.
+    """What the runs missed in the copy, and would have found in the program's folder or beside it.
 
     A cache is made again, and no copy has a .git, which tools such as Go look for unasked.
     """
     program, names = sources.program, []
+    near = f"{posixpath.normpath(top + '/..' * _MOST_LEVELS_UP)}/"
     for path in sorted({path for seen in runs for path in seen.missed}):
-        if path.startswith(f"{top}/") and path.isprintable():
+        if not path.startswith(near) or not path.isprintable():
+            continue
+        if path.startswith(f"{top}/"):
             name = posixpath.relpath(path, posixpath.join(top, sources.start))
-            if name in sources.all or {"__pycache__", ".git"}.intersection(name.split("/")):
-                continue
-            if os.path.exists(program.folder / name) or _is_untracked(program, name):  # noqa: PTH110 - it may be long
-                names.append(name)
+            is_there = os.path.exists(program.folder / name)  # noqa: PTH110 - it may be too long for Path
+            is_lacking = name not in sources.all and (is_there or _is_untracked(program, name))
+        else:
+            name = posixpath.relpath(path, posixpath.join(top, sources.subfolder))
+            is_lacking = _is_there_unused(os.path.realpath(program.typed_in / name), runs)
+        if is_lacking and not {"__pycache__", ".git"}.intersection(name.split("/")):
+            names.append(name)
     return names
+
+
+def _is_there_unused(path: str, runs: Sequence[Seen]) -> bool:
+    """A tool that searches the folders above its own, as cargo does, may reach ~/.cargo in another way too."""
+    if not os.path.exists(path):  # noqa: PTH110
+        return False
+    return not any(f"{used}/".startswith(f"{path}/") for seen in runs for used in seen.used)
 
 
 def _is_untracked(program: Program, name: str) -> bool:

@@ -140,7 +140,7 @@ class PointReads:
         if build.lacking:
             warnings.append(
                 f"incomplete tree: its build looked for {name_some(build.lacking)}, which your folder has and its copy "
-                "lacks. If it needs that, track it in git."
+                "lacks. If it needs that, track it in git, or name it by its absolute path."
             )
         if lacking := [name for name in reads.lacking if name not in build.lacking]:
             warnings.append(

@@ -14,6 +14,7 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
+from ckflow.compat.points import is_partly_observed
 from ckflow.deps.registry import Registry
 from ckflow.measure.locked_target import open_resolver
 from ckflow.reuse.inputs import files_under
@@ -23,7 +24,7 @@ from ckflow.schema.point import Point
 from ckflow.schema.point_parts import CommitFacts
 from ckflow.schema.program import Command, Program, read_program
 from ckflow.schema.reads import name_some
-from ckflow.schema.target import Target
+from ckflow.schema.target import LOCAL, Target
 from ckflow.schema.values import describe
 from ckflow.share.measured_files import supplied_hash
 from ckflow.store.manifests import Manifest, ManifestStore, PackedFile
@@ -80,7 +81,22 @@ class SharedProgram:
             "so its hash differs."
         )
 
-    def other_data(self, replay: Point) -> list[str]:
+    def check_data_of(self, replay: Point) -> None:
+        """Refuse a verdict on a replay that was not given the archive's data."""
+        if names := self._other_data(replay):
+            raise InputError(
+                f"the replay read this machine's {printable(name_some(names))} in place of the archive's, "
+                "and that has other content, so there is no verdict.",
+                f"The program names it by an absolute path. Put the same content there, from {self.root}.",
+            )
+        if names := self._unread_inputs(replay):
+            raise InputError(
+                f"the replay did not read the input {printable(name_some(names))} as the point did, "
+                "so there is no verdict.",
+                f"If the program finds it through a variable, set that to its copy in {self.root / 'inputs'}.",
+            )
+
+    def _other_data(self, replay: Point) -> list[str]:
         """This machine's files that a replay read in place of the archive's, by their absolute paths."""
         source, manifest = self.point.source, self.manifest
         if not source.reads or not replay.source.reads:
@@ -99,6 +115,20 @@ class SharedProgram:
                 copies = [os.path.normpath(places[start] / Path(name).relative_to(start)) for start in starts]
                 if any(place in manifest.files for place in copies):
                     names.append(name)
+        return names
+
+    def _unread_inputs(self, replay: Point) -> list[str]:
+        """The inputs that the point read and its replay did not, as when a variable leads a script to other data."""
+        before, after = self.point.source.reads, replay.source.reads
+        # What a run reads in a copy on a board is not recorded.
+        if not before or not after or is_partly_observed(after) or replay.target != LOCAL or replay.status != "ok":
+            return []
+        contents, names = set(after.regular_files().values()), []
+        for name in self.manifest.inputs:
+            start = public_path(Path(name))
+            read = {digest for path, digest in before.regular_files().items() if Path(path).is_relative_to(start)}
+            if Path(name).expanduser().is_absolute() and any(map(is_of_content, read)) and read.isdisjoint(contents):
+                names.append(name)
         return names
 
     @contextlib.contextmanager

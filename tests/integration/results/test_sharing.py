@@ -586,3 +586,16 @@ def test_a_replay_that_reads_other_data_by_an_absolute_path_has_no_verdict(
     assert median(replayed(ckflow, point), "v") == 3
     write(data, "4")
     assert f"{data.name} in place of the archive's" in ckflow("replay --yes", point["uid"], code=2).err
+
+
+def test_a_replay_that_a_variable_leads_to_other_data_has_no_verdict(
+    ckflow, points, sender, send, tmp_path, monkeypatch
+):
+    write(sender / "b.sh", f'cat "$DATA" | {REPORT}')
+    monkeypatch.setenv("DATA", str(write(tmp_path / "ours", "3")))
+    (point,) = points("-e x --warmup 1 --command 'sh b.sh' --input", tmp_path / "ours")
+    send()
+    monkeypatch.setenv("DATA", str(write(tmp_path / "same", "3")))
+    assert median(replayed(ckflow, point), "v") == 3
+    monkeypatch.setenv("DATA", str(write(tmp_path / "theirs", "4")))
+    assert "did not read the input" in ckflow("replay --yes", point["uid"], code=2).err

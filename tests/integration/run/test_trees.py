@@ -400,3 +400,14 @@ def test_a_program_whose_command_builds_elsewhere_sees_an_edit(points, program, 
     for number in (1, 2):
         write(folder / "v", str(number))
         assert median(points("p")[0], "v") == number
+
+
+@pytest.mark.parametrize(
+    "how", ["--build 'cat ../beside/n; true' --command true", "--commits HEAD --command 'cat ../beside/*; true'"]
+)
+def test_what_is_missed_beside_the_repository_is_named(points, three_commits, tmp_path, how):
+    assert not points(f"--warmup 1 {how}")[0].get("warnings")
+    write(tmp_path / "beside/n", "")
+    (warning,) = points(f"--warmup 1 --again {how}")[0]["warnings"]
+    assert warning.startswith("incomplete tree") and "looked for ../beside" in warning
+    assert not points(f"--warmup 1 --again {how.replace('cat ', f'cat {tmp_path}/beside/n ')}")[0].get("warnings")
