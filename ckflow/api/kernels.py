@@ -16,6 +16,7 @@ from ckflow.api.sweeps import TuningResult, method_settings, values_of
 from ckflow.deps.env import Env
 from ckflow.execute.targets import DispatchOptions
 from ckflow.measure.locked_target import open_resolver
+from ckflow.measure.metrics import MEASURED_EACH_RUN
 from ckflow.opencl.selection import OPENCL, available_devices, choose_device
 from ckflow.schema.choices import CONDITIONS, Choice
 from ckflow.schema.method import Method
@@ -170,6 +171,11 @@ def tune_kernel(
 
 
 def _choices(tune_params: Mapping[str, Iterable[Any]], metrics: Mapping[str, object]) -> dict[str, Choice]:
+    for name in metrics:
+        if name in (TIME, *MEASURED_EACH_RUN):
+            raise InputError(
+                f"ckflow measures '{name}' itself, so it cannot name your metric.", "Give it another name."
+            )
     choices = {}
     for name, given in tune_params.items():
         values = list(dict.fromkeys(values_of(given)))

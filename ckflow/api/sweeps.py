@@ -12,6 +12,7 @@ from ckflow.analysis.compare.metric_choice import MetricChoice
 from ckflow.analysis.compare.selections import find_selection
 from ckflow.api.calls import plain, public
 from ckflow.api.frames import points_frame, series_of
+from ckflow.measure.hooks import fresh_hooks
 from ckflow.report.text.comparison import comparison_record
 from ckflow.report.text.gate import gate_error
 from ckflow.report.text.table import label_keys
@@ -44,6 +45,7 @@ class TuningResult:
 
 
 @public
+@fresh_hooks()
 def run(
     program: FilePath = "",
     choices: Mapping[str, Any] | None = None,
@@ -96,6 +98,7 @@ def run(
 
 
 @public
+@fresh_hooks()
 def tune(
     program: FilePath = "",
     choices: Mapping[str, Any] | None = None,

@@ -30,6 +30,12 @@ def load_file(path: Path, version: str = "") -> ModuleType:
         raise InputError(f"cannot load {path}: {explain_exception(error, path.parent)}") from error
 
 
+def forget_loaded_files() -> None:
+    """Have `load_file` run each file again."""
+    for name in [name for name in sys.modules if name.startswith(LOADED_PREFIX)]:
+        del sys.modules[name]
+
+
 def call_problem(function: object, arguments: int) -> str:
     """Why ckflow cannot call a loaded function with this many arguments. Empty if it can."""
     if not callable(function):

@@ -5,6 +5,8 @@ import contextlib
 import difflib
 import functools
 import inspect
+import os
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
@@ -12,7 +14,7 @@ from typing import Any
 
 from ckflow.compat.hooks import is_helper_named_as_hook
 from ckflow.loading import LOADED_PREFIX
-from ckflow.loading.files import call_problem, defines_function, explain_exception, load_file
+from ckflow.loading.files import call_problem, defines_function, explain_exception, forget_loaded_files, load_file
 from ckflow.loading.imports import UserImports
 from ckflow.measure.trial import Setting
 from ckflow.reuse.hook_reads import note_read, reads_of_hooks
@@ -35,6 +37,8 @@ HOOKS = {
 }
 _ONLY_IN_TUNE = ("search_space", "parts")
 _LIST = f"The hooks are: {', '.join(HOOKS)}."
+#: Held by the outermost call of the Python API that has hooks loaded.
+_in_use = threading.Lock()
 
 
 class Hooks:
@@ -86,6 +90,24 @@ class Hooks:
             self._imports.in_effect(note_read),
         ):
             yield
+
+
+@contextlib.contextmanager
+def fresh_hooks() -> Iterator[None]:
+    """Load hooks afresh for the block, as a new process would, and then undo their changes to the environment."""
+    if not _in_use.acquire(blocking=False):
+        yield
+        return
+    environment = dict(os.environ)
+    forget_loaded_files()
+    reads_of_hooks.cache_clear()
+    try:
+        yield
+    finally:
+        for name in os.environ.keys() - environment.keys():
+            del os.environ[name]
+        os.environ.update(environment)
+        _in_use.release()
 
 
 def is_hook(module: ModuleType | None, name: str) -> bool:

@@ -257,13 +257,17 @@ class Measurement:
     def _take(self, run: Run, reported: dict[str, Any], output: Output, built_in: Values) -> None:
         reported |= self.bound.hooks.call("check", self.trial, output) or {}
         values = checked_values(reported, run.log_end)
+        once = checked_values(self.trial.metrics, run.log_end)
+        for name in [name for name in once if name in values]:
+            values[f"reported_{name}"] = values.pop(name)
+            self._warnings.append(f"two figures: {name} is measured once, so that of the runs is reported_{name}.")
         # A program may count its own cycles.
         values |= {f"reported_{name}": values[name] for name in built_in if name in values}
         values |= built_in
         for name, metric in self.program.metrics.items():
             if name not in values and name not in self.trial.metrics and not metric.optional:
                 raise missing_metric(name, metric, run.log_end)
-        self.samples.set_once(checked_values(self.trial.metrics, run.log_end))
+        self.samples.set_once(once)
         self._count_run(run, values)
 
     def _count_run(self, run: Run, values: Values) -> bool:

@@ -24,7 +24,7 @@ BUILT_IN = {
 MAX_VALUES = 100_000
 #: How many metrics may come from a result file's undeclared lists and objects, and from how deep.
 MAX_NESTED_METRICS, MAX_NESTING = 1000, 20
-_MEASURED_EACH_RUN = ("wall_s", "cpu_s", "peak_memory_mb")
+MEASURED_EACH_RUN = ("wall_s", "cpu_s", "peak_memory_mb")
 
 
 def counter_metrics(names: Sequence[str]) -> dict[str, Metric]:
@@ -121,7 +121,7 @@ def checked_values(values: Mapping[str, Any], log: str) -> dict[str, list[float]
     """Each metric as a list of finite numbers. One named like ckflow's own is kept beside it, as reported_NAME."""
     checked = {}
     for key, given in values.items():
-        name = f"reported_{key}" if key in _MEASURED_EACH_RUN else str(key)
+        name = f"reported_{key}" if key in MEASURED_EACH_RUN else str(key)
         given = given.tolist() if isinstance(given, np.ndarray | np.generic) else given
         items = given if isinstance(given, list | tuple) else [given]
         items = [item.item() if isinstance(item, np.generic) else item for item in items]

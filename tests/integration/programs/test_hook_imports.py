@@ -1,6 +1,7 @@
 """In a process that lives on, hooks get the user's modules that a new process would give them."""
 
 import importlib
+import os
 import sys
 
 import pytest
@@ -85,3 +86,14 @@ def test_an_edit_to_a_module_that_cannot_be_imported_again_is_refused(program, l
     write(lib / "scoring.py", "V = 22")
     with pytest.raises(api.CkflowError, match="out of date: the module scoring"):
         score("p")
+
+
+@pytest.mark.parametrize("start", ["import scoring", "from . import scoring"])
+def test_no_state_of_hooks_outlives_a_call(program, lib, monkeypatch, start):
+    module = "import os\nos.environ['SET_BY_HOOKS'] = '1'\nnumbers = iter(range(int(os.environ['FIRST']), 99))"
+    write(lib / "scoring.py", module)
+    hooks = f"{start}\ndef prepare(trial): trial.metrics['score'] = next(scoring.numbers)"
+    program(PROGRAM, hooks_py=hooks, scoring_py=module)
+    for first in (1, 1, 7):
+        monkeypatch.setenv("FIRST", str(first))
+        assert score("p", again=True) == first and "SET_BY_HOOKS" not in os.environ

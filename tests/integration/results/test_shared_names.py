@@ -60,3 +60,13 @@ def test_a_comparison_keeps_a_choice_named_like_its_findings(ckflow, workspace):
 def test_a_metric_named_run_keeps_the_runs_numbers(workspace):
     store(workspace, "e", [made_point(1, characteristics={"run": timing([5, 6])})])
     assert api.load("e", samples=True)[["run_number", "run"]].to_numpy().tolist() == [[1, 5], [2, 6]]
+
+
+def test_a_figure_of_the_runs_is_not_pooled_with_one_that_is_measured_once(points, program):
+    report = """echo '{"build_s": 900, "v": 2}' > "$CKFLOW_RESULT\""""
+    hooks = "def prepare(trial): trial.metrics['v'] = 4"
+    program("hooks: hooks.py\nbuild: {command: 'true'}\nrun: {command: [sh, r.sh]}", hooks_py=hooks, r_sh=report)
+    (point,) = points("p --repetitions 3")
+    figures = {name: figure["samples"] for name, figure in point["characteristics"].items()}
+    assert figures["reported_build_s"] == [900] * 3 and figures["reported_v"] == [2] * 3 and figures["v"] == [4]
+    assert max(figures["build_s"]) < 100 and "two figures: build_s" in str(point["warnings"])

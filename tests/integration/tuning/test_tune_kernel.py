@@ -232,3 +232,9 @@ def test_pyopencl_sees_each_of_two_releases_of_a_driver(workspace):
     for one in devices:
         script = f"import ckflow; print(ckflow.opencl_context({one.number!r}).devices[0].driver_version)"
         assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == one.device.driver
+
+
+@pytest.mark.parametrize("name", ["time_ms", "wall_s"])
+def test_a_metric_cannot_replace_what_ckflow_measures(name):
+    with pytest.raises(ckflow.CkflowError, match=f"measures '{name}' itself"):
+        ckflow.tune_kernel("f", "kernel void f() {}", 1, [], {"v": [1]}, metrics={name: "v"})
