@@ -21,7 +21,7 @@ from ckflow.nn.mobilenets.generated import generate_graph
 from ckflow.nn.tasks.images import generated_images, to_floats
 from ckflow.opencl.selection import OPENCL
 from ckflow.schema.device import Device
-from ckflow.schema.program import find_program
+from ckflow.schema.program_file import find_program
 from ckflow.schema.target import Target
 from ckflow.util.workspace import Workspace
 

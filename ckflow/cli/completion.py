@@ -34,7 +34,7 @@ def _completer(words: Callable[["Workspace", click.Context, str], Iterable[str]]
 
 def _programs(workspace: "Workspace", *_: object) -> Iterable[str]:
     from ckflow.formats.ck_programs.entries import detected_programs
-    from ckflow.schema.program import program_folders
+    from ckflow.schema.program_file import program_folders
 
     return [*program_folders(workspace), *detected_programs(workspace)]
 

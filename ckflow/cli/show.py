@@ -80,7 +80,7 @@ def programs(form: str) -> None:
     from ckflow.cli.output import print_table
     from ckflow.formats.ck_programs.entries import detected_programs
     from ckflow.report.text.table import Table
-    from ckflow.schema.program import program_folders, read_program
+    from ckflow.schema.program_file import program_folders, read_program
     from ckflow.util.errors import InputError
     from ckflow.util.workspace import Workspace
 

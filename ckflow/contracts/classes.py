@@ -21,7 +21,7 @@ from ckflow.loading.files import call_problem, load_file
 from ckflow.loading.plugins import Plugin, PluginGroup
 from ckflow.measure.hooks import Hooks
 from ckflow.reuse.sources import ProgramSources
-from ckflow.schema.program import PROGRAMS, read_program
+from ckflow.schema.program_file import PROGRAMS, read_program
 from ckflow.schema.target import Target, save_target
 from ckflow.transport.base import TIMED_OUT
 from ckflow.transport.link import TRANSPORTS, Link, open_link

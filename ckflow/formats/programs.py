@@ -4,7 +4,8 @@ from pathlib import Path
 
 from ckflow.formats.ck_programs.entries import detected_programs, is_entry
 from ckflow.formats.ck_programs.translation import translated_program
-from ckflow.schema.program import Program, find_program, program_folders
+from ckflow.schema.program import Program
+from ckflow.schema.program_file import find_program, program_folders
 from ckflow.util.errors import InputError, did_you_mean
 from ckflow.util.workspace import Workspace
 

@@ -32,7 +32,8 @@ from ckflow.schema.device import Device
 from ckflow.schema.method import Method
 from ckflow.schema.point import FORMAT, Point, new_uid, now
 from ckflow.schema.point_parts import CommitFacts, Outputs, PluginUsed, Source
-from ckflow.schema.program import check_selection, find_program
+from ckflow.schema.program import check_selection
+from ckflow.schema.program_file import find_program
 from ckflow.schema.reads import Reads
 from ckflow.schema.requests import ProgramSpec
 from ckflow.schema.values import Config

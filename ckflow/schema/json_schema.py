@@ -15,7 +15,7 @@ from msgspec import inspect
 
 #: The struct that states each format. They are named as text because their modules import this one.
 FORMATS = {
-    "program": "ckflow.schema.program:ProgramFile",
+    "program": "ckflow.schema.program_file:ProgramFile",
     "package": "ckflow.schema.package:Package",
     "experiment": "ckflow.schema.experiment_file:ExperimentFile",
     "target": "ckflow.schema.target:Target",

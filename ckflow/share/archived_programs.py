@@ -10,13 +10,13 @@ from pathlib import Path
 from ckflow.reuse.packing import Packer, Take, files_of, folder_place, levels_up, lies_beside
 from ckflow.schema.point import Point, result_uid
 from ckflow.schema.reads import name_some
-from ckflow.share.measured_files import MeasuredFiles, MeasuredFinder, summary_of
+from ckflow.share.measured_files import MeasuredFiles, MeasuredFinder
 from ckflow.store.experiments import Experiment
 from ckflow.store.manifests import Manifest, is_safe_place
 from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.git import GitError, checkout_root, git
 from ckflow.util.hashing import checksum
-from ckflow.util.notices import count, log
+from ckflow.util.notices import count, log, summary_of
 from ckflow.util.privacy import known_secrets, public_path
 from ckflow.util.trees import Tree
 from ckflow.util.workspace import BUNDLED, Workspace

@@ -13,13 +13,12 @@ from ckflow.report.text.table import Column, as_csv, as_markdown
 from ckflow.schema.point import Point
 from ckflow.share.archived_programs import ProgramArchiver, warn_of_secrets
 from ckflow.share.importing import MAX_UNPACKED_BYTES
-from ckflow.share.measured_files import summary_of
 from ckflow.store.experiments import Experiment
 from ckflow.store.outputs import output_files, output_hashes
 from ckflow.store.points import encode_point, encode_points
 from ckflow.util.errors import InputError
 from ckflow.util.files import write_atomically
-from ckflow.util.notices import count, log
+from ckflow.util.notices import count, log, summary_of
 
 _ARCHIVES = {".tar.gz": "gztar", ".tgz": "gztar", ".tar.xz": "xztar", ".tar": "tar", ".zip": "zip"}
 Experiments = Mapping[Experiment, Sequence[Point]]

@@ -4,8 +4,7 @@ import contextlib
 import functools
 import os
 import re
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -27,7 +26,8 @@ from ckflow.reuse.own_files import CACHED_MODULE
 from ckflow.reuse.packing import levels_up, program_files
 from ckflow.reuse.sources import ProgramSources, searched_text
 from ckflow.schema.point import Point, request_choices
-from ckflow.schema.program import Program, read_program
+from ckflow.schema.program import Program
+from ckflow.schema.program_file import read_program
 from ckflow.schema.reads import ABSENT, LINK, Reads, is_of_a_file, name_some
 from ckflow.schema.target import LOCAL, Target
 from ckflow.share.replaying import is_of_tune_kernel
@@ -37,7 +37,7 @@ from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.files import slug
 from ckflow.util.git import Revision, checkout_root
 from ckflow.util.hashing import hash_file, hash_files, hash_of
-from ckflow.util.notices import count
+from ckflow.util.notices import summary_of
 from ckflow.util.privacy import public_path
 from ckflow.util.trees import Tree
 from ckflow.util.workspace import Workspace
@@ -45,7 +45,6 @@ from ckflow.util.workspace import Workspace
 #: These sources of a program are ckflow's own, and come with ckflow.
 _LIBRARY = "ckflow/nn/"
 _CLIMBING_PATH = re.compile(r"(?:\.\./)+\.?\w[\w.+/-]*")
-_MOST_NAMED = 20
 _ABSOLUTE_PATH_IN_FLAG = re.compile(r"^(?:-[A-Za-z]+=?)?(/.+)")
 #: A file that a hook read counts as beside the program if it is at most this many folders up.
 _MOST_LEVELS_UP = 2
@@ -377,20 +376,6 @@ def supplied_hash(sources: ProgramSources) -> str:
     own = program_files(sources)
     library = {name: path for name, path in sources.all.items() if name not in own}
     return hash_of(hash_files(library), runner_hash() if sources.with_suffix(".py") else "")
-
-
-def summary_of(paths: Collection[str]) -> str:
-    """Some paths for a message: each by name or, if they are many, by the folders that hold them."""
-    if len(paths) <= _MOST_NAMED:
-        return ", ".join(sorted(paths))
-    for depth in range(max(len(Path(path).parts) for path in paths) - 1, 0, -1):
-        groups = Counter(str(Path(*Path(path).parts[:depth])) for path in paths)
-        if len(groups) <= _MOST_NAMED or depth == 1:
-            return ", ".join(
-                name if name in paths else f"{count(number, 'file')} in {name}"
-                for name, number in sorted(groups.items())
-            )
-    return ", ".join(sorted(paths))
 
 
 def _words(found: MeasuredFiles, point: Point) -> list[str]:

@@ -23,7 +23,7 @@ from ckflow.reuse.inputs import hash_input, inputs_of
 from ckflow.reuse.resuming import ResumeIndex
 from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.point import Point, request_choices
-from ckflow.schema.program import program_folders
+from ckflow.schema.program_file import program_folders
 from ckflow.schema.requirement import Requirement
 from ckflow.schema.target import LOCAL, Target, all_targets, find_targets
 from ckflow.schema.values import describe

@@ -22,7 +22,8 @@ from ckflow.reuse.observing import is_of_content
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.point import Point
 from ckflow.schema.point_parts import CommitFacts
-from ckflow.schema.program import Command, Program, read_program
+from ckflow.schema.program import Command, Program
+from ckflow.schema.program_file import read_program
 from ckflow.schema.reads import name_some
 from ckflow.schema.target import LOCAL, Target
 from ckflow.schema.values import describe

@@ -19,7 +19,7 @@ from ckflow.measure.locked_target import open_resolver
 from ckflow.opencl import execution
 from ckflow.opencl.probing import Prober
 from ckflow.opencl.selection import available_devices
-from ckflow.schema.program import read_program
+from ckflow.schema.program_file import read_program
 from ckflow.schema.target import LOCAL, Target, find_targets, read_target
 from ckflow.store.experiments import Store
 from ckflow.store.points import read_point

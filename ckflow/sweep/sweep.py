@@ -20,7 +20,8 @@ from ckflow.schema.choices import CONDITIONS, find_choice
 from ckflow.schema.documents import read_document
 from ckflow.schema.expressions import Expression
 from ckflow.schema.method import COUNTERS, Method
-from ckflow.schema.program import Program, check_output_glob, check_placeholders, openers_by_suffix, program_folders
+from ckflow.schema.program import Program, check_output_glob, check_placeholders
+from ckflow.schema.program_file import openers_by_suffix, program_folders
 from ckflow.schema.requests import ProgramSpec
 from ckflow.schema.templates import placeholders
 from ckflow.schema.values import MAX_CONFIGURATIONS, Config, Scalar, key_of, split_list

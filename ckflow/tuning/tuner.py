@@ -17,7 +17,7 @@ from ckflow.reuse.resuming import ResumeIndex
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.choices import CONDITIONS, FLAGS
 from ckflow.schema.method import Method
-from ckflow.schema.program import find_program
+from ckflow.schema.program_file import find_program
 from ckflow.schema.requests import PointRequest, ProgramSpec
 from ckflow.schema.values import Config, Scalar, describe, key_of
 from ckflow.store.experiments import Experiment, Store

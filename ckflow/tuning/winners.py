@@ -14,7 +14,8 @@ from ckflow.loading import library
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.device import Device
 from ckflow.schema.point import Characteristic
-from ckflow.schema.program import PROGRAMS, Program, read_program
+from ckflow.schema.program import Program
+from ckflow.schema.program_file import PROGRAMS, read_program
 from ckflow.schema.values import Config, Scalar
 from ckflow.util.files import slug, write_atomically
 from ckflow.util.hashing import hash_file, hash_of

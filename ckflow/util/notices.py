@@ -5,12 +5,16 @@ import functools
 import logging
 import re
 import sys
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from rich.console import Console
 
 log = logging.getLogger("ckflow")
+_MOST_NAMED = 20
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -50,3 +54,17 @@ def log_to_stderr() -> None:
     """Send ckflow's progress and warnings to stderr."""
     log.handlers = [_ToStderr()]
     log.setLevel(logging.INFO)
+
+
+def summary_of(paths: Collection[str]) -> str:
+    """Some paths for a message: each by name or, if they are many, by the folders that hold them."""
+    if len(paths) <= _MOST_NAMED:
+        return ", ".join(sorted(paths))
+    for depth in range(max(len(Path(path).parts) for path in paths) - 1, 0, -1):
+        groups = Counter(str(Path(*Path(path).parts[:depth])) for path in paths)
+        if len(groups) <= _MOST_NAMED or depth == 1:
+            return ", ".join(
+                name if name in paths else f"{count(number, 'file')} in {name}"
+                for name, number in sorted(groups.items())
+            )
+    return ", ".join(sorted(paths))

@@ -6,7 +6,7 @@ import pytest
 
 from ckflow.loading import library
 from ckflow.reuse.sources import ProgramSources
-from ckflow.schema.program import find_program
+from ckflow.schema.program_file import find_program
 from ckflow.util.workspace import Workspace
 from tests.support import write
 

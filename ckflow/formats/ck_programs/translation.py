@@ -16,7 +16,8 @@ from ckflow.formats.ck_programs.entries import CK, detected_datasets
 from ckflow.formats.ck_programs.meta import Command, Meta, read_meta, why_untranslatable
 from ckflow.formats.ck_programs.sections import open_keys, run_script, run_variables, translate_build, translate_choices
 from ckflow.reuse.listing import folder_files
-from ckflow.schema.program import Program, read_program
+from ckflow.schema.program import Program
+from ckflow.schema.program_file import read_program
 from ckflow.schema.values import as_text
 from ckflow.util.errors import InputError
 from ckflow.util.files import check_name, rename_unless_there, slug

@@ -8,7 +8,7 @@ import pytest
 
 from ckflow.nn.plugins import FORMATS, RUNTIMES, TASKS
 from ckflow.reuse.sources import ProgramSources
-from ckflow.schema.program import find_program
+from ckflow.schema.program_file import find_program
 from ckflow.util.notices import warn_once
 from tests.helpers.small_models import convolution_sample
 from tests.support import ROOT, median, write

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from ckflow.schema.program import find_program
+from ckflow.schema.program_file import find_program
 from ckflow.sweep import csv_rows
 from ckflow.sweep.cases import read_cases
 from ckflow.util.errors import InputError

@@ -9,18 +9,13 @@ import pytest
 
 from ckflow.compat.sources import released_hash
 from ckflow.reuse.sources import ProgramSources
-from ckflow.schema.program import read_program
-from ckflow.util.notices import warn_once
+from ckflow.schema.program_file import read_program
+from tests.helpers.reporting import reporting
 from tests.helpers.repository import Repository
 from tests.support import median, tool, write
 
 POINTER = f"version https://example.org/spec/v1\noid sha256:{'0' * 64}\nsize 3\n"
 NAMES = ["a", "b.txt", ".hidden", "with space", "-dash", "it's", "é", "c.up", "CMakeCache.txt", "x~"]
-
-
-def reporting(command):
-    """Flags for a command whose metric v is what `command` prints."""
-    return "--command", f'printf \'{{"v": %s}}\' "$({command})" > "$CKFLOW_RESULT"'
 
 
 def content(root):
@@ -240,55 +235,6 @@ def test_a_checkout_that_git_refuses_is_said(ckflow, points, tmp_path, monkeypat
     ckflow("run --command true --commits HEAD", code=2)
 
 
-def test_a_build_or_an_input_that_brings_the_checkout_into_a_commit_is_named(points, tmp_path, monkeypatch):
-    repository = Repository(tmp_path / "r")
-    write(repository.folder / "lib/v", "1")
-    repository.commit("one")
-    write(repository.folder / "lib/v", "2")
-    monkeypatch.chdir(repository.folder)
-    for flags in (["--input", "lib"], ["--build", f"cp {repository.folder}/lib/v lib"]):
-        (point,) = points("--commits HEAD --repetitions 1", *flags, *reporting("cat lib/v"))
-        assert any(warning.startswith("own checkout") and "lib/v" in warning for warning in point["warnings"])
-
-
-def test_an_input_that_the_commit_has_in_another_version_is_named(points, tmp_path, monkeypatch):
-    repository = Repository(tmp_path / "r")
-    program = f"inputs: [../data/v]\nrun: {{command: {json.dumps(reporting('cat ../data/v')[1])}}}"
-    repository.commit("one", {"data/v": "1", "b/program.yaml": program})
-    repository.commit("two", {"data/v": "2"})
-    monkeypatch.chdir(repository.folder)
-    for words in (
-        ["./b"],
-        ["--input", "data/v", *reporting("cat data/v")],
-        ["--input", f"{repository.folder}/data", *reporting("echo 2")],
-    ):
-        old, new = points("--commits HEAD~1,HEAD --repetitions 1", *words)
-        assert "own checkout: an input" in old["warnings"][0] and "data/v" in old["warnings"][0]
-        assert not new.get("warnings")
-
-
-def test_git_does_not_answer_for_a_checkout_around_the_cache_in_silence(points, tmp_path, monkeypatch):
-    repository = Repository(tmp_path / "r")
-    repository.commit("one", {".gitignore": "cache"})
-    repository.commit("two")
-    monkeypatch.chdir(repository.folder)
-    monkeypatch.setenv("CKFLOW_CACHE", str(repository.folder / "cache"))
-    count = "git rev-list --count HEAD || echo 0"
-    (built,) = points("--commits HEAD~1 --repetitions 1 --build", f"({count}) > n", *reporting("cat n"))
-    assert median(built, "v") == 0 and not built.get("warnings")
-    (asked,) = points("--commits HEAD~1 --warmup 1", *reporting(count))
-    assert asked["warnings"][0].startswith("own checkout: it read .git/")
-
-
-def test_commits_that_are_not_observed_say_what_cannot_be_told(ckflow, tmp_path, monkeypatch):
-    repository = Repository(tmp_path / "r")
-    repository.commit("one")
-    monkeypatch.chdir(repository.folder)
-    warn_once.cache_clear()
-    assert "cannot tell" not in ckflow("run --command true --commits HEAD --repetitions 1").err
-    assert "cannot tell" in ckflow("run --command true --commits HEAD --repetitions 1 --warmup 0").err
-
-
 def test_a_build_gets_no_input_here_or_in_a_replay_and_is_not_told_to(ckflow, points, tmp_path, monkeypatch):
     repository = Repository(tmp_path / "r")
     repository.commit("one", {".gitignore": "config"})
@@ -309,55 +255,6 @@ def test_a_build_gets_no_input_here_or_in_a_replay_and_is_not_told_to(ckflow, po
     assert median(ckflow("show experiment points again --format json").json[0], "v") == median(point, "v") == 1
 
 
-@pytest.fixture
-def three_commits(tmp_path, monkeypatch):
-    """Commits whose file v holds 1, 2 and 3, and whose Makefile copies that to a folder that they share."""
-    repository = Repository(tmp_path / "r")
-    for number in "123":
-        repository.commit(number, {"v": number, "Makefile": f"{tmp_path}/made: v\n\t@cp v $@\n"})
-    monkeypatch.chdir(repository.folder)
-    return repository
-
-
-def test_a_build_that_writes_outside_its_copy_never_gives_anothers_figure(ckflow, points, three_commits, tmp_path):
-    tool("make")
-    commits, reads = "--commits HEAD~2,HEAD~1,HEAD --warmup 1", reporting(f"cat {tmp_path}/made")
-    for build in ("make", f"cp v {tmp_path}/made"):
-        for _ in range(2):
-            found = points(f"{commits} -e {build[:2]} --build", build, *reads)
-            assert [median(point, "v") for point in found[-3:]] == [1, 2, 3]
-        said = ckflow(f"run {commits} --interleave --repetitions 3 --build", build, *reads, code=2).err
-        assert "has been overwritten" in said
-    for number in (4, 5, 4):
-        write(three_commits.folder / "v", str(number))
-        assert median(points("--warmup 1 --build", f"cp v {tmp_path}/made", *reads)[0], "v") == number
-
-
-def test_a_command_that_builds_outside_its_copy_is_right_or_says_so(points, three_commits, tmp_path):
-    tool("make")
-    commits, command = "--commits HEAD~1,HEAD --warmup 1", reporting(f"make -s && cat {tmp_path}/made")
-    found = points(commits, *command)
-    assert [median(point, "v") for point in found] == [2, 3] and not any(point.get("warnings") for point in found)
-    for point, right in zip(points(f"{commits} --interleave --repetitions 3", *command), (2, 3), strict=True):
-        assert median(point, "v") == right or any(text.startswith("changed meanwhile") for text in point["warnings"])
-
-
-def test_a_hook_that_reads_the_checkout_is_named(points, three_commits):
-    write(three_commits.folder / "b/program.yaml", "hooks: hooks.py\nrun: {command: 'true'}")
-    write(three_commits.folder / "b/hooks.py", "def prepare(trial):\n    trial.metrics['v'] = int(open('v').read())")
-    old, new = points("./b --commits HEAD~1,HEAD")
-    assert old["warnings"][0].startswith("own checkout: a hook read") and not new.get("warnings")
-
-
-def test_a_commit_says_that_it_lacks_an_untracked_file_but_not_a_later_one(points, three_commits):
-    three_commits.commit("four", {"sub/later": ""})
-    write(three_commits.folder / "sub/untracked", "")
-    (point,) = points("--commits HEAD~1 --warmup 1 --command", "cat sub/later; cat v; true")
-    assert not point.get("warnings")
-    (point,) = points("--commits HEAD --warmup 1 --command", "cat sub/untracked; true")
-    assert point["warnings"][0].startswith("incomplete tree: it looked for sub/untracked")
-
-
 @pytest.mark.parametrize("mark", ["--skip-worktree", "--assume-unchanged"])
 def test_an_edit_that_git_is_told_to_overlook_is_dirty(points, three_commits, mark):
     three_commits.git("update-index", mark, "v")
@@ -370,44 +267,3 @@ def test_a_programs_copy_has_its_empty_folders(points, program):
     folder = program("run: {command: 'test -d out/deeper'}")
     (folder / "out/deeper").mkdir(parents=True)
     assert points("p")[0]["status"] == "ok"
-
-
-def test_each_choice_of_a_commit_builds_again_in_a_shared_folder(points, three_commits, tmp_path):
-    tool("make")
-    found = points(
-        "--commits HEAD~1,HEAD -s n=0,10 --warmup 1", *reporting(f"make -s; expr {{n}} + `cat {tmp_path}/made`")
-    )
-    assert sorted(median(point, "v") for point in found) == [2, 3, 12, 13]
-
-
-@pytest.mark.parametrize(
-    "steps", ["build: {command: make}\nrun: {command: 'cat c'}", "run: {command: 'make -s; cat c'}"]
-)
-def test_make_renews_in_a_copy_what_it_would_in_the_folder(points, program, any_target, steps):
-    steps = steps.replace("make", str(tool("make")))  # these boards have no make on their PATH
-    folder = program("metrics: {v: {pattern: '(?m)^(\\d)$'}}\n" + steps)
-    write(folder / "Makefile", "c: b\n\tcp b c\nb: a\n\tcp a b\n")
-    for newest, right in (("a", 1), ("b", 2), ("c", 3)):
-        for number, name in enumerate("abc", 1):
-            os.utime(write(folder / name, f"{number}\n"), (0, 1e9 + (name == newest)))
-        assert median(points("p -t board --again")[0], "v") == right
-
-
-def test_a_program_whose_command_builds_elsewhere_sees_an_edit(points, program, tmp_path):
-    tool("make")
-    folder = program(f"metrics: {{v: {{pattern: '(\\d)'}}}}\nrun: {{command: 'make -s; cat {tmp_path}/made'}}")
-    write(folder / "Makefile", f"{tmp_path}/made: v\n\tcp v $@\n")
-    for number in (1, 2):
-        write(folder / "v", str(number))
-        assert median(points("p")[0], "v") == number
-
-
-@pytest.mark.parametrize(
-    "how", ["--build 'cat ../beside/n; true' --command true", "--commits HEAD --command 'cat ../beside/*; true'"]
-)
-def test_what_is_missed_beside_the_repository_is_named(points, three_commits, tmp_path, how):
-    assert not points(f"--warmup 1 {how}")[0].get("warnings")
-    write(tmp_path / "beside/n", "")
-    (warning,) = points(f"--warmup 1 --again {how}")[0]["warnings"]
-    assert warning.startswith("incomplete tree") and "looked for ../beside" in warning
-    assert not points(f"--warmup 1 --again {how.replace('cat ', f'cat {tmp_path}/beside/n ')}")[0].get("warnings")

@@ -1,6 +1,6 @@
 import pytest
 
-from ckflow.schema.program import read_program
+from ckflow.schema.program_file import read_program
 from ckflow.util.errors import InputError
 
 RUN = "run: {command: [echo]}\n"

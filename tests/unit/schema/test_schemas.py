@@ -8,7 +8,8 @@ from jsonschema import Draft202012Validator
 
 from ckflow.schema.documents import read_document, validator
 from ckflow.schema.json_schema import FORMATS, json_schema
-from ckflow.schema.program import bare_command, read_program
+from ckflow.schema.program import bare_command
+from ckflow.schema.program_file import read_program
 from ckflow.schema.templates import fill_command
 from ckflow.util.errors import InputError
 

@@ -8,7 +8,7 @@ import pytest
 from ckflow.loading import library
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.device import Device
-from ckflow.schema.program import find_program
+from ckflow.schema.program_file import find_program
 from ckflow.tuning.winners import Winner, Winners
 from ckflow.util.notices import warn_once
 from ckflow.util.workspace import Workspace
