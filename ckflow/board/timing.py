@@ -14,6 +14,7 @@ from ckflow.board.inspection import decode_hex
 from ckflow.board.lease import Lease
 from ckflow.transport.link import Link
 from ckflow.util.errors import CkflowError, Crashed, LinkError, PointError, TimedOut
+from ckflow.util.trees import Tree
 
 SOURCES = Path(__file__).with_name("stopwatch")
 FAILED_WHEN_OBSERVED = "it failed when it was observed, and then worked"
@@ -173,6 +174,11 @@ class Stopwatch:
         if job.observe:
             return [self._observe(job)]
         return self._run(job, repeat, budget_s)
+
+    def copy_script(self, sources: Tree, folder: str) -> str:
+        """Send sources, and give a script that copies them to a new folder, where a tool such as make may build."""
+        sent = self.link.file_cache.send_tree(sources, keeps_time_order=True)
+        return f"mkdir -p {quote(folder)} && cp -RPp {quote(sent)}/. {quote(folder)} && {self.renew_script(folder)}"
 
     def renew_script(self, folder: str) -> str:
         """A script that gives a copy's files the present time, and keeps their order. See renew.c."""

@@ -297,9 +297,8 @@ class Builder:
         file_cache = recipe.builder.file_cache
         if self._is_command:
             start = f"{folder}/{self._subfolder}"
-            sent = file_cache.send_tree(self._tree, keeps_time_order=True)
-            script = f"mkdir -p {quote(folder)} && cp -RPp {quote(sent)}/. {quote(folder)}"
-            script += f" && {self._instruments(recipe.builder)[0].renew_script(folder)} && mkdir -p {quote(start)}"
+            stopwatch, _ = self._instruments(recipe.builder)
+            script = f"{stopwatch.copy_script(self._tree, folder)} && mkdir -p {quote(start)}"
             if recipe.binary:  # one left by the user's own build must not pass for this one's
                 script += f" && rm -f {quote(self._binary(recipe, folder))}"
             file_cache.must(script, "prepare a build folder")

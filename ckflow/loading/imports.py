@@ -44,7 +44,7 @@ class UserImports:
 
     def __init__(self, sources: Iterable[Path]) -> None:
         """`sources` are the program's Python files."""
-        self._names = _top_names(path for path in sources if not path.is_relative_to(LIBRARY))
+        self._names = top_names(path for path in sources if not path.is_relative_to(LIBRARY))
         # With those two, any name may come to mean a module of the user's.
         self._is_needed = bool(self._names & {"sys", "importlib"}) or not all(map(_is_library, self._names))
         self._modules: Modules = {}
@@ -102,7 +102,7 @@ class UserImports:
         yield
         sys.dont_write_bytecode = writes_none
         own = _renewable_modules()
-        self._names |= _top_names(_files(own[name] for name in own.keys() - self._modules.keys()))
+        self._names |= top_names(_files(own[name] for name in own.keys() - self._modules.keys()))
         self._modules = own
         callers = {name: module for name, module in others.items() if module not in _Process.modules}
         _Process.modules.update(own.values())
@@ -135,7 +135,8 @@ def site_folders() -> tuple[str, ...]:
     return tuple(f"{folder}/" for folder in [*site.getsitepackages(), site.getusersitepackages()])
 
 
-def _top_names(sources: Iterable[Path]) -> set[str]:
+def top_names(sources: Iterable[Path]) -> set[str]:
+    """The first part of each name that some Python files import."""
     texts = [path.read_bytes() for path in sources if path.is_file()]
     return {name.partition(".")[0] for text in texts for name in imported_names(text)}
 

@@ -60,8 +60,7 @@ class WorkingFolders:
         folder = root + "/work" * (depth + 1)
         script = [f"mkdir -p {quote(folder)}"]
         if not built or not built.has_sources:
-            sent = file_cache.send_tree(self._sources.copy, keeps_time_order=True)
-            script += [f"cp -RPp {quote(sent)}/. {quote(folder)}", self._locked.stopwatch.renew_script(folder)]
+            script = [self._locked.stopwatch.copy_script(self._sources.copy, folder)]
         if built:
             script.append(f"cp -RPp {quote(built.folder)}/. {quote(folder)}")
         top, folder = folder, posixpath.normpath(f"{folder}/{self._sources.subfolder}")

@@ -11,8 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from ckflow.loading import imported_names
-from ckflow.loading.imports import STANDARD_LIBRARY, UserImports, site_folders
+from ckflow.loading.imports import STANDARD_LIBRARY, UserImports, site_folders, top_names
 from ckflow.reuse.inputs import hash_input
 from ckflow.schema.reads import ABSENT
 from ckflow.util.hashing import hash_files, hash_of
@@ -103,8 +102,7 @@ def libraries_named_in(modules: Iterable[Path]) -> list[str]:
 
     An import gives no audit event once ckflow itself, or other hooks, have made it. So the text says which count.
     """
-    names = {name.partition(".")[0] for module in modules for name in imported_names(module.read_bytes())}
-    return sorted(names - {"", "ckflow", *sys.stdlib_module_names})
+    return sorted(top_names(modules) - {"", "ckflow", *sys.stdlib_module_names})
 
 
 @functools.cache

@@ -68,8 +68,9 @@ class Shipment:
         program, workspace = spec.program, self.workspace
         packer = Packer(place_of(spec), self._take, program.subfolder)
         sources = ProgramSources(program, workspace)
-        packer.add(place_of(spec), program_files(sources))
-        packer.keep_time_order(place_of(spec), program_files(sources))
+        files = program_files(sources)
+        packer.add(place_of(spec), files)
+        packer.keep_time_order(place_of(spec), files)
         packer.add_links(place_of(spec), sources.tree)
         winners = folder_files(workspace.root / "tuned", workspace)
         packer.add("tuned", winners)
