@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from ckflow.analysis.context import free_key
 from ckflow.analysis.rows import Kept, Rows
 from ckflow.api.calls import public
 from ckflow.report.text.points import data_table
@@ -32,7 +33,7 @@ def load(names: str | Sequence[str] | None = None, samples: bool = False, *, nam
         homes += [experiment.name] * len(own)
     frame = points_frame(points, ", ".join(experiment.name for experiment in experiments))
     if not isinstance(names, str | None):
-        frame.insert(0, "experiment" if "experiment" not in frame else "experiment_name", homes)
+        frame.insert(0, free_key("experiment", list(map(str, frame)), "name"), homes)
     return _with_a_row_for_each_run(frame, points) if samples else frame
 
 
@@ -72,6 +73,6 @@ def _with_a_row_for_each_run(frame: pd.DataFrame, points: Sequence[Point]) -> pd
     result = frame.drop(columns=summaries).iloc[owners].reset_index(drop=True)
     for name in rows.metrics:
         result[rows.metric_key(name)] = series_of([values.get(name, math.nan) for values in runs])
-    result.insert(0, "run" if "run" not in result else "run_number", numbers)
+    result.insert(0, free_key("run", list(map(str, result)), "number"), numbers)
     result.attrs = frame.attrs
     return result

@@ -45,7 +45,7 @@ class UserImports:
     def __init__(self, sources: Iterable[Path]) -> None:
         """`sources` are the program's Python files."""
         self._names = top_names(path for path in sources if not path.is_relative_to(LIBRARY))
-        # With those two, any name may come to mean a module of the user's.
+        # With sys or importlib, any name may come to mean a module of the user's.
         self._is_needed = bool(self._names & {"sys", "importlib"}) or not all(map(_is_library, self._names))
         self._modules: Modules = {}
         self._path_start: list[str] = []

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, ClassVar
 
 from ckflow.compat.hooks import is_helper_named_as_hook
 from ckflow.loading import LOADED_PREFIX
@@ -37,8 +37,6 @@ HOOKS = {
 }
 _ONLY_IN_TUNE = ("search_space", "parts")
 _LIST = f"The hooks are: {', '.join(HOOKS)}."
-#: Held by the outermost call of the Python API that has hooks loaded.
-_in_use = threading.Lock()
 
 
 class Hooks:
@@ -92,22 +90,36 @@ class Hooks:
             yield
 
 
+class _Calls:
+    """The calls of the Python API that are going on, in any thread."""
+
+    lock = threading.Lock()
+    count = 0
+    #: As it was before the first of them.
+    environment: ClassVar[dict[str, str]] = {}
+
+
 @contextlib.contextmanager
 def fresh_hooks() -> Iterator[None]:
-    """Load hooks afresh for the block, as a new process would, and then undo their changes to the environment."""
-    if not _in_use.acquire(blocking=False):
-        yield
-        return
-    environment = dict(os.environ)
-    forget_loaded_files()
-    reads_of_hooks.cache_clear()
+    """Load hooks afresh for the block, as a new process would, and then undo their changes to the environment.
+
+    Blocks that overlap count as one.
+    """
+    with _Calls.lock:
+        if not _Calls.count:
+            _Calls.environment = dict(os.environ)
+            forget_loaded_files()
+            reads_of_hooks.cache_clear()
+        _Calls.count += 1
     try:
         yield
     finally:
-        for name in os.environ.keys() - environment.keys():
-            del os.environ[name]
-        os.environ.update(environment)
-        _in_use.release()
+        with _Calls.lock:
+            _Calls.count -= 1
+            if not _Calls.count:
+                for name in os.environ.keys() - _Calls.environment.keys():
+                    del os.environ[name]
+                os.environ.update(_Calls.environment)
 
 
 def is_hook(module: ModuleType | None, name: str) -> bool:

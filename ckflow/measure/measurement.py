@@ -94,7 +94,7 @@ class Measurement:
             if driver.is_observed and self._warmups_left and not self._was_observed:
                 self._warm_up_observed(driver, job)
             if build := self.resolved.given.build:
-                build.check_still_there({path for seen in self._seen for path in seen.opened})
+                build.check_still_there({path for seen in self._seen for path in seen.opened - seen.made.keys()})
             count, budget_s = next_batch(self.method, self.runs, self._spent_s)
             count = self._warmups_left + min(count, at_most)
             if self.resolved.outputs or (driver.leaves_files and self.bound.hooks.has("check")):
@@ -135,6 +135,11 @@ class Measurement:
         if self.resolved.outputs:
             self._outputs.before_run(job.folder)  # in case it fails, and so is the last run
         run, seen = self._observe(job)
+        # Its command may build further, and have taken another commit's product in a shared folder for up to date.
+        if self.resolved.given.build and self.bound.folders.renew_if_times_count(self._folder, seen):
+            first, (run, seen) = seen, self._observe(job)
+            seen.used |= first.used
+            seen.opened |= first.opened
         self._seen.append(seen)
         try:
             self._judge(driver, run)

@@ -11,6 +11,8 @@ from ckflow.build.programs import Built
 from ckflow.measure.locked_target import LockedTarget
 from ckflow.opencl.execution import new_folder
 from ckflow.reuse.inputs import Input, files_under, left_out_of
+from ckflow.reuse.observing import Seen
+from ckflow.reuse.own_files import sources_looked_at
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.program import Program
 from ckflow.schema.reads import name_some
@@ -48,9 +50,25 @@ class WorkingFolders:
             self._made[key] = self._make(built, inputs)
         elif self._program.chosen_commit and not built:
             # Its command may build, as `cargo bench` does, into a folder where another commit has just built.
-            top = self._made[key].path.removesuffix(f"/{self._sources.subfolder}")
-            self._locked.link.file_cache.must(self._locked.stopwatch.renew_script(top), f"copy {self._program.name}")
+            self._renew(self._made[key].path)
         return self._made[key]
+
+    def renew_if_times_count(self, folder: str, seen: Seen) -> bool:
+        """Renew a commit's built copy if a run looked at a source without reading it, as make does. True if so.
+
+        Other built copies keep their times, since caches such as .pyc files go by the exact ones.
+        """
+        if not self._program.chosen_commit or not sources_looked_at(self._sources, self._top_of(folder), [seen]):
+            return False
+        self._renew(folder)
+        return True
+
+    def _top_of(self, folder: str) -> str:
+        return folder.removesuffix(f"/{self._sources.subfolder}")
+
+    def _renew(self, folder: str) -> None:
+        script = self._locked.stopwatch.renew_script(self._top_of(folder))
+        self._locked.link.file_cache.must(script, f"copy {self._program.name}")
 
     def _make(self, built: Built | None, inputs: Sequence[Input]) -> WorkingFolder:
         file_cache = self._locked.link.file_cache

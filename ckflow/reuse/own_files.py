@@ -17,7 +17,7 @@ from ckflow.util.trees import Tree
 
 #: Python's cache of a module. The groups are the source's folder, perhaps after $PYTHONPYCACHEPREFIX, and its stem.
 CACHED_MODULE = re.compile(r"(.*?)(?:/__pycache__)?/([^/.]+)\.[^/]+\.pyc")
-#: A copy lies at least this deep in ckflow's own folder, where only a relative path leads a run.
+#: A copy lies about this deep in ckflow's own folder. Further up are paths that a run may name for other reasons.
 _MOST_LEVELS_UP = 3
 
 
@@ -33,6 +33,11 @@ def note_own_files(reads: Reads, sources: ProgramSources, top: str, runs: Sequen
     reads.looked_at = sorted(posixpath.relpath(f"/{name}", f"/{sources.start}") for name in looked_at)
     if sources.program.has_sources:
         reads.lacking = _lacking(sources, top, runs)
+
+
+def sources_looked_at(sources: ProgramSources, top: str, runs: Sequence[Seen]) -> set[str]:
+    """The files of a copy that runs looked at, as for their times, and did not open."""
+    return _sort_out(sources.copy, lambda name: f"{top}/{name}", *_used_and_opened(runs))[1]
 
 
 def _lacking(sources: ProgramSources, top: str, runs: Sequence[Seen]) -> list[str]:

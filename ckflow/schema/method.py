@@ -53,4 +53,4 @@ class Method(msgspec.Struct, frozen=True):
 
 def way_to_measure_again(purpose: str) -> str:
     """What to give so that a stored point of this purpose is not kept. A search has no --again."""
-    return "another experiment name (-e, or experiment= in Python)" if purpose else "--again"
+    return "another experiment name (-e, or experiment= in Python)" if purpose in ("search", "contest") else "--again"

@@ -213,7 +213,7 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
         return set(self.digits or map(all_digits, set(self.samples).union(*self.launches)))
 
     def series(self) -> set[str]:
-        """As `values`, but a run that repeats a value also says how often, and in which order."""
+        """As `values`, but a run that repeats a value also says how often and in which order, as in 7 (4 times)."""
         endings = {_repeats(run) for run in self.launches} or {""}
         return {value + ending for value in self.values() for ending in endings}
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from ckflow.analysis.context import free_key
 from ckflow.analysis.rows import Rows
 from ckflow.report.text.points import data_table, points_table
 from ckflow.report.text.table import Column, as_csv, as_markdown
@@ -82,7 +83,7 @@ def _csv(rows: Rows, experiments: Experiments, columns: Sequence[str]) -> str:
         for experiment, points in experiments.items():
             for point in points:
                 homes.setdefault(point.uid, experiment.name)
-        key = "experiment_name" if "experiment" in rows else "experiment"
+        key = free_key("experiment", rows.keys(), "name")
         table.columns.insert(0, Column(key, [homes[point.uid] for point in rows.points]))
     return f"{as_csv(table)}\n"
 

@@ -54,8 +54,9 @@ def _configuration_rows(sweep: Sweep, configs: Sequence[Config]) -> list[dict[st
     swept = sweep.swept_keys()
     rows: list[dict[str, object]] = []
     for config in configs:
+        keys = [free_key(key, config, "dep" if key in sweep.deps else "ckflow") for key in swept]
         for values in itertools.product(*(axes[key] for key in swept)):
-            rows.append({**config, **{free_key(key, config): value for key, value in zip(swept, values, strict=True)}})
+            rows.append({**config, **dict(zip(keys, values, strict=True))})
     return rows
 
 

@@ -16,8 +16,8 @@ from ckflow.util.trees import Tree, is_executable, time_ranks
 #: Only these are ckflow's: the user may have chosen a workdir that holds other things.
 OWN_FOLDERS = ("files", "tools", "builds", "kernels", "scratch", "probes", "prepared", "commits", "replays")
 _COMPILED = (b"\x7fELF", b"!<ar")
-#: The time of the oldest file in a sent tree. The stopwatch's renew.c knows it too.
-_OLDEST_S = 86400
+#: The times in a sent tree of a compiled file, which the stopwatch's renew.c knows too, and of the oldest other one.
+_STALE_S, _OLDEST_S = 1, 86400
 
 
 class FileCache:
@@ -116,6 +116,6 @@ def _add(tar: tarfile.TarFile, name: str, path: Path, mode: int, rank: int) -> N
     member.size, member.mode = path.stat().st_size, mode
     with path.open("rb") as file:
         # Objects left by the user's own builds must look stale, or make would keep them whatever the flags.
-        member.mtime = 1 if file.read(4) in _COMPILED else _OLDEST_S + rank
+        member.mtime = _STALE_S if file.read(4) in _COMPILED else _OLDEST_S + rank
         file.seek(0)
         tar.addfile(member, file)

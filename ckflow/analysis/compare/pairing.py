@@ -161,13 +161,9 @@ def _grouped(
 def differences(pairs: Sequence[Pair]) -> dict[str, tuple[list[str], list[str]]]:
     """The things that differ within some pair, each with its values in the two selections."""
     found: dict[str, tuple[dict[str, None], dict[str, None]]] = defaultdict(lambda: ({}, {}))
-    chosen = _choice_names(pairs)
+    chosen, taken = {name for pair in pairs for point in pair for name in point.choices}, _own_names(pairs)
     for pair in pairs:
-        before, after = map(_everything, pair)
-        for role in pair[0].deps.keys() & pair[1].deps.keys():
-            contents = [str(point.deps[role].get("fingerprint", "")) for point in pair]
-            if before[role] == after[role] and all(contents) and contents[0] != contents[1]:
-                before[role], after[role] = (f"{before[role]} #{content[:6]}" for content in contents)
+        before, after = map(_circumstances, pair)
         for label, values in _differing_reads(*pair).items():
             before[label], after[label] = values
         is_same_source = has_same_source(*pair)
@@ -178,7 +174,12 @@ def differences(pairs: Sequence[Pair]) -> dict[str, tuple[list[str], list[str]]]
         releases = release_of(pair[0]), release_of(pair[1])
         if all(releases):
             before[RELEASE], after[RELEASE] = releases
-        before, after = _with_choices(before, pair[0], chosen), _with_choices(after, pair[1], chosen)
+        before, after = (
+            {free_key(key, taken): value for key, value in facts.items()}
+            | {free_key(role, chosen, "dep"): label for role, label in _dep_labels(point, other).items()}
+            | {name: as_text(value) for name, value in point.choices.items()}
+            for facts, point, other in ((before, pair[0], pair[1]), (after, pair[1], pair[0]))
+        )
         for key in before | after:
             if before.get(key) != after.get(key):
                 found[key][0][before.get(key, "none")] = found[key][1][after.get(key, "none")] = None
@@ -186,17 +187,24 @@ def differences(pairs: Sequence[Pair]) -> dict[str, tuple[list[str], list[str]]]
 
 
 def differs(found: Collection[str], pairs: Sequence[Pair], name: str) -> bool:
-    """Whether a circumstance, and not a choice of its name, is among the `differences` found in some pairs."""
-    return free_key(name, _choice_names(pairs)) in found
+    """Whether a circumstance, and not a choice or role of its name, is among the `differences` found in some pairs."""
+    return free_key(name, _own_names(pairs)) in found
 
 
-def _choice_names(pairs: Sequence[Pair]) -> set[str]:
-    return {name for pair in pairs for point in pair for name in point.choices}
+def _own_names(pairs: Sequence[Pair]) -> set[str]:
+    """The names that the programs gave, to which a circumstance gives way."""
+    return {name for pair in pairs for point in pair for name in (*point.choices, *point.deps)}
 
 
-def _with_choices(facts: dict[str, str], point: Point, chosen: Collection[str]) -> dict[str, str]:
-    named = {free_key(key, chosen, "dep" if key in point.deps else "ckflow"): value for key, value in facts.items()}
-    return named | {name: as_text(value) for name, value in point.choices.items()}
+def _dep_labels(point: Point, other: Point) -> dict[str, str]:
+    """A dependency's content tells it from the other point's of the same name."""
+    labels = {}
+    for role, dep in point.deps.items():
+        rival = other.deps.get(role, {})
+        own, others = dep.get("fingerprint"), rival.get("fingerprint")
+        is_namesake = own and others and own != others and dep_label(dep) == dep_label(rival)
+        labels[role] = f"{dep_label(dep)} #{str(own)[:6]}" if is_namesake else dep_label(dep)
+    return labels
 
 
 def _differing_reads(one: Point, other: Point) -> dict[str, tuple[str, str]]:
@@ -210,7 +218,7 @@ def _differing_reads(one: Point, other: Point) -> dict[str, tuple[str, str]]:
     return {label: (before.get(label, "unset"), after.get(label, "unset")) for label in labels[:_MOST_READS]}
 
 
-def _everything(point: Point) -> dict[str, str]:
+def _circumstances(point: Point) -> dict[str, str]:
     clusters = point.features.get("cpu", {}).get("clusters", [])
     more = {
         COMMIT: point.source.commit[:SHORT_COMMIT] + (" with edits" if point.source.dirty else ""),
@@ -222,8 +230,4 @@ def _everything(point: Point) -> dict[str, str]:
         "kernel settings": point.details.settings(),
         **dict(plugin.labelled() for plugin in point.source.plugins),
     }
-    return (
-        facts_of(point)
-        | {role: dep_label(dep) for role, dep in point.deps.items()}
-        | {key: as_text(value) for key, value in more.items() if value}
-    )
+    return facts_of(point) | {key: as_text(value) for key, value in more.items() if value}

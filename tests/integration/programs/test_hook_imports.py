@@ -7,6 +7,7 @@ import sys
 import pytest
 
 import ckflow as api
+from ckflow.measure.hooks import fresh_hooks
 from tests.support import write
 
 PROGRAM = "hooks: hooks.py\nrun: {command: ['true']}\nmetrics: {score: {exact: true, better: higher}}"
@@ -97,3 +98,13 @@ def test_no_state_of_hooks_outlives_a_call(program, lib, monkeypatch, start):
     for first in (1, 1, 7):
         monkeypatch.setenv("FIRST", str(first))
         assert score("p", again=True) == first and "SET_BY_HOOKS" not in os.environ
+
+
+def test_the_environment_is_put_back_only_when_the_last_of_overlapping_calls_ends():
+    first, second = fresh_hooks(), fresh_hooks()
+    first.__enter__()
+    with second:
+        os.environ["SET_BY_HOOKS"] = "1"
+        first.__exit__(None, None, None)
+        assert os.environ["SET_BY_HOOKS"] == "1"
+    assert "SET_BY_HOOKS" not in os.environ

@@ -70,3 +70,10 @@ def test_a_figure_of_the_runs_is_not_pooled_with_one_that_is_measured_once(point
     figures = {name: figure["samples"] for name, figure in point["characteristics"].items()}
     assert figures["reported_build_s"] == [900] * 3 and figures["reported_v"] == [2] * 3 and figures["v"] == [4]
     assert max(figures["build_s"]) < 100 and "two figures: build_s" in str(point["warnings"])
+
+
+def test_a_dependency_hides_no_board_from_a_comparison(workspace):
+    deps = {"target": {"name": "arm", "version": "8"}}
+    for board in ("one", "two"):
+        store(workspace, board, [made_point(1, target=board, deps=deps)])
+    assert list(api.compare("one", "two").attrs["differences"]) == ["target_ckflow"]

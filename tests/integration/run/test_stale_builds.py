@@ -59,3 +59,19 @@ def test_a_program_whose_command_builds_elsewhere_sees_an_edit(points, program, 
     for number in (1, 2):
         write(folder / "v", str(number))
         assert median(points("p")[0], "v") == number
+
+
+@pytest.mark.parametrize("build", ["echo x > settings", "make -s"])
+def test_a_command_that_builds_further_after_a_cached_build(points, three_commits, tmp_path, build):
+    tool("make")
+    command = reporting(f"make -s; expr {{n}} + `cat {tmp_path}/made`")
+    for name in "ab":
+        found = points(f"--commits HEAD~1,HEAD -s n=0,10 --warmup 1 -e {name} --build", build, *command)
+        assert sorted(median(point, "v") for point in found) == [2, 3, 12, 13]
+
+
+def test_a_command_does_not_make_again_what_its_build_made_in_the_copy(points, three_commits):
+    tool("make")
+    three_commits.commit("four", {"Makefile": "N = 1\nmade: v\n\t@echo $(N) > made\n", "unread": ""})
+    (point,) = points("--commits HEAD --warmup 1 --build 'make N=7'", *reporting("make -s; cat made"))
+    assert median(point, "v") == 7
