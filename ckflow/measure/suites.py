@@ -14,12 +14,13 @@ from ckflow.formats.suites.base import BENCHMARK, MAX_RESULTS, SuiteResult
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.drivers import CommandDriver
 from ckflow.measure.measurement import Measurement
-from ckflow.measure.metrics import checked_values
+from ckflow.measure.metrics import BUILT_IN, checked_values
 from ckflow.measure.samples import Samples, Values, reason_to_stop
 from ckflow.measure.trial import Output, Trial
 from ckflow.schema.point import Point, now
 from ckflow.schema.point_parts import SuiteRun
 from ckflow.schema.program import Program
+from ckflow.schema.reads import name_some
 from ckflow.store.contents import ContentStore
 from ckflow.store.storable import storable
 from ckflow.util.errors import Crashed, PointError, WrongResult
@@ -85,7 +86,10 @@ class SuiteMeasurement(Measurement):
         self._failures: dict[str, PointError] = {}
 
     def _take(self, run: Run, reported: dict[str, Any], output: Output, built_in: Values) -> None:
-        self.bound.hooks.call("check", self.trial, output)
+        of_hooks = [*(self.bound.hooks.call("check", self.trial, output) or {}), *self.trial.metrics]
+        of_patterns = [name for name, metric in self.program.metrics.items() if metric.pattern]
+        if names := [name for name in [*of_hooks, *of_patterns] if name not in BUILT_IN]:
+            warn_once(f"a suite stores only the figures in its results, and not {name_some(names)}.")
         is_counted = self._count_run(run, {})
         if run.observation:
             return  # observing may have spoiled a result, and the timed runs will show any real failure

@@ -1,6 +1,7 @@
 """`export --with-programs`: which of the files that a point was measured from may leave this machine."""
 
 import functools
+import hashlib
 import os
 import re
 from collections import Counter, defaultdict
@@ -47,15 +48,31 @@ class ProgramArchiver:
         """Put the programs of some of an experiment's points into its copy."""
         imported, store = experiment.imported(), copy.manifests
 
+        sha256 = functools.cache(checksum)
+
         @functools.cache
-        def take(home: Path, path: Path, is_included: bool) -> str:
-            if not is_included:
-                return checksum(path)
+        def put(home: Path, path: Path) -> None:
             content = path.read_bytes()
+            if hashlib.sha256(content).hexdigest() != sha256(path):
+                raise InputError(f"{_shown(path)} changed while it was being packed.")
             warn_of_secrets(public_path(path), content)
             if not self._is_tracked(home, path):
                 self._untracked.add(_shown(path))
-            return store.contents.add(content)
+            store.contents.add(content)
+
+        def pack(found: MeasuredFiles) -> Manifest:
+            """No content is stored until the manifest is whole, so nothing travels of a program that is left out."""
+            included = []
+
+            def take(path: Path, is_included: bool) -> str:
+                if is_included:
+                    included.append(path)
+                return sha256(path)
+
+            manifest = self._pack(found, take)
+            for path in included:
+                put(found.program.typed_in, path)
+            return manifest
 
         # The points of a suite have the same files.
         manifests: dict[str, Manifest] = {}
@@ -69,9 +86,7 @@ class ProgramArchiver:
                         raise InputError("it was imported without its program.")
                     if result_uid(point) not in manifests:
                         found = finder.find(known_secrets().revealed(point))
-                        manifests[result_uid(point)] = self._pack(
-                            found, functools.partial(take, found.program.typed_in)
-                        )
+                        manifests[result_uid(point)] = pack(found)
                     manifest = manifests[result_uid(point)]
                 except (CkflowError, OSError) as error:
                     self.failures[point.program, error.message if isinstance(error, CkflowError) else str(error)] += 1

@@ -272,6 +272,9 @@ class MeasuredFinder(contextlib.ExitStack):
         in_place = set(digests) if not program.has_sources and point.target == LOCAL else set()
         if program.build and not program.build.command:
             in_place.update(point.source.build_reads)
+        if of_git := {name for name in paths if ".git" in name.split("/") and digests[name] != ABSENT}:
+            found.notes.append("it asked git about your checkout, and .git is not included")
+            paths = {name: path for name, path in paths.items() if name not in of_git}
         files, links = [], []
         for name, path in paths.items():
             if digests[name].startswith(LINK) and name in in_place:

@@ -71,6 +71,7 @@ class ProblemSearch:
         result = checked(result, self.checksums, self._measured)
         result.fixed, result.tried, result.searches_flags = problem.fixed, tried, problem.searches_flags
         result.searched = [name for name, values in problem.space.axes.items() if len(values) > 1]
+        result.notes += _cautions(result, problem)
         if winners and result.winner:
             settings = problem.settings(result.winner.choices)
             winner = None
@@ -103,6 +104,15 @@ class ProblemSearch:
     def pruned(self, result: TuneResult) -> TuneResult:
         """The result once its winner has lost whatever makes no difference."""
         return result
+
+
+def _cautions(result: TuneResult, problem: Problem) -> list[str]:
+    """Why a winner may not be the best of the right candidates."""
+    warnings = result.winner.warnings if result.winner else []
+    notes = [text for text in warnings if text.partition(":")[0].endswith(("unchecked", "not checked"))]
+    if len(result.tried) == 1 and problem.space.size > 1:
+        notes.append(f"Only one candidate was tried for {describe(problem.fixed) or 'this'}. Raise --budget for more.")
+    return notes
 
 
 def checked(result: TuneResult, checksums: Checksums, measured: Sequence[Point]) -> TuneResult:

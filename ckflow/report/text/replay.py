@@ -92,7 +92,9 @@ def replay_verdict(old: Point, new: Point, comparison: Comparison, source_note: 
         differing.append(f"{old.status} then, {new.status} now")
     for name, before in old.characteristics.items():
         after = new.characteristics.get(name)
-        if name in _OF_THE_BUILD or not (before.exact or _looks_like_result(name, before)):
+        # A count of errors is 0 until it matters.
+        has_left_zero = after is not None and not any(before.samples) and _looks_like_result(name, after)
+        if name in _OF_THE_BUILD or not (before.exact or _looks_like_result(name, before) or has_left_zero):
             continue
         if after and _agree(before, after):
             agreeing.append(name)

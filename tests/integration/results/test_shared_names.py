@@ -77,3 +77,10 @@ def test_a_dependency_hides_no_board_from_a_comparison(workspace):
     for board in ("one", "two"):
         store(workspace, board, [made_point(1, target=board, deps=deps)])
     assert list(api.compare("one", "two").attrs["differences"]) == ["target_ckflow"]
+
+
+def test_a_suite_names_the_figures_that_it_does_not_store(ckflow, program):
+    hooks = "def prepare(trial): trial.metrics['once'] = 1\ndef check(trial, output): return {'each': 2}"
+    text = "hooks: hooks.py\nresults: json\nrun: {command: [sh, r.sh]}\nmetrics: {printed: {pattern: 'x(.)'}}"
+    program(text, hooks_py=hooks, r_sh="""echo '[{"name": "x", "time_s": 1}]' > "$CKFLOW_RESULT"; echo x1""")
+    assert "and not each, once, printed" in ckflow("run p --repetitions 1").err

@@ -234,3 +234,11 @@ def test_a_strangers_point_asks_wherever_it_goes(ckflow, points, program, worksp
     assert "because it was imported" in ckflow("run p -e z --repetitions 1 --warmup 0").err
     ledgers = {path.parent.name: path.read_text().split() for path in workspace.root.glob("experiments/*/.imported")}
     assert ledgers["z"] == [point["uid"]] and ledgers["y"][1] == "stranger" and ledgers["again"][1] == "replay"
+
+
+def test_a_figure_that_was_zero_and_is_no_longer_differs(ckflow, points, send, monkeypatch):
+    monkeypatch.setenv("ERRORS", "0")
+    (point,) = points("-e x --repetitions 2 --command", f"printenv ERRORS | {REPORT}")
+    send()
+    monkeypatch.setenv("ERRORS", "5")
+    assert "the results differ (v 0 then, 5 now)" in " ".join(ckflow("replay --yes", point["uid"]).out.split())

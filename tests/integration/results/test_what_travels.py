@@ -213,3 +213,20 @@ def test_a_submodule_counts_as_tracked_and_another_clone_does_not(ckflow, points
     packed = contents(tmp_path / "a.tar.gz")
     assert b"of the submodule" in packed and b"was opened" in packed and b"never opened" not in packed
     assert "packed 1 file that git does not track" in said and "deploy/read" in said
+
+
+def test_nothing_of_git_travels_though_a_script_asked_it(ckflow, points, sender, send, tmp_path):
+    repository = Repository(sender)
+    repository.commit("one", {"b.sh": f"git status; echo 3 | {REPORT}"})
+    repository.git("config", "remote.origin.url", "private-word")
+    (point,) = points("-e x --warmup 1 --command 'sh b.sh'")
+    assert ".git is not included" in send() and b"private-word" not in contents(tmp_path / "a.tar.gz")
+    assert median(replayed(ckflow, point), "v") == 3
+
+
+def test_nothing_travels_of_a_program_that_is_left_out(points, program, send, tmp_path):
+    folder = program("run: {command: 'true'}", words_txt="private-word")
+    write(folder / "a\tb", "")
+    Repository(folder).commit("one")
+    points("p -e x")
+    assert "left out the program" in send(code=1) and b"private-word" not in contents(tmp_path / "a.tar.gz")

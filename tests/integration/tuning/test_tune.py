@@ -121,3 +121,13 @@ def test_later_runs_use_the_winner_until_told_not_to_or_its_settings_change(ckfl
     path = workspace.root / "programs/gemm/program.yaml"
     path.write_text(path.read_text().replace("settings_version: 1", "settings_version: 2"))
     assert "tuned" not in points("gemm -s shape=96x128x200")[0]["details"]
+
+
+def test_tune_says_that_its_winner_was_unchecked_or_unopposed(ckflow, program):
+    hooks = "def check(trial, output): trial.warnings.append('output unchecked: no reference')"
+    text = "choices: {ms: [2, 1]}\nhooks: hooks.py\nrun: {command: 'echo {ms}'}\n"
+    text += "metrics: {t: {pattern: '(\\d)', better: lower}}"
+    program(text, hooks_py=hooks)
+    said = ckflow("tune p").out
+    assert "output unchecked: no reference" in said and "Only one candidate" not in said
+    assert "Only one candidate was tried" in ckflow("tune p --budget 1").out
