@@ -141,6 +141,11 @@ class Measurement:
             seen.used |= first.used
             seen.opened |= first.opened
         self._seen.append(seen)
+        if names := self.bound.folders.sources_left_by_others(self._folder, self._seen):
+            self._warnings.append(
+                f"shared copy: it read {name_some(names)} as another point's runs had left it, and not as you have it. "
+                "Have the runs write to a file of their own."
+            )
         try:
             self._judge(driver, run)
         except PointError:

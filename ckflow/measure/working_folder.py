@@ -63,6 +63,16 @@ class WorkingFolders:
         self._renew(folder)
         return True
 
+    def sources_left_by_others(self, folder: str, runs: Sequence[Seen]) -> list[str]:
+        """The sources that a point's runs read as another point's had left them, since points share a copy."""
+        names, start = [], f"{self._top_of(folder)}/"
+        for seen in runs:
+            for path, writer in seen.left_by.items():
+                is_source = path.removeprefix(start) in self._sources.copy.files
+                if is_source and path in seen.opened and not any(writer is own for own in runs):
+                    names.append(path.removeprefix(start))
+        return names
+
     def _top_of(self, folder: str) -> str:
         return folder.removesuffix(f"/{self._sources.subfolder}")
 

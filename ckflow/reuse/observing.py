@@ -94,6 +94,8 @@ class Seen:
     opened: set[str] = field(default_factory=set)
     #: The paths that it looked for, and that were not there before or after.
     missed: set[str] = field(default_factory=set)
+    #: For each file of a working copy that it used as an earlier run had left it, that run.
+    left_by: dict[str, "Seen"] = field(default_factory=dict)
     #: The digest of each path that it looked at and then changed.
     left_changed: dict[str, str] = field(default_factory=dict)
     #: Those of them that it read too, and that each run leaves different.
@@ -164,14 +166,13 @@ class ReadsTracker:
     def _follow_working_copy(self, observation: Observation, seen: Seen) -> None:
         """A working copy starts afresh each time, so what an earlier run left in it counts as what that run read."""
         in_copy = [access for access in observation.accesses if access.path.startswith(f"{self._root}/scratch/")]
-        writers = {}
         for access in in_copy:
             if access.use not in "wa":
                 seen.is_steady &= access.before[:_VERSION_END] == access.after[:_VERSION_END]
                 # Python checks its bytecode against the source, so that holds nothing else.
                 if access.path in self._writers and access.before[0] != ABSENT and not access.path.endswith(".pyc"):
-                    writers[id(self._writers[access.path])] = self._writers[access.path]
-        for writer in writers.values():
+                    seen.left_by[access.path] = self._writers[access.path]
+        for writer in {id(writer): writer for writer in seen.left_by.values()}.values():
             seen.add_reads_of(writer)
         self._writers |= {access.path: seen for access in in_copy if access.path in seen.written}
 

@@ -8,7 +8,7 @@ from ckflow.reuse.inputs import Input, installed_in
 from ckflow.reuse.packing import files_of
 from ckflow.schema.program import Program
 from ckflow.schema.reads import Reads, name_some
-from ckflow.util.git import checkout_root
+from ckflow.util.git import checkout_root, git
 from ckflow.util.hashing import hash_file
 from ckflow.util.notices import warn_once
 from ckflow.util.privacy import public_path
@@ -34,6 +34,11 @@ def warnings(program: Program, inputs: Sequence[Input], runs: Reads, build: Read
             f"own checkout: an input gives it your {name_some(names)} in place of the commit's. "
             "To measure each commit's own, make inputs only of files that git does not track."
         )
+    if root and (names := [name for given in inputs for name in _added_later(program, given, root)]):
+        found.append(
+            f"own checkout: an input adds {name_some(names)}, from a later commit, to a folder of this one. "
+            "To measure each commit's own, make inputs only of files that git does not track."
+        )
     if root and (names := list(_read_by_hooks(program, inputs, runs, root))):
         found.append(
             f"own checkout: a hook read your {name_some(names)} in place of the commit's. "
@@ -49,6 +54,15 @@ def _read_by_hooks(program: Program, inputs: Sequence[Input], reads: Reads, root
         path = Path(os.path.expanduser(name))  # noqa: PTH111 - Path refuses ~nobody
         if path.is_absolute() and path.is_file() and not any(map(path.resolve().is_relative_to, input_paths)):
             yield from _unlike_the_commit(program, Input(name, path, "declared"), root)
+
+
+def _added_later(program: Program, given: Input, root: Path) -> Iterator[str]:
+    """The tracked files of an input folder that the commit's own folder of that name lacks."""
+    own = program.folder / program.subfolder / given.name
+    if given.is_relative and own.is_dir() and given.path.is_dir() and checkout_root(given.path) == root:
+        for name in git(given.path, "ls-files", "-z").split("\0")[:-1]:
+            if not os.path.lexists(own / name):
+                yield str(Path(given.name, name))
 
 
 def _read_from(root: Path, reads: Reads) -> Iterator[str]:

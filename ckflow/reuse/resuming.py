@@ -173,14 +173,16 @@ def _is_edit_of(later: Point, point: Point) -> bool:
 
 
 def _replaces(new: list[Point], old: list[Point]) -> bool:
-    """A figure from other inputs stays beside the new one, as one from other sources does."""
+    """A figure from other inputs, or of another commit, stays beside the new one, as one from other sources does."""
     if new[0].status == "target_lost":
         return old[0].status == "target_lost"
     new_reads, old_reads = new[0].source.reads, old[0].source.reads
     has_figures = any(point.status == "ok" for point in old)
     if not has_figures or not _is_finished(old) or new_reads is None or old_reads is None:
         return True
-    return not conflicts(new_reads, old_reads)
+    before, after = old[0].source, new[0].source
+    is_of_another_commit = before.commit and not before.dirty and (after.commit != before.commit or after.dirty)
+    return not is_of_another_commit and not conflicts(new_reads, old_reads)
 
 
 def standing_results(
@@ -198,6 +200,8 @@ def standing_results(
         for (number, points), check in zip(candidates, checks, strict=True):
             if check.changed:
                 changes.setdefault(number, check.changed)
+            elif points[0].source.dirty and (revision := requests[number].spec.program.revision) and not revision.dirty:
+                changes.setdefault(number, ["the checkout, which is now clean"])  # or its commit would have no point
             else:
                 doubts = [_IMPORTED] if index.is_imported(points) else []
                 standing.setdefault(number, Standing(points, [*check.unchecked, *doubts]))

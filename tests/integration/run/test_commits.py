@@ -5,6 +5,7 @@ import json
 import pytest
 
 from ckflow.store import experiments
+from tests.helpers.reporting import reporting
 from tests.helpers.repository import Repository
 from tests.support import median, write
 
@@ -158,3 +159,17 @@ def test_bisect_gives_a_range_where_the_neighbour_does_not_build(ckflow, reposit
     repository.commit("broken again", {"cost.h": ""})
     bad = repository.commit("mended, and slower", {"cost.h": "#define COST 5"})
     assert ckflow(f"bisect {BARE} --good {good} --repetitions 2").out == f"{good}..{bad}\n"
+
+
+@pytest.mark.parametrize("build", ["", "--build true"])
+def test_ordinary_runs_leave_a_point_for_each_commit(ckflow, points, three_commits, build):
+    line = [f"-e nightly --warmup 1 {build}", *reporting("cat v")]
+    points(*line)
+    write(three_commits.folder / "v", "4")
+    points(*line)
+    three_commits.commit("the edit")
+    points(*line)
+    three_commits.commit("its revert", {"v": "3"})
+    points(*line)
+    stored = ckflow("show experiment points nightly --format json").json
+    assert len({point["source"]["commit"] for point in stored if not point["source"]["dirty"]}) == len(stored) == 3

@@ -84,3 +84,12 @@ def test_what_is_missed_beside_the_repository_is_named(points, three_commits, tm
     (warning,) = points(f"--warmup 1 --again {how}")[0]["warnings"]
     assert warning.startswith("incomplete tree") and "looked for ../beside" in warning
     assert not points(f"--warmup 1 --again {how.replace('cat ', f'cat {tmp_path}/beside/n ')}")[0].get("warnings")
+
+
+def test_an_input_folder_that_adds_a_later_commits_file_is_named(points, three_commits):
+    three_commits.commit("four", {"data/a": ""})
+    three_commits.commit("five", {"data/b": ""})
+    write(three_commits.folder / "data/untracked", "")
+    without, mixed, whole = points("--commits HEAD~2,HEAD~1,HEAD --input data --command true")
+    assert "adds data/b, from a later commit" in mixed["warnings"][0]
+    assert not without.get("warnings") and not whole.get("warnings")

@@ -75,3 +75,8 @@ def test_a_command_does_not_make_again_what_its_build_made_in_the_copy(points, t
     three_commits.commit("four", {"Makefile": "N = 1\nmade: v\n\t@echo $(N) > made\n", "unread": ""})
     (point,) = points("--commits HEAD --warmup 1 --build 'make N=7'", *reporting("make -s; cat made"))
     assert median(point, "v") == 7
+
+
+def test_a_source_that_another_point_overwrote_is_named(points, three_commits):
+    writer, reader = points("--build true -s n=9,0 --warmup 1", *reporting("[ {n} = 0 ] || echo 9 > v; cat v"))
+    assert not writer.get("warnings") and reader["warnings"][0].startswith("shared copy: it read v ")
