@@ -7,6 +7,8 @@ import pytest
 from tests.helpers.reporting import reporting
 from tests.support import median, tool, write
 
+pytestmark = pytest.mark.system
+
 
 def test_a_build_that_writes_outside_its_copy_never_gives_anothers_figure(ckflow, points, three_commits, tmp_path):
     tool("make")
