@@ -184,6 +184,10 @@ class Stopwatch:
         """A script that gives a copy's files the present time, and keeps their order. See renew.c."""
         return join([self.path, "renew", folder])
 
+    def stamp_script(self, folder: str) -> str:
+        """A script that prints a digest of the names, sizes and times of all that is in a folder. See stamp.c."""
+        return join([self.path, "stamp", folder])
+
     def _observe(self, job: Job) -> Run:
         """Observing never changes a result: a run that it may have spoiled is repeated unobserved."""
         (run,) = self._run(job)

@@ -271,7 +271,6 @@ class BoundProgram:
         source = Source(
             ckflow=VERSION,
             hash=self.sources.hash,
-            files=self.sources.listed,
             folder=public_path(program.typed_in),
             results=program.results,
             plugins=[*self._plugins, *self._picked_plugins(setting.choices)],
@@ -283,6 +282,7 @@ class BoundProgram:
             source.hash = hash_of(self.sources.hash, runner_hash())
         if program.live_hooks:
             source.hash = hash_of(source.hash, program.live_hooks.source_hash)
+        source.files = self.sources.listed(source.hash)
         # These two let `replay` find the inputs again.
         for name, base in program.inputs.items():
             if program.is_bare or base != program.typed_in:

@@ -69,8 +69,7 @@ class Measurement:
         #: Digests of what the runs printed and reported. Two are enough to show that it varies.
         self._printed: set[str] = set()
         self._was_observed = False
-        self._moved_inputs: dict[str, str] = {}
-        self._folder = self.locked.stopwatch.scratch
+        self._folder = WorkingFolder(self.locked.stopwatch.scratch, {})
         self._reads: Reads | None = None
 
     @property
@@ -88,7 +87,7 @@ class Measurement:
     def advance(self, at_most: int = 1 << 30) -> None:
         """Take the next batch of runs, building and preparing first if this is the first."""
         with self.catching_failure():
-            driver = self._driver = self._driver or self._prepare()
+            driver = self._ready_driver()
             job = dataclasses.replace(driver.job, counters=self._counters.events)
             self.cool_down()
             if driver.is_observed and self._warmups_left and not self._was_observed:
@@ -116,6 +115,7 @@ class Measurement:
             if not self.failure:
                 self._observe_again_if_unsteady(self._driver.job)
             self._driver.clean_up()
+        self.bound.folders.give_back(self._folder, self.uid)
 
     def fresh_reads(self) -> Reads | None:
         """What one untimed run reads now. Raises PointError if it fails.
@@ -124,10 +124,21 @@ class Measurement:
         """
         if self.bound.hooks.has("prepare") or self.bound.hooks.has("steps") or not self.method.warmup:
             return None
-        self._driver = self._prepare()
-        self._warm_up_observed(self._driver, self._driver.job)
-        self._observe_again_if_unsteady(self._driver.job)
+        try:
+            driver = self._ready_driver()
+            self._warm_up_observed(driver, driver.job)
+            self._observe_again_if_unsteady(driver.job)
+        finally:
+            self.bound.folders.give_back(self._folder, self.uid)
         return self.reads()
+
+    def _ready_driver(self) -> Driver:
+        """Prepare before the first run, and again if a point that took its turn has changed the folder of both."""
+        if self._driver and not self.bound.folders.take_turn(self._folder, self.uid):
+            self._driver, self._seen, self._was_observed, self._reads = None, [], False, None
+            self._warmups_left = self.method.warmup
+        self._driver = self._driver or self._prepare()
+        return self._driver
 
     def _warm_up_observed(self, driver: Driver, job: Job) -> None:
         """Take the first warm-up run, and note what it reads."""
@@ -136,16 +147,11 @@ class Measurement:
             self._outputs.before_run(job.folder)  # in case it fails, and so is the last run
         run, seen = self._observe(job)
         # Its command may build further, and have taken another commit's product in a shared folder for up to date.
-        if self.resolved.given.build and self.bound.folders.renew_if_times_count(self._folder, seen):
+        if self.resolved.given.build and self.bound.folders.renew_if_times_count(self._folder.path, seen):
             first, (run, seen) = seen, self._observe(job)
             seen.used |= first.used
             seen.opened |= first.opened
         self._seen.append(seen)
-        if names := self.bound.folders.sources_left_by_others(self._folder, self._seen):
-            self._warnings.append(
-                f"shared copy: it read {name_some(names)} as another point's runs had left it, and not as you have it. "
-                "Have the runs write to a file of their own."
-            )
         try:
             self._judge(driver, run)
         except PointError:
@@ -222,10 +228,9 @@ class Measurement:
 
     def _prepare(self) -> Driver:
         built, hooks = self.bound.build(self.resolved), self.bound.hooks
-        folder = WorkingFolder(self.locked.stopwatch.scratch, {})
         if self.program.command:
-            folder = self.bound.folders.get(built, self.resolved.given.inputs)
-        self._folder, self._moved_inputs = folder.path, folder.moved
+            self._folder = self.bound.folders.get(built, self.resolved.given.inputs, self.uid)
+        folder = self._folder
         trial = self.new_trial(folder.path)
         if built:
             trial.libraries = built.libraries
@@ -251,7 +256,7 @@ class Measurement:
             raise InputError("run_default_build needs a program with a run command.")
         built = self.bound.default_build(self.resolved)
         trial = dataclasses.replace(self.trial, libraries=built.libraries if built else "")
-        run = self._run(CommandDriver(self.program, trial, built, self._moved_inputs).job)
+        run = self._run(CommandDriver(self.program, trial, built, self._folder.moved).job)
         if failure := run.failure():
             raise failure
         return trial.output_of(run)
@@ -306,7 +311,7 @@ class Measurement:
                     runs.append(_NOT_OBSERVED)
             self._reads = self.bound.reads.record(self.resolved.given, runs, self._input_versions, first_word)
             self._reads.unchecked += self.unchecked
-            self.bound.reads.note_own_files(self._reads, self.resolved.given, runs, self._folder)
+            self.bound.reads.note_own_files(self._reads, self.resolved.given, runs, self._folder.path)
         assert self._reads.context
         self._reads.context.printed = min(self._printed) if len(self._printed) == 1 and self._was_observed else ""
         return self._reads

@@ -19,39 +19,69 @@ from ckflow.schema.reads import name_some
 from ckflow.util.notices import warn_once
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class WorkingFolder:
     """A folder on the target that is ready for a program to run in."""
 
     path: str
     #: The target's path for each input that is not where its name says.
     moved: dict[str, str]
+    #: For a copy: the folder that holds it and its inputs, and the stamp of that before any run.
+    root: str = ""
+    stamp: str = ""
+    #: The id of the point that ran in it last, and whether that point has ended.
+    last_user: str = ""
+    has_user_ended: bool = False
+    #: Whether that point has changed it. Then no other may run there.
+    is_changed: bool = False
 
 
 class WorkingFolders:
-    """Makes fresh copies for each run of ckflow, so that what a program writes changes neither source nor cache."""
+    """Makes the copies in which points run. What one point writes reaches no other, no source and no cache.
+
+    A copy may be large, so points share one for as long as none changes it.
+    """
 
     def __init__(self, program: Program, sources: ProgramSources, locked: LockedTarget) -> None:
         self._program, self._sources, self._locked = program, sources, locked
-        self._made: dict[object, WorkingFolder] = {}
+        self._latest: dict[object, WorkingFolder] = {}
 
     @property
     def is_users_own(self) -> bool:
         """Whether the program runs where it was typed, as a bare command does on this machine."""
         return not self._program.has_sources and self._locked.link.transport.is_local
 
-    def get(self, built: Built | None, inputs: Sequence[Input]) -> WorkingFolder:
+    def get(self, built: Built | None, inputs: Sequence[Input], uid: str) -> WorkingFolder:
+        """A folder that no run has changed, for the point with this id."""
         if self.is_users_own:
-            folder = self._program.folder
-            moved = {given.name: str(given.path) for given in inputs if folder / given.name != given.path}
-            return WorkingFolder(str(folder), moved)
+            own = self._program.folder
+            return WorkingFolder(str(own), {one.name: str(one.path) for one in inputs if own / one.name != one.path})
         key = (built and built.folder, tuple(inputs), self._locked.stopwatch.scratch)
-        if key not in self._made:
-            self._made[key] = self._make(built, inputs)
+        folder = self._latest.get(key)
+        if folder is None or not self.take_turn(folder, uid):
+            folder = self._latest[key] = self._make(built, inputs)
+            folder.last_user = uid
         elif self._program.chosen_commit and not built:
             # Its command may build, as `cargo bench` does, into a folder where another commit has just built.
-            self._renew(self._made[key].path)
-        return self._made[key]
+            folder.stamp = self._run_and_stamp([self._renew_script(folder.path)], folder.root)
+        return folder
+
+    def take_turn(self, folder: WorkingFolder, uid: str) -> bool:
+        """Let a point run in a folder. False if another point has changed it."""
+        if not folder.root or folder.last_user == uid:
+            return True
+        if not folder.is_changed and self._run_and_stamp([], folder.root) != folder.stamp:
+            folder.is_changed = True
+            self._remove_if_done(folder)
+        if not folder.is_changed:
+            folder.last_user, folder.has_user_ended = uid, False
+        return not folder.is_changed
+
+    def give_back(self, folder: WorkingFolder, uid: str) -> None:
+        """Note that a point has taken its last run."""
+        if folder.last_user == uid:
+            folder.has_user_ended = True
+            self._remove_if_done(folder)
 
     def renew_if_times_count(self, folder: str, seen: Seen) -> bool:
         """Renew a commit's built copy if a run looked at a source without reading it, as make does. True if so.
@@ -60,25 +90,22 @@ class WorkingFolders:
         """
         if not self._program.chosen_commit or not sources_looked_at(self._sources, self._top_of(folder), [seen]):
             return False
-        self._renew(folder)
+        self._locked.link.file_cache.must(self._renew_script(folder), f"copy {self._program.name}")
         return True
 
-    def sources_left_by_others(self, folder: str, runs: Sequence[Seen]) -> list[str]:
-        """The sources that a point's runs read as another point's had left them, since points share a copy."""
-        names, start = [], f"{self._top_of(folder)}/"
-        for seen in runs:
-            for path, writer in seen.left_by.items():
-                is_source = path.removeprefix(start) in self._sources.copy.files
-                if is_source and path in seen.opened and not any(writer is own for own in runs):
-                    names.append(path.removeprefix(start))
-        return names
+    def _remove_if_done(self, folder: WorkingFolder) -> None:
+        if folder.is_changed and folder.has_user_ended:
+            self._locked.link.transport.run(f"rm -rf {quote(folder.root)}")
+
+    def _run_and_stamp(self, script: list[str], root: str) -> str:
+        whole = " && ".join([*script, self._locked.stopwatch.stamp_script(root)])
+        return self._locked.link.file_cache.must(whole, f"copy {self._program.name}").split()[-1]
 
     def _top_of(self, folder: str) -> str:
         return folder.removesuffix(f"/{self._sources.subfolder}")
 
-    def _renew(self, folder: str) -> None:
-        script = self._locked.stopwatch.renew_script(self._top_of(folder))
-        self._locked.link.file_cache.must(script, f"copy {self._program.name}")
+    def _renew_script(self, folder: str) -> str:
+        return self._locked.stopwatch.renew_script(self._top_of(folder))
 
     def _make(self, built: Built | None, inputs: Sequence[Input]) -> WorkingFolder:
         file_cache = self._locked.link.file_cache
@@ -108,8 +135,7 @@ class WorkingFolders:
             else:
                 destination = moved[given.name] = f"{root}/input-{number}/{given.path.name}"
             script.append(_copy_script(self._send(given.path), destination, is_folder=given.path.is_dir()))
-        file_cache.must(" && ".join(script), f"copy {self._program.name}")
-        return WorkingFolder(folder, moved)
+        return WorkingFolder(folder, moved, root, self._run_and_stamp(script, root))
 
     def _is_reached_by_link(self, name: str, given: Input) -> bool:
         """Whether an absolute link in the copy already leads to an input."""

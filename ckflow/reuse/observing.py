@@ -94,8 +94,8 @@ class Seen:
     opened: set[str] = field(default_factory=set)
     #: The paths that it looked for, and that were not there before or after.
     missed: set[str] = field(default_factory=set)
-    #: For each file of a working copy that it used as an earlier run had left it, that run.
-    left_by: dict[str, "Seen"] = field(default_factory=dict)
+    #: The folders that it listed, in ckflow's own folders too.
+    listed: set[str] = field(default_factory=set)
     #: The digest of each path that it looked at and then changed.
     left_changed: dict[str, str] = field(default_factory=dict)
     #: Those of them that it read too, and that each run leaves different.
@@ -140,6 +140,7 @@ class ReadsTracker:
             # A new copy has no cache, so it needs what filled one.
             seen.used |= earlier.used
             seen.opened |= earlier.opened
+            seen.listed |= earlier.listed
         wanted = {path: use for path, use in uses.items() if use.may_change_the_next_run or not use.is_output}
         with_content = [path for path, use in wanted.items() if _needs_content(use)]
         states = self.inspector.states(with_content, {path: wanted[path].after for path in with_content})
@@ -166,13 +167,14 @@ class ReadsTracker:
     def _follow_working_copy(self, observation: Observation, seen: Seen) -> None:
         """A working copy starts afresh each time, so what an earlier run left in it counts as what that run read."""
         in_copy = [access for access in observation.accesses if access.path.startswith(f"{self._root}/scratch/")]
+        writers = {}
         for access in in_copy:
             if access.use not in "wa":
                 seen.is_steady &= access.before[:_VERSION_END] == access.after[:_VERSION_END]
                 # Python checks its bytecode against the source, so that holds nothing else.
                 if access.path in self._writers and access.before[0] != ABSENT and not access.path.endswith(".pyc"):
-                    seen.left_by[access.path] = self._writers[access.path]
-        for writer in {id(writer): writer for writer in seen.left_by.values()}.values():
+                    writers[id(self._writers[access.path])] = self._writers[access.path]
+        for writer in writers.values():
             seen.add_reads_of(writer)
         self._writers |= {access.path: seen for access in in_copy if access.path in seen.written}
 
@@ -250,6 +252,8 @@ class ReadsTracker:
                 seen.used.add(path)
                 if access.use in "ra":
                     seen.opened.add(path)
+            if access.use == "d":
+                seen.listed.add(path)
             if access.use not in "wa" and before[0] == after[0] == ABSENT:
                 seen.missed.add(path)
             if access.use in "wa" and after[0] != ABSENT:

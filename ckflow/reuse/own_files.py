@@ -32,7 +32,7 @@ def note_own_files(reads: Reads, sources: ProgramSources, top: str, runs: Sequen
     reads.opened = sorted(posixpath.relpath(f"/{name}", f"/{sources.start}") for name in opened)
     reads.looked_at = sorted(posixpath.relpath(f"/{name}", f"/{sources.start}") for name in looked_at)
     if sources.program.has_sources:
-        reads.lacking = _lacking(sources, top, runs)
+        reads.lacking = [*_lacking(sources, top, runs), *_lacking_in_listings(sources, top, runs, opened)]
 
 
 def sources_looked_at(sources: ProgramSources, top: str, runs: Sequence[Seen]) -> set[str]:
@@ -59,6 +59,29 @@ def _lacking(sources: ProgramSources, top: str, runs: Sequence[Seen]) -> list[st
             is_lacking = _is_there_unused(os.path.realpath(program.typed_in / name), runs)
         if is_lacking and not {"__pycache__", ".git"}.intersection(name.split("/")):
             names.append(name)
+    return names
+
+
+def _lacking_in_listings(sources: ProgramSources, top: str, runs: Sequence[Seen], opened: set[str]) -> list[str]:
+    """The files that a pattern such as data/*.txt may have matched in the user's folder, and that the copy lacks.
+
+    Python and make list folders unasked, so a file counts only if it ends as an opened one beside it does, or if the
+    runs opened none there.
+    """
+    program, names = sources.program, []
+    known = {path for seen in runs for path in seen.used | seen.written}
+    for listed in sorted({path for seen in runs for path in seen.listed if f"{path}/".startswith(f"{top}/")}):
+        in_copy = PurePosixPath(posixpath.relpath(listed, top))
+        own = program.typed_in / posixpath.relpath(listed, posixpath.join(top, sources.subfolder))
+        beside = [PurePosixPath(name) for name in opened if name in sources.copy.files]
+        endings = {file.suffix for file in beside if file.parent == in_copy}
+        for path in sorted(own.glob("[!.]*")):
+            is_in_copy = str(in_copy / path.name) in sources.copy.files or f"{listed}/{path.name}" in known
+            is_alike = path.suffix in endings - {""} or (not endings and in_copy.name not in ("", "__pycache__"))
+            if is_alike and not is_in_copy and path.is_file() and path.name.isprintable():
+                name = posixpath.relpath(f"/{in_copy}/{path.name}", f"/{sources.start}")
+                if not program.chosen_commit or _is_untracked(program, name):
+                    names.append(name)
     return names
 
 

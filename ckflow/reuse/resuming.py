@@ -60,6 +60,7 @@ class ResumeIndex:
         self.kept: dict[str, Sequence[str]] = {}
         self._measured_now: set[str] = set()
         self._imported: set[str] = set()
+        self._has_superseded = False
 
     def refresh(self) -> None:
         """Read the points that are new to it."""
@@ -124,9 +125,16 @@ class ResumeIndex:
                 is_its_checkpoint = result_uid(old[0]) == result_uid(points[0])
                 if is_its_checkpoint or (old[0].target in targets and _replaces(points, old)):
                     earlier.remove(old)
+                    if not is_its_checkpoint and self.redo != "all" and _has_figures(old):
+                        self._note_superseded()
                     for uid in {point.uid for point in old} - uids:
                         self.experiment.supersede(uid)
             earlier.append(points)
+
+    def _note_superseded(self) -> None:
+        if not self._has_superseded:
+            log.info("an earlier point moves to superseded/, as no column could tell it from the new one")
+        self._has_superseded = True
 
     def amend(self, point: Point) -> None:
         """Store a point again under its uid, as when a search has judged it otherwise."""
@@ -159,6 +167,10 @@ def _is_finished(points: list[Point]) -> bool:
     return is_whole and not is_interrupted and points[0].status != "target_lost"
 
 
+def _has_figures(points: list[Point]) -> bool:
+    return _is_finished(points) and any(point.status == "ok" for point in points)
+
+
 def _is_edit_of(later: Point, point: Point) -> bool:
     if later.created <= point.created or later.status == "target_lost":
         return False
@@ -177,8 +189,7 @@ def _replaces(new: list[Point], old: list[Point]) -> bool:
     if new[0].status == "target_lost":
         return old[0].status == "target_lost"
     new_reads, old_reads = new[0].source.reads, old[0].source.reads
-    has_figures = any(point.status == "ok" for point in old)
-    if not has_figures or not _is_finished(old) or new_reads is None or old_reads is None:
+    if not _has_figures(old) or new_reads is None or old_reads is None:
         return True
     before, after = old[0].source, new[0].source
     is_of_another_commit = before.commit and not before.dirty and (after.commit != before.commit or after.dirty)

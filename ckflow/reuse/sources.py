@@ -1,20 +1,25 @@
 """The files that make up a program, with the hashes that its points are kept under."""
 
+import functools
 import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
+import msgspec
+
 from ckflow.loading.library import library_files
 from ckflow.reuse.listing import folder_files, folder_tree, rest_of_repository, whole_tree
+from ckflow.schema.point_parts import Source
 from ckflow.schema.program import Program
 from ckflow.schema.reads import name_some
+from ckflow.util.files import write_atomically
 from ckflow.util.git import lfs_warnings
 from ckflow.util.hashing import hash_file, hash_files, hash_of
 from ckflow.util.trees import Tree
 from ckflow.util.workspace import Workspace
 
-#: A point names each source, so that an edit can be named later, unless there are more than this.
+#: A point names each source, so that an edit can be named later, if there are at most this many.
 _MOST_LISTED = 100
 #: `..` as a part of a path, or after an option such as -I.
 _PARENT = re.compile(r"(?:(?<![\w.])|(?<=-[A-Za-z]))\.\.(?![\w.])", re.ASCII)
@@ -73,11 +78,22 @@ class ProgramSources:
         self.copy.add(self.tree, lambda name: os.path.normpath(Path(start, name)))
         if not program.chosen_commit:
             self._warnings += lfs_warnings(self.tree.files)
-        #: A short hash of each file, by each name that leads to it, as points record it.
-        self.listed: dict[str, str] = {}
+        self._workspace = workspace
+
+    def listed(self, source_hash: str) -> dict[str, str]:
+        """The short hash of each file, for a point with this hash to hold. A long list goes to the cache instead."""
         if len(self.all) <= _MOST_LISTED:
-            named = self.all | self.tree.files_through_links()
-            self.listed = {name: hash_file(path)[:8] for name, path in named.items() if name.isprintable()}
+            return self._hashes
+        path = _listing_path(self._workspace, source_hash)
+        if not path.exists():
+            write_atomically(path, msgspec.json.encode(self._hashes))
+        return {}
+
+    @functools.cached_property
+    def _hashes(self) -> dict[str, str]:
+        """By each name that leads to a file."""
+        named = self.all | self.tree.files_through_links()
+        return {name: hash_file(path)[:8] for name, path in named.items() if name.isprintable()}
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         """The sources whose names end in one of the suffixes."""
@@ -94,6 +110,18 @@ class ProgramSources:
             f"outside link: {name_some(links)} leads out of the program's files, so the target has its own there, "
             "or nothing. To send yours, give it to --input.",
         ]
+
+
+def listed_for(source: Source, workspace: Workspace) -> dict[str, str]:
+    """The short hash of each file that a point was measured from. Empty if that is no longer known."""
+    path = _listing_path(workspace, source.hash)
+    if source.files or not path.is_file():
+        return source.files
+    return msgspec.json.decode(path.read_bytes(), type=dict[str, str])
+
+
+def _listing_path(workspace: Workspace, source_hash: str) -> Path:
+    return workspace.cache / "listings" / f"{hash_of(source_hash)}.json"
 
 
 def _build_leaves_folder(program: Program, files: dict[str, Path]) -> bool:

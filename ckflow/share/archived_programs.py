@@ -217,7 +217,7 @@ class ProgramArchiver:
                 )
             if outside:
                 manifest.notes.append("its runs may need more of its repository than is included")
-        if left_out := {*unread, *products}:
+        if left_out := {*unread, *products, *found.lost}:
             manifest.left_out, manifest.supplied = len(left_out), found.supplied
         for folder, names in found.installed.items():
             self._installed[folder] |= names

@@ -10,40 +10,28 @@ from pathlib import Path
 
 import msgspec
 
-from ckflow.analysis.history.commits import chosen_commit
 from ckflow.compat.experiments import names_same_files
-from ckflow.compat.points import has_released_form, is_partly_observed, only_looked_at
-from ckflow.compat.sources import released_hash
+from ckflow.compat.points import is_partly_observed, only_looked_at
 from ckflow.deps.env import Env
 from ckflow.deps.package import all_packages
 from ckflow.deps.registry import Registry
-from ckflow.formats.programs import open_program
-from ckflow.measure.drivers import runner_hash
 from ckflow.measure.locked_target import lock_target, open_resolver
 from ckflow.reuse.inputs import Input, hash_input, inputs_of, installed_in, left_out_of, words_of
 from ckflow.reuse.observing import ReadsTracker, Scope
 from ckflow.reuse.own_files import CACHED_MODULE
-from ckflow.reuse.packing import levels_up, program_files
-from ckflow.reuse.sources import ProgramSources, searched_text
+from ckflow.reuse.packing import levels_up
+from ckflow.reuse.sources import searched_text
 from ckflow.schema.point import Point, request_choices
 from ckflow.schema.program import Program
-from ckflow.schema.program_file import read_program
 from ckflow.schema.reads import ABSENT, LINK, Reads, is_of_a_file, name_some
 from ckflow.schema.target import LOCAL, Target
-from ckflow.share.replaying import is_of_tune_kernel
-from ckflow.sweep.commands import command_program
-from ckflow.sweep.commits import program_at
-from ckflow.util.errors import CkflowError, InputError
-from ckflow.util.files import slug
-from ckflow.util.git import Revision, checkout_root
-from ckflow.util.hashing import hash_file, hash_files, hash_of
+from ckflow.share.measured_sources import MeasuredSources, find_sources
+from ckflow.util.errors import InputError
 from ckflow.util.notices import summary_of
 from ckflow.util.privacy import public_path
 from ckflow.util.trees import Tree
 from ckflow.util.workspace import Workspace
 
-#: These sources of a program are ckflow's own, and come with ckflow.
-_LIBRARY = "ckflow/nn/"
 _CLIMBING_PATH = re.compile(r"(?:\.\./)+\.?\w[\w.+/-]*")
 _ABSOLUTE_PATH_IN_FLAG = re.compile(r"^(?:-[A-Za-z]+=?)?(/.+)")
 #: A file that a hook read counts as beside the program if it is at most this many folders up.
@@ -61,6 +49,8 @@ class MeasuredFiles:
     supplied: str
     #: Their links and empty folders.
     tree: Tree
+    #: The sources that have changed since, and that it did not use.
+    lost: list[str]
     #: Other files that its build, its hooks or its runs read, by path from the program's folder.
     others: dict[str, Path] = field(default_factory=dict)
     inputs: list[Input] = field(default_factory=list)
@@ -97,19 +87,21 @@ class MeasuredFinder(contextlib.ExitStack):
         """`is_tracked` says whether the repository of a program's folder tracks a file."""
         super().__init__()
         self._workspace, self._is_tracked = workspace, is_tracked
-        self._sources: dict[object, tuple[Program, dict[str, Path], str, Tree]] = {}
+        self._sources: dict[object, MeasuredSources] = {}
         self._digest = functools.cache(hash_input)
         self._installed_in = functools.cache(installed_in)
         self._refreshed: dict[str, list[Env]] = {}
 
     def find(self, point: Point) -> MeasuredFiles:
-        """A point's files. It is an error if any is gone or has changed."""
+        """A point's files. It is an error if one that it used is gone or has changed."""
         key = (point.program, point.source.folder, point.source.hash, point.source.command, point.source.build_command)
         if key not in self._sources:
-            self._sources[key] = self._find_sources(point)
-        found = MeasuredFiles(*self._sources[key])
+            self._sources[key] = find_sources(point, self._workspace)
+        sources = self._sources[key]
+        found = MeasuredFiles(sources.program, sources.files, sources.supplied, sources.tree, sources.lost)
         reads = point.source.reads
         _add_used_sources(found, point)
+        _check_lost_sources(found)
         self._add_inputs(found, point, reads)
         if reads:
             self._add_hook_reads(found, reads)
@@ -117,73 +109,6 @@ class MeasuredFinder(contextlib.ExitStack):
         self._add_envs(found, point)
         self._add_notes(found, point)
         return found
-
-    def _find_sources(self, point: Point) -> tuple[Program, dict[str, Path], str, Tree]:
-        problem = None
-        for load in (self._load_from_folder, self._load_from_commit):
-            try:
-                program = load(point)
-                return program, *self._measured_sources(program, point)
-            except CkflowError as error:
-                problem = problem or error
-        # A program that was translated from another format is in the cache, as it was then.
-        home = Path(point.source.folder).expanduser()
-        for path in self._workspace.cache.glob(f"prepared/*/*/{slug(home.name)}/program.yaml"):
-            with contextlib.suppress(CkflowError):
-                program = msgspec.structs.replace(read_program(path.parent), home=home)
-                return program, *self._measured_sources(program, point)
-        assert problem
-        raise problem
-
-    def _load_from_folder(self, point: Point) -> Program:
-        folder = Path(point.source.folder).expanduser()
-        commit = chosen_commit(point)
-        if command := point.source.command:
-            if not folder.is_absolute() or not folder.is_dir():
-                raise InputError(f"the folder in which it ran, {folder}, is gone.")
-            build = point.source.build_command
-            program = command_program(command, point.choices, folder, build, has_commits=bool(commit))
-        elif is_of_tune_kernel(point):
-            raise InputError("tune_kernel's kernel and arrays exist only in your Python script. Share that script.")
-        else:
-            is_there = folder.is_absolute() and folder.is_dir()
-            program = open_program(self._workspace, str(folder) if is_there else point.program)
-        return program_at(self._workspace, program, Revision(commit)) if commit else program
-
-    def _load_from_commit(self, point: Point) -> Program:
-        """The program as git has it, for one that has been edited since."""
-        today = self._load_from_folder(point)
-        if not point.source.commit:
-            return today
-        root = (checkout_root(today.typed_in) if today.is_bare else None) or today.typed_in
-        bare = Program(today.name, root, is_bare=True)
-        folder = program_at(self._workspace, bare, Revision(point.source.commit)).folder
-        program = msgspec.structs.replace(today, folder=folder) if today.is_bare else read_program(folder)
-        return msgspec.structs.replace(program, home=today.typed_in)
-
-    def _measured_sources(self, program: Program, point: Point) -> tuple[dict[str, Path], str, Tree]:
-        if not program.has_sources:
-            return {}, "", Tree()
-        sources = ProgramSources(program, self._workspace)
-        listed, supplied = point.source.files, ""
-        today = released_hash(program, self._workspace) if has_released_form(point) else sources.hash
-        if point.source.hash in (today, hash_of(today, runner_hash())):
-            listed, supplied = dict.fromkeys(sources.all, ""), supplied_hash(sources)
-        elif not listed:
-            raise InputError("its source has changed since it was measured.")
-        else:  # files that have been added since do not matter
-            changed, real = [], set(map(os.path.realpath, sources.all.values()))
-            for name, digest in listed.items():
-                path = sources.all.get(name, program.folder / name)  # the name may lead through a link
-                is_same = os.path.realpath(path) in real and hash_file(path).startswith(digest)
-                if not is_same and not name.startswith(_LIBRARY):
-                    changed.append(name)
-            if changed:
-                raise _changed(changed)
-            if not program.hooks:
-                supplied = supplied_hash(sources)
-        files = {name: path for name, path in program_files(sources).items() if name in listed}
-        return files, supplied, sources.tree.portable()
 
     def _add_inputs(self, found: MeasuredFiles, point: Point, reads: Reads | None) -> None:
         program = found.program
@@ -374,13 +299,6 @@ class MeasuredFinder(contextlib.ExitStack):
                 found.notes.append(f"its build names {public_path(Path(path))}, which is not included")
 
 
-def supplied_hash(sources: ProgramSources) -> str:
-    """A hash of the part of a program that comes with ckflow."""
-    own = program_files(sources)
-    library = {name: path for name, path in sources.all.items() if name not in own}
-    return hash_of(hash_files(library), runner_hash() if sources.with_suffix(".py") else "")
-
-
 def _words(found: MeasuredFiles, point: Point) -> list[str]:
     """All that a point's own commands and choices say."""
     choices = found.program.defaults() | request_choices(point)
@@ -409,6 +327,19 @@ def _add_used_sources(found: MeasuredFiles, point: Point) -> None:
             names += [text, *words_of(["sh", "-c", text])]
     for name in names:
         found.used.update(found.tree.way_to(os.path.normpath(public_path(Path(program.subfolder, name)))))
+
+
+def _check_lost_sources(found: MeasuredFiles) -> None:
+    """A source such as a log may have changed since, if the point was seen to use neither it nor the way to it."""
+    used = (found.used | found.looked_at) - {"."}
+    needed = []
+    for name in found.lost:
+        if not found.is_fully_observed or used.intersection([name, *map(str, Path(name).parents)]):
+            needed.append(name)
+    if needed:
+        raise _changed(needed)
+    if found.lost:
+        found.notes.append(f"left out what has changed since, and no run used: {summary_of(found.lost)}")
 
 
 def _climbed_to(found: MeasuredFiles, words: Iterable[str]) -> list[Path]:

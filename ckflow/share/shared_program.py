@@ -27,7 +27,7 @@ from ckflow.schema.program_file import read_program
 from ckflow.schema.reads import name_some
 from ckflow.schema.target import LOCAL, Target
 from ckflow.schema.values import describe
-from ckflow.share.measured_files import supplied_hash
+from ckflow.share.measured_sources import supplied_hash
 from ckflow.store.manifests import Manifest, ManifestStore, PackedFile
 from ckflow.sweep.request import Request
 from ckflow.sweep.sweep import Sweep, make_sweep

@@ -3,6 +3,7 @@
  *   stopwatch run [OPTION]... -- COMMAND   time a command; see run.c
  *   stopwatch inspect | environment        describe files and variables; see inspect.c
  *   stopwatch renew FOLDER                 give a copy's files the present time; see renew.c
+ *   stopwatch stamp FOLDER                 tell whether a copy has changed; see stamp.c
  */
 #include "stopwatch.h"
 
@@ -50,6 +51,7 @@ int main(int argc, char **argv) {
     if (argc > 1 && !strcmp(argv[1], "inspect")) return inspect(argv + 2);
     if (argc == 2 && !strcmp(argv[1], "environment")) return print_environment();
     if (argc == 3 && !strcmp(argv[1], "renew")) return renew(argv[2]);
-    fputs("usage: stopwatch hold | run | inspect | environment | renew [ARGUMENT]...\n", stderr);
+    if (argc == 3 && !strcmp(argv[1], "stamp")) return stamp_folder(argv[2]);
+    fputs("usage: stopwatch hold | run | inspect | environment | renew | stamp [ARGUMENT]...\n", stderr);
     return 2;
 }

@@ -44,6 +44,9 @@ int print_environment(void);
 /* renew.c */
 int renew(const char *folder);
 
+/* stamp.c */
+int stamp_folder(const char *folder);
+
 /* notes.c */
 enum use { READ = 'r', LOOK = 's', LIST = 'd', LINK = 'l', REPLACE = 'w', ADD_TO = 'a' };
 void start_notes(void);

@@ -230,3 +230,25 @@ def test_nothing_travels_of_a_program_that_is_left_out(points, program, send, tm
     Repository(folder).commit("one")
     points("p -e x")
     assert "left out the program" in send(code=1) and b"private-word" not in contents(tmp_path / "a.tar.gz")
+
+
+@pytest.mark.parametrize("others", [0, 120])
+@pytest.mark.parametrize("is_edited", [False, True])
+def test_a_log_that_changed_since_does_not_keep_a_program_back(ckflow, points, sender, send, others, is_edited):
+    Repository(sender).commit("one", {"n": "4", **{f"other/{number}": "" for number in range(others)}})
+    write(sender / "run.log", "")
+    write(sender / "untracked", "2")
+    (point,) = points("--build true --warmup 1 -e x --command", f"cat n untracked | {REPORT}")
+    write(sender / "run.log", "finished")
+    if is_edited:
+        write(sender / "n", "5")
+    assert "no run used: run.log" in send()
+    assert median(replayed(ckflow, point), "v") == 42
+
+
+def test_a_changed_source_that_was_read_is_named_among_many(points, sender, send):
+    Repository(sender).commit("one", {f"other/{number}": "" for number in range(120)})
+    write(sender / "untracked", "2")
+    points("--build true --warmup 1 -e x --command", f"cat untracked | {REPORT}")
+    write(sender / "untracked", "3")
+    assert "untracked changed after it was measured" in send(code=1)

@@ -79,6 +79,30 @@ def test_a_command_does_not_make_again_what_its_build_made_in_the_copy(points, t
     assert median(point, "v") == 7
 
 
-def test_a_source_that_another_point_overwrote_is_named(points, three_commits):
-    writer, reader = points("--build true -s n=9,0 --warmup 1", *reporting("[ {n} = 0 ] || echo 9 > v; cat v"))
-    assert not writer.get("warnings") and reader["warnings"][0].startswith("shared copy: it read v ")
+@pytest.mark.parametrize("method", ["--warmup 1", "--warmup 0", "--warmup 1 --interleave", "--warmup 0 --interleave"])
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("[ -f cache ] || echo {n} > cache; cat cache", [5, 9, 6]),
+        ("[ {n} != 9 ] || echo 9 > v; cat v", [3, 9, 3]),
+        ("[ {n} != 9 ] || rm -f v; cat v 2> /dev/null || echo 9", [3, 9, 3]),
+    ],
+)
+def test_what_one_point_does_to_its_copy_reaches_no_other(points, three_commits, method, script, expected):
+    found = points(f"--build true -s n=5,9,6 --repetitions 4 {method}", *reporting(script))
+    assert [point["characteristics"]["v"]["samples"] for point in found] == [[value] * 4 for value in expected]
+
+
+def test_points_share_a_copy_until_one_changes_it_and_that_one_is_removed(points, three_commits, tmp_path):
+    script = f"pwd >> {tmp_path}/places; [ {{n}} != 2 ] || touch made; ls ../.. | grep -cv result"
+    found = points("--build true -s n=1,2,3 --repetitions 1 --warmup 0", *reporting(script))
+    first, second, third = (tmp_path / "places").read_text().split()
+    assert first == second != third and median(found[2], "v") == median(found[0], "v")
+
+
+@pytest.mark.parametrize("flags", ["--build true", "--commits HEAD"])
+def test_a_pattern_that_matches_fewer_files_in_the_copy_warns(points, three_commits, flags):
+    three_commits.commit("data", {".gitignore": "big.txt\n*.log\n", "data/a.txt": "1\n", "data/big.txt": "2\n"})
+    write(three_commits.folder / "data/run.log", "")
+    (point,) = points(f"{flags} --warmup 1", *reporting("cat data/*.txt | wc -l"))
+    assert "incomplete tree: it looked for data/big.txt, which" in " ".join(point["warnings"])
