@@ -138,6 +138,17 @@ class Builder:
                 "Have the build write within the folder where it runs, so that each commit and choice has its own.",
             )
 
+    def withdraw(self, recipe: Recipe, path: str) -> None:
+        """Give a build to no further point, because a run keeps this file in its folder."""
+        if self._is_sent(recipe):
+            raise InputError(
+                f"the runs keep {Path(path).name} beside their binary, where other points would find it.",
+                "Have them keep it in the folder where they run.",
+            )
+        log.info("building %s again, because its runs keep %s in its build", self._program.name, Path(path).name)
+        record = self._records.pop(recipe.key)
+        recipe.builder.file_cache.must(f"rm -f {quote(f'{self._folder(recipe)}/{record.digest}.json')}", "drop a build")
+
     def stamp(self, recipe: Recipe, reads: Reads) -> None:
         """Put the digests of a build in the reads of a point that uses it."""
         assert reads.context

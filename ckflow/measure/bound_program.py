@@ -282,7 +282,7 @@ class BoundProgram:
             source.hash = hash_of(self.sources.hash, runner_hash())
         if program.live_hooks:
             source.hash = hash_of(source.hash, program.live_hooks.source_hash)
-        source.files = self.sources.listed(source.hash)
+        source.files = self.sources.keep_hashes(source.hash)
         # These two let `replay` find the inputs again.
         for name, base in program.inputs.items():
             if program.is_bare or base != program.typed_in:

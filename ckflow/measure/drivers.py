@@ -65,7 +65,7 @@ class CommandDriver:
         return reported_values(run, self._program.metrics), self._trial.output_of(run)
 
     def clean_up(self) -> None:
-        """It has none but those of its working folder."""
+        """`WorkingFolders` removes the folder in which a command ran."""
 
 
 def _command_job(program: Program, trial: Trial, built: Built | None, moved: Mapping[str, str]) -> Job:

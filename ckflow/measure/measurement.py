@@ -12,6 +12,7 @@ from ckflow.analysis.stats.summary import summarise, tail_of, too_few_values
 from ckflow.analysis.stats.warnings import busy_warnings, noise_warnings, precision_warnings
 from ckflow.board.instruments import Readings
 from ckflow.board.timing import FAILED_WHEN_OBSERVED, Job, Run
+from ckflow.build.programs import Built
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.conditions import Conditions
 from ckflow.measure.drivers import CommandDriver, Driver, PlanDriver, plan_of_steps
@@ -20,7 +21,7 @@ from ckflow.measure.outputs import OutputCollector
 from ckflow.measure.samples import Samples, Values, next_batch, reason_to_stop
 from ckflow.measure.trial import Output, Trial
 from ckflow.measure.working_folder import WorkingFolder
-from ckflow.reuse.observing import Seen
+from ckflow.reuse.observing import Seen, is_bytecode
 from ckflow.schema.point import INTERRUPTED, Point, new_uid
 from ckflow.schema.point_parts import Outputs
 from ckflow.schema.program import Metric
@@ -70,6 +71,7 @@ class Measurement:
         self._printed: set[str] = set()
         self._was_observed = False
         self._folder = WorkingFolder(self.locked.stopwatch.scratch, {})
+        self._built: Built | None = None
         self._reads: Reads | None = None
 
     @property
@@ -114,6 +116,10 @@ class Measurement:
             self._outputs.collect()  # now, before another run writes in the folder
             if not self.failure:
                 self._observe_again_if_unsteady(self._driver.job)
+            if self.method.interleave:  # another point's hooks or runs may have overwritten what it reads
+                for seen in self._seen:
+                    self.locked.tracker.note_changes_since(seen)
+                self._reads = None
             self._driver.clean_up()
         self.bound.folders.give_back(self._folder, self.uid)
 
@@ -133,7 +139,7 @@ class Measurement:
         return self.reads()
 
     def _ready_driver(self) -> Driver:
-        """Prepare before the first run, and again if a point that took its turn has changed the folder of both."""
+        """Prepare before the first run, and again in a new copy if another point has changed the shared one."""
         if self._driver and not self.bound.folders.take_turn(self._folder, self.uid):
             self._driver, self._seen, self._was_observed, self._reads = None, [], False, None
             self._warmups_left = self.method.warmup
@@ -146,12 +152,13 @@ class Measurement:
         if self.resolved.outputs:
             self._outputs.before_run(job.folder)  # in case it fails, and so is the last run
         run, seen = self._observe(job)
-        # Its command may build further, and have taken another commit's product in a shared folder for up to date.
+        # A command such as make may have taken what another commit built elsewhere for up to date, so it runs again.
         if self.resolved.given.build and self.bound.folders.renew_if_times_count(self._folder.path, seen):
             first, (run, seen) = seen, self._observe(job)
-            seen.used |= first.used
-            seen.opened |= first.opened
+            seen.add_uses_of(first)
         self._seen.append(seen)
+        self._withdraw_build_if_changed(seen)
+        self._warnings += self.bound.reads.shared_file_warnings(self.resolved.given, seen)
         try:
             self._judge(driver, run)
         except PointError:
@@ -161,6 +168,13 @@ class Measurement:
             seen.problems.append(FAILED_WHEN_OBSERVED)
         if not seen.is_steady:
             self._printed.clear()  # later runs may rightly print something else
+
+    def _withdraw_build_if_changed(self, seen: Seen) -> None:
+        """A binary that knows its own folder may keep a cache there, which is for this point alone."""
+        if self._built and self.bound.builder and self.resolved.recipe:
+            kept = [path for path in seen.used & seen.written if not is_bytecode(path)]
+            if in_build := [path for path in kept if path.startswith(f"{self._built.folder}/")]:
+                self.bound.builder.withdraw(self.resolved.recipe, min(in_build))
 
     def _observe_again_if_unsteady(self, job: Job) -> None:
         """A warm-up run that changed what it looked at, such as a cache, did not read what later runs do.
@@ -227,7 +241,8 @@ class Measurement:
         return self.trial
 
     def _prepare(self) -> Driver:
-        built, hooks = self.bound.build(self.resolved), self.bound.hooks
+        built = self._built = self.bound.build(self.resolved)
+        hooks = self.bound.hooks
         if self.program.command:
             self._folder = self.bound.folders.get(built, self.resolved.given.inputs, self.uid)
         folder = self._folder

@@ -104,6 +104,13 @@ class Seen:
     is_steady: bool = True
     problems: list[str] = field(default_factory=list)
 
+    def add_uses_of(self, earlier: "Seen") -> None:
+        """Count the paths that the point's first run used: a new copy has no cache, so it needs what filled one."""
+        self.used |= earlier.used
+        self.opened |= earlier.opened
+        self.listed |= earlier.listed
+        self.missed |= earlier.missed
+
     def add_reads_of(self, other: "Seen") -> None:
         """Count what another run read, as this one used something that it made."""
         self.digests = other.digests | self.digests
@@ -137,10 +144,7 @@ class ReadsTracker:
                 seen.made[path] = use.after[:_VERSION_END]
         versions_before = earlier.versions | earlier.made if earlier else {}
         if earlier:
-            # A new copy has no cache, so it needs what filled one.
-            seen.used |= earlier.used
-            seen.opened |= earlier.opened
-            seen.listed |= earlier.listed
+            seen.add_uses_of(earlier)
         wanted = {path: use for path, use in uses.items() if use.may_change_the_next_run or not use.is_output}
         with_content = [path for path, use in wanted.items() if _needs_content(use)]
         states = self.inspector.states(with_content, {path: wanted[path].after for path in with_content})
@@ -171,8 +175,7 @@ class ReadsTracker:
         for access in in_copy:
             if access.use not in "wa":
                 seen.is_steady &= access.before[:_VERSION_END] == access.after[:_VERSION_END]
-                # Python checks its bytecode against the source, so that holds nothing else.
-                if access.path in self._writers and access.before[0] != ABSENT and not access.path.endswith(".pyc"):
+                if access.path in self._writers and access.before[0] != ABSENT and not is_bytecode(access.path):
                     writers[id(self._writers[access.path])] = self._writers[access.path]
         for writer in writers.values():
             seen.add_reads_of(writer)
@@ -231,6 +234,14 @@ class ReadsTracker:
         """Those files of `Seen.made` that are no longer as they were left."""
         states = self.inspector.stamps(made) if made else {}
         return [path for path, state in states.items() if state.stamp[:_VERSION_END] != made[path]]
+
+    def note_changes_since(self, seen: Seen) -> None:
+        """Mark the files that a run read, and that have other content now."""
+        read = {path: version for path, version in seen.versions.items() if is_of_content(seen.digests[path])}
+        if paths := [path for path in self.overwritten(read) if not is_bytecode(path)]:
+            for path, state in self.inspector.states(paths).items():
+                if _digest(state) != seen.digests[path]:
+                    seen.digests[path] = CHANGED_MEANWHILE
 
     def listings(self, folders: Iterable[str], scope: Scope) -> dict[str, str]:
         """The digest of the names in each of some recorded folders, as they are now."""
@@ -351,6 +362,11 @@ def build_context(reads: Reads) -> str:
 def _needs_content(use: _PathUse) -> bool:
     """A small file that was only looked at counts by content too, so that a fresh checkout has the same digests."""
     return "l" not in use.uses and (use.after[0] == "f" or (use.after[0] == "F" and "r" in use.uses))
+
+
+def is_bytecode(path: str) -> bool:
+    """Python checks its cached bytecode against the source, so that can carry nothing from one run to another."""
+    return path.endswith(".pyc") or "__pycache__" in path.split("/")
 
 
 def is_of_content(digest: str) -> bool:

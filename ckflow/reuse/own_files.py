@@ -29,10 +29,13 @@ def note_own_files(reads: Reads, sources: ProgramSources, top: str, runs: Sequen
     folders.update(sources.copy.empty_folders)
     used.update(posixpath.dirname(path) for seen in runs for path in seen.written)
     opened.update(name for name in folders if f"{top}/{name}" in used)
+    if any(top in seen.listed for seen in runs):
+        opened.add(".")
     reads.opened = sorted(posixpath.relpath(f"/{name}", f"/{sources.start}") for name in opened)
     reads.looked_at = sorted(posixpath.relpath(f"/{name}", f"/{sources.start}") for name in looked_at)
     if sources.program.has_sources:
-        reads.lacking = [*_lacking(sources, top, runs), *_lacking_in_listings(sources, top, runs, opened)]
+        reads.lacking = _lacking(sources, top, runs)
+        reads.listed_short = _listed_short(sources, top, runs, opened)
 
 
 def sources_looked_at(sources: ProgramSources, top: str, runs: Sequence[Seen]) -> set[str]:
@@ -62,27 +65,37 @@ def _lacking(sources: ProgramSources, top: str, runs: Sequence[Seen]) -> list[st
     return names
 
 
-def _lacking_in_listings(sources: ProgramSources, top: str, runs: Sequence[Seen], opened: set[str]) -> list[str]:
-    """The files that a pattern such as data/*.txt may have matched in the user's folder, and that the copy lacks.
+def _listed_short(sources: ProgramSources, top: str, runs: Sequence[Seen], opened: set[str]) -> list[str]:
+    """Patterns, such as data/*.txt, for what a listed folder of the copy lacks. The names may be private.
 
-    Python and make list folders unasked, so a file counts only if it ends as an opened one beside it does, or if the
-    runs opened none there.
+    Python and make list the top folder unasked, and it has logs and builds. There, only a file counts that ends as an
+    opened one does, or that matches a pattern which the shell passed on because it found nothing.
     """
-    program, names = sources.program, []
+    program, patterns = sources.program, set()
     known = {path for seen in runs for path in seen.used | seen.written}
-    for listed in sorted({path for seen in runs for path in seen.listed if f"{path}/".startswith(f"{top}/")}):
-        in_copy = PurePosixPath(posixpath.relpath(listed, top))
+    endings = {PurePosixPath(name).suffix for name in opened} - {""}
+    unmatched = [posixpath.basename(path) for seen in runs for path in seen.missed if "*" in path]
+    for listed in {path for seen in runs for path in seen.listed if f"{path}/".startswith(f"{top}/")}:
+        folder = PurePosixPath(posixpath.relpath(listed, top))
         own = program.typed_in / posixpath.relpath(listed, posixpath.join(top, sources.subfolder))
-        beside = [PurePosixPath(name) for name in opened if name in sources.copy.files]
-        endings = {file.suffix for file in beside if file.parent == in_copy}
-        for path in sorted(own.glob("[!.]*")):
-            is_in_copy = str(in_copy / path.name) in sources.copy.files or f"{listed}/{path.name}" in known
-            is_alike = path.suffix in endings - {""} or (not endings and in_copy.name not in ("", "__pycache__"))
-            if is_alike and not is_in_copy and path.is_file() and path.name.isprintable():
-                name = posixpath.relpath(f"/{in_copy}/{path.name}", f"/{sources.start}")
-                if not program.chosen_commit or _is_untracked(program, name):
-                    names.append(name)
-    return names
+        is_top = listed in (top, posixpath.normpath(f"{top}/{sources.subfolder}"))
+        for path in own.glob("[!.]*"):
+            name = posixpath.relpath(f"/{folder}/{path.name}", f"/{sources.start}")
+            pattern = posixpath.join(posixpath.dirname(name), f"*{path.suffix}")
+            is_wanted = not is_top or path.suffix in endings or any(map(path.match, unmatched))
+            if pattern in patterns or not is_wanted or "__pycache__" in path.parts or not name.isprintable():
+                continue
+            is_in_copy = f"{listed}/{path.name}" in known or _holds(sources.copy, str(folder / path.name))
+            if not is_in_copy and (not program.chosen_commit or _is_untracked(program, name)):
+                patterns.add(pattern)
+    return sorted(patterns)
+
+
+def _holds(tree: Tree, name: str) -> bool:
+    """Whether a tree has a file, link or folder of this name."""
+    if name in tree.files or name in tree.links:
+        return True
+    return any(f"{other}/".startswith(f"{name}/") for other in (*tree.files, *tree.links, *tree.empty_folders))
 
 
 def _is_there_unused(path: str, runs: Sequence[Seen]) -> bool:

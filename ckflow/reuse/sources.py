@@ -80,7 +80,7 @@ class ProgramSources:
             self._warnings += lfs_warnings(self.tree.files)
         self._workspace = workspace
 
-    def listed(self, source_hash: str) -> dict[str, str]:
+    def keep_hashes(self, source_hash: str) -> dict[str, str]:
         """The short hash of each file, for a point with this hash to hold. A long list goes to the cache instead."""
         if len(self.all) <= _MOST_LISTED:
             return self._hashes

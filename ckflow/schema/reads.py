@@ -75,6 +75,8 @@ class Reads(msgspec.Struct, omit_defaults=True):
     looked_at: list[str] = []
     #: What it looked for in its copy, and only the program's own folder has.
     lacking: list[str] = []
+    #: Patterns such as data/*.txt, for what a folder that it listed has there, and not in the copy.
+    listed_short: list[str] = []
     #: Whether a run may have used files that were not seen.
     is_partial: bool = False
     #: What ckflow could not find out, and why.

@@ -36,6 +36,7 @@ _CLIMBING_PATH = re.compile(r"(?:\.\./)+\.?\w[\w.+/-]*")
 _ABSOLUTE_PATH_IN_FLAG = re.compile(r"^(?:-[A-Za-z]+=?)?(/.+)")
 #: A file that a hook read counts as beside the program if it is at most this many folders up.
 _MOST_LEVELS_UP = 2
+_ASKED_GIT = "it asked git about your checkout, and .git is not included"
 
 
 @dataclass
@@ -101,7 +102,7 @@ class MeasuredFinder(contextlib.ExitStack):
         found = MeasuredFiles(sources.program, sources.files, sources.supplied, sources.tree, sources.lost)
         reads = point.source.reads
         _add_used_sources(found, point)
-        _check_lost_sources(found)
+        _check_lost_sources(found, sources.gone)
         self._add_inputs(found, point, reads)
         if reads:
             self._add_hook_reads(found, reads)
@@ -179,7 +180,9 @@ class MeasuredFinder(contextlib.ExitStack):
             # A home folder holds much that is no part of any program.
             is_near = not Path.home().is_relative_to(os.path.commonpath([path, folder]))
             is_near = is_near and levels_up(relative) <= _MOST_LEVELS_UP
-            if not path.is_dir() and (is_near or _is_under(path, _climbed_to(found, []))):
+            if _is_of_git(name):
+                found.notes.append(_ASKED_GIT)
+            elif not path.is_dir() and (is_near or _is_under(path, _climbed_to(found, []))):
                 if digest != self._digest(path):
                     raise _changed([name])
                 found.others[relative] = path
@@ -197,8 +200,8 @@ class MeasuredFinder(contextlib.ExitStack):
         in_place = set(digests) if not program.has_sources and point.target == LOCAL else set()
         if program.build and not program.build.command:
             in_place.update(point.source.build_reads)
-        if of_git := {name for name in paths if ".git" in name.split("/") and digests[name] != ABSENT}:
-            found.notes.append("it asked git about your checkout, and .git is not included")
+        if of_git := {name for name in paths if _is_of_git(name) and digests[name] != ABSENT}:
+            found.notes.append(_ASKED_GIT)
             paths = {name: path for name, path in paths.items() if name not in of_git}
         files, links = [], []
         for name, path in paths.items():
@@ -329,17 +332,19 @@ def _add_used_sources(found: MeasuredFiles, point: Point) -> None:
         found.used.update(found.tree.way_to(os.path.normpath(public_path(Path(program.subfolder, name)))))
 
 
-def _check_lost_sources(found: MeasuredFiles) -> None:
+def _check_lost_sources(found: MeasuredFiles, gone: list[str]) -> None:
     """A source such as a log may have changed since, if the point was seen to use neither it nor the way to it."""
-    used = (found.used | found.looked_at) - {"."}
+    used = found.used | found.looked_at
     needed = []
     for name in found.lost:
-        if not found.is_fully_observed or used.intersection([name, *map(str, Path(name).parents)]):
+        # Whoever listed its folder, or followed a link there, may have seen a file that is now gone from its place.
+        ways = [name, *map(str, Path(name).parents)] if name in gone else [name]
+        if not found.is_fully_observed or used.intersection(ways):
             needed.append(name)
     if needed:
         raise _changed(needed)
     if found.lost:
-        found.notes.append(f"left out what has changed since, and no run used: {summary_of(found.lost)}")
+        found.notes.append(f"left out what has changed since, and no run was seen to open: {summary_of(found.lost)}")
 
 
 def _climbed_to(found: MeasuredFiles, words: Iterable[str]) -> list[Path]:
@@ -371,6 +376,10 @@ def _ways_to(path: Path, links: Mapping[str, Path]) -> Iterator[tuple[Path, list
             others = {other: place for other, place in links.items() if other != name}
             for way, followed in _ways_to(link / path.relative_to(end), others):
                 yield way, [name, *followed]
+
+
+def _is_of_git(name: str) -> bool:
+    return ".git" in name.split("/")
 
 
 def _is_under(path: Path, folders: Iterable[Path]) -> bool:

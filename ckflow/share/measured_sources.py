@@ -44,6 +44,8 @@ class MeasuredSources:
     tree: Tree = field(default_factory=Tree)
     #: The sources that have been edited or removed since, and that git does not have either.
     lost: list[str] = field(default_factory=list)
+    #: Those of them that are no longer a file in that place, or that a link leads to.
+    gone: list[str] = field(default_factory=list)
 
 
 def find_sources(point: Point, workspace: Workspace) -> MeasuredSources:
@@ -124,7 +126,8 @@ def _compare(program: Program, point: Point, workspace: Workspace, also_in: Path
             files.pop(name, None)
             lost.append(name)
     supplied = "" if program.hooks else supplied_hash(sources)
-    return MeasuredSources(program, files, supplied, sources.tree.portable(), lost)
+    gone = [name for name in lost if not _is_plain_file(also_in or program.folder, name)]
+    return MeasuredSources(program, files, supplied, sources.tree.portable(), lost, gone)
 
 
 def _is_plain_file(folder: Path, name: str) -> bool:

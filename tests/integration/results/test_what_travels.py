@@ -236,13 +236,14 @@ def test_nothing_travels_of_a_program_that_is_left_out(points, program, send, tm
 @pytest.mark.parametrize("is_edited", [False, True])
 def test_a_log_that_changed_since_does_not_keep_a_program_back(ckflow, points, sender, send, others, is_edited):
     Repository(sender).commit("one", {"n": "4", **{f"other/{number}": "" for number in range(others)}})
-    write(sender / "run.log", "")
-    write(sender / "untracked", "2")
-    (point,) = points("--build true --warmup 1 -e x --command", f"cat n untracked | {REPORT}")
-    write(sender / "run.log", "finished")
+    write(sender / "logs/untracked", "2")
+    logs = [write(sender / name, "") for name in ("run.log", "logs/run.log")]
+    (point,) = points("--build true --warmup 1 -e x --command", f"cat n logs/untracked | {REPORT}")
+    for log in logs:
+        write(log, "finished")
     if is_edited:
         write(sender / "n", "5")
-    assert "no run used: run.log" in send()
+    assert "seen to open: logs/run.log, run.log" in send()
     assert median(replayed(ckflow, point), "v") == 42
 
 
@@ -252,3 +253,11 @@ def test_a_changed_source_that_was_read_is_named_among_many(points, sender, send
     points("--build true --warmup 1 -e x --command", f"cat untracked | {REPORT}")
     write(sender / "untracked", "3")
     assert "untracked changed after it was measured" in send(code=1)
+
+
+def test_a_file_that_is_gone_from_a_listed_folder_keeps_its_program_back(points, sender, send):
+    Repository(sender).commit("one", {"a.dat": ""})
+    write(sender / "b.dat", "")
+    points("--build true --warmup 1 -e x --command", f"set -- *.dat; echo $# | {REPORT}")
+    (sender / "b.dat").unlink()
+    assert "b.dat changed after it was measured" in send(code=1)

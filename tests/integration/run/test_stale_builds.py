@@ -101,8 +101,53 @@ def test_points_share_a_copy_until_one_changes_it_and_that_one_is_removed(points
 
 
 @pytest.mark.parametrize("flags", ["--build true", "--commits HEAD"])
-def test_a_pattern_that_matches_fewer_files_in_the_copy_warns(points, three_commits, flags):
-    three_commits.commit("data", {".gitignore": "big.txt\n*.log\n", "data/a.txt": "1\n", "data/big.txt": "2\n"})
-    write(three_commits.folder / "data/run.log", "")
-    (point,) = points(f"{flags} --warmup 1", *reporting("cat data/*.txt | wc -l"))
-    assert "incomplete tree: it looked for data/big.txt, which" in " ".join(point["warnings"])
+@pytest.mark.parametrize(
+    ("words", "ignored", "said"),
+    [
+        ("data/*.txt", "data/big.txt", "data/*.txt"),
+        ("data/*", "data/big", "data/*"),
+        ("data/*/x", "data/big/x", "data/*"),
+        ("*.txt", "big.txt", "*.txt"),
+        ("*.dat", "big.dat", "*.dat"),
+    ],
+)
+def test_a_pattern_that_matches_fewer_files_in_the_copy_warns(points, three_commits, flags, words, ignored, said):
+    three_commits.commit("data", {".gitignore": "big*\n*.log\n", "a.txt": "1\n", "data/a.txt": "1\n", ignored: "2\n"})
+    write(three_commits.folder / "run.log", "")
+    (point,) = points(f"{flags} --warmup 1", *reporting(f"cat {words} | wc -l"))
+    assert f"yours has more of {said} than its copy" in " ".join(point["warnings"]) and "big" not in str(point)
+
+
+def test_a_cache_does_not_hide_that_the_copy_lacks_a_file(points, three_commits):
+    three_commits.commit("data", {".gitignore": "big\n", "big": "50"})
+    (point,) = points("--build true --warmup 1", *reporting("[ -f c ] || (cat big || echo 1) > c; cat c"))
+    assert "it looked for big" in " ".join(point["warnings"])
+
+
+@pytest.mark.parametrize(("name", "warns"), [("cache", True), ("cache{n}", False)])
+def test_a_file_that_other_choices_wrote_in_the_users_folder_is_named(points, three_commits, name, warns):
+    first, second = points("-s n=5,9 --warmup 1", *reporting(f"[ -f {name} ] || echo {{n}} > {name}; cat {name}"))
+    assert "shared file" not in str(first) and ("shared file: it read" in str(second)) == warns
+
+
+@pytest.mark.parametrize("flags", ["", "--interleave"])
+def test_what_a_point_keeps_in_its_builds_own_folder_reaches_no_other(points, three_commits, flags):
+    command = reporting("c=`cat where`/cache; [ -f $c ] || echo {n} > $c; cat $c")
+    for values in ([1, 2], [3]):
+        chosen = ",".join(map(str, values))
+        found = points(f"--build 'pwd > where' -s n={chosen} --warmup 1 --repetitions 3 {flags}", *command)
+        assert [set(point["characteristics"]["v"]["samples"]) for point in found] == [{value} for value in values]
+
+
+def test_a_file_that_another_points_hook_overwrites_between_turns_is_named(points, program):
+    hooks = """
+        def prepare(trial):
+            path = trial.cache / "in.txt"
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(str(trial.choices["n"]))
+            trial.command = ["sh", "-c", 'echo "v: $(cat "$0")"', trial.send(path)]
+    """
+    program("hooks: hooks.py\nchoices: {n: [1, 2, 3]}\nmetrics: {v: {pattern: 'v: (\\S+)'}}", hooks_py=hooks)
+    found = points("p -s n=1,2,3 --interleave --warmup 1 --repetitions 3")
+    wrong = [point for point in found if set(point["characteristics"]["v"]["samples"]) != {point["choices"]["n"]}]
+    assert len(wrong) == 2 and all("changed meanwhile" in " ".join(point["warnings"]) for point in wrong)
