@@ -27,6 +27,7 @@ from ckflow.measure.working_folder import WorkingFolders
 from ckflow.reuse.identity import identity_of
 from ckflow.reuse.inputs import Input, hash_input, inputs_of
 from ckflow.reuse.point_reads import Given, PointReads
+from ckflow.reuse.shared_files import SharedFiles
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.device import Device
 from ckflow.schema.method import Method
@@ -103,6 +104,16 @@ class BoundProgram:
         self._winners = functools.cache(self._find_winners)
         self._named = functools.cache(Resolver.named)
         self._note = functools.cache(lambda message: log.info("%s", message))
+
+    @property
+    def shared_files(self) -> SharedFiles:
+        """The same for all the commits of a program."""
+        program, locked = self.program, self.locked
+        key = hash_of(ascii([locked.name, program.name, program.command, public_path(program.typed_in)]))
+        if key not in locked.shared_files:
+            record = locked.workspace.cache / "left" / f"{key}.json"
+            locked.shared_files[key] = SharedFiles(locked.tracker.inspector, record, str(program.typed_in.resolve()))
+        return locked.shared_files[key]
 
     def resolve(self, config: Config, method: Method) -> ResolvedConfig:
         if masks := masks_in(dict(config)):

@@ -28,6 +28,7 @@ from ckflow.opencl.probes import unanswered
 from ckflow.opencl.probing import Prober
 from ckflow.opencl.selection import AvailableDevice, available_devices, choose_device
 from ckflow.reuse.observing import ReadsTracker
+from ckflow.reuse.shared_files import SharedFiles
 from ckflow.schema.device import Device
 from ckflow.schema.requirement import Requirement
 from ckflow.schema.target import Target
@@ -58,6 +59,8 @@ class LockedTarget:
         link = self.link
         path = _build_stopwatch(self.resolver)
         self.lease = Lease(link, path, wait)
+        #: By a hash of the program.
+        self.shared_files: dict[str, SharedFiles] = {}
         self.stopwatch = Stopwatch(link, path, self.lease, execution.new_folder(self._scratch))
         self.tracker = ReadsTracker(link, path)
         try:

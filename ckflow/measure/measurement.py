@@ -27,7 +27,7 @@ from ckflow.schema.point_parts import Outputs
 from ckflow.schema.program import Metric
 from ckflow.schema.reads import Reads, name_some
 from ckflow.store.contents import ContentStore
-from ckflow.store.storable import storable
+from ckflow.store.storable import as_stored, storable
 from ckflow.util.errors import InputError, PointError
 from ckflow.util.hashing import hash_of
 from ckflow.util.privacy import public_text
@@ -71,6 +71,8 @@ class Measurement:
         self._printed: set[str] = set()
         self._was_observed = False
         self._folder = WorkingFolder(self.locked.stopwatch.scratch, {})
+        #: What tells its files from those that the program's other points leave.
+        self._owner = hash_of(as_stored(resolved.setting.choices), self.program.chosen_commit)
         self._built: Built | None = None
         self._reads: Reads | None = None
 
@@ -121,7 +123,7 @@ class Measurement:
                     self.locked.tracker.note_changes_since(seen)
                 self._reads = None
             self._driver.clean_up()
-        self.bound.folders.give_back(self._folder, self.uid)
+        self._leave()
 
     def fresh_reads(self) -> Reads | None:
         """What one untimed run reads now. Raises PointError if it fails.
@@ -135,8 +137,13 @@ class Measurement:
             self._warm_up_observed(driver, driver.job)
             self._observe_again_if_unsteady(driver.job)
         finally:
-            self.bound.folders.give_back(self._folder, self.uid)
+            self._leave()
         return self.reads()
+
+    def _leave(self) -> None:
+        self.bound.folders.give_back(self._folder, self.uid)
+        if self._was_observed:
+            self.bound.shared_files.save(self._owner, self._seen)
 
     def _ready_driver(self) -> Driver:
         """Prepare before the first run, and again in a new copy if another point has changed the shared one."""
@@ -158,7 +165,7 @@ class Measurement:
             seen.add_uses_of(first)
         self._seen.append(seen)
         self._withdraw_build_if_changed(seen)
-        self._warnings += self.bound.reads.shared_file_warnings(self.resolved.given, seen)
+        self._warnings += self.bound.shared_files.warnings(self._owner, seen)
         try:
             self._judge(driver, run)
         except PointError:
@@ -172,7 +179,7 @@ class Measurement:
     def _withdraw_build_if_changed(self, seen: Seen) -> None:
         """A binary that knows its own folder may keep a cache there, which is for this point alone."""
         if self._built and self.bound.builder and self.resolved.recipe:
-            kept = [path for path in seen.used & seen.written if not is_bytecode(path)]
+            kept = [path for path in seen.used & seen.updated if not is_bytecode(path)]
             if in_build := [path for path in kept if path.startswith(f"{self._built.folder}/")]:
                 self.bound.builder.withdraw(self.resolved.recipe, min(in_build))
 

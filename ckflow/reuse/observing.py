@@ -87,8 +87,13 @@ class Seen:
     named: set[str] = field(default_factory=set)
     #: The paths that it wrote, and that are still there. Those in ckflow's own folders are among them.
     written: set[str] = field(default_factory=set)
+    #: The files that it opened or looked at, and that it then changed in any way, as a database is. In those too.
+    updated: set[str] = field(default_factory=set)
     #: The version in which it left each file that it wrote afresh, outside ckflow's own folders.
     made: dict[str, str] = field(default_factory=dict)
+    #: Outside those folders too: the files and links that it left, and the version of each that it found and used.
+    left: set[str] = field(default_factory=set)
+    found: dict[str, str] = field(default_factory=dict)
     #: The paths that it used before it wrote to them, in ckflow's own folders too, and those of them that it opened.
     used: set[str] = field(default_factory=set)
     opened: set[str] = field(default_factory=set)
@@ -110,6 +115,7 @@ class Seen:
         self.opened |= earlier.opened
         self.listed |= earlier.listed
         self.missed |= earlier.missed
+        self.left |= earlier.left
 
     def add_reads_of(self, other: "Seen") -> None:
         """Count what another run read, as this one used something that it made."""
@@ -142,6 +148,10 @@ class ReadsTracker:
         for path, use in uses.items():
             if "w" in use.uses and use.after[0] in "fF":
                 seen.made[path] = use.after[:_VERSION_END]
+            if (path in seen.written or path in seen.updated) and use.after[0] != FOLDER:
+                seen.left.add(path)
+            if not use.is_output and use.before[0] != ABSENT and ("r" in use.uses or use.after[0] != ABSENT):
+                seen.found[path] = use.before[:_VERSION_END]
         versions_before = earlier.versions | earlier.made if earlier else {}
         if earlier:
             seen.add_uses_of(earlier)
@@ -222,10 +232,10 @@ class ReadsTracker:
             reads.add_file(short, _digest(states[path]))
         reads.context = Context(
             listings=self.listings(before.listings, scope),
-            kernel_files={path: states[path].stamp[:_VERSION_END] for path in before.kernel_files},
+            kernel_files={path: version_of(states[path]) for path in before.kernel_files},
         )
         if before.times:
-            versions = {short: states[path].stamp[:_VERSION_END] for short, path in paths.items()}
+            versions = {short: version_of(states[path]) for short, path in paths.items()}
             reads.context.times = _times_digest(recorded, versions)
         self._add_variables(reads, scope, named, recorded.tools)
         return reads
@@ -233,7 +243,7 @@ class ReadsTracker:
     def overwritten(self, made: Mapping[str, str]) -> list[str]:
         """Those files of `Seen.made` that are no longer as they were left."""
         states = self.inspector.stamps(made) if made else {}
-        return [path for path, state in states.items() if state.stamp[:_VERSION_END] != made[path]]
+        return [path for path, state in states.items() if version_of(state) != made[path]]
 
     def note_changes_since(self, seen: Seen) -> None:
         """Mark the files that a run read, and that have other content now."""
@@ -263,6 +273,8 @@ class ReadsTracker:
                 seen.used.add(path)
                 if access.use in "ra":
                     seen.opened.add(path)
+            if access.use in "rs" and before != after and after[0] in "fF":
+                seen.updated.add(path)
             if access.use == "d":
                 seen.listed.add(path)
             if access.use not in "wa" and before[0] == after[0] == ABSENT:
@@ -362,6 +374,11 @@ def build_context(reads: Reads) -> str:
 def _needs_content(use: _PathUse) -> bool:
     """A small file that was only looked at counts by content too, so that a fresh checkout has the same digests."""
     return "l" not in use.uses and (use.after[0] == "f" or (use.after[0] == "F" and "r" in use.uses))
+
+
+def version_of(state: FileState) -> str:
+    """The part of a stamp that changes when the file is written."""
+    return state.stamp[:_VERSION_END]
 
 
 def is_bytecode(path: str) -> bool:

@@ -15,7 +15,7 @@ from ckflow.deps.env import Env
 from ckflow.reuse import own_checkout, own_files
 from ckflow.reuse.hook_reads import HookReads, hook_digest, libraries_named_in, library_digest
 from ckflow.reuse.inputs import Input, hash_input
-from ckflow.reuse.observing import CHANGED_MEANWHILE, ReadsTracker, Scope, Seen, doubts_between, is_bytecode
+from ckflow.reuse.observing import CHANGED_MEANWHILE, ReadsTracker, Scope, Seen, doubts_between
 from ckflow.reuse.sources import ProgramSources
 from ckflow.reuse.variables import counted_values, variables_named_in
 from ckflow.schema.point import Point
@@ -80,8 +80,6 @@ class PointReads:
         self._folder_digests: dict[Path, str] = {}
         self._named_in_file: dict[tuple[str, bool], set[str]] = {}
         self._named_in_sources: set[str] | None = None
-        #: For each file that a run has written outside a working copy: its version then, and that run's choices.
-        self._written: dict[str, tuple[str, Config]] = {}
         #: Points that read alike are checked once.
         self._current: dict[bytes, Reads] = {}
         self._fresh_changes: dict[bytes, list[str] | None] = {}
@@ -129,21 +127,6 @@ class PointReads:
             own_files.note_own_files(reads, self._sources, top, runs)
         build = given.build.reads() if given.build else None
         own_files.add_own_files_of_others(reads, self._sources, build, self._hook_reads.opened)
-
-    def shared_file_warnings(self, given: Given, seen: Seen) -> list[str]:
-        """Warn if a run read a file as a run with other choices had left it."""
-        names = []
-        for path in seen.opened.intersection(self._written):
-            version, choices = self._written[path]
-            if seen.versions.get(path) == version and choices != given.choices and not is_bytecode(path):
-                names.append(public_path(Path(path)))
-        self._written |= {path: (version, given.choices) for path, version in seen.made.items()}
-        if not names:
-            return []
-        return [
-            f"shared file: it read {name_some(sorted(names))}, which a run with other choices had written, so its "
-            "figure may be of those. If the file depends on the choices, put them in its name."
-        ]
 
     def warnings(self, given: Given, reads: Reads) -> list[str]:
         """What a point must say if it used other files than those of its program, or of its commit."""
