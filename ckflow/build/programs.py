@@ -17,8 +17,9 @@ from ckflow.board.timing import Job, Run, Stopwatch
 from ckflow.build.libraries import Library, libraries_to_send, make_portable
 from ckflow.build.recipes import UNSET_FLAGS, Recipe
 from ckflow.build.tools import BUILD_TIMEOUT_S
-from ckflow.reuse.observing import ReadsTracker, Scope, build_context
+from ckflow.reuse.observing import ReadsTracker, Scope, Seen, build_context
 from ckflow.reuse.own_files import note_own_files, note_own_files_in_place
+from ckflow.reuse.shared_files import SharedFiles, shared_file_warnings
 from ckflow.reuse.sources import ProgramSources, searched_text
 from ckflow.reuse.variables import variables_named_in
 from ckflow.schema.program import Program
@@ -50,6 +51,7 @@ class BuildRecord(msgspec.Struct, frozen=True):
     made: str = ""
     #: The version of each file that it made outside its folder, where any other build may overwrite it.
     outside: dict[str, str] = {}
+    warnings: list[str] = []
 
     @property
     def digest(self) -> str:
@@ -76,10 +78,17 @@ class Builder:
     """The builder of one program for one target."""
 
     def __init__(
-        self, program: Program, sources: ProgramSources, link: Link, instruments: Instruments, *, again: bool = False
+        self,
+        program: Program,
+        sources: ProgramSources,
+        link: Link,
+        instruments: Instruments,
+        shared_files: Callable[[Link], SharedFiles],
+        *,
+        again: bool = False,
     ) -> None:
         """With `again`, it takes no build from the cache."""
-        self._again = again
+        self._again, self._shared_files = again, shared_files
         self._program, self._files, self._link, self._instruments = program, sources.own, link, instruments
         self._sources, self._tree, self._subfolder = sources, sources.copy, sources.subfolder
         self._is_command = bool(program.build and program.build.command)
@@ -275,12 +284,25 @@ class Builder:
             size = self._binary_size(recipe, folder, run)
             libraries = self._make_portable(recipe, folder, reads) if self._is_sent(recipe) else {}
             record = BuildRecord(reads, name, round(run.wall_s, 4), size, libraries, made, seen.made)
+            record = msgspec.structs.replace(record, warnings=self._warnings(recipe, seen, reads))
         except BuildFailed as failure:
             builder.transport.run(f"rm -rf {quote(folder)}")
             self._failures[recipe.key] = failure
             record = BuildRecord(reads)
         self._made.add(recipe.key)
         return record
+
+    def _warnings(self, recipe: Recipe, seen: Seen, reads: Reads) -> list[str]:
+        """Of what a build used that an earlier one may have made with other choices."""
+        shared, owner = self._shared_files(recipe.builder), hash_of(recipe.key, self._files_hash)
+        warnings = shared_file_warnings("its build", shared.used_by(owner, seen), owner, reads.variables)
+        shared.save(owner, [seen], reads.variables)
+        if self._is_command and (names := self._sources.ignored_by_git(reads.opened or [])):
+            warnings.append(
+                f"ignored source: its build read {name_some(names)}, which git ignores. If a build by hand made that, "
+                "it may be of other choices, so remove it."
+            )
+        return warnings
 
     def _make_portable(self, recipe: Recipe, folder: str, reads: Reads) -> dict[str, Library]:
         """Give the libraries that the build needs, and add to `reads` those that the linker did not open."""

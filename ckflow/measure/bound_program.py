@@ -39,6 +39,7 @@ from ckflow.schema.reads import Reads
 from ckflow.schema.requests import ProgramSpec
 from ckflow.schema.values import Config
 from ckflow.store.storable import as_stored, stored_details
+from ckflow.transport.link import Link
 from ckflow.tuning.winners import Winners
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_of
@@ -62,6 +63,13 @@ class ResolvedConfig:
     source: Source
     identity: str
 
+    @property
+    def owner(self) -> str:
+        """What tells the files that its runs leave from those of others. The method does not."""
+        source, deps = self.source, {role: env.fingerprint for role, env in self.setting.deps.items()}
+        commit = source.commit if source.revision and source.revision.chosen else ""
+        return hash_of(as_stored(self.setting.choices), deps, source.hash, ascii(source.command), source.build, commit)
+
 
 @dataclass(frozen=True)
 class _Build:
@@ -70,6 +78,9 @@ class _Build:
 
     def reads(self) -> Reads:
         return self.builder.reads(self.recipe).reads
+
+    def warnings(self) -> list[str]:
+        return self.builder.reads(self.recipe).warnings
 
     def check_still_there(self, used: Collection[str]) -> None:
         self.builder.check_still_there(self.recipe, used)
@@ -97,7 +108,9 @@ class BoundProgram:
         )
         self.builder = None
         if program.build:
-            self.builder = Builder(program, self.sources, locked.link, locked.build_instruments, again=spec.again)
+            self.builder = Builder(
+                program, self.sources, locked.link, locked.build_instruments, self.shared_files, again=spec.again
+            )
         self._flags = CompilerFlags(program, self.sources, locked) if program.takes_compiler_flags else None
         #: The role of each dependency that was built from source, by its folder in the cache.
         self._built_roles: dict[str, str] = {}
@@ -105,14 +118,14 @@ class BoundProgram:
         self._named = functools.cache(Resolver.named)
         self._note = functools.cache(lambda message: log.info("%s", message))
 
-    @property
-    def shared_files(self) -> SharedFiles:
-        """The same for all the commits of a program."""
-        program, locked = self.program, self.locked
-        key = hash_of(ascii([locked.name, program.name, program.command, public_path(program.typed_in)]))
+    def shared_files(self, builder: Link | None = None) -> SharedFiles:
+        """What the runs have left on the target, or the builds on the machine that builds."""
+        locked, folder = self.locked, self.program.typed_in.resolve()
+        key = hash_of(ascii([locked.name, builder and builder.target.name, public_path(folder)]))
         if key not in locked.shared_files:
+            tracker = locked.build_instruments(builder)[1] if builder else locked.tracker
             record = locked.workspace.cache / "left" / f"{key}.json"
-            locked.shared_files[key] = SharedFiles(locked.tracker.inspector, record, str(program.typed_in.resolve()))
+            locked.shared_files[key] = SharedFiles(tracker.inspector, record, str(folder))
         return locked.shared_files[key]
 
     def resolve(self, config: Config, method: Method) -> ResolvedConfig:

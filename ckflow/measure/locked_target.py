@@ -59,7 +59,7 @@ class LockedTarget:
         link = self.link
         path = _build_stopwatch(self.resolver)
         self.lease = Lease(link, path, wait)
-        #: By a hash of the program.
+        #: By a hash of the program's folder.
         self.shared_files: dict[str, SharedFiles] = {}
         self.stopwatch = Stopwatch(link, path, self.lease, execution.new_folder(self._scratch))
         self.tracker = ReadsTracker(link, path)

@@ -22,12 +22,13 @@ from ckflow.measure.samples import Samples, Values, next_batch, reason_to_stop
 from ckflow.measure.trial import Output, Trial
 from ckflow.measure.working_folder import WorkingFolder
 from ckflow.reuse.observing import Seen, is_bytecode
+from ckflow.reuse.shared_files import Left, shared_file_warnings
 from ckflow.schema.point import INTERRUPTED, Point, new_uid
 from ckflow.schema.point_parts import Outputs
 from ckflow.schema.program import Metric
 from ckflow.schema.reads import Reads, name_some
 from ckflow.store.contents import ContentStore
-from ckflow.store.storable import as_stored, storable
+from ckflow.store.storable import storable
 from ckflow.util.errors import InputError, PointError
 from ckflow.util.hashing import hash_of
 from ckflow.util.privacy import public_text
@@ -71,8 +72,7 @@ class Measurement:
         self._printed: set[str] = set()
         self._was_observed = False
         self._folder = WorkingFolder(self.locked.stopwatch.scratch, {})
-        #: What tells its files from those that the program's other points leave.
-        self._owner = hash_of(as_stored(resolved.setting.choices), self.program.chosen_commit)
+        self._left_by_earlier: dict[str, Left] = {}
         self._built: Built | None = None
         self._reads: Reads | None = None
 
@@ -142,8 +142,8 @@ class Measurement:
 
     def _leave(self) -> None:
         self.bound.folders.give_back(self._folder, self.uid)
-        if self._was_observed:
-            self.bound.shared_files.save(self._owner, self._seen)
+        if any(seen.left for seen in self._seen):
+            self.bound.shared_files().save(self.resolved.owner, self._seen, self.reads().variables)
 
     def _ready_driver(self) -> Driver:
         """Prepare before the first run, and again in a new copy if another point has changed the shared one."""
@@ -165,7 +165,7 @@ class Measurement:
             seen.add_uses_of(first)
         self._seen.append(seen)
         self._withdraw_build_if_changed(seen)
-        self._warnings += self.bound.shared_files.warnings(self._owner, seen)
+        self._left_by_earlier |= self.bound.shared_files().used_by(self.resolved.owner, seen)
         try:
             self._judge(driver, run)
         except PointError:
@@ -377,6 +377,8 @@ class Measurement:
             map(public_text, self.bound.sources.warnings(self.resolved.setting.inputs, is_local=is_local))
         )
         point.warnings.extend(self.bound.reads.warnings(self.resolved.given, self.reads()))
+        variables = self.reads().variables
+        point.warnings.extend(shared_file_warnings("it", self._left_by_earlier, self.resolved.owner, variables))
         return point
 
     def _add_tails(self, point: Point, metric: str) -> list[str]:

@@ -91,7 +91,7 @@ class Seen:
     updated: set[str] = field(default_factory=set)
     #: The version in which it left each file that it wrote afresh, outside ckflow's own folders.
     made: dict[str, str] = field(default_factory=dict)
-    #: Outside those folders too: the files and links that it left, and the version of each that it found and used.
+    #: Outside those folders: all that it left, and the version of each file or link that it found and used.
     left: set[str] = field(default_factory=set)
     found: dict[str, str] = field(default_factory=dict)
     #: The paths that it used before it wrote to them, in ckflow's own folders too, and those of them that it opened.
@@ -148,9 +148,10 @@ class ReadsTracker:
         for path, use in uses.items():
             if "w" in use.uses and use.after[0] in "fF":
                 seen.made[path] = use.after[:_VERSION_END]
-            if (path in seen.written or path in seen.updated) and use.after[0] != FOLDER:
+            if path in seen.written or path in seen.updated:
                 seen.left.add(path)
-            if not use.is_output and use.before[0] != ABSENT and ("r" in use.uses or use.after[0] != ABSENT):
+            was_there = use.before[0] not in (ABSENT, FOLDER)
+            if was_there and not use.is_output and ("r" in use.uses or use.after[0] != ABSENT):
                 seen.found[path] = use.before[:_VERSION_END]
         versions_before = earlier.versions | earlier.made if earlier else {}
         if earlier:

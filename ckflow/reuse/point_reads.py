@@ -36,6 +36,9 @@ class Build(Protocol):
     def reads(self) -> Reads:
         """What it read. It is built now if the cache has none that is up to date."""
 
+    def warnings(self) -> list[str]:
+        """Why it may not be the build of this configuration."""
+
     def check_still_there(self, used: Collection[str]) -> None:
         """Raise an error if one of these paths is a file that it made, and that has been overwritten since."""
 
@@ -132,6 +135,7 @@ class PointReads:
         """What a point must say if it used other files than those of its program, or of its commit."""
         build = given.build.reads() if given.build else Reads()
         warnings = own_checkout.warnings(self._program, given.inputs, reads, build)
+        warnings += given.build.warnings() if given.build else []
         if names := [path for path, digest in reads.paths().items() if digest == CHANGED_MEANWHILE]:
             warnings.append(
                 f"changed meanwhile: {name_some(names)} changed while it was measured, so its runs may have used "

@@ -1,7 +1,7 @@
-"""Noticing that a run used a file which the same program left there with other choices, or at another commit."""
+"""Noticing that a run or a build used a file which another configuration had left outside its copy."""
 
 import posixpath
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 import msgspec
@@ -13,46 +13,44 @@ from ckflow.util.files import write_atomically
 from ckflow.util.privacy import public_path
 
 
-class _Left(msgspec.Struct, frozen=True, array_like=True):
-    #: A hash of the choices and the commit of the point that left a file.
+class Left(msgspec.Struct, frozen=True, array_like=True):
+    """Who left a file, and how."""
+
+    #: A hash of the configuration.
     owner: str
-    #: Empty until that point has ended, since each of its runs may write the file again.
+    #: Both are empty until its point has ended, since each run may write the file again.
     version: str = ""
+    variables: dict[str, str] = {}
 
 
 class SharedFiles:
-    """What one program's runs have left on one target, outside their working copies. It outlasts a command."""
+    """What the commands typed in one folder have left on one target. The record outlasts a command of ckflow."""
 
     def __init__(self, inspector: Inspector, record: Path, folder: str) -> None:
-        """`record` is a file in the cache, and `folder` the one in which the user typed the command."""
+        """`record` is a file in the cache."""
         self._inspector, self._record, self._folder = inspector, record, folder
-        self._left = msgspec.json.decode(record.read_bytes(), type=dict[str, _Left]) if record.exists() else {}
+        self._left = msgspec.json.decode(record.read_bytes(), type=dict[str, Left]) if record.exists() else {}
 
-    def warnings(self, owner: str, seen: Seen) -> list[str]:
-        """Judge a point's first run, and note what it has left."""
-        of_others = {path: left.version for path, left in self._left.items() if left.owner != owner}
-        used = [path for path, version in seen.found.items() if of_others.get(path) in ("", version)]
+    def used_by(self, owner: str, seen: Seen) -> dict[str, Left]:
+        """The files that a first run used as earlier ones had left them. This also notes what it has left."""
         # Python lists the folder where it starts, whatever the script does.
-        folders = set(map(posixpath.dirname, seen.left)).intersection(seen.listings) - {self._folder}
-        listed = [path for path in of_others if posixpath.dirname(path) in folders and path not in seen.left]
-        used += [path for path, version in self._versions(listed).items() if of_others[path] in ("", version)]
-        self._left |= {path: _Left(owner) for path in seen.left if not self._is_hidden(path)}
-        names = sorted({public_path(Path(path)) for path in self._outside_marked_caches(used)})
-        if not names:
-            return []
-        return [
-            f"shared file: it used {name_some(names)}, which a run with other choices or of another commit had left, "
-            "so its figure may be of that run. If the file depends on those, give each its own, or remove it first."
-        ]
+        folders = seen.listings.keys() - {self._folder}
+        listed = [path for path in self._left if posixpath.dirname(path) in folders and path not in seen.left]
+        used = {}
+        for path, version in (self._versions(listed) | seen.found).items():
+            if path in self._left and self._left[path].version in ("", version):
+                used[path] = self._left[path]
+        self._left |= {path: Left(owner) for path in seen.left if not self._is_hidden(path)}
+        return {path: used[path] for path in self._outside_marked_caches(used)}
 
-    def save(self, owner: str, runs: Sequence[Seen]) -> None:
-        """Store the files of a point that has ended, for later commands."""
-        paths = [path for seen in runs for path in seen.left if self._left.get(path) == _Left(owner)]
+    def save(self, owner: str, runs: Sequence[Seen], variables: dict[str, str]) -> None:
+        """Store the files of a point that has ended, for later commands. `variables` are those of its reads."""
+        paths = {path for seen in runs for path in seen.left if self._left.get(path) == Left(owner)}
         if paths:
             versions = self._versions(paths)
-            for path in set(paths) - versions.keys():
+            for path in paths - versions.keys():
                 del self._left[path]
-            self._left |= {path: _Left(owner, version) for path, version in versions.items()}
+            self._left |= {path: Left(owner, version, variables) for path, version in versions.items()}
             ended = {path: left for path, left in self._left.items() if left.version}
             write_atomically(self._record, msgspec.json.encode(ended))
 
@@ -63,11 +61,25 @@ class SharedFiles:
 
     def _is_hidden(self, path: str) -> bool:
         """Go, pytest and OpenCL drivers share their caches in hidden folders on purpose, and check them."""
-        return "/." in posixpath.dirname(path.removeprefix(self._folder)) or is_bytecode(path)
+        return "/." in path.removeprefix(self._folder) or is_bytecode(path)
 
-    def _outside_marked_caches(self, paths: Sequence[str]) -> list[str]:
+    def _outside_marked_caches(self, paths: Collection[str]) -> list[str]:
         """Cargo and others mark such a cache with a file."""
-        folders = {folder for path in paths for folder in PurePosixPath(path).parents}
+        folders = {folder for path in paths for folder in (PurePosixPath(path), *PurePosixPath(path).parents)}
         marks = self._versions([str(folder / "CACHEDIR.TAG") for folder in folders])
         caches = tuple(mark.removesuffix("CACHEDIR.TAG") for mark in marks)
-        return [path for path in paths if not path.startswith(caches)]
+        return [path for path in paths if not f"{path}/".startswith(caches)]
+
+
+def shared_file_warnings(who: str, used: Mapping[str, Left], owner: str, variables: Mapping[str, str]) -> list[str]:
+    """A warning if any of the files from `used_by` is another configuration's. `who` is the sentence's subject."""
+    names = []
+    for path, left in used.items():
+        if left.owner != owner or (left.version and left.variables != variables):
+            names.append(public_path(Path(path)))
+    if not names:
+        return []
+    return [
+        f"shared file: {who} used {name_some(sorted(names))}, which another configuration had left, so the figure may "
+        "be of that one. If the file depends on the configuration, give each its own, or remove it first."
+    ]

@@ -14,7 +14,7 @@ from ckflow.schema.point_parts import Source
 from ckflow.schema.program import Program
 from ckflow.schema.reads import name_some
 from ckflow.util.files import write_atomically
-from ckflow.util.git import lfs_warnings
+from ckflow.util.git import GitError, checkout_root, git, lfs_warnings
 from ckflow.util.hashing import hash_file, hash_files, hash_of
 from ckflow.util.trees import Tree
 from ckflow.util.workspace import Workspace
@@ -94,6 +94,18 @@ class ProgramSources:
         """By each name that leads to a file."""
         named = self.all | self.tree.files_through_links()
         return {name: hash_file(path)[:8] for name, path in named.items() if name.isprintable()}
+
+    def ignored_by_git(self, names: Iterable[str]) -> list[str]:
+        """Those of some sources that git ignores. Only a program's own folder brings such files."""
+        folder = self.program.folder
+        if self.program.is_copied or folder.is_relative_to(self._workspace.cache) or not checkout_root(folder):
+            return []
+        try:
+            ignored = git(folder, "ls-files", "-z", "--others", "--ignored", "--exclude-standard").split("\0")
+            is_tracked = git(folder, "ls-files", "--", "program.yaml")
+        except GitError:  # each point says so, as it has no commit
+            return []
+        return sorted(set(names).intersection(ignored)) if is_tracked else []
 
     def with_suffix(self, *suffixes: str) -> list[Path]:
         """The sources whose names end in one of the suffixes."""

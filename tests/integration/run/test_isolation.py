@@ -3,6 +3,7 @@
 import pytest
 
 from tests.helpers.reporting import reporting
+from tests.helpers.repository import Repository
 from tests.support import median, write
 
 pytestmark = pytest.mark.system
@@ -86,6 +87,7 @@ def test_a_file_that_another_points_hook_overwrites_between_turns_is_named(point
         ("[ -L link ] || ln -s {n} link; readlink link", True),
         ("echo {n} >> all; sort -u all | wc -l", True),
         ("mkdir -p out; touch out/{n}; ls out | wc -l", True),
+        ("mkdir -p out/{n}; ls out | wc -l", True),
         ("[ -f cache{n} ] || echo {n} > cache{n}; cat cache{n}", False),
         ("echo {n} > out; echo {n} >> log; cat out", False),
         ("rm -rf out; mkdir out; touch out/{n}; ls out | wc -l", False),
@@ -100,3 +102,23 @@ def test_a_file_that_other_choices_left_in_the_users_folder_is_named(points, thr
 def test_a_file_that_another_commit_left_is_named(points, three_commits, tmp_path):
     found = points("--commits HEAD~1,HEAD --warmup 1", *reporting(f"cp -n v {tmp_path}/cache; cat {tmp_path}/cache"))
     assert ["shared file" in str(point) for point in found] == [False, True]
+
+
+def test_a_file_that_another_variable_or_command_left_is_named(points, three_commits, monkeypatch):
+    script, said = "[ -f cache ] || echo $N > cache; cat cache", []
+    for value, command in (("1", script), ("1", script), ("2", script), ("1", f"{script}; true")):
+        monkeypatch.setenv("N", value)
+        said.append("shared file" in str(points("--warmup 1", *reporting(command))))
+    assert said == [False, False, True, True]
+
+
+def test_a_file_that_another_commits_build_left_is_named(points, three_commits, tmp_path):
+    build = f"cp -n v {tmp_path}/dep; cp {tmp_path}/dep made"
+    found = points("--commits HEAD~1,HEAD --warmup 1 --build", build, *reporting("cat made"))
+    assert ["shared file: its build used" in str(point) for point in found] == [False, True]
+
+
+def test_an_ignored_file_that_a_programs_build_reads_is_named(points, program):
+    folder = program("build: {command: 'cat cfg.h > made'}\nrun: {command: 'true'}", cfg_h="7")
+    Repository(folder).commit("one", {".gitignore": "cfg.h"})
+    assert "ignored source: its build read cfg.h" in str(points("p"))
