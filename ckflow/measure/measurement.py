@@ -227,6 +227,7 @@ class Measurement:
     def new_trial(self, folder: str) -> Trial:
         """Make what the hooks are given from here on."""
         setting = self.resolved.setting
+        program_hash = hash_of(ascii([self.program.name, str(self.program.typed_in), self.program.chosen_commit]))
         self.trial = Trial(
             choices=setting.choices,
             deps=setting.deps,
@@ -244,6 +245,7 @@ class Measurement:
             plugins=self.resolved.source.plugins,
             energy_of=self._conditions.energy_of,
             warnings=self._warnings,
+            cache_name=f"for_{program_hash[:12]}",
         )
         return self.trial
 

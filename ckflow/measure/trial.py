@@ -122,6 +122,8 @@ class Trial(Setting, OldTrialNames):
     run_default_build: Callable[[], Output] = _no_command
     #: Gives `problem_key`, which is worked out only for the hooks that ask for it.
     find_problem_key: Callable[[], str] = str
+    #: The name of the folder that `cache` gives.
+    cache_name: str = ""
     #: The code from outside ckflow that counts in the point's identity.
     plugins: Sequence[PluginUsed] = ()
     #: Gives a run's energy, if the target has sensors.
@@ -146,8 +148,10 @@ class Trial(Setting, OldTrialNames):
 
     @property
     def cache(self) -> Path:
-        """A host folder for what is slow to make and can be made again."""
-        return self.locked.workspace.cache / "prepared"
+        """A host folder for what is slow to make and can be made again. Each program and chosen commit has its own."""
+        folder = self.locked.workspace.cache / "prepared" / self.cache_name
+        folder.mkdir(parents=True, exist_ok=True)
+        return folder
 
     @property
     def target_name(self) -> str:

@@ -24,6 +24,8 @@ _OF_FILES = ("open", "os.listdir", "os.scandir")
 _OWN_CODE = f"{Path(__file__).parents[1]}/"
 _STANDARD_LIBRARY = (STANDARD_LIBRARY, "<frozen ")
 _watching = threading.local()
+#: Among what a point could not check.
+HOOKS_START_PROCESSES = "the files that are read by the processes that its hooks start"
 
 
 @dataclass(eq=False)
@@ -87,7 +89,7 @@ class HookReads:
                     self.digests[Path(path)] = digest
                     opened.add(Path(path))
             if call.starts_processes:
-                self.unchecked = ["the files that are read by the processes that its hooks start"]
+                self.unchecked = [HOOKS_START_PROCESSES]
 
 
 def hook_digest(path: Path) -> str:

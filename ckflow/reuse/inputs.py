@@ -20,8 +20,8 @@ MAX_INPUT_FILES = 200_000
 _NO_INPUT = (".git", "__pycache__")
 #: Every machine has its own of these, so a path in one means the target's file, and is no input.
 _SYSTEM_FOLDER = re.compile(r"/(bin|dev|etc|lib\w*|proc|sbin|sys|system|usr|vendor)(?=/|$)")
-#: A folder with one of these is a virtualenv or a conda environment, which works only where it was made.
-_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
+#: A folder with one of these is a virtualenv, a conda environment or pyenv's, which works only where it was made.
+_ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta", "shims/python")
 
 
 @dataclass(frozen=True)

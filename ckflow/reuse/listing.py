@@ -61,7 +61,7 @@ def folder_tree(root: Path, workspace: Workspace, *, keeps_links: bool = True) -
 def _tracked_hidden_names(root: Path, workspace: Workspace, visible: Tree) -> list[str]:
     """A commit's tree, and a copy that was sent or unpacked, hold no others."""
     names: list[str] = []
-    if _copy_root(root, workspace):
+    if copy_root(root, workspace):
         names = list(names_under(root))
     elif not root.is_relative_to(workspace.cache):
         with contextlib.suppress(GitError):  # each point says so, as it has no commit
@@ -72,7 +72,7 @@ def _tracked_hidden_names(root: Path, workspace: Workspace, visible: Tree) -> li
 
 def whole_tree(root: Path, workspace: Workspace, warnings: list[str]) -> Tree:
     """What a bare command is built from."""
-    if (root / ".git").exists() or _copy_root(root, workspace):
+    if (root / ".git").exists() or copy_root(root, workspace):
         return Tree.read(root, _whole_names(root, workspace, warnings))
     return folder_tree(root, workspace)
 
@@ -80,7 +80,7 @@ def whole_tree(root: Path, workspace: Workspace, warnings: list[str]) -> Tree:
 def rest_of_repository(folder: Path, workspace: Workspace, warnings: list[str]) -> Tree:
     """What its repository holds outside the program's folder, by path from that folder."""
     around = Tree()
-    root = _copy_root(folder, workspace)
+    root = copy_root(folder, workspace)
     if root is None and not folder.is_relative_to(workspace.cache):
         root = checkout_root(folder)
     if root is None or root == folder:
@@ -131,7 +131,7 @@ def _check_size(root: Path, files: int, size: int) -> None:
         )
 
 
-def _copy_root(folder: Path, workspace: Workspace) -> Path | None:
+def copy_root(folder: Path, workspace: Workspace) -> Path | None:
     """The top of the commit's tree, or of what was unpacked from an archive or on a worker, that a folder is in."""
     for parent in (folder, *folder.parents):
         if parent.parent == workspace.cache / "commits":

@@ -135,7 +135,8 @@ class ReadsTracker:
         # ckflow names what it puts there by a hash, and accounts for it where it is made: copies, builds and tools.
         # A replay is the exception, since its folder stands for the user's own.
         folders = "|".join(name for name in OWN_FOLDERS if name != "replays")
-        self._own_path = re.compile(rf"{re.escape(link.file_cache.root)}/({folders})(/([\w.+-]+-)?[0-9a-f]{{16}}\b|$)")
+        start = rf"{re.escape(link.file_cache.root)}/({folders})(/for_[0-9a-f]{{12}})?"  # with one `trial.cache`
+        self._own_path = re.compile(rf"{start}(/([\w.+-]+-)?[0-9a-f]{{16}}\b|$)")
         self._root = link.file_cache.root
         self._tools: dict[str, tuple[str, FileState] | None] = {}
         #: For each file that a run has left in a working copy, that run.

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from ckflow.reuse.hook_reads import HOOKS_START_PROCESSES
 from ckflow.reuse.inputs import Input, installed_in
 from ckflow.reuse.packing import files_of
 from ckflow.schema.program import Program
@@ -38,6 +39,11 @@ def warnings(program: Program, inputs: Sequence[Input], runs: Reads, build: Read
         found.append(
             f"own checkout: an input adds {name_some(names)}, from a later commit, to a folder of this one. "
             "To measure each commit's own, make inputs only of files that git does not track."
+        )
+    if HOOKS_START_PROCESSES in runs.unchecked:
+        found.append(
+            "own checkout: its hooks start a process, so ckflow cannot tell if that read your checkout. "
+            "Have it start its paths from the hooks' own __file__."
         )
     if root and (names := list(_read_by_hooks(program, inputs, runs, root))):
         found.append(

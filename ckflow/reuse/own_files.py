@@ -142,6 +142,10 @@ def add_own_files_of_others(reads: Reads, sources: ProgramSources, build: Reads 
     for name, path in sources.without_library.items():
         if os.path.normpath(path) in of_hooks:
             opened.add(name)
+    if tree := sources.commit_tree():
+        for name in of_hooks:
+            if name.startswith(f"{tree}/") and name.isprintable():
+                opened.add(os.path.relpath(name, sources.program.folder))
     reads.opened = sorted(opened)
     reads.lacking = sorted({*reads.lacking, *build.lacking})
     reads.looked_at = sorted({*reads.looked_at, *build.looked_at} - opened)

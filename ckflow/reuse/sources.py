@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from ckflow.loading.library import library_files
-from ckflow.reuse.listing import folder_files, folder_tree, rest_of_repository, whole_tree
+from ckflow.reuse.listing import copy_root, folder_files, folder_tree, rest_of_repository, whole_tree
 from ckflow.schema.point_parts import Source
 from ckflow.schema.program import Program
 from ckflow.schema.reads import name_some
@@ -94,6 +94,10 @@ class ProgramSources:
         """By each name that leads to a file."""
         named = self.all | self.tree.files_through_links()
         return {name: hash_file(path)[:8] for name, path in named.items() if name.isprintable()}
+
+    def commit_tree(self) -> Path | None:
+        """The top of the chosen commit's files, all of which hooks can read."""
+        return copy_root(self.program.folder, self._workspace) if self.program.chosen_commit else None
 
     def ignored_by_git(self, names: Iterable[str]) -> list[str]:
         """Those of some sources that git ignores. Only a program's own folder brings such files."""

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from ckflow.analysis.history.commits import chosen_commit
 from ckflow.compat.experiments import names_same_files
 from ckflow.compat.points import is_partly_observed, only_looked_at
 from ckflow.deps.env import Env
@@ -105,7 +106,7 @@ class MeasuredFinder(contextlib.ExitStack):
         _check_lost_sources(found, sources.gone)
         self._add_inputs(found, point, reads)
         if reads:
-            self._add_hook_reads(found, reads)
+            self._add_hook_reads(found, point, reads)
             self._add_observed(found, point, reads)
         self._add_envs(found, point)
         self._add_notes(found, point)
@@ -168,8 +169,15 @@ class MeasuredFinder(contextlib.ExitStack):
         found.installed.setdefault(public_path(folder), set()).add(str(path))
         return True
 
-    def _add_hook_reads(self, found: MeasuredFiles, reads: Reads) -> None:
+    def _add_hook_reads(self, found: MeasuredFiles, point: Point, reads: Reads) -> None:
         folder, far = found.program.folder, []
+        if chosen_commit(point):  # the commit vouches for these, so they have no digest
+            for name in found.used - found.sources.keys():
+                if name.startswith("../") and (folder / name).is_file():
+                    found.others[name] = folder / name
+                    found.used_folders.discard(name)
+        elif folder.is_relative_to(self._workspace.cache / "commits"):
+            folder = found.program.typed_in  # its sources come from git, but its hooks ran in the user's folder
         for name, digest in reads.hooks.items():
             path = Path(os.path.expanduser(name))  # noqa: PTH111
             if name.startswith("$") or digest == ABSENT or path.name == "*" or _is_in_inputs(found, path):

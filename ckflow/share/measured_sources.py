@@ -99,7 +99,11 @@ def _program_in_git(today: Program, point: Point, workspace: Workspace) -> Progr
     root = (checkout_root(today.typed_in) if today.is_bare else None) or today.typed_in
     bare = Program(today.name, root, is_bare=True)
     folder = program_at(workspace, bare, Revision(point.source.commit)).folder
-    program = msgspec.structs.replace(today, folder=folder) if today.is_bare else read_program(folder)
+    digest = listed_for(point.source, workspace).get("program.yaml")
+    is_todays = today.is_bare or (digest and hash_file(today.folder / "program.yaml").startswith(digest))
+    if not is_todays and not (folder / "program.yaml").is_file():
+        raise InputError("its program.yaml has changed since it was measured.")
+    program = msgspec.structs.replace(today, folder=folder) if is_todays else read_program(folder)
     return msgspec.structs.replace(program, home=today.typed_in)
 
 

@@ -261,3 +261,20 @@ def test_a_file_that_is_gone_from_a_listed_folder_keeps_its_program_back(points,
     points("--build true --warmup 1 -e x --command", f"set -- *.dat; echo $# | {REPORT}")
     (sender / "b.dat").unlink()
     assert "b.dat changed after it was measured" in send(code=1)
+
+
+@pytest.mark.parametrize("flags", ["--commits HEAD", ""])
+def test_a_program_that_git_does_not_track_takes_its_commits_files_along(ckflow, points, sender, send, flags):
+    Repository(sender).commit("one", {"data/n": "4", "bench/m": "2"})
+    write(sender / "bench/program.yaml", "hooks: hooks.py\nrun: {command: 'cat m'}\n")
+    hooks = """
+        from pathlib import Path
+
+        def check(trial, output):
+            return {"v": int((Path(__file__).parent.parent / "data/n").read_text() + output.log)}
+    """
+    write(sender / "bench/hooks.py", hooks)
+    (point,) = points(f"./bench --warmup 1 -e x {flags}")
+    write(sender / "bench/m", "3")
+    send()
+    assert median(replayed(ckflow, point), "v") == 42

@@ -1,5 +1,7 @@
 """What one point leaves behind decides no other point's figure in silence."""
 
+import shutil
+
 import pytest
 
 from tests.helpers.reporting import reporting
@@ -122,3 +124,30 @@ def test_an_ignored_file_that_a_programs_build_reads_is_named(points, program):
     folder = program("build: {command: 'cat cfg.h > made'}\nrun: {command: 'true'}", cfg_h="7")
     Repository(folder).commit("one", {".gitignore": "cfg.h"})
     assert "ignored source: its build read cfg.h" in str(points("p"))
+
+
+CACHING_HOOKS = """
+    import subprocess
+    from pathlib import Path
+
+    def prepare(trial):
+        path = trial.cache / "made"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(Path(__file__).with_name("n.txt").read_text())
+        subprocess.run(["true"])
+        trial.metrics["v"] = int(path.read_text())
+"""
+
+
+def test_the_cache_of_hooks_is_for_one_program_and_commit(points, program):
+    folder = program("hooks: hooks.py\nrun: {command: 'true'}", hooks_py=CACHING_HOOKS, n_txt="1")
+    repository = Repository(folder)
+    repository.commit("one")
+    repository.commit("two", {"n.txt": "2"})
+    found = points("p --commits HEAD~1,HEAD")
+    assert [median(point, "v") for point in found] == [1, 2]
+    assert all("own checkout: its hooks start a process" in str(point) for point in found)
+    other = shutil.copytree(folder, folder.with_name("other"), ignore=shutil.ignore_patterns(".git"))
+    write(other / "n.txt", "3")
+    assert [median(points(name)[0], "v") for name in ("p", "other")] == [2, 3]
