@@ -19,8 +19,13 @@ from ckflow.util.workspace import BUNDLED
 
 #: Ends the name of a folder of which only the names were read.
 _LISTED = "*"
+#: Ends the name of a link that was followed by hand, as `Path.resolve` does.
+_FOLLOWED = "->"
+#: Among a point's hook reads: the folder where ckflow was called, if a relative path started there.
+CALLED_FROM = "$(pwd)"
+_READS_A_LINK = "ckflow.readlink"
 _STARTS_A_PROCESS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork")
-_OF_FILES = ("open", "os.listdir", "os.scandir")
+_OF_FILES = ("open", "os.listdir", "os.scandir", _READS_A_LINK)
 _OWN_CODE = f"{Path(__file__).parents[1]}/"
 _STANDARD_LIBRARY = (STANDARD_LIBRARY, "<frozen ")
 _watching = threading.local()
@@ -51,6 +56,8 @@ class HookReads:
         #: All that it has read, in the ignored folders too.
         self.opened: set[str] = set()
         self.unchecked: list[str] = []
+        #: The folder that its relative paths started from. Empty if it has used none.
+        self.called_from = ""
         #: Changes when the module must be loaded afresh.
         self.version = ""
         #: What this version has imported. None until it is loaded.
@@ -62,8 +69,8 @@ class HookReads:
         In a process that lives on, such as a notebook's, a file may change between two sweeps.
         """
         now = {path: hook_digest(path) for path in list(self.digests)}
-        if now != self.digests:
-            self.digests, self.imports = {}, None
+        if now != self.digests or self.called_from not in ("", str(Path.cwd())):
+            self.digests, self.imports, self.called_from = {}, None, ""
             self.version = hash_of(self.version, list(now.values()))
 
     @contextlib.contextmanager
@@ -78,7 +85,8 @@ class HookReads:
         finally:
             _calls.remove(call)
             _watching.call = outer
-            for name, use in call.opened.copy().items():
+            used = call.opened.copy()
+            for name, use in (dict.fromkeys(_hiding_modules(used), "missed") | used).items():
                 path = _source_of(os.path.abspath(name))  # noqa: PTH100 - there may be 50,000 images
                 if use == "read":
                     self.opened.add(path)
@@ -88,14 +96,33 @@ class HookReads:
                 if use == "missed" or digest != ABSENT:  # what was read and is gone was a temporary file
                     self.digests[Path(path)] = digest
                     opened.add(Path(path))
+                    if not Path(name).is_absolute():
+                        self.called_from = str(Path.cwd())
             if call.starts_processes:
                 self.unchecked = [HOOKS_START_PROCESSES]
+
+
+def _hiding_modules(used: Iterable[str]) -> Iterator[str]:
+    """The files that Python would import in place of the modules among these, if they were there."""
+    folders = [os.path.abspath(folder) for folder in sys.path]  # noqa: PTH100
+    for path in map(_source_of, used):
+        folder, name = os.path.split(path.removesuffix("/__init__.py").removesuffix(".py"))
+        if path.endswith(".py") and folder in folders and not path.startswith(_python_folders()):
+            for earlier in folders[: folders.index(folder)]:
+                yield from (f"{earlier}/{name}.py", f"{earlier}/{name}/__init__.py")
+
+
+def names_a_file(path: Path) -> bool:
+    """False for a key of `HookReads.digests` that stands for a listing or a link."""
+    return path.name not in (_LISTED, _FOLLOWED)
 
 
 def hook_digest(path: Path) -> str:
     """The digest of a key of `HookReads.digests`, as it is now."""
     if path.name == _LISTED and os.path.isdir(path.parent):  # noqa: PTH112 - a name may be too long for Path
         return hash_of(sorted(map(ascii, os.listdir(path.parent))))  # noqa: PTH208
+    if path.name == _FOLLOWED and path.parent.is_symlink():
+        return hash_of(ascii(path.parent.readlink()))
     return hash_input(path)
 
 
@@ -134,12 +161,22 @@ def note_read(path: Path) -> None:
 @functools.cache
 def _listen() -> None:
     sys.addaudithook(_on_event)
+    readlink = os.readlink
+
+    @functools.wraps(readlink)
+    def audited_readlink(path: Any, **options: Any) -> Any:  # Python has no event for this
+        text = readlink(path, **options)
+        if not options:
+            sys.audit(_READS_A_LINK, path)
+        return text
+
+    os.readlink = audited_readlink
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if not _calls or event not in (*_OF_FILES, *_STARTS_A_PROCESS):
         return
-    is_hooks_doing = _is_the_hooks_doing()
+    is_hooks_doing = _is_the_hooks_doing(3 if event == _READS_A_LINK else 2)
     if own := getattr(_watching, "call", None):
         _note(own, event, arguments, is_hooks_doing=is_hooks_doing)
     elif is_hooks_doing:  # in a thread that some hook has started
@@ -162,12 +199,16 @@ def _note(call: _Call, event: str, arguments: tuple[Any, ...], *, is_hooks_doing
         elif not exists and is_hooks_doing:
             call.opened.setdefault(os.fsdecode(path), "missed")
     elif is_hooks_doing:
-        call.opened.setdefault(os.path.join(os.fsdecode(arguments[0] or "."), _LISTED), "read")  # noqa: PTH118
+        ending = _FOLLOWED if event == _READS_A_LINK else _LISTED
+        call.opened.setdefault(os.path.join(os.fsdecode(arguments[0] or "."), ending), "read")  # noqa: PTH118
 
 
-def _is_the_hooks_doing() -> bool:
-    """False for an import, and for what ckflow does on a hook's behalf, which it accounts for itself."""
-    frame = sys._getframe(2)
+def _is_the_hooks_doing(depth: int) -> bool:
+    """False for an import, and for what ckflow does on a hook's behalf, which it accounts for itself.
+
+    `depth` is the number of this module's own frames on the stack.
+    """
+    frame = sys._getframe(depth)
     while frame.f_back and frame.f_code.co_filename.startswith((*_STANDARD_LIBRARY, *site_folders())):
         if frame.f_code.co_filename.startswith(("<frozen importlib", _OWN_CODE)):
             return False

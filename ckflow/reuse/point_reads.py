@@ -13,7 +13,7 @@ import msgspec
 
 from ckflow.deps.env import Env
 from ckflow.reuse import own_checkout, own_files
-from ckflow.reuse.hook_reads import HookReads, hook_digest, libraries_named_in, library_digest
+from ckflow.reuse.hook_reads import CALLED_FROM, HookReads, hook_digest, libraries_named_in, library_digest
 from ckflow.reuse.inputs import Input, hash_input
 from ckflow.reuse.observing import CHANGED_MEANWHILE, ReadsTracker, Scope, Seen, doubts_between
 from ckflow.reuse.sources import ProgramSources
@@ -23,7 +23,7 @@ from ckflow.schema.program import Program
 from ckflow.schema.reads import ABSENT, BUILD, LINK, Check, Reads, changed_keys, is_of_a_file, name_some
 from ckflow.schema.values import Config, as_text
 from ckflow.util.errors import PointError
-from ckflow.util.hashing import hash_file
+from ckflow.util.hashing import hash_file, hash_of
 from ckflow.util.privacy import known_secrets, masks_in, public_path
 
 #: A larger file is data, and is not searched for the names of variables.
@@ -111,6 +111,8 @@ class PointReads:
         for path, digest in self._hook_reads.digests.copy().items():
             (reads.context.remembered if path in others_inputs else reads.hooks)[public_path(path)] = digest
         reads.hooks |= self._hook_variables()
+        if self._hook_reads.called_from:
+            reads.hooks[CALLED_FROM] = _current_folder_digest()
         for name in self._hook_libraries:
             if name in sys.modules and (digest := library_digest(name)):
                 reads.libraries[name] = digest
@@ -226,6 +228,8 @@ class PointReads:
         now.inputs = {_public_name(one): self._digest(one.path) for one in inputs}
         now.hooks = {name: self._host_digest(name) for name in recorded.hooks if name[0] != "$"}
         now.hooks |= self._hook_variables()
+        if CALLED_FROM in recorded.hooks:
+            now.hooks[CALLED_FROM] = _current_folder_digest()
         now.libraries = {name: library_digest(name) for name in recorded.libraries if name in self._hook_libraries}
         return now
 
@@ -302,6 +306,10 @@ def _differences(recorded: Reads, fresh: Reads) -> list[str]:
     if not changed and recorded.context.printed not in ("", fresh.context.printed):
         changed = ["what it prints"]
     return changed
+
+
+def _current_folder_digest() -> str:
+    return hash_of(ascii(public_path(Path.cwd())))
 
 
 def _changed_at(path: Path) -> int:

@@ -17,6 +17,7 @@ from ckflow.deps.env import Env
 from ckflow.deps.package import all_packages
 from ckflow.deps.registry import Registry
 from ckflow.measure.locked_target import lock_target, open_resolver
+from ckflow.reuse.hook_reads import CALLED_FROM, names_a_file
 from ckflow.reuse.inputs import Input, hash_input, inputs_of, installed_in, left_out_of, words_of
 from ckflow.reuse.observing import ReadsTracker, Scope
 from ckflow.reuse.own_files import CACHED_MODULE
@@ -180,7 +181,7 @@ class MeasuredFinder(contextlib.ExitStack):
             folder = found.program.typed_in  # its sources come from git, but its hooks ran in the user's folder
         for name, digest in reads.hooks.items():
             path = Path(os.path.expanduser(name))  # noqa: PTH111
-            if name.startswith("$") or digest == ABSENT or path.name == "*" or _is_in_inputs(found, path):
+            if name.startswith("$") or digest == ABSENT or not names_a_file(path) or _is_in_inputs(found, path):
                 continue
             if self._is_installed(found, path):
                 continue
@@ -196,6 +197,8 @@ class MeasuredFinder(contextlib.ExitStack):
                 found.others[relative] = path
             else:
                 far.append(name)
+        if CALLED_FROM in reads.hooks:
+            found.notes.append("a hook used a path from where ckflow was called, so a replay needs that file there too")
         if far:
             found.notes.append(f"a hook read {summary_of(far)}, which is not included: list it under inputs")
 

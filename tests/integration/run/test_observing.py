@@ -6,13 +6,14 @@ import shlex
 import shutil
 import socket
 import subprocess
+import sys
 import sysconfig
 from pathlib import Path
 
 import pytest
 
 from tests.integration.run.test_reuse import PRINT, REPORT, VALUE, resume  # noqa: F401
-from tests.support import COMMAND, tool, write
+from tests.support import COMMAND, median, tool, write
 
 # ruff: noqa: F811 - the fixture is imported
 CALL = "#include <unistd.h>\n#include <sys/syscall.h>\nint main(void) { syscall(%s, 0, 0, 0, 0); }"
@@ -288,3 +289,35 @@ def test_export_names_the_folders_and_outputs_of_a_bare_command(ckflow, tmp_path
     ckflow("run -e x --repetitions 1 --input tree --output results/x --command", "ls corpus; echo hi > results/x")
     said = " ".join(ckflow("export x --with-programs -o a.tar.gz").err.split())
     assert "wrote in corpus, results" in said and "without .git" in said and "travel: results/x" in said
+
+
+@pytest.mark.system
+@pytest.mark.parametrize("change", ["folder", "link", "module"])
+def test_a_hooks_path_that_now_leads_elsewhere_measures_again(workspace, program, tmp_path, change):
+    value = {
+        "folder": "Path('n').read_text()",
+        "link": f"(Path('{tmp_path}/current').resolve() / 'n').read_text()",
+        "module": "__import__('params').N",
+    }[change]
+    hooks = f"from pathlib import Path\ndef check(trial, output): return {{'v': int({value})}}"
+    program("hooks: hooks.py\nrun: {command: 'true'}", hooks_py=hooks)
+    one, two = (write(tmp_path / name / "n", name).parent for name in "12")
+    write(one / "params.py", "N = 1")
+    (tmp_path / "current").symlink_to(one)
+
+    def figure(folder):
+        command = [
+            Path(sys.executable).with_name("ckflow"),
+            *["run", "p", "-e", "x", "--repetitions", "1", "--format", "json"],
+        ]
+        environment = os.environ | {"PYTHONPATH": f"{two}:{one}"}
+        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True)
+        return median(json.loads(done.stdout)[0], "v")
+
+    assert figure(one) == 1
+    if change == "link":
+        (tmp_path / "current").unlink()
+        (tmp_path / "current").symlink_to(two)
+    if change == "module":
+        write(two / "params.py", "N = 2")
+    assert figure(two if change == "folder" else one) == 2
