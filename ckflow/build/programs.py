@@ -35,6 +35,8 @@ from ckflow.util.trees import Tree
 Instruments = Callable[[Link], tuple[Stopwatch, ReadsTracker]]
 #: Observing adds some hundredths of a second to a compiler's time, which matters only in a build shorter than this.
 _TIMED_AGAIN_BELOW_S = 5
+#: What `build_context` covers, for messages.
+_CONTEXT = "the environment or a listed folder"
 
 
 class BuildRecord(msgspec.Struct, frozen=True):
@@ -188,7 +190,7 @@ class Builder:
         is_explained = build_context(record.reads) == context and not record.reads.unchecked
         if is_explained or record.made == made:
             return []
-        return ["what it makes" if record.reads.unchecked else "the environment"]
+        return ["what it makes" if record.reads.unchecked else _CONTEXT]
 
     def _warn_of_unset_flags(self, recipe: Recipe) -> None:
         environment = self._instruments(recipe.builder)[1].inspector.environment
@@ -253,7 +255,7 @@ class Builder:
                 doubted.append(record)
         if doubted or reasons:
             reasons.sort(key=len)
-            cause = "the environment" if doubted else name_some(reasons[0])
+            cause = _CONTEXT if doubted else name_some(reasons[0])
             log.info("building %s again, because of a change to %s", self._program.name, cause)
         record = self._make(recipe)
         for earlier in doubted:

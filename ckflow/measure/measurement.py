@@ -70,6 +70,7 @@ class Measurement:
         self._seen: list[Seen] = []
         #: Digests of what the runs printed and reported. Two are enough to show that it varies.
         self._printed: set[str] = set()
+        self._exact: set[str] = set()
         self._was_observed = False
         self._folder = WorkingFolder(self.locked.stopwatch.scratch, {})
         self._left_by_earlier: dict[str, Left] = {}
@@ -175,6 +176,7 @@ class Measurement:
             seen.problems.append(FAILED_WHEN_OBSERVED)
         if not seen.is_steady:
             self._printed.clear()  # later runs may rightly print something else
+            self._exact.clear()
 
     def _withdraw_build_if_changed(self, seen: Seen) -> None:
         """A binary that knows its own folder may keep a cache there, which is for this point alone."""
@@ -306,6 +308,9 @@ class Measurement:
         for name, metric in self.program.metrics.items():
             if name not in values and name not in self.trial.metrics and not metric.optional:
                 raise missing_metric(name, metric, run.log_end)
+        exact = {name: values.get(name) for name, metric in self.program.metrics.items() if metric.exact}
+        if exact and len(self._exact) < 2:
+            self._exact.add(hash_of(ascii(exact))[:8])
         self.samples.set_once(once)
         self._count_run(run, values)
 
@@ -338,6 +343,7 @@ class Measurement:
             self.bound.reads.note_own_files(self._reads, self.resolved.given, runs, self._folder.path)
         assert self._reads.context
         self._reads.context.printed = min(self._printed) if len(self._printed) == 1 and self._was_observed else ""
+        self._reads.context.exact = min(self._exact) if len(self._exact) == 1 and self._was_observed else ""
         return self._reads
 
     def points(self) -> list[Point]:

@@ -25,7 +25,7 @@ _FOLLOWED = "->"
 CALLED_FROM = "$(pwd)"
 _READS_A_LINK = "ckflow.readlink"
 _STARTS_A_PROCESS = ("subprocess.Popen", "os.system", "os.posix_spawn", "os.fork")
-_OF_FILES = ("open", "os.listdir", "os.scandir", _READS_A_LINK)
+_OF_FILES = ("open", "os.listdir", "os.scandir", "sqlite3.connect", _READS_A_LINK)
 _OWN_CODE = f"{Path(__file__).parents[1]}/"
 _STANDARD_LIBRARY = (STANDARD_LIBRARY, "<frozen ")
 _watching = threading.local()
@@ -189,6 +189,10 @@ def _note(call: _Call, event: str, arguments: tuple[Any, ...], *, is_hooks_doing
         call.starts_processes |= is_hooks_doing
     elif isinstance(arguments[0], int):
         return  # a descriptor, which was noted when it was opened
+    elif event == "sqlite3.connect":
+        path = os.fsdecode(arguments[0]).removeprefix("file:").partition("?")[0]
+        if os.path.isfile(path):  # noqa: PTH113
+            call.opened.setdefault(path, "read")
     elif event == "open":
         path, _, flags = arguments
         exists = os.path.exists(path)  # noqa: PTH110

@@ -279,7 +279,7 @@ class PointReads:
         if not self._program.hooks:
             return {}
         modules = self._sources.with_suffix(".py")
-        values = counted_values(self._named_in(modules, on_host=True), os.environ)
+        values = counted_values(self._named_in(modules, on_host=True) - {"_"}, os.environ)  # a common name in Python
         return {f"${name}": value for name, value in values.items()}
 
     def _named_in(self, paths: Iterable[Path], *, on_host: bool = False) -> set[str]:
@@ -305,6 +305,8 @@ def _differences(recorded: Reads, fresh: Reads) -> list[str]:
         changed = ["what can be observed of it"]
     if not changed and recorded.context.printed not in ("", fresh.context.printed):
         changed = ["what it prints"]
+    if not changed and recorded.context.exact and fresh.context.exact not in ("", recorded.context.exact):
+        changed = ["its exact figures"]
     return changed
 
 

@@ -36,6 +36,8 @@ class Context(msgspec.Struct, omit_defaults=True):
     remembered: dict[str, str] = {}
     #: All that a run printed and reported, if every run gave the same.
     printed: str = ""
+    #: The same for the exact metrics that they reported, which may stand beside a time that varies.
+    exact: str = ""
     #: Its build's own context, and the files that the build made.
     build: str = ""
     built: str = ""

@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import os
+import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -248,7 +249,10 @@ def _shown(path: Path, *, is_link: bool = False) -> str:
 
 
 def _shown_source(found: MeasuredFiles, name: str) -> str:
-    return _shown(found.program.folder / name, is_link=name in found.tree.links)
+    """By its place in the user's checkout, though it came from a commit's tree in the cache."""
+    program = found.program
+    own = posixpath.relpath(f"/{name}", f"/{program.subfolder}") if program.subfolder else name
+    return _shown(program.typed_in / own, is_link=name in found.tree.links)
 
 
 def _is_small(files: Mapping[str, Path]) -> bool:

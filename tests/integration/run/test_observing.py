@@ -1,10 +1,12 @@
 """What the observer cannot see is said, and observing never changes a result."""
 
+import contextlib
 import json
 import os
 import shlex
 import shutil
 import socket
+import sqlite3
 import subprocess
 import sys
 import sysconfig
@@ -115,7 +117,7 @@ def test_a_variable_that_a_build_reads_unseen_counts_only_if_it_changes_what_is_
     assert resume("p")[:2] == (1, False)
     monkeypatch.setenv("A_B", "2")
     value, _, said = resume("p")
-    assert value == 2 and "the environment (in the build)" in said
+    assert value == 2 and "the environment or a listed folder (in the build)" in said
 
 
 def test_a_point_depends_on_its_own_input_alone(ckflow, program, tmp_path):
@@ -321,3 +323,21 @@ def test_a_hooks_path_that_now_leads_elsewhere_measures_again(workspace, program
     if change == "module":
         write(two / "params.py", "N = 2")
     assert figure(two if change == "folder" else one) == 2
+
+
+def test_a_fresh_run_with_another_exact_figure_measures_again(points, program, tmp_path):
+    script = f"echo n=$(ls {tmp_path}/data | wc -l) at $$"
+    program(f"run: {{command: [sh, -c, '{script}']}}\nmetrics: {{n: {{exact: true, pattern: 'n=(.)'}}}}")
+    for number in (1, 2):
+        write(tmp_path / "data" / str(number), "")
+        assert median(points("p -e x --warmup 1 --repetitions 2")[0], "n") == number
+
+
+def test_a_database_that_a_hook_reads_counts(points, program, tmp_path):
+    query = f"sqlite3.connect('{tmp_path}/db').execute('pragma user_version').fetchone()[0]"
+    hooks = f"import sqlite3\ndef check(trial, output): return {{'v': {query}}}"
+    program("hooks: hooks.py\nrun: {command: 'true'}", hooks_py=hooks)
+    for number in (1, 2):
+        with contextlib.closing(sqlite3.connect(tmp_path / "db")) as database:
+            database.execute(f"pragma user_version = {number}")
+        assert median(points("p -e x")[0], "v") == number
