@@ -2,6 +2,7 @@
 
 from ckflow.deps.env import Env
 from ckflow.measure.trial import OUTPUT_UNCHECKED, Output, Setting, Trial
+from ckflow.schema.shares import Share
 from ckflow.schema.values import Config, Scalar, describe
 from ckflow.tuning.space import Space
 from ckflow.util.errors import InputError, PointError, Unsupported, WrongResult
@@ -17,6 +18,7 @@ __all__ = [
     "PointError",
     "Scalar",
     "Setting",
+    "Share",
     "Space",
     "Trial",
     "Unsupported",

@@ -4,10 +4,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import msgspec
+
 from ckflow.analysis.context import Contexts, clock_of, free_key
 from ckflow.analysis.history.commits import COMMIT, with_full_commits
-from ckflow.analysis.stats.summary import TAILS, split_tail, tail_of, too_few_values
+from ckflow.analysis.stats.scores import score_interval
+from ckflow.analysis.stats.summary import CONFIDENCE, TAILS, split_tail, tail_of, too_few_values
 from ckflow.analysis.suspects import like_rejected, sometimes_wrong, suspects
+from ckflow.analysis.units import in_unit
 from ckflow.compat.points import rejected_trials, unstored_warnings
 from ckflow.schema.expressions import Expression
 from ckflow.schema.method import way_to_measure_again
@@ -161,16 +165,25 @@ class Rows:
     def only(self, points: Sequence[Point]) -> "Rows":
         return Rows(points, self)
 
+    def figure(self, point: Point, metric: str) -> Characteristic | None:
+        """A point's figure in the unit of the metric's column, if it can be converted. If not, that is said."""
+        measured, unit = figure(point, metric), self.with_tails[metric].unit
+        if measured and measured.unit != unit:
+            measured = in_unit(measured, unit)
+            if measured.unit != unit:
+                warn_once(f"the column {metric} mixes '{unit}' and '{measured.unit}', which cannot be converted.")
+        return measured
+
     def getter(self, key: str) -> Callable[[Point], Any]:
         """A metric's value is its median, and only a point that is ok has one."""
         if key in self._chosen:
             return lambda point: point.choices.get(key)
         if metric := self.metric_in(key):
             self.warn_of_missing_tail(metric)
-            return lambda point: (measured := figure(point, metric)) and measured.value
+            return lambda point: (measured := self.figure(point, metric)) and measured.value
         if key in self._statistic_of:
             name, statistic = self._statistic_of[key]
-            return lambda point: (measured := figure(point, name)) and STATISTICS[statistic](measured)
+            return lambda point: (measured := self.figure(point, name)) and STATISTICS[statistic](measured)
         return self._own_getter(self.own_in(key) or key)
 
     def _own_getter(self, key: str) -> Callable[[Point], Any]:
@@ -229,7 +242,7 @@ class Rows:
         return [name for name in listed if name in self.metrics]
 
     def where(self, *texts: str) -> "Rows":
-        """The points for which expressions hold. One that lacks a name in them is left out."""
+        """The points for which expressions hold. What a point lacks is unequal to all, and neither more nor less."""
         points = self.points
         for expression in [Expression(self._with_commits(text), self.keys()) for text in texts]:
             self.warn_of_shared_names(expression.names)
@@ -237,7 +250,7 @@ class Rows:
             kept = []
             for point in points:
                 row = {name: get(point) for name, get in getters.items()}
-                if None not in row.values() and expression.holds(row):
+                if expression.holds_with_gaps(row):
                     kept.append(point)
             points = kept
         return self.only(points) if texts else self
@@ -254,11 +267,13 @@ class Rows:
 
 
 def figure(point: Point | None, metric: str) -> Characteristic | None:
-    """One metric of a point, or a tail of one. None if the point failed or lacks it."""
+    """One metric of a point, or a tail of one. None if the point failed or lacks it. A score gets its interval."""
     if not point or point.status != "ok":
         return None
-    if metric in point.characteristics:
-        return point.characteristics[metric]
+    if measured := point.characteristics.get(metric):
+        if measured.exact and (interval := score_interval(point, metric)):
+            return msgspec.structs.replace(measured, ci=interval, confidence=CONFIDENCE)
+        return measured
     name, tail = split_tail(metric)
     if tail and name in point.characteristics:
         return tail_of(point.characteristics[name], tail)

@@ -96,8 +96,8 @@ _UNDECLARED_COUNTER = "images"
 
 
 def undeclared_counter(point: Point) -> str:
-    """That metric, for a point of an earlier release or of another tool. Otherwise empty."""
-    return "" if point.source.ckflow else _UNDECLARED_COUNTER
+    """That metric, for a point whose program declares `out_of` for none of its scores. Otherwise empty."""
+    return "" if any(measured.out_of for measured in point.characteristics.values()) else _UNDECLARED_COUNTER
 
 
 def undeclared_scored_roles(point: Point) -> list[str]:

@@ -84,11 +84,31 @@ class Expression:
         """Whether the condition is true for these values."""
         return bool(self.value(values))
 
+    def holds_with_gaps(self, values: Mapping[str, object]) -> bool:
+        """As `holds`, where None is a value that is lacking. Of the comparisons with one, only != and `not in` hold."""
+        if None not in values.values():
+            return self.holds(values)
+        return self._holds_with_gaps(self._tree, values)
+
+    def _holds_with_gaps(self, node: ast.expr, values: Mapping[str, object]) -> bool:
+        if isinstance(node, ast.BoolOp):
+            parts = (self._holds_with_gaps(part, values) for part in node.values)
+            return all(parts) if isinstance(node.op, ast.And) else any(parts)
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            return not self._holds_with_gaps(node.operand, values)
+        names = self.names.intersection(part.id for part in ast.walk(node) if isinstance(part, ast.Name))
+        if any(values[name] is None for name in names):
+            return isinstance(node, ast.Compare) and all(isinstance(one, ast.NotEq | ast.NotIn) for one in node.ops)
+        return bool(self._value_of(node, values))
+
     def value(self, values: Mapping[str, object]) -> Any:
         """What the expression comes to for these values."""
+        return self._value_of(self._tree, values)
+
+    def _value_of(self, node: ast.expr, values: Mapping[str, object]) -> Any:
         self._evaluator.names = {**_CONSTANTS, **{name: values[name] for name in self.names}}
         try:
-            return self._evaluator.eval(self.text, self._tree)
+            return self._evaluator.eval(self.text, node)
         except (simpleeval.InvalidExpression, ArithmeticError, TypeError, RecursionError) as error:
             given = ", ".join(f"{name}={values[name]!r}" for name in sorted(self.names))
             reason = "it mixes text and numbers" if isinstance(error, TypeError) else error

@@ -15,6 +15,8 @@ from ckflow.util.errors import Status
 FORMAT = 1
 #: In `method.stopped`, for a point that holds the rounds of --interleave that were finished when ckflow ended.
 INTERRUPTED = "interrupted"
+#: The choice that holds the name of a suite's result.
+BENCHMARK = "benchmark"
 
 
 class Point(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from ckflow.analysis.rows import known_figure
+from ckflow.analysis.stats.scores import change_interval
 from ckflow.schema.point import Point
 
 Runs = NDArray[np.float64]
@@ -24,6 +25,8 @@ TRIM = 0.2
 TRIMMED_FROM = 10
 #: A machine's speed wanders between two measurements by more than the runs within either can show.
 WANDER = 0.02
+#: Stands for a score of zero at the end of a ratio's interval.
+_LEAST_RATIO = 1e-3
 
 
 @dataclass(frozen=True)
@@ -178,10 +181,12 @@ def shift_between(
     trim: float | None = None,
     paired: bool | None = None,
     wander: float = WANDER,
+    sampling: bool = True,
 ) -> Shift:
     """The change of the median, in logarithms if `is_positive`, with the interval of a t-test on the runs.
 
-    By default the test is trimmed if there are enough runs, and paired if the points were interleaved.
+    By default the test is trimmed if there are enough runs, and paired if the points were interleaved. An exact
+    figure has no error, except for a score's `sampling` of cases.
     """
     new, old = known_figure(after, metric), known_figure(before, metric)
     new_runs, old_runs = np.array(new.samples), np.array(old.samples)
@@ -193,7 +198,13 @@ def shift_between(
         value = new.value - old.value
         wander *= abs(old.median)
     if new.exact and old.exact:
-        return Shift(value, value, value)
+        change = change_interval(after, before, metric, alpha) if sampling else None
+        if change is None or change == (0, 0):
+            return Shift(value, value, value)
+        low, high = change
+        if is_positive(after, before, metric):
+            low, high = (math.log(max(1 + end / old.median, _LEAST_RATIO)) for end in change)
+        return Shift(value, min(low, value), max(high, value))
     runs = min(len(new_runs), len(old_runs))
     if runs < 2:
         return Shift(value)

@@ -12,6 +12,7 @@ from scipy.special import bdtr
 from ckflow.schema.point import Characteristic
 from ckflow.schema.point_parts import MOST_DIGITS, ROUNDED_FROM
 from ckflow.schema.program import Metric
+from ckflow.schema.shares import Share
 from ckflow.schema.values import LongDecimal, all_digits
 from ckflow.util.hashing import hash_of
 
@@ -52,6 +53,7 @@ def _interval(samples: Sequence[float], median: float) -> tuple[float, float]:
 def summarise(metric: Metric, runs: Sequence[Sequence[float]]) -> Characteristic:
     """A metric's summary. `runs` has each process's values, which share its conditions and so give one sample."""
     digits = _digits(runs) if metric.exact else []
+    share = _share(runs)
     runs = [list(map(float, values)) for values in runs]
     samples = [statistics.median(values) for values in runs]
     ordered, median = sorted(samples), statistics.median(samples)
@@ -65,12 +67,23 @@ def summarise(metric: Metric, runs: Sequence[Sequence[float]]) -> Characteristic
         confidence=confidence if several else None,
         exact=metric.exact and ordered[0] == ordered[-1] and len(digits) < 2,
         out_of=metric.out_of,
+        hits=share.hits if share is not None else "",
+        cases=share.cases if share is not None else "",
         min=ordered[0],
         spread=round((ordered[-1] - ordered[0]) / abs(median), 5) if several and median else None,
         samples=samples,
         launches=[list(values) for values in runs] if any(len(values) > 1 for values in runs) else [],
         digits=digits,
     )
+
+
+def _share(runs: Sequence[Sequence[float]]) -> Share | None:
+    """The `Share` that every run gave, if they did."""
+    first = runs[0][0]
+    if not isinstance(first, Share):
+        return None
+    is_alike = all(isinstance(value, Share) and vars(value) == vars(first) for values in runs for value in values)
+    return first if is_alike else None
 
 
 def _digits(runs: Sequence[Sequence[float]]) -> list[str]:
@@ -120,26 +133,34 @@ def split_tail(name: str) -> tuple[str, str]:
 def tail_of(measured: Characteristic, tail: str) -> Characteristic | None:
     """A tail as a figure of its own, with a sample for each run. None if there are too few values.
 
-    Runs with too few values are joined with those that follow them.
+    It is never below the median or a smaller tail. Where chance would make it so, it is that figure.
     """
-    import numpy as np  # both are slow to import, and most tables show no tail
+    found = _tail_alone(measured, tail)
+    if found is None:
+        return None
+    smaller = [_tail_alone(measured, other) for other in TAILS if TAILS[other] < TAILS[tail]]
+    floors = [figure for figure in smaller if figure]
+    floors.append(summarise(Metric(measured.unit, measured.better), [[sample] for sample in measured.samples]))
+    return max([found, *floors], key=lambda figure: figure.median)
 
-    from ckflow.analysis.stats.summary import summarise
+
+def _tail_alone(measured: Characteristic, tail: str) -> Characteristic | None:
+    import numpy as np  # it is slow to import, and most tables show no tail
 
     share, fewest = TAILS[tail]
-    groups: list[list[float]] = [[]]
-    for values in measured.launches or [[sample] for sample in measured.samples]:
-        if len(groups[-1]) >= fewest:
-            groups.append([])
-        groups[-1] += values
-    if len(groups[0]) < fewest:
-        return None
-    if len(groups[-1]) < fewest:
-        rest = groups.pop()
-        groups[-1] += rest
+    groups = _joined_runs(measured.launches or [[sample] for sample in measured.samples], fewest)
     # The median of these estimates is the true percentile. NumPy's default would be too low.
     samples = [[float(np.quantile(values, share, method="median_unbiased"))] for values in groups]
-    return summarise(Metric(measured.unit, measured.better), samples)
+    return summarise(Metric(measured.unit, measured.better), samples) if samples else None
+
+
+def _joined_runs(runs: Sequence[Sequence[float]], fewest: int) -> list[list[float]]:
+    """The values in groups of at least `fewest`. Each has as many runs, or slow ones, with few values, count less."""
+    size = min(math.ceil(fewest / min(map(len, runs))), len(runs))
+    starts = range(0, len(runs) - size + 1, size)
+    ends = [*starts[1:], len(runs)]  # the last group takes the runs that are left over
+    groups = [list(itertools.chain(*runs[start:end])) for start, end in zip(starts, ends, strict=True)]
+    return groups if len(groups[0]) >= fewest else []
 
 
 def too_few_values(name: str) -> str:

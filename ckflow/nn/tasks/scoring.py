@@ -1,10 +1,11 @@
 """Top-1 and top-5 accuracy, a chunk of images at a time so that memory does not grow with the set."""
 
 from collections.abc import Callable, Sequence
+from pathlib import PurePath
 
 import numpy as np
 
-from ckflow.hooks import WrongResult
+from ckflow.hooks import Share, WrongResult
 from ckflow.nn.graph.layers import Floats, Pixels
 
 from .images import read_images
@@ -30,7 +31,8 @@ def score(
     image_bytes = 3 * resolution * (width or resolution)
     fitting = 1 << max(CHUNK_BYTES // image_bytes, 1).bit_length() - 1
     chunk = max(fitting // batch, 1) * batch
-    top1 = top5 = 0
+    top1: list[bool] = []
+    top5: list[bool] = []
     for number, start in enumerate(range(0, len(images), chunk)):
         paths, labels = zip(*images[start : start + chunk], strict=True)
         scores = classify(read_images(paths, resolution, width), number >= KEPT_CHUNKS)[: len(paths)]
@@ -39,6 +41,7 @@ def score(
         # Files with 1,001 classes put a background class first.
         truth = np.array(labels) + scores.shape[1] - 1000
         hits = np.argsort(-scores, axis=1, kind="stable")[:, :5] == truth[:, np.newaxis]
-        top1 += int(hits[:, 0].sum())
-        top5 += int(hits.sum())
-    return {"top1": top1 / len(images), "top5": top5 / len(images), "images": len(images)}
+        top1 += hits[:, 0].tolist()
+        top5 += hits.any(axis=1).tolist()
+    cases = [f"{PurePath(str(path)).name} {label}" for path, label in images]
+    return {"top1": Share(top1, cases), "top5": Share(top5, cases), "images": len(images)}

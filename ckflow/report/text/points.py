@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timezone
 
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
-from ckflow.analysis.rows import STATISTICS, Rows, figure
+from ckflow.analysis.rows import STATISTICS, Rows
 from ckflow.analysis.stats.summary import split_tail
 from ckflow.report.text.table import Column, Table
 from ckflow.schema.point import Characteristic, Point, imprecision
@@ -65,10 +65,18 @@ def figure_text(measured: Characteristic | None) -> str:
         return ""
     if measured.long_integer:
         return measured.value_text()
+    if measured.exact and measured.ci and measured.ci[0] < measured.ci[1]:
+        return _score_text(measured.median, measured.ci)
     interval = _interval_text(measured)
     if not interval and abs(measured.median) < 1e5:
         return f"{measured.median:.5g}"
     return number(measured.median) + interval
+
+
+def _score_text(score: float, interval: tuple[float, float]) -> str:
+    """Its error is in its own unit, since a percentage of a share would be misread as points."""
+    margin = max(score - interval[0], interval[1] - score)
+    return f"{score:.5g} ±{margin:.2g}"
 
 
 def _interval_text(measured: Characteristic) -> str:
@@ -92,12 +100,19 @@ def heading_unit(unit: str) -> str:
     return "" if unit == SECONDS else unit
 
 
+def _cell_in_column(rows: Rows, point: Point, metric: str) -> str:
+    measured = rows.figure(point, metric)
+    if measured and measured.unit not in (rows.with_tails[metric].unit, SECONDS):
+        return f"{figure_cell(measured)} {measured.unit or '(no unit)'}"
+    return figure_cell(measured)
+
+
 def column_for(rows: Rows, key: str) -> Column:
     """The column of one key, with text for people."""
     get = rows.getter(rows.check(key))
     values = [get(point) for point in rows.points]
     if metric := rows.metric_in(key):
-        texts = [figure_cell(figure(point, metric)) for point in rows.points]
+        texts = [_cell_in_column(rows, point, metric) for point in rows.points]
         return Column(key, values, heading_unit(rows.with_tails[metric].unit), texts, is_number=True)
     if rows.own_in(key) == "uid":
         return Column(key, values, texts=[uid[:SHORT_UID] for uid in values])

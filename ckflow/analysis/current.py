@@ -1,0 +1,154 @@
+"""Which point stands for a configuration, or for it at one commit. Comparing, history and ranking all ask here."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from ckflow.analysis.context import EDITS
+from ckflow.analysis.history.commits import COMMIT
+from ckflow.analysis.rows import Rows
+from ckflow.analysis.stats.summary import summarise
+from ckflow.analysis.stats.warnings import noise_warnings
+from ckflow.analysis.units import check_one_unit, in_one_unit
+from ckflow.schema.point import BENCHMARK, Point, request_choices, result_uid
+from ckflow.schema.program import Metric
+
+#: Why a point stands for nothing. Each ends the sentence "It is left out because".
+OUTDATED = "a newer point has the same configuration"
+BRIEF = "tune measured the same configuration more carefully"
+LOST = "its target stopped answering, and another point has the same configuration"
+GONE = "the latest run of its suite does not have it"
+DIRTY = "it was measured with uncommitted edits"
+NO_COMMIT = "it was not measured at a commit"
+
+
+@dataclass(frozen=True)
+class Current:
+    """The points that stand, and what became of the others."""
+
+    #: In the order in which they were given. Use these rows for them: a pooled or converted point is a copy.
+    rows: Rows
+    #: By the reason.
+    left_out: dict[str, list[Point]] = field(default_factory=dict)
+    #: For each point that holds the samples of several saved runs, by its id, the stored points of those.
+    pooled: dict[str, list[Point]] = field(default_factory=dict)
+
+    @property
+    def points(self) -> list[Point]:
+        """The points that stand."""
+        return self.rows.points
+
+
+def current_points(rows: Rows, by_commit: bool = False) -> Current:
+    """One point for each configuration, with each metric in one unit. With `by_commit`, one for each commit too.
+
+    An edit to the source makes a newer point, and not another configuration. Two points stand only if another tool
+    gave both one name and one time.
+    """
+    reasons: dict[int, str] = {}
+    for point in rows.points if by_commit else ():
+        if not point.source.commit or point.source.dirty:
+            reasons[id(point)] = DIRTY if point.source.commit else NO_COMMIT
+    requests: dict[object, list[Point]] = defaultdict(list)
+    for point in sorted(rows.points, key=lambda point: (point.created, point.uid)):
+        if id(point) not in reasons:
+            requests[_request_key(rows, point, by_commit)].append(point)
+    repeats: dict[int, list[Point]] = {}
+    for points in requests.values():
+        if _is_saved_run(points[-1]):
+            reasons |= _judge_saved_runs(rows, points, repeats)
+        else:
+            reasons |= _judge_runs(rows, points)
+
+    left_out, standing, pooled = defaultdict(list), [], {}
+    absorbed = {id(point) for points in repeats.values() for point in points}
+    for point in rows.points:
+        if id(point) in reasons:
+            left_out[reasons[id(point)]].append(point)
+        elif id(point) in repeats:
+            pooled[point.uid] = repeats[id(point)]
+            standing.append(_pool(repeats[id(point)]))
+        elif id(point) not in absorbed:
+            standing.append(point)
+    standing = in_one_unit(standing)
+    is_unchanged = list(map(id, standing)) == list(map(id, rows.points))
+    return Current(rows if is_unchanged else rows.only(standing), dict(left_out), pooled)
+
+
+def _request_key(rows: Rows, point: Point, by_commit: bool) -> object:
+    """The same for all the results of a suite that ckflow ran, and for the point that says it failed."""
+    facts = {key: value for key, value in rows.context(point).items() if key not in EDITS}
+    if by_commit:
+        facts[COMMIT] = point.source.commit  # whether --commits chose it or it was checked out
+    choices = frozenset(request_choices(point).items())
+    return choices, frozenset(facts.items()), point.source.build_command, _is_saved_run(point)
+
+
+def _is_saved_run(point: Point) -> bool:
+    """Whether it is from a file that a suite's own tool wrote."""
+    return bool(point.source.origin) and BENCHMARK in point.source.problem
+
+
+def _edits(rows: Rows, point: Point) -> tuple[object, ...]:
+    return tuple(map(rows.context(point).get, EDITS))
+
+
+def _judge_runs(rows: Rows, points: Sequence[Point]) -> dict[int, str]:
+    """Why each of one request's points, oldest first, does not stand. The latest run stands whole."""
+    if len(points) == 1:
+        return {}
+    answered = [point for point in points if point.status != "target_lost"] or points
+    latest = answered[-1]
+    if latest.method.purpose == "search" and latest.status == "ok":
+        alike = [point for point in answered if _edits(rows, point) == _edits(rows, latest)]
+        latest = next((point for point in reversed(alike) if point.method.purpose != "search"), latest)
+    still_has = [point.choices for point in points if result_uid(point) == result_uid(latest)]
+    names = {choices.get(BENCHMARK) for choices in still_has}
+    reasons = {}
+    for point in points:
+        is_twin = point.source.origin and point.created == latest.created
+        if result_uid(point) == result_uid(latest) or is_twin:
+            continue
+        if point.created > latest.created:
+            reasons[id(point)] = LOST if point.status == "target_lost" else BRIEF
+        elif point.source.result and point.choices[point.source.result.by] not in names:
+            reasons[id(point)] = GONE
+        else:
+            reasons[id(point)] = OUTDATED
+    return reasons
+
+
+def _judge_saved_runs(rows: Rows, points: Sequence[Point], repeats: dict[int, list[Point]]) -> dict[int, str]:
+    """The same for one benchmark's saved runs. Those of the newest code are repeats, and are added to `repeats`."""
+
+    def code(point: Point) -> object:
+        return point.source.commit, point.source.dirty, _edits(rows, point)
+
+    alike = [point for point in points if code(point) == code(points[-1])]
+    # Of files that have no time, a failed one may be the latest.
+    failures = [point for point in alike if point.status != "ok" and point.created == alike[-1].created]
+    standing = failures[-1:] or [point for point in alike if point.status == "ok"]
+    if len(standing) > 1:
+        repeats[id(standing[-1])] = standing
+    kept = set(map(id, standing))
+    return {id(point): OUTDATED for point in points if id(point) not in kept}
+
+
+def _pool(repeats: list[Point]) -> Point:
+    """The newest of some saved runs, with the samples of them all."""
+    repeats = in_one_unit(repeats)
+    figures = {}
+    for name in dict.fromkeys(name for point in reversed(repeats) for name in point.characteristics):
+        having = [point for point in repeats if name in point.characteristics]
+        check_one_unit(having, name)
+        runs = []
+        for point in having:
+            own = point.characteristics[name]
+            runs += own.launches or [[sample] for sample in own.samples]
+        last = having[-1].characteristics[name]
+        figures[name] = summarise(Metric(last.unit, last.better, exact=last.exact), runs)
+    main = next(iter(repeats[-1].method.main or figures), None)
+    warnings = noise_warnings(figures[main]) if main else []
+    return msgspec.structs.replace(repeats[-1], characteristics=figures, warnings=warnings)

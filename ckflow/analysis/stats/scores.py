@@ -1,0 +1,107 @@
+"""The sampling error of a score that is a share of some cases, such as an accuracy.
+
+It is the same in every run, yet other cases would give another.
+"""
+
+import math
+from dataclasses import dataclass
+
+from scipy.special import betaincinv, ndtri
+
+from ckflow.compat.points import undeclared_counter
+from ckflow.schema.point import Point
+from ckflow.schema.shares import unpack_hits
+
+
+@dataclass(frozen=True)
+class Score:
+    """A share from 0 to 1, and the number of its cases."""
+
+    share: float
+    cases: float
+    #: The figure for all of them: 1, or 100 for a percentage.
+    whole: float
+
+    def interval(self, alpha: float) -> tuple[float, float]:
+        """Wilson's interval for the share."""
+        weight = float(ndtri(alpha / 2)) ** 2 / self.cases
+        middle = (self.share + weight / 2) / (1 + weight)
+        margin = math.sqrt(weight * self.share * (1 - self.share) + weight**2 / 4) / (1 + weight)
+        return max(0, min(middle - margin, self.share)), min(1, max(middle + margin, self.share))
+
+
+def counter_of(point: Point, metric: str) -> str:
+    """The name of the metric that would count the cases of a score."""
+    return point.characteristics[metric].out_of or undeclared_counter(point)
+
+
+def score_of(point: Point, metric: str) -> Score | None:
+    """None unless the metric is an exact share of counted cases."""
+    measured = point.characteristics.get(metric)
+    if not measured or not measured.exact or not measured.better:
+        return None
+    counted = point.characteristics.get(counter_of(point, metric))
+    whole = 100 if measured.unit == "%" else 1
+    if not counted or counted.median < 1 or not 0 <= measured.median <= whole:
+        return None
+    is_like_a_share = measured.better == "higher" and measured.unit in ("", "%")
+    if not measured.out_of and not is_like_a_share:
+        return None
+    return Score(measured.median / whole, counted.median, whole)
+
+
+def score_interval(point: Point, metric: str) -> tuple[float, float] | None:
+    """The 95% interval of a score, in its own unit. None for any other metric."""
+    score = score_of(point, metric)
+    if score is None:
+        return None
+    low, high = score.interval(0.05)
+    return low * score.whole, high * score.whole
+
+
+def have_same_cases(one: Point, other: Point, metric: str) -> bool:
+    """Whether both say which cases they got right, and those are the same cases."""
+    first, second = one.characteristics[metric], other.characteristics[metric]
+    return first.cases != "" and first.cases == second.cases
+
+
+def change_interval(after: Point, before: Point, metric: str, alpha: float) -> tuple[float, float] | None:
+    """The interval of the difference between two scores, in their unit. None unless both are scores."""
+    new, old = score_of(after, metric), score_of(before, metric)
+    if not new or not old:
+        return None
+    if have_same_cases(after, before, metric):
+        hits = [unpack_hits(point.characteristics[metric].hits) for point in (after, before)]
+        gained, lost = (hits[0] & ~hits[1]).bit_count(), (hits[1] & ~hits[0]).bit_count()
+        low, high = paired_interval(gained, lost, new.cases, alpha)
+    elif new == old:
+        low = high = 0
+    else:
+        low, high = unpaired_interval(new, old, alpha)
+    return low * new.whole, high * new.whole
+
+
+def paired_interval(gained: int, lost: int, cases: float, alpha: float) -> tuple[float, float]:
+    """From the cases that only one side got right. It excludes 0 just when McNemar's exact test finds a change."""
+    changed = gained + lost
+    if not changed:
+        return 0, 0
+    least, most = _exact_interval(changed, max(cases, changed), alpha)
+    lowest, highest = (2 * share - 1 for share in _exact_interval(gained, changed, alpha))
+    return lowest * (most if lowest < 0 else least), highest * (most if highest > 0 else least)
+
+
+def unpaired_interval(new: Score, old: Score, alpha: float) -> tuple[float, float]:
+    """Newcombe's interval. For the same cases it is wider than it need be."""
+    (new_low, new_high), (old_low, old_high) = new.interval(alpha), old.interval(alpha)
+    change = new.share - old.share
+    below = math.hypot(new.share - new_low, old_high - old.share)
+    above = math.hypot(new_high - new.share, old.share - old_low)
+    return change - below, change + above
+
+
+def _exact_interval(hits: float, trials: float, alpha: float) -> tuple[float, float]:
+    """Clopper and Pearson's."""
+    low = float(betaincinv(hits, trials - hits + 1, alpha / 2)) if hits else 0
+    high = float(betaincinv(hits + 1, trials - hits, 1 - alpha / 2)) if hits < trials else 1
+    return low, high
