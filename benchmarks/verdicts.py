@@ -54,7 +54,7 @@ def main(trials: int) -> None:
         for order in ["one after the other", "--interleave"] * trials:
             base, same, slower = measure(workspace, binary, order == "--interleave")
             for judge, verdict in verdicts(base, same).items():
-                alarms[order, judge] += verdict != "no evidence"
+                alarms[order, judge] += verdict in ("better", "worse")
             for judge, verdict in verdicts(base, slower).items():
                 catches[order, judge] += verdict == "worse"
     rows = [

@@ -108,8 +108,7 @@ def _judge_runs(rows: Rows, points: Sequence[Point]) -> dict[int, str]:
     names = {choices.get(BENCHMARK) for choices in still_has}
     reasons = {}
     for point in points:
-        is_twin = point.source.origin and point.created == latest.created
-        if result_uid(point) == result_uid(latest) or is_twin:
+        if result_uid(point) == result_uid(latest) or point.created == latest.created:
             continue
         if point.created > latest.created:
             reasons[id(point)] = LOST if point.status == "target_lost" else BRIEF

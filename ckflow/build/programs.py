@@ -21,9 +21,9 @@ from ckflow.reuse.observing import ReadsTracker, Scope, Seen, build_context
 from ckflow.reuse.own_files import note_own_files, note_own_files_in_place
 from ckflow.reuse.shared_files import SharedFiles, shared_file_warnings
 from ckflow.reuse.sources import ProgramSources, searched_text
-from ckflow.reuse.variables import variables_named_in
 from ckflow.schema.program import Program
 from ckflow.schema.reads import ABSENT, LINK, Reads, changed_keys, is_of_a_file, name_some
+from ckflow.schema.variables import variables_named_in
 from ckflow.transport.link import Link
 from ckflow.util.errors import BuildFailed, CkflowError, InputError
 from ckflow.util.hashing import hash_file, hash_files, hash_of

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 from ckflow.board.inspection import FileState, Inspector
 from ckflow.board.timing import Observation
-from ckflow.reuse.variables import counted_values, environment_digest, login_digest, runtime_variables
 from ckflow.schema.reads import ABSENT, FOLDER, LINK, SPECIAL, Context, Reads, is_of_a_file, name_some
+from ckflow.schema.variables import counted_values, environment_digest, login_digest, runtime_variables
 from ckflow.transport.file_cache import OWN_FOLDERS
 from ckflow.transport.link import Link
 from ckflow.util.hashing import hash_of

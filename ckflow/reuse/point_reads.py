@@ -17,11 +17,11 @@ from ckflow.reuse.hook_reads import CALLED_FROM, HookReads, hook_digest, librari
 from ckflow.reuse.inputs import Input, hash_input
 from ckflow.reuse.observing import CHANGED_MEANWHILE, ReadsTracker, Scope, Seen, doubts_between
 from ckflow.reuse.sources import ProgramSources
-from ckflow.reuse.variables import counted_values, variables_named_in
 from ckflow.schema.point import Point
 from ckflow.schema.program import Program
 from ckflow.schema.reads import ABSENT, BUILD, LINK, Check, Reads, changed_keys, is_of_a_file, name_some
 from ckflow.schema.values import Config, as_text
+from ckflow.schema.variables import counted_values, variables_named_in
 from ckflow.util.errors import PointError
 from ckflow.util.hashing import hash_file, hash_of
 from ckflow.util.privacy import known_secrets, masks_in, public_path

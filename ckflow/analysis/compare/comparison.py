@@ -2,9 +2,9 @@
 
 import math
 import statistics
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -12,7 +12,8 @@ import numpy as np
 from ckflow.analysis.compare.metric_choice import MetricChoice
 from ckflow.analysis.compare.pairing import Pair, Pairing, differences, pair_up
 from ckflow.analysis.context import EDITS
-from ckflow.analysis.history.commits import chosen_commit
+from ckflow.analysis.current import current_points
+from ckflow.analysis.history.commits import COMMIT, chosen_commit
 from ckflow.analysis.ranking import Objective, main_objectives
 from ckflow.analysis.rows import Rows, figure, known_figure
 from ckflow.analysis.stats.ratio import (
@@ -27,10 +28,13 @@ from ckflow.analysis.stats.ratio import (
     trimmed_mean,
     were_interleaved,
 )
-from ckflow.schema.point import Point
+from ckflow.analysis.stats.scores import score_of
+from ckflow.analysis.units import check_one_unit, in_one_unit
+from ckflow.schema.point import BENCHMARK, Point
 from ckflow.util.errors import InputError
 
-Verdict = Literal["better", "worse", "no evidence"]
+Verdict = Literal["better", "worse", "same", "no evidence"]
+CHANGES = ("better", "worse")
 #: The chance of a false verdict on all pairs together. With that of the single pairs it stays under 5%.
 OVERALL_ALPHA = 0.005
 
@@ -46,6 +50,9 @@ class Selection:
     is_point: bool = False
     #: The files of its experiment that are not whole points.
     unreadable: Sequence[str] = ()
+    #: In a `Comparison`, `rows` has only the points that stand, and these are as in `Current`.
+    left_out: Mapping[str, list[Point]] = field(default_factory=dict)
+    pooled: Mapping[str, list[Point]] = field(default_factory=dict)
 
     @property
     def failed_commit(self) -> Point | None:
@@ -59,7 +66,9 @@ class Selection:
 def _verdict(shift: Shift, objective: Objective) -> Verdict:
     if shift.times(objective.sign).exceeds(0):
         return "worse"
-    return "better" if shift.times(-objective.sign).exceeds(0) else "no evidence"
+    if shift.times(-objective.sign).exceeds(0):
+        return "better"
+    return "same" if shift.low == shift.high == 0 else "no evidence"
 
 
 @dataclass(frozen=True)
@@ -131,6 +140,7 @@ class Comparison:
 
 def compare(before: Selection, after: Selection, choice: MetricChoice | None = None) -> Comparison:
     """Judge `after` against `before`: by default in each pair's first main metric, and in exact scores that changed."""
+    before, after = _in_one_unit(_current(before), _current(after))
     if before.is_point and after.is_point:
         pairing = Pairing([(before.rows.points[0], after.rows.points[0])])
     else:
@@ -158,10 +168,52 @@ def compare(before: Selection, after: Selection, choice: MetricChoice | None = N
     return Comparison(before, after, pairing, judgements, overall, not_judged, differences(pairing.pairs))
 
 
-def is_noisy(pair: Pair, metric: str) -> bool:
-    """Whether chance could give this pair a false verdict."""
+def _current(side: Selection) -> Selection:
+    is_commit = side.rows.own_in(side.key) == COMMIT
+    current = current_points(side.rows, by_commit=is_commit)
+    if not current.points:
+        raise InputError(
+            f"every point of {side.name} was measured with uncommitted edits, so none stands for that commit.",
+            "Measure it with --commits, or compare the points by their ids.",
+        )
+    return replace(side, rows=current.rows, left_out=current.left_out, pooled=current.pooled)
+
+
+def _in_one_unit(before: Selection, after: Selection) -> tuple[Selection, Selection]:
+    points = [*before.rows.points, *after.rows.points]
+    converted = in_one_unit(points)
+    if converted is points:
+        return before, after
+    size = len(before.rows.points)
+    rows = before.rows.only(converted[:size]), after.rows.only(converted[size:])
+    return replace(before, rows=rows[0]), replace(after, rows=rows[1])
+
+
+def varies_by_run(pair: Pair, metric: str) -> bool:
+    """Whether both have a figure, and the machine could change one."""
     before, after = (figure(point, metric) for point in pair)
     return bool(before and after and not (before.exact and after.exact))
+
+
+def is_score(pair: Pair, metric: str) -> bool:
+    """Whether both have a share of counted cases, which has a sampling error."""
+    return all(point.status == "ok" and score_of(point, metric) for point in pair)
+
+
+def is_noisy(pair: Pair, metric: str) -> bool:
+    """Whether chance could give this pair a false verdict."""
+    return varies_by_run(pair, metric) or is_score(pair, metric)
+
+
+def changed_checksums(pairs: Sequence[Pair]) -> dict[str, int]:
+    """For each exact metric with no direction that differs within some pairs, their number."""
+    changed: Counter[str] = Counter()
+    for before, after in pairs:
+        for name, old in before.characteristics.items():
+            new = after.characteristics.get(name)
+            if new and old.exact and not old.better and not old.has_value_of(new):
+                changed[name] += 1
+    return changed
 
 
 def _shared(objectives: Sequence[Objective], before: Rows, after: Rows) -> list[Objective]:
@@ -208,8 +260,7 @@ def _shift(pair: Pair, metric: str, alpha: float) -> Shift | None:
     before, after = (figure(point, metric) for point in pair)
     if not before or not after:
         return None
-    if before.unit != after.unit:
-        raise InputError(f"{metric} is in '{before.unit}' on one side and in '{after.unit}' on the other.")
+    check_one_unit(pair, metric)
     return shift_between(pair[1], pair[0], metric, alpha)
 
 
@@ -226,27 +277,46 @@ def _counts(point: Point) -> dict[str, float]:
 
 
 def _overall(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> list[Overall]:
-    """A t-test on the logarithms of the pairs' ratios, which finds a change too small or noisy for any one pair."""
+    """The pairs taken together, for each metric and set of circumstances."""
     groups = defaultdict(list)
-    keys_before = [key for key in before.circumstances() if key not in EDITS]
-    keys_after = [key for key in after.circumstances() if key not in EDITS]
+    keys_before = [key for key in before.circumstances() if key not in (COMMIT, *EDITS)]
+    keys_after = [key for key in after.circumstances() if key not in (COMMIT, *EDITS)]
     for one in judgements:
-        if ratio := one.ratio:
+        if one.ratio:
             labels = [before.context(one.before).get(key, "none") for key in keys_before]
             labels += [after.context(one.after).get(key, "none") for key in keys_after]
-            groups[one.objective, ", ".join(dict.fromkeys(labels))].append((one, math.log(ratio.value)))
+            groups[one.objective, ", ".join(dict.fromkeys(labels))].append(one)
     found = []
     for (objective, circumstances), group in groups.items():
-        logs = np.array([logarithm for _, logarithm in group])
-        shift = Shift(float(logs.mean()))
-        if len(group) > 1:
-            low, high = trimmed_mean(logs, 0).interval(OVERALL_ALPHA / len(groups))
-            if by_run := _interval_by_run([one for one, _ in group], OVERALL_ALPHA / len(groups)):
-                low, high = min(low, by_run[0]), max(high, by_run[1])
-            below, above = _allowances([one for one, _ in group])
-            shift = Shift(shift.value, low - below, high + above)
-        found.append(Overall(objective, circumstances, len(group), shift))
+        found.append(Overall(objective, circumstances, len(group), _mean_shift(group, OVERALL_ALPHA / len(groups))))
     return found
+
+
+def _mean_shift(group: Sequence[Judgement], alpha: float) -> Shift:
+    """The mean of some pairs' log ratios. Two intervals hold for it, so it gets what they have in common.
+
+    The pairs' own intervals hold together, and so does their mean. A t-test across the pairs may say more: it finds a
+    change that is too small or too noisy for any one of them.
+    """
+    ratios = [one.ratio for one in group if one.ratio]
+    logs = np.log([ratio.value for ratio in ratios])
+    value, low, high = float(logs.mean()), -math.inf, math.inf
+    shifts = [one.shift for one in group if one.shift and not one.difference]
+    ends = [(shift.low, shift.high) for shift in shifts if shift.low is not None and shift.high is not None]
+    is_bounded = len(ends) == len(group)
+    if is_bounded:
+        low, high = (statistics.fmean(side) for side in zip(*ends, strict=True))
+        value = statistics.fmean(shift.value for shift in shifts)
+    # Scores share their cases, and agree with each other whether or not those are typical.
+    if len(group) > 1 and all(varies_by_run((one.before, one.after), one.objective.metric) for one in group):
+        lowest, highest = trimmed_mean(logs, 0).interval(alpha)
+        if by_run := _interval_by_run(group, alpha):
+            lowest, highest = min(lowest, by_run[0]), max(highest, by_run[1])
+        below, above = _allowances(group)
+        low, high = max(low, min(lowest - below, value)), min(high, max(highest + above, value))
+    if not is_bounded and low <= 0 <= high:
+        return Shift(value)
+    return Shift(value, low, high)
 
 
 def _interval_by_run(group: Sequence[Judgement], alpha: float) -> tuple[float, float] | None:
@@ -254,7 +324,7 @@ def _interval_by_run(group: Sequence[Judgement], alpha: float) -> tuple[float, f
 
     The results of one process share its luck, so their agreement with each other proves nothing.
     """
-    if any(one.difference or not one.after.source.result for one in group):
+    if any(one.difference or BENCHMARK not in one.after.choices for one in group):
         return None
     metric = group[0].objective.metric
     sides = []
@@ -277,9 +347,9 @@ def _allowances(group: Sequence[Judgement]) -> tuple[float, float]:
     drifts = []
     for one in group:
         metric = one.objective.metric
-        if were_interleaved(one.before, one.after) or not is_noisy((one.before, one.after), metric):
+        if were_interleaved(one.before, one.after):
             continue
-        old, new = (point.characteristics[metric].samples for point in (one.before, one.after))
+        old, new = (known_figure(point, metric).samples for point in (one.before, one.after))
         if min(len(old), len(new)) < 2 or one.difference:
             drifts.append(0.0)
             continue

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ckflow.analysis.compare.comparison import Comparison, Judgement, Overall, is_noisy
+from ckflow.analysis.compare.comparison import Comparison, Judgement, Overall, is_noisy, is_score
 from ckflow.analysis.rows import known_figure
 from ckflow.analysis.stats.ratio import TRIM, shift_between, were_interleaved
 
@@ -48,6 +48,9 @@ def _breach(one: Judgement, allowed: float, alpha: float) -> str:
         return ""
     if one.verdict == "worse":
         return "surely worse"
+    if is_score((one.before, one.after), metric):
+        is_sure = shift_between(one.after, one.before, metric, alpha).times(sign).exceeds(0)
+        return "worse by a one-sided test" if is_sure else ""
     if min(len(old.samples), len(new.samples)) < TESTED_FROM:
         return f"with under {TESTED_FROM} runs, the medians decide"
     worst_old = max(old.samples, key=lambda sample: sign * sample)
@@ -87,14 +90,14 @@ def _loss(one: Judgement, old: float, new: float) -> float:
 def median_loss(one: Judgement) -> float:
     """How much worse a pair's second median is, as a share. A lost figure is an infinite loss."""
     if not one.shift:
-        return {"worse": math.inf, "better": -math.inf, "no evidence": 0}[one.verdict]
+        return {"worse": math.inf, "better": -math.inf}.get(one.verdict, 0)
     old, new = (known_figure(point, one.objective.metric).median for point in (one.before, one.after))
     return _loss(one, old, new)
 
 
 def worst_first(judgements: Iterable[Judgement]) -> list[Judgement]:
     """The worse pairs, then the better ones, then the rest, each from the largest loss to the largest gain."""
-    order = ["worse", "better", "no evidence"]
+    order = ["worse", "better", "no evidence", "same"]
     return sorted(judgements, key=lambda one: (order.index(one.verdict), -median_loss(one)))
 
 

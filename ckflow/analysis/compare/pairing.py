@@ -28,20 +28,20 @@ class Pairing:
     pairs: list[Pair] = field(default_factory=list)
     #: For each side, the points with no partner.
     unpaired: tuple[list[Point], list[Point]] = field(default_factory=lambda: ([], []))
-    #: For each side, the points whose configuration was measured again later.
-    outdated: tuple[list[Point], list[Point]] = field(default_factory=lambda: ([], []))
     #: The unpaired points of the second side whose configuration the first has, in other circumstances.
     undecided: list[Point] = field(default_factory=list)
 
 
 def pair_up(before: Rows, after: Rows, keys: tuple[str, str] = ("", "")) -> Pairing:
-    """Pair the points that agree in every choice that both have.
+    """Pair the current points that agree in every choice that both have.
 
     Where both span the same programs or boards, points must agree in those too. A single point may be the
     baseline for several, but several are never paired with several. `keys` picked each side's points, and so need
     not agree.
     """
-    current = _newest(before), _newest(after)
+    for rows in (before, after):
+        _refuse_twins(rows)
+    current = before.points, after.points
     picked = list(zip((before, after), keys, strict=True))
     ignored = {name for rows, key in picked if (name := rows.own_in(key))}
     ignored_choices = {key for rows, key in picked if key in rows.choices}
@@ -55,29 +55,23 @@ def pair_up(before: Rows, after: Rows, keys: tuple[str, str] = ("", "")) -> Pair
             matcher.pair(group, partners.get(key, []))
         if len(pairing.pairs) > MAX_PAIRS:
             raise InputError(f"these sides make over {MAX_PAIRS:,} pairs.", "Narrow them with --where.")
-    for number, rows in enumerate((before, after)):
+    for number in range(2):
         paired = {id(pair[number]) for pair in pairing.pairs}
-        kept = set(map(id, current[number]))
         pairing.unpaired[number].extend(point for point in current[number] if id(point) not in paired)
-        pairing.outdated[number].extend(point for point in rows.points if id(point) not in kept)
     return pairing
 
 
-def _newest(rows: Rows) -> list[Point]:
-    """The newest point of each configuration. An edit to the source makes a newer point, not another configuration."""
-    newest: dict[object, Point] = {}
-    for point in sorted(rows.points, key=lambda point: point.created):
+def _refuse_twins(rows: Rows) -> None:
+    """Another tool may give one name to two things, and does not say which replaces which."""
+    first: dict[object, Point] = {}
+    for point in rows.points:
         facts = {key: value for key, value in rows.context(point).items() if key not in EDITS}
-        key = frozenset(point.choices.items()), frozenset(facts.items())
-        twin = newest.get(key)
-        # Another tool may give one name to two things, and does not say which replaces which.
-        if twin and twin.uid != point.uid and twin.created == point.created:
+        twin = first.setdefault((frozenset(point.choices.items()), frozenset(facts.items()), point.created), point)
+        if twin.uid != point.uid:
             raise InputError(
                 f"the points {twin.uid} and {point.uid} are both {_title(rows, point)}, and neither is the newer.",
                 f"Compare two points by their ids, or leave one out: --where 'uid != \"{twin.uid}\"'",
             )
-        newest[key] = point
-    return list(newest.values())
 
 
 def _subject_keys(before: Rows, after: Rows) -> list[str]:

@@ -9,6 +9,7 @@ from ckflow.analysis.history.commits import COMMIT, find_commit
 from ckflow.analysis.rows import Rows
 from ckflow.schema.point import Point
 from ckflow.schema.values import as_number, as_text
+from ckflow.schema.variables import counted_values
 from ckflow.store.experiments import Experiment, Store
 from ckflow.store.points import read_point
 from ckflow.util.errors import InputError
@@ -46,7 +47,7 @@ def _unreadable(experiment: Experiment, points: Sequence[Point]) -> list[str]:
 
 
 def _having(rows: Rows, key: str, wanted: str) -> Rows:
-    """Part of a value is enough, if only one value has it."""
+    """Part of a value is enough, if only one value has it. A variable's is found by its digest too."""
     get = rows.getter(key)
     if rows.own_in(key) == COMMIT:
         wanted = find_commit(rows.points, wanted)
@@ -54,6 +55,7 @@ def _having(rows: Rows, key: str, wanted: str) -> Rows:
     number = as_number(wanted)
     found = (
         [value for value in values if as_text(value) == wanted]
+        or [value for value in values if value == counted_values([], {key: wanted}, typed=[key]).get(key)]
         or [value for value in values if number is not None and as_number(value) == number]
         or [value for value in values if as_number(value) is None and wanted.lower() in as_text(value).lower()]
     )

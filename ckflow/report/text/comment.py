@@ -3,12 +3,12 @@
 import re
 from collections.abc import Sequence
 
-from ckflow.analysis.compare.comparison import Comparison, Judgement
+from ckflow.analysis.compare.comparison import CHANGES, Comparison, Judgement
 from ckflow.analysis.compare.gate import apply_gate, median_loss, worst_first
-from ckflow.formats.suites.base import BENCHMARK
 from ckflow.report.text.comparison import (
     MOST_LISTED,
     cautions,
+    checksum_notes,
     differing,
     failed_commit_text,
     figure_columns,
@@ -23,7 +23,7 @@ from ckflow.report.text.comparison import (
 from ckflow.report.text.gate import gate_error, missed_text
 from ckflow.report.text.points import warning_kinds
 from ckflow.report.text.table import Column, markdown_grid, markdown_text, one_line
-from ckflow.schema.point import Point
+from ckflow.schema.point import BENCHMARK, Point
 from ckflow.util.errors import InputError
 from ckflow.util.notices import count
 
@@ -58,6 +58,7 @@ def comment_text(comparison: Comparison, allowed: float | None) -> str:
     sentences = [verdict, _findings(comparison)]
     if allowed is not None and not gate_error(comparison, allowed):
         sentences.append(missed_text(comparison))
+    sentences += map(markdown_text, checksum_notes(comparison))
     if missed_turns(comparison):
         sentences.append("A and B did not take turns.")
     blocks = [
@@ -99,7 +100,7 @@ def _findings(comparison: Comparison) -> str:
             parts.append(f"{len(points):,} only in {letter}")
     text = f"{sides}: {', '.join(parts)}."
     for group in comparison.overall:
-        if group.pairs > 1 and group.verdict != "no evidence":
+        if group.pairs > 1 and group.verdict in CHANGES:
             text += f" Together, {_code(group.objective.metric)} is {group.verdict}: {group.ratio.value:.3g}x."
     return text
 
@@ -111,7 +112,7 @@ def _split(comparison: Comparison, allowed: float | None) -> tuple[list[Judgemen
         breaches = {id(one) for one, _ in apply_gate(comparison, allowed).breaches}
     changed, others = [], []
     for one in worst_first(comparison.judgements):
-        if one.verdict != "no evidence" or id(one) in breaches:
+        if one.verdict in CHANGES or id(one) in breaches:
             changed.append(one)
         else:
             others.append(one)
@@ -126,7 +127,7 @@ def _grid(comparison: Comparison, judgements: Sequence[Judgement]) -> str:
         labels.insert(0, Column(BENCHMARK, [one.after.choices.get(BENCHMARK) for one in judgements]))
     metrics = {one.objective.metric for one in comparison.judgements}
     if len(metrics) > 1:
-        labels.append(Column("metric", [_metric_name(comparison, one) for one in judgements]))
+        labels.append(Column("metric", [one.objective.metric for one in judgements]))
     figures = figure_columns(judgements, unit_of(comparison, metrics.pop()) if len(metrics) == 1 else "")
     warnings = [_warning_kinds(comparison, one) for one in judgements]
     if any(warnings):
@@ -137,11 +138,6 @@ def _grid(comparison: Comparison, judgements: Sequence[Judgement]) -> str:
     for column in figures:
         cells.append([markdown_text(cell) for cell in column.cells()])
     return markdown_grid([*labels, *figures], cells)
-
-
-def _metric_name(comparison: Comparison, one: Judgement) -> str:
-    unit = unit_of(comparison, one.objective.metric)
-    return f"{one.objective.metric} ({unit})" if unit else one.objective.metric
 
 
 def _warning_kinds(comparison: Comparison, one: Judgement) -> str:

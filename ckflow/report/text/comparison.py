@@ -1,19 +1,28 @@
 """A comparison as tables, and as one JSON value."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from ckflow.analysis.compare.comparison import Comparison, Judgement, Overall, Selection
+from ckflow.analysis.compare.comparison import (
+    Comparison,
+    Judgement,
+    Overall,
+    Selection,
+    changed_checksums,
+    is_score,
+    varies_by_run,
+)
 from ckflow.analysis.compare.gate import worst_first
 from ckflow.analysis.compare.pairing import differs
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import figure
 from ckflow.analysis.stats.ratio import Ratio, were_interleaved
-from ckflow.formats.suites.base import BENCHMARK
-from ckflow.report.text.points import SHORT_UID, figure_cell, heading_unit, warning_notes
+from ckflow.analysis.stats.scores import have_same_cases
+from ckflow.report.text.points import SHORT_UID, cell_under, heading_unit, warning_notes
 from ckflow.report.text.table import Column, Table, labelled
-from ckflow.schema.point import Point
+from ckflow.schema.point import BENCHMARK, Point
 from ckflow.schema.values import describe
 from ckflow.util.notices import count
 
@@ -37,17 +46,23 @@ def change_text(one: Judgement) -> str:
 
 def comparison_record(comparison: Comparison) -> dict[str, Any]:
     """A whole comparison as one JSON value."""
+    sides = comparison.before, comparison.after
     return {
         "a": comparison.before.name,
         "b": comparison.after.name,
         "pairs": [{"choices": one.before.choices | one.after.choices, **_record(one)} for one in comparison.judgements],
         "geometric_means": [_overall_record(group) for group in comparison.overall],
         "unpaired": _uids(comparison.pairing.unpaired),
-        "outdated": _uids(comparison.pairing.outdated),
+        "outdated": _uids([[*itertools.chain(*side.left_out.values())] for side in sides]),
+        "left_out": {letter: _left_out_record(side) for letter, side in zip("ab", sides, strict=True)},
         "unreadable": {"a": comparison.before.unreadable, "b": comparison.after.unreadable},
         "not_judged": comparison.not_judged,
         "differences": {key: dict(zip("ab", values, strict=True)) for key, values in comparison.differences.items()},
     }
+
+
+def _left_out_record(side: Selection) -> dict[str, list[str]]:
+    return {reason: [point.uid for point in points] for reason, points in side.left_out.items()}
 
 
 def _uids(selections: Sequence[Sequence[Point]]) -> dict[str, list[str]]:
@@ -89,13 +104,14 @@ def is_suite(comparison: Comparison) -> bool:
 
 
 def failed_commit_text(comparison: Comparison) -> tuple[str, str] | None:
-    """Which side is a commit that gave no figure, and the end of its output. None if neither is."""
-    for letter, side in (("B", comparison.after), ("A", comparison.before)):
+    """Which sides are commits that gave no figure, and the end of the last one's output. None if neither is."""
+    sentences, lines = [], []
+    for letter, side in (("A", comparison.before), ("B", comparison.after)):
         if point := side.failed_commit:
             what = "does not build" if point.status == "build_failed" else f"gave no figure ({point.status})"
+            sentences.append(f"{letter}, commit {point.source.commit[:SHORT_COMMIT]}, {what}.")
             lines = [*point.message.splitlines()[:1], *point.log.splitlines()[-MOST_LISTED:]]
-            return f"{letter}, commit {point.source.commit[:SHORT_COMMIT]}, {what}.", "\n".join(lines)
-    return None
+    return (" ".join(sentences), "\n".join(lines)) if sentences else None
 
 
 def comparison_tables(comparison: Comparison, *, for_programs: bool = False, name_sides: bool = True) -> list[Table]:
@@ -143,13 +159,15 @@ def _unpaired(comparison: Comparison) -> list[str]:
 
 
 def left_out(comparison: Comparison) -> list[str]:
-    """Notes on the outdated and unreadable points, and on the metrics that were not judged."""
+    """Notes on the points that do not stand or cannot be read, and on the metrics that were not judged."""
     notes = []
     for number, selection in enumerate((comparison.before, comparison.after)):
-        letter, outdated = "AB"[number], comparison.pairing.outdated[number]
-        if outdated:
-            uids = _some([point.uid[:SHORT_UID] for point in outdated])
-            notes.append(f"Left out of {letter}, which has a newer point of the same configuration: {uids}.")
+        letter = "AB"[number]
+        if selection.pooled:
+            files = max(map(len, selection.pooled.values()))
+            notes.append(f"{letter} takes up to {files:,} saved runs of a result as its samples.")
+        for reason, points in selection.left_out.items():
+            notes.append(f"Left out of {letter}, because {reason}: {_some([*map(_short_name, points)])}.")
         if selection.unreadable:
             notes.append(f"Left out of {letter}: {count(len(selection.unreadable), 'file')} that cannot be read.")
     if comparison.not_judged:
@@ -158,6 +176,10 @@ def left_out(comparison: Comparison) -> list[str]:
             "--minimize or --maximize gives a direction."
         )
     return notes
+
+
+def _short_name(point: Point) -> str:
+    return f"{point.uid[:SHORT_UID]} {point.choices.get(BENCHMARK, '')}".rstrip()
 
 
 def _some(values: Sequence[str]) -> str:
@@ -179,6 +201,12 @@ def cautions(comparison: Comparison) -> list[str]:
     notes = warning_notes([*warnings.values()])
     if any(one.shift and one.shift.low is None for one in comparison.judgements):
         notes.append("A verdict needs several runs on each side.")
+    notes += checksum_notes(comparison)
+    if any(_is_unpaired_score(one) for one in comparison.judgements):
+        notes.append(
+            "A score has a sampling error. Where the points do not say which of the same cases each got right, "
+            "the test is unpaired, and needs a larger change."
+        )
     if missed_turns(comparison):
         notes.append(
             "A and B did not take turns, so a change in the machine counts too. --interleave prevents that, "
@@ -187,12 +215,31 @@ def cautions(comparison: Comparison) -> list[str]:
     return notes
 
 
+def checksum_notes(comparison: Comparison) -> list[str]:
+    """A faster B may be doing other work."""
+    changed = changed_checksums(comparison.pairing.pairs)
+    return [
+        f"The exact {name} differs in {count(pairs, 'pair')}, so A and B may not do the same work."
+        for name, pairs in changed.items()
+    ]
+
+
+def _is_unpaired_score(one: Judgement) -> bool:
+    metric = one.objective.metric
+    return is_score((one.before, one.after), metric) and not have_same_cases(one.before, one.after, metric)
+
+
 def missed_turns(comparison: Comparison) -> bool:
     """Whether the sides ran on one board, where they could have taken turns, and did not."""
     same_board = not any(
         differs(comparison.differences, comparison.pairing.pairs, name) for name in ("target", "platform")
     )
-    return same_board and not all(were_interleaved(one.before, one.after) for one in comparison.judgements)
+    for one in comparison.judgements if same_board else ():
+        pair = one.before, one.after
+        is_imported = any(point.source.origin for point in pair)
+        if varies_by_run(pair, one.objective.metric) and not is_imported and not were_interleaved(*pair):
+            return True
+    return False
 
 
 def label_columns(comparison: Comparison, judgements: Sequence[Judgement]) -> list[Column]:
@@ -213,8 +260,8 @@ def label_columns(comparison: Comparison, judgements: Sequence[Judgement]) -> li
 
 def figure_columns(judgements: Sequence[Judgement], unit: str) -> list[Column]:
     """The columns A, B, B/A and verdict."""
-    before = [_cell(one.before, one.objective.metric) for one in judgements]
-    after = [_cell(one.after, one.objective.metric) for one in judgements]
+    before = [_cell(one.before, one.objective.metric, unit) for one in judgements]
+    after = [_cell(one.after, one.objective.metric, unit) for one in judgements]
     return [
         Column("A", before, unit, is_number=True),
         Column("B", after, unit, is_number=True),
@@ -223,10 +270,10 @@ def figure_columns(judgements: Sequence[Judgement], unit: str) -> list[Column]:
     ]
 
 
-def _cell(point: Point, metric: str) -> str:
+def _cell(point: Point, metric: str, unit: str) -> str:
     if point.status != "ok":
         return point.status
-    return figure_cell(figure(point, metric)) or "none"
+    return cell_under(unit, figure(point, metric)) or "none"
 
 
 def unit_of(comparison: Comparison, metric: str) -> str:

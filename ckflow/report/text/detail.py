@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ckflow.analysis.rows import Rows
+from ckflow.analysis.rows import Rows, figure
 from ckflow.report.text.points import SECONDS, number, time_unit
 from ckflow.report.text.table import Table
 from ckflow.schema.point import Characteristic, Point
@@ -63,7 +63,8 @@ def outputs_table(point: Point) -> Table:
 
 def _metrics_table(point: Point) -> Table:
     stored, readable = [], []
-    for name, measured in point.characteristics.items():
+    for name, own in point.characteristics.items():
+        measured = figure(point, name) or own
         stored.append(_metric_row(name, measured, measured.unit, 1))
         unit, factor = time_unit(measured.median) if measured.unit == SECONDS else (measured.unit, 1)
         readable.append(_metric_row(name, measured, unit, factor))

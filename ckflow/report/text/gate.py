@@ -2,9 +2,17 @@
 
 import math
 
-from ckflow.analysis.compare.comparison import Comparison, Judgement
+from ckflow.analysis.compare.comparison import Comparison, Judgement, is_noisy
 from ckflow.analysis.compare.gate import Gate, apply_gate, largest_loss
-from ckflow.report.text.comparison import MOST_LISTED, change_text, failed_commit_text, point_name, ratio_text
+from ckflow.analysis.rows import figure
+from ckflow.report.text.comparison import (
+    MOST_LISTED,
+    change_text,
+    checksum_notes,
+    failed_commit_text,
+    point_name,
+    ratio_text,
+)
 from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.notices import count
 
@@ -12,9 +20,11 @@ from ckflow.util.notices import count
 def gate_error(comparison: Comparison, allowed: float) -> CkflowError | None:
     """Why the gate fails or, as an InputError, cannot tell. None if it passes."""
     if failure := failed_commit_text(comparison):
-        if comparison.after.failed_commit:
-            return CkflowError(f"the gate fails: {failure[0]}")
-        return InputError(f"the gate has no baseline: {failure[0]}", "Compare with an earlier commit.")
+        if comparison.before.failed_commit:
+            return InputError(f"the gate has no baseline: {failure[0]}", "Compare with an earlier commit.")
+        return CkflowError(f"the gate fails: {failure[0]}")
+    if not any(figure(one.before, one.objective.metric) for one in comparison.judgements):
+        return InputError("the gate has no baseline: no point of A that has a partner gave a figure.", "Mend A first.")
     gate = apply_gate(comparison, allowed)
     if gate.breaches or gate.overall_breaches:
         return CkflowError(*failure_text(comparison, gate, allowed))
@@ -29,8 +39,6 @@ def gate_error(comparison: Comparison, allowed: float) -> CkflowError | None:
             f"such as {undecided[0].uid}.",
             "Choose the circumstances of each side with EXPERIMENT:KEY=VALUE, or narrow both with --where.",
         )
-    if not any(one.shift or one.verdict == "better" for one in comparison.judgements):
-        return CkflowError("the gate cannot pass, because no pair has a figure on either side.")
     return None
 
 
@@ -55,13 +63,14 @@ def failure_text(comparison: Comparison, gate: Gate, allowed: float) -> tuple[st
 def pass_lines(comparison: Comparison) -> list[str]:
     """How large a loss a passed gate could have missed, and what it did not look at."""
     lines = ["The gate passes."]
-    measured = [one for one in comparison.judgements if one.shift]
+    measured = _uncertain(comparison)
     bounded = [one for one in measured if math.isfinite(largest_loss(one))]
     if bounded:
         widest = max(bounded, key=largest_loss)
         loss = _loss_text(largest_loss(widest))
         lines.append(f"It could have missed a loss of {loss} in one pair, at {_name(comparison, widest)}.")
-    ends = [group.shift.times(group.objective.sign).high for group in comparison.overall]
+    groups = [group for group in comparison.overall if group.pairs > 1 and group.shift.low != group.shift.high]
+    ends = [group.shift.times(group.objective.sign).high for group in groups]
     if known := [end for end in ends if end is not None]:
         lines.append(f"It could have missed a loss of {_loss_text(math.expm1(min(max(known), 700)))} overall.")
     if unbounded := len(measured) - len(bounded):
@@ -70,12 +79,23 @@ def pass_lines(comparison: Comparison) -> list[str]:
         lines.append(f"It did not judge {count(unpaired, 'point')} with no partner.")
     if comparison.not_judged:
         lines.append(f"It did not judge {count(len(comparison.not_judged), 'other metric')}.")
-    return lines
+    if failed := sum(one.after.status != "ok" for one in comparison.judgements):
+        lines.append(f"It did not judge {count(failed, 'pair')} that failed on both sides.")
+    return lines + checksum_notes(comparison)
+
+
+def _uncertain(comparison: Comparison) -> list[Judgement]:
+    """The pairs with figures whose true change may be another. An exact one was measured, and cannot be missed."""
+    uncertain = []
+    for one in comparison.judgements:
+        if one.shift and is_noisy((one.before, one.after), one.objective.metric) and one.verdict != "same":
+            uncertain.append(one)
+    return uncertain
 
 
 def missed_text(comparison: Comparison) -> str:
     """The largest loss that a passed gate could have missed, in a sentence."""
-    losses = [largest_loss(one) for one in comparison.judgements if one.shift]
+    losses = [largest_loss(one) for one in _uncertain(comparison)]
     if not losses:
         return ""
     size = _loss_text(max(losses)) if math.isfinite(max(losses)) else "any size"

@@ -100,9 +100,9 @@ def heading_unit(unit: str) -> str:
     return "" if unit == SECONDS else unit
 
 
-def _cell_in_column(rows: Rows, point: Point, metric: str) -> str:
-    measured = rows.figure(point, metric)
-    if measured and measured.unit not in (rows.with_tails[metric].unit, SECONDS):
+def cell_under(unit: str, measured: Characteristic | None) -> str:
+    """A `figure_cell` for a column whose heading has this unit. A figure in another one says so."""
+    if measured and measured.unit not in (unit, SECONDS):
         return f"{figure_cell(measured)} {measured.unit or '(no unit)'}"
     return figure_cell(measured)
 
@@ -112,8 +112,9 @@ def column_for(rows: Rows, key: str) -> Column:
     get = rows.getter(rows.check(key))
     values = [get(point) for point in rows.points]
     if metric := rows.metric_in(key):
-        texts = [_cell_in_column(rows, point, metric) for point in rows.points]
-        return Column(key, values, heading_unit(rows.with_tails[metric].unit), texts, is_number=True)
+        unit = heading_unit(rows.with_tails[metric].unit)
+        texts = [cell_under(unit, rows.figure(point, metric)) for point in rows.points]
+        return Column(key, values, unit, texts, is_number=True)
     if rows.own_in(key) == "uid":
         return Column(key, values, texts=[uid[:SHORT_UID] for uid in values])
     if rows.own_in(key) == COMMIT:

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-from ckflow.analysis.compare.comparison import Comparison
+from ckflow.analysis.compare.comparison import CHANGES, Comparison
 from ckflow.analysis.compare.pairing import differs
 from ckflow.analysis.rows import figure
 from ckflow.compat.points import has_same_source, hashes_named_files
@@ -69,7 +69,7 @@ class ReplayVerdict:
         if self.other_hardware:
             speed = NOT_COMPARABLE
         else:
-            speed = "no evidence of a change" if judged.verdict == "no evidence" else f"{judged.verdict} here"
+            speed = f"{judged.verdict} here" if judged.verdict in CHANGES else "no evidence of a change"
         return f"Verdict: {results}; {judged.objective.metric}: {speed}."
 
     def _speed_notes(self) -> list[str]:

@@ -95,7 +95,7 @@ def test_the_plain_table_starts_with_the_answer(ckflow, workspace):
 
 
 @pytest.mark.parametrize(
-    ("a", "b", "code", "broken"), [("aaaa", "bbbb", 1, "B"), ("bbbb", "aaaa", 2, "A"), ("cccc", "bbbb", 1, "B")]
+    ("a", "b", "code", "broken"), [("aaaa", "bbbb", 1, "B"), ("bbbb", "aaaa", 2, "A"), ("cccc", "bbbb", 2, "B")]
 )
 def test_a_commit_that_does_not_build_never_passes(ckflow, workspace, a, b, code, broken):
     def at(letter):

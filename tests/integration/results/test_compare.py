@@ -144,7 +144,7 @@ def test_each_pair_is_judged_in_a_metric_that_it_has(ckflow, workspace):
     [
         (0, 0.5, "worse", 1),
         (0.5, 0, "better", 0),
-        (0, 0, "no evidence", 0),
+        (0, 0, "same", 0),
         (-10, -5, "worse", 1),
         (-10, -9.6, "worse", 0),
         (-5, -10, "better", 0),
