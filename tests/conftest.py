@@ -33,11 +33,16 @@ sys.dont_write_bytecode = False
 SYSTEM_FIXTURES = {"arm_board", "make_sshd", "oclgrind", "trained"}
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: takes over three seconds, and so runs with the system tests")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Marks the system tier, which `make test` leaves out: all of tests/system, and users of SYSTEM_FIXTURES."""
+    """Marks the system tier, which `make test` leaves out: tests/system, users of SYSTEM_FIXTURES, and slow tests."""
     for item in items:
-        if item.path.is_relative_to(ROOT / "tests/system") or SYSTEM_FIXTURES.intersection(item.fixturenames):
+        needs_more = item.path.is_relative_to(ROOT / "tests/system") or SYSTEM_FIXTURES.intersection(item.fixturenames)
+        if needs_more or item.get_closest_marker("slow"):
             item.add_marker("system")
 
 

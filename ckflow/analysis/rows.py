@@ -12,7 +12,7 @@ from ckflow.analysis.stats.scores import score_interval
 from ckflow.analysis.stats.summary import CONFIDENCE, TAILS, split_tail, tail_of, too_few_values
 from ckflow.analysis.suspects import like_rejected, sometimes_wrong, suspects
 from ckflow.analysis.units import in_unit
-from ckflow.compat.points import rejected_trials, unstored_warnings
+from ckflow.compat.points import has_outdated_tail, rejected_trials, unstored_warnings
 from ckflow.schema.expressions import Expression
 from ckflow.schema.method import way_to_measure_again
 from ckflow.schema.point import Characteristic, Point
@@ -273,7 +273,8 @@ def figure(point: Point | None, metric: str) -> Characteristic | None:
     if measured := point.characteristics.get(metric):
         if measured.exact and (interval := score_interval(point, metric)):
             return msgspec.structs.replace(measured, ci=interval, confidence=CONFIDENCE)
-        return measured
+        if not has_outdated_tail(point, metric):
+            return measured
     name, tail = split_tail(metric)
     if tail and name in point.characteristics:
         return tail_of(point.characteristics[name], tail)

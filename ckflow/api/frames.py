@@ -59,8 +59,9 @@ def _with_a_row_for_each_run(frame: pd.DataFrame, points: Sequence[Point]) -> pd
     numbers: list[int | None] = []
     for number, point in enumerate(points):
         series = {}
-        for name, figure in point.characteristics.items() if point.status == "ok" else ():
-            series[name] = [figure.long_integer or sample for sample in figure.samples]
+        for name in point.characteristics if point.status == "ok" else ():
+            if figure := rows.figure(point, name):
+                series[name] = [figure.long_integer or sample for sample in figure.samples]
         total = max(map(len, series.values()), default=0)
         for run in range(max(total, 1)):
             values: dict[str, float] = {}

@@ -133,3 +133,12 @@ def rejected_trials(points: Sequence[Point]) -> dict[str, str]:
         for point in points
         if point.uid in reasons and point.status == "ok"
     }
+
+
+def has_outdated_tail(point: Point, metric: str) -> bool:
+    """Whether this is a p99 or the like that release 0.1.0 stored, in which runs with few values counted for less."""
+    if point.source.ckflow or point.source.origin or not metric.endswith(("_p90", "_p95", "_p99")):
+        return False
+    measured, tail = point.characteristics.get(metric[:-4]), point.characteristics[metric]
+    # One that the program itself reported has a sample for each run.
+    return measured is not None and len(tail.samples) < len(measured.samples)

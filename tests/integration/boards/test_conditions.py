@@ -81,6 +81,7 @@ def test_no_order_of_writes_puts_the_floor_above_the_ceiling(board):
             assert set(state.values()) == {new}
 
 
+@pytest.mark.slow
 def test_a_clock_that_cannot_be_set_is_refused_with_the_reason(ckflow, board, workspace):
     root = board()
     before = contents(root)

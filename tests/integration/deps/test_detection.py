@@ -25,6 +25,7 @@ def test_links_to_one_compiler_are_one_env_with_its_own_version(ckflow):
     assert [env["version"] for env in same] == [subprocess.check_output([gcc, "-dumpfullversion"], text=True).strip()]
 
 
+@pytest.mark.slow
 def test_the_choice_of_compiler_is_dep_then_cc_then_gcc(ckflow, points, monkeypatch):
     tool("clang"), tool("gcc")
 

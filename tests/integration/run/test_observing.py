@@ -149,6 +149,7 @@ def test_what_hooks_list_or_do_not_find_counts(resume, program, tmp_path):
     assert resume("p")[0] == 7
 
 
+@pytest.mark.slow
 def test_an_installed_library_that_hooks_import_counts(program, tmp_path):
     program("hooks: h.py\nrun: {command: 'true'}", h_py="import lib\ndef check(trial, output): return {'v': lib.V}")
     site = Path(sysconfig.get_path("purelib", "posix_user", {"userbase": tmp_path}))
@@ -212,6 +213,7 @@ def test_figures_from_two_tools_on_path_both_stay(ckflow, resume, tmp_path, monk
     assert [row.replace(".0", "") for row in rows] == ["1,1", "2,2"]
 
 
+@pytest.mark.slow
 def test_the_build_of_a_replay_is_not_taken_for_that_of_ones_own_program(
     ckflow, resume, program, workspace, own_cache, tmp_path
 ):

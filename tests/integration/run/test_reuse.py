@@ -309,6 +309,7 @@ def test_the_targets_digest_sees_every_byte_and_finds_names_in_any_place(machine
     assert set(inspector.states([f"{tmp_path}/names"])[f"{tmp_path}/names"].variables) == {"LONG_NAME", "ZQ"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGINT, pytest.param(signal.SIGKILL, marks=pytest.mark.system)])
 def test_an_interrupted_interleave_keeps_its_rounds_and_is_measured_again(ckflow, workspace, tmp_path, number):
     command = "echo {n} >> count; [ $(wc -l < count) != 8 ] || { touch stuck; sleep 100; }"

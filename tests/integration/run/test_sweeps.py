@@ -112,6 +112,7 @@ def test_an_experiment_file_crosses_cases_with_choices_and_flags_override_it(ckf
     assert not list(workspace.root.glob("experiments/*"))
 
 
+@pytest.mark.slow
 def test_the_bundled_flag_sweep_prints_a_table_that_fits(ckflow):
     table = ckflow("run sum-flags.yaml --repetitions 2 --warmup 0").out
     assert table == ckflow("show experiment points").out

@@ -46,6 +46,7 @@ def tried_flags(ckflow):
     return [point["choices"]["flags"] for point in ckflow("show experiment points t --format json").json]
 
 
+@pytest.mark.slow
 def test_the_winner_is_used_until_flags_are_given_or_the_source_changes(ckflow, points, costly, workspace):
     folder = costly()
     said = ckflow(f"{TUNE} --budget 6").out
@@ -85,6 +86,7 @@ def test_a_trial_with_a_wrong_checksum_is_marked_and_never_ranked(ckflow, costly
         assert {median(point, "sum") for point in ranked} == {7}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("warnings", "is_tried"), [([], True), (["output unchecked: no reference"], False)])
 def test_fast_math_is_tried_only_if_the_check_hook_can_judge(ckflow, costly, warnings, is_tried):
     folder = costly(head="hooks: hooks.py\nbuild: {sources: [p.c], flags: [-DDAMAGE=0]}")
@@ -93,6 +95,7 @@ def test_fast_math_is_tried_only_if_the_check_hook_can_judge(ckflow, costly, war
     assert any("-ffast-math" in flags for flags in tried_flags(ckflow)) == is_tried
 
 
+@pytest.mark.slow
 def test_a_winners_needless_flags_are_dropped_and_named(ckflow, costly, workspace):
     costly()
     ckflow(f"{TUNE} --budget 4")
@@ -162,6 +165,7 @@ int main(int count, char **words) {
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("default", [1, 2])
 @pytest.mark.parametrize("flags", ["flags: -O2, ", ""])
 def test_a_search_of_other_choices_judges_what_run_would_use(ckflow, points, program, workspace, default, flags):

@@ -23,6 +23,7 @@ for numbers in [2, 0.5, pair, 1], [2, 1, 2.0, 1], [2, 1, cl.cltypes.make_char2()
 '''
 
 
+@pytest.mark.slow
 def test_numbers_are_converted_through_typedefs_or_refused(opencl):
     done = subprocess.run([sys.executable, "-c", SCRIPT], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -110,6 +110,7 @@ def plant_slow_default(workspace):
         )
 
 
+@pytest.mark.slow
 def test_later_runs_use_the_winner_until_told_not_to_or_its_settings_change(ckflow, points, workspace, opencl):
     plant_slow_default(workspace)
     ckflow("tune gemm -s shape=96x128x200 -s strategy=native -s m0=4 -s n0=16 -s k0=1 -s row_tiles=1,4")

@@ -138,6 +138,7 @@ def test_parts_that_make_the_whole_faster_but_change_its_checksum_are_dropped(ck
     assert points("whole")[0]["details"]["cost"] == 9
 
 
+@pytest.mark.slow
 def test_a_search_says_when_run_would_use_tuned_kernels_and_it_did_not(ckflow, program, opencl):
     program(OPENCL + "choices: {cost: 9}\nmetrics: {ms: {better: lower}}", "part", h_py=PART)
     program(OPENCL + "choices: {n: [1, 2]}\nrun: {command: ['true']}", "whole", h_py=WHOLE)

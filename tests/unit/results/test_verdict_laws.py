@@ -187,3 +187,9 @@ def test_a_checksum_that_differs_is_said_though_the_gate_passes():
 def test_a_point_that_lacks_a_choice_is_unequal_to_every_value(where, kept):
     rows = Rows([made_point(1, {"threads": 1}), made_point(1, {"threads": 2}), made_point(1)])
     assert [point.choices.get("threads") for point in rows.where(where).points] == kept
+
+
+def test_a_tail_that_the_release_stored_from_joined_runs_is_worked_out_again():
+    point = with_figure([[50.0] * 20] * 8 + [[10.0] * 100] * 4)
+    point.characteristics["v_p99"] = summarise(Metric("", "lower"), [[50], [50], [10], [10], [10]])
+    assert figure(point, "v_p99").median == 50
