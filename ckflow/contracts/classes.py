@@ -16,7 +16,7 @@ import pytest
 
 from ckflow.deps.package import PACKAGES, read_package
 from ckflow.formats.suites import SUITES, SuiteReader, check_results
-from ckflow.formats.suites.base import SuiteResult
+from ckflow.formats.suites.base import SuiteResult, joined
 from ckflow.loading.files import call_problem, load_file
 from ckflow.loading.plugins import Plugin, PluginGroup
 from ckflow.measure.hooks import Hooks
@@ -142,7 +142,8 @@ class SuiteContract(PluginContract):
             else:
                 file = reader.from_json(document)
             if file:
-                self._assert_as_expected(file.results, sample)
+                check_results(file.results, may_repeat=True)
+                self._assert_as_expected(joined(file.results), sample)
 
     def test_output_that_is_cut_short_is_read_or_refused_with_a_value_error(self) -> None:
         parse = SUITES.get(self.name).parse

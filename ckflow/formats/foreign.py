@@ -1,6 +1,8 @@
 """What the readers of other tools' results share."""
 
+import gzip
 import json
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -21,10 +23,19 @@ Series = tuple[Metric, Sequence[Sequence[float]]]
 
 
 def read_limited(path: Path) -> str:
-    """The text of another tool's file, within the size limit."""
+    """The text of another tool's file, within the size limit. One whose name ends in .gz is unpacked."""
     if path.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_FILE_BYTES >> 20} MB.")
-    return read_text(path)
+    if path.suffix.lower() != ".gz":
+        return read_text(path)
+    try:
+        with gzip.open(path, "rt", encoding="utf-8-sig") as file:
+            text = file.read(MAX_FILE_BYTES + 1)
+    except (OSError, EOFError, zlib.error, UnicodeDecodeError) as error:
+        raise InputError(f"{path} is not whole gzipped UTF-8 text: {error}.") from None
+    if len(text) > MAX_FILE_BYTES:
+        raise InputError(f"{path} unpacks to more than the limit of {MAX_FILE_BYTES >> 20} MB.")
+    return text
 
 
 def read_json(path: Path) -> Any:

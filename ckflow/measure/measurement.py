@@ -97,6 +97,7 @@ class Measurement:
             self.cool_down()
             if driver.is_observed and self._warmups_left and not self._was_observed:
                 self._warm_up_observed(driver, job)
+                job = dataclasses.replace(job, words=driver.job.words)  # that run may have changed them
             if build := self.resolved.given.build:
                 build.check_still_there({path for seen in self._seen for path in seen.opened - seen.made.keys()})
             count, budget_s = next_batch(self.method, self.runs, self._spent_s)

@@ -1,13 +1,14 @@
 """Measuring a suite: a command whose every run gives many named results, each of which becomes a point."""
 
 import copy
+import posixpath
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
 import msgspec
 
-from ckflow.board.timing import Run
+from ckflow.board.timing import Job, Observation, Run
 from ckflow.build.programs import Built
 from ckflow.formats.suites import SuiteReader
 from ckflow.formats.suites.base import BENCHMARK, MAX_RESULTS, SuiteResult
@@ -17,6 +18,7 @@ from ckflow.measure.measurement import Measurement
 from ckflow.measure.metrics import BUILT_IN, checked_values
 from ckflow.measure.samples import Samples, Values, reason_to_stop
 from ckflow.measure.trial import Output, Trial
+from ckflow.reuse.observing import Seen
 from ckflow.schema.point import Point, now
 from ckflow.schema.point_parts import SuiteRun
 from ckflow.schema.program import Program
@@ -30,6 +32,25 @@ from ckflow.util.privacy import public_text
 
 #: A suite is precise enough when this share of its results is. Among hundreds, a few never are.
 _PRECISE_SHARE = 0.9
+#: Runs the command with a named pipe at $path. A program that opens a file afresh wipes out what the one before it
+#: wrote, and one that opens a pipe cannot. The pipe is held open, so that its reader outlasts each program.
+#: Where no pipe can be made, or a program has put a file in its place, that file is read.
+_COLLECTING = """rm -f "$path" "$path.all"
+if mkfifo "$path" 2>/dev/null; then
+    cat "$path" > "$path.all" &
+    exec 9> "$path"
+    (exec "$@" 9>&-)
+    code=$?
+    exec 9>&-
+    wait
+    if [ -f "$path" ]; then cat "$path" >> "$path.all"; fi
+    mv -f "$path.all" "$path"
+else
+    "$@"
+    code=$?
+fi"""
+#: A shell gives 128 plus its number for a signal that ended the command. A crash must still be seen as one.
+_ENDING = "case $code in 132|134|135|136|137|139|143) ulimit -c 0; kill -$((code - 128)) $$;; esac\nexit $code"
 
 
 class SuiteDriver(CommandDriver):
@@ -41,14 +62,34 @@ class SuiteDriver(CommandDriver):
         self._format = self._reader.format
         if self._format.setup:
             self.job = replace(self.job, setup=f"{self.job.setup}{self._format.setup.rstrip()}\n")
-        if self._format.afterwards:
-            script = f'"$@"\ncode=$?\n{self._format.afterwards}\nexit $code'
-            self.job = replace(self.job, words=["sh", "-c", script, "sh", *self.job.words])
+        self._command = self.job.words
+        #: For an observed run, which shows whether the command reads its results back. That would hang on a pipe.
+        self.words_without_pipe = self._wrapped('"$@"\ncode=$?') if self._format.afterwards else self._command
+        words = self.words_without_pipe
+        if self._format.collects:
+            words = self._wrapped(f"path={self._format.collects}\n{_COLLECTING}")
+        self.job = replace(self.job, words=words)
+
+    def _wrapped(self, script: str) -> list[str]:
+        return ["sh", "-c", f"{script}\n{self._format.afterwards}\n{_ENDING}", "sh", *self._command]
+
+    def allow_reading_back(self, observation: Observation) -> None:
+        """Give up the pipe if the command opened $CKFLOW_RESULT to read it."""
+        end = f"/{posixpath.basename(self._trial.locked.stopwatch.scratch)}/result"
+        is_read = any(access.use == "r" and access.path.endswith(end) for access in observation.accesses)
+        if is_read and self._format.collects:
+            self.job = replace(self.job, words=self.words_without_pipe)
+            warn_once(
+                "the command reads $CKFLOW_RESULT, so ckflow takes only what is in that file at the end. "
+                "If several programs write it, each must keep the results of those before."
+            )
 
     def parse(self, run: Run) -> tuple[dict[str, Any], Output]:
         failure = run.failure()
         if failure and (run.signal or not run.code):
             raise failure
+        if run.observation and self._format.collects and run.result is not None:
+            return {}, self._trial.output_of(run)  # it had no pipe, so its results may not be all
         try:
             results = self._results(run)
         except WrongResult:
@@ -84,6 +125,15 @@ class SuiteMeasurement(Measurement):
         super().__init__(bound, resolved, output_store)
         self._results: dict[str, Samples] = {}
         self._failures: dict[str, PointError] = {}
+
+    def _observe(self, job: Job, earlier: Seen | None = None) -> tuple[Run, Seen]:
+        driver = self._driver
+        if not isinstance(driver, SuiteDriver) or job.words != driver.job.words:
+            return super()._observe(job, earlier)
+        run, seen = super()._observe(replace(job, words=driver.words_without_pipe), earlier)
+        if run.observation:
+            driver.allow_reading_back(run.observation)
+        return run, seen
 
     def _take(self, run: Run, reported: dict[str, Any], output: Output, built_in: Values) -> None:
         of_hooks = [*(self.bound.hooks.call("check", self.trial, output) or {}), *self.trial.metrics]

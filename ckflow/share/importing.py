@@ -14,9 +14,10 @@ import msgspec
 
 from ckflow.formats import ck
 from ckflow.formats.acl import acl_points
-from ckflow.formats.foreign import MAX_FILE_BYTES, read_json, read_limited
+from ckflow.formats.foreign import MAX_FILE_BYTES, read_limited
 from ckflow.formats.hyperfine import hyperfine_points
 from ckflow.formats.suites import SUITES
+from ckflow.formats.suites.base import decode_documents
 from ckflow.formats.suites.importing import points_of_json, points_of_text
 from ckflow.schema.point import Point
 from ckflow.store.experiments import ASIDE, COLUMNS_FILE, Experiment, Merged, Store
@@ -30,7 +31,8 @@ from ckflow.util.notices import count, log
 MAX_UNPACKED_BYTES = 2 << 30
 _ARCHIVE = r"\.(tar(\.\w+)?|tgz|txz|tbz2|zip)$"
 _OWN_FILE = re.compile(r"[0-9a-f]{16}\.json")
-_TEXT_ENDINGS = (".txt", ".log", ".out", ".bench")
+_TEXT_ENDINGS = (".txt", ".log", ".out", ".bench", ".jsonl")
+_JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*(\{|$))')
 
 
 @dataclass
@@ -58,7 +60,10 @@ class Finds:
 def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds, dict[str, Merged]]:
     """Import a file, folder or archive. Gives what was found, and what each experiment gained."""
     stem = re.sub(
-        rf"{_ARCHIVE}|(\.features)?\.json$|\.(txt|log|out|bench)$", "", path.resolve().name, flags=re.IGNORECASE
+        rf"{_ARCHIVE}|((\.features)?\.json|\.(txt|log|out|bench|jsonl))(\.gz)?$",
+        "",
+        path.resolve().name,
+        flags=re.IGNORECASE,
     )
     if experiment is not None:
         name = check_name(experiment, "an experiment")
@@ -98,7 +103,7 @@ def _find(path: Path, name: str, scratch: Path, *, keep_names: bool) -> Finds:
         files = [file for file in path.parent.glob(f"ckp-{match[1]}.*") if ck.POINT_FILE.fullmatch(file.name)]
         finds.take(name, path, partial(_ck_points, files))
     else:
-        finds.take(name, path, partial(_file_points, path))
+        finds.take(name, path, partial(_named_file_points, path))
         finds.folders.add(path.parent)
     return finds
 
@@ -158,25 +163,42 @@ def _search(finds: Finds, root: Path, name: str, *, keep_names: bool) -> None:
                 finds.folders.add(folder)
                 if home not in finds.columns and (folder / COLUMNS_FILE).is_file():
                     finds.columns[home] = read_text(folder / COLUMNS_FILE).splitlines()
-            elif path.suffix == ".json" or path.suffix.endswith("_benchmark"):
+            elif path.name.endswith((".json", ".json.gz")) or path.suffix.endswith("_benchmark"):
                 finds.take(name, path, partial(_file_points, path))
             elif path.suffix in _TEXT_ENDINGS and path.stat().st_size <= MAX_FILE_BYTES:
                 # A folder's other text files, in whatever encoding, are no reason to complain.
-                finds.take(name, path, partial(_suite_points, path, _any_text_points, path))
+                finds.take(name, path, partial(_any_text_points, path))
 
 
 def _ck_points(files: Sequence[Path]) -> list[Point]:
     return [ck.entry_point(files)]
 
 
+def _named_file_points(path: Path) -> list[Point]:
+    if points := _file_points(path):
+        return points
+    raise InputError(f"{path} is in an unknown format, or holds no results.")
+
+
 def _file_points(path: Path) -> list[Point]:
-    """None, for JSON that is about something else."""
+    """None, for a file that is about something else."""
+    text = read_limited(path)
     try:
-        document = read_json(path)
-    except InputError:
-        if points := _suite_points(path, points_of_text, read_limited(path)):
-            return points
-        raise
+        documents = decode_documents(text) if text.strip() else []
+    except ValueError as error:
+        points = _suite_points(path, points_of_text, text)
+        if not points and (_JSON_START.match(text) or path.suffix == ".json"):
+            raise InputError(f"cannot read the results in {path}: {error}.") from None
+        return points
+    if not documents and path.suffix == ".json":
+        raise InputError(f"{path} is empty.")
+    if len(documents) == 1:
+        return _document_points(path, documents[0])
+    # Runs that were appended to one file, or a tool's events, one on each line.
+    return _suite_points(path, points_of_text, text) or _suite_points(path, points_of_json, *documents)
+
+
+def _document_points(path: Path, document: Any) -> list[Point]:
     match document:
         case {"format": _, "uid": _}:
             return [decode_point(msgspec.json.encode(document), path)]
@@ -192,11 +214,18 @@ def _file_points(path: Path) -> list[Point]:
 
 
 def _any_text_points(path: Path) -> list[Point]:
-    return points_of_text(path.read_text("utf-8-sig", errors="replace"))
-
-
-def _suite_points(path: Path, read: Callable[[Any], list[Point]], content: Any) -> list[Point]:
+    text = path.read_text("utf-8-sig", errors="replace")
+    if points := _suite_points(path, points_of_text, text):
+        return points
     try:
-        return read(content)
+        documents = decode_documents(text)
+    except ValueError:
+        return []
+    return _suite_points(path, points_of_json, *documents)
+
+
+def _suite_points(path: Path, read: Callable[..., list[Point]], *contents: Any) -> list[Point]:
+    try:
+        return read(*contents)
     except ValueError as error:
         raise InputError(f"cannot read the results in {path}: {error}.") from None

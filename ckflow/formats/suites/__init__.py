@@ -20,7 +20,7 @@ def _check_format(offered: object) -> SuiteFormat:
     for name, arguments in (("parse", 2), ("from_json", 1), ("from_text", 1)):
         if problem := call_problem(getattr(offered, name), arguments):
             raise TypeError(f"its {name} cannot be called: {problem}")
-    for name in ("advice", "setup", "afterwards"):
+    for name in ("advice", "setup", "afterwards", "collects"):
         if not isinstance(getattr(offered, name), str):
             raise TypeError(f"its {name} is not text")
     return offered
@@ -60,19 +60,20 @@ class SuiteReader:
         return answer
 
 
-def check_results(results: object) -> None:
-    """Refuse anything but a list of well-formed results with distinct names. One with a NaN is marked as failed."""
+def check_results(results: object, *, may_repeat: bool = False) -> None:
+    """Refuse anything but a list of well-formed results. One with a NaN is marked as failed."""
     if not isinstance(results, list) or not all(isinstance(result, SuiteResult) for result in results):
         raise TypeError(f"it gave {repr(results)[:60]}, not a list of SuiteResult")
     names = set()
     for result in results:
         if not isinstance(result.name, str) or not result.name.strip():
             raise TypeError(f"a result's name is {result.name!r}")
-        if result.name in names:
+        if result.name in names and not may_repeat:
             raise TypeError(f"two results are named '{result.name}'. Join their values, or call numbered(results)")
         names.add(result.name)
         if not isinstance(result.failure, str) or not isinstance(result.skipped, str):
             raise TypeError(f"the failure and skipped of '{result.name}' must be text")
+        msgspec.convert((result.program, result.context), tuple[str, dict[str, str]])
         _check_figures(result)
 
 
@@ -94,5 +95,5 @@ def _check_file(file: object) -> None:
         return
     if not isinstance(file, SuiteFile):
         raise TypeError(f"it gave {repr(file)[:60]}, not a SuiteFile or None")
-    check_results(file.results)
+    check_results(file.results, may_repeat=True)
     msgspec.convert({**vars(file), "results": []}, SuiteFile)  # checks the types of its other fields

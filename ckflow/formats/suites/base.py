@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ MAX_RESULTS = 10_000
 TIME = Metric("s", "lower")
 #: How many of each unit make a second.
 PER_SECOND = {"ps": 1e12, "ns": 1e9, "us": 1e6, "µs": 1e6, "ms": 1e3, "s": 1.0}
+_VISIBLE = re.compile(r"[^\s\ufeff]")
 _COLOUR = re.compile(r"\x1b(\[[0-9;]*[A-Za-z]|\(B)")
 
 
@@ -31,6 +32,10 @@ class SuiteResult:
     #: Why it failed, or why it was skipped. A skipped result makes no point.
     failure: str = ""
     skipped: str = ""
+    #: The path of the program that gave it, where the format says.
+    program: str = ""
+    #: What it was measured with, such as an interpreter, as text by key. Results that differ here are no repeats.
+    context: dict[str, str] = field(default_factory=dict)
 
     def add(self, name: str, value: float, metric: Metric | None = None) -> None:
         """Add one value. A time that is not finite fails the result; any other such value is left out."""
@@ -46,6 +51,7 @@ class SuiteResult:
 class SuiteFile:
     """What a file that is being imported holds. A host's name is private, and has no field."""
 
+    #: Those that agree in name, program and context are repeats, and each is one sample of their point.
     results: list[SuiteResult]
     #: When it was measured, in ISO 8601.
     date: str | None = None
@@ -83,6 +89,9 @@ class SuiteFormat:
     #: what is not in this format, and raise ValueError for what is but is damaged.
     from_json: Callable[[Any], SuiteFile | None] = _not_recognised
     from_text: Callable[[str], SuiteFile | None] = _not_recognised
+    #: Shell text for the path to which each program writes its results afresh, such as "$CKFLOW_RESULT". If it is
+    #: given, `parse` gets all that was written there, one program's after another's.
+    collects: str = ""
 
 
 def numbered(results: Iterable[SuiteResult]) -> list[SuiteResult]:
@@ -100,14 +109,41 @@ def numbered(results: Iterable[SuiteResult]) -> list[SuiteResult]:
     return results
 
 
-def decode_json(content: bytes | str) -> Any:
-    """The JSON that a suite wrote, in which NaN and Infinity are allowed."""
+def joined(repeats: Iterable[SuiteResult]) -> list[SuiteResult]:
+    """One result for each name, with the values of all that have it. It has failed if any of them has."""
+    by_name: dict[str, SuiteResult] = {}
+    for repeat in repeats:
+        if repeat.name not in by_name:
+            by_name[repeat.name] = SuiteResult(repeat.name, program=repeat.program, context=repeat.context)
+        result = by_name[repeat.name]
+        result.failure = result.failure or repeat.failure
+        result.skipped = result.skipped or repeat.skipped
+        result.metrics |= repeat.metrics
+        for metric, values in repeat.values.items():
+            result.values.setdefault(metric, []).extend(values)
+    return list(by_name.values())
+
+
+def stated(facts: Mapping[str, object]) -> dict[str, str]:
+    """A result's context, from the facts that a file has."""
+    return {key: str(value).strip() for key, value in facts.items() if value is not None and str(value).strip()}
+
+
+def decode_documents(content: bytes | str) -> list[Any]:
+    """The JSON values that one or more programs wrote, one after another. NaN and Infinity are allowed."""
     if not content.strip():
         raise ValueError("nothing was written to $CKFLOW_RESULT")
+    decoder = json.JSONDecoder(strict=False)
+    documents = []
     try:
-        return json.loads(content, strict=False)
+        text = content if isinstance(content, str) else content.decode(json.detect_encoding(content))
+        position = 0
+        while start := _VISIBLE.search(text, position):
+            document, position = decoder.raw_decode(text, start.start())
+            documents.append(document)
     except (ValueError, RecursionError) as error:
         raise ValueError(f"they are not whole JSON ({error})") from None
+    return documents
 
 
 def plain_lines(log: str) -> list[str]:

@@ -1,6 +1,7 @@
 """The text that `cargo bench` prints: libtest's lines, and Criterion's in its bencher and default styles."""
 
 import re
+from collections import Counter
 
 from ckflow.formats.suites.base import PER_SECOND, TIME, SuiteFile, SuiteFormat, SuiteResult, numbered, plain_lines
 from ckflow.schema.program import Metric
@@ -8,41 +9,51 @@ from ckflow.util.notices import warn_once
 
 _NUMBER = r"(?:\d[\d,]*(?:\.\d+)?|NaN|inf)"
 _TELLING_LINE = re.compile(r"bench: +\S+ \S+/iter|time: +\[\d\S* \w+ \d|^test result: FAILED", re.MULTILINE)
-_TARGET = re.compile(r"\s+Running .*[/\\]([\w-]+)-[0-9a-f]{16}\b")
+_TARGET = re.compile(r"\s+Running .*[/\\]([\w-]+)-([0-9a-f]{16})\b")
 _START = re.compile(r"test (.+?) \.\.\.(?: |$)")
 _FIGURES = re.compile(rf"bench: +({_NUMBER}) (\S+)/iter \(\+/- {_NUMBER}\)(?: = ({_NUMBER}) MB/s)?")
 #: Criterion's estimate stands between the ends of its interval.
 _ESTIMATE = re.compile(rf"time: +\[{_NUMBER} \w+ ({_NUMBER}) (\w+) {_NUMBER} \w+\]")
+_THROUGHPUT = re.compile(rf"\s*thrpt: +\[{_NUMBER} +\S+ +({_NUMBER}) +([KMG]i?)?(B|b|elem)/s ")
+_MULTIPLES = {None: 1, "K": 1e3, "M": 1e6, "G": 1e9, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30}
+_RATES = {
+    "B": ("bytes_per_second", Metric("B/s", "higher")),
+    "b": ("bits_per_second", Metric("bit/s", "higher")),
+    "elem": ("items_per_second", Metric("1/s", "higher")),
+}
 _PANIC = re.compile(r"thread '.*panicked at")
 
 
-def cargo_results(log: str) -> list[SuiteResult]:
-    """A result for each benchmark, named TARGET::name where cargo says which target it runs."""
+def cargo_results(log: str) -> list[tuple[str, SuiteResult]]:
+    """Each result, after the hash in its binary's name. It is named TARGET::name where cargo says what it runs."""
     lines = plain_lines(log)
     _check_whole(lines)
     results = []
-    prefix = running = previous = ""
+    prefix = binary = running = previous = ""
     for line in lines:
         if match := _TARGET.match(line):
-            prefix = f"{match[1]}::"
+            prefix, binary = f"{match[1]}::", match[2]
         elif match := _START.match(line):
             running, line = match[1].strip(), line[match.end() :]
         # What a benchmark prints comes between its name and its outcome.
         if running and (match := _FIGURES.search(line)):
-            results.append(_result(prefix + running, *match.groups()))
+            results.append((binary, _result(prefix + running, *match.groups())))
             running = ""
         elif running and line.strip() == "FAILED":
-            results.append(SuiteResult(prefix + running, failure=_panic_of(running, lines)))
+            results.append((binary, SuiteResult(prefix + running, failure=_panic_of(running, lines))))
             running = ""
         elif line.strip() == "ok" or line.startswith("ignored"):
             running = ""  # `cargo bench` lists every ordinary test as ignored
         elif match := _ESTIMATE.search(line):
             name = line[: match.start()].strip() or previous  # a long name has a line of its own
-            results.append(_result(prefix + name, match[1], match[2]))
+            results.append((binary, _result(prefix + name, match[1], match[2])))
+        elif results and (match := _THROUGHPUT.match(line)):
+            name, metric = _RATES[match[3]]
+            results[-1][1].add(name, _number(match[1]) * _MULTIPLES[match[2]], metric)
         previous = line.strip()
     if running:
         raise ValueError(f"the output ends before {running} has finished")
-    return numbered(results)
+    return results
 
 
 def _check_whole(lines: list[str]) -> None:
@@ -80,11 +91,24 @@ def _panic_of(name: str, lines: list[str]) -> str:
 
 
 def _from_text(text: str) -> SuiteFile | None:
-    return SuiteFile(cargo_results(text)) if _TELLING_LINE.search(text) else None
+    """Results of one name are repeats if one binary gave them. Two packages may each have a target of one name."""
+    if not _TELLING_LINE.search(text):
+        return None
+    results = cargo_results(text)
+    counts = Counter((binary, result.name) for binary, result in results)
+    if any(count > 1 and not binary for (binary, _), count in counts.items()):
+        warn_once(
+            "cargo's output does not say which targets ran, so results of one name are taken as repeats. "
+            "To tell two targets' apart, save its stderr too (2>&1)."
+        )
+    distinct = dict(zip(counts, numbered(SuiteResult(name) for _, name in counts), strict=True))
+    for binary, result in results:
+        result.name = distinct[binary, result.name].name
+    return SuiteFile([result for _, result in results])
 
 
 CARGO = SuiteFormat(
-    lambda _, log: cargo_results(log),
+    lambda _, log: numbered(result for _, result in cargo_results(log)),
     "Run a command such as: cargo bench --no-fail-fast",
     reads_output=True,
     from_text=_from_text,

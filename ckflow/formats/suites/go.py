@@ -1,10 +1,15 @@
-"""The text that `go test -bench` prints."""
+"""The text that `go test -bench` prints, plain or as the events of -json."""
 
+import json
 import re
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from itertools import groupby
 
-from ckflow.formats.suites.base import TIME, SuiteFile, SuiteFormat, SuiteResult, numbered, plain_lines
+from msgspec.structs import replace
+
+from ckflow.formats.suites.base import TIME, SuiteFile, SuiteFormat, SuiteResult, joined, numbered, plain_lines
 from ckflow.schema.program import Metric
 
 #: Go puts a tab after a name. Before it may come the end of what a benchmark printed.
@@ -15,14 +20,21 @@ _NAME_WITHOUT_TAB = re.compile(r"Benchmark(?![a-z])\S*(?= +\d+ +\S+ \S+/op)")
 _FIGURES = re.compile(r"\s*\d+((?:\s+[-+]?(?:\d+(?:\.\d*)?(?:e[-+]?\d+)?|NaN|Inf)\s+\S+)+)\s*")
 _OUTCOME = re.compile(r"--- (FAIL|SKIP): (Benchmark\S*)")
 _PACKAGE_END = re.compile(r"(ok|FAIL)\s+(\S+)\s+(?:\d[\d.]*s|\(cached\)|\[.*\])")
+#: A configuration line holds for the results below it. An empty value takes its key away.
+_CONFIGURATION = re.compile(r"(?!go: downloading )([a-z][^\sA-Z:]*):(?:[ \t]+(.*))?")
+_UNIT_FACTS = re.compile(r"Unit[ \t]+(\S+)((?:[ \t]+\S+=\S*)+)\s*")
+_EVENT_START = re.compile(r'\{"(Time|Action|ImportPath)":')
 _TELLING_LINE = re.compile(r"^(goos: |--- FAIL: Benchmark|Benchmark\S*[ \t]+\d+[ \t]+\S+ \S+/op)", re.MULTILINE)
 _MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "386": "i686"}
 #: For each of Go's own units: the metric's name, what to multiply by, and the metric.
 _UNITS = {
+    "ns/op": ("time_s", 1, TIME),
     "MB/s": ("bytes_per_second", 1e6, Metric("B/s", "higher")),
     "B/op": ("bytes_per_op", 1, Metric("B", "lower")),
     "allocs/op": ("allocs_per_op", 1, Metric("", "lower")),
 }
+#: A `Unit` line may name Go's own units as benchstat shows them.
+_PRINTED_AS = {"sec/op": "ns/op", "B/s": "MB/s"}
 
 
 @dataclass
@@ -37,6 +49,7 @@ class _Line:
     #: FAIL or SKIP, and the first line of the benchmark's log.
     outcome: str = ""
     reason: str = ""
+    configuration: dict[str, str] = field(default_factory=dict)
 
 
 class _Reader:
@@ -44,6 +57,10 @@ class _Reader:
 
     def __init__(self) -> None:
         self.lines: list[_Line] = []
+        #: What `Unit` lines say of each unit. They hold for the whole output.
+        self.units: dict[str, dict[str, str]] = defaultdict(dict)
+        self._configuration: dict[str, str] = {}
+        self._before_header: list[_Line] = []
         self._package = ""
         self._process = 0
         self._unlabelled: list[_Line] = []
@@ -71,8 +88,22 @@ class _Reader:
             reason = following.strip() if following.startswith("    ") else ""
             self._add(_Line(match[2], self._package, self._process, outcome=match[1], reason=reason))
             self._has_failure |= match[1] == "FAIL"
+        elif match := _UNIT_FACTS.fullmatch(text):
+            self._read_unit(_PRINTED_AS.get(match[1], match[1]), match[2].split())
+        # What a benchmark prints while it runs is no configuration, whatever it looks like.
+        elif not self._running and not _NAME.search(text) and (match := _CONFIGURATION.fullmatch(text.rstrip())):
+            changed = {**self._configuration, match[1]: match[2]}
+            self._configuration = {key: value for key, value in changed.items() if value}
         else:
             self._read_figures(text)
+
+    def _read_unit(self, unit: str, facts: list[str]) -> None:
+        for fact in facts:
+            key, _, value = fact.partition("=")
+            if self.units[unit].setdefault(key, value) != value:
+                raise ValueError(f"its Unit lines give {unit} both {key}={self.units[unit][key]} and {fact}")
+            if key == "better" and value not in ("higher", "lower"):
+                raise ValueError(f"its Unit line for {unit} has {fact}, which is neither higher nor lower")
 
     def _read_figures(self, text: str) -> None:
         if match := _NAME.search(text) or _NAME_WITHOUT_TAB.match(text):
@@ -89,7 +120,10 @@ class _Reader:
             raise ValueError(f"no benchmark's name comes before the figures '{' '.join(text.split())[:80]}'")
 
     def _add(self, line: _Line) -> None:
+        line.configuration = self._configuration
         self.lines.append(line)
+        if line.outcome and not line.package:
+            self._before_header.append(line)
         self._running = ""
         if not line.package:
             self._unlabelled.append(line)
@@ -100,33 +134,57 @@ class _Reader:
         self._unlabelled.clear()
 
     def _end_process(self) -> None:
+        for line in self._before_header:
+            line.configuration = self._configuration
+        self._before_header.clear()
         self._package = self._running = ""
         self._has_failure = False
         self._process += 1
 
 
-def go_results(log: str) -> list[SuiteResult]:
-    """A result for each benchmark, named PACKAGE.BenchmarkName-N. The lines that -count repeats are one result."""
+def _text_of_events(log: str) -> str:
+    """The output as it is without -json. Events may split a line, and those of several packages may alternate."""
+    done: list[str] = []
+    by_package: dict[str, list[str]] = defaultdict(list)
+    for number, line in enumerate(plain_lines(log), 1):
+        if not _EVENT_START.match(line):
+            done.append(f"{line}\n")
+            continue
+        try:
+            event = json.loads(line)
+            package = event.get("Package", "")
+            by_package[package].append("" + event.get("Output", ""))
+        except (ValueError, TypeError, RecursionError):
+            raise ValueError(f"line {number} is not a whole event of go test -json") from None
+        if not package or (event.get("Action") in ("pass", "fail", "skip") and "Test" not in event):
+            done += by_package.pop(package)
+    for outputs in by_package.values():
+        done += [*outputs, "\n"]
+    return "".join(done)
+
+
+def _repeats(text: str) -> list[list[SuiteResult]]:
+    """For each benchmark of each process, a result for each line. It is named PACKAGE.BenchmarkName-N."""
     reader = _Reader()
-    texts = plain_lines(log)
+    texts = plain_lines(text)
     for text, following in zip(texts, [*texts[1:], ""], strict=False):
         reader.read(text, following)
-    results = []
+    benchmarks = []
     failed_parents: set[tuple[int, str]] = set()
-    for (process, package, name), lines in groupby(reader.lines, lambda line: (line.process, line.package, line.name)):
-        result = SuiteResult(f"{package}.{name}" if package else name)
-        for line in lines:
-            _add_line(result, line)
+    groups = groupby(reader.lines, lambda line: (line.process, line.name, line.package, line.configuration))
+    for (process, name, *_), lines in groups:
+        results = [_result(line, reader.units) for line in lines]
         # Go also reports the parent of a failed benchmark, which measures nothing itself.
         if (process, name) not in failed_parents:
-            results.append(result)
-        if result.failure:
+            benchmarks.append(results)
+        if any(result.failure for result in results):
             parts = name.split("/")
             failed_parents.update((process, "/".join(parts[:end])) for end in range(1, len(parts)))
-    return numbered(results)
+    return benchmarks
 
 
-def _add_line(result: SuiteResult, line: _Line) -> None:
+def _result(line: _Line, units: Mapping[str, Mapping[str, str]]) -> SuiteResult:
+    result = SuiteResult(f"{line.package}.{line.name}" if line.package else line.name, context=line.configuration)
     if line.outcome == "FAIL":
         result.failure = line.reason or "it failed"
     elif line.outcome == "SKIP":
@@ -134,25 +192,41 @@ def _add_line(result: SuiteResult, line: _Line) -> None:
     words = line.figures.split()
     figures = dict(zip(words[1::2], map(float, words[::2]), strict=True))
     if "ns/op" in figures:
-        result.add("time_s", figures.pop("ns/op") / 1e9, TIME)
+        figures = {"ns/op": figures.pop("ns/op") / 1e9, **figures}
     for unit, value in figures.items():
         name, factor, metric = _UNITS.get(unit, (unit.replace("/", "_per_"), 1, Metric(unit)))
+        facts = units.get(unit, {})
+        if "better" in facts:
+            metric = replace(metric, better=facts["better"])
+        if facts.get("assume") == "exact":
+            metric = replace(metric, exact=True, checksum=False)
         result.add(name, value * factor, metric)
+    return result
+
+
+def _parse(_result_file: bytes, log: str) -> list[SuiteResult]:
+    """The lines that -count repeats come from one process, and are one result."""
+    return numbered(joined(repeats)[0] for repeats in _repeats(_text_of_events(log)))
 
 
 def _from_text(text: str) -> SuiteFile | None:
+    text = _text_of_events(text) if '"Action":' in text else text
     if not _TELLING_LINE.search(text):
         return None
+    results = [result for repeats in _repeats(text) for result in repeats]
     facts = {}
     for key in ("goos", "goarch", "cpu"):
-        stated = {value.strip() for value in re.findall(rf"^{key}: (.*)", text, re.MULTILINE)}
-        facts[key] = stated.pop() if len(stated) == 1 else ""
+        values = {result.context.get(key, "") for result in results}
+        facts[key] = values.pop() if len(values) == 1 else ""
+    if facts["cpu"]:  # it is the points' platform
+        for result in results:
+            result.context = {key: value for key, value in result.context.items() if key != "cpu"}
     machine = _MACHINES.get(facts["goarch"], facts["goarch"])
-    return SuiteFile(go_results(text), model=facts["cpu"], system=facts["goos"].capitalize(), machine=machine)
+    return SuiteFile(results, model=facts["cpu"], system=facts["goos"].capitalize(), machine=machine)
 
 
 GO = SuiteFormat(
-    lambda _, log: go_results(log),
+    _parse,
     "Run a command such as: go test -run=NONE -bench=. ./...",
     reads_output=True,
     from_text=_from_text,

@@ -1,11 +1,23 @@
 """The JSON that Google Benchmark writes."""
 
+import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from ckflow.formats.suites.base import PER_SECOND, TIME, SuiteFile, SuiteFormat, SuiteResult, decode_json, numbered
+from ckflow.formats.suites.base import (
+    PER_SECOND,
+    TIME,
+    SuiteFile,
+    SuiteFormat,
+    SuiteResult,
+    decode_documents,
+    joined,
+    numbered,
+    stated,
+)
+from ckflow.formats.suites.programs import one_suite
 from ckflow.schema.program import Metric
 
 Row = Mapping[str, Any]
@@ -21,18 +33,43 @@ _KNOWN_COUNTERS = {
     "allocs_per_iter": Metric("", "lower"),
     "max_bytes_used": Metric("B", "lower"),
 }
+#: The keys of a file's context that are kept elsewhere, are private, or change from one run to the next.
+_NOT_CONTEXT = {
+    *("date", "executable", "num_cpus", "caches"),
+    *("host_name", "mhz_per_cpu", "load_avg", "json_schema_version"),
+}
 #: Before version 1.5, only the name told an aggregate from a run.
 _OLD_AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|BigO|RMS)")
 
 
 def google_results(document: Any) -> list[SuiteResult]:
-    """A result for each benchmark. The rows of a complexity fit are no measurements, and give none."""
+    """A result for each repetition. The rows of a complexity fit are no measurements, and give none."""
     if not isinstance(document, dict) or not isinstance(document.get("benchmarks"), list):
         raise ValueError("they have no list of 'benchmarks'")
+    results = []
     try:
-        return numbered(_result(name, rows) for name, rows in _rows_by_benchmark(document["benchmarks"]))
+        facts = document.get("context", {})
+        context = _context(facts)
+        executable = facts.get("executable", "").replace("\\", "/")
+        benchmarks = _rows_by_benchmark(document["benchmarks"])
+        # A program may register two benchmarks under one name, and those are no repeats.
+        named = numbered(SuiteResult(name) for name, _ in benchmarks)
+        for benchmark, (_, rows) in zip(named, benchmarks, strict=True):
+            for result in _repetitions(benchmark.name, rows):
+                result.program, result.context = executable and posixpath.normpath(executable), context
+                results.append(result)
     except (KeyError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(f"a benchmark's row is not as Google Benchmark writes it ({error!r})") from None
+    return results
+
+
+def _context(facts: Row) -> dict[str, str]:
+    """The library's build, what the program added itself, and the little that a file says of its machine."""
+    context = {key: value for key, value in facts.items() if key not in _NOT_CONTEXT}
+    context["cpu_count"] = facts.get("num_cpus")
+    if sizes := [str(cache["size"] // 1024) for cache in facts.get("caches", [])]:
+        context["cpu_caches"] = f"{'/'.join(sizes)} KiB"
+    return stated(context)
 
 
 def _rows_by_benchmark(rows: Sequence[Row]) -> list[tuple[str, list[Row]]]:
@@ -59,38 +96,37 @@ def _with_run_name(row: Row) -> Row:
     return {**row, "run_name": row["name"]}
 
 
-def _result(name: str, rows: Sequence[Row]) -> SuiteResult:
+def _repetitions(name: str, rows: Sequence[Row]) -> list[SuiteResult]:
     for row in rows:
         if row.get("error_occurred"):
-            return SuiteResult(name, failure=row.get("error_message") or "it reported an error")
+            return [SuiteResult(name, failure=row.get("error_message") or "it reported an error")]
     for row in rows:
         if row.get("skipped"):
-            return SuiteResult(name, skipped=row.get("skip_message") or "no reason was given")
+            return [SuiteResult(name, skipped=row.get("skip_message") or "no reason was given")]
     for aggregate in (None, "median", "mean"):
         if chosen := [row for row in rows if row.get("aggregate_name") == aggregate]:
-            break
-    else:
-        return SuiteResult(name, failure="it has no repetition, median or mean")
+            return [_result(name, row) for row in chosen]
+    return [SuiteResult(name, failure="it has no repetition, median or mean")]
+
+
+def _result(name: str, row: Row) -> SuiteResult:
     result = SuiteResult(name)
-    for row in chosen:
-        _add_row(result, row)
-    return result
-
-
-def _add_row(result: SuiteResult, row: Row) -> None:
     per_second = PER_SECOND[row["time_unit"]]
     result.add("time_s", row["real_time"] / per_second, TIME)
     result.add("cpu_time_s", row["cpu_time"] / per_second, TIME)
     for key, value in row.items():
         if key not in _NOT_COUNTERS and type(value) in (int, float):
-            name = f"reported_{key}" if key in ("time_s", "cpu_time_s") else key
-            result.add(name, value, _KNOWN_COUNTERS.get(key))
+            metric = f"reported_{key}" if key in ("time_s", "cpu_time_s") else key
+            result.add(metric, value, _KNOWN_COUNTERS.get(key))
+    return result
 
 
 def _parse(result: bytes, log: str) -> list[SuiteResult]:
-    if len(re.findall(r"^Run on \(\d+ X ", log, re.MULTILINE)) > 1:
-        raise ValueError("the command ran several programs, and each wrote over the results of the one before")
-    return google_results(decode_json(result))
+    documents = decode_documents(result)
+    started = len(re.findall(r"^(?:\d+: )?Run on \(\d+ X ", log, re.MULTILINE))  # `ctest -V` numbers its lines
+    if started > len(documents):
+        raise ValueError(f"the command ran {started} programs, and only {len(documents)} left results for ckflow")
+    return one_suite(joined(google_results(document)) for document in documents)
 
 
 def _from_json(document: Any) -> SuiteFile | None:
@@ -102,7 +138,8 @@ def _from_json(document: Any) -> SuiteFile | None:
 
 GOOGLE_BENCHMARK = SuiteFormat(
     _parse,
-    "Run one benchmark program, without --benchmark_out or --benchmark_out_format, and check its filter.",
+    "Run one program at a time, without --benchmark_out or --benchmark_out_format, and check the filter.",
     setup='export BENCHMARK_OUT="$CKFLOW_RESULT" BENCHMARK_OUT_FORMAT=json\n',
+    collects='"$CKFLOW_RESULT"',
     from_json=_from_json,
 )

@@ -1,14 +1,15 @@
 """Points from a file of a suite's results, which is recognised by its content."""
 
 import copy
+import posixpath
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from ckflow.formats.foreign import foreign_point
 from ckflow.formats.suites import SUITES, SuiteReader
-from ckflow.formats.suites.base import BENCHMARK, MAX_RESULTS, SuiteFile, plain_lines
+from ckflow.formats.suites.base import BENCHMARK, MAX_RESULTS, SuiteFile, SuiteResult, joined, plain_lines
 from ckflow.schema.point import Point
 from ckflow.schema.point_parts import PluginUsed, Source
 from ckflow.schema.program import Metric
@@ -17,24 +18,34 @@ from ckflow.util.hashing import hash_of
 from ckflow.util.notices import warn_once
 from ckflow.util.privacy import public_text
 
+_WHOLE_COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 
-def points_of_json(document: Any) -> list[Point]:
-    """The points of a suite's JSON, or none if it is about something else. Raises ValueError if it is damaged."""
-    return _recognised(document, SuiteReader.from_json)
+
+def points_of_json(*documents: Any) -> list[Point]:
+    """The points of a suite's JSON, or none if it is about something else. Raises ValueError if it is damaged.
+
+    A file has several documents if runs were appended to it.
+    """
+    found = [_recognised(document, SuiteReader.from_json) for document in documents]
+    if any(found) and not all(found):
+        raise ValueError(f"part {found.index([]) + 1} of its {len(found)} JSON values is in no known format")
+    content = documents[0] if len(documents) == 1 else documents
+    return _points([pair for own in found for pair in own], content)
 
 
 def points_of_text(text: str) -> list[Point]:
     """The points of what a suite printed, or none if it is about something else."""
     # However the file was saved, it gets the same ids, and its last line ends as the others do.
-    return _recognised("\n".join(plain_lines(text)).strip("\n"), lambda reader, body: reader.from_text(f"{body}\n"))
+    content = "\n".join(plain_lines(text)).strip("\n")
+    return _points(_recognised(content, lambda reader, body: reader.from_text(f"{body}\n")), content)
 
 
-def _recognised(content: Any, ask: Callable[[SuiteReader, Any], SuiteFile | None]) -> list[Point]:
+def _recognised(
+    content: Any, ask: Callable[[SuiteReader, Any], SuiteFile | None]
+) -> list[tuple[SuiteReader, SuiteFile]]:
     """A bundled format keeps its files, and no guess is made between two others."""
     found: list[tuple[SuiteReader, SuiteFile]] = []
     faults = []
-    # Ids follow from the content alone, so that importing it again adds nothing.
-    file_id = hash_of(ascii(content))
     for reader in map(SuiteReader, SUITES.working()):
         try:
             # A copy, lest an outside format change what the next one is given.
@@ -53,50 +64,87 @@ def _recognised(content: Any, ask: Callable[[SuiteReader, Any], SuiteFile | None
     has_bundled = any(reader.plugin.is_bundled for reader, _ in found)
     if len(found) > 1 and not has_bundled:
         raise ValueError(f"{found[0][0].title} and {found[1][0].title} both take it for theirs. Uninstall one")
-    points = []
+    kept = []
     for reader, file in found:
         if has_bundled and not reader.plugin.is_bundled:
             warn_once(f"{reader.title} is not used for a file that {found[0][0].title} reads.")
         else:
-            points += _points(reader, file, file_id)
-    return points
+            kept.append((reader, file))
+    return kept
 
 
-def _points(reader: SuiteReader, file: SuiteFile, file_id: str) -> list[Point]:
-    results = file.results
-    if len(results) > MAX_RESULTS:
-        raise ValueError(f"it has {len(results):,} results, and the limit is {MAX_RESULTS:,}")
-    source = Source(problem=[BENCHMARK])
-    if re.fullmatch("[0-9a-f]{40}|[0-9a-f]{64}", file.commit):
-        source.commit, source.dirty = file.commit, file.dirty
+def _points(files: Sequence[tuple[SuiteReader, SuiteFile]], content: Any) -> list[Point]:
+    """A point for each benchmark in each of its circumstances, with a sample for each repeat."""
+    groups: dict[object, tuple[SuiteReader, SuiteFile, list[SuiteResult]]] = {}
+    for reader, file in files:
+        of_file = reader.plugin.name, ascii(_features(file)), file.commit, file.dirty
+        for result in file.results:
+            key = of_file, result.name, result.program, frozenset(result.context.items())
+            groups.setdefault(key, (reader, file, []))[2].append(result)
+    if len(groups) > MAX_RESULTS:
+        raise ValueError(f"it has {len(groups):,} results, and the limit is {MAX_RESULTS:,}")
+    # Ids follow from the content alone, so that importing it again adds nothing.
+    content_id = hash_of(ascii(content))
+    points: dict[str, Point] = {}
+    commits = {repeats[0].context.get("commit") for _, _, repeats in groups.values()}
+    for number, (reader, file, repeats) in enumerate(groups.values()):
+        for reason in dict.fromkeys(result.skipped for result in repeats if result.skipped):
+            warn_once(f"{repeats[0].name} was skipped: {reason}")
+        if repeats := [result for result in repeats if not result.skipped]:
+            source = _source(reader, file, repeats[0])
+            # A mended outside format may read other figures.
+            file_id = hash_of(content_id, source.plugins) if source.plugins else content_id
+            uid = hash_of(file_id, ascii(repeats[0].name))
+            if uid in points:
+                uid = hash_of(uid, number)
+            fields = {"uid": uid, "created": _created(file.date, number), "features": _features(file)}
+            points[uid] = _point(reader.plugin.name, repeats, source, fields)
+            # Among several commits of one file none is the newer, so the line stays, to keep them apart.
+            if source.commit and len(commits) == 1:
+                points[uid].deps.pop("commit", None)
+    return list(points.values())
+
+
+def _point(origin: str, repeats: Sequence[SuiteResult], source: Source, fields: dict[str, Any]) -> Point:
+    [whole] = joined(repeats)
+    failure = whole.failure or ("" if whole.values else "it gave no number")
+    series = {}
+    if not failure:
+        for name in whole.values:
+            runs = [result.values[name] for result in repeats if name in result.values]
+            series[name] = whole.metrics.get(name, Metric()), runs
+    return foreign_point(
+        origin,
+        series,
+        list(series),
+        program="command",
+        target="unknown",
+        status="crashed" if failure else "ok",
+        message=public_text(failure)[:2000],
+        choices={BENCHMARK: whole.name},
+        deps=_deps(whole),
+        source=source,
+        **fields,
+    )
+
+
+def _source(reader: SuiteReader, file: SuiteFile, result: SuiteResult) -> Source:
+    """The command is the program's name alone, so that the programs of two build folders pair by it."""
+    source = Source(problem=[BENCHMARK], command=public_text(posixpath.basename(result.program)))
+    commit = result.context.get("commit", file.commit)
+    if _WHOLE_COMMIT.fullmatch(commit):
+        source.commit, source.dirty = commit, file.dirty
     if not reader.plugin.is_bundled:
         source.plugins = [PluginUsed.of(reader.plugin)]
-        file_id = hash_of(file_id, source.plugins)  # a mended format may read other figures
-    points = []
-    for number, result in enumerate(results):
-        if result.skipped:
-            warn_once(f"{result.name} was skipped: {result.skipped}")
-            continue
-        failure = result.failure or ("" if result.values else "it gave no number")
-        series = {}
-        if not failure:
-            series = {name: (result.metrics.get(name, Metric()), [values]) for name, values in result.values.items()}
-        point = foreign_point(
-            reader.plugin.name,
-            series,
-            list(series),
-            uid=hash_of(file_id, ascii(result.name)),
-            created=_created(file.date, number),
-            program="command",
-            target="unknown",
-            status="crashed" if failure else "ok",
-            message=public_text(failure)[:2000],
-            choices={BENCHMARK: result.name},
-            features=_features(file),
-            source=source,
-        )
-        points.append(point)
-    return points
+    return source
+
+
+def _deps(result: SuiteResult) -> dict[str, dict[str, Any]]:
+    """A result's context, as dependencies: points that differ in one are not pooled, and `compare` names it."""
+    context = dict(result.context)
+    if "/" in result.program:
+        context["program_folder"] = result.program.rpartition("/")[0] + "/"
+    return {public_text(key): {"name": public_text(value)} for key, value in context.items()}
 
 
 def _created(date: Any, number: int) -> str:

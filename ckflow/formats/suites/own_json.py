@@ -1,8 +1,10 @@
 """ckflow's own format for suites: a JSON list of objects, each with a `name` and numbers."""
 
+from dataclasses import replace
 from typing import Any
 
-from ckflow.formats.suites.base import TIME, SuiteFile, SuiteFormat, SuiteResult, decode_json, numbered
+from ckflow.formats.suites.base import TIME, SuiteFile, SuiteFormat, SuiteResult, decode_documents, numbered, stated
+from ckflow.formats.suites.programs import one_suite
 from ckflow.schema.values import as_number
 
 
@@ -17,7 +19,7 @@ def own_results(document: Any) -> list[SuiteResult]:
         if not isinstance(row.get("name"), str) or not row["name"].strip():
             raise ValueError(f"item {number} of the list has no 'name' that is text")
         results.append(_result(row))
-    return numbered(results)
+    return results
 
 
 def _result(row: dict[str, Any]) -> SuiteResult:
@@ -48,7 +50,17 @@ def _add_values(result: SuiteResult, key: str, given: Any) -> None:
 
 def _parse(result: bytes, log: str) -> list[SuiteResult]:
     is_printed = not result and log.lstrip().startswith(("[", "{"))
-    return own_results(decode_json(log if is_printed else result))
+    lists: list[Any] = []
+    for document in decode_documents(log if is_printed else result):
+        if lists and _extends(document, lists[-1]):
+            lists.pop()
+        lists.append(document)
+    return one_suite(numbered(own_results(document)) for document in lists)
+
+
+def _extends(later: Any, earlier: Any) -> bool:
+    """Whether a program has saved its list again, as it may after each result."""
+    return isinstance(later, list) and isinstance(earlier, list) and later[: len(earlier)] == earlier
 
 
 def _from_json(document: Any) -> SuiteFile | None:
@@ -56,10 +68,25 @@ def _from_json(document: Any) -> SuiteFile | None:
         case [{"name": _}, *_]:
             results = own_results(document)
             if any(result.values for result in results) or "time_s" in document[0]:
-                return SuiteFile(results)
+                return SuiteFile(_repeats(results, document))
     return None
 
 
+def _repeats(results: list[SuiteResult], rows: list[dict[str, Any]]) -> list[SuiteResult]:
+    """A result for each repetition. Objects of one name are repeats too, unless their labels differ."""
+    repeats = []
+    for result, row in zip(results, rows, strict=True):
+        texts = {key: value for key, value in row.items() if isinstance(value, str)}
+        labels = stated({key: text for key, text in texts.items() if key not in ("name", "error", "skipped")})
+        for number in range(max(map(len, result.values.values()), default=1)):
+            values = {name: [own[number]] for name, own in result.values.items() if number < len(own)}
+            repeats.append(replace(result, values=values, context=labels))
+    return repeats
+
+
 OWN_JSON = SuiteFormat(
-    _parse, 'Write a list such as [{"name": "sort", "time_s": 0.1}] to $CKFLOW_RESULT.', from_json=_from_json
+    _parse,
+    'Write a list such as [{"name": "sort", "time_s": 0.1}] to $CKFLOW_RESULT.',
+    from_json=_from_json,
+    collects='"$CKFLOW_RESULT"',
 )

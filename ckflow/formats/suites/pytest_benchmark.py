@@ -4,10 +4,21 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from ckflow.formats.suites.base import TIME, SuiteFile, SuiteFormat, SuiteResult, decode_json, numbered, plain_lines
+from ckflow.formats.suites.base import (
+    TIME,
+    SuiteFile,
+    SuiteFormat,
+    SuiteResult,
+    decode_documents,
+    numbered,
+    plain_lines,
+    stated,
+)
+from ckflow.formats.suites.programs import one_suite
 
 #: A test's id, whose parameters may hold " - ", and then the reason.
 _FAILED = re.compile(r"(?:FAILED|ERROR) (.+?::[^\[ ]+(?:\[.*?\])?)(?: - (.*))?")
+_SESSION_END = re.compile(r" in \d+\.\d+s( \(.*\))? =+$")
 _STOPPED = re.compile(
     r"!+ (stopping after \d+ failures?|Interrupted: .*?|KeyboardInterrupt|_pytest.outcomes.Exit.*?) !+"
 )
@@ -26,13 +37,24 @@ fi"""
 def pytest_results(document: Any) -> list[SuiteResult]:
     """A result for each benchmark, named by its test's id. Its time is the median of its rounds."""
     try:
-        return numbered(map(_result, document["benchmarks"]))
+        context = _context(document)
+        return numbered(_result(row, context) for row in document["benchmarks"])
     except (KeyError, TypeError, AttributeError, OverflowError) as error:
         raise ValueError(f"they are not as pytest-benchmark writes them ({error!r})") from None
 
 
-def _result(row: Mapping[str, Any]) -> SuiteResult:
-    result = SuiteResult(row["fullname"])
+def _context(document: Mapping[str, Any]) -> dict[str, str]:
+    machine = document.get("machine_info", {})
+    python = f"{machine.get('python_implementation', '')} {machine.get('python_version', '')}"
+    release = machine.get("python_implementation_version")
+    if release and release != machine.get("python_version"):  # PyPy has versions of its own
+        python += f" ({release})"
+    project = document.get("commit_info", {}).get("project")
+    return stated({"python": python, "python_compiler": machine.get("python_compiler"), "project": project})
+
+
+def _result(row: Mapping[str, Any], context: dict[str, str]) -> SuiteResult:
+    result = SuiteResult(row["fullname"], context=context)
     result.add("time_s", row["stats"]["median"], TIME)
     for key, value in row.get("extra_info", {}).items():
         if type(value) in (int, float):
@@ -42,21 +64,37 @@ def _result(row: Mapping[str, Any]) -> SuiteResult:
 
 def _parse(result: bytes, log: str) -> list[SuiteResult]:
     lines = plain_lines(log)
-    if sum(bool(re.fullmatch("=+ test session starts =+", line)) for line in lines) > 1:
-        raise ValueError("the command ran pytest several times, and each wrote over the results of the one before")
     for line in lines:
         if match := _STOPPED.fullmatch(line):
             raise ValueError(f"pytest did not run every test ({match[1]})")
+    started = sum(bool(re.fullmatch("=+ test session starts =+", line)) for line in lines)
+    if started > 1 and started > sum(bool(_SESSION_END.search(line)) for line in lines):
+        raise ValueError("one of the command's pytest sessions did not finish")
     failures = _failures(lines)
-    # pytest-benchmark leaves the file empty if no benchmark finished.
-    results = pytest_results(decode_json(result)) if result or not failures else []
+    # pytest-benchmark writes nothing if no benchmark finished.
+    documents = decode_documents(result) if result or not failures else []
+    tables = sum(bool(re.fullmatch(r"\s*OPS: Operations Per Second.*", line)) for line in lines)
+    if tables > len(documents):
+        raise ValueError(f"pytest timed benchmarks {tables} times, and only {len(documents)} left results for ckflow")
+    sessions = list(map(pytest_results, documents))
+    results = [found for session in sessions for found in session]
+    _name_programs(results)
+    untimed = []
     for test, reason in failures.items():
         # The file also has the tests that failed after they were timed.
         if not (timed := _results_of(test, results)):
-            results.append(SuiteResult(test, failure=reason))
+            untimed.append(SuiteResult(test, failure=reason))
         for found in timed:
             found.failure = reason
-    return results
+    return one_suite([*sessions, untimed])
+
+
+def _name_programs(results: list[SuiteResult]) -> None:
+    """Sessions are told apart by their project and interpreter, where those differ."""
+    for key in ("project", "python"):
+        if len({result.context.get(key) for result in results}) > 1:
+            for result in results:
+                result.program = f"{result.program} {result.context.get(key, '')}".strip()
 
 
 def _failures(lines: list[str]) -> dict[str, str]:
@@ -100,8 +138,9 @@ def _from_json(document: Any) -> SuiteFile | None:
 
 PYTEST_BENCHMARK = SuiteFormat(
     _parse,
-    "Install pytest-benchmark, and run pytest once, without --benchmark-json, -x or -n.",
+    "Install pytest-benchmark, and run one pytest at a time, without --benchmark-json, -x or -n.",
     setup=_SETUP,
     afterwards=_AFTERWARDS,
+    collects='"$CKFLOW_RESULT.full"',
     from_json=_from_json,
 )

@@ -127,7 +127,7 @@ def save_output(command, name):
     return name
 
 
-def test_google_benchmark(measure, imported, ckflow, monkeypatch):
+def test_google_benchmark(measure, imported, monkeypatch):
     if not Path("/usr/include/benchmark/benchmark.h").exists():
         missing("libbenchmark-dev")
     subprocess.run([tool("g++"), write(Path("b.cc"), GOOGLE), "-lbenchmark", "-o", "b"], check=True)
@@ -149,7 +149,6 @@ def test_google_benchmark(measure, imported, ckflow, monkeypatch):
         assert median(repeated, "bytes_per_second") == pytest.approx(1000 / 0.006)
         assert by_name(found)["Broken"]["message"] == 'no "device"'
         assert found[0]["features"]["cpu"]["count"] >= 1
-    assert "several programs" in ckflow("run --results google-benchmark --command './b && ./b'", code=1).err
 
 
 def test_pytest_benchmark(measure, imported, monkeypatch):

@@ -93,7 +93,8 @@ def test_saved_text_gives_the_same_points_whatever_its_line_ends():
     assert points_of_text(text.replace("\n", "\r\n")) == [point]
     assert point.choices == {"benchmark": "m.BenchmarkA-4"} and point.features["os"]["name"] == "Linux"
     assert point.characteristics["time_s"].median == pytest.approx(1.3e-6)
-    assert point.characteristics["time_s"].ci is None and point.characteristics["bytes_per_second"].median == 2.5e6
+    assert point.characteristics["time_s"].samples == pytest.approx([1.25e-6, 1.35e-6])
+    assert point.characteristics["bytes_per_second"].samples == [2.5e6]
     assert points_of_text("Benchmarks are fun") == points_of_json([{"name": "a", "version": "x"}]) == []
 
 
