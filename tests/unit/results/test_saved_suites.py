@@ -55,7 +55,8 @@ def test_each_go_line_is_one_sample_of_the_point_with_its_name_and_configuration
             runs.append("pkg: m\n")
         elif isinstance(value, int):
             runs[-1] += go_line(key, value)
-            expected[f"m.Benchmark{key}-4", *sorted(pair for pair in configuration.items() if pair[1])].append(value)
+            stated = sorted(pair for pair in configuration.items() if pair[1])
+            expected[(f"m.Benchmark{key}-4", *stated)].append(value)
         else:
             runs[-1] += f"{key}: {value}\n"
             configuration[key] = value
