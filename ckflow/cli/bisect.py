@@ -32,6 +32,8 @@ def bisect(good: str, bad: str, metric: str, where: tuple[str, ...], yes: bool, 
     first_bad = answer.suspects[-1]
     if len(answer.suspects) == 1:
         log.info("the first bad commit is %s: %s", bisecting.name_of(first_bad), answer.change)
+        if len(first_bad.parents or ()) > 1:
+            log.info("it is a merge, so the cause may be in a commit that it brought in")
         click.echo(first_bad.commit)
         return
     listed = "".join(f"\n  {bisecting.name_of(revision)}" for revision in answer.suspects[:20])

@@ -75,6 +75,8 @@ class CommitFacts(_OpenPart):
     number: int = 0
     chosen: bool = False
     names: list[str] = []
+    parents: list[str] | None = None
+    shallow: bool = False
 
 
 class OutputFile(_OpenPart):

@@ -11,13 +11,16 @@ import msgspec
 from ckflow.analysis.history import bisection
 from ckflow.analysis.history.commits import SHORT_COMMIT
 from ckflow.analysis.ranking import Objective, main_objectives, objective_for
-from ckflow.analysis.rows import Rows, figure
+from ckflow.analysis.rows import Rows, figure, known_figure
 from ckflow.analysis.stats.ratio import ALPHA, Shift, is_positive, shift_between
+from ckflow.analysis.stats.summary import split_tail
+from ckflow.analysis.units import check_one_unit, in_unit
 from ckflow.execute.executor import Batching, Executor, open_executor
 from ckflow.execute.progress import Progress
 from ckflow.execute.targets import DispatchOptions, slots_for
 from ckflow.measure.schedules import Interleaved
 from ckflow.reuse.resuming import Redo, ResumeIndex
+from ckflow.schema.method import Method
 from ckflow.schema.point import Point, request_choices
 from ckflow.schema.requests import PointRequest, ProgramSpec
 from ckflow.schema.values import Config, Key, describe, key_of
@@ -25,7 +28,7 @@ from ckflow.store.experiments import Experiment
 from ckflow.sweep.commits import repository_of
 from ckflow.sweep.sweep import Sweep
 from ckflow.util.errors import CkflowError, InputError, LinkError
-from ckflow.util.git import Revision, commit_of, commits_between, describe_commit, git
+from ckflow.util.git import Revision, commit_of, describe_commit, line_of_descent
 from ckflow.util.notices import count, log
 from ckflow.util.workspace import Workspace
 
@@ -37,7 +40,7 @@ _JUDGEMENTS = {"good": "good", "bad": "bad", "unsure": "unclear, so it is passed
 class Question:
     """What to bisect by."""
 
-    #: The good commit, and then every commit up to the bad one.
+    #: From the good commit to the bad one, each a parent of the next.
     commits: list[str]
     metric: str = ""
     where: Sequence[str] = ()
@@ -54,14 +57,14 @@ class Answer:
 
 
 def line_of_commits(sweep: Sweep, good: str, bad: str) -> list[str]:
-    """The good commit, and then every commit up to the bad one."""
+    """The commits from the good one to the bad one, each a parent of the next."""
     root = repository_of(sweep.program)
-    first, last = commit_of(root, good), commit_of(root, bad)
-    if first == last or git(root, "rev-list", "-1", first, f"^{last}", "--"):
+    line = line_of_descent(root, commit_of(root, good), commit_of(root, bad))
+    if not line:
         raise InputError(
             f"{good} does not come before {bad}.", f"For a branch, try: --good $(git merge-base {good} {bad})"
         )
-    return [first, *commits_between(root, first, last)]
+    return line
 
 
 def bisect(
@@ -86,35 +89,56 @@ class Bisection:
         self._configs: Sequence[Config] = sweep.configs()
         self._revision = functools.cache(self._describe)
         self._spec = functools.cache(self._make_spec)
-        #: Whether changes are logarithms of ratios. Otherwise they are differences.
-        self._is_ratio = True
         self._pairs: dict[tuple[int, int, int], tuple[list[Point], list[Point]]] = {}
+        self._alone: dict[int, list[Point]] = {}
+        #: Whether the figures have no noise, so that one measurement of a commit serves every comparison.
+        self._is_exact = False
 
     def run(self) -> Answer:
-        choices, objective, gap = self._compare_ends()
+        self._is_exact = self._follows_exact_metric()
+        good_end, bad_end, objective, gap = self._compare_ends()
+        choices, metric = bad_end.choices, objective.metric
+        is_ratio = is_positive(bad_end, good_end, metric)
+        whole = _size_text(good_end, bad_end, metric)
+        sizes: dict[tuple[int, int], str] = {}
         subject = f"{objective.metric} of {describe(choices)}" if choices else objective.metric
-        log.info("following %s, which changed by %s", subject, self._size(gap))
+        log.info("following %s, which changed by %s", subject, whole)
         if gap.value * objective.sign < 0:
             log.warning("the bad end is the better one, so this finds the commit that improved it")
 
         def compare(before: int, after: int, rounds: int) -> Shift | None:
             old, new = (_by_choices(points).get(key_of(choices)) for points in self._measure(before, after, rounds))
-            if old and new and figure(old, objective.metric) and figure(new, objective.metric):
-                return shift_between(new, old, objective.metric)
-            return None
+            if not (old and new and figure(old, metric) and figure(new, metric)):
+                return None
+            old, new = _in_unit_of(bad_end, old, metric), _in_unit_of(bad_end, new, metric)
+            sizes[before, after] = _size_text(old, new, metric)
+            return _shift_on_scale(old, new, metric, is_ratio)
 
         def report(place: int, judgement: bisection.Judgement) -> None:
             log.info("%s: %s", name_of(self._revision(place)), _JUDGEMENTS[judgement])
 
         found = bisection.bisect(compare, self._last, gap.value, report)
         suspects = [self._revision(place) for place in range(found.last_good + 1, found.first_bad + 1)]
-        change = f"{subject} changed by {self._size(found.change or gap)}"
+        change = f"{subject} changed by {sizes[found.last_good, found.first_bad] if found.change else whole}"
         if found.change and found.change.value / gap.value < 0.75:
-            change += f", of {self._size(gap)} between the ends, so other commits have a part in it"
+            change += f", of {whole} between the ends, so other commits have a part in it"
         return Answer(self._revision(found.last_good), suspects, change)
 
-    def _compare_ends(self) -> tuple[Config, Objective, Shift]:
-        """The result that changed most between the ends, losses before gains, and its change."""
+    def _follows_exact_metric(self) -> bool:
+        """Only the points can tell: ckflow, a hook or a suite may add a metric that the program does not declare."""
+        declared = self._sweep.program.metrics
+        if not self._question.metric and not any(metric.exact for metric in declared.values()):
+            return False
+        if self._question.metric in declared and not declared[self._question.metric].exact:
+            return False
+        if split_tail(self._question.metric)[1] and self._question.metric not in declared:
+            return False
+        good, bad = self._measure_alone(0), self._measure_alone(self._last)
+        pairs, objective = self._pairs_asked_for(good, bad)
+        return all(known_figure(point, objective.metric).exact for pair in pairs for point in pair)
+
+    def _compare_ends(self) -> tuple[Point, Point, Objective, Shift]:
+        """Both ends' points of the result that changed most, losses before gains, and its change."""
         for rounds in bisection.ROUNDS:
             good, bad = self._measure(0, self._last, rounds)
             pairs, objective = self._pairs_asked_for(good, bad)
@@ -122,16 +146,21 @@ class Bisection:
             for old, new in pairs:
                 shift = shift_between(new, old, objective.metric, ALPHA / len(pairs) / len(bisection.ROUNDS))
                 if shift.exceeds(0) or shift.times(-1).exceeds(0):
-                    changed.append((shift, new, is_positive(new, old, objective.metric)))
+                    changed.append((shift, old, new))
             losses = [found for found in changed if found[0].value * objective.sign > 0]
             # Among many results, a gain is no reason to stop looking for the loss.
             if losses or (changed and len(pairs) == 1):
-                shift, point, self._is_ratio = max(losses or changed, key=lambda found: abs(found[0].value))
-                self._configs = [request_choices(point)] if len(self._configs) > 1 else self._configs
-                return point.choices, objective, shift
+                shift, old, new = max(losses or changed, key=lambda found: abs(found[0].value))
+                self._configs = [request_choices(new)] if len(self._configs) > 1 else self._configs
+                return old, new, objective, shift
+        results = f"any of {count(len(pairs), 'result')}" if len(pairs) > 1 else "the bad one"
+        if self._is_exact:
+            raise CkflowError(
+                f"the ends do not differ: {objective.metric} is not surely worse in {results}.",
+                "Check the ends, --metric and --where.",
+            )
         raise CkflowError(
-            f"the ends do not differ: after {rounds} rounds, {objective.metric} is not surely worse in "
-            f"{'any of ' + count(len(pairs), 'result') if len(pairs) > 1 else 'the bad one'}.",
+            f"the ends do not differ: after {rounds} rounds, {objective.metric} is not surely worse in {results}.",
             "Check the ends, --metric and --where, or measure on a quieter machine.",
         )
 
@@ -149,16 +178,15 @@ class Bisection:
         for new in rows.points:
             old = earlier.get(key_of(new.choices))
             if old and figure(old, objective.metric) and figure(new, objective.metric):
-                pairs.append((old, new))
+                pairs.append((_in_unit_of(new, old, objective.metric), new))
         if not pairs:
             raise CkflowError(f"the good end has no {objective.metric} for these results.", "Choose a later commit.")
         return pairs, objective
 
-    def _size(self, shift: Shift) -> str:
-        return f"{math.expm1(shift.value):+.1%}" if self._is_ratio else f"{shift.value:+.4g}"
-
     def _measure(self, before: int, after: int, rounds: int) -> tuple[list[Point], list[Point]]:
-        """The points of two commits, measured in turn."""
+        """The points of two commits, measured in turn unless their figures are exact."""
+        if self._is_exact:
+            return self._measure_alone(before), self._measure_alone(after)
         if (before, after, rounds) not in self._pairs:
             commits = [self._question.commits[place][:SHORT_COMMIT] for place in (before, after)]
             runs = math.ceil(rounds * (self._sweep.method.repetitions or _FIRST_ROUNDS) / _FIRST_ROUNDS)
@@ -169,17 +197,27 @@ class Bisection:
                 repetitions=max(runs, 2),
                 purpose=f"bisect {' '.join(commits)}",
             )
-            requests = [
-                PointRequest(self._spec(place), config, method) for place in (before, after) for config in self._configs
-            ]
-            sides: tuple[list[Point], list[Point]] = ([], [])
-            with Progress(["commit"]) as progress:
-                for result in self._executor.measure(requests, Batching(Interleaved(), is_indivisible=True), progress):
-                    sides[result.place[1] // len(self._configs)].extend(result.points)
-            if self._executor.groups[0].is_gone:
-                raise LinkError("the target stopped answering.", "Run the same command again to go on.")
-            self._pairs[before, after, rounds] = sides
+            old, new = self._points_at([before, after], method)
+            self._pairs[before, after, rounds] = old, new
         return self._pairs[before, after, rounds]
+
+    def _measure_alone(self, place: int) -> list[Point]:
+        """The points of one commit, from one run unless the user asked for more."""
+        if place not in self._alone:
+            runs = self._sweep.method.repetitions or 1
+            method = msgspec.structs.replace(self._sweep.method, repetitions=runs, purpose="bisect")
+            (self._alone[place],) = self._points_at([place], method)
+        return self._alone[place]
+
+    def _points_at(self, places: Sequence[int], method: Method) -> list[list[Point]]:
+        requests = [PointRequest(self._spec(place), config, method) for place in places for config in self._configs]
+        points: list[list[Point]] = [[] for _ in places]
+        with Progress(["commit"]) as progress:
+            for result in self._executor.measure(requests, Batching(Interleaved(), is_indivisible=True), progress):
+                points[result.place[1] // len(self._configs)].extend(result.points)
+        if self._executor.groups[0].is_gone:
+            raise LinkError("the target stopped answering.", "Run the same command again to go on.")
+        return points
 
     def _describe(self, place: int) -> Revision:
         return msgspec.structs.replace(describe_commit(self._root, self._question.commits[place]), chosen=True)
@@ -192,6 +230,33 @@ class Bisection:
 def name_of(revision: Revision) -> str:
     """A commit's short hash and subject."""
     return f"{revision.commit[:SHORT_COMMIT]} {revision.subject}"
+
+
+def _in_unit_of(model: Point, point: Point, metric: str) -> Point:
+    """A point with its figures in the units of another. A suite's results may change theirs between commits."""
+    figures = dict(point.characteristics)
+    for name in figures.keys() & model.characteristics.keys():
+        figures[name] = in_unit(figures[name], model.characteristics[name].unit)
+    converted = msgspec.structs.replace(point, characteristics=figures)
+    check_one_unit([model, converted], metric)
+    return converted
+
+
+def _shift_on_scale(old: Point, new: Point, metric: str, is_ratio: bool) -> Shift:
+    """A change on the scale of the ends' change, though only one of the two may reach zero."""
+    shift, level = shift_between(new, old, metric), known_figure(old, metric).median
+    if is_positive(new, old, metric) == is_ratio:
+        return shift
+    if is_ratio:
+        return shift.times(1 / (abs(level) or 1))
+    if shift.low is None or shift.high is None:
+        return Shift(level * math.expm1(shift.value))
+    return Shift(math.expm1(shift.value), math.expm1(shift.low), math.expm1(shift.high)).times(level)
+
+
+def _size_text(old: Point, new: Point, metric: str) -> str:
+    before, after = known_figure(old, metric).value, known_figure(new, metric).value
+    return f"{after / before - 1:+.1%}" if min(before, after) > 0 else f"{after - before:+.4g}"
 
 
 def _by_choices(points: Sequence[Point]) -> dict[Key, Point]:

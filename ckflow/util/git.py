@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from shlex import quote
 
@@ -15,6 +15,7 @@ from ckflow.util.errors import InputError, did_you_mean
 MAX_COMMITS = 5000
 #: A git hook sets these for its own repository.
 _OVERRIDES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+_FULL_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _LFS_POINTER = re.compile(rb"version \S+/spec/v1\r?\n(.*\n)*oid sha256:")
 
 
@@ -25,7 +26,7 @@ class Revision(msgspec.Struct, frozen=True, omit_defaults=True):
     subject: str = ""
     #: When it was committed, in seconds since 1970.
     time: int = 0
-    #: The number of commits on its line of first parents, which orders a branch's history.
+    #: The number of commits on its line of first parents, as far as the clone has them.
     number: int = 0
     #: Whether tracked files differed from the commit.
     dirty: bool = False
@@ -33,13 +34,19 @@ class Revision(msgspec.Struct, frozen=True, omit_defaults=True):
     chosen: bool = False
     #: What the user called it, such as main.
     names: tuple[str, ...] = ()
+    #: Their hashes, the first parent first. None in the points of earlier releases.
+    parents: tuple[str, ...] | None = None
+    #: Whether the clone lacked older commits, so that `number` may be too low.
+    shallow: bool = False
 
 
 class GitError(InputError):
     """git is missing, or refused."""
 
 
-def git(folder: Path, *words: str, variables: Mapping[str, str] | None = None, settings: Sequence[str] = ()) -> str:
+def git(
+    folder: Path, *words: str, variables: Mapping[str, str] | None = None, settings: Sequence[str] = (), stdin: str = ""
+) -> str:
     """What a git command prints. `settings` are NAME=VALUE, in place of the user's."""
     environment = {name: value for name, value in os.environ.items() if name not in _OVERRIDES}
     environment["LANGUAGE"] = "en"
@@ -51,7 +58,7 @@ def git(folder: Path, *words: str, variables: Mapping[str, str] | None = None, s
         command += ["-c", setting]
     try:
         done = subprocess.run(
-            [*command, *words], capture_output=True, stdin=subprocess.DEVNULL, env={**environment, **(variables or {})}
+            [*command, *words], capture_output=True, input=stdin.encode(), env={**environment, **(variables or {})}
         )
     except FileNotFoundError:
         raise GitError("git is not on PATH.", "Install it.") from None
@@ -105,10 +112,41 @@ def commit_of(folder: Path, name: str) -> str:
 
 
 def describe_commit(folder: Path, commit: str) -> Revision:
-    """A commit's subject, time and number."""
+    """A commit's subject, time, number and parents."""
     time, _, subject = git(folder, "log", "-1", "--format=%ct %s", commit, "--").partition(" ")
     number = int(git(folder, "rev-list", "--count", "--first-parent", commit, "--"))
-    return Revision(commit, subject.strip().encode(errors="replace").decode()[:200], int(time), number)
+    subject = subject.strip().encode(errors="replace").decode()[:200]
+    # At the edge of a shallow clone, `git log` shows no parents. The commit's own text still names them.
+    header = git(folder, "cat-file", "commit", commit).partition("\n\n")[0]
+    parents = tuple(re.findall(r"^parent ([0-9a-f]+)$", header, flags=re.MULTILINE))
+    return Revision(commit, subject, int(time), number, parents=parents, shallow=_is_shallow(folder))
+
+
+def _is_shallow(folder: Path) -> bool:
+    return git(folder, "rev-parse", "--is-shallow-repository").strip() == "true"
+
+
+def _listed_from(root: Path, commits: Iterable[str], *options: str) -> list[str]:
+    """The lines of `git rev-list`, from those of the commits that the repository has. Nothing is fetched."""
+    hashes = "".join(f"{commit}\n" for commit in commits if _FULL_HASH.fullmatch(commit))
+    words = ["rev-list", "--missing=allow-any", "--ignore-missing", "--stdin", *options, "--"]
+    return git(root, *words, stdin=hashes).splitlines()
+
+
+def parents_of_ancestors(root: Path, commits: Iterable[str]) -> dict[str, list[str]]:
+    """The parents of these commits and of all their ancestors, as far as the repository knows them."""
+    is_shallow = _is_shallow(root)
+    found = {}
+    for line in _listed_from(root, commits, "--parents"):
+        commit, *parents = line.split()
+        if parents or not is_shallow:
+            found[commit] = parents
+    return found
+
+
+def abandoned_commits(root: Path, commits: Iterable[str]) -> set[str]:
+    """Those of the commits and their ancestors that the repository has, but that no branch, tag or HEAD leads to."""
+    return set(_listed_from(root, commits, "--not", "--all"))
 
 
 def current_revision(folder: Path) -> Revision | None:
@@ -155,6 +193,23 @@ def commits_between(root: Path, first: str, last: str) -> list[str]:
     """The commits after `first` up to `last`, oldest first. A merged branch counts as its merge commit."""
     ends = f"{commit_of(root, first)}..{commit_of(root, last)}"
     return git(root, "rev-list", "--reverse", "--first-parent", ends, "--").split()
+
+
+def line_of_descent(root: Path, first: str, last: str) -> list[str]:
+    """The commits from `first` to `last`, each a parent of the next. Empty unless `last` descends from `first`.
+
+    Both are full hashes. At a merge, the line takes the first parent that descends from `first`.
+    """
+    descendants = {}
+    for text in git(root, "rev-list", "--ancestry-path", "--parents", f"{first}..{last}", "--").splitlines():
+        commit, *parents = text.split()
+        descendants[commit] = parents
+    if last not in descendants:
+        return []
+    line = [last]
+    while line[-1] != first:
+        line.append(next(parent for parent in descendants[line[-1]] if parent == first or parent in descendants))
+    return line[::-1]
 
 
 def chosen_revisions(root: Path, items: Sequence[str]) -> list[Revision]:
