@@ -119,25 +119,31 @@ def pareto(
 @click.option("--metric", "metrics", multiple=True, callback=options.key_list, metavar="NAME,...", help="[the first]")
 def history(name: str | None, where: tuple[str, ...], metrics: list[str], form: str) -> None:
     """The commits at which an experiment's figures changed."""
-    from ckflow.analysis.history.series import series_of, steps_of
+    from ckflow.analysis.history.record import Record, history_of
     from ckflow.analysis.ranking import objective_for
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import print_table
-    from ckflow.report.text.history import history_table
+    from ckflow.report.text.history import history_table, left_out_notes
     from ckflow.store.experiments import Store
+    from ckflow.util.notices import log
     from ckflow.util.workspace import Workspace
 
     gc.set_threshold(5_000_000)  # points hold no cycles, and looking for some in 100,000 takes a second
     stored = Store(Workspace.find()).open(name)
-    rows = Rows(stored.points()).where(*where)
+    whole = Rows(stored.points())
+    rows = whole.where(*where)
     if where and not rows.points:
         raise InputError(f"no point of {stored.name} meets --where.", "See them all: ckflow show experiment points")
     for metric in metrics:
         objective_for(rows, metric, sign=1)  # refuses an unknown name
-    every = series_of(rows, list(dict.fromkeys(metrics)))
-    if not every:
+    found = history_of(Record(whole), rows.points, list(dict.fromkeys(metrics)))
+    if not found.series:
         raise InputError(
-            f"{stored.name} has no point that is ok and was measured at a commit, with no uncommitted change.",
+            " ".join([f"{stored.name} has no point that is ok and stands for a commit.", *left_out_notes(found)]),
             "Measure some: ckflow run ... --commits OLD..NEW",
         )
-    print_table(history_table(stored.name, rows.points, every, steps_of(every), form in ("json", "csv")), form)
+    for_programs = form in ("json", "csv")
+    table = history_table(stored.name, found, for_programs)
+    print_table(table, form)
+    for note in table.notes if for_programs else ():
+        log.info("%s", note)

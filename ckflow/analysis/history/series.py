@@ -1,22 +1,23 @@
 """Points as series over commits, one for each metric, set of choices and set of circumstances, and their steps."""
 
+import itertools
 import math
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ckflow.analysis.context import EDITS
 from ckflow.analysis.history.commits import COMMIT
-from ckflow.analysis.history.steps import LevelChange, Values, exact_shifts, find_shifts, noise_of
+from ckflow.analysis.history.graph import Commit, CommitGraph
+from ckflow.analysis.history.steps import LevelChange, Values, find_shifts, noise_of
 from ckflow.analysis.rows import Rows, figure
-from ckflow.analysis.stats.ratio import Ratio
-from ckflow.schema.point import Characteristic, Point
-from ckflow.schema.point_parts import CommitFacts
+from ckflow.analysis.stats.ratio import ALPHA, Ratio, ratio_from, shift_between
+from ckflow.analysis.stats.scores import score_of
+from ckflow.schema.point import BENCHMARK, Characteristic, Point
 
-BENCHMARK = "benchmark"
 #: With fewer series, what they share says little about the machine.
 FEWEST_IN_SUITE = 8
 #: With fewer commits, the differences between them do not show the noise.
@@ -25,61 +26,96 @@ FEWEST_COMMITS = 4
 
 @dataclass(frozen=True)
 class Series:
-    """One metric of like points, with one point for each commit, oldest commit first."""
+    """One metric of like points, with one point for each commit, ancestors first."""
 
     #: A suite's name for the result, or else the program's.
     benchmark: str
     #: The other choices and circumstances that tell it from the other series.
     labels: dict[str, Any]
+    #: All the circumstances in which any series differ.
+    circumstances: dict[str, Any]
     metric: str
+    graph: CommitGraph
     points: list[Point]
     figures: list[Characteristic]
 
+    @property
+    def subject(self) -> tuple[object, ...]:
+        """What it measures. Series that differ only in their circumstances have this in common."""
+        point = self.points[0]
+        return self.metric, point.program, point.target, frozenset(point.choices.items())
 
-def has_clean_commit(point: Point) -> bool:
-    """Whether a point measured a commit as it was committed."""
-    return bool(point.source.commit) and not point.source.dirty
+    @property
+    def suite(self) -> tuple[object, ...]:
+        """What the series that were measured together have in common."""
+        choices = frozenset(item for item in self.points[0].choices.items() if item[0] != BENCHMARK)
+        return self.metric, self.points[0].program, choices, *self.circumstances.values()
+
+    @property
+    def is_exact(self) -> bool:
+        return all(one.exact for one in self.figures)
+
+    @property
+    def is_short(self) -> bool:
+        """Whether it has noise, and too few commits to show how much."""
+        return len(self.points) < FEWEST_COMMITS and not self.is_exact
+
+    @property
+    def is_judged_by_runs(self) -> bool:
+        """Whether it is short, and each point has the runs that `compare` needs."""
+        return self.is_short and all(len(one.samples) > 1 for one in self.figures)
+
+    def places(self) -> list[int]:
+        """The place of each point's commit in the graph."""
+        return [*map(self.graph.place_of, self.points)]
+
+    def of_metric(self, metric: str, uids: Collection[str]) -> "Series":
+        """The series of one metric, with those of the points that have it and are among `uids`."""
+        points, figures = [], []
+        for point in self.points:
+            if point.uid in uids and (measured := figure(point, metric)):
+                points.append(point)
+                figures.append(measured)
+        return replace(self, metric=metric, points=points, figures=figures)
 
 
-def revision_of(point: Point) -> CommitFacts:
-    """The subject, time and number of a point's commit."""
-    return point.source.revision or CommitFacts()
+def commit_order(points: Iterable[Point]) -> dict[str, int]:
+    """The place of each commit, after those of its ancestors."""
+    return CommitGraph(points).places
 
 
-def commit_order(points: Sequence[Point]) -> dict[str, int]:
-    """The place of each commit. In shallow clones all have one number, and then their times order them."""
-    latest = {point.source.commit: point for point in points}
-    revisions = {commit: revision_of(point) for commit, point in latest.items()}
-    ordered = sorted(revisions, key=lambda commit: (revisions[commit].number, revisions[commit].time))
-    return {commit: place for place, commit in enumerate(ordered)}
+def groups_of(rows: Rows, graphs: dict[str, CommitGraph]) -> list[Series]:
+    """Like points over commits, as series that name their first metric and have no figures until `of_metric`.
 
-
-def series_of(rows: Rows, metrics: Sequence[str] = ()) -> list[Series]:
-    """The series of these metrics, or of each one's first metric. A commit's newest point stands for it."""
-    points = [point for point in rows.points if point.status == "ok" and has_clean_commit(point)]
-    points.sort(key=lambda point: point.created)
+    `rows` are the points that stand for their commits, and `graphs` has the commits of each program.
+    """
+    points = sorted((point for point in rows.points if point.status == "ok"), key=lambda point: point.created)
     # Sources and the files that are read change with the commit.
     circumstances = [key for key in rows.differing if key not in (COMMIT, *EDITS)]
-    keys = [*rows.choices, *rows.own_keys([*circumstances, "build_command"])]
-    groups: dict[tuple[Any, ...], dict[str, Point]] = defaultdict(dict)
+    fact_keys = rows.own_keys([*circumstances, "build_command"])
+    keys = [*rows.choices, *fact_keys]
+    groups: dict[tuple[Any, ...], dict[int, Point]] = defaultdict(dict)
     for point in points:
         choices = map(point.choices.get, rows.choices)
         facts = map(rows.context(point).get, circumstances)
         key = (*choices, *facts, point.source.build_command)
-        groups[key][point.source.commit] = point
+        groups[key][graphs[point.program].place_of(point)] = point
 
-    order, telling = commit_order(points), _telling(keys, list(groups), rows.choices)
+    telling = _telling(keys, list(groups), rows.choices)
     found = []
-    for values, by_commit in groups.items():
-        ordered = [by_commit[commit] for commit in sorted(by_commit, key=order.__getitem__)]
+    for values, by_place in groups.items():
+        ordered = [by_place[place] for place in sorted(by_place)]
         newest = ordered[-1]
-        name = str(newest.choices.get(BENCHMARK, newest.program))
-        labels = {keys[column]: values[column] for column in telling if keys[column] != BENCHMARK}
-        for metric in metrics or [*(newest.method.main or newest.characteristics)][:1]:
-            measured = [(point, one) for point in ordered if (one := figure(point, metric))]
-            if measured:
-                having, figures = zip(*measured, strict=True)
-                found.append(Series(name, labels, metric, list(having), list(figures)))
+        group = Series(
+            benchmark=str(newest.choices.get(BENCHMARK, newest.program)),
+            labels={keys[column]: values[column] for column in telling if keys[column] != BENCHMARK},
+            circumstances=dict(zip(fact_keys, values[len(rows.choices) :], strict=True)),
+            metric=next(iter(newest.method.main or newest.characteristics), ""),
+            graph=graphs[newest.program],
+            points=ordered,
+            figures=[],
+        )
+        found.append(group)
     return found
 
 
@@ -97,7 +133,7 @@ def _telling(keys: Sequence[str], groups: Sequence[tuple[Any, ...]], choices: Se
 
 @dataclass(frozen=True)
 class Step:
-    """A lasting change in one series."""
+    """A change in one series."""
 
     series: Series
     shift: LevelChange
@@ -108,6 +144,8 @@ class Step:
     ratio: Ratio | None
     #: Whether most of the suite changed with it, as it also would if the machine had changed.
     is_shared: bool = False
+    #: Whether its interval leaves out "no change".
+    is_sure: bool = True
 
     @property
     def last_before(self) -> Point:
@@ -118,35 +156,74 @@ class Step:
         return self.series.points[int(self.shift.after[0])]
 
     @property
-    def candidates(self) -> int | None:
-        """How many commits may have made it: more than one if some between have no figure. None if unknown."""
-        gap = revision_of(self.first_after).number - revision_of(self.last_before).number
-        return gap if gap > 0 else None
+    def place(self) -> int:
+        return self.series.graph.place_of(self.first_after)
 
     @property
-    def is_worse(self) -> bool | None:
-        """None if the metric has no direction."""
+    def commit(self) -> Commit:
+        """The first commit at the new level."""
+        return self.series.graph.commits[self.place]
+
+    @property
+    def candidates(self) -> int | None:
+        """How many commits may have made it: more than one if some between have no figure. None if unknown."""
+        return self.series.graph.distance(self.series.graph.place_of(self.last_before), self.place)
+
+    @property
+    def verdict(self) -> str:
+        """As `compare` words it. A sure change in a metric with no direction has none."""
+        if not self.is_sure:
+            return "same" if self.series.is_exact and not self.shift.size else "no evidence"
         better = self.series.figures[-1].better
-        return None if better is None else (self.after > self.before) == (better == "lower")
+        if better is None:
+            return ""
+        return "worse" if (self.shift.size > 0) == (better == "lower") else "better"
+
+    @property
+    def weight(self) -> float:
+        """Its size for sorting, rounded so that equal changes keep their order."""
+        return round(abs(self.shift.size), 9)
 
 
-def steps_of(every: Sequence[Series]) -> list[Step]:
-    """The steps of all the series, oldest commit first."""
+def compared(pairs: Sequence[tuple[Series, int]]) -> list[Step]:
+    """`compare`'s judgement of each of these points of a series against the point before it."""
+    noisy = sum(not series.is_exact or bool(score_of(series.points[index], series.metric)) for series, index in pairs)
+    changes = []
+    for series, index in pairs:
+        old, new = series.points[index - 1], series.points[index]
+        shift = shift_between(new, old, series.metric, ALPHA / max(noisy, 1))
+        change = Step(
+            series,
+            LevelChange(np.array([index - 1]), np.array([index]), shift.value, 0),
+            before=series.figures[index - 1].median,
+            after=series.figures[index].median,
+            ratio=ratio_from(shift, new, old, series.metric),
+            is_sure=shift.exceeds(0) or shift.times(-1).exceeds(0),
+        )
+        changes.append(change)
+    return changes
+
+
+def changes_in(every: Sequence[Series]) -> list[Step]:
+    """The steps of all the series, and the changes that were compared but are not sure. The oldest comes first."""
     suites: dict[object, list[Series]] = defaultdict(list)
-    steps = []
+    changes, pairs = [], []
     for series in every:
         medians = np.array([one.median for one in series.figures])
-        if series.figures[-1].exact:
-            steps += [_exact_step(series, medians, shift) for shift in exact_shifts(_scaled(medians, medians))]
+        if series.is_exact or series.is_judged_by_runs:
+            for index, (old, new) in enumerate(itertools.pairwise(series.figures), 1):
+                if not series.is_exact or not new.has_value_of(old):
+                    pairs.append((series, index))
         elif medians.min() <= 0:
             shifts = find_shifts(_scaled(medians, medians), _errors(series, medians))
-            steps += [_step(series, medians, shift) for shift in shifts]
+            changes += [_step(series, medians, shift) for shift in shifts]
         else:
-            suites[series.metric, tuple(series.labels.values())].append(series)
+            suites[series.suite].append(series)
+    changes += compared(pairs)
     for suite in suites.values():
-        steps += _suite_steps(suite)
-    order = commit_order([step.first_after for step in steps])
-    return sorted(steps, key=lambda step: (order[step.first_after.source.commit], -abs(step.shift.size)))
+        changes += _suite_steps(suite)
+    numbers = {id(series): number for number, series in enumerate(every)}
+    return sorted(changes, key=lambda one: (one.first_after.program, one.place, -one.weight, numbers[id(one.series)]))
 
 
 def _scaled(values: Values, medians: Values) -> Values:
@@ -156,18 +233,21 @@ def _scaled(values: Values, medians: Values) -> Values:
     return values / (float(np.abs(medians).max()) or 1)
 
 
-def _errors(series: Series, medians: Values) -> Values:
-    """The standard error of each median, on that scale: about its runs' interquartile range over root n.
+def median_error(measured: Characteristic) -> float:
+    """The standard error of a median: about its runs' interquartile range over root n.
 
     The stored interval would not do, as it is widened for wander, which the commits show for themselves.
     """
-    errors = []
-    for one in series.figures:
-        ordered, quarter = sorted(one.samples), len(one.samples) // 4
-        errors.append((ordered[-1 - quarter] - ordered[quarter]) / math.sqrt(len(ordered)))
+    ordered, quarter = sorted(measured.samples), len(measured.samples) // 4
+    return (ordered[-1 - quarter] - ordered[quarter]) / math.sqrt(len(ordered))
+
+
+def _errors(series: Series, medians: Values) -> Values:
+    """The standard error of each median, on the scale of `_scaled`."""
+    errors = np.array([*map(median_error, series.figures)])
     if medians.min() > 0:
         return np.asarray(np.log1p(errors / medians))
-    return _scaled(np.array(errors), medians)
+    return _scaled(errors, medians)
 
 
 def _step(series: Series, medians: Values, shift: LevelChange, is_shared: bool = False) -> Step:
@@ -178,20 +258,14 @@ def _step(series: Series, medians: Values, shift: LevelChange, is_shared: bool =
     return Step(series, shift, before, before * ratio.value, ratio, is_shared)
 
 
-def _exact_step(series: Series, medians: Values, shift: LevelChange) -> Step:
-    before, after = float(medians[shift.before[0]]), float(medians[shift.after[0]])
-    if min(before, after) <= 0:
-        return Step(series, shift, before, after, None)
-    return Step(series, shift, before, after, Ratio(after / before, after / before, after / before))
-
-
 def _suite_steps(suite: Sequence[Series]) -> list[Step]:
     """The steps of series that were measured together, and so share the machine's changes of speed."""
-    order = commit_order([point for series in suite for point in series.points])
+    places = [series.places() for series in suite]
+    order = {place: column for column, place in enumerate(sorted(set(itertools.chain(*places))))}
     table = np.full((len(suite), len(order)), np.nan)
     columns = []
     for row, series in enumerate(suite):
-        columns.append(np.array([order[point.source.commit] for point in series.points]))
+        columns.append(np.array([order[place] for place in places[row]]))
         table[row, columns[row]] = np.log([one.median for one in series.figures])
     wander, shared = _shared_changes(table)
     corrected = [(table[row] - wander)[own] for row, own in enumerate(columns)]

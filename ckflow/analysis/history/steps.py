@@ -2,6 +2,8 @@
 
 Optimal partitioning (Jackson and others, 2005), whose result is also PELT's, proposes the steps. A t-test that allows
 for the number of places at which a step could be keeps those that stand out from the noise.
+
+report/html/web/steps.js does the same for the page, and a test holds the two equal.
 """
 
 import itertools
@@ -76,13 +78,6 @@ def find_shifts(values: Values, errors: Values, suite_noise: float | None = None
             return shifts
         segments[weakest : weakest + 2] = [np.concatenate(segments[weakest : weakest + 2])]
     return []
-
-
-def exact_shifts(values: Values) -> list[LevelChange]:
-    """The steps of a metric that has no noise, such as a size: every change."""
-    segments = np.split(np.arange(len(values)), np.flatnonzero(np.diff(values)) + 1)
-    pairs = itertools.pairwise(segments)
-    return [LevelChange(before, after, float(values[after[0]] - values[before[0]]), 0) for before, after in pairs]
 
 
 def partition(values: Values, penalty: float) -> list[int]:

@@ -11,7 +11,8 @@ from ckflow.analysis.ranking import main_objectives
 from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.stats.ratio import WANDER
 from ckflow.analysis.stats.summary import CONFIDENCE, TAILS, split_tail
-from ckflow.report.html.findings import history_data, tuning_data
+from ckflow.report.html.findings import tuning_data
+from ckflow.report.html.history import history_data
 from ckflow.report.text.points import brief_choices, figure_cell
 from ckflow.schema.point import Characteristic, Point
 from ckflow.schema.values import as_text, sort_key
@@ -49,15 +50,13 @@ def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
     varying = [field["key"] for field in fields if len(set(field["codes"])) > 1]
     metrics = _metrics(rows)
     main = [metric["key"] for metric in metrics if metric["isMain"]]
-    history, series_numbers = history_data(whole, rows)
+    history = history_data(whole, rows, origins.experiment, [metric["key"] for metric in metrics])
 
     platforms: dict[tuple[tuple[str, str], ...], int] = {}
     points = []
     for point in rows.points:
         data = _point_data(point, rows, origins, [metric["key"] for metric in metrics]) | panel_data(point, main)
         data["platform"] = platforms.setdefault(tuple(platform_card(point).items()), len(platforms))
-        if point.uid in series_numbers:
-            data["series"] = series_numbers[point.uid]
         points.append(data)
 
     choices = brief_choices(rows, rows.varying_choices())

@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pytest
 
-from ckflow.analysis.history.series import series_of, steps_of
+from ckflow.analysis.history.record import Record, history_of
 from ckflow.analysis.history.steps import find_shifts, partition
 from ckflow.analysis.rows import Rows
 from tests.helpers.histories import points_over
@@ -24,7 +24,8 @@ def shifts_in(values):
 def steps_in(table):
     """Each step's row and place, in a table with a row for each result and a column for each commit."""
     points = [point for row, figures in enumerate(table) for point in points_over(figures, str(row))]
-    return {(int(step.series.benchmark), step.shift.after[0]): step for step in steps_of(series_of(Rows(points)))}
+    steps = history_of(Record(Rows(points)), points).steps
+    return {(int(step.series.benchmark), step.shift.after[0]): step for step in steps}
 
 
 def test_the_partition_is_the_best_of_all():

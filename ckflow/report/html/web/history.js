@@ -1,29 +1,48 @@
-// Figures over commits. The steps were found among all the points, and a view only chooses which to show.
+// Figures over commits: the headline, chart and table of the history of a view's points.
 
-import { counted, element, simpleTable } from "./dom.js";
+import { counted, element, groupBy, simpleTable } from "./dom.js";
 import { seriesStyle } from "./plot.js";
 import { percentText } from "./plots.js";
+import { historyOfRecord } from "./record.js";
+import { HistoryText } from "./record_text.js";
+import { dotAfter, mediansOfSeries, weightOfChange } from "./series.js";
+import { meanOfFigures } from "./steps.js";
 import { COLOURS } from "./view.js";
 
 const MOST_STEPS = 200;
+const historiesOfViews = new WeakMap();
 
-/** The series and steps of a view's points. Null unless those span several commits and show the series' metric. */
-function historyOf({ program, points, metric, state }) {
-  if (!program.history) return null;
+/** The history of a view's points, with its `text`. Null unless they span several commits. */
+function historyOf(view) {
+  if (!historiesOfViews.has(view)) historiesOfViews.set(view, view.program.history && findHistory(view));
+  return historiesOfViews.get(view);
+}
+
+function findHistory({ program, points, metric, state }) {
+  const { whole, experiments, words } = program.history;
   const uids = new Set(points.map((point) => point.uid));
-  const numbers = new Set(points.map((point) => point.series));
+  const isFiltered = points.length < program.points.length;
+  const holdsAll = (record) => record.uids.filter((uid) => uids.has(uid)).length === uids.size;
+  const record = (isFiltered && experiments.find(holdsAll)) || whole;
+
   // A point that is too old to be in the page cannot be filtered, so it goes with its series.
   const choosesCommits = state.has("is.commit") || (state.get("q") ?? "").includes("commit");
-  const isChosen = (uid) => (uid ? uids.has(uid) : !choosesCommits);
-  const series = program.history.series
-    .map((one, number) => ({ ...one, number }))
-    .filter((one) => numbers.has(one.number) && (!state.has("metric") || one.metric === metric.key))
-    .map((one) => ({ ...one, dots: one.dots.filter(([, , uid]) => isChosen(uid)) }));
-  const commits = new Set(series.flatMap((one) => one.dots.map(([place]) => place)));
-  if (commits.size < 2) return null;
-  const shown = new Set(series.map((one) => one.number));
-  const steps = program.history.steps.filter((step) => shown.has(step.series) && isChosen(step.uid));
-  return { series, steps, commits: commits.size };
+  const chosenGroups = new Set(record.groups.filter((group) => group.dots.some(([, uid]) => uids.has(uid))));
+  const isChosen = (uid, group) => (uid ? uids.has(uid) : !choosesCommits && (!isFiltered || chosenGroups.has(group)));
+  const found = historyOfRecord(record, isChosen, state.has("metric") ? metric?.key : undefined);
+  const measured = new Set(found.series.flatMap((series) => series.dots.map((dot) => dot.place))).size;
+  if (found.mixedUnits) return found;
+  if (!measured || found.line.length + found.offLine.length < 2) return null;
+
+  const text = new HistoryText(found, words);
+  const notes = text.notes();
+  if (program.total > program.points.length && (isFiltered || state.has("metric"))) {
+    notes.push(
+      "Points that are too old to be in this page bring only their first metric. They go with their series, or are " +
+        "left out if the filter names commits. For the exact answer: ckflow show history --where",
+    );
+  }
+  return { ...found, measured, text, notes };
 }
 
 export function historyFinding(view) {
@@ -31,26 +50,35 @@ export function historyFinding(view) {
   const { program, points } = view;
   // A sweep or a search that merely went on at a later commit keeps its own headline.
   if (!found || points.some((point) => point.stage)) return null;
-  if (!found.steps.length && !program.circumstances.includes("commit")) return null;
-  const size = (step) => Math.abs(Math.log(step.after / step.before)) || 0;
-  const findings = [...found.steps]
-    .sort((one, other) => size(other) - size(one))
-    .map(({ cells, series, uid }) => ({
-      point: program.byUid.get(uid),
-      name: program.history.series[series].name,
-      figure: `${cells.size} ${cells.verdict}`,
-      label: `${cells.commit} ${cells.subject}`,
-      text: [cells["95% interval"] && `95% interval ${cells["95% interval"]}.`, cells.note && `Caution: ${cells.note}.`]
-        .filter(Boolean)
-        .join(" "),
-    }));
-  const metrics = [...new Set(found.series.map((one) => one.metric))].join(", ");
-  const steps = findings.length ? counted(findings.length, "step") : "No step";
+  if (found.mixedUnits) {
+    const { metric, units } = found.mixedUnits;
+    return {
+      title: `No history of ${metric}`,
+      text: `It is in '${units[0]}' in some points and in '${units[1]}' in others, which cannot be converted.`,
+    };
+  }
+  if (!found.steps.length && !found.breaks.length && !program.circumstances.includes("commit")) return null;
+  const findings = found.steps
+    .toSorted((one, other) => weightOfChange(other) - weightOfChange(one))
+    .map((step) => {
+      const cells = found.text.cells(step);
+      const interval = cells["95% interval"] && `95% interval ${cells["95% interval"]}.`;
+      return {
+        point: program.byUid.get(dotAfter(step).uid),
+        name: step.series.group.name,
+        figure: `${cells.size} ${cells.verdict}`,
+        label: `${cells.commit} ${cells.subject}`,
+        text: [interval, cells.note && `Caution: ${cells.note}.`].filter(Boolean).join(" "),
+      };
+    });
+  const breaks = found.text.breakNotes().length;
+  let title = findings.length ? counted(findings.length, "step") : "No step";
+  if (breaks) title += ` and ${counted(breaks, "break")}`;
   return {
-    title: `${steps} in ${metrics} over ${counted(found.commits, "commit")}`,
+    title: `${title} in ${found.text.metrics.join(", ")} over ${counted(found.measured, "commit")}`,
     text: [
       `A step is a lasting change beyond the noise. These points form ${found.series.length} series.`,
-      ...(findings.length ? [] : program.history.notes),
+      ...(findings.length ? [] : found.notes),
     ].join(" "),
     findings,
   };
@@ -58,64 +86,84 @@ export function historyFinding(view) {
 
 export function historyPlots(view) {
   const found = historyOf(view);
-  const drawable = found?.series.filter((one) => one.level > 0 && one.dots.length > 0) ?? [];
+  if (!found?.text || found.measured < 2) return [];
+  const stepsBySeries = groupBy(found.steps, (step) => step.series);
+  const drawable = found.series
+    .map((series) => {
+      const steps = stepsBySeries.get(series) ?? [];
+      const level = steps[0]?.before ?? meanOfFigures(mediansOfSeries(series));
+      return { series, steps, level, largest: Math.max(0, ...steps.map(weightOfChange)) };
+    })
+    .filter(({ level }) => level > 0)
+    .sort((one, other) => other.largest - one.largest);
   if (!drawable.length) return [];
   const { byUid, history } = view.program;
+  const { groups } = history.whole;
+  const columns = new Map(found.line.map((place, x) => [place, x]));
   const sets = [];
   const marks = [];
-  for (const [place, series] of drawable.slice(0, COLOURS).entries()) {
-    const change = (value) => value / series.level - 1;
-    const style = seriesStyle(history.series.length > COLOURS ? place : series.number);
-    const dots = series.dots.map(([x, value, uid]) => {
-      return {
-        x,
-        y: change(value),
-        point: byUid.get(uid),
-        text: `${percentText(change(value))} at ${history.commits[x].join(" ")}`,
-      };
-    });
-    const steps = history.steps.filter((step) => step.series === series.number);
-    const levels = dots.map(({ x }) => ({
-      x,
-      y: change(steps.findLast((step) => step.place <= x)?.after ?? series.level),
+  for (const [number, { series, steps, level }] of drawable.slice(0, COLOURS).entries()) {
+    const change = (value) => value / level - 1;
+    // Among few series, each keeps its colour under any filter.
+    const style = seriesStyle(
+      groups.length <= COLOURS && groups.includes(series.group) ? groups.indexOf(series.group) : number,
+    );
+    const dots = series.dots.map(({ place, uid, figure }) => ({
+      x: columns.get(place),
+      y: change(figure.median),
+      point: byUid.get(uid),
+      text: `${percentText(change(figure.median))} at ${found.text.commitName(place)}`,
+    }));
+    const levels = series.dots.map(({ place }) => ({
+      x: columns.get(place),
+      y: change(steps.findLast((step) => dotAfter(step).place <= place)?.after ?? level),
     }));
     sets.push(
-      { name: series.name, ...style, dots },
+      { name: series.group.name, ...style, dots },
       { isLine: true, stepped: "before", colour: style.colour, dots: levels },
     );
-    for (const { place: x, after, uid, cells } of steps.filter((step) => found.steps.includes(step))) {
+    for (const step of steps) {
+      const { size, commit, subject } = found.text.cells(step);
       marks.push({
-        x,
-        y: change(after),
-        point: byUid.get(uid),
+        x: columns.get(dotAfter(step).place),
+        y: change(step.after),
+        point: byUid.get(dotAfter(step).uid),
         isHollow: true,
-        text: `step of ${cells.size} at ${cells.commit} ${cells.subject}`,
+        text: `step of ${size} at ${commit} ${subject}`,
       });
     }
   }
   if (marks.length)
     sets.push({ name: "step", colour: "text", shape: "rectRot", radius: 10, isHollow: true, dots: marks });
   let caption = "Each dot is a commit's median, as a change from the first level of its series.";
+  if (found.breaks.length) caption += " A series starts anew at a break, so the change across one is not drawn.";
   if (drawable.length > COLOURS)
     caption += ` These are ${COLOURS} of ${drawable.length} series, largest step first. Filter for others.`;
   const points = [...new Set(sets.flatMap((set) => set.dots.map((dot) => dot.point)))].filter(Boolean);
-  const x = { title: "commits, oldest first", names: history.commits.map(([hash]) => hash) };
-  const y = { title: `change in ${[...new Set(drawable.map((one) => one.metric))].join(", ")}`, format: percentText };
+  const x = { title: "commits, oldest first", names: found.line.map((place) => found.commits[place].hash) };
+  const y = { title: `change in ${found.text.metrics.join(", ")}`, format: percentText };
   return [{ title: "Over commits", caption, x, y, sets, points, height: 360, isWide: true }];
 }
 
 export function stepsCard(view) {
-  const steps = historyOf(view)?.steps ?? [];
-  if (!steps.length) return null;
-  const { columns, notes } = view.program.history;
-  const rows = steps.slice(-MOST_STEPS).map((step) => columns.map((key) => step.cells[key]));
-  const cut = steps.length > MOST_STEPS ? [`These are the latest ${MOST_STEPS}. For all: ckflow show history`] : [];
-  const remarks = [...notes, ...cut].map((note) => element("p", {}, note));
+  const found = historyOf(view);
+  if (!found?.steps?.length) return null;
+  const shown = found.steps.slice(-MOST_STEPS);
+  const hasNotes = found.steps.some((step) => found.text.cautions(step).length > 0);
+  const rows = shown.map((step) => {
+    const findings = Object.entries(found.text.cells(step)).filter(([key]) => hasNotes || key !== "note");
+    return [...step.series.group.labels, ...findings];
+  });
+  const notes = [...found.notes];
+  if (found.steps.length > MOST_STEPS) notes.push(`These are the latest ${MOST_STEPS}. For all: ckflow show history`);
   return element(
     "section",
     { id: "steps", class: "card wide" },
     element("h2", {}, "Steps"),
-    simpleTable(columns, rows),
-    remarks,
+    simpleTable(
+      rows[0].map(([key]) => key),
+      rows.map((row) => row.map(([, text]) => text)),
+    ),
+    notes.map((note) => element("p", {}, note)),
   );
 }
