@@ -104,6 +104,8 @@ def _from_text(text: str) -> SuiteFile | None:
     distinct = dict(zip(counts, numbered(SuiteResult(name) for _, name in counts), strict=True))
     for binary, result in results:
         result.name = distinct[binary, result.name].name
+        if binary:  # it keeps them apart where each package's results have a file of their own
+            result.context = {"cargo_binary": binary[:8]}
     return SuiteFile([result for _, result in results])
 
 

@@ -23,7 +23,7 @@ _PACKAGE_END = re.compile(r"(ok|FAIL)\s+(\S+)\s+(?:\d[\d.]*s|\(cached\)|\[.*\])"
 #: A configuration line holds for the results below it. An empty value takes its key away.
 _CONFIGURATION = re.compile(r"(?!go: downloading )([a-z][^\sA-Z:]*):(?:[ \t]+(.*))?")
 _UNIT_FACTS = re.compile(r"Unit[ \t]+(\S+)((?:[ \t]+\S+=\S*)+)\s*")
-_EVENT_START = re.compile(r'\{"(Time|Action|ImportPath)":')
+_EVENT_START = re.compile(r'\{("Time":|.*"Action":)')
 _TELLING_LINE = re.compile(r"^(goos: |--- FAIL: Benchmark|Benchmark\S*[ \t]+\d+[ \t]+\S+ \S+/op)", re.MULTILINE)
 _MACHINES = {"amd64": "x86_64", "arm64": "aarch64", "386": "i686"}
 #: For each of Go's own units: the metric's name, what to multiply by, and the metric.

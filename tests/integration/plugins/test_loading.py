@@ -209,7 +209,8 @@ def test_an_edit_after_importing_is_refused(ckflow, distribution):
 def test_a_formats_bad_answer_is_an_error_that_names_it(ckflow, distribution, tmp_path, answer, said):
     with_format(distribution, giving(answer))
     (point,) = ckflow(SUITE, code=1).json
-    if "two results" in cause:  # in a saved file they are repeats
+    if "two results" in said:  # in a saved file they are repeats
+        assert "'laps' of acme failed" in point["message"] and said in point["message"]
         ckflow("import", write(tmp_path / "some.txt", "text"))
         [point] = ckflow("show experiment points some --format json").json
         assert point["characteristics"]["t"]["samples"] == [1, 1]

@@ -119,6 +119,7 @@ def test_cargo_repeats_are_those_of_one_binary_and_criterion_has_throughput():
 
     points = points_of_text(run("0", 5, "MiB/s") + run("1", 50, "Kelem/s") + run("0", 6, "  B/s"))
     assert samples(points) == [("b::sum", [5, 6]), ("b::sum #2", [50])]
+    assert [context(point) for point in points] == [{"cargo_binary": "0" * 8}, {"cargo_binary": "1" * 8}]
     assert points[0].characteristics["bytes_per_second"].samples == [2 * 2**20, 2]
     assert points[1].characteristics["items_per_second"].samples == [2000]
 
