@@ -1,4 +1,4 @@
-"""Ranking points: by one objective, or by several as a Pareto front, and the best for each problem."""
+"""What points are ranked by: objectives, and the Pareto front of several. standings.py does the ranking."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,7 +15,7 @@ class Objective:
     """A metric, and whether to minimise or maximise it."""
 
     metric: str
-    #: 1 to minimise, -1 to maximise.
+    #: 1 to minimise, -1 to maximise. 0 asks `objective_for` for the metric's own direction.
     sign: int
 
     def cost(self, point: Point) -> float | None:
@@ -91,50 +91,3 @@ def pareto_front(points: Sequence[Point], objectives: Sequence[Objective]) -> li
             front.append(point)
             kept = np.vstack([kept, costs])
     return front
-
-
-def near_front(points: Sequence[Point], front: Sequence[Point], objectives: Sequence[Objective]) -> list[Point]:
-    """The points off the front that would be on it at the best end of their intervals, were it at its worst."""
-    worst = np.array([[objective.span(point)[1] for objective in objectives] for point in front])
-    on_front, near = set(map(id, front)), []
-    for point in points:
-        if id(point) not in on_front and costs_of(point, objectives):
-            best = [objective.span(point)[0] for objective in objectives]
-            if not ((worst <= best).all(axis=1) & (worst < best).any(axis=1)).any():
-                near.append(point)
-    return near
-
-
-@dataclass(frozen=True)
-class Placed:
-    """A point among the best, and how far it is behind the leader."""
-
-    point: Point
-    is_best: bool
-    #: How much worse than the best it is, as a share of the best.
-    behind: float
-
-
-def best_of(points: Sequence[Point], objective: Objective, tolerance: float) -> list[Placed]:
-    """The best, then those within `tolerance` of it, as a share.
-
-    The top of many brief trials is partly luck, so where `tune` measured its leaders again, the best is one of those.
-    """
-    costs = {}
-    for point in points:
-        cost = objective.cost(point)
-        if cost is not None:
-            costs[id(point)] = cost
-    ranked = sorted((point for point in points if id(point) in costs), key=lambda point: costs[id(point)])
-    if not ranked:
-        return []
-    careful = [point for point in ranked if point.method.purpose != "search"]
-    repeated = [point.choices for point in careful if point.method.purpose]
-    best = (careful or ranked)[0]
-    lowest, placed = costs[id(best)], [Placed(best, True, 0)]
-    for point in ranked:
-        gap = costs[id(point)] - lowest
-        is_outdated = point.method.purpose == "search" and point.choices in repeated
-        if point is not best and not is_outdated and gap <= tolerance * abs(lowest):
-            placed.append(Placed(point, False, gap / abs(lowest or 1)))
-    return placed

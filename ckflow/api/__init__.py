@@ -2,6 +2,7 @@
 
 from ckflow.api.frames import load
 from ckflow.api.kernels import opencl_context, tune_kernel
+from ckflow.api.rankings import best
 from ckflow.api.sweeps import compare, run, tune
 
-__all__ = ["compare", "load", "opencl_context", "run", "tune", "tune_kernel"]
+__all__ = ["best", "compare", "load", "opencl_context", "run", "tune", "tune_kernel"]

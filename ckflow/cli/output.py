@@ -52,11 +52,15 @@ def print_ranking(
     whole: Rows, ranking: "Ranking", form: str, title: str, sort: Sequence[str], columns: Sequence[str]
 ) -> None:
     """Print the points that a ranking chose, each with its place."""
-    rows = whole.only([point for point, _ in ranking.marked])
+    rows = whole.only(ranking.points)
     rows.sort(sort)
+    if form in ("json", "csv"):
+        ranking.warn_of_left_out()
     if form == "json":
-        marks = {id(point): {ranking.heading: mark} for point, mark in ranking.marked}
-        print_tables([], form, [point.as_json() | marks[id(point)] for point in rows.points])
+        records = []
+        for point in rows.points:
+            records.append(point.as_json() | {heading: marks[point.uid] for heading, marks in ranking.marks.items()})
+        print_tables([], form, records)
     else:
         print_table(ranking.table(rows, title, columns, for_programs=form == "csv"), form)
 

@@ -27,6 +27,10 @@ def _select(name: str | None, where: tuple[str, ...]) -> "tuple[Experiment, Rows
     return stored, Rows(stored.points()).where(*where)
 
 
+def _keys_or_none(given: str | None) -> list[str] | None:
+    return None if given is None else options.keys_in(given)
+
+
 @click.group(epilog="Example: ckflow show experiment points --sort latency_ms")
 def experiment() -> None:
     """An experiment's points. With no name, the latest experiment's."""
@@ -70,17 +74,19 @@ def best(
     tolerance: float,
     form: str,
 ) -> None:
-    """The best configuration for each problem, such as each shape, and those nearly as good."""
-    from ckflow.analysis.ranking import main_objectives, objective_for, stated_objectives
+    """The winner of each problem, such as each shape, and the best on each target or library."""
+    from ckflow.analysis.entrants import Entrants
+    from ckflow.analysis.ranking import stated_objectives
     from ckflow.cli.output import print_ranking
     from ckflow.report.text.rankings import best_ranking
 
-    stored, rows = _select(name, where)
-    stated = [objective_for(rows, goal.metric, goal.sign) for goal in stated_objectives(minimize, maximize)]
+    stored, rows = _select(name, ())
+    stated = stated_objectives(minimize, maximize)
     if len(stated) > 1:
         raise click.UsageError("best takes one objective. For several: ckflow show experiment pareto")
-    ranking = best_ranking(rows, (stated or main_objectives(rows))[0], options.keys_in(per), tolerance, per is None)
-    print_ranking(rows, ranking, form, stored.name, sort, columns)
+    entrants = Entrants(rows)
+    ranking = best_ranking(entrants, where, stated, _keys_or_none(per), tolerance)
+    print_ranking(entrants.rows, ranking, form, stored.name, sort, columns)
 
 
 @experiment.command(epilog="Example: ckflow show experiment pareto --metrics latency_ms,top1")
@@ -103,15 +109,16 @@ def pareto(
     form: str,
 ) -> None:
     """The points that no other beats in every metric, and those that noise cannot tell from them."""
-    from ckflow.analysis.ranking import main_objectives, objective_for, stated_objectives
+    from ckflow.analysis.entrants import Entrants
+    from ckflow.analysis.ranking import Objective, stated_objectives
     from ckflow.cli.output import print_ranking
     from ckflow.report.text.rankings import pareto_ranking
 
-    stored, rows = _select(name, where)
-    stated = [objective_for(rows, metric) for metric in metrics]
-    stated += [objective_for(rows, goal.metric, goal.sign) for goal in stated_objectives(minimize, maximize)]
-    ranking = pareto_ranking(rows, stated or main_objectives(rows)[:2], options.keys_in(per), pool)
-    print_ranking(rows, ranking, form, stored.name, sort, columns)
+    stored, rows = _select(name, ())
+    stated = [*(Objective(metric, 0) for metric in metrics), *stated_objectives(minimize, maximize)]
+    entrants = Entrants(rows)
+    ranking = pareto_ranking(entrants, where, stated, _keys_or_none(per), pool)
+    print_ranking(entrants.rows, ranking, form, stored.name, sort, columns)
 
 
 @click.command(epilog="Example: ckflow show history nightly --where \"benchmark == 'BM_Sort/1024'\"")

@@ -5,16 +5,17 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ckflow.analysis.context import EDITS, clock_of, free_key
+from ckflow.analysis.entrants import Entrants
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.history.series import commit_order
-from ckflow.analysis.ranking import main_objectives
 from ckflow.analysis.rows import Rows, figure
-from ckflow.analysis.stats.ratio import WANDER
-from ckflow.analysis.stats.summary import CONFIDENCE, TAILS, split_tail
+from ckflow.analysis.standings import usual_objectives
+from ckflow.analysis.stats.summary import TAILS, split_tail
 from ckflow.report.html.findings import tuning_data
 from ckflow.report.html.history import history_data
-from ckflow.report.text.points import brief_choices, figure_cell
-from ckflow.schema.point import Characteristic, Point
+from ckflow.report.html.ranking_data import RankingData, figures_data
+from ckflow.report.text.points import brief_choices
+from ckflow.schema.point import Point
 from ckflow.schema.values import as_text, sort_key
 from ckflow.store.outputs import output_files
 from ckflow.tuning.results import TuneResult, stored_results
@@ -24,7 +25,6 @@ MOST_POINTS = 5000
 MOST_METRIC_COLUMNS = 4
 _STAGES = {"search": "brief trial", "contest": "final round"}
 _SIGNS = {"lower": 1, "higher": -1, None: 0}
-MOST_SAMPLES = 200
 
 
 class Origins:
@@ -45,17 +45,18 @@ class Origins:
 
 def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
     """All that the page shows of one program's points."""
-    rows = whole.only(whole.points[-MOST_POINTS:])
+    entrants = Entrants(whole.only(whole.points[-MOST_POINTS:]), origins.experiment)
+    rows, ranking = entrants.rows, RankingData(entrants)
     fields = _fields(rows, origins)
     varying = [field["key"] for field in fields if len(set(field["codes"])) > 1]
-    metrics = _metrics(rows)
-    main = [metric["key"] for metric in metrics if metric["isMain"]]
+    metrics = _metrics(entrants)
     history = history_data(whole, rows, origins.experiment, [metric["key"] for metric in metrics])
 
     platforms: dict[tuple[tuple[str, str], ...], int] = {}
     points = []
     for point in rows.points:
-        data = _point_data(point, rows, origins, [metric["key"] for metric in metrics]) | panel_data(point, main)
+        data = _point_data(point, rows, origins, metrics) | panel_data(point)
+        data |= ranking.of_point(point, list(data["figures"]))
         data["platform"] = platforms.setdefault(tuple(platform_card(point).items()), len(platforms))
         points.append(data)
 
@@ -73,21 +74,19 @@ def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
         "tradeOff": _trade_off(rows, metrics),
         "circumstances": rows.own_keys(rows.circumstances()),
         "colours": lasting,
-        "problem": _problem_keys(rows, origins),
+        "problem": _problem_keys(entrants),
         "labels": list(dict.fromkeys([*telling, *choices])),
         "columns": [key for key in columns if key in varying],
         "platforms": list(platforms),
         "history": history,
         "points": points,
+        **ranking.of_program(),
     }
 
 
-def _point_data(point: Point, rows: Rows, origins: Origins, metrics: Sequence[str]) -> dict[str, Any]:
-    figures = {}
-    for metric in metrics:
-        if measured := figure(point, metric):
-            figures[metric] = figure_data(measured)
-    data: dict[str, Any] = {"uid": point.uid, "status": point.status, "figures": figures}
+def _point_data(point: Point, rows: Rows, origins: Origins, metrics: Sequence[dict[str, Any]]) -> dict[str, Any]:
+    data: dict[str, Any] = {"uid": point.uid, "status": point.status, "created": point.created}
+    data["figures"] = figures_data(point, metrics)
     data["warnings"] = rows.warnings(point)
     if point.method.purpose in _STAGES:
         data["stage"] = point.method.purpose
@@ -133,13 +132,14 @@ def _field(key: str, kind: str, values: Sequence[Any], order: Sequence[str] = ()
     return {"key": key, "kind": kind, "values": ordered, "codes": [places.get(text, -1) for text in texts]}
 
 
-def _metrics(rows: Rows) -> list[dict[str, Any]]:
+def _metrics(entrants: Entrants) -> list[dict[str, Any]]:
     """Every metric, and the tails of the first. The main ones lead, unless under half of the points have them."""
+    rows = entrants.rows
     having = Counter(name for point in rows.points if point.status == "ok" for name in point.characteristics)
     signs = {name: _SIGNS[measured.better] for name, measured in rows.with_tails.items()}
     main = rows.main_metrics()
     if any(signs[name] for name in main):
-        objectives = main_objectives(rows)
+        objectives = usual_objectives(entrants, rows)
         signs |= {objective.metric: objective.sign for objective in objectives}
         main = list(dict.fromkeys([*(objective.metric for objective in objectives), *main]))
     most = max((having[name] for name in main), default=0)
@@ -178,50 +178,22 @@ def _trade_off(rows: Rows, metrics: Sequence[dict[str, Any]]) -> str:
     return ""
 
 
-def _problem_keys(rows: Rows, origins: Origins) -> list[str]:
-    """The choices that vary and that state a problem, according to the program or to `tune`."""
-    stated = set(rows.problem_keys())
-    for point in rows.points:
-        if point.uid in origins.tune_results:
-            stated.update(origins.tune_results[point.uid].fixed)
+def _problem_keys(entrants: Entrants) -> list[str]:
+    """The choices that vary, and that set a problem or a group of one apart."""
+    rows = entrants.rows
+    stated = {key for division in set(entrants.division.values()) for key in (*division.problem, *division.variants)}
     return [name for name in rows.varying_choices() if name in stated]
 
 
-def figure_data(measured: Characteristic) -> list[Any]:
-    """A figure as its median, text, interval, and the share by which noise may exceed that interval.
-
-    The share is None where the runs are too few to tell this figure from any other.
-    """
-    low, high = measured.ci or (measured.median, measured.median)
-    margin: float | None = None
-    if measured.exact:
-        margin = 0
-    elif (measured.confidence or 0) >= CONFIDENCE:
-        margin = WANDER
-    return [measured.median, figure_cell(measured), _rounded(low), _rounded(high), margin]
-
-
-def panel_data(point: Point, sampled: Sequence[str]) -> dict[str, Any]:
-    """What only a point's panel and the charts of single points show. `sampled` metrics bring their samples."""
-    samples = {}
-    for metric in sampled:
-        measured = figure(point, metric)
-        if measured and not measured.exact:
-            values = [_rounded(value) for value in measured.samples[:MOST_SAMPLES]]
-            samples[metric] = {"runs": len(measured.samples), "values": values}
+def panel_data(point: Point) -> dict[str, Any]:
+    """What only a point's panel and the charts of single points show."""
     data = {
-        "created": point.created[:19].replace("T", " "),
         "message": point.message,
         "log": point.log,
-        "samples": samples,
         "layers": [[layer.layer, layer.ms] for layer in point.details.profile],
         "outputs": [[name, file.bytes] for name, file in output_files(point).items()],
     }
     return {key: value for key, value in data.items() if value}
-
-
-def _rounded(value: float) -> float:
-    return float(f"{value:.6g}")
 
 
 def platform_card(point: Point) -> dict[str, str]:

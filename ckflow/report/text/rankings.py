@@ -1,85 +1,189 @@
 """Tables that sum points up: the best ones, Pareto fronts, and one metric as a grid over two keys."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from ckflow.analysis.ranking import Objective, Placed, best_of, near_front, pareto_front
+from ckflow.analysis.entrants import Entrants, split
+from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
+from ckflow.analysis.ranking import Objective
 from ckflow.analysis.rows import Rows, figure
-from ckflow.report.text.points import data_table, figure_cell, heading_unit, points_table
-from ckflow.report.text.table import Column, Table
+from ckflow.analysis.standings import Problem, Standing, Standings, chosen_objectives, lead_of, rank, trades_problems
+from ckflow.report.text.comparison import ratio_text
+from ckflow.report.text.points import SHORT_UID, data_table, figure_cell, heading_unit, points_table
+from ckflow.report.text.table import Column, Table, one_line
 from ckflow.schema.point import Point
 from ckflow.schema.values import as_text, sort_key
 from ckflow.util.errors import InputError
+from ckflow.util.notices import count, log
+
+#: With more problems, the column `overall` must do.
+MOST_SENTENCES = 3
+#: A point whose choices take more characters is named by its id.
+LONGEST_NAME = 90
 
 
-@dataclass(frozen=True)
+@dataclass
 class Ranking:
-    """The points that `best` or `pareto` chose, and what a table needs to show them."""
+    """The points that `best` or `pareto` lists, and what a table needs to show them."""
 
-    #: The chosen points, each with its place in a word.
-    marked: list[tuple[Point, str]]
-    heading: str
-    #: The columns that tell them apart and that they were ranked by.
-    keys: list[str]
-    note: str
+    left_out: dict[str, list[Point]]
+    points: list[Point] = field(default_factory=list)
+    #: For each heading, the place of each point in a few words, by its id.
+    marks: dict[str, dict[str, str]] = field(default_factory=lambda: defaultdict(dict))
+    #: The columns that tell the points apart and that they were ranked by.
+    keys: list[str] = field(default_factory=list)
+    #: Who won, and then how the points were ranked.
+    answers: list[str] = field(default_factory=list)
+    note: str = ""
+
+    def add(self, point: Point, **marks: str) -> None:
+        """List a point, with its place under each heading."""
+        self.points.append(point)
+        for heading, mark in marks.items():
+            self.marks[heading][point.uid] = mark
 
     def table(self, rows: Rows, title: str, columns: Sequence[str], *, for_programs: bool) -> Table:
-        """The ranking as a table. `rows` has the marked points, in the order wanted."""
+        """The ranking as a table. `rows` has the listed points, in the order wanted."""
         keys = columns or [key for key in [*rows.own_keys(["uid", *rows.telling]), *self.keys] if key in rows]
         table = data_table(rows, columns) if for_programs else points_table(rows, title, keys)
-        marks = {id(point): mark for point, mark in self.marked}
-        table.columns.append(Column(rows.announced_key(self.heading), [marks[id(point)] for point in rows.points]))
-        table.notes.append(self.note)
+        for heading, marks in self.marks.items():
+            table.columns.append(Column(rows.announced_key(heading), [marks[point.uid] for point in rows.points]))
+        table.notes = [*filter(None, self.answers), self.note, *self.left_out_notes(), *table.notes]
         return table
 
+    def left_out_notes(self) -> list[str]:
+        """A sentence for each reason."""
+        ranked_programs = {point.program for point in self.points}
+        notes = []
+        for reason, points in self.left_out.items():
+            note = f"Left out: {count(len(points), 'point')}{',' if len(points) == 1 else ', each'} because {reason}."
+            for program, own in split(points, lambda point: point.program).items():
+                metrics = [name for point in own if point.status == "ok" for name in point.method.main or ()]
+                if metrics and program not in ranked_programs:
+                    note += f" {program} has {len(own):,} of them, and measures {metrics[0]}."
+            notes.append(note)
+        return notes
 
-def best_ranking(rows: Rows, objective: Objective, per: Sequence[str], tolerance: float, per_problem: bool) -> Ranking:
-    """The best point of each group, and those within `tolerance` percent of it."""
-    keys = [*rows.own_keys(rows.circumstances()), *per]
-    if per_problem:
-        keys += rows.problem_keys()
-    placed = []
-    for points in _groups(rows, keys):
-        placed += best_of(points, objective, tolerance / 100)
-    note = f"The best {objective.metric}{_each(keys)}, and those within {tolerance:g}% of it."
-    if any(one.point.method.purpose == "search" for one in placed):
-        note += " A brief trial of tune's search does not displace a leader that was measured again."
-    marked = [(one.point, _rank_text(one)) for one in placed]
-    return Ranking(marked, "rank", [*keys, *_settings(rows), rows.metric_key(objective.metric)], note)
+    def warn_of_left_out(self) -> None:
+        """Say it on stderr, for a format that has no notes."""
+        for note in self.left_out_notes():
+            log.warning("%s", note)
 
 
-def pareto_ranking(rows: Rows, objectives: Sequence[Objective], per: Sequence[str], pool: bool) -> Ranking:
-    """The Pareto front of each group, and the points within noise of it."""
-    keys = list(per) if pool else [*rows.own_keys(rows.circumstances()), *per]
-    marked = []
-    for points in _groups(rows, keys):
-        front = pareto_front(points, objectives)
-        if not front:
-            continue
-        group = [(point, "yes") for point in front]
-        group += [(point, "within noise") for point in near_front(points, front, objectives)]
-        marked += sorted(group, key=lambda pair: objectives[0].cost(pair[0]) or 0)
+def best_ranking(
+    entrants: Entrants, where: Sequence[str], stated: Sequence[Objective], per: Sequence[str] | None, tolerance: float
+) -> Ranking:
+    """Each problem's winner and the best of its other groups, with those within `tolerance` percent of them."""
+    rows = entrants.rows.where(*where)
+    (objective,) = chosen_objectives(entrants, rows, stated, 1)
+    standings = rank(entrants, rows, [objective], per or (), pooled=per is not None)
+    ranking = Ranking(standings.left_out)
+    for problem in standings.problems:
+        for group in problem.groups:
+            for point in group.within(tolerance / 100):
+                place = "best" if point is group.winner else f"{group.behind(point):.1%} behind"
+                ranking.add(point, rank=place, overall=_overall_place(problem.overall, point))
+        for point in problem.unconfirmed:
+            ranking.add(point, rank="unconfirmed", overall="")
+    problem_keys, group_keys = _dividing_keys(standings)
+    if len(standings.problems) <= MOST_SENTENCES:
+        ranking.answers = [_answer(rows, problem, problem_keys) for problem in standings.problems]
+    ranked = sum(len(problem.overall.points) for problem in standings.problems)
+    ranking.note = f"Of {count(ranked, 'ranked point')}, the best {objective.metric}{_each(problem_keys)}"
+    if group_keys:
+        ranking.note += f": overall, and then{_each(group_keys)}"
+    ranking.note += f". Those within {tolerance:g}% of a best are listed too."
+    ranking.keys = [*problem_keys, *group_keys, *_settings(rows, standings), rows.metric_key(objective.metric)]
+    return ranking
+
+
+def pareto_ranking(
+    entrants: Entrants, where: Sequence[str], stated: Sequence[Objective], per: Sequence[str] | None, pool: bool
+) -> Ranking:
+    """The Pareto front of each group, and the points within noise of it. `pool` leaves only the groups of `per`."""
+    rows = entrants.rows.where(*where)
+    objectives = chosen_objectives(entrants, rows, stated, 2)
+    pooled = pool or per is not None or trades_problems(rows, objectives)
+    standings = rank(entrants, rows, objectives, per or (), pooled, by_circumstances=not pool)
+    ranking = Ranking(standings.left_out)
+    for problem in standings.problems:
+        overall = {point.uid for point in problem.overall.front}
+        for group in problem.groups:
+            places = {point.uid: "within noise" for point in group.near_front()}
+            places |= {point.uid: "yes" for point in group.front}
+            for point in group.points:
+                if point.uid in places:
+                    ranking.add(point, front=places[point.uid], overall="yes" if point.uid in overall else "no")
+    problem_keys, group_keys = _dividing_keys(standings)
     aims = " and ".join(f"{'lowest' if goal.sign > 0 else 'highest'} {goal.metric}" for goal in objectives)
-    note = f"The front for the {aims}{_each(keys)}."
-    if len(keys) > len(per):
-        note += " --pool gives one front."
+    ranking.note = f"The front for the {aims}{_each([*problem_keys, *group_keys])}."
+    if group_keys:
+        ranking.note += f" overall marks the front across every {' and '.join(group_keys)}."
+    else:
+        ranking.marks.pop("overall", None)
+    if {*problem_keys, *group_keys}.difference(per or ()) and not pool:
+        ranking.note += " --pool gives one front."
     metrics = [rows.metric_key(goal.metric) for goal in objectives]
-    return Ranking(marked, "front", [*keys, *_settings(rows), *metrics], note)
+    ranking.keys = [*problem_keys, *group_keys, *_settings(rows, standings), *metrics]
+    return ranking
 
 
-def _groups(rows: Rows, keys: Sequence[str]) -> list[list[Point]]:
-    """The points that may be ranked, in groups. A trial with wrong output is often the fastest."""
-    return [[point for point in points if point.uid not in rows.rejected] for points in rows.grouped(keys).values()]
+def _overall_place(overall: Standing, point: Point) -> str:
+    if point is overall.winner:
+        return "best, no clear lead" if overall.tied else "best"
+    objective = overall.objectives[0]
+    lead = lead_of(overall.winner, point, objective)
+    if not lead.is_sure:
+        is_same = not overall.behind(point) and (measured := figure(point, objective.metric)) and measured.exact
+        return "same" if is_same else "within noise"
+    return f"{lead.gain.value:.3g}x behind" if lead.gain else "behind"
 
 
-def _rank_text(placed: Placed) -> str:
-    if placed.is_best:
-        return "best"
-    return f"{placed.behind:.1%} behind" if placed.behind >= 0 else "unconfirmed"
+def _answer(rows: Rows, problem: Problem, problem_keys: Sequence[str]) -> str:
+    """Who won one problem, and by how much. Nothing for a point with no rival."""
+    overall = problem.overall
+    if len(overall.points) == 1:
+        return ""
+    objective, (winner, second, *_) = overall.objectives[0], overall.points
+    ranked = rows.only(overall.points)
+    keys = [*ranked.own_keys(ranked.telling), *ranked.varying_choices()]
+    text = f"{_name(ranked, winner, keys)} has the {'lowest' if objective.sign > 0 else 'highest'} {objective.metric}"
+    if stated := [f"{key}={one_line(value)}" for key, value in overall.labels if key in problem_keys]:
+        text += f" for {' '.join(stated)}"
+    if overall.tied:
+        others = count(len(overall.points) - 1, "other")
+        which = f"{len(overall.tied):,} of {others}, such as " if len(overall.points) > 2 else ""
+        return f"{text}, but it cannot be told from {which}{_name(ranked, overall.tied[0], keys)}."
+    gain = lead_of(winner, second, objective).gain
+    return f"{text}, {f'{ratio_text(gain)} ' if gain else ''}ahead of {_name(ranked, second, keys)}."
 
 
-def _settings(rows: Rows) -> list[str]:
-    return [*rows.problem_keys(), "settings"] if "settings" in rows.facts else rows.varying_choices()
+def _name(rows: Rows, point: Point, keys: Sequence[str]) -> str:
+    words = []
+    for key in keys:
+        value = rows.getter(key)(point)
+        if value is not None:
+            words.append(f"{key}={value[:SHORT_COMMIT] if rows.own_in(key) == COMMIT else one_line(value)}")
+    name = " ".join(words)
+    return name if 0 < len(name) <= LONGEST_NAME else point.uid[:SHORT_UID]
+
+
+def _dividing_keys(standings: Standings) -> tuple[list[str], list[str]]:
+    """The keys in which the problems differ, and those in which the groups of one problem do."""
+    group_keys = [key for problem in standings.problems for key in _differing(problem.groups)]
+    return _differing([problem.overall for problem in standings.problems]), list(dict.fromkeys(group_keys))
+
+
+def _differing(standings: Sequence[Standing]) -> list[str]:
+    labels = [dict(standing.labels) for standing in standings]
+    keys = dict.fromkeys(key for own in labels for key in own)
+    return [key for key in keys if any(own.get(key) != labels[0].get(key) for own in labels)]
+
+
+def _settings(rows: Rows, standings: Standings) -> list[str]:
+    ranked = rows.only([point for problem in standings.problems for point in problem.overall.points])
+    return [*ranked.problem_keys(), "settings"] if "settings" in ranked.facts else ranked.varying_choices()
 
 
 def _each(keys: Sequence[str]) -> str:

@@ -1,5 +1,6 @@
 // The controls. They are built once for a program, and then only updated, so that they keep the focus.
 
+import { baselineOptions, baselineSelector } from "./baseline.js";
 import { byId, counted, element, fill, selector } from "./dom.js";
 import { valueText } from "./program.js";
 import { changeState, facetName, readState, resetState } from "./state.js";
@@ -45,9 +46,7 @@ export function buildControls(programs, program) {
 
   const metrics = program.metrics.map(({ key, label }) => [key, label]);
   const colours = [["", "automatic"], ...fields.map(({ key }) => [key, key])];
-  const free = fields.filter(
-    ({ key, kind }) => ["choice", "experiment"].includes(kind) && !program.problem.includes(key),
-  );
+  const free = fields.filter(({ kind }) => ["choice", "experiment"].includes(kind));
   fill(
     byId("options"),
     metrics.length > 1 && selector("Metric", metrics, "", (metric) => changeState({ metric })),
@@ -58,10 +57,18 @@ export function buildControls(programs, program) {
         "per",
         free.map(({ key }) => [key, ""]),
       ),
+    program.problem.length > 0 && poolSwitch(program),
+    program.points.length > 1 && program.metrics.some(({ sign }) => sign) && baselineSelector(),
   );
   const choice = fields.find(({ kind, values }) => kind === "choice" && /^[\w.-]{1,16}$/.test(values[0]));
   const examples = [choice && `${choice.key}=${choice.values[0]}`, metrics[0] && `${metrics[0][0]}>1`];
   byId("filter").placeholder = ["Filter: a word", ...examples].filter(Boolean).join(", ");
+}
+
+function poolSwitch(program) {
+  const onchange = ({ target }) => changeState({ pool: target.checked ? "1" : "" });
+  const text = `Rank across ${program.problem.length > 2 ? "problems" : program.problem.join(" and ")}`;
+  return element("label", { class: "selector" }, element("input", { id: "pool", type: "checkbox", onchange }), text);
 }
 
 function facetItems(field) {
@@ -97,7 +104,8 @@ function menu(title, name, items) {
   return element("details", { class: "menu", "data-name": name, ontoggle: keepOnScreen }, summary, list);
 }
 
-export function updateControls({ program, state, points, error, metric }) {
+export function updateControls(view) {
+  const { program, state, points, error, metric, baseline } = view;
   const text = state.get("q") ?? "";
   if (byId("filter").value !== text) byId("filter").value = text;
   byId("filter").ariaInvalid = String(Boolean(error));
@@ -109,7 +117,10 @@ export function updateControls({ program, state, points, error, metric }) {
     node.querySelector("b").textContent = ticked.length > 2 ? `${ticked.length} values` : ticked.join(", ");
     for (const box of node.querySelectorAll("input")) box.checked = ticked.includes(box.value);
   }
+  const values = { Metric: metric?.key, Colour: state.get("colour"), Baseline: baseline?.uid };
   for (const select of byId("options").querySelectorAll("select")) {
-    select.value = select.ariaLabel === "Metric" ? metric.key : (state.get("colour") ?? "");
+    if (select.ariaLabel === "Baseline") fill(select, baselineOptions(view));
+    select.value = values[select.ariaLabel] ?? "";
   }
+  if (byId("pool")) byId("pool").checked = state.has("pool");
 }

@@ -49,22 +49,27 @@ function comparisonTest(program, key, operator, typed) {
   const metric = program.metric(key);
   const wanted = unquoted(typed);
   const holds = COMPARISONS[operator];
-  if (key === "uid" && holds(0, 0) && !/[<>]/.test(operator)) return (point) => point.uid.startsWith(wanted);
+  const isOrder = /[<>]/.test(operator);
+  if (key === "uid" && !isOrder) return (point) => holds(point.uid.slice(0, wanted.length), wanted);
   if (!field && !metric) {
     const known = [...program.varying, ...program.metrics.filter((one) => one.isMain)].map((one) => one.key);
     return `These points have no “${key}”. Try: ${known.join(", ")}.`;
   }
   if (!typed) return `Give a value after ${key}${operator}`;
-  const isOrder = /[<>]/.test(operator);
   if ((isOrder || !field) && !isNumeric(wanted)) return `${key}${operator} needs a number, and “${wanted}” is not one.`;
+  // As in --where, what a point lacks is unequal to every value, and neither more nor less.
+  const ifLacking = operator === "!=";
   if (!field) {
-    return (point) => point.figures.has(key) && holds(...numbers(figureDigits(figureOf(point, metric)), wanted));
+    return (point) => {
+      const figure = figureOf(point, metric);
+      return figure ? holds(...numbers(figureDigits(figure), wanted)) : ifLacking;
+    };
   }
   const matching = field.values.map((value) => {
     if (isNumeric(value) && isNumeric(wanted)) return holds(...numbers(value, wanted));
     return !isOrder && holds(value, wanted);
   });
-  return (point) => matching[field.codes[point.index]];
+  return (point) => matching[field.codes[point.index]] ?? ifLacking;
 }
 
 /** A number matches a whole value. Other text matches within a value or a warning's kind, or starts an id. */

@@ -1,8 +1,10 @@
-// The finding, for each problem. Failed and suspect points are never ranked, and no lead within the noise is claimed.
+// The finding: each problem's winner, and then the best of each of its groups. No lead within the noise is claimed.
 
+import { baselineJudge, baselineNote, leadText } from "./baseline.js";
 import { byId, counted, element, fill, groupBy, shortened } from "./dom.js";
 import { historyFinding } from "./history.js";
 import { figureOf, figureText, shortUid } from "./program.js";
+import { dividingKeys, haveOneUnit, leadOf, rankPoints, ratioText } from "./ranking.js";
 import { openPoint } from "./state.js";
 
 const FIRST_FINDINGS = 6;
@@ -10,10 +12,15 @@ const MOST_FINDINGS = 200;
 
 export function showHeadline(view) {
   const { program, points } = view;
-  const { title, text, findings = [] } = overallFinding(view);
-  const cards = findings.slice(0, MOST_FINDINGS).map((finding) => findingCard(view, finding));
+  const { title, text, findings = [], leftOut } = overallFinding(view);
+  const judge = baselineJudge(view);
+  const cards = findings.slice(0, MOST_FINDINGS).map((finding) => findingCard(view, finding, judge));
   const rest = cards.slice(FIRST_FINDINGS);
-  const notes = [text, ...leftOut(points)];
+  const notes = [text, baselineNote(view), ...(leftOut ? leftOutNotes(leftOut) : failedNotes(points))];
+  if (program.others.length) {
+    const others = program.others.map(({ name, total }) => `${name} (${counted(total, "point")})`);
+    notes.push(`Each program is ranked by itself. Choose under Program for ${shortened(others.join(", "), 300)}.`);
+  }
   if (findings.length > MOST_FINDINGS) notes.push(`These are the first ${MOST_FINDINGS} of ${findings.length}.`);
   if (program.total > program.points.length) {
     const held = `${program.points.length.toLocaleString("en")} of ${counted(program.total, "point")}`;
@@ -31,7 +38,7 @@ export function showHeadline(view) {
 }
 
 function overallFinding(view) {
-  const { program, points, metric, per } = view;
+  const { points, metric } = view;
   if (!points.length) return { title: "No point matches", text: "Change the filter, or reset it." };
   if (!points.some((point) => point.status === "ok")) {
     return { title: points.length === 1 ? "The point failed" : `All ${counted(points.length, "point")} failed` };
@@ -39,105 +46,166 @@ function overallFinding(view) {
   const overCommits = historyFinding(view);
   if (overCommits) return overCommits;
   if (!metric) return { title: "These points have no figures" };
-  const sound = points.filter((point) => figureOf(point, metric) && !point.isSuspect);
-  if (!sound.length) return { title: `Nothing to rank by ${metric.label}` };
   if (!metric.sign) {
     return {
-      title: `${metric.label} of ${counted(sound.length, "point")}`,
+      title: `${metric.label} of ${counted(points.filter((point) => figureOf(point, metric)).length, "point")}`,
       text: "It does not say which way is better, so nothing is ranked.",
     };
   }
-  const groups = program.grouped(sound, per);
-  const findings = groups.flatMap((group) => findingsIn(view, group));
-  const keys = per.filter((key) => program.grouped(sound, [key]).length > 1);
+  const { problems, leftOut } = rankPoints(view, points, [metric]);
+  if (!problems.length) return { title: `Nothing to rank by ${metric.label}`, leftOut };
+  if (!problems.every((problem) => haveOneUnit(problem.points, metric))) {
+    return { title: `${metric.label} has units that cannot be converted`, text: "Choose the points of one unit." };
+  }
+  return { ...rankingFinding(view, problems), leftOut };
+}
+
+function rankingFinding(view, unordered) {
+  const { program, metric } = view;
+  const byWinner = new Map(unordered.map((problem) => [problem.points[0], problem]));
+  const keys = differingKeys(view, [...byWinner.keys()], 0);
+  const winners = program.grouped([...byWinner.keys()], keys).flat();
+  const problems = winners.map((winner) => byWinner.get(winner));
+  const findings = [
+    ...problems.flatMap((problem) => problemFindings(view, problem, keys)),
+    ...problems.flatMap((problem) => groupFindings(view, problem, keys)),
+  ];
   const extreme = `${metric.sign > 0 ? "Lowest" : "Highest"} ${metric.label}`;
-  if (findings.length === 1) {
-    const [only] = findings;
-    const alone = sound.length === 1 ? metric.label : extreme;
-    const title =
-      only.decision ?? `${only.isTied ? `No clear winner. ${extreme}` : alone}: ${figureText(only.point, metric)}`;
-    return { title, findings: [{ ...only, decision: undefined }] };
+  const hasRivals = problems.some((problem) => problem.points.length > 1);
+  if (problems.length === 1) {
+    const [first, ...rest] = findings;
+    if (first.decision && !rest.length) return { title: first.decision, findings: [{ ...first, decision: undefined }] };
+    const claim = first.tied ? `No clear winner. ${extreme}` : extreme;
+    if (!first.decision)
+      return { title: `${hasRivals ? claim : metric.label}: ${figureText(first.point, metric)}`, findings };
   }
   const kind = keys.length > 2 ? "problem" : keys.join(" and ");
   const each = kind ? ` for each ${kind}` : "";
   if (findings.every((finding) => finding.decision)) return { title: `What tune found${each}`, findings };
-  if (groups.length < sound.length) return { title: `${extreme}${each}`, findings };
-  const ordered = sound.toSorted((one, other) => figureOf(one, metric).median - figureOf(other, metric).median);
+  if (hasRivals) return { title: `${extreme}${each}`, findings };
+  const ordered = winners.toSorted((one, other) => figureOf(one, metric).median - figureOf(other, metric).median);
   const [least, most] = [ordered[0], ordered.at(-1)].map((point) => figureText(point, metric).replace(/ ~?±.*/, ""));
   return {
     title: `${metric.label} ranges from ${least} to ${most}`,
-    text: `There is one point${each}, so nothing is ranked.`,
+    text: `There is one point${each}, so nothing is ranked. To set them against each other, tick “Rank across”.`,
     findings,
   };
 }
 
-/** The decisions of `tune` on one problem's points or, without any, the best of them. */
-function findingsIn({ program, metric }, group) {
-  const winners = group.filter((point) => point.decision?.metrics[0] === metric.key);
-  if (winners.length)
-    return winners.map((point) => ({ point, decision: point.decision.title, text: point.decision.text }));
+/** The keys in which some points' problems (0) or groups (1) differ. */
+function differingKeys(view, points, level) {
+  const samples = [...groupBy(points, (point) => point.division).values()];
+  const keys = new Set(samples.flatMap(([point]) => dividingKeys(view, point)[level]));
+  return [...keys].filter((key) => {
+    const codes = view.program.fieldsByKey.get(key)?.codes ?? [];
+    const codeOf = (point) => (level || dividingKeys(view, point)[0].includes(key) ? codes[point.index] : -1);
+    return points.some((point) => codeOf(point) !== codeOf(points[0]));
+  });
+}
 
-  // As in `show experiment best`, a brief trial does not displace a point that was measured with care.
-  const careful = group.filter((point) => point.stage !== "search");
-  const cost = (point) => metric.sign * figureOf(point, metric).median;
-  const [point, ...others] = (careful.length ? careful : group).sort((one, other) => cost(one) - cost(other));
-  if (!careful.length) {
-    return [
-      {
-        point,
-        isTied: others.length > 0,
-        text: "A brief trial, whose figure is partly luck. It is not tune's decision.",
-      },
-    ];
-  }
-  const choices = program.fields.filter((field) => field.kind === "choice" || field.kind === "circumstance");
-  const rivals = others.filter((other) => choices.some(({ codes }) => codes[other.index] !== codes[point.index]));
-  if (!rivals.length) return [{ point, text: point.stage ? "This is not tune's decision." : "" }];
-  const best = figureOf(point, metric);
-  const tied = rivals.filter((rival) => !isSurelyBetter(best, figureOf(rival, metric), metric.sign));
-  let text = `Ahead of ${counted(rivals.length, "other")}, beyond the noise. The next has ${figureText(rivals[0], metric)}.`;
+/** The choices that state a point's problem, of those in which the problems differ. */
+const ownProblemKeys = (view, point, keys) => keys.filter((key) => dividingKeys(view, point)[0].includes(key));
+
+/** A problem's winner, with `compare`'s verdicts on it and each of its rivals. */
+function problemFindings(view, { points, groups }, problemKeys) {
+  const { program, metric } = view;
+  const [point, ...rivals] = points;
+  const keys = ownProblemKeys(view, point, problemKeys);
+  const name = [groups.length > 1 && "Overall", program.groupName(point, keys)].filter(Boolean).join(", ");
+  const shared = { kind: "overall", name, keys, best: point };
+  const decided = groups.length === 1 ? decisionFindings(view, points, shared) : [];
+  if (decided.length) return decided;
+
+  const tied = rivals.filter((rival) => leadOf(point, rival, metric).verdict !== "better");
+  const others = counted(rivals.length, "other");
+  const named = (rival) =>
+    `${shortened(program.label(rival, keys), 80) || shortUid(rival)}, with ${figureText(rival, metric)}`;
+  let text = "";
   if (tied.length) {
-    const hasFewRuns = [point, ...tied].some((one) => figureOf(one, metric).margin === null);
-    const others = counted(rivals.length, "other");
     const which = tied.length < rivals.length ? `${tied.length} of ${others}` : others;
-    text = `${hasFewRuns ? "Too few runs to tell it from" : "Not clearly ahead of"} ${which}.`;
+    text = `It cannot be told from ${which}. The nearest is ${named(tied[0])}.`;
+  } else if (rivals.length) {
+    const { gain } = leadOf(point, rivals[0], metric);
+    text = `Ahead of ${others}, beyond the noise. The next is ${named(rivals[0])}${gain ? `: ${ratioText(gain)} behind` : ""}.`;
   }
-  return [{ point, isTied: tied.length > 0, text: point.stage ? `${text} This is not tune's decision.` : text }];
+  return [{ ...shared, point, tied: tied.length, text: `${text} ${tuneRemark(point, metric)}`.trim() }];
 }
 
-/** Whether the intervals lie apart, even when each is widened by what a machine wanders between measurements. */
-function isSurelyBetter(best, other, sign) {
-  if (best.margin === null || other.margin === null) return false;
-  const [lower, higher] = sign > 0 ? [best, other] : [other, best];
-  return lower.high + lower.margin * Math.abs(lower.median) < higher.low - higher.margin * Math.abs(higher.median);
+/** The best of each group, judged against the winner of its problem. */
+function groupFindings(view, { points: [winner], groups }, problemKeys) {
+  if (groups.length < 2) return [];
+  const leaders = groups.map(([point]) => point);
+  const keys = [...ownProblemKeys(view, winner, problemKeys), ...differingKeys(view, leaders, 1)];
+  return groups.flatMap((group) => {
+    const [point] = group;
+    const shared = { kind: "group", name: view.program.groupName(point, keys), keys, best: point };
+    const decided = decisionFindings(view, group, shared);
+    if (decided.length) return decided;
+    let text = "The best overall.";
+    if (point !== winner) {
+      const { verdict, gain } = leadOf(winner, point, view.metric);
+      const behind = gain ? `${ratioText(gain)} behind` : "Behind";
+      text = `${verdict === "better" ? behind : "It cannot be told from"} the best overall.`;
+    }
+    return [{ ...shared, point, text: `${text} ${tuneRemark(point, view.metric)}`.trim() }];
+  });
 }
 
-function findingCard({ program, metric, per }, { point, decision, text, figure, name, label }) {
+/** What `tune` decided for these points. It keeps its default against a lead that is small or unsure. */
+function decisionFindings({ program, metric }, points, shared) {
+  const [best] = points;
+  return points
+    .filter((point) => point.decision?.metrics[0] === metric.key)
+    .map((point) => {
+      let { text } = point.decision;
+      if (figureOf(point, metric).median !== figureOf(best, metric).median) {
+        const name = shortened(program.label(best, shared.keys), 80) || shortUid(best);
+        text += ` The best figure is ${figureText(best, metric)}, of ${name}.`;
+      }
+      return { ...shared, point, decision: point.decision.title, text };
+    });
+}
+
+function tuneRemark(point, metric) {
+  if (point.lucky?.includes(metric.key))
+    return "A brief trial, whose figure is partly luck. It is not tune's decision.";
+  return point.stage && !point.decision ? "This is not tune's decision." : "";
+}
+
+function findingCard({ program, metric, per }, finding, judge) {
+  const { point, decision, text, figure, name, label, keys = per } = finding;
   const other = program.metric(program.tradeOff);
   const also = !figure && other && other !== metric && figureOf(point, other);
-  const link = label ?? (program.label(point, per) || shortUid(point));
-  return element(
+  const link = label ?? (program.label(point, keys) || shortUid(point));
+  const lead = finding.best && judge?.(point);
+  const card = element(
     "li",
     { "data-uid": point?.uid ?? "" },
-    element("h3", {}, name ?? program.groupName(point, per)),
+    element("h3", {}, name),
     element("strong", {}, figure ?? figureText(point, metric)),
     also && element("span", { class: "also" }, `${other.label} ${figureText(point, other)}`),
     point ? pointLink(point, shortened(link, 160)) : element("p", {}, link),
     element("p", {}, decision && element("b", {}, `${decision}. `), text),
+    lead && element("p", { class: "gain" }, "Against the baseline: ", element("b", {}, leadText(lead))),
   );
+  if (finding.best) Object.assign(card.dataset, { kind: finding.kind, best: finding.best.uid });
+  return card;
 }
 
 function pointLink(point, text) {
   return element("button", { type: "button", class: "link", onclick: () => openPoint(point) }, text);
 }
 
-function leftOut(points) {
+function leftOutNotes(leftOut) {
+  return [...leftOut.keys()].sort().map((reason) => {
+    const { length } = leftOut.get(reason);
+    return `Left out: ${counted(length, "point")}, ${length > 1 ? "each " : ""}because ${reason}.`;
+  });
+}
+
+function failedNotes(points) {
   const failed = points.filter((point) => point.status !== "ok").length;
-  const suspect = points.filter((point) => point.status === "ok" && point.isSuspect).length;
-  const notes = [];
-  if (failed && failed < points.length) notes.push(`Not ranked or charted: ${counted(failed, "failed point")}.`);
-  if (suspect) notes.push(`Not ranked: ${counted(suspect, "suspect point")}.`);
-  return notes;
+  return failed && failed < points.length ? [`Not charted: ${counted(failed, "failed point")}.`] : [];
 }
 
 /** Each kind of failure, with its first case. */

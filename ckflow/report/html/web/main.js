@@ -12,6 +12,7 @@ import { showTable } from "./table.js";
 import { makeView } from "./view.js";
 
 const allPrograms = JSON.parse(byId("data").textContent).map((data) => new Program(data));
+for (const program of allPrograms) program.others = allPrograms.filter((other) => other !== program);
 const lastShown = {};
 
 /** The state as text, without some names that a part of the page does not depend on. */

@@ -1,8 +1,9 @@
 // The panel that shows one point in full, and the cards of the platforms.
 
+import { baselineButton } from "./baseline.js";
 import { byId, counted, element, factList, fill, groupBy, simpleTable } from "./dom.js";
 import { layersTable } from "./layers.js";
-import { figureOf, figureText, shortUid, valueText } from "./program.js";
+import { figureOf, figureText, MOST_SHOWN_RUNS, shortUid, valueText } from "./program.js";
 import { changeState } from "./state.js";
 
 export function startPanel() {
@@ -43,7 +44,8 @@ export function showPanel(program, point) {
       element("h2", { id: "panel-title" }, `Point ${shortUid(point)}`),
       element("button", { id: "close", type: "button" }, "Close"),
     ),
-    element("p", {}, program.name, point.created && `, measured ${point.created}`),
+    element("p", {}, program.name, point.created && `, measured ${point.created.slice(0, 19).replace("T", " ")}`),
+    point.status === "ok" && element("p", {}, baselineButton(point)),
     part("Why it failed", point.status !== "ok" && failure),
     part("Decision", point.decision && element("p", {}, `${point.decision.title}. ${point.decision.text}`)),
     part(
@@ -65,7 +67,7 @@ export function showPanel(program, point) {
     ),
     part("Measure it again", commandToCopy(`ckflow replay ${point.uid}`)),
     part("Output files", point.outputs && outputsOf(point)),
-    part("Samples", point.samples && samplesOf(program, point)),
+    part("Samples", samplesOf(program, point)),
     part("Platform", factList(program.platforms[point.platform])),
     part(
       "Circumstances",
@@ -88,11 +90,15 @@ function outputsOf(point) {
 }
 
 function samplesOf(program, point) {
-  return Object.entries(point.samples).map(([key, { runs, values }]) => {
-    const { label, unit } = program.metric(key);
-    const which = values.length < runs ? `the first ${values.length} of ${runs} runs` : counted(runs, "run");
-    return [element("p", {}, `${label}${unit ? ` (${unit})` : ""}, ${which}`), element("pre", {}, values.join("  "))];
+  const metrics = program.metrics.filter((metric) => metric.isMain && figureOf(point, metric)?.runs.length);
+  const parts = metrics.map((metric) => {
+    const { runs, unit = metric.unit } = figureOf(point, metric);
+    const values = runs.slice(0, MOST_SHOWN_RUNS).map((run) => Number(run.toPrecision(6)));
+    const which = `${values.length < runs.length ? `the first ${values.length} of ` : ""}${counted(runs.length, "run")}`;
+    const heading = `${metric.label}${unit ? ` (${unit})` : ""}, ${which}`;
+    return [element("p", {}, heading), element("pre", {}, values.join("  "))];
   });
+  return parts.length > 0 && parts;
 }
 
 function commandToCopy(command) {

@@ -3,7 +3,8 @@
 import { counted, groupBy, numberText } from "./dom.js";
 import { isNumeric } from "./filter.js";
 import { seriesStyle } from "./plot.js";
-import { figureOf, shortUid, valueText } from "./program.js";
+import { figureOf, MOST_SHOWN_RUNS, shortUid, valueText } from "./program.js";
+import { frontOf, rankPoints } from "./ranking.js";
 
 const MOST_CHOICES = 8;
 const MOST_SEARCHES = 6;
@@ -64,11 +65,12 @@ export function tradeOffPlots(view, charted) {
   const sets = seriesSets(view, points, (point) => dotOf(point, figureOf(point, metric), figureOf(point, other)));
   // A score such as an accuracy is traded for speed by changing the problem, so its front spans problems.
   const hasScore = [metric, other].some((one) => one.exact && one.sign < 0);
-  const keys = view.per.filter((key) => !hasScore || !program.problem.includes(key));
-  const sound = points.filter((point) => !point.isSuspect);
-  for (const group of program.grouped(sound, keys)) {
-    const careful = group.filter((point) => point.stage !== "search");
-    const dots = frontOf(careful.length ? careful : group, metric, other);
+  const { problems } = rankPoints(view, points, [metric, other], hasScore || view.state.has("pool"));
+  for (const group of problems.flatMap((problem) => problem.groups)) {
+    const dots = frontOf(group, metric, other).map((point) => ({
+      x: figureOf(point, metric).median,
+      y: figureOf(point, other).median,
+    }));
     const isOneSeries = group.every((point) => view.seriesOf[point.index] === view.seriesOf[group[0].index]);
     const colour = isOneSeries ? seriesStyle(view.seriesOf[group[0].index]).colour : "muted";
     if (dots.length > 1) sets.push({ isLine: true, stepped: "before", colour, dots });
@@ -79,16 +81,6 @@ export function tradeOffPlots(view, charted) {
   return [
     { title: `${other.label} against ${metric.label}`, caption, ...axes, sets, points, height: 400, isWide: true },
   ];
-}
-
-function frontOf(points, across, up) {
-  const dots = points.map((point) => ({ x: figureOf(point, across).median, y: figureOf(point, up).median }));
-  dots.sort((one, other) => across.sign * (one.x - other.x) || up.sign * (one.y - other.y));
-  const front = [];
-  for (const dot of dots) {
-    if (!front.length || up.sign * (dot.y - front.at(-1).y) < 0) front.push(dot);
-  }
-  return front;
 }
 
 /** Gives each point a shift between -0.5 and 0.5, so that the series within one row of a plot lie side by side. */
@@ -265,7 +257,7 @@ export function tailPlots({ program, metric }, charted) {
 
 export function spreadPlots(view, charted) {
   const { program, metric } = view;
-  const runsOf = (point) => point.samples?.[metric.key]?.values ?? [];
+  const runsOf = (point) => figureOf(point, metric).runs.slice(0, MOST_SHOWN_RUNS);
   const shares = (point) => runsOf(point).map((value) => value / figureOf(point, metric).median - 1);
   const repeated = charted.filter((point) => runsOf(point).length > 1 && figureOf(point, metric).median > 0);
   if (!repeated.length) return [];
@@ -276,7 +268,7 @@ export function spreadPlots(view, charted) {
   );
   const dots = (point) =>
     shares(point).map((x, run) => ({ point, x, y: top.indexOf(point), text: `run ${run + 1}: ${percentText(x)}` }));
-  const isCut = top.some((point) => point.samples[metric.key].runs > runsOf(point).length);
+  const isCut = top.some((point) => figureOf(point, metric).runs.length > MOST_SHOWN_RUNS);
   const caption = `Each dot is one run${isCut ? ", of a point's first 200" : ""}.${note}`;
   const axes = { x: { title: `${metric.label}, from its point's median`, format: percentText }, y: { names } };
   return [

@@ -1,4 +1,4 @@
-// One program's points, as page_data.py wrote them.
+// One program's points, as data.py wrote them.
 
 import { groupBy } from "./dom.js";
 
@@ -8,13 +8,15 @@ export const shortUid = (point) => point.uid.slice(0, 8);
 
 export const figureOf = (point, metric) => point.figures.get(metric.key);
 
+/** The page lists and draws this many of a figure's runs. */
+export const MOST_SHOWN_RUNS = 200;
+
 /** A figure with its unit. A time in seconds brings a unit of its own. */
 export function figureText(point, metric) {
   const figure = figureOf(point, metric);
   if (!figure) return "";
-  return ["", "s"].includes(metric.unit)
-    ? figure.text
-    : figure.text.replace(/^\S+/, (number) => `${number} ${metric.unit}`);
+  const unit = figure.unit ?? metric.unit;
+  return ["", "s"].includes(unit) ? figure.text : figure.text.replace(/^\S+/, (number) => `${number} ${unit}`);
 }
 
 /** A field's value for people, who must be able to tell an empty one from a missing one. */
@@ -33,8 +35,10 @@ export class Program {
       point.isSuspect = point.warnings.some((warning) => warningKind(warning) === "suspect");
       const stored = Object.entries(point.figures);
       point.figures = new Map();
-      for (const [key, [median, text, low, high, margin]] of stored) {
-        point.figures.set(key, { median, text, low, high, margin, range: [low, high] });
+      const { created, turn } = point;
+      for (const [key, [median, text, low, high, runs, rare]] of stored) {
+        const samples = runs.length ? runs : [median];
+        point.figures.set(key, { median, text, low, high, range: [low, high], runs, samples, created, turn, ...rare });
       }
     }
   }

@@ -1,8 +1,9 @@
 // The table of the chosen points.
 
+import { baselineJudge, leadText } from "./baseline.js";
 import { byId, element, fill } from "./dom.js";
 import { isNumeric } from "./filter.js";
-import { figureOf, shortUid, warningKind } from "./program.js";
+import { figureOf, figureText, shortUid, warningKind } from "./program.js";
 import { changeState, openPoint } from "./state.js";
 
 const PAGE_ROWS = 50;
@@ -25,7 +26,8 @@ function noteTags(point) {
 }
 
 /** Each column has an id, a heading, a point's cell, and the value to sort a point by. */
-function columnsOf({ program, metric: chosen }) {
+function columnsOf(view) {
+  const { program, metric: chosen } = view;
   const fields = program.fieldsOf(program.columns).map(({ key, values, codes }) => ({
     id: `field.${key}`,
     heading: key,
@@ -39,9 +41,22 @@ function columnsOf({ program, metric: chosen }) {
       id: `metric.${metric.key}`,
       heading: ["", "s"].includes(metric.unit) ? metric.label : `${metric.label} (${metric.unit})`,
       kind: "number",
-      cell: (point) => figureOf(point, metric)?.text,
+      cell: (point) => (figureOf(point, metric)?.unit ? figureText(point, metric) : figureOf(point, metric)?.text),
       order: (point) => figureOf(point, metric)?.median,
     }));
+  const judge = baselineJudge(view);
+  if (judge) {
+    figures.push({
+      id: "baseline",
+      heading: "against the baseline",
+      kind: "text",
+      cell: (point) => {
+        const lead = judge(point);
+        return lead && element("span", {}, leadText(lead));
+      },
+      order: (point) => (judge(point) ? chosen.sign * figureOf(point, chosen).median : undefined),
+    });
+  }
   const uid = {
     id: "uid",
     heading: "point",

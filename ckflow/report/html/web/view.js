@@ -6,7 +6,8 @@ export const COLOURS = 8;
 
 export function makeView(program, state) {
   const { points, error } = choosePoints(program, state);
-  const metric = program.metric(state.get("metric")) ?? program.metrics[0];
+  const metric = program.metric(state.get("metric")) ?? usualMetric(program, points);
+  const baseline = program.byUid.get(state.get("baseline"));
   const per = [...new Set([...program.circumstances, ...program.problem, ...state.getAll("per")])];
   const colourKeys = state.get("colour") ? [state.get("colour")] : usualColourKeys(program);
   // Series are numbered among all the points, so that each keeps its colour under any filter.
@@ -16,7 +17,13 @@ export function makeView(program, state) {
     for (const point of group) seriesOf[point.index] = seriesNames.length;
     seriesNames.push(program.groupName(group[0], colourKeys));
   }
-  return { program, state, points, error, metric, per, seriesNames, seriesOf };
+  return { program, state, points, error, metric, baseline, per, seriesNames, seriesOf };
+}
+
+/** The first metric with a direction that a chosen point has, as `best` takes it. */
+function usualMetric(program, points) {
+  const isRanked = (metric) => metric.isMain && metric.sign && points.some((point) => point.figures.has(metric.key));
+  return program.metrics.find(isRanked) ?? program.metrics[0];
 }
 
 /** Circumstances such as the library or, if those are all alike, a part of the problem that colours can tell apart. */

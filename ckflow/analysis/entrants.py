@@ -1,0 +1,153 @@
+"""Which points may be ranked, and which of them are rivals.
+
+Nothing in `Entrants` depends on a filter, so the report holds it as data and ranks whatever its reader chooses.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from ckflow.analysis.context import EDITS
+from ckflow.analysis.current import _request_key, current_points
+from ckflow.analysis.rows import Rows
+from ckflow.analysis.units import in_one_unit
+from ckflow.schema.point import Point
+
+#: Why a point is not ranked. As those of `current_points`, each ends the sentence "It is left out because".
+FAILED = "it failed"
+SUSPECT = "it is suspect"
+POOLED = "its runs are counted with those of a newer saved run"
+
+_Key = TypeVar("_Key", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Division:
+    """The keys in which a point must agree with others to be in one problem with them, and in one group of it."""
+
+    #: Choices, such as a size. Points of two programs are never in one problem.
+    problem: tuple[str, ...]
+    #: Circumstances, such as the target or the library.
+    circumstances: tuple[str, ...]
+    #: Choices that were set for their own sake, but that make no other problem.
+    variants: tuple[str, ...]
+
+    def keys(self, per: Sequence[str], pooled: bool) -> tuple[list[str], list[str]]:
+        """The keys of the problem and those of the group. `pooled` keeps only the choices that `per` names."""
+        problem = [key for key in self.problem if not pooled or key in per]
+        group = [*self.circumstances, *(() if pooled else self.variants), *per]
+        return problem, [key for key in dict.fromkeys(group) if key not in problem]
+
+
+class Entrants:
+    """All the points that a ranking may be asked to choose among. The mappings are by a point's id."""
+
+    def __init__(self, stored: Rows, homes: Mapping[str, str] | None = None) -> None:
+        """`homes` names each point's experiment, if there are several. No point outdates another experiment's."""
+        self._homes = homes or {}
+        #: The number of the code that a point measured: its experiment, program, commit and sources.
+        self.version: dict[str, int] = {}
+        #: Why a point does not stand even among those of its version.
+        self.replaced: dict[str, str] = {}
+        standing: dict[str, Point] = {}
+        for number, points in enumerate(split(stored.points, lambda point: self._code(stored, point)).values()):
+            self.version |= {point.uid: number for point in points}
+            if len(points) > 1:
+                standing |= self._settle(_part(stored, points))
+        points = in_one_unit([standing.get(point.uid, point) for point in stored.points])
+        #: Every point. One that pools saved runs, or whose unit was converted, is a copy.
+        self.rows = _part(stored, points)
+        #: For the points that are ok.
+        self.division: dict[str, Division] = {}
+        for points in split(self.rows.points, lambda point: point.program).values():
+            self.division |= _divisions(_part(self.rows, points))
+
+    def _code(self, rows: Rows, point: Point) -> Hashable:
+        edits = map(rows.context(point).get, EDITS)
+        return self._homes.get(point.uid), point.program, point.source.commit, point.source.dirty, *edits
+
+    def _settle(self, rows: Rows) -> dict[str, Point]:
+        current = current_points(rows)
+        for repeats in current.pooled.values():
+            self.replaced |= {point.uid: POOLED for point in repeats if point.uid not in current.pooled}
+        for reason, points in current.left_out.items():
+            self.replaced |= {point.uid: reason for point in points}
+        return {point.uid: point for point in current.points}
+
+    def request(self, point: Point) -> Hashable:
+        """The same for the points of several versions that may outdate each other."""
+        return self._homes.get(point.uid), _request_key(self.rows, point, False)
+
+    def outdated(self, chosen: Sequence[Point]) -> dict[str, str]:
+        """Why points give way to those of another version.
+
+        Only the versions of the chosen points count, so that an older one can be ranked by choosing it. But they
+        count whole: a filter on a figure must not bring an outdated point back.
+        """
+        versions = {self.version[point.uid] for point in chosen}
+        points = [one for one in self.rows.points if self.version[one.uid] in versions and one.uid not in self.replaced]
+        reasons: dict[str, str] = {}
+        for own in split(points, lambda point: (self._homes.get(point.uid), point.program)).values():
+            if len({self.version[point.uid] for point in own}) > 1:
+                for reason, old in current_points(self.rows.only(own)).left_out.items():
+                    reasons |= {point.uid: reason for point in old}
+        return reasons
+
+    def fault(self, point: Point) -> str:
+        """Why a point that stands is ranked by no metric, if there is a reason. Wrong output is often the fastest."""
+        if point.status != "ok":
+            return FAILED
+        return SUSPECT if point.uid in self.rows.suspects else ""
+
+
+def split(points: Iterable[Point], key_of: Callable[[Point], _Key]) -> dict[_Key, list[Point]]:
+    """The points by their keys."""
+    parts = defaultdict(list)
+    for point in points:
+        parts[key_of(point)].append(point)
+    return parts
+
+
+def _part(rows: Rows, points: Sequence[Point]) -> Rows:
+    """Rows are slow to make, so they are kept if they hold these very points."""
+    return rows if list(map(id, points)) == list(map(id, rows.points)) else rows.only(points)
+
+
+def _divisions(rows: Rows) -> dict[str, Division]:
+    """The divisions of one program's points."""
+    circumstances = tuple(sorted(rows.own_keys(rows.circumstances())))
+    working = [point for point in rows.points if point.status == "ok"]
+    # A program shows a word under a choice's name to say what came of that choice, as with the precision.
+    outcomes = {name for point in working for name in point.details.shown()}
+    tuned_for = {name for point in working if point.method.verdict for name in point.method.verdict.problem}
+    divisions: dict[str, Division] = {}
+    for keys, points in _problems(working, (), outcomes):
+        variants = []
+        for name in sorted(tuned_for.union(*(point.source.problem for point in points)).difference(keys)):
+            if len({point.choices[name] for point in points if name in point.choices}) > 1:
+                variants.append(name)
+        division = Division(keys, circumstances, tuple(variants))
+        divisions |= {point.uid: division for point in points}
+    return divisions
+
+
+def _problems(
+    points: Sequence[Point], keys: tuple[str, ...], outcomes: set[str]
+) -> Iterator[tuple[tuple[str, ...], Sequence[Point]]]:
+    """The points of each problem, with the choices that state it. All of `points` agree in `keys`.
+
+    A choice that some rivals lack, as one runtime's own does, belongs to a way of solving the problem.
+    """
+    stated = {name for point in points for name in point.source.problem}.difference(keys, outcomes)
+    lacking = {name for point in points for name in point.source.problem if name not in point.choices}
+    shared = stated - lacking
+    if not shared:
+        yield keys, points
+        return
+
+    def values(point: Point) -> frozenset[tuple[str, object]]:
+        return frozenset((name, point.choices[name]) for name in point.source.problem if name in shared)
+
+    for pairs, own in split(points, values).items():
+        yield from _problems(own, (*keys, *sorted(name for name, _ in pairs)), outcomes)

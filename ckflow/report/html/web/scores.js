@@ -1,0 +1,66 @@
+// The sampling error of the difference between two accuracies. This is analysis/stats/scores.py for the page.
+//
+// A figure's `score` is { share, cases, whole, low, high, hits, names }. `low` and `high` are Wilson's interval at
+// SHIFT_ALPHA. `hits` has a bit for each case in base64, and `names` is a hash of the cases. Both may be empty.
+
+import { incompleteBeta, SHIFT_ALPHA, shiftBetween } from "./verdicts.js";
+
+/** Stands for a score of zero at the end of a ratio's interval. */
+const LEAST_SCORE_RATIO = 1e-3;
+
+function betaQuantile(a, b, probability) {
+  let [low, high] = [0, 1];
+  for (let round = 0; round < 40; round += 1) {
+    const middle = (low + high) / 2;
+    if (incompleteBeta(middle, a, b) < probability) low = middle;
+    else high = middle;
+  }
+  return (low + high) / 2;
+}
+
+/** Clopper and Pearson's. */
+function exactShareInterval(hits, trials) {
+  return [
+    hits ? betaQuantile(hits, trials - hits + 1, SHIFT_ALPHA / 2) : 0,
+    hits < trials ? betaQuantile(hits + 1, trials - hits, 1 - SHIFT_ALPHA / 2) : 1,
+  ];
+}
+
+/** How many cases the first got right and the second did not. */
+function onlyRightIn(one, other) {
+  const [own, theirs] = [one.hits, other.hits].map((hits) => atob(hits));
+  let cases = 0;
+  for (let place = 0; place < own.length; place += 1) {
+    for (let bits = own.charCodeAt(place) & ~theirs.charCodeAt(place); bits; bits &= bits - 1) cases += 1;
+  }
+  return cases;
+}
+
+function pairedScoreInterval(after, before) {
+  const gained = onlyRightIn(after, before);
+  const changed = gained + onlyRightIn(before, after);
+  if (!changed) return [0, 0];
+  const [least, most] = exactShareInterval(changed, Math.max(after.cases, changed));
+  const [lowest, highest] = exactShareInterval(gained, changed).map((share) => 2 * share - 1);
+  return [lowest * (lowest < 0 ? most : least), highest * (highest > 0 ? most : least)];
+}
+
+/** Paired if both have the same cases, and otherwise Newcombe's. */
+function scoreChangeInterval(after, before) {
+  if (after.names && after.names === before.names) return pairedScoreInterval(after, before);
+  if (after.share === before.share && after.cases === before.cases) return [0, 0];
+  const change = after.share - before.share;
+  return [
+    change - Math.hypot(after.share - after.low, before.high - before.share),
+    change + Math.hypot(after.high - after.share, before.share - before.low),
+  ];
+}
+
+/** As `shiftBetween`, for two figures that are scores. */
+export function scoreShift(after, before) {
+  const shift = shiftBetween(after, before);
+  let ends = scoreChangeInterval(after.score, before.score).map((end) => end * after.score.whole);
+  if (ends.every((end) => end === 0)) return shift;
+  if (shift.isRatio) ends = ends.map((end) => Math.log(Math.max(1 + end / before.median, LEAST_SCORE_RATIO)));
+  return { ...shift, low: Math.min(ends[0], shift.value), high: Math.max(ends[1], shift.value) };
+}

@@ -1,0 +1,206 @@
+"""The page ranks as the command line does, in Chromium."""
+
+import random
+import re
+
+import pytest
+
+from ckflow.analysis.entrants import Entrants
+from ckflow.analysis.ranking import Objective
+from ckflow.analysis.rows import Rows, figure
+from ckflow.analysis.standings import lead_of, rank
+from ckflow.report.text.comparison import ratio_text
+from ckflow.report.text.rankings import Ranking
+from tests.helpers.made import made_point, store
+from tests.helpers.rivals import rivals, two_runtimes
+from tests.support import median, shared
+from tests.system.results.test_report import browser, findings, listed, report  # noqa: F401
+
+# ruff: noqa: F811
+
+MS, TOP1, BYTES = Objective("ms", 1), Objective("top1", -1), Objective("bytes", 1)
+#: Each term of the filter, and the same for --where.
+TERMS = {
+    "size=1": "size == 1",
+    "runtime=a": "runtime == 'a'",
+    "precision!=fp32": "precision != 'fp32'",
+    "precision=fp16": "precision == 'fp16'",
+    "tile!=2": "tile != 2",
+    "tile>1": "tile > 1",
+    "target=two": "target == 'two'",
+    "source!=cccccc": "source != 'cccccc'",
+    "source=aaaaaa": "source == 'aaaaaa'",
+    "top1>=0.6": "top1 >= 0.6",
+    "top1!=0.6": "top1 != 0.6",
+    "bytes<105": "bytes < 105",
+    "status!=crashed": "status != 'crashed'",
+}
+#: Sets the page's state, and gives what it then shows.
+SHOWN = """(pairs) => {
+    history.replaceState(null, "", `#${new URLSearchParams(pairs)}`);
+    dispatchEvent(new Event("statechange"));
+    const cards = [...document.querySelectorAll(".findings li")];
+    return {
+        count: parseInt(document.getElementById("count").textContent),
+        notes: document.querySelector("#headline > p").textContent,
+        cards: cards.map((card) => [card.dataset.kind, card.dataset.best, card.textContent]),
+    };
+}"""
+FRONTS = """() => {
+    const canvas = document.querySelector("figure canvas[aria-label*=' against ']");
+    canvas.dispatchEvent(new Event("focus"));
+    const lines = Chart.getChart(canvas).data.datasets.filter((set) => !set.data.some((dot) => dot.point));
+    return lines.map((set) => set.data.map(({ x, y }) => [x, y]));
+}"""
+
+
+def against_baseline(page):
+    listed(page)
+    rows = page.locator("#points tbody tr").evaluate_all(
+        "rows => rows.map((row) => [row.dataset.uid, row.querySelector('[data-heading^=against]').textContent])"
+    )
+    return dict(rows)
+
+
+def verdict_in(text):
+    return "no evidence" if text.startswith("no evidence") else text.split()[-1]
+
+
+def numbers_in(text):
+    return [float(number) for number in re.findall(r"\d[\d.]*(?:e[-+]\d+)?", text)]
+
+
+def test_generated_filters_get_pythons_ranking(workspace, report):
+    chance = random.Random(0)
+    entrants = Entrants(Rows(store(workspace, "e", rivals(chance, 130))))
+    page, leads = report(), 0
+    for _ in range(50):
+        terms = chance.sample(sorted(TERMS), chance.randint(0, 3))
+        goal, pooled = chance.choice([MS, MS, TOP1, BYTES]), chance.random() < 0.3
+        per = chance.sample(["runtime", "size", "precision"], chance.choice([0, 0, 1]))
+        state = [("q", " ".join(terms)), ("metric", goal.metric), *(("per", key) for key in per)]
+        shown = page.evaluate(SHOWN, state + [("pool", "1")] * pooled)
+        chosen = entrants.rows.where(*map(TERMS.get, terms))
+        assert shown["count"] == len(chosen.points), state
+        if not chosen.metrics:
+            continue
+        standings = rank(entrants, chosen, [goal], per, pooled)
+        assert re.findall(r"Left out: .*?\.", shown["notes"]) == Ranking(standings.left_out).left_out_notes(), state
+        cards = {(kind, uid): text for kind, uid, text in shown["cards"]}
+        for problem in standings.problems:
+            overall = problem.overall
+            text = cards.pop(("overall", overall.winner.uid))
+            tied = re.search(r"cannot be told from (\d+)", text)
+            assert (int(tied[1]) if tied else 0) == len(overall.tied), state
+            assert ("Ahead of" in text) == (len(overall.points) > 1 and not overall.tied)
+            for group in problem.groups if len(problem.groups) > 1 else []:
+                text = cards.pop(("group", group.winner.uid))
+                is_behind = lead_of(overall.winner, group.winner, goal).is_sure
+                assert ("behind the best" in text) == is_behind and "Ahead" not in text
+                leads += is_behind
+        assert not cards, state
+    assert leads > 20
+
+
+def test_fronts_and_gains_over_a_baseline_are_pythons(workspace, report):
+    entrants = Entrants(Rows(store(workspace, "e", rivals(random.Random(5), 120))))
+    page, fronts = report(), []
+    for problem in rank(entrants, entrants.rows, [MS, TOP1], pooled=True).problems:
+        for group in problem.groups:
+            fronts.append([[figure(point, goal.metric).median for goal in (MS, TOP1)] for point in group.front])
+    assert sorted(page.evaluate(FRONTS)) == sorted(front for front in fronts if len(front) > 1) != []
+
+    for goal in (MS, TOP1):
+        baseline, *others = [one for one in entrants.rows.points if goal.cost(one) and one.choices["size"] == 1][2:]
+        page.evaluate(SHOWN, [("metric", goal.metric), ("baseline", baseline.uid)])
+        cells = against_baseline(page)
+        assert not any(cells[point.uid] for point in entrants.rows.points if point.choices["size"] == 2)
+        for point in others:
+            ahead, behind = lead_of(point, baseline, goal), lead_of(baseline, point, goal)
+            verdict = verdict_in(cells[point.uid])
+            assert (verdict == "better", verdict == "worse") == (ahead.is_sure, behind.is_sure)
+            if verdict != "same" and (verdict != "worse" or goal is MS):
+                expected = ratio_text(behind.gain if behind.is_sure else ahead.gain)
+                assert numbers_in(cells[point.uid]) == pytest.approx(numbers_in(expected), rel=0.011)
+
+
+def test_the_readmes_sweep_has_one_winner_and_a_filter_keeps_what_lacks_a_choice(workspace, report):
+    one, four, opencl = (point.uid for point in store(workspace, "e", two_runtimes()))
+    page = report()
+    assert findings(page) == [opencl] and page.inner_text("#headline h2").startswith("Lowest ms: 0.28")
+    assert re.search(r"runtime=opencl.*Ahead of 2 others.*runtime=litert", page.inner_text(".findings"), re.DOTALL)
+    page.click("summary:has-text('Best for each')")
+    page.locator(".menu[open]").get_by_label("runtime").check()
+    assert findings(page) == [opencl, opencl, four] and page.inner_text("#headline").count("Ahead") == 1
+    for text, kept in [("precision!=fp32", {one, four}), ("threads!=1", {four, opencl}), ("threads>1", {four})]:
+        page.fill("#filter", text)
+        assert set(listed(page)) == kept
+
+
+def test_two_experiments_are_rivals_and_problems_can_be_pooled(workspace, report):
+    before, after = (
+        store(workspace, name, [made_point(ms * size, {"size": size}, source={"problem": ["size"]}) for size in (1, 2)])
+        for name, ms in [("before", 1), ("after", 3)]
+    )
+    page = report("before", "after")
+    assert findings(page) == [point.uid for point in before]
+    page.fill("#filter", "experiment=after")
+    page.get_by_label("Rank across size").check()
+    assert findings(page) == [after[0].uid]
+
+
+def test_a_brief_trial_that_leads_is_not_called_tunes_decision(workspace, report):
+    store(workspace, "e", [made_point(n, {"n": n}, method={"purpose": "search"}) for n in (1, 2)])
+    assert "partly luck. It is not tune's decision" in report().inner_text("#headline")
+
+
+def test_a_tuning_report_ranks_every_trial_by_the_size_of_its_binary(ckflow, report):
+    ckflow("tune sum -s size=100000 -s opt=-O0,-O1,-O2,-O3,-Os -s extra= --strategy grid --repetitions 2 -e t")
+    points = ckflow("show experiment points t --format json").json
+    page = report()
+    page.get_by_label("Metric").select_option("binary_bytes")
+    (uid,) = findings(page)
+    sizes = {point["uid"]: median(point, "binary_bytes") for point in points}
+    assert sizes[uid] == min(sizes.values())
+    assert ckflow("show experiment best t --minimize binary_bytes --format json").json[0]["uid"] == uid
+
+
+def test_a_local_run_does_not_split_the_published_study(ckflow, report, opencl):
+    ckflow("run mobilenets -s multiplier=0.25 -s resolution=128 -e local --repetitions 1")
+    ckflow("import -e study", shared("ck/request18-mobilenets.tar.xz"))
+    page = report("local", "study")
+    page.fill("#filter", "experiment=study top1>=0.6")
+    assert "Lowest latency_ms: 25.79 ms" in page.inner_text("#headline h2")
+    best = ckflow("show experiment best study --where 'top1 >= 0.6' --tolerance 0 --format json").json
+    assert findings(page) == [point["uid"] for point in [best[0], *best]]
+
+    # Wilson's interval for 0.6 of 500 images reaches 0.043 below it.
+    accuracy = re.compile(r"0\.6\d* ±0\.04\d")
+    assert accuracy.search(page.inner_text(".findings .also")) and accuracy.search(page.inner_text("#points tbody"))
+    page.click(".findings .link")
+    assert accuracy.search(page.inner_text("#panel"))
+    low, high = page.evaluate("Object.values(Chart.instances)[0].data.datasets[0].data[0].yRange")
+    assert 0.07 < high - low < 0.09
+
+
+def test_the_raspberry_pi_study_gets_compares_verdicts_and_a_gain_over_a_baseline(ckflow, report):
+    ckflow("import -e pi", shared("ck/rpi3-compiler-flags.tar.xz"))
+    where = "--where \"program == 'cbench-automotive-susan'\" --format json"
+    best, *others = ckflow(f"show experiment best pi --tolerance 1000 {where}").json
+    pairs = {one["uid"]: ckflow("compare --format json", one["uid"], best["uid"]).json["pairs"][0] for one in others}
+    assert pairs[others[-1]["uid"]]["verdict"] == "better" and median(others[-1], "execution_time") > 0.1
+    tied = [one for one in others if pairs[one["uid"]]["verdict"] != "better"]
+    assert [one for one in others if one["overall"] == "within noise"] == tied
+    page = report()
+    assert findings(page) == [best["uid"]] and "zlib (5 points)" in page.inner_text("#headline")
+    assert f"cannot be told from {len(tied)} of {len(others)} others" in page.inner_text(".findings")
+
+    plain = others[-1]["uid"]
+    page.get_by_label("Baseline").select_option(plain)
+    gain = page.inner_text(".gain b")
+    assert verdict_in(gain) == pairs[plain]["verdict"]
+    assert numbers_in(gain) == pytest.approx([1 / pairs[plain][key] for key in ("ratio", "high", "low")], rel=0.005)
+    page.click(".findings .link")
+    page.get_by_text("Use as the baseline").click()
+    cells = against_baseline(page)
+    assert [one for one in others if verdict_in(cells[one["uid"]]) != "worse"] == tied
