@@ -122,16 +122,18 @@ def _judge_runs(rows: Rows, points: Sequence[Point]) -> dict[int, str]:
 def _judge_saved_runs(rows: Rows, points: Sequence[Point], repeats: dict[int, list[Point]]) -> dict[int, str]:
     """The same for one benchmark's saved runs. Those of the newest code are repeats, and are added to `repeats`."""
 
-    def code(point: Point) -> object:
-        return point.source.commit, point.source.dirty, _edits(rows, point)
-
-    alike = [point for point in points if code(point) == code(points[-1])]
-    # Of files that have no time, a failed one may be the latest.
-    failures = [point for point in alike if point.status != "ok" and point.created == alike[-1].created]
-    standing = failures[-1:] or [point for point in alike if point.status == "ok"]
-    if len(standing) > 1:
-        repeats[id(standing[-1])] = standing
-    kept = set(map(id, standing))
+    by_code: dict[object, list[Point]] = defaultdict(list)
+    for point in points:
+        by_code[point.source.commit, point.source.dirty, _edits(rows, point)].append(point)
+    latest, kept = points[-1].created, set()
+    for alike in by_code.values():
+        # Where files have no time, any code may be the newest, and a failure may be the latest run.
+        if alike[-1].created == latest:
+            failures = [point for point in alike if point.status != "ok" and point.created == latest]
+            standing = failures[-1:] or [point for point in alike if point.status == "ok"]
+            if len(standing) > 1:
+                repeats[id(standing[-1])] = standing
+            kept.update(map(id, standing))
     return {id(point): OUTDATED for point in points if id(point) not in kept}
 
 

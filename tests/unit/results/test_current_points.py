@@ -79,3 +79,9 @@ def test_neither_a_lost_target_nor_a_brief_trial_replaces_a_careful_point():
     careful, brief, lost = dated([made_point(1), made_point(2, method={"purpose": "search"}), lost])
     current = current_points(Rows([careful, brief, lost]))
     assert (current.points, current.left_out) == ([careful], {BRIEF: [brief], LOST: [lost]})
+
+
+def test_of_two_commits_in_files_with_no_time_neither_is_taken_for_the_newer():
+    points = suite_points([("a", False, "x"), ("b", False, "x")], imported=True)
+    undated = [msgspec.structs.replace(point, created="") for point in points]
+    assert current_points(Rows(undated)).points == undated
