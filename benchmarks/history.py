@@ -47,6 +47,7 @@ def write_history(seeds: list[Point], experiment: Experiment) -> None:
         commit = hashlib.sha1(str(place).encode()).hexdigest()
         source = msgspec.structs.replace(seeds[0].source, commit=commit, hash=commit[:16], build=commit[16:32])
         source.revision = CommitFacts(subject=f"Change {place}", time=place, number=place + 1, chosen=True)
+        source.revision.parents = [hashlib.sha1(str(place - 1).encode()).hexdigest()]
         source.result = msgspec.structs.replace(source.result, identity=new_uid(), uid=new_uid())
         source.reads = msgspec.structs.replace(source.reads, build=commit[8:24])
         for number, seed in enumerate(seeds):

@@ -15,7 +15,6 @@ from ckflow.analysis.history.graph import Commit, CommitGraph
 from ckflow.analysis.history.steps import LevelChange, Values, find_shifts, noise_of
 from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.stats.ratio import ALPHA, Ratio, ratio_from, shift_between
-from ckflow.analysis.stats.scores import score_of
 from ckflow.schema.point import BENCHMARK, Characteristic, Point
 
 #: With fewer series, what they share says little about the machine.
@@ -186,12 +185,15 @@ class Step:
 
 
 def compared(pairs: Sequence[tuple[Series, int]]) -> list[Step]:
-    """`compare`'s judgement of each of these points of a series against the point before it."""
-    noisy = sum(not series.is_exact or bool(score_of(series.points[index], series.metric)) for series, index in pairs)
+    """`compare`'s judgement of each of these points of a series against the point before it.
+
+    The pairs with noise share the chance of a false verdict. An exact change is real, so each has that chance alone.
+    """
+    noisy = sum(not series.is_exact for series, _ in pairs)
     changes = []
     for series, index in pairs:
         old, new = series.points[index - 1], series.points[index]
-        shift = shift_between(new, old, series.metric, ALPHA / max(noisy, 1))
+        shift = shift_between(new, old, series.metric, ALPHA if series.is_exact else ALPHA / noisy)
         change = Step(
             series,
             LevelChange(np.array([index - 1]), np.array([index]), shift.value, 0),

@@ -57,7 +57,7 @@ def figures_data(point: Point, metrics: Sequence[dict[str, Any]]) -> dict[str, l
         low, high = measured.ci or (measured.median, measured.median)
         # Verdicts need every run. A metric without a direction gets none.
         runs = _runs(measured) if not measured.exact and (metric["sign"] or metric["isMain"]) else []
-        rare = _score_data(point, metric["key"])
+        rare = score_data(point, metric["key"])
         if measured.exact:
             rare["exact"] = True
         if measured.unit != metric["unit"]:
@@ -68,7 +68,8 @@ def figures_data(point: Point, metrics: Sequence[dict[str, Any]]) -> dict[str, l
     return figures
 
 
-def _score_data(point: Point, metric: str) -> dict[str, Any]:
+def score_data(point: Point, metric: str) -> dict[str, Any]:
+    """What scores.js needs of a figure. Empty unless it is a score."""
     score = score_of(point, metric)
     if not score:
         return {}

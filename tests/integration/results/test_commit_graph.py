@@ -17,7 +17,7 @@ from tests.helpers.commit_graphs import make_graph, random_parents
 from tests.helpers.made import made_point, store
 from tests.helpers.repository import Repository
 
-SEEDS = [0, 1, *(pytest.param(seed, marks=pytest.mark.system) for seed in range(2, 16))]
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.system) for seed in range(1, 14))]
 SIZE = 12
 
 

@@ -68,6 +68,7 @@ def generated_points(chance):
     parents = {number: number - 1 for number in range(2, COMMITS + 1)} | {11: 7}
     starts = {name: chance.randrange(2, 2 * COMMITS) for name in BENCHMARKS}
     slow_from, clang_from = chance.randrange(2, COMMITS), chance.randrange(12, COMMITS)
+    accuracies = [chance.choice([0.79, 0.76, 0.41]) for _ in range(COMMITS)]
     points = []
     for number in range(1, COMMITS + 1):
         machine = chance.gauss(1, 0.02) * (1.3 if number >= slow_from else 1)
@@ -80,6 +81,8 @@ def generated_points(chance):
                 "ms": timing(runs),
                 "slack": timing([run - 12 for run in runs], "higher"),
                 "bytes": summarise(Metric("B", "lower", exact=True), [[number // 6 * 1001 + (name == "b1")]]),
+                "top1": summarise(Metric("", "higher", exact=True, out_of="images"), [[accuracies[number // 3]]]),
+                "images": summarise(Metric("", exact=True), [[100]]),
             }
             point = point_at(number, 1, name, deps=deps, characteristics=figures, dirty=chance.random() < 0.03)
             point.source.revision.parents = [commit(parents[number])] if number in parents else []
@@ -98,7 +101,7 @@ def test_the_page_and_the_command_line_agree_under_any_filter(workspace, ask, se
     for _ in range(40):
         commits = [commit(number) for number in chance.sample(range(1, COMMITS + 1), chance.choice([3, 4, 9, 14, 18]))]
         names = chance.sample(BENCHMARKS, chance.choice([1, 2, 9, 10]))
-        most, metrics = chance.choice([99, 99, 15]), chance.choice([[], [], [], ["slack"], ["bytes"]])
+        most, metrics = chance.choice([99, 99, 15]), chance.choice([[], [], [], ["slack"], ["bytes"], ["top1"]])
         state = {"is.commit": [one[:8] for one in commits], "is.benchmark": names, "metric": metrics}
         where = [f"commit in {commits}", f"benchmark in {names}"]
         if most < 99:
@@ -108,11 +111,13 @@ def test_the_page_and_the_command_line_agree_under_any_filter(workspace, ask, se
         if len({point.source.commit for point in chosen if point.status == "ok" and not point.source.dirty}) > 1:
             found = assert_agrees(answer_to(state), record, chosen, metrics)
             seen |= {name for name, value in vars(found).items() if value}
-    assert seen >= {"steps", "unsure", "breaks", "left_out", "failed", "off_line"}
+            seen |= {step.verdict for step in found.steps}
+    assert seen >= {"steps", "unsure", "breaks", "left_out", "failed", "off_line", "worse", "better", "no evidence"}
 
 
-def test_two_ticked_commits_get_the_change_between_them(workspace, ask):
-    store(workspace, "x", points_over([10] * 5 + [11.5] * 5))
+@pytest.mark.parametrize("chosen", [True, False])
+def test_two_ticked_commits_get_the_change_between_them(workspace, ask, chosen):
+    store(workspace, "x", points_over([10] * 5 + [11.5] * 5, chosen=chosen))
     answer_to = ask()
     ends = answer_to({"is.commit": [commit(1)[:8], commit(10)[:8]]})
     assert ends["title"] == "1 step in ms over 2 commits" and "+15.0%" in ends["rows"][1]

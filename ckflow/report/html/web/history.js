@@ -42,7 +42,7 @@ function findHistory({ program, points, metric, state }) {
         "left out if the filter names commits. For the exact answer: ckflow show history --where",
     );
   }
-  return { ...found, measured, text, notes };
+  return { ...found, measured, text, notes, choosesCommits };
 }
 
 export function historyFinding(view) {
@@ -57,7 +57,8 @@ export function historyFinding(view) {
       text: `It is in '${units[0]}' in some points and in '${units[1]}' in others, which cannot be converted.`,
     };
   }
-  if (!found.steps.length && !found.breaks.length && !program.circumstances.includes("commit")) return null;
+  const isAskedFor = program.circumstances.includes("commit") || found.choosesCommits;
+  if (!found.steps.length && !found.breaks.length && !found.offLine.length && !isAskedFor) return null;
   const findings = found.steps
     .toSorted((one, other) => weightOfChange(other) - weightOfChange(one))
     .map((step) => {

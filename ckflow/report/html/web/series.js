@@ -4,6 +4,7 @@
 // ratio, isShared, isSure }, where `shift` names the dots on each side.
 
 import { groupBy } from "./dom.js";
+import { scoreShift } from "./scores.js";
 import { figuresAt, findLevelChanges, meanOfFigures, noiseOfSeries, splitBefore } from "./steps.js";
 import { medianOfRuns, SHIFT_ALPHA, shiftBetween } from "./verdicts.js";
 
@@ -21,10 +22,12 @@ export const mediansOfSeries = (series) => series.dots.map((dot) => dot.figure.m
 
 /** `compare`'s judgement of each [series, index] against the dot before it. */
 export function comparedWithPrevious(pairs) {
-  const noisy = pairs.filter(([series, index]) => !isExactSeries(series) || series.dots[index].figure.score).length;
+  const noisy = pairs.filter(([series]) => !isExactSeries(series)).length;
   return pairs.map(([series, index]) => {
     const [before, after] = [series.dots[index - 1].figure, series.dots[index].figure];
-    const { value, low, high, isRatio } = shiftBetween(after, before, { alpha: SHIFT_ALPHA / Math.max(noisy, 1) });
+    const alpha = SHIFT_ALPHA / (isExactSeries(series) ? 1 : noisy);
+    const { value, low, high, isRatio } =
+      after.score && before.score ? scoreShift(after, before) : shiftBetween(after, before, { alpha });
     let ratio = null;
     if (before.median > 0 && after.median > 0) {
       ratio = [after.median / before.median];
