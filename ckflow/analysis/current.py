@@ -125,7 +125,8 @@ def _judge_saved_runs(rows: Rows, points: Sequence[Point], repeats: dict[int, li
     by_code: dict[object, list[Point]] = defaultdict(list)
     for point in points:
         by_code[point.source.commit, point.source.dirty, _edits(rows, point)].append(point)
-    latest, kept = points[-1].created, set()
+    latest = points[-1].created
+    kept: set[int] = set()
     for alike in by_code.values():
         # Where files have no time, any code may be the newest, and a failure may be the latest run.
         if alike[-1].created == latest:

@@ -13,7 +13,7 @@ from ckflow.build.programs import Built
 from ckflow.formats.suites import SuiteReader
 from ckflow.formats.suites.base import BENCHMARK, MAX_RESULTS, SuiteResult
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
-from ckflow.measure.drivers import CommandDriver
+from ckflow.measure.drivers import CommandDriver, Driver
 from ckflow.measure.measurement import Measurement
 from ckflow.measure.metrics import BUILT_IN, checked_values
 from ckflow.measure.samples import Samples, Values, reason_to_stop
@@ -78,11 +78,19 @@ class SuiteDriver(CommandDriver):
         end = f"/{posixpath.basename(self._trial.locked.stopwatch.scratch)}/result"
         is_read = any(access.use == "r" and access.path.endswith(end) for access in observation.accesses)
         if is_read and self._format.collects:
-            self.job = replace(self.job, words=self.words_without_pipe)
-            warn_once(
-                "the command reads $CKFLOW_RESULT, so ckflow takes only what is in that file at the end. "
-                "If several programs write it, each must keep the results of those before."
-            )
+            self.give_up_pipe("reads $CKFLOW_RESULT")
+
+    @property
+    def has_pipe(self) -> bool:
+        return self.job.words != self.words_without_pipe
+
+    def give_up_pipe(self, because_it: str) -> None:
+        """Give the command a plain file from here on."""
+        self.job = replace(self.job, words=self.words_without_pipe)
+        warn_once(
+            f"the command {because_it}, so ckflow takes only what is in that file at the end. "
+            "If several programs write it, each must keep the results of those before."
+        )
 
     def parse(self, run: Run) -> tuple[dict[str, Any], Output]:
         failure = run.failure()
@@ -125,6 +133,16 @@ class SuiteMeasurement(Measurement):
         super().__init__(bound, resolved, output_store)
         self._results: dict[str, Samples] = {}
         self._failures: dict[str, PointError] = {}
+
+    def _judge(self, driver: Driver, run: Run) -> None:
+        """A program that syncs or seeks in its results fails on a pipe, so a first failure is tried with a file."""
+        is_first_failure = run.failure() and not run.observation and not self.runs
+        if is_first_failure and isinstance(driver, SuiteDriver) and driver.has_pipe:
+            (with_file,) = self._conditions.run(replace(driver.job, words=driver.words_without_pipe))
+            if not with_file.failure():
+                driver.give_up_pipe("fails unless $CKFLOW_RESULT is a plain file")
+                run = with_file
+        super()._judge(driver, run)
 
     def _observe(self, job: Job, earlier: Seen | None = None) -> tuple[Run, Seen]:
         driver = self._driver

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 SCRIPT = '''
 import ckflow, numpy as np, pyopencl as cl, pyopencl.array
 source = """typedef float single; typedef single real; typedef float2 pair; enum steps { BACK = -3 };

@@ -94,3 +94,10 @@ def test_pyperf_twice(ckflow):
     assert (short["choices"], long["choices"]) == ({"benchmark": "short"}, {"benchmark": "long"})
     assert median(short, "time_s") >= 0.001 and median(long, "time_s") >= 0.02
     assert [len(values) for values in long["characteristics"]["time_s"]["launches"]] == [2]
+
+
+@pytest.mark.parametrize("warmup", [0, 1])
+def test_a_program_that_needs_a_plain_file_still_works(ckflow, warmup):
+    command = """echo '[{"name": "a", "time_s": 2}]' > "$CKFLOW_RESULT"; test -f "$CKFLOW_RESULT\""""
+    done = ckflow(f"run --results json --repetitions 3 --warmup {warmup} --format json --command", command)
+    assert done.json[0]["characteristics"]["time_s"]["samples"] == [2] * 3 and "a plain file" in done.err
