@@ -1,7 +1,7 @@
 """Tables that sum points up: the best ones, Pareto fronts, and one metric as a grid over two keys."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ckflow.analysis.entrants import Entrants, split
@@ -49,26 +49,33 @@ class Ranking:
         table = data_table(rows, columns) if for_programs else points_table(rows, title, keys)
         for heading, marks in self.marks.items():
             table.columns.append(Column(rows.announced_key(heading), [marks[point.uid] for point in rows.points]))
-        table.notes = [*filter(None, self.answers), self.note, *self.left_out_notes(), *table.notes]
+        table.notes = [
+            *filter(None, self.answers),
+            self.note,
+            *left_out_notes(self.left_out, self.points),
+            *table.notes,
+        ]
         return table
-
-    def left_out_notes(self) -> list[str]:
-        """A sentence for each reason."""
-        ranked_programs = {point.program for point in self.points}
-        notes = []
-        for reason, points in self.left_out.items():
-            note = f"Left out: {count(len(points), 'point')}{',' if len(points) == 1 else ', each'} because {reason}."
-            for program, own in split(points, lambda point: point.program).items():
-                metrics = [name for point in own if point.status == "ok" for name in point.method.main or ()]
-                if metrics and program not in ranked_programs:
-                    note += f" {program} has {len(own):,} of them, and measures {metrics[0]}."
-            notes.append(note)
-        return notes
 
     def warn_of_left_out(self) -> None:
         """Say it on stderr, for a format that has no notes."""
-        for note in self.left_out_notes():
+        for note in left_out_notes(self.left_out, self.points):
             log.warning("%s", note)
+
+
+def left_out_notes(left_out: Mapping[str, Sequence[Point]], shown: Sequence[Point]) -> list[str]:
+    """A sentence for each reason. It names each program that is not among the `shown` points, and its main metric."""
+    shown_programs = {point.program for point in shown}
+    notes = []
+    for reason, points in left_out.items():
+        note = f"Left out: {count(len(points), 'point')}{',' if len(points) == 1 else ', each'} because {reason}."
+        for program, own in split(points, lambda point: point.program).items():
+            if shown and program not in shown_programs:
+                metrics = list(own[-1].method.main or own[-1].characteristics)
+                measures = f", and measures {metrics[0]}" if metrics and own[-1].status == "ok" else ""
+                note += f" {program} has {len(own):,} of them{measures}."
+        notes.append(note)
+    return notes
 
 
 def best_ranking(
@@ -89,6 +96,7 @@ def best_ranking(
     problem_keys, group_keys = _dividing_keys(standings)
     if len(standings.problems) <= MOST_SENTENCES:
         ranking.answers = [_answer(rows, problem, problem_keys) for problem in standings.problems]
+    ranking.answers += _other_decisions(standings, objective)
     ranked = sum(len(problem.overall.points) for problem in standings.problems)
     ranking.note = f"Of {count(ranked, 'ranked point')}, the best {objective.metric}{_each(problem_keys)}"
     if group_keys:
@@ -151,12 +159,27 @@ def _answer(rows: Rows, problem: Problem, problem_keys: Sequence[str]) -> str:
     text = f"{_name(ranked, winner, keys)} has the {'lowest' if objective.sign > 0 else 'highest'} {objective.metric}"
     if stated := [f"{key}={one_line(value)}" for key, value in overall.labels if key in problem_keys]:
         text += f" for {' '.join(stated)}"
+    elif problem_keys:
+        text += " where no problem is stated"
     if overall.tied:
         others = count(len(overall.points) - 1, "other")
         which = f"{len(overall.tied):,} of {others}, such as " if len(overall.points) > 2 else ""
         return f"{text}, but it cannot be told from {which}{_name(ranked, overall.tied[0], keys)}."
     gain = lead_of(winner, second, objective).gain
     return f"{text}, {f'{ratio_text(gain)} ' if gain else ''}ahead of {_name(ranked, second, keys)}."
+
+
+def _other_decisions(standings: Standings, objective: Objective) -> list[str]:
+    """A sentence if `tune` chose points that do not have their groups' best figures."""
+    chosen = []
+    for group in (group for problem in standings.problems for group in problem.groups):
+        for point in group.points:
+            is_chosen = point.method.verdict and point.method.verdict.decided
+            if is_chosen and list(point.method.objectives) == [objective.metric] and group.behind(point):
+                chosen.append(point.uid[:SHORT_UID])
+    if not chosen:
+        return []
+    return [f"tune chose {', '.join(chosen)}, as it takes only a lead that is sure and worth having."]
 
 
 def _name(rows: Rows, point: Point, keys: Sequence[str]) -> str:
@@ -194,6 +217,10 @@ def pivot_table(rows: Rows, name: str, keys: Sequence[str]) -> Table:
     """A grid of one metric. Whatever else varies becomes a heading of the rows, so that no cell mixes points."""
     if len(keys) not in (2, 3):
         raise InputError("a pivot takes two keys and, if you like, a metric.", "--pivot resolution,multiplier,top1")
+    entrants = Entrants(rows)
+    replaced = split(rows.points, lambda point: entrants.replaced.get(point.uid, ""))
+    replaced.pop("", None)
+    rows = rows.only([point for point in entrants.rows.points if point.uid not in entrants.replaced])
     down, across = map(rows.check, keys[:2])
     metric = next(iter([*keys[2:], *rows.main_metrics()]), "")
     if metric not in rows.with_tails:
@@ -211,6 +238,7 @@ def pivot_table(rows: Rows, name: str, keys: Sequence[str]) -> Table:
     unit = heading_unit(rows.with_tails[metric].unit)
     label = f"{metric} ({unit})" if unit else metric
     table = Table(columns, f"{name}: {label}, with a column for each {across}")
+    table.notes += left_out_notes(replaced, rows.points)
     if len(cells) < len(rows.points):
         table.notes.append("Where a configuration was measured twice, the later point is shown.")
     return table

@@ -79,6 +79,22 @@ def test_a_brief_trial_wins_only_by_a_figure_that_luck_did_not_pick(ckflow, work
     assert [point["choices"]["n"] for point in best(ckflow, "--minimize bytes")] == [1]
 
 
+def test_tunes_choice_is_named_where_another_has_the_best_figure(ckflow, workspace):
+    method = {"purpose": "contest", "objectives": {"ms": 1}}
+    default = made_point(10, {"n": 0}, method=method | {"verdict": {"decided": "2026-01-01"}})
+    store(workspace, "e", [default, made_point(9.99, {"n": 1}, method=method)])
+    assert f"cannot be told from n=0. tune chose {default.uid[:8]}" in said(ckflow)
+
+
+def test_saved_repeats_are_ranked_and_pivoted_as_one_point(ckflow, workspace):
+    saved = {"source": {"origin": "go", "problem": ["benchmark"]}}
+    cases = [(1, 1), (1, 9), (1, 8), (2, 5)]
+    store(workspace, "e", [made_point([ms], {"benchmark": "b", "n": n}, **saved) for n, ms in cases])
+    assert [median(point, "ms") for point in best(ckflow, "--tolerance 100")] == [5, 8]
+    grid = ckflow("show experiment points e --pivot benchmark,n").out
+    assert "8 ~±88%" in grid and "2 points, each because its runs are counted" in grid
+
+
 def test_units_that_cannot_be_converted_are_refused(ckflow, workspace):
     cycles = {"ms": replace(timing([1]), unit="cycles")}
     store(workspace, "e", [made_point(5, {"n": 1}), made_point(1, {"n": 2}, characteristics=cycles)])

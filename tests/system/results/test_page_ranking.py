@@ -10,7 +10,7 @@ from ckflow.analysis.ranking import Objective
 from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.standings import lead_of, rank
 from ckflow.report.text.comparison import ratio_text
-from ckflow.report.text.rankings import Ranking
+from ckflow.report.text.rankings import left_out_notes
 from tests.helpers.made import made_point, store
 from tests.helpers.rivals import rivals, two_runtimes
 from tests.support import median, shared
@@ -85,7 +85,7 @@ def test_generated_filters_get_pythons_ranking(workspace, report):
         if not chosen.metrics:
             continue
         standings = rank(entrants, chosen, [goal], per, pooled)
-        assert re.findall(r"Left out: .*?\.", shown["notes"]) == Ranking(standings.left_out).left_out_notes(), state
+        assert re.findall(r"Left out: .*?\.", shown["notes"]) == left_out_notes(standings.left_out, []), state
         cards = {(kind, uid): text for kind, uid, text in shown["cards"]}
         for problem in standings.problems:
             overall = problem.overall
@@ -194,6 +194,8 @@ def test_the_raspberry_pi_study_gets_compares_verdicts_and_a_gain_over_a_baselin
     page = report()
     assert findings(page) == [best["uid"]] and "zlib (5 points)" in page.inner_text("#headline")
     assert f"cannot be told from {len(tied)} of {len(others)} others" in page.inner_text(".findings")
+
+    assert page.locator(".tag:text-is('replaced')").count() == 4  # -O3 was measured five times
 
     plain = others[-1]["uid"]
     page.get_by_label("Baseline").select_option(plain)

@@ -111,15 +111,15 @@ function problemFindings(view, { points, groups }, problemKeys) {
   const { program, metric } = view;
   const [point, ...rivals] = points;
   const keys = ownProblemKeys(view, point, problemKeys);
-  const name = [groups.length > 1 && "Overall", program.groupName(point, keys)].filter(Boolean).join(", ");
+  const problem = problemKeys.length && !keys.length ? "where no problem is stated" : program.groupName(point, keys);
+  const name = [groups.length > 1 && "Overall", problem].filter(Boolean).join(", ");
   const shared = { kind: "overall", name, keys, best: point };
   const decided = groups.length === 1 ? decisionFindings(view, points, shared) : [];
   if (decided.length) return decided;
 
   const tied = rivals.filter((rival) => leadOf(point, rival, metric).verdict !== "better");
   const others = counted(rivals.length, "other");
-  const named = (rival) =>
-    `${shortened(program.label(rival, keys), 80) || shortUid(rival)}, with ${figureText(rival, metric)}`;
+  const named = (rival) => `${nameBeside(program, rival, point)}, with ${figureText(rival, metric)}`;
   let text = "";
   if (tied.length) {
     const which = tied.length < rivals.length ? `${tied.length} of ${others}` : others;
@@ -159,11 +159,16 @@ function decisionFindings({ program, metric }, points, shared) {
     .map((point) => {
       let { text } = point.decision;
       if (figureOf(point, metric).median !== figureOf(best, metric).median) {
-        const name = shortened(program.label(best, shared.keys), 80) || shortUid(best);
-        text += ` The best figure is ${figureText(best, metric)}, of ${name}.`;
+        text += ` The best figure is ${figureText(best, metric)}, of ${nameBeside(program, best, point)}.`;
       }
       return { ...shared, point, decision: point.decision.title, text };
     });
+}
+
+/** A point, named by what tells it from another. */
+function nameBeside(program, point, other) {
+  const alike = program.fields.filter(({ codes }) => codes[point.index] === codes[other.index]).map(({ key }) => key);
+  return shortened(program.label(point, alike), 80) || shortUid(point);
 }
 
 function tuneRemark(point, metric) {

@@ -29,7 +29,7 @@ export function divider(view, isPooled = view.state.has("pool")) {
 }
 
 /** The points that give way to those of another version. Only the versions of the chosen points count, but whole. */
-function outdatedPoints({ program, points }) {
+export function outdatedPoints({ program, points }) {
   const versions = new Set(points.map((point) => point.version));
   if (versions.size < 2 || !points.some((point) => point.outdated)) return new Set();
   const standing = program.points.filter((point) => versions.has(point.version) && !point.replaced);

@@ -4,21 +4,23 @@ import { baselineJudge, leadText } from "./baseline.js";
 import { byId, element, fill } from "./dom.js";
 import { isNumeric } from "./filter.js";
 import { figureOf, figureText, shortUid, warningKind } from "./program.js";
+import { outdatedPoints } from "./ranking.js";
 import { changeState, openPoint } from "./state.js";
 
 const PAGE_ROWS = 50;
 /** With more columns of choices than this, the figures come first, so that they stay in view. */
 const MOST_BEFORE_FIGURES = 5;
 
-function notesOf(point) {
+function notesOf(point, outdated) {
   const notes = point.status === "ok" ? [] : [point.status];
+  if (point.replaced || outdated.has(point)) notes.push("replaced");
   if (point.isDefault) notes.push("default");
   if (point.decision) notes.push("tune's choice");
   return [...notes, ...new Set(point.warnings.map(warningKind))];
 }
 
-function noteTags(point) {
-  return notesOf(point).map((note) => {
+function noteTags(point, outdated) {
+  return notesOf(point, outdated).map((note) => {
     let kind = ["default", "tune's choice"].includes(note) ? "chosen" : "warning";
     if (note === point.status) kind = "failed";
     return element("span", { class: `tag ${kind}` }, note);
@@ -64,12 +66,13 @@ function columnsOf(view) {
     cell: (point) => element("button", { type: "button", class: "link" }, shortUid(point)),
     order: (point) => point.uid,
   };
+  const outdated = outdatedPoints(view);
   const notes = {
     id: "notes",
     heading: "notes",
     kind: "notes",
-    cell: noteTags,
-    order: (point) => notesOf(point).join() || undefined,
+    cell: (point) => noteTags(point, outdated),
+    order: (point) => notesOf(point, outdated).join() || undefined,
   };
   return fields.length > MOST_BEFORE_FIGURES
     ? [uid, ...figures, notes, ...fields]
