@@ -53,9 +53,14 @@ class Standing:
         return self.points[0]
 
     @cached_property
+    def leads(self) -> dict[str, Lead]:
+        """The winner's lead over each rival, by its id."""
+        return {rival.uid: lead_of(self.winner, rival, self.objectives[0]) for rival in self.points[1:]}
+
+    @cached_property
     def tied(self) -> list[Point]:
         """The rivals that the winner cannot be told from."""
-        return [rival for rival in self.points[1:] if not lead_of(self.winner, rival, self.objectives[0]).is_sure]
+        return [rival for rival in self.points[1:] if not self.leads[rival.uid].is_sure]
 
     def behind(self, point: Point) -> float:
         """How much worse than the winner a point is, as a share of the winner."""

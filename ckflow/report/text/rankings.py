@@ -8,7 +8,7 @@ from ckflow.analysis.entrants import Entrants, split
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.ranking import Objective
 from ckflow.analysis.rows import Rows, figure
-from ckflow.analysis.standings import Problem, Standing, Standings, chosen_objectives, lead_of, rank, trades_problems
+from ckflow.analysis.standings import Problem, Standing, Standings, chosen_objectives, rank, trades_problems
 from ckflow.report.text.comparison import ratio_text
 from ckflow.report.text.points import SHORT_UID, data_table, figure_cell, heading_unit, points_table
 from ckflow.report.text.table import Column, Table, one_line
@@ -141,7 +141,7 @@ def _overall_place(overall: Standing, point: Point) -> str:
     if point is overall.winner:
         return "best, no clear lead" if overall.tied else "best"
     objective = overall.objectives[0]
-    lead = lead_of(overall.winner, point, objective)
+    lead = overall.leads[point.uid]
     if not lead.is_sure:
         is_same = not overall.behind(point) and (measured := figure(point, objective.metric)) and measured.exact
         return "same" if is_same else "within noise"
@@ -165,7 +165,7 @@ def _answer(rows: Rows, problem: Problem, problem_keys: Sequence[str]) -> str:
         others = count(len(overall.points) - 1, "other")
         which = f"{len(overall.tied):,} of {others}, such as " if len(overall.points) > 2 else ""
         return f"{text}, but it cannot be told from {which}{_name(ranked, overall.tied[0], keys)}."
-    gain = lead_of(winner, second, objective).gain
+    gain = overall.leads[second.uid].gain
     return f"{text}, {f'{ratio_text(gain)} ' if gain else ''}ahead of {_name(ranked, second, keys)}."
 
 

@@ -14,10 +14,24 @@ const sumOfRuns = (runs) => runs.reduce((sum, run) => sum + run, 0);
 const meanOfRuns = (runs) => sumOfRuns(runs) / runs.length;
 const clipped = (value, low, high) => Math.min(Math.max(value, low), high);
 
+const inRisingOrder = (runs) => runs.toSorted((one, other) => one - other);
+
 export function medianOfRuns(runs) {
-  const ordered = Float64Array.from(runs).sort();
+  const ordered = inRisingOrder(runs);
   return (ordered[(runs.length - 1) >> 1] + ordered[runs.length >> 1]) / 2;
 }
+
+/** A function of a list of runs that remembers its results. A winner meets thousands of rivals, after every filter. */
+function onceForRuns(work) {
+  const results = new WeakMap();
+  return (runs) => {
+    if (!results.has(runs)) results.set(runs, work(runs));
+    return results.get(runs);
+  };
+}
+
+const logarithmsOf = onceForRuns((runs) => runs.map(Math.log));
+const trimmedMeansOf = onceForRuns(() => new Map());
 
 /** Stirling's series, after moving the argument up to where that is exact in a float. */
 function logGamma(argument) {
@@ -82,30 +96,42 @@ function studentInterval({ value, variance, freedom }, alpha) {
 
 /** The mean without the share `trim` of the runs at each end, with Yuen's variance. */
 function trimmedMean(runs, trim) {
-  const ordered = Float64Array.from(runs).sort();
+  const known = trimmedMeansOf(runs);
+  if (known.has(trim)) return known.get(trim);
+  const ordered = inRisingOrder(runs);
   const cut = Math.floor(trim * runs.length);
-  const kept = ordered.subarray(cut, runs.length - cut);
+  const kept = ordered.slice(cut, runs.length - cut);
   const pulledIn = ordered.map((run) => clipped(run, kept[0], kept.at(-1)));
   const mean = meanOfRuns(pulledIn);
   const squares = sumOfRuns(pulledIn.map((run) => (run - mean) ** 2));
-  return { value: meanOfRuns(kept), variance: squares / (kept.length * (kept.length - 1)), freedom: kept.length - 1 };
+  const freedom = kept.length - 1;
+  known.set(trim, { value: meanOfRuns(kept), variance: squares / (kept.length * freedom), freedom });
+  return known.get(trim);
 }
+
+/** The sums that a line through the runs is fitted from. One stray run at either end must not pass for a trend. */
+const trendSumsOf = onceForRuns((runs) => {
+  const middle = medianOfRuns(runs);
+  const reach = 4 * medianOfRuns(runs.map((run) => Math.abs(run - middle)));
+  const values = runs.map((run) => clipped(run - middle, -reach, reach));
+  const mean = meanOfRuns(values);
+  const sums = { products: 0, squares: 0, total: 0 };
+  for (let place = 0; place < values.length; place += 1) {
+    const time = place - (runs.length - 1) / 2;
+    sums.products += time * (values[place] - mean);
+    sums.squares += time ** 2;
+    sums.total += (values[place] - mean) ** 2;
+  }
+  return sums;
+});
 
 /** How far a steady trend within two series would move the second, had it directly followed the first. */
 function driftBetween(first, second) {
-  let [products, squares, total] = [0, 0, 0];
-  for (const runs of [first, second]) {
-    const middle = medianOfRuns(runs);
-    const reach = 4 * medianOfRuns(runs.map((run) => Math.abs(run - middle)));
-    const values = runs.map((run) => clipped(run - middle, -reach, reach));
-    const mean = meanOfRuns(values);
-    for (const [place, value] of values.entries()) {
-      const time = place - (runs.length - 1) / 2;
-      products += time * (value - mean);
-      squares += time ** 2;
-      total += (value - mean) ** 2;
-    }
-  }
+  const one = trendSumsOf(first);
+  const other = trendSumsOf(second);
+  const products = one.products + other.products;
+  const squares = one.squares + other.squares;
+  const total = one.total + other.total;
   const slope = products / squares;
   const freedom = first.length + second.length - 3;
   const slopeVariance = Math.max(total - slope * products, 0) / freedom / squares;
@@ -113,10 +139,10 @@ function driftBetween(first, second) {
   return { value: slope * distance, variance: slopeVariance * distance ** 2, freedom };
 }
 
-function halfChange(runs) {
+const halfChange = onceForRuns((runs) => {
   const middle = runs.length >> 1;
   return Math.abs(medianOfRuns(runs.slice(0, middle)) - medianOfRuns(runs.slice(middle))) / 2;
-}
+});
 
 function intervalInTurns(after, before, alpha, trim) {
   const differences = after.slice(0, before.length).map((run, round) => run - before[round]);
@@ -151,7 +177,7 @@ function medianDifference(after, before) {
  */
 export function shiftBetween(after, before, { alpha = SHIFT_ALPHA, trim, paired, wander = SHIFT_WANDER } = {}) {
   const isRatio = [after, before].every(({ samples }) => samples.every((run) => run > 0));
-  const [newRuns, oldRuns] = [after, before].map(({ samples }) => (isRatio ? samples.map(Math.log) : samples));
+  const [newRuns, oldRuns] = [after, before].map(({ samples }) => (isRatio ? logarithmsOf(samples) : samples));
   let value = medianDifference(after, before);
   // Two long integers may have the same logarithm.
   if (isRatio) value = Math.log(after.median) - Math.log(before.median) || value / before.median;
