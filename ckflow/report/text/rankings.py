@@ -82,7 +82,7 @@ def best_ranking(
     entrants: Entrants, where: Sequence[str], stated: Sequence[Objective], per: Sequence[str] | None, tolerance: float
 ) -> Ranking:
     """Each problem's winner and the best of its other groups, with those within `tolerance` percent of them."""
-    rows = entrants.rows.where(*where)
+    rows = _chosen(entrants, where)
     (objective,) = chosen_objectives(entrants, rows, stated, 1)
     standings = rank(entrants, rows, [objective], per or (), pooled=per is not None)
     ranking = Ranking(standings.left_out)
@@ -110,7 +110,7 @@ def pareto_ranking(
     entrants: Entrants, where: Sequence[str], stated: Sequence[Objective], per: Sequence[str] | None, pool: bool
 ) -> Ranking:
     """The Pareto front of each group, and the points within noise of it. `pool` leaves only the groups of `per`."""
-    rows = entrants.rows.where(*where)
+    rows = _chosen(entrants, where)
     objectives = chosen_objectives(entrants, rows, stated, 2)
     pooled = pool or per is not None or trades_problems(rows, objectives)
     standings = rank(entrants, rows, objectives, per or (), pooled, by_circumstances=not pool)
@@ -135,6 +135,13 @@ def pareto_ranking(
     metrics = [rows.metric_key(goal.metric) for goal in objectives]
     ranking.keys = [*problem_keys, *group_keys, *_settings(rows, standings), *metrics]
     return ranking
+
+
+def _chosen(entrants: Entrants, where: Sequence[str]) -> Rows:
+    rows = entrants.rows.where(*where)
+    if where and not rows.points:
+        raise InputError("no point meets --where.", "See them all: ckflow show experiment points")
+    return rows
 
 
 def _overall_place(overall: Standing, point: Point) -> str:

@@ -105,6 +105,7 @@ def test_nothing_to_rank_says_why(ckflow, workspace):
     store(workspace, "e", [made_point(1, status="wrong_result"), made_point(1)])
     assert "because it is suspect" in said(ckflow)
     assert api.best("e").empty
+    assert "no point meets --where" in ckflow("show experiment best e --where 'ms > 5'", code=2).err
 
 
 def test_the_front_is_within_one_problem_and_marks_the_front_overall(ckflow, workspace):
