@@ -1,7 +1,7 @@
 """Which point stands for a configuration, or for it at one commit. Comparing, history and ranking all ask here."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -52,9 +52,13 @@ def current_points(rows: Rows, by_commit: bool = False) -> Current:
         if not point.source.commit or point.source.dirty:
             reasons[id(point)] = DIRTY if point.source.commit else NO_COMMIT
     requests: dict[object, list[Point]] = defaultdict(list)
+    circumstances: dict[int, object] = {}  # many points share one context, so each is worked out once
     for point in sorted(rows.points, key=lambda point: (point.created, point.uid)):
         if id(point) not in reasons:
-            requests[_request_key(rows, point, by_commit)].append(point)
+            context = rows.context(point)
+            if id(context) not in circumstances:
+                circumstances[id(context)] = _circumstances(point, context, by_commit)
+            requests[_request_key(point), circumstances[id(context)]].append(point)
     repeats: dict[int, list[Point]] = {}
     for points in requests.values():
         if _is_saved_run(points[-1]):
@@ -77,13 +81,16 @@ def current_points(rows: Rows, by_commit: bool = False) -> Current:
     return Current(rows if is_unchanged else rows.only(standing), dict(left_out), pooled)
 
 
-def _request_key(rows: Rows, point: Point, by_commit: bool) -> object:
-    """The same for all the results of a suite that ckflow ran, and for the point that says it failed."""
-    facts = {key: value for key, value in rows.context(point).items() if key not in EDITS}
+def _circumstances(point: Point, context: Mapping[str, str], by_commit: bool) -> object:
+    facts = {key: value for key, value in context.items() if key not in EDITS}
     if by_commit:
         facts[COMMIT] = point.source.commit  # whether --commits chose it or it was checked out
-    choices = frozenset(request_choices(point).items())
-    return choices, frozenset(facts.items()), point.source.build_command, _is_saved_run(point)
+    return frozenset(facts.items())
+
+
+def _request_key(point: Point) -> object:
+    """The same for all the results of a suite that ckflow ran, and for the point that says it failed."""
+    return frozenset(request_choices(point).items()), point.source.build_command, _is_saved_run(point)
 
 
 def _is_saved_run(point: Point) -> bool:

@@ -1,7 +1,7 @@
 """Giving a metric one unit, where its program changed that between points."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import msgspec
 
@@ -46,8 +46,11 @@ def in_unit(measured: Characteristic, unit: str) -> Characteristic:
     )
 
 
-def units_of(points: Iterable[Point]) -> dict[str, list[str]]:
+def units_of(points: Sequence[Point]) -> dict[str, list[str]]:
     """For each metric that has several units, those units. The newest point's comes first."""
+    pairs = {(name, measured.unit) for point in points for name, measured in point.characteristics.items()}
+    if len(pairs) == len(dict(pairs)):
+        return {}
     newest: dict[str, dict[str, tuple[str, str]]] = {}
     for point in points:
         for name, measured in point.characteristics.items():

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from ckflow.util.notices import warn_once
 from tests.support import median, missing, tool, write
 
 GOOGLE = """
@@ -99,5 +100,6 @@ def test_pyperf_twice(ckflow):
 @pytest.mark.parametrize("warmup", [0, 1])
 def test_a_program_that_needs_a_plain_file_still_works(ckflow, warmup):
     command = """echo '[{"name": "a", "time_s": 2}]' > "$CKFLOW_RESULT"; test -f "$CKFLOW_RESULT\""""
+    warn_once.cache_clear()
     done = ckflow(f"run --results json --repetitions 3 --warmup {warmup} --format json --command", command)
     assert done.json[0]["characteristics"]["time_s"]["samples"] == [2] * 3 and "a plain file" in done.err
