@@ -58,7 +58,7 @@ def current_points(rows: Rows, by_commit: bool = False) -> Current:
             context = rows.context(point)
             if id(context) not in circumstances:
                 circumstances[id(context)] = _circumstances(point, context, by_commit)
-            requests[_request_key(point), circumstances[id(context)]].append(point)
+            requests[_what_was_asked(point), circumstances[id(context)]].append(point)
     repeats: dict[int, list[Point]] = {}
     for points in requests.values():
         if _is_saved_run(points[-1]):
@@ -81,6 +81,11 @@ def current_points(rows: Rows, by_commit: bool = False) -> Current:
     return Current(rows if is_unchanged else rows.only(standing), dict(left_out), pooled)
 
 
+def request_key(rows: Rows, point: Point) -> object:
+    """The same for points that may replace each other."""
+    return _what_was_asked(point), _circumstances(point, rows.context(point), by_commit=False)
+
+
 def _circumstances(point: Point, context: Mapping[str, str], by_commit: bool) -> object:
     facts = {key: value for key, value in context.items() if key not in EDITS}
     if by_commit:
@@ -88,7 +93,7 @@ def _circumstances(point: Point, context: Mapping[str, str], by_commit: bool) ->
     return frozenset(facts.items())
 
 
-def _request_key(point: Point) -> object:
+def _what_was_asked(point: Point) -> object:
     """The same for all the results of a suite that ckflow ran, and for the point that says it failed."""
     return frozenset(request_choices(point).items()), point.source.build_command, _is_saved_run(point)
 

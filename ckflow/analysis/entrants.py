@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from ckflow.analysis.context import EDITS
-from ckflow.analysis.current import _request_key, current_points
+from ckflow.analysis.current import current_points, request_key
 from ckflow.analysis.rows import Rows
 from ckflow.analysis.units import in_one_unit
 from ckflow.schema.point import Point
@@ -77,7 +77,7 @@ class Entrants:
 
     def request(self, point: Point) -> Hashable:
         """The same for the points of several versions that may outdate each other."""
-        return self._homes.get(point.uid), _request_key(self.rows, point, False)
+        return self._homes.get(point.uid), request_key(self.rows, point)
 
     def outdated(self, chosen: Sequence[Point]) -> dict[str, str]:
         """Why points give way to those of another version.

@@ -17,6 +17,7 @@ choices:
     values: [direct, gemm]
     only: true
     tune: false
+    problem: false
     help: direct reads activations in place; gemm first unrolls and packs them into a matrix
   batch_count:
     default: 1
@@ -32,8 +33,14 @@ choices:
     tune: false
     problem: false
     help: opencl is ckflow's own kernels; the others run the file in its own precision
-  threads: {default: 0, min: 0, max: 1024, tune: false, help: for a runtime that has threads; 0 is one for each CPU}
-  backend: {default: "", tune: false, help: the runtime's back end}
+  threads:
+    default: 0
+    min: 0
+    max: 1024
+    tune: false
+    problem: false
+    help: for a runtime that has threads; 0 is one for each CPU
+  backend: {default: "", tune: false, problem: false, help: the runtime's back end}
 hooks: hooks.py
 metrics:
   latency_ms:
