@@ -1,7 +1,7 @@
 """Which point stands for a configuration, or for it at one commit. Comparing, history and ranking all ask here."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -18,10 +18,16 @@ from ckflow.schema.program import Metric
 #: Why a point stands for nothing. Each ends the sentence "It is left out because".
 OUTDATED = "a newer point has the same configuration"
 BRIEF = "tune measured the same configuration more carefully"
-LOST = "its target stopped answering, and another point has the same configuration"
+LOST = "its target stopped answering, and another point has the same configuration and source"
 GONE = "the latest run of its suite does not have it"
+UNDATED = "another saved run of it failed, and the files do not say which is the later"
+COPIED = "another file starts with the same samples, as it does if it was this one and grew"
 DIRTY = "it was measured with uncommitted edits"
 NO_COMMIT = "it was not measured at a commit"
+#: So many different samples, in one order, do not recur by chance.
+_FEWEST_COPIED = 3
+#: A filter on one of these chooses among versions. Any other chooses among the points that stand.
+_OF_VERSIONS = {"uid", "created", "dirty", COMMIT, *EDITS}
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,20 @@ class Current:
     def points(self) -> list[Point]:
         """The points that stand."""
         return self.rows.points
+
+    def only(self, uids: Collection[str]) -> "Current":
+        """What a filter leaves of the points that stand, and of the others."""
+        left_out = {}
+        for reason, points in self.left_out.items():
+            if own := [point for point in points if point.uid in uids]:
+                left_out[reason] = own
+        rows = self.rows.only([point for point in self.points if point.uid in uids])
+        return Current(rows, left_out, {one.uid: self.pooled[one.uid] for one in rows.points if one.uid in self.pooled})
+
+
+def chooses_versions(rows: Rows, keys: Iterable[str]) -> bool:
+    """Whether a filter on these keys may bring an older point back, as it is then meant to."""
+    return any(rows.own_in(key) in _OF_VERSIONS for key in keys)
 
 
 def current_points(rows: Rows, by_commit: bool = False) -> Current:
@@ -107,15 +127,23 @@ def _edits(rows: Rows, point: Point) -> tuple[object, ...]:
     return tuple(map(rows.context(point).get, EDITS))
 
 
+def _source_of(point: Point) -> object:
+    return point.source.hash, point.source.commit, point.source.dirty
+
+
 def _judge_runs(rows: Rows, points: Sequence[Point]) -> dict[int, str]:
     """Why each of one request's points, oldest first, does not stand. The latest run stands whole."""
     if len(points) == 1:
         return {}
-    answered = [point for point in points if point.status != "target_lost"] or points
+    newest = points[-1]
+    if newest.status == "target_lost":  # it did not get to read anything
+        alike = [point for point in points if _source_of(point) == _source_of(newest)]
+    else:
+        alike = [point for point in points if _edits(rows, point) == _edits(rows, newest)]
+    answered = [point for point in alike if point.status != "target_lost"] or alike
     latest = answered[-1]
     if latest.method.purpose == "search" and latest.status == "ok":
-        alike = [point for point in answered if _edits(rows, point) == _edits(rows, latest)]
-        latest = next((point for point in reversed(alike) if point.method.purpose != "search"), latest)
+        latest = next((point for point in reversed(answered) if point.method.purpose != "search"), latest)
     still_has = [point.choices for point in points if result_uid(point) == result_uid(latest)]
     names = {choices.get(BENCHMARK) for choices in still_has}
     reasons = {}
@@ -138,16 +166,41 @@ def _judge_saved_runs(rows: Rows, points: Sequence[Point], repeats: dict[int, li
     for point in points:
         by_code[point.source.commit, point.source.dirty, _edits(rows, point)].append(point)
     latest = points[-1].created
-    kept: set[int] = set()
+    reasons = dict.fromkeys(map(id, points), OUTDATED)
     for alike in by_code.values():
         # Where files have no time, any code may be the newest, and a failure may be the latest run.
-        if alike[-1].created == latest:
-            failures = [point for point in alike if point.status != "ok" and point.created == latest]
-            standing = failures[-1:] or [point for point in alike if point.status == "ok"]
-            if len(standing) > 1:
-                repeats[id(standing[-1])] = standing
-            kept.update(map(id, standing))
-    return {id(point): OUTDATED for point in points if id(point) not in kept}
+        if alike[-1].created != latest:
+            continue
+        working = [point for point in alike if point.status == "ok"]
+        if failures := [point for point in alike if point.status != "ok" and point.created == latest]:
+            reasons |= {id(point): UNDATED for point in working if point.created == latest}
+            standing = failures[-1:]
+        else:
+            copies = _copies(working)
+            reasons |= dict.fromkeys(copies, COPIED)
+            standing = [point for point in working if id(point) not in copies]
+        if len(standing) > 1:
+            repeats[id(standing[-1])] = standing
+        for point in standing:
+            del reasons[id(point)]
+    return reasons
+
+
+def _copies(points: Sequence[Point]) -> set[int]:
+    """The id() of each saved run whose samples another holds too. A few equal ones may well be chance."""
+    copies: set[int] = set()
+    starts: set[object] = set()
+    for point in sorted(points, key=lambda point: (len(_main_samples(point)), point.created), reverse=True):
+        samples = _main_samples(point)
+        if len(set(samples)) >= _FEWEST_COPIED and samples in starts:
+            copies.add(id(point))
+        elif len(points) > 1:
+            starts.update(samples[:end] for end in range(_FEWEST_COPIED, len(samples) + 1))
+    return copies
+
+
+def _main_samples(point: Point) -> tuple[float, ...]:
+    return tuple(next(iter(point.characteristics.values())).samples) if point.characteristics else ()
 
 
 def _pool(repeats: list[Point]) -> Point:

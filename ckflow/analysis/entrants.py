@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from ckflow.analysis.context import EDITS
-from ckflow.analysis.current import current_points, request_key
+from ckflow.analysis.current import GONE, current_points, request_key
 from ckflow.analysis.rows import Rows
 from ckflow.analysis.units import in_one_unit
 from ckflow.schema.point import Point
@@ -55,6 +55,7 @@ class Entrants:
             self.version |= {point.uid: number for point in points}
             if len(points) > 1:
                 standing |= self._settle(_part(stored, points))
+        self._leave_out_what_suites_lost(stored)
         points = in_one_unit([standing.get(point.uid, point) for point in stored.points])
         #: Every point. One that pools saved runs, or whose unit was converted, is a copy.
         self.rows = _part(stored, points)
@@ -74,6 +75,15 @@ class Entrants:
         for reason, points in current.left_out.items():
             self.replaced |= {point.uid: reason for point in points}
         return {point.uid: point for point in current.points}
+
+    def _leave_out_what_suites_lost(self, stored: Rows) -> None:
+        """No filter on a result's name may bring back one that its suite's latest run lacks, or failed to give."""
+        of_suites = [point for point in stored.points if point.source.results]
+        for own in split(of_suites, lambda point: self._homes.get(point.uid)).values():
+            if len({self.version[point.uid] for point in own}) > 1:
+                self.replaced |= {
+                    point.uid: GONE for point in current_points(_part(stored, own)).left_out.get(GONE, [])
+                }
 
     def request(self, point: Point) -> Hashable:
         """The same for the points of several versions that may outdate each other."""

@@ -11,11 +11,11 @@ from ckflow.analysis.history.commits import COMMIT, with_full_commits
 from ckflow.analysis.stats.scores import score_interval
 from ckflow.analysis.stats.summary import CONFIDENCE, TAILS, split_tail, tail_of, too_few_values
 from ckflow.analysis.suspects import like_rejected, sometimes_wrong, suspects
-from ckflow.analysis.units import in_unit
+from ckflow.analysis.units import in_unit, units_of
 from ckflow.compat.points import has_outdated_tail, rejected_trials, unstored_warnings
 from ckflow.schema.expressions import Expression
 from ckflow.schema.method import way_to_measure_again
-from ckflow.schema.point import Characteristic, Point
+from ckflow.schema.point import BENCHMARK, Characteristic, Point, is_failed_suite
 from ckflow.schema.values import sort_key
 from ckflow.util.errors import InputError, did_you_mean
 from ckflow.util.notices import count, warn_once
@@ -54,6 +54,9 @@ class Rows:
         for point in points:
             if point.status == "ok" and not point.characteristics.keys() <= self.metrics.keys():
                 self.metrics |= point.characteristics
+        for name, units in units_of(self.points).items():
+            if name in self.metrics:
+                self.metrics[name] = in_unit(self.metrics[name], units[0])
         #: The metrics, and their tails, which are worked out only when they are asked for.
         self.with_tails = dict(self.metrics)
         for name, measured in self.metrics.items():
@@ -242,7 +245,10 @@ class Rows:
         return [name for name in listed if name in self.metrics]
 
     def where(self, *texts: str) -> "Rows":
-        """The points for which expressions hold. What a point lacks is unequal to all, and neither more nor less."""
+        """The points for which expressions hold. What a point lacks is unequal to all, and neither more nor less.
+
+        A suite that failed as a whole has the names of all its results.
+        """
         points = self.points
         for expression in [Expression(self._with_commits(text), self.keys()) for text in texts]:
             self.warn_of_shared_names(expression.names)
@@ -250,10 +256,17 @@ class Rows:
             kept = []
             for point in points:
                 row = {name: get(point) for name, get in getters.items()}
-                if expression.holds_with_gaps(row):
+                if BENCHMARK in row and is_failed_suite(point):
+                    is_kept = any(expression.holds_with_gaps(row | {BENCHMARK: name}) for name in self._result_names())
+                else:
+                    is_kept = expression.holds_with_gaps(row)
+                if is_kept:
                     kept.append(point)
             points = kept
         return self.only(points) if texts else self
+
+    def _result_names(self) -> set[object]:
+        return {point.choices.get(BENCHMARK) for point in self.points}
 
     def _with_commits(self, expression: str) -> str:
         return with_full_commits(expression, self.points, self.own_key(COMMIT)) if COMMIT in self.facts else expression

@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ckflow.analysis.context import dep_label, facts_of
-from ckflow.analysis.stats.scores import counter_of
-from ckflow.compat.points import has_rounded_integers, undeclared_scored_roles
+from ckflow.compat.points import has_rounded_integers, undeclared_counter, undeclared_scored_roles
 from ckflow.schema.point import Characteristic, Point
 from ckflow.schema.values import key_of
 
@@ -111,9 +110,14 @@ def _middle(points: Sequence[Point], name: str) -> Point:
     return ranked[len(ranked) // 2]
 
 
+def _counter(point: Point, name: str) -> str:
+    """The metric that counts the cases of a score."""
+    return point.characteristics[name].out_of or undeclared_counter(point)
+
+
 def _cases(point: Point, name: str) -> float:
     """The number of cases that a score is a share of, or 0 if the point does not say."""
-    measured = point.characteristics.get(counter_of(point, name))
+    measured = point.characteristics.get(_counter(point, name))
     return max(measured.median, 0) if measured else 0
 
 
@@ -140,7 +144,7 @@ def _exceeds_chance(low: float, low_cases: float, high: float, high_cases: float
 def _warning(point: Point, usual: Point, name: str) -> str:
     score, usual_score = point.characteristics[name].median, usual.characteristics[name].median
     own, other = _circumstances(point), _circumstances(usual)
-    counted = f" on {_cases(point, name):,.0f} {counter_of(point, name)}" if _cases(point, name) else ""
+    counted = f" on {_cases(point, name):,.0f} {_counter(point, name)}" if _cases(point, name) else ""
     for key, label in own.items():
         if other.get(key, label) != label:
             return (

@@ -96,8 +96,13 @@ _UNDECLARED_COUNTER = "images"
 
 
 def undeclared_counter(point: Point) -> str:
-    """That metric, for a point whose program declares `out_of` for none of its scores. Otherwise empty."""
-    return "" if any(measured.out_of for measured in point.characteristics.values()) else _UNDECLARED_COUNTER
+    """That metric, for a point of an earlier release or of another tool. Otherwise empty."""
+    return "" if point.source.ckflow else _UNDECLARED_COUNTER
+
+
+def counter_of_undeclared_accuracy(metric: str) -> str:
+    """That metric, for the accuracies that programs of release 0.1.0 report. A mean such as SSIM is no share."""
+    return _UNDECLARED_COUNTER if metric in ("top1", "top5") else ""
 
 
 def undeclared_scored_roles(point: Point) -> list[str]:

@@ -11,7 +11,7 @@ import msgspec
 from ckflow.board.timing import Job, Observation, Run
 from ckflow.build.programs import Built
 from ckflow.formats.suites import SuiteReader
-from ckflow.formats.suites.base import BENCHMARK, MAX_RESULTS, SuiteResult
+from ckflow.formats.suites.base import MAX_RESULTS, SuiteResult
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.drivers import CommandDriver, Driver
 from ckflow.measure.measurement import Measurement
@@ -19,7 +19,7 @@ from ckflow.measure.metrics import BUILT_IN, checked_values
 from ckflow.measure.samples import Samples, Values, reason_to_stop
 from ckflow.measure.trial import Output, Trial
 from ckflow.reuse.observing import Seen
-from ckflow.schema.point import Point, now
+from ckflow.schema.point import BENCHMARK, Point, now
 from ckflow.schema.point_parts import SuiteRun
 from ckflow.schema.program import Program
 from ckflow.schema.reads import name_some
@@ -139,7 +139,8 @@ class SuiteMeasurement(Measurement):
         is_first_failure = run.failure() and not run.observation and not self.runs
         if is_first_failure and isinstance(driver, SuiteDriver) and driver.has_pipe:
             (with_file,) = self._conditions.run(replace(driver.job, words=driver.words_without_pipe))
-            if not with_file.failure():
+            # If it now works on the pipe too, it fails only at times, and that failure stands.
+            if not with_file.failure() and self._conditions.run(driver.job)[0].failure():
                 driver.give_up_pipe("fails unless $CKFLOW_RESULT is a plain file")
                 run = with_file
         super()._judge(driver, run)

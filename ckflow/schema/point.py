@@ -97,6 +97,11 @@ def request_choices(point: Point) -> dict[str, Scalar]:
     return {name: value for name, value in point.choices.items() if name != own}
 
 
+def is_failed_suite(point: Point) -> bool:
+    """Whether a point says that a suite failed as a whole. It then takes the place of all its results."""
+    return point.status != "ok" and bool(point.source.results) and point.source.result is None
+
+
 def result_uid(point: Point) -> str:
     """An id that the points of one result share."""
     return point.source.result.uid if point.source.result else point.uid

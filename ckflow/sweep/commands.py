@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 
 from ckflow.formats.suites import SUITES
-from ckflow.formats.suites.base import BENCHMARK
+from ckflow.schema.point import BENCHMARK
 from ckflow.schema.program import Build, Program, bare_command
 from ckflow.schema.requirement import Requirement
 from ckflow.util.errors import InputError

@@ -50,7 +50,7 @@ class Selection:
     is_point: bool = False
     #: The files of its experiment that are not whole points.
     unreadable: Sequence[str] = ()
-    #: In a `Comparison`, `rows` has only the points that stand, and these are as in `Current`.
+    #: As in `Current`.
     left_out: Mapping[str, list[Point]] = field(default_factory=dict)
     pooled: Mapping[str, list[Point]] = field(default_factory=dict)
 
@@ -112,6 +112,8 @@ class Overall:
     pairs: int
     #: The logarithm of the geometric mean of their ratios.
     shift: Shift
+    #: How many more have no ratio, as a figure is zero or lacking.
+    without_ratio: int = 0
 
     @property
     def ratio(self) -> Ratio:
@@ -169,14 +171,10 @@ def compare(before: Selection, after: Selection, choice: MetricChoice | None = N
 
 
 def _current(side: Selection) -> Selection:
-    is_commit = side.rows.own_in(side.key) == COMMIT
-    current = current_points(side.rows, by_commit=is_commit)
-    if not current.points:
-        raise InputError(
-            f"every point of {side.name} was measured with uncommitted edits, so none stands for that commit.",
-            "Measure it with --commits, or compare the points by their ids.",
-        )
-    return replace(side, rows=current.rows, left_out=current.left_out, pooled=current.pooled)
+    """This changes nothing of a side from `find_selection`."""
+    current = current_points(side.rows)
+    left_out, pooled = {**current.left_out, **side.left_out}, {**current.pooled, **side.pooled}
+    return replace(side, rows=current.rows, left_out=left_out, pooled=pooled)
 
 
 def _in_one_unit(before: Selection, after: Selection) -> tuple[Selection, Selection]:
@@ -282,13 +280,14 @@ def _overall(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> list
     keys_before = [key for key in before.circumstances() if key not in (COMMIT, *EDITS)]
     keys_after = [key for key in after.circumstances() if key not in (COMMIT, *EDITS)]
     for one in judgements:
-        if one.ratio:
-            labels = [before.context(one.before).get(key, "none") for key in keys_before]
-            labels += [after.context(one.after).get(key, "none") for key in keys_after]
-            groups[one.objective, ", ".join(dict.fromkeys(labels))].append(one)
+        labels = [before.context(one.before).get(key, "none") for key in keys_before]
+        labels += [after.context(one.after).get(key, "none") for key in keys_after]
+        groups[one.objective, ", ".join(dict.fromkeys(labels))].append(one)
     found = []
     for (objective, circumstances), group in groups.items():
-        found.append(Overall(objective, circumstances, len(group), _mean_shift(group, OVERALL_ALPHA / len(groups))))
+        if with_ratio := [one for one in group if one.ratio]:
+            shift = _mean_shift(with_ratio, OVERALL_ALPHA / len(groups))
+            found.append(Overall(objective, circumstances, len(with_ratio), shift, len(group) - len(with_ratio)))
     return found
 
 

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ckflow.analysis.compare.comparison import Comparison, Judgement, Overall, is_noisy, is_score
-from ckflow.analysis.rows import known_figure
+from ckflow.analysis.rows import figure, known_figure
 from ckflow.analysis.stats.ratio import TRIM, shift_between, were_interleaved
+from ckflow.analysis.units import in_one_unit
+from ckflow.schema.point import BENCHMARK
 
 #: With fewer runs a test has too little power, so the medians decide, as they do for one run.
 TESTED_FROM = 6
@@ -58,6 +60,33 @@ def _breach(one: Judgement, allowed: float, alpha: float) -> str:
     if _loss(one, worst_old, best_new) > allowed:
         return "every run of B is that much worse than every run of A"
     return "worse by a one-sided test" if _is_significant(one, alpha) else ""
+
+
+def lone_newest_losses(comparison: Comparison, allowed_percent: float) -> list[Judgement]:
+    """The pairs in which B's newest saved run alone is past the limit, from A and from every other run of B.
+
+    Files do not say whether their code was the same, so it may be a new loss that the older ones outvote.
+    """
+    found = []
+    for one in comparison.judgements:
+        metric, sign = one.objective.metric, one.objective.sign
+        saved = in_one_unit([one.after, *comparison.after.pooled.get(one.after.uid, [])])[1:]
+        figures = [measured for point in saved if (measured := figure(point, metric))]
+        if one.shift and len(figures) > 1 and saved[-1].created:
+            others = [known_figure(one.before, metric).median, *(measured.median for measured in figures[:-1])]
+            worst = max(others, key=lambda median: sign * median)
+            if _loss(one, worst, figures[-1].median) > allowed_percent / 100:
+                found.append(one)
+    return found
+
+
+def renamed_results(comparison: Comparison) -> list[str]:
+    """The names of results that have no partner, since on the other side they are PROGRAM::NAME."""
+    before, after = ({str(one.choices.get(BENCHMARK, "")) for one in side} for side in comparison.pairing.unpaired)
+    renamed = set()
+    for own, other in ((before, after), (after, before)):
+        renamed |= own.intersection(name.partition("::")[2] for name in other if "::" in name)
+    return sorted(renamed)
 
 
 def _is_significant(one: Judgement, alpha: float) -> bool:

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ckflow.analysis.compare.comparison import Selection
+from ckflow.analysis.current import chooses_versions, current_points
 from ckflow.analysis.history.commits import COMMIT, find_commit
 from ckflow.analysis.rows import Rows
-from ckflow.schema.point import Point
+from ckflow.schema.expressions import Expression
+from ckflow.schema.point import BENCHMARK, Point, is_failed_suite
 from ckflow.schema.values import as_number, as_text
 from ckflow.schema.variables import counted_values
 from ckflow.store.experiments import Experiment, Store
@@ -24,13 +26,40 @@ def find_selection(store: Store, text: str, experiment: str | None, where: Seque
     match = None if is_experiment else re.fullmatch(r"(?:([^:=]+):)?([^=]+)=(.*)", text, re.DOTALL)
     stored = store.open((match[1] or experiment) if match else text)
     points = stored.points()
-    rows, key = Rows(points).where(*where), ""
+    whole = Rows(points)
+    chosen, key = whole.where(*where), ""
     if match:
-        key = rows.check(match[2].strip())
-        rows = _having(rows, key, match[3].strip())
-    if not rows.points:
+        key = chosen.check(match[2].strip())
+        value = _value_meant(chosen, key, match[3].strip())
+        chosen = _having(chosen, key, value)
+    if not chosen.points:
         raise InputError(f"{text} has no points that pass --where." if where else f"{text} has no points.")
-    return Selection(text, rows, key, unreadable=_unreadable(stored, points))
+    # Which points stand is settled first, or a filter on a result's name would hide that its suite has since failed.
+    first = [one for one in where if chooses_versions(whole, Expression(one, whole.keys()).names)]
+    among = whole.where(*first)
+    if key and key != BENCHMARK:
+        among = _having(among, key, value)
+    current = current_points(among, by_commit=whole.own_in(key) == COMMIT)
+    if not current.points:
+        raise InputError(
+            f"every point of {text} was measured with uncommitted edits, so none stands for that commit.",
+            "Measure it with --commits, or compare the points by their ids.",
+        )
+    if len(chosen.points) < len(among.points):
+        current = current.only({point.uid for point in chosen.points})
+    if not current.points:
+        raise InputError(
+            f"every chosen point of {text} is left out, because {next(iter(current.left_out))}.",
+            "To compare such a point, give its id.",
+        )
+    return Selection(
+        text,
+        current.rows,
+        key,
+        unreadable=_unreadable(stored, points),
+        left_out=current.left_out,
+        pooled=current.pooled,
+    )
 
 
 def _unreadable(experiment: Experiment, points: Sequence[Point]) -> list[str]:
@@ -46,7 +75,7 @@ def _unreadable(experiment: Experiment, points: Sequence[Point]) -> list[str]:
     return sorted(damaged)
 
 
-def _having(rows: Rows, key: str, wanted: str) -> Rows:
+def _value_meant(rows: Rows, key: str, wanted: str) -> object:
     """Part of a value is enough, if only one value has it. A variable's is found by its digest too."""
     get = rows.getter(key)
     if rows.own_in(key) == COMMIT:
@@ -64,4 +93,9 @@ def _having(rows: Rows, key: str, wanted: str) -> Rows:
             f"{key}={wanted} matches {'several values' if found else 'no point'}.",
             f"Its values are: {', '.join(map(as_text, (found or values)[:30]))}",
         )
-    return rows.only([point for point in rows.points if get(point) == found[0]])
+    return found[0]
+
+
+def _having(rows: Rows, key: str, value: object) -> Rows:
+    get = rows.getter(key)
+    return rows.only([one for one in rows.points if get(one) == value or (key == BENCHMARK and is_failed_suite(one))])

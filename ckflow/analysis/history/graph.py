@@ -43,6 +43,9 @@ class CommitGraph:
         oldest_first = sorted(facts, key=lambda commit: (facts[commit].time, facts[commit].number, measured_at[commit]))
         parents, abandoned = _known_parents(facts, {point.source.folder for point in by_age})
         order = _ancestors_first(oldest_first, parents)
+        for commit in facts:
+            if not facts[commit].time and not facts[commit].number and not measured_at[commit]:
+                parents.setdefault(commit, [])  # nothing gives it a place, as for a Go file, so none is assumed
         links = _link_first_parents(order, facts, parents)
 
         self.places = {commit: place for place, commit in enumerate(one for one in order if one in facts)}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from scipy.special import betaincinv, ndtri
 
-from ckflow.compat.points import undeclared_counter
+from ckflow.compat.points import counter_of_undeclared_accuracy
 from ckflow.schema.point import Point
 from ckflow.schema.shares import unpack_hits
 
@@ -30,22 +30,14 @@ class Score:
         return max(0, min(middle - margin, self.share)), min(1, max(middle + margin, self.share))
 
 
-def counter_of(point: Point, metric: str) -> str:
-    """The name of the metric that would count the cases of a score."""
-    return point.characteristics[metric].out_of or undeclared_counter(point)
-
-
 def score_of(point: Point, metric: str) -> Score | None:
     """None unless the metric is an exact share of counted cases."""
     measured = point.characteristics.get(metric)
     if not measured or not measured.exact or not measured.better:
         return None
-    counted = point.characteristics.get(counter_of(point, metric))
+    counted = point.characteristics.get(measured.out_of or counter_of_undeclared_accuracy(metric))
     whole = 100 if measured.unit == "%" else 1
     if not counted or counted.median < 1 or not 0 <= measured.median <= whole:
-        return None
-    is_like_a_share = measured.better == "higher" and measured.unit in ("", "%")
-    if not measured.out_of and not is_like_a_share:
         return None
     return Score(measured.median / whole, counted.median, whole)
 

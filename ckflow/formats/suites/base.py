@@ -10,8 +10,6 @@ from typing import Any
 
 from ckflow.schema.program import Metric
 
-#: The choice that holds a result's full name.
-BENCHMARK = "benchmark"
 MAX_RESULTS = 10_000
 TIME = Metric("s", "lower")
 #: How many of each unit make a second.

@@ -9,8 +9,8 @@ from typing import Any
 
 from ckflow.formats.foreign import foreign_point
 from ckflow.formats.suites import SUITES, SuiteReader
-from ckflow.formats.suites.base import BENCHMARK, MAX_RESULTS, SuiteFile, SuiteResult, joined, plain_lines
-from ckflow.schema.point import Point
+from ckflow.formats.suites.base import MAX_RESULTS, SuiteFile, SuiteResult, joined, plain_lines
+from ckflow.schema.point import BENCHMARK, Point
 from ckflow.schema.point_parts import PluginUsed, Source
 from ckflow.schema.program import Metric
 from ckflow.util.abi import abi_of

@@ -59,8 +59,12 @@ def _parse(result: bytes, log: str) -> list[SuiteResult]:
 
 
 def _extends(later: Any, earlier: Any) -> bool:
-    """Whether a program has saved its list again, as it may after each result."""
-    return isinstance(later, list) and isinstance(earlier, list) and later[: len(earlier)] == earlier
+    """Whether a program has saved its list again, as it may after each result or repetition: it has only gained."""
+    if isinstance(later, list) and isinstance(earlier, list):
+        return len(later) >= len(earlier) and all(map(_extends, later, earlier))
+    if isinstance(later, dict) and isinstance(earlier, dict):
+        return all(key in later and _extends(later[key], earlier[key]) for key in earlier)
+    return bool(later == earlier)
 
 
 def _from_json(document: Any) -> SuiteFile | None:

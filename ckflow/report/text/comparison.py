@@ -77,6 +77,7 @@ def _overall_record(group: Overall) -> dict[str, Any]:
         "low": group.ratio.low,
         "high": group.ratio.high,
         "verdict": group.verdict,
+        "pairs": group.pairs,
     }
 
 
@@ -202,6 +203,10 @@ def cautions(comparison: Comparison) -> list[str]:
     if any(one.shift and one.shift.low is None for one in comparison.judgements):
         notes.append("A verdict needs several runs on each side.")
     notes += checksum_notes(comparison)
+    for name, old in comparison.before.rows.metrics.items():
+        new = comparison.after.rows.metrics.get(name)
+        if new and old.better and new.better and old.better != new.better:
+            notes.append(f"For {name}, A says that {old.better} is better, and B that {new.better} is.")
     if any(_is_unpaired_score(one) for one in comparison.judgements):
         notes.append(
             "A score has a sampling error. Where the points do not say which of the same cases each got right, "
@@ -307,5 +312,7 @@ def _verdict_lines(comparison: Comparison, metric: str, label: str) -> list[str]
 def overall_text(group: Overall) -> str:
     """The geometric mean of some pairs, with the verdict on them together."""
     label = f" for {group.circumstances}" if group.circumstances else ""
+    if group.without_ratio:
+        label += f", without {count(group.without_ratio, 'pair')} that can have no ratio"
     text = f"Geometric mean of B/A{label}: {ratio_text(group.ratio)}"
     return f"{text}. Together: {group.verdict}." if group.pairs > 1 else text

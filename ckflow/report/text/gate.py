@@ -3,7 +3,7 @@
 import math
 
 from ckflow.analysis.compare.comparison import Comparison, Judgement, is_noisy
-from ckflow.analysis.compare.gate import Gate, apply_gate, largest_loss
+from ckflow.analysis.compare.gate import Gate, apply_gate, largest_loss, lone_newest_losses, renamed_results
 from ckflow.analysis.rows import figure
 from ckflow.report.text.comparison import (
     MOST_LISTED,
@@ -38,6 +38,17 @@ def gate_error(comparison: Comparison, allowed: float) -> CkflowError | None:
             f"the gate cannot tell which point of A to hold {count(len(undecided), 'point')} of B against, "
             f"such as {undecided[0].uid}.",
             "Choose the circumstances of each side with EXPERIMENT:KEY=VALUE, or narrow both with --where.",
+        )
+    if lone := lone_newest_losses(comparison, allowed):
+        return InputError(
+            f"the gate cannot tell: B's newest saved run alone is over {allowed:g}% worse, "
+            f"in {_name(comparison, lone[0])}.",
+            "If its code is newer than that of the others, import it alone. If it is a stray run, save another.",
+        )
+    if names := renamed_results(comparison):
+        return InputError(
+            f"the gate cannot pair {names[0]}, which one program gives on one side and several on the other.",
+            "Give those results distinct names, or leave them out with --where.",
         )
     return None
 

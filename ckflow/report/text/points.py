@@ -75,7 +75,9 @@ def figure_text(measured: Characteristic | None) -> str:
 
 def _score_text(score: float, interval: tuple[float, float]) -> str:
     """Its error is in its own unit, since a percentage of a share would be misread as points."""
-    margin = max(score - interval[0], interval[1] - score)
+    nearer, margin = sorted([score - interval[0], interval[1] - score])
+    if margin > 2 * nearer:  # near none or all, where ± would reach past the possible
+        return f"{score:.5g} ({interval[0]:.3g} to {interval[1]:.3g})"
     return f"{score:.5g} ±{margin:.2g}"
 
 

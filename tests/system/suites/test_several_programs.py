@@ -103,3 +103,15 @@ def test_a_program_that_needs_a_plain_file_still_works(ckflow, warmup):
     warn_once.cache_clear()
     done = ckflow(f"run --results json --repetitions 3 --warmup {warmup} --format json --command", command)
     assert done.json[0]["characteristics"]["time_s"]["samples"] == [2] * 3 and "a plain file" in done.err
+
+
+def test_a_crash_that_comes_only_once_is_not_blamed_on_the_pipe(points):
+    command = """echo '[{"name": "a", "time_s": 2}]' > "$CKFLOW_RESULT"; [ -f once ] || { touch once; exit 3; }"""
+    assert [point["status"] for point in points("--results json --command", command, code=1)] == ["crashed"]
+
+
+def test_a_list_that_is_saved_again_with_more_values_counts_once(points):
+    command = "; ".join(
+        f"""echo '[{{"name": "a", "time_s": {one}}}]' > "$CKFLOW_RESULT\"""" for one in ([9], [9, 1, 1])
+    )
+    assert [median(point, "time_s") for point in points("--results json --command", command)] == [1]

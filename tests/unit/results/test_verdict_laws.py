@@ -18,7 +18,7 @@ from ckflow.analysis.stats.ratio import ALPHA
 from ckflow.analysis.stats.scores import Score, paired_interval
 from ckflow.analysis.stats.summary import TAILS, summarise
 from ckflow.hooks import Share
-from ckflow.report.text.comparison import cautions
+from ckflow.report.text.comparison import cautions, overall_text
 from ckflow.report.text.gate import gate_error, pass_lines
 from ckflow.report.text.points import column_for
 from ckflow.schema.program import Metric
@@ -193,3 +193,16 @@ def test_a_tail_that_the_release_stored_from_joined_runs_is_worked_out_again():
     point = with_figure([[50.0] * 20] * 8 + [[10.0] * 100] * 4)
     point.characteristics["v_p99"] = summarise(Metric("", "lower"), [[50], [50], [10], [10], [10]])
     assert figure(point, "v_p99").median == 50
+
+
+def test_the_mean_says_how_many_pairs_it_lacks():
+    sides = [[with_figure([[value]] * 2, {"n": n}) for n, value in enumerate(values)] for values in ([0, 4], [50, 2])]
+    assert "without 1 pair that can have no ratio: 0.5x" in overall_text(compared(*sides).overall[0])
+
+
+def test_a_mean_over_images_is_no_share_of_them():
+    points = []
+    for ssim in (0.9, 0.7):
+        figures = {"ssim": summarise(Metric("", "higher", exact=True), [[ssim]])}
+        points.append(made_point(1, characteristics=figures | {"images": summarise(Metric(exact=True), [[10]])}))
+    assert compared(points[:1], points[1:]).judgements[0].verdict == "worse"

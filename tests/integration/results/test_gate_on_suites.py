@@ -1,0 +1,68 @@
+"""The gate never passes on figures that no longer stand, whatever the filter."""
+
+import json
+
+import msgspec
+import pytest
+
+from tests.helpers.made import made_point, store
+from tests.support import write
+
+GATE = "compare a b --fail-if-worse 5"
+
+
+def run_suite(ckflow, tmp_path, experiment, times, code=0):
+    rows = [{"name": name, "time_s": seconds} for name, seconds in times.items()]
+    write(tmp_path / "rows.json", json.dumps(rows))
+    line = f"run -e {experiment} --results json --repetitions 1 --warmup 0 --command"
+    ckflow(line, "cp rows.json $CKFLOW_RESULT", code=code)
+
+
+def saved(times, day=1):
+    point = made_point(times, {"benchmark": "x"}, source={"origin": "go", "problem": ["benchmark"]})
+    return msgspec.structs.replace(point, created=f"2024-01-{day:02d}T00:00:00+00:00")
+
+
+@pytest.mark.parametrize(("latest", "code", "said"), [({}, 1, "none in B"), ({"y": 1}, 2, "does not have it")])
+def test_a_filter_on_a_name_brings_no_old_result_back(ckflow, tmp_path, latest, code, said):
+    for experiment in "ab":
+        run_suite(ckflow, tmp_path, experiment, {"x": 1, "y": 1})
+    run_suite(ckflow, tmp_path, "b", latest, code=int(not latest))
+    assert said in ckflow(f"{GATE} --where", "benchmark == 'x'", code=code).err
+    ranked = ckflow("show experiment best b --format csv --where", "benchmark == 'x'", code=(0, 2))
+    assert ",x," not in ranked.out
+
+
+def test_a_newest_saved_run_that_alone_is_worse_is_not_outvoted(ckflow, workspace):
+    store(workspace, "a", [saved([1 + day / 1000], day) for day in range(1, 8)])
+    store(workspace, "b", [*(saved([1 + day / 1000], day) for day in range(1, 8)), saved([3], 9)])
+    assert "newest saved run alone" in ckflow(GATE, code=2).err
+
+
+def test_a_file_that_grew_counts_once(ckflow, workspace):
+    first = [100, 101, 102, 99, 98, 100.5, 103]
+    store(workspace, "a", [saved(first)])
+    store(workspace, "b", [saved(first), saved([*first, *range(297, 305)])])
+    assert ckflow("compare a b --format json").json["pairs"][0]["b"] == 297
+
+
+def test_a_result_that_gains_a_namesake_is_not_passed_over(ckflow, workspace):
+    store(workspace, "a", [made_point(1, {"benchmark": name}) for name in ("x", "y")])
+    store(workspace, "b", [made_point(ms, {"benchmark": name}) for name, ms in {"p::x": 3, "q::x": 1, "y": 1}.items()])
+    assert "cannot pair x" in ckflow(GATE, code=2).err
+
+
+def test_a_target_that_was_lost_after_an_edit_leaves_no_figure(ckflow, workspace):
+    store(workspace, "a", [made_point(1, source={"hash": "old"})])
+    lost = {"status": "target_lost", "characteristics": {}, "source": {"hash": "new"}}
+    store(workspace, "b", [made_point(1, source={"hash": "old"}), made_point(1, **lost)])
+    ckflow(GATE, code=1)
+
+
+def test_files_with_no_date_give_no_history(ckflow, tmp_path):
+    for number, letter in enumerate("fedcba"):
+        lines = [f"BenchmarkX 1 {100 * (1 + number // 3) + run} ns/op" for run in range(3)]
+        write(tmp_path / "go" / f"{number}.txt", "\n".join([f"commit: {letter * 40}", *lines, ""]))
+    ckflow("import go -e h")
+    printed = ckflow("show history h", code=(0, 2)).out
+    assert "better" not in printed and "worse" not in printed
