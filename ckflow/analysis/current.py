@@ -1,7 +1,7 @@
 """Which point stands for a configuration, or for it at one commit. Comparing, history and ranking all ask here."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -27,7 +27,7 @@ NO_COMMIT = "it was not measured at a commit"
 #: So many different samples, in one order, do not recur by chance.
 _FEWEST_COPIED = 3
 #: A filter on one of these chooses among versions. Any other chooses among the points that stand.
-_OF_VERSIONS = {"uid", "created", "dirty", COMMIT, *EDITS}
+VERSION_KEYS = {"uid", "created", "dirty", COMMIT, *EDITS}
 
 
 @dataclass(frozen=True)
@@ -56,9 +56,14 @@ class Current:
         return Current(rows, left_out, {one.uid: self.pooled[one.uid] for one in rows.points if one.uid in self.pooled})
 
 
-def chooses_versions(rows: Rows, keys: Iterable[str]) -> bool:
-    """Whether a filter on these keys may bring an older point back, as it is then meant to."""
-    return any(rows.own_in(key) in _OF_VERSIONS for key in keys)
+def chooses_versions(names: Collection[str]) -> bool:
+    """Whether a filter on these of ckflow's own keys may bring an older point back, as it is then meant to."""
+    return not VERSION_KEYS.isdisjoint(names)
+
+
+def chooses_commits(names: Collection[str]) -> bool:
+    """Whether such a filter asks for commits as they were committed."""
+    return COMMIT in names and "dirty" not in names and "uid" not in names
 
 
 def current_points(rows: Rows, by_commit: bool = False) -> Current:
@@ -85,6 +90,9 @@ def current_points(rows: Rows, by_commit: bool = False) -> Current:
             reasons |= _judge_saved_runs(rows, points, repeats)
         else:
             reasons |= _judge_runs(rows, points)
+
+    if not by_commit:
+        reasons |= _of_older_commits(rows, [point for point in rows.points if id(point) not in reasons])
 
     left_out, standing, pooled = defaultdict(list), [], {}
     absorbed = {id(point) for points in repeats.values() for point in points}
@@ -183,6 +191,19 @@ def _judge_saved_runs(rows: Rows, points: Sequence[Point], repeats: dict[int, li
             repeats[id(standing[-1])] = standing
         for point in standing:
             del reasons[id(point)]
+    return reasons
+
+
+def _of_older_commits(rows: Rows, points: Sequence[Point]) -> dict[int, str]:
+    """The saved results that only the files of an older commit have."""
+    suites = defaultdict(list)
+    for point in points:
+        if _is_saved_run(point) and point.source.commit and point.created:
+            suites[_circumstances(point, rows.context(point), by_commit=False)].append(point)
+    reasons: dict[int, str] = {}
+    for own in suites.values():
+        newest = max(own, key=lambda point: (point.created, point.uid))
+        reasons |= {id(point): GONE for point in own if point.source.commit != newest.source.commit}
     return reasons
 
 

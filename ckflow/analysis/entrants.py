@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from ckflow.analysis.context import EDITS
-from ckflow.analysis.current import GONE, current_points, request_key
+from ckflow.analysis.current import DIRTY, GONE, chooses_commits, chooses_versions, current_points, request_key
 from ckflow.analysis.rows import Rows
 from ckflow.analysis.units import in_one_unit
 from ckflow.schema.point import Point
@@ -17,7 +17,7 @@ from ckflow.schema.point import Point
 #: Why a point is not ranked. As those of `current_points`, each ends the sentence "It is left out because".
 FAILED = "it failed"
 SUSPECT = "it is suspect"
-POOLED = "its runs are counted with those of a newer saved run"
+POOLED = "a newer saved run of the same code holds its samples"
 
 _Key = TypeVar("_Key", bound=Hashable)
 
@@ -89,20 +89,33 @@ class Entrants:
         """The same for the points of several versions that may outdate each other."""
         return self._homes.get(point.uid), request_key(self.rows, point)
 
-    def outdated(self, chosen: Sequence[Point]) -> dict[str, str]:
+    def outdated(self, chosen: Rows) -> dict[str, str]:
         """Why points give way to those of another version.
 
-        Only the versions of the chosen points count, so that an older one can be ranked by choosing it. But they
-        count whole: a filter on a figure must not bring an outdated point back.
+        Under a filter on the commit or the like, only the versions of the chosen points count, so that an older one
+        can be ranked. No other filter brings an outdated point back.
         """
-        versions = {self.version[point.uid] for point in chosen}
-        points = [one for one in self.rows.points if self.version[one.uid] in versions and one.uid not in self.replaced]
         reasons: dict[str, str] = {}
+        if chooses_commits(chosen.chosen_by):
+            reasons = {point.uid: DIRTY for point in chosen.points if point.source.dirty}
+        counted = chosen.points if chooses_versions(chosen.chosen_by) else self.rows.points
+        versions = {self.version[point.uid] for point in counted if point.uid not in reasons}
+        points = [one for one in self.rows.points if self.version[one.uid] in versions and one.uid not in self.replaced]
         for own in split(points, lambda point: (self._homes.get(point.uid), point.program)).values():
             if len({self.version[point.uid] for point in own}) > 1:
                 for reason, old in current_points(self.rows.only(own)).left_out.items():
                     reasons |= {point.uid: reason for point in old}
         return reasons
+
+    def without_revived(self, chosen: Rows) -> Rows:
+        """The chosen points, less those that would seem to stand only because the filter hides what replaced them."""
+        if chooses_versions(chosen.chosen_by):
+            return chosen
+        uids, outdated = {point.uid for point in chosen.points}, self.outdated(self.rows)
+        standing = [one for one in self.rows.points if one.uid not in outdated and one.uid not in self.replaced]
+        shown = {self.request(point) for point in standing if point.uid in uids}
+        stale = {one.uid for one in self.rows.points if one.uid in outdated and self.request(one) not in shown}
+        return chosen.only([point for point in chosen.points if point.uid not in stale])
 
     def fault(self, point: Point) -> str:
         """Why a point that stands is ranked by no metric, if there is a reason. Wrong output is often the fastest."""

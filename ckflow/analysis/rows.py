@@ -43,6 +43,8 @@ class Rows:
     def __init__(self, points: Sequence[Point], whole: "Rows | None" = None, *, kept: Kept | None = None) -> None:
         """If the points are a part of `whole`, they keep the warnings and the keys that they have there."""
         self.points = list(points)
+        #: If `where` chose them: the names of those of ckflow's own keys that it went by, such as the commit.
+        self.chosen_by: set[str] = set()
         self.kept: Kept = whole.kept if whole else kept or {}
         self.choices = _union(point.choices for point in points)
         #: What programs say in a word, such as the work-group that they launched, and the clock.
@@ -249,9 +251,10 @@ class Rows:
 
         A suite that failed as a whole has the names of all its results.
         """
-        points = self.points
+        points, keys = self.points, set[str]()
         for expression in [Expression(self._with_commits(text), self.keys()) for text in texts]:
             self.warn_of_shared_names(expression.names)
+            keys |= expression.names
             getters = {name: self.getter(name) for name in expression.names}
             kept = []
             for point in points:
@@ -263,7 +266,11 @@ class Rows:
                 if is_kept:
                     kept.append(point)
             points = kept
-        return self.only(points) if texts else self
+        if not texts:
+            return self
+        chosen = self.only(points)
+        chosen.chosen_by = {name for key in keys if (name := self.own_in(key))}
+        return chosen
 
     def _result_names(self) -> set[object]:
         return {point.choices.get(BENCHMARK) for point in self.points}

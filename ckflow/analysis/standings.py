@@ -142,7 +142,7 @@ def rank(
     `per` adds keys to the groups. With `pooled`, only those of the problem's choices that `per` names still count.
     Without `by_circumstances`, only `per` makes groups.
     """
-    reasons = entrants.replaced | entrants.outdated(chosen.points)
+    reasons = entrants.replaced | entrants.outdated(chosen)
     left_out, sound = defaultdict(list), []
     for point in sorted(chosen.points, key=lambda point: point.uid):
         if reason := reasons.get(point.uid) or entrants.fault(point) or _lack(point, objectives):

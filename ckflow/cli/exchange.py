@@ -89,6 +89,7 @@ def export(
 @options.where
 def report(names: tuple[str, ...], output: Path, title: str, where: tuple[str, ...]) -> None:
     """Write one HTML file, with charts, that works offline. With no name, of the latest experiment."""
+    from ckflow.analysis.entrants import Entrants
     from ckflow.analysis.rows import Rows
     from ckflow.report.html.page import report_page
     from ckflow.store.experiments import Store
@@ -101,7 +102,13 @@ def report(names: tuple[str, ...], output: Path, title: str, where: tuple[str, .
     store = Store(Workspace.find())
     experiments = [store.open(name) for name in names] or [store.open()]
     by_name = {stored.name: without_secrets(stored.points()) for stored in experiments}
-    rows = Rows([*{point.uid: point for points in by_name.values() for point in points}.values()]).where(*where)
+    whole = Rows([*{point.uid: point for points in by_name.values() for point in points}.values()])
+    rows = chosen = whole.where(*where)
+    if where:
+        homes = {point.uid: name for name, points in by_name.items() for point in points}
+        rows = Entrants(whole, homes).without_revived(chosen)
+    if stale := len(chosen.points) - len(rows.points):
+        log.warning("left out %s, since --where leaves out the newer ones that replace them.", count(stale, "point"))
     if not rows.points:
         raise InputError("there are no points to report.")
     write_atomically(output, report_page(rows, by_name, title or ", ".join(by_name)).encode())

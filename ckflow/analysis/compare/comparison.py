@@ -277,8 +277,7 @@ def _counts(point: Point) -> dict[str, float]:
 def _overall(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> list[Overall]:
     """The pairs taken together, for each metric and set of circumstances."""
     groups = defaultdict(list)
-    keys_before = [key for key in before.circumstances() if key not in (COMMIT, *EDITS)]
-    keys_after = [key for key in after.circumstances() if key not in (COMMIT, *EDITS)]
+    keys_before, keys_after = _dividing_keys(before), _dividing_keys(after)
     for one in judgements:
         labels = [before.context(one.before).get(key, "none") for key in keys_before]
         labels += [after.context(one.after).get(key, "none") for key in keys_after]
@@ -289,6 +288,19 @@ def _overall(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> list
             shift = _mean_shift(with_ratio, OVERALL_ALPHA / len(groups))
             found.append(Overall(objective, circumstances, len(with_ratio), shift, len(group) - len(with_ratio)))
     return found
+
+
+def _dividing_keys(rows: Rows) -> list[str]:
+    """The circumstances that get a mean each. One that only goes with a result's name gets none."""
+    keys = [key for key in rows.circumstances() if key not in (COMMIT, *EDITS)]
+    if BENCHMARK not in rows.choices:
+        return keys
+    names = {point.choices.get(BENCHMARK) for point in rows.points}
+    dividing = []
+    for key in keys:
+        if len({(point.choices.get(BENCHMARK), rows.context(point).get(key)) for point in rows.points}) > len(names):
+            dividing.append(key)
+    return dividing
 
 
 def _mean_shift(group: Sequence[Judgement], alpha: float) -> Shift:

@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ckflow.analysis.compare.comparison import Selection
-from ckflow.analysis.current import chooses_versions, current_points
+from ckflow.analysis.current import chooses_commits, chooses_versions, current_points
 from ckflow.analysis.history.commits import COMMIT, find_commit
 from ckflow.analysis.rows import Rows
-from ckflow.schema.expressions import Expression
 from ckflow.schema.point import BENCHMARK, Point, is_failed_suite
 from ckflow.schema.values import as_number, as_text
 from ckflow.schema.variables import counted_values
@@ -26,40 +25,32 @@ def find_selection(store: Store, text: str, experiment: str | None, where: Seque
     match = None if is_experiment else re.fullmatch(r"(?:([^:=]+):)?([^=]+)=(.*)", text, re.DOTALL)
     stored = store.open((match[1] or experiment) if match else text)
     points = stored.points()
-    whole = Rows(points)
-    chosen, key = whole.where(*where), ""
-    if match:
-        key = chosen.check(match[2].strip())
-        value = _value_meant(chosen, key, match[3].strip())
-        chosen = _having(chosen, key, value)
-    if not chosen.points:
-        raise InputError(f"{text} has no points that pass --where." if where else f"{text} has no points.")
     # Which points stand is settled first, or a filter on a result's name would hide that its suite has since failed.
-    first = [one for one in where if chooses_versions(whole, Expression(one, whole.keys()).names)]
-    among = whole.where(*first)
-    if key and key != BENCHMARK:
-        among = _having(among, key, value)
-    current = current_points(among, by_commit=whole.own_in(key) == COMMIT)
-    if not current.points:
-        raise InputError(
-            f"every point of {text} was measured with uncommitted edits, so none stands for that commit.",
-            "Measure it with --commits, or compare the points by their ids.",
-        )
-    if len(chosen.points) < len(among.points):
-        current = current.only({point.uid for point in chosen.points})
-    if not current.points:
+    whole = Rows(points)
+    first = [one for one in where if chooses_versions(whole.where(one).chosen_by)]
+    rows, key, value = whole.where(*first), "", None
+    names = set(rows.chosen_by)
+    if match:
+        key = whole.check(match[2].strip())
+        value = _value_meant(whole.where(*where), key, match[3].strip())
+        names.add(whole.own_in(key) or "")
+        if key != BENCHMARK:
+            rows = _having(rows, key, value)
+    current = current_points(rows, by_commit=chooses_commits(names))
+    if len(first) < len(where) or key == BENCHMARK:
+        # A pooled point is chosen by its own figures, and not by those of its newest file.
+        judged = {point.uid: point for point in [*points, *current.points]}
+        chosen = whole.only([*judged.values()]).where(*where)
+        current = current.only({point.uid for point in (_having(chosen, key, value) if key else chosen).points})
+    if not current.points and current.left_out:
         raise InputError(
             f"every chosen point of {text} is left out, because {next(iter(current.left_out))}.",
-            "To compare such a point, give its id.",
+            "Measure it again, or compare such a point by its id.",
         )
-    return Selection(
-        text,
-        current.rows,
-        key,
-        unreadable=_unreadable(stored, points),
-        left_out=current.left_out,
-        pooled=current.pooled,
-    )
+    if not current.points:
+        raise InputError(f"{text} has no points that pass --where." if where else f"{text} has no points.")
+    unreadable = _unreadable(stored, points)
+    return Selection(text, current.rows, key, unreadable=unreadable, left_out=current.left_out, pooled=current.pooled)
 
 
 def _unreadable(experiment: Experiment, points: Sequence[Point]) -> list[str]:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import asdict
 from typing import Any
 
+from ckflow.analysis.current import DIRTY, VERSION_KEYS
 from ckflow.analysis.entrants import Division, Entrants
 from ckflow.analysis.rows import figure
 from ckflow.analysis.standings import UNCONFIRMED, is_partly_luck
@@ -18,7 +19,7 @@ class RankingData:
 
     def __init__(self, entrants: Entrants) -> None:
         self._entrants = entrants
-        self._outdated = entrants.outdated(entrants.rows.points)
+        self._outdated = entrants.outdated(entrants.rows)
         self._divisions: dict[Division, int] = {}
         for division in entrants.division.values():
             self._divisions.setdefault(division, len(self._divisions))
@@ -26,7 +27,12 @@ class RankingData:
 
     def of_program(self) -> dict[str, Any]:
         """What its points refer to."""
-        return {"divisions": [*map(asdict, self._divisions)], "unconfirmedReason": UNCONFIRMED}
+        return {
+            "divisions": [*map(asdict, self._divisions)],
+            "unconfirmedReason": UNCONFIRMED,
+            "dirtyReason": DIRTY,
+            "versionKeys": {self._entrants.rows.own_key(name): name for name in sorted(VERSION_KEYS)},
+        }
 
     def of_point(self, point: Point, metrics: Sequence[str]) -> dict[str, Any]:
         """A point's part, for the metrics that it has."""
@@ -34,6 +40,7 @@ class RankingData:
         optional = {
             "replaced": entrants.replaced.get(point.uid),
             "outdated": self._outdated.get(point.uid),
+            "dirty": point.source.dirty,
             "fault": entrants.fault(point),
             "lucky": [metric for metric in metrics if is_partly_luck(point, metric)],
             "turn": point.method.interleave and point.method.turn,

@@ -92,7 +92,7 @@ def test_saved_repeats_are_ranked_and_pivoted_as_one_point(ckflow, workspace):
     store(workspace, "e", [made_point([ms], {"benchmark": "b", "n": n}, **saved) for n, ms in cases])
     assert [median(point, "ms") for point in best(ckflow, "--tolerance 100")] == [5, 8]
     grid = ckflow("show experiment points e --pivot benchmark,n").out
-    assert "8 ~±88%" in grid and "2 points, each because its runs are counted" in grid
+    assert "8 ~±88%" in grid and "2 points, each because a newer saved run of" in grid
 
 
 def test_units_that_cannot_be_converted_are_refused(ckflow, workspace):

@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from tests.helpers.made import made_point, store
-from tests.support import write
+from tests.support import median, write
 
 GATE = "compare a b --fail-if-worse 5"
 
@@ -66,3 +66,43 @@ def test_files_with_no_date_give_no_history(ckflow, tmp_path):
     ckflow("import go -e h")
     printed = ckflow("show history h", code=(0, 2)).out
     assert "better" not in printed and "worse" not in printed
+
+
+def at_commit(letter, ms, day, name="x", dirty=False):
+    source = {"origin": "pytest", "problem": ["benchmark"], "commit": letter * 40, "dirty": dirty}
+    return msgspec.structs.replace(
+        made_point([ms], {"benchmark": name}, source=source), created=saved([1], day).created
+    )
+
+
+def test_a_result_that_only_an_older_commits_file_has_is_left_out(ckflow, workspace):
+    store(workspace, "a", [at_commit("a", 1, 1, name) for name in "xy"])
+    store(workspace, "b", [at_commit("b", 1, 2), at_commit("b", 2, 2, "y"), at_commit("c", 1, 3)])
+    assert "does not have it" in ckflow(GATE).out
+
+
+def test_a_statement_of_its_own_for_each_result_does_not_split_the_mean(ckflow, workspace):
+    for name, ms in (("a", 1), ("b", 2)):
+        store(workspace, name, [made_point(ms, {"benchmark": n}, deps={"stmt": {"name": n}}) for n in "xyz"])
+    (mean,) = ckflow("compare a b --format json").json["geometric_means"]
+    assert (mean["pairs"], mean["verdict"]) == (3, "worse")
+
+
+def test_every_command_takes_a_commit_as_it_was_committed(ckflow, workspace):
+    store(workspace, "a", [at_commit("a", 1, 1), at_commit("a", 2, 2, dirty=True)])
+    where = "commit == 'aaaaaaaa'"
+    assert ckflow("compare a a --format json --where", where).json["pairs"][0]["b"] == 1
+    assert [median(one, "ms") for one in ckflow("show experiment best a --format json --where", where).json] == [1]
+
+
+def test_a_threshold_brings_no_replaced_point_back(ckflow, workspace):
+    store(workspace, "a", [made_point(ms, source={"hash": name}) for name, ms in (("old", 1), ("new", 5))])
+    assert "a newer point" in ckflow("compare a a --where", "ms < 2", code=2).err
+    assert "a newer point" in str(ckflow("show experiment best a --where", "ms < 2", code=(0, 2)))
+    assert "left out 1 point" in ckflow("report a --where", "ms < 2", code=(0, 2)).err
+
+
+def test_a_threshold_judges_pooled_runs_by_their_median(ckflow, workspace):
+    store(workspace, "a", [saved([ms], day) for day, ms in enumerate([5, 5.1, 1], 1)])
+    assert "no points that pass" in ckflow("compare a a --where", "ms < 2", code=2).err
+    assert ckflow("compare a a --format json --where", "ms > 2").json["pairs"][0]["b"] == 5

@@ -206,3 +206,11 @@ def test_the_raspberry_pi_study_gets_compares_verdicts_and_a_gain_over_a_baselin
     page.get_by_text("Use as the baseline").click()
     cells = against_baseline(page)
     assert [one for one in others if verdict_in(cells[one["uid"]]) != "worse"] == tied
+
+
+def test_only_a_filter_on_versions_brings_an_older_point_back(workspace, report):
+    clean, dirty = (made_point(ms, source={"commit": "a" * 40, "dirty": ms > 1, "hash": str(ms)}) for ms in (1, 2))
+    store(workspace, "e", [clean, dirty, made_point(3, source={"commit": "b" * 40, "dirty": False, "hash": "3"})])
+    page = report()
+    for terms, winners in {"commit=aaaaaaaa": [clean.uid], "aaaaaaaa": [clean.uid], "ms<2.5": []}.items():
+        assert [card[1] for card in page.evaluate(SHOWN, [("q", terms)])["cards"]] == winners, terms

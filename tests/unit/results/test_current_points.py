@@ -70,7 +70,8 @@ def test_saved_runs_of_the_same_code_are_samples(runs, by_commit, seed):
         for name in () if by_commit and dirty else names:
             samples.setdefault((commit, dirty, name), []).append(number)
             newest[commit if by_commit else "", name] = commit, dirty, name
-    expected = {key: samples[code] for key, code in newest.items()}
+    latest = [commit for commit, _, names in runs if names][-1:]
+    expected = {key: samples[code] for key, code in newest.items() if by_commit or code[0] in latest}
     assert found(suite_points(runs, imported=True), by_commit, seed) == expected
 
 

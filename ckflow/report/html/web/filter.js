@@ -43,6 +43,22 @@ export function choosePoints(program, state) {
   return { points: program.points.filter((point) => tests.every((test) => test(point))), error: "" };
 }
 
+/** Those of the keys for versions, such as the commit, that the state chooses by. A word in hex is an id or a commit. */
+export function chosenVersionKeys(program, state) {
+  const keys = program.fields.filter((field) => state.getAll(facetName(field)).length).map((field) => field.key);
+  const names = new Set();
+  for (const [term, key] of (state.get("q") ?? "").matchAll(TERM)) {
+    if (key) keys.push(unquoted(key));
+    else if (/^[0-9a-f]{7,}$/i.test(term)) {
+      names.add(program.points.some((point) => point.uid.startsWith(term.toLowerCase())) ? "uid" : "commit");
+    }
+  }
+  for (const key of keys) {
+    if (Object.hasOwn(program.versionKeys, key)) names.add(program.versionKeys[key]);
+  }
+  return names;
+}
+
 /** A test for a term such as top1>0.6, or else a message. A choice comes before a metric of its name. */
 function comparisonTest(program, key, operator, typed) {
   const field = program.fieldsByKey.get(key);

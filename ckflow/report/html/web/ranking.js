@@ -2,6 +2,7 @@
 // What no filter changes, such as which points are rivals or suspect, comes from Python as data.
 
 import { groupBy } from "./dom.js";
+import { chosenVersionKeys } from "./filter.js";
 import { figureOf } from "./program.js";
 import { scoreShift } from "./scores.js";
 import { shiftBetween } from "./verdicts.js";
@@ -28,17 +29,22 @@ export function divider(view, isPooled = view.state.has("pool")) {
   };
 }
 
-/** The points that give way to those of another version. Only the versions of the chosen points count, but whole. */
-export function outdatedPoints({ program, points }) {
-  const versions = new Set(points.map((point) => point.version));
-  if (versions.size < 2 || !points.some((point) => point.outdated)) return new Set();
+/** The points that give way to those of another version, each with the reason, as in `Entrants.outdated`. */
+export function outdatedPoints({ program, state, points }) {
+  const names = chosenVersionKeys(program, state);
+  const outdated = new Map();
+  if (names.has("commit") && !names.has("dirty") && !names.has("uid")) {
+    for (const point of points.filter((one) => one.dirty)) outdated.set(point, program.dirtyReason);
+  }
+  const counted = (names.size ? points : program.points).filter((point) => !outdated.has(point));
+  const versions = new Set(counted.map((point) => point.version));
+  if (versions.size < 2 || !points.some((point) => point.outdated)) return outdated;
   const standing = program.points.filter((point) => versions.has(point.version) && !point.replaced);
   const precedence = (point) => `${Number(!point.outdated)}${Number(point.status !== "target_lost")}${point.created}`;
-  const outdated = new Set();
   for (const own of groupBy(standing, (point) => point.request).values()) {
     const latest = own.reduce((one, other) => (precedence(other) > precedence(one) ? other : one));
     for (const point of own) {
-      if (point.outdated && point.version !== latest.version) outdated.add(point);
+      if (point.outdated && point.version !== latest.version) outdated.set(point, point.outdated);
     }
   }
   return outdated;
@@ -52,7 +58,7 @@ export function rankPoints(view, points, metrics, isPooled) {
   const outdated = outdatedPoints(view);
   const reasonOf = (point) => {
     const lacked = metrics.find((metric) => !figureOf(point, metric));
-    const reason = point.replaced ?? (outdated.has(point) ? point.outdated : point.fault);
+    const reason = outdated.get(point) ?? point.replaced ?? point.fault;
     return reason ?? (lacked ? `it has no ${lacked.key}` : "");
   };
   const leftOut = groupBy(points, reasonOf);
