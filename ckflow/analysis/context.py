@@ -56,7 +56,8 @@ def facts_of(point: Point) -> dict[str, str]:
         "kernel": system.get("kernel"),
         "governor": ",".join(dict.fromkeys(cluster.get("governor", "") for cluster in clusters)),
         "command": point.source.command,
-        COMMIT: chosen_commit(point),
+        # Of saved runs with no date, none is the newer, so their commits stand side by side.
+        COMMIT: chosen_commit(point) if point.created else point.source.commit,
         "source": point.source.hash[:6],
         "tuned": point.details.tuned and point.details.tuned.id,
     }

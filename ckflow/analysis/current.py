@@ -21,7 +21,7 @@ BRIEF = "tune measured the same configuration more carefully"
 LOST = "its target stopped answering, and another point has the same configuration and source"
 GONE = "the latest run of its suite does not have it"
 UNDATED = "another saved run of it failed, and the files do not say which is the later"
-COPIED = "another file starts with the same samples, as it does if it was this one and grew"
+COPIED = "another file holds the same samples, as when this one grew or was joined to others"
 DIRTY = "it was measured with uncommitted edits"
 NO_COMMIT = "it was not measured at a commit"
 #: So many different samples, in one order, do not recur by chance.
@@ -210,13 +210,18 @@ def _of_older_commits(rows: Rows, points: Sequence[Point]) -> dict[int, str]:
 def _copies(points: Sequence[Point]) -> set[int]:
     """The id() of each saved run whose samples another holds too. A few equal ones may well be chance."""
     copies: set[int] = set()
-    starts: set[object] = set()
+    # For each few samples in a row, the saved runs that have them, and where.
+    places: dict[tuple[float, ...], list[tuple[tuple[float, ...], int]]] = defaultdict(list)
     for point in sorted(points, key=lambda point: (len(_main_samples(point)), point.created), reverse=True):
         samples = _main_samples(point)
-        if len(set(samples)) >= _FEWEST_COPIED and samples in starts:
+        is_held = any(
+            other[start : start + len(samples)] == samples for other, start in places[samples[:_FEWEST_COPIED]]
+        )
+        if is_held and len(set(samples)) >= _FEWEST_COPIED:
             copies.add(id(point))
         elif len(points) > 1:
-            starts.update(samples[:end] for end in range(_FEWEST_COPIED, len(samples) + 1))
+            for start in range(len(samples) - _FEWEST_COPIED + 1):
+                places[samples[start : start + _FEWEST_COPIED]].append((samples, start))
     return copies
 
 

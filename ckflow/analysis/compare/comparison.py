@@ -292,7 +292,9 @@ def _overall(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> list
 
 def _dividing_keys(rows: Rows) -> list[str]:
     """The circumstances that get a mean each. One that only goes with a result's name gets none."""
-    keys = [key for key in rows.circumstances() if key not in (COMMIT, *EDITS)]
+    keys = [key for key in rows.circumstances() if key not in EDITS]
+    if COMMIT in keys and len({point.source.commit for point in rows.points}) == 1:
+        keys.remove(COMMIT)  # --commits chose it for only some of the points
     if BENCHMARK not in rows.choices:
         return keys
     names = {point.choices.get(BENCHMARK) for point in rows.points}

@@ -62,6 +62,8 @@ class SuiteFile:
     #: The full id of the commit that was measured, and whether files differed from it.
     commit: str = ""
     dirty: bool = False
+    #: When that commit was made, in ISO 8601. It orders a history where there is no repository to ask.
+    commit_date: str | None = None
 
 
 def _not_recognised(_content: Any) -> None:

@@ -11,7 +11,7 @@ from ckflow.formats.foreign import foreign_point
 from ckflow.formats.suites import SUITES, SuiteReader
 from ckflow.formats.suites.base import MAX_RESULTS, SuiteFile, SuiteResult, joined, plain_lines
 from ckflow.schema.point import BENCHMARK, Point
-from ckflow.schema.point_parts import PluginUsed, Source
+from ckflow.schema.point_parts import CommitFacts, PluginUsed, Source
 from ckflow.schema.program import Metric
 from ckflow.util.abi import abi_of
 from ckflow.util.hashing import hash_of
@@ -134,6 +134,8 @@ def _source(reader: SuiteReader, file: SuiteFile, result: SuiteResult) -> Source
     commit = result.context.get("commit", file.commit)
     if _WHOLE_COMMIT.fullmatch(commit):
         source.commit, source.dirty = commit, file.dirty
+        if made := _created(file.commit_date, 0):
+            source.revision = CommitFacts(time=int(datetime.fromisoformat(made).timestamp()))
     if not reader.plugin.is_bundled:
         source.plugins = [PluginUsed.of(reader.plugin)]
     return source

@@ -132,6 +132,7 @@ def _from_json(document: Any) -> SuiteFile | None:
                 cpus=cpu.get("count"),
                 commit=str(commit.get("id")),
                 dirty=bool(commit.get("dirty")),
+                commit_date=commit.get("time"),
             )
     return None
 

@@ -33,11 +33,13 @@ NOTES = {
     "unsure": "No evidence of a step in: {changes}.",
     "one run": "too few runs to judge",
     "failed": "Failed at {number}: {commits}.",
-    "off line": "Left out: {number} not on the line that ends at {last}, as after a rebase or on another branch: "
+    "off line": "Left out: {number} not on the line that ends at {last}, as after a rebase, on another branch, "
+    "or with no date and outside their repository: "
     "{commits}.",
     "left out": "Left out: {number}, each because {reason}.",
     "lacking": "Left out: {number} without the metric.",
-    "assumed": "The order of {number} is assumed from their times, as neither the points nor a repository link them "
+    "assumed": "The order of {number} is assumed from their times, or else those of measuring, "
+    "as neither the points nor a repository link them "
     "to earlier ones.",
 }
 

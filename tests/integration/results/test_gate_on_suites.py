@@ -66,6 +66,7 @@ def test_files_with_no_date_give_no_history(ckflow, tmp_path):
     ckflow("import go -e h")
     printed = ckflow("show history h", code=(0, 2)).out
     assert "better" not in printed and "worse" not in printed
+    assert "commit" in ckflow("show experiment best h").out
 
 
 def at_commit(letter, ms, day, name="x", dirty=False):
@@ -106,3 +107,22 @@ def test_a_threshold_judges_pooled_runs_by_their_median(ckflow, workspace):
     store(workspace, "a", [saved([ms], day) for day, ms in enumerate([5, 5.1, 1], 1)])
     assert "no points that pass" in ckflow("compare a a --where", "ms < 2", code=2).err
     assert ckflow("compare a a --format json --where", "ms > 2").json["pairs"][0]["b"] == 5
+
+
+def test_files_that_another_holds_whole_count_once(ckflow, workspace):
+    first, second = [100, 101, 102, 99], [120, 121, 122]
+    store(workspace, "a", [saved(first), saved(second), saved([*first, *second])])
+    assert ckflow("compare a a --format json").json["pairs"][0]["b"] == 102
+
+
+def test_imported_commits_are_in_the_order_in_which_they_were_made(ckflow, tmp_path):
+    for day, letter in enumerate("abcd", 1):
+        file = {
+            "machine_info": {},
+            "commit_info": {"id": letter * 40, "time": f"2024-01-0{day}T00:00:00+01:00"},
+            "datetime": f"2024-02-0{9 - day}T00:00:00",
+            "benchmarks": [{"fullname": "x", "stats": {"median": 1 if day < 3 else 3}, "extra_info": {}}],
+        }
+        write(tmp_path / "saved" / f"{letter}.json", json.dumps(file))
+    ckflow("import saved -e h")
+    assert [step["verdict"] for step in ckflow("show history h --format json").json] == ["worse"]
