@@ -89,11 +89,13 @@ class Contexts:
         self._cases: dict[object, _Case] = {}
         self._of: dict[int, dict[str, str]] = {}
         of_reads = facts_of_reads(points)
+        #: A run in a clean checkout measures one of these just as --commits does.
+        self._chosen_commits = set(map(chosen_commit, points))
         for point in points:
             read = of_reads.get(id(point), {})
             follows = hashes_named_files(point) or point.details.tuned is not None
             key = (point.program, point.target, point.source.hash, point.source.command,
-                   point.source.commit, *map(PluginUsed.labelled, point.source.plugins),
+                   point.source.commit, point.source.dirty, *map(PluginUsed.labelled, point.source.plugins),
                    follows and frozenset(point.choices.items()), point.details.tuned and point.details.tuned.id,
                    id(point.features), id(point.deps), *read.values())  # fmt: skip
             if key not in self._cases:
@@ -122,7 +124,10 @@ class Contexts:
         asked: dict[str, object] = {role: dep.get("asked") for role, dep in deps.items()}
         for name, follows in (("source", hashes_named_files(point)), ("tuned", point.details.tuned is not None)):
             asked[name] = follows and frozenset(point.choices.items())
-        facts = {free_key(key, deps): value for key, value in facts_of(point).items()}
+        facts = facts_of(point)
+        if point.source.commit in self._chosen_commits and not point.source.dirty:
+            facts[COMMIT] = point.source.commit
+        facts = {free_key(key, deps): value for key, value in facts.items()}
         facts |= {role: dep_label(dep) for role, dep in deps.items()}
         if plugins := dict(map(PluginUsed.labelled, point.source.plugins)):
             asked[PLUGINS] = frozenset(plugins)

@@ -13,7 +13,7 @@ from ckflow.analysis.compare.metric_choice import MetricChoice
 from ckflow.analysis.compare.pairing import Pair, Pairing, differences, pair_up
 from ckflow.analysis.context import EDITS
 from ckflow.analysis.current import current_points
-from ckflow.analysis.history.commits import COMMIT, chosen_commit
+from ckflow.analysis.history.commits import chosen_commit
 from ckflow.analysis.ranking import Objective, main_objectives
 from ckflow.analysis.rows import Rows, figure, known_figure
 from ckflow.analysis.stats.ratio import (
@@ -30,7 +30,7 @@ from ckflow.analysis.stats.ratio import (
 )
 from ckflow.analysis.stats.scores import score_of
 from ckflow.analysis.units import check_one_unit, in_one_unit
-from ckflow.schema.point import BENCHMARK, Point
+from ckflow.schema.point import BENCHMARK, Point, is_failed_suite
 from ckflow.util.errors import InputError
 
 Verdict = Literal["better", "worse", "same", "no evidence"]
@@ -53,6 +53,8 @@ class Selection:
     #: As in `Current`.
     left_out: Mapping[str, list[Point]] = field(default_factory=dict)
     pooled: Mapping[str, list[Point]] = field(default_factory=dict)
+    #: The points that stand, and that fail a filter only by their figures or status.
+    hidden: Sequence[Point] = ()
 
     @property
     def failed_commit(self) -> Point | None:
@@ -142,6 +144,7 @@ class Comparison:
 
 def compare(before: Selection, after: Selection, choice: MetricChoice | None = None) -> Comparison:
     """Judge `after` against `before`: by default in each pair's first main metric, and in exact scores that changed."""
+    before, after = _with_partners(before, after), _with_partners(after, before)
     before, after = _in_one_unit(_current(before), _current(after))
     if before.is_point and after.is_point:
         pairing = Pairing([(before.rows.points[0], after.rows.points[0])])
@@ -168,6 +171,19 @@ def compare(before: Selection, after: Selection, choice: MetricChoice | None = N
     not_judged = [name for name in both.metrics if name not in judged]
     overall = _overall(before.rows, after.rows, judgements)
     return Comparison(before, after, pairing, judgements, overall, not_judged, differences(pairing.pairs))
+
+
+def _with_partners(side: Selection, other: Selection) -> Selection:
+    """A filter on figures takes a pair whole, or it would hide the very crash or slowdown that fails it."""
+
+    def choices(point: Point) -> object:
+        return frozenset(item for item in point.choices.items() if item[0] not in (side.key, other.key))
+
+    wanted = set(map(choices, other.rows.points)) - set(map(choices, side.rows.points))
+    partners = [point for point in side.hidden if choices(point) in wanted or (wanted and is_failed_suite(point))]
+    if not partners and not side.rows.points:
+        raise InputError(f"{side.name} has no points that pass --where.")
+    return replace(side, rows=side.rows.only([*side.rows.points, *partners])) if partners else side
 
 
 def _current(side: Selection) -> Selection:
@@ -293,8 +309,6 @@ def _overall(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> list
 def _dividing_keys(rows: Rows) -> list[str]:
     """The circumstances that get a mean each. One that only goes with a result's name gets none."""
     keys = [key for key in rows.circumstances() if key not in EDITS]
-    if COMMIT in keys and len({point.source.commit for point in rows.points}) == 1:
-        keys.remove(COMMIT)  # --commits chose it for only some of the points
     if BENCHMARK not in rows.choices:
         return keys
     names = {point.choices.get(BENCHMARK) for point in rows.points}

@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ckflow.analysis.compare.comparison import Selection
 from ckflow.analysis.current import chooses_commits, chooses_versions, current_points
 from ckflow.analysis.history.commits import COMMIT, find_commit
 from ckflow.analysis.rows import Rows
+from ckflow.schema.expressions import Expression
 from ckflow.schema.point import BENCHMARK, Point, is_failed_suite
 from ckflow.schema.values import as_number, as_text
 from ckflow.schema.variables import counted_values
@@ -28,29 +30,42 @@ def find_selection(store: Store, text: str, experiment: str | None, where: Seque
     # Which points stand is settled first, or a filter on a result's name would hide that its suite has since failed.
     whole = Rows(points)
     first = [one for one in where if chooses_versions(whole.where(one).chosen_by)]
+    without_figures = [one for one in where if not _is_about_figures(whole, one)]
     rows, key, value = whole.where(*first), "", None
     names = set(rows.chosen_by)
     if match:
         key = whole.check(match[2].strip())
-        value = _value_meant(whole.where(*where), key, match[3].strip())
+        value = _value_meant(whole.where(*without_figures), key, match[3].strip())
         names.add(whole.own_in(key) or "")
         if key != BENCHMARK:
             rows = _having(rows, key, value)
     current = current_points(rows, by_commit=chooses_commits(names))
+    hidden = []
     if len(first) < len(where) or key == BENCHMARK:
         # A pooled point is chosen by its own figures, and not by those of its newest file.
-        judged = {point.uid: point for point in [*points, *current.points]}
-        chosen = whole.only([*judged.values()]).where(*where)
-        current = current.only({point.uid for point in (_having(chosen, key, value) if key else chosen).points})
-    if not current.points and current.left_out:
+        judged = whole.only([*{point.uid: point for point in [*points, *current.points]}.values()])
+        near = judged.where(*without_figures)
+        current = current.only({point.uid for point in (_having(near, key, value) if key else near).points})
+        passing = {point.uid for point in judged.where(*where).points}
+        hidden = [point for point in current.points if point.uid not in passing]
+        standing = [point for point in current.points if point.uid in passing]
+        current = replace(current, rows=current.rows.only(standing))
+    if not current.points and not hidden and current.left_out:
         raise InputError(
             f"every chosen point of {text} is left out, because {next(iter(current.left_out))}.",
             "Measure it again, or compare such a point by its id.",
         )
-    if not current.points:
+    if not current.points and not hidden:
         raise InputError(f"{text} has no points that pass --where." if where else f"{text} has no points.")
     unreadable = _unreadable(stored, points)
-    return Selection(text, current.rows, key, unreadable=unreadable, left_out=current.left_out, pooled=current.pooled)
+    return Selection(
+        text, current.rows, key, unreadable=unreadable, left_out=current.left_out, pooled=current.pooled, hidden=hidden
+    )
+
+
+def _is_about_figures(rows: Rows, expression: str) -> bool:
+    names = Expression(expression, rows.keys()).names
+    return any(rows.metric_in(name) or rows.statistic_in(name) or rows.own_in(name) == "status" for name in names)
 
 
 def _unreadable(experiment: Experiment, points: Sequence[Point]) -> list[str]:

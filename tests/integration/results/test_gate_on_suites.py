@@ -98,7 +98,7 @@ def test_every_command_takes_a_commit_as_it_was_committed(ckflow, workspace):
 
 def test_a_threshold_brings_no_replaced_point_back(ckflow, workspace):
     store(workspace, "a", [made_point(ms, source={"hash": name}) for name, ms in (("old", 1), ("new", 5))])
-    assert "a newer point" in ckflow("compare a a --where", "ms < 2", code=2).err
+    assert "no points that pass" in ckflow("compare a a --where", "ms < 2", code=2).err
     assert "a newer point" in str(ckflow("show experiment best a --where", "ms < 2", code=(0, 2)))
     assert "left out 1 point" in ckflow("report a --where", "ms < 2", code=(0, 2)).err
 
@@ -126,3 +126,17 @@ def test_imported_commits_are_in_the_order_in_which_they_were_made(ckflow, tmp_p
         write(tmp_path / "saved" / f"{letter}.json", json.dumps(file))
     ckflow("import saved -e h")
     assert [step["verdict"] for step in ckflow("show history h --format json").json] == ["worse"]
+
+
+@pytest.mark.parametrize("failed", [{}, {"status": "crashed", "characteristics": {}}])
+def test_a_filter_on_figures_hides_no_crash_or_slowdown(ckflow, workspace, failed):
+    store(workspace, "a", [made_point(1, {"n": n}) for n in (1, 2)] + [made_point(9, {"n": 3})])
+    store(workspace, "b", [made_point(1, {"n": 1}), made_point(2, {"n": 2}, **failed), made_point(99, {"n": 3})])
+    pairs = ckflow(f"{GATE} --format json --where", "ms < 1.5", code=1).json["pairs"]
+    assert [pair["choices"]["n"] for pair in pairs] == [1, 2]
+
+
+def test_a_run_in_a_clean_checkout_replaces_that_of_the_same_chosen_commit(ckflow, workspace):
+    chosen = {"commit": "a" * 40, "dirty": False, "hash": "tree", "revision": {"chosen": True}}
+    store(workspace, "a", [made_point(1, source=chosen), made_point(2, source={"commit": "a" * 40, "dirty": False})])
+    assert [median(one, "ms") for one in ckflow("show experiment best a --format json").json] == [2]
