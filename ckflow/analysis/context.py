@@ -15,6 +15,8 @@ from ckflow.schema.reads import BUILD, Reads
 INPUTS = "inputs"
 #: The column of the builds of outside plug-ins that had a hand in a point.
 PLUGINS = "plugins"
+#: The column that tells a run with uncommitted edits from those of chosen commits.
+DIRTY = "dirty"
 #: A point that differs in these is a newer measurement of the same thing, and not a measurement of another.
 EDITS = ("source", INPUTS, PLUGINS)
 _OF_A_DEVICE = ("device", "compute_units", "driver")
@@ -89,8 +91,8 @@ class Contexts:
         self._cases: dict[object, _Case] = {}
         self._of: dict[int, dict[str, str]] = {}
         of_reads = facts_of_reads(points)
-        #: A run in a clean checkout measures one of these just as --commits does.
-        self._chosen_commits = set(map(chosen_commit, points))
+        #: A run in a clean checkout measures one of these just as --commits does. One with edits must say so.
+        self._chosen_commits = set(map(chosen_commit, points)) - {None}
         for point in points:
             read = of_reads.get(id(point), {})
             follows = hashes_named_files(point) or point.details.tuned is not None
@@ -125,8 +127,10 @@ class Contexts:
         for name, follows in (("source", hashes_named_files(point)), ("tuned", point.details.tuned is not None)):
             asked[name] = follows and frozenset(point.choices.items())
         facts = facts_of(point)
-        if point.source.commit in self._chosen_commits and not point.source.dirty:
+        if point.source.commit in self._chosen_commits or (self._chosen_commits and point.source.dirty):
             facts[COMMIT] = point.source.commit
+            if point.source.dirty:
+                facts[DIRTY] = "True"
         facts = {free_key(key, deps): value for key, value in facts.items()}
         facts |= {role: dep_label(dep) for role, dep in deps.items()}
         if plugins := dict(map(PluginUsed.labelled, point.source.plugins)):
@@ -162,10 +166,10 @@ class Contexts:
     def telling(self, keys: Sequence[str]) -> list[str]:
         """The fewest of some keys that tell the points apart as all of them do: two targets have two kernels."""
         kept: list[str] = []
-        for key in keys:
+        for key in sorted(keys, key=lambda key: key != DIRTY):
             if self._varies(key, kept):
                 kept.append(key)
-        for key in [key for key in kept if key not in ("program", "target", COMMIT)]:
+        for key in [key for key in kept if key not in ("program", "target", COMMIT, DIRTY)]:
             others = [other for other in kept if other != key]
             kept = kept if self._varies(key, others) else others
         return kept

@@ -110,7 +110,7 @@ class Rows:
 
     def fact_keys(self) -> list[str]:
         """The keys of the circumstances and facts."""
-        return [key for key in self.own_keys([*self.context_keys, *self.facts]) if key in self._own_of]
+        return [key for key in self.own_keys(_union([self.context_keys, self.facts])) if key in self._own_of]
 
     def statistic_key(self, metric: str, statistic: str) -> str:
         return self.own_key(f"{metric}_{statistic}")

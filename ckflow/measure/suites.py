@@ -33,15 +33,13 @@ from ckflow.util.privacy import public_text
 #: A suite is precise enough when this share of its results is. Among hundreds, a few never are.
 _PRECISE_SHARE = 0.9
 #: Runs the command with a named pipe at $path. A program that opens a file afresh wipes out what the one before it
-#: wrote, and one that opens a pipe cannot. The pipe is held open, so that its reader outlasts each program.
+#: wrote, and one that opens a pipe cannot. A subshell holds it open, so that its reader outlasts each program.
 #: Where no pipe can be made, or a program has put a file in its place, that file is read.
 _COLLECTING = """rm -f "$path" "$path.all"
 if mkfifo "$path" 2>/dev/null; then
     cat "$path" > "$path.all" &
-    exec 9> "$path"
-    (exec "$@" 9>&-)
+    (exec 9> "$path"; (exec "$@" 9>&-); exit $?)
     code=$?
-    exec 9>&-
     wait
     if [ -f "$path" ]; then cat "$path" >> "$path.all"; fi
     mv -f "$path.all" "$path"

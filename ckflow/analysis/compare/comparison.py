@@ -97,12 +97,13 @@ class Judgement:
 
     @property
     def verdict(self) -> Verdict:
-        """The verdict on `after`. Losing a figure is worse, and gaining one is better."""
+        """The verdict on `after`. Losing a figure is worse, and giving one where `before` failed is better."""
         if self.shift:
             return _verdict(self.shift, self.objective)
         if figure(self.before, self.objective.metric):
             return "worse"
-        return "better" if figure(self.after, self.objective.metric) else "no evidence"
+        is_mended = self.before.status != "ok" and figure(self.after, self.objective.metric)
+        return "better" if is_mended else "no evidence"
 
 
 @dataclass(frozen=True)

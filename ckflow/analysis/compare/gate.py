@@ -109,7 +109,7 @@ def _loss(one: Judgement, old: float, new: float) -> float:
     """How much worse `new` is than `old`, as a share. Any loss from zero is past every limit."""
     sign = one.objective.sign
     if old > 0 and new > 0:
-        return (new / old if sign > 0 else old / new) - 1
+        return (new - old) / old if sign > 0 else (old - new) / new  # so that 100 to 105 is 5% and no more
     loss = sign * (new - old)
     if old and new:
         return loss / abs(old)

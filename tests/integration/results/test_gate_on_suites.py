@@ -1,5 +1,6 @@
 """The gate never passes on figures that no longer stand, whatever the filter."""
 
+import csv
 import json
 
 import msgspec
@@ -140,3 +141,35 @@ def test_a_run_in_a_clean_checkout_replaces_that_of_the_same_chosen_commit(ckflo
     chosen = {"commit": "a" * 40, "dirty": False, "hash": "tree", "revision": {"chosen": True}}
     store(workspace, "a", [made_point(1, source=chosen), made_point(2, source={"commit": "a" * 40, "dirty": False})])
     assert [median(one, "ms") for one in ckflow("show experiment best a --format json").json] == [2]
+
+
+def test_a_run_with_edits_stands_beside_its_chosen_commit_and_says_so(ckflow, workspace):
+    def at(letter, **more):
+        return {"commit": letter * 40, "dirty": False, "hash": letter, "revision": {"chosen": True}} | more
+
+    edited = at("b", dirty=True, hash="c", revision={})
+    store(
+        workspace,
+        "a",
+        [made_point(100, source=at("a")), made_point(130, source=at("b")), made_point(77, source=edited)],
+    )
+    rows = csv.DictReader(ckflow("show experiment best a --format csv").out.splitlines())
+    assert {(row["commit"][0], row["dirty"].lower()): float(row["ms"]) for row in rows} == {
+        ("a", "false"): 100, ("b", "false"): 130, ("b", "true"): 77,
+    }  # fmt: skip
+    assert "dirty" in ckflow("show experiment best a").out
+    ckflow("report a")
+
+
+def test_a_metric_that_only_b_reports_is_no_gain(ckflow, workspace):
+    store(workspace, "a", [made_point(1, {"n": 1}), made_point(1, {"n": 2}, top1=1)])
+    store(workspace, "b", [made_point(1, {"n": n}, top1=1) for n in (1, 2)])
+    pairs = ckflow("compare a b --metric top1 --format json").json["pairs"]
+    assert {pair["choices"]["n"]: pair["verdict"] for pair in pairs} == {1: "no evidence", 2: "same"}
+
+
+@pytest.mark.parametrize(("ms", "code"), [(105, 0), (105.01, 1)])
+def test_a_loss_of_just_the_limit_passes(ckflow, workspace, ms, code):
+    store(workspace, "a", [made_point([100])])
+    store(workspace, "b", [made_point([ms])])
+    ckflow(GATE, code=code)
