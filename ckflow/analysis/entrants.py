@@ -12,7 +12,7 @@ from ckflow.analysis.context import EDITS
 from ckflow.analysis.current import DIRTY, GONE, chooses_commits, chooses_versions, current_points, request_key
 from ckflow.analysis.rows import Rows
 from ckflow.analysis.units import in_one_unit
-from ckflow.schema.point import Point
+from ckflow.schema.point import BENCHMARK, Point
 
 #: Why a point is not ranked. As those of `current_points`, each ends the sentence "It is left out because".
 FAILED = "it failed"
@@ -34,8 +34,12 @@ class Division:
     variants: tuple[str, ...]
 
     def keys(self, per: Sequence[str], pooled: bool) -> tuple[list[str], list[str]]:
-        """The keys of the problem and those of the group. `pooled` keeps only the choices that `per` names."""
-        problem = [key for key in self.problem if not pooled or key in per]
+        """The keys of the problem and those of the group.
+
+        `pooled` keeps only the choices that `per` names. If it names any, a suite's results still stay apart.
+        """
+        kept = [*per, BENCHMARK] if per else []
+        problem = [key for key in self.problem if not pooled or key in kept]
         group = [*self.circumstances, *(() if pooled else self.variants), *per]
         return problem, [key for key in dict.fromkeys(group) if key not in problem]
 

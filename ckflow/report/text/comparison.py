@@ -132,7 +132,10 @@ def comparison_tables(comparison: Comparison, *, for_programs: bool = False, nam
         last.title = f"A is {comparison.before.name}, and B is {comparison.after.name}."
     if not changes:
         nothing = "Nothing else" if comparison.differences else "Nothing"
-        last.notes.append(f"{nothing} differs in their source, dependencies, devices or clocks.")
+        if any(point.source.origin for pair in comparison.pairing.pairs for point in pair):
+            last.notes.append(f"{nothing} differs in what was imported, which may not tell two machines apart.")
+        else:
+            last.notes.append(f"{nothing} differs in their source, dependencies, devices or clocks.")
     last.notes += _unpaired(comparison) + left_out(comparison) + cautions(comparison)
     return [verdicts, *(_metric_table(comparison, metric) for metric in metrics), last]
 

@@ -173,3 +173,13 @@ def test_a_loss_of_just_the_limit_passes(ckflow, workspace, ms, code):
     store(workspace, "a", [made_point([100])])
     store(workspace, "b", [made_point([ms])])
     ckflow(GATE, code=code)
+
+
+def test_a_winner_for_each_choice_does_not_set_a_suites_results_against_each_other(ckflow, workspace):
+    times = {("find", 1): 1, ("find", 2): 2, ("sort", 1): 20, ("sort", 2): 10}
+    source = {"problem": ["benchmark"]}
+    points = [
+        made_point(ms, {"benchmark": name, "way": way, "n": 1}, source=source) for (name, way), ms in times.items()
+    ]
+    store(workspace, "a", points)
+    assert [median(one, "ms") for one in ckflow("show experiment best a --per n --format json").json] == [1, 10]

@@ -15,7 +15,8 @@ const costOf = (point, metric) => metric.sign * figureOf(point, metric).median;
 export function dividingKeys({ program, state }, point, isPooled = state.has("pool")) {
   const per = state.getAll("per");
   const { problem, circumstances, variants } = program.divisions[point.division];
-  const problemKeys = problem.filter((key) => !isPooled || per.includes(key));
+  const kept = per.length ? [...per, "benchmark"] : [];
+  const problemKeys = problem.filter((key) => !isPooled || kept.includes(key));
   const groupKeys = new Set([...circumstances, ...(isPooled ? [] : variants), ...per]);
   return [problemKeys.sort(), [...groupKeys].filter((key) => !problemKeys.includes(key))];
 }
