@@ -104,9 +104,7 @@ def current_points(rows: Rows, by_commit: bool = False) -> Current:
             standing.append(_pool(repeats[id(point)]))
         elif id(point) not in absorbed:
             standing.append(point)
-    standing = in_one_unit(standing)
-    is_unchanged = list(map(id, standing)) == list(map(id, rows.points))
-    return Current(rows if is_unchanged else rows.only(standing), dict(left_out), pooled)
+    return Current(rows.with_points(in_one_unit(standing)), dict(left_out), pooled)
 
 
 def request_key(rows: Rows, point: Point) -> object:

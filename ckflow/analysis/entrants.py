@@ -58,15 +58,15 @@ class Entrants:
         for number, points in enumerate(split(stored.points, lambda point: self._code(stored, point)).values()):
             self.version |= {point.uid: number for point in points}
             if len(points) > 1:
-                standing |= self._settle(_part(stored, points))
+                standing |= self._settle(stored.with_points(points))
         self._leave_out_what_suites_lost(stored)
         points = in_one_unit([standing.get(point.uid, point) for point in stored.points])
         #: Every point. One that pools saved runs, or whose unit was converted, is a copy.
-        self.rows = _part(stored, points)
+        self.rows = stored.with_points(points)
         #: For the points that are ok.
         self.division: dict[str, Division] = {}
         for points in split(self.rows.points, lambda point: point.program).values():
-            self.division |= _divisions(_part(self.rows, points))
+            self.division |= _divisions(self.rows.with_points(points))
 
     def _code(self, rows: Rows, point: Point) -> Hashable:
         edits = map(rows.context(point).get, EDITS)
@@ -86,7 +86,7 @@ class Entrants:
         for own in split(of_suites, lambda point: self._homes.get(point.uid)).values():
             if len({self.version[point.uid] for point in own}) > 1:
                 self.replaced |= {
-                    point.uid: GONE for point in current_points(_part(stored, own)).left_out.get(GONE, [])
+                    point.uid: GONE for point in current_points(stored.with_points(own)).left_out.get(GONE, [])
                 }
 
     def request(self, point: Point) -> Hashable:
@@ -134,11 +134,6 @@ def split(points: Iterable[Point], key_of: Callable[[Point], _Key]) -> dict[_Key
     for point in points:
         parts[key_of(point)].append(point)
     return parts
-
-
-def _part(rows: Rows, points: Sequence[Point]) -> Rows:
-    """Rows are slow to make, so they are kept if they hold these very points."""
-    return rows if list(map(id, points)) == list(map(id, rows.points)) else rows.only(points)
 
 
 def _divisions(rows: Rows) -> dict[str, Division]:

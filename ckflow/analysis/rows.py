@@ -170,6 +170,10 @@ class Rows:
     def only(self, points: Sequence[Point]) -> "Rows":
         return Rows(points, self)
 
+    def with_points(self, points: Sequence[Point]) -> "Rows":
+        """As `only`, but rows are slow to make, so these are kept if they hold those very points."""
+        return self if list(map(id, points)) == list(map(id, self.points)) else self.only(points)
+
     def figure(self, point: Point, metric: str) -> Characteristic | None:
         """A point's figure in the unit of the metric's column, if it can be converted. If not, that is said."""
         measured, unit = figure(point, metric), self.with_tails[metric].unit

@@ -50,15 +50,14 @@ class MeasuredSources:
 
 def find_sources(point: Point, workspace: Workspace) -> MeasuredSources:
     """Look in the program's folder, in the point's commit and in the cache, and take the place that lacks least."""
-    found, problems = [], []
+    found, problems, today = [], [], None
     try:
         today = _program_today(point, workspace)
         found.append(_compare(today, point, workspace))
     except CkflowError as error:
         problems.append(error)
-    if point.source.commit and all(one.lost for one in found):
+    if today and point.source.commit and all(one.lost for one in found):
         with contextlib.suppress(CkflowError):
-            today = _program_today(point, workspace)
             found.append(_compare(_program_in_git(today, point, workspace), point, workspace, also_in=today.folder))
     if all(one.lost for one in found):
         # A program that was translated from another format is in the cache, as it was then.

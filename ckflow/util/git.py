@@ -15,7 +15,7 @@ from ckflow.util.errors import InputError, did_you_mean
 MAX_COMMITS = 5000
 #: A git hook sets these for its own repository.
 _OVERRIDES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
-_FULL_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+FULL_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _LFS_POINTER = re.compile(rb"version \S+/spec/v1\r?\n(.*\n)*oid sha256:")
 
 
@@ -128,7 +128,7 @@ def _is_shallow(folder: Path) -> bool:
 
 def _listed_from(root: Path, commits: Iterable[str], *options: str) -> list[str]:
     """The lines of `git rev-list`, from those of the commits that the repository has. Nothing is fetched."""
-    hashes = "".join(f"{commit}\n" for commit in commits if _FULL_HASH.fullmatch(commit))
+    hashes = "".join(f"{commit}\n" for commit in commits if FULL_HASH.fullmatch(commit))
     words = ["rev-list", "--missing=allow-any", "--ignore-missing", "--stdin", *options, "--"]
     return git(root, *words, stdin=hashes).splitlines()
 

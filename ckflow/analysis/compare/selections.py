@@ -29,7 +29,7 @@ def find_selection(store: Store, text: str, experiment: str | None, where: Seque
     points = stored.points()
     # Which points stand is settled first, or a filter on a result's name would hide that its suite has since failed.
     whole = Rows(points)
-    first = [one for one in where if chooses_versions(whole.where(one).chosen_by)]
+    first = [one for one in where if _is_about_versions(whole, one)]
     without_figures = [one for one in where if not _is_about_figures(whole, one)]
     rows, key, value = whole.where(*first), "", None
     names = set(rows.chosen_by)
@@ -61,6 +61,10 @@ def find_selection(store: Store, text: str, experiment: str | None, where: Seque
     return Selection(
         text, current.rows, key, unreadable=unreadable, left_out=current.left_out, pooled=current.pooled, hidden=hidden
     )
+
+
+def _is_about_versions(rows: Rows, expression: str) -> bool:
+    return chooses_versions([rows.own_in(name) or "" for name in Expression(expression, rows.keys()).names])
 
 
 def _is_about_figures(rows: Rows, expression: str) -> bool:

@@ -181,12 +181,11 @@ def shift_between(
     trim: float | None = None,
     paired: bool | None = None,
     wander: float = WANDER,
-    sampling: bool = True,
 ) -> Shift:
     """The change of the median, in logarithms if `is_positive`, with the interval of a t-test on the runs.
 
     By default the test is trimmed if there are enough runs, and paired if the points were interleaved. An exact
-    figure has no error, except for a score's `sampling` of cases.
+    figure has no error, except for a score's sampling of cases.
     """
     new, old = known_figure(after, metric), known_figure(before, metric)
     new_runs, old_runs = np.array(new.samples), np.array(old.samples)
@@ -198,7 +197,7 @@ def shift_between(
         value = new.value - old.value
         wander *= abs(old.median)
     if new.exact and old.exact:
-        change = change_interval(after, before, metric, alpha) if sampling else None
+        change = change_interval(after, before, metric, alpha)
         if change is None or change == (0, 0):
             return Shift(value, value, value)
         low, high = change

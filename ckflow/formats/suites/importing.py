@@ -2,7 +2,6 @@
 
 import copy
 import posixpath
-import re
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta, timezone
 from typing import Any
@@ -14,11 +13,10 @@ from ckflow.schema.point import BENCHMARK, Point
 from ckflow.schema.point_parts import CommitFacts, PluginUsed, Source
 from ckflow.schema.program import Metric
 from ckflow.util.abi import abi_of
+from ckflow.util.git import FULL_HASH
 from ckflow.util.hashing import hash_of
 from ckflow.util.notices import warn_once
 from ckflow.util.privacy import public_text
-
-_WHOLE_COMMIT = re.compile("[0-9a-f]{40}|[0-9a-f]{64}")
 
 
 def points_of_json(*documents: Any) -> list[Point]:
@@ -132,7 +130,7 @@ def _source(reader: SuiteReader, file: SuiteFile, result: SuiteResult) -> Source
     """The command is the program's name alone, so that the programs of two build folders pair by it."""
     source = Source(problem=[BENCHMARK], command=public_text(posixpath.basename(result.program)))
     commit = result.context.get("commit", file.commit)
-    if _WHOLE_COMMIT.fullmatch(commit):
+    if FULL_HASH.fullmatch(commit):
         source.commit, source.dirty = commit, file.dirty
         if made := _created(file.commit_date, 0):
             source.revision = CommitFacts(time=int(datetime.fromisoformat(made).timestamp()))
