@@ -1,4 +1,4 @@
-"""The page ranks as the command line does, in Chromium."""
+"""The page ranks as the command line does, in Chromium and Firefox."""
 
 import random
 import re

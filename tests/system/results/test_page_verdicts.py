@@ -1,22 +1,20 @@
-"""The page's statistics, in Chromium, against those of Python."""
+"""The page's statistics, in Chromium and Firefox, against those of Python."""
 
 import random
 
 import pytest
 from msgspec.structs import replace
-from playwright.sync_api import sync_playwright
 from scipy.special import stdtrit
 
 from ckflow.analysis.stats.ratio import is_positive, shift_between
 from ckflow.report.html.page import WEB
+from tests.helpers.browsers import browser  # noqa: F401 - a fixture
 from tests.helpers.made import made_point
-from tests.support import tool
 
 
 @pytest.fixture(scope="module")
-def page():
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=tool("chromium")).new_page(offline=True)
+def page(browser):  # noqa: F811
+    with browser.new_page(offline=True) as page:
         page.add_script_tag(content=(WEB / "verdicts.js").read_text().replace("\nexport ", "\n"))
         yield page
 

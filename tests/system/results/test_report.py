@@ -1,4 +1,4 @@
-"""The report, in Chromium."""
+"""The report, in Chromium and Firefox."""
 
 import json
 import random
@@ -6,12 +6,15 @@ import re
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from ckflow.analysis.stats.ratio import shift_between
+from tests.helpers.browsers import browser  # noqa: F401 - a fixture
 from tests.helpers.histories import commit, points_over
 from tests.helpers.made import made_point, store
-from tests.support import ROOT, median, shared, tool
+from tests.support import ROOT, median, shared
+
+# ruff: noqa: F811
 
 DESKTOP, PHONE = 1280, 390
 #: The ids of the points in each chart, as Chart.js holds them, by the chart's title.
@@ -32,12 +35,6 @@ metrics:
 """
 
 
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=tool("chromium"))
-
-
 @pytest.fixture
 def report(ckflow, browser, tmp_path):
     """Writes a report and opens it. The test fails if the page makes a request, or has an error."""
@@ -47,7 +44,7 @@ def report(ckflow, browser, tmp_path):
     def opened(*words, width=DESKTOP, **options):
         ckflow("report -o report.html", *words)
         page = browser.new_page(offline=True, viewport={"width": width, "height": 800}, **options)
-        page.on("pageerror", faults.append)
+        page.on("pageerror", lambda error: faults.append(error))
         page.on("console", lambda message: message.type != "error" or faults.append(message.text))
         page.on("request", lambda request: request.url.startswith(path.as_uri()) or faults.append(request.url))
         page.goto(path.as_uri())
@@ -95,7 +92,8 @@ def test_charts_and_table_agree_after_each_kind_of_filter(ckflow, report, width,
     assert_shows(page, where("resolution > 0"))
     assert next(iter(page.evaluate(CHARTED))) == "top1 against latency_ms"
     assert "suspect in ArmCL 17.12" in page.inner_text("figure .warnings")
-    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.evaluate("innerWidth") == width
+    assert page.locator("html").evaluate("root => root.scrollWidth === root.clientWidth")
     assert page.locator("#points .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
     assert page.evaluate("Math.min(...Object.values(Chart.instances).map((chart) => chart.chartArea.width))") > 150
 
@@ -191,6 +189,8 @@ def test_everything_is_reached_by_keyboard(ckflow, workspace, report, width):
     assert_shows(page, points[1:])
 
 
+# Playwright can make neither a swipe nor dark mode in Firefox.
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 def test_a_tap_opens_a_dot_and_a_swipe_scrolls(workspace, report):
     points = store(workspace, "e", [made_point(n, {"n": n}) for n in range(1, 6)])
     page = report(width=PHONE, has_touch=True, is_mobile=True, color_scheme="dark")

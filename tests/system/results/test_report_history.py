@@ -1,11 +1,10 @@
-"""The page finds the same history as `show history`, under generated filters, in Chromium."""
+"""The page finds the same history as `show history`, under generated filters, in Chromium and Firefox."""
 
 import random
 from urllib.parse import urlencode
 
 import msgspec
 import pytest
-from playwright.sync_api import sync_playwright
 
 from ckflow.analysis.history.record import Record, history_of
 from ckflow.analysis.rows import Rows
@@ -14,7 +13,7 @@ from ckflow.report.text.history import history_table
 from ckflow.schema.program import Metric
 from tests.helpers.histories import commit, point_at, points_over
 from tests.helpers.made import store, timing
-from tests.support import tool
+from tests.system.results.test_report import browser, report  # noqa: F401 - fixtures
 
 #: Sets the state, and reads what the page then says.
 ANSWER = """(state) => {
@@ -33,20 +32,14 @@ BENCHMARKS = [f"b{number}" for number in range(10)]
 
 
 @pytest.fixture
-def ask(ckflow, tmp_path):
+def ask(report):  # noqa: F811
     """Opens a report, and gives a function from a state to the page's answer."""
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=tool("chromium")).new_page(offline=True)
-        faults = []
-        page.on("pageerror", faults.append)
 
-        def opened(*names):
-            ckflow("report -o report.html", *names)
-            page.goto((tmp_path / "report.html").as_uri())
-            return lambda state: page.evaluate(ANSWER, urlencode(state, doseq=True))
+    def opened(*names):
+        page = report(*names)
+        return lambda state: page.evaluate(ANSWER, urlencode(state, doseq=True))
 
-        yield opened
-    assert not faults
+    return opened
 
 
 def assert_agrees(answer, record, chosen, metrics=()):
