@@ -69,6 +69,7 @@ def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
     return {
         "name": rows.points[0].program,
         "total": len(whole.points),
+        "olderFailures": sum(point.status != "ok" for point in whole.points[:-MOST_POINTS]),
         "fields": fields,
         "metrics": metrics,
         "tradeOff": _trade_off(rows, metrics),

@@ -37,6 +37,8 @@ def tuning_data(result: TuneResult) -> dict[str, Any]:
     return {
         "metrics": metrics,
         "title": title,
+        # The cards are in this order. A gain that may be noise, or that was not taken, counts as none.
+        "gain": gain.value if gain and is_sure and result.winner is not result.default else 1,
         "text": " ".join([text, *result.notes]),
         "front": [point.uid for point in result.front] if len(metrics) > 1 else [],
     }

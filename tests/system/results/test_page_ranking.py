@@ -179,6 +179,7 @@ def test_a_local_run_does_not_split_the_published_study(ckflow, report, opencl):
     assert accuracy.search(page.inner_text(".findings .also")) and accuracy.search(page.inner_text("#points tbody"))
     page.click(".findings .link")
     assert accuracy.search(page.inner_text("#panel"))
+    page.evaluate("dispatchEvent(new Event('beforeprint'))")  # which draws the charts below the screen
     low, high = page.evaluate("Object.values(Chart.instances)[0].data.datasets[0].data[0].yRange")
     assert 0.07 < high - low < 0.09
 

@@ -172,7 +172,8 @@ def test_everything_is_reached_by_keyboard(ckflow, workspace, report, width):
     for key in ("Enter", "Tab", "Space", "Escape"):
         page.keyboard.press(key)
     tab_to("canvas")
-    page.keyboard.press("ArrowRight")
+    for _ in range(2):
+        page.keyboard.press("ArrowRight")
     tooltip = page.locator("#tooltip").bounding_box()
     assert "n=3" in page.inner_text("#tooltip") and 0 <= tooltip["x"] <= width - tooltip["width"]
     page.keyboard.press("Enter")
@@ -212,7 +213,7 @@ def test_the_headline_is_tunes_own_verdict_for_each_problem(ckflow, program, rep
     program(COSTS)
     said = ckflow("tune p -s size=1,100 -e t --strategy grid").out
     page = report()
-    kept, gained = page.locator(".findings li").all_inner_texts()
+    gained, kept = page.locator(".findings li").all_inner_texts()
     assert "size=1\n" in kept and "tune kept the default" in kept and "x=0" in kept  # 997 is under 1% better
     assert "size=100" in gained and "tune gained 1.43x" in gained and "x=3" in gained  # 1000 over 700
     assert "The best figure is 997" in kept
@@ -231,7 +232,7 @@ def test_the_headline_is_tunes_own_verdict_for_each_problem(ckflow, program, rep
         point["method"].pop("verdict", None)
         del point["source"]["ckflow"]  # the release stored neither
         path.write_text(json.dumps(point))
-    assert report().locator(".findings li").all_inner_texts() == [kept, gained]
+    assert report().locator(".findings li").all_inner_texts() == [gained, kept]
 
 
 def test_two_objectives_get_a_front(ckflow, program, report):
@@ -260,8 +261,10 @@ def test_a_lead_is_claimed_only_where_compare_also_finds_it(workspace, report):
         samples = [[level * chance.gauss(1, noise) for _ in range(runs)] for level in (10, 10 * gap)]
         pairs.append([made_point(samples[x], {"case": case, "x": x}, source={"problem": ["case"]}) for x in (0, 1)])
     store(workspace, "e", [point for pair in pairs for point in pair])
-    cards = report().locator(".findings li").all_text_contents()
-    claimed = [pair for pair, card in zip(pairs, cards, strict=True) if "beyond the noise" in card]
+    page = report()
+    cards = dict(zip(findings(page), page.locator(".findings li").all_text_contents(), strict=True))
+    assert len(cards) == len(pairs)
+    claimed = [pair for pair in pairs if any("beyond the noise" in cards.get(point.uid, "") for point in pair)]
     assert len(claimed) > 15
     for fast, slow in claimed:
         assert shift_between(slow, fast, "ms").exceeds(0)

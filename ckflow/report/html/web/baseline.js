@@ -1,6 +1,7 @@
 // The baseline: a point that the reader picks, and that the others of its problem are judged against.
 
 import { element, selector, shortened } from "./dom.js";
+import { cutLabels } from "./labels.js";
 import { figureOf, figureText, shortUid } from "./program.js";
 import { divider, haveOneUnit, inverseRatio, leadOf, ratioText } from "./ranking.js";
 import { changeState } from "./state.js";
@@ -42,8 +43,12 @@ export function baselineSelector() {
 export function baselineOptions({ program, points, baseline, metric }) {
   const listed = points.filter((point) => metric && figureOf(point, metric)).slice(0, MOST_BASELINES);
   if (baseline && !listed.includes(baseline)) listed.unshift(baseline);
-  const options = listed.map((point) => {
-    const text = `${shortUid(point)}  ${shortened(program.label(point), 60)}  ${figureText(point, metric)}`;
+  const labels = cutLabels(
+    listed.map((point) => program.label(point)),
+    60,
+  );
+  const options = listed.map((point, place) => {
+    const text = `${shortUid(point)}  ${labels[place]}  ${figureText(point, metric)}`;
     return element("option", { value: point.uid }, text);
   });
   return [element("option", { value: "" }, "none"), ...options];

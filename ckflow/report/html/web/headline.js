@@ -1,22 +1,30 @@
-// The finding: each problem's winner, and then the best of each of its groups. No lead within the noise is claimed.
+// The finding: what failed, each problem's winner with its caveats, and then the best of each of its groups.
+// No lead within the noise is claimed.
 
 import { baselineJudge, baselineNote, leadText } from "./baseline.js";
 import { byId, counted, element, fill, groupBy, shortened } from "./dom.js";
 import { historyFinding } from "./history.js";
-import { figureOf, figureText, shortUid } from "./program.js";
+import { cutLabels } from "./labels.js";
+import { figureOf, figureText, shortUid, warningKind } from "./program.js";
 import { dividingKeys, haveOneUnit, leadOf, rankPoints, ratioText } from "./ranking.js";
 import { openPoint } from "./state.js";
+import { tradeOffFinding } from "./trade_offs.js";
 
 const FIRST_FINDINGS = 6;
 const MOST_FINDINGS = 200;
 
 export function showHeadline(view) {
-  const { program, points } = view;
+  const { program } = view;
   const { title, text, findings = [], leftOut } = overallFinding(view);
   const judge = baselineJudge(view);
-  const cards = findings.slice(0, MOST_FINDINGS).map((finding) => findingCard(view, finding, judge));
+  const shown = findings.slice(0, MOST_FINDINGS);
+  const labels = shown.map(
+    ({ point, label, keys = view.per }) => label ?? (program.label(point, keys) || shortUid(point)),
+  );
+  const links = cutLabels(labels, 160);
+  const cards = shown.map((finding, place) => findingCard(view, finding, links[place], judge));
   const rest = cards.slice(FIRST_FINDINGS);
-  const notes = [text, baselineNote(view), ...(leftOut ? leftOutNotes(leftOut) : failedNotes(points))];
+  const notes = [text, baselineNote(view), ...(leftOut ? leftOutNotes(leftOut) : [])];
   if (program.others.length) {
     const others = program.others.map(({ name, total }) => `${name} (${counted(total, "point")})`);
     notes.push(`Each program is ranked by itself. Choose under Program for ${shortened(others.join(", "), 300)}.`);
@@ -29,11 +37,12 @@ export function showHeadline(view) {
   fill(
     byId("headline"),
     element("h2", {}, title),
+    failureList(view),
     element("p", {}, notes.filter(Boolean).join(" ")),
     element("ul", { class: "findings" }, cards.slice(0, FIRST_FINDINGS)),
     rest.length > 0 &&
       element("details", {}, element("summary", {}, `${rest.length} more`), element("ul", { class: "findings" }, rest)),
-    failureList(points),
+    leftOut && tradeOffList(view),
   );
 }
 
@@ -67,8 +76,14 @@ function rankingFinding(view, unordered) {
   const winners = program.grouped([...byWinner.keys()], keys).flat();
   const problems = winners.map((winner) => byWinner.get(winner));
   const findings = [
-    ...problems.flatMap((problem) => problemFindings(view, problem, keys)),
-    ...problems.flatMap((problem) => groupFindings(view, problem, keys)),
+    ...bestFirst(
+      problems.flatMap((problem) => problemFindings(view, problem, keys)),
+      metric,
+    ),
+    ...bestFirst(
+      problems.flatMap((problem) => groupFindings(view, problem, keys)),
+      metric,
+    ),
   ];
   const extreme = `${metric.sign > 0 ? "Lowest" : "Highest"} ${metric.label}`;
   const hasRivals = problems.some((problem) => problem.points.length > 1);
@@ -81,8 +96,15 @@ function rankingFinding(view, unordered) {
   }
   const kind = keys.length > 2 ? "problem" : keys.join(" and ");
   const each = kind ? ` for each ${kind}` : "";
-  if (findings.every((finding) => finding.decision)) return { title: `What tune found${each}`, findings };
-  if (hasRivals) return { title: `${extreme}${each}`, findings };
+  if (findings.every((finding) => finding.decision)) {
+    const text = findings.length > 1 ? "The largest gain comes first." : "";
+    return { title: `What tune found${each}`, text, findings };
+  }
+  if (hasRivals) {
+    const text =
+      problems.length > 1 ? "The best figure comes first, but a card is judged only within its problem." : "";
+    return { title: `${extreme}${each}`, text, findings };
+  }
   const ordered = winners.toSorted((one, other) => figureOf(one, metric).median - figureOf(other, metric).median);
   const [least, most] = [ordered[0], ordered.at(-1)].map((point) => figureText(point, metric).replace(/ ~?±.*/, ""));
   return {
@@ -90,6 +112,14 @@ function rankingFinding(view, unordered) {
     text: `There is one point${each}, so nothing is ranked. To set them against each other, tick “Rank across”.`,
     findings,
   };
+}
+
+/** By their figures or, if all are decisions of `tune`, by its gains. */
+function bestFirst(findings, metric) {
+  const cost = ({ best }) => metric.sign * figureOf(best, metric).median;
+  const isTuned = findings.every((finding) => finding.decision && finding.kind === "overall");
+  const gain = ({ point }) => (isTuned ? point.decision.gain : 1);
+  return findings.toSorted((one, other) => gain(other) - gain(one) || cost(one) - cost(other));
 }
 
 /** The keys in which some points' problems (0) or groups (1) differ. */
@@ -168,7 +198,8 @@ function decisionFindings({ program, metric }, points, shared) {
 /** A point, named by what tells it from another. */
 function nameBeside(program, point, other) {
   const alike = program.fields.filter(({ codes }) => codes[point.index] === codes[other.index]).map(({ key }) => key);
-  return shortened(program.label(point, alike), 80) || shortUid(point);
+  const [name] = cutLabels([program.label(point, alike), program.label(other, alike)], 80);
+  return name || shortUid(point);
 }
 
 function tuneRemark(point, metric) {
@@ -177,11 +208,10 @@ function tuneRemark(point, metric) {
   return point.stage && !point.decision ? "This is not tune's decision." : "";
 }
 
-function findingCard({ program, metric, per }, finding, judge) {
-  const { point, decision, text, figure, name, label, keys = per } = finding;
+function findingCard({ program, metric }, finding, link, judge) {
+  const { point, decision, text, figure, name, tied } = finding;
   const other = program.metric(program.tradeOff);
   const also = !figure && other && other !== metric && figureOf(point, other);
-  const link = label ?? (program.label(point, keys) || shortUid(point));
   const lead = finding.best && judge?.(point);
   const card = element(
     "li",
@@ -189,12 +219,55 @@ function findingCard({ program, metric, per }, finding, judge) {
     element("h3", {}, name),
     element("strong", {}, figure ?? figureText(point, metric)),
     also && element("span", { class: "also" }, `${other.label} ${figureText(point, other)}`),
-    point ? pointLink(point, shortened(link, 160)) : element("p", {}, link),
-    element("p", {}, decision && element("b", {}, `${decision}. `), text),
+    point ? pointLink(point, link) : element("p", {}, link),
+    element(
+      "p",
+      {},
+      tied > 0 && element("span", { class: "tag warning" }, "no clear lead"),
+      decision && element("b", {}, `${decision}. `),
+      text,
+    ),
     lead && element("p", { class: "gain" }, "Against the baseline: ", element("b", {}, leadText(lead))),
+    point && caveatList(point.warnings),
   );
   if (finding.best) Object.assign(card.dataset, { kind: finding.kind, best: finding.best.uid });
   return card;
+}
+
+/** The kinds of some warnings, which open to their full text. */
+function caveatList(warnings) {
+  if (!warnings.length) return null;
+  const kinds = [...new Set(warnings.map(warningKind))];
+  return element(
+    "details",
+    { class: "warnings" },
+    element("summary", {}, `Warnings: ${kinds.join("; ")}`),
+    warnings.map((warning) => element("div", {}, warning)),
+  );
+}
+
+function tradeOffList(view) {
+  const found = tradeOffFinding(view);
+  if (!found) return null;
+  const { start, name, figures, trades, more } = found;
+  // One warning of each kind: the points' panels have the others.
+  const warnings = [start, ...trades.map(({ point }) => point)].flatMap((point) => point.warnings);
+  const ofEachKind = [...groupBy(warnings, warningKind).values()].map(([first]) => first);
+  return element(
+    "div",
+    { class: "trade-off" },
+    element("h3", {}, "Trade-off"),
+    element("p", {}, "Against ", pointLink(start, name), `, which has ${figures}:`),
+    element(
+      "ul",
+      {},
+      trades.map(({ point, name, text }) =>
+        element("li", { "data-uid": point.uid }, pointLink(point, name), ` ${text}`),
+      ),
+    ),
+    more > 0 && element("p", {}, `The chart has ${more} more.`),
+    caveatList(ofEachKind),
+  );
 }
 
 function pointLink(point, text) {
@@ -208,23 +281,30 @@ function leftOutNotes(leftOut) {
   });
 }
 
-function failedNotes(points) {
-  const failed = points.filter((point) => point.status !== "ok").length;
-  return failed && failed < points.length ? [`Not charted: ${counted(failed, "failed point")}.`] : [];
-}
-
-/** Each kind of failure, with its first case. */
-function failureList(points) {
-  const failed = points.filter((point) => point.status !== "ok");
+/** How many points failed, with the first case of each kind. Those that the view cannot show are counted too. */
+function failureList({ program, points }) {
+  const hasFailed = (point) => point.status !== "ok";
+  const failed = points.filter(hasFailed);
   const items = [...groupBy(failed, (point) => point.status)].map(([status, [first, ...rest]]) => {
+    const share = `${(rest.length + 1).toLocaleString("en")} of ${counted(points.length, "point")}`;
+    const label = shortened(program.label(first), 80);
     const cause = shortened(first.message ?? "no cause was stored", 200);
     return element(
       "li",
       {},
-      element("b", {}, `${status}, ${counted(rest.length + 1, "point")}`),
-      rest.length ? ". The first: " : ": ",
+      element("b", {}, `${share} failed as ${status}`),
+      `${rest.length ? ". The first" : ""}${label && ` (${label})`}: `,
       pointLink(first, cause),
     );
   });
+  const say = (text) => element("li", {}, element("b", {}, text));
+  if (program.olderFailures)
+    items.push(say(`${counted(program.olderFailures, "point")} too old for this page failed.`));
+  const elsewhere = [];
+  for (const other of program.others) {
+    const number = other.points.filter(hasFailed).length + other.olderFailures;
+    if (number) elsewhere.push(`${counted(number, "point")} of ${other.name}`);
+  }
+  if (elsewhere.length) items.push(say(`Failed in other programs: ${shortened(elsewhere.join(", "), 300)}.`));
   return items.length > 0 && element("ul", { class: "failures" }, items);
 }

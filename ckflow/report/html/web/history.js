@@ -1,6 +1,7 @@
 // Figures over commits: the headline, chart and table of the history of a view's points.
 
-import { counted, element, groupBy, simpleTable } from "./dom.js";
+import { counted, element, groupBy, numberText, simpleTable } from "./dom.js";
+import { factorWords, isSpeed } from "./factors.js";
 import { seriesStyle } from "./plot.js";
 import { percentText } from "./plots.js";
 import { historyOfRecord } from "./record.js";
@@ -10,6 +11,8 @@ import { meanOfFigures } from "./steps.js";
 import { COLOURS } from "./view.js";
 
 const MOST_STEPS = 200;
+/** From this ratio on, a card gives a step as a factor. */
+const LARGE_STEP = 1.5;
 const historiesOfViews = new WeakMap();
 
 /** The history of a view's points, with its `text`. Null unless they span several commits. */
@@ -63,11 +66,12 @@ export function historyFinding(view) {
     .toSorted((one, other) => weightOfChange(other) - weightOfChange(one))
     .map((step) => {
       const cells = found.text.cells(step);
-      const interval = cells["95% interval"] && `95% interval ${cells["95% interval"]}.`;
+      const { words, ends } = stepWords(step, cells);
+      const interval = ends && `95% interval ${ends}.`;
       return {
         point: program.byUid.get(dotAfter(step).uid),
         name: step.series.group.name,
-        figure: `${cells.size} ${cells.verdict}`,
+        figure: words,
         label: `${cells.commit} ${cells.subject}`,
         text: [interval, cells.note && `Caution: ${cells.note}.`].filter(Boolean).join(" "),
       };
@@ -83,6 +87,22 @@ export function historyFinding(view) {
     ].join(" "),
     findings,
   };
+}
+
+/** A step's size and direction, such as "12.0% lower: better" or "2.1 times as fast", and the ends of its interval. */
+function stepWords(step, { verdict }) {
+  const judged = (words) => (verdict ? `${words}: ${verdict}` : words);
+  const direction = step.after < step.before ? "lower" : "higher";
+  if (!step.ratio) return { words: judged(`${numberText(Math.abs(step.after - step.before))} ${direction}`), ends: "" };
+  const [ratio, ...ends] = step.ratio;
+  if (Math.max(ratio, 1 / ratio) < LARGE_STEP) {
+    const size = `${(100 * Math.abs(ratio - 1)).toFixed(1)}% ${direction}`;
+    return { words: judged(size), ends: ends.map((end) => percentText(end - 1)).join(" to ") };
+  }
+  const { unit = "", better } = step.series.dots.findLast((dot) => dot.figure.better)?.figure ?? {};
+  const metric = { unit, sign: { lower: 1, higher: -1 }[better] ?? 0 };
+  const factor = factorWords(metric, ratio, ends);
+  return isSpeed(metric) ? factor : { ...factor, words: judged(factor.words) };
 }
 
 export function historyPlots(view) {
@@ -112,6 +132,7 @@ export function historyPlots(view) {
     const dots = series.dots.map(({ place, uid, figure }) => ({
       x: columns.get(place),
       y: change(figure.median),
+      yRange: figure.score && [figure.score.low, figure.score.high].map((end) => change(end * figure.score.whole)),
       point: byUid.get(uid),
       text: `${percentText(change(figure.median))} at ${found.text.commitName(place)}`,
     }));
@@ -137,6 +158,7 @@ export function historyPlots(view) {
   if (marks.length)
     sets.push({ name: "step", colour: "text", shape: "rectRot", radius: 10, isHollow: true, dots: marks });
   let caption = "Each dot is a commit's median, as a change from the first level of its series.";
+  if (sets.some((set) => set.dots.some((dot) => dot.yRange))) caption += " Bars are a score's sampling interval.";
   if (found.breaks.length) caption += " A series starts anew at a break, so the change across one is not drawn.";
   if (drawable.length > COLOURS)
     caption += ` These are ${COLOURS} of ${drawable.length} series, largest step first. Filter for others.`;

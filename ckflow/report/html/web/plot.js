@@ -1,14 +1,18 @@
 // Drawing a scatter plot with Chart.js, and reading it by mouse, touch or keyboard.
 //
-// A plot is { title, x, y, sets }. An axis is { title, names?, isLog?, format?, fromZero? }. A set is
-// { name, colour, shape, dots } or a line. A dot is { x, y, point?, text?, isHollow?, xRange?, yRange? }.
+// A plot is { title, x, y, sets }. An axis is { title, names?, ticks?, isLog?, format?, fromZero? }. A set is
+// { name, colour, shape, dots } or a line. A dot is { x, y, point?, text?, isHollow?, xRange?, yRange?, keepsBars? }.
 
 import { byId, element, fill, numberText, shortened } from "./dom.js";
+import { cutLabels } from "./labels.js";
 import { openPoint } from "./state.js";
 import { COLOURS } from "./view.js";
 
 const SHAPES = ["circle", "rect", "triangle", "rectRot"];
-const MOST_INTERVALS = 600;
+/** Among more dots, only those with `keepsBars` get their intervals. */
+export const MOST_INTERVALS = 600;
+/** Among more dots, bars are faint and have no ends, so that they do not hide the dots. */
+const MOST_BOLD_INTERVALS = 40;
 
 const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
 
@@ -21,12 +25,12 @@ export function seriesStyle(number) {
 }
 
 export function drawPlot(canvas, plot, describe) {
-  const total = plot.sets.reduce((sum, set) => sum + set.dots.length, 0);
+  const total = plot.sets.reduce((sum, set) => sum + (set.isLine ? 0 : set.dots.length), 0);
   const width = canvas.parentNode.clientWidth;
   const chart = new Chart(canvas, {
     type: "scatter",
     data: { datasets: plot.sets.flatMap((set) => datasetsOf(set, total > MOST_INTERVALS ? 2.5 : 4.5)) },
-    plugins: total > MOST_INTERVALS ? [] : [{ id: "intervals", beforeDatasetsDraw: drawIntervals }],
+    plugins: [{ id: "intervals", beforeDatasetsDraw: (drawn) => drawIntervals(drawn, total) }],
     options: {
       animation: false,
       parsing: false,
@@ -86,7 +90,7 @@ function scaleOf(plot, name, width) {
     type: axis.isLog ? "logarithmic" : "linear",
     title: {
       display: Boolean(axis.title),
-      text: shortened(axis.title ?? "", name === "x" ? Math.floor(width / 8) : 48),
+      text: titleLines(axis.title ?? "", name === "x" ? Math.floor(width / 8) : Math.floor((plot.height - 60) / 6.5)),
       color,
     },
     grid: { color: themed("grid"), tickLength: 6 },
@@ -101,7 +105,7 @@ function scaleOf(plot, name, width) {
       built.ticks = values.map((value) => ({ value }));
     };
     scale.ticks.autoSkip = false;
-    const labels = labelsOf(axis.names, Math.floor(width / 17));
+    const labels = cutLabels(axis.names, Math.floor(width / 17));
     scale.ticks.callback = (place) => labels[place];
     return scale;
   }
@@ -122,16 +126,22 @@ function scaleOf(plot, name, width) {
     Object.assign(scale, { suggestedMin: low, suggestedMax: high, beginAtZero: axis.fromZero });
     Object.assign(scale.ticks, { maxTicksLimit: 8, precision: axis.isWhole ? 0 : undefined });
   }
+  if (axis.ticks) {
+    const margin = (high - low) / 20;
+    if (!axis.isLog) Object.assign(scale, { min: low - margin, max: high + margin });
+    scale.afterBuildTicks = (built) => {
+      built.ticks = axis.ticks.map(({ value }) => ({ value }));
+    };
+    scale.ticks.callback = (value) => axis.ticks.find((tick) => tick.value === value).label;
+  }
   return scale;
 }
 
-/** Names cut to a length. An ending that all of them share tells nothing, so it goes first. */
-function labelsOf(names, length) {
-  if (names.every((name) => name.length <= length)) return names;
-  let shared = 0;
-  const isShared = (name) => name.length > shared + 1 && name.at(-1 - shared) === names[0].at(-1 - shared);
-  while (names.length > 1 && names.every(isShared)) shared++;
-  return names.map((name) => shortened(shared > 8 ? `${name.slice(0, -shared)}…` : name, length));
+/** A title that is too long has the metric on one line, and what follows its first comma on another. */
+function titleLines(title, length) {
+  const comma = title.indexOf(", ");
+  const lines = title.length > length && comma > 0 ? [title.slice(0, comma), title.slice(comma + 2)] : [title];
+  return lines.map((line) => shortened(line, length));
 }
 
 function logTicks(low, high) {
@@ -143,19 +153,31 @@ function logTicks(low, high) {
   return values.filter((value) => low <= value && value <= high).map((value) => ({ value }));
 }
 
-function drawIntervals({ ctx, data, scales }) {
+function drawIntervals({ ctx, data, scales }, total) {
+  const isBold = total <= MOST_BOLD_INTERVALS;
   ctx.save();
-  ctx.globalAlpha = 0.35;
+  ctx.globalAlpha = isBold ? 0.75 : 0.3;
+  ctx.lineWidth = isBold ? 1.5 : 1;
+  const line = (fromX, fromY, toX, toY) => {
+    ctx.moveTo(fromX, fromY);
+    ctx.lineTo(toX, toY);
+  };
   for (const dataset of data.datasets) {
     ctx.strokeStyle = dataset.borderColor;
     ctx.beginPath();
-    const line = (xs, ys) => {
-      ctx.moveTo(scales.x.getPixelForValue(xs[0]), scales.y.getPixelForValue(ys[0]));
-      ctx.lineTo(scales.x.getPixelForValue(xs[1]), scales.y.getPixelForValue(ys[1]));
-    };
-    for (const { x, y, xRange, yRange } of dataset.data) {
-      if (xRange) line(xRange, [y, y]);
-      if (yRange) line([x, x], yRange);
+    for (const dot of dataset.data) {
+      if (total > MOST_INTERVALS && !dot.keepsBars) continue;
+      const [x, y] = [scales.x.getPixelForValue(dot.x), scales.y.getPixelForValue(dot.y)];
+      if (dot.xRange && dot.xRange[0] !== dot.xRange[1]) {
+        const ends = dot.xRange.map((end) => scales.x.getPixelForValue(end));
+        line(ends[0], y, ends[1], y);
+        for (const end of isBold ? ends : []) line(end, y - 3, end, y + 3);
+      }
+      if (dot.yRange && dot.yRange[0] !== dot.yRange[1]) {
+        const ends = dot.yRange.map((end) => scales.y.getPixelForValue(end));
+        line(x, ends[0], x, ends[1]);
+        for (const end of isBold ? ends : []) line(x - 3, end, x + 3, end);
+      }
     }
     ctx.stroke();
   }

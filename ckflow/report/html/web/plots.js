@@ -1,10 +1,12 @@
 // Which plots a view gets, and their dots. See plot.js for what a plot is.
 
+import { curveSets, numericAxis } from "./curves.js";
 import { counted, groupBy, numberText } from "./dom.js";
 import { isNumeric } from "./filter.js";
-import { seriesStyle } from "./plot.js";
+import { MOST_INTERVALS, seriesStyle } from "./plot.js";
 import { figureOf, MOST_SHOWN_RUNS, shortUid, valueText } from "./program.js";
-import { frontOf, rankPoints } from "./ranking.js";
+import { frontOf } from "./ranking.js";
+import { tradeOffOf } from "./trade_offs.js";
 
 const MOST_CHOICES = 8;
 const MOST_SEARCHES = 6;
@@ -57,17 +59,19 @@ function seriesSets(view, points, dotsOf) {
   }));
 }
 
-export function tradeOffPlots(view, charted) {
-  const { program, metric } = view;
-  const other = program.tradeOff === metric.key ? program.metrics[0] : program.metric(program.tradeOff);
-  const points = other ? charted.filter((point) => figureOf(point, other)) : [];
-  if (points.length < 2 || 2 * points.length < charted.length || !metric.sign) return [];
-  const sets = seriesSets(view, points, (point) => dotOf(point, figureOf(point, metric), figureOf(point, other)));
-  // A score such as an accuracy is traded for speed by changing the problem, so its front spans problems.
-  const hasScore = [metric, other].some((one) => one.exact && one.sign < 0);
-  const { problems } = rankPoints(view, points, [metric, other], hasScore || view.state.has("pool"));
-  for (const group of problems.flatMap((problem) => problem.groups)) {
-    const dots = frontOf(group, metric, other).map((point) => ({
+export function tradeOffPlots(view) {
+  const found = tradeOffOf(view);
+  if (!found) return [];
+  const { metric } = view;
+  const { other, points, groups } = found;
+  const fronts = groups.map((group) => frontOf(group, metric, other));
+  const onFront = new Set(fronts.flat());
+  const sets = seriesSets(view, points, (point) => ({
+    ...dotOf(point, figureOf(point, metric), figureOf(point, other)),
+    keepsBars: onFront.has(point),
+  }));
+  for (const [number, group] of groups.entries()) {
+    const dots = fronts[number].map((point) => ({
       x: figureOf(point, metric).median,
       y: figureOf(point, other).median,
     }));
@@ -75,9 +79,11 @@ export function tradeOffPlots(view, charted) {
     const colour = isOneSeries ? seriesStyle(view.seriesOf[group[0].index]).colour : "muted";
     if (dots.length > 1) sets.push({ isLine: true, stepped: "before", colour, dots });
   }
-  const caption =
-    "A line joins each Pareto front: the points that no like point beats in both. Bars are 95% intervals.";
-  const axes = { x: metricAxis(metric, points), y: { ...metricAxis(other, points), fromZero: false } };
+  let caption = "A line joins each Pareto front: the points that no like point beats in both. Bars are 95% intervals";
+  caption += points.length > MOST_INTERVALS ? ", drawn only on a front." : ".";
+  // Without intervals to give it a scale, an axis that is cut would make any difference in a score look large.
+  const fromZero = other.exact && other.sign < 0 && !points.every((point) => figureOf(point, other).score);
+  const axes = { x: metricAxis(metric, points), y: { ...metricAxis(other, points), fromZero } };
   return [
     { title: `${other.label} against ${metric.label}`, caption, ...axes, sets, points, height: 400, isWide: true },
   ];
@@ -98,6 +104,20 @@ function seriesShifts({ seriesOf }, { codes }, points) {
   };
 }
 
+/** Whether the values are numbers with a place each. 1.1 and 1.10 are versions. */
+function isQuantity(field, codes) {
+  const values = codes.filter((code) => code >= 0).map((code) => field.values[code]);
+  return values.every(isNumeric) && new Set(values.map(Number)).size === values.length;
+}
+
+function curvePlot(view, field, codes, charted) {
+  const { axis, places } = numericAxis(field, codes);
+  const dot = (point) => dotOf(point, places.get(field.codes[point.index]), figureOf(point, view.metric));
+  const { sets, caption } = curveSets(view, field, places, charted);
+  const y = metricAxis(view.metric, charted);
+  return { caption, x: axis, y, sets: [...seriesSets(view, charted, dot), ...sets], height: 300 };
+}
+
 /** A plot for each choice or circumstance that has several values among these points. */
 export function choicePlots(view, charted) {
   const { program, metric } = view;
@@ -109,14 +129,8 @@ export function choicePlots(view, charted) {
     if (codes.filter((code) => code >= 0).length < 2) continue;
     const names = codes.map((code) => valueText(field, code));
     const plot = { title: `${metric.label} by ${field.key}`, caption: "", points: charted, isByChoice: true };
-    if (names.length > MOST_ROWS && names.every(isNumeric)) {
-      const [least, most] = [Number(names[0]), Number(names.at(-1))];
-      const x = {
-        title: field.key,
-        isLog: least > 0 && most > 100 * least && Number(names[names.length >> 1]) < most / 5,
-      };
-      const dot = (point) => dotOf(point, Number(field.values[field.codes[point.index]]), figureOf(point, metric));
-      plots.push({ ...plot, x, y: metricAxis(metric, charted), sets: seriesSets(view, charted, dot), height: 300 });
+    if (field.kind === "choice" && isQuantity(field, codes)) {
+      plots.push({ ...plot, ...curvePlot(view, field, codes, charted) });
       continue;
     }
     const places = new Map(codes.map((code, place) => [code, place]));
@@ -137,7 +151,7 @@ export function choicePlots(view, charted) {
 }
 
 /** For each problem that `tune` searched, its points in the order in which they were measured. */
-export function tuningPlots({ program, metric, per }, charted) {
+export function tuningPlots({ program, metric, per, points: chosen }, charted) {
   const searches = program.grouped(
     charted.filter((point) => point.stage),
     per,
@@ -189,6 +203,9 @@ export function tuningPlots({ program, metric, per }, charted) {
     const name = program.groupName(points[0], per);
     let caption =
       "The best of many brief trials is partly luck, so tune measures its leaders again, in turn with the default.";
+    const failed = chosen.filter((point) => point.stage && point.status !== "ok");
+    const own = failed.filter((point) => program.groupName(point, per) === name);
+    if (own.length) caption += ` Not drawn: ${counted(own.length, "trial")} that failed.`;
     if (searches.length > MOST_SEARCHES)
       caption += ` ${MOST_SEARCHES} of ${searches.length} problems are charted. Filter for another.`;
     return {
@@ -212,12 +229,14 @@ function topRows(program, points, score) {
     .slice(0, MOST_ROWS)
     .map(({ point }) => point);
   const fields = program.fieldsOf(program.labels);
-  const names = top.map((point) => {
+  const labels = top.map((point) => {
     const values = fields
       .filter(({ codes }) => codes[point.index] >= 0)
       .map((field) => valueText(field, field.codes[point.index]));
     return values.join(" · ") || shortUid(point);
   });
+  const hasTwin = (name) => labels.indexOf(name) !== labels.lastIndexOf(name);
+  const names = labels.map((name, place) => (hasTwin(name) ? `${name} · ${shortUid(top[place])}` : name));
   let note = fields.length ? ` Rows: ${fields.map(({ key }) => key).join(" · ")}.` : "";
   if (top.length < points.length) note += ` These are the ${MOST_ROWS} widest of ${counted(points.length, "point")}.`;
   return { top, names, note };

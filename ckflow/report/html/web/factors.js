@@ -1,0 +1,23 @@
+// A ratio in words that stay true at any size. Nothing is "109% better".
+
+const TIME_UNIT = /^(s|ms|us|µs|ns)$/;
+
+/** Whether a metric says how fast something is. `sign` is 1 where lower is better. */
+export function isSpeed({ unit, sign }) {
+  return sign > 0 ? TIME_UNIT.test(unit) : sign < 0 && unit.endsWith("/s");
+}
+
+/** A factor near 1 keeps its zeros, which show that it was rounded. */
+const factorText = (factor) => String(Number(factor.toPrecision(3))).replace(/^1$/, "1.00");
+
+/** Such as "2.2 times as fast", for the ratio of a figure to another. With its `ends`, such as "2.1 to 2.3". */
+export function factorWords(metric, ratio, ends = []) {
+  if (!isSpeed(metric)) return { words: `${factorText(ratio)} times as high`, ends: ends.map(factorText).join(" to ") };
+  const factor = (value) => (ratio < 1 ? 1 / value : value);
+  const isFaster = metric.sign > 0 ? ratio <= 1 : ratio >= 1;
+  const ordered = ends.map(factor).sort((one, other) => one - other);
+  return {
+    words: `${factorText(factor(ratio))} times as ${isFaster ? "fast" : "slow"}`,
+    ends: ordered.map(factorText).join(" to "),
+  };
+}

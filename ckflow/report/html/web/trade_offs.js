@@ -1,0 +1,160 @@
+// A trade-off in words: what one choice gains in the first metric, and what it costs in the second.
+
+import { counted } from "./dom.js";
+import { factorWords, isSpeed } from "./factors.js";
+import { cutLabels } from "./labels.js";
+import { figureOf, figureText, valueText } from "./program.js";
+import { frontOf, haveOneUnit, leadOf, rankPoints } from "./ranking.js";
+
+const MOST_TRADES = 3;
+/** Each is set against all its rivals, and a front may have thousands. */
+const MOST_STARTS = 20;
+/** How far a rate's gain may lie from a time's, for two points that do the same work. */
+const SAME_WORK = 1.25;
+
+const tradeOffsOfViews = new WeakMap();
+
+/**
+ * The points that have both metrics of a view's trade-off, as { other, points, groups }. Null without one.
+ * A group is the ranked points that may be set against each other. The headline and the chart share them.
+ */
+export function tradeOffOf(view) {
+  if (!tradeOffsOfViews.has(view)) tradeOffsOfViews.set(view, view.metric?.sign ? rankInTwoMetrics(view) : null);
+  return tradeOffsOfViews.get(view);
+}
+
+function rankInTwoMetrics(view) {
+  const { program, metric } = view;
+  const other = program.tradeOff === metric.key ? program.metrics[0] : program.metric(program.tradeOff);
+  const charted = view.points.filter((point) => figureOf(point, metric));
+  const points = other ? charted.filter((point) => figureOf(point, other)) : [];
+  if (points.length < 2 || 2 * points.length < charted.length) return null;
+  // A score such as an accuracy is traded for speed by changing the problem, so its front spans problems.
+  const hasScore = [metric, other].some((one) => one.exact && one.sign < 0);
+  const { problems } = rankPoints(view, points, [metric, other], hasScore || view.state.has("pool"));
+  return { other, points, groups: problems.flatMap((problem) => problem.groups) };
+}
+
+/**
+ * The point that is best in the second metric, and what is gained and lost by changing one of its choices.
+ * It is { start, name, figures, trades, more }, and a trade is { point, name, text }. Null if nothing is like for like.
+ */
+export function tradeOffFinding(view) {
+  const found = tradeOffOf(view);
+  if (!found?.other.sign) return null;
+  const { program } = view;
+  const [gained, paid] = found.other.key === program.tradeOff ? [view.metric, found.other] : [found.other, view.metric];
+  const starts = [];
+  for (const group of found.groups) {
+    // A brief trial's figure is partly luck.
+    const careful = group.filter((point) => point.stage !== "search");
+    if (!haveOneUnit(careful, gained) || !haveOneUnit(careful, paid)) continue;
+    for (const start of frontOf(careful, paid, gained)) starts.push({ start, rivals: careful });
+  }
+  const cost = (point, metric) => metric.sign * figureOf(point, metric).median;
+  starts.sort(
+    ({ start: one }, { start: other }) =>
+      cost(one, paid) - cost(other, paid) || cost(one, gained) - cost(other, gained),
+  );
+  const fields = program.varying.filter((field) => field.kind === "choice" || field.kind === "circumstance");
+  for (const { start, rivals } of starts.slice(0, MOST_STARTS)) {
+    const trading = rivals.filter(
+      (point) =>
+        cost(point, gained) < cost(start, gained) &&
+        cost(point, paid) > cost(start, paid) &&
+        differsInOneChoice(fields, point, start) &&
+        haveSameCases(figureOf(point, paid).score, figureOf(start, paid).score) &&
+        doSameWork(program, point, start, gained),
+    );
+    if (trading.length) return tradesFrom(start, frontOf(trading, paid, gained), { gained, paid, fields });
+  }
+  return null;
+}
+
+/** A choice that only one of the two has, as a runtime's own, comes with the one that differs. */
+function differsInOneChoice(fields, one, other) {
+  let differing = 0;
+  for (const { key, kind, codes } of fields) {
+    if (codes[one.index] === codes[other.index]) continue;
+    if (kind !== "choice" || key === "benchmark") return false;
+    if (codes[one.index] >= 0 && codes[other.index] >= 0) differing += 1;
+  }
+  return differing === 1;
+}
+
+function haveSameCases(one, other) {
+  if (!one || !other) return one === other;
+  return one.cases === other.cases && (!one.names || !other.names || one.names === other.names);
+}
+
+/** A smaller batch takes less time and is no faster. A rate, such as images a second, shows that. */
+function doSameWork(program, one, other, gained) {
+  if (!isSpeed(gained) || gained.sign < 0) return true;
+  const gain = (metric) => (figureOf(other, metric).median / figureOf(one, metric).median) ** metric.sign;
+  const [first] = program.metrics;
+  const rates = program.metrics.filter((metric) => metric.sign < 0 && isSpeed(metric));
+  for (const rate of isSpeed(first) ? rates : []) {
+    if (![first, rate].every((metric) => figureOf(one, metric) && figureOf(other, metric))) continue;
+    if (Math.abs(Math.log(gain(rate) / gain(first))) > Math.log(SAME_WORK)) return false;
+  }
+  return true;
+}
+
+function tradesFrom(start, whole, { gained, paid, fields }) {
+  const sure = whole.filter((point) => leadOf(point, start, gained).verdict === "better");
+  const front = sure.length ? sure : whole;
+  // The least costly come first, and the last gains most.
+  const shown = front.length > MOST_TRADES ? [...front.slice(0, MOST_TRADES - 1), front.at(-1)] : front;
+  const names = shown.map((point) => {
+    const changed = fields.filter(({ codes }) => codes[point.index] >= 0 && codes[point.index] !== codes[start.index]);
+    return changed.map((field) => `${field.key}=${briefValue(field, point)}`).join("  ");
+  });
+  const trades = shown.map((point, place) => ({
+    point,
+    name: names[place],
+    text: `${gainText(point, start, gained)}${costText(point, start, paid)}`,
+  }));
+  const own = fields.filter(({ codes }) => codes[start.index] >= 0);
+  return {
+    start,
+    name: own.map((field) => `${field.key}=${briefValue(field, start)}`).join("  "),
+    figures: [gained, paid].map((metric) => `${metric.label} ${figureText(start, metric)}`).join(" and "),
+    trades,
+    more: whole.length - shown.length,
+  };
+}
+
+function briefValue(field, point) {
+  const code = field.codes[point.index];
+  return cutLabels(field.values, 44)[code] || valueText(field, code);
+}
+
+function gainText(point, start, metric) {
+  const { verdict, gain } = leadOf(point, start, metric);
+  let text = `has ${metric.label} ${figureText(point, metric)}`;
+  if (gain && isSpeed(metric)) {
+    const asRatio = (value) => value ** -metric.sign;
+    const interval = gain.low === gain.high ? [] : [gain.low, gain.high];
+    const { words, ends } = factorWords(metric, asRatio(gain.value), interval.map(asRatio));
+    text = `${verdict === "better" ? "is" : "measured"} ${words}${ends && ` (${ends})`}`;
+  }
+  return `${text}${doubtOfTrade(point, start, metric, verdict)}`;
+}
+
+function costText(point, start, metric) {
+  const { verdict } = leadOf(point, start, metric);
+  const [own, theirs] = [point, start].map((one) => figureOf(one, metric));
+  if (!own.score) {
+    return `, for ${metric.label} ${figureText(point, metric)}${doubtOfTrade(point, start, metric, verdict)}.`;
+  }
+  const lost = Number((100 * Math.abs(theirs.score.share - own.score.share)).toPrecision(3));
+  const amount = `${counted(lost, "point")} of ${metric.label}`;
+  if (verdict === "worse") return `, for ${amount}.`;
+  return `. It scored ${amount} less, which is within the noise of ${counted(own.score.cases, "case")}.`;
+}
+
+function doubtOfTrade(point, start, metric, verdict) {
+  if (verdict !== "no evidence") return "";
+  const hasOneRun = [point, start].some((one) => figureOf(one, metric).samples.length < 2);
+  return hasOneRun ? ", which one run cannot tell from noise" : ", which is within the noise";
+}
