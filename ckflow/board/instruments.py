@@ -65,6 +65,10 @@ class Thermometers:
         }
         self.gauges: Sequence[Gauge] = [*self.zones.values(), *self._coolers.values()]
 
+    def hottest(self, run: Readings) -> float | None:
+        """The highest temperature of any zone in one run, or None if none could be read."""
+        return max((run[gauge].most / 1000 for gauge in self.zones.values() if gauge in run), default=None)
+
     def findings(self, runs: Sequence[Readings]) -> Findings:
         degrees = {}
         for name, gauge in self.zones.items():

@@ -2,6 +2,7 @@
 
 import dataclasses
 import signal
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -114,6 +115,8 @@ class Run(msgspec.Struct, frozen=True):
     #: Whether this is an unobserved repeat of the run that `observation` is from.
     was_repeated: bool = False
     counters: list[Count] = []
+    #: When it began. The stopwatch counts from its own start, and `Stopwatch` makes that the host's Unix time.
+    start_s: float = 0
 
     @property
     def log(self) -> str:
@@ -217,6 +220,7 @@ class Stopwatch:
             options += ["--root-reader", join([*self.link.target.as_root, "sh", "-c", _READ_FILES])]
         for gauge in job.gauges:
             options += ["--gauge", gauge.path, gauge.factor_path, gauge.wraps_at, gauge.period_s]
+        called_s = time.time()  # a board's own calendar is often wrong
         done = self.link.transport.run(
             f"cd {quote(job.folder)} || exit\nexport CKFLOW_RESULT={quote(self.scratch + '/result')}\n{job.setup}"
             f"exec {join([self.path, 'run', *map(str, options), '--', *job.words])}"
@@ -226,4 +230,5 @@ class Stopwatch:
         if done.code:
             raise CkflowError(f"cannot run on {self.link.target.name}: {(done.stderr or done.stdout).strip()[-500:]}")
         lines = (line for line in done.stdout.splitlines() if line.startswith(_MARK))
-        return [msgspec.json.decode(line.removeprefix(_MARK), type=Run) for line in lines]
+        runs = [msgspec.json.decode(line.removeprefix(_MARK), type=Run) for line in lines]
+        return [msgspec.structs.replace(run, start_s=called_s + run.start_s) for run in runs]

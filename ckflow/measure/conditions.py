@@ -3,12 +3,17 @@
 import dataclasses
 import time
 from collections.abc import Sequence
+from datetime import datetime, timezone
+from typing import Any
+
+import msgspec
 
 from ckflow.board.clusters import Cluster, read_clusters
 from ckflow.board.instruments import ClockMonitor, Findings, Instrument, Readings
 from ckflow.board.snapshot import read_numbers
 from ckflow.board.timing import Gauge, Job, Run
 from ckflow.measure.locked_target import LockedTarget
+from ckflow.schema.point_parts import RunConditions
 from ckflow.schema.values import Config, Scalar, as_text
 from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.notices import log
@@ -83,6 +88,16 @@ class Conditions:
         if merged.warnings:
             merged.conditions["throttled"] = True
         return merged
+
+    def of_each_run(self, starts: Sequence[float], runs: Sequence[Readings]) -> dict[str, Any]:
+        """The part of a point's conditions that says when each run began, and how hot it got."""
+        if not starts:
+            return {}
+        elapsed_s = [round(start - starts[0], 4) for start in starts]
+        stored = RunConditions(datetime.fromtimestamp(starts[0], timezone.utc), elapsed_s)
+        if self.locked.thermometers.zones:
+            stored.temperature_c = [self.locked.thermometers.hottest(readings) for readings in runs]
+        return {"runs": msgspec.to_builtins(stored)}
 
     def cool_to(self, degrees: float) -> None:
         """Wait until no thermal zone is hotter than this."""

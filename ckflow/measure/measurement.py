@@ -23,7 +23,7 @@ from ckflow.measure.trial import Output, Trial
 from ckflow.measure.working_folder import WorkingFolder
 from ckflow.reuse.observing import Seen, is_bytecode
 from ckflow.reuse.shared_files import Left, shared_file_warnings
-from ckflow.schema.point import INTERRUPTED, Point, new_uid
+from ckflow.schema.point import INTERRUPTED, LONG_OUTPUT, Point, new_uid
 from ckflow.schema.point_parts import Outputs
 from ckflow.schema.program import Metric
 from ckflow.schema.reads import Reads, name_some
@@ -61,6 +61,7 @@ class Measurement:
         self._counters = self.locked.counters(self.method.counters)
         self._outputs = OutputCollector(self.locked, resolved.outputs, output_store)
         self._readings: list[Readings] = []
+        self._starts: list[float] = []
         self._warmups_left = self.method.warmup
         self._spent_s = 0.0
         self._others_cpu_s = 0.0
@@ -322,6 +323,7 @@ class Measurement:
             return False
         self.samples.add_run(values)
         self._readings.append(self._conditions.readings(run))
+        self._starts.append(run.start_s)
         self._spent_s += run.wall_s
         self._others_cpu_s += run.busy_s - run.cpu_s
         self._log_is_cut |= run.log_is_cut
@@ -371,7 +373,7 @@ class Measurement:
             message=public_text(self.failure.message) if self.failure else "",
             log=public_text(self.failure.log[-2000:]) if self.failure else "",
             source=msgspec.structs.replace(blank.source, reads=self.reads()),
-            conditions=found.conditions,
+            conditions=found.conditions | self._conditions.of_each_run(self._starts, self._readings),
             warnings=[public_text(str(warning)) for warning in dict.fromkeys(self._warnings)],
         )
         point.source.build_reads = self.bound.reads.build_reads(self.resolved.given)
@@ -413,9 +415,7 @@ class Measurement:
             main.append("energy_j")
         point.method.stopped, point.method.main = self.stopped or INTERRUPTED, main
         if self._log_is_cut and any(metric.pattern for metric in self.program.metrics.values()):
-            point.warnings.append(
-                "long output: only its first and last MB were searched. Print less, or use $CKFLOW_RESULT."
-            )
+            point.warnings.append(f"{LONG_OUTPUT}. Print less, or use $CKFLOW_RESULT.")
         watched = samples.watched()
         for name, figure in point.characteristics.items():
             if len(figure.digits) > 1:  # its samples may look equal

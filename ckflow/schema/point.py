@@ -17,6 +17,9 @@ FORMAT = 1
 INTERRUPTED = "interrupted"
 #: The choice that holds the name of a suite's result.
 BENCHMARK = "benchmark"
+#: What a warning says of a point that does not hold every value of its runs. Stored points have these very words.
+THINNED = "it keeps only some of each run's values"
+LONG_OUTPUT = "long output: only its first and last MB were searched"
 
 
 class Point(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -100,6 +103,11 @@ def request_choices(point: Point) -> dict[str, Scalar]:
 def is_failed_suite(point: Point) -> bool:
     """Whether a point says that a suite failed as a whole. It then takes the place of all its results."""
     return point.status != "ok" and bool(point.source.results) and point.source.result is None
+
+
+def lost_values(point: Point) -> bool:
+    """Whether its runs may have given values that it does not hold."""
+    return any(THINNED in warning or LONG_OUTPUT in warning for warning in point.warnings)
 
 
 def result_uid(point: Point) -> str:

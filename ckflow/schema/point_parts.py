@@ -6,6 +6,7 @@ of ckflow's own keys another type is refused on reading.
 
 import re
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Annotated, Any, ClassVar, Literal, TypeVar
 
 import msgspec
@@ -357,6 +358,16 @@ class DependencyKeys(_OpenPart):
 
     asked: str = ""
     decides_scores: bool = False
+
+
+class RunConditions(_OpenPart):
+    """What a point's `conditions.runs` holds. Each list has an entry for each timed run."""
+
+    #: When the first began, by the host's clock, and the seconds from then until each began.
+    started: datetime
+    elapsed_s: list[float]
+    #: The highest reading of any thermal zone. Empty without sensors.
+    temperature_c: list[float | None] = []
 
 
 class ConditionsKeys(_OpenPart):

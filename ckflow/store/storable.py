@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from ckflow.schema.point import OPEN_PARTS, TYPED_PARTS, Characteristic, Point
+from ckflow.schema.point import OPEN_PARTS, THINNED, TYPED_PARTS, Characteristic, Point
 from ckflow.schema.point_parts import Details
 from ckflow.store import points
 from ckflow.util.privacy import known_secrets
@@ -189,7 +189,7 @@ def _shrink(point: Point) -> Point:
     if field_bytes > max(launch_bytes, points.MAX_POINT_BYTES // 16):
         point, loss = _cut_field(point, field), f"the largest of its {field} was cut or left out"
     elif any(measured.launches for measured in point.characteristics.values()):
-        point, loss = _thin_launches(point), "it keeps only some of each run's values. Samples and medians use all"
+        point, loss = _thin_launches(point), f"{THINNED}. Samples and medians use all"
     else:
         point, loss = _drop_metrics(point), "its last metrics were left out. Report fewer, or take fewer runs"
     return _with_warning(point, f"too large: a point may have {points.MAX_POINT_BYTES >> 20} MB, so {loss}.")

@@ -101,7 +101,7 @@ static double time_allowed_s(void) {
     return timeout_s + (extra_s < 3 * timeout_s ? extra_s : 3 * timeout_s);
 }
 
-static bool run_once(char **command, const sigset_t *mask) {
+static bool run_once(char **command, const sigset_t *mask, double called) {
     const char *result_path = getenv("CKFLOW_RESULT");
     if (result_path) unlink(result_path);
     int log[2], status = 0;
@@ -151,7 +151,7 @@ static bool run_once(char **command, const sigset_t *mask) {
            seconds(usage.ru_utime) + seconds(usage.ru_stime), usage.ru_maxrss,
            WIFEXITED(status) ? WEXITSTATUS(status) : 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0);
     printf(",\"timed_out\":%s,\"log_is_cut\":%s", timed_out ? "true" : "false", output.cut ? "true" : "false");
-    printf(",\"busy_s\":%.3f", busy_s() - busy_before);
+    printf(",\"busy_s\":%.3f,\"start_s\":%.6f", busy_s() - busy_before, start - called);
     print_hex("log", output.text, output.length);
     printed += output.length;
     munmap(output.text, 3 * KEPT);
@@ -167,7 +167,7 @@ static bool run_once(char **command, const sigset_t *mask) {
 
 int run(char **word) {
     long repeat = 1;
-    double budget_s = 1e9;
+    double budget_s = 1e9, called = now_s();
     for (; *word && strcmp(*word, "--"); word++) {
 #define OPTION(name, values) (!strcmp(*word, name) && (word += values))
         if (OPTION("--repeat", 1)) repeat = atol(*word);
@@ -198,6 +198,6 @@ int run(char **word) {
     double end = now_s() + budget_s;
     do {
         if (holder && !is_held_by(holder)) return 3;
-    } while (run_once(word + 1, &usual) && --repeat > 0 && now_s() < end && printed < MAX_PRINTED);
+    } while (run_once(word + 1, &usual, called) && --repeat > 0 && now_s() < end && printed < MAX_PRINTED);
     return 0;
 }

@@ -33,10 +33,11 @@ def point_tables(point: Point, experiment: str) -> list[Table]:
     profile = details.pop("profile", [])
     if "outputs" in source:
         source["outputs"] = output_globs(point)  # the files get a table of their own
+    conditions = {key: value for key, value in point.conditions.items() if key != "runs"}  # too long for a table
     facts = {
         "experiment": experiment, "created": point.created, "status": point.status, "message": point.message,
         "choices": point.choices, "deps": point.deps, "source": source, "method": point.method.as_json(),
-        "conditions": point.conditions, **details, **point.features,
+        "conditions": conditions, **details, **point.features,
     }  # fmt: skip
     tables = [facts_table(facts, f"Point {point.uid}: {point.program} on {point.target}")]
     if output_files(point):

@@ -2,9 +2,11 @@
 
 import os
 import threading
+from pathlib import Path
 
 import pytest
 
+import ckflow as api
 from ckflow.board.clocks import cpu_clocks
 from ckflow.board.snapshot import take_snapshot
 from ckflow.schema.target import Target, save_target
@@ -146,6 +148,19 @@ def test_throttling_is_flagged(ckflow, points, board, event, warning):
     assert point["conditions"]["temperatures_c"] == {"soc-thermal": {"before": 45, "after": 81.5, "highest": 81.5}}
     assert point["conditions"].get("throttled", False) == bool(warning)
     assert not warning or warning in " ".join(ckflow("show experiment points").out.split())
+
+
+def test_each_run_has_its_own_time_and_temperature(points, board):
+    board(files={f"{ZONE}/temp": 40000, "/sys/class/thermal/thermal_zone1/temp": 42500})
+    zone = f"root{ZONE}/temp"
+    command = f"date +%s.%N >> starts; read t < {zone}; echo $((t + 1000)) > {zone}; sleep 0.05"
+    (point,) = points("-t board --warmup 1 --repetitions 3 -e hot --command", command)
+    runs = api.load("hot", what="runs")
+    assert list(runs.temperature_c) == [42.5, 43, 44]  # the warm-up run took the first zone to 41
+    seen = [float(line) for line in Path("starts").read_text().split()[1:4]]
+    assert [moment.timestamp() for moment in runs.started] == pytest.approx(seen, abs=1)
+    assert runs.elapsed_s[0] == 0 and all(runs.elapsed_s.diff()[1:] >= runs.wall_s.shift()[1:] - 1e-3)
+    assert len(point["conditions"]["runs"]["elapsed_s"]) == 3
 
 
 def test_a_point_waits_for_the_board_to_cool(points, board):

@@ -36,6 +36,7 @@ def test_load_compare_and_tune_agree_with_the_commands(ckflow):
         lambda: api.run(command="echo {n}", choices={"n": [1, None]}),
         lambda: api.load(3),
         lambda: api.load(sample=True),
+        lambda: api.load(what="timeline"),
         lambda: api.compare("a"),
         lambda: api.tune("sum", budget="soon"),
         lambda: api.tune("sum", strategy="best"),
