@@ -2,6 +2,7 @@
 
 import { byId, counted, element, fill, groupBy, shortened } from "./dom.js";
 import { historyPlots, stepsCard } from "./history.js";
+import { cutLabels } from "./labels.js";
 import { layersCard } from "./layers.js";
 import { drawPlot } from "./plot.js";
 import { choicePlots, spreadPlots, tailPlots, tradeOffPlots, tuningPlots } from "./plots.js";
@@ -9,6 +10,9 @@ import { figureOf, figureText, shortUid, warningKind } from "./program.js";
 
 const MOST_IN_LEGEND = 16;
 const MOST_NAMED = 6;
+/** On a phone, a name in a legend is cut to one line. */
+const NARROW_SCREEN = 600;
+const LONGEST_ON_NARROW = 44;
 const undrawn = new Map();
 let drawnCharts = [];
 
@@ -84,13 +88,16 @@ function dotLines({ program, metric }, { point, text }) {
 }
 
 function legendOf(plot) {
-  const entry = ({ name, colour, shape, isHollow }) => {
+  const entry = ({ name, colour, shape, isHollow }, label = name) => {
     const mark = element("i", { class: `mark ${shape}${isHollow ? " hollow" : ""}` });
     mark.style.color = `var(--${colour})`;
-    return element("li", {}, mark, name);
+    return element("li", { title: name }, mark, label);
   };
   const named = plot.sets.filter((set) => set.name);
-  const entries = named.slice(0, MOST_IN_LEGEND).map(entry);
+  const listed = named.slice(0, MOST_IN_LEGEND);
+  const names = listed.map((set) => set.name);
+  const labels = innerWidth < NARROW_SCREEN ? cutLabels(names, LONGEST_ON_NARROW) : names;
+  const entries = listed.map((set, place) => entry(set, labels[place]));
   if (named.length > MOST_IN_LEGEND) entries.push(element("li", {}, `and ${named.length - MOST_IN_LEGEND} more`));
   if (plot.sets.some((set) => !set.isHollow && set.dots.some((dot) => dot.isHollow))) {
     entries.push(entry({ name: "brief trial", colour: "muted", shape: "circle", isHollow: true }));

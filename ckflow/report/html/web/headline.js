@@ -257,7 +257,7 @@ function tradeOffList(view) {
     "div",
     { class: "trade-off" },
     element("h3", {}, "Trade-off"),
-    element("p", {}, "Against ", pointLink(start, name), `, which has ${figures}:`),
+    element("p", {}, `Against the point with ${figures}: `, pointLink(start, name)),
     element(
       "ul",
       {},
