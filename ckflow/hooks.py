@@ -8,6 +8,7 @@ from ckflow.tuning.space import Space
 from ckflow.util.errors import InputError, PointError, Unsupported, WrongResult
 from ckflow.util.files import write_atomically
 from ckflow.util.hashing import hash_of
+from ckflow.util.progress import Step, step
 
 __all__ = [
     "OUTPUT_UNCHECKED",
@@ -20,10 +21,12 @@ __all__ = [
     "Setting",
     "Share",
     "Space",
+    "Step",
     "Trial",
     "Unsupported",
     "WrongResult",
     "describe",
     "hash_of",
+    "step",
     "write_atomically",
 ]

@@ -12,6 +12,7 @@ from ckflow.analysis.rows import Rows
 from ckflow.analysis.stats.summary import summarise
 from ckflow.analysis.stats.warnings import noise_warnings
 from ckflow.analysis.units import check_one_unit, in_one_unit
+from ckflow.schema.advice import given_flags
 from ckflow.schema.point import BENCHMARK, Point, request_choices, result_uid
 from ckflow.schema.program import Metric
 
@@ -241,5 +242,6 @@ def _pool(repeats: list[Point]) -> Point:
         last = having[-1].characteristics[name]
         figures[name] = summarise(Metric(last.unit, last.better, exact=last.exact), runs)
     main = next(iter(repeats[-1].method.main or figures), None)
-    warnings = noise_warnings(figures[main]) if main else []
+    given = given_flags(repeats[-1].method, repeats[-1].choices)
+    warnings = noise_warnings(figures[main], given) if main else []
     return msgspec.structs.replace(repeats[-1], characteristics=figures, warnings=warnings)

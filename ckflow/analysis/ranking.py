@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from ckflow.analysis.rows import Rows, figure, known_figure
 from ckflow.schema.point import Point
 from ckflow.util.errors import InputError, did_you_mean
@@ -78,6 +76,8 @@ def main_objectives(rows: Rows) -> list[Objective]:
 
 def pareto_front(points: Sequence[Point], objectives: Sequence[Objective]) -> list[Point]:
     """The points that no other matches in every objective and beats in one, sorted by the first objective."""
+    import numpy as np  # slow to import
+
     ranked = []
     for point in points:
         costs = costs_of(point, objectives)

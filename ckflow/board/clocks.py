@@ -38,7 +38,7 @@ class Clock:
         value = round(rate / self.per_mhz, 1)
         return int(value) if value == int(value) else value
 
-    def rate_for(self, wanted: Scalar) -> int:
+    def rate_for(self, wanted: Scalar, *, has_cluster: bool = False) -> int:
         """The rate that max, min or a number of MHz stands for. A rate that is not offered is an error."""
         if wanted in ("min", "max"):
             return self.rates[0 if wanted == "min" else -1]
@@ -50,7 +50,7 @@ class Clock:
             return rate
         separator = " to " if self.is_continuous else ", "
         rates = separator.join(str(self.mhz(rate)) for rate in self.rates)
-        hint = " Add --cluster to pin one cluster alone." if self.cpus else ""
+        hint = " Add --cluster to pin one cluster alone." if self.cpus and not has_cluster else ""
         raise InputError(f"{self.name} cannot run at {wanted} MHz.", f"It offers: {rates}.{hint}")
 
     def setting_for(self, rate: int) -> int:

@@ -11,6 +11,7 @@ from shlex import join
 from ckflow.transport.link import Link
 from ckflow.util.errors import CkflowError, LinkError
 from ckflow.util.notices import log
+from ckflow.util.progress import step
 
 HEARTBEAT_S = 2
 #: After this long without a heartbeat, the board ends the run's processes and frees itself.
@@ -33,7 +34,8 @@ class Lease:
         self._released = threading.Event()
         threading.Thread(target=self._beat, daemon=True).start()
         try:
-            self.holder_pid = self._wait_for_turn(link, wait)
+            with step(f"waiting for the lock of {link.target.name}"):
+                self.holder_pid = self._wait_for_turn(link, wait)
         except BaseException:
             self.release()
             raise

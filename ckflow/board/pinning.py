@@ -139,7 +139,7 @@ class Pinner:
             time.sleep(_SETTLING_S)
         path = clock.ceiling_path if clock.ceiling_path in wrong else wrong[0]
         reason = f"{path} reads {found.get(path)} after {wanted[path]} was written"
-        advice = "Something else limits it, such as heat or a power mode. Try --cool-to, or another clock."
+        advice = "Something else limits it, such as heat or a power mode. Let the board cool, or choose another clock."
         raise self._refusal(clock, reason, advice)
 
     def _write(self, writes: Sequence[Write]) -> str:

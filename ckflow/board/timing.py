@@ -15,6 +15,7 @@ from ckflow.board.inspection import decode_hex
 from ckflow.board.lease import Lease
 from ckflow.transport.link import Link
 from ckflow.util.errors import CkflowError, Crashed, LinkError, PointError, TimedOut
+from ckflow.util.notices import without_colour
 from ckflow.util.trees import Tree
 
 SOURCES = Path(__file__).with_name("stopwatch")
@@ -124,7 +125,7 @@ class Run(msgspec.Struct, frozen=True):
 
     @property
     def log_end(self) -> str:
-        return self.log[-_LOG_END:]
+        return without_colour(self.log[-8 * _LOG_END :])[-_LOG_END:]
 
     @property
     def result(self) -> bytes | None:

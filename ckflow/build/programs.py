@@ -29,6 +29,7 @@ from ckflow.util.errors import BuildFailed, CkflowError, InputError
 from ckflow.util.hashing import hash_file, hash_files, hash_of
 from ckflow.util.notices import log, warn_once
 from ckflow.util.privacy import public_path
+from ckflow.util.progress import step
 from ckflow.util.trees import Tree
 
 #: Gives the stopwatch and the tracker of the machine that builds: the target or the host.
@@ -257,7 +258,9 @@ class Builder:
             reasons.sort(key=len)
             cause = _CONTEXT if doubted else name_some(reasons[0])
             log.info("building %s again, because of a change to %s", self._program.name, cause)
-        record = self._make(recipe)
+        kind = ("build", self._program.name, recipe.builder.target.name)
+        with step(f"building {self._program.name}", kind=kind):
+            record = self._make(recipe)
         for earlier in doubted:
             if (earlier.digest, earlier.made) == (record.digest, record.made):
                 # The earlier copy stays, since another process may be running it.

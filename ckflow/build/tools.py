@@ -10,6 +10,7 @@ from ckflow.schema.requirement import Requirement
 from ckflow.transport.link import Link
 from ckflow.util.errors import CkflowError
 from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.progress import step
 
 C_COMPILER = Requirement(("compiler", "lang-c"))
 CXX_COMPILER = Requirement(("compiler", "lang-cpp"))
@@ -34,7 +35,22 @@ def build_tool(sources: Path, compiler: Env, link: Link, host: Link, *, loads_li
     """The path, on the target, of the program made from a folder of C files."""
     files = {path.name: path for path in sorted(sources.glob("*.[ch]"))}
     flags = [*_C_FLAGS, *_link_flags(compiler, link, "OpenCL" if loads_libraries else "")]
-    return _build(sources.name, files, f'"$CC" *.c {join(flags)}', compiler, link, host)
+    command = f'"$CC" *.c {join(flags)}'
+    # A board may lack the memory for several compilers.
+    if builder_for(compiler, link, host).transport.is_local:
+        command = _in_parallel([name for name in files if name.endswith(".c")], flags)
+    return _build(sources.name, files, command, compiler, link, host)
+
+
+def _in_parallel(sources: Sequence[str], flags: Sequence[str]) -> str:
+    """A command that compiles the files side by side, and links them. It lacks only -o."""
+    compiling = [flag for flag in flags if not flag.startswith(("-l", "-Wl,", "-static"))]
+    return (
+        "objects=$(mktemp -d) || exit; trap 'rm -rf \"$objects\"' EXIT\n"
+        f'for file in {join(sources)}; do "$CC" -c "$file" {join(compiling)} -o "$objects/$file.o" & done; wait\n'
+        f'for file in {join(sources)}; do test -e "$objects/$file.o" || exit; done\n'
+        f'"$CC" "$objects"/*.o {join(flags)}'
+    )
 
 
 def is_cpp(sources: Sequence[Path]) -> bool:
@@ -72,13 +88,14 @@ def _build(title: str, files: Mapping[str, Path], command: str, compiler: Env, l
     built = f"{builder.file_cache.root}/{name}"
     if not builder.file_cache.has(built):
         partial = quote(f"{built}.{secrets.token_hex(4)}")
-        builder.file_cache.must(
-            f"mkdir -p {quote(builder.file_cache.root)}/tools && "
-            f"cd {quote(builder.file_cache.send_tree(files))} || exit\n"
-            f"{shell_text([compiler])}{command} -o {partial} && mv {partial} {quote(built)}",
-            f"build ckflow's {title} with {compiler.name}",
-            BUILD_TIMEOUT_S,
-        )
+        with step(f"building ckflow's {title}"):
+            builder.file_cache.must(
+                f"mkdir -p {quote(builder.file_cache.root)}/tools && "
+                f"cd {quote(builder.file_cache.send_tree(files))} || exit\n"
+                f"{shell_text([compiler])}{command} -o {partial} && mv {partial} {quote(built)}",
+                f"build ckflow's {title} with {compiler.name}",
+                BUILD_TIMEOUT_S,
+            )
     if built != tool or (not link.transport.is_local and builder is not link):
         partial = f"{tool}.{secrets.token_hex(4)}"
         link.transport.put(Path(built), partial)

@@ -200,4 +200,7 @@ def consent(agreed: bool) -> "Consent":
 
 def agrees(question: str) -> bool:
     """Whether the user answers yes. Without a terminal, the answer is no."""
-    return sys.stdin.isatty() and click.confirm(question, err=True)
+    from ckflow.util.progress import paused
+
+    with paused():
+        return sys.stdin.isatty() and click.confirm(question, err=True)

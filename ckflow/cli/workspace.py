@@ -88,7 +88,9 @@ def target(name: str, launcher: str, as_root: str, settings: tuple[str, ...], ye
         fields["options"][key] = value
     new = Target(name, launcher=split_words(launcher), as_root=split_words(as_root), **fields)
     if (new.ssh and new.adb) or not (new.ssh or new.adb or new.transport or new.launcher or new.lock or new.sysroot):
-        raise InputError("give one way to reach the board.", "Add --ssh USER@HOST, --adb SERIAL, or --transport NAME.")
+        raise InputError(
+            "give one way to reach the board.", "The ways are --ssh USER@HOST, --adb SERIAL and --transport NAME."
+        )
     Registry(workspace).forget_target(name)
     with open_resolver(workspace, new, options.consent(yes)) as resolver:
         features = describe_target(resolver)

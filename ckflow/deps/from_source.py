@@ -12,6 +12,7 @@ from ckflow.util.errors import CkflowError
 from ckflow.util.files import write_atomically
 from ckflow.util.hashing import hash_of
 from ckflow.util.notices import log
+from ckflow.util.progress import step
 
 TIMEOUT_S = 1800
 
@@ -26,14 +27,15 @@ def build_env(resolver: Resolver, source: Env, compiler: Env) -> Env:
         log.info("building %s with %s", source.name, compiler.name)
         sent = builder.file_cache.send(Path(source.path))
         partial = f"{folder}.{secrets.token_hex(4)}"
-        builder.file_cache.must(
-            f"{shell_text([compiler])}export SOURCE={quote(sent)} PREFIX={quote(partial)}\n"
-            f'unset {"CC" if "lang-cpp" in compiler.tags else "CXX"}; mkdir -p "$PREFIX" && cd "$PREFIX" || exit\n'
-            f'sh -c {quote(source.build)} >&2 && {{ test -e {quote(folder)} || mv "$PREFIX" {quote(folder)}; }}\n'
-            'code=$?; cd /; rm -rf "$PREFIX"; exit $code',
-            f"build {source.name} with {compiler.name}",
-            TIMEOUT_S,
-        )
+        with step(f"building {source.name}"):
+            builder.file_cache.must(
+                f"{shell_text([compiler])}export SOURCE={quote(sent)} PREFIX={quote(partial)}\n"
+                f'unset {"CC" if "lang-cpp" in compiler.tags else "CXX"}; mkdir -p "$PREFIX" && cd "$PREFIX" || exit\n'
+                f'sh -c {quote(source.build)} >&2 && {{ test -e {quote(folder)} || mv "$PREFIX" {quote(folder)}; }}\n'
+                'code=$?; cd /; rm -rf "$PREFIX"; exit $code',
+                f"build {source.name} with {compiler.name}",
+                TIMEOUT_S,
+            )
     return msgspec.structs.replace(source, path=folder, target=builder.target.name, build="")
 
 

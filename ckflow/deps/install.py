@@ -1,18 +1,16 @@
 """Installing into the user's cache, without root. A folder gets its final name only once it is whole."""
 
-import asyncio
+import importlib.metadata
 import importlib.util
+import re
 import shutil
 import sys
 import sysconfig
-import urllib.request
 from collections.abc import Callable
-from http.client import HTTPException
 from pathlib import Path
 from shlex import quote
 
 from filelock import FileLock
-from rich.progress import DownloadColumn, Progress
 
 from ckflow.deps.package import Install, Package
 from ckflow.schema.templates import fill
@@ -22,13 +20,16 @@ from ckflow.util.archives import MAX_UNPACKED_BYTES, unpack
 from ckflow.util.errors import CkflowError
 from ckflow.util.files import slug
 from ckflow.util.hashing import checksum, hash_of
-from ckflow.util.notices import log, stderr_console
+from ckflow.util.notices import log, without_colour
+from ckflow.util.progress import BYTES, step
 from ckflow.util.workspace import Workspace
 
 NETWORK_TIMEOUT_S = 60
 #: The client for conda-forge. It is large and few need it, so it is fetched on first use.
 CONDA_CLIENT = "py-rattler>=0.22"
 _WHEEL_MACHINES = {"armhf": "armv7l", "armv6": "armv6l", "x86": "i686"}
+#: By what pip was asked for, the folders in which this process has installed a distribution alone.
+_newest: dict[str, Path] = {}
 
 
 def installed_folders(workspace: Workspace, detector: Package) -> list[str]:
@@ -36,8 +37,13 @@ def installed_folders(workspace: Workspace, detector: Package) -> list[str]:
     return [str(path) for path in sorted((workspace.cache / "installed" / detector.name).glob("[!.]*"))]
 
 
-def install_files(workspace: Workspace, package: Package, config: Config, abi: str = "") -> Path:
-    """Install one variant of a package into the cache, and return its folder. A wheel is fetched for `abi`."""
+def install_files(
+    workspace: Workspace, package: Package, config: Config, abi: str = "", *, alone: bool = False
+) -> Path:
+    """Install one variant of a package into the cache, and return its folder.
+
+    A wheel is fetched for `abi`. With `alone`, pip leaves out the dependencies.
+    """
     recipe = package.install
     assert recipe
     words = [package.name, *map(as_text, config.values())]
@@ -55,7 +61,13 @@ def install_files(workspace: Workspace, package: Package, config: Config, abi: s
             specs = [fill(spec, config) for spec in recipe.conda]
             _from_conda_forge(specs, partial / "files", final, workspace.cache / "conda")
         elif recipe.pip:
-            _with_pip([fill(spec, config) for spec in recipe.pip], partial / "files")
+            specs = [fill(spec, config) for spec in recipe.pip]
+            options = ["--no-deps", "--no-compile"] if alone else []
+            _with_pip(specs, partial / "files", *options)
+            if alone and len(specs) == 1:
+                _newest[specs[0]] = final
+            else:
+                _newest.pop(specs[0], None)  # the same folder now holds more than the wheel
         elif recipe.wheel:
             _from_wheel(fill(recipe.wheel, config), abi, partial, package.help)
         else:
@@ -69,7 +81,7 @@ def _install_once(name: str, final: Path, fetch: Callable[[Path], None]) -> None
     """`fetch` is given a scratch folder. What it puts in the sub-folder `files` becomes `final`."""
     partial = final.with_name(f".{final.name}.partial")
     final.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(final.with_name(f".{final.name}.lock")):
+    with step(f"installing {name}"), FileLock(final.with_name(f".{final.name}.lock")):
         if final.is_dir():
             return
         log.info("installing %s", name)
@@ -95,6 +107,8 @@ def _provide_conda_client(cache: Path) -> None:
 
 def _from_conda_forge(specs: list[str], folder: Path, final: Path, cache: Path) -> None:
     _provide_conda_client(cache)
+    import asyncio  # slow to import
+
     import rattler
 
     async def fetch() -> None:
@@ -122,14 +136,17 @@ def _pip(specs: list[str]) -> list[str]:
     return [sys.executable, "-m", "pip"]
 
 
-def _with_pip(specs: list[str], folder: Path) -> None:
-    done = run_process([*_pip(specs), "install", "-q", "--no-user", "--target", str(folder), "--", *specs])
+def _with_pip(specs: list[str], folder: Path, *options: str) -> None:
+    done = run_process([*_pip(specs), "install", "-q", "--no-user", *options, "--target", str(folder), "--", *specs])
     if done.code:
         raise CkflowError(f"cannot install {', '.join(specs)} with pip: {_pip_errors(done.stderr)}")
 
 
 def _from_wheel(spec: str, abi: str, partial: Path, advice: str) -> None:
     machine = _WHEEL_MACHINES.get(abi, abi)
+    if fetched := _just_fetched(spec, machine):
+        shutil.copytree(fetched, partial / "files", ignore=shutil.ignore_patterns("__pycache__"), dirs_exist_ok=True)
+        return
     # Whether the target's glibc is new enough is read from the library itself, since a wheel's tag can be wrong.
     platforms = [f"manylinux_2_{minor}_{machine}" for minor in range(17, 50)] + [f"manylinux2014_{machine}"]
     command = [*_pip([spec]), "download", "-q", "--no-deps", "--only-binary=:all:", f"--dest={partial}"]
@@ -143,7 +160,20 @@ def _from_wheel(spec: str, abi: str, partial: Path, advice: str) -> None:
     raise CkflowError(f"cannot download {spec} for {abi} with pip: {_pip_errors(done.stderr)}", advice)
 
 
+def _just_fetched(spec: str, machine: str) -> Path | None:
+    """The folder in which this process has installed the very wheel that a download would give, if it has."""
+    name, _, release = spec.partition("==")
+    if name not in _newest or not release.endswith(".*"):
+        return None
+    for found in importlib.metadata.distributions(name=name, path=[str(_newest[name])]):
+        is_for_machine = re.search(rf"^Tag: .*linux.*_{re.escape(machine)}$", found.read_text("WHEEL") or "", re.M)
+        if is_for_machine and f"{found.version}.".startswith(release.removesuffix("*")):
+            return _newest[name]
+    return None
+
+
 def _pip_errors(log_text: str) -> str:
+    log_text = without_colour(log_text)
     errors = [line.removeprefix("ERROR: ") for line in log_text.splitlines() if line.startswith("ERROR: ")]
     return ("\n".join(errors) or log_text.strip())[-700:]
 
@@ -166,16 +196,19 @@ def _from_url(url: str, recipe: Install, partial: Path) -> None:
 
 
 def _download(url: str, path: Path) -> None:
-    console = stderr_console()
-    progress = Progress(
-        *Progress.get_default_columns(), DownloadColumn(), console=console, disable=not console.is_terminal
-    )
+    import urllib.request  # slow to import
+    from http.client import HTTPException
+
     try:
-        with progress, urllib.request.urlopen(url, timeout=NETWORK_TIMEOUT_S) as response, path.open("wb") as file:
+        with (
+            step(f"downloading {path.name}") as shown,
+            urllib.request.urlopen(url, timeout=NETWORK_TIMEOUT_S) as response,
+            path.open("wb") as file,
+        ):
             size = int(response.headers.get("Content-Length", 0))
-            task = progress.add_task(path.name, total=size or None)
-            while block := response.read(1 << 18):
-                progress.advance(task, file.write(block))
+            shown.count(size or None, BYTES)
+            while block := response.read(1 << 16):
+                shown.advance(file.write(block))
                 if max(size, file.tell()) > MAX_UNPACKED_BYTES:
                     raise ValueError(f"it is larger than the limit of {MAX_UNPACKED_BYTES >> 30} GB")
             if file.tell() < size:

@@ -24,6 +24,7 @@ from ckflow.schema.values import Config, as_text
 from ckflow.transport.link import Link
 from ckflow.util.errors import CkflowError, InputError, LinkError
 from ckflow.util.notices import log
+from ckflow.util.progress import step
 from ckflow.util.workspace import Workspace
 
 #: Asked before each download, with a description of it.
@@ -106,7 +107,8 @@ class Resolver:
                     deps[role] = envs[0]
             installed = installed_folders(self.workspace, package) if link.transport.is_local else []
             search = Search(link, self.host, paths or installed, not paths, deps, self.resolve)
-            found = detect_package(package, search, self.registry)
+            with step(f"looking for {package.name}"):
+                found = detect_package(package, search, self.registry)
         finally:
             self._detecting.pop()
         self._matches = {need: envs for need, envs in self._matches.items() if envs and not found}
@@ -135,12 +137,12 @@ class Resolver:
         detector = find_package(self.packages, package.install.detected_by or package.name)
         for requirement in [*package.deps.values(), *detector.deps.values()]:
             self.matches(requirement)
-        folder = install_files(self.workspace, package, config, self.link.abi)
-        envs = self.detect(detector, [str(folder)], self.host)
-        if not envs:
+        for alone in [True, False] if package.install.try_alone else [False]:
+            folder = install_files(self.workspace, package, config, self.link.abi, alone=alone)
+            if envs := self.detect(detector, [str(folder)], self.host):
+                return self._loadable(envs)
             shutil.rmtree(folder)
-            raise CkflowError(f"{package.name} was downloaded, but holds nothing that works here.", package.help)
-        return self._loadable(envs)
+        raise CkflowError(f"{package.name} was downloaded, but holds nothing that works here.", package.help)
 
     def can_install(self, package: Package) -> bool:
         """Whether what the package installs on the host would serve the target."""
@@ -290,7 +292,9 @@ class Resolver:
                         missing, f"Install it: ckflow install {package.name}{settings} (or add --yes)\nOr {point}"
                     )
                 self.install(package, config)
-                self._searched.clear()
+                # Others may find more with what is new. Its own detector has just looked at it.
+                detector = package.install.detected_by or package.name
+                self._searched &= {(detector, self.host.target.name)}
                 if envs := self._find(wanted):
                     return envs
                 break

@@ -3,7 +3,6 @@
 import statistics
 from collections.abc import Sequence
 
-from ckflow.analysis.stats.ratio import ALPHA, shift_between
 from ckflow.execute.dispatcher import Assignment, Dispatcher
 from ckflow.measure.schedules import one_by_one
 from ckflow.schema.point import Point
@@ -68,6 +67,8 @@ class CrossCheck:
 
 
 def _disagreement(point: Point, typical: Point, metric: str, boards: int) -> str:
+    from ckflow.analysis.stats.ratio import ALPHA, shift_between  # brings NumPy, which is slow to import
+
     if metric not in point.characteristics:
         return point.status
     for name, measured in point.characteristics.items():

@@ -15,6 +15,7 @@ from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest, Preview
 from ckflow.util.errors import CkflowError, InputError, LinkError
 from ckflow.util.notices import log
+from ckflow.util.progress import abandon, step
 
 MAX_TRIES = 3
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 5
@@ -80,7 +81,8 @@ class Dispatcher:
     def __init__(self, slots: Sequence[TargetSlot], samples: Sequence[PointRequest], *, shared: bool) -> None:
         """Each target previews `samples` when it opens. `shared` says whether one can do another's work."""
         self.slots, self._samples, self._is_shared = slots, samples, shared
-        self.on_start: Callable[[TargetSlot, Assignment], None] = lambda _slot, _task: None
+        #: Gives the words under which a task's progress is shown.
+        self.title_of: Callable[[TargetSlot, Assignment], str] = lambda slot, _task: slot.name
         #: The tasks that were submitted, and whose events have not been taken.
         self.unfinished = 0
         self._waiting: deque[Assignment] = deque()
@@ -94,6 +96,7 @@ class Dispatcher:
         return self
 
     def __exit__(self, *_: object) -> None:
+        abandon(self._threads)
         with self._changing():
             states = [slot.state for slot in self.slots]
             for slot in self.slots:
@@ -159,7 +162,10 @@ class Dispatcher:
     def _serve(self, slot: TargetSlot) -> None:
         try:
             with contextlib.closing(slot.session):
-                while self._reach(slot):
+                while True:
+                    with step(f"{'preparing' if slot.state == 'opening' else 'waiting for'} {slot.name}"):
+                        if not self._reach(slot):
+                            break
                     self._work(slot)
         except BaseException as error:
             if isinstance(error, CkflowError) and not isinstance(error, InputError) and len(self.slots) > 1:
@@ -228,9 +234,9 @@ class Dispatcher:
     def _work(self, slot: TargetSlot) -> None:
         """Until the target is lost or dismissed. Each try starts afresh, so no point mixes runs from two boots."""
         while task := self._next_task(slot):
-            self.on_start(slot, task)
             try:
-                results = slot.session.measure(task.requests, task.schedule, task.save)
+                with step(self.title_of(slot, task)):
+                    results = slot.session.measure(task.requests, task.schedule, task.save)
             except CkflowError as error:
                 self._hand_back(slot, task)
                 if not isinstance(error, LinkError):

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from ckflow.execute.crosscheck import CrossCheck
 from ckflow.execute.dispatcher import Assignment, Dispatcher, Event, TargetSlot
-from ckflow.execute.progress import Progress
 from ckflow.execute.sessions import Answer, Question
+from ckflow.execute.tally import Tally
 from ckflow.execute.targets import DispatchOptions, TargetGroup
 from ckflow.measure.schedules import Schedule, one_by_one
 from ckflow.measure.trial import Setting
@@ -83,24 +83,24 @@ class Executor:
         self._tasks_left: dict[TargetGroup, int] = defaultdict(int)
 
     def measure(
-        self, requests: Sequence[PointRequest], batching: Batching, progress: Progress, *, is_last: bool = False
+        self, requests: Sequence[PointRequest], batching: Batching, tally: Tally, *, is_last: bool = False
     ) -> Iterator[Result]:
         """The results, in no order. With `is_last`, each target is given back when done, so two may share a lock."""
         dispatcher = self._dispatcher
-        dispatcher.on_start = lambda slot, task: progress.doing(slot.name, task.requests[0].config)
+        dispatcher.title_of = lambda slot, task: tally.task_title(slot.name, [one.config for one in task.requests])
         unplanned = list(self.groups)
         while True:
             for group in self.groups:
                 if group in unplanned and not self._is_opening(group):
                     unplanned.remove(group)
                     if group.start():
-                        yield from self._plan(group, requests, batching, progress)
+                        yield from self._plan(group, requests, batching, tally)
                 if is_last and not group.is_shared and group not in unplanned and not self._tasks_left[group]:
                     dispatcher.dismiss(group.slots[0])
             if not unplanned and not dispatcher.unfinished:
                 return
             with dispatcher.next_event() as event:
-                results = self._handle(event, progress) if event else []
+                results = self._handle(event, tally) if event else []
             yield from results
 
     def never_started(self) -> CkflowError | None:
@@ -162,7 +162,7 @@ class Executor:
         return standing_results(self.index, sessions, requests, group.names)
 
     def _plan(
-        self, group: TargetGroup, requests: Sequence[PointRequest], batching: Batching, progress: Progress
+        self, group: TargetGroup, requests: Sequence[PointRequest], batching: Batching, tally: Tally
     ) -> Iterator[Result]:
         """Submit what the experiment lacks, and give what it has."""
         previews = self._previews(group, requests)
@@ -177,7 +177,7 @@ class Executor:
             alike[identity].append(number)
         missing = [numbers for numbers in alike.values() if numbers[0] not in standing]
         kept = [standing[numbers[0]].points for numbers in alike.values() if numbers[0] in standing]
-        progress.planned(self.index.experiment.name, group.names, kept, len(missing))
+        tally.planned(self.index.experiment.name, kept, len(missing))
         self.checks.expect(len(missing))
         size = len(missing) if batching.is_indivisible else min(batching.most, math.ceil(len(missing) / len(previews)))
         for start in range(0, len(missing), max(size, 1)):
@@ -191,12 +191,11 @@ class Executor:
         for number, result in standing.items():
             yield Result((self.groups.index(group), number), result.points)
 
-    def _handle(self, event: Event, progress: Progress) -> list[Result]:
+    def _handle(self, event: Event, tally: Tally) -> list[Result]:
         if event.task is None:
             for group in self.groups:
                 if event.slot in group.slots and event.slot:
                     group.admit_latecomer(event.slot)
-                    progress.state(event.slot.name, event.slot.state)
             return []
         if event.slot and event.results:
             self._keep_outputs(event.slot, event.results)
@@ -211,7 +210,7 @@ class Executor:
         results = []
         for request, numbers, points in zip(event.task.requests, submitted.numbers, measured, strict=True):
             slot.points_by_status.update(point.status for point in points)
-            progress.finished(points)
+            tally.finished(points)
             if group.is_shared:
                 self.checks.offer(request, points)
             results += [Result((self.groups.index(group), number), points) for number in numbers]

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from ckflow.analysis.stats.summary import summarise
 from ckflow.analysis.stats.warnings import noise_warnings
+from ckflow.schema.advice import given_flags
 from ckflow.schema.point import FORMAT, Point
 from ckflow.schema.point_parts import MethodUsed, Source
 from ckflow.schema.program import Metric
@@ -54,11 +55,13 @@ def foreign_point(
     """A point made from another tool's samples. `origin` names the tool."""
     figures = {name: summarise(*series[name]) for name in dict.fromkeys([*main, *series]) if name in series}
     shown = [name for name in main if name in figures]
+    method = MethodUsed(main=shown)
+    given = given_flags(method, fields.get("choices", ()))
     return Point(
         format=FORMAT,
         characteristics=figures,
-        warnings=noise_warnings(figures[shown[0]]) if shown and fields["status"] == "ok" else [],
-        method=MethodUsed(main=shown),
+        warnings=noise_warnings(figures[shown[0]], given) if shown and fields["status"] == "ok" else [],
+        method=method,
         source=replace(source, origin=origin),
         **{"features": {}, "deps": {}, **fields},
     )

@@ -97,6 +97,8 @@ class BoundProgram:
 
     def __init__(self, spec: ProgramSpec, locked: LockedTarget) -> None:
         self.program = program = spec.program
+        #: Whether --again was given.
+        self.again = spec.again
         self.locked, self._device, self._envs = locked, spec.device, spec.deps
         check_selection(program, spec.deps, spec.device)
         self.sources = ProgramSources(program, locked.workspace)

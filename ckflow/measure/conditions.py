@@ -17,6 +17,7 @@ from ckflow.schema.point_parts import RunConditions
 from ckflow.schema.values import Config, Scalar, as_text
 from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.notices import log
+from ckflow.util.progress import step
 
 COOLING_LIMIT_S = 600
 
@@ -36,7 +37,7 @@ class Conditions:
                 if not clocks:
                     driver = "cpufreq" if kind == "cpu" else "devfreq or kgsl"
                     raise InputError(f"cannot set the {kind} clock of {locked.name}: it has no {driver} files for one.")
-                self.rates |= {clock.name: clock.rate_for(wanted) for clock in clocks}
+                self.rates |= {clock.name: clock.rate_for(wanted, has_cluster=bool(self.cpus)) for clock in clocks}
         idles_low = locked.link.native_abi.startswith("x86")
         clock_monitor = ClockMonitor(locked.pinner.clocks, self.rates, idles_low=idles_low)
         self._instruments: list[Instrument] = [clock_monitor, locked.thermometers, locked.energy_meters]
@@ -103,17 +104,19 @@ class Conditions:
         """Wait until no thermal zone is hotter than this."""
         locked = self.locked
         names = {gauge.path: name for name, gauge in locked.thermometers.zones.items()}
-        for waited in range(COOLING_LIMIT_S):
-            found = read_numbers(locked.link, locked.snapshot, [*names]) if names else {}
-            if not found:
-                raise InputError(f"{locked.name} has no thermal zones that can be read, so --cool-to cannot work.")
-            path = max(found, key=found.__getitem__)
-            zone, hottest = names[path], found[path] / 1000
-            if hottest <= degrees:
-                return
-            if not waited:
-                log.info("waiting for %s to cool from %.0f to %g C (%s)", locked.name, hottest, degrees, zone)
-            time.sleep(1)
+        with step(f"cooling to {degrees:g} C") as shown:
+            for waited in range(COOLING_LIMIT_S):
+                found = read_numbers(locked.link, locked.snapshot, [*names]) if names else {}
+                if not found:
+                    raise InputError(f"{locked.name} has no thermal zones that can be read, so --cool-to cannot work.")
+                path = max(found, key=found.__getitem__)
+                zone, hottest = names[path], found[path] / 1000
+                if hottest <= degrees:
+                    return
+                if not waited:
+                    log.info("waiting for %s to cool from %.0f to %g C (%s)", locked.name, hottest, degrees, zone)
+                shown.say(f"{zone} is at {hottest:.0f} C")
+                time.sleep(1)
         raise CkflowError(
             f"{locked.name} is still at {hottest:.0f} C ({zone}) after {COOLING_LIMIT_S} s.", "Raise --cool-to."
         )

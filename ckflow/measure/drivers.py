@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from shlex import quote
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from ckflow.board.timing import Job, Run
 from ckflow.build.programs import Built
@@ -16,11 +16,13 @@ from ckflow.measure.metrics import reported_values
 from ckflow.measure.trial import Output, Trial
 from ckflow.opencl.execution import SOURCES, new_folder
 from ckflow.opencl.outcome import Outcome, read_outcome
-from ckflow.opencl.plan import Plan, Timing
 from ckflow.schema.program import Command, Program
 from ckflow.schema.templates import fill, fill_command, placeholders
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_files
+
+if TYPE_CHECKING:
+    from ckflow.opencl.plan import Plan  # brings NumPy, which is slow to import
 
 #: Launches are timed in bursts this long, so that the wait at the end does not swamp a short kernel.
 BURST_MS = 2
@@ -138,14 +140,16 @@ def runner_hash() -> str:
     return hash_files({path.name: path for path in SOURCES.glob("*.[ch]")})
 
 
-def plan_of_steps(hooks: Hooks, trial: Trial) -> Plan:
+def plan_of_steps(hooks: Hooks, trial: Trial) -> "Plan":
     """The plan that a `steps` hook makes for one configuration alone."""
+    from ckflow.opencl.plan import Plan, Timing
+
     plan = Plan(trial.device)
     hooks.call("steps", trial, plan, Timing(burst_ms=BURST_MS))
     return plan
 
 
-def unchecked_by(plan: Plan) -> list[str]:
+def unchecked_by(plan: "Plan") -> list[str]:
     """What the OpenCL driver reads for a plan without ckflow seeing it."""
     if plan.includes_files:
         return ["the files that its kernels #include, unless they are sources or inputs"]
@@ -159,7 +163,7 @@ class PlanDriver:
     has_wall_time = False  # the process also loads and checks
     leaves_files = False
 
-    def __init__(self, plan: Plan, trial: Trial) -> None:
+    def __init__(self, plan: "Plan", trial: Trial) -> None:
         self._plan, self._trial = plan, trial
         self.unchecked = unchecked_by(plan)
         self.job = trial.plan_job(plan, new_folder(trial.locked.stopwatch.scratch), trial.timeout_s)

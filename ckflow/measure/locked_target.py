@@ -24,8 +24,6 @@ from ckflow.build.tools import C_COMPILER, build_tool
 from ckflow.deps.env import Env, shell_text
 from ckflow.deps.resolver import Consent, Resolver, refuse
 from ckflow.opencl import execution
-from ckflow.opencl.probes import unanswered
-from ckflow.opencl.probing import Prober
 from ckflow.opencl.selection import AvailableDevice, available_devices, choose_device
 from ckflow.reuse.observing import ReadsTracker
 from ckflow.reuse.shared_files import SharedFiles
@@ -135,6 +133,8 @@ class LockedTarget:
 
     def device(self, envs: list[Env], wanted: str) -> AvailableDevice:
         """A card or a kernel driver can change while the library's file does not, so ask it again."""
+        from ckflow.opencl.probing import Prober  # brings NumPy, which is slow to import
+
         key = (wanted, *(env.name for env in envs))
         if key not in self._devices:
             available = choose_device(available_devices(envs), wanted)
@@ -153,6 +153,9 @@ class LockedTarget:
 
     def _probed(self, available: AvailableDevice) -> AvailableDevice:
         """The device with the answers to any probes that are newer than its env. The env keeps them."""
+        from ckflow.opencl.probes import unanswered
+        from ckflow.opencl.probing import Prober
+
         if not unanswered(available.device):
             return available
         env = self.resolver.registry.get(available.env.name)

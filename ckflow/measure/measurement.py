@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import dataclasses
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -18,11 +19,12 @@ from ckflow.measure.conditions import Conditions
 from ckflow.measure.drivers import CommandDriver, Driver, PlanDriver, plan_of_steps
 from ckflow.measure.metrics import built_in_values, checked_values, missing_metric
 from ckflow.measure.outputs import OutputCollector
-from ckflow.measure.samples import Samples, Values, next_batch, reason_to_stop
+from ckflow.measure.samples import Samples, Values, most_runs_left, next_batch, reason_to_stop
 from ckflow.measure.trial import Output, Trial
 from ckflow.measure.working_folder import WorkingFolder
 from ckflow.reuse.observing import Seen, is_bytecode
 from ckflow.reuse.shared_files import Left, shared_file_warnings
+from ckflow.schema.advice import given_flags, with_advice
 from ckflow.schema.point import INTERRUPTED, LONG_OUTPUT, Point, new_uid
 from ckflow.schema.point_parts import Outputs
 from ckflow.schema.program import Metric
@@ -31,7 +33,9 @@ from ckflow.store.contents import ContentStore
 from ckflow.store.storable import storable
 from ckflow.util.errors import InputError, PointError
 from ckflow.util.hashing import hash_of
+from ckflow.util.notices import without_colour
 from ckflow.util.privacy import public_text
+from ckflow.util.progress import step
 
 _NOT_OBSERVED = Seen(problems=["--warmup 0 leaves no untimed run to observe"])
 
@@ -55,6 +59,7 @@ class Measurement:
         self.unchecked: list[str] = []
         #: Called after each batch of runs.
         self.on_advance: Callable[[], None] = lambda: None
+        self._given_flags = given_flags(self.method, resolved.setting.choices, again=bound.again)
         self._warnings: list[str] = []
         self._driver: Driver | None = None
         self._conditions = Conditions(self.locked, resolved.setting.choices)
@@ -64,6 +69,8 @@ class Measurement:
         self._starts: list[float] = []
         self._warmups_left = self.method.warmup
         self._spent_s = 0.0
+        #: The seconds that the latest run took by itself, and with all that ckflow does around one.
+        self._run_s = self._turn_s = 0.0
         self._others_cpu_s = 0.0
         self._log_is_cut = False
         self._shares_runs = False
@@ -107,12 +114,39 @@ class Measurement:
                 count = 1
             if self.resolved.outputs:
                 self._outputs.before_run(job.folder)
-            for run in self._conditions.run(job, count, budget_s):
-                self._judge(driver, run)
+            self._take_batch(driver, job, count, budget_s)
             self._decide()
         if self.stopped:
             self.stop(self.stopped)
         self.on_advance()
+
+    def _take_batch(self, driver: Driver, job: Job, count: int, budget_s: float) -> None:
+        started = time.monotonic()
+        with step(self._batch_title(count), is_timed=self.locked.link.transport.is_local) as shown:
+            if not self.method.interleave and (left_s := self.seconds_left()):
+                shown.expect(left_s, is_limit=not self.method.repetitions)
+            runs = self._conditions.run(job, count, budget_s)
+        for run in runs:
+            self._judge(driver, run)
+        if runs:
+            self._run_s = sum(run.wall_s for run in runs) / len(runs)
+            self._turn_s = (time.monotonic() - started) / len(runs)
+
+    def _batch_title(self, count: int) -> str:
+        """The target takes a batch on its own, so ckflow cannot say which of its runs is going on."""
+        first, last = self.runs + 1, self.runs + count - self._warmups_left
+        if last < first:
+            return "warming up"
+        title = f"run {first}" if first == last else f"runs {first} to {last}"
+        return f"{title} of {self.method.repetitions}" if self.method.repetitions else title
+
+    def seconds_left(self) -> float | None:
+        """The most that its other runs should take, at the pace of the latest. None before the first."""
+        if self.stopped:
+            return 0
+        if not self._turn_s:
+            return None
+        return self._turn_s * (self._warmups_left + most_runs_left(self.method, self.runs, self._spent_s, self._run_s))
 
     def stop(self, reason: str) -> None:
         """End the measurement, after its last timed run."""
@@ -162,6 +196,7 @@ class Measurement:
         if self.resolved.outputs:
             self._outputs.before_run(job.folder)  # in case it fails, and so is the last run
         run, seen = self._observe(job)
+        self._run_s = self._turn_s = run.wall_s
         # A command such as make may have taken what another commit built elsewhere for up to date, so it runs again.
         if self.resolved.given.build and self.bound.folders.renew_if_times_count(self._folder.path, seen):
             first, (run, seen) = seen, self._observe(job)
@@ -202,7 +237,8 @@ class Measurement:
             self._reads = None
 
     def _observe(self, job: Job, earlier: Seen | None = None) -> tuple[Run, Seen]:
-        (run,) = self._conditions.run(dataclasses.replace(job, observe=True))
+        with step("an untimed run"):
+            (run,) = self._conditions.run(dataclasses.replace(job, observe=True))
         assert run.observation
         return run, self.locked.tracker.see(run.observation, earlier)
 
@@ -370,8 +406,8 @@ class Measurement:
             blank,
             uid=self.uid,
             status=self.failure.status if self.failure else "ok",
-            message=public_text(self.failure.message) if self.failure else "",
-            log=public_text(self.failure.log[-2000:]) if self.failure else "",
+            message=public_text(without_colour(self.failure.message)) if self.failure else "",
+            log=public_text(without_colour(self.failure.log)[-2000:]) if self.failure else "",
             source=msgspec.structs.replace(blank.source, reads=self.reads()),
             conditions=found.conditions | self._conditions.of_each_run(self._starts, self._readings),
             warnings=[public_text(str(warning)) for warning in dict.fromkeys(self._warnings)],
@@ -381,8 +417,8 @@ class Measurement:
             point.source.outputs = Outputs(point.source.outputs.globs, self._outputs.files)
             point.warnings.extend(self._outputs.warnings)
         if found.warnings:
-            advice = "Cool the board, or try --cool-to or a lower clock."
-            point.warnings.append(f"throttled: {'; '.join(found.warnings)}. {advice}")
+            text = f"throttled: {'; '.join(found.warnings)}. Cool the board, or lower its clock."
+            point.warnings.append(with_advice(text, self._given_flags, {"--cool-to": ""}))
         is_local = self.bound.locked.link.transport.is_local
         point.warnings.extend(
             map(public_text, self.bound.sources.warnings(self.resolved.setting.inputs, is_local=is_local))
@@ -420,7 +456,9 @@ class Measurement:
         for name, figure in point.characteristics.items():
             if len(figure.digits) > 1:  # its samples may look equal
                 point.warnings.append(f"not exact: the runs differ in {name}, with {name_some(figure.digits)[:200]}.")
-        point.warnings.extend(noise_warnings(watched))
+        point.warnings.extend(noise_warnings(watched, self._given_flags))
         cpus = self.locked.features["cpu"]["count"]
-        point.warnings.extend(busy_warnings(self._others_cpu_s, self._spent_s, cpus, self.method.purpose))
+        point.warnings.extend(
+            busy_warnings(self._others_cpu_s, self._spent_s, cpus, self.method.purpose, self._given_flags)
+        )
         point.warnings.extend(precision_warnings(watched, self.method, self.stopped))

@@ -2,10 +2,9 @@
 
 import json
 import re
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
-
-import numpy as np
 
 from ckflow.board.counters import PER_CYCLE
 from ckflow.board.timing import Run
@@ -117,14 +116,22 @@ def _is_finite(item: object) -> bool:
     return not isinstance(item, bool) and isinstance(item, int | float) and abs(item) < 1e300
 
 
+def _without_numpy(value: Any) -> Any:
+    """Python's own list or number in place of NumPy's. There is none of those unless a hook has imported it."""
+    numpy = sys.modules.get("numpy")
+    if numpy and isinstance(value, (numpy.ndarray, numpy.generic)):
+        return value.tolist()
+    return value
+
+
 def checked_values(values: Mapping[str, Any], log: str) -> dict[str, list[float]]:
     """Each metric as a list of finite numbers. One named like ckflow's own is kept beside it, as reported_NAME."""
     checked = {}
     for key, given in values.items():
         name = f"reported_{key}" if key in MEASURED_EACH_RUN else str(key)
-        given = given.tolist() if isinstance(given, np.ndarray | np.generic) else given
+        given = _without_numpy(given)
         items = given if isinstance(given, list | tuple) else [given]
-        items = [item.item() if isinstance(item, np.generic) else item for item in items]
+        items = list(map(_without_numpy, items))
         if not 0 < len(items) <= MAX_VALUES:
             raise WrongResult(f"{name} has {len(items):,} values; a run may give 1 to {MAX_VALUES:,}", log)
         for item in items:

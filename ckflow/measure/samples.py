@@ -90,6 +90,14 @@ def reason_to_stop(method: Method, main: Characteristic, spent_s: float) -> str:
     return "time limit" if runs >= MIN_RUNS and spent_s >= method.max_time else ""
 
 
+def most_runs_left(method: Method, runs: int, spent_s: float, run_s: float) -> int:
+    """How many more runs there can be, if each takes `run_s`. Without --repetitions, precision may end them sooner."""
+    if method.repetitions:
+        return max(method.repetitions - runs, 0)
+    in_time = math.ceil((method.max_time - spent_s) / max(run_s, 1e-6))
+    return max(min(in_time, CHECKPOINTS[-1] - runs), MIN_RUNS - runs, 1)
+
+
 def next_batch(method: Method, runs: int, spent_s: float) -> tuple[int, float]:
     """How many runs to ask for at once, and the seconds after which to start no more of them."""
     if method.repetitions:

@@ -11,6 +11,7 @@ from ckflow.analysis.ranking import Objective, costs_of
 from ckflow.measure.measurement import Measurement
 from ckflow.measure.shared_plan import take_brief_round, take_round
 from ckflow.schema.point import INTERRUPTED, Point
+from ckflow.util.progress import Step, step
 
 #: Takes each measurement to its end.
 Schedule = Callable[[Sequence[Measurement]], None]
@@ -44,15 +45,27 @@ class Interleaved:
     together: bool = False
 
     def __call__(self, measurements: Sequence[Measurement]) -> None:
-        for order in balanced_orders(len(measurements)):
-            going = [measurements[number] for number in order if not measurements[number].stopped]
-            if not going:
-                return
-            if self.together:
-                take_round(going)
-            else:
-                for measurement in going:
-                    measurement.advance(1)
+        rounds = measurements[0].method.repetitions if measurements else None
+        with step("taking turns", rounds, "rounds") as shown:
+            for order in balanced_orders(len(measurements)):
+                going = [measurements[number] for number in order if not measurements[number].stopped]
+                if not going:
+                    return
+                if self.together:
+                    take_round(going)
+                    shown.advance()
+                else:
+                    _take_turns(going, shown)
+
+
+def _take_turns(going: Sequence[Measurement], shown: Step) -> None:
+    """One round. The first also builds and warms up, so the time left comes from the runs, and not from the rounds."""
+    for measurement in going:
+        measurement.advance(1)
+    shown.done = max(measurement.runs for measurement in going)
+    left_s = [measurement.seconds_left() for measurement in going]
+    if None not in left_s:
+        shown.expect(sum(filter(None, left_s)), is_limit=not shown.total)
 
 
 @dataclass

@@ -4,6 +4,7 @@ import signal
 import statistics
 from collections.abc import Sequence
 from shlex import quote
+from typing import TYPE_CHECKING
 
 from ckflow.board.timing import Run
 from ckflow.measure.drivers import unchecked_by
@@ -11,8 +12,12 @@ from ckflow.measure.measurement import Measurement
 from ckflow.measure.trial import Output
 from ckflow.opencl.execution import new_folder
 from ckflow.opencl.outcome import Outcome, read_outcome
-from ckflow.opencl.plan import Plan, Timing
 from ckflow.util.errors import PointError, TimedOut
+from ckflow.util.notices import count
+from ckflow.util.progress import step
+
+if TYPE_CHECKING:
+    from ckflow.opencl.plan import Plan, Timing  # brings NumPy, which is slow to import
 
 #: The runner frees a case's buffers but not its kernels, and has room for 65,536 of each.
 MAX_CASES = 200
@@ -20,17 +25,23 @@ MAX_CASES = 200
 
 def take_round(measurements: Sequence[Measurement]) -> None:
     """One more run of each, for a contest."""
+    from ckflow.opencl.plan import Timing
+
     _advance_together(measurements, Timing(samples=10, budget_ms=60, warmup_ms=10, burst_ms=1), keeps_binaries=True)
 
 
 def take_brief_round(measurements: Sequence[Measurement], give_up_ms: float) -> list[float]:
     """One more run of each, cut short where it is slower than `give_up_ms`. Gives the successes' times in ms."""
+    from ckflow.opencl.plan import Timing
+
     timing = Timing(samples=7, budget_ms=40, warmup_ms=4, burst_ms=0.5, give_up_ms=give_up_ms)
     return _advance_together(measurements, timing, keeps_binaries=False)
 
 
-def _advance_together(measurements: Sequence[Measurement], timing: Timing, *, keeps_binaries: bool) -> list[float]:
+def _advance_together(measurements: Sequence[Measurement], timing: "Timing", *, keeps_binaries: bool) -> list[float]:
     """The measurements must share a device and conditions."""
+    from ckflow.opencl.plan import Plan
+
     waiting = [measurement for measurement in measurements if not measurement.stopped]
     times = []
     while waiting:
@@ -60,7 +71,7 @@ def _advance_together(measurements: Sequence[Measurement], timing: Timing, *, ke
 
 
 def _run_cases(
-    batch: Sequence[Measurement], plan: Plan, timing: Timing, folder: str
+    batch: Sequence[Measurement], plan: "Plan", timing: "Timing", folder: str
 ) -> tuple[Run, Outcome, list[set[str]]]:
     """Also gives the names of the files that each case saves."""
     first, locked = batch[0], batch[0].locked
@@ -73,7 +84,8 @@ def _run_cases(
         measurement.unchecked = unchecked_by(plan)
         saved.append(plan.saved - earlier)
     first.cool_down()
-    run = first.trial.run_job(first.trial.plan_job(plan, folder, first.timeout_s * (len(batch) + 1)))
+    with step(f"running {count(len(batch), 'kernel')}", is_timed=locked.link.transport.is_local):
+        run = first.trial.run_job(first.trial.plan_job(plan, folder, first.timeout_s * (len(batch) + 1)))
     stopped: PointError | None = run.failure()
     if run.signal == signal.SIGALRM:
         stopped = TimedOut(f"still running after {first.timeout_s:.3g} s; raise the limit with --timeout", run.log_end)

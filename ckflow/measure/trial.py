@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from shlex import join, quote
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ckflow.board.timing import Job, Run
 from ckflow.build.tools import C_COMPILER, CXX_COMPILER, build_hook_tool, is_cpp
@@ -15,7 +15,6 @@ from ckflow.deps.env import Env, shell_text
 from ckflow.measure.locked_target import LockedTarget
 from ckflow.opencl.execution import binaries_setup, new_folder, stage_plan
 from ckflow.opencl.outcome import Outcome, read_outcome
-from ckflow.opencl.plan import Plan
 from ckflow.opencl.selection import AvailableDevice
 from ckflow.reuse.hook_reads import note_read
 from ckflow.schema.choices import CONDITIONS
@@ -26,6 +25,9 @@ from ckflow.tuning.winners import Winner, Winners
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_of
 from ckflow.util.notices import log
+
+if TYPE_CHECKING:
+    from ckflow.opencl.plan import Plan  # brings NumPy, which is slow to import
 
 
 def _log_note(message: str) -> None:
@@ -214,13 +216,13 @@ class Trial(Setting, OldTrialNames):
             self.locked.link.transport.get(str(Path(self.folder, name)), Path(folder, "file"))
             return Path(folder, "file").read_bytes()
 
-    def plan_job(self, plan: Plan, folder: str, timeout_s: float) -> Job:
+    def plan_job(self, plan: "Plan", folder: str, timeout_s: float) -> Job:
         assert self.available
         words = stage_plan(plan, self.locked.runner, self.available.env.path, self.locked.link, folder)
         setup = shell_text(self.deps.values()) + binaries_setup(self.available.env, self.locked.link)
         return Job(words, folder, timeout_s, setup)
 
-    def execute(self, plan: Plan, timeout_s: float = 0) -> Outcome:
+    def execute(self, plan: "Plan", timeout_s: float = 0) -> Outcome:
         """Run a plan once, outside the timed runs. Only a failure of a case is returned and not raised."""
         folder = new_folder(self.locked.stopwatch.scratch)
         run = self.run_job(self.plan_job(plan, folder, timeout_s or self.timeout_s))

@@ -4,16 +4,19 @@ import secrets
 import tempfile
 from pathlib import Path
 from shlex import quote
+from typing import TYPE_CHECKING
 
 from ckflow.deps.env import Env
-from ckflow.opencl.plan import Plan
 from ckflow.transport.link import Link
 from ckflow.util.hashing import hash_of
+
+if TYPE_CHECKING:
+    from ckflow.opencl.plan import Plan  # brings NumPy, which is slow to import
 
 SOURCES = Path(__file__).with_name("runner")
 
 
-def stage_plan(plan: Plan, runner: str, library: str, link: Link, folder: str) -> list[str]:
+def stage_plan(plan: "Plan", runner: str, library: str, link: Link, folder: str) -> list[str]:
     """Send a plan's files, and give the command that executes it. `folder` is the caller's to remove."""
     if link.transport.is_local:
         Path(folder).mkdir(parents=True, exist_ok=True)

@@ -4,9 +4,12 @@ import json
 import math
 import re
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from ckflow.opencl.plan import Plan
 from ckflow.util.errors import BuildFailed, Crashed, PointError, Unsupported, WrongResult
+
+if TYPE_CHECKING:
+    from ckflow.opencl.plan import Plan  # brings NumPy, which is slow to import
 
 _FAILURES = {error.status: error for error in (BuildFailed, Crashed, Unsupported)}
 _LINE_DIRECTIVE = re.compile(r'#line (\d+) "(.*)"')
@@ -43,7 +46,7 @@ class Outcome:
     cases: dict[str, "Outcome"] = field(default_factory=dict)
 
 
-def read_outcome(plan: Plan, results: bytes, stopped: PointError | None = None) -> Outcome:
+def read_outcome(plan: "Plan", results: bytes, stopped: PointError | None = None) -> Outcome:
     """Read the runner's records. `stopped` is why its process ended early, if it did."""
     whole = current = Outcome()
     ended, rejected = False, ""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol, TypeVar
 
-from ckflow.analysis.history.commits import chosen_commit
+from ckflow.analysis.history.commits import SHORT_COMMIT, chosen_commit
 from ckflow.compat.points import has_rounded_integers
 from ckflow.schema.method import way_to_measure_again
 from ckflow.schema.point import INTERRUPTED, Point, request_choices, request_identity, result_uid
@@ -205,23 +205,36 @@ def standing_results(
     """By the number of each request, the stored points that still stand."""
     standing: dict[int, Standing] = {}
     changes: dict[int, Sequence[str]] = {}
+    # For a request whose stored points are all of other commits, what they differ in.
+    of_other_commits: dict[int, Sequence[str]] = {}
+    commit = ""
     for session, candidates in _candidates(index, previews, requests, targets).items():
         asked = [requests[number] for number, _ in candidates]
         checks = session.check(asked, [points[0] for _, points in candidates])
         for (number, points), check in zip(candidates, checks, strict=True):
-            if check.changed:
-                changes.setdefault(number, check.changed)
-            elif points[0].source.dirty and (revision := requests[number].spec.program.revision) and not revision.dirty:
-                changes.setdefault(number, ["the checkout, which is now clean"])  # or its commit would have no point
-            else:
+            source, revision = points[0].source, requests[number].spec.program.revision
+            changed = check.changed
+            if not changed and source.dirty and revision and not revision.dirty:
+                changed = ["the checkout, which is now clean"]  # or its commit would have no point
+            if not changed:
                 doubts = [_IMPORTED] if index.is_imported(points) else []
                 standing.setdefault(number, Standing(points, [*check.unchecked, *doubts]))
+            elif revision and source.commit and source.commit != revision.commit:
+                of_other_commits.setdefault(number, check.changed)
+                commit = revision.commit[:SHORT_COMMIT]
+            else:
+                changes.setdefault(number, changed)
     causes: list[str] = []
     for number, changed in changes.items():
         if number not in standing:
             causes += changed
     if causes:
         log.info("measuring again, because of a change to %s", name_some(causes))
+    new = of_other_commits.keys() - standing.keys() - changes.keys()
+    if new:
+        differences = [cause for number in sorted(new) for cause in of_other_commits[number]]
+        differing = f", and differs in {name_some(differences)}" if differences else ""
+        log.info("measuring at commit %s. What is stored is of another commit%s", commit, differing)
     return standing
 
 

@@ -1,16 +1,23 @@
 """The YAML files that users write: reading them strictly, and checking them against their schemas."""
 
+import contextlib
 import functools
+import os
 import re
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-import jsonschema
 import yaml
 
 from ckflow.schema.json_schema import json_schema
 from ckflow.schema.values import NUMBER, read_scalar
 from ckflow.util.errors import InputError, did_you_mean
+from ckflow.util.hashing import hash_of
+from ckflow.util.version import VERSION
+from ckflow.util.workspace import cache_folder
+
+if TYPE_CHECKING:
+    import jsonschema
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 20
@@ -66,8 +73,10 @@ _Loader.add_constructor("!number", lambda _, node: read_scalar(node.value))
 
 
 @functools.cache
-def validator(kind: str) -> jsonschema.Draft202012Validator:
+def validator(kind: str) -> "jsonschema.Draft202012Validator":
     """The validator for one format, such as "program"."""
+    import jsonschema  # slow to import
+
     return jsonschema.Draft202012Validator(json_schema(kind))
 
 
@@ -90,6 +99,24 @@ def read_document(path: Path, kind: str) -> dict[str, Any]:
     if isinstance(document, dict):
         # A heading with nothing under it is as good as none.
         document = {key: value for key, value in document.items() if value is not None}
+    # Every run reads every package.yaml, and importing the validator would take a fifth of its start.
+    passed = cache_folder() / "valid" / hash_of(_schema_hash(kind), content.hex())
+    if not os.path.exists(passed):  # noqa: PTH110 - Path raises for a cache that may not be read
+        _check(document, path, kind)
+        with contextlib.suppress(OSError):
+            passed.parent.mkdir(parents=True, exist_ok=True)
+            passed.touch()
+    return dict(document)
+
+
+@functools.cache
+def _schema_hash(kind: str) -> str:
+    return hash_of(VERSION, json_schema(kind))
+
+
+def _check(document: Any, path: Path, kind: str) -> None:
+    import jsonschema
+
     errors = list(validator(kind).iter_errors(document))
     # A misspelt key also leaves a required one missing; the misspelling is the cause.
     misspelt = [error for error in errors if error.validator == "additionalProperties"]
@@ -99,10 +126,9 @@ def read_document(path: Path, kind: str) -> dict[str, Any]:
         if problem.absolute_path:
             place += ": " + ".".join(map(str, problem.absolute_path))
         raise InputError(f"{place}: {_explain(problem)}")
-    return dict(document)
 
 
-def _explain(error: jsonschema.ValidationError) -> str:
+def _explain(error: "jsonschema.ValidationError") -> str:
     schema: Any = error.schema
     given: Any = error.instance
     if error.validator == "additionalProperties":

@@ -20,6 +20,8 @@ class Install(msgspec.Struct, frozen=True):
 
     conda: Annotated[list[str], NOT_EMPTY] = []
     pip: Annotated[list[str], NOT_EMPTY] = []
+    #: Whether to try `pip` first without its dependencies, for a library of which ckflow's own Python runs a part.
+    try_alone: bool = False
     #: A wheel for the target's architecture. It is unpacked for its libraries, and needs no Python there.
     wheel: str = ""
     url: str = ""

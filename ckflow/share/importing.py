@@ -81,10 +81,10 @@ def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds
             )
         merged, known = {}, store.known()
         for name, points in finds.points.items():
-            stored = store.create(name)
-            stored.mark({point.uid for point in points} - known, "stranger")
-            _import_outputs(finds, stored, points)
-            merged[name] = stored.merge(points)
+            with store.importing(name) as stored:
+                stored.mark({point.uid for point in points} - known, "stranger")
+                _import_outputs(finds, stored, points)
+                merged[name] = stored.merge(points)
             _import_programs(finds, stored, points)
             if finds.columns.get(name) and not stored.columns():
                 stored.set_columns(finds.columns[name])

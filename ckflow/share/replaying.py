@@ -32,7 +32,7 @@ from ckflow.store.outputs import output_globs
 from ckflow.sweep.request import Request
 from ckflow.sweep.sweep import Sweep
 from ckflow.util.errors import CkflowError, InputError, LinkError
-from ckflow.util.notices import log, printable
+from ckflow.util.notices import log, spelled_out
 from ckflow.util.privacy import known_secrets, masks_in, public_path
 from ckflow.util.workspace import Workspace
 
@@ -106,7 +106,7 @@ def description(point: Point, request: Request) -> list[str]:
         "outputs": ", ".join(request.outputs),
         "was measured with": ", ".join(f"{role}={dep_label(dep)}" for role, dep in point.deps.items()),
     }
-    return [printable(f"{key}: {value}") for key, value in facts.items() if value]
+    return [spelled_out(f"{key}: {value}") for key, value in facts.items() if value]
 
 
 def replay_request(
@@ -189,7 +189,7 @@ def _missing_data(role: str, label: str, serving: Sequence[Package], others: Seq
     fixes = fixes or ["Put the package that detects it in your workspace, and run: ckflow detect --path DIR"]
     fixes += [f"To measure with other data: --dep {role}={env.name}" for env in others]
     return InputError(
-        f"the point had {printable(label)} as its {role}, and nothing here has the same content.", "\n".join(fixes)
+        f"the point had {spelled_out(label)} as its {role}, and nothing here has the same content.", "\n".join(fixes)
     )
 
 
@@ -205,7 +205,7 @@ def check_inputs(sweep: Sweep, point: Point) -> None:
         if name in data and hash_input(path) != digest:
             state = "has other content here" if path.exists() else "is not here"
             raise InputError(
-                f"the point's input {printable(name)} {state}.",
+                f"the point's input {spelled_out(name)} {state}.",
                 "Put the same content there, or ask for an archive made with --with-programs.",
             )
 

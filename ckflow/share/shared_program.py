@@ -34,7 +34,7 @@ from ckflow.sweep.sweep import Sweep, make_sweep
 from ckflow.util.errors import InputError
 from ckflow.util.git import Revision
 from ckflow.util.hashing import checksum
-from ckflow.util.notices import count, printable
+from ckflow.util.notices import count, spelled_out
 from ckflow.util.privacy import public_path
 from ckflow.util.workspace import Workspace
 
@@ -70,7 +70,7 @@ class SharedProgram:
         facts["files"] = f"{count(len(manifest.files), 'file')} in {self.root}: {names}" if names else ""
         lines = [f"{key}: {value}" for key, value in facts.items() if value]
         lines += [f"note: {note}" for note in manifest.notes]
-        return list(map(printable, lines))
+        return list(map(spelled_out, lines))
 
     def source_note(self, workspace: Workspace, program: Program) -> str:
         """What to say of another hash of the source, if the files that stayed behind are its only cause."""
@@ -86,13 +86,13 @@ class SharedProgram:
         """Refuse a verdict on a replay that was not given the archive's data."""
         if names := self._other_data(replay):
             raise InputError(
-                f"the replay read this machine's {printable(name_some(names))} in place of the archive's, "
+                f"the replay read this machine's {spelled_out(name_some(names))} in place of the archive's, "
                 "and that has other content, so there is no verdict.",
                 f"The program names it by an absolute path. Put the same content there, from {self.root}.",
             )
         if names := self._unread_inputs(replay):
             raise InputError(
-                f"the replay did not read the input {printable(name_some(names))} as the point did, "
+                f"the replay did not read the input {spelled_out(name_some(names))} as the point did, "
                 "so there is no verdict.",
                 f"If the program finds it through a variable, set that to its copy in {self.root / 'inputs'}.",
             )
@@ -222,7 +222,7 @@ def _name_of(manifest: Manifest, place: str) -> str:
 
 
 def _lacking_text(name: str, file: PackedFile, others: Sequence[Path]) -> str:
-    text = f"{printable(name)}: {file.bytes:,} bytes, SHA-256 {file.sha256}"
+    text = f"{spelled_out(name)}: {file.bytes:,} bytes, SHA-256 {file.sha256}"
     if others:
         text += f" ({others[-1]} has other content)"
     return text

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 from shlex import quote
@@ -46,10 +46,17 @@ class Experiment:
     """A named folder of points, one JSON file for each."""
 
     folder: Path
+    #: Whether ckflow made up its name for the command that is running.
+    is_unnamed: bool = field(default=False, compare=False)
 
     @property
     def name(self) -> str:
         return self.folder.name
+
+    @property
+    def way_to_go_on(self) -> str:
+        """The words that say how to resume the command that is writing to it."""
+        return f"run the same command with -e {quote(self.name)}" if self.is_unnamed else "run the same command"
 
     @property
     def contents(self) -> ContentStore:
@@ -227,25 +234,29 @@ class Store:
             with tempfile.NamedTemporaryFile(dir=folder, prefix=".", buffering=0) as file:
                 file.write(b"test")
         except OSError as error:
+            if folder:
+                with contextlib.suppress(OSError):
+                    folder.rmdir()  # only if it is empty, as one that was just made on a full disk is
             raise CkflowError(
                 f"cannot write to {folder or self.folder}: {error.strerror}.",
                 "Mend that, or set CKFLOW_WORKSPACE to another folder.",
             ) from None
-        return Experiment(folder)
+        return Experiment(folder, is_unnamed=name is None)
 
     @contextlib.contextmanager
     def writing(self, name: str | None, stem: str, columns: Sequence[str] = ()) -> Iterator[Experiment]:
         """The experiment to write to, as `create` gives it. A new one that gets no points is not kept."""
         is_new = name is None or not (self.folder / check_name(name, "an experiment")).exists()
         experiment = self.create(name, stem)
-        if columns:
-            experiment.set_columns(columns)
         has_failed = True
         try:
+            if columns:
+                experiment.set_columns(columns)
             yield experiment
             has_failed = False
         except KeyboardInterrupt:
-            log.info("to go on from here, run the same command with -e %s", quote(experiment.name))
+            if experiment.files():
+                log.info("to go on from here, %s", experiment.way_to_go_on)
             raise
         finally:
             if name is None and not experiment.files():
@@ -255,6 +266,18 @@ class Store:
                 (experiment.folder / COLUMNS_FILE).unlink(missing_ok=True)
                 with contextlib.suppress(OSError):
                     experiment.folder.rmdir()
+
+    @contextlib.contextmanager
+    def importing(self, name: str) -> Iterator[Experiment]:
+        """As `writing`, for an import, which stores other files before its points."""
+        is_new = not (self.folder / check_name(name, "an experiment")).exists()
+        experiment = self.create(name)
+        try:
+            yield experiment
+        except BaseException:
+            if is_new and not experiment.files():
+                shutil.rmtree(experiment.folder, ignore_errors=True)
+            raise
 
     def _new_folder(self, name: str) -> Path:
         folder, number = self.folder / name, 1

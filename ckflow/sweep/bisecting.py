@@ -16,7 +16,7 @@ from ckflow.analysis.stats.ratio import ALPHA, Shift, is_positive, shift_between
 from ckflow.analysis.stats.summary import split_tail
 from ckflow.analysis.units import check_one_unit, in_unit
 from ckflow.execute.executor import Batching, Executor, open_executor
-from ckflow.execute.progress import Progress
+from ckflow.execute.tally import Tally
 from ckflow.execute.targets import DispatchOptions, slots_for
 from ckflow.measure.schedules import Interleaved
 from ckflow.reuse.resuming import Redo, ResumeIndex
@@ -30,6 +30,7 @@ from ckflow.sweep.sweep import Sweep
 from ckflow.util.errors import CkflowError, InputError, LinkError
 from ckflow.util.git import Revision, commit_of, describe_commit, line_of_descent
 from ckflow.util.notices import count, log
+from ckflow.util.progress import Step, step
 from ckflow.util.workspace import Workspace
 
 _FIRST_ROUNDS = bisection.ROUNDS[0]
@@ -75,14 +76,17 @@ def bisect(
     with slots_for(workspace, sweep.targets, options) as slots:
         if len(slots) > 1:
             raise InputError("bisect measures on one target.", "Name one with -t.")
-        with open_executor(slots, [sample], ResumeIndex(experiment, redo), options) as executor:
-            return Bisection(executor, sweep, question).run()
+        with (
+            step("bisecting") as shown,
+            open_executor(slots, [sample], ResumeIndex(experiment, redo), options) as executor,
+        ):
+            return Bisection(executor, sweep, question, shown).run()
 
 
 class Bisection:
     """One search. Each pair of commits is stored, so the same command goes on after an interruption."""
 
-    def __init__(self, executor: Executor, sweep: Sweep, question: Question) -> None:
+    def __init__(self, executor: Executor, sweep: Sweep, question: Question, shown: Step) -> None:
         self._executor, self._sweep, self._question = executor, sweep, question
         self._root: Path = repository_of(sweep.program)
         self._last = len(question.commits) - 1
@@ -93,10 +97,17 @@ class Bisection:
         self._alone: dict[int, list[Point]] = {}
         #: Whether the figures have no noise, so that one measurement of a commit serves every comparison.
         self._is_exact = False
+        self._shown = shown
+        #: The commits that may yet have to be judged.
+        self._open = list(range(1, self._last))
+        #: Whether the comparison that is going on has measured anything. A stored one says nothing of the pace.
+        self._has_measured = False
 
     def run(self) -> Answer:
+        self._shown.count(1 + self._comparisons_left(), "comparisons")
         self._is_exact = self._follows_exact_metric()
         good_end, bad_end, objective, gap = self._compare_ends()
+        self._count_comparison()
         choices, metric = bad_end.choices, objective.metric
         is_ratio = is_positive(bad_end, good_end, metric)
         whole = _size_text(good_end, bad_end, metric)
@@ -116,6 +127,8 @@ class Bisection:
 
         def report(place: int, judgement: bisection.Judgement) -> None:
             log.info("%s: %s", name_of(self._revision(place)), _JUDGEMENTS[judgement])
+            self._open = bisection.still_open(self._open, place, judgement)
+            self._count_comparison()
 
         found = bisection.bisect(compare, self._last, gap.value, report)
         suspects = [self._revision(place) for place in range(found.last_good + 1, found.first_bad + 1)]
@@ -123,6 +136,16 @@ class Bisection:
         if found.change and found.change.value / gap.value < 0.75:
             change += f", of {whole} between the ends, so other commits have a part in it"
         return Answer(self._revision(found.last_good), suspects, change)
+
+    def _comparisons_left(self) -> int:
+        """One for each halving, and one to confirm the answer. A commit that is passed over adds to them."""
+        return len(self._open).bit_length() + 1
+
+    def _count_comparison(self) -> None:
+        done = int(self._has_measured)
+        self._shown.total = self._shown.done + done + self._comparisons_left()
+        self._shown.advance(done)
+        self._has_measured = False
 
     def _follows_exact_metric(self) -> bool:
         """Only the points can tell: ckflow, a hook or a suite may add a metric that the program does not declare."""
@@ -212,9 +235,11 @@ class Bisection:
     def _points_at(self, places: Sequence[int], method: Method) -> list[list[Point]]:
         requests = [PointRequest(self._spec(place), config, method) for place in places for config in self._configs]
         points: list[list[Point]] = [[] for _ in places]
-        with Progress(["commit"]) as progress:
-            for result in self._executor.measure(requests, Batching(Interleaved(), is_indivisible=True), progress):
+        commits = " and ".join(self._question.commits[place][:SHORT_COMMIT] for place in places)
+        with Tally(["commit"], title=f"measuring {commits}") as tally:
+            for result in self._executor.measure(requests, Batching(Interleaved(), is_indivisible=True), tally):
                 points[result.place[1] // len(self._configs)].extend(result.points)
+        self._has_measured |= tally.measured > 0
         if self._executor.groups[0].is_gone:
             raise LinkError("the target stopped answering.", "Run the same command again to go on.")
         return points

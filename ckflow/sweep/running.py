@@ -7,7 +7,7 @@ from typing import Any
 
 from ckflow.deps.resolver import Consent
 from ckflow.execute.executor import Batching, open_executor
-from ckflow.execute.progress import SweepProgress
+from ckflow.execute.tally import SweepTally
 from ckflow.execute.targets import DispatchOptions, slots_for
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.locked_target import lock_target
@@ -22,6 +22,7 @@ from ckflow.sweep.request import Request
 from ckflow.sweep.sweep import Sweep, make_sweep
 from ckflow.util.errors import BuildFailed
 from ckflow.util.notices import log
+from ckflow.util.progress import step
 from ckflow.util.workspace import Workspace
 
 #: The most points that take turns. Each keeps its data on the target until all are done.
@@ -70,10 +71,10 @@ def run_sweep(
         batching = Batching(Interleaved(), IN_TURN, are_rivals and len(requests) <= IN_TURN and not options.split)
     with (
         slots_for(workspace, sweep.targets, options) as slots,
+        SweepTally([*_varying(configs), *sweep.swept_keys()], len(slots)) as tally,
         open_executor(slots, requests, index, options) as executor,
-        SweepProgress([*_varying(configs), *sweep.swept_keys()], len(slots)) as progress,
     ):
-        results = sorted(executor.measure(requests, batching, progress, is_last=True), key=lambda result: result.place)
+        results = sorted(executor.measure(requests, batching, tally, is_last=True), key=lambda result: result.place)
     if error := executor.never_started():
         raise error
     points: dict[str, Point] = {}
@@ -96,7 +97,10 @@ def compile_sweep(workspace: Workspace, sweep: Sweep, consent: Consent) -> list[
             bound = BoundProgram(spec, locked)
             resolved_configs = [bound.resolve(config, sweep.method) for config in configs]
             distinct = {resolved.recipe and resolved.recipe.key: resolved for resolved in resolved_configs}
-            rows += [{"target": locked.name, **_build(bound, resolved)} for resolved in distinct.values()]
+            with step(f"compiling for {locked.name}", len(distinct), "builds") as compiling:
+                for resolved in distinct.values():
+                    rows.append({"target": locked.name, **_build(bound, resolved)})
+                    compiling.advance()
     return rows
 
 

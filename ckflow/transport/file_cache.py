@@ -4,6 +4,7 @@ import os
 import secrets
 import tarfile
 import tempfile
+import time
 from collections.abc import Mapping
 from pathlib import Path
 from shlex import quote
@@ -11,10 +12,14 @@ from shlex import quote
 from ckflow.transport.base import Transport
 from ckflow.util.errors import CkflowError
 from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.notices import count, without_colour
+from ckflow.util.progress import step
 from ckflow.util.trees import Tree, is_executable, time_ranks
 
 #: Only these are ckflow's: the user may have chosen a workdir that holds other things.
 OWN_FOLDERS = ("files", "tools", "builds", "kernels", "scratch", "probes", "prepared", "commits", "replays")
+#: The time to copy less says more of the link's delay than of its speed.
+_LARGE_BYTES = 4 << 20
 _COMPILED = (b"\x7fELF", b"!<ar")
 #: The times in a sent tree of a compiled file, which the stopwatch's renew.c knows too, and of the oldest other one.
 _STALE_S, _OLDEST_S = 1, 86400
@@ -27,12 +32,14 @@ class FileCache:
         self.transport = transport
         self.root = root
         self._present: set[str] = set()
+        #: The bytes that the last large copy moved in a second.
+        self._speed = 0.0
 
     def must(self, script: str, doing: str, timeout: float | None = None) -> str:
         """Run a script that has no good reason to fail."""
         done = self.transport.run(script, timeout)
         if done.code:
-            said = (done.stderr or done.stdout).strip()[-1000:]
+            said = without_colour(done.stderr or done.stdout).strip()[-1000:]
             full = "No space left" in said
             raise CkflowError(
                 f"cannot {doing}: {said}",
@@ -60,9 +67,18 @@ class FileCache:
         # A board that lost power may have kept a file's name but not all of its content.
         is_whole = f"[ $(wc -c < {quote(remote)}) -eq {path.stat().st_size} ]"
         if remote not in self._present and self.transport.run(is_whole).code:
-            self.transport.put(path, remote)
+            self._put(path, remote, path.name)
         self._present.add(remote)
         return remote
+
+    def _put(self, path: Path, remote: str, name: str) -> None:
+        size = path.stat().st_size
+        with step(f"copying {name} ({size / 1e6:,.1f} MB)") as copying:
+            if self._speed:
+                copying.expect(size / self._speed)
+            self.transport.put(path, remote)
+        if size >= _LARGE_BYTES:
+            self._speed = size / (time.monotonic() - copying.started)
 
     def send_tree(self, content: Tree | Mapping[str, Path], *, keeps_time_order: bool = False) -> str:
         """A folder on the target, this machine included, that holds a copy of a tree, or of files by their names.
@@ -87,7 +103,7 @@ class FileCache:
                 for name, path in files.items():
                     _add(tar, name, path, modes[name], ranks[name])
             archive.flush()
-            self.transport.put(Path(archive.name), f"{partial}.tar")
+            self._put(Path(archive.name), f"{partial}.tar", count(len(files), "file"))
         unpack = 'mkdir "$d" && (cd "$d" && tar -xof "$d.tar")' if files else 'mkdir "$d"'
         if rest:
             with tempfile.NamedTemporaryFile(buffering=0) as script:

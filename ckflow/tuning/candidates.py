@@ -7,10 +7,11 @@ import msgspec
 from ckflow.analysis.ranking import Objective
 from ckflow.analysis.stats.summary import split_tail
 from ckflow.execute.executor import Batching, Executor
-from ckflow.execute.progress import Progress
 from ckflow.execute.sessions import Answer, Question
+from ckflow.execute.tally import Tally
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.schedules import Interleaved, Screening
+from ckflow.schema.advice import given_flags, more_runs
 from ckflow.schema.method import Method
 from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest, ProgramSpec
@@ -37,10 +38,11 @@ class CandidateEvaluator:
         hooks: Hooks,
         method: Method,
         objectives: Sequence[Objective],
-        progress: Progress,
+        tally: Tally,
     ) -> None:
-        self._executor, self._spec, self._progress = executor, spec, progress
+        self._executor, self._spec, self._tally = executor, spec, tally
         self._hooks = hooks
+        self._given_flags = given_flags(method, ())
         self._group = executor.groups[0]
         self._objectives = objectives
         self._checksums = Checksums()
@@ -89,7 +91,11 @@ class CandidateEvaluator:
         return targets if learns or targets == 1 else 4 * targets
 
     def expect(self, trials: float) -> None:
-        self._progress.expect(self._group.names, trials)
+        self._tally.expect(trials, "trials")
+
+    def more_rounds(self) -> str:
+        """Advice for a contest that noise left open."""
+        return more_runs(self._given_flags, max(30, 2 * (self._contest.repetitions or 0)))
 
     def stored(self, problem: Problem) -> list[Point]:
         """The trials of an earlier run that lie in this space, and that nothing has changed for since."""
@@ -122,6 +128,7 @@ class CandidateEvaluator:
         requests = []
         for config, uses_winners in zip(configs, tuned or [False] * len(configs), strict=True):
             requests.append(self._request(config, msgspec.structs.replace(self._contest, tuned=uses_winners)))
+        self._tally.expect(len(requests), "finalists")
         return self._measure(requests, Batching(Interleaved(self._together), is_indivisible=True))
 
     def _request(self, config: Config, method: Method) -> PointRequest:
@@ -129,10 +136,10 @@ class CandidateEvaluator:
         return PointRequest(self._spec, selected, method, self._signs, self._checksums.judge)
 
     def _measure(self, requests: Sequence[PointRequest], batching: Batching) -> list[Point]:
-        results = sorted(self._executor.measure(requests, batching, self._progress), key=lambda result: result.place)
+        results = sorted(self._executor.measure(requests, batching, self._tally), key=lambda result: result.place)
         if self._group.is_gone:
-            name = self._executor.index.experiment.name
-            raise LinkError(f"{', '.join(self._group.names)} stopped answering.", f"Go on later with -e {name}")
+            way = self._executor.index.experiment.way_to_go_on
+            raise LinkError(f"{', '.join(self._group.names)} stopped answering.", f"To go on later, {way}.")
         return [self._checked(result.points[0]) for result in results]
 
     def _checked(self, point: Point) -> Point:

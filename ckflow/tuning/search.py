@@ -142,7 +142,8 @@ def run_trials(
             _check_metrics(point, objectives)
 
     note(evaluator.stored(problem))
-    evaluator.expect(min(tuning.evaluations, problem.space.size) - len(tried))
+    # With a budget of time, the size of the space does not say when the search will end.
+    evaluator.expect(min(tuning.evaluations, problem.space.size) - len(tried) if math.isinf(seconds) else math.inf)
     spent = len(tried)
     while (left := tuning.evaluations - spent) > 0 and (not tried or time.monotonic() < deadline):
         if not (asked := strategy.ask(int(min(left, evaluator.at_once(learns=tuning.strategy == "guided"))))):

@@ -1,6 +1,7 @@
 """`tune`: every problem of a sweep on every target, keeping the winners for later runs."""
 
 import dataclasses
+import math
 import time
 from collections.abc import Sequence
 
@@ -9,7 +10,7 @@ import msgspec
 from ckflow.analysis.ranking import stated_objectives
 from ckflow.deps.resolver import Consent
 from ckflow.execute.executor import Executor, open_executor
-from ckflow.execute.progress import Progress
+from ckflow.execute.tally import Tally
 from ckflow.execute.targets import DispatchOptions, slots_for
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.trial import Setting
@@ -33,6 +34,7 @@ from ckflow.tuning.strategies import checked_strategy
 from ckflow.tuning.winners import Winners
 from ckflow.util.errors import InputError, PointError
 from ckflow.util.notices import log, warn_once
+from ckflow.util.progress import duration, step
 from ckflow.util.workspace import Workspace
 
 _DROPPED = "The parts' winners were dropped, also for any problem that shares them, as the whole did not win with them."
@@ -86,11 +88,13 @@ class Tuner:
         problems = problems_of(self._sweep, self.hooks, self._setting)
         deadline = time.monotonic() + self._tuning.seconds
         results = []
-        for number, problem in enumerate(problems):
-            if len(problems) > 1:
-                log.info("tuning %d of %d: %s", number + 1, len(problems), describe(problem.fixed))
-            seconds = (deadline - time.monotonic()) / (len(problems) - number)
-            results.append(self._stored(self._search(problem, seconds)))
+        with step(f"tuning {self._program.name}", len(problems) if len(problems) > 1 else None, "problems") as tuning:
+            for number, problem in enumerate(problems):
+                if len(problems) > 1:
+                    log.info("tuning %d of %d: %s", number + 1, len(problems), describe(problem.fixed))
+                seconds = (deadline - time.monotonic()) / (len(problems) - number)
+                results.append(self._stored(self._search(problem, seconds)))
+                tuning.advance()
         return results
 
     def tune_parts(self) -> list[TuneResult]:
@@ -131,9 +135,9 @@ class Tuner:
     def _setting(self, config: Config, method: Method | None = None) -> Setting:
         return self._executor.setting(PointRequest(self._spec, self.hooks.select(config), method or self._sweep.method))
 
-    def _evaluator(self, progress: Progress) -> CandidateEvaluator:
+    def _evaluator(self, tally: Tally) -> CandidateEvaluator:
         objectives = self._tuning.objectives
-        return CandidateEvaluator(self._executor, self._spec, self.hooks, self._sweep.method, objectives, progress)
+        return CandidateEvaluator(self._executor, self._spec, self.hooks, self._sweep.method, objectives, tally)
 
     def _stored(self, result: TuneResult) -> TuneResult:
         """Keep the decision in the winner's point, where the report finds it."""
@@ -147,8 +151,9 @@ class Tuner:
         varying = [axis for axis, values in problem.space.axes.items() if len(values) > 1]
         if problem.searches_flags:
             varying = [FLAGS]
-        with Progress(varying, len(self._names), self._tuning.objectives[0].metric) as progress:
-            evaluator = self._evaluator(progress)
+        title = "searching" if math.isinf(seconds) else f"searching for {duration(max(seconds, 0))}"
+        with Tally(varying, len(self._names), self._tuning.objectives[0].metric, title) as tally:
+            evaluator = self._evaluator(tally)
             has_one_winner = len(self._tuning.objectives) == 1  # a front has none to keep
             search: ProblemSearch
             if problem.searches_flags:
@@ -215,10 +220,9 @@ class Tuner:
         objectives = self._tuning.objectives
         has_winners = "tuned" in self._setting(config, Method()).details
         uses_winners = [False, True] if has_winners else [False]
-        with Progress([], metric=objectives[0].metric) as progress:
-            evaluator = self._evaluator(progress)
+        with Tally([], metric=objectives[0].metric) as tally:
+            evaluator = self._evaluator(tally)
             checksums = evaluator.check_against(config) if has_winners else Checksums()
-            evaluator.expect(len(uses_winners))
             points = evaluator.contest([config] * len(uses_winners), uses_winners)
         result = checked(decide_whole(points, objectives), checksums, points)
         result.fixed, result.is_used_later = config, True

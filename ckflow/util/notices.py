@@ -1,4 +1,4 @@
-"""Progress and warnings. They go through logging, which the command line sends to stderr."""
+"""Notices and warnings. They go through logging, which the command line sends to stderr."""
 
 import contextlib
 import functools
@@ -8,14 +8,12 @@ import sys
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from rich.console import Console
 
 log = logging.getLogger("ckflow")
 _MOST_NAMED = 20
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+#: Colours and styles, with what GCC, tput and terminals' links put around them.
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]|\x1b\(B|\x1b\]8;[^\x07\x1b\n]*(?:\x07|\x1b\\)")
 
 
 @functools.cache
@@ -29,17 +27,19 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def without_colour(text: str) -> str:
+    """A program's output without its colour codes."""
+    return _COLOUR.sub("", text)
+
+
 def printable(text: str) -> str:
-    """The text with control characters spelled out, so that a program's output cannot drive the terminal."""
+    """The text without colour codes, and with other control characters spelled out."""
+    return spelled_out(without_colour(text))
+
+
+def spelled_out(text: str) -> str:
+    """The text with every control character spelled out, so that it neither drives the terminal nor hides anything."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text)
-
-
-@functools.cache
-def stderr_console() -> "Console":
-    """The rich console that draws progress on stderr."""
-    from rich.console import Console  # slow to import
-
-    return Console(stderr=True)
 
 
 class _ToStderr(logging.Handler):
@@ -51,7 +51,7 @@ class _ToStderr(logging.Handler):
 
 
 def log_to_stderr() -> None:
-    """Send ckflow's progress and warnings to stderr."""
+    """Send ckflow's notices and warnings to stderr."""
     log.handlers = [_ToStderr()]
     log.setLevel(logging.INFO)
 

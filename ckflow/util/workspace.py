@@ -11,6 +11,11 @@ _PACKAGE = Path(__file__).resolve().parent.parent
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled" / "programs").is_dir() else _PACKAGE.parent
 
 
+def cache_folder() -> Path:
+    """The user's cache, which all their workspaces share."""
+    return Path(os.environ.get("CKFLOW_CACHE") or platformdirs.user_cache_path("ckflow")).expanduser().resolve()
+
+
 @dataclass(frozen=True)
 class Workspace:
     """The folder that holds a user's experiments, envs and targets, and the cache that goes with it."""
@@ -24,8 +29,7 @@ class Workspace:
         here = Path.cwd()
         marked = (folder for folder in (here, *here.parents) if (folder / "ckflow.yaml").is_file())
         root = os.environ.get("CKFLOW_WORKSPACE") or next(marked, platformdirs.user_data_path("ckflow"))
-        cache = os.environ.get("CKFLOW_CACHE") or platformdirs.user_cache_path("ckflow")
-        return cls(Path(root).expanduser().resolve(), Path(cache).expanduser().resolve())
+        return cls(Path(root).expanduser().resolve(), cache_folder())
 
     def catalogue(self, kind: str, pattern: str) -> list[Path]:
         """The bundled files of a kind, then the user's, which therefore win where names are equal."""

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import PurePosixPath
 from shlex import quote
 
@@ -12,6 +13,7 @@ _NAME = re.compile(r"((\w+-){2,4})?(gcc|g\+\+|clang|clang\+\+|cc|c\+\+)(-[\d.]+)
 _ANDROID_LEVEL = re.compile(r"(?<=android)\d+|(?<=androideabi)\d+")
 #: Android 5.0, whose C library is the first with the ppoll that the stopwatch calls.
 _LOWEST_ANDROID_LEVEL = 21
+_AT_ONCE = 4
 _LIST = """
 show() { [ -f "$1" ] && [ -x "$1" ] && printf '%s\\t%s\\t%s\\n' "$2" "$1" "$(readlink -f "$1")"; }
 look() { for n in cc ++ clang; do for f in "$1"/*$n "$1"/*$n-[0-9]*; do show "$f"; done; done; }
@@ -33,18 +35,21 @@ def detect(search: Search) -> Iterator[Found]:
     rows = [line.split("\t") for line in search.output(script).splitlines() if line.count("\t") == 2]
     paths = [(path, real) for named, path, real in rows if named or _NAME.fullmatch(PurePosixPath(path).name)]
     paths = [(path, real) for path, real in paths if not _is_for_old_android(PurePosixPath(path).name)]
-    seen, copies = set(), set()
+    distinct: dict[tuple[str, bool], tuple[str, str, bool]] = {}
     # Of several links to one compiler, keep the most telling name: gcc-12, not gcc or cc.
     for path, real in sorted(paths, key=lambda pair: _plainness(PurePosixPath(pair[0]).name)):
         is_cpp = "++" in PurePosixPath(path).name
         key = (_ANDROID_LEVEL.sub("", path if real.endswith("ccache") else real), is_cpp)
-        if key not in seen:
-            seen.add(key)
-            found = _describe(search, path, real, is_cpp)
-            # gcc's c++ and g++ may be copies and not links.
-            if found and (copy := (found.fingerprint, str(PurePosixPath(real).parent))) not in copies:
-                copies.add(copy)
-                yield found
+        distinct.setdefault(key, (path, real, is_cpp))
+    # Each is slow to start. A board's transport may serve only one script at a time.
+    with ThreadPoolExecutor(_AT_ONCE if search.link.transport.is_local else 1) as pool:
+        described = list(pool.map(lambda compiler: _describe(search, *compiler), distinct.values()))
+    copies = set()
+    for found, (_, real, _) in zip(described, distinct.values(), strict=True):
+        # gcc's c++ and g++ may be copies and not links.
+        if found and (copy := (found.fingerprint, str(PurePosixPath(real).parent))) not in copies:
+            copies.add(copy)
+            yield found
 
 
 def _is_for_old_android(name: str) -> bool:

@@ -3,4 +3,4 @@ description: LiteRT's Python API on this machine, against which the outputs of .
 tags: [reference, litert]
 required_tag: reference
 where: target
-install: {pip: [ai-edge-litert], detected_by: litert, size: 60 MB}
+install: {pip: [ai-edge-litert], try_alone: true, detected_by: litert, size: 20 MB}

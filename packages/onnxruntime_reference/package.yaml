@@ -4,4 +4,4 @@ tags: [reference, onnxruntime]
 required_tag: reference
 where: target
 detect: detect.py
-install: {pip: [onnxruntime], size: 40 MB}
+install: {pip: [onnxruntime], try_alone: true, size: 20 MB}

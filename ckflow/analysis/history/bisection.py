@@ -46,11 +46,20 @@ def judge(compare: Compare, place: int, gap: float) -> Judgement:
     return "unsure"
 
 
+def still_open(candidates: list[int], judged: int, judgement: Judgement) -> list[int]:
+    """The places that may yet have to be judged, once one of them has been."""
+    if judgement == "good":
+        return [place for place in candidates if place > judged]
+    if judgement == "bad":
+        return [place for place in candidates if place < judged]
+    return [place for place in candidates if place != judged]
+
+
 def bisect(compare: Compare, last: int, gap: float, report: Callable[[int, Judgement], None]) -> Bisected:
     """Narrow the places from 0 to `last`, stepping over the commits that fail or leave doubt."""
     good, bad = 0, last
-    passed_over: set[int] = set()
-    while candidates := [place for place in range(good + 1, bad) if place not in passed_over]:
+    candidates = list(range(1, last))
+    while candidates:
         place = candidates[len(candidates) // 2]
         judgement = judge(compare, place, gap)
         report(place, judgement)
@@ -58,8 +67,7 @@ def bisect(compare: Compare, last: int, gap: float, report: Callable[[int, Judge
             good = place
         elif judgement == "bad":
             bad = place
-        else:
-            passed_over.add(place)
+        candidates = still_open(candidates, place, judgement)
     # One wrong judgement on the way would lead to two commits that do not differ.
     change = sure_change(compare, good, bad)
     if change is None or change.value * gap <= 0:

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import stdtrit
 
 from ckflow.analysis.rows import known_figure
 from ckflow.analysis.stats.scores import change_interval
@@ -67,6 +66,8 @@ class Estimate:
 
     def interval(self, alpha: float) -> tuple[float, float]:
         """Student's interval, which misses with the probability `alpha`."""
+        from scipy.special import stdtrit  # slow to import
+
         margin = -float(stdtrit(self.freedom, alpha / 2)) * math.sqrt(self.variance)
         return self.value - margin, self.value + margin
 

@@ -5,8 +5,7 @@ It is the same in every run, yet other cases would give another.
 
 import math
 from dataclasses import dataclass
-
-from scipy.special import betaincinv, ndtri
+from statistics import NormalDist
 
 from ckflow.compat.points import counter_of_undeclared_accuracy
 from ckflow.schema.point import Point
@@ -24,7 +23,7 @@ class Score:
 
     def interval(self, alpha: float) -> tuple[float, float]:
         """Wilson's interval for the share."""
-        weight = float(ndtri(alpha / 2)) ** 2 / self.cases
+        weight = NormalDist().inv_cdf(alpha / 2) ** 2 / self.cases
         middle = (self.share + weight / 2) / (1 + weight)
         margin = math.sqrt(weight * self.share * (1 - self.share) + weight**2 / 4) / (1 + weight)
         return max(0, min(middle - margin, self.share)), min(1, max(middle + margin, self.share))
@@ -94,6 +93,8 @@ def unpaired_interval(new: Score, old: Score, alpha: float) -> tuple[float, floa
 
 def _exact_interval(hits: float, trials: float, alpha: float) -> tuple[float, float]:
     """Clopper and Pearson's."""
+    from scipy.special import betaincinv  # slow to import
+
     low = float(betaincinv(hits, trials - hits + 1, alpha / 2)) if hits else 0
     high = float(betaincinv(hits + 1, trials - hits, 1 - alpha / 2)) if hits < trials else 1
     return low, high

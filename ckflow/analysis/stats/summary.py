@@ -5,9 +5,7 @@ import functools
 import itertools
 import math
 import statistics
-from collections.abc import Sequence
-
-from scipy.special import bdtr
+from collections.abc import Iterator, Sequence
 
 from ckflow.schema.point import Characteristic
 from ckflow.schema.point_parts import MOST_DIGITS, ROUNDED_FROM
@@ -25,6 +23,8 @@ MOST_CORRELATION = 0.93
 WIDEST = 0.25
 #: For each tail, its share and the fewest values from which it can be taken.
 TAILS = {"p90": (0.9, 10), "p95": (0.95, 20), "p99": (0.99, 100)}
+#: Up to this many samples, counting their outcomes is quicker than importing SciPy.
+_MOST_COUNTED = 1000
 
 
 @functools.cache
@@ -33,14 +33,26 @@ def interval_rank(samples: int) -> tuple[int, float]:
 
     This holds for any distribution. Under six samples, even all of them fall short of 95%.
     """
+    chances = _chances_of_at_most(samples)
+    dropped, coverage = 0, 1 - 2 * next(chances)
+    for chance in chances:
+        if 1 - 2 * chance < CONFIDENCE:
+            break
+        dropped, coverage = dropped + 1, 1 - 2 * chance
+    return dropped, round(coverage, 4)
 
-    def coverage(dropped: int) -> float:
-        return 1 - 2 * float(bdtr(dropped, samples, 0.5))
 
-    dropped = 0
-    while coverage(dropped + 1) >= CONFIDENCE:
-        dropped += 1
-    return dropped, round(coverage(dropped), 4)
+def _chances_of_at_most(samples: int) -> Iterator[float]:
+    """The chances that at most 0, 1, 2 and so on of the samples lie below the true median."""
+    if samples > _MOST_COUNTED:
+        from scipy.special import bdtr  # slow to import
+
+        yield from bdtr(range(samples + 1), samples, 0.5).tolist()
+        return
+    outcomes = 0
+    for below in range(samples + 1):
+        outcomes += math.comb(samples, below)
+        yield outcomes / 2**samples
 
 
 def _interval(samples: Sequence[float], median: float) -> tuple[float, float]:

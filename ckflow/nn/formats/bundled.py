@@ -79,7 +79,9 @@ def _reference(trial: Trial, model: Model, inputs: Arrays, role: str) -> Arrays:
     env = trial.deps.get(role)
     if env is None:
         library = role.removesuffix("_reference")
-        raise NoReferenceError(f"this machine has no Python API of {library}; run again with --yes to install it")
+        raise NoReferenceError(
+            f"this machine has no Python API of {library}; get it with: ckflow install {library}-reference"
+        )
     for array in inputs:
         digests += [f"{array.dtype}{array.shape}", hashlib.sha256(array.tobytes()).hexdigest()]
     kept = trial.cache / f"reference-{hash_of(env.fingerprint, digests)}.npz"

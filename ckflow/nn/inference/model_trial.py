@@ -79,7 +79,10 @@ class ModelTrial:
             details["profile"] = profile
         self._expected = self._reference(inputs) if expected is None else expected
         if self._expected is not None and not is_informative(self._expected):
-            self._warn("weak check: these inputs give outputs that are all alike. Give real ones: -s inputs=FILE.npz")
+            advice = "Give real ones: -s inputs=FILE.npz"
+            if self._trial.choices.get("inputs"):
+                advice = "Put others in their file."
+            self._warn(f"weak check: these inputs give outputs that are all alike. {advice}")
         return self._session.prepare(inputs)
 
     def metrics(self, output: Output) -> dict[str, Any]:

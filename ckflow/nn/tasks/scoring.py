@@ -5,7 +5,7 @@ from pathlib import PurePath
 
 import numpy as np
 
-from ckflow.hooks import Share, WrongResult
+from ckflow.hooks import Share, WrongResult, step
 from ckflow.nn.graph.layers import Floats, Pixels
 
 from .images import read_images
@@ -33,15 +33,17 @@ def score(
     chunk = max(fitting // batch, 1) * batch
     top1: list[bool] = []
     top5: list[bool] = []
-    for number, start in enumerate(range(0, len(images), chunk)):
-        paths, labels = zip(*images[start : start + chunk], strict=True)
-        scores = classify(read_images(paths, resolution, width), number >= KEPT_CHUNKS)[: len(paths)]
-        if len(scores) != len(paths) or not np.isfinite(scores).all():
-            raise WrongResult("some images have no finite scores")
-        # Files with 1,001 classes put a background class first.
-        truth = np.array(labels) + scores.shape[1] - 1000
-        hits = np.argsort(-scores, axis=1, kind="stable")[:, :5] == truth[:, np.newaxis]
-        top1 += hits[:, 0].tolist()
-        top5 += hits.any(axis=1).tolist()
+    with step("scoring", len(images), "images") as scoring:
+        for number, start in enumerate(range(0, len(images), chunk)):
+            paths, labels = zip(*images[start : start + chunk], strict=True)
+            scores = classify(read_images(paths, resolution, width), number >= KEPT_CHUNKS)[: len(paths)]
+            if len(scores) != len(paths) or not np.isfinite(scores).all():
+                raise WrongResult("some images have no finite scores")
+            # Files with 1,001 classes put a background class first.
+            truth = np.array(labels) + scores.shape[1] - 1000
+            hits = np.argsort(-scores, axis=1, kind="stable")[:, :5] == truth[:, np.newaxis]
+            top1 += hits[:, 0].tolist()
+            top5 += hits.any(axis=1).tolist()
+            scoring.advance(len(paths))
     cases = [f"{PurePath(str(path)).name} {label}" for path, label in images]
     return {"top1": Share(top1, cases), "top5": Share(top5, cases), "images": len(images)}

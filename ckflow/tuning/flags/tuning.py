@@ -64,9 +64,7 @@ class FlagTuner(ProblemSearch):
         if len(self.tuning.objectives) == 1:
             result = self._prune_winner(result)
             if result.winner is result.default and result.gain and result.gain.value >= LIKELY_GAIN:
-                result.notes.append(
-                    "Other flags looked better, but within the noise. Try a quieter machine, or --repetitions 30."
-                )
+                result.notes.append(f"Other flags looked better, but within the noise. {self.evaluator.more_rounds()}")
         if not self._is_checked:
             result.notes.append("Nothing checks the output, so flags such as -ffast-math were not tried.")
         return result

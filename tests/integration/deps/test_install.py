@@ -2,13 +2,16 @@ import functools
 import hashlib
 import http.server
 import io
+import platform
 import sys
 import tarfile
 import threading
 import urllib.request
+import zipfile
 
 import pytest
 
+from ckflow.deps import install
 from ckflow.nn.formats.tflite_export import tflite_bytes
 from ckflow.nn.mobilenets.generated import generate_graph
 from ckflow.util.workspace import BUNDLED
@@ -133,3 +136,40 @@ def test_the_imagenette_recipe_uses_the_validation_half(ckflow, workspace, site,
     )
     (env,) = ckflow("install imagenette --format json").json
     assert ckflow("show env --format json", env["name"]).json["facts"] == {"images": 2}
+
+
+def wheel(folder, name, code, requires=""):
+    tag = f"py3-none-manylinux_2_17_{platform.machine()}"
+    with zipfile.ZipFile(folder / f"{name}-1.5-{tag}.whl", "w") as archive:
+        archive.writestr(f"{name}.py", code)
+        archive.writestr(
+            f"{name}-1.5.dist-info/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: 1.5\n{requires}"
+        )
+        archive.writestr(f"{name}-1.5.dist-info/WHEEL", f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {tag}\n")
+        archive.writestr(f"{name}-1.5.dist-info/RECORD", "")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("needed", ["alone", "helper"])
+def test_pip_fetches_dependencies_only_if_needed_and_a_wheel_once(
+    ckflow, workspace, own_cache, tmp_path, monkeypatch, needed
+):
+    monkeypatch.setattr(install, "_newest", {})
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    wheel(tmp_path, "alone", "", "Requires-Dist: helper\n")
+    wheel(tmp_path, "helper", "")
+    recipes = {
+        "api": f"file: {needed}.py\ninstall: {{pip: [alone], try_alone: true}}",
+        "library": "file: alone.py\ninstall: {wheel: 'alone==1.*'}",
+        "other": "file: alone.py\ninstall: {wheel: 'alone==1.50.*'}",
+    }
+    for name, text in recipes.items():
+        write(workspace.root / f"packages/{name}/package.yaml", f"tags: [{name}]\n{text}")
+    ckflow("install api")
+    assert bool(list(own_cache.rglob("helper.py"))) == (needed == "helper")
+    if needed == "alone":
+        next(tmp_path.glob("alone-*.whl")).unlink()
+    ckflow("install library")
+    assert len(list(own_cache.rglob("helper.py"))) == (needed == "helper")
+    assert "cannot download" in ckflow("install other", code=1).err

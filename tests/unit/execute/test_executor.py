@@ -12,7 +12,7 @@ from ckflow.analysis.stats.summary import summarise
 from ckflow.execute import dispatcher
 from ckflow.execute.dispatcher import TargetSlot
 from ckflow.execute.executor import Batching, open_executor
-from ckflow.execute.progress import Progress
+from ckflow.execute.tally import Tally
 from ckflow.execute.targets import DispatchOptions
 from ckflow.reuse.resuming import ResumeIndex
 from ckflow.schema.method import Method
@@ -110,7 +110,7 @@ def measure(experiment):
     def call(sessions, requests, batching=None, patience_s=30, **options):
         slots = [TargetSlot(session, patience_s) for session in sessions]
         with open_executor(slots, requests, ResumeIndex(experiment), DispatchOptions(**options)) as executor:
-            results = list(executor.measure(requests, batching or Batching(), Progress([]), is_last=True))
+            results = list(executor.measure(requests, batching or Batching(), Tally([]), is_last=True))
         if error := executor.never_started():
             raise error
         results.sort(key=lambda result: result.place)

@@ -170,7 +170,7 @@ def test_a_far_too_wide_interval_gets_a_note_with_the_flag_that_narrows_it():
     assert precision_warnings(wide, Method(max_time=1), "time limit") == [
         "imprecise: ±48% after 6 runs, far from ±2%. Raise --max-time from 1."
     ]
-    assert "--repetitions 24" in precision_warnings(wide, Method(repetitions=6), "repetitions")[0]
+    assert "Raise --repetitions to 24" in precision_warnings(wide, Method(repetitions=6), "repetitions")[0]
     assert not precision_warnings(wide, Method(precision=20), "time limit")
 
 
