@@ -25,6 +25,14 @@ def factor_between(unit: str, wanted: str) -> float | None:
     return _PREFIXES[have[1]] / _PREFIXES[want[1]]
 
 
+def factors_to(unit: str) -> dict[str, float]:
+    """Every unit that can be converted to this one, with what turns a figure in it into one in this."""
+    parts = _UNIT.fullmatch(unit)
+    if not parts:
+        return {unit: 1}
+    return {prefix + parts[2]: size / _PREFIXES[parts[1]] for prefix, size in _PREFIXES.items()}
+
+
 def in_unit(measured: Characteristic, unit: str) -> Characteristic:
     """A figure in another unit. It stays as it is if it cannot be converted."""
     factor = factor_between(measured.unit, unit)

@@ -7,15 +7,15 @@ from typing import Any
 from ckflow.analysis.context import EDITS, clock_of, free_key
 from ckflow.analysis.entrants import Entrants
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
-from ckflow.analysis.history.series import commit_order
 from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.standings import usual_objectives
 from ckflow.analysis.stats.summary import TAILS, split_tail
+from ckflow.report.html.filter_data import filter_data, filter_units, types_by_text
 from ckflow.report.html.findings import tuning_data
 from ckflow.report.html.history import history_data
 from ckflow.report.html.ranking_data import RankingData, figures_data
 from ckflow.report.text.points import brief_choices
-from ckflow.schema.point import Point
+from ckflow.schema.point import Point, is_failed_suite
 from ckflow.schema.values import as_text, sort_key
 from ckflow.store.outputs import output_files
 from ckflow.tuning.results import TuneResult, stored_results
@@ -47,7 +47,8 @@ def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
     """All that the page shows of one program's points."""
     entrants = Entrants(whole.only(whole.points[-MOST_POINTS:]), origins.experiment)
     rows, ranking = entrants.rows, RankingData(entrants)
-    fields = _fields(rows, origins)
+    for_filter = filter_data(rows)
+    fields = _fields(rows, origins, [commit["hash"][:SHORT_COMMIT] for commit in for_filter["commits"]])
     varying = [field["key"] for field in fields if len(set(field["codes"])) > 1]
     metrics = _metrics(entrants)
     history = history_data(whole, rows, origins.experiment, [metric["key"] for metric in metrics])
@@ -65,7 +66,13 @@ def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
     lasting = rows.own_keys(key for key in rows.circumstances() if not history or key not in (COMMIT, *EDITS))
     telling = rows.own_keys(rows.telling)
     stages = [field["key"] for field in fields if field["kind"] == "stage"]
-    columns = dict.fromkeys([*telling, *choices, *rows.shown_details(), *stages])
+    experiment = next(field for field in fields if field["kind"] == "experiment")
+    labels = list(dict.fromkeys([*telling, *choices]))
+    if _alone_tells_apart(experiment, [field for field in fields if field["key"] in labels]):
+        labels.insert(0, experiment["key"])
+        if not history:
+            lasting.insert(0, experiment["key"])
+    columns = dict.fromkeys([experiment["key"], *telling, *choices, *rows.shown_details(), *stages])
     return {
         "name": rows.points[0].program,
         "total": len(whole.points),
@@ -76,13 +83,20 @@ def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
         "circumstances": rows.own_keys(rows.circumstances()),
         "colours": lasting,
         "problem": _problem_keys(entrants),
-        "labels": list(dict.fromkeys([*telling, *choices])),
+        "labels": labels,
         "columns": [key for key in columns if key in varying],
         "platforms": list(platforms),
         "history": history,
         "points": points,
+        **for_filter,
         **ranking.of_program(),
     }
+
+
+def _alone_tells_apart(field: dict[str, Any], others: Sequence[dict[str, Any]]) -> bool:
+    """Whether two points differ in a field, and agree in all the others."""
+    rows = set(zip(field["codes"], *(other["codes"] for other in others), strict=True))
+    return len({row[1:] for row in rows}) < len(rows)
 
 
 def _point_data(point: Point, rows: Rows, origins: Origins, metrics: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -91,6 +105,8 @@ def _point_data(point: Point, rows: Rows, origins: Origins, metrics: Sequence[di
     data["warnings"] = rows.warnings(point)
     if point.method.purpose in _STAGES:
         data["stage"] = point.method.purpose
+    if is_failed_suite(point):
+        data["isFailedSuite"] = True
     if point.uid in origins.defaults:
         data["isDefault"] = True
     if point.uid in origins.tune_results:
@@ -98,14 +114,13 @@ def _point_data(point: Point, rows: Rows, origins: Origins, metrics: Sequence[di
     return data
 
 
-def _fields(rows: Rows, origins: Origins) -> list[dict[str, Any]]:
+def _fields(rows: Rows, origins: Origins, commits: Sequence[str]) -> list[dict[str, Any]]:
     """Everything but figures that a point can be chosen by. A choice keeps a name that something else also has."""
     own: dict[str, list[str | None]] = {
         "experiment": [origins.experiment[point.uid] for point in rows.points],
         "status": [point.status for point in rows.points],
         "stage": [_STAGES.get(point.method.purpose) for point in rows.points],
     }
-    commits = [commit[:SHORT_COMMIT] for commit in commit_order([one for one in rows.points if one.source.commit])]
     fields = []
     for key, values in own.items():
         fields.append(_field(free_key(rows.own_key(key), rows.fact_keys()), key, values))
@@ -130,7 +145,14 @@ def _field(key: str, kind: str, values: Sequence[Any], order: Sequence[str] = ()
     distinct = {text: value for text, value in zip(texts, values, strict=True) if text is not None}
     ordered = list(order) or sorted(distinct, key=lambda text: sort_key(distinct[text]))
     places: dict[str | None, int] = {text: place for place, text in enumerate(ordered)}
-    return {"key": key, "kind": kind, "values": ordered, "codes": [places.get(text, -1) for text in texts]}
+    types = types_by_text(values)
+    return {
+        "key": key,
+        "kind": kind,
+        "values": ordered,
+        "types": [types[text] for text in ordered],
+        "codes": [places.get(text, -1) for text in texts],
+    }
 
 
 def _metrics(entrants: Entrants) -> list[dict[str, Any]]:
@@ -160,7 +182,9 @@ def _metrics(entrants: Entrants) -> list[dict[str, Any]]:
             {
                 "key": name,
                 "label": f"{name} (measured)" if name in rows.choices else name,
+                "column": rows.metric_key(name),
                 "unit": measured.unit,
+                "units": filter_units(rows, name),
                 "sign": signs[name],
                 "exact": measured.exact,
                 "isMain": name in main,

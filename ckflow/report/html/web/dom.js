@@ -58,6 +58,9 @@ export function shortened(text, length) {
   return `${text.slice(0, length - end - 1)}…${text.slice(-end)}`;
 }
 
+/** Text that may have been cut. Pointing at it then shows the whole. */
+export const cutText = (cut, whole) => element("span", cut === whole ? {} : { title: whole }, cut);
+
 export function groupBy(items, keyOf) {
   const groups = new Map();
   for (const item of items) {

@@ -1,106 +1,211 @@
 // Choosing points, by the filter's text and by the ticked values.
+// The text is an expression of --where, or a list of terms: comparisons such as opt=-O2 or <31ms, and words to find.
 
-import { figureOf, valueText, warningKind } from "./program.js";
+import { baselineJudge, leadText } from "./baseline.js";
+import {
+  comparisonHolds,
+  EXPRESSION_WORDS,
+  FilterError,
+  isNumeric,
+  namesIn,
+  readExpression,
+  spelledNumber,
+} from "./expression.js";
+import { figureOf, valueText } from "./program.js";
+import { isWholeText, searchFor, textPlace } from "./search.js";
 import { facetName } from "./state.js";
+import { codeHolds, expressionTest, figureValue, keyReader, namedCommit, unknownKeyError } from "./where.js";
 
-const TERM = /("[^"]*"|'[^']*'|[^\s<>=!]+)\s*(==|!=|<=|>=|=|<|>)\s*("[^"]*"|'[^']*'|\S*)|"[^"]*"|\S+/g;
-const COMPARISONS = {
-  "=": (own, wanted) => own === wanted,
-  "==": (own, wanted) => own === wanted,
-  "!=": (own, wanted) => own !== wanted,
-  "<": (own, wanted) => own < wanted,
-  "<=": (own, wanted) => own <= wanted,
-  ">": (own, wanted) => own > wanted,
-  ">=": (own, wanted) => own >= wanted,
-};
+const TERM_START = /^("[^"]*"|'[^']*'|[^\s<>=!]+)?(\s*)(==|!=|<=|>=|=|<|>)\s*/;
+const TERM_WORD = /^(?:"[^"]*"|'[^']*'|\S*)/;
+const QUANTITY = /^([-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?)\s*(\S*)$/i;
+const lastFilters = new WeakMap();
 
 const unquoted = (text) => text.replace(/^(["'])(.*)\1$/, "$2");
 
-export const isNumeric = (text) => /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(text);
-
-/** Two numbers to compare, from their texts. A float would round integers as long as a 64-bit checksum. */
-function numbers(...texts) {
-  return texts.map(texts.every((text) => /^-?\d+$/.test(text)) ? BigInt : Number);
-}
-
-/** A figure in full. Only the text of a long integer has more digits than its median. */
-const figureDigits = ({ text, median }) => (/^-?\d{16,}$/.test(text) ? text : String(median));
-
-/** The points that the state chooses. A term that cannot be read chooses none, and gives an error. */
+/** The points that the state chooses, and what the text was taken to mean. If it cannot be read, none and an error. */
 export function choosePoints(program, state) {
-  const tests = [];
+  const { chosen, error, meaning } = filterOf(program, state);
+  let points = chosen;
   for (const field of program.fields) {
     const ticked = state.getAll(facetName(field));
-    if (ticked.length) tests.push((point) => ticked.includes(valueText(field, field.codes[point.index])));
+    const isTicked = (code) => ticked.includes(valueText(field, code));
+    if (ticked.length) points = points.filter((point) => codeHolds(field, point, isTicked));
   }
-  for (const [term, key, operator, value] of (state.get("q") ?? "").matchAll(TERM)) {
-    if (term === "and") continue;
-    if (term === "or") return { points: [], error: "Every term must hold. For one value or another, tick both below." };
-    const test = key ? comparisonTest(program, unquoted(key), operator, value) : wordTest(program, unquoted(term));
-    if (typeof test === "string") return { points: [], error: test };
-    tests.push(test);
-  }
-  return { points: program.points.filter((point) => tests.every((test) => test(point))), error: "" };
+  return { points, error, meaning };
 }
 
-/** Those of the keys for versions, such as the commit, that the state chooses by. A word in hex is an id or a commit. */
+/** Those of the keys for versions, such as the commit, that the state chooses by. */
 export function chosenVersionKeys(program, state) {
-  const keys = program.fields.filter((field) => state.getAll(facetName(field)).length).map((field) => field.key);
-  const names = new Set();
-  for (const [term, key] of (state.get("q") ?? "").matchAll(TERM)) {
-    if (key) keys.push(unquoted(key));
-    else if (/^[0-9a-f]{7,}$/i.test(term)) {
-      names.add(program.points.some((point) => point.uid.startsWith(term.toLowerCase())) ? "uid" : "commit");
-    }
-  }
-  for (const key of keys) {
-    if (Object.hasOwn(program.versionKeys, key)) names.add(program.versionKeys[key]);
-  }
-  return names;
+  const ticked = program.fields.filter((field) => state.getAll(facetName(field)).length).map((field) => field.key);
+  const keys = [...ticked, ...filterOf(program, state).keys].filter((key) => Object.hasOwn(program.versionKeys, key));
+  return new Set(keys.map((key) => program.versionKeys[key]));
 }
 
-/** A test for a term such as top1>0.6, or else a message. A choice comes before a metric of its name. */
-function comparisonTest(program, key, operator, typed) {
+/** What the text chooses. Each part of the page asks, so the last answer is kept. */
+function filterOf(program, state) {
+  const asked = JSON.stringify(["q", "metric", "baseline", "pool", "per"].map((name) => state.getAll(name)));
+  if (lastFilters.get(program)?.asked === asked) return lastFilters.get(program);
+  const filter = { asked, chosen: [], keys: [], meaning: "", error: "" };
+  try {
+    const tests = testsOfText(program, state, (state.get("q") ?? "").trim());
+    filter.chosen = program.points.filter((point) => tests.every(({ test }) => test(point)));
+    filter.keys = tests.flatMap(({ keys }) => keys);
+    filter.meaning = tests.flatMap(({ meaning }) => meaning || []).join(", and ");
+  } catch (error) {
+    if (!(error instanceof FilterError)) throw error;
+    filter.error = error.message;
+  }
+  lastFilters.set(program, filter);
+  return filter;
+}
+
+/** Each test is { test, keys, meaning }. */
+function testsOfText(program, state, text) {
+  if (!text) return [];
+  const search = (words) => searchFor(program, words, () => baselinePlaces(program, state));
+  const terms = readTerms(program, text);
+  const tree = readExpression(text);
+  const isPlain = !terms.some(({ key, sign }) => sign && (!key || hasKey(program, key)));
+  if (isPlain && (terms.length > 1 || tree?.parts.length) && isWholeText(program, text)) return [search(text)];
+  if (tree && isMeantAsExpression(program, tree, terms)) return [expressionTest(program, tree)];
+  try {
+    if (terms.some(isPartOfExpression)) throw expressionError(program, tree, terms);
+    const meant = terms.filter(({ word }) => word !== "and");
+    return meant.map((term) => (term.sign ? comparisonTest(program, state, term) : wordTest(search, term.word)));
+  } catch (error) {
+    // A part of a commit's subject may have a word such as "in", and a compiler's flag may have an =.
+    const found = error instanceof FilterError && search(text);
+    if (found) return [found];
+    throw error;
+  }
+}
+
+const hasKey = (program, key) => Boolean(keyReader(program, key) ?? program.metric(key));
+
+/** Each term is { word } or { key, sign, value }. The key is empty in a term such as <31ms. */
+function readTerms(program, text) {
+  const terms = [];
+  let rest = text;
+  while (rest) {
+    const [start, typedKey = "", gap, sign] = rest.match(TERM_START) ?? [];
+    const key = unquoted(typedKey);
+    const after = rest.slice(start?.length);
+    const value = after.slice(0, valueLength(program, key, after));
+    // In "int8 <31ms", the first word is no key.
+    const isWord = !sign || (gap && !hasKey(program, key) && QUANTITY.exec(value)?.[2]);
+    const [word] = rest.match(TERM_WORD);
+    terms.push(isWord ? { word } : { key, sign, value });
+    rest = (isWord ? rest.slice(word.length) : after.slice(value.length)).trimStart();
+  }
+  return terms;
+}
+
+/** A value ends at a space, unless it goes on as one of the field's values does, or with a unit. */
+function valueLength(program, key, text) {
+  const [word] = text.match(TERM_WORD);
   const field = program.fieldsByKey.get(key);
-  const metric = program.metric(key);
-  const wanted = unquoted(typed);
-  const holds = COMPARISONS[operator];
-  const isOrder = /[<>]/.test(operator);
-  if (key === "uid" && !isOrder) return (point) => holds(point.uid.slice(0, wanted.length), wanted);
-  if (!field && !metric) {
-    const known = [...program.varying, ...program.metrics.filter((one) => one.isMain)].map((one) => one.key);
-    return `These points have no “${key}”. Try: ${known.join(", ")}.`;
+  if (field) {
+    const begun = field.values.filter((value) => `${text} `.startsWith(`${value} `));
+    return Math.max(word.length, ...begun.map((value) => value.length));
   }
-  if (!typed) return `Give a value after ${key}${operator}`;
-  if ((isOrder || !field) && !isNumeric(wanted)) return `${key}${operator} needs a number, and “${wanted}” is not one.`;
-  // As in --where, what a point lacks is unequal to every value, and neither more nor less.
-  const ifLacking = operator === "!=";
-  if (!field) {
-    return (point) => {
-      const figure = figureOf(point, metric);
-      return figure ? holds(...numbers(figureDigits(figure), wanted)) : ifLacking;
-    };
-  }
-  const matching = field.values.map((value) => {
-    if (isNumeric(value) && isNumeric(wanted)) return holds(...numbers(value, wanted));
-    return !isOrder && holds(value, wanted);
-  });
-  return (point) => matching[field.codes[point.index]] ?? ifLacking;
+  const [withUnit, unit] = text.match(/^\S+\s+(\S+)/) ?? [];
+  const hasUnit = isNumeric(word) && program.metrics.some(({ units }) => Object.hasOwn(units, unit));
+  return (hasUnit ? withUnit : word).length;
 }
 
-/** A number matches a whole value. Other text matches within a value or a warning's kind, or starts an id. */
-function wordTest(program, typed) {
-  const word = typed.toLowerCase();
-  const matches = (text) => {
-    if (isNumeric(word)) return isNumeric(text) && COMPARISONS["="](...numbers(text, word));
-    return text.toLowerCase().includes(word);
+/** Python would read the value in runtime!=litert as the key of that name, and the % in "a>6% b<3" as a remainder. */
+function isMeantAsExpression(program, tree, terms) {
+  const names = namesIn(tree);
+  if (!names.length || !names.every((name) => keyReader(program, name))) return false;
+  if (tree.kind === "name") return program.fieldsByKey.get(tree.name)?.types[0] === "bool";
+  return !terms.some((term) => hasBareText(program, term) || /^[\d.]+%$/.test(term.value));
+}
+
+function hasBareText(program, { key, value }) {
+  const field = program.fieldsByKey.get(key);
+  return field?.types[field.values.indexOf(value)] === "text" && !isNumeric(value);
+}
+
+function isPartOfExpression({ word, key, value }) {
+  if (word) return (word !== "and" && EXPRESSION_WORDS.includes(word)) || /^[-+*/%&|^()[\],]+$/.test(word);
+  return key.startsWith("(") || /^(min|max|abs)?[([]/.test(value);
+}
+
+function expressionError(program, tree, terms) {
+  const unknown = tree && namesIn(tree).find((name) => !keyReader(program, name));
+  const isValue = unknown && program.fields.some(({ values }) => values.includes(unknown));
+  if (isValue || (tree && terms.some((term) => hasBareText(program, term)))) {
+    return new FilterError("In an expression, text needs quotes, as in opt == '-O2'.");
+  }
+  if (unknown) return unknownKeyError(program, unknown);
+  return new FilterError(
+    "Cannot read this expression. Write it as in Python, without units: size >= 8 or opt == '-O2'",
+  );
+}
+
+function wordTest(search, word) {
+  const found = search(unquoted(word));
+  if (!found) throw new FilterError(`No point has “${unquoted(word)}”.`);
+  return found;
+}
+
+/** The table's column of verdicts, if there is a baseline. */
+function baselinePlaces(program, state) {
+  const baseline = program.byUid.get(state.get("baseline"));
+  const judge = baselineJudge({ program, state, baseline, metric: program.shownMetric(state, program.points) });
+  if (!judge) return [];
+  const textsOf = (point) => [judge(point)].filter(Boolean).map(leadText);
+  return [textPlace(program, "the verdict against the baseline", textsOf)];
+}
+
+/** A test for a term such as opt=-O2. A choice comes before a metric of its name. */
+function comparisonTest(program, state, { key, sign: typedSign, value }) {
+  if (key && !hasKey(program, key)) throw unknownKeyError(program, key);
+  if (!value) throw new FilterError(`Give a value after ${key}${typedSign}`);
+  const sign = typedSign === "=" ? "==" : typedSign;
+  const wanted = unquoted(value);
+  const isOrder = /[<>]/.test(sign);
+  const own = program.ownNames.get(key);
+  const field = program.fieldsByKey.get(key);
+  if (!own && !field) return figureTest(program, state, key, sign, wanted);
+  if (isOrder && !isNumeric(wanted)) throw new FilterError(`${key}${sign} needs a number, and “${wanted}” is not one.`);
+  if (own) {
+    if (isOrder) throw new FilterError(`${key} is text. Use = or !=, or put the value in quotes.`);
+    const { hash: start = wanted, meaning } = own === "commit" ? namedCommit(program, wanted) : {};
+    const read = keyReader(program, key);
+    return { test: (point) => Boolean(read(point)?.startsWith(start)) === (sign === "=="), keys: [key], meaning };
+  }
+  const matching = field.values.map((text) => {
+    if (isNumeric(text) && isNumeric(wanted)) return comparisonHolds(sign, text, spelledNumber(wanted));
+    return !isOrder && comparisonHolds(sign, text, wanted);
+  });
+  const isUnknown = !isOrder && !matching.includes(sign === "==");
+  return {
+    // As in --where, what a point lacks is unequal to every value, and neither more nor less.
+    test: (point) => codeHolds(field, point, (code) => matching[code] ?? sign === "!="),
+    keys: [key],
+    meaning: isUnknown ? `${key} ${typedSign} “${wanted}”, a value that no point has` : "",
   };
-  const fields = program.fields.filter((field) => field.kind !== "fact" || program.columns.includes(field.key));
-  const columns = fields.map((field) => ({ codes: field.codes, matching: field.values.map(matches) }));
-  const commits = word.length >= 7 ? program.fieldsByKey.get("commit") : undefined;
-  return (point) =>
-    columns.some(({ codes, matching }) => matching[codes[point.index]]) ||
-    point.warnings.some((warning) => matches(warningKind(warning))) ||
-    (word.length >= 8 && point.uid.startsWith(word)) ||
-    commits?.values[commits.codes[point.index]]?.startsWith(word.slice(0, 8));
+}
+
+/** A test for a term such as top1>0.6 or <31ms. Without a key, the shown metric comes first among those of the unit. */
+function figureTest(program, state, key, sign, wanted) {
+  const [, number, unit] = wanted.match(QUANTITY) ?? [];
+  if (!number) throw new FilterError(`${key}${sign} needs a number, and “${wanted}” is not one.`);
+  const named = program.metric(key) ?? program.metrics.find(({ column }) => column === key);
+  const candidates = key ? [named] : [program.shownMetric(state, program.points), ...program.metrics];
+  const metric = candidates.find((one) => one && (!unit || Object.hasOwn(one.units, unit)));
+  if (!metric && !key) throw new FilterError(`No metric can be given as “${wanted}”.`);
+  if (!metric) throw new FilterError(`${key} ${named.unit ? `is in ${named.unit}` : "has no unit"}, not “${unit}”.`);
+
+  const factor = unit ? metric.units[unit] : 1;
+  // Rounding makes 57% the very same as 0.57.
+  const limit = factor === 1 ? spelledNumber(number) : Number((number * factor).toPrecision(15));
+  const test = (point) => {
+    const figure = figureOf(point, metric);
+    const isInOtherUnit = unit && figure?.unit !== undefined;
+    return figure && !isInOtherUnit ? comparisonHolds(sign, figureValue(figure), limit) : sign === "!=";
+  };
+  return { test, keys: [], meaning: `${metric.label} ${sign} ${limit} ${metric.unit}`.trim() };
 }

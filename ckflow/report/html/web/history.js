@@ -2,6 +2,7 @@
 
 import { counted, element, groupBy, numberText, simpleTable } from "./dom.js";
 import { factorWords, isSpeed } from "./factors.js";
+import { chosenVersionKeys } from "./filter.js";
 import { seriesStyle } from "./plot.js";
 import { percentText } from "./plots.js";
 import { historyOfRecord } from "./record.js";
@@ -29,7 +30,7 @@ function findHistory({ program, points, metric, state }) {
   const record = (isFiltered && experiments.find(holdsAll)) || whole;
 
   // A point that is too old to be in the page cannot be filtered, so it goes with its series.
-  const choosesCommits = state.has("is.commit") || (state.get("q") ?? "").includes("commit");
+  const choosesCommits = chosenVersionKeys(program, state).has("commit");
   const chosenGroups = new Set(record.groups.filter((group) => group.dots.some(([, uid]) => uids.has(uid))));
   const isChosen = (uid, group) => (uid ? uids.has(uid) : !choosesCommits && (!isFiltered || chosenGroups.has(group)));
   const found = historyOfRecord(record, isChosen, state.has("metric") ? metric?.key : undefined);

@@ -1,41 +1,67 @@
 // The time in each layer of a network.
 
 import { element, fill, numberText, selector, simpleTable } from "./dom.js";
-import { shortUid } from "./program.js";
+import { cutLabels } from "./labels.js";
+import { figureOf, figureText, shortUid } from "./program.js";
 import { changeState } from "./state.js";
+
+const MOST_POINT_NAME_LENGTH = 90;
+const WHY_LAYERS_DIFFER =
+  "The sum can be more or less than that, because it comes from a separate run. That run times each layer alone, " +
+  "has hardly warmed up, and leaves out the gaps between layers.";
+const WHY_OPENCL_LAYERS_DIFFER =
+  "On PoCL it also wakes the threads for each layer, while the timed runs usually merge all layers into one launch.";
 
 const totalMs = (point) => point.layers.reduce((sum, [, ms]) => sum + ms, 0);
 
-export function layersTable(point) {
+/** The layers' total beside the point's own time, why the two differ, and the table. */
+export function layersOf(program, point) {
   const total = totalMs(point);
   const longest = Math.max(...point.layers.map(([, ms]) => ms));
+  const share = (ms) => `${((100 * ms) / (total || 1)).toFixed(1)}%`;
   const rows = point.layers.map(([name, ms]) => {
-    const bar = element("i", { class: "bar" });
+    const isSlowest = ms > 0 && ms === longest;
+    const bar = element("i", { class: isSlowest ? "bar slowest" : "bar" });
     bar.style.width = `${(100 * ms) / (longest || 1)}%`;
-    return [name, numberText(ms), `${((100 * ms) / (total || 1)).toFixed(1)}%`, bar];
+    const tag = isSlowest && element("span", { class: "tag warning" }, "slowest");
+    return [[name, tag && " ", tag], numberText(ms), share(ms), bar];
   });
-  rows.push(["Total", numberText(total), "100%", ""]);
-  return element("div", { class: "layers" }, simpleTable(["layer", "ms", "share", ""], rows));
+  rows.push(["Sum of the layers", numberText(total), "100%", ""]);
+
+  const [slowest] = point.layers.find(([, ms]) => ms === longest);
+  const time = program.metrics.find((metric) => metric.isMain && metric.units.ms && figureOf(point, metric));
+  const sentences = [`The layers add up to ${numberText(total)} ms.`];
+  if (time) sentences.push(`The point's ${time.label} is ${figureText(point, time)}.`, WHY_LAYERS_DIFFER);
+  if (time && program.platforms[point.platform].some(([name]) => name === "OpenCL")) {
+    sentences.push(WHY_OPENCL_LAYERS_DIFFER);
+  }
+  return element(
+    "div",
+    { class: "layers" },
+    longest > 0 && element("strong", {}, `The slowest layer is “${slowest}”, with ${share(longest)} of the sum.`),
+    element("p", {}, sentences.join(" ")),
+    simpleTable(["layer", "ms", "share", ""], rows),
+  );
 }
 
 export function layersCard({ program, points, state }) {
   const profiled = points.filter((point) => point.layers && point.status === "ok");
   if (!profiled.length) return null;
   const chosen = profiled.find((point) => point.uid === state.get("layers")) ?? profiled[0];
-  const names = profiled.map((point) => [
-    point.uid,
-    `${numberText(totalMs(point))} ms: ${program.label(point) || shortUid(point)}`,
-  ]);
-  const body = element("div", {}, layersTable(chosen));
+  const labels = cutLabels(
+    profiled.map((point) => program.label(point)),
+    MOST_POINT_NAME_LENGTH,
+  );
+  const names = profiled.map((point, place) => [point.uid, `${shortUid(point)}  ${labels[place]}`]);
+  const body = element("div", {}, layersOf(program, chosen));
   const choose = (uid) => {
-    fill(body, layersTable(program.byUid.get(uid)));
+    fill(body, layersOf(program, program.byUid.get(uid)));
     changeState({ layers: uid }, { replace: true });
   };
   return element(
     "section",
     { id: "layers", class: "card wide" },
     element("h2", {}, "Time in each layer"),
-    element("p", {}, "Time on the device, without the gaps between layers."),
     selector("Point", names, chosen.uid, choose),
     body,
   );

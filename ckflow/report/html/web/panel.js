@@ -2,7 +2,7 @@
 
 import { baselineButton } from "./baseline.js";
 import { byId, counted, element, factList, fill, groupBy, simpleTable } from "./dom.js";
-import { layersTable } from "./layers.js";
+import { layersOf } from "./layers.js";
 import { figureOf, figureText, MOST_SHOWN_RUNS, shortUid, valueText } from "./program.js";
 import { changeState } from "./state.js";
 
@@ -10,8 +10,15 @@ export function startPanel() {
   const panel = byId("panel");
   const close = () => changeState({ point: "" }, { replace: true });
   panel.addEventListener("cancel", close);
-  // A click on the backdrop has the dialog itself as its target.
-  panel.addEventListener("click", ({ target }) => (target === panel || target.id === "close") && close());
+  // A drag that selects text and ends outside is a click on the dialog too, and so is one on its scroll bar.
+  const isOnBackdrop = ({ target, clientX }) => target === panel && clientX < panel.getBoundingClientRect().left;
+  let beganOnBackdrop = false;
+  panel.addEventListener("pointerdown", (event) => {
+    beganOnBackdrop = isOnBackdrop(event);
+  });
+  panel.addEventListener("click", (event) => {
+    if (event.target.id === "close" || (beganOnBackdrop && isOnBackdrop(event))) close();
+  });
 }
 
 export function showPanel(program, point) {
@@ -45,6 +52,7 @@ export function showPanel(program, point) {
       element("button", { id: "close", type: "button" }, "Close"),
     ),
     element("p", {}, program.name, point.created && `, measured ${point.created.slice(0, 19).replace("T", " ")}`),
+    program.commitOf(point)?.subject && element("p", {}, `Commit: ${program.commitOf(point).subject}`),
     point.status === "ok" && element("p", {}, baselineButton(point)),
     part("Why it failed", point.status !== "ok" && failure),
     part("Decision", point.decision && element("p", {}, `${point.decision.title}. ${point.decision.text}`)),
@@ -73,7 +81,7 @@ export function showPanel(program, point) {
       "Circumstances",
       facts((kind) => kind !== "choice"),
     ),
-    part("Layers", point.layers && layersTable(point)),
+    part("Layers", point.layers && layersOf(program, point)),
     part(
       "Other figures",
       figures((isMain) => !isMain),

@@ -2,7 +2,7 @@
 
 import { curveSets, numericAxis } from "./curves.js";
 import { counted, groupBy, numberText } from "./dom.js";
-import { isNumeric } from "./filter.js";
+import { isNumeric } from "./expression.js";
 import { MOST_INTERVALS, seriesStyle } from "./plot.js";
 import { figureOf, MOST_SHOWN_RUNS, shortUid, valueText } from "./program.js";
 import { frontOf } from "./ranking.js";

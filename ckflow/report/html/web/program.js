@@ -24,9 +24,19 @@ export function valueText(field, code) {
   return code < 0 ? "(none)" : field.values[code] || "(empty)";
 }
 
+/** The tags of a point's row. */
+export function notesOf(point, isOutdated) {
+  const notes = point.status === "ok" ? [] : [point.status];
+  if (point.replaced || isOutdated) notes.push("replaced");
+  if (point.isDefault) notes.push("default");
+  if (point.decision) notes.push("tune's choice");
+  return [...notes, ...new Set(point.warnings.map(warningKind))];
+}
+
 export class Program {
   constructor(data) {
     Object.assign(this, data);
+    this.ownNames = new Map(data.ownNames);
     this.fieldsByKey = new Map(this.fields.map((field) => [field.key, field]));
     this.varying = this.fields.filter((field) => field.codes.some((code) => code !== field.codes[0]));
     this.byUid = new Map(this.points.map((point) => [point.uid, point]));
@@ -45,6 +55,22 @@ export class Program {
 
   metric(key) {
     return this.metrics.find((metric) => metric.key === key);
+  }
+
+  /** The metric that the state names, or else the first with a direction that a point has, as `best` takes it. */
+  shownMetric(state, points) {
+    const isRanked = (metric) => metric.isMain && metric.sign && points.some((point) => point.figures.has(metric.key));
+    return this.metric(state.get("metric")) ?? this.metrics.find(isRanked) ?? this.metrics[0];
+  }
+
+  /** The key of the id, the commit or the like. It is not that name where a choice has taken it. */
+  keyOf(name) {
+    return [...this.ownNames].find(([, own]) => own === name)?.[0];
+  }
+
+  /** A point's commit as { hash, subject }, if it has one. */
+  commitOf(point) {
+    return this.commits[this.fieldsByKey.get(this.keyOf("commit"))?.codes[point.index]];
   }
 
   fieldsOf(keys) {

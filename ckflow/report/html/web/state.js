@@ -13,8 +13,15 @@ export function changeState(changes, { replace = false } = {}) {
   }
   const address = `#${state}`;
   if (address === (location.hash || "#")) return;
-  if (replace) history.replaceState(null, "", address);
-  else history.pushState(null, "", address);
+  if (replace) {
+    history.replaceState(null, "", address);
+  } else {
+    // Back must not open again a point that this change closes.
+    const left = readState();
+    left.delete("point");
+    if (readState().has("point")) history.replaceState(null, "", `#${left}`);
+    history.pushState(null, "", address);
+  }
   dispatchEvent(new Event("statechange"));
 }
 
@@ -23,8 +30,9 @@ export function resetState(kept) {
   changeState({ ...cleared, ...kept });
 }
 
+/** A look at a point is no step in the history, so Back always undoes a choice. */
 export function openPoint(point) {
-  changeState({ point: point.uid });
+  changeState({ point: point.uid }, { replace: true });
 }
 
 /** The name under which the chosen values of a field are kept. */

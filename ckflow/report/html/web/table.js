@@ -1,42 +1,42 @@
 // The table of the chosen points.
 
 import { baselineJudge, leadText } from "./baseline.js";
-import { byId, element, fill } from "./dom.js";
-import { isNumeric } from "./filter.js";
-import { figureOf, figureText, shortUid, warningKind } from "./program.js";
+import { byId, cutText, element, fill } from "./dom.js";
+import { isNumeric } from "./expression.js";
+import { cutLabels } from "./labels.js";
+import { figureOf, figureText, notesOf, shortUid } from "./program.js";
 import { outdatedPoints } from "./ranking.js";
 import { changeState, openPoint } from "./state.js";
 
 const PAGE_ROWS = 50;
+const MOST_CELL_LENGTH = 70;
 /** With more columns of choices than this, the figures come first, so that they stay in view. */
 const MOST_BEFORE_FIGURES = 5;
 
-function notesOf(point, outdated) {
-  const notes = point.status === "ok" ? [] : [point.status];
-  if (point.replaced || outdated.has(point)) notes.push("replaced");
-  if (point.isDefault) notes.push("default");
-  if (point.decision) notes.push("tune's choice");
-  return [...notes, ...new Set(point.warnings.map(warningKind))];
-}
-
 function noteTags(point, outdated) {
-  return notesOf(point, outdated).map((note) => {
+  return notesOf(point, outdated.has(point)).map((note) => {
     let kind = ["default", "tune's choice"].includes(note) ? "chosen" : "warning";
     if (note === point.status) kind = "failed";
     return element("span", { class: `tag ${kind}` }, note);
   });
 }
 
-/** Each column has an id, a heading, a point's cell, and the value to sort a point by. */
-function columnsOf(view) {
-  const { program, metric: chosen } = view;
-  const fields = program.fieldsOf(program.columns).map(({ key, values, codes }) => ({
+function fieldColumn(field) {
+  const { key, values, codes } = field;
+  field.cells ??= cutLabels(values, MOST_CELL_LENGTH);
+  return {
     id: `field.${key}`,
     heading: key,
     kind: values.every(isNumeric) ? "number" : "text",
-    cell: (point) => element("span", {}, values[codes[point.index]]),
+    cell: (point) => cutText(field.cells[codes[point.index]], values[codes[point.index]]),
     order: (point) => (codes[point.index] < 0 ? undefined : codes[point.index]),
-  }));
+  };
+}
+
+/** Each column has an id, a heading, a point's cell, and the value to sort a point by. */
+function columnsOf(view) {
+  const { program, metric: chosen } = view;
+  const fields = program.fieldsOf(program.columns).map(fieldColumn);
   const figures = program.metrics
     .filter((metric) => metric.isMain || metric === chosen)
     .map((metric) => ({
@@ -72,7 +72,7 @@ function columnsOf(view) {
     heading: "notes",
     kind: "notes",
     cell: (point) => noteTags(point, outdated),
-    order: (point) => notesOf(point, outdated).join() || undefined,
+    order: (point) => notesOf(point, outdated.has(point)).join() || undefined,
   };
   return fields.length > MOST_BEFORE_FIGURES
     ? [uid, ...figures, notes, ...fields]
@@ -140,5 +140,10 @@ function rowOf(point, columns) {
   const cells = columns.map((column) =>
     element("td", { class: column.kind, "data-heading": column.heading }, column.cell(point)),
   );
-  return element("tr", { "data-uid": point.uid, onclick: () => openPoint(point) }, cells);
+  const onclick = ({ currentTarget, target }) => {
+    // Dragging over a row's text, to copy it, also ends in a click.
+    const isSelecting = !getSelection().isCollapsed && currentTarget.contains(getSelection().focusNode);
+    if (target.closest("button") || !isSelecting) openPoint(point);
+  };
+  return element("tr", { "data-uid": point.uid, onclick }, cells);
 }

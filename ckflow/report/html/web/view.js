@@ -5,8 +5,8 @@ import { choosePoints } from "./filter.js";
 export const COLOURS = 8;
 
 export function makeView(program, state) {
-  const { points, error } = choosePoints(program, state);
-  const metric = program.metric(state.get("metric")) ?? usualMetric(program, points);
+  const { points, error, meaning } = choosePoints(program, state);
+  const metric = program.shownMetric(state, points);
   const baseline = program.byUid.get(state.get("baseline"));
   const per = [...new Set([...program.circumstances, ...program.problem, ...state.getAll("per")])];
   const colourKeys = state.get("colour") ? [state.get("colour")] : usualColourKeys(program);
@@ -17,13 +17,7 @@ export function makeView(program, state) {
     for (const point of group) seriesOf[point.index] = seriesNames.length;
     seriesNames.push(program.groupName(group[0], colourKeys));
   }
-  return { program, state, points, error, metric, baseline, per, seriesNames, seriesOf };
-}
-
-/** The first metric with a direction that a chosen point has, as `best` takes it. */
-function usualMetric(program, points) {
-  const isRanked = (metric) => metric.isMain && metric.sign && points.some((point) => point.figures.has(metric.key));
-  return program.metrics.find(isRanked) ?? program.metrics[0];
+  return { program, state, points, error, meaning, metric, baseline, per, seriesNames, seriesOf };
 }
 
 /** Circumstances such as the library or, if those are all alike, a part of the problem that colours can tell apart. */
