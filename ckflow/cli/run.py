@@ -1,5 +1,6 @@
 """`run` and `compile`."""
 
+import gc
 from typing import Any
 
 import click
@@ -30,6 +31,9 @@ def run(dry_run: bool, yes: bool, form: str, **given: Any) -> int:
     from ckflow.util.notices import count
     from ckflow.util.workspace import Workspace
 
+    # Collecting these modules at exit would take a seventh of a short run. Hooks load later, so theirs still close.
+    if not gc.get_freeze_count():
+        gc.freeze()
     workspace, request = Workspace.find(), options.make_request(**given)
     if dry_run:
         program, rows = list_configurations(workspace, request)
