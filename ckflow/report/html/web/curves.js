@@ -6,6 +6,7 @@ import { figureOf } from "./program.js";
 
 /** More cannot be followed by eye. Each colour then gets one curve, through its best points. */
 const MOST_CURVES = 24;
+const FIRST_GROUPED = 700;
 const MOST_TICKS = 12;
 
 /** The axis for some values of a numeric choice, and the place on it of each value's code. Code -1 is for no value. */
@@ -38,7 +39,10 @@ export function curveSets(view, field, places, charted) {
     return text;
   };
   const spansValues = (points) => points.some((point) => codeOf(point) !== codeOf(points[0]));
-  let curves = [...groupBy(sound, likeness).values()].filter(spansValues);
+  const curvesOf = (points) => [...groupBy(points, likeness).values()].filter(spansValues);
+  // The first few hundred points often show that there are too many curves, and grouping thousands is slow.
+  let curves = curvesOf(sound.slice(0, FIRST_GROUPED));
+  if (curves.length <= MOST_CURVES) curves = curvesOf(sound);
   let caption = `A line joins the points that differ only in ${field.key}.`;
   if (curves.length > MOST_CURVES) {
     const standing = sound.filter((point) => !point.outdated);

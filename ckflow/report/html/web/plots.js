@@ -66,10 +66,11 @@ export function tradeOffPlots(view) {
   const { other, points, groups } = found;
   const fronts = groups.map((group) => frontOf(group, metric, other));
   const onFront = new Set(fronts.flat());
-  const sets = seriesSets(view, points, (point) => ({
-    ...dotOf(point, figureOf(point, metric), figureOf(point, other)),
-    keepsBars: onFront.has(point),
-  }));
+  const sets = seriesSets(view, points, (point) => {
+    const dot = dotOf(point, figureOf(point, metric), figureOf(point, other));
+    dot.keepsBars = onFront.has(point);
+    return dot;
+  });
   for (const [number, group] of groups.entries()) {
     const dots = fronts[number].map((point) => ({
       x: figureOf(point, metric).median,
