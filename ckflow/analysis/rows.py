@@ -8,7 +8,7 @@ import msgspec
 
 from ckflow.analysis.context import Contexts, clock_of, free_key
 from ckflow.analysis.history.commits import COMMIT, with_full_commits
-from ckflow.analysis.stats.scores import score_interval
+from ckflow.analysis.stats.scores import FEWEST_CASES, score_interval, score_of
 from ckflow.analysis.stats.summary import CONFIDENCE, TAILS, split_tail, tail_of, too_few_values
 from ckflow.analysis.suspects import like_rejected, sometimes_wrong, suspects
 from ckflow.analysis.units import in_unit, units_of
@@ -76,6 +76,8 @@ class Rows:
         self._metric_of = {self.metric_key(name): name for name in self.with_tails}
         # A program's word may repeat a choice, such as the precision that it used.
         repeated = self._chosen.intersection(said)
+        #: Where such a word is to be shown, it stands in for the choice in the points that lack that.
+        self._outcomes = repeated.intersection(_union(point.details.shown() for point in points)) if repeated else set()
         own = [*_OWN, *self.context_keys, *(name for name in self.facts if name not in repeated)]
         self._own_of = {self.own_key(name): name for name in own}
         self._statistic_of = {
@@ -185,6 +187,8 @@ class Rows:
 
     def getter(self, key: str) -> Callable[[Point], Any]:
         """A metric's value is its median, and only a point that is ok has one."""
+        if key in self._outcomes:
+            return lambda point: point.choices.get(key, point.details.words().get(key))
         if key in self._chosen:
             return lambda point: point.choices.get(key)
         if metric := self.metric_in(key):
@@ -243,6 +247,29 @@ class Rows:
         return groups
 
     def main_metrics(self) -> list[str]:
+        """The metrics to show and to judge by, unless others are asked for."""
+        thin = self.thin_scores()
+        listed = self._listed_metrics()
+        return [name for name in listed if name not in thin] or listed
+
+    def thin_scores(self) -> list[str]:
+        """The listed scores that no point has from enough cases to mean something."""
+        thin = []
+        for name in self._listed_metrics():
+            if self.metrics[name].exact:
+                scores = [score_of(point, name) for point in self.points if name in point.characteristics]
+                if all(score and score.cases < FEWEST_CASES for score in scores):
+                    thin.append(name)
+        return thin
+
+    def is_setting(self, metric: str) -> bool:
+        """Whether a metric has no direction and never differs between runs, as a setting in a result file does."""
+        if self.with_tails[metric].better:
+            return False
+        figures = [point.characteristics.get(metric) for point in self.points]
+        return all(min(measured.samples) == max(measured.samples) for measured in figures if measured)
+
+    def _listed_metrics(self) -> list[str]:
         listed = _union(
             point.characteristics if point.method.main is None else point.method.main
             for point in self.points

@@ -1,7 +1,8 @@
 """Printing results to stdout."""
 
+import functools
+import os
 import shutil
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -9,8 +10,10 @@ import click
 import msgspec
 
 from ckflow.analysis.rows import Rows
-from ckflow.report.text.points import data_table, points_table
-from ckflow.report.text.table import FORMATS, WIDTH, Table, as_plain
+from ckflow.report.text.overview import overview_tables
+from ckflow.report.text.points import data_table
+from ckflow.report.text.table import Table, as_csv, as_json, as_markdown
+from ckflow.report.text.terminal import WIDTH, as_plain
 from ckflow.schema.point import Point
 from ckflow.store.points import encode_points
 
@@ -18,12 +21,18 @@ if TYPE_CHECKING:
     from ckflow.report.text.rankings import Ranking  # brings NumPy, which is slow to import
 
 
+_FOR_FILES = {"json": as_json, "csv": as_csv, "markdown": as_markdown}
+
+
 def print_table(table: Table, form: str) -> None:
     """Print a table in the format that --format names."""
-    if form == "table":
-        click.echo(as_plain(table, shutil.get_terminal_size().columns if sys.stdout.isatty() else WIDTH))
-    else:
-        click.echo(FORMATS[form](table))
+    if form in _FOR_FILES:
+        click.echo(_FOR_FILES[form](table))
+        return
+    width = shutil.get_terminal_size((WIDTH, 0)).columns
+    # click takes styles out of what goes to no terminal.
+    emphasise = str if os.environ.get("NO_COLOR") else functools.partial(click.style, bold=True)
+    click.echo(as_plain(table, width, emphasise))
 
 
 def print_tables(tables: Sequence[Table], form: str, whole: Any) -> None:
@@ -38,14 +47,24 @@ def print_tables(tables: Sequence[Table], form: str, whole: Any) -> None:
 
 
 def print_points(
-    rows: Rows, form: str, title: str = "", columns: Sequence[str] = (), usual: Sequence[str] = ()
+    rows: Rows,
+    form: str,
+    title: str = "",
+    columns: Sequence[str] = (),
+    usual: Sequence[str] = (),
+    *,
+    whole: Rows | None = None,
+    ending: str = "",
 ) -> None:
-    """`usual` is an experiment file's columns, which are for people."""
+    """`usual` is an experiment file's columns, which are for people. `whole` is what a filter chose the rows from."""
     if form == "json":
         click.echo(encode_points(rows.points))
+    elif form == "csv":
+        print_table(data_table(rows, columns), form)
     else:
-        shown = columns or [key for key in usual if key in rows]
-        print_table(data_table(rows, columns) if form == "csv" else points_table(rows, title, shown), form)
+        tables = overview_tables(whole or rows, rows, title, columns or [key for key in usual if key in rows])
+        tables[-1].ending = ending
+        print_tables(tables, form, None)
 
 
 def print_ranking(

@@ -1,6 +1,7 @@
 """`run` and `compile`."""
 
 import gc
+import shlex
 from typing import Any
 
 import click
@@ -40,7 +41,9 @@ def run(dry_run: bool, yes: bool, form: str, **given: Any) -> int:
         print_table(Table.of(rows, f"{count(len(rows), 'configuration')} of {program}"), form)
         return 0
     measured = run_request(workspace, request, options.consent(yes))
-    print_points(Rows(measured.points, kept=measured.kept), form, measured.experiment, usual=measured.columns)
+    name = measured.experiment
+    ending = f"Stored as {name}. Charts: ckflow report {shlex.quote(name)}" if measured.points else ""
+    print_points(Rows(measured.points, kept=measured.kept), form, name, usual=measured.columns, ending=ending)
     return exit_code(measured.points)
 
 

@@ -18,13 +18,13 @@ selection = options.combine(
 per = click.option("--per", metavar="KEY,...", help="Rank within each value of these keys. '' pools choices.")
 
 
-def _select(name: str | None, where: tuple[str, ...]) -> "tuple[Experiment, Rows]":
+def _select(name: str | None) -> "tuple[Experiment, Rows]":
     from ckflow.analysis.rows import Rows
     from ckflow.store.experiments import Store
     from ckflow.util.workspace import Workspace
 
     stored = Store(Workspace.find()).open(name)
-    return stored, Rows(stored.points()).where(*where)
+    return stored, Rows(stored.points())
 
 
 def _keys_or_none(given: str | None) -> list[str] | None:
@@ -47,12 +47,16 @@ def points(
     from ckflow.cli.output import print_points, print_table
     from ckflow.report.text.rankings import pivot_table
 
-    stored, rows = _select(name, where)
+    stored, whole = _select(name)
+    rows = whole.where(*where)
+    if form in ("table", "markdown") and len({point.created for point in rows.points}) < len(rows.points):
+        # Some have no order of their own, as in many imports.
+        rows.sort([*rows.own_keys(rows.telling), *rows.varying_choices()])
     rows.sort(sort)
     if pivot:
         print_table(pivot_table(rows, stored.name, pivot), form)
     else:
-        print_points(rows, form, stored.name, columns, stored.columns())
+        print_points(rows, form, stored.name, columns, stored.columns(), whole=whole)
 
 
 @experiment.command(epilog="Example: ckflow show experiment best --maximize gflops --per shape --tolerance 5")
@@ -80,7 +84,7 @@ def best(
     from ckflow.cli.output import print_ranking
     from ckflow.report.text.rankings import best_ranking
 
-    stored, rows = _select(name, ())
+    stored, rows = _select(name)
     stated = stated_objectives(minimize, maximize)
     if len(stated) > 1:
         raise click.UsageError("best takes one objective. For several: ckflow show experiment pareto")
@@ -114,7 +118,7 @@ def pareto(
     from ckflow.cli.output import print_ranking
     from ckflow.report.text.rankings import pareto_ranking
 
-    stored, rows = _select(name, ())
+    stored, rows = _select(name)
     stated = [*(Objective(metric, 0) for metric in metrics), *stated_objectives(minimize, maximize)]
     entrants = Entrants(rows)
     ranking = pareto_ranking(entrants, where, stated, _keys_or_none(per), pool)

@@ -57,9 +57,14 @@ class Samples:
         """The figure whose precision decides when to stop."""
         main = self.main_metrics()
         for name in main:
-            if len(self._values[name]) == self.runs and name not in self._measured_once:
+            if len(self._values[name]) == self.runs and name not in self._measured_once and not self._is_setting(name):
                 return self.characteristic(name)
         return self.characteristic("wall_s" if "wall_s" in self._values else main[0])
+
+    def _is_setting(self, name: str) -> bool:
+        """Whether a result file gave it unasked, and the same in every run. That says nothing of the noise."""
+        is_declared = name in self._order or name in BUILT_IN or name in self._counted
+        return not is_declared and self.runs > 1 and all(run == self._values[name][0] for run in self._values[name])
 
     def characteristic(self, name: str) -> Characteristic:
         return summarise(

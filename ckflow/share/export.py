@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from ckflow.analysis.context import free_key
 from ckflow.analysis.rows import Rows
-from ckflow.report.text.points import data_table, points_table
+from ckflow.report.text.overview import points_table
+from ckflow.report.text.points import data_table
 from ckflow.report.text.table import Column, as_csv, as_markdown
 from ckflow.schema.point import Point
 from ckflow.share.archived_programs import ProgramArchiver, warn_of_secrets

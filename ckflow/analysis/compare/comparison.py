@@ -210,6 +210,12 @@ def varies_by_run(pair: Pair, metric: str) -> bool:
     return bool(before and after and not (before.exact and after.exact))
 
 
+def missed_turn(pair: Pair, metric: str) -> bool:
+    """Whether ckflow measured two noisy figures one after the other, so that a change in the machine counts too."""
+    is_imported = any(point.source.origin for point in pair)
+    return varies_by_run(pair, metric) and not is_imported and not were_interleaved(*pair)
+
+
 def is_score(pair: Pair, metric: str) -> bool:
     """Whether both have a share of counted cases, which has a sampling error."""
     return all(point.status == "ok" and score_of(point, metric) for point in pair)

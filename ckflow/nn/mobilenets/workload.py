@@ -51,6 +51,8 @@ def workload_for(setting: Setting) -> Workload:
         setting.note("Accuracy needs labelled images: ckflow detect --path DIR, or ckflow install imagenette")
     else:
         labelled = images_to_score(setting, batch)
+        if choices["batch_count"] == 1:
+            setting.note("Only one batch is scored. For an accuracy that means something: -s batch_count=all")
     paths = [path for path, _ in labelled[:batch]]
     pixels = read_images(paths, graph.resolution) if paths else generated_images(batch, graph.resolution)
     setting.details |= {"weights": graph.origin, "images": "photographs" if paths else "generated"}

@@ -3,8 +3,7 @@
 from typing import Any
 
 from ckflow.analysis.rows import figure
-from ckflow.report.text.comparison import ratio_text
-from ckflow.report.text.points import figure_cell, heading_unit
+from ckflow.report.text.points import figure_cell, heading_unit, ratio_text
 from ckflow.tuning.results import TuneResult
 from ckflow.util.notices import count
 

@@ -6,33 +6,27 @@ from collections.abc import Sequence
 from typing import Any
 
 from ckflow.analysis.compare.comparison import (
+    CHANGES,
     Comparison,
     Judgement,
     Overall,
     Selection,
     changed_checksums,
     is_score,
-    varies_by_run,
+    missed_turn,
 )
 from ckflow.analysis.compare.gate import worst_first
 from ckflow.analysis.compare.pairing import differs
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import figure
-from ckflow.analysis.stats.ratio import Ratio, were_interleaved
 from ckflow.analysis.stats.scores import have_same_cases
-from ckflow.report.text.points import SHORT_UID, cell_under, heading_unit, warning_notes
+from ckflow.report.text.points import SHORT_UID, cell_under, heading_unit, ratio_text, warning_notes
 from ckflow.report.text.table import Column, Table, labelled
 from ckflow.schema.point import BENCHMARK, Point
 from ckflow.schema.values import describe
 from ckflow.util.notices import count
 
 MOST_LISTED = 20
-
-
-def ratio_text(ratio: Ratio) -> str:
-    """A ratio with its interval, such as 1.5x (1.4 to 1.6)."""
-    interval = "" if ratio.low is None or ratio.low == ratio.high else f" ({ratio.low:.3g} to {ratio.high:.3g})"
-    return f"{ratio.value:.3g}x{interval}"
 
 
 def change_text(one: Judgement) -> str:
@@ -125,7 +119,7 @@ def comparison_tables(comparison: Comparison, *, for_programs: bool = False, nam
     metrics = list(dict.fromkeys(one.objective.metric for one in comparison.judgements))
     verdicts = Table([])
     for metric in metrics:
-        verdicts.notes += _verdict_lines(comparison, metric, f" on {metric}" if len(metrics) > 1 else "")
+        verdicts.answers += _verdict_lines(comparison, metric, f" on {metric}" if len(metrics) > 1 else "")
     changes = [{"differs": key, "A": before, "B": after} for key, (before, after) in differing(comparison).items()]
     last = Table.of(changes)
     if name_sides:
@@ -202,7 +196,7 @@ def cautions(comparison: Comparison) -> list[str]:
     """Notes on what may make the verdicts less sure."""
     warnings = {point.uid: selection.rows.warnings(point) for one in comparison.judgements
                 for selection, point in ((comparison.before, one.before), (comparison.after, one.after))}  # fmt: skip
-    notes = warning_notes([*warnings.values()])
+    notes = list(warning_notes(warnings).values())
     if any(one.shift and one.shift.low is None for one in comparison.judgements):
         notes.append("A verdict needs several runs on each side.")
     notes += checksum_notes(comparison)
@@ -242,12 +236,9 @@ def missed_turns(comparison: Comparison) -> bool:
     same_board = not any(
         differs(comparison.differences, comparison.pairing.pairs, name) for name in ("target", "platform")
     )
-    for one in comparison.judgements if same_board else ():
-        pair = one.before, one.after
-        is_imported = any(point.source.origin for point in pair)
-        if varies_by_run(pair, one.objective.metric) and not is_imported and not were_interleaved(*pair):
-            return True
-    return False
+    return same_board and any(
+        missed_turn((one.before, one.after), one.objective.metric) for one in comparison.judgements
+    )
 
 
 def label_columns(comparison: Comparison, judgements: Sequence[Judgement]) -> list[Column]:
@@ -271,10 +262,10 @@ def figure_columns(judgements: Sequence[Judgement], unit: str) -> list[Column]:
     before = [_cell(one.before, one.objective.metric, unit) for one in judgements]
     after = [_cell(one.after, one.objective.metric, unit) for one in judgements]
     return [
-        Column("A", before, unit, is_number=True),
-        Column("B", after, unit, is_number=True),
-        Column("B/A", [change_text(one) for one in judgements], is_number=True),
-        Column("verdict", [one.verdict for one in judgements]),
+        Column("A", before, unit, is_number=True, is_figure=True),
+        Column("B", after, unit, is_number=True, is_figure=True),
+        Column("B/A", [change_text(one) for one in judgements], is_number=True, is_figure=True),
+        Column("verdict", [one.verdict for one in judgements], is_figure=True),
     ]
 
 
@@ -307,9 +298,35 @@ def tally_text(judgements: Sequence[Judgement]) -> str:
 def _verdict_lines(comparison: Comparison, metric: str, label: str) -> list[str]:
     own = [one for one in comparison.judgements if one.objective.metric == metric]
     if len(own) == 1:
-        return [f"Verdict{label}: {own[0].verdict}."]
+        return [f"Verdict{label}: {own[0].verdict}. {_change_sentence(comparison, own[0])}".rstrip()]
     means = [overall_text(group) for group in comparison.overall if group.objective.metric == metric]
-    return [f"Verdict{label or ' on B'} in {count(len(own), 'pair')}: {tally_text(own)}.", *means]
+    return [
+        f"Verdict{label or ' on B'} in {count(len(own), 'pair')}: {tally_text(own)}.",
+        *means,
+        *_worst(comparison, own),
+    ]
+
+
+def _change_sentence(comparison: Comparison, one: Judgement) -> str:
+    """Which side is ahead and by how much or, if neither surely is, how large a change the figures allow."""
+    ratio, metric = one.ratio, one.objective.metric
+    if not ratio or one.difference or one.verdict == "same":
+        return ""
+    if one.verdict not in CHANGES:
+        return "" if ratio.low is None else f"B's {metric} is between {ratio.low:.3g} and {ratio.high:.3g} times A's."
+    sides = [f"B ({comparison.after.name})", f"A ({comparison.before.name})"]
+    ahead, behind = sides if one.verdict == "better" else sides[::-1]
+    return f"In {metric}, {ahead} is {ratio_text(ratio if ratio.value >= 1 else ratio.inverse())} ahead of {behind}."
+
+
+def _worst(comparison: Comparison, judgements: Sequence[Judgement]) -> list[str]:
+    """A sentence on the pair that lost most, if any surely lost."""
+    worst = worst_first(judgements)[0]
+    if worst.verdict != "worse":
+        return []
+    labels = {column.key: column.cells()[0] for column in label_columns(comparison, [worst])}
+    change = f"B/A is {change_text(worst)}" if worst.ratio and not worst.difference else change_text(worst)
+    return [f"Worst: {describe(labels) or worst.after.uid[:SHORT_UID]}, where {change or 'B gave no figure'}."]
 
 
 def overall_text(group: Overall) -> str:

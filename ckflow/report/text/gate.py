@@ -11,8 +11,8 @@ from ckflow.report.text.comparison import (
     checksum_notes,
     failed_commit_text,
     point_name,
-    ratio_text,
 )
+from ckflow.report.text.points import ratio_text
 from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.notices import count
 

@@ -1,17 +1,20 @@
-"""Tables of points."""
+"""Figures and points as text and as columns, which every table uses."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timezone
+from typing import TYPE_CHECKING
 
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import STATISTICS, Rows
-from ckflow.analysis.stats.summary import split_tail
 from ckflow.report.text.table import Column, Table
 from ckflow.schema.point import Characteristic, Point, imprecision
-from ckflow.schema.values import as_number, describe
+from ckflow.schema.values import as_number
 from ckflow.util.notices import count
+
+if TYPE_CHECKING:
+    from ckflow.analysis.stats.ratio import Ratio
 
 SHORT_UID = 8
 SECONDS = "s"
@@ -97,6 +100,18 @@ def figure_cell(measured: Characteristic | None) -> str:
     return figure_text(measured)
 
 
+def figure_phrase(measured: Characteristic) -> str:
+    """A figure with its unit, for a sentence, such as "12.30 ms ±1.5%"."""
+    value, *interval = figure_cell(measured).split(" ")
+    return " ".join(filter(None, [value, heading_unit(measured.unit), *interval]))
+
+
+def ratio_text(ratio: "Ratio") -> str:
+    """A ratio with its interval, such as 1.5x (1.4 to 1.6)."""
+    interval = "" if ratio.low is None or ratio.low == ratio.high else f" ({ratio.low:.3g} to {ratio.high:.3g})"
+    return f"{ratio.value:.3g}x{interval}"
+
+
 def heading_unit(unit: str) -> str:
     """The unit to print above a column of `figure_cell`s."""
     return "" if unit == SECONDS else unit
@@ -116,7 +131,7 @@ def column_for(rows: Rows, key: str) -> Column:
     if metric := rows.metric_in(key):
         unit = heading_unit(rows.with_tails[metric].unit)
         texts = [cell_under(unit, rows.figure(point, metric)) for point in rows.points]
-        return Column(key, values, unit, texts, is_number=True)
+        return Column(key, values, unit, texts, is_number=True, is_figure=True)
     if rows.own_in(key) == "uid":
         return Column(key, values, texts=[uid[:SHORT_UID] for uid in values])
     if rows.own_in(key) == COMMIT:
@@ -129,7 +144,8 @@ def column_for(rows: Rows, key: str) -> Column:
             show, unit = time_text, ""
         elif statistic != "spread" and rows.with_tails[name].long_integer:
             show = str
-        return Column(key, values, unit, ["" if value is None else show(value) for value in values], is_number=True)
+        texts = ["" if value is None else show(value) for value in values]
+        return Column(key, values, unit, texts, is_number=True, is_figure=True)
     return Column(key, values, is_number=all(value is None or as_number(value) is not None for value in set(values)))
 
 
@@ -137,38 +153,6 @@ def brief_choices(rows: Rows, varying: Sequence[str]) -> list[str]:
     """The choices to show. Many kernel settings give way to the program's own summary of them."""
     problem = rows.problem_keys()
     return [*problem, "settings"] if "settings" in rows.facts and len(varying) - len(problem) > 4 else list(varying)
-
-
-def points_table(rows: Rows, title: str = "", columns: Sequence[str] = ()) -> Table:
-    """A table of points for people: the choices that vary and the main metrics."""
-    varying, metrics = rows.varying_choices(), rows.main_metrics()
-    labels = [*rows.own_keys(["uid", *rows.telling]), *brief_choices(rows, varying), *rows.shown_details()]
-    keys = list(columns or [*labels, *map(rows.metric_key, metrics)])
-    if any(point.status != "ok" for point in rows.points):
-        keys.append(rows.own_key("status"))
-    rows.warn_of_shared_names(keys)
-    table = Table([column_for(rows, key) for key in dict.fromkeys(keys)], _title(rows, title, varying, keys))
-    tails = [name for name in metrics if split_tail(name)[1]]
-    others = [name for name in metrics if name not in tails]
-    essential = [*others[:1], *tails, *(name for name in others[1:2] if rows.with_tails[name].exact)]
-    for column in table.columns:
-        metric = rows.metric_in(column.key)
-        column.optional = not columns and metric in metrics and metric not in essential
-    if any(point.uid in rows.kept for point in rows.points):
-        table.columns.append(
-            Column(
-                rows.announced_key("kept"), [age_text(point) if point.uid in rows.kept else "" for point in rows.points]
-            )
-        )
-    warnings = [*map(rows.warnings, rows.points)]
-    if any(warnings):
-        kinds = [*map(warning_kinds, warnings)]
-        table.columns.append(Column(rows.announced_key("note"), kinds, texts=[*map(_first_kind, warnings)]))
-    unshown = [key for key in rows.own_keys(rows.differing) if key not in keys]
-    if unshown:
-        table.notes.append(f"These points also differ in: {', '.join(unshown)}.")
-    table.notes += _legend(table) + warning_notes(warnings)
-    return table
 
 
 def data_table(rows: Rows, columns: Sequence[str] = ()) -> Table:
@@ -193,69 +177,27 @@ def data_table(rows: Rows, columns: Sequence[str] = ()) -> Table:
     return table
 
 
-def _title(rows: Rows, name: str, varying: Sequence[str], keys: Sequence[str]) -> str:
-    if not rows.points:
-        return f"{name}: no points"
-    first = rows.points[0]
-    shared = {key: value for key, value in rows.context(first).items() if key not in rows.differing}
-    what = shared.get("command") or shared.get("program")
-    platform, device = shared.get("platform", ""), shared.get("device", "")
-    if device and not all("device" in rows.context(point) for point in rows.points):
-        device = ""
-    where = device if platform in device else ", ".join(filter(None, [platform, device]))
-    stated = first.source.problem if "settings" in keys else first.choices
-    fixed = describe({key: value for key, value in first.choices.items() if key not in varying and key in stated})
-    title = count(len(rows.points), "point")
-    if what:
-        title += f" of {what}"
-    if where:
-        title += f" on {where}"
-    if fixed:
-        title += f" with {fixed}"
-    return f"{name}: {title}" if name else title
-
-
-def _legend(table: Table) -> list[str]:
-    intervals = []
-    for column in table.columns:
-        if column.is_number and column.texts:
-            intervals += [text for text in column.texts if "±" in text]
-    if not intervals:
-        return []
-    legend = "Medians, ± their 95% interval."
-    if any("~" in text for text in intervals):
-        legend += " ~ marks fewer than six runs: the range is shown, and its confidence is lower."
-    return [legend]
-
-
-def _kind(warning: str) -> str:
+def warning_kind(warning: str) -> str:
+    """A warning's text before the colon."""
     return warning.partition(":")[0]
 
 
-def _first_kind(warnings: Sequence[str]) -> str:
-    if not warnings:
-        return ""
-    if len(warnings) == 1:
-        return _kind(warnings[0])
-    return f"{_kind(warnings[0])} +{len(warnings) - 1}"
-
-
 def warning_kinds(warnings: Sequence[str]) -> str:
-    """The kind of each warning, which is its text before the colon, as one line."""
-    return ", ".join(map(_kind, warnings))
+    """The kind of each warning, as one line."""
+    return ", ".join(map(warning_kind, warnings))
 
 
-def warning_notes(by_point: Sequence[Sequence[str]]) -> list[str]:
+def warning_notes(by_uid: Mapping[str, Sequence[str]]) -> dict[str, str]:
     """A note for each kind of warning, with its count and first case. Suspect results come before noisy ones."""
-    warnings: list[str] = []
-    for own in by_point:
-        first_of_kind: dict[str, str] = {}
-        for warning in own:
-            first_of_kind.setdefault(_kind(warning), warning)
-        warnings += first_of_kind.values()
-    warnings.sort(key=lambda one: _kind(one) != "suspect")
-    example = {_kind(warning): warning.partition(": ")[2] for warning in reversed(warnings)}
-    return [
-        f"{kind} ({times:,} of {count(len(by_point), 'point')}): {example[kind]}"
-        for kind, times in Counter(map(_kind, warnings)).items()
-    ]
+    cases: dict[str, dict[str, str]] = defaultdict(dict)
+    for uid, warnings in by_uid.items():
+        for warning in warnings:
+            cases[warning_kind(warning)].setdefault(uid, warning.partition(": ")[2])
+    notes = {}
+    for kind in sorted(cases, key=lambda kind: kind != "suspect"):
+        uid, text = next(iter(cases[kind].items()))
+        # Its figures are those of one point.
+        example = f", such as {uid[:SHORT_UID]}" if len(set(cases[kind].values())) > 1 else ""
+        share = f" ({len(cases[kind]):,} of {count(len(by_uid), 'point')}{example})" if len(by_uid) > 1 else ""
+        notes[kind] = f"{kind}{share}: {text}"
+    return notes

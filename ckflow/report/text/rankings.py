@@ -5,22 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ckflow.analysis.entrants import Entrants, split
-from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.ranking import Objective
 from ckflow.analysis.rows import Rows, figure
-from ckflow.analysis.standings import Problem, Standing, Standings, chosen_objectives, rank, trades_problems
-from ckflow.report.text.comparison import ratio_text
-from ckflow.report.text.points import SHORT_UID, data_table, figure_cell, heading_unit, points_table
-from ckflow.report.text.table import Column, Table, one_line
+from ckflow.analysis.standings import Standings, chosen_objectives, rank, trades_problems
+from ckflow.report.text.answers import dividing_keys, place_of, turn_notes, winner_sentences
+from ckflow.report.text.overview import points_table
+from ckflow.report.text.points import SHORT_UID, data_table, figure_cell, heading_unit
+from ckflow.report.text.table import Column, Table
 from ckflow.schema.point import Point
 from ckflow.schema.values import as_text, sort_key
 from ckflow.util.errors import InputError
 from ckflow.util.notices import count, log
-
-#: With more problems, the column `overall` must do.
-MOST_SENTENCES = 3
-#: A point whose choices take more characters is named by its id.
-LONGEST_NAME = 90
 
 
 @dataclass
@@ -36,6 +31,7 @@ class Ranking:
     #: Who won, and then how the points were ranked.
     answers: list[str] = field(default_factory=list)
     note: str = ""
+    doubts: list[str] = field(default_factory=list)
 
     def add(self, point: Point, **marks: str) -> None:
         """List a point, with its place under each heading."""
@@ -46,15 +42,16 @@ class Ranking:
     def table(self, rows: Rows, title: str, columns: Sequence[str], *, for_programs: bool) -> Table:
         """The ranking as a table. `rows` has the listed points, in the order wanted."""
         keys = columns or [key for key in [*rows.own_keys(["uid", *rows.telling]), *self.keys] if key in rows]
-        table = data_table(rows, columns) if for_programs else points_table(rows, title, keys)
+        places = []
         for heading, marks in self.marks.items():
-            table.columns.append(Column(rows.announced_key(heading), [marks[point.uid] for point in rows.points]))
-        table.notes = [
-            *filter(None, self.answers),
-            self.note,
-            *left_out_notes(self.left_out, self.points),
-            *table.notes,
-        ]
+            places.append(Column(rows.announced_key(heading), [marks[point.uid] for point in rows.points]))
+        if for_programs:
+            table = data_table(rows, columns)
+            table.columns += places
+        else:
+            table = points_table(rows, title, keys, places, shorten=not columns)
+        table.answers = self.answers
+        table.notes = [self.note, *left_out_notes(self.left_out, self.points), *table.notes, *self.doubts]
         return table
 
     def warn_of_left_out(self) -> None:
@@ -90,13 +87,12 @@ def best_ranking(
         for group in problem.groups:
             for point in group.within(tolerance / 100):
                 place = "best" if point is group.winner else f"{group.behind(point):.1%} behind"
-                ranking.add(point, rank=place, overall=_overall_place(problem.overall, point))
+                ranking.add(point, rank=place, overall=place_of(problem.overall, point))
         for point in problem.unconfirmed:
             ranking.add(point, rank="unconfirmed", overall="")
-    problem_keys, group_keys = _dividing_keys(standings)
-    if len(standings.problems) <= MOST_SENTENCES:
-        ranking.answers = [_answer(rows, problem, problem_keys) for problem in standings.problems]
-    ranking.answers += _other_decisions(standings, objective)
+    problem_keys, group_keys = _problem_and_group_keys(standings)
+    ranking.answers = [*winner_sentences(rows, standings), *_other_decisions(standings, objective)]
+    ranking.doubts = turn_notes(standings)
     ranked = sum(len(problem.overall.points) for problem in standings.problems)
     ranking.note = f"Of {count(ranked, 'ranked point')}, the best {objective.metric}{_each(problem_keys)}"
     if group_keys:
@@ -123,7 +119,7 @@ def pareto_ranking(
             for point in group.points:
                 if point.uid in places:
                     ranking.add(point, front=places[point.uid], overall="yes" if point.uid in overall else "no")
-    problem_keys, group_keys = _dividing_keys(standings)
+    problem_keys, group_keys = _problem_and_group_keys(standings)
     aims = " and ".join(f"{'lowest' if goal.sign > 0 else 'highest'} {goal.metric}" for goal in objectives)
     ranking.note = f"The front for the {aims}{_each([*problem_keys, *group_keys])}."
     if group_keys:
@@ -132,6 +128,11 @@ def pareto_ranking(
         ranking.marks.pop("overall", None)
     if {*problem_keys, *group_keys}.difference(per or ()) and not pool:
         ranking.note += " --pool gives one front."
+    ranked = sum(len(problem.overall.points) for problem in standings.problems)
+    on_front = sum(place == "yes" for place in ranking.marks["front"].values())
+    ranking.answers = [
+        f"{on_front:,} of {count(ranked, 'ranked point')} {'is' if on_front == 1 else 'are'} on a front."
+    ]
     metrics = [rows.metric_key(goal.metric) for goal in objectives]
     ranking.keys = [*problem_keys, *group_keys, *_settings(rows, standings), *metrics]
     return ranking
@@ -142,38 +143,6 @@ def _chosen(entrants: Entrants, where: Sequence[str]) -> Rows:
     if where and not rows.points:
         raise InputError("no point meets --where.", "See them all: ckflow show experiment points")
     return rows
-
-
-def _overall_place(overall: Standing, point: Point) -> str:
-    if point is overall.winner:
-        return "best, no clear lead" if overall.tied else "best"
-    objective = overall.objectives[0]
-    lead = overall.leads[point.uid]
-    if not lead.is_sure:
-        is_same = not overall.behind(point) and (measured := figure(point, objective.metric)) and measured.exact
-        return "same" if is_same else "within noise"
-    return f"{lead.gain.value:.3g}x behind" if lead.gain else "behind"
-
-
-def _answer(rows: Rows, problem: Problem, problem_keys: Sequence[str]) -> str:
-    """Who won one problem, and by how much. Nothing for a point with no rival."""
-    overall = problem.overall
-    if len(overall.points) == 1:
-        return ""
-    objective, (winner, second, *_) = overall.objectives[0], overall.points
-    ranked = rows.only(overall.points)
-    keys = [*ranked.own_keys(ranked.telling), *ranked.varying_choices()]
-    text = f"{_name(ranked, winner, keys)} has the {'lowest' if objective.sign > 0 else 'highest'} {objective.metric}"
-    if stated := [f"{key}={one_line(value)}" for key, value in overall.labels if key in problem_keys]:
-        text += f" for {' '.join(stated)}"
-    elif problem_keys:
-        text += " where no problem is stated"
-    if overall.tied:
-        others = count(len(overall.points) - 1, "other")
-        which = f"{len(overall.tied):,} of {others}, such as " if len(overall.points) > 2 else ""
-        return f"{text}, but it cannot be told from {which}{_name(ranked, overall.tied[0], keys)}."
-    gain = overall.leads[second.uid].gain
-    return f"{text}, {f'{ratio_text(gain)} ' if gain else ''}ahead of {_name(ranked, second, keys)}."
 
 
 def _other_decisions(standings: Standings, objective: Objective) -> list[str]:
@@ -189,26 +158,10 @@ def _other_decisions(standings: Standings, objective: Objective) -> list[str]:
     return [f"tune chose {', '.join(chosen)}, as it takes only a lead that is sure and worth having."]
 
 
-def _name(rows: Rows, point: Point, keys: Sequence[str]) -> str:
-    words = []
-    for key in keys:
-        value = rows.getter(key)(point)
-        if value is not None:
-            words.append(f"{key}={value[:SHORT_COMMIT] if rows.own_in(key) == COMMIT else one_line(value)}")
-    name = " ".join(words)
-    return name if 0 < len(name) <= LONGEST_NAME else point.uid[:SHORT_UID]
-
-
-def _dividing_keys(standings: Standings) -> tuple[list[str], list[str]]:
+def _problem_and_group_keys(standings: Standings) -> tuple[list[str], list[str]]:
     """The keys in which the problems differ, and those in which the groups of one problem do."""
-    group_keys = [key for problem in standings.problems for key in _differing(problem.groups)]
-    return _differing([problem.overall for problem in standings.problems]), list(dict.fromkeys(group_keys))
-
-
-def _differing(standings: Sequence[Standing]) -> list[str]:
-    labels = [dict(standing.labels) for standing in standings]
-    keys = dict.fromkeys(key for own in labels for key in own)
-    return [key for key in keys if any(own.get(key) != labels[0].get(key) for own in labels)]
+    group_keys = [key for problem in standings.problems for key in dividing_keys(problem.groups)]
+    return dividing_keys([problem.overall for problem in standings.problems]), list(dict.fromkeys(group_keys))
 
 
 def _settings(rows: Rows, standings: Standings) -> list[str]:

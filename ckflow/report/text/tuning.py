@@ -4,13 +4,14 @@ import itertools
 from collections.abc import Sequence
 from shlex import quote
 
-from ckflow.analysis.rows import Rows, figure
-from ckflow.report.text.comparison import ratio_text
-from ckflow.report.text.points import SHORT_UID, age_text, figure_text, points_table
+from ckflow.analysis.rows import Rows, figure, known_figure
+from ckflow.report.text.overview import points_table
+from ckflow.report.text.points import SHORT_UID, age_text, figure_phrase, figure_text, ratio_text
 from ckflow.report.text.table import Column, Table
 from ckflow.schema.choices import FLAGS
 from ckflow.schema.values import describe
 from ckflow.tuning.results import TuneResult
+from ckflow.util.notices import count
 
 
 def tune_tables(results: Sequence[TuneResult], experiment: str) -> list[Table]:
@@ -56,9 +57,9 @@ def _winners_table(results: Sequence[TuneResult]) -> Table:
     unit = next((measured.unit for measured in winners if measured), "")
     columns = [
         Column("winner", [_settings(result) for result in results]),
-        Column("default", [*map(figure_text, defaults)], unit, is_number=True),
-        Column(metric, [*map(figure_text, winners)], unit, is_number=True),
-        Column("gain", [_gain(result) for result in results], is_number=True),
+        Column("default", [*map(figure_text, defaults)], unit, is_number=True, is_figure=True),
+        Column(metric, [*map(figure_text, winners)], unit, is_number=True, is_figure=True),
+        Column("gain", [_gain(result) for result in results], is_number=True, is_figure=True),
         Column("uid", [result.winner.uid[:SHORT_UID] if result.winner else None for result in results]),
     ]
     kept = {result.winner.uid: result for result in results if result.winner and result.winner.uid in result.kept}
@@ -83,7 +84,29 @@ def _winners_table(results: Sequence[TuneResult]) -> Table:
         notes += [f"{problem}: {note}" if problem else note for note in result.notes]
     if any(result.is_used_later and result.replaces_default for result in results):
         notes.append("Later runs use these winners, unless given --no-tuned.")
-    return Table(columns, title, notes)
+    return Table(columns, title, notes, [_answer(results)])
+
+
+def _answer(results: Sequence[TuneResult]) -> str:
+    """What tuning gained, over all the problems."""
+    metric = results[0].objectives[0].metric
+    failed = sum(point.status != "ok" for result in results for point in result.tried)
+    failures = f" {count(failed, 'trial')} failed." if failed else ""
+    if len(results) == 1:
+        (result,) = results
+        if not result.winner:
+            return f"There is no winner.{failures}"
+        if not result.replaces_default:
+            return f"The default stays: no candidate's {metric} is surely better, and by enough to matter.{failures}"
+        if not result.gain:
+            return f"The winner has a {metric} of {figure_phrase(known_figure(result.winner, metric))}.{failures}"
+        return f"In {metric}, the winner's gain over the default is {ratio_text(result.gain)}.{failures}"
+    new = [result for result in results if result.replaces_default]
+    text = f"{len(new):,} of {count(len(results), 'problem')} got a new winner"
+    if gains := [result.gain.value for result in new if result.gain]:
+        ends = dict.fromkeys(f"{gain:.3g}x" for gain in (min(gains), max(gains)))
+        text += f", with a gain in {metric} of {' to '.join(ends)} over the default"
+    return f"{text}.{failures}"
 
 
 def _settings(result: TuneResult) -> str:

@@ -9,7 +9,7 @@ from ckflow.analysis.entrants import Entrants
 from ckflow.analysis.ranking import Objective
 from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.standings import lead_of, rank
-from ckflow.report.text.comparison import ratio_text
+from ckflow.report.text.points import ratio_text
 from ckflow.report.text.rankings import left_out_notes
 from tests.helpers.made import made_point, store
 from tests.helpers.rivals import rivals, two_runtimes

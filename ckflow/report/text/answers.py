@@ -1,0 +1,254 @@
+"""Who won, by how much and how surely, in sentences. analysis/standings.py decides it."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from ckflow.analysis.compare.comparison import changed_checksums, missed_turn
+from ckflow.analysis.entrants import FAILED, SUSPECT, Entrants
+from ckflow.analysis.history.commits import COMMIT
+from ckflow.analysis.ranking import Objective
+from ckflow.analysis.rows import Rows, figure, known_figure
+from ckflow.analysis.standings import Standing, Standings, chosen_objectives, lead_of, rank
+from ckflow.analysis.stats.scores import score_of
+from ckflow.report.text.labels import short_labels
+from ckflow.report.text.points import SHORT_UID, column_for, figure_phrase, ratio_text, warning_kind
+from ckflow.schema.point import Point
+from ckflow.util.errors import InputError
+from ckflow.util.notices import count
+
+#: With more problems, one sentence sums them up.
+MOST_SENTENCES = 3
+#: A point whose choices take more characters is named by its id.
+LONGEST_NAME = 90
+#: A table of more points is not ranked unasked, since each rival takes a statistical test.
+MOST_RANKED = 2000
+#: A change in the machine between two points seldom makes a larger lead than this.
+SAFE_LEAD = 1.25
+_BRIEF_PLACES = {"best, no clear lead": "best", "within noise": "tied"}
+
+
+@dataclass
+class Answer:
+    """What a table of one program's points says about them as a whole."""
+
+    sentences: list[str] = field(default_factory=list)
+    #: How far behind the winner of its problem each point is, by its id.
+    behind: dict[str, str] = field(default_factory=dict)
+    #: What `behind` is measured against.
+    legend: str = ""
+    notes: list[str] = field(default_factory=list)
+
+
+def answer_for(whole: Rows, chosen: Rows) -> Answer:
+    """The answer for some of an experiment's points, by their first main metric."""
+    if len(whole.points) > MOST_RANKED:
+        return Answer(notes=["So many points are ranked only on request: ckflow show experiment best"])
+    if COMMIT in chosen.telling:
+        return Answer(notes=["For the commits that changed a figure: ckflow show history"])
+    if not chosen.metrics:
+        return Answer()
+    entrants = Entrants(whole)
+    uids = {point.uid for point in chosen.points}
+    rows = entrants.rows.only([point for point in entrants.rows.points if point.uid in uids])
+    rows.chosen_by = chosen.chosen_by
+    try:
+        (objective,) = chosen_objectives(entrants, rows, (), 1)
+        standings = rank(entrants, rows, [objective])
+    except InputError as error:
+        sound = [point for point in rows.points if not entrants.fault(point) and point.uid not in entrants.replaced]
+        return Answer(_range_sentences(rows, sound, rows.main_metrics()), notes=[f"Not ranked: {error.message}"])
+
+    answer = Answer(winner_sentences(rows, standings))
+    contests = _contests(standings)
+    for overall in contests:
+        for point in overall.points:
+            place = place_of(overall, point)
+            answer.behind[point.uid] = _BRIEF_PLACES.get(place) or place.removesuffix(" behind")
+    if contests:
+        keys = dividing_keys([problem.overall for problem in standings.problems])
+        rivals = f"with the same {' and '.join(keys)}" if keys else "of all"
+        answer.legend = f"behind: against the best {objective.metric} {rivals}."
+        if "tied" in answer.behind.values():
+            answer.legend += " tied is within noise of it."
+        answer.notes += turn_notes(standings)
+    else:
+        alone = [problem.overall.winner for problem in standings.problems]
+        answer.sentences = _range_sentences(rows, alone, [objective.metric])
+    for reason, points in standings.left_out.items():
+        if answer.sentences and reason not in (FAILED, SUSPECT):
+            answer.behind |= {point.uid: "unranked" for point in points if contests}
+            answer.notes.append(f"Not ranked: {count(len(points), 'point')}, because {reason}.")
+    if answer.sentences and (suspect := standings.left_out.get(SUSPECT)):
+        answer.sentences.append(f"That leaves out {count(len(suspect), 'suspect point')}.")
+    return answer
+
+
+def failure_sentence(points: Sequence[Point]) -> str:
+    """How many points failed, and how. Nothing if none did."""
+    statuses = Counter(point.status for point in points if point.status != "ok")
+    if not statuses:
+        return ""
+    kinds = ", ".join(f"{times:,} {status}" if len(statuses) > 1 else status for status, times in statuses.items())
+    return f"{statuses.total():,} of {count(len(points), 'point')} failed: {kinds}."
+
+
+def place_of(overall: Standing, point: Point) -> str:
+    """A point's place among its rivals, in a few words."""
+    if point is overall.winner:
+        return "best, no clear lead" if overall.tied else "best"
+    lead = overall.leads[point.uid]
+    if not lead.is_sure:
+        is_same = not overall.behind(point) and known_figure(point, overall.objectives[0].metric).exact
+        return "same" if is_same else "within noise"
+    return f"{lead.gain.value:.3g}x behind" if lead.gain else "behind"
+
+
+def dividing_keys(standings: Sequence[Standing]) -> list[str]:
+    """The keys in which some problems, or some groups of one, differ."""
+    labels = [dict(standing.labels) for standing in standings]
+    keys = dict.fromkeys(key for own in labels for key in own)
+    return [key for key in keys if any(own.get(key) != labels[0].get(key) for own in labels)]
+
+
+def winner_sentences(rows: Rows, standings: Standings) -> list[str]:
+    """Who won each problem that has rivals, and what speaks against taking that at its word."""
+    contests = _contests(standings)
+    if not contests:
+        return []
+    names = _Names(rows, standings)
+    if len(contests) <= MOST_SENTENCES:
+        sentences = [_winner_sentence(overall, names) for overall in contests]
+    else:
+        sentences = [_tally_sentence(contests, names)]
+    return [*sentences, *_caveats(rows, contests)]
+
+
+def turn_notes(standings: Standings) -> list[str]:
+    """A note if a change in the machine could have made a lead."""
+    for overall in _contests(standings):
+        winner, second = overall.points[:2]
+        gain = overall.leads[second.uid].gain
+        is_small = not overall.tied and not (gain and gain.low and gain.low > SAFE_LEAD)
+        if is_small and winner.target == second.target and missed_turn((winner, second), overall.objectives[0].metric):
+            return [
+                "The best two did not take turns, so a change in the machine may have made the lead. "
+                "--interleave prevents that, with --again if one of them is stored already."
+            ]
+    return []
+
+
+def _contests(standings: Standings) -> list[Standing]:
+    return [problem.overall for problem in standings.problems if len(problem.overall.points) > 1]
+
+
+class _Names:
+    """Names points by what tells them from their rivals, and problems by what tells them apart."""
+
+    def __init__(self, rows: Rows, standings: Standings) -> None:
+        self._rows = rows.only([point for problem in standings.problems for point in problem.overall.points])
+        self.problem_keys = dividing_keys([problem.overall for problem in standings.problems])
+        self._keys = [*self._rows.own_keys(self._rows.telling), *self._rows.varying_choices()]
+        self._texts = _texts_by_key(self._rows, [*self._keys, *self.problem_keys])
+
+    def of_point(self, point: Point, rivals: Sequence[Point]) -> str:
+        keys = [key for key in self._keys if len({self._texts[key][rival.uid] for rival in rivals}) > 1]
+        return _name(point, keys, self._texts)
+
+    def of_problem(self, overall: Standing) -> str:
+        own = [key for key, _ in overall.labels if key in self.problem_keys]
+        return " ".join(f"{key}={self._texts[key][overall.winner.uid]}" for key in own)
+
+
+def _texts_by_key(rows: Rows, keys: Sequence[str]) -> dict[str, dict[str, str]]:
+    """For each key, each point's value as a table shows it, by the point's id."""
+    uids = [point.uid for point in rows.points]
+    return {key: dict(zip(uids, short_labels(column_for(rows, key).cells()), strict=True)) for key in keys}
+
+
+def _name(point: Point, keys: Sequence[str], texts: dict[str, dict[str, str]]) -> str:
+    name = " ".join(f"{key}={texts[key][point.uid]}" for key in keys if texts[key][point.uid])
+    return name if 0 < len(name) <= LONGEST_NAME and "…" not in name.split() else point.uid[:SHORT_UID]
+
+
+def _superlative(objective: Objective) -> str:
+    return f"the {'lowest' if objective.sign > 0 else 'highest'} {objective.metric}"
+
+
+def _winner_sentence(overall: Standing, names: _Names) -> str:
+    winner, second, *_ = overall.points
+    text = f"{names.of_point(winner, overall.points)} has {_superlative(overall.objectives[0])}"
+    if problem := names.of_problem(overall):
+        text += f" for {problem}"
+    elif names.problem_keys:
+        text += " where no problem is stated"
+    if overall.tied:
+        others = count(len(overall.points) - 1, "other")
+        which = f"{len(overall.tied):,} of {others}, such as " if len(overall.points) > 2 else ""
+        return f"{text}, but it cannot be told from {which}{names.of_point(overall.tied[0], overall.points)}."
+    gain = overall.leads[second.uid].gain
+    return f"{text}, {f'{ratio_text(gain)} ' if gain else ''}ahead of {names.of_point(second, overall.points)}."
+
+
+def _tally_sentence(contests: Sequence[Standing], names: _Names) -> str:
+    """Which settings won most often, where there are many problems."""
+    clear = [overall for overall in contests if not overall.tied]
+    problems = f"Of {count(len(contests), 'problem')} (each {' and '.join(names.problem_keys)})"
+    aim = _superlative(contests[0].objectives[0])
+    if not clear:
+        return f"{problems}, none has a point that surely has {aim}."
+    wins = Counter(names.of_point(overall.winner, overall.points) for overall in clear)
+    (leader, times), *others = wins.most_common(MOST_SENTENCES)
+    parts = [f"{leader} has {aim} in {times:,}", *(f"{name} in {won:,}" for name, won in others)]
+    if rest := len(clear) - times - sum(won for _, won in others):
+        parts.append(f"others in {rest:,}")
+    text = f"{problems}, {', '.join(parts)}."
+    gains = [gain.value for overall in clear if (gain := overall.leads[overall.points[1].uid].gain)]
+    if len(gains) == len(clear):
+        ends = dict.fromkeys(f"{gain:.3g}x" for gain in (min(gains), max(gains)))
+        text += f" The lead over the second is {' to '.join(ends)}."
+    if unclear := len(contests) - len(clear):
+        text += f" In {unclear:,} there is no clear lead."
+    return text
+
+
+def _caveats(rows: Rows, contests: Sequence[Standing]) -> list[str]:
+    """What a reader of the first lines alone must know about the winners and their nearest rivals."""
+    winner_of = "the winner" if len(contests) == 1 else "a winner"
+    caveats, checksums, lower_scores = [], set[str](), {}
+    for overall in contests:
+        winner, *rivals = overall.points
+        checksums.update(changed_checksums([(winner, rival) for rival in rivals]))
+        for metric in winner.characteristics:
+            if metric != overall.objectives[0].metric and _is_surely_outscored(winner, rivals, metric):
+                lower_scores[metric] = True
+    if lower_scores:
+        caveats.append(f"But a rival has a better {' and '.join(lower_scores)} than {winner_of}.")
+    if checksums:
+        caveats.append(f"The exact {', '.join(sorted(checksums))} differs, so the rivals may not do the same work.")
+    leaders = [point for overall in contests for point in overall.points[:2]]
+    kinds = dict.fromkeys(warning_kind(warning) for point in leaders for warning in rows.warnings(point))
+    if kinds:
+        caveats.append(f"Warnings on the best two: {', '.join(kinds)}.")
+    return [" ".join(caveats)] if caveats else []
+
+
+def _is_surely_outscored(winner: Point, rivals: Sequence[Point], metric: str) -> bool:
+    if not score_of(winner, metric):
+        return False
+    score = Objective(metric, 1 if winner.characteristics[metric].better == "lower" else -1)
+    return any(figure(rival, metric) and lead_of(rival, winner, score).is_sure for rival in rivals)
+
+
+def _range_sentences(rows: Rows, points: Sequence[Point], metrics: Sequence[str]) -> list[str]:
+    """The ends of the first metric that varies, for points that have no winner, as they may do different work."""
+    own = rows.only(points)
+    keys = [*own.own_keys(own.telling), *own.varying_choices()]
+    for metric in sorted((name for name in metrics if name in own.with_tails), key=own.is_setting):
+        figures = [(measured, point) for point in points if (measured := own.figure(point, metric))]
+        figures.sort(key=lambda pair: pair[0].median)
+        if len({measured.unit for measured, _ in figures}) == 1 and figures[0][0].median < figures[-1][0].median:
+            texts = _texts_by_key(own, keys)
+            ends = [f"{figure_phrase(one)} for {_name(point, keys, texts)}" for one, point in (figures[0], figures[-1])]
+            return [f"{metric} goes from {ends[0]} to {ends[1]}."]
+    return []
