@@ -148,10 +148,16 @@ class Rows:
         return key
 
     def keys(self) -> list[str]:
-        return list(dict.fromkeys([*self.choices, *self._metric_of, *self._own_of, *self._statistic_of]))
+        return list(
+            dict.fromkeys(
+                [*self.choices, *sorted(self._outcomes), *self._metric_of, *self._own_of, *self._statistic_of]
+            )
+        )
 
     def __contains__(self, key: str) -> bool:
-        return any(key in keys for keys in (self.choices, self._metric_of, self._own_of, self._statistic_of))
+        return any(
+            key in keys for keys in (self.choices, self._outcomes, self._metric_of, self._own_of, self._statistic_of)
+        )
 
     def check(self, key: str) -> str:
         """The key, if these points have it. Otherwise an error."""

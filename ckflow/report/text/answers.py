@@ -1,5 +1,6 @@
 """Who won, by how much and how surely, in sentences. analysis/standings.py decides it."""
 
+import itertools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -72,9 +73,11 @@ def answer_for(whole: Rows, chosen: Rows) -> Answer:
         if "tied" in answer.behind.values():
             answer.legend += " tied is within noise of it."
         answer.notes += turn_notes(standings)
-    else:
-        alone = [problem.overall.winner for problem in standings.problems]
-        answer.sentences = _range_sentences(rows, alone, [objective.metric])
+    # A figure that has no direction may still be the one that the user came for.
+    ranked = [point for problem in standings.problems for point in problem.overall.points]
+    earlier = itertools.takewhile(lambda name: not rows.metrics[name].better, rows.main_metrics())
+    unranked = [name for name in earlier if name != objective.metric and not rows.is_setting(name)]
+    answer.sentences[:0] = _range_sentences(rows, ranked, unranked if contests else [*unranked, objective.metric])
     for reason, points in standings.left_out.items():
         if answer.sentences and reason not in (FAILED, SUSPECT):
             answer.behind |= {point.uid: "unranked" for point in points if contests}
@@ -225,7 +228,7 @@ def _caveats(rows: Rows, contests: Sequence[Standing]) -> list[str]:
     if lower_scores:
         caveats.append(f"But a rival has a better {' and '.join(lower_scores)} than {winner_of}.")
     if checksums:
-        caveats.append(f"The exact {', '.join(sorted(checksums))} differs, so the rivals may not do the same work.")
+        caveats.append(f"The rivals differ in {', '.join(sorted(checksums))}, so they may not do the same work.")
     leaders = [point for overall in contests for point in overall.points[:2]]
     kinds = dict.fromkeys(warning_kind(warning) for point in leaders for warning in rows.warnings(point))
     if kinds:

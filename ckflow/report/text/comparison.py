@@ -258,12 +258,12 @@ def label_columns(comparison: Comparison, judgements: Sequence[Judgement]) -> li
 
 
 def figure_columns(judgements: Sequence[Judgement], unit: str) -> list[Column]:
-    """The columns A, B, B/A and verdict."""
+    """The columns A, B, B/A and verdict. A narrow terminal keeps the last two in the grid."""
     before = [_cell(one.before, one.objective.metric, unit) for one in judgements]
     after = [_cell(one.after, one.objective.metric, unit) for one in judgements]
     return [
-        Column("A", before, unit, is_number=True, is_figure=True),
-        Column("B", after, unit, is_number=True, is_figure=True),
+        Column("A", before, unit, is_number=True),
+        Column("B", after, unit, is_number=True),
         Column("B/A", [change_text(one) for one in judgements], is_number=True, is_figure=True),
         Column("verdict", [one.verdict for one in judgements], is_figure=True),
     ]

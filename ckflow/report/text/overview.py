@@ -1,6 +1,5 @@
 """Points as people read them: the answer, then what varies, then the doubts."""
 
-import itertools
 from collections.abc import Sequence
 
 from ckflow.analysis.entrants import split
@@ -13,6 +12,7 @@ from ckflow.report.text.points import (
     age_text,
     brief_choices,
     column_for,
+    number,
     warning_kind,
     warning_kinds,
     warning_notes,
@@ -50,11 +50,9 @@ def _answered(whole: Rows, rows: Rows, title: str, columns: Sequence[str]) -> Ta
     places = []
     if answer.behind and not columns:
         behind = [answer.behind.get(point.uid, "") for point in rows.points]
-        places.append(Column(rows.announced_key("behind"), behind, is_number=True, spare=1))
+        places.append(Column(rows.announced_key("behind"), behind, is_number=True, legend=answer.legend, spare=1))
     table = points_table(rows, title, columns, places)
     table.answers = [*answer.sentences, *filter(None, [failure_sentence(rows.points)])]
-    if places:
-        table.notes.insert(0, answer.legend)
     table.notes += answer.notes
     return table
 
@@ -100,9 +98,13 @@ def _keep_what_tells(table: Table, rows: Rows, varying: Sequence[str]) -> None:
     """Say once what every row has, and mark the figures that a narrow terminal may lack."""
     constant = {}
     for column in table.columns[1:]:
-        cells = set(column.cells())
-        if len(cells) == 1 and (not column.is_figure or _is_setting(rows, column)):
-            constant[column.key] = min(cells)
+        if _is_setting(rows, column):
+            column.texts = ["" if value is None else number(value) for value in column.values]
+            values = {value for point, value in zip(rows.points, column.values, strict=True) if point.status == "ok"}
+            if len(values) == 1:
+                constant[column.key] = max(column.texts)
+        elif not column.is_figure and len(set(column.cells())) == 1:
+            constant[column.key] = column.cells()[0]
     table.columns = [column for column in table.columns if column.key not in constant]
     # The title has the choices that do not vary.
     if said := {key: text for key, text in constant.items() if text and (key in varying or key not in rows.choices)}:
@@ -117,12 +119,12 @@ def _keep_what_tells(table: Table, rows: Rows, varying: Sequence[str]) -> None:
 def _mark_spare(rows: Rows, figures: Sequence[Column]) -> None:
     """Every terminal shows the first figure, an exact one that comes next, and the first energy. Tails are next."""
     others = []
-    for before, column in itertools.pairwise([None, *figures]):
+    for place, column in enumerate(figures):
         metric, tail = split_tail(rows.metric_in(column.key) or "")
         column.spare = 2 if tail else 3
         if not tail:
             others.append(column)
-        elif before and split_tail(before.key)[0] == metric:
+        elif place > 0 and split_tail(figures[place - 1].key)[0] == metric:
             column.heading, column.unit = tail, ""
     exact = [column for column in others[1:2] if rows.with_tails[rows.metric_in(column.key) or ""].exact]
     energies = [column for column in others if column.unit in _ENERGY_UNITS]
@@ -177,7 +179,7 @@ def _add_note_column(table: Table, rows: Rows) -> list[str]:
         return list(notes.values())
     # A suspect figure must not pass for sound with a reader who skips the notes, so it is marked by the word.
     numbered = [kind for kind in notes if kind != "suspect"]
-    mark_of = {"suspect": "suspect"} | {kind: str(number) for number, kind in enumerate(numbered, 1)}
+    mark_of = {"suspect": "suspect"} | {kind: str(place) for place, kind in enumerate(numbered, 1)}
     marks = []
     for own in warnings:
         kinds = set(map(warning_kind, own))

@@ -25,6 +25,8 @@ class Column:
     is_number: bool = False
     #: For people, where the key is needlessly long beside its neighbour.
     heading: str = ""
+    #: For a column that is worked out for people alone: a note on how to read it.
+    legend: str = ""
     #: Above 0, a narrow terminal may leave it out. The highest go first.
     spare: int = 0
     #: Whether it holds what was measured, and not what the row is of.
@@ -130,7 +132,8 @@ def as_markdown(table: Table) -> str:
     cells = [list(map(markdown_text, column.cells())) for column in table.columns]
     grid = markdown_grid(table.columns, cells) if table.columns else ""
     above = map(markdown_text, [*table.answers, table.title])
-    below = map(markdown_text, [*table.notes, Table.hidden_note(table.hidden)])
+    legends = [column.legend for column in table.columns]
+    below = map(markdown_text, [*legends, *table.notes, Table.hidden_note(table.hidden)])
     return "\n\n".join(filter(None, [*above, grid, *below]))
 
 

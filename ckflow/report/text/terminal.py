@@ -56,15 +56,17 @@ def as_plain(table: Table, width: int = WIDTH, emphasise: Callable[[str], str] =
     lines += wrapped(one_line(table.title), width)
 
     placed = [_Placed.of(column) for column in table.columns]
-    hidden = list(table.hidden)
+    hidden, legends = list(table.hidden), []
     if table.is_list:
         lines += _list_lines(placed, width)
     elif placed:
         grid, under = _fit(placed, width)
         lines += _grid_lines(grid, under, width)
-        hidden[:0] = [one.column.key for one in placed if one not in grid and one not in under]
+        dropped = [one.column for one in placed if one not in grid and one not in under]
+        hidden[:0] = [column.key for column in dropped if not column.legend]
+        legends = [one.column.legend for one in grid]
 
-    for note in [*table.notes, *filter(None, [Table.hidden_note(hidden), table.ending])]:
+    for note in [*legends, *table.notes, Table.hidden_note(hidden), table.ending]:
         lines += wrapped(one_line(note), width, indent=_GAP)
     return "\n".join(lines)
 

@@ -90,7 +90,7 @@ def test_tails_work_wherever_a_metric_does(ckflow, program):
         "run: {command: 'yes v: 2 | head -{values}; yes v: {worst} | head -5'}\n"
         + VALUE.replace("lower", "lower, tails: [p90]")
     )
-    assert "v_p90" in ckflow("run p -e x -s worst=all --repetitions 6").out
+    assert " p90 " in ckflow("run p -e x -s worst=all --repetitions 6").out
     shown = ckflow("show experiment points x --format csv --columns worst,v,v_p99,v_p99_high --where 'v_p99 > 20'")
     assert list(csv.reader(io.StringIO(shown.out)))[1] == ["50", "2.0", "50.0", "50.0"]
     ckflow("compare -e x worst=10 worst=50 --fail-if-worse 5")
