@@ -13,7 +13,15 @@ from ckflow.analysis.rows import Rows, figure, known_figure
 from ckflow.analysis.standings import Standing, Standings, chosen_objectives, lead_of, rank
 from ckflow.analysis.stats.scores import score_of
 from ckflow.report.text.labels import short_labels
-from ckflow.report.text.points import SHORT_UID, column_for, figure_phrase, ratio_text, warning_kind
+from ckflow.report.text.points import (
+    SHORT_UID,
+    column_for,
+    factor_text,
+    figure_phrase,
+    ratio_text,
+    turn_advice,
+    warning_kind,
+)
 from ckflow.schema.point import Point
 from ckflow.util.errors import InputError
 from ckflow.util.notices import count
@@ -104,7 +112,7 @@ def place_of(overall: Standing, point: Point) -> str:
     if not lead.is_sure:
         is_same = not overall.behind(point) and known_figure(point, overall.objectives[0].metric).exact
         return "same" if is_same else "within noise"
-    return f"{lead.gain.value:.3g}x behind" if lead.gain else "behind"
+    return f"{factor_text(lead.gain.value)}x behind" if lead.gain else "behind"
 
 
 def dividing_keys(standings: Sequence[Standing]) -> list[str]:
@@ -134,10 +142,8 @@ def turn_notes(standings: Standings) -> list[str]:
         gain = overall.leads[second.uid].gain
         is_small = not overall.tied and not (gain and gain.low and gain.low > SAFE_LEAD)
         if is_small and winner.target == second.target and missed_turn((winner, second), overall.objectives[0].metric):
-            return [
-                "The best two did not take turns, so a change in the machine may have made the lead. "
-                "--interleave prevents that, with --again if one of them is stored already."
-            ]
+            advice = turn_advice([winner, second])
+            return [f"The best two did not take turns, so a change in the machine may have made the lead. {advice}"]
     return []
 
 
@@ -208,7 +214,7 @@ def _tally_sentence(contests: Sequence[Standing], names: _Names) -> str:
     text = f"{problems}, {', '.join(parts)}."
     gains = [gain.value for overall in clear if (gain := overall.leads[overall.points[1].uid].gain)]
     if len(gains) == len(clear):
-        ends = dict.fromkeys(f"{gain:.3g}x" for gain in (min(gains), max(gains)))
+        ends = dict.fromkeys(f"{factor_text(gain)}x" for gain in (min(gains), max(gains)))
         text += f" The lead over the second is {' to '.join(ends)}."
     if unclear := len(contests) - len(clear):
         text += f" In {unclear:,} there is no clear lead."

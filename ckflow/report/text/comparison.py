@@ -20,7 +20,7 @@ from ckflow.analysis.compare.pairing import differs
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import figure
 from ckflow.analysis.stats.scores import have_same_cases
-from ckflow.report.text.points import SHORT_UID, cell_under, heading_unit, ratio_text, warning_notes
+from ckflow.report.text.points import SHORT_UID, cell_under, heading_unit, ratio_text, turn_advice, warning_notes
 from ckflow.report.text.table import Column, Table, labelled
 from ckflow.schema.point import BENCHMARK, Point
 from ckflow.schema.values import describe
@@ -210,10 +210,8 @@ def cautions(comparison: Comparison) -> list[str]:
             "the test is unpaired, and needs a larger change."
         )
     if missed_turns(comparison):
-        notes.append(
-            "A and B did not take turns, so a change in the machine counts too. --interleave prevents that, "
-            "with --again if one of them is stored already."
-        )
+        advice = turn_advice(itertools.chain(*comparison.pairing.pairs))
+        notes.append(f"A and B did not take turns, so a change in the machine counts too. {advice}")
     return notes
 
 

@@ -77,7 +77,19 @@ def history_table(name: str, history: History, for_programs: bool) -> Table:
         if number:
             notes.append(NOTES[kind].format(number=f"{number:,}"))
     notes += [f"{kind}: {advice}" for kind, advice in ADVICE.items() if any(kind in kinds for kinds in cautions)]
-    return Table(labelled(labels, columns), title, notes + left_out_notes(history))
+    return Table(labelled(labels, columns), title, notes + left_out_notes(history), _answers(steps))
+
+
+def _answers(steps: Sequence[Step]) -> list[str]:
+    """A sentence on the largest step for the worse or, if there is none, on the largest."""
+    if not steps:
+        return []
+    step = max(steps, key=lambda one: (one.verdict == "worse", one.weight))
+    which = "The one step is" if len(steps) == 1 else f"The largest {'loss' if step.verdict == 'worse' else 'step'} is"
+    change = f"{'rose' if step.after > step.before else 'fell'} by {_size_text(step)[1:]}"
+    subject = " of ".join(filter(None, [step.series.metric, series_name(step.series)]))
+    verdict = f", which is {step.verdict}" if step.verdict in ("better", "worse") else ""
+    return [f"{which} at {_commit_text(step)}, where {subject} {change}{verdict}."]
 
 
 def left_out_notes(history: History) -> list[str]:

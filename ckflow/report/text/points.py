@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING
 
@@ -108,8 +108,18 @@ def figure_phrase(measured: Characteristic) -> str:
 
 def ratio_text(ratio: "Ratio") -> str:
     """A ratio with its interval, such as 1.5x (1.4 to 1.6)."""
-    interval = "" if ratio.low is None or ratio.low == ratio.high else f" ({ratio.low:.3g} to {ratio.high:.3g})"
-    return f"{ratio.value:.3g}x{interval}"
+    if ratio.low is None or ratio.high is None or ratio.low == ratio.high:
+        return f"{factor_text(ratio.value)}x"
+    return f"{factor_text(ratio.value)}x ({factor_text(ratio.low)} to {factor_text(ratio.high)})"
+
+
+def factor_text(factor: float) -> str:
+    """A factor with three digits, or up to six where fewer would make it 1."""
+    for digits in range(3, 7):
+        rounded = float(f"{factor:.{digits}g}")
+        if rounded != 1:
+            break
+    return f"{rounded:g}"
 
 
 def heading_unit(unit: str) -> str:
@@ -175,6 +185,13 @@ def data_table(rows: Rows, columns: Sequence[str] = ()) -> Table:
             kinds.append(warning_kinds([*kept, *rows.warnings(point)]))
         table.columns.append(Column(rows.announced_key("warnings"), kinds))
     return table
+
+
+def turn_advice(points: Iterable[Point]) -> str:
+    """How to make points take turns that did not."""
+    if all(point.method.interleave for point in points):
+        return "Only the points of one command do: measure them together, with --again."
+    return "--interleave prevents that, with --again if one of them is stored already."
 
 
 def warning_kind(warning: str) -> str:

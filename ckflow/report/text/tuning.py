@@ -6,7 +6,7 @@ from shlex import quote
 
 from ckflow.analysis.rows import Rows, figure, known_figure
 from ckflow.report.text.overview import points_table
-from ckflow.report.text.points import SHORT_UID, age_text, figure_phrase, figure_text, ratio_text
+from ckflow.report.text.points import SHORT_UID, age_text, factor_text, figure_phrase, figure_text, ratio_text
 from ckflow.report.text.table import Column, Table
 from ckflow.schema.choices import FLAGS
 from ckflow.schema.values import describe
@@ -104,7 +104,7 @@ def _answer(results: Sequence[TuneResult]) -> str:
     new = [result for result in results if result.replaces_default]
     text = f"{len(new):,} of {count(len(results), 'problem')} got a new winner"
     if gains := [result.gain.value for result in new if result.gain]:
-        ends = dict.fromkeys(f"{gain:.3g}x" for gain in (min(gains), max(gains)))
+        ends = dict.fromkeys(f"{factor_text(gain)}x" for gain in (min(gains), max(gains)))
         text += f", with a gain in {metric} of {' to '.join(ends)} over the default"
     return f"{text}.{failures}"
 
