@@ -45,11 +45,16 @@ def point_tables(point: Point, experiment: str) -> list[Table]:
     if point.characteristics:
         tables.append(_metrics_table(point))
     if profile:
-        total = sum(layer["ms"] for layer in profile) or 1
+        total = sum(layer["ms"] for layer in profile)
         rows = [
-            {**layer, "ms": number(layer["ms"]), "percent": f"{100 * layer['ms'] / total:.1f}"} for layer in profile
+            {**layer, "ms": number(layer["ms"]), "percent": f"{100 * layer['ms'] / (total or 1):.1f}"}
+            for layer in profile
         ]
-        tables.append(Table.of(rows, "Profile: each layer's time on the device, without the gaps between them"))
+        tables.append(Table.of(rows, f"Profile: the layers add up to {number(total)} ms"))
+        tables[-1].notes.append(
+            "They are timed one by one in a run of their own, without the gaps between them, "
+            "so their sum can be more or less than the point's time."
+        )
     tables[-1].notes += Rows([point]).warnings(point)
     if point.log:
         tables[-1].notes += ["The end of its output:", *point.log.splitlines()]
