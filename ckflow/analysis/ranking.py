@@ -16,6 +16,11 @@ class Objective:
     #: 1 to minimise, -1 to maximise. 0 asks `objective_for` for the metric's own direction.
     sign: int
 
+    @property
+    def aim(self) -> str:
+        """What is sought, such as "lowest latency_ms"."""
+        return f"{'lowest' if self.sign > 0 else 'highest'} {self.metric}"
+
     def cost(self, point: Point) -> float | None:
         """The point's median, signed so that lower is better. None if it lacks the metric."""
         measured = figure(point, self.metric)

@@ -8,14 +8,14 @@ import msgspec
 
 from ckflow.analysis.context import Contexts, clock_of, free_key
 from ckflow.analysis.history.commits import COMMIT, with_full_commits
-from ckflow.analysis.stats.scores import FEWEST_CASES, score_interval, score_of
+from ckflow.analysis.stats.scores import score_interval
 from ckflow.analysis.stats.summary import CONFIDENCE, TAILS, split_tail, tail_of, too_few_values
 from ckflow.analysis.suspects import like_rejected, sometimes_wrong, suspects
 from ckflow.analysis.units import in_unit, units_of
 from ckflow.compat.points import has_outdated_tail, rejected_trials, unstored_warnings
 from ckflow.schema.expressions import Expression
 from ckflow.schema.method import way_to_measure_again
-from ckflow.schema.point import BENCHMARK, Characteristic, Point, is_failed_suite
+from ckflow.schema.point import BENCHMARK, Characteristic, Point, is_failed_suite, is_setting
 from ckflow.schema.values import sort_key
 from ckflow.util.errors import InputError, did_you_mean
 from ckflow.util.notices import count, warn_once
@@ -252,30 +252,13 @@ class Rows:
             groups[tuple(get(point) for get in getters)].append(point)
         return groups
 
+    def holds_setting(self, metric: str) -> bool:
+        """Whether a metric with no direction is steady between runs, or else is the same in every point."""
+        figures = [measured for point in self.points if (measured := figure(point, metric))]
+        is_constant = len(figures) > 1 and len({sample for measured in figures for sample in measured.samples}) == 1
+        return not self.with_tails[metric].better and (is_constant or all(map(is_setting, figures)))
+
     def main_metrics(self) -> list[str]:
-        """The metrics to show and to judge by, unless others are asked for."""
-        thin = self.thin_scores()
-        listed = self._listed_metrics()
-        return [name for name in listed if name not in thin] or listed
-
-    def thin_scores(self) -> list[str]:
-        """The listed scores that no point has from enough cases to mean something."""
-        thin = []
-        for name in self._listed_metrics():
-            if self.metrics[name].exact:
-                scores = [score_of(point, name) for point in self.points if name in point.characteristics]
-                if all(score and score.cases < FEWEST_CASES for score in scores):
-                    thin.append(name)
-        return thin
-
-    def is_setting(self, metric: str) -> bool:
-        """Whether a metric has no direction and never differs between runs, as a setting in a result file does."""
-        if self.with_tails[metric].better:
-            return False
-        figures = [point.characteristics.get(metric) for point in self.points]
-        return all(min(measured.samples) == max(measured.samples) for measured in figures if measured)
-
-    def _listed_metrics(self) -> list[str]:
         listed = _union(
             point.characteristics if point.method.main is None else point.method.main
             for point in self.points

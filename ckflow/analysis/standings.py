@@ -5,16 +5,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from ckflow.analysis.compare.comparison import changed_checksums, missed_turn
 from ckflow.analysis.entrants import Entrants, split
 from ckflow.analysis.ranking import Objective, main_objectives, objective_for, pareto_front
-from ckflow.analysis.rows import Rows, known_figure
+from ckflow.analysis.rows import Rows, figure, known_figure
 from ckflow.analysis.stats.ratio import Ratio, ratio_from, shift_between
+from ckflow.analysis.stats.scores import score_of
 from ckflow.analysis.stats.summary import split_tail
 from ckflow.analysis.units import check_one_unit
 from ckflow.schema.point import Point
 from ckflow.schema.values import sort_key
 
 UNCONFIRMED = "it is a brief trial whose lead tune did not confirm"
+#: A change in the machine between two points seldom makes a larger lead than this.
+SAFE_LEAD = 1.25
 
 #: Keys with their values. None is a value that the points lack.
 Labels = tuple[tuple[str, object], ...]
@@ -28,6 +32,8 @@ class Lead:
     is_sure: bool
     #: Above 1 where the first is better. None if a median is zero or below.
     gain: Ratio | None
+    #: Whether the noise is known. With one run it is not, and no lead is sure.
+    is_judged: bool
 
 
 def lead_of(point: Point, other: Point, objective: Objective) -> Lead:
@@ -36,7 +42,7 @@ def lead_of(point: Point, other: Point, objective: Objective) -> Lead:
     ratio = ratio_from(shift, point, other, objective.metric)
     if ratio and objective.sign > 0:
         ratio = ratio.inverse()
-    return Lead(shift.times(-objective.sign).exceeds(0), ratio)
+    return Lead(shift.times(-objective.sign).exceeds(0), ratio, shift.low is not None)
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,28 @@ class Standing:
     def tied(self) -> list[Point]:
         """The rivals that the winner cannot be told from."""
         return [rival for rival in self.points[1:] if not self.leads[rival.uid].is_sure]
+
+    def better_scores(self) -> list[str]:
+        """The winner's other scores, such as an accuracy, in which a rival is surely better."""
+        names = []
+        for name, measured in self.winner.characteristics.items():
+            if name != self.objectives[0].metric and score_of(self.winner, name):
+                score = Objective(name, 1 if measured.better == "lower" else -1)
+                if any(figure(rival, name) and lead_of(rival, self.winner, score).is_sure for rival in self.points[1:]):
+                    names.append(name)
+        return names
+
+    def differing_checksums(self) -> list[str]:
+        """The exact figures with no direction in which a rival differs from the winner, so that its work may too."""
+        return list(changed_checksums([(self.winner, rival) for rival in self.points[1:]]))
+
+    def may_owe_lead_to_machine(self) -> bool:
+        """Whether the winner's lead is sure but small, and the second did not take turns with it on their target."""
+        winner, second = self.points[:2]
+        gain = self.leads[second.uid].gain
+        if self.tied or (gain and gain.low and gain.low > SAFE_LEAD):
+            return False
+        return winner.target == second.target and missed_turn((winner, second), self.objectives[0].metric)
 
     def behind(self, point: Point) -> float:
         """How much worse than the winner a point is, as a share of the winner."""

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import sys
 import typing
 from collections.abc import Callable
@@ -57,4 +58,6 @@ def _checked(value: object, hint: object, what: str) -> object:
         expected = getattr(hint, "__name__", "") if type(hint) is type else str(hint)
         for module in ("collections.abc.", "typing.", "os."):
             expected = expected.replace(module, "")
+        expected = re.sub(r"^Optional\[(.*)\]$", r"\1", expected)
+        expected = re.sub(r"Literal\[(.*?)\]", r"one of \1", expected)
         raise InputError(f"{what} cannot be {repr(value)[:60]}.", f"It takes: {expected}") from None

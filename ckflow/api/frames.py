@@ -107,7 +107,7 @@ def _runs_frame(frame: pd.DataFrame, points: Sequence[Point]) -> pd.DataFrame:
     result = frame.drop(columns=summaries).iloc[owners].reset_index(drop=True)
     for name in rows.metrics:
         result[rows.metric_key(name)] = series_of([values.get(name, math.nan) for values in runs])
-    numbers = [record.get("run") for record in records]
+    numbers = pd.Series([record.get("run") for record in records], dtype="Int64")
     result.insert(0, free_key("run", list(map(str, result)), "number"), numbers)
     own = pd.DataFrame(records, columns=["started", "elapsed_s", "temperature_c"])
     own["started"] = pd.to_datetime(own["started"], utc=True)

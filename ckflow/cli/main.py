@@ -78,7 +78,9 @@ def main() -> None:
 
 
 def _fail(message: str, code: int) -> NoReturn:
-    from ckflow.util.notices import printable
+    from ckflow.util.notices import fitted, printable
 
-    print(f"error: {printable(message)}", file=sys.stderr)
+    # The lines after the first may hold a command to paste.
+    cause, end, fix = f"error: {printable(message)}".partition("\n")
+    print(fitted(cause) + end + fix, file=sys.stderr)
     sys.exit(code)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TypeVar
 
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
-from ckflow.schema.point import Point, request_choices
+from ckflow.schema.point import Point, is_setting, request_choices
 from ckflow.schema.values import describe
 from ckflow.util.notices import count, log
 from ckflow.util.progress import Step, step
@@ -64,7 +64,8 @@ class Tally:
         if len(points) > 1:
             log.info("%s: %s", label, count(len(points), "result"))
         elif first.status == "ok":
-            metric = self._metric if self._metric in first.characteristics else next(iter(first.characteristics))
+            names = [name for name, measured in first.characteristics.items() if not is_setting(measured)]
+            metric = self._metric if self._metric in first.characteristics else (names or [*first.characteristics])[0]
             figure = first.characteristics[metric]
             log.info("%s: %s %.5g %s", label, metric, figure.median, figure.unit)
         for point in points:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from ckflow.analysis.stats.summary import CONFIDENCE, serial_score, summarise
 from ckflow.measure.metrics import BUILT_IN, counter_metrics
 from ckflow.schema.method import Method
-from ckflow.schema.point import Characteristic, imprecision
+from ckflow.schema.point import Characteristic, imprecision, is_setting
 from ckflow.schema.program import Metric
 
 Values = Mapping[str, list[float]]
@@ -57,14 +57,12 @@ class Samples:
         """The figure whose precision decides when to stop."""
         main = self.main_metrics()
         for name in main:
-            if len(self._values[name]) == self.runs and name not in self._measured_once and not self._is_setting(name):
-                return self.characteristic(name)
+            if len(self._values[name]) == self.runs and name not in self._measured_once:
+                measured = self.characteristic(name)
+                # A setting that a result file repeats says nothing of the noise.
+                if measured.exact or not is_setting(measured):
+                    return measured
         return self.characteristic("wall_s" if "wall_s" in self._values else main[0])
-
-    def _is_setting(self, name: str) -> bool:
-        """Whether a result file gave it unasked, and the same in every run. That says nothing of the noise."""
-        is_declared = name in self._order or name in BUILT_IN or name in self._counted
-        return not is_declared and self.runs > 1 and all(run == self._values[name][0] for run in self._values[name])
 
     def characteristic(self, name: str) -> Characteristic:
         return summarise(

@@ -105,6 +105,12 @@ def is_failed_suite(point: Point) -> bool:
     return point.status != "ok" and bool(point.source.results) and point.source.result is None
 
 
+def is_setting(measured: Characteristic) -> bool:
+    """Whether a figure has no direction and is known not to differ between runs, as a setting in a result file."""
+    is_steady = len(measured.samples) > 1 and min(measured.samples) == max(measured.samples)
+    return not measured.better and (measured.exact or is_steady)
+
+
 def lost_values(point: Point) -> bool:
     """Whether its runs may have given values that it does not hold."""
     return any(THINNED in warning or LONG_OUTPUT in warning for warning in point.warnings)

@@ -12,7 +12,7 @@ from ckflow.analysis.history import bisection
 from ckflow.analysis.history.commits import SHORT_COMMIT
 from ckflow.analysis.ranking import Objective, main_objectives, objective_for
 from ckflow.analysis.rows import Rows, figure, known_figure
-from ckflow.analysis.stats.ratio import ALPHA, Shift, is_positive, shift_between
+from ckflow.analysis.stats.ratio import ALPHA, Shift, is_positive, ratio_between, shift_between
 from ckflow.analysis.stats.summary import split_tail
 from ckflow.analysis.units import check_one_unit, in_unit
 from ckflow.execute.executor import Batching, Executor, open_executor
@@ -281,7 +281,12 @@ def _shift_on_scale(old: Point, new: Point, metric: str, is_ratio: bool) -> Shif
 
 def _size_text(old: Point, new: Point, metric: str) -> str:
     before, after = known_figure(old, metric).value, known_figure(new, metric).value
-    return f"{after / before - 1:+.1%}" if min(before, after) > 0 else f"{after - before:+.4g}"
+    ratio = ratio_between(new, old, metric)
+    if not ratio:
+        return f"{after - before:+.4g}"
+    if ratio.low is None or ratio.high is None or ratio.low == ratio.high:
+        return f"{ratio.value - 1:+.1%}"
+    return f"{ratio.value - 1:+.1%} ({ratio.low - 1:+.1%} to {ratio.high - 1:+.1%})"
 
 
 def _by_choices(points: Sequence[Point]) -> dict[Key, Point]:

@@ -4,7 +4,9 @@ import contextlib
 import functools
 import logging
 import re
+import shutil
 import sys
+import textwrap
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
@@ -47,7 +49,20 @@ class _ToStderr(logging.Handler):
         # A reader that went away must not end a sweep.
         prefix = "warning: " if record.levelno >= logging.WARNING else ""
         with contextlib.suppress(OSError):
-            sys.stderr.write(f"{prefix}{printable(record.getMessage())}\n")
+            sys.stderr.write(fitted(prefix + printable(record.getMessage())) + "\n")
+
+
+def fitted(text: str) -> str:
+    """Text for stderr. A terminal would end a long line within a word, so there it is wrapped. A log keeps it whole."""
+    if not sys.stderr.isatty():
+        return text
+    width, lines = shutil.get_terminal_size().columns, []
+    for line in text.split("\n"):
+        indent = " " * (len(line) - len(line.lstrip()) + 2)
+        lines.append(
+            textwrap.fill(line, width, subsequent_indent=indent, break_long_words=False, break_on_hyphens=False)
+        )
+    return "\n".join(lines)
 
 
 def log_to_stderr() -> None:

@@ -11,9 +11,6 @@ from ckflow.compat.points import counter_of_undeclared_accuracy
 from ckflow.schema.point import Point
 from ckflow.schema.shares import unpack_hits
 
-#: A share of fewer cases is not shown or judged unasked. Even 10 of 20 allows anything from 0.3 to 0.7.
-FEWEST_CASES = 20
-
 
 @dataclass(frozen=True)
 class Score:

@@ -5,18 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ckflow.analysis.compare.comparison import changed_checksums, missed_turn
 from ckflow.analysis.entrants import FAILED, SUSPECT, Entrants
 from ckflow.analysis.history.commits import COMMIT
-from ckflow.analysis.ranking import Objective
-from ckflow.analysis.rows import Rows, figure, known_figure
-from ckflow.analysis.standings import Standing, Standings, chosen_objectives, lead_of, rank
-from ckflow.analysis.stats.scores import score_of
+from ckflow.analysis.rows import Rows, known_figure
+from ckflow.analysis.standings import Standing, Standings, chosen_objectives, rank
 from ckflow.report.text.labels import short_labels
 from ckflow.report.text.points import (
     SHORT_UID,
     column_for,
     factor_text,
+    factors_text,
     figure_phrase,
     ratio_text,
     turn_advice,
@@ -32,9 +30,8 @@ MOST_SENTENCES = 3
 LONGEST_NAME = 90
 #: A table of more points is not ranked unasked, since each rival takes a statistical test.
 MOST_RANKED = 2000
-#: A change in the machine between two points seldom makes a larger lead than this.
-SAFE_LEAD = 1.25
-_BRIEF_PLACES = {"best, no clear lead": "best", "within noise": "tied"}
+UNJUDGED = "by one run"
+_BRIEF_PLACES = {"best, no clear lead": "tied", "within noise": "tied"}
 
 
 @dataclass
@@ -52,7 +49,7 @@ class Answer:
 def answer_for(whole: Rows, chosen: Rows) -> Answer:
     """The answer for some of an experiment's points, by their first main metric."""
     if len(whole.points) > MOST_RANKED:
-        return Answer(notes=["So many points are ranked only on request: ckflow show experiment best"])
+        return Answer(notes=[f"For a ranking of over {MOST_RANKED:,} stored points: ckflow show experiment best"])
     if COMMIT in chosen.telling:
         return Answer(notes=["For the commits that changed a figure: ckflow show history"])
     if not chosen.metrics:
@@ -66,25 +63,31 @@ def answer_for(whole: Rows, chosen: Rows) -> Answer:
         standings = rank(entrants, rows, [objective])
     except InputError as error:
         sound = [point for point in rows.points if not entrants.fault(point) and point.uid not in entrants.replaced]
-        return Answer(_range_sentences(rows, sound, rows.main_metrics()), notes=[f"Not ranked: {error.message}"])
+        reason = error.message
+        if not any(rows.metrics[name].better for name in rows.main_metrics()):
+            reason = "no metric says which way is better. Say it: ckflow show experiment best --minimize METRIC"
+        return Answer(_range_sentences(rows, sound, rows.main_metrics()), notes=[f"Not ranked: {reason}"])
 
     answer = Answer(winner_sentences(rows, standings))
     contests = _contests(standings)
     for overall in contests:
         for point in overall.points:
             place = place_of(overall, point)
-            answer.behind[point.uid] = _BRIEF_PLACES.get(place) or place.removesuffix(" behind")
+            brief = _BRIEF_PLACES.get(place) or place.replace(" behind", "")
+            answer.behind[point.uid] = brief.replace(f", {UNJUDGED}", "?")
     if contests:
         keys = dividing_keys([problem.overall for problem in standings.problems])
-        rivals = f"with the same {' and '.join(keys)}" if keys else "of all"
-        answer.legend = f"behind: against the best {objective.metric} {rivals}."
+        answer.legend = f"behind: the factor by which {objective.metric} trails the best"
+        answer.legend += f" of the same {' and '.join(keys)}." if keys else "."
         if "tied" in answer.behind.values():
-            answer.legend += " tied is within noise of it."
+            answer.legend += " The best is among the tied, which noise cannot tell apart."
+        if any(place.endswith("?") for place in answer.behind.values()):
+            answer.legend += " ? marks a place that one run cannot settle."
         answer.notes += turn_notes(standings)
     # A figure that has no direction may still be the one that the user came for.
     ranked = [point for problem in standings.problems for point in problem.overall.points]
     earlier = itertools.takewhile(lambda name: not rows.metrics[name].better, rows.main_metrics())
-    unranked = [name for name in earlier if name != objective.metric and not rows.is_setting(name)]
+    unranked = [name for name in earlier if name != objective.metric and not rows.holds_setting(name)]
     answer.sentences[:0] = _range_sentences(rows, ranked, unranked if contests else [*unranked, objective.metric])
     for reason, points in standings.left_out.items():
         if answer.sentences and reason not in (FAILED, SUSPECT):
@@ -107,12 +110,18 @@ def failure_sentence(points: Sequence[Point]) -> str:
 def place_of(overall: Standing, point: Point) -> str:
     """A point's place among its rivals, in a few words."""
     if point is overall.winner:
-        return "best, no clear lead" if overall.tied else "best"
+        if not overall.tied:
+            return "best"
+        is_judged = any(overall.leads[rival.uid].is_judged for rival in overall.tied)
+        return "best, no clear lead" if is_judged else f"best, {UNJUDGED}"
     lead = overall.leads[point.uid]
+    place = f"{factor_text(lead.gain.value)}x behind" if lead.gain else "behind"
+    if not lead.is_judged:
+        return f"{place}, {UNJUDGED}"
     if not lead.is_sure:
         is_same = not overall.behind(point) and known_figure(point, overall.objectives[0].metric).exact
         return "same" if is_same else "within noise"
-    return f"{factor_text(lead.gain.value)}x behind" if lead.gain else "behind"
+    return place
 
 
 def dividing_keys(standings: Sequence[Standing]) -> list[str]:
@@ -131,18 +140,15 @@ def winner_sentences(rows: Rows, standings: Standings) -> list[str]:
     if len(contests) <= MOST_SENTENCES:
         sentences = [_winner_sentence(overall, names) for overall in contests]
     else:
-        sentences = [_tally_sentence(contests, names)]
+        sentences = [_tally_sentence(contests, len(standings.problems), names)]
     return [*sentences, *_caveats(rows, contests)]
 
 
 def turn_notes(standings: Standings) -> list[str]:
     """A note if a change in the machine could have made a lead."""
     for overall in _contests(standings):
-        winner, second = overall.points[:2]
-        gain = overall.leads[second.uid].gain
-        is_small = not overall.tied and not (gain and gain.low and gain.low > SAFE_LEAD)
-        if is_small and winner.target == second.target and missed_turn((winner, second), overall.objectives[0].metric):
-            advice = turn_advice([winner, second])
+        if overall.may_owe_lead_to_machine():
+            advice = turn_advice(overall.points[:2])
             return [f"The best two did not take turns, so a change in the machine may have made the lead. {advice}"]
     return []
 
@@ -180,80 +186,62 @@ def _name(point: Point, keys: Sequence[str], texts: dict[str, dict[str, str]]) -
     return name if 0 < len(name) <= LONGEST_NAME and "…" not in name.split() else point.uid[:SHORT_UID]
 
 
-def _superlative(objective: Objective) -> str:
-    return f"the {'lowest' if objective.sign > 0 else 'highest'} {objective.metric}"
-
-
 def _winner_sentence(overall: Standing, names: _Names) -> str:
     winner, second, *_ = overall.points
-    text = f"{names.of_point(winner, overall.points)} has {_superlative(overall.objectives[0])}"
+    text = f"{names.of_point(winner, overall.points)} has the {overall.objectives[0].aim}"
     if problem := names.of_problem(overall):
         text += f" for {problem}"
     elif names.problem_keys:
         text += " where no problem is stated"
-    if overall.tied:
-        others = count(len(overall.points) - 1, "other")
-        which = f"{len(overall.tied):,} of {others}, such as " if len(overall.points) > 2 else ""
-        return f"{text}, but it cannot be told from {which}{names.of_point(overall.tied[0], overall.points)}."
+    tied = [names.of_point(rival, overall.points) for rival in overall.tied if overall.leads[rival.uid].is_judged]
+    if len(tied) > 1:
+        return f"{text}, but it cannot be told from {len(tied):,} others, such as {tied[0]}."
+    if tied:
+        return f"{text}, but it cannot be told from {tied[0]}."
     gain = overall.leads[second.uid].gain
-    return f"{text}, {f'{ratio_text(gain)} ' if gain else ''}ahead of {names.of_point(second, overall.points)}."
+    text += f", {f'{ratio_text(gain)} ' if gain else ''}ahead of {names.of_point(second, overall.points)}."
+    return f"{text} A verdict needs several runs of each." if overall.tied else text
 
 
-def _tally_sentence(contests: Sequence[Standing], names: _Names) -> str:
+def _tally_sentence(contests: Sequence[Standing], problems: int, names: _Names) -> str:
     """Which settings won most often, where there are many problems."""
+    text = f"There are {problems:,} problems, one for each {' and '.join(names.problem_keys)}."
+    if alone := problems - len(contests):
+        text += f" In {alone:,}, one point has no rival that can be ranked."
     clear = [overall for overall in contests if not overall.tied]
-    problems = f"Of {count(len(contests), 'problem')} (each {' and '.join(names.problem_keys)})"
-    aim = _superlative(contests[0].objectives[0])
-    if not clear:
-        return f"{problems}, none has a point that surely has {aim}."
-    wins = Counter(names.of_point(overall.winner, overall.points) for overall in clear)
-    (leader, times), *others = wins.most_common(MOST_SENTENCES)
-    parts = [f"{leader} has {aim} in {times:,}", *(f"{name} in {won:,}" for name, won in others)]
-    if rest := len(clear) - times - sum(won for _, won in others):
-        parts.append(f"others in {rest:,}")
-    text = f"{problems}, {', '.join(parts)}."
-    gains = [gain.value for overall in clear if (gain := overall.leads[overall.points[1].uid].gain)]
-    if len(gains) == len(clear):
-        ends = dict.fromkeys(f"{factor_text(gain)}x" for gain in (min(gains), max(gains)))
-        text += f" The lead over the second is {' to '.join(ends)}."
     if unclear := len(contests) - len(clear):
-        text += f" In {unclear:,} there is no clear lead."
-    return text
+        text += f" In {unclear:,}, no lead is sure."
+    if not clear:
+        return text
+    wins = Counter(names.of_point(overall.winner, overall.points) for overall in clear)
+    named = wins.most_common(MOST_SENTENCES)
+    parts = [f"{name} in {count(won, 'problem')}" for name, won in named]
+    if rest := len(clear) - sum(won for _, won in named):
+        parts.append(f"others in {rest:,}")
+    gains = [gain.value for overall in clear if (gain := overall.leads[overall.points[1].uid].gain)]
+    lead = f", {factors_text(gains)} ahead of the second" if len(gains) == len(clear) else ""
+    return f"The {contests[0].objectives[0].aim} is that of {', '.join(parts)}{lead}. {text}"
 
 
 def _caveats(rows: Rows, contests: Sequence[Standing]) -> list[str]:
     """What a reader of the first lines alone must know about the winners and their nearest rivals."""
-    winner_of = "the winner" if len(contests) == 1 else "a winner"
-    caveats, checksums, lower_scores = [], set[str](), {}
-    for overall in contests:
-        winner, *rivals = overall.points
-        checksums.update(changed_checksums([(winner, rival) for rival in rivals]))
-        for metric in winner.characteristics:
-            if metric != overall.objectives[0].metric and _is_surely_outscored(winner, rivals, metric):
-                lower_scores[metric] = True
-    if lower_scores:
-        caveats.append(f"But a rival has a better {' and '.join(lower_scores)} than {winner_of}.")
-    if checksums:
-        caveats.append(f"The rivals differ in {', '.join(sorted(checksums))}, so they may not do the same work.")
+    caveats = []
+    if scores := dict.fromkeys(name for overall in contests for name in overall.better_scores()):
+        winner = "the winner" if len(contests) == 1 else "a winner"
+        caveats.append(f"But a rival has a better {' and '.join(scores)} than {winner}.")
+    if checksums := dict.fromkeys(name for overall in contests for name in overall.differing_checksums()):
+        caveats.append(f"The rivals differ in {', '.join(checksums)}, so they may not do the same work.")
     leaders = [point for overall in contests for point in overall.points[:2]]
-    kinds = dict.fromkeys(warning_kind(warning) for point in leaders for warning in rows.warnings(point))
-    if kinds:
+    if kinds := dict.fromkeys(warning_kind(warning) for point in leaders for warning in rows.warnings(point)):
         caveats.append(f"Warnings on the best two: {', '.join(kinds)}.")
     return [" ".join(caveats)] if caveats else []
-
-
-def _is_surely_outscored(winner: Point, rivals: Sequence[Point], metric: str) -> bool:
-    if not score_of(winner, metric):
-        return False
-    score = Objective(metric, 1 if winner.characteristics[metric].better == "lower" else -1)
-    return any(figure(rival, metric) and lead_of(rival, winner, score).is_sure for rival in rivals)
 
 
 def _range_sentences(rows: Rows, points: Sequence[Point], metrics: Sequence[str]) -> list[str]:
     """The ends of the first metric that varies, for points that have no winner, as they may do different work."""
     own = rows.only(points)
     keys = [*own.own_keys(own.telling), *own.varying_choices()]
-    for metric in sorted((name for name in metrics if name in own.with_tails), key=own.is_setting):
+    for metric in sorted((name for name in metrics if name in own.with_tails), key=own.holds_setting):
         figures = [(measured, point) for point in points if (measured := own.figure(point, metric))]
         figures.sort(key=lambda pair: pair[0].median)
         if len({measured.unit for measured, _ in figures}) == 1 and figures[0][0].median < figures[-1][0].median:

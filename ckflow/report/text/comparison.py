@@ -20,7 +20,15 @@ from ckflow.analysis.compare.pairing import differs
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import figure
 from ckflow.analysis.stats.scores import have_same_cases
-from ckflow.report.text.points import SHORT_UID, cell_under, heading_unit, ratio_text, turn_advice, warning_notes
+from ckflow.report.text.points import (
+    SHORT_UID,
+    cell_under,
+    factor_text,
+    heading_unit,
+    ratio_text,
+    turn_advice,
+    warning_notes,
+)
 from ckflow.report.text.table import Column, Table, labelled
 from ckflow.schema.point import BENCHMARK, Point
 from ckflow.schema.values import describe
@@ -311,7 +319,9 @@ def _change_sentence(comparison: Comparison, one: Judgement) -> str:
     if not ratio or one.difference or one.verdict == "same":
         return ""
     if one.verdict not in CHANGES:
-        return "" if ratio.low is None else f"B's {metric} is between {ratio.low:.3g} and {ratio.high:.3g} times A's."
+        if ratio.low is None or ratio.high is None:
+            return ""
+        return f"B's {metric} is between {factor_text(ratio.low)} and {factor_text(ratio.high)} times A's."
     sides = [f"B ({comparison.after.name})", f"A ({comparison.before.name})"]
     ahead, behind = sides if one.verdict == "better" else sides[::-1]
     return f"In {metric}, {ahead} is {ratio_text(ratio if ratio.value >= 1 else ratio.inverse())} ahead of {behind}."

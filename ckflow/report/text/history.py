@@ -77,7 +77,8 @@ def history_table(name: str, history: History, for_programs: bool) -> Table:
         if number:
             notes.append(NOTES[kind].format(number=f"{number:,}"))
     notes += [f"{kind}: {advice}" for kind, advice in ADVICE.items() if any(kind in kinds for kinds in cautions)]
-    return Table(labelled(labels, columns), title, notes + left_out_notes(history), _answers(steps))
+    shown = labelled(labels, columns) if steps or for_programs else []
+    return Table(shown, title, notes + left_out_notes(history), _answers(steps))
 
 
 def _answers(steps: Sequence[Step]) -> list[str]:

@@ -1,35 +1,36 @@
 """Shorter texts for long values, which still tell them apart."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
 #: Paths are shortened if one is longer than this, and lists of words if one is longer than that.
 LONGEST_PATH, LONGEST_LIST = 30, 100
 _FIRST_WORDS = 30
+#: It starts as a path does, or ends in a suffix.
+_PATH = re.compile(r"[/.~]\S*|\S*\.[A-Za-z]\w*")
 
 
 def short_labels(texts: Sequence[str]) -> list[str]:
     """A text for each of a column's. Two are equal only if they were."""
     distinct = list(dict.fromkeys(filter(None, texts)))
-    longest = max(map(len, distinct), default=0)
-    shorter: dict[str, str] = {}
-    if any(" " in text for text in distinct):
+    if folder := shared_folder(distinct):
+        shorter = {path: "…" + path.removeprefix(folder) for path in distinct}
+    else:
         shorter = _first_words(distinct)
-    elif longest > LONGEST_PATH:
-        shorter = _differing_parts(distinct)
     labels = [shorter.get(text, text) for text in texts]
     return labels if len(set(labels)) == len(set(texts)) else list(texts)
 
 
-def _differing_parts(paths: Sequence[str]) -> dict[str, str]:
-    """Each path, with "…" for the first folders, which all of them have."""
-    split = [path.split("/") for path in paths]
-    shared = 0
-    while all(len(parts) > shared + 1 and parts[shared] == split[0][shared] for parts in split):
-        shared += 1
-    if len("/".join(split[0][:shared])) < 2:
-        return {}
-    return {path: "/".join(["…", *parts[shared:]]) for path, parts in zip(paths, split, strict=True)}
+def shared_folder(texts: Sequence[str]) -> str:
+    """The folder that holds all of some long paths, or nothing. A name such as BM_Sort/1024 is no path."""
+    paths = [text for text in texts if text]
+    if max(map(len, paths), default=0) <= LONGEST_PATH or not all(map(_PATH.fullmatch, paths)):
+        return ""
+    folder = paths[0].rpartition("/")[0]
+    while folder and not all(path.startswith(f"{folder}/") for path in paths):
+        folder = folder.rpartition("/")[0]
+    return folder if len(folder) > 1 else ""
 
 
 def _first_words(texts: Sequence[str]) -> dict[str, str]:

@@ -1,18 +1,18 @@
 """Points as people read them: the answer, then what varies, then the doubts."""
 
+import re
 from collections.abc import Sequence
 
 from ckflow.analysis.entrants import split
 from ckflow.analysis.rows import Rows
-from ckflow.analysis.stats.scores import FEWEST_CASES
+from ckflow.analysis.stats.scores import score_of
 from ckflow.analysis.stats.summary import split_tail
-from ckflow.report.text.labels import short_labels
+from ckflow.report.text.labels import shared_folder, short_labels
 from ckflow.report.text.points import (
     SHORT_UID,
     age_text,
     brief_choices,
     column_for,
-    number,
     warning_kind,
     warning_kinds,
     warning_notes,
@@ -22,6 +22,9 @@ from ckflow.schema.point import Point
 from ckflow.schema.values import describe
 from ckflow.util.notices import count
 
+#: A score of fewer cases is shown only if it is the first metric. Even 10 of 20 allows anything from 0.3 to 0.7.
+FEWEST_CASES = 20
+_NO_SPREAD = re.compile(r" ~?±0\.0%$")
 _ENERGY_UNITS = ("J", "mJ")
 
 
@@ -66,21 +69,22 @@ def points_table(
     """
     varying = rows.varying_choices()
     labels = [*rows.own_keys(["uid", *rows.telling]), *brief_choices(rows, varying), *rows.shown_details()]
-    keys = list(dict.fromkeys(columns or [*labels, *map(rows.metric_key, rows.main_metrics())]))
+    thin = [] if columns else [name for name in rows.main_metrics()[1:] if _is_thin_score(rows, name)]
+    metrics = [name for name in rows.main_metrics() if name not in thin]
+    keys = list(dict.fromkeys(columns or [*labels, *map(rows.metric_key, metrics)]))
     rows.warn_of_shared_names(keys)
     table = Table([column_for(rows, key) for key in keys], _title(rows, title, varying, keys))
     if not columns and len(rows.points) == 1:
         table.is_list = True
-        table.columns = [column for column in table.columns if column.key not in rows.choices]  # the title has them
         table.columns.sort(key=lambda column: (not column.is_figure, _is_setting(rows, column)))
     elif not columns:
-        _keep_what_tells(table, rows, varying)
+        _keep_what_tells(table, rows)
     if len(rows.points) > 1 and (shorten or not columns):
         _shorten_labels(table)
     if not columns:
-        _drop_twins(table)
-        if thin := rows.thin_scores():
-            table.notes.append(f"From under {FEWEST_CASES} cases, too few to show: {', '.join(thin)}.")
+        _drop_twins(table, rows)
+    if thin:
+        table.notes.append(f"From under {FEWEST_CASES} cases, too few to show: {', '.join(thin)}.")
 
     table.columns += places
     if rows.own_key("status") not in keys and any(point.status != "ok" for point in rows.points):
@@ -90,24 +94,28 @@ def points_table(
         table.columns.append(Column(rows.announced_key("kept"), ages))
     if unshown := [key for key in rows.own_keys(rows.differing) if key not in keys]:
         table.notes.append(f"These points also differ in: {', '.join(unshown)}.")
-    table.notes[:0] = [*_legend(table), *_add_note_column(table, rows), *_failure_notes(rows.points)]
+    table.notes[:0] = [*legend_notes(table), *_add_note_column(table, rows), *_failure_notes(rows.points)]
     return table
 
 
-def _keep_what_tells(table: Table, rows: Rows, varying: Sequence[str]) -> None:
+def _is_thin_score(rows: Rows, metric: str) -> bool:
+    scores = (score_of(point, metric) for point in rows.points if metric in point.characteristics)
+    return all(score and score.cases < FEWEST_CASES for score in scores)
+
+
+def _keep_what_tells(table: Table, rows: Rows) -> None:
     """Say once what every row has, and mark the figures that a narrow terminal may lack."""
     constant = {}
     for column in table.columns[1:]:
         if _is_setting(rows, column):
-            column.texts = ["" if value is None else number(value) for value in column.values]
+            column.texts = [_NO_SPREAD.sub("", cell) for cell in column.cells()]
             values = {value for point, value in zip(rows.points, column.values, strict=True) if point.status == "ok"}
             if len(values) == 1:
-                constant[column.key] = max(column.texts)
+                constant[column.key] = f"{max(column.texts)} {column.unsaid_unit()}".strip()
         elif not column.is_figure and len(set(column.cells())) == 1:
             constant[column.key] = column.cells()[0]
     table.columns = [column for column in table.columns if column.key not in constant]
-    # The title has the choices that do not vary.
-    if said := {key: text for key, text in constant.items() if text and (key in varying or key not in rows.choices)}:
+    if said := {key: text for key, text in constant.items() if text}:
         table.notes.append(f"In every point: {describe(said)}")
 
     figures = [column for column in table.columns if column.is_figure]
@@ -133,32 +141,30 @@ def _mark_spare(rows: Rows, figures: Sequence[Column]) -> None:
 
 
 def _shorten_labels(table: Table) -> None:
-    shortened = []
     for column in table.columns:
         cells = list(column.cells())
         if not column.is_figure and (labels := short_labels(cells)) != cells:
             column.texts = labels
-            shortened.append(column.key)
-    if shortened:
-        table.notes.append(f"Shortened: {', '.join(shortened)}. --columns shows them whole.")
+            folder = shared_folder(cells)
+            meaning = f"is {folder}" if folder else "stands for more words"
+            table.notes.append(f"In {column.key}, … {meaning}. --columns {column.key} shows it whole.")
 
 
 def _is_setting(rows: Rows, column: Column) -> bool:
     metric = rows.metric_in(column.key)
-    return metric is not None and rows.is_setting(metric)
+    return metric is not None and rows.holds_setting(metric)
 
 
-def _drop_twins(table: Table) -> None:
+def _drop_twins(table: Table, rows: Rows) -> None:
     """Leave out a figure that repeats an earlier one, as the rate of batches does that of images in batches of one."""
-    seen, kept = set(), []
-    for column in table.columns:
-        content = column.unit, tuple(column.values) if column.is_figure else column.key
-        if content in seen and column.unit:
-            table.hidden.append(column.key)
-        else:
-            kept.append(column)
-        seen.add(content)
-    table.columns = kept
+    seen = set()
+    for column in list(table.columns):
+        metric = rows.metric_in(column.key)
+        if metric and (unit := rows.with_tails[metric].unit):
+            if (unit, *column.values) in seen:
+                table.columns.remove(column)
+                table.hidden.append(column.key)
+            seen.add((unit, *column.values))
 
 
 def _show_status(table: Table, rows: Rows) -> None:
@@ -184,7 +190,9 @@ def _add_note_column(table: Table, rows: Rows) -> list[str]:
     for own in warnings:
         kinds = set(map(warning_kind, own))
         marks.append(",".join(mark for kind, mark in mark_of.items() if kind in kinds))
-    table.columns.append(Column(rows.announced_key("note"), [*map(warning_kinds, warnings)], texts=marks))
+    table.columns.append(
+        Column(rows.announced_key("note"), [*map(warning_kinds, warnings)], texts=marks, is_figure=True)
+    )
     return [f"{mark_of[kind]} {note}" if kind in numbered else note for kind, note in notes.items()]
 
 
@@ -211,7 +219,10 @@ def _title(rows: Rows, name: str, varying: Sequence[str], keys: Sequence[str]) -
         device = ""
     where = device if platform in device else ", ".join(filter(None, [platform, device]))
     stated = first.source.problem if "settings" in keys else first.choices
-    fixed = {key: value for key, value in first.choices.items() if key not in varying and key in stated and value != ""}
+    fixed = {}
+    for key, value in first.choices.items():
+        if key not in varying and key not in keys and key in stated and value != "":
+            fixed[key] = value
     title = count(len(rows.points), "point")
     if what:
         title += f" of {what}"
@@ -222,7 +233,8 @@ def _title(rows: Rows, name: str, varying: Sequence[str], keys: Sequence[str]) -
     return f"{name}: {title}" if name else title
 
 
-def _legend(table: Table) -> list[str]:
+def legend_notes(table: Table) -> list[str]:
+    """A note on how to read the intervals, if the table has any."""
     intervals = []
     for column in table.columns:
         if column.is_number and column.texts:

@@ -100,6 +100,11 @@ def figure_cell(measured: Characteristic | None) -> str:
     return figure_text(measured)
 
 
+def factors_text(factors: Sequence[float]) -> str:
+    """The range of some factors, such as "1.2x to 3x"."""
+    return " to ".join(dict.fromkeys(f"{factor_text(end)}x" for end in (min(factors), max(factors))))
+
+
 def figure_phrase(measured: Characteristic) -> str:
     """A figure with its unit, for a sentence, such as "12.30 ms ±1.5%"."""
     value, *interval = figure_cell(measured).split(" ")
@@ -114,12 +119,12 @@ def ratio_text(ratio: "Ratio") -> str:
 
 
 def factor_text(factor: float) -> str:
-    """A factor with three digits, or up to six where fewer would make it 1."""
-    for digits in range(3, 7):
+    """A factor with three digits, or more where fewer would make it 1."""
+    for digits in range(3, 13):
         rounded = float(f"{factor:.{digits}g}")
         if rounded != 1:
             break
-    return f"{rounded:g}"
+    return f"{rounded:.12g}"
 
 
 def heading_unit(unit: str) -> str:

@@ -9,8 +9,8 @@ from ckflow.analysis.ranking import Objective
 from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.standings import Standings, chosen_objectives, rank, trades_problems
 from ckflow.report.text.answers import dividing_keys, place_of, turn_notes, winner_sentences
-from ckflow.report.text.overview import points_table
-from ckflow.report.text.points import SHORT_UID, data_table, figure_cell, heading_unit
+from ckflow.report.text.overview import legend_notes, points_table
+from ckflow.report.text.points import SHORT_UID, data_table, figure_cell, heading_unit, warning_notes
 from ckflow.report.text.table import Column, Table
 from ckflow.schema.point import Point
 from ckflow.schema.values import as_text, sort_key
@@ -92,6 +92,8 @@ def best_ranking(
             ranking.add(point, rank="unconfirmed", overall="")
     problem_keys, group_keys = _problem_and_group_keys(standings)
     ranking.answers = [*winner_sentences(rows, standings), *_other_decisions(standings, objective)]
+    if standings.problems and not ranking.answers:
+        ranking.answers = ["No point has a rival: each does work of its own."]
     ranking.doubts = turn_notes(standings)
     ranked = sum(len(problem.overall.points) for problem in standings.problems)
     ranking.note = f"Of {count(ranked, 'ranked point')}, the best {objective.metric}{_each(problem_keys)}"
@@ -120,7 +122,7 @@ def pareto_ranking(
                 if point.uid in places:
                     ranking.add(point, front=places[point.uid], overall="yes" if point.uid in overall else "no")
     problem_keys, group_keys = _problem_and_group_keys(standings)
-    aims = " and ".join(f"{'lowest' if goal.sign > 0 else 'highest'} {goal.metric}" for goal in objectives)
+    aims = " and ".join(goal.aim for goal in objectives)
     ranking.note = f"The front for the {aims}{_each([*problem_keys, *group_keys])}."
     if group_keys:
         ranking.note += f" overall marks the front across every {' and '.join(group_keys)}."
@@ -194,17 +196,19 @@ def pivot_table(rows: Rows, name: str, keys: Sequence[str]) -> Table:
         columns.append(Column(row_key, [line[number] for line in lines]))
     for value in sorted({key[-1] for key in cells}, key=sort_key):
         latest = [_latest(cells.get((*line, value), [])) for line in lines]
-        columns.append(_metric_column(as_text(value), latest, metric))
+        columns.append(_metric_column(rows, as_text(value), latest, metric))
     unit = heading_unit(rows.with_tails[metric].unit)
     label = f"{metric} ({unit})" if unit else metric
     table = Table(columns, f"{name}: {label}, with a column for each {across}")
+    shown = [point for group in cells.values() if (point := _latest(group))]
+    table.notes += [*legend_notes(table), *warning_notes({point.uid: rows.warnings(point) for point in shown}).values()]
     table.notes += left_out_notes(replaced, rows.points)
     if len(cells) < len(rows.points):
         table.notes.append("Where a configuration was measured twice, the later point is shown.")
     return table
 
 
-def _metric_column(heading: str, points: Sequence[Point | None], metric: str) -> Column:
+def _metric_column(rows: Rows, heading: str, points: Sequence[Point | None], metric: str) -> Column:
     medians, texts = [], []
     for point in points:
         measured = figure(point, metric)
@@ -212,8 +216,9 @@ def _metric_column(heading: str, points: Sequence[Point | None], metric: str) ->
         if point and point.status != "ok":
             texts.append(str(point.status))
         else:
-            texts.append(figure_cell(measured))
-    return Column(heading, medians, texts=texts, is_number=True)
+            mark = "suspect " if point and point.uid in rows.suspects else ""
+            texts.append(mark + figure_cell(measured))
+    return Column(heading, medians, texts=texts, is_number=True, is_figure=True)
 
 
 def _latest(points: Sequence[Point]) -> Point | None:

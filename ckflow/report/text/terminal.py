@@ -65,6 +65,7 @@ def as_plain(table: Table, width: int = WIDTH, emphasise: Callable[[str], str] =
         dropped = [one.column for one in placed if one not in grid and one not in under]
         hidden[:0] = [column.key for column in dropped if not column.legend]
         legends = [one.column.legend for one in grid]
+        legends += [f"A wider terminal also shows {column.key}." for column in dropped if column.legend]
 
     for note in [*legends, *table.notes, Table.hidden_note(hidden), table.ending]:
         lines += wrapped(one_line(note), width, indent=_GAP)

@@ -6,12 +6,14 @@ from shlex import quote
 
 from ckflow.analysis.rows import Rows, figure, known_figure
 from ckflow.report.text.overview import points_table
-from ckflow.report.text.points import SHORT_UID, age_text, factor_text, figure_phrase, figure_text, ratio_text
+from ckflow.report.text.points import SHORT_UID, age_text, factors_text, figure_phrase, figure_text, ratio_text
 from ckflow.report.text.table import Column, Table
 from ckflow.schema.choices import FLAGS
 from ckflow.schema.values import describe
 from ckflow.tuning.results import TuneResult
 from ckflow.util.notices import count
+
+_NO_DEFAULT = " The default failed or was ruled out, so there is no gain to give."
 
 
 def tune_tables(results: Sequence[TuneResult], experiment: str) -> list[Table]:
@@ -68,7 +70,7 @@ def _winners_table(results: Sequence[TuneResult]) -> Table:
         columns.append(Column("kept", [age_text(point) if point and point.uid in kept else "" for point in winning]))
     if varying:
         names = [" ".join(str(problem.get(name, "")) for name in varying) for problem in problems]
-        columns.insert(0, Column("problem", names))
+        columns.insert(0, Column(" ".join(varying), names))
     title = f"{results[0].program} on {results[0].target}"
     # A `select` hook may have settled or dropped some of the fixed choices.
     used = results[0].winner.choices if results[0].winner else problems[0]
@@ -76,7 +78,9 @@ def _winners_table(results: Sequence[TuneResult]) -> Table:
         title += f" with {shared}"
     if trials := sum(len(result.tried) for result in results):
         title += f": {trials} trials"
-    notes = ["The leaders were measured again, in turn with the default. Gains have their 95% interval."]
+    notes = ["The leaders were measured again, in turn."]
+    if any(result.default for result in results):
+        notes = ["The leaders were measured again, in turn with the default. Gains have their 95% interval."]
     for what in dict.fromkeys(what for uid, result in kept.items() for what in result.kept[uid]):
         notes.append(f"Not checked: {what}.")
     for result in results:
@@ -99,13 +103,15 @@ def _answer(results: Sequence[TuneResult]) -> str:
         if not result.replaces_default:
             return f"The default stays: no candidate's {metric} is surely better, and by enough to matter.{failures}"
         if not result.gain:
-            return f"The winner has a {metric} of {figure_phrase(known_figure(result.winner, metric))}.{failures}"
+            text = f"The winner's {metric} is {figure_phrase(known_figure(result.winner, metric))}."
+            return f"{text}{'' if result.default else _NO_DEFAULT}{failures}"
         return f"In {metric}, the winner's gain over the default is {ratio_text(result.gain)}.{failures}"
     new = [result for result in results if result.replaces_default]
     text = f"{len(new):,} of {count(len(results), 'problem')} got a new winner"
     if gains := [result.gain.value for result in new if result.gain]:
-        ends = dict.fromkeys(f"{factor_text(gain)}x" for gain in (min(gains), max(gains)))
-        text += f", with a gain in {metric} of {' to '.join(ends)} over the default"
+        text += f", with a gain in {metric} of {factors_text(gains)} over the default"
+    if lacking := sum(result.winner is not None and not result.default for result in results):
+        text += f". In {lacking:,}, the default gave no figure"
     return f"{text}.{failures}"
 
 

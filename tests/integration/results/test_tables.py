@@ -129,3 +129,41 @@ def test_energy_is_shown_however_narrow_the_terminal(ckflow, program, monkeypatc
     shown, _, hidden = ckflow("run p -s n=1,2 --repetitions 1").out.partition("Not shown")
     assert "inference_mj" in shown
     assert "a_long_named_metric_5" in hidden
+
+
+def test_a_score_of_few_cases_is_still_judged(ckflow, program):
+    program("""
+        run: {command: [echo, 'right {right} of 19']}
+        choices: {right: [1, 0]}
+        metrics:
+          acc: {better: higher, exact: true, out_of: n, pattern: 'right (\\S+)'}
+          n: {exact: true, pattern: 'of (\\S+)'}
+        """)
+    assert one_line(ckflow("run p -s right=1,0 --repetitions 1")).startswith("right=1 has the highest acc")
+    ckflow("compare right=1 right=0 --fail-if-worse 5", code=1)
+
+
+def test_checksums_and_units_of_steady_figures_stay_whole(ckflow, program):
+    program("""
+        run: {command: [echo, 'sum 1234567890123456{n} took 0.00121']}
+        choices: {n: [1, 2]}
+        metrics: {sum: {exact: true, pattern: 'sum (\\S+)'}, took: {unit: s, pattern: 'took (\\S+)'}}
+        """)
+    text = one_line(ckflow("run p -s n=1,2 --repetitions 2"))
+    assert all(part in text for part in ("12345678901234561", "12345678901234562", "took=1.210 ms"))
+
+
+def test_one_run_gives_the_factor_and_no_verdict(ckflow, program):
+    program("{run: {command: [echo, '{t}']}, choices: {t: [1, 84]}, metrics: {ms: {better: lower, pattern: '(.+)'}}}")
+    text = one_line(ckflow("run p -s t=1,84 --repetitions 1"))
+    assert text.startswith("t=1 has the lowest ms, 84x ahead of t=84. A verdict needs several runs of each.")
+    assert " 84x? " in text
+    assert "tied" not in text
+
+
+@pytest.mark.system
+def test_a_pivot_marks_suspect_figures(ckflow):
+    ckflow("import", shared("ck/request18-mobilenets.tar.xz"))
+    text = one_line(ckflow("show experiment points --pivot library,resolution --where multiplier==0.25"))
+    assert "suspect 59.14 ±26%" in text
+    assert "scattered (" in text

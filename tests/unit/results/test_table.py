@@ -70,4 +70,5 @@ def test_short_labels_tell_apart_just_what_the_values_do(lists, between):
 def test_paths_lose_only_the_folders_that_all_have():
     paths = ["/srv/models/vision/fp32/model.onnx", "/srv/models/vision/int8/model.onnx"]
     assert short_labels(paths) == ["…/fp32/model.onnx", "…/int8/model.onnx"]
-    assert short_labels(["BM_Sort/64", "BM_Sort/1024"]) == ["BM_Sort/64", "BM_Sort/1024"]
+    names = ["BenchmarkSortStableStrings/1024-2", "BenchmarkSortStableStrings/65536-2"]
+    assert short_labels(names) == names

@@ -131,9 +131,9 @@ export const inverseRatio = ({ value, low, high }) => ({
 
 /** A ratio with its interval, such as 1.5x (1.4 to 1.6). */
 export function ratioText({ value, low, high }) {
-  // Three digits, or up to six where fewer would make it 1.
+  // Three digits, or more where fewer would make it 1.
   const short = (number) =>
-    [3, 4, 5, 6].map((digits) => Number(number.toPrecision(digits))).find((one) => one !== 1) ?? 1;
+    [3, 4, 5, 6, 7, 8, 9, 10, 11, 12].map((digits) => Number(number.toPrecision(digits))).find((one) => one !== 1) ?? 1;
   return low === high ? `${short(value)}x` : `${short(value)}x (${short(low)} to ${short(high)})`;
 }
 
