@@ -54,7 +54,7 @@ def points(
         rows.sort([*rows.own_keys(rows.telling), *rows.varying_choices()])
     rows.sort(sort)
     if pivot:
-        print_table(pivot_table(rows, stored.name, pivot), form)
+        print_table(pivot_table(whole, rows, stored.name, pivot), form)
     else:
         print_points(rows, form, stored.name, columns, stored.columns(), whole=whole)
 

@@ -169,6 +169,10 @@ def compare(before: Selection, after: Selection, choice: MetricChoice | None = N
     alpha = ALPHA / max(1, sum(is_noisy(pair, goal.metric) for pair, goal in cases))
     judgements = [Judgement(*pair, goal, _shift(pair, goal.metric, alpha)) for pair, goal in cases]
     judged = {goal.metric for _, goal in cases}
+    covered = {(id(pair), goal.metric) for pair, goal in cases}
+    for pair in pairing.pairs:
+        # A metric counts as judged only if none of its changes was passed over.
+        judged -= {name for name in judged if (id(pair), name) not in covered and _exact_changed(pair, name)}
     not_judged = [name for name in both.metrics if name not in judged]
     overall = _overall(before.rows, after.rows, judgements)
     return Comparison(before, after, pairing, judgements, overall, not_judged, differences(pairing.pairs))
@@ -272,7 +276,7 @@ def _usual_cases(pairs: Sequence[Pair], objectives: Sequence[Objective]) -> list
     cases = []
     for goal in objectives:
         for pair, first in zip(pairs, firsts, strict=True):
-            if goal is first or _score_changed(pair, goal.metric):
+            if goal is first or (_exact_changed(pair, goal.metric) and not _counts_differ(pair, goal.metric)):
                 cases.append((pair, goal))
     return cases
 
@@ -285,16 +289,15 @@ def _shift(pair: Pair, metric: str, alpha: float) -> Shift | None:
     return shift_between(pair[1], pair[0], metric, alpha)
 
 
-def _score_changed(pair: Pair, metric: str) -> bool:
-    """Scores cannot be compared if a count behind them, such as the number of images, differs."""
+def _exact_changed(pair: Pair, metric: str) -> bool:
     before, after = (figure(point, metric) for point in pair)
-    if not before or not after or not before.exact:
-        return False
-    return not before.has_value_of(after) and _counts(pair[0]) == _counts(pair[1])
+    return bool(before and after and before.exact and not before.has_value_of(after))
 
 
-def _counts(point: Point) -> dict[str, float]:
-    return {name: one.median for name, one in point.characteristics.items() if one.exact and not one.better}
+def _counts_differ(pair: Pair, metric: str) -> bool:
+    """Whether two scores are out of different numbers of cases, and so are not compared unasked."""
+    before, after = (score_of(point, metric) for point in pair)
+    return bool(before and after and before.cases != after.cases)
 
 
 def _overall(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> list[Overall]:

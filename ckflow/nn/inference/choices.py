@@ -75,7 +75,7 @@ def blaming_a_fixed_batch(model: Model) -> Iterator[None]:
         for declared, given in zip(read_signature(model.path).inputs, model.inputs, strict=True):
             if declared.shape[:1] == (1,) and given.shape[0] != 1:
                 hint = f"{model.path.name} was exported for batch_size=1, and may allow no other"
-                raise Unsupported(f"{error.message}. {hint}", error.log) from None
+                raise Unsupported(f"{error.message.rstrip('.')}. {hint}", error.log) from None
         raise
 
 

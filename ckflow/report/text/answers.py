@@ -83,7 +83,7 @@ def answer_for(whole: Rows, chosen: Rows) -> Answer:
             answer.legend += " The best is among the tied, which noise cannot tell apart."
         if any(place.endswith("?") for place in answer.behind.values()):
             answer.legend += " ? marks a place that one run cannot settle."
-        answer.notes += turn_notes(standings)
+        answer.notes += turn_notes(rows, standings)
     # A figure that has no direction may still be the one that the user came for.
     ranked = [point for problem in standings.problems for point in problem.overall.points]
     earlier = itertools.takewhile(lambda name: not rows.metrics[name].better, rows.main_metrics())
@@ -141,16 +141,25 @@ def winner_sentences(rows: Rows, standings: Standings) -> list[str]:
         sentences = [_winner_sentence(overall, names) for overall in contests]
     else:
         sentences = [_tally_sentence(contests, len(standings.problems), names)]
-    return [*sentences, *_caveats(rows, contests)]
+    return [*sentences, *_caveats(rows, contests, names), *checksum_notes(rows, standings)]
 
 
-def turn_notes(standings: Standings) -> list[str]:
+def turn_notes(rows: Rows, standings: Standings) -> list[str]:
     """A note if a change in the machine could have made a lead."""
-    for overall in _contests(standings):
-        if overall.may_owe_lead_to_machine():
-            advice = turn_advice(overall.points[:2])
-            return [f"The best two did not take turns, so a change in the machine may have made the lead. {advice}"]
-    return []
+    unsafe = [overall for overall in _contests(standings) if overall.may_owe_lead_to_machine()]
+    if not unsafe:
+        return []
+    which, advice = _Names(rows, standings).where(unsafe), turn_advice(unsafe[0].points[:2])
+    return [f"The best two{which} did not take turns, so a change in the machine may have made the lead. {advice}"]
+
+
+def checksum_notes(rows: Rows, standings: Standings) -> list[str]:
+    """A sentence if some rivals may not do the same work."""
+    unlike = [overall for overall in _contests(standings) if overall.differing_checksums()]
+    if not unlike:
+        return []
+    which, checksums = _Names(rows, standings).where(unlike), ", ".join(unlike[0].differing_checksums())
+    return [f"The rivals{which} differ in {checksums}, so they may not do the same work."]
 
 
 def _contests(standings: Standings) -> list[Standing]:
@@ -169,6 +178,12 @@ class _Names:
     def of_point(self, point: Point, rivals: Sequence[Point]) -> str:
         keys = [key for key in self._keys if len({self._texts[key][rival.uid] for rival in rivals}) > 1]
         return _name(point, keys, self._texts)
+
+    def where(self, meant: Sequence[Standing]) -> str:
+        """Words that say which problems are meant, if there are several."""
+        first = self.of_problem(meant[0])
+        more = f" and in {count(len(meant) - 1, 'more problem')}" if len(meant) > 1 else ""
+        return f" for {first}{more}" if first else more
 
     def of_problem(self, overall: Standing) -> str:
         own = [key for key, _ in overall.labels if key in self.problem_keys]
@@ -205,7 +220,7 @@ def _winner_sentence(overall: Standing, names: _Names) -> str:
 
 def _tally_sentence(contests: Sequence[Standing], problems: int, names: _Names) -> str:
     """Which settings won most often, where there are many problems."""
-    text = f"There are {problems:,} problems, one for each {' and '.join(names.problem_keys)}."
+    text = f"{problems:,} problems have a ranked point, one for each {' and '.join(names.problem_keys)}."
     if alone := problems - len(contests):
         text += f" In {alone:,}, one point has no rival that can be ranked."
     clear = [overall for overall in contests if not overall.tied]
@@ -223,14 +238,12 @@ def _tally_sentence(contests: Sequence[Standing], problems: int, names: _Names) 
     return f"The {contests[0].objectives[0].aim} is that of {', '.join(parts)}{lead}. {text}"
 
 
-def _caveats(rows: Rows, contests: Sequence[Standing]) -> list[str]:
+def _caveats(rows: Rows, contests: Sequence[Standing], names: _Names) -> list[str]:
     """What a reader of the first lines alone must know about the winners and their nearest rivals."""
     caveats = []
-    if scores := dict.fromkeys(name for overall in contests for name in overall.better_scores()):
-        winner = "the winner" if len(contests) == 1 else "a winner"
-        caveats.append(f"But a rival has a better {' and '.join(scores)} than {winner}.")
-    if checksums := dict.fromkeys(name for overall in contests for name in overall.differing_checksums()):
-        caveats.append(f"The rivals differ in {', '.join(checksums)}, so they may not do the same work.")
+    if outscored := [overall for overall in contests if overall.better_scores()]:
+        scores = " and ".join(outscored[0].better_scores())
+        caveats.append(f"But a rival has a better {scores} than the winner{names.where(outscored)}.")
     leaders = [point for overall in contests for point in overall.points[:2]]
     if kinds := dict.fromkeys(warning_kind(warning) for point in leaders for warning in rows.warnings(point)):
         caveats.append(f"Warnings on the best two: {', '.join(kinds)}.")

@@ -80,7 +80,7 @@ def points_table(
     elif not columns:
         _keep_what_tells(table, rows)
     if len(rows.points) > 1 and (shorten or not columns):
-        _shorten_labels(table)
+        shorten_labels(table)
     if not columns:
         _drop_twins(table, rows)
     if thin:
@@ -140,7 +140,8 @@ def _mark_spare(rows: Rows, figures: Sequence[Column]) -> None:
         column.spare = 0
 
 
-def _shorten_labels(table: Table) -> None:
+def shorten_labels(table: Table) -> None:
+    """Shorten the long paths and lists of words in a table, with a note for each column."""
     for column in table.columns:
         cells = list(column.cells())
         if not column.is_figure and (labels := short_labels(cells)) != cells:

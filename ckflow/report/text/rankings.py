@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ckflow.analysis.entrants import Entrants, split
+from ckflow.analysis.history.commits import COMMIT
 from ckflow.analysis.ranking import Objective
 from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.standings import Standings, chosen_objectives, rank, trades_problems
-from ckflow.report.text.answers import dividing_keys, place_of, turn_notes, winner_sentences
-from ckflow.report.text.overview import legend_notes, points_table
+from ckflow.report.text.answers import answer_for, checksum_notes, dividing_keys, place_of, turn_notes, winner_sentences
+from ckflow.report.text.overview import legend_notes, points_table, shorten_labels
 from ckflow.report.text.points import SHORT_UID, data_table, figure_cell, heading_unit, warning_notes
 from ckflow.report.text.table import Column, Table
 from ckflow.schema.point import Point
@@ -94,7 +95,7 @@ def best_ranking(
     ranking.answers = [*winner_sentences(rows, standings), *_other_decisions(standings, objective)]
     if standings.problems and not ranking.answers:
         ranking.answers = ["No point has a rival: each does work of its own."]
-    ranking.doubts = turn_notes(standings)
+    ranking.doubts = turn_notes(rows, standings)
     ranked = sum(len(problem.overall.points) for problem in standings.problems)
     ranking.note = f"Of {count(ranked, 'ranked point')}, the best {objective.metric}{_each(problem_keys)}"
     if group_keys:
@@ -135,6 +136,7 @@ def pareto_ranking(
     ranking.answers = [
         f"{on_front:,} of {count(ranked, 'ranked point')} {'is' if on_front == 1 else 'are'} on a front."
     ]
+    ranking.answers += checksum_notes(rows, standings)
     metrics = [rows.metric_key(goal.metric) for goal in objectives]
     ranking.keys = [*problem_keys, *group_keys, *_settings(rows, standings), *metrics]
     return ranking
@@ -175,14 +177,14 @@ def _each(keys: Sequence[str]) -> str:
     return f" for each {' and '.join(keys)}" if keys else ""
 
 
-def pivot_table(rows: Rows, name: str, keys: Sequence[str]) -> Table:
+def pivot_table(whole: Rows, chosen: Rows, name: str, keys: Sequence[str]) -> Table:
     """A grid of one metric. Whatever else varies becomes a heading of the rows, so that no cell mixes points."""
     if len(keys) not in (2, 3):
         raise InputError("a pivot takes two keys and, if you like, a metric.", "--pivot resolution,multiplier,top1")
-    entrants = Entrants(rows)
-    replaced = split(rows.points, lambda point: entrants.replaced.get(point.uid, ""))
+    entrants = Entrants(chosen)
+    replaced = split(chosen.points, lambda point: entrants.replaced.get(point.uid, ""))
     replaced.pop("", None)
-    rows = rows.only([point for point in entrants.rows.points if point.uid not in entrants.replaced])
+    rows = chosen.only([point for point in entrants.rows.points if point.uid not in entrants.replaced])
     down, across = map(rows.check, keys[:2])
     metric = next(iter([*keys[2:], *rows.main_metrics()]), "")
     if metric not in rows.with_tails:
@@ -191,24 +193,31 @@ def pivot_table(rows: Rows, name: str, keys: Sequence[str]) -> Table:
     row_keys.append(down)
     cells = rows.grouped([*row_keys, across])
     lines = sorted({key[:-1] for key in cells}, key=lambda line: [*map(sort_key, line)])
+    outdated = {} if COMMIT in rows.telling else entrants.outdated(rows)
+    marks = dict.fromkeys(outdated, "replaced") | dict.fromkeys(rows.suspects, "suspect")
     columns = []
     for number, row_key in enumerate(row_keys):
         columns.append(Column(row_key, [line[number] for line in lines]))
     for value in sorted({key[-1] for key in cells}, key=sort_key):
         latest = [_latest(cells.get((*line, value), [])) for line in lines]
-        columns.append(_metric_column(rows, as_text(value), latest, metric))
+        columns.append(_metric_column(as_text(value), latest, metric, marks))
     unit = heading_unit(rows.with_tails[metric].unit)
     label = f"{metric} ({unit})" if unit else metric
     table = Table(columns, f"{name}: {label}, with a column for each {across}")
+    shorten_labels(table)
     shown = [point for group in cells.values() if (point := _latest(group))]
     table.notes += [*legend_notes(table), *warning_notes({point.uid: rows.warnings(point) for point in shown}).values()]
     table.notes += left_out_notes(replaced, rows.points)
+    if len(rows.points) > 1 and metric in rows.main_metrics()[:1]:
+        answer = answer_for(whole, chosen)
+        table.answers = answer.sentences
+        table.notes += answer.notes
     if len(cells) < len(rows.points):
         table.notes.append("Where a configuration was measured twice, the later point is shown.")
     return table
 
 
-def _metric_column(rows: Rows, heading: str, points: Sequence[Point | None], metric: str) -> Column:
+def _metric_column(heading: str, points: Sequence[Point | None], metric: str, marks: Mapping[str, str]) -> Column:
     medians, texts = [], []
     for point in points:
         measured = figure(point, metric)
@@ -216,8 +225,7 @@ def _metric_column(rows: Rows, heading: str, points: Sequence[Point | None], met
         if point and point.status != "ok":
             texts.append(str(point.status))
         else:
-            mark = "suspect " if point and point.uid in rows.suspects else ""
-            texts.append(mark + figure_cell(measured))
+            texts.append(f"{marks.get(point.uid, '') if point else ''} {figure_cell(measured)}".strip())
     return Column(heading, medians, texts=texts, is_number=True, is_figure=True)
 
 

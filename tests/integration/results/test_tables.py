@@ -24,7 +24,9 @@ def at_three_widths(ckflow, monkeypatch, *commands):
             monkeypatch.setenv("COLUMNS", str(width))
             text = ckflow(command).out
             assert max(map(len, text.splitlines())) <= width
-            words = re.sub(r"Not shown:.*?csv\.|─+", "", text, flags=re.DOTALL).split()
+            words = re.sub(
+                r"Not shown:.*?csv\.|A wider terminal also shows|behind\.|─+", "", text, flags=re.DOTALL
+            ).split()
             known = {word.rstrip(":") for word in whole_words}
             assert {word.rstrip(":") for word in words} <= known
             parts.append(f"$ COLUMNS={width} ckflow {command}\n{first_rows(text)}")
@@ -167,3 +169,19 @@ def test_a_pivot_marks_suspect_figures(ckflow):
     text = one_line(ckflow("show experiment points --pivot library,resolution --where multiplier==0.25"))
     assert "suspect 59.14 ±26%" in text
     assert "scattered (" in text
+
+
+def test_a_changed_checksum_hides_no_loss_and_is_said_in_every_table(ckflow, program):
+    program("""
+        run: {command: [sh, -c, 's=$(({alg} * {size} / 4)); echo ms 1 bytes $((s ? 30 : 11 - {alg})) sum $s']}
+        choices: {alg: [1, 2], size: {values: [1, 2], tune: false}}
+        metrics:
+          ms: {better: lower, exact: true, pattern: 'ms (\\S+)'}
+          bytes: {better: lower, exact: true, pattern: 'bytes (\\S+)'}
+          sum: {exact: true, pattern: 'sum (\\S+)'}
+        """)
+    said = "The rivals for size=2 differ in sum"
+    assert said in one_line(ckflow("run p -s alg=1,2 -s size=1,2 --repetitions 1"))
+    assert said in one_line(ckflow("show experiment pareto"))
+    assert said in one_line(ckflow("show experiment points --pivot size,alg"))
+    assert "1 worse, 1 better" in ckflow("compare alg=1 alg=2 --fail-if-worse 5", code=1).out
