@@ -31,6 +31,7 @@ class Origins:
     """What only whole experiments can tell of a point: where it is from, and what `tune` made of it."""
 
     def __init__(self, experiments: Mapping[str, Sequence[Point]]) -> None:
+        self.has_several = len(experiments) > 1
         self.experiment: dict[str, str] = {}
         #: By the id of the winner.
         self.tune_results: dict[str, TuneResult] = {}
@@ -72,7 +73,9 @@ def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
         labels.insert(0, experiment["key"])
         if not history:
             lasting.insert(0, experiment["key"])
-    columns = dict.fromkeys([experiment["key"], *telling, *choices, *rows.shown_details(), *stages])
+    columns = [key for key in dict.fromkeys([*telling, *choices, *rows.shown_details(), *stages]) if key in varying]
+    if origins.has_several:
+        columns.insert(0, experiment["key"])
     return {
         "name": rows.points[0].program,
         "total": len(whole.points),
@@ -84,7 +87,7 @@ def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
         "colours": lasting,
         "problem": _problem_keys(entrants),
         "labels": labels,
-        "columns": [key for key in columns if key in varying],
+        "columns": columns,
         "platforms": list(platforms),
         "history": history,
         "points": points,

@@ -7,7 +7,7 @@ from typing import Any
 from ckflow.analysis.current import DIRTY, VERSION_KEYS
 from ckflow.analysis.entrants import Division, Entrants
 from ckflow.analysis.rows import figure
-from ckflow.analysis.standings import UNCONFIRMED, is_partly_luck
+from ckflow.analysis.standings import SAFE_LEAD, UNCONFIRMED, is_partly_luck
 from ckflow.analysis.stats.ratio import ALPHA
 from ckflow.analysis.stats.scores import score_of
 from ckflow.report.text.points import figure_cell
@@ -31,6 +31,7 @@ class RankingData:
             "divisions": [*map(asdict, self._divisions)],
             "unconfirmedReason": UNCONFIRMED,
             "dirtyReason": DIRTY,
+            "safeLead": SAFE_LEAD,
             "versionKeys": {self._entrants.rows.own_key(name): name for name in sorted(VERSION_KEYS)},
         }
 
@@ -44,6 +45,8 @@ class RankingData:
             "fault": entrants.fault(point),
             "lucky": [metric for metric in metrics if is_partly_luck(point, metric)],
             "turn": point.method.interleave and point.method.turn,
+            # Nothing says whether imported points took turns.
+            "measuredOn": not point.source.origin and point.target,
         }
         data: dict[str, Any] = {key: value for key, value in optional.items() if value}
         data["version"] = entrants.version[point.uid]
@@ -71,6 +74,8 @@ def figures_data(point: Point, metrics: Sequence[dict[str, Any]]) -> dict[str, l
             rare["unit"] = measured.unit
         if measured.long_integer:
             rare["digits"] = str(measured.long_integer)
+        if measured.digits:
+            rare["values"] = " or ".join(measured.digits)
         figures[metric["key"]] = [measured.median, figure_cell(measured), _rounded(low), _rounded(high), runs, rare]
     return figures
 

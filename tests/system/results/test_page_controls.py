@@ -127,12 +127,14 @@ def test_what_the_page_cannot_evaluate_gets_a_message(workspace, report):
     points = store(workspace, "e", points_with_gaps(random.Random(0)))
     page = report()
     messages = {
-        "size & 1 == 1": "cannot evaluate “&”",
-        "size==1|2": "cannot evaluate “|”",
+        "size & 1 == 1": "cannot read",
+        "size << 1 > 3": "cannot read",
+        "size != ~1": "cannot read",
+        "size==1|2": "cannot read",
         "seed + 1 > 5": "16 digits",
         "opt == 'a\\n'": "backslash",
         "ms_min > 3": "filters by medians",
-        "size is 1": "cannot evaluate “is”",
+        "size is 1": "cannot read",
         "size == 1 or benchmark == find": "needs quotes",
         "size=1 or size=2": "as in Python",
         "(size > 1": "as in Python",
@@ -204,6 +206,44 @@ def test_subjects_tags_and_verdicts_are_found(workspace, report):
     assert sorted(listed(page)) == uids_of(points[2:])
 
 
+def test_titles_cut_labels_and_failures_are_found(workspace, report):
+    flags = [" ".join(f"-f{'no-' * (bit == own)}pass={bit}" for bit in range(40)) for own in (5, 20, 21)]
+    problems = [{"data": data, "size": size} for data, size in [("a, b", 1), ("a", 1), ("", 16)]]
+    source = {"problem": ["data", "size"]}
+    points = [
+        made_point(1 + place, problem | {"flags": own}, source=source)
+        for problem in problems
+        for place, own in enumerate(flags)
+    ]
+    failed = [made_point(1, {"size": 2, "data": status}, status=status) for status in ("crashed", "timeout")]
+    store(workspace, "e", points + failed)
+    page = report()
+    wanted = {"failed": failed}
+    for card in page.locator(".findings li").all():
+        place = [point.uid for point in points].index(card.get_attribute("data-uid"))
+        wanted[card.locator("h3").inner_text()] = points[place : place + 3]
+        wanted[card.locator(".link").inner_text()] = points[::3]
+    for place, point in enumerate(points[:3]):
+        cell = page.inner_text(f"tr[data-uid='{point.uid}'] [data-heading=flags]")
+        wanted |= {cell: points[place::3], f"size=16  flags={cell}": [points[6 + place]]}
+    assert sum("…" in text for text in wanted) == 7 and "data=a, b, size=1" in wanted
+    assert_finds(page, wanted)
+
+
+def test_the_filters_examples_find_points(workspace, report):
+    figures = [("s", "lower", 1.811e-8), ("ms", "lower", 10), ("1/s", "higher", 995.1), ("", "lower", 0)]
+    for number, (unit, better, value) in enumerate(figures):
+        measured = {"speed": summarise(Metric(unit, better), [[value]])}
+        store(workspace, "e", [made_point(1, {"n": n}, program=f"p{number}", characteristics=measured) for n in (1, 2)])
+    page = report()
+    for number in range(len(figures)):
+        page.get_by_label("Program").select_option(f"p{number}")
+        _, choice, limit = page.get_attribute("#filter", "placeholder").split(", ")
+        for text, found in [(choice, 1), (limit, 2)]:
+            page.fill("#filter", text)
+            assert len(listed(page)) == found, text
+
+
 def test_rows_and_cards_name_their_experiment(workspace, report):
     for name, ms in [("before", 2), ("after", 1)]:
         store(workspace, name, [made_point(ms * n, {"n": n}) for n in (1, 2)])
@@ -213,6 +253,8 @@ def test_rows_and_cards_name_their_experiment(workspace, report):
         ["after", "1", "1"], ["after", "2", "2"], ["before", "1", "2"], ["before", "2", "4"],
     ]  # fmt: skip
     assert "experiment=after" in page.inner_text(".findings")
+    store(workspace, "apart", [made_point(1, program=f"q{n}") for n in (1, 2)])
+    assert report("before", "apart").locator("#points td[data-heading=experiment]").all_inner_texts() == ["before"] * 2
 
 
 def test_back_undoes_a_filter_and_selecting_text_closes_nothing(workspace, report):

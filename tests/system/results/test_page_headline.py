@@ -9,7 +9,7 @@ from ckflow.schema.program import Metric
 from tests.helpers.browsers import browser  # noqa: F401 - a fixture
 from tests.helpers.histories import points_over
 from tests.helpers.made import made_point, store, timing
-from tests.system.results.test_report import findings, report  # noqa: F401 - a fixture
+from tests.system.results.test_report import CHARTED, findings, report  # noqa: F401 - a fixture
 
 # ruff: noqa: F811
 
@@ -23,9 +23,9 @@ CHART = """(title) => {
 }"""
 
 
-def scored(ms, top1, choices, images=10_000, rate=None, **fields):
+def scored(ms, top1, choices, images=10_000, rate=None, better="higher", **fields):
     point = made_point(ms, choices, **fields)
-    point.characteristics["top1"] = summarise(Metric("", "higher", exact=True, out_of="images"), [[top1]])
+    point.characteristics["top1"] = summarise(Metric("", better, exact=True, out_of="images"), [[top1]])
     point.characteristics["images"] = summarise(Metric("", exact=True), [[images]])
     if rate:
         point.characteristics["rate"] = summarise(Metric("1/s", "higher"), [[rate]])
@@ -55,13 +55,11 @@ def test_a_trade_off_is_said_only_like_for_like_and_with_its_doubts(workspace, r
         "speed": [scored(21.9, 0.67, {"type": "int8"})],
         "once": [scored([10], 0.67, {"type": "int8"})],
         "score": [scored(10, 0.699, {"type": "int8"})],
-        "unlike": [
-            scored(10, 0.67, {"type": "int8"}, target="other"),
-            scored(10, 0.67, {"type": "int4"}, images=9000),
-            scored(10, 0.67, {"type": "small batch"}, rate=45),
-            scored(10, 0.67, {"type": "int2"}, method={"purpose": "search"}),
-            scored(10, 0.67, {"type": "int8", "threads": 4}),
-        ],
+        "beaten": [scored(10, 0.5, {"type": "int8"}), scored(10, 0.6, {"type": "int8", "threads": 4})],
+        "target": [scored(10, 0.67, {"type": "int8"}, target="other")],
+        "cases": [scored(10, 0.67, {"type": "int4"}, images=9000)],
+        "batch": [scored(10, 0.67, {"type": "small batch"}, rate=45)],
+        "brief": [scored(10, 0.67, {"type": "int2"}, method={"purpose": "search"})],
     }
     points = []
     for case, rivals in cases.items():
@@ -69,21 +67,55 @@ def test_a_trade_off_is_said_only_like_for_like_and_with_its_doubts(workspace, r
             point.choices.update({"threads": 1, "case": case} | point.choices)
             points.append(point)
     store(workspace, "e", points)
-    page, said = report(), {}
+    page, said = report("e"), {}
     for case in cases:
         page.fill("#filter", f"case={case}")
         page.wait_for_function("n => parseInt(count.textContent) === n", arg=len(cases[case]) + 1)
         said[case] = [re.sub(r" \(.*?\)", "", text) for text in page.locator(".trade-off li").all_text_contents()]
     assert said == {
         "sure": ["type=int8 is 2.2 times as fast, for 3 points of top1."],
-        "speed": ["type=int8 measured 1.00 times as fast, which is within the noise, for 3 points of top1."],
-        "once": ["type=int8 measured 2.2 times as fast, which one run cannot tell from noise, for 3 points of top1."],
+        "speed": ["type=int8 measured 1.005 times as fast, which is within the noise, for 3 points of top1."],
+        "once": ["type=int8 measured 2.2 times as fast, for 3 points of top1. A verdict needs several runs of each."],
         "score": [
-            "type=int8 is 2.2 times as fast. It scored 0.1 points of top1 less, "
-            "which is within the noise of 10,000 cases."
+            "type=int8 is 2.2 times as fast. Its top1 is 0.1 points lower, which is within the noise of 10,000 cases."
         ],
-        "unlike": [],
+        "beaten": ["type=int8  threads=4 is 2.2 times as fast, for 10 points of top1."],
+        **{case: [] for case in ("target", "cases", "batch", "brief")},
     }
+    errors = [scored(ms, error, {"ms_goal": ms}, better="lower") for ms, error in [(22, 0.3), (10, 0.301)]]
+    store(workspace, "errors", errors)
+    assert "Its top1 is 0.1 points higher" in report("errors").inner_text(".trade-off")
+
+
+def test_one_run_gets_its_factor_and_unequal_cases_are_named(workspace, report):
+    _, slow = store(workspace, "e", [scored([10], 0.7, {"n": 1}, 500), scored([20], 0.6, {"n": 2}, 50_000)])
+    page = report()
+    assert page.inner_text("#headline h2").startswith("Lowest ms, by one run: 10")
+    card = page.inner_text(".findings li")
+    assert "2x behind. A verdict on 1 other needs several runs" in card and "cannot be told" not in card
+    assert "Its top1 is from 500 cases, and that of a rival from 50,000." in card
+    page.get_by_label("Metric").select_option("top1")
+    page.get_by_label("Baseline").select_option(slow.uid)
+    assert page.inner_text(".gain").endswith("better, from 500 cases against 50,000")
+
+
+def test_every_failure_is_counted_among_those_left_out(workspace, report):
+    failed = [made_point(1, {"n": n}, status="crashed") for n in (1, 2, 2)]
+    store(workspace, "e", [made_point(1, {"n": 0}), *failed])
+    text = report().inner_text("#headline")
+    assert "3 of 4 points failed" in text and "2 points, each because it failed." in text
+    assert "Of those, 1 also failed." in text
+
+
+def test_each_row_of_a_suite_is_labelled_and_the_tails_are_in_order(workspace, report):
+    points = [made_point(range(1 + n, 101 + n), {"benchmark": f"b{n}"}) for n in range(60)]
+    for point in points:
+        point.method.main = ["ms_p99", "ms"]
+    store(workspace, "e", points)
+    page = report()
+    page.evaluate(CHARTED)
+    assert page.evaluate("Object.values(Chart.instances)[0].scales.y.ticks.length") == 60
+    assert page.locator("figure:has-text('Tail of') .legend li").all_inner_texts() == ["median", "p90", "p95", "p99"]
 
 
 def test_curves_join_like_points_and_one_image_looks_small(workspace, report):

@@ -2,6 +2,7 @@
 
 import random
 import re
+from collections import Counter
 
 import pytest
 
@@ -12,7 +13,7 @@ from ckflow.analysis.standings import lead_of, rank
 from ckflow.report.text.points import ratio_text
 from ckflow.report.text.rankings import left_out_notes
 from tests.helpers.made import made_point, store
-from tests.helpers.rivals import rivals, two_runtimes
+from tests.helpers.rivals import exact, rivals, two_runtimes
 from tests.support import median, shared
 from tests.system.results.test_report import browser, findings, listed, report  # noqa: F401
 
@@ -70,10 +71,29 @@ def numbers_in(text):
     return [float(number) for number in re.findall(r"\d[\d.]*(?:e[-+]\d+)?", text)]
 
 
+def assert_says_of_winner(text, overall):
+    """A card has the doubts of its `Standing`, and no others. Gives their kinds."""
+    unjudged = sum(not lead.is_judged for lead in overall.leads.values())
+    wanted = {
+        "tied": (r"cannot be told from (\d+)", str(len(overall.tied) - unjudged or "")),
+        "one run": (r"A verdict on (\d+)", str(unjudged or "")),
+        "scores": (r"a rival has a better (.*?)\.", " and ".join(overall.better_scores())),
+        "checksums": (r"differ in (.*?), so", ", ".join(overall.differing_checksums())),
+        "turns": (r"did not take (turns)", "turns" * overall.may_owe_lead_to_machine()),
+    }
+    for pattern, words in wanted.values():
+        assert "".join(re.findall(pattern, text)) == words, text
+    assert ("Ahead of" in text) == (not overall.tied)
+    return [kind for kind, (_, words) in wanted.items() if words]
+
+
 def test_generated_filters_get_pythons_ranking(workspace, report):
     chance = random.Random(0)
-    entrants = Entrants(Rows(store(workspace, "e", rivals(chance, 130))))
-    page, leads = report(), 0
+    points = rivals(chance, 130)
+    for point in points:
+        point.characteristics["sum"] = exact(chance.choice([2**63] * 15 + [2**63 + 1]))
+    entrants = Entrants(Rows(store(workspace, "e", points)))
+    page, seen = report(), Counter()
     for _ in range(50):
         terms = chance.sample(sorted(TERMS), chance.randint(0, 3))
         goal, pooled = chance.choice([MS, MS, TOP1, BYTES]), chance.random() < 0.3
@@ -90,16 +110,43 @@ def test_generated_filters_get_pythons_ranking(workspace, report):
         for problem in standings.problems:
             overall = problem.overall
             text = cards.pop(("overall", overall.winner.uid))
-            tied = re.search(r"cannot be told from (\d+)", text)
-            assert (int(tied[1]) if tied else 0) == len(overall.tied), state
-            assert ("Ahead of" in text) == (len(overall.points) > 1 and not overall.tied)
+            if len(overall.points) > 1:
+                seen.update(assert_says_of_winner(text, overall))
             for group in problem.groups if len(problem.groups) > 1 else []:
                 text = cards.pop(("group", group.winner.uid))
-                is_behind = lead_of(overall.winner, group.winner, goal).is_sure
-                assert ("behind the best" in text) == is_behind and "Ahead" not in text
-                leads += is_behind
+                if group.winner is not overall.winner:
+                    lead = overall.leads[group.winner.uid]
+                    assert ("behind the best overall." in text) == lead.is_sure and "Ahead" not in text
+                    assert ("behind the best overall, by one run" in text) == (not lead.is_judged)
+                    assert ("cannot be told" in text) == (lead.is_judged and not lead.is_sure)
+                    seen["behind"] += lead.is_sure
         assert not cards, state
-    assert leads > 20
+    assert seen["behind"] > 20 and all(seen[kind] > 3 for kind in ("tied", "one run", "scores", "checksums"))
+
+
+def test_a_small_lead_without_turns_gets_pythons_caveat(workspace, report):
+    in_turns = {"method": {"interleave": True, "turn": "t"}}
+    cases = {
+        "small": ({}, 11, {}),
+        "large": ({}, 20, {}),
+        "tied": ({}, 10.001, {}),
+        "one run": ({}, [11], {}),
+        "in turns": (in_turns, 11, in_turns),
+        "other turns": (in_turns, 11, {"method": {"interleave": True, "turn": "u"}}),
+        "two targets": ({}, 11, {"target": "other"}),
+        "imported": ({}, 11, {"source": {"problem": ["case"], "origin": "ck"}}),
+    }
+    points, usual = [], {"source": {"problem": ["case"]}}
+    for case, (first, ms, second) in cases.items():
+        points.append(made_point(10, {"case": case, "x": 0}, **usual | first))
+        points.append(made_point(ms, {"case": case, "x": 1}, **usual | second))
+    entrants = Entrants(Rows(store(workspace, "e", points)))
+    cards = {uid: text for kind, uid, text in report().evaluate(SHOWN, [])["cards"] if kind == "overall"}
+    doubted = set()
+    for problem in rank(entrants, entrants.rows, [MS]).problems:
+        if "turns" in assert_says_of_winner(cards[problem.overall.winner.uid], problem.overall):
+            doubted.add(problem.overall.winner.choices["case"])
+    assert doubted == {"small", "other turns"}
 
 
 def test_fronts_and_gains_over_a_baseline_are_pythons(workspace, report):
@@ -191,11 +238,17 @@ def test_the_raspberry_pi_study_gets_compares_verdicts_and_a_gain_over_a_baselin
     pairs = {one["uid"]: ckflow("compare --format json", one["uid"], best["uid"]).json["pairs"][0] for one in others}
     assert pairs[others[-1]["uid"]]["verdict"] == "better" and median(others[-1], "execution_time") > 0.1
     tied = [one for one in others if pairs[one["uid"]]["verdict"] != "better"]
-    assert [one for one in others if one["overall"] == "within noise"] == tied
+    (unjudged,) = [one for one in others if one["overall"].endswith("by one run")]
+    assert [one for one in others if one["overall"] == "within noise" or one is unjudged] == tied
     page = report()
     assert findings(page) == [best["uid"]] and "zlib (5 points)" in page.inner_text("#headline")
-    assert f"cannot be told from {len(tied)} of {len(others)} others" in page.inner_text(".findings")
+    assert f"cannot be told from {len(tied) - 1} of {len(others)} others" in page.inner_text(".findings")
+    assert "A verdict on 1 more needs several runs" in page.inner_text(".findings")
 
+    for text in ("zlib", "program=zlib"):
+        page.fill("#filter", text)
+        assert "found in zlib (5 points): choose under Program" in page.inner_text("#filter-error")
+    page.click("#reset")
     assert page.locator(".tag:text-is('replaced')").count() == 4  # -O3 was measured five times
 
     plain = others[-1]["uid"]

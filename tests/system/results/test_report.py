@@ -216,7 +216,7 @@ def test_the_headline_is_tunes_own_verdict_for_each_problem(ckflow, program, rep
     gained, kept = page.locator(".findings li").all_inner_texts()
     assert "size=1\n" in kept and "tune kept the default" in kept and "x=0" in kept  # 997 is under 1% better
     assert "size=100" in gained and "tune gained 1.43x" in gained and "x=3" in gained  # 1000 over 700
-    assert "The best figure is 997" in kept
+    assert "The best figure is 997" in kept and "cost 700" in gained
     winners = findings(page)
     assert all(uid[:8] in said for uid in winners) and page.locator(".tag:text-is('default')").count() == 2
     assert page.locator("figure .legend").first.inner_text().split("\n") == [

@@ -1,9 +1,10 @@
 // The baseline: a point that the reader picks, and that the others of its problem are judged against.
 
-import { element, selector, shortened } from "./dom.js";
+import { counted, element, selector, shortened } from "./dom.js";
+import { ratioText } from "./factors.js";
 import { cutLabels } from "./labels.js";
 import { figureOf, figureText, shortUid } from "./program.js";
-import { divider, haveOneUnit, inverseRatio, leadOf, ratioText } from "./ranking.js";
+import { divider, haveOneUnit, inverseRatio, leadOf } from "./ranking.js";
 import { changeState } from "./state.js";
 
 const MOST_BASELINES = 200;
@@ -17,14 +18,22 @@ export function baselineJudge(view) {
   const isRival = (point) => figureOf(point, metric) && divide(point)[0] === problem;
   return (point) => {
     if (point === baseline) return { verdict: "the baseline", gain: null };
-    return isRival(point) && haveOneUnit([point, baseline], metric) ? leadOf(point, baseline, metric) : null;
+    if (!isRival(point) || !haveOneUnit([point, baseline], metric)) return null;
+    const cases = [point, baseline].map((one) => figureOf(one, metric).score?.cases);
+    return { ...leadOf(point, baseline, metric), cases };
   };
 }
 
 /** Such as "1.5x (1.4 to 1.6) better". */
-export function leadText({ verdict, gain }) {
+export function leadText(lead) {
+  const [own, theirs] = lead.cases ?? [];
+  if (!own || !theirs || own === theirs) return verdictWithGain(lead);
+  return `${verdictWithGain(lead)}, from ${counted(own, "case")} against ${theirs.toLocaleString("en")}`;
+}
+
+function verdictWithGain({ verdict, gain, isJudged }) {
   if (!gain || verdict === "same") return verdict;
-  if (verdict === "no evidence") return `no evidence: a gain of ${ratioText(gain)}`;
+  if (verdict === "no evidence") return `no evidence${isJudged ? "" : " from one run"}: a gain of ${ratioText(gain)}`;
   return `${ratioText(verdict === "worse" ? inverseRatio(gain) : gain)} ${verdict}`;
 }
 

@@ -60,13 +60,20 @@ export function buildControls(programs, program) {
   byId("filter").placeholder = ["Filter: any text", ...examples].filter(Boolean).join(", ");
 }
 
-/** Such as <31ms, from a figure that the table shows. */
+/** Such as <31ms: a round limit that the middle one of the figures meets. */
 function limitExample({ metrics: [metric], points }) {
-  const point = metric && points.find((one) => figureOf(one, metric));
-  if (!point) return "";
-  const [, number, unit] = figureText(point, metric).match(/^(\S+) ?(\S*)/);
-  const limit = `${metric.sign < 0 ? ">" : "<"}${Number(Number(number).toPrecision(2))}`;
-  return Object.hasOwn(metric.units, unit) ? `${limit}${unit}` : `${metric.key}${limit}`;
+  const having = points.filter((point) => metric && figureOf(point, metric) && !figureOf(point, metric).unit);
+  if (!having.length) return "";
+  having.sort((one, other) => figureOf(one, metric).median - figureOf(other, metric).median);
+  const point = having[having.length >> 1];
+  const [, unit] = figureText(point, metric).split(" ");
+  // A unit such as 1/s would run into the number.
+  const hasUnit = Object.hasOwn(metric.units, unit) && !/^\d/.test(unit);
+  const value = figureOf(point, metric).median / (hasUnit ? metric.units[unit] : 1);
+  const step = 10 ** (Math.floor(Math.log10(Math.abs(value) || 10)) - 1);
+  const steps = Math.round(value / step) + (metric.sign < 0 ? -1 : 1);
+  const limit = `${metric.sign < 0 ? ">" : "<"}${Number((steps * step).toPrecision(3))}`;
+  return hasUnit ? `${limit}${unit}` : `${metric.column}${limit}`;
 }
 
 function poolSwitch(program) {

@@ -5,13 +5,16 @@
 export class FilterError extends Error {}
 
 const EXPRESSION_TOKEN =
-  /(0[xX][\da-fA-F]+|(?:\d(?:_?\d)*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|([\p{L}_][\p{L}\p{N}_]*)|\*\*|\/\/|<<|>>|[=!<>]=|\S/gu;
+  /(0[xX][\da-fA-F]+|(?:\d(?:_?\d)*\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|("(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')|([\p{L}_][\p{L}\p{N}_]*)|\*\*|\/\/|[=!<>]=|\S/gu;
 export const EXPRESSION_WORDS = ["and", "or", "not", "in", "is", "if", "else"];
 const EXPRESSION_CONSTANTS = new Map(Object.entries({ true: true, false: false, True: true, False: false }));
 const EXPRESSION_FUNCTIONS = ["min", "max", "abs"];
-const COMPARING = ["==", "!=", "<", "<=", ">", ">=", "in", "not in", "is", "is not"];
+const COMPARING = ["==", "!=", "<", "<=", ">", ">=", "in", "not in"];
 /** The operators between two numbers, from those that bind least. */
-const BINDING = [["|"], ["^"], ["&"], ["<<", ">>"], ["+", "-"], ["*", "/", "//", "%"]];
+const BINDING = [
+  ["+", "-"],
+  ["*", "/", "//", "%"],
+];
 const MOST_EXPRESSION_LENGTH = 2000;
 
 export const isNumeric = (text) => /^[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?$/i.test(text);
@@ -29,7 +32,7 @@ function expressionTokens(text) {
     else if (quoted) tokens.push({ kind: "quoted", text: quoted.slice(1, -1) });
     else if (EXPRESSION_CONSTANTS.has(word)) tokens.push({ kind: "constant", value: EXPRESSION_CONSTANTS.get(word) });
     else if (word && !EXPRESSION_WORDS.includes(word)) tokens.push({ kind: "name", name: word });
-    else if (["not in", "is not"].includes(`${tokens.at(-1)?.sign} ${token}`)) tokens.at(-1).sign += ` ${token}`;
+    else if (token === "in" && tokens.at(-1)?.sign === "not") tokens.at(-1).sign = "not in";
     else tokens.push({ sign: token });
   }
   return tokens;
@@ -89,7 +92,7 @@ class ExpressionReader {
   }
 
   signed() {
-    const sign = this.take("-", "+", "~");
+    const sign = this.take("-", "+");
     if (sign) return { kind: "function", sign, parts: [this.signed()] };
     const node = this.single();
     return this.take("**") ? { kind: "arithmetic", sign: "**", parts: [node, this.signed()] } : node;
@@ -123,7 +126,7 @@ class ExpressionReader {
   }
 }
 
-/** The tree of an expression, or null if the text is none. */
+/** The tree of an expression, or null if the text is none, or has an operator that the page lacks. */
 export function readExpression(text) {
   if (text.length > MOST_EXPRESSION_LENGTH) return null;
   const reader = new ExpressionReader(text);
@@ -198,7 +201,6 @@ function areEqual(left, right) {
 
 /** Text that spells a number is that number, where the other side is one. */
 export function comparisonHolds(sign, left, right) {
-  if (sign.startsWith("is")) refuseOnPage(`“${sign}”`);
   if (sign.endsWith("in")) return isWithin(left, right) === (sign === "in");
   const isNumber = (value) => ["number", "bigint"].includes(typeof value);
   if (isText(left) && isNumeric(left) && isNumber(right)) return comparisonHolds(sign, spelledNumber(left), right);
@@ -221,7 +223,7 @@ function functionValue(sign, given) {
   const choosesOne = sign === "min" || sign === "max";
   const isOfList = choosesOne && given.length === 1;
   const values = isOfList ? given[0] : given;
-  if (sign === "~" || !Array.isArray(values) || !values.length || (!choosesOne && values.length > 1)) {
+  if (!Array.isArray(values) || !values.length || (!choosesOne && values.length > 1)) {
     refuseOnPage(`this use of “${sign}”`);
   }
   if (sign === "-" && typeof values[0] === "bigint") return -values[0];
@@ -252,7 +254,6 @@ const ARITHMETIC = {
 };
 
 function arithmeticValue(sign, left, right) {
-  if (!ARITHMETIC[sign]) refuseOnPage(`“${sign}”`);
   const isUnfit = (side) => Array.isArray(side) || (isText(side) && !isNumeric(side));
   if (isUnfit(left) || isUnfit(right)) refuseMixed(left, right);
   const sides = [Number(left), Number(right)];

@@ -7,8 +7,20 @@ export function isSpeed({ unit, sign }) {
   return sign > 0 ? TIME_UNIT.test(unit) : sign < 0 && unit.endsWith("/s");
 }
 
-/** A factor near 1 keeps its zeros, which show that it was rounded. */
-const factorText = (factor) => String(Number(factor.toPrecision(3))).replace(/^1$/, "1.00");
+/** Three digits, or more where fewer would make it 1. */
+function factorText(factor) {
+  for (let digits = 3; digits <= 12; digits += 1) {
+    const rounded = Number(factor.toPrecision(digits));
+    if (rounded !== 1) return String(rounded);
+  }
+  return "1";
+}
+
+/** A ratio with its interval, such as 1.5x (1.4 to 1.6). */
+export function ratioText({ value, low, high }) {
+  const text = `${factorText(value)}x`;
+  return low === high ? text : `${text} (${factorText(low)} to ${factorText(high)})`;
+}
 
 /** Such as "2.2 times as fast", for the ratio of a figure to another. With its `ends`, such as "2.1 to 2.3". */
 export function factorWords(metric, ratio, ends = []) {

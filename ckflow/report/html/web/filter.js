@@ -2,6 +2,7 @@
 // The text is an expression of --where, or a list of terms: comparisons such as opt=-O2 or <31ms, and words to find.
 
 import { baselineJudge, leadText } from "./baseline.js";
+import { counted, shortened } from "./dom.js";
 import {
   comparisonHolds,
   EXPRESSION_WORDS,
@@ -11,8 +12,8 @@ import {
   readExpression,
   spelledNumber,
 } from "./expression.js";
-import { figureOf, valueText } from "./program.js";
-import { isWholeText, searchFor, textPlace } from "./search.js";
+import { EMPTY_VALUE, figureOf, valueText } from "./program.js";
+import { isWholeText, searchFor, searchForCut, textPlace } from "./search.js";
 import { facetName } from "./state.js";
 import { codeHolds, expressionTest, figureValue, keyReader, namedCommit, unknownKeyError } from "./where.js";
 
@@ -46,39 +47,85 @@ export function chosenVersionKeys(program, state) {
 function filterOf(program, state) {
   const asked = JSON.stringify(["q", "metric", "baseline", "pool", "per"].map((name) => state.getAll(name)));
   if (lastFilters.get(program)?.asked === asked) return lastFilters.get(program);
-  const filter = { asked, chosen: [], keys: [], meaning: "", error: "" };
-  try {
-    const tests = testsOfText(program, state, (state.get("q") ?? "").trim());
-    filter.chosen = program.points.filter((point) => tests.every(({ test }) => test(point)));
-    filter.keys = tests.flatMap(({ keys }) => keys);
-    filter.meaning = tests.flatMap(({ meaning }) => meaning || []).join(", and ");
-  } catch (error) {
-    if (!(error instanceof FilterError)) throw error;
-    filter.error = error.message;
+  const filter = { asked, ...readFilter(program, state) };
+  if (!filter.chosen.length) {
+    const pointer = otherProgramsNote(program, state);
+    if (pointer) filter.error = `${filter.error || `No point of ${program.name} matches.`} ${pointer}`;
   }
   lastFilters.set(program, filter);
   return filter;
 }
 
-/** Each test is { test, keys, meaning }. */
+function readFilter(program, state) {
+  try {
+    const tests = testsOfText(program, state, (state.get("q") ?? "").trim());
+    return {
+      chosen: program.points.filter((point) => tests.every(({ test }) => test(point))),
+      keys: tests.flatMap(({ keys }) => keys),
+      meaning: tests.flatMap(({ meaning }) => meaning || []).join(", and "),
+      error: "",
+    };
+  } catch (error) {
+    if (!(error instanceof FilterError)) throw error;
+    return { chosen: [], keys: [], meaning: "", error: error.message };
+  }
+}
+
+/** Where else in the report the text finds points, if anywhere. */
+function otherProgramsNote(program, state) {
+  const found = [];
+  for (const other of program.others) {
+    const { length } = readFilter(other, state).chosen;
+    if (length) found.push(`${other.name} (${counted(length, "point")})`);
+  }
+  return found.length ? `It is found in ${shortened(found.join(", "), 300)}: choose under Program.` : "";
+}
+
+/**
+ * Each test is { test, keys, meaning }. The text gets the first of these readings that fits:
+ *
+ * 1. A label that the page cut, if it has a "…".
+ * 2. One whole value or subject, though it looks like several words or an expression.
+ * 3. An expression, if the points have all its names.
+ * 4. A list of terms. One with a piece of an expression, such as "or" or "&", is refused.
+ * 5. If the terms were refused, a part of some text. Where no point has that either, the refusal stands.
+ */
 function testsOfText(program, state, text) {
   if (!text) return [];
   const search = (words) => searchFor(program, words, () => baselinePlaces(program, state));
-  const terms = readTerms(program, text);
+  const cut = text.includes("…") && cutLabelTests(program, state, text);
+  if (cut) return cut;
+  const terms = readTerms(program, text.replace(/^Overall, /, ""));
   const tree = readExpression(text);
   const isPlain = !terms.some(({ key, sign }) => sign && (!key || hasKey(program, key)));
   if (isPlain && (terms.length > 1 || tree?.parts.length) && isWholeText(program, text)) return [search(text)];
   if (tree && isMeantAsExpression(program, tree, terms)) return [expressionTest(program, tree)];
   try {
-    if (terms.some(isPartOfExpression)) throw expressionError(program, tree, terms);
-    const meant = terms.filter(({ word }) => word !== "and");
-    return meant.map((term) => (term.sign ? comparisonTest(program, state, term) : wordTest(search, term.word)));
+    if (terms.some((term) => isPartOfExpression(program, term))) throw expressionError(program, tree, terms);
+    const meant = terms.filter(({ word }) => word !== "and" && word !== "·");
+    return meant.map((term) =>
+      term.sign ? comparisonTest(program, state, term) : wordTest(program, search, term.word),
+    );
   } catch (error) {
     // A part of a commit's subject may have a word such as "in", and a compiler's flag may have an =.
     const found = error instanceof FilterError && search(text);
     if (found) return [found];
     throw error;
   }
+}
+
+/** A cut value may have spaces, so it reaches to the next key. Null if it is no label's. */
+function cutLabelTests(program, state, text) {
+  const parts = [];
+  for (const word of text.split(/\s+/)) {
+    const [, key] = word.match(TERM_START) ?? [];
+    if (!parts.length || (key && hasKey(program, key))) parts.push(word);
+    else parts[parts.length - 1] += ` ${word}`;
+  }
+  const tests = parts.flatMap((part) =>
+    part.includes("…") ? searchForCut(program, part) : testsOfText(program, state, part),
+  );
+  return tests.includes(null) ? null : tests;
 }
 
 const hasKey = (program, key) => Boolean(keyReader(program, key) ?? program.metric(key));
@@ -94,19 +141,22 @@ function readTerms(program, text) {
     const value = after.slice(0, valueLength(program, key, after));
     // In "int8 <31ms", the first word is no key.
     const isWord = !sign || (gap && !hasKey(program, key) && QUANTITY.exec(value)?.[2]);
-    const [word] = rest.match(TERM_WORD);
-    terms.push(isWord ? { word } : { key, sign, value });
-    rest = (isWord ? rest.slice(word.length) : after.slice(value.length)).trimStart();
+    const word = firstWord(rest);
+    terms.push(isWord ? { word } : { key, sign, value: value === EMPTY_VALUE ? "''" : value });
+    rest = (isWord ? rest.slice(word.length) : after.slice(value.length)).replace(/^,?\s*/, "");
   }
   return terms;
 }
 
+/** Without a comma at its end, as a card's title has between its terms. */
+const firstWord = (text) => text.match(TERM_WORD)[0].replace(/(?<=.),$/, "");
+
 /** A value ends at a space, unless it goes on as one of the field's values does, or with a unit. */
 function valueLength(program, key, text) {
-  const [word] = text.match(TERM_WORD);
+  const word = firstWord(text);
   const field = program.fieldsByKey.get(key);
   if (field) {
-    const begun = field.values.filter((value) => `${text} `.startsWith(`${value} `));
+    const begun = field.values.filter((value) => text.startsWith(value) && /^,?( |$)/.test(text.slice(value.length)));
     return Math.max(word.length, ...begun.map((value) => value.length));
   }
   const [withUnit, unit] = text.match(/^\S+\s+(\S+)/) ?? [];
@@ -127,9 +177,11 @@ function hasBareText(program, { key, value }) {
   return field?.types[field.values.indexOf(value)] === "text" && !isNumeric(value);
 }
 
-function isPartOfExpression({ word, key, value }) {
-  if (word) return (word !== "and" && EXPRESSION_WORDS.includes(word)) || /^[-+*/%&|^()[\],]+$/.test(word);
-  return key.startsWith("(") || /^(min|max|abs)?[([]/.test(value);
+function isPartOfExpression(program, term) {
+  const { word, key, value } = term;
+  if (word) return (word !== "and" && EXPRESSION_WORDS.includes(word)) || /^[-+*/%&|^~()[\],]+$/.test(word);
+  if (hasBareText(program, term)) return false;
+  return key.startsWith("(") || /^(min|max|abs)?[([]|^[<>~]|^[^"']*[&|^]/.test(value);
 }
 
 function expressionError(program, tree, terms) {
@@ -140,13 +192,15 @@ function expressionError(program, tree, terms) {
   }
   if (unknown) return unknownKeyError(program, unknown);
   return new FilterError(
-    "Cannot read this expression. Write it as in Python, without units: size >= 8 or opt == '-O2'",
+    "The page cannot read this expression. Write it as in Python, without units: size >= 8 or opt == '-O2'. " +
+      "ckflow report --where takes more operators.",
   );
 }
 
-function wordTest(search, word) {
+function wordTest(program, search, word) {
   const found = search(unquoted(word));
-  if (!found) throw new FilterError(`No point has “${unquoted(word)}”.`);
+  const among = program.others.length ? ` of ${program.name}` : "";
+  if (!found) throw new FilterError(`No point${among} has “${unquoted(word)}”.`);
   return found;
 }
 
@@ -185,7 +239,7 @@ function comparisonTest(program, state, { key, sign: typedSign, value }) {
     // As in --where, what a point lacks is unequal to every value, and neither more nor less.
     test: (point) => codeHolds(field, point, (code) => matching[code] ?? sign === "!="),
     keys: [key],
-    meaning: isUnknown ? `${key} ${typedSign} “${wanted}”, a value that no point has` : "",
+    meaning: isUnknown ? `${key} ${typedSign} “${wanted}”, a value that none of these points has` : "",
   };
 }
 

@@ -2,6 +2,8 @@
 
 import { groupBy, shortened } from "./dom.js";
 
+/** The most characters of a field's value in each place that shows one. */
+export const VALUE_LENGTHS = { table: 70, menu: 48, tradeOff: 44 };
 /** Shared text that is shorter than this is not worth its mark. */
 const LEAST_LEFT_OUT = 8;
 const WORDS = /[^ /_,=:-]*[ /_,=:-]|[^ /_,=:-]+/g;

@@ -7,10 +7,8 @@ import { changeState } from "./state.js";
 
 const MOST_POINT_NAME_LENGTH = 90;
 const WHY_LAYERS_DIFFER =
-  "The sum can be more or less than that, because it comes from a separate run. That run times each layer alone, " +
-  "has hardly warmed up, and leaves out the gaps between layers.";
-const WHY_OPENCL_LAYERS_DIFFER =
-  "On PoCL it also wakes the threads for each layer, while the timed runs usually merge all layers into one launch.";
+  "The layers are timed one by one in a run of their own, without the gaps between them, " +
+  "so their sum can be more or less than that.";
 
 const totalMs = (point) => point.layers.reduce((sum, [, ms]) => sum + ms, 0);
 
@@ -32,9 +30,6 @@ export function layersOf(program, point) {
   const time = program.metrics.find((metric) => metric.isMain && metric.units.ms && figureOf(point, metric));
   const sentences = [`The layers add up to ${numberText(total)} ms.`];
   if (time) sentences.push(`The point's ${time.label} is ${figureText(point, time)}.`, WHY_LAYERS_DIFFER);
-  if (time && program.platforms[point.platform].some(([name]) => name === "OpenCL")) {
-    sentences.push(WHY_OPENCL_LAYERS_DIFFER);
-  }
   return element(
     "div",
     { class: "layers" },

@@ -1,11 +1,10 @@
 // A menu of values to tick. A long one lists only a few, and has a box to find the others.
 
 import { cutText, element, fill } from "./dom.js";
-import { cutLabels } from "./labels.js";
+import { cutLabels, VALUE_LENGTHS } from "./labels.js";
 import { changeState, readState } from "./state.js";
 
 const MOST_LISTED = 30;
-const MOST_ITEM_LENGTH = 48;
 const MOST_SUMMARY_LENGTH = 24;
 /** For each menu's element, what shows the ticked values in it. */
 const menuUpdates = new WeakMap();
@@ -30,7 +29,7 @@ export function updateMenus() {
 export function tickMenu(title, name, items) {
   const remarks = new Map(items);
   const values = [...remarks.keys()];
-  const labels = new Map(cutLabels(values, MOST_ITEM_LENGTH).map((label, place) => [values[place], label]));
+  const labels = new Map(cutLabels(values, VALUE_LENGTHS.menu).map((label, place) => [values[place], label]));
   const tickedValues = () => readState().getAll(name);
   const toggle = ({ target }) => {
     const others = tickedValues().filter((value) => value !== target.value);

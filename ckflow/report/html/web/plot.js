@@ -11,6 +11,7 @@ import { COLOURS } from "./view.js";
 const SHAPES = ["circle", "rect", "triangle", "rectRot"];
 /** Among more dots, only those with `keepsBars` get their intervals. */
 export const MOST_INTERVALS = 600;
+export const MOST_LABELLED_ROWS = 100;
 /** Among more dots, bars are faint and have no ends, so that they do not hide the dots. */
 const MOST_BOLD_INTERVALS = 40;
 
@@ -98,7 +99,7 @@ function scaleOf(plot, name, width) {
     ticks: { color, maxRotation: 0, autoSkipPadding: 14, callback: axis.format ?? numberText },
   };
   if (axis.names) {
-    const every = Math.ceil(axis.names.length / (name === "x" ? width / 90 : 32));
+    const every = Math.ceil(axis.names.length / (name === "x" ? width / 90 : MOST_LABELLED_ROWS));
     const values = [...axis.names.keys()].filter((place) => place % every === 0);
     Object.assign(scale, { min: -0.5, max: axis.names.length - 0.5, reverse: name === "y" });
     scale.afterBuildTicks = (built) => {

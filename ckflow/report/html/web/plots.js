@@ -3,7 +3,7 @@
 import { curveSets, numericAxis } from "./curves.js";
 import { counted, groupBy, numberText } from "./dom.js";
 import { isNumeric } from "./expression.js";
-import { MOST_INTERVALS, seriesStyle } from "./plot.js";
+import { MOST_INTERVALS, MOST_LABELLED_ROWS, seriesStyle } from "./plot.js";
 import { figureOf, MOST_SHOWN_RUNS, shortUid, valueText } from "./program.js";
 import { frontOf } from "./ranking.js";
 import { tradeOffOf } from "./trade_offs.js";
@@ -18,7 +18,8 @@ const TIME_UNITS = [
   [1e-9, "ns"],
 ];
 
-const heightFor = (rows) => Math.max(180, 70 + 26 * Math.min(rows, 32));
+/** Many rows lie closer together, but each still has room for its label. */
+const heightFor = (rows) => 70 + Math.max(110, 26 * Math.min(rows, 32), 18 * Math.min(rows, MOST_LABELLED_ROWS));
 
 const hasLongName = (names) => names.some((name) => name.length > 32);
 
@@ -141,7 +142,7 @@ export function choicePlots(view, charted) {
     const sets = seriesSets(view, charted, dot);
     const height = heightFor(names.length * (sets.length > 2 && names.length < 6 ? 2 : 1));
     const isWide = names.length > MOST_ROWS || hasLongName(names);
-    if (names.length > 32) plot.caption = `Only some of the ${names.length} values are labelled.`;
+    if (names.length > MOST_LABELLED_ROWS) plot.caption = `Only some of the ${names.length} values are labelled.`;
     plots.push({ ...plot, x: metricAxis(metric, charted), y: { names }, sets, height, isWide });
   }
   if (plots.length > MOST_CHOICES) {
@@ -230,12 +231,7 @@ function topRows(program, points, score) {
     .slice(0, MOST_ROWS)
     .map(({ point }) => point);
   const fields = program.fieldsOf(program.labels);
-  const labels = top.map((point) => {
-    const values = fields
-      .filter(({ codes }) => codes[point.index] >= 0)
-      .map((field) => valueText(field, field.codes[point.index]));
-    return values.join(" · ") || shortUid(point);
-  });
+  const labels = top.map((point) => program.rowLabel(point) || shortUid(point));
   const hasTwin = (name) => labels.indexOf(name) !== labels.lastIndexOf(name);
   const names = labels.map((name, place) => (hasTwin(name) ? `${name} · ${shortUid(top[place])}` : name));
   let note = fields.length ? ` Rows: ${fields.map(({ key }) => key).join(" · ")}.` : "";
@@ -246,6 +242,7 @@ function topRows(program, points, score) {
 export function tailPlots({ program, metric }, charted) {
   const base = program.metric(metric.tailOf) ?? metric;
   const tails = program.metrics.filter((one) => one.tailOf === base.key);
+  tails.sort((one, other) => one.key.localeCompare(other.key));
   const having = charted.filter((point) => figureOf(point, base) && tails.some((tail) => figureOf(point, tail)));
   if (!having.length || base.sign < 0) return [];
   const highest = (point) => Math.max(...tails.map((tail) => figureOf(point, tail)?.median ?? 0));

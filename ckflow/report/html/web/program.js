@@ -19,9 +19,11 @@ export function figureText(point, metric) {
   return ["", "s"].includes(unit) ? figure.text : figure.text.replace(/^\S+/, (number) => `${number} ${unit}`);
 }
 
+export const EMPTY_VALUE = "(empty)";
+
 /** A field's value for people, who must be able to tell an empty one from a missing one. */
 export function valueText(field, code) {
-  return code < 0 ? "(none)" : field.values[code] || "(empty)";
+  return code < 0 ? "(none)" : field.values[code] || EMPTY_VALUE;
 }
 
 /** The tags of a point's row. */
@@ -100,6 +102,12 @@ export class Program {
       point,
       this.labels.filter((key) => !without.includes(key)),
     );
+  }
+
+  /** The same without the keys, for a row of a chart. */
+  rowLabel(point) {
+    const fields = this.fieldsOf(this.labels).filter(({ codes }) => codes[point.index] >= 0);
+    return fields.map((field) => valueText(field, field.codes[point.index])).join(" · ");
   }
 
   /** The points that agree in some fields, in the order of those fields' values. */

@@ -105,8 +105,9 @@ function luckyTrials(points, metrics) {
 export const haveOneUnit = (points, metric) => new Set(points.map((point) => figureOf(point, metric).unit)).size < 2;
 
 /**
- * How a point fares against another, as `compare` judges the two: { verdict, gain }.
+ * How a point fares against another, as `compare` judges the two: { verdict, gain, isJudged }.
  * The gain is { value, low, high }, above 1 where the first is better, or null if a median is zero or below.
+ * With one run the noise is unknown, and the lead is not judged.
  */
 export function leadOf(point, other, metric) {
   const [own, theirs] = [point, other].map((one) => figureOf(one, metric));
@@ -115,12 +116,13 @@ export function leadOf(point, other, metric) {
   if (shift.low !== null && (shift.low > 0 || shift.high < 0)) {
     verdict = shift.value * metric.sign < 0 ? "better" : "worse";
   }
-  if (own.median <= 0 || theirs.median <= 0) return { verdict, gain: null };
+  const isJudged = shift.low !== null;
+  if (own.median <= 0 || theirs.median <= 0) return { verdict, gain: null, isJudged };
   const ratio = { value: own.median / theirs.median, low: null, high: null };
   if (shift.isRatio && shift.low !== null) {
     [ratio.low, ratio.high] = [shift.low, shift.high].map((end) => ratio.value * Math.exp(end - shift.value));
   }
-  return { verdict, gain: metric.sign > 0 ? inverseRatio(ratio) : ratio };
+  return { verdict, gain: metric.sign > 0 ? inverseRatio(ratio) : ratio, isJudged };
 }
 
 export const inverseRatio = ({ value, low, high }) => ({
@@ -128,14 +130,6 @@ export const inverseRatio = ({ value, low, high }) => ({
   low: high && 1 / high,
   high: low && 1 / low,
 });
-
-/** A ratio with its interval, such as 1.5x (1.4 to 1.6). */
-export function ratioText({ value, low, high }) {
-  // Three digits, or more where fewer would make it 1.
-  const short = (number) =>
-    [3, 4, 5, 6, 7, 8, 9, 10, 11, 12].map((digits) => Number(number.toPrecision(digits))).find((one) => one !== 1) ?? 1;
-  return low === high ? `${short(value)}x` : `${short(value)}x (${short(low)} to ${short(high)})`;
-}
 
 /** The Pareto front of some points in two metrics, in the order of the first. */
 export function frontOf(points, across, up) {

@@ -1,6 +1,7 @@
 // Finding the points that the page shows some text for.
 
 import { isNumeric, spelledNumber } from "./expression.js";
+import { cutLabels, VALUE_LENGTHS } from "./labels.js";
 import { figureOf, figureText, notesOf } from "./program.js";
 
 const FEWEST_ID_DIGITS = 4;
@@ -34,6 +35,7 @@ function placesOf(program) {
   const labels = [
     ...fields.filter(isLabel).map(fieldPlace),
     place("the notes", (point) => notesOf(point, Boolean(point.outdated))),
+    place("the status", (point) => [point.status !== "ok" && "failed"]),
   ];
   const ids = [
     { ...place("the id", (point) => [point.uid]), key: program.keyOf("uid") },
@@ -73,14 +75,16 @@ function holdingTest(word) {
     return (text) => pattern.test(text);
   }
   const pieces = word.split("…");
-  return (text) => {
-    let end = 0;
-    return pieces.every((piece) => {
-      const start = text.indexOf(piece, end);
-      end = start + piece.length;
-      return start >= 0;
-    });
-  };
+  return (text) => hasPiecesInOrder(text, pieces);
+}
+
+function hasPiecesInOrder(text, pieces) {
+  let end = 0;
+  return pieces.every((piece) => {
+    const start = text.indexOf(piece, end);
+    end = start + piece.length;
+    return start >= 0;
+  });
 }
 
 function placesWith(places, test) {
@@ -110,6 +114,34 @@ export function searchFor(program, typed, morePlaces) {
   let found = isNumeric(word) ? placesWith(labels, isSameNumber) : [];
   if (!found.length) found = [...placesWith(labels, holds), ...idsFrom(SURE_ID_DIGITS)];
   if (!found.length) found = [...placesWith([...others(), ...morePlaces()], holds), ...idsFrom(FEWEST_ID_DIGITS)];
+  return testOfPlaces(found, typed);
+}
+
+/** As `searchFor`, for one value or several that the page cut, with their keys or without. */
+export function searchForCut(program, typed) {
+  const wanted = plainText(typed).replace(/,$/, "");
+  const pieces = wanted.split("…");
+  const holds = (text) => hasPiecesInOrder(text, pieces);
+  const isWhole = (text) => text.startsWith(pieces[0]) && text.endsWith(pieces.at(-1)) && holds(text);
+  const fields = program.fields.map(cutFieldPlace);
+  // The pieces of one cut value may also lie in another, so the very text that is shown comes first.
+  let found = placesWith(fields, (text) => text === wanted);
+  if (!found.length) found = placesWith(fields, isWhole);
+  if (!found.length) {
+    const labels = textPlace(program, "the label", (point) => [program.label(point), program.rowLabel(point)]);
+    found = placesWith([labels], holds);
+  }
+  return testOfPlaces(found, typed);
+}
+
+/** A field's values, whole and as they are cut, each with its key and without. */
+function cutFieldPlace({ key, values, codes }) {
+  const forms = [values, ...Object.values(VALUE_LENGTHS).map((length) => cutLabels(values, length))];
+  const textsOf = (code) => forms.flatMap((form) => [form[code], `${key}=${form[code]}`]).map(plainText);
+  return { name: key, values: [...values.keys()].map(textsOf), codes };
+}
+
+function testOfPlaces(found, typed) {
   if (!found.length) return null;
   return {
     test: (point) => found.some(({ codes, matching }) => matching[codes[point.index]]),

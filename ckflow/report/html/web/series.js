@@ -38,7 +38,7 @@ export function comparedWithPrevious(pairs) {
   });
 }
 
-function haveOneValue(one, other) {
+export function haveOneValue(one, other) {
   return one.values && other.values ? one.values === other.values : one.median === other.median;
 }
 

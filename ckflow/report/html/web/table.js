@@ -3,13 +3,12 @@
 import { baselineJudge, leadText } from "./baseline.js";
 import { byId, cutText, element, fill } from "./dom.js";
 import { isNumeric } from "./expression.js";
-import { cutLabels } from "./labels.js";
+import { cutLabels, VALUE_LENGTHS } from "./labels.js";
 import { figureOf, figureText, notesOf, shortUid } from "./program.js";
 import { outdatedPoints } from "./ranking.js";
 import { changeState, openPoint } from "./state.js";
 
 const PAGE_ROWS = 50;
-const MOST_CELL_LENGTH = 70;
 /** With more columns of choices than this, the figures come first, so that they stay in view. */
 const MOST_BEFORE_FIGURES = 5;
 
@@ -23,7 +22,7 @@ function noteTags(point, outdated) {
 
 function fieldColumn(field) {
   const { key, values, codes } = field;
-  field.cells ??= cutLabels(values, MOST_CELL_LENGTH);
+  field.cells ??= cutLabels(values, VALUE_LENGTHS.table);
   return {
     id: `field.${key}`,
     heading: key,

@@ -1,14 +1,13 @@
-// A trade-off in words: what one choice gains in the first metric, and what it costs in the second.
+// A trade-off in words: what the points of a Pareto front gain in the first metric, and lose in the second.
 
+import { NEEDS_RUNS } from "./caveats.js";
 import { counted } from "./dom.js";
 import { factorWords, isSpeed } from "./factors.js";
-import { cutLabels } from "./labels.js";
-import { figureOf, figureText, valueText } from "./program.js";
+import { cutLabels, VALUE_LENGTHS } from "./labels.js";
+import { figureOf, figureText, shortUid, valueText } from "./program.js";
 import { frontOf, haveOneUnit, leadOf, rankPoints } from "./ranking.js";
 
 const MOST_TRADES = 3;
-/** Each is set against all its rivals, and a front may have thousands. */
-const MOST_STARTS = 20;
 /** How far a rate's gain may lie from a time's, for two points that do the same work. */
 const SAME_WORK = 1.25;
 
@@ -36,7 +35,7 @@ function rankInTwoMetrics(view) {
 }
 
 /**
- * The point that is best in the second metric, and what is gained and lost by changing one of its choices.
+ * The point that is best in the second metric, and what the others on its front gain and lose.
  * It is { start, name, figures, trades, more }, and a trade is { point, name, text }. Null if nothing is like for like.
  */
 export function tradeOffFinding(view) {
@@ -44,42 +43,27 @@ export function tradeOffFinding(view) {
   if (!found?.other.sign) return null;
   const { program } = view;
   const [gained, paid] = found.other.key === program.tradeOff ? [view.metric, found.other] : [found.other, view.metric];
-  const starts = [];
-  for (const group of found.groups) {
+  const fields = program.varying.filter((field) => field.kind === "choice" || field.kind === "circumstance");
+  const apart = fields.filter(({ kind, key }) => kind === "circumstance" || key === "benchmark").map(({ key }) => key);
+  const fronts = [];
+  for (const rivals of found.groups.flatMap((group) => program.grouped(group, apart))) {
+    if (!haveOneUnit(rivals, gained) || !haveOneUnit(rivals, paid)) continue;
     // A brief trial's figure is partly luck.
-    const careful = group.filter((point) => point.stage !== "search");
-    if (!haveOneUnit(careful, gained) || !haveOneUnit(careful, paid)) continue;
-    for (const start of frontOf(careful, paid, gained)) starts.push({ start, rivals: careful });
+    const front = frontOf(rivals, paid, gained).filter((point) => point.stage !== "search");
+    if (front.length > 1) fronts.push(front);
   }
   const cost = (point, metric) => metric.sign * figureOf(point, metric).median;
-  starts.sort(
-    ({ start: one }, { start: other }) =>
-      cost(one, paid) - cost(other, paid) || cost(one, gained) - cost(other, gained),
-  );
-  const fields = program.varying.filter((field) => field.kind === "choice" || field.kind === "circumstance");
-  for (const { start, rivals } of starts.slice(0, MOST_STARTS)) {
-    const trading = rivals.filter(
+  fronts.sort(([one], [other]) => cost(one, paid) - cost(other, paid) || cost(one, gained) - cost(other, gained));
+  for (const [start, ...rest] of fronts) {
+    const trading = rest.filter(
       (point) =>
         cost(point, gained) < cost(start, gained) &&
-        cost(point, paid) > cost(start, paid) &&
-        differsInOneChoice(fields, point, start) &&
         haveSameCases(figureOf(point, paid).score, figureOf(start, paid).score) &&
         doSameWork(program, point, start, gained),
     );
-    if (trading.length) return tradesFrom(start, frontOf(trading, paid, gained), { gained, paid, fields });
+    if (trading.length) return tradesFrom(start, trading, { gained, paid, fields });
   }
   return null;
-}
-
-/** A choice that only one of the two has, as a runtime's own, comes with the one that differs. */
-function differsInOneChoice(fields, one, other) {
-  let differing = 0;
-  for (const { key, kind, codes } of fields) {
-    if (codes[one.index] === codes[other.index]) continue;
-    if (kind !== "choice" || key === "benchmark") return false;
-    if (codes[one.index] >= 0 && codes[other.index] >= 0) differing += 1;
-  }
-  return differing === 1;
 }
 
 function haveSameCases(one, other) {
@@ -107,17 +91,17 @@ function tradesFrom(start, whole, { gained, paid, fields }) {
   const shown = front.length > MOST_TRADES ? [...front.slice(0, MOST_TRADES - 1), front.at(-1)] : front;
   const names = shown.map((point) => {
     const changed = fields.filter(({ codes }) => codes[point.index] >= 0 && codes[point.index] !== codes[start.index]);
-    return changed.map((field) => `${field.key}=${briefValue(field, point)}`).join("  ");
+    return changed.map((field) => `${field.key}=${briefValue(field, point)}`).join("  ") || shortUid(point);
   });
-  const trades = shown.map((point, place) => ({
-    point,
-    name: names[place],
-    text: `${gainText(point, start, gained)}${costText(point, start, paid)}`,
-  }));
+  const trades = shown.map((point, place) => {
+    let text = `${gainText(point, start, gained)}${costText(point, start, paid)}`;
+    if (![gained, paid].every((metric) => leadOf(point, start, metric).isJudged)) text += ` ${NEEDS_RUNS}`;
+    return { point, name: names[place], text };
+  });
   const own = fields.filter(({ codes }) => codes[start.index] >= 0);
   return {
     start,
-    name: own.map((field) => `${field.key}=${briefValue(field, start)}`).join("  "),
+    name: own.map((field) => `${field.key}=${briefValue(field, start)}`).join("  ") || shortUid(start),
     figures: [gained, paid].map((metric) => `${metric.label} ${figureText(start, metric)}`).join(" and "),
     trades,
     more: whole.length - shown.length,
@@ -126,11 +110,12 @@ function tradesFrom(start, whole, { gained, paid, fields }) {
 
 function briefValue(field, point) {
   const code = field.codes[point.index];
-  return cutLabels(field.values, 44)[code] || valueText(field, code);
+  return cutLabels(field.values, VALUE_LENGTHS.tradeOff)[code] || valueText(field, code);
 }
 
 function gainText(point, start, metric) {
-  const { verdict, gain } = leadOf(point, start, metric);
+  const lead = leadOf(point, start, metric);
+  const { verdict, gain } = lead;
   let text = `has ${metric.label} ${figureText(point, metric)}`;
   if (gain && isSpeed(metric)) {
     const asRatio = (value) => value ** -metric.sign;
@@ -138,23 +123,18 @@ function gainText(point, start, metric) {
     const { words, ends } = factorWords(metric, asRatio(gain.value), interval.map(asRatio));
     text = `${verdict === "better" ? "is" : "measured"} ${words}${ends && ` (${ends})`}`;
   }
-  return `${text}${doubtOfTrade(point, start, metric, verdict)}`;
+  return `${text}${doubtOfTrade(lead)}`;
 }
 
 function costText(point, start, metric) {
-  const { verdict } = leadOf(point, start, metric);
+  const lead = leadOf(point, start, metric);
   const [own, theirs] = [point, start].map((one) => figureOf(one, metric));
-  if (!own.score) {
-    return `, for ${metric.label} ${figureText(point, metric)}${doubtOfTrade(point, start, metric, verdict)}.`;
-  }
-  const lost = Number((100 * Math.abs(theirs.score.share - own.score.share)).toPrecision(3));
-  const amount = `${counted(lost, "point")} of ${metric.label}`;
-  if (verdict === "worse") return `, for ${amount}.`;
-  return `. It scored ${amount} less, which is within the noise of ${counted(own.score.cases, "case")}.`;
+  if (!own.score) return `, for ${metric.label} ${figureText(point, metric)}${doubtOfTrade(lead)}.`;
+  const lost = counted(Number((100 * Math.abs(theirs.score.share - own.score.share)).toPrecision(3)), "point");
+  if (lead.verdict === "worse") return `, for ${lost} of ${metric.label}.`;
+  const change = `${lost} ${metric.sign > 0 ? "higher" : "lower"}`;
+  return `. Its ${metric.label} is ${change}, which is within the noise of ${counted(own.score.cases, "case")}.`;
 }
 
-function doubtOfTrade(point, start, metric, verdict) {
-  if (verdict !== "no evidence") return "";
-  const hasOneRun = [point, start].some((one) => figureOf(one, metric).samples.length < 2);
-  return hasOneRun ? ", which one run cannot tell from noise" : ", which is within the noise";
-}
+const doubtOfTrade = ({ verdict, isJudged }) =>
+  isJudged && verdict === "no evidence" ? ", which is within the noise" : "";
