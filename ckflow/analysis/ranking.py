@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ckflow.analysis.rows import Rows, figure, known_figure
+from ckflow.analysis.stats.summary import split_tail
 from ckflow.schema.point import Point
 from ckflow.util.errors import InputError, did_you_mean
 
@@ -59,6 +60,11 @@ def objective_for(rows: Rows, metric: str, sign: int = 0) -> Objective:
             f"They have: {', '.join(rows.metrics) or 'none, because none is ok'}",
         )
     rows.warn_of_missing_tail(metric)
+    if not sign and (ways := rows.disputed.get(split_tail(metric)[0])):
+        raise InputError(
+            f"{metric} is better {' and '.join(f'{way} for {program}' for program, way in ways.items())}.",
+            f"Choose one program: --where \"program == '{next(iter(ways))}'\"",
+        )
     if not sign and not rows.with_tails[metric].better:
         raise InputError(f"{metric} does not say which way is better.", f"Say it: --minimize or --maximize {metric}")
     return Objective(metric, sign or (1 if rows.with_tails[metric].better == "lower" else -1))

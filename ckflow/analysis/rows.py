@@ -59,6 +59,8 @@ class Rows:
         for name, units in units_of(self.points).items():
             if name in self.metrics:
                 self.metrics[name] = in_unit(self.metrics[name], units[0])
+        #: For each metric on whose direction programs disagree, what each says.
+        self.disputed = self._settle_directions()
         #: The metrics, and their tails, which are worked out only when they are asked for.
         self.with_tails = dict(self.metrics)
         for name, measured in self.metrics.items():
@@ -96,6 +98,21 @@ class Rows:
         if scores and self.differing:
             self.suspects |= suspects(self.points, scores)
         self.suspects |= whole.suspects if whole else self.rejected
+
+    def _settle_directions(self) -> dict[str, dict[str, str]]:
+        """Give each metric the direction that its newest point declares. Returns those that programs dispute."""
+        said: dict[str, dict[str, str]] = defaultdict(dict)
+        unsettled = set()
+        for point in self.points:
+            for name, measured in point.characteristics.items():
+                if name in self.metrics and measured.better != self.metrics[name].better:
+                    unsettled.add(name)
+        for name in unsettled:
+            for point in sorted(self.points, key=lambda point: point.created):
+                if (own := point.characteristics.get(name)) and own.better:
+                    said[name][point.program] = own.better
+                    self.metrics[name] = msgspec.structs.replace(self.metrics[name], better=own.better)
+        return {name: ways for name, ways in said.items() if len(set(ways.values())) > 1}
 
     def metric_key(self, name: str) -> str:
         """The key of a metric's column."""

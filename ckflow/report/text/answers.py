@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ckflow.analysis.entrants import FAILED, SUSPECT, Entrants
+from ckflow.analysis.entrants import FAILED, POOLED, SUSPECT, Entrants
 from ckflow.analysis.history.commits import COMMIT
 from ckflow.analysis.rows import Rows, known_figure
 from ckflow.analysis.standings import Standing, Standings, chosen_objectives, rank
@@ -93,6 +93,10 @@ def answer_for(whole: Rows, chosen: Rows) -> Answer:
         if answer.sentences and reason not in (FAILED, SUSPECT):
             answer.behind |= {point.uid: "unranked" for point in points if contests}
             answer.notes.append(f"Not ranked: {count(len(points), 'point')}, because {reason}.")
+    if answer.sentences and POOLED in standings.left_out:
+        answer.sentences.append(
+            "Those are pooled from the saved runs of each result, where the table has a row for each."
+        )
     if answer.sentences and (suspect := standings.left_out.get(SUSPECT)):
         answer.sentences.append(f"That leaves out {count(len(suspect), 'suspect point')}.")
     return answer

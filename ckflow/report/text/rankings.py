@@ -11,7 +11,7 @@ from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.standings import Standings, chosen_objectives, rank, trades_problems
 from ckflow.report.text.answers import answer_for, checksum_notes, dividing_keys, place_of, turn_notes, winner_sentences
 from ckflow.report.text.overview import legend_notes, points_table, shorten_labels
-from ckflow.report.text.points import SHORT_UID, data_table, figure_cell, heading_unit, warning_notes
+from ckflow.report.text.points import SHORT_UID, cell_under, data_table, heading_unit, warning_notes
 from ckflow.report.text.table import Column, Table
 from ckflow.schema.point import Point
 from ckflow.schema.values import as_text, sort_key
@@ -193,6 +193,7 @@ def pivot_table(whole: Rows, chosen: Rows, name: str, keys: Sequence[str]) -> Ta
     row_keys.append(down)
     cells = rows.grouped([*row_keys, across])
     lines = sorted({key[:-1] for key in cells}, key=lambda line: [*map(sort_key, line)])
+    unit = heading_unit(rows.with_tails[metric].unit)
     outdated = {} if COMMIT in rows.telling else entrants.outdated(rows)
     marks = dict.fromkeys(outdated, "replaced") | dict.fromkeys(rows.suspects, "suspect")
     columns = []
@@ -200,8 +201,7 @@ def pivot_table(whole: Rows, chosen: Rows, name: str, keys: Sequence[str]) -> Ta
         columns.append(Column(row_key, [line[number] for line in lines]))
     for value in sorted({key[-1] for key in cells}, key=sort_key):
         latest = [_latest(cells.get((*line, value), [])) for line in lines]
-        columns.append(_metric_column(as_text(value), latest, metric, marks))
-    unit = heading_unit(rows.with_tails[metric].unit)
+        columns.append(_metric_column(as_text(value), unit, latest, metric, marks))
     label = f"{metric} ({unit})" if unit else metric
     table = Table(columns, f"{name}: {label}, with a column for each {across}")
     shorten_labels(table)
@@ -217,7 +217,9 @@ def pivot_table(whole: Rows, chosen: Rows, name: str, keys: Sequence[str]) -> Ta
     return table
 
 
-def _metric_column(heading: str, points: Sequence[Point | None], metric: str, marks: Mapping[str, str]) -> Column:
+def _metric_column(
+    heading: str, unit: str, points: Sequence[Point | None], metric: str, marks: Mapping[str, str]
+) -> Column:
     medians, texts = [], []
     for point in points:
         measured = figure(point, metric)
@@ -225,7 +227,7 @@ def _metric_column(heading: str, points: Sequence[Point | None], metric: str, ma
         if point and point.status != "ok":
             texts.append(str(point.status))
         else:
-            texts.append(f"{marks.get(point.uid, '') if point else ''} {figure_cell(measured)}".strip())
+            texts.append(f"{marks.get(point.uid, '') if point else ''} {cell_under(unit, measured)}".strip())
     return Column(heading, medians, texts=texts, is_number=True, is_figure=True)
 
 

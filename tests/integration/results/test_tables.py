@@ -185,3 +185,20 @@ def test_a_changed_checksum_hides_no_loss_and_is_said_in_every_table(ckflow, pro
     assert said in one_line(ckflow("show experiment pareto"))
     assert said in one_line(ckflow("show experiment points --pivot size,alg"))
     assert "1 worse, 1 better" in ckflow("compare alg=1 alg=2 --fail-if-worse 5", code=1).out
+
+
+def test_a_direction_is_the_newest_of_each_program(ckflow, program):
+    text = """
+        run: {command: [echo, '{v}']}
+        choices: {v: [1, 4]}
+        metrics: {m: {better: WAY, unit: UNIT, pattern: '(.+)'}}
+        """
+    for name, way, unit in (("p", "lower", "MB/s"), ("p", "higher", "MB/s"), ("q", "lower", "ms")):
+        program(text.replace("WAY", way).replace("UNIT", unit), name)
+        ckflow(f"run {name} -s v=1,4 --repetitions 6 -e both")
+        if way == "higher":
+            assert one_line(ckflow("show experiment points both")).startswith("v=4 has the highest m")
+    for command in ("show experiment best both", "compare v=4 v=1 -e both --fail-if-worse 5"):
+        assert "m is better higher for p and lower for q" in ckflow(command, code=2).err
+    pivot = one_line(ckflow("show experiment points both --pivot program,v"))
+    assert "±0.0% ms" in pivot or "±0.0% MB/s" in pivot
