@@ -2,7 +2,7 @@
 
 from ckflow.deps.env import Env
 from ckflow.measure.trial import OUTPUT_UNCHECKED, Output, Setting, Trial
-from ckflow.schema.shares import Share
+from ckflow.schema.scores import Estimate, Share
 from ckflow.schema.values import Config, Scalar, describe
 from ckflow.tuning.space import Space
 from ckflow.util.errors import InputError, PointError, Unsupported, WrongResult
@@ -14,6 +14,7 @@ __all__ = [
     "OUTPUT_UNCHECKED",
     "Config",
     "Env",
+    "Estimate",
     "InputError",
     "Output",
     "PointError",

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ckflow.analysis.context import dep_label, facts_of
+from ckflow.analysis.stats.scores import score_interval
 from ckflow.compat.points import has_rounded_integers, undeclared_counter, undeclared_scored_roles
 from ckflow.schema.point import Characteristic, Point
 from ckflow.schema.values import key_of
@@ -126,6 +127,10 @@ def _is_below(point: Point, usual: Point, name: str, *, same_inputs: bool) -> bo
     if not 0 <= score < usual_score:
         return False
     is_far_below = score < FAR_BELOW * usual_score
+    if point.characteristics[name].without:
+        # A paired test finds the least rounding, which is no fault, and nor is a cosine of 0.99 beside one of 1.
+        own, others = score_interval(point, name), score_interval(usual, name)
+        return bool(own and others and own[1] < others[0] and is_far_below)
     whole = 100 if point.characteristics[name].unit == "%" else 1
     if not (_cases(point, name) and _cases(usual, name)) or usual_score > whole:
         return is_far_below

@@ -191,6 +191,8 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     #: Which cases it got right, a bit for each in base64, and a hash of their names. See `Share`.
     hits: Annotated[str, Meta(pattern=r"^([A-Za-z0-9+/]{4})*([A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?$(?!\n)")] = ""
     cases: str = ""
+    #: For a score that is no share: its value with each group of its cases left out. See `Estimate`.
+    without: list[float] = []
     min: float | None = None
     #: The range of the samples, as a share of the median.
     spread: float | None = None

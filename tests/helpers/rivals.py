@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ckflow.analysis.stats.summary import summarise
 from ckflow.schema.program import Metric
-from ckflow.schema.shares import Share
+from ckflow.schema.scores import Share
 from tests.helpers.made import made_point, timing
 
 IMAGES = 60

@@ -49,20 +49,20 @@ class Shift:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class NoisyMean:
     """A value with the variance of its error, and the degrees of freedom of that variance."""
 
     value: float
     variance: float
     freedom: float
 
-    def minus(self, other: "Estimate") -> "Estimate":
+    def minus(self, other: "NoisyMean") -> "NoisyMean":
         """The difference of two independent estimates, with Welch's degrees of freedom."""
         variance = self.variance + other.variance
         if not variance:
-            return Estimate(self.value - other.value, 0, 1)
+            return NoisyMean(self.value - other.value, 0, 1)
         shares = (self.variance / variance) ** 2 / self.freedom + (other.variance / variance) ** 2 / other.freedom
-        return Estimate(self.value - other.value, variance, 1 / shares)
+        return NoisyMean(self.value - other.value, variance, 1 / shares)
 
     def interval(self, alpha: float) -> tuple[float, float]:
         """Student's interval, which misses with the probability `alpha`."""
@@ -72,15 +72,15 @@ class Estimate:
         return self.value - margin, self.value + margin
 
 
-def trimmed_mean(runs: Runs, trim: float) -> Estimate:
+def trimmed_mean(runs: Runs, trim: float) -> NoisyMean:
     """The mean without the share `trim` of the runs at each end, with Yuen's variance. It needs two runs."""
     ordered, cut = np.sort(runs), int(trim * len(runs))
     kept = ordered[cut : len(runs) - cut]
     squares = float(np.clip(ordered, kept[0], kept[-1]).var()) * len(runs)
-    return Estimate(float(kept.mean()), squares / (len(kept) * (len(kept) - 1)), len(kept) - 1)
+    return NoisyMean(float(kept.mean()), squares / (len(kept) * (len(kept) - 1)), len(kept) - 1)
 
 
-def drift_between(first: Runs, second: Runs) -> Estimate:
+def drift_between(first: Runs, second: Runs) -> NoisyMean:
     """How far a steady trend within two series would move the second, had it directly followed the first."""
     products = squares = total = 0.0
     for runs in (first, second):
@@ -96,7 +96,7 @@ def drift_between(first: Runs, second: Runs) -> Estimate:
     slope, freedom = products / squares, len(first) + len(second) - 3
     slope_variance = max(total - slope * products, 0) / freedom / squares
     distance = (len(first) + len(second)) / 2
-    return Estimate(slope * distance, slope_variance * distance**2, freedom)
+    return NoisyMean(slope * distance, slope_variance * distance**2, freedom)
 
 
 def interval_in_turns(after: Runs, before: Runs, alpha: float, trim: float) -> tuple[float, float]:

@@ -1,28 +1,32 @@
-"""The sampling error of a score that is a share of some cases, such as an accuracy.
+"""The sampling error of a score of some cases: a share, such as an accuracy, or an `Estimate`.
 
 It is the same in every run, yet other cases would give another.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from statistics import NormalDist
+from statistics import NormalDist, pvariance
 
 from ckflow.compat.points import counter_of_undeclared_accuracy
 from ckflow.schema.point import Point
-from ckflow.schema.shares import unpack_hits
+from ckflow.schema.scores import unpack_hits
 
 
 @dataclass(frozen=True)
 class Score:
-    """A share from 0 to 1, and the number of its cases."""
+    """A share from 0 to 1 or, if it has `without`, any value. And the number of its cases."""
 
     share: float
     cases: float
     #: The figure for all of them: 1, or 100 for a percentage.
     whole: float
+    without: tuple[float, ...] = ()
 
     def interval(self, alpha: float) -> tuple[float, float]:
-        """Wilson's interval for the share."""
+        """Wilson's interval for a share, and otherwise the jackknife's."""
+        if self.without:
+            return jackknife_interval(self.share, self.without, alpha)
         weight = NormalDist().inv_cdf(alpha / 2) ** 2 / self.cases
         middle = (self.share + weight / 2) / (1 + weight)
         margin = math.sqrt(weight * self.share * (1 - self.share) + weight**2 / 4) / (1 + weight)
@@ -30,11 +34,13 @@ class Score:
 
 
 def score_of(point: Point, metric: str) -> Score | None:
-    """None unless the metric is an exact share of counted cases."""
+    """None unless the metric is an exact score of counted cases."""
     measured = point.characteristics.get(metric)
     if not measured or not measured.exact or not measured.better:
         return None
     counted = point.characteristics.get(measured.out_of or counter_of_undeclared_accuracy(metric))
+    if counted and measured.cases and not measured.hits:  # an Estimate
+        return Score(measured.median, counted.median, 1, tuple(measured.without)) if len(measured.without) > 1 else None
     whole = 100 if measured.unit == "%" else 1
     if not counted or counted.median < 1 or not 0 <= measured.median <= whole:
         return None
@@ -51,9 +57,9 @@ def score_interval(point: Point, metric: str) -> tuple[float, float] | None:
 
 
 def have_same_cases(one: Point, other: Point, metric: str) -> bool:
-    """Whether both say which cases they got right, and those are the same cases."""
+    """Whether both say in one way what their cases gave, and those are the same cases."""
     first, second = one.characteristics[metric], other.characteristics[metric]
-    return first.cases != "" and first.cases == second.cases
+    return first.cases != "" and first.cases == second.cases and len(first.without) == len(second.without)
 
 
 def change_interval(after: Point, before: Point, metric: str, alpha: float) -> tuple[float, float] | None:
@@ -61,7 +67,10 @@ def change_interval(after: Point, before: Point, metric: str, alpha: float) -> t
     new, old = score_of(after, metric), score_of(before, metric)
     if not new or not old:
         return None
-    if have_same_cases(after, before, metric):
+    if have_same_cases(after, before, metric) and new.without:
+        changes = [one - other for one, other in zip(new.without, old.without, strict=True)]
+        low, high = jackknife_interval(new.share - old.share, changes, alpha)
+    elif have_same_cases(after, before, metric):
         hits = [unpack_hits(point.characteristics[metric].hits) for point in (after, before)]
         gained, lost = (hits[0] & ~hits[1]).bit_count(), (hits[1] & ~hits[0]).bit_count()
         low, high = paired_interval(gained, lost, new.cases, alpha)
@@ -70,6 +79,15 @@ def change_interval(after: Point, before: Point, metric: str, alpha: float) -> t
     else:
         low, high = unpaired_interval(new, old, alpha)
     return low * new.whole, high * new.whole
+
+
+def jackknife_interval(value: float, without: Sequence[float], alpha: float) -> tuple[float, float]:
+    """Student's interval, from how a value changes as each group of its cases is left out."""
+    from scipy.special import stdtrit  # slow to import
+
+    freedom = len(without) - 1
+    margin = float(stdtrit(freedom, 1 - alpha / 2)) * math.sqrt(freedom * pvariance(without))
+    return value - margin, value + margin
 
 
 def paired_interval(gained: int, lost: int, cases: float, alpha: float) -> tuple[float, float]:

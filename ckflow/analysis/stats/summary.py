@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from ckflow.schema.point import Characteristic
 from ckflow.schema.point_parts import MOST_DIGITS, ROUNDED_FROM
 from ckflow.schema.program import Metric
-from ckflow.schema.shares import Share
+from ckflow.schema.scores import Estimate, Share
 from ckflow.schema.values import LongDecimal, all_digits
 from ckflow.util.hashing import hash_of
 
@@ -65,7 +65,7 @@ def _interval(samples: Sequence[float], median: float) -> tuple[float, float]:
 def summarise(metric: Metric, runs: Sequence[Sequence[float]]) -> Characteristic:
     """A metric's summary. `runs` has each process's values, which share its conditions and so give one sample."""
     digits = _digits(runs) if metric.exact else []
-    share = _share(runs)
+    score = _score(runs)
     runs = [list(map(float, values)) for values in runs]
     samples = [statistics.median(values) for values in runs]
     ordered, median = sorted(samples), statistics.median(samples)
@@ -79,8 +79,9 @@ def summarise(metric: Metric, runs: Sequence[Sequence[float]]) -> Characteristic
         confidence=confidence if several else None,
         exact=metric.exact and ordered[0] == ordered[-1] and len(digits) < 2,
         out_of=metric.out_of,
-        hits=share.hits if share is not None else "",
-        cases=share.cases if share is not None else "",
+        hits=score.hits if isinstance(score, Share) else "",
+        cases=score.cases if score is not None else "",
+        without=score.without if isinstance(score, Estimate) else [],
         min=ordered[0],
         spread=round((ordered[-1] - ordered[0]) / abs(median), 5) if several and median else None,
         samples=samples,
@@ -89,12 +90,12 @@ def summarise(metric: Metric, runs: Sequence[Sequence[float]]) -> Characteristic
     )
 
 
-def _share(runs: Sequence[Sequence[float]]) -> Share | None:
-    """The `Share` that every run gave, if they did."""
+def _score(runs: Sequence[Sequence[float]]) -> Share | Estimate | None:
+    """The `Share` or `Estimate` that every run gave, if they did."""
     first = runs[0][0]
-    if not isinstance(first, Share):
+    if not isinstance(first, Share | Estimate):
         return None
-    is_alike = all(isinstance(value, Share) and vars(value) == vars(first) for values in runs for value in values)
+    is_alike = all(type(value) is type(first) and vars(value) == vars(first) for values in runs for value in values)
     return first if is_alike else None
 
 

@@ -81,7 +81,9 @@ def _score_text(score: float, interval: tuple[float, float]) -> str:
     nearer, margin = sorted([score - interval[0], interval[1] - score])
     if margin > 2 * nearer:  # near none or all, where ± would reach past the possible
         return f"{score:.5g} ({interval[0]:.3g} to {interval[1]:.3g})"
-    return f"{score:.5g} ±{margin:.2g}"
+    # A cosine of 0.999996 must not read as 1.
+    digits = min(max(5, math.ceil(math.log10(abs(score or 1) / margin)) + 1), 12)
+    return f"{score:.{digits}g} ±{margin:.2g}"
 
 
 def _interval_text(measured: Characteristic) -> str:

@@ -1,9 +1,10 @@
 // The sampling error of the difference between two accuracies. This is analysis/stats/scores.py for the page.
 //
-// A figure's `score` is { share, cases, whole, low, high, hits, names }. `low` and `high` are Wilson's interval at
+// A figure's `score` is { share, cases, whole, low, high, hits, names, without }. `low` and `high` are its interval at
 // SHIFT_ALPHA. `hits` has a bit for each case in base64, and `names` is a hash of the cases. Both may be empty.
+// `without` is empty for a share, and otherwise has the score with each group of cases left out.
 
-import { incompleteBeta, SHIFT_ALPHA, shiftBetween } from "./verdicts.js";
+import { incompleteBeta, SHIFT_ALPHA, shiftBetween, studentQuantile } from "./verdicts.js";
 
 /** Stands for a score of zero at the end of a ratio's interval. */
 const LEAST_SCORE_RATIO = 1e-3;
@@ -45,10 +46,22 @@ function pairedScoreInterval(after, before) {
   return [lowest * (lowest < 0 ? most : least), highest * (highest > 0 ? most : least)];
 }
 
+function pairedJackknifeInterval(after, before) {
+  const changes = after.without.map((score, group) => score - before.without[group]);
+  const mean = changes.reduce((sum, change) => sum + change, 0) / changes.length;
+  const variance = changes.reduce((sum, change) => sum + (change - mean) ** 2, 0) / changes.length;
+  const freedom = changes.length - 1;
+  const margin = Math.abs(studentQuantile(freedom, 1 - SHIFT_ALPHA / 2)) * Math.sqrt(freedom * variance);
+  return [after.share - before.share - margin, after.share - before.share + margin];
+}
+
 /** Paired if both have the same cases, and otherwise Newcombe's. */
 function scoreChangeInterval(after, before) {
-  if (after.names && after.names === before.names) return pairedScoreInterval(after, before);
-  if (after.share === before.share && after.cases === before.cases) return [0, 0];
+  if (after.names && after.names === before.names && after.without.length === before.without.length) {
+    return after.without.length ? pairedJackknifeInterval(after, before) : pairedScoreInterval(after, before);
+  }
+  const isAlike = after.cases === before.cases && String(after.without) === String(before.without);
+  if (after.share === before.share && isAlike) return [0, 0];
   const change = after.share - before.share;
   return [
     change - Math.hypot(after.share - after.low, before.high - before.share),

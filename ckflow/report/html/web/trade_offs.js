@@ -129,7 +129,8 @@ function gainText(point, start, metric) {
 function costText(point, start, metric) {
   const lead = leadOf(point, start, metric);
   const [own, theirs] = [point, start].map((one) => figureOf(one, metric));
-  if (!own.score) return `, for ${metric.label} ${figureText(point, metric)}${doubtOfTrade(lead)}.`;
+  if (!own.score || own.score.without.length)
+    return `, for ${metric.label} ${figureText(point, metric)}${doubtOfTrade(lead)}.`;
   const lost = counted(Number((100 * Math.abs(theirs.score.share - own.score.share)).toPrecision(3)), "point");
   if (lead.verdict === "worse") return `, for ${lost} of ${metric.label}.`;
   const change = `${lost} ${metric.sign > 0 ? "higher" : "lower"}`;
