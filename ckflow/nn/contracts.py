@@ -21,6 +21,7 @@ _PROGRAM = {
         "runtime": {"default": "", "plugins": "ckflow.runtimes"},
         "threads": 1,
         "backend": "",
+        "options": "",
     },
     "hooks": "hooks.py",
     "metrics": {"latency_ms": {"unit": "ms", "better": "lower"}},

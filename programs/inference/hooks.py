@@ -8,6 +8,7 @@ from ckflow.nn.formats.model import Arrays, Model
 from ckflow.nn.inference.choices import (
     blaming_a_fixed_batch,
     complete_from_model,
+    drop_ignored_options,
     file_of,
     model_of,
     with_effective_options,
@@ -29,6 +30,7 @@ def select(choices: Config) -> Config:
 
 def complete(setting: Setting) -> None:
     """Make the choices say what the model will really be given, and let the runtime record what it will use."""
+    drop_ignored_options(setting)
     # `prepare` meets the same error, and stores it as a point.
     with contextlib.suppress(Unsupported):
         complete_from_model(setting)

@@ -6,7 +6,7 @@ from typing import Any
 from ckflow.hooks import Config, InputError, Output, Setting, Trial, Unsupported
 from ckflow.nn.formats.reading import read_model
 from ckflow.nn.graph.reference import softmax
-from ckflow.nn.inference.choices import with_effective_options, without
+from ckflow.nn.inference.choices import drop_ignored_options, with_effective_options, without
 from ckflow.nn.inference.model_trial import ModelTrial
 from ckflow.nn.mobilenets.workload import (
     expected_logits,
@@ -46,6 +46,7 @@ def parts(setting: Setting) -> tuple[str, list[Config]]:
 def complete(setting: Setting) -> None:
     """Record the tuned settings of each layer that has some, and whatever else the runtime will use."""
     name, batch = setting.choices["runtime"], setting.choices["batch_size"]
+    drop_ignored_options(setting)
     RUNTIMES.get(name).complete(setting, None)
     if name == "opencl" and setting.has_winners(PROGRAM):
         whole = with_softmax(graph_for(setting))

@@ -41,6 +41,7 @@ choices:
     problem: false
     help: for a runtime that has threads; 0 is one for each CPU
   backend: {default: "", tune: false, problem: false, help: the runtime's back end}
+  options: {default: "", tune: false, problem: false, help: "the runtime's own settings, as KEY:VALUE+KEY:VALUE"}
 hooks: hooks.py
 metrics:
   latency_ms:

@@ -9,6 +9,7 @@ from ckflow.hooks import Config, InputError, Scalar, Setting, Unsupported
 from ckflow.nn.formats.model import FORMATS, Model
 from ckflow.nn.formats.reading import format_of, known_suffixes, open_axes, parse_dims, read_model, read_signature
 from ckflow.nn.runtimes.base import RUNTIMES
+from ckflow.nn.runtimes.options import applicable_options, checked_options, format_options
 from ckflow.nn.tasks.classifier import image_input
 
 
@@ -28,7 +29,7 @@ def with_runtime(choices: Config) -> Config:
 
 
 def with_effective_options(choices: Config) -> Config:
-    """The choices with `threads` and `backend` as the runtime will use them, so that a sweep repeats no point."""
+    """The choices with `threads`, `backend` and `options` as the runtime reads them, so that no point is repeated."""
     runtime = RUNTIMES.get(str(choices["runtime"]))
     asked = str(choices.get("backend", ""))
     known: dict[str, str] = {}
@@ -39,12 +40,26 @@ def with_effective_options(choices: Config) -> Config:
         if asked.lower() not in known:
             raise InputError(f"no runtime has the backend '{asked}'.", f"Choose from: {', '.join(known.values())}")
     backend = known.get(asked.lower(), "")
-    effective = without(choices, "backend")
+    effective = without(choices, "backend", "options")
     if runtime.backends:
         effective["backend"] = backend if backend in runtime.backends else runtime.backends[0]
     if not runtime.has_threads:
         effective = without(effective, "threads")
+    if options := checked_options(str(choices.get("options", "")), str(choices["runtime"])):
+        effective["options"] = format_options(options)
     return effective
+
+
+def drop_ignored_options(setting: Setting) -> None:
+    """Take out of `options`, with a note, those that have no effect, so that no point claims them."""
+    choices = setting.choices
+    used, ignored = applicable_options(str(choices.get("options", "")), choices["runtime"], choices.get("backend", ""))
+    for reason in ignored:
+        setting.note(f"An option is ignored: {reason}")
+    if used:
+        choices["options"] = format_options(used)
+    else:
+        choices.pop("options", None)
 
 
 def without(choices: Config, *names: str) -> dict[str, Scalar]:

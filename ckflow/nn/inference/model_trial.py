@@ -10,6 +10,7 @@ from typing import Any
 from ckflow.hooks import Output, Trial, WrongResult
 from ckflow.nn.formats.model import FORMATS, Arrays, Model, NoReferenceError, check_arrays, recorded
 from ckflow.nn.runtimes.base import RUNTIMES, Options, Session, TimedRun
+from ckflow.nn.runtimes.options import applicable_options
 from ckflow.nn.tasks.base import TASKS, Scores
 from ckflow.nn.tasks.classifier import Classifier, image_input
 from ckflow.opencl import Plan
@@ -29,7 +30,11 @@ class ModelTrial:
         name = trial.choices["runtime"]
         self._who = f"the runtime {name}"
         if session is None:
-            options = Options(trial.choices.get("threads", 0), trial.choices.get("backend", ""))
+            backend = trial.choices.get("backend", "")
+            own, ignored = applicable_options(trial.choices.get("options", ""), name, backend)
+            for reason in ignored:
+                self._warn(f"option ignored: {reason}")
+            options = Options(trial.choices.get("threads", 0), backend, own=own)
             session = recorded(RUNTIMES, name, trial).open(trial, model, options)
         self._session = session
         self._expected: Arrays | None = None

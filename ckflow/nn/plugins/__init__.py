@@ -2,7 +2,7 @@
 
 from ckflow.nn.formats.model import FORMATS, Arrays, Format, Model, NoReferenceError, Signature, Tensor
 from ckflow.nn.formats.reading import read_model
-from ckflow.nn.runtimes.base import RUNTIMES, Options, Runtime, Session, TimedRun, Tolerances
+from ckflow.nn.runtimes.base import RUNTIMES, Option, Options, Runtime, Session, TimedRun, Tolerances
 from ckflow.nn.runtimes.native import COMMON_SOURCES, NativeSession
 from ckflow.nn.tasks.base import TASKS, Infer, Scores, Task
 from ckflow.nn.tasks.inputs import to_real, to_stored
@@ -18,6 +18,7 @@ __all__ = [
     "Model",
     "NativeSession",
     "NoReferenceError",
+    "Option",
     "Options",
     "Runtime",
     "Scores",

@@ -1,7 +1,7 @@
 """The protocol that every runtime follows."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from ckflow.hooks import Output, Setting, Trial
@@ -23,6 +23,20 @@ FULL = Tolerances(0.001, 0.001, 0.001)
 
 
 @dataclass(frozen=True)
+class Option:
+    """One of a runtime's own settings, which `-s options=KEY:VALUE` gives. It has no default of ckflow's."""
+
+    #: What it is, to follow the words "It is".
+    help: str
+    #: The values that it takes, in any case. Switches have ("on", "off").
+    values: tuple[str, ...] = ()
+    #: A regular expression for any further values, such as numbers.
+    pattern: str = ""
+    #: The back ends on which it has an effect. Empty for all.
+    backends: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Options:
     """How a runtime is asked to run a model."""
 
@@ -30,6 +44,8 @@ class Options:
     threads: int = 0
     #: One of the runtime's back ends or execution providers. Empty for its default.
     backend: str = ""
+    #: The runtime's own options that were given and that apply to this back end, with checked values.
+    own: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
 @dataclass(frozen=True)
@@ -89,6 +105,8 @@ class Runtime(Protocol):
     has_threads: bool = False
     #: The default back end first. Empty if there is no choice.
     backends: tuple[str, ...] = ()
+    #: Its own settings, by key. The key "NAME.*" stands for every key that starts with "NAME.".
+    options: Mapping[str, Option] = {}
     #: What it needs, by role, and its own choices, both written as in program.yaml. Only its points have them.
     deps: Section = {}
     choices: Section = {}
@@ -104,4 +122,4 @@ class Runtime(Protocol):
         """A session for the trial."""
 
 
-RUNTIMES: PluginGroup[Runtime] = PluginGroup("ckflow.runtimes", "runtime", following(Runtime))
+RUNTIMES: PluginGroup[Runtime] = PluginGroup("ckflow.runtimes", "runtime", following(Runtime, optional=["options"]))

@@ -134,6 +134,9 @@ class NativeSession(Session):
             words += [tensor.name, tensor.dtype.name, len(tensor.shape), *tensor.shape]
         for tensor in model.outputs:
             words += [tensor.name, tensor.dtype.name]
+        words.append(len(options.own))
+        for key, value in options.own.items():
+            words += [key, value]
         return [str(word) for word in words]
 
     def _call(self, words: list[str]) -> Output:

@@ -2,6 +2,7 @@
  *
  *   HARNESS MODE LIBRARY MODEL BACKEND THREADS INPUT_FILE OUTPUT_FILE SETS INPUTS OUTPUTS
  *           then NAME DTYPE RANK SIZE... for each input, and NAME DTYPE for each output
+ *           then the number of options, and KEY VALUE for each
  *
  * MODE is load, infer, time or profile. The input file holds SETS sets of inputs, as bare bytes. The output file holds,
  * for each output of each set, its rank, sizes and byte count as int64, and then its bytes. `time` adds doubles: the
@@ -55,6 +56,25 @@ void report_warning(const char *format, ...) { REPORT("warning", format); }
 void report_precision(const char *precision) { printf("\nckflow-precision: %s\n", precision); }
 
 void report_layer(const char *layer, double ms) { printf("\nckflow-layer: %.6f %s\n", ms, layer); }
+
+const char *find_option(const Job *job, const char *key) {
+    for (JobOption *option = job->options; option < job->options + job->option_count; option++) {
+        if (strcmp(option->key, key)) continue;
+        option->is_used = true;
+        return option->value;
+    }
+    return NULL;
+}
+
+bool option_is_on(const Job *job, const char *key) {
+    const char *value = find_option(job, key);
+    return value && !strcmp(value, "on");
+}
+
+static void report_unused_options(const Job *job) {
+    for (JobOption *option = job->options; option < job->options + job->option_count; option++)
+        if (!option->is_used) report_warning("option ignored: %s did not reach the library.", option->key);
+}
 
 size_t packed_bytes(const Tensor *tensor) {
     const char *bits = strpbrk(tensor->dtype, "123456789");
@@ -126,6 +146,15 @@ static void read_tensor_arguments(Job *job) {
     }
 }
 
+static void read_option_arguments(Job *job) {
+    job->option_count = next_number();
+    job->options = allocate(job->option_count * sizeof(JobOption));
+    for (JobOption *option = job->options; option < job->options + job->option_count; option++) {
+        option->key = next_word();
+        option->value = next_word();
+    }
+}
+
 static FILE *open_file(const char *path, const char *mode) {
     FILE *file = fopen(path, mode);
     if (!file) fail("cannot open %s: %s", path, strerror(errno));
@@ -194,12 +223,14 @@ int main(int argc, char **argv) {
     const char *output_path = next_word();
     long long sets = next_number();
     read_tensor_arguments(&job);
+    read_option_arguments(&job);
     if (!strcmp(mode, "profile")) job.profile_path = output_path;
 
     runtime_start(&job);
     double start = now_ms();
     runtime_load(&job);
     double load_ms = now_ms() - start;
+    report_unused_options(&job);
 
     if (job.profile_path) {
         read_inputs(&job, open_file(input_path, "rb"));

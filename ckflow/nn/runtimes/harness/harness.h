@@ -21,6 +21,12 @@ typedef struct {
     void *data;
 } Tensor;
 
+/* One of the runtime's own options. */
+typedef struct {
+    const char *key, *value;
+    bool is_used; /* set by find_option(), or by a runtime that walks the list itself */
+} JobOption;
+
 typedef struct {
     const char *library, *model;
     const char *backend;      /* empty for the default */
@@ -29,6 +35,9 @@ typedef struct {
     int input_count, output_count;
     /* In the model file's order. An input's data stays at one address, and an output starts with only a name and dtype. */
     Tensor *inputs, *outputs;
+    /* Those that were given. Each that is not used by the end of runtime_load() gets an "option ignored" warning. */
+    int option_count;
+    JobOption *options;
 } Job;
 
 /* Open the library. This is not timed. */
@@ -56,6 +65,11 @@ PRINTF_LIKE void report_warning(const char *format, ...);
 void report_precision(const char *precision);
 /* One run of one operator. `layer` is the same in each run, and no other operator has it. */
 void report_layer(const char *layer, double ms);
+
+/* The value of one of the runtime's own options, which then counts as used. NULL if it was not given. */
+const char *find_option(const Job *job, const char *key);
+/* Whether find_option() gives "on". */
+bool option_is_on(const Job *job, const char *key);
 
 /* The size that a tensor's dtype and shape give. */
 size_t packed_bytes(const Tensor *tensor);
