@@ -3,7 +3,7 @@
 import re
 import sysconfig
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from shlex import quote
@@ -13,7 +13,7 @@ from ckflow.deps.env import Found
 from ckflow.deps.search import TOOL_TIMEOUT_S, Search
 from ckflow.schema.requirement import version_of
 from ckflow.transport.link import Link
-from ckflow.util.hashing import hash_file
+from ckflow.util.hashing import hash_file, hash_of
 from ckflow.util.notices import log
 
 _ABIS = {"EM_AARCH64": "aarch64", "EM_ARM": "armhf", "EM_X86_64": "x86_64", "EM_386": "x86"}
@@ -65,16 +65,25 @@ class SharedLibrary:
     def is_android(self) -> bool:
         return "libc.so" in self.needed and not self.glibc
 
-    def found(self, name: str, version: str) -> Found:
-        """The library as an env named NAME-VERSION-ARCHITECTURE, with the tags and data that choosing one needs."""
+    def found(self, name: str, version: str, parts: Sequence["SharedLibrary"] = ()) -> Found:
+        """The library as an env named NAME-VERSION-ARCHITECTURE, with the tags and data that choosing one needs.
+
+        `parts` are the libraries that it loads and a target lacks. They go with it, and count in its fingerprint.
+        """
         system = ["android"] if self.is_android else []
+        files = [self, *parts]
+        fingerprint = self.fingerprint
+        if parts:
+            fingerprint = hash_of(sorted(file.fingerprint for file in files))
+        glibc = max((file.glibc for file in files if file.glibc), key=version_of, default="")
         return Found(
             name="-".join(filter(None, [name, version, self.abi, *system])),
             path=self.path,
             version=version,
-            fingerprint=self.fingerprint,
+            fingerprint=fingerprint,
             tags=(*(f"for-{abi}" for abi in (self.abi, *self.older_abis)), *system),
-            data={"library": self.path, "files": [self.path], "glibc": self.glibc},
+            watched=tuple(part.path for part in parts),
+            data={"library": self.path, "files": [file.path for file in files], "glibc": glibc},
         )
 
 
