@@ -25,6 +25,8 @@ def select(choices: Config) -> Config:
     """The configuration with its runtime named, and without the choices that have no effect."""
     if not choices.get("inputs"):
         choices = without(choices, "inputs")
+    if not choices.get("signature"):
+        choices = without(choices, "signature")
     return with_effective_options(with_runtime(choices))
 
 

@@ -13,6 +13,7 @@ choices:
   options: {default: "", tune: false, problem: false, help: "the runtime's own settings, as KEY:VALUE+KEY:VALUE"}
   batch_size: {default: 1, values: [1, 2, 4, 8, 16, 32, 64], min: 1, max: 1024, tune: false}
   dims: {default: "", tune: false, help: "the sizes of open axes, such as height:224+width:224"}
+  signature: {default: "", tune: false, help: which of a file's signatures to run; otherwise serving_default or the only one}
   inputs: {default: "", tune: false, help: an .npz file with an array for each input; otherwise they are seeded}
   task: {default: none, values: [none], plugins: ckflow.tasks, only: true, tune: false, help: how to score the model}
 hooks: hooks.py

@@ -1,16 +1,17 @@
 """The formats .tflite and .onnx. The reference of each is a run through its own runtime's Python API."""
 
-import dataclasses
 import hashlib
+import json
 import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from ckflow.hooks import Env, InputError, Trial, hash_of, write_atomically
+from ckflow.hooks import Env, InputError, Trial, hash_of
 
 from .model import Arrays, Format, Model, NoReferenceError, Signature
 
@@ -25,22 +26,30 @@ class Tflite(Format):
 
     def signature(self, path: Path) -> Signature:
         """A file's inputs and outputs."""
+        return self.named_signature(path, "")
+
+    def signature_names(self, path: Path) -> list[str]:
+        """The names of a file's signatures."""
+        from .tflite_signature import signature_names
+
+        _check_is_tflite(path)
+        return signature_names(path)
+
+    def named_signature(self, path: Path, name: str) -> Signature:
+        """The inputs and outputs of one signature."""
         from .tflite_signature import tflite_signature
 
-        start = _start_of(path)
-        if start[4:] == b"TFL3":
-            # Most files declare a batch of 1, which the runtime can resize.
-            return dataclasses.replace(tflite_signature(path), can_resize_batch=True)
-        # An ONNX file opens with its field 1, the version of the format.
-        if start.startswith(b"\x08"):
-            raise InputError(
-                f"{path} looks like an ONNX model, not a TensorFlow Lite one.", "Rename it to end in .onnx."
-            )
-        raise InputError(f"{path} is damaged, or is not a TensorFlow Lite model.", "Download or export it again.")
+        _check_is_tflite(path)
+        return tflite_signature(path, name)
 
     def reference(self, trial: Trial, model: Model, inputs: Arrays) -> Arrays:
         """LiteRT's outputs."""
-        return _reference(trial, model, inputs, "litert_reference")
+        from .tflite_signature import tensor_aliases
+
+        signature: list[object] = []
+        if model.signature:
+            signature = [model.signature, *tensor_aliases(model.path, model.signature)]
+        return _reference(trial, model, inputs, "litert_reference", signature)
 
 
 class Onnx(Format):
@@ -71,7 +80,17 @@ def _start_of(path: Path) -> bytes:
         return file.read(8)
 
 
-def _reference(trial: Trial, model: Model, inputs: Arrays, role: str) -> Arrays:
+def _check_is_tflite(path: Path) -> None:
+    start = _start_of(path)
+    if start[4:] == b"TFL3":
+        return
+    # An ONNX file opens with its field 1, the version of the format.
+    if start.startswith(b"\x08"):
+        raise InputError(f"{path} looks like an ONNX model, not a TensorFlow Lite one.", "Rename it to end in .onnx.")
+    raise InputError(f"{path} is damaged, or is not a TensorFlow Lite model.", "Download or export it again.")
+
+
+def _reference(trial: Trial, model: Model, inputs: Arrays, role: str, signature: Sequence[object] = ()) -> Arrays:
     """The outputs from the Python API that the dependency `role` holds. They are kept in the cache."""
     # Opening the model's external data also makes it count among the files that the point has read.
     files = [model.path, *(model.path.parent / name for name in model.external_files)]
@@ -83,10 +102,10 @@ def _reference(trial: Trial, model: Model, inputs: Arrays, role: str) -> Arrays:
             f"this machine has no Python API of {library}; get it with: ckflow install {library}-reference"
         )
     for array in inputs:
-        digests += [f"{array.dtype}{array.shape}", hashlib.sha256(array.tobytes()).hexdigest()]
-    kept = trial.cache / f"reference-{hash_of(env.fingerprint, digests)}.npz"
+        digests += [f"{array.dtype}{array.shape}", hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()]
+    kept = trial.cache / f"reference-{hash_of(env.fingerprint, digests, signature)}.npz"
     if not kept.exists():
-        write_atomically(kept, _run_on_host(env, model, inputs, trial.timeout_s))
+        _run_on_host(env, model, signature, inputs, trial.timeout_s, kept)
     with np.load(kept) as file:
         return [file[name] for name in file.files]
 
@@ -99,15 +118,26 @@ def _hash_file(path: Path) -> str:
     return digest.hexdigest()
 
 
-def _run_on_host(env: Env, model: Model, inputs: Arrays, timeout_s: float) -> bytes:
-    """The content of an .npz file of the outputs."""
+def _run_on_host(
+    env: Env, model: Model, signature: Sequence[object], inputs: Arrays, timeout_s: float, kept: Path
+) -> None:
+    """Write the outputs to the .npz file `kept`, whole or not at all."""
     variables = dict(os.environ)
     if env.data.get("python_path"):
         variables["PYTHONPATH"] = env.data["python_path"]
-    with tempfile.TemporaryDirectory() as folder:
+    kept.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=kept.parent) as folder:
         given, made = Path(folder, "inputs.npz"), Path(folder, "outputs.npz")
         np.savez(given, *inputs)
-        words = [sys.executable, str(SCRIPT), model.format, str(model.path), str(given), str(made)]
+        words = [
+            sys.executable,
+            str(SCRIPT),
+            model.format,
+            str(model.path),
+            str(given),
+            str(made),
+            json.dumps(signature),
+        ]
         try:
             run = subprocess.run(
                 words, env=variables, capture_output=True, errors="replace", timeout=timeout_s, check=False
@@ -117,4 +147,4 @@ def _run_on_host(env: Env, model: Model, inputs: Arrays, timeout_s: float) -> by
         if run.returncode:
             last_line = run.stderr.strip().rpartition("\n")[2] or f"exit code {run.returncode}"
             raise NoReferenceError(f"{env.name} cannot run the model on the host: {last_line[:200]}")
-        return made.read_bytes()
+        made.replace(kept)

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from ckflow.hooks import InputError, Trial, WrongResult
+from ckflow.hooks import InputError, Trial, Unsupported, WrongResult
 from ckflow.plugins import PluginGroup
 
 #: An array for each of a model's inputs, or for each of its outputs, in the model's order and with its types.
@@ -48,6 +48,11 @@ class Model:
     precision: str
     #: Further files that it needs, by their paths from its own folder: ONNX's external data.
     external_files: tuple[str, ...] = ()
+    #: The type that its weights are stored in, such as int4. Empty if it has none, or if the format does not say.
+    weight_type: str = ""
+    #: The name of the signature to run, and the number of its graph. Empty if the file can be run in only one way.
+    signature: str = ""
+    subgraph: int = 0
 
 
 @dataclass(frozen=True)
@@ -62,12 +67,25 @@ class Signature:
     external_files: tuple[str, ...] = ()
     #: Whether runtimes can give another size to a batch that the file fixes at 1.
     can_resize_batch: bool = False
+    weight_type: str = ""
+    #: The number of its graph, in a file that has several.
+    subgraph: int = 0
 
 
 def precision_of(types: list[str]) -> str:
-    """One name for the NumPy types that layers compute in, such as fp32, or int8+fp32 with the commonest first."""
+    """One name for the NumPy types that layers compute in, which is fp32 if there are none."""
+    return type_names(types) or "fp32"
+
+
+def type_names(types: list[str]) -> str:
+    """One name for some NumPy types, such as fp32, or int8+fp32 with the commonest first."""
     names = [name.replace("bfloat", "bf").replace("float", "fp") for name, _ in Counter(types).most_common()]
-    return "+".join(names) or "fp32"
+    return "+".join(names)
+
+
+def widened(weight_type: str) -> str:
+    """The integers in which such weights are multiplied. Those of under 8 bits are only stored that way."""
+    return "int8" if weight_type in ("int2", "uint2", "int4", "uint4") else weight_type
 
 
 class NoReferenceError(Exception):
@@ -84,6 +102,14 @@ class Format(Protocol):
 
     def signature(self, path: Path) -> Signature:
         """A file's inputs and outputs. Raises `InputError` if it is damaged."""
+
+    def signature_names(self, path: Path) -> Sequence[str]:
+        """The names of a file's signatures, for a format in which a file can be run in several ways."""
+        return ()
+
+    def named_signature(self, path: Path, name: str) -> Signature:
+        """The inputs and outputs of one of those. `reference` must then run the one that its model names."""
+        raise Unsupported(f"the format of {path.name} cannot read the signature {name}")
 
     def reference(self, trial: Trial, model: Model, inputs: Arrays) -> Arrays:
         """The right outputs, computed on the host, which every runtime is checked against.

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from ckflow.hooks import InputError, Unsupported
 
-from .model import Signature, Tensor, precision_of
+from .model import Signature, Tensor, precision_of, type_names, widened
 
 #: The operators that do most of a network's arithmetic, and which input of each holds its weights.
 _WEIGHTS_AT = {
@@ -22,7 +22,18 @@ _WEIGHTS_AT = {
     "MatMulInteger": 1,
     "QLinearConv": 3,
     "QLinearMatMul": 3,
+    "QGemm": 3,
+    "FusedConv": 1,
+    "FusedMatMul": 1,
+    "DynamicQuantizeMatMul": 1,
+    "MatMulIntegerToFloat": 1,
+    "Attention": 1,
+    "QAttention": 1,
+    "LSTM": 1,
+    "GRU": 1,
+    "DynamicQuantizeLSTM": 1,
 }
+_NOT_NAMES = ("", "?", "*", "-1", "none", "null", "unk", "unknown", "dynamic")
 #: The operators whose output holds the same values as their first input.
 _COPYING = ("Cast", "Reshape", "Squeeze", "Unsqueeze", "Identity", "Flatten", "Transpose")
 
@@ -30,12 +41,31 @@ _COPYING = ("Cast", "Reshape", "Squeeze", "Unsqueeze", "Identity", "Flatten", "T
 def onnx_signature(path: Path) -> Signature:
     """The signature of an .onnx file. Raises `InputError` if it is damaged, or if its external data is missing."""
     try:
-        model = onnx.load(path, format="protobuf", load_external_data=False)
-    except DecodeError:
-        model = None
-    if model is None or not model.graph.output or not model.opset_import:
-        raise InputError(f"{path} is damaged, cut short or not an ONNX model.", "Download or export it again.")
-    graph = model.graph
+        return _signature(path, _graph(path))
+    # A file that parses may still lack an operator's input, or have a type or a number that means nothing.
+    except (DecodeError, ValueError, TypeError, LookupError, AttributeError):
+        raise InputError(
+            f"{path} is damaged, cut short or not an ONNX model.", "Download or export it again."
+        ) from None
+
+
+def packed_products(path: Path) -> dict[str, bool]:
+    """For each MatMulNBits node of a file, by its name in ONNX Runtime's profile, whether it asks for int8."""
+    found = {}
+    for number, node in enumerate(_nodes(_graph(path))):
+        if node.op_type == "MatMulNBits":
+            found[node.name or f"MatMulNBits_{number}"] = _asks_for_int8(node)
+    return found
+
+
+def _graph(path: Path) -> Any:
+    model = onnx.load(path, format="protobuf", load_external_data=False)
+    if not model.graph.output or not model.opset_import:
+        raise ValueError("no outputs or no operator set")
+    return model.graph
+
+
+def _signature(path: Path, graph: Any) -> Signature:
     constants = {tensor.name: tensor for tensor in graph.initializer}
     # Old exporters list the weights among the inputs.
     fed = [value for value in graph.input if value.name not in constants]
@@ -44,16 +74,22 @@ def onnx_signature(path: Path) -> Signature:
         if value.type.HasField("tensor_type") and not value.type.tensor_type.HasField("shape"):
             raise InputError(f"{path}: the input {value.name} has no shape.", "Export the model with its inputs' axes.")
         for axis, size in enumerate(value.type.tensor_type.shape.dim):
-            if size.dim_param:
+            # Some exporters write "?" or "-1" for every open axis, which does not say that they are equally long.
+            if size.dim_param.strip().lower() not in _NOT_NAMES:
                 axis_names[value.name, axis] = size.dim_param
     inputs = tuple(_tensor(path, value, _table_rows(graph, constants, value.name)) for value in fed)
     outputs = tuple(_tensor(path, value, 0) for value in graph.output)
-    precision = precision_of(_weight_types(graph, constants) or [outputs[0].dtype.name])
-    return Signature(inputs, outputs, precision, axis_names, _external_files(path, graph))
+    computed, stored = _layer_types(graph)
+    precision = precision_of(computed or [outputs[0].dtype.name])
+    external_files = _external_files(path, graph)
+    return Signature(inputs, outputs, precision, axis_names, external_files, weight_type=type_names(stored))
 
 
 def _tensor(path: Path, value: Any, table_rows: int) -> Tensor:
     declared = value.type.tensor_type
+    # Protobuf gives bytes for a name that is not UTF-8.
+    if not isinstance(value.name, str) or not value.type.WhichOneof("value"):
+        raise ValueError("no name or no type")
     if declared.elem_type not in onnx.helper.get_all_tensor_dtypes():
         raise Unsupported(f"{path.name}: {value.name} is not a tensor, and sequences and maps cannot be run")
     dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(declared.elem_type))
@@ -71,34 +107,76 @@ def _table_rows(graph: Any, constants: dict[str, Any], name: str) -> int:
         if node.op_type in _COPYING and copies.intersection(node.input[:1]):
             copies.update(node.output)
         elif node.op_type == "Gather" and copies.intersection(node.input[1:]) and node.input[0] in constants:
-            axis = next((attribute.i for attribute in node.attribute if attribute.name == "axis"), 0)
-            rows.append(constants[node.input[0]].dims[axis])
+            rows.append(constants[node.input[0]].dims[_integer(node, "axis", 0)])
     return int(min(rows, default=0))
 
 
-def _weight_types(graph: Any, constants: dict[str, Any]) -> list[str]:
-    """The type of the weights of each layer that has some."""
-    types = {name: tensor.data_type for name, tensor in constants.items()}
-    found = []
-    for node in graph.node:
+def _layer_types(graph: Any) -> tuple[list[str], list[str]]:
+    """For the layers that have weights, the types that they compute in, and those that the weights are stored in."""
+    stored_as: dict[str, str] = {}
+    for inner in _graphs(graph):
+        stored_as |= {tensor.name: _type_name(tensor.data_type) for tensor in inner.initializer}
+    # What a layer is given differs from what is stored after a Cast.
+    given_as = dict(stored_as)
+    computed, stored = [], []
+    for node in _nodes(graph):
+        kind = node.op_type
+        if kind == "Constant" and node.attribute[0].name == "value":
+            stored_as[node.output[0]] = given_as[node.output[0]] = _type_name(node.attribute[0].t.data_type)
         # A layer between DequantizeLinear and QuantizeLinear stands for one that computes in integers.
-        if node.op_type == "DequantizeLinear" and node.input[0] in types:
-            types[node.output[0]] = types[node.input[0]]
-        elif node.op_type == "MatMulNBits":
-            bits = next((attribute.i for attribute in node.attribute if attribute.name == "bits"), 4)
-            found.append(f"int{bits}")
-        elif node.op_type in _WEIGHTS_AT and (weights := node.input[_WEIGHTS_AT[node.op_type]]) in types:
-            found.append(onnx.helper.tensor_dtype_to_np_dtype(types[weights]).name)
-    return found
+        elif kind in (*_COPYING, "DequantizeLinear") and node.input[0] in stored_as:
+            stored_as[node.output[0]], given_as[node.output[0]] = stored_as[node.input[0]], given_as[node.input[0]]
+            if kind == "Cast":
+                given_as[node.output[0]] = _type_name(_integer(node, "to", 0))
+        elif kind == "MatMulNBits":
+            stored.append(f"int{_integer(node, 'bits', 4)}")
+            computed.append("int8" if _asks_for_int8(node) else given_as.get(node.input[2], "float32"))
+        elif kind == "MatMulBnb4":
+            stored.append("nf4" if _integer(node, "quant_type", 0) else "fp4")
+            computed.append(given_as.get(node.input[2], "float32"))
+        elif kind in _WEIGHTS_AT and (weights := node.input[_WEIGHTS_AT[kind]]) in stored_as:
+            stored.append(stored_as[weights])
+            computed.append(widened(given_as[weights]))
+    return computed, stored
+
+
+def _asks_for_int8(node: Any) -> bool:
+    """At this level, MatMulNBits rounds its input to int8. At the others it unpacks its weights to floats."""
+    return _integer(node, "accuracy_level", 0) == 4
+
+
+def _integer(node: Any, name: str, default: int) -> int:
+    return next((int(attribute.i) for attribute in node.attribute if attribute.name == name), default)
+
+
+def _type_name(code: int) -> str:
+    if code not in onnx.helper.get_all_tensor_dtypes():
+        return f"type {code}"
+    return str(onnx.helper.tensor_dtype_to_np_dtype(code).name)
+
+
+def _graphs(graph: Any) -> Iterator[Any]:
+    """A graph, and those in its branches and loops."""
+    yield graph
+    for node in graph.node:
+        for attribute in node.attribute:
+            if attribute.HasField("g"):
+                yield from _graphs(attribute.g)
+            for inner in attribute.graphs:
+                yield from _graphs(inner)
+
+
+def _nodes(graph: Any) -> Iterator[Any]:
+    for inner in _graphs(graph):
+        yield from inner.node
 
 
 def _stored_tensors(graph: Any) -> Iterator[Any]:
-    yield from graph.initializer
-    for node in graph.node:
+    for inner in _graphs(graph):
+        yield from inner.initializer
+    for node in _nodes(graph):
         for attribute in node.attribute:
             yield from (attribute.t, *attribute.tensors)
-            for inner in (attribute.g, *attribute.graphs):
-                yield from _stored_tensors(inner)
 
 
 def _external_files(path: Path, graph: Any) -> tuple[str, ...]:

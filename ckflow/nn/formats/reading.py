@@ -1,10 +1,11 @@
 """Reading a model file into a `Model`, with a size for each open axis."""
 
+import contextlib
 import dataclasses
 import functools
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from ckflow.hooks import InputError, Unsupported
@@ -12,16 +13,38 @@ from ckflow.hooks import InputError, Unsupported
 from .model import FORMATS, Model, Signature, Tensor
 
 MAX_INPUT_BYTES = 1 << 30
+DEFAULT_SIGNATURE = "serving_default"
 #: A name may itself hold a colon, a space or a plus, so it ends only at a size that a separator follows.
 _AXIS = re.compile(r"\s*(.+?)\s*:\s*(\d{1,9})(?:\s*[+;,]|\s+|$)")
 
 
-def read_model(path: Path, batch_size: int = 1, dims: Mapping[str, int] | str = "") -> Model:
+def read_model(path: Path, batch_size: int = 1, dims: Mapping[str, int] | str = "", signature: str = "") -> Model:
     """The model in a file. `dims` sizes open axes by name, and may be text such as "height:224+width:224".
 
-    Raises `InputError` for a damaged file or an axis left open, and `Unsupported` for a batch that it cannot take.
+    Raises `InputError` for a damaged file, an axis left open or a signature that must be named,
+    and `Unsupported` for a batch that it cannot take.
     """
-    signature = read_signature(path)
+    name = chosen_signature(path, signature)
+    declared = read_signature(path, name)
+    inputs, outputs = _sized_tensors(path, declared, batch_size, dims)
+    if len(signature_names(path)) == 1 and declared.subgraph == 0:
+        name = ""  # every runtime runs that one
+    return Model(
+        path,
+        format_of(path),
+        inputs,
+        outputs,
+        declared.precision,
+        declared.external_files,
+        weight_type=declared.weight_type,
+        signature=name,
+        subgraph=declared.subgraph,
+    )
+
+
+def _sized_tensors(
+    path: Path, signature: Signature, batch_size: int, dims: Mapping[str, int] | str
+) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
     sizes = parse_dims(dims) if isinstance(dims, str) else dict(dims)
     names = open_axes(signature)
     batch_axes = _batch_axes(signature, batch_size) - {axis for axis in names if names[axis] in sizes}
@@ -40,7 +63,7 @@ def read_model(path: Path, batch_size: int = 1, dims: Mapping[str, int] | str = 
     outputs = signature.outputs
     if batch_axes - set(names):
         outputs = tuple(_resized(tensor, {(tensor.name, 0): -1}) for tensor in outputs)
-    return Model(path, format_of(path), inputs, outputs, signature.precision, signature.external_files)
+    return inputs, outputs
 
 
 def format_of(path: Path) -> str:
@@ -79,25 +102,68 @@ def open_axes(signature: Signature) -> dict[tuple[str, int], str]:
     return names
 
 
-def read_signature(path: Path) -> Signature:
-    """A model file's inputs and outputs with their axes still open. It is read again only if the file changes."""
+def chosen_signature(path: Path, asked: str = "") -> str:
+    """The name of the signature to run: the one asked for, or else the default. Empty if the file names none."""
+    names = signature_names(path)
+    if asked and not names:
+        raise InputError(f"{path.name} has no named signatures, so it cannot run '{asked}'.", "Leave signature out.")
+    if asked and asked not in names:
+        raise InputError(f"{path.name} has no signature '{asked}'.", f"Choose from: {', '.join(names)}")
+    name = asked or default_signature(path)
+    if names and not name:
+        raise InputError(
+            f"{path.name} has several signatures: {', '.join(names)}.", "Say which one to run: -s signature=NAME"
+        )
+    return name
+
+
+def default_signature(path: Path) -> str:
+    """The name serving_default, or that of a file's only signature. Empty if it has neither."""
+    names = signature_names(path)
+    if DEFAULT_SIGNATURE in names:
+        return DEFAULT_SIGNATURE
+    return names[0] if len(names) == 1 else ""
+
+
+def signature_names(path: Path) -> tuple[str, ...]:
+    """The names of a model file's signatures. They are read again only if the file changes."""
+    with _version_of(path) as version:
+        return _signature_names(path.absolute(), version)
+
+
+def read_signature(path: Path, name: str = "") -> Signature:
+    """A signature's inputs and outputs with their axes still open. It is read again only if the file changes."""
+    name = chosen_signature(path, name)
+    with _version_of(path) as version:
+        return _read_signature(path.absolute(), name, version)
+
+
+@contextlib.contextmanager
+def _version_of(path: Path) -> Iterator[tuple[int, int]]:
+    """A file's time and size, for as long as it is being read."""
     try:
         status = path.stat()
-        return _read_signature(path.absolute(), status.st_mtime_ns, status.st_size)
+        yield status.st_mtime_ns, status.st_size
     except OSError as error:
         raise InputError(f"cannot read the model {path}: {error.strerror}.") from None
 
 
 @functools.lru_cache(maxsize=64)
-def _read_signature(path: Path, _modified: int, _size: int) -> Signature:
+def _signature_names(path: Path, _version: tuple[int, int]) -> tuple[str, ...]:
     with path.open("rb") as file:
         start = file.read(64)
     if start.startswith(b"version https://git-lfs"):
         raise InputError(f"{path} is a Git LFS pointer, not a model.", "Fetch the model with: git lfs pull")
-    name = format_of(path)
-    signature = FORMATS.get(name).signature(path)
+    return tuple(FORMATS.get(format_of(path)).signature_names(path))
+
+
+@functools.lru_cache(maxsize=64)
+def _read_signature(path: Path, name: str, _version: tuple[int, int]) -> Signature:
+    kind = format_of(path)
+    reader = FORMATS.get(kind)
+    signature = reader.named_signature(path, name) if name else reader.signature(path)
     if not isinstance(signature, Signature):
-        raise InputError(f"the format '{name}' gave a {type(signature).__name__} for {path}, and not a Signature.")
+        raise InputError(f"the format '{kind}' gave a {type(signature).__name__} for {path}, and not a Signature.")
     return signature
 
 

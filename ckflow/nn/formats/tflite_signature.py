@@ -1,6 +1,8 @@
-"""Reading the inputs, outputs and precision of a .tflite file."""
+"""Reading the signatures of a .tflite file: their inputs, outputs and precision."""
 
+import contextlib
 import struct
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -9,30 +11,75 @@ import tflite
 
 from ckflow.hooks import InputError, Unsupported
 
-from .model import Signature, Tensor, precision_of
+from .model import Signature, Tensor, precision_of, type_names, widened
 
 _TYPE_NAMES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
+# The schema has more types than the tflite package knows.
+_TYPE_NAMES |= {19: "int2", 20: "uint4"}
 _USUAL_TYPES = "bool float16 float32 float64 int8 int16 int32 int64 uint8 uint16 uint32 uint64".split()  # noqa: SIM905
 _OPERATORS = tflite.BuiltinOperator
 #: The operators that do most of a network's arithmetic. The second input of each holds its weights.
 _WEIGHTED = (_OPERATORS.CONV_2D, _OPERATORS.DEPTHWISE_CONV_2D, _OPERATORS.FULLY_CONNECTED, _OPERATORS.BATCH_MATMUL)
+#: The operators that unpack stored weights.
+_UNPACKING = (_OPERATORS.DEQUANTIZE, _OPERATORS.DENSIFY)
 #: The operators whose output holds the same values as their first input.
 _COPYING = (_OPERATORS.RESHAPE, _OPERATORS.CAST, _OPERATORS.EXPAND_DIMS, _OPERATORS.SQUEEZE)
 
 
-def tflite_signature(path: Path) -> Signature:
-    """The signature of a .tflite file. Raises `InputError` if it is damaged."""
+def tflite_signature(path: Path, name: str = "") -> Signature:
+    """One signature of a .tflite file or, with no name, its first subgraph. Raises `InputError` if it is damaged."""
+    with _reading(path) as model:
+        subgraph = _definitions(model)[name].SubgraphIndex() if name else 0
+        return _Reader(path, model, subgraph).signature()
+
+
+def signature_names(path: Path) -> list[str]:
+    """The names of a .tflite file's signatures. Older files have none."""
+    with _reading(path) as model:
+        return list(_definitions(model))
+
+
+def tensor_aliases(path: Path, name: str) -> tuple[list[str], list[str]]:
+    """What a signature calls each input and each output of its subgraph, in the subgraph's order."""
+    with _reading(path) as model:
+        definition = _definitions(model)[name]
+        graph = model.Subgraphs(definition.SubgraphIndex())
+        inputs = _aliases(definition.Inputs, definition.InputsLength())
+        outputs = _aliases(definition.Outputs, definition.OutputsLength())
+        return (
+            [inputs[graph.Inputs(index)] for index in range(graph.InputsLength())],
+            [outputs[graph.Outputs(index)] for index in range(graph.OutputsLength())],
+        )
+
+
+@contextlib.contextmanager
+def _reading(path: Path) -> Iterator[Any]:
+    """The file's root table. Damage shows as whatever error the flatbuffers library meets."""
     try:
-        return _Reader(path).signature()
-    except (struct.error, ValueError, TypeError, LookupError, AttributeError):
+        yield tflite.Model.GetRootAsModel(path.read_bytes(), 0)
+    except (struct.error, ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
         raise InputError(f"{path} is damaged or cut short.", "Download or export it again.") from None
 
 
+def _definitions(model: Any) -> dict[str, Any]:
+    found = {}
+    for index in range(model.SignatureDefsLength()):
+        definition = model.SignatureDefs(index)
+        if name := definition.SignatureKey():
+            found[name.decode()] = definition
+    return found
+
+
+def _aliases(entry_at: Any, count: int) -> dict[int, str]:
+    return {entry_at(index).TensorIndex(): entry_at(index).Name().decode() for index in range(count)}
+
+
 class _Reader:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.model = tflite.Model.GetRootAsModel(path.read_bytes(), 0)
-        self.graph = self.model.Subgraphs(0)
+    def __init__(self, path: Path, model: Any, subgraph: int) -> None:
+        self.path, self.model, self.subgraph = path, model, subgraph
+        if subgraph >= model.SubgraphsLength():
+            raise ValueError("no such subgraph")
+        self.graph = model.Subgraphs(subgraph)
         self.operators = [self.graph.Operators(index) for index in range(self.graph.OperatorsLength())]
 
     def signature(self) -> Signature:
@@ -41,7 +88,17 @@ class _Reader:
         outputs = [self._tensor(self.graph.Outputs(index)) for index in range(self.graph.OutputsLength())]
         if not outputs:
             raise ValueError("no outputs")
-        return Signature(tuple(inputs), tuple(outputs), self._precision(), {})
+        precision, weight_type = self._precision_and_weight_type()
+        # Most files declare a batch of 1, which the runtime can resize.
+        return Signature(
+            tuple(inputs),
+            tuple(outputs),
+            precision,
+            {},
+            can_resize_batch=True,
+            weight_type=weight_type,
+            subgraph=self.subgraph,
+        )
 
     def _check_buffers(self) -> None:
         size = self.path.stat().st_size
@@ -53,9 +110,14 @@ class _Reader:
                 raise ValueError("cut short")
 
     def _kind(self, operator: Any) -> int:
+        if operator.OpcodeIndex() >= self.model.OperatorCodesLength():
+            raise ValueError("no such operator")
         return int(self.model.OperatorCodes(operator.OpcodeIndex()).BuiltinCode())
 
     def _type(self, index: int) -> str:
+        # The flatbuffers library would read whatever lies past the end of the list.
+        if not 0 <= index < self.graph.TensorsLength():
+            raise ValueError("no such tensor")
         code = self.graph.Tensors(index).Type()
         return str(_TYPE_NAMES.get(code, f"number {code}"))
 
@@ -96,15 +158,24 @@ class _Reader:
         options.Init(stored.Bytes, stored.Pos)
         return int(options.Axis() % self.graph.Tensors(operator.Inputs(0)).ShapeLength())
 
-    def _precision(self) -> str:
-        types = []
+    def _precision_and_weight_type(self) -> tuple[str, str]:
+        computed, stored = [], []
+        sources: dict[int, int] = {}
         for operator in self.operators:
-            if self._kind(operator) in _WEIGHTED:
+            kind = self._kind(operator)
+            if kind in _UNPACKING:
+                sources[operator.Outputs(0)] = sources.get(operator.Inputs(0), operator.Inputs(0))
+            elif kind in _WEIGHTED:
                 activations, weights = self._type(operator.Inputs(0)), self._type(operator.Inputs(1))
-                types.append(activations)
+                computed.append(activations)
                 # With dynamic-range quantisation, floats pass between layers that multiply in integers.
                 if activations.startswith("float") and "int" in weights:
-                    types.append(weights)
-        if not types:
-            types = [self._type(self.graph.Outputs(0))]
-        return precision_of(types)
+                    computed.append(widened(weights))
+                source = sources.get(operator.Inputs(1), operator.Inputs(1))
+                if self._is_constant(source):
+                    stored.append(self._type(source))
+        return precision_of(computed or [self._type(self.graph.Outputs(0))]), type_names(stored)
+
+    def _is_constant(self, index: int) -> bool:
+        buffer = self.model.Buffers(self.graph.Tensors(index).Buffer())
+        return bool(buffer.DataLength() or buffer.Offset() > 1)

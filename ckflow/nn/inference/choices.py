@@ -7,7 +7,15 @@ from pathlib import Path
 
 from ckflow.hooks import Config, InputError, Scalar, Setting, Unsupported
 from ckflow.nn.formats.model import FORMATS, Model
-from ckflow.nn.formats.reading import format_of, known_suffixes, open_axes, parse_dims, read_model, read_signature
+from ckflow.nn.formats.reading import (
+    default_signature,
+    format_of,
+    known_suffixes,
+    open_axes,
+    parse_dims,
+    read_model,
+    read_signature,
+)
 from ckflow.nn.runtimes.base import RUNTIMES
 from ckflow.nn.runtimes.options import applicable_options, checked_options, format_options
 from ckflow.nn.tasks.classifier import image_input
@@ -78,7 +86,9 @@ def file_of(setting: Setting, choice: str) -> Path:
 
 def model_of(setting: Setting) -> Model:
     """The model of a configuration, with its open axes set."""
-    return read_model(file_of(setting, "model"), setting.choices["batch_size"], str(setting.choices.get("dims", "")))
+    choices = setting.choices
+    dims, signature = str(choices.get("dims", "")), str(choices.get("signature", ""))
+    return read_model(file_of(setting, "model"), choices.get("batch_size", 1), dims, signature)
 
 
 @contextlib.contextmanager
@@ -87,7 +97,7 @@ def blaming_a_fixed_batch(model: Model) -> Iterator[None]:
     try:
         yield
     except Unsupported as error:
-        for declared, given in zip(read_signature(model.path).inputs, model.inputs, strict=True):
+        for declared, given in zip(read_signature(model.path, model.signature).inputs, model.inputs, strict=True):
             if declared.shape[:1] == (1,) and given.shape[0] != 1:
                 hint = f"{model.path.name} was exported for batch_size=1, and may allow no other"
                 raise Unsupported(f"{error.message.rstrip('.')}. {hint}", error.log) from None
@@ -95,9 +105,10 @@ def blaming_a_fixed_batch(model: Model) -> Iterator[None]:
 
 
 def complete_from_model(setting: Setting) -> None:
-    """Correct `dims` and `batch_size` where the file overrules them, so that no point claims a size it never ran."""
+    """Make `signature`, `dims` and `batch_size` say what will run, so that no point claims work that it never did."""
     model = model_of(setting)
-    names = set(open_axes(read_signature(model.path)).values())
+    _complete_signature(setting, model)
+    names = set(open_axes(read_signature(model.path, model.signature)).values())
     used = []
     for name, size in sorted(parse_dims(str(setting.choices.get("dims", ""))).items()):
         if name in names:
@@ -109,3 +120,11 @@ def complete_from_model(setting: Setting) -> None:
         setting.choices["dims"] = "+".join(used)
     if images := image_input(model):
         setting.choices["batch_size"] = images.shape[0]
+
+
+def _complete_signature(setting: Setting, model: Model) -> None:
+    # A point with no `signature` ran the first subgraph, so it pairs only with others that did.
+    if model.subgraph == 0 and model.signature in ("", default_signature(model.path)):
+        setting.choices.pop("signature", None)
+    else:
+        setting.choices["signature"] = model.signature

@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from ckflow.hooks import Output, Trial, WrongResult
+from ckflow.hooks import Output, Trial, Unsupported, WrongResult
 from ckflow.nn.formats.model import FORMATS, Arrays, Model, NoReferenceError, check_arrays, recorded
 from ckflow.nn.runtimes.base import RUNTIMES, Options, Session, TimedRun
 from ckflow.nn.runtimes.options import applicable_options
@@ -35,7 +35,10 @@ class ModelTrial:
             for reason in ignored:
                 self._warn(f"option ignored: {reason}")
             options = Options(trial.choices.get("threads", 0), backend, own=own)
-            session = recorded(RUNTIMES, name, trial).open(trial, model, options)
+            runtime = recorded(RUNTIMES, name, trial)
+            if model.signature and not runtime.runs_signature(model):
+                raise Unsupported(f"{name} cannot be told to run the signature {model.signature} of {model.path.name}")
+            session = runtime.open(trial, model, options)
         self._session = session
         self._expected: Arrays | None = None
 
@@ -94,7 +97,7 @@ class ModelTrial:
         """The metrics of one timed run. Raises `WrongResult` if its outputs differ from the reference."""
         run = self._session.read(output)
         self._check_run(run, output)
-        self._trial.details |= {"precision": self._session.precision, "shown": ["precision"]}
+        self._label()
         for warning in self._session.warnings:
             self._warn(warning)
         self._check(run.outputs)
@@ -111,6 +114,18 @@ class ModelTrial:
             else:
                 self._warn("coarse sensor: some runs showed no more energy than loading the model alone.")
         return metrics
+
+    def _label(self) -> None:
+        """Record what ran. Tables show the type of the weights only where the precision does not already tell it."""
+        model, details = self._model, self._trial.details
+        details |= {"precision": self._session.precision, "shown": ["precision"]}
+        if model.weight_type:
+            details["weight_type"] = model.weight_type
+            if set(model.weight_type.split("+")) != set(self._session.precision.split("+")):
+                details["shown"].append("weight_type")
+        if model.signature:
+            details["signature"] = model.signature
+            details["shown"].append("signature")
 
     @functools.cached_property
     def _idle_energy_j(self) -> float | None:

@@ -118,6 +118,10 @@ class Runtime(Protocol):
         """
         return
 
+    def runs_signature(self, model: Model) -> bool:
+        """Whether its sessions run the signature that `model.signature` names. Such a model is refused if not."""
+        return False
+
     def open(self, trial: Trial, model: Model, options: Options) -> Session:
         """A session for the trial."""
 

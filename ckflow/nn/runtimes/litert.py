@@ -52,6 +52,10 @@ class LiteRt(Runtime):
     formats = ("tflite",)
     has_threads = True
 
+    def runs_signature(self, model: Model) -> bool:
+        """The harness finds any signature by its name."""
+        return True
+
     def open(self, trial: Trial, model: Model, options: Options) -> LiteRtSession:
         """A session for the trial."""
         return LiteRtSession(trial, model, options)

@@ -87,7 +87,14 @@ class NativeSession(Session):
             with self._temporary_files() as (input_name, profile_name):
                 self._put_inputs([inputs], input_name)
                 output = self._call(self._words("profile", input_name, profile_name, 1))
-                self._profile = self.layers(output, profile_name)
+                try:
+                    self._profile = self.layers(output, profile_name)
+                except (ValueError, LookupError, TypeError) as error:
+                    self._profile = []
+                    self.warn(
+                        f"no profile: {self.name} wrote one that cannot be read ({error}). "
+                        "The precision may be only the file's, and a fall back may have gone unseen."
+                    )
         return self._profile
 
     def idle_energy_j(self) -> float | None:
@@ -134,6 +141,7 @@ class NativeSession(Session):
             words += [tensor.name, tensor.dtype.name, len(tensor.shape), *tensor.shape]
         for tensor in model.outputs:
             words += [tensor.name, tensor.dtype.name]
+        words.append(model.signature)
         words.append(len(options.own))
         for key, value in options.own.items():
             words += [key, value]

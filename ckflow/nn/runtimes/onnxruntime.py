@@ -47,7 +47,7 @@ class OnnxRuntimeSession(NativeSession):
         for event in json.loads(self.trial.fetch(profile_name).decode(errors="replace")):
             if event["cat"] == "Node" and event["name"].endswith("_kernel_time"):
                 name = f"{event['name'].removesuffix('_kernel_time')} {event['args']['op_name']}".strip()
-                nodes[name] = event["args"]
+                nodes[name] = event["args"] | {"name": event["name"].removesuffix("_kernel_time")}
                 times.setdefault(name, []).append(event["dur"] / 1000)
         self._warn_of_fall_back(list(nodes.values()))
         self.precision = _precision(list(nodes.values()), self.model) or self.precision
@@ -68,6 +68,7 @@ class OnnxRuntimeSession(NativeSession):
 def _precision(nodes: list[dict[str, Any]], model: Model) -> str:
     """The types that the weighted operators multiply in, the commonest first. Empty if there are none."""
     types: Counter[str] = Counter()
+    in_int8 = _products_in_int8(nodes, model)
     for node in nodes:
         inputs = node.get("input_type_shape")
         if not inputs or not _WEIGHTED.search(node["op_name"]):
@@ -76,8 +77,24 @@ def _precision(nodes: list[dict[str, Any]], model: Model) -> str:
         # Quantised operators go by their weights' type, which the profile leaves out. Some are given floats.
         if kind in ("int8", "uint8") or node["op_name"].startswith("DynamicQuantize"):
             kind = "uint8" if "uint8" in model.precision else "int8"
+        elif node["name"] in in_int8:
+            kind = "int8"
         types[_PRECISIONS.get(kind, kind)] += 1
     return "+".join(kind for kind, _ in types.most_common())
+
+
+def _products_in_int8(nodes: list[dict[str, Any]], model: Model) -> set[str]:
+    """The names of the MatMulNBits nodes that are given floats and round them to int8. Only the file tells which."""
+    names = [node["name"] for node in nodes if node["op_name"] == "MatMulNBits"]
+    if not names:
+        return set()
+    # onnx is slow to import.
+    from ckflow.nn.formats.onnx_signature import packed_products
+
+    asks_for_int8 = packed_products(model.path)
+    # A node that the file lacks was renamed, or made from DequantizeLinear and MatMul. Those use int8 by default.
+    otherwise = all(asks_for_int8.values())
+    return {name for name in names if asks_for_int8.get(name, otherwise)}
 
 
 class OnnxRuntime(Runtime):

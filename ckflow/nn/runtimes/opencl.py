@@ -53,6 +53,10 @@ class OpenClRuntime(Runtime):
         if model:
             record_winners(setting, model)
 
+    def runs_signature(self, model: Model) -> bool:
+        """Only a file's first subgraph is read."""
+        return model.subgraph == 0
+
     def open(self, trial: Trial, model: Model, options: Options) -> Session:
         """A session for the trial. Raises `Unsupported` for a model that the kernels cannot compute."""
         return OpenClSession(trial, model, _whole_graph(model))

@@ -1,7 +1,7 @@
 /* The main program of every runtime's harness. native.py writes its arguments and reads what it gives back.
  *
  *   HARNESS MODE LIBRARY MODEL BACKEND THREADS INPUT_FILE OUTPUT_FILE SETS INPUTS OUTPUTS
- *           then NAME DTYPE RANK SIZE... for each input, and NAME DTYPE for each output
+ *           then NAME DTYPE RANK SIZE... for each input, NAME DTYPE for each output, and SIGNATURE
  *           then the number of options, and KEY VALUE for each
  *
  * MODE is load, infer, time or profile. The input file holds SETS sets of inputs, as bare bytes. The output file holds,
@@ -223,6 +223,7 @@ int main(int argc, char **argv) {
     const char *output_path = next_word();
     long long sets = next_number();
     read_tensor_arguments(&job);
+    job.signature = next_word();
     read_option_arguments(&job);
     if (!strcmp(mode, "profile")) job.profile_path = output_path;
 

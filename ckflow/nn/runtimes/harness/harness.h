@@ -35,6 +35,7 @@ typedef struct {
     int input_count, output_count;
     /* In the model file's order. An input's data stays at one address, and an output starts with only a name and dtype. */
     Tensor *inputs, *outputs;
+    const char *signature; /* the name of the one to run; empty if the file can be run in only one way */
     /* Those that were given. Each that is not used by the end of runtime_load() gets an "option ignored" warning. */
     int option_count;
     JobOption *options;

@@ -41,6 +41,7 @@ typedef struct {
     X(GetSubgraphOutput, Handle, size_t, Handle *)                                             \
     X(GetNumModelSignatures, Handle, size_t *)                                                 \
     X(GetModelSignature, Handle, size_t, Handle *)                                             \
+    X(GetSignatureKey, Handle, const char **)                                                  \
     X(GetSignatureSubgraph, Handle, Handle *)                                                  \
     X(GetNumSignatureInputs, Handle, size_t *)                                                 \
     X(GetNumSignatureOutputs, Handle, size_t *)                                                \
@@ -155,15 +156,21 @@ static int count_threads(void) {
     return count;
 }
 
-static Handle find_signature(Handle model, Handle subgraph) {
+/* With no name, the one that runs the first subgraph. */
+static Handle find_signature(Handle model, const char *name) {
     size_t count;
+    Handle first;
+    CALL(GetModelSubgraph, model, 0, &first);
     CALL(GetNumModelSignatures, model, &count);
     for (signature_index = 0; signature_index < count; signature_index++) {
         Handle signature, its_subgraph;
         CALL(GetModelSignature, model, signature_index, &signature);
         CALL(GetSignatureSubgraph, signature, &its_subgraph);
-        if (its_subgraph == subgraph) return signature;
+        const char *its_name;
+        CALL(GetSignatureKey, signature, &its_name);
+        if (*name ? !strcmp(its_name, name) : its_subgraph == first) return signature;
     }
+    if (*name) unsupported("the model has no signature %s", name);
     unsupported("no signature of the model runs its first subgraph");
 }
 
@@ -230,8 +237,8 @@ static void prepare_output(size_t place) {
 
 void runtime_load(Job *job) {
     Handle model = read_model(job->model), subgraph;
-    CALL(GetModelSubgraph, model, 0, &subgraph);
-    Handle signature = find_signature(model, subgraph);
+    Handle signature = find_signature(model, job->signature);
+    CALL(GetSignatureSubgraph, signature, &subgraph);
     CALL(GetNumSignatureInputs, signature, &inputs.count);
     CALL(GetNumSignatureOutputs, signature, &outputs.count);
     match_tensors(&inputs, job->inputs, job->input_count, signature, GetSignatureInputTensorByIndex, subgraph,
