@@ -1,4 +1,4 @@
-"""Distributions that pip really builds and installs: the example plug-in, the manual's, and ckflow's own wheel."""
+"""Distributions that pip really builds and installs: the example plug-in, the manual's, OpenVINO's and ckflow's own."""
 
 import json
 import os
@@ -11,9 +11,11 @@ import sysconfig
 
 import pytest
 
+from tests.helpers.small_models import casts, convolution_sample
 from tests.support import COMMAND, ROOT, Result, median, write
 
 EXAMPLE = ROOT / "tests/fixtures/example-plugin"
+OPENVINO = ROOT / "plugins/openvino"
 ONCE = "run --repetitions 1 --warmup 0 --format json -e x"
 
 
@@ -89,3 +91,24 @@ def test_the_manuals_plug_in(site, tmp_path):
     environment = {**os.environ, "PATH": f"{sysconfig.get_path('scripts')}:{os.environ['PATH']}"}
     printed = [subprocess.check_output(line, shell=True, env=environment, text=True) for line in lines]
     assert "ckflow-laps" in printed[0] and "2.5" in printed[1] and " passed" in printed[2]
+
+
+def test_openvino_passes_its_own_tests(site, tmp_path):
+    install(OPENVINO, site)
+    words = ["-q", "-p", "no:cacheprovider", "--basetemp", tmp_path / "tests", OPENVINO]
+    subprocess.run([sys.executable, "-m", "pytest", *words], check=True)
+
+
+def test_openvino_is_checked_beside_onnx_runtime_on_a_board(site, sshd, tmp_path):
+    install(OPENVINO, site)
+    model = convolution_sample(tmp_path / "model.onnx").path
+    points = call(f"{ONCE} -s runtime=onnxruntime,openvino -t board --yes", model).json
+    assert [point["choices"]["runtime"] for point in points] == ["onnxruntime", "openvino"]
+    for point in points:
+        assert point["details"]["precision"] == "fp32"
+        assert point["details"]["output_error"] < 1e-5
+
+    # Its signature lists the inputs and outputs in another order than its graph does.
+    model = casts(tmp_path / "casts.tflite", ["int32", "float32", "uint8"])
+    (point,) = call(f"{ONCE} -s runtime=openvino -s batch_size=2 -t board", model).json
+    assert point["details"]["output_error"] == 0

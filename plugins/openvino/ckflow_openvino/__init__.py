@@ -1,0 +1,1 @@
+"""OpenVINO as a runtime for ckflow. Every run imports this file, so it imports nothing."""

@@ -1,0 +1,1 @@
+"""With this file, the import rules reach detect.py."""
