@@ -64,3 +64,10 @@ def armnn(architecture=NATIVE):
     if architecture == "arm64":
         packages += ["libarmnn-cpuacc-backend22", "libarmnn-gpuacc-backend22"]
     return cached(f"armnn-{architecture}", packages, lambda folder: extract(folder, architecture, packages))
+
+
+def lavapipe():
+    """A folder with Mesa's software Vulkan driver and the Vulkan loader."""
+    packages = [f"{name}/{BACKPORTS}" for name in ("mesa-vulkan-drivers", "libdrm2", "libdrm-amdgpu1", "libdrm-common")]
+    packages.append("libvulkan1")
+    return cached(f"lavapipe-{NATIVE}", packages, lambda folder: extract(folder, NATIVE, packages))

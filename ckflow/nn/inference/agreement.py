@@ -8,10 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ckflow.nn.formats.model import Arrays, Model, Tensor
-from ckflow.nn.runtimes.base import FULL, Tolerances
+from ckflow.nn.runtimes.base import FULL, HALF, Tolerances
 from ckflow.nn.tasks.inputs import to_real
 
-_HALF = Tolerances(0.02, 0.05, 0.02)
 _QUANTISED = Tolerances(0.2, 0.4, 0.05)
 _QUANTISED_IN_FLOATS = Tolerances(0.3, 0.6, 0.1)
 
@@ -78,7 +77,7 @@ def _tolerance(tensor: Tensor, expected: NDArray[Any], stored: str, used: str, l
     if "int" in stored:
         allowed = _QUANTISED if "int" in used else _QUANTISED_IN_FLOATS
     elif "16" in stored or "16" in used or tensor.dtype == np.float16:
-        allowed = _HALF
+        allowed = HALF
     allowed = Tolerances(*map(max, allowed, least))
     if _holds_labels(tensor):
         return allowed.labels

@@ -1,6 +1,8 @@
 """From the choices of a program to a runtime and a model."""
 
 import contextlib
+import functools
+import logging
 import os
 from collections.abc import Iterator
 from pathlib import Path
@@ -49,13 +51,23 @@ def with_effective_options(choices: Config) -> Config:
             raise InputError(f"no runtime has the backend '{asked}'.", f"Choose from: {', '.join(known.values())}")
     backend = known.get(asked.lower(), "")
     effective = without(choices, "backend", "options")
+    if backend and backend not in runtime.backends:
+        _note_another_backend(str(choices["runtime"]), backend)
     if runtime.backends:
         effective["backend"] = backend if backend in runtime.backends else runtime.backends[0]
+        if effective["backend"] == runtime.backends[0] and getattr(runtime, "omits_default_backend", False):
+            del effective["backend"]
     if not runtime.has_threads:
         effective = without(effective, "threads")
     if options := checked_options(str(choices.get("options", "")), str(choices["runtime"])):
         effective["options"] = format_options(options)
     return effective
+
+
+@functools.cache
+def _note_another_backend(runtime: str, backend: str) -> None:
+    """Only once, since `select` sees each configuration of a sweep."""
+    logging.getLogger("ckflow").info("%s has no backend %s, so it runs on its default one.", runtime, backend)
 
 
 def drop_ignored_options(setting: Setting) -> None:

@@ -2,6 +2,7 @@
 
 import re
 import statistics
+from collections import Counter
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -9,8 +10,8 @@ import tflite
 
 from ckflow.hooks import Output, Trial
 from ckflow.nn.formats.model import Arrays, Model
-from ckflow.nn.runtimes.base import Options, Runtime
-from ckflow.nn.runtimes.native import COMMON_SOURCES, HARNESS, NativeSession
+from ckflow.nn.runtimes.base import HALF, IN_HALVES, ON_OFF, Option, Options, Runtime
+from ckflow.nn.runtimes.native import COMMON_SOURCES, HARNESS, NativeSession, reports
 
 _UNPARSED_OPERATOR = re.compile(r"Operator not supported.*?opcode_index: ?(\d+).*? / (\w*)")
 _UNPLACED_LAYER = re.compile(r"Layer of type (\w+) is not supported on any")
@@ -22,6 +23,10 @@ _LAYER_EVENT = re.compile(
     re.DOTALL,
 )
 _MS_PER_UNIT = {"ms": 1, "us": 1e-3, "ns": 1e-6}
+_TO_HALVES, _FROM_HALVES = "ConvertFp32ToFp16", "ConvertFp16ToFp32"
+#: Layers whose inputs and outputs differ in type.
+_CONVERTS = {_TO_HALVES, _FROM_HALVES, "Quantize", "Dequantize", "Cast"}
+_NO_ARITHMETIC = {"Input", "Output", "Constant", "MemCopy", "MemImport", "Reshape", *_CONVERTS}
 
 
 class ArmNnSession(NativeSession):
@@ -33,6 +38,31 @@ class ArmNnSession(NativeSession):
         super().__init__(trial, model, options)
         if options.threads > 1 and options.backend in ("CpuRef", "GpuAcc"):
             self.warn(f"threads ignored: {options.backend} has no number of threads to set.")
+        if options.own.get("fast_math") == "on" and "fp" not in model.precision:
+            self.warn("option ignored: fast_math has no effect on a quantised model.")
+
+    def inspect(self, inputs: Arrays) -> None:
+        """Take the profile, whose process tells what the options did to the precision."""
+        if "on" in self.options.own.values():
+            self.profile(inputs)
+
+    def _settle_precision(self, log: str) -> None:
+        """Arm NN leaves in fp32 each layer that the back end has no fp16 kernel for."""
+        precision = self.model.precision
+        if self.options.own.get("fp16") == "on":
+            types = _float_types(log)
+            if not types["fp16"]:
+                backend = self.options.backend
+                self.warn(f"option ignored: {backend} ran no layer in fp16, though fp32 weights were rounded to it.")
+                self.least_tolerances = HALF
+            else:
+                kinds = precision.replace("fp32", "+".join(kind for kind, _ in types.most_common())).split("+")
+                precision = "+".join(dict.fromkeys(kinds))
+                self.least_tolerances = IN_HALVES
+        if "bf16" in reports(log, "allows"):
+            # The Compute Library does not say which kernels it took.
+            precision = precision.replace("fp32", "fp32-or-bf16")
+        self.precision = precision
 
     def build(self) -> str:
         """The path on the target of a harness that is linked against this copy of Arm NN."""
@@ -75,18 +105,37 @@ class ArmNnSession(NativeSession):
 
     def profile(self, inputs: Arrays) -> list[dict[str, Any]]:
         """A row for each layer. There are none for GpuAcc, whose layers' times would be only those of queueing them."""
-        if self.options.backend == "GpuAcc":
+        if self.options.backend == "GpuAcc" and not self.options.own:
             return []
         return super().profile(inputs)
 
     def layers(self, output: Output, profile_name: str) -> list[dict[str, Any]]:
         """The rows of a profile, from the file that Arm NN's profiler wrote."""
+        self._settle_precision(output.log)
+        if self.options.backend == "GpuAcc":
+            return []
         rows = []
         events = self.trial.fetch(profile_name).decode(errors="replace")
         for number, (name, times, unit) in enumerate(_LAYER_EVENT.findall(events)):
             median = statistics.median(map(float, times.split(",")))
             rows.append({"layer": f"{number} {name}", "ms": median * _MS_PER_UNIT[unit]})
         return rows
+
+
+def _float_types(log: str) -> Counter[str]:
+    """How many layers compute in fp16, and how many do not, from the optimised graph's nodes and edges."""
+    kinds = {}
+    for line in reports(log, "node"):
+        node, _, kind = line.partition(" ")
+        kinds[node] = kind
+    edges = [line.split() for line in reports(log, "edge")]
+    # Halves start at the conversions, and spread along the edges up to the next layer that converts.
+    halves = {reader for writer, reader in edges if kinds[writer] == _TO_HALVES}
+    halves |= {writer for writer, reader in edges if kinds[reader] == _FROM_HALVES}
+    plain = [set(edge) for edge in edges if not any(kinds[node] in _CONVERTS for node in edge)]
+    while reached := [edge for edge in plain if len(edge & halves) == 1]:
+        halves.update(*reached)
+    return Counter("fp16" if node in halves else "fp32" for node, kind in kinds.items() if kind not in _NO_ARITHMETIC)
 
 
 class ArmNn(Runtime):
@@ -96,6 +145,10 @@ class ArmNn(Runtime):
     formats = ("tflite",)
     has_threads = True
     backends = ("CpuAcc", "GpuAcc", "CpuRef")
+    options = {
+        "fp16": Option("whether fp32 layers are computed in fp16", ON_OFF),
+        "fast_math": Option("whether less exact kernels may be used", ON_OFF, backends=("CpuAcc", "GpuAcc")),
+    }
 
     def open(self, trial: Trial, model: Model, options: Options) -> ArmNnSession:
         """A session for the trial."""

@@ -20,6 +20,12 @@ class Tolerances(NamedTuple):
 
 
 FULL = Tolerances(0.001, 0.001, 0.001)
+#: For a model that is stored or computed in 16-bit floats.
+HALF = Tolerances(0.02, 0.05, 0.02)
+#: For an fp32 model whose layers are all computed in 16-bit floats, sums included.
+IN_HALVES = Tolerances(0.1, 0.4, 0.05)
+#: The values of an option that is a switch.
+ON_OFF = ("on", "off")
 
 
 @dataclass(frozen=True)
@@ -105,6 +111,8 @@ class Runtime(Protocol):
     has_threads: bool = False
     #: The default back end first. Empty if there is no choice.
     backends: tuple[str, ...] = ()
+    #: Whether points on the default back end leave `backend` out, to pair with those from before it had a choice.
+    omits_default_backend: bool = False
     #: Its own settings, by key. The key "NAME.*" stands for every key that starts with "NAME.".
     options: Mapping[str, Option] = {}
     #: What it needs, by role, and its own choices, both written as in program.yaml. Only its points have them.
@@ -126,4 +134,6 @@ class Runtime(Protocol):
         """A session for the trial."""
 
 
-RUNTIMES: PluginGroup[Runtime] = PluginGroup("ckflow.runtimes", "runtime", following(Runtime, optional=["options"]))
+RUNTIMES: PluginGroup[Runtime] = PluginGroup(
+    "ckflow.runtimes", "runtime", following(Runtime, optional=["options", "omits_default_backend"])
+)

@@ -1,16 +1,21 @@
-"""LiteRT, formerly TensorFlow Lite, on the CPU."""
+"""LiteRT, formerly TensorFlow Lite, on the CPU or a GPU."""
 
 import re
+from pathlib import Path
+from typing import Any
 
-from ckflow.hooks import Trial
+from ckflow.hooks import Trial, Unsupported
 from ckflow.nn.formats.model import Arrays, Model
-from ckflow.nn.runtimes.base import Options, Runtime
-from ckflow.nn.runtimes.native import NativeSession
+from ckflow.nn.runtimes.base import IN_HALVES, ON_OFF, Option, Options, Runtime
+from ckflow.nn.runtimes.native import NativeSession, reports
 
 _MISSING_CUSTOM = re.compile(r"unresolved custom op: (\S+?)\.?$", re.M)
 _MISSING_BUILT_IN = re.compile(r"find op for builtin opcode '(\w+)' version '(\d+)'")
 #: The end of each line that gives a reason, without the place in LiteRT's source.
 _REASON = re.compile(r"^ERROR: (?:\[[^\]]*\] *)?(\S.*)$", re.M)
+_SHARED_WITH_CPU = re.compile(r"(\d+) operations will run on the GPU, and the remaining (\d+)")
+_REFUSED_OPERATOR = re.compile(r"^([A-Z][A-Z0-9_]+)\b.*?: ", re.M)
+_ADAPTER = re.compile(r"Selected adapter: (.*?), arch=.*adapterType=(.*)")
 
 
 class LiteRtSession(NativeSession):
@@ -45,12 +50,73 @@ class LiteRtSession(NativeSession):
         return super().explain(message, log)
 
 
+class LiteRtGpuSession(LiteRtSession):
+    """One model on LiteRT's GPU accelerator, which tells only in its log where the model really runs."""
+
+    def inspect(self, inputs: Arrays) -> None:
+        """Nothing is left to find: each process's log settles the precision."""
+
+    def profile(self, inputs: Arrays) -> list[dict[str, Any]]:
+        """None, since LiteRT's profiler has only the time to queue the GPU's work."""
+        return []
+
+    def explain(self, message: str, log: str) -> str:
+        """The message of `Unsupported`, which names a missing driver."""
+        if "No adapters found" in log:
+            return "litert found no GPU with a Vulkan driver that WebGPU accepts"
+        if "no fp16 support" in log:
+            return "litert: this GPU has no fp16"
+        return super().explain(message, log)
+
+    def _further_files(self, library: Path) -> list[Path]:
+        return sorted(library.parent.glob("libLiteRt*Accelerator.so"))
+
+    def _read_log(self, log: str) -> None:
+        super()._read_log(log)
+        # The GPU computes in floats, even a quantised model.
+        self.precision = "fp32"
+        if self.options.own.get("fp16") == "on":
+            self.precision, self.least_tolerances = "fp16", IN_HALVES
+        if "all" not in reports(log, "on-gpu"):
+            self._read_fall_back(log)
+        elif self.options.threads > 1:
+            self.warn("threads ignored: the whole model ran on the GPU.")
+        self._read_adapter(log)
+
+    def _read_fall_back(self, log: str) -> None:
+        refused = log.partition("not supported by GPU delegate:")[2].partition("operations will run")[0]
+        operators = ", ".join(dict.fromkeys(_REFUSED_OPERATOR.findall(refused)))
+        shared = _SHARED_WITH_CPU.search(log)
+        if not shared or not int(shared[1]):
+            if operators:
+                raise Unsupported(f"litert would run nothing of this model on the GPU, which lacks {operators}", log)
+            raise Unsupported("litert would run on the CPU: no GPU accelerator beside libLiteRt.so took the model", log)
+        on_gpu, on_cpu = int(shared[1]), int(shared[2])
+        self.warn(f"fallback: {on_cpu} of {on_gpu + on_cpu} operators ran on the CPU and not on the GPU ({operators}).")
+        kinds = [self.precision, *self.model.precision.split("+")]
+        if on_cpu > on_gpu:
+            kinds.reverse()
+        self.precision = "+".join(dict.fromkeys(kinds))
+
+    def _read_adapter(self, log: str) -> None:
+        adapter = _ADAPTER.search(log)
+        if not adapter:
+            self.warn("unknown GPU: this accelerator does not name its device, which may be a software one.")
+            return
+        self.trial.details["gpu"] = adapter[1]
+        if "CPU" in adapter[2]:
+            self.warn(f"software GPU: {adapter[1]} runs on the CPU, so these times are not those of a GPU.")
+
+
 class LiteRt(Runtime):
     """The runtime `litert`."""
 
     deps = {"litert": {"tags": ["runtime", "litert"]}}
     formats = ("tflite",)
     has_threads = True
+    backends = ("CPU", "GPU")
+    omits_default_backend = True
+    options = {"fp16": Option("whether the GPU computes in fp16", ON_OFF, backends=("GPU",))}
 
     def runs_signature(self, model: Model) -> bool:
         """The harness finds any signature by its name."""
@@ -58,6 +124,8 @@ class LiteRt(Runtime):
 
     def open(self, trial: Trial, model: Model, options: Options) -> LiteRtSession:
         """A session for the trial."""
+        if options.backend == "GPU":
+            return LiteRtGpuSession(trial, model, options)
         return LiteRtSession(trial, model, options)
 
 

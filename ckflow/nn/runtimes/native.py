@@ -67,8 +67,13 @@ class NativeSession(Session):
         library = Path(env.data["library"])
         if env.target == self.trial.target_name:
             return str(library)
-        files = {Path(path).name: Path(path) for path in [library, *env.data.get("files", [])]}
+        paths = [library, *env.data.get("files", []), *self._further_files(library)]
+        files = {Path(path).name: Path(path) for path in paths}
         return f"{self.trial.send_together(files)}/{library.name}"
+
+    def _further_files(self, library: Path) -> list[Path]:
+        """The host's files that only this session needs beside the library."""
+        return []
 
     def infer(self, inputs: Sequence[Arrays]) -> list[Arrays]:
         """The outputs for each set of inputs, from one untimed process."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from ckflow.hooks import Output, Trial
 from ckflow.nn.formats.model import Arrays, Model
-from ckflow.nn.runtimes.base import Options, Runtime
+from ckflow.nn.runtimes.base import IN_HALVES, ON_OFF, Option, Options, Runtime
 from ckflow.nn.runtimes.native import NativeSession, reports
 
 _CPU = "CPUExecutionProvider"
@@ -18,6 +18,7 @@ _MISSING_OPERATOR = re.compile(
 #: The operators that do most of a network's arithmetic, such as FusedConv, QGemm and MatMulInteger.
 _WEIGHTED = re.compile("Conv|Gemm|MatMul|Attention|LSTM|GRU")
 _PRECISIONS = {"float": "fp32", "float16": "fp16", "double": "fp64", "bfloat16": "bf16"}
+_HALVES = re.compile(r"fp?16", re.IGNORECASE)
 _MOST_NAMED = 5
 
 
@@ -51,7 +52,19 @@ class OnnxRuntimeSession(NativeSession):
                 times.setdefault(name, []).append(event["dur"] / 1000)
         self._warn_of_fall_back(list(nodes.values()))
         self.precision = _precision(list(nodes.values()), self.model) or self.precision
+        self._doubt_the_precision(list(nodes.values()))
         return [{"layer": name, "ms": statistics.median(values)} for name, values in times.items()]
+
+    def _doubt_the_precision(self, nodes: list[dict[str, Any]]) -> None:
+        """A provider's options may change the type that it computes in, inside nodes that the profile cannot see."""
+        if not any(key.startswith("provider.") for key in self.options.own):
+            return
+        # A node that a provider has compiled is named after it.
+        if any(node["provider"] != _CPU and node["provider"] in node["name"] for node in nodes):
+            self.precision = "unknown"
+            asked = [f"{key}:{value}" for key, value in self.options.own.items() if value.lower() not in ("0", "false")]
+            if _HALVES.search(" ".join(asked)):
+                self.least_tolerances = IN_HALVES
 
     def _warn_of_fall_back(self, nodes: list[dict[str, Any]]) -> None:
         backend = self.options.backend
@@ -108,6 +121,11 @@ class OnnxRuntime(Runtime):
         *("CPU", "Xnnpack", "ACL", "Nnapi", "QNN", "VSINPU", "WebGpu"),
         *("CUDA", "Tensorrt", "MIGraphX", "OpenVINO", "Dnnl", "Azure"),
     )
+    options = {
+        "opt_level": Option("how far the graph is optimised", ("disable", "basic", "extended", "all")),
+        "spinning": Option("whether idle threads spin before they sleep", ON_OFF),
+        "provider.*": Option("an option of the execution provider", pattern=".+", backends=backends[1:]),
+    }
 
     def open(self, trial: Trial, model: Model, options: Options) -> OnnxRuntimeSession:
         """A session for the trial."""

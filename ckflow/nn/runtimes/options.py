@@ -36,9 +36,22 @@ def checked_options(text: str, runtime_name: str) -> dict[str, str]:
     for key, value in values.items():
         if option := _declared(RUNTIMES.get(runtime_name), key):
             values[key] = _checked_value(key, value, option)
-        elif not any(_declared(other, key) for other in RUNTIMES.working().values()):
-            raise InputError(f"no runtime has the option '{key}'.", _known_options())
+        else:
+            _check_for_another_runtime(key, value)
     return values
+
+
+def _check_for_another_runtime(key: str, value: str) -> None:
+    """A sweep may hold several runtimes, so an option need only be right for one."""
+    refusal = InputError(f"no runtime has the option '{key}'.", _known_options())
+    for runtime in RUNTIMES.working().values():
+        if option := _declared(runtime, key):
+            try:
+                _checked_value(key, value, option)
+                return
+            except InputError as error:
+                refusal = error
+    raise refusal
 
 
 def applicable_options(text: str, runtime_name: str, backend: str) -> tuple[dict[str, str], list[str]]:

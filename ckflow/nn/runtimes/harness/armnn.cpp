@@ -3,9 +3,11 @@
 #error "Arm NN is on the board and the compiler is not. Install g++ there, or detect a copy of Arm NN on the host."
 #endif
 #include <dlfcn.h>
+#include <sys/auxv.h>
 
 #include <armnn/ArmNN.hpp>
 #include <armnnTfLiteParser/ITfLiteParser.hpp>
+#include <cstdio>
 #include <fstream>
 #include <set>
 #include <sstream>
@@ -15,6 +17,7 @@
 #include "harness.h"
 
 // Arm NN's library versions, which are not its release numbers.
+#define HAS_FAST_MATH (ARMNN_MAJOR_VERSION >= 23)
 #define HAS_THREAD_OPTION (ARMNN_MAJOR_VERSION >= 24)
 #define HAS_PROFILING_OPTION (ARMNN_MAJOR_VERSION >= 27)
 #define HAS_CONSTANT_INPUTS (ARMNN_MAJOR_VERSION >= 27)
@@ -57,8 +60,30 @@ void choose_backends(const std::string &wanted) {
         report_warning("threads ignored: this build of Arm NN chooses its own number of threads.");
 }
 
+[[maybe_unused]] bool cpu_has_bf16() {
+#ifdef __aarch64__
+    const unsigned long BF16 = 1 << 14;
+    return getauxval(AT_HWCAP2) & BF16;
+#else
+    return false;
+#endif
+}
+
+void set_own_options(armnn::OptimizerOptions &options, const Job *job) {
+    options.m_ReduceFp32ToFp16 = option_is_on(job, "fp16");
+    if (!option_is_on(job, "fast_math")) return;
+#if HAS_FAST_MATH
+    for (const char *backend : {"CpuAcc", "GpuAcc"})
+        options.m_ModelOptions.push_back(armnn::BackendOptions(backend, {{"FastMathEnabled", true}}));
+    if (backends[0].Get() == "CpuAcc" && cpu_has_bf16()) printf("\nckflow-allows: bf16\n");
+#else
+    report_warning("option ignored: fast_math needs Arm NN 20.11 or later.");
+#endif
+}
+
 armnn::IOptimizedNetworkPtr optimize(const armnn::INetwork &network, const Job *job) {
     armnn::OptimizerOptions options;
+    set_own_options(options, job);
 #if HAS_THREAD_OPTION
     options.m_ModelOptions.push_back(armnn::BackendOptions("CpuAcc", {{"NumberOfThreads", unsigned(job->threads)}}));
 #else
@@ -109,6 +134,18 @@ void report_fallbacks(const armnn::IOptimizedNetwork &network) {
                        backends[0].Get().c_str(), joined(types).c_str());
 }
 
+// The drawing has no types. armnn.py works them out from its layers and edges.
+void report_graph(const armnn::IOptimizedNetwork &network) {
+    std::stringstream drawing;
+    network.SerializeToDot(drawing);
+    for (std::string line; std::getline(drawing, line);) {
+        unsigned long long from, to;
+        int numbers = sscanf(line.c_str(), " %llu -> %llu", &from, &to);
+        if (numbers == 1) printf("\nckflow-node: %llu %s\n", from, field(line, "LayerType").c_str());
+        if (numbers == 2) printf("\nckflow-edge: %llu %llu\n", from, to);
+    }
+}
+
 void bind_tensors(armnnTfLiteParser::ITfLiteParser &parser, Job *job) {
     for (Tensor *input = job->inputs; input < job->inputs + job->input_count; input++) {
         armnn::BindingPointInfo binding = parser.GetNetworkInputBindingInfo(0, input->name);
@@ -147,6 +184,8 @@ void runtime_load(Job *job) try {
     armnn::INetworkPtr network = parser->CreateNetworkFromBinaryFile(job->model);
     armnn::IOptimizedNetworkPtr optimized = optimize(*network, job);
     if (backends.size() > 1) report_fallbacks(*optimized);
+    // Only in the untimed process, so that it adds nothing to load_ms.
+    if (job->profile_path && option_is_on(job, "fp16")) report_graph(*optimized);
     std::string message;
     if (runtime->LoadNetwork(network_id, std::move(optimized), message) != armnn::Status::Success)
         unsupported("%s", message.c_str());

@@ -1,4 +1,4 @@
-/* LiteRT on the CPU, through the CompiledModel C API of libLiteRt.so. The types follow litert/c/ of its source. */
+/* LiteRT, through the CompiledModel C API of libLiteRt.so. The types follow litert/c/ of its source. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -6,7 +6,8 @@
 
 #include "harness.h"
 
-enum { INVALID_ARGUMENT = 1, CPU_ACCELERATOR = 1, LITERT_MAX_RANK = 8, KNOWN_ABI = 1 };
+enum { INVALID_ARGUMENT = 1, CPU_ACCELERATOR = 1, GPU_ACCELERATOR = 2, LITERT_MAX_RANK = 8, KNOWN_ABI = 1 };
+enum { LIBRARY_FOLDER_OPTION = 22, TEXT_VALUE = 8, FP16 = 1, FP32 = 2, LOCK_TO_READ = 0, LOCK_TO_WRITE = 1 };
 enum { OPERATOR_EVENT = 2, DELEGATE_OPERATOR_EVENT = 4, DELEGATE_PROFILED_OPERATOR_EVENT = 8 };
 
 typedef void *Handle;
@@ -31,6 +32,17 @@ typedef struct {
     uint64_t node, subgraph;
     int source;
 } Event;
+
+typedef struct {
+    int tag;
+    struct {
+        int type;
+        union {
+            int64_t number;
+            const char *text;
+        };
+    } value;
+} EnvironmentOption;
 
 /* The functions that the harness calls: each name, less its "LiteRt", with its parameters. All return a status. */
 #define FUNCTIONS(X)                                                                           \
@@ -64,8 +76,18 @@ typedef struct {
     X(GetNumProfilerEvents, Handle, int *)                                                     \
     X(GetProfilerEvents, Handle, int, Event *)
 
+/* Those that only the GPU needs, so that a release without them still runs on the CPU. */
+#define GPU_FUNCTIONS(X)                                                                       \
+    X(CompiledModelIsNonCpuFullyAccelerated, Handle, bool *)                                   \
+    X(GetCompiledModelInputBufferRequirements, Handle, size_t, size_t, Handle *)               \
+    X(GetCompiledModelOutputBufferRequirements, Handle, size_t, size_t, Handle *)              \
+    X(CreateManagedTensorBufferFromRequirements, Handle, const TensorType *, Handle, Handle *) \
+    X(LockTensorBuffer, Handle, void **, int)                                                  \
+    X(UnlockTensorBuffer, Handle)
+
 #define DECLARE(name, ...) static int (*name)(__VA_ARGS__);
 FUNCTIONS(DECLARE)
+GPU_FUNCTIONS(DECLARE)
 
 /* LiteRT prints its reason, which litert.py finds in the log. */
 #define CALL(name, ...)                                                          \
@@ -86,7 +108,15 @@ static Handle environment, compiled;
 static size_t signature_index;
 static Side inputs, outputs;
 static Layout *output_layouts;
-static bool model_takes_environment;
+static bool model_takes_environment, on_gpu;
+
+/* LiteRT loads its GPU accelerator from a folder that it must be given. */
+static void start_with_accelerators(const char *library_path) {
+    char *folder = strdup(library_path), *slash = strrchr(folder, '/');
+    if (slash) *slash = 0;
+    EnvironmentOption option = {LIBRARY_FOLDER_OPTION, {.type = TEXT_VALUE, .text = folder}};
+    CALL(CreateEnvironment, 1, &option, &environment);
+}
 
 void runtime_start(Job *job) {
     void *library = open_library(job->library);
@@ -107,7 +137,13 @@ void runtime_start(Job *job) {
         Handle none = NULL;
         model_takes_environment = CreateModelFromFile(NULL, "", &none) != INVALID_ARGUMENT;
     }
-    CALL(CreateEnvironment, 0, NULL, &environment);
+    on_gpu = !strcmp(job->backend, "GPU");
+    if (on_gpu) {
+        GPU_FUNCTIONS(FIND)
+        start_with_accelerators(job->library);
+    } else {
+        CALL(CreateEnvironment, 0, NULL, &environment);
+    }
     /* What LiteRT has printed until now is no reason for a later failure. */
     printf("\nckflow-started: litert\n");
     fflush(stdout);
@@ -133,8 +169,13 @@ static void add_options(Handle options, const char *name, const char *toml) {
 static Handle make_options(const Job *job) {
     Handle options;
     CALL(CreateOptions, &options);
-    CALL(SetOptionsHardwareAccelerators, options, CPU_ACCELERATOR);
+    CALL(SetOptionsHardwareAccelerators, options, on_gpu ? GPU_ACCELERATOR | CPU_ACCELERATOR : CPU_ACCELERATOR);
     char toml[100];
+    if (on_gpu) {
+        /* Left to itself, LiteRT takes fp16 where the GPU has it, and does not say which it took. */
+        snprintf(toml, sizeof toml, "precision = %d\n", option_is_on(job, "fp16") ? FP16 : FP32);
+        add_options(options, "gpu_options", toml);
+    }
     snprintf(toml, sizeof toml, "num_threads = %d\n", job->threads);
     add_options(options, "cpu_options", toml);
     add_options(options, "xnnpack", toml); /* their name in earlier releases */
@@ -209,15 +250,41 @@ static void make_buffer(Side *side, size_t place) {
     TensorType *type = &side->types[place];
     type->layout = (Layout){.rank = tensor->rank};
     for (int axis = 0; axis < tensor->rank; axis++) type->layout.sizes[axis] = tensor->shape[axis];
-    CALL(CreateTensorBufferFromHostMemory, type, tensor->data, tensor->bytes, NULL, &side->buffers[place]);
+    if (!on_gpu) {
+        CALL(CreateTensorBufferFromHostMemory, type, tensor->data, tensor->bytes, NULL, &side->buffers[place]);
+        return;
+    }
+    Handle needs;
+    if (side == &inputs)
+        CALL(GetCompiledModelInputBufferRequirements, compiled, signature_index, place, &needs);
+    else
+        CALL(GetCompiledModelOutputBufferRequirements, compiled, signature_index, place, &needs);
+    CALL(CreateManagedTensorBufferFromRequirements, environment, type, needs, &side->buffers[place]);
+}
+
+/* Copy between the job's memory and buffers that LiteRT owns. */
+static void copy_tensors(Side *side, int mode) {
+    for (size_t place = 0; place < side->count; place++) {
+        Tensor *tensor = side->tensors[place];
+        void *mapped;
+        CALL(LockTensorBuffer, side->buffers[place], &mapped, mode);
+        if (mode == LOCK_TO_WRITE)
+            memcpy(mapped, tensor->data, tensor->bytes);
+        else
+            memcpy(tensor->data, mapped, tensor->bytes);
+        CALL(UnlockTensorBuffer, side->buffers[place]);
+    }
 }
 
 static void prepare_input(size_t place) {
     Tensor *input = inputs.tensors[place];
     if (input->rank > LITERT_MAX_RANK) unsupported("%s has more than %d axes", input->name, LITERT_MAX_RANK);
-    make_buffer(&inputs, place);
     Layout now;
     CALL(GetCompiledModelInputTensorLayout, compiled, signature_index, place, &now);
+    /* The GPU's kernels and buffers were made for the file's sizes. */
+    if (on_gpu && !has_shape(input, &now))
+        unsupported("on the GPU, the input %s cannot have another size than the file's own", input->name);
+    make_buffer(&inputs, place);
     if (!has_shape(input, &now))
         CALL(CompiledModelResizeInputTensorNonStrict, compiled, signature_index, place,
              inputs.types[place].layout.sizes, input->rank);
@@ -247,9 +314,14 @@ void runtime_load(Job *job) {
                   GetSubgraphOutput);
 
     CALL(CreateCompiledModel, environment, model, make_options(job), &compiled);
+    if (on_gpu) {
+        bool all_on_gpu;
+        CALL(CompiledModelIsNonCpuFullyAccelerated, compiled, &all_on_gpu);
+        printf("\nckflow-on-gpu: %s\n", all_on_gpu ? "all" : "not all");
+    }
     /* LiteRT ignores options whose name it does not know, and has renamed these before. */
     int threads = count_threads();
-    if (threads && threads < job->threads)
+    if (!on_gpu && threads && threads < job->threads)
         unsupported("this release started %d of the %d threads that were asked for", threads, job->threads);
     for (size_t place = 0; place < inputs.count; place++) prepare_input(place);
     output_layouts = allocate(outputs.count * sizeof *output_layouts);
@@ -257,12 +329,17 @@ void runtime_load(Job *job) {
     for (size_t place = 0; place < outputs.count; place++) prepare_output(place);
 }
 
-/* LiteRT's buffers are the job's own memory. */
-void runtime_set_inputs(Job *job) { (void)job; }
+/* On the CPU, LiteRT's buffers are the job's own memory. */
+void runtime_set_inputs(Job *job) {
+    (void)job;
+    if (on_gpu) copy_tensors(&inputs, LOCK_TO_WRITE);
+}
 
 void runtime_run(Job *job) {
     (void)job;
     CALL(RunCompiledModel, compiled, signature_index, inputs.count, inputs.buffers, outputs.count, outputs.buffers);
+    /* That call may only queue the GPU's work. Reading the outputs waits for it. */
+    if (on_gpu) copy_tensors(&outputs, LOCK_TO_READ);
 }
 
 void runtime_get_outputs(Job *job) {

@@ -29,6 +29,7 @@ typedef struct {
     X(9, Status, Run, Handle, Handle, const char **, Handle *, size_t, const char **, size_t, Handle *)            \
     X(10, Status, CreateSessionOptions, Handle *)                                                                  \
     X(14, Status, EnableProfiling, Handle, const char *)                                                           \
+    X(23, Status, SetSessionGraphOptimizationLevel, Handle, int)                                                   \
     X(24, Status, SetIntraOpNumThreads, Handle, int)                                                               \
     X(49, Status, CreateTensorWithDataAsOrtValue, Handle, void *, size_t, const int64_t *, size_t, int, Handle *)  \
     X(51, Status, GetTensorMutableData, Handle, void **)                                                           \
@@ -42,6 +43,12 @@ typedef struct {
     X(110, Status, SessionEndProfiling, Handle, Handle, char **)                                                   \
     X(125, Status, GetAvailableProviders, char ***, int *)                                                         \
     X(130, Status, AddSessionConfigEntry, Handle, const char *, const char *)                                      \
+    X(170, Status, AppendTensorRTProvider, Handle, Handle)                                                         \
+    X(171, Status, CreateTensorRTProviderOptions, Handle *)                                                        \
+    X(172, Status, UpdateTensorRTProviderOptions, Handle, const char **, const char **, size_t)                    \
+    X(204, Status, AppendCUDAProvider, Handle, Handle)                                                             \
+    X(205, Status, CreateCUDAProviderOptions, Handle *)                                                            \
+    X(206, Status, UpdateCUDAProviderOptions, Handle, const char **, const char **, size_t)                        \
     X(216, Status, SessionOptionsAppendExecutionProvider, Handle, const char *, const char **, const char **, size_t)
 
 #define DECLARE(place, result, name, ...) static result (*name)(__VA_ARGS__);
@@ -51,6 +58,18 @@ FUNCTIONS(DECLARE)
 static const char *const DTYPES[] = {"",       "float32", "uint8",   "int8",    "uint16", "int16", "int32",
                                      "int64",  "",        "bool",    "float16", "float64", "uint32", "uint64"};
 static const char PROVIDER_SUFFIX[] = "ExecutionProvider";
+static const char PROVIDER_OPTION[] = "provider.";
+static const char ALLOW_SPINNING[] = "session.intra_op.allow_spinning";
+
+static const struct {
+    const char *name;
+    int number;
+} LEVELS[] = {{"disable", 0}, {"basic", 1}, {"extended", 2}, {"all", 99}};
+
+typedef struct {
+    const char **keys, **values;
+    size_t count;
+} ProviderOptions;
 
 static void *library;
 static Handle environment, session, *inputs, *outputs;
@@ -87,33 +106,81 @@ static const char *find_provider(const char *wanted) {
     unsupported("this build has no execution provider %s. It has: %s", wanted, present);
 }
 
+/* The job's options provider.KEY, with room for one more. */
+static ProviderOptions provider_options(const Job *job) {
+    size_t bytes = (job->option_count + 1) * sizeof(char *), prefix = strlen(PROVIDER_OPTION);
+    ProviderOptions given = {allocate(bytes), allocate(bytes), 0};
+    for (JobOption *option = job->options; option < job->options + job->option_count; option++) {
+        if (strncmp(option->key, PROVIDER_OPTION, prefix)) continue;
+        option->is_used = true;
+        given.keys[given.count] = option->key + prefix;
+        given.values[given.count++] = option->value;
+    }
+    return given;
+}
+
+/* CUDA and TensorRT take options through functions of their own, which refuse a key that they do not know. */
+static bool add_nvidia_provider(const char *name, ProviderOptions given, Handle options) {
+    Handle own;
+    if (!strcmp(name, "CUDA")) {
+        check(CreateCUDAProviderOptions(&own));
+        check(UpdateCUDAProviderOptions(own, given.keys, given.values, given.count));
+        check(AppendCUDAProvider(options, own));
+        return true;
+    }
+    if (!strcmp(name, "Tensorrt")) {
+        check(CreateTensorRTProviderOptions(&own));
+        check(UpdateTensorRTProviderOptions(own, given.keys, given.values, given.count));
+        check(AppendTensorRTProvider(options, own));
+        return true;
+    }
+    return false;
+}
+
 static void add_provider(const Job *job, Handle options) {
     const char *name = find_provider(job->backend);
     if (!strcmp(name, "CPU")) return;
+    ProviderOptions given = provider_options(job);
+    if (given.count && add_nvidia_provider(name, given, options)) return;
+    if (given.count)
+        report_warning("options not checked: %s may ignore a provider option that it does not know.", name);
 
     /* CUDA, TensorRT, NNAPI and ACL have a function each. Its number is a device or flags, and 0 is the default. */
     char text[200];
     snprintf(text, sizeof text, "OrtSessionOptionsAppendExecutionProvider_%s", name);
     Status (*append)(Handle, int) = dlsym(library, text);
-    if (append && strcmp(name, "OpenVINO")) { /* OpenVINO's takes text */
+    if (append && !given.count && strcmp(name, "OpenVINO")) { /* OpenVINO's takes text */
         check(append(options, 0));
         return;
     }
 
     /* XNNPACK has threads of its own, which the session's must not compete with. */
-    bool has_threads = !strcmp(name, "Xnnpack");
-    if (has_threads) check(AddSessionConfigEntry(options, "session.intra_op.allow_spinning", "0"));
     char threads[20];
-    snprintf(threads, sizeof threads, "%d", job->threads);
-    const char *keys[] = {"intra_op_num_threads"}, *values[] = {threads};
+    if (!strcmp(name, "Xnnpack")) {
+        if (find_option(job, "provider.intra_op_num_threads")) unsupported("set Xnnpack's threads with -s threads=N");
+        if (!find_option(job, "spinning")) check(AddSessionConfigEntry(options, ALLOW_SPINNING, "0"));
+        snprintf(threads, sizeof threads, "%d", job->threads);
+        given.keys[given.count] = "intra_op_num_threads";
+        given.values[given.count++] = threads;
+    }
     snprintf(text, sizeof text, "%s%s", name, PROVIDER_SUFFIX);
-    if (!SessionOptionsAppendExecutionProvider(options, text, keys, values, has_threads)) return;
+    if (!SessionOptionsAppendExecutionProvider(options, text, given.keys, given.values, given.count)) return;
 
     /* Older releases know only short names, most of them in capitals. */
     snprintf(text, sizeof text, "%s", name);
     if (strcmp(name, "OpenVINO"))
         for (char *at = text; *at; at++) *at = toupper(*at);
-    check(SessionOptionsAppendExecutionProvider(options, text, keys, values, has_threads));
+    check(SessionOptionsAppendExecutionProvider(options, text, given.keys, given.values, given.count));
+}
+
+static void set_own_options(const Job *job, Handle options) {
+    const char *level = find_option(job, "opt_level");
+    for (size_t i = 0; level && i < sizeof LEVELS / sizeof *LEVELS; i++)
+        if (!strcmp(level, LEVELS[i].name)) check(SetSessionGraphOptimizationLevel(options, LEVELS[i].number));
+    if (find_option(job, "spinning")) {
+        check(AddSessionConfigEntry(options, ALLOW_SPINNING, option_is_on(job, "spinning") ? "1" : "0"));
+        if (job->threads == 1) report_warning("option ignored: spinning has no effect with one thread.");
+    }
 }
 
 static int element_type(const Tensor *tensor) {
@@ -127,6 +194,7 @@ void runtime_load(Job *job) {
     check(CreateSessionOptions(&options));
     check(SetIntraOpNumThreads(options, job->threads));
     if (job->profile_path) check(EnableProfiling(options, job->profile_path));
+    set_own_options(job, options);
     if (*job->backend) add_provider(job, options);
     check(CreateSession(environment, job->model, options, &session));
 
