@@ -283,6 +283,7 @@ class Measurement:
             run_default_build=self._run_default_build,
             find_problem_key=lambda: self.bound.problem_key(self.resolved),
             plugins=self.resolved.source.plugins,
+            outputs=self.resolved.outputs,
             energy_of=self._conditions.energy_of,
             warnings=self._warnings,
             cache_name=f"for_{program_hash[:12]}",

@@ -128,6 +128,8 @@ class Trial(Setting, OldTrialNames):
     cache_name: str = ""
     #: The code from outside ckflow that counts in the point's identity.
     plugins: Sequence[PluginUsed] = ()
+    #: The globs of the files that the point keeps. A `check` hook may `put` such a file.
+    outputs: Sequence[str] = ()
     #: Gives a run's energy, if the target has sensors.
     energy_of: Callable[[Run], float | None] = lambda _run: None
     #: The words of the command to time, in place of the program's own. They hold no placeholders.

@@ -16,6 +16,7 @@ from ckflow.nn.inference.choices import (
     without,
 )
 from ckflow.nn.inference.model_trial import ModelTrial
+from ckflow.nn.inference.reference_model import Agree, complete_reference, with_reference
 from ckflow.nn.runtimes.base import RUNTIMES
 from ckflow.nn.tasks.inputs import read_inputs, seeded_inputs
 from ckflow.opencl import Plan
@@ -27,12 +28,14 @@ def select(choices: Config) -> Config:
         choices = without(choices, "inputs")
     if not choices.get("signature"):
         choices = without(choices, "signature")
+    choices = with_reference(choices)
     return with_effective_options(with_runtime(choices))
 
 
 def complete(setting: Setting) -> None:
     """Make the choices say what the model will really be given, and let the runtime record what it will use."""
     drop_ignored_options(setting)
+    complete_reference(setting)
     # `prepare` meets the same error, and stores it as a point.
     with contextlib.suppress(Unsupported):
         complete_from_model(setting)
@@ -55,11 +58,14 @@ def check(trial: Trial, output: Output) -> dict[str, Any]:
 def _prepare(trial: Trial, model: Model) -> Plan | None:
     inputs: Arrays = seeded_inputs(model)
     origin = "seeded"
-    if trial.choices.get("inputs"):
+    # With a reference, `inputs` holds many samples, and the first are timed.
+    if trial.choices.get("inputs") and not trial.choices.get("reference"):
         inputs, origin = read_inputs(file_of(trial, "inputs"), model), "file"
     measured = trial.state = ModelTrial(trial, model)
     if trial.choices["task"] != "none":
         scores = measured.run_task(trial.choices["task"])
+        if trial.choices.get("reference") and trial.choices["task"] != "agree":
+            scores = measured.run_task("agree", Agree(scores))
         if origin == "seeded" and scores.inputs is not None:
             inputs, origin = scores.inputs, scores.origin
     trial.details["input_values"] = origin

@@ -16,6 +16,14 @@ choices:
   signature: {default: "", tune: false, help: which of a file's signatures to run; otherwise serving_default or the only one}
   inputs: {default: "", tune: false, help: an .npz file with an array for each input; otherwise they are seeded}
   task: {default: none, values: [none], plugins: ckflow.tasks, only: true, tune: false, help: how to score the model}
+  reference: {default: "", plugins: ckflow.formats, by_suffix: true, tune: false, help: another model to compare the outputs with}
+  reference_runtime: {default: auto, plugins: ckflow.runtimes, tune: false, help: the runtime of that model}
+  reference_preprocess:
+    default: same
+    values: [same, mobilenets, torchvision, caffe, unit, raw]
+    only: true
+    tune: false
+    help: how pixels are scaled for that model
 hooks: hooks.py
 metrics:
   latency_ms: {unit: ms, better: lower, tails: [p99], help: "one inference of a whole batch, with its input already in place"}

@@ -20,7 +20,7 @@ from ckflow.nn.formats.reading import (
 )
 from ckflow.nn.runtimes.base import RUNTIMES
 from ckflow.nn.runtimes.options import applicable_options, checked_options, format_options
-from ckflow.nn.tasks.classifier import image_input
+from ckflow.nn.tasks.image_input import image_input
 
 
 def with_runtime(choices: Config) -> Config:

@@ -11,11 +11,13 @@ from ckflow.hooks import Output, Trial, Unsupported, WrongResult
 from ckflow.nn.formats.model import FORMATS, Arrays, Model, NoReferenceError, check_arrays, recorded
 from ckflow.nn.runtimes.base import RUNTIMES, Options, Session, TimedRun
 from ckflow.nn.runtimes.options import applicable_options
-from ckflow.nn.tasks.base import TASKS, Scores
-from ckflow.nn.tasks.classifier import Classifier, image_input
+from ckflow.nn.tasks.base import TASKS, Scores, Task
+from ckflow.nn.tasks.classifier import Classifier
+from ckflow.nn.tasks.image_input import image_input
 from ckflow.opencl import Plan
 
 from .agreement import is_informative, worst_difference
+from .kept_outputs import keep_outputs
 
 
 class ModelTrial:
@@ -53,9 +55,9 @@ class ModelTrial:
             check_arrays(arrays, self._model.outputs, self._who)
         return outputs
 
-    def run_task(self, name: str) -> Scores:
-        """Have a task score the model, and add its scores to the trial's metrics."""
-        task = recorded(TASKS, name, self._trial)
+    def run_task(self, name: str, task: Task | None = None) -> Scores:
+        """Have a task score the model, and add its scores to the trial's metrics. By default it is the plug-in."""
+        task = task or recorded(TASKS, name, self._trial)
         scores = task.score(self._trial, self._model, self.infer)
         if not isinstance(scores, Scores) or not scores.metrics:
             raise WrongResult(f"the task {name} gave no Scores")
@@ -98,6 +100,7 @@ class ModelTrial:
         run = self._session.read(output)
         self._check_run(run, output)
         self._label()
+        keep_outputs(self._trial, self._model, run.outputs)
         for warning in self._session.warnings:
             self._warn(warning)
         self._check(run.outputs)

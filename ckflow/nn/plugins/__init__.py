@@ -5,6 +5,7 @@ from ckflow.nn.formats.reading import read_model
 from ckflow.nn.runtimes.base import RUNTIMES, Option, Options, Runtime, Session, TimedRun, Tolerances
 from ckflow.nn.runtimes.native import COMMON_SOURCES, NativeSession
 from ckflow.nn.tasks.base import TASKS, Infer, Scores, Task
+from ckflow.nn.tasks.images import Crop
 from ckflow.nn.tasks.inputs import to_real, to_stored
 
 __all__ = [
@@ -13,6 +14,7 @@ __all__ = [
     "RUNTIMES",
     "TASKS",
     "Arrays",
+    "Crop",
     "Format",
     "Infer",
     "Model",

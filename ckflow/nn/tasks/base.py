@@ -8,6 +8,8 @@ from ckflow.hooks import Trial
 from ckflow.nn.formats.model import Arrays, Model, Section, following
 from ckflow.plugins import PluginGroup
 
+from .images import DEFAULT_CROP, Crop
+
 #: Gives the outputs for each set of inputs, from the point's runtime and target. Each call is one process there, so
 #: give it many sets at once, but no more than fit in memory.
 Infer = Callable[[Sequence[Arrays]], list[Arrays]]
@@ -22,6 +24,9 @@ class Scores:
     #: Real inputs to time the model on, unless the user gave some, and what they are in a word, such as photographs.
     inputs: Arrays | None = None
     origin: str = "task"
+    #: The image files that it scored, and how it cropped or resized them. A `reference` is compared on the same ones.
+    images: Sequence[str] = ()
+    crop: Crop = DEFAULT_CROP
 
 
 class Task(Protocol):

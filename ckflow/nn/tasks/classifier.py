@@ -1,4 +1,4 @@
-"""The task `classify`: how an ImageNet classifier takes images, and where its scores are."""
+"""The task `classify`: where an ImageNet classifier's scores are, and its accuracy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,78 +12,31 @@ from ckflow.nn.formats.model import Model, Tensor
 from ckflow.nn.graph.layers import Floats, Pixels
 
 from .base import Infer, Scores, Task
-from .images import images_to_score, read_images, to_floats
-from .inputs import to_real, to_stored
+from .image_input import BATCH_COUNT, CROP, CROP_SHARE, PREPROCESS, ImageModel, crop_of, image_model_of
+from .images import DEFAULT_CROP, Crop, images_to_score, read_images
+from .inputs import to_real
 from .scoring import score
 
 #: Any trained classifier has a better top-5 accuracy than this, over this many images.
 LOW_TOP5, ENOUGH_IMAGES = 0.3, 20
-_CLASS_COUNTS = (1000, 1001)
-#: ImageNet's mean and standard deviation of red, green and blue, and Caffe's mean of blue, green and red.
-_MEAN = np.array([0.485, 0.456, 0.406], np.float32)
-_DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
-_CAFFE_MEAN = np.array([103.939, 116.779, 123.68], np.float32)
-
-
-def normalise(pixels: Pixels, preprocess: str) -> Floats:
-    """RGB pixels, with the channels last, scaled as the choice `preprocess` says."""
-    if preprocess == "mobilenets":
-        return to_floats(pixels)
-    values = pixels.astype(np.float32)
-    if preprocess == "torchvision":
-        return np.asarray((values / 255 - _MEAN) / _DEVIATION, np.float32)
-    if preprocess == "caffe":
-        return np.asarray(values[..., ::-1] - _CAFFE_MEAN, np.float32)
-    if preprocess == "unit":
-        return np.asarray(values / 255, np.float32)
-    return values
-
-
-def image_input(model: Model) -> Tensor | None:
-    """A model's only input, if that is a batch of colour images in NHWC or NCHW order."""
-    if len(model.inputs) != 1:
-        return None
-    (tensor,) = model.inputs
-    if len(tensor.shape) == 4 and 3 in (tensor.shape[1], tensor.shape[3]):
-        return tensor
-    return None
+CLASS_COUNTS = (1000, 1001)
 
 
 @dataclass(frozen=True)
-class Classifier:
+class Classifier(ImageModel):
     """A model that takes a batch of images and scores ImageNet's classes."""
 
-    model: Model
-    preprocess: str
-    batch: int
-    height: int
-    width: int
-    channels_first: bool
-
-    def encode(self, pixels: Pixels) -> NDArray[Any]:
-        """The model's input for up to one batch of images. A short batch is filled with repeats."""
-        (tensor,) = self.model.inputs
-        pixels = np.resize(pixels, (self.batch, *pixels.shape[1:]))
-        if tensor.dtype.kind == "f" or tensor.scale:
-            values = to_stored(normalise(pixels, self.preprocess), tensor)
-        elif tensor.dtype == np.int8:
-            values = (pixels.astype(np.int16) - 128).astype(np.int8)
-        else:
-            # Integers with no scale are pixels, which the model normalises itself.
-            values = pixels.astype(tensor.dtype)
-        if self.channels_first:
-            values = values.transpose(0, 3, 1, 2)
-        return np.ascontiguousarray(values)
+    crop: Crop = DEFAULT_CROP
 
     def first_batch(self, labelled: Sequence[tuple[str, int]]) -> NDArray[Any]:
         """The model's input for the first of the labelled images."""
         paths = [path for path, _ in labelled[: self.batch]]
-        return self.encode(read_images(paths, self.height, self.width))
+        return self.encode(read_images(paths, self.height, self.width, self.crop))
 
     def scores(self, outputs: Sequence[NDArray[Any]]) -> Floats:
         """A row of class scores for each image of a batch, from the first output that has them."""
         for tensor, stored in zip(self.model.outputs, outputs, strict=True):
-            if stored.size / self.batch in _CLASS_COUNTS:
+            if stored.size / self.batch in CLASS_COUNTS:
                 return to_real(stored, tensor).astype(np.float32).reshape(self.batch, -1)
         raise _no_scores(self.model)
 
@@ -95,7 +48,7 @@ class Classifier:
             batches = [[self.encode(pixels[start : start + self.batch])] for start in starts]
             return np.concatenate([self.scores(outputs) for outputs in infer(batches)])
 
-        scores = score(labelled, self.height, self.batch, classify, self.width)
+        scores = score(labelled, self.height, self.batch, classify, self.width, self.crop)
         if scores["top5"] < LOW_TOP5 and scores["images"] >= ENOUGH_IMAGES:
             trial.warnings.append("low score: the model may expect another `preprocess`, or another order of classes.")
         return scores
@@ -106,20 +59,10 @@ class Classify(Task):
 
     deps = {"images": {"tags": ["images", "imagenet"], "on_host": True, "decides_scores": True}}
     choices = {
-        "preprocess": {
-            "default": "mobilenets",
-            "values": ["mobilenets", "torchvision", "caffe", "unit", "raw"],
-            "only": True,
-            "tune": False,
-            "help": "how classify scales pixels",
-        },
-        "batch_count": {
-            "default": "all",
-            "values": ["all"],
-            "pattern": r"all|[1-9]\d{0,8}",
-            "tune": False,
-            "help": "the batches that classify scores, as a number or all",
-        },
+        "preprocess": PREPROCESS,
+        "crop": CROP,
+        "crop_share": CROP_SHARE,
+        "batch_count": BATCH_COUNT,
         "skip_images": {
             "default": 0,
             "min": 0,
@@ -145,29 +88,26 @@ class Classify(Task):
 
     def score(self, trial: Trial, model: Model, infer: Infer) -> Scores:
         """The accuracy, and the first batch of photographs."""
-        classifier = classifier_of(model, trial.choices["preprocess"])
+        classifier = classifier_of(model, trial.choices["preprocess"], crop_of(trial.choices))
         labelled = images_to_score(trial, classifier.batch)
         metrics = classifier.accuracy(trial, labelled, infer)
-        return Scores(metrics, [classifier.first_batch(labelled)], "photographs")
+        paths = [path for path, _ in labelled]
+        return Scores(metrics, [classifier.first_batch(labelled)], "photographs", paths, classifier.crop)
 
 
 TASK = Classify()
 
 
-def classifier_of(model: Model, preprocess: str) -> Classifier:
+def classifier_of(model: Model, preprocess: str, crop: Crop = DEFAULT_CROP) -> Classifier:
     """The model as a classifier. Raises `Unsupported` if it is not one."""
-    tensor = image_input(model)
-    if tensor is None:
-        raise Unsupported(f"task=classify needs one input of colour images, which {model.path.name} does not have")
+    taker = image_model_of(model, preprocess, "task=classify")
     if not any(_may_hold_scores(output) for output in model.outputs):
         raise _no_scores(model)
-    channels_first = tensor.shape[3] != 3
-    height, width = tensor.shape[2:] if channels_first else tensor.shape[1:3]
-    return Classifier(model, preprocess, tensor.shape[0], height, width, channels_first)
+    return Classifier(**vars(taker), crop=crop)
 
 
 def _may_hold_scores(output: Tensor) -> bool:
-    return not output.shape or any(size in (-1, *_CLASS_COUNTS) for size in output.shape)
+    return not output.shape or any(size in (-1, *CLASS_COUNTS) for size in output.shape)
 
 
 def _no_scores(model: Model) -> Unsupported:

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -13,9 +14,25 @@ from PIL import Image
 from ckflow.hooks import Env, InputError, Setting, Trial
 from ckflow.nn.graph.layers import Floats, Pixels
 
+#: A width and a height.
+Size = tuple[int, int]
 CENTRAL_SHARE = 0.875
+#: The grey that YOLO models are trained with.
+_PADDING = (114, 114, 114)
 #: ImageNet names a training image after its class, and a validation image ILSVRC2012_val_NUMBER.
 _TRAINING_NAME = re.compile(r"n\d{8}_")
+
+
+class Crop(NamedTuple):
+    """How an image is brought to a model's size."""
+
+    #: A value of the choice `crop` or `resize`.
+    kind: str = "central"
+    #: The part of a side that a crop keeps.
+    share: float = CENTRAL_SHARE
+
+
+DEFAULT_CROP = Crop()
 
 
 def images_to_score(setting: Setting, batch: int) -> list[tuple[str, int]]:
@@ -63,22 +80,62 @@ def count_seen(env: Env, images: Sequence[tuple[str, int]]) -> int:
     return seen
 
 
-def read_images(paths: Sequence[Path | str], resolution: int, width: int = 0) -> Pixels:
-    """Image files as one array, each cropped to its centre and resized. They are square unless `width` is given."""
-    return np.array([_read_image(path, (width or resolution, resolution)) for path in paths])
+def read_images(paths: Sequence[Path | str], resolution: int, width: int = 0, crop: Crop = DEFAULT_CROP) -> Pixels:
+    """Image files as one array, each cropped and resized. They are square unless `width` is given."""
+    return np.array([_fitted(_read_image(path), (width or resolution, resolution), crop) for path in paths])
 
 
-def _read_image(path: Path | str, size: tuple[int, int]) -> Pixels:
+def _fitted(image: Image.Image, size: Size, crop: Crop) -> Image.Image:
+    if crop.kind == "stretch":
+        return _stretched(image, size)
+    if crop.kind == "letterbox":
+        return _letterboxed(image, size)
+    if crop.kind == "short_side":
+        return _short_side(image, size, crop.share)
+    return _central(image, size, crop.share)
+
+
+def _read_image(path: Path | str) -> Image.Image:
     try:
         with Image.open(path) as file:
             # Converting 16-bit grey directly would clip it to white.
-            image = (file.point(lambda value: value / 257) if file.mode.startswith("I") else file).convert("RGB")
+            return (file.point(lambda value: value / 257) if file.mode.startswith("I") else file).convert("RGB")
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"cannot read the image {path}: {error}.", "Replace it, or take it out of the set.") from None
-    width, height = (max(int(side * CENTRAL_SHARE), 1) for side in image.size)
+
+
+def _central(image: Image.Image, size: Size, share: float) -> Image.Image:
+    width, height = (max(int(side * share), 1) for side in image.size)
     left, top = (image.width - width) // 2, (image.height - height) // 2
-    central = image.crop((left, top, left + width, top + height))
-    return np.asarray(central.resize(size, Image.Resampling.BILINEAR))
+    return _stretched(image.crop((left, top, left + width, top + height)), size)
+
+
+def _short_side(image: Image.Image, size: Size, share: float) -> Image.Image:
+    """For 224 pixels and the usual share: resize the short side to 256, and take the centre."""
+    width, height = size
+    scale = max(int(width / share) / image.width, int(height / share) / image.height)
+    # The margin keeps rounding from taking a pixel off the short side.
+    whole = _stretched(image, (int(image.width * scale + 1e-6), int(image.height * scale + 1e-6)))
+    left, top = round((whole.width - width) / 2), round((whole.height - height) / 2)
+    return whole.crop((left, top, left + width, top + height))
+
+
+def _stretched(image: Image.Image, size: Size) -> Image.Image:
+    return image.resize(size, Image.Resampling.BILINEAR)
+
+
+def _letterboxed(image: Image.Image, size: Size) -> Image.Image:
+    left, top, width, height = letterbox(image.size, size)
+    padded = Image.new("RGB", size, _PADDING)
+    padded.paste(_stretched(image, (width, height)), (left, top))
+    return padded
+
+
+def letterbox(image: Size, frame: Size) -> tuple[int, int, int, int]:
+    """The left, top, width and height of an image that is centred in a frame, as large as its aspect ratio allows."""
+    scale = min(frame[0] / image[0], frame[1] / image[1])
+    width, height = max(round(image[0] * scale), 1), max(round(image[1] * scale), 1)
+    return (frame[0] - width) // 2, (frame[1] - height) // 2, width, height
 
 
 def generated_images(count: int, resolution: int) -> Pixels:

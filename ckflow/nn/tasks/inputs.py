@@ -47,6 +47,12 @@ def _seeded(tensor: Tensor, random: np.random.Generator) -> NDArray[Any]:
 def read_inputs(path: Path, model: Model) -> list[NDArray[Any]]:
     """An array for each input from an .npz file, by name or, if they were saved without names, in order."""
     stored = _read_npz(path)
+    keys = keys_of_inputs(list(stored), model, path)
+    return [converted(stored[key], tensor, path) for key, tensor in zip(keys, model.inputs, strict=True)]
+
+
+def keys_of_inputs(stored: list[str], model: Model, path: Path) -> list[str]:
+    """The names of an .npz file's arrays, in the order of a model's inputs."""
     names = [tensor.name for tensor in model.inputs]
     unnamed = [f"arr_{number}" for number in range(len(names))]
     if set(stored) == set(names):
@@ -60,7 +66,7 @@ def read_inputs(path: Path, model: Model) -> list[NDArray[Any]]:
             f"{path} holds {', '.join(stored) or 'nothing'}, but {model.path.name} takes {', '.join(names)}.",
             "Save one array under each input's name.",
         )
-    return [_converted(stored[key], tensor, path) for key, tensor in zip(keys, model.inputs, strict=True)]
+    return keys
 
 
 def _read_npz(path: Path) -> dict[str, NDArray[Any]]:
@@ -74,7 +80,8 @@ def _read_npz(path: Path) -> dict[str, NDArray[Any]]:
         raise InputError(f"{path} is damaged, or holds something other than arrays of numbers.", fix) from None
 
 
-def _converted(array: NDArray[Any], tensor: Tensor, path: Path) -> NDArray[Any]:
+def converted(array: NDArray[Any], tensor: Tensor, path: Path) -> NDArray[Any]:
+    """An array from the file `path` in an input's type. Raises `InputError` if it does not fit."""
     if array.shape != tensor.shape:
         raise InputError(
             f"{path}: {tensor.name} has the shape {list(array.shape)}, but the model takes {list(tensor.shape)}.",
@@ -85,11 +92,11 @@ def _converted(array: NDArray[Any], tensor: Tensor, path: Path) -> NDArray[Any]:
     if tensor.scale and array.dtype.kind == "f":
         return to_stored(array, tensor)
     with np.errstate(invalid="ignore", over="ignore"):
-        converted = array.astype(tensor.dtype)
-    is_kept = np.isfinite(converted) == np.isfinite(array) if tensor.dtype.kind == "f" else converted == array
+        cast = array.astype(tensor.dtype)
+    is_kept = np.isfinite(cast) == np.isfinite(array) if tensor.dtype.kind == "f" else cast == array
     if not np.all(is_kept):
         raise InputError(f"{path}: {tensor.name} has values that do not fit its type, {tensor.dtype}.")
-    return converted
+    return cast
 
 
 def to_stored(real: NDArray[Any], tensor: Tensor) -> NDArray[Any]:

@@ -8,7 +8,7 @@ import numpy as np
 from ckflow.hooks import Share, WrongResult, step
 from ckflow.nn.graph.layers import Floats, Pixels
 
-from .images import read_images
+from .images import DEFAULT_CROP, Crop, read_images
 
 CHUNK_BYTES = 32 << 20
 #: A board keeps the first few chunks for the sweep's other points. All of ImageNet would fill its disk.
@@ -21,6 +21,7 @@ def score(
     batch: int,
     classify: Callable[[Pixels, bool], Floats],
     width: int = 0,
+    crop: Crop = DEFAULT_CROP,
 ) -> dict[str, float]:
     """The metrics top1, top5 and images, for labelled image files.
 
@@ -36,7 +37,7 @@ def score(
     with step("scoring", len(images), "images") as scoring:
         for number, start in enumerate(range(0, len(images), chunk)):
             paths, labels = zip(*images[start : start + chunk], strict=True)
-            scores = classify(read_images(paths, resolution, width), number >= KEPT_CHUNKS)[: len(paths)]
+            scores = classify(read_images(paths, resolution, width, crop), number >= KEPT_CHUNKS)[: len(paths)]
             if len(scores) != len(paths) or not np.isfinite(scores).all():
                 raise WrongResult("some images have no finite scores")
             # Files with 1,001 classes put a background class first.

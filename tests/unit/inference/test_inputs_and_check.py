@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 from ckflow.hooks import InputError, Unsupported
 from ckflow.nn.formats.model import Model, Tensor
 from ckflow.nn.inference.agreement import is_informative, worst_difference
-from ckflow.nn.tasks.classifier import classifier_of, normalise
+from ckflow.nn.tasks.classifier import classifier_of
+from ckflow.nn.tasks.image_input import normalise
 from ckflow.nn.tasks.inputs import read_inputs, seeded_inputs
 
 TYPES = ["bool", "int8", "uint8", "int16", "int32", "int64", "float16", "float32", "float64"]
