@@ -312,6 +312,7 @@ class Measurement:
         driver: Driver = (
             PlanDriver(plan, trial) if plan else self.command_driver(self.program, trial, built, folder.moved)
         )
+        trial.run_folder = driver.job.folder
         self.samples.has_wall_time = driver.has_wall_time
         self.unchecked = driver.unchecked
         return driver

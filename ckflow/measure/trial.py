@@ -128,8 +128,10 @@ class Trial(Setting, OldTrialNames):
     cache_name: str = ""
     #: The code from outside ckflow that counts in the point's identity.
     plugins: Sequence[PluginUsed] = ()
-    #: The globs of the files that the point keeps. A `check` hook may `put` such a file.
+    #: The globs of the files that the point keeps.
     outputs: Sequence[str] = ()
+    #: Where the timed runs work, once `prepare` has returned. A plan has a folder of its own.
+    run_folder: str = ""
     #: Gives a run's energy, if the target has sensors.
     energy_of: Callable[[Run], float | None] = lambda _run: None
     #: The words of the command to time, in place of the program's own. They hold no placeholders.
@@ -188,6 +190,10 @@ class Trial(Setting, OldTrialNames):
     def put(self, path: Path, name: str) -> None:
         """Copy a host file into the working folder, for this run only."""
         self.locked.link.transport.put(path, f"{self.folder}/{name}")
+
+    def put_output(self, path: Path, name: str) -> None:
+        """From `check`: copy a host file to where the run's own files are, so that `outputs` can match it."""
+        self.locked.link.transport.put(path, f"{self.run_folder}/{name}")
 
     def call(self, words: Sequence[object], *, observe: bool = True) -> Output:
         """Run a command once in the working folder, outside the timed runs.

@@ -194,8 +194,10 @@ class Program(msgspec.Struct, frozen=True):
 
     def warn_of_broken_plugins(self, configs: Sequence[Config] = ()) -> None:
         """Warn of each, unless one of these configurations picks it: that is an error, and is said then."""
+        # Two choices may offer the same plug-in.
+        errors = {addition.fault for addition in self.additions if any(map(addition.is_picked, configs))}
         for addition in self.additions:
-            if addition.fault and not any(map(addition.is_picked, configs)):
+            if addition.fault and addition.fault not in errors:
                 warn_once(" ".join(addition.fault))
 
     def without_unused(self, config: Config) -> dict[str, Scalar]:

@@ -14,10 +14,14 @@ choices:
   batch_size: {default: 1, values: [1, 2, 4, 8, 16, 32, 64], min: 1, max: 1024, tune: false}
   dims: {default: "", tune: false, help: "the sizes of open axes, such as height:224+width:224"}
   signature: {default: "", tune: false, help: which of a file's signatures to run; otherwise serving_default or the only one}
-  inputs: {default: "", tune: false, help: an .npz file with an array for each input; otherwise they are seeded}
+  inputs: {default: "", tune: false, help: "an .npz file with an array for each input; with a reference, many samples or a folder of images"}
   task: {default: none, values: [none], plugins: ckflow.tasks, only: true, tune: false, help: how to score the model}
   reference: {default: "", plugins: ckflow.formats, by_suffix: true, tune: false, help: another model to compare the outputs with}
-  reference_runtime: {default: auto, plugins: ckflow.runtimes, tune: false, help: the runtime of that model}
+  reference_runtime:
+    default: auto
+    plugins: ckflow.runtimes
+    tune: false
+    help: the runtime of that model
   reference_preprocess:
     default: same
     values: [same, mobilenets, torchvision, caffe, unit, raw]

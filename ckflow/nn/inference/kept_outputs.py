@@ -14,7 +14,7 @@ NAME = "outputs.npz"
 
 
 def keep_outputs(trial: Trial, model: Model, outputs: Arrays) -> None:
-    """Put one run's outputs in the working folder, if the point is to keep them."""
+    """Put one run's outputs among its files, if the point is to keep them."""
     if not any(fnmatchcase(NAME, glob.removeprefix("**/")) for glob in trial.outputs):
         return
     with tempfile.TemporaryDirectory() as folder:
@@ -24,4 +24,4 @@ def keep_outputs(trial: Trial, model: Model, outputs: Arrays) -> None:
             for tensor, array in zip(model.outputs, outputs, strict=True):
                 with archive.open(f"{tensor.name}.npy", "w", force_zip64=True) as file:
                     np.save(file, array)
-        trial.put(path, NAME)
+        trial.put_output(path, NAME)

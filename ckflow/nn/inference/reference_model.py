@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ckflow.hooks import Config, InputError, Setting, Trial, Unsupported, hash_of, step
 from ckflow.nn.formats.model import Arrays, Model
-from ckflow.nn.formats.reading import read_model
+from ckflow.nn.formats.reading import read_model, signature_names
 from ckflow.nn.tasks.base import Infer, Scores, Task
 from ckflow.nn.tasks.image_input import CROP, CROP_SHARE, PREPROCESS, crop_of
 from ckflow.nn.tasks.likeness import Likeness
@@ -65,9 +65,8 @@ class Agree(Task):
         samples = self._samples(trial, model)
         # A file may allow no other batch than its own, so the reference gets a larger one only if it must.
         is_whole = isinstance(samples, ArraySamples) and samples.are_whole
-        batch_size = trial.choices["batch_size"] if is_whole else 1
-        with _blaming_the_reference(trial):
-            reference = read_model(file_of(trial, "reference"), batch_size, str(trial.choices.get("dims", "")))
+        batch_size = trial.choices.get("batch_size", 1) if is_whole else 1
+        reference = _reference_of(trial, batch_size)
         preprocess = trial.choices.get("preprocess", "")
         ours = samples.batches(model, preprocess)
         theirs = samples.batches(reference, trial.choices.get("reference_preprocess", preprocess))
@@ -138,6 +137,14 @@ def complete_reference(setting: Setting) -> None:
 def _folder_of_inputs(setting: Setting) -> Path | None:
     name = str(setting.choices.get("inputs", ""))
     return Path(name) if name and Path(name).is_dir() else None
+
+
+def _reference_of(trial: Trial, batch_size: int) -> Model:
+    """It shares `dims` with the model, and `signature` if it has several."""
+    path = file_of(trial, "reference")
+    signature = trial.choices.get("signature", "") if len(signature_names(path)) > 1 else ""
+    with _blaming_the_reference(trial):
+        return read_model(path, batch_size, str(trial.choices.get("dims", "")), str(signature))
 
 
 def _infer_of(trial: Trial, reference: Model) -> Infer:

@@ -125,7 +125,7 @@ def _keep_what_tells(table: Table, rows: Rows) -> None:
 
 
 def _mark_spare(rows: Rows, figures: Sequence[Column]) -> None:
-    """Every terminal shows the first figure, an exact one that comes next, and the first energy. Tails are next."""
+    """Always shown: the first figure, an exact one next to it, each first score and the first energy. Then tails."""
     others = []
     for place, column in enumerate(figures):
         metric, tail = split_tail(rows.metric_in(column.key) or "")
@@ -136,7 +136,12 @@ def _mark_spare(rows: Rows, figures: Sequence[Column]) -> None:
             column.heading, column.unit = tail, ""
     exact = [column for column in others[1:2] if rows.with_tails[rows.metric_in(column.key) or ""].exact]
     energies = [column for column in others if column.unit in _ENERGY_UNITS]
-    for column in [*figures[:1], *exact, *energies[:1]]:
+    # A point may be scored in several ways, each on its own cases.
+    scores: dict[str, Column] = {}
+    for column in others:
+        if cases := rows.with_tails[rows.metric_in(column.key) or ""].out_of:
+            scores.setdefault(cases, column)
+    for column in [*figures[:1], *exact, *scores.values(), *energies[:1]]:
         column.spare = 0
 
 

@@ -1,6 +1,7 @@
 """Detection and agreement, through the real runtimes."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -53,13 +54,20 @@ def test_a_yolo_box_is_taken_back_out_of_its_letterbox(ckflow, points, tmp_path)
         assert kept["found"][0, 5, 0] == pytest.approx((1 / 3 + 114 / 255) / 2, abs=1e-4)
 
 
-def test_one_point_has_top1_and_agreement_with_a_reference_of_another_format(points, trained, tmp_path):
+def test_one_point_has_top1_and_agreement_with_a_reference_of_another_format(ckflow, points, trained, tmp_path):
     colour_classifier(tmp_path / "colours.onnx")
     model = shared("weights/mobilenet_v1_0.25_128_quant.tflite")
-    (point,) = points(f"-s task=classify -s batch_count=5 -s reference=colours.onnx {OPTIONS}", model)
-    assert [median(point, name) for name in ("images", "samples", "same_top1")] == [5, 5, 0]
+    line = "-s task=classify -s batch_count=40 -s crop=central,short_side -s reference=colours.onnx -e both"
+    point, _ = points(f"{line} {OPTIONS}", model)
+    assert [median(point, name) for name in ("images", "samples", "same_top1")] == [40, 40, 0]
     assert median(point, "top1") > 0
     assert point["choices"]["reference_runtime"] == "onnxruntime"
+    assert re.search(r"^uid .* top1 .* cosine", ckflow("show experiment points both").out, re.MULTILINE)
+
+
+def test_the_outputs_of_an_opencl_plan_are_kept_too(points, opencl):
+    (point,) = points("-s runtime=opencl --output *.npz", shared("weights/mobilenet_v1_0.25_128_quant.tflite"))
+    assert list(point["source"]["outputs"]["files"]) == ["outputs.npz"]
 
 
 def test_agreement_on_an_npz_file_is_that_of_numpy(points, tmp_path):
