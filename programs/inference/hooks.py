@@ -18,7 +18,7 @@ from ckflow.nn.inference.choices import (
 from ckflow.nn.inference.model_trial import ModelTrial
 from ckflow.nn.inference.reference_model import Agree, complete_reference, with_reference
 from ckflow.nn.runtimes.base import RUNTIMES
-from ckflow.nn.tasks.inputs import read_inputs, seeded_inputs
+from ckflow.nn.tasks.inputs import guessed_inputs, read_inputs, seeded_inputs
 from ckflow.opencl import Plan
 
 
@@ -29,6 +29,8 @@ def select(choices: Config) -> Config:
     if not choices.get("signature"):
         choices = without(choices, "signature")
     choices = with_reference(choices)
+    if choices.get("check"):
+        choices = without(choices, "check")
     return with_effective_options(with_runtime(choices))
 
 
@@ -69,4 +71,15 @@ def _prepare(trial: Trial, model: Model) -> Plan | None:
         if origin == "seeded" and scores.inputs is not None:
             inputs, origin = scores.inputs, scores.origin
     trial.details["input_values"] = origin
+    if origin == "seeded":
+        _record_guesses(trial, model)
     return measured.prepare(inputs)
+
+
+def _record_guesses(trial: Trial, model: Model) -> None:
+    if lengths := {tensor.name: tensor.length for tensor in model.inputs if tensor.length}:
+        trial.details["input_lengths"] = lengths
+    if guessed := guessed_inputs(model):
+        trial.warnings.append(
+            f"guessed inputs: the model's work may depend on {', '.join(guessed)}. Give real values: -s inputs=FILE.npz"
+        )

@@ -15,6 +15,7 @@ choices:
   dims: {default: "", tune: false, help: "the sizes of open axes, such as height:224+width:224"}
   signature: {default: "", tune: false, help: which of a file's signatures to run; otherwise serving_default or the only one}
   inputs: {default: "", tune: false, help: "an .npz file with an array for each input; with a reference, many samples or a folder of images"}
+  check: {default: true, tune: false, help: "off skips the comparison with the host's outputs, and marks the point"}
   task: {default: none, values: [none], plugins: ckflow.tasks, only: true, tune: false, help: how to score the model}
   reference: {default: "", plugins: ckflow.formats, by_suffix: true, tune: false, help: another model to compare the outputs with}
   reference_runtime:

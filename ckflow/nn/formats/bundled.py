@@ -6,7 +6,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -44,12 +43,11 @@ class Tflite(Format):
 
     def reference(self, trial: Trial, model: Model, inputs: Arrays) -> Arrays:
         """LiteRT's outputs."""
-        from .tflite_signature import tensor_aliases
+        return _reference(trial, model, inputs, "litert_reference")
 
-        signature: list[object] = []
-        if model.signature:
-            signature = [model.signature, *tensor_aliases(model.path, model.signature)]
-        return _reference(trial, model, inputs, "litert_reference", signature)
+    def reference_again(self, trial: Trial, model: Model, inputs: Arrays) -> Arrays:
+        """The same, from a new process."""
+        return _reference_again(trial, model, inputs, "litert_reference")
 
 
 class Onnx(Format):
@@ -71,6 +69,10 @@ class Onnx(Format):
         """ONNX Runtime's outputs, on the CPU."""
         return _reference(trial, model, inputs, "onnxruntime_reference")
 
+    def reference_again(self, trial: Trial, model: Model, inputs: Arrays) -> Arrays:
+        """The same, from a new process."""
+        return _reference_again(trial, model, inputs, "onnxruntime_reference")
+
 
 TFLITE, ONNX = Tflite(), Onnx()
 
@@ -90,9 +92,8 @@ def _check_is_tflite(path: Path) -> None:
     raise InputError(f"{path} is damaged, or is not a TensorFlow Lite model.", "Download or export it again.")
 
 
-def _reference(trial: Trial, model: Model, inputs: Arrays, role: str, signature: Sequence[object] = ()) -> Arrays:
+def _reference(trial: Trial, model: Model, inputs: Arrays, role: str) -> Arrays:
     """The outputs from the Python API that the dependency `role` holds. They are kept in the cache."""
-    # Opening the model's external data also makes it count among the files that the point has read.
     files = [model.path, *(model.path.parent / name for name in model.external_files)]
     digests = [_hash_file(path) for path in (*files, SCRIPT)]
     env = trial.deps.get(role)
@@ -103,10 +104,21 @@ def _reference(trial: Trial, model: Model, inputs: Arrays, role: str, signature:
         )
     for array in inputs:
         digests += [f"{array.dtype}{array.shape}", hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()]
-    kept = trial.cache / f"reference-{hash_of(env.fingerprint, digests, signature)}.npz"
+    kept = trial.cache / f"reference-{hash_of(env.fingerprint, digests, model.signature)}.npz"
     if not kept.exists():
-        _run_on_host(env, model, signature, inputs, trial.timeout_s, kept)
-    with np.load(kept) as file:
+        _run_on_host(env, model, inputs, trial.timeout_s, kept)
+    return _read_arrays(kept)
+
+
+def _reference_again(trial: Trial, model: Model, inputs: Arrays, role: str) -> Arrays:
+    with tempfile.TemporaryDirectory() as folder:
+        made = Path(folder, "again.npz")
+        _run_on_host(trial.deps[role], model, inputs, trial.timeout_s, made)
+        return _read_arrays(made)
+
+
+def _read_arrays(path: Path) -> Arrays:
+    with np.load(path) as file:
         return [file[name] for name in file.files]
 
 
@@ -118,10 +130,13 @@ def _hash_file(path: Path) -> str:
     return digest.hexdigest()
 
 
-def _run_on_host(
-    env: Env, model: Model, signature: Sequence[object], inputs: Arrays, timeout_s: float, kept: Path
-) -> None:
+def _run_on_host(env: Env, model: Model, inputs: Arrays, timeout_s: float, kept: Path) -> None:
     """Write the outputs to the .npz file `kept`, whole or not at all."""
+    signature: list[object] = []
+    if model.signature:
+        from .tflite_signature import tensor_aliases
+
+        signature = [model.signature, *tensor_aliases(model.path, model.signature)]
     variables = dict(os.environ)
     if env.data.get("python_path"):
         variables["PYTHONPATH"] = env.data["python_path"]

@@ -32,6 +32,8 @@ class Tensor:
     zero_point: float = 0
     #: For an input that indexes a table, as token ids do, the number of rows. 0 for any other.
     table_rows: int = 0
+    #: For an input that holds the length of another, as input_lengths does, the size of that axis. 0 for any other.
+    length: int = 0
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,10 @@ class Format(Protocol):
 
         Raises `NoReferenceError` if they cannot be had.
         """
+
+    def reference_again(self, trial: Trial, model: Model, inputs: Arrays) -> Arrays:
+        """The reference computed anew, which shows random outputs. A format that caches its reference overrides it."""
+        return self.reference(trial, model, inputs)
 
 
 def following(protocol: type[_Member] | Any, optional: Sequence[str] = ()) -> Callable[[object], _Member]:

@@ -106,8 +106,13 @@ def _table_rows(graph: Any, constants: dict[str, Any], name: str) -> int:
     for node in graph.node:
         if node.op_type in _COPYING and copies.intersection(node.input[:1]):
             copies.update(node.output)
-        elif node.op_type == "Gather" and copies.intersection(node.input[1:]) and node.input[0] in constants:
-            rows.append(constants[node.input[0]].dims[_integer(node, "axis", 0)])
+        elif (
+            node.op_type in ("Gather", "GatherBlockQuantized")
+            and copies.intersection(node.input[1:])
+            and node.input[0] in constants
+        ):
+            axis = _integer(node, "axis", _integer(node, "gather_axis", 0))
+            rows.append(constants[node.input[0]].dims[axis])
     return int(min(rows, default=0))
 
 

@@ -1,6 +1,7 @@
 """How far a runtime's outputs are from the reference's, and how far they may be. See docs/models.md."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,8 @@ from ckflow.nn.tasks.inputs import to_real
 
 _QUANTISED = Tolerances(0.2, 0.4, 0.05)
 _QUANTISED_IN_FLOATS = Tolerances(0.3, 0.6, 0.1)
+#: Values are compared this many at a time, so that their copies in float64 stay small.
+_CHUNK = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -23,19 +26,24 @@ class Difference:
     error: float
     tolerance: float
 
+    @property
+    def share(self) -> float:
+        """How much of its tolerance the error takes. Over 1 is a wrong result."""
+        return self.error / self.tolerance
 
-def worst_difference(
+
+def differences(
     model: Model, precision: str, outputs: Arrays, expected: Arrays, least: Tolerances = FULL
-) -> Difference:
-    """The output that comes nearest to its tolerance, or furthest past it.
+) -> list[Difference]:
+    """Each output's error and tolerance.
 
     `precision` is the one really used, and `least` is what the runtime is allowed for any model.
     """
-    differences = []
+    found = []
     for tensor, actual, wanted in zip(model.outputs, outputs, expected, strict=True):
         tolerance = _tolerance(tensor, wanted, model.precision, precision, least)
-        differences.append(Difference(tensor.name, error_of(tensor, actual, wanted), tolerance))
-    return max(differences, key=lambda difference: difference.error / difference.tolerance)
+        found.append(Difference(tensor.name, error_of(tensor, actual, wanted), tolerance))
+    return found
 
 
 def error_of(tensor: Tensor, actual: NDArray[Any], expected: NDArray[Any]) -> float:
@@ -44,28 +52,40 @@ def error_of(tensor: Tensor, actual: NDArray[Any], expected: NDArray[Any]) -> fl
         return math.inf
     if not expected.size:
         return 0
+    pairs = zip(_chunks(actual), _chunks(expected), strict=True)
     if _holds_labels(tensor):
-        return float(np.mean(actual.ravel() != expected.ravel()))
-    ours, theirs = to_real(actual.ravel(), tensor), to_real(expected.ravel(), tensor)
-    finite = np.isfinite(theirs)
-    if not np.array_equal(ours[~finite], theirs[~finite], equal_nan=True) or not np.isfinite(ours[finite]).all():
-        return math.inf
-    # A quantised value may be rounded either way, so one step is no error.
-    gaps = np.maximum(np.abs(ours[finite] - theirs[finite]) - tensor.scale * 1.000001, 0)
-    if not gaps.any():
-        return 0
+        return sum(int(np.count_nonzero(ours != theirs)) for ours, theirs in pairs) / expected.size
+    gap = length = 0.0
+    for our_chunk, their_chunk in pairs:
+        ours, theirs = to_real(our_chunk, tensor), to_real(their_chunk, tensor)
+        finite = np.isfinite(theirs)
+        if not np.array_equal(ours[~finite], theirs[~finite], equal_nan=True) or not np.isfinite(ours[finite]).all():
+            return math.inf
+        # A quantised value may be rounded either way, so one step is no error.
+        gaps = np.maximum(np.abs(ours[finite] - theirs[finite]) - tensor.scale * 1.000001, 0)
+        gap = math.hypot(gap, np.linalg.norm(gaps))
+        length = math.hypot(length, np.linalg.norm(theirs[finite]))
     # Outputs that should be zero have no length to compare with.
-    length = max(float(np.linalg.norm(theirs[finite])), tensor.scale, 1e-6)
-    return float(np.linalg.norm(gaps)) / length
+    return gap / max(length, tensor.scale, 1e-6)
 
 
 def is_informative(expected: Arrays) -> bool:
     """Whether agreeing with these outputs shows much. It does not if each is one value repeated, or is not finite."""
     for array in expected:
-        finite = array[np.isfinite(array)]
-        if finite.size and (array.size == 1 or finite.min() != finite.max()):
-            return True
+        seen = set()
+        for chunk in _chunks(array):
+            finite = chunk[np.isfinite(chunk)]
+            if finite.size:
+                seen |= {finite.min(), finite.max()}
+            if len(seen) > 1 or (seen and array.size == 1):
+                return True
     return False
+
+
+def _chunks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
+    flat = array.reshape(-1)
+    for start in range(0, flat.size, _CHUNK):
+        yield flat[start : start + _CHUNK]
 
 
 def _holds_labels(tensor: Tensor) -> bool:
@@ -81,7 +101,8 @@ def _tolerance(tensor: Tensor, expected: NDArray[Any], stored: str, used: str, l
     allowed = Tolerances(*map(max, allowed, least))
     if _holds_labels(tensor):
         return allowed.labels
-    real = to_real(expected, tensor)
-    if np.all((real >= 0) & (real <= 1)):
-        return allowed.probabilities
-    return allowed.values
+    for chunk in _chunks(expected):
+        real = to_real(chunk, tensor)
+        if not np.all((real >= 0) & (real <= 1)):
+            return allowed.values
+    return allowed.probabilities

@@ -8,19 +8,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ckflow.hooks import Config, InputError, Scalar, Setting, Unsupported
+from ckflow.nn.formats.axes import batch_of, open_axes, open_batch_axes, parse_dims
 from ckflow.nn.formats.model import FORMATS, Model
 from ckflow.nn.formats.reading import (
     default_signature,
     format_of,
     known_suffixes,
-    open_axes,
-    parse_dims,
     read_model,
     read_signature,
 )
 from ckflow.nn.runtimes.base import RUNTIMES
 from ckflow.nn.runtimes.options import applicable_options, checked_options, format_options
-from ckflow.nn.tasks.image_input import image_input
 
 
 def with_runtime(choices: Config) -> Config:
@@ -120,18 +118,23 @@ def complete_from_model(setting: Setting) -> None:
     """Make `signature`, `dims` and `batch_size` say what will run, so that no point claims work that it never did."""
     model = model_of(setting)
     _complete_signature(setting, model)
-    names = set(open_axes(read_signature(model.path, model.signature)).values())
-    used = []
-    for name, size in sorted(parse_dims(str(setting.choices.get("dims", ""))).items()):
-        if name in names:
-            used.append(f"{name}:{size}")
+    signature = read_signature(model.path, model.signature)
+    names = open_axes(signature)
+    used = {}
+    for name, size in parse_dims(str(setting.choices.get("dims", ""))).items():
+        if name in names.values():
+            used[name] = size
         else:
             setting.note(f"{model.path.name} has no open axis '{name}', so its size in dims is ignored.")
+    if batch := batch_of(signature, model.inputs):
+        setting.choices["batch_size"] = batch
+    else:
+        # No one number is the batch, so `dims` tells each size.
+        asked = setting.choices.pop("batch_size", 1)
+        used = {names[axis]: asked for axis in open_batch_axes(signature)} | used
     setting.choices.pop("dims", None)
     if used:
-        setting.choices["dims"] = "+".join(used)
-    if images := image_input(model):
-        setting.choices["batch_size"] = images.shape[0]
+        setting.choices["dims"] = "+".join(f"{name}:{size}" for name, size in sorted(used.items()))
 
 
 def _complete_signature(setting: Setting, model: Model) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ckflow.hooks import Output, Trial, Unsupported, WrongResult
-from ckflow.nn.formats.model import FORMATS, Arrays, Model, NoReferenceError, check_arrays, recorded
+from ckflow.nn.formats.model import Arrays, Model, check_arrays, recorded
 from ckflow.nn.runtimes.base import RUNTIMES, Options, Session, TimedRun
 from ckflow.nn.runtimes.options import applicable_options
 from ckflow.nn.tasks.base import TASKS, Scores, Task
@@ -16,8 +16,8 @@ from ckflow.nn.tasks.classifier import Classifier
 from ckflow.nn.tasks.image_input import image_input
 from ckflow.opencl import Plan
 
-from .agreement import is_informative, worst_difference
 from .kept_outputs import keep_outputs
+from .output_check import OutputCheck
 
 
 class ModelTrial:
@@ -42,7 +42,7 @@ class ModelTrial:
                 raise Unsupported(f"{name} cannot be told to run the signature {model.signature} of {model.path.name}")
             session = runtime.open(trial, model, options)
         self._session = session
-        self._expected: Arrays | None = None
+        self._check: OutputCheck | None = None
 
     def infer(self, inputs: Sequence[Arrays]) -> list[Arrays]:
         """The outputs for each set of inputs, from one untimed process."""
@@ -87,12 +87,7 @@ class ModelTrial:
                 if not isinstance(row.get("layer"), str) or not _is_duration(row.get("ms")):
                     raise WrongResult(f"{self._who} gave a row of its profile without a `layer` and its `ms`: {row}")
             details["profile"] = profile
-        self._expected = self._reference(inputs) if expected is None else expected
-        if self._expected is not None and not is_informative(self._expected):
-            advice = "Give real ones: -s inputs=FILE.npz"
-            if self._trial.choices.get("inputs"):
-                advice = "Put others in their file."
-            self._warn(f"weak check: these inputs give outputs that are all alike. {advice}")
+        self._check = OutputCheck(self._trial, self._model, inputs, expected, self._warn)
         return self._session.prepare(inputs)
 
     def metrics(self, output: Output) -> dict[str, Any]:
@@ -103,7 +98,8 @@ class ModelTrial:
         keep_outputs(self._trial, self._model, run.outputs)
         for warning in self._session.warnings:
             self._warn(warning)
-        self._check(run.outputs)
+        if self._check:
+            self._check.check(self._session, run.outputs)
         metrics: dict[str, Any] = {"latency_ms": run.latencies_ms, "load_ms": run.load_ms, "first_ms": run.first_ms}
         # A tiny model may finish within one tick of the clock.
         typical_ms = statistics.median(run.latencies_ms) or statistics.mean(run.latencies_ms)
@@ -135,16 +131,6 @@ class ModelTrial:
         """It takes a process of its own, so it is asked for only once a run has shown that there are sensors."""
         return self._session.idle_energy_j()
 
-    def _reference(self, inputs: Arrays) -> Arrays | None:
-        model = self._model
-        try:
-            expected = recorded(FORMATS, model.format, self._trial).reference(self._trial, model, inputs)
-        except NoReferenceError as reason:
-            self._warn(f"outputs not checked: {reason}.")
-            return None
-        check_arrays(expected, model.outputs, f"the reference of the format {model.format}")
-        return expected
-
     def _check_inputs(self, arrays: Arrays) -> None:
         check_arrays(arrays, self._model.inputs, "the task")
         for array, tensor in zip(arrays, self._model.inputs, strict=True):
@@ -168,23 +154,6 @@ class ModelTrial:
             )
         if not isinstance(self._session.precision, str) or not self._session.precision:
             raise WrongResult(f"{self._who} did not say in which precision it computed")
-
-    def _check(self, outputs: Arrays) -> None:
-        if self._expected is None:
-            return
-        worst = worst_difference(
-            self._model, self._session.precision, outputs, self._expected, self._session.least_tolerances
-        )
-        details = self._trial.details
-        if worst.error >= details.get("output_error", 0):
-            details |= {"output_error": worst.error, "output_tolerance": worst.tolerance}
-        if math.isinf(worst.error):
-            raise WrongResult(f"the output {worst.output} differs from the host's in its size, or in which are finite")
-        if worst.error > worst.tolerance:
-            raise WrongResult(
-                f"the output {worst.output} is off the host's reference by {worst.error:.3g}, "
-                f"and at most {worst.tolerance:g} is allowed"
-            )
 
     def _warn(self, warning: str) -> None:
         if warning not in self._trial.warnings:

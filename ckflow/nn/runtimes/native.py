@@ -204,4 +204,6 @@ def _read_array(stream: io.BytesIO, tensor: Tensor) -> NDArray[Any]:
     *shape, size = np.frombuffer(stream.read(8 * rank + 8), "<i8").tolist()
     if size != math.prod(shape) * tensor.dtype.itemsize:
         raise WrongResult(f"the output {tensor.name} has {size} bytes, which is not {tensor.dtype} {tuple(shape)}")
-    return np.frombuffer(stream.read(size), tensor.dtype).reshape(shape)
+    # A view of the stream's bytes, since a copy would double the memory of a large output.
+    start = stream.seek(size, io.SEEK_CUR) - size
+    return np.frombuffer(stream.getvalue(), tensor.dtype, math.prod(shape), start).reshape(shape)

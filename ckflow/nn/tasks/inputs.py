@@ -1,5 +1,6 @@
 """The arrays that a model is timed on: seeded ones that are valid for their type, or the user's own."""
 
+import math
 import zipfile
 import zlib
 from pathlib import Path
@@ -11,37 +12,70 @@ from numpy.typing import NDArray
 from ckflow.hooks import InputError
 from ckflow.nn.formats.model import Model, Tensor
 
+#: An input with no more values than this, on at most one axis, is more likely a setting than data.
+_MOST_SETTINGS = 8
+
 
 def seeded_inputs(model: Model) -> list[NDArray[Any]]:
     """An array for each input, which is the same every time."""
     arrays = []
     for seed, tensor in enumerate(model.inputs):
         values = _seeded(tensor, np.random.default_rng(seed))
-        arrays.append(np.asarray(values).astype(tensor.dtype))
+        arrays.append(np.asarray(values, tensor.dtype, order="C"))
     return arrays
+
+
+def guessed_inputs(model: Model) -> list[str]:
+    """The inputs whose seeded values may decide how much work the model does, each as "NAME (VALUES)"."""
+    guessed = []
+    for seed, tensor in enumerate(model.inputs):
+        if math.prod(tensor.shape) and _is_guess(tensor, model):
+            values = _seeded(tensor, np.random.default_rng(seed))
+            if values.min() == values.max():
+                text = f"{float(values.min()):.3g}"
+            else:
+                text = " ".join(f"{float(value):.3g}" for value in values.flat)
+            guessed.append(f"{tensor.name} ({text})")
+    return guessed
+
+
+def _is_guess(tensor: Tensor, model: Model) -> bool:
+    if tensor.scale or tensor.table_rows or tensor.length:
+        return False
+    is_setting = len(tensor.shape) < 2 and math.prod(tensor.shape) <= _MOST_SETTINGS
+    if tensor.dtype.kind == "f":
+        # A float beside the data, such as a speed of speech, can change the work only by changing a size.
+        has_data = any(len(other.shape) > 1 for other in model.inputs)
+        return is_setting and has_data and any(-1 in output.shape[1:] for output in model.outputs)
+    if is_setting:
+        return True
+    is_known = any(word in tensor.name.lower() for word in ("mask", "type_id", "segment", "position"))
+    return tensor.dtype.itemsize > 1 and not is_known
 
 
 def _seeded(tensor: Tensor, random: np.random.Generator) -> NDArray[Any]:
     name, shape = tensor.name.lower(), tensor.shape
     is_integer = tensor.dtype.kind in "iu"
+    if tensor.length:
+        return np.full(shape, tensor.length, tensor.dtype)
     if is_integer and (tensor.scale or (tensor.dtype.itemsize == 1 and "mask" not in name and not tensor.table_rows)):
         limits = np.iinfo(tensor.dtype)
         return random.integers(limits.min, limits.max, shape, tensor.dtype, endpoint=True)
     # A full mask hides nothing, so that no work is skipped.
     if "mask" in name or tensor.dtype.kind == "b":
-        return np.ones(shape)
+        return np.ones(shape, tensor.dtype)
     if not is_integer:
         # Unlike negative values, these are safe for a logarithm or a root.
         return random.random(shape, np.float32)
     if "type_id" in name or "segment" in name:
-        return np.zeros(shape)
+        return np.zeros(shape, tensor.dtype)
     if "position" in name and shape:
         positions = np.arange(shape[-1]) % (tensor.table_rows or shape[-1] or 1)
         return np.broadcast_to(positions, shape)
     if tensor.table_rows:
         return random.integers(0, min(tensor.table_rows, np.iinfo(tensor.dtype).max), shape)
     # Whatever it counts or indexes, 1 is likely to be in range.
-    return np.ones(shape)
+    return np.ones(shape, tensor.dtype)
 
 
 def read_inputs(path: Path, model: Model) -> list[NDArray[Any]]:

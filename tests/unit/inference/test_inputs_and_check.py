@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ckflow.hooks import InputError, Unsupported
 from ckflow.nn.formats.model import Model, Tensor
-from ckflow.nn.inference.agreement import is_informative, worst_difference
+from ckflow.nn.inference.agreement import differences, is_informative
 from ckflow.nn.tasks.classifier import classifier_of
 from ckflow.nn.tasks.image_input import normalise
 from ckflow.nn.tasks.inputs import read_inputs, seeded_inputs
@@ -24,7 +24,7 @@ def model(*tensors, outputs=None, precision="fp32"):
 
 
 def passes(described, used, actual, expected):
-    worst = worst_difference(described, used, [actual], [expected])
+    (worst,) = differences(described, used, [actual], [expected])
     return worst.error <= worst.tolerance
 
 
@@ -98,14 +98,14 @@ def test_the_tolerance_follows_the_precision_really_used():
 def test_one_quantised_step_is_no_error_and_another_class_is():
     described = model(tensor("p", "uint8", (4,), scale=1 / 256), precision="uint8")
     expected = np.array([0, 200, 50, 6], np.uint8)
-    assert worst_difference(described, "uint8", [expected + 1], [expected]).error == 0
+    assert differences(described, "uint8", [expected + 1], [expected])[0].error == 0
     assert not passes(described, "fp32", np.roll(expected, 1), expected)
 
 
 def test_labels_are_counted_and_constant_outputs_prove_little():
     expected = np.arange(100)
     off_by_one = expected + (expected < 7)
-    assert worst_difference(model(tensor(dtype="int64")), "fp32", [off_by_one], [expected]).error == 0.07
+    assert differences(model(tensor(dtype="int64")), "fp32", [off_by_one], [expected])[0].error == 0.07
     assert is_informative([expected * 0, expected])
     assert not is_informative([expected * 0, np.full(3, np.nan)])
 

@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ckflow.hooks import InputError, Unsupported
-from ckflow.nn.formats.reading import parse_dims, read_model
+from ckflow.nn.formats.axes import parse_dims
+from ckflow.nn.formats.reading import read_model
 from ckflow.nn.formats.tflite_export import tflite_bytes
 from ckflow.nn.mobilenets.batches import with_batch
 from ckflow.nn.mobilenets.generated import generate_graph

@@ -1,0 +1,138 @@
+"""Giving a size to each open axis of a model's inputs, and finding its batch and the lengths that follow an axis."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from ckflow.hooks import InputError, Unsupported
+
+from .model import Signature, Tensor
+
+#: An input's name, and the axis's number.
+Axis = tuple[str, int]
+#: A name may itself hold a colon, a space or a plus, so it ends only at a size that a separator follows.
+_SIZED_NAME = re.compile(r"\s*(.+?)\s*:\s*(\d{1,9})(?:\s*[+;,]|\s+|$)")
+#: A first axis with such a name is no batch.
+_EXTENT = re.compile("seq|length|time|frame|token|height|width", re.IGNORECASE)
+_LENGTH_WORDS = {"len", "lens", "length", "lengths", "seqlen", "seqlens", "ilens"}
+#: Such a length is not that of the input at hand.
+_OTHER_LENGTH_WORDS = {"past", "cache", "cached", "total", "processed", "max", "min", "out", "output", "hop", "cu"}
+
+
+def parse_dims(text: str) -> dict[str, int]:
+    """The sizes in text such as "height:224+width:224", by the axis's name."""
+    sizes: dict[str, int] = {}
+    rest = text.strip()
+    while rest:
+        match = _SIZED_NAME.match(rest)
+        if not match or match[1] in sizes:
+            raise InputError(f"dims is '{text}'.", "Give each axis once, as NAME:SIZE or NAME:SIZE+NAME:SIZE.")
+        sizes[match[1]] = int(match[2])
+        rest = rest[match.end() :].strip()
+    return sizes
+
+
+def open_axes(signature: Signature) -> dict[Axis, str]:
+    """The name of each open axis. One that the file does not name is INPUT.NUMBER."""
+    names = {}
+    for tensor in signature.inputs:
+        for number, size in enumerate(tensor.shape):
+            if size < 0:
+                names[tensor.name, number] = signature.axis_names.get((tensor.name, number), f"{tensor.name}.{number}")
+    return names
+
+
+def open_batch_axes(signature: Signature) -> set[Axis]:
+    """The open axes that are named as a batch, or else the open first axes and any that have the same name."""
+    names = open_axes(signature)
+    named = {axis for axis, name in signature.axis_names.items() if "batch" in name.lower()}
+    if named:
+        return named
+    first = set()
+    for tensor in _stacked(signature.inputs):
+        axis = (tensor.name, 0)
+        if axis in names and not _EXTENT.search(signature.axis_names.get(axis, "")):
+            first.add(names[axis])
+    return {axis for axis, name in names.items() if name in first and axis[1] == 0}
+
+
+def sized_tensors(
+    file: str, signature: Signature, batch_size: int, sizes: Mapping[str, int]
+) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
+    """The inputs with a size for each axis, and the outputs. `file` is the name for messages."""
+    names = open_axes(signature)
+    chosen = {axis: sizes[name] for axis, name in names.items() if name in sizes}
+    batch_axes = open_batch_axes(signature)
+    outputs = signature.outputs
+    if batch_size > 1 and not batch_axes and signature.can_resize_batch and _first_size(signature.inputs) == 1:
+        batch_axes = {(tensor.name, 0) for tensor in _stacked(signature.inputs) if tensor.shape[0] == 1}
+        if batch_axes:
+            outputs = tuple(_resized(tensor, {(tensor.name, 0): -1}) for tensor in outputs)
+    unset = list(dict.fromkeys(name for axis, name in names.items() if axis not in {*batch_axes, *chosen}))
+    if unset:
+        example = "+".join(f"{name}:SIZE" for name in unset)
+        raise InputError(f"{file} leaves the size of {' and '.join(unset)} open.", f"Set it: -s dims='{example}'")
+    inputs = tuple(_resized(tensor, dict.fromkeys(batch_axes, batch_size) | chosen) for tensor in signature.inputs)
+    if batch_size > 1 and batch_axes <= set(chosen) and batch_of(signature, inputs) != batch_size:
+        reason = "gets its batch from dims" if batch_axes else "has no open axis for a batch"
+        raise Unsupported(f"{file} {reason}, so it cannot take batch_size={batch_size}")
+    extents = set(names) - batch_axes
+    return tuple(_with_length(tensor, inputs, extents) for tensor in inputs), outputs
+
+
+def batch_of(signature: Signature, inputs: Sequence[Tensor]) -> int | None:
+    """The size of the batch in a signature's sized inputs. None if they do not agree on one."""
+    shapes = {tensor.name: tensor.shape for tensor in inputs}
+    sizes = {shapes[name][number] for name, number in open_batch_axes(signature)}
+    if sizes:
+        return sizes.pop() if len(sizes) == 1 else None
+    if _first_size(signature.inputs) == 1:
+        return _first_size(inputs)
+    first_axes = {(tensor.name, 0) for tensor in _stacked(inputs)}
+    # An open first axis that is no batch is a length.
+    if first_axes & set(open_axes(signature)):
+        return None
+    sizes = {shapes[name][0] for name, _ in first_axes}
+    return sizes.pop() if len(sizes) == 1 else None
+
+
+def _stacked(inputs: Sequence[Tensor]) -> list[Tensor]:
+    """An input's only axis is more likely a length, as in a sound, than a batch."""
+    return [tensor for tensor in inputs if len(tensor.shape) > 1]
+
+
+def _first_size(inputs: Sequence[Tensor]) -> int:
+    return next((tensor.shape[0] for tensor in _stacked(inputs)), 1)
+
+
+def _resized(tensor: Tensor, sizes: Mapping[Axis, int]) -> Tensor:
+    shape = tuple(sizes.get((tensor.name, number), size) for number, size in enumerate(tensor.shape))
+    return dataclasses.replace(tensor, shape=shape)
+
+
+def _with_length(tensor: Tensor, inputs: Sequence[Tensor], extents: set[Axis]) -> Tensor:
+    """An input such as input_lengths, with the size of the axis that it describes, if there is no doubt which."""
+    words = _words(tensor.name)
+    if tensor.dtype.kind not in "iu" or tensor.scale or tensor.table_rows or math.prod(tensor.shape[1:]) != 1:
+        return tensor
+    if not words & _LENGTH_WORDS or words & _OTHER_LENGTH_WORDS:
+        return tensor
+    others = [other for other in inputs if not _words(other.name) & _LENGTH_WORDS]
+    namesakes = [other for other in others if _words(other.name) == words - _LENGTH_WORDS]
+    sizes = set()
+    for other in namesakes or others:
+        sizes |= {size for number, size in enumerate(other.shape) if (other.name, number) in extents}
+    # In a batch of sequences of a fixed length, only one axis can be meant.
+    if not sizes and len(namesakes) == 1 and len(namesakes[0].shape) == 2:
+        sizes = {namesakes[0].shape[1]}
+    if len(sizes) != 1 or max(sizes) > np.iinfo(tensor.dtype).max:
+        return tensor
+    return dataclasses.replace(tensor, length=sizes.pop())
+
+
+def _words(name: str) -> set[str]:
+    """The words of a name such as input_lengths or inputLengths, in lower case."""
+    return {word.lower() for word in re.findall("[A-Z]?[a-z]+|[A-Z]+", name)}
