@@ -184,14 +184,16 @@ def _request_for_file(workspace: Workspace, request: Request) -> Request | None:
     """`ckflow run FILE` is short for `ckflow run PROGRAM -s CHOICE=FILE`, where that choice `opens` such files."""
     file = Path(request.program).expanduser()
     suffix = file.suffix.lower()
-    if suffix in ("", *_YAML) or file.is_dir() or request.program in program_folders(workspace):
+    if suffix in _YAML or file.is_dir() or request.program in program_folders(workspace):
         return None
     openers = openers_by_suffix(workspace)
     suffix = max((known for known in openers if file.name.lower().endswith(known)), key=len, default=suffix)
     if suffix not in openers:
         if file.is_file():
             raise InputError(
-                f"no program opens {suffix} files.",
+                f"no program opens {suffix} files."
+                if suffix
+                else f"no program opens {file.name}, which has no suffix.",
                 f"These can be run: {', '.join(sorted(openers))}. To time the file as a command, give it to --command.",
             )
         return None

@@ -11,7 +11,7 @@ choices:
   threads: {default: 0, values: [1, 2, 4, 8], min: 0, max: 1024, help: 0 is one for each CPU that it may use}
   backend: {default: "", tune: false, problem: false, help: the runtime's back end or execution provider}
   options: {default: "", tune: false, problem: false, help: "the runtime's own settings, as KEY:VALUE+KEY:VALUE"}
-  batch_size: {default: 1, values: [1, 2, 4, 8, 16, 32, 64], min: 1, max: 1024, tune: false}
+  batch_size: {default: 1, values: [1, 2, 4, 8, 16, 32, 64], min: 1, tune: false}
   dims: {default: "", tune: false, help: "the sizes of open axes, such as height:224+width:224"}
   signature: {default: "", tune: false, help: which of a file's signatures to run; otherwise serving_default or the only one}
   inputs: {default: "", tune: false, help: "an .npz file with an array for each input; with a reference, many samples or a folder of images"}

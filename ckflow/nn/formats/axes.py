@@ -15,6 +15,8 @@ from .model import Signature, Tensor
 Axis = tuple[str, int]
 #: A name may itself hold a colon, a space or a plus, so it ends only at a size that a separator follows.
 _SIZED_NAME = re.compile(r"\s*(.+?)\s*:\s*(\d{1,9})(?:\s*[+;,]|\s+|$)")
+#: Some exporters write one of these for every open axis, which does not say that the axes are equally long.
+_PLACEHOLDERS = ("", "?", "*", "-1", "none", "null", "unk", "unknown", "dynamic")
 #: A first axis with such a name is no batch.
 _EXTENT = re.compile("seq|length|time|frame|token|height|width", re.IGNORECASE)
 _LENGTH_WORDS = {"len", "lens", "length", "lengths", "seqlen", "seqlens", "ilens"}
@@ -36,12 +38,15 @@ def parse_dims(text: str) -> dict[str, int]:
 
 
 def open_axes(signature: Signature) -> dict[Axis, str]:
-    """The name of each open axis. One that the file does not name is INPUT.NUMBER."""
+    """The name of each open axis. One with no name of its own is INPUT.NUMBER."""
     names = {}
     for tensor in signature.inputs:
         for number, size in enumerate(tensor.shape):
             if size < 0:
-                names[tensor.name, number] = signature.axis_names.get((tensor.name, number), f"{tensor.name}.{number}")
+                name = signature.axis_names.get((tensor.name, number), "")
+                if name.strip().lower() in _PLACEHOLDERS:
+                    name = f"{tensor.name}.{number}"
+                names[tensor.name, number] = name
     return names
 
 
@@ -64,7 +69,9 @@ def sized_tensors(
 ) -> tuple[tuple[Tensor, ...], tuple[Tensor, ...]]:
     """The inputs with a size for each axis, and the outputs. `file` is the name for messages."""
     names = open_axes(signature)
-    chosen = {axis: sizes[name] for axis, name in names.items() if name in sizes}
+    # A placeholder sets all the axes that have it, except those that are set apart.
+    chosen = {axis: sizes[name] for axis, name in signature.axis_names.items() if name in sizes and axis in names}
+    chosen |= {axis: sizes[name] for axis, name in names.items() if name in sizes}
     batch_axes = open_batch_axes(signature)
     outputs = signature.outputs
     if batch_size > 1 and not batch_axes and signature.can_resize_batch and _first_size(signature.inputs) == 1:

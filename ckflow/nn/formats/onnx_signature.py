@@ -33,7 +33,6 @@ _WEIGHTS_AT = {
     "GRU": 1,
     "DynamicQuantizeLSTM": 1,
 }
-_NOT_NAMES = ("", "?", "*", "-1", "none", "null", "unk", "unknown", "dynamic")
 #: The operators whose output holds the same values as their first input.
 _COPYING = ("Cast", "Reshape", "Squeeze", "Unsqueeze", "Identity", "Flatten", "Transpose")
 
@@ -74,9 +73,8 @@ def _signature(path: Path, graph: Any) -> Signature:
         if value.type.HasField("tensor_type") and not value.type.tensor_type.HasField("shape"):
             raise InputError(f"{path}: the input {value.name} has no shape.", "Export the model with its inputs' axes.")
         for axis, size in enumerate(value.type.tensor_type.shape.dim):
-            # Some exporters write "?" or "-1" for every open axis, which does not say that they are equally long.
-            if size.dim_param.strip().lower() not in _NOT_NAMES:
-                axis_names[value.name, axis] = size.dim_param
+            if size.dim_param:
+                axis_names[value.name, axis] = _text(size.dim_param)
     inputs = tuple(_tensor(path, value, _table_rows(graph, constants, value.name)) for value in fed)
     outputs = tuple(_tensor(path, value, 0) for value in graph.output)
     computed, stored = _layer_types(graph)
@@ -87,9 +85,8 @@ def _signature(path: Path, graph: Any) -> Signature:
 
 def _tensor(path: Path, value: Any, table_rows: int) -> Tensor:
     declared = value.type.tensor_type
-    # Protobuf gives bytes for a name that is not UTF-8.
-    if not isinstance(value.name, str) or not value.type.WhichOneof("value"):
-        raise ValueError("no name or no type")
+    if not value.type.WhichOneof("value"):
+        raise ValueError("no type")
     if declared.elem_type not in onnx.helper.get_all_tensor_dtypes():
         raise Unsupported(f"{path.name}: {value.name} is not a tensor, and sequences and maps cannot be run")
     dtype = np.dtype(onnx.helper.tensor_dtype_to_np_dtype(declared.elem_type))
@@ -97,7 +94,14 @@ def _tensor(path: Path, value: Any, table_rows: int) -> Tensor:
         type_name = onnx.TensorProto.DataType.Name(declared.elem_type).lower()
         raise Unsupported(f"{path.name}: {value.name} has the type {type_name}, which cannot be an input or output")
     shape = tuple(size.dim_value if size.dim_value > 0 else -1 for size in declared.shape.dim)
-    return Tensor(value.name, dtype, shape, table_rows=table_rows)
+    return Tensor(_text(value.name), dtype, shape, table_rows=table_rows)
+
+
+def _text(name: object) -> str:
+    # Protobuf gives bytes for a name that is not UTF-8.
+    if not isinstance(name, str):
+        raise TypeError("not text")
+    return name
 
 
 def _table_rows(graph: Any, constants: dict[str, Any], name: str) -> int:

@@ -122,7 +122,7 @@ def complete_from_model(setting: Setting) -> None:
     names = open_axes(signature)
     used = {}
     for name, size in parse_dims(str(setting.choices.get("dims", ""))).items():
-        if name in names.values():
+        if name in [*names.values(), *signature.axis_names.values()]:
             used[name] = size
         else:
             setting.note(f"{model.path.name} has no open axis '{name}', so its size in dims is ignored.")
@@ -130,8 +130,10 @@ def complete_from_model(setting: Setting) -> None:
         setting.choices["batch_size"] = batch
     else:
         # No one number is the batch, so `dims` tells each size.
-        asked = setting.choices.pop("batch_size", 1)
-        used = {names[axis]: asked for axis in open_batch_axes(signature)} | used
+        setting.choices.pop("batch_size", None)
+        shapes = {tensor.name: tensor.shape for tensor in model.inputs}
+        for name, number in open_batch_axes(signature):
+            used[names[name, number]] = shapes[name][number]
     setting.choices.pop("dims", None)
     if used:
         setting.choices["dims"] = "+".join(f"{name}:{size}" for name, size in sorted(used.items()))

@@ -1,5 +1,7 @@
 """Small ONNX models on ONNX Runtime, which is installed if it is not found."""
 
+import json
+
 import numpy as np
 from onnx import TensorProto, helper
 from PIL import Image
@@ -7,6 +9,7 @@ from PIL import Image
 from ckflow.measure.conditions import Conditions
 from ckflow.nn.runtimes.base import TimedRun
 from ckflow.nn.runtimes.native import NativeSession
+from ckflow.nn.runtimes.onnxruntime import OnnxRuntimeSession
 from tests.helpers.tiny_models import colour_classifier, embedder, save_onnx
 from tests.support import median, write
 
@@ -39,12 +42,49 @@ def test_classifiers_of_either_layout_and_class_count_are_scored(ckflow, points,
     assert (nchw["choices"]["batch_size"], nhwc["choices"]["batch_size"]) == (3, 1)
 
 
-def test_outputs_that_differ_from_the_hosts_are_a_wrong_result(points, tmp_path):
-    node = helper.make_node("RandomNormalLike", ["x"], ["y"])
-    save_onnx(tmp_path / "m.onnx", [node], [("x", TensorProto.FLOAT, [64])], [("y", TensorProto.FLOAT, [64])], {})
-    (point,) = points(f"m.onnx {OPTIONS}", code=1)
-    assert point["status"] == "wrong_result"
-    assert "the output y is off the host's reference" in point["message"]
+def noisy(path):
+    nodes = [helper.make_node("RandomNormalLike", ["x"], ["noise"]), helper.make_node("Neg", ["x"], ["y"])]
+    noise, x, y = ((name, TensorProto.FLOAT, [64]) for name in ("noise", "x", "y"))
+    return save_onnx(path, nodes, [x], [noise, y], {})
+
+
+def test_a_random_output_is_named_and_the_others_are_checked(points, tmp_path):
+    noisy(tmp_path / "m.onnx")
+    (point,) = points(f"m.onnx {OPTIONS}")
+    assert "outputs not checked: two runs of the reference differ in noise, so" in point["warnings"][0]
+    assert point["details"]["output_error"] == 0
+    assert not {"check", "signature"} & set(point["choices"])
+
+
+def test_outputs_that_differ_from_the_hosts_are_a_wrong_result_unless_check_is_off(points, tmp_path, monkeypatch):
+    text = "import sys, numpy as n; n.savez(sys.argv[4], *n.float32([n.random.rand(64), n.arange(64)]))"
+    monkeypatch.setattr("ckflow.nn.formats.bundled.SCRIPT", write(tmp_path / "other.py", text))
+    noisy(tmp_path / "m.onnx")
+    checked, unchecked = points(f"m.onnx -s check=on,off {OPTIONS}", code=1)
+    assert checked["status"] == "wrong_result"
+    assert "the output y is off the host's reference" in checked["message"]
+    assert (unchecked["status"], unchecked["choices"]["check"]) == ("ok", False)
+    assert unchecked["warnings"][0].startswith("outputs not checked: check is off")
+
+
+def test_four_bit_weights_show_the_arithmetic_that_they_ask_for(points, tmp_path):
+    weights = {"w": np.random.default_rng(0).integers(0, 256, (32, 1, 16), np.uint8), "s": np.ones(32, np.float32)}
+    ends = [[(name, TensorProto.FLOAT, [1, 32])] for name in "xy"]
+    for level in (0, 4):
+        sizes = {"K": 32, "N": 32, "bits": 4, "block_size": 32, "accuracy_level": level}
+        node = helper.make_node("MatMulNBits", ["x", "w", "s"], ["y"], domain="com.microsoft", **sizes)
+        save_onnx(tmp_path / f"{level}.onnx", [node], *ends, weights)
+    found = [point["details"] for point in points(f"inference -s model=0.onnx,4.onnx {OPTIONS}")]
+    assert [(details["weight_type"], details["precision"]) for details in found] == [("int4", "fp32"), ("int4", "int8")]
+
+
+def test_a_profile_that_cannot_be_parsed_costs_only_the_profile(points, tmp_path, monkeypatch):
+    monkeypatch.setattr(OnnxRuntimeSession, "layers", lambda *_: json.loads('[{"name": "heads["a"]"}]'))
+    embedder(tmp_path / "m.onnx")
+    (point,) = points(f"m.onnx -s dims=sequence:2 {OPTIONS}")
+    assert not point["details"].get("profile")
+    assert point["warnings"][0].startswith("no profile:")
+    assert median(point, "latency_ms") > 0
 
 
 def test_a_point_says_when_the_host_gave_no_reference(points, tmp_path, monkeypatch):

@@ -1,0 +1,50 @@
+"""A .tflite file with several signatures."""
+
+import flatbuffers
+import numpy as np
+import tflite
+
+
+def with_signatures(path, sizes):
+    """A subgraph and a signature for each name in `sizes`, which subtracts one input of that size from another.
+
+    Each signature lists its inputs in the opposite order to its subgraph.
+    """
+    builder = flatbuffers.Builder(0)
+
+    def table(kind, **fields):
+        getattr(tflite, f"{kind}Start")(builder)
+        for name, value in fields.items():
+            getattr(tflite, f"{kind}Add{name}")(builder, value)
+        return getattr(tflite, f"{kind}End")(builder)
+
+    def tables(offsets):
+        builder.StartVector(4, len(offsets), 4)
+        for offset in reversed(offsets):
+            builder.PrependUOffsetTRelative(offset)
+        return builder.EndVector()
+
+    def ints(*values):
+        return builder.CreateNumpyVector(np.array(values, np.int32))
+
+    def aliases(**numbers):
+        return tables([table("TensorMap", Name=text(name), TensorIndex=number) for name, number in numbers.items()])
+
+    text = builder.CreateString
+    graphs, definitions = [], []
+    for number, (name, size) in enumerate(sizes.items()):
+        tensors = tables([table("Tensor", Shape=ints(1, size), Name=text(f"{name}_{end}")) for end in "xyz"])
+        operators = tables([table("Operator", Inputs=ints(0, 1), Outputs=ints(2))])
+        graphs.append(table("SubGraph", Tensors=tensors, Inputs=ints(0, 1), Outputs=ints(2), Operators=operators))
+        ends = {"Inputs": aliases(a=1, b=0), "Outputs": aliases(c=2)}
+        definitions.append(table("SignatureDef", SignatureKey=text(name), SubgraphIndex=number, **ends))
+    subtract = tflite.BuiltinOperator.SUB
+    parts = {
+        "OperatorCodes": tables([table("OperatorCode", BuiltinCode=subtract, DeprecatedBuiltinCode=subtract)]),
+        "Subgraphs": tables(graphs),
+        "Buffers": tables([table("Buffer")]),
+        "SignatureDefs": tables(definitions),
+    }
+    builder.Finish(table("Model", Version=3, **parts), b"TFL3")
+    path.write_bytes(builder.Output())
+    return path
