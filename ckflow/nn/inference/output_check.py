@@ -83,16 +83,16 @@ class OutputCheck:
 
     @functools.cached_property
     def _own_errors(self) -> list[float]:
-        """For each output, how far a second reference is from the first. Only a run that disagrees needs it."""
-        assert self._expected is not None
+        """For each output, how far two references are apart. Only a run that disagrees needs it."""
         unknown = [0.0] * len(self._model.outputs)
         if not self._is_from_format:
             return unknown
         try:
-            second = self._reference(again=True)
+            # Both are new: one from the cache may differ for another reason, and that must excuse nothing.
+            first, second = self._reference(again=True), self._reference(again=True)
         except NoReferenceError:
             return unknown
-        return [own.error for own in differences(self._model, self._model.precision, second, self._expected)]
+        return [own.error for own in differences(self._model, self._model.precision, second, first)]
 
     def _reference(self, *, again: bool) -> Arrays:
         model = self._model
