@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from ckflow.analysis.stats.summary import summarise
 from ckflow.schema.program import Metric
-from ckflow.schema.scores import Share
+from ckflow.schema.scores import Estimate, Share
 from tests.helpers.made import made_point, timing
 
 IMAGES = 60
@@ -30,6 +30,9 @@ def rival(chance, number):
         figures["top1"] = exact(float(score), "higher", out_of="images")
         if chance.random() < 0.7:
             figures["top1"] = replace(figures["top1"], hits=score.hits, cases=score.cases)
+        if number % 3 == 0:
+            estimate = Estimate.mean(hits, range(IMAGES))
+            figures["top1"] = replace(figures["top1"], hits="", cases=estimate.cases, without=estimate.without)
         figures["images"] = exact(IMAGES)
     figures["bytes"] = exact(chance.randint(100, 110), "lower")
     method = chance.choice([{}, {}, {"purpose": "search", "objectives": {"ms": 1}}, {"interleave": True, "turn": "t"}])
