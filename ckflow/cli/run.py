@@ -42,7 +42,7 @@ def run(dry_run: bool, yes: bool, form: str, **given: Any) -> int:
         return 0
     measured = run_request(workspace, request, options.consent(yes))
     name = measured.experiment
-    ending = f"Stored as {name}. Charts: ckflow report {shlex.quote(name)}" if measured.points else ""
+    ending = f"The points are stored. Charts: ckflow report {shlex.quote(name)}" if measured.points else ""
     print_points(Rows(measured.points, kept=measured.kept), form, name, usual=measured.columns, ending=ending)
     return exit_code(measured.points)
 

@@ -57,7 +57,7 @@ def test_a_rate_above_a_cap_is_refused_and_leaves_no_cap_behind(ckflow, boot):
     before = kernel.requests()
     kernel.impose(CEILING, 1200000)
     said = ckflow("run -t board --cpu-freq max --command true", code=1).err
-    assert "scaling_max_freq reads 1200000" in said and "--cool-to" in said and "--as-root" not in said
+    assert "scaling_max_freq reads 1200000" in said and "Let the board cool" in said and "--as-root" not in said
     assert kernel.requests() == before
 
 

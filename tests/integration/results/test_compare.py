@@ -222,7 +222,7 @@ def test_replay_says_what_changed_and_starts_with_a_verdict(ckflow, points, prog
     folder = program(REPORTING, figure="10")
     (old,) = points("p -s n=7 --repetitions 6")
     same = ckflow("replay", old["uid"]).out
-    assert "Nothing differs" in same and same.startswith("Verdict: no evidence.\n")
+    assert "Nothing differs" in same and same.startswith("Verdict: no evidence. B's ms is between 0.98 and 1.02")
     write(folder / "figure", "20")
     moved = ckflow("replay -t board --format json --fail-if-worse 5", old["uid"], code=1).json
     assert {"source", "target"} <= moved["differences"].keys()

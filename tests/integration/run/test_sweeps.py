@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import re
 import statistics
 
 import pytest
@@ -115,7 +116,9 @@ def test_an_experiment_file_crosses_cases_with_choices_and_flags_override_it(ckf
 @pytest.mark.slow
 def test_the_bundled_flag_sweep_prints_a_table_that_fits(ckflow):
     table = ckflow("run sum-flags.yaml --repetitions 2 --warmup 0").out
-    assert table == ckflow("show experiment points").out
+    shown, _, ending = table.partition("The points are stored.")
+    assert shown == ckflow("show experiment points").out
+    assert re.fullmatch(r" Charts: ckflow report sum-flags-\S+\n", ending)
     assert max(map(len, table.splitlines())) <= 100
     assert "MB/s" in table and "-funroll-loops" in table
     rows = list(csv.DictReader(io.StringIO(ckflow("show experiment points --format csv").out)))
