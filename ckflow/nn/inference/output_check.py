@@ -8,7 +8,7 @@ from ckflow.hooks import Trial, WrongResult
 from ckflow.nn.formats.model import FORMATS, Arrays, Model, NoReferenceError, check_arrays, recorded
 from ckflow.nn.runtimes.base import Session
 
-from .agreement import Difference, differences, is_informative
+from .output_error import Difference, differences, is_informative
 
 #: An output is random if two references differ by this share of its tolerance. With less, chance fails no run.
 _RANDOM_SHARE = 0.1

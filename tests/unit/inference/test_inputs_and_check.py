@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ckflow.hooks import InputError, Unsupported
 from ckflow.nn.formats.model import Model, Tensor
-from ckflow.nn.inference.agreement import differences, is_informative
+from ckflow.nn.inference.output_error import differences, is_informative
 from ckflow.nn.tasks.classifier import classifier_of
 from ckflow.nn.tasks.image_input import normalise
 from ckflow.nn.tasks.inputs import read_inputs, seeded_inputs

@@ -12,9 +12,9 @@ from onnx import TensorProto, helper
 from ckflow.hooks import InputError, Unsupported
 from ckflow.nn.formats.model import Model, Tensor
 from ckflow.nn.formats.reading import read_model
-from ckflow.nn.inference.agreement import differences, is_informative
 from ckflow.nn.inference.choices import complete_from_model, model_of
 from ckflow.nn.inference.model_trial import ModelTrial
+from ckflow.nn.inference.output_error import differences, is_informative
 from ckflow.nn.tasks.inputs import guessed_inputs, seeded_inputs
 from tests.helpers.signatures import with_signatures
 from tests.helpers.tiny_models import embedder, save_onnx
