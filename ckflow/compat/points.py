@@ -147,3 +147,10 @@ def has_outdated_tail(point: Point, metric: str) -> bool:
     measured, tail = point.characteristics.get(metric[:-4]), point.characteristics[metric]
     # One that the program itself reported has a sample for each run.
     return measured is not None and len(tail.samples) < len(measured.samples)
+
+
+def unstated_choices(point: Point) -> dict[str, object]:
+    """The values that a point was measured with, of choices that its release did not have."""
+    if point.program == "inference" and point.choices.get("task") == "classify" and "crop" not in point.choices:
+        return {"crop": "central", "crop_share": 0.875}
+    return {}

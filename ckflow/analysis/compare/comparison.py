@@ -29,6 +29,7 @@ from ckflow.analysis.stats.ratio import (
     were_interleaved,
 )
 from ckflow.analysis.stats.scores import score_of
+from ckflow.analysis.stats.summary import split_tail
 from ckflow.analysis.units import check_one_unit, in_one_unit
 from ckflow.schema.point import BENCHMARK, Point, is_failed_suite
 from ckflow.util.errors import InputError
@@ -101,7 +102,9 @@ class Judgement:
         if self.shift:
             return _verdict(self.shift, self.objective)
         if figure(self.before, self.objective.metric):
-            return "worse"
+            metric, tail = split_tail(self.objective.metric)
+            # Too few values for a tail say nothing of its size.
+            return "no evidence" if tail and figure(self.after, metric) else "worse"
         is_mended = self.before.status != "ok" and figure(self.after, self.objective.metric)
         return "better" if is_mended else "no evidence"
 

@@ -43,7 +43,7 @@ def apply_gate(comparison: Comparison, allowed_percent: float) -> Gate:
 def _breach(one: Judgement, allowed: float, alpha: float) -> str:
     """Why a pair fails the gate, or nothing if it passes."""
     if not one.shift:
-        return "it has a figure in A and none in B" if one.verdict == "worse" else ""
+        return "it has a figure in A and none in B" if figure(one.before, one.objective.metric) else ""
     metric, sign = one.objective.metric, one.objective.sign
     old, new = known_figure(one.before, metric), known_figure(one.after, metric)
     if _loss(one, old.median, new.median) <= allowed:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from ckflow.analysis.context import EDITS, clock_of, dep_label, facts_of, free_key
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import Rows
-from ckflow.compat.points import comparable_reads, has_same_source, release_of
+from ckflow.compat.points import comparable_reads, has_same_source, release_of, unstated_choices
 from ckflow.schema.point import Point
 from ckflow.schema.reads import BUILD, conflicts
 from ckflow.schema.values import as_text, describe
@@ -55,10 +55,19 @@ def pair_up(before: Rows, after: Rows, keys: tuple[str, str] = ("", "")) -> Pair
             matcher.pair(group, partners.get(key, []))
         if len(pairing.pairs) > MAX_PAIRS:
             raise InputError(f"these sides make over {MAX_PAIRS:,} pairs.", "Narrow them with --where.")
+    pairing.pairs = [pair for pair in pairing.pairs if _agree_where_unstated(pair, ignored_choices)]
     for number in range(2):
         paired = {id(pair[number]) for pair in pairing.pairs}
         pairing.unpaired[number].extend(point for point in current[number] if id(point) not in paired)
     return pairing
+
+
+def _agree_where_unstated(pair: Pair, ignored: Collection[str]) -> bool:
+    for point, other in (pair, pair[::-1]):
+        for name, value in unstated_choices(point).items():
+            if name not in ignored and other.choices.get(name, value) != value:
+                return False
+    return True
 
 
 def _refuse_twins(rows: Rows) -> None:

@@ -17,7 +17,7 @@ from ckflow.schema.scores import unpack_hits
 class Score:
     """A share from 0 to 1 or, if it has `without`, any value. And the number of its cases."""
 
-    share: float
+    value: float
     cases: float
     #: The figure for all of them: 1, or 100 for a percentage.
     whole: float
@@ -26,11 +26,11 @@ class Score:
     def interval(self, alpha: float) -> tuple[float, float]:
         """Wilson's interval for a share, and otherwise the jackknife's."""
         if self.without:
-            return jackknife_interval(self.share, self.without, alpha)
+            return jackknife_interval(self.value, self.without, alpha)
         weight = NormalDist().inv_cdf(alpha / 2) ** 2 / self.cases
-        middle = (self.share + weight / 2) / (1 + weight)
-        margin = math.sqrt(weight * self.share * (1 - self.share) + weight**2 / 4) / (1 + weight)
-        return max(0, min(middle - margin, self.share)), min(1, max(middle + margin, self.share))
+        middle = (self.value + weight / 2) / (1 + weight)
+        margin = math.sqrt(weight * self.value * (1 - self.value) + weight**2 / 4) / (1 + weight)
+        return max(0, min(middle - margin, self.value)), min(1, max(middle + margin, self.value))
 
 
 def score_of(point: Point, metric: str) -> Score | None:
@@ -69,7 +69,7 @@ def change_interval(after: Point, before: Point, metric: str, alpha: float) -> t
         return None
     if have_same_cases(after, before, metric) and new.without:
         changes = [one - other for one, other in zip(new.without, old.without, strict=True)]
-        low, high = jackknife_interval(new.share - old.share, changes, alpha)
+        low, high = jackknife_interval(new.value - old.value, changes, alpha)
     elif have_same_cases(after, before, metric):
         hits = [unpack_hits(point.characteristics[metric].hits) for point in (after, before)]
         gained, lost = (hits[0] & ~hits[1]).bit_count(), (hits[1] & ~hits[0]).bit_count()
@@ -103,9 +103,9 @@ def paired_interval(gained: int, lost: int, cases: float, alpha: float) -> tuple
 def unpaired_interval(new: Score, old: Score, alpha: float) -> tuple[float, float]:
     """Newcombe's interval. For the same cases it is wider than it need be."""
     (new_low, new_high), (old_low, old_high) = new.interval(alpha), old.interval(alpha)
-    change = new.share - old.share
-    below = math.hypot(new.share - new_low, old_high - old.share)
-    above = math.hypot(new_high - new.share, old.share - old_low)
+    change = new.value - old.value
+    below = math.hypot(new.value - new_low, old_high - old.value)
+    above = math.hypot(new_high - new.value, old.value - old_low)
     return change - below, change + above
 
 

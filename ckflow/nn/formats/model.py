@@ -35,6 +35,11 @@ class Tensor:
     #: For an input that holds the length of another, as input_lengths does, the size of that axis. 0 for any other.
     length: int = 0
 
+    @property
+    def holds_labels(self) -> bool:
+        """Whether its values name things, as integers with no scale do, so that they are only equal or not."""
+        return self.dtype.kind != "f" and not self.scale
+
 
 @dataclass(frozen=True)
 class Model:

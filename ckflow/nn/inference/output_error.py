@@ -53,7 +53,7 @@ def error_of(tensor: Tensor, actual: NDArray[Any], expected: NDArray[Any]) -> fl
     if not expected.size:
         return 0
     pairs = zip(_chunks(actual), _chunks(expected), strict=True)
-    if _holds_labels(tensor):
+    if tensor.holds_labels:
         return sum(int(np.count_nonzero(ours != theirs)) for ours, theirs in pairs) / expected.size
     gap = length = 0.0
     for our_chunk, their_chunk in pairs:
@@ -88,10 +88,6 @@ def _chunks(array: NDArray[Any]) -> Iterator[NDArray[Any]]:
         yield flat[start : start + _CHUNK]
 
 
-def _holds_labels(tensor: Tensor) -> bool:
-    return tensor.dtype.kind != "f" and not tensor.scale
-
-
 def _tolerance(tensor: Tensor, expected: NDArray[Any], stored: str, used: str, least: Tolerances) -> float:
     allowed = FULL
     if "int" in stored:
@@ -99,7 +95,7 @@ def _tolerance(tensor: Tensor, expected: NDArray[Any], stored: str, used: str, l
     elif "16" in stored or "16" in used or tensor.dtype == np.float16:
         allowed = HALF
     allowed = Tolerances(*map(max, allowed, least))
-    if _holds_labels(tensor):
+    if tensor.holds_labels:
         return allowed.labels
     for chunk in _chunks(expected):
         real = to_real(chunk, tensor)

@@ -8,10 +8,11 @@ from pathlib import Path
 from ckflow.hooks import Config, InputError, Setting, Trial, Unsupported, hash_of, step
 from ckflow.nn.formats.model import Arrays, Model
 from ckflow.nn.formats.reading import read_model, signature_names
+from ckflow.nn.runtimes.base import RUNTIMES
 from ckflow.nn.tasks.base import Infer, Scores, Task
-from ckflow.nn.tasks.image_input import CROP, CROP_SHARE, PREPROCESS, crop_of
+from ckflow.nn.tasks.image_input import BATCH_COUNT, CROP, CROP_SHARE, PREPROCESS, SKIP_IMAGES, chosen_images, crop_of
 from ckflow.nn.tasks.likeness import Likeness
-from ckflow.nn.tasks.samples import ArraySamples, ImageSamples, Samples, images_in
+from ckflow.nn.tasks.samples import ArraySamples, ImageSamples, Samples, images_in, read_positions
 from ckflow.nn.tasks.streaming import outputs_by_sample
 
 from .choices import file_of, with_effective_options, with_runtime, without
@@ -33,7 +34,13 @@ class Agree(Task):
             "when": "inputs == ''",
         }
     }
-    choices = {"preprocess": PREPROCESS, "crop": CROP, "crop_share": CROP_SHARE}
+    choices = {
+        "preprocess": PREPROCESS,
+        "crop": CROP,
+        "crop_share": CROP_SHARE,
+        "batch_count": BATCH_COUNT,
+        "skip_images": SKIP_IMAGES,
+    }
     metrics = {
         "cosine": {
             "better": "higher",
@@ -46,6 +53,12 @@ class Agree(Task):
             "exact": True,
             "out_of": "samples",
             "help": "the share of samples for which both models score the same class highest",
+        },
+        "same_labels": {
+            "better": "higher",
+            "exact": True,
+            "out_of": "samples",
+            "help": "the share of an output's labels that equal the reference model's, for the worst output",
         },
         "relative_error": {
             "better": "lower",
@@ -72,10 +85,11 @@ class Agree(Task):
         theirs = samples.batches(reference, trial.choices.get("reference_preprocess", preprocess))
         outputs = outputs_by_sample(model, infer, ours.inputs, ours.size)
         expected = outputs_by_sample(reference, _infer_of(trial, reference), theirs.inputs, theirs.size)
+        read = read_positions(model, samples, preprocess)
         likeness = Likeness(model, reference)
         with step("comparing with the reference", len(samples.names), "samples") as comparing:
             for _ in samples.names:
-                likeness.add(next(outputs), next(expected))
+                likeness.add(next(outputs), next(expected), next(read))
                 comparing.advance(1)
         trial.details["agreement"] = likeness.by_output(samples.names)
         trial.warnings.extend(likeness.warnings)
@@ -96,6 +110,8 @@ class Agree(Task):
             paths = images_in(Path(trial.deps["photographs"].path))
         if not paths:
             raise InputError("agreement needs real inputs.", "Give -s inputs=FOLDER of images, or -s inputs=FILE.npz")
+        if not self._scored:
+            paths = chosen_images(paths, trial.choices, model.inputs[0].shape[0] if model.inputs[0].shape else 1)
         if "preprocess" not in trial.choices:
             raise InputError(f"task={trial.choices['task']} does not scale images.", "Give -s inputs=FILE.npz")
         return ImageSamples(paths, crop)
@@ -131,7 +147,9 @@ def complete_reference(setting: Setting) -> None:
         # An .npz file holds the values themselves.
         setting.choices.pop("reference_preprocess", None)
         if setting.choices["task"] == "agree":
-            del setting.choices["preprocess"], setting.choices["crop"], setting.choices["crop_share"]
+            for name, declared in Agree.choices.items():
+                if setting.choices.pop(name) != declared["default"]:
+                    setting.note(f"{name} is ignored: it is for images, and all of an .npz file's samples are used.")
 
 
 def _folder_of_inputs(setting: Setting) -> Path | None:
@@ -149,7 +167,9 @@ def _reference_of(trial: Trial, batch_size: int) -> Model:
 
 def _infer_of(trial: Trial, reference: Model) -> Infer:
     """The reference in its own runtime, with that runtime's default settings."""
-    choices = without(trial.choices, *_OWN_CHOICES) | {"runtime": trial.choices["reference_runtime"]}
+    runtime = trial.choices["reference_runtime"]
+    defaults = {name: declared["default"] for name, declared in RUNTIMES.get(runtime).choices.items()}
+    choices = without(trial.choices, *_OWN_CHOICES) | defaults | {"runtime": runtime}
     own = dataclasses.replace(trial, choices=dict(with_effective_options(choices)), details={}, metrics={})
     with _blaming_the_reference(trial):
         running = ModelTrial(own, reference)

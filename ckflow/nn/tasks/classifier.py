@@ -12,7 +12,7 @@ from ckflow.nn.formats.model import Model, Tensor
 from ckflow.nn.graph.layers import Floats, Pixels
 
 from .base import Infer, Scores, Task
-from .image_input import BATCH_COUNT, CROP, CROP_SHARE, PREPROCESS, ImageModel, crop_of, image_model_of
+from .image_input import BATCH_COUNT, CROP, CROP_SHARE, PREPROCESS, SKIP_IMAGES, ImageModel, crop_of, image_model_of
 from .images import DEFAULT_CROP, Crop, images_to_score, read_images
 from .inputs import to_real
 from .scoring import score
@@ -63,12 +63,7 @@ class Classify(Task):
         "crop": CROP,
         "crop_share": CROP_SHARE,
         "batch_count": BATCH_COUNT,
-        "skip_images": {
-            "default": 0,
-            "min": 0,
-            "tune": False,
-            "help": "left out from the start of the set, in which the classes take turns",
-        },
+        "skip_images": SKIP_IMAGES,
     }
     metrics = {
         "top1": {

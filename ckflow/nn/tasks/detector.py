@@ -17,7 +17,7 @@ from ckflow.nn.formats.model import Model
 from . import coco_scorer
 from .base import Infer, Scores, Task
 from .boxes import BoxReader, parse_layout
-from .image_input import BATCH_COUNT, PREPROCESS, ImageModel, image_model_of
+from .image_input import BATCH_COUNT, PREPROCESS, SKIP_IMAGES, ImageModel, chosen_images, image_model_of
 from .images import Crop, letterbox
 from .streaming import image_batches, outputs_by_sample
 
@@ -43,6 +43,7 @@ class Detect(Task):
     choices = {
         "preprocess": PREPROCESS,
         "batch_count": BATCH_COUNT,
+        "skip_images": SKIP_IMAGES,
         "resize": {
             "default": "stretch",
             "values": ["stretch", "letterbox"],
@@ -70,8 +71,7 @@ class Detect(Task):
         env, resize = trial.deps["coco"], trial.choices["resize"]
         listed = json.loads(Path(env.variables["COCO_LIST"]).read_bytes())
         images = [Annotated(*image) for image in listed["images"]]
-        if trial.choices["batch_count"] != "all":
-            images = images[: trial.choices["batch_count"] * taker.batch]
+        images = list(chosen_images(images, trial.choices, taker.batch))
         paths = [f"{env.path}/{image.name}" for image in images]
         results = outputs_by_sample(model, infer, image_batches(taker, paths, Crop(resize)), taker.batch)
         reader, found = None, []

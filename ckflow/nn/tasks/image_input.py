@@ -1,18 +1,20 @@
 """How a model takes images: their size, their layout and the scale of their pixels."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ckflow.hooks import Config, Unsupported
+from ckflow.hooks import Config, InputError, Unsupported
 from ckflow.nn.formats.model import Model, Tensor
 from ckflow.nn.graph.layers import Floats, Pixels
 
 from .images import CENTRAL_SHARE, Crop, to_floats
 from .inputs import to_stored
 
+_Image = TypeVar("_Image")
 #: The choices that tasks on images share.
 PREPROCESS = {
     "default": "mobilenets",
@@ -42,6 +44,7 @@ BATCH_COUNT = {
     "tune": False,
     "help": "the batches that are scored, as a number or all",
 }
+SKIP_IMAGES = {"default": 0, "min": 0, "tune": False, "help": "left out from the start of the set"}
 #: ImageNet's mean and standard deviation of red, green and blue, and Caffe's mean of blue, green and red.
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
@@ -51,6 +54,14 @@ _CAFFE_MEAN = np.array([103.939, 116.779, 123.68], np.float32)
 def crop_of(choices: Config) -> Crop:
     """What the choices `crop` and `crop_share` ask for."""
     return Crop(str(choices.get("crop", "central")), float(choices.get("crop_share", CENTRAL_SHARE)))
+
+
+def chosen_images(images: Sequence[_Image], choices: Config, batch: int) -> Sequence[_Image]:
+    """Those that the choices `skip_images` and `batch_count` select."""
+    skip, count = int(choices.get("skip_images", 0)), choices.get("batch_count", "all")
+    if skip >= len(images):
+        raise InputError(f"skip_images is {skip}, but there are only {len(images)} images.")
+    return images[skip:] if count == "all" else images[skip : skip + int(count) * batch]
 
 
 def normalise(pixels: Pixels, preprocess: str) -> Floats:

@@ -1,5 +1,6 @@
 """How like a reference model's outputs a model's are, over many samples."""
 
+import re
 from array import array
 from collections.abc import Sequence
 from typing import Any
@@ -14,6 +15,7 @@ from .classifier import CLASS_COUNTS
 from .image_input import image_input
 
 _Values = NDArray[np.float64]
+_NAME_OF_SCORES = re.compile("logit|class|score|prob|pred", re.IGNORECASE)
 
 
 class Likeness:
@@ -29,41 +31,56 @@ class Likeness:
         if ours and theirs and (ours.shape[3] == 3) != (theirs.shape[3] == 3):
             self._move = (1, 3) if ours.shape[3] == 3 else (3, 1)
 
-    def add(self, outputs: Arrays, expected: Arrays) -> None:
-        """Count one sample."""
+    def add(self, outputs: Arrays, expected: Arrays, read: NDArray[np.bool_] | None = None) -> None:
+        """Count one sample. `read` says which of a text's positions are no padding."""
         self._outputs = self._outputs or self._pair(outputs, expected)
         for output, ours in zip(self._outputs, outputs, strict=True):
             aligned = self._aligned(ours, expected[output.place])
             if aligned is None:
                 raise Unsupported(f"the shape of {output.name} changes with the sample, unlike the reference's")
+            if read is not None and ours.shape[: read.ndim] == read.shape and read.any() and not read.all():
+                aligned = self._without_padding(output, aligned, ours.shape, read)
             output.add(*aligned)
+
+    def _without_padding(
+        self, output: "_Output", both: tuple[_Values, _Values], shape: tuple[int, ...], read: NDArray[np.bool_]
+    ) -> tuple[_Values, _Values]:
+        """Nobody reads the values at padded positions, and they often differ most."""
+        if len(shape) == read.ndim:
+            # It may as well be a pooled embedding whose size is that of the text by chance.
+            warning = f"padding counts: if {output.name} has a value for each position, padded ones count too."
+            if warning not in self.warnings:
+                self.warnings.append(warning)
+            return both
+        output.lacks_padding = True
+        return both[0].reshape(shape)[read].ravel(), both[1].reshape(shape)[read].ravel()
 
     def metrics(self, names: Sequence[str]) -> dict[str, float]:
         """The scores of the worst output. `names` has one for each sample."""
-        metrics: dict[str, float] = {
-            "cosine": min(Estimate.mean(output.cosines, names) for output in self._outputs),
-            "relative_error": max(output.error(names) for output in self._outputs),
-            "samples": len(names),
-        }
-        for output in self._outputs:
-            if output.has_classes:
-                metrics.setdefault("same_top1", Share(output.same_tops, names))
-        return metrics
+        metrics: dict[str, float] = {}
+        if values := [output for output in self._outputs if not output.holds_labels]:
+            metrics["cosine"] = min(Estimate.mean(output.cosines, names) for output in values)
+            metrics["relative_error"] = max(output.error(names) for output in values)
+        if labels := [output for output in self._outputs if output.holds_labels]:
+            metrics["same_labels"] = min(Estimate.mean(output.same_labels, names) for output in labels)
+        if classes := [output for output in self._outputs if output.has_classes]:
+            metrics["same_top1"] = min(Share(output.same_tops, names) for output in classes)
+        return metrics | {"samples": len(names)}
 
     def by_output(self, names: Sequence[str]) -> list[dict[str, Any]]:
         """A row for each output."""
         rows = []
         for output in self._outputs:
-            rows.append(
-                {
-                    "output": output.name,
-                    "reference": self._reference.outputs[output.place].name,
-                    "cosine": float(np.mean(output.cosines)),
-                    "least_cosine": min(output.cosines),
-                    "least_at": names[int(np.argmin(output.cosines))],
-                    "relative_error": float(output.error(names)),
-                }
-            )
+            row: dict[str, Any] = {"output": output.name, "reference": self._reference.outputs[output.place].name}
+            if output.holds_labels:
+                row["same_labels"] = float(np.mean(output.same_labels))
+            else:
+                row["cosine"], row["least_cosine"] = float(np.mean(output.cosines)), min(output.cosines)
+                row["least_at"] = names[int(np.argmin(output.cosines))]
+                row["relative_error"] = float(output.error(names))
+            if output.lacks_padding:
+                row["padding"] = "left out"
+            rows.append(row)
         return rows
 
     def _pair(self, outputs: Arrays, expected: Arrays) -> list["_Output"]:
@@ -71,7 +88,7 @@ class Likeness:
         names = [tensor.name for tensor in self._reference.outputs]
         own_names = [tensor.name for tensor in self._model.outputs]
         free = [place for place, name in enumerate(names) if name not in own_names]
-        paired = []
+        paired: list[_Output] = []
         for name, ours in zip(own_names, outputs, strict=True):
             offered = [names.index(name)] if name in names else free
             fitting = [place for place in offered if self._aligned(ours, expected[place])]
@@ -87,8 +104,11 @@ class Likeness:
                     "then cosine and relative_error mean little."
                 )
             free = [other for other in free if other != place]
-            is_vector = ours.squeeze().ndim == 1
-            paired.append(_Output(name, place, is_vector and (len(outputs) == 1 or ours.size in CLASS_COUNTS)))
+            tensor = self._model.outputs[len(paired)]
+            has_classes = not tensor.holds_labels and _are_class_scores(name, ours)
+            paired.append(_Output(name, place, has_classes=has_classes, holds_labels=tensor.holds_labels))
+        if lacking := [names[place] for place in range(len(names)) if all(one.place != place for one in paired)]:
+            self.warnings.append(f"outputs not compared: only the reference model has {', '.join(lacking)}.")
         return paired
 
     def _aligned(self, ours: _Values, theirs: _Values) -> tuple[_Values, _Values] | None:
@@ -105,14 +125,18 @@ class Likeness:
 class _Output:
     """One output's figures for each sample."""
 
-    def __init__(self, name: str, place: int, has_classes: bool) -> None:
+    def __init__(self, name: str, place: int, *, has_classes: bool, holds_labels: bool) -> None:
         #: `place` is the number of the reference's output.
         self.name, self.place, self.has_classes = name, place, has_classes
-        self.cosines = array("d")
+        self.holds_labels, self.lacks_padding = holds_labels, False
+        self.cosines, self.same_labels = array("d"), array("d")
         self.same_tops: list[bool] = []
         self._squared_errors, self._squared_lengths = array("d"), array("d")
 
     def add(self, ours: _Values, theirs: _Values) -> None:
+        if self.holds_labels:
+            self.same_labels.append(float(np.mean(ours == theirs)) if ours.size else 1)
+            return
         finite = np.isfinite(ours) & np.isfinite(theirs)
         # Both may mask a value with the same infinity.
         if not np.all(finite | (ours == theirs)):
@@ -137,6 +161,14 @@ class _Output:
         if not length:
             return float(error > 0)
         return float(np.sqrt(error / length))
+
+
+def _are_class_scores(name: str, values: _Values) -> bool:
+    """An embedding is a vector too, but the place of its highest value means nothing."""
+    is_vector = values.squeeze().ndim == 1
+    return is_vector and (
+        values.size in CLASS_COUNTS or _are_probabilities(values) or bool(_NAME_OF_SCORES.search(name))
+    )
 
 
 def _are_probabilities(values: _Values) -> bool:

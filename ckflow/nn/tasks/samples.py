@@ -1,8 +1,10 @@
 """Real inputs without labels, which can be given to two models: image files, or an .npz file of many samples."""
 
 import contextlib
+import itertools
 import math
 import os
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
@@ -20,7 +22,8 @@ from .images import Crop
 from .inputs import converted, keys_of_inputs, to_real
 from .streaming import image_batches
 
-_IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".png", ".webp")
+_IMAGE_SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+_MASK = re.compile("attention_mask|input_mask", re.IGNORECASE)
 
 
 class Batches(NamedTuple):
@@ -41,6 +44,16 @@ class Samples(Protocol):
         """Raises `Unsupported` if the model cannot take them."""
 
 
+def read_positions(model: Model, samples: Samples, preprocess: str) -> Iterator[NDArray[np.bool_] | None]:
+    """For each sample, which positions its attention mask says are no padding. None if the model has no such input."""
+    places = [place for place, tensor in enumerate(model.inputs) if _MASK.search(tensor.name)]
+    if len(places) != 1:
+        yield from itertools.repeat(None)
+    batches = samples.batches(model, preprocess)
+    for inputs in batches.inputs:
+        yield from np.split(inputs[places[0]] != 0, batches.size)
+
+
 def images_in(folder: Path) -> list[str]:
     """The paths of the images in a folder and below it, by name."""
     paths = []
@@ -50,7 +63,7 @@ def images_in(folder: Path) -> list[str]:
             if name.lower().endswith(_IMAGE_SUFFIXES) and not name.startswith("."):
                 paths.append(f"{parent}/{name}")
     if not paths:
-        raise InputError(f"{folder} holds no images.", "Give a folder of JPEG, PNG, BMP or WebP files.")
+        raise InputError(f"{folder} holds no images.", "Give a folder of JPEG, PNG, BMP, WebP, TIFF, GIF or PPM files.")
     return sorted(paths)
 
 

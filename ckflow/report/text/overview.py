@@ -22,7 +22,7 @@ from ckflow.schema.point import Point
 from ckflow.schema.values import describe
 from ckflow.util.notices import count
 
-#: A score of fewer cases is shown only if it is the first metric. Even 10 of 20 allows anything from 0.3 to 0.7.
+#: A share of fewer cases is shown only if it is the first metric. Even 10 of 20 allows anything from 0.3 to 0.7.
 FEWEST_CASES = 20
 _NO_SPREAD = re.compile(r" ~?±0\.0%$")
 _ENERGY_UNITS = ("J", "mJ")
@@ -84,7 +84,7 @@ def points_table(
     if not columns:
         _drop_twins(table, rows)
     if thin:
-        table.notes.append(f"From under {FEWEST_CASES} cases, too few to show: {', '.join(thin)}.")
+        table.notes.append(f"From under {FEWEST_CASES} cases, too few to show: {', '.join(thin)}. --columns does.")
 
     table.columns += places
     if rows.own_key("status") not in keys and any(point.status != "ok" for point in rows.points):
@@ -100,7 +100,7 @@ def points_table(
 
 def _is_thin_score(rows: Rows, metric: str) -> bool:
     scores = (score_of(point, metric) for point in rows.points if metric in point.characteristics)
-    return all(score and score.cases < FEWEST_CASES for score in scores)
+    return all(score and not score.without and score.cases < FEWEST_CASES for score in scores)
 
 
 def _keep_what_tells(table: Table, rows: Rows) -> None:

@@ -1,5 +1,6 @@
 """Crops, boxes, mAP and likeness, each against a plain way to work it out."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -152,3 +153,21 @@ def test_a_process_gets_no_more_samples_than_its_large_outputs_allow(monkeypatch
     batches = ([np.full(1, number, "f4")] for number in range(11))
     assert [y[0] for (y,) in streaming.outputs_by_sample(model("a"), infer, batches, 1)] == list(range(11))
     assert counts == [1, 4, 4, 2]
+
+
+def test_padded_positions_do_not_count():
+    random = np.random.default_rng(3)
+    theirs, read = random.normal(size=(1, 6, 4)), np.array([[1, 1, 1, 0, 0, 0]], bool)
+    ours = np.where(read[..., np.newaxis], 1.5 * theirs, -theirs)
+    likeness = Likeness(model("a"), model("a"))
+    likeness.add([ours], [theirs], read)
+    assert likeness.metrics("1") == pytest.approx({"cosine": 1, "relative_error": 0.5, "samples": 1})
+
+
+def test_labels_are_equal_or_not_and_an_output_that_was_lost_is_named():
+    labelled = model("a")
+    labelled = dataclasses.replace(labelled, outputs=(Tensor("a", np.dtype(np.int64), (1, 4)),))
+    likeness = Likeness(labelled, model("az"))
+    likeness.add([np.array([[7.0, 8, 9, 1]])], [np.array([[7.0, 9, 9, 2]]), np.zeros(9)])
+    assert likeness.metrics("1") == {"same_labels": 0.5, "samples": 1}
+    assert likeness.warnings == ["outputs not compared: only the reference model has z."]

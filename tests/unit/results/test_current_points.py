@@ -7,6 +7,7 @@ import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from ckflow.analysis.compare.pairing import pair_up
 from ckflow.analysis.current import BRIEF, LOST, current_points
 from ckflow.analysis.rows import Rows
 from ckflow.schema.point import new_uid
@@ -86,3 +87,13 @@ def test_of_two_commits_in_files_with_no_time_neither_is_taken_for_the_newer():
     points = suite_points([("a", False, "x"), ("b", False, "x")], imported=True)
     undated = [msgspec.structs.replace(point, created="") for point in points]
     assert current_points(Rows(undated)).points == undated
+
+
+def test_a_score_from_before_crops_pairs_only_with_the_crop_that_it_had():
+    def scored(**crop):
+        return made_point(1, {"task": "classify", **crop}, top1=0.5, program="inference")
+
+    central, other = scored(crop="central", crop_share=0.875), scored(crop="short_side", crop_share=0.875)
+    pairing = pair_up(Rows([scored()]), Rows([central, other]))
+    assert [after for _, after in pairing.pairs] == [central]
+    assert pairing.unpaired[1] == [other]

@@ -1,6 +1,6 @@
 // The sampling error of the difference between two accuracies. This is analysis/stats/scores.py for the page.
 //
-// A figure's `score` is { share, cases, whole, low, high, hits, names, without }. `low` and `high` are its interval at
+// A figure's `score` is { value, cases, whole, low, high, hits, names, without }. `low` and `high` are its interval at
 // SHIFT_ALPHA. `hits` has a bit for each case in base64, and `names` is a hash of the cases. Both may be empty.
 // `without` is empty for a share, and otherwise has the score with each group of cases left out.
 
@@ -52,7 +52,7 @@ function pairedJackknifeInterval(after, before) {
   const variance = changes.reduce((sum, change) => sum + (change - mean) ** 2, 0) / changes.length;
   const freedom = changes.length - 1;
   const margin = Math.abs(studentQuantile(freedom, 1 - SHIFT_ALPHA / 2)) * Math.sqrt(freedom * variance);
-  return [after.share - before.share - margin, after.share - before.share + margin];
+  return [after.value - before.value - margin, after.value - before.value + margin];
 }
 
 /** Paired if both have the same cases, and otherwise Newcombe's. */
@@ -61,11 +61,11 @@ function scoreChangeInterval(after, before) {
     return after.without.length ? pairedJackknifeInterval(after, before) : pairedScoreInterval(after, before);
   }
   const isAlike = after.cases === before.cases && String(after.without) === String(before.without);
-  if (after.share === before.share && isAlike) return [0, 0];
-  const change = after.share - before.share;
+  if (after.value === before.value && isAlike) return [0, 0];
+  const change = after.value - before.value;
   return [
-    change - Math.hypot(after.share - after.low, before.high - before.share),
-    change + Math.hypot(after.high - after.share, before.share - before.low),
+    change - Math.hypot(after.value - after.low, before.high - before.value),
+    change + Math.hypot(after.high - after.value, before.value - before.low),
   ];
 }
 

@@ -131,7 +131,7 @@ function costText(point, start, metric) {
   const [own, theirs] = [point, start].map((one) => figureOf(one, metric));
   if (!own.score || own.score.without.length)
     return `, for ${metric.label} ${figureText(point, metric)}${doubtOfTrade(lead)}.`;
-  const lost = counted(Number((100 * Math.abs(theirs.score.share - own.score.share)).toPrecision(3)), "point");
+  const lost = counted(Number((100 * Math.abs(theirs.score.value - own.score.value)).toPrecision(3)), "point");
   if (lead.verdict === "worse") return `, for ${lost} of ${metric.label}.`;
   const change = `${lost} ${metric.sign > 0 ? "higher" : "lower"}`;
   return `. Its ${metric.label} is ${change}, which is within the noise of ${counted(own.score.cases, "case")}.`;
