@@ -32,6 +32,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ckflow.nn.inference.choices import drop_ignored_options
 from ckflow.nn.inference.model_trial import ModelTrial
 from ckflow.nn.plugins import read_model
 
@@ -40,6 +41,10 @@ HERE = Path(__file__).parent
 
 def files(trial):
     return trial.call(["find", "."], observe=False).log
+
+
+def complete(setting):
+    drop_ignored_options(setting)
 
 
 def prepare(trial):

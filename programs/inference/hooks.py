@@ -11,6 +11,8 @@ from ckflow.nn.inference.choices import (
     drop_ignored_options,
     file_of,
     model_of,
+    noting_once,
+    warnings_of_axes,
     with_effective_options,
     with_runtime,
     without,
@@ -20,6 +22,8 @@ from ckflow.nn.inference.reference_model import Agree, complete_reference, with_
 from ckflow.nn.runtimes.base import RUNTIMES
 from ckflow.nn.tasks.inputs import guessed_inputs, read_inputs, seeded_inputs
 from ckflow.opencl import Plan
+
+_note = noting_once()
 
 
 def select(choices: Config) -> Config:
@@ -31,7 +35,7 @@ def select(choices: Config) -> Config:
     choices = with_reference(choices)
     if choices.get("check"):
         choices = without(choices, "check")
-    return with_effective_options(with_runtime(choices))
+    return with_effective_options(with_runtime(choices), _note)
 
 
 def complete(setting: Setting) -> None:
@@ -52,7 +56,7 @@ def prepare(trial: Trial) -> Plan | None:
 
 
 def check(trial: Trial, output: Output) -> dict[str, Any]:
-    """The metrics of one run, if its outputs agree with the reference."""
+    """The metrics of one run, if its outputs match the host's reference."""
     measured: ModelTrial = trial.state
     return measured.metrics(output)
 
@@ -60,7 +64,7 @@ def check(trial: Trial, output: Output) -> dict[str, Any]:
 def _prepare(trial: Trial, model: Model) -> Plan | None:
     inputs: Arrays = seeded_inputs(model)
     origin = "seeded"
-    # With a reference, `inputs` holds many samples, and the first are timed.
+    # With a reference model, `inputs` holds many samples, and the first are timed.
     if trial.choices.get("inputs") and not trial.choices.get("reference"):
         inputs, origin = read_inputs(file_of(trial, "inputs"), model), "file"
     measured = trial.state = ModelTrial(trial, model)
@@ -71,6 +75,7 @@ def _prepare(trial: Trial, model: Model) -> Plan | None:
         if origin == "seeded" and scores.inputs is not None:
             inputs, origin = scores.inputs, scores.origin
     trial.details["input_values"] = origin
+    trial.warnings += warnings_of_axes(trial, model)
     if origin == "seeded":
         _record_guesses(trial, model)
     return measured.prepare(inputs)

@@ -11,13 +11,13 @@ choices:
   threads: {default: 0, values: [1, 2, 4, 8], min: 0, max: 1024, help: 0 is one for each CPU that it may use}
   backend: {default: "", tune: false, problem: false, help: the runtime's back end or execution provider}
   options: {default: "", tune: false, problem: false, help: "the runtime's own settings, as KEY:VALUE+KEY:VALUE"}
-  batch_size: {default: 1, values: [1, 2, 4, 8, 16, 32, 64], min: 1, tune: false}
+  batch_size: {default: 1, values: [1, 2, 4, 8, 16, 32, 64], min: 1, max: 1024, tune: false}
   dims: {default: "", tune: false, help: "the sizes of open axes, such as height:224+width:224"}
   signature: {default: "", tune: false, help: which of a file's signatures to run; otherwise serving_default or the only one}
-  inputs: {default: "", tune: false, help: "an .npz file with an array for each input; with a reference, many samples or a folder of images"}
+  inputs: {default: "", tune: false, help: "an .npz file with an array for each input; with a reference model, many samples or a folder of images"}
   check: {default: true, tune: false, help: "off skips the comparison with the host's outputs, and marks the point"}
   task: {default: none, values: [none], plugins: ckflow.tasks, only: true, tune: false, help: how to score the model}
-  reference: {default: "", plugins: ckflow.formats, by_suffix: true, tune: false, help: another model to compare the outputs with}
+  reference: {default: "", plugins: ckflow.formats, by_suffix: true, tune: false, help: a reference model to compare the outputs with}
   reference_runtime:
     default: auto
     plugins: ckflow.runtimes

@@ -6,7 +6,7 @@ from typing import Any
 from ckflow.hooks import Config, InputError, Output, Setting, Trial, Unsupported
 from ckflow.nn.formats.reading import read_model
 from ckflow.nn.graph.reference import softmax
-from ckflow.nn.inference.choices import drop_ignored_options, with_effective_options, without
+from ckflow.nn.inference.choices import drop_ignored_options, noting_once, with_effective_options, without
 from ckflow.nn.inference.model_trial import ModelTrial
 from ckflow.nn.mobilenets.workload import (
     expected_logits,
@@ -24,6 +24,8 @@ from ckflow.nn.tasks.classifier import classifier_of
 from ckflow.nn.tasks.scoring import CHUNK_BYTES, KEPT_CHUNKS
 from ckflow.opencl import Plan
 
+_note = noting_once()
+
 
 def select(choices: Config) -> Config:
     """The configuration without the choices that have no effect on its runtime."""
@@ -32,7 +34,7 @@ def select(choices: Config) -> Config:
         raise Unsupported(f"{name} cannot read .tflite files")
     if name != "opencl":
         choices = without(choices, "conv_method")
-    return with_effective_options(choices)
+    return with_effective_options(choices, _note)
 
 
 def parts(setting: Setting) -> tuple[str, list[Config]]:

@@ -5,10 +5,10 @@ import numpy as np
 import tflite
 
 
-def with_signatures(path, sizes):
+def with_signatures(path, sizes, *, one_subgraph=False):
     """A subgraph and a signature for each name in `sizes`, which subtracts one input of that size from another.
 
-    Each signature lists its inputs in the opposite order to its subgraph.
+    Each signature lists its inputs in the opposite order to its subgraph. With `one_subgraph`, all share the first.
     """
     builder = flatbuffers.Builder(0)
 
@@ -37,11 +37,12 @@ def with_signatures(path, sizes):
         operators = tables([table("Operator", Inputs=ints(0, 1), Outputs=ints(2))])
         graphs.append(table("SubGraph", Tensors=tensors, Inputs=ints(0, 1), Outputs=ints(2), Operators=operators))
         ends = {"Inputs": aliases(a=1, b=0), "Outputs": aliases(c=2)}
-        definitions.append(table("SignatureDef", SignatureKey=text(name), SubgraphIndex=number, **ends))
+        index = 0 if one_subgraph else number
+        definitions.append(table("SignatureDef", SignatureKey=text(name), SubgraphIndex=index, **ends))
     subtract = tflite.BuiltinOperator.SUB
     parts = {
         "OperatorCodes": tables([table("OperatorCode", BuiltinCode=subtract, DeprecatedBuiltinCode=subtract)]),
-        "Subgraphs": tables(graphs),
+        "Subgraphs": tables(graphs[:1] if one_subgraph else graphs),
         "Buffers": tables([table("Buffer")]),
         "SignatureDefs": tables(definitions),
     }

@@ -17,11 +17,13 @@ Axis = tuple[str, int]
 _SIZED_NAME = re.compile(r"\s*(.+?)\s*:\s*(\d{1,9})(?:\s*[+;,]|\s+|$)")
 #: Some exporters write one of these for every open axis, which does not say that the axes are equally long.
 _PLACEHOLDERS = ("", "?", "*", "-1", "none", "null", "unk", "unknown", "dynamic")
-#: A first axis with such a name is no batch.
-_EXTENT = re.compile("seq|length|time|frame|token|height|width", re.IGNORECASE)
+#: A first axis with such a name may be a length, as `time` is, or a batch, as `num_sequences` is.
+_EXTENT = re.compile("seq|length|time|frame|token|height|width|^t$", re.IGNORECASE)
 _LENGTH_WORDS = {"len", "lens", "length", "lengths", "seqlen", "seqlens", "ilens"}
 #: Such a length is not that of the input at hand.
 _OTHER_LENGTH_WORDS = {"past", "cache", "cached", "total", "processed", "max", "min", "out", "output", "hop", "cu"}
+#: Beside one of the words for a length, these say no more than "of the data", whatever the data's input is called.
+_PLAIN_WORDS = {"input", "inputs", "seq", "sequence"}
 
 
 def parse_dims(text: str) -> dict[str, int]:
@@ -50,8 +52,11 @@ def open_axes(signature: Signature) -> dict[Axis, str]:
     return names
 
 
-def open_batch_axes(signature: Signature) -> set[Axis]:
-    """The open axes that are named as a batch, or else the open first axes and any that have the same name."""
+def open_batch_axes(signature: Signature, sizes: Mapping[str, int]) -> set[Axis]:
+    """The open axes that are named as a batch, or else the open first axes and any that have the same name.
+
+    A first axis that is named like a length is no batch if `sizes`, which are those of `dims`, has it.
+    """
     names = open_axes(signature)
     named = {axis for axis, name in signature.axis_names.items() if "batch" in name.lower()}
     if named:
@@ -59,9 +64,20 @@ def open_batch_axes(signature: Signature) -> set[Axis]:
     first = set()
     for tensor in _stacked(signature.inputs):
         axis = (tensor.name, 0)
-        if axis in names and not _EXTENT.search(signature.axis_names.get(axis, "")):
+        if axis in names and not (names[axis] in sizes and _may_be_length(signature, axis)):
             first.add(names[axis])
     return {axis for axis, name in names.items() if name in first and axis[1] == 0}
+
+
+def doubtful_batch_axes(signature: Signature, sizes: Mapping[str, int]) -> list[str]:
+    """The names of the axes that `batch_size` sets although they may be lengths."""
+    axes = open_batch_axes(signature, sizes)
+    return sorted({signature.axis_names[axis] for axis in axes if _may_be_length(signature, axis)})
+
+
+def _may_be_length(signature: Signature, axis: Axis) -> bool:
+    name = signature.axis_names.get(axis, "")
+    return bool(_EXTENT.search(name)) and "batch" not in name.lower()
 
 
 def sized_tensors(
@@ -72,9 +88,9 @@ def sized_tensors(
     # A placeholder sets all the axes that have it, except those that are set apart.
     chosen = {axis: sizes[name] for axis, name in signature.axis_names.items() if name in sizes and axis in names}
     chosen |= {axis: sizes[name] for axis, name in names.items() if name in sizes}
-    batch_axes = open_batch_axes(signature)
+    batch_axes = open_batch_axes(signature, sizes)
     outputs = signature.outputs
-    if batch_size > 1 and not batch_axes and signature.can_resize_batch and _first_size(signature.inputs) == 1:
+    if batch_size > 1 and not batch_axes and signature.can_resize_batch and first_size(signature.inputs) == 1:
         batch_axes = {(tensor.name, 0) for tensor in _stacked(signature.inputs) if tensor.shape[0] == 1}
         if batch_axes:
             outputs = tuple(_resized(tensor, {(tensor.name, 0): -1}) for tensor in outputs)
@@ -83,27 +99,23 @@ def sized_tensors(
         example = "+".join(f"{name}:SIZE" for name in unset)
         raise InputError(f"{file} leaves the size of {' and '.join(unset)} open.", f"Set it: -s dims='{example}'")
     inputs = tuple(_resized(tensor, dict.fromkeys(batch_axes, batch_size) | chosen) for tensor in signature.inputs)
-    if batch_size > 1 and batch_axes <= set(chosen) and batch_of(signature, inputs) != batch_size:
+    if batch_size > 1 and batch_axes <= set(chosen) and batch_of(signature, inputs, batch_size, sizes) != batch_size:
         reason = "gets its batch from dims" if batch_axes else "has no open axis for a batch"
         raise Unsupported(f"{file} {reason}, so it cannot take batch_size={batch_size}")
     extents = set(names) - batch_axes
     return tuple(_with_length(tensor, inputs, extents) for tensor in inputs), outputs
 
 
-def batch_of(signature: Signature, inputs: Sequence[Tensor]) -> int | None:
-    """The size of the batch in a signature's sized inputs. None if they do not agree on one."""
+def batch_of(signature: Signature, inputs: Sequence[Tensor], asked: int, sizes: Mapping[str, int]) -> int | None:
+    """The size of the batch in a signature's sized inputs. None if its open batch axes do not agree on one.
+
+    A fixed first axis may be anything, such as an image's height, so it is a batch only if that size was `asked` for.
+    """
     shapes = {tensor.name: tensor.shape for tensor in inputs}
-    sizes = {shapes[name][number] for name, number in open_batch_axes(signature)}
-    if sizes:
-        return sizes.pop() if len(sizes) == 1 else None
-    if _first_size(signature.inputs) == 1:
-        return _first_size(inputs)
-    first_axes = {(tensor.name, 0) for tensor in _stacked(inputs)}
-    # An open first axis that is no batch is a length.
-    if first_axes & set(open_axes(signature)):
-        return None
-    sizes = {shapes[name][0] for name, _ in first_axes}
-    return sizes.pop() if len(sizes) == 1 else None
+    found = {shapes[name][number] for name, number in open_batch_axes(signature, sizes)}
+    if found:
+        return found.pop() if len(found) == 1 else None
+    return asked if first_size(inputs) == asked else 1
 
 
 def _stacked(inputs: Sequence[Tensor]) -> list[Tensor]:
@@ -111,8 +123,9 @@ def _stacked(inputs: Sequence[Tensor]) -> list[Tensor]:
     return [tensor for tensor in inputs if len(tensor.shape) > 1]
 
 
-def _first_size(inputs: Sequence[Tensor]) -> int:
-    return next((tensor.shape[0] for tensor in _stacked(inputs)), 1)
+def first_size(inputs: Sequence[Tensor]) -> int:
+    """The size of the first axis of the first input that could hold a batch."""
+    return next((tensor.shape[0] for tensor in _stacked(inputs) or inputs if tensor.shape), 1)
 
 
 def _resized(tensor: Tensor, sizes: Mapping[Axis, int]) -> Tensor:
@@ -125,10 +138,13 @@ def _with_length(tensor: Tensor, inputs: Sequence[Tensor], extents: set[Axis]) -
     words = _words(tensor.name)
     if tensor.dtype.kind not in "iu" or tensor.scale or tensor.table_rows or math.prod(tensor.shape[1:]) != 1:
         return tensor
-    if not words & _LENGTH_WORDS or words & _OTHER_LENGTH_WORDS:
+    if not is_named_as_length(tensor) or words & _OTHER_LENGTH_WORDS:
         return tensor
-    others = [other for other in inputs if not _words(other.name) & _LENGTH_WORDS]
+    others = [other for other in inputs if not is_named_as_length(other)]
     namesakes = [other for other in others if _words(other.name) == words - _LENGTH_WORDS]
+    # One such as beam_len is the length of something that is no input.
+    if not namesakes and not words <= _LENGTH_WORDS | _PLAIN_WORDS:
+        return tensor
     sizes = set()
     for other in namesakes or others:
         sizes |= {size for number, size in enumerate(other.shape) if (other.name, number) in extents}
@@ -138,6 +154,11 @@ def _with_length(tensor: Tensor, inputs: Sequence[Tensor], extents: set[Axis]) -
     if len(sizes) != 1 or max(sizes) > np.iinfo(tensor.dtype).max:
         return tensor
     return dataclasses.replace(tensor, length=sizes.pop())
+
+
+def is_named_as_length(tensor: Tensor) -> bool:
+    """Whether its name has a word such as `len` or `lengths`."""
+    return bool(_words(tensor.name) & _LENGTH_WORDS)
 
 
 def _words(name: str) -> set[str]:

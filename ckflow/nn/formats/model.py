@@ -129,14 +129,14 @@ class Format(Protocol):
         return self.reference(trial, model, inputs)
 
 
-def following(protocol: type[_Member] | Any, optional: Sequence[str] = ()) -> Callable[[object], _Member]:
+def following(protocol: type[_Member] | Any) -> Callable[[object], _Member]:
     """The check of a group of plug-ins: that an object has each of a protocol's members."""
 
     def check(given: object) -> _Member:
         if isinstance(given, type):
             raise TypeError(f"it names the class {given.__name__}, and must name an object of it")
         for name in [*protocol.__annotations__, *vars(protocol)]:
-            if not name.startswith("_") and name not in optional and not hasattr(given, name):
+            if not name.startswith("_") and not hasattr(given, name):
                 raise TypeError(f"it lacks `{name}`, which a {protocol.__name__} has")
         return cast(_Member, given)
 

@@ -4,12 +4,12 @@ import contextlib
 import functools
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ckflow.hooks import Config, InputError, Scalar, Setting, Unsupported
-from ckflow.nn.formats.axes import batch_of, open_axes, open_batch_axes, parse_dims
-from ckflow.nn.formats.model import FORMATS, Model
+from ckflow.nn.formats.axes import batch_of, doubtful_batch_axes, first_size, open_axes, open_batch_axes, parse_dims
+from ckflow.nn.formats.model import FORMATS, Model, Signature
 from ckflow.nn.formats.reading import (
     default_signature,
     format_of,
@@ -19,6 +19,13 @@ from ckflow.nn.formats.reading import (
 )
 from ckflow.nn.runtimes.base import RUNTIMES
 from ckflow.nn.runtimes.options import applicable_options, checked_options, format_options
+from ckflow.nn.tasks.image_input import image_input
+
+#: The most that the choice `batch_size` takes. A point that claimed more could not be replayed.
+MAX_BATCH_SIZE = 1024
+#: Since the first release, a back end of these stands for the default one on any other runtime.
+_LENIENT_RUNTIMES = ("armnn", "onnxruntime")
+_log = logging.getLogger("ckflow")
 
 
 def with_runtime(choices: Config) -> Config:
@@ -36,36 +43,51 @@ def with_runtime(choices: Config) -> Config:
     return {**choices, "runtime": name}
 
 
-def with_effective_options(choices: Config) -> Config:
-    """The choices with `threads`, `backend` and `options` as the runtime reads them, so that no point is repeated."""
-    runtime = RUNTIMES.get(str(choices["runtime"]))
-    asked = str(choices.get("backend", ""))
-    known: dict[str, str] = {}
-    if asked:
-        # The runtime's own spelling comes last, so that it counts.
-        for other in [*RUNTIMES.working().values(), runtime]:
-            known |= {name.lower(): name for name in other.backends}
-        if asked.lower() not in known:
-            raise InputError(f"no runtime has the backend '{asked}'.", f"Choose from: {', '.join(known.values())}")
-    backend = known.get(asked.lower(), "")
+def noting_once() -> Callable[[str], None]:
+    """A function that says each note once. Hooks make their own, since they are loaded afresh for each run."""
+    return functools.cache(_log.info)
+
+
+def with_effective_options(choices: Config, note: Callable[[str], None] = _log.info) -> Config:
+    """The choices with `threads`, `backend` and `options` as the runtime reads them, so that no point is repeated.
+
+    Raises `Unsupported` for a back end that the runtime lacks, unless that stands for its default.
+    """
+    name = str(choices["runtime"])
+    runtime = RUNTIMES.get(name)
+    backend = _own_backend(name, str(choices.get("backend", "")), note)
     effective = without(choices, "backend", "options")
-    if backend and backend not in runtime.backends:
-        _note_another_backend(str(choices["runtime"]), backend)
     if runtime.backends:
-        effective["backend"] = backend if backend in runtime.backends else runtime.backends[0]
-        if effective["backend"] == runtime.backends[0] and getattr(runtime, "omits_default_backend", False):
+        effective["backend"] = backend or runtime.backends[0]
+        if effective["backend"] == runtime.backends[0] and runtime.omits_default_backend:
             del effective["backend"]
     if not runtime.has_threads:
         effective = without(effective, "threads")
-    if options := checked_options(str(choices.get("options", "")), str(choices["runtime"])):
+    if options := checked_options(str(choices.get("options", "")), name):
         effective["options"] = format_options(options)
     return effective
 
 
-@functools.cache
-def _note_another_backend(runtime: str, backend: str) -> None:
-    """Only once, since `select` sees each configuration of a sweep."""
-    logging.getLogger("ckflow").info("%s has no backend %s, so it runs on its default one.", runtime, backend)
+def _own_backend(runtime_name: str, asked: str, note: Callable[[str], None]) -> str:
+    """The back end as the runtime spells it. Empty for its default."""
+    if not asked:
+        return ""
+    own = _backends_of(runtime_name)
+    if asked.lower() in own:
+        return own[asked.lower()]
+    known = _backends_of(*RUNTIMES.working())
+    if asked.lower() not in known:
+        raise InputError(f"no runtime has the backend '{asked}'.", f"Choose from: {', '.join(known.values())}")
+    lacks = f"{runtime_name} has no backend {known[asked.lower()]}"
+    if asked.lower() not in _backends_of(*_LENIENT_RUNTIMES):
+        raise Unsupported(f"{lacks}. It has: {', '.join(own.values()) or 'none'}")
+    note(f"{lacks}, so it runs on its default one.")
+    return ""
+
+
+def _backends_of(*runtime_names: str) -> dict[str, str]:
+    """Their back ends, by name in lower case."""
+    return {backend.lower(): backend for name in runtime_names for backend in RUNTIMES.get(name).backends}
 
 
 def drop_ignored_options(setting: Setting) -> None:
@@ -120,23 +142,50 @@ def complete_from_model(setting: Setting) -> None:
     _complete_signature(setting, model)
     signature = read_signature(model.path, model.signature)
     names = open_axes(signature)
-    used = {}
-    for name, size in parse_dims(str(setting.choices.get("dims", ""))).items():
+    sizes, used = _dims_of(setting), {}
+    for name, size in sizes.items():
         if name in [*names.values(), *signature.axis_names.values()]:
             used[name] = size
         else:
             setting.note(f"{model.path.name} has no open axis '{name}', so its size in dims is ignored.")
-    if batch := batch_of(signature, model.inputs):
+    batch = _batch_that_runs(setting, model, signature)
+    if batch and batch <= MAX_BATCH_SIZE:
         setting.choices["batch_size"] = batch
     else:
-        # No one number is the batch, so `dims` tells each size.
+        # `batch_size` cannot say it, so `dims` tells each open size.
         setting.choices.pop("batch_size", None)
         shapes = {tensor.name: tensor.shape for tensor in model.inputs}
-        for name, number in open_batch_axes(signature):
+        for name, number in open_batch_axes(signature, sizes) & set(names):
             used[names[name, number]] = shapes[name][number]
     setting.choices.pop("dims", None)
     if used:
         setting.choices["dims"] = "+".join(f"{name}:{size}" for name, size in sorted(used.items()))
+
+
+def warnings_of_axes(setting: Setting, model: Model) -> list[str]:
+    """One for each axis that was taken as the batch although it may be a length."""
+    size = setting.choices.get("batch_size", 1)
+    return [
+        f"guessed axis: {name} was taken as the batch, of size {size}. If it is a length: -s dims='{name}:SIZE'"
+        for name in doubtful_batch_axes(read_signature(model.path, model.signature), _dims_of(setting))
+    ]
+
+
+def _dims_of(setting: Setting) -> dict[str, int]:
+    return parse_dims(str(setting.choices.get("dims", "")))
+
+
+def _batch_that_runs(setting: Setting, model: Model, signature: Signature) -> int | None:
+    if images := image_input(model):
+        return images.shape[0]
+    batch = batch_of(signature, model.inputs, setting.choices.get("batch_size", 1), _dims_of(setting))
+    fixed = first_size(signature.inputs)
+    if batch == 1 and 1 < fixed <= MAX_BATCH_SIZE and not open_batch_axes(signature, _dims_of(setting)):
+        setting.note(
+            f"{model.path.name} fixes a first axis at {fixed}, which counts as one sample. "
+            f"If it is a batch: -s batch_size={fixed}"
+        )
+    return batch
 
 
 def _complete_signature(setting: Setting, model: Model) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 from ckflow.hooks import Output, Trial, Unsupported, WrongResult
 from ckflow.nn.formats.model import Arrays, Model, check_arrays, recorded
 from ckflow.nn.runtimes.base import RUNTIMES, Options, Session, TimedRun
-from ckflow.nn.runtimes.options import applicable_options
+from ckflow.nn.runtimes.options import parse_options
 from ckflow.nn.tasks.base import TASKS, Scores, Task
 from ckflow.nn.tasks.classifier import Classifier
 from ckflow.nn.tasks.image_input import image_input
@@ -23,6 +23,7 @@ from .output_check import OutputCheck
 class ModelTrial:
     """A model in the runtime that a trial's choices `runtime`, `threads` and `backend` ask for.
 
+    A program with the choice `options` calls `drop_ignored_options` in its `complete` hook.
     All that a runtime, a format or a task returns is checked here, because each may be a plug-in.
     """
 
@@ -32,11 +33,8 @@ class ModelTrial:
         name = trial.choices["runtime"]
         self._who = f"the runtime {name}"
         if session is None:
-            backend = trial.choices.get("backend", "")
-            own, ignored = applicable_options(trial.choices.get("options", ""), name, backend)
-            for reason in ignored:
-                self._warn(f"option ignored: {reason}")
-            options = Options(trial.choices.get("threads", 0), backend, own=own)
+            own = parse_options(trial.choices.get("options", ""))
+            options = Options(trial.choices.get("threads", 0), trial.choices.get("backend", ""), own=own)
             runtime = recorded(RUNTIMES, name, trial)
             if model.signature and not runtime.runs_signature(model):
                 raise Unsupported(f"{name} cannot be told to run the signature {model.signature} of {model.path.name}")
@@ -76,7 +74,7 @@ class ModelTrial:
         self._trial.metrics |= classifier.accuracy(self._trial, labelled, self.infer)
 
     def prepare(self, inputs: Arrays, expected: Arrays | None = None) -> Plan | None:
-        """Take the profile and the reference, and set up the timed runs. The `prepare` hook returns the result.
+        """Take the profile and the reference outputs, and set up the timed runs. The `prepare` hook returns the result.
 
         `expected` are the right outputs, if the caller has them. Otherwise they come from the model's format.
         """
@@ -91,7 +89,7 @@ class ModelTrial:
         return self._session.prepare(inputs)
 
     def metrics(self, output: Output) -> dict[str, Any]:
-        """The metrics of one timed run. Raises `WrongResult` if its outputs differ from the reference."""
+        """The metrics of one timed run. Raises `WrongResult` if its outputs differ from the host's reference."""
         run = self._session.read(output)
         self._check_run(run, output)
         self._label()

@@ -1,6 +1,5 @@
-"""Checking each timed run's outputs against the reference."""
+"""Checking each timed run's outputs against the host's reference."""
 
-import functools
 import math
 from collections.abc import Callable
 
@@ -9,13 +8,14 @@ from ckflow.nn.formats.model import FORMATS, Arrays, Model, NoReferenceError, ch
 from ckflow.nn.runtimes.base import Session
 
 from .output_error import Difference, differences, is_informative
+from .random_outputs import allowing_for_chance, own_error
 
-#: An output is random if two references differ by this share of its tolerance. With less, chance fails no run.
-_RANDOM_SHARE = 0.1
+#: Two runs of the host's reference show that an output is random. Before a run fails, more show how far it varies.
+_FEWEST_REFERENCES, _MOST_REFERENCES = 2, 8
 
 
 class OutputCheck:
-    """The reference for one model and its inputs. Whatever it cannot check, it says through `warn`."""
+    """The reference outputs for one model and its inputs. Whatever it cannot check, it says through `warn`."""
 
     def __init__(
         self, trial: Trial, model: Model, inputs: Arrays, expected: Arrays | None, warn: Callable[[str], None]
@@ -24,6 +24,8 @@ class OutputCheck:
         self._trial, self._model, self._inputs, self._warn = trial, model, inputs, warn
         self._is_from_format = expected is None
         self._expected = None
+        #: They are all computed anew: one from the cache may differ for another reason, and that must excuse nothing.
+        self._repeats: list[Arrays] = []
         # Opening the model's external data makes it count among the files that the point has read.
         for name in model.external_files:
             (model.path.parent / name).open("rb").close()
@@ -46,12 +48,9 @@ class OutputCheck:
         if self._expected is None:
             return
         found = differences(self._model, session.precision, outputs, self._expected, session.least_tolerances)
-        if any(difference.share > 1 for difference in found):
-            found = self._without_random(found)
+        if self._is_from_format and _has_failed(found):
+            found = self._allowing_for_chance(found, outputs)
         if not found:
-            self._expected = None
-            for key in ("output_error", "output_tolerance"):
-                self._trial.details.pop(key, None)
             return
         worst = max(found, key=lambda difference: difference.share)
         details = self._trial.details
@@ -66,33 +65,31 @@ class OutputCheck:
                 f"and at most {worst.tolerance:g} is allowed{advice}"
             )
 
-    def _without_random(self, found: list[Difference]) -> list[Difference]:
-        """The outputs for which the reference agrees with itself. The point names the others."""
-        kept, random = [], []
-        for difference, own_error in zip(found, self._own_errors, strict=True):
-            if own_error > _RANDOM_SHARE * difference.tolerance:
-                random.append(difference.output)
-            else:
-                kept.append(difference)
-        if random:
-            self._warn(
-                f"outputs not checked: two runs of the reference differ in {', '.join(random)}, "
-                "so the model draws random numbers. Its work may vary with them."
-            )
-        return kept
-
-    @functools.cached_property
-    def _own_errors(self) -> list[float]:
-        """For each output, how far two references are apart. Only a run that disagrees needs it."""
-        unknown = [0.0] * len(self._model.outputs)
-        if not self._is_from_format:
-            return unknown
+    def _allowing_for_chance(self, found: list[Difference], outputs: Arrays) -> list[Difference]:
+        """The differences, with a wider tolerance for each output that is random. The point names those."""
         try:
-            # Both are new: one from the cache may differ for another reason, and that must excuse nothing.
-            first, second = self._reference(again=True), self._reference(again=True)
+            allowed = self._against_repeats(found, outputs, _FEWEST_REFERENCES)
+            if _has_failed(allowed) and self._is_random():
+                allowed = self._against_repeats(found, outputs, _MOST_REFERENCES)
         except NoReferenceError:
-            return unknown
-        return [own.error for own in differences(self._model, self._model.precision, second, first)]
+            return found
+        random = [new.output for new, old in zip(allowed, found, strict=True) if new is not old]
+        if random and not _has_failed(allowed):
+            self._warn(
+                f"weak check: runs of the host's reference differ in {', '.join(random)}, so the model draws random "
+                "numbers. Only a gross error would show there, and its work may vary."
+            )
+        return allowed
+
+    def _against_repeats(self, found: list[Difference], outputs: Arrays, count: int) -> list[Difference]:
+        while len(self._repeats) < count:
+            self._repeats.append(self._reference(again=True))
+        by_output = zip(*self._repeats, strict=True)
+        return list(map(allowing_for_chance, found, self._model.outputs, outputs, by_output))
+
+    def _is_random(self) -> bool:
+        by_output = zip(*self._repeats, strict=True)
+        return any(map(own_error, self._model.outputs, by_output))
 
     def _reference(self, *, again: bool) -> Arrays:
         model = self._model
@@ -101,3 +98,7 @@ class OutputCheck:
         expected = compute(self._trial, model, self._inputs)
         check_arrays(expected, model.outputs, f"the reference of the format {model.format}")
         return expected
+
+
+def _has_failed(found: list[Difference]) -> bool:
+    return any(difference.share > 1 for difference in found)

@@ -1,4 +1,4 @@
-"""How far a runtime's outputs are from the reference's, and how far they may be. See docs/models.md."""
+"""How far a runtime's outputs are from the reference outputs, and how far they may be. See docs/models.md."""
 
 import math
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _CHUNK = 1 << 18
 
 @dataclass(frozen=True)
 class Difference:
-    """One output's error against the reference, and the most that it may be."""
+    """One output's error against the host's reference, and the most that it may be."""
 
     output: str
     error: float

@@ -127,13 +127,14 @@ class Runtime(Protocol):
         return
 
     def runs_signature(self, model: Model) -> bool:
-        """Whether its sessions run the signature that `model.signature` names. Such a model is refused if not."""
-        return False
+        """Whether its sessions run the signature that `model.signature` names. Such a model is refused if not.
+
+        A runtime that knows nothing of signatures runs a file's first subgraph.
+        """
+        return model.subgraph == 0
 
     def open(self, trial: Trial, model: Model, options: Options) -> Session:
         """A session for the trial."""
 
 
-RUNTIMES: PluginGroup[Runtime] = PluginGroup(
-    "ckflow.runtimes", "runtime", following(Runtime, optional=["options", "omits_default_backend"])
-)
+RUNTIMES: PluginGroup[Runtime] = PluginGroup("ckflow.runtimes", "runtime", following(Runtime))

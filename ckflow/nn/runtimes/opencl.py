@@ -18,14 +18,12 @@ from ckflow.nn.network.precision import TOWARD_ZERO_WARNING, rounds_toward_zero
 from ckflow.nn.network.problems import PROGRAM, LayerProblems
 from ckflow.opencl import Plan, Timing
 
-from .base import Options, Runtime, Session, TimedRun, Tolerances
+from .base import IN_HALVES, Options, Runtime, Session, TimedRun, Tolerances
 from .opencl_model import DeviceModel, device_layers
 
 PROFILED_PASSES = 5
-#: For an fp32 model that is held in halves. Each layer's kernel is also checked alone, and exactly.
-OWN_HALVES = Tolerances(0.1, 0.4, 0.05)
-#: The same where sums are rounded toward zero. An output of zeros is off by 1.
-OWN_HALVES_TOWARD_ZERO = Tolerances(0.8, 0.99, 0.5)
+#: For an fp32 model that is held in halves, where sums are rounded toward zero. An output of zeros is off by 1.
+IN_HALVES_TOWARD_ZERO = Tolerances(0.8, 0.99, 0.5)
 #: The warm-up is a timing of its own, so that its passes are counted for the energy of one inference.
 TIMINGS = {
     "warmup": Timing(samples=1000, budget_ms=30, warmup_ms=0),
@@ -52,10 +50,6 @@ class OpenClRuntime(Runtime):
         """Record the tuned settings."""
         if model:
             record_winners(setting, model)
-
-    def runs_signature(self, model: Model) -> bool:
-        """Only a file's first subgraph is read."""
-        return model.subgraph == 0
 
     def open(self, trial: Trial, model: Model, options: Options) -> Session:
         """A session for the trial. Raises `Unsupported` for a model that the kernels cannot compute."""
@@ -113,7 +107,7 @@ class OpenClSession(Session):
         self._method, self.precision = _method_and_precision(trial.choices)
         self.warnings = []
         if self.precision != "fp32":
-            self.least_tolerances = OWN_HALVES
+            self.least_tolerances = IN_HALVES
         # Halves for an fp32 model are what the user asked for.
         if model.precision not in ("fp32", self.precision):
             self.warnings.append(
@@ -122,7 +116,7 @@ class OpenClSession(Session):
             )
         if rounds_toward_zero(trial.device, self.precision):
             self.warnings.append(TOWARD_ZERO_WARNING)
-            self.least_tolerances = OWN_HALVES_TOWARD_ZERO
+            self.least_tolerances = IN_HALVES_TOWARD_ZERO
 
     def _load(self, plan: Plan) -> DeviceModel:
         tuned = self._trial.details.get("tuned", {}).get("settings", {})

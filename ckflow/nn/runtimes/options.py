@@ -63,7 +63,7 @@ def applicable_options(text: str, runtime_name: str, backend: str) -> tuple[dict
     for key, value in checked_options(text, runtime_name).items():
         option = _declared(runtime, key)
         if option is None:
-            ignored.append(f"{runtime_name} has no option {key}. It has: {', '.join(_options_of(runtime)) or 'none'}.")
+            ignored.append(f"{runtime_name} has no option {key}. It has: {', '.join(runtime.options) or 'none'}.")
         elif option.backends and backend not in option.backends:
             ignored.append(f"{key} has no effect on {runtime_name}'s {backend}, only on {', '.join(option.backends)}.")
         else:
@@ -71,13 +71,8 @@ def applicable_options(text: str, runtime_name: str, backend: str) -> tuple[dict
     return used, ignored
 
 
-def _options_of(runtime: Runtime) -> Mapping[str, Option]:
-    """A plug-in need not inherit from `Runtime`, and may be older than this member."""
-    return getattr(runtime, "options", {})
-
-
 def _declared(runtime: Runtime, key: str) -> Option | None:
-    options = _options_of(runtime)
+    options = runtime.options
     family, _, member = key.partition(".")
     if member and key not in options:
         return options.get(f"{family}.*")
@@ -99,6 +94,6 @@ def _checked_value(key: str, value: str, option: Option) -> str:
 def _known_options() -> str:
     lines = ["The options are:"]
     for name, runtime in RUNTIMES.working().items():
-        for key, option in _options_of(runtime).items():
+        for key, option in runtime.options.items():
             lines.append(f"  {name}: {key}:{'|'.join(option.values) or 'VALUE'}, {option.help}")
     return "\n".join(lines)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ckflow.hooks import InputError
+from ckflow.nn.formats.axes import is_named_as_length
 from ckflow.nn.formats.model import Model, Tensor
 
 #: An input with no more values than this, on at most one axis, is more likely a setting than data.
@@ -47,7 +48,7 @@ def _is_guess(tensor: Tensor, model: Model) -> bool:
         # A float beside the data, such as a speed of speech, can change the work only by changing a size.
         has_data = any(len(other.shape) > 1 for other in model.inputs)
         return is_setting and has_data and any(-1 in output.shape[1:] for output in model.outputs)
-    if is_setting:
+    if is_setting or (is_named_as_length(tensor) and math.prod(tensor.shape[1:]) == 1):
         return True
     is_known = any(word in tensor.name.lower() for word in ("mask", "type_id", "segment", "position"))
     return tensor.dtype.itemsize > 1 and not is_known

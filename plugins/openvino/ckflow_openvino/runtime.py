@@ -83,10 +83,6 @@ class OpenVino(Runtime):
         "pinning": Option("whether each thread is kept on one CPU", values=("on", "off")),
     }
 
-    def runs_signature(self, model: Model) -> bool:
-        """OpenVINO reads only the first subgraph of a .tflite file."""
-        return model.subgraph == 0
-
     def open(self, trial: Trial, model: Model, options: Options) -> OpenVinoSession:
         """A session for the trial."""
         for tensors in (model.inputs, model.outputs):

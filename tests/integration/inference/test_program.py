@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import ckflow as api
 from ckflow.nn.formats.tflite_export import tflite_bytes
 from ckflow.nn.mobilenets.generated import generate_graph
 from tests.helpers.tiny_models import embedder
@@ -28,12 +29,21 @@ def test_a_sweep_has_no_point_twice_and_none_that_cannot_run(ckflow, tiny, tmp_p
     assert result.err.count("litert cannot read .onnx files") == 1
 
 
+def test_each_run_says_once_that_a_back_end_is_dropped(ckflow, tiny, caplog):
+    caplog.set_level("INFO", "ckflow")
+    for runs in (1, 2):
+        api.run("tiny.tflite", choices={"backend": "CpuAcc", "threads": [1, 2]}, dry_run=True)
+        assert caplog.text.count("litert has no backend CpuAcc") == runs
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ("", "needs a model"),
         ("-s model=tiny.tflite -s runtime=tvm", "no runtime 'tvm'"),
         ("-s model=tiny.tflite -s backend=Turbo", "backend 'Turbo'"),
+        ("-s model=tiny.tflite -s runtime=armnn -s backend=GPU", "armnn has no backend GPU"),
+        ("-s model=tiny.tflite -s batch_size=1025", "1024"),
         ("-s model=tiny.tflite -s runtime=onnxruntime", "cannot read .tflite"),
         ("-s model=absent.tflite", "no such file"),
     ],

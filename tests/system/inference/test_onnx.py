@@ -48,11 +48,12 @@ def noisy(path):
     return save_onnx(path, nodes, [x], [noise, y], {})
 
 
-def test_a_random_output_is_named_and_the_others_are_checked(points, tmp_path):
+def test_a_random_output_is_named_and_held_to_its_own_spread(points, tmp_path):
     noisy(tmp_path / "m.onnx")
     (point,) = points(f"m.onnx {OPTIONS}")
-    assert "outputs not checked: two runs of the reference differ in noise, so" in point["warnings"][0]
-    assert point["details"]["output_error"] == 0
+    assert "weak check: runs of the host's reference differ in noise, so" in point["warnings"][0]
+    # Two independent draws are the root of 2 apart.
+    assert 0.7 < point["details"]["output_error"] < 2.5 < point["details"]["output_tolerance"] < 9
     assert not {"check", "signature"} & set(point["choices"])
 
 

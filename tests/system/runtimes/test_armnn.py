@@ -5,6 +5,7 @@ from ai_edge_litert import schema_py_generated as schema
 
 from ckflow.schema.target import Target, save_target
 from tests.helpers import debian
+from tests.helpers.signatures import with_signatures
 from tests.helpers.small_models import Tflite
 from tests.support import median, shared, tool
 
@@ -44,6 +45,13 @@ def test_cpuacc_scores_within_3_of_litert(ckflow, points, emulated):
 def test_cpuref_runs_a_model_with_several_inputs_and_outputs(points, native):
     (point,) = points("-s runtime=armnn -s backend=CpuRef", shared("../samples/models/split_concat.tflite"))
     assert point["status"] == "ok" and point["deps"]["armnn"]["version"] == "22.0.0"
+
+
+def test_the_first_of_several_signatures_runs(points, native, tmp_path):
+    # This release of Arm NN reads no file with a second subgraph.
+    model = with_signatures(tmp_path / "m.tflite", {"serving_default": 9, "other": 9}, one_subgraph=True)
+    (point,) = points("-s runtime=armnn -s backend=CpuRef", model)
+    assert (point["details"]["signature"], point["details"]["output_error"]) == ("serving_default", 0)
 
 
 def test_a_missing_operator_is_named(ckflow, native):

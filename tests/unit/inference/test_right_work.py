@@ -12,9 +12,10 @@ from onnx import TensorProto, helper
 from ckflow.hooks import InputError, Unsupported
 from ckflow.nn.formats.model import Model, Tensor
 from ckflow.nn.formats.reading import read_model
-from ckflow.nn.inference.choices import complete_from_model, model_of
+from ckflow.nn.inference.choices import complete_from_model, model_of, warnings_of_axes
 from ckflow.nn.inference.model_trial import ModelTrial
 from ckflow.nn.inference.output_error import differences, is_informative
+from ckflow.nn.runtimes.base import RUNTIMES
 from ckflow.nn.tasks.inputs import guessed_inputs, seeded_inputs
 from tests.helpers.signatures import with_signatures
 from tests.helpers.tiny_models import embedder, save_onnx
@@ -60,6 +61,8 @@ def test_a_runtime_that_cannot_pick_the_signature_refuses(runtime, tmp_path):
     model = read_model(with_signatures(tmp_path / "m.tflite", {"reset": 4, "serving_default": 9}))
     with pytest.raises(Unsupported, match="signature serving_default"):
         ModelTrial(SimpleNamespace(choices={"runtime": runtime}), model)
+    first = read_model(with_signatures(tmp_path / "first.tflite", {"serving_default": 9, "reset": 4}))
+    assert RUNTIMES.get(runtime).runs_signature(first)
 
 
 @pytest.mark.parametrize(
@@ -67,12 +70,19 @@ def test_a_runtime_that_cannot_pick_the_signature_refuses(runtime, tmp_path):
     [
         ([["batch", 4]], {"dims": "batch:16"}, {"batch_size": 16, "dims": "batch:16"}),
         ([["N", 4], ["N"]], {"batch_size": 3}, {"batch_size": 3}),
-        ([[4, 8], [4, 2]], {}, {"batch_size": 4}),
+        ([[4, 8], [4, 2]], {}, {"batch_size": 1}),
+        ([[4, 8], [3, 2]], {"batch_size": 4}, {"batch_size": 4}),
+        ([[224, 224, 3]], {}, {"batch_size": 1}),
+        ([[80, 3000]], {}, {"batch_size": 1}),
+        ([[4, 3, 8, 8]], {}, {"batch_size": 4}),
+        ([["frames", 3, 8, 8]], {"dims": "frames:5"}, {"batch_size": 5, "dims": "frames:5"}),
+        ([["batch", 4]], {"dims": "batch:1025"}, {"dims": "batch:1025"}),
+        ([["num_sequences", 4]], {"batch_size": 3}, {"batch_size": 3}),
         ([[1, 8], [8, 8]], {}, {"batch_size": 1}),
-        ([[2, 8], [8, 8]], {}, {}),
+        ([[2, 8], [8, 8]], {}, {"batch_size": 1}),
         ([["a", 4], ["b", 4]], {"dims": "a:5", "batch_size": 2}, {"dims": "a:5+b:2"}),
         ([[1, "?", "?"]], {"dims": "?:6+x0.2:3"}, {"batch_size": 1, "dims": "?:6+x0.2:3"}),
-        ([["seq_len", 1, 4]], {"dims": "seq_len:7"}, {"dims": "seq_len:7"}),
+        ([["seq_len", 1, 4]], {"dims": "seq_len:7"}, {"batch_size": 1, "dims": "seq_len:7"}),
         ([["?", 3, "?", "?"]], {"dims": "x0.2:32+x0.3:9"}, {"batch_size": 1, "dims": "x0.2:32+x0.3:9"}),
     ],
 )
@@ -86,8 +96,17 @@ def test_a_batch_that_would_not_run_is_refused(tmp_path):
         read_model(taking(tmp_path / "a.onnx", ("x", FLOAT, [1, 8]), ("w", FLOAT, [8, 8])), 8)
     with pytest.raises(Unsupported, match="gets its batch from dims"):
         read_model(taking(tmp_path / "b.onnx", ("x", FLOAT, ["batch", 8])), 8, "batch:2")
-    with pytest.raises(InputError, match="size of time open"):
-        read_model(taking(tmp_path / "c.onnx", ("x", FLOAT, ["time", 1, 8])))
+
+
+@pytest.mark.parametrize(
+    ("axis", "dims", "size", "warns"),
+    [("n_frames", "", 1, True), ("n_frames", "n_frames:9", 9, False), ("N", "", 1, False), ("seq_batch", "", 1, False)],
+)
+def test_a_first_axis_that_may_be_a_length_is_the_batch_with_a_warning(axis, dims, size, warns, tmp_path):
+    path = taking(tmp_path / "m.onnx", ("x", FLOAT, [axis, 8]))
+    model = read_model(path, 1, dims)
+    assert model.inputs[0].shape == (size, 8)
+    assert (f"dims='{axis}:SIZE'" in str(warnings_of_axes(SimpleNamespace(choices={"dims": dims}), model))) == warns
 
 
 @pytest.mark.parametrize(
@@ -100,6 +119,10 @@ def test_a_batch_that_would_not_run_is_refused(tmp_path):
         ({"x": ["batch", "t", 80], "text": ["batch", "u"]}, "length", 1),
         ({"x": ["batch", "t"]}, "past_sequence_length", 1),
         ({"x": ["batch", "t"]}, "steps", 1),
+        ({"x": ["batch", "t"]}, "beam_len", 1),
+        ({"x": ["batch", "t"]}, "chunk_length", 1),
+        ({"x": ["batch", "t"]}, "input_lengths", 64),
+        ({"x": ["batch", "t"]}, "seq_len", 64),
     ],
 )
 def test_an_integer_follows_its_axis_or_is_named_as_a_guess(others, name, value, tmp_path):
@@ -107,6 +130,11 @@ def test_an_integer_follows_its_axis_or_is_named_as_a_guess(others, name, value,
     model = read_model(taking(tmp_path / "m.onnx", *inputs, (name, INT, ["batch"])), 2, "t:64+u:5")
     assert seeded_inputs(model)[-1].tolist() == [value, value]
     assert guessed_inputs(model) == ([f"{name} (1)"] if value == 1 else [])
+
+
+def test_a_length_is_a_guess_whatever_else_its_name_holds(tmp_path):
+    model = read_model(taking(tmp_path / "m.onnx", ("x", FLOAT, [1, 9]), ("segment_length", INT, [1, 1])))
+    assert guessed_inputs(model) == ["segment_length (0)"]
 
 
 def test_a_float_setting_is_a_guess_and_token_ids_and_masks_are_not(tmp_path):

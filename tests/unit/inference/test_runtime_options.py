@@ -2,10 +2,9 @@
 
 import pytest
 
-from ckflow.hooks import InputError
+from ckflow.hooks import InputError, Unsupported
 from ckflow.nn.inference.choices import with_effective_options
 from ckflow.nn.runtimes.armnn import _float_types
-from ckflow.nn.runtimes.base import RUNTIMES
 from ckflow.nn.runtimes.options import applicable_options
 
 
@@ -48,11 +47,11 @@ def test_an_option_without_effect_is_named():
     assert "fast_math has no effect on armnn's CpuRef" in ignored[0] and "no option spinning" in ignored[1]
 
 
-def test_a_plug_in_that_knows_no_options_is_given_none(monkeypatch):
-    get = RUNTIMES.get
-    old = type("Old", (), {"backends": ()})()
-    monkeypatch.setattr(RUNTIMES, "get", lambda name: old if name == "old" else get(name))
-    assert applicable_options("fp16:on", "old", "") == ({}, ["old has no option fp16. It has: none."])
+@pytest.mark.parametrize("runtime", ["onnxruntime", "armnn", "opencl"])
+def test_litert_s_gpu_stands_for_nothing_on_another_runtime(runtime):
+    with pytest.raises(Unsupported, match=f"{runtime} has no backend GPU"):
+        selected(runtime, backend="gpu")
+    assert selected("litert", backend="gpu")["backend"] == "GPU"
 
 
 def test_armnn_layers_between_conversions_are_fp32():
