@@ -34,7 +34,8 @@ def with_signatures(path, sizes, *, one_subgraph=False):
     graphs, definitions = [], []
     for number, (name, size) in enumerate(sizes.items()):
         tensors = tables([table("Tensor", Shape=ints(1, size), Name=text(f"{name}_{end}")) for end in "xyz"])
-        operators = tables([table("Operator", Inputs=ints(0, 1), Outputs=ints(2))])
+        options = {"BuiltinOptionsType": tflite.BuiltinOptions.SubOptions, "BuiltinOptions": table("SubOptions")}
+        operators = tables([table("Operator", Inputs=ints(0, 1), Outputs=ints(2), **options)])
         graphs.append(table("SubGraph", Tensors=tensors, Inputs=ints(0, 1), Outputs=ints(2), Operators=operators))
         ends = {"Inputs": aliases(a=1, b=0), "Outputs": aliases(c=2)}
         index = 0 if one_subgraph else number
