@@ -29,7 +29,7 @@ def test_generated_graphs_do_googles_amount_of_work(multiplier, resolution, mill
 
 
 def test_scoring_holds_one_chunk_at_a_time(monkeypatch):
-    monkeypatch.setattr(scoring, "read_images", lambda paths, _, _width: np.array(paths))
+    monkeypatch.setattr(scoring, "read_images", lambda paths, *_: np.array(paths))
     chunks = []
 
     def classify(labels, transient):
