@@ -19,6 +19,8 @@ _SIZED_NAME = re.compile(r"\s*(.+?)\s*:\s*(\d{1,9})(?:\s*[+;,]|\s+|$)")
 _PLACEHOLDERS = ("", "?", "*", "-1", "none", "null", "unk", "unknown", "dynamic")
 #: A first axis with such a name may be a length, as `time` is, or a batch, as `num_sequences` is.
 _EXTENT = re.compile("seq|length|time|frame|token|height|width|^t$", re.IGNORECASE)
+#: Short names that exporters give a batch, and seldom anything else.
+_BATCH_INITIALS = ("b", "bs", "bsz")
 _LENGTH_WORDS = {"len", "lens", "length", "lengths", "seqlen", "seqlens", "ilens"}
 #: Such a length is not that of the input at hand.
 _OTHER_LENGTH_WORDS = {"past", "cache", "cached", "total", "processed", "max", "min", "out", "output", "hop", "cu"}
@@ -71,8 +73,47 @@ def open_batch_axes(signature: Signature, sizes: Mapping[str, int]) -> set[Axis]
 
 def doubtful_batch_axes(signature: Signature, sizes: Mapping[str, int]) -> list[str]:
     """The names of the axes that `batch_size` sets although they may be lengths."""
-    axes = open_batch_axes(signature, sizes)
-    return sorted({signature.axis_names[axis] for axis in axes if _may_be_length(signature, axis)})
+    names = open_axes(signature)
+    axes = _doubtful(signature, sizes)
+    return sorted({names[axis] for axis in axes if not _is_in_dims(signature, axis, sizes)})
+
+
+def _doubtful(signature: Signature, sizes: Mapping[str, int]) -> set[Axis]:
+    """The batch axes that are not named as one, and are named like a length or have other open axes beside them."""
+    names = open_axes(signature)
+    found = set()
+    for axis in open_batch_axes(signature, sizes) & set(names):
+        has_others = any(other != axis and other[0] == axis[0] for other in names)
+        is_named = "batch" in signature.axis_names.get(axis, "").lower()
+        if not is_named and (has_others or _may_be_length(signature, axis)):
+            found.add(axis)
+    return found
+
+
+def _is_in_dims(signature: Signature, axis: Axis, sizes: Mapping[str, int]) -> bool:
+    return open_axes(signature)[axis] in sizes or signature.axis_names.get(axis) in sizes
+
+
+def is_batch_unknown(signature: Signature, inputs: Sequence[Tensor], asked: int, sizes: Mapping[str, int]) -> bool:
+    """Whether the batch may be another size than `batch_of` gives, as in an input of [time, batch, features]."""
+    names = open_axes(signature)
+    if not open_batch_axes(signature, sizes):
+        if asked > 1 or not _stacked(inputs):
+            return False
+        first = _stacked(inputs)[0]
+        if _may_be_length(signature, (first.name, 0)):
+            return first.shape[1] > 1
+        is_second = names.get((first.name, 1), "").lower() in _BATCH_INITIALS
+        return first.shape[0] > 1 or (is_second and first.shape[1] > 1)
+    for axis in _doubtful(signature, sizes):
+        if _is_in_dims(signature, axis, sizes):
+            return True
+        second = (axis[0], 1)
+        if second not in names or _may_be_length(signature, second):
+            continue
+        if _may_be_length(signature, axis) or names[second].lower() in _BATCH_INITIALS:
+            return True
+    return False
 
 
 def _may_be_length(signature: Signature, axis: Axis) -> bool:

@@ -60,6 +60,8 @@ class Model:
     #: The name of the signature to run, and the number of its graph. Empty if the file can be run in only one way.
     signature: str = ""
     subgraph: int = 0
+    #: The types of what its weighted layers are given, where its format tells. Floats, in a dynamic-range model.
+    activation_type: str = ""
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,12 @@ class Signature:
     weight_type: str = ""
     #: The number of its graph, in a file that has several.
     subgraph: int = 0
+    #: The types of what its weighted layers are given, where its format tells. Floats, in a dynamic-range model.
+    activation_type: str = ""
+
+
+#: How the types of embedding tables begin. Wider integers and booleans are indices and masks, not weights.
+TABLE_TYPES = ("float", "bfloat", "int2", "uint2", "int4", "uint4", "int8", "uint8", "int16", "uint16")
 
 
 def precision_of(types: list[str]) -> str:

@@ -10,7 +10,7 @@ from google.protobuf.message import DecodeError
 
 from ckflow.hooks import InputError, Unsupported
 
-from .model import Signature, Tensor, precision_of, type_names, widened
+from .model import TABLE_TYPES, Signature, Tensor, precision_of, type_names, widened
 
 #: The operators that do most of a network's arithmetic, and which input of each holds its weights.
 _WEIGHTS_AT = {
@@ -123,8 +123,11 @@ def _table_rows(graph: Any, constants: dict[str, Any], name: str) -> int:
 def _layer_types(graph: Any) -> tuple[list[str], list[str]]:
     """For the layers that have weights, the types that they compute in, and those that the weights are stored in."""
     stored_as: dict[str, str] = {}
+    # A constant with one axis is more likely a shape or a list of indices than an embedding table.
+    tables: set[str] = set()
     for inner in _graphs(graph):
         stored_as |= {tensor.name: _type_name(tensor.data_type) for tensor in inner.initializer}
+        tables |= {tensor.name for tensor in inner.initializer if len(tensor.dims) > 1}
     # What a layer is given differs from what is stored after a Cast.
     given_as = dict(stored_as)
     computed, stored = [], []
@@ -132,11 +135,22 @@ def _layer_types(graph: Any) -> tuple[list[str], list[str]]:
         kind = node.op_type
         if kind == "Constant" and node.attribute[0].name == "value":
             stored_as[node.output[0]] = given_as[node.output[0]] = _type_name(node.attribute[0].t.data_type)
+            if len(node.attribute[0].t.dims) > 1:
+                tables.add(node.output[0])
         # A layer between DequantizeLinear and QuantizeLinear stands for one that computes in integers.
         elif kind in (*_COPYING, "DequantizeLinear") and node.input[0] in stored_as:
             stored_as[node.output[0]], given_as[node.output[0]] = stored_as[node.input[0]], given_as[node.input[0]]
+            if node.input[0] in tables:
+                tables.add(node.output[0])
             if kind == "Cast":
                 given_as[node.output[0]] = _type_name(_integer(node, "to", 0))
+        elif kind in ("Gather", "GatherBlockQuantized") and node.input[0] in tables:
+            table_type = stored_as[node.input[0]]
+            # This operator packs smaller integers into bytes.
+            if kind == "GatherBlockQuantized" and table_type == "uint8":
+                table_type = f"uint{_integer(node, 'bits', 4)}"
+            if table_type.startswith(TABLE_TYPES):
+                stored.append(table_type)
         elif kind == "MatMulNBits":
             stored.append(f"int{_integer(node, 'bits', 4)}")
             computed.append("int8" if _asks_for_int8(node) else given_as.get(node.input[2], "float32"))

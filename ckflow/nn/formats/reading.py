@@ -37,6 +37,7 @@ def read_model(path: Path, batch_size: int = 1, dims: Mapping[str, int] | str = 
         declared.precision,
         declared.external_files,
         weight_type=declared.weight_type,
+        activation_type=declared.activation_type,
         signature=name,
         subgraph=declared.subgraph,
     )

@@ -11,7 +11,7 @@ import tflite
 
 from ckflow.hooks import InputError, Unsupported
 
-from .model import Signature, Tensor, precision_of, type_names, widened
+from .model import TABLE_TYPES, Signature, Tensor, precision_of, type_names, widened
 
 _TYPE_NAMES = {code: name.lower() for name, code in vars(tflite.TensorType).items() if name.isupper()}
 # The schema has more types than the tflite package knows.
@@ -20,6 +20,8 @@ _USUAL_TYPES = "bool float16 float32 float64 int8 int16 int32 int64 uint8 uint16
 _OPERATORS = tflite.BuiltinOperator
 #: The operators that do most of a network's arithmetic. The second input of each holds its weights.
 _WEIGHTED = (_OPERATORS.CONV_2D, _OPERATORS.DEPTHWISE_CONV_2D, _OPERATORS.FULLY_CONNECTED, _OPERATORS.BATCH_MATMUL)
+#: The operators that look up rows, and which input of each holds its table.
+_TABLE_AT = {_OPERATORS.GATHER: 0, _OPERATORS.EMBEDDING_LOOKUP: 1}
 #: The operators that unpack stored weights.
 _UNPACKING = (_OPERATORS.DEQUANTIZE, _OPERATORS.DENSIFY)
 #: The operators whose output holds the same values as their first input.
@@ -88,7 +90,7 @@ class _Reader:
         outputs = [self._tensor(self.graph.Outputs(index)) for index in range(self.graph.OutputsLength())]
         if not outputs:
             raise ValueError("no outputs")
-        precision, weight_type = self._precision_and_weight_type()
+        precision, weight_type, activation_type = self._layer_types()
         # Most files declare a batch of 1, which the runtime can resize.
         return Signature(
             tuple(inputs),
@@ -98,6 +100,7 @@ class _Reader:
             can_resize_batch=True,
             weight_type=weight_type,
             subgraph=self.subgraph,
+            activation_type=activation_type,
         )
 
     def _check_buffers(self) -> None:
@@ -158,8 +161,9 @@ class _Reader:
         options.Init(stored.Bytes, stored.Pos)
         return int(options.Axis() % self.graph.Tensors(operator.Inputs(0)).ShapeLength())
 
-    def _precision_and_weight_type(self) -> tuple[str, str]:
-        computed, stored = [], []
+    def _layer_types(self) -> tuple[str, str, str]:
+        """The types of the arithmetic, of the stored weights, and of what the weighted layers are given."""
+        computed, stored, given = [], [], []
         sources: dict[int, int] = {}
         for operator in self.operators:
             kind = self._kind(operator)
@@ -167,14 +171,26 @@ class _Reader:
                 sources[operator.Outputs(0)] = sources.get(operator.Inputs(0), operator.Inputs(0))
             elif kind in _WEIGHTED:
                 activations, weights = self._type(operator.Inputs(0)), self._type(operator.Inputs(1))
-                computed.append(activations)
+                given.append(activations)
                 # With dynamic-range quantisation, floats pass between layers that multiply in integers.
                 if activations.startswith("float") and "int" in weights:
                     computed.append(widened(weights))
+                else:
+                    computed.append(activations)
                 source = sources.get(operator.Inputs(1), operator.Inputs(1))
                 if self._is_constant(source):
                     stored.append(self._type(source))
-        return precision_of(computed or [self._type(self.graph.Outputs(0))]), type_names(stored)
+            elif kind in _TABLE_AT:
+                table = operator.Inputs(_TABLE_AT[kind])
+                table = sources.get(table, table)
+                if self._is_embedding_table(table):
+                    stored.append(self._type(table))
+        return precision_of(computed or [self._type(self.graph.Outputs(0))]), type_names(stored), type_names(given)
+
+    def _is_embedding_table(self, index: int) -> bool:
+        if not self._type(index).startswith(TABLE_TYPES):
+            return False
+        return self.graph.Tensors(index).ShapeLength() > 1 and self._is_constant(index)
 
     def _is_constant(self, index: int) -> bool:
         buffer = self.model.Buffers(self.graph.Tensors(index).Buffer())

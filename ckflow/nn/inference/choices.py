@@ -8,7 +8,15 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from ckflow.hooks import Config, InputError, Scalar, Setting, Unsupported
-from ckflow.nn.formats.axes import batch_of, doubtful_batch_axes, first_size, open_axes, open_batch_axes, parse_dims
+from ckflow.nn.formats.axes import (
+    batch_of,
+    doubtful_batch_axes,
+    first_size,
+    is_batch_unknown,
+    open_axes,
+    open_batch_axes,
+    parse_dims,
+)
 from ckflow.nn.formats.model import FORMATS, Model, Signature
 from ckflow.nn.formats.reading import (
     default_signature,
@@ -153,10 +161,17 @@ def complete_from_model(setting: Setting) -> None:
         setting.choices["batch_size"] = batch
     else:
         # `batch_size` cannot say it, so `dims` tells each open size.
+        guessed = doubtful_batch_axes(signature, sizes)
+        if setting.choices.get("batch_size", 1) > 1:
+            for warning in warnings_of_axes(setting, model):
+                setting.note(warning)
+            guessed = []
         setting.choices.pop("batch_size", None)
         shapes = {tensor.name: tensor.shape for tensor in model.inputs}
         for name, number in open_batch_axes(signature, sizes) & set(names):
-            used[names[name, number]] = shapes[name][number]
+            # One that nobody sized stays out, so that the point has its warning.
+            if names[name, number] not in guessed:
+                used[names[name, number]] = shapes[name][number]
     setting.choices.pop("dims", None)
     if used:
         setting.choices["dims"] = "+".join(f"{name}:{size}" for name, size in sorted(used.items()))
@@ -178,14 +193,16 @@ def _dims_of(setting: Setting) -> dict[str, int]:
 def _batch_that_runs(setting: Setting, model: Model, signature: Signature) -> int | None:
     if images := image_input(model):
         return images.shape[0]
-    batch = batch_of(signature, model.inputs, setting.choices.get("batch_size", 1), _dims_of(setting))
+    asked, sizes = setting.choices.get("batch_size", 1), _dims_of(setting)
+    if not is_batch_unknown(signature, model.inputs, asked, sizes):
+        return batch_of(signature, model.inputs, asked, sizes)
     fixed = first_size(signature.inputs)
-    if batch == 1 and 1 < fixed <= MAX_BATCH_SIZE and not open_batch_axes(signature, _dims_of(setting)):
+    if 1 < fixed <= MAX_BATCH_SIZE and not open_batch_axes(signature, sizes):
         setting.note(
-            f"{model.path.name} fixes a first axis at {fixed}, which counts as one sample. "
-            f"If it is a batch: -s batch_size={fixed}"
+            f"{model.path.name} does not say which axis is the batch, so the point has no batch_size. "
+            f"If it is the first: -s batch_size={fixed}"
         )
-    return batch
+    return None
 
 
 def _complete_signature(setting: Setting, model: Model) -> None:

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from ckflow.hooks import Config, InputError, Setting, Trial, Unsupported, hash_of, step
+from ckflow.nn.formats.axes import first_size, open_batch_axes, parse_dims
 from ckflow.nn.formats.model import Arrays, Model
-from ckflow.nn.formats.reading import read_model, signature_names
+from ckflow.nn.formats.reading import read_model, read_signature, signature_names
 from ckflow.nn.runtimes.base import RUNTIMES
 from ckflow.nn.tasks.base import Infer, Scores, Task
 from ckflow.nn.tasks.image_input import BATCH_COUNT, CROP, CROP_SHARE, PREPROCESS, SKIP_IMAGES, chosen_images, crop_of
@@ -78,7 +79,7 @@ class Agree(Task):
         samples = self._samples(trial, model)
         # A file may allow no other batch than its own, so the reference gets a larger one only if it must.
         is_whole = isinstance(samples, ArraySamples) and samples.are_whole
-        batch_size = trial.choices.get("batch_size", 1) if is_whole else 1
+        batch_size = _whole_batch(trial.choices, model) if is_whole else 1
         reference = _reference_of(trial, batch_size)
         preprocess = trial.choices.get("preprocess", "")
         ours = samples.batches(model, preprocess)
@@ -155,6 +156,15 @@ def complete_reference(setting: Setting) -> None:
 def _folder_of_inputs(setting: Setting) -> Path | None:
     name = str(setting.choices.get("inputs", ""))
     return Path(name) if name and Path(name).is_dir() else None
+
+
+def _whole_batch(choices: Config, model: Model) -> int:
+    """The `batch_size` at which a reference takes the same arrays as the model."""
+    signature = read_signature(model.path, model.signature)
+    # An open batch need not be the first axis.
+    if open_batch_axes(signature, parse_dims(str(choices.get("dims", "")))):
+        return int(choices.get("batch_size", 1))
+    return first_size(model.inputs)
 
 
 def _reference_of(trial: Trial, batch_size: int) -> Model:

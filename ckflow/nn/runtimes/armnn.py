@@ -38,7 +38,7 @@ class ArmNnSession(NativeSession):
         super().__init__(trial, model, options)
         if options.threads > 1 and options.backend in ("CpuRef", "GpuAcc"):
             self.warn(f"threads ignored: {options.backend} has no number of threads to set.")
-        if options.own.get("fast_math") == "on" and "fp" not in model.precision:
+        if options.own.get("fast_math") == "on" and "fp" not in (model.activation_type or model.precision):
             self.warn("option ignored: fast_math has no effect on a quantised model.")
 
     def inspect(self, inputs: Arrays) -> None:
@@ -48,7 +48,8 @@ class ArmNnSession(NativeSession):
 
     def _settle_precision(self, log: str) -> None:
         """Arm NN leaves in fp32 each layer that the back end has no fp16 kernel for."""
-        precision = self.model.precision
+        # Arm NN has no dynamic-range kernels: a layer computes in the type that it is given.
+        precision = self.model.activation_type or self.model.precision
         if self.options.own.get("fp16") == "on":
             types = _float_types(log)
             if not types["fp16"]:

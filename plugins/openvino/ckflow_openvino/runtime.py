@@ -42,8 +42,8 @@ class OpenVinoSession(NativeSession):
         layers = [row["layer"] for row in self.profile(inputs)]
         self.precision = precision_of(layers) or self.model.precision
         asked = self.options.own.get("inference_precision")
-        if asked in _PRECISIONS and _PRECISIONS[asked] not in self.precision.split("+"):
-            self.warn(f"option ignored: inference_precision is {asked}, but openvino computed in {self.precision}.")
+        if asked in _PRECISIONS and (warning := unfollowed(asked, layers, self.precision)):
+            self.warn(warning)
 
     def layers(self, output: Output, profile_name: str) -> list[dict[str, Any]]:
         """A row named "NODE TYPE KERNEL" for each node that has a kernel. One that was fused into another has none."""
@@ -56,7 +56,31 @@ class OpenVinoSession(NativeSession):
 
 
 def precision_of(layers: list[str]) -> str:
-    """The types that the weighted layers compute in, the commonest first. Without such layers, the types of floats."""
+    """The types of the weighted layers, the commonest first, then any 16-bit floats that only other layers use.
+
+    Without weighted layers, the types of floats.
+    """
+    weighted, others = _types_of(layers)
+    halves = [name for name in others if name != "fp32" and name not in weighted]
+    return "+".join(weighted + halves if weighted else others)
+
+
+def unfollowed(asked: str, layers: list[str], precision: str) -> str:
+    """The warning for an `inference_precision` that was not followed, or only in part. Empty if it was."""
+    wanted = _PRECISIONS[asked]
+    if wanted not in precision.split("+"):
+        return f"option ignored: inference_precision is {asked}, but openvino computed in {precision}."
+    weighted, _ = _types_of(layers)
+    if rest := [name for name in weighted if name not in (wanted, "int8")]:
+        return (
+            f"option followed in part: inference_precision is {asked}, "
+            f"but openvino ran convolutions or matrix products in {' and '.join(rest)}."
+        )
+    return ""
+
+
+def _types_of(layers: list[str]) -> tuple[list[str], list[str]]:
+    """The types of the weighted layers, and the floats of the others, each with the commonest first."""
     weighted: Counter[str] = Counter()
     others: Counter[str] = Counter()
     for layer in layers:
@@ -66,7 +90,7 @@ def precision_of(layers: list[str]) -> str:
             weighted[precision] += 1
         elif precision and precision != "int8" and node_type not in _COPIES:
             others[precision] += 1
-    return "+".join(precision for precision, _ in (weighted or others).most_common())
+    return [name for name, _ in weighted.most_common()], [name for name, _ in others.most_common()]
 
 
 class OpenVino(Runtime):

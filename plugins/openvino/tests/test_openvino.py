@@ -6,6 +6,7 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
+from ckflow_openvino.runtime import precision_of, unfollowed
 
 from ckflow.contracts import PackagesContract
 from ckflow.nn.contracts import ModelSample, RuntimeContract
@@ -20,6 +21,21 @@ def save(path, graph, **constants):
         model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
     onnx.save(model, path)
     return path
+
+
+@pytest.mark.parametrize(
+    ("product", "other", "precision", "warning"),
+    [
+        ("f32", "bf16", "fp32+bf16", "option followed in part"),
+        ("f32", "f32", "fp32", "option ignored"),
+        ("bf16", "f32", "bf16", ""),
+        ("i8", "bf16", "int8+bf16", ""),
+    ],
+)
+def test_halves_show_wherever_they_ran(product, other, precision, warning):
+    layers = [f"a FullyConnected brgemm_avx512_{product}", f"b Subgraph jit_avx512_{other}"]
+    assert precision_of(layers) == precision
+    assert unfollowed("bf16", layers, precision).partition(":")[0] == warning
 
 
 class TestPackages(PackagesContract):
@@ -58,7 +74,7 @@ class TestRuntime(RuntimeContract):
             assert (details["precision"] == "fp32") == (details["output_error"] < 1e-5)
             assert any(row["layer"].startswith("product ") for row in details["profile"])
         is_ignored = any(warning.startswith("option ignored") for warning in half["warnings"])
-        assert is_ignored == (half["details"]["precision"] != "fp16")
+        assert is_ignored == ("fp16" not in half["details"]["precision"])
 
     def test_threads_that_would_not_run_are_refused(self, workspace, sample):
         line = f"run {sample.path} -s runtime=openvino -s threads={os.cpu_count() + 1} --yes {ONCE}"

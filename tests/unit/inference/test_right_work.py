@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import tflite
 from onnx import TensorProto, helper
 
 from ckflow.hooks import InputError, Unsupported
@@ -15,9 +16,10 @@ from ckflow.nn.formats.reading import read_model
 from ckflow.nn.inference.choices import complete_from_model, model_of, warnings_of_axes
 from ckflow.nn.inference.model_trial import ModelTrial
 from ckflow.nn.inference.output_error import differences, is_informative
+from ckflow.nn.inference.reference_model import _whole_batch
 from ckflow.nn.runtimes.base import RUNTIMES
 from ckflow.nn.tasks.inputs import guessed_inputs, seeded_inputs
-from tests.helpers.signatures import with_signatures
+from tests.helpers.signatures import with_int8_weights, with_signatures
 from tests.helpers.tiny_models import embedder, save_onnx
 
 FLOAT, INT = TensorProto.FLOAT, TensorProto.INT64
@@ -70,16 +72,23 @@ def test_a_runtime_that_cannot_pick_the_signature_refuses(runtime, tmp_path):
     [
         ([["batch", 4]], {"dims": "batch:16"}, {"batch_size": 16, "dims": "batch:16"}),
         ([["N", 4], ["N"]], {"batch_size": 3}, {"batch_size": 3}),
-        ([[4, 8], [4, 2]], {}, {"batch_size": 1}),
+        ([[4, 8], [4, 2]], {}, {}),
         ([[4, 8], [3, 2]], {"batch_size": 4}, {"batch_size": 4}),
-        ([[224, 224, 3]], {}, {"batch_size": 1}),
-        ([[80, 3000]], {}, {"batch_size": 1}),
+        ([[224, 224, 3]], {}, {}),
+        ([[80, 3000]], {}, {}),
         ([[4, 3, 8, 8]], {}, {"batch_size": 4}),
         ([["frames", 3, 8, 8]], {"dims": "frames:5"}, {"batch_size": 5, "dims": "frames:5"}),
         ([["batch", 4]], {"dims": "batch:1025"}, {"dims": "batch:1025"}),
         ([["num_sequences", 4]], {"batch_size": 3}, {"batch_size": 3}),
         ([[1, 8], [8, 8]], {}, {"batch_size": 1}),
-        ([[2, 8], [8, 8]], {}, {"batch_size": 1}),
+        ([[2, 8], [8, 8]], {}, {}),
+        ([[50, "N", 32]], {"dims": "N:4"}, {"dims": "N:4"}),
+        ([[1, "B", 32]], {"dims": "B:4"}, {"dims": "B:4"}),
+        ([["T", "B", 32]], {"dims": "B:4"}, {"dims": "B:4"}),
+        ([["T", "B", 32]], {"dims": "B:4", "batch_size": 9}, {"dims": "B:4+T:9"}),
+        ([["T", "B", 32]], {"dims": "B:4+T:9"}, {"dims": "B:4+T:9"}),
+        ([["S", "N", 32]], {"dims": "N:4+S:9"}, {"dims": "N:4+S:9"}),
+        ([["N", "seq"]], {"dims": "seq:4", "batch_size": 9}, {"batch_size": 9, "dims": "seq:4"}),
         ([["a", 4], ["b", 4]], {"dims": "a:5", "batch_size": 2}, {"dims": "a:5+b:2"}),
         ([[1, "?", "?"]], {"dims": "?:6+x0.2:3"}, {"batch_size": 1, "dims": "?:6+x0.2:3"}),
         ([["seq_len", 1, 4]], {"dims": "seq_len:7"}, {"batch_size": 1, "dims": "seq_len:7"}),
@@ -130,6 +139,38 @@ def test_an_integer_follows_its_axis_or_is_named_as_a_guess(others, name, value,
     model = read_model(taking(tmp_path / "m.onnx", *inputs, (name, INT, ["batch"])), 2, "t:64+u:5")
     assert seeded_inputs(model)[-1].tolist() == [value, value]
     assert guessed_inputs(model) == ([f"{name} (1)"] if value == 1 else [])
+
+
+@pytest.mark.parametrize(("first", "name"), [("T", "T"), ("S", "S"), ("?", "x.0"), ("batch", None)])
+def test_a_first_axis_beside_other_open_ones_is_a_guess(first, name, tmp_path):
+    path = taking(tmp_path / "m.onnx", ("x", FLOAT, [first, "B", 8]))
+    warnings = warnings_of_axes(SimpleNamespace(choices=completed(path, dims="B:4")), read_model(path, 1, "B:4"))
+    assert [warning.split()[2] for warning in warnings] == ([name] if name else [])
+
+
+@pytest.mark.parametrize(("shape", "asked"), [([4, 8], 1), ([50, "batch", 8], 4)])
+def test_the_reference_gets_the_batch_of_the_models_arrays(shape, asked, tmp_path):
+    path = taking(tmp_path / "m.onnx", ("x", FLOAT, shape))
+    assert _whole_batch(completed(path, batch_size=asked), read_model(path, asked)) == 4
+
+
+@pytest.mark.parametrize(
+    ("operator", "dtype", "stored"),
+    [("Gather", "int8", "int8"), ("Gather", "int64", ""), ("GatherBlockQuantized", "uint8", "uint4")],
+)
+def test_an_embedding_table_is_among_the_weights(operator, dtype, stored, tmp_path):
+    nodes, table = [helper.make_node(operator, ["w", "x"], ["y"])], {"w": np.zeros((9, 4), dtype)}
+    path = save_onnx(tmp_path / "m.onnx", nodes, [("x", INT, [1])], [("y", FLOAT, [1, 4])], table)
+    assert read_model(path).weight_type == stored
+
+
+@pytest.mark.parametrize(
+    ("operator", "inputs", "precision"),
+    [("GATHER", [1, 0], "fp32"), ("EMBEDDING_LOOKUP", [0, 1], "fp32"), ("FULLY_CONNECTED", [0, 1], "int8")],
+)
+def test_a_dynamic_range_file_tells_its_weights_and_arithmetic(operator, inputs, precision, tmp_path):
+    model = read_model(with_int8_weights(tmp_path / "m.tflite", getattr(tflite.BuiltinOperator, operator), inputs))
+    assert (model.weight_type, model.precision) == ("int8", precision)
 
 
 def test_a_length_is_a_guess_whatever_else_its_name_holds(tmp_path):
