@@ -19,6 +19,8 @@ from ckflow.nn.tasks.streaming import outputs_by_sample
 from .choices import file_of, with_effective_options, with_runtime, without
 from .model_trial import ModelTrial
 
+#: Even a poor copy of a model is nearer to it than this.
+LOW_COSINE = 0.5
 #: The choices that say how the model itself is run, and not its reference.
 _OWN_CHOICES = ("backend", "options", "signature")
 
@@ -95,7 +97,12 @@ class Agree(Task):
         trial.details["agreement"] = likeness.by_output(samples.names)
         trial.warnings.extend(likeness.warnings)
         first = next(samples.batches(model, preprocess).inputs)
-        return Scores(likeness.metrics(samples.names), first, samples.origin)
+        metrics = likeness.metrics(samples.names)
+        if metrics.get("cosine", 1) < LOW_COSINE:
+            trial.warnings.append(
+                "low agreement: the models may expect other inputs, or lay out or order their outputs differently."
+            )
+        return Scores(metrics, first, samples.origin)
 
     def _samples(self, trial: Trial, model: Model) -> Samples:
         folder = _folder_of_inputs(trial)

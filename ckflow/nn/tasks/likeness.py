@@ -38,7 +38,7 @@ class Likeness:
             aligned = self._aligned(ours, expected[output.place])
             if aligned is None:
                 raise Unsupported(f"the shape of {output.name} changes with the sample, unlike the reference's")
-            if read is not None and ours.shape[: read.ndim] == read.shape and read.any() and not read.all():
+            if read is not None and read.ndim > 0 and read.shape[-1] in ours.shape and read.any() and not read.all():
                 aligned = self._without_padding(output, aligned, ours.shape, read)
             output.add(*aligned)
 
@@ -46,20 +46,26 @@ class Likeness:
         self, output: "_Output", both: tuple[_Values, _Values], shape: tuple[int, ...], read: NDArray[np.bool_]
     ) -> tuple[_Values, _Values]:
         """Nobody reads the values at padded positions, and they often differ most."""
-        if len(shape) == read.ndim:
+        if len(shape) > 2 and shape[0] == 1 and read.size == read.shape[-1]:
+            # One text, whose positions may lie along any axes, as in an attention map.
+            kept = np.ix_(*(np.flatnonzero(read) if size == read.size else np.arange(size) for size in shape))
+        elif len(shape) > read.ndim and shape[: read.ndim] == read.shape:
+            kept = np.nonzero(read)
+        else:
             # It may as well be a pooled embedding whose size is that of the text by chance.
             warning = f"padding counts: if {output.name} has a value for each position, padded ones count too."
             if warning not in self.warnings:
                 self.warnings.append(warning)
             return both
         output.lacks_padding = True
-        return both[0].reshape(shape)[read].ravel(), both[1].reshape(shape)[read].ravel()
+        return both[0].reshape(shape)[kept].ravel(), both[1].reshape(shape)[kept].ravel()
 
     def metrics(self, names: Sequence[str]) -> dict[str, float]:
         """The scores of the worst output. `names` has one for each sample."""
         metrics: dict[str, float] = {}
+        if vectors := [output for output in self._outputs if output.has_cosine]:
+            metrics["cosine"] = min(Estimate.mean(output.cosines, names) for output in vectors)
         if values := [output for output in self._outputs if not output.holds_labels]:
-            metrics["cosine"] = min(Estimate.mean(output.cosines, names) for output in values)
             metrics["relative_error"] = max(output.error(names) for output in values)
         if labels := [output for output in self._outputs if output.holds_labels]:
             metrics["same_labels"] = min(Estimate.mean(output.same_labels, names) for output in labels)
@@ -75,9 +81,10 @@ class Likeness:
             if output.holds_labels:
                 row["same_labels"] = float(np.mean(output.same_labels))
             else:
+                row["relative_error"] = float(output.error(names))
+            if output.has_cosine:
                 row["cosine"], row["least_cosine"] = float(np.mean(output.cosines)), min(output.cosines)
                 row["least_at"] = names[int(np.argmin(output.cosines))]
-                row["relative_error"] = float(output.error(names))
             if output.lacks_padding:
                 row["padding"] = "left out"
             rows.append(row)
@@ -104,9 +111,10 @@ class Likeness:
                     "then cosine and relative_error mean little."
                 )
             free = [other for other in free if other != place]
-            tensor = self._model.outputs[len(paired)]
-            has_classes = not tensor.holds_labels and _are_class_scores(name, ours)
-            paired.append(_Output(name, place, has_classes=has_classes, holds_labels=tensor.holds_labels))
+            # Pixels that only one model rounds to integers are no labels.
+            holds_labels = self._model.outputs[len(paired)].holds_labels and self._reference.outputs[place].holds_labels
+            has_classes = not holds_labels and _are_class_scores(name, ours)
+            paired.append(_Output(name, place, has_classes=has_classes, holds_labels=holds_labels))
         if lacking := [names[place] for place in range(len(names)) if all(one.place != place for one in paired)]:
             self.warnings.append(f"outputs not compared: only the reference model has {', '.join(lacking)}.")
         return paired
@@ -129,6 +137,8 @@ class _Output:
         #: `place` is the number of the reference's output.
         self.name, self.place, self.has_classes = name, place, has_classes
         self.holds_labels, self.lacks_padding = holds_labels, False
+        #: The cosine of two single values is only their sign.
+        self.has_cosine = False
         self.cosines, self.same_labels = array("d"), array("d")
         self.same_tops: list[bool] = []
         self._squared_errors, self._squared_lengths = array("d"), array("d")
@@ -137,6 +147,7 @@ class _Output:
         if self.holds_labels:
             self.same_labels.append(float(np.mean(ours == theirs)) if ours.size else 1)
             return
+        self.has_cosine |= ours.size > 1
         finite = np.isfinite(ours) & np.isfinite(theirs)
         # Both may mask a value with the same infinity.
         if not np.all(finite | (ours == theirs)):

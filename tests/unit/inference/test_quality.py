@@ -155,19 +155,29 @@ def test_a_process_gets_no_more_samples_than_its_large_outputs_allow(monkeypatch
     assert counts == [1, 4, 4, 2]
 
 
-def test_padded_positions_do_not_count():
+@pytest.mark.parametrize("axes", [(0, 1, 2), (0, 2, 1)])
+def test_padded_positions_do_not_count(axes):
     random = np.random.default_rng(3)
     theirs, read = random.normal(size=(1, 6, 4)), np.array([[1, 1, 1, 0, 0, 0]], bool)
     ours = np.where(read[..., np.newaxis], 1.5 * theirs, -theirs)
     likeness = Likeness(model("a"), model("a"))
-    likeness.add([ours], [theirs], read)
+    likeness.add([ours.transpose(axes)], [theirs.transpose(axes)], read)
     assert likeness.metrics("1") == pytest.approx({"cosine": 1, "relative_error": 0.5, "samples": 1})
 
 
 def test_labels_are_equal_or_not_and_an_output_that_was_lost_is_named():
     labelled = model("a")
     labelled = dataclasses.replace(labelled, outputs=(Tensor("a", np.dtype(np.int64), (1, 4)),))
-    likeness = Likeness(labelled, model("az"))
+    likeness = Likeness(labelled, dataclasses.replace(labelled, outputs=(*labelled.outputs, *model("z").outputs)))
     likeness.add([np.array([[7.0, 8, 9, 1]])], [np.array([[7.0, 9, 9, 2]]), np.zeros(9)])
     assert likeness.metrics("1") == {"same_labels": 0.5, "samples": 1}
     assert likeness.warnings == ["outputs not compared: only the reference model has z."]
+    rounded = Likeness(labelled, model("a"))
+    rounded.add([np.array([[3.0, 0, 4, 0]])], [np.array([[3.0, 0.5, 4, 0]])])
+    assert rounded.metrics("1")["cosine"] == pytest.approx(5 / 25.25**0.5)
+
+
+def test_an_output_of_one_value_has_an_error_and_no_cosine():
+    likeness = Likeness(model("a"), model("a"))
+    likeness.add([np.array([[0.2]])], [np.array([[0.8]])])
+    assert likeness.metrics("1") == pytest.approx({"relative_error": 0.75, "samples": 1})
