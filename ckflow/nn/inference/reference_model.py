@@ -100,7 +100,7 @@ class Agree(Task):
         metrics = likeness.metrics(samples.names)
         if metrics.get("cosine", 1) < LOW_COSINE:
             trial.warnings.append(
-                "low agreement: the models may expect other inputs, or lay out or order their outputs differently."
+                "low agreement: the models may expect other inputs, or differ in the layout or order of their outputs."
             )
         return Scores(metrics, first, samples.origin)
 
