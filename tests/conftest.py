@@ -28,6 +28,8 @@ hypothesis.settings.load_profile("seeded")
 # Many containers forbid bytecode, and then every ckflow that a test starts would compile its source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
+# Tables follow it. Without this, their width would depend on the terminal and on xdist.
+os.environ["COLUMNS"] = "80"
 
 #: These need a server, a simulator or ../shared.
 SYSTEM_FIXTURES = {"arm_board", "make_sshd", "oclgrind", "trained"}

@@ -47,7 +47,7 @@ def test_mobilenets_points_match_the_published_figures(ckflow):
         assert [median(point, name) for name in ("top1", "top5", "images")] == scores
         assert point["features"]["platform"]["model"] == "HiKey960" and "request" in point["details"]["tags"]
     table = ckflow("show experiment points").out
-    assert "scattered (136 of 144 points)" in table and "suspect (" in table and " top1 " in table
+    assert "scattered (136 of 144 points, such as" in table and "suspect (" in table and " top1 " in table
     assert "0.062" in ckflow("compare library=request library=17.12").out
 
 
