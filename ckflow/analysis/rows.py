@@ -271,9 +271,11 @@ class Rows:
 
     def holds_setting(self, metric: str) -> bool:
         """Whether a metric with no direction is steady between runs, or else is the same in every point."""
+        if self.with_tails[metric].better:
+            return False
         figures = [measured for point in self.points if (measured := figure(point, metric))]
         is_constant = len(figures) > 1 and len({sample for measured in figures for sample in measured.samples}) == 1
-        return not self.with_tails[metric].better and (is_constant or all(map(is_setting, figures)))
+        return is_constant or all(map(is_setting, figures))
 
     def main_metrics(self) -> list[str]:
         listed = _union(

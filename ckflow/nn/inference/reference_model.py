@@ -11,7 +11,11 @@ from ckflow.nn.formats.model import Arrays, Model
 from ckflow.nn.formats.reading import read_model, read_signature, signature_names
 from ckflow.nn.runtimes.base import RUNTIMES
 from ckflow.nn.tasks.base import Infer, Scores, Task
-from ckflow.nn.tasks.image_input import BATCH_COUNT, CROP, CROP_SHARE, PREPROCESS, SKIP_IMAGES, chosen_images, crop_of
+from ckflow.nn.tasks.image_input import (
+    CROPPED_IMAGE_CHOICES,
+    chosen_images,
+    crop_of,
+)
 from ckflow.nn.tasks.likeness import Likeness
 from ckflow.nn.tasks.samples import ArraySamples, ImageSamples, Samples, images_in, read_positions
 from ckflow.nn.tasks.streaming import outputs_by_sample
@@ -37,13 +41,7 @@ class Agree(Task):
             "when": "inputs == ''",
         }
     }
-    choices = {
-        "preprocess": PREPROCESS,
-        "crop": CROP,
-        "crop_share": CROP_SHARE,
-        "batch_count": BATCH_COUNT,
-        "skip_images": SKIP_IMAGES,
-    }
+    choices = CROPPED_IMAGE_CHOICES
     metrics = {
         "cosine": {
             "better": "higher",

@@ -12,7 +12,12 @@ from ckflow.nn.formats.model import Model, Tensor
 from ckflow.nn.graph.layers import Floats, Pixels
 
 from .base import Infer, Scores, Task
-from .image_input import BATCH_COUNT, CROP, CROP_SHARE, PREPROCESS, SKIP_IMAGES, ImageModel, crop_of, image_model_of
+from .image_input import (
+    CROPPED_IMAGE_CHOICES,
+    ImageModel,
+    crop_of,
+    image_model_of,
+)
 from .images import DEFAULT_CROP, Crop, images_to_score, read_images
 from .inputs import to_real
 from .scoring import score
@@ -58,13 +63,7 @@ class Classify(Task):
     """Top-1 and top-5 accuracy on labelled images of ImageNet's classes."""
 
     deps = {"images": {"tags": ["images", "imagenet"], "on_host": True, "decides_scores": True}}
-    choices = {
-        "preprocess": PREPROCESS,
-        "crop": CROP,
-        "crop_share": CROP_SHARE,
-        "batch_count": BATCH_COUNT,
-        "skip_images": SKIP_IMAGES,
-    }
+    choices = CROPPED_IMAGE_CHOICES
     metrics = {
         "top1": {
             "better": "higher",

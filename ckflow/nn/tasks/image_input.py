@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ckflow.hooks import Config, InputError, Unsupported
-from ckflow.nn.formats.model import Model, Tensor
+from ckflow.nn.formats.model import Model, Section, Tensor
 from ckflow.nn.graph.layers import Floats, Pixels
 
 from .images import CENTRAL_SHARE, Crop, to_floats
@@ -45,6 +45,14 @@ BATCH_COUNT = {
     "help": "the batches that are scored, as a number or all",
 }
 SKIP_IMAGES = {"default": 0, "min": 0, "tune": False, "help": "left out from the start of the set"}
+#: Those of `classify` and `agree`. One point may have both, so they must declare them alike.
+CROPPED_IMAGE_CHOICES: Section = {
+    "preprocess": PREPROCESS,
+    "crop": CROP,
+    "crop_share": CROP_SHARE,
+    "batch_count": BATCH_COUNT,
+    "skip_images": SKIP_IMAGES,
+}
 #: ImageNet's mean and standard deviation of red, green and blue, and Caffe's mean of blue, green and red.
 _MEAN = np.array([0.485, 0.456, 0.406], np.float32)
 _DEVIATION = np.array([0.229, 0.224, 0.225], np.float32)
