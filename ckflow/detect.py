@@ -3,6 +3,7 @@
 from ckflow.build.tools import C_COMPILER, build_tool
 from ckflow.deps.env import Found, shell_text
 from ckflow.deps.libraries import SharedLibrary, read_library, shared_libraries
+from ckflow.deps.library_sets import LibrarySet
 from ckflow.deps.search import Search
 from ckflow.opencl import execution
 from ckflow.opencl.probing import Prober
@@ -15,6 +16,7 @@ from ckflow.util.notices import log
 __all__ = [
     "Found",
     "InputError",
+    "LibrarySet",
     "Prober",
     "Search",
     "SharedLibrary",

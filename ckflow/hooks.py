@@ -1,5 +1,6 @@
 """The public names for a program's hooks. docs/api.md describes each; those for OpenCL are in `ckflow.opencl`."""
 
+from ckflow.build.harnesses import Harness
 from ckflow.deps.env import Env
 from ckflow.measure.trial import OUTPUT_UNCHECKED, Output, Setting, Trial
 from ckflow.schema.scores import Estimate, Share
@@ -15,6 +16,7 @@ __all__ = [
     "Config",
     "Env",
     "Estimate",
+    "Harness",
     "InputError",
     "Output",
     "PointError",

@@ -17,6 +17,7 @@ from ckflow.util.errors import CkflowError
 from ckflow.util.workspace import Workspace
 from tests.helpers.arm_board import ArmBoard
 from tests.helpers.distributions import distribution  # noqa: F401 - a fixture
+from tests.helpers.llama_cpp import detected_llama_cpp, llama_cpp  # noqa: F401 - fixtures
 from tests.helpers.servers import Sshd, fake_phone
 from tests.support import ROOT, Result, missing, running, shared, tool, write
 
@@ -32,7 +33,7 @@ sys.dont_write_bytecode = False
 os.environ["COLUMNS"] = "80"
 
 #: These need a server, a simulator or ../shared.
-SYSTEM_FIXTURES = {"arm_board", "make_sshd", "oclgrind", "trained"}
+SYSTEM_FIXTURES = {"arm_board", "llama_cpp", "make_sshd", "oclgrind", "trained"}
 
 
 def pytest_configure(config):

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ckflow.deps.libraries import runpath_folders
+
 
 @dataclass
 class DynamicFile:
@@ -23,9 +25,7 @@ class DynamicFile:
 
     def search_folders(self) -> list[str]:
         """The folders of its RUNPATH, with $ORIGIN filled in."""
-        origin = str(self.path.parent)
-        folders = self.runpath.replace("${ORIGIN}", origin).replace("$ORIGIN", origin).split(":")
-        return [folder for folder in folders if folder.startswith("/")]
+        return runpath_folders(self.runpath, str(self.path.parent))
 
     def shorten(self, replacements: Mapping[str, str]) -> None:
         """Overwrite strings with shorter ones. Their ends stay, because the linker may have shared those."""

@@ -9,12 +9,11 @@ from shlex import join, quote
 import msgspec
 
 from ckflow.build.elf import DynamicFile, read_dynamic
+from ckflow.deps.libraries import C_LIBRARY
 from ckflow.transport.link import Link
 from ckflow.util.hashing import hash_file
 from ckflow.util.notices import warn_once
 
-#: These work only with the board's own loader, so they are never sent.
-_C_LIBRARY = re.compile(r"(ld-.*|ld64|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|c\.musl-.*))\.so[.\d]*")
 #: An NDK has only stubs of the libraries that Android provides.
 _NDK_STUB = re.compile(r"/sysroot/usr/lib/[^/]*android[^/]*/\d+/")
 _MACHINES = {
@@ -115,7 +114,7 @@ class _Finder:
         return any(Path(place, needed).is_file() for place in places)
 
     def _find(self, user: DynamicFile, needed: str) -> DynamicFile | None:
-        if _C_LIBRARY.fullmatch(needed):
+        if C_LIBRARY.fullmatch(needed):
             return None
         for path in self._candidates(user, needed):
             file = read_dynamic(path)

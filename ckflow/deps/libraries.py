@@ -16,13 +16,19 @@ from ckflow.transport.link import Link
 from ckflow.util.hashing import hash_file, hash_of
 from ckflow.util.notices import log
 
+#: These work only with a target's own loader, so they are never sent.
+C_LIBRARY = re.compile(r"(ld-.*|ld64|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|c\.musl-.*))\.so[.\d]*")
 _ABIS = {"EM_AARCH64": "aarch64", "EM_ARM": "armhf", "EM_X86_64": "x86_64", "EM_386": "x86"}
 #: The values of Tag_CPU_arch that each can run. 8 is ARMv6T2, which the common ARM11 lacks.
 _OLDER_ARM = {"armv6": (1, 2, 3, 4, 5, 6, 7, 9), "armv5": (1, 2, 3, 4, 5)}
 # `under` covers an install prefix, an unpacked system, wheel or Android archive, and a Python environment.
 _FUNCTIONS = """
 show() { [ -f "$1" ] && printf 'library\\t%s\\n' "$(readlink -f "$1")"; }
-look() { for folder in "$@"; do for file in "$folder"/$pattern; do show "$file"; done; done; }
+look() {
+  for folder in "$@"; do
+    for sub in . $subfolders; do for file in "$folder/$sub"/$pattern; do show "$file"; done; done
+  done
+}
 under() {
   case ${1##*/} in $pattern) show "$1";; esac
   look "$1" "$1"/*/ "$1"/lib*/*/ "$1"/*/lib*/ "$1"/jni/*/ "$1"/usr/lib/*/ "$1"/usr/local/lib
@@ -30,7 +36,7 @@ under() {
 }
 """
 _USUAL = """
-(IFS=:; look $LD_LIBRARY_PATH)
+(IFS=:; set -- $LD_LIBRARY_PATH; unset IFS; look "$@")
 look /usr/lib /usr/lib64 /usr/local/lib /usr/lib/*-linux-gnu*
 for prefix in /usr /usr/local "$HOME/.local"; do look "$prefix"/lib*/python3*/*-packages/"$in_wheel"; done
 """
@@ -60,6 +66,8 @@ class SharedLibrary:
     symbol_versions: tuple[str, ...]
     #: The architectures before `abi` that can run it too.
     older_abis: tuple[str, ...] = ()
+    #: The folders of its RUNPATH or RPATH, with $ORIGIN filled in.
+    search_folders: tuple[str, ...] = ()
 
     @property
     def is_android(self) -> bool:
@@ -87,9 +95,14 @@ class SharedLibrary:
         )
 
 
-def shared_libraries(search: Search, pattern: str, in_wheel: str = "") -> Iterator[SharedLibrary]:
-    """Each shared library in reach whose name matches a glob. `in_wheel` is its folder among Python's packages."""
-    script = f"pattern={quote(pattern)} in_wheel={quote(in_wheel)}{_FUNCTIONS}"
+def shared_libraries(
+    search: Search, pattern: str, in_wheel: str = "", subfolders: Sequence[str] = ()
+) -> Iterator[SharedLibrary]:
+    """Each shared library in reach whose name matches a glob.
+
+    `in_wheel` is its folder among Python's packages. `subfolders` are looked for in each place that is searched.
+    """
+    script = f"pattern={quote(pattern)} in_wheel={quote(in_wheel)} subfolders={quote(' '.join(subfolders))}{_FUNCTIONS}"
     script += "".join(f"under {quote(path)}\n" for path in search.paths)
     if search.everywhere:
         script += _USUAL
@@ -121,7 +134,7 @@ def _read_headers(copy: Path, path: str) -> SharedLibrary:
     from elftools.elf.elffile import ELFFile
     from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection
 
-    soname = ""
+    soname = runpath = ""
     needed: list[str] = []
     wanted_versions: list[str] = []
     own_versions: list[str] = []
@@ -133,6 +146,9 @@ def _read_headers(copy: Path, path: str) -> SharedLibrary:
                 needed += [vars(tag)["needed"] for tag in section.iter_tags("DT_NEEDED")]
                 for tag in section.iter_tags("DT_SONAME"):
                     soname = vars(tag)["soname"]
+                for kind in ("rpath", "runpath"):
+                    for tag in section.iter_tags(f"DT_{kind.upper()}"):
+                        runpath = vars(tag)[kind]
             elif isinstance(section, GNUVerNeedSection):
                 for _, names in section.iter_versions():
                     wanted_versions += [entry.name for entry in names]
@@ -152,7 +168,14 @@ def _read_headers(copy: Path, path: str) -> SharedLibrary:
         glibc=max(releases, key=version_of, default=""),
         symbol_versions=tuple(own_versions),
         older_abis=older_abis,
+        search_folders=tuple(runpath_folders(runpath, str(Path(path).parent))),
     )
+
+
+def runpath_folders(runpath: str, origin: str) -> list[str]:
+    """The absolute folders of a RUNPATH or RPATH, for a file in the folder `origin`."""
+    folders = [folder.replace("${ORIGIN}", origin).replace("$ORIGIN", origin) for folder in runpath.split(":")]
+    return [folder for folder in folders if folder.startswith("/")]
 
 
 def _older_arm_abis(attributes: Any) -> tuple[str, ...]:

@@ -208,7 +208,7 @@ class Resolver:
         package = self.packages.get(env.package)
         if package and not package.serves(wanted):
             return False
-        if package and package.where == "both" and not self._is_built_for_target(env):
+        if package and package.where == "both" and not self.is_built_for_target(env):
             return False
         travels = "compiler" in env.tags or (package is not None and package.where != "target")
         reachable = env.target == self.link.target.name or (travels and env.target == self.host.target.name)
@@ -216,7 +216,8 @@ class Resolver:
             reachable and wanted.accepts(env.tags, env.version) and ("android" not in env.tags or self.link.is_android)
         )
 
-    def _is_built_for_target(self, env: Env) -> bool:
+    def is_built_for_target(self, env: Env) -> bool:
+        """Whether a library is for the target's architecture and system."""
         return f"for-{self.link.abi}" in env.tags and ("android" in env.tags) == self.link.is_android
 
     def _find(self, wanted: Requirement) -> list[Env]:

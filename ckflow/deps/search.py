@@ -37,6 +37,11 @@ class Search:
         """What shell text prints on the target. Nothing if it hangs."""
         return self.link.transport.run(script, TOOL_TIMEOUT_S).stdout
 
+    def existing(self, globs: str) -> list[str]:
+        """The files and folders on the target that match some words of a shell, in which the caller has quoted."""
+        script = f'for file in {globs}; do [ -e "$file" ] && printf "%s\\n" "$file"; done'
+        return [os.path.normpath(path) for path in self.output(script).splitlines()]
+
     def keep(self, name: str, content: str) -> str:
         """Store a small generated file, alone in a folder on the target, and give its path."""
         with tempfile.NamedTemporaryFile() as file:

@@ -9,6 +9,7 @@ from shlex import join, quote
 from typing import TYPE_CHECKING, Any
 
 from ckflow.board.timing import Job, Run
+from ckflow.build.harnesses import Harness, build_harness, library_folder
 from ckflow.build.tools import C_COMPILER, CXX_COMPILER, build_hook_tool, is_cpp
 from ckflow.compat.hooks import OldSettingNames, OldTrialNames
 from ckflow.deps.env import Env, shell_text
@@ -171,6 +172,30 @@ class Trial(Setting, OldTrialNames):
         resolver = self.locked.resolver
         compiler = resolver.resolve(CXX_COMPILER if is_cpp(sources) else C_COMPILER)
         return build_hook_tool(name, sources, flags, compiler, self.locked.link, resolver.host)
+
+    def build_harness(
+        self, role: str, name: str, sources: Sequence[Path], flags: Sequence[str] = (), *, on_host: bool = False
+    ) -> Harness:
+        """Like `build_tool`, for a program that includes a dependency's headers and is linked with its libraries.
+
+        With `on_host` it is built to run on the host, for a dependency that has `on_host`.
+        """
+        for path in sources:
+            note_read(path)
+        resolver = self.locked.host_resolver if on_host else self.locked.resolver
+        env = self.deps[role]
+        if not resolver.is_built_for_target(env) or (on_host and env.target != resolver.link.target.name):
+            raise InputError(
+                f"{env.name} cannot run on {resolver.link.target.name}.",
+                f"Give on_host to both the dependency {role} and build_harness, or to neither.",
+            )
+        return build_harness(env, name, sources, flags, resolver)
+
+    def library_folder(self, role: str, further: Sequence[Path] = ()) -> str:
+        """A folder on the target with a dependency's libraries, and `further` ones from the machine that has those."""
+        for path in further:
+            note_read(path)
+        return library_folder(self.deps[role], self.locked.resolver, further)
 
     def send_together(self, files: Mapping[str, Path]) -> str:
         """The path of a folder on the target that holds host files under the given relative names."""

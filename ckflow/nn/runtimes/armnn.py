@@ -1,9 +1,9 @@
 """Arm NN, whose back ends CpuAcc and GpuAcc are the Arm Compute Library."""
 
+import functools
 import re
 import statistics
 from collections import Counter
-from pathlib import Path, PurePosixPath
 from typing import Any
 
 import tflite
@@ -65,27 +65,17 @@ class ArmNnSession(NativeSession):
             precision = precision.replace("fp32", "fp32-or-bf16")
         self.precision = precision
 
+    @functools.cached_property
+    def library(self) -> str:
+        """The path on the target of libarmnn.so, in the folder where the harness looks for its back ends."""
+        name = self.trial.deps[self.name].data["linked"][0]
+        return f"{self.trial.library_folder(self.name)}/{name}"
+
     def build(self) -> str:
         """The path on the target of a harness that is linked against this copy of Arm NN."""
-        env = self.trial.deps[self.name]
-        folder = str(PurePosixPath(self.library).parent)
-        # The compiler may be on the host or on the target. It passes over the folders of the other machine.
-        flags = ["-std=c++17", "-Wno-deprecated-declarations", f"-DARMNN_FINGERPRINT={env.fingerprint}"]
-        flags += [f"-I{env.data['include']}", f"-L{PurePosixPath(env.data['library']).parent}"]
-        if env.target != self.trial.target_name:
-            flags += [f"-I{self._send_headers(Path(env.data['include']))}", f"-L{folder}"]
-        names = [PurePosixPath(path).name for path in env.data["files"]]
-        flags += ["-Wl,--no-as-needed", "-Wl,--allow-shlib-undefined"]
-        flags += [f"-l:{name}" for name in names if not name.endswith("_backend.so")]
-        flags += ["-Xlinker", f"-rpath={folder}"]
-        if "android" not in env.tags:
-            # The older kind of library path wins over $LD_LIBRARY_PATH, which could hold another Arm NN.
-            flags.append("-Wl,--disable-new-dtags")
-        return self.trial.build_tool("armnn-harness", [*COMMON_SOURCES, HARNESS / "armnn.cpp"], flags)
-
-    def _send_headers(self, include: Path) -> str:
-        headers = [path for path in include.glob("armnn*/**/*") if path.is_file()]
-        return self.trial.send_together({str(path.relative_to(include)): path for path in headers})
+        flags = ["-std=c++17", "-Wno-deprecated-declarations"]
+        sources = [*COMMON_SOURCES, HARNESS / "armnn.cpp"]
+        return self.trial.build_harness(self.name, "armnn-harness", sources, flags).words[0]
 
     def explain(self, message: str, log: str) -> str:
         """The message of `Unsupported`, with the name of any operator that Arm NN lacks."""

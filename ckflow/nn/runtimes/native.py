@@ -67,9 +67,7 @@ class NativeSession(Session):
         library = Path(env.data["library"])
         if env.target == self.trial.target_name:
             return str(library)
-        paths = [library, *env.data.get("files", []), *self._further_files(library)]
-        files = {Path(path).name: Path(path) for path in paths}
-        return f"{self.trial.send_together(files)}/{library.name}"
+        return f"{self.trial.library_folder(self.name, self._further_files(library))}/{library.name}"
 
     def _further_files(self, library: Path) -> list[Path]:
         """The host's files that only this session needs beside the library."""
