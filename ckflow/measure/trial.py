@@ -2,12 +2,13 @@
 
 import functools
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from shlex import join, quote
 from typing import TYPE_CHECKING, Any
 
+from ckflow.board.memory import require_memory
 from ckflow.board.timing import Job, Run
 from ckflow.build.harnesses import Harness, build_harness, library_folder
 from ckflow.build.tools import C_COMPILER, CXX_COMPILER, build_hook_tool, is_cpp
@@ -18,10 +19,12 @@ from ckflow.opencl.execution import binaries_setup, new_folder, stage_plan
 from ckflow.opencl.outcome import Outcome, read_outcome
 from ckflow.opencl.selection import AvailableDevice
 from ckflow.reuse.hook_reads import note_read
+from ckflow.reuse.inputs import files_under
 from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.device import Device
 from ckflow.schema.point_parts import PluginUsed
 from ckflow.schema.values import Config, Scalar, as_text, describe
+from ckflow.transport.room import read_disk, require_disk
 from ckflow.tuning.winners import Winner, Winners
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_of
@@ -196,6 +199,24 @@ class Trial(Setting, OldTrialNames):
         for path in further:
             note_read(path)
         return library_folder(self.deps[role], self.locked.resolver, further)
+
+    def require_room(self, *, memory_bytes: int = 0, files: Iterable[Path] = ()) -> None:
+        """Raise `Unsupported` unless the target has this much memory, and the disk for these host files or folders.
+
+        Call it before sending them. `memory_bytes` is all that the work must hold at once, mapped files included.
+        """
+        link = self.locked.link
+        paths = []
+        for path in map(Path, files):
+            note_read(path)
+            paths += files_under(path).values() if path.is_dir() else [path]
+        in_memory_bytes = 0
+        if missing_bytes := link.file_cache.missing_bytes(paths):
+            disk = read_disk(link.transport, link.file_cache.root)
+            require_disk(disk, missing_bytes, self.target_name, link.file_cache.root)
+            in_memory_bytes = missing_bytes if disk.is_in_memory else 0
+        if memory_bytes or in_memory_bytes:
+            require_memory(link, memory_bytes, in_memory_bytes)
 
     def send_together(self, files: Mapping[str, Path]) -> str:
         """The path of a folder on the target that holds host files under the given relative names."""

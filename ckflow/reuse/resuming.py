@@ -10,7 +10,7 @@ from typing import Literal, Protocol, TypeVar
 from ckflow.analysis.history.commits import SHORT_COMMIT, chosen_commit
 from ckflow.compat.points import has_rounded_integers
 from ckflow.schema.method import way_to_measure_again
-from ckflow.schema.point import INTERRUPTED, Point, request_choices, request_identity, result_uid
+from ckflow.schema.point import INTERRUPTED, NO_ROOM, Point, request_choices, request_identity, result_uid
 from ckflow.schema.reads import Check, conflicts, name_some
 from ckflow.schema.requests import PointRequest, Preview
 from ckflow.schema.values import Config, Key, key_of
@@ -164,7 +164,8 @@ def _is_finished(points: list[Point]) -> bool:
     is_interrupted = any(point.method.stopped == INTERRUPTED for point in points)
     is_whole = len(points) == (points[0].source.result.points if points[0].source.result else 1)
     is_whole = is_whole and not any(map(has_rounded_integers, points))
-    return is_whole and not is_interrupted and points[0].status != "target_lost"
+    had_no_room = points[0].status == "unsupported" and points[0].message.startswith(f"{NO_ROOM}:")
+    return is_whole and not is_interrupted and not had_no_room and points[0].status != "target_lost"
 
 
 def _has_figures(points: list[Point]) -> bool:

@@ -20,6 +20,8 @@ BENCHMARK = "benchmark"
 #: What a warning says of a point that does not hold every value of its runs. Stored points have these very words.
 THINNED = "it keeps only some of each run's values"
 LONG_OUTPUT = "long output: only its first and last MB were searched"
+#: Starts the message of a point that the target had too little memory or disk for. Unlike other failures, it may pass.
+NO_ROOM = "no room"
 
 
 class Point(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):

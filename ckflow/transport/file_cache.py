@@ -5,7 +5,7 @@ import secrets
 import tarfile
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from shlex import quote
 
@@ -55,6 +55,16 @@ class FileCache:
     def forget(self) -> None:
         """Forget which files were sent. After a reboot, those in a temporary folder are gone."""
         self._present.clear()
+
+    def missing_bytes(self, paths: Iterable[Path]) -> int:
+        """The bytes of some host files that are yet to be sent."""
+        if self.transport.is_local:
+            return 0
+        missing = 0
+        for path in paths:
+            if not self.has(f"{self.root}/files/{hash_file(path)}/{path.name}"):
+                missing += path.stat().st_size
+        return missing
 
     def send(self, path: Path) -> str:
         """The target's path for a host file or folder."""
