@@ -8,7 +8,7 @@ from ckflow.schema.values import Config, Scalar, describe
 from ckflow.tuning.space import Space
 from ckflow.util.errors import InputError, PointError, Unsupported, WrongResult
 from ckflow.util.files import write_atomically
-from ckflow.util.hashing import hash_of
+from ckflow.util.hashing import hash_file, hash_of
 from ckflow.util.progress import Step, step
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "Unsupported",
     "WrongResult",
     "describe",
+    "hash_file",
     "hash_of",
     "step",
     "write_atomically",

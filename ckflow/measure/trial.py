@@ -24,9 +24,10 @@ from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.device import Device
 from ckflow.schema.point_parts import PluginUsed
 from ckflow.schema.values import Config, Scalar, as_text, describe
+from ckflow.transport.base import TIMED_OUT
 from ckflow.transport.room import read_disk, require_disk
 from ckflow.tuning.winners import Winner, Winners
-from ckflow.util.errors import InputError
+from ckflow.util.errors import Crashed, InputError, TimedOut
 from ckflow.util.hashing import hash_of
 from ckflow.util.notices import log
 
@@ -254,6 +255,16 @@ class Trial(Setting, OldTrialNames):
         if failure := run.failure():
             raise failure
         return self.output_of(run)
+
+    def call_on_host(self, words: Sequence[object]) -> Output:
+        """Run a command on the host, such as a harness that gives a reference. What it reads is not observed."""
+        done = self.locked.resolver.host.transport.run(f"exec {join(map(as_text, words))} 2>&1", self.timeout_s)
+        if done.code == TIMED_OUT:
+            raise TimedOut(f"a command on the host took over {self.timeout_s:g} s. Raise --timeout.", done.stdout)
+        if done.code:
+            last_line = done.stdout.strip().rpartition("\n")[2]
+            raise Crashed(f"a command on the host ended with code {done.code}: {last_line}", done.stdout)
+        return Output(done.stdout)
 
     def library_setup(self) -> str:
         """Shell text that adds `libraries` last, so that those of the program's dependencies come first."""

@@ -1,0 +1,69 @@
+"""The metrics of each timed run."""
+
+import functools
+import statistics
+from typing import Any
+
+from ckflow.hooks import Output, Trial
+
+from .logits import LogitCheck
+from .runs import Arrays, TargetHarness
+from .work import Work
+
+#: Their median is taken off every run's energy, so its error would not show in the interval.
+_BASELINES = 3
+#: The share of the new tokens' energy by which the baselines may differ.
+_MAX_BASELINE_SPREAD = 0.1
+
+
+class Timing:
+    """Reads the timed runs of one point."""
+
+    def __init__(self, trial: Trial, harness: TargetHarness, work: Work, check: LogitCheck) -> None:
+        self._trial, self._harness, self._work, self._check = trial, harness, work, check
+
+    def metrics(self, output: Output) -> dict[str, Any]:
+        """Raises `WrongResult` if the run's logits differ from the host's."""
+        arrays = self._harness.read(output).arrays
+        self._check.check(arrays)
+        self._check_threads(arrays)
+        metrics: dict[str, Any] = {"load_ms": arrays["load_ms"]}
+        if "prompt_ms" in arrays:
+            metrics["ttft_ms"] = arrays["ttft_ms"]
+            metrics["prefill_tokens_per_s"] = 1000 * self._work.prompt_tokens / arrays["prompt_ms"]
+        if "token_ms" in arrays:
+            metrics["token_ms"] = arrays["token_ms"]
+            metrics["decode_tokens_per_s"] = 1000 / arrays["token_ms"].mean()
+            if output.energy_j is not None and (spent_j := self._energy_of_new_tokens(output.energy_j)):
+                metrics["token_mj"] = 1000 * spent_j / len(arrays["token_ms"])
+        return metrics
+
+    def _check_threads(self, arrays: Arrays) -> None:
+        """Some builds do not pass the number of threads on to their BLAS."""
+        busy_cpus = arrays["pass_cpu_ms"].sum() / arrays["pass_ms"].sum()
+        # A brief pass is within the error of the kernel's accounts.
+        if busy_cpus > int(self._trial.details["threads_used"]) + 0.25 and arrays["pass_ms"].sum() > 100:
+            self._warn("more threads: more CPUs were busy than `threads` says. A BLAS or a driver may have its own.")
+
+    def _energy_of_new_tokens(self, run_j: float) -> float | None:
+        baselines = self._baselines_j
+        if not baselines:
+            self._warn("coarse sensor: it showed no energy for a run without new tokens, so there is no token_mj.")
+            return None
+        spent_j = run_j - statistics.median(baselines)
+        if spent_j <= 0:
+            self._warn("coarse sensor: some runs showed no more energy than one without new tokens. Raise new_tokens.")
+            return None
+        if max(baselines) - min(baselines) > _MAX_BASELINE_SPREAD * spent_j:
+            self._warn("rough energy: loading and the prompt vary by over a tenth of token_mj. Raise new_tokens.")
+        return spent_j
+
+    @functools.cached_property
+    def _baselines_j(self) -> list[float]:
+        """The energies of processes that do all but the new tokens. They run only once a run has shown sensors."""
+        energies = [self._harness.call("baseline").output.energy_j for _ in range(_BASELINES)]
+        return [energy for energy in energies if energy is not None]
+
+    def _warn(self, warning: str) -> None:
+        if warning not in self._trial.warnings:
+            self._trial.warnings.append(warning)
