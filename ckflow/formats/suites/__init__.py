@@ -73,7 +73,7 @@ def check_results(results: object, *, may_repeat: bool = False) -> None:
         names.add(result.name)
         if not isinstance(result.failure, str) or not isinstance(result.skipped, str):
             raise TypeError(f"the failure and skipped of '{result.name}' must be text")
-        msgspec.convert((result.program, result.context), tuple[str, dict[str, str]])
+        msgspec.convert((result.program, result.context, result.date), tuple[str, dict[str, str], str | None])
         _check_figures(result)
 
 

@@ -5,7 +5,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ckflow.schema.program import Metric
@@ -34,6 +34,8 @@ class SuiteResult:
     program: str = ""
     #: What it was measured with, such as an interpreter, as text by key. Results that differ here are no repeats.
     context: dict[str, str] = field(default_factory=dict)
+    #: When it was measured, in ISO 8601, where a file says that of each result.
+    date: str | None = None
 
     def add(self, name: str, value: float, metric: Metric | None = None) -> None:
         """Add one value. A time that is not finite fails the result; any other such value is left out."""
@@ -114,7 +116,7 @@ def joined(repeats: Iterable[SuiteResult]) -> list[SuiteResult]:
     by_name: dict[str, SuiteResult] = {}
     for repeat in repeats:
         if repeat.name not in by_name:
-            by_name[repeat.name] = SuiteResult(repeat.name, program=repeat.program, context=repeat.context)
+            by_name[repeat.name] = replace(repeat, values={}, metrics={})
         result = by_name[repeat.name]
         result.failure = result.failure or repeat.failure
         result.skipped = result.skipped or repeat.skipped

@@ -95,7 +95,8 @@ def _points(files: Sequence[tuple[SuiteReader, SuiteFile]], content: Any) -> lis
             uid = hash_of(file_id, ascii(repeats[0].name))
             if uid in points:
                 uid = hash_of(uid, number)
-            fields = {"uid": uid, "created": _created(file.date, number), "features": _features(file)}
+            created = _created(repeats[0].date or file.date, number)
+            fields = {"uid": uid, "created": created, "features": _features(file)}
             points[uid] = _point(reader.plugin.name, repeats, source, fields)
             # Among several commits of one file none is the newer, so the line stays, to keep them apart.
             if source.commit and len(commits) == 1:
@@ -150,8 +151,8 @@ def _deps(result: SuiteResult) -> dict[str, dict[str, Any]]:
 def _created(date: Any, number: int) -> str:
     """The file's time, if it has one. Each result is a microsecond later, which keeps the suite's order."""
     try:
-        moment = datetime.fromisoformat(date)
-    except (TypeError, ValueError):
+        moment = datetime.fromisoformat(date.replace("Z", "+00:00"))  # Python 3.10 reads no Z
+    except (AttributeError, ValueError):
         return ""
     moment = moment.astimezone(timezone.utc) if moment.tzinfo else moment.replace(tzinfo=timezone.utc)
     return (moment + timedelta(microseconds=number)).isoformat(timespec="microseconds")

@@ -20,7 +20,7 @@ def one_suite(programs: Iterable[list[SuiteResult]]) -> list[SuiteResult]:
         paths = {result.program for result in group}
         if len(paths) > 1:
             for result in group:
-                if label := _telling_end(result.program, paths):
+                if label := telling_end(result.program, paths):
                     result.name = f"{label}::{name}"
         if len(paths) < len(group):
             warn_once(
@@ -30,7 +30,7 @@ def one_suite(programs: Iterable[list[SuiteResult]]) -> list[SuiteResult]:
     return numbered(results)
 
 
-def _telling_end(path: str, paths: Collection[str]) -> str:
+def telling_end(path: str, paths: Collection[str]) -> str:
     """The shortest end of a path that no other has. Its start may change with the commit or the working folder."""
     parts = PurePosixPath(path).parts
     others = [PurePosixPath(other).parts for other in paths if other != path]
