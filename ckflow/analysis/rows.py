@@ -8,7 +8,7 @@ import msgspec
 
 from ckflow.analysis.context import Contexts, clock_of, free_key
 from ckflow.analysis.history.commits import COMMIT, with_full_commits
-from ckflow.analysis.stats.scores import score_interval
+from ckflow.analysis.stats.scores import is_score_metric, score_interval
 from ckflow.analysis.stats.summary import CONFIDENCE, TAILS, split_tail, tail_of, too_few_values
 from ckflow.analysis.suspects import like_rejected, sometimes_wrong, suspects
 from ckflow.analysis.units import in_unit, units_of
@@ -87,7 +87,7 @@ class Rows:
             for name in self.with_tails
             for statistic in STATISTICS
         }
-        scores = [name for name, measured in self.metrics.items() if measured.exact and measured.better == "higher"]
+        scores = [name for name, measured in self.metrics.items() if is_score_metric(measured)]
         #: Warnings by id, for the points whose output is known to be wrong.
         self.rejected: dict[str, str] = (
             whole.rejected if whole else rejected_trials(self.points) | like_rejected(self.points)

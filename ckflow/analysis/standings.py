@@ -10,10 +10,10 @@ from ckflow.analysis.entrants import Entrants, split
 from ckflow.analysis.ranking import Objective, main_objectives, objective_for, pareto_front
 from ckflow.analysis.rows import Rows, figure, known_figure
 from ckflow.analysis.stats.ratio import Ratio, ratio_from, shift_between
-from ckflow.analysis.stats.scores import score_of
+from ckflow.analysis.stats.scores import estimated_cases, score_of
 from ckflow.analysis.stats.summary import split_tail
 from ckflow.analysis.units import check_one_unit
-from ckflow.schema.point import Point
+from ckflow.schema.point import Characteristic, Point
 from ckflow.schema.values import sort_key
 
 UNCONFIRMED = "it is a brief trial whose lead tune did not confirm"
@@ -76,6 +76,14 @@ class Standing:
                 score = Objective(name, 1 if measured.better == "lower" else -1)
                 if any(figure(rival, name) and lead_of(rival, self.winner, score).is_sure for rival in self.points[1:]):
                     names.append(name)
+        return names
+
+    def unlike_scores(self) -> list[str]:
+        """The winner's estimates that a rival has of other cases, so that the two cannot be set against each other."""
+        names = []
+        for name in self.winner.characteristics:
+            if len({estimated_cases(point, name) for point in self.points} - {""}) > 1:
+                names.append(name)
         return names
 
     def differing_checksums(self) -> list[str]:
@@ -168,7 +176,7 @@ def rank(
     """Rank the points that a filter chose from `entrants.rows`, within each problem.
 
     `per` adds keys to the groups. With `pooled`, only those of the problem's choices that `per` names still count.
-    Without `by_circumstances`, only `per` makes groups.
+    Without `by_circumstances`, only `per` makes groups. No front holds estimates of different cases.
     """
     reasons = entrants.replaced | entrants.outdated(chosen)
     left_out, sound = defaultdict(list), []
@@ -192,8 +200,12 @@ def rank(
         _, names = keys[entrants.division[point.uid]]
         return tuple((name, getters[name](point)) for name in names if by_circumstances or name in per)
 
+    def problem_of(point: Point) -> tuple[Labels, tuple[str, ...]]:
+        traded = objectives if len(objectives) > 1 else []
+        return problem_labels(point), tuple(estimated_cases(point, goal.metric) for goal in traded)
+
     problems = []
-    for labels, points in split(sound, problem_labels).items():
+    for (labels, _), points in split(sound, problem_of).items():
         for goal in objectives:
             check_one_unit(points, goal.metric)
         problems.append(_problem(labels, split(points, group_labels), objectives))
@@ -205,8 +217,14 @@ def rank(
 
 
 def trades_problems(rows: Rows, objectives: Sequence[Objective]) -> bool:
-    """Whether a front spans problems. A score such as an accuracy is traded for speed by changing the problem."""
-    return any(goal.sign < 0 and rows.with_tails[goal.metric].exact for goal in objectives)
+    """Whether a front spans problems."""
+    return any(spans_problems(rows.with_tails[goal.metric], goal.sign) for goal in objectives)
+
+
+def spans_problems(measured: Characteristic, sign: int) -> bool:
+    """A share such as an accuracy is traded for speed by changing the problem. An estimate holds only for its own."""
+    is_estimate = bool(measured.cases and not measured.hits)
+    return measured.exact and (sign < 0 or bool(measured.out_of)) and not is_estimate
 
 
 def is_partly_luck(point: Point, metric: str) -> bool:

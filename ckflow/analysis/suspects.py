@@ -1,23 +1,23 @@
-"""Results that should not be trusted: low scores, and output that is not always right."""
+"""Results that should not be trusted: poor scores, and output that is not always right."""
 
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from ckflow.analysis.context import dep_label, facts_of
-from ckflow.analysis.stats.scores import score_interval
+from ckflow.analysis.stats.scores import have_same_cases, score_interval
 from ckflow.compat.points import has_rounded_integers, undeclared_counter, undeclared_scored_roles
 from ckflow.schema.point import Characteristic, Point
 from ckflow.schema.values import key_of
 
 #: A gap of this many standard errors lies outside the 95% interval of the difference between two equal scores.
 STANDARD_ERRORS = 1.96
-#: Where other data could explain a gap, or no cases were counted, a score must be under this share.
+#: Where other data could explain a gap, or no cases were counted, the lower of two scores must be under this share.
 FAR_BELOW = 0.75
 
 
 def suspects(points: Sequence[Point], scores: Sequence[str]) -> dict[str, str]:
-    """A warning for each point whose score is below that of like points, by its id. It names the first such score."""
+    """A warning for each point whose score is worse than that of like points, by its id. It names the first one."""
     alike: dict[object, list[Point]] = defaultdict(list)
     for point in points:
         if point.status == "ok":
@@ -26,7 +26,7 @@ def suspects(points: Sequence[Point], scores: Sequence[str]) -> dict[str, str]:
     for group in alike.values():
         for name in scores:
             scored = [point for point in group if name in point.characteristics]
-            for point, usual in _low_scores(scored, name):
+            for point, usual in _poor_scores(scored, name):
                 found.setdefault(point.uid, _warning(point, usual, name))
     return found
 
@@ -76,8 +76,8 @@ def _checksum_names(figures: Mapping[str, Characteristic]) -> set[str]:
     return {name for name, figure in figures.items() if figure.exact and not figure.better}
 
 
-def _low_scores(points: Sequence[Point], name: str) -> Iterator[tuple[Point, Point]]:
-    """Each point that scores too low, and the point that it falls short of."""
+def _poor_scores(points: Sequence[Point], name: str) -> Iterator[tuple[Point, Point]]:
+    """Each point that scores too poorly, and the point that it falls short of."""
     by_inputs: dict[object, list[Point]] = defaultdict(list)
     for point in points:
         by_inputs[_scored_inputs(point)].append(point)
@@ -87,9 +87,9 @@ def _low_scores(points: Sequence[Point], name: str) -> Iterator[tuple[Point, Poi
     for peers in by_inputs.values():
         usual = _middle(peers, name)
         for point in peers:
-            if _is_below(point, usual, name, same_inputs=True):
+            if _is_worse(point, usual, name, same_inputs=True):
                 yield point, usual
-            elif _is_below(point, overall, name, same_inputs=False):
+            elif _is_worse(point, overall, name, same_inputs=False):
                 yield point, overall
 
 
@@ -107,7 +107,9 @@ def _scored_inputs(point: Point) -> frozenset[object]:
 
 
 def _middle(points: Sequence[Point], name: str) -> Point:
-    ranked = sorted(points, key=lambda point: point.characteristics[name].median)
+    """Of two in the middle, the better."""
+    is_lower_better = points[-1].characteristics[name].better == "lower"
+    ranked = sorted(points, key=lambda point: point.characteristics[name].median, reverse=is_lower_better)
     return ranked[len(ranked) // 2]
 
 
@@ -122,20 +124,26 @@ def _cases(point: Point, name: str) -> float:
     return max(measured.median, 0) if measured else 0
 
 
-def _is_below(point: Point, usual: Point, name: str, *, same_inputs: bool) -> bool:
-    score, usual_score = point.characteristics[name].median, usual.characteristics[name].median
-    if not 0 <= score < usual_score:
+def _is_worse(point: Point, usual: Point, name: str, *, same_inputs: bool) -> bool:
+    low, high = (usual, point) if point.characteristics[name].better == "lower" else (point, usual)
+    low_score, high_score = low.characteristics[name].median, high.characteristics[name].median
+    if not 0 <= low_score < high_score:
         return False
-    is_far_below = score < FAR_BELOW * usual_score
+    is_far = low_score < FAR_BELOW * high_score
     if point.characteristics[name].without:
         # A paired test finds the least rounding, which is no fault, and nor is a cosine of 0.99 beside one of 1.
-        own, others = score_interval(point, name), score_interval(usual, name)
-        return bool(own and others and own[1] < others[0] and is_far_below)
+        if not is_far:
+            return False
+        # A score with no upper bound has a wide interval when it is wrong, and the same cases leave nothing to chance.
+        if have_same_cases(point, usual, name):
+            return True
+        of_low, of_high = score_interval(low, name), score_interval(high, name)
+        return bool(of_low and of_high and of_low[1] < of_high[0])
     whole = 100 if point.characteristics[name].unit == "%" else 1
-    if not (_cases(point, name) and _cases(usual, name)) or usual_score > whole:
-        return is_far_below
-    is_real = _exceeds_chance(score / whole, _cases(point, name), usual_score / whole, _cases(usual, name))
-    return is_real and (same_inputs or is_far_below)
+    if not (_cases(low, name) and _cases(high, name)) or high_score > whole:
+        return is_far
+    is_real = _exceeds_chance(low_score / whole, _cases(low, name), high_score / whole, _cases(high, name))
+    return is_real and (same_inputs or is_far)
 
 
 def _exceeds_chance(low: float, low_cases: float, high: float, high_cases: float) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from statistics import NormalDist, pvariance
 
 from ckflow.compat.points import counter_of_undeclared_accuracy
-from ckflow.schema.point import Point
+from ckflow.schema.point import Characteristic, Point
 from ckflow.schema.scores import unpack_hits
 
 
@@ -45,6 +45,17 @@ def score_of(point: Point, metric: str) -> Score | None:
     if not counted or counted.median < 1 or not 0 <= measured.median <= whole:
         return None
     return Score(measured.median / whole, counted.median, whole)
+
+
+def is_score_metric(measured: Characteristic) -> bool:
+    """Whether a metric says how good the output is. One where lower is better may be a size, unless it counts cases."""
+    return measured.exact and (measured.better == "higher" or bool(measured.better and measured.out_of))
+
+
+def estimated_cases(point: Point, metric: str) -> str:
+    """The hash of the cases of an `Estimate`, whose size means nothing beside one of others. Otherwise empty."""
+    measured = point.characteristics.get(metric)
+    return measured.cases if measured and not measured.hits else ""
 
 
 def score_interval(point: Point, metric: str) -> tuple[float, float] | None:

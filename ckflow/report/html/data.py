@@ -8,7 +8,8 @@ from ckflow.analysis.context import EDITS, clock_of, free_key
 from ckflow.analysis.entrants import Entrants
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import Rows, figure
-from ckflow.analysis.standings import usual_objectives
+from ckflow.analysis.standings import spans_problems, usual_objectives
+from ckflow.analysis.stats.scores import is_score_metric
 from ckflow.analysis.stats.summary import TAILS, split_tail
 from ckflow.report.html.filter_data import filter_data, filter_units, types_by_text
 from ckflow.report.html.findings import tuning_data
@@ -190,6 +191,7 @@ def _metrics(entrants: Entrants) -> list[dict[str, Any]]:
                 "units": filter_units(rows, name),
                 "sign": signs[name],
                 "exact": measured.exact,
+                "spansProblems": spans_problems(measured, signs[name]),
                 "isMain": name in main,
                 "tailOf": split_tail(name)[0] if name in tails else "",
             }
@@ -198,11 +200,15 @@ def _metrics(entrants: Entrants) -> list[dict[str, Any]]:
 
 
 def _trade_off(rows: Rows, metrics: Sequence[dict[str, Any]]) -> str:
-    """The metric to draw against the first: one that `tune` also sought, or an exact one such as an accuracy."""
+    """The metric to draw against a speed: one that `tune` also sought, or an exact one such as an accuracy."""
     is_sought = any(len(point.method.objectives) > 1 for point in rows.points)
     for metric in metrics[1:]:
         if metric["isMain"] and metric["sign"] and (is_sought or metric["exact"]):
             return str(metric["key"])
+    # A declared score may come first, or be had by only a few points.
+    for name in rows.main_metrics():
+        if rows.metrics[name].out_of and is_score_metric(rows.metrics[name]):
+            return name
     return ""
 
 

@@ -9,7 +9,7 @@ from ckflow.analysis.entrants import Division, Entrants
 from ckflow.analysis.rows import figure
 from ckflow.analysis.standings import SAFE_LEAD, UNCONFIRMED, is_partly_luck
 from ckflow.analysis.stats.ratio import ALPHA
-from ckflow.analysis.stats.scores import score_of
+from ckflow.analysis.stats.scores import estimated_cases, score_of
 from ckflow.report.text.points import figure_cell
 from ckflow.schema.point import Characteristic, Point
 
@@ -70,6 +70,8 @@ def figures_data(point: Point, metrics: Sequence[dict[str, Any]]) -> dict[str, l
         rare = score_data(point, metric["key"])
         if measured.exact:
             rare["exact"] = True
+        if cases := estimated_cases(point, metric["key"]):
+            rare["estimatedCases"] = cases
         if measured.unit != metric["unit"]:
             rare["unit"] = measured.unit
         if measured.long_integer:

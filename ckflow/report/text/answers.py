@@ -248,6 +248,9 @@ def _caveats(rows: Rows, contests: Sequence[Standing], names: _Names) -> list[st
     if outscored := [overall for overall in contests if overall.better_scores()]:
         scores = " and ".join(outscored[0].better_scores())
         caveats.append(f"But a rival has a better {scores} than the winner{names.where(outscored)}.")
+    if unlike := [overall for overall in contests if overall.unlike_scores()]:
+        scores = " and ".join(unlike[0].unlike_scores())
+        caveats.append(f"The rivals{names.where(unlike)} have {scores} from different cases, which is no fair test.")
     leaders = [point for overall in contests for point in overall.points[:2]]
     if kinds := dict.fromkeys(warning_kind(warning) for point in leaders for warning in rows.warnings(point)):
         caveats.append(f"Warnings on the best two: {', '.join(kinds)}.")

@@ -9,6 +9,7 @@ from ckflow.analysis.history.commits import COMMIT
 from ckflow.analysis.ranking import Objective
 from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.standings import Standings, chosen_objectives, rank, trades_problems
+from ckflow.analysis.stats.scores import estimated_cases
 from ckflow.report.text.answers import answer_for, checksum_notes, dividing_keys, place_of, turn_notes, winner_sentences
 from ckflow.report.text.overview import legend_notes, points_table, shorten_labels
 from ckflow.report.text.points import SHORT_UID, cell_under, data_table, heading_unit, warning_notes
@@ -129,7 +130,10 @@ def pareto_ranking(
         ranking.note += f" overall marks the front across every {' and '.join(group_keys)}."
     else:
         ranking.marks.pop("overall", None)
-    if {*problem_keys, *group_keys}.difference(per or ()) and not pool:
+    winners = [problem.overall.winner for problem in standings.problems]
+    if any(len({estimated_cases(point, goal.metric) for point in winners}) > 1 for goal in objectives):
+        ranking.note += " Points that were scored on different cases share no front."
+    elif {*problem_keys, *group_keys}.difference(per or ()) and not pool:
         ranking.note += " --pool gives one front."
     ranked = sum(len(problem.overall.points) for problem in standings.problems)
     on_front = sum(place == "yes" for place in ranking.marks["front"].values())

@@ -36,7 +36,7 @@ function isDifferingChecksum(winner, rivals, metric) {
   return rivals.some((rival) => figureOf(rival, metric) && !haveOneValue(own, figureOf(rival, metric)));
 }
 
-/** A sentence if some others, which are called `whose`, were scored on another number of cases than a point. */
+/** A sentence if some others, which are called `whose`, were scored on other cases than a point. */
 export function casesCaveats(program, point, others, whose) {
   for (const metric of program.metrics) {
     const casesOf = (one) => figureOf(one, metric)?.score?.cases;
@@ -45,6 +45,10 @@ export function casesCaveats(program, point, others, whose) {
     if (other) {
       const theirs = casesOf(other).toLocaleString("en");
       return [`Its ${metric.label} is from ${counted(cases, "case")}, and that of ${whose} from ${theirs}.`];
+    }
+    const hashes = new Set([point, ...others].map((one) => figureOf(one, metric)?.estimatedCases).filter(Boolean));
+    if (figureOf(point, metric) && hashes.size > 1) {
+      return [`Its ${metric.label} and that of ${whose} are from different cases, which is no fair test.`];
     }
   }
   return [];

@@ -61,7 +61,7 @@ function figureCard(view, plot) {
   const canvas = element("canvas", { tabindex: 0, role: "img", "aria-label": label, onfocus: () => drawNow(canvas) });
   const frame = element("div", { class: "plot" }, canvas);
   frame.style.height = `${plot.height}px`;
-  undrawn.set(canvas, () => drawPlot(canvas, plot, (dot) => dotLines(view, dot)));
+  undrawn.set(canvas, () => drawPlot(canvas, plot, (dot) => dotLines(view, plot, dot)));
   nearScreen.observe(canvas);
   const caption = element("figcaption", {}, element("h2", {}, plot.title), element("p", {}, plot.caption));
   return element(
@@ -74,10 +74,10 @@ function figureCard(view, plot) {
   );
 }
 
-function dotLines({ program, metric }, { point, text }) {
+function dotLines({ program, metric }, plot, { point, text }) {
   if (!point) return [text];
   const metrics = program.metrics.filter(
-    (one) => (one === metric || one.key === program.tradeOff) && figureOf(point, one),
+    (one) => (one === (plot.metric ?? metric) || one.key === program.tradeOff) && figureOf(point, one),
   );
   return [
     shortened(program.label(point) || shortUid(point), 200),
@@ -85,6 +85,17 @@ function dotLines({ program, metric }, { point, text }) {
     ...metrics.map((one) => `${one.label} ${figureText(point, one)}`),
     point.warnings.map(warningKind).join(", "),
   ];
+}
+
+function lineEntry({ lineName, dashes }) {
+  let end = 0;
+  const stops = (dashes.length ? dashes : [1]).map((length, place) => {
+    end += length;
+    return `${place % 2 ? "transparent" : "currentcolor"} ${end - length}px ${end}px`;
+  });
+  const mark = element("i", { class: "mark line" });
+  mark.style.background = `repeating-linear-gradient(90deg, ${stops.join()})`;
+  return element("li", { title: lineName }, mark, shortened(lineName, 80));
 }
 
 function legendOf(plot) {
@@ -99,6 +110,8 @@ function legendOf(plot) {
   const labels = innerWidth < NARROW_SCREEN ? cutLabels(names, LONGEST_ON_NARROW) : names;
   const entries = listed.map((set, place) => entry(set, labels[place]));
   if (named.length > MOST_IN_LEGEND) entries.push(element("li", {}, `and ${named.length - MOST_IN_LEGEND} more`));
+  const lines = plot.sets.filter((set) => set.lineName).sort((one, other) => one.kind - other.kind);
+  for (const [line] of groupBy(lines, ({ kind }) => kind).values()) entries.push(lineEntry(line));
   if (plot.sets.some((set) => !set.isHollow && set.dots.some((dot) => dot.isHollow))) {
     entries.push(entry({ name: "brief trial", colour: "muted", shape: "circle", isHollow: true }));
   }

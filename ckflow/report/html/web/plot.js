@@ -51,7 +51,7 @@ function datasetsOf(set, radius) {
   const colour = themed(set.colour);
   const common = { borderColor: colour, backgroundColor: `${colour}c0`, clip: false };
   if (set.isLine) {
-    const borderDash = set.isDashed ? [5, 4] : [];
+    const borderDash = set.dashes ?? [];
     return [
       {
         ...common,

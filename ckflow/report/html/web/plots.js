@@ -1,8 +1,9 @@
 // Which plots a view gets, and their dots. See plot.js for what a plot is.
 
-import { curveSets, numericAxis } from "./curves.js";
+import { curveSets, nameLines, numericAxis } from "./curves.js";
 import { counted, groupBy, numberText } from "./dom.js";
 import { isNumeric } from "./expression.js";
+import { isSpeed } from "./factors.js";
 import { MOST_INTERVALS, MOST_LABELLED_ROWS, seriesStyle } from "./plot.js";
 import { figureOf, MOST_SHOWN_RUNS, shortUid, valueText } from "./program.js";
 import { frontOf } from "./ranking.js";
@@ -60,11 +61,15 @@ function seriesSets(view, points, dotsOf) {
   }));
 }
 
+function agreeIn({ program }, points, key) {
+  const codes = program.fieldsByKey.get(key)?.codes ?? [];
+  return points.every((point) => codes[point.index] === codes[points[0].index]);
+}
+
 export function tradeOffPlots(view) {
   const found = tradeOffOf(view);
   if (!found) return [];
-  const { metric } = view;
-  const { other, points, groups } = found;
+  const { metric, other, points, groups } = found;
   const fronts = groups.map((group) => frontOf(group, metric, other));
   const onFront = new Set(fronts.flat());
   const sets = seriesSets(view, points, (point) => {
@@ -79,15 +84,35 @@ export function tradeOffPlots(view) {
     }));
     const isOneSeries = group.every((point) => view.seriesOf[point.index] === view.seriesOf[group[0].index]);
     const colour = isOneSeries ? seriesStyle(view.seriesOf[group[0].index]).colour : "muted";
-    if (dots.length > 1) sets.push({ isLine: true, stepped: "before", colour, dots });
+    if (dots.length > 1) sets.push({ isLine: true, stepped: "before", colour, dots, point: fronts[number][0] });
   }
+  const lines = sets.filter((set) => set.isLine);
+  const naming = nameLines(
+    view,
+    lines,
+    view.per.filter((key) => groups.every((group) => agreeIn(view, group, key))),
+  );
   let caption = "A line joins each Pareto front: the points that no like point beats in both. Bars are 95% intervals";
   caption += points.length > MOST_INTERVALS ? ", drawn only on a front." : ".";
+  const scores = [metric, other].filter(
+    (one) => new Set(points.map((point) => figureOf(point, one).estimatedCases)).size > 1,
+  );
+  if (scores.length) caption += ` The ${scores[0].label} of different cases cannot be compared, and shares no front.`;
+  caption += naming;
   // Without intervals to give it a scale, an axis that is cut would make any difference in a score look large.
   const fromZero = other.exact && other.sign < 0 && !points.every((point) => figureOf(point, other).score);
   const axes = { x: metricAxis(metric, points), y: { ...metricAxis(other, points), fromZero } };
   return [
-    { title: `${other.label} against ${metric.label}`, caption, ...axes, sets, points, height: 400, isWide: true },
+    {
+      title: `${other.label} against ${metric.label}`,
+      caption,
+      ...axes,
+      sets,
+      points,
+      metric,
+      height: 400,
+      isWide: true,
+    },
   ];
 }
 
@@ -120,6 +145,25 @@ function curvePlot(view, field, codes, charted) {
   return { caption, x: axis, y, sets: [...seriesSets(view, charted, dot), ...sets], height: 300 };
 }
 
+/** A curve for each other main rate: one stage of the work may slow down with its size, while another does not. */
+function rateCurvePlots(view, field) {
+  const { program } = view;
+  const rates = program.metrics.filter((one) => one.isMain && one.sign < 0 && isSpeed(one));
+  if (rates.length < 2 || !program.problem.includes(field.key)) return [];
+  const plots = [];
+  for (const metric of rates.filter((one) => one !== view.metric)) {
+    const points = view.points.filter((point) => figureOf(point, metric));
+    const codes = codesOf(field, points);
+    if (codes.filter((code) => code >= 0).length < 2 || !isQuantity(field, codes)) continue;
+    const title = `${metric.label} by ${field.key}`;
+    plots.push({ title, points, metric, ...curvePlot({ ...view, metric }, field, codes, points) });
+  }
+  return plots;
+}
+
+const codesOf = (field, points) =>
+  [...new Set(points.map((point) => field.codes[point.index]))].sort((one, other) => one - other);
+
 /** A plot for each choice or circumstance that has several values among these points. */
 export function choicePlots(view, charted) {
   const { program, metric } = view;
@@ -127,10 +171,10 @@ export function choicePlots(view, charted) {
   const choices = program.varying.filter((field) => field.kind === "choice");
   const circumstances = program.varying.filter((field) => field.kind === "circumstance" && field.key !== "commit");
   for (const field of [...choices, ...circumstances]) {
-    const codes = [...new Set(charted.map((point) => field.codes[point.index]))].sort((one, other) => one - other);
+    const codes = codesOf(field, charted);
     if (codes.filter((code) => code >= 0).length < 2) continue;
     const names = codes.map((code) => valueText(field, code));
-    const plot = { title: `${metric.label} by ${field.key}`, caption: "", points: charted, isByChoice: true };
+    const plot = { title: `${metric.label} by ${field.key}`, caption: "", points: charted };
     if (field.kind === "choice" && isQuantity(field, codes)) {
       plots.push({ ...plot, ...curvePlot(view, field, codes, charted) });
       continue;
@@ -149,7 +193,8 @@ export function choicePlots(view, charted) {
     plots[MOST_CHOICES - 1].caption +=
       ` ${counted(plots.length - MOST_CHOICES, "more choice")} also vary. Narrow the filter to chart them.`;
   }
-  return plots.slice(0, MOST_CHOICES);
+  const shown = plots.slice(0, MOST_CHOICES);
+  return [...choices.flatMap((field) => rateCurvePlots(view, field)), ...shown];
 }
 
 /** For each problem that `tune` searched, its points in the order in which they were measured. */
@@ -194,7 +239,7 @@ export function tuningPlots({ program, metric, per, points: chosen }, charted) {
     for (const { y } of having((point) => point.isDefault)) {
       sets.push({
         isLine: true,
-        isDashed: true,
+        dashes: [5, 4],
         colour: "muted",
         dots: [
           { x: 0, y },

@@ -72,9 +72,12 @@ export function rankPoints(view, points, metrics, isPooled) {
     compareTexts(one.uid, other.uid);
   const divide = divider(view, isPooled);
   const texts = new Map(sound.map((point) => [point, divide(point)]));
+  const traded = metrics.length > 1 ? metrics : [];
+  const problemOf = (point) =>
+    [texts.get(point)[0], ...traded.map((one) => figureOf(point, one).estimatedCases)].join();
   const problems = [];
   const unconfirmed = [];
-  for (const rivals of groupBy(sound, (point) => texts.get(point)[0]).values()) {
+  for (const rivals of groupBy(sound, problemOf).values()) {
     const groups = [];
     for (const group of groupBy(rivals, (point) => texts.get(point)[1]).values()) {
       const lucky = luckyTrials(group, metrics);

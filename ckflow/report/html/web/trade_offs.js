@@ -14,7 +14,7 @@ const SAME_WORK = 1.25;
 const tradeOffsOfViews = new WeakMap();
 
 /**
- * The points that have both metrics of a view's trade-off, as { other, points, groups }. Null without one.
+ * The points that have both metrics of a view's trade-off, as { metric, other, points, groups }. Null without one.
  * A group is the ranked points that may be set against each other. The headline and the chart share them.
  */
 export function tradeOffOf(view) {
@@ -23,15 +23,23 @@ export function tradeOffOf(view) {
 }
 
 function rankInTwoMetrics(view) {
-  const { program, metric } = view;
-  const other = program.tradeOff === metric.key ? program.metrics[0] : program.metric(program.tradeOff);
-  const charted = view.points.filter((point) => figureOf(point, metric));
-  const points = other ? charted.filter((point) => figureOf(point, other)) : [];
-  if (points.length < 2 || 2 * points.length < charted.length) return null;
-  // A score such as an accuracy is traded for speed by changing the problem, so its front spans problems.
-  const hasScore = [metric, other].some((one) => one.exact && one.sign < 0);
-  const { problems } = rankPoints(view, points, [metric, other], hasScore || view.state.has("pool"));
-  return { other, points, groups: problems.flatMap((problem) => problem.groups) };
+  const { program } = view;
+  const paid = program.metric(program.tradeOff);
+  if (!paid) return null;
+  const having = (...metrics) => view.points.filter((point) => metrics.every((one) => figureOf(point, one)));
+  const isDeclared = having(paid).some((point) => figureOf(point, paid).score);
+  // The points that were scored may have done other work than the rest, and so lack the view's metric.
+  const others = program.metrics.filter((one) => one !== paid && one.sign);
+  const standIns = isDeclared ? others.filter(isSpeed).toSorted((one, other) => other.isMain - one.isMain) : [];
+  const usual = view.metric === paid ? program.metrics[0] : view.metric;
+  const gained = [usual, ...standIns].find((one) => one !== paid && having(one, paid).length > 1);
+  if (!gained) return null;
+  const points = having(gained, paid);
+  if (!isDeclared && 2 * points.length < having(view.metric).length) return null;
+  const [metric, other] = view.metric === paid && gained === usual ? [paid, gained] : [gained, paid];
+  const isPooled = metric.spansProblems || other.spansProblems || view.state.has("pool");
+  const { problems } = rankPoints(view, points, [metric, other], isPooled);
+  return { metric, other, points, groups: problems.flatMap((problem) => problem.groups) };
 }
 
 /**
@@ -42,7 +50,8 @@ export function tradeOffFinding(view) {
   const found = tradeOffOf(view);
   if (!found?.other.sign) return null;
   const { program } = view;
-  const [gained, paid] = found.other.key === program.tradeOff ? [view.metric, found.other] : [found.other, view.metric];
+  const [gained, paid] =
+    found.other.key === program.tradeOff ? [found.metric, found.other] : [found.other, found.metric];
   const fields = program.varying.filter((field) => field.kind === "choice" || field.kind === "circumstance");
   const apart = fields.filter(({ kind, key }) => kind === "circumstance" || key === "benchmark").map(({ key }) => key);
   const fronts = [];

@@ -1,5 +1,6 @@
 // A view: the chosen points, and how to show them. The headline, every chart and the table are drawn from one.
 
+import { isNumeric } from "./expression.js";
 import { choosePoints } from "./filter.js";
 
 export const COLOURS = 8;
@@ -20,9 +21,15 @@ export function makeView(program, state) {
   return { program, state, points, error, meaning, metric, baseline, per, seriesNames, seriesOf };
 }
 
-/** Circumstances such as the library or, if those are all alike, a part of the problem that colours can tell apart. */
+/**
+ * Circumstances such as the library or, if those are all alike, a choice that colours can tell apart.
+ * In a sweep, one that names the rivals comes before a part of the problem, which often has an axis of its own.
+ */
 function usualColourKeys(program) {
   if (program.colours.length) return program.colours;
-  const candidates = program.problem.map((key) => [key]);
+  const namesRivals = ({ key, kind, values, codes }) =>
+    kind === "choice" && !program.problem.includes(key) && !values.every(isNumeric) && !codes.includes(-1);
+  const rivals = program.points.some((point) => point.stage) ? [] : program.varying.filter(namesRivals);
+  const candidates = [...rivals.map(({ key }) => key), ...program.problem].map((key) => [key]);
   return candidates.find((keys) => program.grouped(program.points, keys).length <= COLOURS) ?? [];
 }
