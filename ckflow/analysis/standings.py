@@ -13,7 +13,7 @@ from ckflow.analysis.stats.ratio import Ratio, ratio_from, shift_between
 from ckflow.analysis.stats.scores import estimated_cases, score_of
 from ckflow.analysis.stats.summary import split_tail
 from ckflow.analysis.units import check_one_unit
-from ckflow.schema.point import Characteristic, Point
+from ckflow.schema.point import Point
 from ckflow.schema.values import sort_key
 
 UNCONFIRMED = "it is a brief trial whose lead tune did not confirm"
@@ -217,14 +217,16 @@ def rank(
 
 
 def trades_problems(rows: Rows, objectives: Sequence[Objective]) -> bool:
-    """Whether a front spans problems."""
-    return any(spans_problems(rows.with_tails[goal.metric], goal.sign) for goal in objectives)
+    """Whether a front spans problems. A share such as an accuracy is traded for speed by changing the problem.
 
-
-def spans_problems(measured: Characteristic, sign: int) -> bool:
-    """A share such as an accuracy is traded for speed by changing the problem. An estimate holds only for its own."""
-    is_estimate = bool(measured.cases and not measured.hits)
-    return measured.exact and (sign < 0 or bool(measured.out_of)) and not is_estimate
+    An estimate holds only for its own problem. `rows` are all the points, so that no filter changes the answer.
+    """
+    for goal in objectives:
+        measured = rows.with_tails[goal.metric]
+        is_score = measured.exact and (goal.sign < 0 or bool(measured.out_of))
+        if is_score and not any(estimated_cases(point, goal.metric) for point in rows.points):
+            return True
+    return False
 
 
 def is_partly_luck(point: Point, metric: str) -> bool:

@@ -23,7 +23,7 @@ from ckflow.util.notices import count, warn_once
 
 Row = dict[str, Any]
 
-_RATE = Metric("tokens/s", "higher")
+_RATE = Metric("1/s", "higher")
 #: A name leaves out a setting that has its default, so that a release which adds a setting renames nothing.
 _DEFAULTS = {
     "n_batch": "2048",
@@ -196,7 +196,7 @@ def _facts(test: Row) -> dict[str, str]:
 
 
 def _model_path(test: Row) -> str:
-    return posixpath.normpath(test["model_filename"].replace("\\", "/"))
+    return posixpath.normpath(str(test["model_filename"]).replace("\\", "/"))
 
 
 def _result(test: Row, model: str) -> SuiteResult:

@@ -7,8 +7,9 @@ from typing import Any
 from ckflow.analysis.context import EDITS, clock_of, free_key
 from ckflow.analysis.entrants import Entrants
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
+from ckflow.analysis.ranking import Objective
 from ckflow.analysis.rows import Rows, figure
-from ckflow.analysis.standings import spans_problems, usual_objectives
+from ckflow.analysis.standings import trades_problems, usual_objectives
 from ckflow.analysis.stats.scores import is_score_metric
 from ckflow.analysis.stats.summary import TAILS, split_tail
 from ckflow.report.html.filter_data import filter_data, filter_units, types_by_text
@@ -191,7 +192,7 @@ def _metrics(entrants: Entrants) -> list[dict[str, Any]]:
                 "units": filter_units(rows, name),
                 "sign": signs[name],
                 "exact": measured.exact,
-                "spansProblems": spans_problems(measured, signs[name]),
+                "spansProblems": trades_problems(rows, [Objective(name, signs[name])]),
                 "isMain": name in main,
                 "tailOf": split_tail(name)[0] if name in tails else "",
             }

@@ -112,7 +112,7 @@ def pareto_ranking(
     """The Pareto front of each group, and the points within noise of it. `pool` leaves only the groups of `per`."""
     rows = _chosen(entrants, where)
     objectives = chosen_objectives(entrants, rows, stated, 2)
-    pooled = pool or per is not None or trades_problems(rows, objectives)
+    pooled = pool or per is not None or trades_problems(entrants.rows, objectives)
     standings = rank(entrants, rows, objectives, per or (), pooled, by_circumstances=not pool)
     ranking = Ranking(standings.left_out)
     for problem in standings.problems:

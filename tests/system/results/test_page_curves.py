@@ -3,6 +3,7 @@
 from ckflow.analysis.rows import figure
 from tests.helpers.made import store
 from tests.helpers.two_stages import MODELS, scored, timed
+from tests.system.results.test_page_headline import scored as with_share
 from tests.system.results.test_page_ranking import SHOWN
 from tests.system.results.test_report import browser, report  # noqa: F401 - fixtures
 
@@ -62,3 +63,13 @@ def test_too_many_curves_are_thinned_within_each_problem(workspace, report):
     page.evaluate(SHOWN, [("colour", "status")])
     ends = [[figure(points[first + step], "ms").median for step in (0, 13)] for first in (0, 26)]
     assert [[y for _, y in line] for line in page.evaluate(CHART, "ms by threads")["lines"]] == ends
+
+
+def test_the_front_of_a_share_spans_problems_in_either_direction(ckflow, workspace, report):
+    for better, shares in {"higher": (0.6, 0.7, 0.5), "lower": (0.4, 0.3, 0.5)}.items():
+        fields = {"better": better, "source": {"problem": ["size"]}}
+        store(
+            workspace, better, [with_share(size, one, {"size": size}, **fields) for size, one in enumerate(shares, 1)]
+        )
+        assert report(better).evaluate(CHART, "top1 against ms")["lines"] == [[[1, shares[0]], [2, shares[1]]]]
+        assert "2 of 3 ranked points" in ckflow("show experiment pareto", better).out

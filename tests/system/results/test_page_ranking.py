@@ -9,7 +9,7 @@ import pytest
 from ckflow.analysis.entrants import Entrants
 from ckflow.analysis.ranking import Objective
 from ckflow.analysis.rows import Rows, figure
-from ckflow.analysis.standings import lead_of, rank
+from ckflow.analysis.standings import lead_of, rank, trades_problems
 from ckflow.report.text.points import ratio_text
 from ckflow.report.text.rankings import left_out_notes
 from tests.helpers.made import made_point, store
@@ -151,11 +151,16 @@ def test_a_small_lead_without_turns_gets_pythons_caveat(workspace, report):
 
 def test_fronts_and_gains_over_a_baseline_are_pythons(workspace, report):
     entrants = Entrants(Rows(store(workspace, "e", rivals(random.Random(5), 120))))
-    page, fronts = report(), []
-    for problem in rank(entrants, entrants.rows, [MS, TOP1], pooled=True).problems:
-        for group in problem.groups:
-            fronts.append([[figure(point, goal.metric).median for goal in (MS, TOP1)] for point in group.front])
-    assert sorted(page.evaluate(FRONTS)) == sorted(front for front in fronts if len(front) > 1) != []
+    page = report()
+    for state, pooled in [([], trades_problems(entrants.rows, [MS, TOP1])), ([("pool", "1")], True)]:
+        page.evaluate(SHOWN, state)
+        fronts = []
+        for problem in rank(entrants, entrants.rows, [MS, TOP1], pooled=pooled).problems:
+            for group in problem.groups:
+                fronts.append([[figure(point, goal.metric).median for goal in (MS, TOP1)] for point in group.front])
+        lines = sorted(page.evaluate(FRONTS))
+        assert lines == sorted(front for front in fronts if len(front) > 1)
+    assert lines
 
     for goal in (MS, TOP1):
         baseline, *others = [one for one in entrants.rows.points if goal.cost(one) and one.choices["size"] == 1][2:]

@@ -176,7 +176,7 @@ export function choicePlots(view, charted) {
     const names = codes.map((code) => valueText(field, code));
     const plot = { title: `${metric.label} by ${field.key}`, caption: "", points: charted };
     if (field.kind === "choice" && isQuantity(field, codes)) {
-      plots.push({ ...plot, ...curvePlot(view, field, codes, charted) });
+      plots.push({ ...plot, ...curvePlot(view, field, codes, charted), field });
       continue;
     }
     const places = new Map(codes.map((code, place) => [code, place]));
@@ -194,7 +194,9 @@ export function choicePlots(view, charted) {
       ` ${counted(plots.length - MOST_CHOICES, "more choice")} also vary. Narrow the filter to chart them.`;
   }
   const shown = plots.slice(0, MOST_CHOICES);
-  return [...choices.flatMap((field) => rateCurvePlots(view, field)), ...shown];
+  const withRates = shown.map((plot) => [plot, ...(plot.field ? rateCurvePlots(view, plot.field) : [])]);
+  // The curves that belong together come first, and so lie side by side.
+  return withRates.sort((one, other) => other.length - one.length).flat();
 }
 
 /** For each problem that `tune` searched, its points in the order in which they were measured. */
