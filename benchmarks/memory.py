@@ -1,4 +1,7 @@
-"""Peak memory when scoring 5,000 and 50,000 images, on the host and on a board: python -m benchmarks.memory"""
+"""Peak memory on the host and on a board, as the work grows tenfold: python -m benchmarks.memory
+
+The work is scoring 5,000 and 50,000 images, and sending a file of 0.2 and 2 GB.
+"""
 
 import contextlib
 import os
@@ -15,6 +18,7 @@ from ckflow.nn.mobilenets.generated import generate_graph
 from ckflow.nn.tasks.images import generated_images
 from ckflow.opencl.selection import OPENCL
 from ckflow.schema.target import Target
+from ckflow.util.workspace import Workspace
 from tests.helpers.servers import Sshd
 
 
@@ -26,6 +30,22 @@ def peaks_mb(command: list[str], server: Sshd) -> tuple[float, float]:
         time.sleep(0.05)
     assert ended[1] == 0
     return ended[2].ru_maxrss / 1024, board / 2**20
+
+
+def with_ratio(rows: list[dict], first_column: str) -> list[dict]:
+    return [*rows, {first_column: "ratio", **{key: rows[1][key] / rows[0][key] for key in ("host MB", "board MB")}}]
+
+
+def sending_rows(workspace: Workspace, server: Sshd) -> list[dict]:
+    rows, large = [], workspace.root / "large"
+    for size in (200_000_000, 2_000_000_000):
+        with large.open("wb") as file:
+            file.truncate(size)
+        run = [*CKFLOW, "run", "-t", "board", "--repetitions=1", "--input", str(large), "--command", "true"]
+        host, board = peaks_mb(run, server)
+        rows.append({"file GB": size / 1e9, "host MB": host, "board MB": board})
+        seconds([*CKFLOW, "clean", "-t", "board"])
+    return rows
 
 
 def main() -> None:
@@ -57,9 +77,11 @@ def main() -> None:
                 seconds([*CKFLOW, "detect", "images", "--path", folder.parent])
                 host, board = peaks_mb([*run, "-sbatch_count=all", f"--dep=images=images-{total}"], server)
                 rows.append({"images": total, "host MB": host, "board MB": board})
+            sent = sending_rows(workspace, server)
         finally:
             server.stop()
-    print_rows([*rows, {"images": "ratio", **{key: rows[1][key] / rows[0][key] for key in ("host MB", "board MB")}}])
+    print_rows(with_ratio(rows, "images"))
+    print_rows(with_ratio(sent, "file GB"))
 
 
 if __name__ == "__main__":

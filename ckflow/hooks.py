@@ -3,12 +3,13 @@
 from ckflow.build.harnesses import Harness
 from ckflow.deps.env import Env
 from ckflow.measure.trial import OUTPUT_UNCHECKED, Output, Setting, Trial
+from ckflow.reuse.hook_reads import hash_file
 from ckflow.schema.scores import Estimate, Share
 from ckflow.schema.values import Config, Scalar, describe
 from ckflow.tuning.space import Space
 from ckflow.util.errors import InputError, PointError, Unsupported, WrongResult
 from ckflow.util.files import write_atomically
-from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.hashing import hash_of
 from ckflow.util.progress import Step, step
 
 __all__ = [

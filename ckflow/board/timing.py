@@ -118,6 +118,13 @@ class Run(msgspec.Struct, frozen=True):
     counters: list[Count] = []
     #: When it began. The stopwatch counts from its own start, and `Stopwatch` makes that the host's Unix time.
     start_s: float = 0
+    #: The command's page faults that waited for a disk, and all that it read from one.
+    major_faults: int = 0
+    disk_read_bytes: int = 0
+    #: The whole machine's swapping, and what it read again of files that it had evicted, if it says.
+    swapped_in_bytes: int = 0
+    swapped_out_bytes: int = 0
+    refaulted_bytes: int | None = None
 
     @property
     def log(self) -> str:

@@ -12,6 +12,7 @@ import msgspec
 from ckflow.analysis.stats.summary import summarise, tail_of, too_few_values
 from ckflow.analysis.stats.warnings import busy_warnings, noise_warnings, precision_warnings
 from ckflow.board.instruments import Readings
+from ckflow.board.paging import Paging
 from ckflow.board.timing import FAILED_WHEN_OBSERVED, Job, Run
 from ckflow.build.programs import Built
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
@@ -72,6 +73,7 @@ class Measurement:
         #: The seconds that the latest run took by itself, and with all that ckflow does around one.
         self._run_s = self._turn_s = 0.0
         self._others_cpu_s = 0.0
+        self._paging = Paging()
         self._log_is_cut = False
         self._shares_runs = False
         self._input_versions = bound.reads.input_versions(resolved.given)
@@ -359,6 +361,7 @@ class Measurement:
         if self._warmups_left:
             self._warmups_left -= 1
             return False
+        self._paging.add(run, is_cold=not self.method.warmup and not self._starts)
         self.samples.add_run(values)
         self._readings.append(self._conditions.readings(run))
         self._starts.append(run.start_s)
@@ -414,6 +417,8 @@ class Measurement:
             conditions=found.conditions | self._conditions.of_each_run(self._starts, self._readings),
             warnings=[public_text(str(warning)) for warning in dict.fromkeys(self._warnings)],
         )
+        point.conditions.update(self._paging.conditions())
+        point.warnings.extend(self._paging.warnings())
         point.source.build_reads = self.bound.reads.build_reads(self.resolved.given)
         if point.source.outputs:
             point.source.outputs = Outputs(point.source.outputs.globs, self._outputs.files)

@@ -19,7 +19,6 @@ from ckflow.opencl.execution import binaries_setup, new_folder, stage_plan
 from ckflow.opencl.outcome import Outcome, read_outcome
 from ckflow.opencl.selection import AvailableDevice
 from ckflow.reuse.hook_reads import note_read
-from ckflow.reuse.inputs import files_under
 from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.device import Device
 from ckflow.schema.point_parts import PluginUsed
@@ -27,6 +26,7 @@ from ckflow.schema.values import Config, Scalar, as_text, describe
 from ckflow.transport.base import TIMED_OUT
 from ckflow.transport.room import read_disk, require_disk
 from ckflow.tuning.winners import Winner, Winners
+from ckflow.util import hashing
 from ckflow.util.errors import Crashed, InputError, TimedOut
 from ckflow.util.hashing import hash_of
 from ckflow.util.notices import log
@@ -109,6 +109,18 @@ class Output:
     #: The whole process's time, and its energy if the target has sensors.
     wall_s: float = 0
     energy_j: float | None = None
+
+
+def _folder_of_large(files: Mapping[str, Path]) -> str:
+    """The folder in which some files already have these names, if one is too large to copy without need."""
+    folders = set()
+    for name, path in files.items():
+        whole = str(path.absolute())
+        if not whole.endswith(f"/{name}"):
+            return ""
+        folders.add(whole.removesuffix(f"/{name}"))
+    has_large = any(path.stat().st_size >= hashing.LARGE_BYTES for path in files.values())
+    return folders.pop() if has_large and len(folders) == 1 else ""
 
 
 def _no_command() -> Output:
@@ -201,18 +213,18 @@ class Trial(Setting, OldTrialNames):
             note_read(path)
         return library_folder(self.deps[role], self.locked.resolver, further)
 
-    def require_room(self, *, memory_bytes: int = 0, files: Iterable[Path] = ()) -> None:
+    def require_room(self, *, memory_bytes: int = 0, files: Iterable[Path] | Mapping[str, Path] = ()) -> None:
         """Raise `Unsupported` unless the target has this much memory, and the disk for these host files or folders.
 
-        Call it before sending them. `memory_bytes` is all that the work must hold at once, mapped files included.
+        Call it before sending them, with a list of what `send` will get, or with what `send_together` will get.
+        `memory_bytes` is the least that the work must hold at once, mapped files included.
         """
         link = self.locked.link
-        paths = []
-        for path in map(Path, files):
+        wanted = files if isinstance(files, Mapping) else [Path(path) for path in files]
+        for path in wanted.values() if isinstance(wanted, Mapping) else wanted:
             note_read(path)
-            paths += files_under(path).values() if path.is_dir() else [path]
         in_memory_bytes = 0
-        if missing_bytes := link.file_cache.missing_bytes(paths):
+        if missing_bytes := link.file_cache.missing_bytes(wanted):
             disk = read_disk(link.transport, link.file_cache.root)
             require_disk(disk, missing_bytes, self.target_name, link.file_cache.root)
             in_memory_bytes = missing_bytes if disk.is_in_memory else 0
@@ -223,6 +235,8 @@ class Trial(Setting, OldTrialNames):
         """The path of a folder on the target that holds host files under the given relative names."""
         for path in files.values():
             note_read(path)
+        if self.locked.link.transport.is_local and (folder := _folder_of_large(files)):
+            return folder
         return self.locked.link.file_cache.send_tree(files)
 
     def remove(self, *names: str) -> None:

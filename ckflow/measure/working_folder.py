@@ -16,6 +16,7 @@ from ckflow.reuse.own_files import sources_looked_at
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.program import Program
 from ckflow.schema.reads import name_some
+from ckflow.util import hashing
 from ckflow.util.notices import warn_once
 
 
@@ -121,6 +122,7 @@ class WorkingFolders:
         top, folder = folder, posixpath.normpath(f"{folder}/{self._sources.subfolder}")
         script.append(f"mkdir -p {quote(folder)}")
         moved = {}
+        self._require_disk(inputs)
         for number, given in enumerate(inputs):
             if given.is_relative:
                 destination = posixpath.normpath(f"{folder}/{given.name}")
@@ -136,6 +138,18 @@ class WorkingFolders:
                 destination = moved[given.name] = f"{root}/input-{number}/{given.path.name}"
             script.append(_copy_script(self._send(given.path), destination, is_folder=given.path.is_dir()))
         return WorkingFolder(folder, moved, root, self._run_and_stamp(script, root))
+
+    def _require_disk(self, inputs: Sequence[Input]) -> None:
+        """A board holds an input twice: as it was sent, and in the working folder, where a run may change it."""
+        file_cache = self._locked.link.file_cache
+        paths = [given.path for given in inputs if given.is_relative or not file_cache.transport.is_local]
+        folders = [files_under(path) for path in paths if path.is_dir()]
+        single = [path for path in paths if not path.is_dir()]
+        files = [*single, *(path for folder in folders for path in folder.values())]
+        copied_bytes = sum(path.stat().st_size for path in files)
+        if copied_bytes >= hashing.LARGE_BYTES:
+            missing_bytes = file_cache.missing_bytes(single) + sum(map(file_cache.missing_bytes, folders))
+            file_cache.require_disk(copied_bytes + missing_bytes)
 
     def _is_reached_by_link(self, name: str, given: Input) -> bool:
         """Whether an absolute link in the copy already leads to an input."""

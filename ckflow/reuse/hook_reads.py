@@ -14,6 +14,7 @@ from typing import Any, Literal
 from ckflow.loading.imports import STANDARD_LIBRARY, UserImports, site_folders, top_names
 from ckflow.reuse.inputs import hash_input
 from ckflow.schema.reads import ABSENT
+from ckflow.util import hashing
 from ckflow.util.hashing import hash_files, hash_of
 from ckflow.util.workspace import BUNDLED
 
@@ -156,6 +157,12 @@ def note_read(path: Path) -> None:
     """Count as read a file or folder that a hook hands on without opening it."""
     if call := getattr(_watching, "call", None):
         call.opened.setdefault(str(path), "read")
+
+
+def hash_file(path: Path) -> str:
+    """A short hash of a file's content. It counts as reading the file, even when the hash is remembered."""
+    note_read(path)
+    return hashing.hash_file(Path(path))
 
 
 @functools.cache

@@ -16,7 +16,7 @@ from ckflow.store.storable import as_stored
 from ckflow.util.hashing import hash_of
 
 #: What `differences` may name that is no reason to measure again, or is said more exactly.
-_NOT_IN_IDENTITY = ("source", "commit", "clock", "throttled", RELEASE)
+_NOT_IN_IDENTITY = ("source", "commit", "clock", "throttled", "swapping", RELEASE)
 
 
 def identity_of(

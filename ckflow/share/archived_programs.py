@@ -17,7 +17,7 @@ from ckflow.store.experiments import Experiment
 from ckflow.store.manifests import Manifest, is_safe_place
 from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.git import GitError, checkout_root, git
-from ckflow.util.hashing import checksum
+from ckflow.util.hashing import sha256_of
 from ckflow.util.notices import count, log, summary_of
 from ckflow.util.privacy import known_secrets, public_path
 from ckflow.util.trees import Tree
@@ -49,7 +49,7 @@ class ProgramArchiver:
         """Put the programs of some of an experiment's points into its copy."""
         imported, store = experiment.imported(), copy.manifests
 
-        sha256 = functools.cache(checksum)
+        sha256 = functools.cache(sha256_of)
 
         @functools.cache
         def put(home: Path, path: Path) -> None:

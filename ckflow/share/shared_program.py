@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import os
 import re
 import shlex
@@ -33,7 +32,7 @@ from ckflow.sweep.request import Request
 from ckflow.sweep.sweep import Sweep, make_sweep
 from ckflow.util.errors import InputError
 from ckflow.util.git import Revision
-from ckflow.util.hashing import checksum
+from ckflow.util.hashing import sha256_of
 from ckflow.util.notices import count, spelled_out
 from ckflow.util.privacy import public_path
 from ckflow.util.workspace import Workspace
@@ -193,13 +192,12 @@ def _find_copies(manifest: Manifest, search: Sequence[Path]) -> dict[str, Path]:
     for given in search:
         for path in files_under(given).values() if given.is_dir() else [given]:
             by_size[path.stat().st_size].append(path)
-    digest = functools.cache(checksum)
     copies, lacking = {}, []
     for place, file in wanted.items():
         name = _name_of(manifest, place)
         usual = [path for path in (Path(name), Path(Path(name).name)) if path.is_file()]
         candidates = [path for path in usual if path.stat().st_size == file.bytes] + by_size[file.bytes]
-        copy = next((path for path in candidates if digest(path) == file.sha256), None)
+        copy = next((path for path in candidates if sha256_of(path) == file.sha256), None)
         if copy:
             copies[place] = copy
         else:

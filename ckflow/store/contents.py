@@ -6,12 +6,12 @@ import re
 import secrets
 import shutil
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from ckflow.util.errors import InputError
 from ckflow.util.files import write_atomically
-from ckflow.util.hashing import SHA256, checksum
+from ckflow.util.hashing import SHA256, checksum, note_sha256, sha256_of
 
 
 class DamagedError(InputError):
@@ -21,8 +21,14 @@ class DamagedError(InputError):
 class ContentStore:
     """A folder that holds each content once, in a file named by its SHA-256. It never serves a damaged one."""
 
-    def __init__(self, folder: Path, max_bytes: float = float("inf"), also_in: Sequence[Path] = ()) -> None:
-        """`max_bytes` is for one content. The folders of `also_in` are read too, and never written."""
+    def __init__(
+        self, folder: Path, max_bytes: float = float("inf"), also_in: Sequence[Path] = (), *, is_cache: bool = False
+    ) -> None:
+        """`max_bytes` is for one content. The folders of `also_in` are read too, and never written.
+
+        A cache checks a content again only if its file has been written to, so that gigabytes are read once.
+        """
+        self._sha256_of: Callable[[Path], str] = sha256_of if is_cache else checksum
         self.folder, self._max_bytes, self._also_in = folder, max_bytes, also_in
 
     @classmethod
@@ -67,6 +73,7 @@ class ContentStore:
             partial.unlink()
             raise DamagedError("a file changed while it was being sent.", "Run again.")
         partial.replace(path)
+        note_sha256(path, sha256)
 
     def copy_from(self, other: "ContentStore", hashes: Iterable[str]) -> list[str]:
         """Copy the contents that this store lacks or has damaged. Gives those that it still lacks."""
@@ -93,7 +100,7 @@ class ContentStore:
 
     def _find(self, sha256: str) -> Path | None:
         for path in self._paths(sha256):
-            if path.is_file() and path.stat().st_size <= self._max_bytes and checksum(path) == sha256:
+            if path.is_file() and path.stat().st_size <= self._max_bytes and self._sha256_of(path) == sha256:
                 return path
         return None
 

@@ -14,7 +14,7 @@ from ckflow.compat.experiments import old_manifest_link
 from ckflow.store.contents import ContentStore
 from ckflow.util.errors import InputError
 from ckflow.util.files import write_atomically
-from ckflow.util.hashing import SHA256
+from ckflow.util.hashing import SHA256, note_sha256
 
 _MAX_UNPACKED_BYTES = 2 << 30
 _MAX_MANIFEST_BYTES = 64 << 20
@@ -95,6 +95,8 @@ class Manifest(msgspec.Struct, omit_defaults=True):
             shutil.copyfile(source, path)  # a link would let the program change the original
             path.chmod(0o755 if file.executable else 0o644)
             os.utime(path, ns=(oldest_ns, oldest_ns + file.time_rank))
+            if place not in copies:  # the user's own file may have changed since it was checked
+                note_sha256(path, file.sha256)
         for place in self.inputs.values():
             if not (root / place).exists():
                 (root / place).mkdir(parents=True)  # a folder with no files

@@ -132,7 +132,8 @@ def open_link(target: Target, workspace: Workspace) -> Link:
     root = target.workdir or kind.workdir or str(workspace.cache)
     folder = f'"$HOME"/{quote(root[2:])}' if root.startswith("~/") else quote(root)
     try:
-        said = FileCache(transport, "").must(f"root={folder}{_GREETING}", f"make ckflow's folder on {target.name}")
+        greeting = f"root={folder}{_GREETING}"
+        said = FileCache(transport, "", target.name).must(greeting, f"make ckflow's folder on {target.name}")
         if len(said.splitlines()) < 4:
             raise CkflowError(f"{title} lost the output of a script on {target.name}.")
     except BaseException:
@@ -142,7 +143,7 @@ def open_link(target: Target, workspace: Workspace) -> Link:
     return Link(
         target,
         transport,
-        FileCache(transport, root),
+        FileCache(transport, root, target.name),
         native_abi=abi_of(machine),
         is_android=system == "android",
         lock=target.lock or lock,

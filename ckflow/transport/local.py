@@ -8,7 +8,7 @@ from ckflow.schema.target import LOCAL as THIS_MACHINE
 from ckflow.schema.target import Target
 from ckflow.transport.base import Completed, TransportKind, run_process, start_process
 from ckflow.util.errors import InputError
-from ckflow.util.files import write_atomically
+from ckflow.util.files import copy_atomically
 
 
 class LocalTransport:
@@ -23,10 +23,10 @@ class LocalTransport:
         return start_process(["/bin/sh", "-c", script])
 
     def put(self, source: Path, destination: str) -> None:
-        write_atomically(Path(destination), source.read_bytes())
+        copy_atomically(source, Path(destination))
 
     def get(self, source: str, destination: Path) -> None:
-        write_atomically(destination, Path(source).read_bytes())
+        copy_atomically(Path(source), destination)
 
     def close(self) -> None:
         """There is no connection."""

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import shutil
 from pathlib import Path
 
 from ckflow.util.errors import InputError
@@ -21,6 +22,17 @@ def write_atomically(path: Path, content: bytes, *, durable: bool = False) -> No
         partial.replace(path)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def copy_atomically(source: Path, destination: Path) -> None:
+    """Copy a file whole or not at all, without holding it in memory."""
+    destination.parent.mkdir(parents=True, exist_ok=True)
+    partial = destination.with_name(f".{secrets.token_hex(6)}.partial")
+    try:
+        shutil.copyfile(source, partial)
+        partial.replace(destination)
     finally:
         partial.unlink(missing_ok=True)
 

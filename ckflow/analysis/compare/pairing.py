@@ -229,6 +229,7 @@ def _circumstances(point: Point) -> dict[str, str]:
         "os": point.features.get("os", {}).get("name"),
         "clock": clock_of(point),
         "throttled": point.conditions.get("throttled"),
+        "swapping": point.conditions.get("swapping"),
         "build flags": " ".join(point.source.flags or []),
         "kernel settings": point.details.settings(),
         **dict(plugin.labelled() for plugin in point.source.plugins),

@@ -96,6 +96,35 @@ static double busy_s(void) {
     return read == 4 ? (user + nice + system + stolen) / (double)sysconf(_SC_CLK_TCK) : 0;
 }
 
+/* The pages that the whole machine has swapped, and has read again after evicting them. -1 if it does not say. */
+struct paging {
+    long long in, out, refaulted;
+};
+
+static struct paging read_paging(void) {
+    struct paging pages = {0, 0, -1};
+    FILE *file = fopen("/proc/vmstat", "r");
+    if (!file) return pages;
+    char name[64];
+    for (long long count; fscanf(file, "%63s %lld", name, &count) == 2;) {
+        if (!strcmp(name, "pswpin")) pages.in = count;
+        if (!strcmp(name, "pswpout")) pages.out = count;
+        /* Linux 5.9 gave it the longer name. */
+        if (!strcmp(name, "workingset_refault") || !strcmp(name, "workingset_refault_file")) pages.refaulted = count;
+    }
+    fclose(file);
+    return pages;
+}
+
+static void print_paging(struct paging before, const struct rusage *usage) {
+    struct paging after = read_paging();
+    long long page = sysconf(_SC_PAGESIZE);
+    printf(",\"major_faults\":%ld,\"disk_read_bytes\":%lld", usage->ru_majflt, 512LL * usage->ru_inblock);
+    printf(",\"swapped_in_bytes\":%lld", page * (after.in - before.in));
+    printf(",\"swapped_out_bytes\":%lld", page * (after.out - before.out));
+    if (before.refaulted >= 0) printf(",\"refaulted_bytes\":%lld", page * (after.refaulted - before.refaulted));
+}
+
 static double time_allowed_s(void) {
     double extra_s = (double)observed_stops() * STOP_S;
     return timeout_s + (extra_s < 3 * timeout_s ? extra_s : 3 * timeout_s);
@@ -110,6 +139,7 @@ static bool run_once(char **command, const sigset_t *mask, double called) {
 
     output.length = output.cut = 0;
     if (is_observed) start_notes();
+    struct paging paging_before = read_paging();
     double busy_before = busy_s();
     start_counters();
     start_gauges(now_s());
@@ -152,6 +182,7 @@ static bool run_once(char **command, const sigset_t *mask, double called) {
            WIFEXITED(status) ? WEXITSTATUS(status) : 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0);
     printf(",\"timed_out\":%s,\"log_is_cut\":%s", timed_out ? "true" : "false", output.cut ? "true" : "false");
     printf(",\"busy_s\":%.3f,\"start_s\":%.6f", busy_s() - busy_before, start - called);
+    print_paging(paging_before, &usage);
     print_hex("log", output.text, output.length);
     printed += output.length;
     munmap(output.text, 3 * KEPT);

@@ -18,7 +18,7 @@ from ckflow.schema.requests import PointRequest, ProgramSpec
 from ckflow.schema.requirement import Requirement
 from ckflow.schema.target import Target
 from ckflow.store.manifests import Manifest
-from ckflow.util.hashing import checksum
+from ckflow.util.hashing import sha256_of
 from ckflow.util.workspace import Workspace
 
 
@@ -60,7 +60,7 @@ class Shipment:
         return [given for given in inputs if given.origin != "command" or given.is_relative]
 
     def _take(self, path: Path, _is_included: bool) -> str:
-        sha256 = checksum(path)
+        sha256 = sha256_of(path)
         self.contents[sha256] = path
         return sha256
 

@@ -49,7 +49,7 @@ class Host:
 
     def __init__(self, workspace: Workspace, target: Target, agreed: bool) -> None:
         self._home, self._target, self._agreed = workspace, target, agreed
-        self._contents = ContentStore(workspace.cache / "received")
+        self._contents = ContentStore(workspace.cache / "received", is_cache=True)
         InstalledCode.here()  # from now on, the loader refuses a plug-in that changes
         self._run = ""
         #: The finished rounds of the points that are taking turns, until the user's side fetches them.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ckflow.hooks import Env, InputError, Trial, hash_of
+from ckflow.hooks import Env, InputError, Trial, hash_file, hash_of
 
 from .model import Arrays, Format, Model, NoReferenceError, Signature
 
@@ -95,7 +95,7 @@ def _check_is_tflite(path: Path) -> None:
 def _reference(trial: Trial, model: Model, inputs: Arrays, role: str) -> Arrays:
     """The outputs from the Python API that the dependency `role` holds. They are kept in the cache."""
     files = [model.path, *(model.path.parent / name for name in model.external_files)]
-    digests = [_hash_file(path) for path in (*files, SCRIPT)]
+    digests = [hash_file(path) for path in (*files, SCRIPT)]
     env = trial.deps.get(role)
     if env is None:
         library = role.removesuffix("_reference")
@@ -120,14 +120,6 @@ def _reference_again(trial: Trial, model: Model, inputs: Arrays, role: str) -> A
 def _read_arrays(path: Path) -> Arrays:
     with np.load(path) as file:
         return [file[name] for name in file.files]
-
-
-def _hash_file(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
 
 
 def _run_on_host(env: Env, model: Model, inputs: Arrays, timeout_s: float, kept: Path) -> None:

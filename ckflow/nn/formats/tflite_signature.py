@@ -1,6 +1,7 @@
 """Reading the signatures of a .tflite file: their inputs, outputs and precision."""
 
 import contextlib
+import mmap
 import struct
 from collections.abc import Iterator
 from pathlib import Path
@@ -54,11 +55,17 @@ def tensor_aliases(path: Path, name: str) -> tuple[list[str], list[str]]:
         )
 
 
+def mapped_model(path: Path) -> Any:
+    """A file's root table. The file is mapped, so that its weights are never read."""
+    with path.open("rb") as file:
+        return tflite.Model.GetRootAsModel(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), 0)
+
+
 @contextlib.contextmanager
 def _reading(path: Path) -> Iterator[Any]:
     """The file's root table. Damage shows as whatever error the flatbuffers library meets."""
     try:
-        yield tflite.Model.GetRootAsModel(path.read_bytes(), 0)
+        yield mapped_model(path)
     except (struct.error, ValueError, TypeError, LookupError, AttributeError, ArithmeticError):
         raise InputError(f"{path} is damaged or cut short.", "Download or export it again.") from None
 

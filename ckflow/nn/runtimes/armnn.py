@@ -10,6 +10,7 @@ import tflite
 
 from ckflow.hooks import Output, Trial
 from ckflow.nn.formats.model import Arrays, Model
+from ckflow.nn.formats.tflite_signature import mapped_model
 from ckflow.nn.runtimes.base import HALF, IN_HALVES, ON_OFF, Option, Options, Runtime
 from ckflow.nn.runtimes.native import COMMON_SOURCES, HARNESS, NativeSession, reports
 
@@ -89,7 +90,7 @@ class ArmNnSession(NativeSession):
 
     def _operator_name(self, index: int, known_as: str) -> str:
         """Arm NN calls every custom operator CUSTOM, and misnames those that are newer than itself."""
-        code = tflite.Model.GetRootAs(self.model.path.read_bytes()).OperatorCodes(index)
+        code = mapped_model(self.model.path).OperatorCodes(index)
         if custom := code.CustomCode():
             return str(custom.decode(errors="replace"))
         return str(tflite.BUILTIN_OPCODE2NAME.get(code.BuiltinCode(), known_as))

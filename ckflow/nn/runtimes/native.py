@@ -22,6 +22,8 @@ from ckflow.nn.runtimes.base import Options, Session, TimedRun
 HARNESS = Path(__file__).with_name("harness")
 #: What every harness is built from, besides its runtime's own file.
 COMMON_SOURCES = (HARNESS / "harness.c", HARNESS / "harness.h")
+#: A smaller model is sent without asking whether the target has room.
+_WORTH_ASKING_BYTES = 32 << 20
 
 
 class NativeSession(Session):
@@ -131,9 +133,13 @@ class NativeSession(Session):
     @functools.cached_property
     def _model_path(self) -> str:
         path = self.model.path
+        files = {name: path.parent / name for name in [path.name, *self.model.external_files]}
+        # An .onnx file is parsed whole. Other weights may be mapped, and a run may use only some of them.
+        parsed_bytes = path.stat().st_size if self.model.format == "onnx" else 0
+        if sum(file.stat().st_size for file in files.values()) >= _WORTH_ASKING_BYTES:
+            self.trial.require_room(memory_bytes=parsed_bytes, files=files if self.model.external_files else [path])
         if not self.model.external_files:
             return self.trial.send(path)
-        files = {name: path.parent / name for name in [path.name, *self.model.external_files]}
         return f"{self.trial.send_together(files)}/{path.name}"
 
     def _words(self, mode: str, input_name: str, output_name: str, sets: int) -> list[str]:
