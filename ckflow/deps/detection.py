@@ -18,13 +18,18 @@ from ckflow.util.notices import warn_once
 
 def detect_package(package: Package, search: Search, registry: Registry) -> list[Env]:
     """Run a package's detection, and return the envs that it adds to the registry."""
+    return [registry.add(env) for env in find_envs(package, search)]
+
+
+def find_envs(package: Package, search: Search) -> list[Env]:
+    """Run a package's detection, and record nothing."""
     try:
         found = list(_find(package, search))
     except (CkflowError, OSError):
         raise
     except (Exception, SystemExit) as error:
         raise CkflowError(f"{package.name} failed to detect: {explain_exception(error, package.folder)}") from error
-    return [registry.add(_complete(item, package, search)) for item in found]
+    return [_complete(item, package, search) for item in found]
 
 
 def _find(package: Package, search: Search) -> Iterable[Found]:

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import importlib.util
+import platform
 import re
 import shutil
 import sys
@@ -16,6 +17,7 @@ from ckflow.deps.package import Install, Package
 from ckflow.schema.templates import fill
 from ckflow.schema.values import Config, as_text
 from ckflow.transport.base import run_process
+from ckflow.util.abi import abi_of
 from ckflow.util.archives import MAX_UNPACKED_BYTES, unpack
 from ckflow.util.errors import CkflowError
 from ckflow.util.files import slug
@@ -28,6 +30,7 @@ NETWORK_TIMEOUT_S = 60
 #: The client for conda-forge. It is large and few need it, so it is fetched on first use.
 CONDA_CLIENT = "py-rattler>=0.22"
 _WHEEL_MACHINES = {"armhf": "armv7l", "armv6": "armv6l", "x86": "i686"}
+_CONDA_PLATFORMS = {"aarch64": "linux-aarch64", "x86_64": "linux-64"}
 #: By what pip was asked for, the folders in which this process has installed a distribution alone.
 _newest: dict[str, Path] = {}
 
@@ -42,12 +45,12 @@ def install_files(
 ) -> Path:
     """Install one variant of a package into the cache, and return its folder.
 
-    A wheel is fetched for `abi`. With `alone`, pip leaves out the dependencies.
+    A library for a target is fetched for `abi`. With `alone`, pip leaves out the dependencies.
     """
     recipe = package.install
     assert recipe
     words = [package.name, *map(as_text, config.values())]
-    if recipe.wheel:
+    if package.installs_for_target:
         words.append(abi)
     name = slug("-".join(words))
     home = workspace.cache / "installed" / (recipe.detected_by or package.name)
@@ -59,7 +62,9 @@ def install_files(
     def fetch(partial: Path) -> None:
         if recipe.conda:
             specs = [fill(spec, config) for spec in recipe.conda]
-            _from_conda_forge(specs, partial / "files", final, workspace.cache / "conda")
+            is_foreign = package.installs_for_target and abi != abi_of(platform.machine())
+            foreign = abi if is_foreign else ""
+            _from_conda_forge(specs, partial / "files", final, workspace.cache / "conda", foreign, package)
         elif recipe.pip:
             specs = [fill(spec, config) for spec in recipe.pip]
             options = ["--no-deps", "--no-compile"] if alone else []
@@ -105,7 +110,14 @@ def _provide_conda_client(cache: Path) -> None:
     sys.path.append(str(folder))
 
 
-def _from_conda_forge(specs: list[str], folder: Path, final: Path, cache: Path) -> None:
+def _from_conda_forge(specs: list[str], folder: Path, final: Path, cache: Path, abi: str, package: Package) -> None:
+    """`abi` is empty for the host's own."""
+    lacking = CkflowError(
+        f"conda-forge has no {', '.join(specs)} for {abi or 'this machine'}.",
+        f"Point at another copy: ckflow detect {package.name} --path DIR\n{package.help}".strip(),
+    )
+    if abi and abi not in _CONDA_PLATFORMS:
+        raise lacking
     _provide_conda_client(cache)
     import asyncio  # slow to import
 
@@ -113,12 +125,17 @@ def _from_conda_forge(specs: list[str], folder: Path, final: Path, cache: Path) 
 
     async def fetch() -> None:
         gateway = rattler.Gateway(cache_dir=cache / "index")
-        records = await rattler.solve(["conda-forge"], specs, gateway, virtual_packages=rattler.VirtualPackage.detect())
-        await rattler.install(records, folder, cache / "packages", alternative_target_prefix=final)
+        system = rattler.Platform(_CONDA_PLATFORMS[abi]) if abi else rattler.Platform.current()
+        # Whether a target's glibc is new enough is read from the libraries themselves.
+        virtual = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], specs, gateway, [system, "noarch"], virtual_packages=virtual)
+        await rattler.install(records, folder, cache / "packages", platform=system, alternative_target_prefix=final)
 
     try:
         asyncio.run(fetch())
     except Exception as error:  # rattler's errors share no base class
+        if package.installs_for_target and "No candidates were found" in str(error):
+            raise lacking from error
         raise CkflowError(
             f"cannot install {', '.join(specs)} from conda-forge: {error}",
             "Check the network and the disk, and try again.",

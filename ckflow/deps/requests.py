@@ -70,7 +70,7 @@ def install_variants(resolver: Resolver, name: str, settings: Mapping[str, Seque
     packages = [package]
     if package.install:
         packages += [find_package(resolver.packages, other) for other in package.install.also]
-        if not package.install.wheel and not any(map(resolver.can_install, packages)):
+        if not package.installs_for_target and not any(map(resolver.can_install, packages)):
             raise InputError(
                 f"{name} cannot be installed for {resolver.link.target.name}.",
                 f"Install it there, and run: ckflow detect {name} -t {resolver.link.target.name} --path DIR",
@@ -85,7 +85,7 @@ def install_variants(resolver: Resolver, name: str, settings: Mapping[str, Seque
 
 def _install_source(resolver: Resolver, source: Env) -> Env:
     agree_to_build(resolver, source)
-    return build_env(resolver, source, resolver.resolve(Requirement(("compiler", "lang-c"))))
+    return build_env(resolver, source)
 
 
 def _config(package: Package, given: Mapping[str, Scalar]) -> dict[str, Scalar]:

@@ -55,6 +55,8 @@ class Resolver:
         self.workspace, self.link, self.host, self.consent = workspace, link, host, consent
         self.packages = all_packages(workspace)
         self.registry = Registry(workspace)
+        #: What has been built from source for the target. It is not in the registry.
+        self.built: dict[object, Env] = {}
         self._matches: dict[Requirement, list[Env]] = {}
         self._searched: set[tuple[str, str]] = set()
         self._detecting: list[str] = []
@@ -71,7 +73,7 @@ class Resolver:
                     if not wanted.recommended or isinstance(error, LinkError):
                         raise
                     log.info("going on without it: %s", error)
-            self._matches[requirement] = self._loadable(envs, may_be_none=wanted.optional or wanted.recommended)
+            self._matches[requirement] = self.loadable(envs, may_be_none=wanted.optional or wanted.recommended)
         return self._matches[requirement]
 
     def resolve(self, requirement: Requirement) -> Env:
@@ -90,7 +92,7 @@ class Resolver:
             )
         for fresh in self.refresh(env):
             if self._suits(fresh, wanted):
-                return self._loadable([fresh])[0]
+                return self.loadable([fresh])[0]
         raise CkflowError(f"the env {name} is gone from {env.path}.", "Find it again: ckflow detect --path DIR")
 
     def detect(self, package: Package, paths: Sequence[str] = (), link: Link | None = None) -> list[Env]:
@@ -128,9 +130,9 @@ class Resolver:
         return envs
 
     def install(self, package: Package, config: Config) -> list[Env]:
-        """Install a variant of a package on the host, and return its envs. A wheel is the one for the target."""
+        """Install a variant of a package on the host, and return its envs. A library is the one for the target."""
         _refuse_off_linux(package.tags)
-        if not package.install or (package.install.wheel and self.link.is_android):
+        if not package.install or (package.installs_for_target and self.link.is_android):
             system = " for Android" if package.install else ""
             fix = f"Try: ckflow detect {package.name} --path DIR\n{package.help}"
             raise InputError(f"{package.name} can only be detected{system}.", fix.strip())
@@ -140,7 +142,7 @@ class Resolver:
         for alone in [True, False] if package.install.try_alone else [False]:
             folder = install_files(self.workspace, package, config, self.link.abi, alone=alone)
             if envs := self.detect(detector, [str(folder)], self.host):
-                return self._loadable(envs)
+                return self.loadable(envs)
             shutil.rmtree(folder)
         raise CkflowError(f"{package.name} was downloaded, but holds nothing that works here.", package.help)
 
@@ -148,7 +150,7 @@ class Resolver:
         """Whether what the package installs on the host would serve the target."""
         if not package.install:
             return False
-        if package.install.wheel:
+        if package.installs_for_target:
             return not self.link.is_android
         return package.where != "target" or self.link.transport.is_local
 
@@ -164,7 +166,7 @@ class Resolver:
     def _c_library(self) -> str:
         return c_library(self.link)
 
-    def _loadable(self, envs: list[Env], *, may_be_none: bool = False) -> list[Env]:
+    def loadable(self, envs: list[Env], *, may_be_none: bool = False) -> list[Env]:
         """The envs for which the target's C library is new enough."""
         loadable = [env for env in envs if self._has_glibc(env.data.get("glibc", ""))]
         if loadable or may_be_none or not envs:
@@ -174,7 +176,7 @@ class Resolver:
         fix = f"Update its system, or point at a build for it: ckflow detect {env.package} --path DIR"
         package = self.packages.get(env.package)
         if package and self.can_install(package) and "version" in package.choices:
-            fix += f"\nOr try an older release: ckflow install {env.package} -s version=RELEASE{self._target_flag}"
+            fix += f"\nOr try an older release: ckflow install {env.package} -s version=RELEASE{self.target_flag}"
         raise CkflowError(f"{env.name} needs glibc {env.data['glibc']}, and {self.link.target.name} has {has}.", fix)
 
     def _has_glibc(self, release: str) -> bool:
@@ -183,13 +185,14 @@ class Resolver:
         return version_of(self._c_library) >= version_of(release)
 
     @property
-    def _target_flag(self) -> str:
+    def target_flag(self) -> str:
+        """What a command in some advice needs to mean this target."""
         name = self.link.target.name
         return "" if name == self.host.target.name else f" -t {quote(name)}"
 
     def _library_release(self, name: str, wanted: Requirement) -> Env | None:
         """The target's build of the library that a name such as litert-2.4.1 means. It is installed if need be."""
-        match = re.fullmatch(r"(.+)-(\d+(?:\.\d+)+)", name)
+        match = re.fullmatch(r"(.+)-(\d+(?:\.\d+)*)", name)
         if not match or match[1] not in wanted.tags:
             return None
         libraries = [package for package in self.packages.values() if package.where == "both"]
@@ -208,7 +211,7 @@ class Resolver:
         package = self.packages.get(env.package)
         if package and not package.serves(wanted):
             return False
-        if package and package.where == "both" and not self.is_built_for_target(env):
+        if package and package.where == "both" and not env.build and not self.is_built_for_target(env):
             return False
         travels = "compiler" in env.tags or (package is not None and package.where != "target")
         reachable = env.target == self.link.target.name or (travels and env.target == self.host.target.name)
@@ -280,11 +283,11 @@ class Resolver:
                 tags = {fill(tag, {**config, "host": self.host.abi}) for tag in package.tags}
                 if not tags >= set(wanted.tags):
                     continue
-                if package.install.wheel and "version" in config and wanted.version[:1].isdigit():
+                if package.installs_for_target and "version" in config and wanted.version[:1].isdigit():
                     config["version"] = wanted.version
                 settings = "".join(f" -s {quote(f'{key}={as_text(value)}')}" for key, value in config.items())
-                if package.install.wheel:
-                    settings += self._target_flag
+                if package.installs_for_target:
+                    settings += self.target_flag
                 download = package.name
                 if package.install.size:
                     download += f" ({package.install.size})"

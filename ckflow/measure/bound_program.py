@@ -1,7 +1,7 @@
 """One program on one target: resolves each configuration and gives it its identity."""
 
 import functools
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +10,6 @@ import msgspec
 
 from ckflow.build.programs import Builder, Built
 from ckflow.build.recipes import Recipe, make_recipe
-from ckflow.build.tools import C_COMPILER
 from ckflow.deps.env import Env
 from ckflow.deps.from_source import build_env
 from ckflow.deps.resolver import Resolver
@@ -263,15 +262,15 @@ class BoundProgram:
                 summaries[role]["decides_scores"] = True
             if condition := self.program.condition_of(role):
                 summaries[role]["when"] = condition
+        compiler = next((env for env in chosen.values() if "compiler" in env.tags), None)
         for role, env in chosen.items():
             if env.build:
-                chosen[role] = self._built_env(env, chosen)
+                on_host = self.program.requirements(config)[role].on_host
+                resolver = self.locked.host_resolver if on_host else self.locked.resolver
+                chosen[role] = build_env(resolver, env, None if on_host else compiler)
+                summaries[role] |= chosen[role].summary()
                 self._built_roles[chosen[role].path] = role
         return Setting(dict(config), chosen, available, self._note), summaries
-
-    def _built_env(self, source: Env, chosen: Mapping[str, Env]) -> Env:
-        compiler = next((env for env in chosen.values() if "compiler" in env.tags), None)
-        return build_env(self.locked.resolver, source, compiler or self.locked.resolver.resolve(C_COMPILER))
 
     def _without_cache_paths(self, flag: str) -> str:
         """A folder in the cache differs between machines, so it would look like a difference between points."""

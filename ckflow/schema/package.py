@@ -65,6 +65,11 @@ class Package(msgspec.Struct, frozen=True, kw_only=True):
     def detects(self) -> bool:
         return bool(self.detect or self.file)
 
+    @property
+    def installs_for_target(self) -> bool:
+        """Whether it installs the build for the target's architecture, and not the host's."""
+        return self.install is not None and bool(self.install.wheel or (self.install.conda and self.where == "both"))
+
     def serves(self, requirement: Requirement) -> bool:
         """Whether the requirement names the tag that this package insists on, if there is one."""
         return not self.required_tag or self.required_tag in map(str.lower, requirement.tags)

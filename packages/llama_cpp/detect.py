@@ -1,4 +1,4 @@
-"""Finds llama.cpp for any architecture: installed, in a conda environment, or in a CMake build tree."""
+"""Finds llama.cpp for any architecture: installed, in a conda environment, in a CMake build tree, or as source."""
 
 import re
 from collections.abc import Iterator
@@ -7,6 +7,8 @@ from shlex import join, quote
 
 from ckflow.detect import Found, LibrarySet, Search, SharedLibrary, log, shared_libraries
 
+from .source import find_sources
+
 #: From libggml.so to the back ends that it opens. `cmake --install` puts them with the programs.
 _BACKEND_FOLDERS = (".", "../bin", "ggml", "ggml/backends*", "backends*")
 #: What MKL opens for the BLAS calls of ggml: its interface, its threads, and its kernels for each CPU.
@@ -14,7 +16,8 @@ _MKL_PARTS = "core intel_lp64 intel_thread gnu_thread sequential def mc3 avx* vm
 
 
 def detect(search: Search) -> Iterator[Found]:
-    """Each libllama.so in reach that has ggml and the headers."""
+    """Each libllama.so in reach that has ggml and the headers, and each source folder."""
+    yield from find_sources(search)
     # Debian keeps it in a folder of its own.
     for library in shared_libraries(search, "libllama.so*", subfolders=["llama", "bin"]):
         if found := _describe(search, library):
