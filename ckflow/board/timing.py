@@ -1,6 +1,7 @@
 """Running a command on a target under the stopwatch."""
 
 import dataclasses
+import re
 import signal
 import time
 from collections.abc import Sequence
@@ -26,6 +27,11 @@ _LOG_END = 2000
 _MOST_SLOWED = 4
 #: Answers each path with that file's first line. It starts no process, so a sample costs little.
 _READ_FILES = 'while read -r path; do line=; read -r line < "$path"; echo "$line"; done'
+#: What the loaders of glibc, musl and Android say.
+_MISSING_LIBRARY = re.compile(
+    r"(\S+): cannot open shared object file: No such"
+    r'|Error loading shared library (\S+): No such|library "(\S+)" not found'
+)
 
 
 @dataclass(frozen=True)
@@ -146,7 +152,15 @@ class Run(msgspec.Struct, frozen=True):
             return Crashed(f"ended by signal {self.signal} ({signal.strsignal(self.signal)})", self.log_end)
         if self.result_too_large:
             return Crashed("its result file is larger than the limit of 16 MB", self.log_end)
-        return Crashed(f"exited with code {self.code}", self.log_end) if self.code else None
+        if not self.code:
+            return None
+        message = f"exited with code {self.code}"
+        if missing := _MISSING_LIBRARY.search(self.log_end):
+            name = missing[missing.lastindex or 0].rpartition("/")[2]
+            message += (
+                f": it found no {name}. Install that on the target, or send a board your copy: --input DIR/{name}"
+            )
+        return Crashed(message, self.log_end)
 
 
 @dataclass(frozen=True)

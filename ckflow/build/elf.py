@@ -20,6 +20,8 @@ class DynamicFile:
     needed: dict[str, list[str]] = field(default_factory=dict)
     #: Its RUNPATH or RPATH, as written.
     runpath: str = ""
+    #: Whether that is an RPATH, which wins over $LD_LIBRARY_PATH.
+    is_rpath: bool = False
     #: Where in the file each of those strings starts.
     offsets: dict[str, int] = field(default_factory=dict)
 
@@ -69,8 +71,8 @@ def _read_sections(elf: Any, found: DynamicFile) -> DynamicFile | None:
             found.needed[text] = []
         elif kind == "DT_SONAME":
             found.soname = text
-        else:
-            found.runpath = text
+        elif kind == "DT_RUNPATH" or not found.runpath:
+            found.runpath, found.is_rpath = text, kind == "DT_RPATH"
     for section in elf.iter_sections("SHT_GNU_verneed"):
         for library, versions in section.iter_versions():
             found.needed[library.name] = [version.name for version in versions]

@@ -89,18 +89,19 @@ def _gather(env: Env, paths: Mapping[str, str], resolver: Resolver, machine: Lin
     name = f"files/links-{hash_of(env.fingerprint, env.stamp, ascii(dict(paths)))}"
     folder = f"{machine.file_cache.root}/{name}"
     if holder is machine or (holder.transport.is_local and machine.transport.is_local):
-        _make_links(paths, folder, machine)
+        make_links(paths, folder, machine)
     elif holder.transport.is_local:
         return machine.file_cache.send_tree(_tree(paths))
     elif not machine.file_cache.has(folder):
         links = f"{holder.file_cache.root}/{name}"
-        _make_links(paths, links, holder)
+        make_links(paths, links, holder)
         with step(f"fetching files of {env.name}"):
             _fetch(links, holder, Path(folder))
     return folder
 
 
-def _make_links(paths: Mapping[str, str], folder: str, machine: Link) -> None:
+def make_links(paths: Mapping[str, str], folder: str, machine: Link) -> None:
+    """Make a folder in which each name is a link to its path, unless the machine has it."""
     if machine.file_cache.has(folder):
         return
     partial = f"{folder}.{secrets.token_hex(4)}"

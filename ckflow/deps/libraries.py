@@ -18,6 +18,8 @@ from ckflow.util.notices import log
 
 #: These work only with a target's own loader, so they are never sent.
 C_LIBRARY = re.compile(r"(ld-.*|ld64|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|c\.musl-.*))\.so[.\d]*")
+#: These belong to Android, or to the driver of a target's GPU.
+TARGETS_OWN = re.compile(r"lib(log|android|OpenCL|cuda)\.so[.\d]*")
 _ABIS = {"EM_AARCH64": "aarch64", "EM_ARM": "armhf", "EM_X86_64": "x86_64", "EM_386": "x86"}
 #: The values of Tag_CPU_arch that each can run. 8 is ARMv6T2, which the common ARM11 lacks.
 _OLDER_ARM = {"armv6": (1, 2, 3, 4, 5, 6, 7, 9), "armv5": (1, 2, 3, 4, 5)}

@@ -8,13 +8,11 @@ from shlex import join
 import msgspec
 
 from ckflow.deps.env import Found
-from ckflow.deps.libraries import C_LIBRARY, SharedLibrary, read_library
+from ckflow.deps.libraries import C_LIBRARY, TARGETS_OWN, SharedLibrary, read_library
 from ckflow.deps.search import Search
 from ckflow.schema.requirement import version_of
 from ckflow.util.hashing import hash_of
 
-#: These belong to a target's own system or to its GPU.
-_TARGETS_OWN = re.compile(r"lib(log|android|OpenCL|cuda)\.so[.\d]*")
 #: Those of an unpacked system must not replace a target's own. They go along only where a RUNPATH asks for them.
 _COMPILERS_OWN = re.compile(r"lib(gcc_s|stdc\+\+)\.so[.\d]*")
 
@@ -78,7 +76,7 @@ class LibrarySet:
 
     def _add_needed(self, user: SharedLibrary) -> None:
         for name in user.needed:
-            if C_LIBRARY.fullmatch(name) or _TARGETS_OWN.fullmatch(name):
+            if C_LIBRARY.fullmatch(name) or TARGETS_OWN.fullmatch(name):
                 continue
             if name not in self.libraries and (library := self._find(name, user)):
                 self._link(name, library)

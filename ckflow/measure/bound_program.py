@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from ckflow.build.prebuilt import library_inputs
 from ckflow.build.programs import Builder, Built
 from ckflow.build.recipes import Recipe, make_recipe
 from ckflow.deps.env import Env
@@ -164,6 +165,8 @@ class BoundProgram:
             method=method,
         )
         build = _Build(self.builder, recipe) if self.builder and recipe else None
+        if not self.locked.link.transport.is_local:
+            inputs = [*inputs, *library_inputs(inputs)]
         return ResolvedConfig(
             setting=setting,
             method=method,

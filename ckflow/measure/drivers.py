@@ -95,8 +95,7 @@ def _command_job(program: Program, trial: Trial, built: Built | None, moved: Map
         command = [_with_input_placeholders(word, moved) for word in program.command]
     words = [*trial.locked.link.target.launcher, *(trial.command or fill_command(command, values))]
     setup += _exports(variables)
-    setup += trial.library_setup()
-    return Job(words, trial.folder, trial.timeout_s, setup)
+    return Job(words, trial.folder, trial.timeout_s, trial.with_libraries(setup))
 
 
 def _dependency(trial: Trial, role: str, *, is_needed: bool, is_for_hooks: bool) -> tuple[str, str]:

@@ -14,6 +14,7 @@ from ckflow.analysis.stats.warnings import busy_warnings, noise_warnings, precis
 from ckflow.board.instruments import Readings
 from ckflow.board.paging import Paging
 from ckflow.board.timing import FAILED_WHEN_OBSERVED, Job, Run
+from ckflow.build.prebuilt import send_libraries
 from ckflow.build.programs import Built
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.conditions import Conditions
@@ -294,11 +295,14 @@ class Measurement:
 
     def _prepare(self) -> Driver:
         built = self._built = self.bound.build(self.resolved)
-        hooks = self.bound.hooks
+        hooks, inputs = self.bound.hooks, self.resolved.given.inputs
         if self.program.command:
-            self._folder = self.bound.folders.get(built, self.resolved.given.inputs, self.uid)
+            copied = [given for given in inputs if given.origin != "library"]
+            self._folder = self.bound.folders.get(built, copied, self.uid)
         folder = self._folder
         trial = self.new_trial(folder.path)
+        if self.program.command:
+            trial.input_libraries = send_libraries(inputs, trial.locked.link)
         if built:
             trial.libraries = built.libraries
             trial.metrics["build_s"] = built.seconds

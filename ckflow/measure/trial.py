@@ -157,6 +157,8 @@ class Trial(Setting, OldTrialNames):
     warnings: list[str] = field(default_factory=list)
     #: A folder on the target with the shared libraries that the build needs and the target lacks.
     libraries: str = ""
+    #: Likewise, with those that its inputs load. They are used even if the target has others of their names.
+    input_libraries: str = ""
     #: Further placeholders for the run command. Later hooks of the same point can read them too.
     variables: dict[str, Scalar] = field(default_factory=dict)
     #: Metrics that are measured once, such as accuracy.
@@ -263,7 +265,7 @@ class Trial(Setting, OldTrialNames):
         """
         link = self.locked.link
         setup = shell_text(env for env in self.deps.values() if env.target == link.target.name)
-        setup += self.library_setup()
+        setup = self.with_libraries(setup)
         job = Job([*link.target.launcher, *map(as_text, words)], self.folder, self.timeout_s, setup, observe=observe)
         run = self.run_job(job)
         if failure := run.failure():
@@ -280,11 +282,15 @@ class Trial(Setting, OldTrialNames):
             raise Crashed(f"a command on the host ended with code {done.code}: {last_line}", done.stdout)
         return Output(done.stdout)
 
-    def library_setup(self) -> str:
-        """Shell text that adds `libraries` last, so that those of the program's dependencies come first."""
-        if not self.libraries:
-            return ""
-        return f'export LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}"{quote(self.libraries)}\n'
+    def with_libraries(self, setup: str) -> str:
+        """Shell text that sets up dependencies and variables, whose libraries come before those that were sent."""
+        if self.input_libraries:
+            first = f'export LD_LIBRARY_PATH={quote(self.input_libraries)}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"\n'
+            setup = first + setup
+        # The program's own `env` may have replaced the whole list.
+        for folder in filter(None, [self.input_libraries, self.libraries]):
+            setup += f'export LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}"{quote(folder)}\n'
+        return setup
 
     def output_of(self, run: Run, outcome: Outcome | None = None) -> Output:
         return Output(run.log, outcome or Outcome(), run.result or b"", run.wall_s, self.energy_of(run))

@@ -31,8 +31,8 @@ class Input:
     #: The path by which the program knows it. A relative one starts at the working folder.
     name: str
     path: Path
-    #: Whether `inputs:` or --input lists it, a choice names it, or a word of a bare command does.
-    origin: Literal["declared", "choice", "command"]
+    #: Whether `inputs:` or --input lists it, a choice names it, a word of a bare command does, or an input loads it.
+    origin: Literal["declared", "choice", "command", "library"]
 
     @property
     def is_relative(self) -> bool:

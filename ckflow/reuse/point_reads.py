@@ -191,7 +191,7 @@ class PointReads:
         # A file that a word of the command names may have been written since, by this very command.
         inputs = []
         for one in given.inputs:
-            if _public_name(one) in recorded.inputs or one.origin == "declared" or has_failed:
+            if _public_name(one) in recorded.inputs or one.origin in ("declared", "library") or has_failed:
                 inputs.append(one)
         scope = self._scope(given, inputs, uses_search_path=bool(recorded.context.search_path))
         now = self._now(recorded, scope, inputs)

@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from ckflow.analysis.history.commits import chosen_commit
+from ckflow.build.prebuilt import library_inputs
 from ckflow.compat.experiments import names_same_files
 from ckflow.compat.points import is_partly_observed, only_looked_at
 from ckflow.deps.env import Env
@@ -156,6 +157,9 @@ class MeasuredFinder(contextlib.ExitStack):
             found.inputs.append(given)
             if names := left_out_of(given.path):
                 found.notes.append(f"the input {name} travels without {name_some(names)}")
+        libraries = library_inputs(inputs_of(program, choices, found.sources)) if recorded else []
+        if names := [name for one in libraries if recorded.pop(name := public_path(one.path), None)]:
+            found.notes.append(f"the libraries that it loads are not included: {name_some(names)}")
         if recorded:
             raise InputError(f"the input {name_some(recorded)} is gone.")
 

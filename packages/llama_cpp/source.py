@@ -9,6 +9,7 @@ from ckflow.detect import Found, InputError, Search, hash_file, hash_of, read_te
 
 #: All that the libraries are built from. The build gets nothing else, so nothing else can change what it makes.
 _PARTS = ("CMakeLists.txt", "LICENSE", "cmake", "common", "ggml", "include", "licenses", "scripts", "src", "vendor")
+_SCRIPT = Path(__file__).with_name("build.sh")
 _OPTIONS_SUFFIX = ".cmake-options"
 
 
@@ -36,7 +37,7 @@ def _describe(search: Search, path: Path) -> Found:
     has_options = path.name.endswith(_OPTIONS_SUFFIX)
     options = _read_options(path) if has_options else []
     version = _build_number(search, folder)
-    script = read_text(Path(__file__).with_name("build.sh"))
+    script = read_text(_SCRIPT)
     build = f"set -- {shlex.join(options)}\nbuild_number={version or 0}\n{script}"
     parts = [part for part in _PARTS if (folder / part).exists()]
     hashes = {}
@@ -51,7 +52,7 @@ def _describe(search: Search, path: Path) -> Found:
         fingerprint=hash_of(hashes, build),
         # A copy that is already built comes first, and a build with options last.
         priority=-2 if has_options else -1,
-        watched=tuple(str(folder / part) for part in parts),
+        watched=(str(_SCRIPT), *(str(folder / part) for part in _PARTS)),
         facts={"cmake_options": shlex.join(options)} if options else {},
         data={"source_parts": parts},
         build=build,
