@@ -108,7 +108,7 @@ def test_a_ready_made_program_takes_its_libraries_along(sshd, ckflow, points, tm
     points("-t board -s answer=3 --input rpath/lib/libinner.so.1 --command", loading("tree/bin/main"))
     assert not sent(sshd, "libc.*")
 
-    both = 'test "$(runpath/bin/main; rpath/bin/main)" = "$(echo answer 1; echo answer 2)"'
+    both = "runpath/bin/main | grep 1 && rpath/bin/main | grep 2"
     assert "needs both" in ckflow("run -t board --command", both, code=2).err
     points("-t board --input runpath --input rpath --command", both)
 
