@@ -199,7 +199,7 @@ def test_options_are_read_as_people_save_them(ckflow, workspace, tmp_path, text)
 def test_an_architecture_that_conda_forge_lacks_is_named(ckflow, workspace, own_cache):
     save_target(workspace, Target("old", launcher=("env",), abi="armhf"))
     said = ckflow("install llama-cpp -t old", code=(1, 2)).err
-    assert "conda-forge has no llama.cpp 9222 cpu* for armhf" in said and "source" in said
+    assert "conda-forge has no llama.cpp ==9222 cpu* for armhf" in said and "source" in said
 
 
 def test_conda_forges_copy_takes_along_what_mkl_opens(llama_cpp, workspace):
