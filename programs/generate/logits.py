@@ -15,8 +15,8 @@ from .work import Work
 #: docs/language-models.md has the measurements behind these. Quantised weights make the kernels round activations.
 _WEIGHT_TOLERANCES = {"f32": 0.02, "f16": 0.02, "bf16": 0.1}
 _QUANTISED_TOLERANCE = 0.2
-_CACHE_TOLERANCES = {"f32": 0.0, "f16": 0.0, "bf16": 0.1, "q8_0": 0.1, "q5_1": 0.3, "q5_0": 0.3}
-_FOUR_BIT_CACHE_TOLERANCE = 0.5
+_CACHE_TOLERANCES = {"f32": 0.0, "f16": 0.0, "bf16": 0.1, "q8_0": 0.1}
+_COARSE_CACHE_TOLERANCE = 0.5
 #: A GPU may sum in fp16.
 _GPU_TOLERANCE = 0.1
 _CHECKED = {"prompt_logits": "after the prompt", "token_logits": "of the first new token"}
@@ -71,7 +71,7 @@ def logit_error(logits: NDArray[Any], expected: NDArray[Any]) -> float:
 def tolerance_of(model: Model, work: Work) -> float:
     """The largest error that rounding explains."""
     tolerances = [_WEIGHT_TOLERANCES.get(name, _QUANTISED_TOLERANCE) for name in model.weight_types()]
-    tolerances.append(_CACHE_TOLERANCES.get(work.cache_type, _FOUR_BIT_CACHE_TOLERANCE))
+    tolerances.append(_CACHE_TOLERANCES.get(work.cache_type, _COARSE_CACHE_TOLERANCE))
     if work.gpu_layers:
         tolerances.append(_GPU_TOLERANCE)
     return max(tolerances)

@@ -114,7 +114,7 @@ def test_a_file_is_run_by_the_one_program_that_opens_it(ckflow, points, program,
     assert "b.abc does not exist" in ckflow("run b.abc", code=2).err
     assert "trace is given twice" in ckflow("run a.ABC -s trace=b", code=2).err
     said = ckflow("run a.xyz", code=2).err
-    assert "no program opens .xyz files" in said and ".abc, .onnx, .tflite" in said
+    assert "no program opens .xyz files" in said and ".abc, .gguf, .onnx, .tflite" in said
     program(opener, "q")
     assert "both p and q open .abc files" in ckflow("run a.ABC", code=2).err
 
