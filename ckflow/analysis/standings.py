@@ -159,9 +159,18 @@ def usual_objectives(entrants: Entrants, chosen: Rows) -> list[Objective]:
 
 
 def chosen_objectives(entrants: Entrants, chosen: Rows, stated: Sequence[Objective], usual: int) -> list[Objective]:
-    """The stated objectives, checked, or else the first of the usual ones."""
-    checked = [objective_for(chosen, goal.metric, goal.sign) for goal in stated]
-    return checked or usual_objectives(entrants, chosen)[:usual]
+    """The stated objectives, checked, or else the first of the usual ones. A score goes before a second speed."""
+    if stated:
+        return [objective_for(chosen, goal.metric, goal.sign) for goal in stated]
+    first, *others = usual_objectives(entrants, chosen)
+    working = [point for point in chosen.points if point.status == "ok"]
+
+    def is_common_score(goal: Objective) -> bool:
+        return 2 * sum(score_of(point, goal.metric) is not None for point in working) >= len(working)
+
+    if usual > 1 and not any(len(point.method.objectives) > 1 for point in working) and not is_common_score(first):
+        others.sort(key=is_common_score, reverse=True)
+    return [first, *others][:usual]
 
 
 def rank(

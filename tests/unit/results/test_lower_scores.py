@@ -6,7 +6,7 @@ from ckflow.analysis.rows import Rows
 from ckflow.analysis.stats.summary import summarise
 from ckflow.schema.program import Metric
 from tests.helpers.made import made_point, store
-from tests.helpers.two_stages import MODELS, scored
+from tests.helpers.two_stages import MODELS, scored, timed
 
 
 def said(result):
@@ -56,3 +56,11 @@ def test_the_lowest_wins_a_rise_fails_the_gate_and_other_cases_are_named(ckflow,
     assert "8 better" in said(ckflow("compare new old --fail-if-worse 5"))
     assert "loss from different cases in 4 pairs" in said(ckflow("compare text=a text=b -e old"))
     assert "loss from different cases" in said(ckflow("show experiment best old --per", ""))
+
+
+def test_the_usual_front_has_the_score_and_not_a_second_speed(ckflow, workspace):
+    points = [timed(model, 512) for model in MODELS]
+    for point, model in zip(points, MODELS, strict=True):
+        point.characteristics.update(scored(model).characteristics)
+    store(workspace, "e", points)
+    assert "front for the lowest ms and lowest loss" in said(ckflow("show experiment pareto e"))

@@ -77,6 +77,7 @@ export function tradeOffPlots(view) {
     dot.keepsBars = onFront.has(point);
     return dot;
   });
+  const lines = [];
   for (const [number, group] of groups.entries()) {
     const dots = fronts[number].map((point) => ({
       x: figureOf(point, metric).median,
@@ -84,9 +85,9 @@ export function tradeOffPlots(view) {
     }));
     const isOneSeries = group.every((point) => view.seriesOf[point.index] === view.seriesOf[group[0].index]);
     const colour = isOneSeries ? seriesStyle(view.seriesOf[group[0].index]).colour : "muted";
-    if (dots.length > 1) sets.push({ isLine: true, stepped: "before", colour, dots, point: fronts[number][0] });
+    lines.push({ isLine: true, stepped: "before", colour, dots, point: fronts[number][0] });
   }
-  const lines = sets.filter((set) => set.isLine);
+  sets.push(...lines.filter((line) => line.dots.length > 1));
   const naming = nameLines(
     view,
     lines,
