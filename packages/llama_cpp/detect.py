@@ -9,8 +9,8 @@ from ckflow.detect import Found, LibrarySet, Search, SharedLibrary, log, shared_
 
 from .source import find_sources
 
-#: From libggml.so to the back ends that it opens. `cmake --install` puts them with the programs.
-_BACKEND_FOLDERS = (".", "../bin", "ggml", "ggml/backends*", "backends*")
+#: From libggml.so to the back ends that it opens. `cmake --install` puts them with the programs, and Debian elsewhere.
+_BACKEND_FOLDERS = (".", "../bin", "ggml", "ggml/backends*", "backends*", "../../libexec/*/ggml")
 #: What MKL opens for the BLAS calls of ggml: its interface, its threads, and its kernels for each CPU.
 _MKL_PARTS = "core intel_lp64 intel_thread gnu_thread sequential def mc3 avx* vml_*".split()  # noqa: SIM905
 
