@@ -25,6 +25,7 @@ _MACHINES = {
     "x86": (32, 3),
 }
 # `has NAME BITS MACHINE FOLDERS VERSION...` judges the first file of that name and architecture, as the loader does.
+# BusyBox's grep -F sees nothing of a line after a zero byte.
 _HAS = """
 usual=$(cat /etc/ld.so.conf /etc/ld.so.conf.d/*.conf /etc/ld-musl-*.path 2>/dev/null | grep '^/' | tr '\\n' :)
 for d in "$root"/lib/*-linux-* "$root"/usr/lib/*-linux-* "$root"/lib64 "$root"/usr/lib64 "$root"/lib "$root"/usr/lib \\
@@ -35,7 +36,7 @@ has() (
   for d in $folders; do
     [ -f "$d/$name" ] || continue
     case $(byte 4 "$d/$name"),$(byte 18 "$d/$name") in "$kind" | ,) ;; *) continue;; esac
-    for version in "$@"; do grep -qF "$version" "$d/$name" || exit; done
+    for version in "$@"; do tr '\\000' '\\n' <"$d/$name" | grep -qF "$version" || exit; done
     printf 'has\\t%s\\n' "$name"; exit
   done
 )

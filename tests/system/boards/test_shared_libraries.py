@@ -70,12 +70,14 @@ def test_libraries_that_the_board_lacks_are_sent_and_count_as_read(sshd, program
     assert median(points("p -t board -e e")[0], "answer") == 2
 
 
-def test_a_bare_command_runs_with_the_library_that_its_build_made(sshd, points, tmp_path, monkeypatch):
+def test_a_bare_command_runs_with_the_library_that_its_build_made(sshd, ckflow, tmp_path, monkeypatch):
     write(tmp_path / "project/main.c", MAIN)
     write(tmp_path / "project/answer.c", "int answer(void) { return 42; }")
     monkeypatch.chdir(tmp_path / "project")
     build = '$CC -shared -fPIC answer.c -o libanswer.so && $CC main.c "$PWD/libanswer.so" -o main'
-    (point,) = points("-t board --command ./main --build", build)
+    said = ckflow("run --repetitions 1 --format json -t board --command ./main --build", build)
+    assert "glibc" not in said.err
+    (point,) = said.json
     assert point["status"] == "ok"
     (binary,) = sent(sshd, "main")
     assert "libanswer.so" in read_dynamic(Path(binary)).needed
