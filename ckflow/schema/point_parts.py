@@ -193,6 +193,8 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     cases: str = ""
     #: For a score that is no share: its value with each group of its cases left out. See `Estimate`.
     without: list[float] = []
+    #: Whether that score's interval is found on a logarithmic scale.
+    is_geometric: bool = False
     min: float | None = None
     #: The range of the samples, as a share of the median.
     spread: float | None = None

@@ -47,6 +47,8 @@ class Estimate(float):
 
     without: list[float]
     cases: str
+    #: Whether its interval and its test are those of its logarithm.
+    is_geometric = False
 
     def __new__(cls, value: float, without: Iterable[float], cases: Iterable[object]) -> "Estimate":
         """Raises ValueError unless there is a finite score for each group."""
@@ -65,6 +67,14 @@ class Estimate(float):
         for group in cls.groups(len(values)):
             without.append((total - math.fsum(values[group.start : group.stop])) / (len(values) - len(group)))
         return cls(total / len(values), without, cases)
+
+    @classmethod
+    def geometric_mean(cls, logarithms: Sequence[float], cases: Iterable[object]) -> "Estimate":
+        """The geometric mean of a value for each case, from their natural logarithms. Its interval is above zero."""
+        mean = cls.mean(logarithms, range(len(logarithms)))
+        estimate = cls(math.exp(mean), map(math.exp, mean.without), cases)
+        estimate.is_geometric = True
+        return estimate
 
     @staticmethod
     def groups(cases: int) -> list[range]:

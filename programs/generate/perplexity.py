@@ -1,7 +1,6 @@
 """The perplexity of a text, as llama-perplexity gives it, with an interval."""
 
 import codecs
-import math
 from pathlib import Path
 
 import numpy as np
@@ -64,9 +63,8 @@ def score(trial: Trial, harness: TargetHarness, work: Work) -> dict[str, float]:
         raise WrongResult("the model finds some token of the text impossible, or gives logits that are no numbers")
     # Each token is a case. The interval leaves out runs of them, since neighbours are alike.
     tokens = hash_of(arrays["tokens"].tolist(), work.context)
-    loss = Estimate.mean(losses.tolist(), range(len(losses)))
     cases = [f"{tokens} {number}" for number in range(len(losses))]
-    return {"perplexity": Estimate(math.exp(loss), map(math.exp, loss.without), cases), "scored_tokens": len(losses)}
+    return {"perplexity": Estimate.geometric_mean(losses.tolist(), cases), "scored_tokens": len(losses)}
 
 
 def _too_short(trial: Trial, work: Work, tokens: int) -> InputError:

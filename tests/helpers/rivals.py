@@ -33,6 +33,7 @@ def rival(chance, number):
         if number % 3 == 0:
             estimate = Estimate.mean(hits, range(IMAGES))
             figures["top1"] = replace(figures["top1"], hits="", cases=estimate.cases, without=estimate.without)
+            figures["top1"] = replace(figures["top1"], is_geometric=number % 2 == 0)
         figures["images"] = exact(IMAGES)
     figures["bytes"] = exact(chance.randint(100, 110), "lower")
     method = chance.choice([{}, {}, {"purpose": "search", "objectives": {"ms": 1}}, {"interleave": True, "turn": "t"}])

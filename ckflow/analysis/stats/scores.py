@@ -12,6 +12,9 @@ from ckflow.compat.points import counter_of_undeclared_accuracy
 from ckflow.schema.point import Characteristic, Point
 from ckflow.schema.scores import unpack_hits
 
+#: Two cases can give an interval whose end no float holds.
+_LARGEST_LOGARITHM = 300
+
 
 @dataclass(frozen=True)
 class Score:
@@ -22,9 +25,12 @@ class Score:
     #: The figure for all of them: 1, or 100 for a percentage.
     whole: float
     without: tuple[float, ...] = ()
+    is_geometric: bool = False
 
     def interval(self, alpha: float) -> tuple[float, float]:
         """Wilson's interval for a share, and otherwise the jackknife's."""
+        if self.is_geometric:
+            return geometric_interval(self.value, self.without, alpha)
         if self.without:
             return jackknife_interval(self.value, self.without, alpha)
         weight = NormalDist().inv_cdf(alpha / 2) ** 2 / self.cases
@@ -40,7 +46,10 @@ def score_of(point: Point, metric: str) -> Score | None:
         return None
     counted = point.characteristics.get(measured.out_of or counter_of_undeclared_accuracy(metric))
     if counted and measured.cases and not measured.hits:  # an Estimate
-        return Score(measured.median, counted.median, 1, tuple(measured.without)) if len(measured.without) > 1 else None
+        if len(measured.without) < 2:
+            return None
+        is_geometric = measured.is_geometric and min(measured.median, *measured.without) > 0
+        return Score(measured.median, counted.median, 1, tuple(measured.without), is_geometric)
     whole = 100 if measured.unit == "%" else 1
     if not counted or counted.median < 1 or not 0 <= measured.median <= whole:
         return None
@@ -79,8 +88,7 @@ def change_interval(after: Point, before: Point, metric: str, alpha: float) -> t
     if not new or not old:
         return None
     if have_same_cases(after, before, metric) and new.without:
-        changes = [one - other for one, other in zip(new.without, old.without, strict=True)]
-        low, high = jackknife_interval(new.value - old.value, changes, alpha)
+        low, high = paired_jackknife_interval(new, old, alpha)
     elif have_same_cases(after, before, metric):
         hits = [unpack_hits(point.characteristics[metric].hits) for point in (after, before)]
         gained, lost = (hits[0] & ~hits[1]).bit_count(), (hits[1] & ~hits[0]).bit_count()
@@ -99,6 +107,21 @@ def jackknife_interval(value: float, without: Sequence[float], alpha: float) -> 
     freedom = len(without) - 1
     margin = float(stdtrit(freedom, 1 - alpha / 2)) * math.sqrt(freedom * pvariance(without))
     return value - margin, value + margin
+
+
+def geometric_interval(value: float, without: Sequence[float], alpha: float) -> tuple[float, float]:
+    """The jackknife's interval of a value's logarithm, as values."""
+    low, high = jackknife_interval(math.log(value), [math.log(score) for score in without], alpha)
+    return math.exp(low), math.exp(min(high, _LARGEST_LOGARITHM))
+
+
+def paired_jackknife_interval(new: Score, old: Score, alpha: float) -> tuple[float, float]:
+    """The interval of the difference between two estimates of the same cases."""
+    pairs = list(zip(new.without, old.without, strict=True))
+    if new.is_geometric and old.is_geometric:
+        low, high = geometric_interval(new.value / old.value, [one / other for one, other in pairs], alpha)
+        return (low - 1) * old.value, (high - 1) * old.value
+    return jackknife_interval(new.value - old.value, [one - other for one, other in pairs], alpha)
 
 
 def paired_interval(gained: int, lost: int, cases: float, alpha: float) -> tuple[float, float]:

@@ -82,6 +82,7 @@ def summarise(metric: Metric, runs: Sequence[Sequence[float]]) -> Characteristic
         hits=score.hits if isinstance(score, Share) else "",
         cases=score.cases if score is not None else "",
         without=score.without if isinstance(score, Estimate) else [],
+        is_geometric=isinstance(score, Estimate) and score.is_geometric,
         min=ordered[0],
         spread=round((ordered[-1] - ordered[0]) / abs(median), 5) if several and median else None,
         samples=samples,

@@ -13,8 +13,8 @@ from ckflow.schema.point import FORMAT, Point
 from ckflow.schema.program import Metric
 
 
-def scored(values, first_case=0):
-    estimate = pickle.loads(pickle.dumps(Estimate.mean(values, range(first_case, first_case + len(values)))))
+def scored(values, first_case=0, mean=Estimate.mean):
+    estimate = pickle.loads(pickle.dumps(mean(values, range(first_case, first_case + len(values)))))
     figures = {
         "error": summarise(Metric(better="lower", exact=True, out_of="n"), [[estimate]]),
         "n": summarise(Metric(exact=True), [[len(values)]]),
@@ -43,3 +43,14 @@ def test_the_interval_of_grouped_cases_covers_the_true_mean():
 
 def test_one_case_has_no_interval_and_is_not_taken_for_a_share():
     assert score_interval(scored([0.5]), "error") is None
+
+
+@pytest.mark.parametrize("cases", [2, 7, 20])
+def test_a_geometric_mean_has_the_interval_and_the_paired_test_of_its_logarithms(cases):
+    random = np.random.default_rng(cases)
+    before = random.exponential(3, cases)
+    after = before + random.normal(0.1, 0.1, cases)
+    old, new = (scored(logarithms, mean=Estimate.geometric_mean) for logarithms in (before, after))
+    assert score_interval(old, "error") == pytest.approx(np.exp(stats.ttest_1samp(before, 0).confidence_interval()))
+    changes = np.expm1(stats.ttest_rel(after, before).confidence_interval()) * np.exp(before.mean())
+    assert change_interval(new, old, "error", 0.05) == pytest.approx(changes)

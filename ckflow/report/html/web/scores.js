@@ -1,7 +1,8 @@
 // The sampling error of the difference between two accuracies. This is analysis/stats/scores.py for the page.
 //
-// A figure's `score` is { value, cases, whole, low, high, hits, names, without }. `low` and `high` are its interval at
-// SHIFT_ALPHA. `hits` has a bit for each case in base64, and `names` is a hash of the cases. Both may be empty.
+// A figure's `score` is { value, cases, whole, low, high, hits, names, without, is_geometric }.
+// `low` and `high` are its interval at SHIFT_ALPHA.
+// `hits` has a bit for each case in base64, and `names` is a hash of the cases. Both may be empty.
 // `without` is empty for a share, and otherwise has the score with each group of cases left out.
 
 import { incompleteBeta, SHIFT_ALPHA, shiftBetween, studentQuantile } from "./verdicts.js";
@@ -47,12 +48,15 @@ function pairedScoreInterval(after, before) {
 }
 
 function pairedJackknifeInterval(after, before) {
-  const changes = after.without.map((score, group) => score - before.without[group]);
+  const isGeometric = after.is_geometric && before.is_geometric;
+  const changeOf = (one, other) => (isGeometric ? Math.log(one / other) : one - other);
+  const changes = after.without.map((score, group) => changeOf(score, before.without[group]));
   const mean = changes.reduce((sum, change) => sum + change, 0) / changes.length;
   const variance = changes.reduce((sum, change) => sum + (change - mean) ** 2, 0) / changes.length;
   const freedom = changes.length - 1;
   const margin = Math.abs(studentQuantile(freedom, 1 - SHIFT_ALPHA / 2)) * Math.sqrt(freedom * variance);
-  return [after.value - before.value - margin, after.value - before.value + margin];
+  const ends = [-margin, margin].map((offset) => changeOf(after.value, before.value) + offset);
+  return isGeometric ? ends.map((end) => Math.expm1(end) * before.value) : ends;
 }
 
 /** Paired if both have the same cases, and otherwise Newcombe's. */
