@@ -65,9 +65,17 @@ def speed_row(prefix: Path, model: Path, threads: int, rounds: int) -> dict[str,
     return row
 
 
+def peer_perplexity(prefix: Path, model: Path, text: Path) -> float:
+    # It exits without waiting for its logging thread, and so may lose its last lines.
+    for _ in range(10):
+        peer = output_of(prefix / "bin/llama-perplexity", "-m", model, "-f", text, "-c", CONTEXT, "--chunks", CHUNKS)
+        if found := re.search(r"PPL = (\S+) ", peer.stdout + peer.stderr):
+            return float(found[1])
+    sys.exit(peer.stderr[-2000:])
+
+
 def perplexity_row(prefix: Path, model: Path, text: Path, targets: list[str]) -> dict[str, Any]:
-    peer = output_of(prefix / "bin/llama-perplexity", "-m", model, "-f", text, "-c", CONTEXT, "--chunks", CHUNKS)
-    theirs = float(re.findall(r"PPL = (\S+)", peer.stdout + peer.stderr)[0])
+    theirs = peer_perplexity(prefix, model, text)
     row = {"model": model.name, "llama-perplexity": f"{theirs:.3f}"}
     choices = {"task": "perplexity", "text": text, "context": CONTEXT, "chunks": CHUNKS}
     for target in targets:

@@ -9,7 +9,7 @@ from ckflow.hooks import Config, InputError, Output, Setting, Trial, Unsupported
 from . import perplexity
 from .logits import LogitCheck
 from .model import read_model
-from .runs import TargetHarness
+from .runs import TargetHarness, files_to_send
 from .survey import record_survey
 from .timing import Timing
 from .work import FLOAT_TYPES, Work, file_of
@@ -70,7 +70,7 @@ def prepare(trial: Trial) -> None:
     """Find what the build really uses, score the model if asked to, and set up the timed runs."""
     model = read_model(file_of(trial, "model"))
     work = Work.of(trial.choices)
-    trial.require_room(memory_bytes=work.memory_bytes(model), files=model.parts)
+    trial.require_room(memory_bytes=work.memory_bytes(model), files=files_to_send(model))
     # Before the copy, since it also finds a model that llama.cpp cannot load.
     logit_check = LogitCheck(trial, model, work)
     harness = TargetHarness(trial, model, work)

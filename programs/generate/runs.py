@@ -34,10 +34,11 @@ class TargetHarness:
     def __init__(self, trial: Trial, model: Model, work: Work) -> None:
         self._trial, self._work = trial, work
         self._harness = trial.build_harness("llama_cpp", "generate-harness", SOURCES, ["-lm"])
-        if len(model.parts) == 1:
-            self._model = trial.send(model.parts[0])
+        files = files_to_send(model)
+        if isinstance(files, dict):
+            self._model = f"{trial.send_together(files)}/{model.name}"
         else:
-            self._model = f"{trial.send_together({part.name: part for part in model.parts})}/{model.name}"
+            self._model = trial.send(files[0])
         # Other points use the same folder.
         self._results = f"generate-{secrets.token_hex(4)}.out"
 
@@ -56,6 +57,13 @@ class TargetHarness:
         """The results of its latest process."""
         _raise_if_unsupported(output)
         return Results(output, read_arrays(self._trial.fetch(self._results)))
+
+
+def files_to_send(model: Model) -> list[Path] | dict[str, Path]:
+    """A lone file, or the parts by their names. llama.cpp looks for them in one folder."""
+    if len(model.parts) == 1:
+        return model.parts
+    return {part.name: part for part in model.parts}
 
 
 def results_on_host(trial: Trial, mode: str, model: Model, work: Work) -> bytes:

@@ -25,8 +25,12 @@ pytestmark = pytest.mark.usefixtures("llama_cpp")
 
 def llama_perplexity(prefix, model):
     words = [prefix / "bin/llama-perplexity", "-m", model, "-f", "t.txt", "-c", "64", "--chunks", "3", "-t", "1"]
-    said = subprocess.run([*words, "-b", "64"], capture_output=True, text=True, check=True)
-    return float(re.search(r"PPL = (\S+)", said.stderr + said.stdout)[1])
+    # It exits without waiting for its logging thread, so on a busy machine the last lines are often lost.
+    for _ in range(100):
+        said = subprocess.run([*words, "-b", "64"], capture_output=True, text=True, check=True)
+        if found := re.search(r"PPL = (\S+) ", said.stderr + said.stdout):
+            return float(found[1])
+    pytest.fail(f"llama-perplexity gave no value: {said.stderr}")
 
 
 def test_perplexity_is_that_of_llama_perplexity_and_of_numpy(ckflow, points, llama_cpp, tmp_path):
