@@ -111,16 +111,13 @@ class Output:
     energy_j: float | None = None
 
 
-def _folder_of_large(files: Mapping[str, Path]) -> str:
-    """The folder in which some files already have these names, if one is too large to copy without need."""
-    folders = set()
-    for name, path in files.items():
-        whole = str(path.absolute())
-        if not whole.endswith(f"/{name}"):
-            return ""
-        folders.add(whole.removesuffix(f"/{name}"))
-    has_large = any(path.stat().st_size >= hashing.LARGE_BYTES for path in files.values())
-    return folders.pop() if has_large and len(folders) == 1 else ""
+def _total_bytes(paths: Iterable[Path]) -> int:
+    """The size of some files and folders."""
+    total = 0
+    for path in paths:
+        files = path.rglob("*") if path.is_dir() else [path]
+        total += sum(file.stat().st_size for file in files if file.is_file())
+    return total
 
 
 def _no_command() -> Output:
@@ -220,11 +217,15 @@ class Trial(Setting, OldTrialNames):
 
         Call it before sending them, with a list of what `send` will get, or with what `send_together` will get.
         `memory_bytes` is the least that the work must hold at once, mapped files included.
+        Unless the memory or the files are large, the target is not asked.
         """
         link = self.locked.link
         wanted = files if isinstance(files, Mapping) else [Path(path) for path in files]
-        for path in wanted.values() if isinstance(wanted, Mapping) else wanted:
+        paths = list(wanted.values()) if isinstance(wanted, Mapping) else wanted
+        for path in paths:
             note_read(path)
+        if max(memory_bytes, _total_bytes(paths)) < hashing.LARGE_BYTES:
+            return
         in_memory_bytes = 0
         if missing_bytes := link.file_cache.missing_bytes(wanted):
             disk = read_disk(link.transport, link.file_cache.root)
@@ -237,9 +238,7 @@ class Trial(Setting, OldTrialNames):
         """The path of a folder on the target that holds host files under the given relative names."""
         for path in files.values():
             note_read(path)
-        if self.locked.link.transport.is_local and (folder := _folder_of_large(files)):
-            return folder
-        return self.locked.link.file_cache.send_tree(files)
+        return self.locked.link.file_cache.send_tree(files, may_link=True)
 
     def remove(self, *names: str) -> None:
         """Remove files from the working folder, if they are there."""

@@ -43,18 +43,18 @@ class Member:
             raise FileChangedError(f"{self.path} changed while it was being sent.")
 
 
-def send_archives(transport: Transport, target: str, members: Sequence[Member], remote: str) -> str:
+def send_archives(transport: Transport, members: Sequence[Member], remote: str) -> str:
     """Send the archives of the tree that is to be `remote`. Gives a folder of this sender's own that holds them.
 
     Several archives gather in a folder that all senders of the tree share, so that a broken copy goes on.
+    That needs a checksum tool on the target.
     """
     own = f"{remote}.{secrets.token_hex(4)}"
     batches = _batches(members)
     total = sum(member.archived_bytes for member in members)
     with step(f"copying {count(len(members), 'file')}", total, BYTES) as copying:
-        if len(batches) > 1:
+        if len(batches) > 1 and (algorithm := pieces.checksum_algorithm(transport)):
             shared = f"{remote}.partial"
-            algorithm = pieces.checksum_algorithm(transport, target)
             there = _whole_archives(transport, shared, algorithm)
             copying.count(total - sum(_size(batches[key]) for key in there if key in batches), BYTES)
             for key, batch in batches.items():
@@ -88,11 +88,11 @@ def _batches(members: Sequence[Member]) -> dict[str, list[Member]]:
 
 
 def _whole_archives(transport: Transport, folder: str, algorithm: str) -> set[str]:
-    """The archives that an earlier copy left, and that still have the checksum in their names. Others are removed."""
+    """The archives of an earlier copy that have the checksum in their names. One with another is removed."""
     script = f"""
         cd {quote(folder)} || exit
         for file in *.tar; do
-            sum=$({algorithm}sum < "$file")
+            sum=$({algorithm}sum < "$file") && [ -n "$sum" ] || continue
             case $file in *."${{sum%% *}}".tar) echo "${{file%%.*}}" ;; *) rm -f "$file" ;; esac
         done"""
     return set(transport.run(script).stdout.split())

@@ -113,20 +113,26 @@ class FileCache:
         self._present.add(remote)
         return remote
 
-    def send_tree(self, content: Tree | Mapping[str, Path], *, keeps_time_order: bool = False) -> str:
+    def send_tree(
+        self, content: Tree | Mapping[str, Path], *, keeps_time_order: bool = False, may_link: bool = False
+    ) -> str:
         """A folder on the target, this machine included, that holds a copy of a tree, or of files by their names.
 
         Its files have one time, unless `keeps_time_order`, which make needs to see that a generated file is stale.
+        With `may_link`, a folder on this machine may hold symbolic links to the files, to spare a large copy.
         """
         tree = content if isinstance(content, Tree) else Tree(dict(content))
         if not self.transport.is_local:
             tree = tree.portable()
         files = {name: path for name, path in tree.files.items() if name not in tree.links}
         members = self._members(files, time_ranks(files) if keeps_time_order else None)
-        links = _links_script(tree)
+        linked = _links_in_place_of(members) if may_link and self.transport.is_local else {}
+        links = _links_script(tree.links | linked, tree.empty_folders)
+        # The content of a linked file counts too, lest what a program wrote beside it outlast a change.
         remote = self._tree_place(members, links)
         if self.has(remote):
             return remote
+        members = [member for member in members if member.name not in linked]
         large = [member for member in members if member.is_large]
         # A shared file has one mode and one time, whichever tree it is in.
         own_copies = [member for member in large if keeps_time_order or member.mode != 0o644]
@@ -134,7 +140,7 @@ class FileCache:
         self._send_large(large, further_bytes)
         lines = [self._placing_script(member, is_copied=member in own_copies) for member in large]
         rest = "\n".join(filter(None, [*lines, links]))
-        work = send_archives(self.transport, self._target, members, remote)
+        work = send_archives(self.transport, members, remote)
         script = [f"d={quote(work)}; trap 'rm -rf \"$d\"' EXIT", 'mkdir -p "$d/tree" && cd "$d/tree" || exit']
         if members:
             script.append('for archive in "$d"/*.tar; do tar -xof "$archive" && rm "$archive" || exit; done')
@@ -203,9 +209,23 @@ def _files_in(folder: Path) -> dict[str, Path]:
     return {str(file.relative_to(folder)): file for file in folder.rglob("*") if file.is_file()}
 
 
-def _links_script(tree: Tree) -> str:
+def _links_in_place_of(members: Sequence[Member]) -> dict[str, str]:
+    """The real path of each file by its name, if one is large and all lie below the first's folder. Otherwise none.
+
+    A reader may follow links and refuse what is outside its main file's folder, as ONNX Runtime does.
+    """
+    if not any(member.is_large for member in members):
+        return {}
+    real = {member.name: member.path.resolve() for member in members}
+    folder = real[members[0].name].parent
+    if not all(path.is_relative_to(folder) for path in real.values()):
+        return {}
+    return {name: str(path) for name, path in real.items()}
+
+
+def _links_script(links: Mapping[str, str], empty_folders: Iterable[str]) -> str:
     """Makes a tree's links and empty folders. Some boards' tar passes over a link that is absolute or has `..`."""
-    folders = {*tree.empty_folders, *(str(Path(name).parent) for name in tree.links)}
+    folders = {*empty_folders, *(str(Path(name).parent) for name in links)}
     lines = [f"mkdir -p {quote(f'./{name}')}" for name in sorted(folders)]
-    lines += [f"ln -s -- {quote(text)} {quote(f'./{name}')}" for name, text in sorted(tree.links.items())]
+    lines += [f"ln -s -- {quote(text)} {quote(f'./{name}')}" for name, text in sorted(links.items())]
     return "\n".join(lines)

@@ -1,5 +1,7 @@
 """Copying much data a piece at a time, so that a broken copy goes on. It needs only a transport's `put` and `run`."""
 
+import contextlib
+import re
 import secrets
 import tempfile
 from pathlib import Path
@@ -8,7 +10,7 @@ from shlex import quote
 from ckflow.transport.base import Transport, copy_failed
 from ckflow.util.errors import CkflowError, LinkError
 from ckflow.util.hashing import HEX_DIGITS, FileChangedError, FileVersion, checksum, forget_sha256, sha256_of
-from ckflow.util.notices import log
+from ckflow.util.notices import log, warn_once
 from ckflow.util.progress import BYTES, step
 from ckflow.util.trees import is_executable
 
@@ -18,21 +20,24 @@ PIECE_BYTES = 16 << 20
 _BLOCK_BYTES = 64 << 10
 
 
+def _size_of(word: str, *, may_read: bool = True) -> str:
+    """A shell word for the size of the file that another names, or for nothing if that is not known.
+
+    A board may lack `stat -c`. Its `wc` may read the whole file, so it is used only with `may_read`.
+    """
+    otherwise = f"echo $(wc -c < {word})" if may_read else ":"
+    return f'"$(exec 2>/dev/null; stat -L -c %s {word} || {otherwise})"'
+
+
 def size_is(path: str, size: int) -> str:
-    """A shell test that a file has a size. Some boards' `wc` reads the whole file, and mksh's numbers have 32 bits."""
-    found = f"stat -L -c %s {quote(path)} || echo $(wc -c < {quote(path)})"
-    return f'[ "$(exec 2>/dev/null; {found})" = {size} ]'
+    """A shell test that a file has a size. It compares text, since mksh's numbers have 32 bits."""
+    return f"[ {_size_of(quote(path))} = {size} ]"
 
 
-def checksum_algorithm(transport: Transport, target: str) -> str:
-    """The checksum that a target has a tool for. Android before 7 has no sha256sum."""
-    said = transport.run("for a in sha256 md5; do ${a}sum /dev/null >/dev/null && echo $a && break; done").stdout
-    if not said.strip():
-        raise CkflowError(
-            f"{target} has neither sha256sum nor md5sum, so a large copy cannot be checked.",
-            "Install one there, or busybox.",
-        )
-    return said.strip()
+def checksum_algorithm(transport: Transport) -> str:
+    """The checksum that a target has a tool for, if any. Android before 7 has no sha256sum."""
+    script = "for a in sha256 md5; do ${a}sum /dev/null >/dev/null && echo $a && break; done"
+    return transport.run(script).stdout.strip()
 
 
 class LargeCopy:
@@ -52,14 +57,14 @@ class LargeCopy:
         self._work = f"{self.folder}.partial"
         self._partial = f"{self._work}/content"
         self._is_whole = size_is(self.path, self.size)
-        self._print_size = f"if {self._is_whole}; then echo whole; else stat -c %s {quote(self._partial)}; fi"
 
     def find_or_link(self) -> bool:
         """Whether the target has the file. Its content may be there under another name, which is then linked."""
+        size_of_other = _size_of('"$other"')
         script = f"""
             {self._is_whole} && exit
             for other in {quote(self.folder)}/*; do
-                [ "$(stat -L -c %s "$other")" = {self.size} ] || continue
+                [ {size_of_other} = {self.size} ] || continue
                 ln -f "$other" {quote(self.path)} || ln -sf "${{other##*/}}" {quote(self.path)}
                 break
             done
@@ -69,14 +74,23 @@ class LargeCopy:
     def missing_bytes(self) -> int:
         if self.find_or_link():
             return 0
-        return self.size - self._next_offset(self._transport.run(self._print_size).stdout)
+        return self.size - self._first_offset()
 
     def send(self) -> None:
         """Copy what is missing. A copy that then differs, as after a power cut, is made once more from its start."""
         if self._transport.is_local:
-            self._copy_here()
+            self._send_at_once()
             return
-        algorithm = checksum_algorithm(self._transport, self._target)
+        algorithm = checksum_algorithm(self._transport)
+        can_join_pieces = not self._transport.run("command -v dd || command -v truncate").code
+        if not algorithm or not can_join_pieces:
+            lacking = "dd nor truncate" if algorithm else "sha256sum nor md5sum"
+            warn_once(
+                f"{self._target} has neither {lacking}, so only the size of a large copy is checked, "
+                "and a broken one starts again. Install busybox there."
+            )
+            self._send_at_once()
+            return
         expected = self._sha256 if algorithm == "sha256" else checksum(self._source, algorithm)
         for is_last_try in (False, True):
             self._send_pieces()
@@ -90,21 +104,33 @@ class LargeCopy:
             "Run again. If that fails too, check the disks of both machines.",
         )
 
-    def _copy_here(self) -> None:
-        """No link can break, so it is one piece."""
-        own = Path(f"{self.folder}.{secrets.token_hex(4)}")
+    def _send_at_once(self) -> None:
+        own = f"{self.folder}.{secrets.token_hex(4)}"
         try:
             with step(f"copying {self._source.name}"):
-                self._transport.put(self._source, str(own))
+                self._transport.put(self._source, own)
             self._check_unchanged()
-            Path(self.folder).mkdir(exist_ok=True)
-            own.replace(self.path)
+            done = self._transport.run(self._naming_script(own))
         finally:
-            own.unlink(missing_ok=True)
+            with contextlib.suppress(LinkError):
+                self._transport.run(f"rm -f {quote(own)}")
+        if done.code:
+            raise copy_failed(self._target, self.path, done.stderr)
+        if not self.find_or_link():
+            raise copy_failed(self._target, self.path, "the copy has the wrong size")
 
     def _check_unchanged(self) -> None:
         if FileVersion.of(self._source) != self._version:
             raise FileChangedError(f"{self._source} changed while it was being sent.")
+
+    def _progress_script(self, *, may_read: bool) -> str:
+        """Prints "whole", or else the size of the partial copy."""
+        return (
+            f"if {self._is_whole}; then echo whole; else echo {_size_of(quote(self._partial), may_read=may_read)}; fi"
+        )
+
+    def _first_offset(self) -> int:
+        return self._next_offset(self._transport.run(self._progress_script(may_read=True)).stdout)
 
     def _next_offset(self, said: str) -> int:
         """Where to go on from, given the size of the partial copy. Its last piece may be cut short."""
@@ -116,7 +142,7 @@ class LargeCopy:
         return int(said) - int(said) % PIECE_BYTES
 
     def _send_pieces(self) -> None:
-        offset = self._next_offset(self._transport.run(self._print_size).stdout)
+        offset = self._first_offset()
         if 0 < offset < self.size:
             percent = 100 * offset // self.size
             log.info("going on with the copy of %s, of which %s has %d%%", self._source.name, self._target, percent)
@@ -159,23 +185,39 @@ class LargeCopy:
             fi
             code=$?
             rm -f "$piece"
-            [ $code = 0 ] && {self._print_size}"""
+            [ $code = 0 ] && {self._progress_script(may_read=False)}"""
 
     def _check_and_name(self, algorithm: str, expected: str) -> bool:
-        partial, path = quote(self._partial), quote(self.path)
-        # Without the sync, the disk would still be writing during the first timed runs.
-        script = f"""
-            if ! {self._is_whole}; then
-                case $({algorithm}sum < {partial}) in {expected}*)
-                    sync {partial}
-                    chmod {755 if is_executable(self._source) else 644} {partial}
-                    mkdir -p {quote(self.folder)} || exit 2
-                    {self._is_whole} || mv -f {partial} {path} ;;
-                esac
-            fi
-            rm -rf {quote(self._work)}"""
+        """Whether the target now has the file. The partial copy is given up only if its checksum is another."""
         with step(f"checking the copy of {self._source.name}"):
-            done = self._transport.run(script)
-        if done.code == 2:
-            raise copy_failed(self._target, self.path, done.stderr)
-        return self.find_or_link()
+            found = self._checksum_there(algorithm, len(expected))
+            if found == expected:
+                # Without the sync, the disk would still be writing during the first timed runs.
+                done = self._transport.run(f"sync {quote(self._partial)}\n{self._naming_script(self._partial)}")
+                if done.code:
+                    raise copy_failed(self._target, self.path, done.stderr)
+        is_there = self.find_or_link()
+        if is_there or found not in (None, expected):
+            self._transport.run(f"rm -rf {quote(self._work)}")
+        return is_there
+
+    def _checksum_there(self, algorithm: str, digits: int) -> str | None:
+        """That of the partial copy. None if another sender has named or removed it."""
+        done = self._transport.run(f"{self._is_whole} || {algorithm}sum < {quote(self._partial)}")
+        printed = re.match(rf"[0-9a-f]{{{digits}}}", done.stdout)
+        if printed and not done.code:
+            return printed[0]
+        if not self._transport.run(f"{self._is_whole} || [ ! -e {quote(self._partial)} ]").code:
+            return None
+        cause = done.stderr.strip()[-300:] or f"it gave no checksum, and the code {done.code}"
+        raise CkflowError(
+            f"{algorithm}sum on {self._target} could not check the copy of {self._source.name}: {cause}",
+            "The copy is kept. Run again once that works.",
+        )
+
+    def _naming_script(self, copy: str) -> str:
+        """Gives a whole copy its mode and its name, unless another sender has done so."""
+        return f"""
+            {self._is_whole} && exit
+            chmod {755 if is_executable(self._source) else 644} {quote(copy)}
+            mkdir -p {quote(self.folder)} && mv -f {quote(copy)} {quote(self.path)} || {self._is_whole}"""

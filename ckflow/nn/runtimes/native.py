@@ -22,8 +22,6 @@ from ckflow.nn.runtimes.base import Options, Session, TimedRun
 HARNESS = Path(__file__).with_name("harness")
 #: What every harness is built from, besides its runtime's own file.
 COMMON_SOURCES = (HARNESS / "harness.c", HARNESS / "harness.h")
-#: A smaller model is sent without asking whether the target has room.
-_WORTH_ASKING_BYTES = 32 << 20
 
 
 class NativeSession(Session):
@@ -136,8 +134,7 @@ class NativeSession(Session):
         files = {name: path.parent / name for name in [path.name, *self.model.external_files]}
         # An .onnx file is parsed whole. Other weights may be mapped, and a run may use only some of them.
         parsed_bytes = path.stat().st_size if self.model.format == "onnx" else 0
-        if sum(file.stat().st_size for file in files.values()) >= _WORTH_ASKING_BYTES:
-            self.trial.require_room(memory_bytes=parsed_bytes, files=files if self.model.external_files else [path])
+        self.trial.require_room(memory_bytes=parsed_bytes, files=files if self.model.external_files else [path])
         if not self.model.external_files:
             return self.trial.send(path)
         return f"{self.trial.send_together(files)}/{path.name}"

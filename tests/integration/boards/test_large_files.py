@@ -139,6 +139,76 @@ def test_a_damaged_part_is_found_before_the_copy_gets_its_name(new_cache, tmp_pa
     assert cache.transport.sizes == [1000, PIECE, PIECE, 1000]
 
 
+def with_tools(tmp_path, monkeypatch, **scripts):
+    """Puts stand-ins for some of the board's tools first on the path."""
+    for name, script in scripts.items():
+        write(tmp_path / "bin" / name, f"#!/bin/sh\n{script}", 0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path / 'bin'}:{os.environ['PATH']}")
+
+
+@pytest.mark.parametrize("lacking", ["stat", "sha256sum md5sum", "stat sha256sum md5sum", "dd", "dd truncate"])
+def test_a_board_with_few_tools_gets_each_content_once(new_cache, tmp_path, monkeypatch, lacking):
+    tools = "stat sha256sum md5sum dd truncate wc cat rm mv ln ls mkdir chmod touch tar sh cp df sync"
+    (tmp_path / "bin").mkdir()
+    for name in set(tools.split()) - set(lacking.split()):
+        (tmp_path / "bin" / name).symlink_to(shutil.which(name))
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    large = made(tmp_path / "set/large")
+    for number in range(3):
+        made(tmp_path / f"set/{number}", PIECE)
+    if lacking in ("stat", "dd"):
+        with pytest.raises(LinkError):
+            new_cache(before_put=breaking_at(1)).send(large)
+        assert new_cache().missing_bytes([large]) == PIECE + 1000
+    assert contents(new_cache().send(tmp_path / "set")) == contents(tmp_path / "set")
+    cache, renamed = new_cache(), Path(shutil.copy(large, tmp_path / "renamed"))
+    assert Path(cache.send(renamed)).read_bytes() == large.read_bytes() and not cache.transport.sizes
+    assert not list(tmp_path.glob("board/files/*.*"))
+
+
+@pytest.mark.parametrize(
+    ("tool", "script", "message"),
+    [
+        ("sha256sum", '[ "$1" ] && exit; echo out of memory >&2; exit 1', "could not check .* out of memory"),
+        ("sha256sum", "exit 0", "gave no checksum"),
+        ("mv", "echo read-only >&2; exit 1", "cannot copy .* read-only"),
+    ],
+)
+def test_a_tool_that_fails_is_named_and_costs_no_copy(new_cache, tmp_path, monkeypatch, caplog, tool, script, message):
+    large = made(tmp_path / "large")
+    with_tools(tmp_path, monkeypatch, **{tool: script})
+    with pytest.raises(CkflowError, match=message):
+        new_cache().send(large)
+    (tmp_path / "bin" / tool).unlink()
+    cache = new_cache()
+    assert Path(cache.send(large)).read_bytes() == large.read_bytes()
+    assert not cache.transport.sizes and "damaged" not in caplog.text
+
+
+def test_an_archive_that_could_not_be_checked_is_kept(new_cache, tmp_path, monkeypatch):
+    for number in range(3):
+        made(tmp_path / f"set/{number}", PIECE)
+    with pytest.raises(LinkError):
+        new_cache(before_put=breaking_at(2)).send(tmp_path / "set")
+    with_tools(tmp_path, monkeypatch, sha256sum='[ "$1" ]')
+    with pytest.raises(LinkError):
+        new_cache(before_put=breaking_at(0)).send(tmp_path / "set")
+    assert len(list(tmp_path.glob("board/files/*/*.tar"))) == 2
+
+
+def test_files_are_linked_all_or_none_and_each_content_has_its_own_folder(tmp_path):
+    cache = FileCache(LocalTransport(), str(tmp_path / "cache"), "local")
+    files = {"main": made(tmp_path / "set/main", 10), "sub/data": made(tmp_path / "set/sub/data")}
+    first = cache.send_tree(files, may_link=True)
+    assert {name: Path(first, name).readlink() for name in files} == files
+    made(files["sub/data"], seed=1)
+    assert cache.send_tree(files, may_link=True) != first
+    files["sub/data"] = made(tmp_path / "elsewhere")
+    apart = cache.send_tree(files, may_link=True)
+    assert not any(path.is_symlink() for path in Path(apart).rglob("*"))
+    assert contents(apart) == {name: path.read_bytes() for name, path in files.items()}
+
+
 def test_a_wrong_remembered_hash_names_no_copy_and_is_forgotten(new_cache, tmp_path):
     large = made(tmp_path / "large")
     hashing.note_sha256(large, "0" * 64)
@@ -288,6 +358,23 @@ def test_a_hook_refuses_before_any_copy_and_the_next_run_asks_again(
     assert [point["status"] for point in points("p -t board -e x")] == ["ok"]
 
 
+@pytest.mark.parametrize(("memory", "size", "is_asked"), [(99_000, 49_000, False), (10**5, 1, True), (1, 50_000, True)])
+def test_room_is_asked_for_only_if_the_memory_or_the_files_are_large(
+    points, program, tmp_path, monkeypatch, memory, size, is_asked
+):
+    asked = []
+    monkeypatch.setattr("ckflow.measure.trial.require_memory", lambda *given: asked.append(given))
+    files = [str(made(tmp_path / "one", size)), str(made(tmp_path / "set/two", size).parent)]
+    hooks = f"""
+        def prepare(trial):
+            trial.require_room(memory_bytes={memory}, files={files})
+            trial.command = ["true"]
+    """
+    program("hooks: hooks.py", hooks_py=hooks)
+    points("p")
+    assert bool(asked) == is_asked
+
+
 @pytest.fixture
 def hashed(monkeypatch):
     """The names of the large files that have been read for their hashes."""
@@ -341,13 +428,16 @@ def test_large_files_that_lie_together_here_are_not_copied_and_still_count(point
         from pathlib import Path
         from ckflow.hooks import hash_file
         def prepare(trial):
-            trial.details["folder"] = trial.send_together({{"a": Path("{first}")}})
+            folder = Path(trial.send_together({{"a": Path("{first}")}}))
+            trial.details["held"] = [path.name for path in folder.iterdir() if path.is_symlink()]
+            (folder / "written").touch()
             trial.details["digest"] = hash_file("{second}")
             trial.command = ["true"]
     """
     program("hooks: hooks.py", hooks_py=hooks)
     sha256_of(second)
     (point,) = points("p -e x")
-    assert point["details"]["folder"].endswith("/set") and hashed == ["b", "a"]
+    assert point["details"]["held"] == ["a"] and hashed == ["b", "a"]
+    assert sorted(first.parent.iterdir()) == [first, second]
     made(second, seed=1)
     assert points("p -e x")[-1]["details"]["digest"] == hashlib.sha256(second.read_bytes()).hexdigest()[:16]

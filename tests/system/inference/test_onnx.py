@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pytest
 from onnx import TensorProto, helper
 from PIL import Image
 
@@ -16,7 +17,10 @@ from tests.support import median, write
 OPTIONS = "-s threads=1 --yes"
 
 
-def test_a_change_to_external_data_alone_is_measured_again(points, tmp_path):
+@pytest.mark.parametrize("is_large", [False, True])
+def test_a_change_to_external_data_alone_is_measured_again(points, tmp_path, monkeypatch, is_large):
+    if is_large:
+        monkeypatch.setattr("ckflow.util.hashing.LARGE_BYTES", 3000)
     embedder(tmp_path / "m.onnx", save_as_external_data=True, location="weights.bin")
     line = f"m.onnx -s dims=sequence:9 -s batch_size=3 -e words {OPTIONS}"
     (first,), (resumed,) = points(line), points(line)
