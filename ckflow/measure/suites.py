@@ -2,7 +2,8 @@
 
 import copy
 import posixpath
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -122,6 +123,15 @@ class SuiteDriver(CommandDriver):
         return results
 
 
+def _one_context(of_runs: Sequence[Mapping[str, str]]) -> dict[str, str]:
+    """What a result's runs were measured with. Where they disagree, no one value is true."""
+    context = {}
+    for key in dict.fromkeys(key for of_run in of_runs for key in of_run):
+        values = {of_run.get(key, "") for of_run in of_runs}
+        context[public_text(key)] = public_text(values.pop()) if len(values) == 1 else "varies between runs"
+    return context
+
+
 class SuiteMeasurement(Measurement):
     """A Measurement with samples for each result. The process's own time, memory and energy belong to none."""
 
@@ -131,6 +141,8 @@ class SuiteMeasurement(Measurement):
         super().__init__(bound, resolved, output_store)
         self._results: dict[str, Samples] = {}
         self._failures: dict[str, PointError] = {}
+        #: The context of each result, in each run.
+        self._contexts: dict[str, list[dict[str, str]]] = defaultdict(list)
 
     def _judge(self, driver: Driver, run: Run) -> None:
         """A program that syncs or seeks in its results fails on a pipe, so a first failure is tried with a file."""
@@ -166,6 +178,8 @@ class SuiteMeasurement(Measurement):
                 continue
             if name not in self._results:
                 self._results[name] = Samples({**result.metrics, **self.program.metrics}, list(result.values))
+            if is_counted:
+                self._contexts[name].append(result.context)
             try:
                 if result.failure:
                     raise Crashed(result.failure)
@@ -211,6 +225,7 @@ class SuiteMeasurement(Measurement):
                 message=public_text(failure.message)[:2000] if failure else "",
                 choices={**whole.choices, BENCHMARK: name},
                 source=source,
+                details=msgspec.structs.replace(whole.details, suite_context=_one_context(self._contexts[name])),
                 characteristics={},
                 method=copy.copy(whole.method),
                 warnings=list(whole.warnings),

@@ -307,6 +307,9 @@ class Details(Part):
     #: The other types are for a program's own key of this name, which stored points may have.
     candidate: KernelCandidate | Scalar | list[Any] | None = None
     profile: list[ProfileRow] = []
+    #: What a suite's tool said of a result that ckflow ran, such as its build. It is not among the `deps`, as for an
+    #: imported result, because a later run of the same command replaces the point whatever this says.
+    suite_context: dict[str, str] = {}
 
     def entries(self) -> dict[str, Any]:
         """The program's own keys, and those of ckflow's that tables can show."""

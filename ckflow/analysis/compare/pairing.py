@@ -196,12 +196,19 @@ def differs(found: Collection[str], pairs: Sequence[Pair], name: str) -> bool:
 
 def _own_names(pairs: Sequence[Pair]) -> set[str]:
     """The names that the programs gave, to which a circumstance gives way."""
-    return {name for pair in pairs for point in pair for name in (*point.choices, *point.deps)}
+    names: set[str] = set()
+    for before, after in pairs:
+        names.update(before.choices, after.choices, _dep_labels(before, after), _dep_labels(after, before))
+    return names
 
 
 def _dep_labels(point: Point, other: Point) -> dict[str, str]:
-    """A dependency's content tells it from the other point's of the same name."""
-    labels = {}
+    """A dependency's content tells it from the other point's of the same name.
+
+    A suite's context is among them, as for an imported point, unless the other was stored without one.
+    """
+    has_rival_context = other.details.suite_context or other.source.origin
+    labels = dict(point.details.suite_context) if has_rival_context else {}
     for role, dep in point.deps.items():
         rival = other.deps.get(role, {})
         own, others = dep.get("fingerprint"), rival.get("fingerprint")
