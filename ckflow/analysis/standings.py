@@ -10,7 +10,7 @@ from ckflow.analysis.entrants import Entrants, split
 from ckflow.analysis.ranking import Objective, main_objectives, objective_for, pareto_front
 from ckflow.analysis.rows import Rows, figure, known_figure
 from ckflow.analysis.stats.ratio import Ratio, ratio_from, shift_between
-from ckflow.analysis.stats.scores import estimated_cases, score_of
+from ckflow.analysis.stats.scores import estimated_cases, is_score_metric, score_of
 from ckflow.analysis.stats.summary import split_tail
 from ckflow.analysis.units import check_one_unit
 from ckflow.schema.point import Point
@@ -166,7 +166,8 @@ def chosen_objectives(entrants: Entrants, chosen: Rows, stated: Sequence[Objecti
     working = [point for point in chosen.points if point.status == "ok"]
 
     def is_common_score(goal: Objective) -> bool:
-        return 2 * sum(score_of(point, goal.metric) is not None for point in working) >= len(working)
+        having = [point for point in working if goal.metric in point.characteristics]
+        return is_score_metric(chosen.with_tails[goal.metric], goal.sign) and 2 * len(having) >= len(working)
 
     if usual > 1 and not any(len(point.method.objectives) > 1 for point in working) and not is_common_score(first):
         others.sort(key=is_common_score, reverse=True)
@@ -231,8 +232,7 @@ def trades_problems(rows: Rows, objectives: Sequence[Objective]) -> bool:
     An estimate holds only for its own problem. `rows` are all the points, so that no filter changes the answer.
     """
     for goal in objectives:
-        measured = rows.with_tails[goal.metric]
-        is_score = measured.exact and (goal.sign < 0 or bool(measured.out_of))
+        is_score = is_score_metric(rows.with_tails[goal.metric], goal.sign)
         if is_score and not any(estimated_cases(point, goal.metric) for point in rows.points):
             return True
     return False

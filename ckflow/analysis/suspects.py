@@ -130,7 +130,11 @@ def _is_worse(point: Point, usual: Point, name: str, *, same_inputs: bool) -> bo
     if not 0 <= low_score < high_score:
         return False
     is_far = low_score < FAR_BELOW * high_score
+    whole = 100 if point.characteristics[name].unit == "%" else 1
     if point.characteristics[name].without:
+        if point.characteristics[name].better == "lower":
+            # Near 0 any ratio may be rounding. An error must rise by as much as a cosine of 1 must fall.
+            is_far &= high_score - low_score > (1 - FAR_BELOW) * whole
         # A paired test finds the least rounding, which is no fault, and nor is a cosine of 0.99 beside one of 1.
         if not is_far:
             return False
@@ -139,7 +143,6 @@ def _is_worse(point: Point, usual: Point, name: str, *, same_inputs: bool) -> bo
             return True
         of_low, of_high = score_interval(low, name), score_interval(high, name)
         return bool(of_low and of_high and of_low[1] < of_high[0])
-    whole = 100 if point.characteristics[name].unit == "%" else 1
     if not (_cases(low, name) and _cases(high, name)) or high_score > whole:
         return is_far
     is_real = _exceeds_chance(low_score / whole, _cases(low, name), high_score / whole, _cases(high, name))

@@ -56,9 +56,13 @@ def score_of(point: Point, metric: str) -> Score | None:
     return Score(measured.median / whole, counted.median, whole)
 
 
-def is_score_metric(measured: Characteristic) -> bool:
-    """Whether a metric says how good the output is. One where lower is better may be a size, unless it counts cases."""
-    return measured.exact and (measured.better == "higher" or bool(measured.better and measured.out_of))
+def is_score_metric(measured: Characteristic, sign: int = 0) -> bool:
+    """Whether a metric says how good the output is. One where lower is better may be a size, unless it counts cases.
+
+    An objective's `sign` overrules the metric's own direction.
+    """
+    better = {1: "lower", -1: "higher"}.get(sign, measured.better)
+    return measured.exact and (better == "higher" or bool(better and measured.out_of))
 
 
 def estimated_cases(point: Point, metric: str) -> str:

@@ -9,7 +9,7 @@ from ckflow.analysis.entrants import Entrants
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.ranking import Objective
 from ckflow.analysis.rows import Rows, figure
-from ckflow.analysis.standings import trades_problems, usual_objectives
+from ckflow.analysis.standings import chosen_objectives, trades_problems, usual_objectives
 from ckflow.analysis.stats.scores import is_score_metric
 from ckflow.analysis.stats.summary import TAILS, split_tail
 from ckflow.report.html.filter_data import filter_data, filter_units, types_by_text
@@ -84,7 +84,7 @@ def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
         "olderFailures": sum(point.status != "ok" for point in whole.points[:-MOST_POINTS]),
         "fields": fields,
         "metrics": metrics,
-        "tradeOff": _trade_off(rows, metrics),
+        "tradeOff": _trade_off(entrants, metrics),
         "circumstances": rows.own_keys(rows.circumstances()),
         "colours": lasting,
         "problem": _problem_keys(entrants),
@@ -192,6 +192,7 @@ def _metrics(entrants: Entrants) -> list[dict[str, Any]]:
                 "units": filter_units(rows, name),
                 "sign": signs[name],
                 "exact": measured.exact,
+                "isScore": is_score_metric(measured, signs[name]),
                 "spansProblems": trades_problems(rows, [Objective(name, signs[name])]),
                 "isMain": name in main,
                 "tailOf": split_tail(name)[0] if name in tails else "",
@@ -200,17 +201,21 @@ def _metrics(entrants: Entrants) -> list[dict[str, Any]]:
     return metrics
 
 
-def _trade_off(rows: Rows, metrics: Sequence[dict[str, Any]]) -> str:
-    """The metric to draw against a speed: one that `tune` also sought, or an exact one such as an accuracy."""
+def _trade_off(entrants: Entrants, metrics: Sequence[dict[str, Any]]) -> str:
+    """The metric to draw against a speed: the second that `pareto` takes, unless that is only another speed."""
+    rows = entrants.rows
+    by_key = {metric["key"]: metric for metric in metrics}
+    main = [by_key[name] for name in rows.main_metrics()]
     is_sought = any(len(point.method.objectives) > 1 for point in rows.points)
-    for metric in metrics[1:]:
-        if metric["isMain"] and metric["sign"] and (is_sought or metric["exact"]):
-            return str(metric["key"])
-    # A declared score may come first, or be had by only a few points.
-    for name in rows.main_metrics():
-        if rows.metrics[name].out_of and is_score_metric(rows.metrics[name]):
-            return name
-    return ""
+    if any(metric["sign"] for metric in main):
+        for goal in chosen_objectives(entrants, rows, (), 2)[1:]:
+            second = by_key.get(goal.metric)
+            if second and (second["isMain"] or second["isScore"]) and (is_sought or second["exact"]):
+                return goal.metric
+    # A score may come first, or be had by only a few points.
+    scores = [metric for metric in main if metric["isScore"]]
+    sizes = [metric for metric in metrics[1:] if metric["isMain"] and metric["sign"] and metric["exact"]]
+    return next((str(metric["key"]) for metric in [*scores, *sizes]), "")
 
 
 def _problem_keys(entrants: Entrants) -> list[str]:

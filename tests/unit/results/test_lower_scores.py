@@ -2,8 +2,11 @@
 
 import pytest
 
+from ckflow.analysis.entrants import Entrants
 from ckflow.analysis.rows import Rows
+from ckflow.analysis.standings import chosen_objectives
 from ckflow.analysis.stats.summary import summarise
+from ckflow.report.html.data import Origins, program_data
 from ckflow.schema.program import Metric
 from tests.helpers.made import made_point, store
 from tests.helpers.two_stages import MODELS, scored, timed
@@ -22,6 +25,14 @@ def test_the_far_higher_of_two_like_points_is_suspect(factor, is_suspect):
     points = [scored("large", **library("good")), scored("large", factor=factor, **library("bad"))]
     for ordered in (points, points[::-1]):
         assert list(Rows(ordered).suspects) == [points[1].uid] * is_suspect
+
+
+@pytest.mark.parametrize(
+    ("usual", "other", "is_suspect"), [(1e-7, 2e-7, False), (0, 1e-7, False), (1e-7, 0.02, False), (1e-7, 0.9, True)]
+)
+def test_an_error_that_rounding_explains_is_not_suspect(usual, other, is_suspect):
+    points = [scored("large", factor=error / 11.1, **library(str(error))) for error in (usual, other)]
+    assert list(Rows(points).suspects) == [points[1].uid] * is_suspect
 
 
 @pytest.mark.parametrize(("out_of", "cases", "is_suspect"), [("n", 1000, True), ("n", 10, False), ("", 1000, False)])
@@ -64,3 +75,22 @@ def test_the_usual_front_has_the_score_and_not_a_second_speed(ckflow, workspace)
         point.characteristics.update(scored(model).characteristics)
     store(workspace, "e", points)
     assert "front for the lowest ms and lowest loss" in said(ckflow("show experiment pareto e"))
+
+
+@pytest.mark.parametrize("order", ["ms read bytes score", "ms bytes score read", "ms score bytes"])
+@pytest.mark.parametrize(("better", "out_of"), [("higher", ""), ("higher", "n"), ("lower", "n")])
+def test_pareto_and_the_page_take_the_same_score(order, better, out_of):
+    points = [timed(model, 512) for model in MODELS]
+    for number, point in enumerate(points):
+        figures = point.characteristics | {
+            "bytes": summarise(Metric("B", "lower", exact=True), [[number]]),
+            "score": summarise(Metric("", better, exact=True, out_of=out_of), [[20 + number]]),
+            "n": summarise(Metric(exact=True), [[100]]),
+        }
+        point.characteristics.clear()
+        point.characteristics.update({name: figures[name] for name in [*order.split(), "n"]})
+    rows, origins = Rows(points), Origins({"e": points})
+    objectives = chosen_objectives(Entrants(rows, origins.experiment), rows, (), 2)
+    page = program_data(rows, origins)
+    assert [goal.metric for goal in objectives] == [page["metrics"][0]["key"], page["tradeOff"]] == ["ms", "score"]
+    assert [metric["key"] for metric in page["metrics"] if metric["isScore"]] == ["score"]

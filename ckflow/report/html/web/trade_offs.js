@@ -23,23 +23,45 @@ export function tradeOffOf(view) {
 }
 
 function rankInTwoMetrics(view) {
-  const { program } = view;
-  const paid = program.metric(program.tradeOff);
+  // What a faster point gives up, such as accuracy.
+  const paid = view.program.metric(view.program.tradeOff);
   if (!paid) return null;
-  const having = (...metrics) => view.points.filter((point) => metrics.every((one) => figureOf(point, one)));
-  const isDeclared = having(paid).some((point) => figureOf(point, paid).score);
-  // The points that were scored may have done other work than the rest, and so lack the view's metric.
-  const others = program.metrics.filter((one) => one !== paid && one.sign);
-  const standIns = isDeclared ? others.filter(isSpeed).toSorted((one, other) => other.isMain - one.isMain) : [];
-  const usual = view.metric === paid ? program.metrics[0] : view.metric;
-  const gained = [usual, ...standIns].find((one) => one !== paid && having(one, paid).length > 1);
+  const gained = gainedMetric(view, paid);
   if (!gained) return null;
-  const points = having(gained, paid);
-  if (!isDeclared && 2 * points.length < having(view.metric).length) return null;
-  const [metric, other] = view.metric === paid && gained === usual ? [paid, gained] : [gained, paid];
+
+  const points = pointsHaving(view, [gained, paid]);
+  const areFew = 2 * points.length < pointsHaving(view, [view.metric]).length;
+  // Scoring is slow, so a score is worth a chart even if few points have it.
+  if (areFew && !paid.isScore) return null;
+
+  // The view's own metric leads, unless a stand-in was needed.
+  const leadsWithPaid = view.metric === paid && gained === usualRival(view, paid);
+  const [metric, other] = leadsWithPaid ? [paid, gained] : [gained, paid];
   const isPooled = metric.spansProblems || other.spansProblems || view.state.has("pool");
   const { problems } = rankPoints(view, points, [metric, other], isPooled);
   return { metric, other, points, groups: problems.flatMap((problem) => problem.groups) };
+}
+
+/** The metric to set against `paid`: the first candidate that several points have along with it. */
+function gainedMetric(view, paid) {
+  const candidates = [usualRival(view, paid)];
+  // The points that were scored may have done other work than the rest, and so lack the usual metric.
+  if (paid.isScore) candidates.push(...speedsMainFirst(view.program));
+  return candidates.find((metric) => metric !== paid && pointsHaving(view, [metric, paid]).length > 1);
+}
+
+/** The view's metric or, if that is `paid` itself, the program's first. */
+function usualRival(view, paid) {
+  return view.metric === paid ? view.program.metrics[0] : view.metric;
+}
+
+function speedsMainFirst(program) {
+  const speeds = program.metrics.filter((metric) => metric.sign && isSpeed(metric));
+  return speeds.toSorted((one, other) => other.isMain - one.isMain);
+}
+
+function pointsHaving(view, metrics) {
+  return view.points.filter((point) => metrics.every((metric) => figureOf(point, metric)));
 }
 
 /**
