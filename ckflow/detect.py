@@ -5,6 +5,7 @@ from ckflow.deps.env import Found, shell_text
 from ckflow.deps.libraries import SharedLibrary, read_library, shared_libraries
 from ckflow.deps.library_sets import LibrarySet
 from ckflow.deps.search import Search
+from ckflow.deps.sources import source_files
 from ckflow.opencl import execution
 from ckflow.opencl.probing import Prober
 from ckflow.util.abi import abi_of
@@ -29,6 +30,7 @@ __all__ = [
     "read_text",
     "shared_libraries",
     "shell_text",
+    "source_files",
 ]
 
 

@@ -1,10 +1,13 @@
 """What the dynamic loader reads in an ELF file, and changing the paths there."""
 
+import contextlib
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from ckflow.deps.drivers import is_driver
 from ckflow.deps.libraries import runpath_folders
 
 
@@ -25,6 +28,17 @@ class DynamicFile:
     #: Where in the file each of those strings starts.
     offsets: dict[str, int] = field(default_factory=dict)
 
+    @functools.cached_property
+    def is_driver(self) -> bool:
+        """Whether it belongs to a GPU's driver or to Android, so that each target must use its own."""
+        from elftools.common.exceptions import ELFError
+        from elftools.elf.elffile import ELFFile
+
+        with self.path.open("rb") as file, contextlib.suppress(ELFError):
+            return is_driver(ELFFile(file))
+        return False
+
+    @property
     def search_folders(self) -> list[str]:
         """The folders of its RUNPATH, with $ORIGIN filled in."""
         return runpath_folders(self.runpath, str(self.path.parent))

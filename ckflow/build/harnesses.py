@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from shlex import join, quote
 
+from ckflow.build.libraries import namesakes, note_replaced
 from ckflow.build.tools import C_COMPILER, CXX_COMPILER, build_hook_tool, builder_for, is_cpp
 from ckflow.deps.env import Env
 from ckflow.deps.resolver import Resolver
@@ -36,7 +37,10 @@ class Harness:
 def library_folder(env: Env, resolver: Resolver, further: Sequence[Path] = ()) -> str:
     """A folder on the resolver's target with all of an env's libraries, under the names that they are loaded by."""
     files = _files(env) | {path.name: str(path) for path in further}
-    return _gather(env, files, resolver, resolver.link)
+    link = resolver.link
+    if env.target != link.target.name and not link.transport.is_local:
+        note_replaced(namesakes(files, link), f"{env.name}'s", link)
+    return _gather(env, files, resolver, link)
 
 
 def build_harness(env: Env, name: str, sources: Sequence[Path], flags: Sequence[str], resolver: Resolver) -> Harness:
@@ -105,7 +109,8 @@ def make_links(paths: Mapping[str, str], folder: str, machine: Link) -> None:
     if machine.file_cache.has(folder):
         return
     partial = f"{folder}.{secrets.token_hex(4)}"
-    commands = [join(["mkdir", "-p", partial])]
+    parents = sorted({posixpath.dirname(f"{partial}/{name}") for name in paths})
+    commands = [join(["mkdir", "-p", partial, *parents])]
     commands += [join(["ln", "-s", path, f"{partial}/{name}"]) for name, path in paths.items()]
     commands.append(f"{{ test -e {quote(folder)} || mv {join([partial, folder])}; }} && rm -rf {quote(partial)}")
     machine.file_cache.must(" && ".join(commands), "make a folder of links")

@@ -2,17 +2,17 @@
 
 import os.path
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 from shlex import join, quote
 
 import msgspec
 
 from ckflow.build.elf import DynamicFile, read_dynamic
-from ckflow.deps.libraries import C_LIBRARY
+from ckflow.deps.loader import needs_of
 from ckflow.transport.link import Link
 from ckflow.util.hashing import hash_file
-from ckflow.util.notices import warn_once
+from ckflow.util.notices import note_once, warn_once
 
 #: An NDK has only stubs of the libraries that Android provides.
 _NDK_STUB = re.compile(r"/sysroot/usr/lib/[^/]*android[^/]*/\d+/")
@@ -25,6 +25,7 @@ _MACHINES = {
     "x86": (32, 3),
 }
 # `has NAME BITS MACHINE FOLDERS VERSION...` judges the first file of that name and architecture, as the loader does.
+# Zeros mean any architecture.
 # BusyBox's grep -F sees nothing of a line after a zero byte.
 _HAS = """
 usual=$(cat /etc/ld.so.conf /etc/ld.so.conf.d/*.conf /etc/ld-musl-*.path 2>/dev/null | grep '^/' | tr '\\n' :)
@@ -35,7 +36,7 @@ has() (
   name=$1 kind=$(($2 / 32)),$3 folders=$LD_LIBRARY_PATH:$4:$usual; shift 4; IFS=:
   for d in $folders; do
     [ -f "$d/$name" ] || continue
-    case $(byte 4 "$d/$name"),$(byte 18 "$d/$name") in "$kind" | ,) ;; *) continue;; esac
+    [ $kind = 0,0 ] || case $(byte 4 "$d/$name"),$(byte 18 "$d/$name") in "$kind" | ,) ;; *) continue;; esac
     for version in "$@"; do tr '\\000' '\\n' <"$d/$name" | grep -qF "$version" || exit; done
     printf 'has\\t%s\\n' "$name"; exit
   done
@@ -87,50 +88,47 @@ class _Finder:
 
     def all_needed(self) -> dict[str, Library]:
         libraries: dict[str, Library] = {}
-        waiting = [("", file) for file in self._own]
-        while waiting:
-            user_name, user = waiting.pop()
-            for needed, versions in user.needed.items():
-                name = Path(needed).name
-                if self._loads_own(user, needed):
-                    continue
-                if name not in libraries:
-                    libraries[name] = Library(user.machine)
-                    if file := self._find(user, needed):
-                        libraries[name].path = str(file.path)
-                        libraries[name].is_own = file.path.is_relative_to(self._folder)
-                        if not libraries[name].is_own:
-                            waiting.append((name, file))
-                library = libraries[name]
-                library.loaded_by.append(user_name)
-                library.versions = sorted({*library.versions, *versions})
-                library.folders += [place for place in user.search_folders() if not _is_under(place, self._cache)]
+        # The name by which each file from outside the build is loaded.
+        names: dict[Path, str] = {}
+        for need in needs_of(self._own, self._find):
+            user, file, name = need.user, need.library, Path(need.name).name
+            if file and not file.path.is_relative_to(self._folder):
+                names.setdefault(file.path, name)
+            if self._loads_own(user, need.name):
+                continue
+            library = libraries.setdefault(name, Library(user.machine))
+            if file and not library.path:
+                library.path = str(file.path)
+                library.is_own = file.path.is_relative_to(self._folder) and not file.is_driver
+            library.loaded_by.append(names.get(user.path, ""))
+            library.versions = sorted({*library.versions, *user.needed[need.name]})
+            library.folders += [place for place in user.search_folders if not _is_under(place, self._cache)]
         return libraries
 
     def _loads_own(self, user: DynamicFile, needed: str) -> bool:
         """Whether the loader finds it in the build's folder with no help."""
         if "/" in needed:
             return not _is_under(needed, self._cache)
-        places = [place for place in user.search_folders() if _is_under(place, self._folder)]
+        places = [place for place in user.search_folders if _is_under(place, self._folder)]
         return any(Path(place, needed).is_file() for place in places)
 
-    def _find(self, user: DynamicFile, needed: str) -> DynamicFile | None:
-        if C_LIBRARY.fullmatch(needed):
+    def _find(self, user: DynamicFile, needed: str, folders: Sequence[str]) -> DynamicFile | None:
+        if "/" in needed and not _is_under(needed, self._cache):
             return None
-        for path in self._candidates(user, needed):
+        for path in self._candidates(needed, folders):
             file = read_dynamic(path)
             if file and file.machine == user.machine:
                 return None if _NDK_STUB.search(str(path)) else file
         return None
 
-    def _candidates(self, user: DynamicFile, needed: str) -> Iterator[Path]:
+    def _candidates(self, needed: str, folders: Sequence[str]) -> Iterator[Path]:
         if "/" in needed:
             yield Path(needed)
         own = [file.path for file in self._own if needed in (file.soname, file.path.name)]
         if len({hash_file(path) for path in own}) > 1:
             return  # the run command must choose among them
         yield from own
-        yield from (Path(place, needed) for place in user.search_folders())
+        yield from (Path(place, needed) for place in folders)
         # The linker opens libz.so. A libz.so.1 may have been opened only because the compiler itself loads it.
         yield from (file.path for file in self._read if file.soname == needed != file.path.name)
         if (answer := self._ask_compiler(needed)).startswith("/"):
@@ -180,6 +178,23 @@ def libraries_to_send(libraries: dict[str, Library], link: Link) -> dict[str, Pa
                     "--path DIR"
                 )
     return files
+
+
+def is_for(file: DynamicFile, link: Link) -> bool:
+    """Whether a file is of a target's architecture, as far as ckflow knows that."""
+    return file.machine == _MACHINES.get(link.abi, file.machine)
+
+
+def namesakes(names: Collection[str], link: Link) -> set[str]:
+    """Those of some libraries' names for which a target's loader finds a file with no help."""
+    machine = _MACHINES.get(link.abi, (0, 0))
+    return _on_board({name: Library(machine) for name in names}, link) if names else set()
+
+
+def note_replaced(names: Collection[str], whose: str, link: Link) -> None:
+    """Say that a target's own libraries of these names are passed over."""
+    if names:
+        note_once(f"{link.target.name} uses {whose} {', '.join(sorted(names))} in place of its own")
 
 
 def _on_board(libraries: dict[str, Library], link: Link) -> set[str]:

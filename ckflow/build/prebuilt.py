@@ -1,61 +1,78 @@
 """The shared libraries that a ready-made program finds by its RUNPATH on the host, and so needs on a board."""
 
-import os.path
+import glob
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from shlex import join
 
 from ckflow.build.elf import DynamicFile, read_dynamic
 from ckflow.build.harnesses import make_links
-from ckflow.build.libraries import Library, libraries_to_send
-from ckflow.deps.libraries import C_LIBRARY, TARGETS_OWN
-from ckflow.reuse.inputs import Input, system_folder
+from ckflow.build.libraries import Library, libraries_to_send, namesakes, note_replaced
+from ckflow.deps.libraries import C_LIBRARY
+from ckflow.deps.loader import Need, needs_of
+from ckflow.reuse.inputs import Input, files_under, system_folder
 from ckflow.transport.link import Link
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_file, hash_of
+from ckflow.util.notices import note_once, warn_once
+
+#: In this folder beside a library, glibc first looks for builds of it that suit the CPU.
+_FOR_CPUS = "glibc-hwcaps"
 
 
 def library_inputs(inputs: Sequence[Input]) -> list[Input]:
     """The libraries that the programs and libraries among some inputs load, directly or through each other."""
-    paths = [path for _, file in _dynamic(inputs) for path in _loaded_by(file)]
+    paths = []
+    for _, file in _dynamic(inputs):
+        for need in _needs(file):
+            if need.library and not need.library.is_driver:
+                path = need.library.path
+                paths += [path, *sorted(path.parent.glob(f"{_FOR_CPUS}/*/{glob.escape(path.name)}"))]
     return [Input(str(path), path, "library") for path in dict.fromkeys(paths)]
 
 
 def _dynamic(inputs: Sequence[Input]) -> list[tuple[Input, DynamicFile]]:
     """The inputs that are dynamically linked. Each is read where its real file is, since that is its $ORIGIN."""
-    files = [(given, read_dynamic(given.path.resolve())) for given in inputs if given.path.is_file()]
-    return [(given, file) for given, file in files if file]
+    found = []
+    for given in inputs:
+        if given.path.is_dir():
+            found += _programs_in(given)
+        elif given.path.is_file() and (file := read_dynamic(given.path.resolve())):
+            found.append((given, file))
+    return found
 
 
-def _loaded_by(program: DynamicFile) -> list[Path]:
-    """As the loader does, it goes breadth first and looks for each name once."""
-    paths = []
-    seen = set()
-    waiting: list[tuple[DynamicFile, list[str]]] = [(program, [])]
-    while waiting:
-        user, inherited = waiting.pop(0)
-        folders = _own_folders(user)
-        if user.is_rpath:  # unlike a RUNPATH, it also serves the libraries that it leads to
-            folders = inherited = [*folders, *inherited]
-        elif not user.runpath:
-            folders = inherited
-        for name in user.needed:
-            if name in seen or "/" in name or C_LIBRARY.fullmatch(name) or TARGETS_OWN.fullmatch(name):
-                continue
-            seen.add(name)
-            for folder in folders:
-                library = read_dynamic(Path(os.path.realpath(folder), name))
-                if library and library.machine == program.machine:
-                    paths.append(library.path)
-                    waiting.append((library, inherited))
-                    break
-    return paths
+def _programs_in(folder: Input) -> list[tuple[Input, DynamicFile]]:
+    """The programs of a folder that would not find their libraries in a copy of it."""
+    found = []
+    root = folder.path.resolve()
+    for name, path in files_under(folder.path).items():
+        file = read_dynamic(path.resolve()) if os.access(path, os.X_OK) and ".so" not in path.name else None
+        if file is None:
+            continue
+        paths = [need.library.path for need in _needs(file) if need.library]
+        if paths and (_written_folders(file) or not all(one.is_relative_to(root) for one in paths)):
+            found.append((Input(f"{folder.name}/{name}", path, "command"), file))
+    return found
+
+
+def _needs(program: DynamicFile) -> list[Need[DynamicFile]]:
+    return list(needs_of([program], _find, _own_folders))
+
+
+def _find(user: DynamicFile, name: str, folders: Sequence[str]) -> DynamicFile | None:
+    for folder in [] if "/" in name else folders:
+        library = read_dynamic(Path(os.path.realpath(folder), name))
+        if library and library.machine == user.machine:
+            return library
+    return None
 
 
 def _own_folders(file: DynamicFile) -> list[str]:
     """A folder of the system, if it is written out, means the target's own."""
     written = _written_folders(file)
-    return [folder for folder in file.search_folders() if not (folder in written and system_folder(folder))]
+    return [folder for folder in file.search_folders if not (folder in written and system_folder(folder))]
 
 
 def send_libraries(inputs: Sequence[Input], link: Link) -> str:
@@ -65,9 +82,11 @@ def send_libraries(inputs: Sequence[Input], link: Link) -> str:
     found = [given.path for given in inputs if given.origin == "library"]
     files = {} if _keep_their_places(found, inputs, dynamic) else _by_name(found)
     found_names = {path.name for path in found}
-    for name, path in _declared(dynamic, {path.parent for path in files.values()}, link).items():
+    beside = {path.parent for path in files.values()} | {Path(folder).resolve() for folder in _library_path()}
+    for name, path in _declared(dynamic, beside, link).items():
         if name not in found_names:
             files[name] = path
+    _say_which_are_used(found_names | files.keys(), inputs, dynamic, link)
     if not files:
         return ""
     # Each is sent as its real file, so that a library with two names is loaded once.
@@ -77,6 +96,34 @@ def send_libraries(inputs: Sequence[Input], link: Link) -> str:
     folder = f"{link.file_cache.root}/files/links-{hash_of(ascii(sent))}"
     make_links(sent, folder, link)
     return folder
+
+
+def _library_path() -> list[str]:
+    """The folders of the host's LD_LIBRARY_PATH, but for the system's."""
+    folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
+    return [folder for folder in folders if folder and not system_folder(folder)]
+
+
+def _say_which_are_used(
+    sent: set[str], inputs: Sequence[Input], dynamic: Sequence[tuple[Input, DynamicFile]], link: Link
+) -> None:
+    """Wherever both the host and the board have a library for the command."""
+    board, replacing = link.target.name, set(sent)
+    copied = [given.path.resolve() for given in inputs if given.origin != "library"]
+    for need in [need for _, file in dynamic for need in _needs(file)]:
+        if need.name in sent or C_LIBRARY.fullmatch(need.name):
+            continue
+        if need.library and any(map(need.library.path.is_relative_to, copied)):
+            replacing.add(need.name)
+        elif need.library:
+            note_once(
+                f"{board} uses its own {need.name}, which is a driver. To send yours: --input {need.library.path}"
+            )
+        elif (library := _find(need.user, need.name, _library_path())) and not library.is_driver:
+            warn_once(
+                f"{board} does not get {library.path} from your LD_LIBRARY_PATH. To measure it: --input {library.path}"
+            )
+    note_replaced(namesakes(replacing, link), "your", link)
 
 
 def _written_folders(file: DynamicFile) -> list[str]:
@@ -99,7 +146,8 @@ def _keep_their_places(
 def _by_name(paths: Sequence[Path]) -> dict[str, Path]:
     files: dict[str, Path] = {}
     for path in paths:
-        earlier = files.setdefault(path.name, path)
+        name = "/".join(path.parts[-3:]) if path.parent.parent.name == _FOR_CPUS else path.name
+        earlier = files.setdefault(name, path)
         if earlier != path and hash_file(earlier) != hash_file(path):
             raise InputError(
                 f"the command needs both {earlier} and {path}, and a board would load one for both.",

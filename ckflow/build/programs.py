@@ -15,6 +15,7 @@ from filelock import FileLock
 
 from ckflow.board.timing import Job, Run, Stopwatch
 from ckflow.build.libraries import Library, libraries_to_send, make_portable
+from ckflow.build.made_libraries import MadeLibraries, folders_to_put_first, list_made
 from ckflow.build.recipes import UNSET_FLAGS, Recipe
 from ckflow.build.tools import BUILD_TIMEOUT_S
 from ckflow.reuse.observing import ReadsTracker, Scope, Seen, build_context
@@ -24,8 +25,9 @@ from ckflow.reuse.sources import ProgramSources, searched_text
 from ckflow.schema.program import Program
 from ckflow.schema.reads import ABSENT, LINK, Reads, changed_keys, is_of_a_file, name_some
 from ckflow.schema.variables import variables_named_in
+from ckflow.transport.base import full_disk
 from ckflow.transport.link import Link
-from ckflow.util.errors import BuildFailed, CkflowError, InputError
+from ckflow.util.errors import BuildFailed, InputError
 from ckflow.util.hashing import hash_file, hash_files, hash_of
 from ckflow.util.notices import log, warn_once
 from ckflow.util.privacy import public_path
@@ -55,6 +57,8 @@ class BuildRecord(msgspec.Struct, frozen=True):
     #: The version of each file that it made outside its folder, where any other build may overwrite it.
     outside: dict[str, str] = {}
     warnings: list[str] = []
+    #: None in the record of an earlier release.
+    made_libraries: MadeLibraries | None = None
 
     @property
     def digest(self) -> str:
@@ -75,6 +79,11 @@ class Built:
     was_cached: bool
     #: The folder of the shared libraries that were sent with it, if any were.
     libraries: str = ""
+    #: Folders, from where the program runs, with libraries that it made and that the target has too.
+    first_folders: tuple[str, ...] = ()
+    #: The names of the libraries that it made, and of those that are sent only if the board lacks them.
+    made_libraries: tuple[str, ...] = ()
+    needed_libraries: tuple[str, ...] = ()
 
 
 class Builder:
@@ -103,6 +112,7 @@ class Builder:
         self._failures: dict[str, BuildFailed] = {}
         self._changes: dict[tuple[str, ...], list[str]] = {}
         self._lacking: dict[str, dict[str, Path]] = {}
+        self._first: dict[str, tuple[str, ...]] = {}
 
     def build(self, recipe: Recipe) -> Built:
         record = self.reads(recipe)
@@ -112,9 +122,19 @@ class Builder:
         if self._is_sent(recipe):
             folder = self._link.file_cache.send_tree(Tree.read(Path(folder)))
         binary = self._binary(recipe, folder) if recipe.binary else ""
-        was_cached = recipe.key not in self._made
-        libraries = self._send_libraries(recipe, record)
-        return Built(folder, binary, self._is_command, record.seconds, record.binary_bytes, was_cached, libraries)
+        made = record.made_libraries or MadeLibraries()
+        return Built(
+            folder,
+            binary,
+            self._is_command,
+            record.seconds,
+            record.binary_bytes,
+            was_cached=recipe.key not in self._made,
+            libraries=self._send_libraries(recipe, record),
+            first_folders=self._first_folders(recipe, made, folder),
+            made_libraries=tuple(Path(path).name for path in made.paths),
+            needed_libraries=tuple(record.libraries),
+        )
 
     def code_hash(self, recipe: Recipe) -> str:
         """A hash of the machine code that a recipe builds. Empty if the build fails, or its code cannot be told."""
@@ -204,6 +224,12 @@ class Builder:
         files = self._lacking[recipe.key]
         return self._link.file_cache.send_tree(files) if files else ""
 
+    def _first_folders(self, recipe: Recipe, made: MadeLibraries, folder: str) -> tuple[str, ...]:
+        if recipe.key not in self._first:
+            folders = folders_to_put_first(made, folder, self._link)
+            self._first[recipe.key] = tuple(os.path.relpath(f"/{one}", f"/{self._subfolder}") for one in folders)
+        return self._first[recipe.key]
+
     def _binary(self, recipe: Recipe, folder: str) -> str:
         return str(Path(folder, self._subfolder, recipe.binary))
 
@@ -245,6 +271,8 @@ class Builder:
         for record in [] if self._again else read_records(recipe.builder, self._folder(recipe)):
             # A failure is tried again, and so is a build of which not everything is known.
             if not record.name or not record.reads.context or record.reads.unchecked or record.reads.opened is None:
+                continue
+            if self._is_command and record.made_libraries is None:
                 continue
             now = self._current(recipe, record)
             overwritten = self._instruments(recipe.builder)[1].overwritten(record.outside)
@@ -290,6 +318,9 @@ class Builder:
             libraries = self._make_portable(recipe, folder, reads) if self._is_sent(recipe) else {}
             record = BuildRecord(reads, name, round(run.wall_s, 4), size, libraries, made, seen.made)
             record = msgspec.structs.replace(record, warnings=self._warnings(recipe, seen, reads))
+            if self._is_command:
+                made_libraries = list_made(builder, folder, {*self._tree.files, *self._tree.links}, seen.written)
+                record = msgspec.structs.replace(record, made_libraries=made_libraries)
         except BuildFailed as failure:
             builder.transport.run(f"rm -rf {quote(folder)}")
             self._failures[recipe.key] = failure
@@ -351,10 +382,8 @@ class Builder:
     def _binary_size(self, recipe: Recipe, folder: str, run: Run) -> int:
         """Raises BuildFailed if there is no binary."""
         # That is no fault of this configuration, so it must not be stored as one.
-        if run.failure() and "No space left on device" in run.log:
-            raise CkflowError(
-                f"the disk of {recipe.builder.target.name} is full.", "Free ckflow's share: ckflow clean [-t TARGET]"
-            )
+        if run.failure() and (full := full_disk(recipe.builder.target.name, run.log)):
+            raise full
         if run.failure():
             raise BuildFailed("the build failed", run.log_end)
         if not recipe.binary:

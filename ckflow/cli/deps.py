@@ -1,5 +1,7 @@
 """`detect` and `install`."""
 
+import functools
+
 import click
 
 from ckflow.cli import completion, options
@@ -41,7 +43,7 @@ def install(name: str, settings: tuple[str, ...], target: str, yes: bool, form: 
     """
     from ckflow.cli.output import print_table
     from ckflow.deps.requests import install_variants
-    from ckflow.measure.locked_target import open_resolver
+    from ckflow.measure.locked_target import install_source, open_resolver
     from ckflow.report.text.listings import envs_table
     from ckflow.schema.choices import read_settings
     from ckflow.schema.target import find_target
@@ -49,6 +51,6 @@ def install(name: str, settings: tuple[str, ...], target: str, yes: bool, form: 
 
     workspace = Workspace.find()
     with open_resolver(workspace, find_target(workspace, target), options.consent(yes)) as resolver:
-        print_table(
-            envs_table(install_variants(resolver, name.removeprefix("package:"), read_settings(settings))), form
-        )
+        build = functools.partial(install_source, resolver)
+        envs = install_variants(resolver, name.removeprefix("package:"), read_settings(settings), build)
+        print_table(envs_table(envs), form)

@@ -9,6 +9,7 @@ from pathlib import Path
 from shlex import quote
 from typing import Any
 
+from ckflow.deps.drivers import is_driver
 from ckflow.deps.env import Found
 from ckflow.deps.search import TOOL_TIMEOUT_S, Search
 from ckflow.schema.requirement import version_of
@@ -18,8 +19,6 @@ from ckflow.util.notices import log
 
 #: These work only with a target's own loader, so they are never sent.
 C_LIBRARY = re.compile(r"(ld-.*|ld64|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|c\.musl-.*))\.so[.\d]*")
-#: These belong to Android, or to the driver of a target's GPU.
-TARGETS_OWN = re.compile(r"lib(log|android|OpenCL|cuda)\.so[.\d]*")
 _ABIS = {"EM_AARCH64": "aarch64", "EM_ARM": "armhf", "EM_X86_64": "x86_64", "EM_386": "x86"}
 #: The values of Tag_CPU_arch that each can run. 8 is ARMv6T2, which the common ARM11 lacks.
 _OLDER_ARM = {"armv6": (1, 2, 3, 4, 5, 6, 7, 9), "armv5": (1, 2, 3, 4, 5)}
@@ -70,6 +69,10 @@ class SharedLibrary:
     older_abis: tuple[str, ...] = ()
     #: The folders of its RUNPATH or RPATH, with $ORIGIN filled in.
     search_folders: tuple[str, ...] = ()
+    #: Whether that is an RPATH.
+    is_rpath: bool = False
+    #: Whether it belongs to a GPU's driver or to Android, so that each target must use its own.
+    is_driver: bool = False
 
     @property
     def is_android(self) -> bool:
@@ -117,13 +120,18 @@ def shared_libraries(
 
 def read_library(search: Search, path: str) -> SharedLibrary | None:
     """The library at a path of the searched machine. None, with a warning, if the file is not one."""
+    return library_on(search.link, path)
+
+
+def library_on(link: Link, path: str) -> SharedLibrary | None:
+    """As `read_library`, on any machine."""
     from elftools.common.exceptions import ELFError  # slow to import, and rarely needed
 
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(path)
-        if not search.link.transport.is_local:
+        if not link.transport.is_local:
             copy = Path(folder, "library")
-            search.link.transport.get(path, copy)
+            link.transport.get(path, copy)
         try:
             return _read_headers(copy, path)
         except ELFError as error:
@@ -137,6 +145,7 @@ def _read_headers(copy: Path, path: str) -> SharedLibrary:
     from elftools.elf.gnuversions import GNUVerDefSection, GNUVerNeedSection
 
     soname = runpath = ""
+    is_rpath = False
     needed: list[str] = []
     wanted_versions: list[str] = []
     own_versions: list[str] = []
@@ -150,7 +159,7 @@ def _read_headers(copy: Path, path: str) -> SharedLibrary:
                     soname = vars(tag)["soname"]
                 for kind in ("rpath", "runpath"):
                     for tag in section.iter_tags(f"DT_{kind.upper()}"):
-                        runpath = vars(tag)[kind]
+                        runpath, is_rpath = vars(tag)[kind], kind == "rpath"
             elif isinstance(section, GNUVerNeedSection):
                 for _, names in section.iter_versions():
                     wanted_versions += [entry.name for entry in names]
@@ -159,7 +168,7 @@ def _read_headers(copy: Path, path: str) -> SharedLibrary:
                     own_versions += [entry.name for entry in names]
             elif section["sh_type"] == "SHT_ARM_ATTRIBUTES":
                 older_abis = _older_arm_abis(section)
-        machine = elf["e_machine"]
+        machine, is_of_driver = elf["e_machine"], is_driver(elf)
     releases = [name.removeprefix("GLIBC_") for name in wanted_versions if re.fullmatch(r"GLIBC_[\d.]+", name)]
     return SharedLibrary(
         path=path,
@@ -171,6 +180,8 @@ def _read_headers(copy: Path, path: str) -> SharedLibrary:
         symbol_versions=tuple(own_versions),
         older_abis=older_abis,
         search_folders=tuple(runpath_folders(runpath, str(Path(path).parent))),
+        is_rpath=is_rpath,
+        is_driver=is_of_driver,
     )
 
 

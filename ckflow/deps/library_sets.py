@@ -8,10 +8,12 @@ from shlex import join
 import msgspec
 
 from ckflow.deps.env import Found
-from ckflow.deps.libraries import C_LIBRARY, TARGETS_OWN, SharedLibrary, read_library
+from ckflow.deps.libraries import C_LIBRARY, SharedLibrary, read_library
+from ckflow.deps.loader import needs_of
 from ckflow.deps.search import Search
 from ckflow.schema.requirement import version_of
 from ckflow.util.hashing import hash_of
+from ckflow.util.notices import note_once
 
 #: Those of an unpacked system must not replace a target's own. They go along only where a RUNPATH asks for them.
 _COMPILERS_OWN = re.compile(r"lib(gcc_s|stdc\+\+)\.so[.\d]*")
@@ -26,6 +28,8 @@ class LibrarySet:
         #: By the names that they are loaded under.
         self.libraries: dict[str, SharedLibrary] = {}
         self._linked: list[str] = []
+        #: What they load that is no part of the set: drivers, and libraries that were not found.
+        self._left_to_target: set[str] = set()
 
     def add(self, paths: Iterable[str], *, is_linked: bool = True) -> None:
         """Add libraries, and what they need. Those that are opened with dlopen are not linked, but their needs are."""
@@ -38,7 +42,7 @@ class LibrarySet:
                 self._link(library.soname or name, library)
             else:
                 self.libraries.setdefault(name, library)
-                self._add_needed(library)
+            self._add_needed(library)
 
     def found(self, name: str, version: str, headers: Sequence[str], own_prefixes: Sequence[str] = ()) -> Found:
         """The set as an env, whose `library` is the first that was added.
@@ -49,6 +53,8 @@ class LibrarySet:
         main = next(iter(self.libraries.values()))
         files = {name: library.path for name, library in self.libraries.items()}
         releases = [library.glibc for library in self.libraries.values() if library.glibc]
+        if left := sorted(self._left_to_target - files.keys()):
+            note_once(f"{main.path} also loads {', '.join(left)}. Each target uses its own, outside the fingerprint.")
         return msgspec.structs.replace(
             main.found(name, version),
             fingerprint=hash_of({name: library.fingerprint for name, library in self.libraries.items()}),
@@ -58,6 +64,7 @@ class LibrarySet:
                 "files": list(files.values()),
                 "names": files,
                 "linked": self._linked,
+                "left_to_target": left,
                 "own_prefixes": list(own_prefixes),
                 "include": posixpath.dirname(headers[0]),
                 "headers": list(headers),
@@ -72,19 +79,22 @@ class LibrarySet:
         self.libraries.setdefault(name, library)
         # A program that is linked with conda's libgomp.so.1 asks for libomp.so.
         self.libraries.setdefault(library.soname or name, library)
-        self._add_needed(library)
 
     def _add_needed(self, user: SharedLibrary) -> None:
-        for name in user.needed:
-            if C_LIBRARY.fullmatch(name) or TARGETS_OWN.fullmatch(name):
+        for need in needs_of([user], self._find):
+            if need.name in self.libraries or C_LIBRARY.fullmatch(need.name):
                 continue
-            if name not in self.libraries and (library := self._find(name, user)):
-                self._link(name, library)
+            if need.library and not need.library.is_driver:
+                self._link(need.name, need.library)
+            else:
+                self._left_to_target.add(need.name)
 
-    def _find(self, name: str, user: SharedLibrary) -> SharedLibrary | None:
+    def _find(self, user: SharedLibrary, name: str, runpath: Sequence[str]) -> SharedLibrary | None:
+        if name in self.libraries:
+            return self.libraries[name]
         # A copy of a build tree has the RUNPATH of the original, so that comes last.
         folders = [] if _COMPILERS_OWN.fullmatch(name) else self._folders
-        candidates = [posixpath.normpath(f"{folder}/{name}") for folder in [*folders, *user.search_folders]]
+        candidates = [posixpath.normpath(f"{folder}/{name}") for folder in [*folders, *runpath]]
         for path in self._search.existing(join(dict.fromkeys(candidates))):
             library = read_library(self._search, path)
             if library and library.abi == user.abi:

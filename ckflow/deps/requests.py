@@ -1,11 +1,10 @@
 """What `ckflow detect` and `ckflow install` ask for: all that some tags could mean, and a package's variants."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from ckflow.deps.env import Env
-from ckflow.deps.from_source import agree_to_build, build_env
 from ckflow.deps.package import Package, find_package
 from ckflow.deps.resolver import Resolver
 from ckflow.schema.choices import find_choice
@@ -57,12 +56,17 @@ def _host_paths(paths: Sequence[str]) -> list[str]:
     return [str(Path(path).expanduser().absolute()) for path in paths]
 
 
-def install_variants(resolver: Resolver, name: str, settings: Mapping[str, Sequence[Scalar]]) -> list[Env]:
-    """Install every combination of the settings, of a package and of those that its `also` lists."""
+def install_variants(
+    resolver: Resolver, name: str, settings: Mapping[str, Sequence[Scalar]], build: Callable[[Env], Env]
+) -> list[Env]:
+    """Install every combination of the settings, of a package and of those that its `also` lists.
+
+    A name that means a source is given to `build`.
+    """
     if name not in resolver.packages and not settings:
         for env in resolver.registry.all():
             if env.name == name and env.build:
-                return [_install_source(resolver, source) for source in resolver.refresh(env)]
+                return [build(source) for source in resolver.refresh(env)]
     package = find_package(resolver.packages, name)
     axes = {}
     for key, values in settings.items():
@@ -81,11 +85,6 @@ def install_variants(resolver: Resolver, name: str, settings: Mapping[str, Seque
         for each in packages:
             envs += resolver.install(each, _config(each, given))
     return envs
-
-
-def _install_source(resolver: Resolver, source: Env) -> Env:
-    agree_to_build(resolver, source)
-    return build_env(resolver, source)
 
 
 def _config(package: Package, given: Mapping[str, Scalar]) -> dict[str, Scalar]:

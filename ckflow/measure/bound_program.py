@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 
+from ckflow.build.from_source import build_env
 from ckflow.build.prebuilt import library_inputs
 from ckflow.build.programs import Builder, Built
 from ckflow.build.recipes import Recipe, make_recipe
 from ckflow.deps.env import Env
-from ckflow.deps.from_source import build_env
 from ckflow.deps.resolver import Resolver
 from ckflow.formats.suites import SUITES
 from ckflow.loading.plugins import plugins_reached
@@ -270,7 +270,7 @@ class BoundProgram:
             if env.build:
                 on_host = self.program.requirements(config)[role].on_host
                 resolver = self.locked.host_resolver if on_host else self.locked.resolver
-                chosen[role] = build_env(resolver, env, None if on_host else compiler)
+                chosen[role] = build_env(resolver, env, self.locked.build_stopwatch, None if on_host else compiler)
                 summaries[role] |= chosen[role].summary()
                 self._built_roles[chosen[role].path] = role
         return Setting(dict(config), chosen, available, self._note), summaries

@@ -20,6 +20,7 @@ from ckflow.board.lease import InUse, Lease
 from ckflow.board.pinning import Pinner, undo_file
 from ckflow.board.snapshot import Snapshot, root_advice, take_snapshot
 from ckflow.board.timing import Job, Stopwatch
+from ckflow.build.from_source import agree_to_build, build_env
 from ckflow.build.tools import C_COMPILER, build_tool
 from ckflow.deps.env import Env, shell_text
 from ckflow.deps.resolver import Consent, Resolver, refuse
@@ -113,6 +114,10 @@ class LockedTarget:
     def build_instruments(self, builder: Link) -> tuple[Stopwatch, ReadsTracker]:
         """What runs and observes a build: on the target itself, or on the host for a cross-compiler."""
         return (self.stopwatch, self.tracker) if builder is self.link else self._host_instruments
+
+    def build_stopwatch(self, builder: Link) -> Stopwatch:
+        """What runs a build that is not observed."""
+        return self.build_instruments(builder)[0]
 
     @functools.cached_property
     def host_resolver(self) -> Resolver:
@@ -212,3 +217,13 @@ def lock_target(workspace: Workspace, target: Target, consent: Consent = refuse)
             yield locked
         finally:
             locked.give_back()
+
+
+def install_source(resolver: Resolver, source: Env) -> Env:
+    """Build a source that the user has named. The target is held meanwhile, so that no timing runs beside the build."""
+    agree_to_build(resolver, source)
+    locked = LockedTarget(resolver)
+    try:
+        return build_env(resolver, source, locked.build_stopwatch)
+    finally:
+        locked.give_back()

@@ -19,6 +19,7 @@ from ckflow.build.programs import Built
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.conditions import Conditions
 from ckflow.measure.drivers import CommandDriver, Driver, PlanDriver, plan_of_steps
+from ckflow.measure.loaded_libraries import LoadedLibraries, preload_warnings
 from ckflow.measure.metrics import built_in_values, checked_values, missing_metric
 from ckflow.measure.outputs import OutputCollector
 from ckflow.measure.samples import Samples, Values, most_runs_left, next_batch, reason_to_stop
@@ -214,9 +215,17 @@ class Measurement:
                 raise
             self._judge(driver, self._conditions.run(job)[0])  # observing may be to blame, so it does not decide
             seen.problems.append(FAILED_WHEN_OBSERVED)
+        self._check_libraries(run, seen)
         if not seen.is_steady:
             self._printed.clear()  # later runs may rightly print something else
             self._exact.clear()
+
+    def _check_libraries(self, run: Run, seen: Seen) -> None:
+        built, host_folder = self._built, self.program.folder / self.program.subfolder
+        loaded = LoadedLibraries(seen, self.locked.link, self.resolved.given.inputs)
+        self._warnings += loaded.check_missed(self._folder.path, host_folder, built.needed_libraries if built else ())
+        self._warnings += loaded.passed_over(built.made_libraries if built else ())
+        self._warnings += preload_warnings(run.log)
 
     def _withdraw_build_if_changed(self, seen: Seen) -> None:
         """A binary that knows its own folder may keep a cache there, which is for this point alone."""
@@ -305,6 +314,7 @@ class Measurement:
             trial.input_libraries = send_libraries(inputs, trial.locked.link)
         if built:
             trial.libraries = built.libraries
+            trial.built_libraries = tuple(f"{folder.path}/{name}" for name in built.first_folders)
             trial.metrics["build_s"] = built.seconds
         if built and built.binary:
             trial.metrics["binary_bytes"] = built.binary_bytes
@@ -328,6 +338,9 @@ class Measurement:
             raise InputError("run_default_build needs a program with a run command.")
         built = self.bound.default_build(self.resolved)
         trial = dataclasses.replace(self.trial, libraries=built.libraries if built else "")
+        if built:  # the working folder holds another build's libraries
+            start = f"{built.folder}/{self.bound.sources.subfolder}"
+            trial.built_libraries = tuple(f"{start}/{name}" for name in built.first_folders)
         run = self._run(CommandDriver(self.program, trial, built, self._folder.moved).job)
         if failure := run.failure():
             raise failure

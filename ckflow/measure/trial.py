@@ -156,6 +156,8 @@ class Trial(Setting, OldTrialNames):
     libraries: str = ""
     #: Likewise, with those that its inputs load. They are used even if the target has others of their names.
     input_libraries: str = ""
+    #: Likewise, the folders of those that its build made, where the target has such others.
+    built_libraries: tuple[str, ...] = ()
     #: Further placeholders for the run command. Later hooks of the same point can read them too.
     variables: dict[str, Scalar] = field(default_factory=dict)
     #: Metrics that are measured once, such as accuracy.
@@ -283,11 +285,12 @@ class Trial(Setting, OldTrialNames):
 
     def with_libraries(self, setup: str) -> str:
         """Shell text that sets up dependencies and variables, whose libraries come before those that were sent."""
-        if self.input_libraries:
-            first = f'export LD_LIBRARY_PATH={quote(self.input_libraries)}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"\n'
+        own = list(filter(None, [*self.built_libraries, self.input_libraries]))
+        if own:
+            first = f'export LD_LIBRARY_PATH={quote(":".join(own))}"${{LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}}"\n'
             setup = first + setup
         # The program's own `env` may have replaced the whole list.
-        for folder in filter(None, [self.input_libraries, self.libraries]):
+        for folder in filter(None, [*own, self.libraries]):
             setup += f'export LD_LIBRARY_PATH="${{LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}}"{quote(folder)}\n'
         return setup
 

@@ -116,10 +116,13 @@ def unframed(done: Completed, name: str) -> Completed:
     raise LinkError(f"lost the link to {name}. {done.stderr.strip()[-300:]}".strip())
 
 
+def full_disk(name: str, said: str) -> CkflowError | None:
+    """The error for a target's full disk, if what a failed command said shows one."""
+    if "No space left" in said or "quota exceeded" in said:
+        return CkflowError(f"the disk of {name} is full.", f"Free ckflow's share of it: ckflow clean -t {name}")
+    return None
+
+
 def copy_failed(name: str, path: str, said: str) -> CkflowError:
     """The error for a copy that failed, which names a full disk where that is the cause."""
-    if "No space left" in said or "quota exceeded" in said:
-        return CkflowError(
-            f"the disk of {name} is full ({path}).", f"Free ckflow's share of it: ckflow clean -t {name}"
-        )
-    return CkflowError(f"cannot copy {path} on {name}: {said.strip()[-300:]}")
+    return full_disk(name, said) or CkflowError(f"cannot copy {path} on {name}: {said.strip()[-300:]}")

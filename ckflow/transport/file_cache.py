@@ -9,7 +9,7 @@ from shlex import quote
 
 from ckflow.transport import pieces
 from ckflow.transport.archives import Member, send_archives
-from ckflow.transport.base import Transport
+from ckflow.transport.base import Transport, full_disk
 from ckflow.transport.room import read_disk, require_disk
 from ckflow.util import hashing
 from ckflow.util.errors import CkflowError
@@ -55,11 +55,7 @@ class FileCache:
         done = self.transport.run(script, timeout)
         if done.code:
             said = without_colour(done.stderr or done.stdout).strip()[-1000:]
-            full = "No space left" in said
-            raise CkflowError(
-                f"cannot {doing}: {said}",
-                "The disk is full. Free ckflow's share: ckflow clean [-t TARGET]" if full else "",
-            )
+            raise full_disk(self._target, said) or CkflowError(f"cannot {doing}: {said}")
         return done.stdout
 
     def has(self, path: str) -> bool:

@@ -24,6 +24,12 @@ def warn_once(message: str) -> None:
     log.warning("%s", message)
 
 
+@functools.cache
+def note_once(message: str) -> None:
+    """Log a notice, unless this process has logged the same one."""
+    log.info("%s", message)
+
+
 def count(number: int, noun: str) -> str:
     """A number with its noun, such as "1 point" or "2,000 points"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from ckflow.detect import Found, InputError, Search, hash_file, hash_of, read_text
+from ckflow.detect import Found, InputError, Search, hash_file, hash_of, read_text, source_files
 
 #: All that the libraries are built from. The build gets nothing else, so nothing else can change what it makes.
 _PARTS = ("CMakeLists.txt", "LICENSE", "cmake", "common", "ggml", "include", "licenses", "scripts", "src", "vendor")
@@ -40,11 +40,7 @@ def _describe(search: Search, path: Path) -> Found:
     script = read_text(_SCRIPT)
     build = f"set -- {shlex.join(options)}\nbuild_number={version or 0}\n{script}"
     parts = [part for part in _PARTS if (folder / part).exists()]
-    hashes = {}
-    for part in parts:
-        for file in [folder / part, *sorted((folder / part).rglob("*"))]:
-            if file.is_file():
-                hashes[ascii(str(file.relative_to(folder)))] = hash_file(file)
+    hashes = {ascii(name): hash_file(file) for name, file in source_files(folder, parts).items()}
     return Found(
         name="-".join(filter(None, ["llama-cpp-source", version, path.stem if has_options else ""])),
         path=str(path),

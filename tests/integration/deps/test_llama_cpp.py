@@ -6,11 +6,15 @@ import shutil
 import subprocess
 from pathlib import Path
 
+import msgspec
 import pytest
 
-from ckflow.deps import from_source
-from ckflow.measure.locked_target import open_resolver
+from ckflow.build import from_source
+from ckflow.build.tools import C_COMPILER
+from ckflow.deps.env import Env
+from ckflow.measure.locked_target import lock_target, open_resolver
 from ckflow.schema.target import Target, save_target
+from ckflow.util.errors import CkflowError
 from tests.support import median, tool, write
 
 PROJECT = """
@@ -180,6 +184,34 @@ def test_a_cross_build_is_for_the_targets_cpu(ckflow, points, workspace, user, o
     (point,) = points("p -t arm --yes")
     assert (median(point, "answer"), median(point, "dotprod")) == (1, 1)
     assert "not for the target's" in ckflow("install llama-cpp-source-native -t arm", code=(1, 2)).err
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [
+        ("sleep 60", "it was ended after"),
+        ("echo ckflow-built; exit 1", "cannot build"),
+        ("echo quota exceeded; exit 1", "is full"),
+    ],
+)
+def test_a_build_that_fails_leaves_no_process_on_the_board(sshd, workspace, tmp_path, monkeypatch, last, message):
+    monkeypatch.setattr(from_source, "TIMEOUT_S", 0.5)
+    script = f"setsid sleep 60 & echo $! >{tmp_path}/pid; {last}"
+    source = Env(
+        name="source",
+        path=str(write(tmp_path / "source/x.c", "").parent),
+        build=script,
+        fingerprint="f",
+        package="",
+        target="local",
+        stamp="",
+    )
+    with lock_target(workspace, sshd.target(), lambda _: True) as locked:
+        on_board = msgspec.structs.replace(locked.resolver.resolve(C_COMPILER), target="board")
+        with pytest.raises(CkflowError, match=message):
+            from_source.build_env(locked.resolver, source, locked.build_stopwatch, on_board)
+        assert not Path("/proc", (tmp_path / "pid").read_text().strip()).exists()
+    assert not list(sshd.folder.rglob("env-*"))
 
 
 def test_the_features_are_those_that_every_core_has(workspace, tmp_path):

@@ -7,9 +7,12 @@ import pytest
 
 from ckflow.build.elf import read_dynamic
 from ckflow.build.prebuilt import library_inputs, send_libraries
+from ckflow.detect import LibrarySet, Search
 from ckflow.measure.locked_target import open_resolver
 from ckflow.reuse.inputs import Input
+from ckflow.schema.target import Target
 from ckflow.util.errors import InputError
+from ckflow.util.notices import note_once
 from tests.support import median, tool, write
 
 METRIC = "metrics: {answer: {pattern: 'answer (\\d+)'}}\n"
@@ -133,3 +136,108 @@ def test_a_boards_own_file_on_an_rpath_is_refused(sshd, workspace, tmp_path):
     write(tmp_path / "board/libinner.so.1", "another build")
     with open_resolver(workspace, sshd.target()) as resolver, pytest.raises(InputError, match="board has another"):
         send_libraries(inputs, resolver.link)
+
+
+ZLIB_USER = "#include <stdio.h>\nchar *zlibVersion(void);\nint main(void) { puts(zlibVersion()); }\n"
+
+
+def own_zlib(folder):
+    """Every target has a libz.so.1. This one gives its folder's name as its version."""
+    shared_library(folder / "libz.so.1", f'char *zlibVersion(void) {{ return "{folder.name}"; }}')
+
+
+def zlib_user(path, library, *flags):
+    path.parent.mkdir(exist_ok=True)
+    subprocess.run(
+        [tool("gcc"), "-Wl,--no-as-needed", library, *flags, "-xc", "-", "-o", path],
+        input=ZLIB_USER,
+        text=True,
+        check=True,
+    )
+
+
+@pytest.mark.parametrize("target", ["local", "board"])
+def test_a_built_library_comes_before_the_targets_own(sshd, ckflow, points, tmp_path, monkeypatch, target):
+    write(tmp_path / "project/main.c", ZLIB_USER)
+    write(tmp_path / "project/z.c", 'char *zlibVersion(void) { return "mine"; }')
+    monkeypatch.chdir(tmp_path / "project")
+    build = (
+        "mkdir lib && $CC -shared -fPIC z.c -o lib/libz.so.1 -Wl,-soname,libz.so.1 && $CC main.c lib/libz.so.1 -o main"
+    )
+    line = (f"-t {target} -e e --command", "./main | grep mine", "--build", build)
+    note_once.cache_clear()
+    assert "the build's libz.so.1 in place of its own" in ckflow("run --repetitions 1 " + line[0], *line[1:]).err
+    assert points(*line)[0]["uid"] == points(*line)[0]["uid"]
+
+    own_zlib(tmp_path / "other")
+    assert (
+        "leads to"
+        in ckflow(f"run -t {target} --command ./main --build", f"{build} -Wl,-rpath,{tmp_path}/other", code=2).err
+    )
+    (point,) = points(f"-t {target} --warmup 1 --command", f"LD_LIBRARY_PATH={tmp_path}/other ./main", "--build", build)
+    assert any("that its build made" in warning for warning in point["warnings"])
+
+
+def test_a_driver_stays_the_boards_and_what_is_replaced_is_named(sshd, ckflow, tmp_path):
+    own_zlib(tmp_path / "app")
+    shared_library(tmp_path / "app/libmali.so.1", "void clGetPlatformIDs(void) {} void eglGetDisplay(void) {}")
+    zlib_user(tmp_path / "app/main", tmp_path / "app/libz.so.1", tmp_path / "app/libmali.so.1", "-Wl,-rpath,$ORIGIN")
+    note_once.cache_clear()
+    said = ckflow("run -t board --repetitions 1 --command app/main", code=1).err
+    assert "its own libmali.so.1, which is a driver" in said and "your libz.so.1 in place of its own" in said
+    assert not sent(sshd, "libmali*")
+    ckflow("run -t board --repetitions 1 --command app/main --input app/libmali.so.1")
+
+
+def test_a_library_that_the_command_means_is_sent_or_the_run_is_refused(sshd, ckflow, points, tmp_path, monkeypatch):
+    own_zlib(tmp_path / "mine")
+    zlib_user(tmp_path / "main", tmp_path / "mine/libz.so.1")
+    for setting in ("LD_LIBRARY_PATH=mine", "LD_PRELOAD=./mine/libz.so.1"):
+        write(tmp_path / "go.sh", f"{setting} ./main")
+        assert "which was not sent" in ckflow("run -t board --input main --command", "sh go.sh", code=2).err
+    (point,) = points("-t board --warmup 1 --input mine --command", "LD_LIBRARY_PATH=mine ./main | grep mine")
+    assert "library" not in str(point.get("warnings"))
+    (point,) = points("-t board --warmup 1 --input mine/libz.so.1 --command", "LD_PRELOAD=libnone.so ./main")
+    assert {"other library", "missing library"} <= {warning.partition(":")[0] for warning in point["warnings"]}
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "mine"))
+    points("-t board --input mine/libz.so.1 --command", "./main | grep mine")
+
+
+def test_a_program_in_an_input_folder_takes_its_libraries_and_their_builds_for_cpus(tmp_path):
+    own_zlib(tmp_path / "lib")
+    for_cpu = write(tmp_path / "lib/glibc-hwcaps/x86-64-v2/libz.so.1", "a faster build")
+    zlib_user(tmp_path / "bin/main", tmp_path / "lib/libz.so.1", f"-Wl,-rpath,{tmp_path}/lib")
+    found = library_inputs([Input("bin", tmp_path / "bin", "declared")])
+    assert [given.path for given in found] == [tmp_path / "lib/libz.so.1", for_cpu]
+
+
+@pytest.mark.parametrize(
+    ("functions", "is_driver"),
+    [
+        ("vkGetInstanceProcAddr vkCreateInstance helper", True),
+        ("eglGetDisplay glGetString clGetPlatformIDs", True),
+        ("vk_icdGetInstanceProcAddr one two", True),
+        ("__android_log_write __android_log_print", True),
+        ("clGetPlatformIDs gemm convolve", False),
+        ("cuAdd cuMultiply", False),
+    ],
+)
+def test_a_driver_is_told_by_what_it_defines(tmp_path, functions, is_driver):
+    shared_library(tmp_path / "liblog.so", "".join(f"void {name}(void) {{}}" for name in functions.split()))
+    assert read_dynamic(tmp_path / "liblog.so").is_driver == is_driver
+
+
+def test_a_library_set_follows_an_inherited_rpath_and_names_what_it_leaves(workspace, tmp_path):
+    shared_library(tmp_path / "far/libinner.so", "")
+    shared_library(tmp_path / "far/libvulkan.so.1", "void vkGetInstanceProcAddr(void) {}")
+    shared_library(tmp_path / "gone/libgone.so", "")
+    needs = ["-Wl,--no-as-needed", f"-L{tmp_path}/far", f"-L{tmp_path}/gone"]
+    shared_library(tmp_path / "far/libmiddle.so", "", *needs, "-linner", "-lgone", "-l:libvulkan.so.1")
+    top = tmp_path / "lib/libtop.so"
+    shared_library(top, "", *needs, "-lmiddle", "-Wl,--disable-new-dtags,-rpath,$ORIGIN/../far")
+    with open_resolver(workspace, Target()) as resolver:
+        libraries = LibrarySet(Search(resolver.link, resolver.host, [], False, {}, resolver.resolve), [])
+        libraries.add([str(top)])
+    data = libraries.found("top", "", ["top.h"]).data
+    assert list(data["names"]) == ["libtop.so", "libmiddle.so", "libinner.so"]
+    assert data["left_to_target"] == ["libgone.so", "libvulkan.so.1"]

@@ -1,57 +1,55 @@
 """Building a dependency that was found as source, for one target."""
 
-import collections
-import os
+import contextlib
 import re
 import secrets
-import select
-import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from shlex import quote
 
 import msgspec
 
+from ckflow.board.timing import Job, Run, Stopwatch
+from ckflow.build.tools import C_COMPILER, CXX_COMPILER, builder_for, is_cross
 from ckflow.deps.detection import find_envs
 from ckflow.deps.env import Env, shell_text
 from ckflow.deps.resolver import Resolver
 from ckflow.deps.search import TOOL_TIMEOUT_S, Search
-from ckflow.schema.requirement import Requirement
+from ckflow.deps.sources import source_files
+from ckflow.transport.base import full_disk
 from ckflow.transport.link import Link
 from ckflow.util.errors import CkflowError
 from ckflow.util.files import write_atomically
 from ckflow.util.hashing import hash_of
-from ckflow.util.notices import log, without_colour
-from ckflow.util.progress import Step, step
+from ckflow.util.notices import log
+from ckflow.util.progress import step
 
-#: A build that prints nothing for this long has hung.
-TIMEOUT_S = 1800
-_C, _CXX = Requirement(("compiler", "lang-c")), Requirement(("compiler", "lang-cpp"))
-#: How far CMake's make files or Ninja have come: [ 45%] or [9/20].
-_PROGRESS = re.compile(rb"^\[ *(\d+)(?:%|/(\d+))\]", re.MULTILINE)
-_BUILT = "ckflow-built"
+#: A small board may take hours over a large C++ library.
+TIMEOUT_S = 6 * 3600
+#: Gives the stopwatch of the machine that builds: the target or the host.
+StopwatchOf = Callable[[Link], Stopwatch]
 
 
-def build_env(resolver: Resolver, source: Env, compiler: Env | None = None) -> Env:
+def build_env(resolver: Resolver, source: Env, stopwatch_of: StopwatchOf, compiler: Env | None = None) -> Env:
     """The env of what a source's script builds. `compiler` is that of the program that uses it, if it has one."""
     key = (source.name, source.fingerprint, compiler.fingerprint if compiler else "")
     if key not in resolver.built:
         package = resolver.packages.get(source.package)
         if package and package.where == "both":
-            resolver.built[key] = _build_shared_library(resolver, source, compiler)
+            resolver.built[key] = _build_shared_library(resolver, source, stopwatch_of, compiler)
         else:
-            builder, folder = _build(resolver, source, [compiler or resolver.resolve(_C)], {})
+            builder, folder = _build(resolver, source, stopwatch_of, [compiler or resolver.resolve(C_COMPILER)], {})
             resolver.built[key] = msgspec.structs.replace(source, path=folder, target=builder.target.name, build="")
     return resolver.built[key]
 
 
-def _build_shared_library(resolver: Resolver, source: Env, compiler: Env | None) -> Env:
+def _build_shared_library(resolver: Resolver, source: Env, stopwatch_of: StopwatchOf, compiler: Env | None) -> Env:
     """It is made for this target's CPU, so it does not join the registry, where any target could take it."""
     link = resolver.link
     compilers = _compiler_pair(resolver, compiler)
-    is_cross = compilers[0].target != link.target.name or f"for-{link.native_abi}" not in compilers[0].tags
-    variables = {"TARGET_ABI": link.abi, "TARGET_CPU_FLAGS": _cpu_flags(link), "IS_CROSS": "1" if is_cross else ""}
-    builder, folder = _build(resolver, source, compilers, variables)
+    cross = "1" if is_cross(compilers[0], link) else ""
+    variables = {"TARGET_ABI": link.abi, "TARGET_CPU_FLAGS": _cpu_flags(link), "IS_CROSS": cross}
+    builder, folder = _build(resolver, source, stopwatch_of, compilers, variables)
     search = Search(builder, resolver.host, [folder], False, {}, resolver.resolve)
     for built in find_envs(resolver.packages[source.package], search):
         if resolver.is_built_for_target(built):
@@ -67,13 +65,13 @@ def _compiler_pair(resolver: Resolver, preferred: Env | None) -> list[Env]:
     def kind(env: Env) -> tuple[str, str, object]:
         return env.target, env.version, env.facts.get("triple")
 
-    candidates = resolver.matches(_CXX)
+    candidates = resolver.matches(CXX_COMPILER)
     if preferred:
         candidates = sorted(candidates, key=lambda env: kind(env) != kind(preferred))
-    resolver.matches(_C)
+    resolver.matches(C_COMPILER)
     for cxx in candidates:
         for env in resolver.registry.all():
-            if _C.accepts(env.tags, env.version) and kind(env) == kind(cxx):
+            if C_COMPILER.accepts(env.tags, env.version) and kind(env) == kind(cxx):
                 return [cxx, env]
     raise CkflowError(f"found no C compiler that belongs to {candidates[0].name}.", "Try: ckflow detect compiler")
 
@@ -88,9 +86,11 @@ def _cpu_flags(link: Link) -> str:
     return " ".join(sorted(set.intersection(*cores))) if cores else ""
 
 
-def _build(resolver: Resolver, source: Env, compilers: Sequence[Env], variables: Mapping[str, str]) -> tuple[Link, str]:
+def _build(
+    resolver: Resolver, source: Env, stopwatch_of: StopwatchOf, compilers: Sequence[Env], variables: Mapping[str, str]
+) -> tuple[Link, str]:
     """The machine that has built it, and the folder there. It is built once for each compiler and variables."""
-    builder = resolver.link if compilers[0].target == resolver.link.target.name else resolver.host
+    builder = builder_for(compilers[0], resolver.link, resolver.host)
     key = hash_of(source.fingerprint, *(env.fingerprint for env in compilers), *variables.values())
     folder = f"{builder.file_cache.root}/builds/env-{key}"
     if builder.file_cache.has(folder):
@@ -98,55 +98,40 @@ def _build(resolver: Resolver, source: Env, compilers: Sequence[Env], variables:
     if not _is_agreed(resolver, source):
         _ask(resolver, source)
     log.info("building %s with %s", source.name, compilers[0].name)
-    exported = {**variables, "SOURCE": _send(source, builder), "PREFIX": f"{folder}.{secrets.token_hex(4)}"}
-    script = f"unset CC CXX\n{shell_text(compilers)}"
-    script += "".join(f"export {name}={quote(value)}\n" for name, value in exported.items())
-    script += (
-        'mkdir -p "$PREFIX" && cd "$PREFIX" || exit\n'
-        f'sh -c {quote(source.build)} && {{ test -e {quote(folder)} || mv "$PREFIX" {quote(folder)}; }} && '
-        f'echo {_BUILT}\ncd /; rm -rf "$PREFIX"\n'
-    )
-    with step(f"building {source.name}") as shown:
-        said = _follow(script, builder, f"{exported['PREFIX']}.sh", shown)
-    if not said.endswith(_BUILT):
-        advice = "The disk is full. Free ckflow's share: ckflow clean [-t TARGET]" if "No space left" in said else ""
-        raise CkflowError(f"cannot build {source.name} with {compilers[0].name}: {said[-1000:]}", advice)
+    run = _run_script(source, compilers, variables, stopwatch_of(builder), folder)
+    if run.failure():
+        said = f"it was ended after {TIMEOUT_S / 3600:g} hours" if run.timed_out else run.log_end.strip()[-1000:]
+        failure = CkflowError(f"cannot build {source.name} with {compilers[0].name}: {said or run.failure()}")
+        raise full_disk(builder.target.name, run.log) or failure
     return builder, folder
+
+
+def _run_script(
+    source: Env, compilers: Sequence[Env], variables: Mapping[str, str], stopwatch: Stopwatch, folder: str
+) -> Run:
+    """Under the stopwatch, no process of the build outlasts its time limit, or ckflow's hold on the board."""
+    builder = stopwatch.link
+    prefix = f"{stopwatch.scratch}/env-{secrets.token_hex(4)}"
+    exported = {**variables, "SOURCE": _send(source, builder), "PREFIX": prefix}
+    setup = f"unset CC CXX\n{shell_text(compilers)}"
+    setup += "".join(f"export {name}={quote(value)}\n" for name, value in exported.items())
+    builder.file_cache.must(f"mkdir -p {quote(prefix)} {quote(folder.rpartition('/')[0])}", "prepare a build folder")
+    try:
+        with step(f"building {source.name}"):
+            (run,) = stopwatch.run(Job(["sh", "-c", source.build], prefix, TIMEOUT_S, setup))
+        if not run.failure():
+            builder.file_cache.must(f"test -e {quote(folder)} || mv {quote(prefix)} {quote(folder)}", "keep a build")
+    finally:
+        with contextlib.suppress(CkflowError):
+            builder.transport.run(f"rm -rf {quote(prefix)}")
+    return run
 
 
 def _send(source: Env, builder: Link) -> str:
     """The source's folder on the machine that builds."""
     if "source_parts" not in source.data:
         return builder.file_cache.send(Path(source.path))
-    folder = Path(source.path).parent
-    files = {}
-    for part in source.data["source_parts"]:
-        for path in [folder / part, *sorted((folder / part).rglob("*"))]:
-            if path.is_file():
-                files[str(path.relative_to(folder))] = path
-    return builder.file_cache.send_tree(files)
-
-
-def _follow(script: str, builder: Link, path: str, shown: Step) -> str:
-    """Run a script from a file of that path, show how far it has come, and give the end of what it printed."""
-    with tempfile.NamedTemporaryFile(buffering=0) as file:
-        file.write(os.fsencode(script))
-        builder.transport.put(Path(file.name), path)
-    blocks: collections.deque[bytes] = collections.deque(maxlen=100)
-    # If ckflow is interrupted, the build ends when it next prints to the closed pipe.
-    with builder.transport.start(f"sh {quote(path)} </dev/null 2>&1; rm -f {quote(path)}") as process:
-        assert process.stdout
-        try:
-            while select.select([process.stdout], [], [], TIMEOUT_S)[0]:
-                block = os.read(process.stdout.fileno(), 1 << 16)
-                if not block:
-                    return without_colour(b"".join(blocks).decode(errors="replace")).strip()
-                blocks.append(block)
-                for done, total in _PROGRESS.findall(block)[-1:]:
-                    shown.say(f"{100 * int(done) // max(int(total or 100), 1)}%")
-        finally:
-            process.kill()
-    return f"it printed nothing for {TIMEOUT_S} s"
+    return builder.file_cache.send_tree(source_files(Path(source.path).parent, source.data["source_parts"]))
 
 
 def agree_to_build(resolver: Resolver, source: Env) -> None:
