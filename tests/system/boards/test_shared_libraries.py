@@ -199,8 +199,11 @@ def test_a_library_that_the_command_means_is_sent_or_the_run_is_refused(sshd, ck
     assert "library" not in str(point.get("warnings"))
     (point,) = points("-t board --warmup 1 --input mine/libz.so.1 --command", "LD_PRELOAD=libnone.so ./main")
     assert {"other library", "missing library"} <= {warning.partition(":")[0] for warning in point["warnings"]}
-    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "mine"))
-    points("-t board --input mine/libz.so.1 --command", "./main | grep mine")
+    # ssh itself loads libz.so.1, so this one takes another name that the board has.
+    shared_library(tmp_path / "path/libgomp.so.1", 'char *zlibVersion(void) { return "mine"; }')
+    zlib_user(tmp_path / "main", tmp_path / "path/libgomp.so.1")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "path"))
+    points("-t board --input path/libgomp.so.1 --command", "./main | grep mine")
 
 
 def test_a_program_in_an_input_folder_takes_its_libraries_and_their_builds_for_cpus(tmp_path):
