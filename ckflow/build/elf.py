@@ -30,7 +30,7 @@ class DynamicFile:
 
     @functools.cached_property
     def is_driver(self) -> bool:
-        """Whether it belongs to a GPU's driver or to Android, so that each target must use its own."""
+        """Whether it belongs to a GPU's driver or to Android, so that a target's own comes first."""
         from elftools.common.exceptions import ELFError
         from elftools.elf.elffile import ELFFile
 

@@ -11,7 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from shlex import join, quote
 
-from ckflow.build.libraries import namesakes, note_replaced
+import msgspec
+
+from ckflow.build.libraries import namesakes, note_replaced, own_drivers
 from ckflow.build.tools import C_COMPILER, CXX_COMPILER, build_hook_tool, builder_for, is_cpp
 from ckflow.deps.env import Env
 from ckflow.deps.resolver import Resolver
@@ -36,6 +38,19 @@ class Harness:
 
 def library_folder(env: Env, resolver: Resolver, further: Sequence[Path] = ()) -> str:
     """A folder on the resolver's target with all of an env's libraries, under the names that they are loaded by."""
+    return _library_folder(_without_own_drivers(env, resolver.link), resolver, further)
+
+
+def _without_own_drivers(env: Env, link: Link) -> Env:
+    kept = own_drivers(env.data.get("drivers", []), link)
+    if not kept:
+        return env
+    names = {name: path for name, path in env.data["names"].items() if name not in kept}
+    linked = [name for name in env.data["linked"] if name not in kept]
+    return msgspec.structs.replace(env, data={**env.data, "names": names, "linked": linked})
+
+
+def _library_folder(env: Env, resolver: Resolver, further: Sequence[Path] = ()) -> str:
     files = _files(env) | {path.name: str(path) for path in further}
     link = resolver.link
     if env.target != link.target.name and not link.transport.is_local:
@@ -50,7 +65,8 @@ def build_harness(env: Env, name: str, sources: Sequence[Path], flags: Sequence[
     link = resolver.link
     compiler = resolver.resolve(CXX_COMPILER if is_cpp(sources) else C_COMPILER)
     builder = builder_for(compiler, link, resolver.host)
-    libraries = to_link = library_folder(env, resolver)
+    env = _without_own_drivers(env, link)
+    libraries = to_link = _library_folder(env, resolver)
     if builder is not link:
         to_link = _gather(env, {name: env.data["names"][name] for name in env.data["linked"]}, resolver, builder)
     # A folder of just these, because the rest of a /usr/include would mislead a cross-compiler.

@@ -197,6 +197,14 @@ def note_replaced(names: Collection[str], whose: str, link: Link) -> None:
         note_once(f"{link.target.name} uses {whose} {', '.join(sorted(names))} in place of its own")
 
 
+def own_drivers(names: Collection[str], link: Link) -> set[str]:
+    """Those of some drivers that a target has. It keeps them, and is sent only the others."""
+    kept = namesakes(names, link)
+    if kept:
+        note_once(f"{link.target.name} keeps its own driver {', '.join(sorted(kept))}")
+    return kept
+
+
 def _on_board(libraries: dict[str, Library], link: Link) -> set[str]:
     script = f"root={quote(_emulated_root(link.target.launcher))}{_HAS}"
     for name, library in libraries.items():

@@ -8,14 +8,14 @@ from shlex import join
 
 from ckflow.build.elf import DynamicFile, read_dynamic
 from ckflow.build.harnesses import make_links
-from ckflow.build.libraries import Library, libraries_to_send, namesakes, note_replaced
+from ckflow.build.libraries import Library, libraries_to_send, namesakes, note_replaced, own_drivers
 from ckflow.deps.libraries import C_LIBRARY
 from ckflow.deps.loader import Need, needs_of
 from ckflow.reuse.inputs import Input, files_under, system_folder
 from ckflow.transport.link import Link
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_file, hash_of
-from ckflow.util.notices import note_once, warn_once
+from ckflow.util.notices import warn_once
 
 #: In this folder beside a library, glibc first looks for builds of it that suit the CPU.
 _FOR_CPUS = "glibc-hwcaps"
@@ -26,7 +26,7 @@ def library_inputs(inputs: Sequence[Input]) -> list[Input]:
     paths = []
     for _, file in _dynamic(inputs):
         for need in _needs(file):
-            if need.library and not need.library.is_driver:
+            if need.library:
                 path = need.library.path
                 paths += [path, *sorted(path.parent.glob(f"{_FOR_CPUS}/*/{glob.escape(path.name)}"))]
     return [Input(str(path), path, "library") for path in dict.fromkeys(paths)]
@@ -79,7 +79,10 @@ def send_libraries(inputs: Sequence[Input], link: Link) -> str:
     """A folder on a board with the libraries that some inputs need. Empty if there is no call for one."""
     if link.transport.is_local or not (dynamic := _dynamic(inputs)):
         return ""
-    found = [given.path for given in inputs if given.origin == "library"]
+    loaded = [(given.path, file) for given, file in dynamic if given.origin == "library"]
+    declared = {given.path.name for given in inputs if given.origin == "declared"}
+    kept = own_drivers({path.name for path, file in loaded if file.is_driver} - declared, link)
+    found = [given.path for given in inputs if given.origin == "library" and given.path.name not in kept]
     files = {} if _keep_their_places(found, inputs, dynamic) else _by_name(found)
     found_names = {path.name for path in found}
     beside = {path.parent for path in files.values()} | {Path(folder).resolve() for folder in _library_path()}
@@ -115,11 +118,8 @@ def _say_which_are_used(
             continue
         if need.library and any(map(need.library.path.is_relative_to, copied)):
             replacing.add(need.name)
-        elif need.library:
-            note_once(
-                f"{board} uses its own {need.name}, which is a driver. To send yours: --input {need.library.path}"
-            )
-        elif (library := _find(need.user, need.name, _library_path())) and not library.is_driver:
+        library = None if need.library else _find(need.user, need.name, _library_path())
+        if library and not library.is_driver:
             warn_once(
                 f"{board} does not get {library.path} from your LD_LIBRARY_PATH. To measure it: --input {library.path}"
             )

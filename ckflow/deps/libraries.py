@@ -71,7 +71,7 @@ class SharedLibrary:
     search_folders: tuple[str, ...] = ()
     #: Whether that is an RPATH.
     is_rpath: bool = False
-    #: Whether it belongs to a GPU's driver or to Android, so that each target must use its own.
+    #: Whether it belongs to a GPU's driver or to Android, so that a target's own comes first.
     is_driver: bool = False
 
     @property

@@ -28,7 +28,7 @@ class LibrarySet:
         #: By the names that they are loaded under.
         self.libraries: dict[str, SharedLibrary] = {}
         self._linked: list[str] = []
-        #: What they load that is no part of the set: drivers, and libraries that were not found.
+        #: What they load and that was not found.
         self._left_to_target: set[str] = set()
 
     def add(self, paths: Iterable[str], *, is_linked: bool = True) -> None:
@@ -65,6 +65,7 @@ class LibrarySet:
                 "names": files,
                 "linked": self._linked,
                 "left_to_target": left,
+                "drivers": [name for name, library in self.libraries.items() if library.is_driver],
                 "own_prefixes": list(own_prefixes),
                 "include": posixpath.dirname(headers[0]),
                 "headers": list(headers),
@@ -84,7 +85,7 @@ class LibrarySet:
         for need in needs_of([user], self._find):
             if need.name in self.libraries or C_LIBRARY.fullmatch(need.name):
                 continue
-            if need.library and not need.library.is_driver:
+            if need.library:
                 self._link(need.name, need.library)
             else:
                 self._left_to_target.add(need.name)

@@ -38,7 +38,7 @@ class LoadedLibraries:
         """A warning for each library that was given or `built`, where the run took another of its name."""
         whose = dict.fromkeys(built, "its build made")
         if not self._link.transport.is_local:
-            whose |= {given.path.name: "you gave" for given in self._inputs}
+            whose |= {given.path.name: "you gave" for given in self._inputs if not _is_spare_driver(given)}
         warnings = []
         for name in sorted(whose.keys() & self._targets.keys() - self._ours):
             warnings.append(
@@ -84,6 +84,12 @@ class LoadedLibraries:
             return False
         given = [one.path for one in self._inputs if one.path.name == path.name and one.path.is_file()]
         return not given or hash_file(path) in map(hash_file, given)
+
+
+def _is_spare_driver(given: Input) -> bool:
+    """One that a RUNPATH leads to is meant only for a board that has none."""
+    file = read_dynamic(given.path) if given.origin == "library" else None
+    return bool(file and file.is_driver)
 
 
 def _is_library(path: str) -> bool:

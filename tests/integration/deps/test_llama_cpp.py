@@ -134,6 +134,18 @@ def test_a_run_that_loads_another_copy_fails(ckflow, user, copies, choice):
     assert "which is no part of" in " ".join((said.out + said.err).split())
 
 
+def test_a_target_keeps_its_own_driver(ckflow, points, user, copies, tmp_path):
+    """The target has a libgomp.so.1, which here stands for its driver. The copy beside ggml would end the run."""
+    lib = shutil.copytree(copies / "prefix", tmp_path / "prefix", symlinks=True) / "lib"
+    driver = "void _exit(int); __attribute__((constructor)) void vk_icdGetInstanceProcAddr(void) { _exit(1); }"
+    ggml = "int ggml_answer(void) { return 7; }"
+    for name, text, flags in [("libgomp.so.1", driver, []), ("libggml.so", ggml, [lib / "libgomp.so.1"])]:
+        words = [tool("gcc"), "-shared", "-fPIC", "-Wl,--no-as-needed", *flags, f"-Wl,-soname,{name}", "-xc", "-"]
+        subprocess.run([*words, "-o", lib / name], input=text, text=True, check=True)
+    detect(ckflow, tmp_path / "prefix")
+    assert answers(points, "p") == [7]
+
+
 def test_debians_layout_and_a_changed_back_end(ckflow, points, user, copies, tmp_path):
     libraries = tmp_path / "root/usr/lib/x86_64-linux-gnu"
     shutil.copytree(copies / "prefix/include", tmp_path / "root/usr/include")

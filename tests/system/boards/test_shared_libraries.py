@@ -179,14 +179,19 @@ def test_a_built_library_comes_before_the_targets_own(sshd, ckflow, points, tmp_
 
 
 def test_a_driver_stays_the_boards_and_what_is_replaced_is_named(sshd, ckflow, tmp_path):
-    own_zlib(tmp_path / "app")
-    shared_library(tmp_path / "app/libmali.so.1", "void clGetPlatformIDs(void) {} void eglGetDisplay(void) {}")
-    zlib_user(tmp_path / "app/main", tmp_path / "app/libz.so.1", tmp_path / "app/libmali.so.1", "-Wl,-rpath,$ORIGIN")
+    app = tmp_path / "app"
+    own_zlib(app)
+    # The board has a libgomp.so.1, which here stands for its driver, and no libmali.so.1.
+    for name in ("libgomp.so.1", "libmali.so.1"):
+        shared_library(app / name, "void clGetPlatformIDs(void) {} void eglGetDisplay(void) {}")
+    zlib_user(app / "main", *app.glob("lib*"), "-Wl,-rpath,$ORIGIN")
     note_once.cache_clear()
-    said = ckflow("run -t board --repetitions 1 --command app/main", code=1).err
-    assert "its own libmali.so.1, which is a driver" in said and "your libz.so.1 in place of its own" in said
-    assert not sent(sshd, "libmali*")
-    ckflow("run -t board --repetitions 1 --command app/main --input app/libmali.so.1")
+    said = ckflow("run -t board --repetitions 1 --command app/main")
+    assert "keeps its own driver libgomp.so.1" in said.err and "your libz.so.1 in place of its own" in said.err
+    assert "other library" not in said.out
+    assert sent(sshd, "libmali*") and not sent(sshd, "libgomp*")
+    said = ckflow("run -t board --repetitions 1 --command app/main --input app/libgomp.so.1")
+    assert "your libgomp.so.1, libz.so.1 in place" in said.err
 
 
 def test_a_library_that_the_command_means_is_sent_or_the_run_is_refused(sshd, ckflow, points, tmp_path, monkeypatch):
@@ -242,5 +247,5 @@ def test_a_library_set_follows_an_inherited_rpath_and_names_what_it_leaves(works
         libraries = LibrarySet(Search(resolver.link, resolver.host, [], False, {}, resolver.resolve), [])
         libraries.add([str(top)])
     data = libraries.found("top", "", ["top.h"]).data
-    assert list(data["names"]) == ["libtop.so", "libmiddle.so", "libinner.so"]
-    assert data["left_to_target"] == ["libgone.so", "libvulkan.so.1"]
+    assert list(data["names"]) == ["libtop.so", "libmiddle.so", "libinner.so", "libvulkan.so.1"]
+    assert (data["left_to_target"], data["drivers"]) == (["libgone.so"], ["libvulkan.so.1"])
