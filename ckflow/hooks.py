@@ -8,7 +8,7 @@ from ckflow.schema.scores import Estimate, Share
 from ckflow.schema.values import Config, Scalar, describe
 from ckflow.tuning.space import Space
 from ckflow.util.errors import InputError, PointError, Unsupported, WrongResult
-from ckflow.util.files import write_atomically
+from ckflow.util.files import read_text, write_atomically
 from ckflow.util.hashing import hash_of
 from ckflow.util.progress import Step, step
 
@@ -32,6 +32,7 @@ __all__ = [
     "describe",
     "hash_file",
     "hash_of",
+    "read_text",
     "step",
     "write_atomically",
 ]

@@ -75,3 +75,13 @@ def require_memory(link: Link, work_bytes: int, file_bytes: int) -> None:
     else:
         fix += ", or use a target with more memory"
     refuse(figures, fix)
+
+
+def require_host_memory(host: Link, work_bytes: int, fix: str) -> None:
+    """Refuse work that the host does for a point, such as a reference, if it will not fit."""
+    memory = read_memory(host)
+    if memory is None:
+        warn_once("the host does not say how much memory it has, so its share of the work may not fit.")
+    elif work_bytes > memory.available_bytes:
+        available, total = size_text(memory.available_bytes), size_text(memory.total_bytes)
+        refuse(f"the host needs {size_text(work_bytes)} of memory, and has {available} available of {total}", fix)

@@ -48,7 +48,7 @@ def _build_shared_library(resolver: Resolver, source: Env, stopwatch_of: Stopwat
     link = resolver.link
     compilers = _compiler_pair(resolver, compiler)
     cross = "1" if is_cross(compilers[0], link) else ""
-    variables = {"TARGET_ABI": link.abi, "TARGET_CPU_FLAGS": _cpu_flags(link), "IS_CROSS": cross}
+    variables = {"TARGET_ABI": link.abi, "TARGET_CPU_FLAGS": cpu_flags(link), "IS_CROSS": cross}
     builder, folder = _build(resolver, source, stopwatch_of, compilers, variables)
     search = Search(builder, resolver.host, [folder], False, {}, resolver.resolve)
     for built in find_envs(resolver.packages[source.package], search):
@@ -76,7 +76,7 @@ def _compiler_pair(resolver: Resolver, preferred: Env | None) -> list[Env]:
     raise CkflowError(f"found no C compiler that belongs to {candidates[0].name}.", "Try: ckflow detect compiler")
 
 
-def _cpu_flags(link: Link) -> str:
+def cpu_flags(link: Link) -> str:
     """The features that every core has. None are known of a CPU that a launcher emulates."""
     if link.abi != link.native_abi:
         return ""

@@ -8,8 +8,9 @@ from pathlib import Path
 from shlex import join, quote
 from typing import TYPE_CHECKING, Any
 
-from ckflow.board.memory import require_memory
+from ckflow.board.memory import require_host_memory, require_memory
 from ckflow.board.timing import Job, Run
+from ckflow.build.from_source import cpu_flags
 from ckflow.build.harnesses import Harness, build_harness, library_folder
 from ckflow.build.tools import C_COMPILER, CXX_COMPILER, build_hook_tool, is_cpp
 from ckflow.compat.hooks import OldSettingNames, OldTrialNames
@@ -182,6 +183,11 @@ class Trial(Setting, OldTrialNames):
         """The target's name. An env whose `target` is another is on the host."""
         return self.locked.link.target.name
 
+    @functools.cached_property
+    def cpu_flags(self) -> frozenset[str]:
+        """The features that /proc/cpuinfo lists for every core. Empty for a CPU that a launcher emulates."""
+        return frozenset(cpu_flags(self.locked.link).split())
+
     def build_tool(self, name: str, sources: Sequence[Path], flags: Sequence[str] = ()) -> str:
         """The path on the target of a program built from host files: .c, .cpp and headers. It is built once."""
         for path in sources:
@@ -235,6 +241,10 @@ class Trial(Setting, OldTrialNames):
             in_memory_bytes = missing_bytes if disk.is_in_memory else 0
         if memory_bytes or in_memory_bytes:
             require_memory(link, memory_bytes, in_memory_bytes)
+
+    def require_host_memory(self, memory_bytes: int, fix: str) -> None:
+        """Raise `Unsupported` unless the host has this much memory for `call_on_host`. `fix` says what to do then."""
+        require_host_memory(self.locked.resolver.host, memory_bytes, fix)
 
     def send_together(self, files: Mapping[str, Path]) -> str:
         """The path of a folder on the target that holds host files under the given relative names."""

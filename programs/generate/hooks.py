@@ -15,6 +15,8 @@ from .timing import Timing
 from .work import FLOAT_TYPES, Work, file_of
 
 _note = functools.cache(logging.getLogger("ckflow").info)
+#: As in program.yaml.
+_PERPLEXITY_DEFAULTS = {"text": "", "context": 512, "chunks": 0}
 
 
 def select(choices: Config) -> Config:
@@ -23,10 +25,7 @@ def select(choices: Config) -> Config:
     if not selected["model"]:
         raise InputError("generate needs a model.", "Give a .gguf file: -s model=FILE")
     if selected["task"] == "none":
-        if selected.get("text"):
-            _note("text has no effect without -s task=perplexity.")
-        for name in ("text", "context", "chunks"):
-            selected.pop(name, None)
+        _drop_choices_of_perplexity(selected)
     elif not selected.get("text"):
         raise InputError("task=perplexity needs a text.", "Give a text file: -s text=FILE")
     if selected.get("check"):
@@ -36,14 +35,17 @@ def select(choices: Config) -> Config:
         raise Unsupported("prompt_tokens and new_tokens are both 0, which leaves nothing to time")
     if work.cache_type not in FLOAT_TYPES and not work.flash_attention:
         raise Unsupported(f"cache_type={work.cache_type} needs flash_attention=on")
-    # The default stands for them all where it can, so that a sweep of prompts keeps one batch_size.
-    whole = max(work.longest_input, Work().batch_size)
-    if work.longest_input <= work.batch_size != whole:
-        _note(
-            f"Any batch_size from {work.longest_input} takes {work.longest_input} tokens whole, and counts as {whole}."
-        )
-        selected["batch_size"] = whole
     return selected
+
+
+def _drop_choices_of_perplexity(selected: Config) -> None:
+    for name, default in _PERPLEXITY_DEFAULTS.items():
+        if selected.pop(name, default) == default:
+            continue
+        note = f"{name} has no effect without -s task=perplexity."
+        if name != "text":
+            note += " The context is as long as the work. To time with N tokens already in it: -s filled_tokens=N"
+        _note(note)
 
 
 def complete(setting: Setting) -> None:
@@ -51,8 +53,6 @@ def complete(setting: Setting) -> None:
     model = read_model(file_of(setting, "model"))
     choices = setting.choices
     Work.of(choices).check_fits(model)
-    # llama.cpp counts the output as a layer.
-    choices["gpu_layers"] = min(choices["gpu_layers"], model.layers + 1)
     if not model.has_attention:
         choices.pop("cache_type", None)
         choices.pop("flash_attention", None)

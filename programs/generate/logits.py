@@ -82,6 +82,7 @@ def _reference(trial: Trial, model: Model, work: Work) -> Arrays:
     key = hash_of(model.content_hash(), vars(plain), trial.deps["reference"].fingerprint, harness_hash())
     kept = trial.cache / f"logits-{key}"
     if not kept.exists():
+        trial.require_host_memory(plain.memory_bytes(model), f"That is for the reference logits. {_UNCHECKED}")
         try:
             with step("computing the reference logits on the host"):
                 write_atomically(kept, results_on_host(trial, "reference", model, plain), durable=True)

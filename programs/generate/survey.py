@@ -8,6 +8,9 @@ from .model import Model
 from .runs import reports
 from .work import Work
 
+#: ggml's names for the flags of /proc/cpuinfo that its matrix products gain most from.
+_FAST_FEATURES = {"avx2": "AVX2", "avx512bw": "AVX512", "asimddp": "DOTPROD", "i8mm": "MATMUL_INT8"}
+
 
 class _Operation(NamedTuple):
     kind: str
@@ -28,11 +31,25 @@ def record_survey(trial: Trial, model: Model, work: Work, output: Output) -> Non
     details = trial.details
     details["backends"] = "+".join(sorted({operation.backend for operation in operations}))
     details["buffers"] = "+".join(sorted({operation.buffer for operation in operations} - {""}))
-    details["cpu_features"] = "+".join(reports(output, "feature")) or "none"
+    features = reports(output, "feature")
+    details["cpu_features"] = "+".join(features) or "unknown"
     details["shown"] = ["quantisation", "backends", "buffers", "cpu_features"]
+    _check_features(trial, features)
     _check_gpu(trial, model, work, operations)
     _check_attention(trial, model, work, operations)
     _check_threads(trial, work, output)
+
+
+def _check_features(trial: Trial, features: list[str]) -> None:
+    offered = [feature for flag, feature in _FAST_FEATURES.items() if flag in trial.cpu_flags]
+    unused = " or ".join(feature for feature in offered if feature not in features)
+    if not unused:
+        return
+    verb = "is not built for" if features else "does not say whether it uses"
+    trial.warnings.append(
+        f"unused CPU features: this llama.cpp {verb} {unused}, which the CPU has, so it may be far slower than need be. "
+        "Build it from source: ckflow detect llama-cpp --path SRC, and run with --dep llama_cpp=llama-cpp-source --yes"
+    )
 
 
 def _check_gpu(trial: Trial, model: Model, work: Work, operations: list[_Operation]) -> None:
@@ -42,6 +59,7 @@ def _check_gpu(trial: Trial, model: Model, work: Work, operations: list[_Operati
     if gpus:
         trial.details["gpu"] = "+".join(gpus)
         trial.details["shown"].append("gpu")
+    # llama.cpp counts the output as a layer.
     is_on_cpu = any(operation.place == "cpu" and operation.buffer for operation in operations)
     if work.gpu_layers > model.layers and is_on_cpu:
         trial.warnings.append("fell back: all layers were given to the GPU, but the CPU multiplied by some weights.")

@@ -21,6 +21,8 @@ class Timing:
 
     def __init__(self, trial: Trial, harness: TargetHarness, work: Work, check: LogitCheck) -> None:
         self._trial, self._harness, self._work, self._check = trial, harness, work, check
+        #: Whether each run has shown any energy.
+        self._had_energy: set[bool] = set()
 
     def metrics(self, output: Output) -> dict[str, Any]:
         """Raises `WrongResult` if the run's logits differ from the host's."""
@@ -34,7 +36,7 @@ class Timing:
         if "token_ms" in arrays:
             metrics["token_ms"] = arrays["token_ms"]
             metrics["decode_tokens_per_s"] = 1000 / arrays["token_ms"].mean()
-            if output.energy_j is not None and (spent_j := self._energy_of_new_tokens(output.energy_j)):
+            if (spent_j := self._energy_of_new_tokens(output.energy_j)) is not None:
                 metrics["token_mj"] = 1000 * spent_j / len(arrays["token_ms"])
         return metrics
 
@@ -45,16 +47,21 @@ class Timing:
         if busy_cpus > int(self._trial.details["threads_used"]) + 0.25 and arrays["pass_ms"].sum() > 100:
             self._warn("more threads: more CPUs were busy than `threads` says. A BLAS or a driver may have its own.")
 
-    def _energy_of_new_tokens(self, run_j: float) -> float | None:
+    def _energy_of_new_tokens(self, run_j: float | None) -> float | None:
+        """It may be zero or less. Leaving such runs out would raise the median."""
+        self._had_energy.add(run_j is not None)
+        if len(self._had_energy) > 1:
+            self._warn("coarse sensor: it showed nothing for some runs, so token_mj may be too high. Raise new_tokens.")
+        if run_j is None:
+            return None
         baselines = self._baselines_j
-        if not baselines:
+        if len(baselines) < _BASELINES:
             self._warn("coarse sensor: it showed no energy for a run without new tokens, so there is no token_mj.")
             return None
         spent_j = run_j - statistics.median(baselines)
         if spent_j <= 0:
-            self._warn("coarse sensor: some runs showed no more energy than one without new tokens. Raise new_tokens.")
-            return None
-        if max(baselines) - min(baselines) > _MAX_BASELINE_SPREAD * spent_j:
+            self._warn("coarse sensor: token_mj is zero or less in some runs, so it is mostly noise. Raise new_tokens.")
+        elif max(baselines) - min(baselines) > _MAX_BASELINE_SPREAD * spent_j:
             self._warn("rough energy: loading and the prompt vary by over a tenth of token_mj. Raise new_tokens.")
         return spent_j
 

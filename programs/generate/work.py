@@ -55,7 +55,7 @@ class Work:
             raise InputError(f"context is {self.context:,}, and that of {model.name} holds {most:,} tokens.")
 
     def memory_bytes(self, model: Model) -> int:
-        """The least memory that the largest of its processes needs. A GPU may have its own for its layers."""
+        """The least memory that the largest of its processes needs. Layers on a GPU count: on a board they share it."""
         tokens = max(self.pass_tokens, self.context)
         batch_size = min(self.batch_size, self.longest_input)
         total = model.weight_bytes() + model.cache_bytes(tokens, self.cache_type)
@@ -64,7 +64,7 @@ class Work:
             outputs=max(min(batch_size, self.context // 2), 1),
             attended_tokens=0 if self.flash_attention else tokens,
         )
-        return int(total * max(1 - self.gpu_layers / (model.layers + 1), 0))
+        return total
 
 
 def file_of(setting: Setting, choice: str) -> Path:

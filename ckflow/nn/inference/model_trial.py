@@ -106,10 +106,10 @@ class ModelTrial:
             metrics["images_per_s"] = images.shape[0] * metrics["inferences_per_s"]
         if output.energy_j is not None and self._idle_energy_j is not None:
             spent_j = output.energy_j - self._idle_energy_j
-            if spent_j > 0:
-                metrics["inference_mj"] = 1000 * spent_j / run.inferences
-            else:
-                self._warn("coarse sensor: some runs showed no more energy than loading the model alone.")
+            # Leaving out the runs with zero or less would raise the median.
+            metrics["inference_mj"] = 1000 * spent_j / run.inferences
+            if spent_j <= 0:
+                self._warn("coarse sensor: inference_mj is zero or less in some runs, so it is mostly noise.")
         return metrics
 
     def _label(self) -> None:

@@ -5,15 +5,20 @@ import re
 import secrets
 import subprocess
 
+import gguf
 import numpy as np
 import pytest
 from scipy import stats
 
+from ckflow.board import memory
+from ckflow.hooks import Trial
 from ckflow.measure.conditions import Conditions
+from ckflow.schema.point import NO_ROOM
 from ckflow.schema.target import Target, save_target
 from programs.generate.runs import SOURCES, read_arrays
 from tests.helpers import language_models as tiny
 from tests.helpers.language_models import write_model
+from tests.helpers.trees import made_up_board, put
 from tests.support import median, tool, write
 
 # With a special token, an escape and a final newline, which must each be read as llama-perplexity reads them.
@@ -21,6 +26,13 @@ TEXT = "A board reads <s> a prompt,\\n and then it writes — one token at a tim
 BRIEF = "-s prompt_tokens=40 -s new_tokens=5 -s threads=1"
 SCORED = "-s task=perplexity -s text=t.txt -s context=64 -s chunks=3"
 pytestmark = pytest.mark.usefixtures("llama_cpp")
+
+
+@pytest.fixture
+def no_harness(monkeypatch):
+    """Fails the test if a harness is built or run, or a model is sent."""
+    for name in ("build_harness", "call", "call_on_host", "send", "send_together"):
+        monkeypatch.setattr(Trial, name, lambda *_, name=name, **__: pytest.fail(f"{name} was called"))
 
 
 def llama_perplexity(prefix, model):
@@ -53,7 +65,7 @@ def test_perplexity_is_that_of_llama_perplexity_and_of_numpy(ckflow, points, lla
     assert re.search(r"q4_0 .* ±", ckflow("show experiment points scored --columns quantisation,perplexity").out)
 
     # Batches that split both halves of a chunk, and the same text as Windows saves it.
-    (tmp_path / "t.txt").write_bytes(TEXT.replace("\n", "\r\n").encode("utf-16"))
+    (tmp_path / "t.txt").write_bytes(TEXT.replace("\n", "\r\n").encode("utf-8-sig"))
     (split,) = points(f"full.gguf {BRIEF} {SCORED} -s batch_size=13")
     assert median(split, "perplexity") == pytest.approx(median(full, "perplexity"), rel=2e-3)
     assert split["characteristics"]["perplexity"]["cases"] == scores[0]["cases"]
@@ -89,7 +101,11 @@ def test_each_run_times_and_checks_the_work_that_was_asked_for(points, workspace
 
 
 def test_a_target_that_computes_something_else_fails_the_check(points, workspace, tmp_path):
-    write_model(tmp_path / "m.gguf", "q8_0"), write_model(tmp_path / "other.gguf", "q8_0", seed=1)
+    write_model(tmp_path / "m.gguf", "q8_0")
+    # One tensor of 21 is damaged, as by a kernel that takes the rows in the wrong order.
+    copy = gguf.GGUFReader(write_model(tmp_path / "other.gguf", "q8_0"), "r+")
+    (rows,) = [tensor.data for tensor in copy.tensors if tensor.name == "blk.1.ffn_down.weight"]
+    rows[:] = rows[::-1].copy()
     # Of two arguments with one key, the harness reads the first.
     swap = f'#!/bin/sh\nharness=$1 mode=$2\nshift 2\nexec "$harness" "$mode" model={tmp_path}/other.gguf "$@"\n'
     launcher = write(tmp_path / "swap", swap, 0o755)
@@ -107,8 +123,6 @@ def test_what_llama_cpp_would_not_honour_is_refused(ckflow, points, tmp_path, mo
     plain, quantised = points(f"m.gguf {BRIEF} -s cache_type=f16,q4_0")
     assert plain["details"]["backends"] == "BLAS+CPU"
     assert plain["details"]["output_error"] * 2 < quantised["details"]["output_error"] < 0.5
-    (point,) = points(f"m.gguf {BRIEF} -s gpu_layers=999", code=1)
-    assert (point["status"], point["choices"]["gpu_layers"]) == ("unsupported", 3) and "needs a GPU" in point["message"]
     (point,) = points(f"new.gguf {BRIEF}", code=1)
     assert point["status"] == "unsupported" and "unknown model architecture: 'unheard_of'" in point["message"]
     assert "add up to 314, and the context of m.gguf holds 256" in ckflow("run m.gguf -s prompt_tokens=250", code=2).err
@@ -117,7 +131,7 @@ def test_what_llama_cpp_would_not_honour_is_refused(ckflow, points, tmp_path, mo
     assert point["status"] == "unsupported" and "ran 1 of 2 threads" in point["message"]
 
 
-def test_a_cache_that_will_not_fit_is_refused_before_anything_runs(points, tmp_path):
+def test_a_cache_that_will_not_fit_is_refused_before_anything_runs(points, tmp_path, no_harness):
     def enlarge(writer):
         writer.kv_data[0]["llama.context_length"].value = 10**7
         writer.add_key_length(10**6)
@@ -127,20 +141,47 @@ def test_a_cache_that_will_not_fit_is_refused_before_anything_runs(points, tmp_p
     assert point["status"] == "unsupported" and "memory" in point["message"]
 
 
-def test_the_energy_of_all_but_the_new_tokens_is_taken_off(points, tmp_path, monkeypatch):
-    """The sensor is a stand-in. It reads the survey, the timed run, and then three baselines."""
-    readings = iter([1.0, 7.0, 2.1, 1.9, 2.0])
+def test_a_reference_that_will_not_fit_the_host_is_refused(points, tmp_path, monkeypatch, no_harness):
+    # The target is asked first.
+    sizes = iter([memory.Memory(10**9, 10**9), memory.Memory(100_000, 10**9)])
+    monkeypatch.setattr(memory, "read_memory", lambda _: next(sizes))
+    write_model(tmp_path / "m.gguf", edit=lambda writer: writer.add_name(secrets.token_hex()))
+    (point,) = points("m.gguf", code=1)
+    assert point["status"] == "unsupported" and point["message"].startswith(f"{NO_ROOM}: the host needs")
+    assert "has 0.1 MB available" in point["message"] and "-s check=off" in point["message"]
+
+
+def test_a_board_gives_its_cluster_clock_features_and_energy(ckflow, points, workspace, tmp_path, monkeypatch):
+    """The board's files and its sensor are stand-ins. That reads the survey, a run, three baselines and two runs."""
+    readings = iter([1.0, 7.0, 2.1, 1.9, 2.0, 2.0, 1.5])
     monkeypatch.setattr(Conditions, "energy_of", lambda *_: next(readings))
+    cpu, cpus = min(os.sched_getaffinity(0)), "/sys/devices/system/cpu"
+    root = made_up_board(tmp_path / "root")
+    cpuinfo = (root / "proc/cpuinfo").read_text().replace("asimd", "asimd asimddp")
+    put(root, {f"{cpus}/cpufreq/policy0/related_cpus": cpu, f"{cpus}/online": f"{cpu},4-7", "/proc/cpuinfo": cpuinfo})
+    save_target(workspace, Target("board", sysroot=str(root), lock=str(tmp_path / "lock")))
     write_model(tmp_path / "m.gguf")
-    (point,) = points(f"m.gguf {BRIEF}")
-    assert median(point, "token_mj") == pytest.approx(1000)
+    work = "-s prompt_tokens=40 -s new_tokens=5"
+    (point,) = points(f"m.gguf {work} -t board --cluster little --cpu-freq 408 --repetitions 3 -e board")
+    assert point["details"]["threads_used"] == "1" and point["conditions"]["cpus"] == [cpu]
+    assert point["conditions"]["clocks_mhz"][f"cpu{cpu}"]["set"] == 408
+    assert point["characteristics"]["token_mj"]["samples"] == pytest.approx([1000, 0, -100])
+    warnings = "\n".join(point["warnings"])
+    assert "token_mj is zero or less" in warnings and "is not built for DOTPROD," in warnings
+    assert "coarse sensor" in " ".join(ckflow("show experiment points board --columns token_mj").out.split())
 
 
 def test_tune_passes_over_what_cannot_run(ckflow, tmp_path):
     write_model(tmp_path / "m.gguf")
     fixed = "-s threads=1 -s prompt_tokens=8 -s new_tokens=4 -s batch_size=512"
-    said = ckflow(f"tune generate -s model=m.gguf {fixed} --repetitions 2").out
-    assert "flash_attention" in said and "decode_tokens_per_s" in said
+    said = ckflow(f"tune generate -s model=m.gguf {fixed} --repetitions 2 -e tuned").out
+    trials = ckflow("show experiment points tuned --format json").json
+    seen = {(one["choices"]["flash_attention"], one["choices"]["gpu_layers"], one["status"]) for one in trials}
+    assert seen == {(True, 0, "ok"), (False, 0, "ok"), (True, 999, "unsupported"), (False, 999, "unsupported")}
+    assert all("needs a GPU" in one["message"] for one in trials if one["status"] != "ok")
+    (winner,) = [one for one in trials if one["uid"][:8] in said]
+    assert winner["status"] == "ok" and winner["method"]["main"][0] == "decode_tokens_per_s"
+    assert "2 trials failed" in " ".join(said.split())
 
 
 def test_a_model_in_parts_is_scored_over_ssh(ckflow, points, llama_cpp, sshd, tmp_path):

@@ -5,17 +5,21 @@ import random
 from types import SimpleNamespace
 
 import gguf
+import msgspec
 import numpy as np
 import pytest
 
-from ckflow.hooks import InputError, Unsupported
+from ckflow.hooks import InputError, Output, Unsupported
+from programs.generate import hooks
 from programs.generate.gguf_file import TYPES, read_header
 from programs.generate.hooks import select
 from programs.generate.logits import logit_error
 from programs.generate.model import read_model
 from programs.generate.perplexity import text_of
+from programs.generate.survey import record_survey
 from programs.generate.work import Work
 from tests.helpers.language_models import write_model
+from tests.support import ROOT
 
 DEFAULTS = {
     "model": "m.gguf", "prompt_tokens": 128, "new_tokens": 64, "filled_tokens": 0, "batch_size": 512, "task": "none",
@@ -118,18 +122,48 @@ def test_the_memory_counts_weights_and_cache(tmp_path):
     assert long - short == model.cache_bytes(100, "f16") and short > 4 * 90_000
 
 
-def test_equal_work_is_one_configuration():
-    plain = select(DEFAULTS)
-    assert not {"text", "context", "chunks", "check"} & plain.keys()
-    for change in [{"context": 64, "chunks": 2}, {"batch_size": 128}, {"batch_size": 4096}]:
-        assert select(DEFAULTS | change) == plain
-    for change in [
-        {"batch_size": 127},
-        {"batch_size": 128, "filled_tokens": 129},
-        {"batch_size": 1024, "context": 1024},
-    ]:
-        chosen = select(DEFAULTS | {"task": "perplexity", "text": "t", "context": 64} | change)
-        assert chosen["batch_size"] == change["batch_size"]
+def test_layers_on_a_gpu_still_need_the_boards_memory(tmp_path):
+    model = read_model(write_model(tmp_path / "m.gguf"))
+    assert Work(8, 8, gpu_layers=999).memory_bytes(model) == Work(8, 8).memory_bytes(model) > 4 * 90_000
+
+
+def test_a_choice_without_its_task_is_dropped_with_a_note(monkeypatch):
+    notes = []
+    monkeypatch.setattr(hooks, "_note", notes.append)
+    declared = msgspec.yaml.decode((ROOT / "programs/generate/program.yaml").read_bytes())["choices"]
+    plain = select({name: declared[name]["default"] for name in DEFAULTS} | {"model": "m.gguf"})
+    assert not {"text", "context", "chunks", "check"} & plain.keys() and not notes
+    assert select(DEFAULTS | {"text": "t", "context": 4096, "chunks": 2}) == plain
+    assert [note.split()[0] for note in notes] == ["text", "context", "chunks"]
+    assert all("-s task=perplexity" in note for note in notes) and "-s filled_tokens=N" in notes[1]
+
+
+@pytest.mark.parametrize("batch_size", [128, 512, 4096])
+def test_the_batch_size_is_the_same_for_every_prompt(batch_size):
+    for prompt_tokens in (0, 32, 512, 2048):
+        chosen = select(DEFAULTS | {"batch_size": batch_size, "prompt_tokens": prompt_tokens})
+        assert chosen["batch_size"] == batch_size
+
+
+@pytest.mark.parametrize(
+    ("flags", "built", "said"),
+    [
+        ("sse3 avx2 avx512bw", "SSE3", "is not built for AVX2 or AVX512,"),
+        ("asimd asimddp i8mm", "NEON+DOTPROD", "is not built for MATMUL_INT8,"),
+        ("asimd asimddp", "", "does not say whether it uses DOTPROD,"),
+        ("avx2", "SSE3+AVX2", None),
+        ("", "NEON", None),
+    ],
+)
+def test_a_build_that_leaves_cpu_features_unused_is_a_warning(flags, built, said):
+    trial = SimpleNamespace(details={}, warnings=[], cpu_flags=flags.split())
+    log = "".join(f"ckflow-feature: {name}\n" for name in built.split("+") if name)
+    record_survey(trial, SimpleNamespace(layers=2), Work(), Output(f"{log}ckflow-cpus: 1\n"))
+    assert trial.details["cpu_features"] == (built or "unknown")
+    assert [said in warning and "--path SRC" in warning for warning in trial.warnings] == ([True] if said else [])
+
+
+def test_choices_that_cannot_work_together_are_refused():
     with pytest.raises(Unsupported, match="needs flash_attention=on"):
         select(DEFAULTS | {"cache_type": "q8_0", "flash_attention": False})
     with pytest.raises(InputError, match="needs a text"):
@@ -141,14 +175,14 @@ def read_text(tmp_path, content):
     return text_of(SimpleNamespace(choices={"text": str(tmp_path / "t.txt")}, inputs={}, note=print))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"])
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
-def test_a_text_is_the_same_however_it_was_saved(tmp_path, encoding, line_end):
-    saved = "\ufeffcafé \\n\n\nend\n\n".replace("\n", line_end)
-    assert read_text(tmp_path, saved.encode(encoding)) == "café \\n\n\nend\n"
+def test_a_text_is_the_same_however_it_was_saved(tmp_path, mark, line_end):
+    saved = mark + "café \\n\n\nend\n\n".replace("\n", line_end)
+    assert read_text(tmp_path, saved.encode()) == "café \\n\n\nend\n"
 
 
-@pytest.mark.parametrize("content", ["café".encode("latin-1"), "text".encode("utf-16-le"), b" \n"])
+@pytest.mark.parametrize("content", ["café".encode("latin-1"), "a".encode("utf-16-le"), "a".encode("utf-16"), b" "])
 def test_a_text_that_cannot_be_read_for_sure_is_refused(tmp_path, content):
     with pytest.raises(InputError, match=r"UTF-8|no text"):
         read_text(tmp_path, content)
