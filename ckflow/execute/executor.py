@@ -21,6 +21,7 @@ from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest, Preview
 from ckflow.store.outputs import output_files, output_hashes
 from ckflow.util.errors import CkflowError, LinkError
+from ckflow.util.notices import warn_once
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,17 @@ def _representative(requests: Sequence[PointRequest]) -> list[PointRequest]:
         needs = request.spec.program.requirements(request.config).values()
         kinds.setdefault((request.spec.key, *needs, *map(request.config.get, CONDITIONS)), request)
     return list(kinds.values())
+
+
+def _warn_of_equal_deps(requests: Sequence[PointRequest]) -> None:
+    """These requests have one identity, which holds the content of an env and not its name."""
+    for role in requests[0].spec.deps:
+        names = list(dict.fromkeys(request.spec.deps.get(role, "") for request in requests))
+        if len(names) > 1:
+            warn_once(
+                f"--dep {role}={','.join(names)} gives one point, not {len(names)}: "
+                "they have the same content, or the configuration does not use them."
+            )
 
 
 class Executor:
@@ -175,6 +187,8 @@ class Executor:
         alike: dict[str, list[int]] = defaultdict(list)
         for number, identity in enumerate(next(iter(previews.values())).identities):
             alike[identity].append(number)
+        for numbers in alike.values():
+            _warn_of_equal_deps([requests[number] for number in numbers])
         missing = [numbers for numbers in alike.values() if numbers[0] not in standing]
         kept = [standing[numbers[0]].points for numbers in alike.values() if numbers[0] in standing]
         tally.planned(self.index.experiment.name, kept, len(missing))

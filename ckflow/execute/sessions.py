@@ -137,7 +137,8 @@ class LocalSession:
                 fresh_run = functools.partial(self._fresh_reads, request)
                 checks.append(binding.bound.reads.check(resolved.given, point, fresh_run))
             else:
-                checks.append(Check(identity_changes(point, binding.bound.blank_point(resolved))))
+                inputs = binding.bound.reads.changed_inputs(resolved.given, point)
+                checks.append(Check(identity_changes(point, binding.bound.blank_point(resolved), inputs)))
         return checks
 
     def _fresh_reads(self, request: PointRequest) -> Reads | None:

@@ -1,6 +1,6 @@
 """A point's identity: a hash of all that is known to decide its result before it runs."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ckflow.analysis.compare.pairing import RELEASE, differences
@@ -55,8 +55,8 @@ def identity_of(
     return identity
 
 
-def identity_changes(old: Point, new: Point) -> list[str]:
-    """Why two points with the same choices have different identities."""
+def identity_changes(old: Point, new: Point, inputs: Sequence[str] = ()) -> list[str]:
+    """Why two points with the same choices have different identities. Hooks may hash the changed `inputs`."""
     if output_globs(old) != output_globs(new):
         return ["--output"]
     changed = [f"the {key}" for key in differences([(old, new)]) if key not in _NOT_IN_IDENTITY]
@@ -68,7 +68,7 @@ def identity_changes(old: Point, new: Point) -> list[str]:
     for name in earlier | later:
         if name != "purpose" and earlier.get(name) != later.get(name):  # no flag sets the purpose
             changed.append(f"--{name.replace('_', '-')}")
-    return changed or ["the platform, or what the hooks chose"]
+    return [*inputs, *changed] or ["the platform, or what the hooks chose"]
 
 
 def _deciding(used: MethodUsed) -> dict[str, float | str]:

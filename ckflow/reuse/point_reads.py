@@ -215,6 +215,20 @@ class PointReads:
                 doubts.append(f"whether its hooks still use {name}, which they read for another point")
         return Check(unchecked=[*recorded.unchecked, *doubts])
 
+    def changed_inputs(self, given: Given, point: Point) -> list[str]:
+        """Those of a stored point's inputs, and of the files that its hooks read, whose content is now another."""
+        recorded = point.source.reads or Reads()
+        changed = []
+        for one in given.inputs:
+            name = _public_name(one)
+            if name in recorded.inputs and recorded.inputs[name] != self._digest(one.path):
+                changed.append(f"the input {name}")
+        for path in sorted(set(given.hook_files) - {one.path for one in given.inputs}):
+            name = public_path(path)
+            if name in recorded.hooks and recorded.hooks[name] != self._host_digest(name):
+                changed.append(name)
+        return changed
+
     def _now(self, recorded: Reads, scope: Scope, inputs: Sequence[Input]) -> Reads:
         """What a record of the same things would hold now."""
         assert recorded.context

@@ -13,11 +13,11 @@ from .runs import Arrays, harness_hash, read_arrays, results_on_host
 from .work import Work
 
 #: docs/language-models.md has the measurements behind these. Quantised weights make the kernels round activations.
-_WEIGHT_TOLERANCES = {"f32": 0.02, "f16": 0.02, "bf16": 0.1}
+_WEIGHT_TOLERANCES = {"f32": 0.02, "f16": 0.02, "bf16": 0.05}
 _QUANTISED_TOLERANCE = 0.2
 _CACHE_TOLERANCES = {"f32": 0.0, "f16": 0.0, "bf16": 0.1, "q8_0": 0.1}
 _COARSE_CACHE_TOLERANCE = 0.5
-#: A GPU may sum in fp16.
+#: Not measured. A GPU may sum in fp16.
 _GPU_TOLERANCE = 0.1
 _CHECKED = {"prompt_logits": "after the prompt", "token_logits": "of the first new token"}
 _UNCHECKED = "To time it unchecked: -s check=off"

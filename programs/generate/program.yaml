@@ -18,7 +18,7 @@ choices:
     problem: false
     help: the type of the cached keys and values
   flash_attention: {default: true, values: [true, false], help: a quantised cache needs it}
-  gpu_layers: {default: 0, values: [0, 999], min: 0, max: 100000, help: "how many layers run on a GPU; 999 is all"}
+  gpu_layers: {default: 0, min: 0, max: 100000, help: "how many layers run on a GPU; 999 is all, and tune needs 0,999 to try it"}
   task: {default: none, values: [none, perplexity], only: true, tune: false, help: how to score the model}
   text: {default: "", tune: false, help: the text file whose perplexity is measured}
   context: {default: 512, min: 8, max: 10000000, tune: false, help: the tokens in each chunk of that text}

@@ -115,4 +115,4 @@ def _arguments(mode: str, work: Work, further: dict[str, object]) -> list[str]:
 
 def _raise_if_unsupported(output: Output) -> None:
     if messages := reports(output, "unsupported"):
-        raise Unsupported(messages[0], output.log)
+        raise Unsupported(messages[0], re.sub(r"\nckflow-.*\n?", "", output.log))

@@ -47,7 +47,7 @@ def _check_features(trial: Trial, features: list[str]) -> None:
         return
     verb = "is not built for" if features else "does not say whether it uses"
     trial.warnings.append(
-        f"unused CPU features: this llama.cpp {verb} {unused}, which the CPU has, so it may be far slower than need be. "
+        f"unused CPU features: this llama.cpp {verb} {unused}, which the CPU has, so it may be slower than need be. "
         "Build it from source: ckflow detect llama-cpp --path SRC, and run with --dep llama_cpp=llama-cpp-source --yes"
     )
 

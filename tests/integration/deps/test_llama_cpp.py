@@ -118,6 +118,14 @@ def test_two_builds_of_one_version_each_load_their_own_libraries(ckflow, points,
     assert len({point["deps"]["llama"]["fingerprint"] for point in measured}) == 2
 
 
+def test_two_envs_of_one_content_give_one_point_and_a_warning(ckflow, workspace, user, copies):
+    detect(ckflow, copies / "prefix")
+    meta = shutil.copytree(workspace.root / "env" / NATIVE, workspace.root / "env/twin") / "meta.json"
+    meta.write_text(meta.read_text().replace(f'"{NATIVE}"', '"twin"'))
+    said = ckflow(f"run p --dep llama={NATIVE},twin --repetitions 1 --format json")
+    assert len(said.json) == 1 and f"--dep llama={NATIVE},twin gives one point, not 2" in said.err
+
+
 def test_a_copy_of_a_build_tree_does_not_follow_its_runpath_back(ckflow, points, user, copies, tmp_path):
     shutil.copytree(copies / "source", tmp_path / "copy", symlinks=True)
     shutil.copy(copies / "prefix/lib/libggml.so", tmp_path / "copy/build/bin")

@@ -173,8 +173,10 @@ def test_a_board_gives_its_cluster_clock_features_and_energy(ckflow, points, wor
 
 def test_tune_passes_over_what_cannot_run(ckflow, tmp_path):
     write_model(tmp_path / "m.gguf")
-    fixed = "-s threads=1 -s prompt_tokens=8 -s new_tokens=4 -s batch_size=512"
-    said = ckflow(f"tune generate -s model=m.gguf {fixed} --repetitions 2 -e tuned").out
+    fixed = "-s threads=1 -s prompt_tokens=8 -s new_tokens=4 -s batch_size=512 -s gpu_layers=0,999"
+    tuned = ckflow(f"tune generate -s model=m.gguf {fixed} --repetitions 2 -e tuned")
+    said = tuned.out
+    assert "needs a GPU" in tuned.err and "ckflow-cpus" not in tuned.err and "ckflow-unsupported" not in tuned.err
     trials = ckflow("show experiment points tuned --format json").json
     seen = {(one["choices"]["flash_attention"], one["choices"]["gpu_layers"], one["status"]) for one in trials}
     assert seen == {(True, 0, "ok"), (False, 0, "ok"), (True, 999, "unsupported"), (False, 999, "unsupported")}
@@ -193,7 +195,11 @@ def test_a_model_in_parts_is_scored_over_ssh(ckflow, points, llama_cpp, sshd, tm
     assert point["details"]["output_error"] < 0.005
     last = tmp_path / "m-00003-of-00003.gguf"
     last.write_bytes(last.read_bytes()[:-256] + bytes(256))
-    changed = points(line)[-1]
+    (tmp_path / "t.txt").write_text(f"{TEXT}Past the last chunk.")
+    again = ckflow(f"run {line} --repetitions 1 --warmup 0 --format json")
+    changed = again.json[-1]
+    assert "a change to the input t.txt" in again.err and "m-00003-of-00003.gguf" in again.err
+    assert "m-00002" not in again.err
     assert changed["identity"] != point["identity"] and median(changed, "perplexity") != median(point, "perplexity")
 
 

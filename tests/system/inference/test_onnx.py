@@ -104,7 +104,7 @@ def test_a_point_says_when_the_host_gave_no_reference(points, tmp_path, monkeypa
 
 
 def test_the_energy_of_loading_is_taken_off_that_of_a_run(points, tmp_path, monkeypatch):
-    """The sensor is a stand-in, which reads 2 J for the process that only loads, and then 5 J and 1.4 J."""
+    """The sensor is a stand-in, which reads 2 J for the process that only loads, and then 5 J and 0.5 J in turn."""
     read = NativeSession.read
 
     def read_600_inferences(session, output):
@@ -113,9 +113,9 @@ def test_the_energy_of_loading_is_taken_off_that_of_a_run(points, tmp_path, monk
 
     monkeypatch.setattr(NativeSession, "idle_energy_j", lambda _: 2.0)
     monkeypatch.setattr(NativeSession, "read", read_600_inferences)
-    readings = itertools.cycle([5.0, 1.4])
+    readings = itertools.cycle([5.0, 0.5])
     monkeypatch.setattr(Conditions, "energy_of", lambda *_: next(readings))
     embedder(tmp_path / "m.onnx")
     (point,) = points(f"m.onnx -s dims=sequence:2 {OPTIONS} --repetitions 2")
-    assert point["characteristics"]["inference_mj"]["samples"] in ([5, pytest.approx(-1)], [pytest.approx(-1), 5])
+    assert sorted(point["characteristics"]["inference_mj"]["samples"]) == [-2.5, 5]
     assert any(warning.startswith("coarse sensor") for warning in point["warnings"])

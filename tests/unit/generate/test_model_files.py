@@ -131,6 +131,7 @@ def test_a_choice_without_its_task_is_dropped_with_a_note(monkeypatch):
     notes = []
     monkeypatch.setattr(hooks, "_note", notes.append)
     declared = msgspec.yaml.decode((ROOT / "programs/generate/program.yaml").read_bytes())["choices"]
+    assert "values" not in declared["gpu_layers"], "tune would spend its budget on a GPU that may not be there"
     plain = select({name: declared[name]["default"] for name in DEFAULTS} | {"model": "m.gguf"})
     assert not {"text", "context", "chunks", "check"} & plain.keys() and not notes
     assert select(DEFAULTS | {"text": "t", "context": 4096, "chunks": 2}) == plain
