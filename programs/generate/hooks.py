@@ -38,7 +38,7 @@ def select(choices: Config) -> Config:
     return selected
 
 
-def _drop_choices_of_perplexity(selected: Config) -> None:
+def _drop_choices_of_perplexity(selected: dict[str, Any]) -> None:
     for name, default in _PERPLEXITY_DEFAULTS.items():
         if selected.pop(name, default) == default:
             continue
