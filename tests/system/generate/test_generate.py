@@ -142,9 +142,8 @@ def test_a_cache_that_will_not_fit_is_refused_before_anything_runs(points, tmp_p
 
 
 def test_a_reference_that_will_not_fit_the_host_is_refused(points, tmp_path, monkeypatch, no_harness):
-    # The target is asked first.
-    sizes = iter([memory.Memory(10**9, 10**9), memory.Memory(100_000, 10**9)])
-    monkeypatch.setattr(memory, "read_memory", lambda _: next(sizes))
+    # The target is not asked about work this small.
+    monkeypatch.setattr(memory, "read_memory", lambda _: memory.Memory(100_000, 10**9))
     write_model(tmp_path / "m.gguf", edit=lambda writer: writer.add_name(secrets.token_hex()))
     (point,) = points("m.gguf", code=1)
     assert point["status"] == "unsupported" and point["message"].startswith(f"{NO_ROOM}: the host needs")
