@@ -207,8 +207,12 @@ def _of_older_commits(rows: Rows, points: Sequence[Point]) -> dict[int, str]:
 
 
 def _copies(points: Sequence[Point]) -> set[int]:
-    """The id() of each saved run whose samples another holds too. A few equal ones may well be chance."""
+    """The id() of each saved run whose samples another holds too. A few equal ones may well be chance.
+
+    That is ruled out if both runs also began at the same time.
+    """
     copies: set[int] = set()
+    by_start: dict[str, list[tuple[float, ...]]] = defaultdict(list)
     # For each few samples in a row, the saved runs that have them, and where.
     places: dict[tuple[float, ...], list[tuple[tuple[float, ...], int]]] = defaultdict(list)
     for point in sorted(points, key=lambda point: (len(_main_samples(point)), point.created), reverse=True):
@@ -216,9 +220,11 @@ def _copies(points: Sequence[Point]) -> set[int]:
         is_held = any(
             other[start : start + len(samples)] == samples for other, start in places[samples[:_FEWEST_COPIED]]
         )
-        if is_held and len(set(samples)) >= _FEWEST_COPIED:
+        is_same_run = any(other[: len(samples)] == samples for other in by_start[point.created])
+        if (is_held and len(set(samples)) >= _FEWEST_COPIED) or (is_same_run and point.created):
             copies.add(id(point))
         elif len(points) > 1:
+            by_start[point.created].append(samples)
             for start in range(len(samples) - _FEWEST_COPIED + 1):
                 places[samples[start : start + _FEWEST_COPIED]].append((samples, start))
     return copies

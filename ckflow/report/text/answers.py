@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ckflow.analysis.current import COPIED
 from ckflow.analysis.entrants import FAILED, POOLED, SUSPECT, Entrants
 from ckflow.analysis.history.commits import COMMIT
 from ckflow.analysis.rows import Rows, known_figure
@@ -91,7 +92,9 @@ def answer_for(whole: Rows, chosen: Rows) -> Answer:
     answer.sentences[:0] = _range_sentences(rows, ranked, unranked if contests else [*unranked, objective.metric])
     for reason, points in standings.left_out.items():
         if answer.sentences and reason not in (FAILED, SUSPECT):
-            answer.behind |= {point.uid: "unranked" for point in points if contests}
+            # Saved runs of one result look alike, so the older ones are marked even where nothing is ranked.
+            if contests or reason in (POOLED, COPIED):
+                answer.behind |= {point.uid: "unranked" for point in points}
             answer.notes.append(f"Not ranked: {count(len(points), 'point')}, because {reason}.")
     if answer.sentences and POOLED in standings.left_out:
         answer.sentences.append(

@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 
+from ckflow.util.notices import count
+
 #: Paths are shortened if one is longer than this, and lists of words if one is longer than that.
 LONGEST_PATH, LONGEST_LIST = 30, 100
 _FIRST_WORDS = 30
@@ -34,15 +36,32 @@ def shared_folder(texts: Sequence[str]) -> str:
 
 
 def _first_words(texts: Sequence[str]) -> dict[str, str]:
-    """The start of each long list of words, such as a compiler's flags, and how many more it has."""
+    """The start of each long list of words, such as a compiler's flags, and what tells it from others that start so."""
     alike: dict[str, list[str]] = defaultdict(list)
     for text in texts:
         words = text.split()
         kept = max(len(text[: _FIRST_WORDS + 1].split()) - 1, 1)
         if len(text) > LONGEST_LIST and len(words) > kept + 1:
-            alike[f"{' '.join(words[:kept])} … +{len(words) - kept} words"].append(text)
+            alike[" ".join(words[:kept])].append(text)
+    labelled: dict[str, list[str]] = defaultdict(list)
+    for start, own in alike.items():
+        shared = set.intersection(*(set(text.split()) for text in own))
+        for text in own:
+            labelled[_label(start, text, shared)].append(text)
     shorter = {}
-    for label, own in alike.items():
+    for label, own in labelled.items():
         for number, text in enumerate(own, 1):
             shorter[text] = f"{label} #{number}" if len(own) > 1 else label
     return shorter
+
+
+def _label(start: str, text: str, shared: set[str]) -> str:
+    """A start, then the first few words that are not `shared`, and how many are left out."""
+    rest = text.split()[len(start.split()) :]
+    telling: list[str] = []
+    for word in rest:
+        if word not in shared and len(" ".join([*telling, word])) <= _FIRST_WORDS:
+            telling.append(word)
+    if len(telling) == len(rest):
+        return text
+    return " ".join([start, "…", *telling, f"+{count(len(rest) - len(telling), 'word')}"])

@@ -9,6 +9,7 @@ import pytest
 from ckflow import contracts
 from ckflow.formats.suites import SUITES
 from ckflow.formats.suites.importing import points_of_json, points_of_text
+from ckflow.report.text.labels import short_labels
 from tests.support import ROOT, write
 
 SAVED = ROOT / "tests/fixtures/llama-bench"
@@ -139,3 +140,18 @@ def test_imported_points_keep_their_facts_and_two_builds_pair(ckflow, tmp_path):
     assert facts.items() <= context(points[3]).items()
     said = ckflow("compare old new").out
     assert "1-abcdef0" in said and "3 pairs" in said
+
+
+def test_a_log_that_grew_counts_each_test_once_and_its_older_points_are_marked(ckflow, tmp_path):
+    for lines in (2, 4):
+        write(tmp_path / "log.jsonl", "\n".join(LINES.splitlines()[:lines]))
+        ckflow("import log.jsonl")
+    said = " ".join(ckflow("show experiment points log").out.split())
+    assert said.count("unranked") == 2 and "holds the same samples" in said and "pooled" not in said
+
+
+def test_long_names_keep_the_words_that_differ():
+    settings = {"n_batch": 4096, "n_ubatch": 2048, "type_k": "q8_0", "type_v": "q8_0", "use_mmap": 0, "flash_attn": 1}
+    test = PREFILL | settings | {"model_filename": "a-model-of-20b-weights-mxfp4.gguf"}
+    labels = short_labels(names(test, test | {"n_prompt": 512}, test | {"n_prompt": 512, "n_depth": 4096}))
+    assert labels == [f"{test['model_filename']} … {kind} +7 words" for kind in ("pp8", "pp512", "pp512@d4096")]
