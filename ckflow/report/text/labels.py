@@ -9,6 +9,7 @@ from ckflow.util.notices import count
 #: Paths are shortened if one is longer than this, and lists of words if one is longer than that.
 LONGEST_PATH, LONGEST_LIST = 30, 100
 _FIRST_WORDS = 30
+_MOST_DIFFERING = 12
 #: It starts as a path does, or ends in a suffix.
 _PATH = re.compile(r"[/.~]\S*|\S*\.[A-Za-z]\w*")
 
@@ -59,8 +60,10 @@ def _label(start: str, text: str, shared: set[str]) -> str:
     """A start, then the first few words that are not `shared`, and how many are left out."""
     rest = text.split()[len(start.split()) :]
     telling: list[str] = []
-    for word in rest:
-        if word not in shared and len(" ".join([*telling, word])) <= _FIRST_WORDS:
+    differing = [word for word in rest if word not in shared]
+    # Of many, as in random sets of flags, the first few tell nothing.
+    for word in differing if len(differing) <= _MOST_DIFFERING else []:
+        if len(" ".join([*telling, word])) <= _FIRST_WORDS:
             telling.append(word)
     if len(telling) == len(rest):
         return text
