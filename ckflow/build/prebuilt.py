@@ -58,7 +58,15 @@ def _programs_in(folder: Input) -> list[tuple[Input, DynamicFile]]:
 
 
 def _needs(program: DynamicFile) -> list[Need[DynamicFile]]:
-    return list(needs_of([program], _find, _own_folders))
+    return list(needs_of([program], _find_as_the_host_does, _own_folders))
+
+
+def _find_as_the_host_does(user: DynamicFile, name: str, folders: Sequence[str]) -> DynamicFile | None:
+    """A library that a RUNPATH finds gives way to its namesake on LD_LIBRARY_PATH."""
+    library = _find(user, name, folders)
+    if library and user.search_folders and not user.is_rpath:
+        return _find(user, name, _library_path()) or library
+    return library
 
 
 def _find(user: DynamicFile, name: str, folders: Sequence[str]) -> DynamicFile | None:
@@ -139,6 +147,9 @@ def _keep_their_places(
         is_moved = given.origin != "library" and (not given.is_relative or given.path.is_symlink())
         if is_moved or _written_folders(file):
             return False
+    on_library_path = {Path(folder).resolve() for folder in _library_path()}
+    if any(path.parent in on_library_path for path in libraries):
+        return False
     places = [given.path.resolve() for given in inputs if given.is_relative]
     return all(any(map(path.is_relative_to, places)) for path in libraries)
 

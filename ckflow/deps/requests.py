@@ -10,7 +10,7 @@ from ckflow.deps.resolver import Resolver
 from ckflow.schema.choices import find_choice
 from ckflow.schema.requirement import Requirement
 from ckflow.schema.values import Scalar
-from ckflow.util.errors import CkflowError, InputError, LinkError
+from ckflow.util.errors import CkflowError, InputError, LinkError, did_you_mean
 from ckflow.util.notices import log
 
 
@@ -46,6 +46,8 @@ def survey(resolver: Resolver, tags: Sequence[str], paths: Sequence[str]) -> lis
     if matching := [env for env in found if wanted.accepts((env.package, *env.tags), "")]:
         return matching
     advice = [package.help for package in packages if package.help and {package.name, *package.tags} & set(tags)]
+    if not any({package.name, *package.tags} & set(tags) for package in packages) and len(tags) == 1:
+        advice += filter(None, [did_you_mean(tags[0], resolver.packages).strip()])
     raise CkflowError(
         f"found no {str(wanted) or 'dependency'}{' in ' + ', '.join(paths) if paths else ''}.",
         "\n".join(["See what can be found or installed: ckflow show packages", *advice]),

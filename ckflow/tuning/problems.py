@@ -118,6 +118,8 @@ def problems_of(sweep: Sweep, hooks: Hooks, setting_of: Callable[[Config], Setti
             fix += ". Or search the compiler's flags: -s flags=auto"
         elif sweep.program.build:
             fix += """. To search the compiler's flags, declare the choice flags and add build: {flags: ["{flags}"]}"""
+        if len(problems) > 1:
+            fix += ". Those that have several now state problems, which are not searched: `ckflow run` compares them."
         raise InputError(f"{sweep.program.name} has nothing to tune.", fix)
     return problems
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ckflow.analysis.compare.comparison import Comparison, Judgement, Overall, is_noisy, is_score
 from ckflow.analysis.rows import figure, known_figure
 from ckflow.analysis.stats.ratio import TRIM, shift_between, were_interleaved
+from ckflow.analysis.stats.scores import estimated_cases
 from ckflow.analysis.units import in_one_unit
 from ckflow.schema.point import BENCHMARK
 
@@ -87,6 +88,16 @@ def renamed_results(comparison: Comparison) -> list[str]:
     for own, other in ((before, after), (after, before)):
         renamed |= own.intersection(name.partition("::")[2] for name in other if "::" in name)
     return sorted(renamed)
+
+
+def with_unlike_cases(comparison: Comparison) -> list[Judgement]:
+    """The pairs whose estimates are of different cases, so that easier ones may hide a loss."""
+    found = []
+    for one in comparison.judgements:
+        before, after = (estimated_cases(point, one.objective.metric) for point in (one.before, one.after))
+        if before and after and before != after:
+            found.append(one)
+    return found
 
 
 def _is_significant(one: Judgement, alpha: float) -> bool:

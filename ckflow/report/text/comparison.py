@@ -15,11 +15,11 @@ from ckflow.analysis.compare.comparison import (
     is_score,
     missed_turn,
 )
-from ckflow.analysis.compare.gate import worst_first
+from ckflow.analysis.compare.gate import with_unlike_cases, worst_first
 from ckflow.analysis.compare.pairing import differs
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import figure
-from ckflow.analysis.stats.scores import estimated_cases, have_same_cases
+from ckflow.analysis.stats.scores import have_same_cases
 from ckflow.report.text.points import (
     SHORT_UID,
     cell_under,
@@ -212,13 +212,13 @@ def cautions(comparison: Comparison) -> list[str]:
         new = comparison.after.rows.metrics.get(name)
         if new and old.better and new.better and old.better != new.better:
             notes.append(f"For {name}, A says that {old.better} is better, and B that {new.better} is.")
-    unlike = [one for one in comparison.judgements if _has_unlike_cases(one)]
+    unlike = with_unlike_cases(comparison)
     if unlike:
         notes.append(
             f"A and B have {unlike[0].objective.metric} from different cases in {count(len(unlike), 'pair')}, "
             "so a change may come from the cases alone."
         )
-    if any(_is_unpaired_score(one) and not _has_unlike_cases(one) for one in comparison.judgements):
+    if any(_is_unpaired_score(one) and one not in unlike for one in comparison.judgements):
         notes.append(
             "A score has a sampling error. Where the points do not say which of the same cases each got right, "
             "the test is unpaired, and needs a larger change."
@@ -236,11 +236,6 @@ def checksum_notes(comparison: Comparison) -> list[str]:
         f"The exact {name} differs in {count(pairs, 'pair')}, so A and B may not do the same work."
         for name, pairs in changed.items()
     ]
-
-
-def _has_unlike_cases(one: Judgement) -> bool:
-    before, after = (estimated_cases(point, one.objective.metric) for point in (one.before, one.after))
-    return bool(before and after and before != after)
 
 
 def _is_unpaired_score(one: Judgement) -> bool:

@@ -3,7 +3,14 @@
 import math
 
 from ckflow.analysis.compare.comparison import Comparison, Judgement, is_noisy
-from ckflow.analysis.compare.gate import Gate, apply_gate, largest_loss, lone_newest_losses, renamed_results
+from ckflow.analysis.compare.gate import (
+    Gate,
+    apply_gate,
+    largest_loss,
+    lone_newest_losses,
+    renamed_results,
+    with_unlike_cases,
+)
 from ckflow.analysis.rows import figure
 from ckflow.report.text.comparison import (
     MOST_LISTED,
@@ -49,6 +56,11 @@ def gate_error(comparison: Comparison, allowed: float) -> CkflowError | None:
         return InputError(
             f"the gate cannot pair {names[0]}, which one program gives on one side and several on the other.",
             "Give those results distinct names, or leave them out with --where.",
+        )
+    if unlike := with_unlike_cases(comparison):
+        return InputError(
+            f"the gate cannot tell: A and B have {unlike[0].objective.metric} from different cases.",
+            "Score both on the same data.",
         )
     return None
 

@@ -237,7 +237,7 @@ def test_a_build_that_fails_leaves_no_process_on_the_board(sshd, workspace, tmp_
 def test_the_features_are_those_that_every_core_has(workspace, tmp_path):
     write(tmp_path / "root/proc/cpuinfo", "Features\t: fp asimd asimddp\n\nFeatures\t: fp asimd\n")
     with open_resolver(workspace, Target("board", sysroot=str(tmp_path / "root"))) as resolver:
-        assert from_source._cpu_flags(resolver.link) == "asimd fp"
+        assert from_source.cpu_flags(resolver.link) == "asimd fp"
 
 
 @pytest.mark.parametrize("text", [b"\xef\xbb\xbf-DA=1\r\n-DB='x y'\r\n", b'-D A=1 \\\n  -DB="x y"  # why'])

@@ -249,3 +249,13 @@ def test_a_library_set_follows_an_inherited_rpath_and_names_what_it_leaves(works
     data = libraries.found("top", "", ["top.h"]).data
     assert list(data["names"]) == ["libtop.so", "libmiddle.so", "libinner.so", "libvulkan.so.1"]
     assert (data["left_to_target"], data["drivers"]) == (["libgone.so"], ["libvulkan.so.1"])
+
+
+@pytest.mark.parametrize("flags", ["", "--input other/libmine.so.1"])
+def test_a_namesake_on_the_hosts_library_path_comes_before_a_runpaths(sshd, points, tmp_path, monkeypatch, flags):
+    for folder in ("app", "other"):
+        shared_library(tmp_path / folder / "libmine.so.1", f'char *zlibVersion(void) {{ return "{folder}"; }}')
+    zlib_user(tmp_path / "app/main", tmp_path / "app/libmine.so.1", "-Wl,-rpath,$ORIGIN")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "other"))
+    (point,) = points(f"-t board {flags} --command", "app/main | grep other")
+    assert point["status"] == "ok"
