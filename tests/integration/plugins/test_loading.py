@@ -171,6 +171,7 @@ def test_an_exception_in_a_plugins_code_names_the_plugin(ckflow, distribution, p
     assert "in the plug-in acme)" in ckflow(f"{ONCE} p", code=1).json[0]["message"]
 
 
+@pytest.mark.slow
 def test_importing_ckflow_sets_no_variable_that_a_measured_program_would_inherit():
     code = """
 import importlib, os, pathlib

@@ -111,6 +111,7 @@ def test_a_winners_needless_flags_are_dropped_and_named(ckflow, costly, workspac
     assert stored_flags(workspace) == ["-DDAMAGE=0 -Os"]
 
 
+@pytest.mark.slow
 def test_a_program_with_other_choices_searches_flags_only_on_request(ckflow, points, costly, workspace):
     costly(head="choices: {opt: [-O1, -O2]}\nbuild: {sources: [p.c], flags: ['{opt}']}")
     tried = ckflow("tune p --format json --repetitions 1").json

@@ -211,6 +211,7 @@ def test_a_run_of_a_rejected_candidate_is_not_ranked_beside_the_search(ckflow, t
     assert "tune rejected the same choices" in " ".join(ckflow("show experiment points t").out.split())
 
 
+@pytest.mark.slow
 def test_a_winner_is_doubted_when_its_checksum_is_not_the_confirmed_one(ckflow, program, tmp_path, workspace):
     header = write(tmp_path / "k.h", "#define K 1\n")
     program(

@@ -169,11 +169,13 @@ def is_doubled(_answer, results, atol):
     [("if (!bad) o[i] = 2 * a[i];", [2] * 8), ("if (!bad || i < 4) o[i] = 2 * a[i];", [0] * 4 + [2] * 4),
      ("if (!bad) o[i] += a[i];", [1] * 8)],
 )  # fmt: skip
+@pytest.mark.slow
 def test_verify_alone_never_passes_what_an_output_held_before(body, start, dtype):
     result = tune_cheaper_if_bad(body, [np.array(start, dtype), np.ones(8, dtype)], verify=is_doubled)
     assert statuses(result, "bad") == {0: "ok", 1: "wrong_result"} and result.checked
 
 
+@pytest.mark.slow
 def test_verify_alone_leaves_a_border_to_an_output_in_read_write():
     arguments, body = [np.full(8, 2, np.float32), np.ones(8, np.float32)], "if (i) o[i] = 2 * a[i] + bad;"
     arguments[0][1:] = 0
@@ -184,6 +186,7 @@ def test_verify_alone_leaves_a_border_to_an_output_in_read_write():
 
 
 @pytest.mark.parametrize("check", [{"verify": is_doubled}, {"answer": [np.full(8, 2.0), None], "read_write": [0]}])
+@pytest.mark.slow
 def test_a_check_that_an_idle_kernel_passes_is_no_check(check, caplog):
     arguments = [np.full(8, 2, np.float32), np.ones(8, np.float32)]
     result = tune_cheaper_if_bad("if (!bad) *(o + i) = 2 * a[i];", arguments, **check)
@@ -207,6 +210,7 @@ def test_a_verdict_that_is_no_boolean_is_refused(verdict):
         tune_cheaper_if_bad("o[i] = a[i];", [np.zeros(8, np.float32)] * 2, verify=lambda *_, atol: verdict)
 
 
+@pytest.mark.slow
 def test_a_resumed_search_gives_advice_that_works(tmp_path, caplog):
     head = f'#include "{write(tmp_path / "k.h", "#define K 2")}"'
 

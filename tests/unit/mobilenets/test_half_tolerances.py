@@ -40,6 +40,7 @@ def test_a_product_may_round_toward_zero_but_no_tile_may_lose_terms(precision, k
     assert error(sums) > operands.tolerance
 
 
+@pytest.mark.slow
 def test_the_sums_of_a_very_long_product_stay_exact():
     operands = operands_for(Shape(2, 2, 2_000_000), "fp16", 1.0, 0.0)
     running = np.cumsum(operands.a[0, :, :, None].astype(np.float32) * operands.b[0], axis=1)

@@ -66,7 +66,7 @@ def test_the_lowest_wins_a_rise_fails_the_gate_and_other_cases_are_named(ckflow,
     assert "different cases" not in said(ckflow("compare old new --fail-if-worse 5", code=1))
     assert "8 better" in said(ckflow("compare new old --fail-if-worse 5"))
     assert "loss from different cases in 4 pairs" in said(ckflow("compare text=a text=b -e old"))
-    assert "cannot tell" in said(ckflow("compare text=b text=a -e old --fail-if-worse 5", code=2))
+    assert "cannot tell" in ckflow("compare text=b text=a -e old --fail-if-worse 5", code=2).err
     assert "loss from different cases" in said(ckflow("show experiment best old --per", ""))
 
 
