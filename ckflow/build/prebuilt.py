@@ -85,7 +85,13 @@ def _own_folders(file: DynamicFile) -> list[str]:
 
 def send_libraries(inputs: Sequence[Input], link: Link) -> str:
     """A folder on a board with the libraries that some inputs need. Empty if there is no call for one."""
-    if link.transport.is_local or not (dynamic := _dynamic(inputs)):
+    if link.transport.is_local:
+        return ""
+    if os.environ.get("LD_PRELOAD"):
+        warn_once(
+            f"{link.target.name} does not get your LD_PRELOAD. Set it in the command, and give its files to --input."
+        )
+    if not (dynamic := _dynamic(inputs)):
         return ""
     loaded = [(given.path, file) for given, file in dynamic if given.origin == "library"]
     declared = {given.path.name for given in inputs if given.origin == "declared"}

@@ -25,12 +25,12 @@ class LoadedLibraries:
     def __init__(self, seen: Seen, link: Link, inputs: Sequence[Input]) -> None:
         self._link, self._inputs = link, inputs
         self._missed = sorted(filter(_is_library, seen.missed))
-        #: The names of those that ckflow had sent or built, and the path of each other one by its name.
-        self._ours: set[str] = set()
+        #: By their names, the paths of those that ckflow had sent or built, and the path of each other one.
+        self._ours: dict[str, list[str]] = {}
         self._targets: dict[str, str] = {}
         for path in sorted(filter(_is_library, seen.used - seen.missed)):
             if self._is_in_cache(path):
-                self._ours.add(posixpath.basename(path))
+                self._ours.setdefault(posixpath.basename(path), []).append(path)
             else:
                 self._targets[posixpath.basename(path)] = path
 
@@ -40,7 +40,7 @@ class LoadedLibraries:
         if not self._link.transport.is_local:
             whose |= {given.path.name: "you gave" for given in self._inputs if not _is_spare_driver(given)}
         warnings = []
-        for name in sorted(whose.keys() & self._targets.keys() - self._ours):
+        for name in sorted(whose.keys() & self._targets.keys() - self._ours.keys()):
             warnings.append(
                 f"other library: it loaded {self._targets[name]}, and not the {name} that {whose[name]}. "
                 "For that one, set LD_LIBRARY_PATH in the command."
@@ -52,13 +52,17 @@ class LoadedLibraries:
 
         The working `folder` stands for `host_folder`. `judged` names those for which a build accepts the board's.
         """
-        warnings = []
+        unsent: dict[str, list[str]] = {}
         for missed in [] if self._link.transport.is_local else self._missed:
             name, path = posixpath.basename(missed), self._on_host(missed, folder, host_folder)
-            if name in judged or path is None or self._was_sent(path):
-                continue
-            problem = f"it looked for {path}, which was not sent to {self._link.target.name}"
-            fix = "Give that to --input, and let the command name it by the same path."
+            if name not in judged and path and not self._was_loaded(path, folder, host_folder):
+                unsent.setdefault(name, []).append(str(path))
+        warnings = []
+        for name, paths in unsent.items():
+            problem = (
+                f"it looked for {' or '.join(paths)}, which was not sent to that place on {self._link.target.name}"
+            )
+            fix = "Give the one that you mean to --input, and let the command name it by the same path."
             if name in self._targets or name in self._ours:
                 raise InputError(f"{problem}, and loaded {self._targets.get(name, 'another')} instead.", fix)
             warnings.append(f"missing library: {problem}. {fix}")
@@ -78,10 +82,14 @@ class LoadedLibraries:
         file = read_dynamic(path)
         return path if file and is_for(file, self._link) and not file.is_driver else None
 
-    def _was_sent(self, path: Path) -> bool:
+    def _was_loaded(self, path: Path, folder: str, host_folder: Path) -> bool:
         """Whether the run found it in the place to which ckflow had sent it."""
         if path.name not in self._ours:
             return False
+        for loaded in self._ours[path.name]:
+            original = self._on_host(loaded, folder, host_folder)
+            if original and hash_file(original) != hash_file(path):
+                return False  # it took another of the user's copies
         given = [one.path for one in self._inputs if one.path.name == path.name and one.path.is_file()]
         return not given or hash_file(path) in map(hash_file, given)
 

@@ -1,13 +1,16 @@
 """Programs that are built on the host, by ckflow or beforehand, and need shared libraries on a board."""
 
+import copy
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from ckflow.build.elf import read_dynamic
 from ckflow.build.prebuilt import library_inputs, send_libraries
 from ckflow.detect import LibrarySet, Search
+from ckflow.measure.loaded_libraries import LoadedLibraries
 from ckflow.measure.locked_target import open_resolver
 from ckflow.reuse.inputs import Input
 from ckflow.schema.target import Target
@@ -259,3 +262,26 @@ def test_a_namesake_on_the_hosts_library_path_comes_before_a_runpaths(sshd, poin
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "other"))
     (point,) = points(f"-t board {flags} --command", "app/main | grep other")
     assert point["status"] == "ok"
+
+
+def test_an_exported_preload_is_said_to_stay_behind(sshd, ckflow, tmp_path, monkeypatch):
+    shared_library(tmp_path / "other/libmine.so.1", "void unused(void) {}")
+    monkeypatch.setenv("LD_PRELOAD", str(tmp_path / "other/libmine.so.1"))
+    assert "does not get your LD_PRELOAD" in ckflow("run -t board --repetitions 1 --command true").err
+
+
+def test_another_copy_than_the_hosts_rpath_finds_is_refused(machine, tmp_path):
+    for folder in ("app", "other"):
+        shared_library(tmp_path / folder / "libmine.so.1", f'char *zlibVersion(void) {{ return "{folder}"; }}')
+    meant = tmp_path / "app/libmine.so.1"
+    link = copy.copy(machine.link)
+    object.__setattr__(link, "transport", SimpleNamespace(is_local=False))
+    folder = f"{link.file_cache.root}/scratch/work"
+
+    def check(loaded):
+        seen = SimpleNamespace(missed={str(meant)}, used={f"{folder}/{loaded}/libmine.so.1"})
+        return LoadedLibraries(seen, link, [Input(str(meant), meant, "library")]).check_missed(folder, tmp_path, [])
+
+    assert check("app") == []
+    with pytest.raises(InputError, match="loaded another instead"):
+        check("other")
