@@ -59,9 +59,7 @@ class LoadedLibraries:
                 unsent.setdefault(name, []).append(str(path))
         warnings = []
         for name, paths in unsent.items():
-            problem = (
-                f"it looked for {' or '.join(paths)}, which was not sent to that place on {self._link.target.name}"
-            )
+            problem = f"it looked for {' or '.join(paths)}, which was not sent to {self._link.target.name}"
             fix = "Give the one that you mean to --input, and let the command name it by the same path."
             if name in self._targets or name in self._ours:
                 raise InputError(f"{problem}, and loaded {self._targets.get(name, 'another')} instead.", fix)
