@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ckflow.board.instruments import Findings, Readings, series
+from ckflow.board.instruments import Findings, Readings, Sensed, plain_name, series
 from ckflow.board.snapshot import Snapshot
-from ckflow.board.timing import Gauge
+from ckflow.board.timing import Gauge, Reading
 
 POWER_PERIOD_S = 0.02
 _XU3_RAILS = {"0040": "a15", "0041": "memory", "0044": "gpu", "0045": "a7"}
@@ -24,6 +24,9 @@ class _Rail:
     is_counter: bool = False
     #: Whether it is one of a set of rails that do not overlap, and so can be added up.
     is_part: bool = False
+
+    def joules(self, reading: Reading) -> float:
+        return (reading.rise if self.is_counter else reading.integral) * self.scale
 
 
 def _power(path: str, factor_path: str = "") -> Gauge:
@@ -63,7 +66,7 @@ class EnergyMeters:
     def __init__(self, snapshot: Snapshot) -> None:
         self._rails: dict[str, _Rail] = {}
         for rail in _rails(snapshot):
-            name = re.sub(r"\W+", "_", rail.name.lower()) or "rail"
+            name = plain_name(rail.name) or "rail"
             if name != "nc":
                 self._rails[f"{name}_{len(self._rails)}" if name in self._rails else name] = rail
         self.gauges: Sequence[Gauge] = [rail.gauge for rail in self._rails.values()]
@@ -72,9 +75,7 @@ class EnergyMeters:
         """A rail that was unreadable or stood still in any run is left out: zero would be a wrong figure."""
         joules = {}
         for name, rail in self._rails.items():
-            values = [
-                (seen.rise if rail.is_counter else seen.integral) * rail.scale for seen in series(rail.gauge, runs)
-            ]
+            values = [rail.joules(seen) for seen in series(rail.gauge, runs)]
             if values and len(values) == len(runs) and min(values) > 0:
                 joules[name] = values
         counted = [name for name in self._rails if name in _INPUTS][:1]
@@ -85,3 +86,12 @@ class EnergyMeters:
             found.metrics["energy_j"] = [sum(run) for run in zip(*by_rail, strict=True)]
             found.conditions["energy_rails"] = counted
         return found
+
+    def moment(self, readings: Readings, seconds: float) -> Sensed:
+        """Each rail's mean power. A rail that stood still is left out, as it is of a run."""
+        columns = {}
+        for name, rail in self._rails.items():
+            joules = rail.joules(readings[rail.gauge]) if rail.gauge in readings else 0
+            if joules > 0 and seconds > 0:
+                columns[f"{name}_w"] = joules / seconds
+        return columns, []

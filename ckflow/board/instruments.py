@@ -10,6 +10,8 @@ from ckflow.board.snapshot import Snapshot
 from ckflow.board.timing import Gauge, Reading
 
 Readings = Mapping[Gauge, Reading]
+#: A timeline's sensor columns for one moment, each named with its unit, and the reasons for throttling in it.
+Sensed = tuple[dict[str, float], list[str]]
 #: A pinned clock that reads below this share of its setting was throttled.
 _THROTTLED_BELOW = 0.97
 _MOST_CLOCKS = 16
@@ -36,6 +38,21 @@ class Instrument(Protocol):
 
     def findings(self, runs: Sequence[Readings]) -> Findings:
         """A gauge that could not be read in a run is missing from that run's readings."""
+
+    def moment(self, readings: Readings, seconds: float) -> Sensed:
+        """What the readings over one moment of a timeline show. A sensor that could not be read has no column."""
+
+
+def plain_name(name: str) -> str:
+    """A sensor's name as it stands in a metric or a column, such as cpu_therm for CPU-therm."""
+    return re.sub(r"\W+", "_", name.lower())
+
+
+def mean_of(reading: Reading, seconds: float) -> float:
+    """A gauge's mean over the seconds of a reading."""
+    if seconds <= 0:
+        return reading.last
+    return min(max(reading.integral / seconds, reading.least), reading.most)
 
 
 def series(gauge: Gauge, runs: Sequence[Readings]) -> list[Reading]:
@@ -88,6 +105,13 @@ class Thermometers:
                 found.warnings.append(f"{kind} was cooling")
         return found
 
+    def moment(self, readings: Readings, seconds: float) -> Sensed:
+        columns = {}
+        for name, gauge in self.zones.items():
+            if gauge in readings:
+                columns[f"{plain_name(name)}_c"] = readings[gauge].last / 1000
+        return columns, self.findings([readings]).warnings
+
 
 def _lowest_cap(clock: Clock, runs: Sequence[Readings]) -> float:
     """The lowest ceiling that a clock had in any run."""
@@ -115,10 +139,10 @@ class ClockMonitor:
             if rates:
                 lowest = min(reading.least for reading in rates)
                 facts |= {"before": int(rates[0].first), "after": int(rates[-1].last), "lowest": int(lowest)}
-                if pinned and lowest < _THROTTLED_BELOW * pinned and not (self._idles_low and clock.cpus):
+                if pinned and self._fell(clock, lowest):
                     found.warnings.append(f"{clock.name} fell to {clock.mhz(lowest)} MHz from {clock.mhz(pinned)}")
             cap = _lowest_cap(clock, runs)
-            if cap < (pinned or clock.rates[-1]) - clock.per_mhz:
+            if self._is_capped(clock, cap):
                 facts["cap"] = int(cap)
                 found.warnings.append(f"{clock.name} was capped at {clock.mhz(cap)} MHz")
             if facts:
@@ -126,3 +150,22 @@ class ClockMonitor:
                     key: clock.mhz(rate) for key, rate in facts.items()
                 }
         return found
+
+    def moment(self, readings: Readings, seconds: float) -> Sensed:
+        """The reasons hold no rates, so that they stay the same from one moment to the next."""
+        columns, reasons = {}, []
+        for clock in self._clocks:
+            if rate := readings.get(Gauge(clock.current_path)):
+                columns[f"{clock.name}_mhz"] = clock.mhz(mean_of(rate, seconds))
+            if self._is_capped(clock, _lowest_cap(clock, [readings])):
+                reasons.append(f"{clock.name} was capped")
+            elif rate and self._fell(clock, rate.least):
+                reasons.append(f"{clock.name} fell below its setting")
+        return columns, reasons
+
+    def _fell(self, clock: Clock, lowest: float) -> bool:
+        pinned = self._pinned.get(clock.name, 0)
+        return lowest < _THROTTLED_BELOW * pinned and not (self._idles_low and clock.cpus)
+
+    def _is_capped(self, clock: Clock, cap: float) -> bool:
+        return cap < (self._pinned.get(clock.name) or clock.rates[-1]) - clock.per_mhz
