@@ -9,6 +9,7 @@ import msgspec
 from ckflow.schema.json_schema import written_as, written_types
 from ckflow.schema.point_parts import Characteristic as Characteristic
 from ckflow.schema.point_parts import ConditionsKeys, DependencyKeys, Details, FeaturesKeys, MethodUsed, Part, Source
+from ckflow.schema.timeline import Timeline
 from ckflow.schema.values import Scalar
 from ckflow.util.errors import Status
 
@@ -49,6 +50,8 @@ class Point(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
     #: Clocks and temperatures while it ran.
     conditions: Annotated[dict[str, Any], written_as(ConditionsKeys)] = {}
     details: Details = msgspec.field(default_factory=Details)
+    #: Only for a point that was measured with --duration.
+    timeline: Timeline | None = None
 
     @property
     def borrows_reads(self) -> bool:
