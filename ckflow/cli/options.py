@@ -136,6 +136,7 @@ def sweep(command: Command) -> Command:
         click.option("--warmup", type=click.IntRange(0, 100_000), metavar="N", help="Runs to discard first. [1]"),
         click.option("--precision", type=_POSITIVE, metavar="PERCENT", help="Run until the median is this sure. [2]"),
         click.option("--max-time", type=_POSITIVE, metavar="SECONDS", help="Or for this long, and six runs. [5]"),
+        click.option("--duration", metavar="TIME", help="Keep the work going for this long, such as 10m."),
         click.option("--timeout", type=_POSITIVE, metavar="SECONDS", help="End a run that takes longer."),
         click.option("--interleave", flag_value=True, default=None, help="Take the points' runs in turn."),
         click.option("--counters", metavar="NAME,...", help="Read perf counters, such as cycles,instructions."),

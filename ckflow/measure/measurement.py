@@ -291,6 +291,7 @@ class Measurement:
             locked=self.locked,
             folder=folder,
             timeout_s=self.timeout_s,
+            duration_s=self.method.duration,
             run_job=self._run,
             run_default_build=self._run_default_build,
             find_problem_key=lambda: self.bound.problem_key(self.resolved),

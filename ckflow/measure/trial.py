@@ -145,6 +145,10 @@ class Trial(Setting, OldTrialNames):
     plugins: Sequence[PluginUsed] = ()
     #: The globs of the files that the point keeps.
     outputs: Sequence[str] = ()
+    #: The seconds of --duration, if that was given.
+    duration_s: float | None = None
+    #: Set by `prepare` if the command keeps its own work going for $CKFLOW_DURATION_S. It is then started once.
+    keeps_going: bool = False
     #: Where the timed runs work, once `prepare` has returned. A plan has a folder of its own.
     run_folder: str = ""
     #: Gives a run's energy, if the target has sensors.

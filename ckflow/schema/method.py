@@ -1,14 +1,21 @@
 """How a point is measured."""
 
+import re
+from datetime import timedelta
 from typing import Annotated
 
 import msgspec
 
 from ckflow.schema.json_schema import NOT_WRITTEN, Positive, WrittenPositive, written_as
 from ckflow.schema.point_parts import MethodUsed
+from ckflow.util.errors import InputError
 
 COUNTERS = ("cycles", "instructions", "cache_misses", "branch_misses", "page_faults", "context_switches")
 _Positive = Annotated[Positive, written_as(WrittenPositive)]
+#: The settings that say how many runs to take, and in which order. A duration takes their place.
+REPLACED_BY_DURATION = ("repetitions", "precision", "max_time", "interleave")
+SHORTEST_DURATION_S, LONGEST_DURATION_S = 1, 7 * 24 * 3600
+_UNIT_S = {"h": 3600, "m": 60, "s": 1}
 
 
 class Method(msgspec.Struct, frozen=True):
@@ -20,6 +27,8 @@ class Method(msgspec.Struct, frozen=True):
     #: Half the width of the median's 95% interval, in percent of the median.
     precision: _Positive = 2.0
     max_time: _Positive = 5.0
+    #: Seconds for which the work is kept going with no gaps.
+    duration: Annotated[Positive, written_as(float | str)] | None = None
     #: Seconds that one run may take. None: the program's own limit.
     timeout: _Positive | None = None
     #: Wait before each point until every thermal zone is at most this many degrees Celsius.
@@ -46,9 +55,30 @@ class Method(msgspec.Struct, frozen=True):
             "purpose": self.purpose,
         }
         always = {"warmup": self.warmup, **{name: value for name, value in rare.items() if value}}
+        if self.duration:
+            return {**always, "duration": float(self.duration)}
         if self.repetitions:
             return {**always, "repetitions": self.repetitions}
         return {**always, "precision": float(self.precision), "max_time": float(self.max_time)}
+
+
+def read_duration(given: object) -> float:
+    """The seconds in a number of them, in a timedelta, or in text such as 10m."""
+    if isinstance(given, timedelta):
+        given = given.total_seconds()
+    match = re.fullmatch(r"(\d{1,12}(?:\.\d{1,20})?|\.\d{1,20})\s*(s|m|min|h)?", str(given).strip().lower())
+    if not match:
+        raise InputError(f"cannot read the duration {str(given)[:60]!r}.", "Give a time such as 90s, 10m or 1.5h.")
+    seconds = round(float(match[1]) * _UNIT_S[(match[2] or "s")[0]], 3)
+    if not SHORTEST_DURATION_S <= seconds <= LONGEST_DURATION_S:
+        raise InputError(f"the duration cannot be {match[0]}.", "Give from 1s to 168h, which is a week.")
+    return seconds
+
+
+def duration_text(seconds: float) -> str:
+    """A duration as --duration takes it, in the largest unit that divides it."""
+    unit = next((unit for unit, size in _UNIT_S.items() if seconds % size == 0), "s")
+    return f"{seconds / _UNIT_S[unit]:.10g}{unit}"
 
 
 def way_to_measure_again(purpose: str) -> str:

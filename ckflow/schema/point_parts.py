@@ -254,6 +254,8 @@ class MethodUsed(Part):
     repetitions: int | None = None
     precision: float | None = None
     max_time: float | None = None
+    #: The seconds that --duration asked for.
+    duration: float | None = None
     timeout: float | None = None
     cool_to: float | None = None
     interleave: bool = False

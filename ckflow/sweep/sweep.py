@@ -19,7 +19,7 @@ from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.choices import CONDITIONS, find_choice
 from ckflow.schema.documents import read_document
 from ckflow.schema.expressions import Expression
-from ckflow.schema.method import COUNTERS, Method
+from ckflow.schema.method import COUNTERS, REPLACED_BY_DURATION, Method, read_duration
 from ckflow.schema.program import Program, check_output_glob, check_placeholders
 from ckflow.schema.program_file import openers_by_suffix, program_folders
 from ckflow.schema.requests import ProgramSpec
@@ -148,13 +148,15 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
     files = [*(folder / name for name in document.get("case_files", [])), *map(Path, request.cases)]
     tables = [read_cases(file.expanduser(), program) for file in files]
     _check_size(len(given) * math.prod(len(table) for table in tables))
-    settings = {key: document[key] for key in Method.__struct_fields__ if key in document}
-    if request.method.keys() & {"precision", "max_time"}:
-        settings.pop("repetitions", None)
     constraints = [Expression(text, program.choices) for text in program.constraints]
-    method = read_method({**settings, **request.method})
+    method = read_method(_method_settings(document, request.method))
     if method.counters and program.results:
         raise InputError("--counters counts a whole process, so it cannot tell a suite's results apart.")
+    if method.duration and program.results:
+        raise InputError(
+            "--duration cannot go with a suite, whose benchmarks take turns and time themselves.",
+            "Leave out --results, to keep the whole command going.",
+        )
     _axes(program, request.choices)  # a fault in these is not the file's
     try:
         constraints += [Expression(text, program.choices) for text in document.get("constraints", [])]
@@ -270,8 +272,29 @@ def _crossed(cases: Sequence[Axes], table: Sequence[Mapping[str, Scalar]], overr
     return crossed
 
 
+def _method_settings(document: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
+    """An experiment file's settings and the flags. A flag that says how long to measure overrides the file's way."""
+    overridden = []
+    if flags.keys() & {"precision", "max_time"}:
+        overridden.append("repetitions")
+    if flags.keys() & {"precision", "max_time", "repetitions"}:
+        overridden.append("duration")
+    if "duration" in flags:
+        overridden += REPLACED_BY_DURATION
+    stated = [key for key in Method.__struct_fields__ if key in document and key not in overridden]
+    return {**{key: document[key] for key in stated}, **flags}
+
+
 def read_method(settings: Mapping[str, Any]) -> Method:
     """The Method that some of its fields give, checked."""
+    if settings.get("duration") is not None:
+        settings = {**settings, "duration": read_duration(settings["duration"])}
+        for name in REPLACED_BY_DURATION:
+            if settings.get(name):
+                raise InputError(
+                    f"--duration cannot go with --{name.replace('_', '-')}.",
+                    "It keeps one point's work going, with no gaps, for exactly that long. Leave one of them out.",
+                )
     given = settings.get("counters") or []
     names = [str(name).lower().replace("-", "_") for name in _counter_names(given)]
     for name in names:

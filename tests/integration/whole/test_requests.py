@@ -29,6 +29,7 @@ SAME = {
     "--warmup": ("--warmup 0", {"warmup": 0}),
     "--precision": ("--precision 0.5", {"precision": 0.5}),
     "--max-time": ("--max-time 2", {"max_time": 2}),
+    "--duration": ("--duration 10m", {"duration": "10m"}),
     "--timeout": ("--timeout 9", {"timeout": 9}),
     "--interleave": ("--interleave", {"interleave": True}),
     "--counters": ("--counters cycles", {"counters": "cycles"}),
