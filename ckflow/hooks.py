@@ -3,6 +3,7 @@
 from ckflow.build.harnesses import Harness
 from ckflow.deps.env import Env
 from ckflow.measure.trial import OUTPUT_UNCHECKED, Output, Setting, Trial
+from ckflow.opencl.execution import KEEP_GOING_HEADER
 from ckflow.reuse.hook_reads import hash_file
 from ckflow.schema.scores import Estimate, Share
 from ckflow.schema.values import Config, Scalar, describe
@@ -13,6 +14,7 @@ from ckflow.util.hashing import hash_of
 from ckflow.util.progress import Step, step
 
 __all__ = [
+    "KEEP_GOING_HEADER",
     "OUTPUT_UNCHECKED",
     "Config",
     "Env",

@@ -86,6 +86,7 @@ class ModelTrial:
                     raise WrongResult(f"{self._who} gave a row of its profile without a `layer` and its `ms`: {row}")
             details["profile"] = profile
         self._check = OutputCheck(self._trial, self._model, inputs, expected, self._warn)
+        self._session.name_rates(self._rates)
         return self._session.prepare(inputs)
 
     def metrics(self, output: Output) -> dict[str, Any]:
@@ -98,12 +99,13 @@ class ModelTrial:
             self._warn(warning)
         if self._check:
             self._check.check(self._session, run.outputs)
+            if run.later:
+                self._check.check_last(self._session, run.outputs, run.later)
         metrics: dict[str, Any] = {"latency_ms": run.latencies_ms, "load_ms": run.load_ms, "first_ms": run.first_ms}
         # A tiny model may finish within one tick of the clock.
         typical_ms = statistics.median(run.latencies_ms) or statistics.mean(run.latencies_ms)
-        metrics["inferences_per_s"] = 1000 / typical_ms
-        if images := image_input(self._model):
-            metrics["images_per_s"] = images.shape[0] * metrics["inferences_per_s"]
+        for name, work in self._rates.items():
+            metrics[name] = work * (1000 / typical_ms)
         if output.energy_j is not None and self._idle_energy_j is not None:
             spent_j = output.energy_j - self._idle_energy_j
             # Leaving out the runs with zero or less would raise the median.
@@ -111,6 +113,14 @@ class ModelTrial:
             if spent_j <= 0:
                 self._warn("coarse sensor: inference_mj is zero or less in some runs, so it is mostly noise.")
         return metrics
+
+    @functools.cached_property
+    def _rates(self) -> dict[str, float]:
+        """For each metric that is a rate, the work of one inference."""
+        rates = {"inferences_per_s": 1.0}
+        if images := image_input(self._model):
+            rates["images_per_s"] = images.shape[0]
+        return rates
 
     def _label(self) -> None:
         """Record what ran. Tables show the type of the weights only where the precision does not already tell it."""
@@ -140,6 +150,8 @@ class ModelTrial:
         if not isinstance(run, TimedRun):
             raise WrongResult(f"{self._who} gave a {type(run).__name__} for a run, and not a TimedRun")
         check_arrays(run.outputs, self._model.outputs, self._who)
+        for outputs in run.later or ():
+            check_arrays(outputs, self._model.outputs, self._who)
         times = [run.load_ms, run.first_ms, *run.latencies_ms]
         if not all(map(_is_duration, times)) or not sum(run.latencies_ms):
             raise WrongResult(f"{self._who} gave no latency, or a time that is negative or not a finite number")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from ckflow.hooks import Trial, WrongResult
 from ckflow.nn.formats.model import FORMATS, Arrays, Model, NoReferenceError, check_arrays, recorded
-from ckflow.nn.runtimes.base import Session
+from ckflow.nn.runtimes.base import LaterOutputs, Session
 
 from .output_error import Difference, differences, is_informative
 from .random_outputs import allowing_for_chance, own_error
@@ -63,6 +63,21 @@ class OutputCheck:
             raise WrongResult(
                 f"the output {worst.output} is off the host's reference by {worst.error:.3g}, "
                 f"and at most {worst.tolerance:g} is allowed{advice}"
+            )
+
+    def check_last(self, session: Session, first: Arrays, later: LaterOutputs) -> None:
+        """Check the outputs at the end of a duration too, since a hot board can go wrong."""
+        details = self._trial.details
+        before = {key: details[key] for key in ("output_error", "output_tolerance") if key in details}
+        try:
+            self.check(session, later.last)
+        except WrongResult as error:
+            if all(one.tobytes() == other.tobytes() for one, other in zip(first, later.early, strict=True)):
+                raise WrongResult(f"the first outputs were right, but after the duration {error.message}") from None
+            details |= before
+            self._warn(
+                "last outputs not checked: the outputs changed from one inference to the next from the start, "
+                "as those of a model with state do."
             )
 
     def _allowing_for_chance(self, found: list[Difference], outputs: Arrays) -> list[Difference]:

@@ -2,7 +2,7 @@
 
 from ckflow.nn.formats.model import FORMATS, Arrays, Format, Model, NoReferenceError, Signature, Tensor
 from ckflow.nn.formats.reading import read_model
-from ckflow.nn.runtimes.base import RUNTIMES, Option, Options, Runtime, Session, TimedRun, Tolerances
+from ckflow.nn.runtimes.base import RUNTIMES, LaterOutputs, Option, Options, Runtime, Session, TimedRun, Tolerances
 from ckflow.nn.runtimes.native import COMMON_SOURCES, NativeSession
 from ckflow.nn.tasks.base import TASKS, Infer, Scores, Task
 from ckflow.nn.tasks.images import Crop
@@ -17,6 +17,7 @@ __all__ = [
     "Crop",
     "Format",
     "Infer",
+    "LaterOutputs",
     "Model",
     "NativeSession",
     "NoReferenceError",

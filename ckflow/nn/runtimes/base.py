@@ -54,11 +54,18 @@ class Options:
     own: Mapping[str, str] = field(default_factory=dict, hash=False)
 
 
+class LaterOutputs(NamedTuple):
+    """The outputs of the first and the last timed inference of a process that kept going for a duration."""
+
+    early: Arrays
+    last: Arrays
+
+
 @dataclass(frozen=True)
 class TimedRun:
     """What one timed process measured."""
 
-    #: Each timed inference, with its input already in place.
+    #: Each timed inference, with its input already in place. Over a duration, an even sample of them.
     latencies_ms: list[float]
     #: From starting to read the model until it is ready to run.
     load_ms: float
@@ -66,6 +73,7 @@ class TimedRun:
     #: All that the process ran, the first and any warm-up included.
     inferences: int
     outputs: Arrays
+    later: LaterOutputs | None = None
 
 
 class Session(Protocol):
@@ -91,6 +99,10 @@ class Session(Protocol):
     def idle_energy_j(self) -> float | None:
         """The energy of a process that loads the model and runs nothing. None without sensors."""
         return None
+
+    def name_rates(self, rates: Mapping[str, float]) -> None:
+        """Called before `prepare`, with each rate's work in one inference, for a session that can keep going."""
+        return
 
     def prepare(self, inputs: Arrays) -> Plan | None:
         """Set up the timed runs: either set `trial.command`, or give a plan for the `prepare` hook to return."""

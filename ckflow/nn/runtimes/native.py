@@ -8,20 +8,20 @@ import re
 import secrets
 import statistics
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ckflow.hooks import Output, Trial, Unsupported, WrongResult
+from ckflow.hooks import KEEP_GOING_HEADER, Output, Trial, Unsupported, WrongResult
 from ckflow.nn.formats.model import Arrays, Model, Tensor
-from ckflow.nn.runtimes.base import Options, Session, TimedRun
+from ckflow.nn.runtimes.base import LaterOutputs, Options, Session, TimedRun
 
 HARNESS = Path(__file__).with_name("harness")
 #: What every harness is built from, besides its runtime's own file.
-COMMON_SOURCES = (HARNESS / "harness.c", HARNESS / "harness.h")
+COMMON_SOURCES = (HARNESS / "harness.c", HARNESS / "harness.h", KEEP_GOING_HEADER)
 
 
 class NativeSession(Session):
@@ -40,6 +40,7 @@ class NativeSession(Session):
         self.warnings: list[str] = []
         self._profile: list[dict[str, Any]] | None = None
         self._timed_outputs = ""
+        self._rates: Mapping[str, float] = {}
 
     def build(self) -> str:
         """The path of the harness on the target."""
@@ -104,20 +105,29 @@ class NativeSession(Session):
         """The energy of a process that loads the model and runs nothing. None without sensors."""
         return self._call(self._words("load", "", "", 0)).energy_j
 
+    def name_rates(self, rates: Mapping[str, float]) -> None:
+        """Have the harness write these rates beside `latency_ms`, if it keeps going."""
+        self._rates = rates
+
     def prepare(self, inputs: Arrays) -> None:
         """Send the inputs and set the trial's command."""
         self.inspect(inputs)
         input_name, self._timed_outputs = self._new_names()
         self._put_inputs([inputs], input_name)
         self.trial.command = self._words("time", input_name, self._timed_outputs, 1)
+        self.trial.keeps_going = True
 
     def read(self, output: Output) -> TimedRun:
         """The results of one timed run."""
         self._read_log(output.log)
         stream = io.BytesIO(self.trial.fetch(self._timed_outputs))
         outputs = self._read_outputs(stream)
+        later = None
+        kept_going = int.from_bytes(stream.read(8), "little")
+        if kept_going:
+            later = LaterOutputs(early=self._read_outputs(stream), last=self._read_outputs(stream))
         load_ms, first_ms, inferences, *latencies_ms = np.frombuffer(stream.read(), "<f8").tolist()
-        return TimedRun(latencies_ms, load_ms, first_ms, int(inferences), outputs)
+        return TimedRun(latencies_ms, load_ms, first_ms, int(inferences), outputs, later)
 
     def warn(self, warning: str) -> None:
         """Add a warning, unless the session has it."""
@@ -151,6 +161,9 @@ class NativeSession(Session):
         words.append(len(options.own))
         for key, value in options.own.items():
             words += [key, value]
+        words.append(len(self._rates))
+        for name, work in self._rates.items():
+            words += [name, work]
         return [str(word) for word in words]
 
     def _call(self, words: list[str]) -> Output:

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from ai_edge_litert.interpreter import Interpreter
 
+from ckflow.hooks import KEEP_GOING_HEADER
 from ckflow.nn.runtimes.native import COMMON_SOURCES, HARNESS
 from tests.helpers.small_models import Tflite, casts, nonzero, pointwise_convolution
 from tests.support import shared, tool
@@ -100,5 +101,5 @@ def test_a_real_model_gives_the_interpreters_output_and_refuses_another_batch(us
 @pytest.mark.parametrize("runtime", ["litert", "onnxruntime"])
 def test_a_harness_compiles_without_warnings_for_32_bit_arm(runtime):
     sources = [COMMON_SOURCES[0], HARNESS / f"{runtime}.c"]
-    flags = ["-std=gnu11", "-Wall", "-Wextra", "-Werror", "-fsyntax-only"]
+    flags = ["-std=gnu11", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", f"-I{KEEP_GOING_HEADER.parent}"]
     subprocess.run([tool("arm-linux-gnueabihf-gcc"), *flags, *sources], check=True)

@@ -3,10 +3,13 @@
  *   HARNESS MODE LIBRARY MODEL BACKEND THREADS INPUT_FILE OUTPUT_FILE SETS INPUTS OUTPUTS
  *           then NAME DTYPE RANK SIZE... for each input, NAME DTYPE for each output, and SIGNATURE
  *           then the number of options, and KEY VALUE for each
+ *           then the number of rates that a timeline gets, and NAME WORK for each, where WORK is that of one inference
  *
  * MODE is load, infer, time or profile. The input file holds SETS sets of inputs, as bare bytes. The output file holds,
- * for each output of each set, its rank, sizes and byte count as int64, and then its bytes. `time` adds doubles: the
- * load's and the first inference's milliseconds, the count of all inferences, and each timed one's milliseconds.
+ * for each output of each set, its rank, sizes and byte count as int64, and then its bytes. `time` adds an int64, which
+ * is 1 if it kept going for a duration. If so, the outputs of the first and the last timed inference follow.
+ * It ends with doubles: the load's and the first inference's milliseconds, the count of all inferences, and the timed
+ * ones' milliseconds.
  * Anything else is a line of the log that starts with "ckflow-". */
 #include "harness.h"
 
@@ -19,6 +22,8 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "keep_going.h"
 
 /* A small model gives enough values for a 99th percentile in one process, and a large one still ends soon. */
 enum { MAX_WARMUPS = 50, WARMUP_MS = 100, MAX_TIMED = 1000, MIN_TIMED = 5, TIMED_MS = 1000, MAX_TIMED_MS = 5000 };
@@ -155,6 +160,24 @@ static void read_option_arguments(Job *job) {
     }
 }
 
+/* A metric that is work in each second. */
+typedef struct {
+    const char *name;
+    double work;
+} Rate;
+
+static Rate *rates;
+static int rate_count;
+
+static void read_rate_arguments(void) {
+    rate_count = next_number();
+    rates = allocate(rate_count * sizeof *rates);
+    for (Rate *rate = rates; rate < rates + rate_count; rate++) {
+        rate->name = next_word();
+        rate->work = strtod(next_word(), NULL);
+    }
+}
+
 static FILE *open_file(const char *path, const char *mode) {
     FILE *file = fopen(path, mode);
     if (!file) fail("cannot open %s: %s", path, strerror(errno));
@@ -188,6 +211,29 @@ static double timed_run(Job *job) {
     return now_ms() - start;
 }
 
+static void time_briefly(Job *job, Thinned *latencies_ms) {
+    _Static_assert((int)MAX_TIMED <= (int)THINNED_MAX, "all of them are kept");
+    while (latencies_ms->count < MAX_TIMED) {
+        if (latencies_ms->sum >= (latencies_ms->count < MIN_TIMED ? MAX_TIMED_MS : TIMED_MS)) break;
+        thinned_add(latencies_ms, timed_run(job));
+    }
+}
+
+static void time_for_duration(Job *job, Thinned *latencies_ms, FILE *file) {
+    Moments moments;
+    moments_start(&moments);
+    do {
+        double ms = timed_run(job);
+        thinned_add(latencies_ms, ms);
+        moments_add_time(&moments, "latency_ms", ms, 1);
+        for (Rate *rate = rates; rate < rates + rate_count; rate++)
+            moments_add_rate(&moments, rate->name, rate->work, ms);
+        /* These show whether the model has state, and so whether the last outputs must be like the first. */
+        if (latencies_ms->count == 1) write_outputs(job, file);
+    } while (moments_keep_going(&moments, 1));
+    write_outputs(job, file);
+}
+
 static void time_inferences(Job *job, double load_ms, FILE *file) {
     double first_ms = timed_run(job);
     /* The first inference's outputs are the ones to check: a model with state gives others later. */
@@ -197,16 +243,16 @@ static void time_inferences(Job *job, double load_ms, FILE *file) {
     for (double spent_ms = first_ms; spent_ms < WARMUP_MS && warmups < MAX_WARMUPS; warmups++)
         spent_ms += timed_run(job);
 
-    static double latencies_ms[MAX_TIMED];
-    int count = 0;
-    double spent_ms = 0;
-    while (count < MAX_TIMED && spent_ms < (count < MIN_TIMED ? MAX_TIMED_MS : TIMED_MS)) {
-        latencies_ms[count] = timed_run(job);
-        spent_ms += latencies_ms[count++];
-    }
-    double summary[] = {load_ms, first_ms, 1 + warmups + count};
+    static Thinned latencies_ms;
+    int64_t keeps_going = moments_are_wanted();
+    write_bytes(file, &keeps_going, sizeof keeps_going);
+    if (keeps_going)
+        time_for_duration(job, &latencies_ms, file);
+    else
+        time_briefly(job, &latencies_ms);
+    double summary[] = {load_ms, first_ms, 1 + warmups + latencies_ms.count};
     write_bytes(file, summary, sizeof summary);
-    write_bytes(file, latencies_ms, count * sizeof *latencies_ms);
+    write_bytes(file, latencies_ms.values, latencies_ms.kept * sizeof *latencies_ms.values);
 }
 
 int main(int argc, char **argv) {
@@ -225,6 +271,7 @@ int main(int argc, char **argv) {
     read_tensor_arguments(&job);
     job.signature = next_word();
     read_option_arguments(&job);
+    read_rate_arguments();
     if (!strcmp(mode, "profile")) job.profile_path = output_path;
 
     runtime_start(&job);
