@@ -1,6 +1,5 @@
 """Timing a peer exactly as ckflow's runner times a plan."""
 
-import dataclasses
 import itertools
 import os
 import statistics
@@ -9,14 +8,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ckflow.measure.drivers import BURST_MS
-from ckflow.nn.runtimes.opencl import TIMINGS
+from ckflow.nn.runtimes.opencl import TIMING
 from ckflow.opencl.plan import Timing
 
 #: Gives one more figure, in milliseconds.
 Contender = Callable[[], float]
 #: How ckflow times one kernel, and a whole network.
 KERNEL = Timing(burst_ms=BURST_MS)
-NETWORK = dataclasses.replace(TIMINGS["inference"], warmup_ms=TIMINGS["warmup"].budget_ms)
+NETWORK = TIMING
 
 
 def pinned(measure: Contender) -> Contender:

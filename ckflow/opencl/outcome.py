@@ -32,6 +32,8 @@ class Outcome:
 
     #: Milliseconds per pass, by the label given to `time` or `mark`.
     timings: dict[str, list[float]] = field(default_factory=dict)
+    #: How many passes each `time` ran, the untimed ones included.
+    passes: dict[str, int] = field(default_factory=dict)
     #: For each profiled pass, the milliseconds of each launch.
     profile: list[list[float]] = field(default_factory=list)
     #: The largest error of each check, by what was checked.
@@ -58,6 +60,8 @@ def read_outcome(plan: "Plan", results: bytes, stopped: PointError | None = None
                 current = whole.cases[record["label"]] = Outcome()
             case "timing":
                 current.timings[record["label"]] = [float(f"{ms:.6g}") for ms in record["ms"]]
+                if "passes" in record:
+                    current.passes[record["label"]] = record["passes"]
             case "profile":
                 current.profile.append(record["ms"])
             case "kernel":

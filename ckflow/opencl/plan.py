@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from ckflow.opencl.scalars import TYPES, Number, element_type, encodings, pointer_types, type_name
+from ckflow.opencl.sustained import Followed, Timed
 from ckflow.schema.device import Device
 from ckflow.util.errors import InputError, Unsupported
 
@@ -102,9 +103,11 @@ class Plan:
         self.cases: list[str] = []
         self.checks: list[tuple[str, float]] = []
         self.saved: set[str] = set()
+        self.timed: list[Timed] = []
         #: The runner's number for each text that it compiles.
         self.sources: dict[str, int] = {}
-        self._steps = [b"ckflow-plan 1\n"]
+        self._header = b"ckflow-plan 1\n"
+        self._steps: list[bytes] = []
         self._placed: dict[tuple[str, int], Data] = {}
         self._programs: dict[tuple[int, str], int] = {}
         self._buffers = self._launches = 0
@@ -255,10 +258,28 @@ class Plan:
         """
         self._step("mark", label)
 
-    def time(self, label: str, launches: Sequence[Launch], timing: Timing) -> None:
-        """Time passes of the launches. The samples come back in `Outcome.timings[label]`."""
+    def time(
+        self,
+        label: str,
+        launches: Sequence[Launch],
+        timing: Timing,
+        *,
+        metric: str = "",
+        rates: Mapping[str, float] | None = None,
+    ) -> None:
+        """Time passes of the launches. The samples come back in `Outcome.timings[label]`.
+
+        The others say what a timeline holds under --duration. `metric` names the time of a pass, and `rates` gives
+        the work of a pass for each metric that is work in each second, as in {"gflops": operations / 1e9}.
+        """
+        self.timed.append(Timed(label, metric, dict(rates or {})))
         durations = (timing.warmup_ms, timing.burst_ms, timing.budget_ms, timing.give_up_ms)
         self._step("time", label, timing.samples, *(round(ms * 1000) for ms in durations), *self._launched(launches))
+
+    def follow(self, metrics: Sequence[Followed]) -> None:
+        """Have the plan's one `time` step keep going for a run's duration, and write these metrics as it goes."""
+        for metric in metrics:
+            self._header += f"follow {metric.name} {int(metric.is_rate)} {metric.factor!r}\n".encode()
 
     def profile(self, launches: Sequence[Launch], passes: int) -> None:
         """Record each launch's own time, from the device's events."""
@@ -324,7 +345,7 @@ class Plan:
     def write(self, folder: Path) -> list[Path]:
         """Write the plan and then its data files, in the order that the runner takes them."""
         paths = [folder / "plan"]
-        paths[0].write_bytes(b"".join([*self._steps, b"end\n"]))
+        paths[0].write_bytes(b"".join([self._header, *self._steps, b"end\n"]))
         for pack, arrays in self.packs.items():
             paths.append(folder / f"{pack}.data")
             with paths[-1].open("wb") as file:

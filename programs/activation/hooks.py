@@ -41,6 +41,10 @@ def _stored_type(precision: str) -> np.dtype[Any]:
     return np.dtype(np.float32 if precision == "fp32" else np.float16)
 
 
+def _moved_bytes(setting: Setting) -> int:
+    return 2 * _elements(setting) * _stored_type(setting.choices["precision"]).itemsize
+
+
 def _default_knobs(setting: Setting) -> dict[str, int]:
     family, units = family_of(setting.device), setting.device.compute_units
     width = family.vector_width
@@ -108,12 +112,12 @@ def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
         {**defines, "FUNCTION": function, "WIDTH": width, "VECTORS": vectors},
         may_shrink="work_group" not in trial.choices,
     )  # fmt: skip
-    plan.time("pass", [launch], timing)
+    plan.time("pass", [launch], timing, metric="time_ms", rates={"gb_per_s": _moved_bytes(trial) / 1e9})
     plan.expect("the output", after, plan.data(expected), _tolerance(function, precision), count, dtype=stored)
 
 
 def check(trial: Trial, output: Output) -> dict[str, Any]:
     """The metrics of one run."""
     times = output.outcome.timings["pass"]
-    moved_bytes = 2 * _elements(trial) * _stored_type(trial.choices["precision"]).itemsize
+    moved_bytes = _moved_bytes(trial)
     return {"time_ms": times, "gb_per_s": [1e-6 * moved_bytes / ms for ms in times]}

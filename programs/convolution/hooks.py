@@ -109,9 +109,10 @@ def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
     example = _filled(tuple(map(dataclasses.astuple, bare)), images, trial.choices["precision"])
     after = plan.buffer(example.expected.size * example.before.itemsize)
     launches = _launches(trial, plan, example, after)
-    trial.variables["operations"] = 2 * images * sum(layer.multiply_adds for layer in example.layers)
+    operations = 2 * images * sum(layer.multiply_adds for layer in example.layers)
+    trial.variables["operations"] = operations
     plan.poison(after)
-    plan.time("layer", launches, timing)
+    plan.time("layer", launches, timing, metric="time_ms", rates={"gflops": operations / 1e9})
     plan.expect("the output", after, plan.data(example.expected), 1e-4, dtype=example.before.dtype)
 
 

@@ -73,9 +73,14 @@ def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
     multiplying = product.multiply(a, b, result, Epilogue(alpha, beta, addend=addend))
     trial.variables["launch"] = multiplying[0].id
     plan.poison(result)
-    plan.time("whole", packing + multiplying, timing)
+    rates = {"gflops": shape.operations / 1e9}
+    if not packing:
+        rates["kernel_gflops"] = rates["gflops"]
+    plan.time("whole", packing + multiplying, timing, metric="time_ms", rates=rates)
     plan.expect("C", result, plan.data(operands.expected), operands.tolerance, half=precision != "fp32")
-    if packing:
+    trial.variables["kernel_label"] = "multiply" if packing else "whole"
+    # A brief timing at the end of a duration would not stand for it.
+    if packing and not trial.duration_s:
         plan.time("multiply", multiplying, timing.briefer())
 
 
@@ -84,8 +89,7 @@ def check(trial: Trial, output: Output) -> dict[str, Any]:
     timings, operations = output.outcome.timings, _shape(trial).operations
     x, y, z = output.outcome.work_groups[int(trial.variables["launch"])]
     trial.details["lws"] = _as_text(x, y, last=z)
-    return {
-        "gflops": [1e-6 * operations / ms for ms in timings["whole"]],
-        "kernel_gflops": [1e-6 * operations / ms for ms in timings.get("multiply", timings["whole"])],
-        "time_ms": timings["whole"],
-    }
+    metrics = {"gflops": [1e-6 * operations / ms for ms in timings["whole"]], "time_ms": timings["whole"]}
+    if kernel_times := timings.get(str(trial.variables["kernel_label"])):
+        metrics["kernel_gflops"] = [1e-6 * operations / ms for ms in kernel_times]
+    return metrics

@@ -50,5 +50,5 @@ hooks: hooks.py
 settings_version: 1  # raise it when a stored winner would mean something else, or no longer run
 metrics:
   gflops: {unit: GFLOP/s, better: higher, help: "2MNK over the time of the whole product, packing included"}
-  kernel_gflops: {unit: GFLOP/s, better: higher, help: the same for the multiply alone}
+  kernel_gflops: {unit: GFLOP/s, better: higher, optional: true, help: the same for the multiply alone}
   time_ms: {unit: ms, better: lower, help: the whole product}

@@ -78,6 +78,7 @@ def prepare(trial: Trial) -> None:
     if trial.choices["task"] == "perplexity":
         trial.metrics |= perplexity.score(trial, harness, work)
     trial.command = harness.words("time")
+    trial.keeps_going = True
     trial.state = Timing(trial, harness, work, logit_check)
 
 

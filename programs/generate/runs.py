@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ckflow.hooks import Output, Trial, Unsupported, WrongResult, hash_file, hash_of
+from ckflow.hooks import KEEP_GOING_HEADER, Output, Trial, Unsupported, WrongResult, hash_file, hash_of
 
 from .model import Model
 from .work import Work
 
-SOURCES = sorted(Path(__file__).with_name("harness").glob("*.[ch]"))
+SOURCES = [*sorted(Path(__file__).with_name("harness").glob("*.[ch]")), KEEP_GOING_HEADER]
 Arrays = dict[str, NDArray[Any]]
 
 

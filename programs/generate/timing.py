@@ -1,6 +1,6 @@
 """The metrics of each timed run."""
 
-import functools
+import math
 import statistics
 from typing import Any
 
@@ -14,6 +14,8 @@ from .work import Work
 _BASELINES = 3
 #: The share of the new tokens' energy by which the baselines may differ.
 _MAX_BASELINE_SPREAD = 0.1
+#: Over a duration, the energy of a prompt is found from as many as take this long.
+_PROMPTS_MS = 2000
 
 
 class Timing:
@@ -23,6 +25,8 @@ class Timing:
         self._trial, self._harness, self._work, self._check = trial, harness, work, check
         #: Whether each run has shown any energy.
         self._had_energy: set[bool] = set()
+        #: By the number of passes.
+        self._measured_baselines_j: dict[int, list[float]] = {}
 
     def metrics(self, output: Output) -> dict[str, Any]:
         """Raises `WrongResult` if the run's logits differ from the host's."""
@@ -35,9 +39,11 @@ class Timing:
             metrics["prefill_tokens_per_s"] = 1000 * self._work.prompt_tokens / arrays["prompt_ms"]
         if "token_ms" in arrays:
             metrics["token_ms"] = arrays["token_ms"]
-            metrics["decode_tokens_per_s"] = 1000 / arrays["token_ms"].mean()
-            if (spent_j := self._energy_of_new_tokens(output.energy_j)) is not None:
-                metrics["token_mj"] = 1000 * spent_j / len(arrays["token_ms"])
+            # token_ms may be only a sample of them.
+            tokens = arrays["passes"].item() * self._work.new_tokens
+            metrics["decode_tokens_per_s"] = 1000 * tokens / arrays["all_tokens_ms"].item()
+            if (spent_j := self._energy_of_new_tokens(output.energy_j, arrays)) is not None:
+                metrics["token_mj"] = 1000 * spent_j / tokens
         return metrics
 
     def _check_threads(self, arrays: Arrays) -> None:
@@ -47,14 +53,14 @@ class Timing:
         if busy_cpus > int(self._trial.details["threads_used"]) + 0.25 and arrays["pass_ms"].sum() > 100:
             self._warn("more threads: more CPUs were busy than `threads` says. A BLAS or a driver may have its own.")
 
-    def _energy_of_new_tokens(self, run_j: float | None) -> float | None:
+    def _energy_of_new_tokens(self, run_j: float | None, arrays: Arrays) -> float | None:
         """It may be zero or less. Leaving such runs out would raise the median."""
         self._had_energy.add(run_j is not None)
         if len(self._had_energy) > 1:
             self._warn("coarse sensor: it showed nothing for some runs, so token_mj may be too high. Raise new_tokens.")
         if run_j is None:
             return None
-        baselines = self._baselines_j
+        baselines = self._baselines_j(int(arrays["passes"].item()), arrays["other_ms"].item())
         if len(baselines) < _BASELINES:
             self._warn("coarse sensor: it showed no energy for a run without new tokens, so there is no token_mj.")
             return None
@@ -65,11 +71,27 @@ class Timing:
             self._warn("rough energy: loading and the prompt vary by over a tenth of token_mj. Raise new_tokens.")
         return spent_j
 
-    @functools.cached_property
-    def _baselines_j(self) -> list[float]:
-        """The energies of processes that do all but the new tokens. They run only once a run has shown sensors."""
-        energies = [self._harness.call("baseline").output.energy_j for _ in range(_BASELINES)]
-        return [energy for energy in energies if energy is not None]
+    def _baselines_j(self, passes: int, other_ms: float) -> list[float]:
+        """The energies of processes that do all but the new tokens, in which a run's passes spent `other_ms`.
+
+        A baseline is not stretched to a duration. What a few more passes add to it is scaled up to all of them.
+        """
+        singles = self._measure_baselines_j(1)
+        has_other_work = self._work.prompt_tokens or self._work.filled_tokens
+        if passes == 1 or not has_other_work:
+            return singles
+        further = min(passes - 1, math.ceil(_PROMPTS_MS * passes / other_ms))
+        baselines = []
+        for single_j, longer_j in zip(singles, self._measure_baselines_j(1 + further), strict=False):
+            baselines.append(single_j + (longer_j - single_j) * (passes - 1) / further)
+        return baselines
+
+    def _measure_baselines_j(self, passes: int) -> list[float]:
+        """They run only once, and only when a run has shown sensors."""
+        if passes not in self._measured_baselines_j:
+            energies = [self._harness.call("baseline", passes=passes).output.energy_j for _ in range(_BASELINES)]
+            self._measured_baselines_j[passes] = [energy for energy in energies if energy is not None]
+        return self._measured_baselines_j[passes]
 
     def _warn(self, warning: str) -> None:
         if warning not in self._trial.warnings:

@@ -2,7 +2,7 @@
 
 import functools
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,11 +24,7 @@ from .opencl_model import DeviceModel, device_layers
 PROFILED_PASSES = 5
 #: For an fp32 model that is held in halves, where sums are rounded toward zero. An output of zeros is off by 1.
 IN_HALVES_TOWARD_ZERO = Tolerances(0.8, 0.99, 0.5)
-#: The warm-up is a timing of its own, so that its passes are counted for the energy of one inference.
-TIMINGS = {
-    "warmup": Timing(samples=1000, budget_ms=30, warmup_ms=0),
-    "inference": Timing(samples=1000, budget_ms=1000, warmup_ms=0),
-}
+TIMING = Timing(samples=1000, budget_ms=1000, warmup_ms=30)
 
 
 class OpenClRuntime(Runtime):
@@ -104,6 +100,7 @@ class OpenClSession(Session):
         self._times_input, self._logits_of = times_input, logits_of
         self._kept_bytes = kept_bytes
         self._outputs: Arrays = []
+        self._rates: Mapping[str, float] = {}
         self._method, self.precision = _method_and_precision(trial.choices)
         self.warnings = []
         if self.precision != "fp32":
@@ -171,6 +168,10 @@ class OpenClSession(Session):
             raise failure
         return trial.energy_of(run)
 
+    def name_rates(self, rates: Mapping[str, float]) -> None:
+        """Have the runner write these rates beside `latency_ms`, if it keeps going."""
+        self._rates = rates
+
     def prepare(self, inputs: Arrays) -> Plan:
         """The plan of a timed run. It fails unless its last output equals that of an untimed run."""
         (self._outputs,) = self.infer([inputs])
@@ -184,8 +185,7 @@ class OpenClSession(Session):
         plan.run(launches)
         plan.mark("first")
         loaded.poison()
-        for label, timing in TIMINGS.items():
-            plan.time(label, launches, timing)
+        plan.time("inference", launches, TIMING, metric="latency_ms", rates=self._rates)
         self._expect_logits(loaded, inputs)
         expected = plan.data(self._outputs[0], "expected", transient=True)
         plan.expect("the timed output", loaded.output_buffer, expected, tolerance=0, dtype=self._outputs[0].dtype)
@@ -194,13 +194,11 @@ class OpenClSession(Session):
     def read(self, output: Output) -> TimedRun:
         """The results of one timed run."""
         timings = output.outcome.timings
-        # Besides the first inference, each timing begins with a pass that it does not record.
-        inferences = 1 + sum(1 + len(timings[label]) for label in TIMINGS)
         return TimedRun(
             latencies_ms=timings["inference"],
             load_ms=timings["loaded"][0] - timings["started"][0],
             first_ms=timings["first"][0] - timings["fed"][0],
-            inferences=inferences,
+            inferences=1 + output.outcome.passes["inference"],
             outputs=self._outputs,
         )
 

@@ -102,6 +102,6 @@ bool kernel_step(void);
 /* timing.c */
 double now_ms(void);
 void spread_cpu_threads(void);
-bool run_step(void), time_step(void), profile_step(void);
+bool run_step(void), follow_step(void), time_step(void), profile_step(void);
 
 #endif

@@ -1,5 +1,6 @@
 /* Running sequences of launches against the clock. */
 #define _POSIX_C_SOURCE 200809L
+#include "keep_going.h"
 #include "output.h"
 #include "plan.h"
 
@@ -8,7 +9,20 @@
 
 enum { MAX_SAMPLES = 10000, MAX_BURST = 1000, MAX_MICROSECONDS = 2000000000 };
 
+/* Over a duration, bursts are this long, so that the device idles between them for only a small share of the time. */
+enum { SUSTAINED_BURST_MS = 20 };
+
 static double samples[MAX_SAMPLES];
+/* Those of the latest `time` step. */
+static uint64_t passes_run;
+
+/* What a `follow` step asks a timeline to hold: a pass's milliseconds times `factor`, or `factor` in each second. */
+static struct followed {
+    char *name;
+    bool is_rate;
+    double factor;
+} followed[MOMENTS_MAX_METRICS];
+static size_t followed_count;
 
 double now_ms(void) {
     struct timespec time;
@@ -22,6 +36,7 @@ static double pass_ms(const struct launch *sequence, size_t count, size_t burst)
     for (size_t pass = 0; pass < burst; pass++)
         if (!enqueue(queue, sequence, count, NULL)) return -1;
     if (!succeeded(cl.Finish(queue), "running a kernel")) return -1;
+    passes_run += burst;
     return (now_ms() - start) / (double)burst;
 }
 
@@ -33,6 +48,43 @@ bool run_step(void) {
 
 static double duration_ms(void) { return (double)number_below(MAX_MICROSECONDS) / 1e3; }
 
+bool follow_step(void) {
+    if (followed_count == MOMENTS_MAX_METRICS) bad_plan("too many metrics to follow");
+    struct followed *metric = &followed[followed_count++];
+    const char *name = word();
+    metric->name = strcpy(allocate(strlen(name) + 1), name);
+    metric->is_rate = number_below(2);
+    metric->factor = strtod(word(), NULL);
+    return true;
+}
+
+static bool report_timing(const char *label, const double *ms, size_t count) {
+    begin_record("timing");
+    text_field("label", label);
+    list_field("ms", ms, count);
+    number_field("passes", (double)passes_run);
+    end_record();
+    return true;
+}
+
+static bool time_for_duration(const char *label, const struct launch *sequence, size_t count, size_t burst) {
+    static Thinned thinned;
+    unsigned case_seconds_left = alarm(0); /* the duration is no part of a case's time limit */
+    Moments moments;
+    moments_start(&moments);
+    do {
+        double ms = pass_ms(sequence, count, burst);
+        if (ms < 0) return false;
+        thinned_add(&thinned, ms);
+        for (struct followed *metric = followed; metric < followed + followed_count; metric++) {
+            if (metric->is_rate) moments_add_rate(&moments, metric->name, metric->factor, ms);
+            else moments_add_time(&moments, metric->name, metric->factor * ms, 1);
+        }
+    } while (moments_keep_going(&moments, burst));
+    alarm(case_seconds_left);
+    return report_timing(label, thinned.values, thinned.kept);
+}
+
 bool time_step(void) {
     const char *label = word();
     size_t wanted = number_below(MAX_SAMPLES), taken = 0, burst = 1;
@@ -41,6 +93,10 @@ bool time_step(void) {
     struct launch *sequence;
     size_t count = read_launches(&sequence);
 
+    bool keeps_going = followed_count && moments_are_wanted();
+    if (keeps_going && burst_ms && burst_ms < SUSTAINED_BURST_MS) burst_ms = SUSTAINED_BURST_MS;
+
+    passes_run = 0;
     /* Some drivers compile on the first launch, so it never counts. */
     if (pass_ms(sequence, count, 1) < 0) return false;
     for (double end = now_ms() + warmup_ms; now_ms() < end;) {
@@ -50,6 +106,8 @@ bool time_step(void) {
         double passes = burst_ms / ms + 1;
         burst = passes < MAX_BURST ? (size_t)passes : MAX_BURST;
     }
+    if (keeps_going) return time_for_duration(label, sequence, count, burst);
+
     double end = now_ms() + budget_ms;
     bool all_slow = give_up_ms > 0;
     do {
@@ -57,11 +115,7 @@ bool time_step(void) {
         if (ms < 0) return false;
         all_slow = all_slow && ms > give_up_ms;
     } while (taken < wanted && now_ms() < end && !(all_slow && taken >= 2));
-    begin_record("timing");
-    text_field("label", label);
-    list_field("ms", samples, taken);
-    end_record();
-    return true;
+    return report_timing(label, samples, taken);
 }
 
 /* Each launch's own time, from the device's events. Profiling slows a queue, so it has its own. */

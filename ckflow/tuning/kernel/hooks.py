@@ -77,7 +77,7 @@ class KernelHooks:
         launch = plan.kernel(instance.text, name, given, instance.items, instance.work_group, options=options)
         plan.run([launch])
         trial.state = (self._checks.add_steps(plan, buffers), list(poisoned.values()))
-        plan.time(TIME, [launch], timing)
+        plan.time(TIME, [launch], timing, metric=TIME)
         if self._checks.is_empty:
             trial.warnings.append(UNCHECKED)
 

@@ -2,8 +2,9 @@
  *
  *   HARNESS MODE KEY=VALUE...
  *
- * time        A warm-up, and then one timed pass: the filled context, the prompt and the new tokens.
- * baseline    The same but for the new tokens, whose energy is the difference.
+ * time        A warm-up, and then one timed pass: the filled context, the prompt and the new tokens. Over a duration,
+ *             pass after pass, each from an empty context.
+ * baseline    The warm-up and `passes` passes without the new tokens, whose energy is the difference.
  * survey      One batch and one new token, to report what computes them.
  * reference   The logits that `time` must give, worked out in batches alone.
  * perplexity  The loss of each scored token of a text.
@@ -20,12 +21,26 @@
 #include <unistd.h>
 
 #include "harness.h"
+#include "keep_going.h"
 
 /* The tokens of one pass. They lie in one array, in this order. */
 typedef struct {
     int filled_count, prompt_count, new_count;
     const llama_token *filled, *prompt, *new_tokens;
 } Work;
+
+/* What all the passes so far have measured. */
+typedef struct {
+    Thinned prompt_ms, ttft_ms, token_ms;
+    /* Of the prompts and the new tokens. */
+    double timed_ms, timed_cpu_ms;
+    /* Of everything but the new tokens. */
+    double other_ms;
+    uint64_t passes;
+    /* The latest pass's. */
+    float *prompt_logits, *token_logits;
+    Moments moments;
+} Measured;
 
 static char **arguments;
 
@@ -89,7 +104,15 @@ static void write_logits(Session *session, const char *name) {
     write_floats(name, logits_of(session, -1), session->vocabulary_size);
 }
 
-static void write_ms(const char *name, double ms) { write_doubles(name, &ms, 1); }
+static void copy_logits(Session *session, float *copy) {
+    memcpy(copy, logits_of(session, -1), session->vocabulary_size * sizeof *copy);
+}
+
+static void write_number(const char *name, double number) { write_doubles(name, &number, 1); }
+
+static void write_thinned(const char *name, const Thinned *thinned) {
+    write_doubles(name, thinned->values, thinned->kept);
+}
 
 static llama_token likeliest_token(Session *session) {
     const float *logits = logits_of(session, -1);
@@ -105,38 +128,86 @@ static void warm_up(Session *session, const Work *work) {
     if (work->new_count) evaluate(session, work->new_tokens, 1, 1);
 }
 
-static void time_prompt(Session *session, const Work *work) {
+static void time_prompt(Session *session, const Work *work, Measured *measured) {
     double start = now_ms();
     evaluate(session, work->prompt, work->prompt_count, 1);
     double prompt_ms = now_ms() - start;
     volatile llama_token first = likeliest_token(session);
     (void)first;
-    write_ms("ttft_ms", now_ms() - start);
-    write_ms("prompt_ms", prompt_ms);
-    write_logits(session, "prompt_logits");
+    double ttft_ms = now_ms() - start;
+
+    thinned_add(&measured->prompt_ms, prompt_ms);
+    thinned_add(&measured->ttft_ms, ttft_ms);
+    moments_add_rate(&measured->moments, "prefill_tokens_per_s", work->prompt_count, prompt_ms);
+    moments_add_time(&measured->moments, "ttft_ms", ttft_ms, 1);
+    copy_logits(session, measured->prompt_logits);
 }
 
-static void time_new_tokens(Session *session, const Work *work) {
-    double *token_ms = allocate(work->new_count, sizeof *token_ms);
+static void time_new_tokens(Session *session, const Work *work, Measured *measured) {
     for (int i = 0; i < work->new_count; i++) {
         double start = now_ms();
         evaluate(session, work->new_tokens + i, 1, 1);
-        token_ms[i] = now_ms() - start;
-        if (i == 0) write_logits(session, "token_logits");
+        double ms = now_ms() - start;
+
+        thinned_add(&measured->token_ms, ms);
+        moments_add_rate(&measured->moments, "decode_tokens_per_s", 1, ms);
+        moments_add_time(&measured->moments, "token_ms", ms, 1);
+        if (i == 0) copy_logits(session, measured->token_logits);
     }
-    write_doubles("token_ms", token_ms, work->new_count);
-    free(token_ms);
 }
 
 /* It starts from an empty context, so it can be repeated. */
-static void timed_pass(Session *session, const Work *work) {
+static void timed_pass(Session *session, const Work *work, Measured *measured) {
+    double pass_start = now_ms();
     clear_context(session);
     evaluate(session, work->filled, work->filled_count, 0);
     double start = now_ms(), cpu_start = clock_ms(CLOCK_PROCESS_CPUTIME_ID);
-    if (work->prompt_count) time_prompt(session, work);
-    if (work->new_count) time_new_tokens(session, work);
-    write_ms("pass_cpu_ms", clock_ms(CLOCK_PROCESS_CPUTIME_ID) - cpu_start);
-    write_ms("pass_ms", now_ms() - start);
+    if (work->prompt_count) time_prompt(session, work, measured);
+    measured->other_ms += now_ms() - pass_start;
+    time_new_tokens(session, work, measured);
+    measured->timed_cpu_ms += clock_ms(CLOCK_PROCESS_CPUTIME_ID) - cpu_start;
+    measured->timed_ms += now_ms() - start;
+    measured->passes++;
+}
+
+static Measured *new_measured(const Session *session) {
+    Measured *measured = allocate(1, sizeof *measured);
+    measured->prompt_logits = allocate(session->vocabulary_size, sizeof(float));
+    measured->token_logits = allocate(session->vocabulary_size, sizeof(float));
+    return measured;
+}
+
+static void write_measured(const Session *session, const Work *work, const Measured *measured) {
+    if (work->prompt_count) {
+        write_thinned("prompt_ms", &measured->prompt_ms);
+        write_thinned("ttft_ms", &measured->ttft_ms);
+        write_floats("prompt_logits", measured->prompt_logits, session->vocabulary_size);
+    }
+    if (work->new_count) {
+        write_thinned("token_ms", &measured->token_ms);
+        write_number("all_tokens_ms", measured->token_ms.sum);
+        write_floats("token_logits", measured->token_logits, session->vocabulary_size);
+    }
+    write_number("passes", measured->passes);
+    write_number("other_ms", measured->other_ms);
+    write_number("pass_cpu_ms", measured->timed_cpu_ms);
+    write_number("pass_ms", measured->timed_ms);
+}
+
+/* A piece of work is a whole pass. Tokens get slower as the context fills, which would look like a slowing board. */
+static void time_passes(Session *session, const Work *work) {
+    Measured *measured = new_measured(session);
+    bool has_duration = moments_start(&measured->moments);
+    do timed_pass(session, work, measured);
+    while (has_duration && moments_keep_going(&measured->moments, 1));
+    write_measured(session, work, measured);
+}
+
+static void run_baseline(Session *session, Work work, int passes) {
+    Measured *measured = new_measured(session);
+    work.new_count = 0;
+    for (int pass = 0; pass < passes; pass++) timed_pass(session, &work, measured);
+    write_measured(session, &work, measured);
 }
 
 static void survey(Session *session, const Work *work) {
@@ -166,8 +237,10 @@ static void run_work(Session *session, const char *mode) {
         write_reference(session, &work);
     } else {
         warm_up(session, &work);
-        if (!strcmp(mode, "baseline")) work.new_count = 0;
-        timed_pass(session, &work);
+        if (!strcmp(mode, "baseline"))
+            run_baseline(session, work, number_argument("passes"));
+        else
+            time_passes(session, &work);
     }
 }
 
@@ -194,7 +267,7 @@ int main(int argc, char **argv) {
 
     double start = now_ms();
     Session session = open_session(&settings);
-    write_ms("load_ms", now_ms() - start);
+    write_number("load_ms", now_ms() - start);
 
     if (!strcmp(mode, "perplexity"))
         score_text(&session, text_argument("text"), settings.context_tokens, number_argument("chunks"));

@@ -11,7 +11,7 @@ import pytest
 from scipy import stats
 
 from ckflow.board import memory
-from ckflow.hooks import Trial
+from ckflow.hooks import KEEP_GOING_HEADER, Trial
 from ckflow.measure.conditions import Conditions
 from ckflow.schema.point import NO_ROOM
 from ckflow.schema.target import Target, save_target
@@ -206,4 +206,5 @@ def test_a_release_that_is_too_old_is_named(llama_cpp, tmp_path):
     header = (llama_cpp / "include/llama.h").read_text()
     (tmp_path / "llama.h").write_text(header.replace("LLAMA_STATE_SEQ_FLAGS_PARTIAL_ONLY", "NOT_YET"))
     words = [tool("cc"), "-fsyntax-only", f"-I{tmp_path}", f"-I{llama_cpp}/include", SOURCES[0]]
+    words.append(f"-I{KEEP_GOING_HEADER.parent}")
     assert "from October 2025 or later" in subprocess.run(words, capture_output=True, text=True).stderr
