@@ -16,6 +16,7 @@ from ckflow.measure.metrics import reported_values
 from ckflow.measure.trial import Output, Trial
 from ckflow.opencl.execution import SOURCES, new_folder
 from ckflow.opencl.outcome import Outcome, read_outcome
+from ckflow.opencl.sustained import Followed, check_followed, followed_metrics
 from ckflow.schema.program import Command, Program
 from ckflow.schema.templates import fill, fill_command, placeholders
 from ckflow.util.errors import InputError
@@ -44,6 +45,9 @@ class Driver(Protocol):
     def parse(self, run: Run) -> tuple[dict[str, Any], Output]:
         """The metrics that a run reported, and what its `check` hook gets. Raises PointError if it failed."""
 
+    def confirm(self, output: Output, values: Mapping[str, list[float]]) -> None:
+        """Raise PointError if a run's metrics, as `check` gave them, contradict what the job wrote for a timeline."""
+
     def clean_up(self) -> None:
         """Remove the job's files from the target."""
 
@@ -65,6 +69,9 @@ class CommandDriver:
         if failure := run.failure():
             raise failure
         return reported_values(run, self._program.metrics), self._trial.output_of(run)
+
+    def confirm(self, output: Output, values: Mapping[str, list[float]]) -> None:
+        """A command names its own figures."""
 
     def clean_up(self) -> None:
         """`WorkingFolders` removes the folder in which a command ran."""
@@ -162,8 +169,13 @@ class PlanDriver:
     has_wall_time = False  # the process also loads and checks
     leaves_files = False
 
-    def __init__(self, plan: "Plan", trial: Trial) -> None:
+    def __init__(self, plan: "Plan", trial: Trial, program: Program) -> None:
         self._plan, self._trial = plan, trial
+        self._followed: list[Followed] = []
+        if trial.duration_s and plan.timed:
+            self._followed = followed_metrics(plan.timed, program.metrics)
+            plan.follow(self._followed)
+        trial.keeps_going = bool(self._followed)
         self.unchecked = unchecked_by(plan)
         self.job = trial.plan_job(plan, new_folder(trial.locked.stopwatch.scratch), trial.timeout_s)
         plan.packs.clear()  # they are on the target now, and may be large
@@ -175,6 +187,9 @@ class PlanDriver:
             raise failure
         self._note_builds(outcome)
         return {}, self._trial.output_of(run, outcome)
+
+    def confirm(self, output: Output, values: Mapping[str, list[float]]) -> None:
+        check_followed(self._followed, output.outcome, values)
 
     def _note_builds(self, outcome: Outcome) -> None:
         builds = list(outcome.builds)

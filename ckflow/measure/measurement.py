@@ -327,7 +327,9 @@ class Measurement:
                 f"{self.program.name} has no run command, and its prepare hook gives neither one nor a plan."
             )
         driver: Driver = (
-            PlanDriver(plan, trial) if plan else self.command_driver(self.program, trial, built, folder.moved)
+            PlanDriver(plan, trial, self.program)
+            if plan
+            else self.command_driver(self.program, trial, built, folder.moved)
         )
         trial.run_folder = driver.job.folder
         self.samples.has_wall_time = driver.has_wall_time
@@ -358,6 +360,8 @@ class Measurement:
     def _take(self, run: Run, reported: dict[str, Any], output: Output, built_in: Values) -> None:
         reported |= self.bound.hooks.call("check", self.trial, output) or {}
         values = checked_values(reported, run.log_end)
+        if self._driver:
+            self._driver.confirm(output, values)
         once = checked_values(self.trial.metrics, run.log_end)
         for name in [name for name in once if name in values]:
             values[f"reported_{name}"] = values.pop(name)
