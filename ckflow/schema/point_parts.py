@@ -4,6 +4,7 @@ Every part may hold further keys, from a program or from a later release, and th
 of ckflow's own keys another type is refused on reading.
 """
 
+import math
 import re
 from collections.abc import Mapping
 from datetime import datetime
@@ -182,10 +183,13 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     unit: str
     better: Literal["lower", "higher"] | None = None
     median: float
-    #: An interval for the median, and the probability that it holds the true one. One sample has neither.
+    #: An interval for the median, and the probability that it holds the true one. One sample has neither,
+    #: unless it is from a timeline.
     ci: tuple[float, float] | None = None
     confidence: float | None = None
     exact: bool = False
+    #: Whether the true figure is anything above the median, as slows_after_s is for a run that ended before it slowed.
+    at_least: bool = False
     #: For a score that is a share of some cases: the metric that counts them.
     out_of: str = ""
     #: Which cases it got right, a bit for each in base64, and a hash of their names. See `Share`.
@@ -215,8 +219,13 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
 
     @property
     def value(self) -> float:
-        """The figure, as filters and exports get it: the median, or a long integer in full."""
-        return self.long_integer or self.median
+        """The figure, as filters and exports get it: the median, a long integer in full, or infinity if `at_least`."""
+        return math.inf if self.at_least else self.long_integer or self.median
+
+    @property
+    def has_own_interval(self) -> bool:
+        """Whether it is from one long run, whose timeline gave what is known of its error."""
+        return self.at_least or (len(self.samples) == 1 and self.ci is not None and not self.exact)
 
     def values(self) -> set[str]:
         """What the runs gave, with all its digits and without repeats."""

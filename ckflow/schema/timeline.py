@@ -12,6 +12,8 @@ import msgspec
 MOST_MOMENTS, MOST_VALUES = 1000, 100_000
 #: Between the reasons of one moment.
 REASON_SEPARATOR = ", "
+#: The endings of the two figures that a timeline gives for each metric, and the name of the one that it gives once.
+START, SUSTAINED, SLOWS_AFTER = "_start", "_sustained", "slows_after_s"
 _FEWEST_MOMENTS = 40
 #: An early moment may span this share of the time before it, divided by the number of moments that there is room for.
 _EARLY_SPAN = 30
@@ -28,6 +30,7 @@ class Timeline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
     counts: list[Annotated[int, msgspec.Meta(ge=0)]]
     #: Each metric over that work. The first is the one that the verdict is about.
     figures: dict[str, Column] = {}
+    units: dict[str, str] = {}
     #: The metrics that are work over time. The others are an amount for each piece of work.
     rates: list[str] = []
     #: Each name ends in its unit: _mhz, _c, _w or _mb.
@@ -66,7 +69,7 @@ class Timeline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
             figures = {name: column[moment] for name, column in self.figures.items()}
             sensors = {name: column[moment] for name, column in self.sensors.items()}
             builder.add(end_s, self.counts[moment], figures, sensors, self.reasons(moment))
-        return msgspec.structs.replace(builder.timeline(), verdict=self.verdict, settled=self.settled)
+        return msgspec.structs.replace(builder.timeline(), units=self.units, verdict=self.verdict, settled=self.settled)
 
 
 @dataclass(slots=True)

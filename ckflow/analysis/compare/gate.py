@@ -54,6 +54,10 @@ def _breach(one: Judgement, allowed: float, alpha: float) -> str:
     if is_score((one.before, one.after), metric):
         is_sure = shift_between(one.after, one.before, metric, alpha).times(sign).exceeds(0)
         return "worse by a one-sided test" if is_sure else ""
+    if old.has_own_interval and new.has_own_interval:
+        # One run cannot show how two runs differ, so the allowance for wander stays.
+        is_sure = shift_between(one.after, one.before, metric, alpha).times(sign).exceeds(0)
+        return "worse by a one-sided test" if is_sure else ""
     if min(len(old.samples), len(new.samples)) < TESTED_FROM:
         return f"with under {TESTED_FROM} runs, the medians decide"
     worst_old = max(old.samples, key=lambda sample: sign * sample)

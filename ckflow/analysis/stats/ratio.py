@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from ckflow.analysis.rows import known_figure
 from ckflow.analysis.stats.scores import change_interval
-from ckflow.schema.point import Point
+from ckflow.analysis.stats.summary import CONFIDENCE
+from ckflow.schema.point import Characteristic, Point
 
 Runs = NDArray[np.float64]
 
@@ -26,6 +27,10 @@ TRIMMED_FROM = 10
 WANDER = 0.02
 #: Stands for a score of zero at the end of a ratio's interval.
 _LEAST_RATIO = 1e-3
+#: The degrees of freedom that a timeline's interval is taken to have, when it is needed at another level than 95%.
+TIMELINE_FREEDOM = 8
+#: Stands for the open end of an interval, as a logarithm.
+UNBOUNDED = 300.0
 
 
 @dataclass(frozen=True)
@@ -127,6 +132,28 @@ def interval_apart(after: Runs, before: Runs, alpha: float, trim: float, wander:
     return low, high
 
 
+def interval_of_timelines(
+    new: Characteristic, old: Characteristic, alpha: float, is_ratio: bool
+) -> tuple[float, float]:
+    """How far a change may lie below and above that of the medians, from the two figures' own intervals.
+
+    Those allow for correlated values, which a test on a timeline's moments would not.
+    """
+    unit = NoisyMean(0, 1, TIMELINE_FREEDOM)
+    widening = unit.interval(alpha)[1] / unit.interval(1 - CONFIDENCE)[1]
+    (new_below, new_above), (old_below, old_above) = _reach(new, is_ratio), _reach(old, is_ratio)
+    below, above = widening * math.hypot(new_below, old_above), widening * math.hypot(new_above, old_below)
+    return UNBOUNDED if old.at_least else below, UNBOUNDED if new.at_least else above
+
+
+def _reach(measured: Characteristic, is_ratio: bool) -> tuple[float, float]:
+    """The distances from a median to the ends of its interval."""
+    low, high = measured.ci or (measured.median, measured.median)
+    if is_ratio:
+        return math.log(measured.median / low) if low > 0 else UNBOUNDED, math.log(high / measured.median)
+    return measured.median - low, high - measured.median
+
+
 def _half_change(runs: Runs) -> float:
     """Half the change from the earlier runs to the later."""
     middle = len(runs) // 2
@@ -186,7 +213,7 @@ def shift_between(
     """The change of the median, in logarithms if `is_positive`, with the interval of a t-test on the runs.
 
     By default the test is trimmed if there are enough runs, and paired if the points were interleaved. An exact
-    figure has no error, except for a score's sampling of cases.
+    figure has no error, except for a score's sampling of cases. The figures of timelines bring their own intervals.
     """
     new, old = known_figure(after, metric), known_figure(before, metric)
     new_runs, old_runs = np.array(new.samples), np.array(old.samples)
@@ -205,6 +232,11 @@ def shift_between(
         if is_positive(after, before, metric):
             low, high = (math.log(max(1 + end / old.median, _LEAST_RATIO)) for end in change)
         return Shift(value, min(low, value), max(high, value))
+    if new.at_least and old.at_least:
+        return Shift(0, 0, 0)
+    if new.has_own_interval and old.has_own_interval:
+        below, above = interval_of_timelines(new, old, alpha, is_positive(after, before, metric))
+        return Shift(value, value - below - wander, value + above + wander)
     runs = min(len(new_runs), len(old_runs))
     if runs < 2:
         return Shift(value)

@@ -1,0 +1,259 @@
+"""The course of one metric over a timeline: where it began, where it ended, and whether and when it changed."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ckflow.analysis.sustained.noise import (
+    ERRORS_95,
+    Noise,
+    Trend,
+    Values,
+    batch_margin,
+    best_step,
+    goes_in_cycles,
+    jitter,
+    lasting_rise,
+    squares_about,
+)
+from ckflow.schema.timeline import Column, Timeline, mean_of
+
+#: The start is the moments that end within this time, which has some room for a late one.
+START_S = 0.6
+#: With fewer moments that have a figure, noise cannot be told from change.
+FEWEST_MOMENTS = 12
+#: The least change that counts as slowing, and the least across the later half that counts as not settled.
+SLOWER, UNSETTLED = 1.05, 1.02
+#: The standard errors that make a change sure. Many spans and steps are tried, so it is well over 2.
+SURE_CHANGE, SURE_TREND = 3.3, 3.5
+#: The noise at the start is judged by this many of the first moments, which a long timeline has not joined.
+EARLY_MOMENTS = 60
+_USUAL_CORRELATION = 0.8
+_LEAST_CHANGE = math.log(SLOWER)
+
+
+@dataclass(frozen=True)
+class Level:
+    """The figure over some neighbouring moments."""
+
+    moments: slice
+    value: float
+    #: Half the width of its 95% interval, as a logarithm. None if that cannot be told.
+    margin: float | None = None
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        if self.margin is None:
+            return None
+        return self.value * math.exp(-self.margin), self.value * math.exp(self.margin)
+
+
+@dataclass(frozen=True)
+class Slowdown:
+    """A lasting loss."""
+
+    before: Level
+    after_s: float
+    interval: tuple[float, float]
+
+
+class Course:
+    """One metric's moments, without those that have no figure. There must be one."""
+
+    def __init__(self, timeline: Timeline, column: Column, *, is_rate: bool) -> None:
+        self.is_rate = is_rate
+        #: Their places in the timeline.
+        self.places = [place for place, value in enumerate(column) if value is not None]
+        self.values: Values = np.array([column[place] for place in self.places], dtype=float)
+        self.counts: Values = np.maximum(np.array(timeline.counts, dtype=float)[self.places], 1)
+        #: When each began, and when the last ended.
+        self.edges_s: Values = np.array([0, *(timeline.elapsed_s[place] for place in self.places)], dtype=float)
+        self.lengths_s: Values = np.diff(self.edges_s)
+        self.size = len(self.places)
+        self.is_positive = bool(self.values.min() > 0)
+        #: Whether there is enough to tell noise from change. Without that, only `start` and `sustained` have a meaning.
+        self.is_judged = self.is_positive and self.size >= FEWEST_MOMENTS
+
+    @cached_property
+    def costs(self) -> Values:
+        """The logarithm of each figure, with the sign that makes more worse."""
+        return -np.log(self.values) if self.is_rate else np.log(self.values)
+
+    def cost(self, level: Level) -> float:
+        return -math.log(level.value) if self.is_rate else math.log(level.value)
+
+    def _figure(self, moments: slice) -> float:
+        return mean_of(self.values[moments].tolist(), self.counts[moments].tolist(), is_rate=self.is_rate)
+
+    def _last(self, share: float) -> slice:
+        """The moments in this share of the time, at the end. There are enough of them to fit a trend to."""
+        first = int(np.searchsorted(self.edges_s, (1 - share) * self.edges_s[-1]))
+        fewest = FEWEST_MOMENTS // 2 if self.is_judged else 1
+        return slice(min(first, self.size - fewest), self.size)
+
+    @cached_property
+    def start(self) -> Level:
+        """The figure in the first half second, without a first moment that was cold."""
+        first = int(self.size > 2 and self.is_positive and self.costs[0] - self.costs[1:4].max() > _LEAST_CHANGE)
+        end = int(np.searchsorted(self.edges_s, self.edges_s[first] + START_S, side="right")) - 1
+        moments = slice(first, max(min(end, self.size // 4), first + 1))
+        if not self.is_judged:
+            return Level(moments, self._figure(moments))
+        return self._early_level(moments)
+
+    def _early_level(self, moments: slice) -> Level:
+        return Level(moments, self._figure(moments), ERRORS_95 * self._early_noise.error(moments.stop - moments.start))
+
+    @cached_property
+    def _early_noise(self) -> Noise:
+        """The noise before any throttling. Wander that is too slow to show there may show in the later half."""
+        early = self.costs[1 : EARLY_MOMENTS + 1]
+        if self.has_cycles:
+            # No fit parts the cycles from wander, so allow for as much of it as the jitter could come with.
+            return Noise(jitter(early) / math.sqrt(1 - _USUAL_CORRELATION), _USUAL_CORRELATION)
+        # Heat changes a figure most at first, so the curve is one over the logarithm of time.
+        times = np.log(np.arange(len(early)) + 2.0)
+        curve = np.polyval(np.polyfit(times, early, 2), times)
+        fit = min(curve, best_step(early)[0], key=lambda fit: squares_about(early, fit))
+        own, later = Noise.of(early - fit, 3), self._later_trend.noise
+        if own.deviation < later.deviation < 3 * own.deviation:
+            return Noise(later.deviation, max(own.correlation, later.correlation))
+        return own
+
+    @cached_property
+    def has_cycles(self) -> bool:
+        """Whether the later half swings between better and worse, again and again."""
+        later = self.costs[self._last(1 / 2)]
+        low, high = np.quantile(later, [0.05, 0.95])
+        return bool(high - low > _LEAST_CHANGE) and goes_in_cycles(later)
+
+    @cached_property
+    def _later_trend(self) -> Trend:
+        return Trend.of(self.costs[self._last(1 / 2)])
+
+    @cached_property
+    def _later_half_moves(self) -> bool:
+        trend = self._later_trend
+        return not self.has_cycles and abs(trend.change) > max(math.log(UNSETTLED), SURE_TREND * trend.error)
+
+    @cached_property
+    def last_change(self) -> float:
+        """How much worse it got over the later half, as a logarithm. 0 if it had settled."""
+        if not self._later_half_moves:
+            return 0
+        change, last = self._later_trend.change, Trend.of(self.costs[self._last(1 / 4)])
+        # A steady slope has half of its change in the last quarter, and a step before that has none.
+        has_flattened = abs(last.change) < min(abs(change) / 4, max(math.log(UNSETTLED) / 2, SURE_TREND * last.error))
+        return 0 if has_flattened else change
+
+    @cached_property
+    def sustained(self) -> Level:
+        """The work over the time in the later half, or in the last quarter if the later half has a trend."""
+        if not self.is_judged:
+            return Level(self._last(1 / 2), self._figure(self._last(1 / 2)))
+        moments = self._last(1 / 4 if self._later_half_moves else 1 / 2)
+        value, counts = self._figure(moments), self.counts[moments]
+        shares = value / self.values[moments] if self.is_rate else self.values[moments] / value
+        # What each moment adds to the error of the weighted mean.
+        residuals = (shares - 1) * counts / counts.mean()
+        margin = batch_margin(residuals)
+        if not self.has_cycles:
+            margin = max(margin, ERRORS_95 * Noise.of(residuals).error(len(residuals)))
+        return Level(moments, value, min(margin, 10))
+
+    @cached_property
+    def end(self) -> Level:
+        """The figure that it had come to, which is the sustained one unless that was still changing."""
+        if not self.last_change:
+            return self.sustained
+        trend, moments = self._later_trend, self.sustained.moments
+        value = math.exp(-trend.fit[-1] if self.is_rate else trend.fit[-1])
+        return Level(moments, value, ERRORS_95 * trend.error)
+
+    def is_worse(self, level: Level, other: Level) -> bool:
+        """Whether one level is worse than another by enough to matter, and beyond the noise."""
+        error = math.hypot(level.margin or 0, other.margin or 0) / ERRORS_95
+        return self.cost(level) - self.cost(other) >= max(_LEAST_CHANGE, SURE_CHANGE * error)
+
+    @cached_property
+    def _early_levels(self) -> list[Level]:
+        """The start, and then spans of twice the length each. Longer ones are less noisy, and follow any warm-up."""
+        levels = [self.start]
+        while 2 * (first := levels[-1].moments.stop) <= self.sustained.moments.start:
+            levels.append(self._early_level(slice(first, 2 * first)))
+        return levels
+
+    @cached_property
+    def slowdown(self) -> Slowdown | None:
+        """The first lasting loss from the start, or else from what it warmed up to."""
+        levels = self._early_levels
+        # In cycles, any short span may be one of the better phases.
+        better = [level for level in levels[: 1 if self.has_cycles else None] if self.is_worse(self.end, level)]
+        if not better and self.has_cycles:
+            better = [level for level in levels[-2:] if self._is_before_cycles(level)]
+        if not better:
+            return None
+        before = better[0]
+        for level in better:
+            if self.is_worse(before, level):
+                before = level
+        slowdown = self._slowdown_from(before)
+        if before is self.start or self.is_worse(self.start, before):
+            return slowdown
+        # The start was too noisy to go by, and may itself have been the better level.
+        earliest = min(slowdown.interval[0], self._earliest_s(self.start, self.start))
+        return Slowdown(before, slowdown.after_s, (earliest, slowdown.interval[1]))
+
+    def _is_before_cycles(self, level: Level) -> bool:
+        is_calm = float(np.ptp(self.costs[level.moments])) < float(np.ptp(self.costs[self.sustained.moments])) / 2
+        return is_calm and self.is_worse(self.end, level)
+
+    def _slowdown_from(self, before: Level) -> Slowdown:
+        first, cost = before.moments.start, self.cost(before)
+        halfway = (self.cost(self.end) - cost) / 2
+        # Noise alone must not cross the line, where the loss is large enough to draw it higher.
+        rise = max(_LEAST_CHANGE, min(halfway, before.margin or 0))
+        crossing = min(self.crossing(cost + rise, first), self.size - 1)
+        after_s = max(float(self.edges_s[crossing]), self._shortest_s)
+        held = self._early_level(slice(first, max(crossing, before.moments.stop)))
+        latest = self.crossing(cost + rise + (before.margin or 0), first)
+        latest_s = float(self.edges_s[min(latest + 1, self.size)])
+        return Slowdown(before, after_s, (min(self._earliest_s(before, held), after_s), max(latest_s, after_s)))
+
+    def _earliest_s(self, before: Level, held: Level) -> float:
+        """The soonest that a loss may have come. `held` is all that came before it, which is less noisy."""
+        line = min(self.cost(before), self.cost(held)) + _LEAST_CHANGE - (held.margin or 0)
+        moment = self.crossing(line, before.moments.start)
+        return max(float(self.edges_s[max(moment - 1, 0)]), self._shortest_s)
+
+    @property
+    def _shortest_s(self) -> float:
+        """Times are compared by their ratio, so none may be 0."""
+        return max(float(self.edges_s[1]) / 2, 1e-6)
+
+    def crossing(self, cost: float, first: int = 0) -> int:
+        """The first moment from which the cost is above this one, on the whole."""
+        return first + lasting_rise(self.costs[first:], self.lengths_s[first:], cost)
+
+    @property
+    def sped_up(self) -> bool:
+        return not self.has_cycles and self.is_worse(self.start, self.end)
+
+    @cached_property
+    def worst_spell(self) -> Level | None:
+        """The worst twentieth of the moments, if that is surely worse than both the start and the end."""
+        size = max(self.size // 20, 4)
+        sums = np.convolve(self.costs, np.ones(size), "valid")
+        first = int(np.argmax(sums))
+        spell = self._early_level(slice(first, first + size))
+        # It is the worst of many, so its error is counted twice.
+        spell = Level(spell.moments, spell.value, 2 * (spell.margin or 0))
+        ends = self.start, self._early_level(slice(self.size - size, self.size))
+        return spell if not self.has_cycles and all(self.is_worse(spell, level) for level in ends) else None
+
+    def hidden_loss(self) -> float:
+        """The largest loss from the start that the intervals allow, as a share."""
+        margin = math.hypot(self.start.margin or 0, self.sustained.margin or 0)
+        return math.expm1(min(self.cost(self.sustained) - self.cost(self.start) + margin, 50))

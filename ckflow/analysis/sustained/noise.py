@@ -1,0 +1,123 @@
+"""Noise in a series whose neighbours resemble each other, and the trend that may lie under it."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+Values = NDArray[np.float64]
+
+#: Standard errors in half of a 95% interval. It is over 1.96 because the noise is itself estimated.
+ERRORS_95 = 2.2
+#: The strongest correlation between neighbours that is allowed for.
+MOST_CORRELATION = 0.97
+#: A mean is also judged by the means of this many batches. The other is Student's t for them, at 95%.
+BATCHES, BATCHES_T = 5, 2.776
+#: A series goes in cycles if its correlation with itself rises again by this much. A sine's does by 2.
+CYCLE_RISE = 1.0
+FEWEST_FOR_CYCLES = 24
+#: The fewest values on each side of a step.
+SHORTEST_STEP = 3
+
+
+@dataclass(frozen=True)
+class Noise:
+    """AR(1) noise: its standard deviation, and the correlation between neighbours."""
+
+    deviation: float
+    correlation: float
+
+    @classmethod
+    def of(cls, residuals: Values, fitted: int = 1) -> "Noise":
+        """The noise in what is left after fitting this many numbers.
+
+        A fit takes some of the wander with it, and too low a correlation does more harm than too high a one.
+        """
+        size, squares = len(residuals), float(residuals @ residuals)
+        if not squares:
+            return cls(0, 0)
+        seen = float(residuals[1:] @ residuals[:-1]) / squares
+        bias, doubt = (fitted + (2 + fitted) * seen) / size, math.sqrt(max(1 - seen**2, 0) / size)
+        correlation = min(max(seen + bias + doubt, 0), MOST_CORRELATION)
+        lost = min(fitted * cls(1, correlation).error(size) ** 2, 0.8)
+        return cls(math.sqrt(squares / size / (1 - lost)), correlation)
+
+    def error(self, size: int) -> float:
+        """The standard error of the mean of this many neighbours."""
+        lags = np.arange(1, size)
+        inflation = 1 + 2 * float((1 - lags / size) @ self.correlation**lags)
+        return self.deviation * math.sqrt(inflation / size)
+
+
+def batch_margin(residuals: Values) -> float:
+    """Half the width of a 95% interval for a mean, by the means of batches. It assumes no kind of noise."""
+    means = [batch.mean() for batch in np.array_split(residuals, min(BATCHES, len(residuals)))]
+    return BATCHES_T * float(np.std(means, ddof=1)) / math.sqrt(len(means))
+
+
+def jitter(values: Values) -> float:
+    """The standard deviation of what changes from each value to the next, leaving out steps and slopes."""
+    steps = np.diff(values)
+    return 1.48 * float(np.median(abs(steps - np.median(steps)))) / math.sqrt(2)
+
+
+def goes_in_cycles(values: Values) -> bool:
+    """Whether a series repeats itself at least twice over."""
+    centred = values - values.mean()
+    size, squares = len(values), float(centred @ centred)
+    if size < FEWEST_FOR_CYCLES or not squares:
+        return False
+    lags = np.arange(size // 2 + 1)
+    # Long lags have fewer pairs and so more chance in them, for which only half is made up.
+    correlations = np.correlate(centred, centred, "full")[size - 1 + lags] / squares / np.sqrt(1 - lags / size)
+    rises = correlations - np.minimum.accumulate(correlations)
+    return bool(((rises > CYCLE_RISE) & (correlations > CYCLE_RISE / 2)).any())
+
+
+@dataclass(frozen=True)
+class Trend:
+    """A line or a single step through a series, whichever fits better."""
+
+    fit: Values
+    noise: Noise
+    #: The standard error of `change`.
+    error: float
+
+    @property
+    def change(self) -> float:
+        return float(self.fit[-1] - self.fit[0])
+
+    @classmethod
+    def of(cls, values: Values) -> "Trend":
+        size, places = len(values), np.linspace(-0.5, 0.5, len(values))
+        line = values.mean() + places * float(places @ values / (places @ places))
+        step, cut = best_step(values)
+        if squares_about(values, step) < squares_about(values, line):
+            noise = Noise.of(values - step, 3)
+            return cls(step, noise, math.hypot(noise.error(cut), noise.error(size - cut)))
+        noise = Noise.of(values - line, 2)
+        return cls(line, noise, min(math.sqrt(12) * noise.error(size), 2 * noise.deviation))
+
+
+def best_step(values: Values) -> tuple[Values, int]:
+    """The two levels that fit a series best, and how many values have the first."""
+    size = len(values)
+    shortest = min(SHORTEST_STEP, size // 2)
+    cuts = np.arange(shortest, size - shortest + 1)
+    sums = np.cumsum(values - values.mean())[cuts - 1]
+    cut = int(cuts[np.argmax(sums**2 / (cuts * (size - cuts)))])
+    return np.where(np.arange(size) < cut, values[:cut].mean(), values[cut:].mean()), cut
+
+
+def squares_about(values: Values, fit: Values) -> float:
+    return float(((values - fit) ** 2).sum())
+
+
+def lasting_rise(values: Values, lengths: Values, level: float) -> int:
+    """How many values come before a series rises above a level to stay there, on the whole.
+
+    That is where the best fit that never falls would cross it, so a stray value decides nothing.
+    """
+    sums = np.concatenate([[0], np.cumsum((values - level) * lengths)])
+    return int(np.argmin(sums))

@@ -1,0 +1,101 @@
+"""What happened over a timeline, in sentences, and the warnings that it calls for."""
+
+import math
+
+import numpy as np
+
+from ckflow.analysis.sustained.causes import Causes
+from ckflow.analysis.sustained.course import FEWEST_MOMENTS, SLOWER, Course, Level
+from ckflow.analysis.sustained.words import change_text, seconds_text
+from ckflow.schema.point import Point
+from ckflow.schema.timeline import Timeline
+from ckflow.util.notices import count
+
+#: Where noise could hide a loss of this share, a point that did not surely slow gets a warning.
+HIDDEN_LOSS = 0.15
+
+
+class Verdict:
+    """The verdict on one metric's course."""
+
+    def __init__(self, name: str, unit: str, course: Course) -> None:
+        self._name, self._unit, self._course = name, unit, course
+        self._whole = seconds_text(float(course.edges_s[-1]))
+
+    def text(self, point: Point, timeline: Timeline) -> str:
+        course = self._course
+        if not course.is_judged:
+            return f"No verdict: {self._why_unjudged()}."
+        sentences = [self._what_happened()]
+        if course.has_cycles:
+            low, high = np.quantile(course.values[course.sustained.moments], [0.05, 0.95])
+            sentences.append(
+                f"It swings between {low:.4g} and {high:.4g}, and the sustained figure is over all of that."
+            )
+        if course.last_change:
+            sentences.append(f"It was still getting {'worse' if course.last_change > 0 else 'better'} at the end.")
+        elif course.slowdown or course.sped_up:
+            sentences.append("It had settled by the end.")
+        if course.slowdown:
+            sentences += Causes(point, timeline, course, course.slowdown).sentences()
+        elif spell := course.worst_spell:
+            middle_s = float(course.edges_s[(spell.moments.start + spell.moments.stop) // 2])
+            sentences.append(f"For a while, around {seconds_text(middle_s)}, it was {self._text(spell)}.")
+        return " ".join(sentences)
+
+    def warnings(self) -> list[str]:
+        course = self._course
+        if not course.is_judged:
+            advice = " Raise --duration." if course.is_positive else ""
+            return [f"no verdict: {self._why_unjudged()}, so there is no slows_after_s and no interval.{advice}"]
+        found = []
+        if change := course.last_change:
+            way, flaw = ("worse", "good") if change > 0 else ("better", "poor")
+            size = change_text(1, math.exp(-change if course.is_rate else change))
+            found.append(
+                f"not settled: {self._name} got {size} {way} over the later half, so the sustained figure may be too "
+                f"{flaw}. Raise --duration."
+            )
+        if self._may_hide_loss():
+            found.append(
+                f"unsteady: {self._name} varies so much that a slowdown of {course.hidden_loss():.0%} could go unseen. "
+                "Stop other work on the target."
+            )
+        return found
+
+    def _may_hide_loss(self) -> bool:
+        course = self._course
+        seems_worse = course.cost(course.sustained) - course.cost(course.start) >= math.log(SLOWER)
+        return not course.slowdown and (seems_worse or course.hidden_loss() >= HIDDEN_LOSS)
+
+    def _why_unjudged(self) -> str:
+        if not self._course.is_positive:
+            return f"{self._name} is not always above 0"
+        return f"{self._name} has {count(self._course.size, 'moment')} in {self._whole}, and needs {FEWEST_MOMENTS}"
+
+    def _what_happened(self) -> str:
+        course = self._course
+        start, sustained = course.start, course.sustained
+        if slowdown := course.slowdown:
+            before, when = slowdown.before, seconds_text(slowdown.after_s)
+            # A noisy start may be no better than the end, where a longer span is.
+            if not course.is_worse(start, before) and course.cost(course.end) - course.cost(start) >= math.log(SLOWER):
+                before = start
+            origin = "" if before is start else f" at {seconds_text(float(course.edges_s[before.moments.start]))}"
+            return f"Slowed after {when} of {self._whole}: {self._went(before, origin)} worse."
+        if course.sped_up:
+            return f"Sped up over {self._whole}: {self._went(start, '')} better."
+        opening = "No sure change" if self._may_hide_loss() else "No lasting slowdown"
+        return (
+            f"{opening} in {self._whole}: {self._name} began at {self._text(start)}, and held {self._text(sustained)}."
+        )
+
+    def _went(self, before: Level, origin: str) -> str:
+        end = self._course.end
+        size = change_text(before.value, end.value)
+        return f"{self._name} went from {self._text(before)}{origin} to {self._text(end)}, {size}"
+
+    def _text(self, level: Level) -> str:
+        digits = f"{level.value:.0f}" if 1e4 <= level.value < 1e12 else f"{level.value:.4g}"
+        is_in_name = self._unit == "1/s" or self._name.endswith(f"_{self._unit.lower()}")
+        return digits if is_in_name else f"{digits} {self._unit}".strip()
