@@ -56,6 +56,17 @@ class Reading(msgspec.Struct, frozen=True):
     #: How far a counter advanced, across its wraps.
     rise: float
 
+    def joined(self, later: "Reading") -> "Reading":
+        """The reading over its own time and that which follows."""
+        return Reading(
+            first=self.first,
+            last=later.last,
+            least=min(self.least, later.least),
+            most=max(self.most, later.most),
+            integral=self.integral + later.integral,
+            rise=self.rise + later.rise,
+        )
+
 
 @dataclass(frozen=True)
 class Event:
@@ -102,20 +113,21 @@ class Observation(msgspec.Struct, frozen=True):
     is_disturbed: bool = False
 
 
-class Run(msgspec.Struct, frozen=True):
+class Run(msgspec.Struct, frozen=True, kw_only=True):
     """What the stopwatch reports of one run of a command."""
 
     wall_s: float
     cpu_s: float
     #: The whole machine's CPU time, this run's included.
-    busy_s: float
+    busy_s: float = 0
     peak_kb: int
     code: int
     signal: int
     timed_out: bool
     log_is_cut: bool
     log_hex: str = msgspec.field(name="log")
-    gauges: list[Reading | None]
+    #: Empty within a duration, where they are read by the moment.
+    gauges: list[Reading | None] = []
     result_hex: str | None = msgspec.field(default=None, name="result")
     result_too_large: bool = False
     observation: Observation | None = None
@@ -228,8 +240,9 @@ class Stopwatch:
             observation = Observation(observation.accesses, FAILED_WHEN_OBSERVED)
         return msgspec.structs.replace(repeated, observation=observation, was_repeated=True)
 
-    def _run(self, job: Job, repeat: int = 1, budget_s: float = 1e9) -> list[Run]:
-        options: list[object] = ["--repeat", repeat, "--timeout", job.timeout_s, "--budget", budget_s]
+    def script(self, verb: str, job: Job, more: Sequence[object]) -> str:
+        """The shell text that gives a job to the stopwatch, with `more` options."""
+        options: list[object] = [*more, "--timeout", job.timeout_s]
         if self.lease:
             options += ["--lock", self.lease.lock, self.lease.holder_pid]
         if job.observe:
@@ -242,15 +255,22 @@ class Stopwatch:
             options += ["--root-reader", join([*self.link.target.as_root, "sh", "-c", _READ_FILES])]
         for gauge in job.gauges:
             options += ["--gauge", gauge.path, gauge.factor_path, gauge.wraps_at, gauge.period_s]
-        called_s = time.time()  # a board's own calendar is often wrong
-        done = self.link.transport.run(
+        return (
             f"cd {quote(job.folder)} || exit\nexport CKFLOW_RESULT={quote(self.scratch + '/result')}\n{job.setup}"
-            f"exec {join([self.path, 'run', *map(str, options), '--', *job.words])}"
+            f"exec {join([self.path, verb, *map(str, options), '--', *job.words])}"
         )
-        if done.code == 3 or done.code < 0 or done.code > 128:
+
+    def check_ending(self, code: int, said: str) -> None:
+        """Raise the error that the stopwatch's own exit code stands for, if any."""
+        if code == 3 or code < 0 or code > 128:
             raise LinkError(f"{self.link.target.name} ended the run, because it lost touch with ckflow.")
-        if done.code:
-            raise CkflowError(f"cannot run on {self.link.target.name}: {(done.stderr or done.stdout).strip()[-500:]}")
+        if code:
+            raise CkflowError(f"cannot run on {self.link.target.name}: {said.strip()[-500:]}")
+
+    def _run(self, job: Job, repeat: int = 1, budget_s: float = 1e9) -> list[Run]:
+        called_s = time.time()  # a board's own calendar is often wrong
+        done = self.link.transport.run(self.script("run", job, ["--repeat", repeat, "--budget", budget_s]))
+        self.check_ending(done.code, done.stderr or done.stdout)
         lines = (line for line in done.stdout.splitlines() if line.startswith(_MARK))
         runs = [msgspec.json.decode(line.removeprefix(_MARK), type=Run) for line in lines]
         return [msgspec.structs.replace(run, start_s=called_s + run.start_s) for run in runs]

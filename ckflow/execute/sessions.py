@@ -54,7 +54,7 @@ class TargetSession(Protocol):
         """For each request, whether the stored point beside it still stands. It may take an untimed run."""
 
     def measure(self, requests: Sequence[PointRequest], schedule: Schedule, save: Save) -> list[list[Point]]:
-        """The points of each request. Those that take turns are also given to `save` as their rounds end."""
+        """The points of each request. Those that take turns or keep going are also given to `save` meanwhile."""
 
     def abort(self) -> None:
         """End what is running. Another thread calls this."""
@@ -147,6 +147,10 @@ class LocalSession:
     def _measurement(self, request: PointRequest) -> Measurement:
         binding = self._bind(request.spec)
         kind = SuiteMeasurement if request.spec.program.results else Measurement
+        if request.method.duration:
+            from ckflow.measure.sustained import SustainedMeasurement  # its analysis is slow to import
+
+            kind = SustainedMeasurement
         return kind(binding.bound, binding.resolve(request), self.outputs)
 
     def measure(self, requests: Sequence[PointRequest], schedule: Schedule, save: Save) -> list[list[Point]]:
@@ -154,6 +158,9 @@ class LocalSession:
         method = requests[0].method
         if method.interleave and not method.purpose:
             Checkpoints(measurements, save)
+        if method.duration and not method.purpose:
+            (alone,) = measurements
+            alone.save = lambda point: save([[point]])
         schedule(measurements)
         return points_of(measurements)
 

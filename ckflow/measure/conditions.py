@@ -2,16 +2,17 @@
 
 import dataclasses
 import time
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from datetime import datetime, timezone
 from typing import Any
 
 import msgspec
 
 from ckflow.board.clusters import Cluster, read_clusters
-from ckflow.board.instruments import ClockMonitor, Findings, Instrument, Readings
+from ckflow.board.instruments import ClockMonitor, Findings, Instrument, Readings, Sensed
 from ckflow.board.snapshot import read_numbers
-from ckflow.board.timing import Gauge, Job, Run
+from ckflow.board.streaming import Duration, Moment, Record, stream
+from ckflow.board.timing import Gauge, Job, Reading, Run
 from ckflow.measure.locked_target import LockedTarget
 from ckflow.schema.point_parts import RunConditions
 from ckflow.schema.values import Config, Scalar, as_text
@@ -62,10 +63,16 @@ class Conditions:
         return [cpu for cluster in named for cpu in cluster.cpus if cpu not in cluster.offline]
 
     def run(self, job: Job, repeat: int = 1, budget_s: float = 1e9) -> list[Run]:
+        return self.locked.stopwatch.run(self._under_conditions(job), repeat, budget_s)
+
+    def stream(self, job: Job, duration: Duration) -> Generator[Record, None, None]:
+        return stream(self.locked.stopwatch, self._under_conditions(job), duration)
+
+    def _under_conditions(self, job: Job) -> Job:
+        """Pin the clocks, and give the job its CPUs and gauges."""
         self.locked.pinner.pin(self.rates)
         gauges = [self._in_sysroot(gauge) for gauge in self._gauges]
-        job = dataclasses.replace(job, cpus=self.cpus, gauges=gauges, gauges_need_root=self._needs_root)
-        return self.locked.stopwatch.run(job, repeat, budget_s)
+        return dataclasses.replace(job, cpus=self.cpus, gauges=gauges, gauges_need_root=self._needs_root)
 
     def _in_sysroot(self, gauge: Gauge) -> Gauge:
         root = self.locked.link.target.sysroot
@@ -73,8 +80,21 @@ class Conditions:
             gauge, path=root + gauge.path, factor_path=gauge.factor_path and root + gauge.factor_path
         )
 
-    def readings(self, run: Run) -> Readings:
+    def readings(self, run: Run | Moment) -> Readings:
         return {gauge: reading for gauge, reading in zip(self._gauges, run.gauges, strict=False) if reading}
+
+    def in_order(self, readings: Readings) -> list[Reading | None]:
+        """Readings as a run holds them."""
+        return [readings.get(gauge) for gauge in self._gauges]
+
+    def moment(self, readings: Readings, seconds: float) -> Sensed:
+        """What all the instruments make of one moment."""
+        sensors, throttling = {}, []
+        for instrument in self._instruments:
+            columns, reasons = instrument.moment(readings, seconds)
+            sensors.update(columns)
+            throttling += reasons
+        return sensors, throttling
 
     def energy_of(self, run: Run) -> float | None:
         joules = self.locked.energy_meters.findings([self.readings(run)]).metrics.get("energy_j")

@@ -62,6 +62,8 @@ class Measurement:
         self.unchecked: list[str] = []
         #: Called after each batch of runs.
         self.on_advance: Callable[[], None] = lambda: None
+        #: Takes the unfinished point of a duration, now and then and when the work is cut off.
+        self.save: Callable[[Point], None] | None = None
         self._given_flags = given_flags(self.method, resolved.setting.choices, again=bound.again)
         self._warnings: list[str] = []
         self._driver: Driver | None = None
@@ -293,6 +295,7 @@ class Measurement:
             timeout_s=self.timeout_s,
             duration_s=self.method.duration,
             run_job=self._run,
+            before_using_target=self._before_using_target,
             run_default_build=self._run_default_build,
             find_problem_key=lambda: self.bound.problem_key(self.resolved),
             plugins=self.resolved.source.plugins,
@@ -351,6 +354,7 @@ class Measurement:
 
     def _run(self, job: Job) -> Run:
         """One untimed run for a hook."""
+        self._before_using_target()
         if not job.observe:
             return self._conditions.run(job)[0]
         run, seen = self._observe(job)
@@ -358,7 +362,7 @@ class Measurement:
         return run
 
     def _take(self, run: Run, reported: dict[str, Any], output: Output, built_in: Values) -> None:
-        reported |= self.bound.hooks.call("check", self.trial, output) or {}
+        reported |= self._check(output)
         values = checked_values(reported, run.log_end)
         if self._driver:
             self._driver.confirm(output, values)
@@ -369,28 +373,40 @@ class Measurement:
         # A program may count its own cycles.
         values |= {f"reported_{name}": values[name] for name in built_in if name in values}
         values |= built_in
-        for name, metric in self.program.metrics.items():
-            if name not in values and name not in self.trial.metrics and not metric.optional:
-                raise missing_metric(name, metric, run.log_end)
+        self._require_metrics(values, run.log_end)
         exact = {name: values.get(name) for name, metric in self.program.metrics.items() if metric.exact}
         if exact and len(self._exact) < 2:
             self._exact.add(hash_of(ascii(exact))[:8])
         self.samples.set_once(once)
         self._count_run(run, values)
 
+    def _check(self, output: Output) -> dict[str, Any]:
+        return self.bound.hooks.call("check", self.trial, output) or {}
+
+    def _before_using_target(self) -> None:
+        """Called when a hook is about to use the target."""
+
+    def _require_metrics(self, values: Values, log_end: str) -> None:
+        for name, metric in self.program.metrics.items():
+            if name not in values and name not in self.trial.metrics and not metric.optional:
+                raise missing_metric(name, metric, log_end)
+
     def _count_run(self, run: Run, values: Values) -> bool:
         """False for a warm-up run, which is discarded."""
         if self._warmups_left:
             self._warmups_left -= 1
             return False
-        self._paging.add(run, is_cold=not self.method.warmup and not self._starts)
+        self._note_load(run, is_cold=not self.method.warmup and not self._starts)
         self.samples.add_run(values)
         self._readings.append(self._conditions.readings(run))
         self._starts.append(run.start_s)
+        return True
+
+    def _note_load(self, run: Run, *, is_cold: bool) -> None:
+        self._paging.add(run, is_cold=is_cold)
         self._spent_s += run.wall_s
         self._others_cpu_s += run.busy_s - run.cpu_s
         self._log_is_cut |= run.log_is_cut
-        return True
 
     def _decide(self) -> None:
         if self.runs:
@@ -420,11 +436,13 @@ class Measurement:
         """A failed point keeps no figures, so none can be ranked."""
         point = self._point_without_figures()
         if not self.failure:
-            energies = {} if self._shares_runs else self._conditions.findings(self._readings).metrics
-            self._add_figures(point, self.samples, energies)
+            self._add_figures(point, self.samples, self._energies())
             for winner in self.resolved.setting.applied_winners:
                 point.warnings.extend(winner.doubts(self.program, point.characteristics))
         return storable(point, self.details)
+
+    def _energies(self) -> Values:
+        return {} if self._shares_runs else self._conditions.findings(self._readings).metrics
 
     def _point_without_figures(self) -> Point:
         found = self._conditions.findings(self._readings)
@@ -466,7 +484,7 @@ class Measurement:
                 point.characteristics[name] = figure
                 names.append(name)
             elif not self.method.purpose:
-                point.warnings.append(f"too few values: {too_few_values(name)}")
+                point.warnings.append(f"too few values: {too_few_values(name, self._given_flags)}")
         return names
 
     def _add_figures(self, point: Point, samples: Samples, energies: Values) -> None:
@@ -485,7 +503,8 @@ class Measurement:
         for name, figure in point.characteristics.items():
             if len(figure.digits) > 1:  # its samples may look equal
                 point.warnings.append(f"not exact: the runs differ in {name}, with {name_some(figure.digits)[:200]}.")
-        point.warnings.extend(noise_warnings(watched, self._given_flags))
+        if not self.method.duration:  # its timeline says how the figure changed
+            point.warnings.extend(noise_warnings(watched, self._given_flags))
         cpus = self.locked.features["cpu"]["count"]
         point.warnings.extend(
             busy_warnings(self._others_cpu_s, self._spent_s, cpus, self.method.purpose, self._given_flags)

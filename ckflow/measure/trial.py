@@ -135,6 +135,8 @@ class Trial(Setting, OldTrialNames):
     timeout_s: float
     #: Runs a job under the point's conditions, such as pinned clocks.
     run_job: Callable[[Job], Run]
+    #: Raises PointError where the target cannot be used, as between the runs of a duration.
+    before_using_target: Callable[[], None] = lambda: None
     #: Runs the program's command once, untimed, with the build that has the default of every tunable choice.
     run_default_build: Callable[[], Output] = _no_command
     #: Gives `problem_key`, which is worked out only for the hooks that ask for it.
@@ -258,6 +260,7 @@ class Trial(Setting, OldTrialNames):
 
     def remove(self, *names: str) -> None:
         """Remove files from the working folder, if they are there."""
+        self.before_using_target()
         self.locked.link.transport.run(f"cd {quote(self.folder)} && rm -f -- {join(names)}")
 
     def send(self, path: Path) -> str:
@@ -267,10 +270,12 @@ class Trial(Setting, OldTrialNames):
 
     def put(self, path: Path, name: str) -> None:
         """Copy a host file into the working folder, for this run only."""
+        self.before_using_target()
         self.locked.link.transport.put(path, f"{self.folder}/{name}")
 
     def put_output(self, path: Path, name: str) -> None:
         """From `check`: copy a host file to where the run's own files are, so that `outputs` can match it."""
+        self.before_using_target()
         self.locked.link.transport.put(path, f"{self.run_folder}/{name}")
 
     def call(self, words: Sequence[object], *, observe: bool = True) -> Output:
@@ -313,6 +318,7 @@ class Trial(Setting, OldTrialNames):
 
     def fetch(self, name: str) -> bytes:
         """A file that the program wrote in its working folder."""
+        self.before_using_target()
         with tempfile.TemporaryDirectory() as folder:
             self.locked.link.transport.get(str(Path(self.folder, name)), Path(folder, "file"))
             return Path(folder, "file").read_bytes()

@@ -10,7 +10,7 @@ from ckflow.schema.point_parts import MethodUsed
 def given_flags(method: Method | MethodUsed, choices: Collection[str], *, again: bool = False) -> set[str]:
     """Those of the flags that advice may offer with which a point is measured. A file or Python may have set them."""
     names = {name for name in CONDITIONS if name in choices}
-    for name in ("repetitions", "cool_to", "interleave"):
+    for name in ("repetitions", "cool_to", "interleave", "duration"):
         if getattr(method, name):
             names.add(name)
     if again:
@@ -20,6 +20,8 @@ def given_flags(method: Method | MethodUsed, choices: Collection[str], *, again:
 
 def with_advice(text: str, given: Collection[str], offers: Mapping[str, str]) -> str:
     """The text, and a sentence with those of the offers whose flags were not given. Each key is a flag."""
+    if "--duration" in given:
+        given = [*given, "--interleave"]  # which cannot go with it
     left = [f"{flag} {value}".strip() for flag, value in offers.items() if flag not in given]
     if not left:
         return text
@@ -28,6 +30,8 @@ def with_advice(text: str, given: Collection[str], offers: Mapping[str, str]) ->
 
 def more_runs(given: Collection[str], runs: int) -> str:
     """The sentence that asks for this many runs."""
+    if "--duration" in given:
+        return "Raise --duration."
     if "--repetitions" in given:
         return f"Raise --repetitions to {runs}."
     return f"Try --repetitions {runs}."

@@ -5,7 +5,7 @@ import functools
 import itertools
 import math
 import statistics
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from ckflow.schema.point import Characteristic
 from ckflow.schema.point_parts import MOST_DIGITS, ROUNDED_FROM
@@ -177,7 +177,8 @@ def _joined_runs(runs: Sequence[Sequence[float]], fewest: int) -> list[list[floa
     return groups if len(groups[0]) >= fewest else []
 
 
-def too_few_values(name: str) -> str:
-    """Why a point lacks a tail, and what would help."""
+def too_few_values(name: str, given: Collection[str] = ()) -> str:
+    """Why a point lacks a tail, and what would help. `given` are the point's `given_flags`."""
+    flag = "--duration" if "--duration" in given else "--repetitions"
     metric, tail = split_tail(name)
-    return f"{name} needs {TAILS[tail][1]} values of {metric}. Raise --repetitions, or report more in each run."
+    return f"{name} needs {TAILS[tail][1]} values of {metric}. Raise {flag}, or report more in each run."

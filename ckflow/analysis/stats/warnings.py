@@ -56,8 +56,8 @@ def _wander(measured: Characteristic, given: Collection[str]) -> str:
 def precision_warnings(measured: Characteristic, method: Method, stopped: str) -> list[str]:
     """A note for an interval far wider than the precision asked for, with the flag that would narrow it."""
     width = imprecision(measured)
-    # The trials of a search are brief on purpose.
-    if width is None or width * 100 <= IMPRECISE * method.precision or method.purpose == "search":
+    # The trials of a search are brief on purpose, and a duration asks for no precision.
+    if width is None or width * 100 <= IMPRECISE * method.precision or method.purpose == "search" or method.duration:
         return []
     runs = len(measured.samples)
     if stopped == "interrupted":

@@ -85,13 +85,20 @@ static double read_gauge(const struct gauge *gauge) {
     return read_number(gauge->path) * (*gauge->factor_path ? read_number(gauge->factor_path) : 1);
 }
 
+static void start_reading(struct gauge *gauge, double value, double time) {
+    gauge->first = gauge->last = gauge->least = gauge->most = value;
+    gauge->broken = !isfinite(value);
+    gauge->integral = gauge->rise = 0;
+    gauge->time = time;
+}
+
 void start_gauges(double time) {
-    for (struct gauge *gauge = gauges; gauge < gauges_end; gauge++) {
-        gauge->first = gauge->last = gauge->least = gauge->most = read_gauge(gauge);
-        gauge->broken = !isfinite(gauge->first);
-        gauge->integral = gauge->rise = 0;
-        gauge->time = time;
-    }
+    for (struct gauge *gauge = gauges; gauge < gauges_end; gauge++) start_reading(gauge, read_gauge(gauge), time);
+}
+
+void continue_gauges(double time) {
+    for (struct gauge *gauge = gauges; gauge < gauges_end; gauge++)
+        start_reading(gauge, gauge->broken ? read_gauge(gauge) : gauge->last, time);
 }
 
 double sample_gauges(double time, bool all) {

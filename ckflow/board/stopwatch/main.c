@@ -1,6 +1,7 @@
 /* Runs on the target, so that no time includes the link, and the target needs no other tools.
  *   stopwatch hold LOCK HOLDER PATIENCE    keep the board for as long as the host stays in touch
  *   stopwatch run [OPTION]... -- COMMAND   time a command; see run.c
+ *   stopwatch stream [OPTION]... -- COMMAND   the same, for a host that reads along; see stream.c
  *   stopwatch inspect | environment        describe files and variables; see inspect.c
  *   stopwatch renew FOLDER                 give a copy's files the present time; see renew.c
  *   stopwatch stamp FOLDER                 tell whether a copy has changed; see stamp.c
@@ -12,6 +13,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 double now_s(void) {
     struct timespec time;
@@ -21,7 +23,7 @@ double now_s(void) {
 
 void fail(const char *doing, const char *what) {
     fprintf(stderr, "cannot %s %s: %s\n", doing, what, strerror(errno));
-    exit(127);
+    _exit(127); /* a child must not print what its parent has yet to send */
 }
 
 /* Hex survives any byte, and old adb's changes to line ends. */
@@ -48,10 +50,11 @@ int main(int argc, char **argv) {
     forget_caller();
     if (argc == 5 && !strcmp(argv[1], "hold")) return hold(argv[2], argv[3], atof(argv[4]));
     if (argc > 2 && !strcmp(argv[1], "run")) return run(argv + 2);
+    if (argc > 2 && !strcmp(argv[1], "stream")) return stream(argv + 2);
     if (argc > 1 && !strcmp(argv[1], "inspect")) return inspect(argv + 2);
     if (argc == 2 && !strcmp(argv[1], "environment")) return print_environment();
     if (argc == 3 && !strcmp(argv[1], "renew")) return renew(argv[2]);
     if (argc == 3 && !strcmp(argv[1], "stamp")) return stamp_folder(argv[2]);
-    fputs("usage: stopwatch hold | run | inspect | environment | renew | stamp [ARGUMENT]...\n", stderr);
+    fputs("usage: stopwatch hold | run | stream | inspect | environment | renew | stamp [ARGUMENT]...\n", stderr);
     return 2;
 }

@@ -3,6 +3,9 @@
  *   --lock PATH HOLDER_PID  --cpus 0,1,...  --gauge PATH FACTOR_PATH WRAPS_AT PERIOD
  *   --counter TYPE CONFIG (a perf event)  --observe (note the files that the first run uses)
  *   --root-reader SCRIPT (reads the gauges that this user may not; see gauges.c)
+ *   --duration SECONDS (run after run for this long, with the gauges read by the moment; see moments.c)
+ *   --keeps-going (start the command once: it works for the duration, and reports on that)
+ *   --quiet (leave out what a run printed, unless it failed)  --stop-file PATH (end as soon as this exists)
  */
 #include "stopwatch.h"
 
@@ -25,9 +28,13 @@ enum { MAX_PRINTED = 4 << 20 };
 /* Observing takes time, so an observed run gets this much more for each stop, up to four times its limit in all. */
 static const double STOP_S = 200e-6;
 static const double HOLDER_CHECK_S = 0.1;
+/* Run after run, no gauge is read this early in a run, which could be over before the reading is.
+ * And the machine's own counts, which are slow to read, are read only this often. */
+static const double UNDISTURBED_S = 0.01, MACHINE_PERIOD_S = 0.1;
 
 static double timeout_s = 1e9;
-static bool is_observed;
+static const char *duration, *stop_path;
+static bool is_observed, keeps_going, is_quiet;
 static size_t printed;
 static pid_t holder;
 static cpu_set_t cpus;
@@ -77,6 +84,7 @@ static __attribute__((noreturn)) void become(char **command, int log, const sigs
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(log, 1);
     dup2(log, 2);
+    if (keeps_going) hand_over_reports();
     sigprocmask(SIG_SETMASK, mask, NULL);
     if (CPU_COUNT(&cpus) && sched_setaffinity(0, sizeof cpus, &cpus)) fail("pin to", "the cluster's CPUs");
     if (is_observed) become_observed();
@@ -116,10 +124,26 @@ static struct paging read_paging(void) {
     return pages;
 }
 
-static void print_paging(struct paging before, const struct rusage *usage) {
-    struct paging after = read_paging();
+/* The whole machine's counts, as they were last read. */
+static struct {
+    struct paging paging;
+    double busy_s, time;
+} machine;
+
+static void read_machine(void) {
+    machine.paging = read_paging();
+    machine.busy_s = busy_s();
+    machine.time = now_s();
+}
+
+/* Prints how far they have risen. */
+static void print_machine(void) {
+    struct paging before = machine.paging;
+    double busy_before = machine.busy_s;
+    read_machine();
+    struct paging after = machine.paging;
     long long page = sysconf(_SC_PAGESIZE);
-    printf(",\"major_faults\":%ld,\"disk_read_bytes\":%lld", usage->ru_majflt, 512LL * usage->ru_inblock);
+    printf(",\"busy_s\":%.3f", machine.busy_s - busy_before);
     printf(",\"swapped_in_bytes\":%lld", page * (after.in - before.in));
     printf(",\"swapped_out_bytes\":%lld", page * (after.out - before.out));
     if (before.refaulted >= 0) printf(",\"refaulted_bytes\":%lld", page * (after.refaulted - before.refaulted));
@@ -130,19 +154,30 @@ static double time_allowed_s(void) {
     return timeout_s + (extra_s < 3 * timeout_s ? extra_s : 3 * timeout_s);
 }
 
+static bool is_abandoned(void) {
+    return (holder && !is_held_by(holder)) || (stop_path && access(stop_path, F_OK) == 0);
+}
+
+/* Samples what is due during a run, and returns when the next thing is. */
+static double sample(double time, double start) {
+    if (!duration) return sample_gauges(time, false);
+    if (!keeps_going && time < start + UNDISTURBED_S) return start + UNDISTURBED_S;
+    return sample_moment(time);
+}
+
 static bool run_once(char **command, const sigset_t *mask, double called) {
     const char *result_path = getenv("CKFLOW_RESULT");
     if (result_path) unlink(result_path);
     int log[2], status = 0;
     if (pipe2(log, O_CLOEXEC)) fail("make", "a pipe");
     fcntl(log[0], F_SETFL, O_NONBLOCK);
+    int reports = keeps_going ? open_reports(duration) : -1;
 
     output.length = output.cut = 0;
     if (is_observed) start_notes();
-    struct paging paging_before = read_paging();
-    double busy_before = busy_s();
+    if (!duration) read_machine();
     start_counters();
-    start_gauges(now_s());
+    if (!duration) start_gauges(now_s());
 
     double start = now_s(), time = start;
     pid_t child = fork();
@@ -151,49 +186,72 @@ static bool run_once(char **command, const sigset_t *mask, double called) {
     close(log[1]);
     output.text = borrow(3 * KEPT);
 
-    struct pollfd watched = {.fd = log[0], .events = POLLIN};
+    struct pollfd watched[] = {{.fd = log[0], .events = POLLIN}, {.fd = reports, .events = POLLIN}};
     struct rusage usage = {0};
     bool timed_out = false, abandoned = false;
     for (double check = start + HOLDER_CHECK_S; wait4(child, &status, WNOHANG, &usage) != child;) {
         time = now_s();
         if (time >= check) {
-            abandoned = holder && !is_held_by(holder);
+            abandoned = is_abandoned();
             check = time + HOLDER_CHECK_S;
         }
-        double deadline = start + time_allowed_s();
+        double deadline = (keeps_going ? limit_counts_from(start, atof(duration)) : start) + time_allowed_s();
         timed_out = time >= deadline;
         if (timed_out || abandoned || told_to_stop) break;
-        double wake = sample_gauges(time, false);
+        double wake = sample(time, start);
         if (check < wake) wake = check;
         if (deadline < wake) wake = deadline;
         struct timespec wait = {.tv_nsec = (long)((wake - time) * 1e9)};
-        if (ppoll(&watched, 1, &wait, mask) > 0 && !read_output(log[0])) watched.fd = -1;
+        if (ppoll(watched, 2, &wait, mask) <= 0) continue;
+        if (watched[0].revents && !read_output(log[0])) watched[0].fd = -1;
+        if (watched[1].revents) read_reports();
     }
     time = now_s();
-    sample_gauges(time, true);
+    if (!duration) sample_gauges(time, true);
     kill(-child, SIGKILL);
     end_descendants();
     if (abandoned || told_to_stop) exit(3);
     while (read_output(log[0])) continue;
     close(log[0]);
+    while (keeps_going && read_reports()) continue;
+    bool has_failed = timed_out || status != 0;
+    if (is_quiet && !has_failed) output.length = output.cut = 0;
 
     printf("\nckflow-run {\"wall_s\":%.7f,\"cpu_s\":%.6f,\"peak_kb\":%ld,\"code\":%d,\"signal\":%d", time - start,
            seconds(usage.ru_utime) + seconds(usage.ru_stime), usage.ru_maxrss,
            WIFEXITED(status) ? WEXITSTATUS(status) : 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0);
     printf(",\"timed_out\":%s,\"log_is_cut\":%s", timed_out ? "true" : "false", output.cut ? "true" : "false");
-    printf(",\"busy_s\":%.3f,\"start_s\":%.6f", busy_s() - busy_before, start - called);
-    print_paging(paging_before, &usage);
+    printf(",\"start_s\":%.6f", start - called);
+    printf(",\"major_faults\":%ld,\"disk_read_bytes\":%lld", usage.ru_majflt, 512LL * usage.ru_inblock);
+    if (!duration || time >= machine.time + MACHINE_PERIOD_S) print_machine();
     print_hex("log", output.text, output.length);
     printed += output.length;
     munmap(output.text, 3 * KEPT);
     print_result(result_path);
-    print_gauges();
+    if (!duration) print_gauges();
     print_counters();
     print_notes();
     is_observed = false;
     puts("}");
-    fflush(stdout);
-    return !timed_out && status == 0;
+    if (!duration) fflush(stdout);
+    return !has_failed;
+}
+
+static int run_for_duration(char **command, const sigset_t *mask, double called) {
+    read_machine();
+    double time = now_s(), duration_s = atof(duration);
+    start_moments(time);
+    if (!keeps_going) begin_work(time);
+    while (!is_abandoned()) {
+        bool has_worked = run_once(command, mask, called);
+        time = now_s();
+        if (!has_worked || keeps_going || worked_s(time) >= duration_s) {
+            end_moment(time);
+            return 0;
+        }
+        sample_moment(time);
+    }
+    return 3;
 }
 
 int run(char **word) {
@@ -204,6 +262,10 @@ int run(char **word) {
         if (OPTION("--repeat", 1)) repeat = atol(*word);
         else if (OPTION("--timeout", 1)) timeout_s = atof(*word);
         else if (OPTION("--budget", 1)) budget_s = atof(*word);
+        else if (OPTION("--duration", 1)) duration = *word;
+        else if (OPTION("--keeps-going", 0)) keeps_going = true;
+        else if (OPTION("--quiet", 0)) is_quiet = true;
+        else if (OPTION("--stop-file", 1)) stop_path = *word;
         else if (OPTION("--lock", 2)) occupy(word[-1]), holder = atoi(*word);
         else if (OPTION("--observe", 0)) is_observed = true;
         else if (OPTION("--counter", 2)) add_counter((uint32_t)atol(word[-1]), strtoull(*word, NULL, 10));
@@ -213,12 +275,12 @@ int run(char **word) {
             for (char *cpu = strtok(*word, ","); cpu; cpu = strtok(NULL, ",")) CPU_SET(atoi(cpu), &cpus);
         else return 2;
     }
-    if (!*word || !word[1]) return 2;
+    if (!*word || !word[1] || (keeps_going && !duration)) return 2;
 
     /* Signals arrive only inside ppoll, so the program's end is never missed between a check and the wait. */
     sigset_t blocked, usual;
     sigemptyset(&blocked);
-    const int numbers[] = {SIGCHLD, SIGHUP, SIGINT, SIGTERM};
+    const int numbers[] = {SIGCHLD, SIGHUP, SIGINT, SIGPIPE, SIGTERM};
     for (size_t i = 0; i < sizeof numbers / sizeof *numbers; i++) {
         sigaddset(&blocked, numbers[i]);
         sigaction(numbers[i], &(struct sigaction){.sa_handler = on_signal}, NULL);
@@ -226,9 +288,10 @@ int run(char **word) {
     sigprocmask(SIG_BLOCK, &blocked, &usual);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
 
+    if (duration) return run_for_duration(word + 1, &usual, called);
     double end = now_s() + budget_s;
     do {
-        if (holder && !is_held_by(holder)) return 3;
+        if (is_abandoned()) return 3;
     } while (run_once(word + 1, &usual, called) && --repeat > 0 && now_s() < end && printed < MAX_PRINTED);
     return 0;
 }

@@ -24,6 +24,23 @@ bool is_held_by(pid_t holder);
 /* run.c */
 int run(char **arguments);
 
+/* stream.c */
+int stream(char **arguments);
+
+/* moments.c */
+void start_moments(double time);
+void begin_work(double time);
+double worked_s(double time);
+/* Samples the gauges and ends the moment, as far as that is due, and returns when the next thing is. */
+double sample_moment(double time);
+void end_moment(double time);
+/* For a command that keeps going: make its pipe, pass that on in the child, and read some of it. */
+int open_reports(const char *duration_s);
+void hand_over_reports(void);
+bool read_reports(void);
+/* When such a command's time limit starts to count: at its latest report, but no later than the duration's end. */
+double limit_counts_from(double start, double duration_s);
+
 /* inspect.c. A stamp changes whenever its file does. Its type is f (a file), F (a file of over 1 MB), d (a folder),
  * k (a file of /proc or /sys), l (a link that leads nowhere), o (anything else) or - (nothing). */
 struct stamp {
@@ -75,6 +92,8 @@ void add_gauge(const char *path, const char *factor_path, double wraps_at, doubl
 /* Call it before becoming a subreaper, so that the reader is not ended with each run's processes. */
 void start_root_reader(const char *script);
 void start_gauges(double time);
+/* Starts new readings from the last samples, so that no step of a counter falls between two readings. */
+void continue_gauges(double time);
 /* Samples the gauges that are due, or all of them, and returns when the next one is due. */
 double sample_gauges(double time, bool all);
 void print_gauges(void);

@@ -13,7 +13,8 @@ REREAD = {"major_faults": 900, "disk_read_bytes": 500 * MB, "refaulted_bytes": 5
 
 
 def run(wall_s=1, **counts):
-    return Run(wall_s, 1, 1, 500_000, 0, 0, False, False, "", [], **counts)
+    ended_well = {"code": 0, "signal": 0, "timed_out": False, "log_is_cut": False, "log_hex": ""}
+    return Run(wall_s=wall_s, cpu_s=1, peak_kb=500_000, **ended_well, **counts)
 
 
 @pytest.mark.parametrize(
