@@ -67,7 +67,8 @@ def followed_metrics(steps: Sequence[Timed], metrics: Mapping[str, Metric]) -> l
             raise InputError(f"the work of a pass must be a positive number, and for {name} it is {work}.")
         followed.append(Followed(name, True, float(work), timed.label))
     _check_names([metric.name for metric in followed], metrics, timed.label)
-    return followed
+    places = {name: place for place, name in enumerate(metrics)}
+    return sorted(followed, key=lambda metric: places.get(metric.name, len(places)))
 
 
 def _only_time(metrics: Mapping[str, Metric], timed: Timed) -> str:

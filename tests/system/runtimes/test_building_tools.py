@@ -26,7 +26,7 @@ from ckflow.nn.runtimes.native import COMMON_SOURCES, HARNESS
 def prepare(trial):
     harness = trial.build_tool("harness", [*COMMON_SOURCES, HARNESS / "RUNTIME.c"])
     trial.details["harness"] = harness
-    trial.details["said"] = trial.call([harness, "load", "/absent.so", "model", "", 0, "", "", 0, 0, 0, "", 0]).log
+    trial.details["said"] = trial.call([harness, "load", "/absent.so", "model", "", 0, "", "", 0, 0, 0, "", 0, 0]).log
     raise Unsupported("there is nothing to time")
 """
 
