@@ -1,5 +1,6 @@
 """The metrics of each timed run."""
 
+import functools
 import math
 import statistics
 from typing import Any
@@ -25,8 +26,6 @@ class Timing:
         self._trial, self._harness, self._work, self._check = trial, harness, work, check
         #: Whether each run has shown any energy.
         self._had_energy: set[bool] = set()
-        #: By the number of passes.
-        self._measured_baselines_j: dict[int, list[float]] = {}
 
     def metrics(self, output: Output) -> dict[str, Any]:
         """Raises `WrongResult` if the run's logits differ from the host's."""
@@ -76,22 +75,26 @@ class Timing:
 
         A baseline is not stretched to a duration. What a few more passes add to it is scaled up to all of them.
         """
-        singles = self._measure_baselines_j(1)
         has_other_work = self._work.prompt_tokens or self._work.filled_tokens
         if passes == 1 or not has_other_work:
-            return singles
+            return self._single_baselines_j
         further = min(passes - 1, math.ceil(_PROMPTS_MS * passes / other_ms))
         baselines = []
-        for single_j, longer_j in zip(singles, self._measure_baselines_j(1 + further), strict=False):
-            baselines.append(single_j + (longer_j - single_j) * (passes - 1) / further)
+        for _ in range(_BASELINES):
+            # Side by side, so that the board is as hot for both.
+            single_j, longer_j = self._baseline_j(1), self._baseline_j(1 + further)
+            if single_j is not None and longer_j is not None:
+                baselines.append(single_j + (longer_j - single_j) * (passes - 1) / further)
         return baselines
 
-    def _measure_baselines_j(self, passes: int) -> list[float]:
-        """They run only once, and only when a run has shown sensors."""
-        if passes not in self._measured_baselines_j:
-            energies = [self._harness.call("baseline", passes=passes).output.energy_j for _ in range(_BASELINES)]
-            self._measured_baselines_j[passes] = [energy for energy in energies if energy is not None]
-        return self._measured_baselines_j[passes]
+    @functools.cached_property
+    def _single_baselines_j(self) -> list[float]:
+        """They run only once a run has shown sensors."""
+        energies = [self._baseline_j(1) for _ in range(_BASELINES)]
+        return [energy for energy in energies if energy is not None]
+
+    def _baseline_j(self, passes: int) -> float | None:
+        return self._harness.call("baseline", passes=passes).output.energy_j
 
     def _warn(self, warning: str) -> None:
         if warning not in self._trial.warnings:

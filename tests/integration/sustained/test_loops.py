@@ -79,7 +79,7 @@ void runtime_get_outputs(Job *job) {
 @pytest.fixture
 def sustained(ckflow):
     def call(line, code=0):
-        (point,) = ckflow(f"run {line} --duration 1s --warmup 0 --format json", code=code).json
+        (point,) = ckflow(f"run {line} --duration 1s --format json", code=code).json
         return point
 
     return call
@@ -113,7 +113,7 @@ def test_a_time_that_is_not_that_of_a_pass_gets_no_timeline(sustained, program, 
     program(SCALE, hooks_py=SCALE_HOOKS.replace("FACTOR", "500"))
     point = sustained("p", code=1)
     assert point["status"] == "wrong_result" and "check gives time_us as" in point["message"]
-    assert not point.get("timeline", {}).get("figures")
+    assert not point.get("timeline")  # the warm-up run shows it
 
 
 @pytest.mark.slow

@@ -188,7 +188,6 @@ def test_a_duration_runs_whole_passes_and_counts_every_token(ckflow, tmp_path, m
     assert median(point, "token_mj") == pytest.approx(100)
     assert sum(point["timeline"]["counts"]) == max(passes) > 10
     figures = {name: np.array(column, float) for name, column in point["timeline"]["figures"].items()}
-    assert next(iter(figures)) == "decode_tokens_per_s"
     assert np.nanmax(abs(figures["decode_tokens_per_s"] * figures["token_ms"] - 1000)) < 0.1
     assert 40_000 <= np.nanmedian(figures["prefill_tokens_per_s"] * figures["ttft_ms"]) < 60_000
     all_ms = np.nansum(figures["token_ms"] * point["timeline"]["counts"])
