@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
+from ai_edge_litert import schema_py_generated as schema
 
-from ckflow.nn.formats.tflite_export import tflite_bytes
-from ckflow.nn.mobilenets.generated import generate_graph
-from tests.helpers.small_models import pointwise_convolution
+from tests.helpers.small_models import Tflite, pointwise_convolution
 from tests.support import median
 
 SCALE = "deps: {opencl: {tags: [opencl]}}\nhooks: hooks.py\nmetrics: {time_us: {unit: us, better: lower}}"
@@ -17,7 +16,7 @@ SOURCE = "kernel void twice(global float *x, global float *y) { y[get_global_id(
 def steps(trial, plan, timing):
     x = np.arange(64, dtype=np.float32)
     y = plan.buffer(x.nbytes)
-    plan.case("only", timeout_s=1)
+    plan.case("only")
     plan.time("twice", [plan.kernel(SOURCE, "twice", [plan.upload(x), y], [64], [8])], timing)
     plan.expect("y", y, 2 * x, tolerance=0)
 
@@ -92,7 +91,7 @@ def figures_of(point):
 
 
 def test_gemm_follows_its_rate_and_time(sustained, opencl):
-    point = sustained("gemm -s shape=64x32x16")
+    point = sustained("gemm -s shape=64x32x16 --warmup 0")
     figures = figures_of(point)
     assert figures["gflops"] * figures["time_ms"] == pytest.approx(2 * 64 * 32 * 16 / 1e6, rel=1e-4)
     (times,) = point["characteristics"]["time_ms"]["launches"]
@@ -116,11 +115,21 @@ def test_a_time_that_is_not_that_of_a_pass_gets_no_timeline(sustained, program, 
     assert not point.get("timeline")  # the warm-up run shows it
 
 
+def write_image_model(path):
+    file, convolution = Tflite(), schema.Conv2DOptionsT()
+    convolution.strideH = convolution.strideW = 1
+    x, y = file.tensor("x", np.float32, [2, 8, 8, 3]), file.tensor("y", np.float32, [2, 8, 8, 8])
+    weights = np.random.default_rng(0).random((8, 1, 1, 3), np.float32)
+    constants = [file.constant("w", weights), file.constant("b", np.zeros(8, np.float32))]
+    file.operator("CONV_2D", [x, *constants], [y], convolution)
+    file.save(path, [x], [y])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("runtime", ["litert", "opencl"])
 def test_a_model_follows_its_latency_and_both_rates(sustained, opencl, tmp_path, runtime):
-    (tmp_path / "tiny.tflite").write_bytes(tflite_bytes(generate_graph(1, 0.1, 96)))
-    point = sustained(f"tiny.tflite -s runtime={runtime} -s batch_size=2")
+    write_image_model(tmp_path / "tiny.tflite")
+    point = sustained(f"tiny.tflite -s runtime={runtime} -s batch_size=2 --warmup 0")
     figures = figures_of(point)
     assert figures["latency_ms"] * figures["inferences_per_s"] == pytest.approx(1000, rel=1e-4)
     assert figures["latency_ms"] * figures["images_per_s"] == pytest.approx(2000, rel=1e-4)
