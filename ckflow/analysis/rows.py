@@ -23,9 +23,9 @@ from ckflow.util.notices import count, warn_once
 #: METRIC_low, METRIC_min and so on are columns too.
 STATISTICS: dict[str, Callable[[Characteristic], float | None]] = {
     "low": lambda measured: measured.ci and (measured.long_integer or measured.ci[0]),
-    "high": lambda measured: measured.ci and (measured.long_integer or measured.ci[1]),
-    "min": lambda measured: measured.long_integer or min(measured.samples),
-    "max": lambda measured: measured.long_integer or max(measured.samples),
+    "high": lambda measured: measured.ci and (_beyond_floats(measured) or measured.ci[1]),
+    "min": lambda measured: _beyond_floats(measured) or min(measured.samples),
+    "max": lambda measured: _beyond_floats(measured) or max(measured.samples),
     "spread": lambda measured: measured.spread,
     "runs": lambda measured: len(measured.samples),
 }
@@ -64,7 +64,7 @@ class Rows:
         #: The metrics, and their tails, which are worked out only when they are asked for.
         self.with_tails = dict(self.metrics)
         for name, measured in self.metrics.items():
-            if not measured.exact and not split_tail(name)[1]:
+            if not measured.exact and not measured.has_own_interval and not split_tail(name)[1]:
                 self.with_tails |= {f"{name}_{tail}": measured for tail in TAILS}
         self._chosen: set[str] = whole._chosen if whole else set(self.choices)
         self._reported: set[str] = whole._reported if whole else set(self.with_tails)
@@ -323,6 +323,11 @@ class Rows:
             get = self.getter(self.check(key.removeprefix("-")))
             self.points.sort(key=lambda point: sort_key(get(point)), reverse=key.startswith("-"))
             self.points.sort(key=lambda point: get(point) is None)
+
+
+def _beyond_floats(measured: Characteristic) -> float | None:
+    """The value of a figure that its samples do not give: a long integer, or one that has no upper end."""
+    return measured.value if measured.at_least else measured.long_integer
 
 
 def figure(point: Point | None, metric: str) -> Characteristic | None:

@@ -11,8 +11,10 @@ import pandas as pd
 from ckflow.analysis.context import free_key
 from ckflow.analysis.rows import Kept, Rows
 from ckflow.analysis.stats.summary import split_tail
+from ckflow.analysis.units import factor_between
 from ckflow.api.calls import public
 from ckflow.report.text.points import data_table
+from ckflow.report.text.timeline import timeline_columns
 from ckflow.schema.point import BENCHMARK, Characteristic, Point, lost_values
 from ckflow.schema.point_parts import ROUNDED_FROM, RunConditions
 from ckflow.store.experiments import Store
@@ -30,7 +32,7 @@ def load(
     names: str | Sequence[str] | None = None,
     samples: bool = False,
     *,
-    what: Literal["points", "runs", "values", "profile"] | None = None,
+    what: Literal["points", "runs", "values", "profile", "timeline"] | None = None,
     name: str | None = None,
 ) -> pd.DataFrame:
     """One or more stored experiments as a DataFrame, by default the latest.
@@ -41,6 +43,7 @@ def load(
     - "runs": a run, with its figures, when it began and how hot it got.
     - "values": one value of a metric within a run. The column `stored` says whether the point holds them all.
     - "profile": a layer of a point's profile.
+    - "timeline": a moment of a point that was measured with `duration`, with its figures and sensors.
 
     `samples=True` means what="runs", and `name` is the same as `names`. For example:
 
@@ -66,6 +69,8 @@ def load(
         return _values_frame(frame, points)
     if what == "profile":
         return _profile_frame(frame, points)
+    if what == "timeline":
+        return _timeline_frame(frame, points)
     return frame
 
 
@@ -97,7 +102,7 @@ def _runs_frame(frame: pd.DataFrame, points: Sequence[Point]) -> pd.DataFrame:
             values = {}
             for name, figure in figures.items():
                 if len(figure.samples) == 1:
-                    values[name] = figure.long_integer or figure.samples[0]
+                    values[name] = figure.value
                 elif len(figure.samples) == total:
                     values[name] = figure.long_integer or figure.samples[run]
             owners.append(owner)
@@ -160,7 +165,15 @@ def _values_of_point(rows: Rows, point: Point) -> list[tuple[object, ...]]:
         for run, values in enumerate(figure.launches or [[sample] for sample in figure.samples], start=1):
             for position, value in enumerate(values, start=1):
                 place = (run if is_of_each_run else None, position if stored == _ALL else None)
-                records.append((name, *place, figure.long_integer or value, figure.unit, stored))
+                records.append(
+                    (
+                        name,
+                        *place,
+                        figure.value if figure.at_least else figure.long_integer or value,
+                        figure.unit,
+                        stored,
+                    )
+                )
     return records
 
 
@@ -176,7 +189,7 @@ def _how_stored(point: Point, metric: str, is_of_each_run: bool) -> str:
     # A suite's tool repeats a benchmark, and gives one figure for all of that.
     is_of_suite = BENCHMARK in point.choices and bool(point.source.results or point.source.origin)
     is_of_all_runs = bool(point.source.origin) and not is_of_each_run
-    return _SUMMARY if is_tail or is_of_suite or is_of_all_runs else _ALL
+    return _SUMMARY if is_tail or point.timeline or is_of_suite or is_of_all_runs else _ALL
 
 
 def _profile_frame(frame: pd.DataFrame, points: Sequence[Point]) -> pd.DataFrame:
@@ -198,6 +211,23 @@ def _profile_frame(frame: pd.DataFrame, points: Sequence[Point]) -> pd.DataFrame
         keys |= dict.fromkeys(record)
     profile = pd.DataFrame(records, columns=list(keys)).astype({"position": "Int64", "ms": float, "share": float})
     return _beside(_without_figures(frame, Rows(points)).iloc[owners], profile)
+
+
+def _timeline_frame(frame: pd.DataFrame, points: Sequence[Point]) -> pd.DataFrame:
+    """A row for each moment. A point without a timeline keeps one row, with no moment."""
+    rows = Rows(points)
+    owners: list[int] = []
+    parts = []
+    for owner, point in enumerate(points):
+        part = pd.DataFrame({"elapsed_s": [math.nan]})
+        if point.timeline and point.timeline.elapsed_s:
+            part = pd.DataFrame(timeline_columns(point.timeline))
+            for name in point.timeline.figures.keys() & rows.metrics.keys():
+                part[name] *= factor_between(point.timeline.units.get(name, ""), rows.metrics[name].unit) or 1
+        parts.append(part)
+        owners += [owner] * len(part)
+    moments = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame({"elapsed_s": []})
+    return _beside(_without_figures(frame, rows).iloc[owners], moments)
 
 
 def _figures(rows: Rows, point: Point) -> dict[str, Characteristic]:

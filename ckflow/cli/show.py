@@ -39,6 +39,21 @@ def point(uid: str, form: str) -> None:
     print_tables(point_tables(found, home.name), form, found.as_json())
 
 
+@show.command(epilog="Example: ckflow show timeline 5740a54c")
+@click.argument("uid")
+@click.option("--columns", callback=options.key_list, metavar="KEY,...", help="Show these columns.")
+@options.output_format
+def timeline(uid: str, columns: list[str], form: str) -> None:
+    """A point's figure and sensors over its --duration."""
+    from ckflow.cli.output import print_table
+    from ckflow.report.text.timeline import timeline_table
+    from ckflow.store.experiments import Store
+    from ckflow.util.workspace import Workspace
+
+    _, found = Store(Workspace.find()).find_point(uid)
+    print_table(timeline_table(found, columns, for_programs=form in ("csv", "json")), form)
+
+
 @show.command(epilog="Example: ckflow show outputs 5740a54c -o traces")
 @click.argument("uid")
 @click.option(

@@ -11,6 +11,7 @@ import msgspec
 
 from ckflow.analysis.stats.summary import summarise, tail_of, too_few_values
 from ckflow.analysis.stats.warnings import busy_warnings, noise_warnings, precision_warnings
+from ckflow.analysis.stats.within_runs import within_run_warnings
 from ckflow.board.instruments import Readings
 from ckflow.board.paging import Paging
 from ckflow.board.timing import FAILED_WHEN_OBSERVED, Job, Run
@@ -505,6 +506,9 @@ class Measurement:
                 point.warnings.append(f"not exact: the runs differ in {name}, with {name_some(figure.digits)[:200]}.")
         if not self.method.duration:  # its timeline says how the figure changed
             point.warnings.extend(noise_warnings(watched, self._given_flags))
+            alike = [name for name in main if self.program.metrics.get(name, Metric()).same_work]
+            if not point.source.results:  # a suite's tool orders its own values
+                point.warnings.extend(within_run_warnings({name: point.characteristics[name] for name in alike}))
         cpus = self.locked.features["cpu"]["count"]
         point.warnings.extend(
             busy_warnings(self._others_cpu_s, self._spent_s, cpus, self.method.purpose, self._given_flags)

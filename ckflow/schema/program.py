@@ -39,6 +39,8 @@ class Metric(msgspec.Struct, frozen=True):
     out_of: str = ""
     #: False keeps `tune` from comparing an exact metric that has no direction with the default's.
     checksum: bool = True
+    #: False says that the values within a run are of different work, so that a trend in them is no slowdown.
+    same_work: bool = True
 
     @property
     def is_checksum(self) -> bool:

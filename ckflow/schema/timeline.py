@@ -39,6 +39,7 @@ class Timeline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
     throttling: list[str] = []
     #: What happened and why, in a few sentences.
     verdict: str = ""
+    slowed: bool = False
     #: Whether the figure had stopped changing by the end. None if the run cannot tell.
     settled: bool | None = None
 
@@ -69,7 +70,8 @@ class Timeline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
             figures = {name: column[moment] for name, column in self.figures.items()}
             sensors = {name: column[moment] for name, column in self.sensors.items()}
             builder.add(end_s, self.counts[moment], figures, sensors, self.reasons(moment))
-        return msgspec.structs.replace(builder.timeline(), units=self.units, verdict=self.verdict, settled=self.settled)
+        kept = {name: getattr(self, name) for name in ("units", "verdict", "slowed", "settled")}
+        return msgspec.structs.replace(builder.timeline(), **kept)
 
 
 @dataclass(slots=True)

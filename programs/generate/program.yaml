@@ -31,7 +31,7 @@ metrics:
   prefill_tokens_per_s: {unit: 1/s, better: higher, optional: true, help: the prompt's tokens over their time}
   perplexity: {better: lower, exact: true, out_of: scored_tokens, optional: true, help: as llama-perplexity gives it}
   ttft_ms: {unit: ms, better: lower, optional: true, help: "from the prompt's tokens to the first new one, with the model loaded"}
-  token_ms: {unit: ms, better: lower, optional: true, tails: [p99], help: each new token}
+  token_ms: {unit: ms, better: lower, optional: true, tails: [p99], same_work: false, help: each new token}
   load_ms: {unit: ms, better: lower, help: from starting to read the model until its context is ready}
   peak_memory_mb: {unit: MB, better: lower, help: "the largest resident size of the process, with the mapped model"}
   token_mj: {unit: mJ, better: lower, optional: true, help: "the energy of one new token, where there are sensors"}

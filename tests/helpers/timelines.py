@@ -59,6 +59,21 @@ def simulated(latency, *, seconds=60, noise=0.0, correlation=0.0, random=None, s
 
 def judged(timeline, metric="latency_ms", **fields):
     """A point with the findings of a timeline, about one metric."""
-    given = {"choices": {}, "characteristics": {}, "features": {}, "deps": {}, "method": MethodUsed(main=[])} | fields
+    method = MethodUsed(main=[], duration=round(timeline.elapsed_s[-1]))
+    given = {"choices": {}, "characteristics": {}, "features": {}, "deps": {}, "method": method} | fields
     point = Point(format=FORMAT, uid=new_uid(), created=now(), program="net", target="host", status="ok", **given)
     return with_timeline(point, timeline, {metric: METRICS[metric]})
+
+
+def hot_board(at_s=20, **fields):
+    """A point whose big cluster is capped at a time, and so is half as fast."""
+    sensors = {
+        "cpu0_mhz": lambda _: 400,
+        "cpu4_mhz": lambda seconds: 2400 if seconds < at_s else 1200,
+        "soc_c": lambda seconds: 85 - 40 * math.exp(-seconds / 8),
+        "board_w": lambda seconds: 6.5 if seconds < at_s else 3.9,
+    }
+    timeline = simulated(
+        step(at_s, 20), noise=0.01, sensors=sensors, reasons=lambda seconds: "cpu4 was capped" * int(seconds >= at_s)
+    )
+    return judged(timeline, **fields)

@@ -62,7 +62,7 @@ class Series:
     @property
     def is_judged_by_runs(self) -> bool:
         """Whether it is short, and each point has the runs that `compare` needs."""
-        return self.is_short and all(len(one.samples) > 1 for one in self.figures)
+        return self.is_short and all(len(one.samples) > 1 or one.has_own_interval for one in self.figures)
 
     def places(self) -> list[int]:
         """The place of each point's commit in the graph."""
@@ -240,6 +240,8 @@ def median_error(measured: Characteristic) -> float:
 
     The stored interval would not do, as it is widened for wander, which the commits show for themselves.
     """
+    if measured.has_own_interval and measured.ci:
+        return (measured.ci[1] - measured.ci[0]) / 4
     ordered, quarter = sorted(measured.samples), len(measured.samples) // 4
     return (ordered[-1 - quarter] - ordered[quarter]) / math.sqrt(len(ordered))
 

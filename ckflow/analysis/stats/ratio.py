@@ -216,13 +216,16 @@ def shift_between(
     figure has no error, except for a score's sampling of cases. The figures of timelines bring their own intervals.
     """
     new, old = known_figure(after, metric), known_figure(before, metric)
+    if new.at_least and old.at_least:
+        return Shift(0, 0, 0)
     new_runs, old_runs = np.array(new.samples), np.array(old.samples)
+    difference = (new.long_integer or new.median) - (old.long_integer or old.median)
     if is_positive(after, before, metric):
         new_runs, old_runs = np.log(new_runs), np.log(old_runs)
         # Two long integers may have the same logarithm.
-        value = math.log(new.median) - math.log(old.median) or (new.value - old.value) / old.value
+        value = math.log(new.median) - math.log(old.median) or difference / old.median
     else:
-        value = new.value - old.value
+        value = difference
         wander *= abs(old.median)
     if new.exact and old.exact:
         change = change_interval(after, before, metric, alpha)
@@ -232,8 +235,6 @@ def shift_between(
         if is_positive(after, before, metric):
             low, high = (math.log(max(1 + end / old.median, _LEAST_RATIO)) for end in change)
         return Shift(value, min(low, value), max(high, value))
-    if new.at_least and old.at_least:
-        return Shift(0, 0, 0)
     if new.has_own_interval and old.has_own_interval:
         below, above = interval_of_timelines(new, old, alpha, is_positive(after, before, metric))
         return Shift(value, value - below - wander, value + above + wander)
@@ -259,7 +260,7 @@ def ratio_from(shift: Shift, after: Point, before: Point, metric: str) -> Ratio 
     new, old = known_figure(after, metric).median, known_figure(before, metric).median
     if new <= 0 or old <= 0:
         return None
-    value = new / old
+    value = 1 if all(known_figure(point, metric).at_least for point in (after, before)) else new / old
     if shift.low is None or shift.high is None or not is_positive(after, before, metric):
         return Ratio(value)
     return Ratio(value, value * _exp(shift.low - shift.value), value * _exp(shift.high - shift.value))

@@ -253,6 +253,13 @@ class Course:
         ends = self.start, self._early_level(slice(self.size - size, self.size))
         return spell if not self.has_cycles and all(self.is_worse(spell, level) for level in ends) else None
 
+    @property
+    def unsure_from_s(self) -> float | None:
+        """If it seems to have slowed, but not beyond the noise: the soonest that this may have been."""
+        if self.slowdown or self.cost(self.sustained) - self.cost(self.start) < _LEAST_CHANGE:
+            return None
+        return self._earliest_s(self.start, self.start)
+
     def hidden_loss(self) -> float:
         """The largest loss from the start that the intervals allow, as a share."""
         margin = math.hypot(self.start.margin or 0, self.sustained.margin or 0)

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 #: What the verdict is about where no metric says which way is better.
 _PACE = "the work done each second"
+#: A run whose last work ended after this share of its duration ran to the end.
+_WHOLE = 0.95
 
 
 def with_timeline(point: Point, timeline: Timeline, metrics: Mapping[str, Metric]) -> Point:
@@ -46,7 +48,7 @@ def with_timeline(point: Point, timeline: Timeline, metrics: Mapping[str, Metric
         if own.size > 1:
             added[name + START] = _figure(metrics[name], own.start.value, own.start.interval)
     if course.is_judged:
-        added[SLOWS_AFTER] = _slows_after(course)
+        added[SLOWS_AFTER] = _slows_after(course, point.method.duration)
     first = watched or next(iter(courses), "")
     main = [first + SUSTAINED, first + START, SLOWS_AFTER, *(name + SUSTAINED for name in point.method.main or [])]
     main = [name for name in main if name in added]
@@ -56,6 +58,7 @@ def with_timeline(point: Point, timeline: Timeline, metrics: Mapping[str, Metric
         figures={name: timeline.figures[name] for name in dict.fromkeys([*filter(None, [first]), *timeline.figures])},
         units={name: metric.unit for name, metric in metrics.items() if name in timeline.figures and metric.unit},
         verdict=verdict.text(point, timeline),
+        slowed=bool(course.is_judged and course.slowdown),
         settled=not course.last_change if course.is_judged else None,
     )
     point = _making_way(point, added)
@@ -92,13 +95,16 @@ def _figure(metric: Metric, value: float, interval: tuple[float, float] | None) 
     )
 
 
-def _slows_after(course: "Course") -> Characteristic:
+def _slows_after(course: "Course", duration_s: float | None) -> Characteristic:
     metric = Metric("s", "higher")
     if course.slowdown:
         return _figure(metric, course.slowdown.after_s, course.slowdown.interval)
     # Runs of one duration end a little apart, which must not rank them.
-    watched_s = float(f"{course.edges_s[-1]:.2g}")
-    return replace(_figure(metric, watched_s, None), at_least=True)
+    watched_s = float(course.edges_s[-1])
+    if duration_s and watched_s >= _WHOLE * duration_s:
+        watched_s = duration_s
+    interval = (min(course.unsure_from_s or watched_s, watched_s), watched_s)
+    return replace(_figure(metric, watched_s, interval), at_least=True)
 
 
 def _making_way(point: Point, added: Mapping[str, Characteristic]) -> Point:

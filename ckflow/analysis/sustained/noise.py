@@ -111,6 +111,7 @@ def best_step(values: Values) -> tuple[Values, int]:
 
 
 def squares_about(values: Values, fit: Values) -> float:
+    """The sum of the squared distances from a fit."""
     return float(((values - fit) ** 2).sum())
 
 

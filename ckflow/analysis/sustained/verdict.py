@@ -65,8 +65,7 @@ class Verdict:
 
     def _may_hide_loss(self) -> bool:
         course = self._course
-        seems_worse = course.cost(course.sustained) - course.cost(course.start) >= math.log(SLOWER)
-        return not course.slowdown and (seems_worse or course.hidden_loss() >= HIDDEN_LOSS)
+        return not course.slowdown and (course.unsure_from_s is not None or course.hidden_loss() >= HIDDEN_LOSS)
 
     def _why_unjudged(self) -> str:
         if not self._course.is_positive:
@@ -97,5 +96,5 @@ class Verdict:
 
     def _text(self, level: Level) -> str:
         digits = f"{level.value:.0f}" if 1e4 <= level.value < 1e12 else f"{level.value:.4g}"
-        is_in_name = self._unit == "1/s" or self._name.endswith(f"_{self._unit.lower()}")
+        is_in_name = self._unit == "1/s" and self._name.endswith("_per_s")
         return digits if is_in_name else f"{digits} {self._unit}".strip()

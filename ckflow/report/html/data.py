@@ -16,6 +16,7 @@ from ckflow.report.html.filter_data import filter_data, filter_units, types_by_t
 from ckflow.report.html.findings import tuning_data
 from ckflow.report.html.history import history_data
 from ckflow.report.html.ranking_data import RankingData, figures_data
+from ckflow.report.html.timelines import timelines_data
 from ckflow.report.text.points import brief_choices
 from ckflow.schema.point import Point, is_failed_suite
 from ckflow.schema.values import as_text, sort_key
@@ -57,11 +58,14 @@ def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
     history = history_data(whole, rows, origins.experiment, [metric["key"] for metric in metrics])
 
     platforms: dict[tuple[tuple[str, str], ...], int] = {}
+    timelines = timelines_data(rows.points)
     points = []
     for point in rows.points:
         data = _point_data(point, rows, origins, metrics) | panel_data(point)
         data |= ranking.of_point(point, list(data["figures"]))
         data["platform"] = platforms.setdefault(tuple(platform_card(point).items()), len(platforms))
+        if point.uid in timelines:
+            data["timeline"] = timelines[point.uid]
         points.append(data)
 
     choices = brief_choices(rows, rows.varying_choices())

@@ -8,7 +8,7 @@ from ckflow.analysis.history.commits import SHORT_COMMIT
 from ckflow.analysis.history.record import Record
 from ckflow.analysis.history.series import Series, median_error
 from ckflow.analysis.rows import Rows, figure, known_figure
-from ckflow.report.html.ranking_data import score_data
+from ckflow.report.html.ranking_data import own_interval_data, score_data
 from ckflow.report.text.history import ADVICE, MOST_NAMED, NOTES, circumstance_text, series_name
 from ckflow.report.text.table import label_keys, one_line
 from ckflow.schema.point import Point
@@ -126,6 +126,7 @@ def _figure_data(point: Point, metric: str) -> dict[str, Any]:
         "turn": point.method.interleave and point.method.turn,
         "digits": measured.long_integer and str(measured.long_integer),
         **score_data(point, metric),
+        **own_interval_data(measured),
         "unit": measured.unit,
         "better": measured.better,
         "values": " or ".join(measured.digits),

@@ -67,7 +67,7 @@ def figures_data(point: Point, metrics: Sequence[dict[str, Any]]) -> dict[str, l
         low, high = measured.ci or (measured.median, measured.median)
         # Verdicts need every run. A metric without a direction gets none.
         runs = _runs(measured) if not measured.exact and (metric["sign"] or metric["isMain"]) else []
-        rare = score_data(point, metric["key"])
+        rare = score_data(point, metric["key"]) | own_interval_data(measured)
         if measured.exact:
             rare["exact"] = True
         if cases := estimated_cases(point, metric["key"]):
@@ -90,6 +90,13 @@ def score_data(point: Point, metric: str) -> dict[str, Any]:
     low, high = score.interval(ALPHA)
     measured = point.characteristics[metric]
     return {"score": {**vars(score), "low": low, "high": high, "hits": measured.hits, "names": measured.cases}}
+
+
+def own_interval_data(measured: Characteristic) -> dict[str, Any]:
+    """What verdicts.js needs of a figure. Empty unless it is from a timeline."""
+    if not measured.has_own_interval:
+        return {}
+    return {"ownInterval": measured.ci or (measured.median, measured.median), "atLeast": measured.at_least}
 
 
 def _runs(measured: Characteristic) -> list[float]:

@@ -87,8 +87,9 @@ def _record(one: Judgement) -> dict[str, Any]:
     before, after = (figure(point, one.objective.metric) for point in (one.before, one.after))
     return {
         "metric": one.objective.metric,
-        "a": before and before.value,
-        "b": after and after.value,
+        "a": before and (before.long_integer or before.median),
+        "b": after and (after.long_integer or after.median),
+        **{f"{side}_at_least": True for side, own in (("a", before), ("b", after)) if own and own.at_least},
         "ratio": one.ratio and one.ratio.value,
         "low": one.ratio and one.ratio.low,
         "high": one.ratio and one.ratio.high,

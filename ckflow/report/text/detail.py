@@ -40,6 +40,11 @@ def point_tables(point: Point, experiment: str) -> list[Table]:
         "conditions": conditions, **details, **point.features,
     }  # fmt: skip
     tables = [facts_table(facts, f"Point {point.uid}: {point.program} on {point.target}")]
+    if point.timeline:
+        tables[0].answers = [
+            *filter(None, [point.timeline.verdict]),
+            f"Over time: ckflow show timeline {point.uid[:8]}",
+        ]
     if output_files(point):
         tables.append(outputs_table(point))
     if point.characteristics:
@@ -83,7 +88,7 @@ def _metrics_table(point: Point) -> Table:
 def _metric_row(name: str, measured: Characteristic, unit: str, factor: float) -> dict[str, Any]:
     return {
         "metric": name,
-        "median": number(measured.median * factor),
+        "median": (">" if measured.at_least else "") + number(measured.median * factor),
         "unit": unit,
         "interval": " to ".join(number(end * factor) for end in measured.ci) if measured.ci else None,
         "confidence": f"{measured.confidence:.0%}" if measured.confidence else measured.confidence,

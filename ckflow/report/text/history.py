@@ -158,7 +158,7 @@ def _changes_text(changes: Sequence[Step], with_metric: bool, *, is_break: bool 
         series = change.series
         figures = series.figures[change.shift.before[0] : change.shift.after[0] + 1]
         remarks = [_interval_text(change), change.verdict if is_break else ""]
-        if not series.is_exact and min(len(one.samples) for one in figures) < 2:
+        if not series.is_exact and any(len(one.samples) < 2 and not one.has_own_interval for one in figures):
             remarks = [NOTES["one run"]]
         words = [series_name(series), series.metric if with_metric else "", _size_text(change)]
         if not is_break:

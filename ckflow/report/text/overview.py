@@ -18,7 +18,9 @@ from ckflow.report.text.points import (
     warning_notes,
 )
 from ckflow.report.text.table import Column, Table
+from ckflow.report.text.timeline import verdict_sentences
 from ckflow.schema.point import Point
+from ckflow.schema.timeline import SLOWS_AFTER, START
 from ckflow.schema.values import describe
 from ckflow.util.notices import count
 
@@ -45,7 +47,9 @@ def overview_tables(whole: Rows, rows: Rows, title: str = "", columns: Sequence[
 
 def _answered(whole: Rows, rows: Rows, title: str, columns: Sequence[str]) -> Table:
     if len(rows.points) < 2:
-        return points_table(rows, title, columns)
+        table = points_table(rows, title, columns)
+        table.answers = verdict_sentences(rows)
+        return table
     # One point needs no ranking, which is slow to import.
     from ckflow.report.text.answers import answer_for, failure_sentence
 
@@ -55,7 +59,7 @@ def _answered(whole: Rows, rows: Rows, title: str, columns: Sequence[str]) -> Ta
         behind = [answer.behind.get(point.uid, "") for point in rows.points]
         places.append(Column(rows.announced_key("behind"), behind, is_number=True, legend=answer.legend, spare=1))
     table = points_table(rows, title, columns, places)
-    table.answers = [*answer.sentences, *filter(None, [failure_sentence(rows.points)])]
+    table.answers = [*verdict_sentences(rows), *answer.sentences, *filter(None, [failure_sentence(rows.points)])]
     table.notes += answer.notes
     return table
 
@@ -125,7 +129,10 @@ def _keep_what_tells(table: Table, rows: Rows) -> None:
 
 
 def _mark_spare(rows: Rows, figures: Sequence[Column]) -> None:
-    """Always shown: the first figure, an exact one next to it, each first score and the first energy. Then tails."""
+    """Always shown: the first figure, an exact one next to it, each first score and the first energy. Then tails.
+
+    So are the start and the time of slowing that go with a sustained figure.
+    """
     others = []
     for place, column in enumerate(figures):
         metric, tail = split_tail(rows.metric_in(column.key) or "")
@@ -141,7 +148,10 @@ def _mark_spare(rows: Rows, figures: Sequence[Column]) -> None:
     for column in others:
         if cases := rows.with_tails[rows.metric_in(column.key) or ""].out_of:
             scores.setdefault(cases, column)
-    for column in [*figures[:1], *exact, *scores.values(), *energies[:1]]:
+    of_timeline = [column for column in others[1:3] if column.key == SLOWS_AFTER or column.key.endswith(START)]
+    if not any(point.timeline for point in rows.points):
+        of_timeline = []
+    for column in [*figures[:1], *of_timeline, *exact, *scores.values(), *energies[:1]]:
         column.spare = 0
 
 
@@ -248,6 +258,8 @@ def legend_notes(table: Table) -> list[str]:
     if not intervals:
         return []
     legend = "Medians, ± their 95% interval."
+    if any(column.key == SLOWS_AFTER for column in table.columns):
+        legend = "± is a 95% interval. A time after > is how long it ran without slowing."
     if any("~" in text for text in intervals):
         legend += " ~ marks fewer than six runs: the range is shown, and its confidence is lower."
     return [legend]

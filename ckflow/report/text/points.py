@@ -18,12 +18,16 @@ if TYPE_CHECKING:
 
 SHORT_UID = 8
 SECONDS = "s"
+#: A larger factor stands for the open end of an interval.
+_OPEN_END = 1e100
 _AGE_UNITS = {"days": 86400, "h": 3600, "min": 60}
 _TIME_UNITS = {"s": 1, "ms": 1e3, "µs": 1e6, "ns": 1e9}
 
 
 def number(value: float) -> str:
     """A number as text, with four significant digits or all of a whole number's."""
+    if math.isinf(value):
+        return str(value)
     if value == int(value) and abs(value) < 1e12:
         return str(int(value))
     if not 1e-5 <= abs(value) < 1e12:
@@ -43,6 +47,8 @@ def time_unit(seconds: float) -> tuple[str, float]:
 
 def time_text(seconds: float) -> str:
     """A time in the unit that suits it, such as "12.30 µs"."""
+    if math.isinf(seconds):
+        return number(seconds)
     unit, factor = time_unit(seconds)
     scaled = seconds * factor
     if 0 < abs(scaled) < 1000:
@@ -97,6 +103,8 @@ def _interval_text(measured: Characteristic) -> str:
 
 def figure_cell(measured: Characteristic | None) -> str:
     """A figure for a table. A time in seconds gets a unit of its own, because one column may span ns to s."""
+    if measured and measured.at_least:
+        return f">{measured.median:.4g} {measured.unit}"
     if measured and measured.unit == SECONDS:
         return time_text(measured.median) + _interval_text(measured)
     return figure_text(measured)
@@ -122,6 +130,8 @@ def ratio_text(ratio: "Ratio") -> str:
 
 def factor_text(factor: float) -> str:
     """A factor with three digits, or more where fewer would make it 1."""
+    if not 1 / _OPEN_END < factor < _OPEN_END:
+        return "0" if factor < 1 else "inf"
     for digits in range(3, 13):
         rounded = float(f"{factor:.{digits}g}")
         if rounded != 1:

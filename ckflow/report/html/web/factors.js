@@ -1,6 +1,8 @@
 // A ratio in words that stay true at any size. Nothing is "109% better".
 
 const TIME_UNIT = /^(s|ms|us|µs|ns)$/;
+/** A larger factor stands for the open end of an interval. */
+const OPEN_END = 1e100;
 
 /** Whether a metric says how fast something is. `sign` is 1 where lower is better. */
 export function isSpeed({ unit, sign }) {
@@ -9,6 +11,7 @@ export function isSpeed({ unit, sign }) {
 
 /** Three digits, or more where fewer would make it 1. */
 function factorText(factor) {
+  if (factor <= 1 / OPEN_END || factor >= OPEN_END) return factor < 1 ? "0" : "inf";
   for (let digits = 3; digits <= 12; digits += 1) {
     const rounded = Number(factor.toPrecision(digits));
     if (rounded !== 1) return String(rounded);

@@ -7,6 +7,7 @@ import { layersCard } from "./layers.js";
 import { drawPlot } from "./plot.js";
 import { choicePlots, spreadPlots, tailPlots, tradeOffPlots, tuningPlots } from "./plots.js";
 import { figureOf, figureText, shortUid, warningKind } from "./program.js";
+import { timelineCard } from "./timeline.js";
 
 const MOST_IN_LEGEND = 16;
 const MOST_NAMED = 6;
@@ -50,19 +51,25 @@ export function showFigures(view) {
     byId("charts"),
     cards(historyPlots(view)),
     stepsCard(view),
+    timelineCard(view, (plot) => [legendOf(plot), frameOf(view, plot, { "aria-label": `${plot.title} over time` })]),
     cardsOf(tuningPlots, tradeOffPlots, choicePlots, tailPlots, spreadPlots),
     layersCard(view),
   );
-  if (!undrawn.size) byId("charts").prepend(warningList(view, view.points) || "");
+  if (!byId("charts").querySelector("figure")) byId("charts").prepend(warningList(view, view.points) || "");
 }
 
-function figureCard(view, plot) {
-  const label = `${plot.title}, ${counted(plot.points.length, "point")}. Left and right arrows go through them, and Enter opens one.`;
-  const canvas = element("canvas", { tabindex: 0, role: "img", "aria-label": label, onfocus: () => drawNow(canvas) });
+function frameOf(view, plot, attributes) {
+  const canvas = element("canvas", { role: "img", ...attributes, onfocus: () => drawNow(canvas) });
   const frame = element("div", { class: "plot" }, canvas);
   frame.style.height = `${plot.height}px`;
   undrawn.set(canvas, () => drawPlot(canvas, plot, (dot) => dotLines(view, plot, dot)));
   nearScreen.observe(canvas);
+  return frame;
+}
+
+function figureCard(view, plot) {
+  const label = `${plot.title}, ${counted(plot.points.length, "point")}. Left and right arrows go through them, and Enter opens one.`;
+  const frame = frameOf(view, plot, { tabindex: 0, "aria-label": label });
   const caption = element("figcaption", {}, element("h2", {}, plot.title), element("p", {}, plot.caption));
   return element(
     "figure",

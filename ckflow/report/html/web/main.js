@@ -27,8 +27,8 @@ function render() {
   hideTooltip();
 
   // Parts that did not change are kept, and with them the focus that a closed panel gives back.
-  const table = stateWithout(state, ["point", "layers"]);
-  const figures = stateWithout(state, ["point", "layers", "sort"]);
+  const table = stateWithout(state, ["point", "layers", "timeline"]);
+  const figures = stateWithout(state, ["point", "layers", "timeline", "sort"]);
   if (table !== lastShown.table) {
     const view = makeView(program, state);
     updateControls(view);

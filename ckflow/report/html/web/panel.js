@@ -55,6 +55,7 @@ export function showPanel(program, point) {
     program.commitOf(point)?.subject && element("p", {}, `Commit: ${program.commitOf(point).subject}`),
     point.status === "ok" && element("p", {}, baselineButton(point)),
     part("Why it failed", point.status !== "ok" && failure),
+    part("Over time", point.timeline?.verdict && element("p", {}, point.timeline.verdict)),
     part("Decision", point.decision && element("p", {}, `${point.decision.title}. ${point.decision.text}`)),
     part(
       "Figures",

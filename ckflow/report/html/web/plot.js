@@ -1,7 +1,8 @@
 // Drawing a scatter plot with Chart.js, and reading it by mouse, touch or keyboard.
 //
-// A plot is { title, x, y, sets }. An axis is { title, names?, ticks?, isLog?, format?, fromZero? }. A set is
-// { name, colour, shape, dots } or a line. A dot is { x, y, point?, text?, isHollow?, xRange?, yRange?, keepsBars? }.
+// A plot is { title, x, y, sets }. An axis is { title, names?, ticks?, isLog?, format?, fromZero?, range?, width? }.
+// A set is { name, colour, shape, dots } or a line.
+// A dot is { x, y, point?, text?, isHollow?, xRange?, yRange?, keepsBars? }.
 
 import { byId, element, fill, numberText, shortened } from "./dom.js";
 import { cutLabels } from "./labels.js";
@@ -59,7 +60,7 @@ function datasetsOf(set, radius) {
         showLine: true,
         stepped: set.stepped,
         pointRadius: 0,
-        borderWidth: 1.5,
+        borderWidth: set.width ?? 1.5,
         borderDash,
         order: 1,
       },
@@ -98,6 +99,12 @@ function scaleOf(plot, name, width) {
     border: { display: false },
     ticks: { color, maxRotation: 0, autoSkipPadding: 14, callback: axis.format ?? numberText },
   };
+  if (axis.width) scale.afterFit = (fitted) => Object.assign(fitted, { width: axis.width });
+  if (axis.range) {
+    // Labels that stay inside need no room at the ends, which would differ between plots.
+    Object.assign(scale.ticks, { includeBounds: false, maxTicksLimit: 12, align: "inner" });
+    return Object.assign(scale, { min: axis.range[0], max: axis.range[1] });
+  }
   if (axis.names) {
     const every = Math.ceil(axis.names.length / (name === "x" ? width / 90 : MOST_LABELLED_ROWS));
     const values = [...axis.names.keys()].filter((place) => place % every === 0);

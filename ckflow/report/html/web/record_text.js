@@ -2,7 +2,15 @@
 
 import { counted, groupBy, numberText } from "./dom.js";
 import { distanceOfCommits } from "./record.js";
-import { dotAfter, dotBefore, isExactSeries, isJudgedByRuns, isShortSeries, weightOfChange } from "./series.js";
+import {
+  dotAfter,
+  dotBefore,
+  hasKnownNoise,
+  isExactSeries,
+  isJudgedByRuns,
+  isShortSeries,
+  weightOfChange,
+} from "./series.js";
 
 const filledIn = (sentence, parts) => sentence.replace(/\{(\w+)\}/g, (_, name) => parts[name]);
 
@@ -87,7 +95,7 @@ export class HistoryText {
     const texts = largestFirst.map((change) => {
       const { series } = change;
       let remarks = [intervalOfChange(change), isBreak && verdictOfChange(change)].filter(Boolean);
-      const hasOneRun = [dotBefore(change), dotAfter(change)].some((dot) => dot.figure.samples.length < 2);
+      const hasOneRun = ![dotBefore(change), dotAfter(change)].every(hasKnownNoise);
       if (hasOneRun && !isExactSeries(series)) remarks = [this.sentence("one run")];
       const parts = [
         series.group.name,

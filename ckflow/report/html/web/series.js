@@ -13,8 +13,8 @@ const FEWEST_COMMITS = 4;
 
 export const isExactSeries = (series) => series.dots.every((dot) => dot.figure.exact);
 export const isShortSeries = (series) => series.dots.length < FEWEST_COMMITS && !isExactSeries(series);
-export const isJudgedByRuns = (series) =>
-  isShortSeries(series) && series.dots.every((dot) => dot.figure.samples.length > 1);
+export const hasKnownNoise = ({ figure }) => figure.samples.length > 1 || Boolean(figure.ownInterval);
+export const isJudgedByRuns = (series) => isShortSeries(series) && series.dots.every(hasKnownNoise);
 export const dotBefore = ({ series, shift }) => series.dots[shift.before.at(-1)];
 export const dotAfter = ({ series, shift }) => series.dots[shift.after[0]];
 export const weightOfChange = (change) => Number(Math.abs(change.shift.size).toFixed(9));
@@ -74,7 +74,8 @@ export function changesInSeries(every) {
     );
 }
 
-function errorOfMedian({ figure: { samples, error } }) {
+function errorOfMedian({ figure: { samples, error, ownInterval } }) {
+  if (ownInterval) return (ownInterval[1] - ownInterval[0]) / 4;
   const ordered = Float64Array.from(samples).sort();
   const quarter = samples.length >> 2;
   return error ?? (ordered.at(-1 - quarter) - ordered[quarter]) / Math.sqrt(samples.length);

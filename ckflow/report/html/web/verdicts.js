@@ -1,7 +1,8 @@
 // How far one figure lies from another. This is analysis/stats/ratio.py for the page, and a test holds the two equal.
 //
 // A measurement is { median, samples, exact, created, turn, digits }. `turn` is the id of the rounds that it was
-// interleaved in, if any. `digits` is the text of an integer that is too long for a float, if it is one.
+// interleaved in, if any. `digits` is the text of an integer that is too long for a float, if it is one. A figure from a
+// timeline also has `ownInterval` and `atLeast`.
 
 export const SHIFT_ALPHA = 0.03;
 export const SHIFT_WANDER = 0.02;
@@ -9,6 +10,8 @@ const TREND_SIGN = 0.3;
 const TREND_ALPHA = 0.05;
 const TRIM = 0.2;
 const TRIMMED_FROM = 10;
+const TIMELINE_FREEDOM = 8;
+const UNBOUNDED = 300;
 
 const sumOfRuns = (runs) => runs.reduce((sum, run) => sum + run, 0);
 const meanOfRuns = (runs) => sumOfRuns(runs) / runs.length;
@@ -165,6 +168,19 @@ function intervalApart(after, before, alpha, trim, wander) {
   return [low, high];
 }
 
+/** How far a change may lie below and above that of the medians, from the two figures' own intervals. */
+function intervalOfTimelines(after, before, alpha, isRatio) {
+  const widening = studentQuantile(TIMELINE_FREEDOM, alpha / 2) / studentQuantile(TIMELINE_FREEDOM, 0.025);
+  const [[newBelow, newAbove], [oldBelow, oldAbove]] = [after, before].map(({ median, ownInterval: [low, high] }) => {
+    if (!isRatio) return [median - low, high - median];
+    return [low > 0 ? Math.log(median / low) : UNBOUNDED, Math.log(high / median)];
+  });
+  return [
+    before.atLeast ? UNBOUNDED : widening * Math.hypot(newBelow, oldAbove),
+    after.atLeast ? UNBOUNDED : widening * Math.hypot(newAbove, oldBelow),
+  ];
+}
+
 function medianDifference(after, before) {
   if (after.digits && before.digits) return Number(BigInt(after.digits) - BigInt(before.digits));
   return after.median - before.median;
@@ -182,11 +198,16 @@ export function shiftBetween(after, before, { alpha = SHIFT_ALPHA, trim, paired,
   // Two long integers may have the same logarithm.
   if (isRatio) value = Math.log(after.median) - Math.log(before.median) || value / before.median;
   if (after.exact && before.exact) return { value, low: value, high: value, isRatio };
+  if (after.atLeast && before.atLeast) return { value: 0, low: 0, high: 0, isRatio };
+  const allowance = isRatio ? wander : wander * Math.abs(before.median);
+  if (after.ownInterval && before.ownInterval) {
+    const [below, above] = intervalOfTimelines(after, before, alpha, isRatio);
+    return { value, low: value - below - allowance, high: value + above + allowance, isRatio };
+  }
   const runs = Math.min(newRuns.length, oldRuns.length);
   if (runs < 2) return { value, low: null, high: null, isRatio };
 
   const share = trim ?? (runs >= TRIMMED_FROM ? TRIM : 0);
-  const allowance = isRatio ? wander : wander * Math.abs(before.median);
   let low;
   let high;
   if (paired ?? (Boolean(after.turn) && after.turn === before.turn)) {

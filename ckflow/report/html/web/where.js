@@ -6,7 +6,10 @@ import { figureOf } from "./program.js";
 const BENCHMARK_KEY = "benchmark";
 const FEWEST_COMMIT_DIGITS = 4;
 
-export const figureValue = (figure) => (figure?.digits ? BigInt(figure.digits) : figure?.median);
+export function figureValue(figure) {
+  if (figure?.atLeast) return Number.POSITIVE_INFINITY;
+  return figure?.digits ? BigInt(figure.digits) : figure?.median;
+}
 
 /** Gives a point's value of one of --where's keys, or undefined if it lacks that. Null if the page has no such key. */
 export function keyReader(program, key) {

@@ -1,0 +1,234 @@
+"""What is found in a timeline, against simulated truth."""
+
+import itertools
+import math
+
+import msgspec
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from ckflow.analysis.stats.ratio import shift_between
+from ckflow.analysis.stats.summary import summarise
+from ckflow.analysis.sustained.findings import with_timeline
+from ckflow.schema.program import Metric
+from ckflow.schema.timeline import MOST_MOMENTS, Timeline, TimelineBuilder
+from ckflow.store.points import decode_point, encode_point
+from ckflow.util.errors import InputError
+from tests.helpers.made import made_point, timing
+from tests.helpers.timelines import METRICS, approach, flat, hot_board, judged, sawtooth, simulated, square, step
+
+TRIALS = 100
+FIGURES = ("latency_ms_start", "latency_ms_sustained", "slows_after_s")
+
+
+def trials(latency, noise, correlation, count=TRIALS):
+    random = np.random.default_rng(1)
+    return [judged(simulated(latency, noise=noise, correlation=correlation, random=random)) for _ in range(count)]
+
+
+def share(points, test):
+    return sum(map(bool, map(test, points))) / len(points)
+
+
+def covered(points, name, truth):
+    return share(points, lambda point: (ci := point.characteristics[name].ci) and ci[0] <= truth <= ci[1])
+
+
+def called_different(points, name):
+    shifts = [shift_between(one, other, name) for one, other in itertools.pairwise(points)]
+    return share(shifts, lambda shift: shift.exceeds(0) or shift.times(-1).exceeds(0))
+
+
+def kinds(point):
+    return [warning.partition(":")[0] for warning in point.warnings]
+
+
+@pytest.mark.parametrize(("noise", "correlation"), [(0.05, 0), (0.03, 0.9), (0.1, 0.9)])
+def test_noise_alone_is_no_slowdown_and_no_difference(noise, correlation):
+    points = trials(flat, noise, correlation, 2 * TRIALS)
+    assert share(points, lambda point: point.timeline.slowed) <= 0.03
+    assert share(points, lambda point: not point.timeline.settled) <= 0.1
+    assert covered(points, "latency_ms_start", 10) >= 0.9
+    assert covered(points, "latency_ms_sustained", 10) >= 0.9
+    for name in FIGURES:
+        assert called_different(points, name) <= 0.05
+    # A command's plain metric has a sample for each eighth of the duration.
+    parts = [np.array_split(point.timeline.figures["latency_ms"], 8) for point in points]
+    assert called_different([made_point(np.mean(own, axis=1)) for own in parts], "ms") <= 0.05
+
+
+@pytest.mark.parametrize(
+    "latency",
+    [step(20, 12), step(38), approach(2, 12), approach(10), square(10, 4), square(2, 4), sawtooth(5)],
+    ids=["step", "late step", "quick approach", "slow approach", "square", "early square", "sawtooth"],
+)
+def test_a_slowdown_is_found_with_its_time_and_its_figure(latency):
+    points = trials(latency, 0.01, 0.5, TRIALS // 2)
+    onset_s = next(time for time in np.arange(0, 60, 0.01) if latency(time) > 1.05 * latency(0.25))
+    pieces_each_ms = np.mean([1 / latency(time) for time in np.arange(40, 60, 0.01) + 0.005])
+    assert share(points, lambda point: point.timeline.slowed) == 1
+    assert share(points, lambda point: point.timeline.settled) >= 0.9
+    assert covered(points, "slows_after_s", onset_s) >= 0.85
+    assert covered(points, "latency_ms_sustained", 1 / pieces_each_ms) >= 0.9
+    assert called_different(points, "slows_after_s") <= 0.05
+
+
+@pytest.mark.parametrize("latency", [step(20, 12), approach(2, 12)])
+def test_a_slowdown_that_noise_hides_gets_a_warning_and_no_sure_lead(latency):
+    points = trials(latency, 0.03, 0.8, TRIALS // 2)
+    assert share(points, lambda point: point.timeline.slowed or "unsteady" in kinds(point)) == 1
+    assert called_different(points, "slows_after_s") <= 0.05
+
+
+@pytest.mark.parametrize("latency", [approach(60, 15), step(55, 13), lambda seconds: 10 + seconds / 50])
+def test_one_that_is_still_getting_worse_says_so(latency):
+    points = trials(latency, 0.01, 0, 10)
+    assert all(point.timeline.settled is False and kinds(point) == ["not settled"] for point in points)
+    assert "still getting worse" in points[0].timeline.verdict
+    assert "too good" in points[0].warnings[0]
+
+
+def test_a_rate_is_the_work_over_the_time_and_slows_when_it_falls():
+    point = judged(simulated(square(10, 5)), "images_per_s")
+    figures = {name: measured.median for name, measured in point.characteristics.items()}
+    assert figures == pytest.approx({"images_per_s_sustained": 75, "images_per_s_start": 100, "slows_after_s": 10})
+    assert "swings between 50 and 100" in point.timeline.verdict
+    assert next(iter(point.timeline.figures)) == "images_per_s"
+
+
+def test_the_start_is_short_and_leaves_out_a_cold_moment():
+    def gpu(seconds):
+        return 9 if seconds < 0.25 else np.interp(seconds, [0.1, 2.8, 25], [1.55, 1.75, 1.85])
+
+    figures = judged(simulated(gpu)).characteristics
+    assert figures["latency_ms_start"].median == pytest.approx(1.55, rel=0.025)
+    assert figures["latency_ms_sustained"].median == pytest.approx(1.85)
+    assert figures["slows_after_s"].median < 2.8
+
+
+def test_slowing_after_a_warm_up_counts_though_the_start_was_as_slow():
+    point = judged(simulated(lambda seconds: 10 if 2 < seconds < 20 else 13, noise=0.005))
+    assert point.characteristics["slows_after_s"].median == 20
+
+
+@pytest.mark.parametrize(
+    ("latency", "words"),
+    [
+        (flat, "No lasting slowdown in 60 s"),
+        (approach(3, 7), "Sped up over 60 s"),
+        (lambda seconds: 20 if 20 < seconds < 26 else 10, "For a while, around 2"),
+    ],
+)
+def test_one_that_never_slows_for_good_has_no_time(latency, words):
+    point = judged(simulated(latency, noise=0.005))
+    assert words in point.timeline.verdict
+    assert point.characteristics["slows_after_s"].value == math.inf
+    assert not point.warnings
+
+
+@pytest.mark.parametrize("seconds", [0.25, 0.5, 2.75])
+def test_too_few_moments_get_no_verdict(seconds):
+    point = judged(simulated(step(1), seconds=seconds))
+    assert kinds(point) == ["no verdict"]
+    assert "slows_after_s" not in point.characteristics
+    assert point.characteristics["latency_ms_sustained"].ci is None
+    assert point.timeline.settled is None
+
+
+def test_any_timeline_gives_a_point_that_can_be_read_back():
+    random = np.random.default_rng(2)
+    for _ in range(300):
+        builder, end_s = TimelineBuilder(["images_per_s"]), 0.0
+        levels = random.choice([1e-200, 0, -1, 1, 1, 1, 1, 2, 2, 1e200], random.integers(1, 4))
+        for _ in range(random.choice([1, 2, 3, 12, 13, 30])):
+            end_s += random.choice([0, 0.25, 0.25, 100])
+            value = None if random.random() < 0.1 else float(random.choice(levels))
+            sensors = {"gpu_mhz": float(random.choice([0, 500, 900])), "soc_c": value}
+            figures = dict.fromkeys(METRICS, value)
+            builder.add(float(end_s), int(random.integers(3)), figures, sensors, ["hot"] * random.integers(2))
+        point = judged(builder.timeline(), str(random.choice([*METRICS])))
+        assert decode_point(encode_point(point), "point") == point
+
+
+def test_without_a_direction_the_verdict_is_on_the_work_done():
+    point = with_timeline(made_point(1), simulated(step(20)), {"latency_ms": Metric()})
+    assert point.timeline.verdict.startswith("Slowed after 20 s of 60 s: the work done each second went from 10000 to")
+
+
+def test_a_programs_own_metric_of_such_a_name_is_kept():
+    point = judged(simulated(flat), characteristics={"latency_ms_start": timing([3])})
+    assert point.characteristics["reported_latency_ms_start"].median == 3
+    assert kinds(point) == ["two figures"]
+
+
+def verdict(sensors=None, reasons=None, **fields):
+    return judged(simulated(step(20, 20), noise=0.01, sensors=sensors, reasons=reasons), **fields).timeline.verdict
+
+
+def falls(at_s, before=2400, after=1200):
+    return lambda seconds: before if seconds < at_s else after
+
+
+def test_the_cause_is_what_changed_with_the_figure():
+    assert hot_board().timeline.verdict.endswith(
+        "Cause: the board gave 'cpu4 was capped' from 20 s; the cpu4 clock fell with it, from 2400 to 1200 MHz. "
+        "Meanwhile soc rose from 46 to 85 C."
+    )
+    assert "Heat may be the cause: soc rose from 40 to 85 C" in verdict({"soc_c": falls(15, 40, 85)})
+    assert "no sensors" in verdict()
+
+
+LITTLE = {"cpu": {"clusters": [{"core": "Cortex-A53", "cpus": [0, 1], "max_mhz": 2400}]}}
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {"reasons": lambda _: "power cap"},
+        {"reasons": lambda seconds: "thermal" * int(seconds > 45)},
+        {"reasons": lambda seconds: "thermal" * int(seconds > 3)},
+        {"sensors": {"gpu_mhz": falls(1)}},
+        {"sensors": {"gpu_mhz": falls(40)}},
+        {"sensors": {"gpu_mhz": falls(20, after=2300)}},
+        {"sensors": {"gpu_mhz": falls(60), "soc_c": falls(15, 40, 85)}},
+        {"sensors": {"soc_c": falls(15, 40, 50)}},
+        {"sensors": {"cpu0_mhz": falls(20, 800, 400)}, "features": LITTLE},
+        {
+            "sensors": {"cpu0_mhz": falls(20)},
+            "reasons": lambda seconds: "cpu0 was capped" * int(seconds > 20),
+            "features": LITTLE,
+            "conditions": {"cpus": [4]},
+        },
+    ],
+)
+def test_no_cause_is_named_that_the_data_do_not_support(given):
+    assert "The sensors show no cause" in verdict(**given)
+
+
+@pytest.mark.parametrize("sensors", [2, 300])
+def test_a_long_timeline_stays_small_and_keeps_its_start_and_its_totals(sensors):
+    builder, moments = TimelineBuilder(["images_per_s"]), 20_000 if sensors == 2 else 500
+    readings = {f"zone{number}_c": 45.678 for number in range(sensors)}
+    for moment in range(moments):
+        ms = 10 if moment < 12 or moment % 2 else 25
+        builder.add((moment + 1) / 4, 250 // ms, {"latency_ms": ms, "images_per_s": 1000 / ms}, readings)
+    timeline = builder.timeline()
+    assert len(timeline.counts) <= MOST_MOMENTS
+    assert len(msgspec.json.encode(timeline)) < 1e6
+    assert timeline.elapsed_s[:12] == [(moment + 1) / 4 for moment in range(12)]
+    assert np.dot(timeline.counts, timeline.figures["latency_ms"]) == pytest.approx(250 * moments)
+    assert np.dot(timeline.lengths_s(), timeline.figures["images_per_s"]) == pytest.approx(sum(timeline.counts))
+    figures = judged(timeline).characteristics
+    assert figures["slows_after_s"].median == 3
+    assert figures["latency_ms_sustained"].median == pytest.approx(500 / 35, rel=0.01)
+
+
+def test_a_damaged_timeline_is_refused():
+    text = encode_point(replace(made_point(1), timeline=Timeline(elapsed_s=[1, 2], counts=[7, 7])))
+    with pytest.raises(InputError, match="equally long"):
+        decode_point(text.replace(b"[7,7]", b"[7]"), "point")
+
+
+def test_a_summary_of_runs_has_no_interval_of_its_own():
+    assert not any(summarise(Metric(), runs).has_own_interval for runs in ([[1]], [[1, 2]], [[1], [2]]))
