@@ -44,7 +44,7 @@ def ar1(random, size, deviation, correlation):
 def simulated(latency, *, seconds=60, noise=0.0, correlation=0.0, random=None, sensors=None, reasons=None):
     """`latency` gives the true milliseconds at a time, `sensors` a function for each column, `reasons` a text."""
     middles = (np.arange(round(seconds / MOMENT_S)) + 0.5) * MOMENT_S
-    values = np.array([*map(latency, middles)])
+    values = np.array([*map(latency, middles)], dtype=float)
     if noise:
         values *= np.exp(ar1(random or np.random.default_rng(0), len(values), noise, correlation))
     return Timeline(

@@ -14,7 +14,7 @@ from ckflow.schema.timeline import Timeline
 
 #: Two changes came together if they are this many seconds apart, or this share of the time until then.
 NEAR_S, NEAR_SHARE = 1.5, 0.25
-#: A reason goes with the figure if their correlation is this high, whenever it began.
+#: A reason or a clock also goes with the figure if their correlation is this high.
 ALIKE = 0.7
 #: The share of the later time that a reason must take, beyond what it took at first.
 LEAST_REASON_SHARE = 0.1
@@ -103,7 +103,7 @@ class Causes:
                 continue
             first, halfway = self._first, -math.log(clock.before) + fall / 2
             moment = first + lasting_rise(-np.log(clock.values[first:]), self._course.lengths_s[first:], halfway)
-            if _is_near(float(self._course.edges_s[moment]), self._halfway_s):
+            if _is_near(float(self._course.edges_s[moment]), self._halfway_s) or self._is_alike(-clock.values):
                 fallen.append((abs(fall - self._loss), clock))
         return min(fallen, key=lambda pair: pair[0])[1] if fallen else None
 
@@ -131,7 +131,11 @@ class Causes:
     def _goes_with_figure(self, reason: _Sensor, since_s: float) -> bool:
         if _is_near(since_s, self._slowdown.after_s) or _is_near(since_s, self._halfway_s):
             return True
-        return bool(np.corrcoef(reason.values, self._course.costs)[0, 1] >= ALIKE)
+        return self._is_alike(reason.values)
+
+    def _is_alike(self, values: Values) -> bool:
+        """Whether the figure is worse when these are higher."""
+        return bool(np.corrcoef(values, self._course.costs)[0, 1] >= ALIKE)
 
 
 def _is_near(one_s: float, other_s: float) -> bool:

@@ -13,6 +13,7 @@ from ckflow.analysis.sustained.noise import (
     Values,
     batch_margin,
     best_step,
+    calm_jitter,
     goes_in_cycles,
     jitter,
     lasting_rise,
@@ -31,6 +32,8 @@ SURE_CHANGE, SURE_TREND = 3.3, 3.5
 #: The noise at the start is judged by this many of the first moments, which a long timeline has not joined.
 EARLY_MOMENTS = 60
 _USUAL_CORRELATION = 0.8
+#: The largest margin that is stored, so that an interval stays finite.
+_WIDEST = 10
 _LEAST_CHANGE = math.log(SLOWER)
 
 
@@ -47,7 +50,8 @@ class Level:
     def interval(self) -> tuple[float, float] | None:
         if self.margin is None:
             return None
-        return self.value * math.exp(-self.margin), self.value * math.exp(self.margin)
+        factor = math.exp(min(self.margin, _WIDEST))
+        return self.value / factor, self.value * factor
 
 
 @dataclass(frozen=True)
@@ -108,11 +112,20 @@ class Course:
 
     @cached_property
     def _early_noise(self) -> Noise:
-        """The noise before any throttling. Wander that is too slow to show there may show in the later half."""
+        """The noise before any throttling."""
         early = self.costs[1 : EARLY_MOMENTS + 1]
-        if self.has_cycles:
-            # No fit parts the cycles from wander, so allow for as much of it as the jitter could come with.
-            return Noise(jitter(early) / math.sqrt(1 - _USUAL_CORRELATION), _USUAL_CORRELATION)
+        fitted = self._noise_about_fit(early)
+        # No fit parts throttling that comes and goes from wander, so allow for as much as the jitter could come with.
+        seen = jitter(early) if self.has_cycles else None
+        if (calm := calm_jitter(early)) is not None:
+            seen = calm
+        if seen is None:
+            return fitted
+        allowed = Noise(seen / math.sqrt(1 - _USUAL_CORRELATION), _USUAL_CORRELATION)
+        return min(fitted, allowed, key=lambda noise: noise.deviation)
+
+    def _noise_about_fit(self, early: Values) -> Noise:
+        """Wander that is too slow to show in the early moments may show in the later half."""
         # Heat changes a figure most at first, so the curve is one over the logarithm of time.
         times = np.log(np.arange(len(early)) + 2.0)
         curve = np.polyval(np.polyfit(times, early, 2), times)
@@ -161,7 +174,7 @@ class Course:
         margin = batch_margin(residuals)
         if not self.has_cycles:
             margin = max(margin, ERRORS_95 * Noise.of(residuals).error(len(residuals)))
-        return Level(moments, value, min(margin, 10))
+        return Level(moments, value, margin)
 
     @cached_property
     def end(self) -> Level:
@@ -174,8 +187,11 @@ class Course:
 
     def is_worse(self, level: Level, other: Level) -> bool:
         """Whether one level is worse than another by enough to matter, and beyond the noise."""
-        error = math.hypot(level.margin or 0, other.margin or 0) / ERRORS_95
-        return self.cost(level) - self.cost(other) >= max(_LEAST_CHANGE, SURE_CHANGE * error)
+        # The sustained level is not one of many that are tried, so its 95% interval will do.
+        margins = [
+            (one.margin or 0) * (1 if one is self.sustained else SURE_CHANGE / ERRORS_95) for one in (level, other)
+        ]
+        return self.cost(level) - self.cost(other) >= max(_LEAST_CHANGE, math.hypot(*margins))
 
     @cached_property
     def _early_levels(self) -> list[Level]:

@@ -17,6 +17,8 @@ BATCHES, BATCHES_T = 5, 2.776
 #: A series goes in cycles if its correlation with itself rises again by this much. A sine's does by 2.
 CYCLE_RISE = 1.0
 FEWEST_FOR_CYCLES = 24
+#: A jump is this large, and this many times the usual step between neighbours, of which it needs this many.
+LEAST_JUMP, JUMP, FEWEST_CALM = 0.1, 8, 5
 #: The fewest values on each side of a step.
 SHORTEST_STEP = 3
 
@@ -60,6 +62,16 @@ def jitter(values: Values) -> float:
     """The standard deviation of what changes from each value to the next, leaving out steps and slopes."""
     steps = np.diff(values)
     return 1.48 * float(np.median(abs(steps - np.median(steps)))) / math.sqrt(2)
+
+
+def calm_jitter(values: Values) -> float | None:
+    """If a series is calm until a jump that such noise could not make: the jitter until then."""
+    squares = np.diff(values) ** 2
+    usual = np.sqrt(np.cumsum(squares) / np.arange(1, len(values)))
+    for place in range(FEWEST_CALM, len(squares)):
+        if math.sqrt(squares[place]) > max(JUMP * usual[place - 1], LEAST_JUMP):
+            return float(usual[place - 1]) / math.sqrt(2)
+    return None
 
 
 def goes_in_cycles(values: Values) -> bool:

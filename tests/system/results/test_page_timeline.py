@@ -36,6 +36,7 @@ def test_the_chart_and_the_verdicts(browser):  # noqa: F811
         page.select_option("#timeline select", points[-1].uid)
         assert "No lasting slowdown" in page.inner_text("#timeline strong")
 
+    with browser.new_page(offline=True) as page:
         page.add_script_tag(content=(WEB / "verdicts.js").read_text().replace("\nexport ", "\n"))
         cases, expected = [], []
         for pair, name in itertools.product(itertools.permutations(points, 2), points[0].characteristics):

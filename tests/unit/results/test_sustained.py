@@ -89,6 +89,18 @@ def test_one_that_is_still_getting_worse_says_so(latency):
     assert "too good" in points[0].warnings[0]
 
 
+def test_throttling_that_comes_and_goes_at_random_is_a_slowdown():
+    random = np.random.default_rng(3)
+    points = []
+    for _ in range(TRIALS // 2):
+        switches = 4 + np.cumsum([0, *random.exponential(1, 200)])
+        timeline = simulated(lambda time, at=switches: 10 + 10 * (at.searchsorted(time) % 2), noise=0.01, random=random)
+        points.append(judged(timeline))
+    assert share(points, lambda point: point.timeline.slowed) >= 0.9
+    assert covered(points, "latency_ms_sustained", 40 / 3) >= 0.9
+    assert called_different(points, "latency_ms_sustained") <= 0.05
+
+
 def test_a_rate_is_the_work_over_the_time_and_slows_when_it_falls():
     point = judged(simulated(square(10, 5)), "images_per_s")
     figures = {name: measured.median for name, measured in point.characteristics.items()}
@@ -101,7 +113,11 @@ def test_the_start_is_short_and_leaves_out_a_cold_moment():
     def gpu(seconds):
         return 9 if seconds < 0.25 else np.interp(seconds, [0.1, 2.8, 25], [1.55, 1.75, 1.85])
 
-    figures = judged(simulated(gpu)).characteristics
+    clock = {"gpu_mhz": lambda seconds: np.interp(seconds, [0.1, 2.8, 25], [1590, 1365, 1215])}
+    point = judged(simulated(gpu, sensors=clock, reasons=lambda _: "power cap"))
+    assert "Cause: the gpu clock fell with it" in point.timeline.verdict
+    assert "'power cap' from the start" in point.timeline.verdict
+    figures = point.characteristics
     assert figures["latency_ms_start"].median == pytest.approx(1.55, rel=0.025)
     assert figures["latency_ms_sustained"].median == pytest.approx(1.85)
     assert figures["slows_after_s"].median < 2.8

@@ -51,7 +51,7 @@ function reasonsOverTime({ reasons }) {
       dots: ends.map((x) => ({ x, y: row })),
     })),
   );
-  return { y: { names: reasons.map(() => "") }, height: 36 + REASON_HEIGHT * reasons.length, sets };
+  return { y: { names: reasons.map(() => "") }, height: 60 + REASON_HEIGHT * reasons.length, sets };
 }
 
 function timelinePlots(program, point) {

@@ -12,10 +12,11 @@ from tests.helpers.timelines import flat, hot_board, judged, simulated
 
 @pytest.fixture
 def hot(workspace):
+    point = hot_board(choices={"fan": 0})
     cool = [
         judged(simulated(flat, noise=0.01, seconds=end), choices={"fan": fan}) for fan, end in ((1, 60), (2, 60.25))
     ]
-    return store(workspace, "t", [hot_board(choices={"fan": 0}), *cool])[0]
+    return store(workspace, "t", [point, *cool])[0]
 
 
 def test_the_verdict_comes_first_and_the_figures_are_shown(ckflow, hot):
@@ -28,7 +29,7 @@ def test_the_verdict_comes_first_and_the_figures_are_shown(ckflow, hot):
 
 def test_a_point_that_never_slowed_passes_filters_and_ranks_best(ckflow, hot):
     def fans(line, *words):
-        return [point["choices"]["fan"] for point in ckflow(f"show experiment {line} --format json", *words).json]
+        return [point["choices"]["fan"] for point in ckflow(f"show experiment {line}", *words, "--format", "json").json]
 
     assert fans("points --where", "slows_after_s > 100") == [1, 2]
     assert fans("points --where", "slows_after_s < 100") == [0]
@@ -69,6 +70,6 @@ def test_a_point_without_a_timeline_is_refused_or_keeps_one_row(ckflow, workspac
 @pytest.mark.parametrize(("same_work", "warnings"), [("true", 1), ("false", 0)])
 def test_a_step_within_runs_is_a_warning_unless_it_is_by_design(points, program, same_work, warnings):
     metric = f"{{better: lower, pattern: '^(\\d+)$', same_work: {same_work}}}"
-    program(f"run: yes 10 | head -70; yes 25 | head -50\nmetrics:\n  lap: {metric}\n")
+    program(f"run: {{command: 'yes 10 | head -70; yes 25 | head -50'}}\nmetrics:\n  lap: {metric}\n")
     (point,) = points("p")
     assert sum("from 10 to 25" in text and "--duration" in text for text in point.get("warnings", [])) == warnings
