@@ -7,7 +7,8 @@ from typing import Any
 
 from ckflow.analysis.history.commits import COMMIT, chosen_commit
 from ckflow.compat.points import hashes_named_files
-from ckflow.schema.point import Point
+from ckflow.schema.method import duration_text
+from ckflow.schema.point import INTERRUPTED, Point
 from ckflow.schema.point_parts import PluginUsed
 from ckflow.schema.reads import BUILD, Reads
 
@@ -17,6 +18,8 @@ INPUTS = "inputs"
 PLUGINS = "plugins"
 #: The column that tells a run with uncommitted edits from those of chosen commits.
 DIRTY = "dirty"
+#: The column that tells a point with --duration from an ordinary one, and from one of another duration.
+DURATION = "duration"
 #: A point that differs in these is a newer measurement of the same thing, and not a measurement of another.
 EDITS = ("source", INPUTS, PLUGINS)
 _OF_A_DEVICE = ("device", "compute_units", "driver")
@@ -58,12 +61,21 @@ def facts_of(point: Point) -> dict[str, str]:
         "kernel": system.get("kernel"),
         "governor": ",".join(dict.fromkeys(cluster.get("governor", "") for cluster in clusters)),
         "command": point.source.command,
+        DURATION: duration_of(point),
         # Of saved runs with no date, none is the newer, so their commits stand side by side.
         COMMIT: chosen_commit(point) if point.created else point.source.commit,
         "source": point.source.hash[:6],
         "tuned": point.details.tuned and point.details.tuned.id,
     }
     return {key: str(value) for key, value in facts.items() if value}
+
+
+def duration_of(point: Point) -> str | None:
+    """What --duration gave. A point that did not reach its end is not like one that did."""
+    if not point.method.duration:
+        return None
+    text = duration_text(point.method.duration)
+    return f"{text}, {INTERRUPTED}" if point.method.stopped == INTERRUPTED else text
 
 
 def clock_of(point: Point) -> str | None:
@@ -99,7 +111,7 @@ class Contexts:
             key = (point.program, point.target, point.source.hash, point.source.command,
                    point.source.commit, point.source.dirty, *map(PluginUsed.labelled, point.source.plugins),
                    follows and frozenset(point.choices.items()), point.details.tuned and point.details.tuned.id,
-                   id(point.features), id(point.deps), *read.values())  # fmt: skip
+                   id(point.features), id(point.deps), duration_of(point), *read.values())  # fmt: skip
             if key not in self._cases:
                 self._cases[key] = self._case(point)
                 self._cases[key].facts.update(read)

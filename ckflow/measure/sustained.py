@@ -26,7 +26,7 @@ from ckflow.store.contents import ContentStore
 from ckflow.store.storable import storable
 from ckflow.util.errors import CkflowError, PointError, Unsupported, WrongResult
 from ckflow.util.notices import count, log
-from ckflow.util.progress import Step, duration, step
+from ckflow.util.progress import DRAW_IN_TIMED_RUN_S, Step, duration, step
 
 #: Saving the unfinished point takes at most one part in this many of the time, and is no more frequent than this.
 _SAVING_SHARE, _SAVING_PERIOD_S = 500, 2.0
@@ -48,7 +48,7 @@ class SustainedMeasurement(Measurement):
         self._duration_s = self.method.duration
         self._metrics = {**self.program.metrics, **counter_metrics(self.method.counters), **BUILT_IN}
         self._recording = Recording(self._duration_s, self._metrics, self._conditions.moment)
-        self._save_due = 0.0
+        self._save_due = self._shown_due_s = 0.0
         self._began_s = 0.0
         self._is_streaming = False
         #: Whether the `check` hook can do without the target's files. Only a warm-up run can show that.
@@ -130,9 +130,10 @@ class SustainedMeasurement(Measurement):
         self._warnings[:] = [*dict.fromkeys(self._warnings)][:_MOST_WARNINGS]  # a hook may add one in every run
         if moment.elapsed_s:
             shown.expect(self._duration_s - moment.elapsed_s)
-        if recording.latest:
+        if recording.latest and recording.elapsed_s >= self._shown_due_s:
             name, value = next(iter(recording.latest.items()))
             shown.say(f"{name} {value:.4g}")
+            self._shown_due_s = recording.elapsed_s + DRAW_IN_TIMED_RUN_S
         if time.monotonic() >= self._save_due:
             started = time.monotonic()
             self._save_unfinished()
@@ -282,8 +283,7 @@ class SustainedMeasurement(Measurement):
         for name in [*(point.method.main or []), *timeline.figures]:
             if name in timeline.figures and name not in settings:
                 judged[name] = self._metrics.get(name, Metric())
-        figures = {name: timeline.figures[name] for name in [*judged, *timeline.figures]}
-        return storable(with_timeline(point, replace(timeline, figures=figures), judged))
+        return storable(with_timeline(point, timeline, judged))
 
     def _omissions(self, point: Point) -> list[str]:
         """Warnings of what the point lacks."""

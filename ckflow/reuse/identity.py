@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ckflow.analysis.compare.pairing import RELEASE, differences
+from ckflow.analysis.context import DURATION
 from ckflow.deps.env import Env
 from ckflow.schema.method import Method
 from ckflow.schema.point import Point
@@ -16,7 +17,7 @@ from ckflow.store.storable import as_stored
 from ckflow.util.hashing import hash_of
 
 #: What `differences` may name that is no reason to measure again, or is said more exactly.
-_NOT_IN_IDENTITY = ("source", "commit", "clock", "throttled", "swapping", RELEASE)
+_NOT_IN_IDENTITY = ("source", "commit", "clock", "throttled", "swapping", DURATION, RELEASE)
 
 
 def identity_of(

@@ -189,6 +189,8 @@ def _replaces(new: list[Point], old: list[Point]) -> bool:
     """A figure from other inputs, or of another commit, stays beside the new one, as one from other sources does."""
     if new[0].status == "target_lost":
         return old[0].status == "target_lost"
+    if new[0].timeline and not _is_finished(new):
+        return False  # the first seconds of another try must not take the place of hours
     new_reads, old_reads = new[0].source.reads, old[0].source.reads
     if not _has_figures(old) or new_reads is None or old_reads is None:
         return True

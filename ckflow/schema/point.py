@@ -14,7 +14,7 @@ from ckflow.schema.values import Scalar
 from ckflow.util.errors import Status
 
 FORMAT = 1
-#: In `method.stopped`, for a point that holds the rounds of --interleave that were finished when ckflow ended.
+#: In `method.stopped`, for a point that holds what --interleave or --duration had measured when ckflow ended.
 INTERRUPTED = "interrupted"
 #: The choice that holds the name of a suite's result.
 BENCHMARK = "benchmark"

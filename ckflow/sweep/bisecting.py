@@ -72,6 +72,11 @@ def bisect(
     workspace: Workspace, sweep: Sweep, question: Question, experiment: Experiment, redo: Redo, options: DispatchOptions
 ) -> Answer:
     """Raises CkflowError if the ends do not differ."""
+    if sweep.method.duration:
+        raise InputError(
+            "bisect cannot go with --duration, since it has two commits take their runs in turn.",
+            "Measure the commits one by one: ckflow run ... --commits A..B --duration TIME",
+        )
     sample = PointRequest(sweep.spec(), sweep.configs()[0], sweep.method)
     with slots_for(workspace, sweep.targets, options) as slots:
         if len(slots) > 1:

@@ -10,7 +10,7 @@ from ckflow.execute.executor import Batching, Executor
 from ckflow.execute.sessions import Answer, Question
 from ckflow.execute.tally import Tally
 from ckflow.measure.hooks import Hooks
-from ckflow.measure.schedules import Interleaved, Screening
+from ckflow.measure.schedules import Interleaved, Schedule, Screening, one_by_one
 from ckflow.schema.advice import given_flags, more_runs
 from ckflow.schema.method import Method
 from ckflow.schema.point import Point
@@ -48,9 +48,8 @@ class CandidateEvaluator:
         self._checksums = Checksums()
         self._signs = {goal.metric: goal.sign for goal in objectives}
         # A shared process has no wall time or energy of its own for each candidate.
-        self._together = hooks.has("steps") and all(
-            split_tail(goal.metric)[0] in spec.program.metrics for goal in objectives
-        )
+        are_declared = all(split_tail(goal.metric)[0] in spec.program.metrics for goal in objectives)
+        self._together = hooks.has("steps") and are_declared and not method.duration
         self._screening = Screening(objectives, self._together)
         method = msgspec.structs.replace(method, tuned=False)
         if self._together:
@@ -60,6 +59,11 @@ class CandidateEvaluator:
         self._contest = msgspec.structs.replace(
             method, purpose="contest", interleave=True, repetitions=max(runs, CONTEST_ROUNDS)
         )
+        self._contest_schedule: Schedule = Interleaved(self._together)
+        if method.duration:  # each trial lasts that long, and so does each finalist
+            self._search = msgspec.structs.replace(method, purpose="search")
+            self._contest = msgspec.structs.replace(method, purpose="contest")
+            self._contest_schedule = one_by_one
 
     @property
     def is_shared(self) -> bool:
@@ -129,7 +133,7 @@ class CandidateEvaluator:
         for config, uses_winners in zip(configs, tuned or [False] * len(configs), strict=True):
             requests.append(self._request(config, msgspec.structs.replace(self._contest, tuned=uses_winners)))
         self._tally.expect(len(requests), "finalists")
-        return self._measure(requests, Batching(Interleaved(self._together), is_indivisible=True))
+        return self._measure(requests, Batching(self._contest_schedule, is_indivisible=True))
 
     def _request(self, config: Config, method: Method) -> PointRequest:
         selected = self._hooks.select(self._spec.program.defaults() | dict(config))

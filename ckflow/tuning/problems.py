@@ -13,6 +13,7 @@ from ckflow.measure.metrics import BUILT_IN
 from ckflow.measure.trial import Setting
 from ckflow.schema.choices import AUTO, CONDITIONS, FLAGS
 from ckflow.schema.program import Program
+from ckflow.schema.timeline import SLOWS_AFTER, START, SUSTAINED
 from ckflow.schema.values import Config, Scalar
 from ckflow.sweep.sweep import Axes, Sweep
 from ckflow.tuning.space import Space
@@ -66,19 +67,24 @@ def _searched_part(config: Config, axes: Mapping[str, Sequence[Scalar]]) -> Conf
     return {name: config.get(name, values[0]) for name, values in axes.items()}
 
 
-def objectives_for(program: Program, stated: Sequence[Objective]) -> list[Objective]:
-    """By default, the program's first metric that has a direction."""
+def objectives_for(program: Program, stated: Sequence[Objective], *, has_duration: bool = False) -> list[Objective]:
+    """By default, the program's first metric that has a direction. With a duration, what lasts of it."""
     known = {**program.metrics, **BUILT_IN}
+    name, first = next((name, metric) for name, metric in known.items() if metric.better)
+    of_timeline = [SLOWS_AFTER, *(metric + ending for metric in known for ending in (START, SUSTAINED))]
+    names = [*known, *of_timeline] if has_duration else [*known]
     for objective in stated:
+        if objective.metric in names or split_tail(objective.metric)[0] in known:
+            continue
+        if objective.metric in of_timeline:
+            raise InputError(f"{objective.metric} comes from a timeline.", "Add --duration, such as --duration 1m.")
         # A program may also write metrics that it does not declare, so only a near miss is refused.
-        if (
-            split_tail(objective.metric)[0] not in known
-            and objective.metric not in known
-            and (hint := did_you_mean(objective.metric, known))
-        ):
+        metric = objective.metric.removesuffix(START).removesuffix(SUSTAINED) if has_duration else objective.metric
+        if hint := did_you_mean(metric, known):
             raise InputError(f"{program.name} has no metric '{objective.metric}'.{hint}")
-    name = next(name for name, metric in known.items() if metric.better)
-    return list(stated) or [Objective(name, 1 if known[name].better == "lower" else -1)]
+    if has_duration and not first.exact:
+        name += SUSTAINED
+    return list(stated) or [Objective(name, 1 if first.better == "lower" else -1)]
 
 
 def split_case(sweep: Sweep, case: Axes, *, conditions_are_fixed: bool) -> tuple[list[dict[str, Scalar]], Axes]:

@@ -58,7 +58,8 @@ def tune(
     """Search a sweep's problems. Targets that do not share the search each have their own, one after another."""
     if sweep.program.results:
         raise InputError("tune needs one result from each run, and a suite gives many.", "Sweep it with `ckflow run`.")
-    tuning = dataclasses.replace(tuning, objectives=objectives_for(sweep.program, tuning.objectives))
+    objectives = objectives_for(sweep.program, tuning.objectives, has_duration=bool(sweep.method.duration))
+    tuning = dataclasses.replace(tuning, objectives=objectives)
     first_config = sweep.program.defaults() | {name: values[0] for name, values in sweep.cases[0].items()}
     untuned = msgspec.structs.replace(sweep.method, tuned=False)
     sample = PointRequest(sweep.spec(), sweep.admit(first_config) or first_config, untuned)
@@ -212,6 +213,9 @@ class Tuner:
         sweep = dataclasses.replace(
             self._sweep, program=program, cases=cases, constraints=[], deps=deps, revisions=[], select=dict
         )
+        if sweep.method.duration:
+            log.info("the parts are tuned by brief trials, and only the whole is kept going for --duration")
+            sweep = dataclasses.replace(sweep, method=msgspec.structs.replace(sweep.method, duration=None))
         for_time = dataclasses.replace(self._tuning, objectives=objectives_for(program, ()))
         return Tuner(self._workspace, self._executor, sweep, sweep.spec(), for_time)
 

@@ -131,12 +131,21 @@ def abandon(threads: Iterable[threading.Thread]) -> None:
     _board.abandon(threads)
 
 
+def latest_words() -> str:
+    """The innermost step in words, for a process whose progress another one shows."""
+    return _board.latest_words()
+
+
 def _has_terminal() -> bool:
     """FORCE_COLOR does not make one: a log cannot be drawn over."""
     try:
         return sys.stderr.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
     except (AttributeError, ValueError):  # there is no stderr, or it is closed
         return False
+
+
+def _words_of(one: Step) -> str:
+    return f"{one.title}: {one.words()}".removesuffix(": ")
 
 
 class _Board:
@@ -175,6 +184,10 @@ class _Board:
             self._abandoned.update(threads)
             self._steps = [one for one in self._steps if one.thread not in self._abandoned]
             self._start_or_stop()
+
+    def latest_words(self) -> str:
+        with self._lock:
+            return _words_of(self._steps[-1]) if self._steps else ""
 
     def changed(self) -> None:
         """Draw if it is time to. The caller is between its runs, so this is the best moment."""
@@ -223,7 +236,7 @@ class _Board:
         return sorted(self._steps, key=lambda one: threads.index(one.thread))
 
     def _line(self) -> str:
-        return "; ".join(f"{one.title}: {one.words()}".removesuffix(": ") for one in self._by_thread())
+        return "; ".join(map(_words_of, self._by_thread()))
 
     def _draw(self) -> None:
         if self._bars:

@@ -27,6 +27,7 @@ from ckflow.store.outputs import output_hashes
 from ckflow.util.errors import InputError, LinkError, did_you_mean
 from ckflow.util.notices import log
 from ckflow.util.privacy import public_path
+from ckflow.util.progress import step
 
 #: Dask warns of a task over 10 MB.
 PIECE_BYTES = 8 << 20
@@ -110,12 +111,23 @@ class RemoteSession:
                 _name_users_folder(points, request)
             return results
 
-        def save_unfinished() -> None:
-            if results := self._client.run(worker.take_unfinished, workers=[self._address])[self._address]:
-                save(at_home(results))
+        def look_in() -> None:
+            unfinished, progress = self._client.run(worker.look_in, self._run, workers=[self._address])[self._address]
+            if unfinished:
+                save(at_home(unfinished))
+            if shown:
+                shown.say(progress)
 
-        meanwhile = save_unfinished if requests[0].method.interleave else None
-        results = at_home(self._forward("measure", requests, schedule, meanwhile=meanwhile))
+        method = requests[0].method
+        meanwhile = look_in if method.interleave or method.duration else None
+        with step("the worker") if method.duration else contextlib.nullcontext() as shown:
+            try:
+                results = at_home(self._forward("measure", requests, schedule, meanwhile=meanwhile))
+            except LinkError:
+                if method.duration:  # the worker has kept what it measured until then
+                    with contextlib.suppress(*_BROKEN, KeyError):
+                        look_in()
+                raise
         for sha256 in output_hashes(point for points in results for point in points):
             self._fetch_output(sha256)
         return results

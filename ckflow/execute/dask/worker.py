@@ -7,7 +7,7 @@ import logging.handlers
 import shutil
 import threading
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -28,10 +28,13 @@ from ckflow.store.contents import ContentStore
 from ckflow.store.manifests import Manifest
 from ckflow.util.errors import CkflowError
 from ckflow.util.notices import log
+from ckflow.util.progress import latest_words
 from ckflow.util.workspace import Workspace
 
 #: A run that was killed says no goodbye, so its board is given back after this long without a call.
 IDLE_S = 20
+#: The user's side looks in on a duration every few seconds. After this long without that, or twice it, the work ends.
+FORGOTTEN_S = 60
 
 
 @dataclass(frozen=True)
@@ -52,8 +55,9 @@ class Host:
         self._contents = ContentStore(workspace.cache / "received", is_cache=True)
         InstalledCode.here()  # from now on, the loader refuses a plug-in that changes
         self._run = ""
-        #: The finished rounds of the points that are taking turns, until the user's side fetches them.
-        self.unfinished: list[list[Point]] = []
+        #: The points that are taking turns or being kept going, until the user's side fetches them.
+        self._unfinished: list[list[Point]] = []
+        self._looked_in = threading.Event()
         self._session: LocalSession | None = None
         self._turn, self._timer = threading.RLock(), threading.Timer(IDLE_S, self.close)
 
@@ -88,6 +92,7 @@ class Host:
 
     def open(self, run: str, packages: Manifest) -> bool:
         """Take the target for a run of ckflow. True if the workspace is new, and so has none of its files."""
+        self._unfinished = []
         is_new = run != self._run or not self._session
         if is_new:
             self.close()
@@ -109,11 +114,31 @@ class Host:
         own = [self._copy.own_request(request) for request in requests]
         if method == "setting":
             return self._session.setting(own[0])
-        if method == "measure":
-            self.unfinished = []
-            self._session.outputs.clear()  # those of the last task have been fetched
-            more = (*more, self._keep_unfinished)
-        return getattr(self._session, method)(own, *more)
+        if method != "measure":
+            return getattr(self._session, method)(own, *more)
+        self._session.outputs.clear()  # those of the last task have been fetched
+        with self._ending_if_forgotten() if own[0].method.duration else contextlib.nullcontext():
+            results = self._session.measure(own, more[0], self._keep_unfinished)
+        self._unfinished = []  # the results take their place
+        return results
+
+    @contextlib.contextmanager
+    def _ending_if_forgotten(self) -> Iterator[None]:
+        """A duration may last for days, so it ends if the user's side stops looking in, as when that was killed."""
+        has_ended = threading.Event()
+
+        def watch() -> None:
+            while not has_ended.wait(FORGOTTEN_S):
+                if not self._looked_in.is_set():
+                    self.abort()
+                self._looked_in.clear()
+
+        self._looked_in.clear()
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            has_ended.set()
 
     def output_piece(self, run: str, sha256: str, offset: int, size: int) -> bytes:
         """Part of an output file of the last task. Empty past its end, or if the target has been given back."""
@@ -124,7 +149,14 @@ class Host:
             return file.read(size)
 
     def _keep_unfinished(self, results: list[list[Point]]) -> None:
-        self.unfinished = results
+        self._unfinished = results
+
+    def look_in(self, run: str) -> tuple[list[list[Point]], str]:
+        if run != self._run:
+            return [], "serving another run"
+        self._looked_in.set()
+        points, self._unfinished = self._unfinished, []
+        return points, latest_words()
 
     def abort(self, run: str = "") -> None:
         if (session := self._session) and run in ("", self._run):
@@ -146,10 +178,9 @@ def call(method: str, *arguments: object) -> Reply:
     return hosts[0].call(method, *arguments)
 
 
-def take_unfinished() -> list[list[Point]]:
-    """The rounds that have ended since the last call. It runs beside the worker's task."""
-    points, hosts[0].unfinished = hosts[0].unfinished, []
-    return points
+def look_in(run: str) -> tuple[list[list[Point]], str]:
+    """The unfinished points, if they are new, and the progress in words. It runs beside the worker's task."""
+    return hosts[0].look_in(run)
 
 
 def abort(run: str) -> None:
