@@ -65,6 +65,8 @@ class Tally:
             log.info("%s: %s", label, count(len(points), "result"))
         elif first.status == "ok":
             names = [name for name, measured in first.characteristics.items() if not is_setting(measured)]
+            if first.timeline:  # what lasts comes first
+                names = first.method.main or names
             metric = self._metric if self._metric in first.characteristics else (names or [*first.characteristics])[0]
             figure = first.characteristics[metric]
             log.info("%s: %s %.5g %s", label, metric, figure.median, figure.unit)

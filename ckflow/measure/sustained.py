@@ -213,6 +213,8 @@ class SustainedMeasurement(Measurement):
         self.samples.set_once(self._once)
         self._readings = [part.span.readings() for part in parts]
         self._starts = [self._began_s + part.start_s for part in parts]
+        if not self.trial.keeps_going:
+            self._spent_s = self._recording.elapsed_s  # other work was counted between the runs too
 
     def _judge_only_run(self, driver: Driver, run: Run) -> None:
         """The process that kept going is one run, with the figures of its own result."""
@@ -249,7 +251,7 @@ class SustainedMeasurement(Measurement):
 
     def _warn_of_gaps(self) -> None:
         recording = self._recording
-        idle_s = recording.elapsed_s - self._spent_s
+        idle_s = recording.elapsed_s - sum(part.wall_s for part in recording.parts())
         if idle_s - _STARTING_S * recording.count > _GAPS_SHARE * recording.elapsed_s:
             self._warnings.append(
                 f"gaps: no run was going for {idle_s / recording.elapsed_s:.0%} of the time, so the target could cool. "

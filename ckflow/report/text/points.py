@@ -206,6 +206,9 @@ def data_table(rows: Rows, columns: Sequence[str] = ()) -> Table:
 
 def turn_advice(points: Iterable[Point]) -> str:
     """How to make points take turns that did not."""
+    points = list(points)
+    if any(point.method.duration for point in points):
+        return "Points with --duration cannot, so start them equally warm, with --cool-to."
     if all(point.method.interleave for point in points):
         return "Only the points of one command do: measure them together, with --again."
     return "--interleave prevents that, with --again if one of them is stored already."

@@ -78,9 +78,12 @@ def _winners_table(results: Sequence[TuneResult]) -> Table:
         title += f" with {shared}"
     if trials := sum(len(result.tried) for result in results):
         title += f": {trials} trials"
-    notes = ["The leaders were measured again, in turn."]
+    how, beside = "in turn", " with"
+    if any(result.winner and result.winner.method.duration for result in results):
+        how, beside = "one after another", ", and so was"
+    notes = [f"The leaders were measured again, {how}."]
     if any(result.default for result in results):
-        notes = ["The leaders were measured again, in turn with the default. Gains have their 95% interval."]
+        notes = [f"The leaders were measured again, {how}{beside} the default. Gains have their 95% interval."]
     for what in dict.fromkeys(what for uid, result in kept.items() for what in result.kept[uid]):
         notes.append(f"Not checked: {what}.")
     for result in results:
