@@ -68,13 +68,13 @@ class OutputCheck:
     def check_last(self, session: Session, first: Arrays, later: LaterOutputs) -> None:
         """Check the outputs at the end of a duration too, since a hot board can go wrong."""
         details = self._trial.details
-        before = {key: details[key] for key in ("output_error", "output_tolerance") if key in details}
+        before = dict(details)
         try:
             self.check(session, later.last)
         except WrongResult as error:
             if all(one.tobytes() == other.tobytes() for one, other in zip(first, later.early, strict=True)):
                 raise WrongResult(f"the first outputs were right, but after the duration {error.message}") from None
-            details |= before
+            details.update(before)
             self._warn(
                 "last outputs not checked: the outputs changed from one inference to the next from the start, "
                 "as those of a model with state do."
