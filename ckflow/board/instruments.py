@@ -29,6 +29,8 @@ class Findings:
     conditions: dict[str, Any] = field(default_factory=dict)
     #: Signs of throttling.
     warnings: list[str] = field(default_factory=list)
+    #: Whole warnings about anything else.
+    doubts: list[str] = field(default_factory=list)
 
 
 class Instrument(Protocol):

@@ -3,7 +3,7 @@
 import fnmatch
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from shlex import join, quote
 
 from ckflow.transport.base import Transport
@@ -44,6 +44,8 @@ _FOLDERS = {
     "/sys/bus/i2c/devices/*/iio*": ["rail_name_?", "in_power?_input"],
     "/sys/class/powercap/intel-rapl:*": ["name", "energy_uj", "max_energy_range_uj"],
 }
+#: Any of these shows NVIDIA's driver. A container may have only the second, and WSL has only the third.
+_NVIDIA_SIGNS = "./proc/driver/nvidia ./dev/nvidiactl ./usr/lib/wsl/lib/libnvidia-ml.so.1"
 _HEADER = re.compile(r"^==> (.*) <==$", re.MULTILINE)
 
 
@@ -57,11 +59,12 @@ class Snapshot:
     properties: dict[str, str]
     #: The files that are there, but that the target's user may not read. Those that root read are in `files`.
     root_only: frozenset[str] = frozenset()
+    has_nvidia_driver: bool = False
 
     def without_root(self) -> "Snapshot":
         """The part that the target's user can read."""
         files = {path: text for path, text in self.files.items() if path not in self.root_only}
-        return Snapshot(files, self.properties, self.root_only)
+        return replace(self, files=files)
 
     def text(self, path: str) -> str:
         return self.files.get(path, "")
@@ -82,8 +85,9 @@ def take_snapshot(transport: Transport, sysroot: str = "", as_root: Sequence[str
     enter = f"cd {quote(sysroot or '/')} || exit"
     print_properties = "cat getprop.txt" if sysroot else "getprop"
     print_forbidden = 'for f in "$@"; do [ -e "$f" ] && [ ! -r "$f" ] && echo "forbidden $f"; done'
+    print_nvidia = f'for f in {_NVIDIA_SIGNS}; do [ -e "$f" ] && echo "nvidia-driver"; done'
     print_files = 'head -n 99999 /dev/null "$@"'
-    script = [enter, f"set -- {patterns}", print_properties, print_forbidden, print_files]
+    script = [enter, f"set -- {patterns}", print_properties, print_forbidden, print_nvidia, print_files]
     before, files = _split(transport.run("\n".join(script)).stdout)
     root_only = set(re.findall(r"^forbidden \.(/.*)$", before, re.MULTILINE))
     if as_root:
@@ -93,7 +97,7 @@ def take_snapshot(transport: Transport, sysroot: str = "", as_root: Sequence[str
         root_only |= seen_by_root.keys() - files.keys()
         files = seen_by_root | files
     properties = dict(re.findall(r"^\[(.+?)\]: \[(.*)\]$", before, re.MULTILINE))
-    return Snapshot(files, properties, frozenset(root_only))
+    return Snapshot(files, properties, frozenset(root_only), "nvidia-driver" in before.splitlines())
 
 
 def _split(output: str) -> tuple[str, dict[str, str]]:

@@ -36,7 +36,7 @@ _MISSING_LIBRARY = re.compile(
 
 @dataclass(frozen=True)
 class Gauge:
-    """A number in a file, or the product of two, that the stopwatch samples during a run."""
+    """A number in a file, or the product of two, that the stopwatch samples during a run. nvml:KEY is a GPU's."""
 
     path: str
     factor_path: str = ""
@@ -189,6 +189,8 @@ class Job:
     gauges: Sequence[Gauge] = field(default_factory=list)
     #: Whether some of the gauges' files must be read as root. The command itself never runs as root.
     gauges_need_root: bool = False
+    #: The program that gives the gauges of NVIDIA's GPUs, if there are any.
+    gpu_reader: str = ""
     counters: Sequence[Event] = ()
     #: Whether to observe it. It then runs once, and more slowly, so its times must not be used.
     observe: bool = False
@@ -254,6 +256,8 @@ class Stopwatch:
             options += ["--counter", event.type, event.config]
         if job.gauges_need_root:
             options += ["--root-reader", join([*self.link.target.as_root, "sh", "-c", _READ_FILES])]
+        if job.gpu_reader:
+            options += ["--gpu-reader", job.gpu_reader]
         for gauge in job.gauges:
             options += ["--gauge", gauge.path, gauge.factor_path, gauge.wraps_at, gauge.period_s]
         return (

@@ -41,7 +41,7 @@ class Conditions:
                 self.rates |= {clock.name: clock.rate_for(wanted, has_cluster=bool(self.cpus)) for clock in clocks}
         idles_low = locked.link.native_abi.startswith("x86")
         clock_monitor = ClockMonitor(locked.pinner.clocks, self.rates, idles_low=idles_low)
-        self._instruments: list[Instrument] = [clock_monitor, locked.thermometers, locked.energy_meters]
+        self._instruments: list[Instrument] = [clock_monitor, locked.thermometers, locked.energy_meters, locked.gpus]
         self._gauges = [gauge for instrument in self._instruments for gauge in instrument.gauges]
         paths = {path for gauge in self._gauges for path in (gauge.path, gauge.factor_path)}
         self._needs_root = bool(paths & locked.snapshot.root_only & locked.snapshot.files.keys())
@@ -72,10 +72,12 @@ class Conditions:
         """Pin the clocks, and give the job its CPUs and gauges."""
         self.locked.pinner.pin(self.rates)
         gauges = [self._in_sysroot(gauge) for gauge in self._gauges]
-        return dataclasses.replace(job, cpus=self.cpus, gauges=gauges, gauges_need_root=self._needs_root)
+        return dataclasses.replace(
+            job, cpus=self.cpus, gauges=gauges, gauges_need_root=self._needs_root, gpu_reader=self.locked.gpus.reader
+        )
 
     def _in_sysroot(self, gauge: Gauge) -> Gauge:
-        root = self.locked.link.target.sysroot
+        root = self.locked.link.target.sysroot if gauge.path.startswith("/") else ""
         return dataclasses.replace(
             gauge, path=root + gauge.path, factor_path=gauge.factor_path and root + gauge.factor_path
         )
@@ -106,6 +108,7 @@ class Conditions:
             merged.metrics |= found.metrics
             merged.conditions |= found.conditions
             merged.warnings += found.warnings
+            merged.doubts += found.doubts
         if merged.warnings:
             merged.conditions["throttled"] = True
         return merged
@@ -116,21 +119,33 @@ class Conditions:
             return {}
         elapsed_s = [round(start - starts[0], 4) for start in starts]
         stored = RunConditions(datetime.fromtimestamp(starts[0], timezone.utc), elapsed_s)
-        if self.locked.thermometers.zones:
-            stored.temperature_c = [self.locked.thermometers.hottest(readings) for readings in runs]
+        hottest = [self._hottest(readings) for readings in runs]
+        if self.locked.thermometers.zones or any(hottest):
+            stored.temperature_c = hottest
         return {"runs": msgspec.to_builtins(stored)}
 
-    def cool_to(self, degrees: float) -> None:
-        """Wait until no thermal zone is hotter than this."""
+    def _hottest(self, run: Readings) -> float | None:
+        degrees = (self.locked.thermometers.hottest(run), self.locked.gpus.hottest(run))
+        return max((value for value in degrees if value is not None), default=None)
+
+    def _temperatures(self) -> dict[str, float]:
+        """Those of the thermal zones and the GPUs now, by name."""
         locked = self.locked
         names = {gauge.path: name for name, gauge in locked.thermometers.zones.items()}
+        found = read_numbers(locked.link, locked.snapshot, [*names]) if names else {}
+        degrees = {names[path]: value / 1000 for path, value in found.items()}
+        return degrees | locked.gpus.temperatures(locked.link.transport)
+
+    def cool_to(self, degrees: float) -> None:
+        """Wait until no thermal zone or GPU is hotter than this."""
+        locked = self.locked
         with step(f"cooling to {degrees:g} C") as shown:
             for waited in range(COOLING_LIMIT_S):
-                found = read_numbers(locked.link, locked.snapshot, [*names]) if names else {}
+                found = self._temperatures()
                 if not found:
                     raise InputError(f"{locked.name} has no thermal zones that can be read, so --cool-to cannot work.")
-                path = max(found, key=found.__getitem__)
-                zone, hottest = names[path], found[path] / 1000
+                zone = max(found, key=found.__getitem__)
+                hottest = found[zone]
                 if hottest <= degrees:
                     return
                 if not waited:

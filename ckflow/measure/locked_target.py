@@ -24,6 +24,7 @@ from ckflow.build.from_source import agree_to_build, build_env
 from ckflow.build.tools import C_COMPILER, build_tool
 from ckflow.deps.env import Env, shell_text
 from ckflow.deps.resolver import Consent, Resolver, refuse
+from ckflow.measure.gpus import find_gpus
 from ckflow.opencl import execution
 from ckflow.opencl.selection import AvailableDevice, available_devices, choose_device
 from ckflow.reuse.observing import ReadsTracker
@@ -75,7 +76,8 @@ class LockedTarget:
 
     def _look(self) -> None:
         self.snapshot = take_snapshot(self.link.transport, self.link.target.sysroot, self.link.target.as_root)
-        self.features: dict[str, Any] = read_features(self.snapshot, self.link.abi)
+        self.gpus = find_gpus(self.resolver, self.snapshot)
+        self.features: dict[str, Any] = read_features(self.snapshot, self.link.abi) | self.gpus.features()
         self.pinner = Pinner(self.link, self.snapshot)
         self.thermometers, self.energy_meters = Thermometers(self.snapshot), EnergyMeters(self.snapshot)
         self._steady_features = _steady_features(self.snapshot, self.link.abi)

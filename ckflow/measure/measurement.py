@@ -12,6 +12,7 @@ import msgspec
 from ckflow.analysis.stats.summary import summarise, tail_of, too_few_values
 from ckflow.analysis.stats.warnings import busy_warnings, noise_warnings, precision_warnings
 from ckflow.analysis.stats.within_runs import within_run_warnings
+from ckflow.board import nvidia
 from ckflow.board.instruments import Readings
 from ckflow.board.paging import Paging
 from ckflow.board.timing import FAILED_WHEN_OBSERVED, Job, Run
@@ -37,7 +38,7 @@ from ckflow.store.contents import ContentStore
 from ckflow.store.storable import storable
 from ckflow.util.errors import InputError, PointError
 from ckflow.util.hashing import hash_of
-from ckflow.util.notices import without_colour
+from ckflow.util.notices import note_once, without_colour
 from ckflow.util.privacy import public_text
 from ckflow.util.progress import step
 
@@ -464,6 +465,9 @@ class Measurement:
         if point.source.outputs:
             point.source.outputs = Outputs(point.source.outputs.globs, self._outputs.files)
             point.warnings.extend(self._outputs.warnings)
+        point.warnings.extend(found.doubts)
+        if self.stopped and not self.method.purpose and nvidia.NO_ENERGY in found.conditions and not found.doubts:
+            note_once(f"{nvidia.ENERGY} is left out: {found.conditions[nvidia.NO_ENERGY]}.")
         if found.warnings:
             text = f"throttled: {'; '.join(found.warnings)}. Cool the board, or lower its clock."
             point.warnings.append(with_advice(text, self._given_flags, {"--cool-to": ""}))
@@ -495,8 +499,7 @@ class Measurement:
         main = []
         for name in samples.main_metrics():
             main += [name, *self._add_tails(point, name)]
-        if "energy_j" in energies:
-            main.append("energy_j")
+        main += [name for name in ("energy_j", nvidia.ENERGY) if name in energies]
         point.method.stopped, point.method.main = self.stopped or INTERRUPTED, main
         if self._log_is_cut and any(metric.pattern for metric in self.program.metrics.values()):
             point.warnings.append(f"{LONG_OUTPUT}. Print less, or use $CKFLOW_RESULT.")

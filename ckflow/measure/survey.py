@@ -8,6 +8,7 @@ from ckflow.board.lease import Lease
 from ckflow.board.snapshot import take_snapshot
 from ckflow.build.tools import C_COMPILER
 from ckflow.deps.resolver import Resolver
+from ckflow.measure.gpus import find_gpus
 from ckflow.measure.locked_target import open_resolver
 from ckflow.opencl.selection import OPENCL, available_devices
 from ckflow.schema.requirement import Requirement
@@ -21,7 +22,8 @@ from ckflow.util.workspace import Workspace
 def describe_target(resolver: Resolver) -> dict[str, Any]:
     """Its features, with every OpenCL device and the compiler that would be used."""
     link = resolver.link
-    features = read_features(take_snapshot(link.transport, link.target.sysroot, link.target.as_root), link.abi)
+    snapshot = take_snapshot(link.transport, link.target.sysroot, link.target.as_root)
+    features = read_features(snapshot, link.abi) | find_gpus(resolver, snapshot).features()
     try:
         compiler = resolver.resolve(C_COMPILER)
         features["compiler"] = compiler.name

@@ -11,7 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_GAUGES = 256 };
+enum { MAX_GAUGES = 1024 };
 
 static struct gauge {
     const char *path, *factor_path; /* a value is one file's number, times the other's if there is one */
@@ -44,9 +44,7 @@ static void ask_root_reader(const char *path, char *text, size_t size) {
     text[0] = 0;
 }
 
-void start_root_reader(const char *script) {
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends)) fail("make", "a socket");
+int start_helper(const int ends[2], const char *const *words) {
     fcntl(ends[0], F_SETFD, FD_CLOEXEC);
     pid_t child = fork();
     if (child < 0) fail("start", "the reader of sensors");
@@ -55,12 +53,18 @@ void start_root_reader(const char *script) {
         dup2(ends[1], 0);
         dup2(ends[1], 1);
         dup2(open("/dev/null", O_WRONLY), 2);
-        execlp("sh", "sh", "-c", script, (char *)NULL);
+        execvp(words[0], (char *const *)words);
         _exit(127);
     }
     waitpid(child, NULL, 0);
     close(ends[1]);
-    root_reader = ends[0];
+    return ends[0];
+}
+
+void start_root_reader(const char *script) {
+    int ends[2];
+    if (socketpair(AF_UNIX, SOCK_STREAM, 0, ends)) fail("make", "a socket");
+    root_reader = start_helper(ends, (const char *[]){"sh", "-c", script, NULL});
     struct timeval patience = {.tv_sec = 10};
     setsockopt(root_reader, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     /* Wait for it here, so that its start is no part of the first run. */
@@ -81,7 +85,10 @@ static double read_number(const char *path) {
     return end > text ? number : NAN;
 }
 
-static double read_gauge(const struct gauge *gauge) {
+static bool is_of_gpu(const struct gauge *gauge) { return !strncmp(gauge->path, "nvml:", 5); }
+
+static double read_gauge(const struct gauge *gauge, double time) {
+    if (is_of_gpu(gauge)) return read_gpu_gauge(gauge->path + 5, time);
     return read_number(gauge->path) * (*gauge->factor_path ? read_number(gauge->factor_path) : 1);
 }
 
@@ -93,36 +100,46 @@ static void start_reading(struct gauge *gauge, double value, double time) {
 }
 
 void start_gauges(double time) {
-    for (struct gauge *gauge = gauges; gauge < gauges_end; gauge++) start_reading(gauge, read_gauge(gauge), time);
+    listen_to_gpus();
+    for (struct gauge *gauge = gauges; gauge < gauges_end; gauge++) start_reading(gauge, read_gauge(gauge, time), time);
 }
 
 void continue_gauges(double time) {
     for (struct gauge *gauge = gauges; gauge < gauges_end; gauge++)
-        start_reading(gauge, gauge->broken ? read_gauge(gauge) : gauge->last, time);
+        start_reading(gauge, gauge->broken ? read_gauge(gauge, time) : gauge->last, time);
+}
+
+static void sample(struct gauge *gauge, double time, bool is_last) {
+    double value = read_gauge(gauge, time);
+    if (!isfinite(value)) {
+        gauge->broken |= is_last; /* without its last reading, its totals would be short */
+        return;
+    }
+    gauge->integral += (value + gauge->last) / 2 * (time - gauge->time);
+    gauge->rise += value - gauge->last + (value < gauge->last ? gauge->wraps_at : 0);
+    if (value < gauge->least) gauge->least = value;
+    if (value > gauge->most) gauge->most = value;
+    gauge->last = value;
+    gauge->time = time;
 }
 
 double sample_gauges(double time, bool all) {
     double next = INFINITY;
+    listen_to_gpus();
     for (struct gauge *gauge = gauges; gauge < gauges_end; gauge++) {
         if (gauge->broken) continue;
-        if (all || time >= gauge->time + gauge->period_s) {
-            double value = read_gauge(gauge);
-            if (isfinite(value)) {
-                gauge->integral += (value + gauge->last) / 2 * (time - gauge->time);
-                gauge->rise += value - gauge->last + (value < gauge->last ? gauge->wraps_at : 0);
-                if (value < gauge->least) gauge->least = value;
-                if (value > gauge->most) gauge->most = value;
-                gauge->last = value;
-                gauge->time = time;
-            } else if (all) {
-                gauge->broken = true; /* without its last reading, its totals would be short */
-            }
-        }
+        if (all || time >= gauge->time + gauge->period_s) sample(gauge, time, all);
         double due = gauge->time + gauge->period_s;
         if (due <= time) due = time + gauge->period_s;
         if (due < next) next = due;
     }
     return next;
+}
+
+void finish_gpu_gauges(double time) {
+    if (!after_gpu_run()) return;
+    for (struct gauge *gauge = gauges; gauge < gauges_end; gauge++)
+        if (is_of_gpu(gauge)) sample(gauge, time, true);
 }
 
 void print_gauges(void) {

@@ -3,6 +3,7 @@
  *   --lock PATH HOLDER_PID  --cpus 0,1,...  --gauge PATH FACTOR_PATH WRAPS_AT PERIOD
  *   --counter TYPE CONFIG (a perf event)  --observe (note the files that the first run uses)
  *   --root-reader SCRIPT (reads the gauges that this user may not; see gauges.c)
+ *   --gpu-reader PATH (gives the gauges of NVIDIA's GPUs; see nvml.c)
  *   --duration SECONDS (run after run for this long, with the gauges read by the moment; see moments.c)
  *   --keeps-going (start the command once: it works for the duration, and reports on that)
  *   --quiet (leave out what a run printed, unless it failed)  --stop-file PATH (end as soon as this exists)
@@ -175,6 +176,7 @@ static bool run_once(char **command, const sigset_t *mask, double called) {
 
     output.length = output.cut = 0;
     if (is_observed) start_notes();
+    if (!duration) before_gpu_run();
     if (!duration) read_machine();
     start_counters();
     if (!duration) start_gauges(now_s());
@@ -228,6 +230,7 @@ static bool run_once(char **command, const sigset_t *mask, double called) {
     printed += output.length;
     munmap(output.text, 3 * KEPT);
     print_result(result_path);
+    if (!duration) finish_gpu_gauges(time);
     if (!duration) print_gauges();
     print_counters();
     print_notes();
@@ -238,6 +241,7 @@ static bool run_once(char **command, const sigset_t *mask, double called) {
 }
 
 static int run_for_duration(char **command, const sigset_t *mask, double called) {
+    before_gpu_run();
     read_machine();
     double time = now_s(), duration_s = atof(duration);
     start_moments(time);
@@ -246,6 +250,7 @@ static int run_for_duration(char **command, const sigset_t *mask, double called)
         bool has_worked = run_once(command, mask, called);
         time = now_s();
         if (!has_worked || keeps_going || worked_s(time) >= duration_s) {
+            finish_gpu_gauges(time);
             end_moment(time);
             return 0;
         }
@@ -270,6 +275,7 @@ int run(char **word) {
         else if (OPTION("--observe", 0)) is_observed = true;
         else if (OPTION("--counter", 2)) add_counter((uint32_t)atol(word[-1]), strtoull(*word, NULL, 10));
         else if (OPTION("--root-reader", 1)) start_root_reader(*word);
+        else if (OPTION("--gpu-reader", 1)) start_gpu_reader(*word);
         else if (OPTION("--gauge", 4)) add_gauge(word[-3], word[-2], atof(word[-1]), atof(*word));
         else if (OPTION("--cpus", 1))
             for (char *cpu = strtok(*word, ","); cpu; cpu = strtok(NULL, ",")) CPU_SET(atoi(cpu), &cpus);

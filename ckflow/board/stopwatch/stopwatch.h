@@ -87,8 +87,19 @@ void print_counters(void);
 /* tree.c */
 void end_descendants(void);
 
+/* nvml.c. Start the reader before becoming a subreaper. The two calls around a run may wait for it. */
+void start_gpu_reader(const char *path);
+void before_gpu_run(void);
+/* False if the gauges have nothing to add. */
+bool after_gpu_run(void);
+/* Takes in what the reader has sent, without waiting. The gauges keep those values until the next call. */
+void listen_to_gpus(void);
+double read_gpu_gauge(const char *key, double time);
+
 /* gauges.c: sensor files, sampled while the program runs. */
 void add_gauge(const char *path, const char *factor_path, double wraps_at, double period_s);
+/* Starts a program that is not the stopwatch's child, on the second end of a socket, and returns the first. */
+int start_helper(const int ends[2], const char *const *words);
 /* Call it before becoming a subreaper, so that the reader is not ended with each run's processes. */
 void start_root_reader(const char *script);
 void start_gauges(double time);
@@ -96,6 +107,8 @@ void start_gauges(double time);
 void continue_gauges(double time);
 /* Samples the gauges that are due, or all of them, and returns when the next one is due. */
 double sample_gauges(double time, bool all);
+/* Samples the GPUs' gauges once more for a run that ended at this time, which their energy counters lag behind. */
+void finish_gpu_gauges(double time);
 void print_gauges(void);
 
 #endif
