@@ -12,6 +12,8 @@ POWER_PERIOD_S = 0.02
 _XU3_RAILS = {"0040": "a15", "0041": "memory", "0044": "gpu", "0045": "a7"}
 #: Rails that measure the whole board.
 _INPUTS = ("vdd_in", "pom_5v_in", "psys")
+#: Jetson's AGX modules have no such rail, but parts that add up: Orin's, whose memory is within the last, and Xavier's.
+_PARTS = (["vdd_gpu_soc", "vdd_cpu_cv", "vin_sys_5v0"], ["gpu", "cpu", "soc", "cv", "vddrq", "sys5v"])
 _SENSOR_FILE = re.compile(r"/(energy_uj|sensor_W|(in_power|power|energy|curr)\d+_input)$")
 
 
@@ -71,16 +73,32 @@ class EnergyMeters:
                 self._rails[f"{name}_{len(self._rails)}" if name in self._rails else name] = rail
         self.gauges: Sequence[Gauge] = [rail.gauge for rail in self._rails.values()]
 
+    def _joules(self, name: str, runs: Sequence[Readings]) -> list[float]:
+        rail = self._rails[name]
+        return [rail.joules(seen) for seen in series(rail.gauge, runs)]
+
+    def _whole_board(self) -> list[str]:
+        """The rails that add up to the board's power. None do where it is not known which overlap."""
+        for name in self._rails:
+            if name in _INPUTS:
+                return [name]
+        for parts in _PARTS:
+            if self._rails.keys() >= set(parts):
+                return [*parts]
+        return [name for name, rail in self._rails.items() if rail.is_part or len(self._rails) == 1]
+
     def findings(self, runs: Sequence[Readings]) -> Findings:
         """A rail that was unreadable or stood still in any run is left out: zero would be a wrong figure."""
         joules = {}
-        for name, rail in self._rails.items():
-            values = [rail.joules(seen) for seen in series(rail.gauge, runs)]
+        for name in self._rails:
+            values = self._joules(name, runs)
             if values and len(values) == len(runs) and min(values) > 0:
                 joules[name] = values
-        counted = [name for name in self._rails if name in _INPUTS][:1]
-        counted = counted or [name for name, rail in self._rails.items() if rail.is_part or len(self._rails) == 1]
+        counted = self._whole_board()
         found = Findings({f"energy_{name}_j": values for name, values in joules.items()})
+        if counted in _PARTS:  # the rail of an engine that is switched off rightly reads zero
+            is_whole = all(self._rails[name].gauge in run for name in counted for run in runs)
+            joules = {name: self._joules(name, runs) for name in counted if is_whole and joules}
         if counted and joules.keys() >= set(counted):
             by_rail = [joules[name] for name in counted]
             found.metrics["energy_j"] = [sum(run) for run in zip(*by_rail, strict=True)]

@@ -18,6 +18,13 @@ _MOST_CLOCKS = 16
 #: Thermal zones that hold no temperature: Jetson's fixed 100 C, Snapdragon's fixed limits, and the currents,
 #: voltages and charge by which phones protect their batteries.
 _NOT_A_TEMPERATURE = re.compile(r"PMIC-Die|lmh|bcl|[iv]bat|vph|socd|ocp_|smpl|vdroop|batoilo|battery_cycle")
+#: A Jetson's zones that give no temperature while their engine is off, as its GPU is until a command starts.
+_SLEEPING_ZONE = re.compile(r"(gpu|cv\d)-therm(al)?", re.IGNORECASE)
+#: Such a zone reads -256 C, or the stopwatch gives less for want of an answer.
+_ASLEEP_BELOW = -100_000
+#: Cooling devices that lower a clock, by Linux's names and by Jetson's.
+_LOWERS_A_CLOCK = re.compile(r"freq|-balanced$|-throttle-alert$")
+_OVER_CURRENT = "the current was too high"
 
 
 @dataclass
@@ -62,31 +69,33 @@ def series(gauge: Gauge, runs: Sequence[Readings]) -> list[Reading]:
     return [run[gauge] for run in runs if gauge in run]
 
 
+def _celsius(thousandths: float) -> float | None:
+    return thousandths / 1000 if thousandths > _ASLEEP_BELOW else None
+
+
 class Thermometers:
     """The instrument that records temperatures, and warns when a clock was lowered for cooling."""
 
     def __init__(self, snapshot: Snapshot) -> None:
-        #: Zones that read outside this range are absent sensors, or not temperatures at all.
-        paths = [
-            path
-            for path in snapshot.paths("/sys/class/thermal/*/temp")
-            if 1000 < (snapshot.number(path) or 0) < 150_000
-        ]
         self.zones: dict[str, Gauge] = {}
-        for path in paths:
-            folder = path.removesuffix("/temp")
+        folders = {path.rpartition("/")[0] for path in snapshot.paths("/sys/class/thermal/thermal_zone*/*")}
+        for folder in sorted(folders):
             name, fallback = snapshot.text(f"{folder}/type"), folder.rpartition("/")[2]
-            if not _NOT_A_TEMPERATURE.search(name):
-                self.zones[name if name and name not in self.zones else fallback] = Gauge(path, period_s=1)
+            # Zones that read outside this range are absent sensors, or not temperatures at all.
+            is_present = 1000 < (snapshot.number(f"{folder}/temp") or 0) < 150_000
+            if (is_present or _SLEEPING_ZONE.fullmatch(name)) and not _NOT_A_TEMPERATURE.search(name):
+                self.zones[name if name and name not in self.zones else fallback] = Gauge(f"{folder}/temp", period_s=1)
         kinds = {path: snapshot.text(path) for path in snapshot.paths("/sys/class/thermal/cooling_device*/type")}
-        self._coolers = {
-            kind: Gauge(path.removesuffix("type") + "cur_state") for path, kind in kinds.items() if "freq" in kind
-        }
-        self.gauges: Sequence[Gauge] = [*self.zones.values(), *self._coolers.values()]
+        self._coolers = {}
+        for path, kind in kinds.items():
+            if _LOWERS_A_CLOCK.search(kind):
+                self._coolers[Gauge(path.removesuffix("type") + "cur_state")] = kind
+        self.gauges: Sequence[Gauge] = [*self.zones.values(), *self._coolers]
 
     def hottest(self, run: Readings) -> float | None:
         """The highest temperature of any zone in one run, or None if none could be read."""
-        return max((run[gauge].most / 1000 for gauge in self.zones.values() if gauge in run), default=None)
+        highest = [run[gauge].most for gauge in self.zones.values() if gauge in run]
+        return _celsius(max(highest, default=_ASLEEP_BELOW))
 
     def findings(self, runs: Sequence[Readings]) -> Findings:
         degrees = {}
@@ -94,15 +103,13 @@ class Thermometers:
             seen = series(gauge, runs)
             if seen:
                 highest = max(reading.most for reading in seen)
-                degrees[name] = {
-                    "before": seen[0].first / 1000,
-                    "after": seen[-1].last / 1000,
-                    "highest": highest / 1000,
-                }
+                read = {"before": seen[0].first, "after": seen[-1].last, "highest": highest}
+                if awake := {key: value / 1000 for key, value in read.items() if value > _ASLEEP_BELOW}:
+                    degrees[name] = awake
         found = Findings()
         if degrees:
             found.conditions["temperatures_c"] = degrees
-        for kind, gauge in self._coolers.items():
+        for gauge, kind in self._coolers.items():
             if any(reading.most for reading in series(gauge, runs)):
                 found.warnings.append(f"{kind} was cooling")
         return found
@@ -110,9 +117,27 @@ class Thermometers:
     def moment(self, readings: Readings, seconds: float) -> Sensed:
         columns = {}
         for name, gauge in self.zones.items():
-            if gauge in readings:
-                columns[f"{plain_name(name)}_c"] = readings[gauge].last / 1000
+            if gauge in readings and (degrees := _celsius(readings[gauge].last)) is not None:
+                columns[f"{plain_name(name)}_c"] = degrees
         return columns, self.findings([readings]).warnings
+
+
+class OverCurrent:
+    """The instrument that warns when a Jetson's hardware cut its clocks for too high a current. No clock shows that."""
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.gauges: Sequence[Gauge] = [Gauge(path) for path in snapshot.paths("/sys/class/hwmon/*/oc?_event_cnt")]
+
+    def _events(self, runs: Sequence[Readings]) -> int:
+        return round(sum(reading.rise for gauge in self.gauges for reading in series(gauge, runs)))
+
+    def findings(self, runs: Sequence[Readings]) -> Findings:
+        if events := self._events(runs):
+            return Findings(conditions={"over_current_events": events}, warnings=[_OVER_CURRENT])
+        return Findings()
+
+    def moment(self, readings: Readings, seconds: float) -> Sensed:
+        return {}, [_OVER_CURRENT] if self._events([readings]) else []
 
 
 def _lowest_cap(clock: Clock, runs: Sequence[Readings]) -> float:

@@ -39,6 +39,7 @@ _FOLDERS = {
         "curr[123]_input",
         "power*_[il]*",
         "energy*_[il]*",
+        "oc?_event_cnt",
     ],
     "/sys/bus/i2c/drivers/INA231/*-004?": ["enable", "sensor_W"],
     "/sys/bus/i2c/devices/*/iio*": ["rail_name_?", "in_power?_input"],

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from ckflow.board.clusters import Cluster, read_clusters
-from ckflow.board.instruments import ClockMonitor, Findings, Instrument, Readings, Sensed
+from ckflow.board.instruments import ClockMonitor, Findings, Instrument, OverCurrent, Readings, Sensed
 from ckflow.board.snapshot import read_numbers
 from ckflow.board.streaming import Duration, Moment, Record, stream
 from ckflow.board.timing import Gauge, Job, Reading, Run
@@ -41,7 +41,8 @@ class Conditions:
                 self.rates |= {clock.name: clock.rate_for(wanted, has_cluster=bool(self.cpus)) for clock in clocks}
         idles_low = locked.link.native_abi.startswith("x86")
         clock_monitor = ClockMonitor(locked.pinner.clocks, self.rates, idles_low=idles_low)
-        self._instruments: list[Instrument] = [clock_monitor, locked.thermometers, locked.energy_meters, locked.gpus]
+        self._instruments: list[Instrument] = [clock_monitor, locked.thermometers, locked.energy_meters]
+        self._instruments += [OverCurrent(locked.snapshot), locked.gpus]
         self._gauges = [gauge for instrument in self._instruments for gauge in instrument.gauges]
         paths = {path for gauge in self._gauges for path in (gauge.path, gauge.factor_path)}
         self._needs_root = bool(paths & locked.snapshot.root_only & locked.snapshot.files.keys())

@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 enum { MAX_GAUGES = 1024 };
+/* Below absolute zero, as Linux marks it. */
+static const double NO_TEMPERATURE = -274000;
 
 static struct gauge {
     const char *path, *factor_path; /* a value is one file's number, times the other's if there is one */
@@ -82,7 +84,10 @@ static double read_number(const char *path) {
         ask_root_reader(path, text, sizeof text);
     }
     double number = strtod(text, &end);
-    return end > text ? number : NAN;
+    if (end > text) return number;
+    /* A thermal zone gives no answer while its engine is off, and may well give one later in the run. */
+    const char *name = strrchr(path, '/');
+    return file >= 0 && name && !strcmp(name, "/temp") ? NO_TEMPERATURE : NAN;
 }
 
 static bool is_of_gpu(const struct gauge *gauge) { return !strncmp(gauge->path, "nvml:", 5); }

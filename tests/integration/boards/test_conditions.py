@@ -174,6 +174,13 @@ def sensors(folder, **files):
     return {f"{folder}/{name}": value for name, value in files.items()}
 
 
+def ina3221(number, **watts):
+    files = {"name": "ina3221"}
+    for channel, (rail, value) in enumerate(watts.items(), 1):
+        files |= {f"in{channel}_label": rail, f"in{channel}_input": 5000, f"curr{channel}_input": 200 * value}
+    return sensors(f"/sys/class/hwmon/hwmon{number}", **files)
+
+
 XU3 = "/sys/bus/i2c/drivers/INA231/3-004"
 POWER = {
     "hwmon": (sensors("/sys/class/hwmon/hwmon0", name="ina226", power1_input=2_500_000), 2.5),
@@ -183,6 +190,8 @@ POWER = {
                 in2_label="VDD_SOC", in2_input=5000, curr2_input=200, in3_label="NC", in3_input=1, curr3_input=1),
         6,
     ),
+    "AGX Orin": (ina3221(3, VDD_GPU_SOC=8, VDD_CPU_CV=2, VIN_SYS_5V0=5) | ina3221(4, NC=0, VDDQ_VDD2_1V8AO=1), 15),
+    "AGX Xavier": (ina3221(3, GPU=4, CPU=2, SOC=1) | ina3221(4, CV=0, VDDRQ=1, SYS5V=3), 11),
     "JetPack 4": (sensors("/sys/bus/i2c/devices/6-0040/iio:device0", rail_name_0="POM_5V_IN", in_power0_input=4000), 4),
 }  # fmt: skip
 
@@ -196,6 +205,23 @@ def test_sampled_power_is_integrated_over_the_run(points, board, kind):
     assert median(point, "energy_j") == pytest.approx(watts * median(point, "wall_s"), rel=0.05)
     assert "energy_nc_j" not in point["characteristics"]
     assert contents(root) == before
+
+
+@pytest.mark.parametrize(
+    ("zone", "asleep", "cooler"),
+    [("GPU-therm", -256000, "gpu-balanced"), ("gpu-thermal", "", "gpu-throttle-alert")],
+    ids=["L4T 32 and 35", "L4T 36"],
+)
+def test_a_jetsons_gpu_wakes_heats_and_draws_too_much(points, board, zone, asleep, cooler):
+    thermal, events = "/sys/class/thermal", "/sys/class/hwmon/hwmon5/oc3_event_cnt"
+    files = sensors(ZONE, type=zone, temp=asleep) | sensors(f"{thermal}/thermal_zone1", type="CV0-therm", temp=asleep)
+    files |= sensors(f"{thermal}/cooling_device0", type=cooler, cur_state=1)
+    files |= sensors(f"{thermal}/cooling_device1", type="hot-surface-alert", cur_state=1)
+    board(files=files | {events: 7, "/proc/device-tree/compatible": "nvidia,tegra234", "/dev/nvidiactl": ""})
+    (point,) = points("-t board --command", f"echo 71000 > root{ZONE}/temp; echo 10 > root{events}")
+    assert point["conditions"]["temperatures_c"] == {zone: {"after": 71, "highest": 71}}
+    assert point["conditions"]["over_current_events"] == 3
+    assert f"throttled: {cooler} was cooling; the current was too high." in " ".join(point["warnings"])
 
 
 def test_rapl_wraps_and_a_counter_that_stands_still_gives_no_figure(points, board):
