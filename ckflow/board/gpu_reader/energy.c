@@ -8,9 +8,9 @@
 #include <math.h>
 #include <unistd.h>
 
-static const double STEP_S = 0.1, LEAD_S = 0.01, RETRY_S = 0.006;
+static const double STEP_S = 0.1, LEAD_S = 0.02, RETRY_S = 0.01;
 /* The time between timed steps is short while the power changes, and grows while it does not. */
-static const double SHORTEST_REST_S = 0.3, LONGEST_REST_S = 1, CHANGE = 0.1;
+static const double SHORTEST_REST_S = 0.4, LONGEST_REST_S = 1.2, CHANGE = 0.1;
 /* A step that cannot be timed as closely as this is passed over. */
 static const double MOST_DOUBT_S = 0.03;
 /* Power is followed for this long after the command left the GPU, as its next run may come back. */
