@@ -74,6 +74,8 @@ def figure_text(measured: Characteristic | None) -> str:
         return ""
     if measured.long_integer:
         return measured.value_text()
+    if measured.at_least:
+        return f">{measured.median:.5g}"
     if measured.exact and measured.ci and measured.ci[0] < measured.ci[1]:
         return _score_text(measured.median, measured.ci)
     interval = _interval_text(measured)
@@ -104,7 +106,7 @@ def _interval_text(measured: Characteristic) -> str:
 def figure_cell(measured: Characteristic | None) -> str:
     """A figure for a table. A time in seconds gets a unit of its own, because one column may span ns to s."""
     if measured and measured.at_least:
-        return f">{measured.median:.4g} {measured.unit}"
+        return f"{figure_text(measured)} {measured.unit}"
     if measured and measured.unit == SECONDS:
         return time_text(measured.median) + _interval_text(measured)
     return figure_text(measured)

@@ -1,6 +1,6 @@
 """A point's timeline as a table, and the verdicts of several points."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ckflow.analysis.context import free_key
@@ -24,7 +24,8 @@ def timeline_columns(timeline: Timeline) -> dict[str, Sequence[Any]]:
     columns: dict[str, Sequence[Any]] = {free_key("elapsed_s", timeline.figures): timeline.elapsed_s}
     columns |= timeline.figures
     throttling = timeline.throttling or [""] * len(timeline.elapsed_s)
-    for name, values in [("count", timeline.counts), *timeline.sensors.items(), ("throttling", throttling)]:
+    own: dict[str, Sequence[Any]] = {"count": timeline.counts, **timeline.sensors, "throttling": throttling}
+    for name, values in own.items():
         columns[free_key(name, columns)] = values
     return columns
 
@@ -74,7 +75,8 @@ def timeline_table(point: Point, keys: Sequence[str] = (), *, for_programs: bool
 
 def _show_as_numbers(column: Column, timeline: Timeline) -> None:
     column.is_number, column.is_figure = True, column.key in timeline.figures
-    column.unit, show = timeline.units.get(column.key, ""), number
+    column.unit = timeline.units.get(column.key, "")
+    show: Callable[[float], str] = number
     if column.unit == SECONDS:
         column.unit, show = "", time_text
     if column.key in timeline.sensors:

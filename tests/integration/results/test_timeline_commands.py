@@ -6,6 +6,7 @@ import math
 import pytest
 
 from ckflow import load
+from ckflow.report.text.points import figure_text
 from tests.helpers.made import made_point, store
 from tests.helpers.timelines import flat, hot_board, judged, simulated
 
@@ -33,6 +34,7 @@ def test_a_point_that_never_slowed_passes_filters_and_ranks_best(ckflow, hot):
 
     assert fans("points --where", "slows_after_s > 100") == [1, 2]
     assert fans("points --where", "slows_after_s < 100") == [0]
+    assert figure_text(judged(simulated(flat)).characteristics["slows_after_s"]) == ">60"
     assert sorted(fans("best --maximize slows_after_s")) == [1, 2]
     assert list(load("t").slows_after_s) == list(load("t", what="runs").slows_after_s) == [20, math.inf, math.inf]
 
