@@ -130,7 +130,7 @@ class _Sensors:
         """A run's energy, or why there is none."""
         counter, read_at = run.get(self.gauges["joules"]), run.get(self.gauges["joules_time"])
         if not counter or not read_at or _NOW not in run:
-            return f"{self.name} has no energy counter that could be read"
+            return f"{self.name} has no energy counter that works"
         if not self.count("polls", [run]):
             return f"not every run was seen on {self.name}"
         now = run[_NOW]

@@ -38,7 +38,7 @@ void finish_energy(void) {
         if (waits[g] || gpus[g].polls) refresh_energy(&gpus[g]);
         waiting += waits[g] &= !isnan(gpus[g].energy.joules);
     }
-    for (double give_up = now_s() + 3 * STEP_S; waiting && now_s() < give_up;) {
+    for (double give_up = now_s() + 5 * STEP_S; waiting && now_s() < give_up;) {
         usleep((unsigned)(RETRY_S * 1e6));
         for (int g = 0; g < gpu_count; g++) {
             double step = waits[g] ? read_joules(&gpus[g]) - gpus[g].energy.joules : 0;
@@ -50,6 +50,9 @@ void finish_energy(void) {
             waiting--;
         }
     }
+    /* A counter that has still not moved lacks an unknown part of the run. */
+    for (int g = 0; g < gpu_count; g++)
+        if (waits[g]) gpus[g].energy.joules = NAN;
 }
 
 static void note_step(struct gpu *gpu, double time) {

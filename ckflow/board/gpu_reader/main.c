@@ -137,7 +137,8 @@ static bool send_gauges(int answers) {
     return write(0, message, message_length) > 0;
 }
 
-/* It ends when the stopwatch does. A request is s before a run starts, and e when one has ended. */
+/* It ends when the stopwatch does. A request is s before a run starts, t before a timeline does, and e at the end.
+ * Only a timeline needs the power, for which the slow energy counter is read while the command runs. */
 static int serve(int stopwatch) {
     for (struct gpu *gpu = gpus; gpu < gpus + gpu_count; gpu++) {
         struct memory memory = read_memory(gpu);
@@ -145,9 +146,11 @@ static int serve(int stopwatch) {
     }
     double poll_due = 0;
     char request = 0;
+    bool has_timeline = false;
     for (int answers = 0;;) {
         if (request == 'e') finish_energy();
-        for (int g = 0; request == 's' && g < gpu_count; g++) refresh_energy(&gpus[g]);
+        for (int g = 0; (request == 's' || request == 't') && g < gpu_count; g++) refresh_energy(&gpus[g]);
+        has_timeline |= request == 't';
         answers += request != 0;
         if (request || now_s() >= poll_due) {
             poll_due = now_s() + POLL_S;
@@ -155,7 +158,7 @@ static int serve(int stopwatch) {
             if (!send_gauges(answers)) return 0;
         }
         double wake = poll_due;
-        for (int g = 0; g < gpu_count; g++) {
+        for (int g = 0; has_timeline && g < gpu_count; g++) {
             double due = follow_energy(&gpus[g]);
             if (due < wake) wake = due;
         }

@@ -67,8 +67,8 @@ void start_gpu_reader(const char *path) {
     reader = start_helper(ends, (const char *[]){path, stopwatch, NULL});
 }
 
-void before_gpu_run(void) {
-    if (now_s() >= run_began + SHORTEST_RUN_S) ask("s", requests ? PATIENCE_S : STARTING_S);
+void before_gpu_run(bool has_timeline) {
+    if (now_s() >= run_began + SHORTEST_RUN_S) ask(has_timeline ? "t" : "s", requests ? PATIENCE_S : STARTING_S);
     run_began = now_s();
 }
 

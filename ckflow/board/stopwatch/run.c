@@ -176,7 +176,7 @@ static bool run_once(char **command, const sigset_t *mask, double called) {
 
     output.length = output.cut = 0;
     if (is_observed) start_notes();
-    if (!duration) before_gpu_run();
+    if (!duration) before_gpu_run(false);
     if (!duration) read_machine();
     start_counters();
     if (!duration) start_gauges(now_s());
@@ -241,7 +241,7 @@ static bool run_once(char **command, const sigset_t *mask, double called) {
 }
 
 static int run_for_duration(char **command, const sigset_t *mask, double called) {
-    before_gpu_run();
+    before_gpu_run(true);
     read_machine();
     double time = now_s(), duration_s = atof(duration);
     start_moments(time);

@@ -89,7 +89,7 @@ void end_descendants(void);
 
 /* nvml.c. Start the reader before becoming a subreaper. The two calls around a run may wait for it. */
 void start_gpu_reader(const char *path);
-void before_gpu_run(void);
+void before_gpu_run(bool has_timeline);
 /* False if the gauges have nothing to add. */
 bool after_gpu_run(void);
 /* Takes in what the reader has sent, without waiting. The gauges keep those values until the next call. */
