@@ -197,6 +197,7 @@ def _metrics(entrants: Entrants) -> list[dict[str, Any]]:
                 "sign": signs[name],
                 "exact": measured.exact,
                 "isScore": is_score_metric(measured, signs[name]),
+                "countsCases": bool(measured.out_of),
                 "spansProblems": trades_problems(rows, [Objective(name, signs[name])]),
                 "isMain": name in main,
                 "tailOf": split_tail(name)[0] if name in tails else "",

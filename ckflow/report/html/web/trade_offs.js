@@ -31,8 +31,8 @@ function rankInTwoMetrics(view) {
 
   const points = pointsHaving(view, [gained, paid]);
   const areFew = 2 * points.length < pointsHaving(view, [view.metric]).length;
-  // Scoring is slow, so a score is worth a chart even if few points have it.
-  if (areFew && !paid.isScore) return null;
+  // Scoring many cases is slow, so such a score is worth a chart even if few points have it.
+  if (areFew && !(paid.isScore && paid.countsCases)) return null;
 
   // The view's own metric leads, unless a stand-in was needed.
   const leadsWithPaid = view.metric === paid && gained === usualRival(view, paid);
