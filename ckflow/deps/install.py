@@ -54,10 +54,8 @@ def install_files(
         words.append(abi)
     name = slug("-".join(words))
     home = workspace.cache / "installed" / (recipe.detected_by or package.name)
-    final = (
-        home
-        / f"{name}-{hash_of(recipe.conda or recipe.pip, recipe.url or recipe.wheel, recipe.sha256, recipe.md5)[:6]}"
-    )
+    file = recipe.url or recipe.wheel or recipe.sdist
+    final = home / f"{name}-{hash_of(recipe.conda or recipe.pip, file, recipe.sha256, recipe.md5)[:6]}"
 
     def fetch(partial: Path) -> None:
         if recipe.conda:
@@ -75,6 +73,8 @@ def install_files(
                 _newest.pop(specs[0], None)  # the same folder now holds more than the wheel
         elif recipe.wheel:
             _from_wheel(fill(recipe.wheel, config), abi, partial, package.help)
+        elif recipe.sdist:
+            _from_sdist(fill(recipe.sdist, config), recipe, partial, package)
         else:
             _from_url(fill(recipe.url, config), recipe, partial)
 
@@ -195,13 +195,30 @@ def _pip_errors(log_text: str) -> str:
     return ("\n".join(errors) or log_text.strip())[-700:]
 
 
+def _from_sdist(spec: str, recipe: Install, partial: Path, package: Package) -> None:
+    _pip([spec])  # says what to do if there is none
+    done = run_process([sys.executable, "-m", "ckflow.deps.pip_source", spec, str(partial)])
+    if done.code:
+        raise CkflowError(
+            f"cannot download the source of {spec} with pip: {_pip_errors(done.stderr)}",
+            f"Try again, or fetch it another way and run: ckflow detect {package.name} --path DIR",
+        )
+    (download,) = (path for path in partial.iterdir() if path.is_file())
+    _take_download(download, f"the source of {spec}", recipe, partial)
+
+
 def _from_url(url: str, recipe: Install, partial: Path) -> None:
     download = partial / slug(url.partition("?")[0].rpartition("/")[2])
     _download(url, download)
+    _take_download(download, url, recipe, partial)
+
+
+def _take_download(download: Path, origin: str, recipe: Install, partial: Path) -> None:
+    """Verify a file, and put it or what it holds in the sub-folder `files`."""
     for algorithm, expected in (("sha256", recipe.sha256), ("md5", recipe.md5)):
         if expected and (actual := checksum(download, algorithm)) != expected.lower():
             raise CkflowError(
-                f"{url} has the {algorithm} {actual}, not {expected}.",
+                f"{origin} has the {algorithm} {actual}, not {expected}.",
                 "Try again. If it stays wrong, the file has changed at its source.",
             )
     if not recipe.sha256 and not recipe.md5:

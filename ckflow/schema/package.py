@@ -16,7 +16,7 @@ from ckflow.schema.values import Scalar
 class Install(msgspec.Struct, frozen=True):
     """The `install` section of package.yaml: where a package is downloaded from."""
 
-    exactly_one_of: ClassVar[tuple[str, ...]] = ("conda", "pip", "wheel", "url")
+    exactly_one_of: ClassVar[tuple[str, ...]] = ("conda", "pip", "wheel", "sdist", "url")
 
     conda: Annotated[list[str], NOT_EMPTY] = []
     pip: Annotated[list[str], NOT_EMPTY] = []
@@ -24,6 +24,8 @@ class Install(msgspec.Struct, frozen=True):
     try_alone: bool = False
     #: A wheel for the target's architecture. It is unpacked for its libraries, and needs no Python there.
     wheel: str = ""
+    #: A source package in pip's index, as NAME==RELEASE. It is unpacked, and none of its code is run.
+    sdist: str = ""
     url: str = ""
     sha256: str = ""
     md5: str = ""
