@@ -2,13 +2,14 @@
 
 from ckflow.build.harnesses import Harness
 from ckflow.deps.env import Env
-from ckflow.measure.trial import OUTPUT_UNCHECKED, Output, Setting, Trial
+from ckflow.formats.loadgen import LoadGenSummary, read_loadgen_summary
+from ckflow.measure.trial import OUTPUT_UNCHECKED, Output, Setting, SingleTest, Trial
 from ckflow.opencl.execution import KEEP_GOING_HEADER
 from ckflow.reuse.hook_reads import hash_file
 from ckflow.schema.scores import Estimate, Share
 from ckflow.schema.values import Config, Scalar, describe
 from ckflow.tuning.space import Space
-from ckflow.util.errors import InputError, PointError, Unsupported, WrongResult
+from ckflow.util.errors import InputError, Invalid, PointError, Unsupported, WrongResult
 from ckflow.util.files import read_text, write_atomically
 from ckflow.util.hashing import hash_of
 from ckflow.util.progress import Step, step
@@ -21,11 +22,14 @@ __all__ = [
     "Estimate",
     "Harness",
     "InputError",
+    "Invalid",
+    "LoadGenSummary",
     "Output",
     "PointError",
     "Scalar",
     "Setting",
     "Share",
+    "SingleTest",
     "Space",
     "Step",
     "Trial",
@@ -34,6 +38,7 @@ __all__ = [
     "describe",
     "hash_file",
     "hash_of",
+    "read_loadgen_summary",
     "read_text",
     "step",
     "write_atomically",

@@ -22,7 +22,7 @@ from ckflow.measure.drivers import runner_hash
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.locked_target import LockedTarget
 from ckflow.measure.outputs import filled_globs
-from ckflow.measure.trial import Setting
+from ckflow.measure.trial import Setting, SingleTest
 from ckflow.measure.working_folder import WorkingFolders
 from ckflow.reuse.identity import identity_of
 from ckflow.reuse.inputs import Input, hash_input, inputs_of
@@ -92,6 +92,17 @@ class _Build:
         return self.builder.changes(self.recipe, reads)
 
 
+def _for_single_test(method: Method, test: SingleTest) -> Method:
+    if method.duration:
+        raise InputError(f"--duration cannot go with {test.name}, which decides how long it runs.", test.length_advice)
+    if method.purpose:
+        raise InputError(
+            f"tune cannot go with {test.name}, since each of its many runs would be a whole test.",
+            "Tune without it, and then run it with the winner.",
+        )
+    return msgspec.structs.replace(method, warmup=0, repetitions=method.repetitions or 1)
+
+
 class BoundProgram:
     """A program with its sources, hooks and builds on one target."""
 
@@ -145,6 +156,8 @@ class BoundProgram:
         setting.inputs = {given.name: given.path for given in inputs}
         self.hooks.reads.inputs.update(given.path for given in inputs)
         self.hooks.call("complete", setting)
+        if setting.single_test:
+            method = _for_single_test(method, setting.single_test)
         recipe = None
         if self.program.build:
             link, host = self.locked.link, self.locked.resolver.host
@@ -152,6 +165,9 @@ class BoundProgram:
         source = self._source(setting, recipe, inputs)
         # The brief trials of a search keep no files.
         outputs = [] if method.purpose == "search" else filled_globs(self.program.outputs, setting.choices)
+        if setting.single_test:
+            source.problem += setting.single_test.problem
+            outputs = list(dict.fromkeys([*outputs, *setting.single_test.outputs]))
         if outputs:
             source.outputs = Outputs(list(self.program.outputs))
         identity = identity_of(

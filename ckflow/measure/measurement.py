@@ -56,7 +56,9 @@ class Measurement:
         self.uid = new_uid()
         self.timeout_s = self.method.timeout or self.program.timeout
         self.details: dict[str, Any] = copy.deepcopy(resolved.setting.details)
-        self.samples = Samples(self.program.metrics, counters=self.method.counters)
+        self._single_test = resolved.setting.single_test
+        first_metrics = [self._single_test.metric] if self._single_test else []
+        self.samples = Samples(self.program.metrics, first_metrics, self.method.counters)
         #: Why measuring ended. Empty while it goes on.
         self.stopped = ""
         self.failure: PointError | None = None
@@ -261,7 +263,8 @@ class Measurement:
     def _judge(self, driver: Driver, run: Run) -> None:
         reported, output = driver.parse(run)
         self._warnings.extend(self._counters.warnings(run.counters))
-        self._take(run, reported, output, built_in_values(run) | self._counters.values(run.counters))
+        of_process = {} if self._single_test else built_in_values(run)
+        self._take(run, reported, output, of_process | self._counters.values(run.counters))
         self._note_printed(run)
 
     def _note_printed(self, run: Run) -> None:
@@ -292,6 +295,7 @@ class Measurement:
             details=self.details,
             inputs=setting.inputs,
             opened=setting.opened,
+            single_test=setting.single_test,
             locked=self.locked,
             folder=folder,
             timeout_s=self.timeout_s,
@@ -337,7 +341,7 @@ class Measurement:
             else self.command_driver(self.program, trial, built, folder.moved)
         )
         trial.run_folder = driver.job.folder
-        self.samples.has_wall_time = driver.has_wall_time
+        self.samples.has_wall_time = driver.has_wall_time and not self._single_test
         self.unchecked = driver.unchecked
         return driver
 
@@ -389,7 +393,10 @@ class Measurement:
         """Called when a hook is about to use the target."""
 
     def _require_metrics(self, values: Values, log_end: str) -> None:
-        for name, metric in self.program.metrics.items():
+        metrics = self.program.metrics
+        if self._single_test:
+            metrics = {self._single_test.metric: Metric()}
+        for name, metric in metrics.items():
             if name not in values and name not in self.trial.metrics and not metric.optional:
                 raise missing_metric(name, metric, log_end)
 
@@ -420,7 +427,7 @@ class Measurement:
             runs, first_word = list(self._seen), ""
             if self._driver and self._driver.is_observed:
                 first_word = self._driver.job.words[0]
-                if not self._was_observed:
+                if not self._was_observed and not (self._single_test and runs):
                     runs.append(_NOT_OBSERVED)
             self._reads = self.bound.reads.record(self.resolved.given, runs, self._input_versions, first_word)
             self._reads.unchecked += self.unchecked
@@ -444,7 +451,7 @@ class Measurement:
         return storable(point, self.details)
 
     def _energies(self) -> Values:
-        return {} if self._shares_runs else self._conditions.findings(self._readings).metrics
+        return {} if self._shares_runs or self._single_test else self._conditions.findings(self._readings).metrics
 
     def _point_without_figures(self) -> Point:
         found = self._conditions.findings(self._readings)

@@ -48,6 +48,27 @@ def _no_winners(_program: str) -> None:
     return None
 
 
+@dataclass(frozen=True)
+class SingleTest:
+    """A run that warms itself up and decides its own length, and so is a whole measurement.
+
+    It gets no warm-up run, and is repeated only by --repetitions. Nor is it observed: the files that it reads are
+    taken to be those of the hooks' own calls. The process's time, memory and energy are not stored, since they are
+    as much the test's as the program's.
+    """
+
+    #: What messages call it.
+    name: str
+    #: The point's main metric. It is the only declared one that a run must give.
+    metric: str
+    #: Further choices that state its problem. They keep it from being ranked with the points that lack them.
+    problem: tuple[str, ...] = ()
+    #: The globs of files to keep, besides those that the program or the user asks for.
+    outputs: tuple[str, ...] = ()
+    #: How its length is set, for a user who tries --duration.
+    length_advice: str = ""
+
+
 @dataclass
 class Setting(OldSettingNames):
     """A configuration with its dependencies resolved, before anything is built or run."""
@@ -70,6 +91,8 @@ class Setting(OldSettingNames):
     applied_winners: list[Winner] = field(default_factory=list)
     #: The host's files that hooks have opened for this configuration.
     opened: set[Path] = field(default_factory=set)
+    #: Set by `complete` if one run is the whole measurement.
+    single_test: SingleTest | None = None
 
     def has_winners(self, program: str) -> bool:
         """Whether `tune` has found any settings for a program on this device."""

@@ -3,7 +3,7 @@
 import os
 import re
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,10 +12,11 @@ from typing import Any
 
 import msgspec
 
-from ckflow.formats import ck
+from ckflow.formats import ck, mlperf
 from ckflow.formats.acl import acl_points
 from ckflow.formats.foreign import MAX_FILE_BYTES, read_limited
 from ckflow.formats.hyperfine import hyperfine_points
+from ckflow.formats.loadgen import SUMMARY_FILE
 from ckflow.formats.suites import SUITES
 from ckflow.formats.suites.base import decode_documents
 from ckflow.formats.suites.importing import points_of_json, points_of_text
@@ -27,6 +28,7 @@ from ckflow.util.archives import unpack
 from ckflow.util.errors import InputError
 from ckflow.util.files import check_name, is_name, read_text, slug
 from ckflow.util.notices import count, log
+from ckflow.util.privacy import public_path
 
 MAX_UNPACKED_BYTES = 2 << 30
 _ARCHIVE = r"\.(tar(\.\w+)?|tgz|txz|tbz2|zip)$"
@@ -45,6 +47,8 @@ class Finds:
     skipped: int = 0
     #: The folders that held ckflow's own points, and so may hold their output files.
     folders: set[Path] = field(default_factory=set)
+    #: How many of LoadGen's summaries were rightly left out, by what they are of.
+    passed_over: Counter[str] = field(default_factory=Counter)
 
     def take(self, name: str, path: Path, read: Callable[[], Sequence[Point]]) -> None:
         """One bad file does not keep out the rest."""
@@ -73,11 +77,13 @@ def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds
         name = slug(stem)
     with tempfile.TemporaryDirectory() as scratch:
         finds = _find(path, name, Path(scratch), keep_names=experiment is None)
+        for kind, number in finds.passed_over.items():
+            log.info("left out %s of %s", count(number, "LoadGen log"), kind)
         if not finds.points:
             raise InputError(
                 f"found no results in {path}.",
                 "It reads ckflow's points and archives, CK's experiments, the JSON of hyperfine and Arm Compute "
-                f"Library, and these formats of suites: {', '.join(SUITES.names())}.",
+                f"Library, MLPerf's {SUMMARY_FILE}, and these formats of suites: {', '.join(SUITES.names())}.",
             )
         merged, known = {}, store.known()
         for name, points in finds.points.items():
@@ -95,10 +101,10 @@ def _find(path: Path, name: str, scratch: Path, *, keep_names: bool) -> Finds:
     """An archive is unpacked into `scratch`."""
     finds = Finds()
     if path.is_dir():
-        _search(finds, path.resolve(), name, keep_names=keep_names)
+        _search(finds, path.resolve(), name, keep_names=keep_names, shown_as=path.resolve())
     elif re.search(_ARCHIVE, path.name, re.IGNORECASE):
         unpack(path, scratch / name, MAX_UNPACKED_BYTES)
-        _search(finds, scratch / name, name, keep_names=keep_names)
+        _search(finds, scratch / name, name, keep_names=keep_names, shown_as=path.resolve())
     elif match := ck.POINT_FILE.fullmatch(path.name):
         files = [file for file in path.parent.glob(f"ckp-{match[1]}.*") if ck.POINT_FILE.fullmatch(file.name)]
         finds.take(name, path, partial(_ck_points, files))
@@ -143,7 +149,8 @@ def _import_programs(finds: Finds, stored: Experiment, points: Sequence[Point]) 
         log.warning("skipped: %s", message)
 
 
-def _search(finds: Finds, root: Path, name: str, *, keep_names: bool) -> None:
+def _search(finds: Finds, root: Path, name: str, *, keep_names: bool, shown_as: Path) -> None:
+    """`shown_as` is what the user named: `root`, or the archive that was unpacked there."""
     for place, folders, names in os.walk(root):
         folders[:] = sorted(folder for folder in folders if folder[0] != "." and folder not in ASIDE)
         folder, by_uid = Path(place), defaultdict(list)
@@ -163,6 +170,11 @@ def _search(finds: Finds, root: Path, name: str, *, keep_names: bool) -> None:
                 finds.folders.add(folder)
                 if home not in finds.columns and (folder / COLUMNS_FILE).is_file():
                     finds.columns[home] = read_text(folder / COLUMNS_FILE).splitlines()
+            elif path.name.startswith(mlperf.LOG_PREFIX):
+                # Its other logs are large, and those that are published are cut short.
+                if path.name.startswith(Path(SUMMARY_FILE).stem) and path.suffix == ".txt":
+                    shown = shown_as / folder.relative_to(root)
+                    finds.take(name, path, partial(_tree_summary_points, finds, path, shown))
             elif path.name.endswith((".json", ".json.gz")) or path.suffix.endswith("_benchmark"):
                 finds.take(name, path, partial(_file_points, path))
             elif path.suffix in _TEXT_ENDINGS and path.stat().st_size <= MAX_FILE_BYTES:
@@ -174,6 +186,26 @@ def _ck_points(files: Sequence[Path]) -> list[Point]:
     return [ck.entry_point(files)]
 
 
+def _tree_summary_points(finds: Finds, path: Path, folder: Path) -> list[Point]:
+    text = mlperf.read_log(path)
+    if mlperf.is_of_accuracy(text):
+        finds.passed_over["accuracy, with no figures"] += 1
+        return []
+    points = _summary_points(path, text, folder)
+    if all(map(mlperf.is_result, points)):
+        return points
+    finds.passed_over["compliance, ranging or another scenario than its folder's. To import one, name its file"] += 1
+    return []
+
+
+def _summary_points(path: Path, text: str, folder: Path) -> list[Point]:
+    if mlperf.is_of_accuracy(text):
+        raise InputError(f"{path} is from a test of accuracy, and has no figures.", "Import the test of performance.")
+    if not text.strip():
+        raise InputError(f"{path} is empty, as it is when LoadGen's test did not end.")
+    return _suite_points(path, lambda: [mlperf.mlperf_point(text, Path(public_path(folder)))])
+
+
 def _named_file_points(path: Path) -> list[Point]:
     if points := _file_points(path):
         return points
@@ -182,7 +214,9 @@ def _named_file_points(path: Path) -> list[Point]:
 
 def _file_points(path: Path) -> list[Point]:
     """None, for a file that is about something else."""
-    text = read_limited(path)
+    text = mlperf.read_log(path) if path.name == SUMMARY_FILE else read_limited(path)
+    if path.name == SUMMARY_FILE or mlperf.is_summary(text):
+        return _summary_points(path, text, path.resolve().parent)
     try:
         documents = decode_documents(text) if text.strip() else []
     except ValueError as error:
@@ -215,6 +249,8 @@ def _document_points(path: Path, document: Any) -> list[Point]:
 
 def _any_text_points(path: Path) -> list[Point]:
     text = path.read_text("utf-8-sig", errors="replace")
+    if mlperf.is_summary(text):
+        return _summary_points(path, text, path.parent)
     if points := _suite_points(path, points_of_text, text):
         return points
     try:

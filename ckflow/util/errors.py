@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import ClassVar, Literal
 
-Status = Literal["ok", "build_failed", "crashed", "timeout", "wrong_result", "unsupported", "target_lost"]
+Status = Literal["ok", "build_failed", "crashed", "timeout", "wrong_result", "invalid", "unsupported", "target_lost"]
 
 
 class CkflowError(Exception):
@@ -62,6 +62,12 @@ class WrongResult(PointError):
     """The program ran, but its result failed a check."""
 
     status = "wrong_result"
+
+
+class Invalid(PointError):
+    """The result may be right, but the benchmark's own rules say that its figures do not count."""
+
+    status = "invalid"
 
 
 class Unsupported(PointError):

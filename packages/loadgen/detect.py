@@ -39,7 +39,7 @@ def _describe(path: Path, version: str) -> Found:
     # build.sh makes mlperf_conf.h afresh, since a checkout's may be older than its mlperf.conf.
     parts = sorted(file.name for file in folder.iterdir() if file.suffix in (".cc", ".h", ".conf"))
     parts = [part for part in parts if part != "mlperf_conf.h"]
-    # Only a source package's is sure to describe these very files.
+    # A source package says which commit it is from. What a checkout has there may be of an earlier build.
     if (folder / "PKG-INFO").is_file():
         parts.append("generated")
     build = f"version={version}\ncat >entry.cc <<'END_OF_ENTRY'\n{read_text(_ENTRY)}END_OF_ENTRY\n{read_text(_SCRIPT)}"

@@ -19,6 +19,7 @@ from ckflow.nn.inference.choices import (
 )
 from ckflow.nn.inference.model_trial import ModelTrial
 from ckflow.nn.inference.reference_model import Agree, complete_reference, with_reference
+from ckflow.nn.inference.scenario import ScenarioTrial, complete_scenario, with_scenario
 from ckflow.nn.runtimes.base import RUNTIMES
 from ckflow.nn.tasks.inputs import guessed_inputs, read_inputs, seeded_inputs
 from ckflow.opencl import Plan
@@ -32,7 +33,7 @@ def select(choices: Config) -> Config:
         choices = without(choices, "inputs")
     if not choices.get("signature"):
         choices = without(choices, "signature")
-    choices = with_reference(choices)
+    choices = with_scenario(with_reference(choices), _note)
     if choices.get("check"):
         choices = without(choices, "check")
     return with_effective_options(with_runtime(choices), _note)
@@ -42,6 +43,7 @@ def complete(setting: Setting) -> None:
     """Make the choices say what the model will really be given, and let the runtime record what it will use."""
     drop_ignored_options(setting)
     complete_reference(setting)
+    complete_scenario(setting)
     # `prepare` meets the same error, and stores it as a point.
     with contextlib.suppress(Unsupported):
         complete_from_model(setting)
@@ -57,7 +59,7 @@ def prepare(trial: Trial) -> Plan | None:
 
 def check(trial: Trial, output: Output) -> dict[str, Any]:
     """The metrics of one run, if its outputs match the host's reference."""
-    measured: ModelTrial = trial.state
+    measured: ModelTrial | ScenarioTrial = trial.state
     return measured.metrics(output)
 
 
@@ -68,6 +70,8 @@ def _prepare(trial: Trial, model: Model) -> Plan | None:
     if trial.choices.get("inputs") and not trial.choices.get("reference"):
         inputs, origin = read_inputs(file_of(trial, "inputs"), model), "file"
     measured = trial.state = ModelTrial(trial, model)
+    if trial.choices.get("scenario"):
+        trial.state = ScenarioTrial(trial, measured)
     if trial.choices["task"] != "none":
         scores = measured.run_task(trial.choices["task"])
         if trial.choices.get("reference") and trial.choices["task"] != "agree":
@@ -78,7 +82,8 @@ def _prepare(trial: Trial, model: Model) -> Plan | None:
     trial.warnings += warnings_of_axes(trial, model)
     if origin == "seeded":
         _record_guesses(trial, model)
-    return measured.prepare(inputs)
+    plan: Plan | None = trial.state.prepare(inputs)
+    return plan
 
 
 def _record_guesses(trial: Trial, model: Model) -> None:

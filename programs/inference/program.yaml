@@ -1,5 +1,7 @@
 name: inference
 description: Any model file, such as a .tflite or .onnx one, on any runtime, checked against the host
+deps:
+  loadgen: {tags: [loadgen], when: "scenario != 'none' and runtime != 'opencl'"}
 choices:
   model: {default: "", plugins: ckflow.formats, by_suffix: true, opens: true, tune: false, help: a model file}
   runtime:
@@ -29,11 +31,24 @@ choices:
     only: true
     tune: false
     help: how pixels are scaled for that model
+  scenario:
+    default: none
+    values: [none, single_stream, multi_stream, offline]
+    only: true
+    tune: false
+    problem: false
+    help: one of MLPerf's scenarios, run by MLCommons' LoadGen
+  min_duration_s: {default: 600, min: 1, max: 86400, tune: false, problem: false, help: "the least time of a scenario's test; under 600 it is marked as short"}
 hooks: hooks.py
 metrics:
   latency_ms: {unit: ms, better: lower, tails: [p99], help: "one inference of a whole batch, with its input already in place"}
   images_per_s: {unit: 1/s, better: higher, optional: true, help: for a model whose one input is a batch of images}
   inferences_per_s: {unit: 1/s, better: higher}
+  single_stream_ms: {unit: ms, better: lower, optional: true, help: "LoadGen's early-stopping estimate of the 90th percentile of a query"}
+  multi_stream_ms: {unit: ms, better: lower, optional: true, help: "LoadGen's early-stopping estimate of the 99th percentile of a query of 8 samples"}
+  samples_per_s: {unit: 1/s, better: higher, optional: true, help: LoadGen's rate in the scenario offline}
+  plain_percentile_ms: {unit: ms, better: lower, optional: true, help: "the scenario's percentile, without early stopping's allowance"}
+  mean_query_ms: {unit: ms, better: lower, optional: true, help: the mean of LoadGen's queries}
   load_ms: {unit: ms, better: lower, help: from starting to read the model until it is ready to run}
   first_ms: {unit: ms, better: lower, help: the first inference}
   peak_memory_mb: {unit: MB, better: lower, help: the largest resident size of the process}

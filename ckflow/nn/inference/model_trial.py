@@ -42,6 +42,11 @@ class ModelTrial:
         self._session = session
         self._check: OutputCheck | None = None
 
+    @property
+    def session(self) -> Session:
+        """The runtime's session."""
+        return self._session
+
     def infer(self, inputs: Sequence[Arrays]) -> list[Arrays]:
         """The outputs for each set of inputs, from one untimed process."""
         for arrays in inputs:

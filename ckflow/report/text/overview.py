@@ -129,7 +129,7 @@ def _keep_what_tells(table: Table, rows: Rows) -> None:
 
 
 def _mark_spare(rows: Rows, figures: Sequence[Column]) -> None:
-    """Always shown: the first figure, an exact one next to it, each first score and the first energy. Then tails.
+    """Always shown: each first figure, an exact one next to it, each first score and the first energy. Then tails.
 
     So are the start and the time of slowing that go with a sustained figure.
     """
@@ -151,7 +151,10 @@ def _mark_spare(rows: Rows, figures: Sequence[Column]) -> None:
     of_timeline = [column for column in others[1:3] if column.key == SLOWS_AFTER or column.key.endswith(START)]
     if not any(point.timeline for point in rows.points):
         of_timeline = []
-    for column in [*figures[:1], *of_timeline, *exact, *scores.values(), *energies[:1]]:
+    # Points of one program may be measured in different ways, each with a first figure that the others lack.
+    firsts = {point.method.main[0] for point in rows.points if point.method.main}
+    own_firsts = [column for column in others if rows.metric_in(column.key) in firsts]
+    for column in [*figures[:1], *own_firsts, *of_timeline, *exact, *scores.values(), *energies[:1]]:
         column.spare = 0
 
 

@@ -102,7 +102,7 @@ def test_a_killed_install_is_never_mistaken_for_a_whole_one(ckflow, workspace, s
     assert "found no table" in ckflow("detect table", code=1).err
 
 
-@pytest.mark.parametrize("source", ["conda: [table]", "pip: [table]", "wheel: table"])
+@pytest.mark.parametrize("source", ["conda: [table]", "pip: [table]", "wheel: table", "sdist: table"])
 def test_a_python_without_pip_is_told_how_to_get_it(ckflow, workspace, own_cache, monkeypatch, source):
     for module in ("pip", "rattler"):
         monkeypatch.setitem(sys.modules, module, None)
@@ -173,3 +173,21 @@ def test_pip_fetches_dependencies_only_if_needed_and_a_wheel_once(
     ckflow("install library")
     assert len(list(own_cache.rglob("helper.py"))) == (needed == "helper")
     assert "cannot download" in ckflow("install other", code=1).err
+
+
+def test_a_source_package_is_verified_and_unpacked_and_its_setup_is_not_run(
+    ckflow, workspace, own_cache, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    archive, mark = tmp_path / "table-1.5.tar.gz", tmp_path / "setup ran"
+    pack(archive, {"table-1.5/setup.py": f"open({str(mark)!r}, 'w')".encode(), "table-1.5/a.tbl": b"1"})
+    recipe = workspace.root / "packages/table/package.yaml"
+    text = "tags: [table]\nfile: '*.tbl'\ninstall: {{sdist: table=={}, sha256: '{}'}}"
+    write(recipe, text.format("1.6", ""))
+    assert "no such source package" in ckflow("install table", code=1).err
+    write(recipe, text.format("1.5", "0" * 64))
+    assert "has the sha256" in ckflow("install table", code=1).err
+    write(recipe, text.format("1.5", hashlib.sha256(archive.read_bytes()).hexdigest()))
+    ckflow("install table")
+    assert list(own_cache.rglob("a.tbl")) and not mark.exists()

@@ -4,6 +4,7 @@
  *           then NAME DTYPE RANK SIZE... for each input, NAME DTYPE for each output, and SIGNATURE
  *           then the number of options, and KEY VALUE for each
  *           then the number of rates that a timeline gets, and NAME WORK for each, where WORK is that of one inference
+ *           then, to `time` one of MLPerf's scenarios in place of a duration, the words that scenario.h names
  *
  * MODE is load, infer, time or profile. The input file holds SETS sets of inputs, as bare bytes. The output file holds,
  * for each output of each set, its rank, sizes and byte count as int64, and then its bytes. `time` adds an int64, which
@@ -24,6 +25,7 @@
 #include <unistd.h>
 
 #include "keep_going.h"
+#include "scenario.h"
 
 /* A small model gives enough values for a 99th percentile in one process, and a large one still ends soon. */
 enum { MAX_WARMUPS = 50, WARMUP_MS = 100, MAX_TIMED = 1000, MIN_TIMED = 5, TIMED_MS = 1000, MAX_TIMED_MS = 5000 };
@@ -234,6 +236,13 @@ static void time_for_duration(Job *job, Thinned *latencies_ms, FILE *file) {
     write_outputs(job, file);
 }
 
+static void time_scenario(Job *job, Thinned *latencies_ms, FILE *file) {
+    thinned_add(latencies_ms, timed_run(job));
+    write_outputs(job, file);
+    run_scenario(job, arguments);
+    write_outputs(job, file);
+}
+
 static void time_inferences(Job *job, double load_ms, FILE *file) {
     double first_ms = timed_run(job);
     /* The first inference's outputs are the ones to check: a model with state gives others later. */
@@ -244,9 +253,11 @@ static void time_inferences(Job *job, double load_ms, FILE *file) {
         spent_ms += timed_run(job);
 
     static Thinned latencies_ms;
-    int64_t keeps_going = moments_are_wanted();
+    int64_t keeps_going = *arguments || moments_are_wanted();
     write_bytes(file, &keeps_going, sizeof keeps_going);
-    if (keeps_going)
+    if (*arguments)
+        time_scenario(job, &latencies_ms, file);
+    else if (keeps_going)
         time_for_duration(job, &latencies_ms, file);
     else
         time_briefly(job, &latencies_ms);
