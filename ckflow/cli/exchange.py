@@ -19,7 +19,7 @@ _FILE = click.Path(dir_okay=False, path_type=Path)
 )
 @options.output_format
 def import_points(paths: tuple[Path, ...], experiment: str | None, form: str) -> int:
-    """Add points from ckflow, CK, a benchmark suite, hyperfine or the Arm Compute Library. Nothing is run."""
+    """Add points from ckflow, CK, a benchmark suite, hyperfine, MLPerf or the Arm Compute Library. Nothing is run."""
     from ckflow.cli.output import print_tables
     from ckflow.report.text.detail import platform_tables
     from ckflow.report.text.table import Table

@@ -80,6 +80,9 @@ def read_loadgen_summary(text: str) -> LoadGenSummary:
         raise ValueError(f"it holds {tests} of LoadGen's summaries, and not one")
     head, _, rest = text.partition("Additional Stats")
     stats, _, parameters = rest.partition("Test Parameters Used")
+    # This line follows the last one that is needed, which could otherwise lack some digits.
+    if "max_duration" not in parameters:
+        raise ValueError("it is cut off")
     named = _word(head, "Scenario")
     scenario = _SCENARIOS.get(named.replace(" ", "").lower())
     if not scenario:
@@ -155,5 +158,5 @@ def _number(section: str, label: str) -> float | None:
 def _needed(section: str, label: str, what: str) -> float:
     number = _number(section, label)
     if number is None:
-        raise ValueError(f"it gives no {what}, so it may have been cut off")
+        raise ValueError(f"it gives no {what}")
     return number

@@ -21,7 +21,10 @@ from ckflow.nn.runtimes.base import LaterOutputs, Options, Session, TimedRun
 
 HARNESS = Path(__file__).with_name("harness")
 #: What every harness is built from, besides its runtime's own file.
-COMMON_SOURCES = (*(HARNESS / name for name in ("harness.c", "harness.h", "scenario.c", "scenario.h")), KEEP_GOING_HEADER)
+COMMON_SOURCES = (
+    *(HARNESS / name for name in ("harness.c", "harness.h", "scenario.c", "scenario.h")),
+    KEEP_GOING_HEADER,
+)
 
 
 class NativeSession(Session):

@@ -13,14 +13,15 @@ VALID = "Result is : VALID\n  Min duration satisfied : Yes\n  Min queries satisf
 INVALID = "Result is : INVALID\n  Min duration satisfied : NO\n  Min queries satisfied : Yes\n"
 P90 = "90th percentile latency (ns) : 5000000\n"
 ESTIMATES = " * Early stopping 90th percentile estimate: 5100000\n * Early stopping 99th percentile estimate: 7000000\n"
+SCHEDULED, COMPLETED = "Scheduled samples per second : 9.50\n", "Completed samples per second    : 9.00\n"
 TOKENS = "Mean First Token latency (ns)  : 2000000\nMean Time to Output Token (ns)  : 1000000\n"
 
 
 def summary(scenario, figures, verdict=VALID, stats="", ms=600000):
     sections = {
-        "MLPerf Results Summary": f"SUT name : x\nScenario : {scenario}\nMode     : PerformanceOnly\n{figures}{verdict}",
+        "MLPerf Results Summary": f"SUT name : x\nScenario : {scenario}\n{figures}{verdict}",
         "Additional Stats": f"Mean latency (ns)     : 4000000\n90.00 percentile latency (ns)   : 1\n{stats}",
-        "Test Parameters Used": f"target_qps : 3\nmin_duration (ms): {ms}\n",
+        "Test Parameters Used": f"target_qps : 3\nmin_duration (ms): {ms}\nmax_duration (ms): 0\n",
     }
     return "\n".join(f"{RULE}\n{title}\n{RULE}\n{text}" for title, text in sections.items()) + COUNTS
 
@@ -43,12 +44,12 @@ def load(ckflow, name):
         (summary("Multi Stream", "Samples per query : 12\n"), "streams", 12),
         (offline("1.25e+06"), "samples_per_s", 1_250_000),
         (summary("Offline", "Samples per second: 2\nTokens per second (inferred): 138\n"), "tokens_per_s", 138),
-        (summary("Server", "Scheduled samples per second : 9.5\n", stats="Completed samples per second : 9\n"), "samples_per_s", 9.5),
-        (summary("Server", "Completed samples per second : 9\n", stats="Scheduled samples per second : 9.5\n"), "samples_per_s", 9),
-        (summary("Server", "Completed samples per second : 9\nCompleted tokens per second: 70\n", stats=TOKENS), "tokens_per_s", 70),
+        (summary("Server", SCHEDULED, stats=COMPLETED), "samples_per_s", 9.5),
+        (summary("Server", COMPLETED, stats=SCHEDULED), "samples_per_s", 9),
+        (summary("Server", f"{COMPLETED}Completed tokens per second: 70\n", stats=TOKENS), "tokens_per_s", 70),
     ],
     ids=lambda value: "" if isinstance(value, str) and RULE in value else None,
-)  # fmt: skip
+)
 def test_the_first_figure_is_mlperfs(text, metric, value):
     for saved in (text, text.replace("\n", " \r\n")):
         assert next(iter(read_loadgen_summary(saved).figures.items())) == (metric, value)
@@ -91,7 +92,13 @@ def test_a_tree_keeps_systems_models_and_scenarios_apart_and_ranks_only_valid_re
     assert "900" in by_target["Acme/c"]["message"] and "min duration" in by_target["Acme/c"]["message"]
     assert "short test" in str(by_target["Acme/d"]["warnings"])
     best = ckflow("show experiment best tree --format json").json
-    assert sorted(row["samples_per_s"] for row in best if row["overall"].startswith("best")) == [7, 40, 90, 200, 800]
+    assert sorted(median(row, "samples_per_s") for row in best if row["overall"].startswith("best")) == [
+        7,
+        40,
+        90,
+        200,
+        800,
+    ]
 
     shutil.make_archive(tmp_path / "packed", "zip", tmp_path / "tree")
     ckflow("import packed.zip -e tree")

@@ -8,7 +8,7 @@ import pytest
 from filelock import FileLock
 from onnx import helper
 
-from ckflow.store.experiments import Store
+from ckflow.store.experiments import Experiment
 from tests.helpers.small_models import onnx_value, pointwise_convolution, save_onnx
 from tests.support import median
 
@@ -42,7 +42,9 @@ PACED_C = """
 #include <unistd.h>
 #include "harness.h"
 static int sets;
-static void pace(Job *job) { usleep(sets > 1 && !strcmp(job->backend, "hurries") ? 50 : 1000); }
+static void pace(Job *job) {
+    if (sets < 2 || strcmp(job->backend, "hurries")) usleep(1000);
+}
 void runtime_start(Job *job) {}
 void runtime_load(Job *job) {
     job->outputs[0] = job->inputs[0];
@@ -61,12 +63,17 @@ PACED = "run identity.onnx -s runtime=paced -s min_duration_s=1 --yes"
 
 
 @pytest.fixture
-def paced(distribution, workspace, tmp_path):
-    """A plug-in's runtime of known speed, and a model for it. Tests take turns, so that LoadGen is built only once."""
+def paced_runtime(distribution, workspace, tmp_path):
+    """A plug-in's runtime of known speed, and a model for it."""
     files = {"paced/__init__.py": PACED_PY, "paced/paced.c": PACED_C}
     distribution("paced", {"runtimes": {"paced": "paced:RUNTIME"}}, files)
     ends = [[onnx_value(name, np.float32, ["batch", 4])] for name in "xy"]
     save_onnx(tmp_path / "identity.onnx", [helper.make_node("Identity", ["x"], ["y"])], *ends)
+
+
+@pytest.fixture
+def paced(paced_runtime, workspace):
+    """The same for this machine, where tests take turns so that LoadGen is built only once."""
     with FileLock(workspace.cache / "loadgen-tests.lock"):
         yield
 
@@ -74,7 +81,7 @@ def paced(distribution, workspace, tmp_path):
 def detail_log(workspace, experiment, point):
     """LoadGen's other log, which ckflow keeps and does not read."""
     sha256 = point["source"]["outputs"]["files"]["mlperf_log_detail.txt"]["sha256"]
-    text = Store(workspace).get(experiment).contents.read(sha256).decode()
+    text = Experiment(workspace.root / "experiments" / experiment).contents.path(sha256).read_text()
     records = map(json.loads, re.findall(r"^:::MLLOG (.*)$", text, re.MULTILINE))
     return {record["key"]: record["value"] for record in records}
 
@@ -106,7 +113,6 @@ def test_each_scenario_is_one_test_and_has_loadgens_own_figure(ckflow, workspace
 
 def test_an_invalid_test_and_outputs_that_go_wrong_give_no_figure(ckflow, paced):
     line = f"{PACED} -s scenario=single_stream -s backend=hurries,decays --format json"
-    # With so short a pause, only a machine too busy to keep either pace could make the first test last.
     hurried, decayed = ckflow(line, code=1).json
     assert (hurried["status"], hurried["characteristics"]) == ("invalid", {})
     assert "Not satisfied: min duration" in hurried["message"]
@@ -131,11 +137,8 @@ def test_neither_an_ordinary_point_nor_opencl_needs_loadgen(points, opencl, tmp_
 
 
 @pytest.mark.timeout(900)
-def test_single_stream_on_the_emulated_board(ckflow, arm_board, tmp_path):
-    weights = np.random.default_rng(0).normal(size=(8, 8)).astype(np.float32)
-    model = pointwise_convolution(tmp_path / "model.onnx", weights)
-    line = "run -t board -s threads=1 -s scenario=single_stream -s min_duration_s=1 --yes --format json"
-    (point,) = ckflow(line, model).json
-    assert point["details"]["mlperf"].startswith("VALID") and median(point, "single_stream_ms") > 0
+def test_single_stream_on_the_emulated_board(ckflow, arm_board, paced_runtime):
+    (point,) = ckflow(f"{PACED} -t board -s scenario=single_stream --format json").json
+    assert point["details"]["mlperf"].startswith("VALID") and median(point, "single_stream_ms") >= 2
     assert "aarch64" in point["deps"]["loadgen"]["compiler"]
     assert "not checked" not in str(point)

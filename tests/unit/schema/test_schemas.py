@@ -42,7 +42,7 @@ def test_points_of_format_1_meet_the_schema():
         ("program", "choices: {a-b: 1}", "expected a name of letters, digits and _"),
         ("program", "build: {binary: a}", "build: expected either sources or command"),
         ("package", "name: a", "'tags' is a required property"),
-        ("package", "tags: [a]\ninstall: {size: big}", "install: expected one of conda, pip, wheel and url"),
+        ("package", "tags: [a]\ninstall: {size: big}", "install: expected one of conda, pip, wheel, sdist and url"),
         ("experiment", "program: a\npurpose: search", "unknown key 'purpose'"),
         ("experiment", "program: a\nrepetitions: 0", "repetitions: 0 is less than the minimum of 1"),
         ("target", "port: high", "port: expected a whole number, found 'high'"),
