@@ -4,6 +4,7 @@ import math
 import os
 import re
 import shutil
+import subprocess
 import threading
 
 import pytest
@@ -14,10 +15,11 @@ import ckflow as api
 from ckflow.board import nvidia
 from ckflow.board.snapshot import Snapshot
 from ckflow.board.timing import Reading
+from ckflow.build import tools
 from ckflow.schema.target import Target, save_target
 from tests.helpers.nvidia import Gpus, build_nvml
 from tests.helpers.trees import put
-from tests.support import median, tool
+from tests.support import ROOT, median, tool
 
 ONCE = "-t box --warmup 0 --repetitions 1 --command"
 #: Far above any process id.
@@ -40,6 +42,16 @@ def gpus(nvml, workspace, tmp_path, monkeypatch):
 
 def warnings(point):
     return [text for text in point.get("warnings", []) if "GPU" in text or "gpu" in text]
+
+
+@pytest.mark.system
+def test_a_cross_built_reader_asks_for_no_new_glibc(tmp_path):
+    header = ROOT / "ckflow/opencl/runner/old_glibc.h"
+    words = ["-std=gnu11", "-O2", "-Wall", "-Werror", *tools._FOR_OLD_GLIBC, "-include", header]
+    subprocess.run(
+        [tool("aarch64-linux-gnu-gcc"), *nvidia.SOURCES.glob("*.c"), *words, "-o", tmp_path / "r"], check=True
+    )
+    assert set(re.findall(rb"GLIBC_[\d.]+", (tmp_path / "r").read_bytes())) == {b"GLIBC_2.17"}
 
 
 def test_the_reader_only_reads():
