@@ -36,11 +36,15 @@ int nvmlDeviceGetCount_v2(unsigned *count) { GIVE(count, number(0, "count", NAN)
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, void **gpu) { return !(*gpu = (void *)(intptr_t)(index + 1)); }
 int nvmlDeviceGetName(void *gpu, char *text, unsigned size) { return snprintf(text, size, "Stand-in GPU") < 0; }
 int nvmlDeviceGetMaxClockInfo(void *gpu, int kind, unsigned *mhz) { GIVE(mhz, kind == 2 ? 3000 : 2000); }
-int nvmlDeviceGetClockInfo(void *gpu, int kind, unsigned *mhz) { GIVE(mhz, kind == 2 ? 3000 : number(gpu, "mhz", NAN)); }
+int nvmlDeviceGetClockInfo(void *gpu, int kind, unsigned *mhz) {
+    GIVE(mhz, kind == 2 ? 3000 : number(gpu, "mhz", NAN));
+}
 int nvmlDeviceGetEnforcedPowerLimit(void *gpu, unsigned *milliwatts) { GIVE(milliwatts, 700000); }
 int nvmlDeviceGetMigMode(void *gpu, unsigned *mode, unsigned *pending) { GIVE(mode, number(gpu, "mig", NAN)); }
 int nvmlDeviceGetPowerUsage(void *gpu, unsigned *milliwatts) { GIVE(milliwatts, 161000); }
-int nvmlDeviceGetCurrentClocksThrottleReasons(void *gpu, unsigned long long *bits) { GIVE(bits, number(gpu, "reasons", 0)); }
+int nvmlDeviceGetCurrentClocksThrottleReasons(void *gpu, unsigned long long *bits) {
+    GIVE(bits, number(gpu, "reasons", 0));
+}
 
 int nvmlDeviceGetTemperature(void *gpu, int sensor, unsigned *celsius) {
     usleep(1e6 * number(gpu, "blocks_s", 0));

@@ -116,7 +116,8 @@ static void add(const struct gpu *gpu, const char *name, double value) {
 
 /* `answers` counts the stopwatch's requests that have been dealt with. */
 static bool send_gauges(int answers) {
-    message_length = (size_t)sprintf(message, " answers=%d blind=%.0f confused=%.0f", answers, blind_polls, confused_polls);
+    const char *heading = " answers=%d blind=%.0f confused=%.0f";
+    message_length = (size_t)sprintf(message, heading, answers, blind_polls, confused_polls);
     for (const struct gpu *gpu = gpus; gpu < gpus + gpu_count; gpu++) {
         add(gpu, "polls", gpu->polls);
         add(gpu, "inferred", gpu->inferred);

@@ -107,8 +107,8 @@ struct process {
     unsigned long long bytes;
 };
 
-static int add_users(struct user *users, int count, const struct process *found, unsigned found_count, bool only_draws) {
-    for (unsigned i = 0; i < found_count && count < MAX_USERS; i++) {
+static int add_users(struct user *users, int count, const struct process *found, unsigned listed, bool only_draws) {
+    for (unsigned i = 0; i < listed && count < MAX_USERS; i++) {
         bool is_new = true;
         for (int earlier = 0; earlier < count; earlier++) is_new &= users[earlier].id != found[i].id;
         if (is_new) users[count++] = (struct user){found[i].id, found[i].bytes, only_draws, UNKNOWN};

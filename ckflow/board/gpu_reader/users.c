@@ -59,7 +59,7 @@ static bool has_driver_open(int process) {
 
 /* How many of the command's processes have the driver open. */
 static int count_openers(int stopwatch) {
-    /* To keep a search short, it passes over a process that the last one, a moment ago, found not to be the command's. */
+    /* For speed, a search passes over a process that the last one, a moment ago, found not to be the command's. */
     static unsigned foreign_in[MAX_PROCESS_ID], search = 1;
     static double searched;
     search += now_s() < searched + 1 ? 1 : 2;
