@@ -66,8 +66,10 @@ def build_hook_tool(
     link_flags = _link_flags(compiler, link, name)
     if is_cpp(sources):
         # C++ needs the compiler's own libstdc++, so asking for old versions of glibc's symbols would not help.
-        c_files = [file for file in files if file.endswith(".c")]
-        c_words = ["-x", "c", *c_files, "-x", "none"] if c_files else []
+        c_words = []
+        for file in files:
+            if file.endswith(".c"):
+                c_words += ["-x", "c", file, "-x", "none"]  # g++ holds to -x c for only one file
         command = f'"$CXX" -O2 {join(c_words)} *.cpp {join(flags)} -ldl'
     else:
         if link_flags == _FOR_OLD_GLIBC:
