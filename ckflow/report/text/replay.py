@@ -12,7 +12,7 @@ from ckflow.report.text.comparison import change_text, comparison_record, compar
 from ckflow.report.text.table import Table
 from ckflow.schema.point import Characteristic, Point
 from ckflow.schema.reads import name_some
-from ckflow.store.outputs import output_files
+from ckflow.store.outputs import output_files, output_globs
 
 #: Points that differ in one of these ran on different hardware.
 _HARDWARE = ("platform", "cpu", "device", "compute_units")
@@ -102,7 +102,9 @@ def replay_verdict(old: Point, new: Point, comparison: Comparison, source_note: 
             differing.append(f"{name} {before.value_text()} then, {after.value_text() if after else 'none'} now")
             has_failed |= before.exact
     made = output_files(new)
-    for name, file in output_files(old).items():
+    # Files that no glob asked for are the logs of a single test, which hold its times.
+    results = output_files(old) if output_globs(old) else {}
+    for name, file in results.items():
         (agreeing if made.get(name) == file else differing).append(f"the output {name}")
     other_hardware = [key for key in _HARDWARE if differs(comparison.differences, comparison.pairing.pairs, key)]
     return ReplayVerdict(comparison, agreeing, differing, has_failed, other_hardware, _cautions(old, new, source_note))

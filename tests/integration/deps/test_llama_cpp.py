@@ -197,7 +197,7 @@ def test_a_source_is_built_with_its_options_once_for_each_content(ckflow, points
 def test_a_cross_build_is_for_the_targets_cpu(ckflow, points, workspace, user, own_cache, tmp_path, monkeypatch):
     tool("cmake"), tool("aarch64-linux-gnu-g++")
     save_target(workspace, Target("arm", launcher=(tool("qemu-aarch64"), "-L", "/usr/aarch64-linux-gnu")))
-    monkeypatch.setattr(from_source, "_cpu_flags", lambda _link: "asimd asimddp asimdhp")
+    monkeypatch.setattr(from_source, "cpu_flags", lambda _link: "asimd asimddp asimdhp")
     source = write_source(tmp_path / "source")
     write(source / "native.cmake-options", "-DGGML_NATIVE=ON")
     detect(ckflow, source)

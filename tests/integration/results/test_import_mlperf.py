@@ -123,3 +123,10 @@ def test_logs_in_other_folders_are_not_taken_for_one_model(ckflow, tmp_path):
 def test_a_file_without_one_result_says_why(ckflow, tmp_path, text, cause):
     path = write(tmp_path / "mlperf_log_summary.txt", text)
     assert cause in " ".join(ckflow("import", path, code=2).err.split())
+
+
+def test_a_gate_fails_on_an_invalid_test_however_fast(ckflow, tmp_path):
+    for name, text in {"before": offline(100), "after": offline(900, verdict=INVALID)}.items():
+        write(tmp_path / name / "results/a/net/Offline/performance/run_1/mlperf_log_summary.txt", text)
+        ckflow("import", name)
+    assert "invalid" in ckflow("compare before after --fail-if-worse 5", code=1).out

@@ -106,6 +106,7 @@ def test_each_scenario_is_one_test_and_has_loadgens_own_figure(ckflow, workspace
     assert median(offline, "samples_per_s") <= 8 / 0.002
 
     assert "measuring 0" in ckflow(f"{PACED} -s scenario=single_stream -e x").err
+    assert "results differ" not in ckflow("replay --yes", single["uid"]).err
     table = ckflow("show experiment points x").out
     assert all(word in table for word in ("single_stream_ms", "multi_stream_ms", "samples_per_s", "short"))
     assert "behind" not in table
