@@ -48,6 +48,10 @@ class Report(msgspec.Struct, frozen=True):
         return bytes.fromhex(self.line_hex).decode(errors="replace")
 
 
+class UnreadableRecordError(CkflowError):
+    """A whole line that is no record. The link is still there, so trying again would not help."""
+
+
 Record = Run | Moment | Report
 _RECORDS: dict[bytes, type[Record]] = {b"ckflow-run": Run, b"ckflow-moment": Moment, b"ckflow-work": Report}
 _ENDED = b"ckflow-ended"
@@ -67,7 +71,7 @@ def stream(stopwatch: Stopwatch, job: Job, duration: Duration) -> Generator[Reco
     process = _start(stopwatch, stopwatch.script("stream", job, options), path)
     try:
         yield from _records(stopwatch, process)
-    except GeneratorExit:
+    except (GeneratorExit, UnreadableRecordError):
         # Hanging up is not enough: not every transport passes that on.
         with contextlib.suppress(CkflowError, subprocess.TimeoutExpired):
             stopwatch.link.transport.run(f": > {quote(stop_file)}", _STOPPING_S)
@@ -90,17 +94,25 @@ def _start(stopwatch: Stopwatch, script: str, path: str) -> subprocess.Popen[byt
 def _records(stopwatch: Stopwatch, process: subprocess.Popen[bytes]) -> Generator[Record, None, None]:
     assert process.stdout
     said = b""
+    # A lost link or a killed stopwatch also leaves a broken line, and only what follows shows which it was.
+    unreadable: UnreadableRecordError | None = None
     for line in process.stdout:
         mark, _, rest = line.partition(b" ")
         if mark == _ENDED and rest.strip().isdigit():
             stopwatch.check_ending(int(rest), said.decode(errors="replace"))
+            if unreadable:
+                raise unreadable
             return
         if mark not in _RECORDS:
             said = (said + line.lstrip())[-500:]
             continue
+        if unreadable:
+            raise unreadable
         try:
-            record = msgspec.json.decode(rest, type=_RECORDS[mark])
-        except msgspec.DecodeError:
-            break  # it was cut off
-        yield record
+            yield msgspec.json.decode(rest, type=_RECORDS[mark])
+        except msgspec.DecodeError as error:
+            unreadable = UnreadableRecordError(
+                f"cannot read what the stopwatch on {stopwatch.link.target.name} reported: {error}.",
+                f"Something else may write to the link. The line begins {line[:200].decode(errors='replace')!r}.",
+            )
     raise LinkError(f"lost the link to {stopwatch.link.target.name}.")

@@ -12,6 +12,7 @@ from ckflow.board.timing import Gauge, Reading
 from ckflow.measure.metrics import MAX_NESTED_METRICS
 from ckflow.measure.samples import Samples, Values
 from ckflow.schema.program import Metric
+from ckflow.schema.rates import is_rate
 from ckflow.schema.timeline import TimelineBuilder, mean_of
 
 #: Each part gives one sample. With so few, the median's interval spans them all, and so shows any slowdown.
@@ -110,9 +111,8 @@ class Recording:
     ) -> None:
         """`metrics` are those that are known beforehand. `sense` says what a moment's readings show."""
         self._duration_s, self._metrics, self._sense = duration_s, metrics, sense
-        self._rates = {name for name, metric in metrics.items() if metric.better == "higher"}
         self._chance = random.Random(0)
-        self.builder = TimelineBuilder(self._rates)
+        self.builder = TimelineBuilder()
         #: All that the gauges read, the time of loading included.
         self.whole = Span()
         self._parts = [Part(0)]
@@ -137,6 +137,9 @@ class Recording:
             return
         if len(self._followed) < MOST_TIMELINES:
             self._followed.append(name)
+            metric = self._metrics.get(name, Metric())
+            if is_rate(name, metric.unit, metric.better):
+                self.builder.rates.add(name)
         else:
             self.lacks_timelines = True
 
@@ -149,7 +152,7 @@ class Recording:
         part.wall_s += wall_s
         for name in self._followed:
             if name in values:
-                self._work.add(name, float(statistics.median(values[name])), count, is_rate=name in self._rates)
+                self._work.add(name, float(statistics.median(values[name])), count, is_rate=name in self.builder.rates)
         for name, numbers in values.items():
             self._note_name(name, numbers)
         room = min(MOST_IN_A_PART, max(MOST_VALUES // PARTS // max(len(self._first), 1), 1))

@@ -318,4 +318,8 @@ def read_report(line: str) -> tuple[int, Values]:
         if not name or name in figures or as_number(text) is None:
             raise wrong
         figures[name] = float(text)
+    if figures and not int(pieces):
+        raise WrongResult(
+            f"it wrote {line[:60]!r} to $CKFLOW_MOMENTS_FD: figures of no work. Report once a piece is done"
+        )
     return int(pieces), checked_values(figures, "")

@@ -130,8 +130,8 @@ class TimelineBuilder:
     """Collects moments in bounded memory. As it fills it joins neighbours, and the earliest least."""
 
     def __init__(self, rates: Collection[str] = (), *, most_moments: int = MOST_MOMENTS) -> None:
-        """`rates` are the metrics of which higher is better."""
-        self._rates, self._most_moments = set(rates), most_moments
+        """`rates` are the metrics that are work over time. One may be added before its first figure."""
+        self.rates, self._most_moments = set(rates), most_moments
         self._moments: list[_Moment] = []
         self._figure_names: dict[str, None] = {}
         self._sensor_names: dict[str, None] = {}
@@ -152,7 +152,7 @@ class TimelineBuilder:
         sensors = sensors or {}
         self._figure_names |= dict.fromkeys(figures)
         self._sensor_names |= dict.fromkeys(sensors)
-        own_figures = _means(figures, max(count, 1), self._rates)
+        own_figures = _means(figures, max(count, 1), self.rates)
         own_sensors = _means(sensors, max(end_s - start_s, 1e-9), ())
         self._append(_Moment(start_s, end_s, count, own_figures, own_sensors, set(throttling)))
         while len(self._moments) > self._room():
@@ -166,7 +166,7 @@ class TimelineBuilder:
             elapsed_s=[round(moment.end_s, 4) for moment in moments],
             counts=[moment.count for moment in moments],
             figures=_columns(self._figure_names, [moment.figures for moment in moments], digits=7),
-            rates=[name for name in self._figure_names if name in self._rates],
+            rates=[name for name in self._figure_names if name in self.rates],
             sensors=_columns(self._sensor_names, [moment.sensors for moment in moments], digits=5),
             throttling=reasons if any(reasons) else [],
         )

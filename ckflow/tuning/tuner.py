@@ -38,6 +38,10 @@ from ckflow.util.progress import duration, step
 from ckflow.util.workspace import Workspace
 
 _DROPPED = "The parts' winners were dropped, also for any problem that shares them, as the whole did not win with them."
+_UNCOOLED = (
+    "Each finalist ran once, on a board as warm as the one before had left it. "
+    "So the order may have decided, which no interval shows. Give --cool-to."
+)
 _UNTUNED_KERNELS = (
     "These figures are of untuned kernels. run uses the tuned ones, unless given --no-tuned, and may rank otherwise."
 )
@@ -60,6 +64,8 @@ def tune(
         raise InputError("tune needs one result from each run, and a suite gives many.", "Sweep it with `ckflow run`.")
     objectives = objectives_for(sweep.program, tuning.objectives, has_duration=bool(sweep.method.duration))
     tuning = dataclasses.replace(tuning, objectives=objectives)
+    if sweep.method.duration and not sweep.method.cool_to:
+        warn_once("each trial starts as warm as the last one left the board. To cool it first, give --cool-to.")
     first_config = sweep.program.defaults() | {name: values[0] for name, values in sweep.cases[0].items()}
     untuned = msgspec.structs.replace(sweep.method, tuned=False)
     sample = PointRequest(sweep.spec(), sweep.admit(first_config) or first_config, untuned)
@@ -143,6 +149,9 @@ class Tuner:
     def _stored(self, result: TuneResult) -> TuneResult:
         """Keep the decision in the winner's point, where the report finds it."""
         result.program, result.target = self._program.name, ", ".join(self._names)
+        method = self._sweep.method
+        if method.duration and not method.cool_to and (result.winner or result.front):
+            result.notes.append(_UNCOOLED)
         if result.winner:
             self._executor.index.experiment.add(winner_with_decision(result))
             result.kept = self._executor.index.kept

@@ -104,6 +104,15 @@ def with_unlike_cases(comparison: Comparison) -> list[Judgement]:
     return found
 
 
+def with_unlike_durations(comparison: Comparison) -> list[Judgement]:
+    """The pairs that were not kept going equally long, so that a slowdown may show on one side alone."""
+    found = []
+    for one in comparison.judgements:
+        if one.before.status == one.after.status == "ok" and one.before.method.duration != one.after.method.duration:
+            found.append(one)
+    return found
+
+
 def _is_significant(one: Judgement, alpha: float) -> bool:
     """Whether any form of the t-test finds a loss. A stray run blinds the plain form, and few runs the others."""
     forms = [(False, alpha)]

@@ -81,6 +81,10 @@ bool read_reports(void) {
     return count > 0;
 }
 
+void end_reports(void) {
+    if (line_length) take_line(now_s());
+}
+
 double limit_counts_from(double start, double duration_s) {
     if (isinf(began)) return start;
     return heard < began + duration_s ? heard : began + duration_s;

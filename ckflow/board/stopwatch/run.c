@@ -217,6 +217,7 @@ static bool run_once(char **command, const sigset_t *mask, double called) {
     close(log[0]);
     while (keeps_going && read_reports()) continue;
     bool has_failed = timed_out || status != 0;
+    if (keeps_going && !has_failed) end_reports(); /* a failure may have cut the line */
     if (is_quiet && !has_failed) output.length = output.cut = 0;
 
     printf("\nckflow-run {\"wall_s\":%.7f,\"cpu_s\":%.6f,\"peak_kb\":%ld,\"code\":%d,\"signal\":%d", time - start,

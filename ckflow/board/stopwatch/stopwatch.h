@@ -38,6 +38,8 @@ void end_moment(double time);
 int open_reports(const char *duration_s);
 void hand_over_reports(void);
 bool read_reports(void);
+/* Pass on a last line that lacks its newline. */
+void end_reports(void);
 /* When such a command's time limit starts to count: at its latest report, but no later than the duration's end. */
 double limit_counts_from(double start, double duration_s);
 

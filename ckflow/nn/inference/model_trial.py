@@ -105,7 +105,7 @@ class ModelTrial:
         if self._check:
             self._check.check(self._session, run.outputs)
             if run.later:
-                self._check.check_last(self._session, run.outputs, run.later)
+                self._check.check_last(self._session, run.later)
         metrics: dict[str, Any] = {"latency_ms": run.latencies_ms, "load_ms": run.load_ms, "first_ms": run.first_ms}
         # A tiny model may finish within one tick of the clock.
         typical_ms = statistics.median(run.latencies_ms) or statistics.mean(run.latencies_ms)

@@ -65,20 +65,28 @@ class OutputCheck:
                 f"and at most {worst.tolerance:g} is allowed{advice}"
             )
 
-    def check_last(self, session: Session, first: Arrays, later: LaterOutputs) -> None:
+    def check_last(self, session: Session, later: LaterOutputs) -> None:
         """Check the outputs at the end of a duration too, since a hot board can go wrong."""
         details = self._trial.details
         before = dict(details)
         try:
             self.check(session, later.last)
         except WrongResult as error:
-            if all(one.tobytes() == other.tobytes() for one, other in zip(first, later.early, strict=True)):
+            # Threads and GPUs change the last bits, so only a change past the tolerance shows state.
+            if self._passes(session, later.early):
                 raise WrongResult(f"the first outputs were right, but after the duration {error.message}") from None
             details.update(before)
             self._warn(
                 "last outputs not checked: the outputs changed from one inference to the next from the start, "
                 "as those of a model with state do."
             )
+
+    def _passes(self, session: Session, outputs: Arrays) -> bool:
+        try:
+            self.check(session, outputs)
+        except WrongResult:
+            return False
+        return True
 
     def _allowing_for_chance(self, found: list[Difference], outputs: Arrays) -> list[Difference]:
         """The differences, with a wider tolerance for each output that is random. The point names those."""

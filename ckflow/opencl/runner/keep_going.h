@@ -126,7 +126,7 @@ static inline bool moments_keep_going(Moments *moments, uint64_t pieces) {
     moments->count += pieces;
     double now_ms = moments_now_ms();
     bool is_over = now_ms >= moments->end_ms;
-    if (is_over || now_ms >= moments->next_line_ms) {
+    if (moments->count && (is_over || now_ms >= moments->next_line_ms)) {
         moments_write_line(moments);
         moments->next_line_ms = now_ms + (double)MOMENTS_MS;
     }

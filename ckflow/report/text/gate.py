@@ -10,6 +10,7 @@ from ckflow.analysis.compare.gate import (
     lone_newest_losses,
     renamed_results,
     with_unlike_cases,
+    with_unlike_durations,
 )
 from ckflow.analysis.rows import figure
 from ckflow.report.text.comparison import (
@@ -20,6 +21,8 @@ from ckflow.report.text.comparison import (
     point_name,
 )
 from ckflow.report.text.points import ratio_text
+from ckflow.schema.method import duration_text
+from ckflow.schema.point import Point
 from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.notices import count
 
@@ -32,6 +35,13 @@ def gate_error(comparison: Comparison, allowed: float) -> CkflowError | None:
         return CkflowError(f"the gate fails: {failure[0]}")
     if not any(figure(one.before, one.objective.metric) for one in comparison.judgements):
         return InputError("the gate has no baseline: no point of A that has a partner gave a figure.", "Mend A first.")
+    # Before the breaches: a figure that only a duration gives would count as lost.
+    if unlike := with_unlike_durations(comparison):
+        return InputError(
+            f"the gate cannot tell: A ran {_how_long(unlike[0].before)} and B {_how_long(unlike[0].after)}, "
+            f"in {_name(comparison, unlike[0])}.",
+            "Measure both with the same --duration, or both without.",
+        )
     gate = apply_gate(comparison, allowed)
     if gate.breaches or gate.overall_breaches:
         return CkflowError(*failure_text(comparison, gate, allowed))
@@ -63,6 +73,10 @@ def gate_error(comparison: Comparison, allowed: float) -> CkflowError | None:
             "Score both on the same data.",
         )
     return None
+
+
+def _how_long(point: Point) -> str:
+    return f"for {duration_text(point.method.duration)}" if point.method.duration else "without --duration"
 
 
 def failure_text(comparison: Comparison, gate: Gate, allowed: float) -> tuple[str, str]:

@@ -51,6 +51,9 @@ def test_a_duration_is_its_own_point_that_resumes_replays_and_is_told_apart(ckfl
     (ordinary,) = ckflow("run e.yaml -e e --repetitions 2 --format json").json
     assert "timeline" not in ordinary
     assert "duration" in ckflow(f"compare {ordinary['uid']} {point['uid']}").out
+    (longer,) = ckflow("run e.yaml -e longer --duration 0.5s --format json").json
+    for one, other in ((ordinary, point), (point, ordinary), (point, longer)):
+        assert "cannot tell" in ckflow(f"compare {one['uid']} {other['uid']} --fail-if-worse 500", code=2).err
     assert "duration" in ckflow("show experiment best e --minimize wall_s").out
     ckflow(f"replay {point['uid']} -e again", code=(0, 1))
     assert "wall_s_sustained" in api.load("again")
@@ -99,7 +102,8 @@ def test_a_program_that_keeps_going_is_started_once_after_a_plain_warm_up(sustai
     script = """
         if [ "$CKFLOW_DURATION_S" ]; then
             sleep 0.2; echo start >&$CKFLOW_MOMENTS_FD
-            for _ in 1 2 3 4 5 6; do sleep 0.1; echo 3 cost=2 >&$CKFLOW_MOMENTS_FD; done
+            for _ in 1 2 3 4 5; do sleep 0.1; echo 3 cost=2 >&$CKFLOW_MOMENTS_FD; done
+            sleep 0.1; printf '3 cost=2' >&$CKFLOW_MOMENTS_FD  # with no newline
         fi
         echo cost: 7
         """
@@ -133,9 +137,27 @@ def test_runs_go_on_while_the_host_reads_nothing(machine):
     assert sum(run.wall_s for run in runs) > 0.4
 
 
-def test_tune_seeks_what_lasts(program):
+@pytest.mark.parametrize(
+    ("end", "said"),
+    [
+        ("", "lost the link"),
+        (r"Connection closed\n", "lost the link"),
+        (r"\nckflow-moment {}\n", "cannot read .* reported"),
+        (r"\nckflow-ended 0\n", "cannot read .* reported"),
+    ],
+)
+def test_only_a_line_that_is_cut_off_means_a_lost_link(machine, monkeypatch, end, said):
+    monkeypatch.setattr(type(machine.stopwatch), "script", lambda *_: f"printf 'ckflow-moment {{oops{end}'")
+    job = Job(["true"], machine.stopwatch.scratch, 10)
+    with pytest.raises(api.CkflowError, match=said):
+        list(stream(machine.stopwatch, job, Duration(1, keeps_going=False, needs_logs=False)))
+
+
+def test_tune_seeks_what_lasts(program, caplog, tmp_path):
     program(f"choices: {{n: {{values: [2, 1], default: 2}}}}\nrun: {{command: 'sleep 0.02; echo cost: {{n}}'}}\n{COST}")
     with pytest.raises(api.CkflowError, match="Add --duration"):
         api.tune("p", minimize="cost_sustained")
     result = api.tune("p", duration="0.3s", warmup=0)
     assert result.best == {"n": 1} and list(result.winners.cost_sustained) == pytest.approx([1])
+    assert "give --cool-to" in caplog.text
+    assert any("the order may have decided" in path.read_text() for path in tmp_path.rglob("*.json"))

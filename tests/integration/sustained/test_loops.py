@@ -66,6 +66,7 @@ void runtime_load(Job *job) {}
 void runtime_set_inputs(Job *job) {}
 void runtime_profile(Job *job) {}
 void runtime_run(Job *job) {
+    if (runs == 1) *(int *)job->inputs[0].data ^= 1; /* as another order of sums would */
     if (++runs >= atoll(job->backend)) *(float *)job->inputs[0].data += 1;
 }
 void runtime_get_outputs(Job *job) {

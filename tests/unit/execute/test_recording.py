@@ -120,3 +120,28 @@ def test_a_report_is_a_count_and_figures():
     for line in (" ", "ms=1", "-1 ms=1", "1.5 ms=1", "1 ms", "1 =1", "1 ms=nan", "1 ms=1,5", "1 ms=1 ms=2", "start"):
         with pytest.raises(WrongResult, match="COUNT NAME=VALUE"):
             read_report(line)
+
+
+def test_figures_of_no_work_are_refused():
+    assert read_report("0") == (0, {})
+    with pytest.raises(WrongResult, match="no work"):
+        read_report("0 ms=5")
+
+
+@pytest.mark.parametrize(
+    ("name", "metrics", "mean"),
+    [
+        ("fps", {}, 15),
+        ("copy", {"copy": Metric("MB/s", "higher")}, 15),
+        ("psnr", {"psnr": Metric("dB", "higher")}, 20),
+        ("hit_rate", {"hit_rate": Metric("", "higher")}, 20),
+        ("ops_ms", {"ops_ms": Metric("ms", "lower")}, 20),
+    ],
+)
+def test_only_a_rate_is_averaged_as_work_over_time(name, metrics, mean):
+    recording = Recording(1, metrics, lambda readings, seconds: ({}, []))
+    recording.follow(name)
+    for value in (10, 30):
+        recording.add_work(1, {name: [value]})
+    recording.add_moment(0.25, 0.25, {})
+    assert recording.builder.timeline().figures[name] == pytest.approx([mean])
