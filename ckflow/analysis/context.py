@@ -80,6 +80,9 @@ def duration_of(point: Point) -> str | None:
 
 def clock_of(point: Point) -> str | None:
     """The clock of the device that did the work: as read during the runs, else as the board or driver states it."""
+    means = [f"{gpu['mean_mhz']:g}" for gpu in point.conditions.get("gpus", {}).values() if gpu.get("mean_mhz")]
+    if means:
+        return f"{'/'.join(dict.fromkeys(means))} MHz mean"
     gpgpu = point.features.get("gpgpu", {})
     kind = "gpu" if gpgpu.get("type") == "gpu" else "cpu"
     read = [clock for name, clock in point.conditions.get("clocks_mhz", {}).items() if name.startswith(kind)]

@@ -31,13 +31,15 @@ _OVER_CURRENT = "the current was too high"
 class Findings:
     """What one instrument found over the runs of a point."""
 
-    #: One value for each run.
+    #: One value for each run. A sensor that is too coarse for the parts of a duration may give one for them all.
     metrics: dict[str, list[float]] = field(default_factory=dict)
     conditions: dict[str, Any] = field(default_factory=dict)
     #: Signs of throttling.
     warnings: list[str] = field(default_factory=list)
     #: Whole warnings about anything else.
     doubts: list[str] = field(default_factory=list)
+    #: What the point lacks, and why, where that casts no doubt on its figures.
+    notes: list[str] = field(default_factory=list)
 
 
 class Instrument(Protocol):
@@ -67,6 +69,14 @@ def mean_of(reading: Reading, seconds: float) -> float:
 def series(gauge: Gauge, runs: Sequence[Readings]) -> list[Reading]:
     """One gauge's readings, from each run in which it could be read."""
     return [run[gauge] for run in runs if gauge in run]
+
+
+def joined(parts: Sequence[Readings]) -> Readings:
+    """The readings over parts that follow one another, of the gauges that could be read in them all."""
+    whole = dict(parts[0])
+    for part in parts[1:]:
+        whole = {gauge: reading.joined(part[gauge]) for gauge, reading in whole.items() if gauge in part}
+    return whole
 
 
 def _celsius(thousandths: float) -> float | None:

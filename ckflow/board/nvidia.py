@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from shlex import quote
 from typing import Any
@@ -9,7 +10,7 @@ from typing import Any
 import msgspec
 
 from ckflow.board.clocks import gpu_clock
-from ckflow.board.instruments import Findings, Readings, Sensed, mean_of, series
+from ckflow.board.instruments import Findings, Readings, Sensed, joined, mean_of, series
 from ckflow.board.snapshot import Snapshot
 from ckflow.board.timing import Gauge
 from ckflow.transport.base import Transport
@@ -20,10 +21,15 @@ SOURCES = Path(__file__).with_name("gpu_reader")
 ENERGY = "energy_gpu_j"
 #: The key of a point's conditions that says why it lacks that.
 NO_ENERGY = "no_gpu_energy"
+#: The key that says why it may lack all of a GPU's sensors, where no warning does.
+_UNSEEN = "no_gpu_seen"
 _MARK = "ckflow-gpus "
 #: The energy counter's step, and the reader's period.
 _STEP_S = 0.1
-_MOST_ENERGY_ERROR = 0.05
+#: The most that an energy may be out: 5% of the true one, as a share of a measured one that is so much too high.
+_MOST_ENERGY_ERROR = 0.05 / 1.05
+#: How closely the reader times a run's end within the counter's last step, as a share of that step.
+_END_DOUBT = 0.05
 #: What the reader gives for a clock while the command is not at work, as in its main.c.
 _NOT_BUSY_MHZ = 1e6
 _REASONS = {
@@ -33,7 +39,11 @@ _REASONS = {
     "slowdown": "was slowed by its hardware",
     "sync_boost": "was held to another GPU's clock",
 }
-_COUNTS = ("polls", "inferred", "shared", "drawn_on", "mhz_sum", "memory_mhz_sum", *_REASONS)
+#: For each thing that NVML may fail to give, the count of the polls at which it did give it.
+_ANSWERED = {"clock": "mhz_polls", "memory_clock": "memory_mhz_polls", "throttling": "reason_polls"}
+#: A sensor that was unknown for more of the time than this gets a warning.
+_MOST_UNKNOWN = 0.1
+_COUNTS = ("polls", "inferred", "shared", "drawn_on", "mhz_sum", "memory_mhz_sum", *_ANSWERED.values(), *_REASONS)
 _LEVELS = ("busy_mhz", "celsius", "used_mb", "watts", "joules", "joules_time", "end_joules", "still_s")
 
 
@@ -84,6 +94,15 @@ def _rise(gauge: Gauge, runs: Sequence[Readings]) -> float:
     return sum(reading.rise for reading in series(gauge, runs))
 
 
+def _seconds(run: Readings) -> float:
+    return run[_NOW].last - run[_NOW].first
+
+
+def _are_parts(runs: Sequence[Readings]) -> bool:
+    """Whether they are the parts of one duration, each of which begins at the very reading that ended the last."""
+    return len(runs) > 1 and all(earlier[_NOW].last == later[_NOW].first for earlier, later in pairwise(runs))
+
+
 @dataclass(frozen=True)
 class _Sensors:
     """The gauges of one GPU. Counts rise only at the polls at which the command was on it."""
@@ -95,22 +114,34 @@ class _Sensors:
     def count(self, key: str, runs: Sequence[Readings]) -> float:
         return _rise(self.gauges[key], runs)
 
-    def per_poll(self, key: str, runs: Sequence[Readings]) -> float:
-        return self.count(key, runs) / self.count("polls", runs)
+    def mean_mhz(self, clock: str, runs: Sequence[Readings]) -> float:
+        """The mean of the clock `mhz` or `memory_mhz`, or zero if NVML never gave it."""
+        polls = self.count(f"{clock}_polls", runs)
+        return self.count(f"{clock}_sum", runs) / polls if polls else 0
+
+    def unknown(self, runs: Sequence[Readings]) -> dict[str, float]:
+        """Each thing that NVML failed to give, with the share of the time for which it did."""
+        polls = self.count("polls", runs)
+        shares = {name: 1 - self.count(key, runs) / polls for name, key in _ANSWERED.items()}
+        for name, key in (("temperature", "celsius"), ("memory", "used_mb")):
+            shares[name] = 1 - len(series(self.gauges[key], runs)) / len(runs)
+        return {name: share for name, share in shares.items() if share > 0}
 
     def reasons(self, runs: Sequence[Readings]) -> dict[str, float]:
         """Each reason for throttling that was given, with its share of the command's time on the GPU."""
-        return {key: self.per_poll(key, runs) for key in _REASONS if self.count(key, runs)}
+        polls = self.count("reason_polls", runs)
+        return {key: self.count(key, runs) / polls for key in _REASONS if self.count(key, runs)}
 
     def conditions(self, runs: Sequence[Readings]) -> dict[str, Any]:
         lowest_mhz = min((reading.least for reading in series(self.gauges["busy_mhz"], runs)), default=_NOT_BUSY_MHZ)
         facts: dict[str, Any] = {
             "model": self.gpu.model,
-            "mean_mhz": round(self.per_poll("mhz_sum", runs)),
+            "mean_mhz": round(self.mean_mhz("mhz", runs)),
             "lowest_mhz": round(lowest_mhz) if lowest_mhz < _NOT_BUSY_MHZ else None,
-            "memory_mhz": round(self.per_poll("memory_mhz_sum", runs)),
+            "memory_mhz": round(self.mean_mhz("memory_mhz", runs)),
             "memory_used_mb": round(max((seen.most for seen in series(self.gauges["used_mb"], runs)), default=0)),
             "throttling": {key: round(share, 3) for key, share in self.reasons(runs).items()},
+            "unknown": {name: round(share, 3) for name, share in self.unknown(runs).items()},
             "inferred": bool(self.count("inferred", runs)),
         }
         if degrees := series(self.gauges["celsius"], runs):
@@ -134,20 +165,23 @@ class _Sensors:
         if not self.count("polls", [run]):
             return f"not every run was seen on {self.name}"
         now = run[_NOW]
-        seconds, joules = now.last - now.first, counter.last - counter.first
+        seconds, joules = _seconds(run), counter.last - counter.first
         step_s = max(_STEP_S, run[self.gauges["still_s"]].last)
         too_short = f"the counter moves every {step_s:.2g} s, too seldom to give these runs' energy within 5%"
         if seconds * _MOST_ENERGY_ERROR < step_s:
             return too_short
         if joules <= 0 or counter.least < counter.first:
             return f"the counter of {self.name} stood still or went back"
-        # The counter lags by up to a step. Between the parts of a duration, its latest reading is older than that.
+        # The counter lags by up to a step. Before a duration's end, its latest reading may be a second older still.
         mean_w = joules / seconds
         highest_w = max(mean_w, run[self.gauges["watts"]].most)
         age_s = max(now.first - read_at.first, abs(now.last - read_at.last))
         last_step_j = run[self.gauges["end_joules"]].last
-        if max(step_s * mean_w + age_s * highest_w, last_step_j) > _MOST_ENERGY_ERROR * joules:
+        lag_j = step_s * mean_w + _END_DOUBT * last_step_j
+        if max(lag_j, last_step_j) > _MOST_ENERGY_ERROR * joules:
             return too_short
+        if lag_j + age_s * highest_w > _MOST_ENERGY_ERROR * joules:
+            return f"the counter was read {age_s:.2g} s from a run's start or end, too far to give its energy within 5%"
         return joules
 
 
@@ -189,6 +223,12 @@ class NvidiaGpus:
             return []
         return [sensors for sensors in self._all if sensors.count("polls", runs)]
 
+    def may_have_worked(self, run: Readings) -> bool:
+        """Whether a run used a GPU, or that is unknown."""
+        if not self.reader:
+            return False
+        return _NOW not in run or bool(self._used([run]) or _rise(_CONFUSED, [run]) or _rise(_BLIND, [run]))
+
     def hottest(self, run: Readings) -> float | None:
         """The highest temperature of a GPU that one run used."""
         gauges = [sensors.gauges["celsius"] for sensors in self._used([run])]
@@ -204,19 +244,30 @@ class NvidiaGpus:
                 "GPU unknown: the command opened NVIDIA's driver, but NVML does not show which GPU it used, so the "
                 "GPU's sensors are left out. In a container, use the host's process ids: docker run --pid=host."
             )
+        elif not used and self.reader and runs and max(map(_seconds, runs)) < 2 * _STEP_S:
+            found.conditions[_UNSEEN] = f"runs this short can fall between two readings, {_STEP_S:g} s apart"
+            found.notes.append(f"no work was seen on an NVIDIA GPU, but {found.conditions[_UNSEEN]}.")
         if not used:
             return found
         found.conditions["gpus"] = {sensors.name: sensors.conditions(runs) for sensors in used}
         for sensors in used:
             for key, share in sensors.reasons(runs).items():
                 found.warnings.append(f"{sensors.name} {_REASONS[key]} {max(share, 0.01):.0%} of the time")
+            for name, share in sensors.unknown(runs).items():
+                if share > _MOST_UNKNOWN:
+                    what = f"the {name.replace('_', ' ')} of {sensors.name}"
+                    found.doubts.append(f"GPU sensor unknown: NVML did not give {what} for {share:.0%} of the time.")
             if sharing := sensors.sharing(runs):
                 found.doubts.append(f"shared GPU: {sharing}. Its sensors show all its work, and {ENERGY} is left out.")
             elif sensors.count("drawn_on", runs):
                 found.doubts.append(f"shared GPU: another process, such as a desktop, draws on {sensors.name}.")
         energy = _energy(used, runs)
+        if isinstance(energy, str) and _are_parts(runs):
+            energy = _energy(used, [joined(runs)])  # the counter is read afresh at the two ends of a duration
         if isinstance(energy, str):
             found.conditions[NO_ENERGY] = energy
+            if not any(sensors.sharing(runs) for sensors in used):
+                found.notes.append(f"{ENERGY} is left out: {energy}.")
         else:
             found.metrics[ENERGY] = energy
         return found
@@ -226,9 +277,9 @@ class NvidiaGpus:
         columns, reasons = {}, []
         for sensors in self._used([readings]):
             name, gauges = sensors.name, sensors.gauges
-            for column, key in ((f"{name}_mhz", "mhz_sum"), (f"{name}_memory_mhz", "memory_mhz_sum")):
-                if gauges[key] in readings:
-                    columns[column] = round(sensors.per_poll(key, [readings]), 1)
+            for clock in ("mhz", "memory_mhz"):
+                if mhz := sensors.mean_mhz(clock, [readings]):
+                    columns[f"{name}_{clock}"] = round(mhz, 1)
             for column, key in ((f"{name}_c", "celsius"), (f"{name}_memory_mb", "used_mb")):
                 if gauges[key] in readings:
                     columns[column] = round(readings[gauges[key]].last, 1)

@@ -103,6 +103,9 @@ class Conditions:
         joules = self.locked.energy_meters.findings([self.readings(run)]).metrics.get("energy_j")
         return joules[0] if joules else None
 
+    def energy_lacks_gpu(self, run: Run) -> bool:
+        return self.locked.gpus.may_have_worked(self.readings(run))
+
     def findings(self, runs: Sequence[Readings]) -> Findings:
         merged = Findings(conditions={"cpus": self.cpus} if self.cpus else {})
         for found in (instrument.findings(runs) for instrument in self._instruments):
@@ -110,6 +113,7 @@ class Conditions:
             merged.conditions |= found.conditions
             merged.warnings += found.warnings
             merged.doubts += found.doubts
+            merged.notes += found.notes
         if merged.warnings:
             merged.conditions["throttled"] = True
         return merged

@@ -307,6 +307,7 @@ class Measurement:
             plugins=self.resolved.source.plugins,
             outputs=self.resolved.outputs,
             energy_of=self._conditions.energy_of,
+            energy_lacks_gpu=self._conditions.energy_lacks_gpu,
             warnings=self._warnings,
             cache_name=f"for_{program_hash[:12]}",
         )
@@ -473,8 +474,9 @@ class Measurement:
             point.source.outputs = Outputs(point.source.outputs.globs, self._outputs.files)
             point.warnings.extend(self._outputs.warnings)
         point.warnings.extend(found.doubts)
-        if self.stopped and not self.method.purpose and nvidia.NO_ENERGY in found.conditions and not found.doubts:
-            note_once(f"{nvidia.ENERGY} is left out: {found.conditions[nvidia.NO_ENERGY]}.")
+        if self.stopped and not self.method.purpose:
+            for note in found.notes:
+                note_once(note)
         if found.warnings:
             text = f"throttled: {'; '.join(found.warnings)}. Cool the board, or lower its clock."
             point.warnings.append(with_advice(text, self._given_flags, {"--cool-to": ""}))

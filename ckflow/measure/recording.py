@@ -82,10 +82,11 @@ class Part:
     #: For an exact metric, the values of a run that differed from the first.
     differing: dict[str, list[float]] = field(default_factory=dict)
 
-    @property
-    def share_of_a_run(self) -> float:
-        """How much of its energy one run took."""
-        return self.wall_s / self.count / self.span.length_s
+
+def _share_of_a_run(parts: list[Part]) -> float:
+    """How much of their energy one run took."""
+    mean_wall_s = sum(part.wall_s for part in parts) / sum(part.count for part in parts)
+    return mean_wall_s / sum(part.span.length_s for part in parts)
 
 
 @dataclass
@@ -187,6 +188,13 @@ class Recording:
     def parts(self) -> list[Part]:
         """Those that hold some work."""
         return [part for part in self._parts if part.kept and part.span.length_s]
+
+    def energy_of_a_run(self, joules: list[float]) -> list[float]:
+        """From the energy of each part, or from the one energy of them all."""
+        parts = self.parts()
+        if len(joules) == 1:
+            return [joules[0] * _share_of_a_run(parts)]
+        return [total * _share_of_a_run([part]) for total, part in zip(joules, parts, strict=True)]
 
     def fill(self, samples: Samples) -> None:
         """Add each part as if it were one run."""

@@ -267,11 +267,7 @@ class SustainedMeasurement(Measurement):
         energies = super()._energies()
         if self.trial.keeps_going:
             return energies if self.stopped else {}  # they are of the whole process
-        shares = [part.share_of_a_run for part in self._recording.parts()]
-        of_a_run = {}
-        for name, joules in energies.items():
-            of_a_run[name] = [total * share for total, share in zip(joules, shares, strict=True)]
-        return of_a_run
+        return {name: self._recording.energy_of_a_run(joules) for name, joules in energies.items()}
 
     def point(self) -> Point:
         """A point that failed keeps its timeline, which may show why."""

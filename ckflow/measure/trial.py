@@ -133,6 +133,8 @@ class Output:
     #: The whole process's time, and its energy if the target has sensors.
     wall_s: float = 0
     energy_j: float | None = None
+    #: Whether there is an `energy_j`, and the process may have worked on an NVIDIA GPU, which that leaves out.
+    energy_lacks_gpu: bool = False
 
 
 def _total_bytes(paths: Iterable[Path]) -> int:
@@ -178,6 +180,7 @@ class Trial(Setting, OldTrialNames):
     run_folder: str = ""
     #: Gives a run's energy, if the target has sensors.
     energy_of: Callable[[Run], float | None] = lambda _run: None
+    energy_lacks_gpu: Callable[[Run], bool] = lambda _run: False
     #: The words of the command to time, in place of the program's own. They hold no placeholders.
     command: list[str] = field(default_factory=list)
     #: Stored in the point and shown in tables. Each is "kind: explanation".
@@ -337,7 +340,9 @@ class Trial(Setting, OldTrialNames):
         return setup
 
     def output_of(self, run: Run, outcome: Outcome | None = None) -> Output:
-        return Output(run.log, outcome or Outcome(), run.result or b"", run.wall_s, self.energy_of(run))
+        energy_j = self.energy_of(run)
+        lacks_gpu = energy_j is not None and self.energy_lacks_gpu(run)
+        return Output(run.log, outcome or Outcome(), run.result or b"", run.wall_s, energy_j, lacks_gpu)
 
     def fetch(self, name: str) -> bytes:
         """A file that the program wrote in its working folder."""

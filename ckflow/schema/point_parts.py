@@ -388,7 +388,12 @@ class RunConditions(_OpenPart):
     temperature_c: list[float | None] = []
 
 
+class _GpuConditions(_OpenPart):
+    mean_mhz: float = 0
+
+
 class ConditionsKeys(_OpenPart):
     """The keys that ckflow reads in a point's `conditions`."""
 
     clocks_mhz: dict[str, dict[str, float]] = {}
+    gpus: dict[str, _GpuConditions] = {}

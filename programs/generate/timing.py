@@ -41,7 +41,9 @@ class Timing:
             # token_ms may be only a sample of them.
             tokens = arrays["passes"].item() * self._work.new_tokens
             metrics["decode_tokens_per_s"] = 1000 * tokens / arrays["all_tokens_ms"].item()
-            if (spent_j := self._energy_of_new_tokens(output.energy_j, arrays)) is not None:
+            if output.energy_lacks_gpu:
+                self._warn("GPU energy: the board's sensors leave out the NVIDIA GPU, so there is no token_mj.")
+            elif (spent_j := self._energy_of_new_tokens(output.energy_j, arrays)) is not None:
                 metrics["token_mj"] = 1000 * spent_j / tokens
         return metrics
 

@@ -19,7 +19,7 @@ class Gpus:
     def __init__(self, root):
         self.root, self.folder = root, root / "gpus"
         put(root, {"/dev/nvidiactl": ""})
-        self.set({"count": 1, "mhz": 1800, "celsius": 50, "watts": 300})
+        self.set({"count": 1, "mhz": 1800, "celsius": 50, "watts": 300, "reasons": 0})
 
     def set(self, values):
         put(self.folder, {f"/{key}": value for key, value in values.items()})

@@ -43,7 +43,7 @@ int nvmlDeviceGetEnforcedPowerLimit(void *gpu, unsigned *milliwatts) { GIVE(mill
 int nvmlDeviceGetMigMode(void *gpu, unsigned *mode, unsigned *pending) { GIVE(mode, number(gpu, "mig", NAN)); }
 int nvmlDeviceGetPowerUsage(void *gpu, unsigned *milliwatts) { GIVE(milliwatts, 161000); }
 int nvmlDeviceGetCurrentClocksThrottleReasons(void *gpu, unsigned long long *bits) {
-    GIVE(bits, number(gpu, "reasons", 0));
+    GIVE(bits, number(gpu, "reasons", NAN));
 }
 
 int nvmlDeviceGetTemperature(void *gpu, int sensor, unsigned *celsius) {

@@ -69,11 +69,20 @@ static int describe(void) {
 }
 
 static void count_reasons(struct gpu *gpu) {
-    unsigned long long before = gpu->reason_bits, bits = gpu->reason_bits = read_reason_bits(gpu);
+    double answer = read_reason_bits(gpu);
+    if (isnan(answer)) return;
+    gpu->reason_polls++;
+    unsigned long long before = gpu->reason_bits, bits = gpu->reason_bits = (unsigned long long)answer;
     if (bits & IDLE_BIT) return;
     /* A slowdown also shows for an instant while the clock changes. */
     if (!(before & SLOWDOWN_BIT) || bits & CAUSES_OF_SLOWDOWN) bits &= ~(unsigned long long)SLOWDOWN_BIT;
     for (int reason = 0; reason < REASONS; reason++) gpu->reasons[reason] += (bits & reasons[reason].bits) != 0;
+}
+
+static void count_clock(struct clock_sum *sum, double mhz) {
+    if (isnan(mhz)) return;
+    sum->polls++;
+    sum->mhz += mhz;
 }
 
 static void count_use(struct gpu *gpu) {
@@ -93,9 +102,9 @@ static void count_use(struct gpu *gpu) {
     gpu->drawn_on += is_drawn_on;
     count_reasons(gpu);
     double mhz = read_mhz(gpu, SM_CLOCK);
-    gpu->mhz_sum += mhz;
-    gpu->memory_mhz_sum += read_mhz(gpu, MEMORY_CLOCK);
-    if (!(gpu->reason_bits & IDLE_BIT)) gpu->busy_mhz = mhz;
+    count_clock(&gpu->sm_clock, mhz);
+    count_clock(&gpu->memory_clock, read_mhz(gpu, MEMORY_CLOCK));
+    if (!isnan(mhz) && !(gpu->reason_bits & IDLE_BIT)) gpu->busy_mhz = mhz;
 }
 
 static void poll_gpus(int stopwatch) {
@@ -123,8 +132,11 @@ static bool send_gauges(int answers) {
         add(gpu, "inferred", gpu->inferred);
         add(gpu, "shared", gpu->shared);
         add(gpu, "drawn_on", gpu->drawn_on);
-        add(gpu, "mhz_sum", gpu->mhz_sum);
-        add(gpu, "memory_mhz_sum", gpu->memory_mhz_sum);
+        add(gpu, "reason_polls", gpu->reason_polls);
+        add(gpu, "mhz_polls", gpu->sm_clock.polls);
+        add(gpu, "mhz_sum", gpu->sm_clock.mhz);
+        add(gpu, "memory_mhz_polls", gpu->memory_clock.polls);
+        add(gpu, "memory_mhz_sum", gpu->memory_clock.mhz);
         add(gpu, "busy_mhz", gpu->busy_mhz);
         add(gpu, "celsius", gpu->celsius);
         add(gpu, "used_mb", gpu->used_mb);

@@ -75,10 +75,10 @@ double read_watts(const struct gpu *gpu) { return NUMBER("nvmlDeviceGetPowerUsag
 
 double read_limit_watts(const struct gpu *gpu) { return NUMBER("nvmlDeviceGetEnforcedPowerLimit", unsigned) / 1000; }
 
-unsigned long long read_reason_bits(const struct gpu *gpu) {
+double read_reason_bits(const struct gpu *gpu) {
     double bits = NUMBER("nvmlDeviceGetCurrentClocksEventReasons", unsigned long long);
     if (isnan(bits)) bits = NUMBER("nvmlDeviceGetCurrentClocksThrottleReasons", unsigned long long); /* its old name */
-    return isnan(bits) ? 0 : (unsigned long long)bits;
+    return bits;
 }
 
 bool is_split(const struct gpu *gpu) {

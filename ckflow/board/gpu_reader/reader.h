@@ -23,7 +23,12 @@ struct gpu {
     double celsius, used_mb, busy_mhz;
     unsigned long long reason_bits;
     /* These count the polls at which the command was on the GPU, or add up over them. */
-    double polls, inferred, shared, drawn_on, mhz_sum, memory_mhz_sum, reasons[REASONS];
+    double polls, inferred, shared, drawn_on, reasons[REASONS];
+    /* Those of them at which NVML gave the reasons, and each clock. */
+    double reason_polls;
+    struct clock_sum {
+        double polls, mhz;
+    } sm_clock, memory_clock;
     double last_used;
 
     struct user users[MAX_USERS];
@@ -59,7 +64,7 @@ double read_celsius(const struct gpu *gpu);
 double read_joules(const struct gpu *gpu);
 double read_watts(const struct gpu *gpu);
 double read_limit_watts(const struct gpu *gpu);
-unsigned long long read_reason_bits(const struct gpu *gpu);
+double read_reason_bits(const struct gpu *gpu);
 bool is_split(const struct gpu *gpu);
 struct memory {
     double total_mb, used_mb;

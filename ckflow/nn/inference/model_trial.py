@@ -111,7 +111,9 @@ class ModelTrial:
         typical_ms = statistics.median(run.latencies_ms) or statistics.mean(run.latencies_ms)
         for name, work in self._rates.items():
             metrics[name] = work * (1000 / typical_ms)
-        if output.energy_j is not None and self._idle_energy_j is not None:
+        if output.energy_lacks_gpu:
+            self._warn("GPU energy: the board's sensors leave out the NVIDIA GPU, so there is no inference_mj.")
+        elif output.energy_j is not None and self._idle_energy_j is not None:
             spent_j = output.energy_j - self._idle_energy_j
             # Leaving out the runs with zero or less would raise the median.
             metrics["inference_mj"] = 1000 * spent_j / run.inferences

@@ -1,5 +1,6 @@
 """NVIDIA's sensors, through the real stopwatch and reader and a stand-in for NVML."""
 
+import ctypes
 import math
 import os
 import re
@@ -7,15 +8,18 @@ import shutil
 import subprocess
 import threading
 
+import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import ckflow as api
+from ckflow.analysis.context import clock_of
 from ckflow.board import nvidia
 from ckflow.board.snapshot import Snapshot
 from ckflow.board.timing import Reading
 from ckflow.build import tools
+from ckflow.schema.point import Point
 from ckflow.schema.target import Target, save_target
 from tests.helpers.nvidia import Gpus, build_nvml
 from tests.helpers.trees import put
@@ -67,7 +71,7 @@ def test_a_point_has_the_sensors_and_energy_of_the_gpu_that_ran(points, gpus):
     gpus.set({"count": 3, "1.mhz": 1200, "1.celsius": 81, "1.watts": 650, "1.reasons": 0x24, "0.reasons": 0x80})
     gpus.set({"2.computing": os.getpid(), "2.celsius": 90})
     put(gpus.root, {"/sys/class/hwmon/hwmon0/name": "ina226", "/sys/class/hwmon/hwmon0/power1_input": 2_000_000})
-    (point,) = points(ONCE, gpus.using(1, seconds=2.25))
+    (point,) = points(ONCE, gpus.using(1, seconds=2.6))
     assert point["conditions"]["gpus"] == {
         "gpu1": {
             "model": "Stand-in GPU",
@@ -148,6 +152,83 @@ def test_a_timeline_has_the_clock_the_reason_and_power_with_no_aliasing(ckflow, 
     assert set(timeline.gpu_c.dropna()) == {50} and timeline.gpu_memory_mb.max() == 500
 
 
+@pytest.mark.slow
+def test_a_command_that_is_run_again_and_again_gets_the_energy_of_the_whole_duration(ckflow, gpus):
+    (point,) = ckflow("run --format json -t box --warmup 0 --duration 3s --command", gpus.using(0, seconds=0.4)).json
+    assert "no_gpu_energy" not in point["conditions"] and len(point["conditions"]["runs"]["elapsed_s"]) > 4
+    assert median(point, "energy_gpu_j") == pytest.approx(300 * median(point, "wall_s"), rel=0.05)
+
+
+def test_failed_queries_are_skipped_and_said(points, gpus):
+    gpus.set({"mhz": "fails", "reasons": "fails", "slow": 900, "hot": 0x20})
+    recovering = f"sleep 0.3; mv {gpus.folder}/slow {gpus.folder}/mhz; mv {gpus.folder}/hot {gpus.folder}/reasons; "
+    (point,) = points(ONCE, gpus.using(0, then=recovering))
+    gpu = point["conditions"]["gpus"]["gpu"]
+    assert (gpu["mean_mhz"], gpu["lowest_mhz"], gpu["throttling"]) == (900, 900, {"heat": 1})
+    assert gpu["unknown"].keys() == {"clock", "throttling"} and 0.1 < gpu["unknown"]["clock"] < 0.9
+    assert clock_of(msgspec.convert(point, Point)) == "900 MHz mean"
+
+    gpus.set({"reasons": "fails"})
+    (point,) = points(ONCE, gpus.using(0))
+    assert warnings(point) == ["GPU sensor unknown: NVML did not give the throttling of gpu for 100% of the time."]
+
+
+def test_a_hook_is_told_when_the_boards_energy_lacks_the_gpu(points, gpus, tmp_path):
+    put(gpus.root, {"/sys/class/hwmon/hwmon0/name": "ina226", "/sys/class/hwmon/hwmon0/power1_input": 2_000_000})
+    hooks = "def check(trial, output):\n    return {'lacks': int(output.energy_lacks_gpu)}\n"
+    for lacks, command in enumerate([gpus.using(), gpus.using(0)]):
+        put(tmp_path, {"/work/program.yaml": f"command: {command}\n", "/work/hooks.py": hooks})
+        (point,) = points("-t box", tmp_path / "work")
+        assert median(point, "lacks") == lacks
+
+
+def test_it_says_that_a_very_short_run_may_be_missed(ckflow, gpus):
+    said = ckflow(f"run --format json {ONCE} true")
+    assert "no work was seen on an NVIDIA GPU, but runs this short" in " ".join(said.err.split())
+    assert "0.1 s apart" in said.json[0]["conditions"]["no_gpu_seen"]
+
+
+#: What the reader's energy.c needs, on a clock that only its sleeps move.
+SIMULATION = """
+#include "reader.h"
+struct gpu gpus[MAX_GPUS];
+int gpu_count = 1;
+static double now, (*counter)(double);
+double now_s(void) { return now; }
+int pass_time(unsigned microseconds) { now += microseconds / 1e6; return 0; }
+double read_joules(const struct gpu *gpu) { return counter(now); }
+double read_watts(const struct gpu *gpu) { return 0; }
+void simulate(double (*given)(double), double seconds, double *found) {
+    counter = given;
+    now = 0;
+    refresh_energy(gpus);
+    found[0] = gpus->energy.joules;
+    gpus->polls = 1;
+    gpus->last_used = now = seconds;
+    finish_energy();
+    found[1] = gpus->energy.joules;
+    found[2] = gpus->energy.end_joules;
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def read_counter(tmp_path_factory):
+    """Gives the reader's joules at a run's start and end, and the last step, for a counter as a function of time."""
+    folder = tmp_path_factory.mktemp("energy")
+    (folder / "simulation.c").write_text(SIMULATION)
+    words = ["-shared", "-fPIC", "-Dusleep=pass_time", "-I", nvidia.SOURCES, nvidia.SOURCES / "energy.c"]
+    subprocess.run([tool("cc"), *words, folder / "simulation.c", "-o", folder / "energy.so"], check=True)
+    library = ctypes.CDLL(str(folder / "energy.so"))
+
+    def read(counter, seconds):
+        found = (ctypes.c_double * 3)()
+        library.simulate(ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)(counter), ctypes.c_double(seconds), found)
+        return list(found)
+
+    return read
+
+
 @given(
     idle_w=st.floats(20, 150),
     bursts=st.lists(st.tuples(st.floats(0, 1), st.floats(0.01, 8), st.floats(0, 600)), max_size=2),
@@ -155,20 +236,19 @@ def test_a_timeline_has_the_clock_the_reason_and_power_with_no_aliasing(ckflow, 
     phase_s=st.floats(0, 0.1),
 )
 @settings(max_examples=300)
-def test_energy_is_within_5_percent_or_absent(idle_w, bursts, seconds, phase_s):
-    """The counter is read as the reader does it: at the start, and at the end with a share of the next step."""
-
+def test_energy_is_within_5_percent_or_absent(read_counter, idle_w, bursts, seconds, phase_s):
     def energy(time):
         joules = idle_w * (time + 1)
         for share, length_s, watts in bursts:
             joules += watts * min(max(min(time, seconds) - share * seconds, 0), length_s)
         return joules
 
-    last_step_s = math.floor((seconds + phase_s) / 0.1) * 0.1 - phase_s
-    step_j = energy(last_step_s + 0.1) - energy(last_step_s)
-    end_j = energy(last_step_s) + step_j * (seconds - last_step_s) / 0.1
+    def counter(time):
+        return energy(math.floor((time + phase_s) / 0.1) * 0.1 - phase_s)
+
+    start_j, end_j, step_j = read_counter(counter, seconds)
     instrument = nvidia.NvidiaGpus(Snapshot({}, {}), "reader", nvidia.Survey("1", [nvidia.Gpu()]))
-    ends = {"now": (0, seconds), "0.joules_time": (0, seconds), "0.joules": (energy(-phase_s), end_j)}
+    ends = {"now": (0, seconds), "0.joules_time": (0, seconds), "0.joules": (start_j, end_j)}
     ends |= {"0.polls": (0, 1), "0.end_joules": (0, step_j)}
     run = {}
     for gauge in instrument.gauges:
@@ -176,9 +256,9 @@ def test_energy_is_within_5_percent_or_absent(idle_w, bursts, seconds, phase_s):
         run[gauge] = Reading(first, last, first, last, 0, last - first)
     found = instrument.findings([run])
     if "energy_gpu_j" in found.metrics:
-        assert found.metrics["energy_gpu_j"] == pytest.approx([energy(seconds) - energy(0)], rel=0.0527)
+        assert found.metrics["energy_gpu_j"] == pytest.approx([energy(seconds) - energy(0)], rel=0.05)
     else:
-        assert (bursts or seconds < 2.01) and "within 5%" in found.conditions["no_gpu_energy"]
+        assert (bursts or seconds < 2.22) and "within 5%" in found.conditions["no_gpu_energy"]
 
 
 def test_a_slow_driver_is_no_part_of_a_runs_time(points, gpus):

@@ -169,6 +169,11 @@ def test_a_board_gives_its_cluster_clock_features_and_energy(ckflow, points, wor
     assert "token_mj is zero or less" in warnings and "is not built for DOTPROD," in warnings
     assert "coarse sensor" in " ".join(ckflow("show experiment points board --columns token_mj").out.split())
 
+    monkeypatch.setattr(Conditions, "energy_of", lambda *_: 1.0)
+    monkeypatch.setattr(Conditions, "energy_lacks_gpu", lambda *_: True)
+    (point,) = points(f"m.gguf {work} -t board")
+    assert "token_mj" not in point["characteristics"] and "GPU energy: " in "".join(point["warnings"])
+
 
 def test_a_duration_runs_whole_passes_and_counts_every_token(ckflow, tmp_path):
     write_model(tmp_path / "m.gguf")

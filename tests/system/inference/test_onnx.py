@@ -119,3 +119,7 @@ def test_the_energy_of_loading_is_taken_off_that_of_a_run(points, tmp_path, monk
     (point,) = points(f"m.onnx -s dims=sequence:2 {OPTIONS} --repetitions 2")
     assert sorted(point["characteristics"]["inference_mj"]["samples"]) == [-2.5, 5]
     assert any(warning.startswith("coarse sensor") for warning in point["warnings"])
+
+    monkeypatch.setattr(Conditions, "energy_lacks_gpu", lambda *_: True)
+    (point,) = points(f"m.onnx -s dims=sequence:2 {OPTIONS}")
+    assert "inference_mj" not in point["characteristics"] and "GPU energy: " in "".join(point["warnings"])
