@@ -1,5 +1,6 @@
 """Points as flat rows: what filters, sorting, tables and data frames work on."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -23,9 +24,9 @@ from ckflow.util.notices import count, warn_once
 #: METRIC_low, METRIC_min and so on are columns too.
 STATISTICS: dict[str, Callable[[Characteristic], float | None]] = {
     "low": lambda measured: measured.ci and (measured.long_integer or measured.ci[0]),
-    "high": lambda measured: measured.ci and (_beyond_floats(measured) or measured.ci[1]),
-    "min": lambda measured: _beyond_floats(measured) or min(measured.samples),
-    "max": lambda measured: _beyond_floats(measured) or max(measured.samples),
+    "high": lambda measured: measured.ci and (_upper_end(measured) or measured.ci[1]),
+    "min": lambda measured: measured.long_integer or min(measured.samples),
+    "max": lambda measured: _upper_end(measured) or max(measured.samples),
     "spread": lambda measured: measured.spread,
     "runs": lambda measured: len(measured.samples),
 }
@@ -325,9 +326,9 @@ class Rows:
             self.points.sort(key=lambda point: get(point) is None)
 
 
-def _beyond_floats(measured: Characteristic) -> float | None:
-    """The value of a figure that its samples do not give: a long integer, or one that has no upper end."""
-    return measured.value if measured.at_least else measured.long_integer
+def _upper_end(measured: Characteristic) -> float | None:
+    """The upper end of a figure whose samples do not give it: a long integer, or infinity above a bound."""
+    return math.inf if measured.at_least else measured.long_integer
 
 
 def figure(point: Point | None, metric: str) -> Characteristic | None:

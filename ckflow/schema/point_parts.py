@@ -219,8 +219,8 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
 
     @property
     def value(self) -> float:
-        """The figure, as filters and exports get it: the median, a long integer in full, or infinity if `at_least`."""
-        return math.inf if self.at_least else self.long_integer or self.median
+        """The figure, as filters and exports get it: the median, a long integer in full, or just above a bound."""
+        return math.nextafter(self.median, math.inf) if self.at_least else self.long_integer or self.median
 
     @property
     def has_own_interval(self) -> bool:

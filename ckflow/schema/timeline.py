@@ -18,7 +18,7 @@ _FEWEST_MOMENTS = 40
 #: An early moment may span this share of the time before it, divided by the number of moments that there is room for.
 _EARLY_SPAN = 30
 
-Column = list[float | None]
+ByMoment = list[float | None]
 
 
 class Timeline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
@@ -29,12 +29,12 @@ class Timeline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
     #: The pieces of work that ended in each.
     counts: list[Annotated[int, msgspec.Meta(ge=0)]]
     #: Each metric over that work. The first is the one that the verdict is about.
-    figures: dict[str, Column] = {}
+    figures: dict[str, ByMoment] = {}
     units: dict[str, str] = {}
     #: The metrics that are work over time. The others are an amount for each piece of work.
     rates: list[str] = []
     #: Each name ends in its unit: _mhz, _c, _w or _mb.
-    sensors: dict[str, Column] = {}
+    sensors: dict[str, ByMoment] = {}
     #: The reasons that the board gave. Empty if it never gave one.
     throttling: list[str] = []
     #: What happened and why, in a few sentences.
@@ -203,9 +203,9 @@ def _means(values: Mapping[str, float | None], weight: float, rates: Collection[
     return means
 
 
-def _columns(names: Iterable[str], moments: Sequence[Mapping[str, _Mean]], digits: int) -> dict[str, Column]:
+def _columns(names: Iterable[str], moments: Sequence[Mapping[str, _Mean]], digits: int) -> dict[str, ByMoment]:
     """Each name's values, rounded to keep the point small. A name that has none is left out."""
-    columns: dict[str, Column] = {}
+    columns: dict[str, ByMoment] = {}
     for name in names:
         if any(name in means for means in moments):
             columns[name] = [float(f"{means[name].value():.{digits}g}") if name in means else None for means in moments]

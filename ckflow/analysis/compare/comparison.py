@@ -348,7 +348,8 @@ def _mean_shift(group: Sequence[Judgement], alpha: float) -> Shift:
         low, high = (statistics.fmean(side) for side in zip(*ends, strict=True))
         value = statistics.fmean(shift.value for shift in shifts)
     # Scores share their cases, and agree with each other whether or not those are typical.
-    if len(group) > 1 and all(varies_by_run((one.before, one.after), one.objective.metric) for one in group):
+    are_noisy = all(varies_by_run((one.before, one.after), one.objective.metric) for one in group)
+    if len(group) > 1 and are_noisy and not any(map(_has_bound, group)):
         lowest, highest = trimmed_mean(logs, 0).interval(alpha)
         if by_run := _interval_by_run(group, alpha):
             lowest, highest = min(lowest, by_run[0]), max(highest, by_run[1])
@@ -357,6 +358,11 @@ def _mean_shift(group: Sequence[Judgement], alpha: float) -> Shift:
     if not is_bounded and low <= 0 <= high:
         return Shift(value)
     return Shift(value, low, high)
+
+
+def _has_bound(one: Judgement) -> bool:
+    """Whether a figure is only a lower bound, so that the ratio says more of the durations than of the work."""
+    return any(known_figure(point, one.objective.metric).at_least for point in (one.before, one.after))
 
 
 def _interval_by_run(group: Sequence[Judgement], alpha: float) -> tuple[float, float] | None:

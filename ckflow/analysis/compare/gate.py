@@ -51,11 +51,8 @@ def _breach(one: Judgement, allowed: float, alpha: float) -> str:
         return ""
     if one.verdict == "worse":
         return "surely worse"
-    if is_score((one.before, one.after), metric):
-        is_sure = shift_between(one.after, one.before, metric, alpha).times(sign).exceeds(0)
-        return "worse by a one-sided test" if is_sure else ""
-    if old.has_own_interval and new.has_own_interval:
-        # One run cannot show how two runs differ, so the allowance for wander stays.
+    if is_score((one.before, one.after), metric) or (old.has_own_interval and new.has_own_interval):
+        # Neither has runs to test, so their own intervals decide.
         is_sure = shift_between(one.after, one.before, metric, alpha).times(sign).exceeds(0)
         return "worse by a one-sided test" if is_sure else ""
     if min(len(old.samples), len(new.samples)) < TESTED_FROM:

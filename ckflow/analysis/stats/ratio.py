@@ -216,7 +216,7 @@ def shift_between(
     figure has no error, except for a score's sampling of cases. The figures of timelines bring their own intervals.
     """
     new, old = known_figure(after, metric), known_figure(before, metric)
-    if new.at_least and old.at_least:
+    if new.at_least and old.at_least and new.median == old.median:
         return Shift(0, 0, 0)
     new_runs, old_runs = np.array(new.samples), np.array(old.samples)
     difference = (new.long_integer or new.median) - (old.long_integer or old.median)
@@ -260,7 +260,7 @@ def ratio_from(shift: Shift, after: Point, before: Point, metric: str) -> Ratio 
     new, old = known_figure(after, metric).median, known_figure(before, metric).median
     if new <= 0 or old <= 0:
         return None
-    value = 1 if all(known_figure(point, metric).at_least for point in (after, before)) else new / old
+    value = new / old
     if shift.low is None or shift.high is None or not is_positive(after, before, metric):
         return Ratio(value)
     return Ratio(value, value * _exp(shift.low - shift.value), value * _exp(shift.high - shift.value))

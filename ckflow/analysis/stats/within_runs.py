@@ -11,10 +11,10 @@ from ckflow.analysis.stats.warnings import DRIFT
 from ckflow.analysis.sustained.words import change_text
 from ckflow.schema.point import Characteristic
 
-#: A run is judged by its fifths, and needs this many values.
-FEWEST_VALUES = 20
-#: No board slows by more than this factor, so such values are of different work.
-MOST_CHANGE = 6
+#: The runs need this many values in all. A shorter run takes its spread from all of them, and needs one for each fifth.
+FEWEST_VALUES, FIFTHS = 20, 5
+#: A run's end is this share of its values, but this many where its last fifth has them.
+END, FEWEST_AT_END = 1 / 20, 3
 #: A run's change is clear if it is this many times the spread of its values. With under three runs it takes twice that.
 CLEAR = 3
 #: Or else the runs' mean change must be this many standard errors, and they must be this many.
@@ -44,14 +44,19 @@ def within_run_warnings(figures: Mapping[str, Characteristic]) -> list[str]:
     having = [(name, measured) for name, measured in figures.items() if measured.launches and not measured.exact]
     for name, measured in having[:_MOST_METRICS]:
         sign = _sign(name, measured)
-        runs = [run for run in measured.launches if len(run) >= FEWEST_VALUES][-_MOST_RUNS:]
-        changes = [change for run in runs if sign and (change := _change_in(run, sign))]
+        runs = [run for run in measured.launches if len(run) >= FIFTHS][-_MOST_RUNS:]
+        if not sign or sum(map(len, runs)) < FEWEST_VALUES:
+            continue
+        steps = [ratio for run in runs if len(run) < FEWEST_VALUES for ratio in _ratios(run)]
+        pooled = _spread(steps) / math.sqrt(2) if steps else 0
+        changes = [change for run in runs if (change := _change_in(run, sign, pooled))]
         if changes and _are_worse(changes) and not _are_different_cases(runs):
             early = math.exp(sign * median(change.early for change in changes))
             late = math.exp(sign * median(change.late for change in changes))
             return [
                 f"slows down: within a run, {name} goes from {early:.4g} to {late:.4g}, {change_text(early, late)} "
-                "worse, which the median hides. The device may throttle. Try --duration 60s."
+                "worse, which the median hides. The device may throttle. Try --duration 60s. If the values are of "
+                "different work, give the metric same_work: false."
             ]
     return []
 
@@ -65,17 +70,19 @@ def _sign(name: str, measured: Characteristic) -> int:
     return 1 if _TIME.search(name) else 0
 
 
-def _change_in(run: Sequence[float], sign: int) -> _Change | None:
-    """None if a value is not above 0, or if the change is too large to be a slowdown."""
-    size = len(run) // 5
+def _change_in(run: Sequence[float], sign: int, least_spread: float) -> _Change | None:
+    """None if a value is not above 0."""
+    size = len(run) // FIFTHS
     stride = math.ceil(size / _MOST_IN_A_FIFTH)
-    fifths = [run[:size:stride], run[size : 2 * size : stride], run[-size::stride]]
-    if min(map(min, fifths)) <= 0:
+    at_end = min(max(int(END * len(run)), FEWEST_AT_END), size)
+    spans = [run[:size:stride], run[size : 2 * size : stride], run[-size::stride], run[-at_end::stride]]
+    if min(map(min, spans)) <= 0:
         return None
-    first, second, last = ([sign * math.log(value) for value in fifth] for fifth in fifths)
+    first, second, last, end = ([sign * math.log(value) for value in span] for span in spans)
     early = min(first, second, key=median)  # the first may be a warm-up
-    change = _Change(median(early), median(last), max(_spread(early), _spread(last)))
-    return change if change.size < math.log(MOST_CHANGE) else None
+    # A step within a short last fifth would pass for its spread.
+    late_spread = _spread(last) if len(run) >= FEWEST_VALUES else 0
+    return _Change(median(early), median(end), max(_spread(early), late_spread, least_spread))
 
 
 def _spread(values: Sequence[float]) -> float:
@@ -99,7 +106,7 @@ def _are_different_cases(runs: Sequence[Sequence[float]]) -> bool:
     """Whether neighbouring values differ in the same way in two runs, as those of a list of cases do."""
     if len(runs) < 2 or len(runs[0]) != len(runs[1]):
         return False
-    one, other = (_ratios(run[: 5 * _MOST_IN_A_FIFTH]) for run in runs[:2])
+    one, other = (_ratios(run[: FIFTHS * _MOST_IN_A_FIFTH]) for run in runs[:2])
     between_runs = median(abs(own - its) for own, its in zip(one, other, strict=True))
     return _spread(one) > max(math.log(DRIFT) / 2, 3 * between_runs)
 

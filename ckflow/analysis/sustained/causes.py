@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ckflow.analysis.sustained.course import Course, Slowdown
-from ckflow.analysis.sustained.noise import Values, lasting_rise
+from ckflow.analysis.sustained.noise import Floats, lasting_rise
 from ckflow.analysis.sustained.words import seconds_text
 from ckflow.schema.point import Point
 from ckflow.schema.timeline import Timeline
@@ -31,7 +31,7 @@ class _Sensor:
     """A sensor or a reason, with a value for each moment of a course."""
 
     name: str
-    values: Values
+    values: Floats
     before: float
     after: float
 
@@ -65,20 +65,29 @@ class Causes:
             return ["The target has no sensors that could show a cause."]
         return [f"The sensors show no cause{f', though {heat}' if heat else ''}.", *asides]
 
-    def _sensor(self, name: str, values: Values) -> _Sensor:
+    def _sensor(self, name: str, values: Floats) -> _Sensor:
         lengths = self._course.lengths_s + 1e-9
         spans = self._slowdown.before.moments, self._later
         before, after = (float(np.average(values[span], weights=lengths[span])) for span in spans)
         return _Sensor(name, values, before, after)
 
+    def _over_work(self, join: np.ufunc, values: Floats) -> Floats:
+        """A value for each moment of the course. A piece of work may span moments that have no figure."""
+        places = self._course.places
+        starts = [0, *(place + 1 for place in places[:-1])]
+        return np.asarray(join.reduceat(values[: places[-1] + 1], starts))
+
     def _sensors(self, ending: str) -> list[_Sensor]:
         """Those of one unit. A moment in which one was not read gets a value from its neighbours."""
         found = []
+        lengths = np.array(self._timeline.lengths_s()) + 1e-9
         for name, column in self._timeline.sensors.items():
             read = [place for place, value in enumerate(column) if value is not None]
             if name.endswith(ending) and read:
-                values = np.interp(self._course.places, read, np.array([column[place] for place in read], dtype=float))
-                found.append(self._sensor(name.removesuffix(ending), values))
+                known = np.array([column[place] for place in read], dtype=float)
+                values = np.interp(np.arange(len(column)), read, known)
+                means = self._over_work(np.add, values * lengths) / self._over_work(np.add, lengths)
+                found.append(self._sensor(name.removesuffix(ending), means))
         return found
 
     def _is_idle(self, clock: _Sensor) -> bool:
@@ -113,9 +122,7 @@ class Causes:
         causes, asides = [], []
         for name in dict.fromkeys(reason for reasons in given for reason in reasons):
             is_given = np.array([name in reasons for reasons in given], dtype=float)
-            # A piece of work may span moments that have no figure.
-            starts = [0, *(place + 1 for place in self._course.places[:-1])]
-            reason = self._sensor(name, np.maximum.reduceat(is_given[: self._course.places[-1] + 1], starts))
+            reason = self._sensor(name, self._over_work(np.maximum, is_given))
             if name.partition(" ")[0] in idle or not reason.values.any():
                 continue
             first = int(np.argmax(reason.values))
@@ -133,7 +140,7 @@ class Causes:
             return True
         return self._is_alike(reason.values)
 
-    def _is_alike(self, values: Values) -> bool:
+    def _is_alike(self, values: Floats) -> bool:
         """Whether the figure is worse when these are higher."""
         return bool(np.corrcoef(values, self._course.costs)[0, 1] >= ALIKE)
 

@@ -7,10 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from ckflow.analysis.sustained.noise import (
+    BATCHES,
     ERRORS_95,
+    FEWEST_FOR_CYCLES,
+    Floats,
     Noise,
     Trend,
-    Values,
     batch_margin,
     best_step,
     calm_jitter,
@@ -19,7 +21,7 @@ from ckflow.analysis.sustained.noise import (
     lasting_rise,
     squares_about,
 )
-from ckflow.schema.timeline import Column, Timeline, mean_of
+from ckflow.schema.timeline import ByMoment, Timeline, mean_of
 
 #: The start is the moments that end within this time, which has some room for a late one.
 START_S = 0.6
@@ -31,8 +33,20 @@ SLOWER, UNSETTLED = 1.05, 1.02
 SURE_CHANGE, SURE_TREND = 3.3, 3.5
 #: The noise at the start is judged by this many of the first moments, which a long timeline has not joined.
 EARLY_MOMENTS = 60
+#: A spell is looked for in this share of the moments, or in this many.
+SPELL, SHORTEST_SPELL = 1 / 20, 4
+#: A spell that takes this share of the time is a warning.
+LONG_SPELL = 1 / 8
+#: The shares of the time, at the end, that the sustained figure is over.
+HALF, QUARTER = 1 / 2, 1 / 4
+#: The quantiles that cycles are said to swing between.
+SWING = (0.05, 0.95)
+#: The first moment is cold if it is worse than this many after it.
+_WARM_MOMENTS = 3
+#: Later noise that is over this many times the early noise came with the throttling.
+_MOST_LATER_NOISE = 3
 _USUAL_CORRELATION = 0.8
-#: The largest margin that is stored, so that an interval stays finite.
+#: The largest margin that is stored, so that an interval stays finite, as a logarithm.
 _WIDEST = 10
 _LEAST_CHANGE = math.log(SLOWER)
 
@@ -66,22 +80,22 @@ class Slowdown:
 class Course:
     """One metric's moments, without those that have no figure. There must be one."""
 
-    def __init__(self, timeline: Timeline, column: Column, *, is_rate: bool) -> None:
+    def __init__(self, timeline: Timeline, column: ByMoment, *, is_rate: bool) -> None:
         self.is_rate = is_rate
         #: Their places in the timeline.
         self.places = [place for place, value in enumerate(column) if value is not None]
-        self.values: Values = np.array([column[place] for place in self.places], dtype=float)
-        self.counts: Values = np.maximum(np.array(timeline.counts, dtype=float)[self.places], 1)
+        self.values: Floats = np.array([column[place] for place in self.places], dtype=float)
+        self.counts: Floats = np.maximum(np.array(timeline.counts, dtype=float)[self.places], 1)
         #: When each began, and when the last ended.
-        self.edges_s: Values = np.array([0, *(timeline.elapsed_s[place] for place in self.places)], dtype=float)
-        self.lengths_s: Values = np.diff(self.edges_s)
+        self.edges_s: Floats = np.array([0, *(timeline.elapsed_s[place] for place in self.places)], dtype=float)
+        self.lengths_s: Floats = np.diff(self.edges_s)
         self.size = len(self.places)
         self.is_positive = bool(self.values.min() > 0)
         #: Whether there is enough to tell noise from change. Without that, only `start` and `sustained` have a meaning.
         self.is_judged = self.is_positive and self.size >= FEWEST_MOMENTS
 
     @cached_property
-    def costs(self) -> Values:
+    def costs(self) -> Floats:
         """The logarithm of each figure, with the sign that makes more worse."""
         return -np.log(self.values) if self.is_rate else np.log(self.values)
 
@@ -91,18 +105,25 @@ class Course:
     def _figure(self, moments: slice) -> float:
         return mean_of(self.values[moments].tolist(), self.counts[moments].tolist(), is_rate=self.is_rate)
 
-    def _last(self, share: float) -> slice:
-        """The moments in this share of the time, at the end. There are enough of them to fit a trend to."""
+    def _last(self, share: float, fewest: int = 1) -> slice:
+        """The moments in this share of the time, at the end, or the last `fewest` if those are more."""
         first = int(np.searchsorted(self.edges_s, (1 - share) * self.edges_s[-1]))
-        fewest = FEWEST_MOMENTS // 2 if self.is_judged else 1
-        return slice(min(first, self.size - fewest), self.size)
+        return slice(max(min(first, self.size - fewest), 0), self.size)
+
+    def _trend(self, share: float) -> Trend:
+        return Trend.of(self.costs[self._last(share, FEWEST_MOMENTS // 2)])
+
+    def length_s(self, level: Level) -> float:
+        return float(self.lengths_s[level.moments].sum())
 
     @cached_property
     def start(self) -> Level:
         """The figure in the first half second, without a first moment that was cold."""
-        first = int(self.size > 2 and self.is_positive and self.costs[0] - self.costs[1:4].max() > _LEAST_CHANGE)
+        first = 0
+        if self.size > 2 and self.is_positive:
+            first = int(self.costs[0] - self.costs[1 : 1 + _WARM_MOMENTS].max() > _LEAST_CHANGE)
         end = int(np.searchsorted(self.edges_s, self.edges_s[first] + START_S, side="right")) - 1
-        moments = slice(first, max(min(end, self.size // 4), first + 1))
+        moments = slice(first, max(min(end, int(QUARTER * self.size)), first + 1))
         if not self.is_judged:
             return Level(moments, self._figure(moments))
         return self._early_level(moments)
@@ -124,27 +145,27 @@ class Course:
         allowed = Noise(seen / math.sqrt(1 - _USUAL_CORRELATION), _USUAL_CORRELATION)
         return min(fitted, allowed, key=lambda noise: noise.deviation)
 
-    def _noise_about_fit(self, early: Values) -> Noise:
+    def _noise_about_fit(self, early: Floats) -> Noise:
         """Wander that is too slow to show in the early moments may show in the later half."""
         # Heat changes a figure most at first, so the curve is one over the logarithm of time.
         times = np.log(np.arange(len(early)) + 2.0)
         curve = np.polyval(np.polyfit(times, early, 2), times)
         fit = min(curve, best_step(early)[0], key=lambda fit: squares_about(early, fit))
         own, later = Noise.of(early - fit, 3), self._later_trend.noise
-        if own.deviation < later.deviation < 3 * own.deviation:
+        if own.deviation < later.deviation < _MOST_LATER_NOISE * own.deviation:
             return Noise(later.deviation, max(own.correlation, later.correlation))
         return own
 
     @cached_property
     def has_cycles(self) -> bool:
         """Whether the later half swings between better and worse, again and again."""
-        later = self.costs[self._last(1 / 2)]
-        low, high = np.quantile(later, [0.05, 0.95])
+        later = self.costs[self._last(HALF, FEWEST_FOR_CYCLES)]
+        low, high = np.quantile(later, SWING)
         return bool(high - low > _LEAST_CHANGE) and goes_in_cycles(later)
 
     @cached_property
     def _later_trend(self) -> Trend:
-        return Trend.of(self.costs[self._last(1 / 2)])
+        return self._trend(HALF)
 
     @cached_property
     def _later_half_moves(self) -> bool:
@@ -156,18 +177,40 @@ class Course:
         """How much worse it got over the later half, as a logarithm. 0 if it had settled."""
         if not self._later_half_moves:
             return 0
-        change, last = self._later_trend.change, Trend.of(self.costs[self._last(1 / 4)])
+        change, last = self._later_trend.change, self._trend(QUARTER)
         # A steady slope has half of its change in the last quarter, and a step before that has none.
         has_flattened = abs(last.change) < min(abs(change) / 4, max(math.log(UNSETTLED) / 2, SURE_TREND * last.error))
         return 0 if has_flattened else change
 
     @cached_property
+    def _recovers(self) -> bool:
+        """Whether the later half gets better, but only back to what it was before. That is not a warm-up."""
+        trend = self._later_trend
+        if not self._later_half_moves or trend.change > 0:
+            return False
+        best = min(map(self.cost, self._levels_until(self._last(HALF).start)))
+        return bool(best < trend.fit[0] + trend.change / 2)
+
+    @property
+    def _sustained_moments(self) -> slice:
+        """The later half, without what a warm-up or a worsening has left behind."""
+        if not self.is_judged or not self._later_half_moves or self._recovers:
+            return self._last(HALF)
+        trend, first = self._later_trend, self._last(QUARTER).start
+        if trend.change > 0 and trend.after_step is not None:
+            first = max(first, self.size - len(trend.fit) + trend.after_step)
+        return slice(first, self.size)
+
+    @cached_property
     def sustained(self) -> Level:
-        """The work over the time in the later half, or in the last quarter if the later half has a trend."""
-        if not self.is_judged:
-            return Level(self._last(1 / 2), self._figure(self._last(1 / 2)))
-        moments = self._last(1 / 4 if self._later_half_moves else 1 / 2)
+        """All the work over all the time, in the moments that show what lasts."""
+        moments = self._sustained_moments
         value, counts = self._figure(moments), self.counts[moments]
+        if not self.is_judged:
+            return Level(moments, value)
+        if len(counts) < BATCHES:  # too few to show their own noise
+            noise = max(self._later_trend.noise.error(len(counts)), float(np.std(self.costs[moments])))
+            return Level(moments, value, ERRORS_95 * noise)
         shares = value / self.values[moments] if self.is_rate else self.values[moments] / value
         # What each moment adds to the error of the weighted mean.
         residuals = (shares - 1) * counts / counts.mean()
@@ -178,8 +221,8 @@ class Course:
 
     @cached_property
     def end(self) -> Level:
-        """The figure that it had come to, which is the sustained one unless that was still changing."""
-        if not self.last_change:
+        """The figure that it had come to, which is the sustained one unless it was still changing or had recovered."""
+        if not self.last_change and not self._recovers:
             return self.sustained
         trend, moments = self._later_trend, self.sustained.moments
         value = math.exp(-trend.fit[-1] if self.is_rate else trend.fit[-1])
@@ -193,18 +236,17 @@ class Course:
         ]
         return self.cost(level) - self.cost(other) >= max(_LEAST_CHANGE, math.hypot(*margins))
 
-    @cached_property
-    def _early_levels(self) -> list[Level]:
+    def _levels_until(self, moment: int) -> list[Level]:
         """The start, and then spans of twice the length each. Longer ones are less noisy, and follow any warm-up."""
         levels = [self.start]
-        while 2 * (first := levels[-1].moments.stop) <= self.sustained.moments.start:
+        while 2 * (first := levels[-1].moments.stop) <= moment:
             levels.append(self._early_level(slice(first, 2 * first)))
         return levels
 
     @cached_property
     def slowdown(self) -> Slowdown | None:
         """The first lasting loss from the start, or else from what it warmed up to."""
-        levels = self._early_levels
+        levels = self._levels_until(self.sustained.moments.start)
         # In cycles, any short span may be one of the better phases.
         better = [level for level in levels[: 1 if self.has_cycles else None] if self.is_worse(self.end, level)]
         if not better and self.has_cycles:
@@ -259,19 +301,34 @@ class Course:
 
     @cached_property
     def worst_spell(self) -> Level | None:
-        """The worst twentieth of the moments, if that is surely worse than both the start and the end."""
-        size = max(self.size // 20, 4)
+        """The moments around the worst ones, if those are surely worse than both the start and the end."""
+        size = max(int(SPELL * self.size), SHORTEST_SPELL)
         sums = np.convolve(self.costs, np.ones(size), "valid")
         first = int(np.argmax(sums))
         spell = self._early_level(slice(first, first + size))
         # It is the worst of many, so its error is counted twice.
         spell = Level(spell.moments, spell.value, 2 * (spell.margin or 0))
         ends = self.start, self._early_level(slice(self.size - size, self.size))
-        return spell if not self.has_cycles and all(self.is_worse(spell, level) for level in ends) else None
+        if self.has_cycles or not all(self.is_worse(spell, level) for level in ends):
+            return None
+        # It lasts for as long as the figure is nearer to the worst than to the ends.
+        line, middle = (self.cost(spell) + max(map(self.cost, ends))) / 2, first + size // 2
+        first = lasting_rise(self.costs[:middle], self.lengths_s[:middle], line)
+        after = lasting_rise(self.costs[middle:][::-1], self.lengths_s[middle:][::-1], line)
+        moments = slice(first, max(self.size - after, first + 1))
+        return Level(moments, self._figure(moments))
+
+    @property
+    def long_spell(self) -> Level | None:
+        """A spell that passed, but took too much of the time to leave aside."""
+        spell = None if self.slowdown else self.worst_spell
+        return spell if spell and self.length_s(spell) >= LONG_SPELL * self.edges_s[-1] else None
 
     @property
     def unsure_from_s(self) -> float | None:
-        """If it seems to have slowed, but not beyond the noise: the soonest that this may have been."""
+        """If it had a long spell, or seems to have slowed but not beyond the noise: the soonest that this began."""
+        if spell := self.long_spell:
+            return max(float(self.edges_s[spell.moments.start]), self._shortest_s)
         if self.slowdown or self.cost(self.sustained) - self.cost(self.start) < _LEAST_CHANGE:
             return None
         return self._earliest_s(self.start, self.start)
@@ -279,4 +336,4 @@ class Course:
     def hidden_loss(self) -> float:
         """The largest loss from the start that the intervals allow, as a share."""
         margin = math.hypot(self.start.margin or 0, self.sustained.margin or 0)
-        return math.expm1(min(self.cost(self.sustained) - self.cost(self.start) + margin, 50))
+        return math.expm1(min(self.cost(self.sustained) - self.cost(self.start) + margin, _WIDEST))

@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 from msgspec.structs import replace
 
 from ckflow.analysis.stats.summary import CONFIDENCE
-from ckflow.schema.point import Characteristic, Point
+from ckflow.schema.point import INTERRUPTED, Characteristic, Point
+from ckflow.schema.point_parts import MethodUsed
 from ckflow.schema.program import Metric
-from ckflow.schema.timeline import SLOWS_AFTER, START, SUSTAINED, Column, Timeline
+from ckflow.schema.timeline import SLOWS_AFTER, START, SUSTAINED, ByMoment, Timeline
 
 if TYPE_CHECKING:
     from ckflow.analysis.sustained.course import Course
@@ -44,11 +45,11 @@ def with_timeline(point: Point, timeline: Timeline, metrics: Mapping[str, Metric
 
     added = {}
     for name, own in courses.items():
-        added[name + SUSTAINED] = _figure(metrics[name], own.sustained.value, own.sustained.interval)
+        added[name + SUSTAINED] = _figure(metrics[name], own.sustained.value, _sustained_interval(own))
         if own.size > 1:
             added[name + START] = _figure(metrics[name], own.start.value, own.start.interval)
     if course.is_judged:
-        added[SLOWS_AFTER] = _slows_after(course, point.method.duration)
+        added[SLOWS_AFTER] = _slows_after(course, point.method)
     first = watched or next(iter(courses), "")
     main = [first + SUSTAINED, first + START, SLOWS_AFTER, *(name + SUSTAINED for name in point.method.main or [])]
     main = [name for name in main if name in added]
@@ -71,9 +72,9 @@ def with_timeline(point: Point, timeline: Timeline, metrics: Mapping[str, Metric
     )
 
 
-def _paces(timeline: Timeline) -> Column:
+def _paces(timeline: Timeline) -> ByMoment:
     """The pieces of work each second, for the moments in which some ended."""
-    paces: Column = []
+    paces: ByMoment = []
     start_s = 0.0
     for end_s, count in zip(timeline.elapsed_s, timeline.counts, strict=True):
         paces.append(count / max(end_s - start_s, 1e-4) if count else None)
@@ -95,16 +96,26 @@ def _figure(metric: Metric, value: float, interval: tuple[float, float] | None) 
     )
 
 
-def _slows_after(course: "Course", duration_s: float | None) -> Characteristic:
+def _sustained_interval(course: "Course") -> tuple[float, float] | None:
+    """A mean of the moments cannot lie beyond all of them."""
+    level = course.sustained
+    if not level.interval:
+        return None
+    low, high = level.interval
+    least, most = float(course.values.min()), float(course.values.max())
+    return min(max(low, least), level.value), max(min(high, most), level.value)
+
+
+def _slows_after(course: "Course", method: MethodUsed) -> Characteristic:
     metric = Metric("s", "higher")
     if course.slowdown:
         return _figure(metric, course.slowdown.after_s, course.slowdown.interval)
     # Runs of one duration end a little apart, which must not rank them.
     watched_s = float(course.edges_s[-1])
-    if duration_s and watched_s >= _WHOLE * duration_s:
-        watched_s = duration_s
-    interval = (min(course.unsure_from_s or watched_s, watched_s), watched_s)
-    return replace(_figure(metric, watched_s, interval), at_least=True)
+    if method.duration and method.stopped != INTERRUPTED and watched_s >= _WHOLE * method.duration:
+        watched_s = method.duration
+    bound_s = min(course.unsure_from_s or watched_s, watched_s)
+    return replace(_figure(metric, bound_s, (bound_s, bound_s)), at_least=True)
 
 
 def _making_way(point: Point, added: Mapping[str, Characteristic]) -> Point:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-Values = NDArray[np.float64]
+Floats = NDArray[np.float64]
 
 #: Standard errors in half of a 95% interval. It is over 1.96 because the noise is itself estimated.
 ERRORS_95 = 2.2
@@ -21,6 +21,8 @@ FEWEST_FOR_CYCLES = 24
 LEAST_JUMP, JUMP, FEWEST_CALM = 0.1, 8, 5
 #: The fewest values on each side of a step.
 SHORTEST_STEP = 3
+#: A step is taken to fall within a value if that leaves under this share of the squares. Any freer fit leaves fewer.
+MIXED_FIT = 0.5
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Noise:
     correlation: float
 
     @classmethod
-    def of(cls, residuals: Values, fitted: int = 1) -> "Noise":
+    def of(cls, residuals: Floats, fitted: int = 1) -> "Noise":
         """The noise in what is left after fitting this many numbers.
 
         A fit takes some of the wander with it, and too low a correlation does more harm than too high a one.
@@ -52,19 +54,19 @@ class Noise:
         return self.deviation * math.sqrt(inflation / size)
 
 
-def batch_margin(residuals: Values) -> float:
-    """Half the width of a 95% interval for a mean, by the means of batches. It assumes no kind of noise."""
-    means = [batch.mean() for batch in np.array_split(residuals, min(BATCHES, len(residuals)))]
+def batch_margin(residuals: Floats) -> float:
+    """Half the width of a 95% interval for a mean of BATCHES values or more. It assumes no kind of noise."""
+    means = [batch.mean() for batch in np.array_split(residuals, BATCHES)]
     return BATCHES_T * float(np.std(means, ddof=1)) / math.sqrt(len(means))
 
 
-def jitter(values: Values) -> float:
+def jitter(values: Floats) -> float:
     """The standard deviation of what changes from each value to the next, leaving out steps and slopes."""
     steps = np.diff(values)
     return 1.48 * float(np.median(abs(steps - np.median(steps)))) / math.sqrt(2)
 
 
-def calm_jitter(values: Values) -> float | None:
+def calm_jitter(values: Floats) -> float | None:
     """If a series is calm until a jump that such noise could not make: the jitter until then."""
     squares = np.diff(values) ** 2
     usual = np.sqrt(np.cumsum(squares) / np.arange(1, len(values)))
@@ -74,7 +76,7 @@ def calm_jitter(values: Values) -> float | None:
     return None
 
 
-def goes_in_cycles(values: Values) -> bool:
+def goes_in_cycles(values: Floats) -> bool:
     """Whether a series repeats itself at least twice over."""
     centred = values - values.mean()
     size, squares = len(values), float(centred @ centred)
@@ -91,43 +93,55 @@ def goes_in_cycles(values: Values) -> bool:
 class Trend:
     """A line or a single step through a series, whichever fits better."""
 
-    fit: Values
+    fit: Floats
     noise: Noise
     #: The standard error of `change`.
     error: float
+    #: The place of the first value that is wholly after the step. None for a line.
+    after_step: int | None = None
 
     @property
     def change(self) -> float:
         return float(self.fit[-1] - self.fit[0])
 
     @classmethod
-    def of(cls, values: Values) -> "Trend":
+    def of(cls, values: Floats) -> "Trend":
         size, places = len(values), np.linspace(-0.5, 0.5, len(values))
         line = values.mean() + places * float(places @ values / (places @ places))
         step, cut = best_step(values)
+        after_step = int(np.argmax(step == step[-1]))
         if squares_about(values, step) < squares_about(values, line):
             noise = Noise.of(values - step, 3)
-            return cls(step, noise, math.hypot(noise.error(cut), noise.error(size - cut)))
+            return cls(step, noise, math.hypot(noise.error(cut), noise.error(size - cut)), after_step)
         noise = Noise.of(values - line, 2)
         return cls(line, noise, min(math.sqrt(12) * noise.error(size), 2 * noise.deviation))
 
 
-def best_step(values: Values) -> tuple[Values, int]:
+def best_step(values: Floats) -> tuple[Floats, int]:
     """The two levels that fit a series best, and how many values have the first."""
     size = len(values)
     shortest = min(SHORTEST_STEP, size // 2)
     cuts = np.arange(shortest, size - shortest + 1)
     sums = np.cumsum(values - values.mean())[cuts - 1]
     cut = int(cuts[np.argmax(sums**2 / (cuts * (size - cuts)))])
-    return np.where(np.arange(size) < cut, values[:cut].mean(), values[cut:].mean()), cut
+    fit = np.where(np.arange(size) < cut, values[:cut].mean(), values[cut:].mean())
+    # A step seldom falls between two values. The one that it falls in has some of each level, which is not noise.
+    for mixed in (cut - 1, cut):
+        if 0 < mixed < size - 1:
+            before, after = values[:mixed].mean(), values[mixed + 1 :].mean()
+            other = np.where(np.arange(size) < mixed, before, after)
+            other[mixed] = np.clip(values[mixed], min(before, after), max(before, after))
+            if squares_about(values, other) < MIXED_FIT * squares_about(values, fit):
+                fit = other
+    return fit, cut
 
 
-def squares_about(values: Values, fit: Values) -> float:
+def squares_about(values: Floats, fit: Floats) -> float:
     """The sum of the squared distances from a fit."""
     return float(((values - fit) ** 2).sum())
 
 
-def lasting_rise(values: Values, lengths: Values, level: float) -> int:
+def lasting_rise(values: Floats, lengths: Floats, level: float) -> int:
     """How many values come before a series rises above a level to stay there, on the whole.
 
     That is where the best fit that never falls would cross it, so a stray value decides nothing.

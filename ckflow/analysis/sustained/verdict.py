@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ckflow.analysis.sustained.causes import Causes
-from ckflow.analysis.sustained.course import FEWEST_MOMENTS, SLOWER, Course, Level
+from ckflow.analysis.sustained.course import FEWEST_MOMENTS, SLOWER, SWING, Course, Level
 from ckflow.analysis.sustained.words import change_text, seconds_text
 from ckflow.schema.point import Point
 from ckflow.schema.timeline import Timeline
@@ -28,7 +28,7 @@ class Verdict:
             return f"No verdict: {self._why_unjudged()}."
         sentences = [self._what_happened()]
         if course.has_cycles:
-            low, high = np.quantile(course.values[course.sustained.moments], [0.05, 0.95])
+            low, high = np.quantile(course.values[course.sustained.moments], SWING)
             sentences.append(
                 f"It swings between {low:.4g} and {high:.4g}, and the sustained figure is over all of that."
             )
@@ -39,8 +39,7 @@ class Verdict:
         if course.slowdown:
             sentences += Causes(point, timeline, course, course.slowdown).sentences()
         elif spell := course.worst_spell:
-            middle_s = float(course.edges_s[(spell.moments.start + spell.moments.stop) // 2])
-            sentences.append(f"For a while, around {seconds_text(middle_s)}, it was {self._text(spell)}.")
+            sentences.append(f"It was {self._spell_text(spell)}.")
         return " ".join(sentences)
 
     def warnings(self) -> list[str]:
@@ -56,6 +55,11 @@ class Verdict:
                 f"not settled: {self._name} got {size} {way} over the later half, so the sustained figure may be too "
                 f"{flaw}. Raise --duration."
             )
+        if spell := course.long_spell:
+            found.append(
+                f"slow spell: {self._name} was {self._spell_text(spell)}, and then recovered. That may come again: "
+                "raise --duration, and stop other work on the target."
+            )
         if self._may_hide_loss():
             found.append(
                 f"unsteady: {self._name} varies so much that a slowdown of {course.hidden_loss():.0%} could go unseen. "
@@ -65,7 +69,13 @@ class Verdict:
 
     def _may_hide_loss(self) -> bool:
         course = self._course
-        return not course.slowdown and (course.unsure_from_s is not None or course.hidden_loss() >= HIDDEN_LOSS)
+        if course.slowdown or course.long_spell:
+            return False
+        return course.unsure_from_s is not None or course.hidden_loss() >= HIDDEN_LOSS
+
+    def _spell_text(self, spell: Level) -> str:
+        length, since = self._course.length_s(spell), float(self._course.edges_s[spell.moments.start])
+        return f"{self._text(spell)} for {seconds_text(length)}, from {seconds_text(since)}"
 
     def _why_unjudged(self) -> str:
         if not self._course.is_positive:

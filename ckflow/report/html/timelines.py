@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from ckflow.report.text.timeline import SENSOR_UNITS, telling_sensors
 from ckflow.schema.point import Point
-from ckflow.schema.timeline import Column, Timeline
+from ckflow.schema.timeline import ByMoment, Timeline
 
 #: Only the latest of these points get a chart. The others keep their verdict.
 MOST_CHARTED = 200
@@ -56,5 +56,5 @@ def _spells(timeline: Timeline) -> dict[str, list[list[float]]]:
     return spells
 
 
-def _rounded(column: Column) -> Column:
+def _rounded(column: ByMoment) -> ByMoment:
     return [None if value is None else float(f"{value:.4g}") for value in column]

@@ -32,11 +32,13 @@ def test_a_point_that_never_slowed_passes_filters_and_ranks_best(ckflow, hot):
     def fans(line, *words):
         return [point["choices"]["fan"] for point in ckflow(f"show experiment {line}", *words, "--format", "json").json]
 
-    assert fans("points --where", "slows_after_s > 100") == [1, 2]
-    assert fans("points --where", "slows_after_s < 100") == [0]
+    assert fans("points --where", "slows_after_s > 60") == [1, 2]
+    assert fans("points --where", "slows_after_s > 61 or fan == 0") == [0]
+    assert fans("points --where", "slows_after_s <= 60") == [0]
     assert figure_text(judged(simulated(flat)).characteristics["slows_after_s"]) == ">60"
     assert sorted(fans("best --maximize slows_after_s")) == [1, 2]
-    assert list(load("t").slows_after_s) == list(load("t", what="runs").slows_after_s) == [20, math.inf, math.inf]
+    above = math.nextafter(60, 61)
+    assert list(load("t").slows_after_s) == list(load("t", what="runs").slows_after_s) == [20, above, above]
 
 
 @pytest.mark.parametrize("metric", ["slows_after_s", "latency_ms_sustained"])

@@ -1,7 +1,6 @@
 """What is found in a timeline, against simulated truth."""
 
 import itertools
-import math
 
 import msgspec
 import numpy as np
@@ -11,6 +10,8 @@ from msgspec.structs import replace
 from ckflow.analysis.stats.ratio import shift_between
 from ckflow.analysis.stats.summary import summarise
 from ckflow.analysis.sustained.findings import with_timeline
+from ckflow.schema.point import INTERRUPTED
+from ckflow.schema.point_parts import MethodUsed
 from ckflow.schema.program import Metric
 from ckflow.schema.timeline import MOST_MOMENTS, Timeline, TimelineBuilder
 from ckflow.store.points import decode_point, encode_point
@@ -78,6 +79,7 @@ def test_a_slowdown_is_found_with_its_time_and_its_figure(latency):
 def test_a_slowdown_that_noise_hides_gets_a_warning_and_no_sure_lead(latency):
     points = trials(latency, 0.03, 0.8, TRIALS // 2)
     assert share(points, lambda point: point.timeline.slowed or "unsteady" in kinds(point)) == 1
+    assert share(points, lambda point: point.characteristics["slows_after_s"].median < 60) >= 0.9
     assert called_different(points, "slows_after_s") <= 0.05
 
 
@@ -133,14 +135,61 @@ def test_slowing_after_a_warm_up_counts_though_the_start_was_as_slow():
     [
         (flat, "No lasting slowdown in 60 s"),
         (approach(3, 7), "Sped up over 60 s"),
-        (lambda seconds: 20 if 20 < seconds < 26 else 10, "For a while, around 2"),
+        (lambda seconds: 20 if 20 < seconds < 26 else 10, "for 6 s, from 20 s"),
     ],
 )
 def test_one_that_never_slows_for_good_has_no_time(latency, words):
     point = judged(simulated(latency, noise=0.005))
     assert words in point.timeline.verdict
-    assert point.characteristics["slows_after_s"].value == math.inf
+    assert 60 < point.characteristics["slows_after_s"].value < 60.001
     assert not point.warnings
+
+
+def test_a_long_spell_counts_in_the_sustained_figure_and_is_a_warning():
+    point = judged(simulated(lambda seconds: 25 if 20 < seconds < 42 else 10, noise=0.005))
+    assert kinds(point) == ["slow spell"]
+    assert "for 22 s, from 20 s" in point.warnings[0]
+    assert point.characteristics["latency_ms_sustained"].median == pytest.approx(30 / (12 / 25 + 18 / 10), rel=0.01)
+    assert point.characteristics["slows_after_s"].median == 20
+
+
+def test_a_late_warm_up_is_left_out_of_the_sustained_figure():
+    point = judged(simulated(step(40, 5), noise=0.005))
+    assert point.characteristics["latency_ms_sustained"].median == pytest.approx(5, rel=0.01)
+
+
+@pytest.mark.parametrize(("seconds", "at_s"), [(60, 57), (60, 59.3), (5, 3.2), (5, 2.6), (5, 4.1)])
+def test_after_a_late_step_the_sustained_figure_is_the_new_one(seconds, at_s):
+    def latency(middle_s):
+        return 10 + 15 * np.clip((middle_s + 0.125 - at_s) / 0.25, 0, 1)
+
+    point = judged(simulated(latency, seconds=seconds, noise=0.005))
+    assert point.timeline.slowed
+    assert point.characteristics["latency_ms_sustained"].ci == pytest.approx((25, 25), rel=0.04)
+
+
+def test_a_few_long_runs_are_the_later_half_and_their_sensors_count_throughout():
+    builder = TimelineBuilder()
+    for moment in range(1, 25):
+        is_slow, has_ended = moment > 12, moment % 4 == 0
+        figures = {"latency_ms": 1000 if is_slow else 250} if has_ended or not is_slow else {}
+        builder.add(moment / 4, len(figures), figures, {"gpu_mhz": 400 if is_slow and not has_ended else 1200})
+    point = judged(builder.timeline())
+    assert point.characteristics["latency_ms_sustained"].median == 1000
+    assert "the gpu clock fell with it, from 1200 to 600 MHz" in point.timeline.verdict
+
+
+def test_cycles_are_found_in_a_short_duration():
+    assert "swings between 10 and 20" in judged(simulated(square(1, 1), seconds=10)).timeline.verdict
+
+
+def test_a_bound_is_only_the_time_that_was_seen():
+    whole = judged(simulated(flat))
+    cut = judged(simulated(flat, seconds=58), method=MethodUsed(main=[], duration=60, stopped=INTERRUPTED))
+    assert cut.characteristics["slows_after_s"].median == 58
+    shift = shift_between(cut, whole, "slows_after_s")
+    assert shift.low < -10 < 10 < shift.high
+    assert shift_between(whole, whole, "slows_after_s").high == 0
 
 
 @pytest.mark.parametrize("seconds", [0.25, 0.5, 2.75])

@@ -115,13 +115,14 @@ export const haveOneUnit = (points, metric) => new Set(points.map((point) => fig
 export function leadOf(point, other, metric) {
   const [own, theirs] = [point, other].map((one) => figureOf(one, metric));
   const shift = own.score && theirs.score ? scoreShift(own, theirs) : shiftBetween(own, theirs);
-  let verdict = (own.exact && theirs.exact && !shift.value) || (own.atLeast && theirs.atLeast) ? "same" : "no evidence";
+  const haveNoNoise = (own.exact && theirs.exact) || (own.atLeast && theirs.atLeast);
+  let verdict = haveNoNoise && !shift.value ? "same" : "no evidence";
   if (shift.low !== null && (shift.low > 0 || shift.high < 0)) {
     verdict = shift.value * metric.sign < 0 ? "better" : "worse";
   }
   const isJudged = shift.low !== null;
   if (own.median <= 0 || theirs.median <= 0) return { verdict, gain: null, isJudged };
-  const ratio = { value: own.atLeast && theirs.atLeast ? 1 : own.median / theirs.median, low: null, high: null };
+  const ratio = { value: own.median / theirs.median, low: null, high: null };
   if (shift.isRatio && shift.low !== null) {
     [ratio.low, ratio.high] = [shift.low, shift.high].map((end) => ratio.value * Math.exp(end - shift.value));
   }

@@ -198,7 +198,7 @@ export function shiftBetween(after, before, { alpha = SHIFT_ALPHA, trim, paired,
   // Two long integers may have the same logarithm.
   if (isRatio) value = Math.log(after.median) - Math.log(before.median) || value / before.median;
   if (after.exact && before.exact) return { value, low: value, high: value, isRatio };
-  if (after.atLeast && before.atLeast) return { value: 0, low: 0, high: 0, isRatio };
+  if (after.atLeast && before.atLeast && !value) return { value: 0, low: 0, high: 0, isRatio };
   const allowance = isRatio ? wander : wander * Math.abs(before.median);
   if (after.ownInterval && before.ownInterval) {
     const [below, above] = intervalOfTimelines(after, before, alpha, isRatio);

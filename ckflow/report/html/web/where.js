@@ -7,7 +7,7 @@ const BENCHMARK_KEY = "benchmark";
 const FEWEST_COMMIT_DIGITS = 4;
 
 export function figureValue(figure) {
-  if (figure?.atLeast) return Number.POSITIVE_INFINITY;
+  if (figure?.atLeast) return figure.median * (1 + Number.EPSILON);
   return figure?.digits ? BigInt(figure.digits) : figure?.median;
 }
 
