@@ -177,7 +177,13 @@ def test_a_hook_is_told_when_the_boards_energy_lacks_the_gpu(points, gpus, tmp_p
     put(gpus.root, {"/sys/class/hwmon/hwmon0/name": "ina226", "/sys/class/hwmon/hwmon0/power1_input": 2_000_000})
     hooks = "def check(trial, output):\n    return {'lacks': int(output.energy_lacks_gpu)}\n"
     for lacks, command in enumerate([gpus.using(), gpus.using(0)]):
-        put(tmp_path, {"/work/program.yaml": f"command: {command}\n", "/work/hooks.py": hooks})
+        put(
+            tmp_path,
+            {
+                "/work/program.yaml": f"run: {{command: [sh, -c, {command!r}]}}\nhooks: hooks.py",
+                "/work/hooks.py": hooks,
+            },
+        )
         (point,) = points("-t box", tmp_path / "work")
         assert median(point, "lacks") == lacks
 
