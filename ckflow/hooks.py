@@ -1,10 +1,10 @@
 """The public names for a program's hooks. docs/api.md describes each; those for OpenCL are in `ckflow.opencl`."""
 
 from ckflow.build.harnesses import Harness
+from ckflow.build.tools import KEEP_GOING_HEADER
 from ckflow.deps.env import Env
 from ckflow.formats.loadgen import LoadGenSummary, read_loadgen_summary
 from ckflow.measure.trial import OUTPUT_UNCHECKED, Output, Setting, SingleTest, Trial
-from ckflow.opencl.execution import KEEP_GOING_HEADER
 from ckflow.reuse.hook_reads import hash_file
 from ckflow.schema.scores import Estimate, Share
 from ckflow.schema.values import Config, Scalar, describe

@@ -16,6 +16,8 @@ C_COMPILER = Requirement(("compiler", "lang-c"))
 CXX_COMPILER = Requirement(("compiler", "lang-cpp"))
 BUILD_TIMEOUT_S = 1800
 _C_FLAGS = ["-std=gnu11", "-O2"]
+#: The C side of --duration, for any program.
+KEEP_GOING_HEADER = Path(__file__).parents[1] / "board" / "keep_going.h"
 _OLD_GLIBC_HEADER = Path(__file__).parents[1] / "opencl" / "runner" / "old_glibc.h"
 _FOR_OLD_GLIBC = ["-DFOR_OLD_GLIBC", "-fno-stack-protector", "-U_FORTIFY_SOURCE", "-U_TIME_BITS",
                   "-Wl,--wrap=__libc_start_main", "-Wl,--no-as-needed", "-l:libdl.so.2"]  # fmt: skip
@@ -31,9 +33,14 @@ def builder_for(compiler: Env | None, link: Link, host: Link) -> Link:
     return link if compiler is None or compiler.target == link.target.name else host
 
 
+def tool_files(sources: Path) -> dict[str, Path]:
+    """What a tool is built from, by name: a folder of C files, and the header that any of them may include."""
+    return {path.name: path for path in [*sorted(sources.glob("*.[ch]")), KEEP_GOING_HEADER]}
+
+
 def build_tool(sources: Path, compiler: Env, link: Link, host: Link, *, loads_libraries: bool = False) -> str:
     """The path, on the target, of the program made from a folder of C files."""
-    files = {path.name: path for path in sorted(sources.glob("*.[ch]"))}
+    files = tool_files(sources)
     flags = [*_C_FLAGS, *_link_flags(compiler, link, "OpenCL" if loads_libraries else "")]
     command = f'"$CC" *.c {join(flags)}'
     # A board may lack the memory for several compilers.

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from ckflow.board.timing import Job, Run
 from ckflow.build.programs import Built
+from ckflow.build.tools import tool_files
 from ckflow.deps.env import shell_text
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.metrics import reported_values
@@ -143,7 +144,7 @@ def _with_input_placeholders(template: str, moved: Mapping[str, str]) -> str:
 @functools.cache
 def runner_hash() -> str:
     """A hash of the runner's sources. It does an OpenCL program's timing, so it counts as part of that program."""
-    return hash_files({path.name: path for path in SOURCES.glob("*.[ch]")})
+    return hash_files(tool_files(SOURCES))
 
 
 def plan_of_steps(hooks: Hooks, trial: Trial) -> "Plan":

@@ -7,46 +7,35 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-import msgspec
-
-from ckflow.analysis.stats.summary import summarise, tail_of, too_few_values
-from ckflow.analysis.stats.warnings import busy_warnings, noise_warnings, precision_warnings
-from ckflow.analysis.stats.within_runs import within_run_warnings
-from ckflow.board import nvidia
-from ckflow.board.instruments import Readings
-from ckflow.board.paging import Paging
 from ckflow.board.timing import FAILED_WHEN_OBSERVED, Job, Run
 from ckflow.build.prebuilt import send_libraries
 from ckflow.build.programs import Built
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.conditions import Conditions
+from ckflow.measure.counted import CountedRuns
 from ckflow.measure.drivers import CommandDriver, Driver, PlanDriver, plan_of_steps
 from ckflow.measure.loaded_libraries import LoadedLibraries, preload_warnings
 from ckflow.measure.metrics import built_in_values, checked_values, missing_metric
 from ckflow.measure.outputs import OutputCollector
+from ckflow.measure.point_maker import PointMaker
 from ckflow.measure.samples import Samples, Values, most_runs_left, next_batch, reason_to_stop
 from ckflow.measure.trial import Output, Trial
 from ckflow.measure.working_folder import WorkingFolder
 from ckflow.reuse.observing import Seen, is_bytecode
-from ckflow.reuse.shared_files import Left, shared_file_warnings
-from ckflow.schema.advice import given_flags, with_advice
-from ckflow.schema.point import INTERRUPTED, LONG_OUTPUT, Point, new_uid
-from ckflow.schema.point_parts import Outputs
+from ckflow.schema.point import Point, new_uid
 from ckflow.schema.program import Metric
-from ckflow.schema.reads import Reads, name_some
+from ckflow.schema.reads import Reads
 from ckflow.store.contents import ContentStore
 from ckflow.store.storable import storable
 from ckflow.util.errors import InputError, PointError
 from ckflow.util.hashing import hash_of
-from ckflow.util.notices import note_once, without_colour
-from ckflow.util.privacy import public_text
 from ckflow.util.progress import step
 
 _NOT_OBSERVED = Seen(problems=["--warmup 0 leaves no untimed run to observe"])
 
 
 class Measurement:
-    """One configuration's runs on one target, and the point that they make."""
+    """One configuration's runs on one target. Its PointMaker makes the point of them."""
 
     command_driver = CommandDriver
 
@@ -58,7 +47,7 @@ class Measurement:
         self.details: dict[str, Any] = copy.deepcopy(resolved.setting.details)
         self._single_test = resolved.setting.single_test
         first_metrics = [self._single_test.metric] if self._single_test else []
-        self.samples = Samples(self.program.metrics, first_metrics, self.method.counters)
+        self.counted = CountedRuns(Samples(self.program.metrics, first_metrics, self.method.counters))
         #: Why measuring ended. Empty while it goes on.
         self.stopped = ""
         self.failure: PointError | None = None
@@ -68,21 +57,15 @@ class Measurement:
         self.on_advance: Callable[[], None] = lambda: None
         #: Takes the unfinished point of a duration, now and then and when the work is cut off.
         self.save: Callable[[Point], None] | None = None
-        self._given_flags = given_flags(self.method, resolved.setting.choices, again=bound.again)
         self._warnings: list[str] = []
         self._driver: Driver | None = None
         self._conditions = Conditions(self.locked, resolved.setting.choices)
         self._counters = self.locked.counters(self.method.counters)
         self._outputs = OutputCollector(self.locked, resolved.outputs, output_store)
-        self._readings: list[Readings] = []
-        self._starts: list[float] = []
+        self._maker = PointMaker(bound, resolved, self.uid, self.counted, self._conditions, self._outputs)
         self._warmups_left = self.method.warmup
-        self._spent_s = 0.0
         #: The seconds that the latest run took by itself, and with all that ckflow does around one.
         self._run_s = self._turn_s = 0.0
-        self._others_cpu_s = 0.0
-        self._paging = Paging()
-        self._log_is_cut = False
         self._shares_runs = False
         self._input_versions = bound.reads.input_versions(resolved.given)
         self._seen: list[Seen] = []
@@ -91,9 +74,12 @@ class Measurement:
         self._exact: set[str] = set()
         self._was_observed = False
         self._folder = WorkingFolder(self.locked.stopwatch.scratch, {})
-        self._left_by_earlier: dict[str, Left] = {}
         self._built: Built | None = None
         self._reads: Reads | None = None
+
+    @property
+    def samples(self) -> Samples:
+        return self.counted.samples
 
     @property
     def runs(self) -> int:
@@ -118,7 +104,7 @@ class Measurement:
                 job = dataclasses.replace(job, words=driver.job.words)  # that run may have changed them
             if build := self.resolved.given.build:
                 build.check_still_there({path for seen in self._seen for path in seen.opened - seen.made.keys()})
-            count, budget_s = next_batch(self.method, self.runs, self._spent_s)
+            count, budget_s = next_batch(self.method, self.runs, self.counted.spent_s)
             count = self._warmups_left + min(count, at_most)
             if self.resolved.outputs or (driver.leaves_files and self.bound.hooks.has("check")):
                 count = 1
@@ -156,7 +142,9 @@ class Measurement:
             return 0
         if not self._turn_s:
             return None
-        return self._turn_s * (self._warmups_left + most_runs_left(self.method, self.runs, self._spent_s, self._run_s))
+        return self._turn_s * (
+            self._warmups_left + most_runs_left(self.method, self.runs, self.counted.spent_s, self._run_s)
+        )
 
     def stop(self, reason: str) -> None:
         """End the measurement, after its last timed run."""
@@ -213,7 +201,7 @@ class Measurement:
             seen.add_uses_of(first)
         self._seen.append(seen)
         self._withdraw_build_if_changed(seen)
-        self._left_by_earlier |= self.bound.shared_files().used_by(self.resolved.owner, seen)
+        self._maker.left_by_earlier |= self.bound.shared_files().used_by(self.resolved.owner, seen)
         try:
             self._judge(driver, run)
         except PointError:
@@ -262,10 +250,13 @@ class Measurement:
 
     def _judge(self, driver: Driver, run: Run) -> None:
         reported, output = driver.parse(run)
+        self._take(run, reported, output, self._built_in_values(run))
+        self._note_printed(run)
+
+    def _built_in_values(self, run: Run) -> Values:
         self._warnings.extend(self._counters.warnings(run.counters))
         of_process = {} if self._single_test else built_in_values(run)
-        self._take(run, reported, output, of_process | self._counters.values(run.counters))
-        self._note_printed(run)
+        return of_process | self._counters.values(run.counters)
 
     def _note_printed(self, run: Run) -> None:
         if len(self._printed) < 2:
@@ -369,7 +360,11 @@ class Measurement:
         return run
 
     def _take(self, run: Run, reported: dict[str, Any], output: Output, built_in: Values) -> None:
-        reported |= self._check(output)
+        values = self._values_of(run, reported | self._check(output), output, built_in)
+        self._require_metrics(values, run.log_end)
+        self._count_run(run, values)
+
+    def _values_of(self, run: Run, reported: dict[str, Any], output: Output, built_in: Values) -> Values:
         values = checked_values(reported, run.log_end)
         if self._driver:
             self._driver.confirm(output, values)
@@ -380,12 +375,11 @@ class Measurement:
         # A program may count its own cycles.
         values |= {f"reported_{name}": values[name] for name in built_in if name in values}
         values |= built_in
-        self._require_metrics(values, run.log_end)
         exact = {name: values.get(name) for name, metric in self.program.metrics.items() if metric.exact}
         if exact and len(self._exact) < 2:
             self._exact.add(hash_of(ascii(exact))[:8])
         self.samples.set_once(once)
-        self._count_run(run, values)
+        return values
 
     def _check(self, output: Output) -> dict[str, Any]:
         return self.bound.hooks.call("check", self.trial, output) or {}
@@ -406,21 +400,13 @@ class Measurement:
         if self._warmups_left:
             self._warmups_left -= 1
             return False
-        self._note_load(run, is_cold=not self.method.warmup and not self._starts)
-        self.samples.add_run(values)
-        self._readings.append(self._conditions.readings(run))
-        self._starts.append(run.start_s)
+        is_cold = not self.method.warmup and not self.counted.starts
+        self.counted.add(run, values, self._conditions.readings(run), is_cold=is_cold)
         return True
-
-    def _note_load(self, run: Run, *, is_cold: bool) -> None:
-        self._paging.add(run, is_cold=is_cold)
-        self._spent_s += run.wall_s
-        self._others_cpu_s += run.busy_s - run.cpu_s
-        self._log_is_cut |= run.log_is_cut
 
     def _decide(self) -> None:
         if self.runs:
-            self.stopped = reason_to_stop(self.method, self.samples.watched(), self._spent_s)
+            self.stopped = reason_to_stop(self.method, self.samples.watched(), self.counted.spent_s)
 
     def reads(self) -> Reads:
         """What the point read. It is recorded once for each observed run, as that is slow."""
@@ -446,83 +432,15 @@ class Measurement:
         """A failed point keeps no figures, so none can be ranked."""
         point = self._point_without_figures()
         if not self.failure:
-            self._add_figures(point, self.samples, self._energies())
+            self._maker.add_figures(point, self.samples, self._energies(), self.stopped)
             for winner in self.resolved.setting.applied_winners:
                 point.warnings.extend(winner.doubts(self.program, point.characteristics))
         return storable(point, self.details)
 
     def _energies(self) -> Values:
-        return {} if self._shares_runs or self._single_test else self._conditions.findings(self._readings).metrics
+        if self._shares_runs or self._single_test:
+            return {}
+        return self._conditions.findings(self.counted.readings).metrics
 
     def _point_without_figures(self) -> Point:
-        found = self._conditions.findings(self._readings)
-        blank = self.bound.blank_point(self.resolved)
-        point = msgspec.structs.replace(
-            blank,
-            uid=self.uid,
-            status=self.failure.status if self.failure else "ok",
-            message=public_text(without_colour(self.failure.message)) if self.failure else "",
-            log=public_text(without_colour(self.failure.log)[-2000:]) if self.failure else "",
-            source=msgspec.structs.replace(blank.source, reads=self.reads()),
-            conditions=found.conditions | self._conditions.of_each_run(self._starts, self._readings),
-            warnings=[public_text(str(warning)) for warning in dict.fromkeys(self._warnings)],
-        )
-        point.conditions.update(self._paging.conditions())
-        point.warnings.extend(self._paging.warnings())
-        point.source.build_reads = self.bound.reads.build_reads(self.resolved.given)
-        if point.source.outputs:
-            point.source.outputs = Outputs(point.source.outputs.globs, self._outputs.files)
-            point.warnings.extend(self._outputs.warnings)
-        point.warnings.extend(found.doubts)
-        if self.stopped and not self.method.purpose:
-            for note in found.notes:
-                note_once(note)
-        if found.warnings:
-            text = f"throttled: {'; '.join(found.warnings)}. Cool the board, or lower its clock."
-            point.warnings.append(with_advice(text, self._given_flags, {"--cool-to": ""}))
-        is_local = self.bound.locked.link.transport.is_local
-        point.warnings.extend(
-            map(public_text, self.bound.sources.warnings(self.resolved.setting.inputs, is_local=is_local))
-        )
-        point.warnings.extend(self.bound.reads.warnings(self.resolved.given, self.reads()))
-        variables = self.reads().variables
-        point.warnings.extend(shared_file_warnings("it", self._left_by_earlier, self.resolved.owner, variables))
-        return point
-
-    def _add_tails(self, point: Point, metric: str) -> list[str]:
-        """Store the tails that the program asks for, and give their names."""
-        names = []
-        for tail in self.program.metrics.get(metric, Metric()).tails:
-            name = f"{metric}_{tail}"
-            if figure := tail_of(point.characteristics[metric], tail):
-                point.characteristics[name] = figure
-                names.append(name)
-            elif not self.method.purpose:
-                point.warnings.append(f"too few values: {too_few_values(name, self._given_flags)}")
-        return names
-
-    def _add_figures(self, point: Point, samples: Samples, energies: Values) -> None:
-        point.characteristics.update(samples.characteristics())
-        for name, joules in energies.items():
-            point.characteristics[name] = summarise(Metric("J", "lower"), [[run] for run in joules])
-        main = []
-        for name in samples.main_metrics():
-            main += [name, *self._add_tails(point, name)]
-        main += [name for name in ("energy_j", nvidia.ENERGY) if name in energies]
-        point.method.stopped, point.method.main = self.stopped or INTERRUPTED, main
-        if self._log_is_cut and any(metric.pattern for metric in self.program.metrics.values()):
-            point.warnings.append(f"{LONG_OUTPUT}. Print less, or use $CKFLOW_RESULT.")
-        watched = samples.watched()
-        for name, figure in point.characteristics.items():
-            if len(figure.digits) > 1:  # its samples may look equal
-                point.warnings.append(f"not exact: the runs differ in {name}, with {name_some(figure.digits)[:200]}.")
-        if not self.method.duration:  # its timeline says how the figure changed
-            point.warnings.extend(noise_warnings(watched, self._given_flags))
-            alike = [name for name in main if self.program.metrics.get(name, Metric()).same_work]
-            if not point.source.results:  # a suite's tool orders its own values
-                point.warnings.extend(within_run_warnings({name: point.characteristics[name] for name in alike}))
-        cpus = self.locked.features["cpu"]["count"]
-        point.warnings.extend(
-            busy_warnings(self._others_cpu_s, self._spent_s, cpus, self.method.purpose, self._given_flags)
-        )
-        point.warnings.extend(precision_warnings(watched, self.method, self.stopped))
+        return self._maker.without_figures(self.reads(), self._warnings, self.failure, self.stopped)

@@ -111,7 +111,7 @@ class Recording:
         self, duration_s: float, metrics: Mapping[str, Metric], sense: Callable[[Readings, float], Sensed]
     ) -> None:
         """`metrics` are those that are known beforehand. `sense` says what a moment's readings show."""
-        self._duration_s, self._metrics, self._sense = duration_s, metrics, sense
+        self.duration_s, self._metrics, self._sense = duration_s, metrics, sense
         self._chance = random.Random(0)
         self.builder = TimelineBuilder()
         #: All that the gauges read, the time of loading included.
@@ -174,7 +174,7 @@ class Recording:
             self.worked_s = elapsed_s
             self.latest = {name: mean for name, (mean, _) in self._work.means.items()}
             self._begin_part_if_due()
-        if elapsed_s < self._duration_s - _LAST_MOMENT_S:
+        if elapsed_s < self.duration_s - _LAST_MOMENT_S:
             self._add_to_timeline(elapsed_s, self._open.readings(), self._open.length_s)
         elif has_work:
             self._last = self._open.readings(), self._open.length_s
@@ -230,9 +230,9 @@ class Recording:
             kept.add(number, room, self._chance)
 
     def _begin_part_if_due(self) -> None:
-        part_s = self._duration_s / PARTS
+        part_s = self.duration_s / PARTS
         is_due = self.elapsed_s // part_s > self._parts[-1].start_s // part_s
-        if is_due and self.elapsed_s < self._duration_s - _LAST_MOMENT_S:
+        if is_due and self.elapsed_s < self.duration_s - _LAST_MOMENT_S:
             self._parts.append(Part(self.elapsed_s))
 
     def _add_to_timeline(self, elapsed_s: float, readings: Readings, length_s: float) -> None:

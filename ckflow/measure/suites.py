@@ -199,7 +199,7 @@ class SuiteMeasurement(Measurement):
         if not working:
             self.stopped = "failure"
         elif self.runs:
-            reasons = [reason_to_stop(self.method, samples.watched(), self._spent_s) for samples in working]
+            reasons = [reason_to_stop(self.method, samples.watched(), self.counted.spent_s) for samples in working]
             if reasons.count("precision") >= _PRECISE_SHARE * len(reasons):
                 self.stopped = "precision"
             elif all(reasons):
@@ -231,7 +231,7 @@ class SuiteMeasurement(Measurement):
                 warnings=list(whole.warnings),
             )
             if not failure:
-                self._add_figures(point, samples, {})
+                self._maker.add_figures(point, samples, {}, self.stopped)
             points.append(storable(point))
         return points
 

@@ -14,8 +14,6 @@ if TYPE_CHECKING:
     from ckflow.opencl.plan import Plan  # brings NumPy, which is slow to import
 
 SOURCES = Path(__file__).with_name("runner")
-#: The C side of --duration, for any program. It lies with the runner, which is built from one folder.
-KEEP_GOING_HEADER = SOURCES / "keep_going.h"
 
 
 def stage_plan(plan: "Plan", runner: str, library: str, link: Link, folder: str) -> list[str]:

@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from ckflow.hooks import KEEP_GOING_HEADER
 from ckflow.opencl import execution
 from ckflow.opencl.outcome import read_outcome
 from ckflow.opencl.plan import Plan
@@ -31,7 +32,10 @@ def runner(tmp_path_factory):
         "-fsanitize-undefined-trap-on-error",
         f"-DMAX_FOLDER_BYTES={FOLDER_BYTES}",
     ]
-    subprocess.run([tool("gcc"), *flags, *execution.SOURCES.glob("*.c"), "-ldl", "-o", path], check=True)
+    subprocess.run(
+        [tool("gcc"), *flags, f"-I{KEEP_GOING_HEADER.parent}", *execution.SOURCES.glob("*.c"), "-ldl", "-o", path],
+        check=True,
+    )
     return path
 
 

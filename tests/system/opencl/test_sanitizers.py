@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from ckflow.hooks import KEEP_GOING_HEADER
 from ckflow.opencl import execution
 from ckflow.opencl.outcome import read_outcome
 from ckflow.opencl.plan import Plan
@@ -18,7 +19,10 @@ ODD_WORDS = [b"0", b"1", b"7", b"65536", b"2147483648", b"18446744073709551616",
 @pytest.fixture
 def runner(device, tmp_path):
     flags = ["-std=gnu11", "-g", "-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
-    subprocess.run([tool("gcc"), *flags, *execution.SOURCES.glob("*.c"), "-ldl", "-o", "runner"], check=True)
+    subprocess.run(
+        [tool("gcc"), *flags, f"-I{KEEP_GOING_HEADER.parent}", *execution.SOURCES.glob("*.c"), "-ldl", "-o", "runner"],
+        check=True,
+    )
     variables = {**device.offer.env.variables, "CKFLOW_RESULT": "result", "ASAN_OPTIONS": "detect_leaks=0:exitcode=99"}
 
     def run(*words):

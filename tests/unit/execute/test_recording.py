@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ckflow.board.timing import Gauge, Reading
+from ckflow.measure.duration_modes import read_report
 from ckflow.measure.recording import MOST_VALUES, PARTS, Recording, Span
 from ckflow.measure.samples import Samples
-from ckflow.measure.sustained import read_report
 from ckflow.schema.method import duration_text, read_duration
 from ckflow.schema.program import Metric
 from ckflow.sweep.sweep import read_method
