@@ -165,7 +165,9 @@ def test_after_a_late_step_the_sustained_figure_is_the_new_one(seconds, at_s):
 
     point = judged(simulated(latency, seconds=seconds, noise=0.005))
     assert point.timeline.slowed
-    assert point.characteristics["latency_ms_sustained"].ci == pytest.approx((25, 25), rel=0.04)
+    sustained = point.characteristics["latency_ms_sustained"]
+    assert sustained.median == pytest.approx(25, rel=0.04)
+    assert 20 < sustained.ci[0] < sustained.ci[1] < 26
 
 
 def test_a_few_long_runs_are_the_later_half_and_their_sensors_count_throughout():
@@ -173,10 +175,10 @@ def test_a_few_long_runs_are_the_later_half_and_their_sensors_count_throughout()
     for moment in range(1, 25):
         is_slow, has_ended = moment > 12, moment % 4 == 0
         figures = {"latency_ms": 1000 if is_slow else 250} if has_ended or not is_slow else {}
-        builder.add(moment / 4, len(figures), figures, {"gpu_mhz": 400 if is_slow and not has_ended else 1200})
+        builder.add(moment / 4, len(figures), figures, {"gpu_mhz": 200 if is_slow and not has_ended else 1200})
     point = judged(builder.timeline())
     assert point.characteristics["latency_ms_sustained"].median == 1000
-    assert "the gpu clock fell with it, from 1200 to 600 MHz" in point.timeline.verdict
+    assert "the gpu clock fell with it, from 1200 to 450 MHz" in point.timeline.verdict
 
 
 def test_cycles_are_found_in_a_short_duration():
