@@ -13,7 +13,7 @@ from ckflow.measure.metrics import MAX_NESTED_METRICS
 from ckflow.measure.samples import Samples, Values
 from ckflow.schema.program import Metric
 from ckflow.schema.rates import is_rate
-from ckflow.schema.timeline import TimelineBuilder, mean_of
+from ckflow.schema.timeline import TimelineBuilder, weighted_mean
 
 #: Each part gives one sample. With so few, the median's interval spans them all, and so shows any slowdown.
 PARTS = 8
@@ -100,7 +100,7 @@ class _Work:
     def add(self, name: str, value: float, count: int, *, is_rate: bool) -> None:
         if name in self.means:
             earlier, weight = self.means[name]
-            value, count = mean_of((earlier, value), (weight, count), is_rate=is_rate), weight + count
+            value, count = weighted_mean((earlier, value), (weight, count), is_rate=is_rate), weight + count
         self.means[name] = value, count
 
 

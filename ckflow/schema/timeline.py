@@ -100,7 +100,7 @@ class _Mean:
         return self.total / self.weight
 
 
-def mean_of(values: Iterable[float], weights: Iterable[float], *, is_rate: bool) -> float:
+def weighted_mean(values: Iterable[float], weights: Iterable[float], *, is_rate: bool) -> float:
     """One figure for several moments. The weights are their counts, or for a sensor their lengths."""
     mean = _Mean(is_rate)
     for value, weight in zip(values, weights, strict=True):

@@ -16,12 +16,12 @@ from ckflow.analysis.sustained.noise import (
     batch_margin,
     best_step,
     calm_jitter,
-    goes_in_cycles,
+    cycle_length,
     jitter,
     lasting_rise,
     squares_about,
 )
-from ckflow.schema.timeline import ByMoment, Timeline, mean_of
+from ckflow.schema.timeline import ByMoment, Timeline, weighted_mean
 
 #: The start is the moments that end within this time, which has some room for a late one.
 START_S = 0.6
@@ -103,7 +103,7 @@ class Course:
         return -math.log(level.value) if self.is_rate else math.log(level.value)
 
     def _figure(self, moments: slice) -> float:
-        return mean_of(self.values[moments].tolist(), self.counts[moments].tolist(), is_rate=self.is_rate)
+        return weighted_mean(self.values[moments].tolist(), self.counts[moments].tolist(), is_rate=self.is_rate)
 
     def _last(self, share: float, fewest: int = 1) -> slice:
         """The moments in this share of the time, at the end, or the last `fewest` if those are more."""
@@ -137,7 +137,9 @@ class Course:
         early = self.costs[1 : EARLY_MOMENTS + 1]
         fitted = self._noise_about_fit(early)
         # No fit parts throttling that comes and goes from wander, so allow for as much as the jitter could come with.
-        seen = jitter(early) if self.has_cycles else None
+        seen = None
+        if self.has_cycles:
+            seen = min(jitter(early), self._cycle_jitter)
         if (calm := calm_jitter(early)) is not None:
             seen = calm
         if seen is None:
@@ -159,9 +161,18 @@ class Course:
     @cached_property
     def has_cycles(self) -> bool:
         """Whether the later half swings between better and worse, again and again."""
-        later = self.costs[self._last(HALF, FEWEST_FOR_CYCLES)]
-        low, high = np.quantile(later, SWING)
-        return bool(high - low > _LEAST_CHANGE) and goes_in_cycles(later)
+        low, high = np.quantile(self._cycling, SWING)
+        return bool(high - low > _LEAST_CHANGE) and cycle_length(self._cycling) > 0
+
+    @property
+    def _cycling(self) -> Floats:
+        """The costs in which cycles are looked for."""
+        return self.costs[self._last(HALF, FEWEST_FOR_CYCLES)]
+
+    @cached_property
+    def _cycle_jitter(self) -> float:
+        """The noise from one cycle to the next. What comes again in each is not noise."""
+        return jitter(self._cycling, cycle_length(self._cycling))
 
     @cached_property
     def _later_trend(self) -> Trend:
@@ -230,11 +241,15 @@ class Course:
 
     def is_worse(self, level: Level, other: Level) -> bool:
         """Whether one level is worse than another by enough to matter, and beyond the noise."""
-        # The sustained level is not one of many that are tried, so its 95% interval will do.
-        margins = [
-            (one.margin or 0) * (1 if one is self.sustained else SURE_CHANGE / ERRORS_95) for one in (level, other)
-        ]
-        return self.cost(level) - self.cost(other) >= max(_LEAST_CHANGE, math.hypot(*margins))
+        doubt = math.hypot(self._doubt(level), self._doubt(other))
+        return self.cost(level) - self.cost(other) >= max(_LEAST_CHANGE, doubt)
+
+    def _doubt(self, level: Level) -> float:
+        """How far noise may have moved a level."""
+        margin = level.margin or 0
+        if level is not self.sustained:  # it is one of many that are tried, so a 95% interval will not do
+            return margin * SURE_CHANGE / ERRORS_95
+        return min(margin, SURE_CHANGE * self._cycle_jitter) if self.has_cycles else margin
 
     def _levels_until(self, moment: int) -> list[Level]:
         """The start, and then spans of twice the length each. Longer ones are less noisy, and follow any warm-up."""

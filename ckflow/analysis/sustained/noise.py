@@ -19,10 +19,10 @@ CYCLE_RISE = 1.0
 FEWEST_FOR_CYCLES = 24
 #: A jump is this large, and this many times the usual step between neighbours, of which it needs this many.
 LEAST_JUMP, JUMP, FEWEST_CALM = 0.1, 8, 5
-#: The fewest values on each side of a step.
+#: The fewest values after a step, so that a stray last one is none.
 SHORTEST_STEP = 3
-#: A step is taken to fall within a value if that leaves under this share of the squares. Any freer fit leaves fewer.
-MIXED_FIT = 0.5
+#: A step is taken to fall within a value if that explains this many times the variance that is left.
+MIXED_GAIN = 10
 
 
 @dataclass(frozen=True)
@@ -60,9 +60,9 @@ def batch_margin(residuals: Floats) -> float:
     return BATCHES_T * float(np.std(means, ddof=1)) / math.sqrt(len(means))
 
 
-def jitter(values: Floats) -> float:
-    """The standard deviation of what changes from each value to the next, leaving out steps and slopes."""
-    steps = np.diff(values)
+def jitter(values: Floats, lag: int = 1) -> float:
+    """The standard deviation of what changes from each value to the one `lag` later, leaving out steps and slopes."""
+    steps = values[lag:] - values[:-lag]
     return 1.48 * float(np.median(abs(steps - np.median(steps)))) / math.sqrt(2)
 
 
@@ -76,17 +76,18 @@ def calm_jitter(values: Floats) -> float | None:
     return None
 
 
-def goes_in_cycles(values: Floats) -> bool:
-    """Whether a series repeats itself at least twice over."""
+def cycle_length(values: Floats) -> int:
+    """After how many values a series repeats itself, if it does at least twice over. Otherwise 0."""
     centred = values - values.mean()
     size, squares = len(values), float(centred @ centred)
     if size < FEWEST_FOR_CYCLES or not squares:
-        return False
+        return 0
     lags = np.arange(size // 2 + 1)
     # Long lags have fewer pairs and so more chance in them, for which only half is made up.
     correlations = np.correlate(centred, centred, "full")[size - 1 + lags] / squares / np.sqrt(1 - lags / size)
     rises = correlations - np.minimum.accumulate(correlations)
-    return bool(((rises > CYCLE_RISE) & (correlations > CYCLE_RISE / 2)).any())
+    repeats = (rises > CYCLE_RISE) & (correlations > CYCLE_RISE / 2)
+    return int(np.argmax(correlations * repeats)) if repeats.any() else 0
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,7 @@ def best_step(values: Floats) -> tuple[Floats, int]:
     """The two levels that fit a series best, and how many values have the first."""
     size = len(values)
     shortest = min(SHORTEST_STEP, size // 2)
-    cuts = np.arange(shortest, size - shortest + 1)
+    cuts = np.arange(1, size - shortest + 1)
     sums = np.cumsum(values - values.mean())[cuts - 1]
     cut = int(cuts[np.argmax(sums**2 / (cuts * (size - cuts)))])
     fit = np.where(np.arange(size) < cut, values[:cut].mean(), values[cut:].mean())
@@ -131,7 +132,7 @@ def best_step(values: Floats) -> tuple[Floats, int]:
             before, after = values[:mixed].mean(), values[mixed + 1 :].mean()
             other = np.where(np.arange(size) < mixed, before, after)
             other[mixed] = np.clip(values[mixed], min(before, after), max(before, after))
-            if squares_about(values, other) < MIXED_FIT * squares_about(values, fit):
+            if squares_about(values, other) * (1 + MIXED_GAIN / size) < squares_about(values, fit):
                 fit = other
     return fit, cut
 

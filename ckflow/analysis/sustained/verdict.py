@@ -101,8 +101,9 @@ class Verdict:
 
     def _went(self, before: Level, origin: str) -> str:
         end = self._course.end
+        when = "" if end is self._course.sustained or not self._course.last_change else " at the end"
         size = change_text(before.value, end.value)
-        return f"{self._name} went from {self._text(before)}{origin} to {self._text(end)}, {size}"
+        return f"{self._name} went from {self._text(before)}{origin} to {self._text(end)}{when}, {size}"
 
     def _text(self, level: Level) -> str:
         digits = f"{level.value:.0f}" if 1e4 <= level.value < 1e12 else f"{level.value:.4g}"

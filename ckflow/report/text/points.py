@@ -75,7 +75,7 @@ def figure_text(measured: Characteristic | None) -> str:
     if measured.long_integer:
         return measured.value_text()
     if measured.at_least:
-        return f">{measured.median:.5g}"
+        return f">{int(measured.median * 10) / 10 or measured.median:.7g}"  # a bound is rounded down
     if measured.exact and measured.ci and measured.ci[0] < measured.ci[1]:
         return _score_text(measured.median, measured.ci)
     interval = _interval_text(measured)

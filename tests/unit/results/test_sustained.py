@@ -158,16 +158,19 @@ def test_a_late_warm_up_is_left_out_of_the_sustained_figure():
     assert point.characteristics["latency_ms_sustained"].median == pytest.approx(5, rel=0.01)
 
 
-@pytest.mark.parametrize(("seconds", "at_s"), [(60, 57), (60, 59.3), (5, 3.2), (5, 2.6), (5, 4.1)])
-def test_after_a_late_step_the_sustained_figure_is_the_new_one(seconds, at_s):
-    def latency(middle_s):
-        return 10 + 15 * np.clip((middle_s + 0.125 - at_s) / 0.25, 0, 1)
+@pytest.mark.parametrize("seconds", [3, 5, 10, 60])
+def test_a_step_at_any_time_is_found_and_the_sustained_figure_is_the_new_one(seconds):
+    random = np.random.default_rng(4)
+    for at_s in np.linspace(0.55, seconds - 0.7, 40):
+        to = random.choice([13, 20, 200])
 
-    point = judged(simulated(latency, seconds=seconds, noise=0.005))
-    assert point.timeline.slowed
-    sustained = point.characteristics["latency_ms_sustained"]
-    assert sustained.median == pytest.approx(25, rel=0.04)
-    assert 20 < sustained.ci[0] < sustained.ci[1] < 26
+        def latency(middle_s, at_s=at_s, to=to):
+            return 10 + (to - 10) * np.clip((middle_s + 0.125 - at_s) / 0.25, 0, 1)
+
+        point = judged(simulated(latency, seconds=seconds, noise=random.choice([0, 0.005]), random=random))
+        assert point.timeline.slowed, (at_s, to)
+        assert point.characteristics["slows_after_s"].ci == pytest.approx((at_s, at_s), abs=0.75), (at_s, to)
+        assert point.characteristics["latency_ms_sustained"].ci == pytest.approx((to, to), rel=0.05), (at_s, to)
 
 
 def test_a_few_long_runs_are_the_later_half_and_their_sensors_count_throughout():
@@ -181,8 +184,11 @@ def test_a_few_long_runs_are_the_later_half_and_their_sensors_count_throughout()
     assert "the gpu clock fell with it, from 1200 to 450 MHz" in point.timeline.verdict
 
 
-def test_cycles_are_found_in_a_short_duration():
-    assert "swings between 10 and 20" in judged(simulated(square(1, 1), seconds=10)).timeline.verdict
+@pytest.mark.parametrize("period_s", [0.5, 1, 2])
+def test_cycles_are_found_in_a_short_duration(period_s):
+    point = judged(simulated(square(1, period_s), seconds=10))
+    assert "swings between 10 and 20" in point.timeline.verdict
+    assert point.characteristics["slows_after_s"].median == 1
 
 
 def test_a_bound_is_only_the_time_that_was_seen():
