@@ -70,12 +70,17 @@ def facts_of(point: Point) -> dict[str, str]:
     return {key: str(value) for key, value in facts.items() if value}
 
 
+def is_cut_off(point: Point) -> bool:
+    """Whether it holds only the start of a duration, and so lacks any slowdown that was still to come."""
+    return bool(point.method.duration) and point.method.stopped == INTERRUPTED
+
+
 def duration_of(point: Point) -> str | None:
     """What --duration gave. A point that did not reach its end is not like one that did."""
     if not point.method.duration:
         return None
     text = duration_text(point.method.duration)
-    return f"{text}, {INTERRUPTED}" if point.method.stopped == INTERRUPTED else text
+    return f"{text}, {INTERRUPTED}" if is_cut_off(point) else text
 
 
 def clock_of(point: Point) -> str | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from ckflow.analysis.context import EDITS
+from ckflow.analysis.context import DURATION, EDITS, is_cut_off
 from ckflow.analysis.history.commits import COMMIT
 from ckflow.analysis.rows import Rows
 from ckflow.analysis.stats.summary import summarise
@@ -20,6 +20,7 @@ from ckflow.schema.program import Metric
 OUTDATED = "a newer point has the same configuration"
 BRIEF = "tune measured the same configuration more carefully"
 LOST = "its target stopped answering, and another point has the same configuration and source"
+CUT_OFF = "it was interrupted before the end of its duration"
 GONE = "the latest run of its suite does not have it"
 UNDATED = "another saved run of it failed, and the files do not say which is the later"
 COPIED = "another file holds the same samples, as when this one grew or was joined to others"
@@ -115,6 +116,7 @@ def request_key(rows: Rows, point: Point) -> object:
 
 def _circumstances(point: Point, context: Mapping[str, str], by_commit: bool) -> object:
     facts = {key: value for key, value in context.items() if key not in EDITS}
+    facts[DURATION] = str(point.method.duration)  # as it was asked for, whether or not it got to its end
     if by_commit:
         facts[COMMIT] = point.source.commit  # whether --commits chose it or it was checked out
     return frozenset(facts.items())
@@ -148,16 +150,19 @@ def _judge_runs(rows: Rows, points: Sequence[Point]) -> dict[int, str]:
     else:
         alike = [point for point in points if _edits(rows, point) == _edits(rows, newest)]
     answered = [point for point in alike if point.status != "target_lost"] or alike
-    latest = answered[-1]
+    finished = [point for point in answered if not is_cut_off(point)] or answered
+    latest = finished[-1]
     if latest.method.purpose == "search" and latest.status == "ok":
-        latest = next((point for point in reversed(answered) if point.method.purpose != "search"), latest)
+        latest = next((point for point in reversed(finished) if point.method.purpose != "search"), latest)
     still_has = [point.choices for point in points if result_uid(point) == result_uid(latest)]
     names = {choices.get(BENCHMARK) for choices in still_has}
     reasons = {}
     for point in points:
         if result_uid(point) == result_uid(latest) or point.created == latest.created:
             continue
-        if point.created > latest.created:
+        if point.created > latest.created and is_cut_off(point):
+            reasons[id(point)] = CUT_OFF
+        elif point.created > latest.created:
             reasons[id(point)] = LOST if point.status == "target_lost" else BRIEF
         elif point.source.result and point.choices[point.source.result.by] not in names:
             reasons[id(point)] = GONE

@@ -8,8 +8,8 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from dataclasses import dataclass
 from typing import TypeVar
 
-from ckflow.analysis.context import EDITS
-from ckflow.analysis.current import DIRTY, GONE, chooses_commits, chooses_versions, current_points, request_key
+from ckflow.analysis.context import EDITS, is_cut_off
+from ckflow.analysis.current import CUT_OFF, DIRTY, GONE, chooses_commits, chooses_versions, current_points, request_key
 from ckflow.analysis.rows import Rows
 from ckflow.analysis.units import in_one_unit
 from ckflow.schema.point import BENCHMARK, Point
@@ -125,6 +125,8 @@ class Entrants:
         """Why a point that stands is ranked by no metric, if there is a reason. Wrong output is often the fastest."""
         if point.status != "ok":
             return FAILED
+        if is_cut_off(point):
+            return CUT_OFF
         return SUSPECT if point.uid in self.rows.suspects else ""
 
 

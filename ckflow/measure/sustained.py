@@ -189,10 +189,11 @@ class SustainedMeasurement(Measurement):
         """Warnings of what the point lacks."""
         recording, warnings = self._recording, []
         if point.method.stopped == INTERRUPTED:
-            warnings.append(
-                f"{INTERRUPTED}: it ran for {duration(recording.elapsed_s)} of {duration(self._duration_s)}. "
-                "Repeat the command to measure it to the end."
-            )
+            ran, wanted = duration(recording.elapsed_s), duration(self._duration_s)
+            text = f"it ran for {ran} of {wanted}"
+            if ran == wanted or recording.elapsed_s > self._duration_s:
+                text = f"it ran for about the whole {wanted}, but its last work had not ended"
+            warnings.append(f"{INTERRUPTED}: {text}. Repeat the command to measure it to the end.")
             if self._mode and self._mode.puts_off_check:
                 warnings.append(f"{OUTPUT_UNCHECKED}: it was interrupted before the check at its end.")
         if recording.lacks_timelines:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from ckflow.analysis.compare.comparison import Comparison, Judgement, Overall, is_noisy, is_score
+from ckflow.analysis.context import is_cut_off
 from ckflow.analysis.rows import figure, known_figure
 from ckflow.analysis.stats.ratio import TRIM, shift_between, were_interleaved
 from ckflow.analysis.stats.scores import estimated_cases
@@ -105,7 +106,10 @@ def with_unlike_durations(comparison: Comparison) -> list[Judgement]:
     """The pairs that were not kept going equally long, so that a slowdown may show on one side alone."""
     found = []
     for one in comparison.judgements:
-        if one.before.status == one.after.status == "ok" and one.before.method.duration != one.after.method.duration:
+        pair = one.before, one.after
+        if any(point.status != "ok" for point in pair):
+            continue
+        if any(map(is_cut_off, pair)) or one.before.method.duration != one.after.method.duration:
             found.append(one)
     return found
 

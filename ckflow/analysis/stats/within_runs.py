@@ -10,6 +10,7 @@ from statistics import fmean, median, stdev
 from ckflow.analysis.stats.warnings import DRIFT
 from ckflow.analysis.sustained.words import change_text
 from ckflow.schema.point import Characteristic
+from ckflow.schema.rates import is_rate
 
 #: The runs need this many values in all. A shorter run takes its spread from all of them, and needs one for each fifth.
 FEWEST_VALUES, FIFTHS = 20, 5
@@ -22,7 +23,6 @@ AGREEING, FEWEST_AGREEING = 6, 5
 #: Only so much is looked at, to keep the cost small.
 _MOST_METRICS, _MOST_RUNS, _MOST_IN_A_FIFTH = 8, 20, 40
 #: A metric that is not declared is judged only if its name says that it is a rate or a time.
-_RATE = re.compile(r"per_s(ec(ond)?)?$|(^|_)(fps|throughput|[gt]?flops)($|_)", re.IGNORECASE)
 _TIME = re.compile(r"(^|_)(ns|us|ms|s|seconds|times?)$|latenc", re.IGNORECASE)
 
 
@@ -65,7 +65,7 @@ def _sign(name: str, measured: Characteristic) -> int:
     """1 if more is worse, -1 if less is, and 0 if nothing says."""
     if measured.better:
         return 1 if measured.better == "lower" else -1
-    if _RATE.search(name):
+    if is_rate(name, measured.unit, measured.better):
         return -1
     return 1 if _TIME.search(name) else 0
 

@@ -80,8 +80,8 @@ class Slowdown:
 class Course:
     """One metric's moments, without those that have no figure. There must be one."""
 
-    def __init__(self, timeline: Timeline, column: ByMoment, *, is_rate: bool) -> None:
-        self.is_rate = is_rate
+    def __init__(self, timeline: Timeline, column: ByMoment, *, is_rate: bool, higher_is_better: bool) -> None:
+        self.is_rate, self.higher_is_better = is_rate, higher_is_better
         #: Their places in the timeline.
         self.places = [place for place, value in enumerate(column) if value is not None]
         self.values: Floats = np.array([column[place] for place in self.places], dtype=float)
@@ -97,10 +97,10 @@ class Course:
     @cached_property
     def costs(self) -> Floats:
         """The logarithm of each figure, with the sign that makes more worse."""
-        return -np.log(self.values) if self.is_rate else np.log(self.values)
+        return -np.log(self.values) if self.higher_is_better else np.log(self.values)
 
     def cost(self, level: Level) -> float:
-        return -math.log(level.value) if self.is_rate else math.log(level.value)
+        return -math.log(level.value) if self.higher_is_better else math.log(level.value)
 
     def _figure(self, moments: slice) -> float:
         return weighted_mean(self.values[moments].tolist(), self.counts[moments].tolist(), is_rate=self.is_rate)
@@ -236,7 +236,7 @@ class Course:
         if not self.last_change and not self._recovers:
             return self.sustained
         trend, moments = self._later_trend, self.sustained.moments
-        value = math.exp(-trend.fit[-1] if self.is_rate else trend.fit[-1])
+        value = math.exp(-trend.fit[-1] if self.higher_is_better else trend.fit[-1])
         return Level(moments, value, ERRORS_95 * trend.error)
 
     def is_worse(self, level: Level, other: Level) -> bool:

@@ -35,12 +35,14 @@ def with_timeline(point: Point, timeline: Timeline, metrics: Mapping[str, Metric
     courses = {}
     for name, metric in metrics.items():
         if not metric.exact and any(value is not None for value in timeline.figures.get(name, [])):
-            courses[name] = Course(timeline, timeline.figures[name], is_rate=metric.better == "higher")
+            is_rate = name in timeline.rates
+            is_higher = is_rate or metric.better == "higher"
+            courses[name] = Course(timeline, timeline.figures[name], is_rate=is_rate, higher_is_better=is_higher)
     watched = next((name for name in courses if metrics[name].better), "")
     if not watched and not any(timeline.counts):
         warning = "no verdict: no work was finished. Raise --duration."
         return replace(point, timeline=timeline, warnings=[*point.warnings, warning])
-    course = courses[watched] if watched else Course(timeline, _paces(timeline), is_rate=True)
+    course = courses[watched] if watched else Course(timeline, _paces(timeline), is_rate=True, higher_is_better=True)
     verdict = Verdict(watched or _PACE, metrics[watched].unit if watched else "", course)
 
     added = {}

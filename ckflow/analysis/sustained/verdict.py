@@ -50,7 +50,7 @@ class Verdict:
         found = []
         if change := course.last_change:
             way, flaw = ("worse", "good") if change > 0 else ("better", "poor")
-            size = change_text(1, math.exp(-change if course.is_rate else change))
+            size = change_text(1, math.exp(-change if course.higher_is_better else change))
             found.append(
                 f"not settled: {self._name} got {size} {way} over the later half, so the sustained figure may be too "
                 f"{flaw}. Raise --duration."

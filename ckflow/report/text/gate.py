@@ -22,7 +22,7 @@ from ckflow.report.text.comparison import (
 )
 from ckflow.report.text.points import ratio_text
 from ckflow.schema.method import duration_text
-from ckflow.schema.point import Point
+from ckflow.schema.point import INTERRUPTED, Point
 from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.notices import count
 
@@ -40,7 +40,7 @@ def gate_error(comparison: Comparison, allowed: float) -> CkflowError | None:
         return InputError(
             f"the gate cannot tell: A ran {_how_long(unlike[0].before)} and B {_how_long(unlike[0].after)}, "
             f"in {_name(comparison, unlike[0])}.",
-            "Measure both with the same --duration, or both without.",
+            "Measure both to the end of the same --duration, or both without.",
         )
     gate = apply_gate(comparison, allowed)
     if gate.breaches or gate.overall_breaches:
@@ -76,7 +76,10 @@ def gate_error(comparison: Comparison, allowed: float) -> CkflowError | None:
 
 
 def _how_long(point: Point) -> str:
-    return f"for {duration_text(point.method.duration)}" if point.method.duration else "without --duration"
+    if not point.method.duration:
+        return "without --duration"
+    text = duration_text(point.method.duration)
+    return f"for only a part of {text}" if point.method.stopped == INTERRUPTED else f"for {text}"
 
 
 def failure_text(comparison: Comparison, gate: Gate, allowed: float) -> tuple[str, str]:
