@@ -196,14 +196,18 @@ def _pip_errors(log_text: str) -> str:
 
 
 def _from_sdist(spec: str, recipe: Install, partial: Path, package: Package) -> None:
-    _pip([spec])  # says what to do if there is none
-    done = run_process([sys.executable, "-m", "ckflow.deps.pip_source", spec, str(partial)])
-    if done.code:
+    from ckflow.deps.pip_source import pip_settings, save_source  # slow to import
+
+    listed = run_process([*_pip([spec]), "config", "list"])
+    if listed.code:
+        raise CkflowError(f"cannot read pip's settings: {_pip_errors(listed.stderr or listed.stdout)}")
+    try:
+        download = save_source(spec, pip_settings(listed.stdout), partial, NETWORK_TIMEOUT_S)
+    except Exception as error:  # those of unearth and its HTTP client share no base class
         raise CkflowError(
-            f"cannot download the source of {spec} with pip: {_pip_errors(done.stderr)}",
+            f"cannot download the source of {spec}: {error}.",
             f"Try again, or fetch it another way and run: ckflow detect {package.name} --path DIR",
-        )
-    (download,) = (path for path in partial.iterdir() if path.is_file())
+        ) from error
     _take_download(download, f"the source of {spec}", recipe, partial)
 
 

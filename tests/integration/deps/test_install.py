@@ -191,3 +191,20 @@ def test_a_source_package_is_verified_and_unpacked_and_its_setup_is_not_run(
     write(recipe, text.format("1.5", hashlib.sha256(archive.read_bytes()).hexdigest()))
     ckflow("install table")
     assert list(own_cache.rglob("a.tbl")) and not mark.exists()
+
+
+def test_a_source_package_comes_from_the_index_that_pip_is_set_to(
+    ckflow, workspace, own_cache, site, tmp_path, monkeypatch
+):
+    archive = tmp_path / "site/table-1.5.tar.gz"
+    pack(archive, {"table-1.5/a.tbl": b"1"})
+    write(tmp_path / "site/simple/table/index.html", f'<a href="../../{archive.name}">{archive.name}</a>')
+    # The environment wins over the file, and another command's section does not count.
+    settings = f"[global]\nindex-url = {site}/none\nextra-index-url = {site}/none\n[install]\nno-index = yes\n"
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(write(tmp_path / "pip.conf", settings)))
+    monkeypatch.setenv("PIP_INDEX_URL", f"{site}/simple")
+    monkeypatch.delenv("PIP_NO_INDEX", raising=False)
+    recipe = "tags: [table]\nfile: '*.tbl'\ninstall: {sdist: table==1.5}"
+    write(workspace.root / "packages/table/package.yaml", recipe)
+    ckflow("install table")
+    assert list(own_cache.rglob("a.tbl"))
