@@ -3,7 +3,6 @@
 from ckflow.build.harnesses import Harness
 from ckflow.build.tools import KEEP_GOING_HEADER
 from ckflow.deps.env import Env
-from ckflow.formats.loadgen import LoadGenSummary, read_loadgen_summary
 from ckflow.measure.trial import OUTPUT_UNCHECKED, Output, Setting, SingleTest, Trial
 from ckflow.reuse.hook_reads import hash_file
 from ckflow.schema.scores import Estimate, Share
@@ -23,7 +22,6 @@ __all__ = [
     "Harness",
     "InputError",
     "Invalid",
-    "LoadGenSummary",
     "Output",
     "PointError",
     "Scalar",
@@ -38,7 +36,6 @@ __all__ = [
     "describe",
     "hash_file",
     "hash_of",
-    "read_loadgen_summary",
     "read_text",
     "step",
     "write_atomically",

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from ckflow.schema.program import Metric
 
 SUMMARY_FILE = "mlperf_log_summary.txt"
+DETAIL_FILE = "mlperf_log_detail.txt"
 TITLE = "MLPerf Results Summary"
 #: What MLPerf's rules have asked of a test since its release 1.0.
 FULL_DURATION_S = 600
+_FULL_DURATION_BEFORE_1_0_S = 60
 
 _LATENCY, _RATE = Metric("ms", "lower"), Metric("1/s", "higher")
 #: Every figure that a summary can give.
@@ -43,11 +45,13 @@ class LoadGenSummary:
     min_duration_s: float
     #: How many LoadGen logged. They do not count in its verdict.
     errors: int
+    #: The least time that the rules of its release ask.
+    full_duration_s: float
 
     @property
     def is_short(self) -> bool:
         """Whether it was asked to last less than MLPerf's rules ask."""
-        return self.min_duration_s < FULL_DURATION_S
+        return self.min_duration_s < self.full_duration_s
 
     def verdict(self) -> str:
         """LoadGen's verdict in a word or two, for a table."""
@@ -65,16 +69,19 @@ class LoadGenSummary:
         found = []
         if self.is_short:
             found.append(
-                f"short test: LoadGen was asked for {self.min_duration_s:g} s, and MLPerf's rules now ask for "
-                f"{FULL_DURATION_S} s. Heat may slow a longer one."
+                f"short test: LoadGen was asked for {self.min_duration_s:g} s, and MLPerf's rules ask for "
+                f"{self.full_duration_s:g} s. Heat may slow a longer one."
             )
         if self.errors:
-            found.append(f"LoadGen's errors: it logged {self.errors}, which mlperf_log_detail.txt has.")
+            found.append(f"LoadGen's errors: it logged {self.errors}, which {DETAIL_FILE} has.")
         return found
 
 
-def read_loadgen_summary(text: str) -> LoadGenSummary:
-    """The test that the text of a summary describes. Raises ValueError unless that is one whole test of performance."""
+def read_loadgen_summary(text: str, release: str = "") -> LoadGenSummary:
+    """The test that the text of a summary describes. Raises ValueError unless that is one whole test of performance.
+
+    `release` is MLPerf's, such as 0.7, which a summary does not state. Without it, today's rules apply.
+    """
     text = "\n".join(" ".join(line.split()) for line in text.splitlines())
     if (tests := text.count(TITLE)) != 1:
         raise ValueError(f"it holds {tests} of LoadGen's summaries, and not one")
@@ -98,6 +105,7 @@ def read_loadgen_summary(text: str) -> LoadGenSummary:
         unmet=re.findall(r"^([\w ]+) satisfied ?: NO$", head, re.MULTILINE),
         min_duration_s=_needed(parameters, r"min_duration \(ms\)", "min_duration") / 1000,
         errors=int(errors[1]) if errors else 0,
+        full_duration_s=_FULL_DURATION_BEFORE_1_0_S if release.startswith("0.") else FULL_DURATION_S,
     )
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
 from ckflow.formats.foreign import Series, foreign_point
-from ckflow.formats.loadgen import METRICS, TITLE, LoadGenSummary, read_loadgen_summary
+from ckflow.formats.loadgen import FULL_DURATION_S, METRICS, TITLE, LoadGenSummary, read_loadgen_summary
 from ckflow.schema.point import Point
 from ckflow.schema.point_parts import Details, Source
 from ckflow.schema.values import Scalar
@@ -70,7 +70,8 @@ def is_result(point: Point) -> bool:
 
 def mlperf_point(text: str, folder: PurePath) -> Point:
     """The point of a summary in this folder. Raises ValueError if it cannot be read."""
-    summary, place = read_loadgen_summary(text), _place(folder)
+    place = _place(folder)
+    summary = read_loadgen_summary(text, place.deps.get("round", {}).get("version", ""))
     choices = _choices(summary, place)
     series: dict[str, Series] = {}
     if summary.is_valid:
@@ -97,13 +98,21 @@ def _choices(summary: LoadGenSummary, place: _Place) -> dict[str, Scalar]:
     scenario = summary.scenario
     if (scenario, place.filed_under) == ("server", "interactive"):
         scenario = "interactive"  # the same test, with tighter limits on latency
-    # Submitters choose any time from the least upwards, so only a shorter one makes another problem.
-    length = f"{summary.min_duration_s:g} s" if summary.is_short else "full"
-    choices = {**place.choices, "scenario": scenario, "length": length}
+    choices = {**place.choices, "scenario": scenario, "length": _length(summary)}
     # The rules let one scenario's result be worked out from another's log.
     if place.filed_under not in ("", scenario.replace("_", "")):
         choices["test"] = f"{choices['test']} filed under {place.filed_under}"
     return choices
+
+
+def _length(summary: LoadGenSummary) -> str:
+    # Submitters choose any time from the least upwards, so only a shorter one makes another problem.
+    if summary.is_short:
+        return f"{summary.min_duration_s:g} s"
+    # Heat may slow ten minutes more than one, so an early release's full test is not ranked with today's.
+    if summary.min_duration_s < FULL_DURATION_S:
+        return f"full ({summary.full_duration_s:g} s)"
+    return "full"
 
 
 def _place(folder: PurePath) -> _Place:

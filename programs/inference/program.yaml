@@ -1,6 +1,7 @@
 name: inference
 description: Any model file, such as a .tflite or .onnx one, on any runtime, checked against the host
 deps:
+  # ScenarioTrial decides which runtimes have scenarios. Naming opencl only saves a build before its refusal.
   loadgen: {tags: [loadgen], when: "scenario != 'none' and runtime != 'opencl'"}
 choices:
   model: {default: "", plugins: ckflow.formats, by_suffix: true, opens: true, tune: false, help: a model file}
@@ -38,7 +39,7 @@ choices:
     tune: false
     problem: false
     help: one of MLPerf's scenarios, run by MLCommons' LoadGen
-  min_duration_s: {default: 600, min: 1, max: 86400, tune: false, problem: false, help: "the least time of a scenario's test; under 600 it is marked as short"}
+  min_duration_s: {default: 600, min: 1, max: 86400, tune: false, problem: false, help: "the least time of a scenario's test; less than the default is marked as short"}
 hooks: hooks.py
 metrics:
   latency_ms: {unit: ms, better: lower, tails: [p99], help: "one inference of a whole batch, with its input already in place"}

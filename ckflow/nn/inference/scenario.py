@@ -6,25 +6,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 
-from ckflow.hooks import (
-    Config,
-    Invalid,
-    Output,
-    Setting,
-    SingleTest,
-    Trial,
-    Unsupported,
-    WrongResult,
-    read_loadgen_summary,
-)
+from ckflow.formats.loadgen import DETAIL_FILE, FULL_DURATION_S, SUMMARY_FILE, read_loadgen_summary
+from ckflow.hooks import Config, Invalid, Output, Setting, SingleTest, Trial, Unsupported, WrongResult
 from ckflow.nn.formats.model import Arrays
 from ckflow.nn.runtimes.native import NativeSession
 
-from .choices import without
+from .choices import MAX_BATCH_SIZE, without
 from .model_trial import ModelTrial
 
-_FULL_DURATION_S = 600
-_SUMMARY, _DETAIL = "mlperf_log_summary.txt", "mlperf_log_detail.txt"
 #: The samples in a query of multi stream, as mlperf.conf has it.
 _MULTI_STREAM_SAMPLES = 8
 #: Before a test, LoadGen makes the queries for this many times its duration.
@@ -64,8 +53,8 @@ class SizeOfTest:
 def with_scenario(choices: Config, note: Callable[[str], None]) -> Config:
     """The choices, less those of a scenario if there is none."""
     if choices.get("scenario", "none") != "none":
-        return {"min_duration_s": _FULL_DURATION_S, **choices}
-    if choices.get("min_duration_s", _FULL_DURATION_S) != _FULL_DURATION_S:
+        return {"min_duration_s": FULL_DURATION_S, **choices}
+    if choices.get("min_duration_s", FULL_DURATION_S) != FULL_DURATION_S:
         note("min_duration_s is ignored where there is no scenario. To keep an ordinary run going: --duration")
     return without(choices, "scenario", "min_duration_s")
 
@@ -77,7 +66,7 @@ def complete_scenario(setting: Setting) -> None:
             name=f"scenario={name}",
             metric=_SCENARIOS[name].metric,
             problem=("scenario", "min_duration_s"),
-            outputs=(_SUMMARY, _DETAIL),
+            outputs=(SUMMARY_FILE, DETAIL_FILE),
             length_advice="Give LoadGen's least time: -s min_duration_s=SECONDS",
         )
 
@@ -87,7 +76,7 @@ def size_of_test(scenario: str, min_duration_s: float, batch: int, fastest_ms: f
     min_queries = _SCENARIOS[scenario].min_queries
     most_inferences = 1000 * min_duration_s / fastest_ms
     if scenario == "offline":
-        if min_duration_s < _FULL_DURATION_S:
+        if min_duration_s < FULL_DURATION_S:
             min_queries = batch
         samples = max(min_queries, _OFFLINE_SLACK * most_inferences * batch)
         return SizeOfTest(min_queries, samples / batch * typical_ms / 1000, round(samples * _SAMPLE_BYTES))
@@ -104,12 +93,17 @@ class ScenarioTrial:
     def __init__(self, trial: Trial, measured: ModelTrial) -> None:
         self._trial, self._measured = trial, measured
         self._scenario: str = trial.choices["scenario"]
-        self._batch: int = trial.choices.get("batch_size", 1)
         if not isinstance(measured.session, NativeSession):
             raise Unsupported(
                 f"{trial.choices['runtime']} cannot run scenario={self._scenario}: "
                 "LoadGen drives only the runtimes that have a native harness, such as litert and onnxruntime"
             )
+        if "batch_size" not in trial.choices:
+            raise Unsupported(
+                f"a scenario counts samples, and this model's batch is unknown or over {MAX_BATCH_SIZE}. "
+                "If the batch is its first axis, give the size: -s batch_size=N"
+            )
+        self._batch: int = trial.choices["batch_size"]
         if self._scenario == "single_stream" and self._batch > 1:
             raise Unsupported(f"a query of single_stream is one sample, and this model's batch is {self._batch}")
 
@@ -142,9 +136,9 @@ class ScenarioTrial:
         trial = self._trial
         self._measured.metrics(output)  # checks the outputs from before and after the test
         try:
-            summary = read_loadgen_summary(trial.fetch(_SUMMARY).decode(errors="replace"))
+            summary = read_loadgen_summary(trial.fetch(SUMMARY_FILE).decode(errors="replace"))
         except ValueError as error:
-            raise WrongResult(f"cannot read LoadGen's {_SUMMARY}: {error}", output.log) from None
+            raise WrongResult(f"cannot read LoadGen's {SUMMARY_FILE}: {error}", output.log) from None
         trial.details["mlperf"] = f"{summary.verdict()}, unofficial"
         trial.details["shown"].append("mlperf")
         trial.warnings += summary.warnings()

@@ -3,8 +3,10 @@
 import shutil
 
 import pytest
+import yaml
 
-from ckflow.formats.loadgen import read_loadgen_summary
+from ckflow.formats.loadgen import FULL_DURATION_S, METRICS, read_loadgen_summary
+from ckflow.util.workspace import BUNDLED
 from tests.support import median, write
 
 RULE = "=" * 48
@@ -130,3 +132,28 @@ def test_a_gate_fails_on_an_invalid_test_however_fast(ckflow, tmp_path):
         write(tmp_path / name / "results/a/net/Offline/performance/run_1/mlperf_log_summary.txt", text)
         ckflow("import", name)
     assert "invalid" in ckflow("compare before after --fail-if-worse 5", code=1).out
+
+
+def test_a_test_is_short_by_the_rules_of_its_own_round(ckflow, tmp_path):
+    tests = {"old": ("0.7", 60), "hasty": ("0.7", 59), "new": ("1.0", 60), "long": ("1.0", 600)}
+    for system, (release, seconds) in tests.items():
+        folder = tmp_path / f"tree/inference_results_v{release}/results/{system}/net/Offline/performance/run_1"
+        write(folder / "mlperf_log_summary.txt", offline(1, ms=1000 * seconds))
+    ckflow("import tree")
+    assert {
+        point["target"]: (point["choices"]["length"], point["details"]["mlperf"], "short test" in str(point))
+        for point in load(ckflow, "tree")
+    } == {
+        "old": ("full (60 s)", "VALID", False),
+        "hasty": ("59 s", "VALID, short", True),
+        "new": ("60 s", "VALID, short", True),
+        "long": ("full", "VALID", False),
+    }
+
+
+def test_the_program_inference_declares_the_readers_full_length_and_units():
+    program = yaml.safe_load((BUNDLED / "programs/inference/program.yaml").read_text())
+    assert program["choices"]["min_duration_s"]["default"] == FULL_DURATION_S
+    for name in ("single_stream_ms", "multi_stream_ms", "samples_per_s", "plain_percentile_ms", "mean_query_ms"):
+        declared = program["metrics"][name]
+        assert (declared["unit"], declared["better"]) == (METRICS[name].unit, METRICS[name].better)

@@ -129,6 +129,17 @@ def test_what_a_scenario_cannot_go_with_is_named(ckflow, paced):
     assert point["status"] == "unsupported" and "one sample" in point["message"]
 
 
+def test_a_batch_that_is_unknown_or_too_large_is_not_taken_for_one_sample(ckflow, paced, tmp_path):
+    for size in (2000, 5):
+        ends = [[onnx_value(name, np.float32, [size, 4])] for name in "xy"]
+        save_onnx(tmp_path / "identity.onnx", [helper.make_node("Identity", ["x"], ["y"])], *ends)
+        points = ckflow(f"{PACED} -s scenario=single_stream,multi_stream,offline --format json", code=1).json
+        assert [point["status"] for point in points] == ["unsupported"] * 3
+        assert all("batch is unknown or over 1024" in point["message"] for point in points)
+    (point,) = ckflow(f"{PACED} -s scenario=single_stream -s batch_size=5 --format json", code=1).json
+    assert "this model's batch is 5" in point["message"]
+
+
 def test_neither_an_ordinary_point_nor_opencl_needs_loadgen(points, opencl, tmp_path):
     model = pointwise_convolution(tmp_path / "model.tflite", np.eye(8, dtype=np.float32))
     ordinary, refused = points("-s runtime=opencl -s scenario=none,offline", model, code=(0, 1))
