@@ -32,8 +32,10 @@ _MOST_ENERGY_ERROR = 0.05 / 1.05
 _END_DOUBT = 0.05
 #: What the reader gives for a clock while the command is not at work, as in its main.c.
 _NOT_BUSY_MHZ = 1e6
+#: The reason for throttling that cooling does not mend.
+AT_POWER_LIMIT = "was at its power limit"
 _REASONS = {
-    "power_cap": "was at its power limit",
+    "power_cap": AT_POWER_LIMIT,
     "heat": "was too hot",
     "power_brake": "was braked by its power supply",
     "slowdown": "was slowed by its hardware",

@@ -68,8 +68,10 @@ class PointMaker:
             for note in found.notes:
                 note_once(note)
         if found.warnings:
-            text = f"throttled: {'; '.join(found.warnings)}. Cool the board, or lower its clock."
-            point.warnings.append(with_advice(text, self._given_flags, {"--cool-to": ""}))
+            advice = with_advice("Cool the board, or lower its clock.", self._given_flags, {"--cool-to": ""})
+            if all(nvidia.AT_POWER_LIMIT in sign for sign in found.warnings):
+                advice = "Its clock then depends on the work. For a steady one, lock it lower with nvidia-smi."
+            point.warnings.append(f"throttled: {'; '.join(found.warnings)}. {advice}")
         is_local = self.bound.locked.link.transport.is_local
         point.warnings.extend(
             map(public_text, self.bound.sources.warnings(self.resolved.setting.inputs, is_local=is_local))

@@ -32,6 +32,7 @@ from ckflow.analysis.stats.scores import score_of
 from ckflow.analysis.stats.summary import split_tail
 from ckflow.analysis.units import check_one_unit, in_one_unit
 from ckflow.schema.point import BENCHMARK, Point, is_failed_suite
+from ckflow.schema.timeline import SLOWS_AFTER, START, SUSTAINED
 from ckflow.util.errors import InputError
 
 Verdict = Literal["better", "worse", "same", "no evidence"]
@@ -74,6 +75,13 @@ def _verdict(shift: Shift, objective: Objective) -> Verdict:
     return "same" if shift.low == shift.high == 0 else "no evidence"
 
 
+def _depends_on_method(point: Point, metric: str) -> bool:
+    """Whether a sound point may lack this figure of another: an energy needs a sensor, and some need --duration."""
+    if point.timeline and (metric == SLOWS_AFTER or metric.endswith((START, SUSTAINED))):
+        return True
+    return known_figure(point, metric).unit in ("J", "mJ")
+
+
 @dataclass(frozen=True)
 class Judgement:
     """One pair of points, compared in one metric."""
@@ -102,6 +110,8 @@ class Judgement:
         if self.shift:
             return _verdict(self.shift, self.objective)
         if figure(self.before, self.objective.metric):
+            if self.after.status == "ok" and _depends_on_method(self.before, self.objective.metric):
+                return "no evidence"
             metric, tail = split_tail(self.objective.metric)
             # Too few values for a tail say nothing of its size.
             return "no evidence" if tail and figure(self.after, metric) else "worse"

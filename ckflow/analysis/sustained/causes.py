@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckflow.analysis.sustained.course import Course, Slowdown
+from ckflow.analysis.sustained.course import FEWEST_MOMENTS, Course, Slowdown
 from ckflow.analysis.sustained.noise import Floats, lasting_rise
 from ckflow.analysis.sustained.words import seconds_text
 from ckflow.schema.point import Point
@@ -143,6 +143,24 @@ class Causes:
     def _is_alike(self, values: Floats) -> bool:
         """Whether the figure is worse when these are higher."""
         return bool(np.corrcoef(values, self._course.costs)[0, 1] >= ALIKE)
+
+
+def followed_clock(timeline: Timeline, course: Course) -> str:
+    """A phrase for the clock that the figure goes up and down with, or nothing if there is none."""
+    found = []
+    for name, column in timeline.sensors.items():
+        if not name.endswith("_mhz"):
+            continue
+        mhz = np.array([column[place] for place in course.places], dtype=float)
+        is_read = mhz > 0
+        if is_read.sum() < FEWEST_MOMENTS:
+            continue
+        mhz, costs = mhz[is_read], course.costs[is_read]
+        falls = -np.log(mhz)
+        if 0 < np.std(costs) <= MOST_LOSS * np.std(falls) and (alike := np.corrcoef(falls, costs)[0, 1]) >= ALIKE:
+            phrase = f"the {name.removesuffix('_mhz')} clock, between {mhz.min():.0f} and {mhz.max():.0f} MHz"
+            found.append((alike, phrase))
+    return max(found)[1] if found else ""
 
 
 def _is_near(one_s: float, other_s: float) -> bool:

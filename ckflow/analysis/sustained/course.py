@@ -279,6 +279,20 @@ class Course:
         earliest = min(slowdown.interval[0], self._earliest_s(self.start, self.start))
         return Slowdown(before, slowdown.after_s, (earliest, slowdown.interval[1]))
 
+    @property
+    def later_step_s(self) -> float | None:
+        """When over half of the loss came at once, if a lesser slowdown came well before that."""
+        if not self.slowdown or self.has_cycles:
+            return None
+        before = self.slowdown.before
+        loss = self.cost(self.end) - self.cost(before)
+        moment = self.crossing(self.cost(before) + loss / 2, before.moments.start)
+        earlier = moment - SHORTEST_SPELL
+        if earlier < 0 or moment >= self.size or self.edges_s[earlier] < self.slowdown.after_s:
+            return None
+        step = np.median(self.costs[moment : moment + SHORTEST_SPELL]) - np.median(self.costs[earlier:moment])
+        return float(self.edges_s[moment]) if step > loss / 2 else None
+
     def _is_before_cycles(self, level: Level) -> bool:
         is_calm = float(np.ptp(self.costs[level.moments])) < float(np.ptp(self.costs[self.sustained.moments])) / 2
         return is_calm and self.is_worse(self.end, level)

@@ -70,7 +70,7 @@ def with_timeline(point: Point, timeline: Timeline, metrics: Mapping[str, Metric
         timeline=timeline,
         characteristics=point.characteristics | added,
         method=replace(point.method, main=list(dict.fromkeys([*main, *(point.method.main or [])]))),
-        warnings=[*point.warnings, *verdict.warnings()],
+        warnings=[*point.warnings, *verdict.warnings(point, timeline)],
     )
 
 

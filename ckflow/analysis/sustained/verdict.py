@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from ckflow.analysis.sustained.causes import Causes
+from ckflow.analysis.sustained.causes import Causes, followed_clock
 from ckflow.analysis.sustained.course import FEWEST_MOMENTS, SLOWER, SWING, Course, Level
 from ckflow.analysis.sustained.words import change_text, seconds_text
 from ckflow.schema.point import Point
@@ -13,6 +13,10 @@ from ckflow.util.notices import count
 
 #: Where noise could hide a loss of this share, a point that did not surely slow gets a warning.
 HIDDEN_LOSS = 0.15
+
+
+def _digits(value: float) -> str:
+    return f"{value:.0f}" if 1e4 <= value < 1e12 else f"{value:.4g}"
 
 
 class Verdict:
@@ -27,10 +31,14 @@ class Verdict:
         if not course.is_judged:
             return f"No verdict: {self._why_unjudged()}."
         sentences = [self._what_happened()]
+        if step_s := course.later_step_s:
+            sentences.append(f"Most of that came in one step, after {seconds_text(step_s)}.")
+        if self._may_hide_loss() and (clock := followed_clock(timeline, course)):
+            sentences.append(f"It goes up and down with {clock}.")
         if course.has_cycles:
             low, high = np.quantile(course.values[course.sustained.moments], SWING)
             sentences.append(
-                f"It swings between {low:.4g} and {high:.4g}, and the sustained figure is over all of that."
+                f"It swings between {_digits(low)} and {_digits(high)}, and the sustained figure is over all of that."
             )
         if course.last_change:
             sentences.append(f"It was still getting {'worse' if course.last_change > 0 else 'better'} at the end.")
@@ -42,7 +50,7 @@ class Verdict:
             sentences.append(f"It was {self._spell_text(spell)}.")
         return " ".join(sentences)
 
-    def warnings(self) -> list[str]:
+    def warnings(self, point: Point, timeline: Timeline) -> list[str]:
         course = self._course
         if not course.is_judged:
             advice = " Raise --duration." if course.is_positive else ""
@@ -61,9 +69,14 @@ class Verdict:
                 "raise --duration, and stop other work on the target."
             )
         if self._may_hide_loss():
+            advice = "Stop other work on the target."
+            if clock := followed_clock(timeline, course):
+                advice = f"It follows {clock}. Hold that clock lower."
+            elif point.conditions.get("throttled"):
+                advice = "The target was throttled, which may be why."
             found.append(
                 f"unsteady: {self._name} varies so much that a slowdown of {course.hidden_loss():.0%} could go unseen. "
-                "Stop other work on the target."
+                + advice
             )
         return found
 
@@ -106,6 +119,6 @@ class Verdict:
         return f"{self._name} went from {self._text(before)}{origin} to {self._text(end)}{when}, {size}"
 
     def _text(self, level: Level) -> str:
-        digits = f"{level.value:.0f}" if 1e4 <= level.value < 1e12 else f"{level.value:.4g}"
+        digits = _digits(level.value)
         is_in_name = self._unit == "1/s" and self._name.endswith("_per_s")
         return digits if is_in_name else f"{digits} {self._unit}".strip()

@@ -262,7 +262,7 @@ def legend_notes(table: Table) -> list[str]:
         return []
     legend = "Medians, ± their 95% interval."
     if any(column.key == SLOWS_AFTER for column in table.columns):
-        legend = "± is a 95% interval. A time after > is how long it ran without slowing."
+        legend = "± is a 95% interval. A time after > is a bound: it did not slow any sooner."
     if any("~" in text for text in intervals):
         legend += " ~ marks fewer than six runs: the range is shown, and its confidence is lower."
     return [legend]

@@ -159,6 +159,12 @@ def test_a_command_that_is_run_again_and_again_gets_the_energy_of_the_whole_dura
     assert median(point, "energy_gpu_j") == pytest.approx(300 * median(point, "wall_s"), rel=0.05)
 
 
+def test_a_power_limit_gets_no_advice_to_cool(points, gpus):
+    gpus.set({"reasons": 0x4})
+    (warning,) = warnings(points(ONCE, gpus.using(0))[0])
+    assert "lock it lower" in warning and "cool" not in warning.lower()
+
+
 def test_failed_queries_are_skipped_and_said(points, gpus):
     gpus.set({"mhz": "fails", "reasons": "fails", "slow": 900, "hot": 0x20})
     recovering = f"sleep 0.3; mv {gpus.folder}/slow {gpus.folder}/mhz; mv {gpus.folder}/hot {gpus.folder}/reasons; "

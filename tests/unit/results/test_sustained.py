@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from ckflow.analysis.compare.comparison import Judgement
+from ckflow.analysis.ranking import Objective
 from ckflow.analysis.stats.ratio import shift_between
 from ckflow.analysis.stats.summary import summarise
 from ckflow.analysis.sustained.findings import with_timeline
@@ -305,3 +307,31 @@ def test_a_damaged_timeline_is_refused():
 
 def test_a_summary_of_runs_has_no_interval_of_its_own():
     assert not any(summarise(Metric(), runs).has_own_interval for runs in ([[1]], [[1, 2]], [[1], [2]]))
+
+
+def test_a_large_step_after_a_small_slowdown_is_named():
+    twice = judged(simulated(lambda seconds: 10 if seconds < 2 else 11 if seconds < 30 else 25, noise=0.005))
+    assert twice.characteristics["slows_after_s"].median == pytest.approx(2, abs=0.3)
+    assert "Most of that came in one step, after 30 s." in twice.timeline.verdict
+    for latency in (step(20), approach(10)):
+        assert "one step" not in judged(simulated(latency, noise=0.005)).timeline.verdict
+
+
+def test_an_unsteady_figure_that_follows_a_clock_does_not_blame_other_work():
+    unsure = [point for point in trials(flat, 0.1, 0.9, 10) if "unsteady" in kinds(point)]
+    assert "Stop other work" in " ".join(unsure[0].warnings)
+    timeline = unsure[0].timeline
+    clock = [15_000 / latency for latency in timeline.figures["latency_ms"]]
+    point = judged(replace(timeline, sensors={"gpu_mhz": clock}))
+    assert "up and down with the gpu clock" in point.timeline.verdict
+    assert "It follows the gpu clock" in " ".join(point.warnings) and "other work" not in " ".join(point.warnings)
+
+
+@pytest.mark.parametrize("metric", ["energy_gpu_j", *FIGURES])
+def test_a_figure_that_was_not_measured_is_not_worse(metric):
+    before = judged(simulated(flat, noise=0.01))
+    before.characteristics["energy_gpu_j"] = summarise(Metric("J", "lower"), [[5.0]])
+    after = replace(before, characteristics={}, timeline=None)
+    objective = Objective(metric, 1)
+    assert Judgement(before, after, objective, None).verdict == "no evidence"
+    assert Judgement(before, replace(after, status="wrong"), objective, None).verdict == "worse"
