@@ -47,6 +47,10 @@ class LoadGenSummary:
     errors: int
     #: The least time that the rules of its release ask.
     full_duration_s: float
+    #: That of a stream's latency. MLPerf's suites differ in it.
+    percentile: float | None
+    #: Whether the name of its system says so, as in ckflow's own logs.
+    is_unofficial: bool
 
     @property
     def is_short(self) -> bool:
@@ -54,9 +58,13 @@ class LoadGenSummary:
         return self.min_duration_s < self.full_duration_s
 
     def verdict(self) -> str:
-        """LoadGen's verdict in a word or two, for a table."""
-        word = "VALID" if self.is_valid else "INVALID"
-        return f"{word}, short" if self.is_short else word
+        """LoadGen's verdict in a few words, for a table."""
+        words = ["VALID" if self.is_valid else "INVALID"]
+        if self.is_short:
+            words.append("short")
+        if self.is_unofficial:
+            words.append("unofficial")
+        return ", ".join(words)
 
     def refusal(self) -> str:
         """The message of a test that is not valid. It has the figure, which is not stored as one."""
@@ -68,9 +76,10 @@ class LoadGenSummary:
         """What must be said wherever its figures are shown."""
         found = []
         if self.is_short:
+            # One note stands for tests of several lengths, so it leaves each one's length to its point.
             found.append(
-                f"short test: LoadGen was asked for {self.min_duration_s:g} s, and MLPerf's rules ask for "
-                f"{self.full_duration_s:g} s. Heat may slow a longer one."
+                f"short test: LoadGen was asked for less than the {self.full_duration_s:g} s of MLPerf's rules. "
+                "Heat may slow a longer one."
             )
         if self.errors:
             found.append(f"LoadGen's errors: it logged {self.errors}, which {DETAIL_FILE} has.")
@@ -98,6 +107,7 @@ def read_loadgen_summary(text: str, release: str = "") -> LoadGenSummary:
     if verdict not in ("VALID", "INVALID"):
         raise ValueError(f"its verdict, {verdict[:40]!r}, is unknown")
     errors = re.search(r"^(\d{1,9}) ERRORS? encountered", parameters, re.MULTILINE)
+    percentile = re.search(r"^(\d{1,3}(?:\.\d+)?)th percentile latency", head, re.MULTILINE)
     return LoadGenSummary(
         scenario=scenario,
         figures=_latencies(scenario, head, stats) if scenario.endswith("stream") else _rates(head, stats),
@@ -106,6 +116,8 @@ def read_loadgen_summary(text: str, release: str = "") -> LoadGenSummary:
         min_duration_s=_needed(parameters, r"min_duration \(ms\)", "min_duration") / 1000,
         errors=int(errors[1]) if errors else 0,
         full_duration_s=_FULL_DURATION_BEFORE_1_0_S if release.startswith("0.") else FULL_DURATION_S,
+        percentile=float(percentile[1]) if percentile else None,
+        is_unofficial=bool(re.search(r"^SUT name ?:.*\(unofficial\)$", head, re.MULTILINE)),
     )
 
 

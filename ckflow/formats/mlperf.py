@@ -99,6 +99,8 @@ def _choices(summary: LoadGenSummary, place: _Place) -> dict[str, Scalar]:
     if (scenario, place.filed_under) == ("server", "interactive"):
         scenario = "interactive"  # the same test, with tighter limits on latency
     choices = {**place.choices, "scenario": scenario, "length": _length(summary)}
+    if summary.percentile is not None:
+        choices["percentile"] = f"p{summary.percentile:g}"
     # The rules let one scenario's result be worked out from another's log.
     if place.filed_under not in ("", scenario.replace("_", "")):
         choices["test"] = f"{choices['test']} filed under {place.filed_under}"

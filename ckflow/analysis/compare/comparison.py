@@ -177,6 +177,8 @@ def compare(before: Selection, after: Selection, choice: MetricChoice | None = N
         cases = _chosen_cases(pairing.pairs, chosen)
     else:
         cases = _usual_cases(pairing.pairs, _shared(main_objectives(both), before.rows, after.rows))
+        for pair, goal in cases:
+            _check_same_measure(pair, goal)
     if not cases:
         raise InputError("no point that has a partner has these metrics.", "Choose others with --metric.")
     alpha = ALPHA / max(1, sum(is_noisy(pair, goal.metric) for pair, goal in cases))
@@ -282,16 +284,46 @@ def _chosen_cases(pairs: Sequence[Pair], objectives: Sequence[Objective]) -> lis
 
 def _usual_cases(pairs: Sequence[Pair], objectives: Sequence[Objective]) -> list[tuple[Pair, Objective]]:
     # The programs of one experiment need not have the same metrics.
-    firsts = []
-    for pair in pairs:
-        available = (goal for goal in objectives if _has(pair, goal))
-        firsts.append(next(available, objectives[0]))
+    sought = {name for pair in pairs for point in pair for name in point.method.objectives}
+    firsts = [_first_objective(pair, objectives, sought) for pair in pairs]
     cases = []
     for goal in objectives:
         for pair, first in zip(pairs, firsts, strict=True):
             if goal is first or (_exact_changed(pair, goal.metric) and not _counts_differ(pair, goal.metric)):
                 cases.append((pair, goal))
     return cases
+
+
+def _first_objective(pair: Pair, objectives: Sequence[Objective], sought: set[str]) -> Objective:
+    """What `tune` sought, or else the first in the pair's own order: another's lesser metric may be listed earlier."""
+    available = {goal.metric: goal for goal in objectives if _has(pair, goal)}
+    names = [name for name in available if name in sought]
+    for point in reversed(pair):
+        if point.status == "ok":
+            names += point.method.main or []
+    for name in [*names, *available]:
+        if name in available:
+            return available[name]
+    return objectives[0]
+
+
+def _check_same_measure(pair: Pair, goal: Objective) -> None:
+    """Refuse two problems that lack each other's first metric. A lesser one may have only its name in common."""
+    before, after = pair
+    # The time of a whole process means the same whatever it ran.
+    if goal.metric == "wall_s" or before.status != "ok" or after.status != "ok":
+        return
+    if not before.method.main or not after.method.main:
+        return
+    old, new = before.method.main[0], after.method.main[0]
+    if figure(after, old) or figure(before, new):
+        return
+    for key in after.source.problem or []:
+        if before.choices.get(key) != after.choices.get(key):
+            raise InputError(
+                f"A and B differ in {key} and measure different things: A gives {old}, and B gives {new}.",
+                f"Compare points of the same {key}. Or, if a metric means the same in both, name it with --metric.",
+            )
 
 
 def _shift(pair: Pair, metric: str, alpha: float) -> Shift | None:

@@ -139,7 +139,7 @@ class ScenarioTrial:
             summary = read_loadgen_summary(trial.fetch(SUMMARY_FILE).decode(errors="replace"))
         except ValueError as error:
             raise WrongResult(f"cannot read LoadGen's {SUMMARY_FILE}: {error}", output.log) from None
-        trial.details["mlperf"] = f"{summary.verdict()}, unofficial"
+        trial.details["mlperf"] = summary.verdict()
         trial.details["shown"].append("mlperf")
         trial.warnings += summary.warnings()
         if not summary.is_valid:

@@ -157,3 +157,36 @@ def test_the_program_inference_declares_the_readers_full_length_and_units():
     for name in ("single_stream_ms", "multi_stream_ms", "samples_per_s", "plain_percentile_ms", "mean_query_ms"):
         declared = program["metrics"][name]
         assert (declared["unit"], declared["better"]) == (METRICS[name].unit, METRICS[name].better)
+
+
+def import_streams(ckflow, tmp_path, name, single_ns=5100000, multi_ns=9000000, percentile="90"):
+    for scenario, share, ns in (("SingleStream", percentile, single_ns), ("MultiStream", "99", multi_ns)):
+        early = f"{VALID}Early Stopping Result:\n * Early stopping {share}th percentile estimate: {ns}\n"
+        text = summary(scenario, f"{share}th percentile latency (ns) : 5000000\n", early)
+        write(tmp_path / name / f"results/a/net/{scenario}/performance/run_1/mlperf_log_summary.txt", text)
+    ckflow("import", name)
+
+
+@pytest.mark.parametrize("slower", ["single_ns", "multi_ns"])
+def test_a_gate_judges_each_scenario_by_its_own_first_metric(ckflow, tmp_path, slower):
+    import_streams(ckflow, tmp_path, "before")
+    import_streams(ckflow, tmp_path, "after", **{slower: 20000000})
+    said = ckflow("compare before after --fail-if-worse 5", code=1).out
+    assert "single_stream_ms: lower" in said and "multi_stream_ms: lower" in said
+
+
+def test_neither_two_scenarios_nor_two_percentiles_are_compared(ckflow, tmp_path):
+    import_streams(ckflow, tmp_path, "usual")
+    import_streams(ckflow, tmp_path, "strict", percentile="99.9")
+    ckflow("compare usual:scenario=single_stream usual:scenario=multi_stream", code=2)
+    uids = [point["uid"] for point in load(ckflow, "usual")]
+    assert "measure different things" in " ".join(ckflow("compare", *uids, code=2).err.split())
+    assert {point["choices"]["percentile"] for point in load(ckflow, "strict")} == {"p99.9", "p99"}
+    assert "single_stream_ms: lower" not in ckflow("compare usual strict").out
+
+
+def test_short_tests_share_a_true_note_and_ckflows_own_log_stays_unofficial():
+    own = read_loadgen_summary(offline(1, ms=1000).replace("name : x", "name : ckflow (unofficial)"))
+    other = read_loadgen_summary(offline(1, ms=2000))
+    assert (own.verdict(), other.verdict()) == ("VALID, short, unofficial", "VALID, short")
+    assert own.warnings() == other.warnings() != []
