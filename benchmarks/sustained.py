@@ -2,6 +2,7 @@
 
 - The work that is done under ckflow, as a share of that done without it. The board is a tree of files with clocks,
   thermal zones and a power sensor. All processes share one core, so that whatever ckflow does is taken from the work.
+- The CPU time that ckflow's own processes take meanwhile, which a noisy machine disturbs far less.
 - The peak memory of the host and of a board over ssh, and the point's size, as the duration grows tenfold.
 """
 
@@ -14,6 +15,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+import psutil
+
 from benchmarks.harness import CKFLOW, in_turn, print_rows, scratch_workspace
 from benchmarks.memory import peaks_mb
 from ckflow.hooks import KEEP_GOING_HEADER
@@ -23,6 +26,8 @@ from tests.helpers.servers import Sshd
 from tests.helpers.trees import made_up_board, put
 from tests.support import write
 
+#: ckflow has started, and stored its first point, within twice this.
+SETTLING_S = 3
 #: With a duration it keeps going. Without one it does as many pieces of work as its argument says.
 SPIN = """
 #include "keep_going.h"
@@ -82,6 +87,24 @@ def pace_in_a_shell_loop(command: str, seconds: float) -> float:
     return pace(round(pace(10) * seconds) + 1)
 
 
+def own_cpu_shares(subject: Sequence[str], seconds: float) -> dict[str, str]:
+    """The shares of one core that the host's process and the stopwatch take, once the work is under way."""
+    run = [*CKFLOW, "run", *subject, "-t", "tree", f"--duration={seconds + 2 * SETTLING_S}"]
+    with psutil.Popen(run, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as host:
+        time.sleep(2 * SETTLING_S)
+        stopwatches = [child for child in host.children(recursive=True) if child.name().startswith("stopwatch")]
+        groups = {"host's CPU": [host], "stopwatch's CPU": stopwatches}
+        before = {name: cpu_s(group) for name, group in groups.items()}
+        time.sleep(seconds)
+        return {name: f"{(cpu_s(group) - before[name]) / seconds:.2%}" for name, group in groups.items()}
+
+
+def cpu_s(processes: Sequence[psutil.Process]) -> float:
+    """From the scheduler's account, which is finer than psutil's ticks."""
+    files = [file for process in processes for file in Path(f"/proc/{process.pid}/task").glob("*/schedstat")]
+    return sum(int(file.read_text().split()[0]) for file in files) / 1e9
+
+
 def cost_rows(workspace: Workspace, seconds: float, rounds: int) -> list[dict]:
     add_board(workspace)
     binary = add_spin(workspace)
@@ -98,6 +121,7 @@ def cost_rows(workspace: Workspace, seconds: float, rounds: int) -> list[dict]:
         paces = in_turn({"ckflow": ours, "peer": functools.partial(pace_of_peer, seconds)}, rounds)
         ratio = f"{paces['ckflow'] / paces['peer']:.4f}"
         rows.append({"work": work, "ms a piece": 1000 / paces["peer"], "peer": peer, "ratio of paces": ratio})
+        rows[-1] |= own_cpu_shares(subject, seconds)
     os.sched_setaffinity(0, cores)
     return rows
 

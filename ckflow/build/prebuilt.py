@@ -15,7 +15,6 @@ from ckflow.reuse.inputs import Input, files_under, system_folder
 from ckflow.transport.link import Link
 from ckflow.util.errors import InputError
 from ckflow.util.hashing import hash_file, hash_of
-from ckflow.util.notices import warn_once
 
 #: In this folder beside a library, glibc first looks for builds of it that suit the CPU.
 _FOR_CPUS = "glibc-hwcaps"
@@ -85,13 +84,7 @@ def _own_folders(file: DynamicFile) -> list[str]:
 
 def send_libraries(inputs: Sequence[Input], link: Link) -> str:
     """A folder on a board with the libraries that some inputs need. Empty if there is no call for one."""
-    if link.transport.is_local:
-        return ""
-    if os.environ.get("LD_PRELOAD"):
-        warn_once(
-            f"{link.target.name} does not get your LD_PRELOAD. Set it in the command, and give its files to --input."
-        )
-    if not (dynamic := _dynamic(inputs)):
+    if link.transport.is_local or not (dynamic := _dynamic(inputs)):
         return ""
     loaded = [(given.path, file) for given, file in dynamic if given.origin == "library"]
     declared = {given.path.name for given in inputs if given.origin == "declared"}
@@ -115,6 +108,24 @@ def send_libraries(inputs: Sequence[Input], link: Link) -> str:
     return folder
 
 
+def left_on_the_host(inputs: Sequence[Input], link: Link) -> list[str]:
+    """A warning for each library that the user's environment gives a command on the host, and a board does not get."""
+    if link.transport.is_local:
+        return []
+    start, warnings = f"missing library: {link.target.name} does not get", []
+    if os.environ.get("LD_PRELOAD"):
+        warnings.append(f"{start} your LD_PRELOAD. Set it in the command, and give its files to --input.")
+    given = {one.path.name for one in inputs}
+    for _, file in _dynamic(inputs):
+        for need in _needs(file):
+            if need.library or need.name in given or C_LIBRARY.fullmatch(need.name):
+                continue
+            library = _find(need.user, need.name, _library_path())
+            if library and not library.is_driver:
+                warnings.append(f"{start} {library.path} from your LD_LIBRARY_PATH. Give that file to --input.")
+    return list(dict.fromkeys(warnings))
+
+
 def _library_path() -> list[str]:
     """The folders of the host's LD_LIBRARY_PATH, but for the system's."""
     folders = os.environ.get("LD_LIBRARY_PATH", "").split(":")
@@ -125,18 +136,13 @@ def _say_which_are_used(
     sent: set[str], inputs: Sequence[Input], dynamic: Sequence[tuple[Input, DynamicFile]], link: Link
 ) -> None:
     """Wherever both the host and the board have a library for the command."""
-    board, replacing = link.target.name, set(sent)
+    replacing = set(sent)
     copied = [given.path.resolve() for given in inputs if given.origin != "library"]
     for need in [need for _, file in dynamic for need in _needs(file)]:
         if need.name in sent or C_LIBRARY.fullmatch(need.name):
             continue
         if need.library and any(map(need.library.path.is_relative_to, copied)):
             replacing.add(need.name)
-        library = None if need.library else _find(need.user, need.name, _library_path())
-        if library and not library.is_driver:
-            warn_once(
-                f"{board} does not get {library.path} from your LD_LIBRARY_PATH. To measure it: --input {library.path}"
-            )
     note_replaced(namesakes(replacing, link), "your", link)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ckflow.board.timing import FAILED_WHEN_OBSERVED, Job, Run
-from ckflow.build.prebuilt import send_libraries
+from ckflow.build.prebuilt import left_on_the_host, send_libraries
 from ckflow.build.programs import Built
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.conditions import Conditions
@@ -314,6 +314,7 @@ class Measurement:
         trial = self.new_trial(folder.path)
         if self.program.command:
             trial.input_libraries = send_libraries(inputs, trial.locked.link)
+            trial.warnings += left_on_the_host(inputs, trial.locked.link)
         if built:
             trial.libraries = built.libraries
             trial.built_libraries = tuple(f"{folder.path}/{name}" for name in built.first_folders)

@@ -211,7 +211,9 @@ def test_a_library_that_the_command_means_is_sent_or_the_run_is_refused(sshd, ck
     shared_library(tmp_path / "path/libgomp.so.1", 'char *zlibVersion(void) { return "mine"; }')
     zlib_user(tmp_path / "main", tmp_path / "path/libgomp.so.1")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path / "path"))
-    points("-t board --input path/libgomp.so.1 --command", "./main | grep mine")
+    (point,) = points("-t board --input path/libgomp.so.1 --command", "./main | grep mine")
+    assert "library" not in str(point.get("warnings"))
+    assert "from your LD_LIBRARY_PATH" in points("-t board --command", "./main; true")[0]["warnings"][0]
 
 
 def test_a_program_in_an_input_folder_takes_its_libraries_and_their_builds_for_cpus(tmp_path):
@@ -264,10 +266,10 @@ def test_a_namesake_on_the_hosts_library_path_comes_before_a_runpaths(sshd, poin
     assert point["status"] == "ok"
 
 
-def test_an_exported_preload_is_said_to_stay_behind(sshd, ckflow, tmp_path, monkeypatch):
+def test_an_exported_preload_is_said_to_stay_behind(sshd, points, tmp_path, monkeypatch):
     shared_library(tmp_path / "other/libmine.so.1", "void unused(void) {}")
     monkeypatch.setenv("LD_PRELOAD", str(tmp_path / "other/libmine.so.1"))
-    assert "does not get your LD_PRELOAD" in ckflow("run -t board --repetitions 1 --command true").err
+    assert "does not get your LD_PRELOAD" in points("-t board --command true")[0]["warnings"][0]
 
 
 def test_another_copy_than_the_hosts_rpath_finds_is_refused(machine, tmp_path):
