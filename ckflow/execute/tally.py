@@ -69,7 +69,7 @@ class Tally:
                 names = first.method.main or names
             metric = self._metric if self._metric in first.characteristics else (names or [*first.characteristics])[0]
             figure = first.characteristics[metric]
-            log.info("%s: %s %.5g %s", label, metric, figure.median, figure.unit)
+            log.info("%s: %s %s%.5g %s", label, metric, ">" if figure.at_least else "", figure.median, figure.unit)
         for point in points:
             if point.status != "ok":
                 own = {name: value for name, value in point.choices.items() if name not in request_choices(point)}

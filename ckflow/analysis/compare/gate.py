@@ -10,7 +10,8 @@ from ckflow.analysis.rows import figure, known_figure
 from ckflow.analysis.stats.ratio import TRIM, shift_between, were_interleaved
 from ckflow.analysis.stats.scores import estimated_cases
 from ckflow.analysis.units import in_one_unit
-from ckflow.schema.point import BENCHMARK
+from ckflow.schema.point import BENCHMARK, Point
+from ckflow.schema.timeline import START
 
 #: With fewer runs a test has too little power, so the medians decide, as they do for one run.
 TESTED_FROM = 6
@@ -52,6 +53,9 @@ def _breach(one: Judgement, allowed: float, alpha: float) -> str:
         return ""
     if one.verdict == "worse":
         return "surely worse"
+    if _slowed(one.after) and not _slowed(one.before) and new.has_own_interval and not metric.endswith(START):
+        # The loss is sure within B's own timeline, however wide throttling makes its interval.
+        return "B slowed and A did not, so the medians decide"
     if is_score((one.before, one.after), metric) or (old.has_own_interval and new.has_own_interval):
         # Neither has runs to test, so their own intervals decide.
         is_sure = shift_between(one.after, one.before, metric, alpha).times(sign).exceeds(0)
@@ -63,6 +67,10 @@ def _breach(one: Judgement, allowed: float, alpha: float) -> str:
     if _loss(one, worst_old, best_new) > allowed:
         return "every run of B is that much worse than every run of A"
     return "worse by a one-sided test" if _is_significant(one, alpha) else ""
+
+
+def _slowed(point: Point) -> bool:
+    return bool(point.timeline and point.timeline.slowed)
 
 
 def lone_newest_losses(comparison: Comparison, allowed_percent: float) -> list[Judgement]:

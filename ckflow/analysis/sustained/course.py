@@ -21,6 +21,7 @@ from ckflow.analysis.sustained.noise import (
     lasting_rise,
     squares_about,
 )
+from ckflow.analysis.sustained.spells import SHORTEST_SPELL, cycle_edges, repeated_spells
 from ckflow.schema.timeline import ByMoment, Timeline, weighted_mean
 
 #: The start is the moments that end within this time, which has some room for a late one.
@@ -33,12 +34,14 @@ SLOWER, UNSETTLED = 1.05, 1.02
 SURE_CHANGE, SURE_TREND = 3.3, 3.5
 #: The noise at the start is judged by this many of the first moments, which a long timeline has not joined.
 EARLY_MOMENTS = 60
-#: A spell is looked for in this share of the moments, or in this many.
-SPELL, SHORTEST_SPELL = 1 / 20, 4
-#: A spell that takes this share of the time is a warning.
+#: A spell is looked for in this share of the moments.
+SPELL = 1 / 20
+#: Spells that take this share of the time are a warning.
 LONG_SPELL = 1 / 8
 #: The shares of the time, at the end, that the sustained figure is over.
 HALF, QUARTER = 1 / 2, 1 / 4
+#: The sustained figure is over this many whole cycles, if there are so many, even if they begin before the later half.
+FEWEST_CYCLES = 3
 #: The quantiles that cycles are said to swing between.
 SWING = (0.05, 0.95)
 #: The first moment is cold if it is worse than this many after it.
@@ -138,7 +141,7 @@ class Course:
         fitted = self._noise_about_fit(early)
         # No fit parts throttling that comes and goes from wander, so allow for as much as the jitter could come with.
         seen = None
-        if self.has_cycles:
+        if self.has_cycles or self._repeated:
             seen = min(jitter(early), self._cycle_jitter)
         if (calm := calm_jitter(early)) is not None:
             seen = calm
@@ -159,10 +162,28 @@ class Course:
         return own
 
     @cached_property
+    def _repeated(self) -> list[slice]:
+        return repeated_spells(self.costs, _LEAST_CHANGE)
+
+    @cached_property
+    def _cycles(self) -> list[int]:
+        """The moments between the whole cycles that show what lasts. None unless it swings again and again.
+
+        Long cycles show as repeated spells. Short ones, of any shape, show as a later half that resembles itself.
+        """
+        edges = cycle_edges(self._repeated, self.edges_s)
+        if not edges:
+            low, high = np.quantile(self._cycling, SWING)
+            length = cycle_length(self._cycling)
+            if not length or high - low <= _LEAST_CHANGE:
+                return []
+            edges = list(range(self.size, self.size - len(self._cycling) - 1, -length))[::-1]
+        later = sum(edge >= self._last(HALF).start for edge in edges)
+        return edges[-max(later, FEWEST_CYCLES + 1) :]
+
+    @property
     def has_cycles(self) -> bool:
-        """Whether the later half swings between better and worse, again and again."""
-        low, high = np.quantile(self._cycling, SWING)
-        return bool(high - low > _LEAST_CHANGE) and cycle_length(self._cycling) > 0
+        return bool(self._cycles)
 
     @property
     def _cycling(self) -> Floats:
@@ -172,7 +193,7 @@ class Course:
     @cached_property
     def _cycle_jitter(self) -> float:
         """The noise from one cycle to the next. What comes again in each is not noise."""
-        return jitter(self._cycling, cycle_length(self._cycling))
+        return jitter(self._cycling, cycle_length(self._cycling) or 1)
 
     @cached_property
     def _later_trend(self) -> Trend:
@@ -204,7 +225,9 @@ class Course:
 
     @property
     def _sustained_moments(self) -> slice:
-        """The later half, without what a warm-up or a worsening has left behind."""
+        """The later half, without what a warm-up or a worsening has left behind. Or else whole cycles."""
+        if self.is_judged and self.has_cycles:
+            return slice(self._cycles[0], self._cycles[-1])
         if not self.is_judged or not self._later_half_moves or self._recovers:
             return self._last(HALF)
         trend, first = self._later_trend, self._last(QUARTER).start
@@ -225,9 +248,12 @@ class Course:
         shares = value / self.values[moments] if self.is_rate else self.values[moments] / value
         # What each moment adds to the error of the weighted mean.
         residuals = (shares - 1) * counts / counts.mean()
-        margin = batch_margin(residuals)
-        if not self.has_cycles:
-            margin = max(margin, ERRORS_95 * Noise.of(residuals).error(len(residuals)))
+        if self.has_cycles:
+            # What comes again in each cycle is no noise, but a cycle's ends are known only to a moment.
+            cuts = [edge - moments.start for edge in self._cycles[1:-1]]
+            margin = math.hypot(batch_margin(residuals, cuts), float(np.ptp(residuals)) / len(residuals))
+        else:
+            margin = max(batch_margin(residuals), ERRORS_95 * Noise.of(residuals).error(len(residuals)))
         return Level(moments, value, margin)
 
     @cached_property
@@ -329,7 +355,14 @@ class Course:
         return not self.has_cycles and self.is_worse(self.start, self.end)
 
     @cached_property
-    def worst_spell(self) -> Level | None:
+    def spells(self) -> list[Level]:
+        """The times for which it was surely worse, in order."""
+        if self._repeated:
+            return [Level(moments, self._figure(moments)) for moments in self._repeated]
+        spell = self._worst_spell()
+        return [spell] if spell else []
+
+    def _worst_spell(self) -> Level | None:
         """The moments around the worst ones, if those are surely worse than both the start and the end."""
         size = max(int(SPELL * self.size), SHORTEST_SPELL)
         sums = np.convolve(self.costs, np.ones(size), "valid")
@@ -348,16 +381,15 @@ class Course:
         return Level(moments, self._figure(moments))
 
     @property
-    def long_spell(self) -> Level | None:
-        """A spell that passed, but took too much of the time to leave aside."""
-        spell = None if self.slowdown else self.worst_spell
-        return spell if spell and self.length_s(spell) >= LONG_SPELL * self.edges_s[-1] else None
+    def has_long_spells(self) -> bool:
+        """Whether there was no lasting loss, but spells took too much of the time to leave aside."""
+        return not self.slowdown and sum(map(self.length_s, self.spells)) >= LONG_SPELL * float(self.edges_s[-1])
 
     @property
     def unsure_from_s(self) -> float | None:
-        """If it had a long spell, or seems to have slowed but not beyond the noise: the soonest that this began."""
-        if spell := self.long_spell:
-            return max(float(self.edges_s[spell.moments.start]), self._shortest_s)
+        """If it had long spells, or seems to have slowed but not beyond the noise: the soonest that this began."""
+        if self.has_long_spells:
+            return max(float(self.edges_s[self.spells[0].moments.start]), self._shortest_s)
         if self.slowdown or self.cost(self.sustained) - self.cost(self.start) < _LEAST_CHANGE:
             return None
         return self._earliest_s(self.start, self.start)

@@ -1,6 +1,7 @@
 """Noise in a series whose neighbours resemble each other, and the trend that may lie under it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,8 +13,10 @@ Floats = NDArray[np.float64]
 ERRORS_95 = 2.2
 #: The strongest correlation between neighbours that is allowed for.
 MOST_CORRELATION = 0.97
-#: A mean is also judged by the means of this many batches. The other is Student's t for them, at 95%.
-BATCHES, BATCHES_T = 5, 2.776
+#: A mean is also judged by the means of this many batches.
+BATCHES = 5
+#: Student's t at 95%, by the number of batches.
+BATCHES_T = {2: 12.706, 3: 4.303, 4: 3.182, 5: 2.776}
 #: A series goes in cycles if its correlation with itself rises again by this much. A sine's does by 2.
 CYCLE_RISE = 1.0
 FEWEST_FOR_CYCLES = 24
@@ -54,10 +57,14 @@ class Noise:
         return self.deviation * math.sqrt(inflation / size)
 
 
-def batch_margin(residuals: Floats) -> float:
-    """Half the width of a 95% interval for a mean of BATCHES values or more. It assumes no kind of noise."""
-    means = [batch.mean() for batch in np.array_split(residuals, BATCHES)]
-    return BATCHES_T * float(np.std(means, ddof=1)) / math.sqrt(len(means))
+def batch_margin(residuals: Floats, cuts: Sequence[int] = ()) -> float:
+    """Half the width of a 95% interval for a mean of BATCHES values or more. It assumes no kind of noise.
+
+    The residuals add up to 0. With `cuts`, a batch ends only at one of those places.
+    """
+    parts = np.add.reduceat(residuals, [0, *cuts]) if cuts else residuals
+    sums = [batch.sum() for batch in np.array_split(parts, min(BATCHES, len(parts)))]
+    return BATCHES_T[len(sums)] * float(np.std(sums, ddof=1)) * math.sqrt(len(sums)) / len(residuals)
 
 
 def jitter(values: Floats, lag: int = 1) -> float:

@@ -35,10 +35,12 @@ class Verdict:
             sentences.append(f"Most of that came in one step, after {seconds_text(step_s)}.")
         if self._may_hide_loss() and (clock := followed_clock(timeline, course)):
             sentences.append(f"It goes up and down with {clock}.")
+        if len(course.spells) > 1 or (course.spells and not course.slowdown):
+            sentences.append(f"It was {self._spells_text()}.")
         if course.has_cycles:
             low, high = np.quantile(course.values[course.sustained.moments], SWING)
             sentences.append(
-                f"It swings between {_digits(low)} and {_digits(high)}, and the sustained figure is over all of that."
+                f"It swings between {_digits(low)} and {_digits(high)}, and the sustained figure is over whole cycles."
             )
         if course.last_change:
             sentences.append(f"It was still getting {'worse' if course.last_change > 0 else 'better'} at the end.")
@@ -46,8 +48,6 @@ class Verdict:
             sentences.append("It had settled by the end.")
         if course.slowdown:
             sentences += Causes(point, timeline, course, course.slowdown).sentences()
-        elif spell := course.worst_spell:
-            sentences.append(f"It was {self._spell_text(spell)}.")
         return " ".join(sentences)
 
     def warnings(self, point: Point, timeline: Timeline) -> list[str]:
@@ -63,9 +63,10 @@ class Verdict:
                 f"not settled: {self._name} got {size} {way} over the later half, so the sustained figure may be too "
                 f"{flaw}. Raise --duration."
             )
-        if spell := course.long_spell:
+        if course.has_long_spells:
+            outlook = "" if len(course.spells) > 1 else ", and then recovered"
             found.append(
-                f"slow spell: {self._name} was {self._spell_text(spell)}, and then recovered. That may come again: "
+                f"slow spell: {self._name} was {self._spells_text()}{outlook}. That may come again: "
                 "raise --duration, and stop other work on the target."
             )
         if self._may_hide_loss():
@@ -82,13 +83,19 @@ class Verdict:
 
     def _may_hide_loss(self) -> bool:
         course = self._course
-        if course.slowdown or course.long_spell:
+        if course.slowdown or course.has_long_spells:
             return False
         return course.unsure_from_s is not None or course.hidden_loss() >= HIDDEN_LOSS
 
-    def _spell_text(self, spell: Level) -> str:
-        length, since = self._course.length_s(spell), float(self._course.edges_s[spell.moments.start])
-        return f"{self._text(spell)} for {seconds_text(length)}, from {seconds_text(since)}"
+    def _spells_text(self) -> str:
+        course = self._course
+        first, *others = course.spells
+        length, since = course.length_s(first), float(course.edges_s[first.moments.start])
+        text = f"{self._text(first)} for {seconds_text(length)}, from {seconds_text(since)}"
+        if not others:
+            return text
+        last = seconds_text(float(course.edges_s[others[-1].moments.start]))
+        return f"{text}, and such spells repeat: {len(course.spells)} in all, the last from {last}"
 
     def _why_unjudged(self) -> str:
         if not self._course.is_positive:

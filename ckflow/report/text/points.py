@@ -196,7 +196,11 @@ def data_table(rows: Rows, columns: Sequence[str] = ()) -> Table:
     table = Table([])
     for key in dict.fromkeys(keys):
         get = rows.getter(rows.check(key))
-        table.columns.append(Column(key, [get(point) for point in rows.points]))
+        column = Column(key, [get(point) for point in rows.points])
+        if metric := rows.metric_in(key):
+            figures = [rows.figure(point, metric) for point in rows.points]
+            column.csv_values = [figure_text(own) if own and own.at_least else own and own.value for own in figures]
+        table.columns.append(column)
     if not columns:
         kinds = []
         for point in rows.points:

@@ -31,6 +31,8 @@ class Column:
     spare: int = 0
     #: Whether it holds what was measured, and not what the row is of.
     is_figure: bool = False
+    #: For CSV, where that differs from the values.
+    csv_values: Sequence[Any] | None = None
 
     def unsaid_unit(self) -> str:
         """The unit, unless the key says it, as latency_ms and images_per_s do."""
@@ -109,7 +111,8 @@ def as_csv(table: Table) -> str:
         return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) and as_number(text) is None else text
 
     output = io.StringIO()
-    rows = [[column.key for column in table.columns], *zip(*(column.values for column in table.columns), strict=True)]
+    columns = [column.csv_values or column.values for column in table.columns]
+    rows = [[column.key for column in table.columns], *zip(*columns, strict=True)]
     csv.writer(output, lineterminator="\n").writerows(map(cell, row) for row in rows)
     return output.getvalue().removesuffix("\n")
 

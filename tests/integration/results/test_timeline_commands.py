@@ -37,6 +37,8 @@ def test_a_point_that_never_slowed_passes_filters_and_ranks_best(ckflow, hot):
     assert fans("points --where", "slows_after_s <= 60") == [0]
     assert figure_text(judged(simulated(flat)).characteristics["slows_after_s"]) == ">60"
     assert sorted(fans("best --maximize slows_after_s")) == [1, 2]
+    rows = csv.DictReader(ckflow("show experiment points --format csv").out.splitlines())
+    assert [row["slows_after_s"] for row in rows] == ["20.0", ">60", ">60"]
     above = math.nextafter(60, 61)
     assert list(load("t").slows_after_s) == list(load("t", what="runs").slows_after_s) == [20, above, above]
 

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from ckflow.analysis.compare.comparison import Judgement
+from ckflow.analysis.compare.comparison import Judgement, Selection, compare
 from ckflow.analysis.ranking import Objective
+from ckflow.analysis.rows import Rows
 from ckflow.analysis.stats.ratio import shift_between
 from ckflow.analysis.stats.summary import summarise
 from ckflow.analysis.sustained.findings import with_timeline
+from ckflow.report.text.gate import gate_error
 from ckflow.schema.point import INTERRUPTED
 from ckflow.schema.point_parts import MethodUsed
 from ckflow.schema.program import Metric
@@ -191,6 +193,60 @@ def test_cycles_are_found_in_a_short_duration(period_s):
     point = judged(simulated(square(1, period_s), seconds=10))
     assert "swings between 10 and 20" in point.timeline.verdict
     assert point.characteristics["slows_after_s"].median == 1
+
+
+def spells(first_s, period_s, duty, to=20, until_s=np.inf):
+    return lambda time: to if first_s <= time < until_s and (time - first_s) % period_s < duty * period_s else 10
+
+
+def gate(*points):
+    return gate_error(compare(*(Selection("", Rows([point]), is_point=True) for point in points)), 5)
+
+
+def test_long_cycles_count_from_the_first_spell_and_fail_the_gate():
+    random = np.random.default_rng(5)
+    steady = {seconds: judged(simulated(flat, seconds=seconds, noise=0.01)) for seconds in (20, 60)}
+    held = []
+    for _ in range(TRIALS):
+        seconds = int(random.choice([20, 60]))
+        first_s, duty, to = random.uniform(1, seconds / 4), random.uniform(0.25, 0.75), random.uniform(15, 30)
+        period_s = (seconds - first_s) / random.uniform(3, 8)
+        case = seconds, first_s, period_s, duty, to
+        timeline = simulated(spells(*case[1:]), seconds=seconds, noise=0.01, correlation=0.5, random=random)
+        point = judged(timeline)
+        assert point.timeline.slowed and point.timeline.settled, case
+        assert "swings between" in point.timeline.verdict, case
+        assert point.characteristics["slows_after_s"].median == pytest.approx(first_s, abs=0.5), case
+        low, high = point.characteristics["latency_ms_sustained"].ci
+        assert low >= min(timeline.figures["latency_ms"]), case
+        held.append(low <= 1 / (duty / to + (1 - duty) / 10) <= high)
+        assert "B fails" in gate(steady[seconds], point).message, case
+    assert np.mean(held) >= 0.9
+
+
+@pytest.mark.parametrize("period_s", [4, 6])
+def test_a_regular_cycle_is_no_noise(period_s):
+    point = judged(simulated(spells(2, period_s, 0.5), seconds=20, noise=0.005))
+    assert point.timeline.verdict.startswith("Slowed after 2 s")
+    assert "from 2 s, and such spells repeat" in point.timeline.verdict
+    assert point.characteristics["latency_ms_sustained"].ci == pytest.approx((40 / 3, 40 / 3), rel=0.03)
+
+
+def test_spells_that_stop_are_bounded_by_the_first():
+    point = judged(simulated(spells(2, 8, 0.5, until_s=24), noise=0.005))
+    assert "from 2 s, and such spells repeat: 3 in all, the last from 18 s" in point.warnings[0]
+    assert point.characteristics["latency_ms_sustained"].median == pytest.approx(10, rel=0.01)
+    bound = point.characteristics["slows_after_s"]
+    assert bound.at_least and bound.median == 2
+
+
+def test_a_sure_slowdown_in_b_alone_fails_the_gate_however_wide_its_interval():
+    steady, slowed = judged(simulated(flat)), judged(simulated(step(20, 12)))
+    name = "latency_ms_sustained"
+    slowed.characteristics[name] = replace(slowed.characteristics[name], ci=(8, 18))
+    assert "B slowed and A did not" in gate(steady, slowed).fix
+    assert gate(judged(simulated(step(20, 11))), slowed) is None
+    assert gate(judged(simulated(lambda _: 11.8)), slowed) is None
 
 
 def test_a_bound_is_only_the_time_that_was_seen():
