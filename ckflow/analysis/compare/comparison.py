@@ -130,6 +130,8 @@ class Overall:
     shift: Shift
     #: How many more have no ratio, as a figure is zero or lacking.
     without_ratio: int = 0
+    #: How many more are copies of one of them.
+    copies: int = 0
 
     @property
     def ratio(self) -> Ratio:
@@ -356,9 +358,23 @@ def _overall(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> list
     found = []
     for (objective, circumstances), group in groups.items():
         if with_ratio := [one for one in group if one.ratio]:
-            shift = _mean_shift(with_ratio, OVERALL_ALPHA / len(groups))
-            found.append(Overall(objective, circumstances, len(with_ratio), shift, len(group) - len(with_ratio)))
+            distinct = _without_copies(with_ratio)
+            shift = _mean_shift(distinct, OVERALL_ALPHA / len(groups))
+            without_ratio, copies = len(group) - len(with_ratio), len(with_ratio) - len(distinct)
+            found.append(Overall(objective, circumstances, len(distinct), shift, without_ratio, copies))
     return found
+
+
+def _without_copies(group: Sequence[Judgement]) -> list[Judgement]:
+    """One of each set of imported pairs with the very same noisy figures: they are one test under several names."""
+    distinct: dict[object, Judgement] = {}
+    for one in group:
+        pair, metric = (one.before, one.after), one.objective.metric
+        key: object = id(one)
+        if varies_by_run(pair, metric) and all(point.source.origin for point in pair):
+            key = tuple(tuple(known_figure(point, metric).samples) for point in pair)
+        distinct.setdefault(key, one)
+    return list(distinct.values())
 
 
 def _dividing_keys(rows: Rows) -> list[str]:

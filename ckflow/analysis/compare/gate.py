@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ckflow.analysis.compare.comparison import Comparison, Judgement, Overall, is_noisy, is_score
+from ckflow.analysis.compare.comparison import Comparison, Judgement, Overall, is_noisy, is_score, varies_by_run
 from ckflow.analysis.context import is_cut_off
 from ckflow.analysis.rows import figure, known_figure
 from ckflow.analysis.stats.ratio import TRIM, shift_between, were_interleaved
@@ -53,6 +53,8 @@ def _breach(one: Judgement, allowed: float, alpha: float) -> str:
         return ""
     if one.verdict == "worse":
         return "surely worse"
+    if _has_unsure_timeline(one) and not is_score((one.before, one.after), metric):
+        return ""  # it does not pass either: see unsure_losses
     if _slowed(one.after) and not _slowed(one.before) and new.has_own_interval and not metric.endswith(START):
         # The loss is sure within B's own timeline, however wide throttling makes its interval.
         return "B slowed and A did not, so the medians decide"
@@ -71,6 +73,24 @@ def _breach(one: Judgement, allowed: float, alpha: float) -> str:
 
 def _slowed(point: Point) -> bool:
     return bool(point.timeline and point.timeline.slowed)
+
+
+def _has_unsure_timeline(one: Judgement) -> bool:
+    """Whether either timeline is unsteady or has no verdict. What is taken for its noise may be a real loss."""
+    for point in (one.before, one.after):
+        if point.timeline and any(warning.startswith(("unsteady:", "no verdict:")) for warning in point.warnings):
+            return True
+    return False
+
+
+def unsure_losses(comparison: Comparison, allowed_percent: float) -> list[Judgement]:
+    """The pairs whose medians are past the limit, and whose timelines cannot show whether that is noise."""
+    found = []
+    for one in comparison.judgements:
+        is_timed = varies_by_run((one.before, one.after), one.objective.metric)
+        if is_timed and _has_unsure_timeline(one) and median_loss(one) > allowed_percent / 100:
+            found.append(one)
+    return found
 
 
 def lone_newest_losses(comparison: Comparison, allowed_percent: float) -> list[Judgement]:

@@ -36,6 +36,8 @@ SURE_CHANGE, SURE_TREND = 3.3, 3.5
 EARLY_MOMENTS = 60
 #: A spell is looked for in this share of the moments.
 SPELL = 1 / 20
+#: A level was held if it lasted for this share of the moments.
+HELD = 1 / 12
 #: Spells that take this share of the time are a warning.
 LONG_SPELL = 1 / 8
 #: The shares of the time, at the end, that the sustained figure is over.
@@ -78,6 +80,11 @@ class Slowdown:
     before: Level
     after_s: float
     interval: tuple[float, float]
+
+
+def _noise_with_jitter(seen: float) -> Noise:
+    """As much wander as this jitter could come with."""
+    return Noise(seen / math.sqrt(1 - _USUAL_CORRELATION), _USUAL_CORRELATION)
 
 
 class Course:
@@ -147,8 +154,7 @@ class Course:
             seen = calm
         if seen is None:
             return fitted
-        allowed = Noise(seen / math.sqrt(1 - _USUAL_CORRELATION), _USUAL_CORRELATION)
-        return min(fitted, allowed, key=lambda noise: noise.deviation)
+        return min(fitted, _noise_with_jitter(seen), key=lambda noise: noise.deviation)
 
     def _noise_about_fit(self, early: Floats) -> Noise:
         """Wander that is too slow to show in the early moments may show in the later half."""
@@ -285,8 +291,29 @@ class Course:
         return levels
 
     @cached_property
+    def warmed_up(self) -> Level | None:
+        """The best level that it held before the sustained moments, if that is surely better than the start."""
+        size = max(int(HELD * self.size), SHORTEST_SPELL)
+        seen = jitter(self.costs)
+        if self.has_cycles:
+            size = max(size, self._cycles[1] - self._cycles[0])  # the better phase of a cycle is no level
+            seen = min(seen, self._cycle_jitter)
+        earlier = self.costs[: self.sustained.moments.start]
+        if len(earlier) < size:
+            return None
+        first = int(np.argmin(np.convolve(earlier, np.ones(size), "valid")))
+        moments = slice(first, first + size)
+        # No fit follows both a warm-up and a loss, so the noise is told from neighbours. The level is the best of
+        # many, so its error is counted twice.
+        level = Level(moments, self._figure(moments), 2 * ERRORS_95 * _noise_with_jitter(seen).error(size))
+        gain = self.cost(self.start) - self.cost(level)
+        return level if gain >= max(_LEAST_CHANGE, self._doubt(level)) else None
+
+    @cached_property
     def slowdown(self) -> Slowdown | None:
-        """The first lasting loss from the start, or else from what it warmed up to."""
+        """The first lasting loss from what it warmed up to, or else from the start."""
+        if self.warmed_up and self.is_worse(self.end, self.warmed_up):
+            return self._slowdown_from(self.warmed_up)
         levels = self._levels_until(self.sustained.moments.start)
         # In cycles, any short span may be one of the better phases.
         better = [level for level in levels[: 1 if self.has_cycles else None] if self.is_worse(self.end, level)]
@@ -352,7 +379,7 @@ class Course:
 
     @property
     def sped_up(self) -> bool:
-        return not self.has_cycles and self.is_worse(self.start, self.end)
+        return not self.has_cycles and self._seeming_best is self.start and self.is_worse(self.start, self.end)
 
     @cached_property
     def spells(self) -> list[Level]:
@@ -390,11 +417,20 @@ class Course:
         """If it had long spells, or seems to have slowed but not beyond the noise: the soonest that this began."""
         if self.has_long_spells:
             return max(float(self.edges_s[self.spells[0].moments.start]), self._shortest_s)
-        if self.slowdown or self.cost(self.sustained) - self.cost(self.start) < _LEAST_CHANGE:
+        if self.slowdown or self.cost(self.sustained) - self.cost(self._seeming_best) < _LEAST_CHANGE:
             return None
-        return self._earliest_s(self.start, self.start)
+        return self._earliest_s(self._seeming_best, self._seeming_best)
+
+    @property
+    def _seeming_best(self) -> Level:
+        """What it warmed up to, if it seems to have slowed since. Otherwise the start."""
+        level = self.warmed_up
+        if level and self.cost(self.sustained) - self.cost(level) >= max(_LEAST_CHANGE, level.margin or 0):
+            return level
+        return self.start
 
     def hidden_loss(self) -> float:
-        """The largest loss from the start that the intervals allow, as a share."""
-        margin = math.hypot(self.start.margin or 0, self.sustained.margin or 0)
-        return math.expm1(min(self.cost(self.sustained) - self.cost(self.start) + margin, _WIDEST))
+        """The largest loss that the intervals allow, as a share."""
+        before = self._seeming_best
+        margin = math.hypot(before.margin or 0, self.sustained.margin or 0)
+        return math.expm1(min(self.cost(self.sustained) - self.cost(before) + margin, _WIDEST))

@@ -108,7 +108,8 @@ class Verdict:
         if slowdown := course.slowdown:
             before, when = slowdown.before, seconds_text(slowdown.after_s)
             # A noisy start may be no better than the end, where a longer span is.
-            if not course.is_worse(start, before) and course.cost(course.end) - course.cost(start) >= math.log(SLOWER):
+            was_cold = before is course.warmed_up or course.is_worse(start, before)
+            if not was_cold and course.cost(course.end) - course.cost(start) >= math.log(SLOWER):
                 before = start
             origin = "" if before is start else f" at {seconds_text(float(course.edges_s[before.moments.start]))}"
             return f"Slowed after {when} of {self._whole}: {self._went(before, origin)} worse."

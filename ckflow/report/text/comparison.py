@@ -349,5 +349,7 @@ def overall_text(group: Overall) -> str:
     label = f" for {group.circumstances}" if group.circumstances else ""
     if group.without_ratio:
         label += f", without {count(group.without_ratio, 'pair')} that can have no ratio"
+    if group.copies:
+        label += f", without {count(group.copies, 'pair')} with the same figures as another"
     text = f"Geometric mean of B/A{label}: {ratio_text(group.ratio)}"
     return f"{text}. Together: {group.verdict}." if group.pairs > 1 else text

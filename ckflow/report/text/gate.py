@@ -9,6 +9,7 @@ from ckflow.analysis.compare.gate import (
     largest_loss,
     lone_newest_losses,
     renamed_results,
+    unsure_losses,
     with_unlike_cases,
     with_unlike_durations,
 )
@@ -55,6 +56,12 @@ def gate_error(comparison: Comparison, allowed: float) -> CkflowError | None:
             f"the gate cannot tell which point of A to hold {count(len(undecided), 'point')} of B against, "
             f"such as {undecided[0].uid}.",
             "Choose the circumstances of each side with EXPERIMENT:KEY=VALUE, or narrow both with --where.",
+        )
+    if unsure := unsure_losses(comparison, allowed):
+        return InputError(
+            f"the gate cannot tell: B is over {allowed:g}% worse in {_name(comparison, unsure[0])}, "
+            "but a timeline is unsteady or has no verdict.",
+            "Measure both with a longer --duration.",
         )
     if lone := lone_newest_losses(comparison, allowed):
         return InputError(
@@ -111,7 +118,10 @@ def pass_lines(comparison: Comparison) -> list[str]:
         lines.append(f"It could have missed a loss of {loss} in one pair, at {_name(comparison, widest)}.")
     groups = [group for group in comparison.overall if group.pairs > 1 and group.shift.low != group.shift.high]
     ends = [group.shift.times(group.objective.sign).high for group in groups]
-    if known := [end for end in ends if end is not None]:
+    lacking = [group for group in comparison.overall if group.pairs > 1 and group.shift.high is None]
+    if lacking:
+        lines.append(f"It could have missed a loss of any size overall, in {lacking[0].objective.metric}.")
+    elif known := [end for end in ends if end is not None]:
         lines.append(f"It could have missed a loss of {_loss_text(math.expm1(min(max(known), 700)))} overall.")
     if unbounded := len(measured) - len(bounded):
         lines.append(f"It could have missed a loss of any size in {count(unbounded, 'pair')} with one run, or near 0.")

@@ -13,7 +13,8 @@ from ckflow.analysis.rows import Rows
 from ckflow.analysis.stats.ratio import shift_between
 from ckflow.analysis.stats.summary import summarise
 from ckflow.analysis.sustained.findings import with_timeline
-from ckflow.report.text.gate import gate_error
+from ckflow.report.text.comparison import overall_text
+from ckflow.report.text.gate import gate_error, pass_lines
 from ckflow.schema.point import INTERRUPTED
 from ckflow.schema.point_parts import MethodUsed
 from ckflow.schema.program import Metric
@@ -391,3 +392,60 @@ def test_a_figure_that_was_not_measured_is_not_worse(metric):
     objective = Objective(metric, 1)
     assert Judgement(before, after, objective, None).verdict == "no evidence"
     assert Judgement(before, replace(after, status="wrong"), objective, None).verdict == "worse"
+
+
+def through(times_s, latencies):
+    return lambda seconds: np.interp(seconds, times_s, latencies)
+
+
+def cycles_after_warm_up(seconds):
+    return np.interp(seconds, [0, 3], [20, 10]) if seconds < 6 else 13 - 3 * np.cos(2 * np.pi * seconds / 3)
+
+
+@pytest.mark.parametrize(
+    ("latency", "after_s"),
+    [
+        (through([0, 2, 6, 9], [20, 10, 10, 13]), 6.5),
+        (through([0, 9, 13, 13.01], [16, 10, 10, 14]), 13),
+        (through([0, 3, 8, 8.01], [12, 10, 10, 14]), 8),
+        (cycles_after_warm_up, 6.3),
+    ],
+)
+def test_a_slowdown_counts_from_the_best_level_that_was_held(latency, after_s):
+    random = np.random.default_rng(6)
+    for _ in range(10):
+        point = judged(simulated(latency, seconds=18, noise=0.003, random=random))
+        assert point.timeline.slowed
+        assert point.characteristics["slows_after_s"].median == pytest.approx(after_s, abs=0.5)
+        assert float(point.timeline.verdict.split("went from ")[1].split()[0]) == pytest.approx(10, rel=0.02)
+
+
+@pytest.mark.parametrize(("noise", "correlation"), [(0.05, 0), (0.03, 0.9)])
+def test_noise_after_a_warm_up_is_no_slowdown(noise, correlation):
+    points = trials(through([0, 5], [20, 10]), noise, correlation, TRIALS // 2)
+    assert share(points, lambda point: point.timeline.slowed) <= 0.04
+
+
+def test_the_gate_cannot_tell_a_loss_in_a_timeline_that_is_in_doubt():
+    for latency, seconds in (sawtooth(5, 16), 18), (lambda _: 13, 2):
+        steady, unsure = (judged(simulated(own, seconds=seconds, noise=0.003)) for own in (flat, latency))
+        assert kinds(unsure) in (["unsteady"], ["no verdict"])
+        error = gate(steady, unsure)
+        assert isinstance(error, InputError) and "longer --duration" in error.fix
+        assert gate(unsure, steady) is None
+    assert (
+        "B fails"
+        in gate(judged(simulated(lambda _: 2, seconds=18)), judged(simulated(sawtooth(5, 16), seconds=18))).message
+    )
+
+
+def test_imported_copies_count_once_and_no_interval_bounds_no_loss():
+    def side(figures):
+        points = [made_point([ms], {"case": case}) for case, ms in enumerate(figures)]
+        return Selection("", Rows([replace(one, source=replace(one.source, origin="log")) for one in points]))
+
+    result = compare(side([100] * 4 + [50] * 4), side([30] * 4 + [20] * 4))
+    (group,) = result.overall
+    assert (group.pairs, group.copies, group.verdict) == (2, 6, "no evidence")
+    assert "without 6 pairs with the same figures" in overall_text(group)
+    assert "any size overall, in ms" in " ".join(pass_lines(result))
