@@ -13,8 +13,9 @@ test: .venv/has-test
 	$(PYTEST) -m "not system" tests/unit tests/integration
 
 # The rest: tests/system, and the tests that are marked `system` elsewhere.
+# A third worker uses the CPU while the others wait on servers, durations and the emulated board.
 test-system: .venv/has-test
-	$(PYTEST) -m system
+	$(PYTEST) -n 3 -m system
 
 test-all: test test-system
 
