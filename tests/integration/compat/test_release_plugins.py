@@ -96,6 +96,7 @@ def test_a_workspace_copy_of_the_releases_gemm(points, workspace, opencl, has_co
     assert ("../common/types.cl" in point["source"]["files"]) == has_common
 
 
+@pytest.mark.slow
 def test_a_process_that_lives_on_runs_the_edited_library(opencl, tmp_path):
     for name in ("ckflow", "programs", "packages"):
         shutil.copytree(ROOT / name, tmp_path / name)

@@ -29,6 +29,7 @@ def winners_used(point):
 
 
 @pytest.mark.parametrize("name", PROBLEMS)
+@pytest.mark.slow
 def test_a_bundled_kernel_runs_with_its_winner(points, workspace, opencl, name):
     choices, key = PROBLEMS[name]
     (untuned,) = points(f"{name} {choices}")
@@ -55,6 +56,7 @@ def test_a_winner_of_release_6c81801_is_applied_too(points, workspace, opencl):
 
 
 @pytest.mark.parametrize("name", ["scale", "scale_nn"])
+@pytest.mark.slow
 def test_a_users_kernel_runs_with_its_winner_until_it_is_edited(points, workspace, opencl, name):
     """`scale_nn` imports ckflow.nn, and `scale` does not."""
     copy_stored(workspace, "programs")
@@ -71,6 +73,7 @@ def test_a_users_kernel_runs_with_its_winner_until_it_is_edited(points, workspac
     assert (point["status"], winners_used(point), median(point, "work_items")) == ("ok", [], 64)
 
 
+@pytest.mark.slow
 def test_a_program_is_built_with_its_tuned_flags_until_it_is_edited(points, workspace):
     copy_stored(workspace, "programs")
     (untuned,) = points("small")

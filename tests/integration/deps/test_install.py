@@ -175,6 +175,7 @@ def test_pip_fetches_dependencies_only_if_needed_and_a_wheel_once(
     assert "cannot download" in ckflow("install other", code=1).err
 
 
+@pytest.mark.slow
 def test_a_source_package_is_verified_and_unpacked_and_its_setup_is_not_run(
     ckflow, workspace, own_cache, tmp_path, monkeypatch
 ):

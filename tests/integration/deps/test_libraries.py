@@ -71,6 +71,7 @@ def test_the_targets_glibc_is_read(machine):
     assert ["glibc", c_library(machine.link)] == os.confstr("CS_GNU_LIBC_VERSION").split()
 
 
+@pytest.mark.slow
 def test_a_library_serves_only_its_own_system_and_only_those_who_ask_for_a_runtime(ckflow, workspace, tmp_path):
     build_library(tmp_path / "litert-0.1.0/libLiteRt.so")
     bionic = build_library(tmp_path / "bionic/libc.so", "-nostdlib", "-Wl,-soname,libc.so")

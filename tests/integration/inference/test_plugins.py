@@ -46,6 +46,7 @@ def test_the_bundled_ones_count_as_the_programs_source(workspace):
                 assert Path(importlib.util.find_spec(plugin.entry.module).origin).resolve() in sources
 
 
+@pytest.mark.slow
 def test_a_new_format_runtime_and_task_are_checked_scored_and_recorded(ckflow, install):
     install()
     line = f"run {DENSE} -s task=none,positive -s tries=3 -s threads=1,2 -s precision=all {ONCE}"
@@ -61,6 +62,7 @@ def test_a_new_format_runtime_and_task_are_checked_scored_and_recorded(ckflow, i
     assert "change to the plug-in" in ckflow(f"run {DENSE} {ONCE}").err
 
 
+@pytest.mark.slow
 def test_an_outside_runtime_stands_beside_a_bundled_one_which_does_not_depend_on_it(ckflow, install, tmp_path):
     convolution_sample(tmp_path / "m.onnx")
     (before,) = ckflow(f"run m.onnx {ONCE}").json

@@ -31,6 +31,7 @@ def save_images(folder, names):
 
 
 @pytest.mark.parametrize("program", ["mobilenets", "mobilenets-litert"])
+@pytest.mark.slow
 def test_the_scores_are_those_that_the_labels_were_chosen_to_give(ckflow, points, opencl, model, tmp_path, program):
     # Each image's label is the class that LiteRT puts in this place, so two are first and three are in the top five.
     places = [0, 0, 2, 50, 900]

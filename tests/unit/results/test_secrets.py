@@ -22,6 +22,7 @@ def point_with(**fields):
 
 
 @pytest.mark.parametrize("seed", range(40))
+@pytest.mark.slow
 def test_a_secret_is_masked_in_any_spelling_and_wherever_it_is_cut(seed):
     chance = random.Random(seed)
     pieces = ["".join(chance.choices(string.ascii_uppercase, k=6)) + "7" for _ in range(3)]

@@ -134,6 +134,7 @@ def test_interleaving_gives_each_the_same_mean_place(size):
 
 @pytest.mark.parametrize("method", [{}, IN_TURN], ids=["apart", "in turn"])
 @pytest.mark.parametrize("runs", [6, pytest.param(10, marks=pytest.mark.system)])
+@pytest.mark.slow
 def test_the_gate_finds_one_slowdown_among_30_pairs_and_passes_without_it(method, runs):
     random, unchanged, slowed = np.random.default_rng(10), [], []
     for _ in range(40):
@@ -184,6 +185,7 @@ def test_launches_in_one_process_count_as_one_sample():
 @every_noise
 @pytest.mark.parametrize("method", [{}, {"interleave": True, "turn": "t"}], ids=["apart", "in turn"])
 @pytest.mark.parametrize(("pairs", "trials"), [(1, 600), pytest.param(6, 400, marks=pytest.mark.system)])
+@pytest.mark.slow
 def test_a_thing_is_rarely_judged_unlike_itself(noise, method, pairs, trials):
     random = np.random.default_rng(2)
     sweeps = ([[measured(noise, random) for _ in range(pairs)] for _ in "ab"] for _ in range(trials))
