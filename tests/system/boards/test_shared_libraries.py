@@ -167,6 +167,7 @@ def test_a_built_library_comes_before_the_targets_own(sshd, ckflow, points, tmp_
     build = (
         "mkdir lib && $CC -shared -fPIC z.c -o lib/libz.so.1 -Wl,-soname,libz.so.1 && $CC main.c lib/libz.so.1 -o main"
     )
+    build = f": {target}; {build}"  # the two cases may run at once, and must not share a cached build
     line = (f"-t {target} -e e --command", "./main | grep mine", "--build", build)
     note_once.cache_clear()
     assert "the build's libz.so.1 in place of its own" in ckflow("run --repetitions 1 " + line[0], *line[1:]).err
