@@ -139,8 +139,6 @@ def _say_which_are_used(
     replacing = set(sent)
     copied = [given.path.resolve() for given in inputs if given.origin != "library"]
     for need in [need for _, file in dynamic for need in _needs(file)]:
-        if need.name in sent or C_LIBRARY.fullmatch(need.name):
-            continue
         if need.library and any(map(need.library.path.is_relative_to, copied)):
             replacing.add(need.name)
     note_replaced(namesakes(replacing, link), "your", link)
