@@ -17,6 +17,8 @@ from ckflow.transport.base import Transport
 from ckflow.util.errors import CkflowError
 
 SOURCES = Path(__file__).with_name("gpu_reader")
+#: The reader is built from this too.
+SHARED_HEADER = Path(__file__).with_name("stopwatch") / "parent_of.h"
 #: The energy of all the GPUs that a command used.
 ENERGY = "energy_gpu_j"
 #: The key of a point's conditions that says why it lacks that.

@@ -17,7 +17,7 @@ def find_gpus(resolver: Resolver, snapshot: Snapshot) -> NvidiaGpus:
         return NvidiaGpus(snapshot)
     try:
         compiler = resolver.resolve(Requirement((*C_COMPILER.tags, f"for-{link.native_abi}")))
-        sources = sorted(nvidia.SOURCES.glob("*.[ch]"))
+        sources = [*sorted(nvidia.SOURCES.glob("*.[ch]")), nvidia.SHARED_HEADER]
         reader = build_hook_tool("gpu_reader", sources, [], compiler, link, resolver.host)
         return NvidiaGpus(snapshot, reader, nvidia.take_survey(link.transport, reader))
     except LinkError:

@@ -12,6 +12,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "parent_of.h"
+
 /* Less memory than any context takes. It must show for some polls, as it comes before a process is listed. */
 static const double CONTEXT_MB = 48;
 enum { HIDDEN_POLLS = 3 };
@@ -22,17 +24,6 @@ enum { MAX_PROCESS_ID = 1 << 22 };
 double blind_polls, confused_polls;
 /* Whether NVML has been seen to give this namespace's ids. */
 static bool ids_match;
-
-static int parent_of(int process) {
-    char path[40], status[512] = {0};
-    snprintf(path, sizeof path, "/proc/%d/stat", process);
-    FILE *file = fopen(path, "r");
-    if (!file) return 0;
-    size_t length = fread(status, 1, sizeof status - 1, file);
-    fclose(file);
-    const char *name_end = length ? strrchr(status, ')') : NULL; /* pid (name) state parent ... */
-    return name_end ? atoi(name_end + 4) : 0;
-}
 
 /* Orphans are re-parented to the stopwatch, so this holds for all that the command starts. */
 static bool descends_from(int process, int stopwatch) {

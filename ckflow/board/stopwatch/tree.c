@@ -4,22 +4,11 @@
 
 #include <dirent.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-static pid_t parent_of(pid_t process) {
-    char path[40], status[512] = {0};
-    snprintf(path, sizeof path, "/proc/%d/stat", (int)process);
-    FILE *file = fopen(path, "r");
-    if (!file) return 0;
-    size_t length = fread(status, 1, sizeof status - 1, file);
-    fclose(file);
-    const char *name_end = length ? strrchr(status, ')') : NULL; /* pid (name) state parent ... */
-    return name_end ? atoi(name_end + 4) : 0;
-}
+#include "parent_of.h"
 
 void end_descendants(void) {
     /* A process stuck in a driver cannot be killed, so do not wait for ever. */

@@ -52,6 +52,7 @@ def warnings(point):
 def test_a_cross_built_reader_asks_for_no_new_glibc(tmp_path):
     header = ROOT / "ckflow/opencl/runner/old_glibc.h"
     words = ["-std=gnu11", "-O2", "-Wall", "-Werror", *tools._FOR_OLD_GLIBC, "-include", header]
+    words += ["-I", nvidia.SHARED_HEADER.parent]
     subprocess.run(
         [tool("aarch64-linux-gnu-gcc"), *nvidia.SOURCES.glob("*.c"), *words, "-o", tmp_path / "r"], check=True
     )
