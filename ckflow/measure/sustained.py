@@ -1,6 +1,7 @@
 """Measuring one configuration for a duration: after the usual warm-up, one call keeps its work going with no gaps."""
 
 import contextlib
+import importlib
 import os
 import time
 from typing import Any
@@ -28,6 +29,8 @@ from ckflow.util.progress import DRAW_IN_TIMED_RUN_S, Step, duration, step
 #: Saving the unfinished point takes at most one part in this many of the time, and is no more frequent than this.
 _SAVING_SHARE, _SAVING_PERIOD_S = 500, 2.0
 _MOST_WARNINGS = 100
+#: What the first saving would import, with the work under way. NumPy loads the second on its first median.
+_FOR_SAVING = ("ckflow.analysis.sustained.verdict", "numpy.ma")
 
 
 class SustainedMeasurement(Measurement):
@@ -46,6 +49,8 @@ class SustainedMeasurement(Measurement):
         #: Whether the `check` hook can do without the target's files. Only a warm-up run can show that.
         self._checks_each_run = False
         self._has_used_target = False
+        for module in _FOR_SAVING:
+            importlib.import_module(module)
 
     def _take_batch(self, driver: Driver, job: Job, count: int, budget_s: float) -> None:
         if self._warmups_left:
