@@ -150,6 +150,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def log_end(self) -> str:
+        if not self.log_hex:
+            return ""
         end = bytes.fromhex(self.log_hex[-64 * _LOG_END :]).decode(errors="replace")
         return without_colour(end[-8 * _LOG_END :])[-_LOG_END:]
 

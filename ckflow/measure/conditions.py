@@ -100,6 +100,8 @@ class Conditions:
         return sensors, throttling
 
     def energy_of(self, run: Run) -> float | None:
+        if not run.gauges:
+            return None
         joules = self.locked.energy_meters.findings([self.readings(run)]).metrics.get("energy_j")
         return joules[0] if joules else None
 

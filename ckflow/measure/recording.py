@@ -13,7 +13,7 @@ from ckflow.measure.metrics import MAX_NESTED_METRICS
 from ckflow.measure.samples import Samples, Values
 from ckflow.schema.program import Metric
 from ckflow.schema.rates import is_rate
-from ckflow.schema.timeline import TimelineBuilder, weighted_mean
+from ckflow.schema.timeline import Mean, TimelineBuilder
 
 #: Each part gives one sample. With so few, the median's interval spans them all, and so shows any slowdown.
 PARTS = 8
@@ -65,7 +65,7 @@ class _Kept:
             self.values = chance.sample(self.values, room)
         if len(self.values) < room:
             self.values.append(value)
-        elif (place := chance.randrange(self.seen)) < room:
+        elif (place := int(chance.random() * self.seen)) < room:
             self.values[place] = value
 
 
@@ -94,14 +94,15 @@ class _Work:
     """The work that no moment holds yet."""
 
     count: int = 0
-    #: Each metric's mean so far, and the work that it is over.
-    means: dict[str, tuple[float, int]] = field(default_factory=dict)
+    _means: dict[str, Mean] = field(default_factory=dict)
 
-    def add(self, name: str, value: float, count: int, *, is_rate: bool) -> None:
-        if name in self.means:
-            earlier, weight = self.means[name]
-            value, count = weighted_mean((earlier, value), (weight, count), is_rate=is_rate), weight + count
-        self.means[name] = value, count
+    def add(self, name: str, numbers: list[float], count: int, *, is_rate: bool) -> None:
+        if name not in self._means:
+            self._means[name] = Mean(is_rate)
+        self._means[name].add(numbers[0] if len(numbers) == 1 else statistics.median(numbers), count)
+
+    def figures(self) -> dict[str, float]:
+        return {name: mean.value() for name, mean in self._means.items()}
 
 
 class Recording:
@@ -124,6 +125,8 @@ class Recording:
         self.latest: dict[str, float] = {}
         #: The values that each metric had at first, if it is exact.
         self._first: dict[str, list[float]] = {}
+        #: How many values a part keeps of each metric.
+        self._room = MOST_IN_A_PART
         self._followed: list[str] = []
         #: Whether there were more metrics than it keeps, and more than it keeps timelines of.
         self.lacks_metrics = self.lacks_timelines = False
@@ -153,13 +156,13 @@ class Recording:
         part.wall_s += wall_s
         for name in self._followed:
             if name in values:
-                self._work.add(name, float(statistics.median(values[name])), count, is_rate=name in self.builder.rates)
+                self._work.add(name, values[name], count, is_rate=name in self.builder.rates)
         for name, numbers in values.items():
-            self._note_name(name, numbers)
-        room = min(MOST_IN_A_PART, max(MOST_VALUES // PARTS // max(len(self._first), 1), 1))
+            if name not in self._first:
+                self._note_name(name, numbers)
         for name, numbers in values.items():
             if name in self._first:
-                self._keep(part, name, numbers, room)
+                self._keep(part, name, numbers)
 
     def add_moment(self, elapsed_s: float, length_s: float, readings: Readings) -> None:
         """End a moment, which holds the work that was added since the last."""
@@ -172,7 +175,7 @@ class Recording:
         self._parts[-1].span.add(readings, length_s)
         if has_work:
             self.worked_s = elapsed_s
-            self.latest = {name: mean for name, (mean, _) in self._work.means.items()}
+            self.latest = self._work.figures()
             self._begin_part_if_due()
         if elapsed_s < self.duration_s - _LAST_MOMENT_S:
             self._add_to_timeline(elapsed_s, self._open.readings(), self._open.length_s)
@@ -212,22 +215,23 @@ class Recording:
         return name in self._metrics and self._metrics[name].exact
 
     def _note_name(self, name: str, numbers: list[float]) -> None:
-        if name in self._first:
-            return
         if len(self._first) < MOST_METRICS:
             self._first[name] = numbers if self._is_exact(name) else []
+            self._room = min(MOST_IN_A_PART, max(MOST_VALUES // PARTS // len(self._first), 1))
         else:
             self.lacks_metrics = True
 
-    def _keep(self, part: Part, name: str, numbers: list[float], room: int) -> None:
+    def _keep(self, part: Part, name: str, numbers: list[float]) -> None:
+        room = self._room
         # The sample could miss the one run in a million that differs.
         if self._is_exact(name) and name not in part.differing and numbers != self._first[name]:
             part.differing[name] = [*self._first[name][:room], *numbers[:room]]
         if len(numbers) > room:
             numbers = self._chance.sample(numbers, room)
-        kept = part.kept.setdefault(name, _Kept())
+        if name not in part.kept:
+            part.kept[name] = _Kept()
         for number in numbers:
-            kept.add(number, room, self._chance)
+            part.kept[name].add(number, room, self._chance)
 
     def _begin_part_if_due(self) -> None:
         part_s = self.duration_s / PARTS
@@ -236,7 +240,7 @@ class Recording:
             self._parts.append(Part(self.elapsed_s))
 
     def _add_to_timeline(self, elapsed_s: float, readings: Readings, length_s: float) -> None:
-        means = self._work.means
-        figures = {name: means[name][0] for name in self._followed if name in means}
+        means = self._work.figures()
+        figures = {name: means[name] for name in self._followed if name in means}
         self.builder.add(elapsed_s, self._work.count, figures, *self._sense(readings, length_s))
         self._work, self._open = _Work(), Span()

@@ -75,7 +75,7 @@ class Timeline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
 
 
 @dataclass(slots=True)
-class _Mean:
+class Mean:
     """A weighted mean. That of a rate is harmonic, so that it is all the work over all the time."""
 
     is_rate: bool
@@ -89,7 +89,7 @@ class _Mean:
         self.total += value * weight
         self.inverse_total += weight / value if value > 0 else math.inf
 
-    def join(self, other: "_Mean") -> None:
+    def join(self, other: "Mean") -> None:
         self.weight += other.weight
         self.total += other.total
         self.inverse_total += other.inverse_total
@@ -102,7 +102,7 @@ class _Mean:
 
 def weighted_mean(values: Iterable[float], weights: Iterable[float], *, is_rate: bool) -> float:
     """One figure for several moments. The weights are their counts, or for a sensor their lengths."""
-    mean = _Mean(is_rate)
+    mean = Mean(is_rate)
     for value, weight in zip(values, weights, strict=True):
         mean.add(value, weight)
     return mean.value()
@@ -113,8 +113,8 @@ class _Moment:
     start_s: float
     end_s: float
     count: int
-    figures: dict[str, _Mean]
-    sensors: dict[str, _Mean]
+    figures: dict[str, Mean]
+    sensors: dict[str, Mean]
     reasons: set[str]
 
     def join(self, later: "_Moment") -> None:
@@ -123,7 +123,7 @@ class _Moment:
         self.reasons |= later.reasons
         for own, others in ((self.figures, later.figures), (self.sensors, later.sensors)):
             for name, mean in others.items():
-                own.setdefault(name, _Mean(mean.is_rate)).join(mean)
+                own.setdefault(name, Mean(mean.is_rate)).join(mean)
 
 
 class TimelineBuilder:
@@ -194,16 +194,16 @@ class TimelineBuilder:
             self._append(moment)
 
 
-def _means(values: Mapping[str, float | None], weight: float, rates: Collection[str]) -> dict[str, _Mean]:
+def _means(values: Mapping[str, float | None], weight: float, rates: Collection[str]) -> dict[str, Mean]:
     means = {}
     for name, value in values.items():
         if value is not None and math.isfinite(value):
-            means[name] = _Mean(name in rates)
+            means[name] = Mean(name in rates)
             means[name].add(value, weight)
     return means
 
 
-def _columns(names: Iterable[str], moments: Sequence[Mapping[str, _Mean]], digits: int) -> dict[str, ByMoment]:
+def _columns(names: Iterable[str], moments: Sequence[Mapping[str, Mean]], digits: int) -> dict[str, ByMoment]:
     """Each name's values, rounded to keep the point small. A name that has none is left out."""
     columns: dict[str, ByMoment] = {}
     for name in names:

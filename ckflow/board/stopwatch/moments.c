@@ -15,6 +15,7 @@ enum { REPORTS_FD = 9 };
 
 /* When the work began, when the present moment did, and when the command last reported. */
 static double began = INFINITY, moment_began, heard;
+static double sample_due;
 static int reports[2] = {-1, -1};
 static char line[1 << 16];
 static size_t line_length;
@@ -41,8 +42,11 @@ void end_moment(double time) {
 double sample_moment(double time) {
     if (time >= moment_began + MOMENT_S) end_moment(time);
     double gauges_due = sample_gauges(time, false), moment_due = moment_began + MOMENT_S;
-    return gauges_due < moment_due ? gauges_due : moment_due;
+    sample_due = gauges_due < moment_due ? gauges_due : moment_due;
+    return sample_due;
 }
+
+double next_sample(void) { return sample_due; }
 
 int open_reports(const char *duration_s) {
     if (pipe2(reports, O_CLOEXEC)) fail("make", "a pipe");

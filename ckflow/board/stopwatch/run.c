@@ -41,7 +41,7 @@ static pid_t holder;
 static cpu_set_t cpus;
 static volatile sig_atomic_t told_to_stop;
 
-/* The first KEPT bytes of the output, and at least the last KEPT. */
+/* The first KEPT bytes of the output, and at least the last KEPT. There is no text until something is printed. */
 static struct {
     char *text;
     size_t length;
@@ -56,6 +56,13 @@ static char *borrow(size_t bytes) {
 }
 
 static bool read_output(int from) {
+    if (!output.text) {
+        char first;
+        if (read(from, &first, 1) != 1) return false;
+        output.text = borrow(3 * KEPT);
+        output.text[output.length++] = first;
+        return true;
+    }
     if (output.length == 3 * KEPT) {
         memmove(output.text + KEPT, output.text + 2 * KEPT, KEPT);
         output.length = 2 * KEPT;
@@ -92,6 +99,8 @@ static __attribute__((noreturn)) void become(char **command, int log, const sigs
     execvp(command[0], command);
     fail("run", command[0]);
 }
+
+static double later(double one, double other) { return one > other ? one : other; }
 
 static double seconds(struct timeval time) { return (double)time.tv_sec + (double)time.tv_usec * 1e-6; }
 
@@ -155,14 +164,18 @@ static double time_allowed_s(void) {
     return timeout_s + (extra_s < 3 * timeout_s ? extra_s : 3 * timeout_s);
 }
 
-static bool is_abandoned(void) {
+/* When `is_abandoned` is next due. */
+static double holder_check;
+
+static bool is_abandoned(double time) {
+    holder_check = time + HOLDER_CHECK_S;
     return (holder && !is_held_by(holder)) || (stop_path && access(stop_path, F_OK) == 0);
 }
 
 /* Samples what is due during a run, and returns when the next thing is. */
 static double sample(double time, double start) {
     if (!duration) return sample_gauges(time, false);
-    if (!keeps_going && time < start + UNDISTURBED_S) return start + UNDISTURBED_S;
+    if (!keeps_going && time < start + UNDISTURBED_S) return later(next_sample(), start + UNDISTURBED_S);
     return sample_moment(time);
 }
 
@@ -185,27 +198,24 @@ static bool run_once(char **command, const sigset_t *mask, double called) {
     pid_t child = fork();
     if (child < 0) fail("start", command[0]);
     if (child == 0) become(command, log[1], mask);
-    close(log[1]);
-    output.text = borrow(3 * KEPT);
 
+    /* log[1] stays open here, or the pipe's end would wake this process while the command is still ending. */
     struct pollfd watched[] = {{.fd = log[0], .events = POLLIN}, {.fd = reports, .events = POLLIN}};
     struct rusage usage = {0};
     bool timed_out = false, abandoned = false;
-    for (double check = start + HOLDER_CHECK_S; wait4(child, &status, WNOHANG, &usage) != child;) {
+    while (wait4(child, &status, WNOHANG, &usage) != child) {
         time = now_s();
-        if (time >= check) {
-            abandoned = is_abandoned();
-            check = time + HOLDER_CHECK_S;
-        }
+        if (time >= holder_check && time >= start + UNDISTURBED_S) abandoned = is_abandoned(time);
         double deadline = (keeps_going ? limit_counts_from(start, atof(duration)) : start) + time_allowed_s();
         timed_out = time >= deadline;
         if (timed_out || abandoned || told_to_stop) break;
         double wake = sample(time, start);
+        double check = later(holder_check, start + UNDISTURBED_S);
         if (check < wake) wake = check;
         if (deadline < wake) wake = deadline;
         struct timespec wait = {.tv_nsec = (long)((wake - time) * 1e9)};
         if (ppoll(watched, 2, &wait, mask) <= 0) continue;
-        if (watched[0].revents && !read_output(log[0])) watched[0].fd = -1;
+        if (watched[0].revents) read_output(log[0]);
         if (watched[1].revents) read_reports();
     }
     time = now_s();
@@ -215,6 +225,7 @@ static bool run_once(char **command, const sigset_t *mask, double called) {
     if (abandoned || told_to_stop) exit(3);
     while (read_output(log[0])) continue;
     close(log[0]);
+    close(log[1]);
     while (keeps_going && read_reports()) continue;
     bool has_failed = timed_out || status != 0;
     if (keeps_going && !has_failed) end_reports(); /* a failure may have cut the line */
@@ -229,7 +240,8 @@ static bool run_once(char **command, const sigset_t *mask, double called) {
     if (!duration || time >= machine.time + MACHINE_PERIOD_S) print_machine();
     print_hex("log", output.text, output.length);
     printed += output.length;
-    munmap(output.text, 3 * KEPT);
+    if (output.text) munmap(output.text, 3 * KEPT);
+    output.text = NULL;
     print_result(result_path);
     if (!duration) finish_gpu_gauges(time);
     if (!duration) print_gauges();
@@ -247,7 +259,7 @@ static int run_for_duration(char **command, const sigset_t *mask, double called)
     double time = now_s(), duration_s = atof(duration);
     start_moments(time);
     if (!keeps_going) begin_work(time);
-    while (!is_abandoned()) {
+    while (time < holder_check || !is_abandoned(time)) {
         bool has_worked = run_once(command, mask, called);
         time = now_s();
         if (!has_worked || keeps_going || worked_s(time) >= duration_s) {
@@ -255,7 +267,7 @@ static int run_for_duration(char **command, const sigset_t *mask, double called)
             end_moment(time);
             return 0;
         }
-        sample_moment(time);
+        if (time >= next_sample()) sample_moment(time);
     }
     return 3;
 }
@@ -298,7 +310,7 @@ int run(char **word) {
     if (duration) return run_for_duration(word + 1, &usual, called);
     double end = now_s() + budget_s;
     do {
-        if (is_abandoned()) return 3;
+        if (is_abandoned(now_s())) return 3;
     } while (run_once(word + 1, &usual, called) && --repeat > 0 && now_s() < end && printed < MAX_PRINTED);
     return 0;
 }

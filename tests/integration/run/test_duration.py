@@ -1,11 +1,13 @@
 """--duration on this machine. tests/system/boards/test_sustained.py has it on boards."""
 
+import subprocess
+import sys
 import time
 
 import pytest
 
 import ckflow as api
-from ckflow.board.streaming import Duration, stream
+from ckflow.board.streaming import Duration, Moment, stream
 from ckflow.board.timing import Job, Run
 from ckflow.schema import method
 from tests.support import median, write
@@ -125,6 +127,38 @@ def test_a_program_that_keeps_going_is_started_once_after_a_plain_warm_up(sustai
 def test_a_program_that_does_not_keep_going_fails(sustain, script, said):
     point = sustain(f"{{ :; {script}\n}} >&9; echo cost: 1", KEEPS_GOING, "--duration 8h --timeout 0.5 --warmup 0", 1)
     assert said in point["message"]
+
+
+def test_nothing_is_imported_while_the_work_goes_on():
+    """NumPy's import would take a tenth of a second from the work, and put off the next saving by 500 times that."""
+    script = """
+import sys
+from ckflow import run
+from ckflow.measure import sustained
+
+keep_going = sustained.SustainedMeasurement._keep_going
+
+def watched(measurement, job):
+    before = set(sys.modules)
+    keep_going(measurement, job)
+    assert measurement._save_unfinished()
+    print(sorted(sys.modules.keys() - before))
+
+sustained.SustainedMeasurement._keep_going = watched
+run(command="sleep 0.05", duration=1)
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout == "[]\n", done.stderr
+
+
+@pytest.mark.parametrize("command", ["true", "sleep 0.03"])
+def test_runs_of_any_length_have_their_moments_and_stop_when_told(machine, command):
+    job = Job(command.split(), machine.stopwatch.scratch, 10)
+    records = stream(machine.stopwatch, job, Duration(600, keeps_going=False, needs_logs=False))
+    moment = next(record for record in records if isinstance(record, Moment))
+    started = time.monotonic()
+    records.close()
+    assert 0.25 <= moment.elapsed_s < 10 and time.monotonic() - started < 10  # the host gives up after 20 s
 
 
 def test_runs_go_on_while_the_host_reads_nothing(machine):
