@@ -1,4 +1,4 @@
-"""What --duration costs: python -m benchmarks.sustained [--seconds 10] [--rounds 5]
+"""What --duration costs: python -m benchmarks.sustained [--seconds 10] [--rounds 5] [--only cost|memory]
 
 - The work that is done under ckflow, as a share of that done without it. The board is a tree of files with clocks,
   thermal zones and a power sensor. All processes share one core, so that whatever ckflow does is taken from the work.
@@ -7,12 +7,15 @@
 """
 
 import argparse
+import contextlib
 import functools
 import json
 import os
+import statistics
 import subprocess
+import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import psutil
@@ -26,18 +29,28 @@ from tests.helpers.servers import Sshd
 from tests.helpers.trees import made_up_board, put
 from tests.support import write
 
-#: ckflow has started, and stored its first point, within twice this.
-SETTLING_S = 3
+#: CPU times are read this long before the duration's end, while the processes are still there.
+ENDING_S = 0.3
+HOST, STOPWATCH = "host's CPU", "stopwatch's CPU"
+#: dash starts a command with vfork. bash uses fork, as the stopwatch must.
+SHELLS = ("dash", "bash")
 #: With a duration it keeps going. Without one it does as many pieces of work as its argument says.
+#: A piece is 0.5 ms of CPU time, because the speed of a counted loop varies by more than ckflow costs.
 SPIN = """
 #include "keep_going.h"
+static double cpu_ms(void) {
+    struct timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec * 1e3 + used.tv_nsec / 1e6;
+}
 int main(int count, char **words) {
     Moments moments;
     bool has_duration = moments_start(&moments);
     long left = count > 1 ? atol(words[1]) : 1;
+    double end_ms = cpu_ms();
     do {
         double start = moments_now_ms();
-        for (volatile int step = 0; step < 1000000; step++) {}
+        for (end_ms += 0.5; cpu_ms() < end_ms;) {}
         moments_add_time(&moments, "piece_ms", moments_now_ms() - start, 1);
     } while (has_duration ? moments_keep_going(&moments, 1) : --left > 0);
 }
@@ -62,41 +75,32 @@ def add_spin(workspace: Workspace) -> Path:
     return binary
 
 
-def pace_under_ckflow(subject: Sequence[str], seconds: float) -> float:
-    run = [*CKFLOW, "run", *subject, "-t", "tree", f"--duration={seconds}", "--format=json"]
-    (point,) = json.loads(subprocess.run(run, capture_output=True, check=True).stdout)
-    return sum(point["timeline"]["counts"]) / point["timeline"]["elapsed_s"][-1]
+def share_the_core() -> None:
+    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
 
 
-def pace_by_itself(binary: Path, seconds: float) -> float:
-    variables = {"CKFLOW_DURATION_S": str(seconds), "CKFLOW_MOMENTS_FD": "1"}
-    reports = binary.with_name("reports")
-    with reports.open("w") as file:
-        started = time.perf_counter()
-        subprocess.run([binary], env=variables, stdout=file, check=True)
-        taken_s = time.perf_counter() - started
-    return sum(int(line.split()[0]) for line in reports.read_text().splitlines()[1:]) / taken_s
-
-
-def pace_in_a_shell_loop(command: str, seconds: float) -> float:
-    def pace(runs: int) -> float:
-        started = time.perf_counter()
-        subprocess.run(["sh", "-c", f"n=0; while [ $n -lt {runs} ]; do {command}; n=$((n + 1)); done"], check=True)
-        return runs / (time.perf_counter() - started)
-
-    return pace(round(pace(10) * seconds) + 1)
-
-
-def own_cpu_shares(subject: Sequence[str], seconds: float) -> dict[str, str]:
-    """The shares of one core that the host's process and the stopwatch take, once the work is under way."""
-    run = [*CKFLOW, "run", *subject, "-t", "tree", f"--duration={seconds + 2 * SETTLING_S}"]
-    with psutil.Popen(run, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as host:
-        time.sleep(2 * SETTLING_S)
-        stopwatches = [child for child in host.children(recursive=True) if child.name().startswith("stopwatch")]
-        groups = {"host's CPU": [host], "stopwatch's CPU": stopwatches}
+def under_ckflow(program: str, seconds: float) -> dict[str, float]:
+    """The pace, and the shares of the core that the host's process and the stopwatch take from the work's start."""
+    run = [*CKFLOW, "run", program, "-t", "tree", f"--duration={seconds}", "--format=json"]
+    with psutil.Popen(run, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, preexec_fn=share_the_core) as host:
+        groups = {HOST: [host], STOPWATCH: wait_for_stream(host)}
         before = {name: cpu_s(group) for name, group in groups.items()}
-        time.sleep(seconds)
-        return {name: f"{(cpu_s(group) - before[name]) / seconds:.2%}" for name, group in groups.items()}
+        watched_s = seconds - ENDING_S
+        time.sleep(watched_s)
+        shares = {name: (cpu_s(group) - before[name]) / watched_s for name, group in groups.items()}
+        (point,) = json.loads(host.communicate()[0])
+    return {"pace": sum(point["timeline"]["counts"]) / point["timeline"]["elapsed_s"][-1], **shares}
+
+
+def wait_for_stream(host: psutil.Popen) -> list[psutil.Process]:
+    """The stopwatch's two processes: one makes the runs, and the other passes its output on."""
+    while host.poll() is None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            streams = [child for child in host.children(recursive=True) if child.cmdline()[1:2] == ["stream"]]
+            if len(streams) == 2:
+                return streams
+        time.sleep(0.05)
+    sys.exit("ckflow ended before the work began.")
 
 
 def cpu_s(processes: Sequence[psutil.Process]) -> float:
@@ -105,24 +109,53 @@ def cpu_s(processes: Sequence[psutil.Process]) -> float:
     return sum(int(file.read_text().split()[0]) for file in files) / 1e9
 
 
+def pace_by_itself(binary: Path, seconds: float) -> float:
+    variables = {"CKFLOW_DURATION_S": str(seconds), "CKFLOW_MOMENTS_FD": "1"}
+    reports = binary.with_name("reports")
+    with reports.open("w") as file:
+        started = time.perf_counter()
+        subprocess.run([binary], env=variables, stdout=file, check=True, preexec_fn=share_the_core)
+        taken_s = time.perf_counter() - started
+    return sum(int(line.split()[0]) for line in reports.read_text().splitlines()[1:]) / taken_s
+
+
+def pace_in_a_loop(shell: str, command: str, seconds: float) -> float:
+    def pace(runs: int) -> float:
+        script = f"n=0; while [ $n -lt {runs} ]; do {command}; n=$((n + 1)); done"
+        started = time.perf_counter()
+        subprocess.run([shell, "-c", script], check=True, preexec_fn=share_the_core)
+        return runs / (time.perf_counter() - started)
+
+    return pace(round(pace(5) * seconds) + 1)
+
+
+def rows_of(
+    work: str, program: str, peers: Mapping[str, Callable[[float], float]], seconds: float, rounds: int
+) -> list[dict]:
+    turns = []
+
+    def our_pace() -> float:
+        turns.append(under_ckflow(program, seconds))
+        return turns[-1]["pace"]
+
+    contenders = {name: functools.partial(pace, seconds) for name, pace in peers.items()}
+    paces = in_turn({"ckflow": our_pace, **contenders}, rounds)
+    shares = {name: f"{statistics.median(turn[name] for turn in turns):.2%}" for name in (STOPWATCH, HOST)}
+    rows = []
+    for peer in peers:
+        ratio = f"{paces['ckflow'] / paces[peer]:.3f}"
+        rows.append({"work": work, "ms a piece": 1000 / paces[peer], "peer": peer, "ratio": ratio, **shares})
+    return rows
+
+
 def cost_rows(workspace: Workspace, seconds: float, rounds: int) -> list[dict]:
     add_board(workspace)
     binary = add_spin(workspace)
-    cases = [("one process", ["spin"], "by itself", functools.partial(pace_by_itself, binary))]
-    for pieces in (100, 1):
-        command = f"{binary} {pieces}"
+    rows = rows_of("one process", "spin", {"by itself": functools.partial(pace_by_itself, binary)}, seconds, rounds)
+    for pieces in (70, 1):
         write(workspace.root / f"programs/runs{pieces}/program.yaml", f"run: {{command: [{binary}, {pieces}]}}")
-        loop = functools.partial(pace_in_a_shell_loop, command)
-        cases.append(("run after run", [f"runs{pieces}"], "a shell loop", loop))
-    cores, rows = os.sched_getaffinity(0), []
-    os.sched_setaffinity(0, [max(cores)])
-    for work, subject, peer, pace_of_peer in cases:
-        ours = functools.partial(pace_under_ckflow, subject, seconds)
-        paces = in_turn({"ckflow": ours, "peer": functools.partial(pace_of_peer, seconds)}, rounds)
-        ratio = f"{paces['ckflow'] / paces['peer']:.4f}"
-        rows.append({"work": work, "ms a piece": 1000 / paces["peer"], "peer": peer, "ratio of paces": ratio})
-        rows[-1] |= own_cpu_shares(subject, seconds)
-    os.sched_setaffinity(0, cores)
+        loops = {shell: functools.partial(pace_in_a_loop, shell, f"{binary} {pieces}") for shell in SHELLS}
+        rows += rows_of("run after run", f"runs{pieces}", loops, seconds, rounds)
     return rows
 
 
@@ -150,10 +183,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=10, help="of one turn; memory takes 3 and 30 times as long")
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--only", choices=["cost", "memory"])
     given = parser.parse_args()
     with scratch_workspace() as workspace:
-        print_rows(cost_rows(workspace, given.seconds, given.rounds))
-        print_rows(memory_rows(workspace, given.seconds))
+        if given.only != "memory":
+            print_rows(cost_rows(workspace, given.seconds, given.rounds))
+        if given.only != "cost":
+            print_rows(memory_rows(workspace, given.seconds))
 
 
 if __name__ == "__main__":
