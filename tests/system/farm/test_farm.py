@@ -175,13 +175,21 @@ def test_kernels_are_tuned_through_dask_and_a_worker_then_uses_the_winner(lab, c
     assert points(f"./part --scheduler {lab.address}")[0]["choices"] == {"cost": 1}
 
 
-def test_inputs_reach_a_worker(lab, points, tmp_path):
+def test_inputs_and_a_duration_reach_a_worker(lab, ckflow, points, tmp_path):
     lab.offer(Target("far", lock=str(tmp_path / "lock")))
     write(tmp_path / "near/a", '{"v": ')
     far = write(tmp_path / "far.txt", "4}")
     command = 'dirname {file} | grep -q far-host && cat near/* {file} > "$CKFLOW_RESULT"'
     (point,) = points(f"--input near -s file={far} --scheduler {lab.address} --command", command)
     assert median(point, "v") == 4
+
+    runs = tmp_path / "runs"
+    command = f"""sleep 0.05; echo >> {runs}; echo '{{"v": 7}}' > "$CKFLOW_RESULT" """
+    (point,) = ckflow(f"run --duration 1s --warmup 0 --format json --scheduler {lab.address} --command", command).json
+    timeline = point["timeline"]
+    assert (point["method"]["stopped"], median(point, "v")) == ("duration", 7)
+    assert median(point, "wall_s_sustained") >= 0.05
+    assert timeline["elapsed_s"][-1] >= 1 and sum(timeline["counts"]) == len(runs.read_text())
 
 
 @pytest.mark.parametrize("boards", ["one host"], indirect=True)
