@@ -42,6 +42,10 @@ class Timeline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
     slowed: bool = False
     #: Whether the figure had stopped changing by the end. None if the run cannot tell.
     settled: bool | None = None
+    #: If it ended on a slope: how much worse that made it in the later half, as a logarithm. Under 0 is better.
+    drift: float = 0.0
+    #: Whether the verdict came with a warning, so that what is taken for noise may be a real loss.
+    in_doubt: bool = False
 
     def __post_init__(self) -> None:
         columns: list[Sequence[object]] = [self.counts, *self.figures.values(), *self.sensors.values()]
@@ -70,7 +74,7 @@ class Timeline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
             figures = {name: column[moment] for name, column in self.figures.items()}
             sensors = {name: column[moment] for name, column in self.sensors.items()}
             builder.add(end_s, self.counts[moment], figures, sensors, self.reasons(moment))
-        kept = {name: getattr(self, name) for name in ("units", "verdict", "slowed", "settled")}
+        kept = {name: getattr(self, name) for name in ("units", "verdict", "slowed", "settled", "drift", "in_doubt")}
         return msgspec.structs.replace(builder.timeline(), **kept)
 
 

@@ -191,7 +191,7 @@ def compare(before: Selection, after: Selection, choice: MetricChoice | None = N
         # A metric counts as judged only if none of its changes was passed over.
         judged -= {name for name in judged if (id(pair), name) not in covered and _exact_changed(pair, name)}
     not_judged = [name for name in both.metrics if name not in judged]
-    overall = _overall(before.rows, after.rows, judgements)
+    overall = overall_of(before.rows, after.rows, judgements)
     return Comparison(before, after, pairing, judgements, overall, not_judged, differences(pairing.pairs))
 
 
@@ -347,7 +347,7 @@ def _counts_differ(pair: Pair, metric: str) -> bool:
     return bool(before and after and before.cases != after.cases)
 
 
-def _overall(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> list[Overall]:
+def overall_of(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> list[Overall]:
     """The pairs taken together, for each metric and set of circumstances."""
     groups = defaultdict(list)
     keys_before, keys_after = _dividing_keys(before), _dividing_keys(after)

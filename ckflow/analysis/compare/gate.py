@@ -4,14 +4,22 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from ckflow.analysis.compare.comparison import Comparison, Judgement, Overall, is_noisy, is_score, varies_by_run
+from ckflow.analysis.compare.comparison import (
+    Comparison,
+    Judgement,
+    Overall,
+    is_noisy,
+    is_score,
+    overall_of,
+    varies_by_run,
+)
 from ckflow.analysis.context import is_cut_off
 from ckflow.analysis.rows import figure, known_figure
-from ckflow.analysis.stats.ratio import TRIM, shift_between, were_interleaved
+from ckflow.analysis.stats.ratio import TRIM, WANDER, shift_between, were_interleaved
 from ckflow.analysis.stats.scores import estimated_cases
 from ckflow.analysis.units import in_one_unit
 from ckflow.schema.point import BENCHMARK, Point
-from ckflow.schema.timeline import START
+from ckflow.schema.timeline import START, SUSTAINED
 
 #: With fewer runs a test has too little power, so the medians decide, as they do for one run.
 TESTED_FROM = 6
@@ -31,13 +39,18 @@ class Gate:
 def apply_gate(comparison: Comparison, allowed_percent: float) -> Gate:
     """Test each pair, and the pairs together, for a loss of more than `allowed_percent`."""
     allowed = allowed_percent / 100
-    tests = sum(is_noisy((one.before, one.after), one.objective.metric) for one in comparison.judgements)
+    # Unlike durations are not tested: a figure that only a duration gives would count as lost.
+    judgements = [one for one in comparison.judgements if not _has_unlike_durations(one)]
+    groups = comparison.overall
+    if len(judgements) < len(comparison.judgements):
+        groups = overall_of(comparison.before.rows, comparison.after.rows, judgements)
+    tests = sum(is_noisy((one.before, one.after), one.objective.metric) for one in judgements)
     breaches = []
-    for one in comparison.judgements:
+    for one in judgements:
         if reason := _breach(one, allowed, GATE_ALPHA / max(tests, 1)):
             breaches.append((one, reason))
     overall = []
-    for group in comparison.overall:
+    for group in groups:
         if group.verdict == "worse" and group.objective.sign * group.shift.value > math.log1p(allowed):
             overall.append(group)
     return Gate(breaches, overall)
@@ -76,21 +89,39 @@ def _slowed(point: Point) -> bool:
 
 
 def _has_unsure_timeline(one: Judgement) -> bool:
-    """Whether either timeline is unsteady or has no verdict. What is taken for its noise may be a real loss."""
-    for point in (one.before, one.after):
-        if point.timeline and any(warning.startswith(("unsteady:", "no verdict:")) for warning in point.warnings):
-            return True
-    return False
+    return any(point.timeline and point.timeline.in_doubt for point in (one.before, one.after))
 
 
 def unsure_losses(comparison: Comparison, allowed_percent: float) -> list[Judgement]:
-    """The pairs whose medians are past the limit, and whose timelines cannot show whether that is noise."""
+    """The pairs that are past the limit or on their way there, where their timelines cannot show what lasts.
+
+    Leave out of the comparison the pairs that fail the gate.
+    """
     found = []
     for one in comparison.judgements:
-        is_timed = varies_by_run((one.before, one.after), one.objective.metric)
-        if is_timed and _has_unsure_timeline(one) and median_loss(one) > allowed_percent / 100:
+        metric = one.objective.metric
+        if not varies_by_run((one.before, one.after), metric):
+            continue
+        is_sustained = bool(one.before.timeline and one.after.timeline) and metric.endswith(SUSTAINED)
+        loss = median_loss(one)
+        if is_sustained and (drift := _drift_apart(one)):
+            loss = (1 + loss) * math.exp(min(drift, 700)) - 1
+        # Swings can hide a large loss in wide intervals, though neither timeline is in doubt.
+        is_unsure = _has_unsure_timeline(one) or (is_sustained and loss > WANDER)
+        if is_unsure and loss > allowed_percent / 100:
             found.append(one)
     return found
+
+
+def with_unsure_timelines(comparison: Comparison) -> list[Judgement]:
+    """The pairs in which a timeline's verdict came with a warning."""
+    return [one for one in comparison.judgements if _has_unsure_timeline(one)]
+
+
+def _drift_apart(one: Judgement) -> float:
+    """How much more B would lose, as a logarithm, if it got worse or A got better by as much again."""
+    before, after = (point.timeline.drift if point.timeline else 0 for point in (one.before, one.after))
+    return max(after, 0) + max(-before, 0)
 
 
 def lone_newest_losses(comparison: Comparison, allowed_percent: float) -> list[Judgement]:
@@ -132,14 +163,14 @@ def with_unlike_cases(comparison: Comparison) -> list[Judgement]:
 
 def with_unlike_durations(comparison: Comparison) -> list[Judgement]:
     """The pairs that were not kept going equally long, so that a slowdown may show on one side alone."""
-    found = []
-    for one in comparison.judgements:
-        pair = one.before, one.after
-        if any(point.status != "ok" for point in pair):
-            continue
-        if any(map(is_cut_off, pair)) or one.before.method.duration != one.after.method.duration:
-            found.append(one)
-    return found
+    return [one for one in comparison.judgements if _has_unlike_durations(one)]
+
+
+def _has_unlike_durations(one: Judgement) -> bool:
+    pair = one.before, one.after
+    if any(point.status != "ok" for point in pair):
+        return False
+    return any(map(is_cut_off, pair)) or one.before.method.duration != one.after.method.duration
 
 
 def _is_significant(one: Judgement, alpha: float) -> bool:

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckflow.analysis.sustained.course import FEWEST_MOMENTS, Course, Slowdown
+from ckflow.analysis.sustained.course import Course, Slowdown
 from ckflow.analysis.sustained.noise import Floats, lasting_rise
+from ckflow.analysis.sustained.series import FEWEST_MOMENTS
 from ckflow.analysis.sustained.words import seconds_text
 from ckflow.schema.point import Point
 from ckflow.schema.timeline import Timeline

@@ -56,13 +56,16 @@ def with_timeline(point: Point, timeline: Timeline, metrics: Mapping[str, Metric
     main = [first + SUSTAINED, first + START, SLOWS_AFTER, *(name + SUSTAINED for name in point.method.main or [])]
     main = [name for name in main if name in added]
 
+    warnings = verdict.warnings(point, timeline)
     timeline = replace(
         timeline,
         figures={name: timeline.figures[name] for name in dict.fromkeys([*filter(None, [first]), *timeline.figures])},
         units={name: metric.unit for name, metric in metrics.items() if name in timeline.figures and metric.unit},
         verdict=verdict.text(point, timeline),
         slowed=bool(course.is_judged and course.slowdown),
-        settled=not course.last_change if course.is_judged else None,
+        settled=course.has_settled if course.is_judged else None,
+        drift=course.drift if course.is_judged else 0,
+        in_doubt=bool(warnings),
     )
     point = _making_way(point, added)
     return replace(
@@ -70,7 +73,7 @@ def with_timeline(point: Point, timeline: Timeline, metrics: Mapping[str, Metric
         timeline=timeline,
         characteristics=point.characteristics | added,
         method=replace(point.method, main=list(dict.fromkeys([*main, *(point.method.main or [])]))),
-        warnings=[*point.warnings, *verdict.warnings(point, timeline)],
+        warnings=[*point.warnings, *warnings],
     )
 
 
@@ -113,7 +116,7 @@ def _slows_after(course: "Course", method: MethodUsed) -> Characteristic:
     if course.slowdown:
         return _figure(metric, course.slowdown.after_s, course.slowdown.interval)
     # Runs of one duration end a little apart, which must not rank them.
-    watched_s = float(course.edges_s[-1])
+    watched_s = course.whole_s
     if method.duration and method.stopped != INTERRUPTED and watched_s >= _WHOLE * method.duration:
         watched_s = method.duration
     bound_s = min(course.unsure_from_s or watched_s, watched_s)

@@ -1,44 +1,146 @@
-"""Throttling that comes and goes: the spells of a series that switches between two levels, and their cycles."""
+"""Spells: the times for which a figure left its level and then turned back, read off its segments."""
 
-from itertools import pairwise
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from ckflow.analysis.sustained.cycles import UNEVEN
 from ckflow.analysis.sustained.noise import Floats
+from ckflow.analysis.sustained.series import LEAST_CHANGE, Level, Series
 
-#: Two levels are apart by this many times the scatter about them. Noise that is cut in two gives under 3.
-APART = 6
-#: The fewest values in a spell. Repeated ones need twice as many in all.
+#: The fewest moments in a spell. Shorter ones count if they have twice as many in all.
 SHORTEST_SPELL = 4
-#: Cycles are regular if none is over this many times as long as another, nor the last stay as the one before it.
-UNEVEN = 1.5
+#: It is back at a level if it is within this share of a spell's height from it.
+_BACK = 1 / 3
 
 
-def repeated_spells(costs: Floats, least_change: float) -> list[slice]:
-    """Each stay at the worse of two levels, if there are several. One that it began in is not counted."""
-    # The median of three leaves out a stray value, and keeps a step sharp.
-    padded = np.pad(costs, 1, "reflect")
-    smooth = np.median([padded[:-2], costs, padded[2:]], axis=0)
-    is_slow = smooth > (smooth.min() + smooth.max()) / 2
-    switches = np.flatnonzero(np.diff(is_slow)) + 1
-    stays = [slice(*ends) for ends in pairwise([*switches.tolist(), len(costs)]) if is_slow[ends[0]]]
-    if len(stays) < 2 or sum(stay.stop - stay.start for stay in stays) < 2 * SHORTEST_SPELL:
-        return []
-    slow, fast = np.median(smooth[is_slow]), np.median(smooth[~is_slow])
-    # A value beside a switch may have some of each level.
-    scatter = np.delete(smooth - np.where(is_slow, slow, fast), [*switches, *(switches - 1)])
-    return stays if slow - fast > max(least_change, APART * float(np.sqrt(np.mean(scatter**2)))) else []
+@dataclass(frozen=True)
+class Spell:
+    """One such time."""
+
+    moments: slice
+    #: The median figure in it, and the furthest that it went.
+    value: float
+    extreme: float
 
 
-def cycle_edges(spells: list[slice], edges_s: Floats) -> list[int]:
-    """The places between whole cycles, up to the last switch. None unless regular ones fill the later half."""
-    if not spells or edges_s[spells[0].start] > edges_s[-1] / 2:
-        return []
-    size = len(edges_s) - 1
-    switches = [place for spell in spells for place in (spell.start, spell.stop) if place < size]
-    times_s = edges_s[switches]
-    periods_s = times_s[2:] - times_s[:-2]
-    is_overdue = edges_s[-1] - times_s[-1] > UNEVEN * (times_s[-2] - times_s[-3])
-    if is_overdue or periods_s.max() > UNEVEN * periods_s.min():
-        return []
-    return switches[::-2][::-1]
+@dataclass
+class Spells:
+    """Each list is in order of time."""
+
+    slow: list[Spell] = field(default_factory=list)
+    #: Better ones that were shorter than a level that it had held before, and so were no warm-up.
+    good: list[Spell] = field(default_factory=list)
+    #: Whether slow ones were still coming at the end. The last may then be cut off by it.
+    go_on: bool = False
+
+
+def find_spells(series: Series) -> Spells:
+    """The spells of a series that is judged."""
+    fit, found = series.fit, Spells()
+    turns = _turns(fit)
+    usual, end = series.fitted(series.start.moments), _at(series, series.size - 1)
+    for before, turn, after in zip(turns, turns[1:], turns[2:], strict=False):
+        level = _at(series, turn)
+        if fit[turn] > fit[before]:
+            is_sure = all(series.is_worse(level, _at(series, side)) for side in (before, after))
+            # Between two good spells it is only back at its usual level.
+            if is_sure and abs(series.cost(level) - series.cost(usual)) >= LEAST_CHANGE:
+                found.slow.append(_spell(series, turn, 1, max(fit[before], fit[after])))
+        elif series.is_worse(usual, level):
+            usual = _level_on_way(series, before, turn, usual)
+            spell = _spell(series, turn, -1, -min(fit[before], fit[after], series.cost(usual)))
+            length_s = series.length_s(spell.moments)
+            if length_s >= _longest_level(series, slice(0, spell.moments.start))[0] or not series.is_worse(end, level):
+                usual = level
+                continue
+            found.good.append(spell)
+            # What it leaves for so short a time, and then ends on, is its level and no slow spell.
+            left = found.slow[-1].moments if found.slow else slice(0, 0)
+            is_level = left.stop > before and abs(fit[before] - fit[-1]) < LEAST_CHANGE
+            if is_level and series.length_s(left) > 2 * length_s:
+                found.slow.pop()
+                usual = end
+    found.slow, found.good = _without_strays(found.slow), _without_strays(found.good)
+    if found.slow:
+        _follow_to_end(series, found, turns)
+    return found
+
+
+def _turns(fit: Floats) -> list[int]:
+    """The peaks and troughs, by turns, from each of which it moves by enough to matter. The last is not left again."""
+    costs = fit.tolist()
+    turns: list[int] = []
+    lowest = highest = way = 0
+    for moment, cost in enumerate(costs):
+        if cost < costs[lowest]:
+            lowest = moment
+        if cost > costs[highest]:
+            highest = moment
+        if way <= 0 and cost - costs[lowest] >= LEAST_CHANGE:
+            turns.append(lowest)
+            way, highest = 1, moment
+        elif way >= 0 and costs[highest] - cost >= LEAST_CHANGE:
+            turns.append(highest)
+            way, lowest = -1, moment
+    return [*turns, highest if way > 0 else lowest]
+
+
+def _at(series: Series, moment: int) -> Level:
+    return series.fitted(slice(moment, moment + 1))
+
+
+def _spell(series: Series, turn: int, sign: int, side: float) -> Spell:
+    """The moments around a turn that are clear of `side`, a cost times `sign`, which is 1 at a peak and else -1."""
+    heights = sign * series.fit - side
+    outside = np.flatnonzero(heights < min(heights[turn] / 2, LEAST_CHANGE))
+    first = int(outside[outside < turn].max(initial=-1)) + 1
+    moments = slice(first, int(outside[outside > turn].min(initial=series.size)))
+    return Spell(moments, float(np.median(series.values[moments])), series.value_of(float(series.fit[turn])))
+
+
+def _level_on_way(series: Series, peak: int, trough: int, usual: Level) -> Level:
+    """A better level than the usual one, if it held that on its way to a trough, and for longer than the trough."""
+    bottom = _spell(series, trough, -1, -series.fit[trough] - 2 * LEAST_CHANGE).moments
+    first = peak + int(np.argmax(series.fit[peak:] < series.cost(usual) - LEAST_CHANGE))
+    held_s, moment = _longest_level(series, slice(first, bottom.start))
+    level = _at(series, moment)
+    is_between = series.is_worse(usual, level) and series.is_worse(level, _at(series, trough))
+    return level if is_between and held_s > series.length_s(bottom) else usual
+
+
+def _longest_level(series: Series, moments: slice) -> tuple[float, int]:
+    """The most time that some moments spent near any one level, and a moment at that level."""
+    order = moments.start + np.argsort(series.fit[moments])
+    if not len(order):
+        return 0, moments.start
+    costs, times_s = series.fit[order], np.concatenate([[0], np.cumsum(series.lengths_s[order])])
+    ends = np.searchsorted(costs, costs + LEAST_CHANGE)
+    held_s = times_s[ends] - times_s[:-1]
+    first = int(np.argmax(held_s))
+    return float(held_s[first]), int(order[(first + ends[first]) // 2])
+
+
+def _without_strays(spells: list[Spell]) -> list[Spell]:
+    sizes = [spell.moments.stop - spell.moments.start for spell in spells]
+    if sum(sizes) >= 2 * SHORTEST_SPELL:
+        return spells
+    return [spell for spell, size in zip(spells, sizes, strict=True) if size >= SHORTEST_SPELL]
+
+
+def _follow_to_end(series: Series, found: Spells, turns: list[int]) -> None:
+    """Slow spells go on if it ends at one of their two levels, and has not stayed there for unusually long."""
+    fit, latest = series.fit, found.slow[-1].moments
+    peak = next(turn for turn in turns if turn >= latest.start)
+    high, low = fit[peak], fit[turns[turns.index(peak) - 1]]
+    switches_s = series.edges_s[[edge for spell in found.slow for edge in (spell.moments.start, spell.moments.stop)]]
+    longest_s, room = UNEVEN * float(np.diff(switches_s).max()), _BACK * (high - low)
+    # The end may also cut off the rise or the fall of one.
+    is_on_way = len(found.slow) > 1 and bool(series.segments[-1].change) and low < fit[-1] < high
+    if turns[-2] > peak and fit[turns[-1]] > fit[turns[-2]]:
+        last = _spell(series, turns[-1], 1, fit[turns[-2]])
+        if (is_on_way or abs(fit[turns[-1]] - high) < room) and series.length_s(last.moments) <= longest_s:
+            found.slow.append(last)
+            found.go_on = True
+    elif is_on_way or (len(found.slow) > 1 and abs(fit[-1] - low) < room):
+        found.go_on = bool(series.whole_s - switches_s[-1] <= longest_s)

@@ -5,7 +5,10 @@ import math
 import numpy as np
 
 from ckflow.analysis.sustained.causes import Causes, followed_clock
-from ckflow.analysis.sustained.course import FEWEST_MOMENTS, SLOWER, SWING, Course, Level
+from ckflow.analysis.sustained.course import Course
+from ckflow.analysis.sustained.cycles import SWING
+from ckflow.analysis.sustained.series import FEWEST_MOMENTS, LEAST_CHANGE, Level
+from ckflow.analysis.sustained.spells import Spell
 from ckflow.analysis.sustained.words import change_text, seconds_text
 from ckflow.schema.point import Point
 from ckflow.schema.timeline import Timeline
@@ -19,12 +22,18 @@ def _digits(value: float) -> str:
     return f"{value:.0f}" if 1e4 <= value < 1e12 else f"{value:.4g}"
 
 
+def _differ(one: float, other: float) -> bool:
+    return abs(math.log(one) - math.log(other)) > LEAST_CHANGE
+
+
 class Verdict:
     """The verdict on one metric's course."""
 
     def __init__(self, name: str, unit: str, course: Course) -> None:
         self._name, self._unit, self._course = name, unit, course
-        self._whole = seconds_text(float(course.edges_s[-1]))
+        self._whole = seconds_text(course.whole_s)
+        #: The figures that it has given so far.
+        self._named: list[float] = []
 
     def text(self, point: Point, timeline: Timeline) -> str:
         course = self._course
@@ -35,15 +44,21 @@ class Verdict:
             sentences.append(f"Most of that came in one step, after {seconds_text(step_s)}.")
         if self._may_hide_loss() and (clock := followed_clock(timeline, course)):
             sentences.append(f"It goes up and down with {clock}.")
-        if len(course.spells) > 1 or (course.spells and not course.slowdown):
-            sentences.append(f"It was {self._spells_text()}.")
+        if course.spells.slow:
+            sentences.append(f"It was {self._spells_text(course.spells.slow)}.")
+        if course.spells.good and not course.has_cycles:
+            sentences.append(f"It was better for a while: {self._spells_text(course.spells.good)}.")
         if course.has_cycles:
             low, high = np.quantile(course.values[course.sustained.moments], SWING)
+            self._named += [low, high]
             sentences.append(
                 f"It swings between {_digits(low)} and {_digits(high)}, and the sustained figure is over whole cycles."
             )
-        if course.last_change:
-            sentences.append(f"It was still getting {'worse' if course.last_change > 0 else 'better'} at the end.")
+        sentences += self._extremes_left_out()
+        if course.drift:
+            sentences.append(f"It was still getting {'worse' if course.drift > 0 else 'better'} at the end.")
+        elif course.late_change_s is not None:
+            sentences.append(f"It {self._late_change(course.late_change_s)}.")
         elif course.slowdown or course.sped_up:
             sentences.append("It had settled by the end.")
         if course.slowdown:
@@ -56,18 +71,20 @@ class Verdict:
             advice = " Raise --duration." if course.is_positive else ""
             return [f"no verdict: {self._why_unjudged()}, so there is no slows_after_s and no interval.{advice}"]
         found = []
-        if change := course.last_change:
+        if change := course.drift:
             way, flaw = ("worse", "good") if change > 0 else ("better", "poor")
             size = change_text(1, math.exp(-change if course.higher_is_better else change))
             found.append(
                 f"not settled: {self._name} got {size} {way} over the later half, so the sustained figure may be too "
                 f"{flaw}. Raise --duration."
             )
+        if course.late_change_s is not None:
+            found.append(f"not settled: {self._name} {self._late_change(course.late_change_s)}. Raise --duration.")
         if course.has_long_spells:
-            outlook = "" if len(course.spells) > 1 else ", and then recovered"
+            outlook = "" if len(course.spells.slow) > 1 else ", and then recovered"
             found.append(
-                f"slow spell: {self._name} was {self._spells_text()}{outlook}. That may come again: "
-                "raise --duration, and stop other work on the target."
+                f"slow spell: {self._name} was {self._spells_text(course.spells.slow)}{outlook}. "
+                "That may come again: raise --duration, and stop other work on the target."
             )
         if self._may_hide_loss():
             advice = "Stop other work on the target."
@@ -87,15 +104,39 @@ class Verdict:
             return False
         return course.unsure_from_s is not None or course.hidden_loss() >= HIDDEN_LOSS
 
-    def _spells_text(self) -> str:
-        course = self._course
-        first, *others = course.spells
-        length, since = course.length_s(first), float(course.edges_s[first.moments.start])
-        text = f"{self._text(first)} for {seconds_text(length)}, from {seconds_text(since)}"
+    def _extremes_left_out(self) -> list[str]:
+        """Whatever the shape, no verdict is silent on a level that lies well beyond the figures that it gives."""
+        course, sentences = self._course, []
+        named = sorted((Level(slice(0), value) for value in self._named), key=course.cost)
+        for level in course.extremes:
+            if course.is_worse(named[0], level) or course.is_worse(level, named[-1]):
+                way = "best" if course.is_worse(named[0], level) else "worst"
+                sentences.append(f"At its {way} it was {self._text(level.value)}, at {self._since(level.moments)}.")
+        return sentences
+
+    def _late_change(self, at_s: float) -> str:
+        left = seconds_text(self._course.whole_s - at_s)
+        return f"last changed {left} before the end, too late to tell whether it had settled"
+
+    def _spells_text(self, spells: list[Spell]) -> str:
+        first, *others = spells
+        text = self._spell_text(first)
         if not others:
             return text
-        last = seconds_text(float(course.edges_s[others[-1].moments.start]))
-        return f"{text}, and such spells repeat: {len(course.spells)} in all, the last from {last}"
+        text += f", and such spells repeat: {len(spells)} in all, the last from {self._since(others[-1].moments)}"
+        start = self._course.start.value
+        furthest = max(spells, key=lambda spell: abs(math.log(spell.extreme) - math.log(start)))
+        if _differ(furthest.extreme, first.extreme):
+            text += f". The most marked was {self._spell_text(furthest)}"
+        return text
+
+    def _spell_text(self, spell: Spell) -> str:
+        length = seconds_text(self._course.length_s(spell.moments))
+        extreme = f" (reaching {self._text(spell.extreme)})" if _differ(spell.extreme, spell.value) else ""
+        return f"{self._text(spell.value)}{extreme} for {length}, from {self._since(spell.moments)}"
+
+    def _since(self, moments: slice) -> str:
+        return seconds_text(float(self._course.edges_s[moments.start]))
 
     def _why_unjudged(self) -> str:
         if not self._course.is_positive:
@@ -107,26 +148,28 @@ class Verdict:
         start, sustained = course.start, course.sustained
         if slowdown := course.slowdown:
             before, when = slowdown.before, seconds_text(slowdown.after_s)
-            # A noisy start may be no better than the end, where a longer span is.
-            was_cold = before is course.warmed_up or course.is_worse(start, before)
-            if not was_cold and course.cost(course.end) - course.cost(start) >= math.log(SLOWER):
+            is_start = before.moments == start.moments
+            # A noisy start may be no better than the end, where the whole of its segment is.
+            if is_start and course.cost(course.end) - course.cost(start) >= LEAST_CHANGE:
                 before = start
-            origin = "" if before is start else f" at {seconds_text(float(course.edges_s[before.moments.start]))}"
+            origin = "" if is_start else f" at {self._since(before.moments)}"
             return f"Slowed after {when} of {self._whole}: {self._went(before, origin)} worse."
         if course.sped_up:
             return f"Sped up over {self._whole}: {self._went(start, '')} better."
-        opening = "No sure change" if self._may_hide_loss() else "No lasting slowdown"
-        return (
-            f"{opening} in {self._whole}: {self._name} began at {self._text(start)}, and held {self._text(sustained)}."
-        )
+        opening = "No sure change" if self._may_hide_loss() or course.seems_slower else "No lasting slowdown"
+        began, held = self._text(start.value), self._text(sustained.value)
+        is_level = sustained.value == course.end.value and not course.comes_and_goes
+        verb = "held" if is_level else "later averaged"
+        return f"{opening} in {self._whole}: {self._name} began at {began}, and {verb} {held}."
 
     def _went(self, before: Level, origin: str) -> str:
         end = self._course.end
-        when = "" if end is self._course.sustained or not self._course.last_change else " at the end"
+        when = "" if end.value == self._course.sustained.value else " at the end"
         size = change_text(before.value, end.value)
-        return f"{self._name} went from {self._text(before)}{origin} to {self._text(end)}{when}, {size}"
+        return f"{self._name} went from {self._text(before.value)}{origin} to {self._text(end.value)}{when}, {size}"
 
-    def _text(self, level: Level) -> str:
-        digits = _digits(level.value)
+    def _text(self, value: float) -> str:
+        self._named.append(value)
+        digits = _digits(value)
         is_in_name = self._unit == "1/s" and self._name.endswith("_per_s")
         return digits if is_in_name else f"{digits} {self._unit}".strip()

@@ -1,6 +1,7 @@
 """What --fail-if-worse says when it fails and when it passes."""
 
 import math
+from dataclasses import replace
 
 from ckflow.analysis.compare.comparison import Comparison, Judgement, is_noisy
 from ckflow.analysis.compare.gate import (
@@ -12,6 +13,7 @@ from ckflow.analysis.compare.gate import (
     unsure_losses,
     with_unlike_cases,
     with_unlike_durations,
+    with_unsure_timelines,
 )
 from ckflow.analysis.rows import figure
 from ckflow.report.text.comparison import (
@@ -36,16 +38,24 @@ def gate_error(comparison: Comparison, allowed: float) -> CkflowError | None:
         return CkflowError(f"the gate fails: {failure[0]}")
     if not any(figure(one.before, one.objective.metric) for one in comparison.judgements):
         return InputError("the gate has no baseline: no point of A that has a partner gave a figure.", "Mend A first.")
-    # Before the breaches: a figure that only a duration gives would count as lost.
+    gate = apply_gate(comparison, allowed)
+    doubt = _doubt(comparison, allowed, gate)
+    if not gate.breaches and not gate.overall_breaches:
+        return doubt
+    message, lines = failure_text(comparison, gate, allowed)
+    return CkflowError(message, f"{lines}\nBesides, {doubt.message}" if doubt else lines)
+
+
+def _doubt(comparison: Comparison, allowed: float, gate: Gate) -> InputError | None:
+    """The first thing that the gate cannot tell, of the pairs that do not fail it."""
+    failed = {id(one) for one, _ in gate.breaches}
+    comparison = replace(comparison, judgements=[one for one in comparison.judgements if id(one) not in failed])
     if unlike := with_unlike_durations(comparison):
         return InputError(
             f"the gate cannot tell: A ran {_how_long(unlike[0].before)} and B {_how_long(unlike[0].after)}, "
             f"in {_name(comparison, unlike[0])}.",
             "Measure both to the end of the same --duration, or both without.",
         )
-    gate = apply_gate(comparison, allowed)
-    if gate.breaches or gate.overall_breaches:
-        return CkflowError(*failure_text(comparison, gate, allowed))
     if unreadable := list(dict.fromkeys([*comparison.before.unreadable, *comparison.after.unreadable])):
         return InputError(
             f"the gate cannot pass while {count(len(unreadable), 'point')} cannot be read, such as {unreadable[0]}.",
@@ -59,8 +69,8 @@ def gate_error(comparison: Comparison, allowed: float) -> CkflowError | None:
         )
     if unsure := unsure_losses(comparison, allowed):
         return InputError(
-            f"the gate cannot tell: B is over {allowed:g}% worse in {_name(comparison, unsure[0])}, "
-            "but a timeline is unsteady or has no verdict.",
+            f"the gate cannot tell: B may be over {allowed:g}% worse in {_name(comparison, unsure[0])}, "
+            "but a timeline has not settled, varies too much or has no verdict.",
             "Measure both with a longer --duration.",
         )
     if lone := lone_newest_losses(comparison, allowed):
@@ -125,6 +135,11 @@ def pass_lines(comparison: Comparison) -> list[str]:
         lines.append(f"It could have missed a loss of {_loss_text(math.expm1(min(max(known), 700)))} overall.")
     if unbounded := len(measured) - len(bounded):
         lines.append(f"It could have missed a loss of any size in {count(unbounded, 'pair')} with one run, or near 0.")
+    if unsure := with_unsure_timelines(comparison):
+        lines.append(
+            f"A timeline leaves in doubt what lasts in {count(len(unsure), 'pair')}, "
+            f"such as {_name(comparison, unsure[0])}."
+        )
     if unpaired := sum(map(len, comparison.pairing.unpaired)):
         lines.append(f"It did not judge {count(unpaired, 'point')} with no partner.")
     if comparison.not_judged:

@@ -88,7 +88,7 @@ def test_a_slowdown_that_noise_hides_gets_a_warning_and_no_sure_lead(latency):
     assert called_different(points, "slows_after_s") <= 0.05
 
 
-@pytest.mark.parametrize("latency", [approach(60, 15), step(55, 13), lambda seconds: 10 + seconds / 50])
+@pytest.mark.parametrize("latency", [approach(60, 15), lambda seconds: 10 + seconds / 50])
 def test_one_that_is_still_getting_worse_says_so(latency):
     points = trials(latency, 0.01, 0, 10)
     assert all(point.timeline.settled is False and kinds(point) == ["not settled"] for point in points)
@@ -246,7 +246,7 @@ def test_a_sure_slowdown_in_b_alone_fails_the_gate_however_wide_its_interval():
     name = "latency_ms_sustained"
     slowed.characteristics[name] = replace(slowed.characteristics[name], ci=(8, 18))
     assert "B slowed and A did not" in gate(steady, slowed).fix
-    assert gate(judged(simulated(step(20, 11))), slowed) is None
+    assert "cannot tell" in gate(judged(simulated(step(20, 11))), slowed).message
     assert gate(judged(simulated(lambda _: 11.8)), slowed) is None
 
 
@@ -427,15 +427,16 @@ def test_noise_after_a_warm_up_is_no_slowdown(noise, correlation):
 
 
 def test_the_gate_cannot_tell_a_loss_in_a_timeline_that_is_in_doubt():
-    for latency, seconds in (sawtooth(5, 16), 18), (lambda _: 13, 2):
-        steady, unsure = (judged(simulated(own, seconds=seconds, noise=0.003)) for own in (flat, latency))
+    for latency, seconds, noise in (lambda _: 12, 18, 0.15), (lambda _: 13, 2, 0):
+        steady = judged(simulated(flat, seconds=seconds, noise=0.003))
+        unsure = judged(simulated(latency, seconds=seconds, noise=noise, correlation=0.9))
         assert kinds(unsure) in (["unsteady"], ["no verdict"])
         error = gate(steady, unsure)
         assert isinstance(error, InputError) and "longer --duration" in error.fix
         assert gate(unsure, steady) is None
+        assert gate(steady, replace(unsure, warnings=[])).message == error.message
     assert (
-        "B fails"
-        in gate(judged(simulated(lambda _: 2, seconds=18)), judged(simulated(sawtooth(5, 16), seconds=18))).message
+        "B fails" in gate(judged(simulated(flat, seconds=18)), judged(simulated(sawtooth(5, 16), seconds=18))).message
     )
 
 
