@@ -1,3 +1,4 @@
+import gc
 import os
 import shlex
 import shutil
@@ -31,6 +32,10 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 sys.dont_write_bytecode = False
 # Tables follow it. Without this, their width would depend on the terminal and on xdist.
 os.environ["COLUMNS"] = "80"
+# OpenBLAS's idle threads would spin for 2^28 cycles after NumPy's import and after each product.
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+# As ckflow's own main does, but in time for the imports of all test modules.
+gc.set_threshold(50_000)
 
 #: These need a server, a simulator or ../shared.
 SYSTEM_FIXTURES = {"arm_board", "llama_cpp", "make_sshd", "oclgrind", "trained"}
@@ -47,6 +52,11 @@ def pytest_collection_modifyitems(items):
         needs_more = item.path.is_relative_to(ROOT / "tests/system") or SYSTEM_FIXTURES.intersection(item.fixturenames)
         if needs_more or item.get_closest_marker("slow"):
             item.add_marker("system")
+
+
+def pytest_collection_finish():
+    """What has been imported lasts to the end, so no search for cycles need visit it."""
+    gc.freeze()
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,5 +1,6 @@
 """`run` and `compile`."""
 
+import functools
 import gc
 import shlex
 from typing import Any
@@ -32,9 +33,7 @@ def run(dry_run: bool, yes: bool, form: str, **given: Any) -> int:
     from ckflow.util.notices import count
     from ckflow.util.workspace import Workspace
 
-    # Collecting these modules at exit would take a seventh of a short run. Hooks load later, so theirs still close.
-    if not gc.get_freeze_count():
-        gc.freeze()
+    _freeze_modules()
     workspace, request = Workspace.find(), options.make_request(**given)
     if dry_run:
         program, rows = list_configurations(workspace, request)
@@ -45,6 +44,12 @@ def run(dry_run: bool, yes: bool, form: str, **given: Any) -> int:
     ending = f"The points are stored. Charts: ckflow report {shlex.quote(name)}" if measured.points else ""
     print_points(Rows(measured.points, kept=measured.kept), form, name, usual=measured.columns, ending=ending)
     return exit_code(measured.points)
+
+
+@functools.cache
+def _freeze_modules() -> None:
+    """Collecting them at exit would take a seventh of a short run. Hooks load later, so theirs still close."""
+    gc.freeze()
 
 
 @click.command("compile", epilog="Example: ckflow compile sum -s opt=-O2,-O3")

@@ -1,6 +1,7 @@
 """The YAML files that users write: reading them strictly, and checking them against their schemas."""
 
 import contextlib
+import copy
 import functools
 import os
 import re
@@ -87,7 +88,7 @@ def read_document(path: Path, kind: str) -> dict[str, Any]:
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB.")
     try:
-        document = yaml.load(content, _Loader)
+        document = copy.deepcopy(_parsed(content))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         fix = "Indent with spaces, and quote text that holds {, [, * or ': '."
@@ -107,6 +108,12 @@ def read_document(path: Path, kind: str) -> dict[str, Any]:
             passed.parent.mkdir(parents=True, exist_ok=True)
             passed.touch()
     return dict(document)
+
+
+@functools.lru_cache(maxsize=128)
+def _parsed(content: bytes) -> Any:
+    """Every search for a program by its name reads several files, and parsing them is most of that work."""
+    return yaml.load(content, _Loader)
 
 
 @functools.cache
