@@ -66,7 +66,7 @@ def _breach(one: Judgement, allowed: float, alpha: float) -> str:
         return ""
     if one.verdict == "worse":
         return "surely worse"
-    if _has_unsure_timeline(one) and not is_score((one.before, one.after), metric):
+    if _has_timeline_in_doubt(one) and not is_score((one.before, one.after), metric):
         return ""  # it does not pass either: see unsure_losses
     if _slowed(one.after) and not _slowed(one.before) and new.has_own_interval and not metric.endswith(START):
         # The loss is sure within B's own timeline, however wide throttling makes its interval.
@@ -88,14 +88,14 @@ def _slowed(point: Point) -> bool:
     return bool(point.timeline and point.timeline.slowed)
 
 
-def _has_unsure_timeline(one: Judgement) -> bool:
+def _has_timeline_in_doubt(one: Judgement) -> bool:
     return any(point.timeline and point.timeline.in_doubt for point in (one.before, one.after))
 
 
 def unsure_losses(comparison: Comparison, allowed_percent: float) -> list[Judgement]:
     """The pairs that are past the limit or on their way there, where their timelines cannot show what lasts.
 
-    Leave out of the comparison the pairs that fail the gate.
+    The comparison must be without the pairs that fail the gate, or those are found too.
     """
     found = []
     for one in comparison.judgements:
@@ -107,19 +107,19 @@ def unsure_losses(comparison: Comparison, allowed_percent: float) -> list[Judgem
         if is_sustained and (drift := _drift_apart(one)):
             loss = (1 + loss) * math.exp(min(drift, 700)) - 1
         # Swings can hide a large loss in wide intervals, though neither timeline is in doubt.
-        is_unsure = _has_unsure_timeline(one) or (is_sustained and loss > WANDER)
+        is_unsure = _has_timeline_in_doubt(one) or (is_sustained and loss > WANDER)
         if is_unsure and loss > allowed_percent / 100:
             found.append(one)
     return found
 
 
-def with_unsure_timelines(comparison: Comparison) -> list[Judgement]:
+def with_timelines_in_doubt(comparison: Comparison) -> list[Judgement]:
     """The pairs in which a timeline's verdict came with a warning."""
-    return [one for one in comparison.judgements if _has_unsure_timeline(one)]
+    return [one for one in comparison.judgements if _has_timeline_in_doubt(one)]
 
 
 def _drift_apart(one: Judgement) -> float:
-    """How much more B would lose, as a logarithm, if it got worse or A got better by as much again."""
+    """What B's getting worse and A's getting better would add to the loss if they went on, as a logarithm."""
     before, after = (point.timeline.drift if point.timeline else 0 for point in (one.before, one.after))
     return max(after, 0) + max(-before, 0)
 

@@ -7,10 +7,19 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ckflow.analysis.sustained.cycles import FEWEST_FOR_CYCLES, cycle_edges
+from ckflow.analysis.sustained.cycles import cycle_edges
 from ckflow.analysis.sustained.noise import BATCHES, ERRORS_95, Noise, batch_margin
 from ckflow.analysis.sustained.segments import SHORTEST_SLOPE, fit_segment
-from ckflow.analysis.sustained.series import HALF, LEAST_CHANGE, QUARTER, SURE_CHANGE, WIDEST, Level, Series
+from ckflow.analysis.sustained.series import (
+    ERRORS_AT_END,
+    HALF,
+    LEAST_CHANGE,
+    QUARTER,
+    SURE_CHANGE,
+    WIDEST,
+    Level,
+    Series,
+)
 from ckflow.analysis.sustained.spells import SHORTEST_SPELL, Spells, find_spells
 
 #: The least change across the later half that counts as not settled, as a logarithm.
@@ -37,7 +46,7 @@ class Slowdown:
 
 
 class Course(Series):
-    """What a series says of the work."""
+    """A series, with what is read off it: its sustained figure, its spells and any lasting slowdown."""
 
     @cached_property
     def spells(self) -> Spells:
@@ -45,12 +54,12 @@ class Course(Series):
 
     @cached_property
     def _cycles(self) -> list[int]:
-        """The moments between the whole cycles that show what lasts. None unless it swings again and again."""
+        """The moments between the whole cycles that show what lasts. Empty unless it swings again and again."""
         edges = []
         if self.spells.go_on:
             edges = cycle_edges([spell.moments for spell in self.spells.slow], self.edges_s)
         if not edges and self.repeats_after:
-            edges = list(range(self.size, self.last(HALF, FEWEST_FOR_CYCLES).start - 1, -self.repeats_after))[::-1]
+            edges = list(range(self.size, self.searched_for_cycles.start - 1, -self.repeats_after))[::-1]
         later = sum(edge >= self.last(HALF).start for edge in edges)
         return edges[-max(later, FEWEST_CYCLES + 1) :]
 
@@ -60,26 +69,29 @@ class Course(Series):
 
     @cached_property
     def comes_and_goes(self) -> bool:
-        """Whether it switches to the end, so that its last level is no more what lasts than the one before."""
+        """Whether it keeps switching between levels until the end, so that their mean is what lasts."""
         later = sum(spell.moments.start >= self.last(HALF).start for spell in self.spells.slow)
         return self.has_cycles or (self.spells.go_on and later >= FEWEST_UNEVEN)
 
     @cached_property
     def drift(self) -> float:
         """How much worse the slope that it ends on made it in the later half, as a logarithm. 0 if too little."""
-        segment = self.segment_at(self.size - 3)
+        segment = self.last_segment
         if self.comes_and_goes or not segment.change:
             return 0
         # A curve that flattens is steeper over a whole segment than over its part in the later half.
         moments = slice(max(segment.moments.start, self.last(HALF, SHORTEST_SLOPE + 2).start), segment.moments.stop)
         change = fit_segment(self.costs, moments, is_slope=True).change
         # A figure that wanders one way from its level may go as far the other way.
-        by_chance = max(SURE_CHANGE * 2 * self.error(segment.moments), min(2 * self.wander, LEAST_CHANGE))
+        by_chance = max(SURE_CHANGE * ERRORS_AT_END * self.error(segment.moments), min(2 * self.wander, LEAST_CHANGE))
         is_sure = abs(segment.change) > by_chance
         return change if is_sure and abs(change) > UNSETTLED and change * segment.change > 0 else 0
 
     def _away(self, distance: float) -> NDArray[np.intp]:
-        """The moments of the later half that are further than this from the last. Slow spells may come again."""
+        """The moments of the later half whose cost is further than this from the last one's.
+
+        Slow spells are left out, since they may come again and so belong in the sustained figure.
+        """
         is_away = abs(self.fit - self.fit[-1]) > distance
         slow = self.spells.slow
         ends_in_one = bool(slow) and slow[-1].moments.stop == self.size  # which may be what lasts
@@ -87,7 +99,7 @@ class Course(Series):
             is_away[max(spell.moments.start - 1, 0) : spell.moments.stop + 1] = False
         # Fewer than three together are strays, and no other level.
         away = np.flatnonzero(is_away[2:] & is_away[1:-1] & is_away[:-2]) + 2
-        return away[away >= self.last(HALF).start]
+        return away[away >= int(self.last(HALF).start)]
 
     @cached_property
     def late_change_s(self) -> float | None:
@@ -111,7 +123,7 @@ class Course(Series):
             return self.last(HALF)
         first = self.last(QUARTER).start
         if self.drift:
-            first = max(first, self.segment_at(self.size - 3).moments.start)
+            first = max(first, self.last_segment.moments.start)
         elif len(self._away(LEAST_CHANGE)):
             first = int(self._away(UNSETTLED)[-1]) + 1
         return slice(first, self.size)
@@ -124,7 +136,7 @@ class Course(Series):
         if not self.is_judged:
             return Level(moments, value)
         values = self.values[moments]
-        if self.drift and moments.start >= self.segment_at(self.size - 3).moments.start:
+        if self.drift and moments.start >= self.last_segment.moments.start:
             # A slope is no noise.
             slope = self.fit[moments] - self.fit[moments].mean()
             values = values * np.exp(slope if self.higher_is_better else -slope)
@@ -147,9 +159,9 @@ class Course(Series):
         moments, value = self.sustained.moments, self.sustained.value
         if self.has_cycles:  # the swing is known, and so only noise could make a loss of it
             return Level(moments, value, min(self.sustained.margin or 0, ERRORS_95 * self.error(moments)))
-        if self.comes_and_goes:
+        if self.comes_and_goes:  # narrowed so that `is_worse` asks only that the loss be beyond the 95% interval
             return Level(moments, value, (self.sustained.margin or 0) * ERRORS_95 / SURE_CHANGE)
-        last = self.fitted(slice(self.size - 1, self.size))
+        last = self.fitted_at(self.size - 1)
         if self.drift or abs(self.cost(last) - self.cost(self.sustained)) > UNSETTLED:
             value = last.value
         return Level(moments, value, last.margin)
@@ -157,7 +169,7 @@ class Course(Series):
     @cached_property
     def best(self) -> Level:
         """What it warmed up to, if it held a surely better level before the sustained moments. Otherwise the start."""
-        start = self.fitted(self.start.moments)
+        start = self.fitted_start
         size = max(int(HELD * self.size), SHORTEST_SPELL)
         if self.has_cycles:
             size = max(size, self._cycles[1] - self._cycles[0])  # the better phase of a cycle is no level
@@ -172,7 +184,9 @@ class Course(Series):
             level = self.fitted(slice(first, first + size))
             if self.is_worse(start, level):
                 return level
-        return self.start if self.is_worse(self.end, self.start) or not self.is_worse(self.end, start) else start
+        # The measured start stands, unless its noise hides a loss that the fitted one shows.
+        is_hidden = self.is_worse(self.end, start) and not self.is_worse(self.end, self.start)
+        return start if is_hidden else self.start
 
     @cached_property
     def slowdown(self) -> Slowdown | None:
@@ -193,7 +207,7 @@ class Course(Series):
 
     def _last_recovery(self, before: Level) -> int:
         """The moment from which to look for a lasting loss: a spell that passed was not its beginning."""
-        first = before.moments.start
+        first: int = before.moments.start
         if not self.comes_and_goes:
             for spell in self.spells.slow:
                 after = self.fit[spell.moments.stop :][: SHORTEST_SPELL + 1]
@@ -228,12 +242,12 @@ class Course(Series):
     def extremes(self) -> list[Level]:
         """The best and the worst figure of the segments that are too long to be strays."""
         held = [segment.moments for segment in self.segments if segment.size >= SHORTEST_SPELL]
-        levels = [self.fitted(slice(moment, moment + 1)) for own in held for moment in (own.start, own.stop - 1)]
+        levels = [self.fitted_at(moment) for own in held for moment in (own.start, own.stop - 1)]
         return [min(levels, key=self.cost), max(levels, key=self.cost)] if levels else []
 
     @property
     def sped_up(self) -> bool:
-        starts = self.start, self.fitted(self.start.moments)
+        starts = self.start, self.fitted_start
         is_gain = self.cost(self.start) - self.cost(self.end) >= LEAST_CHANGE
         is_sure = is_gain and any(self.is_worse(start, self.end) for start in starts)
         return is_sure and not self.has_cycles and not self.slowdown and not self.seems_slower

@@ -7,7 +7,7 @@ from ckflow.analysis.sustained.noise import Floats
 #: A series goes in cycles if its correlation with itself rises again by this much. A sine's does by 2.
 CYCLE_RISE = 1.0
 FEWEST_FOR_CYCLES = 24
-#: Cycles are regular if none is over this many times as long as another, nor the last stay as the one before it.
+#: Cycles are regular if none is over this many times as long as another. A switch is overdue by the same factor.
 UNEVEN = 1.5
 #: The quantiles that cycles are said to swing between.
 SWING = (0.05, 0.95)
@@ -28,7 +28,7 @@ def cycle_length(values: Floats) -> int:
 
 
 def cycle_edges(spells: list[slice], edges_s: Floats) -> list[int]:
-    """The places between whole cycles, up to the last switch. None unless regular ones fill the later half."""
+    """The places between whole cycles, up to the last switch. Empty unless regular ones fill the later half."""
     if len(spells) < 2 or edges_s[spells[0].start] > edges_s[-1] / 2:
         return []
     size = len(edges_s) - 1

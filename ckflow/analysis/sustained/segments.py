@@ -15,6 +15,7 @@ from ckflow.analysis.sustained.noise import Floats
 
 Places = NDArray[np.intp]
 
+#: The correlations between neighbours that a cut is made for.
 CORRELATIONS = np.array([0, 0.5, 0.8, 0.93])
 #: What a segment and a slope must each explain, in variances of the noise, times the logarithm of the series' length.
 SEGMENT_PENALTY, SLOPE_PENALTY = 3.5, 2.0
@@ -43,11 +44,11 @@ class Segment:
 
 
 def cut(values: Floats, jitter: float) -> list[Segment]:
-    """The segments of a series whose noise has this jitter."""
+    """The segments of a series whose noise has this jitter, as `noise.jitter` gives it."""
     jitter, size = max(jitter, LEAST_JITTER), len(values)
     places = _places(values, jitter)
     level_squares, slope_squares = _squares(values - values.mean(), places)
-    # Of the part of each value that the one before does not foretell.
+    # For each correlation, the variance of the part of a value that the one before does not predict.
     variances = (jitter**2 * (1 + CORRELATIONS))[:, None, None]
     unit = math.log(size)
     is_slope = level_squares - slope_squares > SLOPE_PENALTY * unit * variances
@@ -91,7 +92,7 @@ def _squares(values: Floats, places: Places) -> tuple[Floats, Floats]:
     rest, first_weight, first = 1 - correlation, 1 - correlation**2, values[firsts]
     others = np.maximum(places[:, None] - places - 1, 0)
     times = others * (others + 1) / 2
-    # The products of the values, a constant and the time, each without what the correlation foretells.
+    # The products of the values, a constant and the time, each without what the correlation predicts.
     total = after_first(fresh)
     with_level = first_weight * first + rest * total
     with_time = rest * (after_first(fresh * np.arange(len(values))) - firsts * total) + correlation * total

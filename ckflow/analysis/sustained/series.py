@@ -1,4 +1,8 @@
-"""One metric's moments, parted into segments and noise, and the figure over any of them."""
+"""One metric's moments, parted into segments and noise, and the figure over any of them.
+
+Figures are compared as costs: logarithms, with the sign that makes more worse. A stray is a moment or two that lie far
+from their neighbours.
+"""
 
 import math
 from dataclasses import dataclass
@@ -20,6 +24,9 @@ FEWEST_MOMENTS = 12
 LEAST_CHANGE = math.log(1.05)
 #: The standard errors that make a change sure. Many spans are tried, so it is well over 2.
 SURE_CHANGE = 3.3
+#: The standard error at the end of a fitted line is this many times that of its mean.
+ERRORS_AT_END = 2
+#: Shares of a timeline's time.
 HALF, QUARTER = 1 / 2, 1 / 4
 #: The first moment is cold if it is worse than this many after it.
 _WARM_MOMENTS = 3
@@ -73,10 +80,12 @@ class Series:
         return -math.log(level.value) if self.higher_is_better else math.log(level.value)
 
     def value_of(self, cost: float) -> float:
+        """The figure that has this cost, but none beyond the best or the worst moment."""
         cost = min(max(cost, float(self.costs.min())), float(self.costs.max()))
         return math.exp(-cost if self.higher_is_better else cost)
 
     def figure(self, moments: slice) -> float:
+        """All the work over all the time in some moments."""
         return weighted_mean(self.values[moments].tolist(), self.counts[moments].tolist(), is_rate=self.is_rate)
 
     def last(self, share: float, fewest: int = 1) -> slice:
@@ -91,10 +100,15 @@ class Series:
         """The first moment from which the cost is above this one, on the whole."""
         return first + lasting_rise(self.costs[first:], self.lengths_s[first:], cost)
 
+    @property
+    def searched_for_cycles(self) -> slice:
+        """The later half, or more where that has too few moments to show a cycle."""
+        return self.last(HALF, FEWEST_FOR_CYCLES)
+
     @cached_property
     def repeats_after(self) -> int:
         """The moments after which the later half repeats itself, if it swings by enough to matter. Otherwise 0."""
-        later = self.costs[self.last(HALF, FEWEST_FOR_CYCLES)]
+        later = self.costs[self.searched_for_cycles]
         low, high = np.quantile(later, SWING)
         return cycle_length(later) if high - low > LEAST_CHANGE else 0
 
@@ -102,15 +116,20 @@ class Series:
     def _jitter(self) -> float:
         seen = jitter(self.costs)
         if self.repeats_after:  # what comes again in each cycle is no noise
-            return min(seen, jitter(self.costs[self.last(HALF, FEWEST_FOR_CYCLES)], self.repeats_after))
+            return min(seen, jitter(self.costs[self.searched_for_cycles], self.repeats_after))
         return seen
 
     @cached_property
     def segments(self) -> list[Segment]:
         return cut(self.costs, self._jitter)
 
-    def segment_at(self, moment: int) -> Segment:
+    def _segment_at(self, moment: int) -> Segment:
         return next(segment for segment in self.segments if moment < segment.moments.stop)
+
+    @property
+    def last_segment(self) -> Segment:
+        """The segment that it ends on. The last two moments may be strays with segments of their own."""
+        return self._segment_at(self.size - 3)
 
     @cached_property
     def _line(self) -> Floats:
@@ -120,11 +139,12 @@ class Series:
     def fit(self) -> Floats:
         """The costs without noise, a cold first moment, a lone stray one, or two stray ones at the end."""
         line, start = self._line, self._start_moments
+        # The median of three neighbours takes out a lone stray, and leaves steps and slopes as they are.
         padded = np.pad(line, 1, "reflect")
         fit: Floats = np.median([padded[:-2], line, padded[2:]], axis=0)
         fit[: start.start + 1] = line[start.start]
         if self.segments[-1].change:
-            fit[-1] = line[-1]
+            fit[-1] = line[-1]  # the median would turn a slope back at its end
         elif abs(line[-3] - line[-4]) < LEAST_CHANGE / 2 and abs(line[-2] - line[-3]) > LEAST_CHANGE:
             fit[-2:] = fit[-3]
         return fit
@@ -159,9 +179,12 @@ class Series:
 
     def fitted(self, moments: slice) -> Level:
         """The figure that the segments give for some moments. All of a segment tells of it, so it is less noisy."""
-        segment = self.segment_at((moments.start + moments.stop - 1) // 2)
-        error = self.error(segment.moments) * (2 if segment.change else 1)  # as at the end of a fitted line
+        segment = self._segment_at((moments.start + moments.stop - 1) // 2)
+        error = self.error(segment.moments) * (ERRORS_AT_END if segment.change else 1)
         return Level(moments, self.value_of(float(self.fit[moments].mean())), ERRORS_95 * error)
+
+    def fitted_at(self, moment: int) -> Level:
+        return self.fitted(slice(moment, moment + 1))
 
     def is_worse(self, level: Level, other: Level) -> bool:
         """Whether one level is worse than another by enough to matter, and beyond the noise."""
@@ -181,3 +204,8 @@ class Series:
         """The figure in the first half second, without a first moment that was cold."""
         moments = self._start_moments
         return self.level(moments) if self.is_judged else Level(moments, self.figure(moments))
+
+    @cached_property
+    def fitted_start(self) -> Level:
+        """The start as its segment gives it. That is less noisy, but may smooth over a quick early change."""
+        return self.fitted(self._start_moments)

@@ -8,7 +8,7 @@ from ckflow.analysis.sustained.cycles import UNEVEN
 from ckflow.analysis.sustained.noise import Floats
 from ckflow.analysis.sustained.series import LEAST_CHANGE, Level, Series
 
-#: The fewest moments in a spell. Shorter ones count if they have twice as many in all.
+#: The fewest moments in a spell. Shorter spells count if all of them together have twice this many.
 SHORTEST_SPELL = 4
 #: It is back at a level if it is within this share of a spell's height from it.
 _BACK = 1 / 3
@@ -16,7 +16,7 @@ _BACK = 1 / 3
 
 @dataclass(frozen=True)
 class Spell:
-    """One such time."""
+    """A time for which the figure left its level and then turned back."""
 
     moments: slice
     #: The median figure in it, and the furthest that it went.
@@ -26,7 +26,7 @@ class Spell:
 
 @dataclass
 class Spells:
-    """Each list is in order of time."""
+    """The spells of a series. Each list is in order of time."""
 
     slow: list[Spell] = field(default_factory=list)
     #: Better ones that were shorter than a level that it had held before, and so were no warm-up.
@@ -36,14 +36,18 @@ class Spells:
 
 
 def find_spells(series: Series) -> Spells:
-    """The spells of a series that is judged."""
+    """The spells of a series that is judged.
+
+    A peak of the costs may be a slow spell. A trough below the usual level is a good spell, or else a warm-up, which
+    makes it the usual level from then on.
+    """
     fit, found = series.fit, Spells()
     turns = _turns(fit)
-    usual, end = series.fitted(series.start.moments), _at(series, series.size - 1)
+    usual, end = series.fitted_start, series.fitted_at(series.size - 1)
     for before, turn, after in zip(turns, turns[1:], turns[2:], strict=False):
-        level = _at(series, turn)
+        level = series.fitted_at(turn)
         if fit[turn] > fit[before]:
-            is_sure = all(series.is_worse(level, _at(series, side)) for side in (before, after))
+            is_sure = all(series.is_worse(level, series.fitted_at(side)) for side in (before, after))
             # Between two good spells it is only back at its usual level.
             if is_sure and abs(series.cost(level) - series.cost(usual)) >= LEAST_CHANGE:
                 found.slow.append(_spell(series, turn, 1, max(fit[before], fit[after])))
@@ -55,7 +59,7 @@ def find_spells(series: Series) -> Spells:
                 usual = level
                 continue
             found.good.append(spell)
-            # What it leaves for so short a time, and then ends on, is its level and no slow spell.
+            # A slow spell that this one only briefly interrupts, and whose level it ends on, was a lasting step.
             left = found.slow[-1].moments if found.slow else slice(0, 0)
             is_level = left.stop > before and abs(fit[before] - fit[-1]) < LEAST_CHANGE
             if is_level and series.length_s(left) > 2 * length_s:
@@ -68,7 +72,7 @@ def find_spells(series: Series) -> Spells:
 
 
 def _turns(fit: Floats) -> list[int]:
-    """The peaks and troughs, by turns, from each of which it moves by enough to matter. The last is not left again."""
+    """The moments of the peaks and troughs, which alternate. The costs leave each but the last by enough to matter."""
     costs = fit.tolist()
     turns: list[int] = []
     lowest = highest = way = 0
@@ -86,10 +90,6 @@ def _turns(fit: Floats) -> list[int]:
     return [*turns, highest if way > 0 else lowest]
 
 
-def _at(series: Series, moment: int) -> Level:
-    return series.fitted(slice(moment, moment + 1))
-
-
 def _spell(series: Series, turn: int, sign: int, side: float) -> Spell:
     """The moments around a turn that are clear of `side`, a cost times `sign`, which is 1 at a peak and else -1."""
     heights = sign * series.fit - side
@@ -104,8 +104,8 @@ def _level_on_way(series: Series, peak: int, trough: int, usual: Level) -> Level
     bottom = _spell(series, trough, -1, -series.fit[trough] - 2 * LEAST_CHANGE).moments
     first = peak + int(np.argmax(series.fit[peak:] < series.cost(usual) - LEAST_CHANGE))
     held_s, moment = _longest_level(series, slice(first, bottom.start))
-    level = _at(series, moment)
-    is_between = series.is_worse(usual, level) and series.is_worse(level, _at(series, trough))
+    level = series.fitted_at(moment)
+    is_between = series.is_worse(usual, level) and series.is_worse(level, series.fitted_at(trough))
     return level if is_between and held_s > series.length_s(bottom) else usual
 
 

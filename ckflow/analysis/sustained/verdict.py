@@ -105,12 +105,13 @@ class Verdict:
         return course.unsure_from_s is not None or course.hidden_loss() >= HIDDEN_LOSS
 
     def _extremes_left_out(self) -> list[str]:
-        """Whatever the shape, no verdict is silent on a level that lies well beyond the figures that it gives."""
+        """A sentence for each level well beyond the figures given so far. Call it after all that give figures."""
         course, sentences = self._course, []
         named = sorted((Level(slice(0), value) for value in self._named), key=course.cost)
         for level in course.extremes:
-            if course.is_worse(named[0], level) or course.is_worse(level, named[-1]):
-                way = "best" if course.is_worse(named[0], level) else "worst"
+            is_best = course.is_worse(named[0], level)
+            if is_best or course.is_worse(level, named[-1]):
+                way = "best" if is_best else "worst"
                 sentences.append(f"At its {way} it was {self._text(level.value)}, at {self._since(level.moments)}.")
         return sentences
 

@@ -1,4 +1,4 @@
-/* The GPU reader is built with this too. */
+/* A process's parent, for both the stopwatch and the GPU reader. */
 #ifndef PARENT_OF_H
 #define PARENT_OF_H
 

@@ -30,6 +30,7 @@ enum { MAX_PRINTED = 4 << 20 };
 static const double STOP_S = 200e-6;
 static const double HOLDER_CHECK_S = 0.1;
 /* Run after run, no gauge is read this early in a run, which could be over before the reading is.
+ * Nor, in any run, is the holder checked.
  * And the machine's own counts, which are slow to read, are read only this often. */
 static const double UNDISTURBED_S = 0.01, MACHINE_PERIOD_S = 0.1;
 

@@ -33,7 +33,7 @@ void begin_work(double time);
 double worked_s(double time);
 /* Samples the gauges and ends the moment, as far as that is due, and returns when the next thing is. */
 double sample_moment(double time);
-/* What that last returned. */
+/* When sample_moment is next due. */
 double next_sample(void);
 void end_moment(double time);
 /* For a command that keeps going: make its pipe, pass that on in the child, and read some of it. */

@@ -11,9 +11,9 @@ from ckflow.analysis.compare.gate import (
     lone_newest_losses,
     renamed_results,
     unsure_losses,
+    with_timelines_in_doubt,
     with_unlike_cases,
     with_unlike_durations,
-    with_unsure_timelines,
 )
 from ckflow.analysis.rows import figure
 from ckflow.report.text.comparison import (
@@ -135,7 +135,7 @@ def pass_lines(comparison: Comparison) -> list[str]:
         lines.append(f"It could have missed a loss of {_loss_text(math.expm1(min(max(known), 700)))} overall.")
     if unbounded := len(measured) - len(bounded):
         lines.append(f"It could have missed a loss of any size in {count(unbounded, 'pair')} with one run, or near 0.")
-    if unsure := with_unsure_timelines(comparison):
+    if unsure := with_timelines_in_doubt(comparison):
         lines.append(
             f"A timeline leaves in doubt what lasts in {count(len(unsure), 'pair')}, "
             f"such as {_name(comparison, unsure[0])}."
