@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from ckflow.analysis.compare.comparison import (
     Comparison,
@@ -56,6 +56,12 @@ def apply_gate(comparison: Comparison, allowed_percent: float) -> Gate:
     return Gate(breaches, overall)
 
 
+def without_breaches(comparison: Comparison, gate: Gate) -> Comparison:
+    """The comparison with only the pairs that do not fail the gate."""
+    failed = {id(one) for one, _ in gate.breaches}
+    return replace(comparison, judgements=[one for one in comparison.judgements if id(one) not in failed])
+
+
 def _breach(one: Judgement, allowed: float, alpha: float) -> str:
     """Why a pair fails the gate, or nothing if it passes."""
     if not one.shift:
@@ -95,7 +101,7 @@ def _has_timeline_in_doubt(one: Judgement) -> bool:
 def unsure_losses(comparison: Comparison, allowed_percent: float) -> list[Judgement]:
     """The pairs that are past the limit or on their way there, where their timelines cannot show what lasts.
 
-    The comparison must be without the pairs that fail the gate, or those are found too.
+    Give it the result of `without_breaches`, or the pairs that fail the gate are found too.
     """
     found = []
     for one in comparison.judgements:

@@ -1,7 +1,6 @@
 """What --fail-if-worse says when it fails and when it passes."""
 
 import math
-from dataclasses import replace
 
 from ckflow.analysis.compare.comparison import Comparison, Judgement, is_noisy
 from ckflow.analysis.compare.gate import (
@@ -14,6 +13,7 @@ from ckflow.analysis.compare.gate import (
     with_timelines_in_doubt,
     with_unlike_cases,
     with_unlike_durations,
+    without_breaches,
 )
 from ckflow.analysis.rows import figure
 from ckflow.report.text.comparison import (
@@ -39,17 +39,15 @@ def gate_error(comparison: Comparison, allowed: float) -> CkflowError | None:
     if not any(figure(one.before, one.objective.metric) for one in comparison.judgements):
         return InputError("the gate has no baseline: no point of A that has a partner gave a figure.", "Mend A first.")
     gate = apply_gate(comparison, allowed)
-    doubt = _doubt(comparison, allowed, gate)
+    doubt = _doubt(without_breaches(comparison, gate), allowed)
     if not gate.breaches and not gate.overall_breaches:
         return doubt
     message, lines = failure_text(comparison, gate, allowed)
     return CkflowError(message, f"{lines}\nBesides, {doubt.message}" if doubt else lines)
 
 
-def _doubt(comparison: Comparison, allowed: float, gate: Gate) -> InputError | None:
-    """The first thing that the gate cannot tell, of the pairs that do not fail it."""
-    failed = {id(one) for one, _ in gate.breaches}
-    comparison = replace(comparison, judgements=[one for one in comparison.judgements if id(one) not in failed])
+def _doubt(comparison: Comparison, allowed: float) -> InputError | None:
+    """The first thing that the gate cannot tell."""
     if unlike := with_unlike_durations(comparison):
         return InputError(
             f"the gate cannot tell: A ran {_how_long(unlike[0].before)} and B {_how_long(unlike[0].after)}, "
@@ -70,7 +68,7 @@ def _doubt(comparison: Comparison, allowed: float, gate: Gate) -> InputError | N
     if unsure := unsure_losses(comparison, allowed):
         return InputError(
             f"the gate cannot tell: B may be over {allowed:g}% worse in {_name(comparison, unsure[0])}, "
-            "but a timeline has not settled, varies too much or has no verdict.",
+            "but a timeline has not settled, varies too much, has a slow spell or has no verdict.",
             "Measure both with a longer --duration.",
         )
     if lone := lone_newest_losses(comparison, allowed):
