@@ -21,6 +21,7 @@ from ckflow.analysis.sustained.series import (
     Series,
 )
 from ckflow.analysis.sustained.spells import SHORTEST_SPELL, Spells, find_spells
+from ckflow.schema.timeline import weighted_mean
 
 #: The least change across the later half that counts as not settled, as a logarithm.
 UNSETTLED = math.log(1.02)
@@ -34,6 +35,10 @@ LONG_SPELL = 1 / 8
 FEWEST_CYCLES = 3
 #: Spells at uneven times are how the work runs if this many begin in the later half.
 FEWEST_UNEVEN = 3
+#: To see whether cycles change, the first and the last of this many groups of them are compared.
+CYCLE_GROUPS = 3
+#: A stray that is this much worse than its neighbours is a stall, however large the others, as a logarithm.
+STALL = math.log(2)
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,15 @@ class Slowdown:
     before: Level
     after_s: float
     interval: tuple[float, float]
+
+
+@dataclass(frozen=True)
+class Stalls:
+    """Strays that are so slow that they make the sustained figure worse."""
+
+    moments: list[int]
+    #: The sustained figure as it would be without them.
+    without: float
 
 
 class Course(Series):
@@ -75,7 +89,20 @@ class Course(Series):
 
     @cached_property
     def drift(self) -> float:
-        """How much worse the slope that it ends on made it in the later half, as a logarithm. 0 if too little."""
+        """How much worse it got in the later half, if that had not ended, as a logarithm. 0 if too little."""
+        return self._drift_of_cycles() if self.has_cycles else self._drift_of_slope()
+
+    def _drift_of_cycles(self) -> float:
+        edges = self._cycles
+        cycles = max((len(edges) - 1) // CYCLE_GROUPS, 1)
+        groups = slice(edges[0], edges[cycles]), slice(edges[-1 - cycles], edges[-1])
+        first, last = (self.level(moments) for moments in groups)
+        change = self.cost(last) - self.cost(first)
+        # Where a cycle begins, and where it switches, are each known only to a moment.
+        blur = max(float(np.ptp(self.costs[moments])) / (moments.stop - moments.start) for moments in groups)
+        return change if abs(change) > max(UNSETTLED, blur + self.doubt(first, last)) else 0
+
+    def _drift_of_slope(self) -> float:
         segment = self.last_segment
         if self.comes_and_goes or not segment.change:
             return 0
@@ -258,15 +285,31 @@ class Course(Series):
         slow_s = sum(self.length_s(spell.moments) for spell in self.spells.slow)
         return not self.slowdown and bool(self.spells.slow) and slow_s >= LONG_SPELL * self.whole_s
 
+    @cached_property
+    def stalls(self) -> Stalls | None:
+        """The segments pass over a stray, however long it took. This is what they thus leave unsaid."""
+        moments = self.sustained.moments
+        fitted = [self.value_of(cost) for cost in self.fit[moments].tolist()]
+        without = Level(moments, weighted_mean(fitted, self.counts[moments].tolist(), is_rate=self.is_rate))
+        if self.has_cycles or not self.is_worse(self.level(moments), without):
+            return None
+        heights = self.costs - self.fit
+        heights[: self.start.moments.start] = 0  # a cold first moment
+        least = min(heights[moments].max() / 2, STALL)
+        return Stalls(np.flatnonzero(heights > least).tolist(), without.value)
+
     @property
     def seems_slower(self) -> bool:
         return self.cost(self.end) - self.cost(self.best) >= LEAST_CHANGE
 
     @property
     def unsure_from_s(self) -> float | None:
-        """If it had long spells, or seems to have slowed but not beyond the noise: the soonest that this began."""
-        if self.has_long_spells:
-            return max(float(self.edges_s[self.spells.slow[0].moments.start]), self._shortest_s)
+        """If it had long spells or stalls, or seems to have slowed but not surely: the soonest that this began."""
+        firsts = [self.spells.slow[0].moments.start] if self.has_long_spells else []
+        if self.stalls and not self.slowdown:
+            firsts.append(self.stalls.moments[0])
+        if firsts:
+            return max(float(self.edges_s[min(firsts)]), self._shortest_s)
         if self.slowdown or not self.seems_slower:
             return None
         return self._earliest_s(self.cost(self.best) - (self.best.margin or 0), self.best.moments.start)

@@ -96,7 +96,10 @@ def _spell(series: Series, turn: int, sign: int, side: float) -> Spell:
     outside = np.flatnonzero(heights < min(heights[turn] / 2, LEAST_CHANGE))
     first = int(outside[outside < turn].max(initial=-1)) + 1
     moments = slice(first, int(outside[outside > turn].min(initial=series.size)))
-    return Spell(moments, float(np.median(series.values[moments])), series.value_of(float(series.fit[turn])))
+    middle = float(np.median(series.costs[moments]))
+    # The fit may round off a short spell, and so stop short of its median.
+    extreme = sign * max(sign * float(series.fit[turn]), sign * middle)
+    return Spell(moments, series.value_of(middle), series.value_of(extreme))
 
 
 def _level_on_way(series: Series, peak: int, trough: int, usual: Level) -> Level:

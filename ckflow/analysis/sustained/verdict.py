@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from ckflow.analysis.sustained.causes import Causes, followed_clock
-from ckflow.analysis.sustained.course import Course
+from ckflow.analysis.sustained.course import Course, Stalls
 from ckflow.analysis.sustained.cycles import SWING
 from ckflow.analysis.sustained.series import FEWEST_MOMENTS, LEAST_CHANGE, Level
 from ckflow.analysis.sustained.spells import Spell
@@ -48,6 +48,8 @@ class Verdict:
             sentences.append(f"It was {self._spells_text(course.spells.slow)}.")
         if course.spells.good and not course.has_cycles:
             sentences.append(f"It was better for a while: {self._spells_text(course.spells.good)}.")
+        if course.stalls:
+            sentences.append(f"It {self._stalls_text(course.stalls)}.")
         if course.has_cycles:
             low, high = np.quantile(course.values[course.sustained.moments], SWING)
             self._named += [low, high]
@@ -56,10 +58,14 @@ class Verdict:
             )
         sentences += self._extremes_left_out()
         if course.drift:
-            sentences.append(f"It was still getting {'worse' if course.drift > 0 else 'better'} at the end.")
+            way = "worse" if course.drift > 0 else "better"
+            of_cycles = f"Its last cycles were {way} than those before."
+            sentences.append(of_cycles if course.has_cycles else f"It was still getting {way} at the end.")
         elif course.late_change_s is not None:
             sentences.append(f"It {self._late_change(course.late_change_s)}.")
-        elif course.slowdown or course.sped_up:
+        elif course.comes_and_goes and not course.has_cycles:
+            sentences.append("It was still switching at uneven times at the end.")
+        elif (course.slowdown or course.sped_up) and not course.stalls:
             sentences.append("It had settled by the end.")
         if course.slowdown:
             sentences += Causes(point, timeline, course, course.slowdown).sentences()
@@ -86,6 +92,11 @@ class Verdict:
                 f"slow spell: {self._name} was {self._spells_text(course.spells.slow)}{outlook}. "
                 "That may come again: raise --duration, and stop other work on the target."
             )
+        if course.stalls:
+            found.append(
+                f"stalls: {self._name} {self._stalls_text(course.stalls)}. "
+                "To see whether they go on, raise --duration, and stop other work on the target."
+            )
         if self._may_hide_loss():
             advice = "Stop other work on the target."
             if clock := followed_clock(timeline, course):
@@ -100,7 +111,7 @@ class Verdict:
 
     def _may_hide_loss(self) -> bool:
         course = self._course
-        if course.slowdown or course.has_long_spells:
+        if course.slowdown or course.has_long_spells or course.stalls:
             return False
         return course.unsure_from_s is not None or course.hidden_loss() >= HIDDEN_LOSS
 
@@ -118,6 +129,14 @@ class Verdict:
     def _late_change(self, at_s: float) -> str:
         left = seconds_text(self._course.whole_s - at_s)
         return f"last changed {left} before the end, too late to tell whether it had settled"
+
+    def _stalls_text(self, stalls: Stalls) -> str:
+        course, first = self._course, stalls.moments[0]
+        worst = course.value_of(float(course.costs[stalls.moments].max()))
+        return (
+            f"stalled in {count(len(stalls.moments), 'moment')} from {self._since(slice(first, None))}, reaching "
+            f"{self._text(worst)}. Without that, the sustained figure would be {self._text(stalls.without)}"
+        )
 
     def _spells_text(self, spells: list[Spell]) -> str:
         first, *others = spells
@@ -157,7 +176,8 @@ class Verdict:
             return f"Slowed after {when} of {self._whole}: {self._went(before, origin)} worse."
         if course.sped_up:
             return f"Sped up over {self._whole}: {self._went(start, '')} better."
-        opening = "No sure change" if self._may_hide_loss() or course.seems_slower else "No lasting slowdown"
+        is_unsure = self._may_hide_loss() or course.seems_slower or course.stalls
+        opening = "No sure change" if is_unsure else "No lasting slowdown"
         began, held = self._text(start.value), self._text(sustained.value)
         is_level = sustained.value == course.end.value and not course.comes_and_goes
         verb = "held" if is_level else "later averaged"

@@ -68,7 +68,7 @@ def _doubt(comparison: Comparison, allowed: float) -> InputError | None:
     if unsure := unsure_losses(comparison, allowed):
         return InputError(
             f"the gate cannot tell: B may be over {allowed:g}% worse in {_name(comparison, unsure[0])}, "
-            "but a timeline has not settled, varies too much, has a slow spell or has no verdict.",
+            "but a timeline has not settled, varies too much, has a slow spell or stalls, or has no verdict.",
             "Measure both with a longer --duration.",
         )
     if lone := lone_newest_losses(comparison, allowed):

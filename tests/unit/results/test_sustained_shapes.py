@@ -12,6 +12,7 @@ from ckflow.analysis.compare.comparison import Selection, compare
 from ckflow.analysis.rows import Rows
 from ckflow.analysis.sustained.segments import cut, line_through
 from ckflow.report.text.gate import gate_error, pass_lines
+from ckflow.schema.timeline import TimelineBuilder
 from ckflow.util.errors import InputError
 from tests.helpers.timelines import MOMENT_S, ar1, flat, judged, simulated, step
 
@@ -84,6 +85,51 @@ def test_spells_that_fill_the_later_half_are_not_called_harmless():
     point = judged(simulated(lambda time: ms[int(time / MOMENT_S)], seconds=25, noise=0.003))
     assert not point.timeline.verdict.startswith("No lasting slowdown") and " held " not in point.timeline.verdict
     assert gate([planted((0, 10), seconds=25)], [point])
+
+
+def by_pieces(latency, seconds, seed):
+    """A program that reports every 0.1 s, or after each piece of work if that is longer."""
+    random, builder, now_s = np.random.default_rng(seed), TimelineBuilder(), 0
+    while now_s < seconds:
+        ms = latency(now_s) * math.exp(random.normal(0, 0.01))
+        pieces = max(1, round(100 / ms))
+        now_s += pieces * ms / 1000
+        builder.add(now_s, pieces, {"latency_ms": ms})
+    return judged(builder.timeline())
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(
+    ("latency", "steady_ms"),
+    [
+        (lambda time: 20 if time % 2 < (time - 2) / 10 else 10, 14.5),
+        (lambda time: (10 + time / 5) * (1.5 if time % 2 > 1 else 1), 15),
+        (lambda time: (10 if time < 16 else 12) * (1.5 if time % 2 > 1 else 1), 13),
+    ],
+    ids=["a growing share", "a ramp", "a late step"],
+)
+def test_cycles_that_get_worse_have_not_settled(latency, steady_ms, seed):
+    point = by_pieces(latency, 20, seed)
+    assert "last cycles were worse" in point.timeline.verdict and point.warnings[0].startswith("not settled")
+    assert gate([replace(planted((0, steady_ms)), method=point.method)], [point])
+    for ms, extreme in re.findall(rf"{NUMBER} ms \(reaching {NUMBER} ms\)", point.timeline.verdict):
+        assert float(extreme) > float(ms)
+
+
+@pytest.mark.parametrize(
+    ("latency", "first_s"),
+    [
+        (lambda time: 1000 if time > 6 and time % 3 < 0.5 else 10, 6),
+        (lambda time: 500 if time > 4 and time % 2 < 0.3 else 10, 4),
+        (lambda time: 4000 if time > 12.5 else 300 if 4 < time < 4.2 else 10, 4),
+    ],
+    ids=["each 3 s", "each 2 s", "at the end"],
+)
+def test_stalls_are_not_called_harmless(latency, first_s):
+    point = by_pieces(latency, 16, 0)
+    assert not point.timeline.verdict.startswith("No lasting slowdown")
+    assert point.timeline.slowed or point.warnings[0].startswith("stalls")
+    assert point.characteristics["slows_after_s"].median == pytest.approx(first_s, abs=0.4)
 
 
 def test_a_small_late_ramp_has_not_settled():
