@@ -93,7 +93,8 @@ def _build(title: str, files: Mapping[str, Path], command: str, compiler: Env, l
     tool = f"{link.file_cache.root}/{name}"
     if link.file_cache.has(tool):
         return tool
-    builder = builder_for(compiler, link, host)
+    # Targets on this machine share one build, whatever their folders.
+    builder = host if link.transport.is_local and not link.plugins else builder_for(compiler, link, host)
     built = f"{builder.file_cache.root}/{name}"
     if not builder.file_cache.has(built):
         partial = quote(f"{built}.{secrets.token_hex(4)}")

@@ -14,13 +14,16 @@ _ANDROID_LEVEL = re.compile(r"(?<=android)\d+|(?<=androideabi)\d+")
 #: Android 5.0, whose C library is the first with the ppoll that the stopwatch calls.
 _LOWEST_ANDROID_LEVEL = 21
 _AT_ONCE = 4
+_CLANG_OPENING = re.compile(r"(.+)\nTarget: (.+)\n")
 _LIST = """
 show() { [ -f "$1" ] && [ -x "$1" ] && printf '%s\\t%s\\t%s\\n' "$2" "$1" "$(readlink -f "$1")"; }
 look() { for n in cc ++ clang; do for f in "$1"/*$n "$1"/*$n-[0-9]*; do show "$f"; done; done; }
 under() { show "$1" named; for d in "$1" "$1/bin" "$1"/toolchains/llvm/prebuilt/*/bin; do look "$d"; done; }
 """
+# PATH often leads to one folder twice, as /bin and /usr/bin.
 _USUAL = """
-(IFS=:; for d in $PATH; do case $d in /*ccache*) ;; /*) look "$d";; esac; done)
+is_first() { for e in $PATH; do case $e in /*ccache*) ;; /*) [ "$e" -ef "$1" ] && break;; esac; done; [ "$e" = "$1" ]; }
+(IFS=:; for d in $PATH; do case $d in /*ccache*) ;; /*) is_first "$d" && look "$d";; esac; done)
 for c in "$CC" "$CXX"; do [ -n "$c" ] && show "$(command -v "$c")" named; done
 for d in "$ANDROID_NDK_HOME" "$ANDROID_NDK_ROOT" "$ANDROID_NDK"; do [ -n "$d" ] && under "$d"; done
 """
@@ -73,14 +76,20 @@ def _plainness(name: str) -> tuple[bool, bool, int, bool]:
 def _describe(search: Search, path: str, real: str, is_cpp: bool) -> Found | None:
     language = "c++" if is_cpp else "c"
     tool = quote(path)
-    said = search.output(f"{tool} -dumpmachine && {tool} --version && {tool} -dM -E -x {language} /dev/null")
+    said = search.output(f"{tool} -v -dM -E -x {language} /dev/null 2>&1")
     macros = dict(re.findall(r"#define (\w+) (\d+)", said))
     family, parts = ("gcc", ["__GNUC__", "__GNUC_MINOR__", "__GNUC_PATCHLEVEL__"])
     if "__clang__" in macros:
         family, parts = ("clang", ["__clang_major__", "__clang_minor__", "__clang_patchlevel__"])
     if parts[0] not in macros or "__linux__" not in macros:
         return None
-    triple, banner = said.splitlines()[:2]
+    # clang, which is slow to start, has just said both. gcc words its banner otherwise under -v.
+    if family == "clang" and (opening := _CLANG_OPENING.match(said)):
+        banner, triple = opening.groups()
+    elif len(lines := search.output(f"{tool} -dumpmachine && {tool} --version").splitlines()) >= 2:
+        triple, banner = lines[:2]
+    else:
+        return None
     banner = banner[banner.find("(") :] if family == "gcc" else banner  # gcc starts with the name it was called by
     version, abis = ".".join(macros[part] for part in parts), _architectures(triple, macros)
     android = ["android"] if "android" in triple else []

@@ -108,17 +108,21 @@ static void print_variables_named(const unsigned char *text, size_t size) {
     static bool begins_a_name[256][256];
     size_t lengths[MAX_VARIABLES], count = 0;
     bool is_named[MAX_VARIABLES] = {false};
+    /* A list of the names that start with each character. An entry is an index plus 1, and 0 ends the list. */
+    size_t first[256] = {0}, next[MAX_VARIABLES];
     for (; count < MAX_VARIABLES && environ[count]; count++) {
         const unsigned char *name = (const unsigned char *)environ[count];
         lengths[count] = strcspn(environ[count], "=");
+        next[count] = first[name[0]];
+        first[name[0]] = count + 1;
         if (lengths[count] == 1) memset(begins_a_name[name[0]], true, 256);
         else if (lengths[count]) begins_a_name[name[0]][name[1]] = true;
     }
     for (size_t at = 0; at < size; at++) {
         if (!begins_a_name[text[at]][at + 1 < size ? text[at + 1] : 0]) continue;
-        for (size_t index = 0; index < count; index++) {
-            size_t length = lengths[index];
-            if ((unsigned char)environ[index][0] != text[at] || is_named[index] || length > size - at) continue;
+        for (size_t entry = first[text[at]]; entry; entry = next[entry - 1]) {
+            size_t index = entry - 1, length = lengths[index];
+            if (is_named[index] || length > size - at) continue;
             if (length <= SHORT_NAME && (is_in_a_name(text, size, at - 1) || is_in_a_name(text, size, at + length)))
                 continue;
             is_named[index] = !memcmp(text + at, environ[index], length);
