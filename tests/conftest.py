@@ -1,15 +1,18 @@
 import gc
 import os
+import re
 import shlex
 import shutil
 import signal
 import sys
 from pathlib import Path
+from unittest import mock
 
 import hypothesis
 import pytest
 
 from ckflow.cli.main import main
+from ckflow.deps.search import Search
 from ckflow.measure.locked_target import lock_target
 from ckflow.opencl.selection import OPENCL
 from ckflow.schema.requirement import Requirement
@@ -20,7 +23,7 @@ from tests.helpers.arm_board import ArmBoard
 from tests.helpers.distributions import distribution  # noqa: F401 - a fixture
 from tests.helpers.llama_cpp import detected_llama_cpp, llama_cpp  # noqa: F401 - fixtures
 from tests.helpers.servers import Sshd, fake_phone
-from tests.support import ROOT, Result, missing, running, shared, tool, write
+from tests.support import ROOT, Result, copy_built_tools, missing, running, shared, tool, write
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(hypothesis.HealthCheck)
@@ -64,12 +67,32 @@ def pytest_runtest_setup(item):
     running.is_system = item.get_closest_marker("system") is not None
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(nextitem):
+    running.next_fixtures = nextitem.fixturenames if nextitem else ()
+
+
 def choose_driver(resolver, driver):
     """Registers one OpenCL driver, so that no other is looked for: conda-forge's PoCL, or the one at a path."""
     if driver == "conda-forge":
         resolver.install(resolver.packages["pocl"], {})
     elif not resolver.detect(resolver.packages["opencl"], [driver]):
         pytest.exit(f"CKFLOW_TEST_OPENCL: there is no working OpenCL driver at {driver}", returncode=2)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def system_compilers_answer_once():
+    """Every new target on this machine asks each compiler in /usr/bin what it is, and no test changes those."""
+    ask, answers = Search.output, {}
+
+    def output(search, script):
+        if not (search.link.transport.is_local and re.match(r"/usr/bin/\S+ (-v -dM -E|-dumpmachine) ", script)):
+            return ask(search, script)
+        answers[script] = answers.get(script) or ask(search, script)
+        return answers[script]
+
+    with mock.patch.object(Search, "output", output):
+        yield
 
 
 @pytest.fixture(scope="session")
@@ -100,9 +123,16 @@ def workspace(tools, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def own_cache(workspace, tmp_path, monkeypatch):
+def empty_cache(workspace, tmp_path, monkeypatch):
     monkeypatch.setenv("CKFLOW_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+@pytest.fixture
+def own_cache(empty_cache):
+    """A cache that holds only ckflow's own compiled tools."""
+    copy_built_tools(empty_cache)
+    return empty_cache
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -14,11 +15,15 @@ from types import SimpleNamespace
 
 import pytest
 
+from ckflow.util.workspace import cache_folder
+
 ROOT = Path(__file__).resolve().parents[1]
 SHARED = ROOT.parent / "shared" / "data"
+#: Found at import, before any test moves the cache.
+USUAL_CACHE = cache_folder()
 COMMAND = [sys.executable, "-m", "ckflow"]
 #: What conftest.py knows of the test that is running. Benchmarks use these helpers outside any test.
-running = SimpleNamespace(is_system=True)
+running = SimpleNamespace(is_system=True, next_fixtures=())
 
 
 def missing(what):
@@ -41,6 +46,14 @@ def write(path, text, mode=0o644):
     path.write_text(textwrap.dedent(text).lstrip("\n"), "utf-8")
     path.chmod(mode)
     return path
+
+
+def copy_built_tools(cache):
+    """Spares a new cache the seconds that it takes to compile the stopwatch and the OpenCL runner again."""
+    (cache / "tools").mkdir(parents=True, exist_ok=True)
+    for path in USUAL_CACHE.glob("tools/*"):
+        if re.fullmatch(r"(stopwatch|runner)-\w+", path.name):
+            shutil.copy(path, cache / "tools")
 
 
 def wait_until(condition, seconds=60):

@@ -13,10 +13,16 @@ target_link_libraries(bench ${BENCHMARK})
 SOURCE = """
 #include <benchmark/benchmark.h>
 #include <stdio.h>
-#include <random>
 #include "cost.h"
 
-static std::mt19937 generator;  // with rand(), near seeds give related numbers
+// SplitMix64. With rand(), near seeds give related numbers, and <random> is slow to compile.
+static uint64_t seed;
+static uint32_t generator() {
+    uint64_t bits = seed += 0x9e3779b97f4a7c15;
+    bits = (bits ^ bits >> 30) * 0xbf58476d1ce4e5b9;
+    bits = (bits ^ bits >> 27) * 0x94d049bb133111eb;
+    return bits >> 32;
+}
 static void report(benchmark::State& state, double seconds) {
     double noise = 1 + 0.04 * (generator() / 4294967296.0 - 0.5);
     for (auto _ : state) state.SetIterationTime(seconds * state.range(0) * noise);
@@ -33,7 +39,7 @@ BENCHMARK(BM_Load)->SIZES;
 int main(int argc, char** argv) {
     FILE* runs = fopen("runs", "a");
     fputc('.', runs);
-    generator.seed(1000 * SEED + ftell(runs));
+    seed = 1000 * SEED + ftell(runs);
     fclose(runs);
     benchmark::Initialize(&argc, argv);
     benchmark::RunSpecifiedBenchmarks();

@@ -1,9 +1,12 @@
 """The browsers that the report's tests run in."""
 
+import contextlib
+import functools
+
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.support import tool
+from tests.support import running, tool
 
 #: Stops what Firefox fetches in the background. With no look-up of names, anything else reaches no host either.
 FIREFOX_OFFLINE = {
@@ -22,15 +25,36 @@ FIREFOX_OFFLINE = {
     "services.settings.server": "data:,",
     "toolkit.telemetry.enabled": False,
 }
+_to_close = contextlib.ExitStack()
+
+
+@functools.cache
+def _playwright():
+    _to_close.callback(_playwright.cache_clear)
+    _to_close.callback(_launched.cache_clear)
+    return _to_close.enter_context(sync_playwright())
+
+
+@functools.cache
+def _launched(name):
+    """The system's own builds. Playwright drives an unpatched Firefox through WebDriver BiDi."""
+    if name == "chromium":
+        return _playwright().chromium.launch(executable_path=tool("chromium"))
+    return _playwright().firefox.launch(
+        channel="moz-firefox", executable_path=tool("firefox"), firefox_user_prefs=FIREFOX_OFFLINE
+    )
 
 
 @pytest.fixture(scope="module", params=["chromium", "firefox"])
 def browser(request):
-    """The system's own builds. Playwright drives an unpatched Firefox through WebDriver BiDi."""
-    with sync_playwright() as playwright:
-        if request.param == "chromium":
-            yield playwright.chromium.launch(executable_path=tool("chromium"))
-        else:
-            yield playwright.firefox.launch(
-                channel="moz-firefox", executable_path=tool("firefox"), firefox_user_prefs=FIREFOX_OFFLINE
-            )
+    """It stays open while the next test needs one, and no longer: Playwright holds this thread's event loop."""
+
+    def close_unless_needed():
+        if "browser" not in running.next_fixtures:
+            _to_close.close()
+
+    request.addfinalizer(close_unless_needed)
+    launched = _launched(request.param)
+    yield launched
+    for context in launched.contexts:
+        context.close()

@@ -7,14 +7,12 @@ import subprocess
 from filelock import FileLock
 
 from ckflow.util.hashing import hash_of
-from ckflow.util.workspace import Workspace
-from tests.support import missing, tool
+from tests.support import USUAL_CACHE, missing, tool
 
 SUITE = "bookworm"
 BACKPORTS = f"{SUITE}-backports"
 NATIVE = "arm64" if platform.machine() == "aarch64" else "amd64"
-#: Found at import, before any test moves the cache.
-CACHE = Workspace.find().cache.with_name("ckflow-tests")
+CACHE = USUAL_CACHE.with_name("ckflow-tests")
 
 
 def cached(name, recipe, build):

@@ -6,7 +6,7 @@ import subprocess
 
 from ckflow.schema.target import save_target
 from ckflow.util.workspace import Workspace
-from tests.support import COMMAND, wait_until
+from tests.support import COMMAND, copy_built_tools, wait_until
 
 
 class Lab:
@@ -27,6 +27,7 @@ class Lab:
         for target in targets:
             home = Workspace(self.folder / f"{target.name}-host", self.folder / f"{target.name}-cache")
             save_target(home, target)
+            copy_built_tools(home.cache)
             words = ["worker", "-t", target.name, "--scheduler", self.address]
             places = {"CKFLOW_WORKSPACE": str(home.root), "CKFLOW_CACHE": str(home.cache)}
             waits.append(self._start(target.name, words, "is offered", **places, **variables))

@@ -7,7 +7,7 @@ import pytest
 from ckflow.util.notices import warn_once
 from tests.helpers.reporting import reporting
 from tests.helpers.repository import Repository
-from tests.support import median, write
+from tests.support import copy_built_tools, median, write
 
 
 def test_a_build_or_an_input_that_brings_the_checkout_into_a_commit_is_named(points, tmp_path, monkeypatch):
@@ -43,6 +43,7 @@ def test_git_does_not_answer_for_a_checkout_around_the_cache_in_silence(points, 
     repository.commit("two")
     monkeypatch.chdir(repository.folder)
     monkeypatch.setenv("CKFLOW_CACHE", str(repository.folder / "cache"))
+    copy_built_tools(repository.folder / "cache")
     count = "git rev-list --count HEAD || echo 0"
     (built,) = points("--commits HEAD~1 --repetitions 1 --build", f"({count}) > n", *reporting("cat n"))
     assert median(built, "v") == 0 and not built.get("warnings")

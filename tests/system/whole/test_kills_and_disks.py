@@ -28,13 +28,13 @@ def check_whole_and_right(workspace, ks, ns):
     assert found == [(k, n, 100 * k + n) for k in range(1, ks + 1) for n in range(1, ns + 1)]
 
 
-def test_kills_at_random_moments_lose_nothing(ckflow, program, workspace, own_cache):
+def test_kills_at_random_moments_lose_nothing(ckflow, program, workspace, empty_cache):
     program(BUILT, m_c=SOURCE)
     line, chance, kept = ["run", "p", "-s", "k=1..12", "-s", "n=1..8", "-e", "e", *QUICK], random.Random(0), {}
     for attempt in range(6):
         process = start(*line)
         # The first kill lands in the build of ckflow's own tools, and the others among builds, runs and stores.
-        wait_until(lambda kept=kept, attempt=attempt: stored(workspace) != kept if attempt else own_cache.exists())
+        wait_until(lambda kept=kept, attempt=attempt: stored(workspace) != kept if attempt else empty_cache.exists())
         time.sleep(chance.uniform(0, 0.15))
         process.kill()
         process.communicate()
@@ -44,24 +44,24 @@ def test_kills_at_random_moments_lose_nothing(ckflow, program, workspace, own_ca
     check_whole_and_right(workspace, 12, 8)
 
 
-def test_kills_at_random_moments_of_an_install(ckflow, workspace, own_cache, tmp_path):
+def test_kills_at_random_moments_of_an_install(ckflow, workspace, empty_cache, tmp_path):
     with tarfile.open(tmp_path / "t.tar", "w") as tar:
         for name in ["a.tbl", *range(1500)]:
             tar.addfile(tarfile.TarInfo(str(name)))
     text = f"tags: [table]\nfile: '*.tbl'\ninstall: {{url: '{(tmp_path / 't.tar').as_uri()}'}}"
     write(workspace.root / "packages/table/package.yaml", text)
     for seed in range(3):
-        shutil.rmtree(own_cache, ignore_errors=True)
+        shutil.rmtree(empty_cache, ignore_errors=True)
         process = start("install", "table")
-        wait_until(lambda: list(own_cache.glob("installed/table/*")))
+        wait_until(lambda: list(empty_cache.glob("installed/table/*")))
         time.sleep(random.Random(seed).uniform(0, 0.3))
         process.kill()
         process.communicate()
         ckflow("install table")
-        assert len(list(own_cache.glob("installed/table/[!.]*/*"))) == 1501
+        assert len(list(empty_cache.glob("installed/table/[!.]*/*"))) == 1501
 
 
-def test_four_processes_share_one_experiment_and_one_cache(program, workspace, own_cache):
+def test_four_processes_share_one_experiment_and_one_cache(program, workspace, empty_cache):
     program(BUILT, m_c=SOURCE)
     processes = [start("run", "p", "-s", "k=1..3", "-s", f"n=1..{top}", "-e", "e", *QUICK) for top in (2, 3, 4, 4)]
     assert [(process.communicate() and process.returncode) for process in processes] == [0] * 4
