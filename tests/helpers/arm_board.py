@@ -25,6 +25,9 @@ _SYSTEM = ["busybox", "dropbear-bin", "libstdc++6", *(f"{name}/{debian.BACKPORTS
 _KERNEL = ["linux-image-cloud-arm64"]
 #: Each after those that it needs. One that has no file is built into the kernel.
 _MODULES = "virtio virtio_ring virtio_mmio virtio_blk virtio-rng failover net_failover virtio_net"
+#: Page table isolation has QEMU empty its TLB at each system call, and random addresses have it translate each
+#: program's code again at every start.
+_QUICK_TO_EMULATE = "mitigations=off nokaslr norandmaps init_on_alloc=0"
 _READY = "the board is up"
 _START = f"""#!/bin/busybox sh
 /bin/busybox --install -s /bin
@@ -108,7 +111,7 @@ def _emulator():
         ("-serial", "stdio"),
         ("-kernel", image() / "kernel"),
         ("-initrd", image() / "initrd"),
-        ("-append", "console=ttyAMA0 quiet"),
+        ("-append", f"console=ttyAMA0 quiet {_QUICK_TO_EMULATE}"),
         ("-drive", "if=none,id=disk,format=raw,file=disk"),
         ("-device", "virtio-blk-device,drive=disk"),
         ("-device", "virtio-rng-device"),
