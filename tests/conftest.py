@@ -5,6 +5,7 @@ import shlex
 import shutil
 import signal
 import sys
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -14,6 +15,7 @@ import pytest
 from ckflow.cli.main import main
 from ckflow.deps.search import Search
 from ckflow.measure.locked_target import lock_target
+from ckflow.nn.runtimes import opencl as opencl_runtime
 from ckflow.opencl.selection import OPENCL
 from ckflow.schema.requirement import Requirement
 from ckflow.schema.target import Target, save_target
@@ -136,7 +138,7 @@ def own_cache(empty_cache):
 
 
 @pytest.fixture
-def opencl(workspace):
+def opencl(workspace, brief_timing):
     return next(workspace.root.glob("env/opencl-*"), None) or missing("OpenCL")
 
 
@@ -179,6 +181,12 @@ def program(workspace):
         return write(workspace.root / "programs" / name / "program.yaml", text).parent
 
     return make
+
+
+@pytest.fixture
+def brief_timing(monkeypatch):
+    """The runtime opencl times a model for a tenth of a second, and not for a second on every core."""
+    monkeypatch.setattr(opencl_runtime, "TIMING", replace(opencl_runtime.TIMING, budget_ms=100))
 
 
 @pytest.fixture
