@@ -42,8 +42,8 @@ class Timeline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
     slowed: bool = False
     #: Whether the figure had stopped changing by the end. None if the run cannot tell.
     settled: bool | None = None
-    #: If it ended on a slope: how much worse that made it in the later half, as a logarithm. Under 0 is better.
-    drift: float = 0.0
+    #: For each metric that was or may be still changing: how much worse it got in the later half, as a logarithm.
+    drifts: dict[str, float] = {}
     #: Whether the verdict came with a warning, so that what is taken for noise may be a real loss.
     in_doubt: bool = False
 
@@ -74,7 +74,7 @@ class Timeline(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, gc
             figures = {name: column[moment] for name, column in self.figures.items()}
             sensors = {name: column[moment] for name, column in self.sensors.items()}
             builder.add(end_s, self.counts[moment], figures, sensors, self.reasons(moment))
-        kept = {name: getattr(self, name) for name in ("units", "verdict", "slowed", "settled", "drift", "in_doubt")}
+        kept = {name: getattr(self, name) for name in ("units", "verdict", "slowed", "settled", "drifts", "in_doubt")}
         return msgspec.structs.replace(builder.timeline(), **kept)
 
 

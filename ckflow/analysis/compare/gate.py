@@ -126,7 +126,8 @@ def with_timelines_in_doubt(comparison: Comparison) -> list[Judgement]:
 
 def _drift_apart(one: Judgement) -> float:
     """What B's getting worse and A's getting better would add to the loss if they went on, as a logarithm."""
-    before, after = (point.timeline.drift if point.timeline else 0 for point in (one.before, one.after))
+    name = one.objective.metric.removesuffix(SUSTAINED)
+    before, after = (point.timeline.drifts.get(name, 0) if point.timeline else 0 for point in (one.before, one.after))
     return max(after, 0) + max(-before, 0)
 
 

@@ -35,8 +35,6 @@ LONG_SPELL = 1 / 8
 FEWEST_CYCLES = 3
 #: Spells at uneven times are how the work runs if this many begin in the later half.
 FEWEST_UNEVEN = 3
-#: To see whether cycles change, the first and the last of this many groups of them are compared.
-CYCLE_GROUPS = 3
 #: A stray that is this much worse than its neighbours is a stall, however large the others, as a logarithm.
 STALL = math.log(2)
 
@@ -87,24 +85,53 @@ class Course(Series):
         later = sum(spell.moments.start >= self.last(HALF).start for spell in self.spells.slow)
         return self.has_cycles or (self.spells.go_on and later >= FEWEST_UNEVEN)
 
+    @property
+    def can_show_settling(self) -> bool:
+        """False if it switches between levels to the end, and those neither surely changed nor surely held."""
+        if not self.comes_and_goes or self.drift:
+            return True
+        edges = self._cycles
+        if len(edges) <= FEWEST_CYCLES or abs(self._change_of_cycles()[0]) > UNSETTLED:
+            return False
+        # A slow phase does little of the work, so it can get much worse before the mean shows it.
+        first, last = (self.fit[begin:end].max() for begin, end in (edges[:2], edges[-2:]))
+        return bool(abs(last - first) < LEAST_CHANGE)
+
     @cached_property
     def drift(self) -> float:
         """How much worse it got in the later half, if that had not ended, as a logarithm. 0 if too little."""
-        return self._drift_of_cycles() if self.has_cycles else self._drift_of_slope()
+        if len(self._cycles) <= FEWEST_CYCLES:
+            return self._drift_of_slope()
+        change, by_chance = self._change_of_cycles()
+        return change if abs(change) > max(UNSETTLED, by_chance) else 0
 
-    def _drift_of_cycles(self) -> float:
+    @property
+    def possible_drift(self) -> float:
+        """The drift, or a change of its cycles that may be chance. The gate allows for either."""
+        change = self._change_of_cycles()[0] if len(self._cycles) > FEWEST_CYCLES else self.drift
+        return change if abs(change) > UNSETTLED else 0
+
+    def _change_of_cycles(self) -> tuple[float, float]:
+        """How much worse the last two cycles are than the first two, and how much of that chance could make."""
         edges = self._cycles
-        cycles = max((len(edges) - 1) // CYCLE_GROUPS, 1)
-        groups = slice(edges[0], edges[cycles]), slice(edges[-1 - cycles], edges[-1])
-        first, last = (self.level(moments) for moments in groups)
-        change = self.cost(last) - self.cost(first)
-        # Where a cycle begins, and where it switches, are each known only to a moment.
-        blur = max(float(np.ptp(self.costs[moments])) / (moments.stop - moments.start) for moments in groups)
-        return change if abs(change) > max(UNSETTLED, blur + self.doubt(first, last)) else 0
+        first = self._over_two_cycles(slice(edges[0], edges[2]))
+        last = self._over_two_cycles(slice(edges[-3], edges[-1]))
+        # Each of a cycle's two switches is known only to a moment.
+        by_switches = 2 * math.expm1(min(np.ptp(self.costs[last.moments]), WIDEST)) / (edges[-1] - edges[-3])
+        return self.cost(last) - self.cost(first), by_switches + math.hypot(first.margin or 0, last.margin or 0)
+
+    def _over_two_cycles(self, moments: slice) -> Level:
+        """Their figure, with weights that fall to 0 at both ends, so that it matters little where those are cut."""
+        ends_s = np.linspace(self.edges_s[moments.start], self.edges_s[moments.stop], 3)
+        times_s = self.edges_s[moments] + self.lengths_s[moments] / 2
+        weights = self.counts[moments] * np.interp(times_s, ends_s, [0, 1, 0])
+        value = weighted_mean(self.values[moments].tolist(), weights.tolist(), is_rate=self.is_rate)
+        return Level(moments, value, ERRORS_95 * self.error(moments))
 
     def _drift_of_slope(self) -> float:
         segment = self.last_segment
-        if self.comes_and_goes or not segment.change:
+        has_turned_back = (segment.last - self.fit[-1]) * np.sign(segment.change) > LEAST_CHANGE
+        if self.comes_and_goes or not segment.change or has_turned_back:
             return 0
         # A curve that flattens is steeper over a whole segment than over its part in the later half.
         moments = slice(max(segment.moments.start, self.last(HALF, SHORTEST_SLOPE + 2).start), segment.moments.stop)

@@ -28,7 +28,7 @@ def with_timeline(point: Point, timeline: Timeline, metrics: Mapping[str, Metric
     """
     # These bring NumPy, which is slow to import.
     from ckflow.analysis.sustained.course import Course
-    from ckflow.analysis.sustained.verdict import Verdict
+    from ckflow.analysis.sustained.verdict import Verdict, drift_warning
 
     if point.status != "ok":
         return replace(point, timeline=timeline)
@@ -57,15 +57,19 @@ def with_timeline(point: Point, timeline: Timeline, metrics: Mapping[str, Metric
     main = [name for name in main if name in added]
 
     warnings = verdict.warnings(point, timeline)
+    in_doubt = bool(warnings)
+    judged = {name: own for name, own in courses.items() if metrics[name].better and own.is_judged}
+    if not in_doubt:  # or else the others would mostly repeat the verdict's warning
+        warnings += [drift_warning(name, own) for name, own in judged.items() if own.drift and name + SUSTAINED in main]
     timeline = replace(
         timeline,
         figures={name: timeline.figures[name] for name in dict.fromkeys([*filter(None, [first]), *timeline.figures])},
         units={name: metric.unit for name, metric in metrics.items() if name in timeline.figures and metric.unit},
         verdict=verdict.text(point, timeline),
         slowed=bool(course.is_judged and course.slowdown),
-        settled=course.has_settled if course.is_judged else None,
-        drift=course.drift if course.is_judged else 0,
-        in_doubt=bool(warnings),
+        settled=course.has_settled if course.is_judged and course.can_show_settling else None,
+        drifts={name: own.possible_drift for name, own in judged.items() if own.possible_drift},
+        in_doubt=in_doubt,
     )
     point = _making_way(point, added)
     return replace(

@@ -188,12 +188,8 @@ class Series:
 
     def is_worse(self, level: Level, other: Level) -> bool:
         """Whether one level is worse than another by enough to matter, and beyond the noise."""
-        return self.cost(level) - self.cost(other) >= max(LEAST_CHANGE, self.doubt(level, other))
-
-    @staticmethod
-    def doubt(level: Level, other: Level) -> float:
-        """The largest difference of cost that noise could make between two levels."""
-        return math.hypot(level.margin or 0, other.margin or 0) * SURE_CHANGE / ERRORS_95
+        doubt = math.hypot(level.margin or 0, other.margin or 0) * SURE_CHANGE / ERRORS_95
+        return self.cost(level) - self.cost(other) >= max(LEAST_CHANGE, doubt)
 
     @cached_property
     def _start_moments(self) -> slice:

@@ -26,6 +26,16 @@ def _differ(one: float, other: float) -> bool:
     return abs(math.log(one) - math.log(other)) > LEAST_CHANGE
 
 
+def drift_warning(name: str, course: Course) -> str:
+    """The warning for a metric that was still changing at the end."""
+    way, flaw = ("worse", "good") if course.drift > 0 else ("better", "poor")
+    size = change_text(1, math.exp(-course.drift if course.higher_is_better else course.drift))
+    return (
+        f"not settled: {name} got {size} {way} over the later half, so the sustained figure may be too {flaw}. "
+        "Raise --duration."
+    )
+
+
 class Verdict:
     """The verdict on one metric's course."""
 
@@ -63,8 +73,8 @@ class Verdict:
             sentences.append(of_cycles if course.has_cycles else f"It was still getting {way} at the end.")
         elif course.late_change_s is not None:
             sentences.append(f"It {self._late_change(course.late_change_s)}.")
-        elif course.comes_and_goes and not course.has_cycles:
-            sentences.append("It was still switching at uneven times at the end.")
+        elif not course.can_show_settling:
+            sentences.append("It kept switching to the end, too seldom or unevenly to tell whether it settled.")
         elif (course.slowdown or course.sped_up) and not course.stalls:
             sentences.append("It had settled by the end.")
         if course.slowdown:
@@ -76,14 +86,7 @@ class Verdict:
         if not course.is_judged:
             advice = " Raise --duration." if course.is_positive else ""
             return [f"no verdict: {self._why_unjudged()}, so there is no slows_after_s and no interval.{advice}"]
-        found = []
-        if change := course.drift:
-            way, flaw = ("worse", "good") if change > 0 else ("better", "poor")
-            size = change_text(1, math.exp(-change if course.higher_is_better else change))
-            found.append(
-                f"not settled: {self._name} got {size} {way} over the later half, so the sustained figure may be too "
-                f"{flaw}. Raise --duration."
-            )
+        found = [drift_warning(self._name, course)] if course.drift else []
         if course.late_change_s is not None:
             found.append(f"not settled: {self._name} {self._late_change(course.late_change_s)}. Raise --duration.")
         if course.has_long_spells:
@@ -144,9 +147,10 @@ class Verdict:
         if not others:
             return text
         text += f", and such spells repeat: {len(spells)} in all, the last from {self._since(others[-1].moments)}"
-        start = self._course.start.value
-        furthest = max(spells, key=lambda spell: abs(math.log(spell.extreme) - math.log(start)))
-        if _differ(furthest.extreme, first.extreme):
+        course = self._course
+        pick = max if first in course.spells.slow else min
+        furthest = pick(spells, key=lambda spell: course.cost(Level(spell.moments, spell.value)))
+        if _differ(furthest.value, first.value):
             text += f". The most marked was {self._spell_text(furthest)}"
         return text
 

@@ -9,12 +9,14 @@ import pytest
 from msgspec.structs import replace
 
 from ckflow.analysis.compare.comparison import Selection, compare
+from ckflow.analysis.compare.metric_choice import MetricChoice
 from ckflow.analysis.rows import Rows
+from ckflow.analysis.sustained.findings import with_timeline
 from ckflow.analysis.sustained.segments import cut, line_through
 from ckflow.report.text.gate import gate_error, pass_lines
-from ckflow.schema.timeline import TimelineBuilder
+from ckflow.schema.timeline import Timeline, TimelineBuilder
 from ckflow.util.errors import InputError
-from tests.helpers.timelines import MOMENT_S, ar1, flat, judged, simulated, step
+from tests.helpers.timelines import METRICS, MOMENT_S, ar1, flat, judged, simulated, step
 
 SHAPES = 300
 NUMBER = r"([\d.]+)"
@@ -105,15 +107,23 @@ def by_pieces(latency, seconds, seed):
         (lambda time: 20 if time % 2 < (time - 2) / 10 else 10, 14.5),
         (lambda time: (10 + time / 5) * (1.5 if time % 2 > 1 else 1), 15),
         (lambda time: (10 if time < 16 else 12) * (1.5 if time % 2 > 1 else 1), 13),
+        (lambda time: (10 if time % 2 < 1 else 15) * (1 + time / 50), 15.5),
     ],
-    ids=["a growing share", "a ramp", "a late step"],
+    ids=["a growing share", "a ramp", "a late step", "a slight ramp"],
 )
 def test_cycles_that_get_worse_have_not_settled(latency, steady_ms, seed):
     point = by_pieces(latency, 20, seed)
-    assert "last cycles were worse" in point.timeline.verdict and point.warnings[0].startswith("not settled")
+    assert not point.timeline.settled and point.timeline.drifts["latency_ms"] > 0.05
+    assert re.search("last cycles were worse|to tell whether it settled", point.timeline.verdict)
     assert gate([replace(planted((0, steady_ms)), method=point.method)], [point])
     for ms, extreme in re.findall(rf"{NUMBER} ms \(reaching {NUMBER} ms\)", point.timeline.verdict):
         assert float(extreme) > float(ms)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_cycles_whose_slow_phase_gets_worse_are_never_called_settled(seed):
+    point = by_pieces(lambda time: 10 if time < 3 or (time - 3) % 2 < 1 else 12 + 0.6 * time, 20, seed)
+    assert not point.timeline.settled and "had settled by" not in point.timeline.verdict
 
 
 @pytest.mark.parametrize(
@@ -130,6 +140,33 @@ def test_stalls_are_not_called_harmless(latency, first_s):
     assert not point.timeline.verdict.startswith("No lasting slowdown")
     assert point.timeline.slowed or point.warnings[0].startswith("stalls")
     assert point.characteristics["slows_after_s"].median == pytest.approx(first_s, abs=0.4)
+
+
+def test_a_second_metric_that_is_still_getting_worse_does_not_pass():
+    def point(token_ms):
+        timeline = simulated(flat, seconds=20, noise=0.005)
+        timeline.figures["token_ms"] = simulated(token_ms, seconds=20, noise=0.005).figures["latency_ms"]
+        metrics = dict.fromkeys(["latency_ms", "token_ms"], METRICS["latency_ms"])
+        bare = replace(planted((0, 10), seconds=20), characteristics={}, timeline=None)
+        return with_timeline(replace(bare, method=replace(bare.method, main=[*metrics])), timeline, metrics)
+
+    ramp = point(lambda time: 6 + 0.24 * time)
+    assert ramp.warnings[0].startswith("not settled: token_ms got")
+    sides = (Selection("", Rows([one]), is_point=True) for one in (point(flat), ramp))
+    assert "cannot tell" in gate_error(compare(*sides, MetricChoice(["token_ms_sustained"])), 5).message
+
+
+def test_a_slope_that_turned_back_is_not_still_getting_worse():
+    rates = [855, 857, 859, 836, 743, 643, 699, 546, 547, 593, 579, 516, 727, 948]
+    timeline = Timeline(elapsed_s=[*range(1, 15)], counts=[1] * 14, figures={"images_per_s": rates})
+    point = judged(replace(timeline, rates=["images_per_s"]), "images_per_s")
+    assert "still getting worse" not in point.timeline.verdict and point.timeline.in_doubt
+
+
+def test_the_most_marked_spell_is_the_worst():
+    ms = np.repeat([16, 10, 12, 10, 15, 10], [8, 16, 6, 10, 6, 34])
+    verdict = judged(simulated(lambda time: ms[int(time / MOMENT_S)], seconds=20)).timeline.verdict
+    assert "The most marked was 15 ms" in verdict
 
 
 def test_a_small_late_ramp_has_not_settled():
@@ -236,7 +273,7 @@ def false_statements(shape, point):
         yield "still changing"
     if way and point.timeline.settled and not comes_and_goes:
         yield "settled"
-    if np.ptp(truth[-len(truth) // 5 :]) == 0 and not point.timeline.settled:
+    if np.ptp(truth[-len(truth) // 5 :]) == 0 and point.timeline.settled is False:
         yield "not settled"
 
 
