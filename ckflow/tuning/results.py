@@ -81,6 +81,10 @@ def decide(points: Sequence[Point], objectives: Sequence[Objective], *, has_defa
         result.gain = gain_over(default, result.winner, objectives[0], len(points) - 1)
         if not is_worth_it(default, result.winner, objectives[0], len(points) - 1):
             result.winner = default
+    for point in points:
+        if point.timeline and point.timeline.in_doubt:
+            which = "the default" if point is default else f"the finalist {point.uid[:8]}"
+            result.notes.append(f"What lasts is in doubt for {which}. {point.timeline.verdict} Raise --duration.")
     return result
 
 

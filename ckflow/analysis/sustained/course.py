@@ -107,8 +107,13 @@ class Course(Series):
 
     @property
     def possible_drift(self) -> float:
-        """The drift, or a change of its cycles that may be chance. The gate allows for either."""
-        change = self._change_of_cycles()[0] if len(self._cycles) > FEWEST_CYCLES else self.drift
+        """The drift or, if it switches between levels to the end, a change that may be chance."""
+        change = self.drift
+        if (cycles := len(self._cycles) - 1) >= FEWEST_CYCLES:
+            # The middles of the first two and the last two are two cycles closer than the ends.
+            change = self._change_of_cycles()[0] * cycles / (cycles - 2)
+        elif self.comes_and_goes and not self.has_cycles:
+            change = self.cost(self.level(self.last(QUARTER))) - self.cost(self.sustained)
         return change if abs(change) > UNSETTLED else 0
 
     def _change_of_cycles(self) -> tuple[float, float]:
@@ -260,12 +265,16 @@ class Course(Series):
         return Slowdown(before, after_s, (min(earliest_s, after_s), max(latest_s, after_s)))
 
     def _last_recovery(self, before: Level) -> int:
-        """The moment from which to look for a lasting loss: a spell that passed was not its beginning."""
+        """The moment from which to look for a lasting loss: a spell that passed was not its beginning.
+
+        It passed if the figure then held its level for half as long as the spell took.
+        """
         first: int = before.moments.start
         if not self.comes_and_goes:
             for spell in self.spells.slow:
-                after = self.fit[spell.moments.stop :][: SHORTEST_SPELL + 1]
-                if (after < self.cost(before) + LEAST_CHANGE).sum() >= SHORTEST_SPELL:
+                needed = max(SHORTEST_SPELL, (spell.moments.stop - spell.moments.start) // 2)
+                after = self.fit[spell.moments.stop :][: needed + 1]
+                if (after < self.cost(before) + LEAST_CHANGE).sum() >= needed:
                     first = max(first, spell.moments.stop)
         return first
 

@@ -10,11 +10,13 @@ from msgspec.structs import replace
 
 from ckflow.analysis.compare.comparison import Selection, compare
 from ckflow.analysis.compare.metric_choice import MetricChoice
+from ckflow.analysis.ranking import Objective
 from ckflow.analysis.rows import Rows
 from ckflow.analysis.sustained.findings import with_timeline
 from ckflow.analysis.sustained.segments import cut, line_through
 from ckflow.report.text.gate import gate_error, pass_lines
 from ckflow.schema.timeline import Timeline, TimelineBuilder
+from ckflow.tuning.results import decide
 from ckflow.util.errors import InputError
 from tests.helpers.timelines import METRICS, MOMENT_S, ar1, flat, judged, simulated, step
 
@@ -108,8 +110,9 @@ def by_pieces(latency, seconds, seed):
         (lambda time: (10 + time / 5) * (1.5 if time % 2 > 1 else 1), 15),
         (lambda time: (10 if time < 16 else 12) * (1.5 if time % 2 > 1 else 1), 13),
         (lambda time: (10 if time % 2 < 1 else 15) * (1 + time / 50), 15.5),
+        (lambda time: 10 if time < 4 or time % 2 > (time - 4) / 9 else 16, 13),
     ],
-    ids=["a growing share", "a ramp", "a late step", "a slight ramp"],
+    ids=["a growing share", "a ramp", "a late step", "a slight ramp", "spells that nearly join"],
 )
 def test_cycles_that_get_worse_have_not_settled(latency, steady_ms, seed):
     point = by_pieces(latency, 20, seed)
@@ -167,6 +170,19 @@ def test_the_most_marked_spell_is_the_worst():
     ms = np.repeat([16, 10, 12, 10, 15, 10], [8, 16, 6, 10, 6, 34])
     verdict = judged(simulated(lambda time: ms[int(time / MOMENT_S)], seconds=20)).timeline.verdict
     assert "The most marked was 15 ms" in verdict
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_brief_recovery_does_not_move_the_time_of_a_slowdown(seed):
+    point = by_pieces(lambda time: 10 if time < 3 or 12 < time < 13.2 else 13, 16, seed)
+    assert point.characteristics["slows_after_s"].median == pytest.approx(3, abs=0.3)
+
+
+def test_tune_says_that_its_winner_had_not_settled():
+    points = [planted((0, 12), seconds=8), planted((0, 6), (8, 10.8), seconds=8)]
+    result = decide(points, [Objective("latency_ms_sustained", 1)], has_default=True)
+    (note,) = result.notes
+    assert result.winner.uid[:8] in note and "still getting worse" in note
 
 
 def test_a_small_late_ramp_has_not_settled():
