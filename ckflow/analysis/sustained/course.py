@@ -91,7 +91,7 @@ class Course(Series):
         if not self.comes_and_goes or self.drift:
             return True
         edges = self._cycles
-        if len(edges) <= FEWEST_CYCLES or abs(self._change_of_cycles()[0]) > UNSETTLED:
+        if len(edges) <= FEWEST_CYCLES or abs(self.possible_drift) > LEAST_CHANGE:
             return False
         # A slow phase does little of the work, so it can get much worse before the mean shows it.
         first, last = (self.fit[begin:end].max() for begin, end in (edges[:2], edges[-2:]))
@@ -149,13 +149,16 @@ class Course(Series):
     def _away(self, distance: float) -> NDArray[np.intp]:
         """The moments of the later half whose cost is further than this from the last one's.
 
-        Slow spells are left out, since they may come again and so belong in the sustained figure.
+        Slow spells that went back to the level before them are left out. They may come again, and so belong in the
+        sustained figure.
         """
         is_away = abs(self.fit - self.fit[-1]) > distance
         slow = self.spells.slow
         ends_in_one = bool(slow) and slow[-1].moments.stop == self.size  # which may be what lasts
         for spell in [] if ends_in_one else slow:
-            is_away[max(spell.moments.start - 1, 0) : spell.moments.stop + 1] = False
+            before, after = max(spell.moments.start - 2, 0), min(spell.moments.stop + 1, self.size - 1)
+            if abs(self.fit[before] - self.fit[after]) < LEAST_CHANGE:
+                is_away[max(spell.moments.start - 1, 0) : spell.moments.stop + 1] = False
         # Fewer than three together are strays, and no other level.
         away = np.flatnonzero(is_away[2:] & is_away[1:-1] & is_away[:-2]) + 2
         return away[away >= int(self.last(HALF).start)]
@@ -320,6 +323,12 @@ class Course(Series):
         """Whether there was no lasting loss, but spells took too much of the time to leave aside."""
         slow_s = sum(self.length_s(spell.moments) for spell in self.spells.slow)
         return not self.slowdown and bool(self.spells.slow) and slow_s >= LONG_SPELL * self.whole_s
+
+    @property
+    def spells_spoil_figure(self) -> bool:
+        """Whether spells that have passed make the sustained figure much worse than the level that it ends on."""
+        has_one = any(spell.moments.stop > self.sustained.moments.start for spell in self.spells.slow)
+        return has_one and self.cost(self.sustained) - self.cost(self.end) >= LEAST_CHANGE
 
     @cached_property
     def stalls(self) -> Stalls | None:

@@ -152,7 +152,11 @@ class Series:
     @cached_property
     def _noise(self) -> Noise:
         fitted = sum(1 + bool(segment.change) for segment in self.segments if segment.size > 1)
-        return Noise.of(self.costs - self._line, max(fitted, 1))
+        noise = Noise.of(self.costs - self._line, max(fitted, 1))
+        if self.repeats_after:  # the segments may miss shallow cycles, which are no noise either
+            between_cycles = jitter(self.costs[self.searched_for_cycles], self.repeats_after)
+            return Noise(min(noise.deviation, between_cycles), noise.correlation)
+        return noise
 
     @cached_property
     def wander(self) -> float:

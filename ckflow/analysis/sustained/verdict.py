@@ -26,10 +26,15 @@ def _differ(one: float, other: float) -> bool:
     return abs(math.log(one) - math.log(other)) > LEAST_CHANGE
 
 
+def _size_text(course: Course, change: float) -> str:
+    """A change of cost, in percent or as a factor."""
+    return change_text(1, math.exp(-change if course.higher_is_better else change))
+
+
 def drift_warning(name: str, course: Course) -> str:
     """The warning for a metric that was still changing at the end."""
     way, flaw = ("worse", "good") if course.drift > 0 else ("better", "poor")
-    size = change_text(1, math.exp(-course.drift if course.higher_is_better else course.drift))
+    size = _size_text(course, course.drift)
     return (
         f"not settled: {name} got {size} {way} over the later half, so the sustained figure may be too {flaw}. "
         "Raise --duration."
@@ -75,6 +80,9 @@ class Verdict:
             sentences.append(f"It {self._late_change(course.late_change_s)}.")
         elif not course.can_show_settling:
             sentences.append("It kept switching to the end, too seldom or unevenly to tell whether it settled.")
+            if (change := course.possible_drift) > LEAST_CHANGE:
+                size = _size_text(course, change)
+                sentences.append(f"It seems to have got {size} worse over the later half, which may be chance.")
         elif (course.slowdown or course.sped_up) and not course.stalls:
             sentences.append("It had settled by the end.")
         if course.slowdown:
@@ -89,7 +97,7 @@ class Verdict:
         found = [drift_warning(self._name, course)] if course.drift else []
         if course.late_change_s is not None:
             found.append(f"not settled: {self._name} {self._late_change(course.late_change_s)}. Raise --duration.")
-        if course.has_long_spells:
+        if course.has_long_spells or course.spells_spoil_figure:
             outlook = "" if len(course.spells.slow) > 1 else ", and then recovered"
             found.append(
                 f"slow spell: {self._name} was {self._spells_text(course.spells.slow)}{outlook}. "

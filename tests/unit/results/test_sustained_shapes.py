@@ -185,6 +185,23 @@ def test_tune_says_that_its_winner_had_not_settled():
     assert result.winner.uid[:8] in note and "still getting worse" in note
 
 
+def test_a_spell_that_ends_at_another_level_is_not_in_the_sustained_figure():
+    point = planted((4, 10), (4, 20), (10, 20), (10, 13), seconds=16)
+    assert sustained(point).ci == pytest.approx((13, 13), rel=0.01)
+
+
+def test_a_spell_in_the_sustained_figure_is_a_warning_beside_a_slowdown():
+    point = planted((2, 10), (2, 13), (9, 13), (9, 26), (11, 26), (11, 13), seconds=16)
+    assert sustained(point).median > 14 and point.warnings[0].startswith("slow spell")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_spells_that_deepen_are_no_noise(seed):
+    point = by_pieces(lambda time: 10 + (time % 2 > 1) * time / 2, 16, seed)
+    assert point.timeline.slowed and not point.timeline.settled
+    assert point.characteristics["slows_after_s"].median <= 5.2
+
+
 def test_a_small_late_ramp_has_not_settled():
     assert "still getting worse" in planted((9, 10), (15, 10.4)).timeline.verdict
 
@@ -284,6 +301,9 @@ def false_statements(shape, point):
             yield "the level of a spell"
         if np.ptp(shape.at(from_s - 3, from_s + length_s + 3)) == 0:
             yield "a spell"
+    is_flat_at_end = np.ptp(truth[-len(truth) // 5 :]) == 0 and not comes_and_goes
+    if is_flat_at_end and not point.warnings and not is_near(sustained(point).median, last, 0.06):
+        yield "the sustained figure"
     way = np.sign(last - truth[-2])
     if ("still getting worse" in verdict and way <= 0) or ("still getting better" in verdict and way >= 0):
         yield "still changing"
