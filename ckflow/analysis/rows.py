@@ -1,5 +1,6 @@
 """Points as flat rows: what filters, sorting, tables and data frames work on."""
 
+import copy
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -308,9 +309,15 @@ class Rows:
             points = kept
         if not texts:
             return self
-        chosen = self.only(points)
+        chosen = self.only(points) if points else self._without_points()
         chosen.chosen_by = {name for key in keys if (name := self.own_in(key))}
         return chosen
+
+    def _without_points(self) -> "Rows":
+        """No rows, but the same columns, which the user may still name."""
+        empty = copy.copy(self)
+        empty.points = []
+        return empty
 
     def _result_names(self) -> set[object]:
         return {point.choices.get(BENCHMARK) for point in self.points}

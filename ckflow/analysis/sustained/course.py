@@ -107,13 +107,15 @@ class Course(Series):
 
     @property
     def possible_drift(self) -> float:
-        """The drift or, if it switches between levels to the end, a change that may be chance."""
+        """The drift, or else a change that may be chance: of its cycles or spells, or to a level that came late."""
         change = self.drift
         if (cycles := len(self._cycles) - 1) >= FEWEST_CYCLES:
             # The middles of the first two and the last two are two cycles closer than the ends.
             change = self._change_of_cycles()[0] * cycles / (cycles - 2)
         elif self.comes_and_goes and not self.has_cycles:
             change = self.cost(self.level(self.last(QUARTER))) - self.cost(self.sustained)
+        elif self.late_change_s is not None:
+            change = self.cost(self.end) - self.cost(self.sustained)
         return change if abs(change) > UNSETTLED else 0
 
     def _change_of_cycles(self) -> tuple[float, float]:
@@ -188,7 +190,10 @@ class Course(Series):
             first = max(first, self.last_segment.moments.start)
         elif len(self._away(LEAST_CHANGE)):
             first = int(self._away(UNSETTLED)[-1]) + 1
-        return slice(first, self.size)
+        since, quarter = slice(first, self.size), self.last(QUARTER)
+        # A brief last level may not last. It stands only as the worse figure, and not for a lone moment.
+        is_worse = self.size - first > 1 and self.costs[since].mean() > self.costs[quarter].mean()
+        return since if first <= self.last(SETTLED).start or is_worse else quarter
 
     @cached_property
     def sustained(self) -> Level:

@@ -134,9 +134,12 @@ def pass_lines(comparison: Comparison) -> list[str]:
     if unbounded := len(measured) - len(bounded):
         lines.append(f"It could have missed a loss of any size in {count(unbounded, 'pair')} with one run, or near 0.")
     if unsure := with_timelines_in_doubt(comparison):
+        first = unsure[0]
+        is_after = bool(first.after.timeline and first.after.timeline.in_doubt)
+        name = point_name(comparison.after, first.after) if is_after else point_name(comparison.before, first.before)
         lines.append(
             f"A timeline leaves in doubt what lasts in {count(len(unsure), 'pair')}, "
-            f"such as {_name(comparison, unsure[0])}."
+            f"such as that of {name} in {'B' if is_after else 'A'}."
         )
     if unpaired := sum(map(len, comparison.pairing.unpaired)):
         lines.append(f"It did not judge {count(unpaired, 'point')} with no partner.")

@@ -128,3 +128,9 @@ def test_the_published_study_has_a_winner_across_its_libraries(ckflow):
     shown = best(ckflow, "--where 'top1 >= 0.6' --tolerance 0")
     assert len(shown) == 5 and round(median(shown[0], "latency_ms"), 2) == 25.79
     assert "24 points, each because it is suspect" in said(ckflow)
+
+
+def test_a_filter_that_matches_nothing_leaves_the_columns(ckflow):
+    ckflow("run", "--command", "true {level}", "-s", "level=1,2", "--repetitions", "1", "-e", "levels")
+    words = ["show", "experiment", "points", "levels", "--where", "level>9", "--columns", "level", "--format", "csv"]
+    assert ckflow(*words).stdout.split() == ["level"]

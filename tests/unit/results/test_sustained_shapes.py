@@ -202,6 +202,12 @@ def test_spells_that_deepen_are_no_noise(seed):
     assert point.characteristics["slows_after_s"].median <= 5.2
 
 
+def test_a_brief_recovery_at_the_end_is_not_what_lasts():
+    point = planted((1, 10), (1, 20), (15, 20), (15, 11), seconds=16)
+    assert sustained(point).median == pytest.approx(4 / (3 / 20 + 1 / 11), rel=0.02)
+    assert gate([planted((0, 11), seconds=16)], [point])
+
+
 def test_a_small_late_ramp_has_not_settled():
     assert "still getting worse" in planted((9, 10), (15, 10.4)).timeline.verdict
 
