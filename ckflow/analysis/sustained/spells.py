@@ -65,6 +65,8 @@ def find_spells(series: Series) -> Spells:
             if is_level and series.length_s(left) > 2 * length_s:
                 found.slow.pop()
                 usual = end
+    if found.slow and _is_warming_up(series, found.slow[0]):
+        found.slow.pop(0)
     found.slow, found.good = _without_strays(found.slow), _without_strays(found.good)
     if found.slow:
         _follow_to_end(series, found, turns)
@@ -122,6 +124,12 @@ def _longest_level(series: Series, moments: slice) -> tuple[float, int]:
     held_s = times_s[ends] - times_s[:-1]
     first = int(np.argmax(held_s))
     return float(held_s[first]), int(order[(first + ends[first]) // 2])
+
+
+def _is_warming_up(series: Series, spell: Spell) -> bool:
+    """Whether a slow spell came before any level was held, and gave way to a better one than the start."""
+    after = series.fitted_at(min(spell.moments.stop + SHORTEST_SPELL, series.size - 1))
+    return bool(spell.moments.start < SHORTEST_SPELL) and series.is_worse(series.fitted_start, after)
 
 
 def _without_strays(spells: list[Spell]) -> list[Spell]:

@@ -98,7 +98,7 @@ class Verdict:
         if course.late_change_s is not None:
             found.append(f"not settled: {self._name} {self._late_change(course.late_change_s)}. Raise --duration.")
         if course.has_long_spells or course.spells_spoil_figure:
-            outlook = "" if len(course.spells.slow) > 1 else ", and then recovered"
+            outlook = "" if len(course.spells.slow) > 1 or course.seems_slower else ", and then recovered"
             found.append(
                 f"slow spell: {self._name} was {self._spells_text(course.spells.slow)}{outlook}. "
                 "That may come again: raise --duration, and stop other work on the target."

@@ -132,5 +132,5 @@ def test_the_published_study_has_a_winner_across_its_libraries(ckflow):
 
 def test_a_filter_that_matches_nothing_leaves_the_columns(ckflow):
     ckflow("run", "--command", "true {level}", "-s", "level=1,2", "--repetitions", "1", "-e", "levels")
-    words = ["show", "experiment", "points", "levels", "--where", "level>9", "--columns", "level", "--format", "csv"]
-    assert ckflow(*words).stdout.split() == ["level"]
+    shown = ckflow("show", "experiment", "points", "--where", "level>9", "--columns", "level", "--format", "csv")
+    assert shown.out.split() == ["level"]

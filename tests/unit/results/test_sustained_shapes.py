@@ -208,6 +208,12 @@ def test_a_brief_recovery_at_the_end_is_not_what_lasts():
     assert gate([planted((0, 11), seconds=16)], [point])
 
 
+def test_a_slow_start_is_no_spell():
+    point = planted((0.25, 68), (0.25, 95), (3, 95), (3, 31), seconds=8)
+    assert point.timeline.verdict.startswith("Sped up") and not point.warnings
+    assert point.characteristics["slows_after_s"].median == 8
+
+
 def test_a_small_late_ramp_has_not_settled():
     assert "still getting worse" in planted((9, 10), (15, 10.4)).timeline.verdict
 
