@@ -15,6 +15,7 @@ from msgspec import Meta, Struct, field
 
 from ckflow.loading.plugins import Plugin
 from ckflow.schema.json_schema import NOT_EMPTY, NOT_WRITTEN, written_as
+from ckflow.schema.profile import Kind
 from ckflow.schema.reads import Reads
 from ckflow.schema.values import Scalar, all_digits
 from ckflow.util.hashing import SHA256, hash_of
@@ -137,6 +138,8 @@ class Source(Part):
     inputs: list[str] = []
     called_from: str = ""
     outputs: Outputs | None = None
+    #: The hash of each profile's content, by its kind. The one that says most of the point's figure is first.
+    profiles: dict[Kind, Annotated[str, Meta(pattern=SHA256)]] = {}
     #: The key of the build, and the compiler's flags. Both are None without a build.
     build: str | None = None
     flags: list[str] | None = None

@@ -1,0 +1,64 @@
+"""What a profiler is, and what it is given."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Protocol
+
+from ckflow.schema.profile import Profile, Round
+
+
+class ProfiledCommand(Protocol):
+    """A point's command on its target, after the timed runs."""
+
+    #: The command, for a profiler to put its own words in front of.
+    words: Sequence[str]
+    #: The name of the target, for messages.
+    target_name: str
+    #: Whether the target is the host, whose paths then need no fetching.
+    is_local: bool
+    #: An empty folder on the target for the profiler's files. It is removed afterwards.
+    scratch: str
+    #: A folder on the host for what is slow to make and can be made again.
+    cache: Path
+    #: What the profilers before this one found.
+    earlier: Sequence[Profile]
+
+    def run(self, words: Sequence[str], times: int = 1) -> None:
+        """Run words in the point's folder, with its variables, CPUs and clocks. Raises PointError if a run fails."""
+
+    def shell(self, script: str) -> str:
+        """The output of a script on the target."""
+
+    def fetch(self, path: str) -> Path | None:
+        """A host file, only to be read, with what is now at a path on the target. None if that cannot be read."""
+
+    def build_tool(self, name: str, sources: Sequence[Path]) -> str:
+        """The path on the target of a program built from C files on the host. It is built once."""
+
+    def dependency(self, *tags: str) -> str:
+        """The path on the target of a dependency, which is found or installed, and sent if need be."""
+
+
+class Recorder(Protocol):
+    """A profiler at work on one command."""
+
+    #: The milliseconds that one sample stands for, or 0 if it does not sample.
+    sample_ms: float
+    #: Whether its times are CPU time, added up over all threads. Otherwise they are elapsed time.
+    is_cpu_time: bool
+
+    def record(self, runs: int) -> Round:
+        """Call the command's `run` once, for this many runs, and give the time in each stack over them all."""
+
+    def warnings(self) -> list[str]:
+        """What limits the rounds so far, each as "kind: explanation", with the way to mend that."""
+
+
+@dataclass(frozen=True)
+class Profiler:
+    """What an entry point of `ckflow.profilers` names. Its name is the kind of its profiles."""
+
+    #: Gives None for a command that it does not suit. Raises CkflowError, with the cause and the fix, if it suits
+    #: the command but cannot work on this target.
+    start: Callable[[ProfiledCommand], Recorder | None]
