@@ -140,6 +140,9 @@ def sweep(command: Command) -> Command:
         click.option("--timeout", type=_POSITIVE, metavar="SECONDS", help="End a run that takes longer."),
         click.option("--interleave", flag_value=True, default=None, help="Take the points' runs in turn."),
         click.option("--counters", metavar="NAME,...", help="Read perf counters, such as cycles,instructions."),
+        click.option(
+            "--profile", flag_value=True, default=None, help="Also find where the time goes, in further runs."
+        ),
         click.option("--no-tuned", "tuned", flag_value=False, default=None, help="Ignore what `tune` has found."),
         click.option("--cpu-freq", metavar="max|min|MHZ", help="Pin the CPU clocks. A list is swept."),
         click.option("--gpu-freq", metavar="max|min|MHZ", help="Pin the GPU clock. A list is swept."),

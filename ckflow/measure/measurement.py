@@ -291,6 +291,7 @@ class Measurement:
             folder=folder,
             timeout_s=self.timeout_s,
             duration_s=self.method.duration,
+            is_profiled=self.method.profile,
             run_job=self._run,
             before_using_target=self._before_using_target,
             run_default_build=self._run_default_build,

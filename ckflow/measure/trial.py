@@ -23,6 +23,7 @@ from ckflow.reuse.hook_reads import note_read
 from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.device import Device
 from ckflow.schema.point_parts import PluginUsed
+from ckflow.schema.profile import Profile
 from ckflow.schema.values import Config, Scalar, as_text, describe
 from ckflow.transport.base import TIMED_OUT
 from ckflow.transport.room import read_disk, require_disk
@@ -174,6 +175,10 @@ class Trial(Setting, OldTrialNames):
     outputs: Sequence[str] = ()
     #: The seconds of --duration, if that was given.
     duration_s: float | None = None
+    #: Whether --profile was given. The `profile` hook is called only then.
+    is_profiled: bool = False
+    #: What `add_profile` was given, by kind.
+    profiles: dict[str, Profile] = field(default_factory=dict)
     #: Set by `prepare` if the command keeps its own work going for $CKFLOW_DURATION_S. It is then started once.
     keeps_going: bool = False
     #: Where the timed runs work, once `prepare` has returned. A plan has a folder of its own.
@@ -219,6 +224,11 @@ class Trial(Setting, OldTrialNames):
     def cpu_flags(self) -> frozenset[str]:
         """The features that /proc/cpuinfo lists for every core. Empty for a CPU that a launcher emulates."""
         return frozenset(cpu_flags(self.locked.link).split())
+
+    def add_profile(self, profile: Profile) -> None:
+        """Keep a profile with the point, if `is_profiled`. It replaces an earlier one of its kind."""
+        if self.is_profiled:
+            self.profiles[profile.kind] = profile
 
     def build_tool(self, name: str, sources: Sequence[Path], flags: Sequence[str] = ()) -> str:
         """The path on the target of a program built from host files: .c, .cpp and headers. It is built once."""

@@ -39,12 +39,14 @@ class Method(msgspec.Struct, frozen=True):
     interleave: bool = False
     #: The perf counters to read, from COUNTERS.
     counters: Annotated[tuple[str, ...], written_as(str | list[str])] = ()
+    #: Whether further runs, after the timed ones, find where the time goes. They change no figure.
+    profile: bool = False
     #: For the points of `tune`: search or contest.
     purpose: Annotated[str, NOT_WRITTEN] = ""
 
     def used(self, timeout_s: float) -> MethodUsed:
         """The settings as a point records them."""
-        return msgspec.convert({**self.deciding(), "timeout": timeout_s}, MethodUsed)
+        return msgspec.convert({**self.deciding(), "timeout": timeout_s, "profile": self.profile}, MethodUsed)
 
     def deciding(self) -> dict[str, float | str]:
         """The settings that can change a result."""

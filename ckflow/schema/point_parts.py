@@ -273,6 +273,8 @@ class MethodUsed(Part):
     interleave: bool = False
     #: With commas between.
     counters: str = ""
+    #: Whether a profile was asked for. `Source.profiles` has those that were taken.
+    profile: bool = False
     #: Why measuring ended.
     stopped: str = ""
     #: The metrics that tables show. None shows all.

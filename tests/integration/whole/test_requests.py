@@ -37,6 +37,7 @@ SAME = {
     "--cpu-freq": ("--cpu-freq min,max", {"cpu_freq": ["min", "max"]}),
     "--gpu-freq": ("--gpu-freq min,max", {"gpu_freq": "min,max"}),
     "--cluster": ("--cluster big", {"cluster": "big"}),
+    "--profile": ("--profile", {"profile": True}),
     "--cool-to": ("--cool-to 40", {"cool_to": 40}),
     "--commits": ("--commits a..b", {"commits": "a..b"}),
     "--experiment": ("-e mine", {"experiment": "mine"}),
