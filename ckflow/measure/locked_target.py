@@ -104,9 +104,9 @@ class LockedTarget:
     def counters(self, names: tuple[str, ...]) -> Counters:
         """Raises InputError for one that the target lacks or forbids."""
         if names not in self._counters:
-            counters = Counters(
-                names, read_units(self.link) if names else [], self.name, is_android=self.link.is_android
-            )
+            units = read_units(self.link) if names else []
+            kinds = len({cluster.get("core") for cluster in self.features["cpu"]["clusters"]})
+            counters = Counters(names, units, self.name, is_android=self.link.is_android, core_kinds=kinds)
             if names:
                 trial = Job([self.stopwatch.path, "inspect"], self.stopwatch.scratch, 60, counters=counters.events)
                 counters.check(self.stopwatch.run(trial)[0].counters)

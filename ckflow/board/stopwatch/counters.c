@@ -3,12 +3,13 @@
 #include "stopwatch.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <linux/perf_event.h>
 #include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-enum { MAX_COUNTERS = 64, CLOSE_ON_EXEC = 8 };
+enum { MAX_COUNTERS = 64 };
 
 static struct counter {
     uint32_t type;
@@ -34,14 +35,19 @@ static void open_counter(struct counter *counter, bool is_user_only) {
         .exclude_hv = is_user_only,
     };
     counter->is_user_only = is_user_only;
-    counter->file = (int)syscall(SYS_perf_event_open, &event, 0, -1, -1, CLOSE_ON_EXEC);
+    counter->file = (int)syscall(SYS_perf_event_open, &event, 0, -1, -1, 0);
     counter->error = counter->file < 0 ? errno : 0;
+    /* PERF_FLAG_FD_CLOEXEC would need Linux 3.14. */
+    if (!counter->error) fcntl(counter->file, F_SETFD, FD_CLOEXEC);
 }
 
 void start_counters(void) {
     for (struct counter *counter = counters; counter < counters_end; counter++) {
         open_counter(counter, false);
-        if (counter->error == EACCES || counter->error == EPERM) open_counter(counter, true);
+        if (counter->error != EACCES) continue;
+        open_counter(counter, true);
+        /* Some PMUs, such as the Cortex-A9's, cannot leave out the kernel. What is missing is then the permission. */
+        if (counter->error == EOPNOTSUPP || counter->error == EPERM) counter->error = EACCES;
     }
 }
 

@@ -73,3 +73,53 @@ def test_what_was_not_counted_is_never_a_zero():
     with pytest.raises(InputError, match="perf_event_paranoid"):
         Counters(["context_switches"], [], "board").check([Count(0, 9, 9, 0, True)])
     assert Counters(["cycles"], [], "board").warnings([Count(5, 9, 9, 0, True)])[0].startswith("user only")
+
+
+def test_units_of_a_kernel_before_4_9_are_known_by_their_names(workspace, tmp_path):
+    units = tmp_path / "sys/bus/event_source/devices"
+    for name, number in (("ARMv7 Cortex-A15", 6), ("armv8_cortex_a53", 7), ("arm_cci", 8), ("software", 1)):
+        write(units / name / "type", f"{number}\n")
+    found = read_units(open_link(Target(sysroot=str(tmp_path)), workspace))
+    assert set(Counters(["cycles"], found, "board").events) == {Event(6, 0x11), Event(7, 0x11)}
+
+
+def test_one_clusters_count_is_never_scaled_to_the_whole_run():
+    on_one_of_two = Counters(["cycles"], [], "board", core_kinds=2)
+    with pytest.raises(Unsupported, match=r"only 60% of a run.*--cluster"):
+        on_one_of_two.values([Count(600, 100, 60)])
+    assert on_one_of_two.values([Count(600, 100, 100)]) == {"cycles": [600]}
+    assert Counters(["cycles"], [], "board").warnings([Count(600, 100, 60)])[0].startswith("scaled: cycles")
+
+
+#: Stands in for kernels that refuse an event, by the condition that is given as REFUSAL.
+KERNEL = """
+#define _GNU_SOURCE
+#include <dlfcn.h>
+#include <errno.h>
+#include <linux/perf_event.h>
+#include <sys/syscall.h>
+long syscall(long number, struct perf_event_attr *event, long pid, long cpu, long group, long flags, long last) {
+    if (number == SYS_perf_event_open && (errno = REFUSAL)) return -1;
+    return ((long (*)(long, ...))dlsym(RTLD_NEXT, "syscall"))(number, event, pid, cpu, group, flags, last);
+}
+"""
+
+
+@pytest.mark.system
+@pytest.mark.parametrize(
+    ("refusal", "advice"),
+    [
+        ("flags ? EINVAL : 0", ""),
+        ("event->exclude_kernel ? EOPNOTSUPP : EACCES", "perf_event_paranoid"),
+        ("event->exclude_kernel ? EPERM : EACCES", "perf_event_paranoid"),
+        ("EPERM", "--cap-add PERFMON"),
+        ("ENOSYS", "CONFIG_PERF_EVENTS"),
+    ],
+    ids=["before 3.14", "cannot leave out the kernel", "the same, on an older kernel", "seccomp", "no perf events"],
+)
+def test_each_refusal_has_its_own_advice(ckflow, tmp_path, monkeypatch, refusal, advice):
+    source, library = write(tmp_path / "kernel.c", KERNEL), tmp_path / "kernel.so"
+    subprocess.run([tool("cc"), "-shared", "-fPIC", f"-DREFUSAL=({refusal})", source, "-o", library], check=True)
+    monkeypatch.setenv("LD_PRELOAD", str(library))
+    result = ckflow("run --command true --counters page_faults --repetitions 1", code=2 if advice else 0)
+    assert advice in " ".join(result.err.split()) and ("page_faults" in result.out) == (not advice)
