@@ -1,0 +1,236 @@
+"""What gained or lost time between two profiles.
+
+A frame has changed only if it did so against the other frames too, since a machine whose speed changed moves them all.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from ckflow.analysis.profiles.matching import match
+from ckflow.analysis.profiles.rounds import mean_of_rounds, mean_time, sampling_variance, times_by
+from ckflow.analysis.stats.ratio import ALPHA, WANDER, NoisyMean, Runs, Shift
+from ckflow.schema.profile import Frame, Profile, rounds_of
+from ckflow.util.errors import InputError
+
+#: `unsure` changed beyond the noise, but no more than a change of the machine's speed could explain.
+Verdict = Literal["gained", "lost", "new", "gone", "unsure", "same"]
+#: A change below this share of the larger total is never a finding.
+LEAST_SHARE = 0.005
+#: A machine that slows down does not slow all functions alike. They may differ by this share of its change.
+UNEVEN = 0.5
+#: A frame that is this many standard errors from the typical change says nothing of the machine's speed.
+_OUTLIER = 3
+
+
+@dataclass(frozen=True)
+class FrameChange:
+    """The change in the own time of a frame, for one unit of work."""
+
+    frame: Frame
+    before_ms: float
+    after_ms: float
+    #: In ms. All the intervals of one comparison hold together. A profile of one round gives none.
+    change: Shift
+    verdict: Verdict
+    #: Frames that were inlined into it, split off from it or replaced by it. Their time there is counted as its own.
+    counted_with: tuple[Frame, ...] = ()
+
+    @property
+    def is_finding(self) -> bool:
+        """Whether it changed beyond the noise, and beyond what the machine's speed could explain."""
+        return self.verdict not in ("same", "unsure")
+
+
+@dataclass(frozen=True)
+class ProfileChanges:
+    """What changed from one profile to another."""
+
+    before_ms: float
+    after_ms: float
+    #: Of the total, in ms.
+    change: Shift
+    #: Each frame with time of its own, the largest change first. Their changes add up to that of the total.
+    frames: list[FrameChange]
+    #: Sentences on what the comparison cannot tell. They hold no frame's name.
+    notes: list[str]
+
+    @property
+    def findings(self) -> list[FrameChange]:
+        return [row for row in self.frames if row.is_finding]
+
+    @property
+    def unsure(self) -> list[FrameChange]:
+        return [row for row in self.frames if row.verdict == "unsure"]
+
+
+@dataclass(frozen=True)
+class _Side:
+    """One profile's own times, with a row for each frame of either profile and a column for each round."""
+
+    times: Runs
+    sample_ms: float
+
+    @property
+    def means(self) -> Runs:
+        return np.asarray(self.times.mean(axis=1))
+
+    @property
+    def total(self) -> Runs:
+        return np.asarray(self.times.sum(axis=0))
+
+
+def compare_profiles(before: Profile, after: Profile, timed_ratio: float | None = None) -> ProfileChanges:
+    """The change of each frame from one profile to another of the same kind.
+
+    `timed_ratio` is the time after over the time before, from runs that took turns with each other. It settles
+    whether a change of nearly the whole profile was the machine's.
+    """
+    if _what_it_holds(before) != _what_it_holds(after):
+        raise InputError(
+            f"a profile of {_what_it_holds(before)} cannot be compared with one of {_what_it_holds(after)}.",
+            "Measure both points again with --profile.",
+        )
+    rounds = rounds_of(before), rounds_of(after)
+    before_ms, after_ms = (sum(sum(times.values()) for times in own) / len(own) for own in rounds)
+    least_ms = LEAST_SHARE * max(before_ms, after_ms)
+    matching = match(*rounds, least_ms)
+    old_times, new_times = (times_by(own, lambda stack: [matching.owner(stack)]) for own in rounds)
+    frames = list({**old_times, **new_times})
+    old, new = _side(before, old_times, frames), _side(after, new_times, frames)
+    has_intervals = min(map(len, rounds)) > 1
+    speed = after_ms / before_ms / timed_ratio if timed_ratio and before_ms and after_ms else None
+
+    rows = []
+    for place, (frame, was, now) in enumerate(zip(frames, old.means.tolist(), new.means.tolist(), strict=True)):
+        change = Shift(now - was)
+        verdict: Verdict = "same"
+        if has_intervals and was + now:
+            # The frames share the chance of a false alarm by their times, so the many small ones cost the large little.
+            alpha = ALPHA * (was + now) / (before_ms + after_ms)
+            change, verdict = _judge(old, new, place, alpha, least_ms, speed)
+        counted_with = matching.counted_with(frame)
+        if verdict in ("gained", "lost") and frame not in matching.common and not (was and now):
+            verdict = "new" if now else "gone"
+        rows.append(FrameChange(frame, was, now, change, verdict, counted_with))
+    rows.sort(key=lambda row: -abs(row.change.value))
+
+    total = Shift(after_ms - before_ms)
+    if has_intervals:
+        total = _change(mean_time(old.total, old.sample_ms), mean_time(new.total, new.sample_ms), ALPHA)
+    return ProfileChanges(before_ms, after_ms, total, rows, _notes(rows, has_intervals))
+
+
+def _what_it_holds(profile: Profile) -> str:
+    return f"{profile.kind} in {'CPU' if profile.is_cpu_time else 'elapsed'} time for each {profile.per}"
+
+
+def _side(profile: Profile, times: dict[Frame, Runs], frames: list[Frame]) -> _Side:
+    none = np.zeros(len(profile.rounds))
+    rows = np.array([times.get(frame, none) for frame in frames])
+    return _Side(rows.reshape(len(frames), len(none)), profile.sample_ms)
+
+
+def _change(before: NoisyMean, after: NoisyMean, alpha: float) -> Shift:
+    difference = after.minus(before)
+    low, high = difference.interval(alpha)
+    return _widened(Shift(difference.value, low, high), WANDER * before.value)
+
+
+def _widened(change: Shift, margin: float) -> Shift:
+    assert change.low is not None and change.high is not None
+    return Shift(change.value, change.low - margin, change.high + margin)
+
+
+def _sign(change: Shift) -> int:
+    """1 if the whole interval is above zero, -1 if it is below, and otherwise 0."""
+    return change.exceeds(0) - change.times(-1).exceeds(0)
+
+
+def _judge(
+    old: _Side, new: _Side, place: int, alpha: float, least_ms: float, speed: float | None
+) -> tuple[Shift, Verdict]:
+    """`speed` is the factor by which the machine alone changed the times, if that is known."""
+    before, after = mean_time(old.times[place], old.sample_ms), mean_time(new.times[place], new.sample_ms)
+    change = _change(before, after, alpha)
+    if abs(change.value) <= least_ms:
+        return change, "same"
+    direction = 1 if change.value > 0 else -1
+    verdict: Verdict = "gained" if direction > 0 else "lost"
+    is_beyond_noise = _sign(change) == direction
+
+    others = _steady_others(old, new, place)
+    old_rest, new_rest = old.times[others].sum(axis=0), new.times[others].sum(axis=0)
+    if others.any():
+        factor = float(new_rest.mean() / old_rest.mean())
+        relative = _against_the_rest(old, new, place, old_rest, new_rest, alpha)
+        relative = _widened(relative, (WANDER + UNEVEN * abs(math.log(factor))) * min(before.value, after.value))
+        if _sign(relative) == direction:
+            if is_beyond_noise:
+                return change, verdict
+            # Rounds that differ as a whole hide a change in ms, but not one against a rest that has stayed.
+            if abs(factor - 1) * before.value < abs(change.value) / 3:
+                assert relative.low is not None and relative.high is not None
+                return Shift(change.value, min(relative.low, change.value), max(relative.high, change.value)), verdict
+    if not is_beyond_noise:
+        return change, "same"
+    if not before.value or not after.value:
+        return change, verdict  # no speed makes a frame come or go
+    if speed:
+        expected = NoisyMean(before.value * speed, before.variance * speed**2, before.freedom)
+        beyond_machine = _widened(_change(expected, after, alpha), UNEVEN * abs(speed - 1) * before.value)
+        if _sign(beyond_machine) == direction:
+            return change, verdict
+    return change, "unsure"
+
+
+def _steady_others(old: _Side, new: _Side, place: int) -> "np.typing.NDArray[np.bool_]":
+    """Which of the other frames changed by about the typical factor."""
+    before, after = old.means, new.means
+    usable = (before > 0) & (after > 0)
+    usable[place] = False
+    if not usable.any():
+        return usable
+    ratios = after[usable] / before[usable]
+    # Roots, so that neither one large frame nor many tiny ones decide alone.
+    weights = np.sqrt(np.minimum(before, after)[usable])
+    order = np.argsort(ratios)
+    typical = ratios[order][np.searchsorted(np.cumsum(weights[order]), weights.sum() / 2)]
+
+    variance = (WANDER * after) ** 2
+    for side, scale in ((old, typical), (new, 1)):
+        own = np.maximum(side.times.var(axis=1, ddof=1), side.sample_ms * side.means)
+        variance += scale**2 * own / side.times.shape[1]
+    is_steady = abs(after - typical * before) <= _OUTLIER * np.sqrt(variance)
+    # A frame with too few samples to be in both profiles stays in, or the rest would be chosen by its luck.
+    is_steady[place] = False
+    return np.asarray(is_steady)
+
+
+def _against_the_rest(old: _Side, new: _Side, place: int, old_rest: Runs, new_rest: Runs, alpha: float) -> Shift:
+    """A frame's change in ms, had the rest kept its time. What slowed a whole round cancels out."""
+    means = []
+    for side, rest in ((old, old_rest), (new, new_rest)):
+        own = side.times[place]
+        ratio = float(own.mean() / rest.mean())
+        floor = sampling_variance(own, side.sample_ms) + ratio**2 * sampling_variance(rest, side.sample_ms)
+        residual = mean_of_rounds(own - ratio * rest, floor)
+        means.append(NoisyMean(ratio, residual.variance / float(rest.mean()) ** 2, residual.freedom))
+    difference = means[1].minus(means[0])
+    return Shift(difference.value, *difference.interval(alpha)).times(float(old_rest.mean()))
+
+
+def _notes(rows: list[FrameChange], has_intervals: bool) -> list[str]:
+    if not has_intervals:
+        return ["A profile of one round cannot tell a change from noise. Measure both points with --profile."]
+    unsure = [row for row in rows if row.verdict == "unsure"]
+    if not unsure:
+        return []
+    was, now = sum(row.before_ms for row in unsure), sum(row.after_ms for row in unsure)
+    share = was / sum(row.before_ms for row in rows)
+    return [
+        f"Work that was {share:.0%} of the time took {now / was:.2f} times as long, but the rest does not show "
+        "whether that was the code or the machine's speed. Measure the two in turns, with --interleave."
+    ]

@@ -1,0 +1,78 @@
+"""Matching the frames of two builds, where a function was inlined, split off or renamed."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from ckflow.schema.profile import Frame, Round, Stack
+
+#: A running frame, after its nearest caller that both profiles have.
+_Call = tuple[Frame | None, Frame]
+#: A change of at least this share of another, in the other direction, is taken to be the same time in a new place.
+_OFFSET = 0.5
+
+
+@dataclass(frozen=True)
+class Matching:
+    """The frame that each stack's time is counted under."""
+
+    common: set[Frame]
+    #: The calls whose time is not counted under the running frame.
+    moved: dict[_Call, Frame]
+
+    def owner(self, stack: Stack) -> Frame:
+        return self.moved.get(_call_of(stack, self.common), stack[-1])
+
+    def counted_with(self, owner: Frame) -> tuple[Frame, ...]:
+        """The other frames that have time counted under one."""
+        return tuple(dict.fromkeys(frame for (_, frame), own in self.moved.items() if own == owner != frame))
+
+
+def match(before: Sequence[Round], after: Sequence[Round], least_ms: float) -> Matching:
+    """Count time that only went from one frame to another under one of them. Less than `least_ms` stays where it is."""
+    common = _frames_of(before) & _frames_of(after)
+    old, new = _time_of_calls(before, common), _time_of_calls(after, common)
+    changes = {call: new.get(call, 0) - old.get(call, 0) for call in {**old, **new}}
+    of_frames: dict[Frame | None, float] = defaultdict(float)
+    for (_, frame), change in changes.items():
+        of_frames[frame] += change
+
+    # For each caller, the calls that only one profile has.
+    unmatched: dict[Frame | None, dict[Frame, float]] = defaultdict(dict)
+    for call, change in changes.items():
+        caller, frame = call
+        if (call in old and call in new) or abs(change) <= least_ms:
+            continue
+        # A function that only has another caller has kept its time.
+        if of_frames[frame] / change >= _OFFSET:
+            unmatched[caller][frame] = change
+
+    moved = {}
+    for caller, callees in unmatched.items():
+        net = sum(callees.values())
+        if caller is not None and abs(net) > least_ms and -of_frames[caller] / net >= _OFFSET:
+            owner = caller  # inlined into it, or split off from it
+        elif min(callees.values()) < 0 < max(callees.values()):
+            owner = max(callees, key=callees.__getitem__)  # renamed, or replaced
+        else:
+            continue
+        moved |= {(caller, frame): owner for frame in callees}
+    return Matching(common, moved)
+
+
+def _frames_of(rounds: Sequence[Round]) -> set[Frame]:
+    return {frame for times in rounds for stack, ms in times.items() if ms for frame in stack}
+
+
+def _call_of(stack: Stack, common: set[Frame]) -> _Call:
+    callers = (frame for frame in reversed(stack) if frame in common and frame != stack[-1])
+    return next(callers, None), stack[-1]
+
+
+def _time_of_calls(rounds: Sequence[Round], common: set[Frame]) -> dict[_Call, float]:
+    totals: dict[_Call, float] = defaultdict(float)
+    for times in rounds:
+        for stack, ms in times.items():
+            if ms:
+                totals[_call_of(stack, common)] += ms / len(rounds)
+    return totals
