@@ -2,6 +2,8 @@
 
 from ckflow.formats.suites.base import TIME, SuiteFile, SuiteFormat, SuiteResult, numbered
 from ckflow.loading.plugins import BrokenPluginError, Plugin, PluginGroup
+from ckflow.profiling.base import ProfiledCommand, Profiler, Recorder
+from ckflow.schema.profile import Frame
 from ckflow.schema.program import Metric
 from ckflow.schema.target import Target
 from ckflow.transport.base import TIMED_OUT, Completed, Transport, TransportKind, run_process, start_process
@@ -13,10 +15,14 @@ __all__ = [
     "BrokenPluginError",
     "CkflowError",
     "Completed",
+    "Frame",
     "LinkError",
     "Metric",
     "Plugin",
     "PluginGroup",
+    "ProfiledCommand",
+    "Profiler",
+    "Recorder",
     "SuiteFile",
     "SuiteFormat",
     "SuiteResult",

@@ -18,6 +18,7 @@ from ckflow.reuse.resuming import ResumeIndex, Standing, standing_results
 from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.method import way_to_measure_again
 from ckflow.schema.point import Point
+from ckflow.schema.profile import NO_PROFILE
 from ckflow.schema.requests import PointRequest, Preview
 from ckflow.store.outputs import output_files, output_hashes
 from ckflow.util.errors import CkflowError, LinkError
@@ -231,7 +232,7 @@ class Executor:
         return results
 
     def _keep_outputs(self, slot: TargetSlot, results: Sequence[list[Point]]) -> None:
-        """Move the points' output files into the experiment, before the points that name them are stored."""
+        """Move output files and profiles into the experiment, before the points that name them are stored."""
         points = [point for points in results for point in points]
         hashes = output_hashes(points)
         if not hashes:
@@ -245,6 +246,10 @@ class Executor:
                         f"output lost: {name!r} was missing, damaged or too large when it was to be stored. "
                         f"Measure the point again with {way_to_measure_again(point.method.purpose)}."
                     )
+            for kind, sha256 in list(point.source.profiles.items()):
+                if sha256 in lacking:
+                    del point.source.profiles[kind]
+                    point.warnings.append(f"{NO_PROFILE}: that of its {kind} was lost before it was stored. Run again.")
 
     def _record(self, task: Assignment, group: TargetGroup, results: Sequence[list[Point]]) -> None:
         for request, points in zip(task.requests, results, strict=True):

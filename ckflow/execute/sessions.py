@@ -162,6 +162,8 @@ class LocalSession:
             (alone,) = measurements
             alone.save = lambda point: save([[point]])
         schedule(measurements)
+        for measurement in measurements:
+            measurement.take_profiles()
         return points_of(measurements)
 
     def abort(self) -> None:

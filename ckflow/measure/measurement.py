@@ -18,6 +18,7 @@ from ckflow.measure.loaded_libraries import LoadedLibraries, preload_warnings
 from ckflow.measure.metrics import built_in_values, checked_values, missing_metric
 from ckflow.measure.outputs import OutputCollector
 from ckflow.measure.point_maker import PointMaker
+from ckflow.measure.profiling import Profiles, Profiling, rounds_and_runs
 from ckflow.measure.samples import Samples, Values, most_runs_left, next_batch, reason_to_stop
 from ckflow.measure.trial import Output, Trial
 from ckflow.measure.working_folder import WorkingFolder
@@ -62,6 +63,9 @@ class Measurement:
         self._conditions = Conditions(self.locked, resolved.setting.choices)
         self._counters = self.locked.counters(self.method.counters)
         self._outputs = OutputCollector(self.locked, resolved.outputs, output_store)
+        self._profiles = Profiles(output_store)
+        #: Whether its timed runs have ended, and it keeps its folder for `take_profiles`.
+        self._is_profile_due = False
         self._maker = PointMaker(bound, resolved, self.uid, self.counted, self._conditions, self._outputs)
         self._warmups_left = self.method.warmup
         #: The seconds that the latest run took by itself, and with all that ckflow does around one.
@@ -157,6 +161,44 @@ class Measurement:
                 for seen in self._seen:
                     self.locked.tracker.note_changes_since(seen)
                 self._reads = None
+        self._is_profile_due = self.method.profile and not self.failure and bool(self._driver)
+        if not self._is_profile_due:
+            self._clean_up()
+        elif not self.method.interleave:  # where points take turns, these runs would come between timed ones
+            self.take_profiles()
+
+    def take_profiles(self) -> None:
+        """Take the profiles that are still due, and then give back the point's folder."""
+        if not self._is_profile_due:
+            return
+        self._is_profile_due = False
+        if self.save:  # hours of a duration must outlast an interruption of these runs
+            self.save(self.point())
+        try:
+            assert self._driver
+            if not self.bound.folders.take_turn(self._folder, self.uid):
+                self._driver = self._prepare()
+            self._profile(self._driver)
+        except PointError as failure:
+            self._profiles.lacks(f"the point could not be prepared again: {failure.message}. Leave out --interleave.")
+        self._clean_up()
+
+    def _profile(self, driver: Driver) -> None:
+        profiles = self._profiles
+        for profile in self.trial.profiles.values():
+            profiles.add(profile)
+        if self._single_test:
+            if not profiles.hashes:
+                profiles.lacks(f"{self._single_test.name} decides its own length. Profile the program without it.")
+        elif isinstance(driver, CommandDriver):  # a plan's process is ckflow's own runner
+            run_s = self._run_s or self._conditions.run(driver.job)[0].wall_s
+            rounds, runs = rounds_and_runs(run_s, self.method.max_time)
+            Profiling(self.trial, self._conditions).take(driver.job, rounds, runs, profiles)
+        if not profiles.hashes and not profiles.warnings:
+            profiles.lacks("no profiler suits this program. Its hooks can give one to trial.add_profile.")
+
+    def _clean_up(self) -> None:
+        if self._driver:
             self._driver.clean_up()
         self._leave()
 
@@ -435,6 +477,7 @@ class Measurement:
         point = self._point_without_figures()
         if not self.failure:
             self._maker.add_figures(point, self.samples, self._energies(), self.stopped)
+            point = self._profiles.listed_in(point)
             for winner in self.resolved.setting.applied_winners:
                 point.warnings.extend(winner.doubts(self.program, point.characteristics))
         return storable(point, self.details)

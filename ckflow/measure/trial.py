@@ -175,7 +175,7 @@ class Trial(Setting, OldTrialNames):
     outputs: Sequence[str] = ()
     #: The seconds of --duration, if that was given.
     duration_s: float | None = None
-    #: Whether --profile was given. The `profile` hook is called only then.
+    #: Whether --profile was given.
     is_profiled: bool = False
     #: What `add_profile` was given, by kind.
     profiles: dict[str, Profile] = field(default_factory=dict)

@@ -94,7 +94,7 @@ class ResumeIndex:
                 has_failed = any(one.status != "ok" for one in points)
                 is_redone = self.redo == "all" or (self.redo == "failed" and has_failed)
                 is_usable = point.target in targets and _is_finished(points) and not had_less_time and not is_redone
-                has_outputs = all(map(self.experiment.contents.has, output_hashes([point])))
+                has_outputs = all(map(self.experiment.contents.has, output_hashes(points)))
                 if is_usable and has_outputs and not self._is_outdated(point):
                     found.append(points)
         return found
@@ -250,11 +250,14 @@ def _candidates(
     """The stored results to ask each session about, with the numbers of their requests."""
     found = defaultdict(list)
     first = next(iter(previews.values()))
-    explained = 0
+    explained = unprofiled = 0
     for number, request in enumerate(requests):
         identities = {session: preview.identities[number] for session, preview in previews.items()}
         results = index.candidates(set(identities.values()), targets, request.timeout_s)
-        if not results and explained < _MOST_EXPLAINED:
+        if request.method.profile and results:
+            results = list(filter(_needs_no_profile, results))
+            unprofiled += not results
+        elif not results and explained < _MOST_EXPLAINED:
             results = index.with_other_identity(request, first.choices[number], identities.values(), targets)
             explained += len(results)
         choices = [preview.choices[number] for preview in previews.values()]
@@ -262,7 +265,14 @@ def _candidates(
             if index.is_imported(points) and not _may_stand_for(points, request, choices):
                 continue
             found[_judge_of(points[0], identities)].append((number, points))
+    if unprofiled:
+        log.info("measuring %s again, because what is stored has no profile", count(unprofiled, "configuration"))
     return found
+
+
+def _needs_no_profile(points: list[Point]) -> bool:
+    """Whether a result has been profiled, or has failed and so has nothing to profile."""
+    return any(point.source.profiles for point in points) or all(point.status != "ok" for point in points)
 
 
 def _may_stand_for(imported: Sequence[Point], request: PointRequest, choices: Sequence[Config]) -> bool:

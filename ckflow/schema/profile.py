@@ -7,6 +7,8 @@ import msgspec
 
 #: The kinds that ckflow's own profilers give. A plug-in may add others.
 FUNCTIONS, PYTHON, OPERATORS, KERNELS = "functions", "python", "operators", "kernels"
+#: Starts the warning of a point that lacks a profile which was asked for.
+NO_PROFILE = "no profile"
 Kind = Annotated[str, msgspec.Meta(pattern=r"^[a-z][a-z0-9_-]{0,39}$(?!\n)")]
 _Ms = Annotated[float, msgspec.Meta(ge=0, le=1e15)]
 _Place = Annotated[int, msgspec.Meta(ge=0)]

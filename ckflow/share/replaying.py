@@ -36,7 +36,7 @@ from ckflow.util.notices import log, spelled_out
 from ckflow.util.privacy import known_secrets, masks_in, public_path
 from ckflow.util.workspace import Workspace
 
-_METHOD = ("repetitions", "warmup", "precision", "max_time", "duration", "timeout", "cool_to", "counters")
+_METHOD = ("repetitions", "warmup", "precision", "max_time", "duration", "timeout", "cool_to", "counters", "profile")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -27,10 +27,11 @@ def output_files(point: Point) -> dict[str, OutputFile]:
 
 
 def output_hashes(points: Iterable[Point]) -> list[str]:
-    """The distinct contents of the points' output files."""
+    """The distinct contents of the points' output files and profiles, which travel with them."""
     hashes: set[str] = set()
     for point in points:
         hashes.update(file.sha256 for file in output_files(point).values())
+        hashes.update(point.source.profiles.values())
     return sorted(hashes)
 
 

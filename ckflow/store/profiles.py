@@ -5,11 +5,13 @@ import io
 import zlib
 
 import msgspec
+from msgspec.structs import replace
 
 from ckflow.schema.point import Point
 from ckflow.schema.profile import Profile
 from ckflow.store.contents import ContentStore
 from ckflow.util.errors import InputError
+from ckflow.util.privacy import known_secrets, public_text
 
 #: For one profile, as JSON.
 MAX_PROFILE_BYTES = 64 << 20
@@ -17,8 +19,17 @@ _MEASURE_AGAIN = "Import an archive that holds it (a .json export does not), or 
 
 
 def add_profile(contents: ContentStore, profile: Profile) -> str:
-    """Store a profile, and give its hash."""
-    return contents.add(gzip.compress(msgspec.json.encode(profile), mtime=0))
+    """Store a profile without secrets or the home folder, and give its hash. Refuses one that would not open."""
+    frames = [
+        replace(frame, name=public_text(frame.name), module=public_text(frame.module)) for frame in profile.frames
+    ]
+    public = replace(profile, frames=frames, warnings=[public_text(warning) for warning in profile.warnings])
+    text = msgspec.json.encode(known_secrets().masked(public))
+    try:
+        _decode(text)
+    except (ValueError, msgspec.DecodeError) as error:
+        raise InputError(f"the {profile.kind} profile cannot be kept: {error}.") from None
+    return contents.add(gzip.compress(text, mtime=0))
 
 
 def read_profile(contents: ContentStore, point: Point, kind: str) -> Profile:
@@ -26,13 +37,16 @@ def read_profile(contents: ContentStore, point: Point, kind: str) -> Profile:
     about = f"the {kind} profile of {point.uid[:8]}"
     packed = contents.path(point.source.profiles[kind], about, _MEASURE_AGAIN).read_bytes()
     try:
-        text = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(MAX_PROFILE_BYTES + 1)
-        if len(text) > MAX_PROFILE_BYTES:
-            raise ValueError(f"it is larger than the limit of {MAX_PROFILE_BYTES >> 20} MB")
-        profile = msgspec.json.decode(text, type=Profile)
-        _check_places(profile)
+        return _decode(gzip.GzipFile(fileobj=io.BytesIO(packed)).read(MAX_PROFILE_BYTES + 1))
     except (OSError, EOFError, ValueError, zlib.error, msgspec.DecodeError) as error:
         raise InputError(f"{about} cannot be read: {error}.", _MEASURE_AGAIN) from None
+
+
+def _decode(text: bytes) -> Profile:
+    if len(text) > MAX_PROFILE_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_PROFILE_BYTES >> 20} MB")
+    profile = msgspec.json.decode(text, type=Profile)
+    _check_places(profile)
     return profile
 
 

@@ -62,6 +62,11 @@ def tune(
     """Search a sweep's problems. Targets that do not share the search each have their own, one after another."""
     if sweep.program.results:
         raise InputError("tune needs one result from each run, and a suite gives many.", "Sweep it with `ckflow run`.")
+    if sweep.method.profile:
+        raise InputError(
+            "tune takes no profiles, as they would take far longer than its trials.",
+            "Tune without --profile. Then `ckflow run --profile` uses the winners.",
+        )
     objectives = objectives_for(sweep.program, tuning.objectives, has_duration=bool(sweep.method.duration))
     tuning = dataclasses.replace(tuning, objectives=objectives)
     if sweep.method.duration and not sweep.method.cool_to:
