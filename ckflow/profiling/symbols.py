@@ -1,11 +1,24 @@
 """From a sample's registers and copy of the stack to the names of its functions. All of it is done on the host."""
 
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path, PurePosixPath
+import re
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from ckflow.profiling.elf.binary import Binary, Fetch, UnreadableBinary
+from ckflow.profiling.elf.names import module_name
+from ckflow.profiling.elf.rules import ROOT, Rule
+from ckflow.profiling.gaps import Gaps, NoCaller, NoName
 from ckflow.profiling.machines import read_registers
+from ckflow.profiling.unwinding import PastTheCopy, Unwinder
 from ckflow.schema.profile import UNKNOWN_CALLER, UNRESOLVED, Frame, Round, Stack
+
+VDSO = "[vdso]"
+#: The modules of code that is in no file, and of code that no mapping is known for.
+ANONYMOUS, UNMAPPED = "[anonymous]", "[unmapped]"
+#: Code that the kernel puts in each process. It has no names, and a user could add none.
+_KERNEL_PAGES = (VDSO, "[vsyscall]", "[vectors]", "[sigpage]", "[uprobes]")
+_NO_FILE = re.compile(r"$|\[|//anon|/memfd:|/dev/zero|/dev/ashmem|/SYSV|/anon_hugepage")
+_MOST_FRAMES = 4096
 
 
 class Mapping(NamedTuple):
@@ -19,6 +32,10 @@ class Mapping(NamedTuple):
     path: str
 
 
+#: The function at an address, and how to find its caller there.
+_Code = tuple[Frame, Rule | None]
+
+
 class Binaries:
     """The files that a command ran. Make one for each recorder: it fetches and reads each file once.
 
@@ -26,12 +43,55 @@ class Binaries:
     may not exist, and for "[vdso]", for which it should give a copy of that memory.
     """
 
-    def __init__(self, fetch: Callable[[str], Path | None]) -> None:
+    def __init__(self, fetch: Fetch) -> None:
         self._fetch = fetch
+        self._binaries: dict[str, Binary | NoName] = {}
+        self._code: dict[tuple[str, int], _Code] = {}
+        self.gaps = Gaps()
 
     def warnings(self, rounds: Iterable[Round]) -> list[str]:
         """What share of the rounds' time has no name or no callers, in which modules, and how to mend that."""
-        return []
+        return self.gaps.warnings(rounds)
+
+    def code_at(self, path: str, offset: int) -> _Code:
+        """What is at an offset in a file."""
+        if (path, offset) not in self._code:
+            self._code[path, offset] = self._look_up(path, offset)
+        return self._code[path, offset]
+
+    def unresolved(self, module: str, cause: NoName) -> Frame:
+        """The frame for a module's code that has no name."""
+        self.gaps.no_name[module] = cause
+        return Frame(UNRESOLVED, module, is_unresolved=True)
+
+    def _look_up(self, path: str, offset: int) -> _Code:
+        if path in _KERNEL_PAGES:
+            binary = self._binary(path) if path == VDSO else None
+            address = binary.address_of(offset) if isinstance(binary, Binary) else None
+            return Frame(path), binary.rule_at(address) if isinstance(binary, Binary) and address else None
+        if _NO_FILE.match(path):
+            return self.unresolved(ANONYMOUS, NoName.GENERATED), None
+        binary, module = self._binary(path), module_name(path)
+        if isinstance(binary, NoName):
+            return self.unresolved(module, binary), None
+        address = binary.address_of(offset)
+        if address is None:
+            return self.unresolved(module, NoName.UNREADABLE), None
+        rule = binary.rule_at(address)
+        # No call leads to the code that returns from a signal, so the byte before it is not part of it.
+        function = binary.function_at(address) or (binary.function_at(address + 1) if rule and rule.is_signal else None)
+        if function is None:
+            return self.unresolved(module, NoName.STRIPPED if binary.is_stripped else NoName.NO_SYMBOL), rule
+        return Frame(function[0], module, file=function[1]), rule
+
+    def _binary(self, path: str) -> Binary | NoName:
+        if path not in self._binaries:
+            file = self._fetch(path)
+            try:
+                self._binaries[path] = Binary(file, path, self._fetch) if file else NoName.GONE
+            except UnreadableBinary:
+                self._binaries[path] = NoName.UNREADABLE
+        return self._binaries[path]
 
 
 class AddressSpace:
@@ -41,8 +101,10 @@ class AddressSpace:
     """
 
     def __init__(self, mappings: Iterable[Mapping], binaries: Binaries, machine: str) -> None:
-        self._mappings = list(mappings)
+        self._newest_first = list(mappings)[::-1]
+        self._binaries = binaries
         self._machine = machine
+        self._code: dict[int, _Code | None] = {}
 
     def stack_of(self, registers: Sequence[int], stack_bytes: bytes, is_32_bit: bool = False) -> Stack:
         """The functions of one sample.
@@ -50,7 +112,48 @@ class AddressSpace:
         `registers` are as the kernel wrote them for `machines.register_mask(machine)`, and `is_32_bit` is whether
         their ABI was PERF_SAMPLE_REGS_ABI_32. `stack_bytes` start at the stack pointer.
         """
-        cpu, known = read_registers(self._machine, registers, is_32_bit)
-        address = known[cpu.program_counter]
-        path = next((each.path for each in reversed(self._mappings) if each.start <= address < each.end), "")
-        return (UNKNOWN_CALLER, Frame(UNRESOLVED, PurePosixPath(path).name, is_unresolved=True))
+        unwinder = Unwinder(*read_registers(self._machine, registers, is_32_bit), stack_bytes)
+        gaps = self._binaries.gaps
+        code = self._code_at(unwinder.address)
+        if code is None:
+            return (UNKNOWN_CALLER, self._binaries.unresolved(UNMAPPED, NoName.UNMAPPED))
+        frames: list[Frame] = []
+        cause = NoCaller.NO_TABLE
+        while code is not None and len(frames) < _MOST_FRAMES:
+            frame, rule = code
+            frames.append(frame)
+            if rule is ROOT:
+                return tuple(reversed(frames))
+            try:
+                is_exact = _step(unwinder, rule)
+            except LookupError as error:
+                cause = NoCaller.DEEP if isinstance(error, PastTheCopy) else cause
+                break
+            # A call may be a function's last instruction, and its return address then lies in the next function.
+            code = self._code_at(unwinder.address - (not unwinder.is_interrupted))
+            if code is not None and not is_exact and len(frames) == 1:
+                gaps.rough.add(frame)
+        gaps.no_caller[frames[-1]] = cause
+        return (UNKNOWN_CALLER, *reversed(frames))
+
+    def _code_at(self, address: int) -> _Code | None:
+        if address not in self._code:
+            self._code[address] = None
+            for start, end, offset, path in self._newest_first:
+                if start <= address < end:
+                    # Some kernels give the vDSO's address as its offset.
+                    self._code[address] = self._binaries.code_at(path, address - start + (path != VDSO) * offset)
+                    break
+        return self._code[address]
+
+
+def _step(unwinder: Unwinder, rule: Rule | None) -> bool:
+    """Move to the caller, and say whether the way taken holds at every instruction."""
+    if rule is not None:
+        try:
+            unwinder.follow_rule(rule)
+            return not rule.is_rough
+        except KeyError:  # it needs a register that an earlier step by frame pointers lost
+            pass
+    unwinder.follow_frame_pointer()
+    return False
