@@ -169,4 +169,4 @@ class FunctionRecorder:
         return data
 
 
-PROFILER = Profiler(FunctionRecorder)
+FUNCTIONS_PROFILER = Profiler(FunctionRecorder)
