@@ -17,7 +17,9 @@ from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.drivers import CommandDriver, Driver
 from ckflow.measure.measurement import Measurement
 from ckflow.measure.metrics import BUILT_IN, checked_values
+from ckflow.measure.profiling import Profiles, Profiling
 from ckflow.measure.samples import Samples, Values, reason_to_stop
+from ckflow.measure.suite_profiles import SuiteProfiler
 from ckflow.measure.trial import Output, Trial
 from ckflow.reuse.observing import Seen
 from ckflow.schema.point import BENCHMARK, Point, now
@@ -71,6 +73,18 @@ class SuiteDriver(CommandDriver):
 
     def _wrapped(self, script: str) -> list[str]:
         return ["sh", "-c", f"{script}\n{self._format.afterwards}\n{_ENDING}", "sh", *self._command]
+
+    def profiler(self, profiling: Profiling, max_time_s: float) -> SuiteProfiler | None:
+        """None if its format cannot run one result alone."""
+        wrapper = self.job.words[: -len(self._command)]
+        return self._format.profiling and SuiteProfiler(
+            profiling,
+            self._format.profiling,
+            self._command,
+            job_of=lambda command: replace(self.job, words=[*wrapper, *command]),
+            results_of=lambda run: list(self.parse(run)[0].values()),
+            max_time_s=max_time_s,
+        )
 
     def allow_reading_back(self, observation: Observation) -> None:
         """Give up the pipe if the command opened $CKFLOW_RESULT to read it."""
@@ -143,6 +157,7 @@ class SuiteMeasurement(Measurement):
         self._failures: dict[str, PointError] = {}
         #: The context of each result, in each run.
         self._contexts: dict[str, list[dict[str, str]]] = defaultdict(list)
+        self._profiles_of: dict[str, Profiles] = defaultdict(lambda: Profiles(output_store))
 
     def _judge(self, driver: Driver, run: Run) -> None:
         """A program that syncs or seeks in its results fails on a pipe, so a first failure is tried with a file."""
@@ -205,6 +220,12 @@ class SuiteMeasurement(Measurement):
             elif all(reasons):
                 self.stopped = next(reason for reason in reasons if reason != "precision")
 
+    def _profile(self, driver: Driver) -> None:
+        assert isinstance(driver, SuiteDriver)
+        if profiler := driver.profiler(Profiling(self.trial, self._conditions), self.method.max_time):
+            working = {name: self._profiles_of[name] for name in self._results if name not in self._failures}
+            profiler.take(working, is_one_result=len(self._results) == 1)
+
     def points(self) -> list[Point]:
         """A point for each result, or one failed point if the suite as a whole failed."""
         whole = storable(self._point_without_figures(), self.details)
@@ -232,6 +253,8 @@ class SuiteMeasurement(Measurement):
             )
             if not failure:
                 self._maker.add_figures(point, samples, {}, self.stopped)
+                point = self._profiles_of[name].listed_in(point)
+                point.warnings.extend(self._profiles.warnings)
             points.append(storable(point))
         return points
 

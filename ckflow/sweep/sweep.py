@@ -14,6 +14,7 @@ import msgspec
 
 from ckflow.analysis.history.commits import COMMIT
 from ckflow.formats.programs import open_program
+from ckflow.formats.suites import SUITES
 from ckflow.measure.hooks import Hooks
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.choices import CONDITIONS, find_choice
@@ -152,6 +153,11 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
     method = read_method(_method_settings(document, request.method))
     if method.counters and program.results:
         raise InputError("--counters counts a whole process, so it cannot tell a suite's results apart.")
+    if method.profile and program.results and not SUITES.get(program.results).profiling:
+        raise InputError(
+            f"--profile runs each result of a suite alone, which the format {program.results} has no way to do.",
+            "Make the command run one result, and profile it as a whole, without --results.",
+        )
     if method.duration and program.results:
         raise InputError(
             "--duration cannot go with a suite, whose benchmarks take turns and time themselves.",

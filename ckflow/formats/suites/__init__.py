@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ckflow.formats.suites.base import SuiteFile, SuiteFormat, SuiteResult
+from ckflow.formats.suites.base import SuiteFile, SuiteFormat, SuiteProfiling, SuiteResult
 from ckflow.loading.files import call_problem
 from ckflow.loading.plugins import PluginGroup, one_line
 from ckflow.schema.program import Metric
@@ -23,6 +23,8 @@ def _check_format(offered: object) -> SuiteFormat:
     for name in ("advice", "setup", "afterwards", "collects"):
         if not isinstance(getattr(offered, name), str):
             raise TypeError(f"its {name} is not text")
+    if not isinstance(offered.profiling, SuiteProfiling | None):
+        raise TypeError("its profiling is not a SuiteProfiling")
     return offered
 
 

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -68,6 +68,32 @@ class SuiteFile:
     commit_date: str | None = None
 
 
+@dataclass(frozen=True)
+class Selection:
+    """What makes a suite's command run one result alone."""
+
+    #: Shell text that runs before the command, and words to add at its end.
+    setup: str = ""
+    arguments: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class SuiteProfiling:
+    """How the results of one tool are profiled."""
+
+    #: Given a result's name and the text of the command, or of the last one in a script. Raises ValueError, with the
+    #: cause, if it cannot select that result.
+    select: Callable[[str, str], Selection]
+    #: By kind of profile, a regular expression for the tool's functions that call a benchmark. Samples outside them
+    #: are left out, and so are the other kinds.
+    timing_frames: Mapping[str, str]
+
+
+def escaped(name: str) -> str:
+    """A name as a regular expression that POSIX, Go and Rust all read. They refuse some of Python's escapes."""
+    return re.sub(r"[\\.^$*+?()\[\]{}|]", r"\\\g<0>", name)
+
+
 def _not_recognised(_content: Any) -> None:
     return None
 
@@ -94,6 +120,8 @@ class SuiteFormat:
     #: Shell text for the path to which each program writes its results afresh, such as "$CKFLOW_RESULT". If it is
     #: given, `parse` gets all that was written there, one program's after another's.
     collects: str = ""
+    #: Without it, --profile is refused.
+    profiling: SuiteProfiling | None = None
 
 
 def numbered(results: Iterable[SuiteResult]) -> list[SuiteResult]:

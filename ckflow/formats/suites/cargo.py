@@ -3,7 +3,18 @@
 import re
 from collections import Counter
 
-from ckflow.formats.suites.base import PER_SECOND, TIME, SuiteFile, SuiteFormat, SuiteResult, numbered, plain_lines
+from ckflow.formats.suites.base import (
+    PER_SECOND,
+    TIME,
+    Selection,
+    SuiteFile,
+    SuiteFormat,
+    SuiteProfiling,
+    SuiteResult,
+    numbered,
+    plain_lines,
+)
+from ckflow.schema.profile import FUNCTIONS
 from ckflow.schema.program import Metric
 from ckflow.util.notices import warn_once
 
@@ -109,9 +120,23 @@ def _from_text(text: str) -> SuiteFile | None:
     return SuiteFile([result for _, result in results])
 
 
+def _select(name: str, command: str) -> Selection:
+    """libtest and Criterion both take --exact. Only cargo puts a target's name in front of a benchmark's."""
+    words = command.split()
+    if "--bench" in words and "bench" not in words:  # a built suite
+        return Selection(arguments=["--exact", name])
+    if "bench" not in words:
+        raise ValueError("the command does not end with `cargo bench`")
+    return Selection(arguments=[*([] if "--" in words else ["--"]), "--exact", name.partition("::")[2] or name])
+
+
+#: Criterion's `Bencher::iter` is often inlined into the routine that calls it.
+_TIMING_FRAMES = r"^<?(criterion::(bencher::Bencher|routine::)|test::bench::(iter|ns_iter_inner|Bencher|benchmark))"
+
 CARGO = SuiteFormat(
     lambda _, log: numbered(result for _, result in cargo_results(log)),
     "Run a command such as: cargo bench --no-fail-fast",
     reads_output=True,
     from_text=_from_text,
+    profiling=SuiteProfiling(_select, {FUNCTIONS: _TIMING_FRAMES}),
 )

@@ -9,7 +9,19 @@ from itertools import groupby
 
 from msgspec.structs import replace
 
-from ckflow.formats.suites.base import TIME, SuiteFile, SuiteFormat, SuiteResult, joined, numbered, plain_lines
+from ckflow.formats.suites.base import (
+    TIME,
+    Selection,
+    SuiteFile,
+    SuiteFormat,
+    SuiteProfiling,
+    SuiteResult,
+    escaped,
+    joined,
+    numbered,
+    plain_lines,
+)
+from ckflow.schema.profile import FUNCTIONS
 from ckflow.schema.program import Metric
 
 #: Go puts a tab after a name. Before it may come the end of what a benchmark printed.
@@ -225,9 +237,19 @@ def _from_text(text: str) -> SuiteFile | None:
     return SuiteFile(results, model=facts["cpu"], system=facts["goos"].capitalize(), machine=machine)
 
 
+def _select(name: str, command: str) -> Selection:
+    """Go matches each level of a name apart, and without the -N that it adds for the number of CPUs."""
+    if not re.search(r"-(test\.)?bench\b", command):
+        raise ValueError("the command does not end with one that has -bench")
+    own = re.sub(r"^.*?\.(?=Benchmark(?![a-z]))", "", name) if not name.startswith("Benchmark") else name
+    levels = re.sub(r"-\d+$", r"(\g<0>)?", escaped(own)).split("/")
+    return Selection(arguments=["-test.bench=" + "/".join(f"^{level}$" for level in levels)])
+
+
 GO = SuiteFormat(
     _parse,
     "Run a command such as: go test -run=NONE -bench=. ./...",
     reads_output=True,
     from_text=_from_text,
+    profiling=SuiteProfiling(_select, {FUNCTIONS: r"^testing\.\(\*B\)\.(runN|RunParallel)\b"}),
 )

@@ -4,20 +4,25 @@ import posixpath
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from shlex import quote
 from typing import Any
 
 from ckflow.formats.suites.base import (
     PER_SECOND,
     TIME,
+    Selection,
     SuiteFile,
     SuiteFormat,
+    SuiteProfiling,
     SuiteResult,
     decode_documents,
+    escaped,
     joined,
     numbered,
     stated,
 )
 from ckflow.formats.suites.programs import one_suite
+from ckflow.schema.profile import FUNCTIONS
 from ckflow.schema.program import Metric
 
 Row = Mapping[str, Any]
@@ -136,10 +141,20 @@ def _from_json(document: Any) -> SuiteFile | None:
     return None
 
 
+def _select(name: str, command: str) -> Selection:
+    """A variable reaches the program through ctest or a script, but the command's own flag overrides it."""
+    pattern = f"^{escaped(name)}$"
+    flags = [f"--benchmark_filter={pattern}"] if "--benchmark_filter" in command else []
+    return Selection(f"export BENCHMARK_FILTER={quote(pattern)}", flags)
+
+
 GOOGLE_BENCHMARK = SuiteFormat(
     _parse,
     "Run one program at a time, without --benchmark_out or --benchmark_out_format, and check the filter.",
     setup='export BENCHMARK_OUT="$CKFLOW_RESULT" BENCHMARK_OUT_FORMAT=json\n',
     collects='"$CKFLOW_RESULT"',
     from_json=_from_json,
+    profiling=SuiteProfiling(
+        _select, {FUNCTIONS: r"^benchmark::internal::(BenchmarkInstance|FunctionBenchmark)::Run\b"}
+    ),
 )

@@ -2,12 +2,15 @@
 
 import re
 from collections.abc import Mapping
+from shlex import quote
 from typing import Any
 
 from ckflow.formats.suites.base import (
     TIME,
+    Selection,
     SuiteFile,
     SuiteFormat,
+    SuiteProfiling,
     SuiteResult,
     decode_documents,
     numbered,
@@ -15,6 +18,7 @@ from ckflow.formats.suites.base import (
     stated,
 )
 from ckflow.formats.suites.programs import one_suite
+from ckflow.schema.profile import PYTHON
 
 #: A test's id, whose parameters may hold " - ", and then the reason.
 _FAILED = re.compile(r"(?:FAILED|ERROR) (.+?::[^\[ ]+(?:\[.*?\])?)(?: - (.*))?")
@@ -32,6 +36,14 @@ _AFTERWARDS = r"""if [ -f "$CKFLOW_RESULT.full" ]; then
     sed '/^ \{16\}"data": \[$/,/^ \{16\}]/{/^ \{20\}/d;}' "$CKFLOW_RESULT.full" > "$CKFLOW_RESULT"
     rm -f "$CKFLOW_RESULT.full"
 fi"""
+#: Gives pytest a plug-in that keeps one test. Its own -k and --deselect match parts of names.
+_ALONE = """mkdir -p "$CKFLOW_RESULT.alone" && printf '%s\\n' 'import os' \\
+    'def pytest_collection_modifyitems(items):' \\
+    '    items[:] = [item for item in items if item.nodeid == os.environ["CKFLOW_ALONE"]]' \\
+    > "$CKFLOW_RESULT.alone/ckflow_alone.py"
+export PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$CKFLOW_RESULT.alone"
+export PYTEST_PLUGINS="${PYTEST_PLUGINS:+$PYTEST_PLUGINS,}ckflow_alone"
+"""
 
 
 def pytest_results(document: Any) -> list[SuiteResult]:
@@ -137,6 +149,10 @@ def _from_json(document: Any) -> SuiteFile | None:
     return None
 
 
+def _select(name: str, _command: str) -> Selection:
+    return Selection(f"{_ALONE}export CKFLOW_ALONE={quote(name)}")
+
+
 PYTEST_BENCHMARK = SuiteFormat(
     _parse,
     "Install pytest-benchmark, and run one pytest at a time, without --benchmark-json, -x or -n.",
@@ -144,4 +160,5 @@ PYTEST_BENCHMARK = SuiteFormat(
     afterwards=_AFTERWARDS,
     collects='"$CKFLOW_RESULT.full"',
     from_json=_from_json,
+    profiling=SuiteProfiling(_select, {PYTHON: r"^runner$"}),
 )
