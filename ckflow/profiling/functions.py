@@ -169,4 +169,4 @@ class FunctionRecorder:
         return data
 
 
-FUNCTIONS_PROFILER = Profiler(FunctionRecorder)
+PROFILER = Profiler(FunctionRecorder)
