@@ -10,6 +10,8 @@ from ckflow.schema.profile import OS_KERNEL, UNKNOWN_CALLER, Frame, Round
 #: The least shares of the time that are worth a warning. Missing callers leave each function's own time right.
 _UNRESOLVED_SHARE, _CALLERS_SHARE = 0.01, 0.05
 _MOST_MODULES = 3
+#: Milliseconds by cause, then by module.
+_Times = dict[str, dict[str, float]]
 _BUILD_WITH_TABLES = "Build it with -g, and without -fno-asynchronous-unwind-tables."
 
 
@@ -17,7 +19,7 @@ class NoName(enum.Enum):
     """Why code has no name, and the way to mend that."""
 
     STRIPPED = "which is stripped. Build it without -s or strip, or install its debug symbols on the target."
-    NO_SYMBOL = "in code that has no symbol. Link it without -x, and give assembly functions a .type and a .size."
+    NO_SYMBOL = "which has code with no symbol. Link it without -x, and give assembly functions a .type and a .size."
     GONE = "which could not be read after the run. Keep the file, unchanged and readable, until the command ends."
     UNREADABLE = "which is damaged, or is not the ELF file that ran. Keep it unchanged until the command ends."
     GENERATED = "which is code made at run time, as by a JIT compiler. Use that runtime's own profiler for it."
@@ -27,7 +29,8 @@ class NoName(enum.Enum):
 class NoCaller(enum.Enum):
     """Why a stack could not be followed further, and the way to mend that."""
 
-    NO_TABLE = f"in code that has no unwinding table. {_BUILD_WITH_TABLES}"
+    NO_TABLE = f"which has code with no unwinding table. {_BUILD_WITH_TABLES}"
+    OTHER_STACK = "where the stack leads to no known code. Coroutines and assembly with wrong tables make it so."
     DEEP = "where the stack is deeper than a sample's copy of it. Recursion and large local arrays make it so."
 
 
@@ -58,7 +61,7 @@ class Gaps:
                 if stack[-1].is_unresolved and running.module in self.no_name:
                     unresolved[self.no_name[running.module].value][running.module] += ms
                 if frames[0] == UNKNOWN_CALLER and len(frames) > 1 and frames[1] in self.no_caller:
-                    cut[self.no_caller[frames[1]].value][frames[1].module or frames[1].name] += ms
+                    cut[self._why_cut(frames[1])][frames[1].module or frames[1].name] += ms
                 if running in self.rough and running.module and not running.is_unresolved:
                     rough[f"which has no exact unwinding table. {_BUILD_WITH_TABLES}"][running.module] += ms
         return [
@@ -67,9 +70,12 @@ class Gaps:
             *_worded("inexact callers: {} of the time may have a wrong caller", rough, total, _CALLERS_SHARE),
         ]
 
-
-#: Milliseconds by cause, then by module.
-_Times = dict[str, dict[str, float]]
+    def _why_cut(self, outermost: Frame) -> str:
+        """Code with no file to read has no table either, and no compiler's flag would give it one."""
+        no_name = self.no_name.get(outermost.module) if outermost.is_unresolved else None
+        if no_name and no_name not in (NoName.STRIPPED, NoName.NO_SYMBOL):
+            return no_name.value
+        return self.no_caller[outermost].value
 
 
 def _worded(opening: str, times: _Times, total: float, least_share: float) -> Iterator[str]:

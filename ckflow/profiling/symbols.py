@@ -16,7 +16,7 @@ VDSO = "[vdso]"
 #: The modules of code that is in no file, and of code that no mapping is known for.
 ANONYMOUS, UNMAPPED = "[anonymous]", "[unmapped]"
 #: Code that the kernel puts in each process. It has no names, and a user could add none.
-_KERNEL_PAGES = (VDSO, "[vsyscall]", "[vectors]", "[sigpage]", "[uprobes]")
+_KERNEL_PAGES = re.compile(r"\[(vdso\d*|vsyscall|vectors|sigpage|uprobes)]")
 _NO_FILE = re.compile(r"$|\[|//anon|/memfd:|/dev/zero|/dev/ashmem|/SYSV|/anon_hugepage")
 _MOST_FRAMES = 4096
 
@@ -65,7 +65,7 @@ class Binaries:
         return Frame(UNRESOLVED, module, is_unresolved=True)
 
     def _look_up(self, path: str, offset: int) -> _Code:
-        if path in _KERNEL_PAGES:
+        if _KERNEL_PAGES.fullmatch(path):
             binary = self._binary(path) if path == VDSO else None
             address = binary.address_of(offset) if isinstance(binary, Binary) else None
             return Frame(path), binary.rule_at(address) if isinstance(binary, Binary) and address else None
@@ -118,12 +118,12 @@ class AddressSpace:
         if code is None:
             return (UNKNOWN_CALLER, self._binaries.unresolved(UNMAPPED, NoName.UNMAPPED))
         frames: list[Frame] = []
-        cause = NoCaller.NO_TABLE
         while code is not None and len(frames) < _MOST_FRAMES:
             frame, rule = code
             frames.append(frame)
             if rule is ROOT:
                 return tuple(reversed(frames))
+            cause = NoCaller.OTHER_STACK if rule and not rule.is_rough else NoCaller.NO_TABLE
             try:
                 is_exact = _step(unwinder, rule)
             except LookupError as error:

@@ -10,8 +10,8 @@ from ckflow.profiling.machines import Cpu
 #: The first bytes of the table from Go 1.18, and from Go 1.20.
 _MAGICS = (b"\xf0\xff\xff\xff", b"\xf1\xff\xff\xff")
 _ROOTS = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go"}
-#: These move to the thread's own stack, so that their callers are not in a sample.
-_CHANGE_STACKS = {"runtime.systemstack", "runtime.mcall", "runtime.morestack", "runtime.asmcgocall", "gogo"}
+#: These move from a goroutine's stack to the thread's own, which therefore starts with them.
+_ROOTS |= {"runtime.systemstack", "runtime.mcall", "runtime.morestack", "runtime.asmcgocall", "gogo"}
 
 
 class GoTable:
@@ -43,9 +43,9 @@ class GoTable:
         return self._data[start : self._data.find(b"\0", start)].decode(errors="replace"), ""
 
     def rule_at(self, address: int) -> Rule | None:
-        """None outside Go's code, and where the stack changes."""
+        """None outside Go's code."""
         record, function = self._record_at(address), self.function_at(address)
-        if record is None or function is None or function[0] in _CHANGE_STACKS:
+        if record is None or function is None:
             return None
         if function[0] in _ROOTS:
             return ROOT

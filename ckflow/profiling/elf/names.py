@@ -5,9 +5,10 @@ from pathlib import PurePosixPath
 
 from pydemumble import demangle
 
-#: What GCC and LLVM add to the name of a copy or a part of a function. A last bare number tells apart equal names.
+#: What GCC, LLVM and BOLT add to the name of a copy or a part of a function.
 _COPY = re.compile(
-    r"(\.(constprop|isra|part|cold|lto_priv|localalias|clone|llvm|__uniq|__part|specialized|_omp_fn|omp_outlined|\d+))+$"
+    r"(\.(constprop|isra|part|cold|lto_priv|localalias|clone|_omp_fn"
+    r"|llvm|__uniq|__part|specialized|omp_outlined|warm|org|\d+))+$"
 )
 #: Mangled C++ names that are `static` or in an unnamed namespace.
 _PRIVATE_CPP = re.compile(r"^_ZZ?(N\w*)?L\d|_GLOBAL__N_")
