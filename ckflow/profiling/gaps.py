@@ -31,6 +31,8 @@ class NoCaller(enum.Enum):
 
     NO_TABLE = f"which has code with no unwinding table. {_BUILD_WITH_TABLES}"
     OTHER_STACK = "where the stack leads to no known code. Coroutines and assembly with wrong tables make it so."
+    KERNELS_CODE = "which the kernel supplies, with no unwinding table that could be read. Own times are still right."
+    NO_COPY = "where the kernel gave no copy of the stack. Own times are still right."
     DEEP = "where the stack is deeper than a sample's copy of it. Recursion and large local arrays make it so."
 
 
@@ -72,6 +74,8 @@ class Gaps:
 
     def _why_cut(self, outermost: Frame) -> str:
         """Code with no file to read has no table either, and no compiler's flag would give it one."""
+        if not outermost.module:
+            return NoCaller.KERNELS_CODE.value
         no_name = self.no_name.get(outermost.module) if outermost.is_unresolved else None
         if no_name and no_name not in (NoName.STRIPPED, NoName.NO_SYMBOL):
             return no_name.value

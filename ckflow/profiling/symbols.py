@@ -133,7 +133,10 @@ class AddressSpace:
             code = self._code_at(unwinder.address - (not unwinder.is_interrupted))
             if code is not None and not is_exact and len(frames) == 1:
                 gaps.rough.add(frame)
-        gaps.no_caller[frames[-1]] = cause
+        if stack_bytes:
+            gaps.no_caller[frames[-1]] = cause
+        else:
+            gaps.no_caller.setdefault(frames[-1], NoCaller.NO_COPY)
         return (UNKNOWN_CALLER, *reversed(frames))
 
     def _code_at(self, address: int) -> _Code | None:

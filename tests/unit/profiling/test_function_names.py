@@ -48,7 +48,7 @@ def test_registers_follow_the_kernels_numbers():
 
 
 def sample_at(address):
-    return [0] * 8 + [address] + [0] * 8, b""
+    return [0] * 8 + [address] + [0] * 8, bytes(64)
 
 
 @pytest.mark.parametrize(
