@@ -9,6 +9,8 @@ import msgspec
 import pandas as pd
 
 from ckflow.analysis.context import free_key
+from ckflow.analysis.profiles.reading import kinds_of, profile_of
+from ckflow.analysis.profiles.summary import frame_record, summarise, warnings_of
 from ckflow.analysis.rows import Kept, Rows
 from ckflow.analysis.stats.summary import split_tail
 from ckflow.analysis.units import factor_between
@@ -17,6 +19,8 @@ from ckflow.report.text.points import data_table
 from ckflow.report.text.timeline import timeline_columns
 from ckflow.schema.point import BENCHMARK, Characteristic, Point, lost_values
 from ckflow.schema.point_parts import ROUNDED_FROM, RunConditions
+from ckflow.schema.profile import Profile
+from ckflow.store.contents import ContentStore
 from ckflow.store.experiments import Store
 from ckflow.util.errors import InputError
 from ckflow.util.notices import count, warn_once
@@ -42,7 +46,7 @@ def load(
     - "points", the default: a point, with the columns of a CSV export.
     - "runs": a run, with its figures, when it began and how hot it got.
     - "values": one value of a metric within a run. The column `stored` says whether the point holds them all.
-    - "profile": a layer of a point's profile.
+    - "profile": a function, operator or kernel of one of a point's profiles.
     - "timeline": a moment of a point that was measured with `duration`, with its figures and sensors.
 
     `samples=True` means what="runs", and `name` is the same as `names`. For example:
@@ -68,7 +72,8 @@ def load(
     if what == "values":
         return _values_frame(frame, points)
     if what == "profile":
-        return _profile_frame(frame, points)
+        contents = {experiment.name: experiment.contents for experiment in experiments}
+        return _profile_frame(frame, points, [contents[home] for home in homes])
     if what == "timeline":
         return _timeline_frame(frame, points)
     return frame
@@ -192,25 +197,47 @@ def _how_stored(point: Point, metric: str, is_of_each_run: bool) -> str:
     return _SUMMARY if is_tail or point.timeline or is_of_suite or is_of_all_runs else _ALL
 
 
-def _profile_frame(frame: pd.DataFrame, points: Sequence[Point]) -> pd.DataFrame:
-    """A row for each layer. A point without a profile keeps one row, with no layer."""
+def _profile_frame(frame: pd.DataFrame, points: Sequence[Point], stores: Sequence[ContentStore]) -> pd.DataFrame:
+    """A row for each frame of each profile. A point without a profile keeps one row, with no frame."""
+    has_kinds = any(point.source.profiles for point in points)
     owners: list[int] = []
     records: list[dict[str, Any]] = []
-    for owner, point in enumerate(points):
-        layers = point.details.as_json().get("profile") or [{}]
-        total = sum(layer.ms for layer in point.details.profile)
-        for position, layer in enumerate(layers, start=1):
-            own = {"position": position, "share": layer["ms"] / total if total else None} if layer else {}
-            # A runtime's own keys give way to these.
-            for key, value in layer.items():
-                own[free_key(key, ("position", "share"), "profile")] = value
-            records.append(own)
-            owners.append(owner)
+    for owner, (point, contents) in enumerate(zip(points, stores, strict=True)):
+        own: list[dict[str, Any]] = []
+        for kind in kinds_of(point):
+            if kind in point.source.profiles:
+                own += _frame_records(point, profile_of(contents, point, kind))
+            else:
+                own += _layer_records(point, {"kind": kind} if has_kinds else {})
+        records += own or [{}]
+        owners += [owner] * max(len(own), 1)
     keys = dict.fromkeys(["position", "layer", "ms", "share"])
     for record in records:
         keys |= dict.fromkeys(record)
     profile = pd.DataFrame(records, columns=list(keys)).astype({"position": "Int64", "ms": float, "share": float})
     return _beside(_without_figures(frame, Rows(points)).iloc[owners], profile)
+
+
+def _layer_records(point: Point, shared: Mapping[str, str]) -> list[dict[str, Any]]:
+    """The rows of `details.profile`, in their own order."""
+    total = sum(layer.ms for layer in point.details.profile)
+    records = []
+    for position, layer in enumerate(point.details.as_json().get("profile", []), start=1):
+        own = {"position": position, "share": layer["ms"] / total if total else None, **shared}
+        # A runtime's own keys give way to these.
+        records.append(own | {free_key(key, list(own), "profile"): value for key, value in layer.items()})
+    return records
+
+
+def _frame_records(point: Point, profile: Profile) -> list[dict[str, Any]]:
+    """The rows of a stored profile, the largest first."""
+    for warning in warnings_of(profile, point):
+        warn_once(f"the {profile.kind} profile of {point.uid[:8]}: {warning}")
+    records = []
+    for position, row in enumerate(summarise(profile).frames, start=1):
+        own = frame_record(row)
+        records.append({"position": position, "layer": own.pop("name"), "kind": profile.kind, "per": profile.per} | own)
+    return records
 
 
 def _timeline_frame(frame: pd.DataFrame, points: Sequence[Point]) -> pd.DataFrame:

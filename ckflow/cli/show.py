@@ -6,9 +6,10 @@ import click
 
 from ckflow.cli import completion, options
 from ckflow.cli.show_experiment import experiment, history
+from ckflow.cli.show_profile import profile
 
 
-@click.group(commands=[experiment, history], epilog="Example: ckflow show experiment points")
+@click.group(commands=[experiment, history, profile], epilog="Example: ckflow show experiment points")
 def show() -> None:
     """Print points, programs, envs and platforms."""
 

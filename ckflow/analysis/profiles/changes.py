@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ckflow.analysis.profiles.matching import match
 from ckflow.analysis.profiles.rounds import mean_of_rounds, mean_time, sampling_variance, times_by
@@ -186,7 +187,7 @@ def _judge(
     return change, "unsure"
 
 
-def _steady_others(old: _Side, new: _Side, place: int) -> "np.typing.NDArray[np.bool_]":
+def _steady_others(old: _Side, new: _Side, place: int) -> NDArray[np.bool_]:
     """Which of the other frames changed by about the typical factor."""
     before, after = old.means, new.means
     usable = (before > 0) & (after > 0)

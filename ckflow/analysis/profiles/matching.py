@@ -10,6 +10,8 @@ from ckflow.schema.profile import Frame, Round, Stack
 _Call = tuple[Frame | None, Frame]
 #: A change of at least this share of another, in the other direction, is taken to be the same time in a new place.
 _OFFSET = 0.5
+#: Frames that came are taken to replace those that went if either took this share of the time of the others.
+_REPLACED = 0.2
 
 
 @dataclass(frozen=True)
@@ -47,17 +49,34 @@ def match(before: Sequence[Round], after: Sequence[Round], least_ms: float) -> M
         if of_frames[frame] / change >= _OFFSET:
             unmatched[caller][frame] = change
 
-    moved = {}
+    moved: dict[_Call, Frame] = {}
     for caller, callees in unmatched.items():
         net = sum(callees.values())
         if caller is not None and abs(net) > least_ms and -of_frames[caller] / net >= _OFFSET:
-            owner = caller  # inlined into it, or split off from it
-        elif min(callees.values()) < 0 < max(callees.values()):
-            owner = max(callees, key=callees.__getitem__)  # renamed, or replaced
+            owners = dict.fromkeys(callees, caller)  # inlined into it, or split off from it
         else:
-            continue
-        moved |= {(caller, frame): owner for frame in callees}
+            owners = _replacements(callees)
+        moved |= {(caller, frame): owner for frame, owner in owners.items()}
     return Matching(common, moved)
+
+
+def _replacements(changes: dict[Frame, float]) -> dict[Frame, Frame]:
+    """Frames that came and went under one caller, each with the largest that came. Which became which is unknown."""
+    by_type: dict[str, dict[Frame, float]] = defaultdict(dict)
+    for frame, change in changes.items():
+        by_type[frame.type][frame] = change
+    replaced = [group for group in by_type.values() if _is_replacement(group)]
+    # Fusing operators changes their types.
+    rest = {frame: change for frame, change in changes.items() if by_type[frame.type] not in replaced}
+    if _is_replacement(rest):
+        replaced.append(rest)
+    return {frame: max(group, key=group.__getitem__) for group in replaced for frame in group}
+
+
+def _is_replacement(changes: dict[Frame, float]) -> bool:
+    came = sum(change for change in changes.values() if change > 0)
+    went = -sum(change for change in changes.values() if change < 0)
+    return min(came, went) > _REPLACED * max(came, went)
 
 
 def _frames_of(rounds: Sequence[Round]) -> set[Frame]:

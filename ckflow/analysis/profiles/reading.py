@@ -6,6 +6,7 @@ from ckflow.schema.point import Point
 from ckflow.schema.profile import OPERATORS, Frame, Profile, Stack, make_profile
 from ckflow.store.contents import ContentStore
 from ckflow.store.profiles import read_profile
+from ckflow.util.errors import InputError
 
 
 def kinds_of(point: Point) -> list[str]:
@@ -14,6 +15,20 @@ def kinds_of(point: Point) -> list[str]:
     if point.details.profile and OPERATORS not in kinds:
         kinds.insert(0, OPERATORS)
     return kinds
+
+
+def choose_kind(point: Point, wanted: str | None) -> str:
+    """The kind that was asked for, or else the point's first. Raises InputError if the point lacks it."""
+    kinds = kinds_of(point)
+    if kinds and wanted in (None, *kinds):
+        return wanted or kinds[0]
+    lack = f"the point {point.uid[:8]} has no {f'{wanted} ' if wanted else ''}profile."
+    reasons = [warning for warning in point.warnings if warning.startswith("no profile")]
+    if kinds:
+        raise InputError(lack, " ".join([f"It has: {', '.join(kinds)}.", *reasons]))
+    if point.status != "ok":
+        raise InputError(lack, f"Its status is {point.status}. See why: ckflow show point {point.uid[:8]}")
+    raise InputError(lack, " ".join(reasons) or "Measure it with --profile.")
 
 
 def profile_of(contents: ContentStore, point: Point, kind: str) -> Profile:

@@ -9,6 +9,8 @@ from ckflow.analysis.stats.ratio import NoisyMean, Runs
 from ckflow.schema.profile import Round, Stack
 
 _Key = TypeVar("_Key", bound=Hashable)
+#: Rounds that are as steady as their samples allow may still hide other noise, of this share of their variance.
+_LEAST_ESTIMATED = 0.4
 
 
 def times_by(rounds: Sequence[Round], keys_of: Callable[[Stack], Iterable[_Key]]) -> dict[_Key, Runs]:
@@ -29,7 +31,9 @@ def times_by(rounds: Sequence[Round], keys_of: Callable[[Stack], Iterable[_Key]]
 def mean_of_rounds(times: Runs, least_variance: float) -> NoisyMean:
     """The mean of two or more rounds. A few rounds can agree by chance, so one round's variance has a floor."""
     variance = max(float(times.var(ddof=1)), least_variance)
-    return NoisyMean(float(times.mean()), variance / len(times), len(times) - 1)
+    # Only the part above the floor is estimated from the rounds, so the whole has more degrees of freedom.
+    estimated = max(1 - least_variance / variance, _LEAST_ESTIMATED) if variance else 1
+    return NoisyMean(float(times.mean()), variance / len(times), (len(times) - 1) / estimated)
 
 
 def sampling_variance(times: Runs, sample_ms: float) -> float:

@@ -77,6 +77,19 @@ def summarise(profile: Profile) -> Summary:
     return Summary(time_of(totals), frames, dict(types), unresolved)
 
 
+def time_record(time: Time) -> dict[str, float | None]:
+    """A time under the keys that CSV, JSON and DataFrames give it."""
+    return {"ms": time.ms, "share": time.share, "low_ms": time.low, "high_ms": time.high}
+
+
+def frame_record(row: FrameTime) -> dict[str, str | float | None]:
+    """A frame and its times under the keys that CSV, JSON and DataFrames give them."""
+    frame = row.frame
+    names = {"name": frame.name, "module": frame.module, "file": frame.file, "type": frame.type}
+    inclusive = {f"inclusive_{key}": value for key, value in time_record(row.inclusive).items()}
+    return {**names, **time_record(row.own), **inclusive}
+
+
 def warnings_of(profile: Profile, point: Point) -> list[str]:
     """All that limits a point's profile, each as "kind: explanation"."""
     warnings = list(profile.warnings)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ckflow.analysis.profiles.reading import kinds_of
 from ckflow.analysis.rows import Rows, figure
 from ckflow.report.text.points import SECONDS, number, time_unit
 from ckflow.report.text.table import Table
@@ -45,6 +46,8 @@ def point_tables(point: Point, experiment: str) -> list[Table]:
             *filter(None, [point.timeline.verdict]),
             f"Over time: ckflow show timeline {point.uid[:8]}",
         ]
+    if kinds := kinds_of(point):
+        tables[0].answers.append(f"Where the time went ({', '.join(kinds)}): ckflow show profile {point.uid[:8]}")
     if output_files(point):
         tables.append(outputs_table(point))
     if point.characteristics:
