@@ -25,7 +25,8 @@ _EVENTS = {
 #: A counter that ran for this share of a run saw all of it.
 _WHOLE = 0.99
 PER_CYCLE = "instructions_per_cycle"
-_LEAVE_OUT = "Leave it out of --counters; page_faults and context_switches need no hardware."
+_LEAVE_OUT = "Leave it out of --counters; simulated_instructions, page_faults and context_switches need no hardware."
+_SIMULATE = "Valgrind needs neither hardware nor permission: --counters simulated_instructions"
 #: A CPU's unit has a file `cpus`. Those of caches and interconnects have `cpumask`. Before Linux 4.9 Arm's have
 #: neither, and are known by names such as armv8_cortex_a53 or "ARMv7 Cortex-A9".
 _LIST_UNITS = """
@@ -89,6 +90,8 @@ class Counters:
             if not code and name == "context_switches" and own[0].is_user_only:
                 code = errno.EACCES
             if advice := advice_for(code, is_android=self._is_android):
+                if name == "instructions":
+                    advice += f"\n{_SIMULATE}"
                 raise InputError(f"{self._target} does not let this user count {name}.", advice)
             if code:
                 raise InputError(

@@ -139,10 +139,11 @@ def sweep(command: Command) -> Command:
         click.option("--duration", metavar="TIME", help="Keep the work going for this long, such as 10m."),
         click.option("--timeout", type=_POSITIVE, metavar="SECONDS", help="End a run that takes longer."),
         click.option("--interleave", flag_value=True, default=None, help="Take the points' runs in turn."),
-        click.option("--counters", metavar="NAME,...", help="Read perf counters, such as cycles,instructions."),
+        click.option("--counters", metavar="NAME,...", help="Count cycles, simulated_instructions and others."),
         click.option(
             "--profile", flag_value=True, default=None, help="Also find where the time goes, in further runs."
         ),
+        click.option("--exact", metavar="METRIC,...", help="The command's own figure is the same in every run."),
         click.option("--no-tuned", "tuned", flag_value=False, default=None, help="Ignore what `tune` has found."),
         click.option("--cpu-freq", metavar="max|min|MHZ", help="Pin the CPU clocks. A list is swept."),
         click.option("--gpu-freq", metavar="max|min|MHZ", help="Pin the GPU clock. A list is swept."),

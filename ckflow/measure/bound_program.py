@@ -22,6 +22,7 @@ from ckflow.measure.drivers import runner_hash
 from ckflow.measure.hooks import Hooks
 from ckflow.measure.locked_target import LockedTarget
 from ckflow.measure.outputs import filled_globs
+from ckflow.measure.simulated import counting_deps
 from ckflow.measure.trial import Setting, SingleTest
 from ckflow.measure.working_folder import WorkingFolders
 from ckflow.reuse.identity import identity_of
@@ -30,7 +31,7 @@ from ckflow.reuse.point_reads import Given, PointReads
 from ckflow.reuse.shared_files import SharedFiles
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.device import Device
-from ckflow.schema.method import Method
+from ckflow.schema.method import SIMULATED, Method
 from ckflow.schema.point import FORMAT, Point, new_uid, now
 from ckflow.schema.point_parts import CommitFacts, Outputs, PluginUsed, Source
 from ckflow.schema.program import check_selection
@@ -95,6 +96,8 @@ class _Build:
 def _for_single_test(method: Method, test: SingleTest) -> Method:
     if method.duration:
         raise InputError(f"--duration cannot go with {test.name}, which decides how long it runs.", test.length_advice)
+    if SIMULATED in method.counters:
+        raise InputError(f"{SIMULATED} cannot go with {test.name}, which decides how much work it does.")
     if method.purpose:
         raise InputError(
             f"tune cannot go with {test.name}, since each of its many runs would be a whole test.",
@@ -145,8 +148,10 @@ class BoundProgram:
         if masks := masks_in(dict(config)):
             raise InputError(f"a choice holds the mask of {', '.join(masks)}.", "Give the value itself.")
         Conditions(self.locked, config)  # refuses a clock or cluster that the board lacks
-        self.locked.counters(method.counters)  # and a counter
+        self.locked.counters(method.perf_counters)  # and a counter
         setting, deps = self._resolve_deps(config)
+        for_counting = counting_deps(self.locked, method)
+        deps = {role: env.summary() for role, env in for_counting.items()} | deps
         if self._flags:
             self._flags.settle(setting, method)
         if setting.available and method.tuned:
@@ -175,7 +180,7 @@ class BoundProgram:
             source,
             choices=setting.choices,
             details=setting.details,
-            deps=setting.deps,
+            deps={**for_counting, **setting.deps},
             device=setting.available.device.key if setting.available else None,
             platform=self.locked.platform_key(),
             method=method,

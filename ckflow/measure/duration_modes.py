@@ -79,7 +79,8 @@ class Mode(ABC):
         counted.starts = [self._began_s + part.start_s for part in parts]
 
     def _new_samples(self) -> Samples:
-        samples = Samples(self._judge.program.metrics, counters=self._judge.method.counters)
+        method = self._judge.method
+        samples = Samples(self._judge.program.metrics, counters=method.counters, exact=method.exact)
         samples.has_wall_time = self._has_wall_time
         return samples
 

@@ -15,14 +15,16 @@ from ckflow.measure.conditions import Conditions
 from ckflow.measure.counted import CountedRuns
 from ckflow.measure.drivers import CommandDriver, Driver, PlanDriver, plan_of_steps
 from ckflow.measure.loaded_libraries import LoadedLibraries, preload_warnings
-from ckflow.measure.metrics import built_in_values, checked_values, missing_metric
+from ckflow.measure.metrics import built_in_values, checked_values, missing_metric, with_exact
 from ckflow.measure.outputs import OutputCollector
 from ckflow.measure.point_maker import PointMaker
 from ckflow.measure.profiling import Profiles, Profiling, rounds_and_runs
 from ckflow.measure.samples import Samples, Values, most_runs_left, next_batch, reason_to_stop
+from ckflow.measure.simulated import VALGRIND, InstructionCounter, counting_deps, unused_variables
 from ckflow.measure.trial import Output, Trial
 from ckflow.measure.working_folder import WorkingFolder
 from ckflow.reuse.observing import Seen, is_bytecode
+from ckflow.schema.method import SIMULATED
 from ckflow.schema.point import Point, new_uid
 from ckflow.schema.program import Metric
 from ckflow.schema.reads import Reads
@@ -48,7 +50,8 @@ class Measurement:
         self.details: dict[str, Any] = copy.deepcopy(resolved.setting.details)
         self._single_test = resolved.setting.single_test
         first_metrics = [self._single_test.metric] if self._single_test else []
-        self.counted = CountedRuns(Samples(self.program.metrics, first_metrics, self.method.counters))
+        samples = Samples(self.program.metrics, first_metrics, self.method.counters, self.method.exact)
+        self.counted = CountedRuns(samples)
         #: Why measuring ended. Empty while it goes on.
         self.stopped = ""
         self.failure: PointError | None = None
@@ -61,7 +64,8 @@ class Measurement:
         self._warnings: list[str] = []
         self._driver: Driver | None = None
         self._conditions = Conditions(self.locked, resolved.setting.choices)
-        self._counters = self.locked.counters(self.method.counters)
+        self._counters = self.locked.counters(self.method.perf_counters)
+        self._needs_count = SIMULATED in self.method.counters
         self._outputs = OutputCollector(self.locked, resolved.outputs, output_store)
         self._profiles = Profiles(output_store)
         #: Whether its timed runs have ended, and it keeps its folder for `take_profiles`.
@@ -108,6 +112,8 @@ class Measurement:
                 job = dataclasses.replace(job, words=driver.job.words)  # that run may have changed them
             if build := self.resolved.given.build:
                 build.check_still_there({path for seen in self._seen for path in seen.opened - seen.made.keys()})
+            if self._needs_count:
+                self._count_instructions(driver)
             count, budget_s = next_batch(self.method, self.runs, self.counted.spent_s)
             count = self._warmups_left + min(count, at_most)
             if self.resolved.outputs or (driver.leaves_files and self.bound.hooks.has("check")):
@@ -119,6 +125,23 @@ class Measurement:
         if self.stopped:
             self.stop(self.stopped)
         self.on_advance()
+
+    def _count_instructions(self, driver: Driver) -> None:
+        """It follows the first warm-up run, which fills any cache and shows which variables the command uses."""
+        if not driver.is_observed:
+            raise InputError(
+                f"{SIMULATED} cannot go with an OpenCL plan, which picks its own number of launches.",
+                "Leave it out of --counters.",
+            )
+        unset = []
+        if not any(seen.problems for seen in self._seen):
+            unset = unused_variables(self.locked.tracker.inspector.environment, self.reads().variables)
+            self._reads = None  # the timed runs may yet change an input
+        valgrind = counting_deps(self.locked, self.method)[VALGRIND]
+        counter = InstructionCounter(self.locked, valgrind, self._conditions.run)
+        self.samples.set_simulated(counter.counts(driver.job, unset))
+        self._warnings += counter.warnings
+        self._needs_count = False
 
     def _take_batch(self, driver: Driver, job: Job, count: int, budget_s: float) -> None:
         started = time.monotonic()
@@ -418,8 +441,11 @@ class Measurement:
             self._warnings.append(f"two figures: {name} is measured once, so that of the runs is reported_{name}.")
         # A program may count its own cycles.
         values |= {f"reported_{name}": values[name] for name in built_in if name in values}
+        if SIMULATED in values and SIMULATED in self.method.counters:
+            values[f"reported_{SIMULATED}"] = values.pop(SIMULATED)
         values |= built_in
-        exact = {name: values.get(name) for name, metric in self.program.metrics.items() if metric.exact}
+        metrics = with_exact(self.program.metrics, self.method.exact)
+        exact = {name: values.get(name) for name, metric in metrics.items() if metric.exact}
         if exact and len(self._exact) < 2:
             self._exact.add(hash_of(ascii(exact))[:8])
         self.samples.set_once(once)
@@ -432,7 +458,7 @@ class Measurement:
         """Called when a hook is about to use the target."""
 
     def _require_metrics(self, values: Values, log_end: str) -> None:
-        metrics = self.program.metrics
+        metrics = with_exact(self.program.metrics, self.method.exact)
         if self._single_test:
             metrics = {self._single_test.metric: Metric()}
         for name, metric in metrics.items():

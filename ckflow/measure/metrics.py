@@ -6,8 +6,11 @@ import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
+
 from ckflow.board.counters import PER_CYCLE
 from ckflow.board.timing import Run
+from ckflow.schema.method import SIMULATED
 from ckflow.schema.program import Metric
 from ckflow.schema.values import as_number, exact_float
 from ckflow.util.errors import WrongResult
@@ -28,10 +31,19 @@ MEASURED_EACH_RUN = ("wall_s", "cpu_s", "peak_memory_mb")
 
 def counter_metrics(names: Sequence[str]) -> dict[str, Metric]:
     """The metrics that --counters adds."""
-    metrics = {name: Metric(better="lower") for name in names}
+    metrics = {name: Metric(better="lower", exact=name == SIMULATED) for name in names}
     if "cycles" in names and "instructions" in names:
         metrics[PER_CYCLE] = Metric(better="higher")
     return metrics
+
+
+def with_exact(metrics: Mapping[str, Metric], exact: Sequence[str]) -> dict[str, Metric]:
+    """Some metrics, with those that --exact names. They are figures to judge, and so no checksums."""
+    changed = dict(metrics)
+    for name in exact:
+        metric = metrics.get(name, Metric())
+        changed[name] = metric if metric.exact else msgspec.structs.replace(metric, exact=True, checksum=False)
+    return changed
 
 
 def built_in_values(run: Run) -> dict[str, list[float]]:

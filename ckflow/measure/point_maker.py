@@ -111,6 +111,8 @@ class PointMaker:
         for name, figure in point.characteristics.items():
             if len(figure.digits) > 1:  # its samples may look equal
                 point.warnings.append(f"not exact: the runs differ in {name}, with {name_some(figure.digits)[:200]}.")
+            elif name in self.method.exact and not figure.exact:
+                point.warnings.append(f"not exact: the runs differ in {name}, so it is judged as a noisy figure.")
         if not self.method.duration:  # its timeline says how the figure changed
             point.warnings.extend(noise_warnings(watched, self._given_flags))
             alike = [name for name in main if self.program.metrics.get(name, Metric()).same_work]

@@ -3,9 +3,11 @@
 import math
 from collections.abc import Mapping, Sequence
 
+import msgspec
+
 from ckflow.analysis.stats.summary import CONFIDENCE, serial_score, summarise
-from ckflow.measure.metrics import BUILT_IN, counter_metrics
-from ckflow.schema.method import Method
+from ckflow.measure.metrics import BUILT_IN, counter_metrics, with_exact
+from ckflow.schema.method import SIMULATED, SIMULATED_TOLERANCE, Method
 from ckflow.schema.point import Characteristic, imprecision, is_setting
 from ckflow.schema.program import Metric
 
@@ -22,11 +24,17 @@ CALM_SCORES = {8: -0.3, 13: 0.5}
 class Samples:
     """Collects each run's values, and says which metrics come first."""
 
-    def __init__(self, metrics: Mapping[str, Metric], order: Sequence[str] = (), counters: Sequence[str] = ()) -> None:
-        """The metrics in `order` come before the declared ones."""
-        self._metrics = metrics
+    def __init__(
+        self,
+        metrics: Mapping[str, Metric],
+        order: Sequence[str] = (),
+        counters: Sequence[str] = (),
+        exact: Sequence[str] = (),
+    ) -> None:
+        """The metrics in `order` come before the declared ones. Those in `exact` are so, whatever is declared."""
+        self._metrics = with_exact(metrics, exact)
         self._counted = counter_metrics(counters)
-        self._order = list(dict.fromkeys([*order, *metrics]))
+        self._order = list(dict.fromkeys([*order, *self._metrics]))
         self._values: dict[str, list[list[float]]] = {}
         self._measured_once: set[str] = set()
         self.runs = 0
@@ -43,6 +51,12 @@ class Samples:
         for name, numbers in values.items():
             self._values[name] = [numbers]
             self._measured_once.add(name)
+
+    def set_simulated(self, counts: Sequence[int]) -> None:
+        """For the counts of Valgrind, which has runs of its own. That figure comes before all others."""
+        self._values[SIMULATED] = [[count] for count in counts]
+        self._measured_once.add(SIMULATED)
+        self._order = list(dict.fromkeys([SIMULATED, *self._order]))
 
     def main_metrics(self) -> list[str]:
         """The metrics that tables show: the declared ones, then any others that the program gave."""
@@ -65,9 +79,13 @@ class Samples:
         return self.characteristic("wall_s" if "wall_s" in self._values else main[0])
 
     def characteristic(self, name: str) -> Characteristic:
-        return summarise(
-            BUILT_IN.get(name) or self._counted.get(name) or self._metrics.get(name, Metric()), self._values[name]
-        )
+        metric = BUILT_IN.get(name) or self._counted.get(name) or self._metrics.get(name, Metric())
+        measured = summarise(metric, self._values[name])
+        if name == SIMULATED and name in self._counted and (measured.spread or 0) <= SIMULATED_TOLERANCE:
+            return msgspec.structs.replace(
+                measured, exact=True, tolerance=SIMULATED_TOLERANCE, ci=None, confidence=None
+            )
+        return measured
 
     def characteristics(self) -> dict[str, Characteristic]:
         names = dict.fromkeys([*self.main_metrics(), *self._values])

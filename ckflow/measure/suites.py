@@ -192,7 +192,8 @@ class SuiteMeasurement(Measurement):
                 warn_once(f"{name} was skipped: {result.skipped}")
                 continue
             if name not in self._results:
-                self._results[name] = Samples({**result.metrics, **self.program.metrics}, list(result.values))
+                metrics = {**result.metrics, **self.program.metrics}
+                self._results[name] = Samples(metrics, list(result.values), exact=self.method.exact)
             if is_counted:
                 self._contexts[name].append(result.context)
             try:
@@ -205,6 +206,9 @@ class SuiteMeasurement(Measurement):
                     self._results[name].add_run(values)
             except PointError as failure:
                 self._failures.setdefault(name, failure)
+        for metric in self.method.exact:
+            if not any(metric in result.values for result in reported.values()):
+                warn_once(f"--exact names {metric}, which no result of the suite has.")
         for name, samples in self._results.items():
             if samples.runs < self.runs:
                 self._failures.setdefault(name, WrongResult("some runs of the suite did not report it"))

@@ -13,7 +13,7 @@ from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.drivers import Driver
 from ckflow.measure.duration_modes import Mode, OneProcess, RunAfterRun
 from ckflow.measure.measurement import Measurement
-from ckflow.measure.metrics import BUILT_IN, checked_values, counter_metrics
+from ckflow.measure.metrics import BUILT_IN, checked_values, counter_metrics, with_exact
 from ckflow.measure.recording import MOST_METRICS, MOST_TIMELINES, Recording
 from ckflow.measure.samples import Values
 from ckflow.measure.trial import OUTPUT_UNCHECKED, Output
@@ -40,7 +40,8 @@ class SustainedMeasurement(Measurement):
         super().__init__(bound, resolved, output_store)
         assert self.method.duration
         self._duration_s = self.method.duration
-        self._metrics = {**self.program.metrics, **counter_metrics(self.method.counters), **BUILT_IN}
+        self._metrics = with_exact(self.program.metrics, self.method.exact) | counter_metrics(self.method.counters)
+        self._metrics |= BUILT_IN
         self._recording = Recording(self._duration_s, self._metrics, self._conditions.moment)
         self._save_due = self._shown_due_s = 0.0
         #: How the duration is filled. None until the warm-up is over.

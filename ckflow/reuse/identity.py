@@ -79,4 +79,5 @@ def _deciding(used: MethodUsed) -> dict[str, float | str]:
         if (value := getattr(used, name, None)) is not None:
             settings[name] = value
     settings["counters"] = used.counters.split(",")
+    settings["exact"] = used.exact.split(",")
     return Method(**settings).deciding()

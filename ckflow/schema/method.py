@@ -10,7 +10,9 @@ from ckflow.schema.json_schema import NOT_WRITTEN, Positive, WrittenPositive, wr
 from ckflow.schema.point_parts import MethodUsed
 from ckflow.util.errors import InputError
 
-COUNTERS = ("cycles", "instructions", "cache_misses", "branch_misses", "page_faults", "context_switches")
+#: The counter that Valgrind gives, and the share by which two of its counts may differ and still be the same.
+SIMULATED, SIMULATED_TOLERANCE = "simulated_instructions", 0.001
+COUNTERS = ("cycles", "instructions", "cache_misses", "branch_misses", "page_faults", "context_switches", SIMULATED)
 _Positive = Annotated[Positive, written_as(WrittenPositive)]
 #: The settings that say how many runs to take, and in which order. A duration takes their place.
 REPLACED_BY_DURATION = ("repetitions", "precision", "max_time", "interleave")
@@ -37,12 +39,19 @@ class Method(msgspec.Struct, frozen=True):
     tuned: bool = True
     #: Whether a sweep's points take their runs in turn.
     interleave: bool = False
-    #: The perf counters to read, from COUNTERS.
+    #: The counters to read, from COUNTERS.
     counters: Annotated[tuple[str, ...], written_as(str | list[str])] = ()
+    #: The metrics of the program that would be the same in another run, besides those that it declares so.
+    exact: Annotated[tuple[str, ...], written_as(str | list[str])] = ()
     #: Whether further runs, after the timed ones, find where the time goes. They change no figure.
     profile: bool = False
     #: For the points of `tune`: search or contest.
     purpose: Annotated[str, NOT_WRITTEN] = ""
+
+    @property
+    def perf_counters(self) -> tuple[str, ...]:
+        """The counters that the kernel reads during the timed runs."""
+        return tuple(name for name in self.counters if name != SIMULATED)
 
     def used(self, timeout_s: float) -> MethodUsed:
         """The settings as a point records them."""
@@ -54,6 +63,7 @@ class Method(msgspec.Struct, frozen=True):
             "cool_to": float(self.cool_to or 0),
             "interleave": self.interleave,
             "counters": ",".join(self.counters),
+            "exact": ",".join(self.exact),
             "purpose": self.purpose,
         }
         always = {"warmup": self.warmup, **{name: value for name, value in rare.items() if value}}

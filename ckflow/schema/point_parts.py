@@ -191,6 +191,8 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
     ci: tuple[float, float] | None = None
     confidence: float | None = None
     exact: bool = False
+    #: For an exact figure: the share by which another may differ from it and still be the same.
+    tolerance: Annotated[float, Meta(ge=0, lt=1)] = 0
     #: Whether the true figure is anything above the median, as slows_after_s is for a run that ended before it slowed.
     at_least: bool = False
     #: For a score that is a share of some cases: the metric that counts them.
@@ -239,8 +241,15 @@ class Characteristic(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=Tr
         endings = {_repeats(run) for run in self.launches} or {""}
         return {value + ending for value in self.values() for ending in endings}
 
+    def is_within_tolerance_of(self, other: "Characteristic") -> bool:
+        """Whether both figures have a tolerance, and differ by no more."""
+        tolerance = min(self.tolerance, other.tolerance)
+        return tolerance > 0 and abs(self.median - other.median) <= tolerance * min(self.median, other.median)
+
     def has_value_of(self, other: "Characteristic") -> bool:
         """Whether two exact figures are equal, as far as both were stored."""
+        if self.is_within_tolerance_of(other):
+            return True
         if self.digits and other.digits:
             return self.digits == other.digits
         return self.median == other.median
@@ -273,6 +282,7 @@ class MethodUsed(Part):
     interleave: bool = False
     #: With commas between.
     counters: str = ""
+    exact: str = ""
     #: Whether a profile was asked for. `Source.profiles` has those that were taken.
     profile: bool = False
     #: Why measuring ended.

@@ -19,9 +19,11 @@ from ckflow.deps.registry import Registry
 from ckflow.deps.resolver import Consent
 from ckflow.formats.ck_programs.entries import detected_programs, is_entry
 from ckflow.measure.locked_target import open_resolver
+from ckflow.measure.simulated import VALGRIND
 from ckflow.reuse.inputs import hash_input, inputs_of
 from ckflow.reuse.resuming import ResumeIndex
 from ckflow.schema.choices import CONDITIONS
+from ckflow.schema.method import SIMULATED
 from ckflow.schema.point import Point, request_choices
 from ckflow.schema.program_file import program_folders
 from ckflow.schema.requirement import Requirement
@@ -36,7 +38,18 @@ from ckflow.util.notices import log, spelled_out
 from ckflow.util.privacy import known_secrets, masks_in, public_path
 from ckflow.util.workspace import Workspace
 
-_METHOD = ("repetitions", "warmup", "precision", "max_time", "duration", "timeout", "cool_to", "counters", "profile")
+_METHOD = (
+    "repetitions",
+    "warmup",
+    "precision",
+    "max_time",
+    "duration",
+    "timeout",
+    "cool_to",
+    "counters",
+    "exact",
+    "profile",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,6 +139,8 @@ def replay_request(
     method = (
         {} if point.method.purpose else {key: value for key, value in point.method.as_json().items() if key in _METHOD}
     )
+    # The Valgrind that counts is the method's, and no role of the program.
+    deps = {role: dep for role, dep in point.deps.items() if role != VALGRIND or SIMULATED not in point.method.counters}
     folder = Path(point.source.folder if is_own else "").expanduser()
     command = point.source.command
     # A bare command was typed in its own folder.
@@ -141,7 +156,7 @@ def replay_request(
         outputs=output_globs(point),
         targets=[target],
         device=point.features.get("gpgpu", {}).get("name", "") if is_home else "",
-        deps={role: [dep["name"]] for role, dep in point.deps.items() if dep.get("name") in envs},
+        deps={role: [dep["name"]] for role, dep in deps.items() if dep.get("name") in envs},
         method={**method, "tuned": point.details.tuned is not None},
         folder=called_from.resolve() if called_from.is_dir() else None,
     )

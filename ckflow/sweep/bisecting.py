@@ -18,6 +18,7 @@ from ckflow.analysis.units import check_one_unit, in_unit
 from ckflow.execute.executor import Batching, Executor, open_executor
 from ckflow.execute.tally import Tally
 from ckflow.execute.targets import DispatchOptions, slots_for
+from ckflow.measure.metrics import counter_metrics, with_exact
 from ckflow.measure.schedules import Interleaved
 from ckflow.reuse.resuming import Redo, ResumeIndex
 from ckflow.schema.method import Method
@@ -154,7 +155,8 @@ class Bisection:
 
     def _follows_exact_metric(self) -> bool:
         """Only the points can tell: ckflow, a hook or a suite may add a metric that the program does not declare."""
-        declared = self._sweep.program.metrics
+        method = self._sweep.method
+        declared = with_exact(self._sweep.program.metrics, method.exact) | counter_metrics(method.counters)
         if not self._question.metric and not any(metric.exact for metric in declared.values()):
             return False
         if self._question.metric in declared and not declared[self._question.metric].exact:

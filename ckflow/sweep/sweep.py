@@ -16,11 +16,12 @@ from ckflow.analysis.history.commits import COMMIT
 from ckflow.formats.programs import open_program
 from ckflow.formats.suites import SUITES
 from ckflow.measure.hooks import Hooks
+from ckflow.measure.metrics import BUILT_IN
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.choices import CONDITIONS, find_choice
 from ckflow.schema.documents import read_document
 from ckflow.schema.expressions import Expression
-from ckflow.schema.method import COUNTERS, REPLACED_BY_DURATION, Method, read_duration
+from ckflow.schema.method import COUNTERS, REPLACED_BY_DURATION, SIMULATED, Method, read_duration
 from ckflow.schema.program import Program, check_output_glob, check_placeholders
 from ckflow.schema.program_file import openers_by_suffix, program_folders
 from ckflow.schema.requests import ProgramSpec
@@ -152,7 +153,11 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
     constraints = [Expression(text, program.choices) for text in program.constraints]
     method = read_method(_method_settings(document, request.method))
     if method.counters and program.results:
-        raise InputError("--counters counts a whole process, so it cannot tell a suite's results apart.")
+        raise InputError(
+            "--counters counts a whole process, so it cannot tell a suite's results apart.",
+            "A suite also picks its own iterations. Leave out --results, and have the command run one benchmark a "
+            "fixed number of times.",
+        )
     if method.profile and program.results and not SUITES.get(program.results).profiling:
         raise InputError(
             f"--profile runs each result of a suite alone, which the format {program.results} has no way to do.",
@@ -302,21 +307,48 @@ def read_method(settings: Mapping[str, Any]) -> Method:
                     "It keeps one point's work going, with no gaps, for exactly that long. Leave one of them out.",
                 )
     given = settings.get("counters") or []
-    names = [str(name).lower().replace("-", "_") for name in _counter_names(given)]
+    names = [str(name).lower().replace("-", "_") for name in _listed_names(given)]
     for name in names:
         if name not in COUNTERS:
             raise InputError(
                 f"there is no counter '{name}'.{did_you_mean(name, COUNTERS)}", f"There are: {', '.join(COUNTERS)}"
             )
+    if SIMULATED in names:
+        settings = _for_simulated_count(settings)
+    lists = {"counters": [name for name in COUNTERS if name in names], "exact": _exact_names(settings.get("exact"))}
     try:
-        return msgspec.convert(
-            {**settings, "counters": [name for name in COUNTERS if name in names]}, Method, strict=False
-        )
+        return msgspec.convert({**settings, **lists}, Method, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(f"cannot measure that way: {error}.") from None
 
 
-def _counter_names(given: object) -> Sequence[object]:
+def _for_simulated_count(settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A count needs no repeats, so one run is timed unless the settings ask for more."""
+    if settings.get("duration"):
+        raise InputError(f"--duration cannot go with {SIMULATED}, which counts one run.", "Leave one of them out.")
+    if settings.get("warmup") == 0:
+        raise InputError(
+            f"--warmup 0 cannot go with {SIMULATED}.", "A warm-up run shows which variables the counted run needs."
+        )
+    if any(settings.get(name) for name in ("repetitions", "precision", "max_time")):
+        return settings
+    return {**settings, "repetitions": 1}
+
+
+def _exact_names(given: object) -> list[str]:
+    names = sorted({str(name) for name in _listed_names(given or [])})
+    for name in names:
+        if name in BUILT_IN or name in COUNTERS:
+            raise InputError(
+                f"--exact is for a command's own figure, and ckflow measures {name}.",
+                f"For a count that does not vary: --counters {SIMULATED}",
+            )
+        if not name or "," in name:
+            raise InputError(f"--exact cannot take the name {name!r}.", "Give names with commas between them.")
+    return names
+
+
+def _listed_names(given: object) -> Sequence[object]:
     return given if isinstance(given, list | tuple) else split_list(str(given))
 
 

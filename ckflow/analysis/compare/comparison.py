@@ -253,7 +253,8 @@ def changed_checksums(pairs: Sequence[Pair]) -> dict[str, int]:
     for before, after in pairs:
         for name, old in before.characteristics.items():
             new = after.characteristics.get(name)
-            if new and old.exact and not old.better and not old.has_value_of(new):
+            is_checksum = old.exact and not old.better and name not in before.method.exact.split(",")
+            if new and is_checksum and not old.has_value_of(new):
                 changed[name] += 1
     return changed
 

@@ -68,7 +68,7 @@ def _breach(one: Judgement, allowed: float, alpha: float) -> str:
         return "it has a figure in A and none in B" if figure(one.before, one.objective.metric) else ""
     metric, sign = one.objective.metric, one.objective.sign
     old, new = known_figure(one.before, metric), known_figure(one.after, metric)
-    if _loss(one, old.median, new.median) <= allowed:
+    if _loss(one, old.median, new.median) <= allowed or new.is_within_tolerance_of(old):
         return ""
     if one.verdict == "worse":
         return "surely worse"

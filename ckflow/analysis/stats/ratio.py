@@ -216,7 +216,7 @@ def shift_between(
     figure has no error, except for a score's sampling of cases. The figures of timelines bring their own intervals.
     """
     new, old = known_figure(after, metric), known_figure(before, metric)
-    if new.at_least and old.at_least and new.median == old.median:
+    if (new.at_least and old.at_least and new.median == old.median) or new.is_within_tolerance_of(old):
         return Shift(0, 0, 0)
     new_runs, old_runs = np.array(new.samples), np.array(old.samples)
     difference = (new.long_integer or new.median) - (old.long_integer or old.median)

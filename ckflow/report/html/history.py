@@ -122,6 +122,7 @@ def _figure_data(point: Point, metric: str) -> dict[str, Any]:
         "median": measured.median,
         "samples": measured.samples,
         "exact": measured.exact,
+        "tolerance": measured.tolerance,
         "created": point.created,
         "turn": point.method.interleave and point.method.turn,
         "digits": measured.long_integer and str(measured.long_integer),

@@ -70,6 +70,8 @@ def figures_data(point: Point, metrics: Sequence[dict[str, Any]]) -> dict[str, l
         rare = score_data(point, metric["key"]) | own_interval_data(measured)
         if measured.exact:
             rare["exact"] = True
+        if measured.tolerance:
+            rare["tolerance"] = measured.tolerance
         if cases := estimated_cases(point, metric["key"]):
             rare["estimatedCases"] = cases
         if measured.unit != metric["unit"]:

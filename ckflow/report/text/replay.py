@@ -10,6 +10,7 @@ from ckflow.analysis.rows import figure
 from ckflow.compat.points import has_same_source, hashes_named_files
 from ckflow.report.text.comparison import change_text, comparison_record, comparison_tables
 from ckflow.report.text.table import Table
+from ckflow.schema.method import SIMULATED
 from ckflow.schema.point import Characteristic, Point
 from ckflow.schema.reads import name_some
 from ckflow.store.outputs import output_files, output_globs
@@ -17,7 +18,7 @@ from ckflow.store.outputs import output_files, output_globs
 #: Points that differ in one of these ran on different hardware.
 _HARDWARE = ("platform", "cpu", "device", "compute_units")
 #: Exact figures that follow from the compiler, and are no results of the program.
-_OF_THE_BUILD = ("binary_bytes", "build_s")
+_OF_THE_BUILD = ("binary_bytes", "build_s", SIMULATED)
 NOT_COMPARABLE = "not comparable"
 
 

@@ -46,6 +46,7 @@ def test_a_counter_that_is_unknown_or_absent_is_refused(ckflow):
     assert "Did you mean 'cycles'" in ckflow("run --command true --counters cylces", code=2).err
     if not list(Path("/sys/bus/event_source/devices").glob("[ac][rp][mu]*")):
         assert "cycles" in ckflow("run --command true --counters cycles", code=2).err
+        assert "simulated_instructions" in ckflow("run --command true --counters instructions", code=2).err
 
 
 def test_big_and_little_units_are_added_and_scaled(workspace, tmp_path):
@@ -123,3 +124,14 @@ def test_each_refusal_has_its_own_advice(ckflow, tmp_path, monkeypatch, refusal,
     monkeypatch.setenv("LD_PRELOAD", str(library))
     result = ckflow("run --command true --counters page_faults --repetitions 1", code=2 if advice else 0)
     assert advice in " ".join(result.err.split()) and ("page_faults" in result.out) == (not advice)
+
+
+def test_exact_marks_a_figure_of_the_command_itself(ckflow, points, tmp_path):
+    write(tmp_path / "report.sh", 'echo "{\\"steps\\": $1, \\"pid\\": $$}" > "$CKFLOW_RESULT"')
+    sweep = "--command 'sh report.sh {n}' -s n=100,102 --repetitions 2"
+    first, _ = points(f"{sweep} --exact steps,pid -e own")
+    assert first["characteristics"]["steps"]["exact"] and not first["characteristics"]["pid"].get("exact")
+    assert any(warning.startswith("not exact: the runs differ in pid") for warning in first["warnings"])
+    gate = ckflow("compare n=100 n=102 -e own --minimize steps --fail-if-worse 1", code=1)
+    assert "surely worse" in gate.err and "may not do the same work" not in gate.out
+    assert "reported no stps" in points(f"{sweep} --exact stps", code=1)[0]["message"]

@@ -38,6 +38,7 @@ SAME = {
     "--gpu-freq": ("--gpu-freq min,max", {"gpu_freq": "min,max"}),
     "--cluster": ("--cluster big", {"cluster": "big"}),
     "--profile": ("--profile", {"profile": True}),
+    "--exact": ("--exact a,b", {"exact": "a,b"}),
     "--cool-to": ("--cool-to 40", {"cool_to": 40}),
     "--commits": ("--commits a..b", {"commits": "a..b"}),
     "--experiment": ("-e mine", {"experiment": "mine"}),

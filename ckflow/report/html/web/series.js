@@ -6,7 +6,7 @@
 import { groupBy } from "./dom.js";
 import { scoreShift } from "./scores.js";
 import { figuresAt, findLevelChanges, meanOfFigures, noiseOfSeries, splitBefore } from "./steps.js";
-import { medianOfRuns, SHIFT_ALPHA, shiftBetween } from "./verdicts.js";
+import { areWithinTolerance, medianOfRuns, SHIFT_ALPHA, shiftBetween } from "./verdicts.js";
 
 const FEWEST_IN_SUITE = 8;
 const FEWEST_COMMITS = 4;
@@ -39,6 +39,7 @@ export function comparedWithPrevious(pairs) {
 }
 
 export function haveOneValue(one, other) {
+  if (areWithinTolerance(one, other)) return true;
   return one.values && other.values ? one.values === other.values : one.median === other.median;
 }
 

@@ -186,6 +186,12 @@ function medianDifference(after, before) {
   return after.median - before.median;
 }
 
+/** Whether both figures have a tolerance, and differ by no more. */
+export function areWithinTolerance(one, other) {
+  const tolerance = Math.min(one.tolerance ?? 0, other.tolerance ?? 0);
+  return tolerance > 0 && Math.abs(one.median - other.median) <= tolerance * Math.min(one.median, other.median);
+}
+
 /**
  * The change of the median with its interval, as { value, low, high, isRatio }. The ends are null without evidence.
  * All three are logarithms of ratios if `isRatio`, which is when every run is above zero. Otherwise differences.
@@ -197,6 +203,7 @@ export function shiftBetween(after, before, { alpha = SHIFT_ALPHA, trim, paired,
   let value = medianDifference(after, before);
   // Two long integers may have the same logarithm.
   if (isRatio) value = Math.log(after.median) - Math.log(before.median) || value / before.median;
+  if (areWithinTolerance(after, before)) return { value: 0, low: 0, high: 0, isRatio };
   if (after.exact && before.exact) return { value, low: value, high: value, isRatio };
   if (after.atLeast && before.atLeast && !value) return { value: 0, low: 0, high: 0, isRatio };
   const allowance = isRatio ? wander : wander * Math.abs(before.median);

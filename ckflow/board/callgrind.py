@@ -1,0 +1,96 @@
+"""Counting the instructions of a command and all its children with Callgrind, which is one of Valgrind's tools.
+
+Left to itself, it counts a parent's work again in each forked child, and forgets what a process did before an exec.
+So it is told to write out its count and start afresh before each. It knows those moments only by the names of
+functions, and its log shows whether it missed one.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from shlex import join, quote
+
+from ckflow.util.errors import Unsupported
+
+_FORKS = ("fork", "vfork", "posix_spawn", "posix_spawnp")
+_EXECS = ("execve", "execveat", "fexecve")
+#: A program that calls one of these may do other work in another run.
+_UNSTEADY = "clock_gettime|gettimeofday|time(_syscall|@|$)|getrandom|getentropy|pthread_create"
+_OPTIONS = (
+    "--command-line-only=yes", "--tool=callgrind", "--verbose", "--vgdb=no", "--trace-children=yes", "--fair-sched=try",
+    "--combine-dumps=yes", "--dump-line=no",
+)  # fmt: skip
+#: How long a child may go on after the command has ended.
+_LINGER_S = 5
+_STILL_RUNNING = "ckflow: still running"
+#: Each program would wipe a file that an earlier one of the same process wrote, so they write to named pipes. The
+#: subshell holds those open, so that the readers outlast each program. Only a few lines of each are kept.
+_SCRIPT = f"""folder=$1; shift
+mkfifo "$folder/dumps" "$folder/log" || exit
+grep -aE '^summary: |fn=[(][0-9]+[)] _*({_UNSTEADY})' < "$folder/dumps" > "$folder/dumps.kept" &
+(grep -aE '== (Command: |Collected : )|-- Start dumping|nhandled instruction' < "$folder/log" > "$folder/log.kept"
+ : > "$folder/ended") &
+(exec 8> "$folder/dumps" 9> "$folder/log"; (exec "$@" 8>&- 9>&-); exit $?)
+code=$?
+for wait_s in 0 0.01 0.1 {" ".join(["1"] * _LINGER_S)}; do [ -e "$folder/ended" ] || sleep $wait_s; done
+if [ -e "$folder/ended" ]; then wait; else echo '{_STILL_RUNNING}' > "$folder/lingers.kept"; fi
+exit $code"""
+_EVENT = re.compile(r"^(?:==|--)(\d+)(?:==|--) (Command|Collected|Start dumping)(?:.*--dump-before=_*([a-z_]+))?", re.M)
+_KEEP_SYMBOLS = "Valgrind sees that only in a C library that has its symbols. Link it dynamically, or do not strip it"
+
+
+@dataclass(frozen=True)
+class Counted:
+    """What Callgrind found in one run."""
+
+    instructions: int
+    #: Whether it was seen to read a clock, to ask for random bytes or to start a thread.
+    may_vary: bool
+    #: How many children were started and left no count.
+    lost_children: int
+
+
+def counting_words(valgrind: str, words: Sequence[str], folder: str) -> list[str]:
+    """The words that run a command under Callgrind. `folder` is an empty one on the target."""
+    # Valgrind shows one of a function's aliases, with its version if it has several.
+    names = [f"{start}{name}" for name in (*_FORKS, *_EXECS) for start in ("", "__", "__libc_")]
+    dumps = [f"--dump-before={name}{end}" for name in names for end in ("", "@*")]
+    pipes = folder.replace("%", "%%")
+    files = [f"--callgrind-out-file={pipes}/dumps", f"--log-file={pipes}/log"]
+    return ["sh", "-c", _SCRIPT, "sh", folder, valgrind, *_OPTIONS, *dumps, *files, "--", *words]
+
+
+def collecting_script(folder: str) -> str:
+    """Shell text that prints what `read_count` takes, and removes the folder."""
+    return f"cat {quote(folder)}/*.kept 2>/dev/null; {join(['rm', '-rf', folder])}"
+
+
+def lacks_instruction(kept: str) -> bool:
+    """Whether the program came to an instruction that Valgrind cannot simulate."""
+    return "nhandled instruction" in kept
+
+
+def read_count(kept: str) -> Counted:
+    """The count of a run that succeeded. Raises Unsupported if some work was missed, or was counted twice."""
+    if _STILL_RUNNING in kept:
+        raise Unsupported(f"a child was still running {_LINGER_S} s after the command, so it has no count. Wait for it")
+    #: For each process, the latest of: Command, Collected, or the function before which it wrote its count.
+    latest: dict[str, str] = {}
+    forks = dumps = ends = 0
+    for pid, event, function in _EVENT.findall(kept):
+        function = function.removeprefix("libc_")
+        is_first = not latest
+        if event == "Command" and not is_first and latest.get(pid) not in _EXECS:
+            raise Unsupported(f"a process started another program, and its count until then is lost. {_KEEP_SYMBOLS}")
+        forks += function in _FORKS
+        dumps += event == "Start dumping"
+        ends += event == "Collected"
+        latest[pid] = function or event
+    if any(event != "Collected" for event in latest.values()):
+        raise Unsupported("a process was killed outright, and took its count with it. End it with SIGTERM")
+    counts = [int(count) for count in re.findall(r"^summary: (\d+)$", kept, re.M)]
+    if not counts or len(counts) != dumps:
+        raise Unsupported(f"Valgrind wrote {dumps} counts, and {len(counts)} could be read")
+    if ends - 1 > forks:
+        raise Unsupported(f"a process forked, and its child would count its work again. {_KEEP_SYMBOLS}")
+    return Counted(sum(counts), "fn=(" in kept, forks - (ends - 1))

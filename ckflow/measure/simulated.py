@@ -1,0 +1,105 @@
+"""The counter `simulated_instructions`, which comes from untimed runs under Valgrind."""
+
+import dataclasses
+from collections.abc import Callable, Collection, Iterable
+from pathlib import Path
+from shlex import join, quote
+
+from ckflow.board import callgrind
+from ckflow.board.timing import Job, Run
+from ckflow.deps.env import Env
+from ckflow.measure.locked_target import LockedTarget
+from ckflow.opencl.execution import new_folder
+from ckflow.schema.method import SIMULATED, SIMULATED_TOLERANCE, Method
+from ckflow.schema.requirement import Requirement
+from ckflow.schema.variables import runtime_variables
+from ckflow.util.errors import InputError, TimedOut, Unsupported
+from ckflow.util.notices import count
+from ckflow.util.progress import step
+
+#: Its role among a point's dependencies, and its package's tag.
+VALGRIND = "valgrind"
+#: A counted run gets this many times the time limit of a timed one.
+_MOST_SLOWED = 100
+#: How often a program is counted if it may vary.
+_RUNS_IF_IN_DOUBT = 3
+_ALWAYS_KEPT = {"PATH", "HOME", "USER", "LOGNAME", "CKFLOW_RESULT"}
+#: Python's hashes are otherwise random, and so is the work of each dictionary.
+_FIXED_SEEDS = 'export PYTHONHASHSEED="${PYTHONHASHSEED:-0}"\n'
+
+
+def counting_deps(locked: LockedTarget, method: Method) -> dict[str, Env]:
+    """The Valgrind that a method needs, if any, by its role. It is found, or installed with the user's consent."""
+    if SIMULATED not in method.counters:
+        return {}
+    if locked.link.target.launcher:
+        raise InputError(
+            f"Valgrind cannot count on {locked.name}, which starts programs through a launcher.",
+            f"Use a target that runs them itself, or leave {SIMULATED} out of --counters.",
+        )
+    return {VALGRIND: locked.resolver.resolve(Requirement((VALGRIND,)))}
+
+
+def unused_variables(environment: Iterable[str], used: Collection[str]) -> list[str]:
+    """The variables that a counted run goes without. Each costs instructions, and they differ from job to job."""
+    names = set(environment)
+    unused = names - {*used, *_ALWAYS_KEPT} - runtime_variables(names)
+    return sorted(name for name in unused if name.isascii() and name.isidentifier())
+
+
+class InstructionCounter:
+    """Counts the instructions of one point's job."""
+
+    def __init__(self, locked: LockedTarget, valgrind: Env, run_job: Callable[[Job], list[Run]]) -> None:
+        self._locked, self._valgrind, self._run_job = locked, valgrind, run_job
+        self.warnings: list[str] = []
+
+    def counts(self, job: Job, unset: Collection[str]) -> list[int]:
+        """The count of one run, or of several if there is cause to doubt that it repeats. Raises PointError."""
+        with step("counting instructions under Valgrind"):
+            runs = [self._count(job, unset)]
+            if runs[0].may_vary:
+                runs += [self._count(job, unset) for _ in range(_RUNS_IF_IN_DOUBT - 1)]
+        counts = [run.instructions for run in runs]
+        if (spread := max(counts) / min(counts) - 1) > SIMULATED_TOLERANCE:
+            self.warnings.append(
+                f"not exact: {SIMULATED} differs by {spread:.2%} between runs. If the program repeats its work for a "
+                "set time, the count says nothing of its speed. Give it a fixed amount of work, on one thread."
+            )
+        if lost := max(run.lost_children for run in runs):
+            self.warnings.append(f"count too low: {count(lost, 'fork')} left no count, as when the child gets SIGKILL.")
+        return counts
+
+    def _count(self, job: Job, unset: Collection[str]) -> callgrind.Counted:
+        folder = new_folder(self._locked.stopwatch.scratch)
+        path, tools = self._on_target()
+        setup = f"mkdir -p {quote(folder)}\n"
+        if unset:
+            setup += f"command unset {join(unset)} 2>/dev/null\n"  # a shell may hold some as read-only
+        setup += f"{job.setup}{_FIXED_SEEDS}export VALGRIND_LIB={quote(tools)}\n"
+        words = callgrind.counting_words(path, job.words, folder)
+        timeout_s = job.timeout_s * _MOST_SLOWED
+        (run,) = self._run_job(dataclasses.replace(job, words=words, setup=setup, timeout_s=timeout_s, counters=()))
+        kept = self._locked.link.transport.run(callgrind.collecting_script(folder)).stdout
+        failure = run.failure()
+        if isinstance(failure, TimedOut):
+            raise TimedOut(f"under Valgrind, it was {failure.message}", failure.log)
+        if failure and callgrind.lacks_instruction(kept):
+            message = "it has an instruction that Valgrind lacks, as all of AVX-512 and SVE are. Build it without those"
+            raise Unsupported(message, failure.log)
+        if failure:
+            raise Unsupported(
+                f"it works by itself, but under Valgrind it {failure.message}. If it needs a variable whose name is in "
+                "none of its files, set that in the command",
+                failure.log,
+            )
+        return callgrind.read_count(kept)
+
+    def _on_target(self) -> tuple[str, str]:
+        """The paths there of Valgrind and its tools. The host's copy is sent to a board that has none."""
+        env, link = self._valgrind, self._locked.link
+        if link.transport.is_local or env.target == link.target.name:
+            return env.path, env.data["tools"]
+        files = {name: Path(env.data["tools"], name) for name in env.data["needed"]}
+        folder = link.file_cache.send_tree({VALGRIND: Path(env.path), **files})
+        return f"{folder}/{VALGRIND}", folder
