@@ -203,7 +203,7 @@ class Bisection:
             raise InputError(
                 "no result of the bad end works and passes --where.", "See them: ckflow show experiment points"
             )
-        objective = objective_for(rows, self._question.metric) if self._question.metric else main_objectives(rows)[0]
+        objective = self._objective(good, rows)
         earlier, pairs = _by_choices(good), []
         for new in rows.points:
             old = earlier.get(key_of(new.choices))
@@ -212,6 +212,16 @@ class Bisection:
         if not pairs:
             raise CkflowError(f"the good end has no {objective.metric} for these results.", "Choose a later commit.")
         return pairs, objective
+
+    def _objective(self, good: list[Point], bad: Rows) -> Objective:
+        """A bare command cannot say which way its --exact figure is better, but the ends do."""
+        metric = self._question.metric or next(iter(bad.metrics))
+        if metric in self._sweep.method.exact and metric in bad.metrics and not bad.metrics[metric].better:
+            old, new = (
+                sum(one.median for point in end if (one := figure(point, metric))) for end in (good, bad.points)
+            )
+            return Objective(metric, 1 if new >= old else -1)
+        return objective_for(bad, metric) if self._question.metric else main_objectives(bad)[0]
 
     def _measure(self, before: int, after: int, rounds: int) -> tuple[list[Point], list[Point]]:
         """The points of two commits, measured in turn unless their figures are exact."""

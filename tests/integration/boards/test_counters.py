@@ -10,6 +10,7 @@ from ckflow.board.timing import Count, Event
 from ckflow.schema.target import Target
 from ckflow.transport.link import open_link
 from ckflow.util.errors import InputError, Unsupported
+from tests.helpers.repository import Repository
 from tests.support import median, missing, tool, write
 
 #: A grandchild touches 5,000 pages and sleeps 50 times.
@@ -135,3 +136,13 @@ def test_exact_marks_a_figure_of_the_command_itself(ckflow, points, tmp_path):
     gate = ckflow("compare n=100 n=102 -e own --minimize steps --fail-if-worse 1", code=1)
     assert "surely worse" in gate.err and "may not do the same work" not in gate.out
     assert "reported no stps" in points(f"{sweep} --exact stps", code=1)[0]["message"]
+
+
+def test_bisect_follows_an_exact_figure_with_one_run_of_each_commit(ckflow, tmp_path, monkeypatch):
+    repository = Repository(tmp_path / "project")
+    commits = [repository.commit(str(hits), {"hits.json": f'{{"hits": {hits}}}'}) for hits in (90, 90.0, 89)]
+    monkeypatch.chdir(tmp_path / "project")
+    found = ckflow(f"bisect --command 'cp hits.json $CKFLOW_RESULT' --exact hits --good {commits[0]} --bad HEAD -e one")
+    assert found.out.strip() == commits[2] and "better one" not in found.err
+    stored = ckflow("show experiment points one --format json").json
+    assert [len(point["characteristics"]["hits"]["samples"]) for point in stored] == [1, 1, 1]
