@@ -86,6 +86,12 @@ def build_hook_tool(
     return _build(name, files, command, compiler, link, host)
 
 
+def build_plain_tool(name: str, sources: Sequence[Path], compiler: Env, link: Link, host: Link) -> str:
+    """The path, on the target, of a program made from C files. It loads no library, so it runs with any C library."""
+    command = f'"$CC" *.c {join([*_C_FLAGS, *_link_flags(compiler, link, "")])}'
+    return _build(name, {path.name: path for path in sources}, command, compiler, link, host)
+
+
 def _build(title: str, files: Mapping[str, Path], command: str, compiler: Env, link: Link, host: Link) -> str:
     """Run a compiler's command, which lacks only -o, among the files, unless the target has its result."""
     key = hash_of({name: hash_file(path) for name, path in files.items()}, command, compiler.fingerprint)

@@ -8,6 +8,7 @@ from pathlib import Path
 from shlex import quote
 
 from ckflow.board.timing import Job, Run
+from ckflow.build.tools import C_COMPILER, build_plain_tool
 from ckflow.measure.conditions import Conditions
 from ckflow.measure.trial import Trial
 from ckflow.opencl.execution import new_folder
@@ -62,7 +63,9 @@ class TargetCommand:
         return copy
 
     def build_tool(self, name: str, sources: Sequence[Path]) -> str:
-        return self._trial.build_tool(name, sources)
+        resolver = self._trial.locked.resolver
+        compiler = resolver.resolve(Requirement((*C_COMPILER.tags, f"for-{self._link.native_abi}")))
+        return build_plain_tool(name, sources, compiler, self._link, resolver.host)
 
     def dependency(self, *tags: str) -> str:
         env = self._trial.locked.resolver.resolve(Requirement(tags))

@@ -34,7 +34,7 @@ class ProfiledCommand(Protocol):
         """A host file, only to be read, with what is now at a path on the target. None if that cannot be read."""
 
     def build_tool(self, name: str, sources: Sequence[Path]) -> str:
-        """The path on the target of a program built from C files on the host. It is built once."""
+        """The path on the target of a program built from C files on the host. It is built once, and may be static."""
 
     def dependency(self, *tags: str) -> str:
         """The path on the target of a dependency, which is found or installed, and sent if need be."""

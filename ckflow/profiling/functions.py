@@ -149,7 +149,7 @@ class FunctionRecorder:
                 advice = "Stop other profilers, or allow more memory there: sudo sysctl kernel.perf_event_mlock_kb=4100"
             raise CkflowError(
                 f"{self._command.target_name} does not let this user sample functions ({os.strerror(check.error)}).",
-                advice or "Its kernel must be Linux 3.7 or later, with perf events.",
+                advice or "Its kernel must have perf events, with the cpu-clock event.",
             )
         return check
 

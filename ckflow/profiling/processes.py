@@ -45,8 +45,7 @@ class StackFinder:
         self._vdso_path, self._vdso_word_bytes = vdso_path, vdso_word_bytes
         self._first_seen: dict[str, Binary] = {}
         self.binaries = Binaries(self._fetch_what_ran)
-        self._register_count = register_mask(machine).bit_count()
-        cpu, places = read_registers(machine, range(self._register_count), is_32_bit=False)
+        cpu, places = read_registers(machine, range(register_mask(machine).bit_count()), is_32_bit=False)
         #: Where these two are among a sample's registers.
         self.stack_pointer_place = places[cpu.stack_pointer]
         self._counter_place = places[cpu.program_counter]
@@ -74,9 +73,7 @@ class StackFinder:
             return (*process.space.stack_of(sample.registers, sample.stack_bytes, sample.is_32_bit), OS_KERNEL)
         if sample.registers:
             return process.space.stack_of(sample.registers, sample.stack_bytes, sample.is_32_bit)
-        registers = [0] * self._register_count
-        registers[self._counter_place] = sample.address
-        return (UNKNOWN_CALLER, process.space.stack_of(registers, b"")[-1])
+        return (UNKNOWN_CALLER, process.space.frame_at(sample.address))
 
     def _path_of(self, mapped: Mapped, binary: Binary | None) -> str:
         """Where to read a mapping's symbols. A file that may not be the one that ran is marked as deleted."""

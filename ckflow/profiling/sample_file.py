@@ -122,14 +122,14 @@ def _numbers_and_path(record: bytes, count: int) -> list[int | str]:
 
 
 def _read_sample(record: bytes, last_stacks: dict[int, bytes]) -> Sample:
-    time, address, same_blocks, shift, pid, weight, size, ring, is_kernel, abi, count = _SAMPLE_FIELDS.unpack_from(
+    time, address, same_blocks, shift, pid, weight, size, slot, is_kernel, abi, count = _SAMPLE_FIELDS.unpack_from(
         record
     )
     registers = struct.unpack_from(f"<{count}Q", record, _SAMPLE_FIELDS.size)
     stack = b""
     if abi:
         changed = record[_SAMPLE_FIELDS.size + 8 * count :]
-        stack = last_stacks[ring] = _unpack_stack(changed, last_stacks.get(ring, b""), same_blocks, shift, size)
+        stack = last_stacks[slot] = _unpack_stack(changed, last_stacks.get(slot, b""), same_blocks, shift, size)
     return Sample(time, pid, weight, bool(is_kernel), address, registers, abi == _ABI_32, stack)
 
 

@@ -139,6 +139,11 @@ class AddressSpace:
             gaps.no_caller.setdefault(frames[-1], NoCaller.NO_COPY)
         return (UNKNOWN_CALLER, *reversed(frames))
 
+    def frame_at(self, address: int) -> Frame:
+        """The function that was running in a sample that has no registers."""
+        code = self._code_at(address)
+        return code[0] if code else self._binaries.unresolved(UNMAPPED, NoName.UNMAPPED)
+
     def _code_at(self, address: int) -> _Code | None:
         if address not in self._code:
             self._code[address] = None

@@ -23,12 +23,20 @@ static struct binary {
 } binaries[MAX_BINARIES];
 static uint32_t count;
 static const char *copies;
-static struct timespec run_start;
+static int64_t run_start_ns;
 static off_t copied;
+
+static int64_t nanoseconds(struct timespec time) { return time.tv_sec * 1000000000LL + time.tv_nsec; }
+
+static int64_t now_ns(clockid_t clock) {
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return nanoseconds(now);
+}
 
 void start_binaries(const char *folder) {
     copies = folder;
-    clock_gettime(CLOCK_REALTIME_COARSE, &run_start); /* the clock of files' times */
+    run_start_ns = now_ns(CLOCK_REALTIME_COARSE); /* the clock of files' times */
 }
 
 static bool is_same(const struct stat *one, const struct stat *other) {
@@ -36,11 +44,10 @@ static bool is_same(const struct stat *one, const struct stat *other) {
            one->st_mtim.tv_sec == other->st_mtim.tv_sec && one->st_mtim.tv_nsec == other->st_mtim.tv_nsec;
 }
 
-static bool is_new(const struct stat *status) {
-    struct timespec changed = status->st_ctim, now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    if (changed.tv_sec > now.tv_sec) return false; /* a board's clock may have gone back */
-    return changed.tv_sec == run_start.tv_sec ? changed.tv_nsec >= run_start.tv_nsec : changed.tv_sec > run_start.tv_sec;
+/* A time in the future does not count, since a board's clock may have gone back. */
+static bool has_changed_since(const struct stat *status, int64_t since_ns) {
+    int64_t changed_ns = nanoseconds(status->st_ctim);
+    return changed_ns >= since_ns && changed_ns <= now_ns(CLOCK_REALTIME);
 }
 
 /* The path of a copy with the same file name, or NULL if none can be made or the binary has been written over. */
@@ -74,22 +81,25 @@ static int open_as(uint32_t pid, const char *path) {
     return file >= 0 ? file : open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 }
 
-/* Returns the binary's number, from 1. It is 0 for memory that is no file's, and for a file that cannot be read. */
-uint32_t hold_binary(uint32_t pid, const char *path) {
+/* Returns the binary's number, from 1. It is 0 for memory that is no file's, and for a file that cannot be read
+ * or has already changed. `mapped_ns` is by CLOCK_MONOTONIC, or 0 if it is not known. */
+uint32_t hold_binary(uint32_t pid, const char *path, int64_t mapped_ns) {
     bool is_device = !strncmp(path, "/dev/", 5) && strncmp(path, "/dev/shm/", 9);
     if (path[0] != '/' || path[1] == '/' || is_device) return 0;
     struct binary binary = {.file = open_as(pid, path)};
     if (binary.file < 0) return 0;
-    bool is_file = !fstat(binary.file, &binary.status) && S_ISREG(binary.status.st_mode);
+    bool is_usable = !fstat(binary.file, &binary.status) && S_ISREG(binary.status.st_mode);
+    int64_t ago_ns = now_ns(CLOCK_MONOTONIC) - mapped_ns;
+    if (mapped_ns && has_changed_since(&binary.status, now_ns(CLOCK_REALTIME) - ago_ns)) is_usable = false;
     uint32_t place = 0;
     while (place < count && !(is_same(&binaries[place].status, &binary.status) && !strcmp(binaries[place].path, path)))
         place++;
-    if (!is_file || place < count || count == MAX_BINARIES) {
+    if (!is_usable || place < count || count == MAX_BINARIES) {
         close(binary.file);
-        return is_file && place < count ? place + 1 : 0;
+        return is_usable && place < count ? place + 1 : 0;
     }
     if (!(binary.path = strdup(path))) fail("allocate", "memory");
-    if (is_new(&binary.status)) settle(&binary, copy(&binary));
+    if (has_changed_since(&binary.status, run_start_ns)) settle(&binary, copy(&binary));
     binaries[count++] = binary;
     return count;
 }

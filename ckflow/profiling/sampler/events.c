@@ -1,6 +1,6 @@
 /* The cpu-clock event, which needs no PMU. It is opened on the sampler itself, switched off. The child inherits it, and
  * it starts when that becomes the command. An inherited event can only be read through one ring for each CPU.
- * Nothing here is newer than Linux 3.7. */
+ * What an old kernel refuses is done without. */
 #include "sampler.h"
 
 #include <errno.h>
@@ -11,6 +11,7 @@
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { MAX_CPUS = 1024, WAIT_MS = 5 };
@@ -21,7 +22,7 @@ static struct pollfd events[MAX_CPUS];
 static struct perf_event_mmap_page *rings[MAX_CPUS];
 static unsigned count;
 static size_t page_bytes, ring_bytes;
-static struct sampling sampling = {.sees_kernel = true, .has_stacks = true};
+static struct sampling sampling = {.sees_kernel = true, .has_stacks = true, .has_clock = true};
 
 static int open_event(int cpu, uint64_t period_ns, uint64_t register_mask) {
     struct perf_event_attr event = {
@@ -46,14 +47,21 @@ static int open_event(int cpu, uint64_t period_ns, uint64_t register_mask) {
         event.sample_regs_user = register_mask;
         event.sample_stack_user = STACK_BYTES;
     }
+#ifdef PERF_ATTR_SIZE_VER5
+    event.use_clockid = sampling.has_clock;
+    event.clockid = sampling.has_clock ? CLOCK_MONOTONIC : 0;
+#else
+    sampling.has_clock = false;
+#endif
     int file = (int)syscall(SYS_perf_event_open, &event, 0, cpu, -1, 0);
     if (file >= 0) fcntl(file, F_SETFD, FD_CLOEXEC);
     return file;
 }
 
-/* Asks for less, if that could mend the error. Older Arm kernels do not give registers. */
+/* Asks for less, if that could mend the error. The choice of clock needs Linux 4.1, and registers came before. */
 static bool ask_for_less(int error) {
-    bool *wish = error == EACCES || error == EPERM ? &sampling.sees_kernel : &sampling.has_stacks;
+    bool *wish = sampling.has_clock ? &sampling.has_clock : &sampling.has_stacks;
+    if (error == EACCES || error == EPERM) wish = &sampling.sees_kernel;
     if (!*wish) return false;
     *wish = false;
     return true;
@@ -111,7 +119,7 @@ static void read_ring(unsigned ring) {
             memcpy((char *)joined + before_end, data, size - before_end);
             event = joined;
         }
-        take_event(ring, event, sampling.has_stacks);
+        take_event(event, sampling);
         tail += size;
         __atomic_store_n(&rings[ring]->data_tail, tail, __ATOMIC_RELEASE);
     }

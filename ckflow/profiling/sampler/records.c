@@ -8,7 +8,7 @@
 
 /* Linux 3.16 began to tell an exec from a thread's change of name. Before that, new mappings just cover the old. */
 enum { COMM_IS_EXEC = 1 << 13 };
-enum { MAX_RINGS = 1024, MAX_REGISTERS = 64 };
+enum { SLOTS = 256, MAX_REGISTERS = 64 };
 
 static FILE *file;
 static const char *file_path;
@@ -17,11 +17,11 @@ static uint32_t stride, limit, to_skip, kept;
 static uint64_t lost;
 static bool is_throttled;
 
-/* The stack of the last sample that was written from each ring. */
+/* The stack of the last sample that was written in each slot. A thread keeps to one slot. */
 static struct stack {
     uint64_t address, size;
     char bytes[STACK_BYTES];
-} *last_stacks[MAX_RINGS];
+} *last_stacks[SLOTS];
 
 void start_records(const char *path, uint64_t register_mask, unsigned stack_pointer_at, uint32_t one_in,
                    uint32_t most) {
@@ -54,16 +54,16 @@ static uint32_t weigh_sample(void) {
 
 struct sample {
     uint64_t time, ip;
-    /* A bit for each block of the stack that is left out, because the ring's last stack had it, `shift` bytes on. */
+    /* A bit for each block of the stack that is left out, because the slot's last stack had it, `shift` bytes on. */
     uint64_t same_blocks;
     int32_t shift;
     uint32_t pid, weight, stack_bytes;
-    uint16_t ring, is_kernel, abi, register_count;
+    uint16_t slot, is_kernel, abi, register_count;
 };
 
 /* Copies the blocks that changed to `out`, and returns how many bytes those are. */
 static size_t pack_stack(struct sample *sample, uint64_t address, const char *bytes, char *out) {
-    struct stack **slot = &last_stacks[sample->ring];
+    struct stack **slot = &last_stacks[sample->slot];
     if (!*slot && !(*slot = calloc(1, sizeof **slot))) fail("allocate", "memory");
     struct stack *last = *slot;
     size_t packed = 0;
@@ -85,15 +85,16 @@ static size_t pack_stack(struct sample *sample, uint64_t address, const char *by
 }
 
 /* The words are: ip, pid and tid, time; then the ABI, the registers, the room for the stack, that, and its size. */
-static void take_sample(unsigned ring, const struct perf_event_header *header, bool has_stacks) {
+static void take_sample(const struct perf_event_header *header, bool has_stacks) {
     static char rest[MAX_REGISTERS * sizeof(uint64_t) + STACK_BYTES];
     const uint64_t *word = (const uint64_t *)(header + 1);
+    const uint32_t *ids = (const uint32_t *)(word + 1);
     struct sample sample = {
         .ip = word[0],
-        .pid = *(const uint32_t *)(word + 1),
+        .pid = ids[0],
         .time = word[2],
         .weight = weigh_sample(),
-        .ring = (uint16_t)ring,
+        .slot = (uint16_t)(ids[1] % SLOTS),
         .is_kernel = (header->misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER,
         .abi = has_stacks ? (uint16_t)word[3] : 0,
     };
@@ -109,17 +110,18 @@ static void take_sample(unsigned ring, const struct perf_event_header *header, b
     write_record(SAMPLE, &sample, sizeof sample, rest, rest_bytes);
 }
 
-void take_event(unsigned ring, const void *event, bool has_stacks) {
+void take_event(const void *event, struct sampling sampling) {
     const struct perf_event_header *header = event;
     const uint64_t *word = (const uint64_t *)(header + 1);
     const uint32_t *ids = (const uint32_t *)word;
     /* Each record but a sample ends with its time. */
     uint64_t time = ((const uint64_t *)event)[header->size / sizeof(uint64_t) - 1];
     if (header->type == PERF_RECORD_SAMPLE) {
-        take_sample(ring, header, has_stacks);
+        take_sample(header, sampling.has_stacks);
     } else if (header->type == PERF_RECORD_MMAP) {
         const char *path = (const char *)(word + 4);
-        uint64_t fields[] = {time, ids[0], word[1], word[2], word[3], hold_binary(ids[0], path)};
+        uint32_t binary = hold_binary(ids[0], path, sampling.has_clock ? (int64_t)time : 0);
+        uint64_t fields[] = {time, ids[0], word[1], word[2], word[3], binary};
         write_record(MAPPING, fields, sizeof fields, path, strlen(path));
     } else if (header->type == PERF_RECORD_FORK && ids[0] != ids[1]) {
         uint64_t fields[] = {time, ids[0], ids[1]};

@@ -14,6 +14,8 @@ enum record_type { SAMPLE = 1, MAPPING, FORK, EXEC, BINARY, END_OF_RUN };
 /* What the kernel agreed to give. */
 struct sampling {
     bool sees_kernel, has_stacks;
+    /* Whether the times of records are by CLOCK_MONOTONIC. Otherwise they only give an order. */
+    bool has_clock;
     int error;
 };
 
@@ -28,11 +30,11 @@ void read_events(void);
 /* records.c */
 void start_records(const char *path, uint64_t register_mask, unsigned stack_pointer_at, uint32_t stride,
                    uint32_t limit);
-void take_event(unsigned ring, const void *event, bool has_stacks);
+void take_event(const void *event, struct sampling sampling);
 void write_record(enum record_type type, const void *fields, size_t field_bytes, const void *rest, size_t rest_bytes);
 void end_records(uint64_t period_ns, uint64_t user_us, uint64_t system_us, struct sampling sampling);
 
 /* binaries.c */
 void start_binaries(const char *folder);
-uint32_t hold_binary(uint32_t pid, const char *path);
+uint32_t hold_binary(uint32_t pid, const char *path, int64_t mapped_ns);
 void end_binaries(void);
