@@ -8,7 +8,10 @@ from pathlib import Path
 import pytest
 
 from ckflow.schema.profile import OS_KERNEL
+from ckflow.store.experiments import Store
+from ckflow.store.profiles import read_profile
 from ckflow.util.errors import Crashed
+from ckflow.util.workspace import Workspace
 from tests.support import ROOT, tool
 
 FIXTURES = ROOT / "tests/fixtures/sampler"
@@ -75,3 +78,12 @@ def perf_shares(perf, folder, *words):
     for percent, place, name in re.findall(r"^ +([\d.]+)% +\[(.)\] (\S+)", text, re.MULTILINE):
         shares[OS_KERNEL.name if place == "k" else name.partition(".")[0]] += float(percent) / 100
     return shares
+
+
+def profile_shares(ckflow, program, total_ms, line=""):
+    """The point of `ckflow run --profile` on shares.c, and its profile of functions."""
+    program(PROGRAM % total_ms, m_c=(FIXTURES / "shares.c").read_text())
+    (point,) = ckflow(f"run p --profile --repetitions 1 --warmup 0 --max-time 0.1 --format json {line}").json
+    assert "functions" in point["source"].get("profiles", {}), point["warnings"]
+    experiment, stored = Store(Workspace.find()).find_point(point["uid"])
+    return point, read_profile(experiment.contents, stored, "functions")

@@ -5,6 +5,8 @@ from shlex import quote
 import pytest
 
 from ckflow import contracts
+from ckflow.schema.profile import rounds_of
+from tests.helpers.sampling import assert_known_shares, profile_shares
 from tests.integration.boards.test_transports import (  # noqa: F401 - pytest runs them here, on this board
     test_a_program_is_built_run_and_given_its_arguments_intact,
 )
@@ -129,3 +131,12 @@ def test_a_library_inputs_an_output_and_counters_work_from_one_command(any_targe
     assert point["status"] == "ok" and median(point, "cycles") > 10_000
     ckflow("show outputs -o kept", point["uid"])
     assert (tmp_path / "kept/sum.txt").read_text() == "546"
+
+
+@pytest.mark.parametrize(("transport", "abi"), [("adb", "aarch64"), ("ssh", "armhf")])
+def test_functions_and_their_callers_are_sampled(arm_board, workspace, ckflow, program, transport, abi):
+    arm_board.add(workspace, transport, abi=abi)
+    _, profile = profile_shares(ckflow, program, 200, "-t board")
+    rounds = rounds_of(profile)
+    assert_known_shares(rounds, within=0.06)  # the emulator's clock runs on while it waits for a CPU of the host
+    assert {stack[-2].name for times in rounds for stack in times if stack[-1].name == "in_child"} == {"main"}
