@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from ckflow.schema.point import Point
-from ckflow.schema.profile import OPERATORS, Frame, Profile, Stack, make_profile
+from ckflow.schema.profile import NO_PROFILE, OPERATORS, Frame, Profile, Stack, make_profile
 from ckflow.store.contents import ContentStore
 from ckflow.store.profiles import read_profile
 from ckflow.util.errors import InputError
@@ -23,7 +23,7 @@ def choose_kind(point: Point, wanted: str | None) -> str:
     if kinds and wanted in (None, *kinds):
         return wanted or kinds[0]
     lack = f"the point {point.uid[:8]} has no {f'{wanted} ' if wanted else ''}profile."
-    reasons = [warning for warning in point.warnings if warning.startswith("no profile")]
+    reasons = [warning for warning in point.warnings if warning.startswith(NO_PROFILE)]
     if kinds:
         raise InputError(lack, " ".join([f"It has: {', '.join(kinds)}.", *reasons]))
     if point.status != "ok":
