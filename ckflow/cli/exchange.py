@@ -111,5 +111,6 @@ def report(names: tuple[str, ...], output: Path, title: str, where: tuple[str, .
         log.warning("left out %s, since --where leaves out the newer ones that replace them.", count(stale, "point"))
     if not rows.points:
         raise InputError("there are no points to report.")
-    write_atomically(output, report_page(rows, by_name, title or ", ".join(by_name)).encode())
+    contents = {stored.name: stored.contents for stored in experiments}
+    write_atomically(output, report_page(rows, by_name, title or ", ".join(by_name), contents).encode())
     log.info("wrote %s to %s", count(len(rows.points), "point"), output)

@@ -15,11 +15,13 @@ from ckflow.analysis.stats.summary import TAILS, split_tail
 from ckflow.report.html.filter_data import filter_data, filter_units, types_by_text
 from ckflow.report.html.findings import tuning_data
 from ckflow.report.html.history import history_data
+from ckflow.report.html.profiles import ProfilesData
 from ckflow.report.html.ranking_data import RankingData, figures_data
 from ckflow.report.html.timelines import timelines_data
 from ckflow.report.text.points import brief_choices
 from ckflow.schema.point import Point, is_failed_suite
 from ckflow.schema.values import as_text, sort_key
+from ckflow.store.contents import ContentStore
 from ckflow.store.outputs import output_files
 from ckflow.tuning.results import TuneResult, stored_results
 
@@ -33,14 +35,18 @@ _SIGNS = {"lower": 1, "higher": -1, None: 0}
 class Origins:
     """What only whole experiments can tell of a point: where it is from, and what `tune` made of it."""
 
-    def __init__(self, experiments: Mapping[str, Sequence[Point]]) -> None:
+    def __init__(self, experiments: Mapping[str, Sequence[Point]], contents: Mapping[str, ContentStore]) -> None:
         self.has_several = len(experiments) > 1
         self.experiment: dict[str, str] = {}
+        #: What holds a point's profiles, by its id.
+        self.contents: dict[str, ContentStore] = {}
         #: By the id of the winner.
         self.tune_results: dict[str, TuneResult] = {}
         for name, points in experiments.items():
             for point in points:
                 self.experiment.setdefault(point.uid, name)
+                if point.source.profiles:
+                    self.contents.setdefault(point.uid, contents[name])
             for result in stored_results(points):
                 assert result.winner
                 self.tune_results[result.winner.uid] = result
@@ -59,6 +65,7 @@ def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
 
     platforms: dict[tuple[tuple[str, str], ...], int] = {}
     timelines = timelines_data(rows.points)
+    profiles = ProfilesData(rows.points, origins.contents)
     points = []
     for point in rows.points:
         data = _point_data(point, rows, origins, metrics) | panel_data(point)
@@ -66,6 +73,8 @@ def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
         data["platform"] = platforms.setdefault(tuple(platform_card(point).items()), len(platforms))
         if point.uid in timelines:
             data["timeline"] = timelines[point.uid]
+        if point.uid in profiles.of_point:
+            data["profiles"] = profiles.of_point[point.uid]
         points.append(data)
 
     choices = brief_choices(rows, rows.varying_choices())
@@ -96,6 +105,7 @@ def program_data(whole: Rows, origins: Origins) -> dict[str, Any]:
         "columns": columns,
         "platforms": list(platforms),
         "history": history,
+        "frames": profiles.frames(),
         "points": points,
         **for_filter,
         **ranking.of_program(),

@@ -10,6 +10,8 @@ from ckflow.schema.profile import Frame, Profile
 
 #: Stands for the callees that got no box. Without it, their time would look like their caller's own.
 SMALLER = Frame("[smaller ones]")
+#: Keeps a type apart from an operator that is named after its type.
+_ALL_OF_TYPE = "[type]"
 
 
 class Box(NamedTuple):
@@ -43,7 +45,7 @@ def boxes_of(profile: Profile, most: int) -> list[Box]:
 
 def type_frame(frame: Frame) -> Frame:
     """The box that holds all operators or kernels of a frame's type."""
-    return Frame(frame.type, module="all of this type")
+    return Frame(frame.type, module=_ALL_OF_TYPE, type=frame.type)
 
 
 def _merged(profile: Profile) -> _Call:

@@ -13,14 +13,20 @@ import msgspec
 from ckflow.analysis.rows import Rows
 from ckflow.report.html.data import Origins, program_data
 from ckflow.schema.point import Point
+from ckflow.store.contents import ContentStore
 from ckflow.util.notices import count
 
 WEB = Path(__file__).with_name("web")
 
 
-def report_page(rows: Rows, experiments: Mapping[str, Sequence[Point]], title: str) -> str:
-    """The HTML of a report on `rows`. `experiments` has all the points that they were chosen from, by name."""
-    origins = Origins(experiments)
+def report_page(
+    rows: Rows, experiments: Mapping[str, Sequence[Point]], title: str, contents: Mapping[str, ContentStore]
+) -> str:
+    """The HTML of a report on `rows`.
+
+    `experiments` has all the points that they were chosen from, and `contents` their profiles, by experiment.
+    """
+    origins = Origins(experiments, contents)
     by_program: dict[str, list[Point]] = {}
     for point in rows.points:
         by_program.setdefault(point.program, []).append(point)

@@ -20,7 +20,7 @@ AREAS = """() => [...document.querySelectorAll('#timeline canvas')].map((canvas)
 
 
 def html_of(points):
-    return report_page(Rows(points), {"t": points}, "t")
+    return report_page(Rows(points), {"t": points}, "t", {})
 
 
 def test_the_chart_and_the_verdicts(browser):  # noqa: F811

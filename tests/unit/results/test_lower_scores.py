@@ -90,7 +90,7 @@ def test_pareto_and_the_page_take_the_same_score(order, better, out_of):
         }
         point.characteristics.clear()
         point.characteristics.update({name: figures[name] for name in [*order.split(), "n"]})
-    rows, origins = Rows(points), Origins({"e": points})
+    rows, origins = Rows(points), Origins({"e": points}, {})
     objectives = chosen_objectives(Entrants(rows, origins.experiment), rows, (), 2)
     page = program_data(rows, origins)
     assert [goal.metric for goal in objectives] == [page["metrics"][0]["key"], page["tradeOff"]] == ["ms", "score"]

@@ -3,9 +3,9 @@
 import { byId, counted, element, fill, groupBy, shortened } from "./dom.js";
 import { historyPlots, stepsCard } from "./history.js";
 import { cutLabels } from "./labels.js";
-import { layersCard } from "./layers.js";
 import { drawPlot } from "./plot.js";
 import { choicePlots, spreadPlots, tailPlots, tradeOffPlots, tuningPlots } from "./plots.js";
+import { profileCard } from "./profiles.js";
 import { figureOf, figureText, shortUid, warningKind } from "./program.js";
 import { timelineCard } from "./timeline.js";
 
@@ -53,7 +53,7 @@ export function showFigures(view) {
     stepsCard(view),
     timelineCard(view, (plot) => [legendOf(plot), frameOf(view, plot, { "aria-label": `${plot.title} over time` })]),
     cardsOf(tuningPlots, tradeOffPlots, choicePlots, tailPlots, spreadPlots),
-    layersCard(view),
+    profileCard(view),
   );
   if (!byId("charts").querySelector("figure")) byId("charts").prepend(warningList(view, view.points) || "");
 }

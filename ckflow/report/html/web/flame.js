@@ -7,7 +7,7 @@ const FLAME_ROW_HEIGHT = 20;
 const NARROWEST_BOX = 0.001;
 const FLAME_HELP = "Choose a box to zoom in. Arrow keys move, Enter zooms in and Escape zooms out.";
 
-export const percentText = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
+export const shareOfTime = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
 
 /** The tree of a list that has a depth, a frame and a time for each box, with callers first. */
 function flameTree(flat, frames) {
@@ -102,7 +102,7 @@ class FlameGraph {
 
   describe(box) {
     const { name, where } = box.frame;
-    const time = `${numberText(box.ms)} ms, ${percentText(box.ms / this.root.ms)} of all.`;
+    const time = `${numberText(box.ms)} ms, ${shareOfTime(box.ms / this.root.ms)} of all.`;
     const note = box !== this.root && this.noteOf(box.frame);
     fill(this.status, element("b", {}, name), where && ` (${where})`, `: ${time}`, note && ` ${note}`);
   }
@@ -122,8 +122,8 @@ class FlameGraph {
       if (!counted.has(box.caller)) ms += box.ms;
       counted.add(box);
     }
-    const isCut = this.boxes.some((box) => box.frame.isRest);
-    const result = ms ? `Matches hold ${isCut ? "at least " : ""}${percentText(ms / this.root.ms)}` : "No box matches";
+    const isCut = this.boxes.some((box) => box.frame.role === "rest");
+    const result = ms ? `Matches hold ${isCut ? "at least " : ""}${shareOfTime(ms / this.root.ms)}` : "No box matches";
     this.found.textContent = this.sought && result;
     this.draw();
   }

@@ -1,11 +1,8 @@
-// The time in each layer of a network.
+// The time in each layer of a network, for a point that has only the rows of `details.profile`.
 
-import { element, fill, numberText, selector, simpleTable } from "./dom.js";
-import { cutLabels } from "./labels.js";
-import { figureOf, figureText, shortUid } from "./program.js";
-import { changeState } from "./state.js";
+import { element, numberText, simpleTable } from "./dom.js";
+import { figureOf, figureText } from "./program.js";
 
-const MOST_POINT_NAME_LENGTH = 90;
 const WHY_LAYERS_DIFFER =
   "The layers are timed one by one in a run of their own, without the gaps between them, " +
   "so their sum can be more or less than that.";
@@ -36,28 +33,5 @@ export function layersOf(program, point) {
     longest > 0 && element("strong", {}, `The slowest layer is “${slowest}”, with ${share(longest)} of the sum.`),
     element("p", {}, sentences.join(" ")),
     simpleTable(["layer", "ms", "share", ""], rows),
-  );
-}
-
-export function layersCard({ program, points, state }) {
-  const profiled = points.filter((point) => point.layers && point.status === "ok");
-  if (!profiled.length) return null;
-  const chosen = profiled.find((point) => point.uid === state.get("layers")) ?? profiled[0];
-  const labels = cutLabels(
-    profiled.map((point) => program.label(point)),
-    MOST_POINT_NAME_LENGTH,
-  );
-  const names = profiled.map((point, place) => [point.uid, `${shortUid(point)}  ${labels[place]}`]);
-  const body = element("div", {}, layersOf(program, chosen));
-  const choose = (uid) => {
-    fill(body, layersOf(program, program.byUid.get(uid)));
-    changeState({ layers: uid }, { replace: true });
-  };
-  return element(
-    "section",
-    { id: "layers", class: "card wide" },
-    element("h2", {}, "Time in each layer"),
-    selector("Point", names, chosen.uid, choose),
-    body,
   );
 }

@@ -6,6 +6,7 @@ import { drawAll, showFigures } from "./figures.js";
 import { showHeadline } from "./headline.js";
 import { showPanel, showPlatforms, startPanel } from "./panel.js";
 import { hideTooltip } from "./plot.js";
+import { PROFILE_STATE } from "./profiles.js";
 import { Program } from "./program.js";
 import { readState } from "./state.js";
 import { showTable } from "./table.js";
@@ -27,8 +28,8 @@ function render() {
   hideTooltip();
 
   // Parts that did not change are kept, and with them the focus that a closed panel gives back.
-  const table = stateWithout(state, ["point", "layers", "timeline"]);
-  const figures = stateWithout(state, ["point", "layers", "timeline", "sort"]);
+  const table = stateWithout(state, ["point", ...PROFILE_STATE, "timeline"]);
+  const figures = stateWithout(state, ["point", ...PROFILE_STATE, "timeline", "sort"]);
   if (table !== lastShown.table) {
     const view = makeView(program, state);
     updateControls(view);

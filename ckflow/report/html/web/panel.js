@@ -83,6 +83,7 @@ export function showPanel(program, point) {
       facts((kind) => kind !== "choice"),
     ),
     part("Layers", point.layers && layersOf(program, point)),
+    part("Profile", point.profiles && commandToCopy(`ckflow show profile ${point.uid}`)),
     part(
       "Other figures",
       figures((isMain) => !isMain),

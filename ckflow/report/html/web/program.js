@@ -39,6 +39,7 @@ export class Program {
   constructor(data) {
     Object.assign(this, data);
     this.ownNames = new Map(data.ownNames);
+    this.frames = data.frames.map(([name, where, group, role]) => ({ name, where, group, role }));
     this.fieldsByKey = new Map(this.fields.map((field) => [field.key, field]));
     this.varying = this.fields.filter((field) => field.codes.some((code) => code !== field.codes[0]));
     this.byUid = new Map(this.points.map((point) => [point.uid, point]));
