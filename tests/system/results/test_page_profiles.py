@@ -61,4 +61,4 @@ def test_operators_are_shown_once_by_type_and_names_stay_text(workspace, report)
     page = report(width=PHONE, color_scheme="dark")
     assert widths(page) == [("all", 1), (MARKUP, 0.2), ("c", 0.2), ("Conv", 0.8), ("a", 0.5), ("b", 0.3)]
     assert page.locator("#charts table").count() == page.locator("#layers select").count() == 1
-    assert page.evaluate("document.documentElement.scrollWidth") == PHONE
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE

@@ -44,7 +44,8 @@ class FlameGraph {
         "aria-label": `${title}. ${FLAME_HELP}`,
         onkeydown: (event) => this.press(event),
         onfocus: () => this.describe(this.current),
-        onpointerleave: () => this.describe(this.current),
+        onpointerleave: () =>
+          this.current === this.root ? fill(this.status, FLAME_HELP) : this.describe(this.current),
       },
       this.rows,
     );

@@ -62,8 +62,8 @@ function graphOf(program, profile, options) {
 function moduleColours({ frames }, { boxes }) {
   const times = new Map();
   for (let place = 0; place < boxes.length; place += 3) {
-    const { group } = frames[boxes[place + 1]];
-    if (group) times.set(group, (times.get(group) ?? 0) + boxes[place + 2]);
+    const { group, role } = frames[boxes[place + 1]];
+    if (group && role === "named") times.set(group, (times.get(group) ?? 0) + boxes[place + 2]);
   }
   const largest = [...times].sort(([, one], [, other]) => other - one).slice(0, MODULE_COLOURS);
   return new Map(largest.map(([group], number) => [group, `group-${number}`]));
@@ -74,9 +74,9 @@ function timesTable({ frames }, { rows, hasCalls }) {
   const cells = rows.map(([frame, own, share, inclusive]) => {
     const bar = element("i", { class: "bar" });
     bar.style.width = `${(100 * share) / longest}%`;
-    return [frameCell(frames[frame]), own, shareOfTime(share), hasCalls && inclusive, bar].filter(Boolean);
+    return [frameCell(frames[frame]), hasCalls && inclusive, own, shareOfTime(share), bar].filter(Boolean);
   });
-  const headings = hasCalls ? ["name", "own ms", "share", "ms with callees", ""] : ["name", "ms", "share", ""];
+  const headings = hasCalls ? ["name", "ms with callees", "own ms", "share", ""] : ["name", "ms", "share", ""];
   return element("div", { class: "times" }, simpleTable(headings, cells));
 }
 
