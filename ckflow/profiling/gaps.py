@@ -78,7 +78,7 @@ class Gaps:
             return NoCaller.KERNELS_CODE.value
         no_name = self.no_name.get(outermost.module) if outermost.is_unresolved else None
         if no_name and no_name not in (NoName.STRIPPED, NoName.NO_SYMBOL):
-            return no_name.value
+            return str(no_name.value)
         return self.no_caller[outermost].value
 
 
