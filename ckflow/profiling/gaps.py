@@ -30,7 +30,7 @@ class NoCaller(enum.Enum):
     """Why a stack could not be followed further, and the way to mend that."""
 
     NO_TABLE = f"which has code with no unwinding table. {_BUILD_WITH_TABLES}"
-    OTHER_STACK = "where the stack leads to no known code. Coroutines and assembly with wrong tables make it so."
+    OTHER_STACK = "where it moves to another stack, as coroutines and Go's runtime do. Own times are still right."
     KERNELS_CODE = "which the kernel supplies, with no unwinding table that could be read. Own times are still right."
     NO_COPY = "where the kernel gave no copy of the stack. Own times are still right."
     DEEP = "where the stack is deeper than a sample's copy of it. Recursion and large local arrays make it so."

@@ -4,11 +4,12 @@ import bisect
 import struct
 from typing import Any
 
-from ckflow.profiling.elf.rules import ROOT, Rule
+from ckflow.profiling.elf.rules import CHANGES_STACK, ROOT, Rule
 from ckflow.profiling.machines import Cpu
 
-#: The first bytes of the table from Go 1.18, and from Go 1.20.
-_MAGICS = (b"\xf0\xff\xff\xff", b"\xf1\xff\xff\xff")
+#: Where a function's record has its flags, by the first bytes of the table: from Go 1.18, and from Go 1.20.
+_FLAGS_OFFSET = {b"\xf0\xff\xff\xff": 37, b"\xf1\xff\xff\xff": 41}
+_WRITES_STACK_POINTER = 2
 _ROOTS = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go"}
 #: These move from a goroutine's stack to the thread's own, which therefore starts with them.
 _ROOTS |= {"runtime.systemstack", "runtime.mcall", "runtime.morestack", "runtime.asmcgocall", "gogo"}
@@ -21,7 +22,7 @@ class GoTable:
         self._data: bytes = section.data()
         self._cpu = cpu
         self._starts: tuple[int, ...] = ()
-        if not self._data.startswith(_MAGICS):
+        if self._data[:4] not in _FLAGS_OFFSET:
             return
         header = struct.unpack_from("<8Q" if cpu.word_bytes == 8 else "<8I", self._data, 8)
         count, _, self._text, self._names, _, _, self._sizes, self._functions = header
@@ -49,6 +50,8 @@ class GoTable:
             return None
         if function[0] in _ROOTS:
             return ROOT
+        if self._data[record + _FLAGS_OFFSET[self._data[:4]]] & _WRITES_STACK_POINTER:
+            return CHANGES_STACK
         size, cpu = self._frame_size(record, address), self._cpu
         if size is None:
             return None

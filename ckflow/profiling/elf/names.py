@@ -12,6 +12,8 @@ _COPY = re.compile(
 )
 #: Mangled C++ names that are `static` or in an unnamed namespace.
 _PRIVATE_CPP = re.compile(r"^_ZZ?(N\w*)?L\d|_GLOBAL__N_")
+#: Some releases of pydemumble leave it on Rust's older names.
+_RUST_HASH = re.compile(r"::h[0-9a-f]{16}$")
 
 
 def whole_function(symbol: str) -> str:
@@ -21,7 +23,7 @@ def whole_function(symbol: str) -> str:
 
 def readable(symbol: str) -> str:
     """A C++ or Rust name as its source has it, with no hash. Any other name is left as it is."""
-    return (demangle(symbol) or symbol) if symbol.startswith(("_Z", "_R")) else symbol
+    return _RUST_HASH.sub("", demangle(symbol) or symbol) if symbol.startswith(("_Z", "_R")) else symbol
 
 
 def may_be_private(symbol: str) -> bool:

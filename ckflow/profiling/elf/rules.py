@@ -29,3 +29,5 @@ class Rule(NamedTuple):
 
 #: For the outermost function of a thread.
 ROOT = Rule(None, -1)
+#: For a function that moves to another stack. It asks for a register that no CPU has, so it is never followed.
+CHANGES_STACK = Rule((-1, 0), -1)

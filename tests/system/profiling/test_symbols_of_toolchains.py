@@ -8,7 +8,7 @@ from collections import defaultdict
 
 import pytest
 
-from ckflow.profiling.elf.rules import ROOT
+from ckflow.profiling.elf.rules import CHANGES_STACK, ROOT
 from ckflow.schema.profile import UNKNOWN_CALLER
 from tests.helpers.symbols import (
     CALLS,
@@ -107,4 +107,7 @@ def test_a_stripped_go_program_has_the_names_and_frames_that_its_debug_informati
     rows = re.findall(r"^([0-9a-f]{16}) r?sp\+(\d+) ", frames, re.MULTILINE)
     rules = [(binary.rule_at(int(address, 16)), int(size)) for address, size in rows[1::7]]
     assert len(rules) > 100
-    assert all(rule is ROOT or rule.cfa[1] == size for rule, size in rules)
+    assert all(rule in (ROOT, CHANGES_STACK) or rule.cfa[1] == size for rule, size in rules)
+    changing = {name for start, _, name in listed_functions(tmp_path / "m") if binary.rule_at(start) is CHANGES_STACK}
+    assert "runtime.nanotime1.abi0" in changing
+    assert len(changing) < 30

@@ -31,6 +31,12 @@ def test_a_copy_has_the_name_of_its_function(symbol, name):
     assert readable(whole_function(symbol)) == name
 
 
+def test_rust_names_do_not_depend_on_the_release_of_pydemumble(monkeypatch):
+    # What 0.1.3 gives, which is installed from Python 3.12 on.
+    monkeypatch.setattr("ckflow.profiling.elf.names.demangle", lambda symbol: "core::fmt::write::h0123456789abcdef")
+    assert readable("_ZN4core3fmt5write17h0123456789abcdefE") == "core::fmt::write"
+
+
 def test_modules_and_sources_hold_no_folder_version_or_hash():
     paths = ["/b/1f/libz.so.1.2.13", "/lib/libc.so.6", "/t/deps/sort-0123456789abcdef", "/tmp/a.out (deleted)"]
     assert [module_name(path) for path in paths] == ["libz.so.1", "libc.so.6", "sort", "a.out"]
