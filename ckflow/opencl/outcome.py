@@ -46,6 +46,8 @@ class Outcome:
     failure: PointError | None = None
     #: The cases that began. Those after a crash or a hang are missing.
     cases: dict[str, "Outcome"] = field(default_factory=dict)
+    #: In a round of --profile, what `profile` would hold for each `time` step, by its label.
+    launch_ms: dict[str, list[list[float]]] = field(default_factory=dict)
 
 
 def read_outcome(plan: "Plan", results: bytes, stopped: PointError | None = None) -> Outcome:
@@ -64,6 +66,8 @@ def read_outcome(plan: "Plan", results: bytes, stopped: PointError | None = None
                     current.passes[record["label"]] = record["passes"]
             case "profile":
                 current.profile.append(record["ms"])
+            case "launches":
+                current.launch_ms.setdefault(record["label"], []).append(record["ms"])
             case "kernel":
                 current.work_groups[record["id"]] = tuple(record["local"])
             case "build":

@@ -272,7 +272,7 @@ class Plan:
         The others say what a timeline holds under --duration. `metric` names the time of a pass, and `rates` gives
         the work of a pass for each metric that is work in each second, as in {"gflops": operations / 1e9}.
         """
-        self.timed.append(Timed(label, metric, dict(rates or {})))
+        self.timed.append(Timed(label, metric, dict(rates or {}), [launch.name for launch in launches]))
         durations = (timing.warmup_ms, timing.burst_ms, timing.budget_ms, timing.give_up_ms)
         self._step("time", label, timing.samples, *(round(ms * 1000) for ms in durations), *self._launched(launches))
 

@@ -29,6 +29,8 @@ class Timed:
     label: str
     metric: str
     rates: Mapping[str, float]
+    #: The name of each launch's kernel.
+    kernels: Sequence[str] = ()
 
 
 @dataclass(frozen=True)

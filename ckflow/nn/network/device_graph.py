@@ -174,5 +174,7 @@ class DeviceGraph:
             operations = 2 * self.batch * sum(layer.multiply_adds for layer in layers)
             gflops = round(1e-6 * operations / ms, 1) if ms and operations else None
             size = "x".join(map(str, output))
-            rows.append({"layer": f"{number} {names}", "output": size, "ms": round(ms, 5), "gflops": gflops})
+            kinds = ", ".join(layer.label or layer.kind for layer in layers) or "softmax"
+            row = {"layer": f"{number} {names}", "type": kinds, "output": size}
+            rows.append({**row, "ms": round(ms, 5), "gflops": gflops})
         return rows

@@ -110,7 +110,7 @@ class ArmNnSession(NativeSession):
         events = self.trial.fetch(profile_name).decode(errors="replace")
         for number, (name, times, unit) in enumerate(_LAYER_EVENT.findall(events)):
             median = statistics.median(map(float, times.split(",")))
-            rows.append({"layer": f"{number} {name}", "ms": median * _MS_PER_UNIT[unit]})
+            rows.append({"layer": f"{number} {name}", "type": name, "ms": median * _MS_PER_UNIT[unit]})
         return rows
 
 

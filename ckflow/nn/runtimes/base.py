@@ -93,8 +93,15 @@ class Session(Protocol):
         """The outputs for each set of inputs, from one untimed process. Nothing of them stays on the target."""
 
     def profile(self, inputs: Arrays) -> list[dict[str, Any]]:
-        """A row with `layer` and `ms` for each operator, from an untimed process. Empty if the runtime has none."""
+        """A row with `layer` and `ms` for each operator, from an untimed process. Empty if the runtime has none.
+
+        A row may also have the operator's `type`.
+        """
         return []
+
+    def profile_again(self, inputs: Arrays) -> list[dict[str, Any]]:
+        """The same from a new process, for a round of --profile. A session that keeps its `profile` overrides this."""
+        return self.profile(inputs)
 
     def idle_energy_j(self) -> float | None:
         """The energy of a process that loads the model and runs nothing. None without sensors."""

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from ckflow.hooks import Trial, Unsupported
+from ckflow.hooks import Output, Trial, Unsupported
 from ckflow.nn.formats.model import Arrays, Model
 from ckflow.nn.runtimes.base import IN_HALVES, ON_OFF, Option, Options, Runtime
 from ckflow.nn.runtimes.native import NativeSession, reports
@@ -15,6 +15,8 @@ _MISSING_BUILT_IN = re.compile(r"find op for builtin opcode '(\w+)' version '(\d
 _REASON = re.compile(r"^ERROR: (?:\[[^\]]*\] *)?(\S.*)$", re.M)
 _SHARED_WITH_CPU = re.compile(r"(\d+) operations will run on the GPU, and the remaining (\d+)")
 _REFUSED_OPERATOR = re.compile(r"^([A-Z][A-Z0-9_]+)\b.*?: ", re.M)
+#: The number and the brackets of a layer such as "3 Convolution (NHWC, F16) IGEMM".
+_NOT_OF_TYPE = re.compile(r"^\d+ | \([^)]*\)")
 _ADAPTER = re.compile(r"Selected adapter: (.*?), arch=.*adapterType=(.*)")
 
 
@@ -32,6 +34,10 @@ class LiteRtSession(NativeSession):
         if not any("F16" in layer for layer in layers) and any("F32" in layer for layer in layers):
             kinds = self.model.precision.replace("fp16", "fp32").split("+")
             self.precision = "+".join(dict.fromkeys(kinds))
+
+    def layers(self, output: Output, profile_name: str) -> list[dict[str, Any]]:
+        """A row for each kernel. Its type leaves out the layout and the precision, so it is the same in each."""
+        return [{**row, "type": _NOT_OF_TYPE.sub("", row["layer"])} for row in super().layers(output, profile_name)]
 
     def explain(self, message: str, log: str) -> str:
         """The message of `Unsupported`. LiteRT's calls give only a number, and print the reason."""

@@ -104,6 +104,11 @@ class NativeSession(Session):
                     )
         return self._profile
 
+    def profile_again(self, inputs: Arrays) -> list[dict[str, Any]]:
+        """The same from a new process."""
+        self._profile = None
+        return self.profile(inputs)
+
     def idle_energy_j(self) -> float | None:
         """The energy of a process that loads the model and runs nothing. None without sensors."""
         return self._call(self._words("load", "", "", 0)).energy_j

@@ -20,6 +20,7 @@ _WEIGHTED = re.compile("Conv|Gemm|MatMul|Attention|LSTM|GRU")
 _PRECISIONS = {"float": "fp32", "float16": "fp16", "double": "fp64", "bfloat16": "bf16"}
 _HALVES = re.compile(r"fp?16", re.IGNORECASE)
 _MOST_NAMED = 5
+_NODE_TIME = "_kernel_time"
 
 
 class OnnxRuntimeSession(NativeSession):
@@ -43,17 +44,22 @@ class OnnxRuntimeSession(NativeSession):
         if not reports(output.log, "profile"):
             self.warn("no profile: this build cannot tell which provider and precision it used.")
             return []
-        nodes: dict[str, dict[str, Any]] = {}
-        times: dict[str, list[float]] = {}
-        for event in json.loads(self.trial.fetch(profile_name).decode(errors="replace")):
-            if event["cat"] == "Node" and event["name"].endswith("_kernel_time"):
-                name = f"{event['name'].removesuffix('_kernel_time')} {event['args']['op_name']}".strip()
-                nodes[name] = event["args"] | {"name": event["name"].removesuffix("_kernel_time")}
-                times.setdefault(name, []).append(event["dur"] / 1000)
+        events = json.loads(self.trial.fetch(profile_name).decode(errors="replace"))
+        nodes = {
+            _layer_of(event): event["args"] | {"name": event["name"].removesuffix(_NODE_TIME)}
+            for event in filter(_is_node_time, events)
+        }
         self._warn_of_fall_back(list(nodes.values()))
         self.precision = _precision(list(nodes.values()), self.model) or self.precision
         self._doubt_the_precision(list(nodes.values()))
-        return [{"layer": name, "ms": statistics.median(values)} for name, values in times.items()]
+        # The file starts with the warm-up.
+        inferences = own_times(events)[-int(reports(output.log, "profiled-runs")[0]) :]
+        if not inferences:
+            raise ValueError("it holds no whole inference")
+        return [
+            {"layer": name, "type": node["op_name"], "ms": statistics.median(us[name] for us in inferences) / 1000}
+            for name, node in nodes.items()
+        ]
 
     def _doubt_the_precision(self, nodes: list[dict[str, Any]]) -> None:
         """A provider's options may change the type that it computes in, inside nodes that the profile cannot see."""
@@ -76,6 +82,36 @@ class OnnxRuntimeSession(NativeSession):
             self.warn(
                 f"fallback: {len(on_cpu)} of {len(nodes)} nodes ran on the CPU and not on {backend} ({commonest})."
             )
+
+
+def _is_node_time(event: dict[str, Any]) -> bool:
+    return bool(event["cat"] == "Node" and event["name"].endswith(_NODE_TIME))
+
+
+def _layer_of(event: dict[str, Any]) -> str:
+    return f"{event['name'].removesuffix(_NODE_TIME)} {event['args']['op_name']}".strip()
+
+
+def own_times(events: list[dict[str, Any]]) -> list[Counter[str]]:
+    """For each inference in ONNX Runtime's events, the microseconds in each node.
+
+    A node in the body of a Loop, a Scan or an If counts each time that it runs, and not in the node that holds it.
+    """
+    inferences = []
+    times: Counter[str] = Counter()
+    outermost: list[dict[str, Any]] = []
+    # An event is written when it ends, so it follows those that it holds.
+    for event in events:
+        if _is_node_time(event):
+            held_us = 0
+            while outermost and outermost[-1]["ts"] >= event["ts"]:
+                held_us += outermost.pop()["dur"]
+            outermost.append(event)
+            times[_layer_of(event)] += max(event["dur"] - held_us, 0)
+        elif event["name"] == "model_run":
+            inferences.append(times)
+            times, outermost = Counter(), []
+    return inferences
 
 
 def _precision(nodes: list[dict[str, Any]], model: Model) -> str:

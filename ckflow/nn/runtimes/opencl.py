@@ -22,6 +22,9 @@ from .base import IN_HALVES, Options, Runtime, Session, TimedRun, Tolerances
 from .opencl_model import DeviceModel, device_layers
 
 PROFILED_PASSES = 5
+#: A round of --profile has as many passes as fill this time, up to a limit, after a warm-up.
+ROUND_MS, MAX_ROUND_PASSES = 200, 100
+WARM_UP = Timing(samples=1, warmup_ms=100)
 #: For an fp32 model that is held in halves, where sums are rounded toward zero. An output of zeros is off by 1.
 IN_HALVES_TOWARD_ZERO = Tolerances(0.8, 0.99, 0.5)
 TIMING = Timing(samples=1000, budget_ms=1000, warmup_ms=30)
@@ -101,6 +104,7 @@ class OpenClSession(Session):
         self._kept_bytes = kept_bytes
         self._outputs: Arrays = []
         self._rates: Mapping[str, float] = {}
+        self._pass_ms = 0.0
         self._method, self.precision = _method_and_precision(trial.choices)
         self.warnings = []
         if self.precision != "fp32":
@@ -155,6 +159,18 @@ class OpenClSession(Session):
         plan.run(loaded.launches)
         plan.profile(loaded.launches, PROFILED_PASSES)
         self._expect_logits(loaded, inputs)
+        passes = self._trial.execute(plan).profile
+        self._pass_ms = min(map(sum, passes))
+        return loaded.profile_rows(passes)
+
+    def profile_again(self, inputs: Arrays) -> list[dict[str, Any]]:
+        """The same from a new process, which checks nothing, warms up and has more passes."""
+        plan = Plan(self._trial.device)
+        loaded = self._load(plan)
+        self._feed(loaded, inputs)
+        plan.time("warm-up", loaded.launches, WARM_UP)
+        fitting = int(ROUND_MS / max(self._pass_ms, ROUND_MS / MAX_ROUND_PASSES))
+        plan.profile(loaded.launches, max(fitting, PROFILED_PASSES))
         return loaded.profile_rows(self._trial.execute(plan).profile)
 
     def idle_energy_j(self) -> float | None:

@@ -169,9 +169,9 @@ class DeviceModel:
         rows = graph.profile_rows(launch_ms)
         if len(graph.layers) + 1 in graph.owners:
             size = "x".join(map(str, self._whole.input_shape))
-            rows.insert(0, {**rows.pop(), "layer": "input", "output": size})
+            rows.insert(0, {**rows.pop(), "layer": "input", "type": "input", "output": size})
         if not self._whole.softmax:
-            rows[-1]["layer"] = "output"
+            rows[-1] |= {"layer": "output", "type": "output"}
         return rows
 
 

@@ -12,6 +12,8 @@ enum { MAX_SAMPLES = 10000, MAX_BURST = 1000, MAX_MICROSECONDS = 2000000000 };
 /* Over a duration, bursts are this long, so that the device idles between them for only a small share of the time. */
 enum { SUSTAINED_BURST_MS = 20 };
 
+enum { MIN_PROFILED = 3, MAX_PROFILED = 100, PROFILED_MS = 200 };
+
 static double samples[MAX_SAMPLES];
 /* Those of the latest `time` step. */
 static uint64_t passes_run;
@@ -85,6 +87,40 @@ static bool time_for_duration(const char *label, const struct launch *sequence, 
     return report_timing(label, thinned.values, thinned.kept);
 }
 
+/* Each launch's own time in one pass, from the device's events. Profiling slows a queue, so it has its own.
+ * `label` is that of a `time` step, or NULL for a `profile` step. */
+static bool profile_pass(const struct launch *sequence, size_t count, const char *label) {
+    static handle profiling;
+    int code = 0;
+    if (!profiling) profiling = cl.CreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, &code);
+    if (!succeeded(code, "creating a profiling queue")) return false;
+    handle *events = allocate(count * sizeof *events);
+    bool ok = enqueue(profiling, sequence, count, events) && succeeded(cl.Finish(profiling), "running a kernel");
+    for (size_t i = 0; ok && i < count; i++) {
+        uint64_t start = 0, end = 0;
+        code = cl.GetEventProfilingInfo(events[i], CL_PROFILING_COMMAND_START, sizeof start, &start, NULL);
+        if (!code) code = cl.GetEventProfilingInfo(events[i], CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
+        cl.ReleaseEvent(events[i]);
+        ok = succeeded(code, "reading a kernel's time");
+        samples[i] = (double)(end - start) * 1e-6;
+    }
+    free(events);
+    if (!ok) return false;
+    begin_record(label ? "launches" : "profile");
+    if (label) text_field("label", label);
+    list_field("ms", samples, count);
+    end_record();
+    return true;
+}
+
+/* What a `time` step does after its warm-up, in a round of --profile. */
+static bool profile_timed(const char *label, const struct launch *sequence, size_t count) {
+    double end = now_ms() + PROFILED_MS;
+    for (int pass = 0; pass < MAX_PROFILED && (pass < MIN_PROFILED || now_ms() < end); pass++)
+        if (!profile_pass(sequence, count, label)) return false;
+    return true;
+}
+
 bool time_step(void) {
     const char *label = word();
     size_t wanted = number_below(MAX_SAMPLES), taken = 0, burst = 1;
@@ -106,6 +142,7 @@ bool time_step(void) {
         double passes = burst_ms / ms + 1;
         burst = passes < MAX_BURST ? (size_t)passes : MAX_BURST;
     }
+    if (getenv("CKFLOW_PROFILE_KERNELS")) return profile_timed(label, sequence, count);
     if (keeps_going) return time_for_duration(label, sequence, count, burst);
 
     double end = now_ms() + budget_ms;
@@ -118,32 +155,11 @@ bool time_step(void) {
     return report_timing(label, samples, taken);
 }
 
-/* Each launch's own time, from the device's events. Profiling slows a queue, so it has its own. */
 bool profile_step(void) {
-    static handle profiling;
-    int code = 0;
-    if (!profiling) profiling = cl.CreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, &code);
-    if (!succeeded(code, "creating a profiling queue")) return false;
     size_t passes = number_below(MAX_SAMPLES);
     struct launch *sequence;
     size_t count = read_launches(&sequence);
-    handle *events = allocate(count * sizeof *events);
-    bool ok = true;
-    while (ok && passes--) {
-        ok = enqueue(profiling, sequence, count, events) && succeeded(cl.Finish(profiling), "running a kernel");
-        for (size_t i = 0; ok && i < count; i++) {
-            uint64_t start = 0, end = 0;
-            code = cl.GetEventProfilingInfo(events[i], CL_PROFILING_COMMAND_START, sizeof start, &start, NULL);
-            if (!code) code = cl.GetEventProfilingInfo(events[i], CL_PROFILING_COMMAND_END, sizeof end, &end, NULL);
-            cl.ReleaseEvent(events[i]);
-            ok = succeeded(code, "reading a kernel's time");
-            samples[i] = (double)(end - start) * 1e-6;
-        }
-        if (!ok) break;
-        begin_record("profile");
-        list_field("ms", samples, count);
-        end_record();
-    }
-    free(events);
-    return ok;
+    while (passes--)
+        if (!profile_pass(sequence, count, NULL)) return false;
+    return true;
 }

@@ -141,7 +141,7 @@ void runtime_get_outputs(Job *job) {
     for (int i = 0; i < job->output_count; i++) job->outputs[i] = in_request(job->outputs[i]);
 }
 
-/* OpenVINO gives each node's mean over all inferences so far, so the slow first one is taken out of it. */
+/* OpenVINO gives each node's mean over all inferences so far, so the warm-up is taken out of it. */
 void runtime_profile(Job *job) {
     Profile first, all;
     check(ov_infer_request_get_profiling_info(request, &first));
@@ -151,7 +151,7 @@ void runtime_profile(Job *job) {
 
     for (size_t i = 0; i < all.count; i++) {
         const Node *node = &all.nodes[i];
-        double later_us = node->real_us * (1 + PROFILED_RUNS) - first.nodes[i].real_us;
+        double later_us = node->real_us * (earlier_runs + PROFILED_RUNS) - first.nodes[i].real_us * earlier_runs;
         char layer[1000];
         snprintf(layer, sizeof layer, "%.800s %s %s", node->name, node->type, node->kernel);
         report_layer(layer, later_us > 0 ? later_us / PROFILED_RUNS / 1000 : 0);

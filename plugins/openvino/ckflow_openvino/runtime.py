@@ -51,7 +51,7 @@ class OpenVinoSession(NativeSession):
         for row in super().layers(output, profile_name):
             _, node_type, kernel = row["layer"].rsplit(" ", 2)
             if kernel != "undef" and node_type not in _ENDS:
-                rows.append(row)
+                rows.append({**row, "type": node_type})
         return rows
 
 

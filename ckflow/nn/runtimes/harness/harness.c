@@ -29,6 +29,11 @@
 
 /* A small model gives enough values for a 99th percentile in one process, and a large one still ends soon. */
 enum { MAX_WARMUPS = 50, WARMUP_MS = 100, MAX_TIMED = 1000, MIN_TIMED = 5, TIMED_MS = 1000, MAX_TIMED_MS = 5000 };
+/* Enough that a thread which waits for a CPU now and then moves no median. A runtime may write a record for each
+ * operator of each inference, so there is a limit. */
+enum { MIN_PROFILED = 5, MAX_PROFILED = 100, PROFILED_MS = 200 };
+
+int profiled_runs, earlier_runs;
 
 static void report(const char *kind, const char *format, va_list values) {
     char text[4000];
@@ -243,14 +248,31 @@ static void time_scenario(Job *job, Thinned *latencies_ms, FILE *file) {
     write_outputs(job, file);
 }
 
+/* Gives the number of inferences that it ran. */
+static int warm_up(Job *job, double first_ms) {
+    int warmups = 0;
+    for (double spent_ms = first_ms; spent_ms < WARMUP_MS && warmups < MAX_WARMUPS; warmups++)
+        spent_ms += timed_run(job);
+    return warmups;
+}
+
+/* The operators are profiled as warm as they are timed. */
+static void profile_inferences(Job *job) {
+    double first_ms = timed_run(job), start = now_ms();
+    int warmups = warm_up(job, first_ms);
+    double fitting = PROFILED_MS / (warmups ? (now_ms() - start) / warmups : first_ms);
+    profiled_runs = fitting < MIN_PROFILED ? MIN_PROFILED : fitting < MAX_PROFILED ? (int)fitting : MAX_PROFILED;
+    earlier_runs = 1 + warmups;
+    printf("\nckflow-profiled-runs: %d\n", profiled_runs);
+    runtime_profile(job);
+}
+
 static void time_inferences(Job *job, double load_ms, FILE *file) {
     double first_ms = timed_run(job);
     /* The first inference's outputs are the ones to check: a model with state gives others later. */
     write_outputs(job, file);
 
-    int warmups = 0;
-    for (double spent_ms = first_ms; spent_ms < WARMUP_MS && warmups < MAX_WARMUPS; warmups++)
-        spent_ms += timed_run(job);
+    int warmups = warm_up(job, first_ms);
 
     static Thinned latencies_ms;
     int64_t keeps_going = *arguments || moments_are_wanted();
@@ -293,8 +315,7 @@ int main(int argc, char **argv) {
 
     if (job.profile_path) {
         read_inputs(&job, open_file(input_path, "rb"));
-        runtime_run(&job);
-        runtime_profile(&job);
+        profile_inferences(&job);
     } else if (strcmp(mode, "load")) {
         FILE *inputs = open_file(input_path, "rb"), *outputs = open_file(output_path, "wb");
         for (long long set = 0; set < sets; set++) {

@@ -53,7 +53,9 @@ void runtime_run(Job *job);
 void runtime_get_outputs(Job *job);
 /* Called last, if profiling: run PROFILED_RUNS inferences, and report_layer() each operator of each. */
 void runtime_profile(Job *job);
-#define PROFILED_RUNS 5
+/* How many inferences to profile, and how many came before them. Both are set when runtime_profile() is called. */
+extern int profiled_runs, earlier_runs;
+#define PROFILED_RUNS profiled_runs
 
 #define PRINTF_LIKE __attribute__((format(printf, 1, 2)))
 /* End the process. The point is stored as unsupported, with this message. */
