@@ -173,6 +173,8 @@ def _from_wheel(spec: str, abi: str, partial: Path, advice: str) -> None:
         done = run_process([*command, f"--python-version={python}", "--", spec])
         if done.code == 0:
             unpack(next(partial.glob("*.whl")), partial / "files")
+            for program in (partial / "files").glob("*.data/scripts/*"):
+                program.chmod(0o755)  # as an installer of wheels does
             return
     raise CkflowError(f"cannot download {spec} for {abi} with pip: {_pip_errors(done.stderr)}", advice)
 

@@ -1,5 +1,6 @@
 """Drivers prepare a run and read its result. There is one for commands, and one for OpenCL plans."""
 
+import dataclasses
 import functools
 import os
 import re
@@ -16,12 +17,15 @@ from ckflow.measure.hooks import Hooks
 from ckflow.measure.metrics import reported_values
 from ckflow.measure.trial import Output, Trial
 from ckflow.opencl.execution import SOURCES, new_folder
+from ckflow.opencl.kernel_profile import PROFILE_SETUP, kernel_profile
 from ckflow.opencl.outcome import Outcome, read_outcome
 from ckflow.opencl.sustained import Followed, check_followed, followed_metrics
+from ckflow.schema.profile import Profile
 from ckflow.schema.program import Command, Program
 from ckflow.schema.templates import fill, fill_command, placeholders
-from ckflow.util.errors import InputError
+from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.hashing import hash_files
+from ckflow.util.progress import step
 
 if TYPE_CHECKING:
     from ckflow.opencl.plan import Plan  # brings NumPy, which is slow to import
@@ -182,15 +186,31 @@ class PlanDriver:
         plan.packs.clear()  # they are on the target now, and may be large
 
     def parse(self, run: Run) -> tuple[dict[str, Any], Output]:
+        outcome = self._outcome_of(run)
+        self._note_builds(outcome)
+        return {}, self._trial.output_of(run, outcome)
+
+    def profile(self, rounds: int) -> Profile:
+        """The time in each kernel of the plan's timing, from a run of the plan for each round."""
+        if not self._plan.timed:
+            raise CkflowError("the plan times no kernels.", "Give its launches to plan.time.")
+        job = dataclasses.replace(self.job, setup=self.job.setup + PROFILE_SETUP)
+        outcomes = []
+        with step("profiling kernels", rounds, "rounds") as shown:
+            for _ in range(rounds):
+                outcomes.append(self._outcome_of(self._trial.run_job(job)))
+                shown.advance()
+        return kernel_profile(self._plan.timed, outcomes)
+
+    def confirm(self, output: Output, values: Mapping[str, list[float]]) -> None:
+        check_followed(self._followed, output.outcome, values)
+
+    def _outcome_of(self, run: Run) -> Outcome:
         outcome = read_outcome(self._plan, run.result or b"", run.failure())
         if failure := outcome.failure or run.failure():
             failure.log = failure.log or run.log_end
             raise failure
-        self._note_builds(outcome)
-        return {}, self._trial.output_of(run, outcome)
-
-    def confirm(self, output: Output, values: Mapping[str, list[float]]) -> None:
-        check_followed(self._followed, output.outcome, values)
+        return outcome
 
     def _note_builds(self, outcome: Outcome) -> None:
         builds = list(outcome.builds)

@@ -26,6 +26,7 @@ from ckflow.measure.working_folder import WorkingFolder
 from ckflow.reuse.observing import Seen, is_bytecode
 from ckflow.schema.method import SIMULATED
 from ckflow.schema.point import Point, new_uid
+from ckflow.schema.profile import KERNELS
 from ckflow.schema.program import Metric
 from ckflow.schema.reads import Reads
 from ckflow.store.contents import ContentStore
@@ -210,6 +211,12 @@ class Measurement:
         profiles = self._profiles
         for profile in self.trial.profiles.values():
             profiles.add(profile)
+        takers = dict(self.trial.later_profiles)
+        if isinstance(driver, PlanDriver) and KERNELS not in profiles.hashes:
+            takers.setdefault(KERNELS, driver.profile)
+        for kind, take in takers.items():
+            with profiles.warning_of_trouble(kind):
+                profiles.add(take(rounds_and_runs(self._run_s or self.method.max_time, self.method.max_time)[0]))
         if self._single_test:
             if not profiles.hashes:
                 profiles.lacks(f"{self._single_test.name} decides its own length. Profile the program without it.")

@@ -179,6 +179,8 @@ class Trial(Setting, OldTrialNames):
     is_profiled: bool = False
     #: What `add_profile` was given, by kind.
     profiles: dict[str, Profile] = field(default_factory=dict)
+    #: What `add_profile_later` was given, by kind.
+    later_profiles: dict[str, Callable[[int], Profile]] = field(default_factory=dict)
     #: Set by `prepare` if the command keeps its own work going for $CKFLOW_DURATION_S. It is then started once.
     keeps_going: bool = False
     #: Where the timed runs work, once `prepare` has returned. A plan has a folder of its own.
@@ -229,6 +231,11 @@ class Trial(Setting, OldTrialNames):
         """Keep a profile with the point, if `is_profiled`. It replaces an earlier one of its kind."""
         if self.is_profiled:
             self.profiles[profile.kind] = profile
+
+    def add_profile_later(self, kind: str, take: Callable[[int], Profile]) -> None:
+        """If `is_profiled`, keep what `take` gives after the timed runs. It is told how many rounds to take."""
+        if self.is_profiled:
+            self.later_profiles[kind] = take
 
     def build_tool(self, name: str, sources: Sequence[Path], flags: Sequence[str] = ()) -> str:
         """The path on the target of a program built from host files: .c, .cpp and headers. It is built once."""

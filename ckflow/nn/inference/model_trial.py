@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from ckflow.hooks import Output, Trial, Unsupported, WrongResult
+from ckflow.hooks import Output, Profile, Trial, Unsupported, WrongResult, step
 from ckflow.nn.formats.model import Arrays, Model, check_arrays, recorded
 from ckflow.nn.runtimes.base import RUNTIMES, Options, Session, TimedRun
 from ckflow.nn.runtimes.options import parse_options
@@ -16,6 +16,7 @@ from ckflow.nn.tasks.classifier import Classifier
 from ckflow.nn.tasks.image_input import image_input
 from ckflow.opencl import Plan
 
+from . import operator_profile
 from .kept_outputs import keep_outputs
 from .output_check import OutputCheck
 
@@ -85,11 +86,9 @@ class ModelTrial:
         """
         details = self._trial.details
         details["input_shapes"] = {tensor.name: list(tensor.shape) for tensor in self._model.inputs}
-        if profile := self._session.profile(inputs):
-            for row in profile:
-                if not isinstance(row.get("layer"), str) or not _is_duration(row.get("ms")):
-                    raise WrongResult(f"{self._who} gave a row of its profile without a `layer` and its `ms`: {row}")
+        if profile := self._checked(self._session.profile(inputs)):
             details["profile"] = profile
+        self._trial.add_profile_later(operator_profile.KIND, functools.partial(self._profile_operators, inputs))
         self._check = OutputCheck(self._trial, self._model, inputs, expected, self._warn)
         self._session.name_rates(self._rates)
         return self._session.prepare(inputs)
@@ -120,6 +119,22 @@ class ModelTrial:
             if spent_j <= 0:
                 self._warn("coarse sensor: inference_mj is zero or less in some runs, so it is mostly noise.")
         return metrics
+
+    def _profile_operators(self, inputs: Arrays, rounds: int) -> Profile:
+        # A session need not inherit from Session, and so may lack this member.
+        measure = getattr(self._session, "profile_again", self._session.profile)
+        taken: list[operator_profile.Rows] = []
+        with step("profiling operators", rounds, "rounds") as shown:
+            while len(taken) < rounds and all(taken):
+                taken.append(self._checked(measure(inputs)))
+                shown.advance()
+        return operator_profile.operator_profile(taken, self._who)
+
+    def _checked(self, profile: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        for row in profile or ():
+            if not isinstance(row.get("layer"), str) or not _is_duration(row.get("ms")):
+                raise WrongResult(f"{self._who} gave a row of its profile without a `layer` and its `ms`: {row}")
+        return profile
 
     @functools.cached_property
     def _rates(self) -> dict[str, float]:
