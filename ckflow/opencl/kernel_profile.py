@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from ckflow.opencl.outcome import Outcome
 from ckflow.opencl.sustained import Timed
-from ckflow.schema.profile import KERNELS, Frame, Profile, Round, make_profile
+from ckflow.schema.profile import KERNELS, Frame, Profile, Round, Stack, make_profile
 from ckflow.util.errors import CkflowError
 
 #: Shell text that has each `time` step record its launches' own times, and no timing.
@@ -36,7 +36,7 @@ def _round(step: Timed, outcome: Outcome) -> Round:
     passes = [launch_ms for part in parts for launch_ms in part.launch_ms.get(step.label, [])]
     if not passes:
         raise CkflowError(f"the plan failed before its timing {step.label}.", "Measure the point again.")
-    times = {}
+    times: dict[Stack, float] = {}
     launches: Counter[str] = Counter()
     for kernel, values in zip(step.kernels, zip(*passes, strict=True), strict=True):
         launches[kernel] += 1

@@ -28,8 +28,9 @@ _FRAME = re.compile(r"(\S+) \((.*)\)", re.DOTALL)
 _PARENT = """
 import resource, subprocess, sys
 code = subprocess.call(sys.argv[2:], close_fds=False)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
 with open(sys.argv[1], "w") as report:
-    report.write("%d %f\\n" % (code if code >= 0 else 128 - code, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])))
+    report.write("%d %f\\n" % (code if code >= 0 else 128 - code, used.ru_utime + used.ru_stime))
 """
 # Each run adds its CPU seconds and its stacks to one file, and then a zero byte.
 _RUN = f"""
