@@ -5,6 +5,7 @@ from ckflow.build.tools import KEEP_GOING_HEADER
 from ckflow.deps.env import Env
 from ckflow.measure.trial import OUTPUT_UNCHECKED, Output, Setting, SingleTest, Trial
 from ckflow.reuse.hook_reads import hash_file
+from ckflow.schema.profile import Frame, Profile, make_profile
 from ckflow.schema.scores import Estimate, Share
 from ckflow.schema.values import Config, Scalar, describe
 from ckflow.tuning.space import Space
@@ -19,11 +20,13 @@ __all__ = [
     "Config",
     "Env",
     "Estimate",
+    "Frame",
     "Harness",
     "InputError",
     "Invalid",
     "Output",
     "PointError",
+    "Profile",
     "Scalar",
     "Setting",
     "Share",
@@ -36,6 +39,7 @@ __all__ = [
     "describe",
     "hash_file",
     "hash_of",
+    "make_profile",
     "read_text",
     "step",
     "write_atomically",

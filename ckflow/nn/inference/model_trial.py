@@ -7,7 +7,7 @@ import statistics
 from collections.abc import Sequence
 from typing import Any
 
-from ckflow.hooks import Output, Trial, Unsupported, WrongResult, step
+from ckflow.hooks import Output, Profile, Trial, Unsupported, WrongResult, step
 from ckflow.nn.formats.model import Arrays, Model, check_arrays, recorded
 from ckflow.nn.runtimes.base import RUNTIMES, Options, Session, TimedRun
 from ckflow.nn.runtimes.options import parse_options
@@ -15,7 +15,6 @@ from ckflow.nn.tasks.base import TASKS, Scores, Task
 from ckflow.nn.tasks.classifier import Classifier
 from ckflow.nn.tasks.image_input import image_input
 from ckflow.opencl import Plan
-from ckflow.plugins import Profile
 
 from . import operator_profile
 from .kept_outputs import keep_outputs

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ckflow.hooks import Unsupported
-from ckflow.plugins import Frame, Profile, make_profile
+from ckflow.hooks import Frame, Profile, Unsupported, make_profile
 
 KIND = "operators"
 Rows = Sequence[dict[str, Any]]
