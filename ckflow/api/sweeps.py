@@ -8,12 +8,14 @@ from typing import Any
 import pandas as pd
 
 from ckflow.analysis.compare import comparison
+from ckflow.analysis.compare.explanation import explain
 from ckflow.analysis.compare.metric_choice import MetricChoice
 from ckflow.analysis.compare.selections import find_selection
 from ckflow.api.calls import plain, public
 from ckflow.api.frames import points_frame, series_of
 from ckflow.measure.hooks import fresh_hooks
 from ckflow.report.text.comparison import comparison_record
+from ckflow.report.text.explanation import explanation_records
 from ckflow.report.text.gate import gate_error
 from ckflow.report.text.table import label_keys
 from ckflow.schema.choices import CONDITIONS
@@ -161,10 +163,13 @@ def compare(
     maximize: Names = (),
     where: Names = (),
     fail_if_worse: float | None = None,
+    profile: bool = False,
+    kind: str = "",
 ) -> pd.DataFrame:
     """Judge B against A, with a row for each pair and metric. `attrs` has the rest of the command's JSON.
 
-    With `fail_if_worse`, a percentage, it raises CkflowError where the command would fail.
+    With `fail_if_worse`, a percentage, it raises CkflowError where the command would fail. With `profile`, or a
+    `kind` of profile, `attrs["profiles"]` has what gained or lost time in each pair.
     """
     if fail_if_worse is not None and not fail_if_worse >= 0:
         raise InputError("fail_if_worse is a percentage of 0 or more.")
@@ -174,6 +179,8 @@ def compare(
     if fail_if_worse is not None and (error := gate_error(result, fail_if_worse)):
         raise error
     record = comparison_record(result)
+    if profile or kind:
+        record["profiles"] = explanation_records(explain(result, kind, fail_if_worse))
     pairs = record.pop("pairs")
     chosen = [pair.pop("choices") for pair in pairs]
     keys = label_keys([*{name for choices in chosen for name in choices}], [*pairs[0]] if pairs else [])

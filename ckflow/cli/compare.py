@@ -10,6 +10,8 @@ from ckflow.cli import completion, judging, options
 @judging.metric_options
 @options.where
 @options.gate
+@click.option("--profile", is_flag=True, help="Also list what gained or lost time in the points' profiles.")
+@click.option("--kind", default="", metavar="KIND", help="Do so for this kind of profile. [the first]")
 @options.output_format
 def compare(
     a: str,
@@ -17,6 +19,8 @@ def compare(
     experiment: str | None,
     where: tuple[str, ...],
     allowed: float | None,
+    profile: bool,
+    kind: str,
     form: str,
     **chosen: tuple[str, ...],
 ) -> None:
@@ -25,6 +29,7 @@ def compare(
     Each is an experiment, a point's id, or one value of a key: target=hikey, or EXPERIMENT:library=18.03.
     """
     from ckflow.analysis.compare import comparison
+    from ckflow.analysis.compare.explanation import explain, were_profiled
     from ckflow.analysis.compare.metric_choice import MetricChoice
     from ckflow.analysis.compare.selections import find_selection
     from ckflow.store.experiments import Store
@@ -34,5 +39,7 @@ def compare(
     before, after = (find_selection(store, text, experiment, where) for text in (a, b))
     result = comparison.compare(before, after, MetricChoice(**chosen))
     # Markdown is read elsewhere, by somebody who did not type the command.
-    judging.print_comparison(result, form, allowed, name_sides=form == "markdown")
+    is_markdown = form == "markdown"
+    found = explain(result, kind, allowed) if profile or kind or (is_markdown and were_profiled(result)) else None
+    judging.print_comparison(result, form, allowed, name_sides=is_markdown, found=found)
     judging.check_gate(result, allowed)

@@ -8,6 +8,7 @@ from ckflow.cli import options
 
 if TYPE_CHECKING:
     from ckflow.analysis.compare.comparison import Comparison  # brings NumPy, which is slow to import
+    from ckflow.analysis.compare.explanation import Explanations
 
 metric_options = options.combine(
     click.option(
@@ -19,18 +20,40 @@ metric_options = options.combine(
 
 
 def print_comparison(
-    comparison: "Comparison", form: str, allowed: float | None = None, *, name_sides: bool = True
+    comparison: "Comparison",
+    form: str,
+    allowed: float | None = None,
+    *,
+    name_sides: bool = True,
+    found: "Explanations | None" = None,
 ) -> None:
-    """Print a comparison to stdout. A pull request's comment also says what the gate makes of `allowed`."""
-    from ckflow.cli.output import print_tables
+    """Print a comparison to stdout, and then what was `found` in its profiles.
+
+    A pull request's comment also says what the gate makes of `allowed`.
+    """
+    from ckflow.cli.output import print_table, print_tables
+    from ckflow.report.text import explanation
     from ckflow.report.text.comment import comment_text, suits_comment
     from ckflow.report.text.comparison import comparison_record, comparison_tables
+    from ckflow.util.notices import log
 
+    if found and form == "csv":  # which holds only one table
+        print_table(explanation.explanation_csv(comparison, found), form)
+        for note in explanation.csv_notes(found):
+            log.warning("%s", note)
+        return
     if form == "markdown" and suits_comment(comparison):
         click.echo(comment_text(comparison, allowed))
-        return
-    tables = comparison_tables(comparison, for_programs=form == "csv", name_sides=name_sides)
-    print_tables(tables, form, comparison_record(comparison))
+    else:
+        tables = comparison_tables(comparison, for_programs=form == "csv", name_sides=name_sides)
+        record = comparison_record(comparison)
+        if found and form == "json":
+            record["profiles"] = explanation.explanation_records(found)
+        if found and form == "table":
+            tables += explanation.explanation_tables(comparison, found)
+        print_tables(tables, form, record)
+    if found and form == "markdown" and (ending := explanation.explanation_markdown(comparison, found)):
+        click.echo(f"\n{ending}")
 
 
 def check_gate(comparison: "Comparison", allowed: float | None) -> None:

@@ -24,15 +24,15 @@ if TYPE_CHECKING:
 _FOR_FILES = {"json": as_json, "csv": as_csv, "markdown": as_markdown}
 
 
-def print_table(table: Table, form: str) -> None:
+def print_table(table: Table, form: str, *, to_stderr: bool = False) -> None:
     """Print a table in the format that --format names."""
     if form in _FOR_FILES:
-        click.echo(_FOR_FILES[form](table))
+        click.echo(_FOR_FILES[form](table), err=to_stderr)
         return
     width = shutil.get_terminal_size((WIDTH, 0)).columns
     # click takes styles out of what goes to no terminal.
     emphasise = str if os.environ.get("NO_COLOR") else functools.partial(click.style, bold=True)
-    click.echo(as_plain(table, width, emphasise))
+    click.echo(as_plain(table, width, emphasise), err=to_stderr)
 
 
 def print_tables(tables: Sequence[Table], form: str, whole: Any) -> None:

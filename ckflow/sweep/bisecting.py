@@ -1,13 +1,15 @@
 """`bisect`: measuring commits in pairs that take turns, to find the one that changed a figure."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
+from ckflow.analysis.compare.explanation import Explanation, Unexplained, explain_pair
 from ckflow.analysis.history import bisection
 from ckflow.analysis.history.commits import SHORT_COMMIT
 from ckflow.analysis.ranking import Objective, main_objectives, objective_for
@@ -25,6 +27,7 @@ from ckflow.schema.method import Method
 from ckflow.schema.point import Point, request_choices
 from ckflow.schema.requests import PointRequest, ProgramSpec
 from ckflow.schema.values import Config, Key, describe, key_of
+from ckflow.store.contents import ContentStore
 from ckflow.store.experiments import Experiment
 from ckflow.sweep.commits import repository_of
 from ckflow.sweep.sweep import Sweep
@@ -35,6 +38,8 @@ from ckflow.util.progress import Step, step
 from ckflow.util.workspace import Workspace
 
 _FIRST_ROUNDS = bisection.ROUNDS[0]
+#: The timed rounds, and the factor on --max-time, of each try at profiles that show the change.
+_PROFILE_TRIES = ((bisection.ROUNDS[0], 1), (bisection.ROUNDS[1], 4))
 _JUDGEMENTS = {"good": "good", "bad": "bad", "unsure": "unclear, so it is passed over", "failed": "passed over"}
 
 
@@ -56,6 +61,9 @@ class Answer:
     suspects: list[Revision]
     #: What changed and by how much, in words.
     change: str
+    #: The result that was followed.
+    choices: Config
+    metric: str
 
 
 def line_of_commits(sweep: Sweep, good: str, bad: str) -> list[str]:
@@ -69,10 +77,11 @@ def line_of_commits(sweep: Sweep, good: str, bad: str) -> list[str]:
     return line
 
 
-def bisect(
+@contextlib.contextmanager
+def open_bisection(
     workspace: Workspace, sweep: Sweep, question: Question, experiment: Experiment, redo: Redo, options: DispatchOptions
-) -> Answer:
-    """Raises CkflowError if the ends do not differ."""
+) -> Iterator["Bisection"]:
+    """A search, for as long as it has its target."""
     if sweep.method.duration:
         raise InputError(
             "bisect cannot go with --duration, since it has two commits take their runs in turn.",
@@ -82,17 +91,14 @@ def bisect(
     with slots_for(workspace, sweep.targets, options) as slots:
         if len(slots) > 1:
             raise InputError("bisect measures on one target.", "Name one with -t.")
-        with (
-            step("bisecting") as shown,
-            open_executor(slots, [sample], ResumeIndex(experiment, redo), options) as executor,
-        ):
-            return Bisection(executor, sweep, question, shown).run()
+        with open_executor(slots, [sample], ResumeIndex(experiment, redo), options) as executor:
+            yield Bisection(executor, sweep, question)
 
 
 class Bisection:
     """One search. Each pair of commits is stored, so the same command goes on after an interruption."""
 
-    def __init__(self, executor: Executor, sweep: Sweep, question: Question, shown: Step) -> None:
+    def __init__(self, executor: Executor, sweep: Sweep, question: Question) -> None:
         self._executor, self._sweep, self._question = executor, sweep, question
         self._root: Path = repository_of(sweep.program)
         self._last = len(question.commits) - 1
@@ -103,17 +109,43 @@ class Bisection:
         self._alone: dict[int, list[Point]] = {}
         #: Whether the figures have no noise, so that one measurement of a commit serves every comparison.
         self._is_exact = False
-        self._shown = shown
+        #: Only the two commits at the end are profiled.
+        self._method = msgspec.structs.replace(sweep.method, profile=False)
         #: The commits that may yet have to be judged.
         self._open = list(range(1, self._last))
         #: Whether the comparison that is going on has measured anything. A stored one says nothing of the pace.
         self._has_measured = False
 
     def run(self) -> Answer:
-        self._shown.count(1 + self._comparisons_left(), "comparisons")
+        """Raises CkflowError if the ends do not differ."""
+        with step("bisecting") as shown:
+            return self._search(shown)
+
+    def explain(self, answer: Answer, contents: ContentStore) -> Explanation | Unexplained | None:
+        """Profile the commits on each side of the change, and compare them. None if either now lacks the result."""
+        places = [self._question.commits.index(one.commit) for one in (answer.last_good, answer.suspects[-1])]
+        found: Explanation | Unexplained | None = None
+        for rounds, factor in _PROFILE_TRIES:
+            if found:
+                log.info("the profiles show no sure change, so they are taken again for %d times as long", factor)
+            method = self._in_turn(places, rounds)
+            method = msgspec.structs.replace(
+                method, profile=True, max_time=factor * method.max_time, purpose=f"{method.purpose} profile {factor}"
+            )
+            old, new = (_by_choices(points).get(key_of(answer.choices)) for points in self._points_at(places, method))
+            if not old or not new:
+                break
+            pair = _in_unit_of(new, old, answer.metric), new
+            found = explain_pair(pair, (contents, contents), answer.metric, alpha=ALPHA / len(_PROFILE_TRIES))
+            if isinstance(found, Unexplained) or found.changes.findings or found.unseen:
+                break
+        return found
+
+    def _search(self, shown: Step) -> Answer:
+        shown.count(1 + self._comparisons_left(), "comparisons")
         self._is_exact = self._follows_exact_metric()
         good_end, bad_end, objective, gap = self._compare_ends()
-        self._count_comparison()
+        self._count_comparison(shown)
         choices, metric = bad_end.choices, objective.metric
         is_ratio = is_positive(bad_end, good_end, metric)
         whole = _size_text(good_end, bad_end, metric)
@@ -134,23 +166,23 @@ class Bisection:
         def report(place: int, judgement: bisection.Judgement) -> None:
             log.info("%s: %s", name_of(self._revision(place)), _JUDGEMENTS[judgement])
             self._open = bisection.still_open(self._open, place, judgement)
-            self._count_comparison()
+            self._count_comparison(shown)
 
         found = bisection.bisect(compare, self._last, gap.value, report)
         suspects = [self._revision(place) for place in range(found.last_good + 1, found.first_bad + 1)]
         change = f"{subject} changed by {sizes[found.last_good, found.first_bad] if found.change else whole}"
         if found.change and found.change.value / gap.value < 0.75:
             change += f", of {whole} between the ends, so other commits have a part in it"
-        return Answer(self._revision(found.last_good), suspects, change)
+        return Answer(self._revision(found.last_good), suspects, change, choices, metric)
 
     def _comparisons_left(self) -> int:
         """One for each halving, and one to confirm the answer. A commit that is passed over adds to them."""
         return len(self._open).bit_length() + 1
 
-    def _count_comparison(self) -> None:
+    def _count_comparison(self, shown: Step) -> None:
         done = int(self._has_measured)
-        self._shown.total = self._shown.done + done + self._comparisons_left()
-        self._shown.advance(done)
+        shown.total = shown.done + done + self._comparisons_left()
+        shown.advance(done)
         self._has_measured = False
 
     def _follows_exact_metric(self) -> bool:
@@ -228,24 +260,22 @@ class Bisection:
         if self._is_exact:
             return self._measure_alone(before), self._measure_alone(after)
         if (before, after, rounds) not in self._pairs:
-            commits = [self._question.commits[place][:SHORT_COMMIT] for place in (before, after)]
-            runs = math.ceil(rounds * (self._sweep.method.repetitions or _FIRST_ROUNDS) / _FIRST_ROUNDS)
-            # The purpose keeps a commit's points apart when it is in several pairs.
-            method = msgspec.structs.replace(
-                self._sweep.method,
-                interleave=True,
-                repetitions=max(runs, 2),
-                purpose=f"bisect {' '.join(commits)}",
-            )
-            old, new = self._points_at([before, after], method)
+            old, new = self._points_at([before, after], self._in_turn([before, after], rounds))
             self._pairs[before, after, rounds] = old, new
         return self._pairs[before, after, rounds]
+
+    def _in_turn(self, places: Sequence[int], rounds: int) -> Method:
+        commits = [self._question.commits[place][:SHORT_COMMIT] for place in places]
+        runs = math.ceil(rounds * (self._method.repetitions or _FIRST_ROUNDS) / _FIRST_ROUNDS)
+        # The purpose keeps a commit's points apart when it is in several pairs.
+        purpose = f"bisect {' '.join(commits)}"
+        return msgspec.structs.replace(self._method, interleave=True, repetitions=max(runs, 2), purpose=purpose)
 
     def _measure_alone(self, place: int) -> list[Point]:
         """The points of one commit, from one run unless the user asked for more."""
         if place not in self._alone:
-            runs = self._sweep.method.repetitions or 1
-            method = msgspec.structs.replace(self._sweep.method, repetitions=runs, purpose="bisect")
+            runs = self._method.repetitions or 1
+            method = msgspec.structs.replace(self._method, repetitions=runs, purpose="bisect")
             (self._alone[place],) = self._points_at([place], method)
         return self._alone[place]
 

@@ -33,6 +33,7 @@ from ckflow.analysis.stats.summary import split_tail
 from ckflow.analysis.units import check_one_unit, in_one_unit
 from ckflow.schema.point import BENCHMARK, Point, is_failed_suite
 from ckflow.schema.timeline import SLOWS_AFTER, START, SUSTAINED
+from ckflow.store.contents import ContentStore
 from ckflow.util.errors import InputError
 
 Verdict = Literal["better", "worse", "same", "no evidence"]
@@ -57,6 +58,8 @@ class Selection:
     pooled: Mapping[str, list[Point]] = field(default_factory=dict)
     #: The points that stand, and that fail a filter only by their figures or status.
     hidden: Sequence[Point] = ()
+    #: What holds its points' profiles.
+    contents: ContentStore | None = None
 
     @property
     def failed_commit(self) -> Point | None:

@@ -23,7 +23,8 @@ def find_selection(store: Store, text: str, experiment: str | None, where: Seque
     """An experiment, a point's id, or [EXPERIMENT:]KEY=VALUE."""
     is_experiment = is_name(text) and (store.folder / text).is_dir()
     if not is_experiment and re.fullmatch(r"[0-9a-fA-F]{4,16}", text):
-        return Selection(f"point {text}", Rows([store.find_point(text)[1]]), is_point=True)
+        stored, point = store.find_point(text)
+        return Selection(f"point {text}", Rows([point]), is_point=True, contents=stored.contents)
     match = None if is_experiment else re.fullmatch(r"(?:([^:=]+):)?([^=]+)=(.*)", text, re.DOTALL)
     stored = store.open((match[1] or experiment) if match else text)
     points = stored.points()
@@ -59,7 +60,14 @@ def find_selection(store: Store, text: str, experiment: str | None, where: Seque
         raise InputError(f"{text} has no points that pass --where." if where else f"{text} has no points.")
     unreadable = _unreadable(stored, points)
     return Selection(
-        text, current.rows, key, unreadable=unreadable, left_out=current.left_out, pooled=current.pooled, hidden=hidden
+        text,
+        current.rows,
+        key,
+        unreadable=unreadable,
+        left_out=current.left_out,
+        pooled=current.pooled,
+        hidden=hidden,
+        contents=stored.contents,
     )
 
 

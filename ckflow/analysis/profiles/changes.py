@@ -83,11 +83,13 @@ class _Side:
         return np.asarray(self.times.sum(axis=0))
 
 
-def compare_profiles(before: Profile, after: Profile, timed_ratio: float | None = None) -> ProfileChanges:
+def compare_profiles(
+    before: Profile, after: Profile, timed_ratio: float | None = None, alpha: float = ALPHA
+) -> ProfileChanges:
     """The change of each frame from one profile to another of the same kind.
 
     `timed_ratio` is the time after over the time before, from runs that took turns with each other. It settles
-    whether a change of nearly the whole profile was the machine's.
+    whether a change of nearly the whole profile was the machine's. `alpha` is the chance of a false finding.
     """
     if _what_it_holds(before) != _what_it_holds(after):
         raise InputError(
@@ -110,8 +112,8 @@ def compare_profiles(before: Profile, after: Profile, timed_ratio: float | None 
         verdict: Verdict = "same"
         if has_intervals and was + now:
             # The frames share the chance of a false alarm by their times, so the many small ones cost the large little.
-            alpha = ALPHA * (was + now) / (before_ms + after_ms)
-            change, verdict = _judge(old, new, place, alpha, least_ms, speed)
+            own_alpha = alpha * (was + now) / (before_ms + after_ms)
+            change, verdict = _judge(old, new, place, own_alpha, least_ms, speed)
         counted_with = matching.counted_with(frame)
         if verdict in ("gained", "lost") and frame not in matching.common and not (was and now):
             verdict = "new" if now else "gone"
@@ -120,7 +122,7 @@ def compare_profiles(before: Profile, after: Profile, timed_ratio: float | None 
 
     total = Shift(after_ms - before_ms)
     if has_intervals:
-        total = _change(mean_time(old.total, old.sample_ms), mean_time(new.total, new.sample_ms), ALPHA)
+        total = _change(mean_time(old.total, old.sample_ms), mean_time(new.total, new.sample_ms), alpha)
     return ProfileChanges(before_ms, after_ms, total, rows, _notes(rows, has_intervals))
 
 

@@ -1,6 +1,5 @@
 """A comparison of two runs of a suite, as Markdown that is short enough for a pull request's comment."""
 
-import re
 from collections.abc import Sequence
 
 from ckflow.analysis.compare.comparison import CHANGES, Comparison, Judgement
@@ -22,7 +21,7 @@ from ckflow.report.text.comparison import (
 )
 from ckflow.report.text.gate import gate_error, missed_text
 from ckflow.report.text.points import warning_kinds
-from ckflow.report.text.table import Column, markdown_grid, markdown_text, one_line
+from ckflow.report.text.table import Column, markdown_code, markdown_grid, markdown_text, one_line
 from ckflow.schema.point import BENCHMARK, Point
 from ckflow.util.errors import InputError
 from ckflow.util.notices import count
@@ -72,16 +71,6 @@ def comment_text(comparison: Comparison, allowed: float | None) -> str:
     return "\n\n".join(filter(None, blocks))
 
 
-def _code(text: str) -> str:
-    """Text as a code span, in which GitHub sees no tag, mention, issue number or emoji."""
-    if not text:
-        return ""
-    text = one_line(text)
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    padding = " " if "`" in text or text != text.strip() else ""
-    return f"{fence}{padding}{text}{padding}{fence}"
-
-
 def _gate_text(comparison: Comparison, allowed: float | None) -> str:
     if allowed is None:
         return ""
@@ -93,7 +82,7 @@ def _gate_text(comparison: Comparison, allowed: float | None) -> str:
 
 def _findings(comparison: Comparison) -> str:
     """The verdicts in a sentence or two, with whatever a reader of this line alone must not miss."""
-    sides = f"B ({_code(comparison.after.name)}) against A ({_code(comparison.before.name)})"
+    sides = f"B ({markdown_code(comparison.after.name)}) against A ({markdown_code(comparison.before.name)})"
     parts = [tally_text(comparison.judgements)]
     for letter, points in zip("AB", comparison.pairing.unpaired, strict=True):
         if points:
@@ -101,7 +90,7 @@ def _findings(comparison: Comparison) -> str:
     text = f"{sides}: {', '.join(parts)}."
     for group in comparison.overall:
         if group.pairs > 1 and group.verdict in CHANGES:
-            text += f" Together, {_code(group.objective.metric)} is {group.verdict}: {group.ratio.value:.3g}x."
+            text += f" Together, {markdown_code(group.objective.metric)} is {group.verdict}: {group.ratio.value:.3g}x."
     return text
 
 
@@ -134,7 +123,7 @@ def _grid(comparison: Comparison, judgements: Sequence[Judgement]) -> str:
         figures.append(Column("note", warnings))
     cells = []
     for column in labels:
-        cells.append([_code(cell).replace("|", "\\|") for cell in column.cells()])
+        cells.append([markdown_code(cell).replace("|", "\\|") for cell in column.cells()])
     for column in figures:
         cells.append([markdown_text(cell) for cell in column.cells()])
     return markdown_grid([*labels, *figures], cells)
@@ -149,10 +138,13 @@ def _notes(comparison: Comparison) -> list[str]:
     """The notes of the fold, as Markdown."""
     legend = []
     for goal in dict.fromkeys(one.objective for one in comparison.judgements):
-        legend.append(f"{_code(goal.metric)}: {'lower' if goal.sign > 0 else 'higher'} is better.")
+        legend.append(f"{markdown_code(goal.metric)}: {'lower' if goal.sign > 0 else 'higher'} is better.")
         legend += [markdown_text(overall_text(group)) for group in comparison.overall if group.objective == goal]
     notes = [" ".join([*legend, "The intervals hold together, at 95%."])]
-    changes = [f"{_code(key)} from {_code(old)} to {_code(new)}" for key, (old, new) in differing(comparison).items()]
+    changes = [
+        f"{markdown_code(key)} from {markdown_code(old)} to {markdown_code(new)}"
+        for key, (old, new) in differing(comparison).items()
+    ]
     if changes:
         notes.append(f"What differs: {'; '.join(changes)}.")
     for letter, points in zip("AB", comparison.pairing.unpaired, strict=True):
@@ -162,7 +154,7 @@ def _notes(comparison: Comparison) -> list[str]:
 
 
 def _names(points: Sequence[Point]) -> str:
-    names = [_code(str(point.choices.get(BENCHMARK, point.uid))) for point in points[:MOST_LISTED]]
+    names = [markdown_code(str(point.choices.get(BENCHMARK, point.uid))) for point in points[:MOST_LISTED]]
     if len(points) > MOST_LISTED:
         names.append(f"and {len(points) - MOST_LISTED:,} more")
     return ", ".join(names)

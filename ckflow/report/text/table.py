@@ -122,6 +122,16 @@ def markdown_text(text: str) -> str:
     return re.sub(r"([\\|`*<>\[\]&~$]|(?<!\w)_|_(?!\w))", r"\\\1", one_line(text))
 
 
+def markdown_code(text: str) -> str:
+    """Text as a code span, in which GitHub sees no tag, mention, issue number or emoji."""
+    if not text:
+        return ""
+    text = one_line(text)
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " if "`" in text or text != text.strip() else ""
+    return f"{fence}{padding}{text}{padding}{fence}"
+
+
 def markdown_grid(columns: Sequence[Column], cells: Sequence[Sequence[str]]) -> str:
     """A Markdown table. `cells` has a list for each column, and is Markdown already."""
     headings = [markdown_text(f"{column.key} ({column.unit})" if column.unit else column.key) for column in columns]

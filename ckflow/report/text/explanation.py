@@ -1,0 +1,266 @@
+"""What the profiles of a comparison say: as tables, as the end of a pull request's comment, and for programs."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ckflow.analysis.compare.comparison import Comparison, Judgement
+from ckflow.analysis.compare.explanation import Explanation, Explanations, Unexplained
+from ckflow.analysis.profiles.changes import FrameChange
+from ckflow.analysis.profiles.labels import labels_of, place_of
+from ckflow.analysis.stats.ratio import Shift
+from ckflow.report.text.comparison import MOST_LISTED, label_columns
+from ckflow.report.text.points import number, time_text, time_unit
+from ckflow.report.text.table import Column, Table, labelled, markdown_code, markdown_grid, markdown_text
+from ckflow.schema.profile import FUNCTIONS, KERNELS, OPERATORS, PYTHON
+from ckflow.schema.values import describe
+from ckflow.util.notices import count
+
+_NOUNS = {FUNCTIONS: "function", PYTHON: "Python function", OPERATORS: "operator", KERNELS: "kernel"}
+#: These keep a comment within what GitHub takes. A C++ name alone can have thousands of characters.
+_COMMENT_PAIRS, _COMMENT_ROWS, _COMMENT_NAME = 3, 5, 200
+_MOST_REASONS = 3
+
+
+@dataclass(frozen=True)
+class _Layout:
+    """The pairs that get a table, each with its name, and sentences on all the others."""
+
+    shown: list[tuple[str, Explanation]]
+    notes: list[str]
+
+
+def explanation_tables(comparison: Comparison, found: Explanations) -> list[Table]:
+    """A table for each pair that changed, or in which a frame did. Then notes on the other pairs."""
+    layout = _lay_out(comparison, found, MOST_LISTED)
+    tables = [pair_table(one, name) for name, one in layout.shown]
+    if kinds := dict.fromkeys(kind for _, one in layout.shown for kind in one.other_kinds):
+        layout.notes.append(f"Both sides also have: {', '.join(f'--kind {kind}' for kind in kinds)}.")
+    return [*tables, Table([], notes=layout.notes)] if layout.notes else tables
+
+
+def explanation_markdown(comparison: Comparison, found: Explanations) -> str:
+    """The same, short enough to end a comment."""
+    layout = _lay_out(comparison, found, _COMMENT_PAIRS)
+    blocks = []
+    for name, one in layout.shown:
+        table = pair_table(one, most_rows=_COMMENT_ROWS)
+        heading = f"**Profile of** {markdown_code(_cut(name))}**:**" if name else "**Profile:**"
+        blocks.append(" ".join([heading, *map(markdown_text, [*table.answers, *table.notes, table.title])]).strip())
+        if table.columns:
+            blocks.append(markdown_grid(table.columns, [_markdown_cells(column) for column in table.columns]))
+    # The notes come first, so that the comment ends with the functions.
+    return "\n\n".join(filter(None, [" ".join(map(markdown_text, layout.notes)), *blocks]))
+
+
+def _markdown_cells(column: Column) -> list[str]:
+    if column.is_figure:
+        return [markdown_text(cell) for cell in column.cells()]
+    return [markdown_code(_cut(cell)).replace("|", "\\|") for cell in column.cells()]
+
+
+def _cut(name: str) -> str:
+    return name if len(name) <= _COMMENT_NAME else f"{name[:_COMMENT_NAME]}…"
+
+
+def _lay_out(comparison: Comparison, found: Explanations, most_pairs: int) -> _Layout:
+    everything = [*found.changed, *found.others]
+    shown = [one for one in found.changed if isinstance(one, Explanation)]
+    steady: list[Explanation] = []
+    for one in found.others:
+        if isinstance(one, Explanation):
+            needs_table = one.changes.findings or one.changes.notes or len(everything) == 1
+            (shown if needs_table else steady).append(one)
+    notes = []
+    if len(shown) > most_pairs:
+        notes.append(f"The profiles of {count(len(shown) - most_pairs, 'more pair')} are in --format json and csv.")
+    if steady:
+        pairs = count(len(steady), "other pair" if shown else "pair")
+        nouns = " or ".join(dict.fromkeys(map(_noun, steady)))
+        notes.append(f"In the profiles of {pairs}, no {nouns} changed beyond the noise.")
+    notes += _lacking_notes(found)
+    shown = shown[:most_pairs]
+    labels = label_columns(comparison, _judgements(comparison, shown))
+    names = [describe({column.key: column.cells()[place] for column in labels}) for place in range(len(shown))]
+    return _Layout(list(zip(names, shown, strict=True)), notes)
+
+
+def _judgements(comparison: Comparison, explained: Iterable[Explanation]) -> list[Judgement]:
+    by_uids = {(one.before.uid, one.after.uid): one for one in comparison.judgements}
+    return [by_uids[one.pair[0].uid, one.pair[1].uid] for one in explained]
+
+
+def _lacking_notes(found: Explanations) -> list[str]:
+    """Why the profiles of some pairs are not compared."""
+    everything = [*found.changed, *found.others]
+    reasons = Counter(one.reason for one in everything if isinstance(one, Unexplained))
+    notes = []
+    for reason, pairs in [*reasons.items()][:_MOST_REASONS]:
+        which = "" if pairs == len(everything) else f" in {pairs:,} of {count(len(everything), 'pair')}"
+        notes.append(f"No profiles are compared{which}. {reason}")
+    if further := sum([*reasons.values()][_MOST_REASONS:]):
+        notes.append(f"Nor are they in {count(further, 'more pair')}. --format json says why.")
+    return notes
+
+
+def pair_table(one: Explanation, name: str = "", most_rows: int = MOST_LISTED) -> Table:
+    """The frames that gained or lost time in one pair, after how much of the change they explain."""
+    rows = _changed_rows(one)[:most_rows]
+    answer = _answer(one, [row for row in rows if row.is_finding])
+    table = Table([], answers=[f"Profile of {name}: {answer}" if name else answer], notes=_notes(one))
+    if left_out := len(_changed_rows(one)) - len(rows):
+        table.notes.insert(0, f"{count(left_out, 'smaller change')} did not fit. --format json and csv have them all.")
+    if rows:
+        table.title = f"The times are own {'CPU' if one.is_cpu_time else 'elapsed'} time for each {one.per}."
+        table.columns = _columns(one, rows)
+    return table
+
+
+def _changed_rows(one: Explanation) -> list[FrameChange]:
+    return [*one.changes.findings, *one.changes.unsure]
+
+
+def _noun(one: Explanation) -> str:
+    return _NOUNS.get(one.kind, "frame")
+
+
+def _answer(one: Explanation, findings: Sequence[FrameChange]) -> str:
+    noun, whole = _noun(one), one.whole
+    subject = whole.metric or "the profile's total"
+    if one.changes.change.low is None:
+        return f"The profiles cannot tell which {noun} changed."
+    if not findings:
+        lead = f"No {noun} surely changed" if one.changes.unsure else f"No {noun} changed beyond the noise"
+        if not whole.is_sure or one.changes.unsure:
+            return f"{lead}."
+        return (
+            f"{lead}, though {subject} changed by {_signed_time(whole.ms)}. "
+            "That may be spread over many, or too small for these profiles. A larger --max-time gives more samples."
+        )
+    ms, share = sum(row.change.value for row in findings), one.share_of(findings)
+    lead = f"{count(len(findings), noun)} changed by {_signed_time(ms)}{' together' if len(findings) > 1 else ''}"
+    if share is None:
+        return f"{lead}, though {subject} did not change beyond the noise."
+    if share <= 0:
+        return f"{lead}, which explains none of the change of {_signed_time(whole.ms)} in {subject}."
+    return f"{lead}, which is about {share:.0%} of the change of {_signed_time(whole.ms)} in {subject}."
+
+
+def _signed_time(ms: float) -> str:
+    return f"{'+' if ms > 0 else ''}{time_text(ms / 1000)}"
+
+
+def _notes(one: Explanation) -> list[str]:
+    notes = list(one.changes.notes)
+    if one.unseen:
+        notes.append(
+            f"{one.unseen.metric} changed by {_signed_time(one.unseen.ms)}, but the CPU time by "
+            f"{_signed_time(one.whole.ms)}. "
+            "The rest is in waiting, or in how threads overlap, which these profiles do not show."
+        )
+    for warning in dict.fromkeys(warning for own in one.warnings.values() for warning in own):
+        sides = " and ".join(letter for letter, own in one.warnings.items() if warning in own)
+        notes.append(f"In {sides}, {warning}")
+    return notes
+
+
+def _columns(one: Explanation, rows: Sequence[FrameChange]) -> list[Column]:
+    unit, per_second = time_unit(max(abs(row.change.value) for row in rows) / 1000)
+    per_ms = per_second / 1000
+    named = [frame for row in rows for frame in (row.frame, *row.counted_with, *one.callers[row.frame])]
+    labels = labels_of(named)
+    optional = {
+        "in": [place_of(row.frame) for row in rows],
+        "type": [row.frame.type for row in rows],
+        "mostly called from": [", from ".join(labels[frame] for frame in one.callers[row.frame]) for row in rows],
+        "counted with": [", ".join(labels[frame] for frame in row.counted_with) for row in rows],
+    }
+    return [
+        Column(_noun(one), [row.frame.name for row in rows]),
+        Column("A", [number(row.before_ms * per_ms) for row in rows], unit, is_number=True, is_figure=True),
+        Column("B", [number(row.after_ms * per_ms) for row in rows], unit, is_number=True, is_figure=True),
+        Column("B-A", [_shift_text(row.change.times(per_ms)) for row in rows], unit, is_number=True, is_figure=True),
+        Column("time", [row.verdict for row in rows], is_figure=True),
+        *(Column(key, values) for key, values in optional.items() if any(values)),
+    ]
+
+
+def _shift_text(shift: Shift) -> str:
+    def signed(value: float) -> str:
+        return f"{'+' if value > 0 else ''}{number(value)}"
+
+    assert shift.low is not None and shift.high is not None, "only a change with an interval is listed"
+    return f"{signed(shift.value)} ({signed(shift.low)} to {signed(shift.high)})"
+
+
+def explanation_records(found: Explanations) -> list[dict[str, Any]]:
+    """One JSON object for each pair."""
+    records = []
+    for one in [*found.changed, *found.others]:
+        before, after = one.pair
+        record: dict[str, Any] = {"choices": before.choices | after.choices, "a_uid": before.uid, "b_uid": after.uid}
+        if isinstance(one, Unexplained):
+            records.append(record | {"not_compared": one.reason, "frames": []})
+            continue
+        records.append(
+            record
+            | {
+                "not_compared": None,
+                "kind": one.kind,
+                "other_kinds": list(one.other_kinds),
+                "per": one.per,
+                "is_cpu_time": one.is_cpu_time,
+                "total": _times_record(one.changes.before_ms, one.changes.after_ms, one.changes.change),
+                "explained_share": one.share_of(one.changes.findings),
+                "share_of": one.whole.metric or "total",
+                "frames": [_frame_record(one, row) for row in _changed_rows(one)],
+                "notes": _notes(one),
+            }
+        )
+    return records
+
+
+def explanation_csv(comparison: Comparison, found: Explanations) -> Table:
+    """A row for each frame that changed, in each pair."""
+    explained = [one for one in [*found.changed, *found.others] if isinstance(one, Explanation)]
+    rows = [(one, row) for one in explained for row in _changed_rows(one)]
+    records = [
+        {"a_uid": one.pair[0].uid, "b_uid": one.pair[1].uid, "kind": one.kind, "per": one.per} | _frame_record(one, row)
+        for one, row in rows
+    ]
+    columns = [Column(key, [record[key] for record in records]) for key in _CSV_KEYS]
+    labels = label_columns(comparison, _judgements(comparison, (one for one, _ in rows)))
+    return Table(labelled(labels, columns))
+
+
+def csv_notes(found: Explanations) -> list[str]:
+    """What limits the rows of `explanation_csv`, which has no place for it."""
+    notes = [note for one in [*found.changed, *found.others] if isinstance(one, Explanation) for note in _notes(one)]
+    return [*_lacking_notes(found), *[*dict.fromkeys(notes)][:MOST_LISTED]]
+
+
+_CSV_KEYS = (
+    "name", "module", "file", "type", "a_ms", "b_ms", "change_ms", "low_ms", "high_ms", "verdict", "explained_share",
+    "called_from", "counted_with", "kind", "per", "a_uid", "b_uid",
+)  # fmt: skip
+
+
+def _times_record(before_ms: float, after_ms: float, change: Shift) -> dict[str, float | None]:
+    ends = {"low_ms": change.low, "high_ms": change.high}
+    return {"a_ms": before_ms, "b_ms": after_ms, "change_ms": change.value, **ends}
+
+
+def _frame_record(one: Explanation, row: FrameChange) -> dict[str, Any]:
+    frame = row.frame
+    return {
+        "name": frame.name,
+        "module": frame.module,
+        "file": frame.file,
+        "type": frame.type,
+        **_times_record(row.before_ms, row.after_ms, row.change),
+        "verdict": row.verdict,
+        "explained_share": one.share_of([row]) if row.is_finding else None,
+        "called_from": [caller.name for caller in one.callers[frame]],
+        "counted_with": [other.name for other in row.counted_with],
+    }
