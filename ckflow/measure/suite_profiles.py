@@ -88,7 +88,7 @@ def per_iteration(recorded: Recorded, pattern: str, results: Sequence[SuiteResul
             "is shared out among the functions that ran. Trust the shares, and not the times."
         )
     return msgspec.structs.replace(
-        recorded.scaled(rounds), per="iteration", is_cpu_time=metric == "cpu_time_s", warnings=warnings
+        recorded.scaled(rounds), per="iteration", metric=metric, is_cpu_time=metric == "cpu_time_s", warnings=warnings
     )
 
 

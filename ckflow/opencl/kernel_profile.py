@@ -27,7 +27,7 @@ def kernel_profile(timed: Sequence[Timed], outcomes: Sequence[Outcome]) -> Profi
     rounds = [_round(main, outcome) for outcome in outcomes]
     if not any(ms for times in rounds for ms in times.values()):
         raise CkflowError("the OpenCL driver gave no time for any kernel.", "Use a driver whose events have times.")
-    return make_profile(KERNELS, rounds, per="pass", warnings=warnings)
+    return make_profile(KERNELS, rounds, per="pass", metric=main.metric, warnings=warnings)
 
 
 def _round(step: Timed, outcome: Outcome) -> Round:

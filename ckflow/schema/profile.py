@@ -47,6 +47,8 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     kind: Kind
     #: The unit of work that the times are for, such as a run, an iteration or an inference.
     per: str = "run"
+    #: The point's metric that times the same work, and so that the profile should add up to. A run needs none.
+    metric: str = ""
     #: Whether the times are CPU time, added up over all threads. Otherwise they are elapsed time.
     is_cpu_time: bool = False
     frames: list[Frame]
@@ -65,6 +67,7 @@ def make_profile(
     rounds: Sequence[Round],
     *,
     per: str = "run",
+    metric: str = "",
     is_cpu_time: bool = False,
     sample_ms: float = 0,
     warnings: Sequence[str] = (),
@@ -79,6 +82,7 @@ def make_profile(
     return Profile(
         kind=kind,
         per=per,
+        metric=metric,
         is_cpu_time=is_cpu_time,
         frames=list(frames),
         stacks=places,

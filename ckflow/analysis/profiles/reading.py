@@ -38,7 +38,7 @@ def profile_of(contents: ContentStore, point: Point, kind: str) -> Profile:
     times: dict[Stack, float] = defaultdict(float)
     for row in point.details.profile:
         times[(Frame(row.layer),)] += row.ms
-    return make_profile(OPERATORS, [times], per="inference")
+    return make_profile(OPERATORS, [times], per="inference", metric="latency_ms")
 
 
 def profiles_of(contents: ContentStore, point: Point) -> dict[str, Profile]:

@@ -93,7 +93,7 @@ def frame_record(row: FrameTime) -> dict[str, str | float | None]:
 def warnings_of(profile: Profile, point: Point) -> list[str]:
     """All that limits a point's profile, each as "kind: explanation"."""
     warnings = list(profile.warnings)
-    if len(profile.rounds) < 2:
+    if len(profile.rounds) < 2 and not any(warning.startswith("one round:") for warning in warnings):
         warnings.append("one round: its times have no intervals, and may be noise. Measure the point with --profile.")
     if warning := total_warning(profile, point):
         warnings.append(warning)
@@ -121,16 +121,11 @@ def total_warning(profile: Profile, point: Point) -> str:
 
 def timed_ms(profile: Profile, point: Point) -> tuple[str, float] | None:
     """The metric of the timed runs that a profile should add up to, and its median in ms."""
-    of_process = ["cpu_s", "wall_s"]
-    if profile.per == "run":
-        names = of_process[:1] if profile.is_cpu_time else of_process[1:]
-    else:
-        names = [name for name in point.method.main or point.characteristics if name not in (*of_process, "build_s")]
-        if profile.is_cpu_time:
-            names = [name for name in point.characteristics if "cpu" in name and name not in of_process] + names
-    for name in names:
-        measured = figure(point, name)
-        factor = factor_between(measured.unit, "ms") if measured else None
-        if measured and factor and measured.median > 0:
-            return name, measured.median * factor
+    name = profile.metric
+    if not name and profile.per == "run":
+        name = "cpu_s" if profile.is_cpu_time else "wall_s"
+    measured = figure(point, name)
+    factor = factor_between(measured.unit, "ms") if measured else None
+    if measured and factor and measured.median > 0:
+        return name, measured.median * factor
     return None

@@ -21,7 +21,8 @@ def operator_profile(rounds: Sequence[Rows], who: str) -> Profile:
             f"one round: {who} gave the very same times in every round, so there are no intervals. "
             "The model is too small for its clock, or its session needs a `profile_again` that measures anew."
         )
-    return make_profile(KIND, [_times(rows) for rows in rounds], per="inference", warnings=warnings)
+    times = [_times(rows) for rows in rounds]
+    return make_profile(KIND, times, per="inference", metric="latency_ms", warnings=warnings)
 
 
 def _times(rows: Rows) -> dict[tuple[Frame, ...], float]:

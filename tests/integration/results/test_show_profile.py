@@ -26,6 +26,7 @@ OPERATORS = make_profile(
     "operators",
     [{(Frame("a", type="MatMul"),): 3, (Frame("b", type="MatMul"),): 3, (Frame("c", type="Conv"),): 4}] * 5,
     per="inference",
+    metric="ms",
 )
 
 

@@ -163,7 +163,13 @@ def test_a_total_is_set_against_the_points_time_for_the_same_work(per, is_cpu_ti
     point = made_point(1, characteristics=measured)
 
     def warning(total):
-        return total_warning(make_profile("k", [{stack("f"): total}] * 5, per=per, is_cpu_time=is_cpu_time), point)
+        named = "" if per == "run" else metric
+        rounds = [{stack("f"): total}] * 5
+        return total_warning(make_profile("k", rounds, per=per, metric=named, is_cpu_time=is_cpu_time), point)
 
     assert not warning(1.1 * ms) and not warning(0.9 * ms)
     assert f"{metric} is {ms} ms" in warning(2 * ms) and f"{metric} is {ms} ms" in warning(ms / 2)
+
+
+def test_a_total_is_not_set_against_the_time_of_other_work():
+    assert not total_warning(make_profile("k", [{stack("f"): 1}] * 5, per="pass"), made_point(100))
