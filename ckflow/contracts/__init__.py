@@ -14,6 +14,7 @@ pytest.register_assert_rewrite("ckflow.contracts.classes")
 from ckflow.contracts.classes import (  # noqa: E402 - pytest explains a failed assert only in what is imported later
     PackagesContract,
     PluginContract,
+    ProfilerContract,
     ProgramsContract,
     SuiteContract,
     SuiteSample,
@@ -23,6 +24,7 @@ from ckflow.contracts.classes import (  # noqa: E402 - pytest explains a failed 
 __all__ = [
     "PackagesContract",
     "PluginContract",
+    "ProfilerContract",
     "ProgramsContract",
     "SuiteContract",
     "SuiteSample",

@@ -1,4 +1,4 @@
-"""The contracts of programs, packages, suite formats and transports."""
+"""The contracts of programs, packages, profilers, suite formats and transports."""
 
 import contextlib
 import json
@@ -20,9 +20,12 @@ from ckflow.formats.suites.base import SuiteResult, joined
 from ckflow.loading.files import call_problem, load_file
 from ckflow.loading.plugins import Plugin, PluginGroup
 from ckflow.measure.hooks import Hooks
+from ckflow.profiling.plugins import PROFILERS
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.program_file import PROGRAMS, read_program
 from ckflow.schema.target import Target, save_target
+from ckflow.store.experiments import Store
+from ckflow.store.profiles import read_profile
 from ckflow.transport.base import TIMED_OUT
 from ckflow.transport.link import TRANSPORTS, Link, open_link
 from ckflow.util.errors import CkflowError
@@ -95,6 +98,24 @@ class PackagesContract(PluginContract):
         for folder in PACKAGES.load(plugin):
             if file := read_package(folder).detect:
                 assert call_problem(load_file(folder / file).detect, 1) == ""
+
+
+class ProfilerContract(PluginContract):
+    """For an entry point in ckflow.profilers."""
+
+    group = PROFILERS
+    #: What follows --command. It must suit the profiler, and work for some tens of milliseconds.
+    command: ClassVar[str]
+
+    def test_every_round_has_time_and_the_point_is_not_measured_twice(self, workspace: Workspace) -> None:
+        line = f"run --command {shlex.quote(self.command)} -e contract --repetitions 1 --profile --max-time 1"
+        (measured,) = self.ckflow(workspace, line)
+        experiment = Store(workspace).open("contract")
+        (point,) = experiment.points()
+        assert self.name in point.source.profiles, point.warnings
+        profile = read_profile(experiment.contents, point, self.name)
+        assert all(sum(times.values()) > 0 for times in profile.rounds)
+        assert [again["uid"] for again in self.ckflow(workspace, line)] == [measured["uid"]]
 
 
 @dataclass(frozen=True)

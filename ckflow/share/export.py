@@ -70,6 +70,8 @@ def _name_outputs(copy: Experiment, points: Sequence[Point]) -> None:
     names = {file.sha256: name for point in points for name, file in output_files(point).items()}
     if names:
         log.info("%s: these output files travel: %s", copy.name, summary_of(set(names.values())))
+    if profiled := sum(bool(point.source.profiles) for point in points):
+        log.info("%s: the profiles of %s travel, with the names of functions", copy.name, count(profiled, "point"))
     if logs := sum(bool(point.log) for point in points):
         log.info("%s: the end of the log travels for %s", copy.name, count(logs, "failed point"))
     for sha256, name in names.items():

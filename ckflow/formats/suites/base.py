@@ -84,7 +84,7 @@ class SuiteProfiling:
     #: Given a result's name and the text of the command, or of the last one in a script. Raises ValueError, with the
     #: cause, if it cannot select that result.
     select: Callable[[str, str], Selection]
-    #: By kind of profile, a regular expression for the tool's functions that call a benchmark. Samples outside them
+    #: By kind of profile, a regular expression for the functions in which a benchmark runs. Samples outside them
     #: are left out, and so are the other kinds.
     timing_frames: Mapping[str, str]
 

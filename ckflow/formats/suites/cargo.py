@@ -130,8 +130,8 @@ def _select(name: str, command: str) -> Selection:
     return Selection(arguments=[*([] if "--" in words else ["--"]), "--exact", name.partition("::")[2] or name])
 
 
-#: Criterion's `Bencher::iter` is often inlined into the routine that calls it.
-_TIMING_FRAMES = r"^<?(criterion::(bencher::Bencher|routine::)|test::bench::(iter|ns_iter_inner|Bencher|benchmark))"
+#: `Bencher::iter` is often inlined, so its callers count too. Criterion's analysis is outside them.
+_TIMING_FRAMES = r"^<?(criterion::(bencher::Bencher|routine::)|test::(run_test$|bench::))"
 
 CARGO = SuiteFormat(
     lambda _, log: numbered(result for _, result in cargo_results(log)),

@@ -17,3 +17,14 @@ def test_outputs_come_back_from_a_worker_in_pieces(ckflow, points, program, tmp_
         ckflow(f"show outputs {point['uid']} -o", tmp_path / str(n))
         assert (tmp_path / str(n) / "t").read_text().split() == [str(line + 1) for line in range(n)]
         assert (tmp_path / str(n) / "empty").read_text() == ""
+
+
+def test_a_profile_comes_back_from_a_worker(ckflow, points, program, tmp_path):
+    program("run: {command: 'seq 2000000 | cksum'}")
+    lab = Lab(tmp_path)
+    try:
+        lab.offer(Target("board", workdir=str(tmp_path / "board")))
+        (point,) = points("p --profile --max-time 0.1 --scheduler", lab.address)
+    finally:
+        lab.stop()
+    assert "seq" in ckflow(f"show profile {point['uid']}").out

@@ -1,0 +1,2 @@
+def test_a(): pass
+def test_ab(): assert False
