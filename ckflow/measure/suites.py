@@ -227,7 +227,8 @@ class SuiteMeasurement(Measurement):
     def _profile(self, driver: Driver) -> None:
         assert isinstance(driver, SuiteDriver)
         if profiler := driver.profiler(Profiling(self.trial, self._conditions), self.method.max_time):
-            working = {name: self._profiles_of[name] for name in self._results if name not in self._failures}
+            wanted = [name for name in self._results if self.method.profiled_result in ("", name)]
+            working = {name: self._profiles_of[name] for name in wanted if name not in self._failures}
             profiler.take(working, is_one_result=len(self._results) == 1)
 
     def points(self) -> list[Point]:

@@ -45,6 +45,8 @@ class Method(msgspec.Struct, frozen=True):
     exact: Annotated[tuple[str, ...], written_as(str | list[str])] = ()
     #: Whether further runs, after the timed ones, find where the time goes. They change no figure.
     profile: bool = False
+    #: For `bisect`: the only result of a suite that is profiled.
+    profiled_result: Annotated[str, NOT_WRITTEN] = ""
     #: For the points of `tune`: search or contest.
     purpose: Annotated[str, NOT_WRITTEN] = ""
 

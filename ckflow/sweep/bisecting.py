@@ -24,7 +24,7 @@ from ckflow.measure.metrics import counter_metrics, with_exact
 from ckflow.measure.schedules import Interleaved
 from ckflow.reuse.resuming import Redo, ResumeIndex
 from ckflow.schema.method import Method
-from ckflow.schema.point import Point, request_choices
+from ckflow.schema.point import BENCHMARK, Point, request_choices
 from ckflow.schema.requests import PointRequest, ProgramSpec
 from ckflow.schema.values import Config, Key, describe, key_of
 from ckflow.store.contents import ContentStore
@@ -128,10 +128,7 @@ class Bisection:
         for rounds, factor in _PROFILE_TRIES:
             if found:
                 log.info("the profiles show no sure change, so they are taken again for %d times as long", factor)
-            method = self._in_turn(places, rounds)
-            method = msgspec.structs.replace(
-                method, profile=True, max_time=factor * method.max_time, purpose=f"{method.purpose} profile {factor}"
-            )
+            method = _with_profile(self._in_turn(places, rounds), factor, str(answer.choices.get(BENCHMARK, "")))
             old, new = (_by_choices(points).get(key_of(answer.choices)) for points in self._points_at(places, method))
             if not old or not new:
                 break
@@ -302,6 +299,13 @@ class Bisection:
 def name_of(revision: Revision) -> str:
     """A commit's short hash and subject."""
     return f"{revision.commit[:SHORT_COMMIT]} {revision.subject}"
+
+
+def _with_profile(method: Method, factor: int, result: str) -> Method:
+    """A point's identity leaves out these settings, so the purpose keeps another try's profile from standing."""
+    max_time = factor * method.max_time
+    purpose = f"{method.purpose} profile {max_time:g}s {result}".rstrip()
+    return msgspec.structs.replace(method, profile=True, max_time=max_time, profiled_result=result, purpose=purpose)
 
 
 def _in_unit_of(model: Point, point: Point, metric: str) -> Point:

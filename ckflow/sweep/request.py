@@ -18,7 +18,7 @@ from ckflow.util.errors import InputError
 
 Given = Mapping[str, Scalar | Sequence[Scalar]]
 #: The fields of Method that a user may give.
-METHOD_KEYWORDS = [name for name in Method.__struct_fields__ if name != "purpose"]
+METHOD_KEYWORDS = [name for name in Method.__struct_fields__ if name not in ("purpose", "profiled_result")]
 _LISTS = ("cases", "inputs", "outputs", "targets", "minimize", "maximize")
 _PATHS = ("program", "tls_ca_file", "tls_cert", "tls_key")
 

@@ -118,14 +118,12 @@ def explain_pair(
     kind = kind or shared[0]
     try:
         old, new = (profile_of(store, point, kind) for store, point in zip(stores, pair, strict=True))
-        timed = _timed_change(pair, old, new)
-        ratio = timed.after_ms / timed.before_ms if timed and were_interleaved(*pair) else None
-        changes = compare_profiles(old, new, ratio, alpha)
+        changes = changes_between(pair, old, new, alpha)
     except InputError as error:
         return Unexplained(pair, f"{error.message[:1].upper()}{error.message[1:]} {error.fix}".strip())
     total = TimeChange("", changes.before_ms, changes.after_ms, _is_sure(changes.change))
     # The timed runs are more, and may have taken turns, so they know the size of the change better.
-    whole = timed or total
+    whole = _timed_change(pair, old, new) or total
     return Explanation(
         pair,
         kind,
@@ -138,6 +136,14 @@ def explain_pair(
         {"A": warnings_of(old, pair[0]), "B": warnings_of(new, pair[1])},
         [other for other in shared if other != kind],
     )
+
+
+def changes_between(pair: Pair, old: Profile, new: Profile, alpha: float = ALPHA) -> ProfileChanges:
+    """What changed in two points' profiles. Timed runs that took turns tell the code's part from the machine's."""
+    timed, ratio = _timed_change(pair, old, new), None
+    if timed and were_interleaved(*pair):
+        ratio = timed.after_ms / timed.before_ms if timed.is_sure else 1  # their noise must not confirm anything
+    return compare_profiles(old, new, ratio, alpha)
 
 
 def _why_none(pair: Pair, kind: str) -> str:
@@ -174,12 +180,14 @@ def _timed_change(pair: Pair, old: Profile, new: Profile) -> TimeChange | None:
 
 
 def _change_of(pair: Pair, metric: str) -> TimeChange | None:
-    """None unless both points have the metric, in one unit of time."""
+    """None unless both points have the metric, in one unit of time, from enough runs for an interval."""
     before, after = (figure(point, metric) for point in pair)
     if not before or not after or before.unit != after.unit or not (to_ms := factor_between(after.unit, "ms")):
         return None
-    is_sure = _is_sure(shift_between(pair[1], pair[0], metric))
-    return TimeChange(metric, before.median * to_ms, after.median * to_ms, is_sure)
+    shift = shift_between(pair[1], pair[0], metric)
+    if shift.low is None:
+        return None
+    return TimeChange(metric, before.median * to_ms, after.median * to_ms, _is_sure(shift))
 
 
 def _unseen(pair: Pair, profile: Profile, metric: str, whole: TimeChange) -> TimeChange | None:

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ckflow.analysis.profiles.changes import FrameChange, compare_profiles
+from ckflow.analysis.compare.explanation import changes_between
+from ckflow.analysis.profiles.changes import FrameChange
 from ckflow.analysis.profiles.summary import Time, summarise, timed_ms, warnings_of
 from ckflow.analysis.stats.ratio import Shift
 from ckflow.report.html.flame_tree import SMALLER, boxes_of, type_frame
@@ -100,7 +101,7 @@ class ProfilesData:
         }
 
     def _changes_data(self, before: _Shown, after: _Shown) -> dict[str, Any]:
-        changes = compare_profiles(before.profile, after.profile)
+        changes = changes_between((before.point, after.point), before.profile, after.profile)
         caption = (
             f"From {_ms_text(changes.before_ms)} to {_ms_text(changes.after_ms)} ms for each {after.profile.per}, "
             f"a change of {_change_text(changes.change)} ms."

@@ -70,15 +70,17 @@ def _lay_out(comparison: Comparison, found: Explanations, most_pairs: int) -> _L
     steady: list[Explanation] = []
     for one in found.others:
         if isinstance(one, Explanation):
-            needs_table = one.changes.findings or one.changes.notes or len(everything) == 1
+            needs_table = one.changes.findings or len(everything) == 1
             (shown if needs_table else steady).append(one)
     notes = []
     if len(shown) > most_pairs:
         notes.append(f"The profiles of {count(len(shown) - most_pairs, 'more pair')} are in --format json and csv.")
-    if steady:
-        pairs = count(len(steady), "other pair" if shown else "pair")
-        nouns = " or ".join(dict.fromkeys(map(_noun, steady)))
-        notes.append(f"In the profiles of {pairs}, no {nouns} changed beyond the noise.")
+    noun = "other pair" if shown else "pair"
+    if judged := [one for one in steady if one.changes.change.low is not None]:
+        nouns = " or ".join(dict.fromkeys(map(_noun, judged)))
+        notes.append(f"In the profiles of {count(len(judged), noun)}, no {nouns} surely changed.")
+    if brief := len(steady) - len(judged):
+        notes.append(f"The profiles of {count(brief, noun)} have one round, and cannot tell. Measure with --profile.")
     notes += _lacking_notes(found)
     shown = shown[:most_pairs]
     labels = label_columns(comparison, _judgements(comparison, shown))
@@ -136,7 +138,8 @@ def _answer(one: Explanation, findings: Sequence[FrameChange]) -> str:
             return f"{lead}."
         return (
             f"{lead}, though {subject} changed by {_signed_time(whole.ms)}. "
-            "That may be spread over many, or too small for these profiles. A larger --max-time gives more samples."
+            "That may be spread over many, or too small for these profiles. "
+            "For more samples, measure again with a larger --max-time."
         )
     ms, share = sum(row.change.value for row in findings), one.share_of(findings)
     lead = f"{count(len(findings), noun)} changed by {_signed_time(ms)}{' together' if len(findings) > 1 else ''}"
@@ -157,7 +160,7 @@ def _notes(one: Explanation) -> list[str]:
         notes.append(
             f"{one.unseen.metric} changed by {_signed_time(one.unseen.ms)}, but the CPU time by "
             f"{_signed_time(one.whole.ms)}. "
-            "The rest is in waiting, or in how threads overlap, which these profiles do not show."
+            "The rest is in waiting, as for a disk or a free CPU, or in how threads overlap."
         )
     for warning in dict.fromkeys(warning for own in one.warnings.values() for warning in own):
         sides = " and ".join(letter for letter, own in one.warnings.items() if warning in own)

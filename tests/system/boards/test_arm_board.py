@@ -6,6 +6,7 @@ import pytest
 
 from ckflow import contracts
 from ckflow.schema.profile import rounds_of
+from tests.helpers.planted import assert_bisect_names_the_commit_and_the_function
 from tests.helpers.sampling import assert_known_shares, profile_shares
 from tests.integration.boards.test_transports import (  # noqa: F401 - pytest runs them here, on this board
     test_a_program_is_built_run_and_given_its_arguments_intact,
@@ -140,3 +141,8 @@ def test_functions_and_their_callers_are_sampled(arm_board, workspace, ckflow, p
     rounds = rounds_of(profile)
     assert_known_shares(rounds, within=0.06)  # the emulator's clock runs on while it waits for a CPU of the host
     assert {stack[-2].name for times in rounds for stack in times if stack[-1].name == "in_child"} == {"main"}
+
+
+def test_bisect_names_the_commit_and_the_function(arm_board, workspace, ckflow, monkeypatch, tmp_path):
+    arm_board.add(workspace)
+    assert_bisect_names_the_commit_and_the_function(ckflow, monkeypatch, tmp_path / "r", 20, "-t board")
