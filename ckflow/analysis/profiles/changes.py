@@ -123,7 +123,7 @@ def compare_profiles(
     total = Shift(after_ms - before_ms)
     if has_intervals:
         total = _change(mean_time(old.total, old.sample_ms), mean_time(new.total, new.sample_ms), alpha)
-    return ProfileChanges(before_ms, after_ms, total, rows, _notes(rows, has_intervals))
+    return ProfileChanges(before_ms, after_ms, total, rows, _notes(rows, has_intervals, took_turns=bool(speed)))
 
 
 def _what_it_holds(profile: Profile) -> str:
@@ -225,7 +225,7 @@ def _against_the_rest(old: _Side, new: _Side, place: int, old_rest: Runs, new_re
     return Shift(difference.value, *difference.interval(alpha)).times(float(old_rest.mean()))
 
 
-def _notes(rows: list[FrameChange], has_intervals: bool) -> list[str]:
+def _notes(rows: list[FrameChange], has_intervals: bool, *, took_turns: bool) -> list[str]:
     if not has_intervals:
         return ["A profile of one round cannot tell a change from noise. Measure both points with --profile."]
     unsure = [row for row in rows if row.verdict == "unsure"]
@@ -233,7 +233,8 @@ def _notes(rows: list[FrameChange], has_intervals: bool) -> list[str]:
         return []
     was, now = sum(row.before_ms for row in unsure), sum(row.after_ms for row in unsure)
     share = was / sum(row.before_ms for row in rows)
+    advice = "Nor do the timed runs." if took_turns else "Measure the two in turns, with --interleave."
     return [
         f"Work that was {share:.0%} of the time took {now / was:.2f} times as long, but the rest does not show "
-        "whether that was the code or the machine's speed. Measure the two in turns, with --interleave."
+        f"whether that was the code or the machine's speed. {advice}"
     ]
