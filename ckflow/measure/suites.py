@@ -226,6 +226,8 @@ class SuiteMeasurement(Measurement):
 
     def _profile(self, driver: Driver) -> None:
         assert isinstance(driver, SuiteDriver)
+        if of_hooks := [*self.trial.profiles, *self.trial.later_profiles]:
+            warn_once(f"a suite keeps only a profile of each result, and not its hooks' of {name_some(of_hooks)}.")
         if profiler := driver.profiler(Profiling(self.trial, self._conditions), self.method.max_time):
             wanted = [name for name in self._results if self.method.profiled_result in ("", name)]
             working = {name: self._profiles_of[name] for name in wanted if name not in self._failures}
