@@ -139,9 +139,8 @@ class SuiteProfiler:
         rounds, _ = rounds_and_runs(trial.wall_s, self.max_time_s)
         self.profiling.take(job, rounds, 1, into, profile_of)
         if not into.hashes and not into.warnings:
-            into.lacks(
-                f"it needs the profiler {' or '.join(self.of_format.timing_frames)}, which did not find its work in the command."
-            )
+            needed = " or ".join(self.of_format.timing_frames)
+            into.lacks(f"it needs the {needed} profiler, which did not find its work in the command.")
 
     def _only_result(self, name: str, run: Run) -> SuiteResult:
         """A filter that let another result through would put that one's time in this one's profile."""

@@ -76,8 +76,10 @@ class SuiteDriver(CommandDriver):
 
     def profiler(self, profiling: Profiling, max_time_s: float) -> SuiteProfiler | None:
         """None if its format cannot run one result alone."""
+        if not self._format.profiling:
+            return None
         wrapper = self.job.words[: -len(self._command)]
-        return self._format.profiling and SuiteProfiler(
+        return SuiteProfiler(
             profiling,
             self._format.profiling,
             self._command,
