@@ -43,10 +43,12 @@ class ProfiledCommand(Protocol):
 class Recorder(Protocol):
     """A profiler at work on one command."""
 
-    #: The milliseconds that one sample stands for, or 0 if it does not sample.
-    sample_ms: float
     #: Whether its times are CPU time, added up over all threads. Otherwise they are elapsed time.
     is_cpu_time: bool
+
+    @property
+    def sample_ms(self) -> float:
+        """The milliseconds that one sample stands for, or 0 if it does not sample. It is read after the last round."""
 
     def record(self, runs: int) -> Round:
         """Call the command's `run` once, for this many runs, and give the time in each stack over them all."""
