@@ -9,9 +9,10 @@ from ckflow.analysis.ranking import Objective
 from ckflow.analysis.stats.summary import split_tail
 from ckflow.measure.compiler_flags import flags_problem, is_left_open
 from ckflow.measure.hooks import Hooks
-from ckflow.measure.metrics import BUILT_IN
+from ckflow.measure.metrics import BUILT_IN, counter_metrics
 from ckflow.measure.trial import Setting
 from ckflow.schema.choices import AUTO, CONDITIONS, FLAGS
+from ckflow.schema.method import SIMULATED
 from ckflow.schema.program import Program
 from ckflow.schema.timeline import SLOWS_AFTER, START, SUSTAINED
 from ckflow.schema.values import Config, Scalar
@@ -67,9 +68,11 @@ def _searched_part(config: Config, axes: Mapping[str, Sequence[Scalar]]) -> Conf
     return {name: config.get(name, values[0]) for name, values in axes.items()}
 
 
-def objectives_for(program: Program, stated: Sequence[Objective], *, has_duration: bool = False) -> list[Objective]:
-    """By default, the program's first metric that has a direction. With a duration, what lasts of it."""
-    known = {**program.metrics, **BUILT_IN}
+def objectives_for(
+    program: Program, stated: Sequence[Objective], *, has_duration: bool = False, is_counted: bool = False
+) -> list[Objective]:
+    """By default, the points' first metric that has a direction. With a duration, what lasts of it."""
+    known = {**counter_metrics([SIMULATED] if is_counted else []), **program.metrics, **BUILT_IN}
     name, first = next((name, metric) for name, metric in known.items() if metric.better)
     of_timeline = [SLOWS_AFTER, *(metric + ending for metric in known for ending in (START, SUSTAINED))]
     names = [*known, *of_timeline] if has_duration else [*known]

@@ -17,7 +17,7 @@ from ckflow.measure.trial import Setting
 from ckflow.reuse.resuming import ResumeIndex
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.choices import CONDITIONS, FLAGS
-from ckflow.schema.method import Method
+from ckflow.schema.method import SIMULATED, Method
 from ckflow.schema.program_file import find_program
 from ckflow.schema.requests import PointRequest, ProgramSpec
 from ckflow.schema.values import Config, Scalar, describe, key_of
@@ -67,7 +67,8 @@ def tune(
             "tune takes no profiles, as they would take far longer than its trials.",
             "Tune without --profile. Then `ckflow run --profile` uses the winners.",
         )
-    objectives = objectives_for(sweep.program, tuning.objectives, has_duration=bool(sweep.method.duration))
+    has_duration, is_counted = bool(sweep.method.duration), SIMULATED in sweep.method.counters
+    objectives = objectives_for(sweep.program, tuning.objectives, has_duration=has_duration, is_counted=is_counted)
     tuning = dataclasses.replace(tuning, objectives=objectives)
     if sweep.method.duration and not sweep.method.cool_to:
         warn_once("each trial starts as warm as the last one left the board. To cool it first, give --cool-to.")

@@ -33,7 +33,7 @@ def _describe(search: Search, path: str) -> Found | None:
     folder = posixpath.dirname(tools[0])
     said = search.output(
         f"VALGRIND_LIB={quote(folder)} {quote(path)} --command-line-only=yes --tool=callgrind --version"
-        f" || cat {prefix}/lib/pkgconfig/valgrind.pc"
+        f" || cat {prefix}/lib*/pkgconfig/valgrind.pc {prefix}/lib/*/pkgconfig/valgrind.pc"
     )
     version = re.search(r"(?:valgrind-|Version: )(\d+(?:\.\d+)+)", said)
     platforms = sorted({posixpath.basename(tool).split("-")[1] for tool in tools} & _ABIS.keys())

@@ -69,3 +69,8 @@ def lavapipe():
     packages = [f"{name}/{BACKPORTS}" for name in ("mesa-vulkan-drivers", "libdrm2", "libdrm-amdgpu1", "libdrm-common")]
     packages.append("libvulkan1")
     return cached(f"lavapipe-{NATIVE}", packages, lambda folder: extract(folder, NATIVE, packages))
+
+
+def valgrind(architecture):
+    """The folder that holds bin/ of Debian's Valgrind."""
+    return cached(f"valgrind-{architecture}", [], lambda folder: extract(folder, architecture, ["valgrind"])) / "usr"

@@ -6,6 +6,7 @@ import pytest
 
 from ckflow import contracts
 from ckflow.schema.profile import rounds_of
+from tests.helpers import debian
 from tests.helpers.planted import assert_bisect_names_the_commit_and_the_function
 from tests.helpers.sampling import assert_known_shares, profile_shares
 from tests.integration.boards.test_transports import (  # noqa: F401 - pytest runs them here, on this board
@@ -14,6 +15,7 @@ from tests.integration.boards.test_transports import (  # noqa: F401 - pytest ru
 from tests.integration.run.test_failing_programs import FORKS
 from tests.integration.run.test_reuse import REPORT, resume  # noqa: F401
 from tests.support import median, start, tool, wait_until, write
+from tests.system.boards.test_valgrind import COUNT, ONCE, WORK
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -146,3 +148,11 @@ def test_functions_and_their_callers_are_sampled(arm_board, workspace, ckflow, p
 def test_bisect_names_the_commit_and_the_function(arm_board, workspace, ckflow, monkeypatch, tmp_path):
     arm_board.add(workspace)
     assert_bisect_names_the_commit_and_the_function(ckflow, monkeypatch, tmp_path / "r", 20, "-t board")
+
+
+def test_the_hosts_valgrind_is_sent_and_counts_a_forking_program(arm_board, workspace, ckflow, program):
+    arm_board.add(workspace)
+    ckflow("detect valgrind --path", debian.valgrind("arm64"))
+    program("build: {sources: [m.c], flags: [-O1, -pthread]}\nrun: {command: ['{binary}', fork]}", m_c=WORK)
+    (point,) = ckflow(f"run p -t board --counters {COUNT} --format json").json
+    assert 2 * ONCE < median(point, COUNT) < 2 * ONCE + 100_000

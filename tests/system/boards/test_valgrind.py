@@ -85,6 +85,11 @@ def test_a_fork_that_valgrind_cannot_see_gives_no_count(counted):
     assert point["status"] == "unsupported" and "do not strip" in point["message"]
 
 
+def test_tune_seeks_the_lowest_count(ckflow, counted):
+    found = ckflow(f"tune --command './work {{how}}' -s how=fork,once --counters {COUNT}")
+    assert "how=once" in found.out and COUNT in found.out
+
+
 def test_bisect_and_the_gate_find_two_percent(ckflow, tmp_path, monkeypatch):
     tool("valgrind")
     repository = Repository(tmp_path / "project")

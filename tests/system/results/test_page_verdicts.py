@@ -25,6 +25,12 @@ def test_students_quantile_is_scipys(page):
     assert found == pytest.approx([stdtrit(*case) for case in cases], rel=1e-7, abs=1e-12)
 
 
+def test_counts_within_their_tolerance_are_the_same(page):
+    figures = [{"median": n, "samples": [n], "exact": True, "tolerance": 0.001} for n in (10000, 10009, 10011)]
+    lows = page.evaluate("([first, ...others]) => others.map((other) => shiftBetween(other, first).low)", figures)
+    assert lows == [0, pytest.approx(0.0011, rel=0.01)]
+
+
 def test_a_shift_is_pythons(page):
     chance, cases, expected = random.Random(0), [], []
     for _ in range(600):
