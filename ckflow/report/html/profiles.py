@@ -7,6 +7,7 @@ from typing import Any
 
 from ckflow.analysis.compare.explanation import changes_between
 from ckflow.analysis.profiles.changes import FrameChange
+from ckflow.analysis.profiles.labels import place_of
 from ckflow.analysis.profiles.summary import Time, summarise, timed_ms, warnings_of
 from ckflow.analysis.stats.ratio import Shift
 from ckflow.report.html.flame_tree import SMALLER, boxes_of, type_frame
@@ -17,6 +18,7 @@ from ckflow.store.profiles import read_profile
 from ckflow.util.errors import InputError
 from ckflow.util.notices import count, log
 from ckflow.util.privacy import known_secrets
+from ckflow.util.progress import step
 
 #: Of one program. The page has the profiles of the latest.
 MOST_PROFILED = 100
@@ -62,8 +64,11 @@ class ProfilesData:
                 continue
             data |= self._profile_data(profile, point, min(max(ALL_BOXES // len(wanted), FEWEST_BOXES), MOST_BOXES))
             shown.append(_Shown(point, profile, data))
-        for before, after in _pairs(shown):
-            after.data["against"][before.point.uid] = self._changes_data(before, after)
+        pairs = list(_pairs(shown))
+        with step("comparing profiles", len(pairs), "pairs") as progress:
+            for before, after in pairs:
+                after.data["against"][before.point.uid] = self._changes_data(before, after)
+                progress.advance()
 
     def frames(self) -> list[list[str]]:
         """Each frame's name, where it is from, the group that gives it its colour, and what it stands for."""
@@ -79,13 +84,12 @@ class ProfilesData:
         summary = summarise(profile)
         boxes = boxes_of(profile, most_boxes)
         running = [row for row in summary.frames if row.own.ms]
-        clock = "CPU time, over all threads," if profile.is_cpu_time else "elapsed time"
-        sentences = [f"{_time_text(summary.total)} ms of {clock} for each {profile.per}"]
-        sentences[0] += f", from {count(len(profile.rounds), 'round')}."
+        rounds = count(len(profile.rounds), "round")
+        sentences = [f"{_time_text(summary.total)} ms of {_clock(profile)} for each {profile.per}, from {rounds}."]
         if timed := timed_ms(profile, point):
             sentences.append(f"The timed runs gave a {timed[0]} of {_ms_text(timed[1])} ms.")
         if summary.unresolved_share:
-            sentences.append(f"Code without a name took {100 * summary.unresolved_share:.2g}%.")
+            sentences.append(f"Code without a name took {100 * summary.unresolved_share:.3g}%.")
         return {
             "caption": " ".join(sentences),
             "warnings": warnings_of(profile, point),
@@ -103,8 +107,8 @@ class ProfilesData:
     def _changes_data(self, before: _Shown, after: _Shown) -> dict[str, Any]:
         changes = changes_between((before.point, after.point), before.profile, after.profile)
         caption = (
-            f"From {_ms_text(changes.before_ms)} to {_ms_text(changes.after_ms)} ms for each {after.profile.per}, "
-            f"a change of {_change_text(changes.change)} ms."
+            f"From {_ms_text(changes.before_ms)} to {_ms_text(changes.after_ms)} ms of {_clock(after.profile)} "
+            f"for each {after.profile.per}, a change of {_change_text(changes.change)} ms."
         )
         return {
             "caption": caption,
@@ -137,10 +141,14 @@ def _unit_of(profile: Profile) -> tuple[str, str, bool]:
     return profile.kind, profile.per, profile.is_cpu_time
 
 
+def _clock(profile: Profile) -> str:
+    return "CPU time, over all threads," if profile.is_cpu_time else "elapsed time"
+
+
 def _origin(frame: Frame) -> str:
     if frame == type_frame(frame):
         return "all of this type"
-    return ", ".join(filter(None, [frame.type, frame.module, frame.file]))
+    return ", ".join(filter(None, [frame.type, place_of(frame)]))
 
 
 def _role(frame: Frame) -> str:

@@ -58,3 +58,10 @@ def test_a_lost_profile_is_named_and_unlike_ones_are_not_compared(workspace):
     lost, *shown = [own for (own,) in data_of(workspace, points).of_point.values()]
     assert f"profile of {points[0].uid[:8]} is missing" in lost["absent"]
     assert [own["against"] for own in shown] == [{}, {}]
+
+
+def test_a_change_of_the_whole_is_not_put_down_to_any_function(workspace):
+    slower = {calls: 1.5 * ms for calls, ms in BEFORE.items()}
+    old, new = store_profiled(workspace, [profiled(BEFORE, 0), profiled(slower, 1)])
+    difference = data_of(workspace, [old, new]).of_point[new.uid][0]["against"][old.uid]
+    assert {row[1] for row in difference["changes"]} == {"unsure"} and difference["notes"]

@@ -74,9 +74,9 @@ function timesTable({ frames }, { rows, hasCalls }) {
   const cells = rows.map(([frame, own, share, inclusive]) => {
     const bar = element("i", { class: "bar" });
     bar.style.width = `${(100 * share) / longest}%`;
-    return [frameCell(frames[frame]), hasCalls && inclusive, own, shareOfTime(share), bar].filter(Boolean);
+    return [frameCell(frames[frame]), shareOfTime(share), own, hasCalls && inclusive, bar].filter(Boolean);
   });
-  const headings = hasCalls ? ["name", "ms with callees", "own ms", "share", ""] : ["name", "ms", "share", ""];
+  const headings = hasCalls ? ["name", "share", "own ms", "ms with callees", "own time"] : ["name", "share", "ms", ""];
   return element("div", { class: "times" }, simpleTable(headings, cells));
 }
 
