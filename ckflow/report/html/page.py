@@ -61,7 +61,9 @@ def _script() -> str:
     """Our modules as one, because an inline module cannot import another. Their top-level names must differ."""
     paths = sorted(WEB.glob("*.js"), key=lambda path: (path.name == "main.js", path.name))
     joined = "\n".join(path.read_text("utf-8") for path in paths)
-    return re.sub(r"^import [^;]*;\n|^export ", "", joined, flags=re.MULTILINE)
+    script = re.sub(r"^import [^;]*;\n|^export ", "", joined, flags=re.MULTILINE)
+    # Lines of comment and indentation are a sixth of its size. This holds while no string spans lines.
+    return re.sub(r"^ *(//.*|/\*\*(?s:.*?)\*/)\n|^ +", "", script, flags=re.MULTILINE)
 
 
 def _hash(text: str) -> str:
