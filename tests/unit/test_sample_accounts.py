@@ -2,20 +2,41 @@
 
 import pytest
 
-from ckflow.profiling.functions import Account
+from ckflow.profiling.accounts import Account, warnings_of
 from ckflow.profiling.sample_file import Totals, read_runs
 from ckflow.util.errors import CkflowError
 
 
-@pytest.mark.parametrize(
-    ("sampled_ms", "is_throttled", "said"),
-    [(91, 0, ""), (109, 0, ""), (89, 0, "89% of"), (111, 0, "wait for all"), (50, 1, "max_sample_rate")],
-)
-def test_the_samples_must_add_up_to_the_cpu_time(sampled_ms, is_throttled, said):
+def account_of(sampled_ms, processes=1, is_throttled=False, sees_kernel=True):
+    """Of a run with 80 ms of its own and 20 ms in the kernel."""
     account = Account()
-    account.add(Totals(500_000, 80_000, 20_000, 0, is_throttled, sees_kernel=True, has_stacks=True), sampled_ms)
-    warnings = account.warnings(is_android=False)
-    assert len(warnings) == bool(said) and said in "".join(warnings)
+    account.add(Totals(500_000, 80_000, 20_000, 0, is_throttled, sees_kernel, has_stacks=True), sampled_ms, processes)
+    return account
+
+
+@pytest.mark.parametrize(
+    ("account", "scale", "said"),
+    [
+        (account_of(91), 1, ""),
+        (account_of(109), 1, ""),
+        (account_of(111), 1, "wait for all"),
+        (account_of(80, processes=20), 1, "give each process"),
+        (account_of(80), 1.25, "timer was late"),
+        (account_of(50, is_throttled=True), 2, "max_sample_rate"),
+        (account_of(80, sees_kernel=False), 1, "its 20% of the time is an estimate"),
+        (account_of(40, sees_kernel=False), 2, "as little as 60%"),
+        (account_of(0), 1, "0% of the runs' CPU time"),
+    ],
+)
+def test_the_samples_must_add_up_to_the_cpu_time(account, scale, said):
+    warnings = warnings_of([account], is_android=False)
+    assert account.scale == pytest.approx(scale)
+    assert bool(warnings) == bool(said) and said in "".join(warnings[:1])
+
+
+def test_one_scaled_round_among_many_is_still_told():
+    (warning,) = warnings_of([*[account_of(100)] * 9, account_of(85)], is_android=False)
+    assert "in 1 of 10 rounds" in warning
 
 
 @pytest.mark.parametrize("size", [3, 8, 20])

@@ -98,7 +98,7 @@ def test_runs_too_short_to_sample_are_said_to_be(command):
 )
 def test_a_binary_that_the_run_removes_or_replaces_is_still_named(built, command, tmp_path, monkeypatch, script):
     monkeypatch.chdir(tmp_path)
-    os.mkdir("old")
+    (tmp_path / "old").mkdir()
     shutil.copy(built / "shares", "old/work")
     times = FunctionRecorder(command("sh", "-c", script, built / "shares")).record(1)
     assert {"in_main", "in_thread"} <= {stack[-1].name for stack in times if stack[-1].module == "work"}
@@ -170,5 +170,5 @@ def test_each_refusal_gets_its_own_advice(command, kernel, name, code, advice):
 def test_samples_that_the_kernel_drops_are_counted(built, command):
     script = 'kill -STOP $PPID; "$0" 500; kill -CONT $PPID; "$0" 40'
     recorder = FunctionRecorder(command("sh", "-c", script, built / "shares"))
-    recorder.record(1)
+    assert sum(recorder.record(1).values()) == pytest.approx(540, rel=0.1)
     assert {"lost samples", "incomplete"} <= kinds(recorder.warnings())

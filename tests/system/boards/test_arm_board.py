@@ -8,7 +8,7 @@ from ckflow import contracts
 from ckflow.schema.profile import rounds_of
 from tests.helpers import debian
 from tests.helpers.planted import assert_bisect_names_the_commit_and_the_function
-from tests.helpers.sampling import assert_known_shares, profile_shares
+from tests.helpers.sampling import SHARES, assert_known_shares, own_shares, profile_shares
 from tests.integration.boards.test_transports import (  # noqa: F401 - pytest runs them here, on this board
     test_a_program_is_built_run_and_given_its_arguments_intact,
 )
@@ -141,7 +141,11 @@ def test_functions_and_their_callers_are_sampled(arm_board, workspace, ckflow, p
     arm_board.add(workspace, transport, abi=abi)
     _, profile = profile_shares(ckflow, program, 200, "-t board")
     rounds = rounds_of(profile)
-    assert_known_shares(rounds, within=0.06)  # the emulator's clock runs on while it waits for a CPU of the host
+    assert set(SHARES) <= set(own_shares(rounds))
+    assert min(sum(times.values()) for times in rounds) > 0.85 * 200
+    # On a busy host the emulator's timer is late, and the profile must then say so.
+    if not any(warning.startswith("incomplete") for warning in profile.warnings):
+        assert_known_shares(rounds, within=0.06)
     assert {stack[-2].name for times in rounds for stack in times if stack[-1].name == "in_child"} == {"main"}
 
 
