@@ -220,7 +220,7 @@ class Measurement:
         if self._single_test:
             if not profiles.hashes:
                 profiles.lacks(f"{self._single_test.name} decides its own length. Profile the program without it.")
-        elif isinstance(driver, CommandDriver):  # a plan's process is ckflow's own runner
+        elif not takers:  # otherwise the process is a harness that runs for a set time, however fast its work is
             run_s = self._run_s or self._conditions.run(driver.job)[0].wall_s
             rounds, runs = rounds_and_runs(run_s, self.method.max_time)
             Profiling(self.trial, self._conditions).take(driver.job, rounds, runs, profiles)

@@ -233,7 +233,10 @@ class Trial(Setting, OldTrialNames):
             self.profiles[profile.kind] = profile
 
     def add_profile_later(self, kind: str, take: Callable[[int], Profile]) -> None:
-        """If `is_profiled`, keep what `take` gives after the timed runs. It is told how many rounds to take."""
+        """If `is_profiled`, keep what `take` gives after the timed runs. It is told how many rounds to take.
+
+        The command itself is then not profiled.
+        """
         if self.is_profiled:
             self.later_profiles[kind] = take
 

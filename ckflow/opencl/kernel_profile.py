@@ -11,6 +11,8 @@ from ckflow.util.errors import CkflowError
 
 #: Shell text that has each `time` step record its launches' own times, and no timing.
 PROFILE_SETUP = "export CKFLOW_PROFILE_KERNELS=1\n"
+#: Events are in nanoseconds, but a device's clock may step by as much as this.
+_TICK_MS = 0.001
 
 
 def kernel_profile(timed: Sequence[Timed], outcomes: Sequence[Outcome]) -> Profile:
@@ -27,7 +29,7 @@ def kernel_profile(timed: Sequence[Timed], outcomes: Sequence[Outcome]) -> Profi
     rounds = [_round(main, outcome) for outcome in outcomes]
     if not any(ms for times in rounds for ms in times.values()):
         raise CkflowError("the OpenCL driver gave no time for any kernel.", "Use a driver whose events have times.")
-    return make_profile(KERNELS, rounds, per="pass", metric=main.metric, warnings=warnings)
+    return make_profile(KERNELS, rounds, per="pass", tick_ms=_TICK_MS, metric=main.metric, warnings=warnings)
 
 
 def _round(step: Timed, outcome: Outcome) -> Round:

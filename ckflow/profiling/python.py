@@ -1,9 +1,11 @@
 """The `python` profiler: Python's own frames, in every thread and child process, as py-spy samples them."""
 
+import contextlib
+import itertools
 import re
+import shlex
 from collections import Counter
 from pathlib import PurePosixPath
-from shlex import quote
 
 from ckflow.profiling.base import ProfiledCommand, Profiler
 from ckflow.schema.profile import FUNCTIONS, Frame, Profile, Round, Stack, rounds_of
@@ -19,7 +21,7 @@ _LEAST_SHARE = 0.05
 _TOLERANCE = 0.2
 
 _PYTHON_BINARY = re.compile(r"(lib)?python[\d.]*[a-z]{0,2}(\.so[\d.]*)?")
-_PYTHON_IN_TEXT = re.compile(r"(?<![^\s;&|(])(?:[\w./+-]*/)?python[\d.]*(?![^\s;&|)])")
+_PYTHON_PATH = re.compile(r"([^;&|=\n]*/)?python[\d.]*")
 _PROCESS = re.compile(r'(?:^|;)process \d+:"')
 _FRAME = re.compile(r"(\S+) \((.*)\)", re.DOTALL)
 
@@ -71,7 +73,7 @@ class PythonRecorder:
         command = self._command
         python = _python_among(command) or "python3"
         command.run(["sh", "-c", _RUN, "sh", self._py_spy, command.scratch, python, _PARENT, *command.words], runs)
-        folder = quote(command.scratch)
+        folder = shlex.quote(command.scratch)
         if trouble := command.shell(f"cd {folder} && if [ -e trouble ]; then echo ended; tail -n 20 trouble; fi"):
             raise explain(trouble, command.target_name)
         counts: Counter[Stack] = Counter()
@@ -153,12 +155,14 @@ def _frame(text: str) -> Frame:
 
 def _python_among(command: ProfiledCommand) -> str:
     """The first Python that a command names, as a word of its own or in a script for a shell."""
-    for word in command.words:
-        if re.fullmatch(r"python[\d.]*", PurePosixPath(word).name) and " " not in word:
-            return word
-        if named := _PYTHON_IN_TEXT.search(word):
-            return named[0]
-    return ""
+    words = list(command.words)
+    for before, word in itertools.pairwise(command.words):
+        if before == "-c":
+            script = shlex.shlex(word, posix=True, punctuation_chars=True)
+            script.whitespace_split = True
+            with contextlib.suppress(ValueError):  # it need not be a shell's
+                words.extend(script)
+    return next((word for word in words if _PYTHON_PATH.fullmatch(word)), "")
 
 
 def _share_in_python(functions: Profile) -> float:

@@ -58,6 +58,8 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     rounds: list[dict[_Place, _Ms]]
     #: What one sample adds to a time in a round, or 0 if the times were measured and not sampled.
     sample_ms: _Ms = 0
+    #: The step of the clock that measured each frame. Rounds that agree are no surer than that.
+    tick_ms: _Ms = 0
     #: What limits it, each as "kind: explanation", with the way to mend that.
     warnings: list[str] = []
 
@@ -70,6 +72,7 @@ def make_profile(
     metric: str = "",
     is_cpu_time: bool = False,
     sample_ms: float = 0,
+    tick_ms: float = 0,
     warnings: Sequence[str] = (),
 ) -> Profile:
     """The profile of some rounds, with each frame and each stack listed once."""
@@ -88,6 +91,7 @@ def make_profile(
         stacks=places,
         rounds=numbered,
         sample_ms=sample_ms,
+        tick_ms=tick_ms,
         warnings=list(warnings),
     )
 

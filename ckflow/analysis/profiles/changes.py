@@ -103,6 +103,7 @@ def compare_profiles(
     old_times, new_times = (times_by(own, lambda stack: [matching.owner(stack)]) for own in rounds)
     frames = list({**old_times, **new_times})
     old, new = _side(before, old_times, frames), _side(after, new_times, frames)
+    tick_ms = max(before.tick_ms, after.tick_ms)
     has_intervals = min(map(len, rounds)) > 1
     speed = after_ms / before_ms / timed_ratio if timed_ratio and before_ms and after_ms else None
 
@@ -114,6 +115,9 @@ def compare_profiles(
             # The frames share the chance of a false alarm by their times, so the many small ones cost the large little.
             own_alpha = alpha * (was + now) / (before_ms + after_ms)
             change, verdict = _judge(old, new, place, own_alpha, least_ms, speed)
+            change = _widened(change, tick_ms)
+            if tick_ms and not _sign(change):
+                verdict = "same"
         counted_with = matching.counted_with(frame)
         if verdict in ("gained", "lost") and frame not in matching.common and not (was and now):
             verdict = "new" if now else "gone"
@@ -123,6 +127,7 @@ def compare_profiles(
     total = Shift(after_ms - before_ms)
     if has_intervals:
         total = _change(mean_time(old.total, old.sample_ms), mean_time(new.total, new.sample_ms), alpha)
+        total = _widened(total, tick_ms)
     return ProfileChanges(before_ms, after_ms, total, rows, _notes(rows, has_intervals, took_turns=bool(speed)))
 
 

@@ -60,7 +60,7 @@ def summarise(profile: Profile) -> Summary:
         if len(times) < 2:
             return Time(ms, share)
         low, high = mean_time(times, profile.sample_ms).interval(1 - CONFIDENCE)
-        return Time(ms, share, max(low, 0), high)
+        return Time(ms, share, max(low - profile.tick_ms, 0), high + profile.tick_ms)
 
     own = times_by(rounds, lambda stack: stack[-1:])
     none = time_of(np.zeros(len(rounds)))

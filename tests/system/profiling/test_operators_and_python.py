@@ -40,7 +40,7 @@ def test_equal_products_agree_and_one_of_four_times_the_work_stands_out(points, 
     save_onnx(tmp_path / "m.onnx", nodes, [x], [y], weights)
     (point,) = points(f"m.onnx -s threads=1 {PROFILED}")
     profile = profile_of(point, "operators")
-    assert next(iter(point["source"]["profiles"])) == "operators"
+    assert list(point["source"]["profiles"]) == ["operators"]
     assert (profile.per, len(profile.rounds), {frame.type for frame in profile.frames}) == ("inference", 5, {"MatMul"})
     one, two, wide = (typical_ms(profile, f"{name} MatMul") for name in columns)
     assert 0.6 < one / two < 1 / 0.6
@@ -102,9 +102,9 @@ else:
 """
 
 
-def test_pythons_frames_cover_threads_and_children_and_not_waiting(points, profile_of, tmp_path):
+def test_pythons_frames_cover_threads_and_children_and_not_waiting(sshd, points, profile_of, tmp_path):
     write(tmp_path / "work.py", SCRIPT)
-    (point,) = points(f"{PROFILED} --command", f"{sys.executable} -S work.py")
+    (point,) = points(f"{PROFILED} -t board --input work.py --command", f"{sys.executable} -S work.py")
     profile = profile_of(point, "python")
     spent = Counter()
     for times in rounds_of(profile):

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from ckflow.analysis.profiles.changes import compare_profiles
 from ckflow.nn.inference.operator_profile import operator_profile
 from ckflow.nn.runtimes.onnxruntime import own_times
 from ckflow.opencl.kernel_profile import kernel_profile
@@ -35,6 +36,16 @@ def test_operators_keep_their_types_and_copies_of_a_round_are_one_round():
     assert len(copies.rounds) == 1 and copies.warnings[0].startswith("one round:")
     with pytest.raises(CkflowError, match="no times of operators"):
         operator_profile([[]], "it")
+
+
+@pytest.mark.parametrize(("after_ms", "verdict"), [(0.003, "same"), (0.008, "gained")])
+def test_one_step_of_the_clock_is_no_finding(after_ms, verdict):
+    def profile(ms):
+        others = [[{"layer": name, "ms": 0.02 + number % 2 / 1000} for name in "bcd"] for number in range(5)]
+        return operator_profile([[{"layer": "a", "ms": ms}, *rows] for rows in others], "it")
+
+    changes = compare_profiles(profile(0.002), profile(after_ms))
+    assert [row.verdict for row in changes.frames if row.frame.name == "a"] == [verdict]
 
 
 def test_kernels_are_those_of_the_timing_with_a_metric_and_others_are_named():
@@ -81,6 +92,7 @@ def test_pythons_stacks_lose_their_processes_and_the_waiting_parent():
         (["/env/bin/python3.12", "x.py"], None, True),
         (["sh", "-c", "cd a && python x.py"], None, True),
         (["sh", "-c", "cat python.txt /usr/lib/python3/x"], None, False),
+        (["sh", "-c", "a;'/my env/python3' x.py"], None, True),
         (["pytest"], "libpython3.11.so.1.0", True),
         (["grep", "python", "file"], "grep", False),
     ],
