@@ -36,6 +36,8 @@ _AFTERWARDS = r"""if [ -f "$CKFLOW_RESULT.full" ]; then
     sed '/^ \{16\}"data": \[$/,/^ \{16\}]/{/^ \{20\}/d;}' "$CKFLOW_RESULT.full" > "$CKFLOW_RESULT"
     rm -f "$CKFLOW_RESULT.full"
 fi"""
+#: Before Python 3.11, a frame has only the last part of its name.
+_TIMED_LOOP = r"^(BenchmarkFixture\._make_runner\.<locals>\.)?runner$"
 #: Gives pytest a plug-in that keeps one test. Its own -k and --deselect match parts of names.
 _ALONE = """mkdir -p "$CKFLOW_RESULT.alone" && printf '%s\\n' 'import os' \\
     'def pytest_collection_modifyitems(items):' \\
@@ -160,5 +162,5 @@ PYTEST_BENCHMARK = SuiteFormat(
     afterwards=_AFTERWARDS,
     collects='"$CKFLOW_RESULT.full"',
     from_json=_from_json,
-    profiling=SuiteProfiling(_select, {PYTHON: r"^runner$"}),
+    profiling=SuiteProfiling(_select, {PYTHON: _TIMED_LOOP}),
 )

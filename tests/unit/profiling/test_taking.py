@@ -81,3 +81,17 @@ def test_no_filter_is_given_to_another_command_of_a_script(kind):
 
 def test_arguments_stay_text_in_a_script():
     assert with_arguments(["sh", "-c", "cd a && ./b\n"], ["$(x) y"]) == ["sh", "-c", "cd a && ./b '$(x) y'"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "inside", "outside"),
+    [
+        ("pytest-benchmark", "BenchmarkFixture._make_runner.<locals>.runner", "BenchmarkFixture._make_runner"),
+        ("pytest-benchmark", "runner", "test_runner"),
+        ("cargo", "test::run_test", "test::console::run_tests_console"),
+    ],
+)
+def test_the_timed_loop_is_told_from_the_tools_other_functions(kind, inside, outside):
+    (pattern,) = SUITES.get(kind).profiling.timing_frames.values()
+    assert re.search(pattern, inside)
+    assert not re.search(pattern, outside)
