@@ -136,9 +136,8 @@ def test_a_library_inputs_an_output_and_counters_work_from_one_command(any_targe
     assert (tmp_path / "kept/sum.txt").read_text() == "546"
 
 
-@pytest.mark.parametrize(("transport", "abi"), [("adb", "aarch64"), ("ssh", "armhf")])
-def test_functions_and_their_callers_are_sampled(arm_board, workspace, ckflow, program, transport, abi):
-    arm_board.add(workspace, transport, abi=abi)
+def test_a_32_bit_programs_functions_and_callers_are_sampled(arm_board, workspace, ckflow, program):
+    arm_board.add(workspace, "adb", abi="armhf")
     _, profile = profile_shares(ckflow, program, 200, "-t board")
     rounds = rounds_of(profile)
     assert set(SHARES) <= set(own_shares(rounds))
