@@ -150,7 +150,9 @@ def test_a_32_bit_programs_functions_and_callers_are_sampled(arm_board, workspac
 
 def test_bisect_names_the_commit_and_the_function(arm_board, workspace, ckflow, monkeypatch, tmp_path):
     arm_board.add(workspace)
-    assert_bisect_names_the_commit_and_the_function(ckflow, monkeypatch, tmp_path / "r", 20, "-t board")
+    assert_bisect_names_the_commit_and_the_function(
+        ckflow, monkeypatch, tmp_path / "r", 100, "-t board --repetitions 4"
+    )
 
 
 def test_the_hosts_valgrind_is_sent_and_counts_a_forking_program(arm_board, workspace, ckflow, program):
