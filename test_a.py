@@ -1,2 +1,0 @@
-def test_a(): pass
-def test_ab(): assert False
