@@ -1,6 +1,6 @@
 """What the author of a plug-in imports. See docs/plugins.md."""
 
-from ckflow.formats.suites.base import TIME, Selection, SuiteFile, SuiteFormat, SuiteProfiling, SuiteResult, numbered
+from ckflow.formats.suites.base import TIME, SuiteFile, SuiteFilter, SuiteFormat, SuiteProfiling, SuiteResult, numbered
 from ckflow.loading.plugins import BrokenPluginError, Plugin, PluginGroup
 from ckflow.profiling.base import ProfiledCommand, Profiler, Recorder
 from ckflow.schema.profile import Frame
@@ -23,8 +23,8 @@ __all__ = [
     "ProfiledCommand",
     "Profiler",
     "Recorder",
-    "Selection",
     "SuiteFile",
+    "SuiteFilter",
     "SuiteFormat",
     "SuiteProfiling",
     "SuiteResult",

@@ -20,7 +20,7 @@ from ckflow.schema.method import way_to_measure_again
 from ckflow.schema.point import Point
 from ckflow.schema.profile import NO_PROFILE
 from ckflow.schema.requests import PointRequest, Preview
-from ckflow.store.outputs import output_files, output_hashes
+from ckflow.store.outputs import content_hashes, output_files
 from ckflow.util.errors import CkflowError, LinkError
 from ckflow.util.notices import warn_once
 
@@ -213,7 +213,7 @@ class Executor:
                     group.admit_latecomer(event.slot)
             return []
         if event.slot and event.results:
-            self._keep_outputs(event.slot, event.results)
+            self._keep_contents(event.slot, event.results)
         if self.checks.take(event.task, event.results or []):
             return []
         submitted = self._submitted.pop(event.task)
@@ -231,10 +231,10 @@ class Executor:
             results += [Result((self.groups.index(group), number), points) for number in numbers]
         return results
 
-    def _keep_outputs(self, slot: TargetSlot, results: Sequence[list[Point]]) -> None:
+    def _keep_contents(self, slot: TargetSlot, results: Sequence[list[Point]]) -> None:
         """Move output files and profiles into the experiment, before the points that name them are stored."""
         points = [point for points in results for point in points]
-        hashes = output_hashes(points)
+        hashes = content_hashes(points)
         if not hashes:
             return
         lacking = set(self.index.experiment.contents.copy_from(slot.session.outputs, hashes))

@@ -121,22 +121,22 @@ class SuiteProfiler:
 
     def _job_alone(self, name: str) -> Job:
         try:
-            selection = self.of_format.select(name, last_command(self.command))
+            only = self.of_format.select(name, last_command(self.command))
         except ValueError as error:
             raise CkflowError(f"{name} cannot be run alone: {error}.", _USE_FILTER) from None
-        job = self.job_of(with_arguments(self.command, selection.arguments))
-        return replace(job, setup=f"{job.setup}{selection.setup.rstrip()}\n")
+        job = self.job_of(with_arguments(self.command, only.arguments))
+        return replace(job, setup=f"{job.setup}{only.setup.rstrip()}\n")
 
     def _take_one(self, name: str, job: Job, into: Profiles) -> None:
-        (trial,) = self.profiling.conditions.run(job)
-        self._only_result(name, trial)
+        (first,) = self.profiling.conditions.run(job)
+        self._only_result(name, first)
 
         def profile_of(recorded: Recorded) -> Profile | None:
             if not (pattern := self.of_format.timing_frames.get(recorded.kind)):
                 return None
             return per_iteration(recorded, pattern, [self._only_result(name, run) for _, run in recorded.rounds])
 
-        rounds, _ = rounds_and_runs(trial.wall_s, self.max_time_s)
+        rounds, _ = rounds_and_runs(first.wall_s, self.max_time_s)
         self.profiling.take(job, rounds, 1, into, profile_of)
         if not into.hashes and not into.warnings:
             needed = " or ".join(self.of_format.timing_frames)

@@ -23,7 +23,7 @@ def kernel_profile(timed: Sequence[Timed], outcomes: Sequence[Outcome]) -> Profi
     warnings = []
     if others := [step.label for step in timed if not set(step.kernels) <= set(main.kernels)]:
         warnings.append(
-            f"partial profile: it is of the timing {main.label}, and lacks kernels of {', '.join(others)}. "
+            f"incomplete: it is of the timing {main.label}, and lacks kernels of {', '.join(others)}. "
             "To profile another timing, make it the first that names a metric."
         )
     rounds = [_round(main, outcome) for outcome in outcomes]

@@ -4,14 +4,11 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 
+from ckflow.profiling.elf.names import DELETED
 from ckflow.profiling.machines import read_registers, register_mask
-from ckflow.profiling.sample_file import Binary, Mapped, Run, Sample, Started
-from ckflow.profiling.symbols import AddressSpace, Binaries, Mapping
+from ckflow.profiling.sample_file import BinaryRecord, Mapped, Sample, SampledRun, Started
+from ckflow.profiling.symbols import VDSO, AddressSpace, Binaries, Mapping
 from ckflow.schema.profile import OS_KERNEL, UNKNOWN_CALLER, Stack
-
-_VDSO = "[vdso]"
-#: The kernel's mark on the path of a file that is gone.
-_DELETED = " (deleted)"
 
 
 class _Process:
@@ -43,14 +40,14 @@ class StackFinder:
     def __init__(self, machine: str, fetch: Callable[[str], Path | None], vdso_path: str, vdso_word_bytes: int) -> None:
         self._machine, self._fetch = machine, fetch
         self._vdso_path, self._vdso_word_bytes = vdso_path, vdso_word_bytes
-        self._first_seen: dict[str, Binary] = {}
+        self._first_seen: dict[str, BinaryRecord] = {}
         self.binaries = Binaries(self._fetch_what_ran)
         cpu, places = read_registers(machine, range(register_mask(machine).bit_count()), is_32_bit=False)
         #: Where these two are among a sample's registers.
         self.stack_pointer_place = places[cpu.stack_pointer]
         self._counter_place = places[cpu.program_counter]
 
-    def stacks(self, run: Run) -> Iterator[tuple[Sample, Stack]]:
+    def stacks(self, run: SampledRun) -> Iterator[tuple[Sample, Stack]]:
         """Each sample of a run, with its stack."""
         empty = _Process((), self.binaries, self._machine)
         processes: dict[int | None, _Process] = {}
@@ -75,19 +72,19 @@ class StackFinder:
             return process.space.stack_of(sample.registers, sample.stack_bytes, sample.is_32_bit)
         return (UNKNOWN_CALLER, process.space.frame_at(sample.address))
 
-    def _path_of(self, mapped: Mapped, binary: Binary | None) -> str:
+    def _path_of(self, mapped: Mapped, binary: BinaryRecord | None) -> str:
         """Where to read a mapping's symbols. A file that may not be the one that ran is marked as deleted."""
-        if mapped.path == _VDSO:
+        if mapped.path == VDSO:
             word_bytes = 4 if mapped.start < 1 << 32 else 8
-            return _VDSO if word_bytes == self._vdso_word_bytes else f"[vdso{8 * word_bytes}]"
+            return VDSO if word_bytes == self._vdso_word_bytes else f"[vdso{8 * word_bytes}]"
         if binary and self._first_seen.setdefault(binary.path, binary) == binary:
             return binary.path
         is_file = mapped.path.startswith("/") and not mapped.path.startswith("//")
-        return mapped.path.removesuffix(_DELETED) + _DELETED if is_file else mapped.path
+        return mapped.path.removesuffix(DELETED) + DELETED if is_file else mapped.path
 
     def _fetch_what_ran(self, path: str) -> Path | None:
-        if path.endswith(_DELETED):
+        if path.endswith(DELETED):
             return None
-        fetched = self._fetch(self._vdso_path if path == _VDSO else path)
+        fetched = self._fetch(self._vdso_path if path == VDSO else path)
         ran = self._first_seen.get(path)
         return None if fetched and ran and fetched.stat().st_size != ran.size else fetched

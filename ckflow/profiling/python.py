@@ -104,7 +104,7 @@ def total_warnings(sampled_ms: float, cpu_ms: float) -> list[str]:
     total = f"Python's samples stand for {sampled_ms / cpu_ms:.0%} of the command's CPU time"
     if sampled_ms < cpu_ms:
         return [
-            f"partial profile: {total}. They leave out other programs, a library's own threads, and up to the first "
+            f"incomplete: {total}. They leave out other programs, a library's own threads, and up to the first "
             "0.2 s of each process. Give each process more work, or read the profile of functions."
         ]
     return [

@@ -38,7 +38,7 @@ class Mapped(NamedTuple):
     start: int
     size: int
     offset: int
-    #: Its key in `Run.binaries`, where it is absent unless it is a file that can still be read.
+    #: Its key in `SampledRun.binaries`, where it is absent unless it is a file that can still be read.
     binary: int
     path: str
 
@@ -51,7 +51,7 @@ class Started(NamedTuple):
     parent: int | None = None
 
 
-class Binary(NamedTuple):
+class BinaryRecord(NamedTuple):
     """A file that ran, as it was then."""
 
     size: int
@@ -75,19 +75,19 @@ class Totals(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Run:
+class SampledRun:
     """One run of a command."""
 
     totals: Totals
     #: In order of time.
     events: list[Sample | Mapped | Started] = field(default_factory=list)
-    binaries: dict[int, Binary] = field(default_factory=dict)
+    binaries: dict[int, BinaryRecord] = field(default_factory=dict)
 
 
-def read_runs(data: bytes) -> Iterator[Run]:
+def read_runs(data: bytes) -> Iterator[SampledRun]:
     """The runs in a file of the sampler's."""
     events: list[Sample | Mapped | Started] = []
-    binaries: dict[int, Binary] = {}
+    binaries: dict[int, BinaryRecord] = {}
     last_stacks: dict[int, bytes] = {}
     for kind, record in _records(data):
         if kind == _SAMPLE:
@@ -98,11 +98,11 @@ def read_runs(data: bytes) -> Iterator[Run]:
             events.append(Started(*struct.unpack(f"<{len(record) // 8}Q", record)))
         elif kind == _BINARY:
             number, *fields = _numbers_and_path(record, 4)
-            binaries[int(number)] = Binary._make(fields)
+            binaries[int(number)] = BinaryRecord._make(fields)
         elif kind == _END_OF_RUN:
             # Each CPU has a ring of its own, and the sampler reads them in turn.
             events.sort(key=lambda event: event.time)
-            yield Run(Totals(*struct.unpack("<7Q", record)), events, binaries)
+            yield SampledRun(Totals(*struct.unpack("<7Q", record)), events, binaries)
             events, binaries, last_stacks = [], {}, {}
 
 

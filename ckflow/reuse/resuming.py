@@ -15,7 +15,7 @@ from ckflow.schema.reads import Check, conflicts, name_some
 from ckflow.schema.requests import PointRequest, Preview
 from ckflow.schema.values import Config, Key, key_of
 from ckflow.store.experiments import Experiment
-from ckflow.store.outputs import output_hashes
+from ckflow.store.outputs import content_hashes
 from ckflow.store.storable import as_stored
 from ckflow.util.notices import count, log
 from ckflow.util.privacy import known_secrets
@@ -94,8 +94,8 @@ class ResumeIndex:
                 has_failed = any(one.status != "ok" for one in points)
                 is_redone = self.redo == "all" or (self.redo == "failed" and has_failed)
                 is_usable = point.target in targets and _is_finished(points) and not had_less_time and not is_redone
-                has_outputs = all(map(self.experiment.contents.has, output_hashes(points)))
-                if is_usable and has_outputs and not self._is_outdated(point):
+                has_contents = all(map(self.experiment.contents.has, content_hashes(points)))
+                if is_usable and has_contents and not self._is_outdated(point):
                     found.append(points)
         return found
 

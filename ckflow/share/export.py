@@ -16,7 +16,7 @@ from ckflow.schema.point import Point
 from ckflow.share.archived_programs import ProgramArchiver, warn_of_secrets
 from ckflow.share.importing import MAX_UNPACKED_BYTES
 from ckflow.store.experiments import Experiment
-from ckflow.store.outputs import output_files, output_hashes
+from ckflow.store.outputs import content_hashes, output_files
 from ckflow.store.points import encode_point, encode_points
 from ckflow.util.errors import InputError
 from ckflow.util.files import write_atomically
@@ -112,7 +112,7 @@ def _archive(rows: Rows, experiments: Experiments, form: str, archiver: ProgramA
             copy.mark(point.uid for point in points)  # for whoever unpacks it into a workspace by hand
             for point in _keeping_reads(points):
                 (copy.folder / f"{point.uid}.json").write_bytes(encode_point(point))
-            if lacking := copy.contents.copy_from(experiment.contents, output_hashes(points)):
+            if lacking := copy.contents.copy_from(experiment.contents, content_hashes(points)):
                 log.warning("left out %s: missing or damaged in %s", count(len(lacking), "output file"), copy.name)
             _name_outputs(copy, points)
             if archiver:

@@ -22,7 +22,7 @@ from ckflow.formats.suites.base import decode_documents
 from ckflow.formats.suites.importing import points_of_json, points_of_text
 from ckflow.schema.point import Point
 from ckflow.store.experiments import ASIDE, COLUMNS_FILE, Experiment, Merged, Store
-from ckflow.store.outputs import output_hashes
+from ckflow.store.outputs import content_hashes
 from ckflow.store.points import decode_point, encode_point
 from ckflow.util.archives import unpack
 from ckflow.util.errors import InputError
@@ -116,7 +116,7 @@ def _find(path: Path, name: str, scratch: Path, *, keep_names: bool) -> Finds:
 
 def _import_outputs(finds: Finds, stored: Experiment, points: Sequence[Point]) -> None:
     """Copy the points' output files. One that does not match its hash counts as skipped."""
-    lacking = output_hashes(points)
+    lacking = content_hashes(points)
     sources = [Experiment(folder).contents for folder in sorted(finds.folders)]
     for source in sources:
         lacking = stored.contents.copy_from(source, lacking)

@@ -26,8 +26,8 @@ def output_files(point: Point) -> dict[str, OutputFile]:
     return point.source.outputs.files if point.source.outputs else {}
 
 
-def output_hashes(points: Iterable[Point]) -> list[str]:
-    """The distinct contents of the points' output files and profiles, which travel with them."""
+def content_hashes(points: Iterable[Point]) -> list[str]:
+    """The hashes of all that is stored by content for some points: their output files and their profiles."""
     hashes: set[str] = set()
     for point in points:
         hashes.update(file.sha256 for file in output_files(point).values())

@@ -69,7 +69,7 @@ class SuiteFile:
 
 
 @dataclass(frozen=True)
-class Selection:
+class SuiteFilter:
     """What makes a suite's command run one result alone."""
 
     #: Shell text that runs before the command, and words to add at its end.
@@ -83,7 +83,7 @@ class SuiteProfiling:
 
     #: Given a result's name and the text of the command, or of the last one in a script. Raises ValueError, with the
     #: cause, if it cannot select that result.
-    select: Callable[[str, str], Selection]
+    select: Callable[[str, str], SuiteFilter]
     #: By kind of profile, a regular expression for the functions in which a benchmark runs. Samples outside them
     #: are left out, and so are the other kinds.
     timing_frames: Mapping[str, str]

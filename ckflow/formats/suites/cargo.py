@@ -6,8 +6,8 @@ from collections import Counter
 from ckflow.formats.suites.base import (
     PER_SECOND,
     TIME,
-    Selection,
     SuiteFile,
+    SuiteFilter,
     SuiteFormat,
     SuiteProfiling,
     SuiteResult,
@@ -120,14 +120,14 @@ def _from_text(text: str) -> SuiteFile | None:
     return SuiteFile([result for _, result in results])
 
 
-def _select(name: str, command: str) -> Selection:
+def _select(name: str, command: str) -> SuiteFilter:
     """libtest and Criterion both take --exact. Only cargo puts a target's name in front of a benchmark's."""
     words = command.split()
     if "--bench" in words and "bench" not in words:  # a built suite
-        return Selection(arguments=["--exact", name])
+        return SuiteFilter(arguments=["--exact", name])
     if "bench" not in words:
         raise ValueError("the command does not end with `cargo bench`")
-    return Selection(arguments=[*([] if "--" in words else ["--"]), "--exact", name.partition("::")[2] or name])
+    return SuiteFilter(arguments=[*([] if "--" in words else ["--"]), "--exact", name.partition("::")[2] or name])
 
 
 #: `Bencher::iter` is often inlined, so its callers count too. Criterion's analysis is outside them.

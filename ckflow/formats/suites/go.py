@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from ckflow.formats.suites.base import (
     TIME,
-    Selection,
     SuiteFile,
+    SuiteFilter,
     SuiteFormat,
     SuiteProfiling,
     SuiteResult,
@@ -237,13 +237,13 @@ def _from_text(text: str) -> SuiteFile | None:
     return SuiteFile(results, model=facts["cpu"], system=facts["goos"].capitalize(), machine=machine)
 
 
-def _select(name: str, command: str) -> Selection:
+def _select(name: str, command: str) -> SuiteFilter:
     """Go matches each level of a name apart, and without the -N that it adds for the number of CPUs."""
     if not re.search(r"-(test\.)?bench\b", command):
         raise ValueError("the command does not end with one that has -bench")
     own = re.sub(r"^.*?\.(?=Benchmark(?![a-z]))", "", name) if not name.startswith("Benchmark") else name
     levels = re.sub(r"-\d+$", r"(\g<0>)?", escaped(own)).split("/")
-    return Selection(arguments=["-test.bench=" + "/".join(f"^{level}$" for level in levels)])
+    return SuiteFilter(arguments=["-test.bench=" + "/".join(f"^{level}$" for level in levels)])
 
 
 GO = SuiteFormat(

@@ -10,8 +10,8 @@ from typing import Any
 from ckflow.formats.suites.base import (
     PER_SECOND,
     TIME,
-    Selection,
     SuiteFile,
+    SuiteFilter,
     SuiteFormat,
     SuiteProfiling,
     SuiteResult,
@@ -141,11 +141,11 @@ def _from_json(document: Any) -> SuiteFile | None:
     return None
 
 
-def _select(name: str, command: str) -> Selection:
+def _select(name: str, command: str) -> SuiteFilter:
     """A variable reaches the program through ctest or a script, but the command's own flag overrides it."""
     pattern = f"^{escaped(name)}$"
     flags = [f"--benchmark_filter={pattern}"] if "--benchmark_filter" in command else []
-    return Selection(f"export BENCHMARK_FILTER={quote(pattern)}", flags)
+    return SuiteFilter(f"export BENCHMARK_FILTER={quote(pattern)}", flags)
 
 
 GOOGLE_BENCHMARK = SuiteFormat(

@@ -7,8 +7,8 @@ from typing import Any
 
 from ckflow.formats.suites.base import (
     TIME,
-    Selection,
     SuiteFile,
+    SuiteFilter,
     SuiteFormat,
     SuiteProfiling,
     SuiteResult,
@@ -151,8 +151,8 @@ def _from_json(document: Any) -> SuiteFile | None:
     return None
 
 
-def _select(name: str, _command: str) -> Selection:
-    return Selection(f"{_ALONE}export CKFLOW_ALONE={quote(name)}")
+def _select(name: str, _command: str) -> SuiteFilter:
+    return SuiteFilter(f"{_ALONE}export CKFLOW_ALONE={quote(name)}")
 
 
 PYTEST_BENCHMARK = SuiteFormat(

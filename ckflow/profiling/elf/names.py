@@ -5,6 +5,8 @@ from pathlib import PurePosixPath
 
 from pydemumble import demangle
 
+#: The kernel's mark on the path of a file that is gone.
+DELETED = " (deleted)"
 #: What GCC, LLVM and BOLT add to the name of a copy or a part of a function.
 _COPY = re.compile(
     r"(\.(constprop|isra|part|cold|lto_priv|localalias|clone|_omp_fn"
@@ -39,6 +41,6 @@ def source_name(file_symbol: str) -> str:
 
 def module_name(path: str) -> str:
     """A binary's file name, without a library's minor version or Cargo's hash."""
-    name = PurePosixPath(path.removesuffix(" (deleted)")).name
+    name = PurePosixPath(path.removesuffix(DELETED)).name
     name = re.sub(r"(?<=\.so)(\.\d+)(\.\d+)+$", r"\1", name)
     return re.sub(r"(?<=.)-[0-9a-f]{16}(?=$|\.so$)", "", name)

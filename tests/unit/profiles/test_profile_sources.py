@@ -102,7 +102,7 @@ def test_python_is_profiled_where_it_runs(words, module, suits):
     assert bool(python.start(SimpleNamespace(words=words, earlier=earlier, dependency=str))) == suits
 
 
-@pytest.mark.parametrize(("samples", "ms", "warning"), [(100, 400, "partial"), (240, 960, ""), (500, 1000, "busy")])
+@pytest.mark.parametrize(("samples", "ms", "warning"), [(100, 400, "incomplete"), (240, 960, ""), (500, 1000, "busy")])
 def test_pythons_times_never_exceed_the_cpu_time_and_a_gap_is_said(samples, ms, warning):
     runs = f'1.0\nprocess 1:"p";process 2:"q";f (m.py) {samples}\n\0'
     command = SimpleNamespace(words=["python"], scratch="s", dependency=str, run=lambda words, times: None)
