@@ -27,9 +27,8 @@ class TargetCommand:
         self._job, self._trial, self._conditions, self._fetched = job, trial, conditions, fetched
         self._link = trial.locked.link
         self.words, self.earlier = job.words, earlier
-        self.target_name, self.is_local = trial.target_name, self._link.transport.is_local
+        self.target_name, self._is_local = trial.target_name, self._link.transport.is_local
         self.scratch = new_folder(trial.locked.stopwatch.scratch)
-        self.cache = trial.locked.workspace.cache / "profiling"
         #: The last run that `run` took.
         self.last_run: Run | None = None
 
@@ -51,7 +50,7 @@ class TargetCommand:
     def fetch(self, path: str) -> Path | None:
         if self._link.transport.run(f"test -f {quote(path)} && test -r {quote(path)}").code:
             return None
-        if self.is_local:
+        if self._is_local:
             return Path(path)
         copy = Path(tempfile.mkdtemp(dir=self._fetched), Path(path).name)
         try:
@@ -69,7 +68,7 @@ class TargetCommand:
 
     def dependency(self, *tags: str) -> str:
         env = self._trial.locked.resolver.resolve(Requirement(tags))
-        if self.is_local or env.target == self.target_name:
+        if self._is_local or env.target == self.target_name:
             return env.path
         sent = self._trial.send(Path(env.path))
         if Path(env.path).is_file() and Path(env.path).stat().st_mode & 0o100:
@@ -84,7 +83,8 @@ def target_command(
     """A command whose folders are there for as long as the block lasts."""
     with tempfile.TemporaryDirectory() as fetched:
         command = TargetCommand(job, trial, conditions, Path(fetched), earlier)
-        command.cache.mkdir(parents=True, exist_ok=True)
         command.shell(f"mkdir -p {quote(command.scratch)}")
-        yield command
-        trial.locked.link.transport.run(f"rm -rf {quote(command.scratch)}")
+        try:
+            yield command
+        finally:  # a profiler that failed may have left large copies of binaries
+            trial.locked.link.transport.run(f"rm -rf {quote(command.scratch)}")

@@ -15,12 +15,8 @@ class ProfiledCommand(Protocol):
     words: Sequence[str]
     #: The name of the target, for messages.
     target_name: str
-    #: Whether the target is the host, whose paths then need no fetching.
-    is_local: bool
     #: An empty folder on the target for the profiler's files. It is removed afterwards.
     scratch: str
-    #: A folder on the host for what is slow to make and can be made again.
-    cache: Path
     #: What the profilers before this one found.
     earlier: Sequence[Profile]
 

@@ -27,7 +27,7 @@ def compile_c(output, *words):
 class HostCommand:
     """A `ProfiledCommand` on this machine. `sampler` is already built."""
 
-    target_name, is_local, earlier = "local", True, ()
+    target_name, earlier = "local", ()
 
     def __init__(self, sampler, scratch, *words):
         self._sampler, self.scratch, self.words = str(sampler), str(scratch), [*map(str, words)]

@@ -118,6 +118,13 @@ def test_a_profilers_trouble_is_a_warning_on_a_good_point(points, profiler, work
     assert [said in warning for warning in point.warnings if warning.startswith("no profile: ")] == [True]
 
 
+def test_the_folder_of_a_profiler_that_failed_is_gone_before_the_next_point(points, profiler, tmp_path):
+    note = tmp_path / "scratch"
+    profiler("self.command = command", f"open({str(note)!r}, 'w').write(command.scratch); 1 / 0")
+    found = points(f"--command 'test ! -d \"$(cat {note})\" # {{n}}' -s n=1,2 --repetitions 1 --warmup 0 {BRIEF}")
+    assert note.exists() and [point["status"] for point in found] == ["ok", "ok"]
+
+
 @pytest.mark.parametrize("flags", ["--profile", ""])
 def test_a_hooks_profile_is_kept_only_when_asked_for_and_comes_first(points, program, profiler, workspace, flags):
     hooks = (
