@@ -10,7 +10,7 @@ import msgspec
 
 from ckflow.board.counters import PER_CYCLE
 from ckflow.board.timing import Run
-from ckflow.schema.method import SIMULATED
+from ckflow.schema.method import SIMULATED, SIMULATED_TOLERANCE
 from ckflow.schema.program import Metric
 from ckflow.schema.values import as_number, exact_float
 from ckflow.util.errors import WrongResult
@@ -35,6 +35,12 @@ def counter_metrics(names: Sequence[str]) -> dict[str, Metric]:
     if "cycles" in names and "instructions" in names:
         metrics[PER_CYCLE] = Metric(better="higher")
     return metrics
+
+
+def disagreement(counts: Sequence[float]) -> float:
+    """The share by which the largest simulated count passes the least, or 0 if that is within the tolerance."""
+    excess = max(counts) - min(counts)
+    return excess / min(counts) if excess > SIMULATED_TOLERANCE * min(counts) else 0
 
 
 def with_exact(metrics: Mapping[str, Metric], exact: Sequence[str]) -> dict[str, Metric]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from ckflow.analysis.stats.summary import CONFIDENCE, serial_score, summarise
-from ckflow.measure.metrics import BUILT_IN, counter_metrics, with_exact
+from ckflow.measure.metrics import BUILT_IN, counter_metrics, disagreement, with_exact
 from ckflow.schema.method import SIMULATED, SIMULATED_TOLERANCE, Method
 from ckflow.schema.point import Characteristic, imprecision, is_setting
 from ckflow.schema.program import Metric
@@ -81,7 +81,7 @@ class Samples:
     def characteristic(self, name: str) -> Characteristic:
         metric = BUILT_IN.get(name) or self._counted.get(name) or self._metrics.get(name, Metric())
         measured = summarise(metric, self._values[name])
-        if name == SIMULATED and name in self._counted and (measured.spread or 0) <= SIMULATED_TOLERANCE:
+        if name == SIMULATED and name in self._counted and not disagreement(measured.samples):
             return msgspec.structs.replace(
                 measured, exact=True, tolerance=SIMULATED_TOLERANCE, ci=None, confidence=None
             )

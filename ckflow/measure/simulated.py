@@ -9,8 +9,9 @@ from ckflow.board import callgrind
 from ckflow.board.timing import Job, Run
 from ckflow.deps.env import Env
 from ckflow.measure.locked_target import LockedTarget
+from ckflow.measure.metrics import disagreement
 from ckflow.opencl.execution import new_folder
-from ckflow.schema.method import SIMULATED, SIMULATED_TOLERANCE, Method
+from ckflow.schema.method import SIMULATED, Method
 from ckflow.schema.requirement import Requirement
 from ckflow.schema.variables import runtime_variables
 from ckflow.util.errors import InputError, TimedOut, Unsupported
@@ -61,7 +62,7 @@ class InstructionCounter:
             if runs[0].may_vary:
                 runs += [self._count(job, unset) for _ in range(_RUNS_IF_IN_DOUBT - 1)]
         counts = [run.instructions for run in runs]
-        if (spread := max(counts) / min(counts) - 1) > SIMULATED_TOLERANCE:
+        if spread := disagreement(counts):
             self.warnings.append(
                 f"not exact: {SIMULATED} differs by {spread:.2%} between runs. If the program repeats its work for a "
                 "set time, the count says nothing of its speed. Give it a fixed amount of work, on one thread."

@@ -72,6 +72,8 @@ def test_counts_that_differ_between_runs_are_not_exact():
     assert counted_side(10000, 10009, 10001).rows.points[0].characteristics[SIMULATED].exact
     varying = counted_side(10000, 10020, 10001).rows.points[0].characteristics[SIMULATED]
     assert not varying.exact and not varying.tolerance
+    # Their spread about the median is within the tolerance, but `compare` would tell the two ends apart.
+    assert not counted_side(10**7, 10**7 + 10005, 10**7 + 10005).rows.points[0].characteristics[SIMULATED].exact
 
 
 def test_a_counted_run_keeps_the_variables_that_may_change_its_work():
