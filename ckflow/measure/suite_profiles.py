@@ -54,12 +54,13 @@ def within(times: Round, pattern: str) -> Round:
     return kept
 
 
-def per_iteration(recorded: Recorded, pattern: str, results: Sequence[SuiteResult]) -> Profile:
+def per_iteration(recorded: Recorded, pattern: str, results: Sequence[SuiteResult], cpu_metric: str) -> Profile:
     """Share out each round's time for one iteration, as the tool reported it, among the samples in the benchmark.
 
     The samples cannot be divided by a count of iterations, since tools leave out those with which they calibrate.
     """
-    metric = "cpu_time_s" if recorded.is_cpu_time and "cpu_time_s" in results[0].values else "time_s"
+    is_cpu_time = recorded.is_cpu_time and cpu_metric in results[0].values
+    metric = cpu_metric if is_cpu_time else "time_s"
     rounds, kept_ms, cut_ms = [], 0.0, 0.0
     for (times, _), result in zip(recorded.rounds, results, strict=True):
         kept = within(times, pattern)
@@ -82,13 +83,13 @@ def per_iteration(recorded: Recorded, pattern: str, results: Sequence[SuiteResul
         )
     runs = [run for _, run in recorded.rounds]
     busy = sum(run.cpu_s for run in runs) / sum(run.wall_s for run in runs)
-    if recorded.is_cpu_time and metric == "time_s" and busy < _BUSY_SHARE:
+    if recorded.is_cpu_time and not is_cpu_time and busy < _BUSY_SHARE:
         warnings.append(
             f"waiting is hidden: the command used a CPU for {busy:.0%} of its time, and any waiting in an iteration "
             "is shared out among the functions that ran. Trust the shares, and not the times."
         )
     return msgspec.structs.replace(
-        recorded.scaled(rounds), per="iteration", metric=metric, is_cpu_time=metric == "cpu_time_s", warnings=warnings
+        recorded.scaled(rounds), per="iteration", metric=metric, is_cpu_time=is_cpu_time, warnings=warnings
     )
 
 
@@ -134,7 +135,8 @@ class SuiteProfiler:
         def profile_of(recorded: Recorded) -> Profile | None:
             if not (pattern := self.of_format.timing_frames.get(recorded.kind)):
                 return None
-            return per_iteration(recorded, pattern, [self._only_result(name, run) for _, run in recorded.rounds])
+            results = [self._only_result(name, run) for _, run in recorded.rounds]
+            return per_iteration(recorded, pattern, results, self.of_format.cpu_metric)
 
         rounds, _ = rounds_and_runs(first.wall_s, self.max_time_s)
         self.profiling.take(job, rounds, 1, into, profile_of)

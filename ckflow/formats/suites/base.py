@@ -87,6 +87,8 @@ class SuiteProfiling:
     #: By kind of profile, a regular expression for the functions in which a benchmark runs. Samples outside them
     #: are left out, and so are the other kinds.
     timing_frames: Mapping[str, str]
+    #: The metric with the CPU seconds of one iteration, if the tool gives one. A profile otherwise adds up to time_s.
+    cpu_metric: str = ""
 
 
 def escaped(name: str) -> str:

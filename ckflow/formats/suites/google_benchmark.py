@@ -154,5 +154,5 @@ GOOGLE_BENCHMARK = SuiteFormat(
     setup='export BENCHMARK_OUT="$CKFLOW_RESULT" BENCHMARK_OUT_FORMAT=json\n',
     collects='"$CKFLOW_RESULT"',
     from_json=_from_json,
-    profiling=SuiteProfiling(_select, {FUNCTIONS: r"\(benchmark::State&[,)]"}),
+    profiling=SuiteProfiling(_select, {FUNCTIONS: r"\(benchmark::State&[,)]"}, cpu_metric="cpu_time_s"),
 )

@@ -26,7 +26,7 @@ def test_rounds_fill_half_of_max_time(run_s, max_time_s, expected):
 
 def iteration(times, cpu_s=1, **values):
     recorded = Recorded("functions", [(times, SimpleNamespace(cpu_s=cpu_s, wall_s=1))] * 5, 1, 1, True, [])
-    return per_iteration(recorded, "^timer$", [SuiteResult("a", values)] * 5)
+    return per_iteration(recorded, "^timer$", [SuiteResult("a", values)] * 5, "cpu_time_s")
 
 
 def kinds(profile):
