@@ -198,34 +198,42 @@ class Measurement:
         self._is_profile_due = False
         if self.save:  # hours of a duration must outlast an interruption of these runs
             self.save(self.point())
+        assert self._driver
         try:
-            assert self._driver
             if not self.bound.folders.take_turn(self._folder, self.uid):
                 self._driver = self._prepare()
-            self._profile(self._driver)
         except PointError as failure:
             self._profiles.lacks(f"the point could not be prepared again: {failure.message}. Leave out --interleave.")
+        else:
+            self._profile(self._driver)
         self._clean_up()
 
     def _profile(self, driver: Driver) -> None:
-        profiles = self._profiles
+        """Keep the profiles that the hooks and a plan give, and profile the command if it is no harness."""
+        profiles, max_time_s = self._profiles, self.method.max_time
         for profile in self.trial.profiles.values():
             profiles.add(profile)
         takers = dict(self.trial.later_profiles)
+        # A harness runs for a set time however fast its work is, so a slowdown would not show in its functions.
+        is_harness = bool(takers) or isinstance(driver, PlanDriver)
         if isinstance(driver, PlanDriver) and KERNELS not in profiles.hashes:
             takers.setdefault(KERNELS, driver.profile)
+        rounds, _ = rounds_and_runs(self._run_s or max_time_s, max_time_s)
         for kind, take in takers.items():
             with profiles.warning_of_trouble(kind):
-                profiles.add(take(rounds_and_runs(self._run_s or self.method.max_time, self.method.max_time)[0]))
+                profiles.add(take(rounds))
         if self._single_test:
             if not profiles.hashes:
                 profiles.lacks(f"{self._single_test.name} decides its own length. Profile the program without it.")
-        elif not takers:  # otherwise the process is a harness that runs for a set time, however fast its work is
-            run_s = self._run_s or self._conditions.run(driver.job)[0].wall_s
-            rounds, runs = rounds_and_runs(run_s, self.method.max_time)
-            Profiling(self.trial, self._conditions).take(driver.job, rounds, runs, profiles)
+        elif not is_harness:
+            self._profile_command(driver.job)
         if not profiles.hashes and not profiles.warnings:
             profiles.lacks("no profiler suits this program. Its hooks can give one to trial.add_profile.")
+
+    def _profile_command(self, job: Job) -> None:
+        run_s = self._run_s or self._conditions.run(job)[0].wall_s  # a duration with no warm-up has not shown it
+        rounds, runs = rounds_and_runs(run_s, self.method.max_time)
+        Profiling(self.trial, self._conditions).take(job, rounds, runs, self._profiles)
 
     def _clean_up(self) -> None:
         if self._driver:
