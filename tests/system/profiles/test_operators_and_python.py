@@ -78,6 +78,16 @@ def test_each_launch_of_any_plan_has_its_own_time(program, points, profile_of):
     assert typical_ms(profile, "spin #2") > 4 * typical_ms(profile, "spin")
 
 
+def test_a_plan_with_its_own_profile_of_kernels_gets_none_of_the_runner(program, points, profile_of):
+    hooks = HOOKS.replace("import numpy", "from ckflow.hooks import Frame, make_profile\nimport numpy").replace(
+        "    x = plan", "    trial.add_profile(make_profile('kernels', [{(Frame('own'),): 1}]))\n    x = plan"
+    )
+    program("deps: {opencl: {tags: [opencl]}}\nhooks: hooks.py\nmetrics: {time_ms: {unit: ms}}", hooks_py=hooks)
+    (point,) = points(f"p --repetitions 1 {PROFILED}")
+    assert list(point["source"]["profiles"]) == ["kernels"]
+    assert [frame.name for frame in profile_of(point, "kernels").frames] == ["own"]
+
+
 SCRIPT = """
 import subprocess, sys, threading, time
 
