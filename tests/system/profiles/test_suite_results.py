@@ -96,9 +96,9 @@ def test_go(profiled):
 
 
 def test_pytest_runs_one_test_whose_name_starts_anothers(tmp_path):
-    write(Path("test_a.py"), "def test_a(): pass\ndef test_ab(): assert False\n")
+    write(tmp_path / "test_a.py", "def test_a(): pass\ndef test_ab(): assert False\n")
     setup = SUITES.get("pytest-benchmark").profiling.select("test_a.py::test_a", "pytest").setup
     command = shlex.join([sys.executable, "-m", "pytest", "-q", "test_a.py"])
     script = f"CKFLOW_RESULT={shlex.quote(str(tmp_path))}/r\n{setup}\n{command}"
-    done = subprocess.run(["sh", "-c", script], capture_output=True, text=True, check=True)
+    done = subprocess.run(["sh", "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "1 passed" in done.stdout
