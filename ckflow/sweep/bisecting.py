@@ -232,24 +232,21 @@ class Bisection:
             raise InputError(
                 "no result of the bad end works and passes --where.", "See them: ckflow show experiment points"
             )
-        objective = self._objective(good, rows)
-        earlier, pairs = _by_choices(good), []
-        for new in rows.points:
-            old = earlier.get(key_of(new.choices))
-            if old and figure(old, objective.metric) and figure(new, objective.metric):
-                pairs.append((_in_unit_of(new, old, objective.metric), new))
+        earlier = _by_choices(good)
+        ends = [(old, new) for new in rows.points if (old := earlier.get(key_of(new.choices)))]
+        objective = self._objective(ends, rows)
+        pairs = _having(ends, objective.metric)
         if not pairs:
             raise CkflowError(f"the good end has no {objective.metric} for these results.", "Choose a later commit.")
         return pairs, objective
 
-    def _objective(self, good: list[Point], bad: Rows) -> Objective:
+    def _objective(self, ends: Sequence[tuple[Point, Point]], bad: Rows) -> Objective:
         """A bare command cannot say which way its --exact figure is better, but the ends do."""
         metric = self._question.metric or next(iter(bad.metrics))
         if metric in self._sweep.method.exact and metric in bad.metrics and not bad.metrics[metric].better:
-            old, new = (
-                sum(one.median for point in end if (one := figure(point, metric))) for end in (good, bad.points)
-            )
-            return Objective(metric, 1 if new >= old else -1)
+            pairs = _having(ends, metric)
+            rise = sum(known_figure(new, metric).median - known_figure(old, metric).median for old, new in pairs)
+            return Objective(metric, 1 if rise >= 0 else -1)
         return objective_for(bad, metric) if self._question.metric else main_objectives(bad)[0]
 
     def _measure(self, before: int, after: int, rounds: int) -> tuple[list[Point], list[Point]]:
@@ -306,6 +303,11 @@ def _with_profile(method: Method, factor: int, result: str) -> Method:
     max_time = factor * method.max_time
     purpose = f"{method.purpose} profile {max_time:g}s {result}".rstrip()
     return msgspec.structs.replace(method, profile=True, max_time=max_time, profiled_result=result, purpose=purpose)
+
+
+def _having(pairs: Sequence[tuple[Point, Point]], metric: str) -> list[tuple[Point, Point]]:
+    """The pairs in which both points have a metric, each in one unit."""
+    return [(_in_unit_of(new, old, metric), new) for old, new in pairs if figure(old, metric) and figure(new, metric)]
 
 
 def _in_unit_of(model: Point, point: Point, metric: str) -> Point:

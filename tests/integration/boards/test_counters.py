@@ -138,6 +138,15 @@ def test_exact_marks_a_figure_of_the_command_itself(ckflow, points, tmp_path):
     assert "reported no stps" in points(f"{sweep} --exact stps", code=1)[0]["message"]
 
 
+def test_bisect_takes_an_exact_figures_direction_from_the_results_asked_for(ckflow, tmp_path, monkeypatch):
+    repository = Repository(tmp_path / "project")
+    good = repository.commit("good", {"1.json": '{"steps": 10}', "2.json": '{"steps": 500}'})
+    bad = repository.commit("bad", {"1.json": '{"steps": 11}'})
+    monkeypatch.chdir(tmp_path / "project")
+    found = ckflow(f"bisect --command 'cp {{n}}.json $CKFLOW_RESULT' -s n=1,2 --exact steps --where n==1 --good {good}")
+    assert found.out.strip() == bad and "better one" not in found.err
+
+
 def test_bisect_follows_an_exact_figure_with_one_run_of_each_commit(ckflow, tmp_path, monkeypatch):
     repository = Repository(tmp_path / "project")
     commits = [repository.commit(str(hits), {"hits.json": f'{{"hits": {hits}}}'}) for hits in (90, 90.0, 89)]
