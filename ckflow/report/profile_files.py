@@ -5,6 +5,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from ckflow.analysis.profiles.labels import labels_of, place_of
+from ckflow.analysis.profiles.rounds import mean_times
 from ckflow.report.text.table import one_line
 from ckflow.schema.profile import Profile
 from ckflow.util.errors import InputError
@@ -36,10 +37,10 @@ def as_folded(profile: Profile, counts_per_ms: float) -> str:
     """A line for each stack: its frames with semicolons between, and its mean time as a whole number."""
     labels = labels_of(profile.frames)
     # The format has no escapes. Rust's array types, for one, hold semicolons.
-    names = [one_line(labels[frame]).replace(";", ":") for frame in profile.frames]
+    names = {frame: one_line(label).replace(";", ":") for frame, label in labels.items()}
     totals: dict[str, float] = defaultdict(float)
-    for stack, ms in _mean_times(profile):
-        totals[";".join(names[place] for place in stack)] += ms * counts_per_ms
+    for stack, ms in mean_times(profile).items():
+        totals[";".join(names[frame] for frame in stack)] += ms * counts_per_ms
     return "".join(f"{stack} {round(total)}\n" for stack, total in sorted(totals.items()) if round(total))
 
 
@@ -49,7 +50,9 @@ def as_speedscope(profile: Profile, title: str) -> str:
     frames = []
     for frame in profile.frames:
         frames.append({"name": labels[frame]} | ({"file": place_of(frame)} if place_of(frame) else {}))
-    times = _mean_times(profile)
+    places = {frame: place for place, frame in enumerate(profile.frames)}
+    # Sorted, so that stacks that start alike are drawn as one box.
+    times = sorted(([places[frame] for frame in stack], ms) for stack, ms in mean_times(profile).items())
     weights = [ms for _, ms in times]
     sampled = {
         "type": "sampled",
@@ -62,12 +65,3 @@ def as_speedscope(profile: Profile, title: str) -> str:
     }
     whole = {"$schema": _SPEEDSCOPE_SCHEMA, "exporter": "ckflow", "name": title}
     return json.dumps(whole | {"shared": {"frames": frames}, "profiles": [sampled]})
-
-
-def _mean_times(profile: Profile) -> list[tuple[list[int], float]]:
-    """Each stack that took time, with its mean over the rounds. Stacks that start alike are neighbours."""
-    means: dict[int, float] = defaultdict(float)
-    for times in profile.rounds:
-        for place, ms in times.items():
-            means[place] += ms / len(profile.rounds)
-    return sorted((profile.stacks[place], ms) for place, ms in means.items() if ms)

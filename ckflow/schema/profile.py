@@ -99,4 +99,11 @@ def make_profile(
 def rounds_of(profile: Profile) -> list[dict[Stack, float]]:
     """The rounds that `make_profile` was given."""
     stacks = [tuple(profile.frames[place] for place in stack) for stack in profile.stacks]
-    return [{stacks[place]: ms for place, ms in times.items()} for times in profile.rounds]
+    rounds = []
+    for times in profile.rounds:
+        by_stack: dict[Stack, float] = {}
+        for place, ms in times.items():
+            # Masking a secret in their names can make two stacks equal.
+            by_stack[stacks[place]] = by_stack.get(stacks[place], 0) + ms
+        rounds.append(by_stack)
+    return rounds

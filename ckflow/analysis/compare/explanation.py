@@ -11,7 +11,7 @@ from ckflow.analysis.profiles.changes import FrameChange, ProfileChanges, compar
 from ckflow.analysis.profiles.reading import kinds_of, profile_of
 from ckflow.analysis.profiles.summary import timed_ms, warnings_of
 from ckflow.analysis.rows import figure
-from ckflow.analysis.stats.ratio import ALPHA, Shift, shift_between, were_interleaved
+from ckflow.analysis.stats.ratio import ALPHA, shift_between, were_interleaved
 from ckflow.analysis.units import factor_between
 from ckflow.schema.point import Point
 from ckflow.schema.profile import NO_PROFILE, Frame, Profile, Stack
@@ -121,7 +121,7 @@ def explain_pair(
         changes = changes_between(pair, old, new, alpha)
     except InputError as error:
         return Unexplained(pair, f"{error.message[:1].upper()}{error.message[1:]} {error.fix}".strip())
-    total = TimeChange("", changes.before_ms, changes.after_ms, _is_sure(changes.change))
+    total = TimeChange("", changes.before_ms, changes.after_ms, changes.change.sure_sign != 0)
     # The timed runs are more, and may have taken turns, so they know the size of the change better.
     whole = _timed_change(pair, old, new) or total
     return Explanation(
@@ -132,7 +132,7 @@ def explain_pair(
         changes,
         whole,
         _unseen(pair, new, metric, whole),
-        callers_of(old, new, [*changes.findings, *changes.unsure]),
+        callers_of(old, new, changes),
         {"A": warnings_of(old, pair[0]), "B": warnings_of(new, pair[1])},
         [other for other in shared if other != kind],
     )
@@ -169,10 +169,6 @@ def _why_none(pair: Pair, kind: str) -> str:
     return " ".join([f"{subject} no profile{f' of {kind}' if kind else ''}.", *dict.fromkeys(fixes)])
 
 
-def _is_sure(shift: Shift) -> bool:
-    return shift.exceeds(0) or shift.times(-1).exceeds(0)
-
-
 def _timed_change(pair: Pair, old: Profile, new: Profile) -> TimeChange | None:
     """The change of the metric that both profiles should add up to."""
     before, after = timed_ms(old, pair[0]), timed_ms(new, pair[1])
@@ -187,10 +183,11 @@ def _change_of(pair: Pair, metric: str) -> TimeChange | None:
     shift = shift_between(pair[1], pair[0], metric)
     if shift.low is None:
         return None
-    return TimeChange(metric, before.median * to_ms, after.median * to_ms, _is_sure(shift))
+    return TimeChange(metric, before.median * to_ms, after.median * to_ms, shift.sure_sign != 0)
 
 
 def _unseen(pair: Pair, profile: Profile, metric: str, whole: TimeChange) -> TimeChange | None:
+    """The change in elapsed time, if under half of it is CPU time. A whole process says nothing of an iteration."""
     if not profile.is_cpu_time or (profile.per != "run" and metric in _OF_THE_PROCESS):
         return None
     elapsed = _change_of(pair, "wall_s" if profile.per == "run" else metric)

@@ -2,30 +2,32 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 
-from ckflow.analysis.profiles.changes import FrameChange
-from ckflow.schema.profile import UNKNOWN_CALLER, Frame, Profile, Stack, rounds_of
+from ckflow.analysis.profiles.changes import ProfileChanges
+from ckflow.analysis.profiles.rounds import mean_times
+from ckflow.schema.profile import UNKNOWN_CALLER, Frame, Profile, Stack
 
 _SHARED_LIBRARY = re.compile(r"\.so(\.|$)")
 
 
-def callers_of(before: Profile, after: Profile, rows: Sequence[FrameChange]) -> dict[Frame, Stack]:
-    """For each row's frame, the caller under which over half of its change lies, if there is one.
+def callers_of(before: Profile, after: Profile, changes: ProfileChanges) -> dict[Frame, Stack]:
+    """For each frame that changed, the caller under which over half of its change lies, if there is one.
 
     Where that caller is in a shared library, the nearest one outside the library follows, by the same rule.
     """
-    changes: dict[Frame, dict[Stack, float]] = {row.frame: defaultdict(float) for row in rows}
-    for profile, sign in ((before, -1), (after, 1)) if rows else ():
-        for times in rounds_of(profile):
-            for stack, ms in times.items():
-                if stack[-1] in changes:
-                    callers = _telling_callers(stack)
-                    for depth in range(1, len(callers) + 1):
-                        changes[stack[-1]][callers[:depth]] += sign * ms / len(profile.rounds)
+    by_callers: dict[Frame, dict[Stack, float]] = {row.frame: defaultdict(float) for row in changes.listed}
+    if not by_callers:
+        return {}
+    for profile, sign in ((before, -1), (after, 1)):
+        for stack, ms in mean_times(profile).items():
+            counted = changes.matching.as_counted(stack)
+            if counted[-1] in by_callers:
+                callers = _telling_callers(counted)
+                for depth in range(1, len(callers) + 1):
+                    by_callers[counted[-1]][callers[:depth]] += sign * ms
     found = {}
-    for row in rows:
-        shares = {callers: ms / row.change.value for callers, ms in changes[row.frame].items() if row.change.value}
+    for row in changes.listed:
+        shares = {callers: ms / row.change.value for callers, ms in by_callers[row.frame].items()}
         most = [callers for callers, share in shares.items() if share > 0.5]
         found[row.frame] = max(most, key=lambda callers: (len(callers), shares[callers]), default=())
     return found

@@ -10,8 +10,8 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from ckflow.analysis.profiles.matching import match
-from ckflow.analysis.profiles.rounds import mean_of_rounds, mean_time, sampling_variance, times_by
+from ckflow.analysis.profiles.matching import Matching, match
+from ckflow.analysis.profiles.rounds import mean_of_rounds, mean_time, sampling_variance, times_by, total_ms
 from ckflow.analysis.stats.ratio import ALPHA, WANDER, NoisyMean, Runs, Shift
 from ckflow.schema.profile import Frame, Profile, rounds_of
 from ckflow.util.errors import InputError
@@ -57,6 +57,7 @@ class ProfileChanges:
     frames: list[FrameChange]
     #: Sentences on what the comparison cannot tell. They hold no frame's name.
     notes: list[str]
+    matching: Matching
 
     @property
     def findings(self) -> list[FrameChange]:
@@ -65,6 +66,11 @@ class ProfileChanges:
     @property
     def unsure(self) -> list[FrameChange]:
         return [row for row in self.frames if row.verdict == "unsure"]
+
+    @property
+    def listed(self) -> list[FrameChange]:
+        """The rows that are worth showing: the findings, and then the unsure ones."""
+        return [*self.findings, *self.unsure]
 
 
 @dataclass(frozen=True)
@@ -91,13 +97,13 @@ def compare_profiles(
     `timed_ratio` is the time after over the time before, from runs that took turns with each other. It settles
     whether a change of nearly the whole profile was the machine's. `alpha` is the chance of a false finding.
     """
-    if _what_it_holds(before) != _what_it_holds(after):
+    if what_it_holds(before) != what_it_holds(after):
         raise InputError(
-            f"a profile of {_what_it_holds(before)} cannot be compared with one of {_what_it_holds(after)}.",
+            f"a profile of {what_it_holds(before)} cannot be compared with one of {what_it_holds(after)}.",
             "Measure both points again with --profile.",
         )
     rounds = rounds_of(before), rounds_of(after)
-    before_ms, after_ms = (sum(sum(times.values()) for times in own) / len(own) for own in rounds)
+    before_ms, after_ms = total_ms(before), total_ms(after)
     least_ms = LEAST_SHARE * max(before_ms, after_ms)
     matching = match(*rounds, least_ms)
     old_times, new_times = (times_by(own, lambda stack: [matching.owner(stack)]) for own in rounds)
@@ -116,7 +122,7 @@ def compare_profiles(
             own_alpha = alpha * (was + now) / (before_ms + after_ms)
             change, verdict = _judge(old, new, place, own_alpha, least_ms, speed)
             change = _widened(change, tick_ms)
-            if tick_ms and not _sign(change):
+            if tick_ms and not change.sure_sign:
                 verdict = "same"
         counted_with = matching.counted_with(frame)
         if verdict in ("gained", "lost") and frame not in matching.common and not (was and now):
@@ -128,10 +134,12 @@ def compare_profiles(
     if has_intervals:
         total = _change(mean_time(old.total, old.sample_ms), mean_time(new.total, new.sample_ms), alpha)
         total = _widened(total, tick_ms)
-    return ProfileChanges(before_ms, after_ms, total, rows, _notes(rows, has_intervals, took_turns=bool(speed)))
+    notes = _notes(rows, has_intervals, took_turns=bool(speed))
+    return ProfileChanges(before_ms, after_ms, total, rows, notes, matching)
 
 
-def _what_it_holds(profile: Profile) -> str:
+def what_it_holds(profile: Profile) -> str:
+    """What a profile's times are of. Only profiles that agree in this can be compared."""
     return f"{profile.kind} in {'CPU' if profile.is_cpu_time else 'elapsed'} time for each {profile.per}"
 
 
@@ -152,11 +160,6 @@ def _widened(change: Shift, margin: float) -> Shift:
     return Shift(change.value, change.low - margin, change.high + margin)
 
 
-def _sign(change: Shift) -> int:
-    """1 if the whole interval is above zero, -1 if it is below, and otherwise 0."""
-    return change.exceeds(0) - change.times(-1).exceeds(0)
-
-
 def _judge(
     old: _Side, new: _Side, place: int, alpha: float, least_ms: float, speed: float | None
 ) -> tuple[Shift, Verdict]:
@@ -167,7 +170,7 @@ def _judge(
         return change, "same"
     direction = 1 if change.value > 0 else -1
     verdict: Verdict = "gained" if direction > 0 else "lost"
-    is_beyond_noise = _sign(change) == direction
+    is_beyond_noise = change.sure_sign == direction
 
     others = _steady_others(old, new, place)
     old_rest, new_rest = old.times[others].sum(axis=0), new.times[others].sum(axis=0)
@@ -175,7 +178,7 @@ def _judge(
         factor = float(new_rest.mean() / old_rest.mean())
         relative = _against_the_rest(old, new, place, old_rest, new_rest, alpha)
         relative = _widened(relative, (WANDER + UNEVEN * abs(math.log(factor))) * min(before.value, after.value))
-        if _sign(relative) == direction:
+        if relative.sure_sign == direction:
             if is_beyond_noise:
                 return change, verdict
             # Rounds that differ as a whole hide a change in ms, but not one against a rest that has stayed.
@@ -189,7 +192,7 @@ def _judge(
     if speed:
         expected = NoisyMean(before.value * speed, before.variance * speed**2, before.freedom)
         beyond_machine = _widened(_change(expected, after, alpha), UNEVEN * abs(speed - 1) * before.value)
-        if _sign(beyond_machine) == direction:
+        if beyond_machine.sure_sign == direction:
             return change, verdict
     return change, "unsure"
 

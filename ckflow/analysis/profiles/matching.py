@@ -25,6 +25,13 @@ class Matching:
     def owner(self, stack: Stack) -> Frame:
         return self.moved.get(_call_of(stack, self.common), stack[-1])
 
+    def as_counted(self, stack: Stack) -> Stack:
+        """A stack that ends with its owner, and so has the owner's callers."""
+        owner = self.owner(stack)
+        if owner not in stack:
+            return (*stack[:-1], owner)
+        return stack[: len(stack) - stack[::-1].index(owner)]
+
     def counted_with(self, owner: Frame) -> tuple[Frame, ...]:
         """The other frames that have time counted under one."""
         return tuple(dict.fromkeys(frame for (_, frame), own in self.moved.items() if own == owner != frame))

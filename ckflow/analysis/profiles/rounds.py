@@ -1,12 +1,13 @@
 """Times by round, and the error of their means."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TypeVar
 
 import numpy as np
 
 from ckflow.analysis.stats.ratio import NoisyMean, Runs
-from ckflow.schema.profile import Round, Stack
+from ckflow.schema.profile import Profile, Round, Stack, rounds_of
 
 _Key = TypeVar("_Key", bound=Hashable)
 #: Rounds that are as steady as their samples allow may still hide other noise, of this share of their variance.
@@ -26,6 +27,20 @@ def times_by(rounds: Sequence[Round], keys_of: Callable[[Stack], Iterable[_Key]]
                     totals[key] = [0.0] * len(rounds)
                 totals[key][number] += ms
     return {key: np.array(own) for key, own in totals.items()}
+
+
+def mean_times(profile: Profile) -> dict[Stack, float]:
+    """Each stack that took time, with its mean over the rounds."""
+    means: dict[Stack, float] = defaultdict(float)
+    for times in rounds_of(profile):
+        for stack, ms in times.items():
+            means[stack] += ms / len(profile.rounds)
+    return {stack: ms for stack, ms in means.items() if ms}
+
+
+def total_ms(profile: Profile) -> float:
+    """The time in all stacks, as the mean over the rounds."""
+    return sum(sum(times.values()) for times in profile.rounds) / len(profile.rounds)
 
 
 def mean_of_rounds(times: Runs, least_variance: float) -> NoisyMean:

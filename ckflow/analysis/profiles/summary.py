@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ckflow.analysis.profiles.rounds import mean_time, times_by
+from ckflow.analysis.profiles.rounds import mean_time, times_by, total_ms
 from ckflow.analysis.rows import figure
 from ckflow.analysis.stats.ratio import Runs
 from ckflow.analysis.stats.summary import CONFIDENCE
@@ -52,11 +52,11 @@ def summarise(profile: Profile) -> Summary:
     """The own and inclusive time of each frame, and the totals by type."""
     rounds = rounds_of(profile)
     totals = np.array([sum(times.values()) for times in rounds], dtype=float)
-    total_ms = float(totals.mean())
+    whole_ms = float(totals.mean())
 
     def time_of(times: Runs) -> Time:
         ms = float(times.mean())
-        share = ms / total_ms if total_ms else 0
+        share = ms / whole_ms if whole_ms else 0
         if len(times) < 2:
             return Time(ms, share)
         low, high = mean_time(times, profile.sample_ms).interval(1 - CONFIDENCE)
@@ -106,7 +106,7 @@ def total_warning(profile: Profile, point: Point) -> str:
     if timed is None:
         return ""
     metric, ms = timed
-    total = sum(sum(times.values()) for times in profile.rounds) / len(profile.rounds)
+    total = total_ms(profile)
     if ms / FAR <= total <= ms * FAR:
         return ""
     if total > ms:

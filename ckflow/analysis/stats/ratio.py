@@ -52,6 +52,11 @@ class Shift:
         """Whether the whole interval is above `bound`."""
         return self.low is not None and self.low > bound
 
+    @property
+    def sure_sign(self) -> int:
+        """1 if the whole interval is above zero, -1 if it is below, and otherwise 0."""
+        return self.exceeds(0) - self.times(-1).exceeds(0)
+
 
 @dataclass(frozen=True)
 class NoisyMean:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from ckflow.analysis.profiles.rounds import mean_times
 from ckflow.schema.profile import Frame, Profile
 
 #: Stands for the callees that got no box. Without it, their time would look like their caller's own.
@@ -50,15 +51,9 @@ def type_frame(frame: Frame) -> Frame:
 
 def _merged(profile: Profile) -> _Call:
     """The tree of calls, with each one's mean time over the rounds."""
-    means = [0.0] * len(profile.stacks)
-    for times in profile.rounds:
-        for place, ms in times.items():
-            means[place] += ms / len(profile.rounds)
     root = _Call()
-    for stack, ms in zip(profile.stacks, means, strict=True):
-        if not ms:
-            continue
-        frames = [profile.frames[place] for place in stack]
+    for stack, ms in mean_times(profile).items():
+        frames = list(stack)
         if len(frames) == 1 and frames[0].type:
             frames.insert(0, type_frame(frames[0]))
         call = root

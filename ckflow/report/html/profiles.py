@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from ckflow.analysis.compare.explanation import changes_between
-from ckflow.analysis.profiles.changes import FrameChange
+from ckflow.analysis.profiles.changes import FrameChange, what_it_holds
 from ckflow.analysis.profiles.labels import place_of
 from ckflow.analysis.profiles.summary import Time, summarise, timed_ms, warnings_of
 from ckflow.analysis.stats.ratio import Shift
 from ckflow.report.html.flame_tree import SMALLER, boxes_of, type_frame
+from ckflow.report.text.profile import times_text
 from ckflow.schema.point import Point
 from ckflow.schema.profile import OS_KERNEL, UNKNOWN_CALLER, Frame, Profile
 from ckflow.store.contents import ContentStore
@@ -85,7 +86,7 @@ class ProfilesData:
         boxes = boxes_of(profile, most_boxes)
         running = [row for row in summary.frames if row.own.ms]
         rounds = count(len(profile.rounds), "round")
-        sentences = [f"{_time_text(summary.total)} ms of {_clock(profile)} for each {profile.per}, from {rounds}."]
+        sentences = [f"{_time_text(summary.total)} ms of {times_text(profile)}, from {rounds}."]
         if timed := timed_ms(profile, point):
             sentences.append(f"The timed runs gave a {timed[0]} of {_ms_text(timed[1])} ms.")
         if summary.unresolved_share:
@@ -107,13 +108,13 @@ class ProfilesData:
     def _changes_data(self, before: _Shown, after: _Shown) -> dict[str, Any]:
         changes = changes_between((before.point, after.point), before.profile, after.profile)
         caption = (
-            f"From {_ms_text(changes.before_ms)} to {_ms_text(changes.after_ms)} ms of {_clock(after.profile)} "
-            f"for each {after.profile.per}, a change of {_change_text(changes.change)} ms."
+            f"From {_ms_text(changes.before_ms)} to {_ms_text(changes.after_ms)} ms of {times_text(after.profile)}, "
+            f"a change of {_change_text(changes.change)} ms."
         )
         return {
             "caption": caption,
             "notes": changes.notes,
-            "changes": [self._change_row(row) for row in [*changes.findings, *changes.unsure]],
+            "changes": [self._change_row(row) for row in changes.listed],
         }
 
     def _change_row(self, row: FrameChange) -> list[Any]:
@@ -125,7 +126,7 @@ def _pairs(shown: Sequence[_Shown]) -> Iterator[tuple[_Shown, _Shown]]:
     """The pairs that the limits allow: first those with equal choices, then the closest in order, then the latest."""
     ranked = []
     for (old_place, before), (new_place, after) in itertools.permutations(enumerate(shown), 2):
-        if before.point is not after.point and _unit_of(before.profile) == _unit_of(after.profile):
+        if before.point is not after.point and what_it_holds(before.profile) == what_it_holds(after.profile):
             rank = (before.point.choices != after.point.choices, abs(new_place - old_place), old_place > new_place)
             ranked.append(((*rank, -new_place), before, after))
     ranked.sort(key=lambda entry: entry[0])
@@ -135,14 +136,6 @@ def _pairs(shown: Sequence[_Shown]) -> Iterator[tuple[_Shown, _Shown]]:
         stacks += len(before.profile.stacks) + len(after.profile.stacks)
         if stacks > MOST_COMPARED_STACKS:
             return
-
-
-def _unit_of(profile: Profile) -> tuple[str, str, bool]:
-    return profile.kind, profile.per, profile.is_cpu_time
-
-
-def _clock(profile: Profile) -> str:
-    return "CPU time, over all threads," if profile.is_cpu_time else "elapsed time"
 
 
 def _origin(frame: Frame) -> str:

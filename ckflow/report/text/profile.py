@@ -18,6 +18,12 @@ def profile_title(point: Point, profile: Profile) -> str:
     return f"Profile of {point.uid[:SHORT_UID]} ({profile.kind}): {point.program} on {point.target}"
 
 
+def times_text(profile: Profile) -> str:
+    """What a profile's times are, such as "elapsed time for each inference"."""
+    clock = "CPU time, over all threads," if profile.is_cpu_time else "elapsed time"
+    return f"{clock} for each {profile.per}"
+
+
 def profile_json(point: Point, profile: Profile, summary: Summary, rows: Sequence[FrameTime]) -> dict[str, Any]:
     """All that the tables say, for programs."""
     return {
@@ -87,8 +93,7 @@ def _interval_text(time: Time, per_ms: float) -> str:
 
 def _total_sentence(profile: Profile, total: Time, unit: str, per_ms: float) -> str:
     interval = f" ({text})" if (text := _interval_text(total, per_ms)) else ""
-    clock = "CPU time, over all threads," if profile.is_cpu_time else "elapsed time"
     basis = count(len(profile.rounds), "round")
     if profile.sample_ms:
         basis += f" and about {count(round(total.ms * len(profile.rounds) / profile.sample_ms), 'sample')}"
-    return f"{number(total.ms * per_ms)} {unit}{interval} of {clock} for each {profile.per}, from {basis}."
+    return f"{number(total.ms * per_ms)} {unit}{interval} of {times_text(profile)}, from {basis}."

@@ -126,6 +126,14 @@ def test_a_librarys_function_is_traced_to_the_programs_own(ckflow, side):
     assert [(row["name"], row["called_from"]) for row in found["frames"]] == [("_int_malloc", ["malloc", "parse"])]
 
 
+def test_inlining_does_not_shift_a_change_to_another_caller(ckflow, side):
+    side("a", USUAL | {"main;big;g": 5, "main;big;g;f": 50, "main;small;g": 1})
+    side("b", USUAL | {"main;big;g": 55, "main;small;g": 31})
+    (found,) = ckflow("compare a b --profile --format json").json["profiles"]
+    (row,) = found["frames"]
+    assert (row["name"], row["counted_with"], row["called_from"]) == ("g", ["f"], ["small"])
+
+
 def test_many_pairs_share_the_chance_of_a_false_finding(monkeypatch):
     """With a chance of its own for each of 30 pairs, a third of these comparisons would find something."""
     random, alarms = np.random.default_rng(1), 0

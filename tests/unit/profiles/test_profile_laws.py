@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy import stats
 
 from ckflow.analysis.profiles.changes import compare_profiles
@@ -37,6 +38,12 @@ def test_own_and_inclusive_times_count_recursion_once_and_have_students_interval
     assert (walk.own.ms, walk.inclusive.ms, walk.own.share) == (32, 32, 0.8)
     assert (main.own.ms, main.inclusive.ms, main.inclusive.share, summary.total.ms) == (8, 40, 1, 40)
     assert (walk.own.low, walk.own.high) == pytest.approx(tuple(stats.ttest_1samp(walks, 0).confidence_interval()))
+
+
+def test_frames_that_masking_made_equal_keep_all_their_time():
+    profile = make_profile("functions", [{stack("one"): 3, stack("other"): 5}] * 5)
+    (row,) = summarise(replace(profile, frames=[Frame("***")] * 2)).frames
+    assert row.own.ms == 8
 
 
 def test_rounds_that_agree_by_chance_are_no_surer_than_their_samples():
