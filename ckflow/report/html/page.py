@@ -62,8 +62,17 @@ def _script() -> str:
     paths = sorted(WEB.glob("*.js"), key=lambda path: (path.name == "main.js", path.name))
     joined = "\n".join(path.read_text("utf-8") for path in paths)
     script = re.sub(r"^import [^;]*;\n|^export ", "", joined, flags=re.MULTILINE)
-    # Lines of comment and indentation are a sixth of its size. This holds while no string spans lines.
-    return re.sub(r"^ *(//.*|/\*\*(?s:.*?)\*/)\n|^ +", "", script, flags=re.MULTILINE)
+    return without_layout(script)
+
+
+def without_layout(script: str) -> str:
+    """A script without its indentation and its lines of comment, which are a fifth of its size.
+
+    rjsmin cannot do this: it takes the spaces out of a template literal that is inside another.
+    """
+    script = re.sub(r"^ *(//.*|/\*\*((?!\*/)(?s:.))*\*/)\n|^ +", "", script, flags=re.MULTILINE)
+    assert all(line.count("`") % 2 == 0 for line in script.splitlines()), "a template literal must stay on one line"
+    return script
 
 
 def _hash(text: str) -> str:
