@@ -15,7 +15,7 @@ from ckflow.api.calls import plain, public
 from ckflow.api.frames import points_frame, series_of
 from ckflow.measure.hooks import fresh_hooks
 from ckflow.report.text.comparison import comparison_record
-from ckflow.report.text.explanation import explanation_records
+from ckflow.report.text.explanation_data import explanation_records
 from ckflow.report.text.gate import gate_error
 from ckflow.report.text.table import label_keys
 from ckflow.schema.choices import CONDITIONS

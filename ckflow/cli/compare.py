@@ -11,7 +11,7 @@ from ckflow.cli import completion, judging, options
 @options.where
 @options.gate
 @click.option("--profile", is_flag=True, help="Also list what gained or lost time in the points' profiles.")
-@click.option("--kind", default="", metavar="KIND", help="Do so for this kind of profile. [the first]")
+@click.option("--kind", default="", metavar="KIND", help="Compare this kind of profile. [the first that both have]")
 @options.output_format
 def compare(
     a: str,
@@ -40,6 +40,7 @@ def compare(
     result = comparison.compare(before, after, MetricChoice(**chosen))
     # Markdown is read elsewhere, by somebody who did not type the command.
     is_markdown = form == "markdown"
-    found = explain(result, kind, allowed) if profile or kind or (is_markdown and were_profiled(result)) else None
-    judging.print_comparison(result, form, allowed, name_sides=is_markdown, found=found)
+    wants_profiles = profile or kind or (is_markdown and were_profiled(result))
+    explanations = explain(result, kind, allowed) if wants_profiles else None
+    judging.print_comparison(result, form, allowed, name_sides=is_markdown, explanations=explanations)
     judging.check_gate(result, allowed)

@@ -25,21 +25,22 @@ def print_comparison(
     allowed: float | None = None,
     *,
     name_sides: bool = True,
-    found: "Explanations | None" = None,
+    explanations: "Explanations | None" = None,
 ) -> None:
-    """Print a comparison to stdout, and then what was `found` in its profiles.
+    """Print a comparison to stdout, and then its `explanations`.
 
     A pull request's comment also says what the gate makes of `allowed`.
     """
     from ckflow.cli.output import print_table, print_tables
-    from ckflow.report.text import explanation
     from ckflow.report.text.comment import comment_text, suits_comment
     from ckflow.report.text.comparison import comparison_record, comparison_tables
+    from ckflow.report.text.explanation import explanation_markdown, explanation_tables
+    from ckflow.report.text.explanation_data import csv_notes, explanation_csv, explanation_records
     from ckflow.util.notices import log
 
-    if found and form == "csv":  # which holds only one table
-        print_table(explanation.explanation_csv(comparison, found), form)
-        for note in explanation.csv_notes(found):
+    if explanations and form == "csv":  # which holds only one table
+        print_table(explanation_csv(comparison, explanations), form)
+        for note in csv_notes(explanations):
             log.warning("%s", note)
         return
     if form == "markdown" and suits_comment(comparison):
@@ -47,12 +48,12 @@ def print_comparison(
     else:
         tables = comparison_tables(comparison, for_programs=form == "csv", name_sides=name_sides)
         record = comparison_record(comparison)
-        if found and form == "json":
-            record["profiles"] = explanation.explanation_records(found)
-        if found and form == "table":
-            tables += explanation.explanation_tables(comparison, found)
+        if explanations and form == "json":
+            record["profiles"] = explanation_records(explanations)
+        if explanations and form == "table":
+            tables += explanation_tables(comparison, explanations)
         print_tables(tables, form, record)
-    if found and form == "markdown" and (ending := explanation.explanation_markdown(comparison, found)):
+    if explanations and form == "markdown" and (ending := explanation_markdown(comparison, explanations)):
         click.echo(f"\n{ending}")
 
 

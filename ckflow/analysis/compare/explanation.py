@@ -79,6 +79,10 @@ class Explanations:
     changed: list[Explanation | Unexplained]
     others: list[Explanation | Unexplained]
 
+    @property
+    def everything(self) -> list[Explanation | Unexplained]:
+        return [*self.changed, *self.others]
+
 
 def were_profiled(comparison: Comparison) -> bool:
     """Whether both points of some pair were measured with --profile."""

@@ -1,18 +1,17 @@
-"""What the profiles of a comparison say: as tables, as the end of a pull request's comment, and for programs."""
+"""What the profiles of a comparison say: as tables, and as the end of a pull request's comment."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from ckflow.analysis.compare.comparison import Comparison, Judgement
+from ckflow.analysis.compare.comparison import Comparison
 from ckflow.analysis.compare.explanation import Explanation, Explanations, Unexplained
 from ckflow.analysis.profiles.changes import FrameChange
 from ckflow.analysis.profiles.labels import labels_of, place_of
 from ckflow.analysis.stats.ratio import Shift
 from ckflow.report.text.comparison import MOST_LISTED, label_columns
 from ckflow.report.text.points import number, time_text, time_unit
-from ckflow.report.text.table import Column, Table, labelled, markdown_code, markdown_grid, markdown_text
+from ckflow.report.text.table import Column, Table, markdown_code, markdown_grid, markdown_text
 from ckflow.schema.profile import FUNCTIONS, KERNELS, OPERATORS, PYTHON
 from ckflow.schema.values import describe
 from ckflow.util.notices import count
@@ -65,7 +64,7 @@ def _cut(name: str) -> str:
 
 
 def _lay_out(comparison: Comparison, found: Explanations, most_pairs: int) -> _Layout:
-    everything = [*found.changed, *found.others]
+    everything = found.everything
     shown = [one for one in found.changed if isinstance(one, Explanation)]
     steady: list[Explanation] = []
     for one in found.others:
@@ -81,21 +80,22 @@ def _lay_out(comparison: Comparison, found: Explanations, most_pairs: int) -> _L
         notes.append(f"In the profiles of {count(len(judged), noun)}, no {nouns} surely changed.")
     if brief := len(steady) - len(judged):
         notes.append(f"The profiles of {count(brief, noun)} have one round, and cannot tell. Measure with --profile.")
-    notes += _lacking_notes(found)
+    notes += lacking_notes(found)
     shown = shown[:most_pairs]
-    labels = label_columns(comparison, _judgements(comparison, shown))
+    labels = pair_labels(comparison, shown)
     names = [describe({column.key: column.cells()[place] for column in labels}) for place in range(len(shown))]
     return _Layout(list(zip(names, shown, strict=True)), notes)
 
 
-def _judgements(comparison: Comparison, explained: Iterable[Explanation]) -> list[Judgement]:
+def pair_labels(comparison: Comparison, explained: Iterable[Explanation]) -> list[Column]:
+    """The columns that tell some pairs apart."""
     by_uids = {(one.before.uid, one.after.uid): one for one in comparison.judgements}
-    return [by_uids[one.pair[0].uid, one.pair[1].uid] for one in explained]
+    return label_columns(comparison, [by_uids[one.pair[0].uid, one.pair[1].uid] for one in explained])
 
 
-def _lacking_notes(found: Explanations) -> list[str]:
+def lacking_notes(found: Explanations) -> list[str]:
     """Why the profiles of some pairs are not compared."""
-    everything = [*found.changed, *found.others]
+    everything = found.everything
     reasons = Counter(one.reason for one in everything if isinstance(one, Unexplained))
     notes = []
     for reason, pairs in [*reasons.items()][:_MOST_REASONS]:
@@ -108,19 +108,15 @@ def _lacking_notes(found: Explanations) -> list[str]:
 
 def pair_table(one: Explanation, name: str = "", most_rows: int = MOST_LISTED) -> Table:
     """The frames that gained or lost time in one pair, after how much of the change they explain."""
-    rows = _changed_rows(one)[:most_rows]
+    rows = one.changes.listed[:most_rows]
     answer = _answer(one, [row for row in rows if row.is_finding])
-    table = Table([], answers=[f"Profile of {name}: {answer}" if name else answer], notes=_notes(one))
-    if left_out := len(_changed_rows(one)) - len(rows):
+    table = Table([], answers=[f"Profile of {name}: {answer}" if name else answer], notes=pair_notes(one))
+    if left_out := len(one.changes.listed) - len(rows):
         table.notes.insert(0, f"{count(left_out, 'smaller change')} did not fit. --format json and csv have them all.")
     if rows:
         table.title = f"The times are own {'CPU' if one.is_cpu_time else 'elapsed'} time for each {one.per}."
         table.columns = _columns(one, rows)
     return table
-
-
-def _changed_rows(one: Explanation) -> list[FrameChange]:
-    return [*one.changes.findings, *one.changes.unsure]
 
 
 def _noun(one: Explanation) -> str:
@@ -154,7 +150,8 @@ def _signed_time(ms: float) -> str:
     return f"{'+' if ms > 0 else ''}{time_text(ms / 1000)}"
 
 
-def _notes(one: Explanation) -> list[str]:
+def pair_notes(one: Explanation) -> list[str]:
+    """All that limits what one pair's profiles say."""
     notes = list(one.changes.notes)
     if one.unseen:
         notes.append(
@@ -195,75 +192,3 @@ def _shift_text(shift: Shift) -> str:
 
     assert shift.low is not None and shift.high is not None, "only a change with an interval is listed"
     return f"{signed(shift.value)} ({signed(shift.low)} to {signed(shift.high)})"
-
-
-def explanation_records(found: Explanations) -> list[dict[str, Any]]:
-    """One JSON object for each pair."""
-    records = []
-    for one in [*found.changed, *found.others]:
-        before, after = one.pair
-        record: dict[str, Any] = {"choices": before.choices | after.choices, "a_uid": before.uid, "b_uid": after.uid}
-        if isinstance(one, Unexplained):
-            records.append(record | {"not_compared": one.reason, "frames": []})
-            continue
-        records.append(
-            record
-            | {
-                "not_compared": None,
-                "kind": one.kind,
-                "other_kinds": list(one.other_kinds),
-                "per": one.per,
-                "is_cpu_time": one.is_cpu_time,
-                "total": _times_record(one.changes.before_ms, one.changes.after_ms, one.changes.change),
-                "explained_share": one.share_of(one.changes.findings),
-                "share_of": one.whole.metric or "total",
-                "frames": [_frame_record(one, row) for row in _changed_rows(one)],
-                "notes": _notes(one),
-            }
-        )
-    return records
-
-
-def explanation_csv(comparison: Comparison, found: Explanations) -> Table:
-    """A row for each frame that changed, in each pair."""
-    explained = [one for one in [*found.changed, *found.others] if isinstance(one, Explanation)]
-    rows = [(one, row) for one in explained for row in _changed_rows(one)]
-    records = [
-        {"a_uid": one.pair[0].uid, "b_uid": one.pair[1].uid, "kind": one.kind, "per": one.per} | _frame_record(one, row)
-        for one, row in rows
-    ]
-    columns = [Column(key, [record[key] for record in records]) for key in _CSV_KEYS]
-    labels = label_columns(comparison, _judgements(comparison, (one for one, _ in rows)))
-    return Table(labelled(labels, columns))
-
-
-def csv_notes(found: Explanations) -> list[str]:
-    """What limits the rows of `explanation_csv`, which has no place for it."""
-    notes = [note for one in [*found.changed, *found.others] if isinstance(one, Explanation) for note in _notes(one)]
-    return [*_lacking_notes(found), *[*dict.fromkeys(notes)][:MOST_LISTED]]
-
-
-_CSV_KEYS = (
-    "name", "module", "file", "type", "a_ms", "b_ms", "change_ms", "low_ms", "high_ms", "verdict", "explained_share",
-    "called_from", "counted_with", "kind", "per", "a_uid", "b_uid",
-)  # fmt: skip
-
-
-def _times_record(before_ms: float, after_ms: float, change: Shift) -> dict[str, float | None]:
-    ends = {"low_ms": change.low, "high_ms": change.high}
-    return {"a_ms": before_ms, "b_ms": after_ms, "change_ms": change.value, **ends}
-
-
-def _frame_record(one: Explanation, row: FrameChange) -> dict[str, Any]:
-    frame = row.frame
-    return {
-        "name": frame.name,
-        "module": frame.module,
-        "file": frame.file,
-        "type": frame.type,
-        **_times_record(row.before_ms, row.after_ms, row.change),
-        "verdict": row.verdict,
-        "explained_share": one.share_of([row]) if row.is_finding else None,
-        "called_from": [caller.name for caller in one.callers[frame]],
-        "counted_with": [other.name for other in row.counted_with],
-    }
