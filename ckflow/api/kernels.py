@@ -26,7 +26,8 @@ from ckflow.schema.requirement import Requirement
 from ckflow.schema.target import Target
 from ckflow.schema.values import Config
 from ckflow.store.experiments import Store
-from ckflow.sweep.sweep import Sweep, read_method
+from ckflow.sweep.method import read_method
+from ckflow.sweep.sweep import Sweep
 from ckflow.tuning import tuner
 from ckflow.tuning.kernel import host_driver
 from ckflow.tuning.kernel.arguments import digest_of, read_answers, read_argument

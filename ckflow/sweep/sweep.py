@@ -16,12 +16,11 @@ from ckflow.analysis.history.commits import COMMIT
 from ckflow.formats.programs import open_program
 from ckflow.formats.suites import SUITES
 from ckflow.measure.hooks import Hooks
-from ckflow.measure.metrics import BUILT_IN
 from ckflow.reuse.sources import ProgramSources
 from ckflow.schema.choices import CONDITIONS, find_choice
 from ckflow.schema.documents import read_document
 from ckflow.schema.expressions import Expression
-from ckflow.schema.method import COUNTERS, REPLACED_BY_DURATION, SIMULATED, Method, read_duration
+from ckflow.schema.method import Method
 from ckflow.schema.program import Program, check_output_glob, check_placeholders
 from ckflow.schema.program_file import openers_by_suffix, program_folders
 from ckflow.schema.requests import ProgramSpec
@@ -30,8 +29,9 @@ from ckflow.schema.values import MAX_CONFIGURATIONS, Config, Scalar, key_of, spl
 from ckflow.sweep.cases import read_cases
 from ckflow.sweep.commands import command_program, with_results
 from ckflow.sweep.commits import program_at, repository_of, with_current_commit
+from ckflow.sweep.method import merged_settings, read_method
 from ckflow.sweep.request import Given, Request
-from ckflow.util.errors import InputError, Unsupported, did_you_mean
+from ckflow.util.errors import InputError, Unsupported
 from ckflow.util.git import Revision, chosen_revisions
 from ckflow.util.notices import count, log
 from ckflow.util.workspace import Workspace
@@ -151,7 +151,7 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
     tables = [read_cases(file.expanduser(), program) for file in files]
     _check_size(len(given) * math.prod(len(table) for table in tables))
     constraints = [Expression(text, program.choices) for text in program.constraints]
-    method = read_method(_method_settings(document, request.method))
+    method = read_method(merged_settings(document, request.method))
     if method.counters and program.results:
         raise InputError(
             "--counters counts a whole process, so it cannot tell a suite's results apart.",
@@ -281,75 +281,6 @@ def _crossed(cases: Sequence[Axes], table: Sequence[Mapping[str, Scalar]], overr
     for case, row in itertools.product(cases, table):
         crossed.append(case | {name: [value] for name, value in row.items() if name not in overridden})
     return crossed
-
-
-def _method_settings(document: Mapping[str, Any], flags: Mapping[str, Any]) -> dict[str, Any]:
-    """An experiment file's settings and the flags. A flag that says how long to measure overrides the file's way."""
-    overridden = []
-    if flags.keys() & {"precision", "max_time"}:
-        overridden.append("repetitions")
-    if flags.keys() & {"precision", "max_time", "repetitions"}:
-        overridden.append("duration")
-    if "duration" in flags:
-        overridden += REPLACED_BY_DURATION
-    stated = [key for key in Method.__struct_fields__ if key in document and key not in overridden]
-    return {**{key: document[key] for key in stated}, **flags}
-
-
-def read_method(settings: Mapping[str, Any]) -> Method:
-    """The Method that some of its fields give, checked."""
-    if settings.get("duration") is not None:
-        settings = {**settings, "duration": read_duration(settings["duration"])}
-        for name in REPLACED_BY_DURATION:
-            if settings.get(name):
-                raise InputError(
-                    f"--duration cannot go with --{name.replace('_', '-')}.",
-                    "It keeps one point's work going, with no gaps, for exactly that long. Leave one of them out.",
-                )
-    given = settings.get("counters") or []
-    names = [str(name).lower().replace("-", "_") for name in _listed_names(given)]
-    for name in names:
-        if name not in COUNTERS:
-            raise InputError(
-                f"there is no counter '{name}'.{did_you_mean(name, COUNTERS)}", f"There are: {', '.join(COUNTERS)}"
-            )
-    if SIMULATED in names:
-        settings = _for_simulated_count(settings)
-    lists = {"counters": [name for name in COUNTERS if name in names], "exact": _exact_names(settings.get("exact"))}
-    try:
-        return msgspec.convert({**settings, **lists}, Method, strict=False)
-    except msgspec.ValidationError as error:
-        raise InputError(f"cannot measure that way: {error}.") from None
-
-
-def _for_simulated_count(settings: Mapping[str, Any]) -> Mapping[str, Any]:
-    """A count needs no repeats, so one run is timed unless the settings ask for more."""
-    if settings.get("duration"):
-        raise InputError(f"--duration cannot go with {SIMULATED}, which counts one run.", "Leave one of them out.")
-    if settings.get("warmup") == 0:
-        raise InputError(
-            f"--warmup 0 cannot go with {SIMULATED}.", "A warm-up run shows which variables the counted run needs."
-        )
-    if any(settings.get(name) for name in ("repetitions", "precision", "max_time")):
-        return settings
-    return {**settings, "repetitions": 1}
-
-
-def _exact_names(given: object) -> list[str]:
-    names = sorted({str(name) for name in _listed_names(given or [])})
-    for name in names:
-        if name in BUILT_IN or name in COUNTERS:
-            raise InputError(
-                f"--exact is for a command's own figure, and ckflow measures {name}.",
-                f"For a count that does not vary: --counters {SIMULATED}",
-            )
-        if not name or "," in name:
-            raise InputError(f"--exact cannot take the name {name!r}.", "Give names with commas between them.")
-    return names
-
-
-def _listed_names(given: object) -> Sequence[object]:
-    return given if isinstance(given, list | tuple) else split_list(str(given))
 
 
 def _check_size(size: int) -> None:

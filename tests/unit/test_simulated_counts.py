@@ -11,7 +11,7 @@ from ckflow.board.callgrind import read_count
 from ckflow.measure.samples import Samples
 from ckflow.measure.simulated import unused_variables
 from ckflow.schema.method import SIMULATED
-from ckflow.sweep.sweep import read_method
+from ckflow.sweep.method import read_method
 from ckflow.util.errors import InputError, Unsupported
 from tests.helpers.made import made_point
 

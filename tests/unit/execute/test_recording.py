@@ -14,7 +14,7 @@ from ckflow.measure.recording import MOST_VALUES, PARTS, Recording, Span
 from ckflow.measure.samples import Samples
 from ckflow.schema.method import duration_text, read_duration
 from ckflow.schema.program import Metric
-from ckflow.sweep.sweep import read_method
+from ckflow.sweep.method import read_method
 from ckflow.util.errors import InputError, WrongResult
 
 METRICS = {"ms": Metric("ms", "lower"), "rate": Metric("", "higher"), "sum": Metric(exact=True)}
