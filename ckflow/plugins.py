@@ -1,6 +1,15 @@
 """What the author of a plug-in imports. See docs/plugins.md."""
 
-from ckflow.formats.suites.base import TIME, SuiteFile, SuiteFilter, SuiteFormat, SuiteProfiling, SuiteResult, numbered
+from ckflow.formats.suites.base import (
+    TIME,
+    SuiteFile,
+    SuiteFilter,
+    SuiteFormat,
+    SuiteProfiling,
+    SuiteResult,
+    SuiteRun,
+    numbered,
+)
 from ckflow.loading.plugins import BrokenPluginError, Plugin, PluginGroup
 from ckflow.profiling.base import ProfiledCommand, Profiler, Recorder
 from ckflow.schema.profile import Frame
@@ -28,6 +37,7 @@ __all__ = [
     "SuiteFormat",
     "SuiteProfiling",
     "SuiteResult",
+    "SuiteRun",
     "Target",
     "Transport",
     "TransportKind",

@@ -29,6 +29,7 @@ class TargetCommand:
         self.words, self.earlier = job.words, earlier
         self.target_name, self._is_local = trial.target_name, self._link.transport.is_local
         self.scratch = new_folder(trial.locked.stopwatch.scratch)
+        self.is_asked_for = False
         #: The last run that `run` took.
         self.last_run: Run | None = None
 

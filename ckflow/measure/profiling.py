@@ -3,7 +3,7 @@
 import contextlib
 import math
 import statistics
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -121,19 +121,22 @@ class Profiling:
         rounds: int,
         runs: int,
         into: Profiles,
-        profile_of: Callable[[Recorded], Profile | None] = Recorded.per_run,
+        profile_of: Callable[[Recorded], Profile] = Recorded.per_run,
+        only: Collection[str] | None = None,
     ) -> None:
-        """Add a profile for each profiler, or a warning. `profile_of` gives None for a kind that is not to be kept."""
+        """Add a profile for each profiler, or a warning. `only` names the kinds, where it is known which suit."""
         earlier: list[Profile] = []
         for kind in PROFILERS.names():
             if kind in into.hashes:  # a hook knows its own work best
                 continue
+            if only is not None and kind not in only:
+                continue
             with into.warning_of_trouble(kind), target_command(job, self.trial, self.conditions, earlier) as command:
+                command.is_asked_for = only is not None
                 if recorder := PROFILERS.get(kind).start(command):
                     recorded = _record(kind, recorder, command, rounds, runs)
                     earlier.append(recorded.per_run())
-                    if profile := profile_of(recorded):
-                        into.add(profile)
+                    into.add(profile_of(recorded))
 
 
 def _record(kind: str, recorder: Recorder, command: TargetCommand, rounds: int, runs: int) -> Recorded:

@@ -10,9 +10,9 @@ from shlex import join
 import msgspec
 
 from ckflow.board.timing import Job, Run
-from ckflow.formats.suites.base import SuiteProfiling, SuiteResult
+from ckflow.formats.suites.base import SuiteFilter, SuiteProfiling, SuiteResult, SuiteRun
 from ckflow.measure.profiling import Profiles, Profiling, Recorded, rounds_and_runs
-from ckflow.schema.profile import UNKNOWN_CALLER, Profile, Round, Stack
+from ckflow.schema.profile import Profile, Round, Stack
 from ckflow.schema.reads import name_some
 from ckflow.util.errors import CkflowError, PointError
 from ckflow.util.progress import step
@@ -20,12 +20,15 @@ from ckflow.util.progress import step
 #: Each takes at least six more runs of the suite's tool.
 MOST_PROFILED_RESULTS = 50
 _USE_FILTER = "Give the command the tool's own filter, so that it runs only that result."
-#: Below this share of CPU time in the elapsed time, a process also waited.
-_BUSY_SHARE = 0.7
-_MOST_CUT_SHARE = 0.05
-_INCLUDES_SET_UP = (
-    "includes set-up: the tool's time for one iteration is shared out among all that ran inside the benchmark, "
-    "even if its timer was stopped. Disregard the functions that only set up."
+#: Samples that are further than this share from the tool's time get a warning.
+_TOLERANCE = 0.1
+#: What starts a process's first thread, in C, Go and Python.
+_FIRST_THREAD = {"_start", "__libc_start_main", "main", "runtime.main", "<module>"}
+#: Go's tool collects garbage before each run, and yields in a loop until that is done.
+_TOOLS_OWN = _FIRST_THREAD | {"runtime.gosched_m"}
+_NOT_COUNTED = (
+    "iterations unknown: the tool did not say how many ran, so its time for one is shared out among all the samples, "
+    "untimed work included. Go by the shares. A comparison marks each change as unsure."
 )
 
 
@@ -43,54 +46,86 @@ def with_arguments(words: Sequence[str], arguments: Sequence[str]) -> list[str]:
     return [*words, *arguments]
 
 
-def within(times: Round, pattern: str) -> Round:
-    """The stacks that pass through a frame whose name matches, each starting at the outermost such frame."""
+def of_benchmark(times: Round, pattern: str) -> Round:
+    """The stacks that may be the benchmark's work.
+
+    One that passes through a frame whose name matches starts at the outermost such frame. One from another thread, or
+    whose callers are unknown, is kept whole if it was running in a module that the benchmark uses.
+    """
     is_timing = functools.cache(re.compile(pattern).search)
     kept: dict[Stack, float] = {}
+    unplaced: dict[Stack, float] = {}
     for stack, ms in times.items():
         start = next((place for place, frame in enumerate(stack) if is_timing(frame.name)), None)
         if start is not None:
             kept[stack[start:]] = kept.get(stack[start:], 0) + ms
-    return kept
+        elif not any(frame.name in _TOOLS_OWN for frame in stack):
+            unplaced[stack] = ms
+    modules = {frame.module for stack in kept for frame in stack}
+    return kept | {stack: ms for stack, ms in unplaced.items() if _running_module(stack) in modules}
 
 
-def per_iteration(recorded: Recorded, pattern: str, results: Sequence[SuiteResult], cpu_metric: str) -> Profile:
-    """Share out each round's time for one iteration, as the tool reported it, among the samples in the benchmark.
+def _running_module(stack: Stack) -> str | None:
+    return next((frame.module for frame in reversed(stack) if frame.module), None)
 
-    The samples cannot be divided by a count of iterations, since tools leave out those with which they calibrate.
+
+def per_iteration(recorded: Recorded, of_format: SuiteProfiling, results: Sequence[SuiteResult]) -> Profile:
+    """Each round's samples in the benchmark, over the number of iterations that ran.
+
+    The tool's own time is only a check. Scaling the samples to it would move one function's time to another, whenever
+    the two cover different work. That is left for a tool whose count is unknown, and puts the whole profile in doubt.
     """
-    is_cpu_time = recorded.is_cpu_time and cpu_metric in results[0].values
-    metric = cpu_metric if is_cpu_time else "time_s"
-    rounds, kept_ms, cut_ms = [], 0.0, 0.0
-    for (times, _), result in zip(recorded.rounds, results, strict=True):
-        kept = within(times, pattern)
-        if not (total_ms := sum(kept.values())):
-            raise CkflowError(
-                f"the {recorded.kind} profiler could not tell the benchmark from the tool's own work.",
-                "Build the suite with its symbols, and let each benchmark run for 0.1 s or more.",
-            )
-        if metric not in result.values:
-            raise CkflowError("the tool gives no time for one iteration of this result.")
-        rounds.append((kept, 1000 * statistics.median(result.values[metric]) / total_ms))
-        kept_ms += total_ms
-        cut = {stack: ms for stack, ms in times.items() if stack[0] == UNKNOWN_CALLER}
-        cut_ms += sum(cut.values()) - sum(within(cut, pattern).values())
-    warnings = [*recorded.warnings, _INCLUDES_SET_UP]
-    if cut_ms > _MOST_CUT_SHARE * kept_ms:
-        warnings.append(
-            f"samples left out: {cut_ms / (cut_ms + kept_ms):.0%} may be the benchmark's, but their callers are "
-            "unknown. Run the built suite itself, and keep frame pointers in it."
+    has_cpu_metric = recorded.is_cpu_time and of_format.cpu_metric in results[0].values
+    metric = of_format.cpu_metric if has_cpu_metric else "time_s"
+    if any(metric not in result.values for result in results):
+        raise CkflowError("the tool gives no time for one iteration of this result.")
+    timed_ms = [1000 * statistics.fmean(result.values[metric]) for result in results]
+
+    kept = [of_benchmark(times, of_format.timing_frames[recorded.kind]) for times, _ in recorded.rounds]
+    kept_ms = [sum(times.values()) for times in kept]
+    if not all(kept_ms):
+        raise CkflowError(
+            f"the {recorded.kind} profiler could not tell the benchmark from the tool's own work.",
+            "Build the suite with its symbols, and let each benchmark run for 0.1 s or more.",
         )
-    runs = [run for _, run in recorded.rounds]
-    busy = sum(run.cpu_s for run in runs) / sum(run.wall_s for run in runs)
-    if recorded.is_cpu_time and not is_cpu_time and busy < _BUSY_SHARE:
-        warnings.append(
-            f"waiting is hidden: the command used a CPU for {busy:.0%} of its time, and any waiting in an iteration "
-            "is shared out among the functions that ran. Trust the shares, and not the times."
-        )
+    counts = [_iterations(of_format, *taken, result) for taken, result in zip(recorded.rounds, results, strict=True)]
+    if all(counts):
+        factors = [1 / count for count in counts]
+        sampled_ms = [ms / count for ms, count in zip(kept_ms, counts, strict=True)]
+        doubt_ms = statistics.fmean(abs(sampled - timed) for sampled, timed in zip(sampled_ms, timed_ms, strict=True))
+        warnings = _disagreement(statistics.fmean(sampled_ms), statistics.fmean(timed_ms), metric)
+    else:
+        factors = [timed / ms for timed, ms in zip(timed_ms, kept_ms, strict=True)]
+        doubt_ms, warnings = max(timed_ms), [_NOT_COUNTED]
     return msgspec.structs.replace(
-        recorded.scaled(rounds), per="iteration", metric=metric, is_cpu_time=is_cpu_time, warnings=warnings
+        recorded.scaled(zip(kept, factors, strict=True)),
+        per="iteration",
+        metric=metric,
+        is_cpu_time=has_cpu_metric or (recorded.is_cpu_time and all(counts)),
+        doubt_ms=doubt_ms,
+        warnings=[*recorded.warnings, *warnings],
     )
+
+
+def _iterations(of_format: SuiteProfiling, times: Round, run: Run, result: SuiteResult) -> int:
+    """0 if they are unknown. Formats count from the output, so all of it is needed."""
+    if run.log_is_cut:
+        return 0
+    functions = {frame.name for stack in times for frame in stack}
+    return of_format.count_iterations(SuiteRun(run.result or b"", run.log, result, functions)) or 0
+
+
+def _disagreement(sampled_ms: float, timed_ms: float, metric: str) -> list[str]:
+    if abs(sampled_ms - timed_ms) <= _TOLERANCE * timed_ms:
+        return []
+    if sampled_ms > timed_ms:
+        cause = "They include work that it leaves out, such as set-up or another thread's"
+    else:
+        cause = "The rest is waiting, or work that the samples do not place in the benchmark"
+    return [
+        f"differs from the tool: the samples come to {sampled_ms:.3g} ms for each iteration, and its {metric} to "
+        f"{timed_ms:.3g} ms. {cause}. A comparison marks a change within the difference as unsure."
+    ]
 
 
 @dataclass(frozen=True)
@@ -117,29 +152,37 @@ class SuiteProfiler:
         with step("profiling each result", len(profiles), "results") as shown:
             for name, into in profiles.items():
                 with into.warning_of_trouble("suite's"):
-                    self._take_one(name, self.job_of(self.command) if is_one_result else self._job_alone(name), into)
+                    self._take_one(name, self._filter(name, is_one_result=is_one_result), into)
                 shown.advance()
 
-    def _job_alone(self, name: str) -> Job:
+    def _filter(self, name: str, *, is_one_result: bool) -> SuiteFilter | None:
+        """None for the only result of a command that takes no arguments. Its iterations then go uncounted."""
         try:
-            only = self.of_format.select(name, last_command(self.command))
+            return self.of_format.select(name, last_command(self.command))
         except ValueError as error:
+            if is_one_result:
+                return None
             raise CkflowError(f"{name} cannot be run alone: {error}.", _USE_FILTER) from None
-        job = self.job_of(with_arguments(self.command, only.arguments))
+
+    def _job(self, only: SuiteFilter | None, more_arguments: Sequence[str] = ()) -> Job:
+        if not only:
+            return self.job_of(self.command)
+        job = self.job_of(with_arguments(self.command, [*only.arguments, *more_arguments]))
         return replace(job, setup=f"{job.setup}{only.setup.rstrip()}\n")
 
-    def _take_one(self, name: str, job: Job, into: Profiles) -> None:
+    def _take_one(self, name: str, only: SuiteFilter | None, into: Profiles) -> None:
+        job = self._job(only)
         (first,) = self.profiling.conditions.run(job)
-        self._only_result(name, first)
+        alone = SuiteRun(first.result or b"", first.log, self._only_result(name, first))
+        job = self._job(only, self.of_format.fix_iterations(alone))
+        of_format = self.of_format if only else replace(self.of_format, count_iterations=lambda _: None)
 
-        def profile_of(recorded: Recorded) -> Profile | None:
-            if not (pattern := self.of_format.timing_frames.get(recorded.kind)):
-                return None
+        def profile_of(recorded: Recorded) -> Profile:
             results = [self._only_result(name, run) for _, run in recorded.rounds]
-            return per_iteration(recorded, pattern, results, self.of_format.cpu_metric)
+            return per_iteration(recorded, of_format, results)
 
         rounds, _ = rounds_and_runs(first.wall_s, self.max_time_s)
-        self.profiling.take(job, rounds, 1, into, profile_of)
+        self.profiling.take(job, rounds, 1, into, profile_of, only=self.of_format.timing_frames)
         if not into.hashes and not into.warnings:
             needed = " or ".join(self.of_format.timing_frames)
             into.lacks(f"it needs the {needed} profiler, which did not find its work in the command.")

@@ -19,6 +19,8 @@ class ProfiledCommand(Protocol):
     scratch: str
     #: What the profilers before this one found.
     earlier: Sequence[Profile]
+    #: Whether a suite's format asks for this profiler, which therefore suits the command.
+    is_asked_for: bool
 
     def run(self, words: Sequence[str], times: int = 1) -> None:
         """Run words in the point's folder, with its variables, CPUs and clocks. Raises PointError if a run fails."""

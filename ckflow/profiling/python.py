@@ -178,7 +178,7 @@ def start(command: ProfiledCommand) -> PythonRecorder | None:
     """A recorder for a command that runs Python. Its functions tell that best, since a script may start one."""
     functions = next((profile for profile in command.earlier if profile.kind == FUNCTIONS), None)
     runs_python = _share_in_python(functions) >= _LEAST_SHARE if functions else _python_among(command)
-    return PythonRecorder(command) if runs_python else None
+    return PythonRecorder(command) if runs_python or command.is_asked_for else None
 
 
 PROFILER = Profiler(start)

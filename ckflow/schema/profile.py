@@ -60,6 +60,8 @@ class Profile(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     sample_ms: _Ms = 0
     #: The step of the clock that measured each frame. Rounds that agree are no surer than that.
     tick_ms: _Ms = 0
+    #: How much of any frame's time may be untimed work, or be missing. A change within that is never a finding.
+    doubt_ms: _Ms = 0
     #: What limits it, each as "kind: explanation", with the way to mend that.
     warnings: list[str] = []
 

@@ -16,7 +16,8 @@ from ckflow.analysis.stats.ratio import ALPHA, WANDER, NoisyMean, Runs, Shift
 from ckflow.schema.profile import Frame, Profile, rounds_of
 from ckflow.util.errors import InputError
 
-#: `unsure` changed beyond the noise, but no more than a change of the machine's speed could explain.
+#: `unsure` changed beyond the noise, but no more than a change of the machine's speed could explain,
+#: or than a profile's `doubt_ms`.
 Verdict = Literal["gained", "lost", "new", "gone", "unsure", "same"]
 #: A change below this share of the larger total is never a finding.
 LEAST_SHARE = 0.005
@@ -113,6 +114,9 @@ def compare_profiles(
     has_intervals = min(map(len, rounds)) > 1
     speed = after_ms / before_ms / timed_ratio if timed_ratio and before_ms and after_ms else None
 
+    doubt_ms = max(before.doubt_ms, after.doubt_ms)
+    in_doubt = set()
+
     rows = []
     for place, (frame, was, now) in enumerate(zip(frames, old.means.tolist(), new.means.tolist(), strict=True)):
         change = Shift(now - was)
@@ -124,6 +128,9 @@ def compare_profiles(
             change = _widened(change, tick_ms)
             if tick_ms and not change.sure_sign:
                 verdict = "same"
+            if doubt_ms and verdict != "same" and not _widened(change, doubt_ms).sure_sign:
+                verdict = "unsure"
+                in_doubt.add(frame)
         counted_with = matching.counted_with(frame)
         if verdict in ("gained", "lost") and frame not in matching.common and not (was and now):
             verdict = "new" if now else "gone"
@@ -134,7 +141,12 @@ def compare_profiles(
     if has_intervals:
         total = _change(mean_time(old.total, old.sample_ms), mean_time(new.total, new.sample_ms), alpha)
         total = _widened(total, tick_ms)
-    notes = _notes(rows, has_intervals, took_turns=bool(speed))
+    notes = _notes(rows, in_doubt, has_intervals, took_turns=bool(speed))
+    if in_doubt:
+        notes.append(
+            f"A change of up to {doubt_ms:.3g} ms is unsure, since that much of a profile may not be work that the "
+            "suite's tool timed. The profile's warning says why."
+        )
     return ProfileChanges(before_ms, after_ms, total, rows, notes, matching)
 
 
@@ -233,10 +245,10 @@ def _against_the_rest(old: _Side, new: _Side, place: int, old_rest: Runs, new_re
     return Shift(difference.value, *difference.interval(alpha)).times(float(old_rest.mean()))
 
 
-def _notes(rows: list[FrameChange], has_intervals: bool, *, took_turns: bool) -> list[str]:
+def _notes(rows: list[FrameChange], in_doubt: set[Frame], has_intervals: bool, *, took_turns: bool) -> list[str]:
     if not has_intervals:
         return ["A profile of one round cannot tell a change from noise. Measure both points with --profile."]
-    unsure = [row for row in rows if row.verdict == "unsure"]
+    unsure = [row for row in rows if row.verdict == "unsure" and row.frame not in in_doubt]
     if not unsure:
         return []
     was, now = sum(row.before_ms for row in unsure), sum(row.after_ms for row in unsure)

@@ -4,7 +4,7 @@ import json
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -78,17 +78,32 @@ class SuiteFilter:
 
 
 @dataclass(frozen=True)
+class SuiteRun:
+    """One run of a result alone."""
+
+    #: What `parse` was given, and the result that it found there.
+    file: bytes
+    log: str
+    result: SuiteResult
+    #: The names of the functions that a profiler saw in it.
+    functions: Set[str] = frozenset()
+
+
+@dataclass(frozen=True)
 class SuiteProfiling:
     """How the results of one tool are profiled."""
 
     #: Given a result's name and the text of the command, or of the last one in a script. Raises ValueError, with the
     #: cause, if it cannot select that result.
     select: Callable[[str, str], SuiteFilter]
-    #: By kind of profile, a regular expression for the functions in which a benchmark runs. Samples outside them
-    #: are left out, and so are the other kinds.
+    #: By kind of profile, a regular expression for the functions in which a benchmark runs. No other kind is taken.
     timing_frames: Mapping[str, str]
     #: The metric with the CPU seconds of one iteration, if the tool gives one. A profile otherwise adds up to time_s.
     cpu_metric: str = ""
+    #: How many iterations a run made in all, with those that calibrate or warm up. None where that is not known.
+    count_iterations: Callable[[SuiteRun], int | None] = lambda _: None
+    #: Given a first run, more arguments for the command that fix the number of iterations, so that it is known.
+    fix_iterations: Callable[[SuiteRun], Sequence[str]] = lambda _: ()
 
 
 def escaped(name: str) -> str:

@@ -16,6 +16,7 @@ from ckflow.formats.suites.base import (
     SuiteFormat,
     SuiteProfiling,
     SuiteResult,
+    SuiteRun,
     escaped,
     joined,
     numbered,
@@ -58,6 +59,8 @@ class _Line:
     package: str
     process: int
     figures: str = ""
+    #: 0 where the line does not show them apart from what the benchmark printed.
+    iterations: int = 0
     #: FAIL or SKIP, and the first line of the benchmark's log.
     outcome: str = ""
     reason: str = ""
@@ -123,11 +126,12 @@ class _Reader:
         elif "\t" not in text:
             return  # the benchmark's own words
         match = _FIGURES.fullmatch(text)
+        iterations = int(text.split()[0][:18]) if match else 0
         if not match and " ns/op" in text:
             # What it printed had no line end, and runs into the count of iterations.
             match = _FIGURES.fullmatch("1\t" + text.strip().partition("\t")[2])
         if match and self._running:
-            self._add(_Line(self._running, self._package, self._process, figures=match[1]))
+            self._add(_Line(self._running, self._package, self._process, figures=match[1], iterations=iterations))
         elif match and " ns/op" in text:
             raise ValueError(f"no benchmark's name comes before the figures '{' '.join(text.split())[:80]}'")
 
@@ -175,12 +179,17 @@ def _text_of_events(log: str) -> str:
     return "".join(done)
 
 
-def _repeats(text: str) -> list[list[SuiteResult]]:
-    """For each benchmark of each process, a result for each line. It is named PACKAGE.BenchmarkName-N."""
+def _read(log: str) -> _Reader:
     reader = _Reader()
-    texts = plain_lines(text)
+    texts = plain_lines(log)
     for text, following in zip(texts, [*texts[1:], ""], strict=False):
         reader.read(text, following)
+    return reader
+
+
+def _repeats(text: str) -> list[list[SuiteResult]]:
+    """For each benchmark of each process, a result for each line. It is named PACKAGE.BenchmarkName-N."""
+    reader = _read(text)
     benchmarks = []
     failed_parents: set[tuple[int, str]] = set()
     groups = groupby(reader.lines, lambda line: (line.process, line.name, line.package, line.configuration))
@@ -246,10 +255,33 @@ def _select(name: str, command: str) -> SuiteFilter:
     return SuiteFilter(arguments=["-test.bench=" + "/".join(f"^{level}$" for level in levels)])
 
 
+def _reported_iterations(run: SuiteRun) -> list[int]:
+    return [line.iterations for line in _read(_text_of_events(run.log)).lines if line.figures]
+
+
+def _fix_iterations(first: SuiteRun) -> list[str]:
+    """Given a time, Go tries several counts and prints only the last."""
+    counts = _reported_iterations(first)
+    return [f"-test.benchtime={max(counts)}x"] if counts and all(counts) else []
+
+
+def _count_iterations(run: SuiteRun) -> int | None:
+    """Go runs one iteration before `launch` runs those that it prints. With B.Loop, the first call runs them all."""
+    counts = _reported_iterations(run)
+    if not counts or not all(counts):
+        return None
+    was_launched = "testing.(*B).launch" in run.functions
+    return sum(count + (was_launched and count > 1) for count in counts)
+
+
+_TIMING_FRAMES = r"^testing\.\(\*B\)\.(runN|RunParallel)\b"
+
 GO = SuiteFormat(
     _parse,
     "Run a command such as: go test -run=NONE -bench=. ./...",
     reads_output=True,
     from_text=_from_text,
-    profiling=SuiteProfiling(_select, {FUNCTIONS: r"^testing\.\(\*B\)\.(runN|RunParallel)\b"}),
+    profiling=SuiteProfiling(
+        _select, {FUNCTIONS: _TIMING_FRAMES}, count_iterations=_count_iterations, fix_iterations=_fix_iterations
+    ),
 )

@@ -15,6 +15,7 @@ from ckflow.formats.suites.base import (
     SuiteFormat,
     SuiteProfiling,
     SuiteResult,
+    SuiteRun,
     decode_documents,
     escaped,
     joined,
@@ -45,6 +46,8 @@ _NOT_CONTEXT = {
 }
 #: Before version 1.5, only the name told an aggregate from a run.
 _OLD_AGGREGATE = re.compile(r"(.*)_(mean|median|stddev|BigO|RMS)")
+#: The most iterations of the run in which a memory manager counts allocations. That run is not logged.
+_MEMORY_ITERATIONS = 16
 
 
 def google_results(document: Any) -> list[SuiteResult]:
@@ -145,7 +148,23 @@ def _select(name: str, command: str) -> SuiteFilter:
     """A variable reaches the program through ctest or a script, but the command's own flag overrides it."""
     pattern = f"^{escaped(name)}$"
     flags = [f"--benchmark_filter={pattern}"] if "--benchmark_filter" in command else []
-    return SuiteFilter(f"export BENCHMARK_FILTER={quote(pattern)}", flags)
+    # V stands for --v, whose level 2 logs each run. If it is set already, it may mean something else to the command.
+    return SuiteFilter(f'export BENCHMARK_FILTER={quote(pattern)} V="${{V-2}}"', flags)
+
+
+def _count_iterations(run: SuiteRun) -> int | None:
+    """The file has only the reported runs. The log has the others too, with the iterations of one thread."""
+    logged = re.findall(rf"-- LOG\(2\): Running {re.escape(run.result.name)} for (\d+)\r?$", run.log, re.MULTILINE)
+    rows = [row for document in decode_documents(run.file) for row in document["benchmarks"]]
+    if not logged or not rows:
+        return None
+    threads, last = int(rows[0].get("threads", 1)), int(logged[-1])
+    reported = [row for row in rows if "aggregate_name" not in row]
+    # KeepRunningBatch goes on to the end of a batch, in the unreported runs too.
+    if any(row["iterations"] > 1.01 * last * threads for row in reported):
+        return None
+    unlogged = sum(min(last, _MEMORY_ITERATIONS) for row in reported if "allocs_per_iter" in row)
+    return threads * sum(map(int, logged)) + unlogged
 
 
 GOOGLE_BENCHMARK = SuiteFormat(
@@ -154,5 +173,5 @@ GOOGLE_BENCHMARK = SuiteFormat(
     setup='export BENCHMARK_OUT="$CKFLOW_RESULT" BENCHMARK_OUT_FORMAT=json\n',
     collects='"$CKFLOW_RESULT"',
     from_json=_from_json,
-    profiling=SuiteProfiling(_select, {FUNCTIONS: r"\(benchmark::State&[,)]"}, cpu_metric="cpu_time_s"),
+    profiling=SuiteProfiling(_select, {FUNCTIONS: r"\(benchmark::State&[,)]"}, "cpu_time_s", _count_iterations),
 )

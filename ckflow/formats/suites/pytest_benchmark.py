@@ -12,6 +12,7 @@ from ckflow.formats.suites.base import (
     SuiteFormat,
     SuiteProfiling,
     SuiteResult,
+    SuiteRun,
     decode_documents,
     numbered,
     plain_lines,
@@ -38,13 +39,32 @@ _AFTERWARDS = r"""if [ -f "$CKFLOW_RESULT.full" ]; then
 fi"""
 #: Before Python 3.11, a frame has only the last part of its name.
 _TIMED_LOOP = r"^(BenchmarkFixture\._make_runner\.<locals>\.)?runner$"
-#: Gives pytest a plug-in that keeps one test. Its own -k and --deselect match parts of names.
-_ALONE = """mkdir -p "$CKFLOW_RESULT.alone" && printf '%s\\n' 'import os' \\
-    'def pytest_collection_modifyitems(items):' \\
-    '    items[:] = [item for item in items if item.nodeid == os.environ["CKFLOW_ALONE"]]' \\
-    > "$CKFLOW_RESULT.alone/ckflow_alone.py"
-export PYTHONPATH="${PYTHONPATH:+$PYTHONPATH:}$CKFLOW_RESULT.alone"
-export PYTEST_PLUGINS="${PYTEST_PLUGINS:+$PYTEST_PLUGINS,}ckflow_alone"
+#: A plug-in for pytest that keeps one test, since -k and --deselect match parts of names. It also counts the timed
+#: loop's iterations, since the results leave out those that calibrate and warm up. py-spy's run keeps only stdout.
+_PLUGIN = """import atexit, os, sys
+
+def pytest_collection_modifyitems(items):
+    items[:] = [item for item in items if item.nodeid == os.environ["CKFLOW_ALONE"]]
+    fixture = getattr(sys.modules.get("pytest_benchmark.fixture"), "BenchmarkFixture", None)
+    if not hasattr(fixture, "_make_runner"):
+        return
+    make_runner, total = fixture._make_runner, [0]
+
+    def make_counted(*args, **kwargs):
+        timed_loop = make_runner(*args, **kwargs)
+
+        def counted(loops_range):
+            total[0] += len(loops_range) if loops_range else 1
+            return timed_loop(loops_range)
+
+        return counted
+
+    fixture._make_runner = make_counted
+    atexit.register(lambda: print("ckflow counted %d iterations" % total[0]))
+"""
+_ALONE = f"""mkdir -p "$CKFLOW_RESULT.alone" && printf %s {quote(_PLUGIN)} > "$CKFLOW_RESULT.alone/ckflow_alone.py"
+export PYTHONPATH="${{PYTHONPATH:+$PYTHONPATH:}}$CKFLOW_RESULT.alone"
+export PYTEST_PLUGINS="${{PYTEST_PLUGINS:+$PYTEST_PLUGINS,}}ckflow_alone"
 """
 
 
@@ -155,6 +175,10 @@ def _select(name: str, _command: str) -> SuiteFilter:
     return SuiteFilter(f"{_ALONE}export CKFLOW_ALONE={quote(name)}")
 
 
+def _count_iterations(run: SuiteRun) -> int | None:
+    return sum(map(int, re.findall(r"ckflow counted (\d+) iterations", run.log))) or None
+
+
 PYTEST_BENCHMARK = SuiteFormat(
     _parse,
     "Install pytest-benchmark, and run one pytest at a time, without --benchmark-json, -x or -n.",
@@ -162,5 +186,5 @@ PYTEST_BENCHMARK = SuiteFormat(
     afterwards=_AFTERWARDS,
     collects='"$CKFLOW_RESULT.full"',
     from_json=_from_json,
-    profiling=SuiteProfiling(_select, {PYTHON: _TIMED_LOOP}),
+    profiling=SuiteProfiling(_select, {PYTHON: _TIMED_LOOP}, count_iterations=_count_iterations),
 )

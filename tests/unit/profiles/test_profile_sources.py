@@ -99,7 +99,10 @@ def test_pythons_stacks_lose_their_processes_and_the_waiting_parent():
 )
 def test_python_is_profiled_where_it_runs(words, module, suits):
     earlier = [make_profile(FUNCTIONS, [{(Frame("main", module),): 1}])] if module else []
-    assert bool(python.start(SimpleNamespace(words=words, earlier=earlier, dependency=str))) == suits
+    command = SimpleNamespace(words=words, earlier=earlier, dependency=str, is_asked_for=False)
+    assert bool(python.start(command)) == suits
+    command.is_asked_for = True
+    assert python.start(command)
 
 
 @pytest.mark.parametrize(("samples", "ms", "warning"), [(100, 400, "incomplete"), (240, 960, ""), (500, 1000, "busy")])

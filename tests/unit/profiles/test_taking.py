@@ -1,19 +1,21 @@
 """How many runs a profile takes, and how one result of a suite is selected and given its time."""
 
+import json
 import random
 import re
 from types import SimpleNamespace
 
 import pytest
 
+from ckflow.analysis.profiles.changes import compare_profiles
 from ckflow.formats.suites import SUITES
-from ckflow.formats.suites.base import SuiteResult, escaped
+from ckflow.formats.suites.base import SuiteProfiling, SuiteResult, SuiteRun, escaped
 from ckflow.measure.profiling import Recorded, rounds_and_runs
 from ckflow.measure.suite_profiles import last_command, per_iteration, with_arguments
-from ckflow.schema.profile import UNKNOWN_CALLER, Frame, rounds_of
+from ckflow.schema.profile import OS_KERNEL, UNKNOWN_CALLER, Frame, rounds_of
 from ckflow.util.errors import CkflowError
 
-MAIN, TIMER, HOT, COLD = map(Frame, ("main", "timer", "hot", "cold"))
+MAIN, TIMER, HOT, COLD, POOL = (Frame(name, "suite") for name in ("main", "timer", "hot", "cold", "pool"))
 
 
 @pytest.mark.parametrize(
@@ -24,29 +26,87 @@ def test_rounds_fill_half_of_max_time(run_s, max_time_s, expected):
     assert rounds_and_runs(run_s, max_time_s) == expected
 
 
-def iteration(times, cpu_s=1, **values):
-    recorded = Recorded("functions", [(times, SimpleNamespace(cpu_s=cpu_s, wall_s=1))] * 5, 1, 1, True, [])
-    return per_iteration(recorded, "^timer$", [SuiteResult("a", values)] * 5, "cpu_time_s")
+def iteration(times, count, log_is_cut=False, **values):
+    run = SimpleNamespace(result=b"", log="", log_is_cut=log_is_cut)
+    recorded = Recorded("functions", [(times, run)] * 5, 1, 0.5, True, [])
+    of_format = SuiteProfiling(None, {"functions": "^timer$"}, "cpu_time_s", lambda _: count)
+    return per_iteration(recorded, of_format, [SuiteResult("a", values)] * 5)
 
 
 def kinds(profile):
     return [warning.partition(":")[0] for warning in profile.warnings]
 
 
-def test_an_iteration_is_shared_among_the_samples_inside_the_benchmark():
-    times = {(MAIN,): 900, (MAIN, TIMER, HOT): 200, (UNKNOWN_CALLER, TIMER, HOT): 100, (MAIN, TIMER, COLD): 100}
-    profile = iteration(times, time_s=[1], cpu_time_s=[0.004])
-    assert rounds_of(profile) == [{(TIMER, HOT): pytest.approx(3), (TIMER, COLD): pytest.approx(1)}] * 5
-    assert (profile.per, profile.is_cpu_time, profile.sample_ms) == ("iteration", True, pytest.approx(0.01))
-    assert kinds(profile) == ["includes set-up"]
+def verdicts(before, after):
+    return {row.frame.name: row.verdict for row in compare_profiles(before, after).listed}
 
 
-def test_what_could_mislead_in_an_iteration_is_said():
-    profile = iteration({(TIMER, HOT): 100, (UNKNOWN_CALLER, COLD): 20}, cpu_s=0.1, time_s=[1])
-    assert kinds(profile) == ["includes set-up", "samples left out", "waiting is hidden"]
-    assert not profile.is_cpu_time
+def test_an_iteration_is_the_benchmarks_samples_over_the_count():
+    tools = {(MAIN,): 900, (UNKNOWN_CALLER, Frame("parse", "cc1")): 500}
+    own = {(MAIN, TIMER, HOT): 200, (UNKNOWN_CALLER, TIMER, HOT): 100, (POOL, COLD, OS_KERNEL): 100}
+    profile = iteration(tools | own, 100, time_s=[1], cpu_time_s=[0.0041])
+    assert rounds_of(profile) == [{(TIMER, HOT): 3, (POOL, COLD, OS_KERNEL): 1}] * 5
+    assert (profile.per, profile.is_cpu_time, profile.sample_ms) == ("iteration", True, pytest.approx(0.005))
+    assert profile.doubt_ms == pytest.approx(0.1) and not profile.warnings
     with pytest.raises(CkflowError, match="could not tell the benchmark"):
-        iteration({(MAIN,): 5}, time_s=[1])
+        iteration(tools, 100, time_s=[1])
+
+
+@pytest.mark.parametrize("other", [(TIMER, COLD), (POOL, COLD), (UNKNOWN_CALLER, COLD), (POOL, Frame("a", "unseen"))])
+def test_a_functions_time_does_not_depend_on_the_others(other):
+    chance = random.Random(0)
+    profiles = []
+    for _ in range(8):
+        count, other_ms, share_timed = chance.randint(100, 900), chance.uniform(0, 9), chance.choice([0, 1])
+        times = {(TIMER, HOT): 2 * count, other: other_ms * count}
+        profiles.append(iteration(times, count, cpu_time_s=[(2 + share_timed * other_ms) / 1000]))
+        assert rounds_of(profiles[-1])[0][TIMER, HOT] == pytest.approx(2)
+        assert "hot" not in verdicts(profiles[0], profiles[-1])
+
+
+def test_set_up_that_is_spread_over_fewer_iterations_is_not_blamed():
+    before, after = (
+        iteration({(TIMER, HOT): 1000, (TIMER, POOL): count, (TIMER, COLD): 300}, count, time_s=[1 / count + 0.001])
+        for count in (400, 100)
+    )
+    assert kinds(after) == ["differs from the tool"]
+    assert verdicts(before, after) == {"hot": "gained", "cold": "unsure"}
+    (note,) = compare_profiles(before, after).notes
+    assert "up to 3 ms" in note
+
+
+@pytest.mark.parametrize(("count", "log_is_cut"), [(None, False), (100, True)])
+def test_without_a_count_no_function_is_blamed(count, log_is_cut):
+    before = iteration({(TIMER, HOT): 900, (TIMER, POOL): 100}, count, log_is_cut, time_s=[0.001])
+    after = iteration({(TIMER, COLD, POOL): 10, (TIMER, HOT): 990}, count, log_is_cut, time_s=[0.01])
+    assert kinds(before) == ["iterations unknown"] and not before.is_cpu_time
+    assert verdicts(before, after) == {"hot": "unsure"}
+
+
+@pytest.mark.parametrize(
+    ("row", "expected"),
+    [
+        ({"iterations": 70}, 81),
+        ({"iterations": 140, "threads": 2}, 162),
+        ({"iterations": 70, "allocs_per_iter": 1}, 97),
+        ({"iterations": 100}, None),  # in batches
+    ],
+)
+def test_google_benchmarks_trial_runs_are_counted(row, expected):
+    log = "".join(f"-- LOG(2): Running a+ for {count}\n" for count in (1, 10, 70))
+    count = SUITES.get("google-benchmark").profiling.count_iterations
+    file = json.dumps({"benchmarks": [row]}).encode()
+    assert count(SuiteRun(file, log, SuiteResult("a+"))) == expected
+    assert count(SuiteRun(file, "", SuiteResult("a+"))) is None
+
+
+@pytest.mark.parametrize(
+    ("figures", "functions", "expected"),
+    [("30", {"testing.(*B).launch"}, 62), ("30", set(), 60), ("1", set(), 2), ("text30", set(), None)],
+)
+def test_gos_first_iteration_is_counted(figures, functions, expected):
+    run = SuiteRun(b"", f"BenchmarkA-2 \t{figures}\t 5 ns/op\n" * 2, SuiteResult("BenchmarkA-2"), functions)
+    assert SUITES.get("go").profiling.count_iterations(run) == expected
 
 
 def test_an_escaped_name_matches_itself_alone():

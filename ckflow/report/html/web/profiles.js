@@ -17,12 +17,12 @@ const VERDICT_WORDS = {
   new: "new",
   lost: "less time",
   gone: "gone",
-  unsure: "code or machine",
+  unsure: "unsure",
 };
 const CHANGE_LEGEND = [
   ["gained", "▲ more time of its own"],
   ["lost", "▼ less time of its own"],
-  ["unsure", "changed, but the machine's speed could explain it"],
+  ["unsure", "changed, but the machine's speed or untimed work could explain it"],
   ["plain", "no change beyond the noise"],
 ];
 
