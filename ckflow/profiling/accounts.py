@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 from ckflow.board.perf_access import how_to_allow
 from ckflow.profiling.sample_file import Totals
+from ckflow.schema.profile import NOT_SAMPLED
 
 #: The share of the runs' CPU time by which the samples may miss it without a warning.
 TOLERANCE = 0.1
 #: The most CPU time that the start and end of a process explain. They are not sampled.
 _PROCESS_MS = 2
+#: The same for a thread, in periods. Each starts one afresh on each CPU that it runs on, and ends within those.
+_THREAD_PERIODS = 2
 #: Kernel time that has no callers is worth a warning from this share of the CPU time.
 _MUCH_KERNEL = 0.05
 MORE_MEMORY = "sudo sysctl kernel.perf_event_mlock_kb=4100"
@@ -24,6 +27,8 @@ class Account:
     #: The part of `cpu_ms` that this user may not sample.
     hidden_kernel_ms: float = 0
     processes: int = 0
+    #: The most CPU time that can have gone unsampled because threads ended.
+    thread_ends_ms: float = 0
     lost: int = 0
     is_throttled: bool = False
     has_stacks: bool = True
@@ -34,6 +39,7 @@ class Account:
         self.sampled_ms += sampled_ms
         self.hidden_kernel_ms += 0 if totals.sees_kernel else totals.system_us / 1000
         self.processes += processes
+        self.thread_ends_ms += _THREAD_PERIODS * totals.threads * totals.period_ns / 1e6
         self.lost += totals.lost
         self.is_throttled |= bool(totals.is_throttled)
         self.has_stacks &= bool(totals.has_stacks)
@@ -43,10 +49,20 @@ class Account:
         return self.cpu_ms - self.hidden_kernel_ms - self.sampled_ms
 
     @property
-    def scale(self) -> float:
-        """What to multiply the samples' times by, to make up for those that the kernel skipped or dropped."""
-        has_skipped = self.missing_ms > max(TOLERANCE * self.cpu_ms, _PROCESS_MS * self.processes)
-        return 1 + self.missing_ms / self.sampled_ms if has_skipped and self.sampled_ms else 1
+    def unsampled_ms(self) -> float:
+        """The CPU time that has no samples, if that is more than the two ways of counting differ by."""
+        return self.missing_ms if self.missing_ms > TOLERANCE * self.cpu_ms else 0
+
+    @property
+    def has_skipped(self) -> bool:
+        """Whether the kernel skipped or dropped samples: more time lacks them than short tasks explain."""
+        is_told = self.lost or self.is_throttled
+        return self.unsampled_ms > (0 if is_told else _PROCESS_MS * self.processes + self.thread_ends_ms)
+
+    @property
+    def slowing(self) -> float:
+        """What to multiply the period by, for a kernel that could not keep up."""
+        return 1 + self.missing_ms / self.sampled_ms if self.has_skipped and self.sampled_ms else 1
 
 
 def warnings_of(rounds: Sequence[Account], *, is_android: bool) -> list[str]:
@@ -73,27 +89,32 @@ def warnings_of(rounds: Sequence[Account], *, is_android: bool) -> list[str]:
 
 
 def _gap(rounds: Sequence[Account], cpu_ms: float) -> str:
-    if scaled := [account for account in rounds if account.scale > 1]:
-        cause = (
+    if short := [account for account in rounds if account.unsampled_ms]:
+        least = min(1 - account.missing_ms / account.cpu_ms for account in short)
+        return (
+            f"incomplete: in {len(short)} of {len(rounds)} rounds the samples held as little as {least:.0%} of the "
+            f"CPU time. The rest is shown as {NOT_SAMPLED.name}, and may be that of any function. {_cause(short)}"
+        )
+    missing_ms = sum(account.missing_ms for account in rounds)
+    if -missing_ms <= TOLERANCE * cpu_ms or not cpu_ms:
+        return ""
+    return (
+        f"incomplete: the samples add up to {1 - missing_ms / cpu_ms:.0%} of the runs' CPU time, "
+        "so the shares may be wrong. Have the command wait for all its children."
+    )
+
+
+def _cause(rounds: Sequence[Account]) -> str:
+    """Why some rounds have time that was not sampled."""
+    if any(account.lost for account in rounds):
+        return "Samples were lost."
+    if any(account.is_throttled for account in rounds):
+        return "The kernel limited their rate. Raise it there: sudo sysctl kernel.perf_event_max_sample_rate=25000"
+    if any(account.has_skipped for account in rounds):
+        return (
             "The kernel's timer was late, as it is on a busy emulator and without CONFIG_HIGH_RES_TIMERS, "
             "or a program was set-user-ID, which is never sampled."
         )
-        if any(account.lost for account in scaled):
-            cause = "Samples were lost."
-        elif any(account.is_throttled for account in scaled):
-            cause = "The kernel limited their rate. Raise it there: sudo sysctl kernel.perf_event_max_sample_rate=25000"
-        least = min(1 - account.missing_ms / account.cpu_ms for account in scaled)
-        return (
-            f"incomplete: in {len(scaled)} of {len(rounds)} rounds the samples held as little as {least:.0%} of the "
-            f"CPU time, and were scaled up to it, so the shares may be wrong. {cause}"
-        )
-    missing_ms = sum(account.missing_ms for account in rounds)
-    if not cpu_ms or abs(missing_ms) <= TOLERANCE * cpu_ms:
-        return ""
-    cause = "The start and end of a process are not sampled, so give each process 20 ms of work or more."
-    if missing_ms < 0:
-        cause = "Have the command wait for all its children."
-    return (
-        f"incomplete: the samples add up to {1 - missing_ms / cpu_ms:.0%} of the runs' CPU time, "
-        f"so the shares may be wrong. {cause}"
-    )
+    if sum(account.thread_ends_ms - _PROCESS_MS * account.processes for account in rounds) > 0:
+        return "The end of a thread is not sampled, nor a short one at all, so give each thread 10 ms of work or more."
+    return "The start and end of a process are not sampled, so give each process 20 ms of work or more."

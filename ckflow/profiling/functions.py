@@ -14,7 +14,7 @@ from ckflow.profiling.base import ProfiledCommand, Profiler
 from ckflow.profiling.machines import register_mask
 from ckflow.profiling.processes import StackFinder
 from ckflow.profiling.sample_file import read_runs
-from ckflow.schema.profile import OS_KERNEL, Round, Stack
+from ckflow.schema.profile import NOT_SAMPLED, OS_KERNEL, UNKNOWN_CALLER, Round, Stack
 from ckflow.util.errors import CkflowError
 
 _SOURCES = sorted((Path(__file__).parent / "sampler").glob("*.[ch]"))
@@ -76,15 +76,16 @@ class FunctionRecorder:
             )
 
         times: dict[Stack, float] = defaultdict(float)
-        scale = account.scale
         for stack, ms in samples:
-            times[stack] += scale * ms
-            self._weights_ms += scale * ms
-            self._squared_weights += (scale * ms) ** 2
+            times[stack] += ms
+            self._weights_ms += ms
+            self._squared_weights += ms**2
+        if account.unsampled_ms:
+            times[UNKNOWN_CALLER, NOT_SAMPLED] = account.unsampled_ms
         if account.hidden_kernel_ms:
             times[(OS_KERNEL,)] += account.hidden_kernel_ms
         # A kernel that could not keep up is asked for less, as it need not skip samples evenly.
-        self._period_ns = min(round(self._period_ns * scale), _LONGEST_PERIOD_NS)
+        self._period_ns = min(round(self._period_ns * account.slowing), _LONGEST_PERIOD_NS)
         self._last_run_ms = account.cpu_ms / runs
         self._accounts.append(account)
         self._rounds.append(dict(times))

@@ -72,6 +72,8 @@ class Totals(NamedTuple):
     is_throttled: bool
     sees_kernel: bool
     has_stacks: bool
+    #: How many were started, besides the first of each process.
+    threads: int = 0
 
 
 @dataclass(frozen=True)
@@ -102,7 +104,7 @@ def read_runs(data: bytes) -> Iterator[SampledRun]:
         elif kind == _END_OF_RUN:
             # Each CPU has a ring of its own, and the sampler reads them in turn.
             events.sort(key=lambda event: event.time)
-            yield SampledRun(Totals(*struct.unpack("<7Q", record)), events, binaries)
+            yield SampledRun(Totals(*struct.unpack("<8Q", record)), events, binaries)
             events, binaries, last_stacks = [], {}, {}
 
 

@@ -34,6 +34,8 @@ UNRESOLVED = "[unresolved]"
 OS_KERNEL = Frame("[kernel]")
 #: The start of a stack that could not be followed to its root.
 UNKNOWN_CALLER = Frame("[unknown caller]")
+#: CPU time that no sample stands for. It may be that of any function.
+NOT_SAMPLED = Frame("[not sampled]")
 
 #: The outermost caller is first, and the frame that was running is last.
 Stack = tuple[Frame, ...]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ckflow.schema.profile import OS_KERNEL
+from ckflow.schema.profile import NOT_SAMPLED, OS_KERNEL
 from ckflow.store.experiments import Store
 from ckflow.store.profiles import read_profile
 from ckflow.util.errors import Crashed
@@ -62,8 +62,9 @@ def own_shares(rounds):
 
 
 def assert_known_shares(rounds, within=0.03):
-    """The kernel's time is left out: starting a process takes it long on an emulator."""
-    shares = own_shares({stack: ms for stack, ms in times.items() if stack[-1] != OS_KERNEL} for times in rounds)
+    """The kernel's time is left out: starting a process takes it long on an emulator, which also skips samples."""
+    left_out = (OS_KERNEL, NOT_SAMPLED)
+    shares = own_shares({stack: ms for stack, ms in times.items() if stack[-1] not in left_out} for times in rounds)
     assert {name: shares[name] for name in SHARES} == pytest.approx(SHARES, abs=within)
 
 

@@ -14,7 +14,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { MAX_CPUS = 1024, WAIT_MS = 5 };
+enum { MAX_CPUS = 1024, MAX_PARENTS = 64, WAIT_MS = 5 };
 /* A larger ring outlasts a longer wait for a CPU. By default, any user may lock the usual size for each CPU. */
 enum { LARGEST_RING = 4 << 20, USUAL_RING = 512 << 10, SMALLEST_RING = 64 << 10, ALL_RINGS = 16 << 20 };
 
@@ -102,6 +102,32 @@ struct sampling open_events(uint64_t period_ns, uint64_t register_mask) {
     for (ring_bytes = LARGEST_RING; ring_bytes >= SMALLEST_RING; ring_bytes /= 2)
         if ((ring_bytes <= USUAL_RING || ring_bytes <= ALL_RINGS / count) && map_rings()) return sampling;
     return (struct sampling){.error = ENOMEM};
+}
+
+/* At a switch between a task and a child with the same events, the kernel saves work by swapping their events. A short
+ * thread then ends with its parent's unfinished period, and the parent may never finish one. An event that is not
+ * inherited makes the two differ. It is never switched on, and only the latest parents keep theirs. */
+void keep_period(uint32_t parent) {
+    static struct {
+        uint32_t task;
+        int file;
+    } parents[MAX_PARENTS];
+    static unsigned next;
+    for (unsigned place = 0; place < MAX_PARENTS; place++)
+        if (parents[place].task == parent) return;
+    struct perf_event_attr event = {
+        .size = sizeof event,
+        .type = PERF_TYPE_SOFTWARE,
+        .config = PERF_COUNT_SW_CPU_CLOCK,
+        .disabled = 1,
+        .exclude_kernel = 1,
+    };
+    int file = (int)syscall(SYS_perf_event_open, &event, parent, -1, -1, 0);
+    if (file < 0) return; /* it has ended */
+    if (parents[next].task) close(parents[next].file);
+    parents[next].task = parent;
+    parents[next].file = file;
+    next = (next + 1) % MAX_PARENTS;
 }
 
 void wait_for_events(void) { poll(events, count, WAIT_MS); }

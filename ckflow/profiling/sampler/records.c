@@ -14,7 +14,7 @@ static FILE *file;
 static const char *file_path;
 static unsigned register_count, stack_pointer_place;
 static uint32_t stride, limit, to_skip, kept;
-static uint64_t lost;
+static uint64_t lost, threads;
 static bool is_throttled;
 
 /* The stack of the last sample that was written in each slot. A thread keeps to one slot. */
@@ -123,9 +123,12 @@ void take_event(const void *event, struct sampling sampling) {
         uint32_t binary = hold_binary(ids[0], path, sampling.has_clock ? (int64_t)time : 0);
         uint64_t fields[] = {time, ids[0], word[1], word[2], word[3], binary};
         write_record(MAPPING, fields, sizeof fields, path, strlen(path));
-    } else if (header->type == PERF_RECORD_FORK && ids[0] != ids[1]) {
+    } else if (header->type == PERF_RECORD_FORK) {
+        /* The ids are of the new process, its parent, the new thread and its parent. */
+        keep_period(ids[3]);
         uint64_t fields[] = {time, ids[0], ids[1]};
-        write_record(FORK, fields, sizeof fields, NULL, 0);
+        if (ids[0] == ids[1]) threads++;
+        else write_record(FORK, fields, sizeof fields, NULL, 0);
     } else if (header->type == PERF_RECORD_COMM && header->misc & COMM_IS_EXEC) {
         uint64_t fields[] = {time, ids[0]};
         write_record(EXEC, fields, sizeof fields, NULL, 0);
@@ -137,7 +140,8 @@ void take_event(const void *event, struct sampling sampling) {
 }
 
 void end_records(uint64_t period_ns, uint64_t user_us, uint64_t system_us, struct sampling sampling) {
-    uint64_t fields[] = {period_ns, user_us, system_us, lost, is_throttled, sampling.sees_kernel, sampling.has_stacks};
+    uint64_t fields[] = {period_ns, user_us, system_us, lost, is_throttled, sampling.sees_kernel, sampling.has_stacks,
+                         threads};
     write_record(END_OF_RUN, fields, sizeof fields, NULL, 0);
     if (ferror(file) || fclose(file)) fail("write", file_path);
 }

@@ -24,6 +24,7 @@ __attribute__((noreturn)) void fail(const char *action, const char *what);
 
 /* events.c */
 struct sampling open_events(uint64_t period_ns, uint64_t register_mask);
+void keep_period(uint32_t parent);
 void wait_for_events(void);
 void read_events(void);
 

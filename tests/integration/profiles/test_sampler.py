@@ -12,7 +12,7 @@ import pytest
 
 from ckflow.profiling import functions
 from ckflow.profiling.functions import FunctionRecorder
-from ckflow.schema.profile import OS_KERNEL, UNKNOWN_CALLER
+from ckflow.schema.profile import NOT_SAMPLED, OS_KERNEL, UNKNOWN_CALLER
 from ckflow.util.errors import CkflowError, Crashed
 from tests.helpers.sampling import FIXTURES, HostCommand, assert_known_shares, compile_c, own_shares
 from tests.support import ROOT, missing
@@ -78,6 +78,17 @@ def test_a_long_run_keeps_few_samples_and_all_its_time(built, command, monkeypat
 def test_short_runs_add_up_to_their_work(built, command):
     times = FunctionRecorder(command(built / "shares", 20)).record(10)
     assert_known_shares([times], within=0.05)
+
+
+@pytest.mark.system
+def test_short_threads_take_no_samples_from_their_parent_and_give_it_no_time(command, tmp_path):
+    program = compile_c(tmp_path / "short_threads", FIXTURES / "short_threads.c")
+    recorder = FunctionRecorder(command("sh", "-c", '"$0" > "$1"; true', program, tmp_path / "ms"))
+    times = recorder.record(1)
+    in_parent_ms = sum(ms for stack, ms in times.items() if "in_parent" in [frame.name for frame in stack])
+    assert in_parent_ms == pytest.approx(float((tmp_path / "ms").read_text()), rel=0.25)
+    assert own_shares([times])[NOT_SAMPLED.name] > 0.2
+    assert "give each thread" in recorder.warnings()[0]
 
 
 def test_runs_too_short_to_sample_are_said_to_be(command):
