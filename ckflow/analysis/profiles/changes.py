@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from ckflow.analysis.profiles.matching import Matching, match
 from ckflow.analysis.profiles.rounds import mean_of_rounds, mean_time, sampling_variance, times_by, total_ms
 from ckflow.analysis.stats.ratio import ALPHA, WANDER, NoisyMean, Runs, Shift
-from ckflow.schema.profile import Frame, Profile, rounds_of
+from ckflow.schema.profile import NOT_SAMPLED, Frame, Profile, rounds_of
 from ckflow.util.errors import InputError
 
 #: `unsure` changed beyond the noise, but no more than a change of the machine's speed could explain,
-#: or than a profile's `doubt_ms`.
+#: or than a profile's `doubt_ms`, or than the change in the time that was not sampled.
 Verdict = Literal["gained", "lost", "new", "gone", "unsure", "same"]
 #: A change below this share of the larger total is never a finding.
 LEAST_SHARE = 0.005
@@ -37,7 +37,7 @@ class FrameChange:
     #: In ms. All the intervals of one comparison hold together. A profile of one round gives none.
     change: Shift
     verdict: Verdict
-    #: Frames that were inlined into it, split off from it or replaced by it. Their time there is counted as its own.
+    #: The members, if the frame is a group. The change is theirs together, and need not be that of any one.
     counted_with: tuple[Frame, ...] = ()
 
     @property
@@ -114,8 +114,9 @@ def compare_profiles(
     has_intervals = min(map(len, rounds)) > 1
     speed = after_ms / before_ms / timed_ratio if timed_ratio and before_ms and after_ms else None
 
+    unsampled_ms = float((new.means - old.means)[frames.index(NOT_SAMPLED)]) if NOT_SAMPLED in frames else 0
     doubt_ms = max(before.doubt_ms, after.doubt_ms)
-    in_doubt = set()
+    in_doubt, maybe_unsampled = set(), set()
 
     rows = []
     for place, (frame, was, now) in enumerate(zip(frames, old.means.tolist(), new.means.tolist(), strict=True)):
@@ -131,6 +132,9 @@ def compare_profiles(
             if doubt_ms and verdict != "same" and not _widened(change, doubt_ms).sure_sign:
                 verdict = "unsure"
                 in_doubt.add(frame)
+            if verdict != "same" and (frame == NOT_SAMPLED or _may_be_unsampled(change, unsampled_ms)):
+                verdict = "unsure"
+                maybe_unsampled.add(frame)
         counted_with = matching.counted_with(frame)
         if verdict in ("gained", "lost") and frame not in matching.common and not (was and now):
             verdict = "new" if now else "gone"
@@ -141,13 +145,23 @@ def compare_profiles(
     if has_intervals:
         total = _change(mean_time(old.total, old.sample_ms), mean_time(new.total, new.sample_ms), alpha)
         total = _widened(total, tick_ms)
-    notes = _notes(rows, in_doubt, has_intervals, took_turns=bool(speed))
+    notes = _notes(rows, in_doubt | maybe_unsampled, has_intervals, took_turns=bool(speed))
     if in_doubt:
         notes.append(
             f"A change of up to {doubt_ms:.3g} ms is unsure, since that much of a profile may not be work that the "
             "suite's tool timed. The profile's warning says why."
         )
+    if maybe_unsampled:
+        notes.append(
+            f"The time that was not sampled changed by {unsampled_ms:+.3g} ms. It may be that of any function, "
+            "so a change that it could explain is unsure."
+        )
     return ProfileChanges(before_ms, after_ms, total, rows, notes, matching)
+
+
+def _may_be_unsampled(change: Shift, unsampled_ms: float) -> bool:
+    """Whether a frame's time may only have gone into or come out of that with no samples, which changed by so much."""
+    return _widened(change, abs(unsampled_ms)).sure_sign == 0 and change.value * unsampled_ms < 0
 
 
 def what_it_holds(profile: Profile) -> str:

@@ -13,7 +13,7 @@ from ckflow.analysis.stats.ratio import Shift
 from ckflow.report.html.flame_tree import SMALLER, boxes_of, type_frame
 from ckflow.report.text.profile import times_text
 from ckflow.schema.point import Point
-from ckflow.schema.profile import OS_KERNEL, UNKNOWN_CALLER, Frame, Profile
+from ckflow.schema.profile import NOT_SAMPLED, OS_KERNEL, UNKNOWN_CALLER, Frame, Profile
 from ckflow.store.contents import ContentStore
 from ckflow.store.profiles import read_profile
 from ckflow.util.errors import InputError
@@ -114,12 +114,12 @@ class ProfilesData:
         return {
             "caption": caption,
             "notes": changes.notes,
-            "changes": [self._change_row(row) for row in changes.listed],
+            "changes": [self._change_row(row, changes.matching.members.get(row.frame, ())) for row in changes.listed],
         }
 
-    def _change_row(self, row: FrameChange) -> list[Any]:
+    def _change_row(self, row: FrameChange, members: Sequence[Frame]) -> list[Any]:
         times = [_ms_text(row.before_ms), _ms_text(row.after_ms), _change_text(row.change)]
-        return [self._place(row.frame), row.verdict, *times, [self._place(frame) for frame in row.counted_with]]
+        return [self._place(row.frame), row.verdict, *times, [*map(self._place, members)], bool(row.counted_with)]
 
 
 def _pairs(shown: Sequence[_Shown]) -> Iterator[tuple[_Shown, _Shown]]:
@@ -149,7 +149,7 @@ def _role(frame: Frame) -> str:
         return "rest"
     if frame == type_frame(frame):
         return "type"
-    if frame.is_unresolved or frame in (OS_KERNEL, UNKNOWN_CALLER):
+    if frame.is_unresolved or frame in (OS_KERNEL, UNKNOWN_CALLER, NOT_SAMPLED):
         return "unnamed"
     return "named"
 

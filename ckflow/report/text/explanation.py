@@ -138,7 +138,10 @@ def _answer(one: Explanation, findings: Sequence[FrameChange]) -> str:
             "For more samples, measure again with a larger --max-time."
         )
     ms, share = sum(row.change.value for row in findings), one.share_of(findings)
-    lead = f"{count(len(findings), noun)} changed by {_signed_time(ms)}{' together' if len(findings) > 1 else ''}"
+    groups = sum(bool(row.counted_with) for row in findings)
+    counts = [(len(findings) - groups, noun, ""), (groups, "group", f" of {noun}s")]
+    listed = " and ".join(f"{count(many, word)}{rest}" for many, word, rest in counts if many)
+    lead = f"{listed} changed by {_signed_time(ms)}{' together' if len(findings) > 1 else ''}"
     if share is None:
         return f"{lead}, though {subject} did not change beyond the noise."
     if share <= 0:

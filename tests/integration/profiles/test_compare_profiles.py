@@ -131,7 +131,7 @@ def test_inlining_does_not_shift_a_change_to_another_caller(ckflow, side):
     side("b", USUAL | {"main;big;g": 55, "main;small;g": 31})
     (found,) = ckflow("compare a b --profile --format json").json["profiles"]
     (row,) = found["frames"]
-    assert (row["name"], row["counted_with"], row["called_from"]) == ("g", ["f"], ["small"])
+    assert (row["name"], row["counted_with"], row["called_from"]) == ("[together] g + f", ["g", "f"], ["small"])
 
 
 def test_many_pairs_share_the_chance_of_a_false_finding(monkeypatch):

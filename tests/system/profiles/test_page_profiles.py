@@ -54,6 +54,16 @@ def test_a_flame_graph_and_one_of_the_difference(workspace, report):
     assert names(page, "gone") == ["write"] and names(page, "gained") == ["lex"]
 
 
+def test_no_member_of_a_group_takes_its_verdict(workspace, report):
+    after = BEFORE | {stack("main write"): 0, stack("main save"): 45}
+    old, new = store_profiled(workspace, [profiled(BEFORE, 1), profiled(after, 2)])
+    page = report()
+    page.select_option('#layers [aria-label="Point"]', new.uid)
+    page.get_by_label("Change from").select_option(old.uid)
+    assert names(page, "together") == ["save"] and names(page, "gained") == []
+    assert "[together] save + write" in page.inner_text(".changes")
+
+
 def test_operators_are_shown_once_by_type_and_names_stay_text(workspace, report):
     times = {stack(name, type=kind): ms for name, kind, ms in [("a", "Conv", 5), ("b", "Conv", 3), ("c", MARKUP, 2)]}
     rows = [{"layer": "a", "ms": 5}]

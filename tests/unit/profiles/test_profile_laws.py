@@ -112,8 +112,10 @@ REST = {"main;other": 40, "main;more": 20}
             {},
             id="inlined in one place of two",
         ),
-        pytest.param({"main;g": 5, "main;g;f": 30}, {"main;g": 70}, {"g": "gained"}, id="inlined and slower"),
-        pytest.param({"main;f": 20}, {"main;f2": 60}, {"f2": "gained"}, id="renamed and slower"),
+        pytest.param(
+            {"main;g": 5, "main;g;f": 30}, {"main;g": 70}, {"[together] g + f": "gained"}, id="inlined and slower"
+        ),
+        pytest.param({"main;f": 20}, {"main;f2": 60}, {"[together] f2 + f": "gained"}, id="renamed and slower"),
         pytest.param({"main;g": 5}, {"main;g": 5, "main;g;f": 30}, {"f": "new"}, id="new"),
         pytest.param({"main;g": 5, "main;g;f": 30}, {"main;g": 5}, {"f": "gone"}, id="gone"),
         pytest.param({"main;f": 30}, {"main;small": 1}, {"f": "gone"}, id="gone beside a small new one"),
@@ -132,7 +134,7 @@ def test_time_that_only_moved_is_no_finding(random, before, after, expected):
 def test_an_inlined_function_is_named_with_its_caller(random):
     before, after = {"main;g": 5, "main;g;f": 30} | REST, {"main;g": 70} | REST
     (row,) = compare_profiles(drawn_profile(before, random), drawn_profile(after, random)).findings
-    assert row.counted_with == (Frame("f"),) and row.before_ms == pytest.approx(35, rel=0.1)
+    assert row.counted_with == (Frame("g"), Frame("f")) and row.before_ms == pytest.approx(35, rel=0.1)
 
 
 def test_renumbered_operators_are_matched_by_type():
@@ -141,7 +143,7 @@ def test_renumbered_operators_are_matched_by_type():
         frames = {(Frame(f"{number} {kind}", type=kind),): times[kind] for number, kind in enumerate(times, first)}
         return make_profile("operators", [frames] * 5)
 
-    assert verdicts(compare_profiles(model(0, 10), model(1, 30))) == {"2 Pool": "gained"}
+    assert verdicts(compare_profiles(model(0, 10), model(1, 30))) == {"[together] 2 Pool + 1 Pool": "gained"}
 
 
 def test_one_round_gives_no_interval_and_no_finding(random):

@@ -22,7 +22,8 @@ const VERDICT_WORDS = {
 const CHANGE_LEGEND = [
   ["gained", "▲ more time of its own"],
   ["lost", "▼ less time of its own"],
-  ["unsure", "changed, but the machine's speed or untimed work could explain it"],
+  ["unsure", "changed, but the machine's speed, or untimed or unsampled work, could explain it"],
+  ["together", "in a group that changed"],
   ["plain", "no change beyond the noise"],
 ];
 
@@ -101,9 +102,8 @@ function oneProfile(program, point, profile) {
 }
 
 function changesTable({ frames }, changes) {
-  const rows = changes.map(([frame, verdict, before, after, change, countedWith]) => {
-    const names = countedWith.map((other) => shortened(frames[other].name, FRAME_NAME_LENGTH));
-    const name = [...frameCell(frames[frame]), names.length > 0 && element("small", {}, `, with ${names.join(", ")}`)];
+  const rows = changes.map(([frame, verdict, before, after, change]) => {
+    const name = frameCell(frames[frame]);
     return [name, before, after, change, element("span", { class: `tag box ${verdict}` }, VERDICT_WORDS[verdict])];
   });
   const headings = ["name", "own ms before", "after", "change", "verdict"];
@@ -115,17 +115,21 @@ function profileDifference(program, before, after, drawn) {
   const { caption, notes, changes } = after.profile.against[before.point.uid];
   const byFrame = new Map();
   for (const row of changes) {
-    const [frame, , , , , countedWith] = row;
-    for (const place of countedWith) if (!byFrame.has(program.frames[place])) byFrame.set(program.frames[place], row);
-    byFrame.set(program.frames[frame], row);
+    const [, , , , , members, isGroup] = row;
+    for (const place of members) {
+      if (!isGroup || !byFrame.has(program.frames[place])) byFrame.set(program.frames[place], row);
+    }
   }
-  const classOf = (frame) => (frame.role === "rest" ? "unnamed" : (byFrame.get(frame)?.[1] ?? "plain"));
+  const classOf = (frame) => {
+    if (frame.role === "rest") return "unnamed";
+    const [, verdict = "plain", , , , , isGroup] = byFrame.get(frame) ?? [];
+    return isGroup ? "together" : verdict;
+  };
   const noteOf = (frame) => {
     if (frame.role === "rest" || frame.role === "type") return "";
     if (!byFrame.has(frame)) return "Its own time did not change beyond the noise.";
-    const [owner, verdict, was, now, change, countedWith] = byFrame.get(frame);
-    const names = [owner, ...countedWith].map((place) => program.frames[place].name);
-    const whose = countedWith.length ? `The own time of ${names.join(" and ")} together` : "Its own time";
+    const [owner, verdict, was, now, change, , isGroup] = byFrame.get(frame);
+    const whose = isGroup ? `It is counted in a group. The time of ${program.frames[owner].name}` : "Its own time";
     return `${whose}, under all callers, went from ${was} to ${now} ms: ${change}, ${VERDICT_WORDS[verdict]}.`;
   };
   const warnings = [before, after].flatMap(({ point, profile }) =>
