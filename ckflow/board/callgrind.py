@@ -18,8 +18,19 @@ _EXECS = ("execve", "execveat", "fexecve")
 _UNSTEADY = "clock_gettime|gettimeofday|time(_syscall|@|$)|getrandom|getentropy|pthread_create"
 _OPTIONS = (
     "--command-line-only=yes", "--tool=callgrind", "--verbose", "--vgdb=no", "--trace-children=yes", "--fair-sched=try",
-    "--combine-dumps=yes", "--dump-line=no",
+    "--combine-dumps=yes", "--dump-line=no", "--trace-syscalls=yes",
 )  # fmt: skip
+#: Lines of the log that show what a shell may hide. Only the trace of system calls has each process's exit code.
+_LACKED = "nhandled instruction"
+_REFUSED = "Can't execute setuid[^:]*: (.*)"
+_SIGNALLED = "default action of signal [0-9]+ [(](SIG[A-Z0-9]+)"
+_EXITED = "SYSCALL.([0-9]+),[^ ]* exit_group[(] -?[1-9]"
+_NO_MEMORY = "SYSCALL.([0-9]+),[^ ]* sys_mmap2? [(] [^ ]* [1-9].*Failure[(]0x(16|c)[)]"
+_LOG_LINES = "|".join(
+    ["== (Command: |Collected : )|-- Start dumping", _LACKED, _REFUSED, _SIGNALLED, _EXITED, _NO_MEMORY]
+)
+#: With these, one process of a command ends another on purpose.
+_ORDINARY_SIGNALS = {"SIGPIPE", "SIGTERM", "SIGINT", "SIGHUP"}
 #: How long a child may go on after the command has ended.
 _LINGER_S = 5
 _STILL_RUNNING = "ckflow: still running"
@@ -28,14 +39,14 @@ _STILL_RUNNING = "ckflow: still running"
 _SCRIPT = f"""folder=$1; shift
 mkfifo "$folder/dumps" "$folder/log" || exit
 grep -aE '^summary: |fn=[(][0-9]+[)] _*({_UNSTEADY})' < "$folder/dumps" > "$folder/dumps.kept" &
-(grep -aE '== (Command: |Collected : )|-- Start dumping|nhandled instruction' < "$folder/log" > "$folder/log.kept"
+(grep -aE {quote(_LOG_LINES)} < "$folder/log" > "$folder/log.kept"
  : > "$folder/ended") &
 (exec 8> "$folder/dumps" 9> "$folder/log"; (exec "$@" 8>&- 9>&-); exit $?)
 code=$?
 for wait_s in 0 0.01 0.1 {" ".join(["1"] * _LINGER_S)}; do [ -e "$folder/ended" ] || sleep $wait_s; done
 if [ -e "$folder/ended" ]; then wait; else echo '{_STILL_RUNNING}' > "$folder/lingers.kept"; fi
 exit $code"""
-_EVENT = re.compile(r"^(?:==|--)(\d+)(?:==|--) (Command|Collected|Start dumping)(?:.*--dump-before=_*([a-z_]+))?", re.M)
+_EVENT = re.compile(r"(?:==|--)(\d+)(?:==|--) (Command|Collected|Start dumping)(?:.*--dump-before=_*([a-z_]+))?")
 _KEEP_SYMBOLS = "Valgrind sees that only in a C library that has its symbols. Link it dynamically, or do not strip it"
 
 
@@ -65,9 +76,21 @@ def collecting_script(folder: str) -> str:
     return f"cat {quote(folder)}/*.kept 2>/dev/null; {join(['rm', '-rf', folder])}"
 
 
-def lacks_instruction(kept: str) -> bool:
-    """Whether the program came to an instruction that Valgrind cannot simulate."""
-    return "nhandled instruction" in kept
+def cause_of_failure(kept: str, has_failed: bool) -> str:
+    """Why some process did not do its work under Valgrind, or empty. `has_failed` is of the command as a whole."""
+    signals = [name for name in re.findall(_SIGNALLED, kept) if name not in _ORDINARY_SIGNALS]
+    failed = set(re.findall(_EXITED, kept))
+    # A library may try an instruction, or a large mapping, and go on without it.
+    if _LACKED in kept and (has_failed or signals or failed):
+        return "it has an instruction that Valgrind lacks, as all of AVX-512 and SVE are. Build it without those"
+    if refused := re.search(_REFUSED, kept):
+        return f"Valgrind cannot start {refused[1]}, which is setuid, setgid or has capabilities. Use a plain copy"
+    unmapped = {pid for pid, _ in re.findall(_NO_MEMORY, kept)}
+    if unmapped & failed or (unmapped and signals):
+        return "a process failed after Valgrind refused to map memory for it. Have it reserve less address space"
+    if signals:
+        return f"a process died of {signals[0]} under Valgrind. Run the command under valgrind to see why"
+    return ""
 
 
 def read_count(kept: str) -> Counted:

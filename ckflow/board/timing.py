@@ -118,6 +118,8 @@ class Run(msgspec.Struct, frozen=True, kw_only=True):
 
     wall_s: float
     cpu_s: float
+    #: The part of `cpu_s` that was outside the kernel.
+    user_s: float = 0
     #: The whole machine's CPU time, this run's included.
     busy_s: float = 0
     peak_kb: int

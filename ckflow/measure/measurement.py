@@ -20,7 +20,7 @@ from ckflow.measure.outputs import OutputCollector
 from ckflow.measure.point_maker import PointMaker
 from ckflow.measure.profiling import Profiles, Profiling, rounds_and_runs
 from ckflow.measure.samples import Samples, Values, most_runs_left, next_batch, reason_to_stop
-from ckflow.measure.simulated import VALGRIND, InstructionCounter, counting_deps, unused_variables
+from ckflow.measure.simulated import VALGRIND, InstructionCounter, SameWork, counting_deps, unused_variables
 from ckflow.measure.trial import Output, Trial
 from ckflow.measure.working_folder import WorkingFolder
 from ckflow.reuse.observing import Seen, is_bytecode
@@ -67,6 +67,7 @@ class Measurement:
         self._conditions = Conditions(self.locked, resolved.setting.choices)
         self._counters = self.locked.counters(self.method.perf_counters)
         self._needs_count = SIMULATED in self.method.counters
+        self._same_work = SameWork()
         self._outputs = OutputCollector(self.locked, resolved.outputs, output_store)
         self._profiles = Profiles(output_store)
         #: Whether its timed runs have ended, and it keeps its folder for `take_profiles`.
@@ -122,6 +123,7 @@ class Measurement:
             if self.resolved.outputs:
                 self._outputs.before_run(job.folder)
             self._take_batch(driver, job, count, budget_s)
+            self._same_work.check()
             self._decide()
         if self.stopped:
             self.stop(self.stopped)
@@ -139,7 +141,7 @@ class Measurement:
             unset = unused_variables(self.locked.tracker.inspector.environment, self.reads().variables)
             self._reads = None  # the timed runs may yet change an input
         valgrind = counting_deps(self.locked, self.method)[VALGRIND]
-        counter = InstructionCounter(self.locked, valgrind, self._conditions.run)
+        counter = InstructionCounter(self.locked, valgrind, self._conditions.run, self._same_work)
         self.samples.set_simulated(counter.counts(driver.job, unset))
         self._warnings += counter.warnings
         self._needs_count = False
@@ -332,6 +334,7 @@ class Measurement:
         reported, output = driver.parse(run)
         self._take(run, reported, output, self._built_in_values(run))
         self._note_printed(run)
+        self._same_work.add_ordinary(run)
 
     def _built_in_values(self, run: Run) -> Values:
         self._warnings.extend(self._counters.warnings(run.counters))

@@ -1,6 +1,7 @@
 """The counter `simulated_instructions`, which comes from untimed runs under Valgrind."""
 
 import dataclasses
+import re
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from shlex import join, quote
@@ -15,6 +16,7 @@ from ckflow.schema.method import SIMULATED, Method
 from ckflow.schema.requirement import Requirement
 from ckflow.schema.variables import runtime_variables
 from ckflow.util.errors import InputError, TimedOut, Unsupported
+from ckflow.util.hashing import hash_of
 from ckflow.util.notices import count
 from ckflow.util.progress import step
 
@@ -24,6 +26,8 @@ VALGRIND = "valgrind"
 _MOST_SLOWED = 100
 #: How often a program is counted if it may vary.
 _RUNS_IF_IN_DOUBT = 3
+#: Slower than a program whose every instruction waits for main memory.
+_LEAST_INSTRUCTIONS_PER_S = 2e6
 _ALWAYS_KEPT = {"PATH", "HOME", "USER", "LOGNAME", "CKFLOW_RESULT"}
 #: Python's hashes are otherwise random, and so is the work of each dictionary.
 _FIXED_SEEDS = 'export PYTHONHASHSEED="${PYTHONHASHSEED:-0}"\n'
@@ -48,11 +52,62 @@ def unused_variables(environment: Iterable[str], used: Collection[str]) -> list[
     return sorted(name for name in unused if name.isascii() and name.isidentifier())
 
 
+def _printed(run: Run, with_numbers: bool) -> str:
+    """A digest of a run's output and result. Valgrind changes the order in which threads and children write."""
+    text = f"{run.log}\n{(run.result or b'').decode(errors='replace')}"
+    if not with_numbers:
+        text = re.sub(r"[ \t]*\d[\d.,]*(e[-+]?\d+)?[ \t]*([munµ]?s\b)?", "0", text)
+    return hash_of(sorted(text.splitlines()))
+
+
+class SameWork:
+    """The check that the counted runs did the work of the ordinary ones, whatever their exit codes say."""
+
+    def __init__(self) -> None:
+        self._counted: list[tuple[Run, callgrind.Counted]] = []
+        self._first: Run | None = None
+        self._runs = 0
+        self._outputs_agree = True
+        self._least_user_s = float("inf")
+
+    def add_counted(self, run: Run, counted: callgrind.Counted) -> None:
+        self._counted.append((run, counted))
+
+    def add_ordinary(self, run: Run) -> None:
+        first = self._first = self._first or run
+        self._runs += 1
+        self._outputs_agree &= (run.log_hex, run.result_hex) == (first.log_hex, first.result_hex) and not run.log_is_cut
+        # The kernel's work, such as a page fault, also costs some time that is booked to the user.
+        self._least_user_s = min(self._least_user_s, run.user_s - (run.cpu_s - run.user_s))
+
+    def check(self) -> None:
+        """Raise Unsupported if the runs so far show other work. It takes two ordinary ones to tell."""
+        if not self._first or self._runs < 2:
+            return
+        for run, counted in self._counted:
+            # A program that reads a clock may print times, which can agree by chance and are longer under Valgrind.
+            with_numbers = not counted.may_vary
+            if self._outputs_agree and _printed(run, with_numbers) != _printed(self._first, with_numbers):
+                raise Unsupported(
+                    "under Valgrind it printed other text than in every ordinary run, so it may have done other work. "
+                    "Mend what the log shows, or send output that may differ to /dev/null",
+                    run.log_end,
+                )
+            if counted.instructions < self._least_user_s * _LEAST_INSTRUCTIONS_PER_S:
+                raise Unsupported(
+                    f"{counted.instructions} instructions are too few for {self._least_user_s:.2g} s of user CPU time, "
+                    "so under Valgrind it did other work. Run the command under valgrind to see why",
+                    run.log_end,
+                )
+
+
 class InstructionCounter:
     """Counts the instructions of one point's job."""
 
-    def __init__(self, locked: LockedTarget, valgrind: Env, run_job: Callable[[Job], list[Run]]) -> None:
-        self._locked, self._valgrind, self._run_job = locked, valgrind, run_job
+    def __init__(
+        self, locked: LockedTarget, valgrind: Env, run_job: Callable[[Job], list[Run]], same_work: SameWork
+    ) -> None:
+        self._locked, self._valgrind, self._run_job, self._same_work = locked, valgrind, run_job, same_work
         self.warnings: list[str] = []
 
     def counts(self, job: Job, unset: Collection[str]) -> list[int]:
@@ -85,16 +140,17 @@ class InstructionCounter:
         failure = run.failure()
         if isinstance(failure, TimedOut):
             raise TimedOut(f"under Valgrind, it was {failure.message}", failure.log)
-        if failure and callgrind.lacks_instruction(kept):
-            message = "it has an instruction that Valgrind lacks, as all of AVX-512 and SVE are. Build it without those"
-            raise Unsupported(message, failure.log)
+        if cause := callgrind.cause_of_failure(kept, has_failed=bool(failure)):
+            raise Unsupported(cause, run.log_end)
         if failure:
             raise Unsupported(
                 f"it works by itself, but under Valgrind it {failure.message}. If it needs a variable whose name is in "
                 "none of its files, set that in the command",
                 failure.log,
             )
-        return callgrind.read_count(kept)
+        counted = callgrind.read_count(kept)
+        self._same_work.add_counted(run, counted)
+        return counted
 
     def _on_target(self) -> tuple[str, str]:
         """The paths there of Valgrind and its tools. The host's copy is sent to a board that has none."""

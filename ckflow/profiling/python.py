@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import re
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import PurePosixPath
 
 from ckflow.profiling.base import ProfiledCommand, Profiler
@@ -19,22 +19,36 @@ INTERPRETER = Frame("[interpreter]")
 _LEAST_SHARE = 0.05
 #: How far the samples may be from the runs' CPU time without a warning.
 _TOLERANCE = 0.2
+#: How often the CPU time of each process is read. About as much of it is missed at the process's end.
+_POLL_MS = 20
 
 _PYTHON_BINARY = re.compile(r"(lib)?python[\d.]*[a-z]{0,2}(\.so[\d.]*)?")
 _PYTHON_PATH = re.compile(r"([^;&|=\n]*/)?python[\d.]*")
-_PROCESS = re.compile(r'(?:^|;)process \d+:"')
+_PROCESS = re.compile(r'(?:^|;)process (\d+):"')
 _FRAME = re.compile(r"(\S+) \((.*)\)", re.DOTALL)
 
 # py-spy gives up if it finds no Python in the first second, stops the command when the Pythons that it knows have
 # ended, and drops the exit code. So the command is the child of a Python that only waits, and then reports.
-_PARENT = """
-import resource, subprocess, sys
-code = subprocess.call(sys.argv[2:], close_fds=False)
+# The kernel adds up the times of children that have ended, so it reads that of each new process while that runs.
+_PARENT = f"""
+import os, resource, subprocess, sys, time
+earlier, ticks, code = set(os.listdir("/proc")), dict(), None
+child = subprocess.Popen(sys.argv[2:], close_fds=False)
+while code is None:
+    time.sleep({_POLL_MS / 1000})
+    for pid in set(os.listdir("/proc")) - earlier:
+        try:
+            with open("/proc/%d/stat" % int(pid), "rb") as stat:
+                ticks[pid] = sum(map(int, stat.read().rpartition(b")")[2].split()[11:13]))
+        except (EnvironmentError, ValueError):
+            pass
+    code = child.poll()
 used = resource.getrusage(resource.RUSAGE_CHILDREN)
+each = " ".join("%s=%f" % (pid, float(ticks[pid]) / os.sysconf("SC_CLK_TCK")) for pid in ticks)
 with open(sys.argv[1], "w") as report:
-    report.write("%d %f\\n" % (code if code >= 0 else 128 - code, used.ru_utime + used.ru_stime))
+    report.write("%d %f %s\\n" % (code if code >= 0 else 128 - code, used.ru_utime + used.ru_stime, each))
 """
-# Each run adds its CPU seconds and its stacks to one file, and then a zero byte.
+# Each run adds its CPU seconds, those of each process and its stacks to one file, and then a zero byte.
 _RUN = f"""
 spy=$1 folder=$2 python=$3 parent=$4
 shift 4
@@ -76,41 +90,37 @@ class PythonRecorder:
         folder = shlex.quote(command.scratch)
         if trouble := command.shell(f"cd {folder} && if [ -e trouble ]; then echo ended; tail -n 20 trouble; fi"):
             raise explain(trouble, command.target_name)
-        counts: Counter[Stack] = Counter()
-        cpu_ms = 0.0
+        times: defaultdict[Stack, float] = defaultdict(float)
         for run in command.shell(f"cd {folder} && cat runs && rm runs").split("\0")[:-1]:
-            seconds, _, text = run.partition("\n")
-            cpu_ms += 1000 * float(seconds)
-            counts += read_stacks(text)
-        self._cpu_ms += cpu_ms
-        if not counts:
-            return {}
-        # A thread is also sampled while it waits for a CPU, so the samples may stand for more than was used.
-        each_ms = min(_PERIOD_MS, cpu_ms / counts.total())
-        self._samples += counts.total()
-        self._given_ms += each_ms * counts.total()
-        self.sample_ms = self._given_ms / self._samples
-        return {stack: count * each_ms for stack, count in counts.items()}
+            report, _, text = run.partition("\n")
+            self._cpu_ms += 1000 * float(report.split()[0])
+            used_ms = {pid: 1000 * float(seconds) for pid, seconds in re.findall(r"(\d+)=(\S+)", report)}
+            for pid, counts in read_stacks(text).items():
+                # A thread is also sampled while it waits for a CPU, so samples may stand for more than was used.
+                each_ms = min(_PERIOD_MS, (used_ms.get(pid, 0) + _POLL_MS) / counts.total())
+                self._samples += counts.total()
+                self._given_ms += each_ms * counts.total()
+                self.sample_ms = self._given_ms / self._samples
+                for stack, count in counts.items():
+                    times[stack] += count * each_ms
+        return dict(times)
 
     def warnings(self) -> list[str]:
-        """Whether the samples add up to the CPU time of the runs."""
-        return total_warnings(self._samples * _PERIOD_MS, self._cpu_ms)
-
-
-def total_warnings(sampled_ms: float, cpu_ms: float) -> list[str]:
-    """A warning if the samples stand for much less or more than the CPU time that was used."""
-    if not cpu_ms or abs(sampled_ms / cpu_ms - 1) <= _TOLERANCE:
-        return []
-    total = f"Python's samples stand for {sampled_ms / cpu_ms:.0%} of the command's CPU time"
-    if sampled_ms < cpu_ms:
-        return [
-            f"incomplete: {total}. They leave out other programs, a library's own threads, and up to the first "
-            "0.2 s of each process. Give each process more work, or read the profile of functions."
-        ]
-    return [
-        f"busy: {total}, since threads waited for a CPU. The times are scaled down to fit, "
-        "and the shares include that waiting. Stop other work, or use fewer processes than CPUs."
-    ]
+        """Whether the times fall short of the command's CPU time, and whether they had to be scaled down."""
+        warnings = []
+        if self._given_ms < (1 - _TOLERANCE) * self._cpu_ms:
+            warnings.append(
+                f"incomplete: Python's samples stand for {self._given_ms / self._cpu_ms:.0%} of the command's CPU "
+                "time. They leave out other programs, a library's own threads, and up to the first 0.2 s of each "
+                "process. Give each process more work, or read the profile of functions."
+            )
+        if self.sample_ms * (1 + _TOLERANCE) < _PERIOD_MS:
+            warnings.append(
+                f"busy: Python's threads waited for a CPU in {1 - self.sample_ms / _PERIOD_MS:.0%} of their samples "
+                "or more. Each process's times are scaled down to its own CPU time, and the shares within it include "
+                "that waiting. Stop other work, or use fewer processes than CPUs."
+            )
+        return warnings
 
 
 def explain(log: str, target: str) -> CkflowError:
@@ -128,20 +138,20 @@ def explain(log: str, target: str) -> CkflowError:
     )
 
 
-def read_stacks(text: str) -> Counter[Stack]:
-    """The samples in each stack of py-spy's raw format, without those of the parent that waits for the command.
+def read_stacks(text: str) -> dict[str, Counter[Stack]]:
+    """The samples in each stack of py-spy's raw format, by process ID, without the parent that waits for the command.
 
     A record starts with `process ID:"COMMAND LINE"` for that parent and each process down to the sampled one. Command
     lines may hold line ends and semicolons. The frames and the count follow.
     """
-    counts: Counter[Stack] = Counter()
+    counts: defaultdict[str, Counter[Stack]] = defaultdict(Counter)
     parent = text[: text.find(":") + 1]
     for record in f"\n{text}".split(f"\n{parent}")[1:] if parent else []:
         body, _, count = record.rstrip("\n").rpartition(" ")
-        if not _PROCESS.search(body):
+        if not (pids := _PROCESS.findall(body)):
             continue
         frames = [] if body.endswith('"') else re.split(r"(?<=\));", body.rpartition('";')[2])
-        counts[tuple(map(_frame, frames)) or (INTERPRETER,)] += int(count)
+        counts[pids[-1]][tuple(map(_frame, frames)) or (INTERPRETER,)] += int(count)
     return counts
 
 

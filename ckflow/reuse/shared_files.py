@@ -8,7 +8,7 @@ import msgspec
 
 from ckflow.board.inspection import Inspector
 from ckflow.reuse.observing import Seen, is_bytecode, version_of
-from ckflow.schema.reads import ABSENT, name_some
+from ckflow.schema.reads import ABSENT, SPECIAL, name_some
 from ckflow.util.files import write_atomically
 from ckflow.util.privacy import public_path
 
@@ -38,7 +38,7 @@ class SharedFiles:
         listed = [path for path in self._left if posixpath.dirname(path) in folders and path not in seen.left]
         used = {}
         for path, version in (self._versions(listed) | seen.found).items():
-            if path in self._left and self._left[path].version in ("", version):
+            if _holds_data(version) and path in self._left and self._left[path].version in ("", version):
                 used[path] = self._left[path]
         self._left |= {path: Left(owner) for path in seen.left if not self._is_hidden(path)}
         return {path: used[path] for path in self._outside_marked_caches(used)}
@@ -55,9 +55,9 @@ class SharedFiles:
             write_atomically(self._record, msgspec.json.encode(ended))
 
     def _versions(self, paths: Collection[str]) -> dict[str, str]:
-        """Of those paths that are still there."""
+        """Of those paths that are still there, and can hold data."""
         states = self._inspector.stamps(paths) if paths else {}
-        return {path: version_of(state) for path, state in states.items() if state.stamp[0] != ABSENT}
+        return {path: version_of(state) for path, state in states.items() if _holds_data(state.stamp)}
 
     def _is_hidden(self, path: str) -> bool:
         """Go, pytest and OpenCL drivers share their caches in hidden folders on purpose, and check them."""
@@ -69,6 +69,11 @@ class SharedFiles:
         marks = self._versions([str(folder / "CACHEDIR.TAG") for folder in folders])
         caches = tuple(mark.removesuffix("CACHEDIR.TAG") for mark in marks)
         return [path for path in paths if not f"{path}/".startswith(caches)]
+
+
+def _holds_data(stamp: str) -> bool:
+    """A device, pipe or socket keeps nothing that one run wrote for the next."""
+    return stamp[0] not in (ABSENT, SPECIAL)
 
 
 def shared_file_warnings(who: str, used: Mapping[str, Left], owner: str, variables: Mapping[str, str]) -> list[str]:

@@ -1,15 +1,20 @@
 """The rules of `simulated_instructions` and --exact. tests/system/boards/test_valgrind.py runs Valgrind itself."""
 
+import contextlib
 import random
+from types import SimpleNamespace
 
 import pytest
 
 from ckflow.analysis.compare.comparison import Selection, compare
 from ckflow.analysis.compare.gate import apply_gate
 from ckflow.analysis.rows import Rows
-from ckflow.board.callgrind import read_count
+from ckflow.board.callgrind import Counted, cause_of_failure, read_count
+from ckflow.board.timing import Run
+from ckflow.measure.bound_program import _for_single_test
+from ckflow.measure.measurement import Measurement
 from ckflow.measure.samples import Samples
-from ckflow.measure.simulated import unused_variables
+from ckflow.measure.simulated import SameWork, counting_deps, unused_variables
 from ckflow.schema.method import SIMULATED
 from ckflow.sweep.method import read_method
 from ckflow.util.errors import InputError, Unsupported
@@ -93,3 +98,60 @@ def test_one_run_is_timed_unless_more_are_asked_for():
 def test_settings_that_cannot_give_an_exact_figure_are_refused(settings):
     with pytest.raises(InputError, match=SIMULATED + "|own figure"):
         read_method(settings)
+
+
+LACKED = "vex amd64->IR: unhandled instruction bytes: 0x62\n"
+UNMAPPED = "SYSCALL[7,1](9) sys_mmap ( 0x0, 1099511627776, 3, 16418, 4294967295, 0 ) --> [pre-fail] Failure(0x16)\n"
+EXITED = "SYSCALL[7,1](231) exit_group( 3 ) --> [pre-success] Success(0x0)\n"
+DIED = "==7== Process terminating with default action of signal "
+
+
+@pytest.mark.parametrize(
+    ("log", "cause"),
+    [
+        (f"{LACKED}{DIED}4 (SIGILL)", "Valgrind lacks"),
+        (LACKED + EXITED, "Valgrind lacks"),
+        (UNMAPPED + EXITED, "map memory"),
+        (f"{DIED}11 (SIGSEGV)", "died of SIGSEGV"),
+        ("==7== Warning: Can't execute setuid/setgid/setcap executable: ./su", "cannot start ./su"),
+        *[(log, "") for log in (LACKED, EXITED, UNMAPPED + EXITED.replace("7", "8"), f"{DIED}13 (SIGPIPE)")],
+    ],
+)
+def test_the_log_shows_a_failure_that_the_shell_hides(log, cause):
+    found = cause_of_failure(log, has_failed=False)
+    assert cause in found and bool(found) == bool(cause)
+
+
+@pytest.mark.parametrize(
+    ("ordinary", "counted", "may_vary", "user_s", "cause"),
+    [
+        (["ok", "ok"], "", True, 0, "other text"),
+        (["9", "9"], "0", False, 0, "other text"),
+        (["", ""], "", False, 1, "too few"),
+        (["a\nb", "a\nb"], "b\na", False, 0.01, ""),
+        (["in  9 ms", "in  9 ms"], "in 1.2 s", True, 0, ""),
+        (["a", "b"], "c", False, 0, ""),
+    ],
+)
+def test_a_counted_run_must_do_the_work_of_the_ordinary_ones(ordinary, counted, may_vary, user_s, cause):
+    def run(text):
+        ended = {"code": 0, "signal": 0, "timed_out": False, "log_is_cut": False}
+        return Run(wall_s=1, cpu_s=user_s, user_s=user_s, peak_kb=1, log_hex=text.encode().hex(), **ended)
+
+    same_work = SameWork()
+    same_work.add_counted(run(counted), Counted(600_000, may_vary, 0))
+    for text in ordinary:
+        same_work.add_ordinary(run(text))
+    with pytest.raises(Unsupported, match=cause) if cause else contextlib.nullcontext():
+        same_work.check()
+
+
+def test_plans_scenarios_and_launchers_are_refused():
+    method = read_method({"counters": SIMULATED})
+    with pytest.raises(InputError, match="cannot go with an OpenCL plan"):
+        Measurement._count_instructions(None, SimpleNamespace(is_observed=False))
+    with pytest.raises(InputError, match="cannot go with scenario=offline"):
+        _for_single_test(method, SimpleNamespace(name="scenario=offline"))
+    link = SimpleNamespace(target=SimpleNamespace(launcher=["qemu-arm"]))
+    with pytest.raises(InputError, match="through a launcher"):
+        counting_deps(SimpleNamespace(name="board", link=link), method)

@@ -232,7 +232,8 @@ static bool run_once(char **command, const sigset_t *mask, double called) {
     if (keeps_going && !has_failed) end_reports(); /* a failure may have cut the line */
     if (is_quiet && !has_failed) output.length = output.cut = 0;
 
-    printf("\nckflow-run {\"wall_s\":%.7f,\"cpu_s\":%.6f,\"peak_kb\":%ld,\"code\":%d,\"signal\":%d", time - start,
+    printf("\nckflow-run {\"user_s\":%.6f,", seconds(usage.ru_utime));
+    printf("\"wall_s\":%.7f,\"cpu_s\":%.6f,\"peak_kb\":%ld,\"code\":%d,\"signal\":%d", time - start,
            seconds(usage.ru_utime) + seconds(usage.ru_stime), usage.ru_maxrss,
            WIFEXITED(status) ? WEXITSTATUS(status) : 0, WIFSIGNALED(status) ? WTERMSIG(status) : 0);
     printf(",\"timed_out\":%s,\"log_is_cut\":%s", timed_out ? "true" : "false", output.cut ? "true" : "false");

@@ -92,6 +92,7 @@ def test_a_file_that_another_points_hook_overwrites_between_turns_is_named(point
         ("mkdir -p out/{n}; ls out | wc -l", True),
         ("[ -f cache{n} ] || echo {n} > cache{n}; cat cache{n}", False),
         ("echo {n} > out; echo {n} >> log; cat out", False),
+        ("cat /dev/null; echo {n} > /dev/null; [ -p pipe ] || mkfifo pipe; : 1<> pipe; echo 1", False),
         ("rm -rf out; mkdir out; touch out/{n}; ls out | wc -l", False),
     ],
 )

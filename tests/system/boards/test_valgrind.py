@@ -13,6 +13,7 @@ COUNT = "simulated_instructions"
 WORK = r"""
 #include <pthread.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -35,6 +36,8 @@ int main(int count, char **words) {
     case 'e': execl(words[0], words[0], "once", NULL); break;
     case 's': return system("./work once");
     case 't': pthread_create(&thread, 0, work, steps); pthread_join(thread, 0); break;
+    case 'm': return mmap(0, 1L << 38, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) == MAP_FAILED;
+    case 'v': return getenv("VALGRIND_LIB") ? 1 : write(1, "ok", 2) != 2;
     case 'c': clock_gettime(CLOCK_MONOTONIC, &now); work((void *)(now.tv_nsec / 1000 + 1)); break;
     }
 }
@@ -83,6 +86,13 @@ def test_a_fork_that_valgrind_cannot_see_gives_no_count(counted):
     subprocess.run(["cc", "-O1", "-pthread", "-static", "-s", "work.c", "-o", "work"], check=True)
     (point,) = counted("./work fork", code=(0, 1))
     assert point["status"] == "unsupported" and "do not strip" in point["message"]
+
+
+def test_a_child_that_fails_only_under_valgrind_gives_no_count(counted):
+    mapping, printing = counted("./work {how} | cat", "-s", "how=map,valgrind", code=(0, 1))
+    for point, cause in ((mapping, "map memory"), (printing, "other text")):
+        assert point["status"] == "unsupported" and cause in point["message"]
+        assert COUNT not in point.get("characteristics", {})
 
 
 def test_tune_seeks_the_lowest_count(ckflow, counted):

@@ -79,9 +79,9 @@ def test_pythons_stacks_lose_their_processes_and_the_waiting_parent():
 """
     counts = python.read_stacks(text)
     assert counts == {
-        (Frame("<module>", "x.py"), Frame("C.f", "my pack/a;b.py")): 3,
-        (python.INTERPRETER,): 2,
-        (Frame("g", "pack/m.py"),): 5,
+        "72": {(Frame("<module>", "x.py"), Frame("C.f", "my pack/a;b.py")): 3, (python.INTERPRETER,): 2},
+        "73": {(Frame("g", "pack/m.py"),): 4},
+        "74": {(Frame("g", "pack/m.py"),): 1},
     }
     assert not python.read_stacks("")
 
@@ -105,12 +105,20 @@ def test_python_is_profiled_where_it_runs(words, module, suits):
     assert python.start(command)
 
 
-@pytest.mark.parametrize(("samples", "ms", "warning"), [(100, 400, "incomplete"), (240, 960, ""), (500, 1000, "busy")])
-def test_pythons_times_never_exceed_the_cpu_time_and_a_gap_is_said(samples, ms, warning):
-    runs = f'1.0\nprocess 1:"p";process 2:"q";f (m.py) {samples}\n\0'
+@pytest.mark.parametrize(
+    ("samples", "others_s", "ms", "warnings"),
+    [
+        (100, 0, 400, ["incomplete"]),
+        (240, 0, 960, []),
+        (500, 0, 1000, ["busy"]),
+        (500, 3, 1000, ["incomplete", "busy"]),
+    ],
+)
+def test_pythons_times_never_exceed_its_own_cpu_time_and_a_gap_is_said(samples, others_s, ms, warnings):
+    runs = f'{1 + others_s} 2=0.98 3={others_s}\nprocess 1:"p";process 2:"q";f (m.py) {samples}\n\0'
     command = SimpleNamespace(words=["python"], scratch="s", dependency=str, run=lambda words, times: None)
     command.shell = lambda script: runs if "cat runs" in script else ""
     recorder = python.PythonRecorder(command)
     assert recorder.record(1) == {(Frame("f", "m.py"),): ms}
     assert recorder.sample_ms == ms / samples
-    assert [text[: len(warning)] for text in recorder.warnings()] == ([warning] if warning else [])
+    assert [text.partition(":")[0] for text in recorder.warnings()] == warnings
