@@ -36,10 +36,11 @@ _LINGER_S = 5
 _STILL_RUNNING = "ckflow: still running"
 #: Each program would wipe a file that an earlier one of the same process wrote, so they write to named pipes. The
 #: subshell holds those open, so that the readers outlast each program. Only a few lines of each are kept.
+#: The log has a line for each system call, which grep searches many times faster in the C locale.
 _SCRIPT = f"""folder=$1; shift
 mkfifo "$folder/dumps" "$folder/log" || exit
 grep -aE '^summary: |fn=[(][0-9]+[)] _*({_UNSTEADY})' < "$folder/dumps" > "$folder/dumps.kept" &
-(grep -aE {quote(_LOG_LINES)} < "$folder/log" > "$folder/log.kept"
+(LC_ALL=C grep -aE {quote(_LOG_LINES)} < "$folder/log" > "$folder/log.kept"
  : > "$folder/ended") &
 (exec 8> "$folder/dumps" 9> "$folder/log"; (exec "$@" 8>&- 9>&-); exit $?)
 code=$?
