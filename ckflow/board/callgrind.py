@@ -15,7 +15,7 @@ from ckflow.util.errors import Unsupported
 _FORKS = ("fork", "vfork", "posix_spawn", "posix_spawnp")
 _EXECS = ("execve", "execveat", "fexecve")
 #: A program that calls one of these may do other work in another run.
-_UNSTEADY = "clock_gettime|gettimeofday|time(_syscall|@|$)|getrandom|getentropy|pthread_create"
+_UNSTEADY = "clock_gettime|gettimeofday|time(_syscall|@|$)|pthread_create"
 _OPTIONS = (
     "--command-line-only=yes", "--tool=callgrind", "--verbose", "--vgdb=no", "--trace-children=yes", "--fair-sched=try",
     "--combine-dumps=yes", "--dump-line=no", "--trace-syscalls=yes",
@@ -26,8 +26,11 @@ _REFUSED = "Can't execute setuid[^:]*: (.*)"
 _SIGNALLED = "default action of signal [0-9]+ [(](SIG[A-Z0-9]+)"
 _EXITED = "SYSCALL.([0-9]+),[^ ]* exit_group[(] -?[1-9]"
 _NO_MEMORY = "SYSCALL.([0-9]+),[^ ]* sys_mmap2? [(] [^ ]* [1-9].*Failure[(]0x(16|c)[)]"
+_RANDOM = "sys_getrandom [(]"
+#: glibc's malloc asks for one word, once in each program. That changes no work.
+_MALLOCS_RANDOM = _RANDOM + " [^ ]* [48], 1 [)]"
 _LOG_LINES = "|".join(
-    ["== (Command: |Collected : )|-- Start dumping", _LACKED, _REFUSED, _SIGNALLED, _EXITED, _NO_MEMORY]
+    ["== (Command: |Collected : )|-- Start dumping", _LACKED, _REFUSED, _SIGNALLED, _EXITED, _NO_MEMORY, _RANDOM]
 )
 #: With these, one process of a command ends another on purpose.
 _ORDINARY_SIGNALS = {"SIGPIPE", "SIGTERM", "SIGINT", "SIGHUP"}
@@ -117,4 +120,9 @@ def read_count(kept: str) -> Counted:
         raise Unsupported(f"Valgrind wrote {dumps} counts, and {len(counts)} could be read")
     if ends - 1 > forks:
         raise Unsupported(f"a process forked, and its child would count its work again. {_KEEP_SYMBOLS}")
-    return Counted(sum(counts), "fn=(" in kept, forks - (ends - 1))
+    return Counted(sum(counts), "fn=(" in kept or _asks_for_random_bytes(kept), forks - (ends - 1))
+
+
+def _asks_for_random_bytes(kept: str) -> bool:
+    by_malloc = min(len(re.findall(_MALLOCS_RANDOM, kept)), kept.count("== Command: "))
+    return len(re.findall(_RANDOM, kept)) > by_malloc

@@ -144,8 +144,8 @@ class InstructionCounter:
             raise Unsupported(cause, run.log_end)
         if failure:
             raise Unsupported(
-                f"it works by itself, but under Valgrind it {failure.message}. If it needs a variable whose name is in "
-                "none of its files, set that in the command",
+                f"it works by itself, but under Valgrind it {failure.message}. Its log may say why. Two causes are a "
+                "change of ulimit, and a variable whose name is in none of its files: set that in the command",
                 failure.log,
             )
         counted = callgrind.read_count(kept)

@@ -1,5 +1,6 @@
 """`--counters simulated_instructions` through Valgrind itself."""
 
+import platform
 import re
 import subprocess
 
@@ -93,6 +94,25 @@ def test_a_child_that_fails_only_under_valgrind_gives_no_count(counted):
     for point, cause in ((mapping, "map memory"), (printing, "other text")):
         assert point["status"] == "unsupported" and cause in point["message"]
         assert COUNT not in point.get("characteristics", {})
+
+
+#: `malloc` asks for random bytes, which must not excuse a different number.
+SERIES = """
+#include <stdio.h>
+int main(void) {
+    volatile long double sum = 1;
+    long terms = 0;
+    for (long double k = 1; terms < 200000 && sum + 1 / (k * k * k) != sum; k++, terms++) sum += 1 / (k * k * k);
+    printf("%ld terms\\n", terms);
+}
+"""
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="Valgrind shortens only x86's long double")
+def test_work_that_valgrinds_arithmetic_cuts_short_gives_no_count(counted, tmp_path):
+    subprocess.run([tool("cc"), "-O1", write(tmp_path / "series.c", SERIES), "-o", tmp_path / "series"], check=True)
+    (point,) = counted(str(tmp_path / "series"), code=(0, 1))
+    assert point["status"] == "unsupported" and "other text" in point["message"]
 
 
 def test_tune_seeks_the_lowest_count(ckflow, counted):
