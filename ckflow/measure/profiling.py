@@ -3,7 +3,7 @@
 import contextlib
 import math
 import statistics
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ from ckflow.loading.plugins import one_line
 from ckflow.measure.conditions import Conditions
 from ckflow.measure.profiled_command import TargetCommand, target_command
 from ckflow.measure.trial import Trial
-from ckflow.profiling.base import Recorder
+from ckflow.profiling.base import Recorder, WarnsOfShares
 from ckflow.profiling.plugins import PROFILERS
 from ckflow.schema.point import Point
 from ckflow.schema.profile import FUNCTIONS, NO_PROFILE, Profile, Round, make_profile
@@ -49,16 +49,19 @@ class Recorded:
     sample_ms: float
     is_cpu_time: bool
     warnings: list[str]
+    #: Gives the further warnings whose shares depend on which stacks are kept.
+    share_warnings: Callable[[Sequence[Round]], list[str]] | None = None
 
     def scaled(self, rounds: Iterable[tuple[Round, float]]) -> Profile:
         """The profile of some rounds, each with what its times are multiplied by."""
         rounds = list(rounds)
+        kept = [{stack: ms * factor for stack, ms in times.items()} for times, factor in rounds]
         return make_profile(
             self.kind,
-            [{stack: ms * factor for stack, ms in times.items()} for times, factor in rounds],
+            kept,
             is_cpu_time=self.is_cpu_time,
             sample_ms=self.sample_ms * statistics.fmean(factor for _, factor in rounds),
-            warnings=self.warnings,
+            warnings=[*self.warnings, *(self.share_warnings(kept) if self.share_warnings else [])],
         )
 
     def per_run(self) -> Profile:
@@ -153,4 +156,5 @@ def _record(kind: str, recorder: Recorder, command: TargetCommand, rounds: int, 
             shown.advance()
     if not any(times for times, _ in taken):
         raise CkflowError(f"the {kind} profiler took no sample.", "Give the command more work, or raise --max-time.")
-    return Recorded(kind, taken, runs, recorder.sample_ms, recorder.is_cpu_time, recorder.warnings())
+    of_shares = recorder.share_warnings if isinstance(recorder, WarnsOfShares) else None
+    return Recorded(kind, taken, runs, recorder.sample_ms, recorder.is_cpu_time, recorder.warnings(), of_shares)

@@ -97,13 +97,14 @@ def per_iteration(recorded: Recorded, of_format: SuiteProfiling, results: Sequen
     else:
         factors = [timed / ms for timed, ms in zip(timed_ms, kept_ms, strict=True)]
         doubt_ms, warnings = max(timed_ms), [_NOT_COUNTED]
+    profile = recorded.scaled(zip(kept, factors, strict=True))
     return msgspec.structs.replace(
-        recorded.scaled(zip(kept, factors, strict=True)),
+        profile,
         per="iteration",
         metric=metric,
         is_cpu_time=has_cpu_metric or (recorded.is_cpu_time and all(counts)),
         doubt_ms=doubt_ms,
-        warnings=[*recorded.warnings, *warnings],
+        warnings=[*profile.warnings, *warnings],
     )
 
 

@@ -77,7 +77,7 @@ def warnings_of(rounds: Sequence[Account], *, is_android: bool) -> list[str]:
         )
     if hidden_ms > _MUCH_KERNEL * cpu_ms:
         found.append(
-            f"user only: this user may not sample the kernel, so its {hidden_ms / cpu_ms:.0%} of the time is an "
+            f"user only: this user may not sample the kernel, so its {hidden_ms / cpu_ms:.0%} of whole runs is an "
             f"estimate, and has no callers. {how_to_allow(is_android=is_android)}"
         )
     if not all(account.has_stacks for account in rounds):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from ckflow.schema.profile import Profile, Round
 
@@ -53,6 +53,14 @@ class Recorder(Protocol):
 
     def warnings(self) -> list[str]:
         """What limits the rounds so far, each as "kind: explanation", with the way to mend that."""
+
+
+@runtime_checkable
+class WarnsOfShares(Protocol):
+    """A recorder with warnings that give a share of the time. A suite's profile keeps only a part of its rounds."""
+
+    def share_warnings(self, rounds: Sequence[Round]) -> list[str]:
+        """The warnings on the rounds as they are stored."""
 
 
 @dataclass(frozen=True)

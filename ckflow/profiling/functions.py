@@ -3,6 +3,7 @@
 import errno
 import os
 from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from shlex import join, quote
 
@@ -92,10 +93,10 @@ class FunctionRecorder:
         return self._rounds[-1]
 
     def warnings(self) -> list[str]:
-        return [
-            *warnings_of(self._accounts, is_android=self._is_android),
-            *self._finder.binaries.warnings(self._rounds),
-        ]
+        return warnings_of(self._accounts, is_android=self._is_android)
+
+    def share_warnings(self, rounds: Sequence[Round]) -> list[str]:
+        return self._finder.binaries.warnings(rounds)
 
     def _check(self, vdso: str) -> _Check:
         said = self._command.shell(join([self._sampler, "check", str(self._mask), vdso]))

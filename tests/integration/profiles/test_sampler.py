@@ -127,8 +127,9 @@ def test_a_binary_that_is_written_over_gets_no_names_from_the_new_one(built, com
     other.write_bytes(work.read_bytes().replace(b"in_main", b"no_main"))
     recorder = FunctionRecorder(command("sh", "-c", script, work, other))
     time.sleep(0.02)  # files' times move in ticks, and this one is to be older than the run
-    assert own_shares([recorder.record(1)])["no_main"] == 0
-    assert "could not be read after the run" in " ".join(recorder.warnings())
+    rounds = [recorder.record(1)]
+    assert own_shares(rounds)["no_main"] == 0
+    assert "could not be read after the run" in " ".join(recorder.share_warnings(rounds))
 
 
 @pytest.mark.parametrize(("script", "code"), [("exit 3", 3), ("kill -TERM $$", -signal.SIGTERM)])
@@ -158,7 +159,8 @@ def test_a_kernel_that_gives_no_registers_still_gives_own_times(built, command, 
     times = recorder.record(1)
     assert_known_shares([times], within=0.05)
     assert {stack[0] for stack in times} <= {UNKNOWN_CALLER, OS_KERNEL}
-    (warning,) = [warning for warning in recorder.warnings() if "callers" in warning and "user only" not in warning]
+    warnings = [*recorder.warnings(), *recorder.share_warnings([times])]
+    (warning,) = [warning for warning in warnings if "callers" in warning and "user only" not in warning]
     assert "3.13 on 32-bit Arm" in warning
 
 

@@ -26,7 +26,7 @@ def account_of(sampled_ms, processes=1, is_throttled=False, sees_kernel=True, th
         (account_of(80, threads=2), 1.25, "timer was late"),
         (account_of(80), 1.25, "timer was late"),
         (account_of(50, is_throttled=True), 2, "max_sample_rate"),
-        (account_of(80, sees_kernel=False), 1, "its 20% of the time is an estimate"),
+        (account_of(80, sees_kernel=False), 1, "its 20% of whole runs is an estimate"),
         (account_of(40, sees_kernel=False), 2, "as little as 60%"),
         (account_of(0), 1, "as little as 0%"),
     ],
