@@ -26,6 +26,7 @@ def bisect(good: str, bad: str, metric: str, where: tuple[str, ...], yes: bool, 
     from ckflow.store.experiments import Store
     from ckflow.sweep import bisecting
     from ckflow.sweep.sweep import make_sweep
+    from ckflow.util.notices import log
     from ckflow.util.workspace import Workspace
 
     workspace, request = Workspace.find(), options.make_request(commits=[bad], **given)
@@ -39,6 +40,11 @@ def bisect(good: str, bad: str, metric: str, where: tuple[str, ...], yes: bool, 
     ):
         answer = search.run()
         _print_answer(answer)  # before profiling, which may be interrupted
+        if answer.also_worse:
+            log.warning(
+                "other results are surely worse too, perhaps from other commits. To follow one, add %s",
+                answer.also_worse,
+            )
         if sweep.method.profile:
             _print_explanation(answer, search.explain(answer, stored.contents))
 

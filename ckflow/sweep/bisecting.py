@@ -2,7 +2,9 @@
 
 import contextlib
 import functools
+import json
 import math
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +42,7 @@ from ckflow.util.workspace import Workspace
 _FIRST_ROUNDS = bisection.ROUNDS[0]
 #: The timed rounds, and the factor on --max-time, of each try at profiles that show the change.
 _PROFILE_TRIES = ((bisection.ROUNDS[0], 1), (bisection.ROUNDS[1], 4))
+_MOST_OTHERS = 5
 _JUDGEMENTS = {"good": "good", "bad": "bad", "unsure": "unclear, so it is passed over", "failed": "passed over"}
 
 
@@ -64,6 +67,8 @@ class Answer:
     #: The result that was followed.
     choices: Config
     metric: str
+    #: The other results that are surely worse between the ends, in words. Empty if there are none.
+    also_worse: str = ""
 
 
 def line_of_commits(sweep: Sweep, good: str, bad: str) -> list[str]:
@@ -141,7 +146,7 @@ class Bisection:
     def _search(self, shown: Step) -> Answer:
         shown.count(1 + self._comparisons_left(), "comparisons")
         self._is_exact = self._follows_exact_metric()
-        good_end, bad_end, objective, gap = self._compare_ends()
+        good_end, bad_end, objective, gap, others = self._compare_ends()
         self._count_comparison(shown)
         choices, metric = bad_end.choices, objective.metric
         is_ratio = is_positive(bad_end, good_end, metric)
@@ -170,7 +175,7 @@ class Bisection:
         change = f"{subject} changed by {sizes[found.last_good, found.first_bad] if found.change else whole}"
         if found.change and found.change.value / gap.value < 0.75:
             change += f", of {whole} between the ends, so other commits have a part in it"
-        return Answer(self._revision(found.last_good), suspects, change, choices, metric)
+        return Answer(self._revision(found.last_good), suspects, change, choices, metric, _others_text(others, metric))
 
     def _comparisons_left(self) -> int:
         """One for each halving, and one to confirm the answer. A commit that is passed over adds to them."""
@@ -196,8 +201,8 @@ class Bisection:
         pairs, objective = self._pairs_asked_for(good, bad)
         return all(known_figure(point, objective.metric).exact for pair in pairs for point in pair)
 
-    def _compare_ends(self) -> tuple[Point, Point, Objective, Shift]:
-        """Both ends' points of the result that changed most, losses before gains, and its change."""
+    def _compare_ends(self) -> tuple[Point, Point, Objective, Shift, list[tuple[Point, Point]]]:
+        """Both ends' points of the result that changed most, losses before gains, its change, and the other losses."""
         for rounds in bisection.ROUNDS:
             good, bad = self._measure(0, self._last, rounds)
             pairs, objective = self._pairs_asked_for(good, bad)
@@ -209,9 +214,9 @@ class Bisection:
             losses = [found for found in changed if found[0].value * objective.sign > 0]
             # Among many results, a gain is no reason to stop looking for the loss.
             if losses or (changed and len(pairs) == 1):
-                shift, old, new = max(losses or changed, key=lambda found: abs(found[0].value))
+                (shift, old, new), *others = sorted(losses or changed, key=lambda found: -abs(found[0].value))
                 self._configs = [request_choices(new)] if len(self._configs) > 1 else self._configs
-                return old, new, objective, shift
+                return old, new, objective, shift, [found[1:] for found in others]
         results = f"any of {count(len(pairs), 'result')}" if len(pairs) > 1 else "the bad one"
         if self._is_exact:
             raise CkflowError(
@@ -296,6 +301,22 @@ class Bisection:
 def name_of(revision: Revision) -> str:
     """A commit's short hash and subject."""
     return f"{revision.commit[:SHORT_COMMIT]} {revision.subject}"
+
+
+def _others_text(pairs: Sequence[tuple[Point, Point]], metric: str) -> str:
+    """Each result's change, after the flag that follows it."""
+    listed = [f"{_where_flag(new.choices)} for {_size_text(old, new, metric)}" for old, new in pairs[:_MOST_OTHERS]]
+    if more := len(pairs) - len(listed):
+        listed.append(f"and {more:,} more")
+    return "; ".join(listed)
+
+
+def _where_flag(choices: Config) -> str:
+    def literal(value: object) -> str:
+        # Double quotes need no escape within the shell's single ones.
+        return json.dumps(value, ensure_ascii=False) if isinstance(value, str) else repr(value)
+
+    return "--where " + shlex.quote(" and ".join(f"{key} == {literal(value)}" for key, value in choices.items()))
 
 
 def _with_profile(method: Method, factor: int, result: str) -> Method:

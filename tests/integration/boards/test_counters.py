@@ -147,6 +147,19 @@ def test_bisect_takes_an_exact_figures_direction_from_the_results_asked_for(ckfl
     assert found.out.strip() == bad and "better one" not in found.err
 
 
+def test_bisect_names_the_other_results_that_are_worse_and_how_to_follow_them(ckflow, tmp_path, monkeypatch):
+    repository = Repository(tmp_path / "project")
+    good = repository.commit("good", {f"{name}.json": '{"steps": 10}' for name in "abc"})
+    first = repository.commit("first", {"a.json": '{"steps": 14}'})
+    second = repository.commit("second", {"b.json": '{"steps": 20}'})
+    monkeypatch.chdir(tmp_path / "project")
+    line = f"bisect --command 'cp {{n}}.json $CKFLOW_RESULT' -s n=a,b,c --exact steps --good {good}"
+    found, flag = ckflow(line), """--where 'n == "a"'"""
+    assert found.out.strip() == second and " ".join(found.err.split()).endswith(f"add {flag} for +40.0%")
+    other = ckflow(f"{line} {flag}")
+    assert other.out.strip() == first and "other results" not in other.err
+
+
 def test_bisect_follows_an_exact_figure_with_one_run_of_each_commit(ckflow, tmp_path, monkeypatch):
     repository = Repository(tmp_path / "project")
     commits = [repository.commit(str(hits), {"hits.json": f'{{"hits": {hits}}}'}) for hits in (90, 90.0, 89)]
