@@ -4,13 +4,14 @@ A frame has changed only if it did so against the other frames too, since a mach
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ckflow.analysis.profiles.matching import Matching, match
+from ckflow.analysis.profiles.offsets import cancelling
 from ckflow.analysis.profiles.rounds import mean_of_rounds, mean_time, sampling_variance, times_by, total_ms
 from ckflow.analysis.stats.ratio import ALPHA, WANDER, NoisyMean, Runs, Shift
 from ckflow.schema.profile import NOT_SAMPLED, Frame, Profile, rounds_of
@@ -18,7 +19,8 @@ from ckflow.util.errors import InputError
 
 #: `unsure` changed beyond the noise, but no more than a change of the machine's speed could explain,
 #: or than a profile's `doubt_ms`, or than the change in the time that was not sampled.
-Verdict = Literal["gained", "lost", "new", "gone", "unsure", "same"]
+#: `maybe-moved` changed, but changes in the other direction cancel it.
+Verdict = Literal["gained", "lost", "new", "gone", "maybe-moved", "unsure", "same"]
 #: A change below this share of the larger total is never a finding.
 LEAST_SHARE = 0.005
 #: A machine that slows down does not slow all functions alike. They may differ by this share of its change.
@@ -42,8 +44,8 @@ class FrameChange:
 
     @property
     def is_finding(self) -> bool:
-        """Whether it changed beyond the noise, and beyond what the machine's speed could explain."""
-        return self.verdict not in ("same", "unsure")
+        """Whether it changed beyond the noise, and beyond what the machine's speed or moved work could explain."""
+        return self.verdict in ("gained", "lost", "new", "gone")
 
 
 @dataclass(frozen=True)
@@ -65,13 +67,17 @@ class ProfileChanges:
         return [row for row in self.frames if row.is_finding]
 
     @property
+    def maybe_moved(self) -> list[FrameChange]:
+        return [row for row in self.frames if row.verdict == "maybe-moved"]
+
+    @property
     def unsure(self) -> list[FrameChange]:
         return [row for row in self.frames if row.verdict == "unsure"]
 
     @property
     def listed(self) -> list[FrameChange]:
-        """The rows that are worth showing: the findings, and then the unsure ones."""
-        return [*self.findings, *self.unsure]
+        """The rows that are worth showing: the findings, those that may have moved, and the unsure ones."""
+        return [*self.findings, *self.maybe_moved, *self.unsure]
 
 
 @dataclass(frozen=True)
@@ -140,16 +146,19 @@ def compare_profiles(
             verdict = "new" if now else "gone"
         rows.append(FrameChange(frame, was, now, change, verdict, counted_with))
     rows.sort(key=lambda row: -abs(row.change.value))
+    moved = cancelling({row.frame: row.change for row in rows if row.verdict != "same" and row.frame != NOT_SAMPLED})
+    rows = [replace(row, verdict="maybe-moved") if row.is_finding and row.frame in moved else row for row in rows]
 
     total = Shift(after_ms - before_ms)
     if has_intervals:
         total = _change(mean_time(old.total, old.sample_ms), mean_time(new.total, new.sample_ms), alpha)
         total = _widened(total, tick_ms)
     notes = _notes(rows, in_doubt | maybe_unsampled, has_intervals, took_turns=bool(speed))
+    notes += _notes_on_moves(rows)
     if in_doubt:
         notes.append(
             f"A change of up to {doubt_ms:.3g} ms is unsure, since that much of a profile may not be work that the "
-            "suite's tool timed. The profile's warning says why."
+            "suite's tool timed."
         )
     if maybe_unsampled:
         notes.append(
@@ -157,6 +166,19 @@ def compare_profiles(
             "so a change that it could explain is unsure."
         )
     return ProfileChanges(before_ms, after_ms, total, rows, notes, matching)
+
+
+def _notes_on_moves(rows: list[FrameChange]) -> list[str]:
+    notes = []
+    if moved := [row.change.value for row in rows if row.verdict == "maybe-moved"]:
+        notes.append(
+            "Each change marked maybe-moved is cancelled by others, so it may be the same work in another place, "
+            f"and is not counted as a cause. Together they come to {sum(moved):+.3g} ms."
+        )
+    found = [row.change.value for row in rows if row.is_finding]
+    if shared := min(sum(ms for ms in found if ms > 0), -sum(ms for ms in found if ms < 0)):
+        notes.append(f"Up to {shared:.3g} ms of the time that was gained may be work that left where time was lost.")
+    return notes
 
 
 def _may_be_unsampled(change: Shift, unsampled_ms: float) -> bool:

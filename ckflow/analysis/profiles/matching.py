@@ -67,7 +67,9 @@ def match(before: Sequence[Round], after: Sequence[Round], least_ms: float) -> M
     groups = {}
     members: dict[Frame, tuple[Frame, ...]] = {}
     for owner, frames in owned.items():
-        own = tuple(original for frame in frames for original in originals[frame])
+        own = [original for frame in frames for original in originals[frame]]
+        # The largest first, as a group's name has room for only a few.
+        own.sort(key=lambda frame: (new.get(frame, 0), old.get(frame, 0)), reverse=True)
         if len(frames) > 1 or any(sum(frame in side for frame in own) > 1 for side in (old, new)):
             groups[owner] = _group_of(own)
         shown = groups.get(owner, owner)

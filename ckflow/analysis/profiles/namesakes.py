@@ -1,10 +1,25 @@
-"""Matching frames by name, where a function's binary or source file is another in the second profile."""
+"""Matching frames by name, where a function's binary, source file or number is another in the second profile."""
 
 import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Hashable, Mapping
 
+from msgspec.structs import replace
+
 from ckflow.schema.profile import Frame
+
+#: The numbers that compilers give to functions with no name of their own, by their order in the source.
+_POSITION = re.compile(
+    r"""
+    (?:(?<=\.func)|(?<=\.gowrap)|(?<=\.deferwrap)|(?<=-range))\d+(?:\.\d+)*\b  # Go's closures and wrappers
+    | (?<=\.init)\.\d+\b                                                       # Go's init functions
+    | \#\d+(?=})                                                               # {lambda()#2}, Rust's {closure#0}
+    | (?:(?<='lambda)|(?<='unnamed))\d+(?=')                                   # the same, as LLVM words them
+    | (?<=\$_)\d+\b                                                            # Clang's local lambdas
+    | (?<=_block_invoke)_\d+\b                                                 # Clang's blocks
+    """,
+    re.VERBOSE,
+)
 
 
 def _stem(frame: Frame) -> str:
@@ -24,8 +39,26 @@ _CLUES: tuple[Callable[[Frame], Hashable], ...] = (
 def match_names(old: Mapping[Frame, float], new: Mapping[Frame, float], least_ms: float) -> dict[Frame, Frame]:
     """For frames that have another place in the other profile, the one frame that stands for them in both.
 
-    `old` and `new` hold each frame of a profile, with its own time. Namesakes that cannot be told apart become one.
+    `old` and `new` hold each frame of a profile, with its own time. Namesakes that cannot be told apart become one,
+    and so do names that differ only in a position, since adding one such function renumbers the others.
     """
+    unnumbered = {frame: _POSITION.sub("", frame.name) for frame in {**old, **new} if not frame.type}
+    names = {name: frame.name for frame, name in unnumbered.items()}
+    folded = {
+        frame: replace(frame, name=names[name]) for frame, name in unnumbered.items() if names[name] != frame.name
+    }
+    matched = _match_places(_totals(old, folded), _totals(new, folded), least_ms)
+    return matched | {frame: matched.get(one, one) for frame, one in folded.items()}
+
+
+def _totals(times: Mapping[Frame, float], folded: Mapping[Frame, Frame]) -> dict[Frame, float]:
+    totals: dict[Frame, float] = defaultdict(float)
+    for frame, ms in times.items():
+        totals[folded.get(frame, frame)] += ms
+    return dict(totals)
+
+
+def _match_places(old: Mapping[Frame, float], new: Mapping[Frame, float], least_ms: float) -> dict[Frame, Frame]:
     by_name: dict[tuple[str, str], list[Frame]] = defaultdict(list)
     for frame in {**old, **new}:
         by_name[frame.name, frame.type].append(frame)

@@ -69,7 +69,7 @@ def _lay_out(comparison: Comparison, found: Explanations, most_pairs: int) -> _L
     steady: list[Explanation] = []
     for one in found.others:
         if isinstance(one, Explanation):
-            needs_table = one.changes.findings or len(everything) == 1
+            needs_table = one.changes.findings or one.changes.maybe_moved or len(everything) == 1
             (shown if needs_table else steady).append(one)
     notes = []
     if len(shown) > most_pairs:
@@ -112,7 +112,7 @@ def pair_table(one: Explanation, name: str = "", most_rows: int = MOST_LISTED) -
     answer = _answer(one, [row for row in rows if row.is_finding])
     table = Table([], answers=[f"Profile of {name}: {answer}" if name else answer], notes=pair_notes(one))
     if left_out := len(one.changes.listed) - len(rows):
-        table.notes.insert(0, f"{count(left_out, 'smaller change')} did not fit. --format json and csv have them all.")
+        table.notes.insert(0, f"{count(left_out, 'more change')} did not fit. --format json and csv have them all.")
     if rows:
         table.title = f"The times are own {'CPU' if one.is_cpu_time else 'elapsed'} time for each {one.per}."
         table.columns = _columns(one, rows)
@@ -129,8 +129,8 @@ def _answer(one: Explanation, findings: Sequence[FrameChange]) -> str:
     if one.changes.change.low is None:
         return f"The profiles cannot tell which {noun} changed."
     if not findings:
-        lead = f"No {noun} surely changed" if one.changes.unsure else f"No {noun} changed beyond the noise"
-        if not whole.is_sure or one.changes.unsure:
+        lead = f"No {noun} surely changed" if one.changes.listed else f"No {noun} changed beyond the noise"
+        if not whole.is_sure or one.changes.listed:
             return f"{lead}."
         return (
             f"{lead}, though {subject} changed by {_signed_time(whole.ms)}. "

@@ -66,7 +66,9 @@ def test_every_format_names_the_function_and_its_share_of_the_change(ckflow, sid
         (USUAL, {"speed": 1.2}, "the code or the machine's speed. Nor do the timed runs."),
         (USUAL, {"waits": 50}, "wall_s changed by +50.00 ms, but the CPU time by 0 s. The rest is in waiting"),
         (USUAL | {"main;sort": 40}, {"waits": 50}, "wall_s changed by +60.00 ms, but the CPU time by +10.00 ms."),
-        (USUAL | {"main;sort": 40, "main;parse": 30}, {}, "together, though cpu_s did not change beyond the noise"),
+        (USUAL | {"main;sort": 40, "main;parse": 30}, {}, "No function surely changed."),
+        (USUAL | {"main;sort": 40, "main;parse": 30}, {}, "maybe-moved is cancelled by others"),
+        (USUAL | {"main;sort": 50, "main;parse": 30}, {"cpu": 100}, "together, though cpu_s did not change beyond"),
         (USUAL | {"main;load": 5}, {"cpu": 110}, "explains none of the change of +10.00 ms in cpu_s"),
     ],
 )

@@ -131,6 +131,72 @@ def test_time_that_only_moved_is_no_finding(random, before, after, expected):
     assert found == expected and not changes.unsure
 
 
+MOVES = {
+    "tail call": lambda ms: ({"main;p": 10 + ms}, {"main;p": 10, "main;end": ms}),
+    "into a callee": lambda ms: ({"main;p": 10 + ms, "main;p;q": 5}, {"main;p": 10, "main;p;q": 5 + ms}),
+    "renamed, with a new caller": lambda ms: ({"main;other;f": ms}, {"main;more;g": ms}),
+    "into two": lambda ms: ({"main;p": 10 + ms}, {"main;p": 10, "main;x": 0.6 * ms, "main;y": 0.4 * ms}),
+}
+STILL = REST | {"main;a": 30, "main;b": 30, "main;c": 30}
+
+
+@pytest.mark.parametrize("move", MOVES)
+@pytest.mark.parametrize("slower_ms", [0, 15, 250])
+def test_moved_time_is_listed_after_the_real_change_and_explains_nothing(random, move, slower_ms):
+    for _ in range(5):
+        before, after = MOVES[move](random.uniform(60, 120))
+        after = STILL | after | {"main;more": 20 + slower_ms}
+        changes = compare_profiles(*(drawn_profile(times, random, sample_ms=0.02) for times in (STILL | before, after)))
+        assert verdicts(changes) == ({"more": "gained"} if slower_ms else {})
+        assert len(changes.maybe_moved) >= 2 and changes.listed == changes.findings + changes.maybe_moved
+
+
+@pytest.mark.parametrize(
+    ("faster_ms", "expected", "note"),
+    [(10, ["gained", "lost"], "may be work that left"), (25, ["maybe-moved"] * 2, "same work in another place")],
+)
+def test_a_slowdown_beside_an_unrelated_gain_is_listed(random, faster_ms, expected, note):
+    after = STILL | {"main;a": 55, "main;b": 30 - faster_ms}
+    changes = compare_profiles(*(drawn_profile(times, random, sample_ms=0.02) for times in (STILL, after)))
+    assert {row.frame.name: row.verdict for row in changes.listed} == dict(zip("ab", expected, strict=True))
+    assert note in changes.notes[0]
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *[
+            "main.main.func{}",
+            "main.f.func{}.1",
+            "main.f.gowrap{}",
+            "main.f.deferwrap{}",
+            "main.f-range{}",
+            "a.init.{}",
+        ],
+        *[
+            "f()::{{lambda()#{}}}::operator()()",
+            "run<f()::'lambda{}'()>()",
+            "f()::$_{}::operator()()",
+            "f::{{closure#{}}}",
+        ],
+    ],
+)
+def test_renumbered_functions_are_no_change(random, name):
+    costs = random.uniform(5, 90, 3).tolist()
+    before, after = (
+        {f"main;{name.format(number)}": ms for number, ms in enumerate(own, 1)} for own in (costs, [0.01, *costs])
+    )
+    changes = compare_profiles(drawn_profile(STILL | before, random), drawn_profile(scaled(STILL | after, a=2), random))
+    assert [(row.frame.name, row.verdict) for row in changes.listed] == [("a", "gained")]
+
+
+def test_a_group_names_its_largest_members_first(random):
+    before = {"main;g": 1} | {f"main;g;f{number}": 10 for number in range(3)}
+    after = {"main;g": 1, "main;g;x": 9, "main;g;y": 12, "main;g;z": 5, "main;g;slow": 60}
+    changes = compare_profiles(drawn_profile(before | REST, random), drawn_profile(after | REST, random))
+    assert verdicts(changes) == {"[together] slow + y + x + 4 more": "gained"}
+
+
 def test_an_inlined_function_is_named_with_its_caller(random):
     before, after = {"main;g": 5, "main;g;f": 30} | REST, {"main;g": 70} | REST
     (row,) = compare_profiles(drawn_profile(before, random), drawn_profile(after, random)).findings

@@ -12,6 +12,7 @@ from ckflow.formats.suites import SUITES
 from ckflow.formats.suites.base import SuiteProfiling, SuiteResult, SuiteRun, escaped
 from ckflow.measure.profiling import Recorded, rounds_and_runs
 from ckflow.measure.suite_profiles import last_command, per_iteration, with_arguments
+from ckflow.profiling.gaps import Gaps, NoCaller, NoName
 from ckflow.schema.profile import OS_KERNEL, UNKNOWN_CALLER, Frame, rounds_of
 from ckflow.util.errors import CkflowError
 
@@ -26,9 +27,9 @@ def test_rounds_fill_half_of_max_time(run_s, max_time_s, expected):
     assert rounds_and_runs(run_s, max_time_s) == expected
 
 
-def iteration(times, count, log_is_cut=False, **values):
+def iteration(times, count, log_is_cut=False, gaps=None, **values):
     run = SimpleNamespace(result=b"", log="", log_is_cut=log_is_cut)
-    recorded = Recorded("functions", [(times, run)] * 5, 1, 0.5, True, [])
+    recorded = Recorded("functions", [(times, run)] * 5, 1, 0.5, True, [], gaps and gaps.warnings)
     of_format = SuiteProfiling(None, {"functions": "^timer$"}, "cpu_time_s", lambda _: count)
     return per_iteration(recorded, of_format, [SuiteResult("a", values)] * 5)
 
@@ -52,6 +53,15 @@ def test_an_iteration_is_the_benchmarks_samples_over_the_count():
         iteration(tools, 100, time_s=[1])
 
 
+def test_a_warnings_share_is_that_of_the_stacks_that_are_kept():
+    compiler, nameless = Frame("parse", "cc1"), Frame("[unresolved]", "suite", is_unresolved=True)
+    gaps = Gaps({"suite": NoName.STRIPPED}, dict.fromkeys([compiler, TIMER, COLD], NoCaller.NO_TABLE))
+    own = {(UNKNOWN_CALLER, TIMER, HOT): 70, (UNKNOWN_CALLER, COLD): 10, (MAIN, TIMER, nameless): 20}
+    tools = {(UNKNOWN_CALLER, compiler): 500, (MAIN, nameless): 400}
+    warnings = iteration(own | tools, 100, gaps=gaps, time_s=[0.001]).warnings
+    assert [warning.partition(" of ")[0] for warning in warnings] == ["unresolved: 20.0%", "unknown callers: 10.0%"]
+
+
 @pytest.mark.parametrize("other", [(TIMER, COLD), (POOL, COLD), (UNKNOWN_CALLER, COLD), (POOL, Frame("a", "unseen"))])
 def test_a_functions_time_does_not_depend_on_the_others(other):
     chance = random.Random(0)
@@ -72,7 +82,7 @@ def test_set_up_that_is_spread_over_fewer_iterations_is_not_blamed():
     assert kinds(after) == ["differs from the tool"]
     assert verdicts(before, after) == {"hot": "gained", "cold": "unsure"}
     (note,) = compare_profiles(before, after).notes
-    assert "up to 3 ms" in note
+    assert "up to 3 ms" in note and "warning" not in note
 
 
 @pytest.mark.parametrize(("count", "log_is_cut"), [(None, False), (100, True)])

@@ -17,12 +17,13 @@ const VERDICT_WORDS = {
   new: "new",
   lost: "less time",
   gone: "gone",
+  "maybe-moved": "maybe moved",
   unsure: "unsure",
 };
 const CHANGE_LEGEND = [
   ["gained", "▲ more time of its own"],
   ["lost", "▼ less time of its own"],
-  ["unsure", "changed, but the machine's speed, or untimed or unsampled work, could explain it"],
+  ["unsure", "changed, but the machine's speed, or untimed, unsampled or moved work, could explain it"],
   ["together", "in a group that changed"],
   ["plain", "no change beyond the noise"],
 ];
