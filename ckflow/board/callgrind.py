@@ -38,20 +38,25 @@ _ORDINARY_SIGNALS = {"SIGPIPE", "SIGTERM", "SIGINT", "SIGHUP"}
 _LINGER_S = 5
 _STILL_RUNNING = "ckflow: still running"
 #: Each program would wipe a file that an earlier one of the same process wrote, so they write to named pipes. The
-#: subshell holds those open, so that the readers outlast each program. Only a few lines of each are kept.
+#: log is held open while the command runs, and the dumps while any process has the log, so that the readers outlast
+#: each program. Only a few lines of each are kept.
 #: The log has a line for each system call, which grep searches many times faster in the C locale.
 _SCRIPT = f"""folder=$1; shift
 mkfifo "$folder/dumps" "$folder/log" || exit
 grep -aE '^summary: |fn=[(][0-9]+[)] _*({_UNSTEADY})' < "$folder/dumps" > "$folder/dumps.kept" &
-(LC_ALL=C grep -aE {quote(_LOG_LINES)} < "$folder/log" > "$folder/log.kept"
+(exec 8> "$folder/dumps"
+ LC_ALL=C grep -aE {quote(_LOG_LINES)} < "$folder/log" > "$folder/log.kept"
  : > "$folder/ended") &
-(exec 8> "$folder/dumps" 9> "$folder/log"; (exec "$@" 8>&- 9>&-); exit $?)
+(exec 9> "$folder/log"; (exec "$@" 9>&-); exit $?)
 code=$?
 for wait_s in 0 0.01 0.1 {" ".join(["1"] * _LINGER_S)}; do [ -e "$folder/ended" ] || sleep $wait_s; done
 if [ -e "$folder/ended" ]; then wait; else echo '{_STILL_RUNNING}' > "$folder/lingers.kept"; fi
 exit $code"""
 _EVENT = re.compile(r"(?:==|--)(\d+)(?:==|--) (Command|Collected|Start dumping)(?:.*--dump-before=_*([a-z_]+))?")
-_KEEP_SYMBOLS = "Valgrind sees that only in a C library that has its symbols. Link it dynamically, or do not strip it"
+_KEEP_SYMBOLS = (
+    "Valgrind sees only fork, vfork, posix_spawn and exec, in a C library that has its symbols. "
+    "Use those and not clone, and link it dynamically or do not strip it"
+)
 
 
 @dataclass(frozen=True)

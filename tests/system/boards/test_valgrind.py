@@ -115,6 +115,12 @@ def test_work_that_valgrinds_arithmetic_cuts_short_gives_no_count(counted, tmp_p
     assert point["status"] == "unsupported" and "other text" in point["message"]
 
 
+def test_a_child_that_outlives_the_command_by_a_moment_is_counted(counted):
+    loop = "i=0; while [ $i -lt 1000 ]; do i=$((i+1)); done"
+    (waited,), (left,) = (counted(f"sh -c '({loop}) & {end}'") for end in ("wait", "true"))
+    assert median(left, COUNT) == pytest.approx(median(waited, COUNT), rel=0.01)
+
+
 def test_tune_seeks_the_lowest_count(ckflow, counted):
     found = ckflow(f"tune --command './work {{how}}' -s how=fork,once --counters {COUNT}")
     assert "how=once" in found.out and COUNT in found.out
