@@ -48,6 +48,12 @@ func BenchmarkAB(b *testing.B) { for i := 0; i < b.N; i++ { second() } }
 """
 
 
+@pytest.fixture(autouse=True)
+def outside_xdist(workspace, monkeypatch):
+    """pytest-benchmark times nothing where this is set."""
+    monkeypatch.delenv("PYTEST_XDIST_WORKER", raising=False)
+
+
 @pytest.fixture
 def profiled(points, workspace):
     """Profiles a suite, and gives each result's point, with its main profile if it has one."""
