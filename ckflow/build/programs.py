@@ -274,6 +274,8 @@ class Builder:
                 continue
             if self._is_command and record.made_libraries is None:
                 continue
+            if any(one.is_own and one.path and not Path(one.path).exists() for one in record.libraries.values()):
+                continue
             now = self._current(recipe, record)
             overwritten = self._instruments(recipe.builder)[1].overwritten(record.outside)
             if changed := changed_keys(record.reads.labelled(), now.labelled()) or overwritten:
@@ -291,9 +293,9 @@ class Builder:
             record = self._make(recipe)
         for earlier in doubted:
             if (earlier.digest, earlier.made) == (record.digest, record.made):
-                # The earlier copy stays, since another process may be running it.
+                # The earlier copy stays, since another process may be running it. Its libraries have paths within it.
                 recipe.builder.transport.run(f"rm -rf {quote(f'{self._folder(recipe)}/{record.name}')}")
-                record = msgspec.structs.replace(record, name=earlier.name)
+                record = msgspec.structs.replace(record, name=earlier.name, libraries=earlier.libraries)
         write_record(recipe.builder, self._folder(recipe), record)
         return record
 

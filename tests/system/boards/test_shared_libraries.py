@@ -1,6 +1,7 @@
 """Programs that are built on the host, by ckflow or beforehand, and need shared libraries on a board."""
 
 import copy
+import secrets
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
@@ -172,6 +173,9 @@ def test_a_built_library_comes_before_the_targets_own(sshd, ckflow, points, tmp_
     note_once.cache_clear()
     assert "the build's libz.so.1 in place of its own" in ckflow("run --repetitions 1 " + line[0], *line[1:]).err
     assert points(*line)[0]["uid"] == points(*line)[0]["uid"]
+    # A new variable builds it again. That gives the same files, so the earlier copy and its libraries stay.
+    monkeypatch.setenv(f"UNRELATED_{secrets.token_hex(4)}", "1")
+    assert "building command again" in ckflow("run --repetitions 2 " + line[0], *line[1:]).err
 
     own_zlib(tmp_path / "other")
     assert (
