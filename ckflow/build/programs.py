@@ -274,6 +274,7 @@ class Builder:
                 continue
             if self._is_command and record.made_libraries is None:
                 continue
+            # A cached record may name a library of its own that is gone.
             if any(one.is_own and one.path and not Path(one.path).exists() for one in record.libraries.values()):
                 continue
             now = self._current(recipe, record)

@@ -124,10 +124,13 @@ class Profiling:
         rounds: int,
         runs: int,
         into: Profiles,
-        profile_of: Callable[[Recorded], Profile] = Recorded.per_run,
+        profile_of: Callable[[Recorded], Profile] | None = None,
         only: Collection[str] | None = None,
     ) -> None:
-        """Add a profile for each profiler, or a warning. `only` names the kinds, where it is known which suit."""
+        """Add a profile for each profiler, or a warning. It is for one run, unless `profile_of` makes another.
+
+        `only` names the kinds, where it is known which suit.
+        """
         earlier: list[Profile] = []
         for kind in PROFILERS.names():
             if kind in into.hashes:  # a hook knows its own work best
@@ -138,8 +141,9 @@ class Profiling:
                 command.is_asked_for = only is not None
                 if recorder := PROFILERS.get(kind).start(command):
                     recorded = _record(kind, recorder, command, rounds, runs)
-                    earlier.append(recorded.per_run())
-                    into.add(profile_of(recorded))
+                    per_run = recorded.per_run()
+                    earlier.append(per_run)
+                    into.add(profile_of(recorded) if profile_of else per_run)
 
 
 def _record(kind: str, recorder: Recorder, command: TargetCommand, rounds: int, runs: int) -> Recorded:

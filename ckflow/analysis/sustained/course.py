@@ -102,22 +102,23 @@ class Course(Series):
         """How much worse it got in the later half, if that had not ended, as a logarithm. 0 if too little."""
         if len(self._cycles) <= FEWEST_CYCLES:
             return self._drift_of_slope()
-        change, by_chance = self._change_of_cycles()
+        change, by_chance = self._change_of_cycles
         return change if abs(change) > max(UNSETTLED, by_chance) else 0
 
-    @property
+    @cached_property
     def possible_drift(self) -> float:
         """The drift, or else a change that may be chance: of its cycles or spells, or to a level that came late."""
         change = self.drift
         if (cycles := len(self._cycles) - 1) >= FEWEST_CYCLES:
             # The middles of the first two and the last two are two cycles closer than the ends.
-            change = self._change_of_cycles()[0] * cycles / (cycles - 2)
+            change = self._change_of_cycles[0] * cycles / (cycles - 2)
         elif self.comes_and_goes and not self.has_cycles:
             change = self.cost(self.level(self.last(QUARTER))) - self.cost(self.sustained)
         elif self.late_change_s is not None:
             change = self.cost(self.end) - self.cost(self.sustained)
         return change if abs(change) > UNSETTLED else 0
 
+    @cached_property
     def _change_of_cycles(self) -> tuple[float, float]:
         """How much worse the last two cycles are than the first two, and how much of that chance could make."""
         edges = self._cycles
