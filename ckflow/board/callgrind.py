@@ -24,14 +24,17 @@ _OPTIONS = (
 _LACKED = "nhandled instruction"
 _REFUSED = "Can't execute setuid[^:]*: (.*)"
 _SIGNALLED = "default action of signal [0-9]+ [(](SIG[A-Z0-9]+)"
-_EXITED = "SYSCALL.([0-9]+),[^ ]* exit_group[(] -?[1-9]"
-_NO_MEMORY = "SYSCALL.([0-9]+),[^ ]* sys_mmap2? [(] [^ ]* [1-9].*Failure[(]0x(16|c)[)]"
+#: A system call is traced in three writes: its process, its arguments and its result. Processes that run at once mix
+#: theirs, so each pattern lies within one write, and none can tell which process it is of.
+_EXITED = "exit_group[(] -?[1-9]"
+_MAPS_GIGABYTES = "sys_mmap2? [(] [^ ]* [0-9]{10}"
+#: Valgrind itself answered EINVAL or ENOMEM.
+_DENIED = "pre-fail] Failure[(]0x(16|c)[)]"
 _RANDOM = "sys_getrandom [(]"
 #: glibc's malloc asks for one word, once in each program. That changes no work.
 _MALLOCS_RANDOM = _RANDOM + " [^ ]* [48], 1 [)]"
-_LOG_LINES = "|".join(
-    ["== (Command: |Collected : )|-- Start dumping", _LACKED, _REFUSED, _SIGNALLED, _EXITED, _NO_MEMORY, _RANDOM]
-)
+_PROGRESS = "== (Command: |Collected : )|-- Start dumping"
+_LOG_LINES = "|".join([_PROGRESS, _LACKED, _REFUSED, _SIGNALLED, _EXITED, _MAPS_GIGABYTES, _DENIED, _RANDOM])
 #: With these, one process of a command ends another on purpose.
 _ORDINARY_SIGNALS = {"SIGPIPE", "SIGTERM", "SIGINT", "SIGHUP"}
 #: How long a child may go on after the command has ended.
@@ -88,14 +91,13 @@ def collecting_script(folder: str) -> str:
 def cause_of_failure(kept: str, has_failed: bool) -> str:
     """Why some process did not do its work under Valgrind, or empty. `has_failed` is of the command as a whole."""
     signals = [name for name in re.findall(_SIGNALLED, kept) if name not in _ORDINARY_SIGNALS]
-    failed = set(re.findall(_EXITED, kept))
     # A library may try an instruction, or a large mapping, and go on without it.
-    if _LACKED in kept and (has_failed or signals or failed):
+    has_any_failed = has_failed or signals or re.search(_EXITED, kept)
+    if has_any_failed and _LACKED in kept:
         return "it has an instruction that Valgrind lacks, as all of AVX-512 and SVE are. Build it without those"
     if refused := re.search(_REFUSED, kept):
         return f"Valgrind cannot start {refused[1]}, which is setuid, setgid or has capabilities. Use a plain copy"
-    unmapped = {pid for pid, _ in re.findall(_NO_MEMORY, kept)}
-    if unmapped & failed or (unmapped and signals):
+    if has_any_failed and re.search(_MAPS_GIGABYTES, kept) and re.search(_DENIED, kept):
         return "a process failed after Valgrind refused to map memory for it. Have it reserve less address space"
     if signals:
         return f"a process died of {signals[0]} under Valgrind. Run the command under valgrind to see why"

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +10,7 @@ import pytest
 from ckflow.analysis.compare.comparison import Selection, compare
 from ckflow.analysis.compare.gate import apply_gate
 from ckflow.analysis.rows import Rows
-from ckflow.board.callgrind import Counted, cause_of_failure, read_count
+from ckflow.board.callgrind import _LOG_LINES, Counted, cause_of_failure, read_count
 from ckflow.board.timing import Run
 from ckflow.measure.bound_program import _for_single_test
 from ckflow.measure.measurement import Measurement
@@ -114,12 +115,26 @@ DIED = "==7== Process terminating with default action of signal "
         (UNMAPPED + EXITED, "map memory"),
         (f"{DIED}11 (SIGSEGV)", "died of SIGSEGV"),
         ("==7== Warning: Can't execute setuid/setgid/setcap executable: ./su", "cannot start ./su"),
-        *[(log, "") for log in (LACKED, EXITED, UNMAPPED + EXITED.replace("7", "8"), f"{DIED}13 (SIGPIPE)")],
+        *[(log, "") for log in (LACKED, EXITED, UNMAPPED, f"{DIED}13 (SIGPIPE)")],
     ],
 )
 def test_the_log_shows_a_failure_that_the_shell_hides(log, cause):
     found = cause_of_failure(log, has_failed=False)
     assert cause in found and bool(found) == bool(cause)
+
+
+def test_a_failure_is_seen_however_two_processes_mix_their_writes():
+    def writes(*lines):
+        return [part for line in lines for part in re.split(r"(?<=\d\) )(?=[a-z])|(?= -->)|(?=\n)", line)]
+
+    other = "SYSCALL[8,1](11) sys_munmap ( 0x483c000, 41631 )[sync] --> Success(0x0)\n"
+    chance = random.Random(0)
+    for _ in range(200):
+        waiting, log = [writes(UNMAPPED, EXITED), writes(other, other, other)], ""
+        while any(waiting):
+            log += chance.choice([process for process in waiting if process]).pop(0)
+        kept = "\n".join(line for line in log.splitlines() if re.search(_LOG_LINES, line))
+        assert "map memory" in cause_of_failure(kept, has_failed=False), log
 
 
 @pytest.mark.parametrize(
