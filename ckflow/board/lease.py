@@ -6,8 +6,11 @@ import os
 import socket
 import subprocess
 import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from shlex import join
 
+from ckflow.board.occupancy import Occupancy
 from ckflow.transport.link import Link
 from ckflow.util.errors import CkflowError, LinkError
 from ckflow.util.notices import log
@@ -20,6 +23,20 @@ PATIENCE_S = 30
 
 class InUse(CkflowError):
     """The error when another run holds the board."""
+
+
+@dataclass(frozen=True)
+class Turn:
+    """How a command waits for its turn on a board."""
+
+    #: What the others are told that it is for, such as "experiment nightly".
+    purpose: str = ""
+    #: After this long in the queue, InUse is raised. None is no limit.
+    wait_s: float | None = None
+    #: Called from the waiting thread, when the board is found busy and at each change, with those who are ahead.
+    on_busy: Callable[[Occupancy], None] = lambda _: None
+    #: Any thread may set this to leave the queue. The waiting thread then gets InUse.
+    leave: threading.Event = field(default_factory=threading.Event)
 
 
 class Lease:

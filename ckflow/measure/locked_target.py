@@ -16,7 +16,7 @@ from ckflow.board.counters import Counters, read_units
 from ckflow.board.energy import EnergyMeters, forbidden_sensors
 from ckflow.board.features import read_features
 from ckflow.board.instruments import Thermometers
-from ckflow.board.lease import InUse, Lease
+from ckflow.board.lease import InUse, Lease, Turn
 from ckflow.board.pinning import Pinner, undo_file
 from ckflow.board.snapshot import Snapshot, root_advice, take_snapshot
 from ckflow.board.timing import Job, Stopwatch
@@ -211,10 +211,12 @@ def open_resolver(workspace: Workspace, target: Target, consent: Consent = refus
 
 
 @contextlib.contextmanager
-def lock_target(workspace: Workspace, target: Target, consent: Consent = refuse) -> Iterator[LockedTarget]:
+def lock_target(
+    workspace: Workspace, target: Target, consent: Consent = refuse, turn: Turn | None = None
+) -> Iterator[LockedTarget]:
     """Wait for a target, hold it for the block, and then put its clocks back."""
     with _connect(workspace, target, consent) as resolver:
-        locked = LockedTarget(resolver)
+        locked = LockedTarget(resolver, wait=not turn or turn.wait_s != 0)
         try:
             yield locked
         finally:

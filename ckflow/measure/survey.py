@@ -5,6 +5,7 @@ from typing import Any
 
 from ckflow.board.features import read_features
 from ckflow.board.lease import Lease
+from ckflow.board.occupancy import Occupancy
 from ckflow.board.snapshot import take_snapshot
 from ckflow.build.tools import C_COMPILER
 from ckflow.deps.resolver import Resolver
@@ -38,6 +39,11 @@ def describe_target(resolver: Resolver) -> dict[str, Any]:
     except CkflowError as error:
         log.warning("%s", error)
     return features
+
+
+def read_occupancy(workspace: Workspace, target: Target) -> Occupancy:
+    """Who holds a target and who waits. It neither joins the queue nor disturbs a timed run. Raises CkflowError."""
+    raise NotImplementedError
 
 
 def clean_target(workspace: Workspace, target: Target) -> str:
