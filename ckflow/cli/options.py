@@ -76,6 +76,12 @@ def combine(*options: Callable[[Command], Command]) -> Callable[[Command], Comma
     return decorate
 
 
+#: `gate_policy` takes these three.
+policy = combine(
+    gate,
+    click.option("--gate", "use_file", is_flag=True, help="The same, with the limit in ckflow.yaml."),
+    click.option("--fail-if-inconclusive", is_flag=True, help="Exit with 2 if the gate could have missed its limit."),
+)
 splitting = combine(
     click.option("--split", is_flag=True, help="Share the work among like boards. Otherwise each does it all."),
     click.option("--unlike", is_flag=True, help="Let --split use boards that differ."),

@@ -73,6 +73,13 @@ _Loader.add_implicit_resolver("!number", re.compile(f"{NUMBER}$"), None)
 _Loader.add_constructor("!number", lambda _, node: read_scalar(node.value))
 
 
+class _TextLoader(_Loader):
+    """Keeps every number as it was typed."""
+
+
+_TextLoader.add_constructor("!number", lambda _, node: node.value)
+
+
 @functools.cache
 def validator(kind: str) -> "jsonschema.Draft202012Validator":
     """The validator for one format, such as "program"."""
@@ -83,12 +90,19 @@ def validator(kind: str) -> "jsonschema.Draft202012Validator":
 
 def read_document(path: Path, kind: str) -> dict[str, Any]:
     """The content of a YAML file, checked against the schema of the format `kind`."""
+    document = parse_document(path)
+    check_document(document, path, kind)
+    return dict(document)
+
+
+def parse_document(path: Path, *, numbers_as_text: bool = False) -> Any:
+    """The content of a YAML file, not yet checked."""
     with path.open("rb") as file:
         content = file.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise InputError(f"{path} is larger than the limit of {MAX_BYTES >> 20} MB.")
     try:
-        document = copy.deepcopy(_parsed(content))
+        document = copy.deepcopy(_parsed(content, _TextLoader if numbers_as_text else _Loader))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         fix = "Indent with spaces, and quote text that holds {, [, * or ': '."
@@ -100,20 +114,24 @@ def read_document(path: Path, kind: str) -> dict[str, Any]:
     if isinstance(document, dict):
         # A heading with nothing under it is as good as none.
         document = {key: value for key, value in document.items() if value is not None}
+    return document
+
+
+def check_document(document: Any, path: Path, kind: str) -> None:
+    """Raise an error unless what `parse_document` gave fits the schema of the format `kind`."""
     # Every run reads every package.yaml, and importing the validator would take a fifth of its start.
-    passed = cache_folder() / "valid" / hash_of(_schema_hash(kind), content.hex())
+    passed = cache_folder() / "valid" / hash_of(_schema_hash(kind), repr(document))
     if not os.path.exists(passed):  # noqa: PTH110 - Path raises for a cache that may not be read
         _check(document, path, kind)
         with contextlib.suppress(OSError):
             passed.parent.mkdir(parents=True, exist_ok=True)
             passed.touch()
-    return dict(document)
 
 
 @functools.lru_cache(maxsize=128)
-def _parsed(content: bytes) -> Any:
+def _parsed(content: bytes, loader: type[_Loader]) -> Any:
     """Every search for a program by its name reads several files, and parsing them is most of that work."""
-    return yaml.load(content, _Loader)
+    return yaml.load(content, loader)
 
 
 @functools.cache

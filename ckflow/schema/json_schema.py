@@ -18,6 +18,7 @@ FORMATS = {
     "program": "ckflow.schema.program_file:ProgramFile",
     "package": "ckflow.schema.package:Package",
     "experiment": "ckflow.schema.experiment_file:ExperimentFile",
+    "settings": "ckflow.schema.settings:SettingsFile",
     "target": "ckflow.schema.target:Target",
     "point": "ckflow.schema.point:Point",
 }

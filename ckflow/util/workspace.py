@@ -9,6 +9,13 @@ import platformdirs
 _PACKAGE = Path(__file__).resolve().parent.parent
 #: A wheel holds programs/, packages/ and experiments/ inside the package; a checkout has them beside it.
 BUNDLED = _PACKAGE / "bundled" if (_PACKAGE / "bundled" / "programs").is_dir() else _PACKAGE.parent
+SETTINGS_FILE = "ckflow.yaml"
+
+
+def marked_folder() -> Path | None:
+    """The nearest folder, from the current one upward, that has a ckflow.yaml."""
+    here = Path.cwd()
+    return next((folder for folder in (here, *here.parents) if (folder / SETTINGS_FILE).is_file()), None)
 
 
 def cache_folder() -> Path:
@@ -26,9 +33,7 @@ class Workspace:
 
     @classmethod
     def find(cls) -> "Workspace":
-        here = Path.cwd()
-        marked = (folder for folder in (here, *here.parents) if (folder / "ckflow.yaml").is_file())
-        root = os.environ.get("CKFLOW_WORKSPACE") or next(marked, platformdirs.user_data_path("ckflow"))
+        root = os.environ.get("CKFLOW_WORKSPACE") or marked_folder() or platformdirs.user_data_path("ckflow")
         return cls(Path(root).expanduser().resolve(), cache_folder())
 
     def catalogue(self, kind: str, pattern: str) -> list[Path]:
