@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 import msgspec
 
@@ -59,9 +59,7 @@ class GateSettings(msgspec.Struct, frozen=True):
 
 
 class SettingsFile(msgspec.Struct, frozen=True):
-    """The keys of ckflow.yaml. Earlier releases never read the file, so it may hold others."""
-
-    allows_other_keys: ClassVar[bool] = True
+    """The keys of ckflow.yaml."""
 
     remote: Annotated[str, NOT_EMPTY] = ""
     gate: GateSettings = GateSettings()
@@ -77,12 +75,17 @@ class Settings:
     gate: GateSettings = dataclasses.field(default_factory=GateSettings)
 
 
-def find_settings() -> Settings:
-    """The nearest ckflow.yaml from the current folder upward, or else the workspace's.
+def settings_path() -> Path:
+    """The nearest ckflow.yaml from the current folder upward, or else the workspace's, which need not exist.
 
     The nearest comes first because a CI job often keeps its workspace outside the checkout.
     """
-    path = (marked_folder() or Workspace.find().root) / SETTINGS_FILE
+    return (marked_folder() or Workspace.find().root) / SETTINGS_FILE
+
+
+def find_settings() -> Settings:
+    """The settings that hold in the current folder."""
+    path = settings_path()
     return read_settings_file(path) if path.is_file() else Settings()
 
 
@@ -100,6 +103,8 @@ def read_settings_file(path: Path) -> Settings:
             if key in GateSettings.__struct_fields__:
                 advice = " Indent it under 'gate'."
             warn_once(f"{path}: the unknown key {key!r} is ignored.{advice}")
+    # Earlier releases never read the file, so it may hold anything.
+    document = {key: value for key, value in document.items() if key in known}
     if isinstance(document.get("gate"), dict):
         document["gate"] = _without_empty_lists(document["gate"])
     check_document(document, path, "settings")

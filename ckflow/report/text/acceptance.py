@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from ckflow.analysis.policy import Policy, benchmark_of, glob_for
 from ckflow.schema.point import Point
-from ckflow.schema.settings import MAX_PERCENT
+from ckflow.schema.settings import MAX_PERCENT, settings_path
 
 #: Enough digits to stay unique as a repository grows.
 _HASH_DIGITS = 12
@@ -30,8 +30,9 @@ def acceptance_lines(policy: Policy, entries: Iterable[str]) -> list[str]:
     items = [f"  {entry}" for entry in dict.fromkeys(entries)]
     if not items:
         return []
+    path = policy.path or settings_path()
     return [
-        f"To accept a loss, add its line with a reason under gate.accepted in {policy.path or 'ckflow.yaml'}:",
+        f"To accept a loss, add its line with a reason under gate.accepted in {path}:",
         *items,
     ]
 
