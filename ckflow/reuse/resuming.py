@@ -219,10 +219,12 @@ def standing_results(
             changed = check.changed
             if not changed and source.dirty and revision and not revision.dirty:
                 changed = ["the checkout, which is now clean"]  # or its commit would have no point
-            if not changed:
+            is_of_other_commit = bool(revision and source.commit and source.commit != revision.commit)
+            # A point from elsewhere stands only for its own commit, or a job's commit would have none to judge.
+            if not changed and not (is_of_other_commit and index.is_imported(points)):
                 doubts = [_IMPORTED] if index.is_imported(points) else []
                 standing.setdefault(number, Standing(points, [*check.unchecked, *doubts]))
-            elif revision and source.commit and source.commit != revision.commit:
+            elif revision and is_of_other_commit:
                 of_other_commits.setdefault(number, check.changed)
                 commit = revision.commit[:SHORT_COMMIT]
             else:

@@ -12,11 +12,15 @@ _OF_RUNTIMES = re.compile(
     r"(OMP|GOMP|KMP|MKL|OPENBLAS|GOTO|BLIS|TBB|LD|MALLOC|GLIBC|POCL|OCL|CL_CONFIG|CUDA|MALI|ARM_COMPUTE|QEMU|LC)_\w+"
     r"|\w+_NUM_THREADS|PYTHON\w+|GOMAXPROCS|GOGC|LANG"
 )
-#: These differ between two logins or terminals, and nearly every library names some. A change in them is a doubt.
+#: These differ between two logins, terminals or CI jobs. Nearly every library names some, and so does a repository's
+#: workflow, which is among its sources. A change in them is a doubt.
 _OF_THE_LOGIN = re.compile(
     r"SHELL|HOME|USER|LOGNAME|HOSTNAME|MAIL|PS\d|LS_COLORS|LINES|COLUMNS|COLORTERM|TERM(_\w+)?"
     r"|(WAYLAND_)?DISPLAY|XAUTHORITY|WINDOWID|STY|TMUX\w*|(SSH|SUDO|DBUS|XDG_SESSION|XDG_RUNTIME|LC_TERMINAL)(_\w+)?"
-    r"|CKFLOW_(WORKSPACE|CACHE|LOCK)"
+    r"|CKFLOW_(WORKSPACE|CACHE|LOCK|MEASURED_BY|JOB_URL|SOURCE)|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID"
+    r"|(GITHUB|ACTIONS|GITLAB|BUILDKITE|JENKINS)_\w+|GH_TOKEN|RUNNER_(NAME|TEMP|TOOL_CACHE|TRACKING_ID|WORKSPACE)"
+    r"|CI_(BUILDS|COMMIT|CONCURRENT|JOB|MERGE_REQUEST|PIPELINE|PROJECT|REGISTRY|REPOSITORY|RUNNER)_\w+"
+    r"|BUILD_(DISPLAY_NAME|ID|NUMBER|TAG|URL)|GIT_(BRANCH|COMMIT)|CIRCLE_(BRANCH|BUILD_NUM|BUILD_URL|SHA1)"
 )
 #: Each has a record of its own: the folders that were searched, and the working folder.
 _OF_PATHS = ("PATH", "PWD")

@@ -1,5 +1,6 @@
 """Asking git about the user's repository, without changing its files, index or branches."""
 
+import contextlib
 import os
 import re
 import subprocess
@@ -16,6 +17,7 @@ MAX_COMMITS = 5000
 #: A git hook sets these for its own repository.
 _OVERRIDES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 FULL_HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+_LAST_STEP = re.compile(r"(?P<start>.+)(?P<sign>[~^])(?P<number>[1-9]\d{0,5})?")
 _LFS_POINTER = re.compile(rb"version \S+/spec/v1\r?\n(.*\n)*oid sha256:")
 
 
@@ -111,15 +113,41 @@ def commit_of(folder: Path, name: str) -> str:
         ) from None
 
 
+def hash_of_commit(folder: Path, name: str) -> str:
+    """As `commit_of`, but also of a parent that a shallow clone names and lacks, such as HEAD~1 at depth 1."""
+    try:
+        return commit_of(folder, name)
+    except InputError:
+        step = _LAST_STEP.fullmatch(name)
+        if not step:
+            raise
+        number = int(step["number"] or 1)
+        child, place = (f"{step['start']}~{number - 1}", 0) if step["sign"] == "~" else (step["start"], number - 1)
+        with contextlib.suppress(InputError, IndexError):
+            return _parents(folder, commit_of(folder, child))[place]
+        raise
+
+
+def may_be_clone_with(root: Path, commits: Iterable[str]) -> bool:
+    """Whether a checkout has one of some commits, or is shallow and so may only lack them."""
+    try:
+        return _is_shallow(root) or bool(_listed_from(root, commits, "--no-walk"))
+    except GitError:
+        return False
+
+
 def describe_commit(folder: Path, commit: str) -> Revision:
     """A commit's subject, time, number and parents."""
     time, _, subject = git(folder, "log", "-1", "--format=%ct %s", commit, "--").partition(" ")
     number = int(git(folder, "rev-list", "--count", "--first-parent", commit, "--"))
     subject = subject.strip().encode(errors="replace").decode()[:200]
-    # At the edge of a shallow clone, `git log` shows no parents. The commit's own text still names them.
+    return Revision(commit, subject, int(time), number, parents=_parents(folder, commit), shallow=_is_shallow(folder))
+
+
+def _parents(folder: Path, commit: str) -> tuple[str, ...]:
+    """At the edge of a shallow clone, `git log` shows no parents. The commit's own text still names them."""
     header = git(folder, "cat-file", "commit", commit).partition("\n\n")[0]
-    parents = tuple(re.findall(r"^parent ([0-9a-f]+)$", header, flags=re.MULTILINE))
-    return Revision(commit, subject, int(time), number, parents=parents, shallow=_is_shallow(folder))
+    return tuple(re.findall(r"^parent ([0-9a-f]+)$", header, flags=re.MULTILINE))
 
 
 def _is_shallow(folder: Path) -> bool:

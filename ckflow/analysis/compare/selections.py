@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ckflow.analysis.compare.comparison import Selection
 from ckflow.analysis.current import chooses_commits, chooses_versions, current_points
-from ckflow.analysis.history.commits import COMMIT, find_commit
+from ckflow.analysis.history.commits import COMMIT, find_commit, no_point_at
 from ckflow.analysis.rows import Rows
 from ckflow.schema.expressions import Expression
 from ckflow.schema.point import BENCHMARK, Point, is_failed_suite
@@ -97,7 +97,10 @@ def _value_meant(rows: Rows, key: str, wanted: str) -> object:
     """Part of a value is enough, if only one value has it. A variable's is found by its digest too."""
     get = rows.getter(key)
     if rows.own_in(key) == COMMIT:
-        wanted = find_commit(rows.points, wanted)
+        commit = find_commit(rows.points, wanted)
+        if commit not in map(get, rows.points):
+            raise no_point_at(commit, wanted, rows.points)
+        return commit
     values = [value for value in dict.fromkeys(map(get, rows.points)) if value is not None]
     number = as_number(wanted)
     found = (

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ckflow.schema.point import Point
 from ckflow.util.errors import InputError
-from ckflow.util.git import checkout_root, commit_of
+from ckflow.util.git import checkout_root, hash_of_commit, may_be_clone_with
+from ckflow.util.notices import warn_once
 
 COMMIT = "commit"
 SHORT_COMMIT = 8
@@ -24,14 +25,38 @@ def find_commit(points: Sequence[Point], name: str) -> str:
     begun = [commit for commit in sources if len(name) >= 4 and commit.startswith(name.lower())]
     if len(begun) == 1:
         return begun[0]
-    for folder in dict.fromkeys([*(source.folder for source in sources.values()), "."]):
-        if root := checkout_root(Path(folder).expanduser().absolute()):
-            with contextlib.suppress(InputError):
-                return commit_of(root, name)
+    # A pulled point's folder may be another job's checkout on this machine, whose HEAD is not ours.
+    here = checkout_root(Path.cwd())
+    is_in_clone = here is not None and may_be_clone_with(here, sources)
+    folders = ["."] if is_in_clone else [*(source.folder for source in sources.values()), "."]
+    for folder in dict.fromkeys(folders):
+        # It may be another machine's, or another user's.
+        with contextlib.suppress(InputError, OSError, RuntimeError):
+            if root := checkout_root(Path(folder).expanduser().absolute()):
+                return hash_of_commit(root, name)
     for point in reversed(points):
         if point.source.revision and name in point.source.revision.names:
-            return point.source.commit
+            commit = point.source.commit
+            if is_in_clone:
+                raise InputError(
+                    f"this clone has no commit '{name}'. It was {commit[:SHORT_COMMIT]} once, and may have moved.",
+                    "Fetch it, or give a hash.",
+                )
+            warn_once(f"git knows no '{name}' here, so it is taken for {commit[:SHORT_COMMIT]}, which it was last.")
+            return commit
+    if not begun and re.fullmatch(r"[0-9a-fA-F]{7,64}", name):
+        raise no_point_at(name, name, points)
     raise InputError(f"no point was measured at a commit named '{name}'.", "Give its hash, or the start of it.")
+
+
+def no_point_at(commit: str, name: str, points: Sequence[Point]) -> InputError:
+    """The error for a commit that has no point among these, which are oldest first."""
+    measured = dict.fromkeys(point.source.commit[:SHORT_COMMIT] for point in reversed(points) if point.source.commit)
+    return InputError(
+        f"{COMMIT}={name} matches no point: none here was measured at {commit[:SHORT_COMMIT]}. "
+        f"The latest are of {', '.join([*measured][:5]) or 'no commit'}.",
+        f"Pull its points, or measure it with --commits {commit}.",
+    )
 
 
 def with_full_commits(expression: str, points: Sequence[Point], key: str) -> str:
