@@ -15,6 +15,7 @@ from ckflow.analysis.stats.summary import CONFIDENCE, TAILS, split_tail, tail_of
 from ckflow.analysis.suspects import like_rejected, sometimes_wrong, suspects
 from ckflow.analysis.units import in_unit, units_of
 from ckflow.compat.points import has_outdated_tail, rejected_trials, unstored_warnings
+from ckflow.schema import attribution
 from ckflow.schema.expressions import Expression
 from ckflow.schema.method import way_to_measure_again
 from ckflow.schema.point import BENCHMARK, Characteristic, Point, is_failed_suite, is_setting
@@ -54,6 +55,8 @@ class Rows:
         self.facts = [*said, "clock"]
         if any(point.source.commit for point in points):
             self.facts += [COMMIT, "dirty"]
+        # These are no circumstances, so they never keep points apart.
+        self.facts += [key for key in attribution.VARIABLES if any(getattr(point.source, key) for point in points)]
         self.metrics: dict[str, Characteristic] = {}
         for point in points:
             if point.status == "ok" and not point.characteristics.keys() <= self.metrics.keys():
@@ -229,6 +232,8 @@ class Rows:
             return lambda point: point.source.commit or None
         if key == "dirty" and key in self.facts:
             return lambda point: point.source.dirty
+        if key in attribution.VARIABLES and key not in self.context_keys:
+            return lambda point: getattr(point.source, key) or point.details.entries().get(key)
         if key in _OWN:
             return lambda point: getattr(point, key)
         if key == "clock":

@@ -73,6 +73,8 @@ def run(
     tls_ca_file: FilePath = "",
     tls_cert: FilePath = "",
     tls_key: FilePath = "",
+    measured_by: str | None = None,
+    job_url: str | None = None,
     yes: bool = False,
     **method: Any,
 ) -> pd.DataFrame:
@@ -126,6 +128,8 @@ def tune(
     tls_ca_file: FilePath = "",
     tls_cert: FilePath = "",
     tls_key: FilePath = "",
+    measured_by: str | None = None,
+    job_url: str | None = None,
     yes: bool = False,
     **method: Any,
 ) -> TuningResult:

@@ -86,6 +86,10 @@ splitting = combine(
     click.option("--split", is_flag=True, help="Share the work among like boards. Otherwise each does it all."),
     click.option("--unlike", is_flag=True, help="Let --split use boards that differ."),
 )
+attribution = combine(
+    click.option("--measured-by", metavar="NAME", help="Store this name in each new point. [$CKFLOW_MEASURED_BY]"),
+    click.option("--job-url", metavar="URL", help="Store a CI job's address in them. [$CKFLOW_JOB_URL]"),
+)
 scheduler = click.option(
     "--scheduler", default="", metavar="ADDRESS", help="Use the boards of this Dask scheduler's workers."
 )
@@ -157,6 +161,7 @@ def sweep(command: Command) -> Command:
         click.option(
             "--cool-to", type=_POSITIVE, metavar="CELSIUS", help="Wait for this temperature before each point."
         ),
+        attribution,
     )(command)
 
 

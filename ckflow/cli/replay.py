@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     metavar="PATH",
     help="A file or folder with the large inputs that an archive names by hash.",
 )
+@options.attribution
 @judging.metric_options
 @options.gate
 @click.option("--yes", "-y", is_flag=True, help="Run an imported point, and download missing software.")
@@ -46,6 +47,8 @@ def replay(
     unpinned: bool,
     experiment: str | None,
     find: tuple[Path, ...],
+    measured_by: str | None,
+    job_url: str | None,
     allowed: float | None,
     yes: bool,
     form: str,
@@ -76,6 +79,7 @@ def replay(
             deps = {role: env for role, env in request.deps.items() if role != "opencl"}
             request = dataclasses.replace(request, device=device, deps=deps)
         request = dataclasses.replace(request, deps={**request.deps, **replaced})
+        request = dataclasses.replace(request, measured_by=measured_by, job_url=job_url)
         if not trust.is_trusted:
             lines = [*replaying.description(point, request), *(shared.description() if shared else [])]
             _ask(f"About to run a point that came from elsewhere, on {request.targets[0]}:", lines, yes=yes)

@@ -113,6 +113,7 @@ class BoundProgram:
         self.program = program = spec.program
         #: Whether --again was given.
         self.again = spec.again
+        self._attribution = spec.attribution
         self.locked, self._device, self._envs = locked, spec.device, spec.deps
         check_selection(program, spec.deps, spec.device)
         self.sources = ProgramSources(program, locked.workspace)
@@ -319,6 +320,8 @@ class BoundProgram:
         program = self.program
         source = Source(
             ckflow=VERSION,
+            measured_by=self._attribution.measured_by,
+            job_url=self._attribution.job_url,
             hash=self.sources.hash,
             folder=public_path(program.typed_in),
             results=program.results,

@@ -124,6 +124,9 @@ class Source(Part):
 
     #: The release that measured it. Empty before 0.2.0, and for a figure from another tool.
     ckflow: str = ""
+    #: What --measured-by and --job-url gave.
+    measured_by: str = ""
+    job_url: str = ""
     #: The tool that an imported figure came from.
     origin: str = ""
     #: Of the program's files, and a short one of each by its name.

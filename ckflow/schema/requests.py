@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from ckflow.schema.attribution import Attribution
 from ckflow.schema.method import Method
 from ckflow.schema.point import Point, new_uid, now
 from ckflow.schema.point_parts import Details
@@ -25,6 +26,7 @@ class ProgramSpec:
     deps: Mapping[str, str] = field(default_factory=dict)
     #: Whether it is built again, whatever the cache holds.
     again: bool = False
+    attribution: Attribution = field(default_factory=Attribution)
     #: Names it in another process too.
     key: str = field(default_factory=lambda: secrets.token_hex(8))
 

@@ -295,7 +295,8 @@ class Bisection:
 
     def _make_spec(self, place: int) -> ProgramSpec:
         today = self._sweep.spec()
-        return ProgramSpec(self._sweep.program_at(self._revision(place)), today.device, today.deps, today.again)
+        program = self._sweep.program_at(self._revision(place))
+        return ProgramSpec(program, today.device, today.deps, today.again, today.attribution)
 
 
 def name_of(revision: Revision) -> str:

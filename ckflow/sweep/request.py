@@ -68,6 +68,10 @@ class Request:
     again: bool = False
     retry_failed: bool = False
 
+    # What new points say of who measured them. With None, a variable may say it.
+    measured_by: str | None = None
+    job_url: str | None = None
+
     # For `tune`.
     minimize: Sequence[str] = ()
     maximize: Sequence[str] = ()

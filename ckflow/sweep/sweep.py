@@ -17,6 +17,7 @@ from ckflow.formats.programs import open_program
 from ckflow.formats.suites import SUITES
 from ckflow.measure.hooks import Hooks
 from ckflow.reuse.sources import ProgramSources
+from ckflow.schema.attribution import Attribution
 from ckflow.schema.choices import CONDITIONS, find_choice
 from ckflow.schema.documents import read_document
 from ckflow.schema.expressions import Expression
@@ -62,6 +63,7 @@ class Sweep:
     select: Callable[[Config], dict[str, Scalar]] = dict
     #: Whether nothing is taken from the cache of builds. Commits' files are always written again.
     again: bool = False
+    attribution: Attribution = dataclasses.field(default_factory=Attribution.asked)
 
     def specs(self) -> list[ProgramSpec]:
         """The program at each commit, with each combination of the envs."""
@@ -69,7 +71,7 @@ class Sweep:
         for program in [self.program_at(revision) for revision in self.revisions] or [self.program]:
             for envs in itertools.product(*self.deps.values()):
                 deps = dict(zip(self.deps, envs, strict=True))
-                specs.append(ProgramSpec(program, self.device, deps, self.again))
+                specs.append(ProgramSpec(program, self.device, deps, self.again, self.attribution))
         return specs
 
     def swept_keys(self) -> list[str]:
@@ -190,6 +192,7 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
         program_at=functools.cache(functools.partial(program_at, workspace, program)),
         select=_select_hook(workspace, program),
         again=request.again,
+        attribution=Attribution.asked(request.measured_by, request.job_url),
     )
 
 

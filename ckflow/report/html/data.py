@@ -19,6 +19,7 @@ from ckflow.report.html.profiles import ProfilesData
 from ckflow.report.html.ranking_data import RankingData, figures_data
 from ckflow.report.html.timelines import timelines_data
 from ckflow.report.text.points import brief_choices
+from ckflow.schema.attribution import is_web_address
 from ckflow.schema.point import Point, is_failed_suite
 from ckflow.schema.values import as_text, sort_key
 from ckflow.store.contents import ContentStore
@@ -245,6 +246,7 @@ def panel_data(point: Point) -> dict[str, Any]:
     data = {
         "message": point.message,
         "log": point.log,
+        "jobLink": is_web_address(point.source.job_url) and point.source.job_url,
         "layers": [[layer.layer, layer.ms] for layer in point.details.profile],
         "outputs": [[name, file.bytes] for name, file in output_files(point).items()],
     }

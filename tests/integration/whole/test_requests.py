@@ -44,6 +44,8 @@ SAME = {
     "--experiment": ("-e mine", {"experiment": "mine"}),
     "--again": ("--again", {"again": True}),
     "--retry-failed": ("--retry-failed", {"retry_failed": True}),
+    "--measured-by": ("--measured-by nightly", {"measured_by": "nightly"}),
+    "--job-url": ("--job-url https://example.org/1", {"job_url": "https://example.org/1"}),
     "--shard": ("--shard 2/3", {"shard": "2/3"}),
     "--split": ("--split", {"split": True}),
     "--unlike": ("--unlike", {"unlike": True}),

@@ -53,6 +53,8 @@ export function showPanel(program, point) {
     ),
     element("p", {}, program.name, point.created && `, measured ${point.created.slice(0, 19).replace("T", " ")}`),
     program.commitOf(point)?.subject && element("p", {}, `Commit: ${program.commitOf(point).subject}`),
+    point.jobLink &&
+      element("p", {}, "CI job: ", element("a", { href: point.jobLink, rel: "noreferrer" }, point.jobLink)),
     point.status === "ok" && element("p", {}, baselineButton(point)),
     part("Why it failed", point.status !== "ok" && failure),
     part("Over time", point.timeline?.verdict && element("p", {}, point.timeline.verdict)),
