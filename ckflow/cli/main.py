@@ -13,6 +13,7 @@ from ckflow.cli.compare import compare
 from ckflow.cli.deps import detect, install
 from ckflow.cli.exchange import export, import_points, report
 from ckflow.cli.farm import scheduler, worker
+from ckflow.cli.remote import pull, push
 from ckflow.cli.replay import replay
 from ckflow.cli.run import compile_program, run
 from ckflow.cli.show import show
@@ -36,6 +37,8 @@ INTERRUPTED = 130
         report,
         export,
         import_points,
+        push,
+        pull,
         detect,
         install,
         add,

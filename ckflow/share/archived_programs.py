@@ -227,7 +227,7 @@ class ProgramArchiver:
 def warn_of_secrets(name: str, content: bytes) -> None:
     """A file travels as it is, since a mask would make it another file."""
     for variable in known_secrets().found_in(content):
-        log.warning("%s holds the value of $%s, and is in the archive as it is", name, variable)
+        log.warning("%s holds the value of $%s, and travels as it is", name, variable)
 
 
 def _tracked_in(root: Path) -> set[str]:

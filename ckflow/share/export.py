@@ -40,7 +40,7 @@ def export_points(
     elif name.endswith((".md", ".markdown")):
         content = _markdown(rows, experiments, columns).encode()
     elif name.endswith(".json"):
-        content = encode_points(_keeping_reads(rows.points)) + b"\n"
+        content = encode_points(keeping_reads(rows.points)) + b"\n"
     else:
         raise InputError(f"cannot tell a format from {path.name}.", f"End it: .csv, .json, .md, {', '.join(_ARCHIVES)}")
     write_atomically(path, content)
@@ -51,7 +51,7 @@ def _among(rows: Rows, points: Sequence[Point]) -> list[Point]:
     return [point for point in rows.points if point.uid in uids]
 
 
-def _keeping_reads(points: Sequence[Point]) -> list[Point]:
+def keeping_reads(points: Sequence[Point]) -> list[Point]:
     """Where the point that holds a suite's reads is not among these, the first one that is holds them."""
     uids, kept = {point.uid for point in points}, []
     holders: dict[str, str] = {}
@@ -65,8 +65,10 @@ def _keeping_reads(points: Sequence[Point]) -> list[Point]:
     return kept
 
 
-def _name_outputs(copy: Experiment, points: Sequence[Point]) -> None:
-    """Say what of the runs' own output travels, since it may hold anything."""
+def copy_outputs(experiment: Experiment, points: Sequence[Point], copy: Experiment) -> None:
+    """Put some points' output files and profiles into a copy. Say what travels, since it may hold anything."""
+    if lacking := copy.contents.copy_from(experiment.contents, content_hashes(points)):
+        log.warning("left out %s: missing or damaged in %s", count(len(lacking), "output file"), copy.name)
     names = {file.sha256: name for point in points for name, file in output_files(point).items()}
     if names:
         log.info("%s: these output files travel: %s", copy.name, summary_of(set(names.values())))
@@ -110,11 +112,9 @@ def _archive(rows: Rows, experiments: Experiments, form: str, archiver: ProgramA
             points, copy = _among(rows, all_points), Experiment(root / experiment.name)
             copy.set_columns(experiment.columns())
             copy.mark(point.uid for point in points)  # for whoever unpacks it into a workspace by hand
-            for point in _keeping_reads(points):
+            for point in keeping_reads(points):
                 (copy.folder / f"{point.uid}.json").write_bytes(encode_point(point))
-            if lacking := copy.contents.copy_from(experiment.contents, content_hashes(points)):
-                log.warning("left out %s: missing or damaged in %s", count(len(lacking), "output file"), copy.name)
-            _name_outputs(copy, points)
+            copy_outputs(experiment, points, copy)
             if archiver:
                 archiver.add(experiment, points, copy)
         size = sum(path.stat().st_size for path in root.rglob("*"))

@@ -85,16 +85,21 @@ def import_path(store: Store, path: Path, experiment: str | None) -> tuple[Finds
                 "It reads ckflow's points and archives, CK's experiments, the JSON of hyperfine and Arm Compute "
                 f"Library, MLPerf's {SUMMARY_FILE}, and these formats of suites: {', '.join(SUITES.names())}.",
             )
-        merged, known = {}, store.known()
-        for name, points in finds.points.items():
-            with store.importing(name) as stored:
-                stored.mark({point.uid for point in points} - known, "stranger")
-                _import_outputs(finds, stored, points)
-                merged[name] = stored.merge(points)
-            _import_programs(finds, stored, points)
-            if finds.columns.get(name) and not stored.columns():
-                stored.set_columns(finds.columns[name])
-    return finds, merged
+        return finds, store_finds(store, finds)
+
+
+def store_finds(store: Store, finds: Finds) -> dict[str, Merged]:
+    """Add a stranger's points to the workspace, with their files. Gives what each experiment gained."""
+    merged, known = {}, store.known()
+    for name, points in finds.points.items():
+        with store.importing(name) as stored:
+            stored.mark({point.uid for point in points} - known, "stranger")
+            _import_outputs(finds, stored, points)
+            merged[name] = stored.merge(points)
+        _import_programs(finds, stored, points)
+        if finds.columns.get(name) and not stored.columns():
+            stored.set_columns(finds.columns[name])
+    return merged
 
 
 def _find(path: Path, name: str, scratch: Path, *, keep_names: bool) -> Finds:

@@ -14,12 +14,13 @@ from typing import Literal
 from ckflow.compat.experiments import old_content_folders
 from ckflow.schema.point import Point
 from ckflow.store.contents import ContentStore
+from ckflow.store.gaps import gap_notes
 from ckflow.store.manifests import ManifestStore
 from ckflow.store.points import encode_point, read_point
 from ckflow.store.storable import storable
 from ckflow.util.errors import CkflowError, InputError, did_you_mean
 from ckflow.util.files import check_name, slug, write_atomically
-from ckflow.util.notices import log
+from ckflow.util.notices import log, warn_once
 from ckflow.util.workspace import Workspace
 
 COLUMNS_FILE, _ORIGINS_FILE = ".columns", ".imported"
@@ -93,13 +94,31 @@ class Experiment:
                 log.warning("skipped: %s", " ".join(str(error).split()))
 
     def points(self, paths: Sequence[str] | None = None) -> list[Point]:
-        """Its points, oldest first."""
+        """Its points, oldest first. Whoever reads all of an experiment that was pulled in part is warned."""
+        for note in gap_notes(self.folder) if paths is None else ():
+            warn_once(note)
         points = sorted(self._stream(paths), key=lambda point: (point.created, point.uid))
         by_uid = {point.uid: point for point in points}
         for point in points:
             if point.borrows_reads and point.source.reads is None:
                 self.lend_reads(point, by_uid)
         return points
+
+    def unreadable(self, points: Sequence[Point]) -> list[str]:
+        """Its files that are not among its `points` because they are damaged."""
+        uids, damaged = {point.uid for point in points}, []
+        for path in self.files():
+            if Path(path).stem in uids:
+                continue
+            try:
+                read_point(path)  # a whole point may have been renamed, or stored just now
+            except (InputError, OSError):
+                damaged.append(path)
+        return sorted(damaged)
+
+    def superseded(self) -> list[Point]:
+        """The points that have been set aside, oldest first."""
+        return Experiment(self.folder / "superseded").points()
 
     def lend_reads(self, point: Point, loaded: Mapping[str, Point]) -> None:
         """Give a point of a suite what the suite read. If that is lost, resuming measures the suite again."""
@@ -130,10 +149,14 @@ class Experiment:
         """A repeat of one of its points on another board. `show point` finds it, and nothing else counts it."""
         write_atomically(self.folder / "checks" / f"{point.uid}.json", encode_point(storable(point)))
 
+    def all_files(self) -> dict[str, Path]:
+        """The file of every point that it has or has had, by the id."""
+        had = {path.stem: path for path in self.folder.rglob("*.json")}
+        return had | {path.stem: path for path in self.folder.glob("*.json")}  # the copy that counts comes first
+
     def merge(self, points: Sequence[Point]) -> Merged:
         """Add points from elsewhere. One that it has or has had is written only if its file is damaged."""
-        had = {path.stem: path for path in self.folder.rglob("*.json")}
-        had |= {path.stem: path for path in self.folder.glob("*.json")}  # the copy that counts comes first
+        had = self.all_files()
         by_uid = {point.uid: point for point in points}
         new = [uid for uid in by_uid if uid not in had]
         damaged = [uid for uid in by_uid if uid in had and _is_damaged(had[uid])]
@@ -141,14 +164,19 @@ class Experiment:
         for uid in new:
             write_atomically(self.folder / f"{uid}.json", encode_point(storable(by_uid[uid])))
         for uid in damaged:
-            kept = self._keep_damaged(had[uid])
+            kept = self._keep_copy(had[uid], "damaged")
             write_atomically(had[uid], encode_point(storable(by_uid[uid])), durable=True)
             log.info("mended the point %s; its damaged file is now %s", uid, kept)
         return Merged(len(new), len(damaged))
 
-    def _keep_damaged(self, path: Path) -> Path:
-        """Copy a file into damaged/, under a name that is free and that no reader takes for a point's."""
-        folder = self.folder / "damaged"
+    def revise(self, point: Point, path: Path) -> None:
+        """Put a later revision of an imported point in place of the file that it has. That file stays, in revised/."""
+        self._keep_copy(path, "revised")
+        write_atomically(path, encode_point(storable(point)), durable=True)
+
+    def _keep_copy(self, path: Path, folder_name: str) -> Path:
+        """Copy a file into a folder, under a name that is free and that no reader takes for a point's."""
+        folder = self.folder / folder_name
         folder.mkdir(exist_ok=True)
         number = 1
         while (kept := folder / f"{path.name}.{number}").exists():

@@ -155,7 +155,11 @@ class ManifestStore:
 
     def add(self, uid: str, manifest: Manifest) -> None:
         """Give a point a manifest whose contents are stored already."""
-        write_atomically(self._link(uid), self.contents.add(msgspec.json.encode(manifest)).encode())
+        self.link(uid, self.contents.add(msgspec.json.encode(manifest)))
+
+    def link(self, uid: str, key: str) -> None:
+        """Give a point the manifest that has this hash."""
+        write_atomically(self._link(uid), key.encode())
 
     def copy_from(self, other: "ManifestStore", uid: str, new_uids: Iterable[str] = ()) -> None:
         """Copy a point's manifest and files, for that point or those of `new_uids`. A whole one is never replaced."""
@@ -168,7 +172,7 @@ class ManifestStore:
             self._copied.add(key)
         for own in list(new_uids) or [uid]:
             if not self._is_whole(own):
-                write_atomically(self._link(own), key.encode())
+                self.link(own, key)
 
     def _is_whole(self, uid: str) -> bool:
         try:

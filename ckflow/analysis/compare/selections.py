@@ -3,18 +3,17 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from ckflow.analysis.compare.comparison import Selection
 from ckflow.analysis.current import chooses_commits, chooses_versions, current_points
 from ckflow.analysis.history.commits import COMMIT, find_commit, no_point_at
 from ckflow.analysis.rows import Rows
 from ckflow.schema.expressions import Expression
-from ckflow.schema.point import BENCHMARK, Point, is_failed_suite
+from ckflow.schema.point import BENCHMARK, is_failed_suite
 from ckflow.schema.values import as_number, as_text
 from ckflow.schema.variables import counted_values
-from ckflow.store.experiments import Experiment, Store
-from ckflow.store.points import read_point
+from ckflow.store.experiments import Store
+from ckflow.store.gaps import failed_files
 from ckflow.util.errors import InputError
 from ckflow.util.files import is_name
 
@@ -58,7 +57,7 @@ def find_selection(store: Store, text: str, experiment: str | None, where: Seque
         )
     if not current.points and not hidden:
         raise InputError(f"{text} has no points that pass --where." if where else f"{text} has no points.")
-    unreadable = _unreadable(stored, points)
+    unreadable = [*stored.unreadable(points), *failed_files(stored.folder)]
     return Selection(
         text,
         current.rows,
@@ -78,19 +77,6 @@ def _is_about_versions(rows: Rows, expression: str) -> bool:
 def _is_about_figures(rows: Rows, expression: str) -> bool:
     names = Expression(expression, rows.keys()).names
     return any(rows.metric_in(name) or rows.statistic_in(name) or rows.own_in(name) == "status" for name in names)
-
-
-def _unreadable(experiment: Experiment, points: Sequence[Point]) -> list[str]:
-    """The files of an experiment that are not among its `points` because they are damaged."""
-    uids, damaged = {point.uid for point in points}, []
-    for path in experiment.files():
-        if Path(path).stem in uids:
-            continue
-        try:
-            read_point(path)  # a whole point may have been renamed, or stored just now
-        except (InputError, OSError):
-            damaged.append(path)
-    return sorted(damaged)
 
 
 def _value_meant(rows: Rows, key: str, wanted: str) -> object:

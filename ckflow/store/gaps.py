@@ -1,0 +1,67 @@
+"""What an experiment lacks of the remotes that it was pulled from, so that a part never passes for the whole."""
+
+from pathlib import Path
+from shlex import quote
+
+import msgspec
+
+from ckflow.util.errors import InputError
+from ckflow.util.files import write_atomically
+from ckflow.util.notices import count
+
+_FILE = ".not-pulled"
+
+
+class Gap(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A file of points that a remote had at the last pull, and whose points the experiment lacks."""
+
+    commit: str
+    points: int
+    #: Whether a pull wanted it, and then found it damaged or was stopped.
+    has_failed: bool = False
+
+
+#: By the remote, and then by the file's name.
+Gaps = dict[str, dict[str, Gap]]
+
+
+def read_gaps(folder: Path) -> Gaps:
+    """The gaps of the experiment in a folder."""
+    path = folder / _FILE
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=Gaps)
+    except FileNotFoundError:
+        return {}
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise InputError(f"{path} is damaged: {error}.", "Delete it, and pull the experiment again.") from None
+
+
+def write_gaps(folder: Path, gaps: Gaps) -> None:
+    """Record an experiment's gaps. One that has none has no such file."""
+    gaps = {remote: files for remote, files in gaps.items() if files}
+    if not gaps:
+        (folder / _FILE).unlink(missing_ok=True)
+    elif gaps != read_gaps(folder):
+        write_atomically(folder / _FILE, msgspec.json.encode(gaps))
+
+
+def failed_files(folder: Path) -> list[str]:
+    """The files of remotes that a pull wanted for an experiment, and did not get."""
+    gaps = read_gaps(folder)
+    return sorted(f"{name} of {remote}" for remote in gaps for name, gap in gaps[remote].items() if gap.has_failed)
+
+
+def gap_notes(folder: Path) -> list[str]:
+    """A sentence for each remote of which an experiment holds only a part."""
+    notes = []
+    for remote, files in read_gaps(folder).items():
+        points = sum(gap.points for gap in files.values())
+        commits = {gap.commit for gap in files.values() if gap.commit and gap.points}
+        lacking = f"up to {count(points, 'point')}" if points else "the list of some superseded points"
+        if commits:
+            lacking += f" of {count(len(commits), 'commit')}"
+        notes.append(
+            f"{folder.name} was pulled only in part from {remote}: it lacks {lacking}. "
+            f"For the whole, pull {quote(folder.name)} without --last or --commits."
+        )
+    return notes
