@@ -25,6 +25,8 @@ class CrossCheck:
         #: For each check, the point that was repeated and then its repeats.
         self._groups: list[list[Point]] = []
         self._tasks: dict[Assignment, list[Point]] = {}
+        #: For each check, its request and the targets that have had it.
+        self._asked: list[tuple[PointRequest, set[str]]] = []
 
     def expect(self, requests: int) -> None:
         """More work is worth more checks."""
@@ -36,11 +38,17 @@ class CrossCheck:
         if point.status != "ok" or request.method.purpose == "contest" or len(self._groups) >= self._wanted:
             return
         self._groups.append([point])
-        for slot in self._dispatcher.slots:
-            if slot.name != point.target and slot.is_admitted and slot.is_working:
-                task = Assignment([request], one_by_one, slot.name, is_optional=True)
-                self._tasks[task] = self._groups[-1]
-                self._dispatcher.submit(task)
+        self._asked.append((request, {point.target}))
+
+    def submit(self) -> None:
+        """Give each check to the targets that have not had it, so that one that joins late is checked too."""
+        for points, (request, asked) in zip(self._groups, self._asked, strict=True):
+            for slot in self._dispatcher.slots:
+                if slot.name not in asked and slot.is_admitted and slot.is_working:
+                    asked.add(slot.name)
+                    task = Assignment([request], one_by_one, slot.name, is_optional=True)
+                    self._tasks[task] = points
+                    self._dispatcher.submit(task)
 
     def take(self, task: Assignment, results: Sequence[Sequence[Point]]) -> bool:
         """Whether the task was a check. If so, its point is kept."""

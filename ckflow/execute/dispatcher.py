@@ -1,15 +1,18 @@
 """Handing tasks to targets as they become free, and going on when targets fail."""
 
 import contextlib
+import functools
 import queue
 import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from ckflow.execute.sessions import Save, TargetSession
+from ckflow.board.lease import InUse, Turn
+from ckflow.board.occupancy import Occupancy
+from ckflow.execute.sessions import GivenBack, Save, TargetSession
 from ckflow.measure.schedules import Schedule
 from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest, Preview
@@ -19,6 +22,8 @@ from ckflow.util.progress import abandon, step
 
 MAX_TRIES = 3
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 0.25, 5
+#: How long the end waits for a slot that has nothing to put back. One that gets no answer may wait for long.
+_TO_END_S = {"opening": 1, "lost": 1, "queued": 5}
 
 
 @dataclass(eq=False)
@@ -44,8 +49,15 @@ class TargetSlot:
     session: TargetSession
     #: How long to wait for it once no other target can do its work.
     patience_s: float
-    #: It goes from opening to idle, and then between idle, busy and lost. From any state it can be gone for good.
-    state: Literal["opening", "idle", "busy", "lost", "gone"] = "opening"
+    #: It goes from opening to idle, and then between idle, busy and lost. While it opens or is lost, it is queued if
+    #: another command has the target. From any state it can be gone for good.
+    state: Literal["opening", "queued", "idle", "busy", "lost", "gone"] = "opening"
+    #: Those who were ahead when it was last queued.
+    ahead: Occupancy | None = None
+    #: Set to take it out of its target's queue.
+    leave: threading.Event = field(default_factory=threading.Event)
+    #: Whether the last attempt to take its target got no answer.
+    is_silent: bool = False
     #: Of the dispatcher's sample requests. None until it has opened.
     preview: Preview | None = None
     #: Whether it may take tasks that name no target.
@@ -67,7 +79,7 @@ class TargetSlot:
 
 @dataclass(frozen=True)
 class Event:
-    """A target has opened, has left, or has ended a task."""
+    """A target has opened, is in use, has left, or has ended a task."""
 
     slot: TargetSlot | None
     task: Assignment | None = None
@@ -78,9 +90,11 @@ class Event:
 class Dispatcher:
     """Serves each target in a thread of its own. All else, such as storing points, happens in the caller's thread."""
 
-    def __init__(self, slots: Sequence[TargetSlot], samples: Sequence[PointRequest], *, shared: bool) -> None:
+    def __init__(
+        self, slots: Sequence[TargetSlot], samples: Sequence[PointRequest], turn: Turn, *, shared: bool
+    ) -> None:
         """Each target previews `samples` when it opens. `shared` says whether one can do another's work."""
-        self.slots, self._samples, self._is_shared = slots, samples, shared
+        self.slots, self._samples, self._turn, self._is_shared = slots, samples, turn, shared
         #: Gives the words under which a task's progress is shown.
         self.title_of: Callable[[TargetSlot, Assignment], str] = lambda slot, _task: slot.name
         #: The tasks that were submitted, and whose events have not been taken.
@@ -101,13 +115,13 @@ class Dispatcher:
             states = [slot.state for slot in self.slots]
             for slot in self.slots:
                 slot.state = "gone"
+                slot.leave.set()
         for slot, state in zip(self.slots, states, strict=True):
             if state == "busy":
                 slot.session.abort()
-        # One that is waiting for its target holds nothing, and may wait for long.
-        deadline = time.monotonic() + 1
+        ended = time.monotonic()
         for thread, state in zip(self._threads, states, strict=True):
-            thread.join(max(deadline - time.monotonic(), 0) if state in ("opening", "lost") else 30)
+            thread.join(max(ended + _TO_END_S[state] - time.monotonic(), 0) if state in _TO_END_S else 30)
 
     def admit(self, slot: TargetSlot) -> None:
         with self._changing():
@@ -117,12 +131,18 @@ class Dispatcher:
         """Have a slot give its target back."""
         with self._changing():
             slot.state = "gone"
+            slot.leave.set()
 
     def submit(self, task: Assignment) -> None:
         with self._changing():
             self.unfinished += 1
             self._queue_of(task).append(task)
             self._give_up_orphans()
+
+    @property
+    def has_shared_work(self) -> bool:
+        """Whether a task is waiting that any target may take."""
+        return bool(self._waiting)
 
     @property
     def has_events(self) -> bool:
@@ -160,15 +180,18 @@ class Dispatcher:
         return self._waiting
 
     def _serve(self, slot: TargetSlot) -> None:
+        turn = replace(self._turn, on_busy=functools.partial(self._note_queued, slot), leave=slot.leave)
         try:
             with contextlib.closing(slot.session):
                 while True:
                     with step(f"{'preparing' if slot.state == 'opening' else 'waiting for'} {slot.name}"):
-                        if not self._reach(slot):
+                        if not self._reach(slot, turn):
                             break
                     self._work(slot)
         except BaseException as error:
-            if isinstance(error, CkflowError) and not isinstance(error, InputError) and len(self.slots) > 1:
+            if isinstance(error, InUse) and slot.leave.is_set():
+                pass  # it was told to leave the queue
+            elif isinstance(error, CkflowError) and not isinstance(error, InputError) and len(self.slots) > 1:
                 log.warning("%s is left out: %s", slot.name, error)
                 slot.error = error
             else:
@@ -178,18 +201,22 @@ class Dispatcher:
             self._events.put(Event(slot))
             self._give_up_orphans()
 
-    def _reach(self, slot: TargetSlot) -> bool:
+    def _reach(self, slot: TargetSlot, turn: Turn) -> bool:
         """Whether the slot has its target. A lost one is tried for as long as others keep the work going."""
         deadline = time.monotonic() + slot.patience_s
         pause_s = FIRST_PAUSE_S
         while slot.state != "gone":
             try:
-                slot.session.open()
+                slot.session.open(turn)
+                slot.is_silent = False
                 return self._join(slot, slot.preview or slot.session.preview(self._samples))
             except LinkError as error:
-                if slot.state == "opening" and not self._is_shared:
+                slot.is_silent = True
+                if slot.state == "opening" and not slot.preview and not self._is_shared:
                     raise
-                if slot.state == "opening":
+                if slot.state in ("opening", "queued"):
+                    # However long it was in the queue, it has only now stopped answering.
+                    deadline = time.monotonic() + slot.patience_s
                     self._set_aside(slot, error)
                 if self._is_hopeless(slot, deadline):
                     log.warning("%s", error)
@@ -200,13 +227,22 @@ class Dispatcher:
             pause_s = min(2 * pause_s, LONGEST_PAUSE_S)
         return False
 
+    def _note_queued(self, slot: TargetSlot, ahead: Occupancy) -> None:
+        with self._changing():
+            if slot.state == "gone":
+                return
+            slot.state, slot.ahead, slot.is_silent = "queued", ahead, False
+            self._events.put(Event(slot))
+            self._give_up_orphans()
+
     def _is_hopeless(self, slot: TargetSlot, deadline: float) -> bool:
         with self._change:
             others = [other for other in self.slots if other is not slot and self._is_shared]
-            if slot.state == "gone" or any(other.is_working for other in others):
+            if slot.state == "gone" or any(other.is_working or other.state == "queued" for other in others):
                 return False
             # One that has never answered is waited for only while another may still open.
-            is_awaited = slot.times_lost > 0 or any(other.state == "opening" for other in others)
+            has_answered = slot.preview is not None or slot.ahead is not None
+            is_awaited = has_answered or any(other.state == "opening" for other in others)
             return not is_awaited or time.monotonic() > deadline
 
     def _join(self, slot: TargetSlot, preview: Preview) -> bool:
@@ -215,6 +251,8 @@ class Dispatcher:
                 return False
             if slot.state == "lost":
                 log.info("%s answers again", slot.name)
+            elif slot.state == "queued" and self._is_shared:
+                log.info("%s is free now", slot.name)
             slot.state = "idle"
             if slot.preview is None:
                 slot.preview = preview
@@ -232,11 +270,14 @@ class Dispatcher:
             self._give_up_orphans()
 
     def _work(self, slot: TargetSlot) -> None:
-        """Until the target is lost or dismissed. Each try starts afresh, so no point mixes runs from two boots."""
+        """For as long as the slot has its target. Each try starts afresh, so no point mixes runs from two boots."""
         while task := self._next_task(slot):
             try:
                 with step(self.title_of(slot, task)):
                     results = slot.session.measure(task.requests, task.schedule, task.save)
+            except GivenBack:
+                self._take_again(slot, task)
+                return
             except CkflowError as error:
                 self._hand_back(slot, task)
                 if not isinstance(error, LinkError):
@@ -257,6 +298,13 @@ class Dispatcher:
             slot.state = "busy"
             return tasks().popleft()
 
+    def _take_again(self, slot: TargetSlot, task: Assignment) -> None:
+        """The task has not begun, and must not wait with a slot that may now be far back in its target's queue."""
+        with self._changing():
+            self._queue_of(task).appendleft(task)
+            if slot.state != "gone":
+                slot.state = "opening"
+
     def _hand_back(self, slot: TargetSlot, task: Assignment) -> None:
         """To the back of the queue: if it is what takes targets down, all else is done before it does so again."""
         with self._changing():
@@ -271,7 +319,8 @@ class Dispatcher:
     def _give_up_orphans(self) -> None:
         """Give up the tasks that no target is left to take."""
         for slot in self.slots:
-            while slot.own and (slot.state == "gone" or (slot.state == "lost" and slot.own[0].is_optional)):
+            is_away = slot.state in ("lost", "queued")
+            while slot.own and (slot.state == "gone" or (is_away and slot.own[0].is_optional)):
                 self._events.put(Event(slot, slot.own.popleft()))
         while self._waiting and all(slot.state == "gone" for slot in self.slots):
             self._events.put(Event(None, self._waiting.popleft()))

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from ckflow.board.lease import Turn
 from ckflow.execute.crosscheck import CrossCheck
 from ckflow.execute.dispatcher import Assignment, Dispatcher, Event, TargetSlot
 from ckflow.execute.sessions import Answer, Question
@@ -59,7 +60,8 @@ def open_executor(
 ) -> Iterator["Executor"]:
     """Start taking the targets. `requests` are typical of the work: a target that cannot resolve them is left out."""
     is_shared = options.split and len(slots) > 1
-    with Dispatcher(slots, _representative(requests), shared=is_shared) as dispatcher:
+    turn = Turn(f"experiment {index.experiment.name}", options.wait_s)
+    with Dispatcher(slots, _representative(requests), turn, shared=is_shared) as dispatcher:
         groups = [slots] if is_shared else [[slot] for slot in slots]
         executor = Executor(dispatcher, [TargetGroup(dispatcher, group, options.unlike) for group in groups], index)
         yield executor
@@ -113,7 +115,8 @@ class Executor:
             if not unplanned and not dispatcher.unfinished:
                 return
             with dispatcher.next_event() as event:
-                results = self._handle(event, tally) if event else []
+                results = self._handle(event, tally, is_last) if event else []
+                self.checks.submit()
             yield from results
 
     def never_started(self) -> CkflowError | None:
@@ -206,11 +209,11 @@ class Executor:
         for number, result in standing.items():
             yield Result((self.groups.index(group), number), result.points)
 
-    def _handle(self, event: Event, tally: Tally) -> list[Result]:
+    def _handle(self, event: Event, tally: Tally, is_last: bool) -> list[Result]:
         if event.task is None:
             for group in self.groups:
                 if event.slot in group.slots and event.slot:
-                    group.admit_latecomer(event.slot)
+                    group.admit_latecomer(event.slot, is_needed=not is_last or self._dispatcher.has_shared_work)
             return []
         if event.slot and event.results:
             self._keep_contents(event.slot, event.results)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
+from ckflow.board.lease import Turn
 from ckflow.deps.resolver import Consent
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.locked_target import LockedTarget, lock_target, open_resolver
@@ -31,6 +32,10 @@ Answer = TypeVar("Answer")
 Question = Callable[[BoundProgram, ResolvedConfig], Answer]
 
 
+class GivenBack(Exception):
+    """Raised by `measure`, before anything is measured, if an idle target was given back and must be opened again."""
+
+
 class TargetSession(Protocol):
     """A target here or behind a Dask worker. Its methods raise LinkError when it stops answering."""
 
@@ -38,8 +43,8 @@ class TargetSession(Protocol):
     #: Holds the output files of the points that `measure` gives, until their experiment takes them.
     outputs: ContentStore
 
-    def open(self) -> None:
-        """Wait for the target and take it, for the first time or after losing it."""
+    def open(self, turn: Turn) -> None:
+        """Wait for the target and take it, for the first time or after losing it. Each call has the same `turn`."""
 
     def preview(self, requests: Sequence[PointRequest]) -> Preview:
         """Resolve the requests without building or running anything."""
@@ -88,9 +93,9 @@ class LocalSession:
         self._stack = contextlib.ExitStack()
         self._was_aborted = False
 
-    def open(self) -> None:
+    def open(self, turn: Turn) -> None:
         if not self._locked:
-            self._locked = self._stack.enter_context(lock_target(self._workspace, self._target, self._consent))
+            self._locked = self._stack.enter_context(lock_target(self._workspace, self._target, self._consent, turn))
             return
         before = self._locked.platform_key()
         self._locked.retake()

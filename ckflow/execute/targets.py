@@ -6,15 +6,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ckflow.analysis.compare.pairing import differences
+from ckflow.board.occupancy import Claim
 from ckflow.deps.resolver import Consent, refuse
 from ckflow.execute.dispatcher import Dispatcher, TargetSlot
 from ckflow.execute.sessions import LocalSession
 from ckflow.schema.target import Target, find_targets
-from ckflow.util.errors import InputError
+from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.notices import count, log
 from ckflow.util.workspace import Workspace
 
-#: Targets that share work start together, but wait no longer than this for one that is in use.
+#: Free targets that share work start together, but wait no longer than this for one that is slow to open.
 WAIT_FOR_TARGETS_S = 20
 
 
@@ -28,6 +29,8 @@ class DispatchOptions:
     unlike: bool = False
     scheduler: str = ""
     tls: Mapping[str, str | None] = field(default_factory=dict)
+    #: How long to wait for a target that is in use. None is no limit.
+    wait_s: float | None = None
 
 
 @contextlib.contextmanager
@@ -60,8 +63,12 @@ def _summary(slot: TargetSlot) -> str:
         parts.append(f"lost {count(slot.times_lost, 'time')}")
     if slot.error:
         parts.append(slot.error.message)
+    elif slot.is_silent and not slot.preview:
+        parts.append("stopped answering while it was busy" if slot.ahead else "never answered")
+    elif slot.ahead and not slot.points_by_status:
+        parts.append(f"busy, held by {slot.ahead.holder or Claim()}")
     elif not slot.preview:
-        parts.append("never answered")
+        parts.append("not ready before the work was done")
     return "; ".join(parts)
 
 
@@ -81,7 +88,7 @@ class TargetGroup:
         return all(slot.state == "gone" for slot in self.slots)
 
     def is_worth_waiting_for(self) -> bool:
-        """Whether more of its targets may open soon."""
+        """Whether none of its targets has opened yet, or more may soon. One that is in use joins later."""
         if self.first or self.is_gone:
             return False
         if not any(slot.preview for slot in self.slots):
@@ -100,11 +107,15 @@ class TargetGroup:
                 self._dispatcher.admit(slot)
         return bool(opened)
 
-    def admit_latecomer(self, slot: TargetSlot) -> None:
+    def admit_latecomer(self, slot: TargetSlot, *, is_needed: bool) -> None:
+        """Let a target that has opened since the start join, unless it would only keep others from their turn."""
         if not self.first or not slot.preview or slot.is_admitted or slot.state == "gone":
             return
         if reason := self._unlikeness(slot):
             log.warning("%s It is left out.", reason)
+            slot.error = CkflowError(f"not like {self.first.name}")
+            self._dispatcher.dismiss(slot)
+        elif slot.ahead and not is_needed:
             self._dispatcher.dismiss(slot)
         else:
             self._dispatcher.admit(slot)

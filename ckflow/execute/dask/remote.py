@@ -1,21 +1,29 @@
 """The user's side of a Dask farm: a session whose target is attached to a worker."""
 
 import contextlib
+import getpass
+import math
+import os
 import secrets
+import socket
 import threading
+import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from distributed import Client
 from distributed.scheduler import KilledWorker
 
+from ckflow.board.lease import InUse, Turn
+from ckflow.board.occupancy import Occupancy
 from ckflow.execute.dask import worker
 from ckflow.execute.dask.cluster import TAG, TARGET
 from ckflow.execute.dask.handshake import InstalledCode, check_scheduler, check_worker
+from ckflow.execute.dask.run_queue import Visitor
 from ckflow.execute.dask.shipment import Shipment
-from ckflow.execute.sessions import Answer, Question, Save
+from ckflow.execute.sessions import Answer, GivenBack, Question, Save
 from ckflow.measure.schedules import Schedule
 from ckflow.measure.trial import Setting
 from ckflow.schema.point import Point
@@ -31,6 +39,8 @@ from ckflow.util.progress import step
 
 #: Dask warns of a task over 10 MB.
 PIECE_BYTES = 8 << 20
+#: The seconds between two looks at a worker, which may share its machine with a timed run, and before the first.
+LOOK_EVERY_S, FIRST_LOOK_S = 3, 0.25
 _BROKEN = (OSError, KilledWorker, RuntimeError, CancelledError)
 
 
@@ -72,18 +82,80 @@ class RemoteSession:
         self._run = secrets.token_hex(8)
         self._address = ""
         self._sent: set[Hashable] = set()
+        self._turn = Turn()
 
-    def open(self) -> None:
+    def open(self, turn: Turn) -> None:
+        self._turn = turn
         try:
             address, resources = next(iter(self._workers().items()))
         except (StopIteration, *_BROKEN):
             raise LinkError(f"{self.name} has no worker, or the scheduler does not answer.") from None
         check_worker(self.name, resources)  # another may have taken the place of a lost one
         self._address = address
-        InstalledCode.here().check(self._call("installed_code"), self.name)
-        self._send_contents([self._shipment.packages])
-        if self._call("open", self._run, self._shipment.packages):
+        who = f"{getpass.getuser()}@{socket.gethostname()}, process {os.getpid()}"
+        visitor = Visitor(self._run, self._client.id, who, turn.purpose)
+        wait_s, is_new = turn.wait_s, None
+        while is_new is None:
+            wait_s = self._wait_for_worker(visitor, wait_s)
+            InstalledCode.here().check(self._call("installed_code"), self.name)
+            self._send_contents([self._shipment.packages])
+            # The board's lock names the worker's process, which would not tell a colleague whom to ask.
+            arguments = (self._run, self._shipment.packages, f"{turn.purpose}, for {who}", wait_s)
+            is_new = self._call("open", *arguments, meanwhile=self._look_at_board, first_look_s=FIRST_LOOK_S)
+        if is_new:
             self._sent.clear()
+
+    def _wait_for_worker(self, visitor: Visitor, wait_s: float | None) -> float | None:
+        """Wait until the runs that came to the worker earlier have left. Gives what is left of `wait_s`."""
+        started, pause_s, told = time.monotonic(), FIRST_LOOK_S, None
+        while ahead := self._ahead_at_worker(visitor):
+            self._turn.on_busy(ahead)
+            words = f"is in use by {ahead.holder or 'another run'}"
+            left_s = math.inf if wait_s is None else started + wait_s - time.monotonic()
+            if left_s <= 0:
+                raise InUse(f"{self.name} {words}.", "Try again later, or give a longer --wait.")
+            if told != (place := (ahead.holder and ahead.holder.who, len(ahead.waiters) + 1)):
+                told = place
+                log.info("waiting for %s, which %s. You are number %d in the queue.", self.name, words, place[1])
+            if self._turn.leave.wait(min(pause_s, left_s)):
+                raise InUse(f"{self.name} {words}.")
+            pause_s = min(2 * pause_s, LOOK_EVERY_S)
+        return wait_s if wait_s is None or not told else max(started + wait_s - time.monotonic(), 0)
+
+    def _ahead_at_worker(self, visitor: Visitor) -> Occupancy | None:
+        """A run that was killed says no goodbye, but the scheduler knows that its client is gone."""
+        gone: list[str] = []
+        while True:
+            answer: tuple[Occupancy | None, list[str]] = self._beside(worker.ask_turn, visitor, gone)
+            ahead, clients = answer
+            with self._expecting_answer():
+                gone = self._client.run_on_scheduler(worker.gone_clients, clients) if clients else []
+            if not gone:
+                return ahead
+
+    def _look_at_board(self) -> None:
+        ahead, notices = self._beside(worker.look_at_board, self._run)
+        self._log(notices)
+        if ahead:
+            self._turn.on_busy(ahead)
+        if self._turn.leave.is_set():
+            self.abort()
+
+    def _beside(self, function: Callable[..., Any], *arguments: object) -> Any:
+        """Call a function on the worker at once. A task would wait for the one that it has, which may be another's."""
+        with self._expecting_answer():
+            return self._client.run(function, *arguments, workers=[self._address])[self._address]
+
+    @contextlib.contextmanager
+    def _expecting_answer(self) -> Iterator[None]:
+        try:
+            yield
+        except (*_BROKEN, KeyError):
+            raise LinkError(f"the worker of {self.name} is gone.") from None
+
+    def _log(self, notices: Sequence[tuple[int, str]]) -> None:
+        for level, message in notices:
+            log.log(level, "%s: %s", self.name, message)
 
     def preview(self, requests: Sequence[PointRequest]) -> Preview:
         preview: Preview = self._forward("preview", requests)
@@ -112,7 +184,7 @@ class RemoteSession:
             return results
 
         def look_in() -> None:
-            unfinished, progress = self._client.run(worker.look_in, self._run, workers=[self._address])[self._address]
+            unfinished, progress = self._beside(worker.look_in, self._run)
             if unfinished:
                 save(at_home(unfinished))
             if shown:
@@ -125,7 +197,7 @@ class RemoteSession:
                 results = at_home(self._forward("measure", requests, schedule, meanwhile=meanwhile))
             except LinkError:
                 if method.duration:  # the worker has kept what it measured until then
-                    with contextlib.suppress(*_BROKEN, KeyError):
+                    with contextlib.suppress(LinkError):
                         look_in()
                 raise
         for sha256 in content_hashes(point for points in results for point in points):
@@ -140,13 +212,15 @@ class RemoteSession:
             raise LinkError(f"the worker of {self.name} was taken by another run before it sent a point's outputs.")
 
     def abort(self) -> None:
-        with contextlib.suppress(*_BROKEN, KeyError):
-            self._client.run(worker.abort, self._run, workers=[self._address])
+        with contextlib.suppress(LinkError):
+            self._beside(worker.abort, self._run)
 
     def close(self) -> None:
         with contextlib.suppress(LinkError):
-            if self._address:
+            if self._address and self._beside(worker.is_serving, self._run):
                 self._call("close", self._run)
+            elif self._address:
+                self._beside(worker.leave_queue, self._run)
 
     def _workers(self) -> dict[str, dict[str, float]]:
         return {address: own for address, own in _resources(self._client).items() if TARGET + self.name in own}
@@ -156,33 +230,41 @@ class RemoteSession:
     ) -> Any:
         while True:
             needed = self._shipment.manifests_for(requests)
-            new = [manifest for key, manifest in needed.items() if key not in self._sent]
-            if new:
-                self._send_contents(new)
-            value = self._call("forward", self._run, new, method, requests, *more, meanwhile=meanwhile)
-            if value is not NotImplemented:
-                self._sent.update(needed)
-                return value
-            self.open()
+            if self._beside(worker.is_serving, self._run):
+                new = [manifest for key, manifest in needed.items() if key not in self._sent]
+                if new:
+                    self._send_contents(new)
+                value = self._call("forward", self._run, new, method, requests, *more, meanwhile=meanwhile)
+                if value is not NotImplemented:
+                    self._sent.update(needed)
+                    return value
+            if method == "measure":
+                raise GivenBack
+            # The slot is idle, and its thread would not see this wait end. So it is not told of it.
+            self.open(replace(self._turn, on_busy=lambda _: None))
 
-    def _call(self, method: str, *arguments: object, meanwhile: Callable[[], None] | None = None) -> Any:
-        gone = LinkError(f"the worker of {self.name} is gone.")
-        try:
+    def _call(
+        self,
+        method: str,
+        *arguments: object,
+        meanwhile: Callable[[], None] | None = None,
+        first_look_s: float = LOOK_EVERY_S,
+    ) -> Any:
+        with self._expecting_answer():
             # It is bound to one worker, so Dask never runs it again without the dispatcher knowing.
             future = self._client.submit(_Call(method, arguments), workers=[self._address], pure=False)
             done = threading.Event()
             future.add_done_callback(lambda _: done.set())
             # A task that is bound to a dead worker would wait for ever.
-            while not done.wait(3):
+            pause_s = first_look_s
+            while not done.wait(pause_s):
                 if self._address not in self._workers():
-                    raise gone
+                    raise ConnectionError
                 if meanwhile:
                     meanwhile()
+                pause_s = min(2 * pause_s, LOOK_EVERY_S)
             reply: worker.Reply = future.result()
-        except _BROKEN:
-            raise gone from None
-        for level, message in reply.notices:
-            log.log(level, "%s: %s", self.name, message)
+        self._log(reply.notices)
         if reply.error:
             raise reply.error
         return reply.value

@@ -7,7 +7,7 @@ import logging.handlers
 import shutil
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,9 +15,12 @@ from typing import Any
 import msgspec
 from filelock import FileLock
 
+from ckflow.board.lease import InUse, Turn
+from ckflow.board.occupancy import Claim, Occupancy
 from ckflow.deps.package import find_package
 from ckflow.deps.registry import Registry
 from ckflow.execute.dask.handshake import InstalledCode
+from ckflow.execute.dask.run_queue import RunQueue, Visitor
 from ckflow.execute.dask.shipment import place_of
 from ckflow.execute.sessions import LocalSession
 from ckflow.measure.locked_target import open_resolver
@@ -48,7 +51,7 @@ class Reply:
 
 
 class Host:
-    """The state of a worker, which serves one run of ckflow at a time."""
+    """The state of a worker, which serves one run of ckflow at a time, in the order that they came."""
 
     def __init__(self, workspace: Workspace, target: Target, agreed: bool) -> None:
         self._home, self._target, self._agreed = workspace, target, agreed
@@ -59,13 +62,17 @@ class Host:
         self._unfinished: list[list[Point]] = []
         self._looked_in = threading.Event()
         self._session: LocalSession | None = None
-        self._turn, self._timer = threading.RLock(), threading.Timer(IDLE_S, self.close)
+        self._calling, self._timer = threading.RLock(), threading.Timer(IDLE_S, self.close)
+        self._notices = logging.handlers.BufferingHandler(1000)
+        self.runs = RunQueue(IDLE_S)
+        #: How the run that is served waits for the board, and those who are ahead of it there while it does.
+        self._turn = Turn()
+        self._ahead: Occupancy | None = None
 
     def call(self, method: str, *arguments: object) -> Reply:
         self._timer.cancel()
-        notices = logging.handlers.BufferingHandler(1000)
-        with self._turn:
-            log.addHandler(notices)
+        with self._calling, self.runs.serving():
+            log.addHandler(self._notices)
             try:
                 value, error = getattr(self, method)(*arguments), None
             except CkflowError as caught:
@@ -73,11 +80,27 @@ class Host:
             except OSError as caught:
                 value, error = None, CkflowError(f"the worker of {self._target.name} failed: {caught}")
             finally:
-                log.removeHandler(notices)
+                log.removeHandler(self._notices)
             self._timer = threading.Timer(IDLE_S, self.close)
             self._timer.daemon = True
             self._timer.start()
-        return Reply(value, error, [(record.levelno, record.getMessage()) for record in notices.buffer])
+        return Reply(value, error, self._take_notices())
+
+    def _take_notices(self) -> list[tuple[int, str]]:
+        records, self._notices.buffer = self._notices.buffer, []
+        return [(record.levelno, record.getMessage()) for record in records]
+
+    def ask_turn(self, visitor: Visitor, gone: Sequence[str]) -> tuple[Occupancy | None, list[str]]:
+        """Those who are ahead of a run, if any, and their Dask clients. `gone` are clients that have disconnected."""
+        for run in self.runs.drop_clients(gone):
+            self.abort(run)
+        ahead = self.runs.join(visitor)
+        if not ahead:
+            return None, []
+        claims: list[Claim | None] = [claim for _, claim in ahead]
+        if at_board := self._ahead:  # the first of them is itself waiting for the board
+            claims = [at_board.holder, *at_board.waiters, *claims]
+        return Occupancy(claims[0], tuple(filter(None, claims[1:]))), [client for client, _ in ahead]
 
     def installed_code(self) -> InstalledCode:
         return InstalledCode.here()
@@ -90,19 +113,41 @@ class Host:
         for piece in pieces:
             self._contents.add_piece(*piece)
 
-    def open(self, run: str, packages: Manifest) -> bool:
-        """Take the target for a run of ckflow. True if the workspace is new, and so has none of its files."""
+    def open(self, run: str, packages: Manifest, purpose: str, wait_s: float | None) -> bool | None:
+        """Take the target for a run of ckflow. True if the workspace is new, and so has none of its files.
+
+        None if it is no longer that run's turn.
+        """
+        if not self.runs.is_first(run):
+            return None
         self._unfinished = []
         is_new = run != self._run or not self._session
         if is_new:
             self.close()
+            self._turn = Turn(purpose, wait_s, self._note_ahead)
             self._copy = WorkerWorkspace(self._home, self._target.name, self._contents)
             self._copy.unpack([packages])
             self._run = run
             self._session = LocalSession(self._copy.workspace, self._target, lambda _: self._agreed)
         assert self._session
-        self._session.open()
+        try:
+            with self._ending_if_forgotten(self._turn.leave.set, IDLE_S):
+                self._session.open(self._turn)
+        except InUse:
+            self.close(run)
+            raise
+        finally:
+            self._ahead = None
         return is_new
+
+    def _note_ahead(self, ahead: Occupancy) -> None:
+        self._ahead = ahead
+
+    def look_at_board(self, run: str) -> tuple[Occupancy | None, list[tuple[int, str]]]:
+        if run != self._run:
+            return None, []
+        self._looked_in.set()
+        return self._ahead, self._take_notices()
 
     def forward(
         self, run: str, manifests: Sequence[Manifest], method: str, requests: Sequence[PointRequest], *more: Any
@@ -117,20 +162,21 @@ class Host:
         if method != "measure":
             return getattr(self._session, method)(own, *more)
         self._session.outputs.clear()  # those of the last task have been fetched
-        with self._ending_if_forgotten() if own[0].method.duration else contextlib.nullcontext():
+        is_long = own[0].method.duration
+        with self._ending_if_forgotten(self.abort, FORGOTTEN_S) if is_long else contextlib.nullcontext():
             results = self._session.measure(own, more[0], self._keep_unfinished)
         self._unfinished = []  # the results take their place
         return results
 
     @contextlib.contextmanager
-    def _ending_if_forgotten(self) -> Iterator[None]:
-        """A duration may last for days, so it ends if the user's side stops looking in, as when that was killed."""
+    def _ending_if_forgotten(self, end: Callable[[], None], period_s: float) -> Iterator[None]:
+        """A duration or a wait may last for days, so it ends if the user's side stops looking in, as when killed."""
         has_ended = threading.Event()
 
         def watch() -> None:
-            while not has_ended.wait(FORGOTTEN_S):
+            while not has_ended.wait(period_s):
                 if not self._looked_in.is_set():
-                    self.abort()
+                    end()
                 self._looked_in.clear()
 
         self._looked_in.clear()
@@ -160,13 +206,18 @@ class Host:
 
     def abort(self, run: str = "") -> None:
         if (session := self._session) and run in ("", self._run):
+            self._turn.leave.set()
             session.abort()
 
     def close(self, run: str = "") -> None:
-        with self._turn:
+        with self._calling:
             if self._session and run in ("", self._run):
                 session, self._session = self._session, None
                 session.close()
+            self.runs.leave(run)
+
+    def is_serving(self, run: str) -> bool:
+        return self._session is not None and run == self._run and self.runs.is_first(run)
 
 
 #: A worker process serves one target.
@@ -181,6 +232,31 @@ def call(method: str, *arguments: object) -> Reply:
 def look_in(run: str) -> tuple[list[list[Point]], str]:
     """The unfinished points, if they are new, and the progress in words. It runs beside the worker's task."""
     return hosts[0].look_in(run)
+
+
+def ask_turn(visitor: Visitor, gone: Sequence[str]) -> tuple[Occupancy | None, list[str]]:
+    """Join the worker's queue or stay in it, and see who is ahead. It runs beside the worker's task."""
+    return hosts[0].ask_turn(visitor, gone)
+
+
+def leave_queue(run: str) -> None:
+    """Leave the worker's queue. It runs beside the worker's task."""
+    hosts[0].runs.leave(run)
+
+
+def look_at_board(run: str) -> tuple[Occupancy | None, list[tuple[int, str]]]:
+    """Those who are ahead in the board's own queue, and what has been logged. It runs beside the worker's task."""
+    return hosts[0].look_at_board(run)
+
+
+def is_serving(run: str) -> bool:
+    """Whether a run still has the target. It runs beside the worker's task."""
+    return hosts[0].is_serving(run)
+
+
+def gone_clients(clients: Sequence[str], dask_scheduler: Any) -> list[str]:
+    """Those of some Dask clients that have disconnected. It runs on the scheduler."""
+    return [client for client in clients if client not in dask_scheduler.clients]
 
 
 def abort(run: str) -> None:

@@ -41,7 +41,8 @@ class FakeSession:
     is_closed: bool = False
     aborted: threading.Event = dataclasses.field(default_factory=threading.Event)
 
-    def open(self):
+    def open(self, turn):
+        self.turn = turn
         self.opened += 1
         self.on_open(self.opened)
 
