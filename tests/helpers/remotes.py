@@ -11,6 +11,7 @@ import threading
 import urllib.request
 import uuid
 
+from ckflow.share.remotes import open_remote
 from tests.support import ROOT, missing, tool, wait_until
 
 
@@ -21,6 +22,40 @@ def bare_repository(path, *options):
 
 def in_repository(path, *words):
     return subprocess.check_output([tool("git"), "-C", path, *words], text=True).strip()
+
+
+def add_files(text, files):
+    with open_remote(str(text)) as remote:
+        return remote.add([files])
+
+
+def all_files(text):
+    with open_remote(str(text)) as remote:
+        fetched = remote.fetch(remote.names())
+        assert not fetched.refused
+        return {name: path.read_bytes() for name, path in fetched.files.items()}
+
+
+def check_against_a_dictionary(text, folder, generator):
+    """Random additions to an empty remote. Whatever a name first held, it holds for ever."""
+    names = [f"{start}{end}" for start in ("", "a/", "a/b c/", "ab/") for end in ("x", '"y"', "é*[1]", "z%20#?")]
+    expected = {}
+    for _ in range(3):
+        files = {name: generator.randbytes(generator.choice([0, 5, 200])) for name in generator.sample(names, 6)}
+        first, *others = files
+        (folder / "content").write_bytes(files[first])
+        with open_remote(text) as remote:
+            added = remote.add([{first: folder / "content"}, {}, {name: files[name] for name in others}])
+            assert sorted(added) == sorted(files.keys() - expected.keys())
+            expected = files | expected
+            for prefix in ("", "a", "a/", "a/b", "none/"):
+                assert remote.names(prefix) == sorted(name for name in expected if name.startswith(prefix))
+    with open_remote(text) as remote:
+        fetched = remote.fetch([*expected, "none"], max_bytes=5)
+    large = {name: "is larger than 5 bytes" for name, content in expected.items() if len(content) > 5}
+    assert large
+    assert fetched.refused == {**large, "none": "is not there"}
+    assert all_files(text) == expected
 
 
 def free_port():

@@ -14,7 +14,7 @@ from ckflow.share.remotes.address import DEFAULT_BRANCH, GitAddress, without_log
 from ckflow.share.remotes.base import MISSING, NOT_A_FILE, Content, Remote, RemoteError, too_large
 from ckflow.share.remotes.git_client import REMOTE, GitClient
 from ckflow.util.errors import InputError, did_you_mean
-from ckflow.util.notices import log, note_once
+from ckflow.util.notices import log
 from ckflow.util.progress import step
 
 #: The file that tells a branch of results from one of code.
@@ -96,13 +96,16 @@ class GitRemote(Remote):
                 f"Name a branch that is not there yet, such as {DEFAULT_BRANCH}. The first push starts it.",
             )
         if b"filtering not recognized" in done.stderr:
-            self._note_whole_fetch()
+            self._fetch_all_from_now_on()
 
-    def _note_whole_fetch(self) -> None:
-        note_once(
-            f"The server of {self.label} does not send single files, so all were fetched. To allow it, set "
-            "uploadpack.allowFilter and uploadpack.allowAnySHA1InWant to true in its repository."
-        )
+    def _fetch_all_from_now_on(self) -> None:
+        if self._fetches_single_files:
+            self._fetches_single_files = False
+            log.info(
+                "The server of %s does not send single files, so all are fetched. To allow it, set "
+                "uploadpack.allowFilter and uploadpack.allowAnySHA1InWant to true in its repository.",
+                self.label,
+            )
 
     def _names(self, prefix: str) -> Iterable[str]:
         return self._entries
@@ -137,10 +140,9 @@ class GitRemote(Remote):
         done = self._git_fetch("--stdin", stdin=_lines(blobs))
         if done.returncode and _NO_SINGLE_FILES.search(done.stderr):
             # Git's older protocol, which ssh often falls back on, can leave files out and then refuse to send them.
-            self._fetches_single_files = False
+            self._fetch_all_from_now_on()
             self._git.start_afresh(self._hash_name)
             self._read_branch()
-            self._note_whole_fetch()
         elif done.returncode:
             raise self._git.error(f"cannot read {self.label}", done)
 
