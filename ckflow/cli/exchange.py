@@ -93,6 +93,7 @@ def report(names: tuple[str, ...], output: Path, title: str, where: tuple[str, .
     from ckflow.analysis.rows import Rows
     from ckflow.report.html.page import report_page
     from ckflow.store.experiments import Store
+    from ckflow.store.gaps import gap_notes
     from ckflow.store.storable import without_secrets
     from ckflow.util.errors import InputError
     from ckflow.util.files import write_atomically
@@ -112,5 +113,6 @@ def report(names: tuple[str, ...], output: Path, title: str, where: tuple[str, .
     if not rows.points:
         raise InputError("there are no points to report.")
     contents = {stored.name: stored.contents for stored in experiments}
-    write_atomically(output, report_page(rows, by_name, title or ", ".join(by_name), contents).encode())
+    notes = [note for stored in experiments for note in gap_notes(stored.folder)]
+    write_atomically(output, report_page(rows, by_name, title or ", ".join(by_name), contents, notes=notes).encode())
     log.info("wrote %s to %s", count(len(rows.points), "point"), output)

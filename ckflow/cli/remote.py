@@ -79,8 +79,8 @@ def _opened(words: Sequence[str], *, is_push: bool) -> "Iterator[tuple[Catalogue
     """The remote that a command's words or ckflow.yaml name, and the experiments that the words name."""
     from ckflow.schema.settings import find_settings
     from ckflow.share.catalogue import Catalogue
-    from ckflow.share.remotes import open_remote
-    from ckflow.util.files import is_name
+    from ckflow.share.remotes import open_remote, without_login
+    from ckflow.util.files import check_name, is_name
     from ckflow.util.workspace import Workspace
 
     if "" in words:
@@ -99,6 +99,8 @@ def _opened(words: Sequence[str], *, is_push: bool) -> "Iterator[tuple[Catalogue
             else "no remote is given, and no ckflow.yaml names one.",
             "Give one first, such as origin, s3://BUCKET/FOLDER or ./FOLDER. Or write `remote: origin` in ckflow.yaml.",
         )
+    for name in names:
+        check_name(without_login(name), "an experiment")  # a URL in the wrong place must not show its password
     with open_remote(text, folder=folder, may_create=is_push) as remote:
         yield Catalogue(remote, Workspace.find()), names
 

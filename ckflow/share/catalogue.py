@@ -4,6 +4,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import msgspec
 
@@ -29,11 +30,21 @@ def state_of(point: Point) -> str:
     return hash_of(point.status, bool(point.method.stopped), point.created, samples, content_hashes([point]), decided)
 
 
+class Version(NamedTuple):
+    """One point as one pack has it. Of several with one id, the greatest counts."""
+
+    #: A checkpoint has the id of the finished point, and an earlier time.
+    measured: int
+    revision: int
+    state: str
+    pack: str
+
+
 class Summary(msgspec.Struct):
     """A pack without its points. It is kept in the cache, so that no pack is fetched twice to learn what it holds."""
 
-    #: The revision and the state of each point, by its id.
-    points: dict[str, tuple[int, str]]
+    #: The time, the revision and the state of each point, by its id.
+    points: dict[str, tuple[int, int, str]]
     superseded: list[str]
     programs: dict[str, str]
     columns: list[str]
@@ -43,15 +54,15 @@ class Summary(msgspec.Struct):
 class Holdings:
     """What some packs of an experiment say together."""
 
-    #: For each point, its revision, state and pack in every pack that has it. The last one counts.
-    versions: dict[str, list[tuple[int, str, str]]] = field(default_factory=dict)
+    #: By the point's id. The last one counts.
+    versions: dict[str, list[Version]] = field(default_factory=dict)
     superseded: set[str] = field(default_factory=set)
     programs: dict[str, str] = field(default_factory=dict)
     columns: list[str] = field(default_factory=list)
 
     def states(self, uid: str) -> list[str]:
         """The states in which a point was pushed, the latest last."""
-        return [state for _, state, _ in self.versions.get(uid, [])]
+        return [version.state for version in self.versions.get(uid, [])]
 
 
 class Catalogue:
@@ -99,7 +110,9 @@ class Catalogue:
     def remember(self, name: PackName, pack: Pack, points: Iterable[Point]) -> None:
         """Keep the summary of a pack."""
         if not self.summary(name):
-            states = {point.uid: (pack.revisions.get(point.uid, 0), state_of(point)) for point in points}
+            states = {}
+            for point in points:
+                states[point.uid] = layout.time_in_name(point), pack.revisions.get(point.uid, 0), state_of(point)
             self._summaries[name.path] = Summary(states, pack.superseded, pack.programs, pack.columns)
             write_atomically(self._cache / hash_of(name.path), msgspec.json.encode(self._summaries[name.path]))
 
@@ -124,8 +137,8 @@ class Catalogue:
         for name in sorted(names, key=lambda name: (name.measured, name.path)):
             summary = None if name.path in self.damaged else self.summary(name)
             if summary:
-                for uid, (revision, state) in summary.points.items():
-                    held.versions.setdefault(uid, []).append((revision, state, name.path))
+                for uid, facts in summary.points.items():
+                    held.versions.setdefault(uid, []).append(Version(*facts, name.path))
                 held.superseded.update(summary.superseded)
                 held.programs |= summary.programs
                 held.columns = summary.columns or held.columns

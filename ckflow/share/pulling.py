@@ -1,6 +1,7 @@
 """`pull`: importing from a remote what the workspace lacks of some experiments, or of some of their commits."""
 
 import contextlib
+import functools
 import re
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -13,6 +14,7 @@ from ckflow.share import layout
 from ckflow.share.catalogue import Catalogue, Holdings, state_of
 from ckflow.share.importing import MAX_UNPACKED_BYTES, Finds, store_finds
 from ckflow.share.layout import PackName
+from ckflow.share.remotes.base import MISSING
 from ckflow.store.experiments import MAX_CONTENT_BYTES, Experiment, Store
 from ckflow.store.gaps import Gap, read_gaps, write_gaps
 from ckflow.store.outputs import content_hashes
@@ -108,6 +110,7 @@ class _Pull:
         self._catalogue, self._store, self._experiment, self._copy = catalogue, store, experiment, copy
         self._files = experiment.all_files()
         self._imported = experiment.imported()
+        self._is_whole = functools.cache(experiment.contents.is_whole)
         self._read_here: dict[str, Point | None] = {}
         #: The points that were fetched, by the pack's name and the id.
         self._fetched: dict[str, dict[str, Point]] = {}
@@ -119,7 +122,7 @@ class _Pull:
         self._fetch([pack for pack in chosen if not catalogue.summary(pack)])
         while True:
             held = catalogue.holdings(chosen)
-            sources = {uid: held.versions[uid][-1][2] for uid in held.versions if self._is_needed(uid, held)}
+            sources = {uid: held.versions[uid][-1].pack for uid in held.versions if self._is_needed(uid, held)}
             unfetched = set(sources.values()) - self._fetched.keys()
             if not unfetched:
                 break
@@ -184,7 +187,7 @@ class _Pull:
             )
 
     def _lacks_files(self, point: Point, held: Holdings) -> bool:
-        has_contents = all(map(self._experiment.contents.has, content_hashes([point])))
+        has_contents = all(map(self._is_whole, content_hashes([point])))
         return not has_contents or self._lacks_program(point.uid, held)
 
     def _lacks_program(self, uid: str, held: Holdings) -> bool:
@@ -210,7 +213,8 @@ class _Pull:
         names = {layout.content_name(sha256): sha256 for sha256 in sorted(lacking)}
         fetched = self._catalogue.remote.fetch(names, max_bytes=MAX_CONTENT_BYTES)
         for name, reason in fetched.refused.items():
-            self._catalogue.skip(name, reason)
+            if reason != MISSING:  # as with an archive, a point may have left its workspace without its files
+                self._catalogue.skip(name, reason)
         for name, path in fetched.files.items():
             if checksum(path) == names[name]:
                 self._copy.contents.add(path.read_bytes())
@@ -231,9 +235,9 @@ class _Pull:
         """Note which of the remote's packs the experiment lacks now, and give those."""
         label, gaps = self._catalogue.remote.label, read_gaps(self._experiment.folder)
         failed = {pack.path for pack in chosen} | {path for path, gap in gaps.get(label, {}).items() if gap.has_failed}
-        own = {}
+        held, own = self._catalogue.holdings(packs), {}
         for pack in packs:
-            if not self._has(pack):
+            if not self._has(pack, held):
                 own[pack.path] = Gap(pack.commit, pack.points, has_failed=pack.path in failed)
         # One remote may be spelled in several ways, and two may have the same pack.
         listed = {pack.path for pack in packs}
@@ -241,9 +245,12 @@ class _Pull:
         write_gaps(self._experiment.folder, gaps | {label: own})
         return list(own.values())
 
-    def _has(self, pack: PackName) -> bool:
+    def _has(self, pack: PackName, held: Holdings) -> bool:
         """Whether the experiment has all that a pack says of its points."""
         summary = self._catalogue.summary(pack)
         if not summary or not self._files.keys() >= summary.points.keys():
             return False
-        return not any((self._experiment.folder / f"{uid}.json").exists() for uid in summary.superseded)
+        if any(len(held.states(uid)) > 1 and self._is_needed(uid, held) for uid in summary.points):
+            return False
+        superseded = [uid for uid in summary.superseded if uid in held.versions]
+        return not any((self._experiment.folder / f"{uid}.json").exists() for uid in superseded)

@@ -66,7 +66,7 @@ def push(
                 f"Delete it from {catalogue.remote.label}, and push again.",
             )
         if not is_dry_run and (files.contents or files.packs or files.later_packs):
-            marker = {layout.MARKER: layout.MARKER_TEXT} if catalogue.is_new else {}
+            marker: dict[str, Content] = {layout.MARKER: layout.MARKER_TEXT} if catalogue.is_new else {}
             stages = [marker, files.contents, files.packs, files.later_packs]
             changed = [f"{name} ({count(one.added, 'new point')})" for name, one in pushed.items()]
             catalogue.remote.add(stages, f"Push {', '.join(changed)}")
@@ -84,12 +84,11 @@ class _Push:
 
     def gather(self, archiver: ProgramArchiver | None) -> Pushed:
         """Add to the files all that the remote lacks."""
-        paths = self._experiment.files()
-        points = self._experiment.points(paths)
+        points = self._experiment.points(self._experiment.files())  # no warning: to push needs no whole experiment
         unreadable = len(self._experiment.unreadable(points))
         standing = {point.uid for point in points}
         set_aside = [point for point in self._experiment.superseded() if point.uid not in standing]
-        held = self._holdings([*points, *set_aside])
+        held = self._holdings(points, set_aside)
 
         new = {point.uid for point in points if point.uid not in held.versions}
         revisions = {}
@@ -97,7 +96,7 @@ class _Push:
             # Only the workspace that measured a point speaks for it.
             is_own_and_there = point.uid not in new and point.uid not in self._imported
             if is_own_and_there and state_of(point) not in held.states(point.uid):
-                revisions[point.uid] = held.versions[point.uid][-1][0] + 1
+                revisions[point.uid] = held.versions[point.uid][-1].revision + 1
         travelling = new | revisions.keys()
         sent = without_secrets([point for point in keeping_reads(points) if point.uid in travelling])
         copy_outputs(self._experiment, [*sent, *self._with_lost_contents(points, travelling)], self._copy)
@@ -119,13 +118,15 @@ class _Push:
             self._add(self._files.later_packs, Pack(superseded=[point.uid for point in part]), part)
         return Pushed(len(new), len(points) - len(sent), len(revisions), len(superseded), len(programs), unreadable)
 
-    def _holdings(self, points: Sequence[Point]) -> Holdings:
+    def _holdings(self, points: Sequence[Point], set_aside: Sequence[Point]) -> Holdings:
         """What the remote has of these points. Only a pack of a point's commit, and no older than it, can have it."""
         oldest = {layout.commit_in_name(part[0]): min(map(layout.time_in_name, part)) for part in _by_commit(points)}
+        # The remote may have only a checkpoint of these, which is older.
+        oldest |= dict.fromkeys(map(layout.commit_in_name, set_aside), 0)
         name = self._experiment.name
         near = []
         for pack in self._catalogue.packs(name).get(name, []):
-            if pack.commit in oldest and pack.measured >= oldest[pack.commit]:
+            if pack.commit in oldest and (pack.measured >= oldest[pack.commit] or self._catalogue.summary(pack)):
                 near.append(pack)
         for _ in self._catalogue.read([pack for pack in near if not self._catalogue.summary(pack)]):
             pass  # reading a pack gives it a summary

@@ -1,13 +1,13 @@
 """What an experiment lacks of the remotes that it was pulled from, so that a part never passes for the whole."""
 
 from pathlib import Path
-from shlex import quote
 
 import msgspec
 
 from ckflow.util.errors import InputError
 from ckflow.util.files import write_atomically
 from ckflow.util.notices import count
+from ckflow.util.privacy import public_text
 
 _FILE = ".not-pulled"
 
@@ -47,21 +47,26 @@ def write_gaps(folder: Path, gaps: Gaps) -> None:
 
 def failed_files(folder: Path) -> list[str]:
     """The files of remotes that a pull wanted for an experiment, and did not get."""
-    gaps = read_gaps(folder)
-    return sorted(f"{name} of {remote}" for remote in gaps for name, gap in gaps[remote].items() if gap.has_failed)
+    failed = []
+    for remote, files in read_gaps(folder).items():
+        failed += [f"{name} of {public_text(remote)}" for name, gap in files.items() if gap.has_failed]
+    return sorted(failed)
 
 
-def gap_notes(folder: Path) -> list[str]:
-    """A sentence for each remote of which an experiment holds only a part."""
+def gap_notes(folder: Path, commit: str = "") -> list[str]:
+    """A note for each remote of which an experiment holds only a part, or only a part of one commit's points."""
     notes = []
     for remote, files in read_gaps(folder).items():
-        points = sum(gap.points for gap in files.values())
-        commits = {gap.commit for gap in files.values() if gap.commit and gap.points}
+        gaps = [gap for gap in files.values() if not commit or gap.commit == commit]
+        if not gaps:
+            continue
+        points = sum(gap.points for gap in gaps)
+        commits = {gap.commit for gap in gaps if gap.commit and gap.points}
         lacking = f"up to {count(points, 'point')}" if points else "the list of some superseded points"
         if commits:
             lacking += f" of {count(len(commits), 'commit')}"
-        notes.append(
-            f"{folder.name} was pulled only in part from {remote}: it lacks {lacking}. "
-            f"For the whole, pull {quote(folder.name)} without --last or --commits."
-        )
+        advice = "For the whole, pull it without --last or --commits."
+        if any(gap.has_failed for gap in gaps):
+            advice = "A pull was stopped, or met a damaged file. Pull it again."
+        notes.append(f"{folder.name} was pulled only in part from {public_text(remote)}: it lacks {lacking}. {advice}")
     return notes

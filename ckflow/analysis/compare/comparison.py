@@ -53,6 +53,8 @@ class Selection:
     is_point: bool = False
     #: The files of its experiment that are not whole points.
     unreadable: Sequence[str] = ()
+    #: Notes on what a pull left out of its experiment.
+    gaps: Sequence[str] = ()
     #: As in `Current`.
     left_out: Mapping[str, list[Point]] = field(default_factory=dict)
     pooled: Mapping[str, list[Point]] = field(default_factory=dict)

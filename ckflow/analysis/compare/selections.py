@@ -13,7 +13,7 @@ from ckflow.schema.point import BENCHMARK, is_failed_suite
 from ckflow.schema.values import as_number, as_text
 from ckflow.schema.variables import counted_values
 from ckflow.store.experiments import Store
-from ckflow.store.gaps import failed_files
+from ckflow.store.gaps import failed_files, gap_notes
 from ckflow.util.errors import InputError
 from ckflow.util.files import is_name
 
@@ -63,6 +63,7 @@ def find_selection(store: Store, text: str, experiment: str | None, where: Seque
         current.rows,
         key,
         unreadable=unreadable,
+        gaps=gap_notes(stored.folder, str(value) if key and whole.own_in(key) == COMMIT else ""),
         left_out=current.left_out,
         pooled=current.pooled,
         hidden=hidden,

@@ -20,11 +20,17 @@ WEB = Path(__file__).with_name("web")
 
 
 def report_page(
-    rows: Rows, experiments: Mapping[str, Sequence[Point]], title: str, contents: Mapping[str, ContentStore]
+    rows: Rows,
+    experiments: Mapping[str, Sequence[Point]],
+    title: str,
+    contents: Mapping[str, ContentStore],
+    *,
+    notes: Sequence[str] = (),
 ) -> str:
     """The HTML of a report on `rows`.
 
     `experiments` has all the points that they were chosen from, and `contents` their profiles, by experiment.
+    `notes` are shown under the title.
     """
     origins = Origins(experiments, contents)
     by_program: dict[str, list[Point]] = {}
@@ -38,6 +44,7 @@ def report_page(
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
     return environment.from_string((WEB / "page.html").read_text("utf-8")).render(
         title=title,
+        notes=notes,
         total=count(len(rows.points), "point"),
         dates=" to ".join(dict.fromkeys([*dates[:1], *dates[-1:]])),
         version=version("ckflow"),

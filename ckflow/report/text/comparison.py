@@ -175,6 +175,7 @@ def left_out(comparison: Comparison) -> list[str]:
             notes.append(f"{letter} takes up to {files:,} saved runs of a result as its samples.")
         for reason, points in selection.left_out.items():
             notes.append(f"Left out of {letter}, because {reason}: {_some([*map(_short_name, points)])}.")
+        notes += [f"{letter}: {note}" for note in selection.gaps]
         if selection.unreadable:
             notes.append(f"Left out of {letter}: {count(len(selection.unreadable), 'file')} that cannot be read.")
     if comparison.not_judged:

@@ -57,7 +57,7 @@ def _doubt(comparison: Comparison, allowed: float) -> InputError | None:
     if unreadable := list(dict.fromkeys([*comparison.before.unreadable, *comparison.after.unreadable])):
         return InputError(
             f"the gate cannot pass while {count(len(unreadable), 'point')} cannot be read, such as {unreadable[0]}.",
-            "Restore such a file with ckflow import, or delete it and measure again.",
+            "Restore such a file with ckflow import or pull, or delete it and measure again.",
         )
     if undecided := comparison.pairing.undecided:
         return InputError(
