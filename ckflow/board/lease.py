@@ -1,101 +1,147 @@
 """Holding a board, so that only one run at a time uses it."""
 
 import contextlib
-import getpass
-import os
-import socket
-import subprocess
-import threading
+import functools
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from shlex import join
+from pathlib import Path
+from shlex import join, quote
 
-from ckflow.board.occupancy import Occupancy
+from ckflow.board.conversation import Conversation
+from ckflow.board.first_visit import while_free
+from ckflow.board.occupancy import LOOK_BEGINS, Claim, Occupancy, one_line, read_look, shell_look
+from ckflow.board.waiting import InUse, Turn, Wait, this_process
 from ckflow.transport.link import Link
 from ckflow.util.errors import CkflowError, LinkError
-from ckflow.util.notices import log
+from ckflow.util.hashing import hash_file, hash_of
 from ckflow.util.progress import step
+
+__all__ = ["InUse", "Lease", "Turn", "look_at", "take_board", "take_without_building"]
 
 HEARTBEAT_S = 2
 #: After this long without a heartbeat, the board ends the run's processes and frees itself.
 PATIENCE_S = 30
-
-
-class InUse(CkflowError):
-    """The error when another run holds the board."""
-
-
-@dataclass(frozen=True)
-class Turn:
-    """How a command waits for its turn on a board."""
-
-    #: What the others are told that it is for, such as "experiment nightly".
-    purpose: str = ""
-    #: After this long in the queue, InUse is raised. None is no limit.
-    wait_s: float | None = None
-    #: Called from the waiting thread, when the board is found busy and at each change, with those who are ahead.
-    on_busy: Callable[[Occupancy], None] = lambda _: None
-    #: Any thread may set this to leave the queue. The waiting thread then gets InUse.
-    leave: threading.Event = field(default_factory=threading.Event)
+#: Builds the stopwatch for a board, and gives its path there.
+Build = Callable[[], str]
 
 
 class Lease:
     """The lock on a board, held for as long as a run uses it."""
 
-    def __init__(self, link: Link, stopwatch: str, wait: bool = True) -> None:
+    def __init__(self, link: Link, words: list[str], wait: Wait, on_queued: Callable[[], None] = lambda: None) -> None:
+        """Run the stopwatch with these words, and wait until it holds the board."""
         self.lock = link.lock
-        holder = f"{getpass.getuser()}@{socket.gethostname()}, process {os.getpid()}"
-        # Locally the pipe closes when ckflow dies, so a paused ckflow need not lose its lease.
-        patience = "1e9" if link.transport.is_local else str(PATIENCE_S)
-        self._process = link.transport.start(f"exec {join([stopwatch, 'hold', self.lock, holder, patience])}")
-        self._released = threading.Event()
-        threading.Thread(target=self._beat, daemon=True).start()
+        self._keeper = Conversation(link.transport, f"exec {join(words)}", HEARTBEAT_S)
         try:
-            with step(f"waiting for the lock of {link.target.name}"):
-                self.holder_pid = self._wait_for_turn(link, wait)
+            self.holder_pid = self._wait_for_turn(link, wait, on_queued)
         except BaseException:
             self.release()
             raise
 
-    def _wait_for_turn(self, link: Link, wait: bool) -> int:
-        assert self._process.stdout
+    def _wait_for_turn(self, link: Link, wait: Wait, on_queued: Callable[[], None]) -> int:
         said = []
-        for line in self._process.stdout:
-            word, _, rest = line.decode(errors="replace").strip().partition(" ")
-            if word == "ckflow-held":
-                return int(rest)
-            if word == "ckflow-waiting":
-                if not wait:
-                    raise InUse(f"{link.target.name} is in use by {rest}")
-                log.info("waiting for %s, which is in use by %s", link.target.name, rest or "another run")
-            else:
-                said.append(f"{word} {rest}".strip())
+        for line in wait.lines(self._keeper):
+            word, _, rest = line.strip().partition(" ")
+            match word:
+                case "ckflow-held":
+                    return int(rest)
+                case "ckflow-queued":
+                    on_queued()
+                case "ckflow-turn":
+                    wait.forget()
+                    self._keeper.say("y")
+                case "ckflow-waiting":
+                    wait.see(Occupancy(Claim(one_line(rest))))
+                case _:
+                    said.append(line.strip())
         link.transport.run(":")  # says why, if the link is the cause
         reason = " ".join(said).strip()
         raise (CkflowError if reason else LinkError)(f"cannot take {link.target.name}: {reason or 'it hung up'}")
 
-    def _say(self, word: bytes) -> None:
-        assert self._process.stdin
-        with contextlib.suppress(OSError, ValueError):
-            os.write(self._process.stdin.fileno(), word)
-
-    def _beat(self) -> None:
-        self._say(b".\n")
-        while not self._released.wait(HEARTBEAT_S):
-            self._say(b".\n")
-
     @property
     def is_held(self) -> bool:
-        return not self._released.is_set() and self._process.poll() is None
+        return self._keeper.is_going
+
+    def lasts_its_time(self) -> bool:
+        """Wait for the end of a lease that was taken for a time. False if it was lost before then."""
+        with contextlib.suppress(EOFError):
+            while (self._keeper.hear(None) or "").strip() != "ckflow-ended":
+                pass
+            return True
+        return False
 
     def release(self) -> None:
         """Free the board, and end whatever this run still has going on it. Any thread may call this."""
-        if self._released.is_set():
-            return
-        self._released.set()
-        self._say(b"q\n")
-        try:
-            self._process.communicate(timeout=5)
-        except subprocess.TimeoutExpired:
-            self._process.kill()
-            self._process.wait()
+        self._keeper.end()
+
+
+@functools.cache
+def _queue_version() -> str:
+    sources = Path(__file__).with_name("stopwatch")
+    return hash_of([hash_file(sources / name) for name in ("main.c", "lock.c", "queue.c")])
+
+
+def _keeper_path(link: Link) -> str:
+    """A stopwatch that keeps the queue as this release does. Its name is known without looking for a compiler."""
+    return f"{link.file_cache.root}/tools/lock-{link.native_abi}-{_queue_version()}"
+
+
+def _look_script(link: Link) -> str:
+    return join([_keeper_path(link), "look", link.lock])
+
+
+def _has_keeper(link: Link) -> bool:
+    """It is tried, as a folder may be shared with a machine whose C library differs."""
+    return link.transport.run(_look_script(link)).code == 0
+
+
+def _install_keeper(link: Link, build: Build) -> str:
+    """Gives the stopwatch itself, which serves even if the disk has no room for its second name."""
+    stopwatch = build()
+    link.transport.run(join(["ln", "-sf", stopwatch, _keeper_path(link)]))
+    return stopwatch
+
+
+def _queue_words(keeper: str, link: Link, wait: Wait, for_s: float) -> list[str]:
+    where = "local" if link.transport.is_local else "remote"
+    asked = [this_process(), PATIENCE_S, where, one_line(wait.turn.purpose), f"{wait.waited_s:.3f}", for_s]
+    return [keeper, "queue", link.lock, *map(str, asked)]
+
+
+def take_board(link: Link, turn: Turn, build: Build, for_s: float = 0) -> Lease:
+    """Wait in a board's queue, and take it. With `for_s`, the board ends the lease after that long."""
+    with step(f"waiting for the lock of {link.target.name}") as progress, contextlib.ExitStack() as first_visit:
+        wait, keeper = Wait(link.target.name, turn, progress), _keeper_path(link)
+        if not _has_keeper(link):
+            first_visit.enter_context(while_free(link, wait))
+            keeper = _install_keeper(link, build)
+        return Lease(link, _queue_words(keeper, link, wait, for_s), wait, first_visit.close)
+
+
+def take_without_building(link: Link, turn: Turn) -> Lease | None:
+    """Take a board with whichever release's stopwatch is in ckflow's folder there. None if there is none."""
+    with step(f"waiting for the lock of {link.target.name}") as progress:
+        wait = Wait(link.target.name, turn, progress)
+        if _has_keeper(link):
+            return Lease(link, _queue_words(_keeper_path(link), link, wait, 0), wait)
+        tools = quote(f"{link.file_cache.root}/tools")
+        listing = f'for f in {tools}/stopwatch-????????????????; do [ -x "$f" ] && echo "$f"; done'
+        found = link.transport.run(listing).stdout.splitlines()
+        return Lease(link, [found[0], "hold", link.lock, this_process(), str(PATIENCE_S)], wait) if found else None
+
+
+def look_at(link: Link, build: Build) -> Occupancy:
+    """Who holds a board and who waits. The stopwatch is built only if a shell sees no holder and cannot be sure."""
+    doing = f"read the lock of {link.target.name}"
+    by_shell = f"""{_look_script(link)} 2>/dev/null && exit
+{shell_look(link.lock)}
+[ -e "$lock" ] || [ ! -x "$(dirname "$lock")" ] || exit 0
+open_lock || {{ echo "$lock is not a file that this user can read" >&2; exit 1; }}
+look; command -v flock >/dev/null && ! flock -xn 3 && flock -sn 3 && echo newcomer; :"""
+    said = link.file_cache.must(by_shell, doing)
+    if LOOK_BEGINS not in said:  # nobody has taken the board since it started
+        return Occupancy()
+    look = read_look(said.split("\n"))
+    if not look.is_sure:
+        script = join([_install_keeper(link, build), "look", link.lock])
+        look = read_look(link.file_cache.must(script, doing).split("\n"))
+    return look.occupancy

@@ -1,16 +1,23 @@
 /* One run at a time on a board. The kernel drops a dead process's locks, so none is ever stale.
  * The lock file's first byte is locked by the run that holds the board, and its second by each timed job,
- * so that a new holder also waits for a job that is still being ended. */
+ * so that a new holder also waits for a job that is still being ended. Every release keeps to these two bytes.
+ * Whose turn it is, is in queue.c. */
 #include "stopwatch.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { HELD, BUSY };
+/* A waiter looks this often. While the board is held, looking takes time from a timed run. */
+enum { LOOK_WHILE_FREE_MS = 50, LOOK_WHILE_NEXT_MS = 500, LOOK_MS = 2000 };
+/* The seconds that a host gets to say that it still wants its turn, that a free board is kept for each waiter ahead,
+ * and that it is kept for newcomers to build this program. */
+enum { ANSWER_S = 3, TURN_S = 5, NEWCOMER_S = 120 };
 
 static int open_lock(const char *path) {
     /* Linux refuses O_CREAT on another user's file in /tmp. */
@@ -20,52 +27,154 @@ static int open_lock(const char *path) {
     return file;
 }
 
-static bool lock(int file, int byte, int command, short type) {
+bool lock_byte(int file, int byte, int command, short type) {
     return fcntl(file, command, &(struct flock){.l_type = type, .l_start = byte, .l_len = 1}) == 0;
+}
+
+bool is_locked(int file, int byte) {
+    struct flock found = {.l_type = F_WRLCK, .l_start = byte, .l_len = 1};
+    return fcntl(file, F_GETLK, &found) == 0 && found.l_type != F_UNLCK;
 }
 
 static int occupied = -1;
 
-void occupy(const char *path) { lock(occupied = open_lock(path), BUSY, F_SETLKW, F_WRLCK); }
+void occupy(const char *path) { lock_byte(occupied = open_lock(path), BUSY, F_SETLKW, F_WRLCK); }
 
 bool is_held_by(pid_t holder) {
     struct flock found = {.l_type = F_WRLCK, .l_start = HELD, .l_len = 1};
     return fcntl(occupied, F_GETLK, &found) == 0 && found.l_type != F_UNLCK && found.l_pid == holder;
 }
 
-/* False once the host has said goodbye, hung up, or been silent for too long.
- * The oldest adb passes no input at all, so silence counts only after a first heartbeat. */
-static bool host_is_there(int wait_ms, double *heard, double patience_s) {
-    char beats[64];
-    if (poll(&(struct pollfd){.fd = 0, .events = POLLIN}, 1, wait_ms) > 0) {
-        ssize_t count = read(0, beats, sizeof beats);
-        if (count <= 0 || memchr(beats, 'q', (size_t)count)) return false;
-        *heard = now_s();
-    }
-    return !*heard || now_s() - *heard < patience_s;
+int look(const char *path) {
+    int file = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (file < 0 && errno != ENOENT) fail("open the board's lock", path);
+    print_queue(file, NULL, has_newcomer(file));
+    return 0;
 }
 
-int hold(const char *path, const char *holder, double patience_s) {
-    int file = open_lock(path);
-    double heard = 0;
-    for (bool told = false; !lock(file, HELD, F_SETLK, F_WRLCK); told = true) {
-        if (!told) {
-            char other[200] = {0};
-            if (pread(file, other, sizeof other - 1, 0) < 0) other[0] = 0;
-            printf("\nckflow-waiting %s\n", other);
-            fflush(stdout);
-        }
-        if (!host_is_there(50, &heard, patience_s)) return 1;
+struct host {
+    double patience_s;
+    /* On the board itself, a dead host closes the pipe. So a silent one is only paused. */
+    bool is_local;
+    /* A host of an earlier release is told only the holder's name, and cannot be asked. */
+    bool knows_queue;
+    double heard_s;
+    bool has_answered;
+};
+
+/* False once the host has said goodbye or hung up. */
+static bool listen_to(struct host *host, int wait_ms) {
+    char words[256];
+    if (poll(&(struct pollfd){.fd = 0, .events = POLLIN}, 1, wait_ms) <= 0) return true;
+    ssize_t count = read(0, words, sizeof words);
+    if (count <= 0 || memchr(words, 'q', (size_t)count)) return false;
+    host->has_answered |= memchr(words, 'y', (size_t)count) != NULL;
+    host->heard_s = now_s();
+    return true;
+}
+
+/* The oldest adb passes no input at all, so silence counts only after a first heartbeat. */
+static bool is_silent(const struct host *host) { return host->heard_s && now_s() - host->heard_s >= host->patience_s; }
+
+static void tell(const char *word, const char *more) {
+    printf("\nckflow-%s %s\n", word, more);
+    fflush(stdout);
+}
+
+/* A paused host would hold the board to no purpose. It is passed over, and has its place again once it answers.
+ * False if it is gone. */
+static bool ask_host(int file, const struct ticket *ticket, struct host *host) {
+    if (!host->knows_queue || !host->heard_s) return true;
+    host->has_answered = false;
+    tell("turn", "");
+    for (double asked_s = now_s(); !host->has_answered;) {
+        if (now_s() - asked_s >= ANSWER_S) show_as(file, ticket, ABSENT);
+        if (!listen_to(host, 1000) || (is_silent(host) && !host->is_local)) return false;
     }
-    lock(file, BUSY, F_SETLKW, F_WRLCK);
-    lock(file, BUSY, F_SETLK, F_UNLCK);
-    /* The name is a courtesy to those who wait, so a full disk does not matter here. */
-    if (pwrite(file, holder, strlen(holder) + 1, 0) < 0) perror(path);
+    show_as(file, ticket, WAITING);
+    return true;
+}
+
+static bool take(int file, struct ticket *ticket, double for_s) {
+    /* The ticket comes first, so that nobody sees the board held under the last holder's name. */
+    ticket->took_ms = uptime_ms();
+    ticket->ends_ms = for_s ? ticket->took_ms + (long long)(for_s * 1000) : 0;
+    write_ticket(file, ticket);
+    show_as(file, ticket, HOLDING);
+    if (lock_byte(file, HELD, F_SETLK, F_WRLCK)) return true;
+    if (errno != EAGAIN && errno != EACCES) fail("lock", "the board's lock file");
+    show_as(file, ticket, WAITING);
+    return false;
+}
+
+/* False if the host left first. */
+static bool wait_for_turn(int file, struct ticket *ticket, struct host *host, double for_s) {
+    double free_since_s = now_s(), turn_since_s = now_s();
+    bool must_ask = false, was_told = false, newcomer_is_ahead = true;
+    for (int were_ahead = -1;;) {
+        bool is_held = is_locked(file, HELD), newcomer_waits = has_newcomer(file);
+        int ahead = count_waiters(file, ticket);
+        newcomer_is_ahead &= newcomer_waits;
+        if (is_held) free_since_s = now_s();
+        bool is_kept = newcomer_waits && now_s() - free_since_s < NEWCOMER_S;
+        if (is_held || is_kept || ahead != were_ahead) turn_since_s = now_s();
+        were_ahead = ahead;
+        /* Those ahead that let a free board stand have been stopped. */
+        if (!is_held && !is_kept && now_s() - turn_since_s >= ahead * TURN_S) {
+            if (!must_ask && take(file, ticket, for_s)) return true;
+            if (must_ask && !ask_host(file, ticket, host)) return false;
+            must_ask = false;
+            continue;
+        }
+        /* For a moment, the newcomer may be this very command. */
+        if (is_held || ahead || now_s() - free_since_s >= 1) {
+            if (host->knows_queue) print_queue(file, ticket, newcomer_is_ahead);
+            else if (!was_told) tell("waiting", is_held ? holder_name(file) : "");
+            was_told = true;
+        }
+        must_ask = true;
+        int wait_ms = !is_held ? LOOK_WHILE_FREE_MS : ahead ? LOOK_MS : LOOK_WHILE_NEXT_MS;
+        if (!listen_to(host, wait_ms) || (is_silent(host) && !host->is_local)) return false;
+    }
+}
+
+/* Returns when the host leaves or the time is up. A paused host on the board itself stays until another wants it. */
+static void keep(int file, const struct ticket *ticket, struct host *host) {
+    for (;;) {
+        long long left_ms = ticket->ends_ms ? ticket->ends_ms - uptime_ms() : LOOK_MS;
+        if (left_ms <= 0) {
+            tell("ended", "");
+            return;
+        }
+        if (!listen_to(host, left_ms < 1000 ? (int)left_ms : 1000)) return;
+        if (is_silent(host) && (!host->is_local || count_waiters(file, NULL) || has_newcomer(file))) return;
+    }
+}
+
+int hold(char **arguments, bool knows_queue) {
+    int file = open_lock(arguments[0]);
+    struct ticket ticket = {.who = arguments[1], .purpose = "", .arrived_ms = uptime_ms()};
+    struct host host = {.patience_s = atof(arguments[2]), .knows_queue = knows_queue};
+    double for_s = 0;
+    if (knows_queue) {
+        host.is_local = !strcmp(arguments[3], "local");
+        ticket.purpose = arguments[4];
+        ticket.arrived_ms -= (long long)(atof(arguments[5]) * 1000);
+        for_s = atof(arguments[6]);
+    }
+    join_queue(file, &ticket);
+    if (knows_queue) tell("queued", "");
+    if (!wait_for_turn(file, &ticket, &host, for_s)) return 1;
+    write_holder_name(file, ticket.who);
+    lock_byte(file, BUSY, F_SETLKW, F_WRLCK);
+    lock_byte(file, BUSY, F_SETLK, F_UNLCK);
     printf("\nckflow-held %d\n", (int)getpid());
     fflush(stdout);
-    while (host_is_there(1000, &heard, patience_s)) continue;
+    keep(file, &ticket, &host);
+    write_holder_name(file, "");
     /* Letting go tells a running job to end; wait until it has. */
-    lock(file, HELD, F_SETLK, F_UNLCK);
-    lock(file, BUSY, F_SETLKW, F_WRLCK);
+    lock_byte(file, HELD, F_SETLK, F_UNLCK);
+    show_as(file, &ticket, ABSENT);
+    if (!is_locked(file, HELD)) lock_byte(file, BUSY, F_SETLKW, F_WRLCK);
     return 0;
 }

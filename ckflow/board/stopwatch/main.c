@@ -1,5 +1,8 @@
 /* Runs on the target, so that no time includes the link, and the target needs no other tools.
- *   stopwatch hold LOCK HOLDER PATIENCE    keep the board for as long as the host stays in touch
+ *   stopwatch queue LOCK WHO PATIENCE local|remote PURPOSE WAITED FOR
+ *                                          wait for the board, and keep it while the host stays in touch; see lock.c
+ *   stopwatch hold LOCK WHO PATIENCE       the same for an earlier release, whose `clean` uses any stopwatch it finds
+ *   stopwatch look LOCK                    print who holds the board and who waits; see queue.c
  *   stopwatch run [OPTION]... -- COMMAND   time a command; see run.c
  *   stopwatch stream [OPTION]... -- COMMAND   the same, for a host that reads along; see stream.c
  *   stopwatch inspect | environment        describe files and variables; see inspect.c
@@ -48,13 +51,15 @@ static void forget_caller(void) {
 
 int main(int argc, char **argv) {
     forget_caller();
-    if (argc == 5 && !strcmp(argv[1], "hold")) return hold(argv[2], argv[3], atof(argv[4]));
+    if (argc == 5 && !strcmp(argv[1], "hold")) return hold(argv + 2, false);
+    if (argc == 9 && !strcmp(argv[1], "queue")) return hold(argv + 2, true);
+    if (argc == 3 && !strcmp(argv[1], "look")) return look(argv[2]);
     if (argc > 2 && !strcmp(argv[1], "run")) return run(argv + 2);
     if (argc > 2 && !strcmp(argv[1], "stream")) return stream(argv + 2);
     if (argc > 1 && !strcmp(argv[1], "inspect")) return inspect(argv + 2);
     if (argc == 2 && !strcmp(argv[1], "environment")) return print_environment();
     if (argc == 3 && !strcmp(argv[1], "renew")) return renew(argv[2]);
     if (argc == 3 && !strcmp(argv[1], "stamp")) return stamp_folder(argv[2]);
-    fputs("usage: stopwatch hold | run | stream | inspect | environment | renew | stamp [ARGUMENT]...\n", stderr);
+    fputs("usage: stopwatch queue|hold|look|run|stream|inspect|environment|renew|stamp [ARGUMENT]...\n", stderr);
     return 2;
 }

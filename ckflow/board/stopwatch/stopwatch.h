@@ -17,9 +17,34 @@ void put_hex(const char *bytes, size_t count);
 void print_hex(const char *key, const char *bytes, size_t count);
 
 /* lock.c */
-int hold(const char *lock_path, const char *holder, double patience_s);
+enum { HELD, BUSY };
+bool lock_byte(int file, int byte, int command, short type);
+/* By another process. */
+bool is_locked(int file, int byte);
+int hold(char **arguments, bool knows_queue);
+int look(const char *lock_path);
 void occupy(const char *lock_path);
 bool is_held_by(pid_t holder);
+
+/* queue.c */
+struct ticket {
+    /* -1 if the queue or the disk is full. Such a command is not listed, and is served when no other waits. */
+    int slot;
+    long long arrived_ms, took_ms, ends_ms;
+    const char *who, *purpose;
+};
+enum standing { ABSENT, WAITING, HOLDING };
+long long uptime_ms(void);
+const char *holder_name(int file);
+void write_holder_name(int file, const char *who);
+void join_queue(int file, struct ticket *ticket);
+bool write_ticket(int file, const struct ticket *ticket);
+void show_as(int file, const struct ticket *ticket, enum standing standing);
+/* The other processes that wait: those ahead of a ticket, or all of them for NULL. */
+int count_waiters(int file, const struct ticket *ahead_of);
+bool has_newcomer(int file);
+/* Prints nothing if the queue is as it was last printed. */
+void print_queue(int file, const struct ticket *own, bool with_newcomer);
 
 /* run.c */
 int run(char **arguments);
