@@ -19,7 +19,7 @@ from ckflow.measure.locked_target import open_resolver
 from ckflow.measure.metrics import MEASURED_EACH_RUN
 from ckflow.opencl.selection import OPENCL, available_devices, choose_device
 from ckflow.schema.choices import CONDITIONS, Choice
-from ckflow.schema.method import Method
+from ckflow.schema.method import Method, read_wait
 from ckflow.schema.point import Point
 from ckflow.schema.program import Metric, Program
 from ckflow.schema.requirement import Requirement
@@ -45,7 +45,7 @@ from ckflow.util.workspace import Workspace
 
 DEFAULT_TRIALS = 200
 _KERNEL_TUNERS_STRATEGIES = {"brute_force": "grid", "random_sample": "random"}
-_OPTIONS = ("yes", "split", "objective", "objective_higher_is_better", "read_write", "lang", "quiet", "verbose")
+_OPTIONS = ("yes", "split", "wait", "objective", "objective_higher_is_better", "read_write", "lang", "quiet", "verbose")
 
 
 @dataclass(frozen=True)
@@ -145,7 +145,7 @@ def tune_kernel(
     sweep = _sweep(
         workspace, kernel, hooks, choices, metrics, own, read_method(method_settings("tune_kernel", options, _OPTIONS))
     )
-    sweep = dataclasses.replace(sweep, targets=[target], device=device)
+    sweep = dataclasses.replace(sweep, targets=[target], device=device, wait_s=read_wait(own.get("wait")))
     if checks.is_empty:
         log.warning("%s", UNCHECKED)
     space = Space({name: choice.values for name, choice in choices.items()}, sweep.admit)

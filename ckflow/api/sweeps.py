@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any
 
 import pandas as pd
@@ -67,6 +68,7 @@ def run(
     retry_failed: bool = False,
     dry_run: bool = False,
     shard: str = "1/1",
+    wait: float | str | timedelta | None = None,
     split: bool = False,
     unlike: bool = False,
     scheduler: str = "",
@@ -122,6 +124,7 @@ def tune(
     budget: int | str = 60,
     strategy: str = "guided",
     seed: int = 0,
+    wait: float | str | timedelta | None = None,
     split: bool = False,
     unlike: bool = False,
     scheduler: str = "",

@@ -35,7 +35,7 @@ def while_free(link: Link, wait: Wait) -> Iterator[None]:
     while True:
         watch = Conversation(link.transport, shell_look(link.lock) + _WATCH, _HEARTBEAT_S)
         try:
-            looks = (line for line in wait.lines(watch) if line == "ckflow-watching")
+            looks = (line for line in wait.lines(watch, has_ticket=False) if line == "ckflow-watching")
             was_watching = False
             for _ in looks:
                 was_watching = True

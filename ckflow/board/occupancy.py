@@ -12,8 +12,8 @@ from ckflow.util.progress import duration
 # The layout of the lock file, as in the stopwatch's queue.c.
 _HELD, _FIRST_SLOT, _SLOT_BYTES, _WAITS, _HOLDS = 0, 1024, 256, 2, 4
 _TICKET = re.compile(r"(\d{1,4}) (-?\d{1,15}) (\d{1,15}) (\d{1,15})\t([^\t]*)\t(.*)")
-#: A lock that is held, in /proc/locks. One that is waited for has an arrow before POSIX.
-_KERNEL_LOCK = re.compile(r"\d+: POSIX +\S+ +WRITE +\S+ ([0-9a-f]+):([0-9a-f]+):\d+ (\d+) ")
+#: A line of /proc/locks, as far as the lock's first byte.
+_KERNEL_LOCK = re.compile(r"POSIX +\S+ +WRITE +\S+ ([0-9a-f]+):([0-9a-f]+):\d+ (\d+) ")
 #: Only in the first namespace of processes, which has this number, does /proc/locks list every lock.
 _FIRST_NAMESPACE = "pid:[4026531836]"
 LOOK_BEGINS, LOOK_ENDS = "ckflow-look", "ckflow-looked"
@@ -55,7 +55,8 @@ NEWCOMER = Claim("a first-time user")
 def shell_look(lock: str) -> str:
     """Shell functions that stand in for `stopwatch look` on a board that has no stopwatch yet.
 
-    `open_lock` opens the file as descriptor 3. `locks` prints its locks, and `look` all that `read_look` takes.
+    `open_lock` opens the file as descriptor 3. `locks` prints its holder's and waiters' locks, and `look`
+    all that `read_look` takes.
     """
     return f"""lock={quote(lock)}
 open_lock() {{
@@ -63,7 +64,7 @@ open_lock() {{
 exec 3<"$lock"; inode=$(ls -i "$lock"); set -- $inode; inode=$1 mount=none
 while read -r key value; do case $key in ino:) inode=$value;; mnt_id:) mount=$value;; esac; done </proc/$$/fdinfo/3
 }}
-locks() {{ grep ":$inode " /proc/locks; }}
+locks() {{ grep -oE "POSIX.*:$inode (0|[0-9]{{4,}}) " /proc/locks; }}
 look() {{
 echo {LOOK_BEGINS}; echo "uptime $(cat /proc/uptime)"; echo "mount $(grep "^$mount " /proc/self/mountinfo)"
 locks | sed 's/^/kernel /'; [ -r /proc/locks ] && echo "namespace $(readlink /proc/self/ns/pid)"

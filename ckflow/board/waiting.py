@@ -68,7 +68,7 @@ class Wait:
         """The last look no longer counts."""
         self._ahead = None
 
-    def lines(self, conversation: Conversation) -> Iterator[str]:
+    def lines(self, conversation: Conversation, *, has_ticket: bool = True) -> Iterator[str]:
         """What the board says until it hangs up, less its looks at the queue. Raises InUse when the wait is over."""
         look: list[str] | None = None
         while True:
@@ -79,12 +79,18 @@ class Wait:
             if line == LOOK_BEGINS:
                 look = []
             elif line == LOOK_ENDS and look is not None:
-                self.see(read_look(look).occupancy)
+                seen = read_look(look).occupancy
+                self.see(seen if has_ticket else self._ahead_in(seen))
                 look = None
             elif line and look is not None:
                 look.append(line)
             elif line:
                 yield line
+
+    def _ahead_in(self, queue: Occupancy) -> Occupancy:
+        """A look at the whole queue, less those who came later. The look took some time to get here."""
+        came_first = (one for one in queue.waiters if one.age_s is None or one.age_s >= self.waited_s - 0.5)
+        return Occupancy(queue.holder, tuple(came_first))
 
     def _check(self) -> float:
         """Raise InUse if the wait is over, and else give the seconds until the next check."""

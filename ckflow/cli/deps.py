@@ -34,9 +34,10 @@ def detect(tags: str, paths: tuple[str, ...], target: str, yes: bool, form: str)
 @click.argument("name", metavar="PACKAGE", shell_complete=completion.packages)
 @options.settings
 @options.target
+@options.wait
 @options.yes
 @options.output_format
-def install(name: str, settings: tuple[str, ...], target: str, yes: bool, form: str) -> None:
+def install(name: str, settings: tuple[str, ...], target: str, wait: str | None, yes: bool, form: str) -> None:
     """Download a package into your cache, or build a library that was found as source. It needs no root.
 
     With --target, a runtime is fetched for that board's architecture.
@@ -46,11 +47,12 @@ def install(name: str, settings: tuple[str, ...], target: str, yes: bool, form: 
     from ckflow.measure.locked_target import install_source, open_resolver
     from ckflow.report.text.listings import envs_table
     from ckflow.schema.choices import read_settings
+    from ckflow.schema.method import read_wait
     from ckflow.schema.target import find_target
     from ckflow.util.workspace import Workspace
 
     workspace = Workspace.find()
     with open_resolver(workspace, find_target(workspace, target), options.consent(yes)) as resolver:
-        build = functools.partial(install_source, resolver)
+        build = functools.partial(install_source, resolver, wait_s=read_wait(wait))
         envs = install_variants(resolver, name.removeprefix("package:"), read_settings(settings), build)
         print_table(envs_table(envs), form)

@@ -13,6 +13,7 @@ from ckflow.cli.compare import compare
 from ckflow.cli.deps import detect, install
 from ckflow.cli.exchange import export, import_points, report
 from ckflow.cli.farm import scheduler, worker
+from ckflow.cli.hold import hold
 from ckflow.cli.remote import pull, push
 from ckflow.cli.replay import replay
 from ckflow.cli.run import compile_program, run
@@ -43,6 +44,7 @@ INTERRUPTED = 130
         install,
         add,
         remove,
+        hold,
         clean,
         check,
         scheduler,

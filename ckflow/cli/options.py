@@ -52,6 +52,7 @@ targets = click.option(
     multiple=True,
     help="A board from `ckflow add target`, or a tag; may be repeated.",
 )
+wait = click.option("--wait", metavar="TIME", help="Give up on a board in use after this long, such as 10m or 0.")
 experiment = click.option(
     "-e",
     "--experiment",
@@ -140,6 +141,7 @@ def sweep(command: Command) -> Command:
         click.option("--input", "inputs", multiple=True, metavar="PATH", help="A file or folder that the runs read."),
         click.option("--output", "outputs", multiple=True, metavar="GLOB", help="Keep these files of the last run."),
         targets,
+        wait,
         click.option("--device", default="", metavar="NAME|P:D", help="The OpenCL device. By default a GPU, if any."),
         deps,
         click.option("--repetitions", type=click.IntRange(1, 100_000), metavar="N", help="Exactly this many runs."),

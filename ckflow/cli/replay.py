@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     shell_complete=completion.targets,
     help="Measure it here instead. [its own target, else this machine]",
 )
+@options.wait
 @click.option("--device", default="", metavar="NAME|P:D", help="The OpenCL device.")
 @click.option("--dep", multiple=True, metavar="ROLE=ENV", help="Use this env, though the point had another.")
 @click.option("--unpinned", is_flag=True, help="Leave out its clock and cluster settings.")
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
 def replay(
     uid: str,
     target: str | None,
+    wait: str | None,
     device: str,
     dep: tuple[str, ...],
     unpinned: bool,
@@ -79,7 +81,7 @@ def replay(
             deps = {role: env for role, env in request.deps.items() if role != "opencl"}
             request = dataclasses.replace(request, device=device, deps=deps)
         request = dataclasses.replace(request, deps={**request.deps, **replaced})
-        request = dataclasses.replace(request, measured_by=measured_by, job_url=job_url)
+        request = dataclasses.replace(request, wait=wait, measured_by=measured_by, job_url=job_url)
         if not trust.is_trusted:
             lines = [*replaying.description(point, request), *(shared.description() if shared else [])]
             _ask(f"About to run a point that came from elsewhere, on {request.targets[0]}:", lines, yes=yes)

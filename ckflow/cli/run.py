@@ -56,6 +56,7 @@ def _freeze_modules() -> None:
 @options.subject
 @options.settings
 @options.targets
+@options.wait
 @options.deps
 @options.yes
 @options.output_format

@@ -125,14 +125,16 @@ def remove(kind: str, name: str) -> None:
 
 @click.command(epilog="Example: ckflow clean -t hikey")
 @options.target
-def clean(target: str) -> None:
+@options.wait
+def clean(target: str, wait: str | None) -> None:
     """Delete the builds and files that ckflow keeps on a target. Points and installed packages stay."""
     from ckflow.measure.survey import clean_target
+    from ckflow.schema.method import read_wait
     from ckflow.schema.target import find_target
     from ckflow.util.workspace import Workspace
 
     workspace = Workspace.find()
-    click.echo(f"Cleaned {clean_target(workspace, find_target(workspace, target))} on {target}.")
+    click.echo(f"Cleaned {clean_target(workspace, find_target(workspace, target), read_wait(wait))} on {target}.")
 
 
 @click.command(epilog="Example: ckflow check -t hikey")

@@ -1,6 +1,7 @@
 """A target that has been taken for measuring."""
 
 import contextlib
+import dataclasses
 import functools
 import socket
 from collections.abc import Iterator
@@ -16,7 +17,7 @@ from ckflow.board.counters import Counters, read_units
 from ckflow.board.energy import EnergyMeters, forbidden_sensors
 from ckflow.board.features import read_features
 from ckflow.board.instruments import Thermometers
-from ckflow.board.lease import InUse, Lease, Turn
+from ckflow.board.lease import PATIENCE_S, InUse, Turn, take_board
 from ckflow.board.pinning import Pinner, undo_file
 from ckflow.board.snapshot import Snapshot, root_advice, take_snapshot
 from ckflow.board.timing import Job, Stopwatch
@@ -42,7 +43,7 @@ from ckflow.util.workspace import Workspace
 class LockedTarget:
     """A target whose lock ckflow holds, with its features, clocks and stopwatch."""
 
-    def __init__(self, resolver: Resolver, *, wait: bool = True) -> None:
+    def __init__(self, resolver: Resolver, turn: Turn | None = None) -> None:
         self.resolver, self.workspace, self.link = resolver, resolver.workspace, resolver.link
         self.name = self.link.target.name
         self._devices: dict[tuple[str, ...], AvailableDevice] = {}
@@ -50,20 +51,21 @@ class LockedTarget:
         # A cache on a shared file system serves several machines.
         owner = hash_of(self.link.lock, self.link.transport.is_local and socket.gethostname())
         self._scratch = f"{self.link.file_cache.root}/scratch/{owner}"
-        self._take(wait)
+        self._turn = turn or Turn()
+        self._take(self._turn)
         if forbidden := forbidden_sensors(self.snapshot):
             log.info("energy is left out, because %s cannot be read. %s", forbidden[0], root_advice(self.link))
 
-    def _take(self, wait: bool) -> None:
+    def _take(self, turn: Turn) -> None:
         """Wait for the board, clear what a dead run left on it, and read its features."""
         link = self.link
-        path = _build_stopwatch(self.resolver)
-        self.lease = Lease(link, path, wait)
+        self.lease = take_board(link, turn, functools.partial(stopwatch_for, self.resolver))
         #: By a hash of the program's folder.
         self.shared_files: dict[str, SharedFiles] = {}
-        self.stopwatch = Stopwatch(link, path, self.lease, execution.new_folder(self._scratch))
-        self.tracker = ReadsTracker(link, path)
         try:
+            path = stopwatch_for(self.resolver)
+            self.stopwatch = Stopwatch(link, path, self.lease, execution.new_folder(self._scratch))
+            self.tracker = ReadsTracker(link, path)
             clearing = f"rm -rf {quote(self._scratch)}; mkdir -p {quote(self.stopwatch.scratch)}"
             link.file_cache.must(clearing, f"make a folder on {self.name}")
             self._look()
@@ -86,7 +88,10 @@ class LockedTarget:
         """After a lost link or a reboot."""
         self.lease.release()
         self.link.file_cache.forget()
-        self._take(wait=True)
+        turn = self._turn
+        if turn.wait_s is not None:  # the board may not have noticed yet that the last lease is over
+            turn = dataclasses.replace(turn, wait_s=turn.wait_s + 2 * PATIENCE_S)
+        self._take(turn)
 
     def give_back(self) -> None:
         try:
@@ -130,7 +135,7 @@ class LockedTarget:
     @functools.cached_property
     def _host_instruments(self) -> tuple[Stopwatch, ReadsTracker]:
         host = self.resolver.host
-        path = _build_stopwatch(self.host_resolver)
+        path = stopwatch_for(self.host_resolver)
         return Stopwatch(host, path, None, f"{host.file_cache.root}/builds"), ReadsTracker(host, path)
 
     @property
@@ -188,13 +193,15 @@ def _steady_features(snapshot: Snapshot, abi: str) -> list[object]:
     return [features["platform"].get("model"), features["os"], clusters]
 
 
-def _build_stopwatch(resolver: Resolver) -> str:
+def stopwatch_for(resolver: Resolver) -> str:
+    """The stopwatch's path on a target. It is built if the target lacks it."""
     compiler = resolver.resolve(Requirement((*C_COMPILER.tags, f"for-{resolver.link.native_abi}")))
     return build_tool(timing.SOURCES, compiler, resolver.link, resolver.host)
 
 
 @contextlib.contextmanager
-def _connect(workspace: Workspace, target: Target, consent: Consent) -> Iterator[Resolver]:
+def connect(workspace: Workspace, target: Target, consent: Consent) -> Iterator[Resolver]:
+    """Contact a target, and change nothing on it."""
     link = open_link(target, workspace)
     with contextlib.closing(link.transport):
         yield Resolver(workspace, link, link if target == Target() else open_link(Target(), workspace), consent)
@@ -203,10 +210,10 @@ def _connect(workspace: Workspace, target: Target, consent: Consent) -> Iterator
 @contextlib.contextmanager
 def open_resolver(workspace: Workspace, target: Target, consent: Consent = refuse) -> Iterator[Resolver]:
     """Contact a target without waiting for it. If a dead run left its clocks pinned, they are restored."""
-    with _connect(workspace, target, consent) as resolver:
+    with connect(workspace, target, consent) as resolver:
         if resolver.link.transport.run(f"test -s {quote(undo_file(resolver.link))}").code == 0:
             with contextlib.suppress(InUse):
-                LockedTarget(resolver, wait=False).give_back()
+                LockedTarget(resolver, Turn("restoring clocks", wait_s=0)).give_back()
         yield resolver
 
 
@@ -215,18 +222,18 @@ def lock_target(
     workspace: Workspace, target: Target, consent: Consent = refuse, turn: Turn | None = None
 ) -> Iterator[LockedTarget]:
     """Wait for a target, hold it for the block, and then put its clocks back."""
-    with _connect(workspace, target, consent) as resolver:
-        locked = LockedTarget(resolver, wait=not turn or turn.wait_s != 0)
+    with connect(workspace, target, consent) as resolver:
+        locked = LockedTarget(resolver, turn)
         try:
             yield locked
         finally:
             locked.give_back()
 
 
-def install_source(resolver: Resolver, source: Env) -> Env:
+def install_source(resolver: Resolver, source: Env, wait_s: float | None = None) -> Env:
     """Build a source that the user has named. The target is held meanwhile, so that no timing runs beside the build."""
     agree_to_build(resolver, source)
-    locked = LockedTarget(resolver)
+    locked = LockedTarget(resolver, Turn(f"building {source.name}", wait_s))
     try:
         return build_env(resolver, source, locked.build_stopwatch)
     finally:

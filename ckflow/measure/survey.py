@@ -1,16 +1,19 @@
-"""What a user asks of a target outside any measurement: its description, and emptying ckflow's folder there."""
+"""What a user asks of a target outside any measurement: its description, who holds it, a hold, and cleaning it."""
 
+import contextlib
+import functools
+from collections.abc import Iterator
 from shlex import quote
 from typing import Any
 
 from ckflow.board.features import read_features
-from ckflow.board.lease import Lease
+from ckflow.board.lease import Lease, Turn, look_at, take_board, take_without_building
 from ckflow.board.occupancy import Occupancy
 from ckflow.board.snapshot import take_snapshot
 from ckflow.build.tools import C_COMPILER
-from ckflow.deps.resolver import Resolver
+from ckflow.deps.resolver import Consent, Resolver, refuse
 from ckflow.measure.gpus import find_gpus
-from ckflow.measure.locked_target import open_resolver
+from ckflow.measure.locked_target import connect, open_resolver, stopwatch_for
 from ckflow.opencl.selection import OPENCL, available_devices
 from ckflow.schema.requirement import Requirement
 from ckflow.schema.target import Target
@@ -43,19 +46,30 @@ def describe_target(resolver: Resolver) -> dict[str, Any]:
 
 def read_occupancy(workspace: Workspace, target: Target) -> Occupancy:
     """Who holds a target and who waits. It neither joins the queue nor disturbs a timed run. Raises CkflowError."""
-    raise NotImplementedError
+    with connect(workspace, target, refuse) as resolver:
+        return look_at(resolver.link, functools.partial(stopwatch_for, resolver))
 
 
-def clean_target(workspace: Workspace, target: Target) -> str:
+@contextlib.contextmanager
+def reserve_target(workspace: Workspace, target: Target, consent: Consent, turn: Turn, for_s: float) -> Iterator[Lease]:
+    """Wait for a target, and hold it until the block ends or the time is up. Nothing is measured."""
+    with open_resolver(workspace, target, consent) as resolver:
+        lease = take_board(resolver.link, turn, functools.partial(stopwatch_for, resolver), for_s)
+        try:
+            yield lease
+        finally:
+            lease.release()
+
+
+def clean_target(workspace: Workspace, target: Target, wait_s: float | None = None) -> str:
     """Waits for any run that is using the folder, and gives its path. It works on a full disk."""
     with open_resolver(workspace, target) as resolver:
         link, root = resolver.link, quote(resolver.link.file_cache.root)
-        listing = f'for f in {root}/tools/stopwatch-????????????????; do [ -x "$f" ] && echo "$f"; done'
         # Without a stopwatch there, no run can be using the folder.
-        leases = [Lease(link, path) for path in link.transport.run(listing).stdout.splitlines()[:1]]
+        lease = take_without_building(link, Turn("cleaning", wait_s))
         try:
             link.file_cache.must(f"cd {root} && rm -rf {' '.join(OWN_FOLDERS)}", f"clean {target.name}")
         finally:
-            for lease in leases:
+            if lease:
                 lease.release()
         return link.file_cache.root

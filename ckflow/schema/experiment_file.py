@@ -30,6 +30,8 @@ class ExperimentFile(Method, frozen=True):
     inputs: list[Annotated[str, NOT_EMPTY]] = []
     outputs: list[Annotated[str, NOT_EMPTY]] = []
     targets: list[str] = []
+    #: How long to wait for a board that is in use.
+    wait: float | str | None = None
     device: str = ""
     deps: dict[Name, str | list[str]] = {}
     columns: list[str] = []

@@ -76,16 +76,21 @@ class Method(msgspec.Struct, frozen=True):
         return {**always, "precision": float(self.precision), "max_time": float(self.max_time)}
 
 
-def read_duration(given: object) -> float:
+def read_wait(given: object) -> float | None:
+    """The seconds that --wait allows, which may be 0. None is no limit."""
+    return None if given is None else read_duration(given, "wait", 0)
+
+
+def read_duration(given: object, what: str = "duration", shortest_s: float = SHORTEST_DURATION_S) -> float:
     """The seconds in a number of them, in a timedelta, or in text such as 10m."""
     if isinstance(given, timedelta):
         given = given.total_seconds()
     match = re.fullmatch(r"(\d{1,12}(?:\.\d{1,20})?|\.\d{1,20})\s*(s|m|min|h)?", str(given).strip().lower())
     if not match:
-        raise InputError(f"cannot read the duration {str(given)[:60]!r}.", "Give a time such as 90s, 10m or 1.5h.")
+        raise InputError(f"cannot read the {what} {str(given)[:60]!r}.", "Give a time such as 90s, 10m or 1.5h.")
     seconds = round(float(match[1]) * _UNIT_S[(match[2] or "s")[0]], 3)
-    if not SHORTEST_DURATION_S <= seconds <= LONGEST_DURATION_S:
-        raise InputError(f"the duration cannot be {match[0]}.", "Give from 1s to 168h, which is a week.")
+    if not shortest_s <= seconds <= LONGEST_DURATION_S:
+        raise InputError(f"the {what} cannot be {match[0]}.", f"Give from {shortest_s:g}s to 168h, which is a week.")
     return seconds
 
 

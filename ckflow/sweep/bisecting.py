@@ -93,6 +93,7 @@ def open_bisection(
             "Measure the commits one by one: ckflow run ... --commits A..B --duration TIME",
         )
     sample = PointRequest(sweep.spec(), sweep.configs()[0], sweep.method)
+    options = sweep.with_wait(options)
     with slots_for(workspace, sweep.targets, options) as slots:
         if len(slots) > 1:
             raise InputError("bisect measures on one target.", "Name one with -t.")

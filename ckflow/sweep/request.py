@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +57,8 @@ class Request:
     deps: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     #: Some of METHOD_KEYWORDS.
     method: Mapping[str, Any] = field(default_factory=dict)
+    #: How long to wait for a board that is in use: seconds, a timedelta, or text such as 10m.
+    wait: float | str | timedelta | None = None
     split: bool = False
     unlike: bool = False
     scheduler: str = ""

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from ckflow.board.lease import Turn
 from ckflow.deps.resolver import Consent
 from ckflow.execute.executor import Batching, open_executor
 from ckflow.execute.tally import SweepTally
@@ -64,7 +65,7 @@ def run_sweep(
     if not configs:
         return []
     requests = [PointRequest(spec, config, sweep.method) for config, spec in itertools.product(configs, sweep.specs())]
-    batching = Batching()
+    batching, options = Batching(), sweep.with_wait(options)
     if sweep.method.interleave:
         # Commits that are named one by one are there to be compared, so a new one takes turns with all the others.
         are_rivals = len(sweep.revisions) > 1 and all(revision.names for revision in sweep.revisions)
@@ -93,7 +94,7 @@ def compile_sweep(workspace: Workspace, sweep: Sweep, consent: Consent) -> list[
     configs, rows = sweep.configs(), []
     spec = sweep.spec()
     for target in find_targets(workspace, sweep.targets):
-        with lock_target(workspace, target, consent) as locked:
+        with lock_target(workspace, target, consent, Turn(f"compiling {sweep.program.name}", sweep.wait_s)) as locked:
             bound = BoundProgram(spec, locked)
             resolved_configs = [bound.resolve(config, sweep.method) for config in configs]
             distinct = {resolved.recipe and resolved.recipe.key: resolved for resolved in resolved_configs}

@@ -13,6 +13,7 @@ from typing import Any
 import msgspec
 
 from ckflow.analysis.history.commits import COMMIT
+from ckflow.execute.targets import DispatchOptions
 from ckflow.formats.programs import open_program
 from ckflow.formats.suites import SUITES
 from ckflow.measure.hooks import Hooks
@@ -21,7 +22,7 @@ from ckflow.schema.attribution import Attribution
 from ckflow.schema.choices import CONDITIONS, find_choice
 from ckflow.schema.documents import read_document
 from ckflow.schema.expressions import Expression
-from ckflow.schema.method import Method
+from ckflow.schema.method import Method, read_wait
 from ckflow.schema.program import Program, check_output_glob, check_placeholders
 from ckflow.schema.program_file import openers_by_suffix, program_folders
 from ckflow.schema.requests import ProgramSpec
@@ -64,6 +65,12 @@ class Sweep:
     #: Whether nothing is taken from the cache of builds. Commits' files are always written again.
     again: bool = False
     attribution: Attribution = dataclasses.field(default_factory=Attribution.asked)
+    #: The longest wait for a board that is in use. None is no limit.
+    wait_s: float | None = None
+
+    def with_wait(self, options: DispatchOptions) -> DispatchOptions:
+        """The options with its limit on waiting, which may come from an experiment file."""
+        return dataclasses.replace(options, wait_s=self.wait_s)
 
     def specs(self) -> list[ProgramSpec]:
         """The program at each commit, with each combination of the envs."""
@@ -170,10 +177,12 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
             "--duration cannot go with a suite, whose benchmarks take turns and time themselves.",
             "Leave out --results, to keep the whole command going.",
         )
+    wait_s = read_wait(request.wait)
     _axes(program, request.choices)  # a fault in these is not the file's
     try:
         constraints += [Expression(text, program.choices) for text in document.get("constraints", [])]
         cases = [_axes(program, case) for case in given]
+        wait_s = read_wait(document.get("wait")) if wait_s is None else wait_s
     except InputError as error:
         raise InputError(f"{path}: {error.message}", error.fix) from None
     for table in tables:
@@ -192,6 +201,7 @@ def make_sweep(workspace: Workspace, request: Request) -> Sweep:
         program_at=functools.cache(functools.partial(program_at, workspace, program)),
         select=_select_hook(workspace, program),
         again=request.again,
+        wait_s=wait_s,
         attribution=Attribution.asked(request.measured_by, request.job_url),
     )
 

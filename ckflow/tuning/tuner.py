@@ -76,6 +76,7 @@ def tune(
     untuned = msgspec.structs.replace(sweep.method, tuned=False)
     sample = PointRequest(sweep.spec(), sweep.admit(first_config) or first_config, untuned)
     results = []
+    options = sweep.with_wait(options)
     with slots_for(workspace, sweep.targets, options) as slots:
         for group in [slots] if options.split else [[slot] for slot in slots]:
             with open_executor(group, [sample], ResumeIndex(experiment), options) as executor:

@@ -23,6 +23,7 @@ SAME = {
     "--input": ("--input data", {"inputs": Path("data")}),
     "--output": ("--output '*.txt'", {"outputs": "*.txt"}),
     "--target": ("-t a -t b", {"targets": ["a", "b"]}),
+    "--wait": ("--wait 10m", {"wait": "10m"}),
     "--device": ("--device 0:1", {"device": "0:1"}),
     "--dep": ("--dep compiler=a,b", {"deps": {"compiler": "a,b"}}),
     "--repetitions": ("--repetitions 3", {"repetitions": 3}),
