@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -50,7 +50,8 @@ class Policy:
         cases = {(benchmark_of(point), metric): (point, metric) for point, metric in judged}.values()
         first_rules = {next((id(rule) for rule in self.limits if _applies(rule, *case)), None) for case in cases}
         notes = []
-        for key, entries in (("limits", self.limits), ("accepted", self.accepted)):
+        lists: dict[str, Sequence[Limit | Accepted]] = {"limits": self.limits, "accepted": self.accepted}
+        for key, entries in lists.items():
             for place, entry in enumerate(entries):
                 name = f"gate.{key}.{place} ({_scope(entry)})"
                 if not any(_applies(entry, *case) for case in cases):

@@ -10,14 +10,16 @@ import pandas as pd
 
 from ckflow.analysis.compare import comparison
 from ckflow.analysis.compare.explanation import explain
+from ckflow.analysis.compare.gate import apply_gate
 from ckflow.analysis.compare.metric_choice import MetricChoice
 from ckflow.analysis.compare.selections import find_selection
+from ckflow.analysis.policy import gate_policy
 from ckflow.api.calls import plain, public
 from ckflow.api.frames import points_frame, series_of
 from ckflow.measure.hooks import fresh_hooks
 from ckflow.report.text.comparison import comparison_record
 from ckflow.report.text.explanation_data import explanation_records
-from ckflow.report.text.gate import gate_error
+from ckflow.report.text.gate import gate_error, with_gate
 from ckflow.report.text.table import label_keys
 from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.values import Scalar
@@ -170,24 +172,31 @@ def compare(
     maximize: Names = (),
     where: Names = (),
     fail_if_worse: float | None = None,
+    gate: bool = False,
+    fail_if_inconclusive: bool = False,
     profile: bool = False,
     kind: str = "",
 ) -> pd.DataFrame:
     """Judge B against A, with a row for each pair and metric. `attrs` has the rest of the command's JSON.
 
-    With `fail_if_worse`, a percentage, it raises CkflowError where the command would fail. With `profile`, or a
-    `kind` of profile, `attrs["profiles"]` has what gained or lost time in each pair.
+    With `fail_if_worse` (a percentage), `gate` or `fail_if_inconclusive`, it raises CkflowError where the command would
+    fail. With `profile`, or a `kind` of profile, `attrs["profiles"]` has what gained or lost time in each pair.
     """
     if fail_if_worse is not None and not fail_if_worse >= 0:
         raise InputError("fail_if_worse is a percentage of 0 or more.")
+    policy = gate_policy(fail_if_worse, gate, fail_if_inconclusive)
     store = Store(Workspace.find())
     before, after = (find_selection(store, text, experiment, listed(where)) for text in (a, b))
-    result = comparison.compare(before, after, MetricChoice(listed(metric), listed(minimize), listed(maximize)))
-    if fail_if_worse is not None and (error := gate_error(result, fail_if_worse)):
-        raise error
+    choice = MetricChoice(listed(metric), listed(minimize), listed(maximize))
+    result = comparison.compare(before, after, choice, policy)
+    found = apply_gate(result, policy) if policy else None
     record = comparison_record(result)
+    if found:
+        if error := gate_error(found):
+            raise error
+        record = with_gate(record, found)
     if profile or kind:
-        record["profiles"] = explanation_records(explain(result, kind, fail_if_worse))
+        record["profiles"] = explanation_records(explain(result, kind, found))
     pairs = record.pop("pairs")
     chosen = [pair.pop("choices") for pair in pairs]
     keys = label_keys([*{name for choices in chosen for name in choices}], [*pairs[0]] if pairs else [])

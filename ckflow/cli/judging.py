@@ -9,6 +9,7 @@ from ckflow.cli import options
 if TYPE_CHECKING:
     from ckflow.analysis.compare.comparison import Comparison  # brings NumPy, which is slow to import
     from ckflow.analysis.compare.explanation import Explanations
+    from ckflow.analysis.compare.gate import Gate
 
 metric_options = options.combine(
     click.option(
@@ -22,20 +23,21 @@ metric_options = options.combine(
 def print_comparison(
     comparison: "Comparison",
     form: str,
-    allowed: float | None = None,
+    gate: "Gate | None" = None,
     *,
     name_sides: bool = True,
     explanations: "Explanations | None" = None,
 ) -> None:
     """Print a comparison to stdout, and then its `explanations`.
 
-    A pull request's comment also says what the gate makes of `allowed`.
+    JSON and a pull request's comment also say what the `gate` found.
     """
     from ckflow.cli.output import print_table, print_tables
     from ckflow.report.text.comment import comment_text, suits_comment
     from ckflow.report.text.comparison import comparison_record, comparison_tables
     from ckflow.report.text.explanation import explanation_markdown, explanation_tables
     from ckflow.report.text.explanation_data import csv_notes, explanation_csv, explanation_records
+    from ckflow.report.text.gate import with_gate
     from ckflow.util.notices import log
 
     if explanations and form == "csv":  # which holds only one table
@@ -44,10 +46,12 @@ def print_comparison(
             log.warning("%s", note)
         return
     if form == "markdown" and suits_comment(comparison):
-        click.echo(comment_text(comparison, allowed))
+        click.echo(comment_text(comparison, gate))
     else:
         tables = comparison_tables(comparison, for_programs=form == "csv", name_sides=name_sides)
         record = comparison_record(comparison)
+        if gate and form == "json":
+            record = with_gate(record, gate)
         if explanations and form == "json":
             record["profiles"] = explanation_records(explanations)
         if explanations and form == "table":
@@ -57,14 +61,14 @@ def print_comparison(
         click.echo(f"\n{ending}")
 
 
-def check_gate(comparison: "Comparison", allowed: float | None) -> None:
-    """Raise an error if --fail-if-worse fails or cannot tell. If it passes, say what it could have missed."""
+def check_gate(gate: "Gate | None") -> None:
+    """Raise an error if the gate fails or cannot tell. If it passes, say what it could have missed."""
     from ckflow.report.text.gate import gate_error, pass_lines
     from ckflow.util.notices import log
 
-    if allowed is None:
+    if gate is None:
         return
-    if error := gate_error(comparison, allowed):
+    if error := gate_error(gate):
         raise error
-    for line in pass_lines(comparison):
+    for line in pass_lines(gate):
         log.info("%s", line)

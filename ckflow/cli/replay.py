@@ -12,7 +12,9 @@ from ckflow.util.errors import InputError
 
 if TYPE_CHECKING:
     from ckflow.analysis.compare.metric_choice import MetricChoice
+    from ckflow.analysis.policy import Policy
     from ckflow.schema.point import Point
+    from ckflow.store.experiments import Experiment
 
 
 @click.command(epilog="Example: ckflow replay 5740a54c -t hikey")
@@ -37,7 +39,7 @@ if TYPE_CHECKING:
 )
 @options.attribution
 @judging.metric_options
-@options.gate
+@options.policy
 @click.option("--yes", "-y", is_flag=True, help="Run an imported point, and download missing software.")
 @options.output_format
 def replay(
@@ -52,12 +54,15 @@ def replay(
     measured_by: str | None,
     job_url: str | None,
     allowed: float | None,
+    use_file: bool,
+    fail_if_inconclusive: bool,
     yes: bool,
     form: str,
     **chosen: tuple[str, ...],
 ) -> int:
     """Measure a stored point again, list what has changed, and give a verdict."""
     from ckflow.analysis.compare.metric_choice import MetricChoice
+    from ckflow.analysis.policy import gate_policy
     from ckflow.execute.targets import DispatchOptions
     from ckflow.share import replaying
     from ckflow.share.shared_program import shared_program
@@ -66,6 +71,7 @@ def replay(
     from ckflow.sweep.sweep import make_sweep
     from ckflow.util.workspace import Workspace
 
+    policy = gate_policy(allowed, use_file, fail_if_inconclusive)
     workspace, consent = Workspace.find(), options.consent(yes)
     home, old = Store(workspace).find_point(uid)
     trust = replaying.Trust.of(Store(workspace), home, old)
@@ -102,7 +108,7 @@ def replay(
     new, metrics = replaying.replayed_point(old, points), MetricChoice(**chosen)
     if shared:
         shared.check_data_of(new)
-    return _judge(old, new, metrics, form, allowed, is_from_elsewhere, source_note, has_program=bool(shared))
+    return _judge(home, old, new, metrics, form, policy, is_from_elsewhere, source_note, has_program=bool(shared))
 
 
 def _chosen_envs(texts: tuple[str, ...]) -> dict[str, list[str]]:
@@ -122,11 +128,12 @@ def _ask(heading: str, lines: list[str], *, yes: bool) -> None:
 
 
 def _judge(
+    home: "Experiment",
     old: "Point",
     new: "Point",
     metrics: "MetricChoice",
     form: str,
-    allowed: float | None,
+    policy: "Policy | None",
     is_from_elsewhere: bool,
     source_note: str,
     *,
@@ -134,8 +141,10 @@ def _judge(
 ) -> int:
     """Print the verdict, and give the exit code."""
     from ckflow.analysis.compare.comparison import Selection, compare
+    from ckflow.analysis.compare.gate import apply_gate
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import exit_code, print_points, print_tables
+    from ckflow.report.text.gate import with_gate
     from ckflow.report.text.replay import replay_verdict
     from ckflow.schema.reads import name_some
     from ckflow.util.notices import warn_once
@@ -144,21 +153,24 @@ def _judge(
         print_points(Rows([old, new]), form, "It failed again")
         return 1
     result = compare(
-        Selection(f"the stored point {old.uid[:8]}", Rows([old]), is_point=True),
+        Selection(f"the stored point {old.uid[:8]}", Rows([old]), is_point=True, stored=home.points),
         Selection(f"its replay {new.uid[:8]}", Rows([new]), is_point=True),
         metrics,
+        policy,
     )
     verdict = replay_verdict(old, new, result, source_note)
+    is_comparable = not (has_program and verdict.other_hardware)
+    gate = apply_gate(result, policy) if policy and is_comparable else None
     if is_from_elsewhere and form != "csv":
-        print_tables(verdict.tables(), form, verdict.record())
+        print_tables(verdict.tables(), form, with_gate(verdict.record(), gate) if gate else verdict.record())
     else:
-        judging.print_comparison(result, form)
+        judging.print_comparison(result, form, gate)
         if verdict.differing:
             warn_once(f"the replay's results differ: {name_some(verdict.differing)}.")
-    if has_program and verdict.other_hardware and allowed is not None:
+    if policy and not is_comparable:
         raise InputError(
-            f"--fail-if-worse cannot tell: the point was measured on another {verdict.other_hardware[0]}.",
+            f"the gate cannot tell: the point was measured on another {verdict.other_hardware[0]}.",
             f"To watch for a loss here, replay the new point: ckflow replay {new.uid[:8]}",
         )
-    judging.check_gate(result, allowed)
+    judging.check_gate(gate)
     return 1 if has_program and verdict.has_failed else exit_code([new])

@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import pytest
 
 from ckflow.analysis.compare.comparison import Selection, compare
-from ckflow.analysis.compare.gate import apply_gate
 from ckflow.analysis.rows import Rows
 from ckflow.board.callgrind import _LOG_LINES, Counted, cause_of_failure, read_count
 from ckflow.board.timing import Run
@@ -19,6 +18,7 @@ from ckflow.measure.simulated import SameWork, counting_deps, unused_variables
 from ckflow.schema.method import SIMULATED
 from ckflow.sweep.method import read_method
 from ckflow.util.errors import InputError, Unsupported
+from tests.helpers.gates import apply_gate
 from tests.helpers.made import made_point
 
 

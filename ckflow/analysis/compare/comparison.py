@@ -3,7 +3,7 @@
 import math
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -14,7 +14,8 @@ from ckflow.analysis.compare.pairing import Pair, Pairing, differences, pair_up
 from ckflow.analysis.context import EDITS
 from ckflow.analysis.current import current_points
 from ckflow.analysis.history.commits import chosen_commit
-from ckflow.analysis.ranking import Objective, main_objectives
+from ckflow.analysis.policy import Policy
+from ckflow.analysis.ranking import Objective, main_objectives, objective_for
 from ckflow.analysis.rows import Rows, figure, known_figure
 from ckflow.analysis.stats.ratio import (
     ALPHA,
@@ -62,6 +63,8 @@ class Selection:
     hidden: Sequence[Point] = ()
     #: What holds its points' profiles.
     contents: ContentStore | None = None
+    #: Gives all the points of its experiment, among which a gate looks for the commits between A and B.
+    stored: Callable[[], Sequence[Point]] = tuple
 
     @property
     def failed_commit(self) -> Point | None:
@@ -137,6 +140,8 @@ class Overall:
     without_ratio: int = 0
     #: How many more are copies of one of them.
     copies: int = 0
+    #: Those that have a ratio.
+    members: Sequence[Judgement] = ()
 
     @property
     def ratio(self) -> Ratio:
@@ -163,8 +168,13 @@ class Comparison:
     differences: dict[str, tuple[list[str], list[str]]]
 
 
-def compare(before: Selection, after: Selection, choice: MetricChoice | None = None) -> Comparison:
-    """Judge `after` against `before`: by default in each pair's first main metric, and in exact scores that changed."""
+def compare(
+    before: Selection, after: Selection, choice: MetricChoice | None = None, policy: Policy | None = None
+) -> Comparison:
+    """Judge `after` against `before`: by default in each pair's first main metric, and in exact scores that changed.
+
+    Unless `choice` names metrics, those that the limits of a gate's `policy` name are judged too.
+    """
     before, after = _with_partners(before, after), _with_partners(after, before)
     before, after = _in_one_unit(_current(before), _current(after))
     if before.is_point and after.is_point:
@@ -186,6 +196,8 @@ def compare(before: Selection, after: Selection, choice: MetricChoice | None = N
         cases = _usual_cases(pairing.pairs, _shared(main_objectives(both), before.rows, after.rows))
         for pair, goal in cases:
             _check_same_measure(pair, goal)
+        if policy:
+            cases = _with_named_cases(cases, pairing.pairs, both, policy)
     if not cases:
         raise InputError("no point that has a partner has these metrics.", "Choose others with --metric.")
     alpha = ALPHA / max(1, sum(is_noisy(pair, goal.metric) for pair, goal in cases))
@@ -302,6 +314,20 @@ def _usual_cases(pairs: Sequence[Pair], objectives: Sequence[Objective]) -> list
     return cases
 
 
+def _with_named_cases(
+    cases: Sequence[tuple[Pair, Objective]], pairs: Sequence[Pair], rows: Rows, policy: Policy
+) -> list[tuple[Pair, Objective]]:
+    """The cases, and those that a policy's limits name. As with --metric, a glob takes only what has a direction."""
+    found = {(id(pair), goal.metric): (pair, goal) for pair, goal in cases}
+    names = [rule.metric for rule in policy.limits if rule.metric in rows.with_tails]
+    for metric in dict.fromkeys([*(name for name, kind in rows.metrics.items() if kind.better), *names]):
+        named = [pair for pair in pairs if policy.names_metric(pair[1], metric) and (id(pair), metric) not in found]
+        if named := [pair for pair in named if any(figure(point, metric) for point in pair)]:
+            goal = objective_for(rows, metric)
+            found |= {(id(pair), metric): (pair, goal) for pair in named}
+    return list(found.values())
+
+
 def _first_objective(pair: Pair, objectives: Sequence[Objective], sought: set[str]) -> Objective:
     """What `tune` sought, or else the first in the pair's own order: another's lesser metric may be listed earlier."""
     available = {goal.metric: goal for goal in objectives if _has(pair, goal)}
@@ -353,7 +379,9 @@ def _counts_differ(pair: Pair, metric: str) -> bool:
     return bool(before and after and before.cases != after.cases)
 
 
-def overall_of(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> list[Overall]:
+def overall_of(
+    before: Rows, after: Rows, judgements: Sequence[Judgement], alpha: float = OVERALL_ALPHA
+) -> list[Overall]:
     """The pairs taken together, for each metric and set of circumstances."""
     groups = defaultdict(list)
     keys_before, keys_after = _dividing_keys(before), _dividing_keys(after)
@@ -365,9 +393,9 @@ def overall_of(before: Rows, after: Rows, judgements: Sequence[Judgement]) -> li
     for (objective, circumstances), group in groups.items():
         if with_ratio := [one for one in group if one.ratio]:
             distinct = _without_copies(with_ratio)
-            shift = _mean_shift(distinct, OVERALL_ALPHA / len(groups))
+            shift = _mean_shift(distinct, alpha / len(groups))
             without_ratio, copies = len(group) - len(with_ratio), len(with_ratio) - len(distinct)
-            found.append(Overall(objective, circumstances, len(distinct), shift, without_ratio, copies))
+            found.append(Overall(objective, circumstances, len(distinct), shift, without_ratio, copies, with_ratio))
     return found
 
 

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from ckflow.analysis.compare.comparison import CHANGES, Comparison, Judgement
-from ckflow.analysis.compare.gate import apply_gate, worst_first
+from ckflow.analysis.compare.gate import Gate
+from ckflow.analysis.compare.losses import worst_first
 from ckflow.analysis.compare.pairing import Pair
 from ckflow.analysis.profiles.callers import callers_of
 from ckflow.analysis.profiles.changes import FrameChange, ProfileChanges, compare_profiles
@@ -89,9 +90,9 @@ def were_profiled(comparison: Comparison) -> bool:
     return any(all(point.method.profile for point in pair) for pair in comparison.pairing.pairs)
 
 
-def explain(comparison: Comparison, kind: str = "", allowed: float | None = None) -> Explanations:
-    """Compare the profiles of each pair. `allowed` is the gate's limit."""
-    breaches = set() if allowed is None else {id(one) for one, _ in apply_gate(comparison, allowed).breaches}
+def explain(comparison: Comparison, kind: str = "", gate: Gate | None = None) -> Explanations:
+    """Compare the profiles of each pair. A pair that fails the `gate` counts as changed."""
+    breaches = gate.failing if gate else set()
     changed: dict[tuple[str, str], Judgement] = {}
     others: dict[tuple[str, str], Judgement] = {}
     for one in worst_first(comparison.judgements):

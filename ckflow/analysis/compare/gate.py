@@ -1,10 +1,12 @@
-"""The gate of --fail-if-worse: whether the second side of a comparison has lost more than is allowed."""
+"""The gate: whether the second side of a comparison has lost more than is allowed."""
 
 import math
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ckflow.analysis.compare.comparison import (
+    OVERALL_ALPHA,
     Comparison,
     Judgement,
     Overall,
@@ -13,7 +15,10 @@ from ckflow.analysis.compare.comparison import (
     overall_of,
     varies_by_run,
 )
+from ckflow.analysis.compare.limits import Between, Check, checks_of, commit_to_accept
+from ckflow.analysis.compare.losses import largest_loss, loss_between, median_loss
 from ckflow.analysis.context import is_cut_off
+from ckflow.analysis.policy import Policy
 from ckflow.analysis.rows import figure, known_figure
 from ckflow.analysis.stats.ratio import TRIM, WANDER, shift_between, were_interleaved
 from ckflow.analysis.stats.scores import estimated_cases
@@ -31,46 +36,86 @@ GATE_ALPHA = 0.05
 class Gate:
     """What a gate found. It passes if there are no breaches of either kind."""
 
+    comparison: Comparison
+    policy: Policy
+    #: One for each of the comparison's judgements.
+    checks: list[Check]
+    #: The pairs that share a limit, taken together, each with their checks.
+    groups: list[tuple[Overall, list[Check]]]
     #: Each pair that fails it, with the reason.
-    breaches: list[tuple[Judgement, str]]
-    overall_breaches: list[Overall]
+    breaches: list[tuple[Check, str]]
+    #: Those of the groups that fail it.
+    overall_breaches: list[tuple[Overall, list[Check]]]
+    #: A sentence for each entry of the policy that had no say.
+    unused: list[str]
+    #: Each loss that fails it and that could be accepted, with the commit to name.
+    acceptable: list[tuple[Judgement, str]]
+
+    @property
+    def failing(self) -> set[int]:
+        """The `id` of each judgement that fails the gate."""
+        return {id(check.pair) for check, _ in self.breaches}
 
 
-def apply_gate(comparison: Comparison, allowed_percent: float) -> Gate:
-    """Test each pair, and the pairs together, for a loss of more than `allowed_percent`."""
-    allowed = allowed_percent / 100
+def apply_gate(comparison: Comparison, policy: Policy) -> Gate:
+    """Test each pair, and the pairs together, for a loss of more than the policy allows."""
+    between = Between(comparison)
+    checks = checks_of(comparison, policy, between)
     # Unlike durations are not tested: a figure that only a duration gives would count as lost.
-    judgements = [one for one in comparison.judgements if not _has_unlike_durations(one)]
-    groups = comparison.overall
-    if len(judgements) < len(comparison.judgements):
-        groups = overall_of(comparison.before.rows, comparison.after.rows, judgements)
-    tests = sum(is_noisy((one.before, one.after), one.objective.metric) for one in judgements)
+    tested = [check for check in checks if not _has_unlike_durations(check.pair)]
+    tests = sum(is_noisy((check.pair.before, check.pair.after), check.pair.objective.metric) for check in tested)
     breaches = []
-    for one in judgements:
-        if reason := _breach(one, allowed, GATE_ALPHA / max(tests, 1)):
-            breaches.append((one, reason))
+    for check in tested:
+        if reason := _breach(check, GATE_ALPHA / max(tests, 1)):
+            breaches.append((check, reason))
+    groups = _groups(comparison, tested)
     overall = []
-    for group in groups:
-        if group.verdict == "worse" and group.objective.sign * group.shift.value > math.log1p(allowed):
-            overall.append(group)
-    return Gate(breaches, overall)
+    for group, members in groups:
+        loss = group.shift.times(group.objective.sign)
+        if loss.exceeds(math.log1p(members[0].moved)) and loss.value > math.log1p(members[0].allowed):
+            overall.append((group, members))
+    unused = policy.unused((one.after, one.objective.metric) for one in comparison.judgements)
+    losses = {id(check): check for check, _ in breaches}
+    for _, members in overall:
+        losses |= {id(check): check for check in members if median_loss(check.pair) > check.allowed}
+    acceptable = [(check.pair, commit) for check in losses.values() if (commit := commit_to_accept(check, between))]
+    return Gate(comparison, policy, checks, groups, breaches, overall, unused, acceptable)
 
 
-def without_breaches(comparison: Comparison, gate: Gate) -> Comparison:
-    """The comparison with only the pairs that do not fail the gate."""
-    failed = {id(one) for one, _ in gate.breaches}
-    return replace(comparison, judgements=[one for one in comparison.judgements if id(one) not in failed])
+def _groups(comparison: Comparison, checks: Sequence[Check]) -> list[tuple[Overall, list[Check]]]:
+    """Pairs are taken together only if they share a limit, or one with a loose limit would fail or hide the others."""
+    by_limit: dict[tuple[float, float], list[Judgement]] = defaultdict(list)
+    for check in checks:
+        if math.isfinite(check.limit):
+            by_limit[check.limit, check.moved].append(check.pair)
+    parts = [pairs for pairs in by_limit.values() if len(pairs) > 1 or len(by_limit) == 1]
+    if parts and len(parts[0]) == len(comparison.judgements):
+        groups = comparison.overall
+    else:
+        sides = comparison.before.rows, comparison.after.rows
+        groups = [group for pairs in parts for group in overall_of(*sides, pairs, OVERALL_ALPHA / len(parts))]
+    check_of = {id(check.pair): check for check in checks}
+    return [(group, [check_of[id(one)] for one in group.members]) for group in groups]
 
 
-def _breach(one: Judgement, allowed: float, alpha: float) -> str:
+def without_breaches(gate: Gate) -> Gate:
+    """The gate with only the pairs that do not fail it."""
+    failing = gate.failing
+    checks = [check for check in gate.checks if id(check.pair) not in failing]
+    comparison = replace(gate.comparison, judgements=[check.pair for check in checks])
+    return replace(gate, comparison=comparison, checks=checks, breaches=[])
+
+
+def _breach(check: Check, alpha: float) -> str:
     """Why a pair fails the gate, or nothing if it passes."""
+    one, allowed, level = check.pair, check.allowed, _level(check)
     if not one.shift:
         return "it has a figure in A and none in B" if figure(one.before, one.objective.metric) else ""
     metric, sign = one.objective.metric, one.objective.sign
     old, new = known_figure(one.before, metric), known_figure(one.after, metric)
-    if _loss(one, old.median, new.median) <= allowed or new.is_within_tolerance_of(old):
+    if loss_between(one.objective, old.median, new.median) <= allowed or new.is_within_tolerance_of(old):
         return ""
-    if one.verdict == "worse":
+    if one.shift.times(sign).exceeds(level):
         return "surely worse"
     if _has_timeline_in_doubt(one) and not is_score((one.before, one.after), metric):
         return ""  # it does not pass either: see unsure_losses
@@ -79,15 +124,61 @@ def _breach(one: Judgement, allowed: float, alpha: float) -> str:
         return "B slowed and A did not, so the medians decide"
     if is_score((one.before, one.after), metric) or (old.has_own_interval and new.has_own_interval):
         # Neither has runs to test, so their own intervals decide.
-        is_sure = shift_between(one.after, one.before, metric, alpha).times(sign).exceeds(0)
+        is_sure = shift_between(one.after, one.before, metric, alpha).times(sign).exceeds(level)
         return "worse by a one-sided test" if is_sure else ""
     if min(len(old.samples), len(new.samples)) < TESTED_FROM:
         return f"with under {TESTED_FROM} runs, the medians decide"
     worst_old = max(old.samples, key=lambda sample: sign * sample)
     best_new = min(new.samples, key=lambda sample: sign * sample)
-    if _loss(one, worst_old, best_new) > allowed:
+    if loss_between(one.objective, worst_old, best_new) > allowed:
         return "every run of B is that much worse than every run of A"
-    return "worse by a one-sided test" if _is_significant(one, alpha) else ""
+    return "worse by a one-sided test" if _is_significant(one, level, alpha) else ""
+
+
+def _level(check: Check) -> float:
+    """The loss that accepted steps explain, in the terms of the pair's shift. A test must find more than this."""
+    if not check.moved:
+        return 0
+    one = check.pair
+    if not one.difference:
+        return math.log1p(check.moved)
+    old = known_figure(one.before, one.objective.metric).median
+    return abs(old * (1 + check.moved) ** one.objective.sign - old)
+
+
+@dataclass(frozen=True)
+class Missed:
+    """The largest loss that the intervals still allow, in one pair or in a group."""
+
+    #: A share. Infinite where there is no interval.
+    loss: float
+    #: That of the pair, or of the first in the group.
+    check: Check
+
+    @property
+    def is_over_limit(self) -> bool:
+        return self.loss > self.check.allowed
+
+
+def missed_in_pairs(gate: Gate) -> list[Missed]:
+    """For each pair whose true change may be another. An exact one was measured, and cannot be missed."""
+    found = []
+    for check in gate.checks:
+        one = check.pair
+        is_uncertain = one.shift and is_noisy((one.before, one.after), one.objective.metric) and one.verdict != "same"
+        if is_uncertain and math.isfinite(check.limit):
+            found.append(Missed(largest_loss(one), check))
+    return found
+
+
+def missed_overall(gate: Gate) -> list[Missed]:
+    """For each group of several pairs whose true change may be another."""
+    found = []
+    for group, checks in gate.groups:
+        end = group.shift.times(group.objective.sign).high
+        if group.pairs > 1 and (end is None or group.shift.low != group.shift.high):
+            found.append(Missed(math.inf if end is None else math.expm1(min(end, 700)), checks[0]))
+    return found
 
 
 def _slowed(point: Point) -> bool:
@@ -98,14 +189,14 @@ def _has_timeline_in_doubt(one: Judgement) -> bool:
     return any(point.timeline and point.timeline.in_doubt for point in (one.before, one.after))
 
 
-def unsure_losses(comparison: Comparison, allowed_percent: float) -> list[Judgement]:
+def unsure_losses(gate: Gate) -> list[Check]:
     """The pairs that are past the limit or on their way there, where their timelines cannot show what lasts.
 
     Give it the result of `without_breaches`, or the pairs that fail the gate are found too.
     """
     found = []
-    for one in comparison.judgements:
-        metric = one.objective.metric
+    for check in gate.checks:
+        one, metric = check.pair, check.pair.objective.metric
         if not varies_by_run((one.before, one.after), metric):
             continue
         is_sustained = bool(one.before.timeline and one.after.timeline) and metric.endswith(SUSTAINED)
@@ -114,8 +205,8 @@ def unsure_losses(comparison: Comparison, allowed_percent: float) -> list[Judgem
             loss = (1 + loss) * math.exp(min(drift, 700)) - 1
         # Swings can hide a large loss in wide intervals, though neither timeline is in doubt.
         is_unsure = _has_timeline_in_doubt(one) or (is_sustained and loss > WANDER)
-        if is_unsure and loss > allowed_percent / 100:
-            found.append(one)
+        if is_unsure and loss > check.allowed:
+            found.append(check)
     return found
 
 
@@ -131,21 +222,22 @@ def _drift_apart(one: Judgement) -> float:
     return max(after, 0) + max(-before, 0)
 
 
-def lone_newest_losses(comparison: Comparison, allowed_percent: float) -> list[Judgement]:
+def lone_newest_losses(gate: Gate) -> list[Check]:
     """The pairs in which B's newest saved run alone is past the limit, from A and from every other run of B.
 
     Files do not say whether their code was the same, so it may be a new loss that the older ones outvote.
     """
     found = []
-    for one in comparison.judgements:
+    for check in gate.checks:
+        one = check.pair
         metric, sign = one.objective.metric, one.objective.sign
-        saved = in_one_unit([one.after, *comparison.after.pooled.get(one.after.uid, [])])[1:]
+        saved = in_one_unit([one.after, *gate.comparison.after.pooled.get(one.after.uid, [])])[1:]
         figures = [measured for point in saved if (measured := figure(point, metric))]
         if one.shift and len(figures) > 1 and saved[-1].created:
             others = [known_figure(one.before, metric).median, *(measured.median for measured in figures[:-1])]
             worst = max(others, key=lambda median: sign * median)
-            if _loss(one, worst, figures[-1].median) > allowed_percent / 100:
-                found.append(one)
+            if loss_between(one.objective, worst, figures[-1].median) > check.allowed:
+                found.append(check)
     return found
 
 
@@ -180,53 +272,17 @@ def _has_unlike_durations(one: Judgement) -> bool:
     return any(map(is_cut_off, pair)) or one.before.method.duration != one.after.method.duration
 
 
-def _is_significant(one: Judgement, alpha: float) -> bool:
+def _is_significant(one: Judgement, level: float, alpha: float) -> bool:
     """Whether any form of the t-test finds a loss. A stray run blinds the plain form, and few runs the others."""
     forms = [(False, alpha)]
     if were_interleaved(one.before, one.after):
         forms.append((True, alpha / 4))
-    for paired, level in forms:
+    for paired, chance in forms:
         for trim in (0, TRIM):
             # The allowed loss stands in for the least allowance for wander.
             shift = shift_between(
-                one.after, one.before, one.objective.metric, level, trim=trim, paired=paired, wander=0
+                one.after, one.before, one.objective.metric, chance, trim=trim, paired=paired, wander=0
             )
-            if shift.times(one.objective.sign).exceeds(0):
+            if shift.times(one.objective.sign).exceeds(level):
                 return True
     return False
-
-
-def _loss(one: Judgement, old: float, new: float) -> float:
-    """How much worse `new` is than `old`, as a share. Any loss from zero is past every limit."""
-    sign = one.objective.sign
-    if old > 0 and new > 0:
-        return (new - old) / old if sign > 0 else (old - new) / new  # so that 100 to 105 is 5% and no more
-    loss = sign * (new - old)
-    if old and new:
-        return loss / abs(old)
-    return math.inf if loss > 0 else 0
-
-
-def median_loss(one: Judgement) -> float:
-    """How much worse a pair's second median is, as a share. A lost figure is an infinite loss."""
-    if not one.shift:
-        return {"worse": math.inf, "better": -math.inf}.get(one.verdict, 0)
-    old, new = (known_figure(point, one.objective.metric).median for point in (one.before, one.after))
-    return _loss(one, old, new)
-
-
-def worst_first(judgements: Iterable[Judgement]) -> list[Judgement]:
-    """The worse pairs, then the better ones, then the rest, each from the largest loss to the largest gain."""
-    order = ["worse", "better", "no evidence", "same"]
-    return sorted(judgements, key=lambda one: (order.index(one.verdict), -median_loss(one)))
-
-
-def largest_loss(one: Judgement) -> float:
-    """The largest loss, as a share, that a pair's interval allows. It is infinite where there is no interval."""
-    worst = one.shift.times(one.objective.sign).high if one.shift else None
-    if worst is None:
-        return math.inf
-    if not one.difference:
-        return math.expm1(min(worst, 700))
-    old = known_figure(one.before, one.objective.metric).median
-    return _loss(one, old, old + one.objective.sign * worst)

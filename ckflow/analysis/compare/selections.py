@@ -23,7 +23,7 @@ def find_selection(store: Store, text: str, experiment: str | None, where: Seque
     is_experiment = is_name(text) and (store.folder / text).is_dir()
     if not is_experiment and re.fullmatch(r"[0-9a-fA-F]{4,16}", text):
         stored, point = store.find_point(text)
-        return Selection(f"point {text}", Rows([point]), is_point=True, contents=stored.contents)
+        return Selection(f"point {text}", Rows([point]), is_point=True, contents=stored.contents, stored=stored.points)
     match = None if is_experiment else re.fullmatch(r"(?:([^:=]+):)?([^=]+)=(.*)", text, re.DOTALL)
     stored = store.open((match[1] or experiment) if match else text)
     points = stored.points()
@@ -68,6 +68,7 @@ def find_selection(store: Store, text: str, experiment: str | None, where: Seque
         pooled=current.pooled,
         hidden=hidden,
         contents=stored.contents,
+        stored=lambda: points,
     )
 
 

@@ -7,11 +7,11 @@ their times and numbers stand in, and the commit is marked as assumed.
 import contextlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
+from ckflow.analysis.history.ancestry import checkouts_of
 from ckflow.schema.point import Point
 from ckflow.schema.point_parts import CommitFacts
-from ckflow.util.git import GitError, abandoned_commits, checkout_root, parents_of_ancestors
+from ckflow.util.git import GitError, abandoned_commits, parents_of_ancestors
 
 Parents = dict[str, list[str]]
 
@@ -117,11 +117,7 @@ def _known_parents(facts: Mapping[str, CommitFacts], folders: Iterable[str]) -> 
     abandoned: set[str] = set()
     if len({own[0] for own in parents.values() if own and own[0] in facts}) >= len(facts) - 1:
         return parents, abandoned  # they form one line, so git has nothing to add
-    roots = set()
-    for folder in [*folders, "."]:
-        with contextlib.suppress(OSError, RuntimeError):  # it may be another machine's, or another user's
-            roots.add(checkout_root(Path(folder).expanduser().absolute()))
-    for root in sorted(filter(None, roots)):
+    for root in checkouts_of(folders):
         with contextlib.suppress(GitError):  # then the order is assumed, and that is said
             parents = parents_of_ancestors(root, facts) | parents
             abandoned |= abandoned_commits(root, facts)

@@ -15,7 +15,8 @@ from ckflow.analysis.compare.comparison import (
     is_score,
     missed_turn,
 )
-from ckflow.analysis.compare.gate import with_unlike_cases, worst_first
+from ckflow.analysis.compare.gate import with_unlike_cases
+from ckflow.analysis.compare.losses import worst_first
 from ckflow.analysis.compare.pairing import differs
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
 from ckflow.analysis.rows import figure

@@ -1,13 +1,16 @@
-"""What --fail-if-worse says when it fails and when it passes."""
+"""What a comparison's gate says when it fails and when it passes."""
 
 import math
+from typing import Any
 
-from ckflow.analysis.compare.comparison import Comparison, Judgement, is_noisy
+import msgspec
+
+from ckflow.analysis.compare.comparison import Comparison, Judgement
 from ckflow.analysis.compare.gate import (
     Gate,
-    apply_gate,
-    largest_loss,
     lone_newest_losses,
+    missed_in_pairs,
+    missed_overall,
     renamed_results,
     unsure_losses,
     with_timelines_in_doubt,
@@ -16,6 +19,7 @@ from ckflow.analysis.compare.gate import (
     without_breaches,
 )
 from ckflow.analysis.rows import figure
+from ckflow.report.text.acceptance import acceptance_lines
 from ckflow.report.text.comparison import (
     MOST_LISTED,
     change_text,
@@ -23,31 +27,91 @@ from ckflow.report.text.comparison import (
     failed_commit_text,
     point_name,
 )
+from ckflow.report.text.gate_policy import entries_to_accept, has_one_limit, limit_text, policy_lines
 from ckflow.report.text.points import ratio_text
 from ckflow.schema.method import duration_text
 from ckflow.schema.point import INTERRUPTED, Point
 from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.notices import count
 
+_MOST_ENTRIES = 20
 
-def gate_error(comparison: Comparison, allowed: float) -> CkflowError | None:
+
+def gate_error(gate: Gate) -> CkflowError | None:
     """Why the gate fails or, as an InputError, cannot tell. None if it passes."""
+    error = _cause(gate)
+    if error is None:
+        return None
+    entries = entries_to_accept(gate)
+    lines = [error.fix, *policy_lines(gate), *acceptance_lines(gate.policy, entries[:_MOST_ENTRIES])]
+    if len(entries) > _MOST_ENTRIES:
+        lines.append("--format json has the lines for the others. One line with a glob can accept them all.")
+    return type(error)(error.message, "\n".join(filter(None, lines)))
+
+
+def gate_verdict(gate: Gate) -> str:
+    """One of "passes", "fails" and "cannot tell"."""
+    error = _cause(gate)
+    if isinstance(error, InputError):
+        return "cannot tell"
+    return "fails" if error else "passes"
+
+
+def with_gate(record: dict[str, Any], gate: Gate) -> dict[str, Any]:
+    """A comparison's JSON, with what the gate found."""
+    error, failing = _cause(gate), gate.failing
+    pairs = []
+    for pair, check in zip(record["pairs"], gate.checks, strict=True):
+        limit = round(check.allowed * 100, 9) if math.isfinite(check.allowed) else None
+        accepted = msgspec.to_builtins(list(check.accepted))
+        pairs.append(pair | {"allowed_percent": limit, "fails_gate": id(check.pair) in failing, "accepted": accepted})
+    found = {
+        "verdict": gate_verdict(gate),
+        "cause": error and error.message,
+        "limit": gate.policy.limit,
+        "file": gate.policy.path and str(gate.policy.path),
+        "conclusive": _inconclusive(gate) is None,
+        "notes": policy_lines(gate)[1:],
+        "to_accept": entries_to_accept(gate),
+    }
+    return record | {"pairs": pairs, "gate": found}
+
+
+def _cause(gate: Gate) -> CkflowError | None:
+    comparison = gate.comparison
     if failure := failed_commit_text(comparison):
         if comparison.before.failed_commit:
             return InputError(f"the gate has no baseline: {failure[0]}", "Compare with an earlier commit.")
         return CkflowError(f"the gate fails: {failure[0]}")
     if not any(figure(one.before, one.objective.metric) for one in comparison.judgements):
         return InputError("the gate has no baseline: no point of A that has a partner gave a figure.", "Mend A first.")
-    gate = apply_gate(comparison, allowed)
-    doubt = _doubt(without_breaches(comparison, gate), allowed)
+    doubt = _doubt(without_breaches(gate))
     if not gate.breaches and not gate.overall_breaches:
-        return doubt
-    message, lines = failure_text(comparison, gate, allowed)
+        return doubt or (_inconclusive(gate) if gate.policy.fail_if_inconclusive else None)
+    message, lines = _failure_text(gate)
     return CkflowError(message, f"{lines}\nBesides, {doubt.message}" if doubt else lines)
 
 
-def _doubt(comparison: Comparison, allowed: float) -> InputError | None:
+def _inconclusive(gate: Gate) -> InputError | None:
+    """The error of --fail-if-inconclusive, if the gate could have missed a loss over its limit."""
+    pairs = [missed for missed in missed_in_pairs(gate) if missed.is_over_limit]
+    over = pairs or [missed for missed in missed_overall(gate) if missed.is_over_limit]
+    if not over:
+        return None
+    lines = []
+    for missed in sorted(over, key=lambda missed: missed.loss, reverse=True)[:MOST_LISTED]:
+        name = _name(gate.comparison, missed.check.pair) if pairs else missed.check.pair.objective.metric
+        lines.append(f"{name}: {_loss_text(missed.loss)}, where the limit is {limit_text(missed.check)}")
+    place = f"in {count(len(pairs), 'pair')}" if pairs else "overall"
+    return InputError(
+        f"the gate is inconclusive: it could have missed a loss over its limit {place}.",
+        "\n".join([*lines, "Measure both sides in turn and with more runs, or give these a wider limit."]),
+    )
+
+
+def _doubt(gate: Gate) -> InputError | None:
     """The first thing that the gate cannot tell."""
+    comparison = gate.comparison
     if unlike := with_unlike_durations(comparison):
         return InputError(
             f"the gate cannot tell: A ran {_how_long(unlike[0].before)} and B {_how_long(unlike[0].after)}, "
@@ -65,16 +129,17 @@ def _doubt(comparison: Comparison, allowed: float) -> InputError | None:
             f"such as {undecided[0].uid}.",
             "Choose the circumstances of each side with EXPERIMENT:KEY=VALUE, or narrow both with --where.",
         )
-    if unsure := unsure_losses(comparison, allowed):
+    if unsure := unsure_losses(gate):
         return InputError(
-            f"the gate cannot tell: B may be over {allowed:g}% worse in {_name(comparison, unsure[0])}, "
+            f"the gate cannot tell: B may be over {unsure[0].limit:g}% worse "
+            f"in {_name(comparison, unsure[0].pair)}, "
             "but a timeline has not settled, varies too much, has a slow spell or stalls, or has no verdict.",
             "Measure both with a longer --duration.",
         )
-    if lone := lone_newest_losses(comparison, allowed):
+    if lone := lone_newest_losses(gate):
         return InputError(
-            f"the gate cannot tell: B's newest saved run alone is over {allowed:g}% worse, "
-            f"in {_name(comparison, lone[0])}.",
+            f"the gate cannot tell: B's newest saved run alone is over {lone[0].limit:g}% worse, "
+            f"in {_name(comparison, lone[0].pair)}.",
             "If its code is newer than that of the others, import it alone. If it is a stray run, save another.",
         )
     if names := renamed_results(comparison):
@@ -97,41 +162,42 @@ def _how_long(point: Point) -> str:
     return f"for only a part of {text}" if point.method.stopped == INTERRUPTED else f"for {text}"
 
 
-def failure_text(comparison: Comparison, gate: Gate, allowed: float) -> tuple[str, str]:
+def _failure_text(gate: Gate) -> tuple[str, str]:
     """The message of a failed gate, and a line for each breach."""
     places = []
     if gate.breaches:
         places.append(count(len(gate.breaches), "pair"))
     if gate.overall_breaches:
         places.append("the pairs together")
-    lines = []
-    for group in gate.overall_breaches:
-        lines.append(f"{group.objective.metric} of {count(group.pairs, 'pair')} together: {ratio_text(group.ratio)}")
-    for one, reason in gate.breaches[:MOST_LISTED]:
-        findings = ", ".join(filter(None, [change_text(one), reason]))
-        lines.append(f"{_name(comparison, one)}: {findings}")
+    found = []
+    for group, checks in gate.overall_breaches:
+        name = f"{group.objective.metric} of {count(group.pairs, 'pair')} together"
+        found.append((checks[0], f"{name}: {ratio_text(group.ratio)}"))
+    for check, reason in gate.breaches[:MOST_LISTED]:
+        findings = ", ".join(filter(None, [change_text(check.pair), reason]))
+        found.append((check, f"{_name(gate.comparison, check.pair)}: {findings}"))
+    is_uniform = has_one_limit(gate)
+    lines = [line if is_uniform else f"{line} (limit {limit_text(check)})" for check, line in found]
     if len(gate.breaches) > MOST_LISTED:
         lines.append(f"And {len(gate.breaches) - MOST_LISTED:,} more.")
-    return f"B fails, or is over {allowed:g}% worse, in {' and in '.join(places)}.", "\n".join(lines)
+    excess = f"over {gate.policy.limit:g}% worse" if is_uniform else "worse than its limit allows"
+    return f"B fails, or is {excess}, in {' and in '.join(places)}.", "\n".join(lines)
 
 
-def pass_lines(comparison: Comparison) -> list[str]:
+def pass_lines(gate: Gate) -> list[str]:
     """How large a loss a passed gate could have missed, and what it did not look at."""
-    lines = ["The gate passes."]
-    measured = _uncertain(comparison)
-    bounded = [one for one in measured if math.isfinite(largest_loss(one))]
+    comparison, lines = gate.comparison, ["The gate passes.", *policy_lines(gate)]
+    in_pairs = missed_in_pairs(gate)
+    bounded = [missed for missed in in_pairs if math.isfinite(missed.loss)]
     if bounded:
-        widest = max(bounded, key=largest_loss)
-        loss = _loss_text(largest_loss(widest))
-        lines.append(f"It could have missed a loss of {loss} in one pair, at {_name(comparison, widest)}.")
-    groups = [group for group in comparison.overall if group.pairs > 1 and group.shift.low != group.shift.high]
-    ends = [group.shift.times(group.objective.sign).high for group in groups]
-    lacking = [group for group in comparison.overall if group.pairs > 1 and group.shift.high is None]
-    if lacking:
-        lines.append(f"It could have missed a loss of any size overall, in {lacking[0].objective.metric}.")
-    elif known := [end for end in ends if end is not None]:
-        lines.append(f"It could have missed a loss of {_loss_text(math.expm1(min(max(known), 700)))} overall.")
-    if unbounded := len(measured) - len(bounded):
+        widest = max(bounded, key=lambda missed: missed.loss)
+        name = _name(comparison, widest.check.pair)
+        lines.append(f"It could have missed a loss of {_loss_text(widest.loss)} in one pair, at {name}.")
+    if overall := missed_overall(gate):
+        widest = max(overall, key=lambda missed: missed.loss)
+        metric = "" if math.isfinite(widest.loss) else f", in {widest.check.pair.objective.metric}"
+        lines.append(f"It could have missed a loss of {_loss_text(widest.loss)} overall{metric}.")
+    if unbounded := len(in_pairs) - len(bounded):
         lines.append(f"It could have missed a loss of any size in {count(unbounded, 'pair')} with one run, or near 0.")
     if unsure := with_timelines_in_doubt(comparison):
         first = unsure[0]
@@ -150,25 +216,15 @@ def pass_lines(comparison: Comparison) -> list[str]:
     return lines + checksum_notes(comparison)
 
 
-def _uncertain(comparison: Comparison) -> list[Judgement]:
-    """The pairs with figures whose true change may be another. An exact one was measured, and cannot be missed."""
-    uncertain = []
-    for one in comparison.judgements:
-        if one.shift and is_noisy((one.before, one.after), one.objective.metric) and one.verdict != "same":
-            uncertain.append(one)
-    return uncertain
-
-
-def missed_text(comparison: Comparison) -> str:
-    """The largest loss that a passed gate could have missed, in a sentence."""
-    losses = [largest_loss(one) for one in _uncertain(comparison)]
-    if not losses:
-        return ""
-    size = _loss_text(max(losses)) if math.isfinite(max(losses)) else "any size"
-    return f"It could have missed a loss of {size} in one result."
+def missed_text(gate: Gate) -> str:
+    """The largest loss that a gate with no breach could have missed, in a sentence."""
+    losses = [missed.loss for missed in missed_in_pairs(gate)]
+    return f"It could have missed a loss of {_loss_text(max(losses))} in one result." if losses else ""
 
 
 def _loss_text(share: float) -> str:
+    if math.isinf(share):
+        return "any size"
     return f"up to {max(share, 0):.1%}" if share < 10 else "over ten times"
 
 

@@ -8,10 +8,10 @@ from ckflow.analysis.current import CUT_OFF, current_points
 from ckflow.analysis.entrants import Entrants
 from ckflow.analysis.rows import Rows
 from ckflow.analysis.sustained.findings import with_timeline
-from ckflow.report.text.gate import gate_error
 from ckflow.schema.point import INTERRUPTED
 from ckflow.schema.program import Metric
 from ckflow.schema.timeline import TimelineBuilder
+from tests.helpers.gates import gate_error
 from tests.helpers.made import made_point
 
 

@@ -8,7 +8,6 @@ from scipy.signal import lfilter
 from scipy.stats import quantile_test, ttest_ind, ttest_rel
 
 from ckflow.analysis.compare.comparison import Selection, compare
-from ckflow.analysis.compare.gate import apply_gate
 from ckflow.analysis.rows import Rows
 from ckflow.analysis.stats.ratio import interval_in_turns, trimmed_mean
 from ckflow.analysis.stats.summary import summarise
@@ -17,6 +16,7 @@ from ckflow.measure.samples import CHECKPOINTS, next_batch, reason_to_stop
 from ckflow.measure.schedules import balanced_orders
 from ckflow.schema.method import Method
 from ckflow.schema.program import Metric
+from tests.helpers.gates import apply_gate
 from tests.helpers.made import made_point, timing
 
 NOISES = {

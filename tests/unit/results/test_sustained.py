@@ -14,13 +14,13 @@ from ckflow.analysis.stats.ratio import shift_between
 from ckflow.analysis.stats.summary import summarise
 from ckflow.analysis.sustained.findings import with_timeline
 from ckflow.report.text.comparison import overall_text
-from ckflow.report.text.gate import gate_error, pass_lines
 from ckflow.schema.point import INTERRUPTED
 from ckflow.schema.point_parts import MethodUsed
 from ckflow.schema.program import Metric
 from ckflow.schema.timeline import MOST_MOMENTS, Timeline, TimelineBuilder
 from ckflow.store.points import decode_point, encode_point
 from ckflow.util.errors import InputError
+from tests.helpers.gates import gate_error, pass_lines
 from tests.helpers.made import made_point, timing
 from tests.helpers.timelines import METRICS, approach, flat, hot_board, judged, sawtooth, simulated, square, step
 

@@ -14,10 +14,10 @@ from ckflow.analysis.ranking import Objective
 from ckflow.analysis.rows import Rows
 from ckflow.analysis.sustained.findings import with_timeline
 from ckflow.analysis.sustained.segments import cut, line_through
-from ckflow.report.text.gate import gate_error, pass_lines
 from ckflow.schema.timeline import Timeline, TimelineBuilder
 from ckflow.tuning.results import decide
 from ckflow.util.errors import InputError
+from tests.helpers.gates import gate_error, pass_lines
 from tests.helpers.timelines import METRICS, MOMENT_S, ar1, flat, judged, simulated, step
 
 SHAPES = 300

@@ -19,10 +19,10 @@ from ckflow.analysis.stats.scores import Score, paired_interval
 from ckflow.analysis.stats.summary import TAILS, summarise
 from ckflow.hooks import Share
 from ckflow.report.text.comparison import cautions, overall_text
-from ckflow.report.text.gate import gate_error, pass_lines
 from ckflow.report.text.points import column_for
 from ckflow.schema.program import Metric
 from ckflow.util.errors import InputError
+from tests.helpers.gates import gate_error, pass_lines
 from tests.helpers.made import STEADY, made_point
 
 few = settings(max_examples=40)

@@ -1,0 +1,77 @@
+"""What a comparison's gate says of its policy: the file, the accepted regressions, and how to accept another."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable
+
+from ckflow.analysis.compare.gate import Gate
+from ckflow.analysis.compare.limits import Check
+from ckflow.analysis.compare.losses import largest_loss, median_loss
+from ckflow.analysis.history.commits import SHORT_COMMIT
+from ckflow.analysis.policy import benchmark_of
+from ckflow.report.text.acceptance import acceptance_entry
+from ckflow.report.text.comparison import MOST_LISTED
+from ckflow.report.text.table import one_line
+from ckflow.schema.settings import Accepted
+
+_LONGEST_REASON = 300
+#: Makes a user's text safe for where it is shown.
+Quote = Callable[[str], str]
+
+
+def limit_text(check: Check) -> str:
+    """A pair's limit, such as "5%"."""
+    if math.isinf(check.limit):
+        return "none"
+    return f"{check.limit:g}%" + (f" beyond the accepted {check.moved:.1%}" if check.moved else "")
+
+
+def has_one_limit(gate: Gate) -> bool:
+    """Whether every pair has the policy's general limit."""
+    return all(check.limit == gate.policy.limit and not check.moved for check in gate.checks)
+
+
+def accepted_lines(gate: Gate, quote: Quote = one_line) -> list[str]:
+    """A sentence for each accepted regression that counted, and for each that might have saved a failing pair."""
+    used: dict[Accepted, list[Check]] = defaultdict(list)
+    for check in gate.checks:
+        for entry in check.accepted:
+            used[entry].append(check)
+    lines = []
+    for entry, checks in used.items():
+        worst = max((check.pair for check in checks), key=median_loss)
+        subject = f"{quote(worst.objective.metric)} of {quote(benchmark_of(worst.after))}"
+        others = f" and {len(checks) - 1:,} more" if len(checks) > 1 else ""
+        size = "Any loss" if entry.up_to is None else f"A loss of up to {entry.up_to:g}%"
+        reason = entry.reason.strip()
+        reason = reason if len(reason) <= _LONGEST_REASON else reason[:_LONGEST_REASON] + "..."
+        lines.append(f"{size} is accepted at {_commit(entry)}, in {subject}{others}: {quote(reason)}")
+    failing = [check for check, _ in gate.breaches] + [check for _, group in gate.overall_breaches for check in group]
+    refused = dict.fromkeys(item for check in failing for item in check.refused)
+    return lines + _first([f"The loss accepted at {_commit(entry)} does not count: {why}" for entry, why in refused])
+
+
+def policy_lines(gate: Gate) -> list[str]:
+    """All that a gate says of its policy, whether it passes or not."""
+    if not gate.policy.path:
+        return []
+    return [f"The gate's policy is that of {gate.policy.path}.", *accepted_lines(gate), *_first(gate.unused)]
+
+
+def entries_to_accept(gate: Gate) -> list[str]:
+    """An item of `gate.accepted` for each loss that fails the gate and that a commit can answer for."""
+    entries = []
+    for pair, commit in gate.acceptable:
+        # The interval's end leaves room for the noise of the next measurement.
+        likely = largest_loss(pair) if math.isfinite(largest_loss(pair)) else 0
+        entries.append(acceptance_entry(pair.after, pair.objective.metric, commit, max(likely, median_loss(pair))))
+    return list(dict.fromkeys(entries))
+
+
+def _commit(entry: Accepted) -> str:
+    return entry.commit[:SHORT_COMMIT]
+
+
+def _first(lines: list[str]) -> list[str]:
+    hidden = len(lines) - MOST_LISTED
+    return lines[:MOST_LISTED] + ([f"And {hidden:,} more of that kind."] if hidden > 0 else [])
