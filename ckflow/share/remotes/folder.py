@@ -24,11 +24,19 @@ class FolderRemote(Remote):
 
     def __init__(self, root: Path, scratch: Path, *, may_create: bool) -> None:
         super().__init__(str(root), scratch)
-        self._root = root.resolve()
-        if root.is_dir():
+        self._root = Path(os.path.realpath(root))  # which, unlike `resolve`, takes a loop of links
+        try:
+            is_folder = stat.S_ISDIR(root.stat().st_mode)
+        except FileNotFoundError:
+            self._check_may_start(root, may_create)
             return
-        if root.exists():
+        except OSError as error:
+            raise RemoteError(f"cannot reach {root}: {error.strerror}.", "Check the path and your access.") from None
+        if not is_folder:
             raise InputError(f"{root} is a file, so it cannot be a remote.", "To read an archive, use ckflow import.")
+
+    def _check_may_start(self, root: Path, may_create: bool) -> None:
+        """A missing folder is more often a typing mistake, or a share that is not mounted, than a new remote."""
         beside = [path.name for path in root.parent.glob("*/")]
         hint = did_you_mean(root.name, beside)
         if not (may_create and root.parent.is_dir()):
@@ -101,7 +109,7 @@ class FolderRemote(Remote):
                         shutil.copyfileobj(source, file)
                 file.flush()
                 os.fsync(file.fileno())  # a file that a power cut emptied would keep its name for ever
-            self._share(partial, 0o666)
+            self._share(partial, 0o644)
             return _rename_unless_taken(partial, path)
         finally:
             partial.unlink(missing_ok=True)
@@ -115,7 +123,7 @@ class FolderRemote(Remote):
             partial = _partial_beside(folder)
             partial.mkdir()
             try:
-                self._share(partial, 0o2777)
+                self._share(partial, 0o3777)
                 # A rename replaces an empty folder, which another push may be about to write in.
                 (partial / ".keep").touch()
                 rename_unless_there(partial, folder)

@@ -59,6 +59,7 @@ def test_each_form_names_what_it_should(checkout):
         ("results#b", "no git repository"),
         ("./missing.git", "no git repository"),
         ("file.zip", "is a file"),
+        ("file.zip/results", "cannot reach"),
         ("s3:/bucket", "lacks the //"),
         ("s3//bucket", "there is no folder"),
         ("s3://", "s3://BUCKET/FOLDER"),

@@ -58,7 +58,7 @@ def test_links_and_pipes_in_a_folder_are_not_followed(folder, tmp_path):
     assert [path.name for path in (tmp_path / "outside").iterdir()] == ["file"]
 
 
-@pytest.mark.parametrize(("top", "file"), [(0o2770, 0o660), (0o755, 0o644), (0o700, 0o600)])
+@pytest.mark.parametrize(("top", "file"), [(0o2770, 0o640), (0o1777, 0o644), (0o755, 0o644), (0o700, 0o600)])
 def test_new_files_are_shared_as_the_top_folder_is(folder, top, file):
     folder.chmod(top)
     before = os.umask(0o027)
