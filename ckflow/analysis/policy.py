@@ -1,6 +1,7 @@
 """A gate's policy: the limit of each result, and the regressions that were accepted."""
 
 import functools
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -78,6 +79,12 @@ def gate_policy(percent: float | None, use_file: bool = False, fail_if_inconclus
         )
     is_used = percent is None or gate.limits or gate.accepted
     return Policy(limit, gate.limits, gate.accepted, settings.path if is_used else None, fail_if_inconclusive)
+
+
+def accepting_policy() -> Policy:
+    """The accepted regressions of ckflow.yaml with no limits, for a table or a report that only marks them."""
+    settings = find_settings()
+    return Policy(math.inf, accepted=settings.gate.accepted, path=settings.path)
 
 
 def benchmark_of(point: Point) -> str:

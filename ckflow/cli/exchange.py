@@ -90,6 +90,7 @@ def export(
 def report(names: tuple[str, ...], output: Path, title: str, where: tuple[str, ...]) -> None:
     """Write one HTML file, with charts, that works offline. With no name, of the latest experiment."""
     from ckflow.analysis.entrants import Entrants
+    from ckflow.analysis.policy import accepting_policy
     from ckflow.analysis.rows import Rows
     from ckflow.report.html.page import report_page
     from ckflow.store.experiments import Store
@@ -114,5 +115,6 @@ def report(names: tuple[str, ...], output: Path, title: str, where: tuple[str, .
         raise InputError("there are no points to report.")
     contents = {stored.name: stored.contents for stored in experiments}
     notes = [note for stored in experiments for note in gap_notes(stored.folder)]
-    write_atomically(output, report_page(rows, by_name, title or ", ".join(by_name), contents, notes=notes).encode())
+    page = report_page(rows, by_name, title or ", ".join(by_name), contents, notes=notes, policy=accepting_policy())
+    write_atomically(output, page.encode())
     log.info("wrote %s to %s", count(len(rows.points), "point"), output)

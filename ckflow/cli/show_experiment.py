@@ -128,18 +128,36 @@ def pareto(
 @click.command(epilog="Example: ckflow show history nightly --where \"benchmark == 'BM_Sort/1024'\"")
 @selection
 @click.option("--metric", "metrics", multiple=True, callback=options.key_list, metavar="NAME,...", help="[the first]")
-def history(name: str | None, where: tuple[str, ...], metrics: list[str], form: str) -> None:
-    """The commits at which an experiment's figures changed."""
+@options.policy
+def history(
+    name: str | None,
+    where: tuple[str, ...],
+    metrics: list[str],
+    form: str,
+    allowed: float | None,
+    use_file: bool,
+    fail_if_inconclusive: bool,
+) -> None:
+    """The commits at which an experiment's figures changed.
+
+    As a gate, it fails while a result is worse than its best level since its last accepted commit.
+    """
+    from ckflow.analysis.history.accepted import Acceptances
+    from ckflow.analysis.history.gate import gate_history
     from ckflow.analysis.history.record import Record, history_of
+    from ckflow.analysis.policy import accepting_policy, gate_policy
     from ckflow.analysis.ranking import objective_for
     from ckflow.analysis.rows import Rows
     from ckflow.cli.output import print_table
-    from ckflow.report.text.history import history_table, left_out_notes
+    from ckflow.report.text.history import history_table, left_out_notes, unplaced_notes
+    from ckflow.report.text.history_gate import history_gate_error, history_pass_lines
     from ckflow.store.experiments import Store
+    from ckflow.store.gaps import failed_files
     from ckflow.util.notices import log
     from ckflow.util.workspace import Workspace
 
     gc.set_threshold(5_000_000)  # points hold no cycles, and looking for some in 100,000 takes a second
+    policy = gate_policy(allowed, use_file, fail_if_inconclusive)
     stored = Store(Workspace.find()).open(name)
     whole = Rows(stored.points())
     rows = whole.where(*where)
@@ -147,14 +165,24 @@ def history(name: str | None, where: tuple[str, ...], metrics: list[str], form: 
         raise InputError(f"no point of {stored.name} meets --where.", "See them all: ckflow show experiment points")
     for metric in metrics:
         objective_for(rows, metric, sign=1)  # refuses an unknown name
-    found = history_of(Record(whole), rows.points, list(dict.fromkeys(metrics)))
+    record = Record(whole)
+    found = history_of(record, rows.points, list(dict.fromkeys(metrics)), policy)
     if not found.series:
         raise InputError(
             " ".join([f"{stored.name} has no point that is ok and stands for a commit.", *left_out_notes(found)]),
             "Measure some: ckflow run ... --commits OLD..NEW",
         )
     for_programs = form in ("json", "csv")
-    table = history_table(stored.name, found, for_programs)
+    acceptances = Acceptances(policy or accepting_policy(), record, found.series)
+    table = history_table(stored.name, found, for_programs, acceptances)
+    if not policy:  # a gate says this itself
+        table.notes = [*table.notes, *unplaced_notes(acceptances.unplaced)]
     print_table(table, form)
     for note in table.notes if for_programs else ():
         log.info("%s", note)
+    if policy:
+        gate = gate_history(record, rows, found, policy)
+        if error := history_gate_error(gate, [*stored.unreadable(whole.points), *failed_files(stored.folder)]):
+            raise error
+        for line in history_pass_lines(gate):
+            log.info("%s", line)

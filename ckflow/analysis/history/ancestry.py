@@ -37,6 +37,10 @@ class Ancestry:
                 parents = parents_of_ancestors(root, commits) | parents
         return cls(parents)
 
+    def parents_of(self, commit: str) -> Sequence[str]:
+        """Empty if they are unknown."""
+        return self._parents.get(commit, ())
+
     def ancestors(self, commit: str) -> set[str]:
         """A commit and all that are known to lead to it."""
         if commit not in self._ancestors:

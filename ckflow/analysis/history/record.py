@@ -10,7 +10,8 @@ from dataclasses import dataclass, replace
 from ckflow.analysis.current import current_points
 from ckflow.analysis.history.graph import Commit, CommitGraph
 from ckflow.analysis.history.series import Series, Step, changes_in, compared, groups_of
-from ckflow.analysis.rows import Rows
+from ckflow.analysis.policy import Policy
+from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.units import check_one_unit
 from ckflow.schema.point import Point
 
@@ -58,9 +59,12 @@ class History:
     assumed: list[Commit]
 
 
-def history_of(record: Record, chosen: Sequence[Point], metrics: Sequence[str] = ()) -> History:
+def history_of(
+    record: Record, chosen: Sequence[Point], metrics: Sequence[str] = (), policy: Policy | None = None
+) -> History:
     """The history of those of a record's points that were chosen, in these metrics or in each series' first.
 
+    With the first come those that the limits of a gate's `policy` name.
     Raises InputError if a metric has units that cannot be converted.
     """
     uids = {point.uid for point in chosen}
@@ -86,7 +90,7 @@ def history_of(record: Record, chosen: Sequence[Point], metrics: Sequence[str] =
     working = {point.uid for point in on_line if point.status == "ok"}
     every = []
     for group in record.groups:
-        for metric in metrics or [group.metric]:
+        for metric in metrics or dict.fromkeys([group.metric, *_named_metrics(group, policy)]):
             series = group.of_metric(metric, working)
             if series.points:
                 every.append(series)
@@ -107,6 +111,16 @@ def history_of(record: Record, chosen: Sequence[Point], metrics: Sequence[str] =
         off_line=off_line,
         assumed=assumed,
     )
+
+
+def _named_metrics(group: Series, policy: Policy | None) -> list[str]:
+    """The metrics with a direction that a policy's limits ask for, even those that the newest point has lost."""
+    if not policy or not policy.limits:
+        return []
+    names = {name for point in group.points for name, own in point.characteristics.items() if own.better}
+    newest = group.points[-1]
+    names |= {rule.metric for rule in policy.limits if figure(newest, rule.metric)}  # such as a percentile
+    return sorted(name for name in names if policy.names_metric(newest, name))
 
 
 def _breaks(groups: Sequence[Sequence[Series]]) -> list[Break]:

@@ -12,7 +12,7 @@ import numpy as np
 from ckflow.analysis.context import EDITS
 from ckflow.analysis.history.commits import COMMIT
 from ckflow.analysis.history.graph import Commit, CommitGraph
-from ckflow.analysis.history.steps import LevelChange, Values, find_shifts, noise_of
+from ckflow.analysis.history.steps import LevelChange, Values, find_shifts, margin_of_one, noise_of
 from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.stats.ratio import ALPHA, Ratio, ratio_from, shift_between
 from ckflow.schema.point import BENCHMARK, Characteristic, Point
@@ -63,6 +63,11 @@ class Series:
     def is_judged_by_runs(self) -> bool:
         """Whether it is short, and each point has the runs that `compare` needs."""
         return self.is_short and all(len(one.samples) > 1 or one.has_own_interval for one in self.figures)
+
+    @property
+    def is_compared_in_pairs(self) -> bool:
+        """Whether each figure is judged against the one before, and so is a level of its own."""
+        return self.is_exact or self.is_judged_by_runs
 
     def places(self) -> list[int]:
         """The place of each point's commit in the graph."""
@@ -212,7 +217,7 @@ def changes_in(every: Sequence[Series]) -> list[Step]:
     changes, pairs = [], []
     for series in every:
         medians = np.array([one.median for one in series.figures])
-        if series.is_exact or series.is_judged_by_runs:
+        if series.is_compared_in_pairs:
             for index, (old, new) in enumerate(itertools.pairwise(series.figures), 1):
                 if not series.is_exact or not new.has_value_of(old):
                     pairs.append((series, index))
@@ -252,6 +257,13 @@ def _errors(series: Series, medians: Values) -> Values:
     if medians.min() > 0:
         return np.asarray(np.log1p(errors / medians))
     return _scaled(errors, medians)
+
+
+def scatter_of(series: Series, level: float) -> float:
+    """How far 95% of a series' figures lie from a level, in its unit. The machine's wander is part of that."""
+    medians = np.array([one.median for one in series.figures])
+    margin = margin_of_one(_scaled(medians, medians), _errors(series, medians))
+    return margin * (level if medians.min() > 0 else float(np.abs(medians).max()))
 
 
 def _step(series: Series, medians: Values, shift: LevelChange, is_shared: bool = False) -> Step:

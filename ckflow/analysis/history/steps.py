@@ -27,6 +27,8 @@ SMALLEST_STEP = 0.02
 _SUITE_WEIGHT = 8
 #: The degrees of freedom from which the differences between commits are trusted to show the noise.
 _ENOUGH_FREEDOM = 7
+#: The degrees of freedom that are added for what the runs say of the noise.
+_FREEDOM_OF_RUNS = 4
 #: A level of up to this many figures must stand without its most extreme one.
 _FEW = 3
 #: A step's place is in doubt if a neighbouring place is at least this likely, relative to it.
@@ -54,6 +56,13 @@ def noise_of(values: Values) -> float:
     rough = float(differences[(len(differences) - 1) // 2]) / 0.954
     usual = differences[differences <= 4.5 * max(rough, LEAST_NOISE)]
     return math.sqrt(float(np.mean(usual**2)) / 2)
+
+
+def margin_of_one(values: Values, errors: Values) -> float:
+    """Half the width of the 95% interval of one figure of a series."""
+    freedom = len(values) - 1
+    noise = max(noise_of(values), LEAST_NOISE, float(np.median(errors)) if freedom < _ENOUGH_FREEDOM else 0)
+    return float(stdtrit(freedom + _FREEDOM_OF_RUNS, 0.975)) * noise
 
 
 def find_shifts(values: Values, errors: Values, suite_noise: float | None = None) -> list[LevelChange]:
@@ -138,7 +147,7 @@ def _test(
     freedom = sum(map(len, segments)) - len(segments)
     noise, freedom = _with_suite(math.sqrt(squares / max(freedom, 1)), freedom, suite_noise)
     noise = max(noise, least)
-    freedom += 4  # for what the runs say of the noise
+    freedom += _FREEDOM_OF_RUNS
     needed = float(stdtrit(freedom, 1 - ALPHA / 2 / (len(values) - 1)))
     variances = [float(np.mean(np.maximum(errors[segment], noise) ** 2)) / len(segment) for segment in segments]
     shifts, scores = [], []

@@ -2,22 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from ckflow.analysis.history.accepted import PART_OF_THE_WAY, Acceptances
 from ckflow.analysis.history.commits import SHORT_COMMIT
 from ckflow.analysis.history.record import Record
 from ckflow.analysis.history.series import Series, median_error
+from ckflow.analysis.policy import Policy
 from ckflow.analysis.rows import Rows, figure, known_figure
 from ckflow.report.html.ranking_data import own_interval_data, score_data
-from ckflow.report.text.history import ADVICE, MOST_NAMED, NOTES, circumstance_text, series_name
+from ckflow.report.text.history import ADVICE, MOST_NAMED, NOTES, accepted_text, circumstance_text, series_name
 from ckflow.report.text.table import label_keys, one_line
 from ckflow.schema.point import Point
 
-_FINDINGS = ("metric", "commit", "subject", "size", "95% interval", "verdict", "note")
+_FINDINGS = ("metric", "commit", "subject", "size", "95% interval", "verdict", "note", "accepted")
 
 
 def history_data(
-    whole: Rows, shown: Rows, experiments: Mapping[str, str], metrics: Sequence[str]
+    whole: Rows, shown: Rows, experiments: Mapping[str, str], metrics: Sequence[str], policy: Policy
 ) -> dict[str, Any] | None:
     """The record of one program's points, and that of each of their experiments. None without two commits.
 
@@ -34,11 +37,11 @@ def history_data(
     for points in by_experiment.values():
         if len(by_experiment) > 1 and _spans_commits(points):
             held = [point.uid for point in points if point.uid in in_page]
-            parts.append({"uids": held, **_record_data(Record(Rows(points)), in_page, metrics)})
+            parts.append({"uids": held, **_record_data(Record(Rows(points)), in_page, metrics, policy)})
     return {
-        "whole": _record_data(Record(whole), in_page, metrics),
+        "whole": _record_data(Record(whole), in_page, metrics, policy),
         "experiments": parts,
-        "words": {"advice": ADVICE, "notes": NOTES, "mostNamed": MOST_NAMED},
+        "words": {"advice": ADVICE, "notes": NOTES, "mostNamed": MOST_NAMED, "partOfTheWay": PART_OF_THE_WAY},
     }
 
 
@@ -46,7 +49,7 @@ def _spans_commits(points: Sequence[Point]) -> bool:
     return len({point.source.commit for point in points} - {""}) > 1
 
 
-def _record_data(record: Record, in_page: Collection[str], metrics: Sequence[str]) -> dict[str, Any]:
+def _record_data(record: Record, in_page: Collection[str], metrics: Sequence[str], policy: Policy) -> dict[str, Any]:
     """A point that the page does not hold has None for its id."""
     (graph,) = record.graphs.values()
 
@@ -69,6 +72,7 @@ def _record_data(record: Record, in_page: Collection[str], metrics: Sequence[str
     subjects: dict[object, int] = {}
     suites: dict[object, int] = {}
     groups = []
+    acceptances = Acceptances(policy, record, record.groups)
     for group in record.groups:
         keys = label_keys(["benchmark", *group.labels], _FINDINGS)
         labels = {"benchmark": group.benchmark, **group.labels}
@@ -84,13 +88,26 @@ def _record_data(record: Record, in_page: Collection[str], metrics: Sequence[str
                 "dots": _dots(group, in_page, metrics),
             }
         )
+        if accepted := _accepted_data(group, acceptances, metrics) if policy.accepted else []:
+            groups[-1]["accepted"] = accepted
+    line = acceptances.lines.get(graph, []) if policy.accepted else []
     failed = [point for point in record.current.points if point.status != "ok"]
     return {
         "commits": commits,
         "groups": groups,
+        "acceptedLine": line,
         "failed": [[graph.place_of(point), uid_of(point), point.status] for point in failed],
         "leftOut": [[reason, [*map(uid_of, points)]] for reason, points in record.current.left_out.items()],
     }
+
+
+def _accepted_data(group: Series, acceptances: Acceptances, metrics: Sequence[str]) -> list[tuple[str, int, str]]:
+    """For each accepted regression that matches: the metric, the first place that has its commit, and its reason."""
+    found = []
+    for metric in dict.fromkeys([group.metric, *metrics]):
+        for place, entry in acceptances.of(replace(group, metric=metric)):
+            found.append((metric, place, accepted_text(entry)))
+    return found
 
 
 def _dots(group: Series, in_page: Collection[str], metrics: Sequence[str]) -> list[list[Any]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 import jinja2
 import msgspec
 
+from ckflow.analysis.policy import Policy
 from ckflow.analysis.rows import Rows
 from ckflow.report.html.data import Origins, program_data
 from ckflow.schema.point import Point
@@ -26,18 +27,19 @@ def report_page(
     contents: Mapping[str, ContentStore],
     *,
     notes: Sequence[str] = (),
+    policy: Policy | None = None,
 ) -> str:
     """The HTML of a report on `rows`.
 
     `experiments` has all the points that they were chosen from, and `contents` their profiles, by experiment.
-    `notes` are shown under the title.
+    `notes` are shown under the title, and the steps that `policy` accepts are marked.
     """
     origins = Origins(experiments, contents)
     by_program: dict[str, list[Point]] = {}
     for point in rows.points:
         by_program.setdefault(point.program, []).append(point)
     groups = sorted(by_program.values(), key=len, reverse=True)
-    data = msgspec.json.encode([program_data(rows.only(points), origins) for points in groups]).decode()
+    data = msgspec.json.encode([program_data(rows.only(points), origins, policy) for points in groups]).decode()
 
     library, script, style = _library(), _script(), (WEB / "page.css").read_text("utf-8")
     dates = sorted(point.created[:10] for point in rows.points if point.created)

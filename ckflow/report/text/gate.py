@@ -101,7 +101,7 @@ def _inconclusive(gate: Gate) -> InputError | None:
     lines = []
     for missed in sorted(over, key=lambda missed: missed.loss, reverse=True)[:MOST_LISTED]:
         name = _name(gate.comparison, missed.check.pair) if pairs else missed.check.pair.objective.metric
-        lines.append(f"{name}: {_loss_text(missed.loss)}, where the limit is {limit_text(missed.check)}")
+        lines.append(f"{name}: {loss_text(missed.loss)}, where the limit is {limit_text(missed.check)}")
     place = f"in {count(len(pairs), 'pair')}" if pairs else "overall"
     return InputError(
         f"the gate is inconclusive: it could have missed a loss over its limit {place}.",
@@ -192,11 +192,11 @@ def pass_lines(gate: Gate) -> list[str]:
     if bounded:
         widest = max(bounded, key=lambda missed: missed.loss)
         name = _name(comparison, widest.check.pair)
-        lines.append(f"It could have missed a loss of {_loss_text(widest.loss)} in one pair, at {name}.")
+        lines.append(f"It could have missed a loss of {loss_text(widest.loss)} in one pair, at {name}.")
     if overall := missed_overall(gate):
         widest = max(overall, key=lambda missed: missed.loss)
         metric = "" if math.isfinite(widest.loss) else f", in {widest.check.pair.objective.metric}"
-        lines.append(f"It could have missed a loss of {_loss_text(widest.loss)} overall{metric}.")
+        lines.append(f"It could have missed a loss of {loss_text(widest.loss)} overall{metric}.")
     if unbounded := len(in_pairs) - len(bounded):
         lines.append(f"It could have missed a loss of any size in {count(unbounded, 'pair')} with one run, or near 0.")
     if unsure := with_timelines_in_doubt(comparison):
@@ -219,10 +219,11 @@ def pass_lines(gate: Gate) -> list[str]:
 def missed_text(gate: Gate) -> str:
     """The largest loss that a gate with no breach could have missed, in a sentence."""
     losses = [missed.loss for missed in missed_in_pairs(gate)]
-    return f"It could have missed a loss of {_loss_text(max(losses))} in one result." if losses else ""
+    return f"It could have missed a loss of {loss_text(max(losses))} in one result." if losses else ""
 
 
-def _loss_text(share: float) -> str:
+def loss_text(share: float) -> str:
+    """The size of a loss that could have been missed."""
     if math.isinf(share):
         return "any size"
     return f"up to {max(share, 0):.1%}" if share < 10 else "over ten times"

@@ -1,14 +1,16 @@
 """The table of an experiment's steps over commits. The page fills in the same sentences, in web/record_text.js."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+from ckflow.analysis.history.accepted import Acceptances
 from ckflow.analysis.history.commits import SHORT_COMMIT
 from ckflow.analysis.history.graph import Commit
 from ckflow.analysis.history.record import Break, History
 from ckflow.analysis.history.series import FEWEST_COMMITS, Series, Step
 from ckflow.analysis.history.steps import LEAST_NOISE
-from ckflow.report.text.table import Column, Table, labelled
+from ckflow.report.text.table import Column, Table, labelled, one_line
+from ckflow.schema.settings import Accepted
 from ckflow.schema.values import describe
 from ckflow.util.notices import count
 
@@ -44,7 +46,7 @@ NOTES = {
 }
 
 
-def history_table(name: str, history: History, for_programs: bool) -> Table:
+def history_table(name: str, history: History, for_programs: bool, acceptances: Acceptances | None = None) -> Table:
     """A row for each step, and a note for each break and for all that was left out."""
     every, steps = history.series, history.steps
     metrics = list(dict.fromkeys(series.metric for series in every))
@@ -55,12 +57,15 @@ def history_table(name: str, history: History, for_programs: bool) -> Table:
     if for_programs or len(metrics) > 1:
         columns.append(Column("metric", [step.series.metric for step in steps]))
     commits = [step.commit.hash for step in steps]
-    columns.append(Column("commit", commits, texts=[_commit_text(step) for step in steps]))
+    columns.append(Column("commit", commits, texts=[commit_text(step) for step in steps]))
     columns.append(Column("subject", [step.commit.subject for step in steps]))
     columns += _figure_columns(steps) if for_programs else _text_columns(steps)
-    cautions = [_cautions(step) for step in steps]
+    cautions = [cautions_of(step) for step in steps]
     if for_programs or any(cautions):
         columns.append(Column("note", [", ".join(kinds) for kinds in cautions]))
+    reasons = ["; ".join(map(accepted_text, acceptances.of_step(step))) if acceptances else "" for step in steps]
+    if for_programs or any(reasons):
+        columns.append(Column("accepted", reasons))
 
     measured = {point.source.commit for series in every for point in series.points}
     breaks = _break_notes(history.breaks, len(metrics) > 1)
@@ -81,6 +86,19 @@ def history_table(name: str, history: History, for_programs: bool) -> Table:
     return Table(shown, title, notes + left_out_notes(history), _answers(steps))
 
 
+def accepted_text(entry: Accepted) -> str:
+    """An entry's reason, and how much it accepts."""
+    return one_line(entry.reason.strip()) + (f" (up to {entry.up_to:g}%)" if entry.up_to is not None else "")
+
+
+def unplaced_notes(unplaced: Mapping[Accepted, str]) -> list[str]:
+    """What is said of accepted regressions whose commits have no known place in a history."""
+    commits: dict[str, dict[str, None]] = defaultdict(dict)
+    for entry, why in reversed([*unplaced.items()]):
+        commits[why][entry.commit[:SHORT_COMMIT]] = None
+    return [f"The loss accepted at {named_few([*own])} does not count: {why}" for why, own in commits.items()]
+
+
 def _answers(steps: Sequence[Step]) -> list[str]:
     """A sentence on the largest step for the worse or, if there is none, on the largest."""
     if not steps:
@@ -90,7 +108,7 @@ def _answers(steps: Sequence[Step]) -> list[str]:
     change = f"{'rose' if step.after > step.before else 'fell'} by {_size_text(step)[1:]}"
     subject = " of ".join(filter(None, [step.series.metric, series_name(step.series)]))
     verdict = f", which is {step.verdict}" if step.verdict in ("better", "worse") else ""
-    return [f"{which} at {_commit_text(step)}, where {subject} {change}{verdict}."]
+    return [f"{which} at {commit_text(step)}, where {subject} {change}{verdict}."]
 
 
 def left_out_notes(history: History) -> list[str]:
@@ -98,13 +116,13 @@ def left_out_notes(history: History) -> list[str]:
     notes = []
     if history.failed:
         names = [f"{_name(commit)} ({status})" for commit, status in reversed(history.failed)]
-        notes.append(NOTES["failed"].format(number=count(len(names), "commit"), commits=_some(names)))
+        notes.append(NOTES["failed"].format(number=count(len(names), "commit"), commits=named_few(names)))
     by_line: dict[Commit, list[str]] = defaultdict(list)
     for commit, last in reversed(history.off_line):
         by_line[last].append(_name(commit))
     for last, names in by_line.items():
         number = count(len(names), "commit")
-        notes.append(NOTES["off line"].format(number=number, last=last.hash[:SHORT_COMMIT], commits=_some(names)))
+        notes.append(NOTES["off line"].format(number=number, last=last.hash[:SHORT_COMMIT], commits=named_few(names)))
     for reason, points in history.left_out.items():
         notes.append(NOTES["left out"].format(number=count(points, "point"), reason=reason))
     if history.lacking:
@@ -129,12 +147,13 @@ def _name(commit: Commit) -> str:
     return f"{commit.hash[:SHORT_COMMIT]} {commit.subject}".strip()
 
 
-def _some(texts: Sequence[str]) -> str:
+def named_few(texts: Sequence[str]) -> str:
+    """The first few, and how many more there are."""
     more = [f"and {len(texts) - MOST_NAMED:,} more"] if len(texts) > MOST_NAMED else []
     return "; ".join([*texts[:MOST_NAMED], *more])
 
 
-def _commit_text(step: Step) -> str:
+def commit_text(step: Step) -> str:
     """The commit that made a step, or the range that holds it."""
     last = step.commit.hash[:SHORT_COMMIT]
     return last if step.candidates in (0, 1) else f"{step.last_before.source.commit[:SHORT_COMMIT]}..{last}"
@@ -162,11 +181,11 @@ def _changes_text(changes: Sequence[Step], with_metric: bool, *, is_break: bool 
             remarks = [NOTES["one run"]]
         words = [series_name(series), series.metric if with_metric else "", _size_text(change)]
         if not is_break:
-            words.append(f"at {_commit_text(change)}")
+            words.append(f"at {commit_text(change)}")
         if any(remarks):
             words.append(f"({', '.join(filter(None, remarks))})")
         texts.append(" ".join(filter(None, words)))
-    return _some(texts)
+    return named_few(texts)
 
 
 def _break_notes(breaks: Sequence[Break], with_metric: bool) -> list[str]:
@@ -177,7 +196,7 @@ def _break_notes(breaks: Sequence[Break], with_metric: bool) -> list[str]:
         for key, (old, new) in one.differences.items():
             before, after = circumstance_text(old), circumstance_text(new)
             differences.append(NOTES["difference"].format(key=key, before=before, after=after))
-        commit = f"{_commit_text(one.change)} {one.change.commit.subject}".strip()
+        commit = f"{commit_text(one.change)} {one.change.commit.subject}".strip()
         groups[commit, ", ".join(differences)].append(one.change)
     notes = []
     for (commit, cause), changes in groups.items():
@@ -186,7 +205,8 @@ def _break_notes(breaks: Sequence[Break], with_metric: bool) -> list[str]:
     return notes
 
 
-def _cautions(step: Step) -> list[str]:
+def cautions_of(step: Step) -> list[str]:
+    """The keys of `ADVICE` that hold for a step."""
     is_at_an_end = step.shift.before[-1] == 0 or step.shift.after[0] == len(step.series.points) - 1
     holds = {
         "range": step.candidates != 1,

@@ -74,7 +74,7 @@ export function historyFinding(view) {
         name: step.series.group.name,
         figure: words,
         label: `${cells.commit} ${cells.subject}`,
-        text: [interval, cells.note && `Caution: ${cells.note}.`].filter(Boolean).join(" "),
+        text: [interval, cells.note && `Caution: ${cells.note}.`, cells.accepted && `Accepted: ${cells.accepted}`].filter(Boolean).join(" "),
       };
     });
   const breaks = found.text.breakNotes().length;
@@ -146,13 +146,13 @@ export function historyPlots(view) {
       { isLine: true, stepped: "before", colour: style.colour, dots: levels },
     );
     for (const step of steps) {
-      const { size, commit, subject } = found.text.cells(step);
+      const { size, commit, subject, accepted } = found.text.cells(step);
       marks.push({
         x: columns.get(dotAfter(step).place),
         y: change(step.after),
         point: byUid.get(dotAfter(step).uid),
         isHollow: true,
-        text: `step of ${size} at ${commit} ${subject}`,
+        text: `${accepted ? "accepted " : ""}step of ${size} at ${commit} ${subject}`,
       });
     }
   }
@@ -173,9 +173,10 @@ export function stepsCard(view) {
   const found = historyOf(view);
   if (!found?.steps?.length) return null;
   const shown = found.steps.slice(-MOST_STEPS);
-  const hasNotes = found.steps.some((step) => found.text.cautions(step).length > 0);
+  const cells = found.steps.map((step) => found.text.cells(step));
+  const unused = ["note", "accepted"].filter((key) => !cells.some((own) => own[key]));
   const rows = shown.map((step) => {
-    const findings = Object.entries(found.text.cells(step)).filter(([key]) => hasNotes || key !== "note");
+    const findings = Object.entries(found.text.cells(step)).filter(([key]) => !unused.includes(key));
     return [...step.series.group.labels, ...findings];
   });
   const notes = [...found.notes];

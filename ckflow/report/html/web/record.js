@@ -69,6 +69,7 @@ export function historyOfRecord(record, isChosen, metric) {
   return {
     commits,
     line,
+    acceptedLine: record.acceptedLine,
     series,
     steps: changes.filter((change) => change.isSure || isExactSeries(change.series)),
     unsure: changes.filter((change) => !change.isSure && !isExactSeries(change.series)),

@@ -76,6 +76,25 @@ export class HistoryText {
     return Object.keys(this.words.advice).filter((kind) => holds[kind]);
   }
 
+  /** Whether a step is the one that an accepted commit made. `index` is of the first dot at or after that commit. */
+  accepts({ series, shift, before, after }, index) {
+    const reach = Number(Boolean(shift.isPlaceUnsure));
+    if (index <= Math.max(shift.before.at(-1) - reach, 0)) return false;
+    if (index > Math.min(shift.after[0] + reach, shift.after.at(-1))) return false;
+    const moved = series.dots[index].figure.median - before;
+    return index >= shift.after[0] || moved / (after - before) > this.words.partOfTheWay;
+  }
+
+  /** The reasons for which a step was accepted. Their places hold only on the line that all the points form. */
+  acceptedText(step) {
+    const { group, metric, dots } = step.series;
+    if (!group.accepted || verdictOfChange(step) === "better") return "";
+    if (!this.found.acceptedLine.includes(dotAfter(step).place)) return "";
+    const indexAt = (place) => dots.findIndex((dot) => dot.place >= place);
+    const entries = group.accepted.filter(([own, place]) => own === metric && this.accepts(step, indexAt(place)));
+    return entries.map(([, , reason]) => reason).join("; ");
+  }
+
   /** The findings in a step's row, by their headings. */
   cells(step) {
     return {
@@ -86,6 +105,7 @@ export class HistoryText {
       "95% interval": intervalOfChange(step),
       verdict: verdictOfChange(step),
       note: this.cautions(step).join(", "),
+      accepted: this.acceptedText(step),
     };
   }
 
