@@ -234,7 +234,9 @@ class _Pull:
     def _record_gaps(self, packs: Sequence[PackName], chosen: Sequence[PackName]) -> list[Gap]:
         """Note which of the remote's packs the experiment lacks now, and give those."""
         label, gaps = self._catalogue.remote.label, read_gaps(self._experiment.folder)
-        failed = {pack.path for pack in chosen} | {path for path, gap in gaps.get(label, {}).items() if gap.has_failed}
+        failed = {pack.path for pack in chosen}
+        for files in gaps.values():
+            failed.update(path for path, gap in files.items() if gap.has_failed)
         held, own = self._catalogue.holdings(packs), {}
         for pack in packs:
             if not self._has(pack, held):

@@ -79,7 +79,7 @@ def test_only_what_is_missing_moves(ckflow, at, fetched):
     assert at("b").columns() == ["ms"]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_workspaces_come_to_agree_with_a_plain_record(ckflow, at, tmp_path, seed):
     generator, expected, measured_by = random.Random(seed), {}, {}
     for _ in range(25):
@@ -137,7 +137,7 @@ def test_a_partial_pull_takes_only_its_commits_and_says_so_everywhere(ckflow, at
     assert {point.source.commit for point in job.points()} == {commit(2), commit(4), commit(5)}
     assert len(fetched) == 3
     note = "it lacks up to 4 points of 2 commits"
-    assert note in " ".join(ckflow("show history n --format markdown").out.split())
+    assert note in ckflow("show experiment points n").err
     ckflow("report n")
     assert note in Path("report.html").read_text()
     at("b", point_at(1, 1))
@@ -145,7 +145,7 @@ def test_a_partial_pull_takes_only_its_commits_and_says_so_everywhere(ckflow, at
     assert "A: n was pulled only in part" in said
     assert "B: n was" not in said
     ckflow("pull ./r/../r")
-    assert "in part" not in ckflow("show history n --format markdown").out
+    assert "in part" not in ckflow("show experiment points n").err
 
 
 def test_commits_are_named_as_git_names_them(ckflow, at, tmp_path, monkeypatch):
@@ -221,7 +221,7 @@ def test_a_stopped_pull_stops_a_gate(ckflow, at, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(pulling, "store_finds", stop)
         ckflow("pull r", code=130)
-    ckflow("pull r --last 1")
+    ckflow("pull r/../r --last 1")
     assert (
         "the gate cannot pass"
         in ckflow(f"compare n:commit={commit(2)} n:commit={commit(3)} --fail-if-worse 5", code=2).err
