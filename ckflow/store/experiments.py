@@ -20,7 +20,7 @@ from ckflow.store.points import encode_point, read_point
 from ckflow.store.storable import storable
 from ckflow.util.errors import CkflowError, InputError, did_you_mean
 from ckflow.util.files import check_name, slug, write_atomically
-from ckflow.util.notices import log, warn_once
+from ckflow.util.notices import log
 from ckflow.util.workspace import Workspace
 
 COLUMNS_FILE, _ORIGINS_FILE = ".columns", ".imported"
@@ -96,7 +96,7 @@ class Experiment:
     def points(self, paths: Sequence[str] | None = None) -> list[Point]:
         """Its points, oldest first. Whoever reads all of an experiment that was pulled in part is warned."""
         for note in gap_notes(self.folder) if paths is None else ():
-            warn_once(note)
+            log.warning("%s", note)
         points = sorted(self._stream(paths), key=lambda point: (point.created, point.uid))
         by_uid = {point.uid: point for point in points}
         for point in points:
