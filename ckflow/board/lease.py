@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import secrets
 from collections.abc import Callable
 from pathlib import Path
 from shlex import join, quote
@@ -96,8 +97,10 @@ def _has_keeper(link: Link) -> bool:
 
 def _install_keeper(link: Link, build: Build) -> str:
     """Gives the stopwatch itself, which serves even if the disk has no room for its second name."""
-    stopwatch = build()
-    link.transport.run(join(["ln", "-sf", stopwatch, _keeper_path(link)]))
+    stopwatch, keeper = build(), _keeper_path(link)
+    partial = f"{keeper}.{secrets.token_hex(4)}"
+    link.transport.run(f"{join(['ln', '-s', stopwatch, partial])} && {join(['mv', '-f', partial, keeper])}")
+    link.file_cache.forget()  # a `ckflow clean` may be ahead in the queue
     return stopwatch
 
 

@@ -62,13 +62,13 @@ def shell_look(lock: str) -> str:
 open_lock() {{
 [ -f "$lock" ] && [ -r "$lock" ] && [ ! -L "$lock" ] || return
 exec 3<"$lock"; inode=$(ls -i "$lock"); set -- $inode; inode=$1 mount=none
-while read -r key value; do case $key in ino:) inode=$value;; mnt_id:) mount=$value;; esac; done </proc/$$/fdinfo/3
+while read -r key value; do case $key in ino:) inode=$value;; mnt_id:) mount=$value;; esac; done </proc/self/fdinfo/3
 }}
 locks() {{ grep -oE "POSIX.*:$inode (0|[0-9]{{4,}}) " /proc/locks; }}
 look() {{
 echo {LOOK_BEGINS}; echo "uptime $(cat /proc/uptime)"; echo "mount $(grep "^$mount " /proc/self/mountinfo)"
-locks | sed 's/^/kernel /'; [ -r /proc/locks ] && echo "namespace $(readlink /proc/self/ns/pid)"
-tr -s '\\000' '\\n' <"$lock" | sed '1s/^/name /;1!s/^/text /'; echo; echo {LOOK_ENDS}
+locks | sed 's/^/kernel /'; locks >/dev/null; [ $? -le 1 ] && echo "namespace $(readlink /proc/self/ns/pid)"
+tr -s '\\000' '\\n' <"$lock" | sed '1s/^/name /;1!s/^/text /'; echo; [ -s "$lock" ] || echo empty; echo {LOOK_ENDS}
 }}
 """
 
@@ -106,7 +106,9 @@ def read_look(lines: Iterable[str]) -> Look:
         holder = Claim("" if name.endswith("\t") else one_line(name))
     in_order = [waiters[place] for place in sorted(waiters)] + [NEWCOMER for _ in said.get("newcomer", [])]
     sees_all = "mount" not in said or said.get("namespace") == [_FIRST_NAMESPACE]
-    return Look(Occupancy(holder, tuple(in_order)), is_sure=sees_all or bool(holder) or not name)
+    # A holder leaves its name in the file, and wipes it unless it is killed or of an earlier release.
+    is_wiped = said.get("name") == [""] or said.get("empty") is not None
+    return Look(Occupancy(holder, tuple(in_order)), is_sure=sees_all or bool(holder) or is_wiped)
 
 
 def _kernel_locks(said: dict[str, list[str]]) -> set[int]:

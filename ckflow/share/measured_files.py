@@ -11,6 +11,7 @@ from pathlib import Path
 import msgspec
 
 from ckflow.analysis.history.commits import chosen_commit
+from ckflow.board.lease import Turn
 from ckflow.build.prebuilt import library_inputs
 from ckflow.compat.experiments import names_same_files
 from ckflow.compat.points import is_partly_observed, only_looked_at
@@ -287,7 +288,7 @@ class MeasuredFinder(contextlib.ExitStack):
 
     @functools.cached_property
     def _tracker(self) -> ReadsTracker:
-        return self.enter_context(lock_target(self._workspace, Target())).tracker
+        return self.enter_context(lock_target(self._workspace, Target(), turn=Turn("checking files to share"))).tracker
 
     @functools.cached_property
     def _exported_envs(self) -> dict[str, Env]:

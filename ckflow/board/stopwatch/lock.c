@@ -20,9 +20,15 @@ enum { LOOK_WHILE_FREE_MS = 50, LOOK_WHILE_NEXT_MS = 500, LOOK_MS = 2000 };
 enum { ANSWER_S = 3, TURN_S = 5, NEWCOMER_S = 120 };
 
 static int open_lock(const char *path) {
-    /* Linux refuses O_CREAT on another user's file in /tmp. */
-    int file = open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
-    if (file < 0 && (file = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666)) >= 0) fchmod(file, 0666);
+    /* Linux refuses O_CREAT on another user's file in /tmp, who may be making it at this moment. */
+    int flags = O_RDWR | O_CLOEXEC | O_NOFOLLOW, file = open(path, flags);
+    if (file < 0 && errno == ENOENT) {
+        mode_t mask = umask(0);
+        file = open(path, flags | O_CREAT | O_EXCL, 0666);
+        umask(mask);
+        if (file >= 0) fchmod(file, 0666); /* a folder's default ACL takes the umask's place */
+        else if (errno == EEXIST) file = open(path, flags);
+    }
     if (file < 0) fail("open the board's lock", path);
     return file;
 }
@@ -100,11 +106,11 @@ static bool take(int file, struct ticket *ticket, double for_s) {
     ticket->took_ms = uptime_ms();
     ticket->ends_ms = for_s ? ticket->took_ms + (long long)(for_s * 1000) : 0;
     write_ticket(file, ticket);
-    show_as(file, ticket, HOLDING);
-    if (lock_byte(file, HELD, F_SETLK, F_WRLCK)) return true;
-    if (errno != EAGAIN && errno != EACCES) fail("lock", "the board's lock file");
-    show_as(file, ticket, WAITING);
-    return false;
+    show_as(file, ticket, TAKING);
+    bool is_taken = lock_byte(file, HELD, F_SETLK, F_WRLCK);
+    if (!is_taken && errno != EAGAIN && errno != EACCES) fail("lock", "the board's lock file");
+    show_as(file, ticket, is_taken ? HOLDING : WAITING);
+    return is_taken;
 }
 
 /* False if the host left first. */
@@ -112,8 +118,10 @@ static bool wait_for_turn(int file, struct ticket *ticket, struct host *host, do
     double free_since_s = now_s(), turn_since_s = now_s();
     bool must_ask = false, was_told = false, newcomer_is_ahead = true;
     for (int were_ahead = -1;;) {
-        bool is_held = is_locked(file, HELD), newcomer_waits = has_newcomer(file);
+        /* In this order, a command that goes from one state to the next is seen in at least one. */
+        bool newcomer_waits = has_newcomer(file);
         int ahead = count_waiters(file, ticket);
+        bool is_held = is_locked(file, HELD);
         newcomer_is_ahead &= newcomer_waits;
         if (is_held) free_since_s = now_s();
         bool is_kept = newcomer_waits && now_s() - free_since_s < NEWCOMER_S;

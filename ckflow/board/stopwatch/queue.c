@@ -69,9 +69,8 @@ void join_queue(int file, struct ticket *ticket) {
 void show_as(int file, const struct ticket *ticket, enum standing standing) {
     if (ticket->slot < 0) return;
     int start = start_of(ticket->slot);
-    if (standing == WAITING) lock_byte(file, start + WAITS, F_SETLK, F_WRLCK);
-    lock_byte(file, start + HOLDS, F_SETLK, standing == HOLDING ? F_WRLCK : F_UNLCK);
-    if (standing != WAITING) lock_byte(file, start + WAITS, F_SETLK, F_UNLCK);
+    lock_byte(file, start + WAITS, F_SETLK, standing & WAITING ? F_WRLCK : F_UNLCK);
+    lock_byte(file, start + HOLDS, F_SETLK, standing & HOLDING ? F_WRLCK : F_UNLCK);
 }
 
 int count_waiters(int file, const struct ticket *ahead_of) {

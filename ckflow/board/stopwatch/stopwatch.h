@@ -33,7 +33,7 @@ struct ticket {
     long long arrived_ms, took_ms, ends_ms;
     const char *who, *purpose;
 };
-enum standing { ABSENT, WAITING, HOLDING };
+enum standing { ABSENT = 0, WAITING = 1, HOLDING = 2, TAKING = WAITING | HOLDING };
 long long uptime_ms(void);
 const char *holder_name(int file);
 void write_holder_name(int file, const char *who);

@@ -1,11 +1,8 @@
 """The user's side of a Dask farm: a session whose target is attached to a worker."""
 
 import contextlib
-import getpass
 import math
-import os
 import secrets
-import socket
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator, Sequence
@@ -18,6 +15,7 @@ from distributed.scheduler import KilledWorker
 
 from ckflow.board.lease import InUse, Turn
 from ckflow.board.occupancy import Occupancy
+from ckflow.board.waiting import this_process
 from ckflow.execute.dask import worker
 from ckflow.execute.dask.cluster import TAG, TARGET
 from ckflow.execute.dask.handshake import InstalledCode, check_scheduler, check_worker
@@ -92,7 +90,7 @@ class RemoteSession:
             raise LinkError(f"{self.name} has no worker, or the scheduler does not answer.") from None
         check_worker(self.name, resources)  # another may have taken the place of a lost one
         self._address = address
-        who = f"{getpass.getuser()}@{socket.gethostname()}, process {os.getpid()}"
+        who = this_process()
         visitor = Visitor(self._run, self._client.id, who, turn.purpose)
         wait_s, is_new = turn.wait_s, None
         while is_new is None:

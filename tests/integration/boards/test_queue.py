@@ -1,13 +1,15 @@
 """A board's queue, through the real stopwatch on this machine."""
 
-import contextlib
 import dataclasses
 import os
 import random
+import shutil
 import signal
 import subprocess
+import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -45,8 +47,8 @@ class Board:
         seen = self.look()
         return [one and one.who for one in (seen.holder, *seen.waiters)]
 
-    def start(self, *words):
-        process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0)
+    def start(self, *words, **options):
+        process = subprocess.Popen(words, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0, **options)
         self.processes.append(process)
         return process
 
@@ -132,8 +134,8 @@ def test_a_paused_holder_on_this_machine_stays_until_another_waits(board):
     holder = board.join("paused", patience_s=0, where="local")
     hear(holder, b"ckflow-held")
     assert nudge(holder) and board.names() == ["paused"]
-    with contextlib.closing(board.join("next").stdout):
-        wait_until(lambda: board.names() == ["next"])
+    board.join("next")
+    wait_until(lambda: board.names() == ["next"])
     assert holder.wait() == 0
 
 
@@ -165,6 +167,21 @@ def test_nothing_is_built_while_another_holds_the_board_and_the_newcomer_keeps_i
     assert holders_at_build == [None]
     assert board.look().holder.purpose == "first" and board.names()[1:] == ["later"]
     taken.release()
+
+
+def test_unix_users_share_one_queue(board):
+    if os.geteuid():
+        pytest.skip("only root can act as other users")
+    with tempfile.TemporaryDirectory() as name:
+        Path(name).chmod(0o1777)  # as /tmp is
+        stopwatch, lock = shutil.copy(board.stopwatch, name), f"{name}/lock"
+        board.link = dataclasses.replace(board.link, lock=lock)
+        for user in (60001, 60002):
+            board.start(stopwatch, "queue", lock, str(user), "30", "remote", "", "0", "0", user=user, umask=0o77)
+            wait_until(lambda: str(user) in board.names())  # noqa: B023
+        wait_until(lambda: board.names() == ["60001", "60002"])
+        board.processes[0].kill()
+        hear(board.processes[1], b"ckflow-held")
 
 
 @pytest.fixture(scope="module")
@@ -236,6 +253,7 @@ def test_a_look_shows_only_what_is_locked(lines, look):
     assert (read.occupancy, read.is_sure) == look
 
 
+@pytest.mark.slow
 def test_every_command_that_takes_a_board_obeys_wait(board, ckflow, program, tmp_path):
     import ckflow as api
 
@@ -251,6 +269,7 @@ def test_every_command_that_takes_a_board_obeys_wait(board, ckflow, program, tmp
     assert board.names() == ["ann"]
 
 
+@pytest.mark.slow
 def test_a_hold_ends_by_itself_or_early_and_names_itself_to_its_owner(board, ckflow):
     assert "no longer held" in ckflow("hold local --for 1s").out
     holding = start("hold", "local", "--note", "new kernel")
