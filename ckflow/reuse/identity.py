@@ -60,7 +60,8 @@ def identity_changes(old: Point, new: Point, inputs: Sequence[str] = ()) -> list
     """Why two points with the same choices have different identities. Hooks may hash the changed `inputs`."""
     if output_globs(old) != output_globs(new):
         return ["--output"]
-    changed = [f"the {key}" for key in differences([(old, new)]) if key not in _NOT_IN_IDENTITY]
+    own = old.source.result and old.source.result.by  # the new point has not run, and so names no result yet
+    changed = [f"the {key}" for key in differences([(old, new)]) if key not in (*_NOT_IN_IDENTITY, own)]
     if old.source.hash != new.source.hash:
         before, after = old.source.files, new.source.files
         edited = changed_keys(before, after) if before and after else []

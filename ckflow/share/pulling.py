@@ -21,7 +21,7 @@ from ckflow.store.outputs import content_hashes
 from ckflow.store.points import read_point
 from ckflow.util.errors import InputError, did_you_mean
 from ckflow.util.files import check_name
-from ckflow.util.git import checkout_root, chosen_revisions
+from ckflow.util.git import checkout_root, chosen_revisions, hash_of_commit
 from ckflow.util.hashing import checksum
 from ckflow.util.notices import count, log, summary_of
 from ckflow.util.progress import step
@@ -89,7 +89,10 @@ def _commits_meant(items: Sequence[str], stored: set[str]) -> set[str]:
             raise InputError(f"{len(found)} stored commits begin with {item}.", "Give more of the hash.")
         if not found and root:
             try:
-                found = [revision.commit for revision in chosen_revisions(root, [item])]
+                if ".." in item:
+                    found = [revision.commit for revision in chosen_revisions(root, [item])]
+                else:
+                    found = [hash_of_commit(root, item)]
             except InputError:
                 if not is_hash:
                     raise

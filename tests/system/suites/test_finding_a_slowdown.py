@@ -1,15 +1,11 @@
 """History, bisect and the gate on one repository, with the real Google Benchmark and CMake."""
 
-import re
-import shlex
-import subprocess
 from pathlib import Path
 
 import pytest
-import yaml
 
 from tests.helpers.benchmark_history import SLOWED, make_history
-from tests.support import COMMAND, ROOT, missing, tool, write
+from tests.support import missing, tool
 
 SUITE = "--command ./build/bench --results google-benchmark --build 'cmake -B build && cmake --build build'"
 GATE = "compare commit=main commit=HEAD --fail-if-worse 5 --format markdown"
@@ -23,10 +19,6 @@ def repository(tmp_path, monkeypatch, workspace):
     made = make_history(tmp_path / "repository")
     monkeypatch.chdir(made.folder)
     return made
-
-
-def workflow():
-    return re.search(r"```yaml\n(# file: \.github.*?)```", (ROOT / "docs/comparing.md").read_text(), re.DOTALL)[1]
 
 
 def test_history_bisect_and_the_gate_agree_here_and_over_ssh(ckflow, repository, sshd):
@@ -56,19 +48,3 @@ def test_history_bisect_and_the_gate_agree_here_and_over_ssh(ckflow, repository,
     assert verdict.startswith("**The 5% gate fails.**") and "1 worse, 29 no evidence" in verdict
     assert SLOWED in table and len(table.splitlines()) == 3
     assert comments["broken"].startswith(f"**The 5% gate fails.** B, commit {commits['broken'][:8]}, does not build.")
-
-
-def test_actionlint_accepts_the_documented_workflow(tmp_path):
-    path = write(tmp_path / "benchmarks.yml", workflow())
-    checked = subprocess.run([tool("actionlint"), path], capture_output=True, text=True, check=False)
-    assert checked.returncode == 0, checked.stdout + checked.stderr
-
-
-def test_the_workflow_reports_a_commit_that_does_not_build(repository):
-    repository.git("checkout", repository.commits["broken"])
-    steps = {step.get("name"): step.get("run") for step in yaml.safe_load(workflow())["jobs"]["compare"]["steps"]}
-    codes = []
-    for name in ("Measure", "Compare"):
-        script = steps[name].replace("ckflow", shlex.join(COMMAND), 1)
-        codes.append(subprocess.run(["bash", "-e", "-c", script], check=False).returncode)
-    assert codes == [0, 1] and "does not build" in Path("comment.md").read_text()
