@@ -77,7 +77,8 @@ class _TextLoader(_Loader):
     """Keeps every number as it was typed."""
 
 
-_TextLoader.add_constructor("!number", lambda _, node: node.value)
+for _tag in ("!number", "tag:yaml.org,2002:int", "tag:yaml.org,2002:float"):
+    _TextLoader.add_constructor(_tag, lambda _, node: node.value)
 
 
 @functools.cache

@@ -49,7 +49,7 @@ class Gate:
     #: A sentence for each entry of the policy that had no say.
     unused: list[str]
     #: Each loss that fails it and that could be accepted, with the commit to name.
-    acceptable: list[tuple[Judgement, str]]
+    acceptable: list[tuple[Check, str]]
 
     @property
     def failing(self) -> set[int]:
@@ -78,7 +78,7 @@ def apply_gate(comparison: Comparison, policy: Policy) -> Gate:
     losses = {id(check): check for check, _ in breaches}
     for _, members in overall:
         losses |= {id(check): check for check in members if median_loss(check.pair) > check.allowed}
-    acceptable = [(check.pair, commit) for check in losses.values() if (commit := commit_to_accept(check, between))]
+    acceptable = [(check, commit) for check in losses.values() if (commit := commit_to_accept(check, between))]
     return Gate(comparison, policy, checks, groups, breaches, overall, unused, acceptable)
 
 
@@ -150,14 +150,14 @@ def _level(check: Check) -> float:
 class Missed:
     """The largest loss that the intervals still allow, in one pair or in a group."""
 
-    #: A share. Infinite where there is no interval.
+    #: A share of its level. Infinite where there is no interval.
     loss: float
     #: That of the pair, or of the first in the group.
     check: Check
 
     @property
     def is_over_limit(self) -> bool:
-        return self.loss > self.check.allowed
+        return self.loss > self.check.limit / 100
 
 
 def missed_in_pairs(gate: Gate) -> list[Missed]:
@@ -167,7 +167,7 @@ def missed_in_pairs(gate: Gate) -> list[Missed]:
         one = check.pair
         is_uncertain = one.shift and is_noisy((one.before, one.after), one.objective.metric) and one.verdict != "same"
         if is_uncertain and math.isfinite(check.limit):
-            found.append(Missed(largest_loss(one), check))
+            found.append(Missed(check.beyond_level(largest_loss(one)), check))
     return found
 
 
@@ -177,7 +177,8 @@ def missed_overall(gate: Gate) -> list[Missed]:
     for group, checks in gate.groups:
         end = group.shift.times(group.objective.sign).high
         if group.pairs > 1 and (end is None or group.shift.low != group.shift.high):
-            found.append(Missed(math.inf if end is None else math.expm1(min(end, 700)), checks[0]))
+            loss = math.inf if end is None else math.expm1(min(end, 700))
+            found.append(Missed(checks[0].beyond_level(loss), checks[0]))
     return found
 
 

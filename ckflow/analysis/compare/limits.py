@@ -36,7 +36,7 @@ class Check:
     pair: Judgement
     #: In percent, from its level. Infinite where B sets a new level, and any is accepted.
     limit: float
-    #: How much worse than A its level is, as a share, by accepted steps that were measured on the way to B.
+    #: How much worse than A its level is, as a share, by the accepted steps on the way to B.
     moved: float = 0
     accepted: tuple[Accepted, ...] = ()
     #: The entries that match it and might have been meant for it, each with why it does not count.
@@ -46,6 +46,10 @@ class Check:
     def allowed(self) -> float:
         """The largest loss from A that passes, as a share."""
         return self.limit / 100 + self.moved * (1 + self.limit / 100) if self.moved else self.limit / 100
+
+    def beyond_level(self, loss: float) -> float:
+        """A loss from A, as a loss from its level."""
+        return (loss - self.moved) / (1 + self.moved)
 
 
 def checks_of(comparison: Comparison, policy: Policy, between: "Between") -> list[Check]:
@@ -95,31 +99,31 @@ class Between:
         self._sides = comparison.before, comparison.after
         self.span = functools.cache(lambda old, new: _Span(self._ancestry, old, new))
         self.find = functools.cache(_Span.find)
+        self._series_on = functools.cache(self._find_series)
 
     @functools.cached_property
-    def _rows(self) -> Rows:
+    def _stored(self) -> list[Point]:
         points = [point for side in self._sides for point in [*side.stored(), *side.rows.points]]
-        return Rows([*{point.uid: point for point in points}.values()])
+        return [*{point.uid: point for point in points}.values()]
 
     @functools.cached_property
     def _ancestry(self) -> Ancestry:
-        return Ancestry.of(self._rows.points)
+        return Ancestry.of(self._stored)
 
-    @functools.cached_property
-    def _series(self) -> dict[object, dict[str, Point]]:
+    def _find_series(self, span: _Span) -> tuple[Rows, dict[object, dict[str, Point]]]:
+        """The stored points on a span's line. Those that count are listed by series and commit too."""
+        commits = set(span.line)
+        rows = Rows([point for point in self._stored if point.source.commit in commits])
         series: dict[object, dict[str, Point]] = defaultdict(dict)
-        for point in current_points(self._rows, by_commit=True).points:
-            series[self._series_key(point)][point.source.commit] = point
-        return series
+        for point in current_points(rows, by_commit=True).points:
+            series[_series_key(rows, point)][point.source.commit] = point
+        return rows, series
 
-    def _series_key(self, point: Point) -> object:
-        context = self._rows.context(point)
-        facts = [context.get(key) for key in self._rows.differing if key not in (COMMIT, *EDITS)]
-        return point.program, frozenset(point.choices.items()), point.source.build_command, *facts
-
-    def measured(self, pair: Judgement, line: Sequence[str]) -> dict[int, Point]:
+    def measured(self, pair: Judgement, span: _Span) -> dict[int, Point]:
         """A, the stored points like B that lie on the line before it, and B. Each is at its place, and A at -1."""
-        alike, metric = self._series.get(self._series_key(pair.after), {}), pair.objective.metric
+        rows, series = self._series_on(span)
+        line, metric = span.line, pair.objective.metric
+        alike = series.get(_series_key(rows, pair.after), {})
         places = [place for place, commit in enumerate(line[:-1]) if commit in alike]
         *stored, before, after = in_one_unit([*(alike[line[place]] for place in places), pair.before, pair.after])
         found = {-1: before}
@@ -128,6 +132,12 @@ class Between:
             if measured and measured.unit == known_figure(after, metric).unit:
                 found[place] = point
         return found | {len(line) - 1: after}
+
+
+def _series_key(rows: Rows, point: Point) -> object:
+    context = rows.context(point)
+    facts = [context.get(key) for key in rows.differing if key not in (COMMIT, *EDITS)]
+    return point.program, frozenset(point.choices.items()), point.source.build_command, *facts
 
 
 def commit_to_accept(check: Check, between: Between) -> str:
@@ -139,18 +149,22 @@ def commit_to_accept(check: Check, between: Between) -> str:
     span = between.span(old.commit, new.commit)
     if not span.line:  # B is older than A
         return ""
-    points = between.measured(pair, span.line)
-    taken = [between.find(span, entry) for entry in check.accepted]
-    steps = [
-        ends for ends in itertools.pairwise(points) if not any(at in range(ends[0] + 1, ends[1] + 1) for at in taken)
-    ]
+    points = between.measured(pair, span)
+    taken = [place for entry in check.accepted if isinstance(place := between.find(span, entry), int)]
+    steps = []
+    for last, first in itertools.pairwise(points):
+        if not any(last < place <= first for place in taken):
+            steps.append((last, first))
     if not steps:
         return ""
 
     def size(ends: tuple[int, int]) -> float:
         return loss_between(pair.objective, *(known_figure(points[end], pair.objective.metric).median for end in ends))
 
-    before, after = (points[end].source for end in max(steps, key=size))
+    largest = max(steps, key=size)
+    if size(largest) * 100 <= check.limit and taken:  # the loss is in an accepted step, past its up_to
+        return ""
+    before, after = (points[end].source for end in largest)
     parents = (after.revision and after.revision.parents) or []
     # CI makes a pull request's merge commit anew at every push, but the branch's own commit stays.
     return parents[1] if len(parents) == 2 and parents[0] == before.commit else after.commit
@@ -171,9 +185,10 @@ def _with_accepted(check: Check, entries: Sequence[Accepted], between: Between) 
     check = replace(check, refused=refused)
     if not places:
         return check
-    points = between.measured(pair, span.line)
+    points = between.measured(pair, span)
     if len(points) == 2:
-        return replace(check, limit=max(check.limit, _most_accepted([*places])), accepted=tuple(places))
+        most, check = _most_accepted([*places]), replace(check, accepted=tuple(places))
+        return replace(check, moved=most / 100) if math.isfinite(most) else replace(check, limit=math.inf)
 
     levels = [(place, known_figure(point, pair.objective.metric).median) for place, point in points.items()]
     if min(median for _, median in levels) <= 0:

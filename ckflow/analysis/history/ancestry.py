@@ -34,7 +34,7 @@ class Ancestry:
         commits = {point.source.commit for point in points}
         for root in checkouts_of({point.source.folder for point in points}):
             with contextlib.suppress(GitError):  # then less is known, and that is said where it matters
-                parents = parents_of_ancestors(root, commits) | parents
+                parents |= parents_of_ancestors(root, commits)
         return cls(parents)
 
     def parents_of(self, commit: str) -> Sequence[str]:

@@ -218,8 +218,12 @@ def pass_lines(gate: Gate) -> list[str]:
 
 def missed_text(gate: Gate) -> str:
     """The largest loss that a gate with no breach could have missed, in a sentence."""
-    losses = [missed.loss for missed in missed_in_pairs(gate)]
-    return f"It could have missed a loss of {loss_text(max(losses))} in one result." if losses else ""
+    found = missed_in_pairs(gate)
+    over = [missed for missed in found if missed.is_over_limit and gate.policy.fail_if_inconclusive]
+    if not found:
+        return ""
+    text = f"It could have missed a loss of {loss_text(max(missed.loss for missed in over or found))} in one result."
+    return text + (f" It is inconclusive for {count(len(over), 'result')}: measure with more runs." if over else "")
 
 
 def loss_text(share: float) -> str:

@@ -61,10 +61,12 @@ def policy_lines(gate: Gate) -> list[str]:
 def entries_to_accept(gate: Gate) -> list[str]:
     """An item of `gate.accepted` for each loss that fails the gate and that a commit can answer for."""
     entries = []
-    for pair, commit in gate.acceptable:
+    for check, commit in gate.acceptable:
+        pair = check.pair
         # The interval's end leaves room for the noise of the next measurement.
         likely = largest_loss(pair) if math.isfinite(largest_loss(pair)) else 0
-        entries.append(acceptance_entry(pair.after, pair.objective.metric, commit, max(likely, median_loss(pair))))
+        loss = check.beyond_level(max(likely, median_loss(pair)))
+        entries.append(acceptance_entry(pair.after, pair.objective.metric, commit, loss))
     return list(dict.fromkeys(entries))
 
 

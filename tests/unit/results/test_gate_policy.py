@@ -12,6 +12,7 @@ from ckflow.analysis.history.ancestry import Ancestry
 from ckflow.analysis.policy import Policy
 from ckflow.analysis.rows import Rows
 from ckflow.report.text.acceptance import acceptance_entry
+from ckflow.report.text.comment import comment_text
 from ckflow.report.text.gate import gate_error, gate_verdict, pass_lines
 from ckflow.schema.settings import Accepted, Limit, read_settings_file
 from ckflow.util.errors import CkflowError, InputError
@@ -22,6 +23,7 @@ from tests.helpers.repository import Repository
 
 @pytest.fixture(autouse=True)
 def settings(workspace, tmp_path, monkeypatch):
+    """The ckflow.yaml of the current folder, which is not the workspace."""
     folder = tmp_path / "project"
     folder.mkdir()
     monkeypatch.chdir(folder)
@@ -63,6 +65,7 @@ def test_a_hash_stays_text(settings, digits):
     ("text", "cause"),
     [
         ("gate: {limit: 5%}", "without the % sign"),
+        ("gate: {limit: !!float .nan}", "a percentage"),
         ("gate: {limit: -1}", "a percentage"),
         ("gate: {limit: }", "found nothing"),
         ("gate: {limt: 5}", "Did you mean 'limit'"),
@@ -123,8 +126,8 @@ def test_a_metric_that_a_limit_names_is_judged():
     ("figures", "entries", "verdict"),
     [
         ([100, 300], [accepted(1)], "passes"),
-        ([100, 119], [accepted(1, 20)], "passes"),
-        ([100, 122], [accepted(1, 20)], "fails"),
+        ([100, 125], [accepted(1, 20)], "passes"),
+        ([100, 127], [accepted(1, 20)], "fails"),
         ([100, 104], [accepted(1, 1)], "passes"),
         ([100, 130], [accepted(0)], "fails"),
         ([100, 130], [accepted(2)], "fails"),
@@ -136,13 +139,19 @@ def test_a_metric_that_a_limit_names_is_judged():
         ([100, 130, 130], [accepted(2)], "fails"),
         ([100, 150, 100], [accepted(1, 20)], "passes"),
         ([100, 150, 150], [accepted(1, 20)], "fails"),
-        ([100, None, 143], [accepted(1, 20), accepted(2, 20)], "passes"),
-        ([100, None, 146], [accepted(1, 20), accepted(2, 20)], "fails"),
+        ([100, None, 151], [accepted(1, 20), accepted(2, 20)], "passes"),
+        ([100, None, 152], [accepted(1, 20), accepted(2, 20)], "fails"),
         ([-10, 5, 50], [accepted(1)], "fails"),
     ],
 )
 def test_an_accepted_regression_sets_the_level_and_excuses_nothing_else(figures, entries, verdict):
     assert gate_verdict(over(figures, *entries)) == verdict
+
+
+def test_what_is_printed_starts_from_the_accepted_level():
+    assert "a loss of up to 2." in " ".join(pass_lines(over([100, 200, 200], accepted(1))))
+    assert f'"{commit(2)[:12]}", up_to: 25,' in gate_error(over([100, 200, 240, 240], accepted(1))).fix
+    assert not over([100, 150, 151], accepted(1, 20)).acceptable
 
 
 def test_a_crash_is_never_accepted():
@@ -215,7 +224,9 @@ def test_a_gate_is_inconclusive_just_when_it_says_that_it_could_have_missed_its_
         could_miss = "any size" in said or any(float(size) > 8 for size in re.findall(r"up to ([\d.]+)%", said))
         if expected == "passes" and could_miss:
             expected = "cannot tell"
-            assert gate_error(strict).exit_code == 2
+            assert gate_error(strict).exit_code == 2 and "It is inconclusive for" in comment_text(
+                strict.comparison, strict
+            )
         assert gate_verdict(strict) == expected
         verdicts.add(expected)
     assert {"passes", "cannot tell"} <= verdicts
