@@ -170,19 +170,28 @@ def env(name: str | None, form: str) -> None:
         print_tables([facts_table(facts)], form, facts)
 
 
-@show.command(epilog="Example: ckflow show targets")
+@show.command(epilog="Example: ckflow show targets --status")
+@click.argument("names", nargs=-1, metavar="[TARGET|TAG]...", shell_complete=completion.targets)
+@click.option("--status", is_flag=True, help="Ask each whether it is free, and who holds it.")
 @options.output_format
-def targets(form: str) -> None:
-    """This machine and the boards that you have added."""
+def targets(names: tuple[str, ...], status: bool, form: str) -> None:
+    """This machine and the boards that you have added, or those that you name."""
     import msgspec
 
     from ckflow.cli.output import print_table
     from ckflow.report.text.table import Table
-    from ckflow.schema.target import all_targets
+    from ckflow.schema.target import all_targets, find_targets
     from ckflow.util.workspace import Workspace
 
-    rows = [{"name": target.name, **msgspec.to_builtins(target)} for target in all_targets(Workspace.find())]
-    print_table(Table.of(rows), form)
+    workspace = Workspace.find()
+    chosen = find_targets(workspace, names) if names else all_targets(workspace)
+    if status:
+        from ckflow.measure.status import read_statuses
+        from ckflow.report.text.statuses import statuses_table
+
+        print_table(statuses_table(read_statuses(workspace, chosen), for_programs=form in ("csv", "json")), form)
+    else:
+        print_table(Table.of([{"name": target.name, **msgspec.to_builtins(target)} for target in chosen]), form)
 
 
 @show.command(epilog="Example: ckflow show platform -t hikey")

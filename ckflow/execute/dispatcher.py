@@ -231,8 +231,11 @@ class Dispatcher:
         with self._changing():
             if slot.state == "gone":
                 return
-            slot.state, slot.ahead, slot.is_silent = "queued", ahead, False
-            self._events.put(Event(slot))
+            if ahead.holder or not slot.ahead:  # between two holders there is none
+                slot.ahead = ahead
+            if slot.state != "queued":
+                self._events.put(Event(slot))
+            slot.state, slot.is_silent = "queued", False
             self._give_up_orphans()
 
     def _is_hopeless(self, slot: TargetSlot, deadline: float) -> bool:

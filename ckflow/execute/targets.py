@@ -66,7 +66,8 @@ def _summary(slot: TargetSlot) -> str:
     elif slot.is_silent and not slot.preview:
         parts.append("stopped answering while it was busy" if slot.ahead else "never answered")
     elif slot.ahead and not slot.points_by_status:
-        parts.append(f"busy, held by {slot.ahead.holder or Claim()}")
+        holder = slot.ahead.holder or Claim()
+        parts.append(f"busy, held by {Claim(holder.who, holder.purpose)}")  # its times are of the last look
     elif not slot.preview:
         parts.append("not ready before the work was done")
     return "; ".join(parts)

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 import shlex
 import signal
 import subprocess
@@ -105,6 +106,40 @@ def test_a_lost_board_hands_over_its_work_and_rejoins(boards):
     errors = finish(process)
     assert "a answers again" in errors and "lost 1 time" in errors
     boards.check_each_once(12)
+
+
+@pytest.mark.parametrize("boards", ["dask"], indirect=True)
+def test_a_split_starts_on_the_free_board_and_the_busy_ones_join_in_their_turn(boards, ckflow, workspace):
+    """One colleague holds a directly, and another holds b through its worker."""
+    for name, server in boards.servers.items():
+        save_target(workspace, server.target(name, tags=("rack",)))
+
+    def statuses():
+        rows = ckflow("show targets rack --status --format json").json
+        return [(row["status"], row["waiting"]) for row in rows]
+
+    once = ["--repetitions", "1", "--warmup", "0"]
+    with boards.holding("a", "b") as both_are_running:
+        colleagues = [
+            start("run", "p", *once, "-e", "direct", "-t", "a"),
+            start("run", "p", *once, "-e", "farmed", "-t", "b", *boards.where),
+        ]
+        both_are_running()
+        for where in (["-t", "rack"], boards.where):
+            errors = ckflow("run p -s n=1,2 --split --again -e e", *once, *where).err
+            assert re.search(r"a: no points; busy, held by .*\(experiment direct\)", errors), errors
+            assert re.search(r"b: no points; busy, held by .*\(experiment farmed", errors) and "c: 2 ok" in errors
+            assert statuses() == [("held", 0), ("held", 0), ("free", 0)]
+        errors = ckflow("run p -t a -t b --split --wait 0", *boards.where, code=1).err
+        assert "experiment direct" in errors and "experiment farmed" in errors
+        boards.file("c", "hold").touch()
+        process = start(*boards.line("-s n=1..9 --split"))
+        wait_until(lambda: statuses() == [("held", 1), ("held", 0), ("held", 0)])
+    wait_until(lambda: {"a", "b"} < {point["target"] for point in boards.stored()})
+    boards.file("c", "hold").unlink()
+    for one in [process, *colleagues]:
+        finish(one)
+    boards.check_each_once(9)
 
 
 def test_a_board_that_is_dead_from_the_start_and_one_that_disagrees(boards):

@@ -1,17 +1,22 @@
 """The executor and the dispatcher's states, with sessions that follow a script."""
 
+import contextlib
 import dataclasses
 import random
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import msgspec
 import pytest
 
 from ckflow.analysis.stats.summary import summarise
-from ckflow.execute import dispatcher
+from ckflow.board.lease import InUse
+from ckflow.board.occupancy import Claim, Occupancy
+from ckflow.execute import dispatcher, targets
 from ckflow.execute.dispatcher import TargetSlot
 from ckflow.execute.executor import Batching, open_executor
+from ckflow.execute.sessions import GivenBack
 from ckflow.execute.tally import Tally
 from ckflow.execute.targets import DispatchOptions
 from ckflow.reuse.resuming import ResumeIndex
@@ -217,3 +222,159 @@ def test_whatever_is_lost_each_request_ends_as_exactly_one_point(measure, experi
     sessions = [FakeSession(name, lambda opened: opened > 1 and sometimes(0), sometimes) for name in "abc"]
     assert [n for _, n, _ in measure(sessions, requests_for(*range(12)), split=True)] == [*range(12)]
     assert sorted(point.choices["n"] for point in experiment.points()) == [*range(12)]
+
+
+class Board:
+    """A board's queue, whose first has the board."""
+
+    def __init__(self, name, *ahead):
+        self.name, self.queue, self.change = name, [*ahead], threading.Condition()
+
+    def take(self, who, turn):
+        with self.change:
+            if who not in self.queue:
+                self.queue.append(who)
+            if self.queue[0] != who:
+                turn.on_busy(Occupancy(Claim(str(self.queue[0]), "experiment x", age_s=5)))
+            while self.queue[0] != who:
+                if turn.leave.is_set() or turn.wait_s == 0:
+                    raise InUse(f"{self.name} is in use by {self.queue[0]}.")
+                self.change.wait(0.005)
+
+    def leave(self, who):
+        with self.change, contextlib.suppress(ValueError):
+            self.queue.remove(who)
+            self.change.notify_all()
+
+
+class QueuingSession(FakeSession):
+    def __init__(self, board, **script):
+        super().__init__(board.name, **script)
+        self.board = board
+
+    def open(self, turn):
+        super().open(turn)
+        self.board.take(id(self), turn)
+
+    def close(self):
+        self.board.leave(id(self))
+        super().close()
+
+
+@pytest.fixture
+def split(experiment, monkeypatch, workspace, caplog):
+    """Gives each point's target, and the closing summary. It would wait for ever for a board that is slow to open."""
+    monkeypatch.setattr(targets, "WAIT_FOR_TARGETS_S", 1e9)
+
+    def call(sessions, requests, **more):
+        by_name = {session.name: session for session in sessions}
+        monkeypatch.setattr(targets, "find_targets", lambda *_: [targets.Target(name) for name in by_name])
+        monkeypatch.setattr(targets, "LocalSession", lambda _workspace, target, _consent: by_name[target.name])
+        options = DispatchOptions(split=True, **more)
+        with (
+            caplog.at_level("INFO", "ckflow"),
+            targets.slots_for(workspace, [], options) as slots,
+            open_executor(slots, requests, ResumeIndex(experiment), options) as executor,
+        ):
+            results = list(executor.measure(requests, Batching(), Tally([]), is_last=True))
+        if error := executor.never_started():
+            raise error
+        return [result.points[0].target for result in sorted(results, key=lambda result: result.place)]
+
+    return call
+
+
+def test_a_split_starts_without_a_busy_board_calls_it_busy_and_leaves_its_queue(split, caplog):
+    board = Board("a", "ann")
+    assert split([QueuingSession(board), FakeSession("b")], requests_for(1, 2)) == ["b", "b"]
+    assert "a: no points; busy, held by ann (experiment x)\n" in caplog.text and "left out" not in caplog.text
+    assert board.queue == ["ann"]
+
+
+def test_a_busy_board_joins_in_its_turn_and_is_cross_checked(split, experiment):
+    board = Board("a", "ann")
+    late = QueuingSession(board)
+
+    def hand_over(n):
+        if n == 2:  # the point that is cross-checked has been stored
+            board.leave("ann")
+            wait_until(lambda: [3] in late.measured)
+
+    assert split([late, FakeSession("b", on_measure=hand_over)], requests_for(1, 2, 3)) == ["b", "b", "a"]
+    assert (late.opened, late.measured) == (1, [[1], [3]])
+    assert len(list(experiment.folder.glob("checks/*.json"))) == 1
+
+
+def test_a_board_whose_turn_comes_when_no_work_is_left_goes_to_the_next_at_once(split):
+    board = Board("a", "ann")
+    late = QueuingSession(board)
+    last = FakeSession("b", on_measure=lambda _: board.leave("ann") or wait_until(lambda: late.is_closed))
+    assert split([late, last], requests_for(1)) == ["b"] and not late.measured
+
+
+def test_a_board_that_joins_late_must_be_alike_too(split, caplog):
+    board = Board("a", "ann")
+    late = QueuingSession(board, kind="other")
+    first = FakeSession("b", on_measure=lambda _: board.leave("ann") or wait_until(lambda: late.is_closed))
+    assert split([late, first], requests_for(1, 2)) == ["b", "b"] and "a: no points; not like b" in caplog.text
+
+
+def test_points_from_a_board_that_is_busy_now_are_not_measured_again(split):
+    assert split([FakeSession("a"), QueuingSession(Board("b", "ann"))], requests_for(1)) == ["a"]
+    assert split([QueuingSession(Board("a", "ann")), FakeSession("b")], requests_for(1, 2)) == ["a", "b"]
+
+
+def test_past_its_wait_a_busy_board_is_left_out_which_is_an_error_unless_others_do_its_work(split, measure, caplog):
+    def busy(name):
+        return QueuingSession(Board(name, "ann"))
+
+    left_out = busy("a")
+    free = FakeSession("b", on_measure=lambda _: wait_until(lambda: left_out.is_closed))
+    assert split([left_out, free], requests_for(1), wait_s=0) == ["b"]
+    assert "a: no points; a is in use by ann" in caplog.text
+    with pytest.raises(InUse):
+        split([busy("a"), busy("b")], requests_for(2), wait_s=0)
+    free = FakeSession("b")
+    with pytest.raises(InUse, match="a is in use"):
+        measure([busy("a"), free], requests_for(3), wait_s=0)
+    assert free.measured == [[3]]
+
+
+def test_a_silent_board_is_tried_for_as_long_as_the_others_are_busy(measure):
+    busy = QueuingSession(Board("a", "ann"))
+    silent = FakeSession("b", lambda opened: wait_until(lambda: len(busy.board.queue) == 2) and opened < 5 and fail())
+    assert measure([busy, silent], requests_for(1), patience_s=0, split=True) == [("b", 1, "ok")]
+
+
+def test_a_task_does_not_wait_with_a_board_that_was_given_back_and_is_now_busy(split, caplog):
+    board = Board("a")
+
+    def give_back(_):
+        board.queue[:] = ["ann"]
+        raise GivenBack
+
+    other = FakeSession("b", on_measure=lambda _: wait_until(lambda: "ann" in board.queue))
+    assert split([QueuingSession(board, on_measure=give_back), other], requests_for(1, 2)) == ["b", "b"]
+    assert "a: no points; busy" in caplog.text
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_commands_that_each_hold_what_another_waits_for_all_end(tmp_path, seed):
+    chance, boards = random.Random(seed), [Board(name) for name in "abc"]
+    commands = [[QueuingSession(board) for board in boards] for _ in range(3)]
+    for number, board in enumerate(boards):
+        first, *others = (id(commands[(number + step) % 3][number]) for step in range(3))
+        board.queue[:] = [first, *chance.sample(others, 2)]
+
+    def run(sessions, is_split, folder):
+        slots, requests = [TargetSlot(session, 30) for session in sessions], requests_for(*range(4))
+        folder.mkdir()
+        with open_executor(slots, requests, ResumeIndex(Experiment(folder)), DispatchOptions(split=is_split)) as one:
+            results = list(one.measure(requests, Batching(), Tally([]), is_last=True))
+        return sorted(point.choices["n"] for result in results for point in result.points if point.status == "ok")
+
+    kinds = [seed == 0 or chance.random() < 0.5 for _ in commands]
+    with ThreadPoolExecutor(3) as pool:
+        measured = list(pool.map(run, commands, kinds, [tmp_path / name for name in "xyz"]))
+    assert measured == [sorted([*range(4)] * (1 if is_split else 3)) for is_split in kinds]
+    assert not any(board.queue for board in boards)
