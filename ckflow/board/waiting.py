@@ -73,7 +73,7 @@ class Wait:
         look: list[str] | None = None
         while True:
             try:
-                line = conversation.hear(self._check())
+                line = conversation.hear(self.check())
             except EOFError:
                 return
             if line == LOOK_BEGINS:
@@ -92,7 +92,7 @@ class Wait:
         came_first = (one for one in queue.waiters if one.age_s is None or one.age_s >= self.waited_s - 0.5)
         return Occupancy(queue.holder, tuple(came_first))
 
-    def _check(self) -> float:
+    def check(self) -> float:
         """Raise InUse if the wait is over, and else give the seconds until the next check."""
         if self.turn.leave.is_set():
             raise InUse(f"left the queue for {self._board}.")

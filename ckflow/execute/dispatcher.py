@@ -233,6 +233,8 @@ class Dispatcher:
                 return
             if ahead.holder or not slot.ahead:  # between two holders there is none
                 slot.ahead = ahead
+            if slot.state == "lost":
+                log.info("%s answers again", slot.name)
             if slot.state != "queued":
                 self._events.put(Event(slot))
             slot.state, slot.is_silent = "queued", False

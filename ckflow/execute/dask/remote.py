@@ -1,7 +1,6 @@
 """The user's side of a Dask farm: a session whose target is attached to a worker."""
 
 import contextlib
-import math
 import secrets
 import threading
 import time
@@ -13,9 +12,8 @@ from typing import Any
 from distributed import Client
 from distributed.scheduler import KilledWorker
 
-from ckflow.board.lease import InUse, Turn
 from ckflow.board.occupancy import Occupancy
-from ckflow.board.waiting import this_process
+from ckflow.board.waiting import Turn, Wait, this_process
 from ckflow.execute.dask import worker
 from ckflow.execute.dask.cluster import TAG, TARGET
 from ckflow.execute.dask.handshake import InstalledCode, check_scheduler, check_worker
@@ -94,7 +92,7 @@ class RemoteSession:
         visitor = Visitor(self._run, self._client.id, who, turn.purpose)
         wait_s, is_new = turn.wait_s, None
         while is_new is None:
-            wait_s = self._wait_for_worker(visitor, wait_s)
+            wait_s = self._wait_for_worker(visitor, replace(turn, wait_s=wait_s))
             InstalledCode.here().check(self._call("installed_code"), self.name)
             self._send_contents([self._shipment.packages])
             # The board's lock names the worker's process, which would not tell a colleague whom to ask.
@@ -103,22 +101,19 @@ class RemoteSession:
         if is_new:
             self._sent.clear()
 
-    def _wait_for_worker(self, visitor: Visitor, wait_s: float | None) -> float | None:
-        """Wait until the runs that came to the worker earlier have left. Gives what is left of `wait_s`."""
-        started, pause_s, told = time.monotonic(), FIRST_LOOK_S, None
-        while ahead := self._ahead_at_worker(visitor):
-            self._turn.on_busy(ahead)
-            words = f"is in use by {ahead.holder or 'another run'}"
-            left_s = math.inf if wait_s is None else started + wait_s - time.monotonic()
-            if left_s <= 0:
-                raise InUse(f"{self.name} {words}.", "Try again later, or give a longer --wait.")
-            if told != (place := (ahead.holder and ahead.holder.who, len(ahead.waiters) + 1)):
-                told = place
-                log.info("waiting for %s, which %s. You are number %d in the queue.", self.name, words, place[1])
-            if self._turn.leave.wait(min(pause_s, left_s)):
-                raise InUse(f"{self.name} {words}.")
-            pause_s = min(2 * pause_s, LOOK_EVERY_S)
-        return wait_s if wait_s is None or not told else max(started + wait_s - time.monotonic(), 0)
+    def _wait_for_worker(self, visitor: Visitor, turn: Turn) -> float | None:
+        """Wait until the runs that came to the worker earlier have left. Gives what is left of the time to wait."""
+        with step(f"waiting for the worker of {self.name}") as progress:
+            wait, pause_s = Wait(self.name, turn, progress), FIRST_LOOK_S
+            while ahead := self._ahead_at_worker(visitor):
+                wait.see(ahead)
+                next_look = time.monotonic() + pause_s
+                while (left_s := next_look - time.monotonic()) > 0:
+                    turn.leave.wait(min(wait.check(), left_s))
+                pause_s = min(2 * pause_s, LOOK_EVERY_S)
+            if turn.wait_s is None or not wait.is_held:
+                return turn.wait_s
+            return max(turn.wait_s - wait.waited_s, 0)
 
     def _ahead_at_worker(self, visitor: Visitor) -> Occupancy | None:
         """A run that was killed says no goodbye, but the scheduler knows that its client is gone."""

@@ -20,7 +20,7 @@ def statuses_table(statuses: Sequence[TargetStatus], *, for_programs: bool) -> T
     table.columns = [column for column in table.columns if any(column.values)]
     for status in statuses:
         if status.error:
-            table.notes.append(f"{status.name}: {status.error.message} {status.error.fix}".strip())
+            table.notes.append(f"{status.name}: {status.error.message.rstrip('.')}. {status.error.fix}".strip())
         elif status.occupancy and status.occupancy.waiters:
             table.notes.append(f"Waiting for {status.name}, in order: {'; '.join(map(str, status.occupancy.waiters))}")
     return table

@@ -132,14 +132,17 @@ def test_a_split_starts_on_the_free_board_and_the_busy_ones_join_in_their_turn(b
             assert statuses() == [("held", 0), ("held", 0), ("free", 0)]
         errors = ckflow("run p -t a -t b --split --wait 0", *boards.where, code=1).err
         assert "experiment direct" in errors and "experiment farmed" in errors
-        boards.file("c", "hold").touch()
-        process = start(*boards.line("-s n=1..9 --split"))
-        wait_until(lambda: statuses() == [("held", 1), ("held", 0), ("held", 0)])
-    wait_until(lambda: {"a", "b"} < {point["target"] for point in boards.stored()})
-    boards.file("c", "hold").unlink()
-    for one in [process, *colleagues]:
-        finish(one)
-    boards.check_each_once(9)
+        with boards.holding("c") as is_running_on_c:
+            process = start(*boards.line("-s n=1..6 --split"))
+            is_running_on_c()
+            wait_until(lambda: statuses() == [("held", 1), ("held", 0), ("held", 0)])
+            for colleague in colleagues:
+                colleague.kill()
+                colleague.communicate()
+            wait_until(lambda: all(len(boards.file(name, "jobs").read_text().split()) == 2 for name in "ab"))
+    finish(process)
+    assert {point["target"] for point in boards.stored()} == {*NAMES}
+    boards.check_each_once(6)
 
 
 def test_a_board_that_is_dead_from_the_start_and_one_that_disagrees(boards):

@@ -57,7 +57,7 @@ def test_people_get_the_holder_the_queue_and_the_reason(lab, ckflow, monkeypatch
     assert "off: cannot reach off: refused. Check that it is on." in text
     assert ckflow("show targets local --status --format markdown").out.splitlines()[-1] == "| local | free |"
     assert [row["name"] for row in ckflow("show targets odd --format json").json] == ["off", "old"]
-    assert "Did you mean 'held'" in ckflow("show targets hold --status", code=2).err
+    assert "Did you mean 'held'" in ckflow("show targets helt --status", code=2).err
 
 
 def test_all_are_asked_at_once_and_one_that_hangs_is_not_waited_for(workspace, monkeypatch):
