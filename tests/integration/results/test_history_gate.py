@@ -28,7 +28,7 @@ def test_a_step_fails_until_its_printed_line_or_its_own_commit_is_accepted(ckflo
     printed = said.err.splitlines()[-1].strip().replace('reason: ""', "reason: =Stable now")
     for entry in (printed, printed.replace(commits[7][:12], commits[5][:7])):
         write(entry)
-        assert "=Stable now (up to 25%)" in ckflow("show history --gate").out
+        assert "=Stable now (up to 25%)" in ckflow("show history --gate --format markdown").out.replace("\\", "")
     (row,) = csv.DictReader(io.StringIO(ckflow("show history --format csv").out))
     assert row["accepted"] == "'=Stable now (up to 25%)"
     write(printed.replace(commits[7][:12], commits[2]))

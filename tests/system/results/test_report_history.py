@@ -6,7 +6,9 @@ from urllib.parse import urlencode
 import msgspec
 import pytest
 
+from ckflow.analysis.history.accepted import Acceptances
 from ckflow.analysis.history.record import Record, history_of
+from ckflow.analysis.policy import accepting_policy
 from ckflow.analysis.rows import Rows
 from ckflow.analysis.stats.summary import summarise
 from ckflow.report.text.history import history_table
@@ -44,7 +46,7 @@ def ask(report):  # noqa: F811
 
 def assert_agrees(answer, record, chosen, metrics=()):
     found = history_of(record, chosen, metrics)
-    table = history_table("", found, for_programs=False)
+    table = history_table("", found, False, Acceptances(accepting_policy(), record, found.series))
     steps, _, rest = table.title.removeprefix(": ").partition(f" in {len(found.series)} series of ")
     assert answer["title"].lower() == f"{steps} in {rest}"
     if found.steps:
@@ -115,6 +117,22 @@ def test_two_ticked_commits_get_the_change_between_them(workspace, ask, chosen):
     ends = answer_to({"is.commit": [commit(1)[:8], commit(10)[:8]]})
     assert ends["title"] == "1 step in ms over 2 commits" and "+15.0%" in ends["rows"][1]
     assert answer_to({"is.commit": [commit(6)[:8], commit(7)[:8]]})["title"] == "No step in ms over 2 commits"
+
+
+def test_the_page_marks_the_same_accepted_steps(workspace, ask, tmp_path):
+    entries = [
+        f"{{benchmark: 'b{number % 10}', commit: {commit(number)}, reason: '<i>why</i> {number}', up_to: 20}}"
+        for number in range(1, COMMITS + 1)
+    ]
+    entries += [f"{{benchmark: '*', metric: ms, commit: {commit(number)}, reason: all}}" for number in (3, 6, 12, 16)]
+    (tmp_path / "ckflow.yaml").write_text(f"gate: {{accepted: [{', '.join(entries)}]}}")
+    points = store(workspace, "x", generated_points(random.Random(1)))
+    answer_to, marks = ask(), set()
+    for metrics in ([], ["bytes"], ["slack"]):
+        answer = answer_to({"metric": metrics})
+        assert_agrees(answer, Record(Rows(points)), points, metrics)
+        marks |= {row[-1] for row in answer["rows"]}
+    assert marks >= {"accepted", "", "<i>why</i> 6 (up to 20%)"}
 
 
 def test_one_experiment_of_several_has_its_own_history(workspace, ask):

@@ -74,7 +74,9 @@ export function historyFinding(view) {
         name: step.series.group.name,
         figure: words,
         label: `${cells.commit} ${cells.subject}`,
-        text: [interval, cells.note && `Caution: ${cells.note}.`, cells.accepted && `Accepted: ${cells.accepted}`].filter(Boolean).join(" "),
+        text: [interval, cells.note && `Caution: ${cells.note}.`, cells.accepted && `Accepted: ${cells.accepted}`]
+          .filter(Boolean)
+          .join(" "),
       };
     });
   const breaks = found.text.breakNotes().length;
