@@ -14,13 +14,15 @@ from ckflow.transport.link import Link
 
 _HEARTBEAT_S = 2
 # With no compiler on the board, the build is the host's. The shell ends after 10 s without a heartbeat.
-_WATCH = """
+_WATCH = """others=
 command -v flock && command -v timeout && { command -v cc || command -v gcc || command -v clang; } || exit
 [ -e "$lock" ] || (umask 0; set -C; : >"$lock")
-open_lock && { flock -sn 3 || flock -sn 3; } || exit
+open_lock || exit
+flock -xn 3 || others=newcomer
+flock -sn 3 || { sleep 1; flock -sn 3; } || exit
 seen=nothing
 while :; do
-now=$(locks); [ "$now" = "$seen" ] || { look; echo ckflow-watching; }; seen=$now
+now=$(locks); [ "$now" = "$seen" ] || { look "$others"; echo ckflow-watching; }; seen=$now
 timeout 10 sh -c 'read -r word && [ "$word" != q ]' 3<&- >/dev/null 2>&1 || exit
 done
 """

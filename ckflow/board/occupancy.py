@@ -56,7 +56,7 @@ def shell_look(lock: str) -> str:
     """Shell functions that stand in for `stopwatch look` on a board that has no stopwatch yet.
 
     `open_lock` opens the file as descriptor 3. `locks` prints its holder's and waiters' locks, and `look`
-    all that `read_look` takes.
+    all that `read_look` takes, with its argument as one more line.
     """
     return f"""lock={quote(lock)}
 open_lock() {{
@@ -68,7 +68,7 @@ locks() {{ grep -oE "POSIX.*:$inode (0|[0-9]{{4,}}) " /proc/locks; }}
 look() {{
 echo {LOOK_BEGINS}; echo "uptime $(cat /proc/uptime)"; echo "mount $(grep "^$mount " /proc/self/mountinfo)"
 locks | sed 's/^/kernel /'; locks >/dev/null; [ $? -le 1 ] && echo "namespace $(readlink /proc/self/ns/pid)"
-tr -s '\\000' '\\n' <"$lock" | sed '1s/^/name /;1!s/^/text /'; echo; [ -s "$lock" ] || echo empty; echo {LOOK_ENDS}
+tr -s '\\000' '\\n' <"$lock" | sed '1s/^/name /;1!s/^/text /'; echo; echo "$1"; [ -s "$lock" ] || echo empty; echo {LOOK_ENDS}
 }}
 """
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from ckflow.board.conversation import Conversation
-from ckflow.board.occupancy import LOOK_BEGINS, LOOK_ENDS, Claim, Occupancy, one_line, read_look
+from ckflow.board.occupancy import LOOK_BEGINS, LOOK_ENDS, NEWCOMER, Claim, Occupancy, one_line, read_look
 from ckflow.util.errors import CkflowError
 from ckflow.util.notices import count, log
 from ckflow.util.progress import Step, duration
@@ -115,7 +115,7 @@ class Wait:
             return
         self._ahead, self._seen_at = ahead, time.monotonic()
         self.turn.on_busy(ahead)
-        place = f"place {len(ahead.waiters) + 1} in the queue"
+        place = f"place {len(ahead.waiters) + 1}{' or later' if NEWCOMER in ahead.waiters else ''} in the queue"
         self._progress.say(place)
         holder = ahead.holder and (ahead.holder.who, ahead.holder.purpose)
         # The moment between two holders is no news.

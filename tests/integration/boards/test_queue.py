@@ -160,6 +160,8 @@ def test_nothing_is_built_while_another_holds_the_board_and_the_newcomer_keeps_i
         try:
             wait_until(lambda: seen)
             assert board.look().waiters == board.look(board.newcomer("other")).waiters == (NEWCOMER,)
+            with pytest.raises(InUse, match="1 other came first"):
+                board.take(board.newcomer("other"), wait_s=0)
             board.join("later")
         finally:
             holder.kill()
