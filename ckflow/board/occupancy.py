@@ -68,7 +68,8 @@ locks() {{ grep -oE "POSIX.*:$inode (0|[0-9]{{4,}}) " /proc/locks; }}
 look() {{
 echo {LOOK_BEGINS}; echo "uptime $(cat /proc/uptime)"; echo "mount $(grep "^$mount " /proc/self/mountinfo)"
 locks | sed 's/^/kernel /'; locks >/dev/null; [ $? -le 1 ] && echo "namespace $(readlink /proc/self/ns/pid)"
-tr -s '\\000' '\\n' <"$lock" | sed '1s/^/name /;1!s/^/text /'; echo; echo "$1"; [ -s "$lock" ] || echo empty; echo {LOOK_ENDS}
+tr -s '\\000' '\\n' <"$lock" | sed '1s/^/name /;1!s/^/text /'; echo
+echo "$1"; [ -s "$lock" ] || echo empty; echo {LOOK_ENDS}
 }}
 """
 
