@@ -18,7 +18,7 @@ from ckflow.share.remotes import Content, RemoteError
 from ckflow.store.experiments import Experiment
 from ckflow.store.outputs import content_hashes
 from ckflow.store.storable import without_secrets
-from ckflow.util.notices import count, log
+from ckflow.util.notices import count, log, summary_of
 
 #: A commit's points go on in another pack from this size on. A suite's stay together.
 _FULL_PACK_BYTES = 16 << 20
@@ -68,8 +68,8 @@ def push(
         if not is_dry_run and (files.contents or files.packs or files.later_packs):
             marker: dict[str, Content] = {layout.MARKER: layout.MARKER_TEXT} if catalogue.is_new else {}
             stages = [marker, files.contents, files.packs, files.later_packs]
-            changed = [f"{name} ({count(one.added, 'new point')})" for name, one in pushed.items()]
-            catalogue.remote.add(stages, f"Push {', '.join(changed)}")
+            points = count(sum(one.added + one.updated for one in pushed.values()), "point")
+            catalogue.remote.add(stages, f"Push {points} of {summary_of(pushed)}")
             if catalogue.is_new:
                 log.info("this was the first push to %s", catalogue.remote.label)
     return pushed
@@ -84,10 +84,12 @@ class _Push:
 
     def gather(self, archiver: ProgramArchiver | None) -> Pushed:
         """Add to the files all that the remote lacks."""
+        # First, so that the successor of each is among the points even while a run is going on.
+        superseded = self._experiment.superseded()
         points = self._experiment.points(self._experiment.files())  # no warning: to push needs no whole experiment
         unreadable = len(self._experiment.unreadable(points))
         standing = {point.uid for point in points}
-        set_aside = [point for point in self._experiment.superseded() if point.uid not in standing]
+        set_aside = [point for point in superseded if point.uid not in standing]
         held = self._holdings(points, set_aside)
 
         new = {point.uid for point in points if point.uid not in held.versions}
@@ -113,10 +115,17 @@ class _Push:
             self._add(self._files.packs, pack, part)
         for part in _by_commit([point for point in points if point.uid in programs and point.uid not in travelling]):
             self._add(self._files.packs, Pack(programs={point.uid: programs[point.uid] for point in part}), part)
-        superseded = [point for point in set_aside if point.uid in held.versions and point.uid not in held.superseded]
-        for part in _by_commit(superseded):
+        marked = [point for point in set_aside if point.uid in held.versions and point.uid not in held.superseded]
+        for part in _by_commit(marked):
             self._add(self._files.later_packs, Pack(superseded=[point.uid for point in part]), part)
-        return Pushed(len(new), len(points) - len(sent), len(revisions), len(superseded), len(programs), unreadable)
+        return Pushed(
+            added=len(new),
+            already_there=len(points) - len(sent),
+            updated=len(revisions),
+            superseded=len(marked),
+            programs=len(programs),
+            unreadable=unreadable,
+        )
 
     def _holdings(self, points: Sequence[Point], set_aside: Sequence[Point]) -> Holdings:
         """What the remote has of these points. Only a pack of a point's commit, and no older than it, can have it."""

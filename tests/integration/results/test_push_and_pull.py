@@ -79,7 +79,7 @@ def test_only_what_is_missing_moves(ckflow, at, fetched):
     assert at("b").columns() == ["ms"]
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.system) for seed in range(1, 6))])
 def test_workspaces_come_to_agree_with_a_plain_record(ckflow, at, tmp_path, seed):
     generator, expected, measured_by = random.Random(seed), {}, {}
     for _ in range(25):
@@ -254,6 +254,7 @@ def test_a_secret_stays_masked_whichever_push_knows_it(ckflow, at, monkeypatch):
     assert b"hunter2" not in gzip.decompress(pack.read_bytes())
 
 
+@pytest.mark.system
 def test_a_suite_travels_with_its_outputs_and_program_and_is_mended(ckflow, workspace, tmp_path, monkeypatch):
     write(
         tmp_path / "code/b.sh",
