@@ -152,7 +152,7 @@ def history(
     from ckflow.report.text.history import history_table, left_out_notes, unplaced_notes
     from ckflow.report.text.history_gate import history_gate_error, history_pass_lines
     from ckflow.store.experiments import Store
-    from ckflow.store.gaps import failed_files
+    from ckflow.store.gaps import failed_files, gap_notes
     from ckflow.util.notices import log
     from ckflow.util.workspace import Workspace
 
@@ -177,6 +177,8 @@ def history(
     table = history_table(stored.name, found, for_programs, acceptances)
     if not policy:  # a gate says this itself
         table.notes = [*table.notes, *unplaced_notes(acceptances.unplaced)]
+    if form == "markdown":  # it is passed on without the warning
+        table.notes = [*table.notes, *gap_notes(stored.folder)]
     print_table(table, form)
     for note in table.notes if for_programs else ():
         log.info("%s", note)

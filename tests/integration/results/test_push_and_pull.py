@@ -138,6 +138,7 @@ def test_a_partial_pull_takes_only_its_commits_and_says_so_everywhere(ckflow, at
     assert len(fetched) == 3
     note = "it lacks up to 4 points of 2 commits"
     assert note in ckflow("show experiment points n").err
+    assert note in ckflow("show history n --format markdown").out
     ckflow("report n")
     assert note in Path("report.html").read_text()
     at("b", point_at(1, 1))
@@ -222,6 +223,7 @@ def test_a_stopped_pull_stops_a_gate(ckflow, at, monkeypatch):
         patch.setattr(pulling, "store_finds", stop)
         ckflow("pull r", code=130)
     ckflow("pull r/../r --last 1")
+    assert "cannot be read" in ckflow("show history n --fail-if-worse 5", code=2).err
     assert (
         "the gate cannot pass"
         in ckflow(f"compare n:commit={commit(2)} n:commit={commit(3)} --fail-if-worse 5", code=2).err
