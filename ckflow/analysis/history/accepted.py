@@ -19,8 +19,8 @@ PART_OF_THE_WAY = 0.25
 #: Why an entry has no place. Each is a sentence's end, and then the fix.
 AMBIGUOUS = "several commits begin so. Give more of the hash."
 UNKNOWN = (
-    "neither the points nor a checkout show where it joins the measured commits. In a shallow clone, run git fetch "
-    "--unshallow. After a squash or a rebase, name the commit as it is now. A measured commit needs no checkout."
+    "neither the points nor a checkout show where it joins these commits. If it is newer, measure it. In a shallow "
+    "clone, run git fetch --unshallow, or name a measured commit. After a squash or a rebase, write the new hash."
 )
 
 
@@ -70,8 +70,12 @@ class Acceptances:
         """The place of the first commit on the line that has an entry's commit, or else why that is unknown."""
         line = self.lines[graph]
         hashes = [graph.commits[place].hash for place in line]
-        if measured := [place for place, commit in zip(line, hashes, strict=True) if entry.is_at(commit)]:
-            return measured[0] if len(measured) == 1 else AMBIGUOUS
+        measured = [place for place, commit in enumerate(graph.commits) if entry.is_at(commit.hash)]
+        if len(measured) > 1:
+            return AMBIGUOUS
+        # It may lie among the line's commits without a figure, as when it failed.
+        if measured and measured[0] <= line[-1] and graph.line([*line, *measured]) == sorted({*line, *measured}):
+            return measured[0]
         if graph not in self._entering:
             self._entering[graph] = self._ancestry.entering("", hashes)
         found = [commit for commit in self._entering[graph] if entry.is_at(commit)]

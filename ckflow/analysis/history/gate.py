@@ -1,11 +1,12 @@
 """The gate on a history: whether each result's latest level is worse than its best one by more than its limit."""
 
 import bisect
+import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 from ckflow.analysis.compare.losses import loss_between
 from ckflow.analysis.history.accepted import Acceptances, accepts
@@ -21,14 +22,13 @@ from ckflow.analysis.stats.scores import estimated_cases
 from ckflow.schema.point import Point
 from ckflow.schema.settings import Accepted
 
-#: "worse" and "failed" fail the gate.
-Outcome = Literal[
-    "passes", "worse", "failed", "hidden", "break", "lone best", "other cases", "gone", "ended", "new", "no direction"
-]
 #: With these the gate cannot tell.
-DOUBTS = ("hidden", "break", "lone best", "other cases")
+Doubt = Literal["hidden", "break", "lone best", "many steps", "other cases"]
 #: With these it did not judge, and says so.
-NOT_JUDGED = ("gone", "ended", "new", "no direction")
+NotJudged = Literal["gone", "ended", "new", "no direction"]
+#: "worse" and "failed" fail the gate.
+Outcome = Literal["passes", "worse", "failed"] | Doubt | NotJudged
+DOUBTS, NOT_JUDGED = get_args(Doubt), get_args(NotJudged)
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,10 @@ class Finding:
     #: The level against which it is over its limit, and by what share.
     reference: Reference | None = None
     loss: float = 0
+    #: The loss from the best of all its references, in either reading of a break. To accept this much settles it.
+    largest_loss: float = 0
+    #: Whether its latest level holds steps that passed for noise, so that only its last figure can be accepted.
+    has_many_steps: bool = False
     #: If it passes, the largest loss that the noise still allows at its last commit. None for an exact figure.
     missed: float | None = None
 
@@ -122,12 +126,14 @@ def _judged(finding: Finding, entries: Sequence[tuple[int, Accepted]], alpha: fl
     if track.by_code[0].place == last:
         return replace(finding, outcome="new")
 
-    judge = _Judge(track, Objective(series.metric, 1 if better == "lower" else -1), alpha)
+    objective = Objective(series.metric, 1 if better == "lower" else -1)
+    judge = _Judge(track, objective, alpha)
     entries = [(place, entry) for place, entry in entries if place <= last]
     readings = [judge.references(track.by_code, entries)]
     if track.open_breaks:
         readings.append(judge.references(track.by_circumstances, entries))
-    finding = replace(finding, accepted=[entry for _, entry in entries])
+    start = judge.start_of_many_steps(entries, finding.limit / 100)
+    finding = replace(finding, accepted=[entry for _, entry in entries], has_many_steps=bool(start))
     over = [judge.over_limit(references, finding.limit / 100) for references in readings]
     solid = [[one for one in references if not one.may_be_luck] for references in over]
     outcome: Outcome
@@ -136,11 +142,15 @@ def _judged(finding: Finding, entries: Sequence[tuple[int, Accepted]], alpha: fl
     elif any(over):
         outcome = "lone best" if all(over) else "break"
         worst = judge.best([one for references in over for one in references])
+    elif start:
+        loss = loss_between(objective, start.value, series.figures[-1].median)
+        return replace(finding, outcome="many steps", reference=Reference(start), loss=loss)
     elif unlike := [one for one in readings[0] if _has_other_cases(one.level, series)]:
         outcome, worst = "other cases", unlike[0]
     else:
         return replace(finding, missed=judge.missed(readings, entries))
-    return replace(finding, outcome=outcome, reference=worst, loss=judge.loss(worst))
+    largest = max(judge.loss(one) for references in readings for one in references)
+    return replace(finding, outcome=outcome, reference=worst, loss=judge.loss(worst), largest_loss=largest)
 
 
 def _has_other_cases(level: Level, series: Series) -> bool:
@@ -203,6 +213,24 @@ class _Judge:
         if is_positive(*pair, new.series.metric):
             ends = [new.value * math.expm1(min(end, 700)) for end in ends]
         return Shift(difference, difference + ends[0], difference + ends[1]).times(self._objective.sign)
+
+    def start_of_many_steps(self, entries: Sequence[tuple[int, Accepted]], limit: float) -> Level | None:
+        """The figure from which the latest level itself has lost more than the limit, by steps that passed for noise.
+
+        They do where most commits of a short series have one. Noise would go both ways.
+        """
+        latest = self._latest
+        figures = [latest.series.figures[index].median for index in latest.indices]
+        losses = [loss_between(self._objective, old, new) for old, new in itertools.pairwise(figures)]
+        if sum(loss > limit for loss in losses) < 2 or min(losses) < -limit / 2:
+            return None
+        first = latest.indices[0]
+        if entries:
+            first = max(first, bisect.bisect_left(latest.series.places(), entries[-1][0]))
+        value = latest.series.figures[first].median
+        if loss_between(self._objective, value, figures[-1]) <= limit:
+            return None
+        return replace(latest, indices=range(first, first + 1), value=value)
 
     def missed(self, readings: Sequence[Sequence[Reference]], entries: Sequence[tuple[int, Accepted]]) -> float | None:
         """The largest loss that the noise allows at the last commit, where a step has the least evidence."""

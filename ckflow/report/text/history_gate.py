@@ -26,6 +26,10 @@ _DOUBTS = {
         "the best level is only the first commit of a series, which may be an outlier",
         "Measure that commit again with --again, or the one before it too, or accept the new level.",
     ),
+    "many steps": (
+        "most commits are worse than the one before, so steps cannot be told from noise",
+        "Measure more commits, or accept the new level.",
+    ),
     "other cases": ("a score is of other cases than before", "Score the same data, or accept the new level."),
 }
 _NOT_JUDGED = {
@@ -41,6 +45,9 @@ def history_gate_error(gate: HistoryGate, unreadable: Sequence[str] = ()) -> Ckf
     error: CkflowError | None = _doubt(gate, unreadable)
     if failing := [*gate.having("failed"), *gate.having("worse")]:
         lines = _first([*map(_finding_text, failing)])
+        steps = [level.step for one in gate.having("worse") for level in _causes(one) if level.step]
+        if any("one commit" in cautions_of(step) for step in steps):
+            lines.append("A step with one commit on a side may be an outlier. To be sure, measure it with --again.")
         if error:
             lines += [f"Besides, {error.message}", error.fix]
         error = CkflowError(f"the gate fails in {len(failing):,} series.", "\n".join(lines))
@@ -160,16 +167,17 @@ def _start_text(level: Level) -> str:
 
 def _lines_to_accept(gate: HistoryGate) -> list[str]:
     entries, notes = [], []
-    for finding in gate.having("worse", "break", "lone best", "other cases"):
+    for finding in gate.having("worse", "break", "lone best", "many steps", "other cases"):
         assert finding.reference
         level = (_causes(finding) or [finding.track.latest])[-1]
         point = level.series.points[level.indices[0]]
-        if finding.outcome == "other cases":
+        has_no_step = finding.has_many_steps or finding.outcome == "other cases"
+        if has_no_step:
             point = finding.series.points[-1]
         if any(entry.is_at(point.source.commit) for entry in finding.accepted):
             notes.append(f"To accept all of it in {_name(finding)}, raise up_to in the entry for {_commit(point)}.")
         else:
-            loss = math.inf if finding.outcome == "other cases" else finding.loss
+            loss = math.inf if has_no_step else finding.largest_loss
             entries.append(acceptance_entry(point, finding.series.metric, point.source.commit, loss))
     entries = list(dict.fromkeys(entries))
     if len(entries) > _MOST_LINES:

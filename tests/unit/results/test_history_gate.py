@@ -4,7 +4,9 @@ import random
 
 import msgspec
 import pytest
+import yaml
 
+from benchmarks.history_gate import MACHINES, simulate
 from ckflow.analysis.history.accepted import Acceptances
 from ckflow.analysis.history.gate import gate_history
 from ckflow.analysis.history.record import Record, history_of
@@ -83,6 +85,10 @@ def failed_suite_at(number):
         ([8] + [10] * 8, [], 2),
         ([8] + [10] * 8, [accept(2)], 0),
         ([8] + [10] * 4 + [12] * 4, [], 1),
+        ([10, 12, 14, 17, 20], [], 2),
+        ([10, 12, 12, 14.4], [accept(2)], 2),
+        ([10, 12, 12, 14.4], [accept(4)], 0),
+        ([10, 12, 10, 12, 10, 12], [], 0),
         (STEP, [], 1),
         ([*STEP, 10], [], 0),
         (STEP, [accept(6)], 0),
@@ -120,6 +126,27 @@ def test_exact_figures_follow_the_rule_as_a_plain_loop_states_it():
             best = min(best, cost)
         entries = [accept(number, up_to) for number, up_to in caps.items()]
         assert judged(exact(values, better), *entries)[0] == (costs[-1] / best > 1.05 + 1e-9), (values, better, caps)
+
+
+def test_the_printed_line_settles_a_loss_and_excuses_no_later_one():
+    chance, stopped = random.Random(7), 0
+    for _ in range(30):
+        points, level, compiler = [], 10, 0
+        for number in range(1, chance.randrange(3, 16)):
+            level *= chance.choice([1] * 8 + [0.8, 1.04, 1.3])
+            compiler += chance.random() < 0.1
+            points += built_by(f"cc{compiler}", [level * chance.gauss(1, 0.005)], number)
+        status, text = judged(points)
+        if not status:
+            continue
+        stopped += 1
+        (written,) = yaml.safe_load(text.splitlines()[-1])
+        entry = Accepted(**written)
+        figures = [(point.deps["compiler"]["name"], point.characteristics["ms"].median) for point in points]
+        assert judged(points, entry)[0] == 0, f"{figures} {text}"
+        later = built_by(f"cc{compiler}", [level * 1.5] * 2, len(points) + 1)
+        assert judged(points + later, entry, strict=True)[0] != 0, figures
+    assert stopped > 5
 
 
 def test_a_loss_from_zero_is_over_any_limit_and_a_metric_needs_a_direction():
@@ -166,6 +193,24 @@ def test_a_failure_at_the_newest_commit_fails_whatever_is_accepted_or_filtered()
         assert status == 1 and f"ms of a: build_failed at {commit(6)[:8]}" in text
     assert judged(points, where=[f"commit != '{commit(6)}'"])[0] == 0
     assert judged(points + suite_at(7, a=10, b=10))[0] == 0
+
+
+def test_a_commit_that_failed_can_be_the_accepted_one():
+    points = [point for number, ms in enumerate(STEP, 1) for point in suite_at(2 * number, a=ms)]
+    assert judged([*points, failed_suite_at(11)], accept(11))[0] == 0
+    assert judged([*points, failed_suite_at(9)], accept(9))[0] == 1
+
+
+def test_a_step_of_the_whole_suite_fails_even_at_the_newest_commit():
+    points = [point for name in "abcdefgh" for point in points_over([10] * 6 + [11], name)]
+    status, text = judged(points)
+    assert status == 1 and "fails in 8 series" in text and "(one commit, whole suite)" in text and "--again" in text
+    assert judged(points, accept(7, benchmark="*"))[0] == 0
+
+
+def test_on_a_quiet_machine_flat_nights_pass_and_a_step_fails_its_first_night():
+    counts = simulate(MACHINES["1%"], histories=4)
+    assert (counts["flat stops"], counts["first night"], counts["third night"]) == (0, 4, 4)
 
 
 def test_a_result_that_is_gone_is_named_and_no_longer_judged():
