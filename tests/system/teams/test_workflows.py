@@ -76,6 +76,26 @@ def test_actionlint_accepts_it_and_it_needs_nothing_that_a_fork_lacks(name):
     assert not any("${{" in script for script in scripts)
 
 
+def test_eight_nights_find_a_step_and_the_next_passes_once_it_is_accepted(runner, origin):
+    commits, nights = [], []
+    for night in range(8):
+        commits.append(origin.commit(f"day {night}", costs(1000 if night < 6 else 1200, seed=night)))
+        nights.append(runner.run("nightly.yml", SCHEDULED, depth=1))
+        print(nights[-1].log, nights[-1].summary, nights[-1].failed)
+    assert [night.failed for night in nights[1:]] == [{}] * 5 + [{"Judge": 1}] * 2
+    last = nights[-1]
+    assert commits[6][:8] in last.summary and "BenchmarkSort" in last.summary and "Break" not in last.log + last.summary
+    assert all(commit in last.published for commit in commits)
+    assert all(f"/team/project/actions/runs/{number}" in last.published for number in range(1, 9))
+
+    origin.commit("accept", accepting(last.log + last.summary))
+    origin.commit("later", costs(1200, seed=9))
+    after = runner.run("nightly.yml", SCHEDULED)
+    print(after.log, after.summary)
+    assert not after.failed, after.log
+    assert "Sorts stably now" in after.summary and "Sorts stably now" in after.published
+
+
 def test_a_pull_request_gets_one_comment_that_follows_it(runner, origin, comments):
     def check(subject, files, head="team/project", **options):
         origin.git("checkout", "-q", "topic")
