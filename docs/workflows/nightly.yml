@@ -45,7 +45,13 @@ jobs:
         with:
           path: ${{ runner.temp }}/site
       - name: Judge
-        run: ckflow show history nightly --gate --format markdown >> "$GITHUB_STEP_SUMMARY"
+        # The first night exits with 2, as there is nothing to judge it against.
+        run: |
+          status=0
+          steps=$(ckflow show history nightly --gate --format markdown 2> "$RUNNER_TEMP/gate.txt") || status=$?
+          sed 's/^/    /' "$RUNNER_TEMP/gate.txt" | tee -a "$GITHUB_STEP_SUMMARY"
+          printf '\n%s\n' "$steps" >> "$GITHUB_STEP_SUMMARY"
+          exit "$status"
   publish:
     needs: measure
     # A night that fails is published too. A fork keeps its report as the run's artifact.

@@ -58,10 +58,10 @@ def comments():
         server.shutdown()
 
 
-def accepting(log):
+def accepting(summary):
     """ckflow.yaml with the entry that a failed gate printed."""
-    entries = re.findall(r"^ *(- \{benchmark: .*\})$", log, re.MULTILINE)
-    assert len(set(entries)) == 1, log
+    entries = re.findall(r"^ *(- \{benchmark: .*\})$", summary, re.MULTILINE)
+    assert len(entries) == 1, summary
     entry = re.sub(r"reason: [^,}]*", "reason: Sorts stably now", entries[0])
     return {"ckflow.yaml": FILES["ckflow.yaml"] + textwrap.indent(f"accepted:\n  {entry}\n", "  ")}
 
@@ -81,17 +81,16 @@ def test_eight_nights_find_a_step_and_the_next_passes_once_it_is_accepted(runner
     for night in range(8):
         commits.append(origin.commit(f"day {night}", costs(1000 if night < 6 else 1200, seed=night)))
         nights.append(runner.run("nightly.yml", SCHEDULED, depth=1))
-        print(nights[-1].log, nights[-1].summary, nights[-1].failed)
-    assert [night.failed for night in nights[1:]] == [{}] * 5 + [{"Judge": 1}] * 2
+    assert [night.failed for night in nights] == [{"Judge": 2}, *[{}] * 5, {"Judge": 1}, {"Judge": 1}]
+    assert "no baseline" in nights[0].summary
     last = nights[-1]
-    assert commits[6][:8] in last.summary and "BenchmarkSort" in last.summary and "Break" not in last.log + last.summary
+    assert commits[6][:8] in last.summary and "BenchmarkSort" in last.summary and "Break" not in last.summary
     assert all(commit in last.published for commit in commits)
     assert all(f"/team/project/actions/runs/{number}" in last.published for number in range(1, 9))
 
-    origin.commit("accept", accepting(last.log + last.summary))
+    origin.commit("accept", accepting(last.summary))
     origin.commit("later", costs(1200, seed=9))
     after = runner.run("nightly.yml", SCHEDULED)
-    print(after.log, after.summary)
     assert not after.failed, after.log
     assert "Sorts stably now" in after.summary and "Sorts stably now" in after.published
 
@@ -116,7 +115,7 @@ def test_a_pull_request_gets_one_comment_that_follows_it(runner, origin, comment
     assert comments.bodies() == [*others, f"<!-- ckflow benchmarks -->\n\n{slower.summary}"]
 
     comments.add(BOT, "A later bot's.")
-    accepted = check("accept", accepting(slower.log + slower.summary))
+    accepted = check("accept", accepting(slower.summary))
     assert not accepted.failed and "Sorts stably now" in accepted.summary, accepted.log
     expected = [*others, f"<!-- ckflow benchmarks -->\n\n{accepted.summary}", "A later bot's."]
     assert comments.bodies() == expected
