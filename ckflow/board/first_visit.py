@@ -8,7 +8,7 @@ import contextlib
 from collections.abc import Iterator
 
 from ckflow.board.conversation import Conversation
-from ckflow.board.occupancy import shell_look
+from ckflow.board.lock_file import shell_look
 from ckflow.board.waiting import Wait
 from ckflow.transport.link import Link
 

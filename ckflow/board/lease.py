@@ -1,28 +1,21 @@
 """Holding a board, so that only one run at a time uses it."""
 
 import contextlib
-import functools
-import secrets
 from collections.abc import Callable
-from pathlib import Path
 from shlex import join, quote
 
 from ckflow.board.conversation import Conversation
 from ckflow.board.first_visit import while_free
-from ckflow.board.occupancy import LOOK_BEGINS, Claim, Occupancy, one_line, read_look, shell_look
-from ckflow.board.waiting import InUse, Turn, Wait, this_process
+from ckflow.board.keeper import Build, has_keeper, install_keeper, keeper_path
+from ckflow.board.occupancy import Claim, Occupancy, one_line
+from ckflow.board.waiting import Turn, Wait, this_process
 from ckflow.transport.link import Link
 from ckflow.util.errors import CkflowError, LinkError
-from ckflow.util.hashing import hash_file, hash_of
 from ckflow.util.progress import step
-
-__all__ = ["InUse", "Lease", "Turn", "look_at", "take_board", "take_without_building"]
 
 HEARTBEAT_S = 2
 #: After this long without a heartbeat, the board ends the run's processes and frees itself.
 PATIENCE_S = 30
-#: Builds the stopwatch for a board, and gives its path there.
-Build = Callable[[], str]
 
 
 class Lease:
@@ -75,35 +68,6 @@ class Lease:
         self._keeper.end()
 
 
-@functools.cache
-def _queue_version() -> str:
-    sources = Path(__file__).with_name("stopwatch")
-    return hash_of([hash_file(sources / name) for name in ("main.c", "lock.c", "queue.c")])
-
-
-def _keeper_path(link: Link) -> str:
-    """A stopwatch that keeps the queue as this release does. Its name is known without looking for a compiler."""
-    return f"{link.file_cache.root}/tools/lock-{link.native_abi}-{_queue_version()}"
-
-
-def _look_script(link: Link) -> str:
-    return join([_keeper_path(link), "look", link.lock])
-
-
-def _has_keeper(link: Link) -> bool:
-    """It is tried, as a folder may be shared with a machine whose C library differs."""
-    return link.transport.run(_look_script(link)).code == 0
-
-
-def _install_keeper(link: Link, build: Build) -> str:
-    """Gives the stopwatch itself, which serves even if the disk has no room for its second name."""
-    stopwatch, keeper = build(), _keeper_path(link)
-    partial = f"{keeper}.{secrets.token_hex(4)}"
-    link.transport.run(f"{join(['ln', '-s', stopwatch, partial])} && {join(['mv', '-f', partial, keeper])}")
-    link.file_cache.forget()  # a `ckflow clean` may be ahead in the queue
-    return stopwatch
-
-
 def _queue_words(keeper: str, link: Link, wait: Wait, for_s: float) -> list[str]:
     where = "local" if link.transport.is_local else "remote"
     asked = [this_process(), PATIENCE_S, where, one_line(wait.turn.purpose), f"{wait.waited_s:.3f}", for_s]
@@ -113,10 +77,10 @@ def _queue_words(keeper: str, link: Link, wait: Wait, for_s: float) -> list[str]
 def take_board(link: Link, turn: Turn, build: Build, for_s: float = 0) -> Lease:
     """Wait in a board's queue, and take it. With `for_s`, the board ends the lease after that long."""
     with step(f"waiting for the lock of {link.target.name}") as progress, contextlib.ExitStack() as first_visit:
-        wait, keeper = Wait(link.target.name, turn, progress), _keeper_path(link)
-        if not _has_keeper(link):
+        wait, keeper = Wait(link.target.name, turn, progress), keeper_path(link)
+        if not has_keeper(link):
             first_visit.enter_context(while_free(link, wait))
-            keeper = _install_keeper(link, build)
+            keeper = install_keeper(link, build)
         return Lease(link, _queue_words(keeper, link, wait, for_s), wait, first_visit.close)
 
 
@@ -124,27 +88,9 @@ def take_without_building(link: Link, turn: Turn) -> Lease | None:
     """Take a board with whichever release's stopwatch is in ckflow's folder there. None if there is none."""
     with step(f"waiting for the lock of {link.target.name}") as progress:
         wait = Wait(link.target.name, turn, progress)
-        if _has_keeper(link):
-            return Lease(link, _queue_words(_keeper_path(link), link, wait, 0), wait)
+        if has_keeper(link):
+            return Lease(link, _queue_words(keeper_path(link), link, wait, 0), wait)
         tools = quote(f"{link.file_cache.root}/tools")
         listing = f'for f in {tools}/stopwatch-????????????????; do [ -x "$f" ] && echo "$f"; done'
         found = link.transport.run(listing).stdout.splitlines()
         return Lease(link, [found[0], "hold", link.lock, this_process(), str(PATIENCE_S)], wait) if found else None
-
-
-def look_at(link: Link, build: Build) -> Occupancy:
-    """Who holds a board and who waits. The stopwatch is built only if a shell sees no holder and cannot be sure."""
-    doing = f"read the lock of {link.target.name}"
-    by_shell = f"""{_look_script(link)} 2>/dev/null && exit
-{shell_look(link.lock)}
-[ -e "$lock" ] || [ ! -x "$(dirname "$lock")" ] || exit 0
-open_lock || {{ echo "$lock is not a file that this user can read" >&2; exit 1; }}
-look; command -v flock >/dev/null && ! flock -xn 3 && flock -sn 3 && echo newcomer; :"""
-    said = link.file_cache.must(by_shell, doing)
-    if LOOK_BEGINS not in said:  # nobody has taken the board since it started
-        return Occupancy()
-    look = read_look(said.split("\n"))
-    if not look.is_sure:
-        script = join([_install_keeper(link, build), "look", link.lock])
-        look = read_look(link.file_cache.must(script, doing).split("\n"))
-    return look.occupancy

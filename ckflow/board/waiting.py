@@ -9,7 +9,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 from ckflow.board.conversation import Conversation
-from ckflow.board.occupancy import LOOK_BEGINS, LOOK_ENDS, NEWCOMER, Claim, Occupancy, one_line, read_look
+from ckflow.board.lock_file import LOOK_BEGINS, LOOK_ENDS, read_look
+from ckflow.board.occupancy import NEWCOMER, Claim, Occupancy, one_line
 from ckflow.util.errors import CkflowError
 from ckflow.util.notices import count, log
 from ckflow.util.progress import Step, duration

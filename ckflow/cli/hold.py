@@ -16,7 +16,8 @@ def hold(target: str, length: str, note: str, wait: str | None, yes: bool) -> No
 
     It keeps out every ckflow run, yours too. If this machine sleeps or loses the link for 30 s, the board is freed.
     """
-    from ckflow.board.lease import PATIENCE_S, Turn
+    from ckflow.board.lease import PATIENCE_S
+    from ckflow.board.waiting import Turn
     from ckflow.measure.survey import reserve_target
     from ckflow.schema.method import read_duration, read_wait
     from ckflow.schema.target import find_target

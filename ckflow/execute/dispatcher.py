@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from ckflow.board.lease import InUse, Turn
 from ckflow.board.occupancy import Occupancy
+from ckflow.board.waiting import InUse, Turn
 from ckflow.execute.sessions import GivenBack, Save, TargetSession
 from ckflow.measure.schedules import Schedule
 from ckflow.schema.point import Point

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from ckflow.board.lease import Turn
+from ckflow.board.waiting import Turn
 from ckflow.execute.crosscheck import CrossCheck
 from ckflow.execute.dispatcher import Assignment, Dispatcher, Event, TargetSlot
 from ckflow.execute.sessions import Answer, Question

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol, TypeVar
 
-from ckflow.board.lease import Turn
+from ckflow.board.waiting import Turn
 from ckflow.deps.resolver import Consent
 from ckflow.measure.bound_program import BoundProgram, ResolvedConfig
 from ckflow.measure.locked_target import LockedTarget, lock_target, open_resolver

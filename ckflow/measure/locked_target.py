@@ -17,10 +17,11 @@ from ckflow.board.counters import Counters, read_units
 from ckflow.board.energy import EnergyMeters, forbidden_sensors
 from ckflow.board.features import read_features
 from ckflow.board.instruments import Thermometers
-from ckflow.board.lease import PATIENCE_S, InUse, Turn, take_board
+from ckflow.board.lease import PATIENCE_S, take_board
 from ckflow.board.pinning import Pinner, undo_file
 from ckflow.board.snapshot import Snapshot, root_advice, take_snapshot
 from ckflow.board.timing import Job, Stopwatch
+from ckflow.board.waiting import InUse, Turn
 from ckflow.build.from_source import agree_to_build, build_env
 from ckflow.build.tools import C_COMPILER, build_tool
 from ckflow.deps.env import Env, shell_text

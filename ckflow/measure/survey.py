@@ -7,9 +7,11 @@ from shlex import quote
 from typing import Any
 
 from ckflow.board.features import read_features
-from ckflow.board.lease import Lease, Turn, look_at, take_board, take_without_building
+from ckflow.board.keeper import look_at
+from ckflow.board.lease import Lease, take_board, take_without_building
 from ckflow.board.occupancy import Occupancy
 from ckflow.board.snapshot import take_snapshot
+from ckflow.board.waiting import Turn
 from ckflow.build.tools import C_COMPILER
 from ckflow.deps.resolver import Consent, Resolver, refuse
 from ckflow.measure.gpus import find_gpus

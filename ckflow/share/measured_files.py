@@ -11,7 +11,7 @@ from pathlib import Path
 import msgspec
 
 from ckflow.analysis.history.commits import chosen_commit
-from ckflow.board.lease import Turn
+from ckflow.board.waiting import Turn
 from ckflow.build.prebuilt import library_inputs
 from ckflow.compat.experiments import names_same_files
 from ckflow.compat.points import is_partly_observed, only_looked_at

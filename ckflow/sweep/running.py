@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from ckflow.board.lease import Turn
+from ckflow.board.waiting import Turn
 from ckflow.deps.resolver import Consent
 from ckflow.execute.executor import Batching, open_executor
 from ckflow.execute.tally import SweepTally

@@ -1,4 +1,4 @@
-/* The queue for a board, which is kept in its lock file. occupancy.py reads the same layout.
+/* The queue for a board, which is kept in its lock file. lock_file.py reads the same layout.
  *
  * The file starts with the holder's name, for earlier releases. Then each command has a slot of its own, with the text
  * "SLOT ARRIVED TOOK ENDS <tab> WHO <tab> PURPOSE". Times are milliseconds since the board started, or 0.

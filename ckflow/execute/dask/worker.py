@@ -15,8 +15,8 @@ from typing import Any
 import msgspec
 from filelock import FileLock
 
-from ckflow.board.lease import InUse, Turn
 from ckflow.board.occupancy import Claim, Occupancy
+from ckflow.board.waiting import InUse, Turn
 from ckflow.deps.package import find_package
 from ckflow.deps.registry import Registry
 from ckflow.execute.dask.handshake import InstalledCode

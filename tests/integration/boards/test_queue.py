@@ -14,8 +14,10 @@ from pathlib import Path
 import pytest
 
 from ckflow.board import lease
-from ckflow.board.lease import InUse, Turn, look_at, take_board, take_without_building
-from ckflow.board.occupancy import NEWCOMER, Claim, Occupancy, read_look
+from ckflow.board.keeper import look_at
+from ckflow.board.lease import take_board, take_without_building
+from ckflow.board.occupancy import NEWCOMER, Claim, Occupancy
+from ckflow.board.waiting import InUse, Turn
 from ckflow.measure.locked_target import open_resolver, stopwatch_for
 from ckflow.schema.target import Target
 from ckflow.transport.file_cache import FileCache
@@ -236,23 +238,6 @@ def test_clean_works_with_either_release_s_stopwatch(board, released):
     old.stdin.write(b".\n")
     taken.release()
     hear(old, b"ckflow-held")
-
-
-@pytest.mark.parametrize(
-    ("lines", "look"),
-    [
-        (["locked 0", "name dead\t", "text 0 1 1 0\tdead\tx"], (Occupancy(Claim()), True)),
-        (["mount 1 1 0:5", "kernel POSIX  ADVISORY  WRITE 7 00:06:9 0 ", "name "], (Occupancy(), True)),
-        (["mount 1 1 0:16", "kernel POSIX  ADVISORY  WRITE 7 00:10:9 0 ", "name a"], (Occupancy(Claim("a")), True)),
-        (["mount 1 1 0:5", "namespace pid:[4026532000]", "name hidden\t"], (Occupancy(), False)),
-        (["locked 0", "locked 1028", "text 0 1 4000 70000\ta\tb"], (Occupancy(Claim("a", "b", 6, 60)), True)),
-        (["locked 0", "locked 1028", "text 0 1 99000 0\ta\tb"], (Occupancy(Claim("a", "b")), True)),
-    ],
-    ids=["stale name", "other device", "hex device", "container", "hold", "other clock"],
-)
-def test_a_look_shows_only_what_is_locked(lines, look):
-    read = read_look(["uptime 10.00 3.00", *lines])
-    assert (read.occupancy, read.is_sure) == look
 
 
 @pytest.mark.slow

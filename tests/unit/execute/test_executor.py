@@ -11,8 +11,8 @@ import msgspec
 import pytest
 
 from ckflow.analysis.stats.summary import summarise
-from ckflow.board.lease import InUse
 from ckflow.board.occupancy import Claim, Occupancy
+from ckflow.board.waiting import InUse
 from ckflow.execute import dispatcher, targets
 from ckflow.execute.dispatcher import TargetSlot
 from ckflow.execute.executor import Batching, open_executor
