@@ -18,6 +18,11 @@ class Claim(msgspec.Struct, frozen=True):
     #: For `ckflow hold`, the time until it ends.
     left_s: float | None = None
 
+    @property
+    def name(self) -> str:
+        """Who it is, even if that is not known."""
+        return self.who or "another run"
+
     def __str__(self) -> str:
         parts = [
             self.purpose,
@@ -25,7 +30,7 @@ class Claim(msgspec.Struct, frozen=True):
             "" if self.left_s is None else f"{duration(self.left_s)} left",
         ]
         details = ", ".join(filter(None, parts))
-        return (self.who or "another run") + (f" ({details})" if details else "")
+        return self.name + (f" ({details})" if details else "")
 
 
 class Occupancy(msgspec.Struct, frozen=True):

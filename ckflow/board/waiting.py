@@ -131,7 +131,7 @@ class Wait:
         assert self._ahead
         holder, since_s = self._ahead.holder, time.monotonic() - self._seen_at
         if not holder:
-            return f"kept for {self._ahead.waiters[0].who or 'another run'}"
+            return f"kept for {self._ahead.waiters[0].name}"
         age_s = None if holder.age_s is None else holder.age_s + since_s
         left_s = None if holder.left_s is None else max(holder.left_s - since_s, 0)
         return f"in use by {Claim(holder.who, holder.purpose, age_s, left_s)}"

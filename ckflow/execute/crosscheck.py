@@ -2,6 +2,7 @@
 
 import statistics
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ckflow.execute.dispatcher import Assignment, Dispatcher
 from ckflow.measure.schedules import one_by_one
@@ -16,17 +17,23 @@ MOST_CHECKS = 3
 TOLERANCE, SINGLE_RUN_TOLERANCE = 1.05, 1.25
 
 
+@dataclass
+class _Check:
+    request: PointRequest
+    #: The point that was repeated, and then its repeats.
+    points: list[Point]
+    #: The targets that have had it.
+    asked: set[str]
+
+
 class CrossCheck:
     """Repeats the first few requests that worked on every other target."""
 
     def __init__(self, dispatcher: Dispatcher, experiment: Experiment) -> None:
         self._dispatcher, self._experiment = dispatcher, experiment
         self._wanted = 1
-        #: For each check, the point that was repeated and then its repeats.
-        self._groups: list[list[Point]] = []
-        self._tasks: dict[Assignment, list[Point]] = {}
-        #: For each check, its request and the targets that have had it.
-        self._asked: list[tuple[PointRequest, set[str]]] = []
+        self._checks: list[_Check] = []
+        self._tasks: dict[Assignment, _Check] = {}
 
     def expect(self, requests: int) -> None:
         """More work is worth more checks."""
@@ -35,19 +42,18 @@ class CrossCheck:
     def offer(self, request: PointRequest, points: Sequence[Point]) -> None:
         """Only what has worked once is repeated: a configuration that takes a board down must not reach them all."""
         point = points[0]
-        if point.status != "ok" or request.method.purpose == "contest" or len(self._groups) >= self._wanted:
+        if point.status != "ok" or request.method.purpose == "contest" or len(self._checks) >= self._wanted:
             return
-        self._groups.append([point])
-        self._asked.append((request, {point.target}))
+        self._checks.append(_Check(request, [point], {point.target}))
 
     def submit(self) -> None:
         """Give each check to the targets that have not had it, so that one that joins late is checked too."""
-        for points, (request, asked) in zip(self._groups, self._asked, strict=True):
+        for check in self._checks:
             for slot in self._dispatcher.slots:
-                if slot.name not in asked and slot.is_admitted and slot.is_working:
-                    asked.add(slot.name)
-                    task = Assignment([request], one_by_one, slot.name, is_optional=True)
-                    self._tasks[task] = points
+                if slot.name not in check.asked and slot.is_admitted and slot.is_working:
+                    check.asked.add(slot.name)
+                    task = Assignment([check.request], one_by_one, slot.name, is_optional=True)
+                    self._tasks[task] = check
                     self._dispatcher.submit(task)
 
     def take(self, task: Assignment, results: Sequence[Sequence[Point]]) -> bool:
@@ -55,12 +61,13 @@ class CrossCheck:
         if task not in self._tasks:
             return False
         for points in results:
-            self._tasks[task].append(points[0])
+            self._tasks[task].points.append(points[0])
             self._experiment.add_check(points[0])
         return True
 
     def report(self) -> None:
-        for points in self._groups:
+        for check in self._checks:
+            points = check.points
             metric = next(iter(points[0].characteristics))
             working = [point for point in points if metric in point.characteristics]
             usual = statistics.median_low(point.characteristics[metric].median for point in working)

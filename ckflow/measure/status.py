@@ -30,7 +30,7 @@ class TargetStatus:
 
     @property
     def state(self) -> Literal["free", "held", "unreachable"]:
-        """Between two holders a board is held too: a newcomer would have to wait."""
+        """Between two holders a board is held too: a new command would have to wait."""
         if self.occupancy is None:
             return "unreachable"
         return "held" if self.occupancy.holder or self.occupancy.waiters else "free"

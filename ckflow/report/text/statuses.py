@@ -9,8 +9,6 @@ from ckflow.measure.status import TargetStatus
 from ckflow.report.text.table import Table
 from ckflow.util.progress import duration
 
-_UNNAMED = "another run"
-
 
 def statuses_table(statuses: Sequence[TargetStatus], *, for_programs: bool) -> Table:
     """A row for each target. Programs always get the same keys, and times in UTC. People get what there is to say."""
@@ -35,7 +33,7 @@ def _record(status: TargetStatus) -> dict[str, Any]:
     return {
         "name": status.name,
         "status": status.state,
-        "holder": (holder.who or _UNNAMED) if occupancy.holder else None,
+        "holder": holder.name if occupancy.holder else None,
         "purpose": holder.purpose or None,
         "since": None if holder.age_s is None else time_in(-holder.age_s),
         "until": None if holder.left_s is None else time_in(holder.left_s),
