@@ -14,11 +14,11 @@ from ckflow.transport.link import Link
 
 _HEARTBEAT_S = 2
 # With no compiler on the board, the build is the host's. The shell ends after 10 s without a heartbeat.
-_WATCH = """others=
+_WATCH = """
 command -v flock && command -v timeout && { command -v cc || command -v gcc || command -v clang; } || exit
 [ -e "$lock" ] || (umask 0; set -C; : >"$lock")
 open_lock || exit
-flock -xn 3 || others=newcomer
+others=$(newcomer)
 flock -sn 3 || { sleep 1; flock -sn 3; } || exit
 seen=nothing
 while :; do

@@ -51,7 +51,8 @@ def look_at(link: Link, build: Build) -> Occupancy:
 {shell_look(link.lock)}
 [ -e "$lock" ] || [ ! -x "$(dirname "$lock")" ] || exit 0
 open_lock || {{ echo "$lock is not a file that this user can read" >&2; exit 1; }}
-look; command -v flock >/dev/null && ! flock -xn 3 && flock -sn 3 && echo newcomer; :"""
+look "$(newcomer)"
+"""
     said = link.file_cache.must(by_shell, doing)
     if LOOK_BEGINS not in said:  # nobody has taken the board since it started
         return Occupancy()

@@ -21,8 +21,8 @@ LOOK_BEGINS, LOOK_ENDS = "ckflow-look", "ckflow-looked"
 def shell_look(lock: str) -> str:
     """Shell functions that stand in for `stopwatch look` on a board that has no stopwatch yet.
 
-    `open_lock` opens the file as descriptor 3. `locks` prints its holder's and waiters' locks, and `look`
-    all that `read_look` takes, with its argument as one more line.
+    `open_lock` opens the file as descriptor 3. `locks` prints its holder's and waiters' locks. `newcomer` prints that
+    word where queue.c's `has_newcomer` is true. `look` prints all that `read_look` takes, and then its argument.
     """
     return f"""lock={quote(lock)}
 open_lock() {{
@@ -31,6 +31,8 @@ exec 3<"$lock"; inode=$(ls -i "$lock"); set -- $inode; inode=$1 mount=none
 while read -r key value; do case $key in ino:) inode=$value;; mnt_id:) mount=$value;; esac; done </proc/self/fdinfo/3
 }}
 locks() {{ grep -oE "POSIX.*:$inode (0|[0-9]{{4,}}) " /proc/locks; }}
+is_flocked() {{ flock -xn 3 2>/dev/null; [ $? = 1 ]; }}
+newcomer() {{ is_flocked && flock -sn 3 && is_flocked && echo newcomer; flock -u 3 2>/dev/null; }}
 look() {{
 echo {LOOK_BEGINS}; echo "uptime $(cat /proc/uptime)"; echo "mount $(grep "^$mount " /proc/self/mountinfo)"
 locks | sed 's/^/kernel /'; locks >/dev/null; [ $? -le 1 ] && echo "namespace $(readlink /proc/self/ns/pid)"

@@ -6,6 +6,7 @@
  * The queue only decides whose turn it is. What keeps two runs apart is the byte HELD; see lock.c. */
 #include "stopwatch.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <string.h>
@@ -85,10 +86,13 @@ int count_waiters(int file, const struct ticket *ahead_of) {
     return count;
 }
 
+static bool is_flocked(int file) { return flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK; }
+
 /* A newcomer has yet to build this program, so its shell takes a shared flock; see first_visit.py.
- * An exclusive one is not ckflow's. Nor is the conflict on NFS, where flock also meets the locks on bytes. */
+ * An exclusive one is not a newcomer's. Nor is the conflict on NFS, where flock also meets the locks on bytes.
+ * The first try may meet the brief lock of another that asks the same, so it is repeated. */
 bool has_newcomer(int file) {
-    bool found = flock(file, LOCK_EX | LOCK_NB) != 0 && flock(file, LOCK_SH | LOCK_NB) == 0;
+    bool found = is_flocked(file) && flock(file, LOCK_SH | LOCK_NB) == 0 && is_flocked(file);
     flock(file, LOCK_UN);
     return found;
 }
