@@ -14,8 +14,9 @@ from ckflow.transport.link import Link
 
 _HEARTBEAT_S = 2
 # With no compiler on the board, the build is the host's. The shell ends after 10 s without a heartbeat.
+# `timeout` is tried, because that of an old busybox takes its time only after -t.
 _WATCH = """
-command -v flock && command -v timeout && { command -v cc || command -v gcc || command -v clang; } || exit
+command -v flock && timeout 10 true && { command -v cc || command -v gcc || command -v clang; } || exit
 [ -e "$lock" ] || (umask 0; set -C; : >"$lock")
 open_lock || exit
 others=$(newcomer)

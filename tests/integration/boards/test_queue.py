@@ -173,6 +173,18 @@ def test_nothing_is_built_while_another_holds_the_board_and_the_newcomer_keeps_i
     taken.release()
 
 
+def test_a_first_visit_does_not_spin_where_timeout_is_an_old_busybox_s(board, monkeypatch):
+    calls = board.folder / "calls"
+    write(board.folder / "bin/timeout", f"#!/bin/sh\necho >> '{calls}'; exit 127")
+    (board.folder / "bin/timeout").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{board.folder}/bin:{os.environ['PATH']}")
+    tool("flock")
+    board.join("holder")
+    with pytest.raises(InUse, match="in use by holder"):
+        board.take(board.newcomer(), wait_s=0.3)
+    assert calls.read_text() == "\n"
+
+
 def test_unix_users_share_one_queue(board):
     if os.geteuid():
         pytest.skip("only root can act as other users")
