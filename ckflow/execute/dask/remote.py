@@ -105,6 +105,7 @@ class RemoteSession:
         """Wait until the runs that came to the worker earlier have left. Gives what is left of the time to wait."""
         with step(f"waiting for the worker of {self.name}") as progress:
             wait, pause_s = Wait(self.name, turn, progress), FIRST_LOOK_S
+            wait.check()
             while ahead := self._ahead_at_worker(visitor):
                 wait.see(ahead)
                 next_look = time.monotonic() + pause_s

@@ -135,6 +135,8 @@ class Host:
                 self._session.open(self._turn)
         except InUse:
             self.close(run)
+            if self._turn.leave.is_set():  # a run that was only paused will queue again
+                return None
             raise
         finally:
             self._ahead = None
