@@ -32,7 +32,7 @@ def test_three_users_queue_for_one_board_and_a_killed_one_drops_out(sshd, worksp
             assert "by ann@" in told and "work by hand" in told and f"place {place} in" in told
         # This user has no stopwatch on the board, so busybox's shell does the looking.
         seen = read_occupancy(workspace, sshd.target())
-        assert seen.holder.who.startswith("ann@") and 3500 < seen.holder.left_s <= 3600
+        assert seen.holder.who.startswith("ann@") and abs(seen.holder.age_s + seen.holder.left_s - 3600) < 0.2
         assert [one.purpose for one in seen.waiters] == ["experiment dan", "experiment cat", "experiment bob"]
         waiters[0][0].kill()
         wait_until(lambda: len(read_occupancy(workspace, sshd.target()).waiters) == 2)

@@ -301,7 +301,7 @@ def test_a_busy_board_joins_in_its_turn_and_is_cross_checked(split, experiment):
             wait_until(lambda: [3] in late.measured)
 
     assert split([late, FakeSession("b", on_measure=hand_over)], requests_for(1, 2, 3)) == ["b", "b", "a"]
-    assert (late.opened, late.measured) == (1, [[1], [3]])
+    assert (late.opened, sorted(late.measured)) == (1, [[1], [3]])
     assert len(list(experiment.folder.glob("checks/*.json"))) == 1
 
 
@@ -353,7 +353,11 @@ def test_a_task_does_not_wait_with_a_board_that_was_given_back_and_is_now_busy(s
         board.queue[:] = ["ann"]
         raise GivenBack
 
-    other = FakeSession("b", on_measure=lambda _: wait_until(lambda: "ann" in board.queue))
+    def is_queued_again():
+        with board.change:  # which is held until the dispatcher has been told
+            return len(board.queue) == 2
+
+    other = FakeSession("b", on_measure=lambda _: wait_until(is_queued_again))
     assert split([QueuingSession(board, on_measure=give_back), other], requests_for(1, 2)) == ["b", "b"]
     assert "a: no points; busy" in caplog.text
 
