@@ -40,6 +40,7 @@ class Lease:
                     return int(rest)
                 case "ckflow-queued":
                     on_queued()
+                    self._keeper.say("y")  # any first-time user that the board still sees is another
                 case "ckflow-turn":
                     wait.forget()
                     self._keeper.say("y")

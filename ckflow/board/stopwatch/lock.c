@@ -134,8 +134,8 @@ static bool wait_for_turn(int file, struct ticket *ticket, struct host *host, do
             must_ask = false;
             continue;
         }
-        /* For a moment, the newcomer may be this very command. */
-        if (is_held || ahead || now_s() - free_since_s >= 1) {
+        /* Until its host has answered "queued", the newcomer may be this very command. */
+        if (!newcomer_waits || host->has_answered || !host->knows_queue) {
             if (host->knows_queue) print_queue(file, ticket, newcomer_is_ahead);
             else if (!was_told) tell("waiting", is_held ? holder_name(file) : "");
             was_told = true;

@@ -8,12 +8,14 @@ import signal
 import subprocess
 import tempfile
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 from ckflow.board import lease
+from ckflow.board.conversation import Conversation
 from ckflow.board.keeper import look_at
 from ckflow.board.lease import take_board, take_without_building
 from ckflow.board.occupancy import NEWCOMER, Claim, Occupancy
@@ -171,6 +173,16 @@ def test_nothing_is_built_while_another_holds_the_board_and_the_newcomer_keeps_i
     assert holders_at_build == [None]
     assert board.look().holder.purpose == "first" and board.names()[1:] == ["later"]
     taken.release()
+
+
+@pytest.mark.slow
+def test_a_newcomer_on_a_slow_link_does_not_wait_for_itself(board, monkeypatch):
+    tool("flock")
+    end = Conversation.end
+    monkeypatch.setattr(Conversation, "end", lambda self: (time.sleep(1.2), end(self)))
+    seen = []
+    end(board.take(board.newcomer(), wait_s=0, on_busy=seen.append)._keeper)
+    assert not seen
 
 
 def test_a_first_visit_does_not_spin_where_timeout_is_an_old_busybox_s(board, monkeypatch):
