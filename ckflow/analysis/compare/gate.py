@@ -16,8 +16,9 @@ from ckflow.analysis.compare.comparison import (
     varies_by_run,
 )
 from ckflow.analysis.compare.limits import Between, Check, checks_of, commit_to_accept
-from ckflow.analysis.compare.losses import largest_loss, loss_between, median_loss
+from ckflow.analysis.compare.losses import largest_loss, median_loss
 from ckflow.analysis.context import is_cut_off
+from ckflow.analysis.loss import is_over, loss_between
 from ckflow.analysis.policy import Policy
 from ckflow.analysis.rows import figure, known_figure
 from ckflow.analysis.stats.ratio import TRIM, WANDER, shift_between, were_interleaved
@@ -72,12 +73,12 @@ def apply_gate(comparison: Comparison, policy: Policy) -> Gate:
     overall = []
     for group, members in groups:
         loss = group.shift.times(group.objective.sign)
-        if loss.exceeds(math.log1p(members[0].moved)) and loss.value > math.log1p(members[0].allowed):
+        if loss.exceeds(math.log1p(members[0].moved)) and is_over(loss.value, math.log1p(members[0].allowed)):
             overall.append((group, members))
     unused = policy.unused((one.after, one.objective.metric) for one in comparison.judgements)
     losses = {id(check): check for check, _ in breaches}
     for _, members in overall:
-        losses |= {id(check): check for check in members if median_loss(check.pair) > check.allowed}
+        losses |= {id(check): check for check in members if is_over(median_loss(check.pair), check.allowed)}
     acceptable = [(check, commit) for check in losses.values() if (commit := commit_to_accept(check, between))]
     return Gate(comparison, policy, checks, groups, breaches, overall, unused, acceptable)
 
@@ -113,7 +114,7 @@ def _breach(check: Check, alpha: float) -> str:
         return "it has a figure in A and none in B" if figure(one.before, one.objective.metric) else ""
     metric, sign = one.objective.metric, one.objective.sign
     old, new = known_figure(one.before, metric), known_figure(one.after, metric)
-    if loss_between(one.objective, old.median, new.median) <= allowed or new.is_within_tolerance_of(old):
+    if not is_over(loss_between(one.objective, old.median, new.median), allowed) or new.is_within_tolerance_of(old):
         return ""
     if one.shift.times(sign).exceeds(level):
         return "surely worse"
@@ -130,7 +131,7 @@ def _breach(check: Check, alpha: float) -> str:
         return f"with under {TESTED_FROM} runs, the medians decide"
     worst_old = max(old.samples, key=lambda sample: sign * sample)
     best_new = min(new.samples, key=lambda sample: sign * sample)
-    if loss_between(one.objective, worst_old, best_new) > allowed:
+    if is_over(loss_between(one.objective, worst_old, best_new), allowed):
         return "every run of B is that much worse than every run of A"
     return "worse by a one-sided test" if _is_significant(one, level, alpha) else ""
 
@@ -157,7 +158,7 @@ class Missed:
 
     @property
     def is_over_limit(self) -> bool:
-        return self.loss > self.check.limit / 100
+        return is_over(self.loss, self.check.limit / 100)
 
 
 def missed_in_pairs(gate: Gate) -> list[Missed]:
@@ -206,7 +207,7 @@ def unsure_losses(gate: Gate) -> list[Check]:
             loss = (1 + loss) * math.exp(min(drift, 700)) - 1
         # Swings can hide a large loss in wide intervals, though neither timeline is in doubt.
         is_unsure = _has_timeline_in_doubt(one) or (is_sustained and loss > WANDER)
-        if is_unsure and loss > check.allowed:
+        if is_unsure and is_over(loss, check.allowed):
             found.append(check)
     return found
 
@@ -237,7 +238,7 @@ def lone_newest_losses(gate: Gate) -> list[Check]:
         if one.shift and len(figures) > 1 and saved[-1].created:
             others = [known_figure(one.before, metric).median, *(measured.median for measured in figures[:-1])]
             worst = max(others, key=lambda median: sign * median)
-            if loss_between(one.objective, worst, figures[-1].median) > check.allowed:
+            if is_over(loss_between(one.objective, worst, figures[-1].median), check.allowed):
                 found.append(check)
     return found
 

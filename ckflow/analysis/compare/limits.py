@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ckflow.analysis.compare.comparison import Comparison, Judgement
-from ckflow.analysis.compare.losses import loss_between
 from ckflow.analysis.context import EDITS
 from ckflow.analysis.current import current_points
 from ckflow.analysis.history.ancestry import Ancestry
 from ckflow.analysis.history.commits import COMMIT
+from ckflow.analysis.loss import is_over, loss_between
 from ckflow.analysis.policy import Policy
 from ckflow.analysis.rows import Rows, figure, known_figure
 from ckflow.analysis.units import in_one_unit
@@ -162,7 +162,7 @@ def commit_to_accept(check: Check, between: Between) -> str:
         return loss_between(pair.objective, *(known_figure(points[end], pair.objective.metric).median for end in ends))
 
     largest = max(steps, key=size)
-    if size(largest) * 100 <= check.limit and taken:  # the loss is in an accepted step, past its up_to
+    if taken and not is_over(size(largest), check.limit / 100):  # the loss is in an accepted step, past its up_to
         return ""
     before, after = (points[end].source for end in largest)
     parents = (after.revision and after.revision.parents) or []

@@ -4,19 +4,8 @@ import math
 from collections.abc import Iterable
 
 from ckflow.analysis.compare.comparison import Judgement
-from ckflow.analysis.ranking import Objective
+from ckflow.analysis.loss import loss_between
 from ckflow.analysis.rows import known_figure
-
-
-def loss_between(objective: Objective, old: float, new: float) -> float:
-    """How much worse `new` is than `old`, as a share. Any loss from zero is past every limit."""
-    sign = objective.sign
-    if old > 0 and new > 0:
-        return (new - old) / old if sign > 0 else (old - new) / new  # so that 100 to 105 is 5% and no more
-    loss = sign * (new - old)
-    if old and new:
-        return loss / abs(old)
-    return math.inf if loss > 0 else 0
 
 
 def median_loss(one: Judgement) -> float:

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-from ckflow.analysis.compare.losses import loss_between
 from ckflow.analysis.history.accepted import Acceptances, accepts
 from ckflow.analysis.history.endings import Ending, Endings
 from ckflow.analysis.history.levels import Level, Track, tracks_of
 from ckflow.analysis.history.record import History, Record
 from ckflow.analysis.history.series import Series, scatter_of
+from ckflow.analysis.loss import is_over, loss_between
 from ckflow.analysis.policy import Policy
 from ckflow.analysis.ranking import Objective
 from ckflow.analysis.rows import Rows
@@ -73,7 +73,7 @@ class Finding:
     @property
     def is_inconclusive(self) -> bool:
         """Whether a loss over its limit could have been missed."""
-        return self.outcome in ("new", "gone") or (self.missed or 0) > self.limit / 100
+        return self.outcome in ("new", "gone") or is_over(self.missed or 0, self.limit / 100)
 
 
 @dataclass(frozen=True)
@@ -195,9 +195,8 @@ class _Judge:
         return replace(level, value=level.value + sign * share * abs(level.value))
 
     def over_limit(self, references: Sequence[Reference], limit: float) -> list[Reference]:
-        """Those than which the latest level is surely worse, and by more than the limit."""
-        # Rounded, so that a loss of exactly the limit stays within it after levels were multiplied.
-        return [one for one in references if round(self.loss(one), 12) > limit and self._change(one).exceeds(0)]
+        """The references from which the latest level has surely lost, and by more than the limit."""
+        return [one for one in references if is_over(self.loss(one), limit) and self._change(one).exceeds(0)]
 
     def _change(self, reference: Reference) -> Shift:
         """The latest level less a reference, in the metric's unit and with worse above zero."""
@@ -222,13 +221,13 @@ class _Judge:
         latest = self._latest
         figures = [latest.series.figures[index].median for index in latest.indices]
         losses = [loss_between(self._objective, old, new) for old, new in itertools.pairwise(figures)]
-        if sum(loss > limit for loss in losses) < 2 or min(losses) < -limit / 2:
+        if sum(is_over(loss, limit) for loss in losses) < 2 or min(losses) < -limit / 2:
             return None
         first = latest.indices[0]
         if entries:
             first = max(first, bisect.bisect_left(latest.series.places(), entries[-1][0]))
         value = latest.series.figures[first].median
-        if loss_between(self._objective, value, figures[-1]) <= limit:
+        if not is_over(loss_between(self._objective, value, figures[-1]), limit):
             return None
         return replace(latest, indices=range(first, first + 1), value=value)
 

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from benchmarks.history_gate import MACHINES, simulate
+from ckflow.analysis.compare.comparison import Selection, compare
 from ckflow.analysis.history.accepted import Acceptances
 from ckflow.analysis.history.gate import gate_history
 from ckflow.analysis.history.record import Record, history_of
@@ -17,6 +18,7 @@ from ckflow.report.text.history_gate import history_gate_error, history_pass_lin
 from ckflow.schema.point_parts import SuiteRun
 from ckflow.schema.program import Metric
 from ckflow.schema.settings import Accepted, Limit
+from tests.helpers.gates import gate_error
 from tests.helpers.histories import commit, point_at, points_over
 from tests.helpers.made import timing
 
@@ -263,3 +265,13 @@ def test_a_gate_that_could_have_missed_its_limit_is_inconclusive():
     assert judged(exact([5, 5]), strict=True)[0] == 0
     one_run = [point_at(number, 1, characteristics={"ms": timing([10])}) for number in (1, 2)]
     assert "any size" in judged(one_run)[1]
+
+
+@pytest.mark.parametrize(
+    ("values", "better", "expected"),
+    [([1, 1.05], "lower", 0), ([1.05, 1], "higher", 0), ([100, 105], "lower", 0), ([1, 1.0501], "lower", 1)],
+)
+def test_both_gates_pass_a_loss_of_exactly_the_limit(values, better, expected):
+    points = exact(values, better)
+    error = gate_error(compare(*(Selection("", Rows([point])) for point in points)), 5)
+    assert (judged(points)[0], error.exit_code if error else 0) == (expected, expected)
