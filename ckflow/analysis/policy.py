@@ -4,13 +4,14 @@ import functools
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from ckflow.schema.point import BENCHMARK, Point
 from ckflow.schema.settings import Accepted, Limit, find_settings
 from ckflow.util.errors import InputError
+from ckflow.util.notices import warn_once
 
 #: A build is timed once, or comes from the cache, so only its full name brings it into a gate.
 _ONLY_BY_NAME = "build_s"
@@ -62,6 +63,10 @@ class Policy:
         return notes
 
 
+#: It limits nothing and accepts nothing.
+NO_POLICY = Policy(math.inf)
+
+
 def gate_policy(percent: float | None, use_file: bool = False, fail_if_inconclusive: bool = False) -> Policy | None:
     """The policy that --fail-if-worse, --gate and --fail-if-inconclusive ask for. None if none of them is given."""
     if percent is None and not use_file and not fail_if_inconclusive:
@@ -82,9 +87,16 @@ def gate_policy(percent: float | None, use_file: bool = False, fail_if_inconclus
 
 
 def accepting_policy() -> Policy:
-    """The accepted regressions of ckflow.yaml with no limits, for a table or a report that only marks them."""
-    settings = find_settings()
-    return Policy(math.inf, accepted=settings.gate.accepted, path=settings.path)
+    """The accepted regressions of ckflow.yaml with no limits, for a table or a report that only marks them.
+
+    These judge nothing, so a file that cannot be read does not stop them.
+    """
+    try:
+        settings = find_settings()
+    except InputError as error:
+        warn_once(f"no step is marked as accepted, because of this: {error.message} {error.fix}".rstrip())
+        return NO_POLICY
+    return replace(NO_POLICY, accepted=settings.gate.accepted, path=settings.path)
 
 
 def benchmark_of(point: Point) -> str:

@@ -1,6 +1,5 @@
 """The report's data for one program. Figures, warnings and findings are made here, and the page chooses among them."""
 
-import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 from ckflow.analysis.context import EDITS, clock_of, free_key
 from ckflow.analysis.entrants import Entrants
 from ckflow.analysis.history.commits import COMMIT, SHORT_COMMIT
-from ckflow.analysis.policy import Policy
+from ckflow.analysis.policy import NO_POLICY, Policy
 from ckflow.analysis.ranking import Objective
 from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.standings import chosen_objectives, trades_problems, usual_objectives
@@ -56,7 +55,7 @@ class Origins:
         self.defaults = {result.default.uid for result in self.tune_results.values() if result.default}
 
 
-def program_data(whole: Rows, origins: Origins, policy: Policy | None = None) -> dict[str, Any]:
+def program_data(whole: Rows, origins: Origins, policy: Policy = NO_POLICY) -> dict[str, Any]:
     """All that the page shows of one program's points."""
     entrants = Entrants(whole.only(whole.points[-MOST_POINTS:]), origins.experiment)
     rows, ranking = entrants.rows, RankingData(entrants)
@@ -64,9 +63,7 @@ def program_data(whole: Rows, origins: Origins, policy: Policy | None = None) ->
     fields = _fields(rows, origins, [commit["hash"][:SHORT_COMMIT] for commit in for_filter["commits"]])
     varying = [field["key"] for field in fields if len(set(field["codes"])) > 1]
     metrics = _metrics(entrants)
-    history = history_data(
-        whole, rows, origins.experiment, [metric["key"] for metric in metrics], policy or Policy(math.inf)
-    )
+    history = history_data(whole, rows, origins.experiment, [metric["key"] for metric in metrics], policy)
 
     platforms: dict[tuple[tuple[str, str], ...], int] = {}
     timelines = timelines_data(rows.points)

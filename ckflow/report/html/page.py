@@ -10,7 +10,7 @@ from pathlib import Path
 import jinja2
 import msgspec
 
-from ckflow.analysis.policy import Policy
+from ckflow.analysis.policy import NO_POLICY, Policy
 from ckflow.analysis.rows import Rows
 from ckflow.report.html.data import Origins, program_data
 from ckflow.schema.point import Point
@@ -27,7 +27,7 @@ def report_page(
     contents: Mapping[str, ContentStore],
     *,
     notes: Sequence[str] = (),
-    policy: Policy | None = None,
+    policy: Policy = NO_POLICY,
 ) -> str:
     """The HTML of a report on `rows`.
 

@@ -265,3 +265,12 @@ def test_a_pull_request_accepts_its_loss_with_the_printed_line(ckflow, workspace
         api.compare("main", "second", gate=True)
     store(workspace, "squashed", [measured_at(commit(9), [base], 130)])
     assert "squashed or rebased" in ckflow("compare main squashed --gate", code=1).err
+
+
+@pytest.mark.parametrize("text", ["gate: [", 'gate: {accepted: [{benchmark: a, commit: abcdef0, reason: ""}]}'])
+def test_a_broken_file_stops_a_gate_but_no_table_or_report(ckflow, workspace, settings, text):
+    store(workspace, "a", [at(0, 100), at(1, 100)])
+    settings.write_text(text)
+    assert "no step is marked as accepted" in ckflow("report a -o report.html").err
+    ckflow("show history a")
+    assert str(settings) in ckflow("show history a --fail-if-worse 5", code=2).err
