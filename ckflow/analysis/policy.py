@@ -15,6 +15,8 @@ from ckflow.util.notices import warn_once
 
 #: A build is timed once, or comes from the cache, so only its full name brings it into a gate.
 _ONLY_BY_NAME = "build_s"
+#: Why an accepted regression does not count, if its hash is too short.
+AMBIGUOUS = "several commits begin with these digits. Give more of the hash."
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from ckflow.analysis.current import current_points
 from ckflow.analysis.history.ancestry import Ancestry
 from ckflow.analysis.history.commits import COMMIT
 from ckflow.analysis.loss import is_over, loss_between
-from ckflow.analysis.policy import Policy
+from ckflow.analysis.policy import AMBIGUOUS, Policy
 from ckflow.analysis.rows import Rows, figure, known_figure
 from ckflow.analysis.units import in_one_unit
 from ckflow.schema.point import Point
@@ -25,7 +25,6 @@ _SHALLOW = (
     "Run git fetch --unshallow, or check out with fetch-depth: 0."
 )
 _ABSENT = "it is not among the commits that B adds to A. If it was squashed or rebased, write its new hash."
-_AMBIGUOUS = "several commits start with these digits. Write more of them."
 _NO_RATIO = "a level of zero or below cannot be carried on to B. Take as A a point at or after that commit."
 
 
@@ -84,7 +83,7 @@ class _Span:
         """The place on the line at which an entry's commit joins, or else why it does not: "" if A has it already."""
         found = [commit for commit in self.ancestry.ancestors(self.old) | self.places.keys() if entry.is_at(commit)]
         if len(found) > 1:
-            return _AMBIGUOUS
+            return AMBIGUOUS
         if not found:
             return _SHALLOW if self.ancestry.open_ends(self.places) else _ABSENT
         if found[0] not in self.places:

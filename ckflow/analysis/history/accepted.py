@@ -11,13 +11,12 @@ from ckflow.analysis.history.ancestry import Ancestry
 from ckflow.analysis.history.graph import CommitGraph
 from ckflow.analysis.history.record import Record
 from ckflow.analysis.history.series import Series, Step
-from ckflow.analysis.policy import Policy
+from ckflow.analysis.policy import AMBIGUOUS, Policy
 from ckflow.schema.settings import Accepted
 
 #: A figure beside a step may be of the new level if it has gone this share of the way there.
 PART_OF_THE_WAY = 0.25
-#: Why an entry has no place. Each is a sentence's end, and then the fix.
-AMBIGUOUS = "several commits begin so. Give more of the hash."
+#: Why an entry has no place: a sentence's end, and then the fix.
 UNKNOWN = (
     "neither the points nor a checkout show where it joins these commits. If it is newer, measure it. In a shallow "
     "clone, run git fetch --unshallow, or name a measured commit. After a squash or a rebase, write the new hash."

@@ -6,6 +6,7 @@ from dataclasses import replace
 from ckflow.analysis.compare.comparison import CHANGES, Comparison, Judgement
 from ckflow.analysis.compare.gate import Gate
 from ckflow.analysis.compare.losses import median_loss, worst_first
+from ckflow.report.text.checks import accepted_lines, entries_to_accept, has_one_limit, limit_text
 from ckflow.report.text.comparison import (
     MOST_LISTED,
     cautions,
@@ -22,8 +23,10 @@ from ckflow.report.text.comparison import (
     unit_of,
 )
 from ckflow.report.text.gate import gate_verdict, missed_text
-from ckflow.report.text.gate_policy import accepted_lines, entries_to_accept, has_one_limit, limit_text
 from ckflow.report.text.points import warning_kinds
+from ckflow.report.text.policy import (
+    first_lines,
+)
 from ckflow.report.text.table import Column, markdown_code, markdown_grid, markdown_text, one_line
 from ckflow.schema.point import BENCHMARK, Point
 from ckflow.util.notices import count
@@ -91,9 +94,7 @@ def _has_no_other_fault(gate: Gate) -> bool:
 
 def _policy_blocks(gate: Gate) -> list[str]:
     """The accepted regressions with their reasons, and the lines that would accept those that fail."""
-    lines = accepted_lines(gate, markdown_code)
-    if len(lines) > _MOST_ENTRIES:
-        lines[_MOST_ENTRIES:] = [f"And {len(lines) - _MOST_ENTRIES:,} more."]
+    lines = first_lines(accepted_lines(gate, markdown_code), _MOST_ENTRIES)
     blocks = ["\n".join(f"- {line}" for line in lines)]
     if entries := entries_to_accept(gate):
         others = " The job's log has more." if len(entries) > _MOST_ENTRIES else ""

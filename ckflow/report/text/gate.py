@@ -19,7 +19,7 @@ from ckflow.analysis.compare.gate import (
     without_breaches,
 )
 from ckflow.analysis.rows import figure
-from ckflow.report.text.acceptance import acceptance_lines
+from ckflow.report.text.checks import entries_to_accept, has_one_limit, limit_text, policy_notes
 from ckflow.report.text.comparison import (
     MOST_LISTED,
     change_text,
@@ -27,14 +27,17 @@ from ckflow.report.text.comparison import (
     failed_commit_text,
     point_name,
 )
-from ckflow.report.text.gate_policy import entries_to_accept, has_one_limit, limit_text, policy_lines
 from ckflow.report.text.points import ratio_text
+from ckflow.report.text.policy import (
+    acceptance_lines,
+    loss_text,
+    policy_lines,
+    unreadable_error,
+)
 from ckflow.schema.method import duration_text
 from ckflow.schema.point import INTERRUPTED, Point
 from ckflow.util.errors import CkflowError, InputError
 from ckflow.util.notices import count
-
-_MOST_ENTRIES = 20
 
 
 def gate_error(gate: Gate) -> CkflowError | None:
@@ -42,10 +45,8 @@ def gate_error(gate: Gate) -> CkflowError | None:
     error = _cause(gate)
     if error is None:
         return None
-    entries = entries_to_accept(gate)
-    lines = [error.fix, *policy_lines(gate), *acceptance_lines(gate.policy, entries[:_MOST_ENTRIES])]
-    if len(entries) > _MOST_ENTRIES:
-        lines.append("--format json has the lines for the others. One line with a glob can accept them all.")
+    lines = [error.fix, *policy_lines(gate.policy, policy_notes(gate))]
+    lines += acceptance_lines(gate.policy, entries_to_accept(gate))
     return type(error)(error.message, "\n".join(filter(None, lines)))
 
 
@@ -71,7 +72,7 @@ def with_gate(record: dict[str, Any], gate: Gate) -> dict[str, Any]:
         "limit": gate.policy.limit,
         "file": gate.policy.path and str(gate.policy.path),
         "conclusive": _inconclusive(gate) is None,
-        "notes": policy_lines(gate)[1:],
+        "notes": policy_notes(gate),
         "to_accept": entries_to_accept(gate),
     }
     return record | {"pairs": pairs, "gate": found}
@@ -119,10 +120,7 @@ def _doubt(gate: Gate) -> InputError | None:
             "Measure both to the end of the same --duration, or both without.",
         )
     if unreadable := list(dict.fromkeys([*comparison.before.unreadable, *comparison.after.unreadable])):
-        return InputError(
-            f"the gate cannot pass while {count(len(unreadable), 'point')} cannot be read, such as {unreadable[0]}.",
-            "Restore such a file with ckflow import or pull, or delete it and measure again.",
-        )
+        return unreadable_error(unreadable)
     if undecided := comparison.pairing.undecided:
         return InputError(
             f"the gate cannot tell which point of A to hold {count(len(undecided), 'point')} of B against, "
@@ -186,7 +184,7 @@ def _failure_text(gate: Gate) -> tuple[str, str]:
 
 def pass_lines(gate: Gate) -> list[str]:
     """How large a loss a passed gate could have missed, and what it did not look at."""
-    comparison, lines = gate.comparison, ["The gate passes.", *policy_lines(gate)]
+    comparison, lines = gate.comparison, ["The gate passes.", *policy_lines(gate.policy, policy_notes(gate))]
     in_pairs = missed_in_pairs(gate)
     bounded = [missed for missed in in_pairs if math.isfinite(missed.loss)]
     if bounded:
@@ -224,13 +222,6 @@ def missed_text(gate: Gate) -> str:
         return ""
     text = f"It could have missed a loss of {loss_text(max(missed.loss for missed in over or found))} in one result."
     return text + (f" It is inconclusive for {count(len(over), 'result')}: measure with more runs." if over else "")
-
-
-def loss_text(share: float) -> str:
-    """The size of a loss that could have been missed."""
-    if math.isinf(share):
-        return "any size"
-    return f"up to {max(share, 0):.1%}" if share < 10 else "over ten times"
 
 
 def _name(comparison: Comparison, one: Judgement) -> str:

@@ -9,6 +9,9 @@ from ckflow.analysis.history.graph import Commit
 from ckflow.analysis.history.record import Break, History
 from ckflow.analysis.history.series import FEWEST_COMMITS, Series, Step
 from ckflow.analysis.history.steps import LEAST_NOISE
+from ckflow.report.text.policy import (
+    refusal_text,
+)
 from ckflow.report.text.table import Column, Table, labelled, one_line
 from ckflow.schema.settings import Accepted
 from ckflow.schema.values import describe
@@ -96,7 +99,7 @@ def unplaced_notes(unplaced: Mapping[Accepted, str]) -> list[str]:
     commits: dict[str, dict[str, None]] = defaultdict(dict)
     for entry, why in reversed([*unplaced.items()]):
         commits[why][entry.commit[:SHORT_COMMIT]] = None
-    return [f"The loss accepted at {named_few([*own])} does not count: {why}" for why, own in commits.items()]
+    return [refusal_text(named_few([*own]), why) for why, own in commits.items()]
 
 
 def _answers(steps: Sequence[Step]) -> list[str]:

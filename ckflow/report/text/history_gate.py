@@ -6,9 +6,15 @@ from collections.abc import Sequence
 from ckflow.analysis.history.commits import SHORT_COMMIT
 from ckflow.analysis.history.gate import DOUBTS, NOT_JUDGED, Finding, HistoryGate
 from ckflow.analysis.history.levels import Level
-from ckflow.report.text.acceptance import acceptance_entry, acceptance_lines
-from ckflow.report.text.gate import loss_text
 from ckflow.report.text.history import cautions_of, commit_text, named_few, series_name, unplaced_notes
+from ckflow.report.text.policy import (
+    acceptance_entry,
+    acceptance_lines,
+    first_lines,
+    loss_text,
+    policy_lines,
+    unreadable_error,
+)
 from ckflow.report.text.table import one_line
 from ckflow.schema.point import Point
 from ckflow.util.errors import CkflowError, InputError
@@ -85,10 +91,7 @@ def history_pass_lines(gate: HistoryGate) -> list[str]:
 def _doubt(gate: HistoryGate, unreadable: Sequence[str]) -> InputError | None:
     """The first thing that the gate cannot tell."""
     if unreadable:
-        return InputError(
-            f"the gate cannot pass while {count(len(unreadable), 'file')} cannot be read, such as {unreadable[0]}.",
-            "Pull or import such a file again, or delete it and measure again.",
-        )
+        return unreadable_error(unreadable)
     if gate.newest_left_out:
         point, reason = gate.newest_left_out
         return InputError(
@@ -179,21 +182,15 @@ def _lines_to_accept(gate: HistoryGate) -> list[str]:
         else:
             loss = math.inf if has_no_step else finding.largest_loss
             entries.append(acceptance_entry(point, finding.series.metric, point.source.commit, loss))
-    entries = list(dict.fromkeys(entries))
-    if len(entries) > _MOST_LINES:
-        notes.append(f'{len(entries) - _MOST_LINES:,} more need a line. One with benchmark: "*" accepts them all.')
-    return [*acceptance_lines(gate.policy, entries[:_MOST_LINES]), *_first(notes)]
+    return [*acceptance_lines(gate.policy, entries), *_first(notes)]
 
 
 def _policy_lines(gate: HistoryGate) -> list[str]:
-    if not gate.policy.path:
-        return []
-    return [f"The gate's policy is that of {gate.policy.path}.", *_first(gate.unused), *unplaced_notes(gate.unplaced)]
+    return policy_lines(gate.policy, [*_first(gate.unused), *unplaced_notes(gate.unplaced)])
 
 
-def _first(lines: list[str]) -> list[str]:
-    hidden = len(lines) - _MOST_LINES
-    return lines[:_MOST_LINES] + ([f"And {hidden:,} more."] if hidden > 0 else [])
+def _first(lines: Sequence[str]) -> list[str]:
+    return first_lines(lines, _MOST_LINES)
 
 
 def _missed_text(finding: Finding) -> str:

@@ -11,9 +11,9 @@ from ckflow.analysis.compare.gate import apply_gate
 from ckflow.analysis.history.ancestry import Ancestry
 from ckflow.analysis.policy import Policy
 from ckflow.analysis.rows import Rows
-from ckflow.report.text.acceptance import acceptance_entry
 from ckflow.report.text.comment import comment_text
 from ckflow.report.text.gate import gate_error, gate_verdict, pass_lines
+from ckflow.report.text.policy import acceptance_entry
 from ckflow.schema.settings import Accepted, Limit, read_settings_file
 from ckflow.util.errors import CkflowError, InputError
 from tests.helpers.histories import commit

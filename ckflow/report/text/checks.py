@@ -1,4 +1,4 @@
-"""What a comparison's gate says of its policy: the file, the accepted regressions, and how to accept another."""
+"""What a comparison's gate says of its checks: each pair's limit, and the losses that are or could be accepted."""
 
 import math
 from collections import defaultdict
@@ -9,8 +9,12 @@ from ckflow.analysis.compare.limits import Check
 from ckflow.analysis.compare.losses import largest_loss, median_loss
 from ckflow.analysis.history.commits import SHORT_COMMIT
 from ckflow.analysis.policy import benchmark_of
-from ckflow.report.text.acceptance import acceptance_entry
 from ckflow.report.text.comparison import MOST_LISTED
+from ckflow.report.text.policy import (
+    acceptance_entry,
+    first_lines,
+    refusal_text,
+)
 from ckflow.report.text.table import one_line
 from ckflow.schema.settings import Accepted
 
@@ -48,14 +52,12 @@ def accepted_lines(gate: Gate, quote: Quote = one_line) -> list[str]:
         lines.append(f"{size} is accepted at {_commit(entry)}, in {subject}{others}: {quote(reason)}")
     failing = [check for check, _ in gate.breaches] + [check for _, group in gate.overall_breaches for check in group]
     refused = dict.fromkeys(item for check in failing for item in check.refused)
-    return lines + _first([f"The loss accepted at {_commit(entry)} does not count: {why}" for entry, why in refused])
+    return lines + first_lines([refusal_text(_commit(entry), why) for entry, why in refused], MOST_LISTED)
 
 
-def policy_lines(gate: Gate) -> list[str]:
-    """All that a gate says of its policy, whether it passes or not."""
-    if not gate.policy.path:
-        return []
-    return [f"The gate's policy is that of {gate.policy.path}.", *accepted_lines(gate), *_first(gate.unused)]
+def policy_notes(gate: Gate) -> list[str]:
+    """All that a gate says of its policy's entries, whether it passes or not."""
+    return [*accepted_lines(gate), *first_lines(gate.unused, MOST_LISTED)]
 
 
 def entries_to_accept(gate: Gate) -> list[str]:
@@ -72,8 +74,3 @@ def entries_to_accept(gate: Gate) -> list[str]:
 
 def _commit(entry: Accepted) -> str:
     return entry.commit[:SHORT_COMMIT]
-
-
-def _first(lines: list[str]) -> list[str]:
-    hidden = len(lines) - MOST_LISTED
-    return lines[:MOST_LISTED] + ([f"And {hidden:,} more of that kind."] if hidden > 0 else [])
