@@ -81,12 +81,13 @@ def _opened(words: Sequence[str], *, is_push: bool) -> "Iterator[tuple[Catalogue
     from ckflow.share.catalogue import Catalogue
     from ckflow.share.remotes import open_remote, without_login
     from ckflow.util.files import check_name, is_name
+    from ckflow.util.git import remote_names
     from ckflow.util.workspace import Workspace
 
     if "" in words:
         raise InputError("a remote or an experiment cannot have an empty name.", "Is a variable empty?")
     folder, names = Path.cwd(), list(dict.fromkeys(words))
-    if words and (not is_name(words[0]) or words[0] in _git_remotes()):
+    if words and (not is_name(words[0]) or words[0] in remote_names(folder)):
         text, names = words[0], list(dict.fromkeys(words[1:]))
     elif (settings := find_settings()).path and settings.remote:
         text, folder = settings.remote, settings.path.parent
@@ -103,13 +104,6 @@ def _opened(words: Sequence[str], *, is_push: bool) -> "Iterator[tuple[Catalogue
         check_name(without_login(name), "an experiment")  # a URL in the wrong place must not show its password
     with open_remote(text, folder=folder, may_create=is_push) as remote:
         yield Catalogue(remote, Workspace.find()), names
-
-
-def _git_remotes() -> list[str]:
-    from ckflow.util.git import checkout_root, git
-
-    root = checkout_root(Path.cwd())
-    return git(root, "remote").split() if root else []
 
 
 def _print_counts(counts: Mapping[str, Any], title: str, form: str) -> None:

@@ -14,7 +14,7 @@ _OF_RUNTIMES = re.compile(
 )
 #: These differ between two logins, terminals or CI jobs. Nearly every library names some, and so does a repository's
 #: workflow, which is among its sources. A change in them is a doubt.
-_OF_THE_LOGIN = re.compile(
+_OF_THE_LOGIN_OR_JOB = re.compile(
     r"SHELL|HOME|USER|LOGNAME|HOSTNAME|MAIL|PS\d|LS_COLORS|LINES|COLUMNS|COLORTERM|TERM(_\w+)?"
     r"|(WAYLAND_)?DISPLAY|XAUTHORITY|WINDOWID|STY|TMUX\w*|(SSH|SUDO|DBUS|XDG_SESSION|XDG_RUNTIME|LC_TERMINAL)(_\w+)?"
     r"|CKFLOW_(WORKSPACE|CACHE|LOCK|MEASURED_BY|JOB_URL|SOURCE)|INVOCATION_ID|JOURNAL_STREAM|SYSTEMD_EXEC_PID"
@@ -57,7 +57,7 @@ def counted_values(
     counted = {}
     for name, value in sorted(environment.items()):
         is_of_runtimes = _OF_RUNTIMES.fullmatch(name) is not None
-        is_used = name in named and not _OF_THE_LOGIN.fullmatch(name)
+        is_used = name in named and not _OF_THE_LOGIN_OR_JOB.fullmatch(name)
         if name in _OF_PATHS or not name.isascii() or not (is_used or name in typed):
             continue
         if not is_of_runtimes or _MAY_BE_PRIVATE.search(name):
@@ -71,11 +71,11 @@ def counted_values(
 
 def login_digest(named: Collection[str], environment: Mapping[str, str]) -> str:
     """One digest of the login's variables among the named ones."""
-    values = [(name, environment.get(name)) for name in sorted(named) if _OF_THE_LOGIN.fullmatch(name)]
+    values = [(name, environment.get(name)) for name in sorted(named) if _OF_THE_LOGIN_OR_JOB.fullmatch(name)]
     return hash_of(ascii(values))[:_DIGEST_DIGITS]
 
 
 def environment_digest(environment: Mapping[str, str]) -> str:
     """One digest of all the other variables. A program may build a name from parts, and so read any."""
-    names = sorted(name for name in environment if name not in _OF_PATHS and not _OF_THE_LOGIN.fullmatch(name))
+    names = sorted(name for name in environment if name not in _OF_PATHS and not _OF_THE_LOGIN_OR_JOB.fullmatch(name))
     return secret_digest("", ascii([(name, environment[name]) for name in names]))

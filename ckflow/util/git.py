@@ -128,6 +128,12 @@ def hash_of_commit(folder: Path, name: str) -> str:
         raise
 
 
+def remote_names(folder: Path) -> list[str]:
+    """The git remotes of the checkout that a folder is in, if it is in one."""
+    root = checkout_root(folder)
+    return git(root, "remote").split() if root else []
+
+
 def may_be_clone_with(root: Path, commits: Iterable[str]) -> bool:
     """Whether a checkout has one of some commits, or is shallow and so may only lack them."""
     try:

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ckflow.util.errors import InputError, did_you_mean
-from ckflow.util.git import checkout_root, git
+from ckflow.util.git import checkout_root, remote_names
 
 DEFAULT_BRANCH = "ckflow-results"
 _GIT_SCHEMES = ("https", "http", "ssh", "git", "git+ssh")
@@ -94,8 +94,7 @@ def _named_remote(word: str, branch: str, folder: Path) -> GitAddress | None:
     """The checkout's remote of this name. A word that names no folder either is taken for a mistake."""
     if "/" in word or word in (".", "..", "~"):
         return None
-    root = checkout_root(folder)
-    known = git(root, "remote").split() if root else []
+    known = remote_names(folder)
     is_there = os.path.lexists(folder / word)
     if word in known and is_there and not branch:
         raise InputError(f"{word} is both a git remote and a folder.", f"Write {word}#{DEFAULT_BRANCH} or ./{word}")
@@ -103,6 +102,7 @@ def _named_remote(word: str, branch: str, folder: Path) -> GitAddress | None:
         return GitAddress(word, branch or DEFAULT_BRANCH, is_name=True)
     if is_there:
         return None
+    root = checkout_root(folder)
     where = f"the checkout at {root} has no such git remote" if root else f"{folder} is in no git checkout"
     raise InputError(f"there is no folder '{word}', and {where}.{did_you_mean(word, known)}", _FORMS)
 

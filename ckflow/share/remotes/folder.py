@@ -15,8 +15,8 @@ from ckflow.util.files import rename_unless_there
 from ckflow.util.notices import log
 from ckflow.util.progress import step
 
-#: What FAT, some SMB shares and some FUSE file systems answer when asked for a hard link.
-_NO_HARD_LINKS = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
+#: What FAT, some SMB shares and some FUSE file systems answer when asked for a hard link or a file's mode.
+_UNSUPPORTED = (errno.EPERM, errno.EOPNOTSUPP, errno.ENOSYS)
 
 
 class FolderRemote(Remote):
@@ -145,7 +145,7 @@ class FolderRemote(Remote):
             try:
                 path.chmod(mode)
             except OSError as error:
-                if error.errno not in _NO_HARD_LINKS:  # such file systems have one mode for all their files
+                if error.errno not in _UNSUPPORTED:  # such file systems have one mode for all their files
                     raise
 
 
@@ -159,7 +159,7 @@ def _rename_unless_taken(partial: Path, path: Path) -> bool:
     except FileExistsError:
         return False
     except OSError as error:
-        if error.errno not in _NO_HARD_LINKS:
+        if error.errno not in _UNSUPPORTED:
             raise
         if os.path.lexists(path):
             return False
