@@ -25,6 +25,7 @@ seen=nothing
 while :; do
 now=$(locks); [ "$now" = "$seen" ] || { look "$others"; echo ckflow-watching; }; seen=$now
 timeout 10 sh -c 'read -r word && [ "$word" != q ]' 3<&- >/dev/null 2>&1 || exit
+[ "$lock" -ef /proc/self/fd/3 ] || exit
 done
 """
 
@@ -45,7 +46,7 @@ def while_free(link: Link, wait: Wait) -> Iterator[None]:
                 if not wait.is_held:
                     break
             else:
-                if was_watching:  # the host was paused, and the shell gave up
+                if was_watching:  # the shell gave up, as the host was paused or the lock file replaced
                     continue
                 link.transport.run(":")  # says why, if the link is the cause
             wait.forget()

@@ -18,7 +18,7 @@ Build = Callable[[], str]
 @functools.cache
 def _queue_version() -> str:
     sources = Path(__file__).with_name("stopwatch")
-    return hash_of([hash_file(sources / name) for name in ("main.c", "lock.c", "queue.c")])
+    return hash_of([hash_file(sources / name) for name in ("main.c", "lock.c", "queue.c", "leftovers.c")])
 
 
 def keeper_path(link: Link) -> str:

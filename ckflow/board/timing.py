@@ -272,7 +272,10 @@ class Stopwatch:
     def check_ending(self, code: int, said: str) -> None:
         """Raise the error that the stopwatch's own exit code stands for, if any."""
         if code == 3 or code < 0 or code > 128:
-            raise LinkError(f"{self.link.target.name} ended the run, because it lost touch with ckflow.")
+            raise LinkError(
+                f"{self.link.target.name} ended the run, because it lost touch with ckflow, "
+                "a process of ckflow's was killed, or the lock file was removed."
+            )
         if code:
             raise CkflowError(f"cannot run on {self.link.target.name}: {said.strip()[-500:]}")
 

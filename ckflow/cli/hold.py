@@ -33,7 +33,8 @@ def hold(target: str, length: str, note: str, wait: str | None, yes: bool) -> No
             click.echo(f"It is also freed if this machine sleeps or loses the link for {PATIENCE_S} s.")
             if not lease.lasts_its_time():
                 raise CkflowError(
-                    f"the hold on {target} ended early, as the board lost touch with this command.",
+                    f"the hold on {target} ended early, as the board lost touch with this command, "
+                    "or another took it after its lock file was removed.",
                     "Others may be using the board now. Run ckflow hold again to reserve it.",
                 )
         except KeyboardInterrupt:

@@ -1,7 +1,7 @@
 /* One run at a time on a board. The kernel drops a dead process's locks, so none is ever stale.
  * The lock file's first byte is locked by the run that holds the board, and its second by each timed job,
  * so that a new holder also waits for a job that is still being ended. Every release keeps to these two bytes.
- * Whose turn it is, is in queue.c. */
+ * Whose turn it is, is in queue.c. What a killed job leaves behind is found by leftovers.c. */
 #include "stopwatch.h"
 
 #include <errno.h>
@@ -18,8 +18,13 @@ enum { LOOK_WHILE_FREE_MS = 50, LOOK_WHILE_NEXT_MS = 500, LOOK_MS = 2000 };
 /* The seconds that a host gets to say that it still wants its turn, that a free board is kept for each waiter ahead,
  * and that it is kept for newcomers to build this program. */
 enum { ANSWER_S = 3, TURN_S = 5, NEWCOMER_S = 120 };
+/* After the lock file is replaced, waiters leave the new one free for this long, until all have noticed and moved. */
+static const double MOVING_S = LOOK_MS / 1000.0 + 0.5;
+
+static const char *lock_path;
 
 static int open_lock(const char *path) {
+    lock_path = path;
     /* Linux refuses O_CREAT on another user's file in /tmp, who may be making it at this moment. */
     int flags = O_RDWR | O_CLOEXEC | O_NOFOLLOW, file = open(path, flags);
     if (file < 0 && errno == ENOENT) {
@@ -31,6 +36,21 @@ static int open_lock(const char *path) {
     }
     if (file < 0) fail("open the board's lock", path);
     return file;
+}
+
+/* Whether the lock's path no longer leads to this file, as after a cleaner of /tmp. */
+static bool is_replaced(int file) {
+    struct stat opened, named;
+    if (fstat(file, &opened) || lstat(lock_path, &named)) return true;
+    return opened.st_dev != named.st_dev || opened.st_ino != named.st_ino;
+}
+
+/* Joins the queue of the file that is now at the lock's path, under the same descriptor and time of arrival. */
+static void move_to_new_file(int file, struct ticket *ticket) {
+    int fresh = open_lock(lock_path);
+    if (dup2(fresh, file) < 0) fail("open the board's lock", lock_path);
+    close(fresh);
+    join_queue(file, ticket);
 }
 
 bool lock_byte(int file, int byte, int command, short type) {
@@ -50,6 +70,8 @@ bool is_held_by(pid_t holder) {
     struct flock found = {.l_type = F_WRLCK, .l_start = HELD, .l_len = 1};
     return fcntl(occupied, F_GETLK, &found) == 0 && found.l_type != F_UNLCK && found.l_pid == holder;
 }
+
+bool was_held_throughout(pid_t holder) { return is_held_by(holder) && !is_replaced(occupied); }
 
 int look(const char *path) {
     int file = open(path, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
@@ -115,16 +137,20 @@ static bool take(int file, struct ticket *ticket, double for_s) {
 
 /* False if the host left first. */
 static bool wait_for_turn(int file, struct ticket *ticket, struct host *host, double for_s) {
-    double free_since_s = now_s(), turn_since_s = now_s();
+    double free_since_s = now_s(), turn_since_s = now_s(), moved_by_s = 0;
     bool must_ask = false, was_told = false, newcomer_is_ahead = true;
     for (int were_ahead = -1;;) {
+        if (is_replaced(file)) {
+            move_to_new_file(file, ticket);
+            moved_by_s = now_s() + MOVING_S;
+        }
         /* In this order, a command that goes from one state to the next is seen in at least one. */
         bool newcomer_waits = has_newcomer(file);
         int ahead = count_waiters(file, ticket);
         bool is_held = is_locked(file, HELD);
         newcomer_is_ahead &= newcomer_waits;
         if (is_held) free_since_s = now_s();
-        bool is_kept = newcomer_waits && now_s() - free_since_s < NEWCOMER_S;
+        bool is_kept = (newcomer_waits && now_s() - free_since_s < NEWCOMER_S) || now_s() < moved_by_s;
         if (is_held || is_kept || ahead != were_ahead) turn_since_s = now_s();
         were_ahead = ahead;
         /* Those ahead that let a free board stand have been stopped. */
@@ -146,9 +172,39 @@ static bool wait_for_turn(int file, struct ticket *ticket, struct host *host, do
     }
 }
 
-/* Returns when the host leaves or the time is up. A paused host on the board itself stays until another wants it. */
-static void keep(int file, const struct ticket *ticket, struct host *host) {
+/* Ends what earlier jobs left, and waits for what it cannot end, such as another user's. False if the host left. */
+static bool clear_board(int file, struct host *host) {
+    lock_byte(file, BUSY, F_SETLKW, F_WRLCK);
+    lock_byte(file, BUSY, F_SETLK, F_UNLCK);
+    double tell_at_s = now_s() + 1;
+    for (pid_t left, told = 0; !is_replaced(file) && (left = end_leftovers(lock_path));) {
+        if (left != told && now_s() >= tell_at_s) {
+            char name[80];
+            snprintf(name, sizeof name, "process %d of an earlier run", (int)(told = left));
+            tell("waiting", name);
+        }
+        int wait_ms = told ? LOOK_WHILE_NEXT_MS : LOOK_WHILE_FREE_MS;
+        if (!listen_to(host, wait_ms) || (is_silent(host) && !host->is_local)) return false;
+    }
+    return true;
+}
+
+/* A reservation goes on in the new file, unless another command has been there first. A run's lease does not:
+ * its host takes the board again, and starts the point again. */
+static bool take_again(int file, struct ticket *ticket) {
+    if (!ticket->ends_ms) return false;
+    move_to_new_file(file, ticket);
+    if (!lock_byte(file, HELD, F_SETLK, F_WRLCK)) return false;
+    show_as(file, ticket, HOLDING);
+    write_holder_name(file, ticket->who);
+    return true;
+}
+
+/* Returns when the host leaves, the time is up or the lock is lost.
+ * A paused host on the board itself stays until another wants it. */
+static void keep(int file, struct ticket *ticket, struct host *host) {
     for (;;) {
+        if (is_replaced(file) && !take_again(file, ticket)) return;
         long long left_ms = ticket->ends_ms ? ticket->ends_ms - uptime_ms() : LOOK_MS;
         if (left_ms <= 0) {
             tell("ended", "");
@@ -172,14 +228,19 @@ int hold(char **arguments, bool knows_queue) {
     }
     join_queue(file, &ticket);
     if (knows_queue) tell("queued", "");
-    if (!wait_for_turn(file, &ticket, &host, for_s)) return 1;
-    write_holder_name(file, ticket.who);
-    lock_byte(file, BUSY, F_SETLKW, F_WRLCK);
-    lock_byte(file, BUSY, F_SETLK, F_UNLCK);
+    do {
+        if (!wait_for_turn(file, &ticket, &host, for_s)) return 1;
+        write_holder_name(file, ticket.who);
+        if (!clear_board(file, &host)) return 1;
+    } while (is_replaced(file));
     printf("\nckflow-held %d\n", (int)getpid());
     fflush(stdout);
     keep(file, &ticket, &host);
+    if (is_replaced(file) || is_locked(file, HELD)) return 0; /* the board's jobs may be another's by now */
     write_holder_name(file, "");
+    /* The next holder may be of an earlier release, which looks for no leftovers. */
+    for (double give_up_s = now_s() + 1; !is_locked(file, BUSY) && now_s() < give_up_s; usleep(1000))
+        if (is_replaced(file) || !end_leftovers(lock_path)) break;
     /* Letting go tells a running job to end; wait until it has. */
     lock_byte(file, HELD, F_SETLK, F_UNLCK);
     show_as(file, &ticket, ABSENT);

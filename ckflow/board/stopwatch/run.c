@@ -35,7 +35,7 @@ static const double HOLDER_CHECK_S = 0.1;
 static const double UNDISTURBED_S = 0.01, MACHINE_PERIOD_S = 0.1;
 
 static double timeout_s = 1e9;
-static const char *duration, *stop_path;
+static const char *duration, *stop_path, *lock_path;
 static bool is_observed, keeps_going, is_quiet;
 static size_t printed;
 static pid_t holder;
@@ -274,6 +274,14 @@ static int run_for_duration(char **command, const sigset_t *mask, double called)
     return 3;
 }
 
+static int run_repeatedly(char **command, const sigset_t *mask, double called, long repeat, double budget_s) {
+    double end = now_s() + budget_s;
+    do {
+        if (is_abandoned(now_s())) return 3;
+    } while (run_once(command, mask, called) && --repeat > 0 && now_s() < end && printed < MAX_PRINTED);
+    return 0;
+}
+
 int run(char **word) {
     long repeat = 1;
     double budget_s = 1e9, called = now_s();
@@ -286,7 +294,7 @@ int run(char **word) {
         else if (OPTION("--keeps-going", 0)) keeps_going = true;
         else if (OPTION("--quiet", 0)) is_quiet = true;
         else if (OPTION("--stop-file", 1)) stop_path = *word;
-        else if (OPTION("--lock", 2)) occupy(word[-1]), holder = atoi(*word);
+        else if (OPTION("--lock", 2)) occupy(lock_path = word[-1]), holder = atoi(*word);
         else if (OPTION("--observe", 0)) is_observed = true;
         else if (OPTION("--counter", 2)) add_counter((uint32_t)atol(word[-1]), strtoull(*word, NULL, 10));
         else if (OPTION("--root-reader", 1)) start_root_reader(*word);
@@ -308,11 +316,10 @@ int run(char **word) {
     }
     sigprocmask(SIG_BLOCK, &blocked, &usual);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
+    if (holder) mark_job(lock_path);
 
-    if (duration) return run_for_duration(word + 1, &usual, called);
-    double end = now_s() + budget_s;
-    do {
-        if (is_abandoned(now_s())) return 3;
-    } while (run_once(word + 1, &usual, called) && --repeat > 0 && now_s() < end && printed < MAX_PRINTED);
-    return 0;
+    int code = duration ? run_for_duration(word + 1, &usual, called)
+                        : run_repeatedly(word + 1, &usual, called, repeat, budget_s);
+    /* On this code the host drops all the runs, so one check after the last is enough. */
+    return holder && !was_held_throughout(holder) ? 3 : code;
 }

@@ -25,6 +25,14 @@ int hold(char **arguments, bool knows_queue);
 int look(const char *lock_path);
 void occupy(const char *lock_path);
 bool is_held_by(pid_t holder);
+/* Whether it has been held ever since `occupy`: a lock on a file that was removed or replaced keeps nobody out. */
+bool was_held_throughout(pid_t holder);
+
+/* leftovers.c */
+/* Marks this process and all that it starts. */
+void mark_job(const char *lock_path);
+/* Kills what is left of this lock's jobs, as far as this user may. Gives a process that was still there, or 0. */
+pid_t end_leftovers(const char *lock_path);
 
 /* queue.c */
 struct ticket {

@@ -299,3 +299,81 @@ def test_a_hold_that_the_board_gave_up_says_so(board, ckflow, monkeypatch):
     with ThreadPoolExecutor() as pool:
         pool.submit(lambda: wait_until(lambda: board.names()[0]) and board.join("next"))
         assert "ended early" in ckflow("hold local --for 1m", code=1).err
+
+
+def start_job(board, holder_pid, script, *options):
+    """A job under the lock. Its script writes a process's number to `began`, which is given too."""
+    began = board.folder / "began"
+    words = [*options, "--lock", board.link.lock, str(holder_pid), "--", "sh", "-c", script]
+    job = board.start(board.stopwatch, "run", *words, cwd=board.folder)
+    wait_until(lambda: began.exists() and began.read_text())
+    return job, int(began.read_text())
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+@pytest.mark.parametrize("keeper_is_killed", [False, True])
+def test_what_a_killed_stopwatch_left_is_ended_before_the_board_passes_on(board, keeper_is_killed):
+    keeper = board.join("ann")
+    hear(keeper, b"ckflow-held")
+    script = f"env -i {tool('setsid')} /bin/sh -c 'echo $$ > began; exec sleep 60' | cat"
+    job, orphan = start_job(board, keeper.pid, script)
+    bystander = board.start("sleep", "60")
+    job.kill()
+    job.wait()
+    assert is_running(orphan)
+    if keeper_is_killed:
+        keeper.kill()
+        held = board.take()
+        assert not is_running(orphan)
+        held.release()
+    else:
+        keeper.communicate(b"q\n")
+        board.processes.remove(keeper)
+        assert not is_running(orphan)
+    assert bystander.poll() is None
+
+
+@pytest.mark.parametrize("options", [[], ["--duration", "0.001"]])
+@pytest.mark.parametrize("change", ['rm "$CKFLOW_LOCK"', ': > new; mv new "$CKFLOW_LOCK"'])
+def test_a_run_during_which_the_lock_file_changed_is_not_kept(board, change, options):
+    keeper = board.join("ann")
+    hear(keeper, b"ckflow-held")
+    job, _ = start_job(board, keeper.pid, f"{change}; echo $$ > began", *options)
+    assert job.wait() == 3
+    nudge(keeper)
+    assert keeper.wait(10) == 0
+
+
+def test_the_holder_of_a_new_lock_file_ends_the_job_of_the_old_one(board):
+    keeper = board.join("ann")
+    hear(keeper, b"ckflow-held")
+    job, command = start_job(board, keeper.pid, "echo $$ > began; exec sleep 60")
+    keeper.send_signal(signal.SIGSTOP)
+    Path(board.link.lock).unlink()
+    held = board.take()
+    assert not is_running(command) and job.wait() == -signal.SIGKILL
+    held.release()
+
+
+def test_an_unmarked_job_under_a_removed_lock_file_is_waited_for_and_named(board):
+    # As an earlier release's stopwatch, it has the lock among its words, and no mark.
+    job, _ = start_job(board, 0, "echo $$ > began; exec sleep 60")
+    Path(board.link.lock).unlink()
+    waiter = board.join("bob")
+    assert hear(waiter, (b"ckflow-waiting", b"ckflow-held")).startswith(b"ckflow-waiting process %d " % job.pid)
+    job.terminate()
+    assert hear(waiter, b"ckflow-held")
+
+
+def test_a_reservation_and_its_waiters_move_to_a_new_lock_file_in_their_order(board):
+    holder = board.start(board.stopwatch, "queue", board.link.lock, "ann", "30", "remote", "x", "0", "600")
+    hear(holder, b"ckflow-held")
+    first, second = board.join("bob"), board.join("cat")
+    Path(board.link.lock).unlink()
+    wait_until(lambda: nudge(second, first, holder) and board.names() == ["ann", "bob", "cat"])
