@@ -78,10 +78,15 @@ class Method(msgspec.Struct, frozen=True):
 
 def read_wait(given: object) -> float | None:
     """The seconds that --wait allows, which may be 0. None is no limit."""
-    return None if given is None else read_duration(given, "wait", 0)
+    return None if given is None else _read_seconds(given, "wait", 0)
 
 
-def read_duration(given: object, what: str = "duration", shortest_s: float = SHORTEST_DURATION_S) -> float:
+def read_duration(given: object, what: str = "duration") -> float:
+    """The seconds that something is to last, as for --duration."""
+    return _read_seconds(given, what, SHORTEST_DURATION_S)
+
+
+def _read_seconds(given: object, what: str, shortest_s: float) -> float:
     """The seconds in a number of them, in a timedelta, or in text such as 10m."""
     if isinstance(given, timedelta):
         given = given.total_seconds()
