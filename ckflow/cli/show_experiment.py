@@ -143,6 +143,7 @@ def history(
     As a gate, it fails while a result is worse than its best level since its last accepted commit.
     """
     from ckflow.analysis.history.accepted import Acceptances
+    from ckflow.analysis.history.commits import checked_out_commit
     from ckflow.analysis.history.gate import gate_history
     from ckflow.analysis.history.record import Record, history_of
     from ckflow.analysis.policy import accepting_policy, gate_policy
@@ -183,7 +184,7 @@ def history(
     for note in table.notes if for_programs else ():
         log.info("%s", note)
     if policy:
-        gate = gate_history(record, rows, found, policy)
+        gate = gate_history(record, rows, found, policy, checked_out_commit())
         if error := history_gate_error(gate, [*stored.unreadable(whole.points), *failed_files(stored.folder)]):
             raise error
         for line in history_pass_lines(gate):

@@ -49,8 +49,14 @@ def failed_files(folder: Path) -> list[str]:
     """The files of remotes that a pull wanted for an experiment, and did not get."""
     failed = []
     for remote, files in read_gaps(folder).items():
-        failed += [f"{name} of {public_text(remote)}" for name, gap in files.items() if gap.has_failed]
+        place = f"{public_text(remote)} ({_if_deleted(folder)})"
+        failed += [f"{name} of {place}" for name, gap in files.items() if gap.has_failed]
     return sorted(failed)
+
+
+def _if_deleted(folder: Path) -> str:
+    """A pull that spells the remote otherwise cannot tell a deleted file from another remote's, so its gap stays."""
+    return f"if the remote no longer has it, pull with this spelling of the remote, or delete {folder / _FILE} and pull"
 
 
 def gap_notes(folder: Path, commit: str = "") -> list[str]:

@@ -25,13 +25,13 @@ class Ancestry:
         self._ancestors: dict[str, set[str]] = {}
 
     @classmethod
-    def of(cls, points: Sequence[Point]) -> "Ancestry":
-        """The ancestry of these points' commits."""
+    def of(cls, points: Sequence[Point], *others: str) -> "Ancestry":
+        """The ancestry of these points' commits, and of some others."""
         parents: dict[str, list[str]] = {}
         for point in points:
             if point.source.revision and point.source.revision.parents is not None:
                 parents[point.source.commit] = point.source.revision.parents
-        commits = {point.source.commit for point in points}
+        commits = {*others, *(point.source.commit for point in points)}
         for root in checkouts_of({point.source.folder for point in points}):
             with contextlib.suppress(GitError):  # then less is known, and that is said where it matters
                 parents |= parents_of_ancestors(root, commits)

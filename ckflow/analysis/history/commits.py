@@ -19,6 +19,14 @@ def chosen_commit(point: Point) -> str | None:
     return point.source.commit if point.source.revision and point.source.revision.chosen else None
 
 
+def checked_out_commit() -> str | None:
+    """The commit of the checkout that the current folder is in, if it has one."""
+    root = checkout_root(Path.cwd())
+    with contextlib.suppress(InputError):
+        return hash_of_commit(root, "HEAD") if root else None
+    return None
+
+
 def find_commit(points: Sequence[Point], name: str) -> str:
     """The full hash that a name means: the start of a hash, what git says now, or what the user called it then."""
     sources = {point.source.commit: point.source for point in points if point.source.commit}

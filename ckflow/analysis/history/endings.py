@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from ckflow.analysis.current import DIRTY, NO_COMMIT, chooses_versions
+from ckflow.analysis.history.ancestry import Ancestry
 from ckflow.analysis.history.record import History, Record
 from ckflow.analysis.history.series import Series
 from ckflow.analysis.rows import Rows, figure
@@ -18,15 +19,14 @@ class Ending:
     """How a series ends.
 
     current: it has a figure at its program's newest commit.
-    failed:  it failed there, or has lost its metric.
+    failed:  its latest run failed, in whatever circumstances.
     hidden:  a filter leaves out its later figure.
-    gone:    its suite ran there without it, for the first time.
-    ended:   its suite has run without it more than once.
+    gone:    its latest run worked, and lacks the result or its metric.
     older:   it was not run there, as when nothing that it reads has changed. Its last figure still stands.
     """
 
-    kind: Literal["current", "failed", "hidden", "gone", "ended", "older"]
-    #: The point that failed or is hidden.
+    kind: Literal["current", "failed", "hidden", "gone", "older"]
+    #: The point that failed or is hidden, or one of the first run that lacks the figure.
     point: Point | None = None
 
 
@@ -59,30 +59,54 @@ class Endings:
     def of(self, series: Series) -> Ending:
         last = series.points[-1]
         place, newest = series.graph.place_of(last), self._newest[last.program]
+        runs = self._runs[_request(last)]
+        latest = max([place, *runs])
+        # At the figure's own commit, only what was run after it can take its place.
+        later = [point for point in runs.get(latest, ()) if latest > place or point.created > last.created]
+        own = [point for point in later if point.choices == last.choices]
+        failed = [point for point in own if point.status != "ok"]
+        if not own or any(map(is_failed_suite, later)):
+            failed += filter(_fails_whole, later)
+        # The runs of its suite that worked. A failure of the whole says nothing of a result that was gone before it.
+        working = sorted(other for other in runs if other > place and not all(map(_fails_whole, runs[other])))
+        if working and not any(_has_say(point, series) for point in runs[working[-1]]):
+            return Ending("gone", runs[working[0]][0])
+        if failed:
+            return Ending("failed", failed[0])
+        if lacking := [point for point in own if not figure(point, series.metric)]:
+            return Ending("gone", lacking[0])
         if place == newest:
             return Ending("current")
-        runs = self._runs[_request(last)]
-        later = sorted(other for other in runs if other > place)
-        if not later:
-            return Ending("older")
-        own = [point for point in runs[later[-1]] if point.choices == last.choices]
-        failed = [point for point in own if point.status != "ok" or not figure(point, series.metric)]
-        if not own or any(map(is_failed_suite, runs[later[-1]])):
-            failed += [point for point in runs[later[-1]] if _fails_whole(point)]
-        working = [other for other in later if not all(map(_fails_whole, runs[other]))]
-        dropped = [other for other in working if not any(point.choices == last.choices for point in runs[other])]
-        if not own and later[-1] in dropped:
-            return Ending("gone" if later[-1] == newest and len(dropped) == 1 else "ended")
-        if not own and working and working[-1] in dropped:
-            return Ending("ended")  # before its suite failed
-        if failed:
-            return Ending("failed", failed[0]) if later[-1] == newest else Ending("older")
         context = self._record.current.rows.context
         keys = [key for key in series.circumstances if key in context(last)]
         for point in own:
             if point.uid not in self._uids and all(context(point).get(key) == context(last)[key] for key in keys):
                 return Ending("hidden", point)
         return Ending("older")
+
+    def newest_commits(self) -> list[str]:
+        """The commit that is judged in each program, once each."""
+        graphs = self._record.graphs
+        return list(dict.fromkeys(graphs[program].commits[place].hash for program, place in self._newest.items()))
+
+    def not_leading_to(self, head: str) -> str | None:
+        """A judged commit that is later than a checkout's `head`, or on another branch.
+
+        A checkout that nothing joins to the measured commits may be of another repository, and has no say.
+        """
+        if self.newest_commits() == [head]:
+            return None
+        ancestry = Ancestry.of(self._record.current.points, head)
+        for program, newest in self._newest.items():
+            graph = self._record.graphs[program]
+            commit = graph.commits[newest].hash
+            if commit in ancestry.ancestors(head):
+                continue
+            nearest = max((graph.places[one] for one in ancestry.ancestors(head) & graph.places.keys()), default=None)
+            is_apart = nearest is not None and graph.line([newest, nearest]) != [newest, nearest]
+            if is_apart or head in ancestry.ancestors(commit):
+                return commit
+        return None
 
     def never_worked(self) -> list[Point]:
         """The chosen points that failed at the newest commit, and that no series leads to."""
@@ -112,6 +136,12 @@ class Endings:
 def _request(point: Point) -> object:
     """The same for a suite's results and for the point that says it failed, in whatever circumstances."""
     return point.program, point.target, frozenset(request_choices(point).items())
+
+
+def _has_say(point: Point, series: Series) -> bool:
+    """Whether a point is the series' result, with its figure or with a failure."""
+    is_own = point.choices == series.points[-1].choices
+    return is_own and (point.status != "ok" or bool(figure(point, series.metric)))
 
 
 def _fails_whole(point: Point) -> bool:

@@ -1,7 +1,6 @@
 """The gate on a history: whether each result's latest level is worse than its best one by more than its limit."""
 
 import bisect
-import itertools
 import math
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,11 +22,11 @@ from ckflow.schema.point import Point
 from ckflow.schema.settings import Accepted
 
 #: With these the gate cannot tell.
-Doubt = Literal["hidden", "break", "lone best", "many steps", "other cases"]
+Doubt = Literal["hidden", "break", "lone best", "other cases"]
 #: With these it did not judge, and says so.
-NotJudged = Literal["gone", "ended", "new", "no direction"]
-#: "worse" and "failed" fail the gate.
-Outcome = Literal["passes", "worse", "failed"] | Doubt | NotJudged
+NotJudged = Literal["ended", "new", "no direction"]
+#: "worse", "failed" and "gone" fail the gate.
+Outcome = Literal["passes", "worse", "failed", "gone"] | Doubt | NotJudged
 DOUBTS, NOT_JUDGED = get_args(Doubt), get_args(NotJudged)
 
 
@@ -61,8 +60,8 @@ class Finding:
     loss: float = 0
     #: The loss from the best of all its references, in either reading of a break. To accept this much settles it.
     largest_loss: float = 0
-    #: Whether its latest level holds steps that passed for noise, so that only its last figure can be accepted.
-    has_many_steps: bool = False
+    #: Whether it has lost more than the limit with no step, so that only its last figure can be accepted.
+    has_drift: bool = False
     #: If it passes, the largest loss that the noise still allows at its last commit. None for an exact figure.
     missed: float | None = None
 
@@ -73,7 +72,7 @@ class Finding:
     @property
     def is_inconclusive(self) -> bool:
         """Whether a loss over its limit could have been missed."""
-        return self.outcome in ("new", "gone") or is_over(self.missed or 0, self.limit / 100)
+        return self.outcome == "new" or is_over(self.missed or 0, self.limit / 100)
 
 
 @dataclass(frozen=True)
@@ -90,67 +89,71 @@ class HistoryGate:
     newest_left_out: tuple[Point, str] | None
     #: The failures at the newest commit of what never gave a figure.
     never_worked: list[Point]
+    #: The commits that it judged: the newest of each program.
+    commits: list[str]
+    #: The commit that the job has checked out, if any, and a judged one that does not lead to it.
+    head: str | None
+    apart_from_head: str | None
 
     def having(self, *outcomes: str) -> list[Finding]:
         """The findings with these outcomes, the largest loss first."""
         return sorted((one for one in self.findings if one.outcome in outcomes), key=lambda one: -one.loss)
 
 
-def gate_history(record: Record, chosen: Rows, history: History, policy: Policy) -> HistoryGate:
-    """Judge the history of the `chosen` points."""
+def gate_history(
+    record: Record, chosen: Rows, history: History, policy: Policy, head: str | None = None
+) -> HistoryGate:
+    """Judge the history of the `chosen` points, for a job that has the commit `head` checked out."""
     acceptances = Acceptances(policy, record, history.series)
     endings = Endings(record, chosen, history)
     # As in the table of steps, the series that are judged by their runs share the chance of a false verdict.
     alpha = ALPHA / max(1, sum(series.is_judged_by_runs for series in history.series))
     findings = []
-    for track in tracks_of(history):
+    for track, by_commit in tracks_of(history):
         series = track.latest.series
         blank = Finding(track, "passes", policy.limit_of(series.points[-1], series.metric), endings.of(series))
-        findings.append(_judged(blank, acceptances.of(series), ALPHA if series.is_exact else alpha))
+        findings.append(_judged(blank, by_commit, acceptances.of(series), ALPHA if series.is_exact else alpha))
     unused = policy.unused((series.points[-1], series.metric) for series in history.series)
     return HistoryGate(
-        policy, findings, acceptances.unplaced, unused, endings.newest_left_out(), endings.never_worked()
+        policy,
+        findings,
+        acceptances.unplaced,
+        unused,
+        endings.newest_left_out(),
+        endings.never_worked(),
+        endings.newest_commits(),
+        head,
+        endings.not_leading_to(head) if head else None,
     )
 
 
-def _judged(finding: Finding, entries: Sequence[tuple[int, Accepted]], alpha: float) -> Finding:
-    track, series = finding.track, finding.series
+def _judged(finding: Finding, by_commit: Track, entries: Sequence[tuple[int, Accepted]], alpha: float) -> Finding:
+    series, ending = finding.series, finding.ending
     better = series.figures[-1].better
-    if finding.ending.kind in ("failed", "hidden", "gone", "ended"):
-        return replace(finding, outcome=finding.ending.kind)
+    last = series.graph.place_of(series.points[-1])
+    # An entry retires a series that has no figure since. It never excuses a run that fails at or after it.
+    end = series.graph.place_of(ending.point) if ending.point and ending.kind != "gone" else last
+    if any(place > end and entry.up_to is None for place, entry in entries):
+        return replace(finding, outcome="ended")
+    if ending.kind in ("failed", "hidden", "gone"):
+        return replace(finding, outcome=ending.kind)
     if better is None:
         return replace(finding, outcome="no direction")
-    last = series.graph.place_of(series.points[-1])
-    if any(place > last and entry.up_to is None for place, entry in entries):
-        return replace(finding, outcome="ended")  # its next measurement sets a new level
-    if track.by_code[0].place == last:
+    if finding.track.by_code[0].place == last:
         return replace(finding, outcome="new")
 
     objective = Objective(series.metric, 1 if better == "lower" else -1)
-    judge = _Judge(track, objective, alpha)
     entries = [(place, entry) for place, entry in entries if place <= last]
-    readings = [judge.references(track.by_code, entries)]
-    if track.open_breaks:
-        readings.append(judge.references(track.by_circumstances, entries))
-    start = judge.start_of_many_steps(entries, finding.limit / 100)
-    finding = replace(finding, accepted=[entry for _, entry in entries], has_many_steps=bool(start))
-    over = [judge.over_limit(references, finding.limit / 100) for references in readings]
-    solid = [[one for one in references if not one.may_be_luck] for references in over]
-    outcome: Outcome
-    if all(solid):
-        outcome, worst = "worse", min((judge.best(references) for references in solid), key=judge.loss)
-    elif any(over):
-        outcome = "lone best" if all(over) else "break"
-        worst = judge.best([one for references in over for one in references])
-    elif start:
-        loss = loss_between(objective, start.value, series.figures[-1].median)
-        return replace(finding, outcome="many steps", reference=Reference(start), loss=loss)
-    elif unlike := [one for one in readings[0] if _has_other_cases(one.level, series)]:
-        outcome, worst = "other cases", unlike[0]
-    else:
-        return replace(finding, missed=judge.missed(readings, entries))
-    largest = max(judge.loss(one) for references in readings for one in references)
-    return replace(finding, outcome=outcome, reference=worst, loss=judge.loss(worst), largest_loss=largest)
+    finding = replace(finding, accepted=[entry for _, entry in entries])
+    steps, commits = (_Judge(track, objective, alpha, entries) for track in (finding.track, by_commit))
+    stepped, drifted = steps.verdict(finding), commits.verdict(finding)
+    if stepped.outcome == drifted.outcome == "passes":
+        return replace(finding, missed=commits.missed())
+    if stepped.outcome == "passes" or (stepped.outcome != "worse" and drifted.outcome == "worse"):
+        return replace(drifted, has_drift=True)
+    since_step = [one for one in commits.readings[0] if one.level.place >= finding.track.latest.place]
+    has_drift = bool(commits.over_limit(since_step, finding.limit / 100))
+    return replace(stepped, has_drift=has_drift, largest_loss=max(stepped.largest_loss, drifted.largest_loss))
 
 
 def _has_other_cases(level: Level, series: Series) -> bool:
@@ -163,8 +166,35 @@ def _has_other_cases(level: Level, series: Series) -> bool:
 class _Judge:
     """Holds a track's latest level against earlier ones."""
 
-    def __init__(self, track: Track, objective: Objective, alpha: float) -> None:
+    def __init__(
+        self, track: Track, objective: Objective, alpha: float, entries: Sequence[tuple[int, Accepted]]
+    ) -> None:
         self._track, self._latest, self._objective, self._alpha = track, track.latest, objective, alpha
+        places = track.latest.series.places()
+        self._is_set_now = len(places) > 1 and any(place > places[-2] for place, _ in entries)
+        #: The references in each reading of its breaks.
+        self.readings = [self.references(track.by_code, entries)]
+        if track.open_breaks:
+            self.readings.append(self.references(track.by_circumstances, entries))
+
+    def verdict(self, finding: Finding) -> Finding:
+        """A finding that passes so far, with what this track says against it."""
+        over = [self.over_limit(references, finding.limit / 100) for references in self.readings]
+        solid = [[one for one in references if not one.may_be_luck] for references in over]
+        outcome: Outcome
+        worst: Reference | None
+        if all(solid):
+            outcome, worst = "worse", min((self.best(references) for references in solid), key=self.loss)
+        elif any(over):
+            outcome = "lone best" if all(over) else "break"
+            worst = self.best([one for references in over for one in references])
+        elif unlike := [one for one in self.readings[0] if _has_other_cases(one.level, finding.series)]:
+            outcome, worst = "other cases", unlike[0]
+        else:
+            outcome, worst = "passes", None
+        largest = max(self.loss(self.best(references)) for references in self.readings)
+        loss = self.loss(worst) if worst else 0
+        return replace(finding, outcome=outcome, reference=worst, loss=loss, largest_loss=largest)
 
     def loss(self, reference: Reference) -> float:
         return loss_between(self._objective, reference.level.value, self._latest.value)
@@ -213,32 +243,12 @@ class _Judge:
             ends = [new.value * math.expm1(min(end, 700)) for end in ends]
         return Shift(difference, difference + ends[0], difference + ends[1]).times(self._objective.sign)
 
-    def start_of_many_steps(self, entries: Sequence[tuple[int, Accepted]], limit: float) -> Level | None:
-        """The figure from which the latest level itself has lost more than the limit, by steps that passed for noise.
-
-        They do where most commits of a short series have one. Noise would go both ways.
-        """
-        latest = self._latest
-        figures = [latest.series.figures[index].median for index in latest.indices]
-        losses = [loss_between(self._objective, old, new) for old, new in itertools.pairwise(figures)]
-        if sum(is_over(loss, limit) for loss in losses) < 2 or min(losses) < -limit / 2:
-            return None
-        first = latest.indices[0]
-        if entries:
-            first = max(first, bisect.bisect_left(latest.series.places(), entries[-1][0]))
-        value = latest.series.figures[first].median
-        if not is_over(loss_between(self._objective, value, figures[-1]), limit):
-            return None
-        return replace(latest, indices=range(first, first + 1), value=value)
-
-    def missed(self, readings: Sequence[Sequence[Reference]], entries: Sequence[tuple[int, Accepted]]) -> float | None:
-        """The largest loss that the noise allows at the last commit, where a step has the least evidence."""
+    def missed(self) -> float | None:
+        """The largest loss that the noise allows at the last commit. It needs the track from commit to commit."""
         latest, sign = self._latest, self._objective.sign
         series, places = latest.series, latest.series.places()
-        references = [one for reading in readings for one in reading]
-        is_alone = len(latest.indices) == 1
-        is_set_now = len(places) > 1 and any(place > places[-2] for place, _ in entries)
-        if is_alone or is_set_now:
+        references = [one for reading in self.readings for one in reading]
+        if len(latest.indices) == 1 or self._is_set_now:
             references = [one for one in references if one.level is not latest]
         if not references:
             return None
@@ -252,10 +262,9 @@ class _Judge:
             if change.low == change.high:
                 return None
             return loss_between(self._objective, best.level.value, best.level.value + sign * change.high)
-        # The figure as it was measured, as a loss of the whole suite at one commit passes for the machine's wander.
-        newest = latest.value + sign * max(sign * (series.figures[-1].median - latest.mean), 0)
-        margin = math.hypot(best.level.margin, scatter_of(series, latest.value))
-        return loss_between(self._objective, best.level.value, newest + sign * margin)
+        # The best of many figures errs towards a larger loss already, so only the last one needs a margin.
+        worst = latest.value + sign * scatter_of(series, latest.value)
+        return max(loss_between(self._objective, best.level.value, worst), 0)
 
 
 def _level_set_at(levels: Sequence[Level], place: int) -> int:

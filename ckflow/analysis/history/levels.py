@@ -4,11 +4,14 @@ import bisect
 import math
 import statistics
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+
+import numpy as np
 
 from ckflow.analysis.history.record import History
 from ckflow.analysis.history.series import Series, Step, scatter_of
+from ckflow.analysis.history.steps import margin_of_any_two, without_outliers
 from ckflow.analysis.stats.scores import score_interval
 
 
@@ -29,11 +32,6 @@ class Level:
     def place(self) -> int:
         """That of its first commit."""
         return self.series.graph.place_of(self.series.points[self.indices[0]])
-
-    @property
-    def mean(self) -> float:
-        """Of its figures as they were measured."""
-        return statistics.fmean(self.series.figures[index].median for index in self.indices)
 
     def moved(self, old: float, new: float) -> "Level":
         """The level that it would be in circumstances that turn the figure `old` into `new`."""
@@ -61,14 +59,21 @@ class Track:
         return self.by_code[-1]
 
 
-def tracks_of(history: History) -> list[Track]:
-    """A track for each series that no other has replaced."""
+def tracks_of(history: History) -> list[tuple[Track, Track]]:
+    """Two tracks for each series that no other has replaced: from step to step, and from commit to commit.
+
+    The first averages out most noise. The second assumes no shape, and so shows a drift.
+    """
+    return list(zip(_tracks(history, _levels), _tracks(history, _level_of_each_commit), strict=True))
+
+
+def _tracks(history: History, levels_of: Callable[[Series, Sequence[Step]], list[Level]]) -> list[Track]:
     steps: dict[int, list[Step]] = defaultdict(list)
     for step in [*history.steps, *history.unsure]:
         steps[id(step.series)].append(step)
     by_subject: dict[object, list[_Span]] = defaultdict(list)
     for series in history.series:
-        by_subject[series.subject].append(_Span(series.places(), _levels(series, steps[id(series)])))
+        by_subject[series.subject].append(_Span(series.places(), levels_of(series, steps[id(series)])))
     tracks = []
     for spans in by_subject.values():
         own: dict[_Span, Track] = {}
@@ -105,7 +110,7 @@ class _Span:
         return self.places[-1] < other.places[-1] and self.shared_with(other) is not None
 
     def level_at(self, place: int) -> int:
-        return bisect.bisect_right([level.place for level in self.levels], place) - 1
+        return bisect.bisect_right(self.levels, place, key=lambda level: level.place) - 1
 
 
 def _joined(track: Track, old: _Span, new: _Span) -> Track:
@@ -126,7 +131,8 @@ def _joined(track: Track, old: _Span, new: _Span) -> Track:
 def _levels(series: Series, steps: Sequence[Step]) -> list[Level]:
     if not steps:
         level = Level(series, range(len(series.points)), series.figures[0].median, 0)
-        return [_with_margin(level if series.is_exact else replace(level, value=level.mean), None)]
+        mean = statistics.fmean(one.median for one in series.figures)
+        return [_with_margin(level if series.is_exact else replace(level, value=mean), None)]
     steps = sorted(steps, key=lambda step: step.place)
     starts = [*(int(step.shift.after[0]) for step in steps), len(series.points)]
     levels = [_with_margin(Level(series, range(starts[0]), steps[0].before, 0), steps[0])]
@@ -134,6 +140,20 @@ def _levels(series: Series, steps: Sequence[Step]) -> list[Level]:
         value = step.after if series.is_compared_in_pairs or not step.ratio else levels[-1].value * step.ratio.value
         levels.append(_with_margin(Level(series, range(start, end), value, 0, step), step))
     return levels
+
+
+def _level_of_each_commit(series: Series, steps: Sequence[Step]) -> list[Level]:
+    if series.is_compared_in_pairs:
+        return _levels(series, steps)
+    medians = np.array([one.median for one in series.figures])
+    # Each of two levels has this part of the margin of their difference.
+    margin = scatter_of(series, 1, margin_of_any_two) / math.sqrt(2)
+    is_share = medians.min() > 0
+    starting = {int(step.shift.after[0]): step for step in steps}
+    return [
+        Level(series, range(index, index + 1), value, margin * (value if is_share else 1), starting.get(index))
+        for index, value in enumerate(without_outliers(medians).tolist())
+    ]
 
 
 def _with_margin(level: Level, beside: Step | None) -> Level:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from ckflow.analysis.current import current_points
 from ckflow.analysis.history.graph import Commit, CommitGraph
-from ckflow.analysis.history.series import Series, Step, changes_in, compared, groups_of
+from ckflow.analysis.history.series import Series, Step, changes_in, compared, first_metric, groups_of
 from ckflow.analysis.policy import Policy
 from ckflow.analysis.rows import Rows, figure
 from ckflow.analysis.units import check_one_unit
@@ -64,7 +64,7 @@ def history_of(
 ) -> History:
     """The history of those of a record's points that were chosen, in these metrics or in each series' first.
 
-    With the first come those that the limits of a gate's `policy` name.
+    A gate's `policy` adds those that its limits name, and each that was ever a result's first.
     Raises InputError if a metric has units that cannot be converted.
     """
     uids = {point.uid for point in chosen}
@@ -89,8 +89,9 @@ def history_of(
 
     working = {point.uid for point in on_line if point.status == "ok"}
     every = []
+    gated = _gated_metrics(record.groups, policy) if policy else {}
     for group in record.groups:
-        for metric in metrics or dict.fromkeys([group.metric, *_named_metrics(group, policy)]):
+        for metric in metrics or gated.get(group.result, [group.metric]):
             series = group.of_metric(metric, working)
             if series.points:
                 every.append(series)
@@ -113,14 +114,21 @@ def history_of(
     )
 
 
-def _named_metrics(group: Series, policy: Policy | None) -> list[str]:
-    """The metrics with a direction that a policy's limits ask for, even those that the newest point has lost."""
-    if not policy or not policy.limits:
-        return []
-    names = {name for point in group.points for name, own in point.characteristics.items() if own.better}
-    newest = group.points[-1]
-    names |= {rule.metric for rule in policy.limits if figure(newest, rule.metric)}  # such as a percentile
-    return sorted(name for name in names if policy.names_metric(newest, name))
+def _gated_metrics(groups: Sequence[Series], policy: Policy) -> dict[object, list[str]]:
+    """The metrics to judge in each result. All its points have a say, so a new one cannot take a metric away."""
+    points_of: dict[object, list[Point]] = defaultdict(list)
+    for group in groups:
+        points_of[group.result] += group.points
+    found = {}
+    for result, points in points_of.items():
+        names = set()
+        if policy.limits:
+            names = {name for point in points for name, own in point.characteristics.items() if own.better}
+            # Such as a percentile.
+            names |= {name for name in {rule.metric for rule in policy.limits} if any(figure(p, name) for p in points)}
+        named = sorted(name for name in names if policy.names_metric(points[-1], name))
+        found[result] = list(dict.fromkeys([*map(first_metric, points), *named]))
+    return found
 
 
 def _breaks(groups: Sequence[Sequence[Series]]) -> list[Break]:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -39,10 +39,15 @@ class Series:
     figures: list[Characteristic]
 
     @property
+    def result(self) -> tuple[object, ...]:
+        """What was run, whatever the metric and the circumstances."""
+        point = self.points[0]
+        return point.program, point.target, frozenset(point.choices.items())
+
+    @property
     def subject(self) -> tuple[object, ...]:
         """What it measures. Series that differ only in their circumstances have this in common."""
-        point = self.points[0]
-        return self.metric, point.program, point.target, frozenset(point.choices.items())
+        return self.metric, *self.result
 
     @property
     def suite(self) -> tuple[object, ...]:
@@ -88,6 +93,11 @@ def commit_order(points: Iterable[Point]) -> dict[str, int]:
     return CommitGraph(points).places
 
 
+def first_metric(point: Point) -> str:
+    """The metric that is shown and judged unless another is asked for."""
+    return next(iter(point.method.main or point.characteristics), "")
+
+
 def groups_of(rows: Rows, graphs: dict[str, CommitGraph]) -> list[Series]:
     """Like points over commits, as series that name their first metric and have no figures until `of_metric`.
 
@@ -114,7 +124,7 @@ def groups_of(rows: Rows, graphs: dict[str, CommitGraph]) -> list[Series]:
             benchmark=str(newest.choices.get(BENCHMARK, newest.program)),
             labels={keys[column]: values[column] for column in telling if keys[column] != BENCHMARK},
             circumstances=dict(zip(fact_keys, values[len(rows.choices) :], strict=True)),
-            metric=next(iter(newest.method.main or newest.characteristics), ""),
+            metric=first_metric(newest),
             graph=graphs[newest.program],
             points=ordered,
             figures=[],
@@ -259,10 +269,10 @@ def _errors(series: Series, medians: Values) -> Values:
     return _scaled(errors, medians)
 
 
-def scatter_of(series: Series, level: float) -> float:
+def scatter_of(series: Series, level: float, margin_of: Callable[[Values, Values], float] = margin_of_one) -> float:
     """How far 95% of a series' figures lie from a level, in its unit. The machine's wander is part of that."""
     medians = np.array([one.median for one in series.figures])
-    margin = margin_of_one(_scaled(medians, medians), _errors(series, medians))
+    margin = margin_of(_scaled(medians, medians), _errors(series, medians))
     return margin * (level if medians.min() > 0 else float(np.abs(medians).max()))
 
 

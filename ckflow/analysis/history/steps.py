@@ -65,6 +65,26 @@ def margin_of_one(values: Values, errors: Values) -> float:
     return float(stdtrit(freedom + _FREEDOM_OF_RUNS, 0.975)) * noise
 
 
+def without_outliers(values: Values) -> Values:
+    """The median of each value and its two neighbours. The ends stay, and so does all of a drift or of stairs."""
+    padded = np.pad(values, 1, mode="edge")
+    return np.asarray(np.median([padded[:-2], values, padded[2:]], axis=0))
+
+
+def margin_of_any_two(values: Values, errors: Values) -> float:
+    """How far noise can put the last figure from any one of `without_outliers`. A drift does not count as noise."""
+    freedom = max(len(values) - 2, 1)
+    differences = np.diff(values) if len(values) > 1 else np.zeros(1)
+    slope = float(np.median(differences))
+    # Two estimates of the noise of a difference. The first has more to go on, and the second counts outliers too.
+    of_neighbours = math.sqrt(2) * noise_of(values - slope * np.arange(len(values)))
+    # Where most commits change next to nothing, the few that do are small steps.
+    of_neighbours = min(of_neighbours, 10 * float(np.median(np.abs(differences - slope))))
+    of_outliers = 1.6 * math.sqrt(float(np.sum((values - without_outliers(values)) ** 2)) / freedom)
+    noise = max(of_neighbours, of_outliers, LEAST_NOISE, math.sqrt(2) * float(np.median(errors)))
+    return float(stdtrit(freedom + _FREEDOM_OF_RUNS, 1 - ALPHA / 2 / (freedom + 1))) * noise
+
+
 def find_shifts(values: Values, errors: Values, suite_noise: float | None = None) -> list[LevelChange]:
     """The steps in logarithms of figures.
 

@@ -32,14 +32,9 @@ _DOUBTS = {
         "the best level is only the first commit of a series, which may be an outlier",
         "Measure that commit again with --again, or the one before it too, or accept the new level.",
     ),
-    "many steps": (
-        "most commits are worse than the one before, so steps cannot be told from noise",
-        "Measure more commits, or accept the new level.",
-    ),
     "other cases": ("a score is of other cases than before", "Score the same data, or accept the new level."),
 }
 _NOT_JUDGED = {
-    "gone": "that the newest commit's suite no longer has",
     "ended": "that ended earlier",
     "new": "with only one commit",
     "no direction": "whose metric does not say which way is better",
@@ -49,7 +44,7 @@ _NOT_JUDGED = {
 def history_gate_error(gate: HistoryGate, unreadable: Sequence[str] = ()) -> CkflowError | None:
     """Why the gate fails or, as an InputError, cannot tell. None if it passes."""
     error: CkflowError | None = _doubt(gate, unreadable)
-    if failing := [*gate.having("failed"), *gate.having("worse")]:
+    if failing := [*gate.having("failed", "gone"), *gate.having("worse")]:
         lines = _first([*map(_finding_text, failing)])
         steps = [level.step for one in gate.having("worse") for level in _causes(one) if level.step]
         if any("one commit" in cautions_of(step) for step in steps):
@@ -61,14 +56,14 @@ def history_gate_error(gate: HistoryGate, unreadable: Sequence[str] = ()) -> Ckf
         error = _inconclusive(gate)
     if error is None:
         return None
-    lines = [error.fix, *_policy_lines(gate), *_lines_to_accept(gate)]
+    lines = [error.fix, *_basis_lines(gate), *_lines_to_accept(gate)]
     return type(error)(error.message, "\n".join(lines))
 
 
 def history_pass_lines(gate: HistoryGate) -> list[str]:
     """How large a loss a passed gate could have missed, and what it did not judge."""
     passed = gate.having("passes")
-    lines = [f"The gate passes in {len(passed):,} series.", *_policy_lines(gate)]
+    lines = [f"The gate passes in {len(passed):,} series.", *_basis_lines(gate)]
     if bounded := [one for one in passed if one.missed is not None and math.isfinite(one.missed)]:
         widest = max(bounded, key=lambda one: one.missed or 0)
         lines.append(f"At the last commit, it could have missed a loss of {_missed_text(widest)} in {_name(widest)}.")
@@ -98,11 +93,18 @@ def _doubt(gate: HistoryGate, unreadable: Sequence[str]) -> InputError | None:
             f"the gate cannot judge the point that was measured last, {point.uid}, because {reason}.",
             "Measure a clean checkout of the branch, or leave such points out with --where.",
         )
+    if gate.head and gate.apart_from_head:
+        return InputError(
+            f"the gate cannot judge this checkout's commit, {gate.head[:SHORT_COMMIT]}: the history ends at "
+            f"{gate.apart_from_head[:SHORT_COMMIT]}, which is later or on another branch.",
+            f"Check that commit out, or leave it out with --where \"commit != '{gate.apart_from_head[:12]}'\". "
+            "Give each branch an experiment of its own.",
+        )
     for outcome in DOUBTS:
         if own := gate.having(outcome):
             cause, fix = _DOUBTS[outcome]
             return InputError(f"the gate cannot tell: {cause}.", "\n".join([*_first([*map(_finding_text, own)]), fix]))
-    if gate.having("passes", "worse", "failed"):
+    if gate.having("passes", "worse", "failed", "gone"):
         return None
     if gate.having("new"):
         return InputError(
@@ -132,7 +134,7 @@ def _inconclusive(gate: HistoryGate) -> InputError | None:
 def _finding_text(finding: Finding) -> str:
     if point := finding.ending.point:
         state = "is left out" if finding.outcome == "hidden" else "has no such figure"
-        return f"{_name(finding)}: {state if point.status == 'ok' else point.status} at {_commit(point)}"
+        return f"{_name(finding)}: {point.status if finding.outcome == 'failed' else state} at {_commit(point)}"
     reference = finding.reference
     assert reference
     start = _commit(reference.level.series.points[reference.level.indices[0]])
@@ -145,6 +147,8 @@ def _finding_text(finding: Finding) -> str:
     text = f"{_name(finding)}: {'perhaps ' * (finding.outcome in DOUBTS)}{size} than {level} (limit {finding.limit:g}%)"
     if causes := [*map(_start_text, reversed(_causes(finding)))]:
         text += f", after {named_few(causes)}"
+    if finding.has_drift:
+        text += ", by a drift that no one step explains"
     if finding.ending.kind == "older":
         text += f". It was last measured at {_commit(finding.series.points[-1])}"
     return text
@@ -170,11 +174,15 @@ def _start_text(level: Level) -> str:
 
 def _lines_to_accept(gate: HistoryGate) -> list[str]:
     entries, notes = [], []
-    for finding in gate.having("worse", "break", "lone best", "many steps", "other cases"):
+    for finding in gate.having("gone"):
+        last, lacking = finding.series.points[-1], finding.ending.point
+        if lacking and lacking.source.commit != last.source.commit:
+            entries.append(acceptance_entry(last, finding.series.metric, lacking.source.commit, math.inf))
+    for finding in gate.having("worse", "break", "lone best", "other cases"):
         assert finding.reference
         level = (_causes(finding) or [finding.track.latest])[-1]
         point = level.series.points[level.indices[0]]
-        has_no_step = finding.has_many_steps or finding.outcome == "other cases"
+        has_no_step = finding.has_drift or finding.outcome == "other cases"
         if has_no_step:
             point = finding.series.points[-1]
         if any(entry.is_at(point.source.commit) for entry in finding.accepted):
@@ -185,8 +193,12 @@ def _lines_to_accept(gate: HistoryGate) -> list[str]:
     return [*acceptance_lines(gate.policy, entries), *_first(notes)]
 
 
-def _policy_lines(gate: HistoryGate) -> list[str]:
-    return policy_lines(gate.policy, [*_first(gate.unused), *unplaced_notes(gate.unplaced)])
+def _basis_lines(gate: HistoryGate) -> list[str]:
+    """The commit and the policy that a verdict is about."""
+    judged = f"The history was judged at commit {named_few([commit[:SHORT_COMMIT] for commit in gate.commits])}."
+    if gate.head and gate.head not in gate.commits:
+        judged += f" This checkout is at {gate.head[:SHORT_COMMIT]}, which was not judged."
+    return [judged, *policy_lines(gate.policy, [*_first(gate.unused), *unplaced_notes(gate.unplaced)])]
 
 
 def _first(lines: Sequence[str]) -> list[str]:

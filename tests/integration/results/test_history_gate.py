@@ -3,6 +3,7 @@
 import csv
 import io
 
+from ckflow.util.git import git
 from tests.helpers.histories import point_at
 from tests.helpers.made import store
 from tests.helpers.repository import Repository
@@ -35,5 +36,10 @@ def test_a_step_fails_until_its_printed_line_or_its_own_commit_is_accepted(ckflo
     ckflow("show history --gate", code=1)
 
     write(printed)
+    assert f"judged at commit {commits[9][:8]}" in ckflow("show history --gate").err
+    git(repository.folder, "checkout", "--quiet", commits[5])
+    assert f"this checkout's commit, {commits[5][:8]}" in ckflow("show history --gate", code=2).err
+    git(repository.folder, "checkout", "--quiet", commits[9])
+
     next((workspace.root / "experiments" / "x").glob(f"{points[-1].uid}*")).write_text("{")
     assert "cannot be read" in ckflow("show history --gate", code=2).err

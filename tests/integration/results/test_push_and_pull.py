@@ -223,7 +223,8 @@ def test_a_stopped_pull_stops_a_gate(ckflow, at, monkeypatch):
         patch.setattr(pulling, "store_finds", stop)
         ckflow("pull r", code=130)
     ckflow("pull r/../r --last 1")
-    assert "cannot be read" in ckflow("show history n --fail-if-worse 5", code=2).err
+    said = ckflow("show history n --fail-if-worse 5", code=2).err
+    assert "cannot be read" in said and ".not-pulled and pull" in said
     assert (
         "the gate cannot pass"
         in ckflow(f"compare n:commit={commit(2)} n:commit={commit(3)} --fail-if-worse 5", code=2).err

@@ -3,10 +3,11 @@
 import random
 
 import msgspec
+import numpy as np
 import pytest
 import yaml
 
-from benchmarks.history_gate import MACHINES, simulate
+from benchmarks.history_gate import MACHINES, SHAPES, gate_on, points_of, simulate, simulate_shape, true_series
 from ckflow.analysis.compare.comparison import Selection, compare
 from ckflow.analysis.history.accepted import Acceptances
 from ckflow.analysis.history.gate import gate_history
@@ -34,12 +35,12 @@ def accept(number, up_to=None, benchmark="a"):
     return Accepted(benchmark=benchmark, commit=commit(number)[:9], reason="agreed", up_to=up_to)
 
 
-def judged(points, *accepted, where=(), limits=(), strict=False):
+def judged(points, *accepted, where=(), limits=(), strict=False, head=None):
     """The exit code and the text."""
     policy = Policy(5, tuple(limits), accepted, "ckflow.yaml", strict)
     rows = Rows(points)
     record, chosen = Record(rows), rows.where(*where)
-    gate = gate_history(record, chosen, history_of(record, chosen.points, (), policy), policy)
+    gate = gate_history(record, chosen, history_of(record, chosen.points, (), policy), policy, head)
     error = history_gate_error(gate)
     return (error.exit_code, str(error)) if error else (0, "\n".join(history_pass_lines(gate)))
 
@@ -87,8 +88,8 @@ def failed_suite_at(number):
         ([8] + [10] * 8, [], 2),
         ([8] + [10] * 8, [accept(2)], 0),
         ([8] + [10] * 4 + [12] * 4, [], 1),
-        ([10, 12, 14, 17, 20], [], 2),
-        ([10, 12, 12, 14.4], [accept(2)], 2),
+        ([10, 12, 14, 17, 20], [], 1),
+        ([10, 12, 12, 14.4], [accept(2)], 1),
         ([10, 12, 12, 14.4], [accept(4)], 0),
         ([10, 12, 10, 12, 10, 12], [], 0),
         (STEP, [], 1),
@@ -215,13 +216,65 @@ def test_on_a_quiet_machine_flat_nights_pass_and_a_step_fails_its_first_night():
     assert (counts["flat stops"], counts["first night"], counts["third night"]) == (0, 4, 4)
 
 
-def test_a_result_that_is_gone_is_named_and_no_longer_judged():
+def test_a_result_that_is_gone_fails_until_its_printed_line_retires_it():
     points = [point for number, ms in enumerate(STEP, 1) for point in suite_at(number, a=ms, b=10)] + suite_at(10, b=10)
+    for own in (points, points + suite_at(11, b=10)):
+        status, text = judged(own)
+        assert status == 1 and f"ms of a: has no such figure at {commit(10)[:8]}" in text
+        status, text = judged(own, Accepted(**yaml.safe_load(text.splitlines()[-1])[0]), strict=True)
+        assert status == 0 and "ended earlier: ms of a" in text
+
+
+def test_a_new_point_cannot_take_a_metric_out_of_the_gate():
+    other = {"swaps": timing([5, 5, 5])}
+    for deps in ({}, {"compiler": {"name": "clang", "version": "1"}}):
+        status, text = judged([*points_over([10] * 5), point_at(6, 1, characteristics=other, deps=deps)])
+        assert status == 1 and "ms of a: has no such figure" in text
+    assert judged([*points_over([10] * 5), point_at(6, 1, characteristics=other | {"ms": timing([20] * 3)})])[0] == 1
+
+
+def test_a_later_failure_in_other_circumstances_fails_at_the_same_commit():
+    points = built_by("gcc", [10] * 5)
+    (crash,) = built_by("clang", [10], 5)
+    for created, expected in (("2999-01-01T00:00:00Z", 1), ("1999-01-01T00:00:00Z", 0)):
+        failed = msgspec.structs.replace(crash, status="build_failed", characteristics={}, created=created)
+        assert judged([*points, failed])[0] == expected
+
+
+def test_the_gate_names_its_commit_and_refuses_one_that_is_later_than_the_checkout():
+    points = points_over([*STEP, 10])
+    for head in (None, commit(10), commit(77)):
+        status, text = judged(points, head=head)
+        assert status == 0 and f"judged at commit {commit(10)[:8]}" in text
+    status, text = judged(points, head=commit(9))
+    assert status == 2 and f"commit != '{commit(10)[:12]}'" in text
+    assert judged(points, head=commit(9), where=[f"commit != '{commit(10)[:12]}'"])[0] == 1
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_with_no_noise_a_lasting_loss_fails_a_smaller_one_passes_and_the_bound_holds(shape):
+    chance = np.random.default_rng(2)
+    for _ in range(12):
+        truth = true_series(chance, shape)
+        (finding,) = gate_on(points_of(chance, truth, 0)).findings
+        loss = truth[-1] / truth.min() - 1
+        if finding.outcome == "passes":
+            assert finding.missed >= loss, truth
+        # A best figure that only one commit has may be an outlier.
+        if truth[-1] / np.sort(truth)[1] > 1.05 and shape != "sawtooth":
+            assert finding.outcome == "worse", truth
+        assert loss > 0.05 or finding.outcome == "passes", truth
+
+
+def test_with_noise_the_bound_holds_in_95_percent_of_histories():
+    assert sum(simulate_shape(shape, 0.01, histories=15)["bound too small"] for shape in SHAPES) <= 3
+
+
+def test_a_drift_fails_until_its_printed_line_is_accepted():
+    points = points_over([10 * 1.012**number for number in range(8)])
     status, text = judged(points)
-    assert status == 0 and "no longer has: ms of a" in text
-    assert judged(points, strict=True)[0] == 2
-    status, text = judged(points + suite_at(11, b=10), strict=True)
-    assert status == 0 and "ended earlier: ms of a" in text
+    assert status == 1 and "by a drift" in text
+    assert judged(points, Accepted(**yaml.safe_load(text.splitlines()[-1])[0]))[0] == 0
 
 
 def test_what_was_not_run_at_the_newest_commit_is_judged_by_its_last_figure():
