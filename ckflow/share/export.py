@@ -16,6 +16,7 @@ from ckflow.schema.point import Point
 from ckflow.share.archived_programs import ProgramArchiver, warn_of_secrets
 from ckflow.share.importing import MAX_UNPACKED_BYTES
 from ckflow.store.experiments import Experiment
+from ckflow.store.gaps import add_gaps, gap_notes, read_gaps, refuse_part
 from ckflow.store.outputs import content_hashes, output_files
 from ckflow.store.points import encode_point, encode_points
 from ckflow.util.errors import InputError
@@ -31,6 +32,11 @@ def export_points(
 ) -> None:
     """Write the points of `rows` to a file, in the format that its name asks for. `experiments` says whose they are."""
     name = path.name.lower()
+    if name.endswith((".csv", ".json")):
+        for experiment in experiments:
+            refuse_part(
+                experiment.folder, path.name, "Or export it as an archive or Markdown, which say what it lacks."
+            )
     if form := next((form for ending, form in _ARCHIVES.items() if name.endswith(ending)), ""):
         content = _archive(rows, experiments, form, archiver)
     elif archiver:
@@ -101,7 +107,9 @@ def _markdown(rows: Rows, experiments: Experiments, columns: Sequence[str]) -> s
         shown = [key for key in experiment.columns() if key in own]
         if columns:
             own, shown = rows.only(own.points), list(columns)
-        tables.append(f"{as_markdown(points_table(own, experiment.name, shown))}\n")
+        table = points_table(own, experiment.name, shown)
+        table.notes = [*table.notes, *gap_notes(experiment.folder)]
+        tables.append(f"{as_markdown(table)}\n")
     return "\n".join(tables)
 
 
@@ -111,6 +119,7 @@ def _archive(rows: Rows, experiments: Experiments, form: str, archiver: ProgramA
         for experiment, all_points in experiments.items():
             points, copy = _among(rows, all_points), Experiment(root / experiment.name)
             copy.set_columns(experiment.columns())
+            add_gaps(copy.folder, read_gaps(experiment.folder))
             copy.mark(point.uid for point in points)  # for whoever unpacks it into a workspace by hand
             for point in keeping_reads(points):
                 (copy.folder / f"{point.uid}.json").write_bytes(encode_point(point))

@@ -22,6 +22,7 @@ from ckflow.formats.suites.base import decode_documents
 from ckflow.formats.suites.importing import points_of_json, points_of_text
 from ckflow.schema.point import Point
 from ckflow.store.experiments import ASIDE, COLUMNS_FILE, Experiment, Merged, Store
+from ckflow.store.gaps import add_gaps, read_gaps
 from ckflow.store.outputs import content_hashes
 from ckflow.store.points import decode_point, encode_point
 from ckflow.util.archives import unpack
@@ -49,6 +50,8 @@ class Finds:
     folders: set[Path] = field(default_factory=set)
     #: How many of LoadGen's summaries were rightly left out, by what they are of.
     passed_over: Counter[str] = field(default_factory=Counter)
+    #: By experiment, the folders from which all of ckflow's own points were taken. It lacks what they lack.
+    originals: dict[str, set[Path]] = field(default_factory=lambda: defaultdict(set))
 
     def take(self, name: str, path: Path, read: Callable[[], Sequence[Point]]) -> None:
         """One bad file does not keep out the rest."""
@@ -93,6 +96,9 @@ def store_finds(store: Store, finds: Finds) -> dict[str, Merged]:
     merged, known = {}, store.known()
     for name, points in finds.points.items():
         with store.importing(name) as stored:
+            if name in finds.originals and not stored.all_files().keys() >= {point.uid for point in points}:
+                for folder in sorted(finds.originals[name]):
+                    add_gaps(stored.folder, read_gaps(folder))
             stored.mark({point.uid for point in points} - known, "stranger")
             _import_outputs(finds, stored, points)
             merged[name] = stored.merge(points)
@@ -173,6 +179,7 @@ def _search(finds: Finds, root: Path, name: str, *, keep_names: bool, shown_as: 
                 home = folder.name if keep_names and is_name(folder.name) else name
                 finds.take(home, path, partial(_file_points, path))
                 finds.folders.add(folder)
+                finds.originals[home].add(folder)
                 if home not in finds.columns and (folder / COLUMNS_FILE).is_file():
                     finds.columns[home] = read_text(folder / COLUMNS_FILE).splitlines()
             elif path.name.startswith(mlperf.LOG_PREFIX):

@@ -16,6 +16,7 @@ from ckflow.share.export import copy_outputs, keeping_reads
 from ckflow.share.layout import Pack
 from ckflow.share.remotes import Content, RemoteError
 from ckflow.store.experiments import Experiment
+from ckflow.store.gaps import read_gaps, refuse_part
 from ckflow.store.outputs import content_hashes
 from ckflow.store.storable import without_secrets
 from ckflow.util.notices import count, log, summary_of
@@ -93,6 +94,9 @@ class _Push:
         held = self._holdings(points, set_aside)
 
         new = {point.uid for point in points if point.uid not in held.versions}
+        if new and not self._fills_gaps():
+            other_way = "Or push it to the remote that it came from. Nothing was pushed."
+            refuse_part(self._experiment.folder, self._catalogue.remote.label, other_way)
         revisions = {}
         for point in points:
             # Only the workspace that measured a point speaks for it.
@@ -126,6 +130,12 @@ class _Push:
             programs=len(programs),
             unreadable=unreadable,
         )
+
+    def _fills_gaps(self) -> bool:
+        """Whether all that the experiment lacks is of this remote, in any spelling, or is there too."""
+        name, gaps = self._experiment.name, read_gaps(self._experiment.folder)
+        lacking = {path for remote in gaps if remote != self._catalogue.remote.label for path in gaps[remote]}
+        return not lacking or lacking <= {pack.path for pack in self._catalogue.packs(name).get(name, [])}
 
     def _holdings(self, points: Sequence[Point], set_aside: Sequence[Point]) -> Holdings:
         """What the remote has of these points. Only a pack of a point's commit, and no older than it, can have it."""

@@ -45,6 +45,24 @@ def write_gaps(folder: Path, gaps: Gaps) -> None:
         write_atomically(folder / _FILE, msgspec.json.encode(gaps))
 
 
+def add_gaps(folder: Path, more: Gaps) -> None:
+    """Record that a copy lacks what its original lacks. A copy may be published, so remotes get their public names."""
+    gaps = read_gaps(folder)
+    for remote, files in more.items():
+        known = {name for own in gaps.values() for name in own}
+        gaps.setdefault(public_text(remote), {}).update({name: files[name] for name in files if name not in known})
+    write_gaps(folder, gaps)
+
+
+def refuse_part(folder: Path, destination: str, other_way: str) -> None:
+    """Raise InputError if an experiment has gaps, for a destination that cannot record them."""
+    if notes := gap_notes(folder):
+        raise InputError(
+            f"only a part of {folder.name} is here, and in {destination} it would look whole.",
+            "\n".join([*notes, other_way]),
+        )
+
+
 def failed_files(folder: Path) -> list[str]:
     """The files of remotes that a pull wanted for an experiment, and did not get."""
     failed = []

@@ -35,8 +35,18 @@ class Reference:
     """A level that the latest is held against."""
 
     level: Level
-    #: The entry whose `up_to` made it, from an earlier level.
-    capped_by: Accepted | None = None
+    #: The entries whose `up_to` made it from an earlier level, one after another, and the value of that level.
+    capped_by: tuple[Accepted, ...] = ()
+    measured: float | None = None
+
+    @property
+    def accepted_loss(self) -> float:
+        """How much worse its entries make it than the level that was measured, as a share."""
+        if self.measured is None:
+            return 0
+        series = self.level.series
+        objective = Objective(series.metric, 1 if series.figures[-1].better == "lower" else -1)
+        return loss_between(objective, self.measured, self.level.value)
 
     @property
     def may_be_luck(self) -> bool:
@@ -94,6 +104,8 @@ class HistoryGate:
     #: The commit that the job has checked out, if any, and a judged one that does not lead to it.
     head: str | None
     apart_from_head: str | None
+    #: The metrics that a result has and was not judged in, each with one series of every such result.
+    other_metrics: dict[str, list[Series]]
 
     def having(self, *outcomes: str) -> list[Finding]:
         """The findings with these outcomes, the largest loss first."""
@@ -124,7 +136,20 @@ def gate_history(
         endings.newest_commits(),
         head,
         endings.not_leading_to(head) if head else None,
+        _other_metrics(history),
     )
+
+
+def _other_metrics(history: History) -> dict[str, list[Series]]:
+    by_result = defaultdict(list)
+    for series in history.series:
+        by_result[series.result].append(series)
+    found = defaultdict(list)
+    for own in by_result.values():
+        names = {name for series in own for point in series.points for name in point.characteristics}
+        for name in sorted(names - {series.metric for series in own}):
+            found[name].append(own[-1])
+    return dict(found)
 
 
 def _judged(finding: Finding, by_commit: Track, entries: Sequence[tuple[int, Accepted]], alpha: float) -> Finding:
@@ -212,7 +237,10 @@ class _Judge:
         for number, level in enumerate(levels):
             for entry in starting[number]:
                 if found and entry.up_to is not None:
-                    found = [Reference(self._worsened(self.best(found).level, entry.up_to / 100), entry)]
+                    best = self.best(found)
+                    measured = best.measured if best.capped_by else best.level.value
+                    worsened = self._worsened(best.level, entry.up_to / 100)
+                    found = [Reference(worsened, (*best.capped_by, entry), measured)]
                 else:
                     found = []
             found.append(Reference(level))

@@ -31,6 +31,7 @@ from ckflow.report.text.points import ratio_text
 from ckflow.report.text.policy import (
     acceptance_lines,
     loss_text,
+    other_metrics_lines,
     policy_lines,
     unreadable_error,
 )
@@ -46,6 +47,7 @@ def gate_error(gate: Gate) -> CkflowError | None:
     if error is None:
         return None
     lines = [error.fix, *policy_lines(gate.policy, policy_notes(gate))]
+    lines += other_metrics_lines(gate.comparison.not_judged)
     lines += acceptance_lines(gate.policy, entries_to_accept(gate))
     return type(error)(error.message, "\n".join(filter(None, lines)))
 
@@ -207,8 +209,7 @@ def pass_lines(gate: Gate) -> list[str]:
         )
     if unpaired := sum(map(len, comparison.pairing.unpaired)):
         lines.append(f"It did not judge {count(unpaired, 'point')} with no partner.")
-    if comparison.not_judged:
-        lines.append(f"It did not judge {count(len(comparison.not_judged), 'other metric')}.")
+    lines += other_metrics_lines(comparison.not_judged)
     if failed := sum(one.after.status != "ok" for one in comparison.judgements):
         lines.append(f"It did not judge {count(failed, 'pair')} that failed on both sides.")
     return lines + checksum_notes(comparison)

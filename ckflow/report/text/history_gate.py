@@ -12,6 +12,7 @@ from ckflow.report.text.policy import (
     acceptance_lines,
     first_lines,
     loss_text,
+    other_metrics_lines,
     policy_lines,
     unreadable_error,
 )
@@ -56,7 +57,7 @@ def history_gate_error(gate: HistoryGate, unreadable: Sequence[str] = ()) -> Ckf
         error = _inconclusive(gate)
     if error is None:
         return None
-    lines = [error.fix, *_basis_lines(gate), *_lines_to_accept(gate)]
+    lines = [error.fix, *_basis_lines(gate), *_other_metrics_lines(gate), *_lines_to_accept(gate)]
     return type(error)(error.message, "\n".join(lines))
 
 
@@ -80,7 +81,17 @@ def history_pass_lines(gate: HistoryGate) -> list[str]:
             )
     if gate.never_worked:
         lines.append(f"It did not judge {count(len(gate.never_worked), 'failed point')} with no earlier figure.")
-    return lines
+    return lines + _other_metrics_lines(gate)
+
+
+def _other_metrics_lines(gate: HistoryGate) -> list[str]:
+    """A metric that was judged in other results is named with those in which it was not."""
+    judged = {one.series.metric for one in gate.findings}
+    names = [metric for metric in gate.other_metrics if metric not in judged]
+    for metric, results in gate.other_metrics.items():
+        if metric in judged:
+            names += [f"{metric} of {series_name(series)}" for series in results]
+    return other_metrics_lines(names)
 
 
 def _doubt(gate: HistoryGate, unreadable: Sequence[str]) -> InputError | None:
@@ -141,8 +152,9 @@ def _finding_text(finding: Finding) -> str:
     if finding.outcome == "other cases":
         return f"{_name(finding)}: since {start}"
     level = f"its level from {start}"
-    if entry := reference.capped_by:
-        level = f"the {entry.up_to:g}% that is accepted at {entry.commit[:SHORT_COMMIT]} allows"
+    if entries := reference.capped_by:
+        parts = ", then ".join(f"{entry.up_to:g}% at {entry.commit[:SHORT_COMMIT]}" for entry in entries)
+        level += f" with the accepted loss of {reference.accepted_loss:.1%} ({parts})"
     size = f"{finding.loss:.1%} worse" if math.isfinite(finding.loss) else "worse"
     text = f"{_name(finding)}: {'perhaps ' * (finding.outcome in DOUBTS)}{size} than {level} (limit {finding.limit:g}%)"
     if causes := [*map(_start_text, reversed(_causes(finding)))]:

@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 
 from ckflow.analysis.policy import Policy, benchmark_of, glob_for
+from ckflow.report.text.table import one_line
 from ckflow.schema.point import Point
 from ckflow.schema.settings import MAX_PERCENT, settings_path
 from ckflow.util.errors import InputError
@@ -13,6 +14,7 @@ from ckflow.util.notices import count
 #: Enough digits to stay unique as a repository grows.
 _HASH_DIGITS = 12
 _MOST_ENTRIES = 20
+_MOST_METRICS = 20
 
 
 def acceptance_entry(point: Point, metric: str, commit: str, loss: float) -> str:
@@ -43,6 +45,15 @@ def acceptance_lines(policy: Policy, entries: Iterable[str]) -> list[str]:
 def policy_lines(policy: Policy, notes: Sequence[str]) -> list[str]:
     """The file that a policy came from, and then a gate's notes on its entries. Empty if no file had a say."""
     return [f"The gate's policy is that of {policy.path}.", *notes] if policy.path else []
+
+
+def other_metrics_lines(names: Sequence[str]) -> list[str]:
+    """The line that names the metrics that a gate did not judge. Empty if there are none."""
+    if not names:
+        return []
+    listed = ", ".join(map(one_line, names[:_MOST_METRICS]))
+    more = f" and {len(names) - _MOST_METRICS:,} more" if len(names) > _MOST_METRICS else ""
+    return [f"It did not judge {listed}{more}. To judge a metric, name it with --metric or in gate.limits."]
 
 
 def refusal_text(commits: str, why: str) -> str:

@@ -315,3 +315,26 @@ def test_the_settings_name_the_remote_from_their_own_folder(ckflow, at, tmp_path
     assert counts(ckflow("push ./other n --format json")) == {"added": 1}
     at("b")
     assert counts(ckflow("pull --format json")) == {"added": 1}
+
+
+def test_a_part_is_never_passed_on_as_the_whole(ckflow, at):
+    at("a", *points_over([1, 1, 2, 2]))
+    ckflow("push r")
+    job = at("b", point_at(5, 2))
+    ckflow("pull r --last 2")
+    Path("other").mkdir()
+    for command in ("push other", "export n -o n.json", "export n -o n.csv"):
+        assert "it would look whole" in ckflow(command, code=2).err
+    assert not [*Path("other").iterdir(), *Path().glob("n.*")]
+    assert counts(ckflow("push ./r/../r --format json"))["added"] == 1
+    note = "it lacks up to 2 points of 2 commits"
+    ckflow("export n -o n.md")
+    assert note in Path("n.md").read_text()
+    ckflow("export n -o n.zip")
+    for user, source in (("c", "n.zip"), ("d", str(job.folder))):
+        at(user)
+        ckflow("import", source)
+        assert note in ckflow("show history n").err
+        ckflow("push other", code=2)
+    ckflow("pull r")
+    assert counts(ckflow("push other --format json")) == {"added": 5}

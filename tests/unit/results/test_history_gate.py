@@ -328,3 +328,24 @@ def test_both_gates_pass_a_loss_of_exactly_the_limit(values, better, expected):
     points = exact(values, better)
     error = gate_error(compare(*(Selection("", Rows([point])) for point in points)), 5)
     assert (judged(points)[0], error.exit_code if error else 0) == (expected, expected)
+
+
+@pytest.mark.parametrize(("values", "better"), [([100, 100, 151], "lower"), ([151, 151, 100], "higher")])
+def test_the_figures_of_a_loss_past_two_entries_follow_from_each_other(values, better):
+    points = exact([*values[:2], 0, 0, values[2]], better)
+    del points[2:4]
+    points += [point_at(at, 1, "other") for at in range(1, 6)]
+    status, text = judged(points, accept(3, 20), accept(4, 10))
+    assert status == 1
+    assert f"{1.51 / 1.32 - 1:.1%} worse than its level from {commit(1)[:8]} with the accepted loss of 32.0%" in text
+    assert f"(20% at {commit(3)[:8]}, then 10% at {commit(4)[:8]})" in text
+
+
+@pytest.mark.parametrize("last", [100, 200])
+def test_a_gate_names_the_metrics_that_it_did_not_judge(last):
+    points = exact([100, 100, last])
+    for point, rate in zip(points, [10, 10, 5], strict=True):
+        point.characteristics["rate"] = summarise(Metric("x", "higher", exact=True), [[rate]])
+    assert "It did not judge rate." in judged(points)[1]
+    status, text = judged(points, limits=[Limit(metric="rate", limit=5)])
+    assert status == 1 and "did not judge" not in text
