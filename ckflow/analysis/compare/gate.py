@@ -15,7 +15,7 @@ from ckflow.analysis.compare.comparison import (
     overall_of,
     varies_by_run,
 )
-from ckflow.analysis.compare.limits import Between, Check, checks_of, commit_to_accept
+from ckflow.analysis.compare.limits import Between, Check, checks_of, steps_to_accept
 from ckflow.analysis.compare.losses import largest_loss, median_loss
 from ckflow.analysis.context import is_cut_off
 from ckflow.analysis.loss import is_over, loss_between
@@ -49,8 +49,8 @@ class Gate:
     overall_breaches: list[tuple[Overall, list[Check]]]
     #: A sentence for each entry of the policy that had no say.
     unused: list[str]
-    #: Each loss that fails it and that could be accepted, with the commit to name.
-    acceptable: list[tuple[Check, str]]
+    #: Each loss that fails it and that could be accepted, with the commit to name and its step as a share.
+    acceptable: list[tuple[Check, str, float]]
 
     @property
     def failing(self) -> set[int]:
@@ -79,7 +79,7 @@ def apply_gate(comparison: Comparison, policy: Policy) -> Gate:
     losses = {id(check): check for check, _ in breaches}
     for _, members in overall:
         losses |= {id(check): check for check in members if is_over(median_loss(check.pair), check.allowed)}
-    acceptable = [(check, commit) for check in losses.values() if (commit := commit_to_accept(check, between))]
+    acceptable = [(check, *step) for check in losses.values() for step in steps_to_accept(check, between).items()]
     return Gate(comparison, policy, checks, groups, breaches, overall, unused, acceptable)
 
 
@@ -155,6 +155,7 @@ class Missed:
     loss: float
     #: That of the pair, or of the first in the group.
     check: Check
+    pairs: int = 1
 
     @property
     def is_over_limit(self) -> bool:
@@ -179,7 +180,7 @@ def missed_overall(gate: Gate) -> list[Missed]:
         end = group.shift.times(group.objective.sign).high
         if group.pairs > 1 and (end is None or group.shift.low != group.shift.high):
             loss = math.inf if end is None else math.expm1(min(end, 700))
-            found.append(Missed(checks[0].beyond_level(loss), checks[0]))
+            found.append(Missed(checks[0].beyond_level(loss), checks[0], group.pairs))
     return found
 
 

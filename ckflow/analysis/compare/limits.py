@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ckflow.analysis.compare.comparison import Comparison, Judgement
+from ckflow.analysis.compare.losses import median_loss
 from ckflow.analysis.context import EDITS
 from ckflow.analysis.current import current_points
 from ckflow.analysis.history.ancestry import Ancestry
@@ -139,34 +140,35 @@ def _series_key(rows: Rows, point: Point) -> object:
     return point.program, frozenset(point.choices.items()), point.source.build_command, *facts
 
 
-def commit_to_accept(check: Check, between: Between) -> str:
-    """The commit at which a pair's loss came, as far as it was measured. Empty if no new entry would help."""
+def steps_to_accept(check: Check, between: Between) -> dict[str, float]:
+    """The fewest measured steps that a failing pair needs accepted: each one's commit, and its loss as a share."""
     pair = check.pair
     old, new = pair.before.source, pair.after.source
     if not pair.shift or not old.commit or new.commit in ("", old.commit) or new.dirty:
-        return ""
+        return {}
     span = between.span(old.commit, new.commit)
     if not span.line:  # B is older than A
-        return ""
+        return {}
     points = between.measured(pair, span)
     taken = [place for entry in check.accepted if isinstance(place := between.find(span, entry), int)]
-    steps = []
+    steps = {}
     for last, first in itertools.pairwise(points):
         if not any(last < place <= first for place in taken):
-            steps.append((last, first))
-    if not steps:
-        return ""
+            medians = (known_figure(points[end], pair.objective.metric).median for end in (last, first))
+            steps[_commit_of_step(points[last], points[first])] = loss_between(pair.objective, *medians)
+    needed, left = {}, check.beyond_level(median_loss(pair))
+    for commit, loss in sorted(steps.items(), key=lambda step: -step[1]):
+        if loss > 0 and is_over(left, check.limit / 100):
+            needed[commit] = loss
+            left = (1 + left) / (1 + loss) - 1 if math.isfinite(loss) else 0
+    # What is left then lies in an accepted step, past its up_to, and no new entry would help.
+    return {} if taken and is_over(left, check.limit / 100) else needed
 
-    def size(ends: tuple[int, int]) -> float:
-        return loss_between(pair.objective, *(known_figure(points[end], pair.objective.metric).median for end in ends))
 
-    largest = max(steps, key=size)
-    if taken and not is_over(size(largest), check.limit / 100):  # the loss is in an accepted step, past its up_to
-        return ""
-    before, after = (points[end].source for end in largest)
-    parents = (after.revision and after.revision.parents) or []
+def _commit_of_step(before: Point, after: Point) -> str:
+    parents = (after.source.revision and after.source.revision.parents) or []
     # CI makes a pull request's merge commit anew at every push, but the branch's own commit stays.
-    return parents[1] if len(parents) == 2 and parents[0] == before.commit else after.commit
+    return parents[1] if len(parents) == 2 and parents[0] == before.source.commit else after.source.commit
 
 
 def _with_accepted(check: Check, entries: Sequence[Accepted], between: Between) -> Check:

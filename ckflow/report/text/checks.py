@@ -63,11 +63,11 @@ def policy_notes(gate: Gate) -> list[str]:
 def entries_to_accept(gate: Gate) -> list[str]:
     """An item of `gate.accepted` for each loss that fails the gate and that a commit can answer for."""
     entries = []
-    for check, commit in gate.acceptable:
+    for check, commit, step in gate.acceptable:
         pair = check.pair
         # The interval's end leaves room for the noise of the next measurement.
-        likely = largest_loss(pair) if math.isfinite(largest_loss(pair)) else 0
-        loss = check.beyond_level(max(likely, median_loss(pair)))
+        noise = (1 + largest_loss(pair)) / (1 + median_loss(pair))
+        loss = (1 + step) * (max(noise, 1) if math.isfinite(noise) else 1) - 1
         entries.append(acceptance_entry(pair.after, pair.objective.metric, commit, loss))
     return list(dict.fromkeys(entries))
 

@@ -8,6 +8,7 @@ import msgspec
 from ckflow.analysis.compare.comparison import Comparison, Judgement
 from ckflow.analysis.compare.gate import (
     Gate,
+    Missed,
     lone_newest_losses,
     missed_in_pairs,
     missed_overall,
@@ -196,7 +197,7 @@ def pass_lines(gate: Gate) -> list[str]:
     if overall := missed_overall(gate):
         widest = max(overall, key=lambda missed: missed.loss)
         metric = "" if math.isfinite(widest.loss) else f", in {widest.check.pair.objective.metric}"
-        lines.append(f"It could have missed a loss of {loss_text(widest.loss)} overall{metric}.")
+        lines.append(f"It could have missed a loss of {loss_text(widest.loss)} {_scope(gate, widest)}{metric}.")
     if unbounded := len(in_pairs) - len(bounded):
         lines.append(f"It could have missed a loss of any size in {count(unbounded, 'pair')} with one run, or near 0.")
     if unsure := with_timelines_in_doubt(comparison):
@@ -213,6 +214,13 @@ def pass_lines(gate: Gate) -> list[str]:
     if failed := sum(one.after.status != "ok" for one in comparison.judgements):
         lines.append(f"It did not judge {count(failed, 'pair')} that failed on both sides.")
     return lines + checksum_notes(comparison)
+
+
+def _scope(gate: Gate, missed: Missed) -> str:
+    """The pairs that a group's bound is about."""
+    if len({(check.limit, check.moved) for check in gate.checks}) == 1:
+        return "overall"
+    return f"in the {count(missed.pairs, 'pair')} together whose limit is {limit_text(missed.check)}"
 
 
 def missed_text(gate: Gate) -> str:

@@ -57,7 +57,7 @@ def history_gate_error(gate: HistoryGate, unreadable: Sequence[str] = ()) -> Ckf
         error = _inconclusive(gate)
     if error is None:
         return None
-    lines = [error.fix, *_basis_lines(gate), *_other_metrics_lines(gate), *_lines_to_accept(gate)]
+    lines = [error.fix, *_basis_lines(gate), *_not_judged_lines(gate), *_lines_to_accept(gate)]
     return type(error)(error.message, "\n".join(lines))
 
 
@@ -74,6 +74,12 @@ def history_pass_lines(gate: HistoryGate) -> list[str]:
         )
     if older := [one for one in passed if one.ending.kind == "older"]:
         lines.append(f"The newest commit has no point, so an older one was judged, in {_names(older)}.")
+    return lines + _not_judged_lines(gate)
+
+
+def _not_judged_lines(gate: HistoryGate) -> list[str]:
+    """All that a gate left out, which it says whether it passes or not."""
+    lines = []
     for outcome in NOT_JUDGED:
         if own := gate.having(outcome):
             lines.append(

@@ -11,6 +11,7 @@ from ckflow.analysis.compare.gate import apply_gate
 from ckflow.analysis.history.ancestry import Ancestry
 from ckflow.analysis.policy import Policy
 from ckflow.analysis.rows import Rows
+from ckflow.report.text.checks import entries_to_accept
 from ckflow.report.text.comment import comment_text
 from ckflow.report.text.gate import gate_error, gate_verdict, pass_lines
 from ckflow.report.text.policy import acceptance_entry
@@ -154,6 +155,25 @@ def test_what_is_printed_starts_from_the_accepted_level():
     assert not over([100, 150, 151], accepted(1, 20)).acceptable
 
 
+def test_the_printed_entries_make_the_gate_pass(settings):
+    chance = random.Random(0)
+    for _ in range(60):
+        figures = [100.0]
+        for _ in range(chance.randrange(1, 6)):
+            figures.append(figures[-1] * chance.choice([0.9, 1, 1.03, 1.1, 1.2]))
+        lines = [line.replace('reason: ""', "reason: x") for line in entries_to_accept(over(figures))]
+        assert bool(lines) == (figures[-1] > 105), figures
+        settings.write_text("\n    ".join(["gate:\n  accepted:", *lines]))
+        assert gate_verdict(over(figures, *read_settings_file(settings).gate.accepted)) == "passes", figures
+
+
+def test_a_bound_on_some_of_the_pairs_says_which():
+    before = [at(0, [100, 101, 99], name) for name in "abc"]
+    after = [at(1, [ms, ms + 1, ms - 1], name) for name, ms in zip("abc", [130, 90, 90], strict=True)]
+    said = " ".join(pass_lines(gate_of(before, after, Policy(5, limits=(Limit(benchmark="a", limit=50),)))))
+    assert "in the 2 pairs together whose limit is 5%" in said and "overall" not in said
+
+
 def test_a_crash_is_never_accepted():
     crashed = at(1, 1, status="crashed", characteristics={})
     gate = gate_of([at(0, 100)], [crashed], Policy(5, accepted=(accepted(1),)))
@@ -185,7 +205,7 @@ def test_the_gate_agrees_with_the_rule_worked_by_hand():
             level *= min(max(figures[number] / figures[number - 1], 1), most)
         gate = over(figures, *entries.values())
         assert (gate_verdict(gate) == "fails") == (figures[-1] > 1.05 * level), (figures, entries)
-        for _, own in gate.acceptable:
+        for _, own, _ in gate.acceptable:
             assert not any(entry.is_at(own) for entry in entries.values())
 
 

@@ -349,3 +349,11 @@ def test_a_gate_names_the_metrics_that_it_did_not_judge(last):
     assert "It did not judge rate." in judged(points)[1]
     status, text = judged(points, limits=[Limit(metric="rate", limit=5)])
     assert status == 1 and "did not judge" not in text
+
+
+def test_a_failing_gate_also_names_a_series_with_no_direction():
+    points = exact([100, 100, 130])
+    for point in points:
+        point.characteristics["rate"] = summarise(Metric("x", exact=True), [[10]])
+    status, text = judged(points, limits=[Limit(metric="rate", limit=5)])
+    assert status == 1 and "does not say which way is better: rate" in text
