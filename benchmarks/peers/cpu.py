@@ -40,18 +40,23 @@ def onnx_runtime(graph: Graph, images: Floats, probabilities: Floats) -> Contend
         if layer.kind == "pool":
             nodes.append(helper.make_node("GlobalAveragePool", [before], [after]))
             continue
-        is_depthwise, is_clamped = layer.kind == "depthwise", layer.high == 6
+        is_depthwise, latest = layer.kind == "depthwise", f"convolved{number}"
         weights = layer.weights[:, :, np.newaxis] if is_depthwise else layer.weights
         constants |= {f"w{number}": weights.transpose(3, 2, 0, 1), f"b{number}": layer.bias}
         totals = [max((layer.output[i] - 1) * layer.stride + layer.window - layer.input[i], 0) for i in (0, 1)]
         nodes.append(
             helper.make_node(
-                "Conv", [before, f"w{number}", f"b{number}"], [after + "raw" * is_clamped], strides=[layer.stride] * 2,
+                "Conv", [before, f"w{number}", f"b{number}"], [latest], strides=[layer.stride] * 2,
                 pads=[total // 2 for total in totals] + [total - total // 2 for total in totals],
                 group=layer.input[2] if is_depthwise else 1,
             )
         )  # fmt: skip
-        nodes += [helper.make_node("Clip", [f"{after}raw", "low", "high"], [after])] * is_clamped
+        if layer.residual is not None:
+            nodes.append(helper.make_node("Add", [latest, f"t{layer.residual}"], [f"added{number}"]))
+            latest = f"added{number}"
+        if layer.high == 6:
+            nodes.append(helper.make_node("Clip", [latest, "low", "high"], [after]))
+        nodes[-1].output[0] = after
     nodes += [helper.make_node("Flatten", [after], ["logits"]), helper.make_node("Softmax", ["logits"], ["out"])]
     feed = {"t0": np.ascontiguousarray(images.transpose(0, 3, 1, 2))}
     ends = [[helper.make_tensor_value_info(name, TensorProto.FLOAT, array.shape)]

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
+from torch._inductor import config as inductor_config
 from torch.nn import functional
 
 from benchmarks.peers.timing import NETWORK, Contender, timed
@@ -15,6 +16,8 @@ torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = False
 torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
 torch._dynamo.config.recompile_limit = 64  # each network is the same function to it
 torch.backends.cudnn.benchmark = True
+# Networks are compiled ahead, several at once. Launch sizes that were chosen on that busy GPU must not be kept.
+inductor_config.autotune_local_cache = False
 #: Products to a graph, so that launching the graph costs each of them next to nothing.
 REPEATS = 50
 
@@ -54,9 +57,13 @@ def _network(
             weights = layer.weights[:, :, np.newaxis] if layer.kind == "depthwise" else layer.weights
             steps.append((layer, on_device(weights.transpose(3, 2, 0, 1)), torch.tensor(layer.bias).to("cuda", dtype)))
 
+    residuals = {layer.residual for layer in graph.layers if layer.residual is not None}
+
     def forward(strided_padding: int = 0) -> torch.Tensor:
-        tensor = first
-        for layer, weights, bias in steps:
+        tensor, kept = first, {}
+        for number, (layer, weights, bias) in enumerate(steps):
+            if number in residuals:
+                kept[number] = tensor
             if weights is None:
                 tensor = tensor.mean((2, 3), keepdim=True)
                 continue
@@ -66,6 +73,8 @@ def _network(
             tensor = functional.conv2d(
                 tensor, weights, bias, layer.stride, padding, 1, tensor.shape[1] // weights.shape[1]
             )
+            if layer.residual is not None:
+                tensor = tensor.add_(kept.pop(layer.residual))
             tensor = tensor.clamp_(0, 6) if layer.high == 6 else tensor
         return tensor.flatten(1).softmax(1)
 
