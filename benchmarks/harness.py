@@ -37,10 +37,15 @@ def seconds(command: Sequence[object]) -> float:
     return time.perf_counter() - start
 
 
-def in_turn(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
-    """Each one's median over rounds in which all take a turn, so that a change in the machine's load hits all."""
+def take_turns(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, list[float]]:
+    """Each one's figures from rounds in which all take a turn, so that a change in the machine's load hits all."""
     turns = [{name: measure() for name, measure in contenders.items()} for _ in range(rounds)]
-    return {name: statistics.median(turn[name] for turn in turns) for name in contenders}
+    return {name: [turn[name] for turn in turns] for name in contenders}
+
+
+def in_turn(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    """Each one's median over such rounds."""
+    return {name: statistics.median(figures) for name, figures in take_turns(contenders, rounds).items()}
 
 
 def print_rows(rows: Sequence[dict[str, Any]], title: str = "") -> None:

@@ -1,154 +1,213 @@
 """The bundled kernels against their peers, in turn on one device: python -m benchmarks.kernels --help"""
 
-import importlib
-import itertools
-import math
+import contextlib
+import functools
 import os
+import re
 import statistics
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from types import ModuleType
 
 import click
-import numpy as np
+import msgspec
 
-from benchmarks.harness import in_turn, print_rows
-from benchmarks.ours import contender
-from ckflow.measure.locked_target import LockedTarget, lock_target
-from ckflow.nn.graph.reference import logits_of, softmax
-from ckflow.nn.kernels.operands import operands_for
-from ckflow.nn.kernels.tiling import Shape
-from ckflow.nn.mobilenets.generated import generate_graph
-from ckflow.nn.tasks.images import generated_images, to_floats
+from benchmarks.harness import print_rows
+from benchmarks.ratios.ahead import compile_ahead
+from benchmarks.ratios.cases import PARTS, USUAL_PARTS, Case, Product, Selection
+from benchmarks.ratios.contest import OURS, Ceilings, Contest, Result
+from benchmarks.ratios.peer_process import PeerProcess, Peers
+from benchmarks.ratios.records import (
+    LEAST_ROUNDS,
+    RECORDS,
+    Record,
+    Verdict,
+    device_name,
+    judge_twice,
+    read_records,
+    write_record,
+)
+from ckflow.measure.locked_target import lock_target
 from ckflow.opencl.selection import OPENCL
-from ckflow.schema.device import Device
 from ckflow.schema.program_file import find_program
 from ckflow.schema.target import Target
 from ckflow.util.workspace import Workspace
 
-#: 1 GB in and 1 GB out, or what the device allows.
-STREAMED_BYTES = 1 << 30
-#: Shapes that no rule was fitted on: two squares, a vector, three layers of transformers, a convolution, a classifier.
-OTHER_SHAPES = ["1000x1000x1000", "2048x2048x2048", "1x4096x4096", "128x3072x768", "512x768x3072", "197x768x768",
-                "3136x64x576", "32x1000x2048"]  # fmt: skip
+#: The exit code when nothing fell or failed, but the noise hides whether a large loss is real.
+UNSURE = 3
 
 
-class Contest:
-    def __init__(self, locked: LockedTarget, device: Device, rounds: int) -> None:
-        self.locked, self.device, self.rounds = locked, device, rounds
-        # Imported only now, because pyopencl reads the driver's variables when it loads.
-        self.opencl: ModuleType = importlib.import_module("benchmarks.peers.opencl")
-        self.native = importlib.import_module(f"benchmarks.peers.{'cpu' if device.type == 'cpu' else 'cuda'}")
-        self.queue = self.opencl.queue_on(device.name)
+class Pass:
+    """Measures cases, and prints a line as each ends. A case that fails costs only itself."""
 
-    def ours(self, program: str, metric: str, **choices: object) -> dict[str, object]:
-        """With the defaults and, where `tune` has found winners, with those too."""
-        both = {
-            name: contender(self.locked, program, metric, name != "ckflow", choices) for name in ("ckflow", "tuned")
-        }
-        return {name: measure for name, measure in both.items() if measure}
+    def __init__(self, contest: Contest, rounds: int) -> None:
+        self.contest, self.rounds = contest, rounds
+        self.results: dict[Case, Result] = {}
+        self.failed: list[str] = []
+        self.ceilings: Ceilings | None = None
+        self.on_result: Callable[[Case, Result], None] = lambda case, result: None
 
-    def ceilings(self) -> None:
-        """What the device reaches on work that suits it best. The floors follow from these."""
-        self.elements = min(STREAMED_BYTES, self.device.max_buffer_bytes // 2) // 4
-        shape = Shape(*[2048 if self.device.type == "cpu" else 4096] * 3)
-        (product,) = self.native.PRODUCTS["fp32"].values()
-        contenders = {
-            "copy": self.opencl.device_copy(self.queue, self.elements),
-            **self.ours("activation", "time_ms", shape=str(self.elements)),
-        }
-        ms = in_turn(contenders, self.rounds)
-        large = product(operands_for(shape, "fp32", 1, 0))
-        self.operations_per_ms = shape.operations / min(large() for _ in range(3 * self.rounds))
-        self.bytes_per_ms = 8 * self.elements / min(ms.values())
-        rates = {f"{name} GB/s": 8e-6 * self.elements / time for name, time in ms.items()}
-        print_rows([{**rates, "ckflow / copy": ms["copy"] / ms["ckflow"]}], f"activation on {self.elements >> 18} MB")
-        print(f"A large product reaches {self.operations_per_ms / 1e6:.0f} GFLOP/s.\n")
+    @contextlib.contextmanager
+    def going_on(self, name: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            traceback.print_exc(limit=-3)
+            print(f"{name}: FAILED, {type(error).__name__}: {error}")
+            self.failed.append(name)
 
-    def floor_ms(self, operations: int, numbers: int) -> float:
-        return max(operations / self.operations_per_ms, 4 * numbers / self.bytes_per_ms)
+    def measure(self, case: Case, rounds: int) -> Result:
+        result = self.contest.run(case, rounds)
+        times = result.ms
+        if self.ceilings and case.precision == "fp32":
+            times["floor"] = self.ceilings.floor_ms(case)
+        notes = [f"{name} {ms:.4g} ms" for name, ms in times.items()]
+        if isinstance(case, Product):
+            notes[0] += f" ({1e-6 * case.shape.operations / times[OURS]:.0f} GFLOP/s)"
+        spread = f"{min(result.ratios):.2f} to {max(result.ratios):.2f}"
+        print(f"{case!s:38} {result.ratio:.2f} ({spread})  {', '.join(notes)}")
+        return result
 
-    def products(self, shapes: list[str], precision: str, title: str) -> None:
-        rows = []
-        for text in shapes:
-            shape = Shape(*map(int, text.split("x")))
-            operands = operands_for(shape, precision, 1, 0)
-            peers = {name: make(operands) for name, make in self.native.PRODUCTS[precision].items()}
-            if precision == "fp32":
-                peers["CLBlast"] = self.opencl.clblast(self.queue, operands)
-            ms = in_turn({**self.ours("gemm", "time_ms", shape=text, precision=precision), **peers}, self.rounds)
-            if precision == "fp32":
-                numbers = operands.a.size + operands.b.size + operands.expected.size
-                ms["floor"] = self.floor_ms(shape.operations, numbers)
-            rows.append({name: 1e-6 * shape.operations / time for name, time in ms.items()})
-        names = dict.fromkeys(name for row in rows for name in row)
-        means = {name: statistics.geometric_mean(row.get(name, row["ckflow"]) for row in rows) for name in names}
-        print_rows(
-            [
-                *({"shape": text, **row} for text, row in zip(shapes, rows, strict=True)),
-                {"shape": "geometric mean", **means},
-                {"shape": "ckflow over this", **{name: means["ckflow"] / mean for name, mean in means.items()}},
-            ],
-            f"gemm in {precision}, {title}, in GFLOP/s",
+    def measure_group(self, title: str, cases: Sequence[Case]) -> dict[str, object]:
+        """Gives the group's row. It has no mean if a case failed, as that of the rest would be another figure."""
+        for case in cases:
+            if case not in self.results and str(case) not in self.failed:
+                with self.going_on(str(case)):
+                    self.results[case] = self.measure(case, self.rounds)
+                    self.on_result(case, self.results[case])
+        if lacking := [case for case in cases if case not in self.results]:
+            print(f"= {title}: no mean, as {len(lacking)} of {len(cases)} failed\n")
+            return {"work": title, "ratio": "failed"}
+        results = [self.results[case] for case in cases]
+        ratios = [result.ratio for result in results]
+        mean, peers = statistics.geometric_mean(ratios), sorted({result.peer for result in results})
+        print(f"= {title}: {mean:.2f}\n")
+        row = {"work": title, "ratio": mean, "lowest": min(ratios), "highest": max(ratios), "peer": ", ".join(peers)}
+        for name in results[0].ms:
+            if name != OURS and [name] != peers and all(name in result.ms for result in results):
+                row[f"over {name}"] = statistics.geometric_mean(one.ms[name] / one.ms[OURS] for one in results)
+        return row
+
+    def check(self, records: Mapping[str, Record]) -> list[Verdict]:
+        """The second looks come after all the first, so that a passing disturbance does not spoil both."""
+        verdicts, rows = [], []
+        for case, result in self.results.items():
+            if record := records.get(str(case)):
+                with self.going_on(f"a second look at {case}"):
+                    verdict = judge_twice(record.ratios, result.ratios, functools.partial(self._look_again, case))
+                    verdicts.append(verdict)
+                    rows.append({
+                        "case": str(case), "recorded": record.ratio, "now": record.ratio * (1 - verdict.loss),
+                        "least to hold": record.ratio * (1 - verdict.noise), "verdict": verdict.word,
+                    })  # fmt: skip
+        if rows:
+            print_rows(rows, "Against the records")
+        return verdicts
+
+    def _look_again(self, case: Case) -> list[float]:
+        print("A second look at ", end="")
+        return self.measure(case, 2 * self.rounds).ratios
+
+
+def _records_of(path: Path, device: str, cases: Sequence[Case], is_checked: bool) -> dict[str, Record]:
+    """Refuses now what would otherwise go wrong only after the measuring."""
+    try:
+        known = read_records(path)
+    except msgspec.DecodeError as error:
+        raise click.UsageError(f"{path} is not a file of records: {error}. Mend it, or give --records.") from None
+    records = known.get(device, {})
+    if is_checked and not any(str(case) in records for case in cases):
+        raise click.UsageError(
+            f"{path} has no record of these cases on {device}. Its devices: {'; '.join(known) or 'none'}. "
+            "Run with --record before your change."
         )
+    return records
 
-    def networks(self, precision: str, batches: tuple[int, ...]) -> None:
-        rows, peers = [], self.native.NETWORKS[precision]
-        for (multiplier, resolution), batch in itertools.product(((1.0, 224), (0.5, 160)), batches):
-            graph = generate_graph(1, multiplier, resolution)
-            images = to_floats(generated_images(batch, resolution))
-            expected = np.concatenate([softmax(logits_of(graph, image[np.newaxis])) for image in images])
-            choices = {"multiplier": multiplier, "resolution": resolution, "batch_size": batch, "precision": precision}
-            contenders = self.ours("mobilenets", "latency_ms", **choices)
-            contenders |= {name: make(graph, images, expected) for name, make in peers.items()}
-            ms = in_turn(contenders, self.rounds)
-            row = {"network": f"{multiplier}-{resolution}", "batch": batch, **ms}
-            row["speed over the fastest peer"] = min(ms[name] for name in peers) / ms["ckflow"]
-            if precision == "fp32":
-                weights = sum(layer.weights.size for layer in graph.layers if layer.weights is not None)
-                operations = 2 * batch * sum(layer.multiply_adds for layer in graph.layers)
-                row["floor"] = self.floor_ms(operations, weights + batch * math.prod(graph.layers[0].input))
-            rows.append(row)
-        print_rows(rows, f"MobileNet v1 in {precision}, in ms")
+
+def _checked_shapes(_context: click.Context, _option: click.Parameter, shapes: tuple[str, ...]) -> tuple[str, ...]:
+    for shape in shapes:
+        if not re.fullmatch(r"[1-9]\d*(x[1-9]\d*){2}", shape):
+            raise click.BadParameter(f"{shape} is not MxNxK, such as 128x3072x768.")
+    return shapes
 
 
 @click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(["gemm", "mobilenets", "activation"]))
-@click.option("--rounds", default=5)
-@click.option("--shape", "shapes", multiple=True, metavar="MxNxK", help="In place of gemm's 15 and the 8 others.")
-@click.option("--batch", "batches", multiple=True, type=int, default=(1, 64))
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@click.option("--rounds", type=click.IntRange(1), help="By default 7 on a CPU, and 3 on a GPU.")
+@click.option("--shape", "shapes", multiple=True, metavar="MxNxK", callback=_checked_shapes, help="For gemm's own 15.")
+@click.option("--batch", "batches", multiple=True, type=click.IntRange(1), help="By default 1, and on a CPU also 64.")
 @click.option("--precision", "precisions", multiple=True, type=click.Choice(["fp32", "mixed", "fp16"]))
+@click.option("--record", is_flag=True, help="Store each ratio as this device's record.")
+@click.option("--check", is_flag=True, help="Fail if a ratio is below its record by more than the noise.")
+@click.option("--records", "path", type=click.Path(dir_okay=False, path_type=Path), default=RECORDS, help="Their file.")
+@click.option("--floors", is_flag=True, help="Also print the least time that the hardware allows, in fp32.")
+@click.option("--clblast", is_flag=True, help="Also time CLBlast.")
 @click.option("--clblast-tuning", type=click.Path(exists=True, path_type=Path), help="A folder of its tuners' JSON.")
+@click.option("--jobs", type=click.IntRange(1), default=len(os.sched_getaffinity(0)), help="Cases compiled at once.")
+@click.option("--limit", type=click.IntRange(1), default=120, help="Seconds for compiling ahead, and for any one turn.")
 def main(
-    parts: tuple[str, ...],
-    rounds: int,
-    shapes: tuple[str, ...],
-    batches: tuple[int, ...],
-    precisions: tuple[str, ...],
-    clblast_tuning: Path | None,
-) -> None:
-    """Unset OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE, so that OpenBLAS picks its own kernel."""
+    parts: tuple[str, ...], rounds: int | None, shapes: tuple[str, ...], batches: tuple[int, ...],
+    precisions: tuple[str, ...], record: bool, check: bool, path: Path, floors: bool, clblast: bool,
+    clblast_tuning: Path | None, jobs: int, limit: int,
+) -> None:  # fmt: skip
+    """Print ckflow's speed over the fastest peer's, for each case and as each group's geometric mean.
+
+    The usual parts are few-rows, untuned, large and mobilenets. Unset OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE, so that
+    OpenBLAS picks its own kernel.
+    """
     if os.environ.keys() & {"OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"}:
         raise click.UsageError("unset OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE.")
-    workspace = Workspace.find()
+    if record and check:
+        raise click.UsageError("give --record or --check, not both.")
+    if (record or check) and rounds and rounds < LEAST_ROUNDS:
+        raise click.UsageError(f"measuring the noise takes --rounds {LEAST_ROUNDS} or more.")
+    sys.stdout.reconfigure(line_buffering=True)
+    started, workspace = time.monotonic(), Workspace.find()
+    own_shapes = [*map(str, find_program(workspace, "gemm").choices["shape"].values)]
+    parts = (*parts, "gemm") if shapes else parts or USUAL_PARTS
     with lock_target(workspace, Target()) as locked:
         available = locked.device(locked.resolver.matches(OPENCL), "")
         os.environ |= {"POCL_AFFINITY": "1", **available.env.variables}
-        print(f"{available.device.name}, driver {available.device.driver}\n")
-        contest = Contest(locked, available.device, rounds)
-        if clblast_tuning:
-            contest.opencl.use_clblast_tuning(contest.queue, [*clblast_tuning.glob("clblast_xgemm*.json")])
-        wanted = precisions or ("fp32", "mixed", "fp16")
-        if "fp32" in wanted:
-            contest.ceilings()
-        own = [*map(str, find_program(workspace, "gemm").choices["shape"].values)]
-        groups = {"fp32": {"its 15 shapes": own, "shapes that its rules were not fitted on": OTHER_SHAPES}}
-        groups["mixed"] = {**groups["fp32"], "one large shape": ["4096x4096x4096"]}
-        for precision in wanted:
-            if precision in contest.native.PRODUCTS and ("gemm" in parts or not parts):
-                for title, group in ({"the given shapes": list(shapes)} if shapes else groups[precision]).items():
-                    contest.products(group, precision, title)
-            if precision in contest.native.NETWORKS and ("mobilenets" in parts or not parts):
-                contest.networks(precision, batches)
+        device, name = available.device, device_name(available.device)
+        print(f"{name}, driver {device.driver}\n")
+        groups = Selection(parts, shapes or own_shapes, precisions, batches).groups(device)
+        if not (cases := list(dict.fromkeys(case for group in groups.values() for case in group))):
+            raise click.UsageError("this device has no peer for those parts in that precision. Try --precision fp32.")
+        records = _records_of(path, name, cases, check) if record or check else {}
+        peers = Peers(device, clblast or bool(clblast_tuning), clblast_tuning)
+        with contextlib.closing(PeerProcess(peers, limit)) as process:
+            if jobs > 1:
+                compile_ahead(cases, peers, jobs, limit)
+            one = Pass(Contest(locked, process, limit), rounds or (7 if device.type == "cpu" else LEAST_ROUNDS))
+            if floors:
+                with one.going_on("the floors"):
+                    one.ceilings = top = Ceilings.measure(one.contest, device, one.rounds)
+                    print(f"Ceilings: {top.operations_per_ms / 1e6:.0f} GFLOP/s, {top.bytes_per_ms / 1e6:.0f} GB/s\n")
+
+            def store(case: Case, result: Result) -> None:
+                write_record(path, name, str(case), Record(result.peer, device.driver, result.ratios))
+                if earlier := records.get(str(case)):
+                    print(f"  replaces a record of {earlier.ratio:.2f}")
+
+            if record:
+                one.on_result = store
+            rows = [one.measure_group(title, group) for title, group in groups.items()]
+            print_rows(rows, f"ckflow's speed over the peer's, in {one.rounds} rounds")
+            words = [verdict.word for verdict in one.check(records)] if check else []
+    if check:
+        if unrecorded := [str(case) for case in cases if str(case) not in records]:
+            print(f"Not checked, for want of a record: {', '.join(unrecorded)}. Add them with --record.")
+        if drivers := {known.driver for known in records.values()} - {device.driver}:
+            print(f"Records were taken with another driver: {', '.join(sorted(drivers))}.")
+        print(", ".join(f"{words.count(word)} {word}" for word in ("held", "fell", "unsure")) + ".")
+        if "unsure" in words:
+            print("Where it is unsure, the noise is larger than the loss. Use more --rounds, or a quieter machine.")
+    if one.failed:
+        print(f"Failed: {', '.join(one.failed)}.")
+    print(f"It took {time.monotonic() - started:.0f} s.")
+    sys.exit(1 if one.failed or "fell" in words else UNSURE if "unsure" in words else 0)
 
 
 if __name__ == "__main__":

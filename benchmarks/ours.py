@@ -12,10 +12,10 @@ from ckflow.sweep.sweep import make_sweep
 
 
 def contender(
-    locked: LockedTarget, program: str, metric: str, tuned: bool, choices: Mapping[str, Any]
+    locked: LockedTarget, program: str, metric: str, tuned: bool, choices: Mapping[str, Any], **method: object
 ) -> Callable[[], float] | None:
     """Each call is one more checked process, exactly as `ckflow run` would take it. None if nothing is tuned."""
-    request = Request(program=program, choices=choices, method={"repetitions": 1000, "tuned": tuned})
+    request = Request(program=program, choices=choices, method={"repetitions": 1000, "tuned": tuned, **method})
     sweep = make_sweep(locked.workspace, request)
     bound = BoundProgram(sweep.spec(), locked)
     measurement = Measurement(
