@@ -2,8 +2,7 @@
 
 import dataclasses
 import math
-import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +11,7 @@ import pandas as pd
 from ckflow.analysis.ranking import stated_objectives
 from ckflow.api.calls import public
 from ckflow.api.frames import points_frame
+from ckflow.api.kernel_options import budget_from, in_own_words
 from ckflow.api.sweeps import TuningResult, method_settings, values_of
 from ckflow.deps.env import Env
 from ckflow.execute.targets import DispatchOptions
@@ -32,8 +32,10 @@ from ckflow.tuning import tuner
 from ckflow.tuning.kernel import host_driver
 from ckflow.tuning.kernel.arguments import digest_of, read_answers, read_argument
 from ckflow.tuning.kernel.checks import OutputChecks, fingerprint
+from ckflow.tuning.kernel.effects import idle_parameters, idle_warning
+from ckflow.tuning.kernel.formulas import formula, read_restrictions
 from ckflow.tuning.kernel.hooks import PASSES_IDLE, TIME, UNCHECKED, KernelHooks
-from ckflow.tuning.kernel.kernel import Kernel, formula
+from ckflow.tuning.kernel.kernel import Kernel, Source
 from ckflow.tuning.results import no_winner
 from ckflow.tuning.search import Tuning, read_budget
 from ckflow.tuning.space import Space
@@ -87,12 +89,12 @@ def opencl_context(device: str = "", *, yes: bool = False) -> Any:
 @public
 def tune_kernel(
     kernel_name: str,
-    kernel_source: str | os.PathLike[str] | Callable[..., str],
+    kernel_source: Source | list[Source],
     problem_size: Any,
     arguments: list[Any] | tuple[Any, ...],
     tune_params: Mapping[str, Iterable[Any]],
     *,
-    restrictions: str | Callable[..., Any] | Sequence[str | Callable[..., Any]] | None = None,
+    restrictions: Any = None,
     answer: list[Any] | tuple[Any, ...] | None = None,
     atol: float = 1e-6,
     verify: Callable[..., Any] | None = None,
@@ -113,9 +115,9 @@ def tune_kernel(
     """Find the fastest parameters of an OpenCL kernel, here or on a board. See docs/python.md."""
     workspace, choices, metrics = Workspace.find(), _choices(tune_params, metrics or {}), metrics or {}
     names = list(choices)
+    options = in_own_words("tune_kernel", options)
+    budget = budget_from(options.pop("strategy_options", None), budget)
     own = {name: options.pop(name) for name in (*_OPTIONS, *CONDITIONS) if name in options}
-    if str(own.get("lang") or "opencl").lower() != "opencl":
-        raise InputError(f"tune_kernel tunes OpenCL kernels, and not {own['lang']}.")
     if not 0 <= atol < math.inf or len(block_size_names or ()) > 3:
         raise InputError("atol must be 0 or more, and block_size_names may have three names at most.")
     grid_div = (grid_div_x, grid_div_y, grid_div_z)
@@ -129,7 +131,6 @@ def tune_kernel(
     checks = OutputChecks(
         values, answers, atol, judge, [int(position) for position in read_write if isinstance(position, int)]
     )
-    listed = restrictions if isinstance(restrictions, list | tuple) else [restrictions] if restrictions else []
     formulas = {
         name: formula(given, [*names, "time", *metrics], f"the metric {name}") for name, given in metrics.items()
     }
@@ -139,9 +140,7 @@ def tune_kernel(
         [(one.position, digest_of(one.values)) for one in answers],
         [atol, read_write, fingerprint(verify), {name: fingerprint(given) for name, given in metrics.items()}],
     )
-    hooks = KernelHooks(
-        kernel, values, checks, [formula(one, names, "restrictions") for one in listed], formulas, source_hash
-    )
+    hooks = KernelHooks(kernel, values, checks, read_restrictions(restrictions, names), formulas, source_hash)
     sweep = _sweep(
         workspace, kernel, hooks, choices, metrics, own, read_method(method_settings("tune_kernel", options, _OPTIONS))
     )
@@ -150,6 +149,9 @@ def tune_kernel(
         log.warning("%s", UNCHECKED)
     space = Space({name: choice.values for name, choice in choices.items()}, sweep.admit)
     _check_signature(workspace, kernel, hooks, space, device if target == "local" else "")
+    hooks.warnings += map(idle_warning, idle_parameters(space, hooks.effect))
+    for notice in [*kernel.sizes.notices(), *hooks.warnings]:
+        log.warning("%s", notice)
     how = _tuning(space, budget, strategy, seed, own)
     with Store(workspace).writing(experiment, f"tune-{kernel_name}") as stored:
         dispatch = DispatchOptions(lambda _: bool(own.get("yes")), bool(own.get("split")))

@@ -12,7 +12,8 @@ from ckflow.schema.point_parts import KernelCandidate
 from ckflow.schema.values import Config
 from ckflow.tuning.kernel.arguments import Argument, argument_for, digest_of
 from ckflow.tuning.kernel.checks import OutputChecks
-from ckflow.tuning.kernel.kernel import Formula, Kernel
+from ckflow.tuning.kernel.formulas import Formula
+from ckflow.tuning.kernel.kernel import Kernel
 from ckflow.util.errors import Unsupported
 from ckflow.util.hashing import hash_of
 
@@ -40,6 +41,8 @@ class KernelHooks:
         self._kernel, self._arguments, self._checks = kernel, arguments, checks
         self._restrictions, self._metrics = restrictions, metrics
         self.source_hash = source_hash
+        #: What every point is to say.
+        self.warnings: list[str] = []
         self._flat = {
             position: given.ravel(order="K")
             for position, given in enumerate(arguments)
@@ -56,9 +59,16 @@ class KernelHooks:
         """The arguments of one candidate."""
         return [argument_for(given, choices, position) for position, given in enumerate(self._arguments)]
 
+    def effect(self, choices: Config) -> object:
+        """Equal for candidates that run alike."""
+        return self._kernel.effect(choices), self._other_arguments(choices)
+
+    def _other_arguments(self, choices: Config) -> list[str]:
+        return [digest_of(value) for value in self.values(choices) if not isinstance(value, np.ndarray)]
+
     def complete(self, setting: Setting) -> None:
         instance = self._kernel.instance(setting.choices)
-        others = [digest_of(value) for value in self.values(setting.choices) if not isinstance(value, np.ndarray)]
+        others = [*self._other_arguments(setting.choices), *self._kernel.unseen_files(instance)]
         facts = [ascii(instance.text), instance.items, instance.work_group, self._kernel.options, others]
         setting.details["candidate"] = KernelCandidate(hash_of(facts))
 
@@ -78,6 +88,7 @@ class KernelHooks:
         plan.run([launch])
         trial.state = (self._checks.add_steps(plan, buffers), list(poisoned.values()))
         plan.time(TIME, [launch], timing, metric=TIME)
+        trial.warnings += self.warnings
         if self._checks.is_empty:
             trial.warnings.append(UNCHECKED)
 
