@@ -3,7 +3,7 @@ BIN := .venv/bin
 BIOME ?= .venv/biome/bin/biome
 PYTEST := $(BIN)/pytest -q -n 2 --dist worksteal
 
-.PHONY: demo test test-system test-all test-opencl lint
+.PHONY: demo test test-system test-all test-opencl check-kernels lint
 
 demo: .venv/has-core
 	$(BIN)/ckflow run mobilenets-demo.yaml --yes
@@ -23,6 +23,10 @@ test-all: test test-system
 test-opencl: .venv/has-test
 	$(PYTEST) -m "not system" tests/integration/opencl tests/integration/mobilenets/test_generated.py \
 		$(wildcard tests/integration/*/test_tune_kernel.py) tests/integration/programs/test_activation.py tests/integration/programs/test_gemm.py
+
+# Fails if a kernel's speed over its peer's has fallen below this device's record. A GPU's peers need PyTorch too.
+check-kernels: .venv/has-benchmarks
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m benchmarks.kernels --check
 
 lint: .venv/has-lint $(BIOME)
 	$(BIN)/ruff check .

@@ -100,7 +100,7 @@ class Pass:
                     verdicts.append(verdict)
                     rows.append({
                         "case": str(case), "recorded": record.ratio, "now": record.ratio * (1 - verdict.loss),
-                        "least to hold": record.ratio * (1 - verdict.noise), "verdict": verdict.word,
+                        "noise allows": record.ratio * (1 - verdict.noise), "verdict": verdict.word,
                     })  # fmt: skip
         if rows:
             print_rows(rows, "Against the records")

@@ -6,6 +6,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from benchmarks.ours import contender
 from benchmarks.ratios.cases import Case, Network
 from benchmarks.ratios.peer_process import Peers
@@ -16,14 +18,15 @@ from ckflow.util.workspace import Workspace
 
 def _run_ours(case: Case, lock: Path) -> None:
     """The caller holds the machine's lock. This run's time is not used, so it needs none that others wait for."""
-    with lock_target(Workspace.find(), Target(lock=str(lock))) as locked:
+    with threadpool_limits(1), lock_target(Workspace.find(), Target(lock=str(lock))) as locked:
         measure = contender(locked, case.program, case.metric, False, case.choices, warmup=0)
         assert measure
         measure()
 
 
 def _build_peers(peers: Peers, case: Case) -> None:
-    peers.of(case)
+    with threadpool_limits(1):  # the other jobs have the other cores
+        peers.of(case)
 
 
 def compile_ahead(cases: Sequence[Case], peers: Peers, jobs: int, limit_s: float) -> None:
