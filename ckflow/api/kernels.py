@@ -4,6 +4,7 @@ import dataclasses
 import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,7 +13,7 @@ from ckflow.analysis.ranking import stated_objectives
 from ckflow.api.calls import public
 from ckflow.api.frames import points_frame
 from ckflow.api.kernel_options import budget_from, in_own_words
-from ckflow.api.sweeps import TuningResult, method_settings, values_of
+from ckflow.api.sweeps import FilePath, TuningResult, method_settings, values_of
 from ckflow.deps.env import Env
 from ckflow.execute.targets import DispatchOptions
 from ckflow.measure.locked_target import open_resolver
@@ -25,6 +26,8 @@ from ckflow.schema.program import Metric, Program
 from ckflow.schema.requirement import Requirement
 from ckflow.schema.target import Target
 from ckflow.schema.values import Config
+from ckflow.share.winners.collect import Shipment
+from ckflow.share.winners.files import write_winners
 from ckflow.store.experiments import Store
 from ckflow.sweep.method import read_method
 from ckflow.sweep.sweep import Sweep
@@ -36,6 +39,7 @@ from ckflow.tuning.kernel.effects import idle_parameters, idle_warning
 from ckflow.tuning.kernel.formulas import formula, read_restrictions
 from ckflow.tuning.kernel.hooks import PASSES_IDLE, TIME, UNCHECKED, KernelHooks
 from ckflow.tuning.kernel.kernel import Kernel, Source
+from ckflow.tuning.kernel.problem import arguments_text, size_text
 from ckflow.tuning.results import no_winner
 from ckflow.tuning.search import Tuning, read_budget
 from ckflow.tuning.space import Space
@@ -64,6 +68,11 @@ class KernelResult(TuningResult):
     def winner(self) -> pd.DataFrame:
         """The one row of `winners`."""
         return self.winners
+
+    def write(self, path: FilePath, *, problem: str | None = None) -> None:
+        """Add the winner to a C header or a JSON file, under its problem's size or the name `problem`."""
+        shipment = self._shipment if problem is None else self._shipment.with_fields(problem=str(problem))
+        write_winners(shipment, Path(path).expanduser(), is_named=problem is not None)
 
     def context(self) -> Any:
         """A pyopencl context on the device that was tuned, if that is on this machine."""
@@ -162,11 +171,15 @@ def tune_kernel(
     if passes_idle:
         log.warning("%s", PASSES_IDLE)
     best = {name: result.winner.choices[name] for name in names}
+    shipment = Shipment()
+    shipment.add(result, stored.contents)
     return KernelResult(
         best=best,
         winners=points_frame([result.winner], stored.name),
         points=points_frame(result.tried, stored.name),
         checked=not checks.is_empty and not passes_idle,
+        gain=result.winners_gain,
+        _shipment=shipment.with_fields(problem=size_text(problem_size), inputs=arguments_text(values)),
         _kernel=kernel,
         _hooks=hooks,
         _device=result.winner.features["gpgpu"],

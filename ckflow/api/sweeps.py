@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -14,6 +15,7 @@ from ckflow.analysis.compare.gate import apply_gate
 from ckflow.analysis.compare.metric_choice import MetricChoice
 from ckflow.analysis.compare.selections import find_selection
 from ckflow.analysis.policy import gate_policy
+from ckflow.analysis.stats.ratio import Ratio
 from ckflow.api.calls import plain, public
 from ckflow.api.frames import points_frame, series_of
 from ckflow.measure.hooks import fresh_hooks
@@ -23,6 +25,8 @@ from ckflow.report.text.gate import gate_error, with_gate
 from ckflow.report.text.table import label_keys
 from ckflow.schema.choices import CONDITIONS
 from ckflow.schema.values import Scalar
+from ckflow.share.winners.collect import Shipment
+from ckflow.share.winners.files import write_winners
 from ckflow.store.experiments import Store
 from ckflow.sweep.dry_run import list_configurations
 from ckflow.sweep.request import METHOD_KEYWORDS, Request, listed
@@ -47,6 +51,14 @@ class TuningResult:
     winners: pd.DataFrame
     #: A row for each trial.
     points: pd.DataFrame
+    #: How many times better than the default `best` was in the final rounds: `value`, and its interval `low` to `high`.
+    #: All three are 1 if the default stays. None if it failed or was ruled out, or with several objectives.
+    gain: Ratio | None = field(default=None, kw_only=True)
+    _shipment: Shipment = field(default_factory=Shipment, kw_only=True, repr=False)
+
+    def write(self, path: FilePath) -> None:
+        """Add the winners to a C header or a JSON file, for your own host program. See docs/shipping.md."""
+        write_winners(self._shipment, Path(path).expanduser())
 
 
 @public
@@ -151,14 +163,17 @@ def tune(
     """
     request = _request("tune", locals())
     program_name, stored, searches = tuner.tune_request(Workspace.find(), request, lambda _: yes)
-    winners, trials = [], []
+    winners, trials, gains, shipment = [], [], [], Shipment()
     for result in searches:
+        shipment.add(result, stored.contents)
         trials += result.tried
         if result.winner and result.program == program_name:
             winners += result.front if len(result.objectives) > 1 else [result.winner]
+            gains.append(result.winners_gain)
     if not winners:
         raise no_winner(searches, f"ckflow.load({stored.name!r})")
-    return TuningResult(dict(winners[0].choices), points_frame(winners, stored.name), points_frame(trials, stored.name))
+    frames = points_frame(winners, stored.name), points_frame(trials, stored.name)
+    return TuningResult(dict(winners[0].choices), *frames, gain=gains[0], _shipment=shipment)
 
 
 @public

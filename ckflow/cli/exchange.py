@@ -48,24 +48,33 @@ def import_points(paths: tuple[Path, ...], experiment: str | None, form: str) ->
 
 @click.command(epilog="Example: ckflow export my-sweep my-tuning -o results.tar.gz --with-programs")
 @click.argument("names", shell_complete=completion.experiments, nargs=-1, metavar="[NAME]...")
-@click.option("-o", "--output", required=True, type=_FILE, help="A .csv, .json, .md, .tar.gz, .tar.xz or .zip file.")
+@click.option(
+    "-o", "--output", required=True, type=_FILE, help="A .csv, .json, .md, .tar.gz, .tar.xz, .zip or .h file."
+)
+@click.option(
+    "--winners", is_flag=True, help="Add tune's winners to a .json file, in place of points. A .h file implies it."
+)
 @click.option("--with-programs", is_flag=True, help="Add the sources and small inputs, so that others can replay.")
 @options.where
 @options.arrangement
 def export(
     names: tuple[str, ...],
     output: Path,
+    winners: bool,
     with_programs: bool,
     where: tuple[str, ...],
     sort: list[str],
     columns: list[str],
 ) -> int:
-    """Write experiments as a table, or as an archive for `import`. With no name, the latest."""
+    """Write experiments as a table or an archive for `import`, or their winners for C. With no name, the latest."""
     from ckflow.analysis.rows import Rows
     from ckflow.share.archived_programs import ProgramArchiver
     from ckflow.share.export import export_points
+    from ckflow.share.winners.collect import Shipment
+    from ckflow.share.winners.files import HEADER_SUFFIXES, write_winners
     from ckflow.store.experiments import Store
     from ckflow.store.storable import without_secrets
+    from ckflow.util.errors import InputError
     from ckflow.util.notices import count, log
     from ckflow.util.workspace import Workspace
 
@@ -74,6 +83,14 @@ def export(
     experiments = [store.open(name) for name in dict.fromkeys(names)] or [store.open()]
     points = {stored: without_secrets(stored.points()) for stored in experiments}
     rows = Rows([*{point.uid: point for own in points.values() for point in own}.values()]).where(*where)
+    if winners or output.suffix.lower() in HEADER_SUFFIXES:
+        if with_programs or sort or columns:
+            raise InputError("--with-programs, --sort and --columns are for points, and not for winners.")
+        shipment = Shipment()
+        for stored, own in points.items():
+            shipment.add_stored(own, {point.uid for point in rows.points}, stored.contents)
+        write_winners(shipment, output)
+        return int(bool(shipment.left_out))
     rows.sort(sort)
     archiver = ProgramArchiver(workspace)
     export_points(rows, points, output, columns, archiver if with_programs else None)

@@ -21,7 +21,7 @@ from ckflow.schema.method import way_to_measure_again
 from ckflow.schema.point import Point
 from ckflow.schema.profile import NO_PROFILE
 from ckflow.schema.requests import PointRequest, Preview
-from ckflow.store.outputs import content_hashes, output_files
+from ckflow.store.outputs import measured_hashes, output_files
 from ckflow.util.errors import CkflowError, LinkError
 from ckflow.util.notices import warn_once
 
@@ -237,7 +237,7 @@ class Executor:
     def _keep_contents(self, slot: TargetSlot, results: Sequence[list[Point]]) -> None:
         """Move output files and profiles into the experiment, before the points that name them are stored."""
         points = [point for points in results for point in points]
-        hashes = content_hashes(points)
+        hashes = measured_hashes(points)
         if not hashes:
             return
         lacking = set(self.index.experiment.contents.copy_from(slot.session.outputs, hashes))

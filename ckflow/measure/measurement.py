@@ -5,7 +5,9 @@ import copy
 import dataclasses
 import time
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from ckflow.board.timing import FAILED_WHEN_OBSERVED, Job, Run
 from ckflow.build.prebuilt import left_on_the_host, send_libraries
@@ -23,7 +25,9 @@ from ckflow.measure.samples import Samples, Values, most_runs_left, next_batch, 
 from ckflow.measure.simulated import VALGRIND, InstructionCounter, SameWork, counting_deps, unused_variables
 from ckflow.measure.trial import Output, Trial
 from ckflow.measure.working_folder import WorkingFolder
+from ckflow.opencl.outcome import Outcome
 from ckflow.reuse.observing import Seen, is_bytecode
+from ckflow.schema.launches import Launches
 from ckflow.schema.method import SIMULATED
 from ckflow.schema.point import Point, new_uid
 from ckflow.schema.profile import KERNELS
@@ -34,6 +38,9 @@ from ckflow.store.storable import storable
 from ckflow.util.errors import InputError, PointError
 from ckflow.util.hashing import hash_of
 from ckflow.util.progress import step
+
+if TYPE_CHECKING:
+    from ckflow.opencl.plan import Plan  # brings NumPy, which is slow to import
 
 _NOT_OBSERVED = Seen(problems=["--warmup 0 leaves no untimed run to observe"])
 
@@ -70,6 +77,10 @@ class Measurement:
         self._same_work = SameWork()
         self._outputs = OutputCollector(self.locked, resolved.outputs, output_store)
         self._profiles = Profiles(output_store)
+        self._contents = output_store
+        #: For a finalist of `tune`: gives what its plan launched, from the outcome of a run.
+        self._launches_of: Callable[[Outcome], Launches] | None = None
+        self._launches: Launches | None = None
         #: Whether its timed runs have ended, and it keeps its folder for `take_profiles`.
         self._is_profile_due = False
         self._maker = PointMaker(bound, resolved, self.uid, self.counted, self._conditions, self._outputs)
@@ -388,6 +399,13 @@ class Measurement:
         )
         return self.trial
 
+    def note_plan(self, plan: "Plan") -> None:
+        """Have a finalist keep what its plan launches, so that a winner is shipped just as it was measured."""
+        if self.method.purpose == "contest" and not self._launches:
+            from ckflow.opencl.launches import launch_reader
+
+            self._launches_of = launch_reader(plan)
+
     def _prepare(self) -> Driver:
         built = self._built = self.bound.build(self.resolved)
         hooks, inputs = self.bound.hooks, self.resolved.given.inputs
@@ -412,6 +430,8 @@ class Measurement:
             raise InputError(
                 f"{self.program.name} has no run command, and its prepare hook gives neither one nor a plan."
             )
+        if plan:
+            self.note_plan(plan)
         driver: Driver = (
             PlanDriver(plan, trial, self.program)
             if plan
@@ -451,6 +471,8 @@ class Measurement:
 
     def _values_of(self, run: Run, reported: dict[str, Any], output: Output, built_in: Values) -> Values:
         values = checked_values(reported, run.log_end)
+        if self._launches_of:
+            self._launches, self._launches_of = self._launches_of(output.outcome), None
         if self._driver:
             self._driver.confirm(output, values)
         once = checked_values(self.trial.metrics, run.log_end)
@@ -522,6 +544,8 @@ class Measurement:
         if not self.failure:
             self._maker.add_figures(point, self.samples, self._energies(), self.stopped)
             point = self._profiles.listed_in(point)
+            if self._launches:
+                point.source.launches = self._contents.add(msgspec.json.encode(self._launches))
             for winner in self.resolved.setting.applied_winners:
                 point.warnings.extend(winner.doubts(self.program, point.characteristics))
         return storable(point, self.details)

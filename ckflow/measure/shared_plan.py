@@ -81,6 +81,7 @@ def _run_cases(
         earlier = set(plan.saved)
         with measurement.catching_failure():
             measurement.bound.hooks.call("steps", measurement.new_trial(locked.stopwatch.scratch), plan, timing)
+            measurement.note_plan(plan)
         measurement.unchecked = unchecked_by(plan)
         saved.append(plan.saved - earlier)
     first.cool_down()

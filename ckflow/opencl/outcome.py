@@ -48,6 +48,8 @@ class Outcome:
     cases: dict[str, "Outcome"] = field(default_factory=dict)
     #: In a round of --profile, what `profile` would hold for each `time` step, by its label.
     launch_ms: dict[str, list[list[float]]] = field(default_factory=dict)
+    #: By launch id, for each argument that is a number: which of its `encodings` suited the parameter.
+    number_forms: dict[int, list[int]] = field(default_factory=dict)
 
 
 def read_outcome(plan: "Plan", results: bytes, stopped: PointError | None = None) -> Outcome:
@@ -70,6 +72,7 @@ def read_outcome(plan: "Plan", results: bytes, stopped: PointError | None = None
                 current.launch_ms.setdefault(record["label"], []).append(record["ms"])
             case "kernel":
                 current.work_groups[record["id"]] = tuple(record["local"])
+                current.number_forms[record["id"]] = record.get("forms", [])
             case "build":
                 current.builds.append(Build(record["binary"], record["ms"]))
             case "error":

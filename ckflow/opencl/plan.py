@@ -52,6 +52,8 @@ class Launch:
     items: Sequence[int] = field(default=(), compare=False)
     work_group: Sequence[int] = field(default=(), compare=False)
     defines: Mapping[str, object] = field(default_factory=dict, compare=False)
+    #: All that the compiler is given.
+    options: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,10 @@ class Plan:
         self.checks: list[tuple[str, float]] = []
         self.saved: set[str] = set()
         self.timed: list[Timed] = []
+        #: The launches of each `run` and `time`, and whether they are timed.
+        self.sequences: list[tuple[Sequence[Launch], bool]] = []
+        #: What each buffer is first loaded with, by its id.
+        self.loaded: dict[int, Data] = {}
         #: The runner's number for each text that it compiles.
         self.sources: dict[str, int] = {}
         self._header = b"ckflow-plan 1\n"
@@ -174,6 +180,7 @@ class Plan:
     def load(self, buffer: Buffer, data: Data) -> None:
         """Fill a buffer, repeating the data if it is shorter."""
         self._step("load", buffer.id, data)
+        self.loaded.setdefault(buffer.id, data)
         self._poison_steps.pop(buffer.id, None)
         if not self.cases:
             self._shared_outputs.discard(buffer.id)
@@ -243,12 +250,12 @@ class Plan:
             if isinstance(argument, Buffer):
                 self._declared[argument.id] = declared.get(position, "")
                 self._launch_buffers.setdefault(self._launches, set()).add(argument.id)
-        return Launch(
-            self._launches, source, name, tuple(arguments), tuple(items), tuple(work_group), dict(defines or {})
-        )
+        given = (tuple(arguments), tuple(items), tuple(work_group), dict(defines or {}))
+        return Launch(self._launches, source, name, *given, options=program[1])
 
     def run(self, launches: Sequence[Launch]) -> None:
         """Run launches once, untimed."""
+        self.sequences.append((tuple(launches), False))
         self._step("run", *self._launched(launches))
 
     def mark(self, label: str) -> None:
@@ -273,6 +280,7 @@ class Plan:
         the work of a pass for each metric that is work in each second, as in {"gflops": operations / 1e9}.
         """
         self.timed.append(Timed(label, metric, dict(rates or {}), [launch.name for launch in launches]))
+        self.sequences.append((tuple(launches), True))
         durations = (timing.warmup_ms, timing.burst_ms, timing.budget_ms, timing.give_up_ms)
         self._step("time", label, timing.samples, *(round(ms * 1000) for ms in durations), *self._launched(launches))
 
@@ -354,7 +362,7 @@ class Plan:
         return paths
 
     def _binary_use(self, source: str, options: str) -> int:
-        if _includes_files(source) or _OPTION_WITH_FILE.search(options):
+        if reads_files(source, options):
             return _NO_BINARY  # the files may have changed since a binary was made
         return _KEEP_BINARY if self.keeps_binaries else _LOAD_BINARY
 
@@ -371,6 +379,11 @@ class Plan:
 
     def _step(self, *words: object) -> None:
         self._steps.append(" ".join(map(str, words)).encode() + b"\n")
+
+
+def reads_files(source: str, options: str) -> bool:
+    """Whether the driver reads files when it builds a source with these options."""
+    return _includes_files(source) or bool(_OPTION_WITH_FILE.search(options))
 
 
 def _includes_files(source: str) -> bool:

@@ -143,6 +143,9 @@ class Source(Part):
     outputs: Outputs | None = None
     #: The hash of each profile's content, by its kind. The one that says most of the point's figure is first.
     profiles: dict[Kind, Annotated[str, Meta(pattern=SHA256)]] = {}
+    #: For a finalist of `tune` that ran a plan: the hash of the content that has its `Launches`. That holds the
+    #: kernels' source, so archives and remotes do not carry it.
+    launches: Annotated[str, Meta(pattern=r"^([0-9a-f]{64})?$(?!\n)")] = ""
     #: The key of the build, and the compiler's flags. Both are None without a build.
     build: str | None = None
     flags: list[str] | None = None

@@ -1,7 +1,7 @@
 """The output files that are kept with points. A point lists them, and its experiment holds their contents."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ckflow.schema.point import Point
@@ -27,12 +27,17 @@ def output_files(point: Point) -> dict[str, OutputFile]:
 
 
 def content_hashes(points: Iterable[Point]) -> list[str]:
-    """The hashes of all that is stored by content for some points: their output files and their profiles."""
+    """The hashes of the contents that travel with some points: their output files and their profiles."""
     hashes: set[str] = set()
     for point in points:
         hashes.update(file.sha256 for file in output_files(point).values())
         hashes.update(point.source.profiles.values())
     return sorted(hashes)
+
+
+def measured_hashes(points: Sequence[Point]) -> list[str]:
+    """The hashes of all that measuring stored by content: also the launches, which stay in this workspace."""
+    return sorted({*content_hashes(points), *(point.source.launches for point in points)} - {""})
 
 
 def is_safe_name(name: str) -> bool:

@@ -51,6 +51,13 @@ class TuneResult:
         """Whether there is a winner, and it is not the default."""
         return self.winner is not None and self.winner is not self.default
 
+    @property
+    def winners_gain(self) -> Ratio | None:
+        """The winner's gain over the default. It is exactly 1 where the default stays, whatever `gain` is."""
+        if self.default and self.winner is self.default and len(self.objectives) == 1:
+            return Ratio(1.0, 1.0, 1.0)
+        return self.gain
+
 
 def no_winner(
     results: Sequence[TuneResult], shown_by: str, advice: Callable[[Point], list[str]] | None = None

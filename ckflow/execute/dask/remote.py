@@ -27,7 +27,7 @@ from ckflow.schema.reads import Check
 from ckflow.schema.requests import PointRequest, Preview
 from ckflow.store.contents import ContentStore
 from ckflow.store.manifests import Manifest
-from ckflow.store.outputs import content_hashes
+from ckflow.store.outputs import measured_hashes
 from ckflow.util.errors import InputError, LinkError, did_you_mean
 from ckflow.util.notices import log
 from ckflow.util.privacy import public_path
@@ -194,7 +194,7 @@ class RemoteSession:
                     with contextlib.suppress(LinkError):
                         look_in()
                 raise
-        for sha256 in content_hashes(point for points in results for point in points):
+        for sha256 in measured_hashes([point for points in results for point in points]):
             self._fetch_output(sha256)
         return results
 

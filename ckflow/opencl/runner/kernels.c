@@ -52,11 +52,13 @@ bool kernel_step(void) {
     if (!fit_work_group(&launch, may_shrink)) return false;
     for (int d = 0; d < 3; d++)
         launch.global[d] = (launch.global[d] + launch.local[d] - 1) / launch.local[d] * launch.local[d];
-    if (!set_arguments(program, launch.kernel, name)) return false;
+    static struct forms_taken forms;
+    if (!set_arguments(program, launch.kernel, name, &forms)) return false;
     launches[id] = launch;
     begin_record("kernel");
     number_field("id", (double)id);
     list_field("local", (double[]){launch.local[0], launch.local[1], launch.local[2]}, 3);
+    list_field("forms", forms.positions, forms.count);
     end_record();
     return true;
 }

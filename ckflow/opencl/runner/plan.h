@@ -87,8 +87,14 @@ size_t size_of_type(struct program *program, const char *name);
 char *describe_parameters(const struct program *program);
 
 /* arguments.c */
+enum { MAX_ARGUMENTS = 8192 };
+/* For each argument, the position of the form that was taken if it is a number, and otherwise 0. */
+struct forms_taken {
+    double positions[MAX_ARGUMENTS];
+    size_t count;
+};
 /* Sets a kernel's arguments from the rest of the step. */
-bool set_arguments(struct program *program, handle kernel, const char *kernel_name);
+bool set_arguments(struct program *program, handle kernel, const char *kernel_name, struct forms_taken *taken);
 
 /* kernels.c */
 struct launch {
