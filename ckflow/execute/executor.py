@@ -35,6 +35,8 @@ class Batching:
     most: int = 1
     #: Whether all the requests make one task, and stored points count only if they all came from one.
     is_indivisible: bool = False
+    #: Whether stored points may take the place of measuring.
+    resumes: bool = True
 
 
 @dataclass(frozen=True)
@@ -182,7 +184,8 @@ class Executor:
     ) -> Iterator[Result]:
         """Submit what the experiment lacks, and give what it has."""
         previews = self._previews(group, requests)
-        standing = self._standing(group, requests, previews)
+        self.index.refresh()  # also so that new points replace those that they are measured in place of
+        standing = self._standing(group, requests, previews) if batching.resumes else {}
         if batching.is_indivisible:
             turns = {result.points[0].method.turn for result in standing.values()}
             if len(standing) < len(requests) or len(turns) > 1:

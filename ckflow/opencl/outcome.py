@@ -50,6 +50,8 @@ class Outcome:
     launch_ms: dict[str, list[list[float]]] = field(default_factory=dict)
     #: By launch id, for each argument that is a number: which of its `encodings` suited the parameter.
     number_forms: dict[int, list[int]] = field(default_factory=dict)
+    #: The ids of the buffers that a `time` step found changed, and so restored for each pass.
+    restored: set[int] = field(default_factory=set)
 
 
 def read_outcome(plan: "Plan", results: bytes, stopped: PointError | None = None) -> Outcome:
@@ -73,6 +75,8 @@ def read_outcome(plan: "Plan", results: bytes, stopped: PointError | None = None
             case "kernel":
                 current.work_groups[record["id"]] = tuple(record["local"])
                 current.number_forms[record["id"]] = record.get("forms", [])
+            case "restored":
+                current.restored.add(record["id"])
             case "build":
                 current.builds.append(Build(record["binary"], record["ms"]))
             case "error":

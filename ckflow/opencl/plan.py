@@ -125,6 +125,8 @@ class Plan:
         #: The type that the latest kernel to take each buffer declares for it, where that is known.
         self._declared: dict[int, str] = {}
         self._launch_buffers: dict[int, set[int]] = {}
+        #: The launches of the latest `run`, until a `load` or a `time` hides what they changed.
+        self._latest_run: list[int] = []
 
     def case(self, label: str, timeout_s: float = 0) -> None:
         """Begin an independent part. Its buffers are freed when the next begins."""
@@ -181,6 +183,7 @@ class Plan:
         """Fill a buffer, repeating the data if it is shorter."""
         self._step("load", buffer.id, data)
         self.loaded.setdefault(buffer.id, data)
+        self._latest_run = []
         self._poison_steps.pop(buffer.id, None)
         if not self.cases:
             self._shared_outputs.discard(buffer.id)
@@ -256,7 +259,8 @@ class Plan:
     def run(self, launches: Sequence[Launch]) -> None:
         """Run launches once, untimed."""
         self.sequences.append((tuple(launches), False))
-        self._step("run", *self._launched(launches))
+        self._latest_run = self._launched(launches)
+        self._step("run", *self._latest_run)
 
     def mark(self, label: str) -> None:
         """Record the time since the runner started, as a timing of one sample.
@@ -273,12 +277,24 @@ class Plan:
         *,
         metric: str = "",
         rates: Mapping[str, float] | None = None,
+        restore: Mapping[Buffer, Data] | None = None,
     ) -> None:
         """Time passes of the launches. The samples come back in `Outcome.timings[label]`.
 
-        The others say what a timeline holds under --duration. `metric` names the time of a pass, and `rates` gives
-        the work of a pass for each metric that is work in each second, as in {"gflops": operations / 1e9}.
+        `restore` gives the data that buffers start with. Each one that a pass is seen to change gets its data back
+        before every pass, outside the timing, and is left with the result of one pass.
+
+        The others say what a timeline holds under --duration.
+        `metric` names the time of a pass, and `rates` gives the work of a pass for each metric that is work in each
+        second, as in {"gflops": operations / 1e9}.
         """
+        if restore and self._latest_run != [launch.id for launch in launches]:
+            self.run(launches)
+        for buffer, data in (restore or {}).items():
+            if data.size > buffer.size:
+                raise InputError(f"{label}: cannot restore a buffer of {buffer.size:,} bytes from {data.size:,} bytes.")
+            self._step("restore", buffer.id, data)
+        self._latest_run = []
         self.timed.append(Timed(label, metric, dict(rates or {}), [launch.name for launch in launches]))
         self.sequences.append((tuple(launches), True))
         durations = (timing.warmup_ms, timing.burst_ms, timing.budget_ms, timing.give_up_ms)

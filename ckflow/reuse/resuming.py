@@ -143,6 +143,15 @@ class ResumeIndex:
             for points in self._by_identity[request_identity(point)]:
                 points[:] = [point if old.uid == point.uid else old for old in points]
 
+    def discard(self, points: Iterable[Point]) -> None:
+        """Move results of one point each to superseded/, as they no longer stand."""
+        with self._writing:
+            for point in points:
+                for results in self._by_identity[request_identity(point)], self._by_choices[key_of(point.choices)]:
+                    results[:] = [result for result in results if result[0].uid != point.uid]
+                self.kept.pop(point.uid, None)
+                self.experiment.supersede(point.uid)
+
     def keep(self, results: Iterable[Standing]) -> None:
         """Note that stored points take the place of measuring, and warn of what was not checked for them."""
         unchecked: Counter[tuple[str, str]] = Counter()

@@ -1,5 +1,6 @@
 """Measuring the candidates of a search."""
 
+import functools
 from collections.abc import Sequence
 
 import msgspec
@@ -17,6 +18,7 @@ from ckflow.schema.point import Point
 from ckflow.schema.requests import PointRequest, ProgramSpec
 from ckflow.schema.values import Config, key_of
 from ckflow.tuning.checksums import Checksums, checksum_names, judged_by_own_defaults
+from ckflow.tuning.kernel.resuming import check_again
 from ckflow.tuning.problems import Problem
 from ckflow.util.errors import LinkError
 from ckflow.util.privacy import known_secrets
@@ -120,12 +122,19 @@ class CandidateEvaluator:
             for point in judged_by_own_defaults(earlier, names, problem.default):
                 index.amend(point)
         standing = self._executor.standing(list(requests.values()))
-        return [self._checked(points[0]) for _, points in sorted(standing.items())]
+        trials = [self._checked(points[0]) for _, points in sorted(standing.items())]
+        if not (live_hooks := self._spec.program.live_hooks):
+            return trials
+        measure = functools.partial(self.screen, resumes=False)
+        trials, discarded = check_again(trials, self._objectives, problem.default, live_hooks.may_be_outdated, measure)
+        index.discard(discarded)
+        return trials
 
-    def screen(self, configs: Sequence[Config]) -> list[Point]:
+    def screen(self, configs: Sequence[Config], *, resumes: bool = True) -> list[Point]:
         """A brief trial of each."""
         requests = [self._request(config, self._search) for config in configs]
-        return self._measure(requests, Batching(self._screening, len(requests) if self._together else 1))
+        most = len(requests) if resumes else TOGETHER
+        return self._measure(requests, Batching(self._screening, most if self._together else 1, resumes=resumes))
 
     def contest(self, configs: Sequence[Config], tuned: Sequence[bool] = ()) -> list[Point]:
         """Longer measurements that take turns. `tuned` says which of them use the winners found so far."""
@@ -133,7 +142,9 @@ class CandidateEvaluator:
         for config, uses_winners in zip(configs, tuned or [False] * len(configs), strict=True):
             requests.append(self._request(config, msgspec.structs.replace(self._contest, tuned=uses_winners)))
         self._tally.expect(len(requests), "finalists")
-        return self._measure(requests, Batching(self._contest_schedule, is_indivisible=True))
+        # No stored point can show that the user's Python functions would still accept it.
+        resumes = not self._spec.program.live_hooks
+        return self._measure(requests, Batching(self._contest_schedule, is_indivisible=True, resumes=resumes))
 
     def _request(self, config: Config, method: Method) -> PointRequest:
         selected = self._hooks.select(self._spec.program.defaults() | dict(config))

@@ -70,6 +70,7 @@ enum {
     X(48, int, EnqueueReadBuffer, (handle, handle, uint32_t, size_t, size_t, void *, uint32_t, void *, void *)) \
     X(49, int, EnqueueWriteBuffer,                                                                           \
       (handle, handle, uint32_t, size_t, size_t, const void *, uint32_t, void *, void *))                    \
+    X(50, int, EnqueueCopyBuffer, (handle, handle, handle, size_t, size_t, size_t, uint32_t, void *, void *)) \
     X(59, int, EnqueueNDRangeKernel,                                                                         \
       (handle, handle, uint32_t, const size_t *, const size_t *, const size_t *, uint32_t, void *, handle *))
 

@@ -47,7 +47,9 @@ static int set_argument(struct program *program, handle kernel, uint32_t index, 
     if (number_type(program, type_name).bytes) return INVALID_ARG_SIZE; /* memory, for a number or a vector */
     if (!strcmp(form, "local")) return cl.SetKernelArg(kernel, index, number_below(1u << 31), NULL);
     if (strcmp(form, "buffer")) bad_plan("unknown form of argument");
-    return cl.SetKernelArg(kernel, index, sizeof(handle), buffer_argument());
+    const handle *memory = buffer_argument();
+    note_binding(kernel, index, *memory);
+    return cl.SetKernelArg(kernel, index, sizeof *memory, memory);
 }
 
 static bool refuse(int code, const char *kernel_name, uint32_t index, const struct parameter *parameter) {

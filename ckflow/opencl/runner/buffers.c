@@ -76,9 +76,7 @@ static void read_cycle(struct cycle *cycle, void *into, size_t bytes) {
     }
 }
 
-bool load_step(void) {
-    const struct buffer *buffer = named_buffer();
-    struct cycle data = named_cycle();
+static bool fill(const struct buffer *buffer, struct cycle data) {
     if (data.bytes > buffer->bytes) bad_plan("the data is larger than its buffer");
     bool ok = true;
     for (size_t at = 0; ok && at < buffer->bytes; at += BLOCK) {
@@ -86,6 +84,45 @@ bool load_step(void) {
         read_cycle(&data, block, bytes);
         ok = write_block(buffer, at, bytes);
     }
+    return ok;
+}
+
+bool load_step(void) {
+    const struct buffer *buffer = named_buffer();
+    struct cycle data = named_cycle();
+    bool ok = fill(buffer, data);
+    fclose(data.file);
+    return ok;
+}
+
+static bool find_change(const struct buffer *buffer, struct cycle data, bool *has_changed) {
+    for (size_t at = 0; !*has_changed && at < buffer->bytes; at += BLOCK) {
+        size_t bytes = smaller(BLOCK, buffer->bytes - at);
+        read_cycle(&data, expected, bytes);
+        if (!read_block(buffer, at, bytes)) return false;
+        *has_changed = memcmp(block, expected, bytes) != 0;
+    }
+    return true;
+}
+
+static bool keep_original(const struct buffer *buffer, struct cycle data) {
+    int code;
+    struct buffer original = {.bytes = buffer->bytes};
+    original.memory = cl.CreateBuffer(context, CL_MEM_READ_WRITE, original.bytes, NULL, &code);
+    if (!succeeded(code, "allocating a copy of a buffer that the kernel changes")) return false;
+    restore_before_passes(buffer->memory, original.memory, original.bytes);
+    begin_record("restored");
+    number_field("id", (double)(buffer - buffers));
+    end_record();
+    return fill(&original, data);
+}
+
+/* A buffer that a pass has left as it was is not restored, and its timing is like any other. */
+bool restore_step(void) {
+    const struct buffer *buffer = named_buffer();
+    struct cycle data = named_cycle();
+    bool has_changed = false;
+    bool ok = find_change(buffer, data, &has_changed) && (!has_changed || keep_original(buffer, data));
     fclose(data.file);
     return ok;
 }

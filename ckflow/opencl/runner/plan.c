@@ -39,6 +39,7 @@ FILE *data_file(void) {
 
 static void case_step(void) {
     cl.Finish(queue);
+    end_restoring(); /* the case may have failed before its timing */
     release_case_buffers();
     begin_record("case");
     text_field("label", word());
@@ -86,6 +87,7 @@ void execute_plan(handle chosen, const char *path, char **paths, size_t count, d
         else if (IS("run")) going = run_step();
         else if (IS("mark")) going = mark_step(started_ms);
         else if (IS("follow")) going = follow_step();
+        else if (IS("restore")) going = restore_step();
         else if (IS("time")) going = time_step();
         else if (IS("profile")) going = profile_step();
         else if (IS("compare")) going = compare_step();

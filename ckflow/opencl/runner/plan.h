@@ -39,6 +39,7 @@ void write_far_from(struct type type, char *into, struct type reference_type, co
 const handle *buffer_argument(void);
 void release_case_buffers(void);
 bool buffer_step(bool in_case), load_step(void), poison_step(void), compare_step(void), save_step(void);
+bool restore_step(void);
 
 /* programs.c */
 enum binary_use { NO_BINARY, LOAD_BINARY, KEEP_BINARY };
@@ -104,6 +105,17 @@ struct launch {
 size_t read_launches(struct launch **sequence);
 bool enqueue(handle onto, const struct launch *sequence, size_t count, handle *events);
 bool kernel_step(void);
+
+/* restoring.c. With no buffer to restore, these call nothing of the driver's. */
+void note_binding(handle kernel, uint32_t index, handle memory);
+/* Has the next `time` step give `memory` the contents of `original` for each pass, and then release `original`. */
+void restore_before_passes(handle memory, handle original, size_t bytes);
+void begin_restoring(const struct launch *sequence, size_t count), end_restoring(void);
+size_t longest_burst(size_t wanted);
+/* Fills the copies of a burst's passes, and waits for that. */
+bool restore_copies(size_t burst);
+/* Has the launches take one pass's copies. Copy 0 is the plan's own buffer. */
+bool use_copy(size_t copy);
 
 /* timing.c */
 double now_ms(void);

@@ -34,9 +34,11 @@ double now_ms(void) {
 
 /* The time of one pass, from `burst` passes that end in one wait. Negative after a failure. */
 static double pass_ms(const struct launch *sequence, size_t count, size_t burst) {
+    if (!restore_copies(burst)) return -1;
     double start = now_ms();
-    for (size_t pass = 0; pass < burst; pass++)
-        if (!enqueue(queue, sequence, count, NULL)) return -1;
+    /* Downwards, so that the plan's own buffers are left with the result of one pass. */
+    for (size_t pass = burst; pass--;)
+        if (!use_copy(pass) || !enqueue(queue, sequence, count, NULL)) return -1;
     if (!succeeded(cl.Finish(queue), "running a kernel")) return -1;
     passes_run += burst;
     return (now_ms() - start) / (double)burst;
@@ -93,7 +95,7 @@ static bool profile_pass(const struct launch *sequence, size_t count, const char
     static handle profiling;
     int code = 0;
     if (!profiling) profiling = cl.CreateCommandQueue(context, device, CL_QUEUE_PROFILING_ENABLE, &code);
-    if (!succeeded(code, "creating a profiling queue")) return false;
+    if (!succeeded(code, "creating a profiling queue") || !restore_copies(1)) return false;
     handle *events = allocate(count * sizeof *events);
     bool ok = enqueue(profiling, sequence, count, events) && succeeded(cl.Finish(profiling), "running a kernel");
     for (size_t i = 0; ok && i < count; i++) {
@@ -121,13 +123,14 @@ static bool profile_timed(const char *label, const struct launch *sequence, size
     return true;
 }
 
-bool time_step(void) {
+static bool time_passes(void) {
     const char *label = word();
     size_t wanted = number_below(MAX_SAMPLES), taken = 0, burst = 1;
     double warmup_ms = duration_ms(), burst_ms = duration_ms(), budget_ms = duration_ms();
     double give_up_ms = duration_ms();
     struct launch *sequence;
     size_t count = read_launches(&sequence);
+    begin_restoring(sequence, count);
 
     bool keeps_going = followed_count && moments_are_wanted();
     if (keeps_going && burst_ms && burst_ms < SUSTAINED_BURST_MS) burst_ms = SUSTAINED_BURST_MS;
@@ -140,7 +143,7 @@ bool time_step(void) {
         if (ms < 0) return false;
         if (give_up_ms && ms > give_up_ms) break;
         double passes = burst_ms / ms + 1;
-        burst = passes < MAX_BURST ? (size_t)passes : MAX_BURST;
+        burst = longest_burst(passes < MAX_BURST ? (size_t)passes : MAX_BURST);
     }
     if (getenv("CKFLOW_PROFILE_KERNELS")) return profile_timed(label, sequence, count);
     if (keeps_going) return time_for_duration(label, sequence, count, burst);
@@ -153,6 +156,12 @@ bool time_step(void) {
         all_slow = all_slow && ms > give_up_ms;
     } while (taken < wanted && now_ms() < end && !(all_slow && taken >= 2));
     return report_timing(label, samples, taken);
+}
+
+bool time_step(void) {
+    bool ok = time_passes();
+    end_restoring();
+    return ok;
 }
 
 bool profile_step(void) {

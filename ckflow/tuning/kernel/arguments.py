@@ -24,6 +24,8 @@ class Answer:
 
     position: int
     values: Array
+    #: False where only `verify` can tell what is right. `values` are then those that the array starts with.
+    is_known: bool = True
 
 
 def read_argument(given: Any, position: int) -> Argument:
@@ -75,8 +77,8 @@ def argument_for(argument: Argument, parameters: Config, position: int) -> Argum
     return value
 
 
-def read_answers(answer: Sequence[Any], arguments: Sequence[Argument]) -> list[Answer]:
-    """The entries of `answer` that are not None, checked against their arguments."""
+def read_answers(answer: Sequence[Any], arguments: Sequence[Argument], *, has_verify: bool = False) -> list[Answer]:
+    """The entries of `answer` that are not None, checked against their arguments. `verify` may take any value."""
     if len(answer) != len(arguments):
         raise InputError(
             f"answer has {len(answer)} entries, and arguments has {len(arguments)}.", "Give None for each input."
@@ -85,19 +87,34 @@ def read_answers(answer: Sequence[Any], arguments: Sequence[Argument]) -> list[A
     for position, (given, argument) in enumerate(zip(answer, arguments, strict=True)):
         if given is None:
             continue
-        values = read_argument(given if hasattr(given, "dtype") else np.asarray(given), position)
-        if not isinstance(argument, np.ndarray) or not isinstance(values, np.ndarray):
-            raise InputError(f"answer[{position}] and arguments[{position}] must both be arrays.")
-        if values.size != argument.size:
-            raise InputError(f"answer[{position}] has {values.size:,} elements, and its argument {argument.size:,}.")
-        if argument.dtype.kind in "biu" and values.dtype.kind == "f":
-            if not np.array_equal(values, np.round(values)):
-                raise InputError(f"answer[{position}] has fractions, and its argument holds integers.")
-            values = values.astype(np.uint64 if argument.dtype.kind == "u" else np.int64)
-        if (values.dtype.kind in "cV" or argument.dtype.kind in "cV") and values.dtype != argument.dtype:
-            values = values.astype(argument.dtype)
-        answers.append(Answer(position, in_memory_order(values, argument)))
+        try:
+            answers.append(_answer(given, argument, position))
+        except (InputError, ValueError) as error:  # NumPy raises the second for a ragged list
+            if not has_verify:
+                raise error if isinstance(error, InputError) else InputError(f"answer[{position}]: {error}") from None
+            if isinstance(argument, np.ndarray):
+                answers.append(Answer(position, argument.ravel(order="K"), is_known=False))
     return answers
+
+
+def _answer(given: Any, argument: Argument, position: int) -> Answer:
+    values = read_argument(given if hasattr(given, "dtype") else np.asarray(given), position)
+    if isinstance(values, np.generic):
+        values = np.atleast_1d(values)
+    if not isinstance(argument, np.ndarray) or not isinstance(values, np.ndarray):
+        raise InputError(f"answer[{position}] and arguments[{position}] must both be arrays.")
+    if values.size != argument.size:
+        raise InputError(
+            f"answer[{position}] has {values.size:,} elements, and its argument {argument.size:,}.",
+            "To compare them in another way, give verify.",
+        )
+    if argument.dtype.kind in "biu" and values.dtype.kind == "f":
+        if not np.array_equal(values, np.round(values)):
+            raise InputError(f"answer[{position}] has fractions, and its argument holds integers.")
+        values = values.astype(np.uint64 if argument.dtype.kind == "u" else np.int64)
+    if (values.dtype.kind in "cV" or argument.dtype.kind in "cV") and values.dtype != argument.dtype:
+        values = values.astype(argument.dtype)
+    return Answer(position, in_memory_order(values, argument))
 
 
 def digest_of(value: Any) -> str:

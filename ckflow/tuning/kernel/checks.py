@@ -2,28 +2,32 @@
 
 import re
 import reprlib
-import secrets
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
-from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from ckflow.opencl.plan import Buffer, Plan
 from ckflow.opencl.scalars import parameter_texts
-from ckflow.tuning.kernel.arguments import Answer, Argument, Array, digest_of
+from ckflow.tuning.kernel.arguments import Answer, Argument, Array
+from ckflow.tuning.kernel.spare_elements import has_only_spare_elements_unwritten
 from ckflow.util.errors import InputError, WrongResult
-from ckflow.util.hashing import hash_of
 
 #: NumPy's `allclose`, which Kernel Tuner checks with, allows this share of the answer besides `atol`.
 RELATIVE_TOLERANCE = 1e-5
-_DEEPEST = 6
 
 
 def is_only_written(source: str, kernel: str, position: int) -> bool:
     """Whether a kernel's text shows that it never reads one of its arrays. False wherever that is not plain."""
     return _plain_stores(source, kernel, position) is not None
+
+
+def may_read(source: str, options: Sequence[str], kernel: str, position: int) -> bool:
+    """Whether a kernel may read one of its arrays, be it through a macro that its own text does not show."""
+    if re.search(r"##|#\s*include|-include|-imacros", " ".join([source, *options])):
+        return True
+    return not is_only_written("\n".join([source, *options]), kernel, position)
 
 
 def _plain_stores(source: str, kernel: str, position: int) -> int | None:
@@ -52,6 +56,13 @@ def is_accepted(verdict: object) -> bool:
     )
 
 
+def _require_acceptance(verdict: object) -> None:
+    if verdict is None:
+        raise WrongResult("verify returned None, which refuses its outputs. Return True for right ones")
+    if not is_accepted(verdict):
+        raise WrongResult("verify refused its outputs")
+
+
 class OutputChecks:
     """The checks of one tuning run."""
 
@@ -67,13 +78,14 @@ class OutputChecks:
         self._arrays = {position: given for position, given in enumerate(arguments) if isinstance(given, np.ndarray)}
         self._count, self._answers, self._atol = len(arguments), answers, atol
         self._verify, self._read_write = verify, read_write
+        self.has_verify = verify is not None
         self.is_empty = not answers and not verify
         self._on_host = [answer for answer in answers if verify or not _suits_the_device(answer.values)]
         self._passes_idle: dict[tuple[int, ...], bool] = {}
         self._is_right_already = {
             answer.position
             for answer in answers
-            if self._agrees(self._arrays[answer.position].ravel(order="K"), answer.values)
+            if answer.is_known and self._agrees(self._arrays[answer.position].ravel(order="K"), answer.values)
         }
 
     def poisoned(self, source: str, kernel: str) -> list[Answer]:
@@ -81,7 +93,7 @@ class OutputChecks:
         if self._verify and not self._answers:
             # Only the text tells the outputs. Their contents may be an earlier result, so they stand for answers.
             return [
-                Answer(position, given.ravel(order="K"))
+                Answer(position, given.ravel(order="K"), is_known=False)
                 for position, given in self._arrays.items()
                 if position not in self._read_write and _plain_stores(source, kernel, position)
             ]
@@ -107,13 +119,18 @@ class OutputChecks:
         if key not in self._passes_idle:
             start = {position: self._arrays[position].ravel(order="K") for position in self._fetched()}
             start |= {answer.position: self._wrong_values(answer) for answer in poisoned}
-            try:
-                with warnings.catch_warnings(), np.errstate(all="ignore"):
-                    warnings.simplefilter("ignore")
-                    self._passes_idle[key] = is_accepted(self._verify(self._as_arguments(start)))
-            except Exception:  # as from an assert, which is a refusal too
-                self._passes_idle[key] = False
+            self._passes_idle[key] = self._would_pass(start)
         return self._passes_idle[key]
+
+    def _would_pass(self, flat: Mapping[int, Array]) -> bool:
+        """What `verify` says of arrays that ckflow has made up."""
+        assert self._verify
+        try:
+            with warnings.catch_warnings(), np.errstate(all="ignore"):
+                warnings.simplefilter("ignore")
+                return is_accepted(self._verify(self._as_arguments(flat)))
+        except Exception:  # as from an assert, which is a refusal too
+            return False
 
     def _wrong_values(self, answer: Answer) -> Array:
         """Other integers than the answer's. Anything else has all its bits set, as by `Plan.poison`."""
@@ -148,17 +165,21 @@ class OutputChecks:
             plan.save(name, buffers[position], buffers[position].size)
         return names
 
-    def check_on_host(self, contents: Mapping[int, bytes]) -> None:
+    def check_on_host(self, contents: Mapping[int, bytes], poisoned: Sequence[Answer]) -> None:
         """Raise WrongResult unless the arrays that came back are right."""
         flat = {
             position: np.frombuffer(content, self._arrays[position].dtype) for position, content in contents.items()
         }
         if self._verify:
-            verdict = self._verify(self._as_arguments(flat))
-            if verdict is None:
-                raise WrongResult("verify returned None, which refuses its outputs. Return True for right ones")
-            if not is_accepted(verdict):
-                raise WrongResult("verify refused its outputs")
+            try:
+                _require_acceptance(self._verify(self._as_arguments(flat)))
+            except InputError:
+                raise
+            except Exception:  # as from an assert, which is a refusal too
+                poison = {answer.position: self._wrong_values(answer) for answer in poisoned}
+                starts = {position: self._arrays[position].ravel(order="K") for position in poison}
+                if not has_only_spare_elements_unwritten(flat, poison, starts, self._would_pass):
+                    raise
             return
         for answer in self._on_host:
             if not self._agrees(flat[answer.position], answer.values):
@@ -181,39 +202,3 @@ class OutputChecks:
 def _suits_the_device(answer: Array) -> bool:
     """The runner compares plain numbers, and counts any that is not finite as wrong."""
     return answer.dtype.kind in "biuf" and bool(np.isfinite(answer).all())
-
-
-def fingerprint(value: Any, depth: int = 0) -> str:
-    """A hash of a function's code and of the values that it uses. For what cannot be told, a new one each time."""
-    if value is None or isinstance(value, str | bytes | int | float | complex | np.generic | np.dtype):
-        return repr(value)
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        return digest_of(value)
-    if isinstance(value, ModuleType | type) or _is_a_librarys(value):
-        return str(getattr(value, "__name__", ""))
-    parts: Any = None
-    if isinstance(value, list | tuple):
-        parts = value
-    elif isinstance(value, dict):
-        parts = list(value.items())
-    elif isinstance(value, CodeType):
-        parts = [value.co_code, value.co_consts, value.co_names]
-    elif isinstance(value, FunctionType):
-        used = [value.__globals__.get(name) for name in _names_in(value.__code__)]
-        parts = [value.__code__, value.__defaults__, used, [cell.cell_contents for cell in value.__closure__ or ()]]
-    if parts is None or depth > _DEEPEST:
-        return secrets.token_hex(8)
-    return hash_of([fingerprint(part, depth + 1) for part in parts])
-
-
-def _is_a_librarys(value: Any) -> bool:
-    module = str(getattr(value, "__module__", "")).partition(".")[0]
-    return isinstance(value, np.ufunc) or (callable(value) and module in ("builtins", "math", "numpy", "scipy"))
-
-
-def _names_in(code: CodeType) -> list[str]:
-    names = list(code.co_names)
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            names += _names_in(constant)
-    return names

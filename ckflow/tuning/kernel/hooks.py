@@ -1,5 +1,6 @@
 """The hooks of the program that `tune_kernel` stands for."""
 
+import math
 import statistics
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,10 +9,11 @@ import numpy as np
 
 from ckflow.measure.trial import Output, Setting, Trial
 from ckflow.opencl.plan import Buffer, Plan, Timing
+from ckflow.schema.point import Point
 from ckflow.schema.point_parts import KernelCandidate
 from ckflow.schema.values import Config
 from ckflow.tuning.kernel.arguments import Argument, argument_for, digest_of
-from ckflow.tuning.kernel.checks import OutputChecks
+from ckflow.tuning.kernel.checks import OutputChecks, may_read
 from ckflow.tuning.kernel.formulas import Formula
 from ckflow.tuning.kernel.kernel import Kernel
 from ckflow.util.errors import Unsupported
@@ -37,7 +39,10 @@ class KernelHooks:
         metrics: Mapping[str, Formula],
         source_hash: str,
     ) -> None:
-        """`source_hash` stands for the kernel and its arrays, and for all that decides a check or a metric."""
+        """`source_hash` stands for the kernel and its arrays, and the values that decide a check.
+
+        Nothing can stand for a Python function, so `may_be_outdated` asks about each stored trial instead.
+        """
         self._kernel, self._arguments, self._checks = kernel, arguments, checks
         self._restrictions, self._metrics = restrictions, metrics
         self.source_hash = source_hash
@@ -86,22 +91,50 @@ class KernelHooks:
         options = self._kernel.options
         launch = plan.kernel(instance.text, name, given, instance.items, instance.work_group, options=options)
         plan.run([launch])
-        trial.state = (self._checks.add_steps(plan, buffers), list(poisoned.values()))
-        plan.time(TIME, [launch], timing, metric=TIME)
+        trial.state = (self._checks.add_steps(plan, buffers), list(poisoned.values()), buffers)
+        restore = {
+            buffers[position]: plan.data(values, f"argument{position}")
+            for position, values in self._flat.items()
+            if may_read(instance.text, options, name, position)
+        }
+        plan.time(TIME, [launch], timing, metric=TIME, restore=restore)
         trial.warnings += self.warnings
         if self._checks.is_empty:
             trial.warnings.append(UNCHECKED)
 
     def check(self, trial: Trial, output: Output) -> dict[str, Any]:
         saved = output.outcome.saved
-        names, poisoned = trial.state
+        names, poisoned, buffers = trial.state
         if names:
-            self._checks.check_on_host({position: saved[name] for position, name in names.items()})
+            self._checks.check_on_host({position: saved[name] for position, name in names.items()}, poisoned)
         # Only now, since a verify may take the first outputs that it sees as the right ones.
         if self._checks.passes_idle_kernel(poisoned):
             trial.warnings.append(PASSES_IDLE)
+        for position, buffer in buffers.items():
+            if buffer.id in output.outcome.restored:
+                trial.note(f"{self._kernel.name} changes arguments[{position}], so that is restored for each launch.")
         times = output.outcome.timings[TIME]
+        return {TIME: times, **self._own_metrics(trial.choices, statistics.median(times))}
+
+    def may_be_outdated(self, point: Point) -> bool:
+        """Whether today's functions may have more to say for a stored trial than those of its own day did."""
+        if point.status != "ok":
+            by_hook = point.status == "crashed" and "the check hook raised" in point.message
+            return by_hook or (point.status == "wrong_result" and self._checks.has_verify)
+        stored = {name: figure.samples for name, figure in point.characteristics.items()}
+        for run, time_ms in enumerate(stored[TIME]):
+            for name, value in self._own_metrics(point.choices, time_ms).items():
+                if not _is_stored_as(value, stored.get(name, [])[run : run + 1]):
+                    return True
+        return False
+
+    def _own_metrics(self, choices: Config, time_ms: float) -> dict[str, Any]:
         metrics: dict[str, Any] = {}
         for name, metric in self._metrics.items():
-            metrics[name] = metric({**trial.choices, "time": statistics.median(times), **metrics})
-        return {TIME: times, **metrics}
+            metrics[name] = metric({**choices, "time": time_ms, **metrics})
+        return metrics
+
+
+def _is_stored_as(value: Any, samples: Sequence[float]) -> bool:
+    """Stored figures are rounded."""
+    return bool(samples) and isinstance(value, int | float | np.number) and math.isclose(value, samples[0], rel_tol=1e-4)
