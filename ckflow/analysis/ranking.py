@@ -85,6 +85,12 @@ def main_objectives(rows: Rows) -> list[Objective]:
     return found
 
 
+def best_first(points: Sequence[Point], objectives: Sequence[Objective]) -> list[Point]:
+    """The points that have a figure for every objective, in the order of their costs."""
+    ranked = [(costs, point) for point in points if (costs := costs_of(point, objectives))]
+    return [point for _, point in sorted(ranked, key=lambda pair: pair[0])]
+
+
 def pareto_front(points: Sequence[Point], objectives: Sequence[Objective]) -> list[Point]:
     """The points that no other matches in every objective and beats in one, sorted by the first objective."""
     import numpy as np  # slow to import

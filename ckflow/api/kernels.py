@@ -34,7 +34,7 @@ from ckflow.sweep.sweep import Sweep
 from ckflow.tuning import tuner
 from ckflow.tuning.kernel import host_driver
 from ckflow.tuning.kernel.arguments import digest_of, read_answers, read_argument
-from ckflow.tuning.kernel.checks import OutputChecks, fingerprint
+from ckflow.tuning.kernel.checks import OutputChecks
 from ckflow.tuning.kernel.effects import idle_parameters, idle_warning
 from ckflow.tuning.kernel.formulas import formula, read_restrictions
 from ckflow.tuning.kernel.hooks import PASSES_IDLE, TIME, UNCHECKED, KernelHooks
@@ -134,7 +134,7 @@ def tune_kernel(
         kernel_name, kernel_source, problem_size, names, grid_div, block_size_names or (), compiler_options or ()
     )
     values = [read_argument(given, position) for position, given in enumerate(arguments)]
-    answers = [] if answer is None else read_answers(answer, values)
+    answers = [] if answer is None else read_answers(answer, values, has_verify=bool(verify))
     read_write = values_of(own.get("read_write", []))
     judge = (lambda results: verify(answer, results, atol=atol)) if verify else None
     checks = OutputChecks(
@@ -147,7 +147,7 @@ def tune_kernel(
         kernel.source_hash,
         [digest_of(value) for value in values],
         [(one.position, digest_of(one.values)) for one in answers],
-        [atol, read_write, fingerprint(verify), {name: fingerprint(given) for name, given in metrics.items()}],
+        [atol, read_write, bool(verify), {name: digest_of(given) for name, given in metrics.items()}],
     )
     hooks = KernelHooks(kernel, values, checks, read_restrictions(restrictions, names), formulas, source_hash)
     sweep = _sweep(

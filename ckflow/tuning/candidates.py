@@ -24,6 +24,8 @@ from ckflow.util.errors import LinkError
 from ckflow.util.privacy import known_secrets
 
 SEARCH_RUNS, CONTEST_ROUNDS = 3, 10
+#: The best trials, which go on to the contest.
+LEADERS = 3
 #: Candidates to a runner process. A search that learns from its trials takes fewer, to learn more often.
 TOGETHER, LEARNING_TOGETHER = 32, 8
 #: A kernel that takes longer than this to build and run has hung.
@@ -126,7 +128,9 @@ class CandidateEvaluator:
         if not (live_hooks := self._spec.program.live_hooks):
             return trials
         measure = functools.partial(self.screen, resumes=False)
-        trials, discarded = check_again(trials, self._objectives, problem.default, live_hooks.may_be_outdated, measure)
+        trials, discarded = check_again(
+            trials, self._objectives, LEADERS, problem.default, live_hooks.may_be_outdated, measure
+        )
         index.discard(discarded)
         return trials
 

@@ -6,13 +6,13 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ckflow.analysis.ranking import Objective, costs_of, pareto_front
+from ckflow.analysis.ranking import Objective, best_first, costs_of, pareto_front
 from ckflow.analysis.rows import figure
 from ckflow.analysis.stats.summary import split_tail, too_few_values
 from ckflow.schema.point import Point
 from ckflow.schema.values import Config, describe, key_of
 from ckflow.sweep import DEFAULT_BUDGET, DEFAULT_STRATEGY
-from ckflow.tuning.candidates import CandidateEvaluator
+from ckflow.tuning.candidates import LEADERS, CandidateEvaluator
 from ckflow.tuning.checksums import Checksums
 from ckflow.tuning.problems import Problem
 from ckflow.tuning.results import TuneResult, decide
@@ -21,7 +21,7 @@ from ckflow.tuning.winners import Winner, Winners
 from ckflow.util.errors import InputError
 from ckflow.util.notices import log
 
-LEADERS, FRONT_LEADERS = 3, 12
+FRONT_LEADERS = 12
 
 
 @dataclass(frozen=True)
@@ -171,5 +171,4 @@ def leaders_of(points: Sequence[Point], objectives: Sequence[Objective]) -> list
         front = pareto_front(points, objectives)
         picks = min(len(front), FRONT_LEADERS)
         return [front[round(step * (len(front) - 1) / max(picks - 1, 1))] for step in range(picks)]
-    ranked = [(costs, point) for point in points if (costs := costs_of(point, objectives))]
-    return [point for _, point in sorted(ranked, key=lambda pair: pair[0])[:LEADERS]]
+    return best_first(points, objectives)[:LEADERS]

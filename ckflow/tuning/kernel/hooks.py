@@ -137,4 +137,6 @@ class KernelHooks:
 
 def _is_stored_as(value: Any, samples: Sequence[float]) -> bool:
     """Stored figures are rounded."""
-    return bool(samples) and isinstance(value, int | float | np.number) and math.isclose(value, samples[0], rel_tol=1e-4)
+    return (
+        bool(samples) and isinstance(value, int | float | np.number) and math.isclose(value, samples[0], rel_tol=1e-4)
+    )

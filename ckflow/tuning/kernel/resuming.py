@@ -2,18 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-from ckflow.analysis.ranking import Objective, costs_of
+from ckflow.analysis.ranking import Objective, best_first
 from ckflow.schema.point import Point
 from ckflow.schema.values import Config, key_of
 from ckflow.util.notices import count, log
-
-#: As many as go on to the contest.
-_LEADERS = 3
 
 
 def check_again(
     stored: Sequence[Point],
     objectives: Sequence[Objective],
+    leaders: int,
     default: Config | None,
     may_be_outdated: Callable[[Point], bool],
     measure: Callable[[Sequence[Config]], list[Point]],
@@ -24,8 +22,8 @@ def check_again(
     # The default is first, as in a new search: a verify may take the first outputs that it sees as the right ones.
     due = [point for point in stored if point.choices == default and point.status == "ok"]
     due += [point for point in stored if may_be_outdated(point)]
-    due += _ranked(stored, objectives)[:_LEADERS]
-    batch = _LEADERS
+    due += best_first(stored, objectives)[:leaders]
+    batch = leaders
     while due:
         before = [kept.pop(key) for key in dict.fromkeys(key_of(point.choices) for point in due)]
         after = measure([point.choices for point in before])
@@ -36,14 +34,8 @@ def check_again(
             return [*fresh, *(point for point in kept.values() if point.status != "ok")], doubtful
         # New times can make leaders of others. Doubling keeps the rounds few where all have become slower.
         due, batch = [], 2 * batch
-        if any(key_of(point.choices) in kept for point in _ranked([*fresh, *kept.values()], objectives)[:_LEADERS]):
-            due = _ranked(list(kept.values()), objectives)[:batch]
+        if any(key_of(point.choices) in kept for point in best_first([*fresh, *kept.values()], objectives)[:leaders]):
+            due = best_first(list(kept.values()), objectives)[:batch]
     if passed := sum(point.status == "ok" for point in kept.values()):
         log.info("kept %s that did not lead, with the verdict of an earlier call", count(passed, "trial"))
     return [*fresh, *kept.values()], []
-
-
-def _ranked(points: Sequence[Point], objectives: Sequence[Objective]) -> list[Point]:
-    """Those that worked, the best first."""
-    ranked = [(costs, point) for point in points if (costs := costs_of(point, objectives))]
-    return [point for _, point in sorted(ranked, key=lambda pair: pair[0])]

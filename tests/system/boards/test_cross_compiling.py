@@ -25,7 +25,7 @@ int clGetDeviceInfo(void *d, unsigned query, size_t size, void *out, size_t *use
 """
 OTHERS = """GetPlatformInfo CreateContext CreateCommandQueue CreateBuffer ReleaseMemObject CreateProgramWithSource
 BuildProgram GetProgramBuildInfo CreateKernel SetKernelArg GetKernelWorkGroupInfo ReleaseEvent GetEventProfilingInfo
-Finish EnqueueReadBuffer EnqueueWriteBuffer EnqueueNDRangeKernel
+Finish EnqueueReadBuffer EnqueueWriteBuffer EnqueueCopyBuffer EnqueueNDRangeKernel
 CreateProgramWithBinary GetProgramInfo GetKernelInfo"""
 
 

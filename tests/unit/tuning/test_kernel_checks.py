@@ -1,0 +1,78 @@
+"""The rules by which `tune_kernel` judges outputs, and finds the arrays to restore."""
+
+import numpy as np
+import pytest
+
+from ckflow.tuning.kernel.arguments import read_answers
+from ckflow.tuning.kernel.checks import OutputChecks, may_read
+from ckflow.util.errors import InputError, WrongResult
+
+SOURCE = "kernel void k(global T *out) { out[0] = VALUE; }"
+
+
+def passes(start, written, answer, verify):
+    """Whether a kernel passes that writes these values, by their flat index, and nothing else."""
+    checks = OutputChecks([start], read_answers([answer], [start], has_verify=True), 0, lambda got: verify(got[0]), [])
+    poisoned = checks.poisoned(SOURCE, "k")
+    held = checks._wrong_values(poisoned[0]).copy()
+    held[list(written)] = list(written.values())
+    try:
+        checks.check_on_host({0: held.tobytes()}, poisoned)
+    except (WrongResult, AssertionError):
+        return False
+    return True
+
+
+def is_ten(out):
+    return out.sum() == 10
+
+
+def asserts_ten(out):
+    assert is_ten(out)
+    return True
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.int32, np.uint8])
+@pytest.mark.parametrize("answer", [10, None, [10, 0, 0, 0], [3, 3, 2, 2], {"total": 10}, [[1], [2, 3]]])
+@pytest.mark.parametrize("verify", [is_ten, asserts_ten])
+def test_spare_partial_sums_keep_their_zeros(dtype, answer, verify):
+    start = np.zeros(4, dtype)
+    assert passes(start, {0: 4, 1: 6}, answer, verify) and passes(start, {0: 10}, answer, verify)
+    assert not passes(start, {0: 4}, answer, verify) and not passes(start, {}, answer, verify)
+
+
+def test_other_reductions_may_have_spare_elements_too():
+    assert passes(np.full(4, -np.inf), {0: 1, 1: 7, 2: 3}, 7, lambda out: out.max() == 7)
+    assert passes(np.zeros((2, 3)), {0: 1, 1: 2, 3: 4, 4: 5}, 0, lambda out: out.sum(axis=1) == [3, 9])
+    assert passes(np.zeros((3, 2)), {0: 1, 1: 2, 2: 4, 3: 5}, 0, lambda out: out.sum(axis=0) == [5, 7])
+
+
+def test_what_an_output_held_before_never_stands_in_for_work():
+    assert not passes(np.array([1.0, 1, 2, 3]), {0: 4}, 10, is_ten)
+    assert not passes(np.zeros(4), {}, 0, lambda out: out.sum() == 0)
+
+
+def test_a_check_of_each_element_never_excuses_an_unwritten_one():
+    chance = np.random.default_rng(0)
+    for _ in range(200):
+        right = chance.integers(0, 3, 6) * chance.choice([1e-9, 1.0], 6)
+        skipped = chance.integers(6)
+        written = {index: value for index, value in enumerate(right) if index != skipped}
+        assert not passes(np.zeros(6), written, right, lambda out, right=right: np.allclose(out, right))
+
+
+def test_without_verify_a_number_answers_only_for_one_element():
+    assert read_answers([np.float32(3)], [np.zeros(1, np.float32)])[0].values.tolist() == [3]
+    with pytest.raises(InputError, match="has 1 elements"):
+        read_answers([3], [np.zeros(4)])
+    with pytest.raises(InputError, match=r"answer\[0\]"):
+        read_answers([[[1], [2, 3]]], [np.zeros(4)])
+
+
+@pytest.mark.parametrize(
+    ("head", "options", "expected"),
+    [("", ["-DVALUE=1"], False), ("", ["-DVALUE=out[0]+1"], True), ('#include "value.h"\n', [], True),
+     ("#define VALUE o##ut[0]\n", [], True)],
+)  # fmt: skip
+def test_a_macro_may_hide_a_read(head, options, expected):
+    assert may_read(head + SOURCE, options, "k", 0) == expected
