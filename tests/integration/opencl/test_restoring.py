@@ -55,3 +55,10 @@ def test_data_that_is_larger_than_its_buffer_is_refused(device):
     launch = plan.kernel(SOURCE, "negate", [buffer] * 4 + [0], [1], [1])
     with pytest.raises(InputError, match="cannot restore"):
         plan.time("pass", [launch], BURSTS, restore={buffer: plan.data(np.zeros(2, np.int32))})
+
+
+def test_restoring_is_clean_on_oclgrind(oclgrind):
+    plan = Plan(oclgrind.device)
+    changed = {label: add_case(plan, label, 7) for label in ("first", "second")}
+    outcome = oclgrind.execute(plan)
+    assert {label: case.restored for label, case in outcome.cases.items() if not case.failure} == changed
