@@ -171,6 +171,7 @@ def tune_kernel(
     if passes_idle:
         log.warning("%s", PASSES_IDLE)
     best = {name: result.winner.choices[name] for name in names}
+    result.notes += hooks.warnings
     shipment = Shipment()
     shipment.add(result, stored.contents)
     return KernelResult(

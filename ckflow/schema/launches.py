@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 Size = Annotated[int, Meta(ge=0)]
 
 
-class BufferUsed(Struct, frozen=True):
+class BufferUsed(Struct, frozen=True, forbid_unknown_fields=True):
     """A buffer that some launch takes."""
 
     size: Size
@@ -15,7 +15,7 @@ class BufferUsed(Struct, frozen=True):
     holds: Literal["data", "zeros", "nothing"]
 
 
-class ArgumentUsed(Struct, frozen=True, omit_defaults=True):
+class ArgumentUsed(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """One argument of a launch."""
 
     kind: Literal["buffer", "local", "value"]
@@ -28,7 +28,7 @@ class ArgumentUsed(Struct, frozen=True, omit_defaults=True):
     number: str = ""
 
 
-class LaunchUsed(Struct, frozen=True):
+class LaunchUsed(Struct, frozen=True, forbid_unknown_fields=True):
     """One kernel, as it was built and launched."""
 
     kernel: str

@@ -67,7 +67,10 @@ def _read(path: Path, *, is_header: bool) -> list[ShippedWinner]:
     if not text.strip():
         return []
     try:
-        return msgspec.json.decode(header.stored_json(text) if is_header else text, type=WinnerFile).winners
+        winners = msgspec.json.decode(header.stored_json(text) if is_header else text, type=WinnerFile).winners
+        if len({winner.key for winner in winners}) < len(winners):
+            raise ValueError("it has two winners for one device and problem")
+        return winners
     except (msgspec.DecodeError, ValueError) as error:
         raise InputError(
             f"cannot add winners to {path}, so it is left as it is: {error}.", "Write to another file, or remove it."

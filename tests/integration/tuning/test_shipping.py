@@ -89,6 +89,15 @@ def test_a_c_program_runs_the_winner_of_gemm(ckflow, run_winner, monkeypatch):
     assert "only its parameters" in ckflow("export copy -o copy.h").err
 
 
+@pytest.mark.system
+def test_tune_gives_the_gain_and_writes_from_python(workspace):
+    result = api.tune(command="""printf '{"cost": %s}' {n} > $CKFLOW_RESULT""", choices={"n": [6, 2]}, minimize="cost")
+    result.write("tuned.json")
+    (winner,) = json.loads(Path("tuned.json").read_text())["winners"]
+    assert winner["parameters"] == result.best == {"n": 2}
+    assert winner["gain"]["value"] == result.gain.value == pytest.approx(3)
+
+
 @pytest.mark.parametrize("language", [STRICT, pytest.param(["-xc++", "-Wall", "-Werror"], marks=pytest.mark.system)])
 def test_any_text_stays_text_in_c(language, tmp_path):
     pieces = ['"', "\\", "\n", "\r", "??/", "??=", "*/", "/*", "%s", "\x01", "7", "a", "é", "\u2028", "😀", "\\u002a"]

@@ -210,6 +210,7 @@ def test_kernels_are_tuned_through_dask_and_a_worker_then_uses_the_winner(lab, c
     write(folder / "program.yaml", OPENCL + "choices: {cost: 9}\nmetrics: {ms: {better: lower}}")
     write(folder / "h.py", PART)
     assert "cost=1" in ckflow(f"tune ./part --strategy grid --scheduler {lab.address}").out
+    assert "only its parameters" not in ckflow("export -o tuned.h").err  # the launches came back from the worker
     assert points(f"./part --scheduler {lab.address}")[0]["choices"] == {"cost": 1}
 
 

@@ -69,6 +69,10 @@ def test_a_file_that_would_lose_something_is_left_alone(ckflow, workspace):
     ckflow("export first -o points.json")
     good = Path("tuned.h").read_text()
     changed = {"own.h": "int x;\n", "a.h": f"int x;\n{good}", "b.h": f"{good}int x;\n", "cut.h": good[:-50]}
+    ckflow("export first -o tuned.json --winners")
+    file = json.loads(Path("tuned.json").read_text())
+    changed["twice.json"] = json.dumps(file | {"winners": 2 * file["winners"]})
+    changed["own.json"] = json.dumps(file | {"winners": [file["winners"][0] | {"mine": 1}]})
     for name, text in {**changed, "points.json": Path("points.json").read_text(), "bad.json": "{"}.items():
         Path(name).write_text(text)
         assert "left as it is" in ckflow(f"export first --winners -o {name}", code=2).err
