@@ -7,9 +7,9 @@ from ckflow.util.errors import CkflowError
 from ckflow.util.version import VERSION
 
 if TYPE_CHECKING:
-    from ckflow.api import best, compare, load, opencl_context, run, tune, tune_kernel
+    from ckflow.api import best, compare, load, opencl_context, run, run_kernel, tune, tune_kernel
 
-__all__ = ["CkflowError", "best", "compare", "load", "opencl_context", "run", "tune", "tune_kernel"]
+__all__ = ["CkflowError", "best", "compare", "load", "opencl_context", "run", "run_kernel", "tune", "tune_kernel"]
 
 __version__ = VERSION
 

@@ -1,6 +1,7 @@
 """Kernel Tuner's keywords that ckflow has under another name, or does not have."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ckflow.util.errors import InputError
@@ -37,6 +38,14 @@ def in_own_words(function: str, options: Mapping[str, Any]) -> dict[str, Any]:
             raise InputError("iterations is another name for repetitions.", "Give one of them.")
         own["repetitions"] = own.pop("iterations")
     return own
+
+
+def call_verify(verify: Callable[..., Any], answer: Any, results: list[Any], atol: float) -> Any:
+    """The verdict of a `verify`, which need not take atol."""
+    taken = inspect.signature(verify).parameters
+    if "atol" in taken or any(one.kind == one.VAR_KEYWORD for one in taken.values()):
+        return verify(answer, results, atol=atol)
+    return verify(answer, results)
 
 
 def budget_from(strategy_options: Any, budget: int | str | None) -> int | str | None:

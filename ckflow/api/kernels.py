@@ -5,14 +5,14 @@ import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import pandas as pd
 
 from ckflow.analysis.ranking import stated_objectives
 from ckflow.api.calls import public
 from ckflow.api.frames import points_frame
-from ckflow.api.kernel_options import budget_from, in_own_words
+from ckflow.api.kernel_options import budget_from, call_verify, in_own_words
 from ckflow.api.sweeps import FilePath, TuningResult, method_settings, values_of
 from ckflow.deps.env import Env
 from ckflow.execute.targets import DispatchOptions
@@ -74,6 +74,13 @@ class KernelResult(TuningResult):
         shipment = self._shipment if problem is None else self._shipment.with_fields(problem=str(problem))
         write_winners(shipment, Path(path).expanduser(), is_named=problem is not None)
 
+    def __iter__(self) -> NoReturn:
+        """Kernel Tuner gives a pair, which its users unpack."""
+        raise InputError(
+            "tune_kernel gives one result, and not Kernel Tuner's pair.",
+            "Read result.best and result.points. ckflow.load() has this search's trials.",
+        )
+
     def context(self) -> Any:
         """A pyopencl context on the device that was tuned, if that is on this machine."""
         return host_driver.context_for(_host_envs(Workspace.find()), self._device["name"], self._device["driver"])
@@ -123,12 +130,12 @@ def tune_kernel(
 ) -> KernelResult:
     """Find the fastest parameters of an OpenCL kernel, here or on a board. See docs/python.md."""
     workspace, choices, metrics = Workspace.find(), _choices(tune_params, metrics or {}), metrics or {}
-    names = list(choices)
+    names, axes = list(choices), {name: choice.values for name, choice in choices.items()}
     options = in_own_words("tune_kernel", options)
     budget = budget_from(options.pop("strategy_options", None), budget)
     own = {name: options.pop(name) for name in (*_OPTIONS, *CONDITIONS) if name in options}
-    if not 0 <= atol < math.inf or len(block_size_names or ()) > 3:
-        raise InputError("atol must be 0 or more, and block_size_names may have three names at most.")
+    if not 0 <= atol < math.inf:
+        raise InputError("atol must be 0 or more.")
     grid_div = (grid_div_x, grid_div_y, grid_div_z)
     kernel = Kernel(
         kernel_name, kernel_source, problem_size, names, grid_div, block_size_names or (), compiler_options or ()
@@ -136,7 +143,7 @@ def tune_kernel(
     values = [read_argument(given, position) for position, given in enumerate(arguments)]
     answers = [] if answer is None else read_answers(answer, values, has_verify=bool(verify))
     read_write = values_of(own.get("read_write", []))
-    judge = (lambda results: verify(answer, results, atol=atol)) if verify else None
+    judge = (lambda results: call_verify(verify, answer, results, atol)) if verify else None
     checks = OutputChecks(
         values, answers, atol, judge, [int(position) for position in read_write if isinstance(position, int)]
     )
@@ -149,14 +156,14 @@ def tune_kernel(
         [(one.position, digest_of(one.values)) for one in answers],
         [atol, read_write, bool(verify), {name: digest_of(given) for name, given in metrics.items()}],
     )
-    hooks = KernelHooks(kernel, values, checks, read_restrictions(restrictions, names), formulas, source_hash)
+    hooks = KernelHooks(kernel, values, checks, read_restrictions(restrictions, axes), formulas, source_hash)
     sweep = _sweep(
         workspace, kernel, hooks, choices, metrics, own, read_method(method_settings("tune_kernel", options, _OPTIONS))
     )
     sweep = dataclasses.replace(sweep, targets=[target], device=device, wait_s=read_wait(own.get("wait")))
     if checks.is_empty:
         log.warning("%s", UNCHECKED)
-    space = Space({name: choice.values for name, choice in choices.items()}, sweep.admit)
+    space = Space(axes, sweep.admit)
     _check_signature(workspace, kernel, hooks, space, device if target == "local" else "")
     hooks.warnings += map(idle_warning, idle_parameters(space, hooks.effect))
     for notice in [*kernel.sizes.notices(), *hooks.warnings]:

@@ -22,12 +22,12 @@ def formula(given: Any, names: Sequence[str], what: str) -> Formula:
     return _with_clear_errors(_by_name(given, names) or (lambda parameters: given(dict(parameters))), what)
 
 
-def read_restrictions(given: Any, names: Sequence[str]) -> list[Formula]:
+def read_restrictions(given: Any, axes: Axes) -> list[Formula]:
     """One restriction or several. Each is an expression, a function or a constraint, or one paired with names."""
     if given is None or given == "":
         return []
     is_one = not isinstance(given, list | tuple) or _is_paired(given)
-    return [_with_clear_errors(_restriction(one, names), "restrictions") for one in ([given] if is_one else given)]
+    return [_with_clear_errors(_restriction(one, axes), "restrictions") for one in ([given] if is_one else given)]
 
 
 def _is_paired(given: Any) -> bool:
@@ -36,7 +36,8 @@ def _is_paired(given: Any) -> bool:
     )  # fmt: skip
 
 
-def _restriction(given: Any, names: Sequence[str]) -> Formula:
+def _restriction(given: Any, axes: Axes) -> Formula:
+    names = list(axes)
     rule, listed = given[:2] if _is_paired(given) else (given, ())
     if unknown := [name for name in listed if name not in names]:
         raise InputError(f"a restriction lists '{unknown[0]}', which is not in tune_params.")
@@ -45,19 +46,26 @@ def _restriction(given: Any, names: Sequence[str]) -> Formula:
     if not callable(rule):
         raise InputError(f"a restriction cannot be {repr(rule)[:60]}.", "Give an expression as text, or a function.")
     if hasattr(rule, "preProcess"):
-        return lambda parameters: _meets_constraint(rule, {name: parameters[name] for name in listed or names})
+        return _constraint(rule, {name: axes[name] for name in listed or names})
     if listed:
         return lambda parameters: rule(*(parameters[name] for name in listed))
     return _by_name(rule, names) or _by_position(rule, names)
 
 
-def _meets_constraint(rule: Any, values: Mapping[str, Any]) -> bool:
-    """Some of python-constraint's classes work only within its solver. Whoever gives one has the library."""
-    problem = importlib.import_module("constraint").Problem()
-    for name, value in values.items():
-        problem.addVariable(name, [value])
-    problem.addConstraint(copy.deepcopy(rule), list(values))
-    return problem.getSolution() is not None
+def _constraint(given: Any, axes: Axes) -> Formula:
+    """One of python-constraint's, used as its solver does: it first sees every value, and may rule some out."""
+    library = importlib.import_module("constraint")  # whoever gives a constraint has it
+    rule, names = copy.deepcopy(given), list(axes)
+    domains = {name: library.Domain(values) for name, values in axes.items()}
+    pending = [(rule, names)]
+    rule.preProcess(names, domains, pending, {name: list(pending) for name in names})
+
+    def holds(parameters: Mapping[str, Any]) -> bool:
+        values = {name: parameters[name] for name in names}
+        is_left = all(value in domains[name] for name, value in values.items())
+        return is_left and (not pending or bool(rule(names, domains, values)))
+
+    return holds
 
 
 def _parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:

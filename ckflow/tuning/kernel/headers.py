@@ -1,5 +1,6 @@
 """Putting a kernel's headers into its text, so that they reach a board and an edit to one makes a new kernel."""
 
+import functools
 import importlib.util
 import os
 import re
@@ -69,6 +70,7 @@ class Headers:
         self._folders += [Path(script).resolve().parent] if script else []
         self._folders += [Path(pyopencl.origin).parent / "cl"] if pyopencl and pyopencl.origin else []
         self._texts: dict[Path, str] = {}
+        self._exists = functools.cache(os.path.isfile)
 
     def put_into(self, source: str, path: Path, parameters: Mapping[str, Any]) -> str:
         """The source with each #include replaced by its file. One that is not found is left to the compiler."""
@@ -101,7 +103,7 @@ class Headers:
             return None
         folders = [including.parent, *self._folders] if named[1] else self._folders
         paths = (folder / (named[1] or named[2]) for folder in folders)
-        return next((path.resolve() for path in paths if os.path.isfile(path)), None)  # noqa: PTH113 - long names
+        return next((path.resolve() for path in paths if self._exists(path)), None)
 
     def _included(self, header: Path, open_files: list[Path], parameters: Mapping[str, Any]) -> str:
         if header not in self._texts:

@@ -202,6 +202,22 @@ class BuiltKernel:
             raise CkflowError(f"cannot launch {self._name}: {error}") from error
 
 
+def launch_once(context: Any, kernel: Kernel, instance: Instance, arguments: Sequence[Argument]) -> dict[int, Array]:
+    """What the arrays hold after one launch, by position."""
+    import pyopencl.array
+
+    built = BuiltKernel(context, kernel, instance, arguments)
+    check_arguments(kernel.name, signature(built.kernel), arguments)
+    arrays = {position: given for position, given in enumerate(arguments) if isinstance(given, np.ndarray)}
+    try:
+        queue = pyopencl.CommandQueue(context)
+        on_device = {position: pyopencl.array.to_device(queue, array) for position, array in arrays.items()}
+        built(queue, *on_device.values()).wait()
+        return {position: array.get() for position, array in on_device.items()}
+    except pyopencl.Error as error:
+        raise CkflowError(f"cannot run {kernel.name}: {error}") from error
+
+
 def _form_of(context: Any, kernel: Kernel, instance: Instance, name: str) -> tuple[str, int]:
     """A type's kind and bytes, as `encodings` names them. What is no number has no kind."""
     import pyopencl

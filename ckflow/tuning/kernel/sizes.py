@@ -18,6 +18,8 @@ class LaunchSizes:
         self, problem_size: Any, names: Sequence[str], grid_div: Sequence[Any], block_size_names: Sequence[str]
     ) -> None:
         """`names` are those of the parameters. `grid_div` has an entry, or None, for each of the three axes."""
+        if len(block_size_names) > 3:
+            raise InputError("block_size_names may have three names at most.")
         self._names, self._listed = names, block_size_names
         usual = BLOCK_SIZE_NAMES[len(block_size_names) :]
         self.block_size_names = [*block_size_names, *(_in_any_case(name, names) for name in usual)]
@@ -32,7 +34,7 @@ class LaunchSizes:
     def notices(self) -> list[str]:
         """Where a work-group's size is 1 and the user may expect another."""
         notices = [
-            f"block_size_names has '{name}', which is not in tune_params, so that size is 1."
+            f"block_size_names has '{name}', which is not a parameter, so that size is 1."
             + did_you_mean(name, self._names)
             for name in self._listed
             if name not in self._names
@@ -40,7 +42,7 @@ class LaunchSizes:
         if (x := self.block_size_names[0]) not in self._names:
             notices.append(
                 f"no parameter gives the work-group's size in x, so it is 1, where Kernel Tuner's is 256. "
-                f"Add {x} to tune_params, or name yours in block_size_names."
+                f"Add the parameter {x}, or name yours in block_size_names."
             )
         return notices
 
