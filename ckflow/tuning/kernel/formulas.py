@@ -11,6 +11,8 @@ from ckflow.util.errors import CkflowError, InputError
 
 #: Computes something from a candidate's parameters.
 Formula = Callable[[Mapping[str, Any]], Any]
+#: The values of each parameter.
+Axes = Mapping[str, Sequence[Any]]
 
 
 def formula(given: Any, names: Sequence[str], what: str) -> Formula:
