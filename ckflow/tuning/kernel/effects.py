@@ -64,7 +64,7 @@ def _pairs(space: Space, sample: list[Config], name: str) -> Iterator[tuple[Conf
 def idle_warning(name: str) -> str:
     """What the user and each point are told."""
     return (
-        f"no effect: {name} changes neither the kernel's code, its sizes nor its arguments, so its winning value is "
-        "chance. Check its spelling, and that the source does not #define it. "
+        f"no effect: {name} changes neither the kernel's code, its sizes nor its arguments, so the times of its "
+        "values differ only by chance. Check its spelling, and that the source does not #define it. "
         "If it is a work-group's size, list it in block_size_names."
     )

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from ckflow.tuning.kernel.sizes import as_list
+
 
 def size_text(problem_size: Any) -> str:
     """The sizes as they were given, as in 1024x768. Empty for a function."""
     if callable(problem_size):
         return ""
-    sizes = problem_size if isinstance(problem_size, list | tuple) else [problem_size]
-    return "x".join(map(_text, sizes))
+    return "x".join(map(_text, as_list(problem_size)))
 
 
 def arguments_text(arguments: Sequence[object]) -> str:

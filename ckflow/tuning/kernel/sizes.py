@@ -28,7 +28,7 @@ class LaunchSizes:
         )
         self._divisors: list[list[Formula] | None] = []
         for axis, given in zip("xyz", grid_div, strict=True):
-            parts = [formula(part, names, f"grid_div_{axis}") for part in _as_list(given)]
+            parts = [formula(part, names, f"grid_div_{axis}") for part in as_list(given)]
             self._divisors.append(None if given is None else parts)
 
     def notices(self) -> list[str]:
@@ -52,7 +52,7 @@ class LaunchSizes:
 
     def groups(self, parameters: Config) -> list[int]:
         """The number of work-groups, on three axes."""
-        sizes = _as_list(self._problem_size(parameters))
+        sizes = as_list(self._problem_size(parameters))
         if not 1 <= len(sizes) <= 3:
             raise InputError(f"problem_size has {len(sizes)} dimensions, and may have 1 to 3.")
         groups = []
@@ -70,10 +70,11 @@ def _in_any_case(usual: str, names: Sequence[str]) -> str:
     return found[0] if found else usual
 
 
-def _as_list(given: Any) -> list[Any]:
+def as_list(given: Any) -> list[Any]:
+    """One item, or those of a list or an array, flattened."""
     if isinstance(given, str | bytes) or not isinstance(given, Iterable) or getattr(given, "ndim", 1) == 0:
         return [given]
-    return [item for part in given for item in _as_list(part)]
+    return [item for part in given for item in as_list(part)]
 
 
 def _whole(value: Any, what: str) -> int:

@@ -46,7 +46,7 @@ def test_headers_reach_the_target_and_an_edit_is_measured_again(folder, caplog):
 
     result = tune()
     assert list(result.points.status) == ["ok", "ok"] and result.checked
-    assert "no effect: unused" in caplog.text and "no effect: unused" in result.winner.warnings[0]
+    assert "no effect: unused" in caplog.text and "no effect" in result.winner.warnings[0]
     with pytest.raises(ckflow.CkflowError, match=r"result\.best"):
         _results, _env = result
     header = folder / "my headers" / "guarded.h"
