@@ -51,7 +51,7 @@ def test_headers_reach_the_target_and_an_edit_is_measured_again(folder, caplog):
         _results, _env = result
     header = folder / "my headers" / "guarded.h"
     header.write_text(header.read_text().replace("PLUS 1", "PLUS 2"))
-    with pytest.raises(ckflow.CkflowError, match="wrong"):
+    with pytest.raises(ckflow.CkflowError, match="reference by 1,"):
         tune()
 
 
