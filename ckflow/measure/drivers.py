@@ -188,6 +188,7 @@ class PlanDriver:
     def parse(self, run: Run) -> tuple[dict[str, Any], Output]:
         outcome = self._outcome_of(run)
         self._note_builds(outcome)
+        self._trial.warnings += outcome.warnings()
         return {}, self._trial.output_of(run, outcome)
 
     def profile(self, rounds: int) -> Profile:

@@ -361,6 +361,7 @@ class Measurement:
         self._shares_runs = True
         if self.resolved.outputs:
             self._warnings.append("no output: it shared a process with other points. Measure it with `ckflow run`.")
+        self._warnings += output.outcome.warnings()
         self._take(run, {}, output, {})
         self._decide()
 

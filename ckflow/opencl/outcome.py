@@ -11,6 +11,7 @@ from ckflow.util.errors import BuildFailed, Crashed, PointError, Unsupported, Wr
 if TYPE_CHECKING:
     from ckflow.opencl.plan import Plan  # brings NumPy, which is slow to import
 
+INPUTS_CHANGED = "inputs changed"
 _FAILURES = {error.status: error for error in (BuildFailed, Crashed, Unsupported)}
 _LINE_DIRECTIVE = re.compile(r'#line (\d+) "(.*)"')
 _PLACE_IN_WHOLE_TEXT = re.compile(r"^<kernel>:(\d+)(?=:)", re.MULTILINE)
@@ -52,6 +53,17 @@ class Outcome:
     number_forms: dict[int, list[int]] = field(default_factory=dict)
     #: The ids of the buffers that a `time` step found changed, and so restored for each pass.
     restored: set[int] = field(default_factory=set)
+    #: The labels of the `time` steps whose passes ran on inputs that earlier passes had changed.
+    changed_inputs: list[str] = field(default_factory=list)
+
+    def warnings(self) -> list[str]:
+        """Why the timings may not be those of the given data, here or in any case."""
+        labels = [label for outcome in (self, *self.cases.values()) for label in outcome.changed_inputs]
+        return [
+            f"{INPUTS_CHANGED}: the launches of {label} change a buffer that they read, so each pass ran on earlier "
+            "passes' output. Give plan.time restore={buffer: data}, or restore={} if that is meant."
+            for label in dict.fromkeys(labels)
+        ]
 
 
 def read_outcome(plan: "Plan", results: bytes, stopped: PointError | None = None) -> Outcome:
@@ -75,6 +87,8 @@ def read_outcome(plan: "Plan", results: bytes, stopped: PointError | None = None
             case "kernel":
                 current.work_groups[record["id"]] = tuple(record["local"])
                 current.number_forms[record["id"]] = record.get("forms", [])
+            case "changed":
+                current.changed_inputs.append(record["label"])
             case "restored":
                 current.restored.add(record["id"])
             case "build":

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from ckflow.opencl.accesses import is_declared_writable, may_read
 from ckflow.opencl.scalars import TYPES, Number, element_type, encodings, pointer_types, type_name
 from ckflow.opencl.sustained import Followed, Timed
 from ckflow.schema.device import Device
@@ -127,6 +128,8 @@ class Plan:
         self._launch_buffers: dict[int, set[int]] = {}
         #: The launches of the latest `run`, until a `load` or a `time` hides what they changed.
         self._latest_run: list[int] = []
+        #: By buffer id, the data of its latest `load`, and how many of `sequences` came before that.
+        self._latest_loads: dict[int, tuple[Data, int]] = {}
 
     def case(self, label: str, timeout_s: float = 0) -> None:
         """Begin an independent part. Its buffers are freed when the next begins."""
@@ -183,6 +186,7 @@ class Plan:
         """Fill a buffer, repeating the data if it is shorter."""
         self._step("load", buffer.id, data)
         self.loaded.setdefault(buffer.id, data)
+        self._latest_loads[buffer.id] = (data, len(self.sequences))
         self._latest_run = []
         self._poison_steps.pop(buffer.id, None)
         if not self.cases:
@@ -201,6 +205,7 @@ class Plan:
         """
         self._poison_steps[buffer.id] = len(self._steps)
         self._step("poison", buffer.id)
+        self._latest_loads.pop(buffer.id, None)
 
     @property
     def includes_files(self) -> bool:
@@ -282,7 +287,8 @@ class Plan:
         """Time passes of the launches. The samples come back in `Outcome.timings[label]`.
 
         `restore` gives the data that buffers start with. Each one that a pass is seen to change gets its data back
-        before every pass, outside the timing, and is left with the result of one pass.
+        before every pass, outside the timing, and is left with the result of one pass. Without it, passes that
+        change data which they also read give the point a warning.
 
         The others say what a timeline holds under --duration.
         `metric` names the time of a pass, and `rates` gives the work of a pass for each metric that is work in each
@@ -299,6 +305,26 @@ class Plan:
         self.sequences.append((tuple(launches), True))
         durations = (timing.warmup_ms, timing.burst_ms, timing.budget_ms, timing.give_up_ms)
         self._step("time", label, timing.samples, *(round(ms * 1000) for ms in durations), *self._launched(launches))
+        if restore is None:
+            for buffer_id, data in self._inputs_at_risk(launches).items():
+                self._step("watch", label, buffer_id, data)
+
+    def _inputs_at_risk(self, launches: Sequence[Launch]) -> dict[int, Data]:
+        """The data of the buffers that these launches may both read and write, and that no others have had since."""
+        at_risk = {}
+        for launch in launches:
+            for position, buffer in enumerate(launch.arguments):
+                if not isinstance(buffer, Buffer) or buffer.id not in self._latest_loads:
+                    continue
+                if not is_declared_writable(launch.source, launch.name, position):
+                    continue
+                data, since = self._latest_loads[buffer.id]
+                others = [one for sequence, _ in self.sequences[since:] for one in sequence if one not in launches]
+                is_as_loaded = not any(buffer.id in self._launch_buffers.get(one.id, ()) for one in others)
+                macros = [str(value) for value in launch.defines.values()]
+                if is_as_loaded and may_read(launch.source, macros, launch.name, position):
+                    at_risk[buffer.id] = data
+        return at_risk
 
     def follow(self, metrics: Sequence[Followed]) -> None:
         """Have the plan's one `time` step keep going for a run's duration, and write these metrics as it goes."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from ckflow.analysis.ranking import Objective, best_first, costs_of, pareto_front
 from ckflow.analysis.rows import figure
 from ckflow.analysis.stats.summary import split_tail, too_few_values
+from ckflow.opencl.outcome import INPUTS_CHANGED
 from ckflow.schema.point import Point
 from ckflow.schema.values import Config, describe, key_of
 from ckflow.sweep import DEFAULT_BUDGET, DEFAULT_STRATEGY
@@ -109,7 +110,7 @@ class ProblemSearch:
 def _cautions(result: TuneResult, problem: Problem) -> list[str]:
     """Why a winner may not be the best of the right candidates."""
     warnings = result.winner.warnings if result.winner else []
-    notes = [text for text in warnings if text.partition(":")[0].endswith(("unchecked", "not checked"))]
+    notes = [text for text in warnings if text.partition(":")[0].endswith(("unchecked", "not checked", INPUTS_CHANGED))]
     if len(result.tried) == 1 and problem.space.size > 1:
         notes.append(f"Only one candidate was tried for {describe(problem.fixed) or 'this'}. Raise --budget for more.")
     return notes

@@ -105,6 +105,20 @@ static bool find_change(const struct buffer *buffer, struct cycle data, bool *ha
     return true;
 }
 
+bool watch_step(void) {
+    const char *label = word();
+    const struct buffer *buffer = named_buffer();
+    struct cycle data = named_cycle();
+    bool has_changed = false, ok = find_change(buffer, data, &has_changed);
+    fclose(data.file);
+    if (has_changed) {
+        begin_record("changed");
+        text_field("label", label);
+        end_record();
+    }
+    return ok;
+}
+
 static bool keep_original(const struct buffer *buffer, struct cycle data) {
     int code;
     struct buffer original = {.bytes = buffer->bytes};

@@ -88,6 +88,7 @@ void execute_plan(handle chosen, const char *path, char **paths, size_t count, d
         else if (IS("mark")) going = mark_step(started_ms);
         else if (IS("follow")) going = follow_step();
         else if (IS("restore")) going = restore_step();
+        else if (IS("watch")) going = watch_step();
         else if (IS("time")) going = time_step();
         else if (IS("profile")) going = profile_step();
         else if (IS("compare")) going = compare_step();

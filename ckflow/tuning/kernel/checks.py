@@ -1,6 +1,5 @@
 """Checking a candidate's outputs: on the device where that can be done, and otherwise on the host."""
 
-import re
 import reprlib
 import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -8,38 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ckflow.opencl.accesses import is_only_written, plain_stores
 from ckflow.opencl.plan import Buffer, Plan
-from ckflow.opencl.scalars import parameter_texts
 from ckflow.tuning.kernel.arguments import Answer, Argument, Array
 from ckflow.tuning.kernel.spare_elements import has_only_spare_elements_unwritten
 from ckflow.util.errors import InputError, WrongResult
 
 #: NumPy's `allclose`, which Kernel Tuner checks with, allows this share of the answer besides `atol`.
 RELATIVE_TOLERANCE = 1e-5
-
-
-def is_only_written(source: str, kernel: str, position: int) -> bool:
-    """Whether a kernel's text shows that it never reads one of its arrays. False wherever that is not plain."""
-    return _plain_stores(source, kernel, position) is not None
-
-
-def may_read(source: str, options: Sequence[str], kernel: str, position: int) -> bool:
-    """Whether a kernel may read one of its arrays, be it through a macro that its own text does not show."""
-    if re.search(r"##|#\s*include|-include|-imacros", " ".join([source, *options])):
-        return True
-    return not is_only_written("\n".join([source, *options]), kernel, position)
-
-
-def _plain_stores(source: str, kernel: str, position: int) -> int | None:
-    """How many assignments to an array a kernel's text has. None if it may also read the array."""
-    parameters = parameter_texts(source, kernel)
-    if position >= len(parameters) or not (declared := re.search(r"(\w+)\s*$", parameters[position])):
-        return None
-    code = re.sub(r"//[^\n]*|/\*.*?\*/", " ", source, flags=re.DOTALL)
-    name = rf"(?<![\w.]){declared[1]}\b"
-    index = r"\[(?:[^\[\]]|\[[^\[\]]*\])*\]"
-    stores = re.findall(rf"{name}\s*{index}\s*=(?!=)|vstore\w*\s*\([^;]*,\s*{name}[^,;]*\)\s*;", code)
-    return len(stores) if len(re.findall(name, code)) == len(stores) + 1 else None
 
 
 def is_accepted(verdict: object) -> bool:
@@ -95,7 +70,7 @@ class OutputChecks:
             return [
                 Answer(position, given.ravel(order="K"), is_known=False)
                 for position, given in self._arrays.items()
-                if position not in self._read_write and _plain_stores(source, kernel, position)
+                if position not in self._read_write and plain_stores(source, kernel, position)
             ]
         return [
             answer

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from ckflow.measure.trial import Output, Setting, Trial
+from ckflow.opencl.accesses import may_read
 from ckflow.opencl.plan import Buffer, Plan, Timing
 from ckflow.schema.point import Point
 from ckflow.schema.point_parts import KernelCandidate
 from ckflow.schema.values import Config
 from ckflow.tuning.kernel.arguments import Argument, argument_for, digest_of
-from ckflow.tuning.kernel.checks import OutputChecks, may_read
+from ckflow.tuning.kernel.checks import OutputChecks
 from ckflow.tuning.kernel.formulas import Formula
 from ckflow.tuning.kernel.kernel import Kernel
 from ckflow.util.errors import Unsupported

@@ -3,8 +3,10 @@
 import numpy as np
 import pytest
 
+import ckflow
 from ckflow.opencl.plan import Plan, Timing
 from ckflow.util.errors import InputError
+from tests.support import write
 
 #: `seen` counts the launches, and those that did not find `x` and `done` as they were given.
 SOURCE = """
@@ -46,6 +48,7 @@ def test_every_pass_starts_from_the_given_data_and_only_what_changes_is_restored
         case = outcome.cases[label]
         launches, stale = np.frombuffer(outcome.saved[f"{label}-seen"], np.int32)
         assert case.failure is None and case.restored == ids
+        assert bool(case.warnings()) == (label == "plain")
         assert (launches, stale) == ((case.passes["pass"] + 1, 0) if ids else (case.passes["pass"], launches - 1))
 
 
@@ -62,3 +65,28 @@ def test_restoring_is_clean_on_oclgrind(oclgrind):
     changed = {label: add_case(plan, label, 7) for label in ("first", "second")}
     outcome = oclgrind.execute(plan)
     assert {label: case.restored for label, case in outcome.cases.items() if not case.failure} == changed
+
+
+HOOKS = """
+import numpy as np
+
+def steps(trial, plan, timing):
+    x = plan.upload(np.ones(1, np.float32))
+    launch = plan.kernel("kernel void k(global float *x) { x[0] /= 2; }", "k", [x], [1], [1])
+    plan.time("halve", [launch], timing)
+
+def check(trial, output):
+    return {"time_ms": output.outcome.timings["halve"]}
+"""
+PROGRAM = """
+hooks: hooks.py
+deps: {opencl: {tags: [opencl]}}
+metrics: {time_ms: {unit: ms, better: lower}}
+"""
+
+
+@pytest.mark.slow
+def test_a_program_that_is_timed_on_its_own_output_has_a_warning(opencl, tmp_path):
+    write(tmp_path / "halve/hooks.py", HOOKS)
+    folder = write(tmp_path / "halve/program.yaml", PROGRAM).parent
+    assert "inputs changed" in ckflow.run(str(folder), repetitions=1).warnings[0]

@@ -9,9 +9,9 @@ import pytest
 
 import ckflow
 from ckflow.measure.locked_target import open_resolver
+from ckflow.opencl.accesses import is_only_written
 from ckflow.opencl.selection import OPENCL, available_devices
 from ckflow.schema.target import Target
-from ckflow.tuning.kernel.checks import is_only_written
 from tests.support import missing, write
 
 pytestmark = pytest.mark.usefixtures("opencl")

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from ckflow.opencl.accesses import may_read
 from ckflow.tuning.kernel.arguments import read_answers
-from ckflow.tuning.kernel.checks import OutputChecks, may_read
+from ckflow.tuning.kernel.checks import OutputChecks
 from ckflow.util.errors import InputError, WrongResult
 
 SOURCE = "kernel void k(global T *out) { out[0] = VALUE; }"
@@ -76,3 +77,14 @@ def test_without_verify_a_number_answers_only_for_one_element():
 )  # fmt: skip
 def test_a_macro_may_hide_a_read(head, options, expected):
     assert may_read(head + SOURCE, options, "k", 0) == expected
+
+
+@pytest.mark.parametrize(
+    "target", ["out[i].x", "((global float4 *)out)[i]", "*(out + i)", "*(global float4*)(out + (i + 1) * n)"]
+)
+def test_a_store_through_a_pointer_is_no_read(target):
+    def reads(body):
+        return may_read(f"kernel void k(global T *out) {{ {body}; }}", [], "k", 0)
+
+    assert not reads(f"{target} = 1")
+    assert reads(f"{target} += 1") and reads(f"{target} = {target} + 1") and reads(f"if ({target} == 1) return")
