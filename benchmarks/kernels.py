@@ -1,6 +1,7 @@
 """The bundled kernels against their peers, in turn on one device: python -m benchmarks.kernels --help"""
 
 import contextlib
+import ctypes.util
 import functools
 import os
 import re
@@ -163,6 +164,9 @@ def main(
         raise click.UsageError("give --record or --check, not both.")
     if (record or check) and rounds and rounds < LEAST_ROUNDS:
         raise click.UsageError(f"measuring the noise takes --rounds {LEAST_ROUNDS} or more.")
+    clblast = clblast or bool(clblast_tuning)
+    if clblast and not ctypes.util.find_library("clblast"):
+        raise click.UsageError("CLBlast is not installed. Install Debian's libclblast1, or leave out --clblast.")
     sys.stdout.reconfigure(line_buffering=True)
     started, workspace = time.monotonic(), Workspace.find()
     own_shapes = [*map(str, find_program(workspace, "gemm").choices["shape"].values)]
@@ -176,7 +180,7 @@ def main(
         if not (cases := list(dict.fromkeys(case for group in groups.values() for case in group))):
             raise click.UsageError("this device has no peer for those parts in that precision. Try --precision fp32.")
         records = _records_of(path, name, cases, check) if record or check else {}
-        peers = Peers(device, clblast or bool(clblast_tuning), clblast_tuning)
+        peers = Peers(device, clblast, clblast_tuning)
         with contextlib.closing(PeerProcess(peers, limit)) as process:
             if jobs > 1:
                 compile_ahead(cases, peers, jobs, limit)
