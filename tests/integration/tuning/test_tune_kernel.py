@@ -202,8 +202,9 @@ def test_a_verdict_that_is_no_boolean_is_refused(verdict):
 
 
 @pytest.mark.slow
-def test_a_resumed_search_gives_advice_that_works(tmp_path, caplog):
-    head = f'#include "{write(tmp_path / "k.h", "#define K 2")}"'
+def test_a_resumed_search_gives_advice_that_works(caplog):
+    # A header that ckflow does not find is left to the compiler, and so is not checked.
+    head = '#ifdef ELSEWHERE\n#include "absent.h"\n#endif\n#define K 2'
 
     def uids(name):
         arguments = [np.zeros(8, np.float32)] * 2
