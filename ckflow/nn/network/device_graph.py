@@ -15,6 +15,7 @@ from ckflow.opencl import Buffer, Device, Launch, Plan, family_of
 from .device_layer import DeviceLayer
 from .knobs import Knobs, gains_by_fusing, is_product
 from .precision import rounds_toward_zero, stored_type
+from .stages import runs_as_stages, stage_gains_by_fusing
 
 #: The logit of the classes that pad a row to whole vectors. Their probability is zero.
 PADDING_LOGIT = -200.0
@@ -64,7 +65,7 @@ def fused_layers(device: Device, graph: Graph, method: str, images: int = 1, pre
     if form == "mobile" or method != "direct":
         return set()
     readers = Counter(tensor for layer in graph.layers for tensor in (layer.source, layer.residual))
-    fused = set()
+    fused, are_stages = set(), runs_as_stages(device, graph, images, method, precision)
     for number, (layer, following) in enumerate(itertools.pairwise(graph.layers)):
         is_depthwise = layer.kind == "depthwise" and layer.window == 3 and layer.stride <= 2
         feeds_only_next = following.source == number + 1 and readers[number + 1] == 1
@@ -73,6 +74,8 @@ def fused_layers(device: Device, graph: Graph, method: str, images: int = 1, pre
             continue
         if form == "cpu":
             is_better = layer.output[2] <= MAX_KEPT // 16
+        elif are_stages:
+            is_better = stage_gains_by_fusing(device, layer, following, images, precision)
         else:
             is_better = gains_by_fusing(device, layer, following, images, precision)
         if is_better:

@@ -59,19 +59,19 @@ INLINE float reduce(lanes values, bool greatest, local float *shared) {
 
 /* One work-group, of at most 64, to an image. Probabilities are always fp32: small ones would vanish in a half. */
 kernel void softmax(global const STORED *restrict logits, global float *restrict out, int classes) {
-    local float tops[64], totals[64];
+    local float shared[2 * 64];
     logits += get_global_id(1) * classes;
     out += get_global_id(1) * classes;
     if (get_group_id(0)) return;
 #define FOR_CLASSES for (int i = get_local_id(0) * WIDTH; i < classes; i += get_local_size(0) * WIDTH)
     lanes greatest = -INFINITY, sum = 0;
     FOR_CLASSES greatest = fmax(greatest, LOAD_ALIGNED(WIDTH, logits + i));
-    const float top = reduce(greatest, true, tops);
+    const float top = reduce(greatest, true, shared);
     FOR_CLASSES {
         const lanes power = exp(LOAD_ALIGNED(WIDTH, logits + i) - top);
         *(global lanes *)(out + i) = power;
         sum += power;
     }
-    const float total = reduce(sum, false, totals);
+    const float total = reduce(sum, false, shared + 64);
     FOR_CLASSES *(global lanes *)(out + i) /= total;
 }

@@ -152,7 +152,12 @@ def _default_tile(device: Device, layer: Layer, images: int, precision: str) -> 
     # A large GPU needs many work-items more than it needs large tiles.
     is_plenty = images * rows * columns * channels >= 8192 * device.compute_units
     y0, x0 = (2, 2) if is_plenty or family.form == "mobile" else (1, 1)
-    items = min(family.work_group[0] * family.work_group[1], 128)
+    return window_tile(layer, y0, x0, width, min(family.work_group[0] * family.work_group[1], 128))
+
+
+def window_tile(layer: Layer, y0: int, x0: int, width: int, items: int) -> WindowTile:
+    """A tile for a GPU, whose work-group of `items` runs over the channels first, then the pixels, then the rows."""
+    _, columns, channels = layer.output
     lws_x = min(dividing_width(channels // width, 16), items)
     lws_y = min(items // lws_x, 1 << (blocks(columns, x0) - 1).bit_length())
     return WindowTile(y0, x0, width, lws_x, lws_y, items // lws_x // lws_y)

@@ -8,6 +8,7 @@ from ckflow.opencl import Device
 
 from .device_graph import fused_layers, images_at_once
 from .knobs import Knobs, knobs_with, problem_of
+from .stages import runs_as_stages, stage_knobs
 
 PROGRAM = "convolution"
 
@@ -19,6 +20,8 @@ class LayerProblems:
         self._device, self._graph, self._method, self._precision = device, graph, method, precision
         self._images = images_at_once(device, graph, batch, precision)
         self._fused = fused_layers(device, graph, method, self._images, precision)
+        #: Whether the layers are the stages of one launch on a GPU.
+        self.are_stages = runs_as_stages(device, graph, self._images, method, precision)
 
     def of(self, layers: Sequence[Layer]) -> list[Config]:
         """The problems of the layers that have settings. `layers` are the graph's, or its `padded_layers`."""
@@ -38,6 +41,8 @@ class LayerProblems:
         """A layer's settings. `tuned` has those that were recorded, by the description of their problem."""
         asked = tuned.get(describe(self._problem(layer)), {})
         is_fused = layer.source - 1 in self._fused
+        if self.are_stages and not asked:
+            return stage_knobs(self._device, layer, images, self._precision, is_fused=is_fused)
         return knobs_with(self._device, layer, images, self._method, asked, self._precision, is_fused=is_fused)
 
     def _problem(self, layer: Layer) -> Config:

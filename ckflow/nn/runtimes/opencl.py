@@ -13,7 +13,6 @@ from ckflow.hooks import Config, Output, Setting, Trial, Unsupported
 from ckflow.nn.formats.model import Arrays, Model
 from ckflow.nn.formats.tflite_import import WholeGraph, read_whole_graph
 from ckflow.nn.graph.layers import Floats
-from ckflow.nn.network.merging import merged_launches
 from ckflow.nn.network.precision import TOWARD_ZERO_WARNING, rounds_toward_zero
 from ckflow.nn.network.problems import PROGRAM, LayerProblems
 from ckflow.opencl import Plan, Timing
@@ -140,7 +139,7 @@ class OpenClSession(Session):
             return []
         plan = Plan(self._trial.device)
         loaded = self._load(plan)
-        launches = merged_launches(plan, loaded.launches)
+        launches = loaded.merged()
         for arrays in inputs:
             self._feed(loaded, arrays)
             plan.run(launches)
@@ -159,7 +158,12 @@ class OpenClSession(Session):
         plan.run(loaded.launches)
         plan.profile(loaded.launches, PROFILED_PASSES)
         self._expect_logits(loaded, inputs)
-        passes = self._trial.execute(plan).profile
+        if loaded.has_stages:
+            loaded.save_both_ways()
+        outcome = self._trial.execute(plan)
+        if loaded.has_stages:
+            loaded.check_both_ways(outcome.saved)
+        passes = outcome.profile
         self._pass_ms = min(map(sum, passes))
         return loaded.profile_rows(passes)
 
@@ -176,7 +180,7 @@ class OpenClSession(Session):
     def idle_energy_j(self) -> float | None:
         """The energy of a process that builds the kernels and loads the weights."""
         plan = Plan(self._trial.device)
-        merged_launches(plan, self._load(plan).launches)
+        self._load(plan).merged()
         trial, folder = self._trial, f"{self._trial.folder}/idle-{secrets.token_hex(4)}"
         run = trial.run_job(trial.plan_job(plan, folder, trial.timeout_s))
         trial.call(["rm", "-rf", folder], observe=False)
@@ -194,7 +198,7 @@ class OpenClSession(Session):
         plan = Plan(self._trial.device)
         plan.mark("started")
         loaded = self._load(plan)
-        launches = merged_launches(plan, loaded.launches)
+        launches = loaded.merged()
         plan.mark("loaded")
         self._feed(loaded, inputs)
         plan.mark("fed")

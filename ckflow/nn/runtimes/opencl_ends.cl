@@ -32,11 +32,18 @@ INLINE float reduce(lanes values, float rest, bool greatest, local float *shared
     float each[WIDTH];
     TO_LANES(WIDTH, values, each);
     UNROLL for (int j = 0; j < WIDTH; j++) rest = greatest ? fmax(rest, each[j]) : rest + each[j];
-    shared[get_local_id(0)] = rest;
-    barrier(CLK_LOCAL_MEM_FENCE);
-    float result = shared[0];
-    for (int i = 1; i < get_local_size(0); i++) result = greatest ? fmax(result, shared[i]) : result + shared[i];
-    return result;
+    /* In one or two rounds, each of which joins up to 16 values that lie `apart`. */
+    const int own = get_local_id(0), items = get_local_size(0);
+    for (int apart = 1; apart < items; apart *= 16) {
+        barrier(CLK_LOCAL_MEM_FENCE);
+        shared[own] = rest;
+        barrier(CLK_LOCAL_MEM_FENCE);
+        const int first = apart == 1 ? own / 16 * 16 : 0;
+        rest = shared[first];
+        for (int i = first + apart; i < min(first + 16 * apart, items); i += apart)
+            rest = greatest ? fmax(rest, shared[i]) : rest + shared[i];
+    }
+    return rest;
 }
 
 /* A row may start at any element, so only a lone value is sure to be aligned. */
@@ -46,10 +53,10 @@ INLINE float reduce(lanes values, float rest, bool greatest, local float *shared
 #define LANES_AT(i) LOAD(WIDTH, in + (i))
 #endif
 
-/* As write_output, after a softmax of each row. One work-group, of at most 64, to a row. */
+/* As write_output, after a softmax of each row. One work-group, of at most 256, to a row. */
 kernel void write_softmax(global const STORED *restrict in, global TYPE *restrict out, int first, int length, int pitch,
                           float scale, float zero_point, float beta) {
-    local float tops[64], totals[64];
+    local float shared[256];
     if (get_group_id(0)) return;
     in += get_global_id(1) * pitch;
     out += first + get_global_id(1) * length;
@@ -60,10 +67,10 @@ kernel void write_softmax(global const STORED *restrict in, global TYPE *restric
     float greatest_of_rest = -INFINITY, sum_of_rest = 0;
     FOR_VECTORS greatest = fmax(greatest, beta * LANES_AT(i));
     FOR_REST greatest_of_rest = fmax(greatest_of_rest, beta * LOAD_ALIGNED(1, in + i));
-    const float top = reduce(greatest, greatest_of_rest, true, tops);
+    const float top = reduce(greatest, greatest_of_rest, true, shared);
     FOR_VECTORS sum += exp(beta * LANES_AT(i) - top);
     FOR_REST sum_of_rest += exp(beta * LOAD_ALIGNED(1, in + i) - top);
-    const float total = reduce(sum, sum_of_rest, false, totals);
+    const float total = reduce(sum, sum_of_rest, false, shared);
     FOR_VECTORS {
         float each[WIDTH];
         TO_LANES(WIDTH, exp(beta * LANES_AT(i) - top) / total, each);

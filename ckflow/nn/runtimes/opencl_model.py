@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ckflow.hooks import Config, Unsupported
+from ckflow.hooks import Config, Unsupported, WrongResult
 from ckflow.nn.formats.model import Model, Tensor
 from ckflow.nn.formats.tflite_import import WholeGraph
 from ckflow.nn.graph.layers import Floats, Layer
@@ -23,12 +23,17 @@ from ckflow.nn.network.device_graph import (
     logit_tolerance,
     padded_layers,
 )
+from ckflow.nn.network.gpu_merging import can_merge, merged_launch
+from ckflow.nn.network.inlining import buffers_of
+from ckflow.nn.network.merging import merged_launches
 from ckflow.nn.network.precision import as_stored, storage_defines
 from ckflow.nn.network.problems import LayerProblems
 from ckflow.opencl import Buffer, Launch, Plan, family_of
 
 _KERNELS = Path(__file__).with_name("opencl_ends.cl")
 _TYPES = {"float32": "float", "uint8": "uchar", "int8": "char", "int16": "short"}
+#: As a share of the largest result. The arithmetic is the same, but a compiler may round a last digit otherwise.
+_MERGED_TOLERANCE = 2.0**-8
 
 
 def device_layers(whole: WholeGraph) -> list[Layer]:
@@ -67,13 +72,23 @@ class DeviceModel:
             raise Unsupported(f"opencl can resize only the batch axis of {self._input.name}")
         self.output_shape = (batch, *whole.output_shape)
 
-        knobs = functools.partial(LayerProblems(plan.device, whole.graph, batch, method, precision).knobs, tuned)
+        problems = LayerProblems(plan.device, whole.graph, batch, method, precision)
+        knobs = functools.partial(problems.knobs, tuned)
         self.graph = DeviceGraph(plan, whole.graph, device_layers(whole), batch, method, knobs, precision)
         self._input_buffer = plan.buffer(math.prod(self._input.shape) * self._input.dtype.itemsize)
         self.output_buffer = plan.buffer(math.prod(self.output_shape) * self._output.dtype.itemsize)
         for first_image in range(0, batch, self.graph.at_once):
             self._add_slice(first_image)
         self.launches = self.graph.launches
+        #: Whether `merged` gives one launch on a GPU.
+        self.has_stages = problems.are_stages and can_merge(self.launches)
+
+    def merged(self) -> list[Launch]:
+        """The launches of one inference, or a single one that does their work where that is faster."""
+        if not self.has_stages:
+            return merged_launches(self.plan, self.launches)
+        ends = [*buffers_of(self._feeding), self._input_buffer, *self._results, self.output_buffer]
+        return [merged_launch(self.plan, self.launches, ends)]
 
     def _add_slice(self, first_image: int) -> None:
         """The launches for the images that go through the layers together."""
@@ -112,7 +127,7 @@ class DeviceModel:
         defines: dict[str, object] = {"TYPE": _TYPES[tensor.dtype.name], "IS_QUANTISED": int(tensor.dtype.kind != "f")}
         defines |= storage_defines(self.graph.precision)
         family = family_of(self.plan.device)
-        items, group, defines["WIDTH"] = [columns, rows], [64], 1
+        items, group, defines["WIDTH"] = [columns, rows], [256 if family.form == "desktop" else 64], 1
         if family.form == "cpu":
             items, group, defines["WIDTH"] = [1, rows], [1], family.vector_width
         return self.plan.kernel(source(_KERNELS), name, arguments, items, group, defines, may_shrink=True)
@@ -136,6 +151,23 @@ class DeviceModel:
         self.plan.run([self._write(self._results[0], 0)])
         expected = self.plan.data(softmax(np.float32(ending.beta) * rows.astype(np.float32)), "examples")
         self.plan.expect("softmax", self.output_buffer, expected, 1e-9, relative=RELATIVE_TOLERANCE)
+
+    def save_both_ways(self) -> None:
+        """Add an inference by separate launches and one by the merged launch, for `check_both_ways`."""
+        for name, launches in (("separate", self.launches), ("merged", self.merged())):
+            self.poison()
+            self.plan.run(launches)
+            for result in self._results:
+                self.plan.save(name, result, result.size)
+
+    def check_both_ways(self, saved: Mapping[str, bytes]) -> None:
+        """Raise `WrongResult` unless the merged launch gave what the launches gave, whose kernels are checked alone."""
+        separate, merged = (
+            np.frombuffer(saved[name], self.graph.dtype).astype(np.float32) for name in ("separate", "merged")
+        )
+        scale = np.abs(separate[np.isfinite(separate) & (separate != PADDING_LOGIT)]).max(initial=0)
+        if not np.allclose(merged, separate, rtol=0, atol=_MERGED_TOLERANCE * scale, equal_nan=True):
+            raise WrongResult("the layers give another result in one launch than in a launch each")
 
     def expect_logits(self, logits: Floats) -> None:
         """Add a check of a classifier's logits in the last inference, against a row for each image of the batch."""
