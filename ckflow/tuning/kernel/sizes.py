@@ -32,12 +32,18 @@ class LaunchSizes:
             self._divisors.append(None if given is None else parts)
 
     def notices(self) -> list[str]:
-        """Where a work-group's size is 1 and the user may expect another."""
+        """Where the user may expect another size of work-group."""
         notices = [
             f"block_size_names has '{name}', which is not a parameter, so that size is 1."
             + did_you_mean(name, self._names)
             for name in self._listed
             if name not in self._names
+        ]
+        # A script written for release 0.1.0 may use such a name for something else, such as a tile.
+        notices += [
+            f"{name} is taken for the work-group's size. To confirm that, or to choose another, give block_size_names."
+            for name in self.block_size_names
+            if name not in (*self._listed, *BLOCK_SIZE_NAMES)
         ]
         if (x := self.block_size_names[0]) not in self._names:
             notices.append(

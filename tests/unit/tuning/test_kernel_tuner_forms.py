@@ -34,7 +34,9 @@ def kernel_of(source="{}", names=(), size=100, grid_div=(None, None, None), bloc
 def test_launch_sizes(parameters, more, items, work_group):
     kernel = kernel_of(names=parameters, **more)
     instance = kernel.instance(parameters)
-    assert (instance.items, instance.work_group, kernel.sizes.notices()) == (items, work_group, [])
+    assert (instance.items, instance.work_group) == (items, work_group)
+    assumed = [f"{name} is taken" for name in parameters if not name.islower()]
+    assert [notice.partition(" for the work-group")[0] for notice in kernel.sizes.notices()] == assumed
 
 
 def test_a_work_group_size_that_no_parameter_gives_is_said():
