@@ -89,13 +89,23 @@ class BufferPool:
     def __init__(self, plan: Plan) -> None:
         self.plan = plan
         self.free: list[Buffer] = []
+        self._made: list[Buffer] = []
+        self._used = 0
+
+    def restart(self) -> None:
+        """Take back every buffer. The same requests as before then get the same buffers as before."""
+        self.free, self._used = [], 0
 
     def take(self, size: int) -> Buffer:
         for buffer in reversed(self.free):
             if buffer.size >= size:
                 self.free.remove(buffer)
                 return buffer
-        return self.plan.buffer(size)
+        if self._used == len(self._made):
+            self._made.append(self.plan.buffer(size))
+        self._used += 1
+        assert self._made[self._used - 1].size >= size
+        return self._made[self._used - 1]
 
 
 class DeviceGraph:
@@ -129,6 +139,7 @@ class DeviceGraph:
 
     def add_layers(self, images: Buffer, result: Buffer) -> None:
         """Append the launches that take `at_once` images through all the layers."""
+        self._pool.restart()  # so that the slices of a batch can share one merged kernel
         tensors = [images]
         last_use = {
             tensor: number + 1 if number in self.fused else number

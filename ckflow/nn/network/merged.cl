@@ -1,5 +1,5 @@
 /* For PoCL: a sequence of launches as the stages of one, with a work-item for each core. merging.py supplies
- * STAGES, WORKERS, BUFFER_PARAMETERS, the number of tasks in each stage, and RUN_TASK.
+ * STAGES, WORKERS, PARAMETERS, the number of tasks in each stage, and RUN_TASK.
  *
  * Each worker has a share of every stage's tasks. It does its own, then any that the others have not claimed, and
  * only then waits. So it waits only for tasks that a running thread has begun, and one worker alone would do them
@@ -9,7 +9,7 @@
 #define ROW (STAGES + 32)
 #define FIRST_TASK(worker, tasks) (((worker) * (tasks) + WORKERS - 1) / WORKERS)
 
-kernel void merged(volatile global int *counters, BUFFER_PARAMETERS) {
+kernel void merged(volatile global int *counters, PARAMETERS) {
     volatile global int *finished = counters + WORKERS * ROW, *departed = finished + 1;
     int due = 0;
     for (int stage = 0; stage < STAGES; stage++) {

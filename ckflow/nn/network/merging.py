@@ -5,17 +5,20 @@ becomes a function, and the kernel in merged.cl calls those in order, while the 
 """
 
 import math
-import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ckflow.opencl import Buffer, Device, Launch, Plan
 
+from .inlining import argument_texts, as_functions
+
 #: A kernel's arguments may take 1,024 bytes on any device.
-MAX_BUFFERS = 127
-#: A longer pass is a large batch, which gains little and would be slow to compile.
+MAX_PARAMETERS = 127
+#: A longer pass would be slow to compile.
 MAX_STAGES = 80
 #: As in merged.cl.
 _SPARE_COUNTERS = 32
@@ -30,23 +33,38 @@ _AS_A_TASK = {
     "local": "",
     "barrier(flags)": "",
 }
-_FUNCTION = re.compile(r"^(?:INLINE|kernel) \w+ (\w+)\(", re.MULTILINE)
-_TYPEDEF = re.compile(r"^typedef .* (\w+);$", re.MULTILINE)
-_MACRO = re.compile(r"^#define (\w+)", re.MULTILINE)
-_KERNEL = re.compile(r"^kernel void (\w+)\(", re.MULTILINE)
-_AS_A_FUNCTION = r"static __attribute__((noinline, min_vector_width(512))) void \1(int3 item, int3 items, "
+_HEAD = "static __attribute__((noinline, min_vector_width(512))) void {name}(int3 item, int3 items, "
+_C_TYPES = {Buffer: "global void *", int: "int", float: "float"}
+
+#: One argument of a kernel, in each slice of a batch.
+_Values = tuple[Any, ...]
+
+
+@dataclass(frozen=True)
+class _Stage:
+    """A kernel that runs once in each slice of a batch. `launch` is that of the first slice."""
+
+    launch: Launch
+    arguments: list[_Values]
 
 
 def merged_launches(plan: Plan, launches: Sequence[Launch]) -> list[Launch]:
-    """Launches of the bundled kernels that do the same work as `launches`: a single one, where that is faster."""
-    buffers = _buffers_of(launches)
-    fits = 1 < len(launches) <= MAX_STAGES and len(buffers) <= MAX_BUFFERS
-    if not fits or not _has_sleeping_threads(plan.device) or not all(map(_can_be_a_stage, launches)):
+    """Launches of the bundled kernels that do the same work as `launches`: fewer, where that is faster.
+
+    There is one for each slice of a batch. They share a kernel, whose parameters are whatever differs between them.
+    """
+    if not _has_sleeping_threads(plan.device) or not all(map(_can_be_a_stage, launches)):
+        return list(launches)
+    stages = _stages_of(launches)
+    parameters = _parameters_of(stages)
+    if not 1 < len(stages) <= MAX_STAGES or len(parameters) > MAX_PARAMETERS:
         return list(launches)
     workers = plan.device.compute_units
-    zeros = np.zeros((workers + 1) * (len(launches) + _SPARE_COUNTERS), np.int32)
-    counters = plan.upload(zeros, "counters")
-    return [plan.kernel(_merged_source(launches, buffers, workers), "merged", [counters, *buffers], [workers], [1])]
+    counters = plan.upload(np.zeros((workers + 1) * (len(stages) + _SPARE_COUNTERS), np.int32), "counters")
+    text = _merged_source(stages, parameters, workers)
+    return [
+        plan.kernel(text, "merged", [counters, *values], [workers], [1]) for values in zip(*parameters, strict=True)
+    ]
 
 
 def _has_sleeping_threads(device: Device) -> bool:
@@ -54,36 +72,46 @@ def _has_sleeping_threads(device: Device) -> bool:
 
 
 def _can_be_a_stage(launch: Launch) -> bool:
-    has_plain_arguments = all(isinstance(argument, Buffer | int | float) for argument in launch.arguments)
+    has_plain_arguments = all(type(argument) in _C_TYPES for argument in launch.arguments)
     # These kernels share memory within a work-group, and have not been written to run as functions.
     is_for_a_gpu = "LWS_X" in launch.defines
     return math.prod(launch.work_group) == 1 and has_plain_arguments and not is_for_a_gpu
 
 
-def _buffers_of(launches: Sequence[Launch]) -> list[Buffer]:
-    buffers = []
-    for launch in launches:
-        for argument in launch.arguments:
-            if isinstance(argument, Buffer) and argument not in buffers:
-                buffers.append(argument)
-    return buffers
+def _stages_of(launches: Sequence[Launch]) -> list[_Stage]:
+    """The shortest sequence of kernels that `launches` repeats."""
+    kinds = [(one.source, one.name, one.defines, one.items, [*map(type, one.arguments)]) for one in launches]
+    count = len(launches)
+    period = next((size for size in range(1, count) if not count % size and kinds[size:] == kinds[:-size]), count)
+    return [
+        _Stage(launches[first], list(zip(*(one.arguments for one in launches[first::period]), strict=True)))
+        for first in range(period)
+    ]
 
 
-def _merged_source(launches: Sequence[Launch], buffers: list[Buffer], workers: int) -> str:
+def _parameters_of(stages: Sequence[_Stage]) -> list[_Values]:
+    """The arguments that cannot be written into the source: buffers, and numbers that differ between slices."""
+    arguments = dict.fromkeys(
+        values for stage in stages for values in stage.arguments if isinstance(values[0], Buffer) or len({*values}) > 1
+    )
+    return list(arguments)
+
+
+def _merged_source(stages: Sequence[_Stage], parameters: list[_Values], workers: int) -> str:
     suffixes: dict[tuple[str, str], str] = {}
     parts, cases = [], []
-    for stage, launch in enumerate(launches):
-        program = (launch.source, repr(launch.defines))
+    for number, stage in enumerate(stages):
+        program = (stage.launch.source, repr(stage.launch.defines))
         if program not in suffixes:
             suffixes[program] = f"_{len(suffixes)}"
-            parts.append(_as_functions(launch, suffixes[program]))
-        cases.append(f"case {stage}: {_call(launch, suffixes[program], buffers)}; break;")
-    parameters = ", ".join(f"global void *buffer{number}" for number in range(len(buffers)))
-    task_counts = ", ".join(str(math.prod(launch.items)) for launch in launches)
+            parts.append(as_functions(stage.launch, suffixes[program], _HEAD, _AS_A_TASK))
+        cases.append(f"case {number}: {_call(stage, suffixes[program], parameters)}; break;")
+    declared = ", ".join(f"{_C_TYPES[type(values[0])]} parameter{number}" for number, values in enumerate(parameters))
+    task_counts = ", ".join(str(math.prod(stage.launch.items)) for stage in stages)
     parts += [
-        f"#define STAGES {len(launches)}",
+        f"#define STAGES {len(stages)}",
         f"#define WORKERS {workers}",
-        f"#define BUFFER_PARAMETERS {parameters}",
+        f"#define PARAMETERS {declared}",
         f"#define RUN_TASK(stage, task) switch (stage) {{ {' '.join(cases)} }}",
         f"constant int task_counts[] = {{{task_counts}}};",
         Path(__file__).with_name("merged.cl").read_text("utf-8"),
@@ -91,27 +119,11 @@ def _merged_source(launches: Sequence[Launch], buffers: list[Buffer], workers: i
     return "\n".join(parts)
 
 
-def _as_functions(launch: Launch, suffix: str) -> str:
-    """A launch's program, with a suffix on each name that it declares. It leaves no macro behind."""
-    macros: dict[str, object] = {**_AS_A_TASK, **launch.defines}
-    for name in _FUNCTION.findall(launch.source) + _TYPEDEF.findall(launch.source):
-        macros[name] = name + suffix
-    lines = [f"#define {name} {value}" for name, value in macros.items()]
-    lines.append(_KERNEL.sub(_AS_A_FUNCTION, launch.source))
-    for name in [*macros, *_MACRO.findall(launch.source)]:
-        lines.append(f"#undef {name.partition('(')[0]}")
-    return "\n".join(lines)
-
-
-def _call(launch: Launch, suffix: str, buffers: list[Buffer]) -> str:
+def _call(stage: _Stage, suffix: str, parameters: list[_Values]) -> str:
     """The C expression that does the work-item with the number `task`."""
+    launch = stage.launch
     x, y, z = [*launch.items, 1, 1][:3]
     words = [f"(int3)(task % {x}, task / {x} % {y}, task / {x * y})", f"(int3)({x}, {y}, {z})"]
-    for argument in launch.arguments:
-        if isinstance(argument, Buffer):
-            words.append(f"buffer{buffers.index(argument)}")
-        elif isinstance(argument, float):
-            words.append(f"as_float({np.float32(argument).view(np.uint32)}u)")  # exact, even for an infinity
-        else:
-            words.append(str(argument))
+    for text, values in zip(argument_texts(launch, str), stage.arguments, strict=True):
+        words.append(f"parameter{parameters.index(values)}" if values in parameters else text)
     return f"{launch.name}{suffix}({', '.join(words)})"
