@@ -59,8 +59,13 @@ kernel void multiply(global const STORED *restrict a, global const STORED *restr
             a_rows[i] = min(row_block * M0 + i, M - 1) * K;
             UNROLL for (int v = 0; v < VECTORS; v++) sums[i][v] = 0;
         }
-        for (int k_block = 0; k_block < K / K0; k_block++)
+        for (int k_block = 0; k_block < K / K0; k_block++) {
+#if IS_NATIVE && PACKED_RHS && !TRANSPOSE_RHS && H0 == 1
+            /* Each tile asks for its share of the next panel of B, which comes from memory. */
+            PREFETCH(b + RHS_AT(column_block + 1, 0, 0, 0) + (row_block % VECTORS * K + k_block * K0) * WIDTH);
+#endif
             accumulate(sums, a, a_rows, row_block, b, column_block, column, k_block, true, SIZES);
+        }
         if (K % K0) accumulate(sums, a, a_rows, row_block, b, column_block, column, K / K0, false, SIZES);
 
 #if IS_NATIVE && !ALIGNED_N

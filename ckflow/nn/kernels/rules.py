@@ -6,7 +6,12 @@ from ckflow.opencl import Device, family_of
 
 from .desktop import desktop_strategy, desktop_tilings
 from .sources import blocks
-from .tiling import WARP, Shape, Tiling
+from .tiling import MAX_KEPT, WARP, Shape, Tiling
+
+#: With fewer rows than this, a core multiplies faster than the weights arrive from memory.
+_LEAST_ROWS = 24
+#: The numbers that take a modest share of a core's first-level cache, and of its second-level cache.
+_FIRST_LEVEL, _SECOND_LEVEL = 1 << 12, 1 << 15
 
 
 def default_tiling(device: Device, shape: Shape, strategy: str = "") -> Tiling:
@@ -29,10 +34,20 @@ def _for_cpu(device: Device, shape: Shape, strategy: str, width: int) -> Tiling:
     """The tile that fits the vector registers and wastes the fewest cycles on padding and loads."""
     registers = 16 if width == 8 else 32  # AVX2 has 16; AVX-512 and 64-bit Arm have 32
 
+    def per_step(m0: int, vectors: int) -> float:
+        return max(m0 * vectors, 8) + 0.25 * m0 + 0.75 * vectors
+
     def cycles(tile: tuple[int, int]) -> float:
         m0, vectors = tile
-        per_step = max(m0 * vectors, 8) + 0.25 * m0 + 0.75 * vectors
-        return blocks(shape.m, m0) * blocks(shape.n, vectors * width) * per_step
+        if not shape.is_filtered:
+            return blocks(shape.m, m0) * blocks(shape.n, vectors * width) * per_step(m0, vectors)
+        # The fused kernel makes some of a run's tiles a row short, in place of padding the last.
+        down, across = _grid_of_cores(device, shape)
+        rows = blocks(shape.m, down)
+        count = blocks(rows, m0)
+        short = min(count * m0 - rows, count)
+        panel = (count - short) * per_step(m0, vectors) + short * per_step(m0 - 1, vectors)
+        return blocks(shape.n, across * vectors * width) * panel
 
     tiles = [(m0, vectors) for m0 in range(1, 9) for vectors in range(1, 5) if (m0 + 1) * vectors < registers]
     m0, vectors = min(tiles, key=cycles)
@@ -65,6 +80,28 @@ def in_blocks(device: Device, shape: Shape, m0: int, n0: int, k0: int) -> Tiling
         cut for cut in cuts if not cut.keeps_too_much(shape) and cut.row_tiles * m0 * min(shape.k, k0) <= 1 << 16
     ]
     return min(fitting, key=cost)
+
+
+def in_runs(device: Device, shape: Shape, m0: int, n0: int) -> tuple[int, int]:
+    """For a CPU's fused kernel: the number of equal runs of rows, and the panels of B that a work-item takes.
+
+    Each run reads its panels anew. Where they stay in the cache, runs are short, so that A stays in the first level.
+    """
+    down, across = _grid_of_cores(device, shape)
+    longest = MAX_KEPT // shape.k
+    if shape.k * shape.n <= across * _SECOND_LEVEL:
+        longest = min(longest, max(_FIRST_LEVEL // shape.k, (m0 - 1) * m0, _LEAST_ROWS))
+    return down * blocks(shape.m, down * longest), blocks(shape.n, across * n0)
+
+
+def _grid_of_cores(device: Device, shape: Shape) -> tuple[int, int]:
+    """The cores that share a fused product's rows, and those that share its columns.
+
+    Rows come first: a core then filters only its own pixels, and finds them in its own cache in the next layer.
+    """
+    cores = device.compute_units
+    down = max(count for count in range(1, cores + 1) if cores % count == 0 and count <= max(shape.m // _LEAST_ROWS, 1))
+    return down, cores // down
 
 
 def _counts(most: int) -> list[int]:

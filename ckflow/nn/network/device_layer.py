@@ -6,7 +6,7 @@ from pathlib import Path
 from ckflow.hooks import Unsupported
 from ckflow.nn.graph.layers import Layer
 from ckflow.nn.kernels.product import Argument, Epilogue, Filter, Product
-from ckflow.nn.kernels.rules import in_blocks
+from ckflow.nn.kernels.rules import in_runs
 from ckflow.nn.kernels.sources import HERE as COMMON
 from ckflow.nn.kernels.sources import blocks, device_defines, dividing_width, size_defines, source
 from ckflow.nn.kernels.tiling import MAX_KEPT, Tiling
@@ -86,14 +86,15 @@ class DeviceLayer:
         """The same on a CPU, where it is always one launch."""
         first, product, device = depthwise.layer, self.product, self.plan.device
         shape, epilogue = product.shape, self._epilogue(residual)
-        cut = in_blocks(device, shape, product.tiling.m0, product.tiling.n0, k0=shape.k)
+        runs, column_tiles = in_runs(device, shape, product.tiling.m0, product.tiling.n0)
         arguments: list[Argument] = [
             before, depthwise.weights, depthwise.bias, float(first.low), float(first.high), *first.input[:2],
             *first.output[:2], first.padding(0), first.padding(1), self.weights,
-            *product.output_arguments(after, epilogue, self.weights), cut.row_tiles, cut.column_tiles,
+            *product.output_arguments(after, epilogue, self.weights), column_tiles,
         ]  # fmt: skip
-        items = [blocks(shape.n, cut.n0 * cut.column_tiles), blocks(shape.m, cut.m0 * cut.row_tiles)]
-        width = dividing_width(shape.k, self.family.vector_width)
+        items = [blocks(shape.n, product.tiling.n0 * column_tiles), runs]
+        # On AVX2 that is two registers, so that each line of the cache is read once. Arm's would need too many.
+        width = dividing_width(shape.k, min(2 * self.family.vector_width, 16))
         defines = {**product.defines(epilogue), "STRIDE": first.stride, "FILTER_WIDTH": width, "MAX_KEPT": MAX_KEPT}
         text = source(COMMON / "epilogue.cl", HERE / "separable.cl")
         return self.plan.kernel(text, "separable", arguments, items, [1], defines)

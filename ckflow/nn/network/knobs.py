@@ -120,7 +120,7 @@ def layer_space(
         shape = dataclasses.replace(product_shape(layer, images, precision), is_filtered=is_fused)
         space = tiling_space(device, shape, ["reshaped"] if method == "gemm" else in_place)
         if is_fused and family.form == "cpu":
-            # That kernel shares out the rows by itself, and takes one term at a time.
+            # That kernel shares out the rows by itself, and has its own number of terms in a step.
             unused = {name: [space.starts[0][name]] for name in ("row_tiles", "k0")}
             return dataclasses.replace(space, axes={**space.axes, **unused})
         return space
@@ -147,7 +147,8 @@ def _default_tile(device: Device, layer: Layer, images: int, precision: str) -> 
     width = dividing_width(channels, widest_vector(device, precision))
     if family.form == "cpu":
         if layer.kind == "conv":
-            return WindowTile(2 if width != 8 else 1, 4, width * (2 if channels % (2 * width) == 0 else 1))
+            # With two vectors of channels, the sums fill three quarters of AVX2's registers.
+            return WindowTile(2, 4 if width != 8 else 3, width * (2 if channels % (2 * width) == 0 else 1))
         return WindowTile(2, 4, width) if layer.stride == 1 else WindowTile(1, 4, width)
     # A large GPU needs many work-items more than it needs large tiles.
     is_plenty = images * rows * columns * channels >= 8192 * device.compute_units

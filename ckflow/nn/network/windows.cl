@@ -21,6 +21,13 @@
 #define UNROLL_THRICE _Pragma("unroll 3")
 #endif
 
+/* Unrolled, a row of taps would have a CPU's compiler keep the inputs that they share, and run out of registers. */
+#if IS_CPU
+#define UNROLL_ROW _Pragma("nounroll")
+#else
+#define UNROLL_ROW UNROLL
+#endif
+
 typedef VECTOR(WIDTH) lanes;
 
 #ifdef DEPTHWISE
@@ -44,7 +51,7 @@ INLINE void accumulate(lanes sums[Y0][X0][VECTORS], global const STORED *in, glo
 #else
 INLINE void accumulate(lanes sums[Y0][X0][VECTORS], global const STORED *in, global const STORED *weights, int top,
                        int left, int channel, bool inside, WINDOW_ARGUMENTS) {
-    for (int tap_y = 0; tap_y < WINDOW; tap_y++) UNROLL for (int tap_x = 0; tap_x < WINDOW; tap_x++)
+    for (int tap_y = 0; tap_y < WINDOW; tap_y++) UNROLL_ROW for (int tap_x = 0; tap_x < WINDOW; tap_x++)
         UNROLL_THRICE for (int d = 0; d < DEPTH; d++) {
             global const STORED *taps = weights + ((tap_y * WINDOW + tap_x) * DEPTH + d) * CHANNELS + channel;
             global const STORED *corner = in + ((top + tap_y) * COLUMNS + left) * DEPTH;
@@ -67,6 +74,13 @@ kernel void convolve(global const STORED *restrict in, global const STORED *rest
     FOR_SHARE(out_column, 1, X0, OUT_COLUMNS) FOR_SHARE(channel, 0, C0, CHANNELS) {
         const int top = out_row * STRIDE - ABOVE, left = out_column * STRIDE - LEFT;
         lanes sums[Y0][X0][VECTORS];
+#if IS_CPU && !defined(DEPTHWISE)
+        /* Asks for the input and the output of the tile below, a line of the cache at a time. */
+        UNROLL for (int y = 0; y < Y0 * STRIDE; y++) for (int i = 0; i < X0 * STRIDE * DEPTH; i += 16)
+            PREFETCH(in + ((top + TILE_ROWS + y) * COLUMNS + left) * DEPTH + i);
+        FOR_TILE if (v * WIDTH % 16 == 0)
+            PREFETCH(out + ((Y0 + y) * OUT_COLUMNS + out_column + x) * CHANNELS + channel + v * WIDTH);
+#endif
         FOR_TILE sums[y][x][v] = LOAD_ALIGNED(WIDTH, bias + channel + v * WIDTH);
         /* A CPU gains from skipping the padding's checks; on a GPU the two paths would diverge. */
         if (IS_CPU && IS_INSIDE(top, left) && IS_INSIDE(top + TILE_ROWS - 1, left + TILE_COLUMNS - 1))
