@@ -15,7 +15,7 @@ from ckflow.opencl import Buffer, Device, Launch, Plan, family_of
 from .device_layer import DeviceLayer
 from .knobs import Knobs, gains_by_fusing, is_product
 from .precision import rounds_toward_zero, stored_type
-from .stages import runs_as_stages, stage_gains_by_fusing
+from .stages import stage_gains_by_fusing
 
 #: The logit of the classes that pad a row to whole vectors. Their probability is zero.
 PADDING_LOGIT = -200.0
@@ -59,13 +59,18 @@ def images_at_once(device: Device, graph: Graph, batch: int, precision: str = "f
     return max((size for size in sizes if size * largest <= device.cache_bytes // 3), default=sizes[0])
 
 
-def fused_layers(device: Device, graph: Graph, method: str, images: int = 1, precision: str = "fp32") -> set[int]:
-    """The depthwise layers that run inside the next layer's kernel. That saves a launch and a trip to memory."""
+def fused_layers(
+    device: Device, graph: Graph, method: str, images: int = 1, precision: str = "fp32", *, are_stages: bool = False
+) -> set[int]:
+    """The depthwise layers that run inside the next layer's kernel. That saves a launch and a trip to memory.
+
+    `are_stages`: a GPU will run all the layers in one launch, so there is less to save.
+    """
     form = family_of(device).form
     if form == "mobile" or method != "direct":
         return set()
     readers = Counter(tensor for layer in graph.layers for tensor in (layer.source, layer.residual))
-    fused, are_stages = set(), runs_as_stages(device, graph, images, method, precision)
+    fused = set()
     for number, (layer, following) in enumerate(itertools.pairwise(graph.layers)):
         is_depthwise = layer.kind == "depthwise" and layer.window == 3 and layer.stride <= 2
         feeds_only_next = following.source == number + 1 and readers[number + 1] == 1
@@ -120,6 +125,8 @@ class DeviceGraph:
         method: str,
         knobs: Callable[[Layer, int], Knobs],
         precision: str = "fp32",
+        *,
+        are_stages: bool = False,
     ) -> None:
         """`layers` are the graph's, or its `padded_layers`. `knobs` gives the settings for a layer and `at_once`."""
         self.plan, self.graph, self.batch = plan, graph, batch
@@ -130,7 +137,7 @@ class DeviceGraph:
         self.layers = [
             DeviceLayer(plan, layer, self.at_once, knobs(layer, self.at_once), precision) for layer in layers
         ]
-        wanted = fused_layers(plan.device, graph, method, self.at_once, precision)
+        wanted = fused_layers(plan.device, graph, method, self.at_once, precision, are_stages=are_stages)
         self.fused = {number for number in wanted if self.layers[number + 1].can_fuse}
         #: One pass, and for each launch its layer's number. Softmax counts as one more layer.
         self.launches: list[Launch] = []

@@ -19,9 +19,9 @@ class LayerProblems:
     def __init__(self, device: Device, graph: Graph, batch: int, method: str, precision: str) -> None:
         self._device, self._graph, self._method, self._precision = device, graph, method, precision
         self._images = images_at_once(device, graph, batch, precision)
-        self._fused = fused_layers(device, graph, method, self._images, precision)
         #: Whether the layers are the stages of one launch on a GPU.
         self.are_stages = runs_as_stages(device, graph, self._images, method, precision)
+        self._fused = fused_layers(device, graph, method, self._images, precision, are_stages=self.are_stages)
 
     def of(self, layers: Sequence[Layer]) -> list[Config]:
         """The problems of the layers that have settings. `layers` are the graph's, or its `padded_layers`."""

@@ -19,7 +19,8 @@ from .precision import stored_type
 
 #: Fewer layers have too few launches to save.
 _LEAST_LAYERS = 4
-#: The bytes that an average layer may write on each compute unit. Larger layers keep a GPU busy between launches.
+#: The bytes of output, and of weights, that an average layer may have for each compute unit. Larger layers gain more
+#: from several work-groups on each compute unit than they lose to their launches.
 _MOST_BYTES = 9000
 _MOST_SPLITS = 8
 #: A task of a layer that slides a window.
@@ -67,8 +68,10 @@ def runs_as_stages(device: Device, graph: Graph, images: int, method: str, preci
     # The instructions of gpu_signals.cl are older than those of the tensor cores, which a probe has run.
     if not device.tensor_cores or method != "direct" or len(graph.layers) < _LEAST_LAYERS:
         return False
-    elements = images * sum(math.prod(layer.output) for layer in graph.layers)
-    return elements * stored_type(precision).itemsize <= _MOST_BYTES * len(graph.layers) * device.compute_units
+    outputs = images * sum(math.prod(layer.output) for layer in graph.layers)
+    weights = sum(layer.weights.size for layer in graph.layers if layer.weights is not None)
+    size = max(outputs, weights) * stored_type(precision).itemsize
+    return size <= _MOST_BYTES * len(graph.layers) * device.compute_units
 
 
 def stage_knobs(device: Device, layer: Layer, images: int, precision: str, *, is_fused: bool) -> Knobs:

@@ -74,14 +74,15 @@ class DeviceModel:
 
         problems = LayerProblems(plan.device, whole.graph, batch, method, precision)
         knobs = functools.partial(problems.knobs, tuned)
-        self.graph = DeviceGraph(plan, whole.graph, device_layers(whole), batch, method, knobs, precision)
+        layers, are_stages = device_layers(whole), problems.are_stages
+        self.graph = DeviceGraph(plan, whole.graph, layers, batch, method, knobs, precision, are_stages=are_stages)
         self._input_buffer = plan.buffer(math.prod(self._input.shape) * self._input.dtype.itemsize)
         self.output_buffer = plan.buffer(math.prod(self.output_shape) * self._output.dtype.itemsize)
         for first_image in range(0, batch, self.graph.at_once):
             self._add_slice(first_image)
         self.launches = self.graph.launches
         #: Whether `merged` gives one launch on a GPU.
-        self.has_stages = problems.are_stages and can_merge(self.launches)
+        self.has_stages = are_stages and can_merge(self.launches)
 
     def merged(self) -> list[Launch]:
         """The launches of one inference, or a single one that does their work where that is faster."""

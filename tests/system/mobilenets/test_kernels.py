@@ -57,7 +57,7 @@ def test_every_form_is_right_and_clean_under_oclgrind(oclgrind, form, resolution
 @pytest.mark.parametrize(("strategy", "precision"), [("local", "fp32"), ("local", "mixed"), ("tensor", "mixed")])
 @pytest.mark.parametrize("fuses", [True, False])
 def test_a_desktop_gpu_is_right_and_clean_whether_it_fuses_or_not(oclgrind, monkeypatch, fuses, strategy, precision):
-    monkeypatch.setattr("ckflow.nn.network.device_graph.runs_as_stages", lambda *_: False)
+    monkeypatch.setattr("ckflow.nn.network.problems.runs_as_stages", lambda *_: False)
     monkeypatch.setattr("ckflow.nn.network.device_graph.gains_by_fusing", lambda *_: fuses)
     device = with_tensor_stand_in(oclgrind, monkeypatch) if strategy == "tensor" else oclgrind.posing_as("nvidia")
     network = network_on(device, 13, precision=precision)

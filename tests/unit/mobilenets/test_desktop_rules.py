@@ -50,8 +50,7 @@ def test_tensor_is_the_default_only_for_halves_on_tensor_cores(tensor_cores, pre
     assert tiling_with(device, Shape(512, 512, 512, precision=precision), knobs).strategy == strategy
 
 
-def test_one_image_fuses_every_depthwise_launch_and_a_large_batch_only_the_narrow_ones(monkeypatch):
-    monkeypatch.setattr("ckflow.nn.network.device_graph.runs_as_stages", lambda *_: False)
+def test_one_image_fuses_every_depthwise_layer_and_a_large_batch_only_the_narrow_ones():
     graph = generate_graph(1, 1.0, 224)
     depthwise = {number for number, layer in enumerate(graph.layers) if layer.kind == "depthwise"}
     assert fused_layers(H100, graph, "direct", 1, "fp16") == depthwise

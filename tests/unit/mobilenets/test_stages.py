@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ckflow.hooks import WrongResult, describe
-from ckflow.nn.graph.layers import Layer
+from ckflow.nn.graph.layers import Graph, Layer
 from ckflow.nn.mobilenets.generated import generate_graph
 from ckflow.nn.mobilenets.workload import pixels_to_probabilities, with_softmax
 from ckflow.nn.network.problems import LayerProblems
-from ckflow.nn.network.stages import stage_knobs
+from ckflow.nn.network.stages import runs_as_stages, stage_knobs
 from ckflow.nn.runtimes.opencl_model import DeviceModel
 from ckflow.opencl import Plan
 from tests.unit.mobilenets.test_desktop_rules import H100
@@ -48,6 +48,13 @@ def test_a_small_network_is_one_launch_with_few_buffers(version):
 def test_other_devices_and_large_batches_keep_their_launches(other, batch):
     network = network_on(msgspec.structs.replace(GPU, **other), batch=batch)
     assert network.merged() == network.launches
+
+
+@pytest.mark.parametrize(("width", "is_merged"), [(256, True), (4096, False)])
+def test_large_weights_keep_their_launches_however_small_the_outputs(width, is_merged):
+    weights = np.broadcast_to(np.float32(1), (1, 1, width, width))
+    layers = [Layer("conv", number, (1, 1, width), (1, 1, width), weights=weights) for number in range(6)]
+    assert runs_as_stages(GPU, Graph(layers, "generated"), 1, "direct", "fp16") == is_merged
 
 
 @pytest.mark.parametrize(("lws_y", "is_merged"), [(4, True), (32, False), (1, False)])
