@@ -155,11 +155,11 @@ class OpenClSession(Session):
         loaded = self._load(plan)
         loaded.check_layers()
         self._feed(loaded, inputs)
+        if loaded.has_stages:
+            loaded.save_both_ways()
         plan.run(loaded.launches)
         plan.profile(loaded.launches, PROFILED_PASSES)
         self._expect_logits(loaded, inputs)
-        if loaded.has_stages:
-            loaded.save_both_ways()
         outcome = self._trial.execute(plan)
         if loaded.has_stages:
             loaded.check_both_ways(outcome.saved)

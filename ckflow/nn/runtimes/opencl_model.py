@@ -154,8 +154,11 @@ class DeviceModel:
         self.plan.expect("softmax", self.output_buffer, expected, 1e-9, relative=RELATIVE_TOLERANCE)
 
     def save_both_ways(self) -> None:
-        """Add an inference by separate launches and one by the merged launch, for `check_both_ways`."""
-        for name, launches in (("separate", self.launches), ("merged", self.merged())):
+        """Add an inference by the merged launch and one by separate launches, for `check_both_ways`.
+
+        Call it before any other inference, whose tensors could stand in for those of a faulty stage.
+        """
+        for name, launches in (("merged", self.merged()), ("separate", self.launches)):
             self.poison()
             self.plan.run(launches)
             for result in self._results:
