@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from ckflow.opencl.scalars import parameter_texts
+from ckflow.opencl.source_text import parameter_texts, reads_files, without_comments
 
 _INDEX = r"\[(?:[^\[\]]|\[[^\[\]]*\])*\]"
 #: As in `(global float4 *)`.
@@ -24,7 +24,7 @@ def plain_stores(source: str, kernel: str, position: int) -> int | None:
 def may_read(source: str, options: Sequence[str], kernel: str, position: int) -> bool:
     """Whether a kernel may read one of its arrays, be it through a macro that its own text does not show."""
     text = "\n".join([source, *options])
-    if re.search(r"##|#\s*include|-include|-imacros", text):
+    if "##" in text or reads_files(source, " ".join(options)):
         return True
     return _stores(text, kernel, position, through_pointers=True) is None
 
@@ -41,7 +41,7 @@ def _stores(source: str, kernel: str, position: int, *, through_pointers: bool) 
     parameters = parameter_texts(source, kernel)
     if position >= len(parameters) or not (declared := re.search(r"(\w+)\s*$", parameters[position])):
         return None
-    code = re.sub(r"//[^\n]*|/\*.*?\*/", " ", source, flags=re.DOTALL)
+    code = without_comments(source)
     name = rf"(?<![\w.]){declared[1]}\b"
     targets = [rf"{name}\s*{_INDEX}"]
     if through_pointers:

@@ -4,8 +4,9 @@ import functools
 from collections.abc import Callable, Mapping
 
 from ckflow.opencl.outcome import Outcome
-from ckflow.opencl.plan import Buffer, Data, Launch, LocalMemory, Plan, reads_files
+from ckflow.opencl.plan import Buffer, Data, Launch, LocalMemory, Plan
 from ckflow.opencl.scalars import encodings
+from ckflow.opencl.source_text import reads_files
 from ckflow.schema.launches import ArgumentUsed, BufferUsed, Launches, LaunchUsed
 
 

@@ -1,7 +1,6 @@
 """A plan: the buffers, kernels and launches that the runner executes, in order, on a device."""
 
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from ckflow.opencl.accesses import is_declared_writable, may_read
 from ckflow.opencl.scalars import TYPES, Number, element_type, encodings, pointer_types, type_name
+from ckflow.opencl.source_text import reads_files
 from ckflow.opencl.sustained import Followed, Timed
 from ckflow.schema.device import Device
 from ckflow.util.errors import InputError, Unsupported
@@ -22,8 +22,6 @@ MAX_PACK_BYTES = 2**31 - 1
 #: What the runner does about a program's binary. programs.c has the same numbers.
 _NO_BINARY, _LOAD_BINARY, _KEEP_BINARY = range(3)
 #: A directive that reads a file, in any spelling: a comment may follow the #, and %: and ??= stand for it.
-_INCLUDE = re.compile(r"(#|%:|\?\?=|\*/)[ \t]*(include|include_next|import|embed)\b|__has_include")
-_OPTION_WITH_FILE = re.compile(r"(^|\s)(--?include|--?imacros|@)")
 
 
 @dataclass(frozen=True)
@@ -210,9 +208,8 @@ class Plan:
     @property
     def includes_files(self) -> bool:
         """Whether the driver will read files that ckflow does not see."""
-        if any(_OPTION_WITH_FILE.search(options) for _, options in self._programs):
-            return True
-        return any(_includes_files(source) for source in self.sources)
+        options = " ".join(options for _, options in self._programs)
+        return any(reads_files(source, options) for source in self.sources)
 
     def kernel(
         self,
@@ -290,9 +287,8 @@ class Plan:
         before every pass, outside the timing, and is left with the result of one pass. Without it, passes that
         change data which they also read give the point a warning.
 
-        The others say what a timeline holds under --duration.
-        `metric` names the time of a pass, and `rates` gives the work of a pass for each metric that is work in each
-        second, as in {"gflops": operations / 1e9}.
+        The others say what a timeline holds under --duration. `metric` names the time of a pass, and `rates` gives
+        the work of a pass for each metric that is work in each second, as in {"gflops": operations / 1e9}.
         """
         if restore and self._latest_run != [launch.id for launch in launches]:
             self.run(launches)
@@ -321,8 +317,7 @@ class Plan:
                 data, since = self._latest_loads[buffer.id]
                 others = [one for sequence, _ in self.sequences[since:] for one in sequence if one not in launches]
                 is_as_loaded = not any(buffer.id in self._launch_buffers.get(one.id, ()) for one in others)
-                macros = [str(value) for value in launch.defines.values()]
-                if is_as_loaded and may_read(launch.source, macros, launch.name, position):
+                if is_as_loaded and may_read(launch.source, [launch.options], launch.name, position):
                     at_risk[buffer.id] = data
         return at_risk
 
@@ -421,16 +416,6 @@ class Plan:
 
     def _step(self, *words: object) -> None:
         self._steps.append(" ".join(map(str, words)).encode() + b"\n")
-
-
-def reads_files(source: str, options: str) -> bool:
-    """Whether the driver reads files when it builds a source with these options."""
-    return _includes_files(source) or bool(_OPTION_WITH_FILE.search(options))
-
-
-def _includes_files(source: str) -> bool:
-    with_lines_joined = re.sub(r"(\\|\?\?/)[ \t]*\r?\n", "", source)
-    return bool(_INCLUDE.search(with_lines_joined))
 
 
 def _standard_options(device: Device) -> list[str]:

@@ -1,11 +1,11 @@
 """OpenCL's number types: as the elements of a buffer, and as a kernel's arguments."""
 
-import functools
 import re
 from typing import Any
 
 import numpy as np
 
+from ckflow.opencl.source_text import parameter_texts
 from ckflow.util.errors import InputError
 
 Number = int | float | np.number[Any] | np.bool_
@@ -35,16 +35,6 @@ def element_type(dtype: np.dtype[Any]) -> str:
 def type_name(element: str) -> str:
     """OpenCL's name for one of the runner's types."""
     return next(name for name, code in TYPES.items() if code == element)
-
-
-@functools.lru_cache(maxsize=64)
-def parameter_texts(source: str, kernel: str) -> list[str]:
-    """The text of each of a kernel's parameters. Empty where that takes a preprocessor to tell."""
-    code = re.sub(r"//[^\n]*|/\*.*?\*/", " ", source, flags=re.DOTALL)
-    signatures = re.findall(rf"\bvoid\s+{re.escape(kernel)}\s*\(([^)]*)\)", code)
-    if len(signatures) != 1 or re.search(r"[#(]", signatures[0]):
-        return []
-    return str(signatures[0]).split(",")
 
 
 def pointer_types(source: str, kernel: str) -> dict[int, str]:

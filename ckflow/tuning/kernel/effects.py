@@ -5,8 +5,8 @@ import random
 import re
 from collections.abc import Callable, Collection, Iterator
 
+from ckflow.opencl.source_text import without_comments
 from ckflow.schema.values import Config
-from ckflow.tuning.kernel.headers import without_comments
 from ckflow.tuning.space import Space
 
 #: How many candidates have each parameter changed, to see whether that changes anything.

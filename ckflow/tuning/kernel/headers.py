@@ -9,6 +9,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from ckflow.opencl.source_text import reads_files, without_comments
 from ckflow.util.errors import InputError
 from ckflow.util.files import read_text
 from ckflow.util.hashing import hash_of
@@ -16,16 +17,10 @@ from ckflow.util.hashing import hash_of
 #: The runner takes no longer source.
 MAX_SOURCE = 1 << 24
 _DEEPEST = 100
-_TEXT_OR_COMMENT = re.compile(r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|//(?:\\\n|[^\n])*|/\*.*?\*/""", re.DOTALL)
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)((?:\\\n|[^\n])*)", re.MULTILINE)
 _FILE_NAME = re.compile(r'"([^"]+)"|<([^>]+)>')
 _GUARD = re.compile(r"\s*#\s*(?:ifndef\s+|if\s*!\s*defined[\s(]*)(\w+)[\s)]*#\s*define\s+\1\b")
 _ONCE = re.compile(r"^[ \t]*#[ \t]*pragma[ \t]+once\b", re.MULTILINE)
-
-
-def without_comments(text: str) -> str:
-    """C with a space for each character of its comments, so that every position stays the same."""
-    return _TEXT_OR_COMMENT.sub(lambda found: found[1] or " " * len(found[0]), text)
 
 
 def line_directive(number: int, file_name: str) -> str:
@@ -129,4 +124,4 @@ def reads_unseen_files(source: str, options: Sequence[str]) -> bool:
     code = without_comments(source)
     operands = [found[2].strip() for found in _DIRECTIVE.finditer(code) if found[1] in ("include", "include_next")]
     is_computed = not all(map(_FILE_NAME.fullmatch, operands))
-    return is_computed or "__has_include" in code or bool(re.search(r"(^|\s)--?(include|imacros)", " ".join(options)))
+    return is_computed or "__has_include" in code or reads_files("", " ".join(options))

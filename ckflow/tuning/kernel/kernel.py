@@ -8,10 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ckflow.opencl.source_text import reads_files, without_comments
 from ckflow.schema.values import Config
 from ckflow.tuning.kernel.effects import macros_read
 from ckflow.tuning.kernel.formulas import Formula, formula
-from ckflow.tuning.kernel.headers import Headers, line_directive, read_options, reads_unseen_files, without_comments
+from ckflow.tuning.kernel.headers import Headers, line_directive, read_options, reads_unseen_files
 from ckflow.tuning.kernel.sizes import LaunchSizes
 from ckflow.util.errors import InputError
 from ckflow.util.files import read_text
@@ -96,7 +97,7 @@ class Kernel:
         return Instance("\n".join([*lines, source]), items, work_group)
 
     def _has_unread_code(self, source: str) -> bool:
-        return bool(re.search(r"#\s*include", without_comments(source))) or reads_unseen_files(source, self.options)
+        return reads_files(without_comments(source), " ".join(self.options))
 
     def unseen_files(self, instance: Instance) -> list[str]:
         """Stands for files that the compiler reads and ckflow cannot name. They count as edited in each call."""

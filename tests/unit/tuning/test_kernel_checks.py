@@ -79,6 +79,10 @@ def test_a_macro_may_hide_a_read(head, options, expected):
     assert may_read(head + SOURCE, options, "k", 0) == expected
 
 
+def test_slashes_in_a_string_hide_no_read():
+    assert may_read('kernel void k(global int *out) { printf("//"); int x = out[0];\nout[0] = x + 1; }', [], "k", 0)
+
+
 @pytest.mark.parametrize(
     "target", ["out[i].x", "((global float4 *)out)[i]", "*(out + i)", "*(global float4*)(out + (i + 1) * n)"]
 )
