@@ -1,8 +1,7 @@
 """ckflow from Python. See docs/python.md."""
 
 from ckflow.api.frames import load
-from ckflow.api.kernel_runs import run_kernel
-from ckflow.api.kernels import opencl_context, tune_kernel
+from ckflow.api.kernels import opencl_context, run_kernel, tune_kernel
 from ckflow.api.rankings import best
 from ckflow.api.sweeps import compare, run, tune
 

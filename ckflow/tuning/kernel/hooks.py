@@ -44,7 +44,7 @@ class KernelHooks:
 
         Nothing can stand for a Python function, so `may_be_outdated` asks about each stored trial instead.
         """
-        self._kernel, self._arguments, self._checks = kernel, arguments, checks
+        self._kernel, self._arguments, self.checks = kernel, arguments, checks
         self._restrictions, self._metrics = restrictions, metrics
         self.source_hash = source_hash
         #: What every point is to say.
@@ -80,19 +80,19 @@ class KernelHooks:
 
     def steps(self, trial: Trial, plan: Plan, timing: Timing) -> None:
         instance, name = self._kernel.instance(trial.choices), self._kernel.name
-        poisoned = {answer.position: answer for answer in self._checks.poisoned(instance.text, name)}
+        poisoned = {answer.position: answer for answer in self.checks.poisoned(instance.text, name)}
         buffers: dict[int, Buffer] = {}
         for position, values in self._flat.items():
             if position in poisoned:
                 buffers[position] = plan.buffer(values.nbytes)
-                self._checks.poison(plan, buffers[position], poisoned[position])
+                self.checks.poison(plan, buffers[position], poisoned[position])
             else:
                 buffers[position] = plan.upload(values, f"argument{position}")
         given: list[Any] = [buffers.get(position, value) for position, value in enumerate(self.values(trial.choices))]
         options = self._kernel.options
         launch = plan.kernel(instance.text, name, given, instance.items, instance.work_group, options=options)
         plan.run([launch])
-        trial.state = (self._checks.add_steps(plan, buffers), list(poisoned.values()), buffers)
+        trial.state = (self.checks.add_steps(plan, buffers), list(poisoned.values()), buffers)
         restore = {
             buffers[position]: plan.data(values, f"argument{position}")
             for position, values in self._flat.items()
@@ -100,16 +100,16 @@ class KernelHooks:
         }
         plan.time(TIME, [launch], timing, metric=TIME, restore=restore)
         trial.warnings += self.warnings
-        if self._checks.is_empty:
+        if self.checks.is_empty:
             trial.warnings.append(UNCHECKED)
 
     def check(self, trial: Trial, output: Output) -> dict[str, Any]:
         saved = output.outcome.saved
         names, poisoned, buffers = trial.state
         if names:
-            self._checks.check_on_host({position: saved[name] for position, name in names.items()}, poisoned)
+            self.checks.check_on_host({position: saved[name] for position, name in names.items()}, poisoned)
         # Only now, since a verify may take the first outputs that it sees as the right ones.
-        if self._checks.passes_idle_kernel(poisoned):
+        if self.checks.passes_idle_kernel(poisoned):
             trial.warnings.append(PASSES_IDLE)
         for position, buffer in buffers.items():
             if buffer.id in output.outcome.restored:
@@ -121,7 +121,7 @@ class KernelHooks:
         """Whether today's functions may have more to say for a stored trial than those of its own day did."""
         if point.status != "ok":
             by_hook = point.status == "crashed" and "the check hook raised" in point.message
-            return by_hook or (point.status == "wrong_result" and self._checks.has_verify)
+            return by_hook or (point.status == "wrong_result" and self.checks.has_verify)
         stored = {name: figure.samples for name, figure in point.characteristics.items()}
         for run, time_ms in enumerate(stored[TIME]):
             for name, value in self._own_metrics(point.choices, time_ms).items():

@@ -49,7 +49,7 @@ class Kernel:
             raise InputError(f"{name!r} cannot name a kernel.")
         if name in names:
             raise InputError(f"'{name}' names both the kernel and a parameter.", "Tune each kernel in its own call.")
-        self.name, self._names = name, names
+        self.name, self.parameter_names = name, names
         self.options, folders = read_options(options)
         self.sizes = LaunchSizes(problem_size, names, grid_div, block_size_names)
         self._headers, self._path = Headers(folders), Path.cwd() / f"{name}.cl"
@@ -75,7 +75,7 @@ class Kernel:
         return self._headers.put_into(source, self._path, parameters)
 
     def instance(self, choices: Config) -> Instance:
-        parameters = {name: choices[name] for name in self._names}
+        parameters = {name: choices[name] for name in self.parameter_names}
         source = self._code(parameters)
         work_group, groups = self.sizes.work_group(parameters), self.sizes.groups(parameters)
         defines = {
@@ -105,10 +105,12 @@ class Kernel:
 
     def effect(self, choices: Config) -> object:
         """All that a candidate's parameters do to the code and the sizes."""
-        parameters = {name: choices[name] for name in self._names}
+        parameters = {name: choices[name] for name in self.parameter_names}
         source = self._code(parameters)
         others = " ".join([*self.options, *map(str, parameters.values())])
-        read = self._names if self._has_unread_code(source) else macros_read(source, others, self._names)
+        read = (
+            self.parameter_names if self._has_unread_code(source) else macros_read(source, others, self.parameter_names)
+        )
         macros = {name: parameters[name] for name in read}
         return source, macros, self.sizes.work_group(parameters), self.sizes.groups(parameters)
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import ckflow
 from ckflow.opencl.accesses import may_read
 from ckflow.tuning.kernel.arguments import read_answers
 from ckflow.tuning.kernel.checks import OutputChecks
@@ -77,6 +78,11 @@ def test_without_verify_a_number_answers_only_for_one_element():
 )  # fmt: skip
 def test_a_macro_may_hide_a_read(head, options, expected):
     assert may_read(head + SOURCE, options, "k", 0) == expected
+
+
+def test_read_write_refuses_what_is_no_position(workspace):
+    with pytest.raises(InputError, match="read_write is"):
+        ckflow.tune_kernel("k", SOURCE, 1, [np.zeros(1)], {"VALUE": [1]}, read_write=["out"])
 
 
 def test_slashes_in_a_string_hide_no_read():

@@ -7,11 +7,11 @@ import constraint
 import numpy as np
 import pytest
 
-from ckflow.api.kernel_options import budget_from, call_verify, in_own_words
 from ckflow.tuning.kernel.effects import idle_parameters
 from ckflow.tuning.kernel.formulas import read_restrictions
 from ckflow.tuning.kernel.headers import read_options
 from ckflow.tuning.kernel.kernel import Kernel
+from ckflow.tuning.kernel.keywords import budget_from, call_verify, in_own_words
 from ckflow.tuning.space import Space
 from ckflow.util.errors import InputError
 from tests.support import write
