@@ -2,14 +2,11 @@
 
 import contextlib
 import ctypes.util
-import functools
 import os
 import re
-import statistics
 import sys
 import time
-import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -17,19 +14,18 @@ import msgspec
 
 from benchmarks.harness import print_rows
 from benchmarks.ratios.ahead import compile_ahead
-from benchmarks.ratios.cases import PARTS, USUAL_PARTS, Case, Product, Selection
-from benchmarks.ratios.contest import OURS, Ceilings, Contest, Result
+from benchmarks.ratios.cases import PARTS, USUAL_PARTS, Case, Selection
+from benchmarks.ratios.contest import Ceilings, Contest, Result
 from benchmarks.ratios.peer_process import PeerProcess, Peers
 from benchmarks.ratios.records import (
     LEAST_ROUNDS,
     RECORDS,
     Record,
-    Verdict,
     device_name,
-    judge_twice,
     read_records,
     write_record,
 )
+from benchmarks.ratios.scoreboard import Scoreboard
 from ckflow.measure.locked_target import lock_target
 from ckflow.opencl.selection import OPENCL
 from ckflow.schema.program_file import find_program
@@ -38,78 +34,6 @@ from ckflow.util.workspace import Workspace
 
 #: The exit code when nothing fell or failed, but the noise hides whether a large loss is real.
 UNSURE = 3
-
-
-class Pass:
-    """Measures cases, and prints a line as each ends. A case that fails costs only itself."""
-
-    def __init__(self, contest: Contest, rounds: int) -> None:
-        self.contest, self.rounds = contest, rounds
-        self.results: dict[Case, Result] = {}
-        self.failed: list[str] = []
-        self.ceilings: Ceilings | None = None
-        self.on_result: Callable[[Case, Result], None] = lambda case, result: None
-
-    @contextlib.contextmanager
-    def going_on(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:
-            traceback.print_exc(limit=-3)
-            print(f"{name}: FAILED, {type(error).__name__}: {error}")
-            self.failed.append(name)
-
-    def measure(self, case: Case, rounds: int) -> Result:
-        result = self.contest.run(case, rounds)
-        times = result.ms
-        if self.ceilings and case.precision == "fp32":
-            times["floor"] = self.ceilings.floor_ms(case)
-        notes = [f"{name} {ms:.4g} ms" for name, ms in times.items()]
-        if isinstance(case, Product):
-            notes[0] += f" ({1e-6 * case.shape.operations / times[OURS]:.0f} GFLOP/s)"
-        spread = f"{min(result.ratios):.2f} to {max(result.ratios):.2f}"
-        print(f"{case!s:38} {result.ratio:.2f} ({spread})  {', '.join(notes)}")
-        return result
-
-    def measure_group(self, title: str, cases: Sequence[Case]) -> dict[str, object]:
-        """Gives the group's row. It has no mean if a case failed, as that of the rest would be another figure."""
-        for case in cases:
-            if case not in self.results and str(case) not in self.failed:
-                with self.going_on(str(case)):
-                    self.results[case] = self.measure(case, self.rounds)
-                    self.on_result(case, self.results[case])
-        if lacking := [case for case in cases if case not in self.results]:
-            print(f"= {title}: no mean, as {len(lacking)} of {len(cases)} failed\n")
-            return {"work": title, "ratio": "failed"}
-        results = [self.results[case] for case in cases]
-        ratios = [result.ratio for result in results]
-        mean, peers = statistics.geometric_mean(ratios), sorted({result.peer for result in results})
-        print(f"= {title}: {mean:.2f}\n")
-        row = {"work": title, "ratio": mean, "lowest": min(ratios), "highest": max(ratios), "peer": ", ".join(peers)}
-        for name in results[0].ms:
-            if name != OURS and [name] != peers and all(name in result.ms for result in results):
-                row[f"over {name}"] = statistics.geometric_mean(one.ms[name] / one.ms[OURS] for one in results)
-        return row
-
-    def check(self, records: Mapping[str, Record]) -> list[Verdict]:
-        """The second looks come after all the first, so that a passing disturbance does not spoil both."""
-        verdicts, rows = [], []
-        for case, result in self.results.items():
-            if record := records.get(str(case)):
-                with self.going_on(f"a second look at {case}"):
-                    verdict = judge_twice(record.ratios, result.ratios, functools.partial(self._look_again, case))
-                    verdicts.append(verdict)
-                    rows.append({
-                        "case": str(case), "recorded": record.ratio, "now": record.ratio * (1 - verdict.loss),
-                        "noise allows": record.ratio * (1 - verdict.noise), "verdict": verdict.word,
-                    })  # fmt: skip
-        if rows:
-            print_rows(rows, "Against the records")
-        return verdicts
-
-    def _look_again(self, case: Case) -> list[float]:
-        print("A second look at ", end="")
-        return self.measure(case, 2 * self.rounds).ratios
 
 
 def _records_of(path: Path, device: str, cases: Sequence[Case], is_checked: bool) -> dict[str, Record]:
@@ -137,7 +61,7 @@ def _checked_shapes(_context: click.Context, _option: click.Parameter, shapes: t
 @click.command()
 @click.argument("parts", nargs=-1, type=click.Choice(PARTS))
 @click.option("--rounds", type=click.IntRange(1), help="By default 7 on a CPU, and 3 on a GPU.")
-@click.option("--shape", "shapes", multiple=True, metavar="MxNxK", callback=_checked_shapes, help="For gemm's own 15.")
+@click.option("--shape", "shapes", multiple=True, metavar="MxNxK", callback=_checked_shapes, help="In place of gemm's.")
 @click.option("--batch", "batches", multiple=True, type=click.IntRange(1), help="By default 1, and on a CPU also 64.")
 @click.option("--precision", "precisions", multiple=True, type=click.Choice(["fp32", "mixed", "fp16"]))
 @click.option("--record", is_flag=True, help="Store each ratio as this device's record.")
@@ -184,10 +108,12 @@ def main(
         with contextlib.closing(PeerProcess(peers, limit)) as process:
             if jobs > 1:
                 compile_ahead(cases, peers, jobs, limit)
-            one = Pass(Contest(locked, process, limit), rounds or (7 if device.type == "cpu" else LEAST_ROUNDS))
+            scores = Scoreboard(
+                Contest(locked, process, limit), rounds or (7 if device.type == "cpu" else LEAST_ROUNDS)
+            )
             if floors:
-                with one.going_on("the floors"):
-                    one.ceilings = top = Ceilings.measure(one.contest, device, one.rounds)
+                with scores.going_on("the floors"):
+                    scores.ceilings = top = Ceilings.measure(scores.contest, device, scores.rounds)
                     print(f"Ceilings: {top.operations_per_ms / 1e6:.0f} GFLOP/s, {top.bytes_per_ms / 1e6:.0f} GB/s\n")
 
             def store(case: Case, result: Result) -> None:
@@ -196,10 +122,10 @@ def main(
                     print(f"  replaces a record of {earlier.ratio:.2f}")
 
             if record:
-                one.on_result = store
-            rows = [one.measure_group(title, group) for title, group in groups.items()]
-            print_rows(rows, f"ckflow's speed over the peer's, in {one.rounds} rounds")
-            words = [verdict.word for verdict in one.check(records)] if check else []
+                scores.on_result = store
+            rows = [scores.measure_group(title, group) for title, group in groups.items()]
+            print_rows(rows, f"ckflow's speed over the peer's, in {scores.rounds} rounds")
+            words = [verdict.word for verdict in scores.check(records)] if check else []
     if check:
         if unrecorded := [str(case) for case in cases if str(case) not in records]:
             print(f"Not checked, for want of a record: {', '.join(unrecorded)}. Add them with --record.")
@@ -208,10 +134,10 @@ def main(
         print(", ".join(f"{words.count(word)} {word}" for word in ("held", "fell", "unsure")) + ".")
         if "unsure" in words:
             print("Where it is unsure, the noise is larger than the loss. Use more --rounds, or a quieter machine.")
-    if one.failed:
-        print(f"Failed: {', '.join(one.failed)}.")
+    if scores.failed:
+        print(f"Failed: {', '.join(scores.failed)}.")
     print(f"It took {time.monotonic() - started:.0f} s.")
-    sys.exit(1 if one.failed or "fell" in words else UNSURE if "unsure" in words else 0)
+    sys.exit(1 if scores.failed or "fell" in words else UNSURE if "unsure" in words else 0)
 
 
 if __name__ == "__main__":

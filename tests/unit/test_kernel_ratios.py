@@ -16,6 +16,7 @@ from benchmarks.ratios.cases import USUAL_PARTS, Product, Selection
 from benchmarks.ratios.contest import Result
 from benchmarks.ratios.peer_process import PeerProcess
 from benchmarks.ratios.records import RECORDS, Record, judge, judge_twice, read_records, write_record
+from benchmarks.ratios.scoreboard import Scoreboard
 
 STEADY = [0.99, 1.0, 1.01]
 SMALL, OTHER = Product("1x2x3", "fp32"), Product("4x5x6", "fp32")
@@ -107,7 +108,7 @@ def test_a_failed_case_costs_only_its_own_groups_mean(capsys):
             raise AssertionError("wrong output")
         return Result({"ckflow": [1.0] * rounds, "peer": [2.0] * rounds})
 
-    one = kernels.Pass(SimpleNamespace(run=run), rounds=3)
+    one = Scoreboard(SimpleNamespace(run=run), rounds=3)
     assert one.measure_group("both", [SMALL, OTHER])["ratio"] == "failed"
     assert one.measure_group("other", [OTHER])["ratio"] == pytest.approx(2)
     assert one.failed == ["gemm fp32 1x2x3"]
