@@ -34,7 +34,7 @@ def has_only_spare_elements_unwritten(
 
 
 def _are_spare(filled: Arrays, position: int, unwritten: Array, start: Array, passes: Callable[[Arrays], bool]) -> bool:
-    """Whether a written value is missed when it is taken away, and no longer once it is in an unwritten element.
+    """Whether `verify` refuses the output without one written value, and accepts it with that value moved.
 
     A check that goes element by element can never say both.
     """
