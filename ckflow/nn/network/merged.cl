@@ -1,5 +1,5 @@
 /* For PoCL: a sequence of launches as the stages of one, with a work-item for each core. merging.py supplies
- * STAGES, WORKERS, PARAMETERS, the number of tasks in each stage, and RUN_TASK.
+ * STAGES, WORKERS, PARAMETERS, SCRATCH_FLOATS, the number of tasks in each stage, and RUN_TASK.
  *
  * Each worker has a share of every stage's tasks. It does its own, then any that the others have not claimed, and
  * only then waits. So it waits only for tasks that a running thread has begun, and one worker alone would do them
@@ -11,6 +11,8 @@
 
 kernel void merged(volatile global int *counters, PARAMETERS) {
     volatile global int *finished = counters + WORKERS * ROW, *departed = finished + 1;
+    /* One for all the stages, so that it stays in the cache. The compiler would give each stage's array its own place. */
+    float16 scratch[SCRATCH_FLOATS / 16];
     int due = 0;
     for (int stage = 0; stage < STAGES; stage++) {
         const int tasks = task_counts[stage];

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from ckflow.nn.kernels.tiling import MAX_KEPT
 from ckflow.opencl import Buffer, Device, Launch, Plan
 
 from .inlining import argument_texts, as_functions
@@ -32,8 +33,9 @@ _AS_A_TASK = {
     "get_local_size(d)": "1",
     "local": "",
     "barrier(flags)": "",
+    "HAS_SCRATCH": "1",
 }
-_HEAD = "static __attribute__((noinline, min_vector_width(512))) void {name}(int3 item, int3 items, "
+_HEAD = "static __attribute__((noinline, min_vector_width(512))) void {name}(int3 item, int3 items, void *scratch, "
 _C_TYPES = {Buffer: "global void *", int: "int", float: "float"}
 
 #: One argument of a kernel, in each slice of a batch.
@@ -111,6 +113,7 @@ def _merged_source(stages: Sequence[_Stage], parameters: list[_Values], workers:
     parts += [
         f"#define STAGES {len(stages)}",
         f"#define WORKERS {workers}",
+        f"#define SCRATCH_FLOATS {MAX_KEPT}",
         f"#define PARAMETERS {declared}",
         f"#define RUN_TASK(stage, task) switch (stage) {{ {' '.join(cases)} }}",
         f"constant int task_counts[] = {{{task_counts}}};",
@@ -123,7 +126,7 @@ def _call(stage: _Stage, suffix: str, parameters: list[_Values]) -> str:
     """The C expression that does the work-item with the number `task`."""
     launch = stage.launch
     x, y, z = [*launch.items, 1, 1][:3]
-    words = [f"(int3)(task % {x}, task / {x} % {y}, task / {x * y})", f"(int3)({x}, {y}, {z})"]
+    words = [f"(int3)(task % {x}, task / {x} % {y}, task / {x * y})", f"(int3)({x}, {y}, {z})", "scratch"]
     for text, values in zip(argument_texts(launch, str), stage.arguments, strict=True):
         words.append(f"parameter{parameters.index(values)}" if values in parameters else text)
     return f"{launch.name}{suffix}({', '.join(words)})"

@@ -88,13 +88,16 @@ kernel void separable(global const STORED *restrict in, global const STORED *res
                       global const STORED *restrict offsets, float least, float most, int rows, int columns,
                       int out_rows, int out_columns, int above, int left, global const STORED *restrict packed,
                       OUTPUT_ARGUMENTS(restrict), SIZE_ARGUMENTS, int column_tiles) {
-    channels filtered[MAX_KEPT / FILTER_WIDTH];
+#ifndef HAS_SCRATCH /* from merged.cl */
+    channels scratch[MAX_KEPT / FILTER_WIDTH];
+#endif
+    REAL *filtered = (REAL *)scratch;
     const long run = get_global_id(1), runs = get_global_size(1);
     const int top = M * run / runs, bottom = M * (run + 1) / runs;
     for (int pixel = top, count; pixel < bottom; pixel += count) {
         const int column = pixel % out_columns, row = pixel / out_columns % out_rows, image = pixel / out_columns / out_rows;
         count = min(out_columns - column, bottom - pixel);
-        filter_row(count, (REAL *)filtered + (pixel - top) * K, in + image * rows * columns * K, row * STRIDE - above,
+        filter_row(count, filtered + (pixel - top) * K, in + image * rows * columns * K, row * STRIDE - above,
                    column * STRIDE - left, FILTER);
     }
     const int first = get_global_id(0) * column_tiles * N0, end = min(first + column_tiles * N0, N);
@@ -109,7 +112,7 @@ kernel void separable(global const STORED *restrict in, global const STORED *res
         global const STORED *panel = packed + column * depth;
         weights.at = (size_t)(panel + depth * N0);
 #define TILE(height, count)                                                                                   \
-    multiply_tile(height, count, (REAL *)filtered + (row - top) * K, panel, &weights, &inputs, row, column, \
+    multiply_tile(height, count, filtered + (row - top) * K, panel, &weights, &inputs, row, column, \
                   OUTPUT, SIZES)
         int row = top;
         for (int tile = 0; tile < tall; tile++, row += M0) TILE(M0, M0);
