@@ -9,9 +9,9 @@ from .sources import blocks
 from .tiling import MAX_KEPT, WARP, Shape, Tiling
 
 #: With fewer rows than this, a core multiplies faster than the weights arrive from memory.
-_LEAST_ROWS = 24
-#: The numbers that take a modest share of a core's first-level cache, and of its second-level cache.
-_FIRST_LEVEL, _SECOND_LEVEL = 1 << 12, 1 << 15
+_LEAST_ROWS = 32
+#: The numbers that fit a core's first-level cache, and those that take a modest share of its second-level cache.
+_FIRST_LEVEL, _SECOND_LEVEL = 1 << 13, 1 << 15
 
 
 def default_tiling(device: Device, shape: Shape, strategy: str = "") -> Tiling:

@@ -24,7 +24,7 @@ def test_no_run_is_empty_or_outgrows_the_kernels_memory(cores, m, n, k, m0):
 
 def test_cores_share_the_rows_unless_there_are_few():
     assert in_runs(cpu(4), Shape(200, 640, 640), 6, 16) == (4, 40)
-    assert in_runs(cpu(4), Shape(60, 640, 640), 6, 16) == (2, 20)
+    assert in_runs(cpu(4), Shape(70, 640, 640), 6, 16) == (2, 20)
     assert in_runs(cpu(4), Shape(9, 640, 640), 6, 16) == (1, 10)
 
 
