@@ -61,9 +61,9 @@ def no_point_at(commit: str, name: str, points: Sequence[Point]) -> InputError:
     """The error for a commit that has no point among these, which are oldest first."""
     measured = dict.fromkeys(point.source.commit[:SHORT_COMMIT] for point in reversed(points) if point.source.commit)
     return InputError(
-        f"{COMMIT}={name} matches no point: none here was measured at {commit[:SHORT_COMMIT]}. "
+        f"{COMMIT}={name} matches no point: none of those chosen was measured at {commit[:SHORT_COMMIT]}. "
         f"The latest are of {', '.join([*measured][:5]) or 'no commit'}.",
-        f"Pull its points, or measure it with --commits {commit}.",
+        f"Pull its points, or measure it with --commits {commit}. If you gave --where, it may have left them out.",
     )
 
 

@@ -51,6 +51,10 @@ def accepted_lines(gate: Gate, quote: Quote = one_line) -> list[str]:
         reason = reason if len(reason) <= _LONGEST_REASON else reason[:_LONGEST_REASON] + "..."
         lines.append(f"{size} is accepted at {_commit(entry)}, in {subject}{others}: {quote(reason)}")
     failing = [check for check, _ in gate.breaches] + [check for _, group in gate.overall_breaches for check in group]
+    has_line = {id(check) for check, _, _ in gate.acceptable}
+    passed = [entry for check, _ in gate.breaches if id(check) not in has_line for entry in check.accepted]
+    if commits := dict.fromkeys(_commit(entry) for entry in passed if entry.up_to is not None):
+        lines.append(f"To accept a larger loss, raise up_to in the entry for {' or '.join(commits)}.")
     refused = dict.fromkeys(item for check in failing for item in check.refused)
     return lines + first_lines([refusal_text(_commit(entry), why) for entry, why in refused], MOST_LISTED)
 

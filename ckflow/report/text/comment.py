@@ -164,7 +164,8 @@ def _notes(comparison: Comparison) -> list[str]:
     legend = []
     for goal in dict.fromkeys(one.objective for one in comparison.judgements):
         legend.append(f"{markdown_code(goal.metric)}: {'lower' if goal.sign > 0 else 'higher'} is better.")
-        legend += [markdown_text(overall_text(group)) for group in comparison.overall if group.objective == goal]
+        means = [overall_text(group) for group in comparison.overall if group.objective == goal]
+        legend += [markdown_text(f"{mean.removesuffix('.')}.") for mean in means]
     notes = [" ".join([*legend, "The intervals hold together, at 95%."])]
     changes = [
         f"{markdown_code(key)} from {markdown_code(old)} to {markdown_code(new)}"

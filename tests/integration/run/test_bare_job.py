@@ -65,7 +65,7 @@ def test_another_jobs_point_or_name_stands_only_for_its_own_commit(ckflow, job):
     assert point["source"]["commit"] == head
     for name in ("HEAD~1", unmeasured):
         error = ckflow(f"{COMPARE} commit={name} commit=HEAD", code=2).err
-        assert f"none here was measured at {unmeasured[:8]}" in error and f"--commits {unmeasured}" in error
+        assert f"none of those chosen was measured at {unmeasured[:8]}" in error and f"--commits {unmeasured}" in error
     assert f"It was {old[:8]} once" in ckflow(f"{COMPARE} commit=release commit=HEAD", code=2).err
     job()
     assert [kept["uid"] for kept in ckflow(RUN).json] == [point["uid"]]

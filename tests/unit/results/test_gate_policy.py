@@ -11,7 +11,7 @@ from ckflow.analysis.compare.gate import apply_gate
 from ckflow.analysis.history.ancestry import Ancestry
 from ckflow.analysis.policy import Policy
 from ckflow.analysis.rows import Rows
-from ckflow.report.text.checks import entries_to_accept
+from ckflow.report.text.checks import entries_to_accept, policy_notes
 from ckflow.report.text.comment import comment_text
 from ckflow.report.text.gate import gate_error, gate_verdict, pass_lines
 from ckflow.report.text.policy import acceptance_entry
@@ -152,7 +152,9 @@ def test_an_accepted_regression_sets_the_level_and_excuses_nothing_else(figures,
 def test_what_is_printed_starts_from_the_accepted_level():
     assert "a loss of up to 2." in " ".join(pass_lines(over([100, 200, 200], accepted(1))))
     assert f'"{commit(2)[:12]}", up_to: 25,' in gate_error(over([100, 200, 240, 240], accepted(1))).fix
-    assert not over([100, 150, 151], accepted(1, 20)).acceptable
+    past_its_entry = over([100, 150, 151], accepted(1, 20))
+    assert not past_its_entry.acceptable
+    assert f"raise up_to in the entry for {commit(1)[:7]}" in " ".join(policy_notes(past_its_entry))
 
 
 def test_the_printed_entries_make_the_gate_pass(settings):
