@@ -40,3 +40,11 @@ def with_tensor_stand_in(runner, monkeypatch, local_memory_bytes=32_768):
     """A desktop GPU with tensor cores, whose instructions are replaced by plain OpenCL C."""
     monkeypatch.setattr("ckflow.nn.kernels.product.PTX", ROOT / "tests/helpers/ptx_stand_in.cl")
     return msgspec.structs.replace(runner.posing_as("nvidia"), tensor_cores=True, local_memory_bytes=local_memory_bytes)
+
+
+def with_wgmma_stand_in(runner, monkeypatch, local_memory_bytes):
+    """The same for a Hopper GPU, whose work-groups get this much local memory."""
+    monkeypatch.setattr("ckflow.nn.kernels.product.WGMMA_PTX", ROOT / "tests/helpers/wgmma_stand_in.cl")
+    monkeypatch.setattr("ckflow.schema.device.Device.WGMMA_LOCAL_BYTES", local_memory_bytes)
+    monkeypatch.setenv("OCLGRIND_LOCAL_MEM_SIZE", str(local_memory_bytes))
+    return msgspec.structs.replace(with_tensor_stand_in(runner, monkeypatch), wgmma=True)

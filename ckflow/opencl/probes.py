@@ -26,6 +26,22 @@ kernel void probe(global float4 *out, uint ones) {
     out[get_global_id(0)] = (float4)(x, y, z, w);
 }
 """
+_WGMMA = """
+kernel void probe(global float4 *out, uint ones) {
+    local uint words[BYTES / 4] __attribute__((aligned(1024)));
+    __asm__ volatile(".target sm_90a");
+    for (int i = get_local_id(0); i < BYTES / 4; i += 128) words[i] = ones;
+    __asm__ volatile("fence.proxy.async.shared::cta;" ::: "memory");
+    barrier(CLK_LOCAL_MEM_FENCE);
+    const ulong last_kilobyte = (uint)(size_t)(words + BYTES / 4 - 256) / 16;
+    float x = 1, y = 2, z = 3, w = 4;
+    __asm__ volatile("wgmma.fence.sync.aligned; "
+                     "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%0,%1,%2,%3}, %4, %4, 1, 1, 1, 0, 0; "
+                     "wgmma.commit_group.sync.aligned; wgmma.wait_group.sync.aligned 0;"
+                     : "+f"(x), "+f"(y), "+f"(z), "+f"(w) : "l"(last_kilobyte) : "memory");
+    out[get_global_id(0)] = (float4)(x, y, z, w);
+}
+"""
 _HALF_FUNCTIONS = """
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 kernel void probe(global half4 *x) { x[0] = exp(x[0]) + tanh(x[0]); }
@@ -68,6 +84,14 @@ def _multiplies_on_tensor_cores(plan: Plan) -> None:
     plan.expect("the probe", result, np.array([17, 18, 19, 20] * 32, np.float32), tolerance=0)
 
 
+def _multiplies_in_warpgroups(plan: Plan) -> None:
+    """The same for 128 work-items, with the tiles at the end of all the local memory that the kernels may use."""
+    result, two_halves_of_one = plan.buffer(128 * 16), 0x3C003C00
+    defines = {"BYTES": Device.WGMMA_LOCAL_BYTES}
+    plan.run([plan.kernel(_WGMMA, "probe", [result, two_halves_of_one], [128], [128], defines)])
+    plan.expect("the probe", result, np.array([17, 18, 19, 20] * 128, np.float32), tolerance=0)
+
+
 def _has_functions_of_halves(plan: Plan) -> None:
     values = np.array([-2, -0.5, 0, 1], np.float32)
     buffer = plan.upload(values.astype(np.float16))
@@ -82,6 +106,7 @@ PROBES = [
     Probe("fp16_functions", _has_functions_of_halves, applies=lambda device: device.fp16),
     # Another vendor's assembler may crash on NVIDIA's instructions.
     Probe("tensor_cores", _multiplies_on_tensor_cores, applies=lambda device: "NVIDIA" in device.vendor),
+    Probe("wgmma", _multiplies_in_warpgroups, applies=lambda device: device.tensor_cores),
 ]
 
 

@@ -1,6 +1,6 @@
 """An OpenCL device, as its driver describes it."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import msgspec
 
@@ -49,6 +49,11 @@ class Device(msgspec.Struct, frozen=True):
     fp16_functions: bool = False
     #: The fields that were decided by running a probe.
     probed: tuple[str, ...] = ()
+    #: Whether it builds and runs the matrix instructions of NVIDIA's Hopper GPUs, with their larger local memory.
+    wgmma: bool = False
+
+    #: The local memory that a work-group has where `wgmma` is true, whatever the driver reports.
+    WGMMA_LOCAL_BYTES: ClassVar[int] = 225 << 10
 
     @property
     def key(self) -> tuple[object, ...]:

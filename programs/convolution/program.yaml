@@ -23,10 +23,10 @@ choices:
     tune: false
     help: mixed stores halves and computes in fp32
   # For a layer that is a matrix product, as in gemm:
-  strategy: {default: auto, values: [native, reshaped_rhs_only, reshaped, local, tensor], only: true}
+  strategy: {default: auto, values: [native, reshaped_rhs_only, reshaped, local, tensor, wgmma], only: true}
   m0: {default: auto, min: 1, max: 16}
   n0: {default: auto, min: 1, max: 128}
-  k0: {default: auto, min: 1, max: 64}
+  k0: {default: auto, min: 1, max: 128}
   v0: {default: auto, min: 1, max: 1024}
   h0: {default: auto, min: 1, max: 1024}
   interleave_lhs: {default: auto, min: 0, max: 1}

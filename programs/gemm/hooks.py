@@ -51,7 +51,7 @@ def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
         if choices.get(name, getattr(tiling, name)) != getattr(tiling, name):
             raise Unsupported(f"the strategy {tiling.strategy} has no {name}; choose one that has, with -s strategy=")
     # A work-group that the rules chose may shrink to the built kernel's limit. One that was asked for may not.
-    is_free = not choices.keys() & {"lws_x", "lws_y", "lws_z"} and tiling.strategy not in ("local", "tensor")
+    is_free = not choices.keys() & {"lws_x", "lws_y", "lws_z"} and tiling.strategy not in ("local", "tensor", "wgmma")
     tiling.check(trial.device)
     product = Product(plan, shape, tiling, precision, may_shrink=is_free)
     counts = [shape.batch * size for size in (shape.m * shape.k, shape.k * shape.n, shape.m * shape.n)]

@@ -19,7 +19,7 @@ choices:
     help: mixed stores halves and computes in fp32
   alpha: {default: 1.0, min: -1000, max: 1000, tune: false}
   beta: {default: 0.0, min: -1000, max: 1000, tune: false}
-  strategy: {default: auto, values: [native, reshaped_rhs_only, reshaped, local, tensor, blocked], only: true}
+  strategy: {default: auto, values: [native, reshaped_rhs_only, reshaped, local, tensor, wgmma, blocked], only: true}
   m0: {default: auto, values: 1..8, min: 1, max: 16, help: rows of C in a work-item}
   n0: {default: auto, values: [2, 3, 4, 8, 16], min: 1, max: 128, help: columns of C in a work-item}
   k0: {default: auto, values: [2, 3, 4, 8, 16], min: 1, max: 1024, help: "terms added in one step; blocked: in one slice"}
@@ -32,7 +32,7 @@ choices:
   lws_x: {default: auto, values: [1, 2, 4, 8, 16], min: 1, max: 65536, help: the work-group along N}
   lws_y: {default: auto, values: [1, 2, 4, 8, 16], min: 1, max: 65536, help: the work-group along M}
   lws_z: {default: auto, values: [1, 2, 4], min: 1, max: 64, help: "local and tensor: the work-group along K"}
-  split_k: {default: auto, values: [1, 2, 4, 8], min: 1, max: 64, help: "local and tensor: work-groups that share K"}
+  split_k: {default: auto, values: [1, 2, 4, 8], min: 1, max: 64, help: "local, tensor and wgmma: work-groups that share K"}
   row_tiles: {default: auto, values: [1, 2, 4, 8, 16], min: 1, max: 65536, help: tiles that a work-item goes down}
   column_tiles: {default: auto, values: [1, 2, 4, 8], min: 1, max: 65536, help: "blocked: tiles that it goes across"}
 # The Arm Compute Library's shape and config files. The last column of a config may be left out.

@@ -26,7 +26,7 @@ INLINE float4 multiply_add(float4 sums, fragment a, fragment b, bool is_right) {
     return sums;
 }
 
-INLINE void start_copy(local uint4 *to, global const half *from, bool is_inside) {
+INLINE void start_copy(local uint4 *to, global const half *from, bool is_inside, bool through_first_cache) {
     *to = is_inside ? *(global const uint4 *)from : (uint4)0;
 }
 #define END_COPIES()

@@ -8,7 +8,8 @@ from typing import Any
 from ckflow.hooks import Config, Scalar, Setting, Space, Unsupported
 from ckflow.opencl import Device, family_of
 
-from .desktop import desktop_strategy, desktop_tilings
+from .desktop import desktop_tilings
+from .hopper import wgmma_tilings
 from .rules import default_tiling, in_blocks
 from .sources import blocks
 from .tiling import Shape, Tiling
@@ -42,6 +43,11 @@ _AXES: dict[str, Mapping[str, Sequence[Scalar]]] = {
         "m0": [2, 4, 6, 8], "n0": [4, 8, 16], "k0": [16, 32, 64], "lws_x": [32, 64, 128, 256],
         "lws_y": [1, 2, 4], "lws_z": [1, 2, 4, 8], "split_k": [1, 2, 3, 4, 6, 8, 12],
     },
+    "wgmma": {
+        "strategy": ["wgmma"],
+        "m0": [2], "n0": [8, 16, 24, 32, 40, 48, 56, 64], "k0": [64, 128], "lws_x": [128], "lws_y": [1, 2],
+        "split_k": [1, 2, 3, 4, 6, 8, 12],
+    },
 }  # fmt: skip
 
 
@@ -58,8 +64,8 @@ def tiling_with(device: Device, shape: Shape, knobs: Mapping[str, Any], strategy
     # Knobs in the Arm Compute Library's style ask for a kernel in that style.
     is_arm_style = knobs.keys() & {"lws_x", "lws_y", "h0", *_FLAGS} or knobs.get("k0", math.inf) <= _DEEPEST_STEP
     usual = strategy or ("reshaped_rhs_only" if is_arm_style and family_of(device).form == "cpu" else "")
-    if knobs and family_of(device).form == "desktop" and usual in ("", "tensor"):
-        usual = "local"  # the same numbers mean another work-group to `tensor`, so it must be named
+    if knobs and family_of(device).form == "desktop" and usual in ("", "tensor", "wgmma"):
+        usual = "local"  # the same numbers mean another work-group to the others, so they must be named
     tiling = dataclasses.replace(default_tiling(device, shape, knobs.get("strategy", usual)), **knobs)
     if tiling.strategy == "blocked":
         tiling = dataclasses.replace(in_blocks(device, shape, tiling.m0, tiling.n0, tiling.k0), **knobs)
@@ -76,8 +82,9 @@ def tiling_space(device: Device, shape: Shape, strategies: Sequence[str] = ()) -
     """The tilings that `tune` tries for a shape on a device."""
     family = family_of(device)
     form: str = "blocked" if family.form == "cpu" and not strategies else family.form
-    if form == "desktop" and (strategies or [desktop_strategy(device, shape)])[0] == "tensor":
-        form = "tensor"
+    usual = strategies[0] if strategies else default_tiling(device, shape).strategy
+    if form == "desktop" and usual in ("tensor", "wgmma"):
+        form = usual
     offered = {**_AXES[form], **({"strategy": strategies} if strategies else {})}
     axes = {name: offered.get(name) or [getattr(Tiling, name)] for name in TILING_KNOBS}
 
@@ -92,6 +99,8 @@ def tiling_space(device: Device, shape: Shape, strategies: Sequence[str] = ()) -
     starts = [default_tiling(device, shape, str(strategy)) for strategy in axes["strategy"]]
     if axes["strategy"] in (["local"], ["tensor"]):
         starts += desktop_tilings(device, shape, str(axes["strategy"][0]))[:12]
+    elif axes["strategy"] == ["wgmma"]:
+        starts += wgmma_tilings(device, shape)[:12]
     for name in ("split_k", "row_tiles", "column_tiles"):
         axes[name] = sorted({*map(int, axes[name]), *(getattr(start, name) for start in starts)})
     return Space(axes, admit, [*map(vars, starts)])
@@ -105,9 +114,11 @@ def _is_promising(device: Device, shape: Shape, tiling: Tiling) -> bool:
         is_shallow = tiling.strategy == "blocked" and tiling.k0 <= _DEEPEST_STEP
         fits = tiling.m0 * tiling.n0 <= 30 * family.vector_width and not tiling.keeps_too_much(shape)
         return fits and is_inside and not is_shallow
-    if tiling.strategy == "tensor":
+    if tiling.strategy in ("tensor", "wgmma"):
         rows, columns, depth = tiling.group_tile
-        is_inside = rows < 2 * max(shape.m, 16) and columns < 2 * max(shape.n, 32)
+        is_inside = rows < 2 * max(shape.m, 16 if tiling.strategy == "tensor" else 64) and columns < 2 * max(
+            shape.n, 32
+        )
         return items <= 256 and is_inside and tiling.split_k <= blocks(shape.k, depth)
     if family.form == "mobile" or tiling.strategy != "local":
         return tiling.m0 * tiling.n0 <= 64 and items <= 256

@@ -9,11 +9,12 @@ import numpy as np
 from ckflow.hooks import Unsupported
 from ckflow.opencl import Buffer, Launch, Plan, family_of
 
+from .hopper import wgmma_stages
 from .sources import HERE, blocks, device_defines, size_defines, source
 from .tiling import MAX_KEPT, Shape, Tiling
 
 Argument = Buffer | int | float | bytes
-PTX = HERE / "ptx.cl"
+PTX, WGMMA_PTX = HERE / "ptx.cl", HERE / "wgmma_ptx.cl"
 PRECISIONS: dict[str, dict[str, object]] = {
     "fp32": {},
     "mixed": {"HALF_STORAGE": 1},
@@ -59,8 +60,8 @@ class Product:
             raise Unsupported(
                 f"{plan.device.name} has no fp16 arithmetic (cl_khr_fp16); precision=mixed works everywhere"
             )
-        if precision == "fp32" and tiling.strategy == "tensor":
-            raise Unsupported("tensor multiplies halves, so it needs precision=mixed or fp16")
+        if precision == "fp32" and tiling.strategy in ("tensor", "wgmma"):
+            raise Unsupported(f"{tiling.strategy} multiplies halves, so it needs precision=mixed or fp16")
         self.plan, self.shape, self.tiling, self.precision, self.may_shrink = plan, shape, tiling, precision, may_shrink
         self.packs_lhs = tiling.strategy == "reshaped"
         self.packs_rhs = tiling.strategy.startswith("reshaped")
@@ -110,6 +111,9 @@ class Product:
         output = self.output_arguments(c, epilogue, self._unused(b))
         columns, rows, defines = blocks(shape.n, tiling.n0), blocks(shape.m, tiling.m0), self.defines(epilogue)
         group = [tiling.lws_x, tiling.lws_y, tiling.lws_z]
+        if tiling.strategy == "wgmma":
+            assert first is None
+            return [self._in_warpgroups(a, b, c, epilogue)]
         if tiling.strategy not in ("local", "tensor"):
             assert first is None
             is_blocked = tiling.strategy == "blocked"
@@ -143,15 +147,31 @@ class Product:
         plan, shape, tiling = self.plan, self.shape, self.tiling
         height, width, _ = tiling.group_tile
         across, down = blocks(shape.n, width), blocks(shape.m, height)
-        parts = arrivals = self._unused(b)
-        if tiling.split_k > 1:
-            tiles = across * down * shape.batch
-            parts = plan.buffer(4 * tiles * tiling.split_k * height * width)
-            arrivals = plan.upload(np.zeros(tiles, np.uint32), "counters")
+        parts, arrivals = self._parts_and_arrivals() if tiling.split_k > 1 else (self._unused(b), self._unused(b))
         group = [tiling.lws_x, tiling.lws_y, tiling.lws_z]
         items = [across * tiling.lws_x, down * tiling.lws_y, shape.batch * tiling.split_k * tiling.lws_z]
-        text = source(HERE / "epilogue.cl", HERE / "filter.cl", PTX, HERE / "tensor.cl")
+        text = source(HERE / "epilogue.cl", HERE / "filter.cl", PTX, HERE / "fetch_halves.cl", HERE / "tensor.cl")
         return plan.kernel(text, "multiply", [a, b, parts, arrivals, *others], items, group, defines)
+
+    def _in_warpgroups(self, a: Buffer, b: Buffer, c: Buffer, epilogue: Epilogue) -> Launch:
+        plan, shape, tiling = self.plan, self.shape, self.tiling
+        height, width, _ = tiling.group_tile
+        tiles, defines = blocks(shape.m, height) * blocks(shape.n, width), self.defines(epilogue)
+        arguments: list[Argument] = [a, b, *(self._parts_and_arrivals() if tiling.split_k > 1 else ())]
+        is_plain = not any(defines[flag] for flag in ("SCALED", "HAS_BIAS", "HAS_ADDEND", "CLAMPED"))
+        arguments += [c] if is_plain else self.output_arguments(c, epilogue, self._unused(b))[: -len(self._sizes)]
+        defines |= {"M": shape.m, "N": shape.n, "K": shape.k, "IS_PLAIN": int(is_plain)}
+        defines |= {"STAGES": wgmma_stages(plan.device, shape, tiling), "B_ROW": 4 if width % 64 else 8}
+        text = source(HERE / "epilogue.cl", PTX, WGMMA_PTX, HERE / "fetch_halves.cl", HERE / "wgmma.cl")
+        items = [tiles * tiling.lws_x, tiling.split_k * tiling.lws_y, shape.batch]
+        return plan.kernel(text, "multiply", arguments, items, [tiling.lws_x, tiling.lws_y], defines)
+
+    def _parts_and_arrivals(self) -> tuple[Buffer, Buffer]:
+        """For a split sum on tensor cores: room for each tile's parts, and a count of those that have arrived."""
+        height, width, _ = self.tiling.group_tile
+        tiles = blocks(self.shape.m, height) * blocks(self.shape.n, width) * self.shape.batch
+        parts = self.plan.buffer(4 * tiles * self.tiling.split_k * height * width)
+        return parts, self.plan.upload(np.zeros(tiles, np.uint32), "counters")
 
     def _unused(self, stand_in: Buffer) -> Buffer | bytes:
         """The argument for a buffer that the kernel does not read.
@@ -170,7 +190,7 @@ class Product:
         shape, tiling = self.shape, self.tiling
         width = tiling.vector_width(self.plan.device)
         names = ["m0", "n0", "k0"]
-        if tiling.strategy in ("local", "tensor"):
+        if tiling.strategy in ("local", "tensor", "wgmma"):
             names += ["lws_x", "lws_y", "lws_z", "split_k"]
         else:
             names += ["v0", "h0", "interleave_lhs", "interleave_rhs", "transpose_rhs"]

@@ -26,11 +26,13 @@ INLINE float4 multiply_add(float4 sums, fragment a, fragment b, bool is_right) {
     return (float4)(x, y, z, w);
 }
 
-/* Starts to copy 16 bytes, or to write zeros in their place. END_COPIES closes a batch of such copies.
- * They go through the first-level cache (.ca): past it, a copy into padded rows takes up to twice as long. */
-INLINE void start_copy(local uint4 *to, global const half *from, bool is_inside) {
-    __asm__ volatile("cp.async.ca.shared.global [%0], [%1], 16, %2;"
-                     :: "r"(LOCAL_ADDRESS(to)), "l"((ulong)from), "r"(is_inside ? 16 : 0) : "memory");
+/* Starts to copy 16 bytes, or to write zeros in their place. END_COPIES closes a batch of such copies. */
+#define COPY(cache)                                                         \
+    __asm__ volatile("cp.async." cache ".shared.global [%0], [%1], 16, %2;" \
+                     :: "r"(LOCAL_ADDRESS(to)), "l"((ulong)from), "r"(is_inside ? 16 : 0) : "memory")
+INLINE void start_copy(local uint4 *to, global const half *from, bool is_inside, bool through_first_cache) {
+    if (through_first_cache) COPY("ca");
+    else COPY("cg");
 }
 #define END_COPIES() __asm__ volatile("cp.async.commit_group;" ::: "memory")
 #define AWAIT_COPIES(batches_left) __asm__ volatile("cp.async.wait_group %0;" :: "n"(batches_left) : "memory")

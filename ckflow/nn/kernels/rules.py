@@ -5,6 +5,7 @@ import functools
 from ckflow.opencl import Device, family_of
 
 from .desktop import desktop_strategy, desktop_tilings
+from .hopper import suits_wgmma, wgmma_tilings
 from .sources import blocks
 from .tiling import MAX_KEPT, WARP, Shape, Tiling
 
@@ -18,7 +19,9 @@ def default_tiling(device: Device, shape: Shape, strategy: str = "") -> Tiling:
     """The tiling for an untuned shape. With no strategy, it takes the one that suits the device."""
     family = family_of(device)
     usual = {"desktop": desktop_strategy(device, shape), "cpu": "blocked", "mobile": "reshaped_rhs_only"}
-    strategy = strategy or usual[family.form]
+    strategy = strategy or ("wgmma" if suits_wgmma(device, shape) else usual[family.form])
+    if strategy == "wgmma":
+        return wgmma_tilings(device, shape)[0]
     if strategy in ("local", "tensor"):
         return _for_local_memory(device, shape, strategy)
     if family.form == "cpu":

@@ -25,23 +25,12 @@
     UNROLL for (uint turn = 0, at = item; turn < BLOCKS(total, ITEMS); turn++, at += ITEMS) \
         if ((total) % ITEMS == 0 || at < (total))
 
-/* Eight elements of a row that has `columns`, of which `count` are left. Zeros take the place of the others. */
-INLINE void fetch(local uint4 *to, global const half *from, int count, int columns) {
-    if (columns % 8 == 0) {
-        start_copy(to, from, count > 0);
-    } else {
-        ushort each[8];
-        UNROLL for (int j = 0; j < 8; j++) each[j] = j < count ? ((global const ushort *)from)[j] : 0;
-        *to = as_uint4(vload8(0, each));
-    }
-}
-
 INLINE void fetch_slab(local uint4 *slab, global const half *a, global const half *b, uint top, uint left, int k,
                        uint item FILTER_ARGUMENTS()) {
     FOR_VECTORS(at, TILE_K * B_ROW) {
         const int row = at / B_ROW, column = left + at % B_ROW * 8;
         const int count = OVERHANGS && row >= K - k ? 0 : N % TILE_N ? N - column : 8;
-        fetch(slab + A_SLAB + at + at / B_ROW, b + column + row * N + k * N, count, N);
+        fetch_halves(slab + A_SLAB + at + at / B_ROW, b + column + row * N + k * N, count, N, true);
     }
     FOR_VECTORS(at, TILE_M * A_ROW) {
         /* Rows beyond A are not stored, so the last one can stand in for them. */
@@ -50,7 +39,7 @@ INLINE void fetch_slab(local uint4 *slab, global const half *a, global const hal
 #ifdef FILTERED
         STORE_ALIGNED_IN(local, 8, filtered(a, row, k + column FILTER), to);
 #else
-        fetch(to, a + row * K + column + k, OVERHANGS ? K - k - column : 8, K);
+        fetch_halves(to, a + row * K + column + k, OVERHANGS ? K - k - column : 8, K, true);
 #endif
     }
 }

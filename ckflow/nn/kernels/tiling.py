@@ -13,6 +13,8 @@ MAX_SUMS = 512
 MAX_KEPT = 1 << 16
 #: The work-items that `tensor` has multiply together, and the most slabs that it keeps in local memory.
 WARP, _MOST_STAGES = 32, 6
+#: The work-items that `wgmma` has multiply together.
+WARPGROUP = 128
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,7 @@ class Tiling:
         """The number of columns in one of the kernel's vectors."""
         if self.strategy == "local":
             return 4
-        if self.strategy == "tensor":
+        if self.strategy in ("tensor", "wgmma"):
             return 8
         family = family_of(device)
         return 3 if self.n0 == 3 else dividing_width(self.n0, family.vector_width if family.form != "mobile" else 16)
@@ -77,6 +79,7 @@ class Tiling:
             "reshaped": ["lws_x", "lws_y", "row_tiles", *rhs, *lhs],
             "local": ["lws_x", "lws_y", "lws_z", "split_k"],
             "tensor": ["lws_x", "lws_y", "lws_z", "split_k"],
+            "wgmma": ["lws_x", "lws_y", "split_k"],
             "blocked": ["lws_x", "lws_y", "row_tiles", "column_tiles"],
         }[self.strategy]
         ignored = [name for name in vars(self) if hasattr(Tiling, name) and name not in used]
@@ -90,26 +93,30 @@ class Tiling:
     def local_bytes(self) -> int:
         """The least local memory that the strategies `local` and `tensor` need."""
         if self.strategy == "tensor":
-            return max(self._slab_bytes(), 4 * self.lws_z * self.lws_y * 16 * (self.group_tile[1] + 8))
+            return max(self.slab_bytes(), 4 * self.lws_z * self.lws_y * 16 * (self.group_tile[1] + 8))
         depth = self.k0 * self.lws_z
         slab = self.m0 * self.lws_y * (depth + 4) + depth * self.n0 * self.lws_x
         return 4 * max(2 * slab, self.items * self.n0)
 
     @property
     def group_tile(self) -> tuple[int, int, int]:
-        """The rows, columns and terms that a work-group of `local` or `tensor` takes in one step."""
+        """The rows, columns and terms that a work-group of `local`, `tensor` or `wgmma` takes in one step."""
+        if self.strategy == "wgmma":
+            return 64 * self.lws_y, 4 * self.n0, self.k0
         if self.strategy == "tensor":
             return 8 * self.m0 * self.lws_y, 4 * self.n0 * self.lws_x // WARP, self.k0 * self.lws_z
         return self.m0 * self.lws_y, self.n0 * self.lws_x, self.k0 * self.lws_z
 
     def stages(self, device: Device, shape: Shape) -> int:
         """The number of slabs that `tensor` keeps: as many as fit and are of use."""
-        fitting = (device.local_memory_bytes - 64) // self._slab_bytes()  # the driver takes a few bytes itself
+        fitting = (device.local_memory_bytes - 64) // self.slab_bytes()  # the driver takes a few bytes itself
         return max(min(fitting, blocks(shape.k, self.group_tile[2] * self.split_k), _MOST_STAGES), 1)
 
-    def _slab_bytes(self) -> int:
+    def slab_bytes(self) -> int:
+        """The local memory for one step of `tensor` or `wgmma`."""
         rows, columns, depth = self.group_tile
-        return 2 * (rows * (depth + 8) + depth * (columns + 8))
+        padding = 8 if self.strategy == "tensor" else 0
+        return 2 * (rows * (depth + padding) + depth * (columns + padding))
 
     def check(self, device: Device) -> None:
         """Refuse what cannot be built or launched, without waiting for a compiler to say so."""
@@ -126,6 +133,8 @@ class Tiling:
         if self.strategy == "blocked":
             if family_of(device).form != "cpu" or self.items > 16:
                 raise Unsupported("blocked is for CPUs, with a work-group of at most 16")
+        elif self.strategy == "wgmma":
+            self._check_wgmma(device)
         elif self.strategy not in ("local", "tensor"):
             if self.k0 not in (1, 2, 3, 4, 8, 16):
                 raise Unsupported(f"{self.strategy} needs a k0 of 1, 2, 3, 4, 8 or 16")
@@ -137,3 +146,12 @@ class Tiling:
             raise Unsupported("tensor needs m0, n0, k0 and lws_x to be multiples of 2, 4, 16 and 32")
         elif self.local_bytes() >= device.local_memory_bytes:
             raise Unsupported(f"it needs {self.local_bytes()} bytes of local memory, of {device.local_memory_bytes}")
+
+    def _check_wgmma(self, device: Device) -> None:
+        if not device.wgmma:
+            raise Unsupported(f"{device.name} does not run wgmma, which is an instruction of NVIDIA's Hopper GPUs")
+        has_sums = self.m0 == 2 and self.n0 in range(8, 65, 8)
+        if not (has_sums and self.k0 in (64, 128) and self.lws_x == WARPGROUP and self.lws_y <= 2):
+            raise Unsupported(
+                "wgmma needs m0=2, n0 to be a multiple of 8 up to 64, k0=64 or 128, lws_x=128, and lws_y=1 or 2"
+            )

@@ -9,11 +9,17 @@ from typing import Any
 from ckflow.hooks import Config, Space
 from ckflow.nn.graph.layers import Layer, Size
 from ckflow.nn.kernels.desktop import desktop_strategy, microseconds, streaming_microseconds
+from ckflow.nn.kernels.hopper import suits_wgmma
 from ckflow.nn.kernels.knobs import TILING_KNOBS, tiling_space, tiling_with
 from ckflow.nn.kernels.rules import default_tiling
 from ckflow.nn.kernels.sources import blocks, dividing_width
 from ckflow.nn.kernels.tiling import Shape, Tiling
 from ckflow.opencl import Device, family_of
+
+#: The layers of a network that runs in one launch have fewer.
+_LEAST_WGMMA_OPERATIONS = 500_000_000
+#: A layer with a shorter sum spends most of its time on storing, and not on the tensor cores.
+_LEAST_WGMMA_TERMS = 256
 
 
 @dataclass(frozen=True)
@@ -67,7 +73,8 @@ def gains_by_fusing(device: Device, depthwise: Layer, pointwise: Layer, images: 
         return streaming_microseconds(device, elements * (4 if precision == "fp32" else 2))
 
     def multiplying(shape: Shape, before: Size) -> float:
-        return max(microseconds(device, shape, default_tiling(device, shape)), moving(before, pointwise.output))
+        tiling = default_tiling(device, shape, desktop_strategy(device, shape))
+        return max(microseconds(device, shape, tiling), moving(before, pointwise.output))
 
     apart = moving(depthwise.input, depthwise.output) + multiplying(plain, pointwise.input)
     # On tensor cores a fused kernel overlaps its filtering with its stores, which the model adds up.
@@ -103,10 +110,16 @@ def knobs_with(
         own = {name: value for name, value in asked.items() if name in TILING_KNOBS}
         shape = dataclasses.replace(product_shape(layer, images, precision), is_filtered=is_fused)
         # Weights are packed once, so that costs nothing.
-        usual = desktop_strategy(device, shape) if family_of(device).form == "desktop" else "reshaped_rhs_only"
+        usual = _desktop_strategy(device, shape) if family_of(device).form == "desktop" else "reshaped_rhs_only"
         return tiling_with(device, shape, own, "reshaped" if method == "gemm" else usual)
     tile = _default_tile(device, layer, images, precision)
     return dataclasses.replace(tile, **{name: value for name, value in asked.items() if name in vars(tile)})
+
+
+def _desktop_strategy(device: Device, shape: Shape) -> str:
+    """A small layer does without `wgmma`, which would keep its network from running in one launch."""
+    is_large = shape.operations >= _LEAST_WGMMA_OPERATIONS and shape.k >= _LEAST_WGMMA_TERMS
+    return "wgmma" if is_large and suits_wgmma(device, shape) else desktop_strategy(device, shape)
 
 
 def layer_space(
@@ -116,8 +129,12 @@ def layer_space(
     family = family_of(device)
     if is_product(layer, method):
         # A CPU's fused kernel needs packed weights.
-        in_place = {"desktop": [], "cpu": ["reshaped_rhs_only"]}.get(family.form, ["reshaped_rhs_only", "native"])
         shape = dataclasses.replace(product_shape(layer, images, precision), is_filtered=is_fused)
+        in_place = {
+            "desktop": [_desktop_strategy(device, shape)],
+            "cpu": ["reshaped_rhs_only"],
+            "mobile": ["reshaped_rhs_only", "native"],
+        }[family.form]
         space = tiling_space(device, shape, ["reshaped"] if method == "gemm" else in_place)
         if is_fused and family.form == "cpu":
             # That kernel shares out the rows by itself, and has its own number of terms in a step.

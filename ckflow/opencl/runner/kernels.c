@@ -2,19 +2,22 @@
 #include "output.h"
 #include "plan.h"
 
+#include <string.h>
+
 enum { MAX_SEQUENCE = 4096 };
 
 static struct launch launches[MAX_OBJECTS];
 
 /* Shrinks a default work-group to the built kernel's limits; one that was asked for is refused instead. */
-static bool fit_work_group(struct launch *launch, bool may_shrink) {
+static bool fit_work_group(const struct program *program, struct launch *launch, bool may_shrink) {
     size_t limit = 0, items[16] = {0}, *local = launch->local;
     uint64_t needed = 0, available = 0;
     cl.GetKernelWorkGroupInfo(launch->kernel, device, CL_KERNEL_WORK_GROUP_SIZE, sizeof limit, &limit, NULL);
     cl.GetKernelWorkGroupInfo(launch->kernel, device, CL_KERNEL_LOCAL_MEM_SIZE, sizeof needed, &needed, NULL);
     cl.GetDeviceInfo(device, CL_DEVICE_LOCAL_MEM_SIZE, sizeof available, &available, NULL);
     cl.GetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof items, items, NULL);
-    if (needed > available)
+    /* NVIDIA's target sm_90a has more than the driver reports, and a kernel that needs too much does not build. */
+    if (needed > available && !strstr(program->source, "\".target sm_90a\""))
         return report_failure("unsupported", "the kernel needs more local memory than the device has", "");
     for (;;) {
         int widest = 0, over = -1;
@@ -49,7 +52,7 @@ bool kernel_step(void) {
         launch.local[d] = number_below(1u << 20);
         if (!launch.global[d] || !launch.local[d]) bad_plan("a work size is zero");
     }
-    if (!fit_work_group(&launch, may_shrink)) return false;
+    if (!fit_work_group(program, &launch, may_shrink)) return false;
     for (int d = 0; d < 3; d++)
         launch.global[d] = (launch.global[d] + launch.local[d] - 1) / launch.local[d] * launch.local[d];
     static struct forms_taken forms;

@@ -8,7 +8,7 @@ import pytest
 from ckflow.nn.kernels.product import Epilogue, Product
 from ckflow.nn.kernels.tiling import Shape, Tiling
 from ckflow.opencl.plan import Plan
-from tests.plans import with_tensor_stand_in
+from tests.plans import with_tensor_stand_in, with_wgmma_stand_in
 
 STRATEGIES = ["native", "reshaped_rhs_only", "reshaped", "local", "blocked"]
 
@@ -83,3 +83,36 @@ def test_tensor_adds_the_parts_of_a_split_sum_in_every_pass(device, monkeypatch,
     tiling = Tiling("tensor", 2, 4, 16, lws_x=32, split_k=split_k)
     add_case(plan, Shape(21, 40, 100, batch=2), tiling, "mixed", np.random.default_rng(0), passes=3)
     assert len(device.execute(plan).errors) == 1
+
+
+def wgmma(rows, columns, depth=64, split_k=1):
+    return Tiling("wgmma", 2, columns // 4, depth, lws_x=128, lws_y=rows // 64, split_k=split_k)
+
+
+@pytest.mark.parametrize(
+    ("runner", "shape", "tiling", "stages"),
+    [
+        ("device", Shape(70, 104, 400, batch=2), wgmma(64, 64, split_k=3), 2),
+        pytest.param("device", Shape(1100, 72, 24), wgmma(64, 32), 1, marks=pytest.mark.system, id="two-bands"),
+        pytest.param("device", Shape(131, 200, 650), wgmma(128, 192, 128), 4, marks=pytest.mark.system, id="wide"),
+        pytest.param("oclgrind", Shape(13, 24, 264), wgmma(64, 32), 4, marks=pytest.mark.system),
+        pytest.param("oclgrind", Shape(70, 21, 131), wgmma(128, 32), 2, marks=pytest.mark.system),
+    ],
+)
+def test_wgmma_matches_numpy_with_a_stand_in_for_its_instructions(request, monkeypatch, runner, shape, tiling, stages):
+    runner = request.getfixturevalue(runner)
+    plan = Plan(with_wgmma_stand_in(runner, monkeypatch, stages * tiling.slab_bytes()))
+    add_case(plan, shape, tiling, "mixed", np.random.default_rng(0), passes=tiling.split_k)
+    assert len(runner.execute(plan).errors) == 1
+
+
+@pytest.mark.system
+def test_wgmma_takes_only_three_arguments_for_a_plain_product(device, monkeypatch):
+    plan, numbers = Plan(with_wgmma_stand_in(device, monkeypatch, 1 << 16)), np.random.default_rng(0)
+    a, b = (numbers.integers(-3, 4, size).astype(np.float16) for size in ((9, 80), (80, 40)))
+    c = plan.buffer(2 * 9 * 40)
+    product = Product(plan, Shape(9, 40, 80), wgmma(64, 64), "mixed")
+    (launch,) = product.multiply(plan.upload(a), plan.upload(b), c, Epilogue())
+    plan.run([launch])
+    plan.expect("C", c, a.astype(np.float32) @ b.astype(np.float32), 0, half=True)
+    assert len(launch.arguments) == 3 and len(device.execute(plan).errors) == 1
