@@ -42,6 +42,14 @@ kernel void probe(global float4 *out, uint ones) {
     out[get_global_id(0)] = (float4)(x, y, z, w);
 }
 """
+_UNCACHED_LOADS = """
+kernel void probe(global const float4 *in, global float4 *out) {
+    float x, y, z, w;
+    __asm__("ld.global.nc.L1::no_allocate.v4.f32 {%0,%1,%2,%3}, [%4];"
+            : "=f"(x), "=f"(y), "=f"(z), "=f"(w) : "l"((ulong)in));
+    *out = (float4)(x, y, z, w);
+}
+"""
 _HALF_FUNCTIONS = """
 #pragma OPENCL EXTENSION cl_khr_fp16 : enable
 kernel void probe(global half4 *x) { x[0] = exp(x[0]) + tanh(x[0]); }
@@ -92,6 +100,12 @@ def _multiplies_in_warpgroups(plan: Plan) -> None:
     plan.expect("the probe", result, np.array([17, 18, 19, 20] * 128, np.float32), tolerance=0)
 
 
+def _loads_past_the_cache(plan: Plan) -> None:
+    values, result = np.array([1, 2, 3, 4], np.float32), plan.buffer(16)
+    plan.run([plan.kernel(_UNCACHED_LOADS, "probe", [plan.upload(values), result], [1], [1])])
+    plan.expect("the probe", result, values, tolerance=0)
+
+
 def _has_functions_of_halves(plan: Plan) -> None:
     values = np.array([-2, -0.5, 0, 1], np.float32)
     buffer = plan.upload(values.astype(np.float16))
@@ -107,6 +121,7 @@ PROBES = [
     # Another vendor's assembler may crash on NVIDIA's instructions.
     Probe("tensor_cores", _multiplies_on_tensor_cores, applies=lambda device: "NVIDIA" in device.vendor),
     Probe("wgmma", _multiplies_in_warpgroups, applies=lambda device: device.tensor_cores),
+    Probe("uncached_loads", _loads_past_the_cache, applies=lambda device: device.tensor_cores),
 ]
 
 

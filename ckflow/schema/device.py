@@ -51,6 +51,8 @@ class Device(msgspec.Struct, frozen=True):
     probed: tuple[str, ...] = ()
     #: Whether it builds and runs the matrix instructions of NVIDIA's Hopper GPUs, with their larger local memory.
     wgmma: bool = False
+    #: Whether it builds and runs NVIDIA's load that bypasses the first-level cache.
+    uncached_loads: bool = False
 
     #: The local memory that a work-group has where `wgmma` is true, whatever the driver reports.
     WGMMA_LOCAL_BYTES: ClassVar[int] = 225 << 10

@@ -10,6 +10,8 @@ from .tiling import WARP, Shape, Tiling
 
 #: What the host spends on a launch of these kernels. No kernel is of use for being faster than that.
 _LAUNCH_US = 6
+#: What the GPU spends on starting and ending the kernel that adds a split sum.
+_SECOND_KERNEL_US = 2.3
 #: Of one compute unit, from and to memory.
 _BYTES_PER_US = 20_000
 _REGISTERS = 1 << 16
@@ -23,14 +25,19 @@ def _tiles(strategy: str, rows: list[tuple[int, ...]]) -> list[Tiling]:
 
 #: From the most outputs a work-group to the fewest. The smaller share out K among their layers.
 _LOCAL = _tiles("local", [
-    (8, 8, 8, 16, 16, 1), (6, 8, 8, 16, 8, 2), (6, 8, 16, 16, 8, 1), (8, 8, 8, 8, 8, 2), (4, 8, 16, 8, 16, 2),
-    (8, 4, 16, 16, 8, 1), (8, 4, 16, 16, 8, 2), (4, 4, 32, 16, 16, 1), (4, 4, 16, 8, 32, 1), (6, 4, 16, 16, 8, 1),
-    (6, 4, 16, 16, 8, 2), (4, 4, 8, 8, 8, 4), (4, 4, 8, 8, 4, 8), (4, 4, 8, 4, 4, 16), (1, 4, 8, 4, 4, 16),
-    (1, 4, 4, 8, 1, 32), (1, 4, 8, 1, 8, 32), (1, 4, 4, 4, 1, 64),
+    (8, 8, 8, 16, 16, 1), (6, 12, 8, 8, 16, 2), (8, 8, 8, 16, 8, 2), (10, 8, 8, 8, 8, 4), (8, 8, 8, 8, 8, 2),
+    (8, 8, 8, 8, 8, 4), (8, 4, 16, 16, 8, 1), (4, 4, 32, 16, 16, 1), (4, 4, 16, 8, 32, 1), (6, 8, 8, 8, 8, 4),
+    (8, 12, 4, 8, 4, 8), (8, 8, 4, 8, 4, 8), (4, 8, 8, 8, 8, 4), (8, 4, 8, 8, 8, 4), (10, 4, 8, 8, 4, 8),
+    (8, 4, 8, 8, 4, 8), (4, 4, 8, 8, 8, 4), (4, 8, 8, 8, 4, 8), (6, 4, 8, 8, 4, 8), (4, 4, 8, 8, 4, 8),
+    (4, 4, 8, 4, 4, 16), (1, 4, 8, 4, 4, 16), (1, 4, 8, 1, 8, 32),
 ])  # fmt: skip
-#: These read local memory the least, but take nearly all registers and are slow to store. They need a long sum.
-_LARGE_LOCAL = _tiles("local", [(16, 8, 8, 16, 8, 1), (12, 8, 16, 16, 8, 1)])
-_LONG_SUM = 256
+#: A tile of `local` with more sums in each work-item leaves no registers for the depthwise layer.
+_MOST_FILTERING_SUMS = 48
+#: A product with this few rows, and at least this many terms, takes as long as reading B.
+_FEW_ROWS, _LEAST_STREAMED_TERMS = 8, 256
+#: The k0 and lws_z of a work-group that streams B, from the most bytes on their way to the fewest.
+_STREAMING_DEPTHS = [(8, 64), (4, 64), (8, 32), (4, 32)]
+_LEAST_TERMS_OF_A_STREAMED_SPLIT = 2048
 _TENSOR = _tiles("tensor", [
     (8, 16, 64, 64, 2, 1), (8, 16, 16, 64, 2, 1), (8, 8, 32, 64, 2, 1), (4, 16, 32, 64, 2, 1), (4, 16, 32, 32, 4, 1),
     (4, 8, 32, 64, 2, 1), (2, 8, 32, 64, 4, 1), (2, 8, 32, 64, 2, 2), (2, 8, 32, 64, 1, 4), (2, 8, 16, 32, 1, 8),
@@ -44,7 +51,7 @@ _FILTERING_TENSOR = _tiles("tensor", [
 
 @dataclass(frozen=True)
 class _Costs:
-    """What each part of a kernel's work costs one compute unit. Fitted to timings on an NVIDIA H100."""
+    """What each part of a kernel's work costs one compute unit. Fitted to timings on NVIDIA's H100 and H200."""
 
     multiply_ps: float
     fetch_ps: float
@@ -57,14 +64,10 @@ class _Costs:
     step_us: float
     start_us: float
     split_us: float
-    #: Where the last round of work-groups is not full, each empty place costs this share of a work-group's time.
-    empty_place: float = 0
 
 
 _COSTS = {
-    "local": _Costs(
-        3.5, 34, 3.7, 1100, 16, 210, few_warps=0.5, step_us=0.17, start_us=0.43, split_us=2.3, empty_place=0.5
-    ),
+    "local": _Costs(2.0, 30, 6.1, 360, 74, 38, few_warps=2.2, step_us=0, start_us=0.11, split_us=1.4),
     "tensor": _Costs(0.03, 33, 0.69, 220, 110, 41, few_warps=0.97, step_us=0.002, start_us=0, split_us=2.7),
 }
 
@@ -79,18 +82,47 @@ def desktop_tilings(device: Device, shape: Shape, strategy: str = "local") -> li
 
     K is split so that each compute unit gets one, two or three work-groups.
     """
-    tiles = _LOCAL if shape.is_filtered or shape.k < _LONG_SUM else _LARGE_LOCAL + _LOCAL
+    tiles = [tile for tile in _LOCAL if not shape.is_filtered or tile.m0 * tile.n0 <= _MOST_FILTERING_SUMS]
     if strategy == "tensor":
         tiles = _FILTERING_TENSOR if shape.is_filtered else _TENSOR
     tilings = []
     for tile in tiles:
-        if tile.local_bytes() >= device.local_memory_bytes or tile.items > device.max_work_group_size:
+        if not _fits(device, tile):
             continue
-        terms = _LONG_SUM if tile in _LARGE_LOCAL else max(_LEAST_TERMS_OF_A_SPLIT[strategy], tile.group_tile[2])
+        terms = max(_LEAST_TERMS_OF_A_SPLIT[strategy], tile.group_tile[2])
         most = min(max(shape.k // terms, 1), _MOST_SPLITS[strategy])
         splits = {max(each * device.compute_units // _groups(shape, tile), 1) for each in range(4)}
         tilings += [dataclasses.replace(tile, split_k=split) for split in sorted(splits) if split <= most]
-    return sorted(tilings, key=lambda tiling: _rank(device, shape, tiling))
+    ranked = sorted(tilings, key=lambda tiling: _rank(device, shape, tiling))
+    has_few_rows = shape.m <= _FEW_ROWS and shape.k >= _LEAST_STREAMED_TERMS and not shape.is_filtered
+    return _streaming_tilings(device, shape) + ranked if strategy == "local" and has_few_rows else ranked
+
+
+def _fits(device: Device, tile: Tiling) -> bool:
+    return tile.local_bytes() < device.local_memory_bytes and tile.items <= device.max_work_group_size
+
+
+def _streaming_tilings(device: Device, shape: Shape) -> list[Tiling]:
+    """The tilings in which a work-item takes every row, and a work-group a cache line's width of B.
+
+    The best has the most bytes on their way while all its work-groups run at once. A last round of a few would leave
+    the memory idle.
+    """
+    tilings = []
+    for k0, layers in _STREAMING_DEPTHS:
+        tile = Tiling("local", shape.m, 4, k0, lws_x=8, lws_z=layers)
+        # A work-item holds k0 terms of each row.
+        if _fits(device, tile) and k0 * layers <= shape.k and k0 * shape.m <= 4 * _FEW_ROWS:
+            spare = device.compute_units // _groups(shape, tile)
+            split = min(spare, shape.k // _LEAST_TERMS_OF_A_STREAMED_SPLIT, _MOST_SPLITS["local"])
+            tilings.append(dataclasses.replace(tile, split_k=max(split, 1)))
+
+    def waiting_groups(tiling: Tiling) -> int:
+        registers = 4 * tiling.k0 + tiling.m0 * (tiling.k0 + 4) + 22
+        at_once = device.compute_units * (_REGISTERS // (tiling.items * registers))
+        return max(_groups(shape, tiling) - at_once, 0)
+
+    return sorted(tilings, key=waiting_groups)
 
 
 def _rank(device: Device, shape: Shape, tiling: Tiling) -> tuple[float, float]:
@@ -100,8 +132,9 @@ def _rank(device: Device, shape: Shape, tiling: Tiling) -> tuple[float, float]:
 
 def microseconds(device: Device, shape: Shape, tiling: Tiling) -> float:
     """The time that a product should take, its launches included."""
-    launches = 2 if tiling.strategy == "local" and tiling.split_k > 1 else 1
-    return max(_kernel_us(device, shape, tiling) + 2, _LAUNCH_US * launches)
+    if tiling.is_streamed:
+        return streaming_microseconds(device, shape.batch * shape.k * shape.n * (4 if shape.precision == "fp32" else 2))
+    return max(_kernel_us(device, shape, tiling) + 2, _LAUNCH_US * tiling.launches(device))
 
 
 def streaming_microseconds(device: Device, size: int) -> float:
@@ -125,11 +158,12 @@ def _kernel_us(device: Device, shape: Shape, tiling: Tiling) -> float:
     if shape.is_filtered:
         step_ps += costs.filter_ps * rows * depth
     group_ps = steps * step_ps + costs.sum_ps * rows * columns * tiling.lws_z
-    places = groups + costs.empty_place * (-groups % at_once)
-    total = 1e-6 * places * group_ps * (1 + costs.few_warps * WARP / (at_once * tiling.items))
+    total = 1e-6 * groups * group_ps * (1 + costs.few_warps * WARP / (at_once * tiling.items))
     total += blocks(groups, at_once) * (costs.start_us + steps * costs.step_us)
-    if tiling.split_k > 1:
-        # With tensor cores one work-group adds a tile's parts. Otherwise a second kernel shares out all of them.
-        sums = rows * columns if tiling.strategy == "tensor" else shape.m * shape.n * shape.batch / device.compute_units
-        total += costs.split_us + 1e-6 * costs.part_ps * sums * tiling.split_k
+    if tiling.launches(device) > 1:
+        # A second kernel shares out all the parts, which are floats.
+        part_bytes = 4 * shape.m * shape.n * shape.batch * tiling.split_k
+        total += _SECOND_KERNEL_US + part_bytes / (_BYTES_PER_US * device.compute_units)
+    elif tiling.split_k > 1:
+        total += costs.split_us + 1e-6 * costs.part_ps * rows * columns * tiling.split_k
     return total

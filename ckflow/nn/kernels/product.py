@@ -130,18 +130,33 @@ class Product:
             defines |= {"FILTERED": 1, **first.sizes}
         if tiling.strategy == "tensor":
             return [self._on_tensor_cores(a, b, [*output, *filtering], defines)]
-        text = source(HERE / "epilogue.cl", HERE / "filter.cl", HERE / "local.cl")
-        vectors = shape.m * blocks(shape.n, 4)
+        return self._in_local_memory(a, b, output, filtering, defines)
+
+    def _in_local_memory(
+        self, a: Buffer, b: Buffer, output: list[Argument], filtering: list[Argument], defines: dict[str, object]
+    ) -> list[Launch]:
+        plan, shape, tiling = self.plan, self.shape, self.tiling
+        height, width, _ = tiling.group_tile
+        across, down, vectors = blocks(shape.n, width), blocks(shape.m, height), shape.m * blocks(shape.n, 4)
+        needs_second = tiling.launches(plan.device) > 1
+        adds_parts = tiling.split_k > 1 and not needs_second
         parts = plan.buffer(16 * vectors * tiling.split_k * shape.batch) if tiling.split_k > 1 else self._unused(b)
-        items = [columns, rows, tiling.lws_z * tiling.split_k * shape.batch]
-        launches = [plan.kernel(text, "multiply", [a, b, parts, *output, *filtering], items, group, defines)]
-        if tiling.split_k > 1:
-            launches.append(
-                plan.kernel(
-                    text, "add_parts", [parts, *output], [vectors, shape.batch], [128], defines, may_shrink=True
-                )
-            )
-        return launches
+        arrivals = self._unused(b)
+        if adds_parts:
+            arrivals = plan.upload(np.zeros(across * down * shape.batch, np.uint32), "counters")
+        loop = "local_streamed.cl" if tiling.is_streamed else "local_staged.cl"
+        files = ["epilogue.cl", "filter.cl", "local_tile.cl", loop, "local.cl"]
+        text = source(*([PTX] if adds_parts else []), *(HERE / name for name in files))
+        defines = {**defines, "ONE_LAUNCH": int(adds_parts)}
+        if tiling.is_streamed and self.precision == "fp32" and plan.device.uncached_loads:
+            defines["UNCACHED_B"] = 1
+        group = [tiling.lws_x, tiling.lws_y, tiling.lws_z]
+        items = [across * tiling.lws_x, down * tiling.lws_y, shape.batch * tiling.split_k * tiling.lws_z]
+        first = plan.kernel(text, "multiply", [a, b, parts, arrivals, *output, *filtering], items, group, defines)
+        if not needs_second:
+            return [first]
+        items = [vectors, shape.batch]
+        return [first, plan.kernel(text, "add_parts", [parts, *output], items, [128], defines, may_shrink=True)]
 
     def _on_tensor_cores(self, a: Buffer, b: Buffer, others: list[Argument], defines: dict[str, object]) -> Launch:
         plan, shape, tiling = self.plan, self.shape, self.tiling

@@ -11,6 +11,8 @@ from .sources import blocks, dividing_width
 MAX_SUMS = 512
 #: The sums that a work-item of `blocked` can keep between slices of K.
 MAX_KEPT = 1 << 16
+#: The sums that local_streamed.cl passes through local memory at once.
+_STREAMED_SUMS = 4 * 1536
 #: The work-items that `tensor` has multiply together, and the most slabs that it keeps in local memory.
 WARP, _MOST_STAGES = 32, 6
 #: The work-items that `wgmma` has multiply together.
@@ -61,6 +63,11 @@ class Tiling:
         """The number of work-items in a work-group."""
         return self.lws_x * self.lws_y * self.lws_z
 
+    @property
+    def is_streamed(self) -> bool:
+        """Whether B goes straight to registers, because no two work-items of `local` need the same part of it."""
+        return self.strategy == "local" and self.lws_y == 1
+
     def vector_width(self, device: Device) -> int:
         """The number of columns in one of the kernel's vectors."""
         if self.strategy == "local":
@@ -94,9 +101,16 @@ class Tiling:
         """The least local memory that the strategies `local` and `tensor` need."""
         if self.strategy == "tensor":
             return max(self.slab_bytes(), 4 * self.lws_z * self.lws_y * 16 * (self.group_tile[1] + 8))
+        if self.is_streamed:
+            return 4 * self.items * self.n0 * max(min(self.m0, _STREAMED_SUMS // (self.items * self.n0)), 1)
         depth = self.k0 * self.lws_z
-        slab = self.m0 * self.lws_y * (depth + 4) + depth * self.n0 * self.lws_x
+        padding = 4 if depth <= 8 else 2 if depth <= 16 else 1
+        slab = depth * (self.m0 * self.lws_y + padding + self.n0 * self.lws_x)
         return 4 * max(2 * slab, self.items * self.n0)
+
+    def launches(self, device: Device) -> int:
+        """The launches that multiply. To add a split sum in the same one takes a fence from NVIDIA's instructions."""
+        return 2 if self.split_k > 1 and not device.tensor_cores else 1
 
     @property
     def group_tile(self) -> tuple[int, int, int]:

@@ -65,6 +65,29 @@ def test_odd_shapes_and_tilings_match_numpy(request, runner, cases, strategy):
         assert len(runner.execute(plan).errors) == 1
 
 
+@pytest.mark.system
+@pytest.mark.parametrize(
+    ("shape", "tiling"),
+    [
+        # Tiles that are moved back, a short first step, and parts of two and three steps.
+        (Shape(11, 22, 37, batch=2), Tiling("local", 4, 4, 4, lws_x=4, lws_y=2, lws_z=2, split_k=2)),
+        # Rows of A that are fetched in two lines, and layers' sums that take several rounds.
+        (Shape(12, 16, 200), Tiling("local", 6, 4, 4, lws_x=4, lws_y=2, lws_z=16)),
+        (Shape(32, 52, 24), Tiling("local", 7, 12, 4, lws_x=4, lws_y=4, lws_z=2)),
+        # Parts with no step.
+        (Shape(4, 8, 12), Tiling("local", 2, 4, 4, lws_x=4, lws_y=2, split_k=5)),
+        (Shape(3, 8, 12), Tiling("local", 3, 4, 4, lws_x=2, split_k=5)),
+        # Few rows, as the rules cut them.
+        (Shape(5, 40, 300), Tiling("local", 5, 4, 4, lws_x=8, lws_z=32)),
+        (Shape(1, 33, 259, batch=2), Tiling("local", 1, 4, 8, lws_x=8, lws_z=8, split_k=2)),
+    ],
+)
+def test_local_at_the_edges_of_its_tiles_and_steps(oclgrind, shape, tiling):
+    plan = Plan(oclgrind.posing_as("nvidia"))
+    add_case(plan, shape, tiling, "fp32", np.random.default_rng(0))
+    assert len(oclgrind.execute(plan).errors) == 1
+
+
 @pytest.mark.parametrize(("runner", "cases"), [pytest.param("oclgrind", 10, marks=pytest.mark.system), ("device", 2)])
 def test_tensor_matches_numpy_with_a_stand_in_for_its_instructions(request, monkeypatch, runner, cases):
     runner, draw = request.getfixturevalue(runner), random.Random(cases)
@@ -77,10 +100,16 @@ def test_tensor_matches_numpy_with_a_stand_in_for_its_instructions(request, monk
 
 
 # Not under Oclgrind: OpenCL 1.2 has no fence between work-groups, so it takes the parts for a race.
-@pytest.mark.parametrize("split_k", [2, 5])
-def test_tensor_adds_the_parts_of_a_split_sum_in_every_pass(device, monkeypatch, split_k):
+@pytest.mark.parametrize(
+    "tiling",
+    [
+        Tiling("tensor", 2, 4, 16, lws_x=32, split_k=2),
+        Tiling("tensor", 2, 4, 16, lws_x=32, split_k=5),
+        pytest.param(Tiling("local", 2, 4, 4, lws_x=4, lws_y=4, split_k=3), marks=pytest.mark.system),
+    ],
+)
+def test_one_launch_adds_the_parts_of_a_split_sum_in_every_pass(device, monkeypatch, tiling):
     plan = Plan(with_tensor_stand_in(device, monkeypatch))
-    tiling = Tiling("tensor", 2, 4, 16, lws_x=32, split_k=split_k)
     add_case(plan, Shape(21, 40, 100, batch=2), tiling, "mixed", np.random.default_rng(0), passes=3)
     assert len(device.execute(plan).errors) == 1
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ckflow.nn.kernels.knobs import tiling_with
+from ckflow.nn.kernels.knobs import tiling_space, tiling_with
 from ckflow.nn.kernels.rules import default_tiling
 from ckflow.nn.kernels.tiling import Shape
 from ckflow.nn.mobilenets.generated import generate_graph
@@ -48,6 +48,17 @@ def test_a_default_tiling_fits_its_device(shape, local_memory_bytes, max_work_gr
 def test_tensor_is_the_default_only_for_halves_on_tensor_cores(tensor_cores, precision, knobs, strategy):
     device = msgspec.structs.replace(H100, tensor_cores=tensor_cores)
     assert tiling_with(device, Shape(512, 512, 512, precision=precision), knobs).strategy == strategy
+
+
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.integers(1, 8), SIZES, st.integers(256, 20_000), st.sampled_from([256, 1024]))
+def test_few_rows_read_b_once_and_tune_starts_there(rows, columns, terms, max_work_group_size):
+    device, shape = msgspec.structs.replace(H100, max_work_group_size=max_work_group_size), Shape(rows, columns, terms)
+    tiling = default_tiling(device, shape)
+    tiling.check(device)
+    assert tiling.is_streamed and tiling.m0 == rows
+    axes = tiling_space(device, shape).axes
+    assert all(value in axes[name] for name, value in vars(tiling).items())
 
 
 def test_one_image_fuses_every_depthwise_layer_and_a_large_batch_only_the_narrow_ones():
