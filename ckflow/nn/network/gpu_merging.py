@@ -2,6 +2,9 @@
 
 A launch costs the host more than a small layer costs the GPU, and each buffer among its arguments adds to that. So
 each kernel becomes a function, which the kernel in gpu_merged.cl calls, and most buffers move into one: the arena.
+
+To be a stage, a kernel declares at most one local array, in the plain form `local TYPE name[SIZE];`, and asks for its
+work-group's place only in its own body. It must not read a tensor through the non-coherent cache.
 """
 
 import dataclasses
@@ -43,7 +46,7 @@ def can_merge(launches: Sequence[Launch]) -> bool:
 
 def _can_be_a_stage(launch: Launch) -> bool:
     items = math.prod(launch.work_group)
-    # Only a kernel may declare local memory, so a function must be given all of it.
+    # Only a kernel may declare local memory, so a function must be given all of it. That leaves out wgmma.cl.
     declares_more = _ANY_LOCAL_ARRAY.search(_LOCAL_ARRAY.sub("", launch.source))
     return items <= GROUP_ITEMS and items % WARP == 0 and not declares_more
 
