@@ -8,11 +8,23 @@ enum { MAX_SEQUENCE = 4096 };
 
 static struct launch launches[MAX_OBJECTS];
 
+/* The most work-items that a kernel's work-group may have. NVIDIA's driver can say 256 for a kernel that runs with
+ * more. Its compiler fits a kernel to the work-group that the source requires, so then only the device is a limit. */
+static size_t item_limit(const struct program *program, handle kernel, bool may_shrink) {
+    size_t limit = 0;
+    char vendor[256] = "";
+    cl.GetDeviceInfo(device, CL_DEVICE_VENDOR, sizeof vendor - 1, vendor, NULL);
+    if (!may_shrink && strstr(vendor, "NVIDIA") && strstr(program->source, "reqd_work_group_size"))
+        cl.GetDeviceInfo(device, CL_DEVICE_MAX_WORK_GROUP_SIZE, sizeof limit, &limit, NULL);
+    else
+        cl.GetKernelWorkGroupInfo(kernel, device, CL_KERNEL_WORK_GROUP_SIZE, sizeof limit, &limit, NULL);
+    return limit;
+}
+
 /* Shrinks a default work-group to the built kernel's limits; one that was asked for is refused instead. */
 static bool fit_work_group(const struct program *program, struct launch *launch, bool may_shrink) {
-    size_t limit = 0, items[16] = {0}, *local = launch->local;
+    size_t limit = item_limit(program, launch->kernel, may_shrink), items[16] = {0}, *local = launch->local;
     uint64_t needed = 0, available = 0;
-    cl.GetKernelWorkGroupInfo(launch->kernel, device, CL_KERNEL_WORK_GROUP_SIZE, sizeof limit, &limit, NULL);
     cl.GetKernelWorkGroupInfo(launch->kernel, device, CL_KERNEL_LOCAL_MEM_SIZE, sizeof needed, &needed, NULL);
     cl.GetDeviceInfo(device, CL_DEVICE_LOCAL_MEM_SIZE, sizeof available, &available, NULL);
     cl.GetDeviceInfo(device, CL_DEVICE_MAX_WORK_ITEM_SIZES, sizeof items, items, NULL);

@@ -31,7 +31,7 @@ def test_a_device_is_probed_at_detection_or_else_on_its_next_use(points, intel):
     detected = dict(device)
     assert device["fp16"] and device["fp16_to_nearest"] and device["fp16_functions"] and not device["tensor_cores"]
 
-    for name in ("probed", "fp16_to_nearest", "fp16_functions", "tensor_cores", "wgmma"):
+    for name in ("probed", "fp16_to_nearest", "fp16_functions", "tensor_cores", "wgmma", "uncached_loads"):
         del device[name]
     device["fp16"] = False
     intel.write_text(json.dumps(env))
