@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from ckflow.opencl.plan import Plan  # brings NumPy, which is slow to import
 
 INPUTS_CHANGED = "inputs changed"
-_FAILURES = {error.status: error for error in (BuildFailed, Crashed, Unsupported)}
+_FAILURES = {error.status: error for error in (BuildFailed, Crashed, Unsupported, WrongResult)}
 _LINE_DIRECTIVE = re.compile(r'#line (\d+) "(.*)"')
 _PLACE_IN_WHOLE_TEXT = re.compile(r"^<kernel>:(\d+)(?=:)", re.MULTILINE)
 

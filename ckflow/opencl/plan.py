@@ -19,6 +19,10 @@ from ckflow.util.errors import InputError, Unsupported
 #: The runner addresses data files with 31 bits, so that it also works on 32-bit boards.
 MAX_PACK_BYTES = 2**31 - 1
 
+PAST_THE_END = "the kernel wrote past its end"
+#: A guard zone is as long as its buffer, within these limits.
+_MIN_GUARD_BYTES, _MAX_GUARD_BYTES = 64 << 10, 1 << 20
+
 #: What the runner does about a program's binary. programs.c has the same numbers.
 _NO_BINARY, _LOAD_BINARY, _KEEP_BINARY = range(3)
 #: A directive that reads a file, in any spelling: a comment may follow the #, and %: and ??= stand for it.
@@ -137,8 +141,11 @@ class Plan:
         for buffer_id in sorted(self._shared_outputs):
             self._reserve_poisoning(buffer_id)
 
-    def buffer(self, size: int) -> Buffer:
-        """A new buffer of `size` bytes. Raises `Unsupported` if it does not fit the device."""
+    def buffer(self, size: int, *, guarded: bool = False) -> Buffer:
+        """A new buffer of `size` bytes. Raises `Unsupported` if it does not fit the device.
+
+        With `guarded`, a guard zone for `check_guard` follows it, as far as the device has room.
+        """
         needed = self._shared_bytes + self._case_bytes + size
         if size > self.device.max_buffer_bytes or needed > self.device.global_memory_bytes:
             raise Unsupported(
@@ -146,12 +153,14 @@ class Plan:
                 f"which allows {self.device.max_buffer_bytes >> 20} MB a buffer and "
                 f"{self.device.global_memory_bytes >> 20} MB in all"
             )
+        room = min(self.device.max_buffer_bytes - size, self.device.global_memory_bytes - needed)
+        guard = min(max(size, _MIN_GUARD_BYTES), _MAX_GUARD_BYTES, room) if guarded else 0
         if self.cases:
-            self._case_bytes += size
+            self._case_bytes += size + guard
         else:
-            self._shared_bytes += size
+            self._shared_bytes += size + guard
         self._buffers += 1
-        self._step("buffer", self._buffers, size)
+        self._step("buffer", self._buffers, size, *([guard] if guard else []))
         self._reserve_poisoning(self._buffers)
         if not self.cases:
             self._shared_outputs.add(self._buffers)
@@ -196,14 +205,23 @@ class Plan:
         self.load(buffer, self.data(array, pack))
         return buffer
 
-    def poison(self, buffer: Buffer) -> None:
+    def poison(self, buffer: Buffer, values: Data | None = None) -> None:
         """Fill a buffer so that an element that no kernel writes fails its check.
 
         `expect` does this for a new buffer. Call it before one that holds data or results is written again.
+        `values` are the wrong values to use, for a buffer that is checked on the host.
         """
-        self._poison_steps[buffer.id] = len(self._steps)
-        self._step("poison", buffer.id)
+        if values:
+            self._poison_steps.pop(buffer.id, None)
+            self._step("load", buffer.id, values)
+        else:
+            self._poison_steps[buffer.id] = len(self._steps)
+            self._step("poison", buffer.id)
         self._latest_loads.pop(buffer.id, None)
+
+    def check_guard(self, what: str, buffer: Buffer) -> None:
+        """Fail with `wrong_result`, and skip the rest of the case, if a guarded buffer's guard zone has changed."""
+        self._step("guard", buffer.id, " ".join(f"{what}: {PAST_THE_END}".split()))
 
     @property
     def includes_files(self) -> bool:
@@ -236,13 +254,11 @@ class Plan:
             self._step("source", self.sources[source], len(source.encode()))
             self._steps.append(source.encode())
         macros = [f"-D{key}={value}" for key, value in (defines or {}).items()]
-        usual = _standard_options(self.device)
-        if any(option.startswith("-cl-std=") for option in options):
-            usual = [option for option in usual if not option.startswith("-cl-std=")]
-        program = (self.sources[source], " ".join([*usual, *macros, *options]).replace("\n", " "))
+        all_options = build_options(self.device.version, self.device.c_version, options, macros)
+        program = (self.sources[source], all_options)
         if program not in self._programs:
             self._programs[program] = len(self._programs)
-            source_id, all_options = program
+            source_id = self.sources[source]
             self._step(
                 "program", self._programs[program], source_id, self._binary_use(source, all_options), all_options
             )
@@ -418,11 +434,19 @@ class Plan:
         self._steps.append(" ".join(map(str, words)).encode() + b"\n")
 
 
-def _standard_options(device: Device) -> list[str]:
+def build_options(version: str, c_version: str, options: Sequence[str], macros: Sequence[str] = ()) -> str:
+    """All that the compiler is given, on a device with these versions of OpenCL and of its language."""
+    usual = _standard_options(version, c_version)
+    if any(option.startswith("-cl-std=") for option in " ".join(options).split()):
+        usual = [option for option in usual if not option.startswith("-cl-std=")]
+    return " ".join([*usual, *macros, *options]).replace("\n", " ")
+
+
+def _standard_options(version: str, c_version: str) -> list[str]:
     """Both options came with OpenCL 1.2. An older driver refuses them, and compiles for its own version."""
-    if device.version.startswith(("OpenCL 1.0", "OpenCL 1.1")):
+    if version.startswith(("OpenCL 1.0", "OpenCL 1.1")):
         return []
-    if device.c_version.startswith(("OpenCL C 1.0", "OpenCL C 1.1")):
+    if c_version.startswith(("OpenCL C 1.0", "OpenCL C 1.1")):
         return ["-cl-kernel-arg-info"]
     return ["-cl-std=CL1.2", "-cl-kernel-arg-info"]
 

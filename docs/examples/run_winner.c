@@ -2,7 +2,8 @@
  *
  *     cc -I. run_winner.c -lOpenCL -o run_winner && ./run_winner PROGRAM PROBLEM
  *
- * Buffer N is read from the file N.in if it holds data, and is written to N.out at the end. */
+ * Buffer N is read from the file N.in if it holds data, and is written to N.out at the end.
+ * For a driver that only ckflow knows, first source its env/opencl-NAME/env.sh, which sets OCL_ICD_VENDORS. */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <stdio.h>
@@ -32,8 +33,14 @@ static const struct ckflow_winner *find_winner(const char *program, const char *
             clGetDeviceInfo(*device, CL_DEVICE_NAME, sizeof name, name, NULL);
             const struct ckflow_winner *winner = ckflow_find(tuned_winners, program, name, problem);
             if (winner) return winner;
+            fprintf(stderr, "no winner for the device %s\n", name);
         }
     }
+    if (!platform_count) fputs("no OpenCL driver is visible\n", stderr);
+    for (const struct ckflow_winner *const *one = tuned_winners; *one; one++)
+        fprintf(stderr, "tuned.h has %s '%s' for %s, with driver %s\n", (*one)->program, (*one)->problem,
+                (*one)->device, (*one)->driver);
+    fputs("For a driver that only ckflow knows, source its env/opencl-NAME/env.sh first.\n", stderr);
     return NULL;
 }
 

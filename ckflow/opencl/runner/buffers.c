@@ -7,6 +7,8 @@
 static struct buffer {
     handle memory;
     size_t bytes;
+    /* Allocated after `bytes`, so that a write past the end can be seen. */
+    size_t guard_bytes;
     bool in_case;
 } buffers[MAX_OBJECTS];
 
@@ -31,16 +33,6 @@ void release_case_buffers(void) {
         }
 }
 
-bool buffer_step(bool in_case) {
-    struct buffer *buffer = &buffers[number_below(MAX_OBJECTS)];
-    if (buffer->memory) bad_plan("the buffer exists");
-    int code;
-    buffer->bytes = number_below(SIZE_MAX);
-    buffer->in_case = in_case;
-    buffer->memory = cl.CreateBuffer(context, CL_MEM_READ_WRITE, buffer->bytes, NULL, &code);
-    return succeeded(code, "allocating a buffer");
-}
-
 static bool write_block(const struct buffer *buffer, size_t at, size_t bytes) {
     int code = cl.EnqueueWriteBuffer(queue, buffer->memory, 1, at, bytes, block, 0, NULL, NULL);
     return succeeded(code, "writing a buffer");
@@ -49,6 +41,38 @@ static bool write_block(const struct buffer *buffer, size_t at, size_t bytes) {
 static bool read_block(const struct buffer *buffer, size_t at, size_t bytes) {
     int code = cl.EnqueueReadBuffer(queue, buffer->memory, 1, at, bytes, block, 0, NULL, NULL);
     return succeeded(code, "reading a buffer");
+}
+
+/* Each buffer's guard zone differs, so a copy from one to another shows.
+ * As floats of any size its contents are near 1, so adding to them or scaling them shows too. */
+static void guard_pattern(const struct buffer *buffer, char *into) {
+    uint32_t state = (uint32_t)(buffer - buffers);
+    for (size_t i = 0; i < buffer->guard_bytes; i++) {
+        state = state * 1664525u + 1013904223u;
+        into[i] = (char)((buffer->bytes + i) % 2 ? 0x3F + (state >> 31) : state >> 24);
+    }
+}
+
+bool buffer_step(bool in_case) {
+    struct buffer *buffer = &buffers[number_below(MAX_OBJECTS)];
+    if (buffer->memory) bad_plan("the buffer exists");
+    int code;
+    buffer->bytes = number_below(SIZE_MAX - BLOCK);
+    buffer->guard_bytes = more_words() ? number_below(BLOCK + 1) : 0;
+    buffer->in_case = in_case;
+    buffer->memory = cl.CreateBuffer(context, CL_MEM_READ_WRITE, buffer->bytes + buffer->guard_bytes, NULL, &code);
+    if (!succeeded(code, "allocating a buffer")) return false;
+    guard_pattern(buffer, block);
+    return !buffer->guard_bytes || write_block(buffer, buffer->bytes, buffer->guard_bytes);
+}
+
+bool guard_step(void) {
+    const struct buffer *buffer = named_buffer();
+    const char *message = rest_of_line();
+    if (!buffer->guard_bytes) return true;
+    if (!read_block(buffer, buffer->bytes, buffer->guard_bytes)) return false;
+    guard_pattern(buffer, expected);
+    return !memcmp(block, expected, buffer->guard_bytes) || report_failure("wrong_result", message, "");
 }
 
 /* A stretch of a data file that starts again when it runs out. */

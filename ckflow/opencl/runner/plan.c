@@ -92,6 +92,7 @@ void execute_plan(handle chosen, const char *path, char **paths, size_t count, d
         else if (IS("time")) going = time_step();
         else if (IS("profile")) going = profile_step();
         else if (IS("compare")) going = compare_step();
+        else if (IS("guard")) going = guard_step();
         else if (IS("save")) going = save_step();
         else bad_plan("unknown step");
     }

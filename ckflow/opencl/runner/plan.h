@@ -39,7 +39,7 @@ void write_far_from(struct type type, char *into, struct type reference_type, co
 const handle *buffer_argument(void);
 void release_case_buffers(void);
 bool buffer_step(bool in_case), load_step(void), poison_step(void), compare_step(void), save_step(void);
-bool restore_step(void), watch_step(void);
+bool restore_step(void), watch_step(void), guard_step(void);
 
 /* programs.c */
 enum binary_use { NO_BINARY, LOAD_BINARY, KEEP_BINARY };

@@ -10,7 +10,8 @@ import numpy as np
 from ckflow.opencl.accesses import is_only_written, plain_stores
 from ckflow.opencl.plan import Buffer, Plan
 from ckflow.tuning.kernel.arguments import Answer, Argument, Array
-from ckflow.tuning.kernel.spare_elements import has_only_spare_elements_unwritten
+from ckflow.tuning.kernel.poison import poison_for
+from ckflow.tuning.kernel.spare_elements import has_only_spare_elements_unwritten, same_bytes
 from ckflow.util.errors import InputError, WrongResult
 
 #: NumPy's `allclose`, which Kernel Tuner checks with, allows this share of the answer besides `atol`.
@@ -57,6 +58,7 @@ class OutputChecks:
         self.is_empty = not answers and not verify
         self._on_host = [answer for answer in answers if verify or not _suits_the_device(answer.values)]
         self._passes_idle: dict[tuple[int, ...], bool] = {}
+        self._poisons: dict[tuple[int, bool], Array] = {}
         self._is_right_already = {
             answer.position
             for answer in answers
@@ -79,12 +81,18 @@ class OutputChecks:
             and (answer.position in self._is_right_already or is_only_written(source, kernel, answer.position))
         ]
 
-    def poison(self, plan: Plan, buffer: Buffer, answer: Answer) -> None:
+    def poison(self, plan: Plan, buffer: Buffer, answer: Answer, *, is_second: bool = False) -> None:
         """Fill an output so that every element differs from its answer."""
-        if (self._verify or self._is_on_host(answer)) and self._arrays[answer.position].dtype.kind in "biu":
-            plan.load(buffer, plan.data(self._wrong_values(answer), "poison", transient=True))
+        if self._verify or self._is_on_host(answer):
+            values = self._wrong_values(answer, is_second=is_second)
+            is_uniform = same_bytes(values, values[:1]).all()
+            plan.poison(buffer, plan.data(values[:1] if is_uniform else values, "poison", transient=True))
         else:
             plan.poison(buffer)
+
+    def needs_second_launch(self, poisoned: Sequence[Answer]) -> bool:
+        """Only `verify` knows what it takes as right, so any one fill may be that. Two fills cannot both be."""
+        return self.has_verify and bool(poisoned)
 
     def passes_idle_kernel(self, poisoned: Sequence[Answer]) -> bool:
         """Whether the arrays pass the check as they are before the launch."""
@@ -107,12 +115,15 @@ class OutputChecks:
         except Exception:  # as from an assert, which is a refusal too
             return False
 
-    def _wrong_values(self, answer: Answer) -> Array:
-        """Other integers than the answer's. Anything else has all its bits set, as by `Plan.poison`."""
-        given = self._arrays[answer.position]
-        if given.dtype.kind in "biu":
-            return np.asarray(np.invert(answer.values.astype(given.dtype)))
-        return np.full(given.nbytes, 0xFF, np.uint8).view(given.dtype)
+    def _wrong_values(self, answer: Answer, *, is_second: bool = False) -> Array:
+        key, dtype = (answer.position, is_second), self._arrays[answer.position].dtype
+        if key not in self._poisons:
+            with np.errstate(all="ignore"):
+                right = answer.values.astype(dtype)
+            if not answer.is_known and dtype.kind in "fc":
+                right = np.zeros_like(right)  # a NaN that the array starts with is no answer
+            self._poisons[key] = poison_for(right, is_second=is_second)
+        return self._poisons[key]
 
     def _fetched(self) -> list[int]:
         if self._verify and not self._answers:
@@ -135,30 +146,49 @@ class OutputChecks:
                 reference = plan.data(answer.values, f"answer{answer.position}")
                 what = f"arguments[{answer.position}]"
                 plan.expect(what, buffers[answer.position], reference, self._atol, dtype=held, relative=relative)
-        names = {position: f"output-{buffers[position].id}" for position in self._fetched()}
+        return self.fetch(plan, buffers, "output")
+
+    def fetch(self, plan: Plan, buffers: Mapping[int, Buffer], prefix: str) -> dict[int, str]:
+        """Bring back the arrays that are checked on the host. Gives their names, by position."""
+        names = {position: f"{prefix}-{buffers[position].id}" for position in self._fetched()}
         for position, name in names.items():
             plan.save(name, buffers[position], buffers[position].size)
         return names
 
-    def check_on_host(self, contents: Mapping[int, bytes], poisoned: Sequence[Answer]) -> None:
-        """Raise WrongResult unless the arrays that came back are right."""
-        flat = {
-            position: np.frombuffer(content, self._arrays[position].dtype) for position, content in contents.items()
-        }
+    def check_on_host(
+        self, contents: Mapping[int, bytes], poisoned: Sequence[Answer], second: Mapping[int, bytes] | None = None
+    ) -> None:
+        """Raise WrongResult unless the arrays that came back are right. `second` has those of a second launch."""
+        flat = self._as_arrays(contents)
         if self._verify:
-            try:
-                _require_acceptance(self._verify(self._as_arguments(flat)))
-            except InputError:
-                raise
-            except Exception:  # as from an assert, which is a refusal too
-                poison = {answer.position: self._wrong_values(answer) for answer in poisoned}
-                starts = {position: self._arrays[position].ravel(order="K") for position in poison}
-                if not has_only_spare_elements_unwritten(flat, poison, starts, self._would_pass):
-                    raise
+            poison = {answer.position: self._wrong_values(answer) for answer in poisoned}
+            self._require_verified(flat, poison)
+            if second:
+                again = self._as_arrays(second)
+                other = {answer.position: self._wrong_values(answer, is_second=True) for answer in poisoned}
+                # An element that holds its fill after both launches was not written, and may have passed by luck.
+                if any((same_bytes(flat[at], poison[at]) & same_bytes(again[at], other[at])).any() for at in poison):
+                    self._require_verified(again, other)
             return
         for answer in self._on_host:
             if not self._agrees(flat[answer.position], answer.values):
                 raise WrongResult(f"arguments[{answer.position}] differs from its answer")
+
+    def _as_arrays(self, contents: Mapping[int, bytes]) -> dict[int, Array]:
+        return {
+            position: np.frombuffer(content, self._arrays[position].dtype) for position, content in contents.items()
+        }
+
+    def _require_verified(self, flat: Mapping[int, Array], poison: Mapping[int, Array]) -> None:
+        assert self._verify
+        try:
+            _require_acceptance(self._verify(self._as_arguments(flat)))
+        except InputError:
+            raise
+        except Exception:  # as from an assert, which is a refusal too
+            starts = {position: self._arrays[position].ravel(order="K") for position in poison}
+            if not has_only_spare_elements_unwritten(flat, poison, starts, self._would_pass):
+                raise
 
     def _is_on_host(self, answer: Answer) -> bool:
         return any(answer is other for other in self._on_host)
@@ -167,9 +197,9 @@ class OutputChecks:
         if values.dtype.names:
             fields = [name for name in values.dtype.names if not name.startswith("padding")]
             return all(self._agrees(values[name], expected[name]) for name in fields)
-        if values.dtype.kind in "biu" and self._atol < 1:
+        if values.dtype.kind in "bV" or (values.dtype.kind in "iu" and self._atol < 1):
             return bool(np.array_equal(values, expected))
-        relative = 0 if values.dtype.kind in "biu" else RELATIVE_TOLERANCE
+        relative = 0 if values.dtype.kind in "iu" else RELATIVE_TOLERANCE
         with np.errstate(all="ignore"):
             return bool(np.allclose(values, expected, relative, self._atol, equal_nan=True))
 

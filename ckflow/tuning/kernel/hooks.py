@@ -9,11 +9,11 @@ import numpy as np
 
 from ckflow.measure.trial import Output, Setting, Trial
 from ckflow.opencl.accesses import may_read
-from ckflow.opencl.plan import Buffer, Plan, Timing
+from ckflow.opencl.plan import Buffer, Launch, Plan, Timing
 from ckflow.schema.point import Point
 from ckflow.schema.point_parts import KernelCandidate
 from ckflow.schema.values import Config
-from ckflow.tuning.kernel.arguments import Argument, argument_for, digest_of
+from ckflow.tuning.kernel.arguments import Answer, Argument, argument_for, digest_of
 from ckflow.tuning.kernel.checks import OutputChecks
 from ckflow.tuning.kernel.formulas import Formula
 from ckflow.tuning.kernel.kernel import Kernel
@@ -81,18 +81,18 @@ class KernelHooks:
     def steps(self, trial: Trial, plan: Plan, timing: Timing) -> None:
         instance, name = self._kernel.instance(trial.choices), self._kernel.name
         poisoned = {answer.position: answer for answer in self.checks.poisoned(instance.text, name)}
-        buffers: dict[int, Buffer] = {}
-        for position, values in self._flat.items():
-            if position in poisoned:
-                buffers[position] = plan.buffer(values.nbytes)
-                self.checks.poison(plan, buffers[position], poisoned[position])
-            else:
-                buffers[position] = plan.upload(values, f"argument{position}")
+        buffers = {position: plan.buffer(values.nbytes, guarded=True) for position, values in self._flat.items()}
+        self._fill(plan, buffers, poisoned)
         given: list[Any] = [buffers.get(position, value) for position, value in enumerate(self.values(trial.choices))]
         options = self._kernel.options
         launch = plan.kernel(instance.text, name, given, instance.items, instance.work_group, options=options)
-        plan.run([launch])
-        trial.state = (self.checks.add_steps(plan, buffers), list(poisoned.values()), buffers)
+        _run_guarded(plan, launch, buffers)
+        names, second_names = self.checks.add_steps(plan, buffers), {}
+        if self.checks.needs_second_launch(list(poisoned.values())):
+            self._fill(plan, buffers, poisoned, is_second=True)
+            _run_guarded(plan, launch, buffers)
+            second_names = self.checks.fetch(plan, buffers, "second")
+        trial.state = (names, second_names, list(poisoned.values()), buffers)
         restore = {
             buffers[position]: plan.data(values, f"argument{position}")
             for position, values in self._flat.items()
@@ -103,11 +103,21 @@ class KernelHooks:
         if self.checks.is_empty:
             trial.warnings.append(UNCHECKED)
 
+    def _fill(
+        self, plan: Plan, buffers: Mapping[int, Buffer], poisoned: Mapping[int, Answer], *, is_second: bool = False
+    ) -> None:
+        for position, buffer in buffers.items():
+            if position in poisoned:
+                self.checks.poison(plan, buffer, poisoned[position], is_second=is_second)
+            else:
+                plan.load(buffer, plan.data(self._flat[position], f"argument{position}"))
+
     def check(self, trial: Trial, output: Output) -> dict[str, Any]:
         saved = output.outcome.saved
-        names, poisoned, buffers = trial.state
+        names, second_names, poisoned, buffers = trial.state
         if names:
-            self.checks.check_on_host({position: saved[name] for position, name in names.items()}, poisoned)
+            first, second = ({at: saved[name] for at, name in one.items()} for one in (names, second_names))
+            self.checks.check_on_host(first, poisoned, second)
         # Only now, since a verify may take the first outputs that it sees as the right ones.
         if self.checks.passes_idle_kernel(poisoned):
             trial.warnings.append(PASSES_IDLE)
@@ -134,6 +144,12 @@ class KernelHooks:
         for name, metric in self._metrics.items():
             metrics[name] = metric({**choices, "time": time_ms, **metrics})
         return metrics
+
+
+def _run_guarded(plan: Plan, launch: Launch, buffers: Mapping[int, Buffer]) -> None:
+    plan.run([launch])
+    for position, buffer in buffers.items():
+        plan.check_guard(f"arguments[{position}]", buffer)
 
 
 def _is_stored_as(value: Any, samples: Sequence[float]) -> bool:

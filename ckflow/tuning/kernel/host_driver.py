@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ckflow.opencl.plan import LocalMemory
+from ckflow.opencl.plan import LocalMemory, build_options
 from ckflow.opencl.scalars import TYPES, element_type, encodings, type_name
 from ckflow.tuning.kernel.arguments import Argument, Array
 from ckflow.tuning.kernel.kernel import Instance, Kernel
@@ -40,12 +40,14 @@ def build(context: Any, kernel: Kernel, instance: Instance) -> Any:
 def _build(context: Any, name: str, text: str, options: Sequence[str]) -> Any:
     import pyopencl
 
+    device = context.devices[0]
+    all_options = build_options(device.version, device.opencl_c_version, options)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # the driver's remarks on a build that worked
             program = pyopencl.Program(context, text)
             # pyopencl's own cache of binaries would lose the signature.
-            program.build(["-cl-kernel-arg-info", *options], cache_dir=False)  # type: ignore[arg-type]
+            program.build([all_options], cache_dir=False)  # type: ignore[arg-type]
     except pyopencl.Error as error:
         raise CkflowError(f"the kernel {name} does not compile: {error}") from None
     names = str(program.get_info(pyopencl.program_info.KERNEL_NAMES)).split(";")

@@ -6,6 +6,7 @@ from typing import Any
 
 from ckflow.analysis.ranking import stated_objectives
 from ckflow.measure.metrics import MEASURED_EACH_RUN
+from ckflow.opencl.plan import PAST_THE_END
 from ckflow.opencl.selection import OPENCL
 from ckflow.schema.choices import CONDITIONS, Choice
 from ckflow.schema.method import Method
@@ -168,6 +169,8 @@ def check_signature(workspace: Workspace, kernel: Kernel, hooks: KernelHooks, sp
 def failure_advice(failed: Point) -> list[str]:
     """What to show of a failed trial when no candidate worked."""
     lines = failed.log.strip().splitlines()
-    if "never written" in failed.message or failed.status == "wrong_result":
+    if PAST_THE_END in failed.message:
+        lines.append("Launches are rounded up to whole work-groups. Test the ids in the kernel, or pad the array.")
+    elif "never written" in failed.message or failed.status == "wrong_result":
         lines.append("If the kernel leaves part of an output as it was, list its position in read_write=[...].")
     return lines

@@ -19,7 +19,7 @@ def has_only_spare_elements_unwritten(
     results: Arrays, poison: Arrays, starts: Arrays, passes: Callable[[Arrays], bool]
 ) -> bool:
     """Whether results that were refused are right, once spare elements have the user's values in place of poison."""
-    unwritten = {position: _same_bytes(results[position], values) for position, values in poison.items()}
+    unwritten = {position: same_bytes(results[position], values) for position, values in poison.items()}
     unwritten = {position: mask for position, mask in unwritten.items() if mask.any()}
     filled = dict(results)
     for position, mask in unwritten.items():
@@ -38,10 +38,10 @@ def _are_spare(filled: Arrays, position: int, unwritten: Array, start: Array, pa
 
     A check that goes element by element can never say both.
     """
-    if not _same_bytes(start, start[:1]).all():
+    if not same_bytes(start, start[:1]).all():
         return False  # it may hold an earlier result
     values, spare = filled[position], int(unwritten.argmax())
-    written = np.flatnonzero(~_same_bytes(values, start))
+    written = np.flatnonzero(~same_bytes(values, start))
     if not written.size:
         return False
     # The first shares a row or a column with the spare one. Only the extremes count for a minimum or a maximum.
@@ -59,7 +59,7 @@ def _are_spare(filled: Arrays, position: int, unwritten: Array, start: Array, pa
     return False
 
 
-def _same_bytes(one: Array, other: Array) -> Array:
+def same_bytes(one: Array, other: Array) -> Array:
     """For each element. Unlike ==, this also tells one NaN from another."""
     as_bytes = np.dtype((np.void, one.itemsize))
     return np.asarray(one.view(as_bytes) == other.view(as_bytes))

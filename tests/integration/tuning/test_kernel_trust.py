@@ -62,3 +62,23 @@ def test_a_reduction_may_leave_partial_sums_unused():
         verify=lambda answer, results, atol: results[0].sum() == answer[0],
     )  # fmt: skip
     assert list(result.points.status == "ok") == list(result.points.idle == 0) and result.checked
+
+
+@pytest.mark.parametrize("by", ["answer", "verify"])
+def test_skipping_a_nan_or_writing_past_the_end_is_a_wrong_result(by):
+    # 1 skips the NaN, and 2 copies what follows the input to what follows the output.
+    source = """kernel void k(global float *out, global const float *in) { int i = get_global_id(0);
+        int fault = get_local_size(1) - 1;
+        if ((i < 3 || fault == 2) && !(fault == 1 && isnan(in[i]))) out[i] = in[i]; }"""
+    given = np.array([1, np.nan, np.inf], np.float32)
+    check = {"answer": [given, None], "verify": lambda _, got, atol: np.allclose(got[0], given, equal_nan=True)}
+    space = {"block_size_x": [4], "block_size_y": [1, 2, 3]}
+    result = ckflow.tune_kernel("k", source, 3, [np.zeros_like(given), given], space, repetitions=1, **{by: check[by]})
+    points = result.points.set_index("block_size_y").sort_index()
+    assert result.checked and list(points.status) == ["ok", "wrong_result", "wrong_result"]
+    assert points.message[3] == "arguments[0]: the kernel wrote past its end"
+
+
+def test_run_kernel_builds_for_the_language_that_is_measured():
+    source = "kernel void k(global int *out) { out[0] = __OPENCL_C_VERSION__; }"
+    assert ckflow.run_kernel("k", source, 1, [np.zeros(1, np.int32)], {"block_size_x": 1})[0][0] == 120

@@ -98,3 +98,23 @@ def test_a_store_through_a_pointer_is_no_read(target):
 
     assert not reads(f"{target} = 1")
     assert reads(f"{target} += 1") and reads(f"{target} = {target} + 1") and reads(f"if ({target} == 1) return")
+
+
+NESTED = np.dtype([("x", "f4", 2), ("inner", [("n", "i2"), ("z", "c8")]), ("flag", "?"), ("raw", "V3")], align=True)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i4", "u8", "f2", "f4", "f8", "c8", "c16", "V5", NESTED], ids=str)
+def test_no_element_of_the_fill_passes_for_its_answer(dtype):
+    dtype = np.dtype(dtype)
+    # Random bytes, zeros, and all bits set, which is NaN or -1.
+    raw = np.random.default_rng(0).integers(0, 256, (40, dtype.itemsize), np.uint8)
+    raw[0], raw[1] = 0, 255
+    right = (raw % 2 if dtype.kind == "b" else raw).ravel().view(dtype)
+    if dtype.kind in "fc":
+        right[2:6] = [np.inf, -np.inf, np.nan, 12344]
+    start = np.zeros_like(right)
+    checks = OutputChecks([start], read_answers([right], [start]), 1.5, None, [])
+    fill = checks._wrong_values(checks.poisoned(SOURCE, "k")[0])
+    for name in dtype.names or [...]:
+        for at in range(len(right)):
+            assert not checks._agrees(fill[name][at : at + 1], right[name][at : at + 1])
