@@ -15,6 +15,8 @@ _SECOND_KERNEL_US = 2.3
 #: Of one compute unit, from and to memory.
 _BYTES_PER_US = 20_000
 _REGISTERS = 1 << 16
+#: In a larger work-group, each work-item has too few of them.
+_MOST_ITEMS = 512
 _MOST_SPLITS = {"local": 32, "tensor": 12}
 _LEAST_TERMS_OF_A_SPLIT = {"local": 48, "tensor": 128}
 
@@ -100,6 +102,13 @@ def desktop_tilings(device: Device, shape: Shape, strategy: str = "local") -> li
 
 def _fits(device: Device, tile: Tiling) -> bool:
     return tile.local_bytes() < device.local_memory_bytes and tile.items <= device.max_work_group_size
+
+
+def with_fitting_layers(device: Device, tiling: Tiling) -> Tiling:
+    """A tiling of `local` with fewer layers, if a user's larger tile leaves no room for those that the rules chose."""
+    while tiling.lws_z > 1 and not (_fits(device, tiling) and tiling.items <= _MOST_ITEMS):
+        tiling = dataclasses.replace(tiling, lws_z=tiling.lws_z // 2)
+    return tiling
 
 
 def _streaming_tilings(device: Device, shape: Shape) -> list[Tiling]:

@@ -8,7 +8,7 @@ from typing import Any
 from ckflow.hooks import Config, Scalar, Setting, Space, Unsupported
 from ckflow.opencl import Device, family_of
 
-from .desktop import desktop_tilings
+from .desktop import desktop_tilings, with_fitting_layers
 from .hopper import wgmma_tilings
 from .rules import default_tiling, in_blocks
 from .sources import blocks
@@ -70,6 +70,8 @@ def tiling_with(device: Device, shape: Shape, knobs: Mapping[str, Any], strategy
     tiling = dataclasses.replace(default_tiling(device, shape, knobs.get("strategy", usual)), **knobs)
     if tiling.strategy == "blocked":
         tiling = dataclasses.replace(in_blocks(device, shape, tiling.m0, tiling.n0, tiling.k0), **knobs)
+    if tiling.strategy == "local" and "lws_z" not in knobs:
+        tiling = with_fitting_layers(device, tiling)
     return tiling.normalised()
 
 

@@ -61,6 +61,17 @@ def test_few_rows_read_b_once_and_tune_starts_there(rows, columns, terms, max_wo
     assert all(value in axes[name] for name, value in vars(tiling).items())
 
 
+@settings(derandomize=True, max_examples=40, deadline=None)
+@given(st.builds(Shape, st.integers(1, 500), SIZES, SIZES))
+def test_the_layers_give_way_to_a_tile_that_was_asked_for(shape):
+    knobs = {"m0": 8, "n0": 8, "k0": 8, "lws_x": 16, "lws_y": 16}
+    tiling = tiling_with(H100, shape, knobs)
+    tiling.check(H100)
+    assert knobs.items() <= vars(tiling).items()
+    assert tiling_with(H100, shape, {**knobs, "lws_z": 8}).lws_z == 8
+    assert tiling_with(H100, shape, {}) == default_tiling(H100, shape)
+
+
 def test_one_image_fuses_every_depthwise_layer_and_a_large_batch_only_the_narrow_ones():
     graph = generate_graph(1, 1.0, 224)
     depthwise = {number for number, layer in enumerate(graph.layers) if layer.kind == "depthwise"}
