@@ -179,6 +179,8 @@ def _plain_problem(sweep: Sweep, fixed: dict[str, Scalar], given: Axes, *, selec
 def _own_problem(sweep: Sweep, hooks: Hooks, setting: Setting, fixed: dict[str, Scalar], given: Axes) -> Problem:
     """The program's hook knows which values suit the device. Values given with -s replace its own."""
     default = sweep.program.defaults() | fixed
+    # Which values suit the other choices may depend on one that was given a single value.
+    setting.choices |= {name: values[0] for name, values in given.items() if len(values) == 1}
     own: Space = hooks.call("search_space", setting)
     fixed = {name: value for name, value in setting.choices.items() if name in fixed or name in CONDITIONS}
 

@@ -10,7 +10,7 @@ import numpy as np
 from ckflow.hooks import Config, Output, Setting, Space, Trial, Unsupported
 from ckflow.nn.graph.layers import Graph, Layer
 from ckflow.nn.graph.reference import apply_layer
-from ckflow.nn.kernels.knobs import asked_knobs, summary
+from ckflow.nn.kernels.knobs import asked_knobs, named_strategies, summary
 from ckflow.nn.kernels.sources import blocks
 from ckflow.nn.network.device_graph import fused_layers
 from ckflow.nn.network.device_layer import DeviceLayer, chain_launches
@@ -60,7 +60,8 @@ def search_space(setting: Setting) -> Space:
     """The settings that `tune` tries on this device."""
     choices, layer = setting.choices, _layers(setting)[-1]
     images, method, precision = choices["images"], choices["conv_method"], choices["precision"]
-    return layer_space(setting.device, layer, images, method, precision, is_fused=_is_fused(setting))
+    is_fused, strategies = _is_fused(setting), named_strategies(setting)
+    return layer_space(setting.device, layer, images, method, precision, is_fused=is_fused, strategies=strategies)
 
 
 @functools.lru_cache(maxsize=2)

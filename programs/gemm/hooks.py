@@ -4,10 +4,10 @@ import re
 from typing import Any
 
 from ckflow.hooks import Output, Setting, Space, Trial, Unsupported
-from ckflow.nn.kernels.knobs import TILING_KNOBS, asked_knobs, summary, tiling_space, tiling_with
+from ckflow.nn.kernels.knobs import TILING_KNOBS, asked_knobs, named_strategies, summary, tiling_space, tiling_with
 from ckflow.nn.kernels.operands import operands_for
 from ckflow.nn.kernels.product import Epilogue, Product
-from ckflow.nn.kernels.tiling import Shape, Tiling
+from ckflow.nn.kernels.tiling import GROUP_STRATEGIES, Shape, Tiling
 from ckflow.opencl import MAX_PACK_BYTES, Plan, Timing
 
 _IMAGES = "export_to_cl_image_rhs"
@@ -38,7 +38,7 @@ def complete(setting: Setting) -> None:
 
 def search_space(setting: Setting) -> Space:
     """The settings that `tune` tries on this device."""
-    return tiling_space(setting.device, _shape(setting))
+    return tiling_space(setting.device, _shape(setting), named_strategies(setting))
 
 
 def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
@@ -51,7 +51,7 @@ def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
         if choices.get(name, getattr(tiling, name)) != getattr(tiling, name):
             raise Unsupported(f"the strategy {tiling.strategy} has no {name}; choose one that has, with -s strategy=")
     # A work-group that the rules chose may shrink to the built kernel's limit. One that was asked for may not.
-    is_free = not choices.keys() & {"lws_x", "lws_y", "lws_z"} and tiling.strategy not in ("local", "tensor", "wgmma")
+    is_free = not choices.keys() & {"lws_x", "lws_y", "lws_z"} and tiling.strategy not in GROUP_STRATEGIES
     tiling.check(trial.device)
     product = Product(plan, shape, tiling, precision, may_shrink=is_free)
     counts = [shape.batch * size for size in (shape.m * shape.k, shape.k * shape.n, shape.m * shape.n)]

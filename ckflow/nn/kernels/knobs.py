@@ -12,7 +12,7 @@ from .desktop import desktop_tilings, with_fitting_layers
 from .hopper import wgmma_tilings
 from .rules import default_tiling, in_blocks
 from .sources import blocks
-from .tiling import Shape, Tiling
+from .tiling import GROUP_STRATEGIES, Shape, Tiling
 
 TILING_KNOBS = [field.name for field in dataclasses.fields(Tiling)]
 _DEEPEST_STEP = 16
@@ -79,6 +79,12 @@ def summary(knobs: Any) -> str:
     """A dataclass of knobs, less those at their neutral values."""
     pairs = ((field, getattr(knobs, field.name)) for field in dataclasses.fields(knobs))
     return " ".join(f"{field.name}={value}" for field, value in pairs if value != field.default)
+
+
+def named_strategies(setting: Setting) -> list[str]:
+    """The strategy that `tune` was held to, as a list for `tiling_space`, if it has values of its own for the knobs."""
+    strategy = setting.choices.get("strategy")
+    return [strategy] if family_of(setting.device).form == "desktop" and strategy in GROUP_STRATEGIES else []
 
 
 def tiling_space(device: Device, shape: Shape, strategies: Sequence[str] = ()) -> Space:

@@ -11,7 +11,7 @@ from ckflow.opencl import Buffer, Launch, Plan, family_of
 
 from .hopper import wgmma_stages
 from .sources import HERE, blocks, device_defines, size_defines, source
-from .tiling import MAX_KEPT, Shape, Tiling
+from .tiling import GROUP_STRATEGIES, MAX_KEPT, Shape, Tiling
 
 Argument = Buffer | int | float | bytes
 PTX, WGMMA_PTX = HERE / "ptx.cl", HERE / "wgmma_ptx.cl"
@@ -205,7 +205,7 @@ class Product:
         shape, tiling = self.shape, self.tiling
         width = tiling.vector_width(self.plan.device)
         names = ["m0", "n0", "k0"]
-        if tiling.strategy in ("local", "tensor", "wgmma"):
+        if tiling.strategy in GROUP_STRATEGIES:
             names += ["lws_x", "lws_y", "lws_z", "split_k"]
         else:
             names += ["v0", "h0", "interleave_lhs", "interleave_rhs", "transpose_rhs"]

@@ -8,6 +8,8 @@ from ckflow.opencl import Device, family_of
 
 from .sources import blocks, dividing_width
 
+#: The strategies for desktop GPUs, in which a whole work-group shares a tile. Its size is built into the kernel.
+GROUP_STRATEGIES = ("local", "tensor", "wgmma")
 MAX_SUMS = 512
 #: The sums that a work-item of `blocked` can keep between slices of K.
 MAX_KEPT = 1 << 16

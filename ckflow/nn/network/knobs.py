@@ -2,7 +2,7 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -123,16 +123,25 @@ def _desktop_strategy(device: Device, shape: Shape) -> str:
 
 
 def layer_space(
-    device: Device, layer: Layer, images: int, method: str, precision: str = "fp32", *, is_fused: bool = False
+    device: Device,
+    layer: Layer,
+    images: int,
+    method: str,
+    precision: str = "fp32",
+    *,
+    is_fused: bool = False,
+    strategies: Sequence[str] = (),
 ) -> Space:
-    """The settings that `tune` tries for a layer on a device. `is_fused`: a depthwise layer runs in its kernel."""
+    """The settings that `tune` tries for a layer on a device.
+
+    `is_fused`: a depthwise layer runs in its kernel. On a desktop GPU, `strategies` replace the usual one.
+    """
     family = family_of(device)
     if is_product(layer, method):
-        # A CPU's fused kernel needs packed weights.
         shape = dataclasses.replace(product_shape(layer, images, precision), is_filtered=is_fused)
         in_place = {
-            "desktop": [_desktop_strategy(device, shape)],
-            "cpu": ["reshaped_rhs_only"],
+            "desktop": strategies or [_desktop_strategy(device, shape)],
+            "cpu": ["reshaped_rhs_only"],  # its fused kernel needs packed weights
             "mobile": ["reshaped_rhs_only", "native"],
         }[family.form]
         space = tiling_space(device, shape, ["reshaped"] if method == "gemm" else in_place)

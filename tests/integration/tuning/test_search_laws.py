@@ -260,6 +260,15 @@ def test_a_search_space_needs_no_opencl(table, caplog):
     assert "winners are kept only for an OpenCL device" in caplog.text
 
 
+def test_a_search_space_can_depend_on_a_choice_that_was_given_one_value(ckflow, table):
+    text = PROGRAM.replace("choices: {", "choices: {most: {default: 1, values: [1, 2]}, ") + "hooks: hooks.py"
+    table([(1000, RIGHT), (900, RIGHT), (100, RIGHT)], text)
+    space = "Space({'most': [1], 'n': [0, setting.choices['most']]})"
+    hooks = f"from ckflow.hooks import Space\ndef search_space(setting): return {space}"
+    write(Workspace.find().root / "programs/p/hooks.py", hooks)
+    assert "n=2" in ckflow(f"{TUNE} -s most=2").out
+
+
 def test_several_checksums_in_one_run_are_compared_together(table):
     table([(1000, "11 sum 22"), (100, "22 sum 11"), (200, "11 sum 23"), (900, "11 sum 22")])
     assert api.tune("p", strategy="grid", **QUICKLY).best == {"n": 3}

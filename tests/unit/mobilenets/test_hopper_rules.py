@@ -1,19 +1,22 @@
 """Where the rules choose `wgmma`, and with what tiles and stages."""
 
+from types import SimpleNamespace
+
 import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ckflow.hooks import Unsupported
+from ckflow.nn.graph.layers import Layer
 from ckflow.nn.kernels.hopper import wgmma_stages, wgmma_tilings
-from ckflow.nn.kernels.knobs import tiling_space, tiling_with
+from ckflow.nn.kernels.knobs import named_strategies, tiling_space, tiling_with
 from ckflow.nn.kernels.product import Epilogue, Product
 from ckflow.nn.kernels.sources import blocks
 from ckflow.nn.kernels.tiling import Shape, Tiling
 from ckflow.nn.mobilenets.generated import generate_graph
 from ckflow.nn.network.gpu_merging import can_merge
-from ckflow.nn.network.knobs import knobs_with
+from ckflow.nn.network.knobs import knobs_with, layer_space
 from ckflow.opencl import Plan
 from tests.unit.mobilenets.test_stages import GPU
 
@@ -74,3 +77,15 @@ def test_a_network_takes_wgmma_only_for_large_layers_and_never_merges_it():
     plan = Plan(HOPPER)
     buffer = plan.buffer(64)
     assert not can_merge(Product(plan, HALVES, large, "mixed").multiply(buffer, buffer, buffer, Epilogue()))
+
+
+@pytest.mark.parametrize("strategy", ["local", "tensor", "wgmma"])
+def test_tuning_one_strategy_tries_the_tiles_of_that_strategy(strategy):
+    strategies = named_strategies(SimpleNamespace(device=HOPPER, choices={"strategy": strategy}))
+    layer = Layer("conv", 0, (14, 14, 512), (14, 14, 512))
+    for space in (
+        tiling_space(HOPPER, HALVES, strategies),
+        layer_space(HOPPER, layer, 64, "direct", "mixed", strategies=strategies),
+    ):
+        assert {start["strategy"] for start in space.starts} == {strategy}
+        assert all(value in space.axes[name] for name, value in space.starts[0].items())
