@@ -14,8 +14,9 @@ _LAUNCH_US = 6
 _SECOND_KERNEL_US = 2.3
 #: Of one compute unit, from and to memory.
 _BYTES_PER_US = 20_000
+#: Of one compute unit.
 _REGISTERS = 1 << 16
-#: In a larger work-group, each work-item has too few of them.
+#: In a larger work-group, each work-item has too few registers.
 _MOST_ITEMS = 512
 _MOST_SPLITS = {"local": 32, "tensor": 12}
 _LEAST_TERMS_OF_A_SPLIT = {"local": 48, "tensor": 128}
@@ -37,7 +38,7 @@ _LOCAL = _tiles("local", [
 _MOST_FILTERING_SUMS = 48
 #: A product with this few rows, and at least this many terms, takes as long as reading B.
 _FEW_ROWS, _LEAST_STREAMED_TERMS = 8, 256
-#: The k0 and lws_z of a work-group that streams B, from the most bytes on their way to the fewest.
+#: The k0 and lws_z of a work-group that streams B, from the most bytes requested at once to the fewest.
 _STREAMING_DEPTHS = [(8, 64), (4, 64), (8, 32), (4, 32)]
 _LEAST_TERMS_OF_A_STREAMED_SPLIT = 2048
 _TENSOR = _tiles("tensor", [
@@ -75,7 +76,7 @@ _COSTS = {
 
 
 def desktop_strategy(device: Device, shape: Shape) -> str:
-    """Tensor cores where the device has them and the operands are halves."""
+    """`tensor` for halves on a device with tensor cores, and otherwise `local`. hopper.py says where `wgmma` wins."""
     return "tensor" if device.tensor_cores and shape.precision != "fp32" else "local"
 
 
@@ -89,24 +90,20 @@ def desktop_tilings(device: Device, shape: Shape, strategy: str = "local") -> li
         tiles = _FILTERING_TENSOR if shape.is_filtered else _TENSOR
     tilings = []
     for tile in tiles:
-        if not _fits(device, tile):
+        if not tile.fits(device):
             continue
         terms = max(_LEAST_TERMS_OF_A_SPLIT[strategy], tile.group_tile[2])
         most = min(max(shape.k // terms, 1), _MOST_SPLITS[strategy])
-        splits = {max(each * device.compute_units // _groups(shape, tile), 1) for each in range(4)}
+        splits = {max(each * device.compute_units // tile.groups(shape), 1) for each in range(4)}
         tilings += [dataclasses.replace(tile, split_k=split) for split in sorted(splits) if split <= most]
     ranked = sorted(tilings, key=lambda tiling: _rank(device, shape, tiling))
     has_few_rows = shape.m <= _FEW_ROWS and shape.k >= _LEAST_STREAMED_TERMS and not shape.is_filtered
     return _streaming_tilings(device, shape) + ranked if strategy == "local" and has_few_rows else ranked
 
 
-def _fits(device: Device, tile: Tiling) -> bool:
-    return tile.local_bytes() < device.local_memory_bytes and tile.items <= device.max_work_group_size
-
-
 def with_fitting_layers(device: Device, tiling: Tiling) -> Tiling:
     """A tiling of `local` with fewer layers, if a user's larger tile leaves no room for those that the rules chose."""
-    while tiling.lws_z > 1 and not (_fits(device, tiling) and tiling.items <= _MOST_ITEMS):
+    while tiling.lws_z > 1 and not (tiling.fits(device) and tiling.items <= _MOST_ITEMS):
         tiling = dataclasses.replace(tiling, lws_z=tiling.lws_z // 2)
     return tiling
 
@@ -114,22 +111,23 @@ def with_fitting_layers(device: Device, tiling: Tiling) -> Tiling:
 def _streaming_tilings(device: Device, shape: Shape) -> list[Tiling]:
     """The tilings in which a work-item takes every row, and a work-group a cache line's width of B.
 
-    The best has the most bytes on their way while all its work-groups run at once. A last round of a few would leave
-    the memory idle.
+    The best requests the most bytes at a time, among those whose work-groups all run at once. A second round with only
+    a few work-groups would leave the memory idle.
     """
     tilings = []
     for k0, layers in _STREAMING_DEPTHS:
         tile = Tiling("local", shape.m, 4, k0, lws_x=8, lws_z=layers)
         # A work-item holds k0 terms of each row.
-        if _fits(device, tile) and k0 * layers <= shape.k and k0 * shape.m <= 4 * _FEW_ROWS:
-            spare = device.compute_units // _groups(shape, tile)
+        if tile.fits(device) and k0 * layers <= shape.k and k0 * shape.m <= 4 * _FEW_ROWS:
+            spare = device.compute_units // tile.groups(shape)
             split = min(spare, shape.k // _LEAST_TERMS_OF_A_STREAMED_SPLIT, _MOST_SPLITS["local"])
             tilings.append(dataclasses.replace(tile, split_k=max(split, 1)))
 
     def waiting_groups(tiling: Tiling) -> int:
+        # A step of B, a step of A and the sums for each row, and about 22 for addresses and counters.
         registers = 4 * tiling.k0 + tiling.m0 * (tiling.k0 + 4) + 22
         at_once = device.compute_units * (_REGISTERS // (tiling.items * registers))
-        return max(_groups(shape, tiling) - at_once, 0)
+        return max(tiling.groups(shape) - at_once, 0)
 
     return sorted(tilings, key=waiting_groups)
 
@@ -151,17 +149,12 @@ def streaming_microseconds(device: Device, size: int) -> float:
     return max(size / (_BYTES_PER_US * device.compute_units), _LAUNCH_US)
 
 
-def _groups(shape: Shape, tiling: Tiling) -> int:
-    rows, columns, _ = tiling.group_tile
-    return blocks(shape.m, rows) * blocks(shape.n, columns) * shape.batch * tiling.split_k
-
-
 def _kernel_us(device: Device, shape: Shape, tiling: Tiling) -> float:
     """The time of the busiest compute unit."""
     costs, (rows, columns, depth) = _COSTS[tiling.strategy], tiling.group_tile
-    groups = blocks(_groups(shape, tiling), device.compute_units)
+    groups = blocks(tiling.groups(shape), device.compute_units)
     at_once = min(groups, max(_REGISTERS // (tiling.items * (tiling.m0 * tiling.n0 * 3 // 2 + 48)), 1))
-    steps = blocks(shape.k, depth * tiling.split_k)
+    steps = tiling.steps(shape)
     step_ps = depth * (costs.multiply_ps * rows * columns + costs.fetch_ps * (rows + columns))
     step_ps += costs.local_read_ps * tiling.items * tiling.k0 * (tiling.m0 + tiling.n0)
     if shape.is_filtered:

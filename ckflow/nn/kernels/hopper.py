@@ -18,7 +18,7 @@ _TILES = [
 ]  # fmt: skip
 _MOST_SPLITS, _LEAST_TERMS_OF_A_SPLIT = 12, 256
 _MOST_STAGES, _MOST_AT_ONCE = 8, 3
-#: The first-level cache has what local memory leaves, and copies of shifted rows need it.
+#: The first-level cache has what local memory leaves, and copies of shifted rows (see `_is_shifted`) need it.
 _SHIFTED_LOCAL_BYTES = 128 << 10
 
 
@@ -33,9 +33,9 @@ class _Costs:
     shared_fetch_ps: float = 0.057
     #: The share that is added to a fetch from rows that do not start at a multiple of 128 bytes.
     unaligned: float = 2.1
-    #: The same for a fetch into panels of 32 columns.
+    #: The share that is added to a fetch into panels of 32 columns.
     narrow: float = 1.6
-    #: The same for shifted rows, where the slabs leave too little of the first-level cache.
+    #: The share that is added to a fetch from shifted rows, where the slabs leave too little of the first-level cache.
     crowded: float = 0.27
     step_us: float = 0.024
     round_us: float = 2.4
@@ -57,19 +57,19 @@ def wgmma_tilings(device: Device, shape: Shape) -> list[Tiling]:
     """The tilings for a shape, the most promising first. K is split only to give idle compute units a work-group."""
     tilings = []
     for tile in _TILES:
-        spare = device.compute_units // _groups(shape, tile)
+        spare = device.compute_units // tile.groups(shape)
         most = max(min(spare, _MOST_SPLITS, shape.k // _LEAST_TERMS_OF_A_SPLIT), 1)
         tilings += [dataclasses.replace(tile, split_k=split) for split in range(1, most + 1)]
     return sorted(tilings, key=lambda tiling: _microseconds(device, shape, tiling))
 
 
 def wgmma_stages(device: Device, shape: Shape, tiling: Tiling) -> int:
-    """The number of slabs that a work-group keeps."""
+    """The number of slabs that a work-group keeps in local memory. A slab is one step's part of A and of B."""
     slab = tiling.slab_bytes()
     fitting = device.WGMMA_LOCAL_BYTES // _at_once(device, shape, tiling) // slab
     if _is_shifted(shape):
         fitting = min(fitting, max(_SHIFTED_LOCAL_BYTES // slab, 4))
-    return min(fitting, _steps(shape, tiling), _MOST_STAGES)
+    return min(fitting, tiling.steps(shape), _MOST_STAGES)
 
 
 def _is_shifted(shape: Shape) -> bool:
@@ -77,32 +77,23 @@ def _is_shifted(shape: Shape) -> bool:
     return shape.n % 16 > 0 or shape.k % 16 > 0
 
 
-def _groups(shape: Shape, tiling: Tiling) -> int:
-    rows, columns, _ = tiling.group_tile
-    return blocks(shape.m, rows) * blocks(shape.n, columns) * shape.batch * tiling.split_k
-
-
-def _steps(shape: Shape, tiling: Tiling) -> int:
-    return blocks(shape.k, tiling.k0 * tiling.split_k)
-
-
 def _at_once(device: Device, shape: Shape, tiling: Tiling) -> int:
     """The work-groups that share a compute unit, so that one multiplies while another starts or stores."""
-    fitting = device.WGMMA_LOCAL_BYTES // (min(_steps(shape, tiling), 3) * tiling.slab_bytes())
-    return max(min(fitting, blocks(_groups(shape, tiling), device.compute_units), _MOST_AT_ONCE), 1)
+    fitting = device.WGMMA_LOCAL_BYTES // (min(tiling.steps(shape), 3) * tiling.slab_bytes())
+    return max(min(fitting, blocks(tiling.groups(shape), device.compute_units), _MOST_AT_ONCE), 1)
 
 
 def _microseconds(device: Device, shape: Shape, tiling: Tiling) -> float:
     """The time of the busiest compute unit."""
     costs, (rows, columns, depth) = _COSTS, tiling.group_tile
-    groups, steps, at_once = _groups(shape, tiling), _steps(shape, tiling), _at_once(device, shape, tiling)
+    groups, steps, at_once = tiling.groups(shape), tiling.steps(shape), _at_once(device, shape, tiling)
     own_groups, used_rows = blocks(groups, device.compute_units), min(rows, shape.m)
     fetched = used_rows * (1 + costs.unaligned * (shape.k % 64 > 0))
     fetched += columns * (1 + costs.unaligned * (shape.n % 64 > 0) + costs.narrow * (columns % 64 > 0))
     local_bytes = at_once * wgmma_stages(device, shape, tiling) * tiling.slab_bytes()
     if _is_shifted(shape) and local_bytes > _SHIFTED_LOCAL_BYTES:
         fetched *= 1 + costs.crowded
-    # These three overlap, though not fully.
+    # Multiplying, the unit's own reads and the shared cache overlap, so the total is a little over the longest.
     overlapping_ps = [
         own_groups * costs.multiply_ps * rows * columns,
         own_groups * (costs.fetch_ps * fetched + costs.local_read_ps * (rows + tiling.lws_y * columns)),

@@ -125,9 +125,8 @@ def _is_promising(device: Device, shape: Shape, tiling: Tiling) -> bool:
         return fits and is_inside and not is_shallow
     if tiling.strategy in ("tensor", "wgmma"):
         rows, columns, depth = tiling.group_tile
-        is_inside = rows < 2 * max(shape.m, 16 if tiling.strategy == "tensor" else 64) and columns < 2 * max(
-            shape.n, 32
-        )
+        least_rows = 16 if tiling.strategy == "tensor" else 64
+        is_inside = rows < 2 * max(shape.m, least_rows) and columns < 2 * max(shape.n, 32)
         return items <= 256 and is_inside and tiling.split_k <= blocks(shape.k, depth)
     if family.form == "mobile" or tiling.strategy != "local":
         return tiling.m0 * tiling.n0 <= 64 and items <= 256

@@ -106,12 +106,12 @@ class Tiling:
         if self.is_streamed:
             return 4 * self.items * self.n0 * max(min(self.m0, _STREAMED_SUMS // (self.items * self.n0)), 1)
         depth = self.k0 * self.lws_z
-        padding = 4 if depth <= 8 else 2 if depth <= 16 else 1
+        padding = 4 if depth <= 8 else 2 if depth <= 16 else 1  # as FOUR_TERMS in local_staged.cl
         slab = depth * (self.m0 * self.lws_y + padding + self.n0 * self.lws_x)
         return 4 * max(2 * slab, self.items * self.n0)
 
     def launches(self, device: Device) -> int:
-        """The launches that multiply. To add a split sum in the same one takes a fence from NVIDIA's instructions."""
+        """The number of launches. Adding a split sum in the first needs a fence that only NVIDIA's PTX has."""
         return 2 if self.split_k > 1 and not device.tensor_cores else 1
 
     @property
@@ -123,10 +123,23 @@ class Tiling:
             return 8 * self.m0 * self.lws_y, 4 * self.n0 * self.lws_x // WARP, self.k0 * self.lws_z
         return self.m0 * self.lws_y, self.n0 * self.lws_x, self.k0 * self.lws_z
 
+    def groups(self, shape: Shape) -> int:
+        """The number of work-groups that `local`, `tensor` or `wgmma` launches."""
+        rows, columns, _ = self.group_tile
+        return blocks(shape.m, rows) * blocks(shape.n, columns) * shape.batch * self.split_k
+
+    def steps(self, shape: Shape) -> int:
+        """The most steps along K that one of those work-groups takes."""
+        return blocks(shape.k, self.group_tile[2] * self.split_k)
+
+    def fits(self, device: Device) -> bool:
+        """Whether a device has the local memory and the work-items for a work-group of `local` or `tensor`."""
+        return self.local_bytes() < device.local_memory_bytes and self.items <= device.max_work_group_size
+
     def stages(self, device: Device, shape: Shape) -> int:
         """The number of slabs that `tensor` keeps: as many as fit and are of use."""
         fitting = (device.local_memory_bytes - 64) // self.slab_bytes()  # the driver takes a few bytes itself
-        return max(min(fitting, blocks(shape.k, self.group_tile[2] * self.split_k), _MOST_STAGES), 1)
+        return max(min(fitting, self.steps(shape), _MOST_STAGES), 1)
 
     def slab_bytes(self) -> int:
         """The local memory for one step of `tensor` or `wgmma`."""

@@ -30,7 +30,7 @@ GROUP_ITEMS = 256
 MAX_STAGES = 80
 #: As in gpu_merged.cl.
 _COUNTERS = 65
-#: Each buffer starts on a cache line of the arena, as it would by itself.
+#: In bytes. Each buffer is as well aligned in the arena as it would be by itself.
 _ALIGNMENT = 256
 
 _HEAD = "static inline __attribute__((always_inline)) void {name}(uint stage_group, local void *stage_memory, "

@@ -16,7 +16,7 @@ from ckflow.nn.kernels.sources import blocks, dividing_width
 from ckflow.nn.kernels.tiling import Shape, Tiling
 from ckflow.opencl import Device, family_of
 
-#: The layers of a network that runs in one launch have fewer.
+#: The layers of a network that runs in one launch have fewer operations, so none is tuned to `wgmma`.
 _LEAST_WGMMA_OPERATIONS = 500_000_000
 #: A layer with a shorter sum spends most of its time on storing, and not on the tensor cores.
 _LEAST_WGMMA_TERMS = 256
@@ -117,7 +117,7 @@ def knobs_with(
 
 
 def _desktop_strategy(device: Device, shape: Shape) -> str:
-    """A small layer does without `wgmma`, which would keep its network from running in one launch."""
+    """The strategy for a layer's product. Only a large one takes `wgmma`, which cannot be a stage of one launch."""
     is_large = shape.operations >= _LEAST_WGMMA_OPERATIONS and shape.k >= _LEAST_WGMMA_TERMS
     return "wgmma" if is_large and suits_wgmma(device, shape) else desktop_strategy(device, shape)
 

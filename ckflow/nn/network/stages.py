@@ -23,10 +23,10 @@ _LEAST_LAYERS = 4
 #: from several work-groups on each compute unit than they lose to their launches.
 _MOST_BYTES = 9000
 _MOST_SPLITS = 8
-#: A task of a layer that slides a window.
+#: The time of one task of a layer that slides a window. A task is one work-group of the layer's own launch.
 _WINDOW_US = 1.5
 
-#: m0, n0, k0 and the work-group.
+#: m0, n0, k0, lws_x, lws_y and lws_z. Each work-group has GROUP_ITEMS work-items.
 _TILES = {
     "tensor": [
         (2, 4, 32, 32, 1, 8), (2, 8, 16, 32, 1, 8), (2, 8, 32, 32, 1, 8), (2, 8, 32, 64, 1, 4), (2, 8, 64, 64, 1, 4),
@@ -120,22 +120,17 @@ def _tilings(device: Device, shape: Shape) -> list[Tiling]:
     strategy, tilings = "local" if shape.precision == "fp32" else "tensor", []
     for m0, n0, k0, x, y, z in _TILES[strategy]:
         tile = Tiling(strategy, m0, n0, k0, lws_x=x, lws_y=y, lws_z=z)
-        if tile.local_bytes() < device.local_memory_bytes:
-            most = min(device.compute_units // _tasks(shape, tile), blocks(shape.k, k0 * z), _MOST_SPLITS)
+        if tile.fits(device):
+            most = min(device.compute_units // tile.groups(shape), blocks(shape.k, k0 * z), _MOST_SPLITS)
             tilings += [dataclasses.replace(tile, split_k=split) for split in range(1, max(most, 1) + 1)]
     return tilings
-
-
-def _tasks(shape: Shape, tiling: Tiling) -> int:
-    rows, columns, _ = tiling.group_tile
-    return blocks(shape.m, rows) * blocks(shape.n, columns) * tiling.split_k
 
 
 def _work(device: Device, shape: Shape, tiling: Tiling) -> _Parts:
     """What the busiest compute unit has to do."""
     rows, columns, depth = tiling.group_tile
-    tasks = blocks(_tasks(shape, tiling), device.compute_units)
-    steps = tasks * blocks(shape.k, depth * tiling.split_k)
+    tasks = blocks(tiling.groups(shape), device.compute_units)
+    steps = tasks * tiling.steps(shape)
     is_split = tiling.split_k > 1
     return _Parts(
         tasks=tasks,
