@@ -13,12 +13,14 @@ from ckflow.nn.kernels.sources import blocks, dividing_width
 from ckflow.nn.kernels.tiling import Shape, Tiling
 from ckflow.opencl import Device
 
-from .gpu_merging import GROUP_ITEMS
+from .gpu_merging import GROUP_ITEMS, MAX_STAGES
 from .knobs import Knobs, WindowTile, is_product, product_shape, widest_vector, window_tile
 from .precision import stored_type
 
 #: Fewer layers have too few launches to save.
 _LEAST_LAYERS = 4
+#: Reading the input and writing the output are stages too.
+_MOST_LAYERS = MAX_STAGES - 2
 #: The bytes of output, and of weights, that an average layer may have for each compute unit. Larger layers gain more
 #: from several work-groups on each compute unit than they lose to their launches.
 _MOST_BYTES = 9000
@@ -66,7 +68,7 @@ _COSTS = {
 def runs_as_stages(device: Device, graph: Graph, images: int, method: str, precision: str) -> bool:
     """Whether a network is small enough to be faster in one launch, on a device that can do that."""
     # The instructions of gpu_signals.cl are older than those of the tensor cores, which a probe has run.
-    if not device.tensor_cores or method != "direct" or len(graph.layers) < _LEAST_LAYERS:
+    if not device.tensor_cores or method != "direct" or not _LEAST_LAYERS <= len(graph.layers) <= _MOST_LAYERS:
         return False
     outputs = images * sum(math.prod(layer.output) for layer in graph.layers)
     weights = sum(layer.weights.size for layer in graph.layers if layer.weights is not None)

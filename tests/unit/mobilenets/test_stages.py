@@ -57,6 +57,12 @@ def test_large_weights_keep_their_launches_however_small_the_outputs(width, is_m
     assert runs_as_stages(GPU, Graph(layers, "generated"), 1, "direct", "fp16") == is_merged
 
 
+@pytest.mark.parametrize(("count", "is_merged"), [(78, True), (79, False)])
+def test_a_network_too_deep_to_merge_keeps_the_settings_for_separate_launches(count, is_merged):
+    layers = [Layer("conv", number, (7, 7, 16), (7, 7, 16)) for number in range(count)]
+    assert runs_as_stages(GPU, Graph(layers, "generated"), 1, "direct", "fp16") == is_merged
+
+
 @pytest.mark.parametrize(("lws_y", "is_merged"), [(4, True), (32, False), (1, False)])
 def test_a_winner_is_used_and_its_work_group_decides_whether_it_can_be_a_stage(lws_y, is_merged):
     graph = small_graph(1)
