@@ -180,7 +180,8 @@ def _own_problem(sweep: Sweep, hooks: Hooks, setting: Setting, fixed: dict[str, 
     """The program's hook knows which values suit the device. Values given with -s replace its own."""
     default = sweep.program.defaults() | fixed
     # Which values suit the other choices may depend on one that was given a single value.
-    setting.choices |= {name: values[0] for name, values in given.items() if len(values) == 1}
+    single = {name: values[0] for name, values in given.items() if len(values) == 1}
+    setting = dataclasses.replace(setting, choices=setting.choices | single)
     own: Space = hooks.call("search_space", setting)
     fixed = {name: value for name, value in setting.choices.items() if name in fixed or name in CONDITIONS}
 
