@@ -27,7 +27,8 @@ from ckflow.tuning.kernel.host_devices import chosen_context
 from ckflow.tuning.kernel.kernel import Kernel, Source
 from ckflow.tuning.kernel.keywords import budget_from, in_own_words
 from ckflow.tuning.kernel.problem import arguments_text, size_text
-from ckflow.tuning.results import no_winner
+from ckflow.tuning.kernel.unwritten import skipped_work_note
+from ckflow.tuning.results import no_winner, winner_with_decision
 from ckflow.tuning.space import Space
 from ckflow.util.errors import InputError
 from ckflow.util.notices import log
@@ -102,11 +103,15 @@ def tune_kernel(
     with Store(workspace).writing(experiment, f"tune-{kernel_name}") as stored:
         dispatch = DispatchOptions(lambda _: bool(own.get("yes")), bool(own.get("split")))
         result = tuner.tune(workspace, sweep, how, stored, dispatch)[0]
-    if not result.winner:
-        raise no_winner([result], f"ckflow.load({stored.name!r})", search.failure_advice)
-    passes_idle = PASSES_IDLE in result.winner.warnings
-    if passes_idle:
-        log.warning("%s", PASSES_IDLE)
+        if not result.winner:
+            raise no_winner([result], f"ckflow.load({stored.name!r})", search.failure_advice)
+        if skips_work := skipped_work_note(result.winner, [*result.tried, *result.finalists]):
+            result.notes.append(skips_work)
+            result.winner.warnings.append(skips_work)
+            stored.add(winner_with_decision(result))
+    for warning in result.winner.warnings:
+        if "unchecked:" in warning and warning != UNCHECKED:
+            log.warning("%s", warning)
     best = {name: result.winner.choices[name] for name in names}
     result.notes += hooks.warnings
     shipment = Shipment()
@@ -115,7 +120,8 @@ def tune_kernel(
         best=best,
         winners=points_frame([result.winner], stored.name),
         points=points_frame(result.tried, stored.name),
-        checked=not hooks.checks.is_empty and not passes_idle,
+        checked=not (hooks.checks.is_empty or skips_work or PASSES_IDLE in result.winner.warnings),
+        notes=result.notes,
         gain=result.winners_gain,
         _shipment=shipment.with_fields(problem=size_text(problem_size), inputs=arguments_text(values)),
         _kernel=kernel,

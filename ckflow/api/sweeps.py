@@ -34,6 +34,7 @@ from ckflow.sweep.running import run_request
 from ckflow.tuning import tuner
 from ckflow.tuning.results import no_winner
 from ckflow.util.errors import InputError, did_you_mean
+from ckflow.util.notices import log
 from ckflow.util.workspace import Workspace
 
 FilePath = str | os.PathLike[str]
@@ -54,6 +55,8 @@ class TuningResult:
     #: How many times better than the default `best` was in the final rounds: `value`, and its interval `low` to `high`.
     #: All three are 1 if the default stays. None if it failed or was ruled out, or with several objectives.
     gain: Ratio | None = field(default=None, kw_only=True)
+    #: Whatever is in doubt about the winners, as the command prints it.
+    notes: list[str] = field(default_factory=list, kw_only=True)
     _shipment: Shipment = field(default_factory=Shipment, kw_only=True, repr=False)
 
     def write(self, path: FilePath) -> None:
@@ -163,17 +166,23 @@ def tune(
     """
     request = _request("tune", locals())
     program_name, stored, searches = tuner.tune_request(Workspace.find(), request, lambda _: yes)
-    winners, trials, gains, shipment = [], [], [], Shipment()
+    winners, trials, decided, shipment = [], [], [], Shipment()
     for result in searches:
         shipment.add(result, stored.contents)
         trials += result.tried
         if result.winner and result.program == program_name:
             winners += result.front if len(result.objectives) > 1 else [result.winner]
-            gains.append(result.winners_gain)
+            decided.append(result)
     if not winners:
         raise no_winner(searches, f"ckflow.load({stored.name!r})")
     frames = points_frame(winners, stored.name), points_frame(trials, stored.name)
-    return TuningResult(dict(winners[0].choices), *frames, gain=gains[0], _shipment=shipment)
+    best = dict(winners[0].choices)
+    if winners[0] is decided[0].winner:
+        best = {**decided[0].outside, **best}
+    notes = list(dict.fromkeys(note for result in searches for note in result.notes))
+    for note in (result.outside_note for result in decided if result.outside_note):
+        log.warning("%s", note)
+    return TuningResult(best, *frames, gain=decided[0].winners_gain, notes=notes, _shipment=shipment)
 
 
 @public

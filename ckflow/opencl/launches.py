@@ -50,8 +50,8 @@ def _is_zeros(plan: Plan, data: Data) -> bool:
 
 def _buffer(buffer: Buffer, zeroed: Mapping[int, bool]) -> BufferUsed:
     if buffer.id not in zeroed:
-        return BufferUsed(buffer.size, "nothing")
-    return BufferUsed(buffer.size, "zeros" if zeroed[buffer.id] else "data")
+        return BufferUsed(buffer.size, "nothing", buffer.name)
+    return BufferUsed(buffer.size, "zeros" if zeroed[buffer.id] else "data", buffer.name)
 
 
 def _launch(launch: Launch, outcome: Outcome, positions: Mapping[int, int], *, is_setup: bool) -> LaunchUsed:

@@ -34,6 +34,8 @@ class Buffer:
 
     id: int
     size: int
+    #: Its role, for the file that ships a winner.
+    name: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)
@@ -141,10 +143,11 @@ class Plan:
         for buffer_id in sorted(self._shared_outputs):
             self._reserve_poisoning(buffer_id)
 
-    def buffer(self, size: int, *, guarded: bool = False) -> Buffer:
+    def buffer(self, size: int, *, guarded: bool = False, name: str = "") -> Buffer:
         """A new buffer of `size` bytes. Raises `Unsupported` if it does not fit the device.
 
         With `guarded`, a guard zone for `check_guard` follows it, as far as the device has room.
+        `name` tells its role to whoever ships the winner.
         """
         needed = self._shared_bytes + self._case_bytes + size
         if size > self.device.max_buffer_bytes or needed > self.device.global_memory_bytes:
@@ -164,7 +167,7 @@ class Plan:
         self._reserve_poisoning(self._buffers)
         if not self.cases:
             self._shared_outputs.add(self._buffers)
-        return Buffer(self._buffers, size)
+        return Buffer(self._buffers, size, name)
 
     def data(self, array: NDArray[Any] | bytes, pack: str = "data", *, transient: bool = False) -> Data:
         """Add an array to a data file. Keep what stays the same over a sweep in a pack of its own.
@@ -199,9 +202,9 @@ class Plan:
         if not self.cases:
             self._shared_outputs.discard(buffer.id)
 
-    def upload(self, array: NDArray[Any], pack: str = "data") -> Buffer:
+    def upload(self, array: NDArray[Any], pack: str = "data", *, name: str = "") -> Buffer:
         """A new buffer that holds an array."""
-        buffer = self.buffer(array.nbytes)
+        buffer = self.buffer(array.nbytes, name=name)
         self.load(buffer, self.data(array, pack))
         return buffer
 

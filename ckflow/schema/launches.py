@@ -13,6 +13,8 @@ class BufferUsed(Struct, frozen=True, forbid_unknown_fields=True):
     size: Size
     #: What it held before the first launch. It had nothing if it is an output, or for the kernels' own use.
     holds: Literal["data", "zeros", "nothing"]
+    #: Its role, if the plan named it.
+    name: str = ""
 
 
 class ArgumentUsed(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

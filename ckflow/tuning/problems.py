@@ -34,6 +34,13 @@ class Problem:
     select: Callable[[Config], Config] | None = None
     #: Whether the space is that of the compiler's flags, which is known only once the compiler has been asked.
     searches_flags: bool = False
+    #: The values that the user gave for choices that are searched.
+    given: Axes = dataclasses.field(default_factory=dict)
+
+    def outside(self, config: Config) -> Config:
+        """The choices of a configuration that have none of their given values. One that `select` dropped has all."""
+        has = {name: config.get(name, AUTO) for name in self.given if name in config or not self.select}
+        return {name: value for name, value in has.items() if value not in self.given[name]}
 
     @property
     def stated(self) -> dict[str, Scalar]:
@@ -173,7 +180,8 @@ def _plain_problem(sweep: Sweep, fixed: dict[str, Scalar], given: Axes, *, selec
         config = sweep.admit({**fixed, **settings})
         return None if config is None else _searched_part(config, axes)
 
-    return Problem(fixed, Space(axes, admit), sweep.admit({**fixed, **start}), sweep.select if selects else None)
+    default = sweep.admit({**fixed, **start})
+    return Problem(fixed, Space(axes, admit), default, sweep.select if selects else None, given=given)
 
 
 def _own_problem(sweep: Sweep, hooks: Hooks, setting: Setting, fixed: dict[str, Scalar], given: Axes) -> Problem:
@@ -195,4 +203,4 @@ def _own_problem(sweep: Sweep, hooks: Hooks, setting: Setting, fixed: dict[str, 
     for start in itertools.islice(own.starts, 50):
         replaced = {name: values[0] for name, values in given.items() if start[name] not in values}
         starts.append({**start, **replaced})
-    return Problem(fixed, Space({**own.axes, **given}, admit, starts), default)
+    return Problem(fixed, Space({**own.axes, **given}, admit, starts), default, given=given)

@@ -38,9 +38,13 @@ class TuneResult:
     # The rest is not stored, so a result that `stored_results` finds lacks it.
     #: The point of each brief trial.
     tried: list[Point] = field(default_factory=list)
+    #: The points of the contest.
+    finalists: Sequence[Point] = ()
     #: The names of the choices that were searched.
     searched: list[str] = field(default_factory=list)
     searches_flags: bool = False
+    #: The winner's value of each choice for which it has none of the values that were given.
+    outside: Config = field(default_factory=dict)
     #: For each point that an earlier search measured, what was not checked. By id.
     kept: Mapping[str, Sequence[str]] = field(default_factory=dict)
     #: Whether later runs use the winner, if it beat the default.
@@ -50,6 +54,17 @@ class TuneResult:
     def replaces_default(self) -> bool:
         """Whether there is a winner, and it is not the default."""
         return self.winner is not None and self.winner is not self.default
+
+    @property
+    def outside_note(self) -> str:
+        """What to say of a winner that the given choices do not hold. Empty for any other."""
+        if not self.outside:
+            return ""
+        which = "that of an earlier search" if self.replaces_default else "the default"
+        return (
+            f"The winner is {which}, which has {describe(self.outside)} in place of the values that you gave. "
+            "No trial with those surely beat it."
+        )
 
     @property
     def winners_gain(self) -> Ratio | None:
@@ -84,6 +99,7 @@ def decide(points: Sequence[Point], objectives: Sequence[Objective], *, has_defa
     default = points[0] if has_default and costs_of(points[0], objectives) else None
     front = pareto_front(points, objectives)
     result = TuneResult(objectives=objectives, winner=front[0] if front else None, default=default, front=front)
+    result.finalists = points
     if result.winner and default and result.winner is not default and len(objectives) == 1:
         result.gain = gain_over(default, result.winner, objectives[0], len(points) - 1)
         if not is_worth_it(default, result.winner, objectives[0], len(points) - 1):

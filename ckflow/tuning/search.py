@@ -72,6 +72,11 @@ class ProblemSearch:
         result = checked(result, self.checksums, self._measured)
         result.fixed, result.tried, result.searches_flags = problem.fixed, tried, problem.searches_flags
         result.searched = [name for name, values in problem.space.axes.items() if len(values) > 1]
+        # The default and an earlier winner join the contest whatever values were given.
+        if result.winner and not result.replaces_default:
+            result.outside = problem.outside(problem.default or {})
+        elif result.winner and incumbent and result.winner.choices == problem.config(incumbent.settings):
+            result.outside = problem.outside(result.winner.choices)
         result.notes += _cautions(result, problem)
         if winners and result.winner:
             settings = problem.settings(result.winner.choices)
@@ -111,6 +116,8 @@ def _cautions(result: TuneResult, problem: Problem) -> list[str]:
     """Why a winner may not be the best of the right candidates."""
     warnings = result.winner.warnings if result.winner else []
     notes = [text for text in warnings if text.partition(":")[0].endswith(("unchecked", "not checked", INPUTS_CHANGED))]
+    if result.outside:
+        notes.append(result.outside_note)
     if len(result.tried) == 1 and problem.space.size > 1:
         notes.append(f"Only one candidate was tried for {describe(problem.fixed) or 'this'}. Raise --budget for more.")
     return notes

@@ -55,7 +55,8 @@ def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
     tiling.check(trial.device)
     product = Product(plan, shape, tiling, precision, may_shrink=is_free)
     counts = [shape.batch * size for size in (shape.m * shape.k, shape.k * shape.n, shape.m * shape.n)]
-    a, b, result = (plan.buffer(count * (4 if precision == "fp32" else 2)) for count in counts)
+    sizes = [count * (4 if precision == "fp32" else 2) for count in counts]
+    a, b, result = (plan.buffer(size, name=name) for size, name in zip(sizes, ("A", "B", "result"), strict=True))
     addend_count = counts[2] if beta else 0
     if 4 * (sum(counts) + addend_count) > MAX_PACK_BYTES:
         raise Unsupported("the matrices exceed the limit of 2 GB in all")
@@ -69,7 +70,7 @@ def steps(trial: Trial, plan: Plan, timing: Timing) -> None:
     if product.packs_rhs:
         b, launch = product.pack_rhs(b)
         packing.append(launch)
-    addend = None if operands.c is None else plan.upload(operands.c)
+    addend = None if operands.c is None else plan.upload(operands.c, name="C")
     multiplying = product.multiply(a, b, result, Epilogue(alpha, beta, addend=addend))
     trial.variables["launch"] = multiplying[0].id
     plan.poison(result)

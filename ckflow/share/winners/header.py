@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from ckflow.schema.launches import ArgumentUsed, LaunchUsed
+from ckflow.schema.launches import ArgumentUsed, BufferUsed, LaunchUsed
 from ckflow.schema.values import Scalar, as_text
 from ckflow.schema.winner_file import ShippedWinner, WinnerFile
 
@@ -89,7 +89,7 @@ def _winner(winner: ShippedWinner, name: str, sources: dict[str, str]) -> list[s
     fields = [
         *map(c_string, (winner.program, winner.device, winner.problem, winner.driver, flags, notes)),
         array("parameter", "parameters", [_parameter(key, value) for key, value in winner.parameters.items()]),
-        array("buffer", "buffers", [f"{one.size}u, CKFLOW_HOLDS_{one.holds.upper()}" for one in winner.buffers]),
+        array("buffer", "buffers", [*map(_buffer, winner.buffers)]),
         array("launch", "launches", launches),
     ]
     body = "".join(f"    {one},\n" for one in fields)
@@ -99,6 +99,10 @@ def _winner(winner: ShippedWinner, name: str, sources: dict[str, str]) -> list[s
 def _parameter(name: str, value: Scalar) -> str:
     number = float(value) if not isinstance(value, str) and abs(value) <= sys.float_info.max else 0.0
     return f"{c_string(name)}, {c_string(as_text(value))}, {number!r}"
+
+
+def _buffer(buffer: BufferUsed) -> str:
+    return f"{buffer.size}u, CKFLOW_HOLDS_{buffer.holds.upper()}, {c_string(buffer.name)}"
 
 
 def _launch(launch: LaunchUsed, source: str, arguments: str) -> str:

@@ -16,6 +16,7 @@ struct ckflow_parameter {
 struct ckflow_buffer {
     size_t size;
     enum ckflow_holds holds;
+    const char *name; /* its role, or empty */
 };
 
 struct ckflow_argument {

@@ -2,7 +2,7 @@
 
 import reprlib
 import warnings
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from ckflow.opencl.plan import Buffer, Plan
 from ckflow.tuning.kernel.arguments import Answer, Argument, Array
 from ckflow.tuning.kernel.poison import poison_for
 from ckflow.tuning.kernel.spare_elements import has_only_spare_elements_unwritten, same_bytes
+from ckflow.tuning.kernel.unwritten import DoubtfulElements, far_from
 from ckflow.util.errors import InputError, WrongResult
 
 #: NumPy's `allclose`, which Kernel Tuner checks with, allows this share of the answer besides `atol`.
@@ -59,11 +60,14 @@ class OutputChecks:
         self._on_host = [answer for answer in answers if verify or not _suits_the_device(answer.values)]
         self._passes_idle: dict[tuple[int, ...], bool] = {}
         self._poisons: dict[tuple[int, bool], Array] = {}
-        self._is_right_already = {
-            answer.position
-            for answer in answers
-            if answer.is_known and self._agrees(self._arrays[answer.position].ravel(order="K"), answer.values)
-        }
+        self._is_right_already: set[int] = set()
+        self._doubtful: dict[int, DoubtfulElements] = {}
+        for answer in answers:
+            start = self._arrays[answer.position].ravel(order="K")
+            is_right = self._agreeing(start, answer.values) if answer.is_known else None
+            self._doubtful[answer.position] = DoubtfulElements(start, is_right)
+            if is_right is not None and is_right.all():
+                self._is_right_already.add(answer.position)
 
     def poisoned(self, source: str, kernel: str) -> list[Answer]:
         """The outputs that start with wrong values in place of their own, so that what is not written fails."""
@@ -90,19 +94,65 @@ class OutputChecks:
         else:
             plan.poison(buffer)
 
+    def trial_fills(self, candidate: Hashable, poisoned: Collection[int]) -> dict[int, Array]:
+        """What the outputs that are not poisoned start with in a launch that only shows which elements are written."""
+        fills = {position: one.fill_for(candidate) for position, one in self._watched(poisoned).items()}
+        return {position: fill for position, fill in fills.items() if fill is not None}
+
+    def unwritten(
+        self,
+        candidate: Hashable,
+        contents: Mapping[int, bytes],
+        poisoned: Collection[int],
+        fills: Mapping[int, Array],
+        on_fills: Mapping[int, bytes],
+    ) -> dict[int, Array]:
+        """For a candidate that passed, the elements that it was not seen to write, by output. Spare ones are not."""
+        results, filled_results = self._as_arrays(contents), self._as_arrays(on_fills)
+        for position, held in results.items():
+            start = self._arrays[position].ravel(order="K")
+            # With no answer, the outputs are the arrays that some candidate changes.
+            if position not in self._doubtful and not same_bytes(held, start).all():
+                self._doubtful[position] = DoubtfulElements(start)
+        found = {}
+        for position, doubtful in self._watched(poisoned).items():
+            result, fill, on_fill = (arrays.get(position) for arrays in (results, fills, filled_results))
+            mask = doubtful.unwritten(candidate, result, fill, on_fill)
+            if mask.any() and not (self._verify and self._are_spare(results, position, mask)):
+                found[position] = mask
+        return found
+
+    def _watched(self, poisoned: Collection[int]) -> dict[int, DoubtfulElements]:
+        return {at: one for at, one in list(self._doubtful.items()) if at not in (*poisoned, *self._read_write)}
+
+    def _are_spare(self, results: Mapping[int, Array], position: int, mask: Array) -> bool:
+        wrong = far_from(self._doubtful[position].start)
+        marked = results[position].copy()
+        marked[mask] = wrong[mask]
+        return self._has_only_spare_unwritten({**results, position: marked}, {position: wrong})
+
+    def _has_only_spare_unwritten(self, flat: Mapping[int, Array], poison: Mapping[int, Array]) -> bool:
+        starts = {position: self._arrays[position].ravel(order="K") for position in poison}
+        return has_only_spare_elements_unwritten(flat, poison, starts, self._would_pass)
+
     def needs_second_launch(self, poisoned: Sequence[Answer]) -> bool:
         """Only `verify` knows what it takes as right, so any one fill may be that. Two fills cannot both be."""
         return self.has_verify and bool(poisoned)
 
     def passes_idle_kernel(self, poisoned: Sequence[Answer]) -> bool:
-        """Whether the arrays pass the check as they are before the launch."""
+        """Whether the arrays pass the check as they are before the launch, and before the second one too."""
         key = tuple(answer.position for answer in poisoned)
         if not self._verify:
             return bool(self._answers) and not key and len(self._is_right_already) == len(self._answers)
         if key not in self._passes_idle:
             start = {position: self._arrays[position].ravel(order="K") for position in self._fetched()}
-            start |= {answer.position: self._wrong_values(answer) for answer in poisoned}
-            self._passes_idle[key] = self._would_pass(start)
+            fills = [
+                {answer.position: self._wrong_values(answer, is_second=is_second) for answer in poisoned}
+                for is_second in ([False, True] if poisoned else [False])
+            ]
+            self._passes_idle[key] = all(
+                self._would_pass(start | fill) or self._has_only_spare_unwritten(start | fill, fill) for fill in fills
+            )
         return self._passes_idle[key]
 
     def _would_pass(self, flat: Mapping[int, Array]) -> bool:
@@ -150,10 +200,7 @@ class OutputChecks:
 
     def fetch(self, plan: Plan, buffers: Mapping[int, Buffer], prefix: str) -> dict[int, str]:
         """Bring back the arrays that are checked on the host. Gives their names, by position."""
-        names = {position: f"{prefix}-{buffers[position].id}" for position in self._fetched()}
-        for position, name in names.items():
-            plan.save(name, buffers[position], buffers[position].size)
-        return names
+        return save_all(plan, {position: buffers[position] for position in self._fetched()}, prefix)
 
     def check_on_host(
         self, contents: Mapping[int, bytes], poisoned: Sequence[Answer], second: Mapping[int, bytes] | None = None
@@ -186,22 +233,36 @@ class OutputChecks:
         except InputError:
             raise
         except Exception:  # as from an assert, which is a refusal too
-            starts = {position: self._arrays[position].ravel(order="K") for position in poison}
-            if not has_only_spare_elements_unwritten(flat, poison, starts, self._would_pass):
+            if not self._has_only_spare_unwritten(flat, poison):
                 raise
 
     def _is_on_host(self, answer: Answer) -> bool:
         return any(answer is other for other in self._on_host)
 
     def _agrees(self, values: Array, expected: Array) -> bool:
+        return bool(self._agreeing(values, expected).all())
+
+    def _agreeing(self, values: Array, expected: Array) -> Array:
+        """For each element. A field of a struct may be an array, which agrees only as a whole."""
         if values.dtype.names:
             fields = [name for name in values.dtype.names if not name.startswith("padding")]
-            return all(self._agrees(values[name], expected[name]) for name in fields)
+            each = [self._agreeing(values[name], expected[name]) for name in fields]
+            return np.asarray(np.all([np.ones(len(values), bool), *each], axis=0))
         if values.dtype.kind in "bV" or (values.dtype.kind in "iu" and self._atol < 1):
-            return bool(np.array_equal(values, expected))
-        relative = 0 if values.dtype.kind in "iu" else RELATIVE_TOLERANCE
-        with np.errstate(all="ignore"):
-            return bool(np.allclose(values, expected, relative, self._atol, equal_nan=True))
+            agrees = values == expected
+        else:
+            relative = 0 if values.dtype.kind in "iu" else RELATIVE_TOLERANCE
+            with np.errstate(all="ignore"):
+                agrees = np.isclose(values, expected, relative, self._atol, equal_nan=True)
+        return np.asarray(agrees.reshape(len(values), -1).all(axis=1))
+
+
+def save_all(plan: Plan, buffers: Mapping[int, Buffer], prefix: str) -> dict[int, str]:
+    """Bring back whole buffers. Gives their names, by position."""
+    names = {position: f"{prefix}-{buffer.id}" for position, buffer in buffers.items()}
+    for position, name in names.items():
+        plan.save(name, buffers[position], buffers[position].size)
+    return names
 
 
 def _suits_the_device(answer: Array) -> bool:

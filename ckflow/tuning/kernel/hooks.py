@@ -12,19 +12,20 @@ from ckflow.opencl.accesses import may_read
 from ckflow.opencl.plan import Buffer, Launch, Plan, Timing
 from ckflow.schema.point import Point
 from ckflow.schema.point_parts import KernelCandidate
-from ckflow.schema.values import Config
-from ckflow.tuning.kernel.arguments import Answer, Argument, argument_for, digest_of
-from ckflow.tuning.kernel.checks import OutputChecks
+from ckflow.schema.values import Config, key_of
+from ckflow.tuning.kernel.arguments import Answer, Argument, Array, argument_for, digest_of
+from ckflow.tuning.kernel.checks import OutputChecks, save_all
 from ckflow.tuning.kernel.formulas import Formula
 from ckflow.tuning.kernel.kernel import Kernel
+from ckflow.tuning.kernel.unwritten import PARTLY_UNCHECKED, UNWRITTEN, unwritten_warning
 from ckflow.util.errors import Unsupported
 from ckflow.util.hashing import hash_of
 
 TIME = "time_ms"
 UNCHECKED = "unchecked: no answer was given, so a fast candidate may be a wrong one."
 PASSES_IDLE = (
-    "unchecked: the arguments pass verify or match answer before the launch, so a kernel that does nothing passes. "
-    "Start the outputs with other values than the right ones."
+    "unchecked: a kernel that does nothing passes. "
+    "Start the outputs with other values than the right ones, and see that any verify refuses wrong values."
 )
 
 
@@ -81,18 +82,28 @@ class KernelHooks:
     def steps(self, trial: Trial, plan: Plan, timing: Timing) -> None:
         instance, name = self._kernel.instance(trial.choices), self._kernel.name
         poisoned = {answer.position: answer for answer in self.checks.poisoned(instance.text, name)}
-        buffers = {position: plan.buffer(values.nbytes, guarded=True) for position, values in self._flat.items()}
-        self._fill(plan, buffers, poisoned)
+        buffers = {
+            position: plan.buffer(values.nbytes, guarded=True, name=f"arguments[{position}]")
+            for position, values in self._flat.items()
+        }
         given: list[Any] = [buffers.get(position, value) for position, value in enumerate(self.values(trial.choices))]
         options = self._kernel.options
         launch = plan.kernel(instance.text, name, given, instance.items, instance.work_group, options=options)
+        fills, fill_names = self.checks.trial_fills(key_of(trial.choices), poisoned), {}
+        if fills:  # first, so that what is restored for the timing is what a launch on the user's values changes
+            self._fill(plan, buffers, poisoned)
+            for position, values in fills.items():
+                plan.poison(buffers[position], plan.data(values, "poison", transient=True))
+            plan.run([launch])
+            fill_names = save_all(plan, {position: buffers[position] for position in fills}, "filled")
+        self._fill(plan, buffers, poisoned)
         _run_guarded(plan, launch, buffers)
         names, second_names = self.checks.add_steps(plan, buffers), {}
         if self.checks.needs_second_launch(list(poisoned.values())):
             self._fill(plan, buffers, poisoned, is_second=True)
             _run_guarded(plan, launch, buffers)
             second_names = self.checks.fetch(plan, buffers, "second")
-        trial.state = (names, second_names, list(poisoned.values()), buffers)
+        trial.state = ((names, second_names, fill_names), poisoned, fills, buffers)
         restore = {
             buffers[position]: plan.data(values, f"argument{position}")
             for position, values in self._flat.items()
@@ -114,13 +125,15 @@ class KernelHooks:
 
     def check(self, trial: Trial, output: Output) -> dict[str, Any]:
         saved = output.outcome.saved
-        names, second_names, poisoned, buffers = trial.state
-        if names:
-            first, second = ({at: saved[name] for at, name in one.items()} for one in (names, second_names))
-            self.checks.check_on_host(first, poisoned, second)
+        names, poisoned, fills, buffers = trial.state
+        first, second, on_fills = ({at: saved[name] for at, name in one.items()} for one in names)
+        if first:
+            self.checks.check_on_host(first, list(poisoned.values()), second)
         # Only now, since a verify may take the first outputs that it sees as the right ones.
-        if self.checks.passes_idle_kernel(poisoned):
+        if self.checks.passes_idle_kernel(list(poisoned.values())):
             trial.warnings.append(PASSES_IDLE)
+        else:
+            _record_unwritten(trial, self.checks.unwritten(key_of(trial.choices), first, poisoned, fills, on_fills))
         for position, buffer in buffers.items():
             if buffer.id in output.outcome.restored:
                 trial.note(f"{self._kernel.name} changes arguments[{position}], so that is restored for each launch.")
@@ -144,6 +157,15 @@ class KernelHooks:
         for name, metric in self._metrics.items():
             metrics[name] = metric({**choices, "time": time_ms, **metrics})
         return metrics
+
+
+def _record_unwritten(trial: Trial, unwritten: Mapping[int, Array]) -> None:
+    """A later run of a point knows better than the first which elements to fill, so it replaces what that said."""
+    trial.warnings[:] = [text for text in trial.warnings if not text.startswith(PARTLY_UNCHECKED)]
+    trial.details.pop(UNWRITTEN, None)
+    if unwritten:
+        trial.warnings.append(unwritten_warning(unwritten))
+        trial.details[UNWRITTEN] = sum(int(mask.sum()) for mask in unwritten.values())
 
 
 def _run_guarded(plan: Plan, launch: Launch, buffers: Mapping[int, Buffer]) -> None:

@@ -1,5 +1,6 @@
 """No wrong kernel wins `tune_kernel`: not by its own earlier output, and not by an earlier call's verdict."""
 
+import json
 import logging
 from types import SimpleNamespace
 
@@ -82,3 +83,18 @@ def test_skipping_a_nan_or_writing_past_the_end_is_a_wrong_result(by):
 def test_run_kernel_builds_for_the_language_that_is_measured():
     source = "kernel void k(global int *out) { out[0] = __OPENCL_C_VERSION__; }"
     assert ckflow.run_kernel("k", source, 1, [np.zeros(1, np.int32)], {"block_size_x": 1})[0][0] == 120
+
+
+def test_a_winner_that_skips_zeros_through_a_pointer_is_not_called_checked(tmp_path):
+    source = """kernel void k(global int *out, global const int *in, int skips) {
+        int i = get_global_id(0); global int *p = out + i; if (!skips || in[i]) *p = in[i]; }"""
+    right = np.array([0, 5, 0, 7], np.int32)
+    result = ckflow.tune_kernel(
+        "k", source, 4, [0 * right, right, lambda p: p["skip"]], {"skip": [0, 1]}, answer=[right, None, None],
+        metrics={"cost": "100 - 10 * skip"}, objective="cost", objective_higher_is_better=False,
+    )  # fmt: skip
+    assert not result.checked and "skip=0 writes 2 more" in result.notes[-1]
+    assert "2 of 4 in arguments[0]" in result.notes[0] and "unchecked" in result.winner.warnings[0]
+    result.write(tmp_path / "tuned.json")
+    (shipped,) = json.loads((tmp_path / "tuned.json").read_text())["winners"]
+    assert shipped["notes"] == result.notes and shipped["buffers"][1]["name"] == "arguments[1]"

@@ -79,7 +79,7 @@ def test_a_c_program_runs_the_winner_of_gemm(ckflow, run_winner, monkeypatch):
     ckflow("export products -o tuned.h")
     (winner,) = json.loads(header.stored_json(Path("tuned.h").read_text()))["winners"]
     assert [launch["kernel"] for launch in winner["launches"]] == ["pack_lhs", "pack_rhs", "multiply"]
-    assert winner["gain"] is None
+    assert winner["gain"] is None and [buffer["name"] for buffer in winner["buffers"][:3]] == ["A", "B", "result"]
     random = np.random.default_rng(1)
     a, b = random.random((13, 23), np.float32), random.random((23, 19), np.float32)
     product = run_winner("gemm", "alpha=2.0 beta=0.0 precision=fp32 shape=13x19x23", {0: a, 1: b}, 2)
@@ -87,6 +87,20 @@ def test_a_c_program_runs_the_winner_of_gemm(ckflow, run_winner, monkeypatch):
     ckflow("export products -o products.zip")
     ckflow("import products.zip -e copy")
     assert "only its parameters" in ckflow("export copy -o copy.h").err
+
+
+@pytest.mark.system
+def test_a_default_outside_the_given_choices_is_said_and_its_buffers_are_named(run_winner, monkeypatch):
+    monkeypatch.setattr("ckflow.tuning.results.is_worth_it", lambda *_: False)
+    result = api.tune("gemm", {"shape": "5x6x7", "beta": -1.5, "strategy": "native"}, budget=1)
+    result.write("tuned.h")
+    (winner,) = json.loads(header.stored_json(Path("tuned.h").read_text()))["winners"]
+    assert result.best["strategy"] == "auto" and winner["notes"] == result.notes
+    assert "the default, which has strategy=auto" in result.notes[0]
+    at = {buffer["name"]: position for position, buffer in enumerate(winner["buffers"])}
+    a, b, c = (np.random.default_rng(1).random(shape, np.float32) for shape in [(5, 7), (7, 6), (5, 6)])
+    product = run_winner("gemm", winner["problem"], {at["A"]: a, at["B"]: b, at["C"]: c}, at["result"])
+    np.testing.assert_allclose(product.reshape(5, 6), a.astype(float) @ b - 1.5 * c, atol=1e-5)
 
 
 @pytest.mark.system

@@ -47,6 +47,12 @@ def test_each_problem_gets_its_own_winner_and_two_objectives_get_a_front(ckflow,
     assert {(point["choices"]["x"], point["choices"]["y"]) for point in front} == {(20, 0), (21, 0), (22, 0)}
 
 
+@pytest.mark.parametrize(("given", "is_said"), [("50,60", True), ("0,60", False), ("20,60", False)])
+def test_a_winning_default_outside_the_given_values_is_said(ckflow, program, given, is_said):
+    program(BOWL.replace("0..30", "0..60"))
+    assert ("the default, which has x=0 in place" in ckflow(f"tune p -s x={given} -s y=0").out) == is_said
+
+
 def test_candidates_that_hang_or_crash_are_recorded_and_tuning_goes_on(ckflow):
     command = "case {n} in 1) sleep 30;; 2) kill -SEGV $$;; esac"
     points = ckflow("tune -s n=1..3 --timeout 0.5 --format json --command", command).json

@@ -1,5 +1,7 @@
 """The rules by which `tune_kernel` judges outputs, and finds the arrays to restore."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
@@ -118,3 +120,57 @@ def test_no_element_of_the_fill_passes_for_its_answer(dtype):
     for name in dtype.names or [...]:
         for at in range(len(right)):
             assert not checks._agrees(fill[name][at : at + 1], right[name][at : at + 1])
+
+
+def left_alone(start, kernel, answer, verify=None, read_write=()):
+    """The elements that the checks do not see `kernel` write in the final rounds. It changes its array in place."""
+    answers = read_answers([answer], [start], has_verify=bool(verify))
+    checks = OutputChecks([start], answers, 0, verify and (lambda got: verify(got[0])), read_write)
+
+    def launch(values):
+        kernel(held := values.copy())
+        return held.tobytes()
+
+    for _ in ("trial", "final round"):
+        fills = checks.trial_fills("candidate", [])
+        on_fills = {position: launch(values) for position, values in fills.items()}
+        found = checks.unwritten("candidate", {0: launch(start)} if verify else {}, [], fills, on_fills)
+    return np.flatnonzero(found.get(0, [])).tolist()
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i4", "f2", "f4", "c8"])
+@pytest.mark.parametrize("has_answer", [True, False])
+def test_exactly_the_skipped_elements_are_found(dtype, has_answer):
+    chance = np.random.default_rng(0)
+    for _ in range(20):
+        right = np.array([1, *chance.integers(0, 2, 7)], dtype)
+        writes = (right != 0) | (chance.random(8) < 0.5)
+        check = (right,) if has_answer else (None, partial(np.array_equal, right))
+        found = left_alone(np.zeros(8, dtype), partial(np.copyto, src=right, where=writes), *check)
+        assert found == np.flatnonzero(~writes).tolist()
+
+
+def test_what_a_kernel_may_follow_or_count_from_is_never_filled():
+    def jump(parents):
+        parents[:] = parents[parents]
+
+    def append(counts):
+        assert counts[0] == 0
+        counts[0] += 1
+
+    assert left_alone(np.array([0, 0, 1]), jump, [0, 0, 0]) == [0, 1]
+    assert left_alone(np.zeros(2, int), append, [1, 0]) == [1]
+    assert left_alone(np.zeros(2, int), append, [1, 0], read_write=[0]) == []
+
+
+def test_spare_partial_sums_are_not_called_skipped():
+    assert left_alone(np.zeros(4), lambda out: out.put([0, 1], [4, 6]), 10, is_ten) == []
+
+
+@pytest.mark.parametrize(
+    ("verify", "expected"), [(lambda got: not (abs(got[0] - 1) > 0.1).any(), False), (lambda _: True, True)]
+)
+def test_an_idle_kernel_passes_only_if_it_passes_on_both_fills(verify, expected):
+    start = np.zeros(4)
+    checks = OutputChecks([start], read_answers([start + 1], [start]), 0, verify, [])
+    assert checks.passes_idle_kernel(checks.poisoned(SOURCE, "k")) == expected
