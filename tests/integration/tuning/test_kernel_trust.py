@@ -85,6 +85,7 @@ def test_run_kernel_builds_for_the_language_that_is_measured():
     assert ckflow.run_kernel("k", source, 1, [np.zeros(1, np.int32)], {"block_size_x": 1})[0][0] == 120
 
 
+@pytest.mark.system
 def test_a_winner_that_skips_zeros_through_a_pointer_is_not_called_checked(tmp_path):
     source = """kernel void k(global int *out, global const int *in, int skips) {
         int i = get_global_id(0); global int *p = out + i; if (!skips || in[i]) *p = in[i]; }"""
