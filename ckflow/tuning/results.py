@@ -36,7 +36,7 @@ class TuneResult:
     notes: list[str] = field(default_factory=list)
 
     # The rest is not stored, so a result that `stored_results` finds lacks it.
-    #: The point of each brief trial.
+    #: The point of each brief trial, or that of the contest if the candidate failed only there.
     tried: list[Point] = field(default_factory=list)
     #: The points of the contest.
     finalists: Sequence[Point] = ()

@@ -70,7 +70,8 @@ class ProblemSearch:
                 entrants.append(config)
         result = self.pruned(self.contest(self.entrants(entrants)))
         result = checked(result, self.checksums, self._measured)
-        result.fixed, result.tried, result.searches_flags = problem.fixed, tried, problem.searches_flags
+        result.fixed, result.searches_flags = problem.fixed, problem.searches_flags
+        result.tried = with_later_failures(tried, self._measured[len(tried) :])
         result.searched = [name for name, values in problem.space.axes.items() if len(values) > 1]
         # The default and an earlier winner join the contest whatever values were given.
         if result.winner and not result.replaces_default:
@@ -110,6 +111,12 @@ class ProblemSearch:
     def pruned(self, result: TuneResult) -> TuneResult:
         """The result once its winner has lost whatever makes no difference."""
         return result
+
+
+def with_later_failures(trials: Sequence[Point], later: Sequence[Point]) -> list[Point]:
+    """The trials, where a candidate that failed only in the final rounds has that point in place of its trial."""
+    failures = {key_of(point.choices): point for point in later if point.status not in ("ok", "target_lost")}
+    return [failures.get(key_of(trial.choices), trial) if trial.status == "ok" else trial for trial in trials]
 
 
 def _cautions(result: TuneResult, problem: Problem) -> list[str]:
