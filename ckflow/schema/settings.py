@@ -8,7 +8,7 @@ import msgspec
 
 from ckflow.schema.documents import check_document, parse_document
 from ckflow.schema.json_schema import NOT_EMPTY, written_as
-from ckflow.util.errors import did_you_mean
+from ckflow.util.errors import InputError, did_you_mean
 from ckflow.util.notices import warn_once
 from ckflow.util.workspace import SETTINGS_FILE, Workspace, marked_folder
 
@@ -91,19 +91,26 @@ def find_settings() -> Settings:
 
 def read_settings_file(path: Path) -> Settings:
     """The settings in a file. An unknown key at the top is a warning, and any other mistake is an error."""
-    document = parse_document(path, numbers_as_text=True)
+    known = SettingsFile.__struct_fields__
+    try:
+        document = parse_document(path, numbers_as_text=True)
+    except InputError:
+        # Earlier releases never read the file, so it may hold any text. With no key's name, it is meant to set nothing.
+        text = path.read_text("utf-8", errors="replace").replace("\0", "").lower()
+        if any(key in text for key in (*known, *GateSettings.__struct_fields__)):
+            raise
+        warn_once(f"{path} is not valid YAML, so it sets nothing.")
+        return Settings(path)
     if not isinstance(document, dict):
         if document is not None:
             warn_once(f"{path} is not a mapping of keys to values, so it sets nothing.")
         return Settings(path)
-    known = SettingsFile.__struct_fields__
     for key in document:
         if key not in known:
             advice = did_you_mean(key, known) or f" The keys are: {', '.join(known)}."
             if key in GateSettings.__struct_fields__:
                 advice = " Indent it under 'gate'."
             warn_once(f"{path}: the unknown key {key!r} is ignored.{advice}")
-    # Earlier releases never read the file, so it may hold anything.
     document = {key: value for key, value in document.items() if key in known}
     if isinstance(document.get("gate"), dict):
         document["gate"] = _without_empty_lists(document["gate"])

@@ -89,7 +89,7 @@ def test_only_a_flag_turns_the_gate_on_and_only_then_is_the_file_read(ckflow, wo
     assert "no limit" in ckflow("compare a b --gate", code=2).err
     settings.write_text("gate: [")
     ckflow("compare a b")
-    for earlier in ("", "my workspace", "gates: {limit: 50}", "gate:\n  accepted:\n"):
+    for earlier in ("", "my workspace", "note: mine: keep", "gates: {limit: 50}", "gate:\n  accepted:\n"):
         settings.write_text(earlier)
         said = ckflow("compare a b --fail-if-worse 5", code=1).err
         assert ("Did you mean 'gate'" in said) == ("gates" in earlier)
