@@ -64,7 +64,8 @@ if ! [ -s "$folder/report" -a -f "$folder/stacks" ]; then
     exit 0
 fi
 read -r code seconds <"$folder/report"
-{{ echo "$seconds"; cat "$folder/stacks"; printf '\\0'; }} >>"$folder/runs"
+# A name that was read while the process changed it may hold a zero byte, which would end the run's text early.
+{{ echo "$seconds"; tr -d '\\000' <"$folder/stacks"; printf '\\0'; }} >>"$folder/runs"
 [ "$code" = 0 ] || cat "$folder/log" >&2
 exit "$code"
 """
