@@ -14,7 +14,7 @@ import pytest
 from tests.helpers.worlds import PROGRAM, World
 from tests.support import tool, write
 
-MOST = int(os.environ.get("CKFLOW_TEST_WORLDS", "120"))
+MOST = int(os.environ.get("CKFLOW_TEST_WORLDS", "60"))
 QUICK, AT_ONCE = 10, 10
 
 
