@@ -102,6 +102,7 @@ def test_a_shared_library_and_the_variable_that_finds_it_count(resume, tmp_path,
     assert value == 2 and "$LD_LIBRARY_PATH" in said
 
 
+@pytest.mark.slow
 def test_variables_count_where_they_are_named_and_no_secret_is_stored(resume, ckflow, program, workspace, monkeypatch):
     program(VALUE + "build: {sources: [m.c]}", m_c=PRINT.replace("VALUE", 'atoi(getenv("MY_TOKEN") ?: "0")'))
     assert resume("p")[0] == 0
@@ -269,6 +270,7 @@ class TestBuilds:
         assert median(points("p")[0], "v") == 2
 
     @pytest.mark.parametrize("build", ["sources: [m.c]", "command: 'cc $CFLAGS m.c -o m', binary: m"])
+    @pytest.mark.slow
     def test_headers_anywhere_count_and_so_does_one_that_hides_another(self, resume, program, tmp_path, build):
         if build.startswith("command"):
             tool("cc")

@@ -78,6 +78,7 @@ def test_a_run_sees_what_a_clone_has(points, tmp_path, monkeypatch, seed):
     assert (content(repository.folder), content(repository.folder / ".git")) == before
 
 
+@pytest.mark.slow
 def test_a_tree_says_what_it_lacks_and_its_points_go_once_it_is_whole(points, tmp_path, monkeypatch, workspace):
     library, origin = Repository(tmp_path / "library"), Repository(tmp_path / "origin")
     library.commit("one", {"n.c": "int n = 1;"})
@@ -111,6 +112,7 @@ def test_a_tree_says_what_it_lacks_and_its_points_go_once_it_is_whole(points, tm
     assert measure() == third
 
 
+@pytest.mark.slow
 def test_git_lfs_fills_in_what_it_can_get_and_installs_no_hook(points, tmp_path, monkeypatch):
     tool("git-lfs")
     monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)

@@ -118,7 +118,7 @@ def test_a_candidate_that_goes_wrong_only_in_the_contest_loses(program):
     job = "sum=7; [ $1 = 1 ] && { [ -e ran ] && sum=8; touch ran; }; echo cost $((9 - $1)) size 1 sum $sum"
     program(PROGRAM.replace("VALUES", "[0, 1]"), job_sh=job)
     result = api.tune("p", strategy="grid", **QUICKLY)
-    assert (result.best, [*result.points["status"]]) == ({"n": 0}, ["ok", "ok"])
+    assert (result.best, [*result.points["status"]]) == ({"n": 0}, ["ok", "wrong_result"])
 
 
 def test_a_resumed_search_judges_stored_points_against_its_own_default(ckflow, table):

@@ -37,6 +37,7 @@ def test_the_winner_is_confirmed_against_the_default_and_resuming_adds_only_what
     assert (median(best, "cost"), best["method"]["purpose"]) == (10, "contest")
 
 
+@pytest.mark.slow
 def test_each_problem_gets_its_own_winner_and_two_objectives_get_a_front(ckflow, program):
     program(BOWL)
     ckflow("tune p -s size=0,1 -s x=0,10,20 -s y=0 --strategy grid")

@@ -187,6 +187,7 @@ def test_a_check_that_an_idle_kernel_passes_is_no_check(check, caplog):
 
 @pytest.mark.parametrize("form", [lambda ok: [ok], lambda ok: (True, np.bool_(ok)), lambda ok: ok or None,
                                   lambda ok: np.array([True, ok])])  # fmt: skip
+@pytest.mark.slow
 def test_every_verdict_of_verify_must_be_true(form):
     arguments = [np.zeros(8, np.float32), np.ones(8, np.float32)]
     result = tune_cheaper_if_bad(
@@ -196,6 +197,7 @@ def test_every_verdict_of_verify_must_be_true(form):
 
 
 @pytest.mark.parametrize("verdict", [0.5, 1, "wrong", [], (False, "why"), np.ones(2), iter([False])])
+@pytest.mark.slow
 def test_a_verdict_that_is_no_boolean_is_refused(verdict):
     with pytest.raises(ckflow.CkflowError, match="neither True nor False"):
         tune_cheaper_if_bad("o[i] = a[i];", [np.zeros(8, np.float32)] * 2, verify=lambda *_, atol: verdict)

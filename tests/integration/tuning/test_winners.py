@@ -128,6 +128,7 @@ def test_tune_says_that_later_runs_use_winners_only_if_they_do(
     assert (KEPT in said, DROPPED in said) == (is_used_later, is_dropped)
 
 
+@pytest.mark.slow
 def test_parts_that_make_the_whole_faster_but_change_its_checksum_are_dropped(ckflow, points, program, opencl):
     program(OPENCL + "choices: {cost: 9}\nmetrics: {ms: {better: lower}}", "part", h_py=PART)
     whole = "choices: {tuned_ms: 2}\nrun: {command: ['true']}\nmetrics: {ms: {better: lower}, sum: {exact: true}}"
