@@ -81,9 +81,9 @@ def read_wait(given: object) -> float | None:
     return None if given is None else _read_seconds(given, "wait", 0)
 
 
-def read_duration(given: object, what: str = "duration") -> float:
+def read_duration(given: object) -> float:
     """The seconds that something is to last, as for --duration."""
-    return _read_seconds(given, what, SHORTEST_DURATION_S)
+    return _read_seconds(given, "duration", SHORTEST_DURATION_S)
 
 
 def _read_seconds(given: object, what: str, shortest_s: float) -> float:
